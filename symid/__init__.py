@@ -1,0 +1,1 @@
+"""Find the partial differential equation behind space-time data."""

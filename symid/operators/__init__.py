@@ -1,0 +1,1 @@
+"""Linear operators along one axis: stencils, shifts, filters and windows."""

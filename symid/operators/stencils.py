@@ -1,0 +1,47 @@
+"""Finite-difference weights. This is the only module that imports findiff."""
+
+from functools import cache
+
+import findiff
+import numpy as np
+from scipy import sparse
+
+
+def half_width(order: int, accuracy: int) -> int:
+    """Points on each side of a central stencil."""
+    return 0 if order == 0 else (order + 1) // 2 + accuracy // 2 - 1
+
+
+@cache
+def weights_at(order: int, offsets: tuple[float, ...]) -> np.ndarray:
+    """Weights of the derivative at 0 from values at `offsets`, in units of the spacing."""
+    return np.asarray(findiff.coefficients(order, offsets=list(offsets))["coefficients"], dtype=float)
+
+
+@cache
+def central_weights(order: int, accuracy: int) -> np.ndarray:
+    """Central stencil for unit spacing, with error O(h**accuracy). `accuracy` is even."""
+    if order == 0:
+        return np.ones(1)
+    weights = np.asarray(findiff.coefficients(order, acc=accuracy)["center"]["coefficients"], dtype=float)
+    # The linear solve behind the weights leaves them a rounding error short of their exact parity.
+    return (weights + (-1) ** order * weights[::-1]) / 2
+
+
+def banded(size: int, weights: np.ndarray, first_offset: int, periodic: bool) -> sparse.csr_array:
+    """Matrix of (M f)[i] = sum_k weights[k] f[i + first_offset + k], of shape (size, size).
+
+    On a bounded axis, rows whose stencil would reach past an end are zero.
+    """
+    rows = np.arange(size)
+    if not periodic:
+        rows = rows[(rows + first_offset >= 0) & (rows + first_offset + len(weights) <= size)]
+    columns = (rows[:, None] + first_offset + np.arange(len(weights))) % size
+    entries = (np.tile(weights, len(rows)), (np.repeat(rows, len(weights)), columns.ravel()))
+    return sparse.csr_array(entries, shape=(size, size))
+
+
+def derivative_matrix(size: int, step: float, order: int, accuracy: int, periodic: bool) -> sparse.csr_array:
+    """Central derivative on an even grid. On a bounded axis the `half_width` rows at each end are zero."""
+    weights = central_weights(order, accuracy) / step**order
+    return banded(size, weights, -half_width(order, accuracy), periodic)
