@@ -1,0 +1,68 @@
+"""The last step for every source: from chosen fields with named axes to a checked Dataset."""
+
+from collections.abc import Hashable
+
+import xarray as xr
+
+from symid.data.coordinates import checked_coordinate
+from symid.data.description import STORED_AS, described
+from symid.data.names import TIME, axis_name, field_names, listed, printable
+from symid.data.request import Spacing
+from symid.data.values import checked_field
+from symid.errors import InputError
+
+MAX_SPACE_AXES = 3
+MAX_FIELDS = 64  # far above any system that can be fitted; more are the points of a misread grid
+
+
+def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> xr.Dataset:
+    """Check and normalise names, coordinates and values, and describe the result. `data` is not changed."""
+    if len(data.data_vars) > MAX_FIELDS:
+        raise InputError(
+            f"There are {len(data.data_vars)} fields ({listed(data.data_vars)}), and the limit is {MAX_FIELDS}. "
+            "Choose some with --field (field=), or store points in space along an axis."
+        )
+    labels = _axis_labels(data)
+    if unknown := [axis for axis in spacing if axis not in labels]:
+        raise InputError(f"--spacing (spacing=) names {listed(unknown)}, but the axes are {listed(labels)}.")
+    coordinates, indexers = {}, {}
+    for axis, label in labels.items():
+        if axis != TIME and data.sizes[label] == 1:
+            notes.append(f"The axis {axis} has one point, and was dropped.")
+            indexers[axis] = 0
+            continue
+        stored = data.variables.get(label)
+        coordinates[axis], indexers[axis] = checked_coordinate(  # type: ignore[assignment]
+            axis, data.sizes[label], stored, spacing.get(axis), notes
+        )
+    if len(coordinates) > 1 + MAX_SPACE_AXES:
+        raise InputError(
+            f"The data has the axes {listed(coordinates)}, and the limit is time and {MAX_SPACE_AXES} space "
+            "axes. If an axis tells fields or runs apart, pass them separately."
+        )
+    sizes = {axis: coordinate.size for axis, coordinate in coordinates.items()}
+    axis_of = {label: axis for axis, label in labels.items()}
+    fields = {}
+    for name, label in zip(field_names(map(str, data.data_vars), sizes), data.data_vars, strict=True):
+        stored = data.variables[label].copy(deep=False)
+        stored.dims = tuple(axis_of[dim] for dim in stored.dims)
+        if name != label:
+            stored.attrs.setdefault(STORED_AS, str(label))
+        fields[name] = checked_field(name, stored.isel(indexers, missing_dims="ignore"), sizes, notes)
+    return described(xr.Dataset(fields, coordinates, data.attrs), notes)
+
+
+def _axis_labels(data: xr.Dataset) -> dict[str, Hashable]:
+    """Each axis's name and its label in `data`: time first, then in alphabetical order."""
+    labels: dict[str, Hashable] = {}
+    for label in dict.fromkeys(dim for field in data.data_vars.values() for dim in field.dims):
+        axis = axis_name(str(label))
+        if axis in labels:
+            raise InputError(
+                f"Both {printable(labels[axis])} and {printable(label)} read as the axis {axis}. "
+                "Name the axes in their stored order with --dims (dims=)."
+            )
+        if data.sizes[label] == 0:
+            raise InputError(f"The axis {axis} has no points. Check how the data was cut or saved.")
+        labels[axis] = label
+    return {axis: labels[axis] for axis in sorted(labels, key=lambda axis: (axis != TIME, axis))}

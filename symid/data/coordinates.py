@@ -1,0 +1,178 @@
+"""One stored coordinate to an ascending float64 one, exactly even if it was even before rounding."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from symid.data.names import TIME, printable
+from symid.data.request import Spacing
+from symid.errors import InputError
+
+Points = NDArray[np.float64]
+
+CELLS, FRAMES = "cells", "frames"  # the units of an axis that has no coordinate
+
+_EVEN_TOLERANCE = 1e-7  # in steps; covers a float64 coordinate built by repeated addition
+_HARMLESS_JITTER = 1e-4  # in steps; moves a coefficient by less than its printed digits
+_ULPS = 4  # what a few floating-point operations lose
+_ROUNDING_RESIDUAL = 0.75  # in last digits: half a digit of rounding, and the rest for the fitted line
+_COARSEST_DIGIT = 0.5  # in steps; with a coarser last digit, a dropped frame would pass for rounding
+_COARSEST_DIGIT_IF_FEW = 0.05  # a few short numbers (0, 0.2, 0.5) lie near a line by chance
+_FEW_POINTS = 16
+_MOST_DIGITS = 12  # longer numbers were not rounded enough to matter
+_CF_UNIT = re.compile(r"(day|hour|minute|second|millisecond|microsecond|nanosecond)s?( since .*)?")
+
+
+def even_step(points: ArrayLike) -> float | None:
+    """The spacing of an even coordinate. None if it is uneven, or has fewer than two points."""
+    values = np.asarray(points, dtype=float)
+    if values.size < 2:
+        return None
+    step = (values[-1] - values[0]) / (values.size - 1)
+    tolerance = max(_EVEN_TOLERANCE * abs(step), _ULPS * np.spacing(np.abs(values).max()))
+    deviation = np.abs(values - np.linspace(values[0], values[-1], values.size)).max()
+    return float(step) if step != 0 and deviation <= tolerance else None
+
+
+def snapped(points: Points) -> Points:
+    """The even grid that ascending points were rounded from, or the points themselves if there is none."""
+    if points.size < 3:
+        return points
+    if even_step(points) is not None:
+        return np.linspace(points[0], points[-1], points.size)
+    step = (points[-1] - points[0]) / (points.size - 1)
+    coarsest = step * (_COARSEST_DIGIT if points.size >= _FEW_POINTS else _COARSEST_DIGIT_IF_FEW)
+    digit = np.full(points.size, _HARMLESS_JITTER * step)
+    for candidate in _last_digits(points):
+        if candidate.max() <= coarsest:
+            digit = np.maximum(digit, candidate)
+    index = np.arange(points.size)
+    if points[0] == 0:  # a stored zero is exact; a radius must not start just below it
+        line = index * np.sum(index * points / digit**2) / np.sum(index**2 / digit**2)
+    else:
+        line = points[0] + np.polyval(np.polyfit(index, points - points[0], 1, w=step / digit), index)
+    if np.all(np.abs(points - line) <= _ROUNDING_RESIDUAL * digit):
+        return np.linspace(line[0], line[-1], points.size)
+    return points
+
+
+def _last_digits(points: Points) -> list[Points]:
+    """The size of each point's last digit, for each kind of rounding that the points are consistent with."""
+    size = np.abs(points)
+    digits = []
+    precision = np.finfo(np.float64).eps
+    if size.max() < np.finfo(np.float32).max and np.array_equal(points, points.astype(np.float32)):
+        precision = np.finfo(np.float32).eps  # type: ignore[assignment]
+        digits.append(np.full(points.size, _ULPS * precision * size.max()))
+    own_decade = 10.0 ** np.floor(np.log10(np.maximum(size, size[size > 0].min())))
+    for decade in (np.full(points.size, own_decade.max()), own_decade):  # fixed decimals; significant digits
+        for count in range(_MOST_DIGITS):
+            digit = decade / 10.0**count
+            if np.all(np.abs(points - np.round(points / digit) * digit) <= _ULPS * precision * size):
+                digits.append(digit)
+                break
+    return digits
+
+
+def checked_coordinate(
+    axis: str, size: int, stored: xr.Variable | None, spacing: Spacing | None, notes: list[str]
+) -> tuple[xr.Variable, slice | NDArray[np.intp]]:
+    """The coordinate of an axis, and the indexer that puts the stored values in its order."""
+    if spacing is not None:
+        return _from_spacing(axis, size, stored, spacing, notes)
+    if stored is None:
+        units = FRAMES if axis == TIME else CELLS
+        return xr.Variable(axis, np.arange(size, dtype=float), {"units": units}), slice(None)
+    points, attrs = _as_numbers(axis, stored, notes)
+    order = _ascending_order(axis, points)
+    if not isinstance(order, slice) or order.step:
+        notes.append(f"{axis} was put in ascending order.")
+    even = snapped(points[order])
+    if size > 1 and even_step(points[order]) is None and even_step(even) is not None:
+        notes.append(f"{axis} is even up to rounding, and was made exactly even.")
+    return xr.Variable(axis, even, attrs), order
+
+
+def _from_spacing(
+    axis: str, size: int, stored: xr.Variable | None, spacing: Spacing, notes: list[str]
+) -> tuple[xr.Variable, slice | NDArray[np.intp]]:
+    steps, order = np.arange(size, dtype=float), slice(None)
+    if stored is not None:
+        if stored.attrs.get("units") not in (CELLS, FRAMES):
+            notes.append(f"The given spacing replaces the stored coordinate {axis}.")
+        try:
+            coordinate, order = checked_coordinate(axis, size, stored, None, [])  # type: ignore[assignment]
+        except InputError:
+            pass  # giving the spacing is how users mend a broken coordinate
+        else:
+            if size > 1:  # gaps, such as dropped frames, keep their width
+                points = coordinate.values
+                steps = (points - points[0]) / np.median(np.diff(points))
+                steps = np.round(steps) if even_step(points) else steps
+    if not isinstance(spacing, tuple):
+        return xr.Variable(axis, steps * spacing), order
+    points = spacing[0] + (spacing[1] - spacing[0]) * steps / (steps[-1] or 1)
+    if spacing[0] < spacing[1]:
+        return xr.Variable(axis, snapped(points)), order
+    return xr.Variable(axis, snapped(points[::-1])), np.arange(size)[order][::-1]
+
+
+def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:
+    values = np.asarray(stored.values)
+    seconds = _as_seconds(values, stored.attrs)
+    if seconds is not None:
+        notes.append(f"{axis} holds dates or durations, and was converted to seconds from the first.")
+        return seconds - np.fmin.reduce(seconds), {"units": "s"}
+    if values.dtype.kind == "c" and not values.imag.any():
+        values = values.real
+    try:
+        if values.dtype.kind != "c":
+            return values.astype(float), dict(stored.attrs)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"The coordinate {axis} holds {printable(values[0])!r}, which is not a real number or a date. Store "
+        f"numbers, or {_give_spacing(axis)}. If {axis} tells fields or runs apart, pass them separately."
+    )
+
+
+def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
+    """Dates and durations as seconds from any origin. None for anything else."""
+    if values.dtype.kind in "Mm":
+        known = values[~np.isnat(values)]
+        return (values - known[0]) / np.timedelta64(1, "s") if known.size else np.full(values.size, np.nan)
+    if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):  # datetime, with a zone or a CF calendar
+        return np.array([(moment - values[0]).total_seconds() for moment in values])
+    encoded = _CF_UNIT.fullmatch(str(attrs.get("units", "")))
+    if encoded and (encoded[2] or str(attrs.get("dtype", "")).startswith("timedelta")):
+        return (values - values[0]).astype(float) * (pd.Timedelta(1, encoded[1]) / pd.Timedelta(1, "s"))
+    return None
+
+
+def _ascending_order(axis: str, points: Points) -> slice | NDArray[np.intp]:
+    if not np.isfinite(points).all():
+        raise InputError(
+            f"The coordinate {axis} has missing or infinite values. Mend it, or {_give_spacing(axis)}."
+        )
+    gaps = np.diff(points)
+    if np.all(gaps > 0):
+        return slice(None)
+    if np.all(gaps < 0):
+        return slice(None, None, -1)
+    order = np.argsort(points)
+    repeated = points[order][1:][np.diff(points[order]) == 0]
+    if repeated.size:
+        fault = "is constant at" if repeated.size == gaps.size else "has the repeated value"
+        raise InputError(
+            f"The coordinate {axis} {fault} {repeated[0]:g}. Store each point once and with enough digits, "
+            f"or {_give_spacing(axis)}."
+        )
+    return order
+
+
+def _give_spacing(axis: str) -> str:
+    return f'give its step with --spacing {axis}=0.1 (spacing={{"{axis}": 0.1}} in Python)'

@@ -1,0 +1,51 @@
+"""Say in plain words what was understood of a source."""
+
+from collections.abc import Iterable
+
+import xarray as xr
+
+from symid.data.coordinates import CELLS, FRAMES, even_step
+from symid.data.names import TIME, printable
+
+STORED_AS = "stored_as"  # the attribute that holds a field's name in its file
+_NO_SPACING = "No spacing is known"
+
+
+def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
+    """`data` with `attrs["understood"]` up to date: a line on fields and grid, then old and new notes."""
+    axes = [*sorted(str(axis) for axis in data.dims if axis != TIME), TIME]
+    fields = ", ".join(_origin(str(name), field) for name, field in data.data_vars.items())
+    sizes = " by ".join(f"{data.sizes[axis]} {axis}" for axis in axes)
+    steps = [_step(data[axis]) for axis in axes if data.sizes[axis] > 1]
+    earlier = str(data.attrs.get("understood", "")).splitlines()[1:]
+    lines = [", ".join([f"{fields}: {sizes}", *steps])]
+    lines += [line for line in earlier if not line.startswith(_NO_SPACING)]
+    lines += notes
+    if bare := [axis for axis in axes if data[axis].attrs.get("units") in (CELLS, FRAMES)]:
+        units = " and ".join(dict.fromkeys(data[axis].attrs["units"] for axis in bare))
+        example = ",".join(f"{axis}=0.1" for axis in bare)
+        lines.append(
+            f"{_NO_SPACING} for {', '.join(bare)}, so results are in {units}; "
+            f"give it with --spacing {example} (spacing= in Python)."
+        )
+    return data.assign_attrs(understood="\n".join(dict.fromkeys(lines)))
+
+
+def _origin(name: str, field: xr.DataArray) -> str:
+    stored = printable(field.attrs.get(STORED_AS, name))
+    remarks = ["complex"] if field.dtype.kind == "c" else []
+    if "constant_along" in field.attrs:
+        remarks.append(f"constant along {printable(field.attrs['constant_along'])}")
+    return (
+        name + (f" from {stored}" if stored != name else "") + (f" ({', '.join(remarks)})" if remarks else "")
+    )
+
+
+def _step(coordinate: xr.DataArray) -> str:
+    points = coordinate.values
+    units = printable(coordinate.attrs.get("units", ""))
+    suffix = f" {units}" if units and units not in (CELLS, FRAMES) else ""
+    step = even_step(points)
+    if step is None:
+        return f"{coordinate.name} uneven from {points[0]:g} to {points[-1]:g}{suffix}"
+    return f"d{coordinate.name} = {step:g}{suffix}"

@@ -1,0 +1,71 @@
+"""numpy's .npy, which stays on disk, and .npz. Neither is ever unpickled."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from symid.data.lazy import Key, lazy_variable
+from symid.data.names import listed
+from symid.data.request import Request
+from symid.data.unlabelled import BARE, fields_of_arrays, loose_array, placeholder_dims
+from symid.errors import InputError
+
+_MAPPED_BYTES = 2**25  # mapped pages count as memory in use, so no more than 32 MB are mapped at once
+_NO_PICKLES = "which symid never unpickles. Save plain arrays, as in np.savez(path, u=u, x=x, t=t)."
+
+
+def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:
+    try:
+        contents = np.load(path, mmap_mode="r", allow_pickle=False)
+    except ValueError as error:
+        if _is_about_pickles(error):
+            raise InputError(f"It is damaged or holds Python objects, {_NO_PICKLES}") from error
+        raise
+    if isinstance(contents, np.ndarray):
+        dims = placeholder_dims(contents.ndim)
+        array = lazy_variable(dims, partial(_read_part, path), contents.shape, contents.dtype)
+        return fields_of_arrays({BARE: array}, request, notes)
+    arrays, pickled = {}, []
+    with contents:
+        for name in contents.files:
+            try:
+                arrays[name] = loose_array(contents[name])
+            except ValueError as error:
+                if not _is_about_pickles(error):
+                    raise
+                pickled.append(name)
+    if not pickled:
+        return fields_of_arrays(arrays, request, notes)
+    notes.append(f"Left out, as Python objects are never unpickled: {listed(pickled)}.")
+    try:
+        return fields_of_arrays(arrays, request, notes)
+    except InputError as error:
+        raise InputError(f"{error} {listed(pickled)} holds Python objects, {_NO_PICKLES}") from error
+
+
+def _is_about_pickles(error: ValueError) -> bool:
+    return "pickle" in str(error) or "Python objects" in str(error)
+
+
+def _read_part(path: Path, key: Key) -> NDArray[Any]:
+    """Copy a part out slab by slab along the slowest axis, mapping the file anew for each slab."""
+    layout = np.load(path, mmap_mode="r")
+    slowest = 0 if layout.flags.c_contiguous else layout.ndim - 1
+    along = key[slowest]
+    if not isinstance(along, slice):
+        return np.array(layout[key])
+    rows = range(layout.shape[slowest])[along]
+    part = np.empty(layout[key].shape, layout.dtype)
+    target = part if slowest == 0 else np.moveaxis(part, -1, 0)
+    count = math.ceil(_MAPPED_BYTES / (layout.strides[slowest] * rows.step))
+    for start in range(0, len(rows), count):
+        view = np.load(path, mmap_mode="r")[key]
+        target[start : start + count] = (view if slowest == 0 else np.moveaxis(view, -1, 0))[
+            start : start + count
+        ]
+    return part

@@ -1,0 +1,57 @@
+"""Filling of short gaps. Larger holes stay NaN, and the fit leaves out every window that touches one."""
+
+import numpy as np
+
+# A cubic through two good points on each side bridges this many missing ones about as well as they were measured.
+MAX_GAP = 3
+
+
+def _filled_along(values: np.ndarray, points: np.ndarray, axis: int) -> np.ndarray:
+    lines = np.moveaxis(values, axis, -1).copy()
+    size, missing = lines.shape[-1], np.isnan(lines)
+    index = np.arange(size, dtype=np.int32)
+    before = np.maximum.accumulate(np.where(missing, -1, index), axis=-1)
+    after = np.minimum.accumulate(np.where(missing, size, index)[..., ::-1], axis=-1)[..., ::-1]
+    *line, at = np.nonzero(missing)
+    left, right = before[missing], after[missing]
+    far_left = np.where(left > 0, before[(*line, np.maximum(left - 1, 0))], -1)
+    far_right = np.where(right < size - 1, after[(*line, np.minimum(right + 1, size - 1))], size)
+    # Beside an end there is one good point on that side, or none: take the missing nodes from the other side.
+    nodes = np.stack([far_left, left, right, far_right])
+    for _ in range(2):
+        next_right = after[(*line, np.clip(nodes[3] + 1, 0, size - 1))]
+        next_left = before[(*line, np.clip(nodes[0] - 1, 0, size - 1))]
+        nodes = np.where(nodes[0] < 0, np.vstack([nodes[1:], next_right]), nodes)
+        nodes = np.where((nodes[3] >= size) & (nodes[0] >= 0), np.vstack([next_left, nodes[:3]]), nodes)
+    reach = np.where((left < 0) | (right >= size), 1, MAX_GAP)
+    usable = (
+        (right - left <= reach + 1)
+        & (nodes[0] >= 0)
+        & (nodes[3] < size)
+        & (np.diff(nodes, axis=0) > 0).all(0)
+    )
+    usable &= nodes[3] - nodes[0] <= 3 * MAX_GAP
+    nodes, at, line = nodes[:, usable], at[usable], [part[usable] for part in line]
+    estimate = np.zeros(len(at), dtype=lines.dtype)
+    for own in range(4):
+        others = points[np.delete(nodes, own, axis=0)]
+        estimate += (
+            np.prod((points[at] - others) / (points[nodes[own]] - others), axis=0)
+            * lines[(*line, nodes[own])]
+        )
+    lines[(*line, at)] = estimate
+    return np.moveaxis(lines, -1, axis)
+
+
+def fill_gaps(values: np.ndarray, coordinates: list[np.ndarray]) -> np.ndarray:
+    """Interpolate across short runs of NaN, along the smoothest axis first."""
+    if not np.isnan(values).any():
+        return values
+
+    def roughness(axis: int) -> float:
+        bends = np.abs(np.diff(values, 2, axis=axis))
+        return float(np.nansum(bends) / max(np.isfinite(bends).sum(), 1))
+
+    for axis in sorted((a for a in range(values.ndim) if values.shape[a] > 4), key=roughness):
+        values = _filled_along(values, coordinates[axis], axis)
+    return np.ascontiguousarray(values)

@@ -1,0 +1,117 @@
+"""Choose the fields of a source that names its own axes: a Dataset, netCDF or Zarr."""
+
+import re
+
+import xarray as xr
+
+from symid.data.description import STORED_AS
+from symid.data.names import TIME, axis_name, is_stored_derivative, listed, printable
+from symid.data.request import Request, flag_and_keyword
+from symid.errors import InputError
+
+NUMERIC_KINDS = "biufc"
+_MEANINGLESS_NAMES = ("__xarray_dataarray_variable__", "data", "value", "values")
+_PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
+
+
+def fields_of_dataset(data: xr.Dataset, request: Request, notes: list[str]) -> xr.Dataset:
+    """The requested fields, or else all numeric variables on the main grid, with a time axis."""
+    data = data.rename(
+        {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}
+    )
+    numeric = [str(name) for name, array in data.data_vars.items() if _is_numeric(array)]
+    if not numeric:
+        raise InputError("There is no field: no variable is an array of numbers. Check what was saved.")
+    chosen = request.chosen_from(numeric) or dict.fromkeys(_on_main_grid(data, numeric, notes))
+    main = max(chosen, key=lambda name: (data[name].ndim, data[name].size))
+    for name in chosen:
+        if not set(data[name].dims) <= set(data[main].dims) or len(set(data[name].dims)) < data[name].ndim:
+            raise InputError(
+                f"{printable(name)} has the axes ({listed(data[name].dims)}) and {printable(main)} has "
+                f"({listed(data[main].dims)}). Choose fields on one grid with --field (field=)."
+            )
+    data = _with_time_axis(_with_index_coordinates(data[list(chosen)], notes), main, request)
+    if len(chosen) == 1 and main.lower() in _MEANINGLESS_NAMES:
+        chosen[main] = chosen[main] or "u"
+    fields = renamed({name: data.variables[name] for name in chosen}, chosen)
+    axes = {dim: data.variables[dim] for dim in data[main].dims if dim in data.coords}
+    if clash := [name for name in fields if name in data[main].dims]:
+        raise InputError(f"{listed(clash)} names both a field and an axis. Rename the field: --field u=NAME.")
+    return xr.Dataset(fields, axes, data.attrs)
+
+
+def renamed(stored: dict[str, xr.Variable], new_names: dict[str, str | None]) -> dict[str, xr.Variable]:
+    """The variables under their new names (None keeps the old one), each remembering its stored name."""
+    fields = {}
+    for label, variable in stored.items():
+        name = new_names[label] or label
+        if name in fields:
+            raise InputError(f"Two fields would be called {name}. Name them apart: --field u=ONE,v=OTHER.")
+        fields[name] = variable.copy(deep=False)
+        if name != label and not label.startswith("__"):
+            fields[name].attrs[STORED_AS] = label
+    return fields
+
+
+def _is_numeric(array: xr.DataArray) -> bool:
+    return array.ndim > 0 and getattr(array.dtype, "kind", "O") in NUMERIC_KINDS
+
+
+def _has_time(array: xr.DataArray) -> bool:
+    return any(axis_name(str(dim)) == TIME for dim in array.dims)
+
+
+def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> list[str]:
+    bounds = {str(variable.attrs.get("bounds")) for variable in data.variables.values()}
+    usable = [
+        name
+        for name in numeric
+        if not (name in bounds or name.endswith(("_bnds", "_bounds")) or is_stored_derivative(name, numeric))
+    ] or numeric
+    rank = {name: (_has_time(data[name]), data[name].ndim) for name in usable}
+    main = max(usable, key=rank.__getitem__)
+    grid = set(data[main].dims)
+    if rivals := [name for name in usable if rank[name] == rank[main] and set(data[name].dims) != grid]:
+        raise InputError(
+            f"{listed([main, *rivals])} lie on different grids. Choose with {flag_and_keyword('field', main)}."
+        )
+    kept = [name for name in usable if set(data[name].dims) <= grid]
+    if left_out := [name for name, array in data.data_vars.items() if name not in kept and array.ndim]:
+        notes.append(f"Left out: {listed(left_out)}.")
+    return kept
+
+
+def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
+    """Let a coordinate such as time(step) stand for its dimension, if that has none of its own."""
+    for dim in list(data.dims):
+        along = [name for name, coordinate in data.coords.items() if coordinate.dims == (dim,)]
+        if dim not in data.coords and len(along) == 1 and data[along[0]].dtype.kind in "iufMm":
+            notes.append(f"The coordinate {printable(along[0])} stands for the axis {printable(dim)}.")
+            data = data.swap_dims({dim: along[0]})
+    return data
+
+
+def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset:
+    labels = tuple(map(str, data[main].dims))
+    if request.dims:
+        axes = request.axes_for(printable(main), data[main].shape)
+        own = tuple(map(axis_name, labels))
+        if axes != own and set(axes) == set(own):
+            raise InputError(
+                f"The data names its axes ({listed(labels)}), which contradicts --dims (dims=). Leave it out."
+            )
+        data = data.drop_vars([name for name in data.coords if name not in labels])
+        if any(axis in data.data_vars for axis in axes):
+            raise InputError("--dims (dims=) gives an axis the name of a field. Use another name.")
+        return data.rename({label: axis for label, axis in zip(labels, axes, strict=True) if label != axis})
+    if not any(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
+        if _has_time(data[main]):
+            return data
+        for name, coordinate in data.coords.items():
+            if coordinate.ndim == 0 and axis_name(str(name)) == TIME:  # one frame, as `isel(t=0)` leaves it
+                return data.expand_dims(name)
+    example = (TIME, *"xyz"[: len(labels) - 1])
+    raise InputError(
+        f"{printable(main)} has the axes ({listed(labels)}), which do not say what is time and what is space. "
+        f"Call time t or time, or name the axes in that order, such as {flag_and_keyword('dims', *example)}."
+    )

@@ -1,0 +1,100 @@
+"""The ways in: a file, an object in memory, or several runs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from symid.data.checks import checked
+from symid.data.formats import read
+from symid.data.labelled import fields_of_dataset
+from symid.data.names import listed
+from symid.data.request import DimsOption, FieldOption, Request, SpacingOption
+from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
+from symid.errors import InputError
+
+Source = str | os.PathLike[str] | xr.Dataset | xr.DataArray | NDArray[Any]
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    field: FieldOption = None,
+    dims: DimsOption = None,
+    spacing: SpacingOption = None,
+) -> xr.Dataset:
+    """Read a file, or a folder of images, as a checked Dataset. `attrs["understood"]` says how it was read.
+
+    field: the stored name of the field, or several; "T=Tr" or {"T": "Tr"} also renames.
+    dims: the axes in stored order, such as ("x", "t"); for a long table, the columns that hold them.
+    spacing: for each axis a step, or the first and last point: {"t": 0.02, "x": (1, 2)}.
+
+    Each may also be text, as on the command line, and is needed only where the file does not settle it.
+    netCDF, HDF5, Zarr and .npy values stay on disk until they are used.
+    """
+    if not isinstance(path, str | os.PathLike):
+        return as_dataset(path, field=field, dims=dims, spacing=spacing)
+    request = Request.of(field, dims, spacing)
+    notes: list[str] = []
+    try:
+        data = read(Path(path).expanduser().absolute(), request, notes)
+        data.attrs.pop("understood", None)  # it told of another file, from which this one was written
+        return checked(data.assign_attrs(source=os.fspath(path)), request.spacing, notes)
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}: {error}") from error.__cause__
+
+
+def as_dataset(
+    source: Source, *, field: FieldOption = None, dims: DimsOption = None, spacing: SpacingOption = None
+) -> xr.Dataset:
+    """A checked Dataset from a path, Dataset, DataArray or bare array. The options are those of `load`.
+
+    The source is not changed, lazy values stay lazy, and checking a checked Dataset changes nothing.
+    """
+    if isinstance(source, str | os.PathLike):
+        return load(source, field=field, dims=dims, spacing=spacing)
+    request = Request.of(field, dims, spacing)
+    notes: list[str] = []
+    if isinstance(source, xr.DataArray):
+        unnamed = source.name is None or source.name in source.coords  # np.sin(data.x - data.t) may be "x"
+        source = source.to_dataset(name="u" if unnamed else source.name)
+    if isinstance(source, xr.Dataset):
+        data = fields_of_dataset(source, request, notes)
+    elif isinstance(source, np.ndarray):
+        data = fields_of_arrays({BARE: loose_array(source)}, request, notes)
+    else:
+        raise InputError(
+            f"Cannot use a {type(source).__name__} as data. Pass a path, an xarray Dataset or DataArray, "
+            "or a numpy array with dims=."
+        )
+    return checked(data, request.spacing, notes)
+
+
+def as_runs(
+    sources: Source | Sequence[Source],
+    *,
+    field: FieldOption = None,
+    dims: DimsOption = None,
+    spacing: SpacingOption = None,
+) -> list[xr.Dataset]:
+    """One source, or a list of runs of one system, as checked Datasets with the same fields and axis names."""
+    several = sources if isinstance(sources, list | tuple) else [sources]
+    if not several:
+        raise InputError("The list of runs is empty. Pass at least one file or Dataset.")
+    runs = [as_dataset(source, field=field, dims=dims, spacing=spacing) for source in several]  # type: ignore[arg-type]
+    first = runs[0]
+    for number, run in enumerate(runs[1:], start=2):
+        if set(run.data_vars) != set(first.data_vars) or set(run.dims) != set(first.dims):
+            raise InputError(
+                f"Runs of one system need the same fields and axes, but {_outline(first, 1)} and "
+                f"{_outline(run, number)}. Choose or rename with --field (field=) and --dims (dims=)."
+            )
+    return [run[list(first.data_vars)] for run in runs]
+
+
+def _outline(run: xr.Dataset, number: int) -> str:
+    return f"{run.attrs.get('source', f'run {number}')} has {listed(run.data_vars)} on ({listed(run.dims)})"

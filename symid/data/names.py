@@ -1,0 +1,96 @@
+"""What the names in a file mean, and how they become identifiers that an ansatz can use."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+
+TIME = "t"
+MAX_NAME_LENGTH = 64  # MATLAB's own limit is 63
+_NAMES_IN_A_MESSAGE = 12  # more would bury the advice
+
+_AXIS_WORDS = {
+    **dict.fromkeys(("time", "times", "timestamp", "date", "datetime", "frame", "frames"), TIME),
+    **dict.fromkeys(("position", "pos", "distance"), "x"),
+    "radius": "r",
+}
+_AXIS_LETTER = re.compile(
+    r"([txyzr])(?:\1|s|_?(?:grid|vec|vals|values|axis|coords?|span|star|array|list|points|eval))?"
+)
+_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|\s/\s*(\S+)|\sin\s+(\S+))")
+
+
+def split_unit(label: str) -> tuple[str, str]:
+    """Split "x (mm)", "x [mm]", "x / mm" or "x in mm" into name and unit. The unit may be empty."""
+    label = label.strip()[: 4 * MAX_NAME_LENGTH]
+    match = _UNIT.fullmatch(label)
+    if match is None:
+        return label, ""
+    return match[1], next(unit for unit in match.groups()[1:] if unit is not None).strip()
+
+
+def axis_meant_by(label: str) -> str | None:
+    """The axis (t, x, y, z or r) that a label such as "Time (s)", "tt" or "x_grid" stands for, if any."""
+    name = split_unit(label)[0].lower()
+    if match := _AXIS_LETTER.fullmatch(name):
+        return match[1]
+    return _AXIS_WORDS.get(name)
+
+
+def axis_name(label: str) -> str:
+    """The name that an axis with this label gets: "t" for any name of time, otherwise its own, made safe."""
+    if axis_meant_by(label) == TIME:
+        return TIME
+    name = identifier(label, fallback="x").replace("_", "")  # an underscore starts a derivative
+    return name.lower() if name in ("X", "Y", "Z") else name
+
+
+def identifier(label: str, fallback: str = "u") -> str:
+    """An ASCII identifier for any label: "Dye conc. (mM)" gives "Dye_conc", and a Greek letter its name."""
+    letters = "".join(map(_spelled_out, unicodedata.normalize("NFKD", split_unit(label)[0])))
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", letters)) or fallback
+    if name[0].isdigit():
+        name = fallback + name
+    return name + "0" if keyword.iskeyword(name) else name[:MAX_NAME_LENGTH].rstrip("_")
+
+
+def _spelled_out(character: str) -> str:
+    if unicodedata.combining(character):
+        return ""
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+    if greek is None:
+        return character
+    return greek[2].lower() if greek[1] == "SMALL" else greek[2].capitalize()
+
+
+def field_names(labels: Iterable[str], axes: Iterable[str]) -> list[str]:
+    """Distinct identifiers for fields, none of which is an axis or reads as a derivative (u_x becomes ux)."""
+    axes = tuple(axes)
+    names: list[str] = []
+    for label in labels:
+        stem = identifier(label)
+        while match := re.fullmatch(rf"(.+)_((?:{'|'.join(axes)})+)", stem):
+            stem = match[1] + match[2]
+        name, copy = stem, 1
+        while name in names or name in axes or keyword.iskeyword(name):
+            copy += 1
+            name = f"{stem}{copy}"
+        names.append(name)
+    return names
+
+
+def is_stored_derivative(label: str, others: Iterable[str]) -> bool:
+    """Is this named like a derivative (u_x, u_xx, dudt) of one of the other arrays?"""
+    return any(re.fullmatch(rf"{name}_[txyzr]+|d{name}_?d[txyzr]", label) for name in map(re.escape, others))
+
+
+def listed(names: Iterable[object]) -> str:
+    """Names from a file for a message: on one line, printable, and cut short if there are many."""
+    shown = [printable(name) for name in names]
+    hidden = len(shown) - _NAMES_IN_A_MESSAGE
+    return ", ".join(shown[:_NAMES_IN_A_MESSAGE]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def printable(name: object) -> str:
+    """One name from a file, without the control characters that would garble a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(name)[:MAX_NAME_LENGTH])

@@ -1,0 +1,136 @@
+"""Periodic axes: recognise one, and drop an end point that is stored twice."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from symid.data.coordinates import even_step
+from symid.data.description import described
+from symid.data.names import TIME, listed
+from symid.data.values import sample_frames
+from symid.errors import InputError
+
+Lines = NDArray[Any]  # (lines, points along the axis)
+
+_FRAMES = 64  # enough that the noise in a mean square is about a fifth of it
+_MOST_LINES = 2048  # more add time and no certainty
+_ORDER = 4  # a fourth difference is tiny on resolved data, so a jump or a kink stands out
+_FEWEST_POINTS = 12  # leaves a few differences on each side that do not touch the seam
+_SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside; noise alone stays below it
+_NEGLIGIBLE = 1e-4  # of the field's spread: a step this small, between tails that have died out, is no seam
+_WHITE_RATIO = 70 / 6  # mean square of fourth over second differences, for white noise
+_REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
+_CLEARLY_SMOOTHER = 0.1  # in mean square; noise alone changes the seam's roughness by far less
+_STANDARD_ERRORS = 3.0  # dropping a true point is worse than keeping a repeated one
+
+
+def looks_periodic(data: xr.Dataset, axis: str) -> bool:
+    """Does every field of a checked Dataset continue across the seam of this axis as smoothly as inside?
+
+    Only a sample of frames is read. An uneven axis, or one of fewer than 12 points, never looks periodic.
+    A field that is flat at both ends does, as nothing tells it from a periodic one.
+    """
+    _require_space_axis(data, axis)
+    if data.sizes[axis] < _FEWEST_POINTS or even_step(data[axis].values) is None:
+        return False
+    samples = _sample_lines(data, axis)
+    if _end_is_repeated(samples):
+        samples = [lines[:, :-1] for lines in samples]
+    return bool(samples) and all(map(_seam_is_smooth, samples))
+
+
+def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
+    """A checked Dataset made ready for these periodic axes: each exists, is even, and has no point twice."""
+    for axis in [axes] if isinstance(axes, str) else axes:
+        _require_space_axis(data, axis)
+        if even_step(data[axis].values) is None:
+            raise InputError(
+                f"The axis {axis} is unevenly spaced, so it cannot be periodic. Leave it out of --periodic "
+                "(periodic=), or resample the data on an even grid."
+            )
+        if data.sizes[axis] > 2 * _ORDER and _end_is_repeated(_sample_lines(data, axis)):
+            note = f"The last point of the periodic axis {axis} repeats the first, and was dropped."
+            data = described(data.isel({axis: slice(-1)}), [note])
+    return data
+
+
+def _require_space_axis(data: xr.Dataset, axis: str) -> None:
+    space = [dim for dim in data.dims if dim != TIME]
+    if axis not in space:
+        advice = f"Choose from {listed(space)}" if space else "The data has none, so leave it out"
+        raise InputError(f"--periodic (periodic=) names {axis!r}, which is not a space axis. {advice}.")
+
+
+def _sample_lines(data: xr.Dataset, axis: str) -> list[Lines]:
+    """For each field that is known at both ends, some lines along the axis, in units of their spread."""
+    samples = []
+    for field in data.data_vars.values():
+        frames = sample_frames(field.variable, _FRAMES)
+        lines = np.moveaxis(frames, field.dims.index(axis), -1).reshape(-1, data.sizes[axis])
+        lines = lines[np.linspace(0, len(lines) - 1, min(len(lines), _MOST_LINES)).astype(int)]
+        lines = lines.astype(np.result_type(lines, float))
+        if np.isfinite(lines[:, 0] + lines[:, -1]).any():
+            samples.append((lines - np.nanmean(lines)) / (np.nanstd(lines) or 1.0))
+    return samples
+
+
+def _mean_square(values: Lines) -> NDArray[np.float64]:
+    """Over the lines, leaving out holes. Zero where there are only holes."""
+    return np.nansum(np.abs(values) ** 2, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
+
+
+def _seam_is_smooth(lines: Lines) -> bool:
+    half = lines.shape[1] // 2
+    left, right = lines[:, half:], lines[:, :half]  # of the seam
+    while True:
+        joined, seam = np.hstack([left, right]), left.shape[1]
+        for order in (1, _ORDER):
+            roughness = _mean_square(np.diff(joined, order))
+            across = np.arange(seam - order, seam)
+            if roughness[across].max() > _SEAM_EXCESS * np.delete(roughness, across).max() + _NEGLIGIBLE**2:
+                return False
+        # Noise hides a small jump, so look again at means of pairs for as long as noise is what we see.
+        noisy = np.median(roughness) > _WHITE_RATIO / 2 * np.median(_mean_square(np.diff(joined, 2)))
+        if not noisy or joined.shape[1] < 4 * _FEWEST_POINTS:
+            return True
+        left, right = _pair_means(left[:, ::-1])[:, ::-1], _pair_means(right)
+
+
+def _pair_means(lines: Lines) -> Lines:
+    return (lines[:, :-1:2] + lines[:, 1::2]) / 2
+
+
+def _end_is_repeated(samples: list[Lines]) -> bool:
+    if not samples:
+        return False
+    lines = np.vstack(samples)
+    gap = lines[:, 0] - lines[:, -1]
+    neighbours = _mean_square(np.concatenate([lines[:, 1] - lines[:, 0], lines[:, -1] - lines[:, -2]]))
+    if _mean_square(gap) < _REPEAT_GAP * neighbours:
+        # Equal ends also occur in a field that is symmetric about a seam between two points.
+        return bool(_seam_roughness(lines) >= _CLEARLY_SMOOTHER * _seam_roughness(lines[:, :-1]))
+    return _gap_is_only_noise(lines, gap)
+
+
+def _seam_roughness(lines: Lines) -> float:
+    return float(_mean_square(np.diff(np.hstack([lines[:, -_ORDER:], lines[:, :_ORDER]]), _ORDER)).sum())
+
+
+def _gap_is_only_noise(lines: Lines, gap: NDArray[Any]) -> bool:
+    """For noise added after the end was repeated: the gap fails to follow the slope across the seam.
+
+    The gap is 0 times the slope if the end is repeated, and 1 times if not. Points further out give two
+    measures of the slope with independent noise, so that noise does not shrink the estimate of that factor.
+    """
+    near = (lines[:, 1] - lines[:, -2]) / 3
+    far = (lines[:, 2:_ORDER].sum(axis=1) - lines[:, -_ORDER:-2].sum(axis=1)).conj()
+    shortfall = ((near / 2 - gap) * far).real  # positive on average if the factor is below a half
+    shortfall = shortfall[np.isfinite(shortfall)]
+    if shortfall.size < _FEWEST_POINTS:
+        return False
+    significant = shortfall.mean() > _STANDARD_ERRORS * shortfall.std() / np.sqrt(shortfall.size)
+    # Walls that hold both ends near one value also give no gap, but leave a kink.
+    return bool(significant and np.nansum((near * far).real) > 0 and _seam_is_smooth(lines[:, :-1]))

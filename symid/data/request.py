@@ -1,0 +1,120 @@
+"""What the user says about a file (field, dims, spacing), in Python's or the command line's spelling."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from symid.data.names import TIME, axis_name, listed, split_unit
+from symid.errors import InputError
+
+Spacing = float | tuple[float, float]
+FieldOption = str | Sequence[str] | Mapping[str, str] | None
+DimsOption = str | Sequence[str] | None
+SpacingOption = str | Mapping[str, float | Sequence[float]] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """`fields` maps each stored name to its new name or None. `dims` are as typed. All may be empty."""
+
+    fields: dict[str, str | None]
+    dims: tuple[str, ...]
+    spacing: dict[str, Spacing]
+
+    @classmethod
+    def of(cls, field: FieldOption, dims: DimsOption, spacing: SpacingOption) -> "Request":
+        return cls(_parse_fields(field), tuple(_items(dims, "dims")), parse_spacing(spacing))
+
+    def axes_for(self, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+        """`dims` as the axis names of an array, checked against its shape."""
+        axes = tuple(map(axis_name, self.dims))
+        if len(axes) != len(shape):
+            raise InputError(
+                f"--dims (dims=) names {len(axes)} axes, but {name} has {len(shape)}, with shape {shape}. "
+                "Name each axis once, in the stored order."
+            )
+        if len(set(axes)) < len(axes) or TIME not in axes:
+            raise InputError(
+                f"--dims (dims=) must name each axis once and call one of them t, not {listed(self.dims)}."
+            )
+        return axes
+
+    def chosen_from(self, labels: Iterable[str]) -> dict[str, str | None]:
+        """`fields`, with each stored name replaced by the label of the file that it stands for."""
+        labels = list(labels)
+        return {find_label(name, labels, "--field (field=)"): new for name, new in self.fields.items()}
+
+
+def find_label(name: str, labels: Sequence[str], option: str) -> str:
+    """The one label that a typed name stands for. Unit, group and letter case may be left out."""
+    bare = {label: split_unit(label)[0].rsplit("/", 1)[-1] for label in labels}
+    for matches in (
+        [label for label in labels if label == name],
+        [label for label in labels if bare[label] == name],
+        [label for label in labels if bare[label].lower() == name.lower()],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise InputError(f"{name!r} could be any of {listed(matches)}. Give {option} the full name.")
+    raise InputError(f"There is nothing called {name!r}. Give {option} one of: {listed(labels)}.")
+
+
+def flag_and_keyword(option: str, *names: str) -> str:
+    """Both spellings of an option for a message: `--dims x,t (dims="x,t" in Python)`."""
+    value = listed(names).replace(", ", ",")
+    return f'--{option} {value} ({option}="{value}" in Python)'
+
+
+def parse_spacing(spacing: SpacingOption) -> dict[str, Spacing]:
+    """Read "x=1:2,t=0.02" or {"x": (1, 2), "t": 0.02}: for each axis a step, or its first and last point."""
+    if spacing is None:
+        return {}
+    if isinstance(spacing, Mapping):
+        return {axis_name(str(axis)): _step_or_range(str(axis), value) for axis, value in spacing.items()}
+    parsed: dict[str, Spacing] = {}
+    for item in _items(spacing, "spacing"):
+        axis, equals, value = (part.strip() for part in item.partition("="))
+        if not (axis and equals) or axis_name(axis) in parsed:
+            raise InputError(
+                f"Cannot read {item!r} in --spacing (spacing=). Name each axis once, with decimal points: "
+                "x=0.1,t=0.02 for steps, or x=1:2 for the first and last point."
+            )
+        parsed[axis_name(axis)] = _step_or_range(axis, value.split(":") if ":" in value else value)
+    return parsed
+
+
+def _step_or_range(axis: str, value: float | str | Sequence[float | str]) -> Spacing:
+    try:
+        if isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
+            step = float(value)  # type: ignore[arg-type]
+            if 0 < step < math.inf:
+                return step
+        else:
+            first, last = map(float, value)  # type: ignore[arg-type]
+            if first != last and math.isfinite(last - first):
+                return first, last
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"The spacing of {axis} must be a positive step (--spacing {axis}=0.1), or a first and a different "
+        f'last point (--spacing {axis}=1:2; spacing={{"{axis}": (1, 2)}} in Python), not {value!r}.'
+    )
+
+
+def _parse_fields(field: FieldOption) -> dict[str, str | None]:
+    if isinstance(field, Mapping):
+        return {str(stored): str(new) for new, stored in field.items()}
+    items = [item.rpartition("=") for item in _items(field, "field")]
+    return {stored.strip(): new.strip() or None for new, _, stored in items}
+
+
+def _items(option: str | Sequence[str] | None, keyword: str) -> list[str]:
+    """The entries of a comma-separated text, or of several (a flag given more than once)."""
+    if option is None:
+        return []
+    texts = list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]
+    if not all(isinstance(text, str) for text in texts):
+        example = {"spacing": "x=0.1,t=0.02", "dims": "x,t", "field": "u,v"}[keyword]
+        raise InputError(f'{keyword}= takes named entries, such as {keyword}="{example}", not {option!r}.')
+    return [item.strip() for text in texts for item in text.split(",") if item.strip()]

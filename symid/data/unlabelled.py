@@ -1,0 +1,135 @@
+"""Choose the fields among loose arrays, as MATLAB, numpy and HDF5 files hold them.
+
+Arrays are keyed by their path in the file ("run/u"; "xs/1" for a cell). Their dimensions are placeholders.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from symid.data.labelled import NUMERIC_KINDS, renamed
+from symid.data.matching import Arrays, axes_of, coordinate_vectors, leaf, squeezed
+from symid.data.names import TIME, axis_meant_by, is_stored_derivative, listed, printable
+from symid.data.request import Request, flag_and_keyword
+from symid.errors import InputError
+
+BARE = "__array__"  # the key of an array that has no name at all
+_SMALL_SHARE = 0.1  # an array this much smaller than the largest holds settings or a snapshot, not a rival
+_COMPONENT = re.compile(r"([uvw])(\1|[^uvw].*|)", re.IGNORECASE)
+
+
+def placeholder_dims(count: int) -> tuple[str, ...]:
+    return tuple(f"dim_{position}" for position in range(count))
+
+
+def loose_array(values: Any) -> xr.Variable:
+    array = (
+        np.ma.filled(values.astype(np.result_type(values, 1.0)), np.nan)
+        if np.ma.is_masked(values)
+        else values
+    )
+    return xr.Variable(placeholder_dims(np.ndim(array)), np.asarray(array))
+
+
+def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.Dataset:
+    """The requested fields, or else the evident ones, with named axes and whatever coordinates exist."""
+    arrays = {name: array for name, array in arrays.items() if array.size}
+    numeric = {
+        name: array for name, array in arrays.items() if array.dtype.kind in NUMERIC_KINDS and array.size > 1
+    }
+    if not numeric:
+        raise InputError("There is no field: nothing here is an array of numbers. Check what was saved.")
+    if BARE in numeric and len(request.fields) == 1:
+        ((name, new_name),) = request.fields.items()
+        chosen: dict[str, str | None] = {BARE: new_name or name}
+    else:
+        chosen = request.chosen_from(numeric) or dict.fromkeys(_evident_fields(numeric, arrays))
+    main = max(chosen, key=lambda name: arrays[name].size)
+    grid = arrays[main] if len(request.dims) == arrays[main].ndim else squeezed(arrays[main])
+    others = {name: array for name, array in arrays.items() if name not in chosen}
+    title = "the array" if main == BARE else printable(main)
+    axes, coordinates = axes_of(main, title, grid, others, request, notes)
+    sizes = dict(zip(axes, grid.shape, strict=True))
+    stored = {name: _on_grid(name, arrays[name], sizes) for name in chosen}
+    defaults = _default_names(list(chosen), list(numeric))
+    fields = renamed(stored, {name: chosen[name] or defaults[name] for name in chosen})
+    if clash := [name for name in fields if name in axes]:
+        raise InputError(f"{listed(clash)} names both a field and an axis. Rename the field: --field u=NAME.")
+    return xr.Dataset(fields, coordinates)
+
+
+def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
+    vectors = coordinate_vectors(arrays)
+    shapes = {name: squeezed(array).shape for name, array in numeric.items() if name not in vectors}
+    shapes = {
+        name: shape for name, shape in shapes.items() if len(shape) > 1 or axis_meant_by(leaf(name)) != TIME
+    }
+    if not shapes:  # a rising series has passed for a coordinate, or there are coordinates alone
+        times = [vector.size for name, vector in vectors.items() if axis_meant_by(leaf(name)) == TIME]
+        rest = [name for name in numeric if not axis_meant_by(leaf(name))]
+        shapes = {name: (numeric[name].size,) for name in rest if not times or numeric[name].size in times}
+    if not shapes:
+        raise InputError(
+            f"There is no field: {listed(numeric)} look like coordinates. Save the field with them, or "
+            "name it with --field (field=)."
+        )
+    largest = max(numeric[name].size for name in shapes)
+    lengths = {vector.size for vector in vectors.values()}
+    leaves = [leaf(name) for name in shapes]
+    rank = {
+        name: (numeric[name].dtype.kind != "b", len(shape), set(shape) <= lengths)
+        for name, shape in shapes.items()
+        if numeric[name].size >= _SMALL_SHARE * largest and not is_stored_derivative(leaf(name), leaves)
+    }
+    best = [name for name in rank if rank[name] == max(rank.values())]
+    same_shape = len({shapes[name] for name in best}) == 1
+    if len(best) == 1 or (same_shape and _component_letters(best)):
+        return sorted(best)
+    system = f", or take several as one system with --field {listed(best[:2]).replace(' ', '')}" * same_shape
+    raise InputError(
+        f"Several arrays could be the field: {listed(f'{name} {shapes[name]}' for name in best)}. "
+        f"Choose with {flag_and_keyword('field', best[0])}{system}."
+    )
+
+
+def _component_letters(names: list[str]) -> list[str] | None:
+    """u, v, w for names that differ in that letter alone (u and v, usol and vsol, UU and VV), else None."""
+    letters, patterns = [], set()
+    for name in names:
+        match = _COMPONENT.fullmatch(leaf(name))
+        if match is None:
+            return None
+        letters.append(match[1].lower())
+        patterns.add((name.rpartition("/")[0], "doubled" if match[2] == match[1] else match[2]))
+    return letters if len(patterns) == 1 and len(set(letters)) == len(letters) else None
+
+
+def _default_names(chosen: list[str], everything: list[str]) -> dict[str, str]:
+    if len(chosen) > 1:
+        return dict(zip(chosen, _component_letters(chosen) or map(leaf, chosen), strict=True))
+    for other in everything:  # v picked out of a system stays v
+        if letters := _component_letters([chosen[0], other]):
+            return {chosen[0]: letters[0]}
+    return {chosen[0]: "u"}
+
+
+def _on_grid(name: str, array: xr.Variable, sizes: dict[str, int]) -> xr.Variable:
+    """The array with axis names. One with fewer axes, such as a source S(x), is placed by its lengths."""
+    axes = list(sizes)
+    if array.shape != tuple(sizes.values()):
+        array = squeezed(array)
+        axes = [axis for length in array.shape for axis in sizes if sizes[axis] == length]
+        if array.shape == tuple(size for axis, size in sizes.items() if axis != TIME):
+            axes = [axis for axis in sizes if axis != TIME]
+        elif array.shape == tuple(sizes.values()):
+            axes = list(sizes)
+        elif len(axes) != array.ndim or len(set(axes)) != array.ndim:
+            raise InputError(
+                f"{printable(name)} has the shape {array.shape}, which does not settle how it lies on the grid "
+                f"{tuple(sizes.values())}. Choose arrays of one shape with --field (field=)."
+            )
+    placed = array.copy(deep=False)
+    placed.dims = tuple(axes)
+    return placed

@@ -1,0 +1,98 @@
+"""One stored variable to a field: its axes in order, real if it is real, and free of infinities."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from symid.data.lazy import Key, is_on_disk, lazy_variable
+from symid.data.names import TIME
+from symid.errors import InputError
+
+# Spectral solvers leave imaginary parts up to about 1e-5 of the field; a complex field has far more.
+_ROUNDING_IMAGINARY = 1e-4
+_SAMPLE_VALUES = 2**22  # a check reads about this many values at most: 32 MB of float64
+_SAMPLE_FRAMES = 8  # spread over the record, as a complex field often starts real
+_CHECKED = "symid_checked"  # kept in `encoding`, which survives slicing but not arithmetic
+
+
+def checked_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: list[str]) -> xr.Variable:
+    """The field with the dimensions `sizes`, in that order, in memory, on disk or in dask as `stored` is.
+
+    A large lazy field is not searched for infinities here: each part is, when it is read.
+    """
+    dims = tuple(sizes)
+    lazy = is_on_disk(stored) or stored.chunks is not None
+    was_checked = stored.encoding.get(_CHECKED, False)
+    if was_checked and lazy and stored.dims == dims:
+        return stored
+    if not lazy or (is_on_disk(stored) and stored.size <= _SAMPLE_VALUES):
+        values = _cleaned(stored.values, name, real=False)
+        if values.dtype.kind in "fc" and np.isnan(values.flat[0]) and np.isnan(values).all():
+            raise InputError(f"The field {name} holds only NaN. Choose another with --field (field=).")
+    real = stored.dtype.kind == "c" and not was_checked and _is_real(sample_frames(stored, _SAMPLE_FRAMES))
+    if real:
+        notes.append(f"The imaginary part of {name} is only rounding error, and was dropped.")
+    dtype = _cleaned(np.zeros(0, stored.dtype), name, real).dtype
+    if is_on_disk(stored):
+        # xarray's own lazy transpose indexes point by point, with many times the time and memory.
+        field = lazy_variable(dims, partial(_read, name, stored, sizes, real), tuple(sizes.values()), dtype)
+    else:
+        data = (
+            stored.data.map_blocks(_cleaned, name, real, dtype=dtype)
+            if lazy
+            else _cleaned(values, name, real)
+        )
+        field = _arranged(xr.Variable(stored.dims, data), sizes)
+    field.attrs = dict(stored.attrs)
+    field.encoding = {_CHECKED: True}
+    if missing := [axis for axis in dims if axis not in stored.dims]:
+        field.attrs["constant_along"] = " ".join(missing)
+    return field
+
+
+def sample_frames(field: xr.Variable, most: int) -> NDArray[Any]:
+    """Up to `most` frames spread over the record; fewer, but at least two, if frames are large."""
+    if TIME not in field.dims:
+        return field.values
+    frames = field.sizes[TIME]
+    count = min(frames, most, max(2, _SAMPLE_VALUES * frames // field.size))
+    return field.isel({TIME: np.linspace(0, frames - 1, count).round().astype(int)}).values
+
+
+def _is_real(values: NDArray[Any]) -> bool:
+    known = values[np.isfinite(values)]
+    if not known.size:
+        return False
+    return bool(np.abs(known.imag).max() <= _ROUNDING_IMAGINARY * np.abs(known.real).max())
+
+
+def _cleaned(values: NDArray[Any], name: str, real: bool) -> NDArray[Any]:
+    if values.dtype.kind in "fc" and np.isinf(values).any():
+        raise InputError(
+            f"The field {name} has infinite values. Cut off the frames after a blow-up, or mark holes with NaN."
+        )
+    if values.dtype.kind == "b":
+        return values.astype(np.uint8)
+    return values.real.copy() if real else values
+
+
+def _arranged(variable: xr.Variable, sizes: dict[str, int]) -> xr.Variable:
+    return variable.transpose(*sizes) if variable.ndim == len(sizes) else variable.set_dims(sizes)
+
+
+def _read(name: str, stored: xr.Variable, sizes: dict[str, int], real: bool, key: Key) -> NDArray[Any]:
+    parts = dict(zip(sizes, key, strict=True))
+    piece = stored.isel({axis: part for axis, part in parts.items() if axis in stored.dims})
+    try:
+        values = piece.values
+    except InputError:
+        raise
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot read a part of {name} ({error}). The file is damaged or was moved: restore it."
+        ) from error
+    kept = {axis: len(range(sizes[axis])[part]) for axis, part in parts.items() if isinstance(part, slice)}
+    return _arranged(xr.Variable(piece.dims, _cleaned(values, name, real)), kept).values
