@@ -1,0 +1,1 @@
+"""The notation of equations: text to sympy, sympy to terms, and back."""

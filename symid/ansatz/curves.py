@@ -1,0 +1,247 @@
+"""Curves inside sympy expressions: fitted splines, derivatives of curves, and convolution."""
+
+from __future__ import annotations
+
+import copyreg
+import itertools
+import keyword
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+from sympy.core.function import AppliedUndef, FunctionClass
+
+from symid.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.interpolate import NdBSpline
+
+MAX_CURVE_ARGUMENTS = 2  # data seldom fill a space of more dimensions
+MAX_SPLINE_DEGREE = 9  # fits use cubics; a much higher degree in a file means that it is damaged
+
+
+class convolve(sympy.Function):  # in lower case, as sympy prints a function by the name of its class
+    """``convolve(K(x), u)`` is the integral of K(s) u(x - s) ds. A spline K is zero outside its support."""
+
+    nargs = 2
+
+    def _eval_derivative(self, variable: sympy.Symbol) -> sympy.Expr:
+        kernel, signal = self.args
+        # A coordinate inside the kernel stands for the variable of integration.
+        if any(variable in call.args for call in signal.atoms(AppliedUndef)):
+            return self.func(kernel, signal.diff(variable))
+        changes = [(kernel.diff(variable), signal), (kernel, signal.diff(variable))]
+        return sympy.Add(*[self.func(*pair) for pair in changes if 0 not in pair])
+
+
+class SplineClass(FunctionClass):
+    """The type of spline functions. It exists so that pickle can rebuild them from their data."""
+
+
+class SplineFunction(sympy.Function, metaclass=SplineClass):
+    """A spline, or a derivative of one, applied to arguments. `spline_function` makes the subclasses.
+
+    Attributes:
+        name: The curve's name, which its derivatives share.
+        spline: The undifferentiated spline.
+        orders: How often it is differentiated by each argument.
+        support: The (low, high) of each argument, beyond which the curve continues linearly.
+    """
+
+    name: str
+    spline: NdBSpline
+    orders: tuple[int, ...]
+    support: tuple[tuple[float, float], ...]
+
+    @classmethod
+    def evaluate(cls, *arguments: ArrayLike) -> np.ndarray:
+        """The values at real arguments, which are broadcast against each other."""
+        points = np.stack(np.broadcast_arrays(*map(np.real, arguments)), axis=-1, dtype=float)
+        shape, points = points.shape[:-1], points.reshape(-1, len(arguments))
+        nearest = np.clip(points, *np.transpose(cls.support))
+        values = cls._inside(nearest, cls.orders)
+        outside = np.flatnonzero((points != nearest).any(axis=1))
+        if outside.size:
+            values[outside] = cls._continued(nearest[outside], points[outside] - nearest[outside])
+        return values.reshape(shape)
+
+    @classmethod
+    def _inside(cls, points: np.ndarray, orders: Sequence[int]) -> np.ndarray:
+        if any(order > degree for order, degree in zip(orders, cls.spline.k, strict=True)):
+            return np.zeros(len(points), dtype=cls.spline.c.dtype)
+        return cls.spline(points, nu=orders)
+
+    @classmethod
+    def _continued(cls, edge: np.ndarray, excess: np.ndarray) -> np.ndarray:
+        """The Taylor expansion about the edge, to first order in each argument, duly differentiated."""
+        per_argument = [
+            [(0, 1.0), (1, beyond)] if order == 0 else [(order, (beyond == 0) | (order == 1))]
+            for order, beyond in zip(cls.orders, excess.T, strict=True)
+        ]
+        total: Any = 0.0
+        for choice in itertools.product(*per_argument):
+            term = cls._inside(edge, [order for order, _ in choice])
+            for _, weight in choice:
+                term = term * weight
+            total = total + term
+        return total
+
+    @classmethod
+    def differentiated(cls, orders: Sequence[int]) -> type[SplineFunction]:
+        """The function that results from differentiating this often by each argument."""
+        total = tuple(old + new for old, new in zip(cls.orders, orders, strict=True))
+        return _spline_class(cls.name, cls.spline, total)
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        """The derivative by one argument, counted from 1, for sympy's chain rule."""
+        return self.differentiated([int(i + 1 == argindex) for i in range(len(self.args))])(*self.args)
+
+    def _eval_evalf(self, precision: int) -> sympy.Expr | None:
+        if not all(argument.is_number and argument.is_real for argument in self.args):
+            return None
+        value = complex(self.evaluate(*map(float, self.args)))
+        return sympy.Float(value.real) + sympy.I * value.imag
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return curve_latex(printer, self.name, self.orders, self.args) + (f"^{{{exp}}}" if exp else "")
+
+    def _as_call(self, printer: Any) -> str:
+        return f"{type(self).__name__}({', '.join(printer._print(argument) for argument in self.args)})"
+
+    # Without these, sympy's printers would take a curve named gamma or beta for the special function.
+    _sympystr = _numpycode = _pythoncode = _lambdacode = _mpmathcode = _as_call
+
+
+# Equal splines share one class, so that a model equals its saved or pickled copy.
+_SPLINE_CLASSES: weakref.WeakValueDictionary[tuple, type[SplineFunction]] = weakref.WeakValueDictionary()
+
+
+def _spline_class(name: str, spline: NdBSpline, orders: tuple[int, ...]) -> type[SplineFunction]:
+    key = (name, orders, spline.c.tobytes(), spline.c.shape, *(knots.tobytes() for knots in spline.t))
+    if (known := _SPLINE_CLASSES.get(key)) is not None:
+        return known
+    support = tuple((float(t[k]), float(t[-k - 1])) for t, k in zip(spline.t, spline.k, strict=True))
+    attributes = {"name": name, "spline": spline, "orders": orders, "support": support, "nargs": len(orders)}
+    # lambdify writes the class's name into source code, so each derivative needs a legal name of its own.
+    plain = not any(orders) and not keyword.iskeyword(name)
+    identifier = name if plain else f"{name}_d{'_'.join(map(str, orders))}"
+    function: Any = SplineClass(identifier, (SplineFunction,), attributes)
+    function._imp_ = staticmethod(function.evaluate)
+    _SPLINE_CLASSES[key] = function
+    return function
+
+
+def _reduce_spline_class(function: Any) -> Any:
+    if function is SplineFunction:
+        return function.__name__
+    return _spline_class, (function.name, function.spline, function.orders)
+
+
+copyreg.pickle(SplineClass, _reduce_spline_class)
+
+
+def spline_function(name: str, spline: NdBSpline) -> type[SplineFunction]:
+    """A sympy function of one or two arguments that works through diff, latex, lambdify, evalf and pickle."""
+    if not name.isidentifier():
+        raise InputError(f"{name!r} cannot name a curve: use letters, digits and underscores.")
+    if not 1 <= len(spline.t) <= MAX_CURVE_ARGUMENTS:
+        raise InputError(
+            f"The curve {name} has {len(spline.t)} arguments, but only one or two are supported."
+        )
+    return _spline_class(name, spline, (0,) * len(spline.t))
+
+
+def spline_to_dict(spline: NdBSpline) -> dict[str, Any]:
+    """The spline as plain lists, for JSON."""
+    record = {
+        "knots": [knots.tolist() for knots in spline.t],
+        "degrees": [int(degree) for degree in spline.k],
+        "coefficients": spline.c.real.tolist(),
+    }
+    if np.iscomplexobj(spline.c):
+        record["imaginary"] = spline.c.imag.tolist()
+    return record
+
+
+def spline_from_dict(record: Mapping[str, Any]) -> NdBSpline:
+    """The inverse of `spline_to_dict`. A damaged record raises `InputError`."""
+    from scipy.interpolate import NdBSpline
+
+    try:
+        knots = tuple(np.array(points, dtype=float) for points in record["knots"])
+        degrees = tuple(record["degrees"])
+        coefficients = np.array(record["coefficients"], dtype=float)
+        if "imaginary" in record:
+            coefficients = coefficients + 1j * np.reshape(record["imaginary"], coefficients.shape)
+        _check_spline(knots, degrees, coefficients)
+        return NdBSpline(knots, coefficients, degrees)
+    except KeyError as error:
+        raise InputError(f"A stored curve is damaged: it has no {error}.") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"A stored curve is damaged: {str(error).rstrip('.')}.") from None
+
+
+def _check_spline(knots: tuple[np.ndarray, ...], degrees: tuple[int, ...], coefficients: np.ndarray) -> None:
+    if not 1 <= len(knots) <= MAX_CURVE_ARGUMENTS or len(degrees) != len(knots):
+        raise ValueError("it needs knots and a degree for each of one or two arguments")
+    if not all(type(degree) is int and 0 <= degree <= MAX_SPLINE_DEGREE for degree in degrees):
+        raise ValueError(f"its degrees must be whole numbers up to {MAX_SPLINE_DEGREE}")
+    if not all(np.isfinite(values).all() for values in (*knots, coefficients)):
+        raise ValueError("it holds numbers that are not finite")
+    if coefficients.shape != tuple(len(t) - k - 1 for t, k in zip(knots, degrees, strict=True)):
+        raise ValueError("its coefficients do not match its knots")
+
+
+def curve_derivative(function: Any, orders: Sequence[int], arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+    """An unknown or spline curve, differentiated by its arguments, as sympy's chain rule would write it."""
+    if issubclass(function, SplineFunction):
+        return function.differentiated(orders)(*arguments)
+    slots, substitutions = list(arguments), {}
+    for index, argument in enumerate(arguments):
+        others = [*arguments[:index], *arguments[index + 1 :]]
+        if orders[index] and (not argument._diff_wrt or any(other.has(argument) for other in others)):
+            slots[index] = sympy.Dummy("xi")
+            substitutions[slots[index]] = argument
+    counts = [(slot, order) for slot, order in zip(slots, orders, strict=True) if order]
+    result = sympy.Derivative(function(*slots), *counts) if counts else function(*slots)
+    return (
+        sympy.Subs(result, tuple(substitutions), tuple(substitutions.values())) if substitutions else result
+    )
+
+
+def split_curve(expression: sympy.Basic) -> tuple[Any, tuple[int, ...], tuple[sympy.Expr, ...]] | None:
+    """The inverse of `curve_derivative`: (function, orders, arguments), or None for anything else.
+
+    A field is an undefined function too, so it is split like a curve.
+    """
+    if isinstance(expression, SplineFunction):
+        return spline_function(expression.name, expression.spline), expression.orders, expression.args
+    if isinstance(expression, AppliedUndef):
+        return expression.func, (0,) * len(expression.args), expression.args
+    if not isinstance(expression, sympy.Subs | sympy.Derivative):
+        return None
+    if (inner := split_curve(expression.expr)) is None:
+        return None
+    function, orders, arguments = inner
+    if isinstance(expression, sympy.Subs):
+        points = dict(zip(expression.variables, expression.point, strict=True))
+        return function, orders, tuple(argument.xreplace(points) for argument in arguments)
+    variables = expression.variables
+    # A variable that also hides inside another argument makes this a total derivative, not a partial one.
+    if any(v not in arguments or (v.is_Symbol and sum(a.has(v) for a in arguments) > 1) for v in variables):
+        return None
+    added = [variables.count(a) if a not in arguments[:i] else 0 for i, a in enumerate(arguments)]
+    return function, tuple(old + new for old, new in zip(orders, added, strict=True)), arguments
+
+
+def curve_latex(printer: Any, name: str, orders: Sequence[int], arguments: Sequence[sympy.Expr]) -> str:
+    """LaTeX for a curve or a derivative of it: g''(u), or h^{(1,0)}(u, v) with two arguments."""
+    head = printer._print(sympy.Symbol(name))
+    if len(orders) == 1:
+        head += "'" * orders[0]
+    elif any(orders):
+        head = f"{{{head}}}^{{({','.join(map(str, orders))})}}"
+    return rf"{head}{{\left({', '.join(printer._print(argument) for argument in arguments)}\right)}}"
