@@ -1,0 +1,134 @@
+"""Boundary conditions: how users state them, and the ghost points that impose them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from symid.errors import InputError
+
+_KINDS = ("dirichlet", "neumann", "data", "periodic")
+_HOW = 'Use "neumann", "dirichlet", "dirichlet=1.5", "data", "periodic", a Wall, or a pair (low, high).'
+# Coordinates that were stored in single precision agree to about this share of a cell.
+_CELL_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True)
+class Wall:
+    """The condition at one end of an axis.
+
+    Attributes:
+        kind: "dirichlet" (u = value), "neumann" (du/dx = value), "data" or "periodic".
+        value: the field's value, or its derivative along the ascending axis.
+        offset: how far the wall lies outside the end point, in cells: 0 or 0.5. By default 0.5 if the
+            coordinate starts at half its spacing, as the centres of cells do, and otherwise 0.
+    """
+
+    kind: str
+    value: float = 0.0
+    offset: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            raise InputError(f"Unknown boundary condition {self.kind!r}. {_HOW}")
+        if self.offset not in (None, 0, 0.5):
+            raise InputError(f"A wall's offset is 0 or 0.5 cells, not {self.offset!r}.")
+        if not isinstance(self.value, Real) or not np.isfinite(self.value):
+            raise InputError(f"A wall's value must be a finite number, not {self.value!r}.")
+
+    def __str__(self) -> str:
+        if self.kind in ("data", "periodic"):
+            return "edges from the data" if self.kind == "data" else "periodic"
+        place = "half a cell outside the end point" if self.offset else "on the end point"
+        return f"{self.kind.capitalize()} {self.value:g} {place}"
+
+
+Sides = tuple[Wall, Wall]
+
+
+def parse_sides(condition: object, field: str, points: np.ndarray) -> Sides:
+    """Both walls of one axis for one field, with their offsets settled."""
+    if isinstance(condition, Mapping):
+        if field not in condition:
+            raise InputError(f"The boundary conditions name fields, but not {field}. Give each field one.")
+        condition = condition[field]
+    pair = condition if isinstance(condition, tuple | list) else (condition, condition)
+    if len(pair) != 2:
+        raise InputError(f"An axis has two ends, but {len(pair)} conditions were given. {_HOW}")
+    centred = abs(points[0] / (points[1] - points[0]) - 0.5) < _CELL_ROUNDING
+    low, high = (
+        wall if wall.offset is not None else Wall(wall.kind, wall.value, 0.5 if centred else 0)
+        for wall in map(_parse_wall, pair)
+    )
+    return low, high
+
+
+def _parse_wall(condition: object) -> Wall:
+    if isinstance(condition, Wall):
+        return condition
+    if isinstance(condition, Real):
+        return Wall("dirichlet", float(condition))
+    kind, _, value = str(condition).lower().partition("=")
+    try:
+        number = float(value or 0)
+    except ValueError:
+        raise InputError(f"The boundary condition {condition!r} needs a number after '='.") from None
+    return Wall(kind.strip(), number)
+
+
+class Ghosts:
+    """Pads a flattened field by `widths` points at both ends of each axis: sign * u[source] + offset.
+
+    A Neumann wall mirrors the field and a Dirichlet wall mirrors it with the opposite sign, so that
+    the condition holds for all higher derivatives of the same parity too. Beyond edges that come from
+    the data, the padding is never used.
+    """
+
+    def __init__(self, points: Sequence[np.ndarray], sides: Sequence[Sides], widths: Sequence[int]) -> None:
+        shape = tuple(len(coordinate) for coordinate in points)
+        source, sign, offset = (
+            np.arange(np.prod(shape, dtype=int)).reshape(shape),
+            np.ones(shape),
+            np.zeros(shape),
+        )
+        for axis, (coordinate, walls, width) in enumerate(zip(points, sides, widths, strict=True)):
+            index, flips, shifts = _mirror(coordinate, walls, width)
+            along = (slice(None),) + (None,) * (len(shape) - axis - 1)
+            source = source.take(index, axis)
+            sign = sign.take(index, axis) * flips[along]
+            offset = offset.take(index, axis) * flips[along] + shifts[along]
+        self.source, self.sign, self.offset = source.ravel(), sign.ravel(), offset.ravel()
+        self._copies = bool((sign == 1).all() and not offset.any())
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        padded = values.take(self.source)
+        return padded if self._copies else self.sign * padded + self.offset
+
+
+def padded_points(points: np.ndarray, sides: Sides, width: int) -> np.ndarray:
+    """The coordinate with its ghost points, which are the mirror images of inner ones."""
+    steps = np.arange(1, width + 1)
+    ends = []
+    for wall, inward in zip(sides, (points, points[::-1]), strict=True):
+        place = inward[0] - (wall.offset or 0) * (inward[1] - inward[0])
+        ends.append(2 * place - inward[steps - 1 if wall.offset else steps])
+    return np.concatenate([ends[0][::-1], points, ends[1]])
+
+
+def _mirror(points: np.ndarray, sides: Sides, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    size = len(points)
+    index = np.arange(-width, size + width)
+    flips, shifts = np.ones(len(index)), np.zeros(len(index))
+    if sides[0].kind == "periodic":
+        return index % size, flips, shifts
+    places = padded_points(points, sides, width)
+    for wall, ghost, end, outward in zip(
+        sides, (index < 0, index >= size), (0, size - 1), (-1, 1), strict=True
+    ):
+        index[ghost] = 2 * end - index[ghost] + (outward if wall.offset else 0)
+        if wall.kind == "dirichlet":
+            flips[ghost], shifts[ghost] = -1, 2 * wall.value
+        elif wall.kind == "neumann":
+            shifts[ghost] = wall.value * (places[ghost] - points[index[ghost]])
+    return index, flips, shifts

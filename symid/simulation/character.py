@@ -1,0 +1,110 @@
+"""What kind of equation this is on this grid, read from its linearisation about a state.
+
+With the coefficients frozen at one point, a wave exp(i k x) grows at the eigenvalues of the symbol
+S(k) = sum over terms of slope * (i k)**orders.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symid.simulation.problem import Problem
+from symid.simulation.readings import Reading
+
+# Growth by exp(36) lifts rounding error to the size of the field.
+_FATAL_GROWTH = 36.0
+# Advection rules an axis when, for the shortest wave, all higher derivatives are below this share of
+# it. For diffusion that is a cell Peclet number above 2 pi, where a front is thinner than a cell.
+_ADVECTION_RULES = 0.5
+# A diffusivity that vanishes within this share of the field's range from an end is degenerate. If it
+# turns negative deeper inside, the equation is ill-posed.
+_DEGENERATE_MARGIN = 0.2
+# Grid points at which the symbol is examined.
+_PROBES = 200
+
+
+@dataclass(frozen=True)
+class Term:
+    """d (rate of variable `row`) / d (operator of `reading` on variable `column`), at each grid point."""
+
+    row: int
+    column: int
+    reading: Reading
+    slope: np.ndarray
+
+
+def linearise(problem: Problem, values: list[np.ndarray], time: float, state: np.ndarray) -> list[Term]:
+    """All terms of the law's derivative at `state`, whose readings are `values`."""
+    law = problem.law
+    terms = []
+    for row, reading, slope in [*law.linear, *law.slopes(values, problem.mesh, time, state)]:
+        column = law.variables.index(reading.variable)
+        inner = law.inners[reading].slope(state[column]) if reading in law.inners else 1.0
+        terms.append(Term(row, column, reading, np.broadcast_to(np.multiply(slope, inner), problem.shape)))
+    return terms
+
+
+def limit_degenerate_diffusion(problem: Problem) -> bool:
+    """Keep diffusion such as (u**2)_xx from running backwards where u strays just past its front.
+
+    Noise or an undershoot would otherwise grow without bound. Returns whether there is such a front.
+    """
+    law, found = problem.law, False
+    for field in law.fields:
+        readings = [reading for reading in law.all_readings if reading.field == field]
+        if np.iscomplexobj(problem.state) or any(sum(reading.orders) > 2 for reading in readings):
+            continue
+        fluxes = {r: law.inners[r] for r in readings if r.integrated and sum(r.orders) == 2}
+        values = problem.state[law.variables.index((field, 0))]
+        low, high = values.min(), values.max()
+        margin = _DEGENERATE_MARGIN * (high - low)
+        ranges = [inner.positive_range(low, high) for r, inner in fluxes.items() if 2 in r.orders]
+        known = [
+            limits for limits in ranges if limits and limits[0] <= low + margin and limits[1] >= high - margin
+        ]
+        limits = (max((k[0] for k in known), default=-np.inf), min((k[1] for k in known), default=np.inf))
+        for inner in fluxes.values():
+            inner.limits = limits
+        found |= bool(np.isfinite(limits).any())
+    return found
+
+
+def advection_speeds(problem: Problem, terms: list[Term]) -> dict[tuple[int, int], float]:
+    """The top speed for each (variable, axis) where nothing smooths or disperses the shortest waves."""
+    speeds = {}
+    for row in range(len(problem.state)):
+        for index, axis in enumerate(problem.axes):
+            wavenumber = np.pi / axis.step
+            sizes = [
+                (term.reading.orders[index], float(np.abs(term.slope).max()))
+                for term in _local(terms)
+                if term.row == term.column == row and term.reading.orders[index] == sum(term.reading.orders)
+            ]
+            speed = sum(size for order, size in sizes if order == 1)
+            higher = sum(size * wavenumber**order for order, size in sizes if order > 1)
+            if axis.accuracy is None and higher < _ADVECTION_RULES * speed * wavenumber:
+                speeds[row, index] = speed
+    return speeds
+
+
+def grid_rates(problem: Problem, terms: list[Term], factor: float = 1.0) -> np.ndarray:
+    """Eigenvalues of the symbol at `factor` times the shortest waves: (probes, directions * variables)."""
+    size, count = len(problem.state), int(np.prod(problem.shape))
+    probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
+    directions = np.array(list(np.ndindex(*(3,) * len(problem.axes)))).reshape(3 ** len(problem.axes), -1) - 1
+    waves = 1j * factor * np.pi * directions / [axis.step for axis in problem.axes]
+    symbol = np.zeros((len(probes), len(waves), size, size), dtype=complex)
+    for term in _local(terms):
+        derivative = np.prod(waves ** np.array(term.reading.orders), axis=1)
+        symbol[:, :, term.row, term.column] += np.outer(term.slope.flat[probes], derivative)
+    return np.linalg.eigvals(np.nan_to_num(symbol, posinf=0.0, neginf=0.0)).reshape(len(probes), -1)
+
+
+def ill_posed_share(problem: Problem, terms: list[Term], duration: float) -> float:
+    """The share of the grid where ever shorter waves grow ever faster, and fatally within `duration`."""
+    growth, finer = (grid_rates(problem, terms, factor).real.max(axis=1) for factor in (1.0, 4.0))
+    return float(np.mean((growth * duration > _FATAL_GROWTH) & (finer > 2 * growth)))
+
+
+def _local(terms: list[Term]) -> list[Term]:
+    return [term for term in terms if term.reading.is_local]

@@ -1,0 +1,126 @@
+"""The Runge-Kutta-Chebyshev method of second order, as a scipy solver.
+
+It is explicit, yet s stages are stable for decay rates up to 0.65 s**2 per step. So diffusion in two
+or three dimensions needs no factorisation, whose fill-in would rule both time and memory.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from math import ceil, sqrt
+
+import numpy as np
+from scipy.integrate import DenseOutput, OdeSolver
+
+# The usual damping, which keeps the stability region from touching the real axis, and the stages
+# that it needs for each root of (step * decay rate).
+_DAMPING, _STAGES_PER_ROOT = 2 / 13, 1.54
+# Rounding error grows with the square of the stage count.
+_MOST_STAGES = 250
+# Steps between two estimates of the fastest decay rate, which is raised to cover its drift.
+_RADIUS_LIFE, _RADIUS_MARGIN = 10, 1.1
+# Steps aim below the tolerance, and change by no more than a set factor.
+_SAFETY, _LARGEST_CHANGE = 0.8, 5.0
+
+Rate = Callable[[float, np.ndarray], np.ndarray]
+
+
+def chebyshev_step(
+    rate: Rate, time: float, state: np.ndarray, first: np.ndarray, size: float, stages: int
+) -> np.ndarray:
+    """The state after one step; `first` is the rate at its start."""
+    opening, recurrence = _coefficients(stages)
+    # In changes from `state`, the three-term recurrence needs one array operation less.
+    older, change = np.zeros_like(state), opening * size * first
+    for last, before, new, start, moment in recurrence:
+        slope = rate(time + moment * size, state + change)
+        older, change = change, last * change + before * older + (new * size) * slope + (start * size) * first
+    return state + change
+
+
+@cache
+def _coefficients(stages: int) -> tuple[float, list[tuple[float, ...]]]:
+    w0 = 1 + _DAMPING / stages**2
+    value, slope, bend = [1.0, w0], [0.0, 1.0], [0.0, 0.0]  # T_j and its derivatives at w0
+    for _ in range(2, stages + 1):
+        bend.append(2 * w0 * bend[-1] + 4 * slope[-1] - bend[-2])
+        slope.append(2 * w0 * slope[-1] + 2 * value[-1] - slope[-2])
+        value.append(2 * w0 * value[-1] - value[-2])
+    w1 = slope[-1] / bend[-1]
+    b = [bend[max(j, 2)] / slope[max(j, 2)] ** 2 for j in range(stages + 1)]
+    recurrence: list[tuple[float, ...]] = []
+    for j in range(2, stages + 1):
+        new = 2 * w1 * b[j] / b[j - 1]
+        start = -(1 - b[j - 1] * value[j - 1]) * new
+        recurrence.append(
+            (2 * w0 * b[j] / b[j - 1], -b[j] / b[j - 2], new, start, w1 * b[j - 1] * slope[j - 1])
+        )
+    return b[1] * w1, recurrence
+
+
+class Chebyshev(OdeSolver):
+    """Adaptive steps. `radius(t, y)` bounds the Jacobian's eigenvalues, which must lie near the real axis."""
+
+    def __init__(
+        self,
+        fun: Rate,
+        t0: float,
+        y0: np.ndarray,
+        t_bound: float,
+        *,
+        radius: Callable[[float, np.ndarray], float],
+        rtol: float,
+        atol: np.ndarray,
+        max_step: float,
+    ) -> None:
+        super().__init__(fun, t0, y0, t_bound, vectorized=False)
+        self._estimate_radius, self._rtol, self._atol, self._max_step = radius, rtol, atol, max_step
+        self._radius, self._age = _RADIUS_MARGIN * radius(t0, y0), 0
+        self._rate = self.fun(t0, y0)
+        self._wanted = 1 / self._radius
+        self._before = y0, self._rate
+
+    def _step_impl(self) -> tuple[bool, str | None]:
+        time, state, first = self.t, self.y, self._rate  # type: ignore[has-type]
+        while True:
+            if self._age >= _RADIUS_LIFE:
+                self._radius, self._age = _RADIUS_MARGIN * self._estimate_radius(time, state), 0
+            longest = _MOST_STAGES**2 / (_STAGES_PER_ROOT * self._radius)
+            size = min(self._wanted, self._max_step, longest)
+            if not time + size > time:
+                return False, self.TOO_SMALL_STEP
+            end = min(time + size, self.t_bound)
+            size = end - time
+            stages = max(2, ceil(sqrt(1 + _STAGES_PER_ROOT * size * self._radius)))
+            reached = chebyshev_step(self.fun, time, state, first, size, stages)
+            last = self.fun(end, reached)
+            # The defect of the trapezoidal rule, scaled to this method's leading error term.
+            defect = 0.8 * (state - reached) + 0.4 * size * (first + last)
+            error = np.sqrt(np.mean((defect / (self._atol + self._rtol * np.abs(state))) ** 2))
+            factor = _SAFETY * error ** (-1 / 3) if np.isfinite(error) else 0.0
+            self._wanted = size * min(max(factor, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
+            self._age += 1 if error <= 1 else _RADIUS_LIFE
+            if error <= 1:
+                self._before, self.t, self.y, self._rate = (state, first), end, reached, last
+                return True, None
+
+    def _dense_output_impl(self) -> DenseOutput:
+        return _Hermite(self.t_old, self.t, np.array([*self._before, self.y, self._rate]))
+
+
+class _Hermite(DenseOutput):
+    """The cubic through the values and rates at both ends of a step."""
+
+    def __init__(self, t_old: float, t: float, ends: np.ndarray) -> None:
+        super().__init__(t_old, t)
+        self._ends = ends
+
+    def _call_impl(self, t: np.ndarray) -> np.ndarray:
+        size = self.t - self.t_old
+        s = (t - self.t_old) / size
+        weights = [
+            (1 + 2 * s) * (1 - s) ** 2,
+            size * s * (1 - s) ** 2,
+            s**2 * (3 - 2 * s),
+            size * s**2 * (s - 1),
+        ]
+        return self._ends.T @ np.array(weights)

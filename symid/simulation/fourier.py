@@ -1,0 +1,122 @@
+"""The Fourier discretisation, for smooth solutions on grids that are periodic along every axis."""
+
+from functools import reduce
+
+import numpy as np
+from scipy import fft
+
+from symid.operators.stencils import central_weights, half_width
+from symid.simulation.character import Term, linearise
+from symid.simulation.kernels import Kernel
+from symid.simulation.problem import Axis, Problem
+from symid.simulation.readings import Reading
+
+
+class Fourier:
+    """dv/dt = diagonal * v + remainder(t, v), for the Fourier coefficients v of the variables.
+
+    `diagonal` takes each variable's own linear terms. It also takes the middle slope of nonlinear
+    terms in high derivatives, such as a spline of u_xxxx, which would leave the remainder stiff.
+    """
+
+    def __init__(self, problem: Problem, terms: list[Term]) -> None:
+        self.problem, law = problem, problem.law
+        self.evaluations = 0
+        self._real = not np.iscomplexobj(problem.state)
+        self._axes = tuple(range(-len(problem.axes), 0))
+        self._multipliers = {reading: self._multiplier(reading) for reading in law.all_readings}
+        self.initial = self._forward(problem.state)
+        exact, stiff = np.zeros_like(self.initial), np.zeros_like(self.initial)
+        self._couplings = []
+        for row, reading, constant in law.linear:
+            column = law.variables.index(reading.variable)
+            if column == row:
+                exact[row] += constant * self._multipliers[reading]
+            else:
+                self._couplings.append((row, column, constant * self._multipliers[reading]))
+        for term in terms[len(law.linear) :]:
+            if term.row == term.column and term.reading.is_local and sum(term.reading.orders) > 1:
+                stiff[term.row] += _middle(term.slope) * self._multipliers[term.reading]
+        # Growth must not move into the diagonal: there nothing would limit it.
+        stiff = np.where(stiff.real > 0, 0, stiff)
+        self._couplings += [(row, row, -part) for row, part in enumerate(stiff) if part.any()]
+        self.diagonal = exact + stiff if (exact + stiff).imag.any() else (exact + stiff).real
+
+    def remainder(self, time: float, spectra: np.ndarray) -> np.ndarray:
+        self.evaluations += 1
+        rest = np.empty_like(self.problem.state)
+        self.problem.law.rest(self._read(time, spectra), self.problem.mesh, time, rest)
+        result = self._forward(rest)
+        for row, column, multiplier in self._couplings:
+            result[row] += multiplier * spectra[column]
+        return result
+
+    def state(self, time: float, spectra: np.ndarray) -> np.ndarray:
+        return self._backward(spectra)
+
+    def terms(self, time: float, spectra: np.ndarray) -> list[Term]:
+        return linearise(self.problem, self._read(time, spectra), time, self._backward(spectra))
+
+    def purified(self, spectra: np.ndarray) -> np.ndarray:
+        """Drop the part that belongs to no real field: the remainder cannot see it, so it may grow."""
+        return self._forward(self._backward(spectra)) if self._real else spectra
+
+    def _read(self, time: float, spectra: np.ndarray) -> list[np.ndarray]:
+        law = self.problem.law
+        fields: dict[tuple[str, int], np.ndarray] = {}
+
+        def field(reading: Reading) -> np.ndarray:
+            if not law.is_state(reading):
+                return self.problem.recorded(reading.variable, time - reading.lag)
+            if reading.variable not in fields:
+                fields[reading.variable] = self._backward(spectra[law.variables.index(reading.variable)])
+            return fields[reading.variable]
+
+        def read(reading: Reading) -> np.ndarray:
+            if reading.is_value:
+                return field(reading)
+            if reading.inner is not None:
+                spectrum = self._forward(law.inners[reading](field(reading)))
+            elif law.is_state(reading):
+                spectrum = spectra[law.variables.index(reading.variable)]
+            else:
+                spectrum = self._forward(field(reading))
+            return self._backward(self._multipliers[reading] * spectrum)
+
+        return [read(reading) for reading in law.readings]
+
+    def _forward(self, values: np.ndarray) -> np.ndarray:
+        if len(self._axes) == 1:  # the one-dimensional calls have half the overhead
+            return np.fft.rfft(values) if self._real else np.fft.fft(values)
+        return (fft.rfftn if self._real else fft.fftn)(values, axes=self._axes)
+
+    def _backward(self, spectra: np.ndarray) -> np.ndarray:
+        if len(self._axes) == 1:
+            return (np.fft.irfft if self._real else np.fft.ifft)(spectra, self.problem.shape[0])
+        return (fft.irfftn if self._real else fft.ifftn)(spectra, self.problem.shape, axes=self._axes)
+
+    def _multiplier(self, reading: Reading) -> np.ndarray:
+        axes = self.problem.axes
+        full = reduce(np.multiply.outer, map(_axis_multiplier, axes, reading.orders, reading.shifts))
+        if reading.kernel is not None:
+            full = full * Kernel(reading.kernel, axes).spectrum
+        return full[..., : full.shape[-1] // 2 + 1] if self._real else full
+
+
+def _axis_multiplier(axis: Axis, order: int, shift: float) -> np.ndarray:
+    angles = 2 * np.pi * fft.fftfreq(len(axis.points))
+    if axis.accuracy is None:
+        derivative = (1j * angles) ** order
+    else:
+        width = half_width(order, axis.accuracy)
+        waves = np.exp(1j * np.outer(angles, np.arange(-width, width + 1)))
+        total = waves @ central_weights(order, axis.accuracy)
+        derivative = 1j * total.imag if order % 2 else total.real + 0j
+    multiplier = derivative * np.exp(1j * angles * shift / axis.step) / axis.step**order
+    # The shortest wave has no direction, so its odd derivatives vanish.
+    return np.where(np.isclose(angles, -np.pi), multiplier.real, multiplier)
+
+
+def _middle(slope: np.ndarray) -> complex:
+    """The centre of the slope's range: what is left over is then no larger than what is taken out."""
+    return complex(slope.real.min() + slope.real.max(), slope.imag.min() + slope.imag.max()) / 2

@@ -1,0 +1,126 @@
+"""Run a problem through its output times, and stop early if it diverges."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from symid.simulation.character import ill_posed_share
+from symid.simulation.differences import Differences
+from symid.simulation.problem import Problem
+from symid.simulation.steppers import Step, System, discretise, steps
+
+# Growth by this factor is a blow-up. It leaves room for a pattern that grows from a tiny seed.
+_BLOW_UP = 1e12
+# A run has stalled after this many steps in a row that are this much shorter than its longest.
+_STALLED_STEPS, _STALLED_RATIO = 1000, 1e-4
+# An equation that is ill-posed on more than this share of the grid is not worth starting.
+_MOSTLY = 0.5
+# The fixed cost of evaluating the right side, as a number of grid points.
+_OVERHEAD = 2500
+# The first output may take this many budgets, as a run without one says nothing.
+_FIRST_OUTPUT_BUDGETS = 10
+
+_ILL_POSED = "the equation is ill-posed: the shorter a wave, the faster it grows, as in backward diffusion"
+
+
+@dataclass
+class Run:
+    """What an integration gave.
+
+    Attributes:
+        frames: the fields at the output times that were reached, of shape (times, fields, *grid).
+        simulated: of shape (fields, *grid); False where a field was given rather than computed.
+        failure: why the run diverged, or "" if it did not. It may also end because its budget is spent.
+        work: evaluations of the right side, each weighted by the size of the state.
+    """
+
+    frames: np.ndarray
+    simulated: np.ndarray
+    method: str = "none"
+    failure: str = ""
+    work: float = 0.0
+
+
+def integrate(problem: Problem, times: np.ndarray, tolerance: float, budget: float = np.inf) -> Run:
+    """Integrate to ascending `times`, none before the start, with this relative error in each step."""
+    with np.errstate(all="ignore"):  # overflow is an outcome here, not an accident
+        system, terms = discretise(problem)
+        rows = [problem.law.variables.index((field, 0)) for field in problem.law.fields]
+        free = system.free if isinstance(system, Differences) else np.ones(problem.state.shape, dtype=bool)
+        run = Run(np.empty((len(times), len(rows), *problem.shape), problem.state.dtype), free[rows])
+        done = int(np.searchsorted(times, problem.start, side="right"))
+        run.frames[:done] = system.state(problem.start, system.initial)[rows]
+        if done < len(times):
+            if (
+                not problem.law.map_step
+                and ill_posed_share(problem, terms, times[-1] - problem.start) > _MOSTLY
+            ):
+                run.failure = _ILL_POSED
+            else:
+                run.method, stream = steps(system, terms, times[done:], tolerance)
+                done = _record(run, system, stream, times, done, rows, budget)
+    run.frames = run.frames[:done]
+    run.frames[:, :, problem.holes] = np.nan
+    return run
+
+
+def _record(
+    run: Run,
+    system: System,
+    stream: Iterator[Step],
+    times: np.ndarray,
+    done: int,
+    rows: list[int],
+    budget: float,
+) -> int:
+    """Write the frames that the steps pass into `run`, and return how many it then has."""
+    watch, first = _Watch(system, times[-1]), done
+    for step in stream:
+        run.work = system.evaluations * (system.problem.state.size + _OVERHEAD)
+        if symptom := watch.symptom(step):
+            run.failure = watch.diagnose(symptom)
+            return done
+        passed = int(np.searchsorted(times, step.time, side="right"))
+        if passed > done:
+            due = times[done:passed]
+            unknowns = step.interpolant()(due).T if step.interpolant else [step.unknowns] * len(due)
+            for index, (time, values) in enumerate(zip(due.tolist(), unknowns, strict=True), done):
+                run.frames[index] = system.state(time, values)[rows]
+            done = passed
+        if done == len(times) or (run.work > budget and done > first):
+            return done
+        if run.work > _FIRST_OUTPUT_BUDGETS * budget:
+            run.failure = watch.diagnose("the steps are too short to reach the next frame")
+            return done
+    run.failure = watch.diagnose("the solution blows up or leaves the domain of a function")
+    return done
+
+
+class _Watch:
+    """Follows the steps for signs of divergence."""
+
+    def __init__(self, system: System, end: float) -> None:
+        problem = system.problem
+        self._system, self._duration = system, end - problem.start
+        self._last = self._healthy = Step(problem.start, system.initial)
+        self._size = max(np.abs(system.initial).max(), problem.scales(self._duration).max())
+        self._longest, self._short_steps = 0.0, 0
+
+    def symptom(self, step: Step) -> str:
+        peak, length = np.abs(step.unknowns).max(), step.time - self._last.time
+        if not peak < _BLOW_UP * self._size:
+            return "the solution blows up" if peak > 0 else "the solution is no longer a number"
+        self._last, self._longest = step, max(self._longest, length)
+        if peak <= 2 * self._size:
+            self._healthy = step
+        self._short_steps = self._short_steps + 1 if length < _STALLED_RATIO * self._longest else 0
+        return "the time step collapses, as at a singularity" if self._short_steps > _STALLED_STEPS else ""
+
+    def diagnose(self, symptom: str) -> str:
+        """The symptom with its time, and with its cause if the last state of ordinary size shows one."""
+        problem, text = self._system.problem, f"{symptom} near t = {self._last.time:.4g}"
+        terms = self._system.terms(self._healthy.time, self._healthy.unknowns)
+        if not problem.law.map_step and ill_posed_share(problem, terms, self._duration):
+            return f"{text}; at some values of the field {_ILL_POSED}"
+        return text

@@ -1,0 +1,51 @@
+"""Convolution kernels sampled on the grid."""
+
+import numpy as np
+import sympy
+from scipy import fft
+
+from symid.ansatz import curves
+from symid.simulation.problem import Axis
+from symid.simulation.readings import compile_expression
+
+# Beyond its reach, a kernel stays below this share of its peak.
+_TAIL = 1e-3
+
+
+class Kernel:
+    """The integral of K(s) u(x - s) ds over the axes that K names, as a sum over grid points.
+
+    Periodic axes wrap around; along the others u counts as zero outside the grid.
+
+    Attributes:
+        spectrum: the operator's multiplier in the FFT over the padded grid.
+        reach: for each axis, the cells that the kernel spans on either side.
+    """
+
+    def __init__(self, kernel: sympy.Expr, axes: list[Axis]) -> None:
+        symbols = [sympy.Symbol(axis.name) for axis in axes]
+        self._shape = [len(axis.points) * (1 if axis.periodic else 2) for axis in axes]
+        cells = np.meshgrid(*[np.rint(fft.fftfreq(size, 1 / size)) for size in self._shape], indexing="ij")
+        distances = [count * axis.step for count, axis in zip(cells, axes, strict=True)]
+        weights = compile_expression(symbols, _within_support(kernel))(*distances) * np.ones(self._shape)
+        for symbol, count, axis in zip(symbols, cells, axes, strict=True):
+            spans = kernel.has(symbol) or not kernel.free_symbols
+            weights = weights * (axis.step if spans else count == 0)
+        felt = np.abs(weights) > _TAIL * np.abs(weights).max()
+        self.reach = [int(np.abs(count[felt]).max(initial=0)) for count in cells]
+        self.spectrum = fft.fftn(weights)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        result = fft.ifftn(self.spectrum * fft.fftn(values, self._shape))[tuple(map(slice, values.shape))]
+        return result if np.iscomplexobj(values) else result.real
+
+
+def _within_support(kernel: sympy.Expr) -> sympy.Expr:
+    """A spline elsewhere continues along a line, but as a kernel it ends with its support."""
+    for spline in kernel.atoms(curves.SplineFunction):
+        for argument, (low, high) in zip(spline.args, spline.support, strict=True):
+            slack = 1e-9 * (high - low)  # an end that is a grid point belongs to the support
+            kernel = sympy.Piecewise(
+                (kernel, (argument >= low - slack) & (argument <= high + slack)), (0, True)
+            )
+    return kernel

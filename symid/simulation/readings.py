@@ -1,0 +1,130 @@
+"""What a right side reads from the fields: values, derivatives, neighbours, past values, integrals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy
+from sympy.core.function import AppliedUndef
+
+from symid.ansatz import curves
+from symid.errors import InputError
+
+TIME = sympy.Symbol("t")
+# The argument of `Reading.inner`.
+VALUE = sympy.Dummy("value")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A linear operator in space, applied to a function of one field.
+
+    It stands for kernel * d^orders inner(w)(x + shifts, t - lag), where w is the `rate`-th time
+    derivative of `field`. `inner` is an expression in VALUE, or with `integrated` that expression's
+    antiderivative; None is the identity. `orders` and `shifts` have one entry for each space axis.
+    """
+
+    field: str
+    orders: tuple[int, ...]
+    shifts: tuple[float, ...]
+    rate: int = 0
+    lag: float = 0.0
+    kernel: sympy.Expr | None = None
+    inner: sympy.Expr | None = None
+    integrated: bool = False
+
+    @property
+    def variable(self) -> tuple[str, int]:
+        return self.field, self.rate
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it looks only at the present, and only at the point's own derivatives."""
+        return not self.lag and self.kernel is None and not any(self.shifts)
+
+    @property
+    def is_value(self) -> bool:
+        """Whether no operator in space is left to apply."""
+        return self.kernel is None and not any(self.orders) and not any(self.shifts)
+
+
+def plain(field: str, orders: Sequence[int], rate: int = 0) -> Reading:
+    return Reading(field, tuple(orders), (0.0,) * len(orders), rate)
+
+
+class Readings(dict[Reading, sympy.Dummy]):
+    """The readings met so far, each with the dummy that stands for it. Dummies keep names out of code."""
+
+    def __init__(self, space: tuple[sympy.Symbol, ...]) -> None:
+        super().__init__()
+        self.space = space
+
+    def __missing__(self, reading: Reading) -> sympy.Dummy:
+        self[reading] = sympy.Dummy()
+        return self[reading]
+
+    def substitute(self, expression: sympy.Expr) -> sympy.Expr:
+        """The expression with every use of a field replaced by a reading's dummy."""
+        expression = expression.replace(
+            lambda node: isinstance(node, sympy.Derivative) and not _is_operand(node.expr),
+            lambda node: node.doit(),
+        )
+        uses = expression.atoms(sympy.Derivative, AppliedUndef, curves.convolve)
+        # xreplace works from the outside in, so a derivative is replaced before the field within it.
+        return expression.xreplace({use: self[self.read(use)] for use in sympy.ordered(uses)})
+
+    def read(self, use: sympy.Expr) -> Reading:
+        if isinstance(use, sympy.Derivative) and _is_operand(use.expr):
+            return self._differentiated(use)
+        if isinstance(use, curves.convolve):
+            return self._convolved(use)
+        if not isinstance(use, AppliedUndef) or len(use.args) != len(self.space) + 1:
+            raise _unknown(use)
+        offsets = [argument - axis for argument, axis in zip(use.args, (*self.space, TIME), strict=True)]
+        if not all(offset.is_number and offset.is_real for offset in offsets):
+            raise _unknown(use)
+        shifts = tuple(float(offset) for offset in offsets[:-1])
+        return Reading(use.func.__name__, (0,) * len(shifts), shifts, lag=-float(offsets[-1]))
+
+    def _differentiated(self, use: sympy.Derivative) -> Reading:
+        base = self.read(use.expr)
+        counts = [use.variables.count(axis) for axis in (*self.space, TIME)]
+        if sum(counts) != len(use.variables) or (counts[-1] and base.inner is not None):
+            raise _unknown(use)
+        orders = tuple(old + new for old, new in zip(base.orders, counts, strict=False))
+        return replace(base, orders=orders, rate=base.rate + counts[-1])
+
+    def _convolved(self, use: sympy.Expr) -> Reading:
+        kernel, operand = use.args
+        if kernel.atoms(AppliedUndef) or kernel.free_symbols - set(self.space):
+            raise _unknown(kernel)
+        if isinstance(operand, AppliedUndef | sympy.Derivative):
+            return replace(self.read(operand), kernel=kernel)
+        field = next(iter(operand.atoms(AppliedUndef)), VALUE)
+        inner = operand.xreplace({field: VALUE})
+        if field == VALUE or inner.free_symbols != {VALUE}:
+            raise InputError(f"Cannot simulate {use}: only a function of one field can be convolved.")
+        return replace(self.read(field), kernel=kernel, inner=inner)
+
+
+def compile_expression(
+    arguments: Sequence[sympy.Symbol], expression: sympy.Expr | list[sympy.Expr]
+) -> Callable[..., np.ndarray]:
+    """A numpy function of the arguments. No name that a user chose reaches the generated code."""
+    many = isinstance(expression, list)
+    body, splines = sympy.Tuple(*expression) if many else expression, {}
+    for index, spline in enumerate({call.func for call in body.atoms(curves.SplineFunction)}):
+        splines[f"curve_{index}"] = spline.evaluate
+        body = body.replace(spline, sympy.Function(f"curve_{index}"))
+    modules = [splines, "scipy", "numpy"]
+    return sympy.lambdify(
+        arguments, list(body) if many else body, modules, dummify=True, cse=True, docstring_limit=0
+    )
+
+
+def _is_operand(expression: sympy.Expr) -> bool:
+    return isinstance(expression, AppliedUndef | curves.convolve)
+
+
+def _unknown(use: sympy.Expr) -> InputError:
+    return InputError(f"Cannot simulate {use}: give every unknown curve and delay a value first.")

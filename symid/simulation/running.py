@@ -1,0 +1,200 @@
+"""The entry point: equations and frames in, frames at any times out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import sympy
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from symid.data import wrap
+from symid.errors import InputError
+from symid.simulation import preparation
+from symid.simulation.holes import fill, holes_at
+from symid.simulation.integrate import Run, integrate
+from symid.simulation.law import Law
+from symid.simulation.problem import Problem, derivative_name
+from symid.simulation.tracks import Track
+
+# Frames read on either side of those that a run needs, for interpolation and time derivatives.
+_SPARE_FRAMES = 4
+# Below this, rounding error rules the step-size control; above it, the control is no longer valid.
+_TOLERANCES = (1e-12, 1e-2)
+
+Frames = xr.Dataset | xr.DataArray
+
+
+def simulate(
+    equations: sympy.Eq | Sequence[sympy.Eq],
+    initial: Frames,
+    t: ArrayLike,
+    *,
+    periodic: Iterable[str] = (),
+    accuracy: Mapping[str, int | None] | None = None,
+    boundary: object = None,
+    inputs: Frames | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    tolerance: float = 1e-6,
+) -> xr.Dataset:
+    """Integrate equations from a state, on that state's grid.
+
+    Args:
+        equations: canonical sympy with numerical coefficients, for u_t, u_tt or u(t + 1).
+        initial: one frame or several. The run starts from the last one that is not after the first
+            output time; a frame without a time is at 0. The others give the history for a delay, the
+            velocity for u_tt (unless there is a variable u_t) and boundary layers.
+        t: ascending output times.
+        periodic: axes that wrap around.
+        accuracy: for an axis, the accuracy of the central stencil to use instead of the continuum.
+        boundary: a condition for each axis, as in {"x": "neumann", "y": ("dirichlet=1", "data")};
+            see `Wall`. It overrides `periodic`. An axis without one is periodic if it looks so, takes
+            its edges from `initial` if that spans the run, and otherwise has no-flux walls.
+        inputs: fields that have no equation, if they are not in `initial`.
+        ranges: for a field, the values that the law's data supported. Leaving them gets a note.
+        tolerance: the relative error of one time step.
+
+    Returns:
+        The fields, with dimensions (t, *space), and the attributes `status` ("completed" or
+        "diverged"), `reason`, `method`, `boundary` and `notes`. A run that diverged has only the
+        frames before that.
+    """
+    law, times, notes = Law(equations), _output_times(t), list[str]()
+    if not _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
+        raise InputError(f"The tolerance must lie between {_TOLERANCES[0]:g} and {_TOLERANCES[1]:g}.")
+    given = preparation.as_frames(initial, law, law.fields[0])
+    rates = [name for name in map(derivative_name, law.variables) if name not in law.fields and name in given]
+    frames = preparation.select_fields(given, law, [*law.fields, *rates])
+    start = _start_time(frames["t"].values, times[0])
+    conditions = _conditions(
+        law, frames, times[-1], preparation.declared_conditions(law, periodic, boundary), notes
+    )
+    grid = wrap(frames, [axis for axis, condition in conditions.items() if condition == "periodic"])
+    axes = preparation.make_axes(grid, law, conditions, accuracy)
+    has_edges = any(wall.kind == "data" for axis in axes for sides in axis.walls.values() for wall in sides)
+    tracks, holes = _state_tracks(law, grid, start, times[-1], has_edges)
+    sources = given if inputs is None else preparation.as_frames(inputs, law, (*law.inputs, "input")[0])
+    problem = Problem(law, axes, tracks | _input_tracks(law, sources, grid, start, times[-1]), start, holes)
+    run = integrate(problem, times, tolerance)
+    notes += _assumptions(problem, times[-1], has_edges) + preparation.range_notes(
+        law, run.frames, times, ranges
+    )
+    return _as_dataset(run, problem, frames, times, notes)
+
+
+def _output_times(t: ArrayLike) -> np.ndarray:
+    try:
+        times = np.atleast_1d(np.asarray(t, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError("The output times t must be numbers.") from None
+    if times.ndim != 1 or not times.size or not np.isfinite(times).all() or (np.diff(times) <= 0).any():
+        raise InputError("The output times t must be a list of finite numbers in ascending order.")
+    return times
+
+
+def _start_time(recorded: np.ndarray, first_output: float) -> float:
+    slack = 1e-9 * abs(first_output)  # an output time may be a frame's time up to rounding
+    earlier = recorded[recorded <= first_output + slack]
+    if not len(earlier):
+        raise InputError(
+            f"The first output time, {first_output:g}, is before the initial frame at t = {recorded[0]:g}."
+        )
+    return float(min(earlier[-1], first_output))
+
+
+def _conditions(
+    law: Law, frames: xr.Dataset, end: float, conditions: dict[str, object], notes: list[str]
+) -> dict[str, object]:
+    looks_periodic = preparation.guessed_periodic(frames, law, conditions)
+    recorded = frames["t"].values
+    spans_run = len(recorded) > 1 and end <= recorded[-1] + (recorded[-1] - recorded[-2]) / 2
+    for axis in [axis for axis in law.space if axis not in conditions]:
+        if axis in looks_periodic:
+            conditions[axis], choice = "periodic", "it looks periodic and was taken to be"
+        elif spans_run:
+            conditions[axis], choice = "data", "its edges follow the given frames"
+        else:
+            conditions[axis], choice = "neumann", "no-flux walls were assumed"
+        notes.append(f"No boundary condition was given along {axis}: {choice}.")
+    return conditions
+
+
+def _between(frames: xr.Dataset, first: float, last: float) -> xr.Dataset:
+    low, high = np.searchsorted(frames["t"].values, [first, last])
+    return frames.isel(t=slice(max(low - _SPARE_FRAMES, 0), high + _SPARE_FRAMES + 1))
+
+
+def _state_tracks(
+    law: Law, frames: xr.Dataset, start: float, end: float, has_edges: bool
+) -> tuple[dict[str, Track], np.ndarray]:
+    first = start - max(law.lags, default=0.0)
+    near = _between(frames, first, start)
+    index = int(np.searchsorted(near["t"].values, start))
+    missing = [np.isnan(preparation.read_values(near[field])) for field in law.fields]
+    holes = np.asarray(holes_at(np.any(missing, axis=0), index))
+    return _tracks(_between(frames, first, end) if has_edges or holes.any() else near), holes
+
+
+def _input_tracks(
+    law: Law, sources: xr.Dataset, grid: xr.Dataset, start: float, end: float
+) -> dict[str, Track]:
+    if not law.inputs:
+        return {}
+    if absent := [name for name in law.inputs if name not in sources.data_vars]:
+        raise InputError(f"The field {absent[0]} has no equation, so pass its values as inputs=.")
+    sources = sources.assign_coords({axis: grid[axis] for axis in law.space if axis not in sources.dims})
+    sources = preparation.select_fields(sources, law, law.inputs)
+    sources = _between(sources, start - max(law.lags, default=0.0), end)
+    for axis in law.space:
+        points, own = grid[axis].values, sources[axis].values
+        slack = 1e-3 * np.diff(points).min()  # rounding in either coordinate
+        if points[0] < own[0] - slack or points[-1] > own[-1] + slack:
+            raise InputError(f"The inputs do not cover the initial frame along {axis}.")
+        if len(own) != len(points) or np.abs(own - points).max() > slack:
+            sources = sources.interp({axis: np.clip(points, own[0], own[-1])})
+    return _tracks(sources)
+
+
+def _tracks(frames: xr.Dataset) -> dict[str, Track]:
+    times = frames["t"].values
+    return {str(name): Track(times, fill(preparation.read_values(field))) for name, field in frames.items()}
+
+
+def _assumptions(problem: Problem, end: float, has_edges: bool) -> list[str]:
+    law, start, notes = problem.law, problem.start, []
+    own = problem.tracks[law.fields[0]]
+    if law.lags and not own.covers(start - law.lags[-1], start):
+        notes.append(
+            f"The frames do not reach {law.lags[-1]:g} back from the start: before them the state is held."
+        )
+    if (has_edges or problem.holes.any()) and not own.covers(start, end):
+        notes.append(f"The frames end at t = {own.times[-1]:g}: after that the edges are held.")
+    for name in map(derivative_name, law.variables):
+        if name not in problem.tracks and len(own.times) == 1:
+            notes.append(f"One frame gives no {name}, so it starts at zero.")
+    for name in law.inputs:
+        if not problem.tracks[name].covers(start, end):
+            notes.append(f"The input {name} does not span the run: its nearest frame is held.")
+    return notes
+
+
+def _as_dataset(
+    run: Run, problem: Problem, frames: xr.Dataset, times: np.ndarray, notes: list[str]
+) -> xr.Dataset:
+    law, values = problem.law, run.frames
+    for index, axis in enumerate(law.space, start=2):
+        if values.shape[index] < frames.sizes[axis]:  # put back a periodic end point that was given twice
+            values = values.take(range(frames.sizes[axis]), axis=index, mode="wrap")
+    return xr.Dataset(
+        {field: (("t", *law.space), values[:, row]) for row, field in enumerate(law.fields)},
+        coords={
+            "t": ("t", times[: len(values)], frames["t"].attrs),
+            **{axis: frames[axis] for axis in law.space},
+        },
+        attrs={
+            "status": "diverged" if run.failure else "completed",
+            "reason": run.failure or f"reached t = {times[-1]:g}",
+            "method": run.method,
+            "boundary": "; ".join(map(preparation.describe_walls, problem.axes)),
+            "notes": "\n".join(notes),
+        },
+    )

@@ -1,0 +1,81 @@
+"""Values at times other than the present: recorded frames, and the simulation's own past."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import factorial
+
+import numpy as np
+
+# Frames in a polynomial that gives a time derivative: one-sided, five are still of fourth order.
+_DERIVATIVE_FRAMES = 5
+
+
+@dataclass
+class Track:
+    """Frames `values[k]` at ascending `times[k]`, read at any time. Outside them the nearest one holds."""
+
+    times: np.ndarray
+    values: np.ndarray
+
+    def __post_init__(self) -> None:
+        self._times: list[float] = self.times.tolist()
+
+    def at(self, time: float, rate: int = 0) -> np.ndarray:
+        """The value, by cubic interpolation, or its `rate`-th time derivative."""
+        time = min(max(time, self._times[0]), self._times[-1])
+        count = min(_DERIVATIVE_FRAMES if rate else 4, len(self._times))
+        first = min(max(bisect_right(self._times, time) - (count + 1) // 2, 0), len(self._times) - count)
+        nodes = self._times[first : first + count]
+        weights = _derivative_weights(nodes, time, rate) if rate else _lagrange_weights(nodes, time)
+        frames = self.values[first : first + count]
+        return np.dot(weights, frames.reshape(count, -1)).reshape(frames.shape[1:])
+
+    def covers(self, first: float, last: float) -> bool:
+        slack = 1e-9 * (self._times[-1] - self._times[0])  # rounding in the times
+        return self._times[0] - slack <= first and last <= self._times[-1] + slack
+
+    def select(self, mask: np.ndarray) -> "Track":
+        return Track(self.times, self.values[:, mask])
+
+
+def _lagrange_weights(nodes: list[float], time: float) -> list[float]:
+    # Plain floats: this runs at every evaluation, where numpy's overhead would dominate.
+    weights = []
+    for node in nodes:
+        weight = 1.0
+        for other in nodes:
+            if other != node:
+                weight *= (time - other) / (node - other)
+        weights.append(weight)
+    return weights
+
+
+def _derivative_weights(nodes: list[float], time: float, rate: int) -> list[float]:
+    if rate >= len(nodes):
+        return [0.0] * len(nodes)
+    unit = nodes[-1] - nodes[0]
+    powers = np.vander((np.array(nodes) - time) / unit, increasing=True)
+    return (np.linalg.inv(powers)[rate] * factorial(rate) / unit**rate).tolist()
+
+
+class Past:
+    """The steps taken during the last `memory` units of time, each as a function from time to state."""
+
+    def __init__(self, memory: float) -> None:
+        self._memory = memory
+        self._ends: list[float] = []
+        self._steps: list[Callable[[float], np.ndarray]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._steps)
+
+    def append(self, end: float, step: Callable[[float], np.ndarray]) -> None:
+        # The steps that the newest one read are kept, as its Jacobian may be asked for again.
+        forgotten = bisect_left(self._ends, self._ends[-1] - self._memory) if self._ends else 0
+        del self._ends[:forgotten], self._steps[:forgotten]
+        self._ends.append(end)
+        self._steps.append(step)
+
+    def at(self, time: float) -> np.ndarray:
+        return self._steps[min(bisect_left(self._ends, time), len(self._ends) - 1)](time)
