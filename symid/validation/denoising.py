@@ -1,0 +1,49 @@
+"""Remove white noise of known size from a stack of frames."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft, ndimage
+
+# Noise below this share of the field's spread harms a forecast less than any filter would.
+_NEGLIGIBLE = 1e-4
+# The power of a coefficient is averaged over about this many neighbours.
+_NEIGHBOURS = 40
+# Averaged power counts as signal from this many standard errors above the noise's. Most coefficients
+# are pure noise, so even a rare false one would carry more noise than the true ones do.
+_STANDARD_ERRORS = 5.0
+
+
+def denoise(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.ndarray:
+    """An empirical Wiener filter over time and space at once; `values` is (t, *space), without NaN.
+
+    Each coefficient of an orthonormal transform (Fourier along periodic axes, cosine along the
+    others) is scaled by 1 - noise**2 / power. So the filter is as wide as the signal's own spectrum
+    allows along each axis, and follows a travelling pattern.
+    """
+    if noise <= _NEGLIGIBLE * values.std():
+        return values
+    wrapped = [axis for axis, wraps in enumerate(periodic, start=1) if wraps]
+    mirrored = [axis for axis in range(values.ndim) if axis not in wrapped]
+    mean = values.mean()
+    # Single precision halves time and memory, and its rounding is far below the noise.
+    scaled = ((values - mean) / noise).astype(np.complex64 if np.iscomplexobj(values) else np.float32)
+    spectrum = fft.dctn(scaled, axes=mirrored, norm="ortho", overwrite_x=True)
+    spectrum = fft.fftn(spectrum, axes=wrapped, norm="ortho") if wrapped else spectrum
+    spectrum *= _gain(np.abs(spectrum) ** 2, wrapped)
+    spectrum = fft.ifftn(spectrum, axes=wrapped, norm="ortho", overwrite_x=True) if wrapped else spectrum
+    filtered = fft.idctn(spectrum if np.iscomplexobj(values) else spectrum.real, axes=mirrored, norm="ortho")
+    return mean + noise * filtered.astype(values.dtype)
+
+
+def _gain(power: np.ndarray, wrapped: list[int]) -> np.ndarray:
+    """The Wiener gain for coefficients whose noise has unit power."""
+    # Short axes are not averaged over: their few coefficients differ too much.
+    long = [size >= 4 * _NEIGHBOURS ** (1 / power.ndim) for size in power.shape]
+    width = 2 * round((_NEIGHBOURS ** (1 / max(sum(long), 1)) - 1) / 2) + 1
+    widths = [width if is_long else 1 for is_long in long]
+    modes = ["wrap" if axis in wrapped else "reflect" for axis in range(power.ndim)]
+    # The cap changes no gain, and keeps the filter's running sums accurate.
+    local = ndimage.uniform_filter(np.minimum(power, 1e12), widths, mode=modes)
+    threshold = 1 + _STANDARD_ERRORS * np.sqrt(2 / np.prod(widths))
+    return np.where(local > threshold, 1 - 1 / np.maximum(local, 1), 0).astype(power.dtype)

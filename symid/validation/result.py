@@ -1,0 +1,87 @@
+"""The outcome of a validation."""
+
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import Any
+
+import xarray as xr
+
+from symid.validation.statistics import Statistic
+
+
+@dataclass(repr=False)
+class Validation:
+    """How well re-simulated equations follow a record. Errors are relative L2 norms over the same points.
+
+    Attributes:
+        status: "agrees", "disagrees" or "diverged".
+        reason: why, in plain words.
+        error: of the forecasts against the record, noise included. NaN if no frame was reached.
+        noise_floor: the error that the record's noise alone would give.
+        persistence: the error of forecasting that nothing changes.
+        span: the first and last time that was compared.
+        starts: the times from which forecasts were made.
+        horizon: None if `error` is that of one forecast over the whole span. Otherwise small errors grow
+            too fast for that; `error` then pools all forecasts while they are predictable, and this
+            is the median time for which they followed the record.
+        observed, simulated: the frames of the first forecast, thinned if there are many.
+        skill: by `lead` and `field`, in the field's units, the root mean square `error` of all
+            forecasts, its part `unexplained` by noise, the most that is `allowed` for that part, and
+            the error of `persistence`. None after a divergence.
+        statistics: long-run spectrum and distribution, where one forecast could not follow the record.
+        notes: boundary conditions, what was left out, and ranges that the simulation left.
+    """
+
+    status: str
+    reason: str
+    error: float
+    noise_floor: float
+    persistence: float
+    span: tuple[float, float]
+    starts: list[float]
+    horizon: float | None
+    observed: xr.Dataset
+    simulated: xr.Dataset
+    skill: xr.Dataset | None = None
+    statistics: list[Statistic] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the arrays, ready for JSON."""
+        errors = {name: getattr(self, name) for name in ("error", "noise_floor", "persistence")}
+        return {
+            "status": self.status,
+            "reason": self.reason,
+            **{name: value if isfinite(value) else None for name, value in errors.items()},
+            "span": list(self.span),
+            "starts": self.starts,
+            "horizon": self.horizon,
+            "statistics": [
+                {"name": one.name, "field": one.field, "distance": one.distance, "allowed": one.allowed}
+                for one in self.statistics
+            ],
+            "notes": self.notes,
+        }
+
+    def __str__(self) -> str:
+        lines = [f"Re-simulation {self.status}: {self.reason}"]
+        if isfinite(self.error):
+            pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
+            lines.append(
+                f"Error {percent(self.error)} over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} "
+                f"(noise floor {percent(self.noise_floor)}, no change {percent(self.persistence)})."
+            )
+        return "\n  ".join(lines + self.notes)
+
+    __repr__ = __str__
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """The record beside the simulation; see `symid.plots.plot_validation`."""
+        from symid import plots  # type: ignore[attr-defined]
+
+        return plots.plot_validation(self, *args, **options)
+
+
+def percent(share: float) -> str:
+    """Two significant digits, without an exponent for ordinary sizes."""
+    return f"{float(f'{100 * share:.2g}'):g}%"

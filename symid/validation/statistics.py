@@ -1,0 +1,103 @@
+"""Long-run statistics, by which a chaotic simulation can still be compared once it has left the record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from symid.validation.forecasts import Forecast
+from symid.validation.stretches import Stretch
+
+# Fewer frames than this after the horizon have no statistics to speak of.
+_FEWEST_FRAMES = 32
+# Values of one field that are compared; frames are skipped to stay within it.
+_MOST_VALUES = 1_000_000
+# With fewer points than this along each axis, the spectrum is taken over time instead.
+_FEWEST_POINTS = 16
+_QUANTILES = np.linspace(0.01, 0.99, 99)
+# A distance may be this many times that between two samples of one system, or else this small.
+_SAMPLING_FACTOR, _SMALL = 3.0, 0.1
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One curve for the record and for the simulation, against `at`.
+
+    For the "spectrum" the curve is the variance at all wavenumbers (or frequencies) up to `at`, and
+    `distance` its largest gap over the record's variance. For the "distribution" it is the quantile
+    at probability `at`, and `distance` its mean gap over the record's spread.
+    """
+
+    name: str
+    field: str
+    at: np.ndarray
+    observed: np.ndarray
+    simulated: np.ndarray
+    distance: float
+    allowed: float
+
+
+def long_run_statistics(
+    stretch: Stretch, forecast: Forecast, fields: tuple[str, ...], steps: list[float]
+) -> list[Statistic]:
+    """Compare the frames beyond the horizon. `steps` is the spacing of time and of each space axis."""
+    first, size = forecast.scores.predictable, len(forecast.run.frames)
+    if size - first < _FEWEST_FRAMES:
+        return []
+    in_space = max(stretch.observed.shape[2:], default=0) >= _FEWEST_POINTS
+    skip = 1 + (size - first) * forecast.run.simulated[0].size // _MOST_VALUES if in_space else 1
+    frames = slice(first, size, skip)
+    statistics = []
+    for row, field in enumerate(fields):
+        # Denoised frames stand for the record: the filter keeps the signal's spectrum and range.
+        samples = [stretch.tracks[field].values[forecast.start :][frames], forecast.run.frames[frames, row]]
+        if len(forecast.twin.frames) == size:
+            samples.append(forecast.twin.frames[frames, row])
+        samples = [np.where(forecast.run.simulated[row], sample, samples[0]) for sample in samples]
+        spread = float(stretch.spread[row])
+        statistics.append(_compare("spectrum", field, samples, spread, steps if in_space else steps[:1]))
+        statistics.append(_compare("distribution", field, samples, spread, steps))
+    return statistics
+
+
+def _compare(
+    name: str, field: str, samples: list[np.ndarray], spread: float, steps: list[float]
+) -> Statistic:
+    """`samples` are the record, the simulation and, if it lasted, the twin."""
+    half = len(samples[0]) // 2
+
+    def curve(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if name == "spectrum":
+            return _cumulative_spectrum(sample, steps, half)
+        return _QUANTILES, np.quantile(np.abs(sample) if np.iscomplexobj(sample) else sample, _QUANTILES)
+
+    def distance(one: np.ndarray, other: np.ndarray) -> float:
+        gaps = np.abs(one - other)
+        return float(gaps.max() / spread**2 if name == "spectrum" else gaps.mean() / spread)
+
+    at, observed = curve(samples[0])
+    simulated, *twins = (curve(sample)[1] for sample in samples[1:])
+    # Halves have half the frames each, and so differ by root 2 more than two whole samples would.
+    halves = distance(curve(samples[0][:half])[1], curve(samples[0][-half:])[1]) / 2**0.5
+    sampling = max([halves, *(distance(simulated, twin) for twin in twins)])
+    allowed = max(_SAMPLING_FACTOR * sampling, _SMALL)
+    return Statistic(name, field, at, observed, simulated, distance(observed, simulated), allowed)
+
+
+def _cumulative_spectrum(
+    sample: np.ndarray, steps: list[float], length: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Over space if `steps` has its spacings, else over time in pieces of `length` frames."""
+    centred = sample - sample.mean()
+    if len(steps) > 1:
+        pieces, spacings = centred, steps[1:]
+    else:
+        whole = centred[: len(centred) // length * length].reshape(len(centred) // length, length, -1)
+        pieces, spacings = whole.swapaxes(1, 2).reshape(-1, length), steps
+    shape = pieces.shape[1:]
+    power = (np.abs(fft.fftn(pieces, axes=range(1, pieces.ndim), norm="forward")) ** 2).mean(axis=0)
+    axes = np.meshgrid(*map(fft.fftfreq, shape, spacings), indexing="ij", sparse=True)
+    width = 1 / min(size * step for size, step in zip(shape, spacings, strict=True))
+    rings = np.rint(np.sqrt(sum(axis**2 for axis in axes)) / width).astype(int)
+    totals = np.bincount(rings.ravel(), power.ravel())
+    return 2 * np.pi * width * np.arange(len(totals)), np.cumsum(totals)
