@@ -3,12 +3,22 @@
 In a checked Dataset every variable is a field with dimensions ("t", *space axes in alphabetical order), with
 0 to 3 space axes. Coordinates are ascending float64, exactly even where they were even up to rounding. Names
 are plain identifiers, NaN marks holes, and `attrs["understood"]` says how the source was read. Values keep
-their stored type and stay on disk or in dask if they were there: read them with `np.asarray(field.isel(...))`.
+their stored type and stay on disk or in dask if they were there: read them by `np.asarray(field.isel(...))`.
 """
 
 from symid.data.coordinates import even_step
 from symid.data.loading import as_dataset, as_runs, load
 from symid.data.periodicity import looks_periodic, wrap
+from symid.data.probes import load_probes
 from symid.data.request import parse_spacing
 
-__all__ = ["as_dataset", "as_runs", "even_step", "load", "looks_periodic", "parse_spacing", "wrap"]
+__all__ = [
+    "as_dataset",
+    "as_runs",
+    "even_step",
+    "load",
+    "load_probes",
+    "looks_periodic",
+    "parse_spacing",
+    "wrap",
+]

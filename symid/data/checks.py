@@ -19,7 +19,7 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
     """Check and normalise names, coordinates and values, and describe the result. `data` is not changed."""
     if len(data.data_vars) > MAX_FIELDS:
         raise InputError(
-            f"There are {len(data.data_vars)} fields ({listed(data.data_vars)}), and the limit is {MAX_FIELDS}. "
+            f"There are {len(data.data_vars)} fields ({listed(data.data_vars)}); the limit is {MAX_FIELDS}. "
             "Choose some with --field (field=), or store points in space along an axis."
         )
     labels = _axis_labels(data)

@@ -55,7 +55,7 @@ def snapped(points: Points) -> Points:
         line = index * np.sum(index * points / digit**2) / np.sum(index**2 / digit**2)
     else:
         line = points[0] + np.polyval(np.polyfit(index, points - points[0], 1, w=step / digit), index)
-    if np.all(np.abs(points - line) <= _ROUNDING_RESIDUAL * digit):
+    if np.abs(points - line).max() <= _ROUNDING_RESIDUAL * digit.max():
         return np.linspace(line[0], line[-1], points.size)
     return points
 
@@ -115,6 +115,8 @@ def _from_spacing(
                 steps = np.round(steps) if even_step(points) else steps
     if not isinstance(spacing, tuple):
         return xr.Variable(axis, steps * spacing), order
+    if not isinstance(order, slice) or order.step:  # sorting has settled the direction; do not mirror again
+        spacing = (min(spacing), max(spacing))
     points = spacing[0] + (spacing[1] - spacing[0]) * steps / (steps[-1] or 1)
     if spacing[0] < spacing[1]:
         return xr.Variable(axis, snapped(points)), order

@@ -5,12 +5,12 @@ import re
 import xarray as xr
 
 from symid.data.description import STORED_AS
-from symid.data.names import TIME, axis_name, is_stored_derivative, listed, printable
+from symid.data.names import TIME, axis_meant_by, axis_name, is_stored_derivative, listed, printable
 from symid.data.request import Request, flag_and_keyword
 from symid.errors import InputError
 
 NUMERIC_KINDS = "biufc"
-_MEANINGLESS_NAMES = ("__xarray_dataarray_variable__", "data", "value", "values")
+MEANINGLESS_NAMES = ("__xarray_dataarray_variable__", "data", "value", "values")
 _PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
 
 
@@ -19,6 +19,7 @@ def fields_of_dataset(data: xr.Dataset, request: Request, notes: list[str]) -> x
     data = data.rename(
         {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}
     )
+    data = _with_index_coordinates(data.set_coords(_coordinates_among_variables(data)), notes)
     numeric = [str(name) for name, array in data.data_vars.items() if _is_numeric(array)]
     if not numeric:
         raise InputError("There is no field: no variable is an array of numbers. Check what was saved.")
@@ -30,8 +31,8 @@ def fields_of_dataset(data: xr.Dataset, request: Request, notes: list[str]) -> x
                 f"{printable(name)} has the axes ({listed(data[name].dims)}) and {printable(main)} has "
                 f"({listed(data[main].dims)}). Choose fields on one grid with --field (field=)."
             )
-    data = _with_time_axis(_with_index_coordinates(data[list(chosen)], notes), main, request)
-    if len(chosen) == 1 and main.lower() in _MEANINGLESS_NAMES:
+    data = _with_time_axis(data[list(chosen)], main, request)
+    if len(chosen) == 1 and main.lower() in MEANINGLESS_NAMES:
         chosen[main] = chosen[main] or "u"
     fields = renamed({name: data.variables[name] for name in chosen}, chosen)
     axes = {dim: data.variables[dim] for dim in data[main].dims if dim in data.coords}
@@ -51,6 +52,22 @@ def renamed(stored: dict[str, xr.Variable], new_names: dict[str, str | None]) ->
         if name != label and not label.startswith("__"):
             fields[name].attrs[STORED_AS] = label
     return fields
+
+
+def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
+    """Vectors such as x(nx) and t(nt), which many programs store as plain variables. x(t) is a series."""
+    found = []
+    for dim in data.dims:
+        along = {
+            str(name): axis_meant_by(str(name))
+            for name, array in data.data_vars.items()
+            if array.dims == (dim,)
+        }
+        times = [name for name, axis in along.items() if axis == TIME and name != "T"]  # T may be temperature
+        others = [] if axis_name(str(dim)) == TIME else [name for name, axis in along.items() if axis]
+        if dim not in data.coords and len(times or others) == 1:
+            found += times or others
+    return found
 
 
 def _is_numeric(array: xr.DataArray) -> bool:
@@ -73,7 +90,8 @@ def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> lis
     grid = set(data[main].dims)
     if rivals := [name for name in usable if rank[name] == rank[main] and set(data[name].dims) != grid]:
         raise InputError(
-            f"{listed([main, *rivals])} lie on different grids. Choose with {flag_and_keyword('field', main)}."
+            f"{listed([main, *rivals])} lie on different grids. "
+            f"Choose with {flag_and_keyword('field', main)}."
         )
     kept = [name for name in usable if set(data[name].dims) <= grid]
     if left_out := [name for name, array in data.data_vars.items() if name not in kept and array.ndim]:
@@ -112,6 +130,6 @@ def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset
                 return data.expand_dims(name)
     example = (TIME, *"xyz"[: len(labels) - 1])
     raise InputError(
-        f"{printable(main)} has the axes ({listed(labels)}), which do not say what is time and what is space. "
+        f"{printable(main)} has the axes ({listed(labels)}), which do not tell time from space. "
         f"Call time t or time, or name the axes in that order, such as {flag_and_keyword('dims', *example)}."
     )

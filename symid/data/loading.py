@@ -81,7 +81,7 @@ def as_runs(
     dims: DimsOption = None,
     spacing: SpacingOption = None,
 ) -> list[xr.Dataset]:
-    """One source, or a list of runs of one system, as checked Datasets with the same fields and axis names."""
+    """One source, or several runs of one system, as checked Datasets with the same fields and axes."""
     several = sources if isinstance(sources, list | tuple) else [sources]
     if not several:
         raise InputError("The list of runs is empty. Pass at least one file or Dataset.")

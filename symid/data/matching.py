@@ -51,9 +51,10 @@ def _mesh_line(array: xr.Variable) -> tuple[int, xr.Variable] | None:
             array.isel({other: int(share * (array.sizes[other] - 1)) for other in array.dims if other != dim})
             for share in (0, 0.5, 1)
         ]
-        if not all(np.array_equal(line.values, lines[0].values) for line in lines):
-            return None
-        if np.any(lines[0].values != lines[0].values[0]):
+        values = np.array([line.values for line in lines])
+        if np.any(values != values[:, :1]):
+            if np.any(values != values[0]):
+                return None
             varying.append((position, lines[0]))
     return varying[0] if len(varying) == 1 else None
 
@@ -90,7 +91,7 @@ def axes_of(
         source = _nearest(path, axis, [name for name in named if vectors[name].size == size], vectors)
         if source is None and named and axis not in request.spacing:
             raise InputError(
-                f"The coordinate {printable(named[0])} has {vectors[named[0]].size} points, but the axis {axis} "
+                f"The coordinate {printable(named[0])} has {vectors[named[0]].size} points, but that axis "
                 f"of {title} has {size}. Check the order in --dims (dims=), or give --spacing (spacing=)."
             )
         if source is None:
@@ -131,7 +132,7 @@ def _nearest(path: str, axis: str, names: list[str], vectors: Arrays) -> str | N
     best = [name for name in names if rank[name] == max(rank.values())]
     if any(not np.array_equal(vectors[name].values, vectors[best[0]].values) for name in best[1:]):
         raise InputError(
-            f"{listed(best)} could each be the coordinate {axis}, and they differ. Keep one of them in the file."
+            f"{listed(best)} could each be the coordinate {axis}, and they differ. Keep only one in the file."
         )
     return best[0]
 

@@ -69,7 +69,7 @@ def field_names(labels: Iterable[str], axes: Iterable[str]) -> list[str]:
     names: list[str] = []
     for label in labels:
         stem = identifier(label)
-        while match := re.fullmatch(rf"(.+)_((?:{'|'.join(axes)})+)", stem):
+        while match := re.fullmatch(rf"(.+)_((?:{'|'.join((*axes, 'time'))})+)", stem):
             stem = match[1] + match[2]
         name, copy = stem, 1
         while name in names or name in axes or keyword.iskeyword(name):

@@ -94,7 +94,7 @@ def _seam_is_smooth(lines: Lines) -> bool:
                 return False
         # Noise hides a small jump, so look again at means of pairs for as long as noise is what we see.
         noisy = np.median(roughness) > _WHITE_RATIO / 2 * np.median(_mean_square(np.diff(joined, 2)))
-        if not noisy or joined.shape[1] < 4 * _FEWEST_POINTS:
+        if not noisy or joined.shape[1] < 2 * _FEWEST_POINTS:
             return True
         left, right = _pair_means(left[:, ::-1])[:, ::-1], _pair_means(right)
 

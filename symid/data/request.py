@@ -27,7 +27,7 @@ class Request:
 
     def axes_for(self, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
         """`dims` as the axis names of an array, checked against its shape."""
-        axes = tuple(map(axis_name, self.dims))
+        axes = tuple(axis_name(entry.partition("=")[0]) for entry in self.dims)  # "t=tc" names a column too
         if len(axes) != len(shape):
             raise InputError(
                 f"--dims (dims=) names {len(axes)} axes, but {name} has {len(shape)}, with shape {shape}. "

@@ -127,8 +127,8 @@ def _on_grid(name: str, array: xr.Variable, sizes: dict[str, int]) -> xr.Variabl
             axes = list(sizes)
         elif len(axes) != array.ndim or len(set(axes)) != array.ndim:
             raise InputError(
-                f"{printable(name)} has the shape {array.shape}, which does not settle how it lies on the grid "
-                f"{tuple(sizes.values())}. Choose arrays of one shape with --field (field=)."
+                f"{printable(name)} has the shape {array.shape}, which does not settle how it lies on "
+                f"the grid {tuple(sizes.values())}. Choose arrays of one shape with --field (field=)."
             )
     placed = array.copy(deep=False)
     placed.dims = tuple(axes)

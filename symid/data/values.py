@@ -72,7 +72,8 @@ def _is_real(values: NDArray[Any]) -> bool:
 def _cleaned(values: NDArray[Any], name: str, real: bool) -> NDArray[Any]:
     if values.dtype.kind in "fc" and np.isinf(values).any():
         raise InputError(
-            f"The field {name} has infinite values. Cut off the frames after a blow-up, or mark holes with NaN."
+            f"The field {name} has infinite values. Cut off the frames after a blow-up, "
+            "or mark holes with NaN."
         )
     if values.dtype.kind == "b":
         return values.astype(np.uint8)

@@ -12,7 +12,7 @@ from symid.errors import InputError
 
 @contextmanager
 def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
-    """Give a temporary path beside `target`, with the same name, that replaces `target` if the block succeeds.
+    """Give a temporary path near `target`, with the same name, that replaces it if the block succeeds.
 
     An unwritable place raises InputError on entry, so enter before long work rather than after it.
     A symbolic link is written through, and an existing file keeps its permissions.

@@ -1,0 +1,1 @@
+"""Tables as people save them: a file to rows of text, rows to a header and columns, columns to fields."""

@@ -1,0 +1,148 @@
+"""Tell a long table from a matrix, and read a matrix with its edges."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from symid.data.coordinates import even_step, snapped
+from symid.data.names import TIME, axis_meant_by, axis_name, split_unit
+from symid.data.request import Request
+from symid.data.tables.cells import decimal_mark, is_hole, is_number, is_value, values_of
+from symid.data.tables.long import fields_of_long_table
+from symid.data.tables.table import Table
+from symid.errors import InputError
+
+_EDGE_LABEL = re.compile(r"([A-Za-z]+)\s*=\s*(\S+?)\s*[A-Za-zµ]*")  # "x=0.5" or "t = 2 s"
+_CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
+_FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
+
+
+def fields_of_table(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
+    if len(table.header) > 2 and all(matches := [_EDGE_LABEL.fullmatch(label) for label in table.header[1:]]):
+        names, cells = zip(*(match.groups() for match in matches if match), strict=True)
+        if len(set(names)) == 1 and all(map(is_number, cells)):
+            lines = [table.lines[0] - 1] * len(cells)
+            top = values_of(cells, lines, decimal_mark(zip(lines, cells, strict=True)))
+            return _matrix(table, request, notes, [table.header[0], names[0]], top, first_row=0)
+    corner, *top_cells = (column[0] for column in table.columns)
+    has_top_edge = len(top_cells) > 1 and 2 * sum(map(is_value, top_cells)) > len(top_cells)
+    if has_top_edge and not is_value(corner) and not _is_long(table):
+        labels = [] if is_hole(corner) else _corner_labels(corner)
+        return _matrix(table, request, notes, labels, _top_edge(table), first_row=1)
+    if len(table.header) == 1 and axis_meant_by(table.header[0]) != TIME:  # a series with no times
+        return xr.Dataset({_field_name(request, table.header[0]): (TIME, table.values(0))})
+    if table.header:
+        return fields_of_long_table(table, request, notes)
+    return _headerless(table, request, notes)
+
+
+def _is_long(table: Table) -> bool:
+    return any(map(axis_meant_by, table.header)) or not table.holds_values(0)
+
+
+def _top_edge(table: Table) -> NDArray[Any]:
+    cells = [column[0] for column in table.columns[1:]]
+    return values_of(cells, table.lines[:1] * len(cells), table.mark)
+
+
+def _corner_labels(corner: str) -> list[str]:
+    """The axes of rows and columns that a corner such as "t\\x", or "t" for the rows alone, names."""
+    parts = [part.strip() for part in _CORNER_SPLIT.split(corner)]
+    if len(parts) == 2 and [axis_meant_by(part) == TIME for part in parts].count(True) == 1:
+        other = next(part for part in parts if axis_meant_by(part) != TIME)
+        if "\\" in corner or axis_meant_by(other):  # "t/s" is time in seconds
+            return parts
+    rows = axis_meant_by(parts[0])
+    return [] if rows is None else [parts[0], "x" if rows == TIME else TIME]
+
+
+def _headerless(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
+    width, count = len(table.columns), len(request.dims)
+    if width == 1:
+        return xr.Dataset({_field_name(request): (TIME, table.values(0))})
+    if not count:
+        raise InputError(
+            f"The table has {len(table.lines)} rows, {width} columns and no header. Name the leading "
+            'columns of a long table, or the rows and columns of a matrix: --dims t,x (dims="t,x" in Python).'
+        )
+    if count < width and (count != 2 or _has_grid_columns(table)):
+        extra = width - count
+        fields = [*"uvw"[:extra]] if extra <= len("uvw") else [f"u{number + 1}" for number in range(extra)]
+        notes.append(f"With no header, the columns were taken as {', '.join([*request.dims, *fields])}.")
+        return fields_of_long_table(replace(table, header=[*request.dims, *fields]), request, notes)
+    # An edge stands out only if the line beside it is not even too, as it is in a linear field.
+    top = _top_edge(table)
+    if (
+        _is_edge(top)
+        and _is_edge(table.values(0, first_row=1))
+        and not _is_edge(table.values(1, first_row=1))
+    ):
+        notes.append("The first row and column are evenly spaced, and were taken as coordinates.")
+        return _matrix(table, request, notes, [], top, first_row=1)
+    values = np.column_stack([table.values(column) for column in range(width)])
+    axes = request.axes_for("the table", values.shape)
+    coordinates = {}
+    if _is_edge(values[:, 0]) and not _is_edge(values[:, 1]):
+        notes.append(f"The first column is evenly spaced, and was taken as the coordinate {axes[0]}.")
+        coordinates[axes[0]], values = values[:, 0], values[:, 1:]
+    elif _is_edge(values[0]) and not _is_edge(values[1]):
+        notes.append(f"The first row is evenly spaced, and was taken as the coordinate {axes[1]}.")
+        coordinates[axes[1]], values = values[0], values[1:]
+    return xr.Dataset({_field_name(request): (axes, values)}, coordinates)
+
+
+def _has_grid_columns(table: Table) -> bool:
+    """Do the first two columns list the points of a grid, each once, as a matrix's values would not?"""
+    first, second = set(table.columns[0]), set(table.columns[1])
+    pairs = set(zip(*table.columns[:2], strict=True))
+    return (
+        2 * len(pairs) > max(len(first) * len(second), len(table.lines)) and min(len(first), len(second)) > 1
+    )
+
+
+def _is_edge(values: NDArray[Any]) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    ascending = values if values[0] < values[-1] else values[::-1]
+    return (
+        values.size >= _FEWEST_EDGE_POINTS
+        and bool(np.all(np.diff(ascending) > 0) and np.isfinite(values).all())
+        and even_step(snapped(ascending)) is not None
+    )
+
+
+def _matrix(
+    table: Table, request: Request, notes: list[str], labels: list[str], top: NDArray[Any], first_row: int
+) -> xr.Dataset:
+    side = table.values(0, first_row)
+    values = np.column_stack([table.values(column, first_row) for column in range(1, len(table.columns))])
+    if len(labels) == 2 and not labels[0]:
+        labels = ["x" if axis_name(labels[1]) == TIME else TIME, labels[1]]
+    if not labels and (side.dtype.kind == "f") != (top.dtype.kind == "f"):  # dates can only be time
+        labels = [TIME, "x"] if top.dtype.kind == "f" else ["x", TIME]
+    if request.dims:
+        axes = request.axes_for("the matrix", values.shape)
+    elif [axis_name(label) for label in labels].count(TIME) == 1:
+        axes = tuple(axis_name(axis_meant_by(label) or label) for label in labels)
+        notes.append(f"The table is a matrix with {axes[0]} down the side and {axes[1]} along the top.")
+    else:
+        raise InputError(
+            f"The table is a {values.shape[0]} by {values.shape[1]} matrix, and nothing says which edge is "
+            'time. Name its rows and columns: --dims t,x (dims="t,x" in Python) or --dims x,t.'
+        )
+    units = [split_unit(label)[1] for label in labels] or ["", ""]
+    coordinates = {
+        axis: (axis, edge, {"units": unit} if unit else {})
+        for axis, edge, unit in zip(axes, (side, top), units, strict=True)
+    }
+    return xr.Dataset({_field_name(request): (axes, values)}, coordinates)
+
+
+def _field_name(request: Request, default: str = "u") -> str:
+    if len(request.fields) > 1:
+        raise InputError("The table holds one field. Give --field (field=) one name for it, or leave it out.")
+    return next((new or stored for stored, new in request.fields.items()), default)

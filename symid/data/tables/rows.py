@@ -1,0 +1,101 @@
+"""A text file or workbook to rows of text, one for each line, so that messages can name lines."""
+
+import csv
+import re
+import warnings
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from symid.data.tables.cells import is_hole, is_number, is_value
+from symid.errors import InputError
+
+Rows = list[list[str]]
+
+MAX_BYTES = 200_000_000  # reading takes about ten times the file's size in memory
+MAX_COLUMNS = 20_000  # Excel stops at 16,384
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_WHITESPACE = " "
+_DELIMITERS = ("\t", ";", ",", "|", _WHITESPACE)  # on a tie the earlier wins: it keeps empty cells
+_SAMPLE_LINES = 50  # spread over the file, so that titles and footers are outvoted
+_SPACED_CELL = re.compile(r'"([^"]*)"|([^\s"]+(?:\s+[(\[][^\s)\]]*[)\]])?)')  # "x (mm)" is one cell
+
+
+def sheets_of(path: Path) -> dict[str, Rows]:
+    """Each sheet that holds numbers, by name. A text file is one sheet."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"The limit for a table is {MAX_BYTES // 10**6} MB. Save the data as netCDF or Zarr."
+        )
+    sheets = _workbook(path) if path.suffix.lower() in _WORKBOOK_SUFFIXES else {path.name: _text(path)}
+    numbers = {
+        name: len(list(islice((cell for row in rows for cell in row if is_number(cell)), _SAMPLE_LINES)))
+        for name, rows in sheets.items()
+    }
+    if not any(numbers.values()):
+        raise InputError("There is no field: the table holds no numbers. Check what was saved.")
+    # A sheet of notes has a few numbers too.
+    return {name: rows for name, rows in sheets.items() if numbers[name] == max(numbers.values())}
+
+
+def _workbook(path: Path) -> dict[str, Rows]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
+        sheets = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    return {
+        str(name): [[str(cell).strip() for cell in row] for row in sheet.to_numpy()]
+        for name, sheet in sheets.items()
+    }
+
+
+def _text(path: Path) -> Rows:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError("It is binary or UTF-16, not UTF-8 text. Save the table as CSV UTF-8 or as xlsx.")
+    lines = text.rstrip("\x1a").split("\n")
+    filled = [line for line in lines if line.strip()]
+    sample = filled[:: max(1, len(filled) // _SAMPLE_LINES)]
+    for line in sample:
+        if len(re.split(r"\s*[,;|]\s*|\s+", line, maxsplit=2 * MAX_COLUMNS)) > 2 * MAX_COLUMNS:
+            raise too_wide()  # before the slow part; twice, as a decimal comma counts here too
+    if sample and filled[0].strip().isidentifier() and all(is_number(line.strip()) for line in sample[1:]):
+        return [[line.strip()] for line in lines]  # one named column, whose commas are decimal
+    delimiter = max(_DELIMITERS, key=lambda delimiter: _share_of_values(sample, delimiter))
+    return _split(lines, delimiter)
+
+
+def too_wide() -> InputError:
+    return InputError(f"The limit for a table is {MAX_COLUMNS} columns. Save the data as netCDF or .npz.")
+
+
+def _split(lines: list[str], delimiter: str) -> Rows:
+    if delimiter == _WHITESPACE:
+        return [
+            [quoted or plain for quoted, plain in _SPACED_CELL.findall(line)]
+            if '"' in line or "(" in line or "[" in line
+            else line.split()
+            for line in lines
+        ]
+    return [
+        [cell.strip() for cell in row]
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    ]
+
+
+def _share_of_values(lines: list[str], delimiter: str) -> tuple[int, int]:
+    """How well a delimiter works: the most lines split into values, then the fewest words left in them."""
+    try:
+        rows = [row for row in _split(lines, delimiter) if len(row) > 1]
+    except csv.Error:  # a wide line is one overlong cell under the wrong delimiter
+        return 0, 0
+    torn = [any(_is_torn(cell) for cell in row) for row in rows]
+    good = [row for row, bad in zip(rows, torn, strict=True) if not bad and sum(map(is_value, row)) > 1]
+    return len(good), -sum(not is_value(cell) and not is_hole(cell) for row in good for cell in row)
+
+
+def _is_torn(cell: str) -> bool:
+    """Is this several numbers, as "5;0" is when "0,5;0,1" is split at its commas?"""
+    return not is_value(cell) and not is_hole(cell) and re.fullmatch(r'[-+\d.,;|\s"eE]+', cell) is not None

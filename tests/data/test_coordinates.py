@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from symid.data import as_dataset, even_step, parse_spacing
+from symid.data.coordinates import snapped
+from symid.errors import InputError
+
+
+def test_even_step():
+    assert even_step(np.cumsum(np.full(1000, 0.1))) == pytest.approx(0.1)
+    assert even_step(1.7e9 + np.arange(100) * 1e-3) == pytest.approx(1e-3, rel=1e-4)
+    assert even_step([0, 1, 2.001]) is None
+    assert even_step([1.0]) is None
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.floats(-10, 10),
+    st.floats(0.03, 3),
+    st.integers(32, 300),
+    st.sampled_from([lambda x: round(x, 2), lambda x: float(f"{x:.5g}"), lambda x: float(np.float32(x))]),
+)
+def test_rounded_grid_is_recovered(start, step, count, rounding):
+    points = snapped(np.array([rounding(start + step * index) for index in range(count)]))
+    assert even_step(points) == pytest.approx(step, abs=0.02 / count)
+    np.testing.assert_array_equal(snapped(points), points)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        np.delete(np.arange(100.0), 50),
+        np.delete(np.arange(20) * 0.2, 10).round(1),
+        np.linspace(1, 2, 50) ** 1.01,
+        np.arange(50) + np.random.default_rng(0).uniform(-0.01, 0.01, 50),
+        np.array([0, 0.2, 0.5]),
+    ],
+)
+def test_uneven_grid_is_left_alone(points):
+    np.testing.assert_array_equal(snapped(points), points)
+
+
+def test_spacing_keeps_gaps_and_mends_a_broken_coordinate():
+    series = xr.DataArray(np.arange(4.0), {"t": [10, 11, 12, 14]})
+    assert as_dataset(series, spacing={"t": 0.5}).t.values.tolist() == [0, 0.5, 1, 2]
+    assert as_dataset(series.assign_coords(t=[0] * 4), spacing="t=2").t.values.tolist() == [0, 2, 4, 6]
+
+
+def test_descending_range_flips_the_axis():
+    data = as_dataset(np.array([[1, 2, 3]]), dims="t,y", spacing={"y": (4, 0)})
+    assert (data.y.values.tolist(), data.u.values.tolist()) == ([0, 2, 4], [[3, 2, 1]])
+
+
+def test_range_does_not_mirror_a_descending_coordinate():
+    source = xr.DataArray([[1, 2, 3]], {"t": [0], "y": [2, 1, 0]})
+    assert as_dataset(source, spacing="y=4:0").u.values.tolist() == [[3, 2, 1]]
+
+
+def test_spacing_text():
+    assert parse_spacing("x=-1:2, time=2e-2") == {"x": (-1, 2), "t": 0.02}
+
+
+@pytest.mark.parametrize(
+    "text", ["x", "x=0", "x=-1", "x=0,1", "x=1:1", "x=1:2:3", "x=nan", "x=2*3", "x=1,x=2", 0.1]
+)
+def test_bad_spacing(text):
+    with pytest.raises(InputError, match="spacing"):
+        parse_spacing(text)

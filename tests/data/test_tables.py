@@ -1,0 +1,187 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from symid.data import load
+from symid.errors import InputError
+
+QUICK = settings(
+    max_examples=80,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_load(text, **options):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return load(tmp_path / "table.csv", **options)
+
+    return write_and_load
+
+
+@pytest.fixture
+def frame(wave):
+    return wave.to_dataframe().reset_index()
+
+
+@pytest.fixture
+def text(frame):
+    return frame.to_csv(index=False, lineterminator="\n")
+
+
+@QUICK
+@given(
+    style=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " .", " ,", "|."]),
+    header=st.sampled_from(
+        [("t", "x", "u"), ("T", "X", "U"), ("Time (s)", "x [mm]", "u (m/s)"), ("time_s", "x_mm", "value")]
+    ),
+    columns=st.permutations(range(3)),
+    title=st.sampled_from(["", "\ufeff", "Run 7\n\n", "# by hand, 2024\n", "Gain,2\nDate,2024-01-05\n"]),
+    footer=st.sampled_from(["", "\n\n", "End of data\n"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    seed=st.integers(0, 9),
+)
+def test_long_table_as_people_save_it(
+    wave, frame, read, style, header, columns, title, footer, newline, seed
+):
+    table = frame.set_axis(header, axis=1).iloc[:, list(columns)].sample(frac=1, random_state=seed)
+    body = table.to_csv(index=False, sep=style[0], decimal=style[1], lineterminator="\n")
+    xr.testing.assert_equal(read((title + body + footer).replace("\n", newline)), wave)
+
+
+LONG = {
+    "index column": lambda frame: frame.to_csv(),
+    "aligned": lambda frame: frame.to_string(index=False),
+    "savetxt": lambda frame: (
+        "# t x u\n" + frame.to_csv(index=False, header=False, sep=" ", float_format="%.18e")
+    ),
+    "units row": lambda frame: "t,x,u\ns,mm,K\n" + frame.to_csv(index=False, header=False),
+    "tecplot": lambda frame: (
+        'TITLE="a"\nVARIABLES="t","x","u"\n' + frame.to_csv(index=False, header=False, sep="\t")
+    ),
+    "remarks": lambda frame: frame.assign(remark="fine", site="north", by="me").to_csv(index=False),
+    "quoted commas": lambda frame: frame.to_csv(index=False, decimal=","),
+    "appended": lambda frame: frame[:40].to_csv(index=False) + frame[30:].to_csv(index=False),
+    "fortran": lambda frame: frame.to_csv(index=False, float_format="%.8E").replace("E", "D"),
+    "dates": lambda frame: frame.assign(
+        t=pd.Timestamp("2024-03-01") + pd.to_timedelta(frame.t, "s")
+    ).to_csv(),
+    "clock": lambda frame: frame.assign(t=frame.t.map("12:00:{:05.2f}".format)).to_csv(),
+}
+
+
+@pytest.mark.parametrize("spell", LONG.values(), ids=LONG)
+def test_long_table_spellings(wave, frame, read, spell):
+    xr.testing.assert_equal(read(spell(frame)), wave)
+
+
+MATRICES = {
+    "t\\x": lambda matrix: matrix.to_csv(index_label="t\\x"),
+    "x/t": lambda matrix: matrix.T.to_csv(index_label="x (mm)/t (s)", sep=";", decimal=","),
+    "rows named": lambda matrix: "Run 7\n" + matrix.T.to_csv(sep="\t"),
+    "x=": lambda matrix: matrix.rename(columns="x={}".format).to_csv(),
+}
+
+
+@pytest.mark.parametrize("spell", MATRICES.values(), ids=MATRICES)
+def test_matrix_that_names_its_edges(wave, read, spell):
+    xr.testing.assert_equal(read(spell(wave.u.to_pandas())), wave)
+
+
+@pytest.mark.parametrize(("corner", "delimiter"), [("", ","), ("", " "), ("0", ","), ("nan", " ")])
+def test_matrix_with_a_blank_corner_needs_dims(wave, read, corner, delimiter):
+    text = corner + wave.u.to_pandas().T.to_csv(sep=delimiter).removeprefix("x")
+    with pytest.raises(InputError, match="--dims t,x"):
+        read(text)
+    xr.testing.assert_equal(read(text, dims="x,t"), wave)
+
+
+def test_tables_with_no_header(wave, frame, read):
+    xr.testing.assert_equal(read(frame.to_csv(index=False, header=False), dims="t,x"), wave)
+    matrix = wave.u.to_pandas()
+    xr.testing.assert_equal(read(matrix.to_csv(header=False), dims="t,x", spacing="x=1:6.5"), wave)
+    xr.testing.assert_equal(
+        read(matrix.to_csv(header=False, index=False), dims="t,x", spacing="x=1:6.5,t=.25"), wave
+    )
+    assert read("1.5\n2.5\n2\n").u.values.tolist() == [1.5, 2.5, 2]
+
+
+def test_series(read):
+    assert read("level\n1,5\n2,5\n2\n").level.values.tolist() == [1.5, 2.5, 2]
+    assert list(read("t,x,y,z\n0,1,2,3\n1,2,3,4\n")) == ["x", "y", "z"]
+    assert read("tc,Tr\n0,5\n2,6\n", dims="t=tc", field="T=Tr")["T"].sel(t=2) == 6
+
+
+def test_capital_t_beside_time_is_a_field(read):
+    assert list(read("time,x,T\n0,0,5\n0,1,6\n1,0,7\n1,1,8\n")) == ["T"]
+
+
+def test_holes(read):
+    data = read("t,x,u\n0,0,\n0,1,N/A\n0,2,3\n1,0,4\n1,2,6\n")
+    np.testing.assert_array_equal(data.u, [[np.nan, np.nan, 3], [4, np.nan, 6]])
+
+
+def test_thousands(read):
+    assert read("t;u\n0;1.234,5\n1;2.000\n").u.values.tolist() == [1234.5, 2000]
+    assert read('t,u\n0,"1,234.5"\n1,"2,000"\n').u.values.tolist() == [1234.5, 2000]
+
+
+def test_dates_whose_order_is_settled(read):
+    for first, second in [
+        ("12/01/2024", "13/01/2024"),
+        ("01/12/2024", "01/13/2024"),
+        ("01.02.24", "02.02.24"),
+    ]:
+        assert read(f"date,u\n{first},1\n{second},2\n").t.values.tolist() == [0, 86400]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("t,x,u\n0,0,1\n0,1,oops\n1,0,2\n1,1,3\n", "Line 3 has 'oops'"),
+        ("t,x,u\n0,0,1\n0,1,2\n1,0,2\n1,1", "Line 5 has 2 cells"),
+        ("t,x,u\n0,0,1\n0,1,2,5\n1,0,2\n1,1,3\n", "Line 3 has 4 cells"),
+        ("t,x,u\n0,0,1\n0,,2\n1,0,2\n1,1,3\n", "Line 3 has no value of x"),
+        ("t,x,u\n0,0,1\n0,1,2\n0,1,3\n", "Lines 3 and 4"),
+        ("t,depth,u\n0,0,1\n0,1,2\n", "--dims"),
+        ("a,b\n0,1\n1,2\n", "--dims t=a"),
+        ("t,u,u\n0,1,2\n1,2,3\n", "Several columns are called u"),
+        ("t;u\n0;1,234\n1;2,345\n", "1,234 on line 2"),
+        ("t;u\n0;1,5\n1;2.5\n", "decimal comma"),
+        ("t,u\n01/02/2024,1\n02/02/2024,2\n", "day or the month"),
+        ("t,x,u\n", "no numbers"),
+        ("t,x,u\n#DIV/0!,0,1\n0,1,2\n1,0,2\n1,1,3\n", "Line 2 has '#DIV/0!'"),
+        ("t/x,0,oops,2,3\n0,5,6,7,8\n1,6,7,8,9\n", "Line 1 has 'oops'"),
+        ("t,x,u\n" + "".join(f"{row // 2},{row},1\n" for row in range(60)), "do not lie on a grid"),
+        ("1," * 50_000, "20000 columns"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_table_names_the_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@QUICK
+@given(st.integers(0, 1200), st.integers(0, 30), st.text(',;"\n\t -.e1x#', max_size=6))
+def test_damaged_table_loads_or_gets_a_message_of_its_own(text, read, start, length, insert):
+    try:
+        read(text[:start] + insert + text[start + length :])
+    except InputError as error:
+        assert "Cannot read it" not in str(error)
+
+
+def test_sheets_are_fields(wave, tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame([["gain", 2]]).to_excel(book, sheet_name="notes")
+        wave.u.to_pandas().to_excel(book, sheet_name="u")
+        (2 * wave.u).to_pandas().to_excel(book, sheet_name="v")
+    with pytest.raises(InputError, match="--field u"):
+        load(tmp_path / "book.xlsx")
+    xr.testing.assert_allclose(load(tmp_path / "book.xlsx", field="u,v"), wave.assign(v=2 * wave.u))
