@@ -1,0 +1,117 @@
+"""A family of closed forms: sums of chosen terms that share a few nonlinear parameters."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symid.forms.algebra import Numeric, Symbolic
+from symid.forms.form import ARGUMENT
+from symid.forms.parameters import Parameter, Span
+
+# Surcharges, in parameters. They settle near ties for the shape that a reader would expect, and pay for the
+# luck that one of many shapes has with any noise.
+COMMON = 0.25
+UNCOMMON = 0.5
+RARE = 0.75
+QUADRATIC_SURCHARGE = 0.25  # a shape plus a parabola fits nearly anything
+ORDER_SURCHARGE = 0.01  # per place in a family's list, so that of equivalent terms the first is chosen
+
+COEFFICIENT_NAMES = "acdefgh"  # b is the usual nonlinear parameter
+BACKGROUND_POWERS = (0, 1, 2)
+
+Support = tuple[int, ...]  # the indices of the terms that a form uses
+Terms = Callable[..., Sequence[Any]]  # (algebra, u, *parameters) -> terms
+
+
+def subsets(items: Sequence[int]) -> list[Support]:
+    """All subsets, the empty one first."""
+    return [chosen for size in range(len(items) + 1) for chosen in itertools.combinations(items, size)]
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The forms sum(c[j]*term[j](u; parameters) for j in support), one for each support.
+
+    Attributes:
+        terms: The terms, written with the functions of an algebra so that they serve numpy and sympy.
+        surcharges: For each support, what it costs beyond its count of parameters.
+        breakpoints: How many of the parameters, counted from the first, divide the range into pieces.
+    """
+
+    name: str
+    terms: Terms
+    parameters: tuple[Parameter, ...]
+    surcharges: Mapping[Support, float]
+    breakpoints: int = 0
+
+    def complexity(self, support: Support) -> float:
+        return len(self.parameters) + len(support) + self.surcharges[support]
+
+    @cached_property
+    def scan(self) -> np.ndarray:
+        """The search coordinates to try, of shape (points, parameters)."""
+        return np.array(list(itertools.product(*(parameter.scan for parameter in self.parameters))))
+
+    @property
+    def starts(self) -> int:
+        """From how many points of the scan a support is polished."""
+        return 1
+
+    def values(self, coordinates: np.ndarray, span: Span) -> list[np.ndarray]:
+        """Each parameter in the data's units, of shape (points, 1), from coordinates (points, parameters)."""
+        values: list[np.ndarray] = []
+        for index, parameter in enumerate(self.parameters):
+            values.append(parameter.value(coordinates[:, index, None], span, values))
+        return values
+
+    def evaluate(self, grid: np.ndarray, values: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """The terms, and last the part that has no coefficient; each (grid,) or (points, grid)."""
+        return [*self.terms(Numeric, grid, *values), np.zeros_like(grid)]
+
+    def express(
+        self, coefficients: Mapping[int, float], values: Sequence[float]
+    ) -> tuple[sympy.Expr, dict[sympy.Symbol, float]]:
+        """The formula with the terms that `coefficients` names, and the values of its symbols."""
+        symbols = [sympy.Symbol(parameter.name, real=True) for parameter in self.parameters]
+        factors = {
+            j: sympy.Symbol(name, real=True) for j, name in zip(coefficients, COEFFICIENT_NAMES, strict=False)
+        }
+        fitted = {factors[j]: c for j, c in coefficients.items()} | dict(zip(symbols, values, strict=True))
+
+        def piece(at: float) -> sympy.Expr:
+            terms = self.terms(Symbolic(fitted | {ARGUMENT: at}), ARGUMENT, *symbols)
+            return sympy.Add(*[factor * terms[j] for j, factor in factors.items()])
+
+        ends = [*values[: self.breakpoints], np.inf]
+        conditions = [*(sympy.Lt(ARGUMENT, symbol) for symbol in symbols[: self.breakpoints]), True]
+        pieces = [piece(np.nextafter(end, -np.inf)) for end in ends]
+        return sympy.Piecewise(*zip(pieces, conditions, strict=True)), fitted
+
+
+def with_background(terms: Terms) -> Terms:
+    """The same terms, followed by 1, u and u**2."""
+    return lambda algebra, u, *values: [*terms(algebra, u, *values), *(u**p for p in BACKGROUND_POWERS)]
+
+
+def backed(supports: Iterable[Support], count: int, surcharge: float) -> dict[Support, float]:
+    """Supports among `count` terms, each with every choice of background, and their surcharges."""
+    return {
+        support + tuple(count + power for power in powers): (
+            surcharge + ORDER_SURCHARGE * support[0] + QUADRATIC_SURCHARGE * (2 in powers)
+        )
+        for support in supports
+        for powers in subsets(BACKGROUND_POWERS)
+    }
+
+
+def shape(name: str, terms: Terms, *parameters: Parameter, surcharge: float) -> Family:
+    """The family of any one of these terms, plus any part of a parabola."""
+    with np.errstate(all="ignore"):
+        count = len(terms(Numeric, *np.ones((1 + len(parameters), 1))))
+    supports = [(index,) for index in range(count)]
+    return Family(name, with_background(terms), parameters, backed(supports, count, surcharge))

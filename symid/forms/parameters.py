@@ -1,0 +1,149 @@
+"""Nonlinear parameters. They are searched in coordinates free of units, which the grid's range converts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+WAVE_PER_OBSERVATION = 2.5  # radians; short of pi, beyond which the evidence would see an alias
+SHARPEST = 100.0  # features per range; a grid of 200 points shows nothing finer
+EDGE = 0.02  # share of the range at each end without breakpoints: a piece that short is only noise
+
+
+@dataclass(frozen=True)
+class Span:
+    """The range of the argument, and the number of observations that the evidence holds."""
+
+    low: float
+    high: float
+    observations: int
+
+    @property
+    def width(self) -> float:
+        """The scale of shapes that can sit anywhere."""
+        return self.high - self.low
+
+    @property
+    def size(self) -> float:
+        """The scale of shapes that are tied to the origin."""
+        return max(abs(self.low), abs(self.high))
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A parameter on which a shape depends nonlinearly.
+
+    Attributes:
+        name: Its symbol.
+        scan: The ascending search coordinates to try. Unless it is `unbounded`, their ends are its bounds.
+        value: (coordinate, span, values of the parameters before it) -> value in the data's units.
+    """
+
+    name: str
+    scan: np.ndarray
+    value: Callable[[np.ndarray, Span, Sequence[np.ndarray]], np.ndarray]
+    unbounded: bool = False
+
+    @cached_property
+    def spacing(self) -> float:
+        """The finest step of the scan: the scale on which the coordinate matters."""
+        return float(np.diff(self.scan).min())
+
+
+# Each scan is dense enough for neighbouring shapes to look alike, so that one lies in the optimum's basin.
+
+
+def scale(name: str, points: int = 24) -> Parameter:
+    """A positive value of the argument, such as a half-saturation point."""
+    scan = np.linspace(-np.log(3 * SHARPEST), np.log(SHARPEST), points)
+    return Parameter(name, scan, lambda z, span, _: span.size * np.exp(z))
+
+
+def inverse_scale(name: str, power: int = 1, points: int = 24) -> Parameter:
+    """A positive factor of u**power."""
+    scan = np.linspace(np.log(0.1), np.log(SHARPEST), points)
+    return Parameter(name, scan, lambda z, span, _: (np.exp(z) / span.size) ** power)
+
+
+def signed_factor(name: str, power: int = 1, points: int = 40) -> Parameter:
+    """A factor b of u**power in 1 + b*u**power, of either sign: linear near zero, geometric far from it."""
+    scan = np.linspace(np.arcsinh(-SHARPEST), np.arcsinh(10 * SHARPEST**power), points)
+    return Parameter(name, scan, lambda z, span, _: np.sinh(z) / span.size**power)
+
+
+def growth_rate(name: str) -> Parameter:
+    """The rate of an exponential, of either sign."""
+    scan = np.linspace(-1, 1, 32) * np.arcsinh(SHARPEST / 2)
+    return Parameter(name, scan, lambda z, span, _: np.sinh(z) / span.width)
+
+
+def steepness(name: str) -> Parameter:
+    """The inverse width of a step or a bump."""
+    scan = np.linspace(np.log(0.5), np.log(SHARPEST), 10)
+    return Parameter(name, scan, lambda z, span, _: np.exp(z) / span.width)
+
+
+def width(name: str) -> Parameter:
+    """The width of a bump."""
+    scan = np.linspace(-np.log(SHARPEST), np.log(2), 10)
+    return Parameter(name, scan, lambda z, span, _: np.exp(z) * span.width)
+
+
+def centre(name: str) -> Parameter:
+    """The position of a step or a bump, which may lie a little outside the range."""
+    return Parameter(name, np.linspace(-0.3, 1.3, 21), lambda z, span, _: span.low + z * span.width)
+
+
+def breakpoint_at(name: str, points: int = 49) -> Parameter:
+    """A position inside the range."""
+    return Parameter(name, np.linspace(EDGE, 1 - EDGE, points), lambda z, span, _: span.low + z * span.width)
+
+
+def next_breakpoint(name: str, points: int) -> Parameter:
+    """A position inside the range and above the parameter before it; NaN otherwise."""
+
+    def value(z: np.ndarray, span: Span, earlier: Sequence[np.ndarray]) -> np.ndarray:
+        position = span.low + z * span.width
+        return np.where(position > earlier[-1] + EDGE * span.width, position, np.nan)
+
+    return Parameter(name, np.linspace(EDGE, 1 - EDGE, points), value)
+
+
+def threshold(name: str) -> Parameter:
+    """A magnitude that the argument reaches."""
+    return Parameter(name, np.linspace(EDGE, 1 - EDGE, 33), lambda z, span, _: z * span.size)
+
+
+def shift(name: str, *, pole_above: bool = False) -> Parameter:
+    """The b that puts the zero of b + u below the range, or that of b - u above it."""
+    scan = np.linspace(-np.log(10 * SHARPEST), np.log(SHARPEST), 24)
+    return Parameter(
+        name, scan, lambda z, span, _: (span.high if pole_above else -span.low) + span.width * np.exp(z)
+    )
+
+
+def exponent(name: str, lowest: float, highest: float, points: int = 24) -> Parameter:
+    """A power between two bounds."""
+    return Parameter(name, np.linspace(*np.arcsinh([lowest, highest]), points), lambda z, *_: np.sinh(z))
+
+
+def frequency(name: str) -> Parameter:
+    """A wavenumber, from a fraction of a wave over the range to as many as the evidence can resolve."""
+    return Parameter(
+        name,
+        np.linspace(0.1, 1, 64),  # squared below, to be denser among long waves
+        lambda z, span, _: z**2 * WAVE_PER_OBSERVATION * span.observations / span.width,
+    )
+
+
+def phase(name: str) -> Parameter:
+    """The phase that follows a frequency, within +-pi/2 since the amplitude carries the sign.
+
+    It is searched at the middle of the range, where it depends least on the frequency.
+    """
+
+    def value(z: np.ndarray, span: Span, earlier: Sequence[np.ndarray]) -> np.ndarray:
+        return (z - earlier[-1] * (span.low + span.high) / 2 + np.pi / 2) % np.pi - np.pi / 2
+
+    return Parameter(name, np.linspace(0.1, 0.1 + np.pi, 6, endpoint=False), value, unbounded=True)

@@ -1,0 +1,157 @@
+"""A user's formula as a family with one member."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.core.function import AppliedUndef
+
+from symid.errors import InputError
+from symid.forms.algebra import Numeric
+from symid.forms.evidence import Evidence
+from symid.forms.family import Family
+from symid.forms.form import ARGUMENT
+from symid.forms.parameters import Parameter, Span
+
+MOST_NONLINEAR = 5  # a scan of more dimensions is too thin to find the optimum
+SCAN_POINTS = 3000  # about ten milliseconds' worth
+STARTS = 24  # nothing is known of a template's landscape, so it is polished from many points
+UNIT_POWERS = (-2, -1, 0, 1, 2)  # a parameter's unit is unknown, but likely one of these powers of u's
+MAGNITUDES = np.geomspace(1 / 32, 32, 21)  # tried around each such unit, a factor of 1.4 apart
+POSITIONS = 17  # tried across the range, for a parameter that is a position
+REDUNDANCY_PROBES = (
+    16  # random values of order one at which the parameters may show that they are independent
+)
+REDUNDANCY = 1e-10  # least singular value of exact unit derivatives that only rounding explains
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Template(Family):
+    """A formula split as sum(linear[j]*term[j]) + rest, where the terms and the rest hold `nonlinear`."""
+
+    formula: sympy.Expr
+    linear: tuple[sympy.Symbol, ...]
+    nonlinear: tuple[sympy.Symbol, ...]
+    denominators: Callable[..., Sequence[Any]]
+
+    @cached_property
+    def scan(self) -> np.ndarray:
+        if np.prod([len(parameter.scan) for parameter in self.parameters]) <= SCAN_POINTS:
+            return super().scan
+        generator = np.random.default_rng(0)
+        return np.column_stack(
+            [generator.choice(parameter.scan, SCAN_POINTS) for parameter in self.parameters]
+        )
+
+    @property
+    def starts(self) -> int:
+        return STARTS
+
+    def evaluate(self, grid: np.ndarray, values: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        # Zero times a denominator is zero, unless a pole has made it NaN.
+        blank = sum((0 * Numeric.nonzero(d + 0 * grid) for d in self.denominators(grid, *values)), 0 * grid)
+        return [term + blank for term in self.terms(grid, *values)]
+
+    def express(
+        self, coefficients: Mapping[int, float], values: Sequence[float]
+    ) -> tuple[sympy.Expr, dict[sympy.Symbol, float]]:
+        fitted = {self.linear[index]: value for index, value in coefficients.items()}
+        unseen = {symbol: 0 for symbol in self.linear if symbol not in fitted}
+        return self.formula.xreplace(unseen), fitted | dict(zip(self.nonlinear, values, strict=True))
+
+
+def template_family(formula: Any, evidence: Evidence) -> Template:
+    """The family of a sympy formula, in which every symbol but the argument is a parameter.
+
+    A free offset is left out where the evidence cannot see it, as under a derivative.
+    """
+    formula = _checked(formula)
+    linear, nonlinear, terms, denominators = _separated(formula)
+    if len(nonlinear) > MOST_NONLINEAR:
+        raise InputError(
+            f"The template {formula} is nonlinear in {len(nonlinear)} parameters, but at most "
+            f"{MOST_NONLINEAR} can be searched. Give some of them values."
+        )
+    scan = _scan_values(evidence.span)
+    parameters = tuple(Parameter(symbol.name, scan, lambda z, *_: z, unbounded=True) for symbol in nonlinear)
+    seen = [evidence.sees_offset or formula.diff(symbol).free_symbols for symbol in linear]
+    supports = {tuple(index for index in range(len(linear)) if seen[index]): 0.0}
+    return Template(
+        "template",
+        terms,
+        parameters,
+        supports,
+        formula=formula,
+        linear=linear,
+        nonlinear=nonlinear,
+        denominators=denominators,
+    )
+
+
+def _checked(formula: Any) -> sympy.Expr:
+    if not isinstance(formula, sympy.Expr):
+        raise InputError(f"A template is a sympy expression in {ARGUMENT}, not {type(formula).__name__}.")
+    formula = formula.xreplace({s: ARGUMENT for s in formula.free_symbols if s.name == ARGUMENT.name})
+    if not formula.has(ARGUMENT):
+        raise InputError(
+            f"The template {formula} does not hold its argument, which must be named {ARGUMENT}."
+        )
+    if formula.has(AppliedUndef, sympy.Derivative, sympy.Integral, sympy.I):
+        raise InputError(f"The template {formula} must be a real formula of known functions and parameters.")
+    return formula
+
+
+@lru_cache(maxsize=64)
+def _separated(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable]:
+    """The linear and nonlinear parameters, and functions of the latter for the terms and denominators."""
+    symbols = sorted(formula.free_symbols - {ARGUMENT}, key=sympy.default_sort_key)
+    # Stand-ins are real, and keep users' names out of the code that lambdify writes.
+    stand_ins = {symbol: sympy.Dummy(real=True) for symbol in symbols}
+    flat = formula.xreplace(stand_ins)
+    _refuse_redundancy(formula, flat, list(stand_ins.values()))
+    switches = set().union(*(node.free_symbols for node in flat.atoms(sympy.Rel)))
+    linear: dict[sympy.Symbol, sympy.Expr] = {}
+    for symbol in symbols:
+        slope = flat.diff(stand_ins[symbol])
+        if stand_ins[symbol] not in switches and not slope.has(*(stand_ins[s] for s in (symbol, *linear))):
+            linear[symbol] = slope
+    nonlinear = tuple(symbol for symbol in symbols if symbol not in linear)
+    rest = flat.xreplace({stand_ins[symbol]: 0 for symbol in linear})
+    arguments = [ARGUMENT, *(stand_ins[symbol] for symbol in nonlinear)]
+    terms = sympy.lambdify(arguments, [*linear.values(), rest], ["scipy", "numpy"])
+    return tuple(linear), nonlinear, terms, sympy.lambdify(arguments, _denominators(flat), ["scipy", "numpy"])
+
+
+def _refuse_redundancy(formula: sympy.Expr, flat: sympy.Expr, parameters: list[sympy.Symbol]) -> None:
+    """Refuse a formula such as a*b*u, whose derivatives by the parameters are dependent everywhere."""
+    if len(parameters) < 2 or flat.has(sympy.Piecewise, sympy.Heaviside, sympy.sign):
+        return  # derivatives say nothing about the position of a jump
+    slopes = sympy.lambdify([ARGUMENT, *parameters], [flat.diff(p) for p in parameters], ["scipy", "numpy"])
+    u = np.linspace(0.1, 3.0, 4 * len(parameters))
+    independence = []
+    for values in np.random.default_rng(0).uniform(0.2, 2.0, (REDUNDANCY_PROBES, len(parameters))):
+        jacobian = np.array([slope + 0 * u for slope in slopes(u, *values)])
+        jacobian /= np.linalg.norm(jacobian, axis=1, keepdims=True)
+        if np.isfinite(jacobian).all():
+            independence.append(np.linalg.svd(jacobian, compute_uv=False)[-1])
+    if independence and max(independence) < REDUNDANCY:
+        raise InputError(f"The template {formula} has a parameter too many: others can make up for it.")
+
+
+def _denominators(formula: sympy.Expr) -> list[sympy.Expr]:
+    """What must keep its sign for the formula to have no pole between the points of the grid."""
+    bases = [power.base for power in formula.atoms(sympy.Pow) if power.exp.is_negative]
+    bases = [base.args[0] if isinstance(base, sympy.Abs) else base for base in bases]
+    return bases + [sympy.cos(tangent.args[0]) for tangent in formula.atoms(sympy.tan)]
+
+
+def _scan_values(span: Span) -> np.ndarray:
+    magnitudes = np.outer(span.size ** np.array(UNIT_POWERS, dtype=float), MAGNITUDES).ravel()
+    # Snapping to one geometric ladder merges the units where they overlap.
+    rung = np.log(MAGNITUDES[1] / MAGNITUDES[0])
+    magnitudes = np.exp(rung * np.unique(np.round(np.log(magnitudes) / rung)))
+    positions = span.low + span.width * (np.arange(POSITIONS) + 0.5) / POSITIONS
+    return np.unique(np.concatenate([magnitudes, -magnitudes, positions]))
