@@ -15,11 +15,12 @@ from symid.errors import InputError
 
 Lines = NDArray[Any]  # (lines, points along the axis)
 
-_FRAMES = 64  # enough that the noise in a mean square is about a fifth of it
+_FRAMES = 256  # enough that the noise in a mean square is under a tenth of it
 _MOST_LINES = 2048  # more add time and no certainty
 _ORDER = 4  # a fourth difference is tiny on resolved data, so a jump or a kink stands out
 _FEWEST_POINTS = 12  # leaves a few differences on each side that do not touch the seam
-_SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside; noise alone stays below it
+_SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpest front may sit there
+_NOISE_EXCESS = 5.0  # over the root of the line count: 3.5 standard errors of a mean square of noise
 _NEGLIGIBLE = 1e-4  # of the field's spread: a step this small, between tails that have died out, is no seam
 _WHITE_RATIO = 70 / 6  # mean square of fourth over second differences, for white noise
 _REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
@@ -87,13 +88,15 @@ def _seam_is_smooth(lines: Lines) -> bool:
     left, right = lines[:, half:], lines[:, :half]  # of the seam
     while True:
         joined, seam = np.hstack([left, right]), left.shape[1]
+        roughness = {order: _mean_square(np.diff(joined, order)) for order in (1, 2, _ORDER)}
+        noisy = np.median(roughness[_ORDER]) > _WHITE_RATIO / 2 * np.median(roughness[2])
+        excess = min(_SEAM_EXCESS, 1 + _NOISE_EXCESS / np.sqrt(len(lines))) if noisy else _SEAM_EXCESS
         for order in (1, _ORDER):
-            roughness = _mean_square(np.diff(joined, order))
             across = np.arange(seam - order, seam)
-            if roughness[across].max() > _SEAM_EXCESS * np.delete(roughness, across).max() + _NEGLIGIBLE**2:
+            inside = np.delete(roughness[order], across).max()
+            if roughness[order][across].max() > excess * inside + _NEGLIGIBLE**2:
                 return False
         # Noise hides a small jump, so look again at means of pairs for as long as noise is what we see.
-        noisy = np.median(roughness) > _WHITE_RATIO / 2 * np.median(_mean_square(np.diff(joined, 2)))
         if not noisy or joined.shape[1] < 2 * _FEWEST_POINTS:
             return True
         left, right = _pair_means(left[:, ::-1])[:, ::-1], _pair_means(right)

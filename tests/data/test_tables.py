@@ -65,6 +65,7 @@ LONG = {
     "tecplot": lambda frame: (
         'TITLE="a"\nVARIABLES="t","x","u"\n' + frame.to_csv(index=False, header=False, sep="\t")
     ),
+    "numbers above": lambda frame: "points,7,12\n" + frame.to_csv(index=False),
     "remarks": lambda frame: frame.assign(remark="fine", site="north", by="me").to_csv(index=False),
     "quoted commas": lambda frame: frame.to_csv(index=False, decimal=","),
     "appended": lambda frame: frame[:40].to_csv(index=False) + frame[30:].to_csv(index=False),
@@ -85,6 +86,8 @@ MATRICES = {
     "t\\x": lambda matrix: matrix.to_csv(index_label="t\\x"),
     "x/t": lambda matrix: matrix.T.to_csv(index_label="x (mm)/t (s)", sep=";", decimal=","),
     "rows named": lambda matrix: "Run 7\n" + matrix.T.to_csv(sep="\t"),
+    "u(x=)": lambda matrix: matrix.rename(columns="u(x={})".format).to_csv(),
+    "x_": lambda matrix: matrix.rename(columns="x_{}".format).to_csv(),
     "x=": lambda matrix: matrix.rename(columns="x={}".format).to_csv(),
 }
 

@@ -16,7 +16,8 @@ from symid.data.tables.long import fields_of_long_table
 from symid.data.tables.table import Table
 from symid.errors import InputError
 
-_EDGE_LABEL = re.compile(r"([A-Za-z]+)\s*=\s*(\S+?)\s*[A-Za-zµ]*")  # "x=0.5" or "t = 2 s"
+# "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
+_EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?[A-Za-zµ]*\)?")
 _CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
 _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 

@@ -46,8 +46,8 @@ def fields_of_long_table(table: Table, request: Request, notes: list[str]) -> xr
     )
     if not chosen:
         raise InputError(
-            f"There is no field: the columns are {listed(table.header)}. Add a column of values, or name the "
-            "axes with --dims (dims=)."
+            f"There is no field: only {listed(columns)} hold real numbers. Add a column of values, or name "
+            "the axes with --dims (dims=)."
         )
     if not request.fields and (left_out := [name for name in named if name not in {*chosen, *axes.values()}]):
         notes.append(f"Left out: {listed(left_out)}.")

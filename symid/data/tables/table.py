@@ -14,6 +14,7 @@ from symid.errors import InputError
 
 _COMMENT_MARKS = ("#", "%", "//")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_MOST_TITLE_ROWS = 200  # instruments write a few dozen lines of settings
 _QUOTED_NAMES = re.compile(r'"([^"]+)"')
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 
@@ -97,12 +98,19 @@ def _extent(rows: Rows) -> tuple[int, int]:
         led_by_word = _word_count(row[:1]) > 0 and _word_count(sample[len(sample) // 2][:1]) == 0
         return not led_by_word and 2 * _word_count(row) <= max(len(_trimmed(row)), 2 * words)
 
-    inside = (index for index, row in enumerate(rows) if is_data(row, True) and 2 * len(row) > width)
-    start = next(inside, 0)
+    # A title may be mostly numbers, so a row that is plainly a header comes before anything else.
+    headers = (index for index, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _is_plain_header(row, width))
+    first = next(headers, 0)
+    inside = (index for index in range(first, len(rows)) if is_data(rows[index], True))
+    start = next((index for index in inside if 2 * len(rows[index]) > width), first)
     stop = next(
         (index for index in range(len(rows), start, -1) if is_data(rows[index - 1], False)), len(rows)
     )
     return start, stop
+
+
+def _is_plain_header(row: list[str], width: int) -> bool:
+    return len(row) >= width and not any(map(is_value, row)) and any(map(axis_meant_by, row))
 
 
 def _word_count(row: list[str]) -> int:
