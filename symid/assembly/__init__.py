@@ -1,0 +1,1 @@
+"""From data and terms to block Grams."""

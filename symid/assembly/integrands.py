@@ -1,0 +1,116 @@
+"""Evaluates an integrand on noisy values so that its mean is the integrand of the true ones.
+
+A power becomes a Hermite polynomial (Laguerre for a complex value), which is exactly unbiased under
+Gaussian noise. Any other known function f becomes f - variance * f''/2, by differences. A spline basis is
+left as it is: its mean is the blurred basis, and the fitted curve is read in that one.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from math import comb, factorial
+
+import numpy as np
+import sympy
+
+from symid.ansatz.leaves import Leaf
+from symid.assembly.lowering import Integrand
+from symid.regression.bases import SplineBasis
+
+Values = Mapping[sympy.Symbol, np.ndarray]
+Variances = Mapping[sympy.Symbol, np.ndarray | float]
+
+
+@cache
+def _compiled(expression: sympy.Expr) -> tuple[list[sympy.Symbol], Callable[..., np.ndarray]]:
+    symbols = sorted(expression.free_symbols, key=str)
+    # Dummies, so that no name from a user's file reaches the generated code.
+    dummies = [sympy.Dummy() for _ in symbols]
+    anonymous = expression.xreplace(dict(zip(symbols, dummies, strict=True)))
+    return symbols, sympy.lambdify(dummies, anonymous, ["numpy", "scipy"])
+
+
+def plain_value(expression: sympy.Expr, values: Values) -> np.ndarray:
+    if expression.is_Symbol:
+        return values[expression]
+    symbols, function = _compiled(expression)
+    with np.errstate(all="ignore"):
+        return np.asarray(function(*[values[symbol] for symbol in symbols]))
+
+
+@cache
+def _split(factor: sympy.Expr) -> tuple[dict[Leaf, list[int]], sympy.Expr]:
+    """Powers [of the leaf, of its conjugate] for leaves that enter in no other way, and the other factors."""
+    monomial: dict[sympy.Expr, tuple[Leaf, bool, int]] = {}
+    for item in sympy.Mul.make_args(factor):
+        base, power = item.as_base_exp()
+        conjugated = isinstance(base, sympy.conjugate)
+        leaf = base.args[0] if conjugated else base
+        if isinstance(leaf, Leaf) and power.is_Integer and power > 0:
+            monomial[item] = leaf, conjugated, int(power)
+    rest = sympy.Mul(*[item for item in sympy.Mul.make_args(factor) if item not in monomial])
+    entangled = rest.free_symbols
+    powers: dict[Leaf, list[int]] = {}
+    for item, (leaf, conjugated, power) in monomial.items():
+        if leaf in entangled:
+            rest *= item
+        else:
+            powers.setdefault(leaf, [0, 0])[conjugated] += power
+    return powers, rest
+
+
+def _hermite(values: np.ndarray, degree: int, variance: np.ndarray | float) -> np.ndarray:
+    if degree == 1:
+        return values
+    square = values * values
+    coefficients = [
+        (-variance / 2) ** k * factorial(degree) / (factorial(k) * factorial(degree - 2 * k))
+        for k in range(1, degree // 2 + 1)
+    ]
+    total = square + coefficients[0]
+    for coefficient in coefficients[1:]:
+        total *= square
+        total += coefficient
+    return total * values if degree % 2 else total
+
+
+def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: np.ndarray | float) -> np.ndarray:
+    if not np.iscomplexobj(values):
+        return _hermite(values, plain + conjugated, variance)
+    return np.asarray(
+        sum(
+            (-2 * variance) ** k * factorial(k) * comb(plain, k) * comb(conjugated, k)
+            * values ** (plain - k) * values.conj() ** (conjugated - k)
+            for k in range(min(plain, conjugated) + 1)
+        )
+    )  # fmt: skip
+
+
+def directions(values: np.ndarray) -> tuple[complex, ...]:
+    """The independent directions in which noise moves these values."""
+    return (1, 1j) if np.iscomplexobj(values) else (1,)
+
+
+def _unbiased_function(expression: sympy.Expr, values: Values, variances: Variances) -> np.ndarray:
+    centre = total = plain_value(expression, values)
+    for symbol in sorted(expression.free_symbols & variances.keys(), key=str):
+        for direction in directions(values[symbol]):
+            move = direction * np.sqrt(variances[symbol])
+            sides = [plain_value(expression, {**values, symbol: values[symbol] + s * move}) for s in (1, -1)]
+            with np.errstate(invalid="ignore"):
+                total = total - np.nan_to_num((sides[0] + sides[1]) / 2 - centre, posinf=0, neginf=0)
+    return total
+
+
+def evaluate(integrand: Integrand, basis: SplineBasis | None, values: Values, variances: Variances) -> np.ndarray:
+    """Shape (..., width), where the leading axes broadcast against the values'."""
+    powers, rest = _split(integrand.factor)
+    factors = [_unbiased_power(values[leaf], *power, variances[leaf]) for leaf, power in powers.items()]
+    if rest != 1:
+        factors.append(_unbiased_function(rest, values, variances))
+    columns = [factor[..., None] for factor in factors]
+    if basis is not None:
+        columns.append(basis([plain_value(a, values).real for a in integrand.arguments], integrand.order))
+    product = columns[0] if columns else np.ones(1)
+    for column in columns[1:]:
+        product = product * column
+    return product

@@ -1,0 +1,165 @@
+"""The choices that the data of one run makes: stencil accuracy, margins, windows and smoothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, prod
+
+import numpy as np
+
+from symid.assembly.lowering import Piece
+from symid.data.noise import Noise
+from symid.errors import InputError
+from symid.operators.axis import AxisPlan, shift_nodes
+from symid.operators.stencils import half_width
+from symid.operators.windows import signal_band
+
+MAX_ACCURACY = 8
+# Stencils may take this share of a bounded axis. Where accuracy matters more than points, they may
+# take up to SHORT_AXIS_ALLOWANCE points of a short one.
+MARGIN_SHARE, SHORT_AXIS_ALLOWANCE = 0.2, 8
+# Noise below this share of the field's spread needs no smoothing, and no saving of points.
+NEGLIGIBLE_NOISE = 1e-3
+# Windows are chosen as if there were this much noise at least: finer detail is where stencils and solvers err.
+WINDOW_NOISE_FLOOR = 1e-2
+# A window's standard deviation times the wavenumber at which the signal meets the noise.
+WIDTH_TIMES_BAND = 2.0
+# Below this width a sampled window is no low-pass filter.
+MIN_WIDTH = 0.9
+# A window is at most this share of its axis, so that some lie wholly inside.
+MAX_WIDTH_SHARE = 1 / 12
+# An axis with fewer usable points is taken point by point.
+MIN_WINDOWED_POINTS = 6
+# Windows this many widths apart keep nearly all that they pass; at the largest spacing they still touch.
+STRIDE_PER_WIDTH, MAX_STRIDE_PER_WIDTH = 1.5, 3.0
+# Enough rows to test an ansatz of a hundred columns, and few enough for a block's columns to fit in memory.
+MIN_ROWS, MAX_ROWS = 400, 30_000
+# The smoother's half-width times the band's wavenumber that leaves the band intact, and the half-widths worth having.
+SMOOTHING_TIMES_BAND, MIN_SMOOTHING, MAX_SMOOTHING = 5.0, 4, 64
+# A kernel reaches half way round a periodic axis. On a bounded one its reach is lost at both ends.
+BOUNDED_KERNEL_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The axes of a block, time first. `steps[axis]` is None where the points are uneven."""
+
+    names: tuple[str, ...]
+    points: tuple[np.ndarray, ...]
+    steps: tuple[float | None, ...]
+    periodic: tuple[bool, ...]
+
+    def spacing(self, axis: int) -> float:
+        """On an uneven axis: fine enough for its denser parts, without more than trebling the points."""
+        gaps = np.diff(self.points[axis])
+        return self.steps[axis] or float(max(np.quantile(gaps, 0.25), gaps.mean() / 3))
+
+    def size(self, axis: int) -> int:
+        return round(np.ptp(self.points[axis]) / self.spacing(axis)) + 1
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What the terms ask of the plan. `kernels` are the axes along which something is convolved."""
+
+    pieces: tuple[Piece, ...]
+    kernels: frozenset[int] = frozenset()
+    windows: bool = True
+    accuracy: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`bands[axis]` is the wavenumber, per cell, up to which there is signal worth fitting."""
+
+    axes: tuple[AxisPlan, ...]
+    noise: Mapping[str, Noise]
+    spreads: Mapping[str, float]
+    bands: tuple[float, ...]
+
+
+def _margins(pieces: Sequence[Piece], axis: int, spacing: float, accuracy: int) -> tuple[int, int]:
+    chains = {
+        (piece.steps[axis][:2], *inner)
+        for piece in pieces
+        for inner in [[(leaf.orders[axis], leaf.shifts[axis])] for leaf in piece.integrand.leaves] or [[]]
+    }
+    low = high = 0
+    for chain in chains:
+        stencils = sum(half_width(order, accuracy) for order, _ in chain)
+        nodes = [shift_nodes(shift / spacing, accuracy) for _, shift in chain]
+        low = max(low, stencils - sum(offsets[0] for offsets in nodes))
+        high = max(high, stencils + sum(offsets[-1] for offsets in nodes))
+    return low, high
+
+
+def _stencil_plan(grid: Grid, axis: int, demand: Demand, is_clean: bool) -> AxisPlan:
+    """The axis with its stencils chosen, and as yet no window."""
+    size, spacing = grid.size(axis), grid.spacing(axis)
+    least = sum(_margins(demand.pieces, axis, spacing, demand.accuracy or 2))
+    reach = 0
+    if axis in demand.kernels:
+        reach = (size - 1) // 2 if grid.periodic[axis] else int(size * BOUNDED_KERNEL_SHARE)
+    if min(size, len(grid.points[axis])) <= least:
+        raise InputError(
+            f"The axis {grid.names[axis]} has {len(grid.points[axis])} points, but the derivatives and shifts of "
+            f"the ansatz need {least + 1}. Record more points, or ask for a lower order."
+        )
+    allowance = max(size * MARGIN_SHARE, min(size - 3, SHORT_AXIS_ALLOWANCE) if is_clean or axis else 0)
+    # Points that a delay takes are lost at any accuracy, so they do not count against it.
+    allowance = size - 1 if grid.periodic[axis] else min(allowance + max(least - 4, 0), size - 1)
+    fitting = [a for a in range(2, MAX_ACCURACY + 1, 2) if sum(_margins(demand.pieces, axis, spacing, a)) <= allowance]
+    accuracy = demand.accuracy or max(fitting, default=2)
+    low, high = _margins(demand.pieces, axis, spacing, accuracy)
+    taper = max(1, *(piece.steps[axis].order for piece in demand.pieces))
+    return AxisPlan(spacing, grid.steps[axis] is not None, accuracy, (low + reach, high + reach), 0.0, 1, taper, 0, reach)
+
+
+def _band(fields: Mapping[str, np.ndarray], floors: Mapping[str, float], axis: int, grid: Grid) -> float:
+    if len(grid.points[axis]) < MIN_WINDOWED_POINTS:
+        return np.pi
+    band = max(signal_band(values, axis, floors[name]) for name, values in fields.items())
+    return band * len(grid.points[axis]) / grid.size(axis)
+
+
+def _spaced(widths: list[float], usable: list[int]) -> tuple[list[float], list[int]]:
+    """Widths and strides that keep the number of rows between MIN_ROWS and MAX_ROWS."""
+
+    def rows(strides: list[int]) -> int:
+        return prod(max(1, round(n / stride)) for n, stride in zip(usable, strides, strict=True))
+
+    def strides_for(widths: list[float]) -> list[int]:
+        return [max(1, round(STRIDE_PER_WIDTH * width)) for width in widths]
+
+    while rows(strides_for(widths)) < MIN_ROWS and max(widths) > 2 * MIN_WIDTH:
+        widths = [width * 0.9 if width > 2 * MIN_WIDTH else width for width in widths]
+    strides = strides_for(widths)
+    while rows(strides) > MAX_ROWS:
+        # Thin the axis that is most crowded for its width. Equal axes are thinned together, so their order is moot.
+        crowding = [
+            (max(w, MIN_WIDTH) / s if n > s else 0.0) for w, s, n in zip(widths, strides, usable, strict=True)
+        ]
+        strides = [ceil(s * 1.1) if c == max(crowding) else s for s, c in zip(strides, crowding, strict=True)]
+    return [w and max(w, s / MAX_STRIDE_PER_WIDTH) for w, s in zip(widths, strides, strict=True)], strides
+
+
+def make_plan(grid: Grid, fields: Mapping[str, np.ndarray], noise: Mapping[str, Noise], demand: Demand) -> Plan:
+    spreads = {name: float(np.nanstd(values)) for name, values in fields.items()}
+    is_clean = all(noise[name].std <= NEGLIGIBLE_NOISE * spreads[name] for name in fields)
+    axes = [_stencil_plan(grid, axis, demand, is_clean) for axis in range(len(grid.names))]
+    usable = [grid.size(i) - (0 if grid.periodic[i] else sum(plan.margins)) for i, plan in enumerate(axes)]
+    if min(usable) < 1:
+        raise InputError(f"The axis {grid.names[int(np.argmin(usable))]} is too short for a kernel. Record more points.")
+    bands, widths = [], []
+    for index, count in enumerate(usable):
+        levels = {name: noise[name].variance * sum(noise[name].colour[index]) ** 2 for name in fields}
+        floors = {name: max(levels[name], (WINDOW_NOISE_FLOOR * spreads[name]) ** 2) for name in fields}
+        bands.append(_band(fields, floors, index, grid))
+        width = max(min(WIDTH_TIMES_BAND / bands[-1], MAX_WIDTH_SHARE * count), MIN_WIDTH)
+        widths.append(width if demand.windows and count >= MIN_WINDOWED_POINTS else 0.0)
+        if widths[-1] and not is_clean:
+            band = bands[-1] if floors == levels else _band(fields, levels, index, grid)
+            smoothing = min(round(SMOOTHING_TIMES_BAND / band), MAX_SMOOTHING)
+            axes[index] = replace(axes[index], smoothing=smoothing if smoothing >= MIN_SMOOTHING else 0)
+    widths, strides = _spaced(widths, usable)
+    axes = [replace(plan, width=w, stride=s) for plan, w, s in zip(axes, widths, strides, strict=True)]
+    return Plan(tuple(axes), noise, spreads, tuple(bands))

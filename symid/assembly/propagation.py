@@ -1,0 +1,223 @@
+"""How measurement noise travels into a block's columns, and from there into its Gram.
+
+To first order, a column's noise is a sum of operators applied to (sensitivity * noise), where the
+sensitivity is the integrand's derivative with respect to a leaf. A leaf's own derivative is merged into
+the operator, which is exact where the sensitivity varies slowly. The sums over points that follow are
+smooth, so they are taken on a thinned lattice.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, reduce
+from itertools import combinations_with_replacement
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from scipy import sparse
+
+from symid.ansatz.leaves import Leaf, leaves_in
+from symid.assembly.block import Block, Source, Steps
+from symid.assembly.integrands import directions, evaluate, plain_value
+from symid.assembly.lowering import Feature, Integrand
+from symid.operators.axis import Matrix, Step, along, fastest
+from symid.operators.stencils import banded
+from symid.regression.gram import Gram
+
+# Dozens of points for each of a hundred columns: the covariance is then good to a few per cent.
+LATTICE_POINTS = 8000
+# An axis this short is kept whole, since its points play different roles in a stencil.
+WHOLE_AXIS = 9
+# Steps of the golden ratio never fall in time with the windows' stride.
+GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
+# A central difference over this share of a leaf's spread gives the sensitivity to about eight digits.
+DIFFERENCE_SHARE = 1e-4
+
+
+class _Response(NamedTuple):
+    """The columns at `start` get weight * steps(sensitivity * noise) in the equation of `field`."""
+
+    start: int
+    weight: complex
+    field: str
+    steps: Steps
+    sensitivity: tuple[Source, Leaf, complex]
+
+
+def _real_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left.conj().T @ right).real if np.iscomplexobj(left) else (left.T @ right).real
+
+
+def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
+    """Edges, along each axis, of about LATTICE_POINTS cells, spread like the rows."""
+    counts, room = list(shape), float(LATTICE_POINTS)
+    waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > WHOLE_AXIS, shape[axis] / rows[axis]))
+    while waiting:
+        density = (room / prod(rows[axis] for axis in waiting)) ** (1 / len(waiting))
+        axis = waiting.pop(0)
+        counts[axis] = min(shape[axis], max(WHOLE_AXIS, round(density * rows[axis])))
+        room /= counts[axis]
+    return [np.arange(count + 1) * size // count for size, count in zip(shape, counts, strict=True)]
+
+
+class Propagation:
+    """A block, with what is needed to follow its noise."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self._cells = _cells(block.shape, [axis.rows for axis in block.axes])
+        self.lattice = [
+            edges[:-1] + ((np.arange(len(edges) - 1) * GOLDEN_RATIO + 0.5) % 1 * np.diff(edges)).astype(int)
+            for edges in self._cells
+        ]
+        self._mesh = np.ix_(*self.lattice)
+        self._shape = tuple(len(points) for points in self.lattice)
+        self._volumes = reduce(np.multiply.outer, map(np.diff, self._cells)).ravel()
+        self._matrices: dict[tuple, Matrix] = {}
+        self._overlaps: dict[tuple, np.ndarray] = {}
+        self._sensitivities: dict[tuple[Source, Leaf, complex], np.ndarray] = {}
+
+    @cached_property
+    def _denoised(self) -> dict[str, np.ndarray]:
+        fields = dict(self.block.fields)
+        for index, (axis, points) in enumerate(zip(self.block.axes, self.lattice, strict=True)):
+            matrix = fastest(axis.smoothing(points))
+            fields = {name: along(matrix, values, index) for name, values in fields.items()}
+        return fields
+
+    def sample(self, expression: sympy.Expr) -> np.ndarray:
+        """Values of an expression in leaves on the lattice's inner points, as free of noise as they can be had."""
+        leaves = leaves_in(expression)
+        is_plain = not any(any(leaf.orders) or any(leaf.shifts) for leaf in leaves)
+        values, _ = self.block.inputs(Integrand(expression, smooth=not is_plain), self._mesh)
+        if is_plain:
+            values = {**values, **{leaf: self._denoised[leaf.field] for leaf in leaves}}
+        inner = [(p >= cut.start) & (p < cut.stop) for p, cut in zip(self.lattice, self.block.interior, strict=True)]
+        usable = reduce(np.logical_and.outer, inner) & ~self.block.holes[self._mesh]
+        return np.broadcast_to(plain_value(expression, values), self._shape)[usable]
+
+    def _sensitivity(self, source: Source, leaf: Leaf, direction: complex) -> np.ndarray:
+        """Noise standard deviation times the integrand's derivative: (width, lattice points).
+
+        Half of the noise variance is left in the values, and a wide difference averages over the other half.
+        That reproduces the integrand's variance to second order in the noise.
+        """
+        if (source, leaf, direction) not in self._sensitivities:
+            values, variances = map(dict, self.block.inputs(source[0], self._mesh))
+            for raw in source[0].leaves:
+                if not (source[0].smooth or any(raw.orders) or any(raw.shifts)):
+                    values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(2)
+            least = DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0)
+            # A difference over +-d averages the derivative with variance d**2 / 3.
+            move = np.maximum(np.sqrt(1.5 * np.asarray(variances[leaf])), least)
+            sides = [evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances) for s in (1, -1)]
+            std = np.sqrt(self.block.plan.noise[leaf.field].variance_at(self._denoised[leaf.field]))
+            with np.errstate(invalid="ignore"):
+                slope = np.nan_to_num((sides[0] - sides[1]) * np.asarray(std / (2 * move))[..., None], posinf=0, neginf=0)
+            self._sensitivities[source, leaf, direction] = np.ascontiguousarray(slope.reshape(-1, slope.shape[-1]).T)
+        return self._sensitivities[source, leaf, direction]
+
+    def _responses(self, features: Sequence[Feature], weights: Mapping[str, float]) -> dict[tuple, list[_Response]]:
+        """For each independent noise, a field and a direction, what it does to the columns."""
+        responses, start = defaultdict(list), 0
+        for feature in features:
+            for piece in feature.pieces:
+                for leaf in piece.integrand.leaves:
+                    steps = piece.steps
+                    if any(leaf.orders) or any(leaf.shifts):
+                        moves = zip(steps, leaf.orders, leaf.shifts, strict=True)
+                        steps = tuple(s._replace(order=s.order + n, shift=s.shift + d) for s, n, d in moves)
+                    weight = weights[piece.field] * (piece.weight if piece.weight.imag else piece.weight.real)
+                    for direction in directions(self.block.fields[leaf.field]):
+                        key = ((piece.integrand, feature.basis), leaf, direction)
+                        responses[leaf.field, direction].append(_Response(start, weight, piece.field, steps, key))
+            start += feature.width
+        return {noise: found for noise, found in responses.items() if self.block.plan.noise[noise[0]].variance > 0}
+
+    def _operator(self, noisy: str, index: int, step: Step) -> Matrix:
+        """From white noise along one axis to the rows."""
+        colour, axis = self.block.plan.noise[noisy].colour[index], self.block.axes[index]
+        if len(colour) == 1:
+            return axis.weak(step)
+        if (noisy, index, step) not in self._matrices:
+            filtered = banded(len(axis.points), np.array(colour), -(len(colour) // 2), periodic=True)
+            self._matrices[noisy, index, step] = fastest(sparse.csr_array(axis.weak(step) @ filtered))
+        return self._matrices[noisy, index, step]
+
+    def _overlap(self, noisy: str, index: int, first: Step, second: Step) -> np.ndarray:
+        """The product of two operators along one axis, summed over the rows and over each lattice cell."""
+        key = (noisy, index, first, second)
+        if key not in self._overlaps:
+            product = self._operator(noisy, index, first) * self._operator(noisy, index, second)
+            self._overlaps[key] = np.add.reduceat(product.sum(axis=0), self._cells[index][:-1])
+        return self._overlaps[key]
+
+    @cached_property
+    def _coverage(self) -> np.ndarray | float:
+        """The share of the windows over each lattice point that holes have left."""
+        if not self.block.has_holes:
+            return 1.0
+        coverage = self.block.row_mask
+        for index, (axis, points) in enumerate(zip(self.block.axes, self.lattice, strict=True)):
+            near = axis.footprint()[:, points] * np.finfo(float).eps + axis.weak(Step())[:, points] ** 2
+            near = near.toarray() if sparse.issparse(near) else near
+            coverage = along((near / np.maximum(near.sum(axis=0), np.finfo(float).tiny)).T, coverage, index)
+        return coverage.ravel()
+
+    def _noise_gram(self, noisy: str, responses: list[_Response], size: int) -> np.ndarray:
+        groups: dict[tuple[str, Steps], list[_Response]] = defaultdict(list)
+        for response in responses:
+            groups[response.field, response.steps].append(response)
+        tables, columns = [], []
+        for members in groups.values():
+            sensitivities = [r.weight * self._sensitivity(*r.sensitivity) for r in members]
+            tables.append(np.vstack(sensitivities))
+            columns += [r.start + k for r, table in zip(members, sensitivities, strict=True) for k in range(len(table))]
+        ends = np.cumsum([0, *map(len, tables)])
+        products = np.zeros((len(columns), len(columns)))
+        for (i, (field, first)), (j, (other, second)) in combinations_with_replacement(enumerate(groups), 2):
+            if field == other:
+                overlaps = [self._overlap(noisy, *pair) for pair in zip(range(len(first)), first, second, strict=True)]
+                weights = reduce(np.multiply.outer, overlaps).ravel() * self._coverage
+                block = _real_product(tables[i].T, (tables[j] * weights).T)
+                products[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = block
+                products[ends[j] : ends[j + 1], ends[i] : ends[i + 1]] = block.T
+        spread = np.eye(size)[:, columns]
+        return spread @ products @ spread.T
+
+    def _gradients(
+        self, noisy: str, responses: list[_Response], columns: Mapping[str, np.ndarray], pilot: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """Summands (lattice points, P) of the derivative of X'X @ pilot with respect to white noise."""
+        active: dict[tuple[str, Steps], np.ndarray | float] = defaultdict(float)
+        for response in responses:
+            table = self._sensitivity(*response.sensitivity)
+            coefficients = pilot[response.start : response.start + len(table)]
+            if coefficients.any():
+                active[response.field, response.steps] += response.weight * (coefficients @ table)
+        partial: dict[tuple, np.ndarray] = {}
+        for (field, steps), sensitivity in active.items():
+            values = columns[field]
+            for index, step in enumerate(steps):
+                key = (field, steps[: index + 1])
+                if key not in partial:
+                    partial[key] = along(self._operator(noisy, index, step)[:, self.lattice[index]].T, values, index)
+                values = partial[key] if index < len(steps) - 1 else partial.pop(key)
+            values = values.reshape(-1, len(pilot))
+            yield ((np.conj(sensitivity) * np.sqrt(self._volumes))[:, None] * values).real
+
+    def gram(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None) -> Gram:
+        """The block's Gram. Without a pilot its scatter is zero."""
+        columns = self.block.columns(features, weights)
+        size = columns.shape[2]
+        data = sum((_real_product(matrix, matrix) for matrix in columns), np.zeros((size, size)))
+        noise, scatter = np.zeros((size, size)), np.zeros((size, size))
+        for (noisy, _), responses in self._responses(features, weights).items():
+            noise += self._noise_gram(noisy, responses, size)
+            if pilot is not None:
+                shaped = dict(zip(weights, columns.reshape(len(weights), *self.block.row_mask.shape, size), strict=True))
+                gradient = sum(self._gradients(noisy, responses, shaped, pilot), np.zeros((1, size)))
+                scatter += gradient.T @ gradient
+        rows = int(self.block.row_mask.sum()) * len(weights) * len(directions(columns))
+        return Gram(data, noise, scatter, rows)

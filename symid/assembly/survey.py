@@ -1,0 +1,153 @@
+"""Runs of data as blocks. A few tiles stay in memory for planning; all are visited once for the final Gram."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Self
+
+import numpy as np
+import sympy
+import xarray as xr
+
+from symid.ansatz.leaves import leaves_in
+from symid.assembly.block import Block
+from symid.assembly.integrands import plain_value
+from symid.assembly.lowering import Feature, Integrand
+from symid.assembly.plan import Demand, Grid, Plan, make_plan
+from symid.assembly.propagation import Propagation
+from symid.assembly.tiles import Tile, grid_of, read_fields, telling_tiles, tiles_of
+from symid.data.noise import Noise, estimate_noise
+from symid.errors import InputError
+from symid.regression.gram import Gram
+
+# Each worker holds one tile, so this many keep the peak memory under a gigabyte.
+MAX_WORKERS = 2
+
+
+@dataclass(frozen=True)
+class Run:
+    """One recording: the tiles that were read for planning, those that wait, and its noise."""
+
+    data: xr.Dataset
+    periodic: tuple[str, ...]
+    read: tuple[tuple[Grid, dict[str, np.ndarray]], ...]
+    waiting: tuple[Tile, ...]
+    noise: Mapping[str, Noise]
+
+    @classmethod
+    def of(cls, data: xr.Dataset, axes: tuple[str, ...], periodic: tuple[str, ...]) -> Self:
+        tiles = tiles_of(data, axes)
+        chosen = telling_tiles(data, tiles)
+        grids = [grid_of(data, tiles[index], periodic) for index in chosen]
+        read = tuple((grid, read_fields(data.isel(tiles[i]), grid)) for i, grid in zip(chosen, grids, strict=True))
+        grid, fields = read[0]
+        for name, values in fields.items():
+            if np.isnan(values).all():
+                raise InputError(f"The field {name} holds nothing but NaN.")
+        uneven = [None if step else points for points, step in zip(grid.points, grid.steps, strict=True)]
+        noise = {name: estimate_noise(values, uneven) for name, values in fields.items()}
+        return cls(data, periodic, read, tuple(t for index, t in enumerate(tiles) if index not in chosen), noise)
+
+    def with_white_noise(self, factor: float) -> Self:
+        """The same run with plain noise of `factor` times the variance."""
+        white = ((1.0,),) * len(self.read[0][0].names)
+        return replace(self, noise={name: Noise(noise.variance * factor, white) for name, noise in self.noise.items()})
+
+
+def _tile_gram(
+    part: xr.Dataset, grid: Grid, plan: Plan, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray
+) -> Gram:
+    return Propagation(Block(grid, read_fields(part, grid), plan)).gram(features, weights, pilot)
+
+
+def _on_dask(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
+    import dask
+
+    return dask.compute(*[dask.delayed(job)(part, *[dask.delayed(r, traverse=False) for r in rest]) for part, *rest in tiles])
+
+
+def _on_threads(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
+    from threadpoolctl import threadpool_limits
+    from tqdm import tqdm
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pool = ThreadPoolExecutor(min(cores, MAX_WORKERS))
+    try:
+        with threadpool_limits(1):
+            # disable=None shows the bar only in a terminal.
+            yield from tqdm(pool.map(job, *zip(*tiles, strict=True)), "Fitting", len(tiles), leave=False, unit="block", disable=None)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Survey:
+    """The runs with a plan each."""
+
+    def __init__(self, runs: Sequence[Run], plans: Sequence[Plan]) -> None:
+        self.runs, self.plans = runs, plans
+        self.blocks = [
+            Propagation(Block(grid, fields, plan))
+            for run, plan in zip(runs, plans, strict=True)
+            for grid, fields in run.read
+        ]
+        self.rows = sum(int(block.block.row_mask.sum()) for block in self.blocks)
+        if not self.rows:
+            raise InputError("The holes in the data leave no patch large enough for a derivative. Fill or crop them.")
+        self._samples: dict[sympy.Expr, np.ndarray] = {}
+        self._extents: dict[sympy.Expr, tuple[float, float]] = {}
+
+    @classmethod
+    def plan(cls, runs: Sequence[Run], demand: Demand) -> Self:
+        return cls(runs, [make_plan(*run.read[0], run.noise, demand) for run in runs])
+
+    def with_accuracy(self, accuracy: Mapping[int, int]) -> "Survey":
+        def changed(plan: Plan) -> Plan:
+            axes = [replace(a, accuracy=min(accuracy.get(i, a.accuracy), a.accuracy)) for i, a in enumerate(plan.axes)]
+            return replace(plan, axes=tuple(axes))
+
+        return Survey(self.runs, [changed(plan) for plan in self.plans])
+
+    def noise_std(self, field: str) -> float:
+        return float(np.sqrt(np.mean([plan.noise[field].variance for plan in self.plans])))
+
+    def spread(self, field: str) -> float:
+        return float(np.mean([plan.spreads[field] for plan in self.plans]))
+
+    def sample(self, expression: sympy.Expr) -> np.ndarray:
+        """A few thousand denoised values of an expression in leaves, at points spread evenly over the data."""
+        if expression not in self._samples:
+            self._samples[expression] = np.concatenate([block.sample(expression) for block in self.blocks])
+        return self._samples[expression]
+
+    def extent(self, expression: sympy.Expr) -> tuple[float, float]:
+        """The lowest and highest value at which a basis of this argument will be evaluated."""
+        if expression not in self._extents:
+            leaves = leaves_in(expression)
+            if expression.is_Symbol and not leaves:
+                found = [np.asarray(run.data[expression.name]) for run in self.runs]
+            else:
+                integrand = Integrand(expression, smooth=any(any(leaf.orders) for leaf in leaves))
+                blocks = [block.block for block in self.blocks]
+                found = [plain_value(expression, b.inputs(integrand, b.interior)[0]).real for b in blocks]
+            self._extents[expression] = min(float(v.min()) for v in found), max(float(v.max()) for v in found)
+        return self._extents[expression]
+
+    def gram(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None) -> Gram:
+        """The Gram of the tiles in memory."""
+        return reduce(add, (block.gram(features, weights, pilot) for block in self.blocks))
+
+    def waiting_grams(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray) -> Iterable[Gram]:
+        """The Grams of all other tiles, in a fixed order. Data in dask is reduced by the active scheduler."""
+        tiles = [
+            (run.data.isel(tile), grid_of(run.data, tile, run.periodic), plan)
+            for run, plan in zip(self.runs, self.plans, strict=True)
+            for tile in run.waiting
+        ]
+        if not tiles:
+            return ()
+        in_dask = any(field.chunks for run in self.runs for field in run.data.values())
+        job = partial(_tile_gram, features=features, weights=weights, pilot=pilot)
+        return (_on_dask if in_dask else _on_threads)(job, tiles)

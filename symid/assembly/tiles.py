@@ -1,0 +1,66 @@
+"""Cuts a run into tiles that fit in memory. The cut depends on the run's shape alone, never on its chunks."""
+
+from itertools import pairwise, product
+from math import prod
+
+import numpy as np
+import xarray as xr
+
+from symid.assembly.plan import Grid
+from symid.data import even_step
+from symid.data.holes import fill_gaps
+from symid.errors import InputError
+
+Tile = dict[str, slice]
+
+# A tile and its working arrays then take about 250 MB, and few windows are lost at its faces.
+TILE_POINTS = 2**22
+# Frames are usually stored whole, so a cut in time costs the least reading: time is cut this much more readily.
+TIME_PREFERENCE = 3
+# Frames read from each tile to tell where something happens.
+SCOUTED_FRAMES = 3
+
+
+def tiles_of(run: xr.Dataset, axes: tuple[str, ...]) -> list[Tile]:
+    sizes = [run.sizes[axis] for axis in axes]
+    cuts = [1] * len(axes)
+    while prod(lengths := [size / cut for size, cut in zip(sizes, cuts, strict=True)]) > TILE_POINTS:
+        cuts[int(np.argmax([lengths[0] * TIME_PREFERENCE, *lengths[1:]]))] += 1
+    edges = [np.linspace(0, size, cut + 1).astype(int).tolist() for size, cut in zip(sizes, cuts, strict=True)]
+    return [dict(zip(axes, box, strict=True)) for box in product(*[[slice(*e) for e in pairwise(edge)] for edge in edges])]
+
+
+def grid_of(run: xr.Dataset, tile: Tile, periodic: tuple[str, ...]) -> Grid:
+    whole = {axis: np.asarray(run[axis], dtype=float) for axis in tile}
+    return Grid(
+        tuple(tile),
+        tuple(whole[axis][cut] for axis, cut in tile.items()),
+        tuple(even_step(points) for points in whole.values()),
+        tuple(axis in periodic and cut.stop - cut.start == len(whole[axis]) for axis, cut in tile.items()),
+    )
+
+
+def read_fields(part: xr.Dataset, grid: Grid) -> dict[str, np.ndarray]:
+    """The fields of a tile in double precision, with short gaps filled."""
+    fields = {}
+    for name, field in part.data_vars.items():
+        values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
+        if np.isinf(values).any():
+            raise InputError(f"The field {name} holds infinite values. Replace them by NaN to mark them as missing.")
+        fields[str(name)] = fill_gaps(values, list(grid.points))
+    return fields
+
+
+def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
+    """The tile in which most happens and a typical one: the plan and the pilot fit are made on these."""
+    if len(tiles) <= 2:
+        return list(range(len(tiles)))
+    activity = []
+    for tile in tiles:
+        frames = np.linspace(tile["t"].start, tile["t"].stop - 1, SCOUTED_FRAMES).astype(int)
+        glimpse = run.isel({**tile, "t": frames})
+        changes = [np.diff(np.asarray(field).astype(np.result_type(field.dtype, float)), axis=0) for field in glimpse.values()]
+        activity.append([np.nansum(np.abs(change) ** 2) for change in changes])
+    shares = np.array(activity) / np.maximum(np.sum(activity, axis=0), np.finfo(float).tiny)
+    order = np.argsort(-shares.sum(axis=1), kind="stable")
+    return [int(order[0]), int(order[len(order) // 2])]

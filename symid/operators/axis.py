@@ -1,0 +1,152 @@
+"""Everything linear that happens along one axis, as matrices from the samples to the fit's rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from symid.operators.smoothing import local_polynomial, smoother
+from symid.operators.stencils import banded, central_weights, weights_at
+from symid.operators.windows import window_matrix
+
+Matrix = np.ndarray | sparse.csr_array
+
+# BLAS does about this many multiplications in the time that a sparse product takes for one.
+DENSE_SPEEDUP = 25
+# Eight neighbours over-determine a quintic, which keeps the weights tame where two samples nearly coincide.
+RESAMPLING_NEIGHBOURS = 8
+# A shift this close to a whole number of cells is that number.
+WHOLE_CELL_TOLERANCE = 1e-6
+
+
+class Step(NamedTuple):
+    """A derivative, then a shift in the axis' own units, then a convolution with `kernel(lag)`.
+
+    `accuracy` 0 stands for the axis' own.
+    """
+
+    order: int = 0
+    shift: float = 0.0
+    accuracy: int = 0
+    kernel: Callable[[np.ndarray], np.ndarray] | None = None
+
+
+def shift_nodes(cells: float, accuracy: int) -> range:
+    """Offsets from which a shift by `cells` is interpolated."""
+    if abs(cells - round(cells)) < WHOLE_CELL_TOLERANCE:
+        return range(round(cells), round(cells) + 1)
+    return range(int(np.floor(cells)) - accuracy // 2 + 1, int(np.floor(cells)) + accuracy // 2 + 1)
+
+
+def fastest(matrix: sparse.csr_array) -> Matrix:
+    return matrix.toarray() if matrix.nnz * DENSE_SPEEDUP > matrix.shape[0] * matrix.shape[1] else matrix
+
+
+def along(matrix: Matrix, values: np.ndarray, axis: int) -> np.ndarray:
+    """Apply a matrix (m, n) to the axis of length n."""
+    before, size, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
+    stacked = values.reshape(int(np.prod(before)), size, -1)
+    if stacked.shape[2] == 1:
+        result = stacked[:, :, 0] @ matrix.T
+    elif isinstance(matrix, np.ndarray):
+        result = matrix @ stacked
+    else:
+        product = matrix @ stacked.transpose(1, 0, 2).reshape(size, -1)
+        result = product.reshape(matrix.shape[0], len(stacked), -1).transpose(1, 0, 2)
+    return result.reshape(*before, matrix.shape[0], *after)
+
+
+@dataclass(frozen=True)
+class AxisPlan:
+    """How one axis is treated. Lengths are in cells; `margins` are left out at the ends of a bounded axis."""
+
+    step: float
+    even: bool
+    accuracy: int
+    margins: tuple[int, int]
+    width: float
+    stride: int
+    taper: int
+    smoothing: int
+    kernel_reach: int = 0
+
+
+class Axis:
+    """The matrices of one axis of one block.
+
+    Uneven samples are carried onto an even grid by a matrix that acts after the terms are evaluated,
+    so nonlinear terms always see the measured values.
+    """
+
+    def __init__(self, points: np.ndarray, periodic: bool, plan: AxisPlan) -> None:
+        self.points, self.periodic, self.plan = points, periodic, plan
+        self.size = len(points) if plan.even else round((points[-1] - points[0]) / plan.step) + 1
+        self.step = plan.step if plan.even else (points[-1] - points[0]) / (self.size - 1)
+        low, high = (0, 0) if periodic else plan.margins
+        self.inside = range(low, self.size - high)
+        self._windows = window_matrix(self.size, self.inside, plan.width, plan.stride, plan.taper, periodic)
+        self.rows = self._windows.shape[0]
+        self._weak: dict[Step, Matrix] = {}
+
+    @cached_property
+    def _grid(self) -> np.ndarray:
+        return self.points[0] + self.step * np.arange(self.size)
+
+    @cached_property
+    def interior(self) -> slice:
+        """The samples that lie within `inside`."""
+        ends = self._grid[[self.inside[0], self.inside[-1]]] + np.array([-0.5, 0.5]) * self.step
+        start, stop = np.searchsorted(self.points, ends)
+        return slice(int(start), int(max(stop, start + 1)))
+
+    @cached_property
+    def _onto_grid(self) -> sparse.csr_array:
+        return local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS)
+
+    def _stencil(self, step: Step) -> tuple[np.ndarray, int]:
+        """Weights of a step on the even grid, and the offset of the first."""
+        weights = central_weights(step.order, step.accuracy or self.plan.accuracy) / self.step**step.order
+        first = -(len(weights) // 2)
+        nodes = shift_nodes(step.shift / self.step, self.plan.accuracy)
+        if len(nodes) > 1:
+            weights = np.convolve(weights, weights_at(0, tuple(n - step.shift / self.step for n in nodes)))
+        if step.kernel is not None:
+            reach = self.plan.kernel_reach
+            weights = np.convolve(weights, step.kernel(-self.step * np.arange(-reach, reach + 1)) * self.step)
+            first -= reach
+        return weights, first + nodes[0]
+
+    def weak(self, step: Step) -> Matrix:
+        """Window after stencil: (rows, samples)."""
+        if step not in self._weak:
+            matrix = self._windows @ banded(self.size, *self._stencil(step), self.periodic)
+            self._weak[step] = fastest(matrix if self.plan.even else matrix @ self._onto_grid)
+        return self._weak[step]
+
+    def pointwise(self, step: Step, smooth: bool) -> Matrix:
+        """The step at every sample: (samples, samples). Rows within the margins of a bounded axis are void."""
+        matrix = banded(self.size, *self._stencil(step), self.periodic)
+        if not self.plan.even and step != Step():
+            matrix = local_polynomial(self._grid, self.points, RESAMPLING_NEIGHBOURS) @ matrix @ self._onto_grid
+        elif not self.plan.even:
+            matrix = sparse.eye_array(len(self.points), format="csr")
+        if smooth and self.plan.smoothing:
+            matrix = matrix @ self.smoothing(np.arange(len(self.points)))
+        return fastest(matrix)
+
+    def smoothing(self, rows: np.ndarray) -> sparse.csr_array:
+        """Rows of the filter that passes the signal's band and stops the noise beyond it."""
+        if not self.plan.smoothing:
+            return sparse.eye_array(len(self.points), format="csr")[rows]
+        return smoother(self.points, self.plan.smoothing, self.periodic, rows)
+
+    def footprint(self) -> Matrix:
+        """Positive wherever a row can depend on a sample: (rows, samples)."""
+        low, high = (margin + self.plan.smoothing for margin in self.plan.margins)
+        padded = sparse.diags_array([1.0] * (low + high + 1), offsets=range(-low, high + 1), shape=(self.size,) * 2)
+        reach = banded(self.size, np.ones(low + high + 1), -low, True) if self.periodic else padded
+        matrix = self._windows @ reach
+        return fastest(sparse.csr_array(matrix if self.plan.even else matrix @ abs(self._onto_grid)))

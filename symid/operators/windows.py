@@ -1,0 +1,57 @@
+"""Smooth windows along one axis, and the choice of their width from the data's spectrum.
+
+Filtering both sides of an equation with the same window leaves it exact, whatever the window.
+The width only decides how much noise and how much signal pass.
+"""
+
+import numpy as np
+from scipy import sparse
+
+# The window (1 - s**2)**8 is close to a Gaussian, and its spectrum still falls fast after four derivatives.
+WINDOW_POWER = 8
+HALF_SUPPORT_PER_WIDTH = np.sqrt(2 * WINDOW_POWER + 3)
+# Lines averaged into a spectrum. More would hardly sharpen the place where it meets the noise.
+SPECTRUM_LINES = 192
+# The signal's band ends where the total power falls to this multiple of the floor.
+BAND_EDGE_RATIO = 2.0
+
+
+def window_matrix(size: int, inside: range, width: float, stride: int, taper: int, periodic: bool) -> sparse.csr_array:
+    """Windows of standard deviation `width` cells, one row each, every `stride` cells of `inside`.
+
+    Width 0 picks single points. On a bounded axis the windows run right up to the ends of `inside`,
+    where they fade to the power `taper`, so that derivatives up to that order meet no step.
+    """
+    count = max(1, round(len(inside) / stride))
+    centres = np.floor(inside.start + (np.arange(count) + 0.5) * len(inside) / count).astype(int)
+    half = int(width * HALF_SUPPORT_PER_WIDTH)
+    offsets = np.arange(-half, half + 1)
+    shape = (1 - (offsets / (width * HALF_SUPPORT_PER_WIDTH)) ** 2) ** WINDOW_POWER if width else np.ones(1)
+    columns = centres[:, None] + offsets
+    weights = np.broadcast_to(shape / shape.sum(), columns.shape)
+    if width and not periodic:
+        to_start, to_end = np.maximum(columns - inside.start + 1, 0), np.maximum(inside.stop - columns, 0)
+        # At this length the fade's own derivatives stay about as small as the window's.
+        fade = width * np.sqrt(taper)
+        weights = weights * (np.tanh(to_start / fade) * np.tanh(to_end / fade)) ** taper
+    keep = weights > 0
+    return sparse.csr_array((weights[keep], (np.nonzero(keep)[0], columns[keep] % size)), shape=(count, size))
+
+
+def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
+    """Wavenumber, in radians per cell, beyond which the power along `axis` is under the floor.
+
+    `floor` is a variance: white noise of that variance has that power at every wavenumber. Power at
+    the grid scale is never signal, so it raises the floor.
+    """
+    lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
+    lines = lines[np.linspace(0, len(lines) - 1, min(len(lines), SPECTRUM_LINES)).astype(int)]
+    size = lines.shape[1]
+    taper = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2
+    lines = np.nan_to_num(lines - np.nansum(lines, axis=1, keepdims=True) / size)
+    lines = np.vstack([lines.real, lines.imag]) if np.iscomplexobj(lines) else lines
+    power = np.mean(np.abs(np.fft.rfft(lines * taper)) ** 2, axis=0)[1:] / np.sum(taper**2)
+    floor = max(floor, float(np.median(power[-max(1, len(power) // 4) :])), np.finfo(float).tiny)
+    # Summed evidence, so that one lucky bin far out in the noise does not extend the band.
+    evidence = np.log(np.maximum(power / floor, 1 / BAND_EDGE_RATIO) / BAND_EDGE_RATIO)
+    return float(2 * np.pi * (np.argmax(np.cumsum(evidence)) + 1.5) / size)

@@ -1,0 +1,1 @@
+"""Estimation from Gram matrices. Nothing here knows about equations or files."""

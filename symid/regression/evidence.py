@@ -1,0 +1,71 @@
+"""From a Gram to a chi-square: the generalised method of moments.
+
+For the true coefficients c, the moments (X'X - noise) @ c have mean zero. Noise scatters them with a
+known covariance. Whitening by it gives a small matrix A with |A @ c|**2 distributed as chi-square,
+although the rows of X are correlated, unequal in variance, and noisy in every column.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symid.regression.gram import Gram, orthonormaliser
+
+# The noise level is estimated at the grid scale and used at the windows' scale: it may be this far off.
+LEVEL_UNCERTAINTY = 0.1
+# The covariance is a sum over sample points, so its very smallest eigenvalues are not to be trusted.
+COVARIANCE_FLOOR = 1e-3
+# No column holds much more noise than it has energy. Where a combination seems to, it is a near-cancellation
+# that the noise Gram does not resolve.
+MAX_NOISE_SHARE = 2.0
+ALPHA=.5
+BETA=0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """|matrix @ c|**2 is the misfit of c. `nuisance @ c` are the likeliest nuisance coefficients for it."""
+
+    matrix: np.ndarray
+    nuisance: np.ndarray
+    systematic: float
+
+    def misfit(self, coefficients: np.ndarray) -> float:
+        return float(np.sum((self.matrix @ coefficients) ** 2))
+
+    def completed(self, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients + self.nuisance @ coefficients
+
+
+class Moments:
+    """The moments of a Gram against the columns `instruments`.
+
+    `nuisance[j]` is the prior standard deviation of a coefficient that is integrated out, or 0.
+    """
+
+    def __init__(self, gram: Gram, instruments: np.ndarray, pilot: np.ndarray, nuisance: np.ndarray, rows: float) -> None:
+        block = np.ix_(instruments, instruments)
+        basis = orthonormaliser(gram.data[block])
+        noise_shares, axes = np.linalg.eigh(basis.T @ gram.noise[block] @ basis)
+        basis, noise_shares = (basis @ axes)[:, noise_shares < MAX_NOISE_SHARE], noise_shares[noise_shares < MAX_NOISE_SHARE]
+        # Noise times noise fluctuates in two parts, of which the Gram's scatter holds only the larger.
+        second_part = (ALPHA * noise_shares**2+BETA*abs(noise_shares)) * gram.noise_residual(pilot) / rows
+        variances, axes = np.linalg.eigh(basis.T @ gram.scatter[block] @ basis + np.diag(second_part))
+        self._variances = np.maximum(variances, COVARIANCE_FLOOR * variances.mean()) if len(variances) else variances
+        basis = basis @ axes
+        self._moments = basis.T @ (gram.data - gram.noise)[instruments]
+        self._nuisance = nuisance
+        level = LEVEL_UNCERTAINTY * basis.T @ (gram.noise @ pilot)[instruments]
+        self._drifts = np.column_stack([(self._moments * nuisance)[:, nuisance > 0], level])
+
+    def evidence(self, systematic: float) -> Evidence:
+        """`systematic` is the squared length of a further error that may lie along any one column."""
+        scale = 1 / np.sqrt(self._variances + systematic)[:, None]
+        moments = scale * self._moments
+        left, sizes, right = np.linalg.svd(scale * self._drifts, full_matrices=False)
+        along = left.T @ moments
+        matrix = moments - left @ ((1 - 1 / np.sqrt(1 + sizes**2))[:, None] * along)
+        nuisance = np.zeros((len(self._nuisance),) * 2)
+        estimates = -right.T @ ((sizes / (1 + sizes**2))[:, None] * along)
+        nuisance[self._nuisance > 0] = self._nuisance[self._nuisance > 0, None] * estimates[:-1]
+        return Evidence(matrix, nuisance, systematic)

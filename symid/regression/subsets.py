@@ -1,0 +1,133 @@
+"""Best-subset regression: the columns S that minimise |target + columns[:, S] @ theta|**2 + costs[S].sum()."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+Subset = tuple[int, ...]
+
+# Wide enough to try nearly every pair, which matters when two large terms almost cancel.
+BEAM_WIDTH = 48
+# An equation with more terms than this is a black box, not a law.
+MAX_TERMS = 24
+# A unit column with less than this squared length left is spanned by the chosen ones.
+SPANNED = 1e-16
+
+
+def orthonormal(columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the span of `columns`, whatever their scales."""
+    norms = np.linalg.norm(columns, axis=0)
+    left, sizes, _ = np.linalg.svd(columns[:, norms > 0] / norms[norms > 0], full_matrices=False)
+    return left[:, sizes**2 > SPANNED]
+
+
+class SubsetSearch:
+    """Searches the columns that are left after projecting out `forced`, and remembers every misfit that it saw."""
+
+    def __init__(self, columns: np.ndarray, target: np.ndarray, costs: np.ndarray, forced: np.ndarray) -> None:
+        norms = np.linalg.norm(columns, axis=0)
+        table = np.column_stack([columns / np.where(norms > 0, norms, 1), target])
+        basis = orthonormal(forced)
+        self._table = np.linalg.qr(table - basis @ (basis.T @ table), mode="r")
+        self.costs, self._cost_list = costs, costs.tolist()
+        self.seen: dict[Subset, float] = {}
+
+    def _remainder(self, subset: Subset) -> np.ndarray:
+        chosen = self._table[:, subset]
+        basis = orthonormal(chosen[:, np.sum(chosen**2, axis=0) > SPANNED])
+        return self._table - basis @ (basis.T @ self._table)
+
+    def misfit(self, subset: Subset) -> float:
+        if subset not in self.seen:
+            self.seen[subset] = float(np.sum(self._remainder(subset)[:, -1] ** 2))
+        return self.seen[subset]
+
+    def score(self, subset: Subset) -> float:
+        return self.misfit(subset) + sum(self._cost_list[column] for column in subset)
+
+    @staticmethod
+    def _misfits_with_one_more(remainders: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """(..., columns): infinite for a column that is not allowed, or adds nothing."""
+        lengths = np.einsum("...mn,...mn->...n", remainders, remainders)
+        overlaps = np.einsum("...mn,...m->...n", remainders, remainders[..., -1])[..., :-1]
+        usable = allowed & (lengths[..., :-1] > SPANNED)
+        gains = overlaps**2 / np.where(usable, lengths[..., :-1], 1)
+        return np.where(usable, np.maximum(lengths[..., -1:] - gains, 0), np.inf)
+
+    def gains(self, subset: Subset) -> np.ndarray:
+        """How much each further column would lower the misfit."""
+        after = self._misfits_with_one_more(self._remainder(subset), np.ones(len(self.costs), bool))
+        return np.maximum(self.misfit(subset) - after, 0)
+
+    def _forward(self, allowed: np.ndarray, depth: int, margin: float) -> Subset:
+        """Beam search, at least to `depth` and then until no larger subset can come within `margin`."""
+        beam: list[Subset] = [()]
+        remainders, spent = self._table[None], np.zeros(1)
+        best: Subset = ()
+        lowest, floor = self.score(best), float(np.sum(self._remainder(tuple(np.flatnonzero(allowed)))[:, -1] ** 2))
+        for size, cheapest in enumerate(np.cumsum(np.sort(self.costs[allowed]))[:MAX_TERMS], start=1):
+            if size > depth and floor + cheapest > lowest + margin:
+                break
+            misfits = self._misfits_with_one_more(remainders, allowed)
+            scores = misfits + spent[:, None] + self.costs
+            children: dict[Subset, tuple[int, int]] = {}
+            for flat in np.argsort(scores, axis=None, kind="stable")[: BEAM_WIDTH * size].tolist():
+                parent, column = divmod(flat, scores.shape[1])
+                if len(children) == BEAM_WIDTH or scores[parent, column] == np.inf:
+                    break
+                children.setdefault(tuple(sorted((*beam[parent], column))), (parent, column))
+            if not children:
+                break
+            beam, (parents, columns) = list(children), np.array(list(children.values())).T
+            self.seen.update(zip(beam, misfits[parents, columns].tolist(), strict=True))
+            if scores[parents[0], columns[0]] < lowest:
+                best, lowest = beam[0], scores[parents[0], columns[0]]
+            added = remainders[parents, :, columns]
+            added /= np.linalg.norm(added, axis=1, keepdims=True)
+            remainders = remainders[parents]
+            remainders -= added[:, :, None] * (added[:, None, :] @ remainders)
+            spent = spent[parents] + self.costs[columns]
+        return best
+
+    def _backward(self, allowed: np.ndarray) -> Subset:
+        """Drop columns one by one from an independent set of the cheapest, and keep the best stage."""
+        order = np.flatnonzero(allowed)[np.argsort(self.costs[allowed], kind="stable")][: len(self._table) - 1]
+        # Independence with room to spare, since the inverse below squares the condition number.
+        lengths = np.abs(np.diag(np.linalg.qr(self._table[:, order], mode="r")))
+        members = order[lengths**2 > np.sqrt(SPANNED)]
+        inverse = np.linalg.pinv(self._table[:, members])
+        theta, covariance = inverse @ self._table[:, -1], inverse @ inverse.T
+        alive = np.ones(len(members), bool)
+        best, change, lowest = tuple(sorted(members.tolist())), 0.0, 0.0
+        for _ in members:
+            variances = np.maximum(np.diag(covariance), np.finfo(float).eps)
+            changes = np.where(alive, theta**2 / variances - self.costs[members], np.inf)
+            worst = int(np.argmin(changes))
+            pivot = covariance[:, worst] / variances[worst]
+            theta, covariance = theta - pivot * theta[worst], covariance - np.outer(pivot, covariance[worst])
+            alive[worst], change = False, change + changes[worst]
+            if change < lowest or alive.sum() >= MAX_TERMS:
+                best, lowest = tuple(sorted(members[alive].tolist())), change
+        return best
+
+    def polish(self, subset: Subset, allowed: np.ndarray) -> Subset:
+        """Add, drop or swap one column at a time while that lowers the score."""
+        while True:
+            neighbours = [subset]
+            for base in [subset, *(subset[:i] + subset[i + 1 :] for i in range(len(subset)))]:
+                remainder = self._remainder(base)
+                self.seen.setdefault(base, float(np.sum(remainder[:, -1] ** 2)))
+                neighbours.append(base)
+                misfits = self._misfits_with_one_more(remainder, allowed)
+                if np.isfinite(misfits).any() and len(base) < MAX_TERMS:
+                    column = int(np.argmin(misfits + self.costs))
+                    neighbours.append(tuple(sorted((*base, column))))
+                    self.seen.setdefault(neighbours[-1], float(misfits[column]))
+            best = min(neighbours, key=self.score)
+            if best == subset:
+                return subset
+            subset = best
+
+    def best(self, allowed: np.ndarray, starts: Iterable[Subset] = (), depth: int = 0, margin: float = 0) -> Subset:
+        found = [self._forward(allowed, depth, margin), self._backward(allowed), *starts]
+        return self.polish(min(found, key=self.score), allowed)

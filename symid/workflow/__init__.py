@@ -1,0 +1,1 @@
+"""The steps from data and ansatz to a model."""

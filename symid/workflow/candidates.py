@@ -1,0 +1,74 @@
+"""A layout as candidates for selection, each with the evidence that it must bring."""
+
+from functools import cache
+
+import numpy as np
+import sympy
+
+from symid.assembly.layout import Atom, Layout
+from symid.assembly.lowering import Piece
+from symid.regression.gram import Gram
+from symid.regression.selection import Candidates, FreeCurve
+
+# Costs are in chi-square units. The largest of n chance gains is about 2 ln n; this much more makes a
+# false term a one-in-a-hundred event.
+CHANCE_MARGIN = 4.0
+# Each derivative and each power makes a term a little less likely beforehand.
+COST_PER_ORDER = 1.0
+
+
+@cache
+def _complexity(pieces: tuple[Piece, ...]) -> int:
+    def order(piece: Piece) -> int:
+        total = sum(step.order for step in piece.steps)
+        for factor in sympy.Mul.make_args(piece.integrand.factor):
+            base, power = factor.as_base_exp()
+            if base.free_symbols:
+                total += (1 + sum(getattr(base, "orders", ()))) * (abs(int(power)) if power.is_Integer else 1)
+        return total
+
+    return max(map(order, pieces))
+
+
+def _cost(layout: Layout, atom: Atom, rivals: int) -> float:
+    term = layout.terms[atom.term]
+    is_declared = layout.problem.declared and not term.outside
+    complexity = sum(atom.exponents) if is_declared else _complexity(layout.pieces_of(atom.column))
+    return 2 * np.log(rivals) + CHANCE_MARGIN + COST_PER_ORDER * complexity + term.surcharge
+
+
+def directions(layout: Layout, term: int, columns: np.ndarray, gram: Gram) -> np.ndarray:
+    """Coefficient vectors that put these combinations of a term's columns on the right side.
+
+    What a declared Phi0 adds to the left side is kept uncorrelated with that side. This fixes the common
+    factor of all transformations, and bars the optimum in which Phi0 loses its dependence on the rate.
+    """
+    vectors = -columns
+    if layout.terms[term].transforms_lhs:
+        lhs = layout.lhs[layout.problem.fields.index(layout.terms[term].parts[0].field)]
+        vectors[lhs] += gram.data[lhs, : layout.size] @ columns / (gram.data[lhs, lhs] or 1.0)
+    return vectors
+
+
+def owned_parameters(layout: Layout, term: int) -> np.ndarray:
+    """Which parameters of a curve are its own: a power may belong to an earlier term, or vanish."""
+    curve = layout.curves[term]
+    return np.array([power in layout.atoms for power in curve.powers] + [True] * (len(curve.roughness) - len(curve.powers)))
+
+
+def candidates_of(layout: Layout, gram: Gram) -> Candidates:
+    inside = max(1, sum(not layout.terms[atom.term].outside for atom in layout.atoms))
+    costs = np.array([_cost(layout, a, len(layout.atoms) if layout.terms[a.term].outside else inside) for a in layout.atoms])
+    atoms = np.zeros((layout.size, len(layout.atoms)))
+    for index, atom in enumerate(layout.atoms):
+        atoms[atom.column, index] = atom.scale
+        atoms[:, index] = directions(layout, atom.term, atoms[:, index], gram)
+    curves = {}
+    for term, curve in layout.curves.items():
+        owned = owned_parameters(layout, term)
+        own_atoms = tuple(index for index, atom in enumerate(layout.atoms) if atom.term == term)
+        # Dearer than two powers, so that a free curve is the last resort.
+        cost = 2 * (2 * np.log(max(inside, 2)) + CHANCE_MARGIN)
+        vectors = directions(layout, term, curve.columns(layout.size)[:, owned], gram)
+        curves[term] = FreeCurve(vectors, curve.roughness[owned], own_atoms, cost)
+    return Candidates(layout.fixed, atoms, costs, curves)

@@ -1,0 +1,81 @@
+"""What is asked of the data: the user's ansatz or the built-in one, with probes for what it leaves out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy
+
+from symid.ansatz.builtin import MAX_ORDER, builtin_problem
+from symid.ansatz.leaves import leaves_in
+from symid.ansatz.scope import Scope
+from symid.ansatz.terms import Problem, Term, describe, problems_from
+from symid.assembly.survey import Run
+from symid.errors import InputError
+from symid.operators.stencils import half_width
+
+# On a shorter axis, probes of higher order than the ansatz would take points that the fit needs.
+ROOM_FOR_PROBES = 24
+
+
+@dataclass(frozen=True)
+class Question:
+    """The runs, and the settings that hold for every fit of them."""
+
+    runs: tuple[Run, ...]
+    scope: Scope
+    windows: bool = True
+    accuracy: int | None = None
+
+    @property
+    def complex_fields(self) -> frozenset[str]:
+        return frozenset(name for run in self.runs for name, values in run.read[0][1].items() if np.iscomplexobj(values))
+
+    @property
+    def space_sizes(self) -> list[int]:
+        return [min(run.data.sizes[axis] for run in self.runs) for axis in self.scope.space]
+
+    def builtin(self, field: str, time_order: int) -> Problem:
+        orders = tuple(min(MAX_ORDER, (size - 1) // 2 * 2) for size in self.space_sizes)
+        return builtin_problem(field, self.scope, orders, time_order, self.complex_fields)
+
+    def declared(self, equations: Sequence[sympy.Eq]) -> list[Problem]:
+        return [self._with_imaginary_parts(problem) for problem in problems_from(equations, self.scope)]
+
+    def _with_imaginary_parts(self, problem: Problem) -> Problem:
+        """In the equation of a complex field every unknown is complex: a real and an imaginary term."""
+        terms = list(problem.terms)
+        for term in problem.terms:
+            arguments = [argument for part in term.parts for argument in part.arguments]
+            if any(self._is_complex(argument) for argument in arguments):
+                raise InputError(
+                    f"Cannot fit the term {describe(term, self.scope)}: the argument of a curve must be real. "
+                    "Use Abs, re or im, as in f(Abs(u))*u."
+                )
+            if {part.field for part in term.parts} <= self.complex_fields:
+                parts = tuple(replace(part, factor=sympy.I * part.factor) for part in term.parts)
+                terms.append(replace(term, name=f"{term.name}_im", parts=parts))
+        for part in (*problem.known, *(part for term in problem.terms for part in term.parts)):
+            if part.field not in self.complex_fields and self._is_complex(part.factor):
+                term_text = describe(Term("f", (part,)), self.scope)
+                raise InputError(f"The term {term_text} is complex, but {part.field} is real. Use Abs, re or im.")
+        return replace(problem, terms=tuple(terms))
+
+    def _is_complex(self, expression: sympy.Expr) -> bool:
+        real = expression.xreplace({call: sympy.Dummy() for call in expression.atoms(sympy.Abs, sympy.re, sympy.im)})
+        return real.has(sympy.I) or any(leaf.field in self.complex_fields for leaf in leaves_in(real))
+
+    def with_probes(self, problem: Problem) -> Problem:
+        """The built-in terms stand by outside the ansatz, to sharpen the fit and to show what it misses."""
+        parts = [*problem.known, *(part for term in problem.terms for part in term.parts)]
+        orders = []
+        for axis, size in enumerate(self.space_sizes, start=1):
+            inner = [(p, leaf) for p in parts for leaf in leaves_in(p.factor, *p.arguments)]
+            used = max((p.outer[axis] + leaf.orders[axis] for p, leaf in inner), default=0)
+            orders.append(MAX_ORDER if size >= ROOM_FOR_PROBES else min(MAX_ORDER, 2 * half_width(used, 2)))
+        probes = [
+            replace(term, outside=True)
+            for lhs in problem.lhs
+            for term in builtin_problem(lhs.field, self.scope, tuple(orders), lhs.orders[0], self.complex_fields).terms
+        ]
+        return replace(problem, terms=(*problem.terms, *probes))

@@ -1,0 +1,63 @@
+"""Runs the estimator on a set of problems, and revises the noise level and the stencils by its residual."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from symid.ansatz.leaves import array_axes, to_fields
+from symid.ansatz.printing import to_text
+from symid.ansatz.terms import Problem
+from symid.assembly.block import NotFiniteError
+from symid.assembly.layout import Layout, demand_of
+from symid.assembly.survey import Survey
+from symid.errors import InputError
+from symid.workflow.estimation import Estimate, first_estimate, on_all_data, refined
+from symid.workflow.problems import Question
+
+# A residual under this share of the expected one shows that signal at the grid scale was taken for noise.
+OVERESTIMATED_NOISE = 0.4
+# Noise below this share of a field's spread does no harm even if it is overestimated.
+HARMLESS_NOISE = 1e-4
+# The first revision is made with distorted columns, so a second may be needed.
+NOISE_REVISIONS = 2
+
+
+def _noise_share(estimate: Estimate) -> float:
+    """The least-squares residual over what the noise should leave. It bounds the true noise from above."""
+    survey, gram = estimate.survey, estimate.gram
+    matters = any(survey.noise_std(f) > HARMLESS_NOISE * survey.spread(f) for f in estimate.layout.problem.fields)
+    unfitted = 1 - estimate.layout.size / estimate.independent_rows
+    # No law cancels the left side's own noise, which makes it the safe yardstick.
+    if not matters or gram.residual(estimate.pilot) >= OVERESTIMATED_NOISE * unfitted * gram.noise_residual(estimate.lhs):
+        return 1.0
+    return gram.residual(estimate.pilot) / (unfitted * gram.noise_residual(estimate.pilot))
+
+
+def _first_estimates(question: Question, problems: Sequence[Problem]) -> list[Estimate]:
+    demand = demand_of(problems, array_axes(question.scope), question.windows, question.accuracy)
+    survey = Survey.plan(question.runs, demand)
+    try:
+        return [first_estimate(survey, Layout(problem, survey)) for problem in problems]
+    except NotFiniteError as error:
+        term = to_text(to_fields(error.args[0].factor, question.scope), question.scope)
+        raise InputError(f"The term {term} is infinite or undefined on this data. Crop the data, or change the term.") from None
+
+
+def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list[Estimate], dict[str, int]]:
+    """One estimate for each problem, and the axes along which the data obeys a low-order stencil."""
+    estimates = _first_estimates(question, problems)
+    for _ in range(NOISE_REVISIONS):
+        share = min(map(_noise_share, estimates))
+        if share >= OVERESTIMATED_NOISE:
+            break
+        question = replace(question, runs=tuple(run.with_white_noise(share) for run in question.runs))
+        estimates = _first_estimates(question, problems)
+    estimates = [refined(estimate) for estimate in estimates]
+    stencils = {axis: accuracy for estimate in estimates for axis, accuracy in estimate.exact_stencils().items()}
+    if stencils and question.accuracy is None:
+        survey = estimates[0].survey.with_accuracy(stencils)
+        estimates = [refined(first_estimate(survey, estimate.layout)) for estimate in estimates]
+    axes = array_axes(question.scope)
+    named = {axes[axis]: accuracy for axis, accuracy in stencils.items()}
+    if question.accuracy is not None:
+        named = dict.fromkeys(question.scope.space, question.accuracy)
+    return [on_all_data(estimate) for estimate in estimates], named
