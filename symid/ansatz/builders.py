@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import sympy
 
@@ -10,7 +11,7 @@ from symid.ansatz.printing import to_text
 from symid.ansatz.scope import TIME_ALIAS, Scope
 from symid.errors import InputError
 
-Operator = str | sympy.Expr
+Operator: TypeAlias = str | sympy.Expr
 
 # Printed without any known field, u(x, t) and its derivatives are spelled in full, which every scope reads.
 _NO_DATA = Scope(fields=(), space=())

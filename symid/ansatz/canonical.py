@@ -7,6 +7,7 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.ansatz import limits
+from symid.ansatz.chain_rule import restore_fluxes
 from symid.ansatz.curves import SplineFunction, convolve, split_curve
 from symid.ansatz.parser import TermError, naming_term, read_equations
 from symid.ansatz.scope import Scope
@@ -29,7 +30,8 @@ def canonical(ansatz: Any, scope: Scope) -> list[sympy.Eq]:
     """The equations of an ansatz given as text, as a `sympy.Eq`, or as a list of either.
 
     Only names count: assumptions are dropped, a field's arguments may come in any order or be left out,
-    ``time`` is ``t``, and a plain symbol named ``u`` or ``u_xx`` is that field or derivative.
+    ``time`` is ``t``, and a plain symbol named ``u`` or ``u_xx`` is that field or derivative. A flux of an
+    unknown curve that ``diff`` has expanded by the chain rule becomes a flux again.
     """
     vocabulary = Vocabulary(scope)
     equations = []
@@ -39,7 +41,16 @@ def canonical(ansatz: Any, scope: Scope) -> list[sympy.Eq]:
         )
     if not equations:
         raise InputError("The ansatz is empty. Give an equation such as 'u_t = D*u_xx + f(u)'.")
-    return equations
+    return [sympy.Eq(e.lhs, _with_fluxes(e.rhs, vocabulary), evaluate=False) for e in equations]
+
+
+def _with_fluxes(expression: sympy.Expr, vocabulary: Vocabulary) -> sympy.Expr:
+    return restore_fluxes(
+        expression,
+        vocabulary.scope,
+        carry_out=lambda operand, axis: _rebuild(operand.diff(axis), vocabulary, 0),
+        wrap=lambda operand, axis: vocabulary.diff(operand, {axis: 1}),
+    )
 
 
 def _equation(equation: Any, vocabulary: Vocabulary) -> sympy.Eq:

@@ -7,6 +7,7 @@ import itertools
 import keyword
 import weakref
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -195,6 +196,12 @@ def _check_spline(knots: tuple[np.ndarray, ...], degrees: tuple[int, ...], coeff
         raise ValueError("its coefficients do not match its knots")
 
 
+@cache
+def _slot(index: int) -> sympy.Dummy:
+    """The bound variable for an argument. With fresh ones, sympy would hold equal nested `Subs` unequal."""
+    return sympy.Dummy("xi")
+
+
 def curve_derivative(function: Any, orders: Sequence[int], arguments: Sequence[sympy.Expr]) -> sympy.Expr:
     """An unknown or spline curve, differentiated by its arguments, as sympy's chain rule would write it."""
     if issubclass(function, SplineFunction):
@@ -203,7 +210,7 @@ def curve_derivative(function: Any, orders: Sequence[int], arguments: Sequence[s
     for index, argument in enumerate(arguments):
         others = [*arguments[:index], *arguments[index + 1 :]]
         if orders[index] and (not argument._diff_wrt or any(other.has(argument) for other in others)):
-            slots[index] = sympy.Dummy("xi")
+            slots[index] = _slot(index)
             substitutions[slots[index]] = argument
     counts = [(slot, order) for slot, order in zip(slots, orders, strict=True) if order]
     result = sympy.Derivative(function(*slots), *counts) if counts else function(*slots)
@@ -228,10 +235,11 @@ def split_curve(expression: sympy.Basic) -> tuple[Any, tuple[int, ...], tuple[sy
     function, orders, arguments = inner
     if isinstance(expression, sympy.Subs):
         points = dict(zip(expression.variables, expression.point, strict=True))
-        return function, orders, tuple(argument.xreplace(points) for argument in arguments)
+        filled = [a.xreplace(points) if a.free_symbols & points.keys() else a for a in arguments]
+        return function, orders, tuple(filled)
     variables = expression.variables
     # A variable that also hides inside another argument makes this a total derivative, not a partial one.
-    if any(v not in arguments or (v.is_Symbol and sum(a.has(v) for a in arguments) > 1) for v in variables):
+    if any(v not in arguments or sum(v in a.free_symbols for a in arguments) > 1 for v in variables):
         return None
     added = [variables.count(a) if a not in arguments[:i] else 0 for i, a in enumerate(arguments)]
     return function, tuple(old + new for old, new in zip(orders, added, strict=True)), arguments

@@ -111,7 +111,12 @@ class _Reader:
         self._depth = 0
 
     def read(self) -> sympy.Expr:
-        return self._expression(self._syntax_tree())
+        result = self._expression(self._syntax_tree())
+        if result.has(sympy.zoo, sympy.nan):
+            raise TermError(self._text, "a piece of it is infinite or undefined")
+        if result.has(sympy.ITE):  # what sympy makes of it, and what the notation cannot spell
+            raise TermError(self._text, "a condition cannot hold a Piecewise")
+        return result
 
     def _syntax_tree(self) -> ast.expr:
         masked = _TOKEN.sub(_mask, self._text)
@@ -157,7 +162,7 @@ class _Reader:
                 return sympy.Integer(value)
             case ast.Constant(value=float(value)):
                 return sympy.Float(value)
-            case ast.Constant(value=complex(value)):
+            case ast.Constant(value=complex() as value):
                 return sympy.Float(value.imag) * sympy.I
             case ast.Name():
                 return self._vocabulary.name(self._source(node))

@@ -66,10 +66,12 @@ class _Layout:
         return super()._print(expression, **options)  # type: ignore[misc]
 
     def _print_Derivative(self, derivative: sympy.Derivative) -> str:
-        orders = Counter(str(variable) for variable in derivative.variables)
+        orders = Counter(variable.name for variable in derivative.variables if variable.is_Symbol)
         if self._scope.is_field(derivative.expr):
             return self._field(derivative.expr.name, orders, derivative.expr.args)
-        return self._flux(derivative.expr, orders)
+        # sympy merges the derivative of g'(u) along x into one Derivative by u and x.
+        primes = [variable for variable in derivative.variables if not variable.is_Symbol]
+        return self._flux(sympy.Derivative(derivative.expr, *primes) if primes else derivative.expr, orders)
 
     def _print_Add(self, total: sympy.Add) -> str:
         def rank(summand: sympy.Expr) -> tuple:

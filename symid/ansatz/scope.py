@@ -48,10 +48,13 @@ class Scope:
         sympy holds ``Derivative(u, x, y)`` and ``Derivative(u, y, x)`` to be different, hence one order.
         """
         total = Counter(orders)
-        if isinstance(expression, sympy.Derivative) and set(expression.variables) <= set(self.coordinates):
-            total.update(variable.name for variable in expression.variables)
+        counts = []
+        if isinstance(expression, sympy.Derivative):
+            coordinates = self.coordinates
+            total.update(variable.name for variable in expression.variables if variable in coordinates)
+            counts = [pair for pair in expression.variable_count if pair[0] not in coordinates]
             expression = expression.expr
-        counts = [(sympy.Symbol(axis), total[axis]) for axis in self.axes if total[axis]]
+        counts += [(sympy.Symbol(axis), total[axis]) for axis in self.axes if total[axis]]
         return sympy.Derivative(expression, *counts) if counts else expression
 
     def read_subscript(self, subscript: str) -> Counter[str] | None:

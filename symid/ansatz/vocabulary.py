@@ -93,6 +93,9 @@ class Vocabulary:
             if not all(expression.has(variable) for variable in counts):
                 raise self._nothing_to_differentiate(expression)
             return self._distribute(expression, counts)
+        if along_axes := {v: n for v, n in counts.items() if v in self.scope.coordinates}:
+            by_arguments = {v: n for v, n in counts.items() if v not in along_axes}
+            return self.diff(self.diff(expression, by_arguments), along_axes)
         curve = split_curve(expression)
         if curve and curve[0].name not in self.scope.fields and set(counts) <= set(curve[2]):
             function, orders, arguments = curve
