@@ -86,7 +86,7 @@ def coupled_map_lattice(
 
     schedule = Schedule(frames - 1.0, frames, step=1.0, spin_up=SETTLING_ITERATIONS)
     lattice = march(iterate, np.random.default_rng(seed).uniform(size=points), schedule)
-    terms = {}
+    terms: dict[str, float] = {}
     for site, weight in {"u": 1 - coupling, "u(x - 1)": coupling / 2, "u(x + 1)": coupling / 2}.items():
         terms |= {site: growth * weight, f"{site}**2": -growth * weight}
     return record(
