@@ -62,6 +62,10 @@ class Family:
         """From how many points of the scan a support is polished."""
         return 1
 
+    def scales(self, coordinates: np.ndarray) -> np.ndarray:
+        """For each coordinate, a change that would matter."""
+        return np.maximum(np.abs(coordinates), [parameter.spacing for parameter in self.parameters])
+
     def values(self, coordinates: np.ndarray, span: Span) -> list[np.ndarray]:
         """Each parameter in the data's units, of shape (points, 1), from coordinates (points, parameters)."""
         values: list[np.ndarray] = []

@@ -47,16 +47,16 @@ class Parameter:
 
     @cached_property
     def spacing(self) -> float:
-        """The finest step of the scan: the scale on which the coordinate matters."""
-        return float(np.diff(self.scan).min())
+        """The scan's step near zero, where a coordinate's own size says nothing about its scale."""
+        return float(np.diff(self.scan)[np.abs(self.scan[:-1]).argmin()])
 
 
 # Each scan is dense enough for neighbouring shapes to look alike, so that one lies in the optimum's basin.
 
 
-def scale(name: str, points: int = 24) -> Parameter:
-    """A positive value of the argument, such as a half-saturation point."""
-    scan = np.linspace(-np.log(3 * SHARPEST), np.log(SHARPEST), points)
+def scale(name: str) -> Parameter:
+    """A positive value of the argument, such as a half-saturation point. Most tries lie within the range."""
+    scan = np.log([*np.geomspace(0.003, 0.06, 5), *np.linspace(0.1, 1, 15), *np.geomspace(1.3, SHARPEST, 6)])
     return Parameter(name, scan, lambda z, span, _: span.size * np.exp(z))
 
 
@@ -125,7 +125,8 @@ def shift(name: str, *, pole_above: bool = False) -> Parameter:
 
 def exponent(name: str, lowest: float, highest: float, points: int = 24) -> Parameter:
     """A power between two bounds."""
-    return Parameter(name, np.linspace(*np.arcsinh([lowest, highest]), points), lambda z, *_: np.sinh(z))
+    scan = np.linspace(np.arcsinh(lowest), np.arcsinh(highest), points)
+    return Parameter(name, scan, lambda z, *_: np.sinh(z))
 
 
 def frequency(name: str) -> Parameter:

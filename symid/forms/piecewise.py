@@ -16,16 +16,16 @@ PAIR_SCAN = 17  # positions for each of two breakpoints; the pairs grow as its s
 JOINT_SURCHARGE = 1.0
 
 
-def _powers(distance: Any) -> list[Any]:
+def _powers(distance: Any, degree: int = DEGREE) -> list[Any]:
     powers = [distance]
-    while len(powers) < DEGREE:
+    while len(powers) < degree:
         powers.append(powers[-1] * distance)
     return powers
 
 
-def _piece(index: int) -> list[int]:
+def _piece(index: int, degree: int = DEGREE) -> tuple[int, ...]:
     """The indices of the terms of one piece."""
-    return list(range(index * DEGREE, (index + 1) * DEGREE))
+    return tuple(range(index * degree, (index + 1) * degree))
 
 
 def _two_pieces() -> Family:
@@ -44,23 +44,24 @@ def _two_pieces() -> Family:
 _TWO_BREAKPOINTS = (p.breakpoint_at("k1", PAIR_SCAN), p.next_breakpoint("k2", PAIR_SCAN))
 
 
-def _three_pieces() -> Family:
+def _three_pieces(name: str, degree: int, surcharge: float) -> Family:
     def terms(m: Any, u: Any, k1: Any, k2: Any) -> list[Any]:
         distances = (m.clip(u, None, k1) - k1, m.clip(u, k1, k2) - k1, m.clip(u, k2, None) - k2)
-        return [*(power for distance in distances for power in _powers(distance)), u**0]
+        return [*(power for distance in distances for power in _powers(distance, degree)), u**0]
 
     # Only the middle piece may skip powers; sparse outer pieces too would quadruple the search.
-    left, right = ([tuple(_piece(index)[:degree]) for degree in range(DEGREE + 1)] for index in (0, 2))
+    left, right = ([_piece(index, degree)[:kept] for kept in range(degree + 1)] for index in (0, 2))
     supports = [
         a + b + c + offset
         for a in left
-        for b in subsets(_piece(1))
+        for b in subsets(_piece(1, degree))
         for c in right
-        for offset in subsets([3 * DEGREE])
+        for offset in subsets([3 * degree])
         if b or (a and c)  # otherwise one of the breakpoints does nothing
     ]
-    surcharges = {support: 2 * JOINT_SURCHARGE for support in supports if len(support) <= MOST_TERMS}
-    return Family("three pieces", terms, _TWO_BREAKPOINTS, surcharges, breakpoints=2)
+    # Those of straight pieces have a search of their own, or curved ones would outshine them in the scan.
+    wanted = [s for s in supports if len(s) <= MOST_TERMS and (degree == 1 or any(j % degree for j in s))]
+    return Family(name, terms, _TWO_BREAKPOINTS, dict.fromkeys(wanted, surcharge), breakpoints=2)
 
 
 def _ramps() -> Family:
@@ -87,7 +88,8 @@ ANYWHERE = (
     ),
     _two_pieces(),
     _ramps(),
-    _three_pieces(),
+    _three_pieces("broken line", 1, JOINT_SURCHARGE + RARE),
+    _three_pieces("three pieces", DEGREE, 2 * JOINT_SURCHARGE),
 )
 
 ACROSS_ZERO = (

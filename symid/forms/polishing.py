@@ -15,7 +15,7 @@ from symid.forms.family import Family, Support
 DIFFERENCE_STEP = 1e-7  # relative; near the root of the rounding error, the best for a forward difference
 RIDGE = 1e-11  # on unit columns: keeps equal terms solvable, and biases a misfit of 1e9 by nothing
 FIRST_DAMPING = 1e-4  # the scan starts each fit near an optimum, so nearly full steps are tried first
-DAMPING_AFTER_FAILURE = 0.1  # the least damping that shortens a step noticeably
+DAMPING_AFTER_FAILURE = 1e-3  # at least; less would hardly change the step, more would stall in a valley
 DAMPING_FACTOR = 10.0  # Marquardt's
 LEAST_DAMPING = 1e-12  # keeps the system solvable when a parameter has no effect
 
@@ -100,7 +100,7 @@ def images_and_slopes(
     (rows, parameters, size + 1, m).
     """
     rows, count = position.shape
-    steps = DIFFERENCE_STEP * np.maximum(np.abs(position), [p.spacing for p in family.parameters])
+    steps = DIFFERENCE_STEP * family.scales(position)
     points = position[:, None] + np.eye(count + 1, count, -1) * steps[:, None]
     images = evidence.images(family, points.reshape(rows * (count + 1), count))
     images = images.reshape(rows, count + 1, *images.shape[1:])

@@ -18,6 +18,7 @@ from symid.forms.smooth import smooth_families
 from symid.forms.templates import Template, template_family
 
 MOST_FORMS = 5  # the winner and as many runners-up as anyone reads; each costs sympy time
+SPARE_PARAMETERS = 1  # a form too long to win even if exact is still tried, as a runner-up, by this margin
 FULL_PRECISION = Precision(relative=1e-9, absolute=1e-12, steps=40)
 TIE_DECIMALS = 2  # scores that agree this far differ only by where their polish stopped
 
@@ -65,7 +66,9 @@ def _leaders(
     """The best member of each of the best few families. Once they are known, the ceiling comes down."""
     leaders: list[Candidate] = []
     for family in families:
-        candidates = search(evidence, family, ceiling / penalty if penalty else math.inf)
+        best_score = leaders[0].score(penalty) if leaders else math.inf
+        affordable = min(ceiling, best_score + SPARE_PARAMETERS * penalty)
+        candidates = search(evidence, family, affordable / penalty if penalty else math.inf)
         hopeful = sorted(
             (c for c in candidates if c.score(penalty) < ceiling), key=lambda c: _preference(c, penalty)
         )

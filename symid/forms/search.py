@@ -17,6 +17,7 @@ from symid.forms.scanning import scan_misfits, unit_gram
 SUPPORTS_PER_SIZE = 3  # polished after the first scan; more cost time and seldom change the winner
 # Enough to rank: a misfit matters to about one unit, or to a hundredth when it is large.
 RANKING_PRECISION = Precision(relative=3e-3, absolute=1e-2, steps=20)
+RETRIES = 3  # rounds after the first; they end as soon as one finds no better start
 WORTH_RETRYING = 0.9  # a second polish needs a start with at most this share of the misfit so far
 # The least singular value of the unit columns of the Jacobian. Forward differences are good to 1e-7, and
 # the caller's normal equations square this number.
@@ -34,9 +35,12 @@ def search(evidence: Evidence, family: Family, most_complexity: float) -> list[C
     if not by_size:
         return []
     found = _scan_and_polish(evidence, family, by_size, family.scan, [])
-    if found and family.parameters and len(family.surcharges) > 1:
-        polished = np.array([candidate.coordinates for candidate in found])
-        found += _scan_and_polish(evidence, family, by_size, polished, found)
+    latest = found
+    for _ in range(RETRIES if family.parameters and len(family.surcharges) > 1 else 0):
+        if latest:
+            polished = np.array([candidate.coordinates for candidate in latest])
+            latest = _scan_and_polish(evidence, family, by_size, polished, found)
+            found = found + latest
     return found
 
 
@@ -66,9 +70,9 @@ def is_identifiable(evidence: Evidence, candidate: Candidate) -> bool:
     indices = np.array([candidate.support], dtype=int)
     images, slopes = images_and_slopes(evidence, candidate.family, indices, candidate.coordinates[None])
     changes = np.append(candidate.coefficients, -1.0) @ slopes[0]
-    # A parameter whose whole spacing moves the form by a rounding error has only noise for a slope.
-    spacings = np.array([parameter.spacing for parameter in candidate.family.parameters])
-    if (np.linalg.norm(changes, axis=1) * spacings <= NO_EFFECT * np.linalg.norm(images[0, -1])).any():
+    # A parameter that moves the form by no more than a rounding error has only noise for a slope.
+    effects = np.linalg.norm(changes, axis=1) * candidate.family.scales(candidate.coordinates)
+    if (effects <= NO_EFFECT * np.linalg.norm(images[0, -1])).any():
         return False
     jacobian = np.vstack([images[0, :-1], changes])
     lengths = np.linalg.norm(jacobian, axis=1, keepdims=True)

@@ -12,7 +12,7 @@ HIGHEST_HILL_EXPONENT = 30.0  # a switch as sharp as the grid can show
 HIGHEST_POWER = 12.0  # beyond it a power is a spike at the end of the range
 LOWEST_POWER = 0.1  # nearer zero a power is a logarithm, or a step at the origin
 
-_HILL = (p.scale("K", 18), p.exponent("n", 0.3, HIGHEST_HILL_EXPONENT, 9))
+_HILL = (p.scale("K"), p.exponent("n", 0.3, HIGHEST_HILL_EXPONENT, 11))
 
 
 def _over(denominator: Any, *numerators: Any) -> list[Any]:
@@ -120,7 +120,7 @@ POSITIVE_ONLY = (
     shape(
         "power", lambda m, u, n: [u**n], p.exponent("n", -HIGHEST_POWER, HIGHEST_POWER, 40), surcharge=COMMON
     ),
-    shape("Arrhenius", lambda m, u, b: [m.exp(-b / u)], p.scale("b"), surcharge=UNCOMMON),
+    shape("Arrhenius", lambda m, u, b: [m.exp(-b / m.nonzero(u))], p.scale("b"), surcharge=UNCOMMON),
     shape("Hill", lambda m, u, K, n: _hill_terms(m, u, u, K, n), *_HILL, surcharge=UNCOMMON),
     shape("Hill about 1", lambda m, u, n: _hill_terms(m, u, u, 1, n), _HILL[1], surcharge=RARE),
 )

@@ -69,7 +69,11 @@ def template_family(formula: Any, evidence: Evidence) -> Template:
     A free offset is left out where the evidence cannot see it, as under a derivative.
     """
     formula = _checked(formula)
-    linear, nonlinear, terms, denominators = _separated(formula)
+    try:
+        linear, nonlinear, terms, denominators = _separated(formula)
+        terms(evidence.grid, *np.ones((len(nonlinear), 1, 1)))
+    except (NameError, NotImplementedError, TypeError):
+        raise InputError(f"The template {formula} cannot be evaluated with numpy and scipy.") from None
     if len(nonlinear) > MOST_NONLINEAR:
         raise InputError(
             f"The template {formula} is nonlinear in {len(nonlinear)} parameters, but at most "
