@@ -77,7 +77,8 @@ class Block:
         for leaf in integrand.leaves:
             whole, gain = self.leaf(leaf, integrand.smooth)
             values[leaf] = whole[index]
-            variances[leaf] = gain * self.plan.noise[leaf.field].variance_at(self.fields[leaf.field][index])
+            raw = self.plan.noise[leaf.field].variances_at(self.fields[leaf.field][index])
+            variances[leaf] = tuple(gain * variance for variance in raw)
         return values, variances
 
     def _contracted(self, values: np.ndarray, order: list[int], wanted: Iterable[Steps]) -> dict[Steps, np.ndarray]:

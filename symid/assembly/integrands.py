@@ -1,6 +1,6 @@
 """Evaluates an integrand on noisy values so that its mean is the integrand of the true ones.
 
-A power becomes a Hermite polynomial (Laguerre for a complex value), which is exactly unbiased under
+A power becomes a Hermite polynomial (in each component of a complex value), which is exactly unbiased under
 Gaussian noise. Any other known function f becomes f - variance * f''/2, by differences. A spline basis is
 left as it is: its mean is the blurred basis, and the fitted curve is read in that one.
 """
@@ -17,7 +17,9 @@ from symid.assembly.lowering import Integrand
 from symid.regression.bases import SplineBasis
 
 Values = Mapping[sympy.Symbol, np.ndarray]
-Variances = Mapping[sympy.Symbol, np.ndarray | float]
+# One variance for a real leaf; for a complex one, that of each component.
+Variance = tuple[np.ndarray | float, ...]
+Variances = Mapping[sympy.Symbol, Variance]
 
 
 @cache
@@ -59,8 +61,8 @@ def _split(factor: sympy.Expr) -> tuple[dict[Leaf, list[int]], sympy.Expr]:
 
 
 def _hermite(values: np.ndarray, degree: int, variance: np.ndarray | float) -> np.ndarray:
-    if degree == 1:
-        return values
+    if degree < 2:
+        return values if degree else np.ones(())
     square = values * values
     coefficients = [
         (-variance / 2) ** k * factorial(degree) / (factorial(k) * factorial(degree - 2 * k))
@@ -73,16 +75,15 @@ def _hermite(values: np.ndarray, degree: int, variance: np.ndarray | float) -> n
     return total * values if degree % 2 else total
 
 
-def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: np.ndarray | float) -> np.ndarray:
+def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: Variance) -> np.ndarray:
     if not np.iscomplexobj(values):
-        return _hermite(values, plain + conjugated, variance)
-    return np.asarray(
-        sum(
-            (-2 * variance) ** k * factorial(k) * comb(plain, k) * comb(conjugated, k)
-            * values ** (plain - k) * values.conj() ** (conjugated - k)
-            for k in range(min(plain, conjugated) + 1)
-        )
-    )  # fmt: skip
+        return _hermite(values, plain + conjugated, variance[0])
+    # Expand (a + ib)**plain (a - ib)**conjugated: the components are independent.
+    weights = np.convolve(*[[comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))])
+    real, imaginary = np.ascontiguousarray(values.real), np.ascontiguousarray(values.imag)
+    degree = plain + conjugated
+    products = (_hermite(real, degree - k, variance[0]) * _hermite(imaginary, k, variance[1]) for k in range(degree + 1))
+    return np.asarray(sum(weight * product for weight, product in zip(weights, products, strict=True)))
 
 
 def directions(values: np.ndarray) -> tuple[complex, ...]:
@@ -93,8 +94,8 @@ def directions(values: np.ndarray) -> tuple[complex, ...]:
 def _unbiased_function(expression: sympy.Expr, values: Values, variances: Variances) -> np.ndarray:
     centre = total = plain_value(expression, values)
     for symbol in sorted(expression.free_symbols & variances.keys(), key=str):
-        for direction in directions(values[symbol]):
-            move = direction * np.sqrt(variances[symbol])
+        for direction, variance in zip(directions(values[symbol]), variances[symbol], strict=True):
+            move = direction * np.sqrt(variance)
             sides = [plain_value(expression, {**values, symbol: values[symbol] + s * move}) for s in (1, -1)]
             with np.errstate(invalid="ignore"):
                 total = total - np.nan_to_num((sides[0] + sides[1]) / 2 - centre, posinf=0, neginf=0)

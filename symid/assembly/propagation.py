@@ -108,11 +108,12 @@ class Propagation:
             for raw in source[0].leaves:
                 if not (source[0].smooth or any(raw.orders) or any(raw.shifts)):
                     values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(2)
+            component = directions(values[leaf]).index(direction)
             least = DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0)
             # A difference over +-d averages the derivative with variance d**2 / 3.
-            move = np.maximum(np.sqrt(1.5 * np.asarray(variances[leaf])), least)
+            move = np.maximum(np.sqrt(1.5 * np.asarray(variances[leaf][component])), least)
             sides = [evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances) for s in (1, -1)]
-            std = np.sqrt(self.block.plan.noise[leaf.field].variance_at(self._denoised[leaf.field]))
+            std = np.sqrt(self.block.plan.noise[leaf.field].variances_at(self._denoised[leaf.field])[component])
             with np.errstate(invalid="ignore"):
                 slope = np.nan_to_num((sides[0] - sides[1]) * np.asarray(std / (2 * move))[..., None], posinf=0, neginf=0)
             self._sensitivities[source, leaf, direction] = np.ascontiguousarray(slope.reshape(-1, slope.shape[-1]).T)

@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 import xarray as xr
 
-from symid.ansatz.leaves import leaves_in
+from symid.ansatz.leaves import Leaf, leaves_in
 from symid.assembly.block import Block
 from symid.assembly.integrands import plain_value
 from symid.assembly.lowering import Feature, Integrand
@@ -25,6 +25,8 @@ from symid.regression.gram import Gram
 
 # Each worker holds one tile, so this many keep the peak memory under a gigabyte.
 MAX_WORKERS = 2
+# The extremes of a million noisy values lie about this many deviations beyond the true ones.
+NOISE_REACH = 4.0
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,14 @@ class Survey:
                 found = [plain_value(expression, b.inputs(integrand, b.interior)[0]).real for b in blocks]
             self._extents[expression] = min(float(v.min()) for v in found), max(float(v.max()) for v in found)
         return self._extents[expression]
+
+    def true_range(self, field: str) -> tuple[float, float]:
+        """The values that a real field took, less what noise added to its extremes."""
+        leaf = Leaf.of(field, (0,) * len(self.plans[0].axes))
+        whole = [block.block.fields[field] for block in self.blocks]
+        margin, denoised = NOISE_REACH * self.noise_std(field), self.sample(leaf)
+        low, high = min(values.min() for values in whole) + margin, max(values.max() for values in whole) - margin
+        return float(min(low, denoised.min())), float(max(high, denoised.max()))
 
     def gram(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None) -> Gram:
         """The Gram of the tiles in memory."""

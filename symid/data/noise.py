@@ -9,6 +9,10 @@ from dataclasses import dataclass, replace
 from math import comb, prod
 
 import numpy as np
+import xarray as xr
+
+from symid.data.coordinates import even_step
+from symid.data.holes import fill_gaps
 
 # Differences of this order remove a resolved signal along each of several axes; a lone axis needs more.
 DIFFERENCE_ORDER = 4
@@ -33,7 +37,8 @@ MAX_LEVELS = 4096
 
 @dataclass(frozen=True)
 class Noise:
-    """Noise of one field. For a complex field `variance` is that of each component.
+    """Noise of one field. For a complex field `variance` is the mean over its two components, and
+    `real_share` the real one's part of their sum.
 
     The variance at value v is `variance * polyval(law, |v| or v)`. `colour[axis]` is the symmetric,
     unit-norm filter that gives white noise its correlation along that axis.
@@ -42,6 +47,7 @@ class Noise:
     variance: float
     colour: tuple[tuple[float, ...], ...]
     law: tuple[float, ...] = (1.0,)
+    real_share: float = 0.5
 
     @property
     def std(self) -> float:
@@ -50,11 +56,12 @@ class Noise:
     def scaled(self, factor: float) -> "Noise":
         return replace(self, variance=self.variance * factor)
 
-    def variance_at(self, values: np.ndarray) -> np.ndarray | float:
-        if len(self.law) == 1:
-            return self.variance
-        level = np.abs(values) if np.iscomplexobj(values) else values
-        return self.variance * np.maximum(np.polyval(self.law, level), 0)
+    def variances_at(self, values: np.ndarray) -> tuple[np.ndarray | float, ...]:
+        """One variance for real values, and one for each component of complex ones."""
+        is_complex, variance = np.iscomplexobj(values), self.variance
+        if len(self.law) > 1:
+            variance = variance * np.maximum(np.polyval(self.law, np.abs(values) if is_complex else values), 0)
+        return (2 * self.real_share * variance, 2 * (1 - self.real_share) * variance) if is_complex else (variance,)
 
 
 def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order: int) -> np.ndarray:
@@ -176,15 +183,28 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     if not np.nansum(cells) > 0:
         return Noise(0.0, white)
     level = values[tuple(slice(o // 2, o // 2 + n) for o, n in zip(orders, corner.shape, strict=True))]
-    typical = np.nanmedian(cells)
+    typical, real_share = np.nanmedian(cells), float(np.nansum(corner.real**2) / np.nansum(np.abs(corner) ** 2))
     variance = float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * typical]))
     if np.nanmean(cells) > typical * (1 + EVEN_SPREAD) / 2:
         law = _variance_law(cells, np.abs(level) if np.iscomplexobj(level) else level)
         if law is not None:
             mean = float(np.nanmean(cells))
-            return Noise(mean, white, tuple(law / mean))
+            return Noise(mean, white, tuple(law / mean), real_share)
     colours = [_colour(strip, axis) if long_axes > 1 else None for axis, strip in enumerate(strips)]
     for strip, colour in zip(strips, colours, strict=True):
         if colour is not None:
             variance *= float(np.nanmean(_power(strip)) / np.nanmean(cells))
-    return Noise(max(variance, _rounding_variance(values)), tuple(colour or (1.0,) for colour in colours))
+    variance = max(variance, _rounding_variance(values))
+    return Noise(variance, tuple(colour or (1.0,) for colour in colours), real_share=real_share)
+
+
+def noise_levels(data: xr.Dataset) -> dict[str, float]:
+    """The standard deviation of each field's noise, read from a central box of a checked Dataset."""
+    levels = {}
+    for name, field in data.items():
+        box = field[_centre(field.shape)]
+        points = [np.asarray(box[axis], dtype=float) for axis in box.dims]
+        values = fill_gaps(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float), points)
+        noise = estimate_noise(values, [None if len(p) < 2 or even_step(p) else p for p in points])
+        levels[str(name)] = noise.std * np.sqrt(len(noise.variances_at(values[:0])))
+    return levels

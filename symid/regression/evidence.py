@@ -18,17 +18,21 @@ COVARIANCE_FLOOR = 1e-3
 # No column holds much more noise than it has energy. Where a combination seems to, it is a near-cancellation
 # that the noise Gram does not resolve.
 MAX_NOISE_SHARE = 2.0
-ALPHA=.5
-BETA=0
+# The second part of the fluctuation of noise times noise lies between none and all of the first.
+SECOND_PART = 0.5
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """|matrix @ c|**2 is the misfit of c. `nuisance @ c` are the likeliest nuisance coefficients for it."""
+    """|matrix @ c|**2 is the misfit of c. `nuisance @ c` are the likeliest nuisance coefficients for it.
+
+    `occam` is what the freedom of those coefficients costs in the marginal likelihood, in the misfit's units.
+    """
 
     matrix: np.ndarray
     nuisance: np.ndarray
     systematic: float
+    occam: float
 
     def misfit(self, coefficients: np.ndarray) -> float:
         return float(np.sum((self.matrix @ coefficients) ** 2))
@@ -38,34 +42,33 @@ class Evidence:
 
 
 class Moments:
-    """The moments of a Gram against the columns `instruments`.
+    """The moments of a Gram against the columns `instruments`. `rows` is the number of independent rows."""
 
-    `nuisance[j]` is the prior standard deviation of a coefficient that is integrated out, or 0.
-    """
-
-    def __init__(self, gram: Gram, instruments: np.ndarray, pilot: np.ndarray, nuisance: np.ndarray, rows: float) -> None:
+    def __init__(self, gram: Gram, instruments: np.ndarray, pilot: np.ndarray, rows: float) -> None:
         block = np.ix_(instruments, instruments)
         basis = orthonormaliser(gram.data[block])
         noise_shares, axes = np.linalg.eigh(basis.T @ gram.noise[block] @ basis)
         basis, noise_shares = (basis @ axes)[:, noise_shares < MAX_NOISE_SHARE], noise_shares[noise_shares < MAX_NOISE_SHARE]
         # Noise times noise fluctuates in two parts, of which the Gram's scatter holds only the larger.
-        second_part = (ALPHA * noise_shares**2+BETA*abs(noise_shares)) * gram.noise_residual(pilot) / rows
+        second_part = SECOND_PART * noise_shares**2 * gram.noise_residual(pilot) / rows
         variances, axes = np.linalg.eigh(basis.T @ gram.scatter[block] @ basis + np.diag(second_part))
         self._variances = np.maximum(variances, COVARIANCE_FLOOR * variances.mean()) if len(variances) else variances
         basis = basis @ axes
         self._moments = basis.T @ (gram.data - gram.noise)[instruments]
-        self._nuisance = nuisance
-        level = LEVEL_UNCERTAINTY * basis.T @ (gram.noise @ pilot)[instruments]
-        self._drifts = np.column_stack([(self._moments * nuisance)[:, nuisance > 0], level])
+        self._level = LEVEL_UNCERTAINTY * basis.T @ (gram.noise @ pilot)[instruments]
 
-    def evidence(self, systematic: float) -> Evidence:
-        """`systematic` is the squared length of a further error that may lie along any one column."""
+    def evidence(self, systematic: float, spreads: np.ndarray) -> Evidence:
+        """`systematic` is the squared length of a further error that may lie along any one column.
+
+        `spreads[j]` is the prior standard deviation of a nuisance coefficient that is integrated out, or 0.
+        """
         scale = 1 / np.sqrt(self._variances + systematic)[:, None]
         moments = scale * self._moments
-        left, sizes, right = np.linalg.svd(scale * self._drifts, full_matrices=False)
+        drifts = np.column_stack([(self._moments * spreads)[:, spreads > 0], self._level])
+        left, sizes, right = np.linalg.svd(scale * drifts, full_matrices=False)
         along = left.T @ moments
         matrix = moments - left @ ((1 - 1 / np.sqrt(1 + sizes**2))[:, None] * along)
-        nuisance = np.zeros((len(self._nuisance),) * 2)
+        nuisance = np.zeros((len(spreads),) * 2)
         estimates = -right.T @ ((sizes / (1 + sizes**2))[:, None] * along)
-        nuisance[self._nuisance > 0] = self._nuisance[self._nuisance > 0, None] * estimates[:-1]
-        return Evidence(matrix, nuisance, systematic)
+        nuisance[spreads > 0] = spreads[spreads > 0, None] * estimates[:-1]
+        return Evidence(matrix, nuisance, systematic, float(np.sum(np.log1p(sizes**2))))

@@ -69,7 +69,7 @@ class Selector:
         forced = self.matrix @ directions_of(self.candidates, Choice((), curves))
         return SubsetSearch(self._atoms, self._target, self.candidates.costs, forced)
 
-    def _allowed_beside(self, curves: Mapping[int, int], allowed: np.ndarray) -> np.ndarray:
+    def allowed_beside(self, curves: Mapping[int, int], allowed: np.ndarray) -> np.ndarray:
         allowed = allowed.copy()
         allowed[[atom for key in curves for atom in self.candidates.curves[key].atoms]] = False
         return allowed
@@ -118,7 +118,7 @@ class Selector:
         if gain < PROMISING_SHARE * curve.cost_of(count) and len(set(curve.atoms) & set(choice.atoms)) < 3:
             return choice
         generous = {**choice.curves, key: len(curve.roughness)}
-        allowed = self._allowed_beside(generous, allowed)
+        allowed = self.allowed_beside(generous, allowed)
         kept = tuple(atom for atom in choice.atoms if allowed[atom])
         atoms = self.search(generous).best(allowed, [kept])
         curves = dict(choice.curves)
@@ -134,7 +134,7 @@ class Selector:
             trials = [self._with_curve(key, choice, allowed) for key in curves if key not in choice.curves]
             for key in choice.curves if len(choice.curves) > 1 else ():
                 fewer = {other: count for other, count in choice.curves.items() if other != key}
-                atoms = self.search(fewer).polish(choice.atoms, self._allowed_beside(fewer, allowed))
+                atoms = self.search(fewer).polish(choice.atoms, self.allowed_beside(fewer, allowed))
                 trials.append(self.scored(atoms, fewer))
             best = min([choice, *trials], key=lambda trial: trial.score)
             if best.score >= choice.score:

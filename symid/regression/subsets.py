@@ -59,14 +59,14 @@ class SubsetSearch:
         after = self._misfits_with_one_more(self._remainder(subset), np.ones(len(self.costs), bool))
         return np.maximum(self.misfit(subset) - after, 0)
 
-    def _forward(self, allowed: np.ndarray, depth: int, margin: float) -> Subset:
-        """Beam search, at least to `depth` and then until no larger subset can come within `margin`."""
+    def explore(self, allowed: np.ndarray, depth: int | None = None) -> Subset:
+        """Beam search to subsets of size `depth`, or until no larger one can be better."""
         beam: list[Subset] = [()]
         remainders, spent = self._table[None], np.zeros(1)
         best: Subset = ()
         lowest, floor = self.score(best), float(np.sum(self._remainder(tuple(np.flatnonzero(allowed)))[:, -1] ** 2))
-        for size, cheapest in enumerate(np.cumsum(np.sort(self.costs[allowed]))[:MAX_TERMS], start=1):
-            if size > depth and floor + cheapest > lowest + margin:
+        for size, cheapest in enumerate(np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS], start=1):
+            if depth is None and floor + cheapest > lowest:
                 break
             misfits = self._misfits_with_one_more(remainders, allowed)
             scores = misfits + spent[:, None] + self.costs
@@ -128,6 +128,6 @@ class SubsetSearch:
                 return subset
             subset = best
 
-    def best(self, allowed: np.ndarray, starts: Iterable[Subset] = (), depth: int = 0, margin: float = 0) -> Subset:
-        found = [self._forward(allowed, depth, margin), self._backward(allowed), *starts]
+    def best(self, allowed: np.ndarray, starts: Iterable[Subset] = ()) -> Subset:
+        found = [self.explore(allowed), self._backward(allowed), *starts]
         return self.polish(min(found, key=self.score), allowed)

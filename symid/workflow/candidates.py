@@ -30,11 +30,17 @@ def _complexity(pieces: tuple[Piece, ...]) -> int:
     return max(map(order, pieces))
 
 
-def _cost(layout: Layout, atom: Atom, rivals: int) -> float:
+def parameter_cost(layout: Layout, among_all: bool = False) -> float:
+    """The evidence that the simplest term of the ansatz, or of the probes too, must bring."""
+    rivals = sum(among_all or not layout.terms[atom.term].outside for atom in layout.atoms)
+    return 2 * np.log(max(rivals, 2)) + CHANCE_MARGIN
+
+
+def _cost(layout: Layout, atom: Atom) -> float:
     term = layout.terms[atom.term]
     is_declared = layout.problem.declared and not term.outside
     complexity = sum(atom.exponents) if is_declared else _complexity(layout.pieces_of(atom.column))
-    return 2 * np.log(rivals) + CHANCE_MARGIN + COST_PER_ORDER * complexity + term.surcharge
+    return parameter_cost(layout, term.outside) + COST_PER_ORDER * complexity + term.surcharge
 
 
 def directions(layout: Layout, term: int, columns: np.ndarray, gram: Gram) -> np.ndarray:
@@ -57,8 +63,7 @@ def owned_parameters(layout: Layout, term: int) -> np.ndarray:
 
 
 def candidates_of(layout: Layout, gram: Gram) -> Candidates:
-    inside = max(1, sum(not layout.terms[atom.term].outside for atom in layout.atoms))
-    costs = np.array([_cost(layout, a, len(layout.atoms) if layout.terms[a.term].outside else inside) for a in layout.atoms])
+    costs = np.array([_cost(layout, atom) for atom in layout.atoms])
     atoms = np.zeros((layout.size, len(layout.atoms)))
     for index, atom in enumerate(layout.atoms):
         atoms[atom.column, index] = atom.scale
@@ -68,7 +73,7 @@ def candidates_of(layout: Layout, gram: Gram) -> Candidates:
         owned = owned_parameters(layout, term)
         own_atoms = tuple(index for index, atom in enumerate(layout.atoms) if atom.term == term)
         # Dearer than two powers, so that a free curve is the last resort.
-        cost = 2 * (2 * np.log(max(inside, 2)) + CHANCE_MARGIN)
+        cost = 2 * parameter_cost(layout, layout.terms[term].outside)
         vectors = directions(layout, term, curve.columns(layout.size)[:, owned], gram)
         curves[term] = FreeCurve(vectors, curve.roughness[owned], own_atoms, cost)
     return Candidates(layout.fixed, atoms, costs, curves)

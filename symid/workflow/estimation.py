@@ -27,6 +27,11 @@ RESOLUTION = 5e-4
 ROUNDING = 3e-7
 # Prior spread of a truncation error's coefficient: 0 for measurements and spectral solvers, 1 for plain stencils.
 TRUNCATION_SPREAD = 0.5
+# Measurements have no such error, and high-order solvers little: any must earn this much chi-square.
+TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
+# The fit has absorbed whatever part of a systematic error lies along its terms, so that part is unseen.
+# Intervals take it to be half as large as the part that is seen.
+UNSEEN_ERROR = SYSTEMATIC_ERRORS / 4
 # Solvers take many steps a frame, so Euler's error is allowed no more than this share of the left side.
 EULER_SHARE = 2.5e-3
 # Stencils are changed when their truncation error is there at this many deviations, with a coefficient near 1.
@@ -67,26 +72,28 @@ class Estimate:
         """The part of the squared residual that noise cannot be."""
         return max(self.gram.residual(coefficients) - self.noise_allowance * self.gram.noise_residual(coefficients), 0)
 
-    def _moments(self, with_truncations: bool) -> Moments:
+    @cached_property
+    def _moments(self) -> Moments:
+        return Moments(self.gram, np.flatnonzero(self.lhs == 0), self.padded(self.pilot), self.independent_rows)
+
+    @cached_property
+    def _spreads(self) -> np.ndarray:
         spreads = np.zeros(len(self.gram.data))
-        for column, truncation in enumerate(self.truncations if with_truncations else (), start=self.layout.size):
+        for column, truncation in enumerate(self.truncations, start=self.layout.size):
             spreads[column] = TRUNCATION_SPREAD
             if truncation.accuracy == 1 and self.gram.data[column, column] > 0:
                 size = np.sqrt(self.gram.residual(self.lhs) / self.gram.data[column, column])
                 spreads[column] = min(1.0, EULER_SHARE * size)
-        return Moments(self.gram, np.flatnonzero(self.lhs == 0), self.padded(self.pilot), spreads, self.independent_rows)
-
-    @cached_property
-    def moments(self) -> Moments:
-        return self._moments(with_truncations=True)
+        return spreads
 
     def _systematic(self, excess: float, resolution: float) -> float:
         largest = np.max(self.padded(self.pilot) ** 2 * np.diag(self.gram.data))
         floor = resolution**2 * self.gram.residual(self.lhs) + ROUNDING**2 * largest
         return (excess + floor) / SYSTEMATIC_ERRORS or 1.0
 
-    def evidence(self, excess: float, resolution: float = RESOLUTION) -> Evidence:
-        return self.moments.evidence(self._systematic(excess, resolution))
+    def evidence(self, excess: float, resolution: float = RESOLUTION, truncated: float = 1.0) -> Evidence:
+        """`truncated` scales the prior spread of the truncation errors."""
+        return self._moments.evidence(self._systematic(excess, resolution), truncated * self._spreads)
 
     def selector(self, evidence: Evidence) -> Selector:
         def variance(coefficients: np.ndarray) -> float:
@@ -144,6 +151,23 @@ class Estimate:
         return self.coefficients(self.selecting, self.choice)
 
     @cached_property
+    def weighing(self) -> Evidence:
+        """The evidence for coefficients. It has no floor, and allows as much truncation error as the data shows."""
+        excess = self.excess(self.chosen)
+
+        def implausibility(scale: float) -> float:
+            evidence = self.evidence(excess, 0, scale)
+            misfit = self.selector(evidence).scored(self.choice.atoms, self.choice.curves).misfit
+            return misfit + evidence.occam + TRUNCATION_COST * (scale > 0)
+
+        return self.evidence(UNSEEN_ERROR * excess, 0, min(TRUNCATION_SCALES, key=implausibility))
+
+    @property
+    def systematic_misfit(self) -> float:
+        """The most misfit that the systematic error of the choice can cause."""
+        return self.excess(self.chosen) / self.selecting.systematic
+
+    @cached_property
     def own_score(self) -> float:
         return self.selector(self.selecting).scored(self.choice.atoms, self.choice.curves).score
 
@@ -151,7 +175,7 @@ class Estimate:
         """The space axes along which the data obeys a common low-order stencil, with its accuracy."""
         if not any(truncation.axis for truncation in self.truncations):
             return {}
-        matrix = self._moments(with_truncations=False).evidence(self._systematic(self.excess(self.chosen), 0)).matrix
+        matrix = self.evidence(self.excess(self.chosen), 0, 0).matrix
         vectors = self.padded(directions_of(self.candidates, self.choice))
         kinds = [(truncation.axis, truncation.accuracy) for truncation in self.truncations]
         found: dict[int, int] = {}

@@ -1,0 +1,66 @@
+"""Shapes for all kept terms, fitted jointly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from symid.regression.posterior import Posterior, solve
+from symid.workflow.estimation import Estimate
+from symid.workflow.shapes import Shape
+
+DEVIATIONS_FOR_95 = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Law:
+    estimate: Estimate
+    shapes: Sequence[Shape]
+
+    @cached_property
+    def _base(self) -> np.ndarray:
+        return self.estimate.padded(self.estimate.layout.fixed + sum(shape.offset for shape in self.shapes))
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        none = np.zeros((self.estimate.layout.size, 0))
+        return self.estimate.padded(np.hstack([none, *(shape.directions for shape in self.shapes)]))
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        matrix = self.estimate.weighing.matrix
+        return solve(matrix @ self._directions, matrix @ self._base, [shape.roughness for shape in self.shapes])
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """Of the columns, without the truncation errors."""
+        return self._base + self._directions @ self.posterior.mean
+
+    def place(self, shape: Shape) -> slice:
+        """Where a shape's parameters stand in the posterior."""
+        start = sum(other.directions.shape[1] for other in self.shapes[: self.shapes.index(shape)])
+        return slice(start, start + shape.directions.shape[1])
+
+    def theta(self, shape: Shape) -> np.ndarray:
+        return self.posterior.mean[self.place(shape)]
+
+    def band(self, shape: Shape, arguments: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """An unknown's values, and the half-width of their pointwise 95% band."""
+        jacobian, place = shape.jacobian(arguments), self.place(shape)
+        variance = np.sum((jacobian @ self.posterior.covariance[place, place]) * jacobian, axis=1)
+        return shape.values(arguments, self.theta(shape)), DEVIATIONS_FOR_95 * np.sqrt(np.maximum(variance, 0))
+
+    @cached_property
+    def psi(self) -> float:
+        """The correlation between the two sides, over the windows."""
+        left = self.estimate.lhs.copy()
+        for shape in self.shapes:
+            if self.estimate.layout.terms[shape.term].transforms_lhs:
+                left += self.estimate.padded(shape.directions @ self.theta(shape))
+        sides, gram = np.column_stack([left, left - self.coefficients]), self.estimate.gram.data
+        means = gram[self.estimate.layout.constants] @ sides
+        moments = sides.T @ gram @ sides - means.T @ (means / np.diag(gram)[self.estimate.layout.constants, None])
+        spreads = np.sqrt(np.maximum(np.diag(moments), 0))
+        return float(np.clip(moments[0, 1] / spreads.prod(), 0, 1)) if spreads.all() else 0.0

@@ -1,0 +1,169 @@
+"""The result: equations with their evidence. Printing, saving and simulating all read one record."""
+
+import copy
+import html
+import math
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import sympy
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from symid.ansatz.curves import spline_from_dict, spline_function
+from symid.ansatz.parser import parse_expression
+from symid.ansatz.printing import to_latex, to_text
+from symid.ansatz.scope import Scope
+from symid.data import as_dataset
+from symid.data.noise import noise_levels
+from symid.workflow.record import check_record, read_record, write_record
+
+if TYPE_CHECKING:
+    from symid.validation import Validation
+    from symid.workflow.fit import Fit
+
+# A number is shown down to the first digit that its interval changes, within these limits.
+MIN_DIGITS, MAX_DIGITS = 2, 6
+# For numbers that have no interval of their own.
+DEFAULT_DIGITS = 4
+
+
+def digits_for(value: float, interval: Iterable[float]) -> int:
+    """The significant digits that an interval supports."""
+    low, high = interval
+    if not value or high <= low:
+        return MAX_DIGITS
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10((high - low) / 2)) + 1
+    return min(max(digits, MIN_DIGITS), MAX_DIGITS)
+
+
+class Model:
+    """Equations found in data.
+
+    Attributes:
+        fit: The `Fit` that it came from. None for a model that was loaded from a file.
+        scope: The names of its fields and space axes.
+    """
+
+    def __init__(self, record: dict[str, Any], fit: "Fit | None" = None) -> None:
+        self._record, self.fit = record, fit
+        self.scope = Scope(tuple(record["fields"]), tuple(record["axes"]))
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> "Model":
+        """The inverse of `to_dict`. Its equations are parsed, never executed."""
+        check_record(record)
+        model = cls(copy.deepcopy(dict(record)))
+        _ = model.equations  # a damaged equation is refused now, not at first use
+        return model
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._record)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON. If that fails, an existing file stays whole."""
+        write_record(self._record, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The fit holds the data itself.
+        return {"_record": self._record, "scope": self.scope, "fit": None}
+
+    @property
+    def status(self) -> str:
+        """ "identified", "approximate", "ambiguous" or "none". Of several equations, the worst."""
+        return self._record["status"]
+
+    @property
+    def reason(self) -> str:
+        return self._record["reason"]
+
+    @property
+    def psi(self) -> float:
+        """The correlation between the two sides. Of several equations, the lowest."""
+        return min(equation["psi"] for equation in self._record["equations"])
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The fitted constants of the ansatz and of closed forms, by name."""
+        return {p["name"]: p["value"] for equation in self._record["equations"] for p in equation["parameters"]}
+
+    @property
+    def rivals(self) -> list[str]:
+        """Equations, closed forms and delays that fit about as well."""
+        return [rival for equation in self._record["equations"] for rival in equation["rivals"]]
+
+    @cached_property
+    def curves(self) -> dict[str, type[sympy.Function]]:
+        """The curves that have no closed form, as sympy functions. `curve.evaluate(values)` samples one."""
+        return {name: spline_function(name, spline_from_dict(s)) for name, s in self._record["splines"].items()}
+
+    @cached_property
+    def equations(self) -> list[sympy.Eq]:
+        """At full precision, in u(x, t) and Derivative."""
+        return [
+            sympy.Eq(*(parse_expression(equation[side], self.scope, self.curves) for side in ("lhs", "rhs")), evaluate=False)
+            for equation in self._record["equations"]
+        ]
+
+    @cached_property
+    def _digits(self) -> dict[float, int]:
+        equations = self._record["equations"]
+        numbers = [(t["coefficient"], t["interval"]) for equation in equations for t in equation["terms"]]
+        numbers += [(p["value"], p["interval"]) for equation in equations for p in equation["parameters"]]
+        return {abs(value): digits_for(value, interval) for value, interval in numbers}
+
+    def text(self) -> list[str]:
+        """Each equation, with the digits that its intervals support."""
+        return [to_text(e, self.scope, lambda size: self._digits.get(size, DEFAULT_DIGITS)) for e in self.equations]
+
+    def latex(self) -> str:
+        """LaTeX for math mode, with the digits of `text`."""
+        lines = [to_latex(e, self.scope, lambda size: self._digits.get(size, DEFAULT_DIGITS)) for e in self.equations]
+        if len(lines) == 1:
+            return lines[0]
+        return r"\begin{aligned} " + r" \\ ".join(line.replace(" = ", " &= ", 1) for line in lines) + r" \end{aligned}"
+
+    def __str__(self) -> str:
+        rivals = [f"  rival: {rival}" for rival in self.rivals]
+        return "\n".join([*self.text(), f"{self.status}: {self.reason}", *rivals, *self._record["notes"]])
+
+    __repr__ = __str__
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self.latex()} \qquad \text{{({self.status})}}$"
+
+    def _repr_markdown_(self) -> str:
+        details = [*(f"rival: {rival}" for rival in self.rivals), *self._record["notes"]]
+        lines = [f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>" for text in (self.reason, *details)]
+        return "\n\n".join([f"$${self.latex()}$$", f"**{self.status}**", *lines])
+
+    def _settings(self, options: dict[str, Any]) -> dict[str, Any]:
+        ranges = {field: tuple(ends) for field, ends in self._record["ranges"].items()}
+        return {"periodic": self._record["periodic"], "accuracy": self._record["accuracy"], "ranges": ranges, **options}
+
+    def simulate(self, initial: xr.Dataset | xr.DataArray, t: ArrayLike, **options: Any) -> xr.Dataset:
+        """The fields at the times `t`, from one frame or several. The options are those of `simulation.simulate`."""
+        from symid.simulation import simulate
+
+        return simulate(self.equations, initial, t, **self._settings(options))
+
+    def validate(self, data: Any, **options: Any) -> "Validation":
+        """Re-simulate a record and compare. `span=(start, end)` limits that to frames that the fit has not seen.
+
+        The other options are those of `validation.validate`.
+        """
+        from symid.validation import validate
+
+        record = as_dataset(data)
+        if "noise" not in options:
+            # A map's own chaos looks like noise, so only the fit's residual could measure that.
+            is_map = not all(isinstance(equation.lhs, sympy.Derivative) for equation in self.equations)
+            options["noise"] = self._record["noise"] if is_map else noise_levels(record)
+        return validate(self.equations, record, **self._settings(options))
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` or `--save` wrote."""
+    return Model.from_dict(read_record(path))

@@ -1,0 +1,54 @@
+"""Other choices of terms that the data cannot tell from the best one."""
+
+from heapq import nsmallest
+
+import numpy as np
+
+from symid.regression.selection import Choice, Selector
+from symid.regression.subsets import Subset
+from symid.workflow.estimation import Estimate
+
+# A rival's odds against the best choice are better than exp(-RIVAL_MARGIN / 2), or one in twenty.
+RIVAL_MARGIN = 6.0
+# One term fits any travelling wave or single mode, and the true law may have up to this many more.
+LONGER_THAN_ONE_TERM = 2
+# Subsets of each size that are judged by their own noise, and rivals that are listed.
+JUDGED, LISTED = 12, 12
+
+
+def _operators(estimate: Estimate, atoms: Subset) -> frozenset[tuple]:
+    """What a choice's expanded equation is made of: a Laplacian is the same as its summands."""
+    layout = estimate.layout
+    pieces = [piece for atom in atoms for piece in layout.pieces_of(layout.atoms[atom].column)]
+    return frozenset((piece.field, piece.steps, piece.integrand, bool(piece.weight.imag)) for piece in pieces)
+
+
+def _needs_every_term(selector: Selector, rival: Choice) -> bool:
+    fewer = [rival.atoms[:index] + rival.atoms[index + 1 :] for index in range(len(rival.atoms))]
+    return all(selector.scored(atoms, rival.curves).misfit > rival.misfit + RIVAL_MARGIN for atoms in fewer)
+
+
+def rivals_of(estimate: Estimate) -> list[Choice]:
+    """Choices that score nearly as well, and choices of wholly other terms that fit as well."""
+    selector = estimate.selector(estimate.selecting)
+    best = selector.scored(estimate.choice.atoms, estimate.choice.curves)
+    allowed = selector.allowed_beside(best.curves, estimate.inside[0])
+    size, own = len(best.atoms), _operators(estimate, best.atoms)
+    longest = size + (LONGER_THAN_ONE_TERM if size == 1 else 1)
+    search = selector.search(best.curves)
+    search.polish(best.atoms, allowed)
+    near = set(search.seen)
+    for atom in best.atoms:
+        near.add(search.polish(tuple(a for a in best.atoms if a != atom), allowed & (np.arange(len(allowed)) != atom)))
+    search.seen.clear()
+    search.explore(allowed & ~np.isin(np.arange(len(allowed)), best.atoms), longest)
+    for length in range(1, longest + 1) if size else ():
+        near.update(nsmallest(JUDGED, (subset for subset in search.seen if len(subset) == length), key=search.score))
+    found: dict[frozenset[tuple], Choice] = {}
+    for rival in sorted((selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score):
+        operators = _operators(estimate, rival.atoms)
+        is_close = rival.score < best.score + RIVAL_MARGIN
+        is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN
+        if operators != own and (is_close or (is_other and _needs_every_term(selector, rival))):
+            found.setdefault(operators, rival)
+    return list(found.values())[:LISTED]

@@ -1,0 +1,127 @@
+"""Whether to believe an equation, and why, in plain words."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symid.ansatz.scope import Scope
+from symid.ansatz.terms import Term, describe
+from symid.assembly.layout import power_parts
+from symid.regression.selection import Choice
+from symid.validation.result import percent
+from symid.workflow.estimation import ROUNDING, Estimate
+from symid.workflow.rivals import RIVAL_MARGIN, rivals_of
+
+STATUSES = ("identified", "ambiguous", "approximate", "none")
+
+# A law leaves less than half of the left side's variance, beyond the noise, unexplained.
+LAWLESS_SHARE = np.sqrt(0.5)
+# Solvers and sampling commonly leave this share of the left side, in no form that a term could take.
+DISCRETISATION_SHARE = 0.01
+# Stencils cannot be exact either: this share of a second-order stencil's error is allowed for the rest.
+TRUNCATION_SHARE = 0.2
+# A misfit this many deviations above its degrees of freedom is no accident.
+MISFIT_DEVIATIONS = 6.0
+# Below this significance of the weakest term, a term of like size could as well have been missed.
+CLEAR_DEVIATIONS = 7.0
+# Second differences as large as first ones mean about six samples to a wavelength.
+COARSE_RATIO = 1.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`unexplained` is the root-mean-square share of the left side that is neither law nor noise."""
+
+    status: str
+    reason: str
+    unexplained: float
+    rivals: list[Choice] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+def atom_text(estimate: Estimate, index: int, scope: Scope) -> str:
+    atom = estimate.layout.atoms[index]
+    return describe(Term("", power_parts(estimate.layout.terms[atom.term].parts, atom.exponents)), scope)
+
+
+def _missing(estimate: Estimate, scope: Scope) -> list[str]:
+    """Terms outside the ansatz that the data asks for."""
+    layout, choice = estimate.layout, estimate.choice
+    if not layout.problem.declared:
+        return []
+    selector = estimate.selector(estimate.selecting)
+    present = selector.scored(choice.atoms, choice.curves)
+    wider = selector.best(np.ones(len(layout.atoms), bool), list(layout.curves), choice.atoms)
+    if wider.score > present.score - RIVAL_MARGIN / 2 or wider.misfit > present.misfit - estimate.candidates.costs.min():
+        return []
+    atoms = [atom_text(estimate, atom, scope) for atom in wider.atoms if not estimate.inside[0][atom]]
+    return atoms + [describe(layout.terms[term], scope) for term in wider.curves if layout.terms[term].outside]
+
+
+def _weakest(estimate: Estimate) -> float:
+    """The significance, in deviations, of the least certain term."""
+    choice = estimate.choice
+    search = estimate.selector(estimate.selecting).search(choice.curves)
+    fewer = [choice.atoms[:index] + choice.atoms[index + 1 :] for index in range(len(choice.atoms))]
+    return float(np.sqrt(max(min(map(search.misfit, fewer), default=np.inf) - search.misfit(choice.atoms), 0)))
+
+
+def _is_still(estimate: Estimate) -> bool:
+    """Whether the left side is rounding error, given the size of the field and the time step."""
+    layout, block = estimate.layout, estimate.survey.blocks[0].block
+    sizes = [np.abs(block.fields[lhs.field]).max() * layout.weights[lhs.field] / block.axes[0].step ** lhs.orders[0] for lhs in layout.problem.lhs]
+    return bool(estimate.gram.residual(estimate.lhs) <= estimate.gram.rows * (ROUNDING**2 * max(sizes)) ** 2)
+
+
+def judge(estimate: Estimate, scope: Scope) -> Verdict:
+    gram, choice, problem = estimate.gram, estimate.choice, estimate.layout.problem
+    if _is_still(estimate):
+        return Verdict("none", "The field does not change, so there is no law to find.", 0.0)
+    signal = gram.residual(estimate.lhs) - gram.noise_residual(estimate.lhs)
+    excess = estimate.excess(estimate.chosen)
+    unexplained = min(float(np.sqrt(excess / signal)), 1.0) if signal > 0 else 1.0
+    missing = _missing(estimate, scope)
+    advice = f" These terms outside the ansatz would help: {', '.join(missing)}." if missing else ""
+    if not (choice.atoms or choice.curves or problem.known):
+        return Verdict("none", f"No term explains more of the change than chance would.{advice}", 1.0, missing=missing)
+    if unexplained > LAWLESS_SHARE:
+        reason = f"The best equation leaves {percent(unexplained)} of the change unexplained, beyond the noise.{advice}"
+        return Verdict("none", reason, unexplained, missing=missing)
+
+    errors = [c for c, error in enumerate(estimate.truncations, estimate.layout.size) if error.accuracy == 2]
+    truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
+    freedom = len(estimate.selecting.matrix) - len(choice.atoms) - sum(choice.curves.values())
+    misfit = estimate.selector(estimate.selecting).scored(choice.atoms, choice.curves).misfit
+    is_large = excess > DISCRETISATION_SHARE**2 * signal + TRUNCATION_SHARE**2 * truncation
+    if missing or is_large or misfit > freedom + MISFIT_DEVIATIONS * np.sqrt(2 * max(freedom, 1)) + estimate.systematic_misfit:
+        left = f"{percent(unexplained)} of the change is" if excess else "Structure is left that is"
+        advice = advice or " No built-in term would help: the cause may be another field, a source, or coarse sampling."
+        return Verdict("approximate", f"{left} neither this law nor noise.{advice}", unexplained, missing=missing)
+
+    if rivals := rivals_of(estimate):
+        reason = (
+            f"{len(rivals)} other choice{'s' * (len(rivals) > 1)} of terms fit{'s' * (len(rivals) == 1)} about as well. "
+            "A run from another initial state, with more wavelengths and amplitudes or less noise, would tell them apart."
+        )
+        return Verdict("ambiguous", reason, unexplained, rivals)
+    if _weakest(estimate) < CLEAR_DEVIATIONS and len(choice.atoms) < estimate.inside[0].sum():
+        reason = "The terms barely stand out of the noise, so others as large may hide in it. Less noise or more data would tell."
+        return Verdict("ambiguous", reason, unexplained)
+    return Verdict("identified", "The residual is what noise and discretisation explain, and no rival fits as well.", unexplained)
+
+
+def sampling_notes(estimate: Estimate) -> list[str]:
+    """A warning for each axis along which the fields change much from one sample to the next."""
+    block, notes = estimate.survey.blocks[0].block, []
+    for index, name in enumerate(block.grid.names):
+        for lhs in estimate.layout.problem.lhs if block.shape[index] > 2 and not block.has_holes else ():
+            noise, steps = block.plan.noise[lhs.field], np.diff(block.fields[lhs.field].real, axis=index)
+            variance = np.mean(noise.variances_at(block.fields[lhs.field])[0])
+            floors = [variance * np.sum(np.convolve(noise.colour[index], s) ** 2) for s in ([1, -1], [1, -2, 1])]
+            first, second = np.mean(steps**2) - floors[0], np.mean(np.diff(steps, axis=index) ** 2) - floors[1]
+            if any(lhs.orders) and first > floors[0] and second > COARSE_RATIO * first:
+                notes.append(
+                    f"The sampling in {name} is too coarse: {lhs.field} has features that span fewer than about six "
+                    "samples. Derivatives along it, and terms of high order, are unreliable."
+                )
+    return notes
