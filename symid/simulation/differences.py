@@ -9,6 +9,7 @@ from symid.simulation.character import Term, advection_speeds, linearise
 from symid.simulation.grid import Grid
 from symid.simulation.problem import Problem
 from symid.simulation.readings import Reading
+from symid.simulation.stencil import Stencil
 from symid.simulation.tracks import Past
 
 
@@ -35,12 +36,12 @@ class Differences:
             for row, ((field, rate), held) in enumerate(zip(law.variables, self._held, strict=True))
             if held.any()
         ]
-        self._linear: dict[tuple[int, int], sparse.csr_array] = {}
+        self._linear: dict[tuple[int, int], Stencil] = {}
         self._convolutions = [term for term in law.linear if term[1].kernel is not None]
         for row, reading, constant in law.linear:
             if reading.kernel is None:
                 self._add_linear(
-                    row, law.variables.index(reading.variable), constant * self.grid.matrix(reading)
+                    row, law.variables.index(reading.variable), self.grid.stencil(reading) * constant
                 )
         self._shocks: set[Reading] = set()
         self.initial = self._pack(problem.state)
@@ -60,7 +61,7 @@ class Differences:
             if fluxes and not np.iscomplexobj(self._template):
                 self._shocks |= fluxes
             elif self.grid.accuracies[index] > 2:
-                self._add_linear(row, row, speed * self.grid.damping(index))
+                self._add_linear(row, row, self.grid.damping(index) * speed)
         return bool(self._shocks)
 
     def state(self, time: float, vector: np.ndarray) -> np.ndarray:
@@ -80,8 +81,8 @@ class Differences:
         padded = self._padded(state)
         rates = np.empty_like(state)
         law.rest(self._read(law.readings, time, state, padded), self.problem.mesh, time, rates)
-        for (row, column), matrix in self._linear.items():
-            rates[row] += (matrix @ padded[column]).reshape(self.problem.shape)
+        for (row, column), stencil in self._linear.items():
+            rates[row] += stencil(padded[column])
         for row, reading, constant in self._convolutions:
             rates[row] += constant * self._read([reading], time, state, padded)[0]
         return self._pack(rates)
@@ -96,11 +97,11 @@ class Differences:
         law, state = self.problem.law, self.state(time, vector)
         padded, size = self._padded(state), state[0].size
         values = self._read(law.readings, time, state, padded)
-        blocks = dict(self._linear)
+        blocks = {place: stencil.matrix for place, stencil in self._linear.items()}
         for row, reading, slope in law.slopes(values, self.problem.mesh, time, state):
             if reading.kernel is None:
                 column = law.variables.index(reading.variable)
-                block = self.grid.matrix(reading) * np.reshape(slope, (-1, 1))
+                block = self.grid.stencil(reading).matrix * np.reshape(slope, (-1, 1))
                 if reading.inner is not None:
                     block = block * law.inners[reading].slope(padded[column])
                 blocks[row, column] = blocks.get((row, column), 0) + block
@@ -122,7 +123,9 @@ class Differences:
         bounds = np.zeros((len(self._template),) * 2)
         for term in self.terms(time, vector):
             if term.reading.kernel is None:
-                bounds[term.row, term.column] += np.abs(term.slope).max() * self.grid.norm(term.reading)
+                bounds[term.row, term.column] += (
+                    np.abs(term.slope).max() * self.grid.stencil(term.reading).norm
+                )
         # Eigenvalues, unlike row sums, do not depend on the units of the variables.
         return float(np.abs(np.linalg.eigvals(np.nan_to_num(bounds))).max())
 
@@ -131,8 +134,9 @@ class Differences:
         counts = self.free.reshape(len(sizes), -1).sum(axis=1)
         return np.repeat(sizes, counts * (2 if np.iscomplexobj(self._template) else 1))
 
-    def _add_linear(self, row: int, column: int, matrix: sparse.csr_array) -> None:
-        self._linear[row, column] = self._linear.get((row, column), 0) + matrix
+    def _add_linear(self, row: int, column: int, stencil: Stencil) -> None:
+        known = self._linear.get((row, column))
+        self._linear[row, column] = known + stencil if known else stencil
 
     def _pack(self, state: np.ndarray) -> np.ndarray:
         return (state.ravel() if self._all_free else state[self.free]).view(float)
@@ -164,7 +168,7 @@ class Differences:
         operand = padded if reading.inner is None else self.problem.law.inners[reading](padded)
         if reading in self._shocks:
             return self._shock_derivative(reading, operand, padded)
-        result = (self.grid.matrix(reading) @ operand).reshape(self.problem.shape)
+        result = self.grid.stencil(reading)(operand)
         return result if reading.kernel is None else self.grid.kernels[reading.kernel](result)
 
     def _shock_derivative(self, reading: Reading, flux: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Finite-difference operators on a grid with ghost points, and the points that they leave undetermined."""
 
 from dataclasses import replace
-from functools import reduce
-from math import ceil, floor
+from itertools import product
+from math import ceil, floor, prod
 
 import numpy as np
-from scipy import ndimage, sparse
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from symid.errors import InputError
 from symid.operators.stencils import central_weights, half_width, weights_at
@@ -13,6 +14,7 @@ from symid.simulation.boundaries import Ghosts, Sides, Wall, padded_points
 from symid.simulation.kernels import Kernel
 from symid.simulation.problem import Axis, Problem
 from symid.simulation.readings import Reading
+from symid.simulation.stencil import Stencil
 
 # Stencil accuracy that stands for the continuum. On a line a wider stencil costs next to nothing; in
 # more dimensions it costs time, and on uneven points stability.
@@ -26,9 +28,9 @@ _CELL_ROUNDING = 1e-6
 
 
 class Grid:
-    """Sparse matrices from a padded, flattened field to a reading at the grid points.
+    """The stencils, ghost points and kernels of a problem.
 
-    Every row has the same central stencil. That keeps even derivatives symmetric and odd ones skew,
+    Every point has the same central stencil. That keeps even derivatives symmetric and odd ones skew,
     so that edges add no growth of their own, as one-sided stencils can.
     """
 
@@ -46,22 +48,14 @@ class Grid:
         variables = {*problem.law.variables, *(reading.variable for reading in readings)}
         self.ghosts = {variable: Ghosts(points, self._sides(variable), self.widths) for variable in variables}
         self.cells = np.meshgrid(*map(np.gradient, points), indexing="ij", sparse=True)
-        self._matrices: dict[tuple, sparse.csr_array] = {}
-        self._norms: dict[tuple, float] = {}
+        self._stencils: dict[tuple, Stencil] = {}
 
-    def matrix(self, reading: Reading) -> sparse.csr_array:
-        """The reading's derivatives and shifts, of shape (points, padded points)."""
+    def stencil(self, reading: Reading) -> Stencil:
+        """The reading's derivatives and shifts."""
         key = reading.orders, reading.shifts
-        if key not in self._matrices:
-            self._matrices[key] = _product(list(map(self._axis_matrix, range(len(self.axes)), *key)))
-        return self._matrices[key]
-
-    def norm(self, reading: Reading) -> float:
-        """The largest absolute row sum of the reading's matrix."""
-        key = reading.orders, reading.shifts
-        if key not in self._norms:
-            self._norms[key] = float(abs(self.matrix(reading)).sum(axis=1).max())
-        return self._norms[key]
+        if key not in self._stencils:
+            self._stencils[key] = self._product(list(map(self._axis_weights, range(len(self.axes)), *key)))
+        return self._stencils[key]
 
     def lines(self, padded: np.ndarray, index: int, width: int) -> np.ndarray:
         """A padded field with axis `index` first, `width` ghost points along it and none along the others."""
@@ -78,13 +72,13 @@ class Grid:
             lines.take(np.arange(-missing, len(lines) + missing), axis=0, mode="clip") if missing else lines
         )
 
-    def damping(self, index: int) -> sparse.csr_array:
+    def damping(self, index: int) -> Stencil:
         """What upwinding adds to a central first derivative at unit speed; it damps only short waves."""
         order = self.accuracies[index]
         weights = central_weights(order, 2) * central_weights(1, order)[-1] / self.axes[index].step
-        factors = [self._axis_matrix(other, 0, 0.0) for other in range(len(self.axes))]
-        factors[index] = self._banded(index, weights[None, :], -(order // 2))
-        return _product(factors)
+        factors = [self._axis_weights(other, 0, 0.0) for other in range(len(self.axes))]
+        factors[index] = dict(enumerate(weights, -(order // 2)))
+        return self._product(factors)
 
     def held(self, field: str) -> np.ndarray:
         """The points that follow the data: edge layers, and holes with their rims."""
@@ -148,33 +142,28 @@ class Grid:
                     f"Shifts and convolutions need even spacing. Interpolate along {axis.name} first."
                 )
 
-    def _axis_matrix(self, index: int, order: int, shift: float) -> sparse.csr_array:
+    def _axis_weights(self, index: int, order: int, shift: float) -> dict[int, np.ndarray]:
+        """The weight of each neighbour along one axis, by its offset in cells."""
         axis, accuracy = self.axes[index], self.accuracies[index]
         reach = half_width(order, accuracy)
         if order and not axis.is_even:
-            sides = next(iter(axis.walls.values()))
-            windows = np.lib.stride_tricks.sliding_window_view(
-                padded_points(axis.points, sides, reach), 2 * reach + 1
-            )
-            offsets = (windows - axis.points[:, None]) / axis.step
-            weights = np.array([weights_at(order, tuple(row)) for row in offsets.tolist()])
-            return self._banded(index, weights / axis.step**order, -reach)
+            points = padded_points(axis.points, next(iter(axis.walls.values())), reach)
+            offsets = (sliding_window_view(points, 2 * reach + 1) - axis.points[:, None]) / axis.step
+            rows = np.array([weights_at(order, tuple(row)) for row in offsets.tolist()]) / axis.step**order
+            return dict(enumerate(rows.T.reshape(-1, *self.cells[index].shape), -reach))
         weights = central_weights(order, accuracy) / axis.step**order
         cells = floor(shift / axis.step + _CELL_ROUNDING)
         between = shift / axis.step - cells
         if between > _CELL_ROUNDING:
             weights = np.convolve(weights, [1 - between, between])
-        return self._banded(index, weights[None, :], cells - reach)
+        return dict(enumerate(weights, cells - reach))
 
-    def _banded(self, index: int, weights: np.ndarray, first_offset: int) -> sparse.csr_array:
-        """`weights` has one row for all grid points or one for each."""
-        size, width = self.problem.shape[index], self.widths[index]
-        diagonals = list(np.broadcast_to(weights, (size, weights.shape[1])).T)
-        offsets = width + first_offset + np.arange(len(diagonals))
-        return sparse.diags_array(diagonals, offsets=offsets, shape=(size, size + 2 * width), format="csr")
-
-
-def _product(factors: list[sparse.csr_array]) -> sparse.csr_array:
-    return reduce(
-        lambda left, right: sparse.kron(left, right, "csr"), factors, sparse.eye_array(1, format="csr")
-    )
+    def _product(self, factors: list[dict[int, np.ndarray]]) -> Stencil:
+        weights = {
+            offset: np.asarray(
+                prod((factor[cells] for factor, cells in zip(factors, offset, strict=True)), start=1.0)
+            )
+            for offset in product(*factors)
+        }
+        nonzero = {offset: weight for offset, weight in weights.items() if weight.any()}
+        return Stencil(self.problem.shape, tuple(self.widths), nonzero)

@@ -26,6 +26,10 @@ class Axis:
         return all(low.kind == "periodic" for low, _ in self.walls.values())
 
     @property
+    def follows_data(self) -> bool:
+        return any(wall.kind == "data" for sides in self.walls.values() for wall in sides)
+
+    @property
     def step(self) -> float:
         """The mean spacing."""
         return float(self.points[-1] - self.points[0]) / (len(self.points) - 1)

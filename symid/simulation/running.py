@@ -70,7 +70,7 @@ def simulate(
     )
     grid = wrap(frames, [axis for axis, condition in conditions.items() if condition == "periodic"])
     axes = preparation.make_axes(grid, law, conditions, accuracy)
-    has_edges = any(wall.kind == "data" for axis in axes for sides in axis.walls.values() for wall in sides)
+    has_edges = any(axis.follows_data for axis in axes)
     tracks, holes = _state_tracks(law, grid, start, times[-1], has_edges)
     sources = given if inputs is None else preparation.as_frames(inputs, law, (*law.inputs, "input")[0])
     problem = Problem(law, axes, tracks | _input_tracks(law, sources, grid, start, times[-1]), start, holes)

@@ -72,6 +72,8 @@ def steps(
         return "Fourier modes, exponential steps", (Step(time, spectra) for time, spectra in stream)
     if system.problem.law.map_step:
         return "iterated map", _map_steps(system, system.problem.law.map_step, times)
+    if not np.isfinite(system.rate(system.problem.start, system.initial)).all():
+        return "none", iter(())  # scipy's solvers would search for a first step for ever
     solver = _solver(system, terms, times[-1], tolerance)
     return f"finite differences, {type(solver).__name__} steps", _solver_steps(system, solver)
 

@@ -11,7 +11,9 @@ _NEGLIGIBLE = 1e-4
 _NEIGHBOURS = 40
 # Averaged power counts as signal from this many standard errors above the noise's. Most coefficients
 # are pure noise, so even a rare false one would carry more noise than the true ones do.
-_STANDARD_ERRORS = 5.0
+_STANDARD_ERRORS = 4.0
+# A tile has at least this many frames and values, so that the signal stands out in its spectrum.
+_TILE_FRAMES, _TILE_VALUES = 64, 16384
 
 
 def denoise(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.ndarray:
@@ -19,10 +21,25 @@ def denoise(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.nd
 
     Each coefficient of an orthonormal transform (Fourier along periodic axes, cosine along the
     others) is scaled by 1 - noise**2 / power. So the filter is as wide as the signal's own spectrum
-    allows along each axis, and follows a travelling pattern.
+    allows along each axis, and follows a travelling pattern. A long record of small frames is filtered
+    in overlapping tiles of time, as its spectrum changes along the way.
     """
     if noise <= _NEGLIGIBLE * values.std():
         return values
+    length = max(_TILE_FRAMES, 2 * (_TILE_VALUES // (2 * values[0].size)))
+    if length >= len(values) or values[0].size > _TILE_VALUES:
+        return _filtered(values, noise, periodic)
+    total, weights = np.zeros_like(values), np.zeros(len(values))
+    along = (slice(None),) + (None,) * (values.ndim - 1)
+    for start in range(-length // 2, len(values) - length // 2 + 1, length // 2):
+        tile = slice(max(start, 0), min(start + length, len(values)))
+        window = np.sin(np.pi * (np.arange(tile.start, tile.stop) - start + 0.5) / length) ** 2
+        total[tile] += window[along] * _filtered(values[tile], noise, periodic)
+        weights[tile] += window
+    return total / weights[along]
+
+
+def _filtered(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.ndarray:
     wrapped = [axis for axis, wraps in enumerate(periodic, start=1) if wraps]
     mirrored = [axis for axis in range(values.ndim) if axis not in wrapped]
     mean = values.mean()

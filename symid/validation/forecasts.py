@@ -1,6 +1,6 @@
 """Forecasts from frames of a stretch, each with a twin that shows how far a right equation may stray.
 
-The twin starts from a frame denoised from noisier data, and runs with slightly wrong coefficients. Its
+The twin starts from a frame with fresh denoising errors, and runs with slightly wrong coefficients. Its
 distance from the forecast is what noise and an honest fit's error do to this system in this state.
 """
 
@@ -45,7 +45,9 @@ class Forecaster:
     def __init__(self, law: Law, axes: list[Axis], stretch: Stretch) -> None:
         self.law, self.axes, self.stretch = law, axes, stretch
         level = float((stretch.noise / stretch.spread).max())
-        self.twin_law = _with_slack(law, _CLEAN_SLACK + _NOISY_SLACK * level)
+        slack = _CLEAN_SLACK + _NOISY_SLACK * level
+        self.twin_law = _with_slack(law, slack)
+        self.pace_error = None if law.map_step else slack
         self.tolerance = min(max(_STEP_ERROR_PER_NOISE * level, _TIGHTEST), _LOOSEST)
         self.missing = np.isnan(stretch.observed).any(axis=1)
 
@@ -85,11 +87,11 @@ class Forecaster:
         if not run.failure:
             problem = Problem(self.twin_law, self.axes, stretch.shaken, float(times[0]), holes)
             twin = integrate(problem, times[: len(run.frames)], self.tolerance, 2 * budget)
-        return Forecast(start, run, twin, score(stretch, start, run, twin, resolved=not self.law.map_step))
+        return Forecast(start, run, twin, score(stretch, start, run, twin, self.pace_error))
 
 
 def _with_slack(law: Law, slack: float) -> Law:
-    """The law with its terms made larger and smaller by turns, the pattern least likely to be a mere change of pace."""
+    """The law with its terms made larger and smaller by turns. All alike would only change the pace."""
     equations, sign = [], 1
     for equation in law.equations:
         terms = []

@@ -65,7 +65,7 @@ class Validation:
 
     def __str__(self) -> str:
         lines = [f"Re-simulation {self.status}: {self.reason}"]
-        if isfinite(self.error):
+        if self.status != "diverged":
             pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
             lines.append(
                 f"Error {percent(self.error)} over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} "

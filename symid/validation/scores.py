@@ -11,6 +11,8 @@ from symid.validation.stretches import Stretch
 PARTED = 0.2
 # The stated noise level may be too low by this factor.
 _NOISE_DOUBT = 1.25
+# The share of white noise's power that the weights (1, -4, 6, -4, 1) / 16 pass.
+_NOISE_IN_ROUGHNESS = 70 / 256
 # Values handled at once, which bounds the temporary arrays.
 _CHUNK = 500_000
 
@@ -25,11 +27,12 @@ class Scores:
         count: the number of points.
         power: of the record.
         misfit: of forecast minus record.
-        unexplained: the part of `misfit` that is not the record's noise. By chance it may be negative.
+        carried: the mean product of that residual with the one of the frame before.
         persistence: of the starting frame minus the record: the misfit of "nothing changes".
         change: of the forecast minus the starting frame.
-        twin: of the forecast minus its twin; infinite where the twin has diverged.
-        rough: of what is too fine for the grid, in both forecast and record.
+        twin: of the forecast minus its twin, and minus itself at a slightly wrong pace; infinite where
+            the twin has diverged.
+        rough: of the part of the record that is too fine for the grid.
         noise, spread: for each field, as standard deviations.
     """
 
@@ -38,7 +41,7 @@ class Scores:
     count: np.ndarray
     power: np.ndarray
     misfit: np.ndarray
-    unexplained: np.ndarray
+    carried: np.ndarray
     persistence: np.ndarray
     change: np.ndarray
     twin: np.ndarray
@@ -59,7 +62,9 @@ class Scores:
     @property
     def followed(self) -> int:
         """How many leads pass before the forecast parts from the record by more than noise can feign."""
-        return self._leads_until(self.unexplained - chance(self.noise, self.count))
+        return self._leads_until(
+            unexplained(self.misfit, self.carried, self.noise) - chance(self.noise, self.count)
+        )
 
     def _leads_until(self, squares: np.ndarray) -> int:
         parted = (squares > (PARTED * self.spread) ** 2).any(axis=1)
@@ -71,53 +76,80 @@ def chance(noise: np.ndarray, count: np.ndarray) -> np.ndarray:
     return 4 * noise**2 * np.sqrt(2 / np.maximum(count, 1))
 
 
-def score(stretch: Stretch, start: int, run: Run, twin: Run, resolved: bool) -> Scores:
-    """Score a run from frame `start`. `resolved` says that the grid samples a continuum, not a lattice."""
+def unexplained(misfit: np.ndarray, carried: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The part of a misfit that is not the record's noise. By chance it may be negative.
+
+    Noise differs from frame to frame and a forecast's error hardly does, so the product of successive
+    residuals measures the error whatever the noise level. The bounds cover an error that flickers, and
+    noise that does not.
+    """
+    return np.clip(carried, misfit - (_NOISE_DOUBT * noise) ** 2, misfit - noise**2)
+
+
+def score(stretch: Stretch, start: int, run: Run, twin: Run, pace_error: float | None) -> Scores:
+    """Score a run from frame `start`. `pace_error` is relative; a map has none, nor a continuum to resolve."""
     size, step = len(run.frames), max(_CHUNK // run.simulated.size, 1)
-    observed = stretch.observed[start : start + size]
+    times, observed = stretch.times[start : start + size], stretch.observed[start : start + size]
     chunks = [
-        _chunk_squares(run, twin, observed, slice(first, min(first + step, size)), resolved)
+        _chunk_squares(run, twin, observed, slice(first, min(first + step, size)), stretch.noise)
         for first in range(1, max(size, 2), step)
     ]
-    count, power, misfit, carried, persistence, change, apart, rough = np.concatenate(chunks, axis=1)
-    # Noise differs from frame to frame and a forecast's error hardly does, so the product of successive
-    # residuals measures the error whatever the noise level. The second estimate covers an error that
-    # does change from frame to frame.
-    unexplained = np.maximum(carried, misfit - (_NOISE_DOUBT * stretch.noise) ** 2)
-    leads = stretch.times[start + 1 : start + size] - stretch.times[start]
-    squares = count, power, misfit, unexplained, persistence, change, apart, rough
-    return Scores(float(stretch.times[start]), leads, *squares, stretch.noise, stretch.spread)
+    count, power, misfit, carried, persistence, change, apart, moved, rough = np.concatenate(chunks, axis=1)
+    leads = times[1:] - times[0]
+    if pace_error is None:
+        rough = np.zeros_like(rough)
+    else:
+        apart += (pace_error * leads / np.diff(times))[:, None] ** 2 * moved
+    squares = count, power, misfit, carried, persistence, change, apart, rough
+    return Scores(float(times[0]), leads, *squares, stretch.noise, stretch.spread)
 
 
-def _chunk_squares(run: Run, twin: Run, observed: np.ndarray, leads: slice, resolved: bool) -> np.ndarray:
+def _chunk_squares(run: Run, twin: Run, observed: np.ndarray, leads: slice, noise: np.ndarray) -> np.ndarray:
     forecast, record = run.frames[leads], observed[leads]
     before = slice(leads.start - 1, leads.stop - 1)
+    known = run.simulated & ~np.isnan(record)
+    count = known.sum(axis=tuple(range(2, known.ndim)))
+
+    def mean(one: np.ndarray, other: np.ndarray | None = None) -> np.ndarray:
+        """Of the product, or of the square of `one` alone."""
+        one = np.where(known[: len(one)], one, 0)
+        return _inner(one, one if other is None else np.nan_to_num(other)) / np.maximum(count[: len(one)], 1)
+
+    apart, other = np.full(count.shape, np.inf), twin.frames[leads]
+    apart[: len(other)] = mean(forecast[: len(other)] - other)
     residual = forecast - record
-    known = run.simulated & np.isfinite(residual)
-    space = tuple(range(2, known.ndim))
-    count = known.sum(axis=space)
+    carried = mean(residual, run.frames[before] - observed[before])
+    persistence, change = mean(record - run.frames[0]), mean(forecast - run.frames[0])
+    moved = mean(forecast - run.frames[before])
+    return np.array(
+        [
+            count,
+            mean(record),
+            mean(residual),
+            carried,
+            persistence,
+            change,
+            apart,
+            moved,
+            _roughness(record, noise),
+        ]
+    )
 
-    def mean(products: np.ndarray) -> np.ndarray:
-        used = known[: len(products)] & ~np.isnan(products)
-        return products.sum(axis=space, where=used) / np.maximum(count[: len(products)], 1)
 
-    apart = np.full(count.shape, np.inf)
-    other = twin.frames[leads]
-    apart[: len(other)] = mean(_square(forecast[: len(other)] - other))
-    rough = np.minimum(_roughness(forecast), _roughness(record)) if resolved else 0 * count
-    carried = mean((residual * (run.frames[before] - observed[before]).conj()).real)
-    still = [mean(_square(frames - run.frames[0])) for frames in (record, forecast)]
-    return np.array([count, mean(_square(record)), mean(_square(residual)), carried, *still, apart, rough])
-
-
-def _roughness(frames: np.ndarray) -> np.ndarray:
-    """The mean square of the shortest waves, which a fourth difference over 16 passes alone."""
-    space, total = tuple(range(2, frames.ndim)), np.zeros(frames.shape[:2])
-    for axis in space:
-        squares = _square(np.diff(frames, 4, axis=axis))
-        total += squares.sum(axis=space, where=~np.isnan(squares)) / (16**2 * np.prod(frames.shape[2:]))
+def _roughness(frames: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The mean square, beyond noise, of the shortest waves, which a fourth difference over 16 passes alone."""
+    total = np.zeros(frames.shape[:2])
+    for axis in range(2, frames.ndim):
+        short = np.diff(frames, 4, axis=axis) / 16
+        short[np.isnan(short)] = 0
+        total += (
+            _inner(short, short) / np.prod(frames.shape[2:])
+            - _NOISE_IN_ROUGHNESS * (_NOISE_DOUBT * noise) ** 2
+        )
     return total
 
 
-def _square(values: np.ndarray) -> np.ndarray:
-    return values.real**2 + values.imag**2 if np.iscomplexobj(values) else values**2
+def _inner(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The real inner product over space, of shape (frames, fields)."""
+    shape = *one.shape[:2], int(np.prod(one.shape[2:]))
+    return np.vecdot(one.reshape(shape), other.reshape(shape)).real

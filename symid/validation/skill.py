@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from symid.validation.scores import Scores, chance
+from symid.validation.scores import PARTED, Scores, chance, unexplained
 
-# A right equation may stray this many times as far as the twin, which is one draw of the errors.
-_TWIN_FACTOR = 3.0
+# A right equation may stray this many times as far as the twins on average, and further where few of
+# them were pooled: each is only one draw of the errors.
+_TWIN_FACTOR, _LONE_TWIN_SURCHARGE = 1.5, 2.0
 # It may also miss this share of the change that it forecasts, where the twin's errors cancel.
 _CHANGE_SHARE = 0.02
 # And this many times the part of the field that the grid cannot resolve, as at a shock.
-_ROUGH_FACTOR = 2.0
+_ROUGH_FACTOR = 3.0
 # And this share of the noise, for what denoising does to the starting frame and its twin alike.
-_NOISE_SHARE = 0.25
+_NOISE_SHARE = 0.15
 # And this share of the field's spread, for the error of the integration.
 _NUMERICAL_SHARE = 1e-3
 
@@ -55,15 +56,21 @@ def _band(scores: Sequence[Scores], band: list[slice]) -> list[np.ndarray]:
 
     noise, spread = scores[0].noise, scores[0].spread
     count = np.sum([one.count[part].sum(axis=0) for one, part in zip(scores, band, strict=True)], axis=0)
+    draws = sum(part.stop > part.start for part in band)
     allowed = (
-        _TWIN_FACTOR**2 * np.nan_to_num(pooled("twin"), posinf=0.0)
+        (_TWIN_FACTOR + _LONE_TWIN_SURCHARGE / draws) ** 2 * np.nan_to_num(pooled("twin"), posinf=0.0)
         + _CHANGE_SHARE**2 * pooled("change")
-        + _ROUGH_FACTOR**2 * pooled("rough")
+        + np.clip(_ROUGH_FACTOR**2 * pooled("rough"), 0, (PARTED * spread) ** 2)
         + (_NOISE_SHARE * noise) ** 2
         + chance(noise, count)
         + (_NUMERICAL_SHARE * spread) ** 2
     )
-    return [pooled("misfit"), pooled("unexplained"), allowed, pooled("persistence")]
+    return [
+        pooled("misfit"),
+        unexplained(pooled("misfit"), pooled("carried"), noise),
+        allowed,
+        pooled("persistence"),
+    ]
 
 
 def _pooled(scores: Sequence[Scores], parts: Sequence[slice], name: str) -> np.ndarray:

@@ -10,6 +10,10 @@ from symid.validation.stretches import Stretch
 
 # Fewer frames than this after the horizon have no statistics to speak of.
 _FEWEST_FRAMES = 32
+# This share of a run is left out, as records often begin far from the attractor.
+_TRANSIENT = 1 / 3
+# A record whose halves differ in distribution by more than this share of its spread has no long run.
+_STATIONARY = 0.2
 # Values of one field that are compared; frames are skipped to stay within it.
 _MOST_VALUES = 1_000_000
 # With fewer points than this along each axis, the spectrum is taken over time instead.
@@ -40,8 +44,12 @@ class Statistic:
 def long_run_statistics(
     stretch: Stretch, forecast: Forecast, fields: tuple[str, ...], steps: list[float]
 ) -> list[Statistic]:
-    """Compare the frames beyond the horizon. `steps` is the spacing of time and of each space axis."""
-    first, size = forecast.scores.predictable, len(forecast.run.frames)
+    """Compare frames beyond the horizon, if they are stationary.
+
+    `steps` is the spacing of time and of each space axis.
+    """
+    size = len(forecast.run.frames)
+    first = max(forecast.scores.predictable, int(_TRANSIENT * size))
     if size - first < _FEWEST_FRAMES:
         return []
     in_space = max(stretch.observed.shape[2:], default=0) >= _FEWEST_POINTS
@@ -55,6 +63,9 @@ def long_run_statistics(
             samples.append(forecast.twin.frames[frames, row])
         samples = [np.where(forecast.run.simulated[row], sample, samples[0]) for sample in samples]
         spread = float(stretch.spread[row])
+        early, late = map(_quantiles, np.array_split(samples[0], 2))
+        if np.abs(early - late).mean() > _STATIONARY * spread:
+            return []
         statistics.append(_compare("spectrum", field, samples, spread, steps if in_space else steps[:1]))
         statistics.append(_compare("distribution", field, samples, spread, steps))
     return statistics
@@ -69,7 +80,7 @@ def _compare(
     def curve(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if name == "spectrum":
             return _cumulative_spectrum(sample, steps, half)
-        return _QUANTILES, np.quantile(np.abs(sample) if np.iscomplexobj(sample) else sample, _QUANTILES)
+        return _QUANTILES, _quantiles(sample)
 
     def distance(one: np.ndarray, other: np.ndarray) -> float:
         gaps = np.abs(one - other)
@@ -82,6 +93,10 @@ def _compare(
     sampling = max([halves, *(distance(simulated, twin) for twin in twins)])
     allowed = max(_SAMPLING_FACTOR * sampling, _SMALL)
     return Statistic(name, field, at, observed, simulated, distance(observed, simulated), allowed)
+
+
+def _quantiles(sample: np.ndarray) -> np.ndarray:
+    return np.quantile(np.abs(sample) if np.iscomplexobj(sample) else sample, _QUANTILES)
 
 
 def _cumulative_spectrum(

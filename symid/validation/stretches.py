@@ -35,7 +35,7 @@ class Stretch:
     Attributes:
         observed: the fields with an equation, as recorded, of shape (frames, fields, *grid).
         tracks: all fields, with gaps filled and noise removed.
-        shaken: the same after noise was added once more; they differ from `tracks` by about their error.
+        shaken: `tracks` with fresh noise added and removed again, which repeats about their own error.
         first: the first frame from which a forecast may start.
         noise, spread: for each field, the standard deviation of its noise and of its denoised values.
     """
@@ -123,7 +123,7 @@ def _denoised_pair(
     extra = random.standard_normal(values.shape, dtype=np.float32)
     if np.iscomplexobj(values):
         extra = (extra + 1j * random.standard_normal(values.shape, dtype=np.float32)) / np.sqrt(2)
-    shaken = denoise(values + noise * extra, np.sqrt(2) * noise, periodic)
+    shaken = denoise(clean + noise * extra, noise, periodic)
     # Many laws of amounts, such as logistic growth, blow up from the least negative value.
     if not np.iscomplexobj(values) and clean.min() > -_ALMOST_POSITIVE * noise > -clean.max() / 2:
         return np.maximum(clean, 0, out=clean), np.maximum(shaken, 0, out=shaken)

@@ -21,6 +21,10 @@ from symid.validation.verdict import Evidence, is_sensitive, judge
 # The work of all forecasts together, in grid points times evaluations of the right side. It is counted,
 # not timed, so that the same input gives the same result on any machine.
 _BUDGET = 1.5e8
+# The ends of an axis are quiet if they have less than this share of a field's variance.
+_QUIET_ENDS = 0.25
+# A forecast of second order in time needs about this many frames to test the acceleration.
+_FEWEST_WAVE_FRAMES = 5
 # Values of the record, and as many of the simulation, that a result keeps for plots.
 _KEPT_VALUES = 1_000_000
 
@@ -65,11 +69,19 @@ def validate(
         return judge(_gather(law, axes, grid, plan, noise, ranges, effort * _BUDGET))
 
     result = attempt(guessed)
-    if guessed and result.status != "agrees":
-        # Ends that are quiet or noisy look periodic even where there are walls.
-        bounded = attempt([])
+    doubtful = [axis for axis in guessed if _has_quiet_ends(result.observed, axis, noise)]
+    if doubtful and result.status != "agrees":
+        bounded = attempt([axis for axis in guessed if axis not in doubtful])
         return bounded if bounded.status == "agrees" else result
     return result
+
+
+def _has_quiet_ends(observed: xr.Dataset, axis: str, noise: Mapping[str, float]) -> bool:
+    """Ends at which little happens look periodic, under noise even where there are walls."""
+    return all(
+        field.isel({axis: 0}).var() - noise.get(str(name), 0.0) ** 2 < _QUIET_ENDS * field.var()
+        for name, field in observed.items()
+    )
 
 
 def _check_options(noise: Mapping[str, float], effort: float) -> None:
@@ -124,7 +136,10 @@ def _keep_first(
         return
     if times[-1] < stretch.times[-1]:
         evidence.notes.append(f"The cap on work ended the first forecast at t = {times[-1]:.4g}.")
-    if is_sensitive(forecast.scores):
+    if len(law.variables) > len(law.fields) and len(times) < _FEWEST_WAVE_FRAMES:
+        evidence.notes.append("So few frames mostly test the starting velocity, which came from them.")
+    # Past the horizon, edges from the record belong to another trajectory and distort the statistics.
+    if is_sensitive(forecast.scores) and not any(axis.follows_data for axis in axes):
         steps = [float(np.diff(times).mean()), *(axis.step for axis in axes)]
         evidence.statistics = long_run_statistics(stretch, forecast, law.fields, steps)
 

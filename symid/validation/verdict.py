@@ -41,9 +41,7 @@ def judge(evidence: Evidence) -> Validation:
         for name in ("misfit", "noisy", "persistence")
     ]
     ends = [one.start + _lead(one, length) for one, length in zip(counted, lengths, strict=True)]
-    horizon = (
-        float(np.median([_lead(one, one.followed) for one in _long_enough(scores)])) if sensitive else None
-    )
+    horizon = _horizon(scores) if sensitive else None
     skill = None if evidence.failure else skill_by_lead(scores, list(map(str, evidence.observed.data_vars)))
     status, reason = (
         ("diverged", f"{evidence.failure}.") if skill is None else _status(evidence, skill, horizon)
@@ -69,9 +67,11 @@ def _lead(scores: Scores, count: int) -> float:
     return float(scores.leads[count - 1]) if count else 0.0
 
 
-def _long_enough(scores: list[Scores]) -> list[Scores]:
-    """The forecasts that ran until they left the record; the first always did."""
-    return [one for one in scores if one.followed < len(one.leads)]
+def _horizon(scores: list[Scores]) -> float:
+    """The median time until a forecast leaves the record. One that ended sooner counts like the first."""
+    times = [_lead(one, one.followed) for one in scores]
+    ended = [one.followed == len(one.leads) for one in scores]
+    return float(np.median(np.where(ended, np.maximum(times, times[0]), times)))
 
 
 def _status(evidence: Evidence, skill: xr.Dataset, horizon: float | None) -> tuple[str, str]:

@@ -1,0 +1,232 @@
+"""Verdicts on records that were made without symid's integrators."""
+
+import json
+
+import dask.array
+import numpy as np
+import pytest
+import sympy
+import xarray as xr
+from scipy.integrate import solve_ivp
+from scipy.special import j0
+
+from symid.ansatz.parser import parse_equations
+from symid.ansatz.scope import Scope
+from symid.data import load
+from symid.errors import InputError
+from symid.validation import stretches, validate
+from symid.validation.denoising import denoise
+
+BURGERS = "u_t = -u*u_x + 0.1*u_xx"
+CHAOS = "u_t = -{}*u*u_x - {}*u_xx - {}*u_xxxx"
+
+
+def check(text, data, level=0.0, **options):
+    """Validate after adding noise of `level` times each field's spread."""
+    random, noise = np.random.default_rng(1), {name: level * float(data[name].std()) for name in data}
+    noisy = data.assign(
+        {name: data[name] + noise[name] * random.standard_normal(data[name].shape) for name in data}
+    )
+    scope = Scope(tuple(data), tuple(sorted(set(data.dims) - {"t"})))
+    equations = [sympy.Eq(equation.lhs, equation.rhs.doit()) for equation in parse_equations(text, scope)]
+    return validate(equations, noisy, noise=noise, **options)
+
+
+def record(function, **coords):
+    values = function(*np.meshgrid(*coords.values(), indexing="ij"))
+    return xr.Dataset({"u": (tuple(coords), values)}, coords)
+
+
+def cole_hopf(t, x):
+    potential = 1.05 + np.exp(-0.1 * t) * np.cos(x - 0.5 * t)
+    return 0.5 + 0.2 * np.exp(-0.1 * t) * np.sin(x - 0.5 * t) / potential
+
+
+@pytest.fixture(scope="module")
+def burgers():
+    return record(cole_hopf, t=np.linspace(0, 5, 81), x=np.arange(128) * np.pi / 64)
+
+
+@pytest.fixture(scope="module")
+def chaos():
+    x, times = np.arange(64) * 36 / 64, np.arange(50, 350, 0.5)
+    ik = 2j * np.pi * np.fft.rfftfreq(64, x[1])
+
+    def rate(_, u):
+        return np.fft.irfft(-ik * np.fft.rfft(u**2) / 2 - (ik**2 + ik**4) * np.fft.rfft(u))
+
+    start = np.cos(x * np.pi / 18) + 0.1 * np.random.default_rng(0).standard_normal(64)
+    frames = solve_ivp(rate, (0, 350), start, "LSODA", times, rtol=1e-7, atol=1e-7).y.T
+    return xr.Dataset({"u": (("t", "x"), frames)}, {"t": times, "x": x})
+
+
+def test_a_right_equation_follows_the_whole_record(burgers):
+    result = check(BURGERS, burgers)
+    assert (result.status, result.span, result.horizon) == ("agrees", (0, 5), None)
+    assert result.error < 1e-4 < 0.1 < result.persistence
+    assert len(result.starts) > 1
+    assert result.simulated.u.shape == result.observed.u.shape == burgers.u.shape
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["status"] == "agrees"
+    assert str(result).startswith("Re-simulation agrees")
+
+
+def test_under_noise_the_error_is_the_noise_floor_and_repeats_exactly(burgers):
+    result = check("u_t = -1.005*u*u_x + 0.0995*u_xx", burgers, 0.2)
+    assert result.status == "agrees"
+    assert result.error == pytest.approx(result.noise_floor, rel=0.05)
+    assert result.to_dict() == check("u_t = -1.005*u*u_x + 0.0995*u_xx", burgers, 0.2).to_dict()
+
+
+@pytest.mark.parametrize("level", [0, 0.05])
+@pytest.mark.parametrize(
+    "text", ["u_t = -1.2*u*u_x + 0.1*u_xx", "u_t = -u*u_x + 0.08*u_xx", "u_t = 0.1*u_xx", "u_t = 0"]
+)
+def test_a_wrong_equation_disagrees(burgers, text, level):
+    assert check(text, burgers, level).status == "disagrees"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data, _: data.isel(x=slice(30, 90)),
+        lambda data, _: data.isel(t=slice(3)),
+        lambda data, _: data.where(abs(data.x - 4) > 0.4),
+        lambda data, random: data.where(random.random(data.u.shape) > 0.05),
+        lambda data, random: data.isel(x=np.sort(random.choice(128, 100, replace=False))),
+        lambda data, random: data.isel(t=np.sort(random.choice(81, 50, replace=False))),
+    ],
+    ids=["cropped", "three frames", "masked", "missing points", "uneven x", "uneven t"],
+)
+def test_data_as_it_comes(burgers, spoil):
+    data = spoil(burgers, np.random.default_rng(0))
+    assert check(BURGERS, data, 0.02).status == "agrees"
+    assert check("u_t = -1.3*u*u_x + 0.1*u_xx", data, 0.02).status == "disagrees"
+
+
+def test_a_held_out_span_is_all_that_is_compared(burgers):
+    spoiled = burgers.where(burgers.t > 3, 0.0)
+    result = check(BURGERS, spoiled, span=(4, 5), periodic="x")
+    assert (result.status, result.span) == ("agrees", (4, 5))
+    with pytest.raises(InputError, match="needs two frames"):
+        check(BURGERS, burgers, span=(7, 9))
+
+
+def test_an_ill_posed_equation_diverges(burgers):
+    result = check("u_t = -0.1*u_xx", burgers)
+    assert result.status == "diverged"
+    assert "ill-posed" in result.reason
+    assert result.to_dict()["error"] is None
+
+
+def test_a_record_that_hardly_changes_is_called_a_weak_test(burgers):
+    assert "strong test" in check(BURGERS, burgers.isel(t=slice(40, 43)), 0.5).reason
+
+
+def test_right_chaos_agrees_by_horizon_and_statistics(chaos):
+    result = check(CHAOS.format(1.005, 0.995, 1), chaos, 0.05)
+    assert result.status == "agrees"
+    assert 10 < result.horizon < 200
+    assert [statistic.name for statistic in result.statistics] == ["spectrum", "distribution"]
+
+
+@pytest.mark.parametrize("factors", [(1.2, 1, 1), (1, 0.8, 1), (1, 1, 1.2)])
+def test_chaos_with_one_coefficient_off_disagrees(chaos, factors):
+    assert check(CHAOS.format(*factors), chaos.isel(t=slice(200)), 0.05).status == "disagrees"
+
+
+def test_a_chaotic_delay_series():
+    step, lag = 0.02, 850
+    series = [0.9] * (lag + 1)
+    for _ in range(60_000):  # Heun's method
+        old, new = (0.2 * value / (1 + value**10) for value in series[-lag - 1 : -lag + 1])
+        slope = old - 0.1 * series[-1]
+        series.append(series[-1] + step / 2 * (slope + new - 0.1 * (series[-1] + step * slope)))
+    values = np.array(series[10_000::25])
+    data = xr.Dataset({"u": ("t", values)}, {"t": 0.5 * np.arange(len(values))})
+    text = "u_t = 0.2*u(t - 17)/(1 + u(t - 17)**10) - {}*u"
+    assert check(text.format(0.1003), data, 0.01).status == "agrees"
+    assert check(text.format(0.12), data, 0.01).status == "disagrees"
+
+
+@pytest.mark.parametrize("level", [0, 0.02])
+def test_a_chaotic_lattice(level):
+    frames = [np.random.default_rng(0).random(50)]
+    for _ in range(200):
+        mapped = 3.9 * frames[-1] * (1 - frames[-1])
+        frames.append(0.8 * mapped + 0.1 * (np.roll(mapped, 1) + np.roll(mapped, -1)))
+    data = xr.Dataset({"u": (("t", "x"), frames)}, {"t": np.arange(201.0), "x": np.arange(50.0)})
+    text = "u(t + 1) = {}*u*(1 - u) + {}*(u(x - 1)*(1 - u(x - 1)) + u(x + 1)*(1 - u(x + 1)))"
+    assert check(text.format(3.121, 0.3897), data, level, periodic="x").status == "agrees"
+    assert check(text.format(2.9, 0.5), data, level, periodic="x").status == "disagrees"
+
+
+def test_a_system_an_input_and_a_wave_between_walls():
+    coords = {"t": np.linspace(0, 6, 121), "x": np.linspace(0, np.pi, 60)}
+    data = record(lambda t, x: np.cos(t) * np.sin(x), **coords)
+    assert check("u_tt = u_xx", data, 0.1).status == "agrees"
+    assert check("u_tt = 1.2*u_xx", data, 0.1).status == "disagrees"
+    data["v"] = 1e3 * record(lambda t, x: np.sin(t) * np.cos(x), **coords).u
+    assert check("u_t = v_x/1000; v_t = 1000*u_x", data, 0.05).status == "agrees"
+    assert check("u_t = v_x/1000", data, 0.01).status == "agrees"
+    assert check("u_t = v_x/800", data, 0.01).status == "disagrees"
+
+
+def test_five_points_recorded_for_a_long_time():
+    data = record(lambda t, r: np.exp(-t) * j0(r), t=np.linspace(0, 2, 10_000), r=np.linspace(0.7, 2.7, 5))
+    result = check("u_t = u_rr + u_r/r", data, 0.1)
+    assert result.status == "agrees"
+    assert result.span[1] == 2
+
+
+def test_only_a_bounded_part_of_a_long_movie_is_read(monkeypatch):
+    monkeypatch.setattr(stretches, "_MOST_VALUES", 100_000)
+    times, x, read = np.arange(5000) * 0.05, np.arange(48) * np.pi / 24, set()
+
+    def frames(block):
+        read.update(block.ravel().tolist())
+        return np.sin(x[:, None] - block) * np.cos(x)
+
+    lazy = dask.array.from_array(times[:, None, None], 50).map_blocks(
+        frames, chunks=(50, 48, 48), meta=np.empty((0, 0, 0))
+    )
+    data = xr.Dataset({"u": (("t", "x", "y"), lazy)}, {"t": times, "x": x, "y": x})
+    result = validate(parse_equations("u_t = -u_x", Scope(("u",), ("x", "y"))), data, noise={})
+    assert result.status == "agrees"
+    assert len(read) <= 400
+    assert "only this was read" in str(result)
+
+
+def test_the_cap_on_work_shortens_the_span_and_says_so(burgers):
+    result = check(BURGERS, burgers, effort=0.005)
+    assert result.status == "agrees"
+    assert 0 < result.span[1] < 5
+    assert "cap on work" in str(result)
+
+
+def test_denoising_removes_most_of_the_noise(burgers):
+    clean = burgers.u.values
+    noisy = clean + 0.05 * np.random.default_rng(0).standard_normal(clean.shape)
+    assert (denoise(noisy, 0.05, [True]) - clean).std() < 0.25 * 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "text", "largest"),
+    [
+        ("burgers.mat", {}, BURGERS, 0.005),
+        ("inviscid_burgers.mat", {"dims": ("x", "t")}, "u_t = -u*u_x", 0.03),
+        ("nls.mat", {}, "u_t = 0.5*I*u_xx + I*Abs(u)**2*u", 0.005),
+        ("klein_gordon.mat", {"dims": ("x", "t")}, "u_tt = 0.5*u_xx - 5*u", 0.005),
+        ("porous_fisher.mat", {"field": "U"}, "u_t = diff(0.02*u*u_x, x) + 10*u - 10*u**2", 0.005),
+    ],
+)
+def test_public_files_agree_with_their_equations(public_data, name, options, text, largest):
+    data = load(public_data / name, **options)
+    data = data.rename(dict.fromkeys(data, "u"))
+    result = check(text, data)
+    assert result.status == "agrees"
+    assert result.error < largest
+    assert check(text, data, 0.1).status == "agrees"
+
+
+def test_cropped_public_burgers(public_data):
+    assert check(BURGERS, load(public_data / "burgers.mat").isel(x=slice(80, 170))).error < 0.01
