@@ -1,0 +1,177 @@
+"""The commands and their flags."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from symid import __version__
+from symid.errors import InputError
+
+_EXAMPLES = """examples:
+  symid demo
+  symid discover run.mat --save model.json --report report.html
+  symid discover movie.tif --spacing x=0.1,y=0.1,t=2 --ansatz "u_t = D*laplacian(u) + f(u)"
+  symid validate model.json another_run.mat
+  symid simulate model.json run.mat --until 50 --out result.nc
+
+Exit status: 0 if the command ran, whatever it found; 2 for bad input."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _number(
+    wanted: str, read: Callable[[str], float], holds: Callable[[float], bool]
+) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        try:
+            if holds(value := read(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"give {wanted}, not {text!r}")
+
+    return convert
+
+
+_time = _number("a time, such as 2.5", float, math.isfinite)
+_frame_count = _number("a whole number of at least 2", int, lambda count: count >= 2)
+_share = _number(
+    "a share between 0 and 1, such as 0.2 or 20%",
+    lambda text: float(text[:-1]) / 100 if text.endswith("%") else float(text),
+    lambda share: 0 < share < 1,
+)
+
+
+def _start(text: str) -> float:
+    return math.inf if text == "last" else _time(text)
+
+
+def _add_lists(group: Any, *flags: tuple[str, str, str]) -> None:
+    """Flags whose entries stand between commas, and which may be given more than once."""
+    for flag, example, purpose in flags:
+        group.add_argument(flag, metavar=example, help=purpose, action="append", default=[])
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    _add_lists(
+        command.add_argument_group("reading, needed only where the file does not settle it"),
+        ("--field", "NAME", "the array or column to take; a,b takes several, and T=Tr renames"),
+        ("--dims", "x,t", "the axes in their stored order"),
+        ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
+    )
+
+
+def _add_edges(command: argparse.ArgumentParser) -> None:
+    _add_lists(
+        command.add_argument_group("edges"),
+        ("--periodic", "x,y", "space axes that wrap around"),
+        (
+            "--boundary",
+            "x=neumann",
+            "walls in a simulation: neumann, dirichlet, dirichlet=1.5, data or periodic; "
+            "x=LOW:HIGH sets each end, and a condition alone sets all axes",
+        ),
+    )
+
+
+def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> None:
+    group = command.add_argument_group("results")
+    group.add_argument(
+        "--json", action="store_true", help="print JSON alone on stdout, and the rest on stderr"
+    )
+    if saves:
+        group.add_argument("--save", metavar="model.json", help="save the model")
+    group.add_argument("--report", metavar="report.html", help="write one page that works offline")
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    _add_results(command)
+
+
+def _info(command: argparse.ArgumentParser) -> None:
+    command.add_argument("files", metavar="FILE", nargs="+", help="a data file, or a folder of pictures")
+    _add_reading(command)
+
+
+def _discover(command: argparse.ArgumentParser) -> None:
+    command.add_argument("files", metavar="FILE", nargs="+", help="one or more runs of one system")
+    _add_reading(command)
+    fitting = command.add_argument_group("fitting")
+    fitting.add_argument(
+        "--ansatz", metavar="TEXT", help='the terms to try, as in "u_t = D*u_xx + f(u)" (default: built-in)'
+    )
+    _add_lists(
+        fitting,
+        ("--inputs", "S,v", "fields that get no equation from the built-in ansatz"),
+        ("--template", "FORMULA", 'a closed form to try: "a*u/(b + u)", or "f = a*u/(b + u)" for f alone'),
+    )
+    fitting.add_argument("--pointwise", action="store_true", help="plain stencils, with no handling of noise")
+    fitting.add_argument(
+        "--scheduler", metavar="ADDRESS", help="fit on this dask cluster (needs symid[dask])"
+    )
+    _add_edges(command)
+    checking = command.add_argument_group("validation").add_mutually_exclusive_group()
+    checking.add_argument("--no-validate", action="store_true", help="do not re-simulate")
+    checking.add_argument(
+        "--holdout",
+        metavar="SHARE",
+        type=_share,
+        help="fit without this last share of frames, and validate on it",
+    )
+    _add_results(command)
+
+
+def _validate(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a model written by --save")
+    command.add_argument("files", metavar="FILE", nargs="+", help="one or more records to compare with")
+    _add_reading(command)
+    _add_edges(command)
+    _add_results(command, saves=False)
+
+
+def _simulate(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a model written by --save")
+    command.add_argument("file", metavar="FILE", help="the data that holds the starting frame")
+    add = command.add_argument_group("the run").add_argument
+    add("--until", metavar="T", type=_time, required=True, help="the last time, on the file's own clock")
+    add("--out", metavar="result.nc", required=True, help="the netCDF file to write")
+    add(
+        "--from",
+        metavar="T",
+        type=_start,
+        dest="start",
+        help="start from the frame nearest to T, or the 'last'",
+    )
+    add("--frames", metavar="N", type=_frame_count, help="frames to write (default: at the file's time step)")
+    add("--raw", action="store_true", help="start from the frame as it is, without denoising")
+    _add_reading(command)
+    _add_edges(command)
+
+
+_COMMANDS = {
+    "demo": (_demo, "find the Swift-Hohenberg equation in three generated frames"),
+    "info": (_info, "say how a data file is understood"),
+    "discover": (_discover, "find the equation behind data, and re-simulate it"),
+    "validate": (_validate, "re-simulate a saved model, and compare it with data"),
+    "simulate": (_simulate, "run a saved model forward from a frame"),
+}
+
+
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
+    """The options by name, with the `command` and the `arguments` as typed. No arguments ask for help."""
+    parser = _Parser(
+        prog="symid",
+        description="Find the partial differential equation behind space-time data.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"symid {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands", required=True)
+    for name, (add_flags, purpose) in _COMMANDS.items():
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        add_flags(commands.add_parser(name, help=purpose, description=description, allow_abbrev=False))
+    return parser.parse_args(arguments or ["--help"], argparse.Namespace(arguments=arguments))

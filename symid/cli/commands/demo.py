@@ -1,0 +1,37 @@
+"""`symid demo`: the paper's first example, from generating the data to re-simulating the equation."""
+
+from argparse import Namespace
+
+from symid.ansatz.builders import derivatives, transformations
+from symid.cli.checking import checked_run
+from symid.cli.console import Console
+from symid.cli.delivery import deliver
+from symid.cli.outputs import check_outputs
+from symid.cli.summary import model_summary
+from symid.data import as_dataset
+from symid.systems import paper_swift_hohenberg
+from symid.workflow.discovery import fit
+
+PAPER_OPERATORS = [*derivatives("u", "xy", 4), "u*u_x", "u*u_y", "u_x*u_y"]
+
+
+def run(options: Namespace, console: Console) -> None:
+    check_outputs({"--save": options.save, "--report": options.report})
+    with console.stage("Generating the data"):
+        data = as_dataset(paper_swift_hohenberg())
+    console.say(
+        "Three generated frames of the Swift-Hohenberg equation\n"
+        f"  {data.attrs['understood']}\n"
+        f"  The truth, which the fit is not told: {data.attrs['equation']}"
+    )
+    with console.stage(f"Fitting {len(PAPER_OPERATORS)} transformations"):
+        fitted = fit(data, transformations("u_t", PAPER_OPERATORS, free_lhs=True), periodic=("x", "y"))
+        rows = [
+            f"  {one.term:<16} slope {one.slope:8.4f}{'' if one.kept else '   redundant'}"
+            for one in fitted.transformations.values()
+        ]
+    console.say("\n".join([f"An unknown curve for each operator gives Psi = {fitted.psi:.6f}", *rows]))
+    with console.stage("Choosing closed forms"):
+        model = fitted.select().closed_form()
+    console.say(*model_summary(model))
+    deliver(model, [checked_run(model, data, console)], options, console)

@@ -1,0 +1,73 @@
+"""`symid simulate`: a saved model, run forward from a frame of a file."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import xarray as xr
+
+from symid.cli.console import Console
+from symid.cli.delivery import shell_command
+from symid.cli.edges import read_edges
+from symid.cli.outputs import check_outputs
+from symid.cli.reading import read_files
+from symid.cli.saved import check_names
+from symid.cli.schedule import output_times, start_time
+from symid.cli.starting import starting_frames
+from symid.cli.summary import headline
+from symid.data.writing import atomic_path
+from symid.errors import InputError
+from symid.printable import printable
+from symid.simulation.law import Law
+from symid.workflow.model import load_model
+
+NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+
+
+def run(options: Namespace, console: Console) -> None:
+    check_outputs({"--out": options.out}, [options.model, options.file])
+    if Path(options.out).suffix.lower() not in NETCDF_SUFFIXES:
+        raise InputError(f"--out writes netCDF, so its name must end in .nc, unlike {options.out}.")
+    model = load_model(options.model)
+    law, record = Law(model.equations), model.to_dict()
+    edges = dict.fromkeys(record["periodic"], "periodic") | read_edges(options, law.space, record["periodic"])
+    (data,) = read_files([options.file], options, console)
+    check_names(law, data)
+    start = start_time(data, law, options.start)
+    times = output_times(data, law, start, options.until, options.frames)
+    console.say(headline(model))
+    with console.stage(f"Simulating to t = {times[-1]:g}"):
+        span = (start, options.until)
+        frames, treatment = (data, "as it is") if options.raw else starting_frames(data, law, span, edges)
+        result = model.simulate(frames, times, boundary=edges, inputs=data)
+    result.attrs |= {
+        "equation": "; ".join(f"{equation['lhs']} = {equation['rhs']}" for equation in record["equations"]),
+        "model_status": model.status,
+        "start": f"the frame at t = {start:g}, {treatment}",
+        "history": shell_command(options.arguments),
+    }
+    _save(result, options.out)
+    console.say(_outcome(result), _saved(result, options.out))
+
+
+def _save(result: xr.Dataset, path: str) -> None:
+    with atomic_path(path) as temporary:
+        try:
+            # The encoding of the file that was read, such as packing into integers, does not suit the result.
+            result.drop_encoding().to_netcdf(temporary, engine="netcdf4", auto_complex=True)
+        except (RuntimeError, UnicodeError) as error:  # a full disk, or a name that netCDF cannot take
+            raise InputError(f"Cannot write {path}: {error}. Choose another place.") from None
+
+
+def _outcome(result: xr.Dataset) -> str:
+    about = result.attrs
+    lines = [f"Simulation {about['status']}: {about['reason']}", f"Started from {about['start']}."]
+    lines += [f"Boundaries: {about['boundary']}."] if about["boundary"] else []
+    return "\n  ".join([*lines, *about["notes"].splitlines()])
+
+
+def _saved(result: xr.Dataset, path: str) -> str:
+    times = result["t"].values
+    count = f"{len(times)} frame{'s' * (len(times) != 1)}"
+    which = f"the {count} before that" if result.attrs["status"] == "diverged" else count
+    span = f", t = {times[0]:g} to {times[-1]:g}," if len(times) > 1 else ""
+    return f"Saved {which}{span} as {printable(path)}"

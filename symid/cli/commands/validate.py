@@ -1,0 +1,29 @@
+"""`symid validate`: a saved model against records."""
+
+from argparse import Namespace
+
+from symid.cli.console import Console
+from symid.cli.delivery import deliver
+from symid.cli.edges import read_edges
+from symid.cli.outputs import check_outputs
+from symid.cli.reading import read_files
+from symid.cli.saved import check_names
+from symid.cli.summary import headline
+from symid.report.runs import Run
+from symid.simulation.law import Law
+from symid.workflow.model import load_model
+
+
+def run(options: Namespace, console: Console) -> None:
+    check_outputs({"--report": options.report}, [options.model, *options.files])
+    model = load_model(options.model)
+    law = Law(model.equations)
+    edges = read_edges(options, law.space, model.to_dict()["periodic"])
+    records, runs = read_files(options.files, options, console), []
+    for record in records:
+        check_names(law, record)
+    console.say(headline(model))
+    for record in records:
+        with console.stage(f"Re-simulating {record.attrs['source']}"):
+            runs.append(Run(record, model.validate(record, boundary=edges)))
+    deliver(model, runs, options, console)

@@ -1,0 +1,55 @@
+"""Hands over the results of a command: the validations, the files and the JSON."""
+
+import os
+import shlex
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from symid.cli.console import Console
+from symid.cli.summary import validation_summary
+from symid.printable import printable
+from symid.report import write_report
+from symid.report.runs import Run, worst_first
+from symid.workflow.model import Model
+
+
+def deliver(model: Model, runs: Sequence[Run], options: Namespace, console: Console) -> None:
+    console.say(*(validation_summary(run, named=len(runs) > 1) for run in runs))
+    if path := getattr(options, "save", None):
+        model.save(path)
+        console.say(f"Saved the model as {printable(path)}")
+    if options.report:
+        with console.stage("Writing the report"):
+            write_report(
+                model,
+                options.report,
+                validation=[run.outcome for run in runs],
+                data=[run.data for run in runs],
+                command=shell_command(options.arguments),
+            )
+        console.say(f"Wrote the report {printable(options.report)}")
+    worst = worst_first(runs)[0].validation
+    files = [_file_record(run) for run in runs]
+    console.emit({**model.to_dict(), "validation": worst.to_dict() if worst else None, "files": files})
+
+
+def _file_record(run: Run) -> dict[str, Any]:
+    return {
+        "file": run.source,
+        "understood": run.understood,
+        "validation": run.validation.to_dict() if run.validation else None,
+        "not_validated": None if run.validation else run.outcome,
+    }
+
+
+def shell_command(arguments: Sequence[str]) -> str:
+    """The line to type in a POSIX shell. A word with unprintable characters is spelled as $'...'."""
+    return " ".join(
+        shlex.quote(word) if word.isprintable() else _spelled(word) for word in ("symid", *arguments)
+    )
+
+
+def _spelled(word: str) -> str:
+    plain = set(range(ord(" "), ord("~") + 1)) - set(b"\\'")
+    return "$'" + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(word)) + "'"

@@ -1,0 +1,43 @@
+"""Runs one command, and turns the way that it ends into an exit status."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+
+from symid.cli.arguments import parse_arguments
+from symid.cli.console import Console
+from symid.errors import InputError
+
+RAN, FAILED, BAD_INPUT = 0, 1, 2
+# Shells report death by a signal as 128 plus its number, and Ctrl-C is signal 2.
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `symid` with these arguments, by default those of the process, and return the exit status."""
+    console = Console(sys.stdout, sys.stderr)
+    try:
+        options = parse_arguments(list(sys.argv[1:] if argv is None else argv))
+        console.json_only = getattr(options, "json", False)
+        with redirect_stdout(sys.stderr):  # whatever a library prints is no part of the result
+            import_module(f"symid.cli.commands.{options.command}").run(options, console)
+    except SystemExit as stop:  # argparse, after the help or the version
+        console.flush()
+        return stop.code if isinstance(stop.code, int) else RAN
+    except InputError as error:
+        console.complain(str(error))
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        console.complain("Interrupted.")
+        return INTERRUPTED
+    except MemoryError:
+        console.complain(
+            "Out of memory. Use a part of the data, or save it as netCDF, which is read in parts."
+        )
+        return FAILED
+    except Exception:
+        console.complain(f"This is a fault in symid, not in your input.\n{traceback.format_exc().rstrip()}")
+        return FAILED
+    return RAN

@@ -1,0 +1,25 @@
+"""Opens the data files of a command, and says what was understood."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+import xarray as xr
+
+from symid.cli.console import Console
+from symid.data import load
+from symid.printable import printable
+
+
+def read_files(paths: Sequence[str], options: Namespace, console: Console) -> list[xr.Dataset]:
+    runs = []
+    for path in paths:
+        with console.stage(f"Reading {path}"):
+            run = load(path, field=options.field, dims=options.dims, spacing=options.spacing)
+        console.say("\n  ".join([printable(path), *run.attrs["understood"].split("\n")]))
+        runs.append(run)
+    return runs
+
+
+def entries(lists: Sequence[str]) -> list[str]:
+    """The entries of a flag that takes them between commas, and may have been given more than once."""
+    return [entry.strip() for text in lists for entry in text.split(",") if entry.strip()]

@@ -1,0 +1,21 @@
+"""Checks that data suits a saved model."""
+
+import xarray as xr
+
+from symid.errors import InputError
+from symid.simulation.law import Law
+
+
+def check_names(law: Law, run: xr.Dataset) -> None:
+    """The library would refuse the same, but could not name the flag that mends it."""
+    fields, axes = list(map(str, run.data_vars)), sorted(str(axis) for axis in run.dims if axis != "t")
+    if absent := [name for name in (*law.fields, *law.inputs) if name not in fields]:
+        raise InputError(
+            f"The model needs the field {absent[0]}, but {run.attrs['source']} has {', '.join(fields)}. "
+            f"If it goes by another name there, give --field {absent[0]}=NAME."
+        )
+    if axes != sorted(law.space):
+        raise InputError(
+            f"The model's space axes are {', '.join(law.space) or 'none'}, but those of {run.attrs['source']} "
+            f"are {', '.join(axes) or 'none'}. Rename them with --dims, or give other data."
+        )

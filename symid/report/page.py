@@ -1,0 +1,92 @@
+"""Fills the page's template and writes it."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from symid import __version__
+from symid.data import as_dataset
+from symid.data.writing import atomic_path
+from symid.errors import InputError
+from symid.printable import printable
+from symid.report.findings import NO_LAW, Findings
+from symid.report.runs import Run, worst_first
+from symid.validation import Validation
+from symid.workflow.model import Model
+
+Outcome = Validation | str
+
+# Of many runs only the worst get pictures, which take about 300 kB a run.
+MOST_PICTURED_RUNS = 4
+
+
+def write_report(
+    model: Model,
+    path: str | os.PathLike[str],
+    *,
+    validation: Outcome | Sequence[Outcome] | None = None,
+    data: Any = None,
+    command: str | None = None,
+) -> None:
+    """Write one self-contained HTML page. If that fails, an existing file stays whole.
+
+    Args:
+        model: One that was loaded from a file has no fit, so its curves are drawn without the data's density.
+        validation: What `model.validate` gave, or a sentence on why it was not run. A list for several runs.
+        data: A path or Dataset, or a list of them in the order of `validation`. The page says how it was
+            read, and shows it if there is no validation. Only the pictured values are read.
+        command: The command or code that reproduces the result.
+    """
+    if not isinstance(model, Model):
+        raise InputError(
+            f"A report needs a Model, not a {type(model).__name__}. Use discover or closed_form."
+        )
+    runs = _runs(validation, data)
+    with atomic_path(path) as temporary:
+        temporary.write_text(_render(model, runs, command), encoding="utf-8")
+
+
+def _runs(validation: Any, data: Any) -> list[Run]:
+    outcomes, records = (
+        [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+        for given in (validation, data)
+    )
+    if not all(isinstance(outcome, Validation | str) for outcome in outcomes):
+        raise InputError("validation= takes what model.validate(data) returns, or a list of them.")
+    if outcomes and records and len(outcomes) != len(records):
+        raise InputError(
+            f"There are {len(records)} records for {len(outcomes)} validations. Give one for each."
+        )
+    count = max(len(outcomes), len(records), 1)
+    datasets = [as_dataset(record) for record in records] or [None] * count
+    return list(map(Run, datasets, outcomes or ["The report was given no validation."] * count))
+
+
+def _render(model: Model, runs: list[Run], command: str | None) -> str:
+    # The terminal summary shares this package, and should not wait for matplotlib.
+    import jinja2
+
+    from symid.report import pictures, typesetting
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("symid.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value, keep="\n"),
+    )
+    runs = worst_first(runs)
+    return environment.get_template("report.html").render(
+        model=model,
+        findings=Findings.of(model),
+        formulas=typesetting.formulas(model),
+        transformations=pictures.of_transformations(model),
+        redundant=pictures.of_redundant_terms(model),
+        delays=pictures.of_delays(model),
+        runs=[(run, pictures.of_run(run) if n < MOST_PICTURED_RUNS else []) for n, run in enumerate(runs)],
+        sources=[os.path.basename(os.path.normpath(run.source)) for run in runs if run.source],
+        command=command,
+        no_law=NO_LAW,
+        version=__version__,
+    )
