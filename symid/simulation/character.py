@@ -37,10 +37,11 @@ def linearise(problem: Problem, values: list[np.ndarray], time: float, state: np
     """All terms of the law's derivative at `state`, whose readings are `values`."""
     law = problem.law
     terms = []
-    for row, reading, slope in [*law.linear, *law.slopes(values, problem.mesh, time, state)]:
+    constants = [(row, reading, np.asarray(constant)) for row, reading, constant in law.linear]
+    for row, reading, slope in [*constants, *law.slopes(values, problem.mesh, time, state)]:
         column = law.variables.index(reading.variable)
         inner = law.inners[reading].slope(state[column]) if reading in law.inners else 1.0
-        terms.append(Term(row, column, reading, np.broadcast_to(np.multiply(slope, inner), problem.shape)))
+        terms.append(Term(row, column, reading, np.broadcast_to(slope * inner, problem.shape)))
     return terms
 
 

@@ -11,9 +11,9 @@ from math import ceil, sqrt
 import numpy as np
 from scipy.integrate import DenseOutput, OdeSolver
 
-# The usual damping, which keeps the stability region from touching the real axis, and the stages
-# that it needs for each root of (step * decay rate).
-_DAMPING, _STAGES_PER_ROOT = 2 / 13, 1.54
+# The usual damping, which keeps the stability region from touching the real axis, and the squared
+# stages that it needs for each unit of step * decay rate.
+_DAMPING, _STAGE_COST = 2 / 13, 1.54
 # Rounding error grows with the square of the stage count.
 _MOST_STAGES = 250
 # Steps between two estimates of the fastest decay rate, which is raised to cover its drift.
@@ -22,6 +22,11 @@ _RADIUS_LIFE, _RADIUS_MARGIN = 10, 1.1
 _SAFETY, _LARGEST_CHANGE = 0.8, 5.0
 
 Rate = Callable[[float, np.ndarray], np.ndarray]
+
+
+def stage_count(reach: float) -> int:
+    """The stages that make a step stable, where `reach` is its size times the fastest decay rate."""
+    return max(2, ceil(sqrt(1 + _STAGE_COST * reach)))
 
 
 def chebyshev_step(
@@ -84,13 +89,13 @@ class Chebyshev(OdeSolver):
         while True:
             if self._age >= _RADIUS_LIFE:
                 self._radius, self._age = _RADIUS_MARGIN * self._estimate_radius(time, state), 0
-            longest = _MOST_STAGES**2 / (_STAGES_PER_ROOT * self._radius)
+            longest = _MOST_STAGES**2 / (_STAGE_COST * self._radius)
             size = min(self._wanted, self._max_step, longest)
             if not time + size > time:
                 return False, self.TOO_SMALL_STEP
             end = min(time + size, self.t_bound)
             size = end - time
-            stages = max(2, ceil(sqrt(1 + _STAGES_PER_ROOT * size * self._radius)))
+            stages = stage_count(size * self._radius)
             reached = chebyshev_step(self.fun, time, state, first, size, stages)
             last = self.fun(end, reached)
             # The defect of the trapezoidal rule, scaled to this method's leading error term.

@@ -12,7 +12,7 @@ from symid.errors import InputError
 from symid.operators.stencils import central_weights, half_width, weights_at
 from symid.simulation.boundaries import Ghosts, Sides, Wall, padded_points
 from symid.simulation.kernels import Kernel
-from symid.simulation.problem import Axis, Problem
+from symid.simulation.problem import Problem
 from symid.simulation.readings import Reading
 from symid.simulation.stencil import Stencil
 
@@ -133,7 +133,7 @@ class Grid:
         for index, (axis, width) in enumerate(zip(self.axes, self.widths, strict=True)):
             if not axis.periodic and len(axis.points) <= 2 * width:
                 raise InputError(
-                    f"The equations need at least {2 * width + 1} points along {axis.name}, not {len(axis.points)}."
+                    f"The equations need at least {2 * width + 1} points along {axis.name}. Give a wider view."
                 )
             if not axis.is_even and (
                 self.kernels or any(r.shifts[index] for r in self.problem.law.all_readings)

@@ -9,6 +9,7 @@ from sympy.core.function import AppliedUndef
 
 from symid.ansatz import curves
 from symid.errors import InputError
+from symid.simulation.tables import tabulated
 
 TIME = sympy.Symbol("t")
 # The argument of `Reading.inner`.
@@ -111,15 +112,26 @@ def compile_expression(
     arguments: Sequence[sympy.Symbol], expression: sympy.Expr | list[sympy.Expr]
 ) -> Callable[..., np.ndarray]:
     """A numpy function of the arguments. No name that a user chose reaches the generated code."""
-    many = isinstance(expression, list)
-    body, splines = sympy.Tuple(*expression) if many else expression, {}
+    body = sympy.Tuple(*expression) if isinstance(expression, list) else expression
+    functions: dict[str, Callable[..., np.ndarray]] = {"whole_power": _whole_power}
     for index, spline in enumerate({call.func for call in body.atoms(curves.SplineFunction)}):
-        splines[f"curve_{index}"] = spline.evaluate
+        functions[f"curve_{index}"] = tabulated(spline)
         body = body.replace(spline, sympy.Function(f"curve_{index}"))
-    modules = [splines, "scipy", "numpy"]
-    return sympy.lambdify(
-        arguments, list(body) if many else body, modules, dummify=True, cse=True, docstring_limit=0
+    body = body.replace(
+        lambda node: node.is_Pow and node.exp.is_Integer and node.exp > 2,
+        lambda node: sympy.Function("whole_power")(*node.args),
     )
+    body = list(body) if isinstance(expression, list) else body
+    modules = [functions, "scipy", "numpy"]
+    return sympy.lambdify(arguments, body, modules, dummify=True, cse=True, docstring_limit=0)
+
+
+def _whole_power(base: np.ndarray, exponent: int) -> np.ndarray:
+    """By repeated squaring, as numpy's power of a negative base is many times slower."""
+    if exponent == 1:
+        return base
+    even = _whole_power(base * base, exponent // 2)
+    return even * base if exponent % 2 else even
 
 
 def _is_operand(expression: sympy.Expr) -> bool:

@@ -8,7 +8,7 @@ from scipy.integrate import RK45, OdeSolver, Radau
 
 from symid.errors import InputError
 from symid.simulation.character import Term, grid_rates, limit_degenerate_diffusion
-from symid.simulation.chebyshev import Chebyshev
+from symid.simulation.chebyshev import Chebyshev, stage_count
 from symid.simulation.differences import Differences
 from symid.simulation.exponential import exponential_steps
 from symid.simulation.fourier import Fourier
@@ -16,9 +16,12 @@ from symid.simulation.problem import Problem
 
 # A step below this share of the whole run means a singularity.
 _SHORTEST_STEP = 1e-13
-# An explicit Runge-Kutta step is stable up to about 3 / (largest eigenvalue). While the whole run takes
-# fewer such steps than this, nothing is gained by a stiff method.
+# An explicit Runge-Kutta step has this many stages, and is stable up to this over the largest eigenvalue.
+_EXPLICIT_STAGES, _EXPLICIT_REACH = 6, 3.3
+# While the whole run takes fewer such steps than this, nothing is gained by a stiff method.
 _CHEAP_STEPS = 100
+# Steps as short as the fastest transient, after which little of it is left.
+_SETTLING_STEPS = 8
 # An implicit step costs as much as several explicit ones, so it pays only if the fastest eigenvalue is
 # this many times the rate at which the state changes.
 _STIFF = 100.0
@@ -30,6 +33,8 @@ _NEARLY_REAL = 0.2
 _STEP_ROUNDING = 1e-6
 # Steps span no more than this many recorded frames, so that no event in an input is stepped over.
 _FRAMES_PER_STEP = 16
+# A longer record than this is taken to be oversampled, and counts as this many frames.
+_FINEST_DIVISION = 1000
 
 System = Fourier | Differences
 
@@ -85,41 +90,42 @@ def _solver(system: Differences, terms: list[Term], end: float, tolerance: float
     options = {"rtol": tolerance, "atol": tolerance * scales, "max_step": _longest_step(system)}
     arguments = system.rate, start, initial, end
     radius = system.radius(start, initial)
-    if radius * (end - start) > 3 * _CHEAP_STEPS:
-        rates = grid_rates(problem, terms)
-        decays = np.abs(rates.imag).max() < _NEARLY_REAL * -rates.real.min()
+    if radius * (end - start) > _EXPLICIT_REACH * _CHEAP_STEPS:
+        stiffness = radius / max(1 / (end - start), _pace(system, scales, radius))
         if len(problem.axes) <= 1 or len(initial) <= _SMALL_SYSTEM:
-            if radius > _STIFF * _pace(system, scales, radius):
+            if stiffness > _STIFF:
                 return Radau(*arguments, jac=system.jacobian, **options)
-        elif decays:
+        elif _suits_chebyshev(grid_rates(problem, terms), stiffness, tolerance):
             return Chebyshev(*arguments, radius=system.radius, **options)
     return RK45(*arguments, **options)
 
 
+def _suits_chebyshev(rates: np.ndarray, stiffness: float, tolerance: float) -> bool:
+    """Whether the shortest waves just decay, and a second-order step is long enough to be cheaper."""
+    reach = stiffness * tolerance ** (1 / 3)  # that step times the largest eigenvalue
+    cheaper = stage_count(reach) + 1 < _EXPLICIT_STAGES * reach / _EXPLICIT_REACH
+    return bool(cheaper and np.abs(rates.imag).max() < _NEARLY_REAL * -rates.real.min())
+
+
 def _pace(system: Differences, scales: np.ndarray, radius: float) -> float:
-    """How fast the state changes once its fastest transients have died, relative to its size."""
-    trial = RK45(
-        system.rate,
-        system.problem.start,
-        system.initial,
-        np.inf,
-        first_step=1 / radius,
-        max_step=1 / radius,
-        rtol=1.0,
-        atol=scales,
-    )
-    for _ in range(10):
-        if trial.status == "running":
-            trial.step()
-    return float(np.sqrt(np.mean((trial.f / scales) ** 2)))
+    """How fast the state changes relative to its size, once its fastest transients have died."""
+    time, unknowns, size = system.problem.start, system.initial, 1 / radius
+    rate = system.rate(time, unknowns)
+    for _ in range(_SETTLING_STEPS):  # the midpoint rule
+        unknowns = unknowns + size * system.rate(time + size / 2, unknowns + size / 2 * rate)
+        time += size
+        rate = system.rate(time, unknowns)
+    return float(np.sqrt(np.mean((rate / scales) ** 2)))
 
 
 def _longest_step(system: Differences) -> float:
-    """A step must not outrun a delay, as its own values are not known yet."""
+    """A step must not outrun a delay, as its own values are not known yet, nor the data that it reads."""
     problem = system.problem
     read = problem.law.inputs if system.free.all() else problem.tracks
     frames = [np.diff(problem.tracks[name].times) for name in read]
-    limits = [_FRAMES_PER_STEP * max(gaps.mean(), gaps.sum() / 1000) for gaps in frames if len(gaps)]
+    limits = [
+        _FRAMES_PER_STEP * max(gaps.mean(), gaps.sum() / _FINEST_DIVISION) for gaps in frames if len(gaps)
+    ]
     return min([*problem.law.lags, *limits], default=np.inf)
 
 

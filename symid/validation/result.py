@@ -77,9 +77,9 @@ class Validation:
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """The record beside the simulation; see `symid.plots.plot_validation`."""
-        from symid import plots  # type: ignore[attr-defined]
+        from symid.plots import plot_validation
 
-        return plots.plot_validation(self, *args, **options)
+        return plot_validation(self, *args, **options)
 
 
 def percent(share: float) -> str:

@@ -87,7 +87,7 @@ def unexplained(misfit: np.ndarray, carried: np.ndarray, noise: np.ndarray) -> n
 
 
 def score(stretch: Stretch, start: int, run: Run, twin: Run, pace_error: float | None) -> Scores:
-    """Score a run from frame `start`. `pace_error` is relative; a map has none, nor a continuum to resolve."""
+    """Score a run from frame `start`. `pace_error` is relative, or None for a map, which is never rough."""
     size, step = len(run.frames), max(_CHUNK // run.simulated.size, 1)
     times, observed = stretch.times[start : start + size], stretch.observed[start : start + size]
     chunks = [
@@ -137,7 +137,7 @@ def _chunk_squares(run: Run, twin: Run, observed: np.ndarray, leads: slice, nois
 
 
 def _roughness(frames: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The mean square, beyond noise, of the shortest waves, which a fourth difference over 16 passes alone."""
+    """The mean square, beyond noise, of the shortest waves: those that a fourth difference passes."""
     total = np.zeros(frames.shape[:2])
     for axis in range(2, frames.ndim):
         short = np.diff(frames, 4, axis=axis) / 16

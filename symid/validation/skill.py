@@ -17,7 +17,7 @@ _ROUGH_FACTOR = 3.0
 # And this share of the noise, for what denoising does to the starting frame and its twin alike.
 _NOISE_SHARE = 0.15
 # And this share of the field's spread, for the error of the integration.
-_NUMERICAL_SHARE = 1e-3
+_NUMERICAL_SHARE = 3e-5
 
 
 def relative(scores: Sequence[Scores], lengths: Sequence[int], name: str) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import xarray as xr
@@ -14,8 +15,10 @@ from symid.simulation.problem import Axis
 from symid.simulation.tracks import Track
 from symid.validation.denoising import denoise
 
-# Values of all fields in one stretch. About six copies are alive at once: 300 MB in all.
+# Values of all fields in one stretch. About ten copies are alive at the peak: 500 MB in all.
 _MOST_VALUES = 6_000_000
+# A record that does not fit is read in several stretches, each this share of that size.
+_SAMPLED_SHARE = 0.5
 # A frame is cropped until this many of them fit into a stretch, besides the history for a delay.
 _FEWEST_FRAMES = 64
 # A record that is too long is sampled at this many places.
@@ -26,6 +29,8 @@ _RUN_UP = 8
 _RUN_UP_SHARE, _QUIET = 0.1, 1e-3
 # A field that is never below this many noise levels under zero is taken to be an amount, never negative.
 _ALMOST_POSITIVE = 1.0
+# Among thousands of values, noise widens the range by about this many standard deviations at each end.
+_EXTREME_NOISE = 3.0
 
 
 @dataclass
@@ -67,18 +72,33 @@ def plan_reading(data: xr.Dataset, law: Law, span: tuple[float, float] | None) -
     per_point = sum(2 if field.dtype.kind == "c" else 1 for field in data.data_vars.values())
     sizes = {axis: data.sizes[axis] for axis in law.space}
     needed = min(history + _FEWEST_FRAMES, last + 1 - begin)
-    while sizes and per_point * needed * np.prod(list(sizes.values())) > _MOST_VALUES:
-        longest = max(sizes, key=lambda axis: sizes[axis])
-        sizes[longest] = sizes[longest] * 7 // 8
+    fits = per_point * (last + 1 - begin) * np.prod(list(sizes.values())) <= _MOST_VALUES
+    points = _MOST_VALUES / per_point * (1 if fits else _SAMPLED_SHARE)
+    sizes = _shrunk(sizes, points / needed)
     crop = {
         axis: slice((data.sizes[axis] - size) // 2, (data.sizes[axis] + size) // 2)
         for axis, size in sizes.items()
         if size < data.sizes[axis]
     }
-    length = max(int(_MOST_VALUES // (per_point * np.prod(list(sizes.values())))), needed)
-    count = min(-((begin - last - 1) // length), _STRETCHES)
-    starts = np.linspace(begin, max(last + 1 - length, begin), count).astype(int).tolist()
-    return Plan(crop, [slice(start, min(start + length, last + 1)) for start in starts], float(times[first]))
+    length = max(int(points // np.prod(list(sizes.values()))), needed)
+    return Plan(crop, _spread_out(begin, last + 1, length, needed), float(times[first]))
+
+
+def _shrunk(sizes: dict[str, int], points: float) -> dict[str, int]:
+    """A grid of at most this many points, cut along its longest axes by an eighth at a time."""
+    while sizes and np.prod(list(sizes.values())) > max(points, 1):
+        longest = max(sizes, key=sizes.__getitem__)
+        sizes = {**sizes, longest: sizes[longest] * 7 // 8}
+    return sizes
+
+
+def _spread_out(begin: int, end: int, longest: int, shortest: int) -> list[slice]:
+    """Stretches from the first frame to the last, which overlap only if they would be too short."""
+    count = min(ceil((end - begin) / longest), _STRETCHES)
+    length = max(min(longest, ceil((end - begin) / count)), shortest)
+    return [
+        slice(start, start + length) for start in np.linspace(begin, end - length, count).astype(int).tolist()
+    ]
 
 
 def _frames_within(times: np.ndarray, span: tuple[float, float] | None) -> tuple[int, int]:
@@ -106,6 +126,8 @@ def read_stretch(
     tracks, shaken = {}, {}
     for name, values in raw.items():
         pair = _denoised_pair(fill(values), noise.get(name, 0.0), periodic, random)
+        if law.map_step and name in law.fields:
+            pair = _within_noise_free_range(pair, values, noise.get(name, 0.0))
         tracks[name], shaken[name] = (Track(times, member) for member in pair)
     levels = np.array([noise.get(field, 0.0) for field in law.fields])
     spread = np.array([tracks[field].values.std() or 1.0 for field in law.fields])
@@ -128,6 +150,19 @@ def _denoised_pair(
     if not np.iscomplexobj(values) and clean.min() > -_ALMOST_POSITIVE * noise > -clean.max() / 2:
         return np.maximum(clean, 0, out=clean), np.maximum(shaken, 0, out=shaken)
     return clean, shaken
+
+
+def _within_noise_free_range(
+    pair: tuple[np.ndarray, np.ndarray], values: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A map's frames are too rough to filter, and many maps escape from just outside their range."""
+    low, high = (
+        np.nanmin(values.real) + _EXTREME_NOISE * noise,
+        np.nanmax(values.real) - _EXTREME_NOISE * noise,
+    )
+    if np.iscomplexobj(values) or low >= high:
+        return pair
+    return np.clip(pair[0], low, high), np.clip(pair[1], low, high)
 
 
 def _first_start(times: np.ndarray, law: Law, earliest: float, noisy: bool) -> int:

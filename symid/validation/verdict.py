@@ -76,13 +76,13 @@ def _horizon(scores: list[Scores]) -> float:
 
 def _status(evidence: Evidence, skill: xr.Dataset, horizon: float | None) -> tuple[str, str]:
     count = len(evidence.scores)
-    forecasts = f"forecasts from {count} frames" if count > 1 else "the forecast's frames"
+    forecasts = f"forecasts from {count} frames" if count > 1 else "the forecast frames"
     excess = skill["unexplained"] / skill["allowed"]
     if excess.max() > 1:
         worst = skill.isel(excess.argmax(...))  # type: ignore[arg-type]
         return "disagrees", (
-            f"{forecasts} miss {worst['field'].item()} by {float(excess.max()):.1f} times what noise and small "
-            f"errors in the coefficients allow, at a lead of {float(worst['lead']):.3g}. There they have "
+            f"{forecasts} miss {worst['field'].item()} by {float(excess.max()):.1f} times what noise and "
+            f"small errors in the coefficients allow, at a lead of {float(worst['lead']):.3g}. That is "
             f"{percent(float(worst['error'] / worst['persistence']))} of the error of forecasting no change."
         )
     for statistic in evidence.statistics:
