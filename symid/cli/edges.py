@@ -31,7 +31,8 @@ def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] 
             named[axis] = _both_ends(condition)
     if unknown := [axis for axis in named if axis not in axes]:
         raise InputError(
-            f"--periodic or --boundary names {unknown[0]}, but the space axes are: {', '.join(axes) or 'none'}."
+            f"--periodic or --boundary names {unknown[0]}, "
+            f"but the space axes are: {', '.join(axes) or 'none'}."
         )
     return general | named
 

@@ -16,6 +16,6 @@ def check_names(law: Law, run: xr.Dataset) -> None:
         )
     if axes != sorted(law.space):
         raise InputError(
-            f"The model's space axes are {', '.join(law.space) or 'none'}, but those of {run.attrs['source']} "
-            f"are {', '.join(axes) or 'none'}. Rename them with --dims, or give other data."
+            f"The model's space axes are {', '.join(law.space) or 'none'}, but those of "
+            f"{run.attrs['source']} are {', '.join(axes) or 'none'}. Rename them with --dims."
         )

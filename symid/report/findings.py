@@ -32,7 +32,7 @@ class Number:
 
 @dataclass(frozen=True)
 class RunnerUp:
-    """`handicap` is its score less that of the best form; a score is the misfit plus a price for complexity."""
+    """`handicap` is its score less that of the chosen form: misfit, plus a price for complexity."""
 
     kind: str
     form: str
@@ -120,15 +120,15 @@ def _psi(psi: float) -> str:
 
 def _curve(record: Record, rounded: Callable[[str], str]) -> Curve:
     ranked, argument, (low, high) = record["alternatives"], rounded(record["argument"]), record["support"]
-    # The first of the ranking is the curve's own form, unless none was good enough.
-    others = ranked[1:] if record["form"] else ranked
+    own = next((one for one in ranked if one["kind"] == record["kind"]), None)
+    others = [one for one in ranked if one is not own]
     return Curve(
         call=f"{record['name']}({argument})",
         kind=record["kind"],
         form=record["form"] and rounded(record["form"]),
         support=f"{argument} from {low:.4g} to {high:.4g}",
         runners_up=[
-            RunnerUp(one["kind"], one["form"], f"{one['score'] - ranked[0]['score']:+.3g}")
+            RunnerUp(one["kind"], one["form"], f"{one['score'] - (own or ranked[0])['score']:+.3g}")
             for one in others[:MOST_RUNNERS_UP]
         ],
     )

@@ -58,7 +58,7 @@ def _runs(validation: Any, data: Any) -> list[Run]:
             f"There are {len(records)} records for {len(outcomes)} validations. Give one for each."
         )
     count = max(len(outcomes), len(records), 1)
-    datasets = [as_dataset(record) for record in records] or [None] * count
+    datasets = [None if record is None else as_dataset(record) for record in records or [None] * count]
     return list(map(Run, datasets, outcomes or ["The report was given no validation."] * count))
 
 

@@ -27,7 +27,7 @@ def run(options: Namespace, console: Console) -> None:
     with console.stage(f"Fitting {len(PAPER_OPERATORS)} transformations"):
         fitted = fit(data, transformations("u_t", PAPER_OPERATORS, free_lhs=True), periodic=("x", "y"))
         rows = [
-            f"  {one.term:<16} slope {one.slope:8.4f}{'' if one.kept else '   redundant'}"
+            f"  {one.term:<16} slope {one.slope:z8.4f}{'' if one.kept else '   redundant'}"
             for one in fitted.transformations.values()
         ]
     console.say("\n".join([f"An unknown curve for each operator gives Psi = {fitted.psi:.6f}", *rows]))

@@ -1,0 +1,12 @@
+"""Pictures of data, fits and validations.
+
+Each function draws on the matplotlib axes that it is given, or else on a new pyplot figure, and returns the
+axes. None changes matplotlib's settings or shows a window. Names are drawn as plain text, never as mathtext.
+"""
+
+from symid.plots.delay import plot_delay
+from symid.plots.field import plot_field
+from symid.plots.transformations import plot_transformations
+from symid.plots.validation import plot_validation
+
+__all__ = ["plot_delay", "plot_field", "plot_transformations", "plot_validation"]

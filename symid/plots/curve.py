@@ -1,0 +1,89 @@
+"""Draws one transformation: a curve, or a surface for two arguments."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from symid.plots.style import DATA, FAINT, INK, MODEL, PLAIN, label, legend
+from symid.plots.views import colours_for
+from symid.workflow.transformations import Transformation
+
+# Shown beyond the supported range on each side, as a share of it: far tails hold few data and wild values.
+TAIL_SHARE = 0.3
+# Room above and below the curve, and the histogram's height, as shares of the curve's and the panel's height.
+MARGIN, DENSITY_HEIGHT = 0.2, 0.14
+# The lines on a surface enclose these shares of the data.
+ENCLOSED = (0.98, 0.5)
+# In bins: without it, the lines would ring every lone point.
+DENSITY_BLUR = 1.0
+
+
+def supported_values(one: Transformation) -> np.ndarray:
+    """The low and the high edge of the band, of shape (2, points), wherever there is data to support it."""
+    inside = np.ones(one.value.shape, bool)
+    for axis, (low, high) in zip(np.meshgrid(*one.at, indexing="ij"), one.support, strict=True):
+        inside &= (low <= axis) & (axis <= high)
+    if len(one.at) > 1:
+        inside[:-1, :-1] &= one.counts > 0
+    inside = inside if inside.any() else ~inside
+    return np.stack([one.low[inside], one.high[inside]])
+
+
+def draw_curve(
+    one: Transformation, title: str, height: float, form: tuple[ArrayLike, ArrayLike] | None, ax: Axes
+) -> None:
+    """The panel spans at least `height`. `form` is a closed form's samples, to draw over the curve."""
+    (at,), ((low, high),) = one.at, one.support
+    colour = DATA if one.kept else FAINT
+    ax.plot(at, one.value, color=colour, linewidth=1.8, label="fit")
+    ax.fill_between(at, one.low, one.high, color=colour, alpha=0.25, linewidth=0)
+    if form:
+        ax.plot(*form, "--", color=MODEL, linewidth=1.4, label="closed form")
+        legend(ax)
+    for end in (low, high):
+        ax.axvline(end, color=INK, linestyle=":", linewidth=1)
+    if one.counts.any():
+        edges, bars = np.linspace(at[0], at[-1], len(one.counts) + 1), one.counts / one.counts.max()
+        place = ax.get_xaxis_transform()
+        ax.stairs(DENSITY_HEIGHT * bars, edges, fill=True, color=FAINT, alpha=0.3, transform=place)
+    if high > low:
+        tail = TAIL_SHARE * (high - low)
+        ax.set_xlim(max(at[0], low - tail) - tail / 10, min(at[-1], high + tail) + tail / 10)
+    ax.set_ylim(*_limits(supported_values(one), height))
+    if f"{one.name}(" in one.term:
+        label(ax, title, one.arguments[0], f"{one.name}({one.arguments[0]})")
+    else:  # a constant times an operator
+        label(ax, title, one.term, "" if one.left else "contribution")
+
+
+def _limits(values: np.ndarray, height: float) -> tuple[float, float]:
+    """A nearly constant curve is shown against that constant, or its wiggles would look like a law."""
+    low, high = float(values.min()), float(values.max())
+    middle = (low + high) / 2
+    half = (max(high - low, height, MARGIN * abs(middle)) or 1.0) * (0.5 + MARGIN)
+    return middle - half, middle + half
+
+
+def draw_surface(one: Transformation, title: str, height: float, ax: Axes) -> None:
+    """Coloured only where there is data, with contours of its density and the box of the supported ranges."""
+    corners = (one.value[:-1, :-1] + one.value[1:, :-1] + one.value[:-1, 1:] + one.value[1:, 1:]) / 4
+    density = ndimage.gaussian_filter(one.counts, DENSITY_BLUR)
+    cells = np.where((one.counts > 0) | ndimage.binary_closing(one.counts > 0), corners, np.nan)
+    colours = colours_for(xr.DataArray(supported_values(one)))
+    if height > colours["vmax"] - colours["vmin"]:
+        middle = (colours["vmin"] + colours["vmax"]) / 2
+        colours = {"cmap": "RdBu_r", "vmin": middle - height / 2, "vmax": middle + height / 2}
+    mesh = ax.pcolormesh(*one.at, cells.T, rasterized=True, **colours)
+    half_width = np.median(np.diff(supported_values(one), axis=0)) / 2
+    ax.figure.colorbar(mesh, ax=ax).set_label(f"{one.name}, typically ± {half_width:.2g}", **PLAIN)
+    ranked = np.sort(density.ravel())[::-1]
+    levels = np.unique(ranked[np.searchsorted(np.cumsum(ranked) / ranked.sum(), ENCLOSED)])
+    centres = [(edges[:-1] + edges[1:]) / 2 for edges in one.at]
+    ax.contour(*centres, density.T, levels, colors=INK, linewidths=0.6)
+    (left, right), (bottom, top) = one.support
+    ax.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, color=INK, linestyle=":"))
+    ax.set_facecolor("0.72")  # no data, unlike a white zero
+    label(ax, title, *one.arguments)

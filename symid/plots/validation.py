@@ -1,0 +1,138 @@
+"""A record beside its re-simulation, and how the forecasts fare."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from symid.errors import InputError
+from symid.plots.panels import Panel, draw_panels
+from symid.plots.style import DATA, FAINT, INK, MODEL, label, legend
+from symid.plots.views import colours_for, draw_view, part_of, view_of
+from symid.validation import Validation
+from symid.validation.statistics import Statistic
+
+# Data, simulation and difference make a row.
+COLUMNS = 3
+# A noise floor this far under every error would only squeeze the curves together.
+FARTHEST_FLOOR = 1e-3
+# A cumulative spectrum is flat beyond the wavenumber that holds this share of the variance.
+SHOWN_VARIANCE = 0.999
+
+
+def plot_validation(
+    validation: Validation,
+    fields: str | Iterable[str] | None = None,
+    *,
+    at: Mapping[str, float] | None = None,
+    part: str = "abs",
+    axes: Iterable[Axes] | None = None,
+) -> np.ndarray:
+    """Draw data, simulation and their difference, the error against lead time, and statistics for chaos.
+
+    Args:
+        fields: Those to show; by default all that have an equation.
+        at: Where to cut, as for `plot_field`. With two or three space axes, the default is the last frame
+            that the forecast reached, or the one at its horizon.
+        part: Of a complex field: "abs", "real", "imag" or "phase". Its difference is always the modulus.
+        axes: Three for each field, then one for each field unless the run diverged, then one for each of
+            `validation.statistics`.
+
+    Returns:
+        The axes in that order, as a flat array.
+    """
+    panels = validation_panels(validation, fields, at, part)
+    drawn = draw_panels(panels, axes, COLUMNS)
+    if axes is None:
+        drawn[0].figure.suptitle(f"Re-simulation {validation.status}")
+    return drawn
+
+
+def validation_panels(
+    validation: Validation,
+    fields: str | Iterable[str] | None = None,
+    at: Mapping[str, float] | None = None,
+    part: str = "abs",
+) -> list[Panel]:
+    known = list(map(str, validation.simulated.data_vars))
+    names = known if fields is None else [fields] if isinstance(fields, str) else list(fields)
+    if not names or any(name not in known for name in names):
+        raise InputError(f"Choose among the simulated fields, {', '.join(known)}, not {names}.")
+    place = {**_telling_time(validation), **(at or {})}
+    panels = [panel for name in names for panel in _comparison(validation, name, place, part)]
+    if (skill := validation.skill) is not None:
+        panels += [
+            Panel(f"Forecast error of {name} against lead time", partial(_draw_skill, skill.sel(field=name)))
+            for name in names
+        ]
+    return panels + [
+        Panel(f"Long-run {one.name} of {one.field}", partial(_draw_statistic, one))
+        for one in validation.statistics
+        if one.field in names
+    ]
+
+
+def _telling_time(validation: Validation) -> dict[str, float]:
+    """Where one frame must stand for the run: past the horizon, even a right model has left the record."""
+    times = validation.simulated["t"].values
+    if len(validation.simulated.dims) <= 2:
+        return {}
+    return {"t": times[-1] if validation.horizon is None else times[0] + validation.horizon}
+
+
+def _comparison(validation: Validation, name: str, at: Mapping[str, float], part: str) -> list[Panel]:
+    observed, simulated = (
+        view_of(frames[name], at) for frames in (validation.observed, validation.simulated)
+    )
+    difference = part_of(simulated - observed, "abs")
+    data, model = part_of(observed, part), part_of(simulated, part)
+    # One colour scale, the data's, so that equal colours are equal values even after a blow-up.
+    shared = colours_for(data)
+    is_signed = simulated.dtype.kind != "c"
+
+    def draw_simulation(ax: Axes) -> None:
+        if model.ndim == 2:
+            draw_view(ax, model, "simulation", **shared)
+            return
+        draw_view(ax, data, "", color=FAINT, label="data")
+        draw_view(ax, model, "simulation", color=MODEL, label="simulation")
+        legend(ax)
+
+    own = colours_for(difference, is_signed) if difference.ndim == 2 else {"color": INK}
+    return [
+        Panel(f"The data for {name}", lambda ax: draw_view(ax, data, "data")),
+        Panel(f"The simulation of {name}", draw_simulation),
+        Panel(f"The residual of {name}", lambda ax: draw_view(ax, difference, "simulation − data", **own)),
+    ]
+
+
+def _draw_skill(skill: xr.Dataset, ax: Axes) -> None:
+    lead, error = skill["lead"].values, skill["error"].values
+    # What the noise explains of the error: the error of a perfect forecast.
+    floor = np.sqrt(np.maximum(error**2 - skill["unexplained"].values ** 2, 0))
+    limit = np.hypot(floor, skill["allowed"].values)
+    ax.plot(lead, skill["persistence"].values, ".-", color=FAINT, label="nothing changes")
+    ax.plot(lead, limit, "_--", color=INK, linewidth=1, label="most that agrees")
+    ax.plot(lead, error, "o-", color=MODEL, markersize=4, label="forecast")
+    if floor.max() > FARTHEST_FLOOR * error.min():
+        ax.plot(lead, floor, "_:", color=DATA, label="noise floor")
+    ax.set_yscale("log", nonpositive="mask")
+    ax.set_xlim(left=0)
+    label(ax, f"forecasts of {skill['field'].item()}", "lead time", "RMS error")
+    legend(ax)
+
+
+def _draw_statistic(statistic: Statistic, ax: Axes) -> None:
+    at, field = statistic.at, statistic.field
+    ax.plot(at, statistic.observed, color=DATA, label="data")
+    ax.plot(at, statistic.simulated, "--", color=MODEL, label="simulation")
+    title = f"{statistic.name}: gap {statistic.distance:.2g}, allowed {statistic.allowed:.2g}"
+    if statistic.name == "spectrum":
+        ends = [np.searchsorted(c, SHOWN_VARIANCE * c[-1]) for c in (statistic.observed, statistic.simulated)]
+        ax.set_xlim(0, at[min(max(ends) + 1, len(at) - 1)])
+        label(ax, title, "wavenumber or frequency", f"cumulative variance of {field}")
+    else:
+        label(ax, title, "probability", f"quantile of {field}")
+    legend(ax)

@@ -1,0 +1,11 @@
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+
+@pytest.fixture(autouse=True)
+def settings_stay_unchanged():
+    before = dict(matplotlib.rcParams)
+    yield
+    pyplot.close("all")
+    assert dict(matplotlib.rcParams) == before
