@@ -27,7 +27,7 @@ KNOT_SPACING_PER_NOISE = 2.0
 # Forty cubic pieces follow a smooth curve to 1e-5 and a kink to 0.3%. A surface gets fewer along each argument.
 MIN_INTERVALS, MAX_INTERVALS, SURFACE_INTERVALS = 3, 40, 6
 # All splines of a problem share this many columns, and take no more than one for every few rows.
-SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 4
+SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 8
 # A kernel's knots are sinh-spaced, ten times closer at lag zero than at its reach, since its width is unknown.
 KERNEL_INTERVALS, KERNEL_STRETCH = (32, 12), 3.0
 # Under noise, knots stop one deviation beyond all but this share of the denoised values.

@@ -26,15 +26,17 @@ WIDTH_TIMES_BAND = 2.0
 # Below this width a sampled window is no low-pass filter.
 MIN_WIDTH = 0.9
 # A window is at most this share of its axis, so that some lie wholly inside.
-MAX_WIDTH_SHARE = 1 / 12
+MAX_WIDTH_SHARE = 1 / 10
 # An axis with fewer usable points is taken point by point.
 MIN_WINDOWED_POINTS = 6
 # Windows this many widths apart keep nearly all that they pass; at the largest spacing they still touch.
 STRIDE_PER_WIDTH, MAX_STRIDE_PER_WIDTH = 1.5, 3.0
-# Enough rows to test an ansatz of a hundred columns, and few enough for a block's columns to fit in memory.
-MIN_ROWS, MAX_ROWS = 400, 30_000
+# Enough rows to test an ansatz of dozens of columns, and few enough for a block's columns to fit in memory.
+MIN_ROWS, MAX_ROWS = 150, 30_000
+# Without noise narrow windows cost nothing, and the fine splines that it allows need more rows.
+MIN_CLEAN_ROWS = 2000
 # The smoother's half-width times the band's wavenumber that leaves the band intact, and the half-widths worth having.
-SMOOTHING_TIMES_BAND, MIN_SMOOTHING, MAX_SMOOTHING = 5.0, 4, 64
+SMOOTHING_TIMES_BAND, MIN_SMOOTHING, MAX_SMOOTHING = 3.5, 4, 64
 # A kernel reaches half way round a periodic axis. On a bounded one its reach is lost at both ends.
 BOUNDED_KERNEL_SHARE = 0.25
 
@@ -121,8 +123,8 @@ def _band(fields: Mapping[str, np.ndarray], floors: Mapping[str, float], axis: i
     return band * len(grid.points[axis]) / grid.size(axis)
 
 
-def _spaced(widths: list[float], usable: list[int]) -> tuple[list[float], list[int]]:
-    """Widths and strides that keep the number of rows between MIN_ROWS and MAX_ROWS."""
+def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[float], list[int]]:
+    """Widths and strides that keep the number of rows between `fewest` and MAX_ROWS."""
 
     def rows(strides: list[int]) -> int:
         return prod(max(1, round(n / stride)) for n, stride in zip(usable, strides, strict=True))
@@ -130,7 +132,7 @@ def _spaced(widths: list[float], usable: list[int]) -> tuple[list[float], list[i
     def strides_for(widths: list[float]) -> list[int]:
         return [max(1, round(STRIDE_PER_WIDTH * width)) for width in widths]
 
-    while rows(strides_for(widths)) < MIN_ROWS and max(widths) > 2 * MIN_WIDTH:
+    while rows(strides_for(widths)) < fewest and max(widths) > 2 * MIN_WIDTH:
         widths = [width * 0.9 if width > 2 * MIN_WIDTH else width for width in widths]
     strides = strides_for(widths)
     while rows(strides) > MAX_ROWS:
@@ -160,6 +162,6 @@ def make_plan(grid: Grid, fields: Mapping[str, np.ndarray], noise: Mapping[str, 
             band = bands[-1] if floors == levels else _band(fields, levels, index, grid)
             smoothing = min(round(SMOOTHING_TIMES_BAND / band), MAX_SMOOTHING)
             axes[index] = replace(axes[index], smoothing=smoothing if smoothing >= MIN_SMOOTHING else 0)
-    widths, strides = _spaced(widths, usable)
+    widths, strides = _spaced(widths, usable, MIN_CLEAN_ROWS if is_clean else MIN_ROWS)
     axes = [replace(plan, width=w, stride=s) for plan, w, s in zip(axes, widths, strides, strict=True)]
     return Plan(tuple(axes), noise, spreads, tuple(bands))

@@ -1,38 +1,41 @@
 """How measurement noise travels into a block's columns, and from there into its Gram.
 
 To first order, a column's noise is a sum of operators applied to (sensitivity * noise), where the
-sensitivity is the integrand's derivative with respect to a leaf. A leaf's own derivative is merged into
-the operator, which is exact where the sensitivity varies slowly. The sums over points that follow are
+sensitivity is the integrand's derivative with respect to a leaf. A leaf's own derivative moves into the
+operator by Leibniz' rule. The sums over points that follow are
 smooth, so they are taken on a thinned lattice.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from itertools import combinations_with_replacement
-from math import prod
+from itertools import combinations_with_replacement, product
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
 import sympy
 from scipy import sparse
 
-from symid.ansatz.leaves import Leaf, leaves_in
+from symid.ansatz.leaves import Leaf, Orders, leaves_in
 from symid.assembly.block import Block, Source, Steps
 from symid.assembly.integrands import directions, evaluate, plain_value
-from symid.assembly.lowering import Feature, Integrand
+from symid.assembly.lowering import Feature, Integrand, Piece
 from symid.operators.axis import Matrix, Step, along, fastest
-from symid.operators.stencils import banded
+from symid.operators.stencils import banded, central_weights
 from symid.regression.gram import Gram
 
-# Dozens of points for each of a hundred columns: the covariance is then good to a few per cent.
-LATTICE_POINTS = 8000
+# Dozens of points for each of a hundred columns: the covariance is then good to a few per cent. Where
+# rows are many there must be more, or a column that lives on a few rows would be missed.
+MIN_LATTICE_POINTS, MAX_LATTICE_POINTS, POINTS_PER_ROW = 8000, 50_000, 3
 # An axis this short is kept whole, since its points play different roles in a stencil.
 WHOLE_AXIS = 9
 # Steps of the golden ratio never fall in time with the windows' stride.
 GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
 # A central difference over this share of a leaf's spread gives the sensitivity to about eight digits.
 DIFFERENCE_SHARE = 1e-4
+# For leaves of higher order, whose noise is all in the leading term, the slope is taken to vary slowly.
+LEIBNIZ_ORDER = 2
 
 
 class _Response(NamedTuple):
@@ -42,7 +45,18 @@ class _Response(NamedTuple):
     weight: complex
     field: str
     steps: Steps
-    sensitivity: tuple[Source, Leaf, complex]
+    sensitivity: tuple[Source, Leaf, complex, Orders]
+
+
+def _by_leibniz(piece: Piece) -> Iterator[tuple[Leaf, int, Steps, Orders]]:
+    """s * D^n e = sum over k of (-1)^k C(n, k) D^(n - k) (D^k s * e), as (leaf, multiple, steps, k)."""
+    for leaf in piece.integrand.leaves:
+        for orders in product(*[range(n + 1 if sum(leaf.orders) <= LEIBNIZ_ORDER else 1) for n in leaf.orders]):
+            steps = piece.steps
+            if any(leaf.orders) or any(leaf.shifts):
+                moves = zip(steps, leaf.orders, orders, leaf.shifts, strict=True)
+                steps = tuple(s._replace(order=s.order + n - k, shift=s.shift + d) for s, n, k, d in moves)
+            yield leaf, (-1) ** sum(orders) * prod(map(comb, leaf.orders, orders)), steps, orders
 
 
 def _real_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -50,8 +64,8 @@ def _real_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
-    """Edges, along each axis, of about LATTICE_POINTS cells, spread like the rows."""
-    counts, room = list(shape), float(LATTICE_POINTS)
+    """Edges, along each axis, of the lattice's cells, spread like the rows."""
+    counts, room = list(shape), float(np.clip(POINTS_PER_ROW * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS))
     waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > WHOLE_AXIS, shape[axis] / rows[axis]))
     while waiting:
         density = (room / prod(rows[axis] for axis in waiting)) ** (1 / len(waiting))
@@ -76,7 +90,7 @@ class Propagation:
         self._volumes = reduce(np.multiply.outer, map(np.diff, self._cells)).ravel()
         self._matrices: dict[tuple, Matrix] = {}
         self._overlaps: dict[tuple, np.ndarray] = {}
-        self._sensitivities: dict[tuple[Source, Leaf, complex], np.ndarray] = {}
+        self._sensitivities: dict[tuple[Source, Leaf, complex, Orders], np.ndarray] = {}
 
     @cached_property
     def _denoised(self) -> dict[str, np.ndarray]:
@@ -97,42 +111,52 @@ class Propagation:
         usable = reduce(np.logical_and.outer, inner) & ~self.block.holes[self._mesh]
         return np.broadcast_to(plain_value(expression, values), self._shape)[usable]
 
-    def _sensitivity(self, source: Source, leaf: Leaf, direction: complex) -> np.ndarray:
-        """Noise standard deviation times the integrand's derivative: (width, lattice points).
+    def _slope(self, source: Source, leaf: Leaf, direction: complex, offsets: Orders) -> np.ndarray:
+        """The integrand's derivative with respect to a leaf, at `offsets` cells from the lattice.
 
         Half of the noise variance is left in the values, and a wide difference averages over the other half.
         That reproduces the integrand's variance to second order in the noise.
         """
-        if (source, leaf, direction) not in self._sensitivities:
-            values, variances = map(dict, self.block.inputs(source[0], self._mesh))
-            for raw in source[0].leaves:
-                if not (source[0].smooth or any(raw.orders) or any(raw.shifts)):
-                    values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(2)
-            component = directions(values[leaf]).index(direction)
-            least = DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0)
-            # A difference over +-d averages the derivative with variance d**2 / 3.
-            move = np.maximum(np.sqrt(1.5 * np.asarray(variances[leaf][component])), least)
-            sides = [evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances) for s in (1, -1)]
-            std = np.sqrt(self.block.plan.noise[leaf.field].variances_at(self._denoised[leaf.field])[component])
-            with np.errstate(invalid="ignore"):
-                slope = np.nan_to_num((sides[0] - sides[1]) * np.asarray(std / (2 * move))[..., None], posinf=0, neginf=0)
-            self._sensitivities[source, leaf, direction] = np.ascontiguousarray(slope.reshape(-1, slope.shape[-1]).T)
-        return self._sensitivities[source, leaf, direction]
+        places = zip(self.lattice, offsets, self.block.shape, self.block.grid.periodic, strict=True)
+        mesh = np.ix_(*[(p + d) % n if wraps else np.clip(p + d, 0, n - 1) for p, d, n, wraps in places])
+        values, variances = map(dict, self.block.inputs(source[0], mesh))
+        for raw in source[0].leaves:
+            if not (source[0].smooth or any(raw.orders) or any(raw.shifts) or any(offsets)):
+                values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(2)
+        variance = variances[leaf][directions(values[leaf]).index(direction)]
+        # A difference over +-d averages the derivative with variance d**2 / 3.
+        move = np.maximum(np.sqrt(1.5 * np.asarray(variance)), DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0))
+        sides = [evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances) for s in (1, -1)]
+        with np.errstate(invalid="ignore"):
+            slope = (sides[0] - sides[1]) / (2 * move)[..., None]
+        return slope if np.isfinite(slope).all() else np.nan_to_num(slope, posinf=0, neginf=0)
+
+    def _sensitivity(self, source: Source, leaf: Leaf, direction: complex, orders: Orders) -> np.ndarray:
+        """The noise's standard deviation times a derivative of the slope: (width, lattice points)."""
+        key = (source, leaf, direction, orders)
+        if key not in self._sensitivities:
+            stencils = [central_weights(order, 2) / axis.step**order for order, axis in zip(orders, self.block.axes, strict=True)]
+            total = sum(
+                weight * self._slope(source, leaf, direction, tuple(i - len(s) // 2 for i, s in zip(at, stencils, strict=True)))
+                for at, weight in np.ndenumerate(reduce(np.multiply.outer, stencils))
+                if weight
+            )
+            denoised = self._denoised[leaf.field]
+            variance = self.block.plan.noise[leaf.field].variances_at(denoised)[directions(denoised).index(direction)]
+            table = np.asarray(total * np.sqrt(np.asarray(variance))[..., None])
+            self._sensitivities[key] = np.ascontiguousarray(table.reshape(-1, table.shape[-1]).T)
+        return self._sensitivities[key]
 
     def _responses(self, features: Sequence[Feature], weights: Mapping[str, float]) -> dict[tuple, list[_Response]]:
         """For each independent noise, a field and a direction, what it does to the columns."""
         responses, start = defaultdict(list), 0
         for feature in features:
             for piece in feature.pieces:
-                for leaf in piece.integrand.leaves:
-                    steps = piece.steps
-                    if any(leaf.orders) or any(leaf.shifts):
-                        moves = zip(steps, leaf.orders, leaf.shifts, strict=True)
-                        steps = tuple(s._replace(order=s.order + n, shift=s.shift + d) for s, n, d in moves)
-                    weight = weights[piece.field] * (piece.weight if piece.weight.imag else piece.weight.real)
+                weight = weights[piece.field] * (piece.weight if piece.weight.imag else piece.weight.real)
+                for leaf, multiple, steps, orders in _by_leibniz(piece):
                     for direction in directions(self.block.fields[leaf.field]):
-                        key = ((piece.integrand, feature.basis), leaf, direction)
-                        responses[leaf.field, direction].append(_Response(start, weight, piece.field, steps, key))
+                        key = ((piece.integrand, feature.basis), leaf, direction, orders)
+                        responses[leaf.field, direction].append(_Response(start, multiple * weight, piece.field, steps, key))
             start += feature.width
         return {noise: found for noise, found in responses.items() if self.block.plan.noise[noise[0]].variance > 0}
 
@@ -150,8 +174,8 @@ class Propagation:
         """The product of two operators along one axis, summed over the rows and over each lattice cell."""
         key = (noisy, index, first, second)
         if key not in self._overlaps:
-            product = self._operator(noisy, index, first) * self._operator(noisy, index, second)
-            self._overlaps[key] = np.add.reduceat(product.sum(axis=0), self._cells[index][:-1])
+            both = self._operator(noisy, index, first) * self._operator(noisy, index, second)
+            self._overlaps[key] = np.add.reduceat(both.sum(axis=0), self._cells[index][:-1])
         return self._overlaps[key]
 
     @cached_property

@@ -30,7 +30,7 @@ MAX_LAG = 12
 # A correlation below this size changes the fit less than the noise level's own uncertainty does.
 NEGLIGIBLE_CORRELATION = 0.08
 # A variance law must cut the scatter of the log cell variances to this share, and leave at most this much.
-LAW_SCATTER_SHARE, LAW_SCATTER_LIMIT = 0.6, 0.5
+LAW_SCATTER_SHARE, LAW_SCATTER_LIMIT = 0.7, 0.8
 # Values on a lattice of at most this many levels are quantised; float data never repeats that much.
 MAX_LEVELS = 4096
 

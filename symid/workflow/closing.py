@@ -12,11 +12,12 @@ import sympy
 
 from symid.ansatz.terms import placeholders
 from symid.assembly.integrands import plain_value
+from symid.assembly.lowering import lower
 from symid.forms import ARGUMENT, Form, rank_forms
 from symid.regression.selection import Choice
 from symid.regression.subsets import SubsetSearch, orthonormal
 from symid.workflow.candidates import directions, parameter_cost
-from symid.workflow.estimation import Estimate
+from symid.workflow.estimation import UNSEEN_ERROR, Estimate
 from symid.workflow.law import Law
 from symid.workflow.shapes import Formula, Polynomial, Shape, Spline, polynomials, shapes_of
 
@@ -88,7 +89,8 @@ def _in_placeholder(form: Form) -> sympy.Expr:
 
 def _closed(estimate: Estimate, shape: Shape, others: list[Shape], templates: Sequence[sympy.Expr]) -> tuple[Shape, list[Alternative]]:
     """The best shape for one curve while the others are refitted freely, and its ranked alternatives."""
-    matrix = estimate.selecting.matrix[:, : estimate.layout.size]
+    # A formula's projection misses about as much as the spline does, and that must not favour a longer formula.
+    matrix = estimate.evidence(UNSEEN_ERROR * estimate.excess(estimate.chosen)).matrix[:, : estimate.layout.size]
     counts = estimate.choice.curves
     free = [o.directions[:, : counts.get(o.term)] if isinstance(o, Spline) else o.directions for o in others]
     basis = orthonormal(matrix @ np.hstack([np.zeros((matrix.shape[1], 0)), *free]))
@@ -129,7 +131,8 @@ def _closed(estimate: Estimate, shape: Shape, others: list[Shape], templates: Se
 
 def _reselected(estimate: Estimate, shapes: list[Shape], atoms: tuple[int, ...], kept: tuple[int, ...]) -> list[Shape]:
     """A formula may make up for atoms that were chosen to patch a polynomial, or leave room for new ones."""
-    layout, matrix = estimate.layout, estimate.selecting.matrix[:, : estimate.layout.size]
+    layout = estimate.layout
+    matrix = estimate.evidence(UNSEEN_ERROR * estimate.excess(estimate.chosen)).matrix[:, : layout.size]
     curves = [shape for shape in shapes if not isinstance(shape, Polynomial)]
     allowed = estimate.inside[0] & ~np.isin([atom.term for atom in layout.atoms], [shape.term for shape in curves])
     forced = [s.directions[:, : estimate.choice.curves.get(s.term)] if isinstance(s, Spline) else s.directions for s in curves]
@@ -139,6 +142,19 @@ def _reselected(estimate: Estimate, shapes: list[Shape], atoms: tuple[int, ...],
     return sorted([*polynomials(estimate, tuple(sorted({*chosen, *kept}))), *curves], key=lambda shape: shape.term)
 
 
+def _local_parts_of_kernels(estimate: Estimate) -> list[int]:
+    """A spike in a kernel acts like its operand alone. If the ansatz has that term, it owns the spike."""
+    layout = estimate.layout
+    kernels = [layout.terms[term].parts for term in estimate.choice.curves if layout.terms[term].parts[0].kernel]
+    operands = [[piece[:3] for piece in lower(parts)] for parts in kernels]
+    return [
+        index
+        for index, atom in enumerate(layout.atoms)
+        if estimate.inside[0][index] and atom.term not in estimate.choice.curves
+        and [piece[:3] for piece in layout.pieces_of(atom.column)] in operands
+    ]  # fmt: skip
+
+
 def closed_law(
     estimate: Estimate, templates: Mapping[str | None, Sequence[sympy.Expr]], kept: tuple[int, ...]
 ) -> tuple[Law, dict[int, list[Alternative]]]:
@@ -146,7 +162,7 @@ def closed_law(
 
     `templates` are by the curve's name; those under None apply to every curve.
     """
-    atoms = tuple(sorted({*estimate.choice.atoms, *kept}))
+    atoms = tuple(sorted({*estimate.choice.atoms, *kept, *_local_parts_of_kernels(estimate)}))
     shapes = shapes_of(estimate, Choice(atoms, estimate.choice.curves))
     alternatives = {}
     for index, shape in enumerate(shapes):

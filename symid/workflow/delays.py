@@ -65,11 +65,12 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
     survey, rows = survey_up_to(delays[-1] + step / 2), [1.0]
 
     def misfit(delay: float) -> float:
-        """In units of the noise: a tiny delay turns the term into the derivative itself, noise and all."""
+        """A tiny delay turns the term into the derivative itself. It cancels the noise too, which gives it away."""
         problems = question.declared(_with_delays(equations, {symbol: delay}))
         estimates = [first_estimate(survey, Layout(problem, survey)) for problem in problems]
         rows[0] = estimates[0].independent_rows
-        ratios = [e.gram.residual(e.pilot) / (e.gram.noise_residual(e.pilot) or 1.0) for e in estimates]
+        noises = [min(e.gram.noise_residual(e.pilot), e.gram.noise_residual(e.lhs)) for e in estimates]
+        ratios = [e.gram.residual(e.pilot) / (noise or 1.0) for e, noise in zip(estimates, noises, strict=True)]
         return float(np.prod(np.maximum(ratios, np.finfo(float).tiny)))
 
     misfits = np.array([misfit(delay) for delay in delays])

@@ -18,7 +18,7 @@ from symid.workflow.model import Model
 from symid.workflow.problems import Question
 from symid.workflow.solving import estimates_for
 from symid.workflow.templates import Templates
-from symid.workflow.verdict import STATUSES, Verdict, judge
+from symid.workflow.verdict import STATUSES, Verdict, is_static, judge
 
 Names = str | Iterable[str]
 
@@ -47,7 +47,7 @@ def _question(datasets: Sequence[xr.Dataset], periodic: tuple[str, ...], pointwi
 
 
 def _is_better(second: Verdict, first: Verdict) -> bool:
-    """An approximate law of first order has a derivative that is as approximate, and says less."""
+    """A law of first order implies one of second, which says less, so that must do clearly better."""
     is_settled = second.status in STATUSES[:2] or first.status == "none"
     return is_settled and STATUSES.index(second.status) < STATUSES.index(first.status)
 
@@ -63,6 +63,9 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
     if not fields:
         raise InputError("Every field is an input, so there is no equation to find. Leave one out of the inputs.")
     estimates, stencils = estimates_for(question, [question.builtin(field, 1) for field in fields])
+    # Beside fields that change, one that does not is an input.
+    estimates = [estimate for estimate in estimates if not is_static(estimate)] or estimates
+    fields = [estimate.layout.problem.fields[0] for estimate in estimates]
     verdicts = [judge(estimate, scope) for estimate in estimates]
     if unsettled := [index for index, verdict in enumerate(verdicts) if verdict.status not in STATUSES[:2]]:
         seconds, second_stencils = estimates_for(question, [question.builtin(fields[index], 2) for index in unsettled])

@@ -34,6 +34,10 @@ TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
 UNSEEN_ERROR = SYSTEMATIC_ERRORS / 4
 # Solvers take many steps a frame, so Euler's error is allowed no more than this share of the left side.
 EULER_SHARE = 2.5e-3
+# Laws whose noise differs by less than this factor share a weighing. Beyond it a crude rescaling is better than none.
+ALIKE_NOISE = 2.0
+# A law's residual, with all the noise that its terms bring, stays under this share of the left side's signal.
+NOISIEST_LAW = 0.85
 # Stencils are changed when their truncation error is there at this many deviations, with a coefficient near 1.
 STENCIL_EVIDENCE, STENCIL_TOLERANCE = 4.0, 0.25
 
@@ -93,14 +97,33 @@ class Estimate:
 
     def evidence(self, excess: float, resolution: float = RESOLUTION, truncated: float = 1.0) -> Evidence:
         """`truncated` scales the prior spread of the truncation errors."""
-        return self._moments.evidence(self._systematic(excess, resolution), truncated * self._spreads)
+        systematic, pilot = self._systematic(excess, resolution), self.padded(self.pilot)
+        evidence = self._moments.evidence(systematic, truncated * self._spreads)
+        if self.choice == Choice():
+            return evidence
+        # A law that amplifies less noise scatters every moment less, which would look like a better fit.
+        # Taking that trend out of the moments is the continuously updated estimator, to first order.
+        slope = self.gram.noise @ pilot / (self.gram.noise_residual(pilot) + systematic * self.independent_rows)
+        slope -= self.lhs * (slope @ pilot) / self.lhs.sum()
+        return replace(evidence, matrix=evidence.matrix - np.outer(evidence.matrix @ pilot, slope))
 
     def selector(self, evidence: Evidence) -> Selector:
         def variance(coefficients: np.ndarray) -> float:
-            return self.gram.noise_residual(self.padded(coefficients)) / self.independent_rows + evidence.systematic
+            padded = self.padded(coefficients)
+            noise = min(self.gram.noise_residual(padded), self.gram.residual(padded))
+            return noise / self.independent_rows + evidence.systematic
 
-        assumed = variance(self.pilot)
-        return Selector(evidence.matrix[:, : self.layout.size], self.candidates, lambda c: max(variance(c) / assumed, 1))
+        def inflation(coefficients: np.ndarray) -> float:
+            ratio = variance(coefficients) / variance(self.pilot)
+            return max(ratio / ALIKE_NOISE, 1) if self.predicts(coefficients) else 1
+
+        return Selector(evidence.matrix[:, : self.layout.size], self.candidates, inflation)
+
+    def predicts(self, coefficients: np.ndarray) -> bool:
+        """Huge coefficients on columns of pure noise hide any misfit in that noise. A law must do better."""
+        noise = self.gram.noise_residual(self.lhs)
+        left = self.gram.residual(self.padded(coefficients)) - noise
+        return left < NOISIEST_LAW * (self.gram.residual(self.lhs) - noise)
 
     @cached_property
     def inside(self) -> tuple[np.ndarray, list[int]]:
@@ -115,23 +138,13 @@ class Estimate:
         theta = solve(evidence.matrix @ vectors, evidence.matrix @ fixed, [np.zeros(vectors.shape[1])]).mean
         return evidence.completed(fixed + vectors @ theta)
 
-    def _least_excess(self) -> float:
-        """What is left with every term of the ansatz free: no choice can do better."""
-        atoms, curves = self.inside
-        everything = Choice(tuple(np.flatnonzero(atoms)), {key: len(self.candidates.curves[key].roughness) for key in curves})
-        free = np.hstack([self.padded(directions_of(self.candidates, everything)), np.eye(len(self.lhs))[:, self.layout.size :]])
-        corrected = self.gram.data - self.noise_allowance * self.gram.noise
-        coefficients, used = least_squares(corrected, self.padded(self.layout.fixed), free)
-        return self.excess(coefficients) / max(1 - used / self.gram.rows, 1 / SYSTEMATIC_ERRORS)
-
     @cached_property
     def _selection(self) -> tuple[Choice, Evidence]:
         # The scale of the systematic error must come from below: taken from a poor choice, it would excuse it.
-        least = self._least_excess()
-        evidence = self.evidence(least)
+        evidence = self.evidence(0)
         choice = self.selector(evidence).best(*self.inside, start=self.choice.atoms)
         excess = self.excess(self.coefficients(evidence, choice))
-        if self._systematic(excess, RESOLUTION) > 2 * self._systematic(least, RESOLUTION):
+        if self._systematic(excess, RESOLUTION) > 2 * evidence.systematic:
             evidence = self.evidence(excess)
             choice = self.selector(evidence).best(*self.inside, start=choice.atoms)
         return choice, evidence
@@ -224,7 +237,7 @@ def refined(estimate: Estimate) -> Estimate:
         if proposed in terms:
             tried = tried[terms.index(proposed) :]
             break
-    return min(tried, key=lambda other: other.own_score)
+    return min(tried, key=lambda other: (other.choice != Choice() and not other.predicts(other.chosen), other.own_score))
 
 
 def on_all_data(estimate: Estimate) -> Estimate:

@@ -91,6 +91,8 @@ class Reporter:
             term, (best, *others) = self.layout.terms[shape.term], self.alternatives[shape.term]
             at = np.linspace(*support_of(samples_of(self.law, shape.term, self.scope)[0]), CURVE_POINTS)
             name = self._of_argument(shape, sympy.Function(term.name)(*placeholders(1)))
+            # A form with one more parameter often holds the best one as a special case, and is no rival to it.
+            others = [a for a in others if a.complexity < best.complexity + 1]
             close = [a for a in others if a.score < best.score + RIVAL_MARGIN and a.differs_from(best, at, SAME_CURVE)]
             found += [f"{name} = {self._of_argument(shape, a.expression, RIVAL_DIGITS)}" for a in close]
         return found

@@ -10,6 +10,8 @@ from symid.workflow.estimation import Estimate
 
 # A rival's odds against the best choice are better than exp(-RIVAL_MARGIN / 2), or one in twenty.
 RIVAL_MARGIN = 6.0
+# Dozens of terms could be added, and by chance one of them often comes within that margin.
+EXTENSION_MARGIN = 2.0
 # One term fits any travelling wave or single mode, and the true law may have up to this many more.
 LONGER_THAN_ONE_TERM = 2
 # Subsets of each size that are judged by their own noise, and rivals that are listed.
@@ -47,7 +49,7 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
     found: dict[frozenset[tuple], Choice] = {}
     for rival in sorted((selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score):
         operators = _operators(estimate, rival.atoms)
-        is_close = rival.score < best.score + RIVAL_MARGIN
+        is_close = rival.score < best.score + (EXTENSION_MARGIN if operators > own else RIVAL_MARGIN)
         is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN
         if operators != own and (is_close or (is_other and _needs_every_term(selector, rival))):
             found.setdefault(operators, rival)

@@ -22,8 +22,9 @@ DISCRETISATION_SHARE = 0.01
 TRUNCATION_SHARE = 0.2
 # A misfit this many deviations above its degrees of freedom is no accident.
 MISFIT_DEVIATIONS = 6.0
-# Below this significance of the weakest term, a term of like size could as well have been missed.
-CLEAR_DEVIATIONS = 7.0
+# In deviations. A term needs about four to be found, so below the first figure one of like size could as
+# well have been missed, and below the second one that makes a sixth of the whole change.
+CLEAR_TERM, CLEAR_LAW = 6.0, 25.0
 # Second differences as large as first ones mean about six samples to a wavelength.
 COARSE_RATIO = 1.0
 
@@ -58,12 +59,16 @@ def _missing(estimate: Estimate, scope: Scope) -> list[str]:
     return atoms + [describe(layout.terms[term], scope) for term in wider.curves if layout.terms[term].outside]
 
 
-def _weakest(estimate: Estimate) -> float:
-    """The significance, in deviations, of the least certain term."""
+def _is_faint(estimate: Estimate) -> bool:
+    """Whether the law, or its least certain term, is so near the noise that others may hide in it."""
     choice = estimate.choice
+    if len(choice.atoms) == estimate.inside[0].sum():
+        return False
     search = estimate.selector(estimate.selecting).search(choice.curves)
     fewer = [choice.atoms[:index] + choice.atoms[index + 1 :] for index in range(len(choice.atoms))]
-    return float(np.sqrt(max(min(map(search.misfit, fewer), default=np.inf) - search.misfit(choice.atoms), 0)))
+    weakest = min(map(search.misfit, fewer), default=np.inf) - search.misfit(choice.atoms)
+    whole = estimate.selecting.misfit(estimate.padded(estimate.layout.fixed)) - search.misfit(choice.atoms)
+    return weakest < CLEAR_TERM**2 or whole < CLEAR_LAW**2
 
 
 def _is_still(estimate: Estimate) -> bool:
@@ -71,6 +76,11 @@ def _is_still(estimate: Estimate) -> bool:
     layout, block = estimate.layout, estimate.survey.blocks[0].block
     sizes = [np.abs(block.fields[lhs.field]).max() * layout.weights[lhs.field] / block.axes[0].step ** lhs.orders[0] for lhs in layout.problem.lhs]
     return bool(estimate.gram.residual(estimate.lhs) <= estimate.gram.rows * (ROUNDING**2 * max(sizes)) ** 2)
+
+
+def is_static(estimate: Estimate) -> bool:
+    """Whether the field changes no more than its noise makes it."""
+    return _is_still(estimate) or estimate.excess(estimate.lhs) == 0 and estimate.choice == Choice()
 
 
 def judge(estimate: Estimate, scope: Scope) -> Verdict:
@@ -88,6 +98,9 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
         reason = f"The best equation leaves {percent(unexplained)} of the change unexplained, beyond the noise.{advice}"
         return Verdict("none", reason, unexplained, missing=missing)
 
+    if not estimate.predicts(estimate.chosen):
+        return Verdict("none", f"The best equation is mostly noise, and hardly predicts the change.{advice}", 1.0, missing=missing)
+
     errors = [c for c, error in enumerate(estimate.truncations, estimate.layout.size) if error.accuracy == 2]
     truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
     freedom = len(estimate.selecting.matrix) - len(choice.atoms) - sum(choice.curves.values())
@@ -104,7 +117,7 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
             "A run from another initial state, with more wavelengths and amplitudes or less noise, would tell them apart."
         )
         return Verdict("ambiguous", reason, unexplained, rivals)
-    if _weakest(estimate) < CLEAR_DEVIATIONS and len(choice.atoms) < estimate.inside[0].sum():
+    if _is_faint(estimate):
         reason = "The terms barely stand out of the noise, so others as large may hide in it. Less noise or more data would tell."
         return Verdict("ambiguous", reason, unexplained)
     return Verdict("identified", "The residual is what noise and discretisation explain, and no rival fits as well.", unexplained)

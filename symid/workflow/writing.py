@@ -53,10 +53,15 @@ class Writer:
         present = expression.free_symbols & self._places.keys()
         return expression.xreplace({s: sympy.Float(self.law.posterior.mean[self._places[s]]) for s in present})
 
+    def _slope(self, expression: sympy.Expr, symbol: sympy.Symbol) -> float:
+        real = sympy.Dummy(real=True)
+        slope = self.numeric(expression.xreplace({symbol: real})).diff(real)
+        return float(slope.xreplace({real: self.numeric(symbol)}))
+
     def estimated(self, expression: sympy.Expr) -> Estimated:
         """A function of the parameters, by the delta method."""
         present = sorted(expression.free_symbols, key=self._places.__getitem__)
-        gradient = np.array([float(self.numeric(expression.diff(symbol))) for symbol in present])
+        gradient = np.array([self._slope(expression, symbol) for symbol in present])
         places = [self._places[symbol] for symbol in present]
         variance = gradient @ self.law.posterior.covariance[np.ix_(places, places)] @ gradient
         return Estimated(float(self.numeric(expression)), DEVIATIONS_FOR_95 * float(np.sqrt(max(variance, 0))))
