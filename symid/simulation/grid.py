@@ -133,7 +133,7 @@ class Grid:
         for index, (axis, width) in enumerate(zip(self.axes, self.widths, strict=True)):
             if not axis.periodic and len(axis.points) <= 2 * width:
                 raise InputError(
-                    f"The equations need at least {2 * width + 1} points along {axis.name}. Give a wider view."
+                    f"The equations need at least {2 * width + 1} points along {axis.name}. Give more."
                 )
             if not axis.is_even and (
                 self.kernels or any(r.shifts[index] for r in self.problem.law.all_readings)
