@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
 import symid
 from symid.plots import plot_delay, plot_transformations
-from symid.systems import add_noise, fitzhugh_nagumo, mackey_glass, reaction_diffusion
+from symid.systems import add_noise, fitzhugh_nagumo, reaction_diffusion
+from symid.workflow.delays import DelayScan
 
 
 @pytest.fixture(scope="module")
@@ -70,11 +73,12 @@ def test_a_surface_is_drawn_only_where_there_is_data():
     assert cells.mask.any() and not cells.mask[one.counts > 0].any()
 
 
-def test_the_delay_is_marked_at_the_least_misfit():
-    data = add_noise(mackey_glass(duration=400.0, frames=201), 0.01)
-    scan, mark, *_ = plot_delay(symid.fit(data, "u_t = a*u + f(u(t - tau))")).lines
-    assert scan.get_xdata()[scan.get_ydata().argmin()] == pytest.approx(17, abs=2)
-    assert mark.get_xdata()[0] == pytest.approx(17, abs=1)
+def test_the_scan_marks_the_delay_and_its_rivals(fit):
+    delays = np.arange(1.0, 30)
+    scan = DelayScan("tau", 7.0, 0.1, delays, 2 - np.cos(2 * np.pi * delays / 7), rivals=(14.0, 21.0))
+    curve, *marks = plot_delay(replace(fit, delays=[scan])).lines
+    assert curve.get_ydata() == pytest.approx(scan.misfit)
+    assert [mark.get_xdata()[0] for mark in marks] == [7, 14, 21]
 
 
 def test_bad_requests_say_what_there_is(fit):
