@@ -59,7 +59,9 @@ class _Library:
             self.terms.append(Term(f"{self.field}|{len(self.terms)}", parts, surcharge=surcharge + extra))
 
     def curve(self, outer: Orders, argument: Leaf, degree: int) -> None:
-        self.terms.append(Term(next(self.names), (Part(self.field, outer, sympy.S.One, (argument,)),), degree))
+        self.terms.append(
+            Term(next(self.names), (Part(self.field, outer, sympy.S.One, (argument,)),), degree)
+        )
 
     def linear_terms(self) -> None:
         for orders in self.derivatives(3 if len(self.highest) == 1 else 1, MAX_ORDER):

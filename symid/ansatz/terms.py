@@ -128,9 +128,12 @@ class _Reader:
 
     def refuse(self, summand: sympy.Expr, advice: str) -> NoReturn:
         restored = summand.replace(
-            _Outer, lambda operand, *orders: with_derivative(to_fields(operand, self.scope), orders, self.scope)
+            _Outer,
+            lambda operand, *orders: with_derivative(to_fields(operand, self.scope), orders, self.scope),
         )
-        raise InputError(f"Cannot fit the term {to_text(to_fields(restored, self.scope), self.scope)}: {advice}")
+        raise InputError(
+            f"Cannot fit the term {to_text(to_fields(restored, self.scope), self.scope)}: {advice}"
+        )
 
     def varies(self, expression: sympy.Expr) -> bool:
         return any(isinstance(s, Leaf) or s in self.coordinates for s in expression.free_symbols)
@@ -164,7 +167,9 @@ class _Reader:
     def read_product(self, product: sympy.Expr, outer: Orders) -> tuple[sympy.Expr, Part]:
         factors = sympy.Mul.make_args(product)
         curves = [f for f in factors if isinstance(f, AppliedUndef | convolve)]
-        constant = sympy.Mul(*[f for f in factors if f not in curves and f.free_symbols and not self.varies(f)])
+        constant = sympy.Mul(
+            *[f for f in factors if f not in curves and f.free_symbols and not self.varies(f)]
+        )
         factor = sympy.Mul(*[f for f in factors if f not in curves and (f.is_number or self.varies(f))])
         if len(curves) > 1 or factor.has(AppliedUndef, convolve):
             self.refuse(
@@ -186,9 +191,13 @@ class _Reader:
             return self.read_convolution(product, curves[0], factor, outer)
         arguments = curves[0].args
         if any(a.has(AppliedUndef) or not self.varies(a) for a in arguments) or self.constants_in(*arguments):
-            self.refuse(product, "the argument of an unknown curve must be known. Use fields and coordinates.")
+            self.refuse(
+                product, "the argument of an unknown curve must be known. Use fields and coordinates."
+            )
         if len(arguments) > MAX_ARGUMENTS or len(set(arguments)) < len(arguments):
-            self.refuse(product, f"a curve takes at most {MAX_ARGUMENTS} different arguments. Split it into a sum.")
+            self.refuse(
+                product, f"a curve takes at most {MAX_ARGUMENTS} different arguments. Split it into a sum."
+            )
         return curves[0].func, Part(self.field, outer, factor, arguments)
 
     def read_convolution(
@@ -197,8 +206,15 @@ class _Reader:
         kernel, operand = convolution.args
         lags = {sympy.Symbol(axis) for axis in self.scope.space}
         is_plain = isinstance(kernel, AppliedUndef) and set(kernel.args) <= lags and factor.is_number
-        if not is_plain or len(kernel.args) > MAX_ARGUMENTS or operand.has(AppliedUndef) or self.constants_in(operand):
-            self.refuse(product, "write convolve(K(x), u), with an unknown kernel in space and a known operand.")
+        if (
+            not is_plain
+            or len(kernel.args) > MAX_ARGUMENTS
+            or operand.has(AppliedUndef)
+            or self.constants_in(operand)
+        ):
+            self.refuse(
+                product, "write convolve(K(x), u), with an unknown kernel in space and a known operand."
+            )
         return kernel.func, Part(self.field, outer, factor * operand, kernel.args, kernel=True)
 
 
@@ -224,7 +240,9 @@ def _check_causal(lhs: Leaf, parts: Sequence[Part], scope: Scope) -> None:
     for part in parts:
         for leaf in leaves_in(part.factor, *part.arguments):
             order = leaf.orders[0] + part.outer[0]
-            repeats_lhs = order >= lhs.orders[0] and leaf.shifts[0] >= lhs.shifts[0] and leaf.field == lhs.field
+            repeats_lhs = (
+                order >= lhs.orders[0] and leaf.shifts[0] >= lhs.shifts[0] and leaf.field == lhs.field
+            )
             if repeats_lhs or leaf.shifts[0] > lhs.shifts[0]:
                 term = describe(Term("f", (part,)), scope)
                 raise InputError(
@@ -283,8 +301,12 @@ def problems_from(equations: Sequence[sympy.Eq], scope: Scope) -> list[Problem]:
     known = _merged(parts.pop(sympy.S.One, []))
     _check_independent([unknown for unknown, places in parts.items() if not places[0].arguments])
     for unknown, places in parts.items():
-        if len({(len(part.arguments), part.kernel) for part in places}) > 1 or str(unknown) in [t.name for t in terms]:
-            raise InputError(f"The ansatz uses {unknown} in two different ways. Give each use a name of its own.")
+        if len({(len(part.arguments), part.kernel) for part in places}) > 1 or str(unknown) in [
+            t.name for t in terms
+        ]:
+            raise InputError(
+                f"The ansatz uses {unknown} in two different ways. Give each use a name of its own."
+            )
         if merged := _merged(places):
             terms.append(Term(str(unknown), merged))
     terms.sort(key=lambda term: (term.arity, repr(term.parts), term.name))

@@ -36,7 +36,9 @@ class Block:
         self.has_holes = bool(self.holes.any())
         self.fields = dict(fields)
         if self.has_holes:
-            fills = {name: 0 if self.holes.all() else values[~self.holes].mean() for name, values in fields.items()}
+            fills = {
+                name: 0 if self.holes.all() else values[~self.holes].mean() for name, values in fields.items()
+            }
             self.fields = {name: np.where(self.holes, fills[name], values) for name, values in fields.items()}
         self._leaves: dict[tuple[Leaf, bool], tuple[np.ndarray, float]] = {}
         self._windowed: dict[Source, dict[Steps, np.ndarray]] = defaultdict(dict)
@@ -59,7 +61,9 @@ class Block:
         """A leaf's values, and the factor by which it multiplies the variance of the noise."""
         if (leaf, smooth) not in self._leaves:
             values, gain = self.fields[leaf.field], 1.0
-            for index, (axis, order, shift) in enumerate(zip(self.axes, leaf.orders, leaf.shifts, strict=True)):
+            for index, (axis, order, shift) in enumerate(
+                zip(self.axes, leaf.orders, leaf.shifts, strict=True)
+            ):
                 if order or shift or (smooth and axis.plan.smoothing):
                     matrix = axis.pointwise(Step(order, shift), smooth)
                     middle = matrix[[(axis.interior.start + axis.interior.stop) // 2]]
@@ -81,7 +85,9 @@ class Block:
             variances[leaf] = tuple(gain * variance for variance in raw)
         return values, variances
 
-    def _contracted(self, values: np.ndarray, order: list[int], wanted: Iterable[Steps]) -> dict[Steps, np.ndarray]:
+    def _contracted(
+        self, values: np.ndarray, order: list[int], wanted: Iterable[Steps]
+    ) -> dict[Steps, np.ndarray]:
         """Apply each of the wanted step tuples along the axes in `order`, sharing the work on common prefixes."""
         if not order:
             return {(): values}
@@ -114,7 +120,9 @@ class Block:
         partial = {steps: tuple(steps[index] for index in others) for steps in wanted}
         slabs = []
         for start in range(0, self.shape[cut], thickness):
-            index = tuple(slice(start, start + thickness) if i == cut else slice(None) for i in range(len(self.shape)))
+            index = tuple(
+                slice(start, start + thickness) if i == cut else slice(None) for i in range(len(self.shape))
+            )
             slabs.append(self._contracted(self._finite(source, index), others, partial.values()))
         joined = {key: np.concatenate([slab[key] for slab in slabs], axis=cut) for key in slabs[0]}
         for steps, key in partial.items():

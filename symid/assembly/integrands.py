@@ -79,10 +79,15 @@ def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: V
     if not np.iscomplexobj(values):
         return _hermite(values, plain + conjugated, variance[0])
     # Expand (a + ib)**plain (a - ib)**conjugated: the components are independent.
-    weights = np.convolve(*[[comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))])
+    weights = np.convolve(
+        *[[comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))]
+    )
     real, imaginary = np.ascontiguousarray(values.real), np.ascontiguousarray(values.imag)
     degree = plain + conjugated
-    products = (_hermite(real, degree - k, variance[0]) * _hermite(imaginary, k, variance[1]) for k in range(degree + 1))
+    products = (
+        _hermite(real, degree - k, variance[0]) * _hermite(imaginary, k, variance[1])
+        for k in range(degree + 1)
+    )
     return np.asarray(sum(weight * product for weight, product in zip(weights, products, strict=True)))
 
 
@@ -102,7 +107,9 @@ def _unbiased_function(expression: sympy.Expr, values: Values, variances: Varian
     return total
 
 
-def evaluate(integrand: Integrand, basis: SplineBasis | None, values: Values, variances: Variances) -> np.ndarray:
+def evaluate(
+    integrand: Integrand, basis: SplineBasis | None, values: Values, variances: Variances
+) -> np.ndarray:
     """Shape (..., width), where the leading axes broadcast against the values'."""
     powers, rest = _split(integrand.factor)
     factors = [_unbiased_power(values[leaf], *power, variances[leaf]) for leaf, power in powers.items()]

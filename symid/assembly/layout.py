@@ -119,7 +119,9 @@ def _lhs_parts(lhs: Leaf) -> tuple[Part, ...]:
     return (Part(lhs.field, (0,) * len(lhs.orders), lhs),)
 
 
-def demand_of(problems: Iterable[Problem], axes: tuple[str, ...], windows: bool, accuracy: int | None) -> Demand:
+def demand_of(
+    problems: Iterable[Problem], axes: tuple[str, ...], windows: bool, accuracy: int | None
+) -> Demand:
     pieces: list[Piece] = []
     kernels = set()
     for problem in problems:
@@ -133,7 +135,9 @@ def demand_of(problems: Iterable[Problem], axes: tuple[str, ...], windows: bool,
 
 
 def _precedence(term: Term) -> tuple:
-    derived = any(any(p.outer) or any(any(leaf.orders) for leaf in leaves_in(*p.arguments)) for p in term.parts)
+    derived = any(
+        any(p.outer) or any(any(leaf.orders) for leaf in leaves_in(*p.arguments)) for p in term.parts
+    )
     return term.outside, term.transforms_lhs, term.arity, derived, _natural(term.name)
 
 
@@ -206,7 +210,10 @@ class Layout:
         if blur:
             # Far tails hold a handful of points, and nothing but noise.
             truth = np.concatenate([survey.sample(part.arguments[place]) for part in term.parts])
-            low, high = max(low, np.quantile(truth, TAIL_SHARE) - blur), min(high, np.quantile(truth, 1 - TAIL_SHARE) + blur)
+            low, high = (
+                max(low, np.quantile(truth, TAIL_SHARE) - blur),
+                min(high, np.quantile(truth, 1 - TAIL_SHARE) + blur),
+            )
         most = min(self._intervals, MAX_INTERVALS if term.arity == 1 else SURFACE_INTERVALS)
         resolvable = (high - low) / (KNOT_SPACING_PER_NOISE * blur) if blur else most
         return LineBasis.even(low, high, max(MIN_INTERVALS, int(min(resolvable, most))))
@@ -221,7 +228,10 @@ class Layout:
         for indices in product(*[range(line.size) for line in lines]):
             pieces = []
             for part in term.parts:
-                kernels = {names.index(lag.name): _KernelSpline(*s) for lag, *s in zip(part.arguments, lines, indices, strict=True)}
+                kernels = {
+                    names.index(lag.name): _KernelSpline(*s)
+                    for lag, *s in zip(part.arguments, lines, indices, strict=True)
+                }
                 for piece in lower((replace(part, arguments=(), kernel=False),)):
                     steps = tuple(step._replace(kernel=kernels.get(a)) for a, step in enumerate(piece.steps))
                     pieces.append(piece._replace(steps=steps))

@@ -61,7 +61,9 @@ def _first_derivatives(leaf: Leaf) -> list[Leaf]:
     return [leaf.underived.derived(tuple(int(a == axis) for a in range(len(leaf.orders)))) for axis in axes]
 
 
-def _integrated(factor: sympy.Expr, arguments: tuple[sympy.Expr, ...]) -> list[tuple[Orders, Integrand]] | None:
+def _integrated(
+    factor: sympy.Expr, arguments: tuple[sympy.Expr, ...]
+) -> list[tuple[Orders, Integrand]] | None:
     """c(u) * (a derivative of u) as outer derivatives, using c u_a = C_a and c u_ab = C_ab - c' u_a u_b."""
     derived = [leaf for leaf in leaves_in(factor, *arguments) if any(leaf.orders)]
     if len(derived) != 1:
@@ -94,7 +96,9 @@ def _piece(field: str, outer: Orders, integrand: Integrand, weight: sympy.Expr) 
     has_coordinates = any(not isinstance(s, Leaf) for e in expressions for s in e.free_symbols)
     if len({leaf.shifts for leaf in leaves}) == 1 and not has_coordinates:
         shifts = leaves[0].shifts
-        expressions = [e.xreplace({leaf: Leaf.of(leaf.field, leaf.orders) for leaf in leaves}) for e in expressions]
+        expressions = [
+            e.xreplace({leaf: Leaf.of(leaf.field, leaf.orders) for leaf in leaves}) for e in expressions
+        ]
     is_linear = not leaves_in(*integrand.arguments) and [
         isinstance(f, Leaf) for f in sympy.Mul.make_args(factor) if leaves_in(f)
     ] == [True]
@@ -106,7 +110,9 @@ def _piece(field: str, outer: Orders, integrand: Integrand, weight: sympy.Expr) 
 
 def _without_moduli(factor: sympy.Expr) -> sympy.Expr:
     """|u|**2 as u * conjugate(u), a monomial, whose noise bias is known exactly."""
-    powers = [p for p in factor.atoms(sympy.Pow) if isinstance(p.base, sympy.Abs) and p.exp.is_even and p.exp > 0]
+    powers = [
+        p for p in factor.atoms(sympy.Pow) if isinstance(p.base, sympy.Abs) and p.exp.is_even and p.exp > 0
+    ]
     inner = {p: p.base.args[0] for p in powers if isinstance(p.base.args[0], Leaf)}
     return factor.xreplace({p: (leaf * sympy.conjugate(leaf)) ** (p.exp // 2) for p, leaf in inner.items()})
 
@@ -146,5 +152,7 @@ def merged(pieces: Iterable[Piece]) -> tuple[Piece, ...]:
         weights[piece._replace(weight=0)] += piece.weight
     kept = [piece._replace(weight=weight) for piece, weight in weights.items() if weight != 0]
     if len(kept) > 1:
-        kept.sort(key=lambda piece: (piece.field, [step[:3] for step in piece.steps], _sort_key(piece.integrand)))
+        kept.sort(
+            key=lambda piece: (piece.field, [step[:3] for step in piece.steps], _sort_key(piece.integrand))
+        )
     return tuple(kept)

@@ -109,11 +109,17 @@ def _stencil_plan(grid: Grid, axis: int, demand: Demand, is_clean: bool) -> Axis
     allowance = max(size * MARGIN_SHARE, min(size - 3, SHORT_AXIS_ALLOWANCE) if is_clean or axis else 0)
     # Points that a delay takes are lost at any accuracy, so they do not count against it.
     allowance = size - 1 if grid.periodic[axis] else min(allowance + max(least - 4, 0), size - 1)
-    fitting = [a for a in range(2, MAX_ACCURACY + 1, 2) if sum(_margins(demand.pieces, axis, spacing, a)) <= allowance]
+    fitting = [
+        a
+        for a in range(2, MAX_ACCURACY + 1, 2)
+        if sum(_margins(demand.pieces, axis, spacing, a)) <= allowance
+    ]
     accuracy = demand.accuracy or max(fitting, default=2)
     low, high = _margins(demand.pieces, axis, spacing, accuracy)
     taper = max(1, *(piece.steps[axis].order for piece in demand.pieces))
-    return AxisPlan(spacing, grid.steps[axis] is not None, accuracy, (low + reach, high + reach), 0.0, 1, taper, 0, reach)
+    return AxisPlan(
+        spacing, grid.steps[axis] is not None, accuracy, (low + reach, high + reach), 0.0, 1, taper, 0, reach
+    )
 
 
 def _band(fields: Mapping[str, np.ndarray], floors: Mapping[str, float], axis: int, grid: Grid) -> float:
@@ -144,13 +150,17 @@ def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[f
     return [w and max(w, s / MAX_STRIDE_PER_WIDTH) for w, s in zip(widths, strides, strict=True)], strides
 
 
-def make_plan(grid: Grid, fields: Mapping[str, np.ndarray], noise: Mapping[str, Noise], demand: Demand) -> Plan:
+def make_plan(
+    grid: Grid, fields: Mapping[str, np.ndarray], noise: Mapping[str, Noise], demand: Demand
+) -> Plan:
     spreads = {name: float(np.nanstd(values)) for name, values in fields.items()}
     is_clean = all(noise[name].std <= NEGLIGIBLE_NOISE * spreads[name] for name in fields)
     axes = [_stencil_plan(grid, axis, demand, is_clean) for axis in range(len(grid.names))]
     usable = [grid.size(i) - (0 if grid.periodic[i] else sum(plan.margins)) for i, plan in enumerate(axes)]
     if min(usable) < 1:
-        raise InputError(f"The axis {grid.names[int(np.argmin(usable))]} is too short for a kernel. Record more points.")
+        raise InputError(
+            f"The axis {grid.names[int(np.argmin(usable))]} is too short for a kernel. Record more points."
+        )
     bands, widths = [], []
     for index, count in enumerate(usable):
         levels = {name: noise[name].variance * sum(noise[name].colour[index]) ** 2 for name in fields}

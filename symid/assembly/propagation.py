@@ -51,7 +51,9 @@ class _Response(NamedTuple):
 def _by_leibniz(piece: Piece) -> Iterator[tuple[Leaf, int, Steps, Orders]]:
     """s * D^n e = sum over k of (-1)^k C(n, k) D^(n - k) (D^k s * e), as (leaf, multiple, steps, k)."""
     for leaf in piece.integrand.leaves:
-        for orders in product(*[range(n + 1 if sum(leaf.orders) <= LEIBNIZ_ORDER else 1) for n in leaf.orders]):
+        for orders in product(
+            *[range(n + 1 if sum(leaf.orders) <= LEIBNIZ_ORDER else 1) for n in leaf.orders]
+        ):
             steps = piece.steps
             if any(leaf.orders) or any(leaf.shifts):
                 moves = zip(steps, leaf.orders, orders, leaf.shifts, strict=True)
@@ -65,7 +67,10 @@ def _real_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
     """Edges, along each axis, of the lattice's cells, spread like the rows."""
-    counts, room = list(shape), float(np.clip(POINTS_PER_ROW * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS))
+    counts, room = (
+        list(shape),
+        float(np.clip(POINTS_PER_ROW * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS)),
+    )
     waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > WHOLE_AXIS, shape[axis] / rows[axis]))
     while waiting:
         density = (room / prod(rows[axis] for axis in waiting)) ** (1 / len(waiting))
@@ -107,7 +112,10 @@ class Propagation:
         values, _ = self.block.inputs(Integrand(expression, smooth=not is_plain), self._mesh)
         if is_plain:
             values = {**values, **{leaf: self._denoised[leaf.field] for leaf in leaves}}
-        inner = [(p >= cut.start) & (p < cut.stop) for p, cut in zip(self.lattice, self.block.interior, strict=True)]
+        inner = [
+            (p >= cut.start) & (p < cut.stop)
+            for p, cut in zip(self.lattice, self.block.interior, strict=True)
+        ]
         usable = reduce(np.logical_and.outer, inner) & ~self.block.holes[self._mesh]
         return np.broadcast_to(plain_value(expression, values), self._shape)[usable]
 
@@ -122,11 +130,18 @@ class Propagation:
         values, variances = map(dict, self.block.inputs(source[0], mesh))
         for raw in source[0].leaves:
             if not (source[0].smooth or any(raw.orders) or any(raw.shifts) or any(offsets)):
-                values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(2)
+                values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(
+                    2
+                )
         variance = variances[leaf][directions(values[leaf]).index(direction)]
         # A difference over +-d averages the derivative with variance d**2 / 3.
-        move = np.maximum(np.sqrt(1.5 * np.asarray(variance)), DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0))
-        sides = [evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances) for s in (1, -1)]
+        move = np.maximum(
+            np.sqrt(1.5 * np.asarray(variance)), DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0)
+        )
+        sides = [
+            evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances)
+            for s in (1, -1)
+        ]
         with np.errstate(invalid="ignore"):
             slope = (sides[0] - sides[1]) / (2 * move)[..., None]
         return slope if np.isfinite(slope).all() else np.nan_to_num(slope, posinf=0, neginf=0)
@@ -135,19 +150,29 @@ class Propagation:
         """The noise's standard deviation times a derivative of the slope: (width, lattice points)."""
         key = (source, leaf, direction, orders)
         if key not in self._sensitivities:
-            stencils = [central_weights(order, 2) / axis.step**order for order, axis in zip(orders, self.block.axes, strict=True)]
+            stencils = [
+                central_weights(order, 2) / axis.step**order
+                for order, axis in zip(orders, self.block.axes, strict=True)
+            ]
             total = sum(
-                weight * self._slope(source, leaf, direction, tuple(i - len(s) // 2 for i, s in zip(at, stencils, strict=True)))
+                weight
+                * self._slope(
+                    source, leaf, direction, tuple(i - len(s) // 2 for i, s in zip(at, stencils, strict=True))
+                )
                 for at, weight in np.ndenumerate(reduce(np.multiply.outer, stencils))
                 if weight
             )
             denoised = self._denoised[leaf.field]
-            variance = self.block.plan.noise[leaf.field].variances_at(denoised)[directions(denoised).index(direction)]
+            variance = self.block.plan.noise[leaf.field].variances_at(denoised)[
+                directions(denoised).index(direction)
+            ]
             table = np.asarray(total * np.sqrt(np.asarray(variance))[..., None])
             self._sensitivities[key] = np.ascontiguousarray(table.reshape(-1, table.shape[-1]).T)
         return self._sensitivities[key]
 
-    def _responses(self, features: Sequence[Feature], weights: Mapping[str, float]) -> dict[tuple, list[_Response]]:
+    def _responses(
+        self, features: Sequence[Feature], weights: Mapping[str, float]
+    ) -> dict[tuple, list[_Response]]:
         """For each independent noise, a field and a direction, what it does to the columns."""
         responses, start = defaultdict(list), 0
         for feature in features:
@@ -156,9 +181,13 @@ class Propagation:
                 for leaf, multiple, steps, orders in _by_leibniz(piece):
                     for direction in directions(self.block.fields[leaf.field]):
                         key = ((piece.integrand, feature.basis), leaf, direction, orders)
-                        responses[leaf.field, direction].append(_Response(start, multiple * weight, piece.field, steps, key))
+                        responses[leaf.field, direction].append(
+                            _Response(start, multiple * weight, piece.field, steps, key)
+                        )
             start += feature.width
-        return {noise: found for noise, found in responses.items() if self.block.plan.noise[noise[0]].variance > 0}
+        return {
+            noise: found for noise, found in responses.items() if self.block.plan.noise[noise[0]].variance > 0
+        }
 
     def _operator(self, noisy: str, index: int, step: Step) -> Matrix:
         """From white noise along one axis to the rows."""
@@ -198,12 +227,18 @@ class Propagation:
         for members in groups.values():
             sensitivities = [r.weight * self._sensitivity(*r.sensitivity) for r in members]
             tables.append(np.vstack(sensitivities))
-            columns += [r.start + k for r, table in zip(members, sensitivities, strict=True) for k in range(len(table))]
+            columns += [
+                r.start + k
+                for r, table in zip(members, sensitivities, strict=True)
+                for k in range(len(table))
+            ]
         ends = np.cumsum([0, *map(len, tables)])
         products = np.zeros((len(columns), len(columns)))
         for (i, (field, first)), (j, (other, second)) in combinations_with_replacement(enumerate(groups), 2):
             if field == other:
-                overlaps = [self._overlap(noisy, *pair) for pair in zip(range(len(first)), first, second, strict=True)]
+                overlaps = [
+                    self._overlap(noisy, *pair) for pair in zip(range(len(first)), first, second, strict=True)
+                ]
                 weights = reduce(np.multiply.outer, overlaps).ravel() * self._coverage
                 block = _real_product(tables[i].T, (tables[j] * weights).T)
                 products[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = block
@@ -227,12 +262,16 @@ class Propagation:
             for index, step in enumerate(steps):
                 key = (field, steps[: index + 1])
                 if key not in partial:
-                    partial[key] = along(self._operator(noisy, index, step)[:, self.lattice[index]].T, values, index)
+                    partial[key] = along(
+                        self._operator(noisy, index, step)[:, self.lattice[index]].T, values, index
+                    )
                 values = partial[key] if index < len(steps) - 1 else partial.pop(key)
             values = values.reshape(-1, len(pilot))
             yield ((np.conj(sensitivity) * np.sqrt(self._volumes))[:, None] * values).real
 
-    def gram(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None) -> Gram:
+    def gram(
+        self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None
+    ) -> Gram:
         """The block's Gram. Without a pilot its scatter is zero."""
         columns = self.block.columns(features, weights)
         size = columns.shape[2]
@@ -241,7 +280,9 @@ class Propagation:
         for (noisy, _), responses in self._responses(features, weights).items():
             noise += self._noise_gram(noisy, responses, size)
             if pilot is not None:
-                shaped = dict(zip(weights, columns.reshape(len(weights), *self.block.row_mask.shape, size), strict=True))
+                shaped = dict(
+                    zip(weights, columns.reshape(len(weights), *self.block.row_mask.shape, size), strict=True)
+                )
                 gradient = sum(self._gradients(noisy, responses, shaped, pilot), np.zeros((1, size)))
                 scatter += gradient.T @ gradient
         rows = int(self.block.row_mask.sum()) * len(weights) * len(directions(columns))

@@ -44,23 +44,34 @@ class Run:
         tiles = tiles_of(data, axes)
         chosen = telling_tiles(data, tiles)
         grids = [grid_of(data, tiles[index], periodic) for index in chosen]
-        read = tuple((grid, read_fields(data.isel(tiles[i]), grid)) for i, grid in zip(chosen, grids, strict=True))
+        read = tuple(
+            (grid, read_fields(data.isel(tiles[i]), grid)) for i, grid in zip(chosen, grids, strict=True)
+        )
         grid, fields = read[0]
         for name, values in fields.items():
             if np.isnan(values).all():
                 raise InputError(f"The field {name} holds nothing but NaN.")
         uneven = [None if step else points for points, step in zip(grid.points, grid.steps, strict=True)]
         noise = {name: estimate_noise(values, uneven) for name, values in fields.items()}
-        return cls(data, periodic, read, tuple(t for index, t in enumerate(tiles) if index not in chosen), noise)
+        return cls(
+            data, periodic, read, tuple(t for index, t in enumerate(tiles) if index not in chosen), noise
+        )
 
     def with_white_noise(self, factor: float) -> Self:
         """The same run with plain noise of `factor` times the variance."""
         white = ((1.0,),) * len(self.read[0][0].names)
-        return replace(self, noise={name: Noise(noise.variance * factor, white) for name, noise in self.noise.items()})
+        return replace(
+            self, noise={name: Noise(noise.variance * factor, white) for name, noise in self.noise.items()}
+        )
 
 
 def _tile_gram(
-    part: xr.Dataset, grid: Grid, plan: Plan, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray
+    part: xr.Dataset,
+    grid: Grid,
+    plan: Plan,
+    features: Sequence[Feature],
+    weights: Mapping[str, float],
+    pilot: np.ndarray,
 ) -> Gram:
     return Propagation(Block(grid, read_fields(part, grid), plan)).gram(features, weights, pilot)
 
@@ -68,7 +79,9 @@ def _tile_gram(
 def _on_dask(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
     import dask
 
-    return dask.compute(*[dask.delayed(job)(part, *[dask.delayed(r, traverse=False) for r in rest]) for part, *rest in tiles])
+    return dask.compute(
+        *[dask.delayed(job)(part, *[dask.delayed(r, traverse=False) for r in rest]) for part, *rest in tiles]
+    )
 
 
 def _on_threads(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
@@ -80,7 +93,14 @@ def _on_threads(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
     try:
         with threadpool_limits(1):
             # disable=None shows the bar only in a terminal.
-            yield from tqdm(pool.map(job, *zip(*tiles, strict=True)), "Fitting", len(tiles), leave=False, unit="block", disable=None)
+            yield from tqdm(
+                pool.map(job, *zip(*tiles, strict=True)),
+                "Fitting",
+                len(tiles),
+                leave=False,
+                unit="block",
+                disable=None,
+            )
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -97,7 +117,9 @@ class Survey:
         ]
         self.rows = sum(int(block.block.row_mask.sum()) for block in self.blocks)
         if not self.rows:
-            raise InputError("The holes in the data leave no patch large enough for a derivative. Fill or crop them.")
+            raise InputError(
+                "The holes in the data leave no patch large enough for a derivative. Fill or crop them."
+            )
         self._samples: dict[sympy.Expr, np.ndarray] = {}
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
 
@@ -107,7 +129,10 @@ class Survey:
 
     def with_accuracy(self, accuracy: Mapping[int, int]) -> "Survey":
         def changed(plan: Plan) -> Plan:
-            axes = [replace(a, accuracy=min(accuracy.get(i, a.accuracy), a.accuracy)) for i, a in enumerate(plan.axes)]
+            axes = [
+                replace(a, accuracy=min(accuracy.get(i, a.accuracy), a.accuracy))
+                for i, a in enumerate(plan.axes)
+            ]
             return replace(plan, axes=tuple(axes))
 
         return Survey(self.runs, [changed(plan) for plan in self.plans])
@@ -142,14 +167,21 @@ class Survey:
         leaf = Leaf.of(field, (0,) * len(self.plans[0].axes))
         whole = [block.block.fields[field] for block in self.blocks]
         margin, denoised = NOISE_REACH * self.noise_std(field), self.sample(leaf)
-        low, high = min(values.min() for values in whole) + margin, max(values.max() for values in whole) - margin
+        low, high = (
+            min(values.min() for values in whole) + margin,
+            max(values.max() for values in whole) - margin,
+        )
         return float(min(low, denoised.min())), float(max(high, denoised.max()))
 
-    def gram(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None) -> Gram:
+    def gram(
+        self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None
+    ) -> Gram:
         """The Gram of the tiles in memory."""
         return reduce(add, (block.gram(features, weights, pilot) for block in self.blocks))
 
-    def waiting_grams(self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray) -> Iterable[Gram]:
+    def waiting_grams(
+        self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray
+    ) -> Iterable[Gram]:
         """The Grams of all other tiles, in a fixed order. Data in dask is reduced by the active scheduler."""
         tiles = [
             (run.data.isel(tile), grid_of(run.data, tile, run.periodic), plan)

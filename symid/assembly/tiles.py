@@ -26,8 +26,13 @@ def tiles_of(run: xr.Dataset, axes: tuple[str, ...]) -> list[Tile]:
     cuts = [1] * len(axes)
     while prod(lengths := [size / cut for size, cut in zip(sizes, cuts, strict=True)]) > TILE_POINTS:
         cuts[int(np.argmax([lengths[0] * TIME_PREFERENCE, *lengths[1:]]))] += 1
-    edges = [np.linspace(0, size, cut + 1).astype(int).tolist() for size, cut in zip(sizes, cuts, strict=True)]
-    return [dict(zip(axes, box, strict=True)) for box in product(*[[slice(*e) for e in pairwise(edge)] for edge in edges])]
+    edges = [
+        np.linspace(0, size, cut + 1).astype(int).tolist() for size, cut in zip(sizes, cuts, strict=True)
+    ]
+    return [
+        dict(zip(axes, box, strict=True))
+        for box in product(*[[slice(*e) for e in pairwise(edge)] for edge in edges])
+    ]
 
 
 def grid_of(run: xr.Dataset, tile: Tile, periodic: tuple[str, ...]) -> Grid:
@@ -46,7 +51,9 @@ def read_fields(part: xr.Dataset, grid: Grid) -> dict[str, np.ndarray]:
     for name, field in part.data_vars.items():
         values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
         if np.isinf(values).any():
-            raise InputError(f"The field {name} holds infinite values. Replace them by NaN to mark them as missing.")
+            raise InputError(
+                f"The field {name} holds infinite values. Replace them by NaN to mark them as missing."
+            )
         fields[str(name)] = fill_gaps(values, list(grid.points))
     return fields
 
@@ -59,7 +66,10 @@ def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
     for tile in tiles:
         frames = np.linspace(tile["t"].start, tile["t"].stop - 1, SCOUTED_FRAMES).astype(int)
         glimpse = run.isel({**tile, "t": frames})
-        changes = [np.diff(np.asarray(field).astype(np.result_type(field.dtype, float)), axis=0) for field in glimpse.values()]
+        changes = [
+            np.diff(np.asarray(field).astype(np.result_type(field.dtype, float)), axis=0)
+            for field in glimpse.values()
+        ]
         activity.append([np.nansum(np.abs(change) ** 2) for change in changes])
     shares = np.array(activity) / np.maximum(np.sum(activity, axis=0), np.finfo(float).tiny)
     order = np.argsort(-shares.sum(axis=1), kind="stable")

@@ -52,5 +52,7 @@ def truncations(layout: Layout, pilot: np.ndarray, survey: Survey) -> list[Trunc
     half_step = survey.plans[0].axes[0].step / 2
     for piece in (layout.pieces_of(column)[0] for column in layout.lhs):
         if piece.steps[0].order == 1:
-            found.append(Truncation(Feature((_with_step(piece, 0, order=2)._replace(weight=half_step + 0j),)), 0, 1))
+            found.append(
+                Truncation(Feature((_with_step(piece, 0, order=2)._replace(weight=half_step + 0j),)), 0, 1)
+            )
     return found

@@ -60,8 +60,14 @@ class Noise:
         """One variance for real values, and one for each component of complex ones."""
         is_complex, variance = np.iscomplexobj(values), self.variance
         if len(self.law) > 1:
-            variance = variance * np.maximum(np.polyval(self.law, np.abs(values) if is_complex else values), 0)
-        return (2 * self.real_share * variance, 2 * (1 - self.real_share) * variance) if is_complex else (variance,)
+            variance = variance * np.maximum(
+                np.polyval(self.law, np.abs(values) if is_complex else values), 0
+            )
+        return (
+            (2 * self.real_share * variance, 2 * (1 - self.real_share) * variance)
+            if is_complex
+            else (variance,)
+        )
 
 
 def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order: int) -> np.ndarray:
@@ -183,7 +189,10 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     if not np.nansum(cells) > 0:
         return Noise(0.0, white)
     level = values[tuple(slice(o // 2, o // 2 + n) for o, n in zip(orders, corner.shape, strict=True))]
-    typical, real_share = np.nanmedian(cells), float(np.nansum(corner.real**2) / np.nansum(np.abs(corner) ** 2))
+    typical, real_share = (
+        np.nanmedian(cells),
+        float(np.nansum(corner.real**2) / np.nansum(np.abs(corner) ** 2)),
+    )
     variance = float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * typical]))
     if np.nanmean(cells) > typical * (1 + EVEN_SPREAD) / 2:
         law = _variance_law(cells, np.abs(level) if np.iscomplexobj(level) else level)

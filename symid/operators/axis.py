@@ -130,7 +130,9 @@ class Axis:
         """The step at every sample: (samples, samples). Rows within the margins of a bounded axis are void."""
         matrix = banded(self.size, *self._stencil(step), self.periodic)
         if not self.plan.even and step != Step():
-            matrix = local_polynomial(self._grid, self.points, RESAMPLING_NEIGHBOURS) @ matrix @ self._onto_grid
+            matrix = (
+                local_polynomial(self._grid, self.points, RESAMPLING_NEIGHBOURS) @ matrix @ self._onto_grid
+            )
         elif not self.plan.even:
             matrix = sparse.eye_array(len(self.points), format="csr")
         if smooth and self.plan.smoothing:
@@ -146,7 +148,9 @@ class Axis:
     def footprint(self) -> Matrix:
         """Positive wherever a row can depend on a sample: (rows, samples)."""
         low, high = (margin + self.plan.smoothing for margin in self.plan.margins)
-        padded = sparse.diags_array([1.0] * (low + high + 1), offsets=range(-low, high + 1), shape=(self.size,) * 2)
+        padded = sparse.diags_array(
+            [1.0] * (low + high + 1), offsets=range(-low, high + 1), shape=(self.size,) * 2
+        )
         reach = banded(self.size, np.ones(low + high + 1), -low, True) if self.periodic else padded
         matrix = self._windows @ reach
         return fastest(sparse.csr_array(matrix if self.plan.even else matrix @ abs(self._onto_grid)))

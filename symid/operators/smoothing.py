@@ -25,7 +25,9 @@ def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int) -
     at_target = np.polynomial.legendre.legvander(np.zeros(len(targets)), powers.shape[-1] - 1)
     solution = np.linalg.solve(weighted.transpose(0, 2, 1) @ powers, at_target[..., None])
     rows = np.arange(len(targets) + 1) * neighbours
-    return sparse.csr_array(((weighted @ solution).ravel(), columns.ravel(), rows), (len(targets), len(points)))
+    return sparse.csr_array(
+        ((weighted @ solution).ravel(), columns.ravel(), rows), (len(targets), len(points))
+    )
 
 
 def smoother(points: np.ndarray, half_width: int, periodic: bool, rows: np.ndarray) -> sparse.csr_array:
@@ -40,4 +42,6 @@ def smoother(points: np.ndarray, half_width: int, periodic: bool, rows: np.ndarr
     places, place_of_row = np.unique(rows - first, return_inverse=True)
     weights = local_polynomial(piece, piece[places], len(piece)).data.reshape(len(places), -1)[place_of_row]
     columns = (first[:, None] + np.arange(len(piece))) % size
-    return sparse.csr_array((weights.ravel(), columns.ravel(), np.arange(len(rows) + 1) * len(piece)), (len(rows), size))
+    return sparse.csr_array(
+        (weights.ravel(), columns.ravel(), np.arange(len(rows) + 1) * len(piece)), (len(rows), size)
+    )

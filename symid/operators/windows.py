@@ -16,7 +16,9 @@ SPECTRUM_LINES = 192
 BAND_EDGE_RATIO = 2.0
 
 
-def window_matrix(size: int, inside: range, width: float, stride: int, taper: int, periodic: bool) -> sparse.csr_array:
+def window_matrix(
+    size: int, inside: range, width: float, stride: int, taper: int, periodic: bool
+) -> sparse.csr_array:
     """Windows of standard deviation `width` cells, one row each, every `stride` cells of `inside`.
 
     Width 0 picks single points. On a bounded axis the windows run right up to the ends of `inside`,

@@ -93,7 +93,9 @@ class SplineBasis:
         return reduce(_outer, [line(at, order) for line, at in zip(self.lines, arguments, strict=True)])
 
     def blurred(self, arguments: list[np.ndarray], stds: tuple[float, ...]) -> np.ndarray:
-        return reduce(_outer, [b.blurred(at, s) for b, at, s in zip(self.lines, arguments, stds, strict=True)])
+        return reduce(
+            _outer, [b.blurred(at, s) for b, at, s in zip(self.lines, arguments, stds, strict=True)]
+        )
 
     @cached_property
     def modes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -48,11 +48,16 @@ class Moments:
         block = np.ix_(instruments, instruments)
         basis = orthonormaliser(gram.data[block])
         noise_shares, axes = np.linalg.eigh(basis.T @ gram.noise[block] @ basis)
-        basis, noise_shares = (basis @ axes)[:, noise_shares < MAX_NOISE_SHARE], noise_shares[noise_shares < MAX_NOISE_SHARE]
+        basis, noise_shares = (
+            (basis @ axes)[:, noise_shares < MAX_NOISE_SHARE],
+            noise_shares[noise_shares < MAX_NOISE_SHARE],
+        )
         # Noise times noise fluctuates in two parts, of which the Gram's scatter holds only the larger.
         second_part = SECOND_PART * noise_shares**2 * gram.noise_residual(pilot) / rows
         variances, axes = np.linalg.eigh(basis.T @ gram.scatter[block] @ basis + np.diag(second_part))
-        self._variances = np.maximum(variances, COVARIANCE_FLOOR * variances.mean()) if len(variances) else variances
+        self._variances = (
+            np.maximum(variances, COVARIANCE_FLOOR * variances.mean()) if len(variances) else variances
+        )
         basis = basis @ axes
         self._moments = basis.T @ (gram.data - gram.noise)[instruments]
         self._level = LEVEL_UNCERTAINTY * basis.T @ (gram.noise @ pilot)[instruments]

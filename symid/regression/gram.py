@@ -22,7 +22,12 @@ class Gram:
     rows: int
 
     def __add__(self, other: "Gram") -> "Gram":
-        return Gram(self.data + other.data, self.noise + other.noise, self.scatter + other.scatter, self.rows + other.rows)
+        return Gram(
+            self.data + other.data,
+            self.noise + other.noise,
+            self.scatter + other.scatter,
+            self.rows + other.rows,
+        )
 
     def residual(self, coefficients: np.ndarray) -> float:
         return max(float(coefficients @ self.data @ coefficients), 0.0)

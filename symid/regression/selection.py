@@ -61,7 +61,9 @@ class Selector:
     search ignores it, and the best subsets of each size are then judged with it.
     """
 
-    def __init__(self, matrix: np.ndarray, candidates: Candidates, inflation: Callable[[np.ndarray], float]) -> None:
+    def __init__(
+        self, matrix: np.ndarray, candidates: Candidates, inflation: Callable[[np.ndarray], float]
+    ) -> None:
         self.matrix, self.candidates, self.inflation = matrix, candidates, inflation
         self._atoms, self._target = matrix @ candidates.atoms, matrix @ candidates.fixed
 
@@ -79,7 +81,9 @@ class Selector:
         design = self.matrix @ vectors
         norms = np.maximum(np.linalg.norm(design, axis=0), np.finfo(float).tiny)
         theta = -np.linalg.lstsq(design / norms, self._target)[0] / norms
-        misfit = float(np.sum((self._target + design @ theta) ** 2)) / self.inflation(self.candidates.fixed + vectors @ theta)
+        misfit = float(np.sum((self._target + design @ theta) ** 2)) / self.inflation(
+            self.candidates.fixed + vectors @ theta
+        )
         cost = sum(float(self.candidates.curves[key].cost_of(count)) for key, count in curves.items())
         return Choice(atoms, curves, misfit + cost + float(self.candidates.costs[list(atoms)].sum()), misfit)
 
@@ -88,7 +92,9 @@ class Selector:
         best = search.best(allowed, [start])
         finalists = {best, start}
         for size in range(1, min(len(best), FINALIST_SIZES) + 1):
-            finalists.update(nsmallest(FINALISTS, (s for s in search.seen if len(s) == size), key=search.score))
+            finalists.update(
+                nsmallest(FINALISTS, (s for s in search.seen if len(s) == size), key=search.score)
+            )
         return min((self.scored(atoms, {}) for atoms in sorted(finalists)), key=lambda choice: choice.score)
 
     def best_count(self, key: int, choice: Choice) -> tuple[int, float]:

@@ -24,7 +24,9 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 class SubsetSearch:
     """Searches the columns that are left after projecting out `forced`, and remembers every misfit that it saw."""
 
-    def __init__(self, columns: np.ndarray, target: np.ndarray, costs: np.ndarray, forced: np.ndarray) -> None:
+    def __init__(
+        self, columns: np.ndarray, target: np.ndarray, costs: np.ndarray, forced: np.ndarray
+    ) -> None:
         norms = np.linalg.norm(columns, axis=0)
         table = np.column_stack([columns / np.where(norms > 0, norms, 1), target])
         basis = orthonormal(forced)
@@ -64,8 +66,13 @@ class SubsetSearch:
         beam: list[Subset] = [()]
         remainders, spent = self._table[None], np.zeros(1)
         best: Subset = ()
-        lowest, floor = self.score(best), float(np.sum(self._remainder(tuple(np.flatnonzero(allowed)))[:, -1] ** 2))
-        for size, cheapest in enumerate(np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS], start=1):
+        lowest, floor = (
+            self.score(best),
+            float(np.sum(self._remainder(tuple(np.flatnonzero(allowed)))[:, -1] ** 2)),
+        )
+        for size, cheapest in enumerate(
+            np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS], start=1
+        ):
             if depth is None and floor + cheapest > lowest:
                 break
             misfits = self._misfits_with_one_more(remainders, allowed)
@@ -91,7 +98,9 @@ class SubsetSearch:
 
     def _backward(self, allowed: np.ndarray) -> Subset:
         """Drop columns one by one from an independent set of the cheapest, and keep the best stage."""
-        order = np.flatnonzero(allowed)[np.argsort(self.costs[allowed], kind="stable")][: len(self._table) - 1]
+        order = np.flatnonzero(allowed)[np.argsort(self.costs[allowed], kind="stable")][
+            : len(self._table) - 1
+        ]
         # Independence with room to spare, since the inverse below squares the condition number.
         lengths = np.abs(np.diag(np.linalg.qr(self._table[:, order], mode="r")))
         members = order[lengths**2 > np.sqrt(SPANNED)]

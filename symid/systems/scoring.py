@@ -35,7 +35,10 @@ def score(record: dict[str, Any], truth: str) -> Score:
     for equation in parse_equations(truth, scope):
         if equation.lhs not in found:
             return Score(False, 1.0, [])
-        true, fitted = _coefficients(equation.rhs), _coefficients(parse_expression(found[equation.lhs]["rhs"], scope))
+        true, fitted = (
+            _coefficients(equation.rhs),
+            _coefficients(parse_expression(found[equation.lhs]["rhs"], scope)),
+        )
         right = right and true.keys() == fitted.keys()
         errors += [abs(fitted.get(term, 0) / value - 1) for term, value in true.items()]
         for term in found[equation.lhs]["terms"]:
@@ -46,7 +49,9 @@ def score(record: dict[str, Any], truth: str) -> Score:
 
 def curve_error(record: dict[str, Any], name: str, truth: Callable[[np.ndarray], np.ndarray]) -> float:
     """Root-mean-square error of a curve over the central 98% of its data, relative to the true curve's."""
-    curves = [curve for equation in record["equations"] for curve in equation["curves"] if curve["name"] == name]
+    curves = [
+        curve for equation in record["equations"] for curve in equation["curves"] if curve["name"] == name
+    ]
     if not curves:
         return 1.0
     true = truth(np.array(curves[0]["at"]))

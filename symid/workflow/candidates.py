@@ -15,6 +15,8 @@ from symid.regression.selection import Candidates, FreeCurve
 CHANCE_MARGIN = 4.0
 # Each derivative and each power makes a term a little less likely beforehand.
 COST_PER_ORDER = 1.0
+# In terms: a free curve is dearer than a whole cubic, so that it is the last resort.
+FREE_CURVE_COST = 4
 
 
 @cache
@@ -59,7 +61,10 @@ def directions(layout: Layout, term: int, columns: np.ndarray, gram: Gram) -> np
 def owned_parameters(layout: Layout, term: int) -> np.ndarray:
     """Which parameters of a curve are its own: a power may belong to an earlier term, or vanish."""
     curve = layout.curves[term]
-    return np.array([power in layout.atoms for power in curve.powers] + [True] * (len(curve.roughness) - len(curve.powers)))
+    return np.array(
+        [power in layout.atoms for power in curve.powers]
+        + [True] * (len(curve.roughness) - len(curve.powers))
+    )
 
 
 def candidates_of(layout: Layout, gram: Gram) -> Candidates:
@@ -72,8 +77,7 @@ def candidates_of(layout: Layout, gram: Gram) -> Candidates:
     for term, curve in layout.curves.items():
         owned = owned_parameters(layout, term)
         own_atoms = tuple(index for index, atom in enumerate(layout.atoms) if atom.term == term)
-        # Dearer than two powers, so that a free curve is the last resort.
-        cost = 2 * parameter_cost(layout, layout.terms[term].outside)
+        cost = FREE_CURVE_COST * parameter_cost(layout, layout.terms[term].outside)
         vectors = directions(layout, term, curve.columns(layout.size)[:, owned], gram)
         curves[term] = FreeCurve(vectors, curve.roughness[owned], own_atoms, cost)
     return Candidates(layout.fixed, atoms, costs, curves)

@@ -62,11 +62,15 @@ def _transfer(estimate: Estimate, term: int) -> tuple[np.ndarray, np.ndarray]:
         margin = min(blur, (line.breaks[-1] - line.breaks[0]) / 4)
         grid = np.linspace(line.breaks[0] + margin, line.breaks[-1] - margin, GRID_POINTS)
         counts, edges = np.histogram(sample, len(line.breaks) - 1, (grid[0], grid[-1]))
-        weights = np.sqrt(np.interp(grid, (edges[1:] + edges[:-1]) / 2, counts / max(counts.mean(), 1)) + LEAST_DENSITY)
+        weights = np.sqrt(
+            np.interp(grid, (edges[1:] + edges[:-1]) / 2, counts / max(counts.mean(), 1)) + LEAST_DENSITY
+        )
     design = curve.law([grid]) * weights[:, None]
     norms = np.maximum(np.linalg.norm(design, axis=0), np.finfo(float).tiny)
     penalty = np.diag(np.sqrt(PROJECTION_SMOOTHING * curve.roughness))
-    parameters = np.linalg.pinv(np.vstack([design, penalty]) / norms)[:, :GRID_POINTS] * weights / norms[:, None]
+    parameters = (
+        np.linalg.pinv(np.vstack([design, penalty]) / norms)[:, :GRID_POINTS] * weights / norms[:, None]
+    )
     return grid, directions(layout, term, curve.columns(layout.size), estimate.gram) @ parameters
 
 
@@ -74,7 +78,9 @@ def _is_worth_a_search(shape: Shape, estimate: Estimate, has_templates: bool) ->
     term = estimate.layout.terms[shape.term]
     if term.arity != 1 or term.transforms_lhs:
         return False
-    is_simplest = isinstance(shape, Polynomial) and len(shape.exponents) == 1 and shape.exponents[0][0] <= COMMON_DEGREE
+    is_simplest = (
+        isinstance(shape, Polynomial) and len(shape.exponents) == 1 and shape.exponents[0][0] <= COMMON_DEGREE
+    )
     return has_templates or not is_simplest
 
 
@@ -87,30 +93,60 @@ def _in_placeholder(form: Form) -> sympy.Expr:
     return form.expression.xreplace({ARGUMENT: placeholders(1)[0]})
 
 
-def _closed(estimate: Estimate, shape: Shape, others: list[Shape], templates: Sequence[sympy.Expr]) -> tuple[Shape, list[Alternative]]:
+def _closed(
+    estimate: Estimate, shape: Shape, others: list[Shape], templates: Sequence[sympy.Expr]
+) -> tuple[Shape, list[Alternative]]:
     """The best shape for one curve while the others are refitted freely, and its ranked alternatives."""
     # A formula's projection misses about as much as the spline does, and that must not favour a longer formula.
-    matrix = estimate.evidence(UNSEEN_ERROR * estimate.excess(estimate.chosen)).matrix[:, : estimate.layout.size]
+    matrix = estimate.evidence(UNSEEN_ERROR * estimate.excess(estimate.chosen)).matrix[
+        :, : estimate.layout.size
+    ]
     counts = estimate.choice.curves
     free = [o.directions[:, : counts.get(o.term)] if isinstance(o, Spline) else o.directions for o in others]
     basis = orthonormal(matrix @ np.hstack([np.zeros((matrix.shape[1], 0)), *free]))
     matrix = matrix - basis @ (basis.T @ matrix)
     target = -matrix @ (estimate.layout.fixed + sum(other.offset for other in others))
     grid, transfer = _transfer(estimate, shape.term)
-    reach = orthonormal(matrix @ directions(estimate.layout, shape.term, estimate.layout.curves[shape.term].columns(matrix.shape[1]), estimate.gram))
+    reach = orthonormal(
+        matrix
+        @ directions(
+            estimate.layout,
+            shape.term,
+            estimate.layout.curves[shape.term].columns(matrix.shape[1]),
+            estimate.gram,
+        )
+    )
     beyond = float(target @ target - np.sum((reach.T @ target) ** 2))
 
     own = shape.directions[:, : counts.get(shape.term)]
-    theta = np.linalg.lstsq(matrix @ own / np.linalg.norm(matrix @ own, axis=0), target)[0] / np.linalg.norm(matrix @ own, axis=0)
+    theta = np.linalg.lstsq(matrix @ own / np.linalg.norm(matrix @ own, axis=0), target)[0] / np.linalg.norm(
+        matrix @ own, axis=0
+    )
     misfit, size = float(np.sum((matrix @ own @ theta - target) ** 2)) - beyond, own.shape[1]
     penalty = parameter_cost(estimate.layout)
     score = misfit + penalty * size
     ceiling = score + penalty if isinstance(shape, Polynomial) else np.inf
-    forms = rank_forms(grid, reach.T @ matrix @ transfer, reach.T @ target, penalty=penalty, templates=templates, ceiling=ceiling)
+    forms = rank_forms(
+        grid,
+        reach.T @ matrix @ transfer,
+        reach.T @ target,
+        penalty=penalty,
+        templates=templates,
+        ceiling=ceiling,
+    )
     if any(sum(part.outer) > 1 for part in estimate.layout.terms[shape.term].parts):
         # The second derivative of a kink is a delta function, which no simulation can follow.
-        forms = [form for form in forms if not form.expression.has(sympy.Abs, sympy.Max, sympy.Min, sympy.Piecewise)]
-    ranked = [Alternative(f.name, _in_placeholder(f).xreplace(f.values), f.misfit + beyond, f.complexity, f.score + beyond) for f in forms]
+        forms = [
+            form
+            for form in forms
+            if not form.expression.has(sympy.Abs, sympy.Max, sympy.Min, sympy.Piecewise)
+        ]
+    ranked = [
+        Alternative(
+            f.name, _in_placeholder(f).xreplace(f.values), f.misfit + beyond, f.complexity, f.score + beyond
+        )
+        for f in forms
+    ]
     if isinstance(shape, Polynomial):
         degree = max(shape.exponents)[0]
         score += penalty * (degree - COMMON_DEGREE) / 2 if degree > COMMON_DEGREE else -POLYNOMIAL_HEAD_START
@@ -119,33 +155,52 @@ def _closed(estimate: Estimate, shape: Shape, others: list[Shape], templates: Se
         better = [form for form in forms if form.score < score]
     else:
         spare = [max(size - len(form.values), 1) for form in forms]
-        better = [f for f, n in zip(forms, spare, strict=True) if f.misfit - misfit < n + ADEQUACY_DEVIATIONS * np.sqrt(2 * n) + penalty]
+        better = [
+            f
+            for f, n in zip(forms, spare, strict=True)
+            if f.misfit - misfit < n + ADEQUACY_DEVIATIONS * np.sqrt(2 * n) + penalty
+        ]
     ranked.sort(key=lambda alternative: alternative.score)
     if not better:
         return shape, ranked
     best = better[0]
     point = np.array(list(best.values.values()))
-    formula = Formula(shape.term, own, best.name, _in_placeholder(best), tuple(best.values), point, grid, transfer)
+    formula = Formula(
+        shape.term, own, best.name, _in_placeholder(best), tuple(best.values), point, grid, transfer
+    )
     return _linearised(formula, point), ranked
 
 
-def _reselected(estimate: Estimate, shapes: list[Shape], atoms: tuple[int, ...], kept: tuple[int, ...]) -> list[Shape]:
+def _reselected(
+    estimate: Estimate, shapes: list[Shape], atoms: tuple[int, ...], kept: tuple[int, ...]
+) -> list[Shape]:
     """A formula may make up for atoms that were chosen to patch a polynomial, or leave room for new ones."""
     layout = estimate.layout
     matrix = estimate.evidence(UNSEEN_ERROR * estimate.excess(estimate.chosen)).matrix[:, : layout.size]
     curves = [shape for shape in shapes if not isinstance(shape, Polynomial)]
-    allowed = estimate.inside[0] & ~np.isin([atom.term for atom in layout.atoms], [shape.term for shape in curves])
-    forced = [s.directions[:, : estimate.choice.curves.get(s.term)] if isinstance(s, Spline) else s.directions for s in curves]
+    allowed = estimate.inside[0] & ~np.isin(
+        [atom.term for atom in layout.atoms], [shape.term for shape in curves]
+    )
+    forced = [
+        s.directions[:, : estimate.choice.curves.get(s.term)] if isinstance(s, Spline) else s.directions
+        for s in curves
+    ]
     target = matrix @ (layout.fixed + sum(shape.offset for shape in curves))
-    search = SubsetSearch(matrix @ estimate.candidates.atoms, target, estimate.candidates.costs, matrix @ np.hstack(forced))
+    search = SubsetSearch(
+        matrix @ estimate.candidates.atoms, target, estimate.candidates.costs, matrix @ np.hstack(forced)
+    )
     chosen = search.polish(tuple(atom for atom in atoms if allowed[atom]), allowed)
-    return sorted([*polynomials(estimate, tuple(sorted({*chosen, *kept}))), *curves], key=lambda shape: shape.term)
+    return sorted(
+        [*polynomials(estimate, tuple(sorted({*chosen, *kept}))), *curves], key=lambda shape: shape.term
+    )
 
 
 def _local_parts_of_kernels(estimate: Estimate) -> list[int]:
     """A spike in a kernel acts like its operand alone. If the ansatz has that term, it owns the spike."""
     layout = estimate.layout
-    kernels = [layout.terms[term].parts for term in estimate.choice.curves if layout.terms[term].parts[0].kernel]
+    kernels = [
+        layout.terms[term].parts for term in estimate.choice.curves if layout.terms[term].parts[0].kernel
+    ]
     operands = [[piece[:3] for piece in lower(parts)] for parts in kernels]
     return [
         index
@@ -168,7 +223,9 @@ def closed_law(
     for index, shape in enumerate(shapes):
         own = [*templates.get(None, ()), *templates.get(estimate.layout.terms[shape.term].name, ())]
         if _is_worth_a_search(shape, estimate, bool(own)):
-            shapes[index], alternatives[shape.term] = _closed(estimate, shape, shapes[:index] + shapes[index + 1 :], own)
+            shapes[index], alternatives[shape.term] = _closed(
+                estimate, shape, shapes[:index] + shapes[index + 1 :], own
+            )
     if not any(isinstance(shape, Formula) for shape in shapes):
         return Law(estimate, shapes), alternatives
     law = Law(estimate, _reselected(estimate, shapes, atoms, kept))

@@ -42,8 +42,13 @@ def _unknown_delays(equations: Sequence[sympy.Eq], question: Question) -> list[s
     time, found = sympy.Symbol("t"), set()
     for call in {call for equation in equations for call in equation.rhs.atoms(AppliedUndef)}:
         if call.name in question.scope.fields and not (lag := time - call.args[-1]).is_number:
-            if not (lag.as_coeff_Mul()[1].is_Symbol and lag.as_coeff_Mul()[0] > 0) or lag in question.scope.coordinates:
-                raise InputError(f"Cannot fit the delay {lag}: write an unknown delay as in {call.name}(t - tau).")
+            if (
+                not (lag.as_coeff_Mul()[1].is_Symbol and lag.as_coeff_Mul()[0] > 0)
+                or lag in question.scope.coordinates
+            ):
+                raise InputError(
+                    f"Cannot fit the delay {lag}: write an unknown delay as in {call.name}(t - tau)."
+                )
             found |= lag.free_symbols
     return sorted(found, key=str)
 
@@ -56,7 +61,10 @@ def _with_delays(equations: Sequence[sympy.Eq], delays: Mapping[sympy.Symbol, fl
 def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbol) -> DelayScan:
     def survey_up_to(delay: float) -> Survey:
         problems = question.declared(_with_delays(equations, {symbol: delay}))
-        return Survey.plan(question.runs, demand_of(problems, array_axes(question.scope), question.windows, question.accuracy))
+        return Survey.plan(
+            question.runs,
+            demand_of(problems, array_axes(question.scope), question.windows, question.accuracy),
+        )
 
     step = max(run.read[0][0].spacing(0) for run in question.runs)
     longest = RECORD_SHARE * min(np.ptp(run.read[0][0].points[0]) for run in question.runs)
@@ -70,30 +78,49 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
         estimates = [first_estimate(survey, Layout(problem, survey)) for problem in problems]
         rows[0] = estimates[0].independent_rows
         noises = [min(e.gram.noise_residual(e.pilot), e.gram.noise_residual(e.lhs)) for e in estimates]
-        ratios = [e.gram.residual(e.pilot) / (noise or 1.0) for e, noise in zip(estimates, noises, strict=True)]
+        ratios = [
+            e.gram.residual(e.pilot) / (noise or 1.0) for e, noise in zip(estimates, noises, strict=True)
+        ]
         return float(np.prod(np.maximum(ratios, np.finfo(float).tiny)))
 
     misfits = np.array([misfit(delay) for delay in delays])
-    dips = np.flatnonzero((misfits <= np.append(misfits[1:], np.inf)) & (misfits <= np.append(np.inf, misfits[:-1])))
+    dips = np.flatnonzero(
+        (misfits <= np.append(misfits[1:], np.inf)) & (misfits <= np.append(np.inf, misfits[:-1]))
+    )
     minima = []
     for dip in dips[np.argsort(misfits[dips])][:REFINED_MINIMA]:
         bounds = (max(delays[dip] - spacing, step), min(delays[dip] + spacing, delays[-1]))
         minima.append(minimize_scalar(misfit, bounds=bounds, options={"xatol": TOLERANCE * step}))
-    best, *rivals = sorted((m for m in minima if m.fun <= EQUAL_FIT * min(m.fun for m in minima)), key=lambda m: m.x)
+    best, *rivals = sorted(
+        (m for m in minima if m.fun <= EQUAL_FIT * min(m.fun for m in minima)), key=lambda m: m.x
+    )
     sides = [min(max(best.x + side * step / 2, step / 2), delays[-1]) for side in (-1, 1)]
     curvature = rows[0] * (sum(map(misfit, sides)) / best.fun - 2) / (step / 2) ** 2
     half_width = DEVIATIONS_FOR_95 * np.sqrt(2 / curvature) if curvature > 0 else longest
-    return DelayScan(symbol.name, float(best.x), max(float(half_width), TOLERANCE * step), delays, misfits, tuple(float(m.x) for m in rivals))
+    return DelayScan(
+        symbol.name,
+        float(best.x),
+        max(float(half_width), TOLERANCE * step),
+        delays,
+        misfits,
+        tuple(float(m.x) for m in rivals),
+    )
 
 
-def with_known_delays(question: Question, equations: Sequence[sympy.Eq]) -> tuple[list[sympy.Eq], list[DelayScan]]:
+def with_known_delays(
+    question: Question, equations: Sequence[sympy.Eq]
+) -> tuple[list[sympy.Eq], list[DelayScan]]:
     """The equations with a number for each unknown delay. Several are scanned in turn, twice."""
     symbols = _unknown_delays(equations, question)
     step = max(run.read[0][0].spacing(0) for run in question.runs)
     # Until its turn, a delay lies where it is least likely to stand in for another.
     far = RECORD_SHARE * min(np.ptp(run.read[0][0].points[0]) for run in question.runs)
-    scans = {s: DelayScan(s.name, far - n * step, 0, np.zeros(0), np.zeros(0), ()) for n, s in enumerate(symbols)}
+    scans = {
+        s: DelayScan(s.name, far - n * step, 0, np.zeros(0), np.zeros(0), ()) for n, s in enumerate(symbols)
+    }
     for symbol in symbols * min(len(symbols), 2):
         others = {other: scan.delay for other, scan in scans.items() if other != symbol}
         scans[symbol] = _scan(question, _with_delays(equations, others), symbol)
-    return _with_delays(equations, {symbol: scan.delay for symbol, scan in scans.items()}), list(scans.values())
+    return _with_delays(equations, {symbol: scan.delay for symbol, scan in scans.items()}), list(
+        scans.values()
+    )

@@ -33,13 +33,19 @@ def _names(names: Names) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(name).strip() for name in listed if str(name).strip()))
 
 
-def _question(datasets: Sequence[xr.Dataset], periodic: tuple[str, ...], pointwise: bool, accuracy: int | None) -> Question:
+def _question(
+    datasets: Sequence[xr.Dataset], periodic: tuple[str, ...], pointwise: bool, accuracy: int | None
+) -> Question:
     if accuracy not in (None, *range(2, MAX_ACCURACY + 1, 2)):
-        raise InputError(f"The accuracy of the stencils must be even, from 2 to {MAX_ACCURACY}, not {accuracy!r}.")
+        raise InputError(
+            f"The accuracy of the stencils must be even, from 2 to {MAX_ACCURACY}, not {accuracy!r}."
+        )
     fields = tuple(sorted(map(str, datasets[0].data_vars)))
     scope = Scope(fields, tuple(map(str, datasets[0][fields[0]].dims[1:])))
     if (frames := min(dataset.sizes["t"] for dataset in datasets)) < 2:
-        raise InputError(f"The data has {frames} frame, but a rate of change needs {MIN_FRAMES}. Record more frames.")
+        raise InputError(
+            f"The data has {frames} frame, but a rate of change needs {MIN_FRAMES}. Record more frames."
+        )
     runs = [Run.of(wrap(dataset, periodic), array_axes(scope), periodic) for dataset in datasets]
     if pointwise:
         runs = [run.with_white_noise(0) for run in runs]
@@ -61,14 +67,18 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
         )
     fields = [f for f in scope.fields if f not in inputs and not data[f].attrs.get("constant_along")]
     if not fields:
-        raise InputError("Every field is an input, so there is no equation to find. Leave one out of the inputs.")
+        raise InputError(
+            "Every field is an input, so there is no equation to find. Leave one out of the inputs."
+        )
     estimates, stencils = estimates_for(question, [question.builtin(field, 1) for field in fields])
     # Beside fields that change, one that does not is an input.
     estimates = [estimate for estimate in estimates if not is_static(estimate)] or estimates
     fields = [estimate.layout.problem.fields[0] for estimate in estimates]
     verdicts = [judge(estimate, scope) for estimate in estimates]
     if unsettled := [index for index, verdict in enumerate(verdicts) if verdict.status not in STATUSES[:2]]:
-        seconds, second_stencils = estimates_for(question, [question.builtin(fields[index], 2) for index in unsettled])
+        seconds, second_stencils = estimates_for(
+            question, [question.builtin(fields[index], 2) for index in unsettled]
+        )
         for index, estimate in zip(unsettled, seconds, strict=True):
             if _is_better(verdict := judge(estimate, scope), verdicts[index]):
                 estimates[index], verdicts[index], stencils = estimate, verdict, second_stencils
@@ -100,7 +110,9 @@ def fit(
     periodic, inputs = _names(periodic), _names(inputs)
     question = _question(as_runs(data, **reading), periodic, pointwise, accuracy)
     if unknown := [name for name in inputs if name not in question.scope.fields]:
-        raise InputError(f"The input {unknown[0]} is not a field. The fields are {', '.join(question.scope.fields)}.")
+        raise InputError(
+            f"The input {unknown[0]} is not a field. The fields are {', '.join(question.scope.fields)}."
+        )
     if ansatz is None:
         return _builtin_fit(question, inputs, periodic)
     equations, delays = with_known_delays(question, canonical(ansatz, question.scope))
@@ -110,6 +122,8 @@ def fit(
     return Fit(question.scope, estimates, verdicts, periodic, stencils, delays)
 
 
-def discover(data: Any, ansatz: Any = None, *, periodic: Names = (), templates: Templates = (), **options: Any) -> Model:
+def discover(
+    data: Any, ansatz: Any = None, *, periodic: Names = (), templates: Templates = (), **options: Any
+) -> Model:
     """Find the equation behind the data: `fit(data, ansatz, ...).select().closed_form(templates)`."""
     return fit(data, ansatz, periodic=periodic, **options).select().closed_form(templates)

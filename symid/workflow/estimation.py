@@ -74,11 +74,16 @@ class Estimate:
 
     def excess(self, coefficients: np.ndarray) -> float:
         """The part of the squared residual that noise cannot be."""
-        return max(self.gram.residual(coefficients) - self.noise_allowance * self.gram.noise_residual(coefficients), 0)
+        return max(
+            self.gram.residual(coefficients) - self.noise_allowance * self.gram.noise_residual(coefficients),
+            0,
+        )
 
     @cached_property
     def _moments(self) -> Moments:
-        return Moments(self.gram, np.flatnonzero(self.lhs == 0), self.padded(self.pilot), self.independent_rows)
+        return Moments(
+            self.gram, np.flatnonzero(self.lhs == 0), self.padded(self.pilot), self.independent_rows
+        )
 
     @cached_property
     def _spreads(self) -> np.ndarray:
@@ -103,7 +108,9 @@ class Estimate:
             return evidence
         # A law that amplifies less noise scatters every moment less, which would look like a better fit.
         # Taking that trend out of the moments is the continuously updated estimator, to first order.
-        slope = self.gram.noise @ pilot / (self.gram.noise_residual(pilot) + systematic * self.independent_rows)
+        slope = (
+            self.gram.noise @ pilot / (self.gram.noise_residual(pilot) + systematic * self.independent_rows)
+        )
         slope -= self.lhs * (slope @ pilot) / self.lhs.sum()
         return replace(evidence, matrix=evidence.matrix - np.outer(evidence.matrix @ pilot, slope))
 
@@ -200,7 +207,11 @@ class Estimate:
             fitted = solve(design, matrix @ self.padded(self.layout.fixed), [np.zeros(design.shape[1])])
             for place, (axis, _) in enumerate(tried, start=vectors.shape[1]):
                 size, spread = fitted.mean[place], np.sqrt(fitted.covariance[place, place])
-                if axis and size > STENCIL_EVIDENCE * spread and abs(size - 1) < STENCIL_TOLERANCE + 2 * spread:
+                if (
+                    axis
+                    and size > STENCIL_EVIDENCE * spread
+                    and abs(size - 1) < STENCIL_TOLERANCE + 2 * spread
+                ):
                     found.setdefault(axis, accuracy)
         return found
 
@@ -210,7 +221,9 @@ def first_estimate(survey: Survey, layout: Layout) -> Estimate:
     gram = survey.gram(layout.features, layout.weights, None)
     candidates = candidates_of(layout, gram)
     free = np.hstack([candidates.atoms, *(curve.directions for curve in candidates.curves.values())])
-    estimate = Estimate(survey, layout, candidates, gram, least_squares(gram.data, layout.fixed, free)[0], Choice())
+    estimate = Estimate(
+        survey, layout, candidates, gram, least_squares(gram.data, layout.fixed, free)[0], Choice()
+    )
     scatter = gram.data * gram.noise_residual(estimate.pilot) / estimate.independent_rows
     return replace(estimate, gram=replace(gram, scatter=scatter))
 
@@ -237,13 +250,19 @@ def refined(estimate: Estimate) -> Estimate:
         if proposed in terms:
             tried = tried[terms.index(proposed) :]
             break
-    return min(tried, key=lambda other: (other.choice != Choice() and not other.predicts(other.chosen), other.own_score))
+    return min(
+        tried,
+        key=lambda other: (other.choice != Choice() and not other.predicts(other.chosen), other.own_score),
+    )
 
 
 def on_all_data(estimate: Estimate) -> Estimate:
     """Add the tiles that were not needed for planning."""
     features = estimate.layout.features + [error.feature for error in estimate.truncations]
-    gram = sum(estimate.survey.waiting_grams(features, estimate.layout.weights, estimate.padded(estimate.pilot)), estimate.gram)
+    gram = sum(
+        estimate.survey.waiting_grams(features, estimate.layout.weights, estimate.padded(estimate.pilot)),
+        estimate.gram,
+    )
     if gram is estimate.gram:
         return estimate
     estimate = replace(estimate, gram=gram)

@@ -27,7 +27,9 @@ def _kept_terms(estimate: Estimate) -> set[int]:
 
 
 def _constants(estimate: Estimate, terms: set[int]) -> tuple[int, ...]:
-    return tuple(i for i, atom in enumerate(estimate.layout.atoms) if atom.term in terms and not atom.exponents)
+    return tuple(
+        i for i, atom in enumerate(estimate.layout.atoms) if atom.term in terms and not atom.exponents
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,12 +88,19 @@ class Fit:
         Without `select`, every unknown constant stays in the equation. `templates` are formulas to try
         as well, such as "a*u/(b + u)": a list for all curves, or a list for each curve's name.
         """
-        names = [term.name for e in self.estimates for term in e.layout.terms if term.arity == 1 and not term.outside]
+        names = [
+            term.name
+            for e in self.estimates
+            for term in e.layout.terms
+            if term.arity == 1 and not term.outside
+        ]
         formulas = read_templates(templates, self.scope, names)
         equations: list[Record] = []
         splines: dict[str, Record] = {}
         for estimate, verdict in zip(self.estimates, self.verdicts, strict=True):
-            law, alternatives = closed_law(estimate, formulas, () if self.selected else _constants(estimate, self._terms(estimate)))
+            law, alternatives = closed_law(
+                estimate, formulas, () if self.selected else _constants(estimate, self._terms(estimate))
+            )
             reporter = Reporter(law, verdict, alternatives, self.scope)
             equations += [self._with_delays(reporter.equation(lhs)) for lhs in estimate.layout.problem.lhs]
             splines |= reporter.splines
@@ -100,7 +109,9 @@ class Fit:
         record = {
             "format": FORMAT,
             "status": worst["status"],
-            "reason": worst["reason"] if is_shared else f"In the equation for {worst['lhs']}: {worst['reason']}",
+            "reason": worst["reason"]
+            if is_shared
+            else f"In the equation for {worst['lhs']}: {worst['reason']}",
             "equations": equations,
             "splines": splines,
             **self._about_the_data(),
@@ -114,12 +125,16 @@ class Fit:
             equation["rivals"] += [f"{scan.name} = {delay:.4g}" for delay in scan.rivals]
             if scan.rivals and equation["status"] == "identified":
                 equation["status"] = "ambiguous"
-                equation["reason"] = "Other delays fit as well, as they do for a periodic record. A transient would tell them apart."
+                equation["reason"] = (
+                    "Other delays fit as well, as they do for a periodic record. A transient would tell them apart."
+                )
         return equation
 
     def _about_the_data(self) -> Record:
         survey = self.estimates[0].survey
-        real = [field for field, values in survey.blocks[0].block.fields.items() if not np.iscomplexobj(values)]
+        real = [
+            field for field, values in survey.blocks[0].block.fields.items() if not np.iscomplexobj(values)
+        ]
         return {
             "fields": list(self.scope.fields),
             "axes": list(self.scope.space),

@@ -31,7 +31,9 @@ class Law:
     @cached_property
     def posterior(self) -> Posterior:
         matrix = self.estimate.weighing.matrix
-        return solve(matrix @ self._directions, matrix @ self._base, [shape.roughness for shape in self.shapes])
+        return solve(
+            matrix @ self._directions, matrix @ self._base, [shape.roughness for shape in self.shapes]
+        )
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -50,7 +52,9 @@ class Law:
         """An unknown's values, and the half-width of their pointwise 95% band."""
         jacobian, place = shape.jacobian(arguments), self.place(shape)
         variance = np.sum((jacobian @ self.posterior.covariance[place, place]) * jacobian, axis=1)
-        return shape.values(arguments, self.theta(shape)), DEVIATIONS_FOR_95 * np.sqrt(np.maximum(variance, 0))
+        return shape.values(arguments, self.theta(shape)), DEVIATIONS_FOR_95 * np.sqrt(
+            np.maximum(variance, 0)
+        )
 
     @cached_property
     def psi(self) -> float:
@@ -61,6 +65,8 @@ class Law:
                 left += self.estimate.padded(shape.directions @ self.theta(shape))
         sides, gram = np.column_stack([left, left - self.coefficients]), self.estimate.gram.data
         means = gram[self.estimate.layout.constants] @ sides
-        moments = sides.T @ gram @ sides - means.T @ (means / np.diag(gram)[self.estimate.layout.constants, None])
+        moments = sides.T @ gram @ sides - means.T @ (
+            means / np.diag(gram)[self.estimate.layout.constants, None]
+        )
         spreads = np.sqrt(np.maximum(np.diag(moments), 0))
         return float(np.clip(moments[0, 1] / spreads.prod(), 0, 1)) if spreads.all() else 0.0

@@ -87,7 +87,9 @@ class Model:
     @property
     def parameters(self) -> dict[str, float]:
         """The fitted constants of the ansatz and of closed forms, by name."""
-        return {p["name"]: p["value"] for equation in self._record["equations"] for p in equation["parameters"]}
+        return {
+            p["name"]: p["value"] for equation in self._record["equations"] for p in equation["parameters"]
+        }
 
     @property
     def rivals(self) -> list[str]:
@@ -97,13 +99,18 @@ class Model:
     @cached_property
     def curves(self) -> dict[str, type[sympy.Function]]:
         """The curves that have no closed form, as sympy functions. `curve.evaluate(values)` samples one."""
-        return {name: spline_function(name, spline_from_dict(s)) for name, s in self._record["splines"].items()}
+        return {
+            name: spline_function(name, spline_from_dict(s)) for name, s in self._record["splines"].items()
+        }
 
     @cached_property
     def equations(self) -> list[sympy.Eq]:
         """At full precision, in u(x, t) and Derivative."""
         return [
-            sympy.Eq(*(parse_expression(equation[side], self.scope, self.curves) for side in ("lhs", "rhs")), evaluate=False)
+            sympy.Eq(
+                *(parse_expression(equation[side], self.scope, self.curves) for side in ("lhs", "rhs")),
+                evaluate=False,
+            )
             for equation in self._record["equations"]
         ]
 
@@ -116,14 +123,24 @@ class Model:
 
     def text(self) -> list[str]:
         """Each equation, with the digits that its intervals support."""
-        return [to_text(e, self.scope, lambda size: self._digits.get(size, DEFAULT_DIGITS)) for e in self.equations]
+        return [
+            to_text(e, self.scope, lambda size: self._digits.get(size, DEFAULT_DIGITS))
+            for e in self.equations
+        ]
 
     def latex(self) -> str:
         """LaTeX for math mode, with the digits of `text`."""
-        lines = [to_latex(e, self.scope, lambda size: self._digits.get(size, DEFAULT_DIGITS)) for e in self.equations]
+        lines = [
+            to_latex(e, self.scope, lambda size: self._digits.get(size, DEFAULT_DIGITS))
+            for e in self.equations
+        ]
         if len(lines) == 1:
             return lines[0]
-        return r"\begin{aligned} " + r" \\ ".join(line.replace(" = ", " &= ", 1) for line in lines) + r" \end{aligned}"
+        return (
+            r"\begin{aligned} "
+            + r" \\ ".join(line.replace(" = ", " &= ", 1) for line in lines)
+            + r" \end{aligned}"
+        )
 
     def __str__(self) -> str:
         rivals = [f"  rival: {rival}" for rival in self.rivals]
@@ -136,12 +153,20 @@ class Model:
 
     def _repr_markdown_(self) -> str:
         details = [*(f"rival: {rival}" for rival in self.rivals), *self._record["notes"]]
-        lines = [f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>" for text in (self.reason, *details)]
+        lines = [
+            f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>"
+            for text in (self.reason, *details)
+        ]
         return "\n\n".join([f"$${self.latex()}$$", f"**{self.status}**", *lines])
 
     def _settings(self, options: dict[str, Any]) -> dict[str, Any]:
         ranges = {field: tuple(ends) for field, ends in self._record["ranges"].items()}
-        return {"periodic": self._record["periodic"], "accuracy": self._record["accuracy"], "ranges": ranges, **options}
+        return {
+            "periodic": self._record["periodic"],
+            "accuracy": self._record["accuracy"],
+            "ranges": ranges,
+            **options,
+        }
 
     def simulate(self, initial: xr.Dataset | xr.DataArray, t: ArrayLike, **options: Any) -> xr.Dataset:
         """The fields at the times `t`, from one frame or several. The options are those of `simulation.simulate`."""

@@ -29,7 +29,9 @@ class Question:
 
     @property
     def complex_fields(self) -> frozenset[str]:
-        return frozenset(name for run in self.runs for name, values in run.read[0][1].items() if np.iscomplexobj(values))
+        return frozenset(
+            name for run in self.runs for name, values in run.read[0][1].items() if np.iscomplexobj(values)
+        )
 
     @property
     def space_sizes(self) -> list[int]:
@@ -58,11 +60,15 @@ class Question:
         for part in (*problem.known, *(part for term in problem.terms for part in term.parts)):
             if part.field not in self.complex_fields and self._is_complex(part.factor):
                 term_text = describe(Term("f", (part,)), self.scope)
-                raise InputError(f"The term {term_text} is complex, but {part.field} is real. Use Abs, re or im.")
+                raise InputError(
+                    f"The term {term_text} is complex, but {part.field} is real. Use Abs, re or im."
+                )
         return replace(problem, terms=tuple(terms))
 
     def _is_complex(self, expression: sympy.Expr) -> bool:
-        real = expression.xreplace({call: sympy.Dummy() for call in expression.atoms(sympy.Abs, sympy.re, sympy.im)})
+        real = expression.xreplace(
+            {call: sympy.Dummy() for call in expression.atoms(sympy.Abs, sympy.re, sympy.im)}
+        )
         return real.has(sympy.I) or any(leaf.field in self.complex_fields for leaf in leaves_in(real))
 
     def with_probes(self, problem: Problem) -> Problem:
@@ -76,6 +82,8 @@ class Question:
         probes = [
             replace(term, outside=True)
             for lhs in problem.lhs
-            for term in builtin_problem(lhs.field, self.scope, tuple(orders), lhs.orders[0], self.complex_fields).terms
+            for term in builtin_problem(
+                lhs.field, self.scope, tuple(orders), lhs.orders[0], self.complex_fields
+            ).terms
         ]
         return replace(problem, terms=(*problem.terms, *probes))

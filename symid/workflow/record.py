@@ -53,9 +53,15 @@ def _fault(value: Any, schema: Any, where: str) -> str | None:
         schemas = schema * len(value) if isinstance(schema, list) else schema
         if len(schemas) != len(value):
             return where
-        children = [(item, inner, f"{where}[{i}]") for i, (item, inner) in enumerate(zip(value, schemas, strict=True))]
+        children = [
+            (item, inner, f"{where}[{i}]") for i, (item, inner) in enumerate(zip(value, schemas, strict=True))
+        ]
     elif schema is float:
-        return None if (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < 2**63) else where
+        return (
+            None
+            if (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < 2**63)
+            else where
+        )
     else:
         return None if not isinstance(schema, dict | list | tuple) and isinstance(value, schema) else where
     return next((fault for child in children if (fault := _fault(*child))), None)
@@ -63,34 +69,46 @@ def _fault(value: Any, schema: Any, where: str) -> str | None:
 
 def check_record(record: Any) -> None:
     if not isinstance(record, dict) or type(record.get("format")) is not int:
-        raise InputError("This is not a symid model: it has no format number. Give a file written by --save or Model.save.")
+        raise InputError(
+            "This is not a symid model: it has no format number. Give a file written by --save or Model.save."
+        )
     if record["format"] != FORMAT:
-        raise InputError(f"The model has format {record['format']}, but this symid reads format {FORMAT}. Upgrade symid.")
+        raise InputError(
+            f"The model has format {record['format']}, but this symid reads format {FORMAT}. Upgrade symid."
+        )
     fault = _fault(record, _MODEL, "model")
     if not fault:
         names = [*record["fields"], *record["axes"], "t"]
         checks = {
             "model.status": all(part["status"] in _STATUSES for part in (record, *record["equations"])),
             "model.equations": bool(record["equations"]),
-            "model.fields": bool(record["fields"]) and all(map(str.isidentifier, names)) and len(set(names)) == len(names),
+            "model.fields": bool(record["fields"])
+            and all(map(str.isidentifier, names))
+            and len(set(names)) == len(names),
             "model.periodic": {*record["periodic"], *record["accuracy"]} <= set(record["axes"]),
         }
         fault = next((where for where, holds in checks.items() if not holds), None)
     if fault:
-        raise InputError(f"The model is damaged: {fault} is missing or malformed. Fit it again, or restore the file.")
+        raise InputError(
+            f"The model is damaged: {fault} is missing or malformed. Fit it again, or restore the file."
+        )
 
 
 def read_record(path: str | os.PathLike[str]) -> Any:
     try:
         if Path(path).stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than any model ({MAX_FILE_BYTES // 10**6} MB). Give the model's JSON file.")
+            raise InputError(
+                f"{path} is larger than any model ({MAX_FILE_BYTES // 10**6} MB). Give the model's JSON file."
+            )
         return json.loads(Path(path).read_bytes())
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError):
-        raise InputError(f"{path} is not whole JSON, so it is not a model or was cut short. Save the model again.") from None
+        raise InputError(
+            f"{path} is not whole JSON, so it is not a model or was cut short. Save the model again."
+        ) from None
 
 
 def write_record(record: dict[str, Any], path: str | os.PathLike[str]) -> None:

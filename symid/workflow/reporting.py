@@ -29,7 +29,9 @@ SAME_CURVE = 1e-3
 
 
 class Reporter:
-    def __init__(self, law: Law, verdict: Verdict, alternatives: dict[int, list[Alternative]], scope: Scope) -> None:
+    def __init__(
+        self, law: Law, verdict: Verdict, alternatives: dict[int, list[Alternative]], scope: Scope
+    ) -> None:
         self.law, self.verdict, self.alternatives, self.scope = law, verdict, alternatives, scope
         self.layout, self.writer = law.estimate.layout, Writer(law, scope)
         self.splines: dict[str, Record] = {}
@@ -39,7 +41,9 @@ class Reporter:
 
     def _of_argument(self, shape: Shape, unknown: sympy.Expr, digits: int | None = None) -> str:
         arguments = self.layout.terms[shape.term].parts[0].arguments
-        return self._text(unknown.xreplace(dict(zip(placeholders(len(arguments)), arguments, strict=True))), digits)
+        return self._text(
+            unknown.xreplace(dict(zip(placeholders(len(arguments)), arguments, strict=True))), digits
+        )
 
     def _curve(self, shape: Shape) -> Record:
         term = self.layout.terms[shape.term]
@@ -67,7 +71,9 @@ class Reporter:
     def _is_reported_curve(self, shape: Shape) -> bool:
         """The built-in fluxes are curves only so that they could bend. As polynomials they are plain terms."""
         term = self.layout.terms[shape.term]
-        is_plain_flux = not self.layout.problem.declared and isinstance(shape, Polynomial) and any(term.parts[0].outer)
+        is_plain_flux = (
+            not self.layout.problem.declared and isinstance(shape, Polynomial) and any(term.parts[0].outer)
+        )
         return term.arity == 1 and not is_plain_flux
 
     def _parameters(self, shape: Shape) -> list[Record]:
@@ -79,27 +85,40 @@ class Reporter:
         else:
             return []
         estimates = self.writer.parameters(shape)
-        return [{"name": name, "value": e.value, "interval": e.interval} for name, e in zip(names, estimates, strict=True)]
+        return [
+            {"name": name, "value": e.value, "interval": e.interval}
+            for name, e in zip(names, estimates, strict=True)
+        ]
 
     def _rival(self, choice: Choice, lhs: Leaf) -> str:
         writer = Writer(Law(self.law.estimate, shapes_of(self.law.estimate, choice)), self.scope)
-        return f"{self._text(lhs)} = {to_text(writer.total(writer.terms(lhs.field)), self.scope, RIVAL_DIGITS)}"
+        return (
+            f"{self._text(lhs)} = {to_text(writer.total(writer.terms(lhs.field)), self.scope, RIVAL_DIGITS)}"
+        )
 
     def _rival_forms(self, shapes: list[Shape]) -> list[str]:
         found = []
-        for shape in (s for s in shapes if not isinstance(s, Spline) and len(self.alternatives.get(s.term, ())) > 1):
+        for shape in (
+            s for s in shapes if not isinstance(s, Spline) and len(self.alternatives.get(s.term, ())) > 1
+        ):
             term, (best, *others) = self.layout.terms[shape.term], self.alternatives[shape.term]
             at = np.linspace(*support_of(samples_of(self.law, shape.term, self.scope)[0]), CURVE_POINTS)
             name = self._of_argument(shape, sympy.Function(term.name)(*placeholders(1)))
             # A form with one more parameter often holds the best one as a special case, and is no rival to it.
             others = [a for a in others if a.complexity < best.complexity + 1]
-            close = [a for a in others if a.score < best.score + RIVAL_MARGIN and a.differs_from(best, at, SAME_CURVE)]
+            close = [
+                a
+                for a in others
+                if a.score < best.score + RIVAL_MARGIN and a.differs_from(best, at, SAME_CURVE)
+            ]
             found += [f"{name} = {self._of_argument(shape, a.expression, RIVAL_DIGITS)}" for a in close]
         return found
 
     def equation(self, lhs: Leaf) -> Record:
         terms, verdict = self.writer.terms(lhs.field), self.verdict
-        shapes = [s for s in self.law.shapes if any(p.field == lhs.field for p in self.layout.terms[s.term].parts)]
+        shapes = [
+            s for s in self.law.shapes if any(p.field == lhs.field for p in self.layout.terms[s.term].parts)
+        ]
         rhs, status, reason = self.writer.total(terms), verdict.status, verdict.reason
         rivals = [self._rival(choice, lhs) for choice in verdict.rivals]
         if status in STATUSES[:2] and (forms := self._rival_forms(shapes)):
@@ -114,9 +133,17 @@ class Reporter:
                 status = "none"
                 reason = f"{name} degenerated: it is not monotone, so it does not determine {self._text(lhs)}. Put {self._text(lhs)} alone on the left."
         self.splines |= {call.name: spline_to_dict(call.spline) for call in rhs.atoms(SplineFunction)}
-        fitted = {to_fields(term, self.scope): self.writer.estimated(c) for term, c in terms.items() if c.free_symbols}
+        fitted = {
+            to_fields(term, self.scope): self.writer.estimated(c)
+            for term, c in terms.items()
+            if c.free_symbols
+        }
         kept = {shape.term for shape in shapes}
-        candidates = [(i, t) for i, t in enumerate(self.layout.terms) if not (t.outside or t.transforms_lhs) and t.parts[0].field == lhs.field]
+        candidates = [
+            (i, t)
+            for i, t in enumerate(self.layout.terms)
+            if not (t.outside or t.transforms_lhs) and t.parts[0].field == lhs.field
+        ]
         return {
             "lhs": self._text(lhs),
             "rhs": to_text(rhs, self.scope),
@@ -125,7 +152,11 @@ class Reporter:
             "reason": reason,
             "unexplained": verdict.unexplained,
             "terms": [
-                {"term": to_text(term, self.scope), "coefficient": fitted[term].value, "interval": fitted[term].interval}
+                {
+                    "term": to_text(term, self.scope),
+                    "coefficient": fitted[term].value,
+                    "interval": fitted[term].interval,
+                }
                 for term in sorted(fitted, key=lambda term: (summand_rank(term, self.scope), str(term)))
             ],
             "curves": [self._curve(shape) for shape in shapes if self._is_reported_curve(shape)],

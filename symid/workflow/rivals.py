@@ -41,13 +41,21 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
     search.polish(best.atoms, allowed)
     near = set(search.seen)
     for atom in best.atoms:
-        near.add(search.polish(tuple(a for a in best.atoms if a != atom), allowed & (np.arange(len(allowed)) != atom)))
+        near.add(
+            search.polish(
+                tuple(a for a in best.atoms if a != atom), allowed & (np.arange(len(allowed)) != atom)
+            )
+        )
     search.seen.clear()
     search.explore(allowed & ~np.isin(np.arange(len(allowed)), best.atoms), longest)
     for length in range(1, longest + 1) if size else ():
-        near.update(nsmallest(JUDGED, (subset for subset in search.seen if len(subset) == length), key=search.score))
+        near.update(
+            nsmallest(JUDGED, (subset for subset in search.seen if len(subset) == length), key=search.score)
+        )
     found: dict[frozenset[tuple], Choice] = {}
-    for rival in sorted((selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score):
+    for rival in sorted(
+        (selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score
+    ):
         operators = _operators(estimate, rival.atoms)
         is_close = rival.score < best.score + (EXTENSION_MARGIN if operators > own else RIVAL_MARGIN)
         is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN

@@ -96,7 +96,9 @@ class Formula(Shape):
 
     @staticmethod
     def _at(expression: sympy.Expr, parameters: dict, points: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(plain_value(expression, {**parameters, placeholders(1)[0]: points}).real, points.shape)
+        return np.broadcast_to(
+            plain_value(expression, {**parameters, placeholders(1)[0]: points}).real, points.shape
+        )
 
     def values(self, arguments: list[np.ndarray], theta: np.ndarray) -> np.ndarray:
         return self._at(self.formula, dict(zip(self.parameters, theta, strict=True)), arguments[0])
@@ -122,7 +124,9 @@ def polynomials(estimate: Estimate, atoms: tuple[int, ...]) -> list[Shape]:
     for atom in atoms:
         by_term.setdefault(estimate.layout.atoms[atom].term, []).append(atom)
     return [
-        Polynomial(term, estimate.candidates.atoms[:, own], tuple(estimate.layout.atoms[a].exponents for a in own))
+        Polynomial(
+            term, estimate.candidates.atoms[:, own], tuple(estimate.layout.atoms[a].exponents for a in own)
+        )
         for term, own in by_term.items()
     ]
 

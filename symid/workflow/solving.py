@@ -24,10 +24,14 @@ NOISE_REVISIONS = 2
 def _noise_share(estimate: Estimate) -> float:
     """The least-squares residual over what the noise should leave. It bounds the true noise from above."""
     survey, gram = estimate.survey, estimate.gram
-    matters = any(survey.noise_std(f) > HARMLESS_NOISE * survey.spread(f) for f in estimate.layout.problem.fields)
+    matters = any(
+        survey.noise_std(f) > HARMLESS_NOISE * survey.spread(f) for f in estimate.layout.problem.fields
+    )
     unfitted = 1 - estimate.layout.size / estimate.independent_rows
     # No law cancels the left side's own noise, which makes it the safe yardstick.
-    if not matters or gram.residual(estimate.pilot) >= OVERESTIMATED_NOISE * unfitted * gram.noise_residual(estimate.lhs):
+    if not matters or gram.residual(estimate.pilot) >= OVERESTIMATED_NOISE * unfitted * gram.noise_residual(
+        estimate.lhs
+    ):
         return 1.0
     return gram.residual(estimate.pilot) / (unfitted * gram.noise_residual(estimate.pilot))
 
@@ -39,7 +43,9 @@ def _first_estimates(question: Question, problems: Sequence[Problem]) -> list[Es
         return [first_estimate(survey, Layout(problem, survey)) for problem in problems]
     except NotFiniteError as error:
         term = to_text(to_fields(error.args[0].factor, question.scope), question.scope)
-        raise InputError(f"The term {term} is infinite or undefined on this data. Crop the data, or change the term.") from None
+        raise InputError(
+            f"The term {term} is infinite or undefined on this data. Crop the data, or change the term."
+        ) from None
 
 
 def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list[Estimate], dict[str, int]]:
@@ -52,7 +58,9 @@ def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list
         question = replace(question, runs=tuple(run.with_white_noise(share) for run in question.runs))
         estimates = _first_estimates(question, problems)
     estimates = [refined(estimate) for estimate in estimates]
-    stencils = {axis: accuracy for estimate in estimates for axis, accuracy in estimate.exact_stencils().items()}
+    stencils = {
+        axis: accuracy for estimate in estimates for axis, accuracy in estimate.exact_stencils().items()
+    }
     if stencils and question.accuracy is None:
         survey = estimates[0].survey.with_accuracy(stencils)
         estimates = [refined(first_estimate(survey, estimate.layout)) for estimate in estimates]

@@ -20,7 +20,9 @@ def _in_argument(template: Template, scope: Scope) -> sympy.Expr:
     if isinstance(template, str):
         formula = parse_expression(template, scope)
     elif isinstance(template, sympy.Expr):
-        formula = canonical(sympy.Eq(sympy.Symbol(f"{scope.fields[0]}_t"), template, evaluate=False), scope)[0].rhs
+        formula = canonical(sympy.Eq(sympy.Symbol(f"{scope.fields[0]}_t"), template, evaluate=False), scope)[
+            0
+        ].rhs
     else:
         raise InputError(f"A template is text or a sympy expression, not {type(template).__name__}.")
     variables, rest = set(), formula
@@ -35,11 +37,15 @@ def _in_argument(template: Template, scope: Scope) -> sympy.Expr:
     return formula.xreplace({variables.pop(): ARGUMENT})
 
 
-def read_templates(templates: Templates, scope: Scope, curves: Sequence[str]) -> dict[str | None, list[sympy.Expr]]:
+def read_templates(
+    templates: Templates, scope: Scope, curves: Sequence[str]
+) -> dict[str | None, list[sympy.Expr]]:
     """Formulas by the name of their curve, or under None for every curve."""
     by_name: Mapping = templates if isinstance(templates, Mapping) else {None: templates}
     if unknown := [name for name in by_name if name is not None and name not in curves]:
-        raise InputError(f"There is a template for {unknown[0]}, but the curves are: {', '.join(curves) or 'none'}.")
+        raise InputError(
+            f"There is a template for {unknown[0]}, but the curves are: {', '.join(curves) or 'none'}."
+        )
     return {
         name: [_in_argument(one, scope) for one in (given if isinstance(given, list | tuple) else [given])]
         for name, given in by_name.items()

@@ -73,7 +73,10 @@ def samples_of(law: Law, index: int, scope: Scope) -> list[np.ndarray]:
     if not term.arity:
         values = survey.sample(arguments_of(term, scope)[0])
         return [np.concatenate([values.real, values.imag]) if np.iscomplexobj(values) else values]
-    return [np.concatenate([survey.sample(part.arguments[place]).real for part in term.parts]) for place in range(term.arity)]
+    return [
+        np.concatenate([survey.sample(part.arguments[place]).real for part in term.parts])
+        for place in range(term.arity)
+    ]
 
 
 def support_of(sample: np.ndarray) -> tuple[float, float]:
@@ -96,16 +99,26 @@ def function_of(law: Law, shape: Shape, arguments: list[np.ndarray]) -> tuple[np
 
 
 def _sampled(
-    law: Law, shape: Shape | None, name: str, text: str, arguments: tuple[sympy.Expr, ...], samples: list[np.ndarray], scope: Scope
+    law: Law,
+    shape: Shape | None,
+    name: str,
+    text: str,
+    arguments: tuple[sympy.Expr, ...],
+    samples: list[np.ndarray],
+    scope: Scope,
 ) -> tuple[Transformation, np.ndarray]:
     """A transformation, the identity if there is no shape, and its values on the data."""
 
     def function(points: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         return function_of(law, shape, points) if shape else (points[0], np.zeros(len(points[0])))
 
-    at = tuple(np.linspace(s.min(), s.max(), CURVE_POINTS if len(samples) == 1 else SURFACE_POINTS) for s in samples)
+    at = tuple(
+        np.linspace(s.min(), s.max(), CURVE_POINTS if len(samples) == 1 else SURFACE_POINTS) for s in samples
+    )
     mesh = np.meshgrid(*at, indexing="ij")
-    value, half_width = (values.reshape(mesh[0].shape) for values in function([axis.ravel() for axis in mesh]))
+    value, half_width = (
+        values.reshape(mesh[0].shape) for values in function([axis.ravel() for axis in mesh])
+    )
     on_data, centred = function(samples)[0], samples[0] - samples[0].mean()
     written = [to_fields(argument, scope) for argument in arguments]
     transformation = Transformation(
@@ -123,14 +136,24 @@ def transformations_of(law: Law, kept: set[int], scope: Scope) -> list[Transform
         own = [shape for shape in law.shapes if layout.terms[shape.term].parts[0].field == lhs.field]
         declared = next((shape for shape in own if layout.terms[shape.term].transforms_lhs), None)
         text = to_text(to_fields(lhs, scope), scope)
-        name = next((t.name for t in layout.terms if t.transforms_lhs and t.parts[0].field == lhs.field), text)
+        name = next(
+            (t.name for t in layout.terms if t.transforms_lhs and t.parts[0].field == lhs.field), text
+        )
         label = text if name == text else f"{name}({text})"
-        left, on_data = _sampled(law, declared, name, label, (lhs,), [law.estimate.survey.sample(lhs).real], scope)
+        left, on_data = _sampled(
+            law, declared, name, label, (lhs,), [law.estimate.survey.sample(lhs).real], scope
+        )
         scale = float(on_data.std()) or 1.0
         found.append(replace(left, scale=scale, left=True))
         for shape in (shape for shape in own if shape is not declared):
             term, text = layout.terms[shape.term], describe(layout.terms[shape.term], scope)
-            name = term.name if layout.problem.declared or not isinstance(shape, Polynomial) else f"{text} in {label}"
-            one = _sampled(law, shape, name, text, arguments_of(term, scope), samples_of(law, shape.term, scope), scope)[0]
+            name = (
+                term.name
+                if layout.problem.declared or not isinstance(shape, Polynomial)
+                else f"{text} in {label}"
+            )
+            one = _sampled(
+                law, shape, name, text, arguments_of(term, scope), samples_of(law, shape.term, scope), scope
+            )[0]
             found.append(replace(one, scale=scale, kept=shape.term in kept))
     return found

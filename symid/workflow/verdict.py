@@ -53,10 +53,15 @@ def _missing(estimate: Estimate, scope: Scope) -> list[str]:
     selector = estimate.selector(estimate.selecting)
     present = selector.scored(choice.atoms, choice.curves)
     wider = selector.best(np.ones(len(layout.atoms), bool), list(layout.curves), choice.atoms)
-    if wider.score > present.score - RIVAL_MARGIN / 2 or wider.misfit > present.misfit - estimate.candidates.costs.min():
+    if (
+        wider.score > present.score - RIVAL_MARGIN / 2
+        or wider.misfit > present.misfit - estimate.candidates.costs.min()
+    ):
         return []
     atoms = [atom_text(estimate, atom, scope) for atom in wider.atoms if not estimate.inside[0][atom]]
-    return atoms + [describe(layout.terms[term], scope) for term in wider.curves if layout.terms[term].outside]
+    return atoms + [
+        describe(layout.terms[term], scope) for term in wider.curves if layout.terms[term].outside
+    ]
 
 
 def _is_faint(estimate: Estimate) -> bool:
@@ -74,7 +79,12 @@ def _is_faint(estimate: Estimate) -> bool:
 def _is_still(estimate: Estimate) -> bool:
     """Whether the left side is rounding error, given the size of the field and the time step."""
     layout, block = estimate.layout, estimate.survey.blocks[0].block
-    sizes = [np.abs(block.fields[lhs.field]).max() * layout.weights[lhs.field] / block.axes[0].step ** lhs.orders[0] for lhs in layout.problem.lhs]
+    sizes = [
+        np.abs(block.fields[lhs.field]).max()
+        * layout.weights[lhs.field]
+        / block.axes[0].step ** lhs.orders[0]
+        for lhs in layout.problem.lhs
+    ]
     return bool(estimate.gram.residual(estimate.lhs) <= estimate.gram.rows * (ROUNDING**2 * max(sizes)) ** 2)
 
 
@@ -93,23 +103,39 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
     missing = _missing(estimate, scope)
     advice = f" These terms outside the ansatz would help: {', '.join(missing)}." if missing else ""
     if not (choice.atoms or choice.curves or problem.known):
-        return Verdict("none", f"No term explains more of the change than chance would.{advice}", 1.0, missing=missing)
+        return Verdict(
+            "none", f"No term explains more of the change than chance would.{advice}", 1.0, missing=missing
+        )
     if unexplained > LAWLESS_SHARE:
         reason = f"The best equation leaves {percent(unexplained)} of the change unexplained, beyond the noise.{advice}"
         return Verdict("none", reason, unexplained, missing=missing)
 
     if not estimate.predicts(estimate.chosen):
-        return Verdict("none", f"The best equation is mostly noise, and hardly predicts the change.{advice}", 1.0, missing=missing)
+        return Verdict(
+            "none",
+            f"The best equation is mostly noise, and hardly predicts the change.{advice}",
+            1.0,
+            missing=missing,
+        )
 
     errors = [c for c, error in enumerate(estimate.truncations, estimate.layout.size) if error.accuracy == 2]
     truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
     freedom = len(estimate.selecting.matrix) - len(choice.atoms) - sum(choice.curves.values())
     misfit = estimate.selector(estimate.selecting).scored(choice.atoms, choice.curves).misfit
     is_large = excess > DISCRETISATION_SHARE**2 * signal + TRUNCATION_SHARE**2 * truncation
-    if missing or is_large or misfit > freedom + MISFIT_DEVIATIONS * np.sqrt(2 * max(freedom, 1)) + estimate.systematic_misfit:
+    if (
+        missing
+        or is_large
+        or misfit > freedom + MISFIT_DEVIATIONS * np.sqrt(2 * max(freedom, 1)) + estimate.systematic_misfit
+    ):
         left = f"{percent(unexplained)} of the change is" if excess else "Structure is left that is"
-        advice = advice or " No built-in term would help: the cause may be another field, a source, or coarse sampling."
-        return Verdict("approximate", f"{left} neither this law nor noise.{advice}", unexplained, missing=missing)
+        advice = (
+            advice
+            or " No built-in term would help: the cause may be another field, a source, or coarse sampling."
+        )
+        return Verdict(
+            "approximate", f"{left} neither this law nor noise.{advice}", unexplained, missing=missing
+        )
 
     if rivals := rivals_of(estimate):
         reason = (
@@ -120,7 +146,11 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
     if _is_faint(estimate):
         reason = "The terms barely stand out of the noise, so others as large may hide in it. Less noise or more data would tell."
         return Verdict("ambiguous", reason, unexplained)
-    return Verdict("identified", "The residual is what noise and discretisation explain, and no rival fits as well.", unexplained)
+    return Verdict(
+        "identified",
+        "The residual is what noise and discretisation explain, and no rival fits as well.",
+        unexplained,
+    )
 
 
 def sampling_notes(estimate: Estimate) -> list[str]:
@@ -130,8 +160,13 @@ def sampling_notes(estimate: Estimate) -> list[str]:
         for lhs in estimate.layout.problem.lhs if block.shape[index] > 2 and not block.has_holes else ():
             noise, steps = block.plan.noise[lhs.field], np.diff(block.fields[lhs.field].real, axis=index)
             variance = np.mean(noise.variances_at(block.fields[lhs.field])[0])
-            floors = [variance * np.sum(np.convolve(noise.colour[index], s) ** 2) for s in ([1, -1], [1, -2, 1])]
-            first, second = np.mean(steps**2) - floors[0], np.mean(np.diff(steps, axis=index) ** 2) - floors[1]
+            floors = [
+                variance * np.sum(np.convolve(noise.colour[index], s) ** 2) for s in ([1, -1], [1, -2, 1])
+            ]
+            first, second = (
+                np.mean(steps**2) - floors[0],
+                np.mean(np.diff(steps, axis=index) ** 2) - floors[1],
+            )
             if any(lhs.orders) and first > floors[0] and second > COARSE_RATIO * first:
                 notes.append(
                     f"The sampling in {name} is too coarse: {lhs.field} has features that span fewer than about six "

@@ -35,9 +35,14 @@ class Estimated:
 def _with_moduli(product: sympy.Expr) -> sympy.Expr:
     """u * conjugate(u) back to Abs(u)**2."""
     powers = product.as_powers_dict()
-    for conjugate in (base for base in powers if isinstance(base, sympy.conjugate) and base.args[0] in powers):
+    for conjugate in (
+        base for base in powers if isinstance(base, sympy.conjugate) and base.args[0] in powers
+    ):
         pairs = min(powers[conjugate], powers[conjugate.args[0]])
-        product *= sympy.Abs(conjugate.args[0], evaluate=False) ** (2 * pairs) / (conjugate * conjugate.args[0]) ** pairs
+        product *= (
+            sympy.Abs(conjugate.args[0], evaluate=False) ** (2 * pairs)
+            / (conjugate * conjugate.args[0]) ** pairs
+        )
     return product
 
 
@@ -51,7 +56,9 @@ class Writer:
 
     def numeric(self, expression: sympy.Expr) -> sympy.Expr:
         present = expression.free_symbols & self._places.keys()
-        return expression.xreplace({s: sympy.Float(self.law.posterior.mean[self._places[s]]) for s in present})
+        return expression.xreplace(
+            {s: sympy.Float(self.law.posterior.mean[self._places[s]]) for s in present}
+        )
 
     def _slope(self, expression: sympy.Expr, symbol: sympy.Symbol) -> float:
         real = sympy.Dummy(real=True)
@@ -64,13 +71,19 @@ class Writer:
         gradient = np.array([self._slope(expression, symbol) for symbol in present])
         places = [self._places[symbol] for symbol in present]
         variance = gradient @ self.law.posterior.covariance[np.ix_(places, places)] @ gradient
-        return Estimated(float(self.numeric(expression)), DEVIATIONS_FOR_95 * float(np.sqrt(max(variance, 0))))
+        return Estimated(
+            float(self.numeric(expression)), DEVIATIONS_FOR_95 * float(np.sqrt(max(variance, 0)))
+        )
 
     @cached_property
     def unknowns(self) -> dict[Shape, sympy.Expr]:
         """Each unknown in `placeholders`, with symbols for parameters."""
         return {
-            shape: shape.expression(self.layout.terms[shape.term].name, self._symbols[self.law.place(shape)], self.law.theta(shape))
+            shape: shape.expression(
+                self.layout.terms[shape.term].name,
+                self._symbols[self.law.place(shape)],
+                self.law.theta(shape),
+            )
             for shape in self.law.shapes
         }
 
@@ -93,24 +106,41 @@ class Writer:
         for part, unknown in placed:
             for summand in summands(self._part(part, unknown)) if part.field == field else ():
                 factors = sympy.Mul.make_args(summand)
-                constant = [f for f in factors if f.free_symbols <= self._places.keys() and not f.has(sympy.I)]
+                constant = [
+                    f for f in factors if f.free_symbols <= self._places.keys() and not f.has(sympy.I)
+                ]
                 rest = sympy.Mul(*[f for f in factors if f not in constant])
                 collected[self.numeric(_with_moduli(rest))] += sympy.Mul(*constant)
         return {term: coefficient for term, coefficient in collected.items() if coefficient != 0}
 
     def transformation_of(self, lhs: Leaf) -> Shape | None:
         terms = self.layout.terms
-        return next((s for s in self.law.shapes if terms[s.term].transforms_lhs and terms[s.term].parts[0].field == lhs.field), None)
+        return next(
+            (
+                s
+                for s in self.law.shapes
+                if terms[s.term].transforms_lhs and terms[s.term].parts[0].field == lhs.field
+            ),
+            None,
+        )
 
     def inverse(self, shape: Shape) -> type[sympy.Function] | None:
         """The inverse of a declared Phi0, or None if Phi0 is not monotone over the data."""
-        rates = np.unique(np.quantile(samples_of(self.law, shape.term, self.scope)[0], np.linspace(0.005, 0.995, INVERSE_NODES)))
+        rates = np.unique(
+            np.quantile(
+                samples_of(self.law, shape.term, self.scope)[0], np.linspace(0.005, 0.995, INVERSE_NODES)
+            )
+        )
         values = function_of(self.law, shape, [rates])[0]
         if len(rates) < 4 or not (np.diff(values) > 0).all():
             return None
         spline = make_interp_spline(values, rates)
-        return spline_function(f"{self.layout.terms[shape.term].name}_inverse", NdBSpline((spline.t,), spline.c, spline.k))
+        return spline_function(
+            f"{self.layout.terms[shape.term].name}_inverse", NdBSpline((spline.t,), spline.c, spline.k)
+        )
 
     def total(self, terms: dict[sympy.Expr, sympy.Expr]) -> sympy.Expr:
         """Summands as one canonical expression with numbers."""
-        return to_fields(sympy.Add(*[self.numeric(coefficient) * term for term, coefficient in terms.items()]), self.scope)
+        return to_fields(
+            sympy.Add(*[self.numeric(coefficient) * term for term, coefficient in terms.items()]), self.scope
+        )
