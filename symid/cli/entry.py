@@ -1,5 +1,6 @@
 """Runs one command, and turns the way that it ends into an exit status."""
 
+import io
 import sys
 import traceback
 from collections.abc import Sequence
@@ -17,15 +18,10 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `symid` with these arguments, by default those of the process, and return the exit status."""
-    console = Console(sys.stdout, sys.stderr)
+    # Python has None for a stream that the caller closed.
+    console = Console(sys.stdout or io.StringIO(), sys.stderr or io.StringIO())
     try:
-        options = parse_arguments(list(sys.argv[1:] if argv is None else argv))
-        console.json_only = getattr(options, "json", False)
-        with redirect_stdout(sys.stderr):  # whatever a library prints is no part of the result
-            import_module(f"symid.cli.commands.{options.command}").run(options, console)
-    except SystemExit as stop:  # argparse, after the help or the version
-        console.flush()
-        return stop.code if isinstance(stop.code, int) else RAN
+        _run(list(sys.argv[1:] if argv is None else argv), console)
     except InputError as error:
         console.complain(str(error))
         return BAD_INPUT
@@ -41,3 +37,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.complain(f"This is a fault in symid, not in your input.\n{traceback.format_exc().rstrip()}")
         return FAILED
     return RAN
+
+
+def _run(arguments: list[str], console: Console) -> None:
+    try:
+        options = parse_arguments(arguments)
+    except SystemExit:  # argparse, after the help or the version
+        console.flush()
+        return
+    console.json_only = getattr(options, "json", False)
+    with redirect_stdout(sys.stderr):  # whatever a library prints is no part of the result
+        import_module(f"symid.cli.commands.{options.command}").run(options, console)

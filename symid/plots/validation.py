@@ -91,6 +91,7 @@ def _comparison(validation: Validation, name: str, at: Mapping[str, float], part
     # One colour scale, the data's, so that equal colours are equal values even after a blow-up.
     shared = colours_for(data)
     is_signed = simulated.dtype.kind != "c"
+    title = "simulation − data" if is_signed else "|simulation − data|"
 
     def draw_simulation(ax: Axes) -> None:
         if model.ndim == 2:
@@ -104,7 +105,7 @@ def _comparison(validation: Validation, name: str, at: Mapping[str, float], part
     return [
         Panel(f"The data for {name}", lambda ax: draw_view(ax, data, "data")),
         Panel(f"The simulation of {name}", draw_simulation),
-        Panel(f"The residual of {name}", lambda ax: draw_view(ax, difference, "simulation − data", **own)),
+        Panel(f"The residual of {name}", lambda ax: draw_view(ax, difference, title, **own)),
     ]
 
 
