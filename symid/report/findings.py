@@ -73,7 +73,7 @@ class Findings:
     def of(cls, model: Model) -> Self:
         record = model.to_dict()
         levels = ", ".join(f"{level:.2g} in {field}" for field, level in record["noise"].items())
-        noise = f"standard deviation {levels}" if any(record["noise"].values()) else "none was allowed for"
+        noise = f"standard deviation {levels}" if any(record["noise"].values()) else "taken as zero"
         equations = [_equation(equation) for equation in record["equations"]]
         return cls(equations, noise, list(dict.fromkeys(record["notes"])))
 
