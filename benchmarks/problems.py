@@ -18,18 +18,24 @@ FAMILIES: dict[str, Callable[[Draw, int], xr.Dataset]] = {
     "advection": lambda draw, seed: systems.advection_diffusion(
         speed=draw(0.5, 2), diffusivity=draw(0.02, 0.1), seed=seed
     ),
-    "burgers": lambda draw, seed: systems.burgers(advection=draw(0.6, 1.2), viscosity=draw(0.08, 0.25), seed=seed),
+    "burgers": lambda draw, seed: systems.burgers(
+        advection=draw(0.6, 1.2), viscosity=draw(0.08, 0.25), seed=seed
+    ),
     "kdv": lambda draw, seed: systems.kdv(advection=draw(3, 6), dispersion=draw(0.8, 1.5), seed=seed),
     "kuramoto": lambda draw, seed: systems.kuramoto_sivashinsky(
         advection=draw(0.5, 2), hyperviscosity=draw(0.8, 1.5), seed=seed
     ),
     "fisher": lambda draw, seed: systems.fisher(diffusivity=draw(0.05, 0.3), rate=draw(0.5, 1.5), seed=seed),
-    "allen_cahn": lambda draw, seed: systems.allen_cahn(diffusivity=draw(0.15, 0.4), rate=draw(0.7, 1.3), seed=seed),
+    "allen_cahn": lambda draw, seed: systems.allen_cahn(
+        diffusivity=draw(0.15, 0.4), rate=draw(0.7, 1.3), seed=seed
+    ),
     "cahn_hilliard": lambda draw, seed: systems.cahn_hilliard(mobility=draw(0.6, 1.2), seed=seed),
     "wave": lambda draw, seed: systems.damped_wave(speed=draw(1, 2), damping=draw(0.1, 0.4), seed=seed),
     "schroedinger": lambda draw, seed: systems.nonlinear_schroedinger(dispersion=draw(0.4, 0.8), seed=seed),
     "ginzburg_landau": lambda draw, seed: systems.ginzburg_landau(b=draw(1, 2), c=-draw(0.8, 1.3), seed=seed),
-    "fitzhugh_nagumo": lambda draw, seed: systems.fitzhugh_nagumo(dimensions=1, recovery=draw(0.2, 0.4), seed=seed),
+    "fitzhugh_nagumo": lambda draw, seed: systems.fitzhugh_nagumo(
+        dimensions=1, recovery=draw(0.2, 0.4), seed=seed
+    ),
 }
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import sympy
+from scipy.ndimage import distance_transform_edt
 
 from symid.ansatz.leaves import Leaf
 from symid.assembly.integrands import Values, Variances, evaluate
@@ -35,11 +36,12 @@ class Block:
         self.holes = np.logical_or.reduce([np.isnan(values) for values in fields.values()])
         self.has_holes = bool(self.holes.any())
         self.fields = dict(fields)
-        if self.has_holes:
-            fills = {
-                name: 0 if self.holes.all() else values[~self.holes].mean() for name, values in fields.items()
-            }
-            self.fields = {name: np.where(self.holes, fills[name], values) for name, values in fields.items()}
+        if self.has_holes and not self.holes.all():
+            # The smoother reaches a little into holes, so they get the nearest values.
+            nearest = tuple(distance_transform_edt(self.holes, return_distances=False, return_indices=True))
+            self.fields = {name: values[nearest] for name, values in fields.items()}
+        elif self.has_holes:
+            self.fields = {name: np.zeros_like(values) for name, values in fields.items()}
         self._leaves: dict[tuple[Leaf, bool], tuple[np.ndarray, float]] = {}
         self._windowed: dict[Source, dict[Steps, np.ndarray]] = defaultdict(dict)
 

@@ -27,11 +27,15 @@ KNOT_SPACING_PER_NOISE = 2.0
 # Forty cubic pieces follow a smooth curve to 1e-5 and a kink to 0.3%. A surface gets fewer along each argument.
 MIN_INTERVALS, MAX_INTERVALS, SURFACE_INTERVALS = 3, 40, 6
 # All splines of a problem share this many columns, and take no more than one for every few rows.
-SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 8
+SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 5
 # A kernel's knots are sinh-spaced, ten times closer at lag zero than at its reach, since its width is unknown.
 KERNEL_INTERVALS, KERNEL_STRETCH = (32, 12), 3.0
 # Under noise, knots stop one deviation beyond all but this share of the denoised values.
 TAIL_SHARE = 1e-3
+# Knots crowd with the square root of the data's density, which is taken in so many bins and within these limits.
+DENSITY_BINS, DENSITY_RANGE = 24, (0.1, 4.0)
+# Rounding a noisy value to a sixteenth of the noise changes nothing, and lets the basis be looked up in a table.
+LEVELS_PER_NOISE, MAX_LEVELS = 16, 8192
 # Mixed powers past cubic are left to the splines.
 SURFACE_DEGREE = 3
 
@@ -123,15 +127,30 @@ def demand_of(
     problems: Iterable[Problem], axes: tuple[str, ...], windows: bool, accuracy: int | None
 ) -> Demand:
     pieces: list[Piece] = []
-    kernels = set()
+    kernels, varying = set(), set()
     for problem in problems:
         pieces += [*lower(problem.known), *(piece for lhs in problem.lhs for piece in lower(_lhs_parts(lhs)))]
         for term in problem.terms:
             pieces += lower(term.parts)
             kernels |= {axes.index(lag.name) for part in term.parts if part.kernel for lag in part.arguments}
+            arguments = [argument for part in term.parts if not part.kernel for argument in part.arguments]
+            varying |= {axes.index(s.name) for a in arguments for s in a.free_symbols if s.name in axes}
         # A map's states may change completely from one step or site to the next, so windows would average them away.
         windows = windows and all(any(lhs.orders) for lhs in problem.lhs)
-    return Demand(tuple(pieces), frozenset(kernels), windows, accuracy)
+    return Demand(tuple(pieces), frozenset(kernels), frozenset(varying), windows, accuracy)
+
+
+def _for_noise(truth: np.ndarray, blur: float, most: int) -> LineBasis:
+    """Knots for a noisy argument: closer where the data is dense, and none in far tails that hold only noise."""
+    low, high = np.quantile(truth, [TAIL_SHARE, 1 - TAIL_SHARE]) + np.array([-blur, blur])
+    counts, edges = np.histogram(truth, DENSITY_BINS, (low, high))
+    density = np.convolve(np.pad(counts / counts.mean(), 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    knots = np.append(0, np.cumsum(np.sqrt(np.clip(density, *DENSITY_RANGE)) * np.diff(edges))) / (
+        KNOT_SPACING_PER_NOISE * blur
+    )
+    intervals = int(np.clip(knots[-1], MIN_INTERVALS, most))
+    breaks = np.interp(np.linspace(0, knots[-1], intervals + 1), knots, edges)
+    return LineBasis(tuple(breaks.tolist()), levels=int(LEVELS_PER_NOISE * (high - low) / blur) + 2)
 
 
 def _precedence(term: Term) -> tuple:
@@ -156,8 +175,11 @@ class Layout:
         self.atoms: list[Atom] = []
         self.curves: dict[int, Curve] = {}
         self._splines: dict[Feature, int] = {}
-        curves = max(1, sum(term.arity > 0 for term in self.terms))
-        self._intervals = min(SPLINE_COLUMNS, survey.rows // ROWS_PER_SPLINE_COLUMN) // curves
+        curves = [term for term in self.terms if term.arity]
+        fitted = max(1, sum(not term.outside for term in curves))
+        self._intervals = min(
+            SPLINE_COLUMNS // max(1, len(curves)), survey.rows // ROWS_PER_SPLINE_COLUMN // fitted
+        )
         known = self._column(lower(problem.known))
         ones = [Part(lhs.field, (0,) * len(lhs.orders), sympy.S.One) for lhs in problem.lhs]
         self.constants = [self._column(lower((part,)))[0] for part in ones]
@@ -207,16 +229,14 @@ class Layout:
     def _line(self, term: Term, place: int, blur: float, survey: Survey) -> LineBasis:
         extents = [survey.extent(piece.integrand.arguments[place]) for piece in lower(term.parts)]
         low, high = min(extent[0] for extent in extents), max(extent[1] for extent in extents)
-        if blur:
-            # Far tails hold a handful of points, and nothing but noise.
-            truth = np.concatenate([survey.sample(part.arguments[place]) for part in term.parts])
-            low, high = (
-                max(low, np.quantile(truth, TAIL_SHARE) - blur),
-                min(high, np.quantile(truth, 1 - TAIL_SHARE) + blur),
-            )
-        most = min(self._intervals, MAX_INTERVALS if term.arity == 1 else SURFACE_INTERVALS)
-        resolvable = (high - low) / (KNOT_SPACING_PER_NOISE * blur) if blur else most
-        return LineBasis.even(low, high, max(MIN_INTERVALS, int(min(resolvable, most))))
+        most = max(
+            min(self._intervals, MAX_INTERVALS if term.arity == 1 else SURFACE_INTERVALS), MIN_INTERVALS
+        )
+        if high - low > blur * MAX_LEVELS / LEVELS_PER_NOISE or high <= low:
+            return LineBasis.even(low, high, most)
+        return _for_noise(
+            np.concatenate([survey.sample(part.arguments[place]) for part in term.parts]), blur, most
+        )
 
     def _kernel(self, term: Term, survey: Survey) -> Curve:
         names = survey.blocks[0].block.grid.names

@@ -27,12 +27,14 @@ WIDTH_TIMES_BAND = 2.0
 MIN_WIDTH = 0.9
 # A window is at most this share of its axis, so that some lie wholly inside.
 MAX_WIDTH_SHARE = 1 / 10
+# A curve of a coordinate needs some thirty windows along it to be resolved.
+VARYING_WIDTH_SHARE = 1 / 45
 # An axis with fewer usable points is taken point by point.
 MIN_WINDOWED_POINTS = 6
 # Windows this many widths apart keep nearly all that they pass; at the largest spacing they still touch.
 STRIDE_PER_WIDTH, MAX_STRIDE_PER_WIDTH = 1.5, 3.0
 # Enough rows to test an ansatz of dozens of columns, and few enough for a block's columns to fit in memory.
-MIN_ROWS, MAX_ROWS = 150, 30_000
+MIN_ROWS, MAX_ROWS = 200, 30_000
 # Without noise narrow windows cost nothing, and the fine splines that it allows need more rows.
 MIN_CLEAN_ROWS = 2000
 # The smoother's half-width times the band's wavenumber that leaves the band intact, and the half-widths worth having.
@@ -61,22 +63,28 @@ class Grid:
 
 @dataclass(frozen=True)
 class Demand:
-    """What the terms ask of the plan. `kernels` are the axes along which something is convolved."""
+    """What the terms ask of the plan. `kernels` are the axes along which something is convolved, and
+    `varying` those on which an unknown curve depends.
+
+    `stretch` scales the windows that the spectrum asks for. `stencils` lowers the accuracy of some axes.
+    """
 
     pieces: tuple[Piece, ...]
     kernels: frozenset[int] = frozenset()
+    varying: frozenset[int] = frozenset()
     windows: bool = True
     accuracy: int | None = None
+    stretch: float = 1.0
+    stencils: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`bands[axis]` is the wavenumber, per cell, up to which there is signal worth fitting."""
+    """`spreads` are the standard deviations of the fields."""
 
     axes: tuple[AxisPlan, ...]
     noise: Mapping[str, Noise]
     spreads: Mapping[str, float]
-    bands: tuple[float, ...]
 
 
 def _margins(pieces: Sequence[Piece], axis: int, spacing: float, accuracy: int) -> tuple[int, int]:
@@ -116,6 +124,7 @@ def _stencil_plan(grid: Grid, axis: int, demand: Demand, is_clean: bool) -> Axis
     ]
     accuracy = demand.accuracy or max(fitting, default=2)
     low, high = _margins(demand.pieces, axis, spacing, accuracy)
+    accuracy = min(accuracy, dict(demand.stencils).get(axis, accuracy))
     taper = max(1, *(piece.steps[axis].order for piece in demand.pieces))
     return AxisPlan(
         spacing, grid.steps[axis] is not None, accuracy, (low + reach, high + reach), 0.0, 1, taper, 0, reach
@@ -166,12 +175,14 @@ def make_plan(
         levels = {name: noise[name].variance * sum(noise[name].colour[index]) ** 2 for name in fields}
         floors = {name: max(levels[name], (WINDOW_NOISE_FLOOR * spreads[name]) ** 2) for name in fields}
         bands.append(_band(fields, floors, index, grid))
-        width = max(min(WIDTH_TIMES_BAND / bands[-1], MAX_WIDTH_SHARE * count), MIN_WIDTH)
+        widest = (VARYING_WIDTH_SHARE if index in demand.varying else MAX_WIDTH_SHARE) * count
+        width = max(min(demand.stretch * min(WIDTH_TIMES_BAND / bands[-1], widest), widest), MIN_WIDTH)
         widths.append(width if demand.windows and count >= MIN_WINDOWED_POINTS else 0.0)
         if widths[-1] and not is_clean:
             band = bands[-1] if floors == levels else _band(fields, levels, index, grid)
             smoothing = min(round(SMOOTHING_TIMES_BAND / band), MAX_SMOOTHING)
             axes[index] = replace(axes[index], smoothing=smoothing if smoothing >= MIN_SMOOTHING else 0)
-    widths, strides = _spaced(widths, usable, MIN_CLEAN_ROWS if is_clean else MIN_ROWS)
+    fewest = MIN_CLEAN_ROWS if is_clean and demand.stretch <= 1 else MIN_ROWS
+    widths, strides = _spaced(widths, usable, fewest)
     axes = [replace(plan, width=w, stride=s) for plan, w, s in zip(axes, widths, strides, strict=True)]
-    return Plan(tuple(axes), noise, spreads, tuple(bands))
+    return Plan(tuple(axes), noise, spreads)

@@ -27,7 +27,7 @@ from symid.regression.gram import Gram
 
 # Dozens of points for each of a hundred columns: the covariance is then good to a few per cent. Where
 # rows are many there must be more, or a column that lives on a few rows would be missed.
-MIN_LATTICE_POINTS, MAX_LATTICE_POINTS, POINTS_PER_ROW = 8000, 50_000, 3
+MIN_LATTICE_POINTS, MAX_LATTICE_POINTS, POINTS_PER_ROW = 8000, 32_000, 3
 # An axis this short is kept whole, since its points play different roles in a stencil.
 WHOLE_AXIS = 9
 # Steps of the golden ratio never fall in time with the windows' stride.
@@ -199,25 +199,25 @@ class Propagation:
             self._matrices[noisy, index, step] = fastest(sparse.csr_array(axis.weak(step) @ filtered))
         return self._matrices[noisy, index, step]
 
-    def _overlap(self, noisy: str, index: int, first: Step, second: Step) -> np.ndarray:
-        """The product of two operators along one axis, summed over the rows and over each lattice cell."""
-        key = (noisy, index, first, second)
-        if key not in self._overlaps:
-            both = self._operator(noisy, index, first) * self._operator(noisy, index, second)
-            self._overlaps[key] = np.add.reduceat(both.sum(axis=0), self._cells[index][:-1])
-        return self._overlaps[key]
+    def _overlap_along(self, noisy: str, index: int, first: Step, second: Step) -> Matrix:
+        """(lattice cells, rows): the product of two operators along one axis, summed over each cell."""
+        both = self._operator(noisy, index, first) * self._operator(noisy, index, second)
+        edges = self._cells[index]
+        return sparse.csr_array((np.ones(edges[-1]), np.arange(edges[-1]), edges)) @ both.T
 
-    @cached_property
-    def _coverage(self) -> np.ndarray | float:
-        """The share of the windows over each lattice point that holes have left."""
+    def _overlap(self, noisy: str, first: Steps, second: Steps) -> np.ndarray:
+        """The product of two operators, summed over all rows and over each lattice cell."""
+        keys = [(noisy, index, *pair) for index, pair in enumerate(zip(first, second, strict=True))]
+        for key in (key for key in keys if key not in self._overlaps):
+            matrix = self._overlap_along(*key)
+            # Without holes the sum over rows can be taken one axis at a time.
+            self._overlaps[key] = matrix if self.block.has_holes else matrix.sum(axis=1)
         if not self.block.has_holes:
-            return 1.0
-        coverage = self.block.row_mask
-        for index, (axis, points) in enumerate(zip(self.block.axes, self.lattice, strict=True)):
-            near = axis.footprint()[:, points] * np.finfo(float).eps + axis.weak(Step())[:, points] ** 2
-            near = near.toarray() if sparse.issparse(near) else near
-            coverage = along((near / np.maximum(near.sum(axis=0), np.finfo(float).tiny)).T, coverage, index)
-        return coverage.ravel()
+            return reduce(np.multiply.outer, [self._overlaps[key] for key in keys]).ravel()
+        total = self.block.row_mask
+        for index, key in enumerate(keys):
+            total = along(self._overlaps[key], total, index)
+        return total.ravel()
 
     def _noise_gram(self, noisy: str, responses: list[_Response], size: int) -> np.ndarray:
         groups: dict[tuple[str, Steps], list[_Response]] = defaultdict(list)
@@ -236,10 +236,7 @@ class Propagation:
         products = np.zeros((len(columns), len(columns)))
         for (i, (field, first)), (j, (other, second)) in combinations_with_replacement(enumerate(groups), 2):
             if field == other:
-                overlaps = [
-                    self._overlap(noisy, *pair) for pair in zip(range(len(first)), first, second, strict=True)
-                ]
-                weights = reduce(np.multiply.outer, overlaps).ravel() * self._coverage
+                weights = self._overlap(noisy, first, second)
                 block = _real_product(tables[i].T, (tables[j] * weights).T)
                 products[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = block
                 products[ends[j] : ends[j + 1], ends[i] : ends[i + 1]] = block.T

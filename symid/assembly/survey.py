@@ -27,6 +27,10 @@ from symid.regression.gram import Gram
 MAX_WORKERS = 2
 # The extremes of a million noisy values lie about this many deviations beyond the true ones.
 NOISE_REACH = 4.0
+# In shares of a field's spread. What is left of it counts as a systematic error.
+NO_NOISE = 1e-6
+# A window that touches a hole is lost. Windows narrow, step by step, until this share of the data keeps one.
+KEPT_BESIDE_HOLES, NARROWING, NARROWINGS = 0.4, 0.7, 5
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,13 @@ class Run:
         return cls(
             data, periodic, read, tuple(t for index, t in enumerate(tiles) if index not in chosen), noise
         )
+
+    def without_negligible_noise(self) -> Self:
+        """Noise near the rounding error is no noise, and following it would only cost time."""
+        fields = self.read[0][1]
+        if all(noise.std < NO_NOISE * np.nanstd(fields[name]) for name, noise in self.noise.items()):
+            return self.with_white_noise(0)
+        return self
 
     def with_white_noise(self, factor: float) -> Self:
         """The same run with plain noise of `factor` times the variance."""
@@ -106,36 +117,26 @@ def _on_threads(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
 
 
 class Survey:
-    """The runs with a plan each."""
+    """The runs, each with a plan that meets the demand."""
 
-    def __init__(self, runs: Sequence[Run], plans: Sequence[Plan]) -> None:
-        self.runs, self.plans = runs, plans
-        self.blocks = [
-            Propagation(Block(grid, fields, plan))
-            for run, plan in zip(runs, plans, strict=True)
-            for grid, fields in run.read
-        ]
-        self.rows = sum(int(block.block.row_mask.sum()) for block in self.blocks)
+    def __init__(self, runs: Sequence[Run], demand: Demand) -> None:
+        self.runs = runs
+        for _ in range(NARROWINGS):
+            self.demand, self.plans = demand, [make_plan(*run.read[0], run.noise, demand) for run in runs]
+            blocks = [
+                Block(*tile, plan) for run, plan in zip(runs, self.plans, strict=True) for tile in run.read
+            ]
+            if all(block.row_mask.mean() >= KEPT_BESIDE_HOLES * (1 - block.holes.mean()) for block in blocks):
+                break
+            demand = replace(demand, stretch=demand.stretch * NARROWING)
+        self.blocks = [Propagation(block) for block in blocks]
+        self.rows = sum(int(block.row_mask.sum()) for block in blocks)
         if not self.rows:
             raise InputError(
                 "The holes in the data leave no patch large enough for a derivative. Fill or crop them."
             )
         self._samples: dict[sympy.Expr, np.ndarray] = {}
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
-
-    @classmethod
-    def plan(cls, runs: Sequence[Run], demand: Demand) -> Self:
-        return cls(runs, [make_plan(*run.read[0], run.noise, demand) for run in runs])
-
-    def with_accuracy(self, accuracy: Mapping[int, int]) -> "Survey":
-        def changed(plan: Plan) -> Plan:
-            axes = [
-                replace(a, accuracy=min(accuracy.get(i, a.accuracy), a.accuracy))
-                for i, a in enumerate(plan.axes)
-            ]
-            return replace(plan, axes=tuple(axes))
-
-        return Survey(self.runs, [changed(plan) for plan in self.plans])
 
     def noise_std(self, field: str) -> float:
         return float(np.sqrt(np.mean([plan.noise[field].variance for plan in self.plans])))

@@ -147,7 +147,7 @@ class Axis:
 
     def footprint(self) -> Matrix:
         """Positive wherever a row can depend on a sample: (rows, samples)."""
-        low, high = (margin + self.plan.smoothing for margin in self.plan.margins)
+        low, high = self.plan.margins
         padded = sparse.diags_array(
             [1.0] * (low + high + 1), offsets=range(-low, high + 1), shape=(self.size,) * 2
         )

@@ -47,10 +47,16 @@ def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
     the grid scale is never signal, so it raises the floor.
     """
     lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
+    # The rim of a hole would look like fine detail: take whole lines if there are enough, else bridge the gaps.
+    missing = np.isnan(lines).mean(axis=1)
+    lines = lines[missing <= min(np.median(missing), np.nextafter(1, 0))]
     lines = lines[np.linspace(0, len(lines) - 1, min(len(lines), SPECTRUM_LINES)).astype(int)]
+    for line in lines if np.isnan(lines).any() else ():
+        known = np.flatnonzero(~np.isnan(line))
+        line[:] = np.interp(np.arange(len(line)), known, line[known])
     size = lines.shape[1]
     taper = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2
-    lines = np.nan_to_num(lines - np.nansum(lines, axis=1, keepdims=True) / size)
+    lines = lines - lines.mean(axis=1, keepdims=True)
     lines = np.vstack([lines.real, lines.imag]) if np.iscomplexobj(lines) else lines
     power = np.mean(np.abs(np.fft.rfft(lines * taper)) ** 2, axis=0)[1:] / np.sum(taper**2)
     floor = max(floor, float(np.median(power[-max(1, len(power) // 4) :])), np.finfo(float).tiny)

@@ -1,6 +1,6 @@
 """Cubic B-spline bases in one or two arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
@@ -10,17 +10,21 @@ from scipy.interpolate import BSpline, NdBSpline
 DEGREE = 3
 # Third differences leave parabolas free, so smoothing does not flatten a curve's ends.
 PENALTY_ORDER = 3
-# Nine Gauss-Hermite nodes average a cubic spline over noise of half a knot spacing to about 1e-4.
-BLUR_NODES = 9
+# So many Gauss-Hermite nodes average a cubic spline over noise of a knot spacing to about 1e-4.
+BLUR_NODES = 21
 # Below this share of the largest, an eigenvalue of the penalty belongs to its null space.
 NULL_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
 class LineBasis:
-    """B-splines on `breaks`, whose knots continue past both ends. Beyond the breaks each stays constant."""
+    """B-splines on `breaks`, whose knots continue past both ends. Beyond the breaks each stays constant.
+
+    With `levels`, values are looked up at the nearest of so many even points.
+    """
 
     breaks: tuple[float, ...]
+    levels: int = 0
 
     @classmethod
     def even(cls, low: float, high: float, intervals: int) -> Self:
@@ -41,8 +45,25 @@ class LineBasis:
         gaps = np.diff(self.breaks)
         return bool(np.allclose(gaps, gaps[0], rtol=1e-9, atol=0))
 
+    @cached_property
+    def third_derivative(self) -> np.ndarray:
+        """(intervals, size): on each interval, in units of its length, so that close knots allow sharp bends."""
+        breaks = np.array(self.breaks)
+        splines = BSpline(self.knots, np.eye(self.size), DEGREE)
+        return (
+            splines((breaks[1:] + breaks[:-1]) / 2, nu=PENALTY_ORDER)
+            * np.diff(breaks)[:, None] ** PENALTY_ORDER
+        )
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return replace(self, levels=0)(np.linspace(self.breaks[0], self.breaks[-1], self.levels))
+
     def __call__(self, at: np.ndarray, order: int = 0) -> np.ndarray:
         """Values (*at.shape, size) of the basis, its derivative (order 1) or antiderivative (order -1)."""
+        if order == 0 and self.levels:
+            place = (at - self.breaks[0]) * ((self.levels - 1) / (self.breaks[-1] - self.breaks[0])) + 0.5
+            return self._table.take(place.astype(np.intp), axis=0, mode="clip")
         within = np.clip(at, self.breaks[0], self.breaks[-1])
         if order == 0 and self._is_even:
             return self._on_even_knots(within)
@@ -68,10 +89,11 @@ class LineBasis:
 
     def blurred(self, at: np.ndarray, std: float) -> np.ndarray:
         """Mean of the basis at `at` plus Gaussian noise."""
+        exact = replace(self, levels=0)
         if std == 0:
-            return self(at)
+            return exact(at)
         nodes, weights = np.polynomial.hermite_e.hermegauss(BLUR_NODES)
-        return weights @ self(np.asarray(at)[..., None] + std * nodes) / weights.sum()
+        return weights @ exact(np.asarray(at)[..., None] + std * nodes) / weights.sum()
 
 
 def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -105,7 +127,7 @@ class SplineBasis:
         """
         penalty = np.zeros((self.size, self.size))
         for index, line in enumerate(self.lines):
-            differences = np.diff(np.eye(line.size), PENALTY_ORDER, axis=0)
+            differences = line.third_derivative
             factors = [np.eye(other.size) for other in self.lines]
             factors[index] = differences.T @ differences
             penalty += reduce(np.kron, factors)

@@ -15,9 +15,9 @@ from symid.regression.gram import Gram, orthonormaliser
 LEVEL_UNCERTAINTY = 0.1
 # The covariance is a sum over sample points, so its very smallest eigenvalues are not to be trusted.
 COVARIANCE_FLOOR = 1e-3
-# No column holds much more noise than it has energy. Where a combination seems to, it is a near-cancellation
-# that the noise Gram does not resolve.
-MAX_NOISE_SHARE = 2.0
+# A combination of columns that is mostly noise tells little, and many of them would reward a law for
+# filtering that noise.
+MAX_NOISE_SHARE = 0.7
 # The second part of the fluctuation of noise times noise lies between none and all of the first.
 SECOND_PART = 0.5
 

@@ -10,8 +10,9 @@ from symid.regression.subsets import Subset, SubsetSearch, orthonormal
 
 # A free curve pays for each of its directions. Above Akaike's 2, so that noise alone does not earn one.
 COST_PER_DIRECTION = 3.0
-# A curve is worth a search of its own once it wins back this share of its cost with the terms as they are.
-PROMISING_SHARE = 0.5
+# A curve is worth a search of its own once it wins back this share of its cost with the terms as they
+# are. So many are tried in each turn.
+PROMISING_SHARE, CURVE_TRIALS = 0.6, 3
 # So many subsets of each size, up to this size, are judged by their own noise.
 FINALISTS, FINALIST_SIZES = 2, 8
 
@@ -31,12 +32,16 @@ class FreeCurve:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Coefficient vectors c = fixed + atoms @ theta + curves. `atoms` is (P, n), with one cost each."""
+    """Coefficient vectors c = fixed + atoms @ theta + curves. `atoms` is (P, n), with one cost each.
+
+    The `settled` curves, with so many directions, are part of every choice.
+    """
 
     fixed: np.ndarray
     atoms: np.ndarray
     costs: np.ndarray
     curves: Mapping[int, FreeCurve]
+    settled: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -88,14 +93,18 @@ class Selector:
         return Choice(atoms, curves, misfit + cost + float(self.candidates.costs[list(atoms)].sum()), misfit)
 
     def _best_sparse(self, allowed: np.ndarray, start: Subset) -> Choice:
-        search = self.search({})
+        settled = self.candidates.settled
+        search, allowed = self.search(settled), self.allowed_beside(settled, allowed)
+        start = tuple(atom for atom in start if allowed[atom])
         best = search.best(allowed, [start])
         finalists = {best, start}
         for size in range(1, min(len(best), FINALIST_SIZES) + 1):
             finalists.update(
                 nsmallest(FINALISTS, (s for s in search.seen if len(s) == size), key=search.score)
             )
-        return min((self.scored(atoms, {}) for atoms in sorted(finalists)), key=lambda choice: choice.score)
+        return min(
+            (self.scored(atoms, settled) for atoms in sorted(finalists)), key=lambda choice: choice.score
+        )
 
     def best_count(self, key: int, choice: Choice) -> tuple[int, float]:
         """How many directions of a curve pay for themselves beside `choice`, and what they gain."""
@@ -118,17 +127,25 @@ class Selector:
         worth[: min(int(np.sum(curve.roughness == 0)), len(worth) - 1)] = -np.inf
         return int(np.argmax(worth)) + 1, float(total[np.argmax(worth)])
 
+    def _promising(self, curves: list[int], choice: Choice) -> list[int]:
+        """Curves that gain much as things are, or whose powers are already used to mimic a bend."""
+        promise = {}
+        for key in (key for key in curves if key not in choice.curves):
+            curve, (count, gain) = self.candidates.curves[key], self.best_count(key, choice)
+            powers = list(set(curve.atoms) & set(choice.atoms))
+            promise[key] = (gain + self.candidates.costs[powers].sum()) / curve.cost_of(count)
+        return sorted(
+            (key for key in promise if promise[key] > PROMISING_SHARE), key=lambda key: -promise[key]
+        )[:CURVE_TRIALS]
+
     def _with_curve(self, key: int, choice: Choice, allowed: np.ndarray) -> Choice:
         curve = self.candidates.curves[key]
-        count, gain = self.best_count(key, choice)
-        if gain < PROMISING_SHARE * curve.cost_of(count) and len(set(curve.atoms) & set(choice.atoms)) < 3:
-            return choice
         generous = {**choice.curves, key: len(curve.roughness)}
         allowed = self.allowed_beside(generous, allowed)
         kept = tuple(atom for atom in choice.atoms if allowed[atom])
         atoms = self.search(generous).best(allowed, [kept])
         curves = dict(choice.curves)
-        for other in [key, *choice.curves]:
+        for other in [key, *sorted(choice.curves.keys() - self.candidates.settled.keys())]:
             rest = {k: n for k, n in curves.items() if k != other}
             curves[other] = self.best_count(other, Choice(atoms, rest))[0]
         return self.scored(self.search(curves).polish(atoms, allowed), curves)
@@ -137,8 +154,8 @@ class Selector:
         """The best choice among the `allowed` atoms and the given curves."""
         choice = self._best_sparse(allowed, start)
         while True:
-            trials = [self._with_curve(key, choice, allowed) for key in curves if key not in choice.curves]
-            for key in choice.curves if len(choice.curves) > 1 else ():
+            trials = [self._with_curve(key, choice, allowed) for key in self._promising(curves, choice)]
+            for key in sorted(choice.curves.keys() - self.candidates.settled.keys()):
                 fewer = {other: count for other, count in choice.curves.items() if other != key}
                 atoms = self.search(fewer).polish(choice.atoms, self.allowed_beside(fewer, allowed))
                 trials.append(self.scored(atoms, fewer))

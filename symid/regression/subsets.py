@@ -8,6 +8,8 @@ Subset = tuple[int, ...]
 
 # Wide enough to try nearly every pair, which matters when two large terms almost cancel.
 BEAM_WIDTH = 48
+# Up to this many terms may be needed together before any of them pays.
+PATIENCE = 5
 # An equation with more terms than this is a black box, not a law.
 MAX_TERMS = 24
 # A unit column with less than this squared length left is spanned by the chosen ones.
@@ -73,7 +75,7 @@ class SubsetSearch:
         for size, cheapest in enumerate(
             np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS], start=1
         ):
-            if depth is None and floor + cheapest > lowest:
+            if depth is None and (floor + cheapest > lowest or size > len(best) + PATIENCE):
                 break
             misfits = self._misfits_with_one_more(remainders, allowed)
             scores = misfits + spent[:, None] + self.costs

@@ -13,6 +13,8 @@ from symid.regression.selection import Candidates, FreeCurve
 # Costs are in chi-square units. The largest of n chance gains is about 2 ln n; this much more makes a
 # false term a one-in-a-hundred event.
 CHANCE_MARGIN = 4.0
+# A declared term is likely beforehand, and dropping a true one biases the rest: one chance in ten will do.
+DECLARED_MARGIN = 2.0
 # Each derivative and each power makes a term a little less likely beforehand.
 COST_PER_ORDER = 1.0
 # In terms: a free curve is dearer than a whole cubic, so that it is the last resort.
@@ -41,6 +43,9 @@ def parameter_cost(layout: Layout, among_all: bool = False) -> float:
 def _cost(layout: Layout, atom: Atom) -> float:
     term = layout.terms[atom.term]
     is_declared = layout.problem.declared and not term.outside
+    if is_declared and sum(atom.exponents) == min(term.arity, 1):
+        # The user named this very term, so it competes only with the others that were named.
+        return 2 * np.log(max(sum(not other.outside for other in layout.terms), 2)) + DECLARED_MARGIN
     complexity = sum(atom.exponents) if is_declared else _complexity(layout.pieces_of(atom.column))
     return parameter_cost(layout, term.outside) + COST_PER_ORDER * complexity + term.surcharge
 

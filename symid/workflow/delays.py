@@ -61,7 +61,7 @@ def _with_delays(equations: Sequence[sympy.Eq], delays: Mapping[sympy.Symbol, fl
 def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbol) -> DelayScan:
     def survey_up_to(delay: float) -> Survey:
         problems = question.declared(_with_delays(equations, {symbol: delay}))
-        return Survey.plan(
+        return Survey(
             question.runs,
             demand_of(problems, array_axes(question.scope), question.windows, question.accuracy),
         )
@@ -91,6 +91,7 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
     for dip in dips[np.argsort(misfits[dips])][:REFINED_MINIMA]:
         bounds = (max(delays[dip] - spacing, step), min(delays[dip] + spacing, delays[-1]))
         minima.append(minimize_scalar(misfit, bounds=bounds, options={"xatol": TOLERANCE * step}))
+    order = np.argsort([*delays, *(m.x for m in minima)])
     best, *rivals = sorted(
         (m for m in minima if m.fun <= EQUAL_FIT * min(m.fun for m in minima)), key=lambda m: m.x
     )
@@ -101,8 +102,8 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
         symbol.name,
         float(best.x),
         max(float(half_width), TOLERANCE * step),
-        delays,
-        misfits,
+        np.array([*delays, *(m.x for m in minima)])[order],
+        np.array([*misfits, *(m.fun for m in minima)])[order],
         tuple(float(m.x) for m in rivals),
     )
 

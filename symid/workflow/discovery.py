@@ -54,7 +54,7 @@ def _question(
 
 def _is_better(second: Verdict, first: Verdict) -> bool:
     """A law of first order implies one of second, which says less, so that must do clearly better."""
-    is_settled = second.status in STATUSES[:2] or first.status == "none"
+    is_settled = second.status == "identified" or first.status == "none"
     return is_settled and STATUSES.index(second.status) < STATUSES.index(first.status)
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import factorial
 
 import numpy as np
 
 from symid.assembly.layout import Layout
 from symid.assembly.survey import Survey
-from symid.assembly.truncation import COMMON_ACCURACIES, Truncation, truncations
+from symid.assembly.truncation import Truncation, truncations
 from symid.regression.evidence import LEVEL_UNCERTAINTY, Evidence, Moments
 from symid.regression.gram import Gram, least_squares
 from symid.regression.posterior import solve
@@ -38,13 +39,16 @@ EULER_SHARE = 2.5e-3
 ALIKE_NOISE = 2.0
 # A law's residual, with all the noise that its terms bring, stays under this share of the left side's signal.
 NOISIEST_LAW = 0.85
-# Stencils are changed when their truncation error is there at this many deviations, with a coefficient near 1.
-STENCIL_EVIDENCE, STENCIL_TOLERANCE = 4.0, 0.25
+# The error of the time stencil itself is estimated from one frequency, so it may be this many times larger.
+TIME_ERROR_MARGIN = 3.0
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A Gram, weighed by a pilot law with the terms of `choice`. Its last columns are the `truncations`."""
+    """A Gram, weighed by a pilot law with the terms of `choice`. Its last columns are the `truncations`.
+
+    `least_excess` is what a free spline left, once a formula has taken its place: the formula's projection errs as much.
+    """
 
     survey: Survey
     layout: Layout
@@ -53,6 +57,8 @@ class Estimate:
     pilot: np.ndarray
     choice: Choice
     truncations: tuple[Truncation, ...] = ()
+    is_weighed: bool = False
+    least_excess: float = 0.0
 
     def padded(self, vectors: np.ndarray) -> np.ndarray:
         missing = len(self.gram.data) - len(vectors)
@@ -95,16 +101,39 @@ class Estimate:
                 spreads[column] = min(1.0, EULER_SHARE * size)
         return spreads
 
+    @cached_property
+    def signal(self) -> float:
+        """The left side's sum of squares, less its noise."""
+        return self.gram.residual(self.lhs) - self.gram.noise_residual(self.lhs)
+
+    @cached_property
+    def time_error(self) -> float:
+        """The squared error of the time stencil, which matters where few frames keep its accuracy low."""
+        halves = [c for c, error in enumerate(self.truncations, self.layout.size) if error.accuracy == 1]
+        if not halves or self.signal <= 0:
+            return 0.0
+        # Euler's error is (frequency * step / 2) times the left side.
+        phase = 2 * np.sqrt(min(self.excess(np.eye(len(self.lhs))[halves].sum(axis=0)) / self.signal, 1))
+        accuracy = min(plan.axes[0].accuracy for plan in self.survey.plans)
+        share = phase**accuracy * factorial(accuracy // 2) ** 2 / factorial(accuracy + 1)
+        return float((TIME_ERROR_MARGIN * share) ** 2 * self.signal)
+
     def _systematic(self, excess: float, resolution: float) -> float:
         largest = np.max(self.padded(self.pilot) ** 2 * np.diag(self.gram.data))
         floor = resolution**2 * self.gram.residual(self.lhs) + ROUNDING**2 * largest
-        return (excess + floor) / SYSTEMATIC_ERRORS or 1.0
+        if resolution:
+            # Where fourth-order stencils differ from the best ones, the grid does not resolve the data.
+            unresolved = [
+                c for c, error in enumerate(self.truncations, self.layout.size) if error.accuracy == 4
+            ]
+            floor += sum(self.excess(np.eye(len(self.lhs))[column]) for column in unresolved)
+        return (excess + floor + self.time_error) / SYSTEMATIC_ERRORS or 1.0
 
     def evidence(self, excess: float, resolution: float = RESOLUTION, truncated: float = 1.0) -> Evidence:
         """`truncated` scales the prior spread of the truncation errors."""
         systematic, pilot = self._systematic(excess, resolution), self.padded(self.pilot)
         evidence = self._moments.evidence(systematic, truncated * self._spreads)
-        if self.choice == Choice():
+        if not self.is_weighed:
             return evidence
         # A law that amplifies less noise scatters every moment less, which would look like a better fit.
         # Taking that trend out of the moments is the continuously updated estimator, to first order.
@@ -128,9 +157,8 @@ class Estimate:
 
     def predicts(self, coefficients: np.ndarray) -> bool:
         """Huge coefficients on columns of pure noise hide any misfit in that noise. A law must do better."""
-        noise = self.gram.noise_residual(self.lhs)
-        left = self.gram.residual(self.padded(coefficients)) - noise
-        return left < NOISIEST_LAW * (self.gram.residual(self.lhs) - noise)
+        left = self.gram.residual(self.padded(coefficients)) - self.gram.noise_residual(self.lhs)
+        return left < NOISIEST_LAW * self.signal
 
     @cached_property
     def inside(self) -> tuple[np.ndarray, list[int]]:
@@ -141,19 +169,27 @@ class Estimate:
 
     def coefficients(self, evidence: Evidence, choice: Choice) -> np.ndarray:
         """The best coefficients for a choice, with those of the truncation errors."""
-        vectors, fixed = self.padded(directions_of(self.candidates, choice)), self.padded(self.layout.fixed)
-        theta = solve(evidence.matrix @ vectors, evidence.matrix @ fixed, [np.zeros(vectors.shape[1])]).mean
+        vectors, fixed = (
+            self.padded(directions_of(self.candidates, choice)),
+            self.padded(self.candidates.fixed),
+        )
+        roughness = [self.candidates.curves[key].roughness[:count] for key, count in choice.curves.items()]
+        theta = solve(
+            evidence.matrix @ vectors, evidence.matrix @ fixed, [np.zeros(len(choice.atoms)), *roughness]
+        ).mean
         return evidence.completed(fixed + vectors @ theta)
 
     @cached_property
     def _selection(self) -> tuple[Choice, Evidence]:
         # The scale of the systematic error must come from below: taken from a poor choice, it would excuse it.
-        evidence = self.evidence(0)
-        choice = self.selector(evidence).best(*self.inside, start=self.choice.atoms)
+        evidence, (atoms, curves) = self.evidence(UNSEEN_ERROR * self.least_excess), self.inside
+        # Before the first weighing, free curves would mostly fit truncation errors that are not modelled yet.
+        curves = curves if self.is_weighed else []
+        choice = self.selector(evidence).best(atoms, curves, start=self.choice.atoms)
         excess = self.excess(self.coefficients(evidence, choice))
         if self._systematic(excess, RESOLUTION) > 2 * evidence.systematic:
             evidence = self.evidence(excess)
-            choice = self.selector(evidence).best(*self.inside, start=choice.atoms)
+            choice = self.selector(evidence).best(atoms, self.inside[1], start=choice.atoms)
         return choice, evidence
 
     @property
@@ -191,29 +227,11 @@ class Estimate:
     def own_score(self) -> float:
         return self.selector(self.selecting).scored(self.choice.atoms, self.choice.curves).score
 
-    def exact_stencils(self) -> dict[int, int]:
-        """The space axes along which the data obeys a common low-order stencil, with its accuracy."""
-        if not any(truncation.axis for truncation in self.truncations):
-            return {}
-        matrix = self.evidence(self.excess(self.chosen), 0, 0).matrix
-        vectors = self.padded(directions_of(self.candidates, self.choice))
-        kinds = [(truncation.axis, truncation.accuracy) for truncation in self.truncations]
-        found: dict[int, int] = {}
-        for accuracy in COMMON_ACCURACIES:
-            tried = sorted({kind for kind in kinds if kind[0] == 0 or kind[1] == accuracy})
-            errors = np.zeros((len(vectors), len(tried)))
-            errors[self.layout.size :] = [[kind == other for other in tried] for kind in kinds]
-            design = matrix @ np.hstack([vectors, errors])
-            fitted = solve(design, matrix @ self.padded(self.layout.fixed), [np.zeros(design.shape[1])])
-            for place, (axis, _) in enumerate(tried, start=vectors.shape[1]):
-                size, spread = fitted.mean[place], np.sqrt(fitted.covariance[place, place])
-                if (
-                    axis
-                    and size > STENCIL_EVIDENCE * spread
-                    and abs(size - 1) < STENCIL_TOLERANCE + 2 * spread
-                ):
-                    found.setdefault(axis, accuracy)
-        return found
+    @cached_property
+    def clarity(self) -> float:
+        """By how many deviations the law is better than none."""
+        law = self.selector(self.selecting).scored(self.choice.atoms, self.choice.curves)
+        return float(np.sqrt(max(self.selecting.misfit(self.padded(self.candidates.fixed)) - law.misfit, 0)))
 
 
 def first_estimate(survey: Survey, layout: Layout) -> Estimate:
@@ -228,28 +246,30 @@ def first_estimate(survey: Survey, layout: Layout) -> Estimate:
     return replace(estimate, gram=replace(gram, scatter=scatter))
 
 
-def _reweighed(estimate: Estimate) -> Estimate:
+def reweighed(estimate: Estimate, choice: Choice) -> Estimate:
+    """The same data, weighed by the noise of this choice."""
     survey, layout = estimate.survey, estimate.layout
-    pilot = estimate.coefficients(estimate.selecting, estimate.proposal)[: layout.size]
+    pilot = estimate.coefficients(estimate.selecting, choice)[: layout.size]
     errors = truncations(layout, pilot, survey)
     features = layout.features + [error.feature for error in errors]
     gram = survey.gram(features, layout.weights, np.concatenate([pilot, np.zeros(len(errors))]))
-    return replace(estimate, gram=gram, pilot=pilot, choice=estimate.proposal, truncations=tuple(errors))
+    return replace(
+        estimate, gram=gram, pilot=pilot, choice=choice, truncations=tuple(errors), is_weighed=True
+    )
 
 
 def refined(estimate: Estimate) -> Estimate:
     """Reweigh until a law is the best under its own noise. Of laws that point to each other, the better stands."""
     tried: list[Estimate] = []
     for _ in range(MAX_ROUNDS):
-        estimate = _reweighed(estimate)
+        estimate = reweighed(estimate, estimate.proposal)
         tried.append(estimate)
-        terms = [(other.choice.atoms, set(other.choice.curves)) for other in tried]
-        proposed = (estimate.proposal.atoms, set(estimate.proposal.curves))
-        if proposed == terms[-1]:
-            return estimate
-        if proposed in terms:
-            tried = tried[terms.index(proposed) :]
+        choices = [other.choice for other in tried]
+        if estimate.proposal in choices:
+            tried = tried[choices.index(estimate.proposal) :]
             break
+    if len(tried) == 1:
+        return tried[0]
     return min(
         tried,
         key=lambda other: (other.choice != Choice() and not other.predicts(other.chosen), other.own_score),

@@ -9,7 +9,7 @@ import numpy as np
 
 from symid.ansatz.scope import Scope
 from symid.ansatz.terms import describe
-from symid.workflow.closing import closed_law
+from symid.workflow.closing import closed
 from symid.workflow.delays import DelayScan
 from symid.workflow.estimation import Estimate
 from symid.workflow.law import Law
@@ -19,7 +19,7 @@ from symid.workflow.reporting import Record, Reporter
 from symid.workflow.shapes import free_spline, polynomials
 from symid.workflow.templates import Templates, read_templates
 from symid.workflow.transformations import Transformation, transformations_of
-from symid.workflow.verdict import STATUSES, Verdict, sampling_notes
+from symid.workflow.verdict import STATUSES, Verdict, judge, sampling_notes
 
 
 def _kept_terms(estimate: Estimate) -> set[int]:
@@ -98,10 +98,12 @@ class Fit:
         equations: list[Record] = []
         splines: dict[str, Record] = {}
         for estimate, verdict in zip(self.estimates, self.verdicts, strict=True):
-            law, alternatives = closed_law(
+            result = closed(
                 estimate, formulas, () if self.selected else _constants(estimate, self._terms(estimate))
             )
-            reporter = Reporter(law, verdict, alternatives, self.scope)
+            if result.law.estimate is not estimate:
+                verdict = judge(result.law.estimate, self.scope)
+            reporter = Reporter(result.law, verdict, result.alternatives, self.scope)
             equations += [self._with_delays(reporter.equation(lhs)) for lhs in estimate.layout.problem.lhs]
             splines |= reporter.splines
         worst = max(equations, key=lambda equation: STATUSES.index(equation["status"]))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from symid.regression.evidence import Evidence
 from symid.regression.posterior import Posterior, solve
 from symid.workflow.estimation import Estimate
 from symid.workflow.shapes import Shape
@@ -18,6 +19,7 @@ DEVIATIONS_FOR_95 = float(ndtri(0.975))
 class Law:
     estimate: Estimate
     shapes: Sequence[Shape]
+    evidence: Evidence | None = None
 
     @cached_property
     def _base(self) -> np.ndarray:
@@ -30,7 +32,7 @@ class Law:
 
     @cached_property
     def posterior(self) -> Posterior:
-        matrix = self.estimate.weighing.matrix
+        matrix = (self.evidence or self.estimate.weighing).matrix
         return solve(
             matrix @ self._directions, matrix @ self._base, [shape.roughness for shape in self.shapes]
         )

@@ -59,7 +59,8 @@ def _fault(value: Any, schema: Any, where: str) -> str | None:
     elif schema is float:
         return (
             None
-            if (type(value) is float and math.isfinite(value)) or (type(value) is int and abs(value) < 2**63)
+            if (isinstance(value, float) and math.isfinite(value))
+            or (type(value) is int and abs(value) < 2**63)
             else where
         )
     else:

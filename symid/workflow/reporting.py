@@ -12,7 +12,7 @@ from symid.ansatz.printing import to_text
 from symid.ansatz.scope import Scope
 from symid.ansatz.terms import describe, placeholders
 from symid.regression.selection import Choice
-from symid.workflow.closing import Alternative
+from symid.workflow.formulas import Alternative
 from symid.workflow.law import Law
 from symid.workflow.rivals import RIVAL_MARGIN
 from symid.workflow.shapes import Formula, Polynomial, Shape, Spline, shapes_of
@@ -91,7 +91,11 @@ class Reporter:
         ]
 
     def _rival(self, choice: Choice, lhs: Leaf) -> str:
-        writer = Writer(Law(self.law.estimate, shapes_of(self.law.estimate, choice)), self.scope)
+        estimate = self.law.estimate
+        evidence = estimate.evidence(estimate.excess(estimate.chosen), truncated=0)
+        formulas = {shape.term: shape for shape in self.law.shapes if isinstance(shape, Formula)}
+        shapes = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, choice)]
+        writer = Writer(Law(estimate, shapes, evidence), self.scope)
         return (
             f"{self._text(lhs)} = {to_text(writer.total(writer.terms(lhs.field)), self.scope, RIVAL_DIGITS)}"
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from symid.regression.selection import Choice, Selector
 from symid.regression.subsets import Subset
-from symid.workflow.estimation import Estimate
+from symid.workflow.estimation import Estimate, reweighed
 
 # A rival's odds against the best choice are better than exp(-RIVAL_MARGIN / 2), or one in twenty.
 RIVAL_MARGIN = 6.0
@@ -16,6 +16,10 @@ EXTENSION_MARGIN = 2.0
 LONGER_THAN_ONE_TERM = 2
 # Subsets of each size that are judged by their own noise, and rivals that are listed.
 JUDGED, LISTED = 12, 12
+# So many rivals of a one-term law get a weighing of their own, if their misfit is within this factor of chance.
+RETRIALS, RETRIAL_FACTOR = 8, 4.0
+# A true law's misfit stays within this many deviations of its degrees of freedom.
+ADEQUATE_DEVIATIONS = 2.5
 
 
 def _operators(estimate: Estimate, atoms: Subset) -> frozenset[tuple]:
@@ -28,6 +32,18 @@ def _operators(estimate: Estimate, atoms: Subset) -> frozenset[tuple]:
 def _needs_every_term(selector: Selector, rival: Choice) -> bool:
     fewer = [rival.atoms[:index] + rival.atoms[index + 1 :] for index in range(len(rival.atoms))]
     return all(selector.scored(atoms, rival.curves).misfit > rival.misfit + RIVAL_MARGIN for atoms in fewer)
+
+
+def _fits_by_its_own_noise(estimate: Estimate, rival: Choice) -> bool:
+    """The full test, for a rival that may amplify the noise far more than the best choice does."""
+    own = reweighed(estimate, rival)
+    evidence = own.evidence(estimate.excess(estimate.chosen))
+    selector = own.selector(evidence)
+    rival, freedom = selector.scored(rival.atoms, rival.curves), len(evidence.matrix) - len(rival.atoms)
+    is_adequate = rival.misfit < freedom + ADEQUATE_DEVIATIONS * np.sqrt(2 * max(freedom, 1))
+    return (
+        is_adequate and own.predicts(own.coefficients(evidence, rival)) and _needs_every_term(selector, rival)
+    )
 
 
 def rivals_of(estimate: Estimate) -> list[Choice]:
@@ -53,6 +69,11 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
             nsmallest(JUDGED, (subset for subset in search.seen if len(subset) == length), key=search.score)
         )
     found: dict[frozenset[tuple], Choice] = {}
+    is_noisy = (
+        estimate.gram.noise_residual(estimate.chosen)
+        > estimate.independent_rows * estimate.selecting.systematic
+    )
+    retrials = RETRIALS if size == 1 and is_noisy else 0
     for rival in sorted(
         (selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score
     ):
@@ -61,4 +82,8 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
         is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN
         if operators != own and (is_close or (is_other and _needs_every_term(selector, rival))):
             found.setdefault(operators, rival)
+        elif retrials and not operators & own and rival.misfit < RETRIAL_FACTOR * len(selector.matrix):
+            if not any(operators > other for other in found):
+                retrials -= 1
+                found |= {operators: rival} if _fits_by_its_own_noise(estimate, rival) else {}
     return list(found.values())[:LISTED]

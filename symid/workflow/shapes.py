@@ -4,7 +4,7 @@ Each shape is linear in its parameters theta, a formula to first order: it adds 
 to the coefficients of the columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,7 +79,9 @@ class Spline(Shape):
             for n, line in zip(intervals, basis.lines, strict=True)
         ]
         points = [axis.ravel() for axis in np.meshgrid(*axes)]
-        coefficients = np.linalg.lstsq(basis(points), self.values(points, theta))[0]
+        coefficients = np.linalg.lstsq(
+            basis.blurred(points, (0.0,) * len(points)), self.values(points, theta)
+        )[0]
         return spline_function(name, basis.spline(coefficients))(*placeholders(len(axes)))
 
 
@@ -111,6 +113,10 @@ class Formula(Shape):
         slopes = [formula.diff(real[parameter]).xreplace(back) for parameter in self.parameters]
         return np.nan_to_num(np.column_stack([self._at(slope, values, arguments[0]) for slope in slopes]))
 
+    def about(self, point: np.ndarray) -> "Formula":
+        moved = replace(self, point=point)
+        return replace(moved, directions=self.transfer @ moved.jacobian([self.grid]))
+
     @cached_property
     def offset(self) -> np.ndarray:  # type: ignore[override]
         return self.transfer @ self.values([self.grid], self.point) - self.directions @ self.point
@@ -119,7 +125,7 @@ class Formula(Shape):
         return self.formula.xreplace(dict(zip(self.parameters, symbols, strict=True)))
 
 
-def polynomials(estimate: Estimate, atoms: tuple[int, ...]) -> list[Shape]:
+def polynomials(estimate: Estimate, atoms: tuple[int, ...]) -> list[Polynomial]:
     by_term: dict[int, list[int]] = {}
     for atom in atoms:
         by_term.setdefault(estimate.layout.atoms[atom].term, []).append(atom)

@@ -1,4 +1,4 @@
-"""Runs the estimator on a set of problems, and revises the noise level and the stencils by its residual."""
+"""Runs the estimator on a set of problems, and revises the noise level by its residual."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +12,7 @@ from symid.assembly.survey import Survey
 from symid.errors import InputError
 from symid.workflow.estimation import Estimate, first_estimate, on_all_data, refined
 from symid.workflow.problems import Question
+from symid.workflow.tuning import with_better_windows, with_exact_stencils
 
 # A residual under this share of the expected one shows that signal at the grid scale was taken for noise.
 OVERESTIMATED_NOISE = 0.4
@@ -38,7 +39,7 @@ def _noise_share(estimate: Estimate) -> float:
 
 def _first_estimates(question: Question, problems: Sequence[Problem]) -> list[Estimate]:
     demand = demand_of(problems, array_axes(question.scope), question.windows, question.accuracy)
-    survey = Survey.plan(question.runs, demand)
+    survey = Survey(question.runs, demand)
     try:
         return [first_estimate(survey, Layout(problem, survey)) for problem in problems]
     except NotFiniteError as error:
@@ -50,6 +51,7 @@ def _first_estimates(question: Question, problems: Sequence[Problem]) -> list[Es
 
 def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list[Estimate], dict[str, int]]:
     """One estimate for each problem, and the axes along which the data obeys a low-order stencil."""
+    question = replace(question, runs=tuple(run.without_negligible_noise() for run in question.runs))
     estimates = _first_estimates(question, problems)
     for _ in range(NOISE_REVISIONS):
         share = min(map(_noise_share, estimates))
@@ -58,14 +60,14 @@ def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list
         question = replace(question, runs=tuple(run.with_white_noise(share) for run in question.runs))
         estimates = _first_estimates(question, problems)
     estimates = [refined(estimate) for estimate in estimates]
-    stencils = {
-        axis: accuracy for estimate in estimates for axis, accuracy in estimate.exact_stencils().items()
-    }
-    if stencils and question.accuracy is None:
-        survey = estimates[0].survey.with_accuracy(stencils)
-        estimates = [refined(first_estimate(survey, estimate.layout)) for estimate in estimates]
+    if question.accuracy is None:
+        estimates = with_exact_stencils(estimates)
+    if question.windows:
+        tuned = [with_better_windows(estimate) for estimate in estimates]
+        is_new = any(new is not old for new, old in zip(tuned, estimates, strict=True))
+        estimates = with_exact_stencils(tuned) if is_new and question.accuracy is None else tuned
     axes = array_axes(question.scope)
-    named = {axes[axis]: accuracy for axis, accuracy in stencils.items()}
+    stencils = {axes[axis]: accuracy for e in estimates for axis, accuracy in e.survey.demand.stencils}
     if question.accuracy is not None:
-        named = dict.fromkeys(question.scope.space, question.accuracy)
-    return [on_all_data(estimate) for estimate in estimates], named
+        stencils = dict.fromkeys(question.scope.space, question.accuracy)
+    return [on_all_data(estimate) for estimate in estimates], stencils

@@ -23,8 +23,8 @@ TRUNCATION_SHARE = 0.2
 # A misfit this many deviations above its degrees of freedom is no accident.
 MISFIT_DEVIATIONS = 6.0
 # In deviations. A term needs about four to be found, so below the first figure one of like size could as
-# well have been missed, and below the second one that makes a sixth of the whole change.
-CLEAR_TERM, CLEAR_LAW = 6.0, 25.0
+# well have been missed, and below the second one that makes an eighth of the whole change.
+CLEAR_TERM, CLEAR_LAW = 6.0, 32.0
 # Second differences as large as first ones mean about six samples to a wavelength.
 COARSE_RATIO = 1.0
 
@@ -72,8 +72,7 @@ def _is_faint(estimate: Estimate) -> bool:
     search = estimate.selector(estimate.selecting).search(choice.curves)
     fewer = [choice.atoms[:index] + choice.atoms[index + 1 :] for index in range(len(choice.atoms))]
     weakest = min(map(search.misfit, fewer), default=np.inf) - search.misfit(choice.atoms)
-    whole = estimate.selecting.misfit(estimate.padded(estimate.layout.fixed)) - search.misfit(choice.atoms)
-    return weakest < CLEAR_TERM**2 or whole < CLEAR_LAW**2
+    return weakest < CLEAR_TERM**2 or estimate.clarity < CLEAR_LAW
 
 
 def _is_still(estimate: Estimate) -> bool:
@@ -97,14 +96,16 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
     gram, choice, problem = estimate.gram, estimate.choice, estimate.layout.problem
     if _is_still(estimate):
         return Verdict("none", "The field does not change, so there is no law to find.", 0.0)
-    signal = gram.residual(estimate.lhs) - gram.noise_residual(estimate.lhs)
-    excess = estimate.excess(estimate.chosen)
+    signal, excess = estimate.signal, estimate.excess(estimate.chosen)
     unexplained = min(float(np.sqrt(excess / signal)), 1.0) if signal > 0 else 1.0
     missing = _missing(estimate, scope)
     advice = f" These terms outside the ansatz would help: {', '.join(missing)}." if missing else ""
     if not (choice.atoms or choice.curves or problem.known):
         return Verdict(
-            "none", f"No term explains more of the change than chance would.{advice}", 1.0, missing=missing
+            "none",
+            f"No term of the ansatz explains a clear part of the change.{advice}",
+            1.0,
+            missing=missing,
         )
     if unexplained > LAWLESS_SHARE:
         reason = f"The best equation leaves {percent(unexplained)} of the change unexplained, beyond the noise.{advice}"
