@@ -1,6 +1,13 @@
-"""Makes text from files safe to show."""
+"""Makes text from files safe to show, and numbers easy to read."""
+
+from decimal import Decimal
 
 
 def printable(text: object, keep: str = "") -> str:
     r"""Spell out each control, direction or undecodable character, as in \x1b, except those in `keep`."""
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in str(text))
+
+
+def percent(share: float) -> str:
+    """Two significant digits, never with an exponent."""
+    return f"{Decimal(f'{100 * share:.2g}'):f}%"

@@ -75,6 +75,11 @@ class Block:
             self._leaves[leaf, smooth] = values, gain
         return self._leaves[leaf, smooth]
 
+    def release(self) -> None:
+        """Free what can be made again."""
+        self._leaves.clear()
+        self._windowed.clear()
+
     def inputs(self, integrand: Integrand, index: tuple) -> tuple[Values, Variances]:
         """Leaves and coordinates at `index` (slices or an open mesh), and the leaves' noise variances."""
         mesh = np.ix_(*[points[i].ravel() for points, i in zip(self.grid.points, index, strict=True)])
@@ -126,7 +131,7 @@ class Block:
                 slice(start, start + thickness) if i == cut else slice(None) for i in range(len(self.shape))
             )
             slabs.append(self._contracted(self._finite(source, index), others, partial.values()))
-        joined = {key: np.concatenate([slab[key] for slab in slabs], axis=cut) for key in slabs[0]}
+        joined = {key: np.concatenate([slab.pop(key) for slab in slabs], axis=cut) for key in list(slabs[0])}
         for steps, key in partial.items():
             rows = along(self.axes[cut].weak(steps[cut]), joined[key], cut)
             self._windowed[source][steps] = (rows * self.row_mask[..., None]).reshape(-1, width)

@@ -175,6 +175,7 @@ class Layout:
         self.atoms: list[Atom] = []
         self.curves: dict[int, Curve] = {}
         self._splines: dict[Feature, int] = {}
+        self._lines: dict[tuple, LineBasis] = {}
         curves = [term for term in self.terms if term.arity]
         fitted = max(1, sum(not term.outside for term in curves))
         self._intervals = min(
@@ -227,16 +228,20 @@ class Layout:
         return survey.noise_std(argument.field) if isinstance(argument, Leaf) and is_raw else 0.0
 
     def _line(self, term: Term, place: int, blur: float, survey: Survey) -> LineBasis:
-        extents = [survey.extent(piece.integrand.arguments[place]) for piece in lower(term.parts)]
-        low, high = min(extent[0] for extent in extents), max(extent[1] for extent in extents)
+        arguments = tuple(part.arguments[place] for part in term.parts)
         most = max(
             min(self._intervals, MAX_INTERVALS if term.arity == 1 else SURFACE_INTERVALS), MIN_INTERVALS
         )
-        if high - low > blur * MAX_LEVELS / LEVELS_PER_NOISE or high <= low:
-            return LineBasis.even(low, high, most)
-        return _for_noise(
-            np.concatenate([survey.sample(part.arguments[place]) for part in term.parts]), blur, most
-        )
+        if (arguments, blur, most) not in self._lines:
+            extents = [survey.extent(piece.integrand.arguments[place]) for piece in lower(term.parts)]
+            low, high = min(extent[0] for extent in extents), max(extent[1] for extent in extents)
+            is_noisy = 0 < high - low < blur * MAX_LEVELS / LEVELS_PER_NOISE
+            self._lines[arguments, blur, most] = (
+                _for_noise(np.concatenate(list(map(survey.sample, arguments))), blur, most)
+                if is_noisy
+                else LineBasis.even(low, high, most)
+            )
+        return self._lines[arguments, blur, most]
 
     def _kernel(self, term: Term, survey: Survey) -> Curve:
         names = survey.blocks[0].block.grid.names

@@ -147,7 +147,9 @@ class Survey:
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         """A few thousand denoised values of an expression in leaves, at points spread evenly over the data."""
         if expression not in self._samples:
-            self._samples[expression] = np.concatenate([block.sample(expression) for block in self.blocks])
+            self._samples[expression] = np.concatenate(
+                [block.lattice.sample(expression) for block in self.blocks]
+            )
         return self._samples[expression]
 
     def extent(self, expression: sympy.Expr) -> tuple[float, float]:
@@ -191,6 +193,8 @@ class Survey:
         ]
         if not tiles:
             return ()
+        for block in self.blocks:
+            block.release()
         in_dask = any(field.chunks for run in self.runs for field in run.data.values())
         job = partial(_tile_gram, features=features, weights=weights, pilot=pilot)
         return (_on_dask if in_dask else _on_threads)(job, tiles)

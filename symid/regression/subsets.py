@@ -14,6 +14,8 @@ PATIENCE = 5
 MAX_TERMS = 24
 # A unit column with less than this squared length left is spanned by the chosen ones.
 SPANNED = 1e-16
+# Projected tables that a search keeps: enough for a subset's neighbours, and a few dozen megabytes at most.
+REMEMBERED = 200
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
@@ -34,12 +36,21 @@ class SubsetSearch:
         basis = orthonormal(forced)
         self._table = np.linalg.qr(table - basis @ (basis.T @ table), mode="r")
         self.costs, self._cost_list = costs, costs.tolist()
+        self._remainders: dict[Subset, np.ndarray] = {(): self._table}
         self.seen: dict[Subset, float] = {}
 
     def _remainder(self, subset: Subset) -> np.ndarray:
-        chosen = self._table[:, subset]
-        basis = orthonormal(chosen[:, np.sum(chosen**2, axis=0) > SPANNED])
-        return self._table - basis @ (basis.T @ self._table)
+        """The table with the subset projected out, by Gram-Schmidt. Neighbouring subsets share their beginnings."""
+        if subset not in self._remainders:
+            rest = self._remainder(subset[:-1])
+            column = rest[:, subset[-1]]
+            length = column @ column
+            if len(self._remainders) > REMEMBERED:
+                self._remainders = {(): self._table}
+            self._remainders[subset] = (
+                rest - np.outer(column, column @ rest / length) if length > SPANNED else rest
+            )
+        return self._remainders[subset]
 
     def misfit(self, subset: Subset) -> float:
         if subset not in self.seen:
@@ -68,10 +79,8 @@ class SubsetSearch:
         beam: list[Subset] = [()]
         remainders, spent = self._table[None], np.zeros(1)
         best: Subset = ()
-        lowest, floor = (
-            self.score(best),
-            float(np.sum(self._remainder(tuple(np.flatnonzero(allowed)))[:, -1] ** 2)),
-        )
+        reach = orthonormal(self._table[:, :-1][:, allowed])
+        lowest, floor = self.score(best), self.misfit(()) - float(np.sum((self._table[:, -1] @ reach) ** 2))
         for size, cheapest in enumerate(
             np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS], start=1
         ):

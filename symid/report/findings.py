@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from symid.ansatz.printing import format_float
-from symid.validation.result import percent
+from symid.printable import percent
 from symid.workflow.model import DEFAULT_DIGITS, Model, digits_for
 
 Record = Mapping[str, Any]

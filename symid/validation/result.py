@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from symid.printable import percent
 from symid.validation.statistics import Statistic
 
 
@@ -80,8 +81,3 @@ class Validation:
         from symid.plots import plot_validation
 
         return plot_validation(self, *args, **options)
-
-
-def percent(share: float) -> str:
-    """Two significant digits, without an exponent for ordinary sizes."""
-    return f"{float(f'{100 * share:.2g}'):g}%"

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from symid.validation.result import Validation, percent
+from symid.printable import percent
+from symid.validation.result import Validation
 from symid.validation.scores import Scores
 from symid.validation.skill import relative, skill_by_lead
 from symid.validation.statistics import Statistic

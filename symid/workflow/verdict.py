@@ -7,8 +7,8 @@ import numpy as np
 from symid.ansatz.scope import Scope
 from symid.ansatz.terms import Term, describe
 from symid.assembly.layout import power_parts
+from symid.printable import percent
 from symid.regression.selection import Choice
-from symid.validation.result import percent
 from symid.workflow.estimation import ROUNDING, Estimate
 from symid.workflow.rivals import RIVAL_MARGIN, rivals_of
 
