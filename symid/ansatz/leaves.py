@@ -4,7 +4,7 @@ Algebra on flat symbols is fast, and safe from sympy's substitution inside deriv
 Orders and shifts follow the arrays' axis order, time first.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Self
 
 import sympy
@@ -15,6 +15,11 @@ from symid.errors import InputError
 
 Orders = tuple[int, ...]
 Shifts = tuple[float, ...]
+
+# Far above any hand-written term, and low enough to refuse a runaway product at once.
+MAX_SUMMANDS = 2000
+# A leaf is differentiated as a real variable, so that Abs and Max have derivatives.
+_REAL = sympy.Dummy(real=True)
 
 
 def array_axes(scope: Scope) -> tuple[str, ...]:
@@ -100,6 +105,7 @@ def to_fields(expression: sympy.Expr, scope: Scope) -> sympy.Expr:
     return expression.xreplace({leaf: _applied(leaf, scope) for leaf in leaves_in(expression)})
 
 
+@lru_cache(maxsize=1024)
 def _derivative_along(expression: sympy.Expr, index: int, scope: Scope) -> sympy.Expr:
     step = tuple(int(i == index) for i in range(len(scope.axes)))
     # A conjugate is a variable of its own to the chain rule.
@@ -107,8 +113,7 @@ def _derivative_along(expression: sympy.Expr, index: int, scope: Scope) -> sympy
     flat = expression.xreplace(conjugates)
     total = flat.diff(sympy.Symbol(array_axes(scope)[index]))
     for leaf in leaves_in(flat):
-        real = sympy.Dummy(real=True)
-        total += flat.xreplace({leaf: real}).diff(real).xreplace({real: leaf}) * leaf.derived(step)
+        total += flat.xreplace({leaf: _REAL}).diff(_REAL).xreplace({_REAL: leaf}) * leaf.derived(step)
     for conjugate, dummy in conjugates.items():
         total += flat.diff(dummy) * sympy.conjugate(conjugate.args[0].derived(step))
     return total.xreplace({dummy: conjugate for conjugate, dummy in conjugates.items()})
@@ -142,7 +147,3 @@ def summands(expression: sympy.Expr) -> list[sympy.Expr]:
             raise InputError(f"A term multiplies out to more than {MAX_SUMMANDS} summands. Simplify it.")
         products = list(sympy.Add.make_args(sympy.Add(*[a * b for a in products for b in pieces])))
     return products
-
-
-# Far above any hand-written term, and low enough to refuse a runaway product at once.
-MAX_SUMMANDS = 2000

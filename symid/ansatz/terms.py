@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NoReturn
 
 import sympy
@@ -80,21 +81,16 @@ class Problem:
         return tuple(leaf.field for leaf in self.lhs)
 
 
-def written(part: Part, unknown: sympy.Expr, scope: Scope) -> sympy.Expr:
-    """The part as a canonical expression, with `unknown` (in leaves) in the unknown's place."""
-    inner = convolve(unknown, part.factor) if part.kernel else part.factor * unknown
-    return with_derivative(to_fields(inner, scope), part.outer, scope)
+@lru_cache(maxsize=1024)
+def describe(term: Term, scope: Scope) -> str:
+    """A term as ansatz text. A constant is left out of its term."""
 
+    def written(part: Part) -> sympy.Expr:
+        unknown = sympy.Function(term.name)(*part.arguments) if part.arguments else sympy.S.One
+        inner = convolve(unknown, part.factor) if part.kernel else part.factor * unknown
+        return with_derivative(to_fields(inner, scope), part.outer, scope)
 
-def describe(term: Term, scope: Scope, unknown: sympy.Expr | None = None) -> str:
-    """A term as ansatz text. A curve can be replaced by an expression in `placeholders(arity)`."""
-
-    def stand_in(part: Part) -> sympy.Expr:
-        if unknown is not None:
-            return unknown.xreplace(dict(zip(placeholders(term.arity), part.arguments, strict=True)))
-        return sympy.Function(term.name)(*part.arguments) if part.arguments else sympy.S.One
-
-    return to_text(sympy.Add(*[written(part, stand_in(part), scope) for part in term.parts]), scope)
+    return to_text(sympy.Add(*map(written, term.parts)), scope)
 
 
 def placeholders(arity: int) -> tuple[sympy.Symbol, ...]:
@@ -246,7 +242,8 @@ def _check_causal(lhs: Leaf, parts: Sequence[Part], scope: Scope) -> None:
             if repeats_lhs or leaf.shifts[0] > lhs.shifts[0]:
                 term = describe(Term("f", (part,)), scope)
                 raise InputError(
-                    f"The term {term} holds the left side, {to_text(to_fields(lhs, scope), scope)}, or something "
+                    f"The term {term} holds the left side, "
+                    f"{to_text(to_fields(lhs, scope), scope)}, or something "
                     "later than it. The right side may only use the present and the past."
                 )
 
@@ -259,7 +256,8 @@ def _check_independent(constants: list[sympy.Expr]) -> None:
     generic = {symbol: sympy.Rational(sympy.prime(i + 2), 7) for i, symbol in enumerate(symbols)}
     if sympy.Matrix(constants).jacobian(symbols).xreplace(generic).evalf().rank() < len(constants):
         raise InputError(
-            f"The ansatz is not linear in its constants: {', '.join(sorted(map(str, constants)))} depend on each "
+            "The ansatz is not linear in its constants: "
+            f"{', '.join(sorted(map(str, constants)))} depend on each "
             "other. Give each term a constant of its own."
         )
 

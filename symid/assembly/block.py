@@ -95,13 +95,13 @@ class Block:
     def _contracted(
         self, values: np.ndarray, order: list[int], wanted: Iterable[Steps]
     ) -> dict[Steps, np.ndarray]:
-        """Apply each of the wanted step tuples along the axes in `order`, sharing the work on common prefixes."""
+        """Apply each wanted tuple of steps along the axes in `order`, sharing common prefixes."""
         if not order:
             return {(): values}
         branches: dict[Step, set[Steps]] = defaultdict(set)
         for steps in wanted:
             branches[steps[0]].add(steps[1:])
-        results = {}
+        results: dict[Steps, np.ndarray] = {}
         for step, tails in branches.items():
             reduced = along(self.axes[order[0]].weak(step), values, order[0])
             results |= {(step, *tail): v for tail, v in self._contracted(reduced, order[1:], tails).items()}

@@ -79,9 +79,10 @@ def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: V
     if not np.iscomplexobj(values):
         return _hermite(values, plain + conjugated, variance[0])
     # Expand (a + ib)**plain (a - ib)**conjugated: the components are independent.
-    weights = np.convolve(
-        *[[comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))]
+    own, mirrored = (
+        [comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))
     )
+    weights = np.convolve(own, mirrored)
     real, imaginary = np.ascontiguousarray(values.real), np.ascontiguousarray(values.imag)
     degree = plain + conjugated
     products = (
@@ -112,7 +113,10 @@ def evaluate(
 ) -> np.ndarray:
     """Shape (..., width), where the leading axes broadcast against the values'."""
     powers, rest = _split(integrand.factor)
-    factors = [_unbiased_power(values[leaf], *power, variances[leaf]) for leaf, power in powers.items()]
+    factors = [
+        _unbiased_power(values[leaf], plain, conjugated, variances[leaf])
+        for leaf, (plain, conjugated) in powers.items()
+    ]
     if rest != 1:
         factors.append(_unbiased_function(rest, values, variances))
     columns = [factor[..., None] for factor in factors]

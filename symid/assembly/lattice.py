@@ -72,7 +72,7 @@ class Lattice:
         return fields
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
-        """Values of an expression in leaves on the lattice's inner points, as free of noise as they can be had."""
+        """Denoised values of an expression in leaves, on the lattice's inner points."""
         leaves = leaves_in(expression)
         is_plain = not any(any(leaf.orders) or any(leaf.shifts) for leaf in leaves)
         values, _ = self.block.inputs(Integrand(expression, smooth=not is_plain), self._mesh)
@@ -92,7 +92,8 @@ class Lattice:
         """
         places = zip(self.points, offsets, self.block.shape, self.block.grid.periodic, strict=True)
         mesh = np.ix_(*[(p + d) % n if wraps else np.clip(p + d, 0, n - 1) for p, d, n, wraps in places])
-        values, variances = map(dict, self.block.inputs(source[0], mesh))
+        given, variances = self.block.inputs(source[0], mesh)
+        values = dict(given)
         for raw in source[0].leaves:
             if not (source[0].smooth or any(raw.orders) or any(raw.shifts) or any(offsets)):
                 values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(

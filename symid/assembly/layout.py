@@ -24,17 +24,21 @@ from symid.regression.bases import PENALTY_ORDER, LineBasis, SplineBasis
 
 # Knots closer than this many noise deviations would ask for detail that the noise has blurred away.
 KNOT_SPACING_PER_NOISE = 2.0
-# Forty cubic pieces follow a smooth curve to 1e-5 and a kink to 0.3%. A surface gets fewer along each argument.
+# Forty cubic pieces follow a smooth curve to 1e-5 and a kink to 0.3%. A surface gets fewer along each
+# argument.
 MIN_INTERVALS, MAX_INTERVALS, SURFACE_INTERVALS = 3, 40, 6
 # All splines of a problem share this many columns, and take no more than one for every few rows.
 SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 5
-# A kernel's knots are sinh-spaced, ten times closer at lag zero than at its reach, since its width is unknown.
+# A kernel's knots are sinh-spaced, ten times closer at lag zero than at its reach, since its width is
+# unknown.
 KERNEL_INTERVALS, KERNEL_STRETCH = (32, 12), 3.0
 # Under noise, knots stop one deviation beyond all but this share of the denoised values.
 TAIL_SHARE = 1e-3
-# Knots crowd with the square root of the data's density, which is taken in so many bins and within these limits.
+# Knots crowd with the square root of the data's density, which is taken in so many bins and within these
+# limits.
 DENSITY_BINS, DENSITY_RANGE = 24, (0.1, 4.0)
-# Rounding a noisy value to a sixteenth of the noise changes nothing, and lets the basis be looked up in a table.
+# Rounding a noisy value to a sixteenth of the noise changes nothing, and lets the basis be looked up in a
+# table.
 LEVELS_PER_NOISE, MAX_LEVELS = 16, 8192
 # Mixed powers past cubic are left to the splines.
 SURFACE_DEGREE = 3
@@ -135,13 +139,14 @@ def demand_of(
             kernels |= {axes.index(lag.name) for part in term.parts if part.kernel for lag in part.arguments}
             arguments = [argument for part in term.parts if not part.kernel for argument in part.arguments]
             varying |= {axes.index(s.name) for a in arguments for s in a.free_symbols if s.name in axes}
-        # A map's states may change completely from one step or site to the next, so windows would average them away.
+        # A map's states may change completely from one step or site to the next, so windows would average
+        # them away.
         windows = windows and all(any(lhs.orders) for lhs in problem.lhs)
     return Demand(tuple(pieces), frozenset(kernels), frozenset(varying), windows, accuracy)
 
 
 def _for_noise(truth: np.ndarray, blur: float, most: int) -> LineBasis:
-    """Knots for a noisy argument: closer where the data is dense, and none in far tails that hold only noise."""
+    """Knots for a noisy argument: closer where the data is dense, and none in its far tails."""
     low, high = np.quantile(truth, [TAIL_SHARE, 1 - TAIL_SHARE]) + np.array([-blur, blur])
     counts, edges = np.histogram(truth, DENSITY_BINS, (low, high))
     density = np.convolve(np.pad(counts / counts.mean(), 1, "edge"), [0.25, 0.5, 0.25], "valid")
@@ -254,8 +259,8 @@ class Layout:
             pieces = []
             for part in term.parts:
                 kernels = {
-                    names.index(lag.name): _KernelSpline(*s)
-                    for lag, *s in zip(part.arguments, lines, indices, strict=True)
+                    names.index(lag.name): _KernelSpline(line, index)
+                    for lag, line, index in zip(part.arguments, lines, indices, strict=True)
                 }
                 for piece in lower((replace(part, arguments=(), kernel=False),)):
                     steps = tuple(step._replace(kernel=kernels.get(a)) for a, step in enumerate(piece.steps))

@@ -19,7 +19,8 @@ MAX_ACCURACY = 8
 MARGIN_SHARE, SHORT_AXIS_ALLOWANCE = 0.2, 8
 # Noise below this share of the field's spread needs no smoothing, and no saving of points.
 NEGLIGIBLE_NOISE = 1e-3
-# Windows are chosen as if there were this much noise at least: finer detail is where stencils and solvers err.
+# Windows are chosen as if there were this much noise at least: finer detail is where stencils and solvers
+# err.
 WINDOW_NOISE_FLOOR = 1e-2
 # A window's standard deviation times the wavenumber at which the signal meets the noise.
 WIDTH_TIMES_BAND = 2.0
@@ -37,7 +38,8 @@ STRIDE_PER_WIDTH, MAX_STRIDE_PER_WIDTH = 1.5, 3.0
 MIN_ROWS, MAX_ROWS = 200, 30_000
 # Without noise narrow windows cost nothing, and the fine splines that it allows need more rows.
 MIN_CLEAN_ROWS = 2000
-# The smoother's half-width times the band's wavenumber that leaves the band intact, and the half-widths worth having.
+# The smoother's half-width times the band's wavenumber that leaves the band intact, and the half-widths worth
+# having.
 SMOOTHING_TIMES_BAND, MIN_SMOOTHING, MAX_SMOOTHING = 3.5, 4, 64
 # A kernel reaches half way round a periodic axis. On a bounded one its reach is lost at both ends.
 BOUNDED_KERNEL_SHARE = 0.25
@@ -111,7 +113,8 @@ def _stencil_plan(grid: Grid, axis: int, demand: Demand, is_clean: bool) -> Axis
         reach = (size - 1) // 2 if grid.periodic[axis] else int(size * BOUNDED_KERNEL_SHARE)
     if min(size, len(grid.points[axis])) <= least:
         raise InputError(
-            f"The axis {grid.names[axis]} has {len(grid.points[axis])} points, but the derivatives and shifts of "
+            f"The axis {grid.names[axis]} has {len(grid.points[axis])} points, "
+            "but the derivatives and shifts of "
             f"the ansatz need {least + 1}. Record more points, or ask for a lower order."
         )
     allowance = max(size * MARGIN_SHARE, min(size - 3, SHORT_AXIS_ALLOWANCE) if is_clean or axis else 0)
@@ -151,7 +154,8 @@ def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[f
         widths = [width * 0.9 if width > 2 * MIN_WIDTH else width for width in widths]
     strides = strides_for(widths)
     while rows(strides) > MAX_ROWS:
-        # Thin the axis that is most crowded for its width. Equal axes are thinned together, so their order is moot.
+        # Thin the axis that is most crowded for its width. Equal axes are thinned together, so their order is
+        # moot.
         crowding = [
             (max(w, MIN_WIDTH) / s if n > s else 0.0) for w, s, n in zip(widths, strides, usable, strict=True)
         ]

@@ -147,7 +147,7 @@ class _NoisePath:
     def scatter(
         self, responses: list[_Response], columns: Mapping[str, np.ndarray], pilot: np.ndarray
     ) -> np.ndarray:
-        """The covariance of X'X @ pilot: the Gram of its derivatives with respect to white noise at each point."""
+        """The covariance of X'X @ pilot: the Gram of its derivatives by the white noise at each point."""
         active: dict[tuple[str, Steps], np.ndarray | float] = defaultdict(float)
         for start, weight, (field, steps, sensitivity) in responses:
             table = self.lattice.sensitivity(*sensitivity)
@@ -155,14 +155,14 @@ class _NoisePath:
                 active[field, steps] += weight * (coefficients @ table)
         gradient = np.zeros((len(self.lattice.volumes), len(pilot)))
         shared: dict[tuple[str, Step], np.ndarray] = {}
-        for (field, steps), sensitivity in active.items():
+        for (field, steps), total in active.items():
             adjoints = [self._operator(i, step)[:, self.lattice.points[i]].T for i, step in enumerate(steps)]
             if (field, steps[0]) not in shared:
                 shared[field, steps[0]] = along(adjoints[0], columns[field], 0)
             values = shared[field, steps[0]]
             for index in range(1, len(steps)):
                 values = along(adjoints[index], values, index)
-            scale = np.conj(sensitivity) * np.sqrt(self.lattice.volumes)
+            scale = np.conj(total) * np.sqrt(self.lattice.volumes)
             gradient += (scale[:, None] * values.reshape(gradient.shape)).real
         return gradient.T @ gradient
 

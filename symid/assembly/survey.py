@@ -1,4 +1,7 @@
-"""Runs of data as blocks. A few tiles stay in memory for planning; all are visited once for the final Gram."""
+"""Runs of data as blocks.
+
+A few tiles stay in memory for planning; all are visited once for the final Gram.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -145,7 +148,7 @@ class Survey:
         return float(np.mean([plan.spreads[field] for plan in self.plans]))
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
-        """A few thousand denoised values of an expression in leaves, at points spread evenly over the data."""
+        """A few thousand denoised values of an expression in leaves, spread evenly over the data."""
         if expression not in self._samples:
             self._samples[expression] = np.concatenate(
                 [block.lattice.sample(expression) for block in self.blocks]

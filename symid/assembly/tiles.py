@@ -15,7 +15,8 @@ Tile = dict[str, slice]
 
 # A tile and its working arrays then take about 250 MB, and few windows are lost at its faces.
 TILE_POINTS = 2**21
-# Frames are usually stored whole, so a cut in time costs the least reading: time is cut this much more readily.
+# Frames are usually stored whole, so a cut in time costs the least reading: time is cut this much more
+# readily.
 TIME_PREFERENCE = 3
 # Frames read from each tile to tell where something happens.
 SCOUTED_FRAMES = 3

@@ -36,7 +36,10 @@ def _difference(pieces: list[Piece], axis: int, accuracy: int) -> Feature:
 
 
 def truncations(layout: Layout, pilot: np.ndarray, survey: Survey) -> list[Truncation]:
-    """Second-order errors come term by term, since solvers differ in how they write each. Others come whole."""
+    """Second-order errors come term by term, since solvers differ in how they write each.
+
+    Others come whole.
+    """
     terms = [
         [piece._replace(weight=piece.weight * pilot[column]) for piece in layout.pieces_of(column)]
         for column in np.flatnonzero(pilot[: layout.size]).tolist()

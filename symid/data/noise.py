@@ -58,7 +58,8 @@ class Noise:
 
     def variances_at(self, values: np.ndarray) -> tuple[np.ndarray | float, ...]:
         """One variance for real values, and one for each component of complex ones."""
-        is_complex, variance = np.iscomplexobj(values), self.variance
+        is_complex = np.iscomplexobj(values)
+        variance: np.ndarray | float = self.variance
         if len(self.law) > 1:
             variance = variance * np.maximum(
                 np.polyval(self.law, np.abs(values) if is_complex else values), 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from symid.operators.smoothing import local_polynomial, smoother
 from symid.operators.stencils import banded, central_weights, weights_at
 from symid.operators.windows import window_matrix
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 # BLAS does about this many multiplications in the time that a sparse product takes for one.
 DENSE_SPEEDUP = 25
@@ -127,7 +127,10 @@ class Axis:
         return self._weak[step]
 
     def pointwise(self, step: Step, smooth: bool) -> Matrix:
-        """The step at every sample: (samples, samples). Rows within the margins of a bounded axis are void."""
+        """The step at every sample: (samples, samples).
+
+        Rows within the margins of a bounded axis are void.
+        """
         matrix = banded(self.size, *self._stencil(step), self.periodic)
         if not self.plan.even and step != Step():
             matrix = (

@@ -33,12 +33,11 @@ def banded(size: int, weights: np.ndarray, first_offset: int, periodic: bool) ->
 
     On a bounded axis, rows whose stencil would reach past an end are zero.
     """
-    rows = np.arange(size)
-    if not periodic:
-        rows = rows[(rows + first_offset >= 0) & (rows + first_offset + len(weights) <= size)]
-    columns = (rows[:, None] + first_offset + np.arange(len(weights))) % size
-    entries = (np.tile(weights, len(rows)), (np.repeat(rows, len(weights)), columns.ravel()))
-    return sparse.csr_array(entries, shape=(size, size))
+    starts = np.arange(size) + first_offset
+    is_whole = np.full(size, True) if periodic else (starts >= 0) & (starts + len(weights) <= size)
+    columns = (starts[is_whole, None] + np.arange(len(weights))) % size
+    row_ends = np.append(0, np.cumsum(is_whole)) * len(weights)
+    return sparse.csr_array((np.tile(weights, len(columns)), columns.ravel(), row_ends), shape=(size, size))
 
 
 def derivative_matrix(size: int, step: float, order: int, accuracy: int, periodic: bool) -> sparse.csr_array:

@@ -47,7 +47,8 @@ def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
     the grid scale is never signal, so it raises the floor.
     """
     lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
-    # The rim of a hole would look like fine detail: take whole lines if there are enough, else bridge the gaps.
+    # The rim of a hole would look like fine detail: take whole lines if there are enough, else bridge the
+    # gaps.
     missing = np.isnan(lines).mean(axis=1)
     lines = lines[missing <= min(np.median(missing), np.nextafter(1, 0))]
     lines = lines[np.linspace(0, len(lines) - 1, min(len(lines), SPECTRUM_LINES)).astype(int)]

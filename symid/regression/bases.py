@@ -47,7 +47,7 @@ class LineBasis:
 
     @cached_property
     def third_derivative(self) -> np.ndarray:
-        """(intervals, size): on each interval, in units of its length, so that close knots allow sharp bends."""
+        """(intervals, size): in units of each interval's length, so that close knots allow sharp bends."""
         breaks = np.array(self.breaks)
         splines = BSpline(self.knots, np.eye(self.size), DEGREE)
         return (
@@ -130,7 +130,7 @@ class SplineBasis:
             differences = line.third_derivative
             factors = [np.eye(other.size) for other in self.lines]
             factors[index] = differences.T @ differences
-            penalty += reduce(np.kron, factors)
+            penalty += np.kron(factors[0], factors[1]) if len(factors) > 1 else factors[0]
         roughness, vectors = np.linalg.eigh(penalty)
         return vectors, np.where(roughness > NULL_TOLERANCE * roughness[-1], roughness, 0)
 

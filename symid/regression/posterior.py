@@ -21,7 +21,7 @@ class Posterior:
 
 
 def _independent(design: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """Keeps an unpenalised column only if the earlier ones do not span it: the earlier one owns an overlap."""
+    """Drops an unpenalised column that the earlier ones span: the earlier one owns an overlap."""
     keep = np.ones(len(flat), bool)
     basis = np.zeros((len(design), 0))
     for index in np.flatnonzero(flat):
@@ -53,7 +53,7 @@ def solve(design: np.ndarray, target: np.ndarray, roughness: Sequence[np.ndarray
     triangle = np.linalg.qr(np.column_stack([unit, target]), mode="r")
     for _ in range(SMOOTHING_ROUNDS if penalised else 1):
         stacked = np.vstack([triangle, np.column_stack([np.diag(np.sqrt(precision)), np.zeros(len(rough))])])
-        upper = np.linalg.qr(stacked, mode="r")[: len(rough)]
+        upper = np.asarray(np.linalg.qr(stacked, mode="r"))[: len(rough)]
         root = np.linalg.inv(upper[:, :-1])
         theta = -root @ upper[:, -1]
         freedom = 1 - precision * np.sum(root**2, axis=1)

@@ -19,7 +19,7 @@ FINALISTS, FINALIST_SIZES = 2, 8
 
 @dataclass(frozen=True)
 class FreeCurve:
-    """Directions (P, k) in which a free curve can bend, from smooth to rough, and the atoms that lie in it."""
+    """Directions (P, k) in which a free curve can bend, from smooth to rough, and its own atoms."""
 
     directions: np.ndarray
     roughness: np.ndarray

@@ -1,4 +1,4 @@
-"""Best-subset regression: the columns S that minimise |target + columns[:, S] @ theta|**2 + costs[S].sum()."""
+"""Finds the subset S of columns that minimises |target + columns[:, S] @ theta|**2 + costs[S].sum()."""
 
 from collections.abc import Iterable
 
@@ -26,7 +26,7 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 
 
 class SubsetSearch:
-    """Searches the columns that are left after projecting out `forced`, and remembers every misfit that it saw."""
+    """Searches what is left of the columns after projecting out `forced`. `seen` keeps every misfit."""
 
     def __init__(
         self, columns: np.ndarray, target: np.ndarray, costs: np.ndarray, forced: np.ndarray
@@ -34,13 +34,16 @@ class SubsetSearch:
         norms = np.linalg.norm(columns, axis=0)
         table = np.column_stack([columns / np.where(norms > 0, norms, 1), target])
         basis = orthonormal(forced)
-        self._table = np.linalg.qr(table - basis @ (basis.T @ table), mode="r")
+        self._table = np.asarray(np.linalg.qr(table - basis @ (basis.T @ table), mode="r"))
         self.costs, self._cost_list = costs, costs.tolist()
         self._remainders: dict[Subset, np.ndarray] = {(): self._table}
         self.seen: dict[Subset, float] = {}
 
     def _remainder(self, subset: Subset) -> np.ndarray:
-        """The table with the subset projected out, by Gram-Schmidt. Neighbouring subsets share their beginnings."""
+        """The table with the subset projected out, by Gram-Schmidt.
+
+        Neighbouring subsets share their beginnings.
+        """
         if subset not in self._remainders:
             rest = self._remainder(subset[:-1])
             column = rest[:, subset[-1]]

@@ -28,7 +28,7 @@ def _coefficients(expression: sympy.Expr) -> dict[sympy.Expr, float]:
 
 
 def score(record: dict[str, Any], truth: str) -> Score:
-    """Score a model's `to_dict()` against equations whose right sides are sums of terms with plain coefficients."""
+    """Score a model's `to_dict()` against equations whose terms have plain numbers as coefficients."""
     scope = Scope(tuple(record["fields"]), tuple(record["axes"]))
     found = {parse_expression(equation["lhs"], scope): equation for equation in record["equations"]}
     right, errors, covered = True, [0.0], []

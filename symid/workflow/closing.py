@@ -19,7 +19,10 @@ REFITS = 2
 
 @dataclass(frozen=True)
 class Closed:
-    """A law in closed form. Its estimate knows the formulas. `alternatives` are the ranked forms of each curve."""
+    """A law in closed form.
+
+    Its estimate knows the formulas. `alternatives` are the ranked forms of each curve.
+    """
 
     law: Law
     alternatives: dict[int, list[Alternative]]
@@ -74,7 +77,10 @@ def _with_formula(estimate: Estimate, formula: Formula) -> Estimate:
 def closed(
     estimate: Estimate, templates: Mapping[str | None, Sequence[sympy.Expr]], kept: tuple[int, ...]
 ) -> Closed:
-    """The atoms `kept` stay whatever their evidence. `templates` are by curve; those under None are for all."""
+    """The atoms `kept` stay whatever their evidence.
+
+    `templates` are by curve; those under None are for all.
+    """
 
     def present() -> Choice:
         spikes = _local_parts_of_kernels(estimate)

@@ -73,7 +73,10 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
     survey, rows = survey_up_to(delays[-1] + step / 2), [1.0]
 
     def misfit(delay: float) -> float:
-        """A tiny delay turns the term into the derivative itself. It cancels the noise too, which gives it away."""
+        """A tiny delay turns the term into the derivative itself.
+
+        It cancels the noise too, which gives it away.
+        """
         problems = question.declared(_with_delays(equations, {symbol: delay}))
         estimates = [first_estimate(survey, Layout(problem, survey)) for problem in problems]
         rows[0] = estimates[0].independent_rows

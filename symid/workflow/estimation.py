@@ -26,7 +26,8 @@ SYSTEMATIC_ERRORS = 40
 RESOLUTION = 5e-4
 # Gram matrices square the rounding error, which leaves this share of the largest term.
 ROUNDING = 3e-7
-# Prior spread of a truncation error's coefficient: 0 for measurements and spectral solvers, 1 for plain stencils.
+# Prior spread of a truncation error's coefficient: 0 for measurements and spectral solvers, 1 for plain
+# stencils.
 TRUNCATION_SPREAD = 0.5
 # Measurements have no such error, and high-order solvers little: any must earn this much chi-square.
 TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
@@ -35,7 +36,8 @@ TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
 UNSEEN_ERROR = SYSTEMATIC_ERRORS / 4
 # Solvers take many steps a frame, so Euler's error is allowed no more than this share of the left side.
 EULER_SHARE = 2.5e-3
-# Laws whose noise differs by less than this factor share a weighing. Beyond it a crude rescaling is better than none.
+# Laws whose noise differs by less than this factor share a weighing. Beyond it a crude rescaling is better
+# than none.
 ALIKE_NOISE = 2.0
 # A law's residual, with all the noise that its terms bring, stays under this share of the left side's signal.
 NOISIEST_LAW = 0.85
@@ -47,7 +49,8 @@ TIME_ERROR_MARGIN = 3.0
 class Estimate:
     """A Gram, weighed by a pilot law with the terms of `choice`. Its last columns are the `truncations`.
 
-    `least_excess` is what a free spline left, once a formula has taken its place: the formula's projection errs as much.
+    `least_excess` is what a free spline left, once a formula has taken its place: the formula's projection
+    errs as much.
     """
 
     survey: Survey
@@ -181,7 +184,8 @@ class Estimate:
 
     @cached_property
     def _selection(self) -> tuple[Choice, Evidence]:
-        # The scale of the systematic error must come from below: taken from a poor choice, it would excuse it.
+        # The scale of the systematic error must come from below: taken from a poor choice, it would excuse
+        # it.
         evidence, (atoms, curves) = self.evidence(UNSEEN_ERROR * self.least_excess), self.inside
         # Before the first weighing, free curves would mostly fit truncation errors that are not modelled yet.
         curves = curves if self.is_weighed else []
@@ -208,7 +212,10 @@ class Estimate:
 
     @cached_property
     def weighing(self) -> Evidence:
-        """The evidence for coefficients. It has no floor, and allows as much truncation error as the data shows."""
+        """The evidence for coefficients.
+
+        It has no floor, and allows as much truncation error as the data shows.
+        """
         excess = self.excess(self.chosen)
 
         def implausibility(scale: float) -> float:
@@ -259,7 +266,10 @@ def reweighed(estimate: Estimate, choice: Choice) -> Estimate:
 
 
 def refined(estimate: Estimate) -> Estimate:
-    """Reweigh until a law is the best under its own noise. Of laws that point to each other, the better stands."""
+    """Reweigh until a law is the best under its own noise.
+
+    Of laws that point to each other, the better stands.
+    """
     tried: list[Estimate] = []
     for _ in range(MAX_ROUNDS):
         estimate = reweighed(estimate, estimate.proposal)

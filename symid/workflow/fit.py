@@ -34,7 +34,10 @@ def _constants(estimate: Estimate, terms: set[int]) -> tuple[int, ...]:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """The transformations of an ansatz. `select` drops the redundant ones, and `closed_form` makes a `Model`."""
+    """The transformations of an ansatz.
+
+    `select` drops the redundant ones, and `closed_form` makes a `Model`.
+    """
 
     scope: Scope
     estimates: Sequence[Estimate]
@@ -128,7 +131,8 @@ class Fit:
             if scan.rivals and equation["status"] == "identified":
                 equation["status"] = "ambiguous"
                 equation["reason"] = (
-                    "Other delays fit as well, as they do for a periodic record. A transient would tell them apart."
+                    "Other delays fit as well, as they do for a periodic record. "
+                    "A transient would tell them apart."
                 )
         return equation
 

@@ -169,13 +169,16 @@ class Model:
         }
 
     def simulate(self, initial: xr.Dataset | xr.DataArray, t: ArrayLike, **options: Any) -> xr.Dataset:
-        """The fields at the times `t`, from one frame or several. The options are those of `simulation.simulate`."""
+        """The fields at the times `t`, from one frame or several.
+
+        The options are those of `simulation.simulate`.
+        """
         from symid.simulation import simulate
 
         return simulate(self.equations, initial, t, **self._settings(options))
 
     def validate(self, data: Any, **options: Any) -> "Validation":
-        """Re-simulate a record and compare. `span=(start, end)` limits that to frames that the fit has not seen.
+        """Re-simulate a record and compare. `span=(start, end)` limits that to held-out frames.
 
         The other options are those of `validation.validate`.
         """

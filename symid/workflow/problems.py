@@ -51,7 +51,8 @@ class Question:
             arguments = [argument for part in term.parts for argument in part.arguments]
             if any(self._is_complex(argument) for argument in arguments):
                 raise InputError(
-                    f"Cannot fit the term {describe(term, self.scope)}: the argument of a curve must be real. "
+                    f"Cannot fit the term {describe(term, self.scope)}: "
+                    "the argument of a curve must be real. "
                     "Use Abs, re or im, as in f(Abs(u))*u."
                 )
             if {part.field for part in term.parts} <= self.complex_fields:

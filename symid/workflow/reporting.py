@@ -56,20 +56,31 @@ class Reporter:
             "argument": self._text(term.parts[0].arguments[0]),
             "term": describe(term, self.scope),
             "kind": "spline" if is_spline else shape.kind if isinstance(shape, Formula) else "polynomial",
-            "form": None if is_spline else self._of_argument(shape, self.writer.numeric(self.writer.unknowns[shape])),
+            "form": None
+            if is_spline
+            else self._of_argument(shape, self.writer.numeric(self.writer.unknowns[shape])),
             "support": list(support),
             "at": at.tolist(),
             "value": value.tolist(),
             "low": (value - half_width).tolist(),
             "high": (value + half_width).tolist(),
             "alternatives": [
-                {"kind": a.kind, "form": self._of_argument(shape, a.expression, RIVAL_DIGITS), "misfit": a.misfit, "complexity": a.complexity, "score": a.score}
+                {
+                    "kind": a.kind,
+                    "form": self._of_argument(shape, a.expression, RIVAL_DIGITS),
+                    "misfit": a.misfit,
+                    "complexity": a.complexity,
+                    "score": a.score,
+                }
                 for a in self.alternatives.get(shape.term, ())
             ],
-        }  # fmt: skip
+        }
 
     def _is_reported_curve(self, shape: Shape) -> bool:
-        """The built-in fluxes are curves only so that they could bend. As polynomials they are plain terms."""
+        """The built-in fluxes are curves only so that they could bend.
+
+        As polynomials they are plain terms.
+        """
         term = self.layout.terms[shape.term]
         is_plain_flux = (
             not self.layout.problem.declared and isinstance(shape, Polynomial) and any(term.parts[0].outer)
@@ -108,7 +119,8 @@ class Reporter:
             term, (best, *others) = self.layout.terms[shape.term], self.alternatives[shape.term]
             at = np.linspace(*support_of(samples_of(self.law, shape.term, self.scope)[0]), CURVE_POINTS)
             name = self._of_argument(shape, sympy.Function(term.name)(*placeholders(1)))
-            # A form with one more parameter often holds the best one as a special case, and is no rival to it.
+            # A form with one more parameter often holds the best one as a special case, and is no rival to
+            # it.
             others = [a for a in others if a.complexity < best.complexity + 1]
             close = [
                 a
@@ -129,13 +141,19 @@ class Reporter:
             rivals += forms
             if status == "identified":
                 status = "ambiguous"
-                reason = "The terms are settled, but other closed forms fit a curve as well. Less noise, or a wider range of its argument, would tell them apart."
+                reason = (
+                    "The terms are settled, but other closed forms fit a curve as well. Less noise, "
+                    "or a wider range of its argument, would tell them apart."
+                )
         if transformation := self.writer.transformation_of(lhs):
             name, inverse = self.layout.terms[transformation.term].name, self.writer.inverse(transformation)
             rhs, terms = inverse(rhs) if inverse else sympy.S.Zero, {}
             if not inverse:
                 status = "none"
-                reason = f"{name} degenerated: it is not monotone, so it does not determine {self._text(lhs)}. Put {self._text(lhs)} alone on the left."
+                reason = (
+                    f"{name} degenerated: it is not monotone, so it does not determine {self._text(lhs)}. "
+                    f"Put {self._text(lhs)} alone on the left."
+                )
         self.splines |= {call.name: spline_to_dict(call.spline) for call in rhs.atoms(SplineFunction)}
         fitted = {
             to_fields(term, self.scope): self.writer.estimated(c)

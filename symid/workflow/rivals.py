@@ -16,8 +16,11 @@ EXTENSION_MARGIN = 2.0
 LONGER_THAN_ONE_TERM = 2
 # Subsets of each size that are judged by their own noise, and rivals that are listed.
 JUDGED, LISTED = 12, 12
-# So many rivals of a one-term law get a weighing of their own, if their misfit is within this factor of chance.
+# So many rivals of a one-term law get a weighing of their own, if their misfit is within this factor of
+# chance.
 RETRIALS, RETRIAL_FACTOR = 8, 4.0
+# Beside a law of several terms, a choice whose misfit is this many times larger is not looked at.
+HOPELESS_FACTOR = 10.0
 # A true law's misfit stays within this many deviations of its degrees of freedom.
 ADEQUATE_DEVIATIONS = 2.5
 
@@ -62,12 +65,17 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
                 tuple(a for a in best.atoms if a != atom), allowed & (np.arange(len(allowed)) != atom)
             )
         )
-    search.seen.clear()
     search.explore(allowed & ~np.isin(np.arange(len(allowed)), best.atoms), longest)
     for length in range(1, longest + 1) if size else ():
         near.update(
-            nsmallest(JUDGED, (subset for subset in search.seen if len(subset) == length), key=search.score)
+            nsmallest(
+                JUDGED,
+                (s for s in search.seen if len(s) == length and not set(s) & set(best.atoms)),
+                key=search.score,
+            )
         )
+    hopeless = HOPELESS_FACTOR * (best.misfit + len(selector.matrix)) if size > 1 else np.inf
+    near = {atoms for atoms in near if search.misfit(atoms) < hopeless}
     found: dict[frozenset[tuple], Choice] = {}
     is_noisy = (
         estimate.gram.noise_residual(estimate.chosen)
@@ -82,8 +90,10 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
         is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN
         if operators != own and (is_close or (is_other and _needs_every_term(selector, rival))):
             found.setdefault(operators, rival)
-        elif retrials and not operators & own and rival.misfit < RETRIAL_FACTOR * len(selector.matrix):
-            if not any(operators > other for other in found):
-                retrials -= 1
-                found |= {operators: rival} if _fits_by_its_own_noise(estimate, rival) else {}
+            continue
+        is_in_reach = not operators & own and rival.misfit < RETRIAL_FACTOR * len(selector.matrix)
+        if retrials and is_in_reach and not any(operators >= other for other in found):
+            retrials -= 1
+            if _fits_by_its_own_noise(estimate, rival):
+                found[operators] = rival
     return list(found.values())[:LISTED]

@@ -1,6 +1,7 @@
 """Users' own formulas for a curve, as the search for closed forms takes them."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import sympy
 from sympy.core.function import AppliedUndef
@@ -12,8 +13,8 @@ from symid.ansatz.scope import Scope
 from symid.errors import InputError
 from symid.forms import ARGUMENT
 
-Template = str | sympy.Expr
-Templates = Template | Sequence[Template] | Mapping[str, Template | Sequence[Template]]
+Template: TypeAlias = str | sympy.Expr
+Templates: TypeAlias = Template | Sequence[Template] | Mapping[str, Template | Sequence[Template]]
 
 
 def _in_argument(template: Template, scope: Scope) -> sympy.Expr:
@@ -25,13 +26,15 @@ def _in_argument(template: Template, scope: Scope) -> sympy.Expr:
         ].rhs
     else:
         raise InputError(f"A template is text or a sympy expression, not {type(template).__name__}.")
-    variables, rest = set(), formula
+    variables: set[sympy.Expr] = set()
+    rest = formula
     for kind in (sympy.Derivative, AppliedUndef, sympy.Symbol):
         found = {atom for atom in rest.atoms(kind) if kind is not sympy.Symbol or atom in scope.coordinates}
         variables, rest = variables | found, rest.xreplace(dict.fromkeys(found, sympy.Dummy()))
     if len(variables) != 1:
         raise InputError(
-            f"The template {to_text(formula, scope)} must be a formula in one field or coordinate, with any other "
+            f"The template {to_text(formula, scope)} must be a formula in one field or coordinate, "
+            "with any other "
             f"names as its parameters, such as a*{scope.fields[0]}/(b + {scope.fields[0]})."
         )
     return formula.xreplace({variables.pop(): ARGUMENT})

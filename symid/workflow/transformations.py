@@ -54,7 +54,7 @@ class Transformation:
 
     @property
     def normalised(self) -> np.ndarray:
-        """In the paper's normalisation: every transformation has mean 0, and that of the left side variance 1."""
+        """In the paper's normalisation: all have mean 0, and that of the left side has variance 1."""
         return (self.value - self.mean) / self.scale
 
 
@@ -122,10 +122,19 @@ def _sampled(
     on_data, centred = function(samples)[0], samples[0] - samples[0].mean()
     written = [to_fields(argument, scope) for argument in arguments]
     transformation = Transformation(
-        name, text, tuple(to_text(a, scope) for a in written), tuple(to_latex(a, scope) for a in written),
-        at, value, value - half_width, value + half_width, tuple(map(support_of, samples)),
-        np.histogramdd(samples, HISTOGRAM_BINS)[0], float(on_data.mean()), float(centred @ on_data / (centred @ centred or 1.0)),
-    )  # fmt: skip
+        name,
+        text,
+        tuple(to_text(a, scope) for a in written),
+        tuple(to_latex(a, scope) for a in written),
+        at,
+        value,
+        value - half_width,
+        value + half_width,
+        tuple(map(support_of, samples)),
+        np.histogramdd(samples, HISTOGRAM_BINS)[0],
+        float(on_data.mean()),
+        float(centred @ on_data / (centred @ centred or 1.0)),
+    )
     return transformation, on_data
 
 

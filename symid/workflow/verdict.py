@@ -108,7 +108,10 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
             missing=missing,
         )
     if unexplained > LAWLESS_SHARE:
-        reason = f"The best equation leaves {percent(unexplained)} of the change unexplained, beyond the noise.{advice}"
+        reason = (
+            f"The best equation leaves {percent(unexplained)} of the change unexplained, "
+            f"beyond the noise.{advice}"
+        )
         return Verdict("none", reason, unexplained, missing=missing)
 
     if not estimate.predicts(estimate.chosen):
@@ -140,12 +143,17 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
 
     if rivals := rivals_of(estimate):
         reason = (
-            f"{len(rivals)} other choice{'s' * (len(rivals) > 1)} of terms fit{'s' * (len(rivals) == 1)} about as well. "
-            "A run from another initial state, with more wavelengths and amplitudes or less noise, would tell them apart."
+            f"{len(rivals)} other choice{'s' * (len(rivals) > 1)} of terms "
+            f"fit{'s' * (len(rivals) == 1)} about as well. "
+            "A run from another initial state, with more wavelengths and amplitudes or less noise, "
+            "would tell them apart."
         )
         return Verdict("ambiguous", reason, unexplained, rivals)
     if _is_faint(estimate):
-        reason = "The terms barely stand out of the noise, so others as large may hide in it. Less noise or more data would tell."
+        reason = (
+            "The terms barely stand out of the noise, so others as large may hide in it. "
+            "Less noise or more data would tell."
+        )
         return Verdict("ambiguous", reason, unexplained)
     return Verdict(
         "identified",
@@ -170,7 +178,8 @@ def sampling_notes(estimate: Estimate) -> list[str]:
             )
             if any(lhs.orders) and first > floors[0] and second > COARSE_RATIO * first:
                 notes.append(
-                    f"The sampling in {name} is too coarse: {lhs.field} has features that span fewer than about six "
+                    f"The sampling in {name} is too coarse: "
+                    f"{lhs.field} has features that span fewer than about six "
                     "samples. Derivatives along it, and terms of high order, are unreliable."
                 )
     return notes

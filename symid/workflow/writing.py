@@ -61,6 +61,8 @@ class Writer:
         )
 
     def _slope(self, expression: sympy.Expr, symbol: sympy.Symbol) -> float:
+        if expression.as_coeff_Mul()[1] == symbol:
+            return float(expression.as_coeff_Mul()[0])
         real = sympy.Dummy(real=True)
         slope = self.numeric(expression.xreplace({symbol: real})).diff(real)
         return float(slope.xreplace({real: self.numeric(symbol)}))
