@@ -53,7 +53,8 @@ def _smoothest(
     """Let the weights settle. Returns a cautious Akaike criterion, lower for better, and the coefficients."""
     count, split = len(roughness), len(roughness[0])
     owner, rough = np.repeat(np.arange(count), [len(own) for own in roughness]), np.concatenate(roughness)
-    weights, before: np.ndarray = np.full(count, first_weight), np.zeros(count)
+    weights = np.full(count, first_weight)
+    before: np.ndarray = np.zeros(count)
     for _ in range(MAX_ROUNDS):
         coefficients, freedom = _solve(covariance, weights[owner] * rough, split)
         residual, spare = _residual(covariance, coefficients, split), max(rows - 1 - freedom.sum(), 1)
