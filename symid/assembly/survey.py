@@ -138,11 +138,21 @@ class Survey:
             raise InputError(
                 "The holes in the data leave no patch large enough for a derivative. Fill or crop them."
             )
+        self._means: dict[str, complex] = {}
         self._samples: dict[sympy.Expr, np.ndarray] = {}
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
 
+    @property
+    def doubt(self) -> float:
+        return max(noise.doubt for plan in self.plans for noise in plan.noise.values())
+
     def noise_std(self, field: str) -> float:
         return float(np.sqrt(np.mean([plan.noise[field].variance for plan in self.plans])))
+
+    def mean(self, field: str) -> complex:
+        if field not in self._means:
+            self._means[field] = complex(np.mean([block.block.fields[field].mean() for block in self.blocks]))
+        return self._means[field]
 
     def spread(self, field: str) -> float:
         return float(np.mean([plan.spreads[field] for plan in self.plans]))

@@ -9,6 +9,7 @@ import xarray as xr
 from symid.assembly.plan import Grid
 from symid.data import even_step
 from symid.data.holes import fill_gaps
+from symid.data.outliers import without_outliers
 from symid.errors import InputError
 
 Tile = dict[str, slice]
@@ -47,7 +48,7 @@ def grid_of(run: xr.Dataset, tile: Tile, periodic: tuple[str, ...]) -> Grid:
 
 
 def read_fields(part: xr.Dataset, grid: Grid) -> dict[str, np.ndarray]:
-    """The fields of a tile in double precision, with short gaps filled."""
+    """The fields of a tile in double precision, with outliers and short gaps filled in."""
     fields = {}
     for name, field in part.data_vars.items():
         values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
@@ -55,7 +56,7 @@ def read_fields(part: xr.Dataset, grid: Grid) -> dict[str, np.ndarray]:
             raise InputError(
                 f"The field {name} holds infinite values. Replace them by NaN to mark them as missing."
             )
-        fields[str(name)] = fill_gaps(values, list(grid.points))
+        fields[str(name)] = fill_gaps(without_outliers(values)[0], list(grid.points))
     return fields
 
 

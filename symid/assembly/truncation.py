@@ -50,7 +50,7 @@ def truncations(layout: Layout, pilot: np.ndarray, survey: Survey) -> list[Trunc
         derived = [some for pieces in terms if (some := [p for p in pieces if p.steps[axis].order])]
         if own > 2:
             found += [Truncation(_difference(pieces, axis, 2), axis, 2) for pieces in derived]
-        if own > 4 and axis and derived:
+        if own > 4 and derived:
             found.append(Truncation(_difference([p for pieces in derived for p in pieces], axis, 4), axis, 4))
     half_step = survey.plans[0].axes[0].step / 2
     for piece in (layout.pieces_of(column)[0] for column in layout.lhs):

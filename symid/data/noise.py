@@ -13,6 +13,7 @@ import xarray as xr
 
 from symid.data.coordinates import even_step
 from symid.data.holes import fill_gaps
+from symid.data.outliers import without_outliers
 
 # Differences of this order remove a resolved signal along each of several axes; a lone axis needs more.
 DIFFERENCE_ORDER = 4
@@ -21,6 +22,8 @@ LONE_AXIS_ORDER = 8
 MAX_POINTS = 400_000
 # The variance is measured in cells of about this many points, so that fronts spoil only a few.
 CELL_POINTS = 256
+# Small data gets smaller cells, down to this size, so as to have this many.
+MIN_CELL_POINTS, ENOUGH_CELLS = 64, 80
 # A cell this far above the median holds signal. Pure noise gets there about once in a million cells.
 SIGNAL_CELL_RATIO = 4.0
 # Noise is evenly spread: the mean of its cell variances stays under this multiple of their median.
@@ -33,6 +36,11 @@ NEGLIGIBLE_CORRELATION = 0.08
 LAW_SCATTER_SHARE, LAW_SCATTER_LIMIT = 0.7, 0.8
 # Values on a lattice of at most this many levels are quantised; float data never repeats that much.
 MAX_LEVELS = 4096
+# Noise this many times the rounding's variance dithers it. Without that, a slow field is a staircase, whose
+# errors do not average out and count like noise of a whole step.
+DITHERED, STAIRCASE_DOUBT = 2.0, 12.0
+# A variance law is only a quadratic, and such noise is seldom Gaussian.
+LAW_DOUBT = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,13 +49,15 @@ class Noise:
     `real_share` the real one's part of their sum.
 
     The variance at value v is `variance * polyval(law, |v| or v)`. `colour[axis]` is the symmetric,
-    unit-norm filter that gives white noise its correlation along that axis.
+    unit-norm filter that gives white noise its correlation along that axis. Where this model of the noise is
+    crude, a fit's moments may scatter `doubt` times as much as it says.
     """
 
     variance: float
     colour: tuple[tuple[float, ...], ...]
     law: tuple[float, ...] = (1.0,)
     real_share: float = 0.5
+    doubt: float = 1.0
 
     @property
     def std(self) -> float:
@@ -85,7 +95,7 @@ def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order:
 
 def _cell_means(values: np.ndarray) -> np.ndarray:
     """Means over cells of about CELL_POINTS points. A cell with a hole is NaN."""
-    room = float(CELL_POINTS)
+    room = float(np.clip(values.size / ENOUGH_CELLS, MIN_CELL_POINTS, CELL_POINTS))
     for turn, axis in enumerate(np.argsort(values.shape, kind="stable")):
         side = min(values.shape[axis], max(1, round(room ** (1 / (values.ndim - turn)))))
         room /= side
@@ -113,7 +123,7 @@ def _variance_law(cells: np.ndarray, level: np.ndarray) -> np.ndarray | None:
         law = np.linalg.lstsq(design * weights[:, None], cells * weights)[0]
         fitted = np.maximum(design @ law, 0)
     before, after = np.std(np.log(cells + floor)), np.std(np.log((cells + floor) / (fitted + floor)))
-    if len(cells) < 10 * len(law) or after > min(LAW_SCATTER_SHARE * before, LAW_SCATTER_LIMIT):
+    if len(cells) < 4 * len(law) or after > min(LAW_SCATTER_SHARE * before, LAW_SCATTER_LIMIT):
         return None
     return law / scale ** np.arange(2, -1, -1)
 
@@ -199,22 +209,30 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
         law = _variance_law(cells, np.abs(level) if np.iscomplexobj(level) else level)
         if law is not None:
             mean = float(np.nanmean(cells))
-            return Noise(mean, white, tuple(law / mean), real_share)
+            return Noise(mean, white, tuple(law / mean), real_share, LAW_DOUBT)
     colours = [_colour(strip, axis) if long_axes > 1 else None for axis, strip in enumerate(strips)]
     for strip, colour in zip(strips, colours, strict=True):
         if colour is not None:
             variance *= float(np.nanmean(_power(strip)) / np.nanmean(cells))
-    variance = max(variance, _rounding_variance(values))
-    return Noise(variance, tuple(colour or (1.0,) for colour in colours), real_share=real_share)
+    rounding = _rounding_variance(values)
+    doubt = STAIRCASE_DOUBT if variance < DITHERED * rounding else 1.0
+    variance = max(variance, rounding)
+    return Noise(variance, tuple(colour or (1.0,) for colour in colours), real_share=real_share, doubt=doubt)
 
 
-def noise_levels(data: xr.Dataset) -> dict[str, float]:
-    """The standard deviation of each field's noise, read from a central box of a checked Dataset."""
+def noise_levels(data: xr.Dataset, at_large_scales: bool = False) -> dict[str, float]:
+    """The standard deviation of each field's noise, read from a central box of a checked Dataset.
+
+    Correlated noise is stronger `at_large_scales`: that is the level of white noise with as much power there.
+    """
     levels = {}
     for name, field in data.items():
         box = field[_centre(field.shape)]
         points = [np.asarray(box[axis], dtype=float) for axis in box.dims]
-        values = fill_gaps(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float), points)
+        values = fill_gaps(
+            without_outliers(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float))[0], points
+        )
         noise = estimate_noise(values, [None if len(p) < 2 or even_step(p) else p for p in points])
-        levels[str(name)] = noise.std * np.sqrt(len(noise.variances_at(values[:0])))
+        gain = prod(abs(sum(colour)) for colour in noise.colour) if at_large_scales else 1
+        levels[str(name)] = max(gain, 1) * noise.std * np.sqrt(len(noise.variances_at(values[:0])))
     return levels

@@ -42,9 +42,14 @@ class Evidence:
 
 
 class Moments:
-    """The moments of a Gram against the columns `instruments`. `rows` is the number of independent rows."""
+    """The moments of a Gram against the columns `instruments`. `rows` is the number of independent rows.
 
-    def __init__(self, gram: Gram, instruments: np.ndarray, pilot: np.ndarray, rows: float) -> None:
+    The scatter is taken `doubt` times as large as the Gram has it.
+    """
+
+    def __init__(
+        self, gram: Gram, instruments: np.ndarray, pilot: np.ndarray, rows: float, doubt: float = 1.0
+    ) -> None:
         block = np.ix_(instruments, instruments)
         basis = orthonormaliser(gram.data[block])
         noise_shares, axes = np.linalg.eigh(basis.T @ gram.noise[block] @ basis)
@@ -54,7 +59,9 @@ class Moments:
         )
         # Noise times noise fluctuates in two parts, of which the Gram's scatter holds only the larger.
         second_part = SECOND_PART * noise_shares**2 * gram.noise_residual(pilot) / rows
-        variances, axes = np.linalg.eigh(basis.T @ gram.scatter[block] @ basis + np.diag(second_part))
+        variances, axes = np.linalg.eigh(
+            doubt * (basis.T @ gram.scatter[block] @ basis + np.diag(second_part))
+        )
         self._variances = (
             np.maximum(variances, COVARIANCE_FLOOR * variances.mean()) if len(variances) else variances
         )

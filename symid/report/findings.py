@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from symid.ansatz.printing import format_float
 from symid.printable import percent
-from symid.workflow.model import DEFAULT_DIGITS, Model, digits_for
+from symid.workflow.model import DEFAULT_DIGITS, Model
 
 Record = Mapping[str, Any]
 
@@ -79,9 +79,11 @@ class Findings:
 
 
 def _equation(record: Record) -> Equation:
-    terms = [(term["term"], term["coefficient"], term["interval"]) for term in record["terms"]]
-    parameters = [(one["name"], one["value"], one["interval"]) for one in record["parameters"]]
-    digits = {abs(value): digits_for(value, interval) for _, value, interval in terms + parameters}
+    terms = [
+        (term["term"], term["coefficient"], term["interval"], term["digits"]) for term in record["terms"]
+    ]
+    parameters = [(one["name"], one["value"], one["interval"], one["digits"]) for one in record["parameters"]]
+    digits = {abs(value): count for _, value, _, count in parameters + terms}
 
     def rounded(text: str) -> str:
         """With the digits that the printed equation has."""
@@ -93,13 +95,13 @@ def _equation(record: Record) -> Equation:
         **{key: record[key] for key in ("lhs", "status", "reason", "dropped", "rivals", "missing")},
         psi=_psi(record["psi"]),
         unexplained=percent(record["unexplained"]),
-        terms=[_number(rounded(name), value, interval) for name, value, interval in terms],
+        terms=[_number(rounded(name), *rest) for name, *rest in terms],
         parameters=[_number(*parameter) for parameter in parameters],
         curves=[_curve(curve, rounded) for curve in record["curves"]],
     )
 
 
-def _number(name: str, value: float, interval: Sequence[float]) -> Number:
+def _number(name: str, value: float, interval: Sequence[float], shown: int) -> Number:
     low, high = interval
     half_width = high / 2 - low / 2
 
@@ -109,7 +111,7 @@ def _number(name: str, value: float, interval: Sequence[float]) -> Number:
         digits = math.floor(math.log10(abs(number))) - math.floor(math.log10(half_width)) + WIDTH_DIGITS
         return format_float(float(number), min(digits, MOST_DIGITS))
 
-    return Number(name, format_float(float(value), digits_for(value, interval)), f"{end(low)} to {end(high)}")
+    return Number(name, format_float(float(value), shown), f"{end(low)} to {end(high)}")
 
 
 def _psi(psi: float) -> str:

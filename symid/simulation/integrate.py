@@ -22,6 +22,8 @@ _OVERHEAD = 2500
 _FIRST_OUTPUT_BUDGETS = 10
 
 _ILL_POSED = "the equation is ill-posed: the shorter a wave, the faster it grows, as in backward diffusion"
+# An offset tightens the tolerance by at most this factor, which keeps it clear of rounding.
+_LEAST_VARIATION = 1e-3
 
 
 @dataclass
@@ -42,6 +44,16 @@ class Run:
     work: float = 0.0
 
 
+def _variation(problem: Problem) -> float:
+    """The least share of a field's size by which it varies.
+
+    Errors count against that, not against an offset.
+    """
+    tracks = [problem.tracks[field].values for field in problem.law.fields]
+    shares = [np.std(values) / np.sqrt(np.mean(np.abs(values) ** 2)) for values in tracks]
+    return float(max(min((share for share in shares if share > 0), default=1.0), _LEAST_VARIATION))
+
+
 def integrate(problem: Problem, times: np.ndarray, tolerance: float, budget: float = np.inf) -> Run:
     """Integrate to ascending `times`, none before the start, with this relative error in each step."""
     with np.errstate(all="ignore"):  # overflow is an outcome here, not an accident
@@ -58,7 +70,7 @@ def integrate(problem: Problem, times: np.ndarray, tolerance: float, budget: flo
             ):
                 run.failure = _ILL_POSED
             else:
-                run.method, stream = steps(system, terms, times[done:], tolerance)
+                run.method, stream = steps(system, terms, times[done:], tolerance * _variation(problem))
                 done = _record(run, system, stream, times, done, rows, budget)
     run.frames = run.frames[:done]
     run.frames[:, :, problem.holes] = np.nan

@@ -18,6 +18,8 @@ _ROUGH_FACTOR = 3.0
 _NOISE_SHARE = 0.15
 # And this share of the field's spread, for the error of the integration.
 _NUMERICAL_SHARE = 3e-5
+# And this share of the values themselves, which may have been stored in single precision.
+_ROUNDING_SHARE = 1e-6
 
 
 def relative(scores: Sequence[Scores], lengths: Sequence[int], name: str) -> float:
@@ -64,6 +66,7 @@ def _band(scores: Sequence[Scores], band: list[slice]) -> list[np.ndarray]:
         + (_NOISE_SHARE * noise) ** 2
         + chance(noise, count)
         + (_NUMERICAL_SHARE * spread) ** 2
+        + _ROUNDING_SHARE**2 * pooled("power")
     )
     return [
         pooled("misfit"),

@@ -7,6 +7,7 @@ from math import ceil
 import numpy as np
 import xarray as xr
 
+from symid.data.outliers import without_outliers
 from symid.errors import InputError
 from symid.simulation.holes import fill
 from symid.simulation.law import Law
@@ -117,15 +118,20 @@ def _frames_within(times: np.ndarray, span: tuple[float, float] | None) -> tuple
 
 
 def read_stretch(
-    frames: xr.Dataset, law: Law, axes: list[Axis], noise: Mapping[str, float], earliest: float
+    frames: xr.Dataset,
+    law: Law,
+    axes: list[Axis],
+    noise: Mapping[str, float],
+    earliest: float,
+    large_scale_noise: Mapping[str, float] | None = None,
 ) -> Stretch:
     """Read these frames. No forecast will start before the time `earliest`."""
     times, periodic = frames["t"].values, [axis.periodic for axis in axes]
-    raw = {str(name): read_values(field) for name, field in frames.items()}
+    raw = {str(name): without_outliers(read_values(field))[0] for name, field in frames.items()}
     random = np.random.default_rng(0)
     tracks, shaken = {}, {}
     for name, values in raw.items():
-        pair = _denoised_pair(fill(values), noise.get(name, 0.0), periodic, random)
+        pair = _denoised_pair(fill(values), (large_scale_noise or noise).get(name, 0.0), periodic, random)
         if law.map_step and name in law.fields:
             pair = _within_noise_free_range(pair, values, noise.get(name, 0.0))
         tracks[name], shaken[name] = (Track(times, member) for member in pair)

@@ -36,6 +36,7 @@ def validate(
     data: xr.Dataset,
     *,
     noise: Mapping[str, float],
+    large_scale_noise: Mapping[str, float] | None = None,
     periodic: Iterable[str] = (),
     accuracy: Mapping[str, int | None] | None = None,
     boundary: object = None,
@@ -50,6 +51,7 @@ def validate(
             is periodic if it looks so, and otherwise takes its edges from the record.
         data: a checked Dataset. Only a bounded part of it is read.
         noise: the standard deviation of each field's noise; zero for a field that is not named.
+        large_scale_noise: for correlated noise, the level of white noise with its power at large scales.
         span: the first and last time to compare, such as frames that were held out of the fit.
         effort: scales the cap on the work, which may end a forecast before the end of the record.
     """
@@ -66,7 +68,7 @@ def validate(
         conditions = dict.fromkeys(law.space, "data") | dict.fromkeys(wrapped, "periodic") | declared
         grid = wrap(record, [axis for axis in law.space if conditions[axis] == "periodic"])
         axes = preparation.make_axes(grid, law, conditions, accuracy)
-        return judge(_gather(law, axes, grid, plan, noise, ranges, effort * _BUDGET))
+        return judge(_gather(law, axes, grid, plan, noise, large_scale_noise, ranges, effort * _BUDGET))
 
     result = attempt(guessed)
     doubtful = [axis for axis in guessed if _has_quiet_ends(result.observed, axis, noise)]
@@ -99,13 +101,14 @@ def _gather(
     record: xr.Dataset,
     plan: Plan,
     noise: Mapping[str, float],
+    large_scale_noise: Mapping[str, float] | None,
     ranges: Ranges,
     budget: float,
 ) -> Evidence:
     """Run the forecasts of every stretch, one stretch in memory at a time."""
     evidence = Evidence(xr.Dataset(), xr.Dataset(), notes=_reading_notes(record, axes, plan))
     for frames in plan.frames:
-        stretch = read_stretch(record.isel(t=frames), law, axes, noise, plan.earliest)
+        stretch = read_stretch(record.isel(t=frames), law, axes, noise, plan.earliest, large_scale_noise)
         for forecast in Forecaster(law, axes, stretch).forecasts(budget / len(plan.frames)):
             if not evidence.scores:
                 _keep_first(evidence, law, axes, stretch, forecast, ranges)

@@ -12,9 +12,13 @@ from symid.workflow.estimation import Estimate
 from symid.workflow.formulas import COMMON_DEGREE, Alternative, best_formula
 from symid.workflow.law import Law
 from symid.workflow.shapes import Formula, shapes_of
+from symid.workflow.verdict import is_faint
 
 # A formula is already fitted when the joint refit starts, so Gauss-Newton converges at once.
 REFITS = 2
+# A step may bend a formula away from its linearisation by this share of its range. More means a pole or a
+# runaway.
+LINEARISATION_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,18 @@ def _local_parts_of_kernels(estimate: Estimate) -> list[int]:
         if estimate.inside[0][index] and atom.term not in estimate.choice.curves
         and [piece[:3] for piece in layout.pieces_of(atom.column)] in operands
     ]  # fmt: skip
+
+
+def _doubtful_slopes(estimate: Estimate) -> list[int]:
+    """In a faint fit, a declared curve keeps its linear part, as dropping that would bias the rest."""
+    layout, choice = estimate.layout, estimate.choice
+    terms = {layout.atoms[atom].term for atom in choice.atoms}
+    slopes = [
+        index for index, atom in enumerate(layout.atoms) if atom.term in terms and atom.exponents == (1,)
+    ]
+    return (
+        slopes if layout.problem.declared and set(slopes) - set(choice.atoms) and is_faint(estimate) else []
+    )
 
 
 def _is_worth_a_search(estimate: Estimate, term: int, choice: Choice, has_templates: bool) -> bool:
@@ -74,6 +90,16 @@ def _with_formula(estimate: Estimate, formula: Formula) -> Estimate:
     return replace(changed, choice=changed.proposal)
 
 
+def _is_near(law: Law) -> bool:
+    """Whether each formula, once refitted, is still the curve that its linearisation promised."""
+    for shape in (shape for shape in law.shapes if isinstance(shape, Formula)):
+        grid, theta = [shape.grid], law.theta(shape)
+        promised = shape.values(grid, shape.point) + shape.jacobian(grid) @ (theta - shape.point)
+        if not np.abs(shape.values(grid, theta) - promised).max() <= LINEARISATION_ERROR * np.ptp(promised):
+            return False
+    return True
+
+
 def closed(
     estimate: Estimate, templates: Mapping[str | None, Sequence[sympy.Expr]], kept: tuple[int, ...]
 ) -> Closed:
@@ -83,23 +109,33 @@ def closed(
     """
 
     def present() -> Choice:
-        spikes = _local_parts_of_kernels(estimate)
-        return Choice(tuple(sorted({*estimate.choice.atoms, *kept, *spikes})), estimate.choice.curves)
+        atoms = {
+            *estimate.choice.atoms,
+            *kept,
+            *_local_parts_of_kernels(estimate),
+            *_doubtful_slopes(estimate),
+        }
+        return Choice(tuple(sorted(atoms)), estimate.choice.curves)
 
+    without_formulas = Law(estimate, shapes_of(estimate, present()))
     formulas: dict[int, Formula] = {}
     alternatives = {}
     for term in estimate.inside[1]:
         own = [*templates.get(None, ()), *templates.get(estimate.layout.terms[term].name, ())]
-        if _is_worth_a_search(estimate, term, present(), bool(own)):
+        if _is_worth_a_search(estimate, term, estimate.choice, bool(own)):
             formula, alternatives[term] = best_formula(estimate, term, present(), own)
             if formula is not None:
                 formulas[term], estimate = formula, _with_formula(estimate, formula)
-    law = Law(estimate, [formulas.get(shape.term, shape) for shape in shapes_of(estimate, present())])
+    first = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, present())]
+    law = Law(estimate, first)
     for _ in range(REFITS if formulas else 0):
-        moved = [
-            shape.about(law.theta(shape)) if isinstance(shape, Formula) else shape for shape in law.shapes
-        ]
-        if not all(np.isfinite(shape.offset).all() for shape in moved):
+        if not _is_near(law):
             break
-        law = Law(estimate, moved)
+        law = Law(estimate, [s.about(law.theta(s)) if isinstance(s, Formula) else s for s in law.shapes])
+    if not _is_near(law):
+        # The refit ran off along a direction that the data hardly settles. The formulas stay as they were
+        # ranked.
+        law = Law(estimate, first, estimate.selecting)
+    if not _is_near(law):
+        law = without_formulas
     return Closed(law, alternatives)

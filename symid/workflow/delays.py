@@ -19,7 +19,7 @@ from symid.workflow.problems import Question
 # The scan reaches this share of the record, or this many window widths if that is shorter.
 RECORD_SHARE, SCAN_POINTS = 1 / 3, 120
 # Minima of the scan that are refined: the true one may fall between two points and look shallow.
-REFINED_MINIMA = 3
+REFINED_MINIMA = 5
 # In frames: far below any delay's uncertainty under noise, and enough for five digits on clean data.
 TOLERANCE = 1e-3
 # A periodic record fits a delay plus any number of periods. Minima within this factor are equally good.
@@ -91,7 +91,10 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
         (misfits <= np.append(misfits[1:], np.inf)) & (misfits <= np.append(np.inf, misfits[:-1]))
     )
     minima = []
-    for dip in dips[np.argsort(misfits[dips])][:REFINED_MINIMA]:
+    # A dip is ranked by the bottom of the parabola through it and its neighbours.
+    before, after = (np.pad(misfits, 1, mode="reflect")[dips + side] for side in (0, 2))
+    bends = np.maximum(before + after - 2 * misfits[dips], np.finfo(float).tiny)
+    for dip in dips[np.argsort(misfits[dips] - (after - before) ** 2 / (8 * bends))][:REFINED_MINIMA]:
         bounds = (max(delays[dip] - spacing, step), min(delays[dip] + spacing, delays[-1]))
         minima.append(minimize_scalar(misfit, bounds=bounds, options={"xatol": TOLERANCE * step}))
     order = np.argsort([*delays, *(m.x for m in minima)])

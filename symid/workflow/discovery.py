@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from symid.ansatz.canonical import canonical
@@ -13,6 +14,7 @@ from symid.assembly.survey import Run
 from symid.data import as_runs, wrap
 from symid.errors import InputError
 from symid.workflow.delays import with_known_delays
+from symid.workflow.estimation import Estimate
 from symid.workflow.fit import Fit
 from symid.workflow.model import Model
 from symid.workflow.problems import Question
@@ -52,10 +54,14 @@ def _question(
     return Question(tuple(runs), scope, not pointwise, accuracy)
 
 
-def _is_better(second: Verdict, first: Verdict) -> bool:
+def _is_better(estimate: Estimate, second: Verdict, first: Verdict) -> bool:
     """A law of first order implies one of second, which says less, so that must do clearly better."""
-    is_settled = second.status == "identified" or first.status == "none"
-    return is_settled and STATUSES.index(second.status) < STATUSES.index(first.status)
+    if first.status == "none":
+        return second.status != "none"
+    # A second derivative brings noise enough to hide what the first-order law left.
+    largest = np.max(estimate.chosen**2 * np.diag(estimate.gram.data - estimate.gram.noise))
+    is_closer = estimate.gram.residual(estimate.chosen) < (first.unexplained / 2) ** 2 * largest
+    return second.status == "identified" and bool(is_closer)
 
 
 def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[str, ...]) -> Fit:
@@ -80,7 +86,7 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
             question, [question.builtin(fields[index], 2) for index in unsettled]
         )
         for index, estimate in zip(unsettled, seconds, strict=True):
-            if _is_better(verdict := judge(estimate, scope), verdicts[index]):
+            if _is_better(estimate, verdict := judge(estimate, scope), verdicts[index]):
                 estimates[index], verdicts[index], stencils = estimate, verdict, second_stencils
     return Fit(scope, estimates, verdicts, periodic, stencils)
 

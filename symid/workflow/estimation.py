@@ -22,6 +22,10 @@ ROWS_PER_INDEPENDENT_ROW = 1.5
 # A residual that is not noise is counted as this many independent errors. With a term's cost near 14,
 # a term must then remove about a third of it.
 SYSTEMATIC_ERRORS = 40
+# Of a residual under this share of the left side, a term must remove this many times as much.
+NUMERICAL_SHARE, NUMERICAL_CAUTION = 0.02, 8.0
+# This share of what a crude model of the noise may get wrong is taken to be systematic.
+CRUDE_SHARE = 0.25
 # No term is admitted for less than about this share of the left side: solvers are seldom better.
 RESOLUTION = 5e-4
 # Gram matrices square the rounding error, which leaves this share of the largest term.
@@ -79,7 +83,7 @@ class Estimate:
     @cached_property
     def noise_allowance(self) -> float:
         """Chance and the uncertain level let the residual reach this multiple of the noise's expected one."""
-        return 1 + 2 * LEVEL_UNCERTAINTY + 4 * np.sqrt(2 / self.independent_rows)
+        return self.survey.doubt * (1 + 2 * LEVEL_UNCERTAINTY + 4 * np.sqrt(2 / self.independent_rows))
 
     def excess(self, coefficients: np.ndarray) -> float:
         """The part of the squared residual that noise cannot be."""
@@ -90,8 +94,25 @@ class Estimate:
 
     @cached_property
     def _moments(self) -> Moments:
+        is_instrument = self.lhs == 0
+        if self.gram.noise.any():
+            # A function of the left side shares all of its noise.
+            for term, curve in self.layout.curves.items():
+                if self.layout.terms[term].transforms_lhs:
+                    own = [
+                        atom.column for atom in self.layout.atoms if atom.term == term and any(atom.exponents)
+                    ]
+                    is_instrument[[*own, *range(curve.start, curve.start + curve.basis.size)]] = False
+        pilot = self.padded(self.pilot)
+        # A law cannot bring more noise than its residual holds. A rough curve seems to, and would excuse
+        # anything.
+        seen = self.noise_allowance * self.gram.residual(pilot) / (self.gram.noise_residual(pilot) or np.inf)
         return Moments(
-            self.gram, np.flatnonzero(self.lhs == 0), self.padded(self.pilot), self.independent_rows
+            self.gram,
+            np.flatnonzero(is_instrument),
+            pilot,
+            self.independent_rows,
+            min(self.survey.doubt, seen),
         )
 
     @cached_property
@@ -121,15 +142,21 @@ class Estimate:
         share = phase**accuracy * factorial(accuracy // 2) ** 2 / factorial(accuracy + 1)
         return float((TIME_ERROR_MARGIN * share) ** 2 * self.signal)
 
+    @cached_property
+    def unresolved(self) -> list[float]:
+        """For each axis, how far fourth-order stencils differ from the best ones: the grid's own error."""
+        errors = [0.0] * len(self.survey.plans[0].axes)
+        for column, error in enumerate(self.truncations, self.layout.size):
+            errors[error.axis] += self.excess(np.eye(len(self.lhs))[column]) if error.accuracy == 4 else 0
+        return errors
+
     def _systematic(self, excess: float, resolution: float) -> float:
         largest = np.max(self.padded(self.pilot) ** 2 * np.diag(self.gram.data))
         floor = resolution**2 * self.gram.residual(self.lhs) + ROUNDING**2 * largest
         if resolution:
-            # Where fourth-order stencils differ from the best ones, the grid does not resolve the data.
-            unresolved = [
-                c for c, error in enumerate(self.truncations, self.layout.size) if error.accuracy == 4
-            ]
-            floor += sum(self.excess(np.eye(len(self.lhs))[column]) for column in unresolved)
+            floor += sum(self.unresolved) + CRUDE_SHARE * (self.survey.doubt - 1) * self.gram.noise_residual(
+                self.padded(self.pilot)
+            )
         return (excess + floor + self.time_error) / SYSTEMATIC_ERRORS or 1.0
 
     def evidence(self, excess: float, resolution: float = RESOLUTION, truncated: float = 1.0) -> Evidence:
@@ -190,10 +217,23 @@ class Estimate:
         # Before the first weighing, free curves would mostly fit truncation errors that are not modelled yet.
         curves = curves if self.is_weighed else []
         choice = self.selector(evidence).best(atoms, curves, start=self.choice.atoms)
-        excess = self.excess(self.coefficients(evidence, choice))
-        if self._systematic(excess, RESOLUTION) > 2 * evidence.systematic:
-            evidence = self.evidence(excess)
-            choice = self.selector(evidence).best(atoms, self.inside[1], start=choice.atoms)
+        for _ in range(MAX_ROUNDS):
+            excess = self.excess(self.coefficients(evidence, choice))
+            # A small error is numerical. It sits at a few sharp places, where a false term easily mimics most
+            # of it.
+            is_numerical = excess < NUMERICAL_SHARE**2 * self.signal
+            excess *= NUMERICAL_CAUTION if is_numerical else 1
+            if self._systematic(excess, RESOLUTION) <= 2 * evidence.systematic:
+                break
+            stricter = self.evidence(excess)
+            sparser = self.selector(stricter).best(atoms, self.inside[1], start=choice.atoms)
+            if choice.curves and (sparser.atoms, set(sparser.curves)) == (choice.atoms, set(choice.curves)):
+                # The terms stand. Their curves keep their detail, which would otherwise dwindle round by
+                # round.
+                break
+            choice, evidence, is_settled = sparser, stricter, sparser == choice or not is_numerical
+            if is_settled:
+                break
         return choice, evidence
 
     @property
@@ -232,7 +272,12 @@ class Estimate:
 
     @cached_property
     def own_score(self) -> float:
-        return self.selector(self.selecting).scored(self.choice.atoms, self.choice.curves).score
+        """A misfit far below what the noise must leave is a fault of the weighing, and earns no credit."""
+        own = self.selector(self.selecting).scored(self.choice.atoms, self.choice.curves)
+        freedom = max(len(self.selecting.matrix) - len(own.atoms) - sum(own.curves.values()), 0)
+        noise = self.gram.noise_residual(self.chosen) / self.independent_rows
+        least = (freedom - 2 * np.sqrt(2 * freedom)) * noise / (noise + self.selecting.systematic)
+        return own.score + max(least - own.misfit, 0)
 
     @cached_property
     def clarity(self) -> float:
@@ -278,6 +323,11 @@ def refined(estimate: Estimate) -> Estimate:
         if estimate.proposal in choices:
             tried = tried[choices.index(estimate.proposal) :]
             break
+    if tried[-1].choice.curves and tried[-1].gram.noise.any():
+        # A rough curve can bend the weighing in its own favour, so the best law without one gets a hearing
+        # too.
+        sparse = estimate.selector(estimate.selecting).best(estimate.inside[0], [], estimate.choice.atoms)
+        tried.append(reweighed(estimate, sparse))
     if len(tried) == 1:
         return tried[0]
     return min(

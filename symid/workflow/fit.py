@@ -20,6 +20,7 @@ from symid.workflow.shapes import free_spline, polynomials
 from symid.workflow.templates import Templates, read_templates
 from symid.workflow.transformations import Transformation, transformations_of
 from symid.workflow.verdict import STATUSES, Verdict, judge, sampling_notes
+from symid.workflow.writing import Estimated
 
 
 def _kept_terms(estimate: Estimate) -> set[int]:
@@ -125,9 +126,9 @@ class Fit:
 
     def _with_delays(self, equation: Record) -> Record:
         for scan in (scan for scan in self.delays if repr(scan.delay) in equation["rhs"]):
-            interval = [scan.delay - scan.half_width, scan.delay + scan.half_width]
-            equation["parameters"].append({"name": scan.name, "value": scan.delay, "interval": interval})
-            equation["rivals"] += [f"{scan.name} = {delay:.4g}" for delay in scan.rivals]
+            delay = Estimated(scan.delay, scan.half_width)
+            equation["parameters"].append({"name": scan.name, **delay.record("value")})
+            equation["rivals"] += [f"{scan.name} = {rival:.4g}" for rival in scan.rivals]
             if scan.rivals and equation["status"] == "identified":
                 equation["status"] = "ambiguous"
                 equation["reason"] = (

@@ -47,7 +47,9 @@ class Alternative:
 
     def differs_from(self, other: "Alternative", at: np.ndarray, share: float) -> bool:
         own, theirs = (plain_value(form.expression, {placeholders(1)[0]: at}) for form in (self, other))
-        return bool(np.std(own - theirs) > share * np.std(own))
+        return bool(
+            np.isfinite([own.sum(), theirs.sum()]).all() and np.std(own - theirs) > share * np.std(own)
+        )
 
 
 def _transfer(estimate: Estimate, term: int) -> tuple[np.ndarray, np.ndarray]:

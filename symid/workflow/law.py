@@ -13,6 +13,8 @@ from symid.workflow.estimation import Estimate
 from symid.workflow.shapes import Shape
 
 DEVIATIONS_FOR_95 = float(ndtri(0.975))
+# A change of the law is noticed when it is this many deviations, and this share of the left side.
+NOTICED_DEVIATIONS, NOTICED_SHARE = 10.0, 1e-3
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,23 @@ class Law:
         none = np.zeros((self.estimate.layout.size, 0))
         return self.estimate.padded(np.hstack([none, *(shape.directions for shape in self.shapes)]))
 
+    @property
+    def _matrix(self) -> np.ndarray:
+        return (self.evidence or self.estimate.weighing).matrix
+
     @cached_property
     def posterior(self) -> Posterior:
-        matrix = (self.evidence or self.estimate.weighing).matrix
-        return solve(
-            matrix @ self._directions, matrix @ self._base, [shape.roughness for shape in self.shapes]
+        roughness = [shape.roughness for shape in self.shapes]
+        return solve(self._matrix @ self._directions, self._matrix @ self._base, roughness)
+
+    @cached_property
+    def slack(self) -> np.ndarray:
+        """How far each parameter may move, with the others fixed, before the law is noticeably another."""
+        sizes = np.linalg.norm(self._matrix @ self._directions, axis=0)
+        noticed = max(
+            NOTICED_DEVIATIONS, NOTICED_SHARE * float(np.linalg.norm(self._matrix @ self.estimate.lhs))
         )
+        return noticed / np.where(sizes > 0, sizes, 1.0)
 
     @cached_property
     def coefficients(self) -> np.ndarray:

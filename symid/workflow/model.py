@@ -2,9 +2,8 @@
 
 import copy
 import html
-import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,19 +23,8 @@ if TYPE_CHECKING:
     from symid.validation import Validation
     from symid.workflow.fit import Fit
 
-# A number is shown down to the first digit that its interval changes, within these limits.
-MIN_DIGITS, MAX_DIGITS = 2, 6
 # For numbers that have no interval of their own.
 DEFAULT_DIGITS = 4
-
-
-def digits_for(value: float, interval: Iterable[float]) -> int:
-    """The significant digits that an interval supports."""
-    low, high = interval
-    if not value or high <= low:
-        return MAX_DIGITS
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10((high - low) / 2)) + 1
-    return min(max(digits, MIN_DIGITS), MAX_DIGITS)
 
 
 class Model:
@@ -117,9 +105,10 @@ class Model:
     @cached_property
     def _digits(self) -> dict[float, int]:
         equations = self._record["equations"]
-        numbers = [(t["coefficient"], t["interval"]) for equation in equations for t in equation["terms"]]
-        numbers += [(p["value"], p["interval"]) for equation in equations for p in equation["parameters"]]
-        return {abs(value): digits_for(value, interval) for value, interval in numbers}
+        numbers = {abs(t["coefficient"]): t["digits"] for equation in equations for t in equation["terms"]}
+        return {
+            abs(p["value"]): p["digits"] for equation in equations for p in equation["parameters"]
+        } | numbers
 
     def text(self) -> list[str]:
         """Each equation, with the digits that its intervals support."""
@@ -189,6 +178,7 @@ class Model:
             # A map's own chaos looks like noise, so only the fit's residual could measure that.
             is_map = not all(isinstance(equation.lhs, sympy.Derivative) for equation in self.equations)
             options["noise"] = self._record["noise"] if is_map else noise_levels(record)
+            options["large_scale_noise"] = None if is_map else noise_levels(record, at_large_scales=True)
         return validate(self.equations, record, **self._settings(options))
 
 

@@ -10,6 +10,8 @@ from symid.data.writing import atomic_path
 from symid.errors import InputError
 
 FORMAT = 1
+# The most significant digits that a double has.
+ALL_DIGITS = 17
 # A model with hundreds of sampled curves takes a few megabytes.
 MAX_FILE_BYTES = 50_000_000
 
@@ -28,8 +30,8 @@ _EQUATION = {
     **{key: [str] for key in ("dropped", "rivals", "missing")},
     "psi": float,
     "unexplained": float,
-    "terms": [{"term": str, "coefficient": float, "interval": _PAIR}],
-    "parameters": [{"name": str, "value": float, "interval": _PAIR}],
+    "terms": [{"term": str, "coefficient": float, "interval": _PAIR, "digits": int}],
+    "parameters": [{"name": str, "value": float, "interval": _PAIR, "digits": int}],
     "curves": [_CURVE],
 }
 _MODEL = {
@@ -83,6 +85,11 @@ def check_record(record: Any) -> None:
         checks = {
             "model.status": all(part["status"] in _STATUSES for part in (record, *record["equations"])),
             "model.equations": bool(record["equations"]),
+            "digits": all(
+                0 < n["digits"] <= ALL_DIGITS
+                for e in record["equations"]
+                for n in e["terms"] + e["parameters"]
+            ),
             "model.fields": bool(record["fields"])
             and all(map(str.isidentifier, names))
             and len(set(names)) == len(names),

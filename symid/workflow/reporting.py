@@ -96,10 +96,7 @@ class Reporter:
         else:
             return []
         estimates = self.writer.parameters(shape)
-        return [
-            {"name": name, "value": e.value, "interval": e.interval}
-            for name, e in zip(names, estimates, strict=True)
-        ]
+        return [{"name": name, **e.record("value")} for name, e in zip(names, estimates, strict=True)]
 
     def _rival(self, choice: Choice, lhs: Leaf) -> str:
         estimate = self.law.estimate
@@ -174,11 +171,7 @@ class Reporter:
             "reason": reason,
             "unexplained": verdict.unexplained,
             "terms": [
-                {
-                    "term": to_text(term, self.scope),
-                    "coefficient": fitted[term].value,
-                    "interval": fitted[term].interval,
-                }
+                {"term": to_text(term, self.scope), **fitted[term].record("coefficient")}
                 for term in sorted(fitted, key=lambda term: (summand_rank(term, self.scope), str(term)))
             ],
             "curves": [self._curve(shape) for shape in shapes if self._is_reported_curve(shape)],

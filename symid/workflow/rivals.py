@@ -4,6 +4,7 @@ from heapq import nsmallest
 
 import numpy as np
 
+from symid.assembly.lowering import Integrand
 from symid.regression.selection import Choice, Selector
 from symid.regression.subsets import Subset
 from symid.workflow.estimation import Estimate, reweighed
@@ -12,7 +13,7 @@ from symid.workflow.estimation import Estimate, reweighed
 RIVAL_MARGIN = 6.0
 # Dozens of terms could be added, and by chance one of them often comes within that margin.
 EXTENSION_MARGIN = 2.0
-# One term fits any travelling wave or single mode, and the true law may have up to this many more.
+# One drift or decay fits any travelling wave or single mode, and the true law may have up to this many more.
 LONGER_THAN_ONE_TERM = 2
 # Subsets of each size that are judged by their own noise, and rivals that are listed.
 JUDGED, LISTED = 12, 12
@@ -21,6 +22,8 @@ JUDGED, LISTED = 12, 12
 RETRIALS, RETRIAL_FACTOR = 8, 4.0
 # Beside a law of several terms, a choice whose misfit is this many times larger is not looked at.
 HOPELESS_FACTOR = 10.0
+# A field whose spread is under this share of its mean, such as a temperature in kelvin.
+NARROW = 0.05
 # A true law's misfit stays within this many deviations of its degrees of freedom.
 ADEQUATE_DEVIATIONS = 2.5
 
@@ -29,7 +32,17 @@ def _operators(estimate: Estimate, atoms: Subset) -> frozenset[tuple]:
     """What a choice's expanded equation is made of: a Laplacian is the same as its summands."""
     layout = estimate.layout
     pieces = [piece for atom in atoms for piece in layout.pieces_of(layout.atoms[atom].column)]
-    return frozenset((piece.field, piece.steps, piece.integrand, bool(piece.weight.imag)) for piece in pieces)
+    survey = estimate.survey
+
+    def operand(integrand: Integrand) -> object:
+        """Far from its zero, a field hardly changes in proportion, so all its powers act alike."""
+        leaves = integrand.leaves
+        is_narrow = all(survey.spread(leaf.field) < NARROW * abs(survey.mean(leaf.field)) for leaf in leaves)
+        return tuple(leaves) if is_narrow else integrand
+
+    return frozenset(
+        (piece.field, piece.steps, operand(piece.integrand), bool(piece.weight.imag)) for piece in pieces
+    )
 
 
 def _needs_every_term(selector: Selector, rival: Choice) -> bool:
@@ -55,7 +68,8 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
     best = selector.scored(estimate.choice.atoms, estimate.choice.curves)
     allowed = selector.allowed_beside(best.curves, estimate.inside[0])
     size, own = len(best.atoms), _operators(estimate, best.atoms)
-    longest = size + (LONGER_THAN_ONE_TERM if size == 1 else 1)
+    is_plain = size == 1 and all(sum(step.order for step in steps) <= 1 for _, steps, *_ in own)
+    longest = size + (LONGER_THAN_ONE_TERM if is_plain else 1)
     search = selector.search(best.curves)
     search.polish(best.atoms, allowed)
     near = set(search.seen)
@@ -74,14 +88,14 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
                 key=search.score,
             )
         )
-    hopeless = HOPELESS_FACTOR * (best.misfit + len(selector.matrix)) if size > 1 else np.inf
+    hopeless = HOPELESS_FACTOR * (best.misfit + len(selector.matrix)) if not is_plain else np.inf
     near = {atoms for atoms in near if search.misfit(atoms) < hopeless}
     found: dict[frozenset[tuple], Choice] = {}
     is_noisy = (
         estimate.gram.noise_residual(estimate.chosen)
         > estimate.independent_rows * estimate.selecting.systematic
     )
-    retrials = RETRIALS if size == 1 and is_noisy else 0
+    retrials = RETRIALS if is_plain and is_noisy else 0
     for rival in sorted(
         (selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score
     ):

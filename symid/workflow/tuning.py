@@ -31,7 +31,13 @@ def _again(estimate: Estimate, survey: Survey) -> Estimate:
 def _obeys(estimate: Estimate, axes: tuple[int, ...], accuracy: int) -> bool:
     """Whether the data carries the truncation error of this stencil along all of these axes."""
     kinds = [(error.axis, error.accuracy) for error in estimate.truncations]
-    others = sorted({kind for kind in kinds if kind[0] == 0 or (kind[0] not in axes and kind[1] == accuracy)})
+    others = sorted(
+        {
+            kind
+            for kind in kinds
+            if (kind[0] == 0 and kind[1] < 4) or (kind[0] not in axes and kind[1] == accuracy)
+        }
+    )
     errors = np.zeros((len(estimate.lhs), len(others) + 1))
     errors[estimate.layout.size :] = [
         [*(kind == other for other in others), kind[0] in axes and kind[1] == accuracy] for kind in kinds

@@ -27,6 +27,8 @@ MISFIT_DEVIATIONS = 6.0
 CLEAR_TERM, CLEAR_LAW = 6.0, 32.0
 # Second differences as large as first ones mean about six samples to a wavelength.
 COARSE_RATIO = 1.0
+# So does a fourth-order stencil that is off by this share of the left side.
+COARSE_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _missing(estimate: Estimate, scope: Scope) -> list[str]:
     ]
 
 
-def _is_faint(estimate: Estimate) -> bool:
+def is_faint(estimate: Estimate) -> bool:
     """Whether the law, or its least certain term, is so near the noise that others may hide in it."""
     choice = estimate.choice
     if len(choice.atoms) == estimate.inside[0].sum():
@@ -149,7 +151,7 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
             "would tell them apart."
         )
         return Verdict("ambiguous", reason, unexplained, rivals)
-    if _is_faint(estimate):
+    if is_faint(estimate):
         reason = (
             "The terms barely stand out of the noise, so others as large may hide in it. "
             "Less noise or more data would tell."
@@ -176,7 +178,10 @@ def sampling_notes(estimate: Estimate) -> list[str]:
                 np.mean(steps**2) - floors[0],
                 np.mean(np.diff(steps, axis=index) ** 2) - floors[1],
             )
-            if any(lhs.orders) and first > floors[0] and second > COARSE_RATIO * first:
+            is_rough = first > floors[0] and second > COARSE_RATIO * first
+            if any(lhs.orders) and (
+                is_rough or estimate.unresolved[index] > COARSE_SHARE**2 * estimate.signal > 0
+            ):
                 notes.append(
                     f"The sampling in {name} is too coarse: "
                     f"{lhs.field} has features that span fewer than about six "

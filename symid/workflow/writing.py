@@ -1,8 +1,10 @@
 """A law as sympy right sides, with an interval for each summand's coefficient."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import sympy
@@ -13,23 +15,40 @@ from symid.ansatz.leaves import Leaf, carried_out, summands, to_fields
 from symid.ansatz.scope import Scope
 from symid.ansatz.terms import Part, placeholders
 from symid.workflow.law import DEVIATIONS_FOR_95, Law
+from symid.workflow.record import ALL_DIGITS
 from symid.workflow.shapes import Shape
 from symid.workflow.transformations import function_of, samples_of
 
 # Nodes of the spline that inverts a declared Phi0.
 INVERSE_NODES = 61
+# Fewer digits look like a guess, and more are seldom of use.
+MIN_DIGITS, MAX_DIGITS = 2, 6
 
 
 @dataclass(frozen=True)
 class Estimated:
-    """A number with the half-width of its 95% interval."""
+    """A number with the half-width of its 95% interval. Changed alone by `slack`, it would spoil the law."""
 
     value: float
     half_width: float
+    slack: float = np.inf
+
+    def _digits_to_resolve(self, step: float) -> int:
+        if not (self.value and step > 0):
+            return MAX_DIGITS
+        return (
+            math.floor(math.log10(abs(self.value))) - math.floor(math.log10(min(step, abs(self.value)))) + 1
+        )
 
     @property
-    def interval(self) -> list[float]:
-        return [self.value - self.half_width, self.value + self.half_width]
+    def digits(self) -> int:
+        """Down to the first digit that the interval changes, and further where terms nearly cancel."""
+        supported = min(max(self._digits_to_resolve(self.half_width), MIN_DIGITS), MAX_DIGITS)
+        return min(max(supported, self._digits_to_resolve(self.slack)), ALL_DIGITS)
+
+    def record(self, value_key: str) -> dict[str, Any]:
+        interval = [self.value - self.half_width, self.value + self.half_width]
+        return {value_key: self.value, "interval": interval, "digits": self.digits}
 
 
 def _with_moduli(product: sympy.Expr) -> sympy.Expr:
@@ -73,9 +92,9 @@ class Writer:
         gradient = np.array([self._slope(expression, symbol) for symbol in present])
         places = [self._places[symbol] for symbol in present]
         variance = gradient @ self.law.posterior.covariance[np.ix_(places, places)] @ gradient
-        return Estimated(
-            float(self.numeric(expression)), DEVIATIONS_FOR_95 * float(np.sqrt(max(variance, 0)))
-        )
+        half_width = DEVIATIONS_FOR_95 * float(np.sqrt(max(variance, 0)))
+        slack = np.min(np.abs(gradient) * self.law.slack[places], where=gradient != 0, initial=np.inf)
+        return Estimated(float(self.numeric(expression)), half_width, float(slack))
 
     @cached_property
     def unknowns(self) -> dict[Shape, sympy.Expr]:

@@ -1,0 +1,85 @@
+"""Finds isolated wild values, such as hot pixels, so that they can be treated as missing."""
+
+from itertools import product
+
+import numpy as np
+
+# A value is suspect when it is this many deviations of the noise from its neighbours along every axis,
+# and this share of the field's spread: smaller ones do no more harm than the noise itself.
+SUSPECT_DEVIATIONS, SUSPECT_SHARE = 4.0, 0.25
+# It is wild when it also bends this many times more than all but two others in the box around it. A front,
+# a ridge or a patch of stronger noise has more points that bend as much, and is kept.
+WILD_RATIO, OTHERS_ALLOWED = 5.0, 2
+# Where outliers crowd, it is wild when it lies this many interquartile ranges from the median of that box.
+WILD_RANGES = 4.0
+# If more values than this are wild, they are the data's own character, as with sparse photon counts.
+MAX_SHARE = 0.05
+# Half-width of the box for 1, 2 and more axes, so that it holds a few dozen values or at least nine.
+BOX_REACH = (4, 2, 1)
+# The median absolute second difference of unit white noise.
+MEDIAN_BEND = 0.6745 * np.sqrt(6)
+# Enough values for a median or a spread.
+SAMPLE = 20_000
+
+
+def _bends(values: np.ndarray, axis: int) -> np.ndarray:
+    """Absolute second differences. At an end, the inner neighbour stands for both."""
+    padding = [(int(a == axis),) * 2 for a in range(values.ndim)]
+    return np.abs(np.diff(np.pad(values, padding, mode="reflect"), 2, axis=axis))
+
+
+def _wild(values: np.ndarray) -> np.ndarray:
+    """Flat indices of the wild values of a real array."""
+    axes, thinning = (
+        [axis for axis in range(values.ndim) if values.shape[axis] > 2],
+        values.size // SAMPLE | 1,
+    )
+    sample = values.ravel()[::thinning]
+    if not axes or np.isfinite(sample).sum() < 2:
+        return np.zeros(0, int)
+    low, high = np.nanquantile(sample, [MAX_SHARE / 2, 1 - MAX_SHARE / 2])
+    spread, suspect, least = (
+        float(np.nanstd(sample.clip(low, high))),
+        np.isfinite(values),
+        np.full(values.shape, np.nan),
+    )
+    for axis in axes:
+        bends = _bends(values, axis)
+        noise = np.median(np.nan_to_num(bends.ravel()[::thinning])) / MEDIAN_BEND
+        suspect &= ~(bends <= 2 * max(SUSPECT_DEVIATIONS * noise, SUSPECT_SHARE * spread))
+        if not suspect.any():
+            return np.zeros(0, int)
+        least = np.fmin(least, bends)
+    places = np.nonzero(suspect)
+    reach = BOX_REACH[min(values.ndim, len(BOX_REACH)) - 1]
+    # Beside an end the box moves inward.
+    centres = [
+        p.clip(min(reach, n // 2), max(n - 1 - reach, n // 2))
+        for p, n in zip(places, values.shape, strict=True)
+    ]
+    flat = np.ravel_multi_index(places, values.shape)
+    boxes = [
+        np.ravel_multi_index(
+            [c + d for c, d in zip(centres, offsets, strict=True)], values.shape, mode="clip"
+        )
+        for offsets in product(range(-reach, reach + 1), repeat=values.ndim)
+    ]
+    usual = np.sort(np.nan_to_num(least.ravel()[np.array(boxes)]), axis=0)[-2 - OTHERS_ALLOWED]
+    around = np.sort(values.ravel()[np.array(boxes)], axis=0)
+    last = np.isfinite(around).sum(axis=0) - 1
+    lower, median, upper = (around[last * quarter // 4, np.arange(len(flat))] for quarter in (1, 2, 3))
+    is_apart = np.abs(values.ravel()[flat] - median) > np.maximum(
+        WILD_RANGES * (upper - lower), SUSPECT_SHARE * spread
+    )
+    return flat[is_apart | (least.ravel()[flat] > WILD_RATIO * usual)]
+
+
+def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """The values with NaN in place of each outlier, and how many there were. The input is not changed."""
+    parts = (values.real, values.imag) if np.iscomplexobj(values) else (values,)
+    wild = np.unique(np.concatenate([_wild(np.ascontiguousarray(part)) for part in parts]))
+    if not 0 < len(wild) <= MAX_SHARE * values.size:
+        return values, 0
+    values = values.copy()
+    values.flat[wild] = np.nan
+    return values, len(wild)
