@@ -1,0 +1,41 @@
+"""The Swift-Hohenberg example of the paper: three frames of 100 x 100 points."""
+
+import numpy as np
+import pytest
+
+import symid
+from symid.systems import add_noise, paper_swift_hohenberg
+from symid.systems.scoring import curve_error
+
+SLOPES = {"u_xx": -2, "u_yy": -2, "u_xxxx": -1, "u_xxyy": -2, "u_yyyy": -1}
+
+
+def test_eighteen_terms_and_a_free_left_side_reduce_to_the_law(error_of):
+    data = paper_swift_hohenberg(step=1000)
+    operators = [*symid.derivatives("u", "xy", 4), "u*u_x", "u*u_y", "u_x*u_y"]
+    fit = symid.fit(data, symid.transformations("u_t", operators, free_lhs=True), periodic="x,y")
+    assert fit.psi >= 0.9999
+
+    left, reaction, *others = fit.transformations.values()
+    slopes = {one.arguments[0]: one.slope for one in others}
+    assert {term: slopes[term] for term in SLOPES} == pytest.approx(SLOPES, rel=0.005)
+    redundant = [one for one in others if one.arguments[0] not in SLOPES]
+    assert len(redundant) == 12
+    assert max(abs(one.slope) for one in redundant) < 0.001
+    assert fit.dropped == [one.term for one in redundant]
+    assert left.left
+    assert left.slope == pytest.approx(1, rel=0.005)
+
+    model = fit.select().closed_form()
+    assert curve_error(model.to_dict(), reaction.name, lambda u: -0.9 * u - u**3) <= 0.01
+    assert error_of(model, data) <= 0.005
+    assert model.to_dict()["accuracy"] == {"x": 2, "y": 2}
+
+
+def test_the_noisy_case_gives_the_slopes_on_average():
+    data = paper_swift_hohenberg(step=100)
+    ansatz = "u_t = f(u) + a*u_xx + b*u_yy + c*u_xxxx + d*u_xxyy + e*u_yyyy"
+    fits = [symid.fit(add_noise(data, 0.005, seed=seed), ansatz, periodic="x,y") for seed in range(10)]
+    slopes = np.mean([[fit.transformations[name].slope for name in "abcde"] for fit in fits], axis=0)
+    assert slopes[:2] == pytest.approx([-2, -2], rel=0.1)
+    assert slopes[2:] == pytest.approx([-1, -2, -1], rel=0.03)
