@@ -108,7 +108,6 @@ class _Reader:
     def __init__(self, field: str, scope: Scope) -> None:
         self.field, self.scope = field, scope
         self.coordinates = {sympy.Symbol(axis) for axis in scope.axes}
-        self.no_derivative = (0,) * len(scope.axes)
 
     def flatten(self, expression: sympy.Expr) -> sympy.Expr:
         if isinstance(expression, AppliedUndef) and expression.name in self.scope.fields:
@@ -181,10 +180,10 @@ class _Reader:
             )
         if not curves:
             return constant, Part(self.field, outer, factor)
+        if isinstance(curves[0], convolve):
+            return self.read_convolution(product, curves[0], constant * factor, outer)
         if constant != 1:
             self.refuse(product, f"the curve would absorb {constant}. Leave {constant} out.")
-        if isinstance(curves[0], convolve):
-            return self.read_convolution(product, curves[0], factor, outer)
         arguments = curves[0].args
         if any(a.has(AppliedUndef) or not self.varies(a) for a in arguments) or self.constants_in(*arguments):
             self.refuse(

@@ -75,6 +75,14 @@ class Block:
             self._leaves[leaf, smooth] = values, gain
         return self._leaves[leaf, smooth]
 
+    def take_underived_from(self, other: "Block") -> None:
+        """Reuse the columns that hold no stencil, from a block that differs only in its stencils."""
+        for source, windowed in other._windowed.items():
+            if not any(any(leaf.orders) or any(leaf.shifts) for leaf in source[0].leaves):
+                self._windowed[source] = {
+                    steps: rows for steps, rows in windowed.items() if set(steps) == {Step()}
+                }
+
     def release(self) -> None:
         """Free what can be made again."""
         self._leaves.clear()

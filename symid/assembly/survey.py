@@ -45,24 +45,25 @@ class Run:
     read: tuple[tuple[Grid, dict[str, np.ndarray]], ...]
     waiting: tuple[Tile, ...]
     noise: Mapping[str, Noise]
+    outliers: int
 
     @classmethod
     def of(cls, data: xr.Dataset, axes: tuple[str, ...], periodic: tuple[str, ...]) -> Self:
         tiles = tiles_of(data, axes)
         chosen = telling_tiles(data, tiles)
         grids = [grid_of(data, tiles[index], periodic) for index in chosen]
-        read = tuple(
-            (grid, read_fields(data.isel(tiles[i]), grid)) for i, grid in zip(chosen, grids, strict=True)
-        )
+        contents = [
+            read_fields(data.isel(tiles[index]), grid) for index, grid in zip(chosen, grids, strict=True)
+        ]
+        read = tuple((grid, fields) for grid, (fields, _) in zip(grids, contents, strict=True))
         grid, fields = read[0]
         for name, values in fields.items():
             if np.isnan(values).all():
                 raise InputError(f"The field {name} holds nothing but NaN.")
         uneven = [None if step else points for points, step in zip(grid.points, grid.steps, strict=True)]
         noise = {name: estimate_noise(values, uneven) for name, values in fields.items()}
-        return cls(
-            data, periodic, read, tuple(t for index, t in enumerate(tiles) if index not in chosen), noise
-        )
+        waiting = tuple(tile for index, tile in enumerate(tiles) if index not in chosen)
+        return cls(data, periodic, read, waiting, noise, sum(count for _, count in contents))
 
     def without_negligible_noise(self) -> Self:
         """Noise near the rounding error is no noise, and following it would only cost time."""
@@ -87,7 +88,7 @@ def _tile_gram(
     weights: Mapping[str, float],
     pilot: np.ndarray,
 ) -> Gram:
-    return Propagation(Block(grid, read_fields(part, grid), plan)).gram(features, weights, pilot)
+    return Propagation(Block(grid, read_fields(part, grid)[0], plan)).gram(features, weights, pilot)
 
 
 def _on_dask(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
@@ -141,6 +142,26 @@ class Survey:
         self._means: dict[str, complex] = {}
         self._samples: dict[sympy.Expr, np.ndarray] = {}
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
+
+    def release(self) -> None:
+        """Free the columns and noise products of the tiles in memory. They are made again when needed."""
+        for block in self.blocks:
+            block.release()
+
+    def with_stencils(self, stencils: Mapping[int, int]) -> "Survey":
+        """The same windows, with stencils of this accuracy along some axes."""
+        survey = Survey(
+            self.runs,
+            replace(self.demand, stencils=tuple({**dict(self.demand.stencils), **stencils}.items())),
+        )
+        for new, old in zip(survey.blocks, self.blocks, strict=True):
+            new.block.take_underived_from(old.block)
+        return survey
+
+    @property
+    def has_few_frames(self) -> bool:
+        """Whether time allows no more than a second-order stencil, and no window."""
+        return all(plan.axes[0].accuracy == 2 and not plan.axes[0].width for plan in self.plans)
 
     @property
     def doubt(self) -> float:
@@ -206,8 +227,7 @@ class Survey:
         ]
         if not tiles:
             return ()
-        for block in self.blocks:
-            block.release()
+        self.release()
         in_dask = any(field.chunks for run in self.runs for field in run.data.values())
         job = partial(_tile_gram, features=features, weights=weights, pilot=pilot)
         return (_on_dask if in_dask else _on_threads)(job, tiles)

@@ -14,7 +14,7 @@ from symid.errors import InputError
 
 Tile = dict[str, slice]
 
-# A tile and its working arrays then take about 250 MB, and few windows are lost at its faces.
+# A tile and its working arrays then take about 300 MB, and few windows are lost at its faces.
 TILE_POINTS = 2**21
 # Frames are usually stored whole, so a cut in time costs the least reading: time is cut this much more
 # readily.
@@ -47,23 +47,24 @@ def grid_of(run: xr.Dataset, tile: Tile, periodic: tuple[str, ...]) -> Grid:
     )
 
 
-def read_fields(part: xr.Dataset, grid: Grid) -> dict[str, np.ndarray]:
-    """The fields of a tile in double precision, with outliers and short gaps filled in."""
-    fields = {}
+def read_fields(part: xr.Dataset, grid: Grid) -> tuple[dict[str, np.ndarray], int]:
+    """A tile's fields in double precision, with outliers and short gaps filled in; how many outliers."""
+    fields, outliers = {}, 0
     for name, field in part.data_vars.items():
         values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
         if np.isinf(values).any():
             raise InputError(
                 f"The field {name} holds infinite values. Replace them by NaN to mark them as missing."
             )
-        fields[str(name)] = fill_gaps(without_outliers(values)[0], list(grid.points))
-    return fields
+        values, count = without_outliers(values)
+        fields[str(name)], outliers = fill_gaps(values, list(grid.points)), outliers + count
+    return fields, outliers
 
 
 def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
     """The tile in which most happens and a typical one: the plan and the pilot fit are made on these."""
-    if len(tiles) <= 2:
-        return list(range(len(tiles)))
+    if len(tiles) == 1:
+        return [0]
     activity = []
     for tile in tiles:
         frames = np.linspace(tile["t"].start, tile["t"].stop - 1, SCOUTED_FRAMES).astype(int)

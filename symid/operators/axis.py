@@ -106,6 +106,11 @@ class Axis:
     def _onto_grid(self) -> sparse.csr_array:
         return local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS)
 
+    @cached_property
+    def _roughly_onto_grid(self) -> sparse.csr_array:
+        """To fourth order. Beside the usual one, it shows how much resampling errs."""
+        return local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS - 2, degree=3)
+
     def _stencil(self, step: Step) -> tuple[np.ndarray, int]:
         """Weights of a step on the even grid, and the offset of the first."""
         weights = central_weights(step.order, step.accuracy or self.plan.accuracy) / self.step**step.order
@@ -123,7 +128,9 @@ class Axis:
         """Window after stencil: (rows, samples)."""
         if step not in self._weak:
             matrix = self._windows @ banded(self.size, *self._stencil(step), self.periodic)
-            self._weak[step] = fastest(matrix if self.plan.even else matrix @ self._onto_grid)
+            if not self.plan.even:
+                matrix = matrix @ (self._roughly_onto_grid if step.accuracy == 4 else self._onto_grid)
+            self._weak[step] = fastest(matrix)
         return self._weak[step]
 
     def pointwise(self, step: Step, smooth: bool) -> Matrix:

@@ -9,7 +9,9 @@ DEGREE = 5
 WEIGHT_POWER = 3
 
 
-def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int) -> sparse.csr_array:
+def local_polynomial(
+    points: np.ndarray, targets: np.ndarray, neighbours: int, degree: int = DEGREE
+) -> sparse.csr_array:
     """Matrix (targets, points) of the weighted least-squares polynomial through each target's neighbours.
 
     Near an end the neighbours lie to one side, so no point is lost.
@@ -20,7 +22,7 @@ def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int) -
     offsets = points[columns] - targets[:, None]
     # The weight reaches zero just beyond the farthest neighbour.
     offsets /= np.abs(offsets).max(axis=1, keepdims=True) * (1 + 4 / neighbours)
-    powers = np.polynomial.legendre.legvander(offsets, min(DEGREE, neighbours - 1))
+    powers = np.polynomial.legendre.legvander(offsets, min(degree, neighbours - 1))
     weighted = powers * ((1 - offsets**2) ** WEIGHT_POWER)[..., None]
     at_target = np.polynomial.legendre.legvander(np.zeros(len(targets)), powers.shape[-1] - 1)
     solution = np.linalg.solve(weighted.transpose(0, 2, 1) @ powers, at_target[..., None])

@@ -38,9 +38,3 @@ def banded(size: int, weights: np.ndarray, first_offset: int, periodic: bool) ->
     columns = (starts[is_whole, None] + np.arange(len(weights))) % size
     row_ends = np.append(0, np.cumsum(is_whole)) * len(weights)
     return sparse.csr_array((np.tile(weights, len(columns)), columns.ravel(), row_ends), shape=(size, size))
-
-
-def derivative_matrix(size: int, step: float, order: int, accuracy: int, periodic: bool) -> sparse.csr_array:
-    """Central derivative on an even grid. On a bounded axis the `half_width` rows at each end are zero."""
-    weights = central_weights(order, accuracy) / step**order
-    return banded(size, weights, -half_width(order, accuracy), periodic)

@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from symid.ansatz.terms import describe
 from symid.plots.curve import supported_values
-from symid.workflow.fit import Fit
 from symid.workflow.transformations import Transformation
 
 
-def least_heights(fit: Fit, every: list[Transformation], shared: bool) -> dict[str, float]:
+def least_heights(every: list[Transformation], shared: bool) -> dict[str, float]:
     """By name. `every` has each equation's left side before its terms.
 
     A redundant term gets the height at which it would be as large as the left side. With `shared`, all
     summands of an equation get the height of the tallest.
     """
-    shares, heights = _shares(fit), {}
+    heights = {}
     starts = [place for place, one in enumerate(every) if one.left]
     for start, end in zip(starts, [*starts[1:], len(every)], strict=True):
         spans = {
@@ -24,7 +22,7 @@ def least_heights(fit: Fit, every: list[Transformation], shared: bool) -> dict[s
             if shared and one.name in spans:
                 heights[one.name] = max(spans.values())
             elif not one.kept:
-                own = float(np.ptp(supported_values(one).mean(axis=0))) / (shares.get(one.term) or 1.0)
+                own = float(np.ptp(supported_values(one).mean(axis=0))) / (one.share or 1.0)
                 heights[one.name] = max(own, spans[every[start].name] if one.name in spans else 0.0)
     return heights
 
@@ -32,16 +30,3 @@ def least_heights(fit: Fit, every: list[Transformation], shared: bool) -> dict[s
 def _is_summand(one: Transformation) -> bool:
     """Whether the values add straight into the equation, and so have the units of its left side."""
     return not one.term.count(f"{one.name}(") or one.term == f"{one.name}({', '.join(one.arguments)})"
-
-
-def _shares(fit: Fit) -> dict[str, float]:
-    """Each term's root mean square over the left side's, in the fit's own windows. Of twins, the larger."""
-    shares: dict[str, float] = {}
-    for law in fit._laws:
-        estimate = law.estimate
-        left = estimate.gram.residual(estimate.lhs) or np.inf
-        for shape in law.shapes:
-            size = estimate.gram.residual(estimate.padded(shape.directions @ law.theta(shape)))
-            term = describe(estimate.layout.terms[shape.term], fit.scope)
-            shares[term] = max(shares.get(term, 0.0), float(np.sqrt(size / left)))
-    return shares

@@ -62,7 +62,7 @@ def transformation_panels(
     if normalised:
         closed = {one.name: _rescaled(closed[one.name], one) for one in every if one.name in closed}
         every = list(map(_normalised, every))
-    heights = least_heights(source, every, scale == "shared") if source and scale != "own" else {}
+    heights = least_heights(every, scale == "shared") if source and scale != "own" else {}
     return [
         _panel(one, heights.get(one.name, 0.0), closed.get(one.name) if source else None)
         for one in _chosen(every, names)

@@ -79,6 +79,7 @@ def _scan(question: Question, equations: Sequence[sympy.Eq], symbol: sympy.Symbo
         """
         problems = question.declared(_with_delays(equations, {symbol: delay}))
         estimates = [first_estimate(survey, Layout(problem, survey)) for problem in problems]
+        survey.release()
         rows[0] = estimates[0].independent_rows
         noises = [min(e.gram.noise_residual(e.pilot), e.gram.noise_residual(e.lhs)) for e in estimates]
         ratios = [

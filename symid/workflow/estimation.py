@@ -290,7 +290,10 @@ def first_estimate(survey: Survey, layout: Layout) -> Estimate:
     """With no law yet to follow the noise through, the rows are taken to be alike."""
     gram = survey.gram(layout.features, layout.weights, None)
     candidates = candidates_of(layout, gram)
-    free = np.hstack([candidates.atoms, *(curve.directions for curve in candidates.curves.values())])
+    # Least squares would bend a declared Phi0 so as to hide the left side's noise.
+    is_right = [not term.transforms_lhs for term in layout.terms]
+    curves = [curve.directions for term, curve in candidates.curves.items() if is_right[term]]
+    free = np.hstack([candidates.atoms[:, [is_right[atom.term] for atom in layout.atoms]], *curves])
     estimate = Estimate(
         survey, layout, candidates, gram, least_squares(gram.data, layout.fixed, free)[0], Choice()
     )

@@ -14,12 +14,13 @@ from symid.workflow.delays import DelayScan
 from symid.workflow.estimation import Estimate
 from symid.workflow.law import Law
 from symid.workflow.model import Model
+from symid.workflow.notes import sampling_notes, treatment_notes
 from symid.workflow.record import FORMAT
 from symid.workflow.reporting import Record, Reporter
 from symid.workflow.shapes import free_spline, polynomials
 from symid.workflow.templates import Templates, read_templates
 from symid.workflow.transformations import Transformation, transformations_of
-from symid.workflow.verdict import STATUSES, Verdict, judge, sampling_notes
+from symid.workflow.verdict import STATUSES, Verdict, judge
 from symid.workflow.writing import Estimated
 
 
@@ -149,7 +150,10 @@ class Fit:
             "accuracy": dict(self.stencils),
             "noise": {field: survey.noise_std(field) for field in self.scope.fields},
             "ranges": {field: list(survey.true_range(field)) for field in real},
-            "notes": [note for estimate in self.estimates for note in sampling_notes(estimate)],
+            "notes": [
+                *(note for e in self.estimates for note in sampling_notes(e)),
+                *treatment_notes(survey),
+            ],
         }
 
     def plot(self, *args: Any, **options: Any) -> Any:

@@ -63,6 +63,12 @@ class Law:
     def theta(self, shape: Shape) -> np.ndarray:
         return self.posterior.mean[self.place(shape)]
 
+    def share(self, shape: Shape) -> float:
+        """The root mean square of a term over that of the left side."""
+        estimate = self.estimate
+        size = estimate.gram.residual(estimate.padded(shape.offset + shape.directions @ self.theta(shape)))
+        return float(np.sqrt(size / (estimate.gram.residual(estimate.lhs) or np.inf)))
+
     def band(self, shape: Shape, arguments: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """An unknown's values, and the half-width of their pointwise 95% band."""
         jacobian, place = shape.jacobian(arguments), self.place(shape)

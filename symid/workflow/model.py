@@ -80,6 +80,20 @@ class Model:
         }
 
     @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The 95% interval of each parameter, by name, and of each term's coefficient, as in "u*u_x".
+
+        In a system a term's key starts with its equation's left side, as in "v_t: u".
+        """
+        equations = self._record["equations"]
+        found: dict[str, tuple[float, float]] = {}
+        for equation in equations:
+            prefix = f"{equation['lhs']}: " if len(equations) > 1 else ""
+            found |= {prefix + term["term"]: tuple(term["interval"]) for term in equation["terms"]}
+            found |= {one["name"]: tuple(one["interval"]) for one in equation["parameters"]}
+        return found
+
+    @property
     def rivals(self) -> list[str]:
         """Equations, closed forms and delays that fit about as well."""
         return [rival for equation in self._record["equations"] for rival in equation["rivals"]]

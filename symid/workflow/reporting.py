@@ -70,7 +70,7 @@ class Reporter:
                     "form": self._of_argument(shape, a.expression, RIVAL_DIGITS),
                     "misfit": a.misfit,
                     "complexity": a.complexity,
-                    "score": a.score,
+                    "score": float(a.score),
                 }
                 for a in self.alternatives.get(shape.term, ())
             ],

@@ -32,6 +32,7 @@ class Transformation:
         counts: The histogram of the data in equal bins over the range of `at`.
         mean, slope: The function's mean over the data, and its regression slope on the first argument.
         scale: The standard deviation of the left side's transformation.
+        share: The term's root mean square over the left side's, in the fit's windows.
         kept: Whether the evidence keeps the term.
         left: Whether this is the transformation of the left side.
     """
@@ -49,6 +50,7 @@ class Transformation:
     mean: float
     slope: float
     scale: float = 1.0
+    share: float = 1.0
     kept: bool = True
     left: bool = False
 
@@ -164,5 +166,5 @@ def transformations_of(law: Law, kept: set[int], scope: Scope) -> list[Transform
             one = _sampled(
                 law, shape, name, text, arguments_of(term, scope), samples_of(law, shape.term, scope), scope
             )[0]
-            found.append(replace(one, scale=scale, kept=shape.term in kept))
+            found.append(replace(one, scale=scale, share=law.share(shape), kept=shape.term in kept))
     return found

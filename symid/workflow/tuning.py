@@ -54,9 +54,7 @@ def _obeys(estimate: Estimate, axes: tuple[int, ...], accuracy: int) -> bool:
     size, variance = fitted.mean[-1], fitted.covariance[-1, -1]
     # A few frames allow only second order in time. Space then follows, as in the paper, unless the data
     # objects.
-    is_presumed = accuracy == 2 and all(
-        plan.axes[0].accuracy == 2 and not plan.axes[0].width for plan in estimate.survey.plans
-    )
+    is_presumed = accuracy == 2 and estimate.survey.has_few_frames
     is_better = size**2 - (size - 1) ** 2 > (-1 if is_presumed else 1) * STENCIL_EVIDENCE * variance
     return bool(variance > 0 and is_better and abs(size - 1) < STENCIL_TOLERANCE + 3 * np.sqrt(variance))
 
@@ -77,12 +75,7 @@ def with_exact_stencils(estimates: list[Estimate]) -> list[Estimate]:
     found = {axis: accuracy for estimate in estimates for axis, accuracy in _exact_stencils(estimate).items()}
     if not found:
         return estimates
-    surveys = {
-        old: Survey(
-            old.runs, replace(old.demand, stencils=tuple((dict(old.demand.stencils) | found).items()))
-        )
-        for old in {estimate.survey for estimate in estimates}
-    }
+    surveys = {old: old.with_stencils(found) for old in {estimate.survey for estimate in estimates}}
     return [_again(estimate, surveys[estimate.survey]) for estimate in estimates]
 
 

@@ -25,10 +25,6 @@ MISFIT_DEVIATIONS = 6.0
 # In deviations. A term needs about four to be found, so below the first figure one of like size could as
 # well have been missed, and below the second one that makes an eighth of the whole change.
 CLEAR_TERM, CLEAR_LAW = 6.0, 32.0
-# Second differences as large as first ones mean about six samples to a wavelength.
-COARSE_RATIO = 1.0
-# So does a fourth-order stencil that is off by this share of the left side.
-COARSE_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,10 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
     truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
     freedom = len(estimate.selecting.matrix) - len(choice.atoms) - sum(choice.curves.values())
     misfit = estimate.selector(estimate.selecting).scored(choice.atoms, choice.curves).misfit
-    is_large = excess > DISCRETISATION_SHARE**2 * signal + TRUNCATION_SHARE**2 * truncation
+    resampling = sum(
+        e for e, axis in zip(estimate.unresolved, estimate.survey.plans[0].axes, strict=True) if not axis.even
+    )
+    is_large = excess > DISCRETISATION_SHARE**2 * signal + TRUNCATION_SHARE**2 * truncation + resampling
     if (
         missing
         or is_large
@@ -162,29 +161,3 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
         "The residual is what noise and discretisation explain, and no rival fits as well.",
         unexplained,
     )
-
-
-def sampling_notes(estimate: Estimate) -> list[str]:
-    """A warning for each axis along which the fields change much from one sample to the next."""
-    block, notes = estimate.survey.blocks[0].block, []
-    for index, name in enumerate(block.grid.names):
-        for lhs in estimate.layout.problem.lhs if block.shape[index] > 2 and not block.has_holes else ():
-            noise, steps = block.plan.noise[lhs.field], np.diff(block.fields[lhs.field].real, axis=index)
-            variance = np.mean(noise.variances_at(block.fields[lhs.field])[0])
-            floors = [
-                variance * np.sum(np.convolve(noise.colour[index], s) ** 2) for s in ([1, -1], [1, -2, 1])
-            ]
-            first, second = (
-                np.mean(steps**2) - floors[0],
-                np.mean(np.diff(steps, axis=index) ** 2) - floors[1],
-            )
-            is_rough = first > floors[0] and second > COARSE_RATIO * first
-            if any(lhs.orders) and (
-                is_rough or estimate.unresolved[index] > COARSE_SHARE**2 * estimate.signal > 0
-            ):
-                notes.append(
-                    f"The sampling in {name} is too coarse: "
-                    f"{lhs.field} has features that span fewer than about six "
-                    "samples. Derivatives along it, and terms of high order, are unreliable."
-                )
-    return notes

@@ -18,7 +18,7 @@ def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:
         movie = np.stack(list(imageio.imiter(path, plugin="pillow", mode="RGB")))
     elif find_spec("av") is None:
         raise InputError(
-            'Reading video needs an extra: install "symid[video]" with pip, '
+            'Reading video needs an extra: in the folder of symid, run pip install ".[video]", '
             "or export the frames as a TIFF stack."
         )
     else:

@@ -1,0 +1,57 @@
+"""What a reader should know about the data, whatever the verdict."""
+
+import numpy as np
+
+from symid.assembly.plan import NEGLIGIBLE_NOISE
+from symid.assembly.survey import Survey
+from symid.workflow.estimation import Estimate
+
+# Second differences as large as first ones mean about six samples to a wavelength.
+COARSE_RATIO = 1.0
+# They must also be this many times the noise's, whose model is least exact at the grid scale.
+ABOVE_NOISE = 10.0
+# Sampling is also coarse where a fourth-order stencil is off by this share of the left side.
+COARSE_SHARE = 0.03
+
+
+def sampling_notes(estimate: Estimate) -> list[str]:
+    """A warning for each axis along which the fields change much from one sample to the next."""
+    block, notes = estimate.survey.blocks[0].block, []
+    for index, name in enumerate(block.grid.names):
+        for lhs in estimate.layout.problem.lhs if block.shape[index] > 2 and not block.has_holes else ():
+            noise, steps = block.plan.noise[lhs.field], np.diff(block.fields[lhs.field].real, axis=index)
+            variance = np.mean(noise.variances_at(block.fields[lhs.field])[0])
+            floors = [
+                variance * np.sum(np.convolve(noise.colour[index], s) ** 2) for s in ([1, -1], [1, -2, 1])
+            ]
+            first, second = (
+                np.mean(steps**2) - floors[0],
+                np.mean(np.diff(steps, axis=index) ** 2) - floors[1],
+            )
+            is_rough = first > 0 and second > max(ABOVE_NOISE * floors[1], COARSE_RATIO * first)
+            if any(lhs.orders) and (
+                is_rough or estimate.unresolved[index] > COARSE_SHARE**2 * estimate.signal > 0
+            ):
+                notes.append(
+                    f"The sampling in {name} is too coarse: "
+                    f"{lhs.field} has features that span fewer than about six "
+                    "samples. Derivatives along it, and terms of high order, are unreliable."
+                )
+    return notes
+
+
+def treatment_notes(survey: Survey) -> list[str]:
+    """Values that the fit replaced, and stencils that it presumed."""
+    notes = []
+    if count := sum(run.outliers for run in survey.runs):
+        where = " in the part used for planning" if any(run.waiting for run in survey.runs) else ""
+        notes.append(f"Outliers, taken as missing: {count}{where}.")
+    is_noisy = any(
+        survey.noise_std(field) > NEGLIGIBLE_NOISE * survey.spread(field) for field in survey.plans[0].noise
+    )
+    if is_noisy and survey.has_few_frames and survey.demand.stencils:
+        notes.append(
+            "With so few noisy frames, second-order stencils were presumed, as in a solver's output. "
+            "For a measurement on a coarse grid, compare with accuracy=8."
+        )
+    return notes
