@@ -87,8 +87,9 @@ def describe(term: Term, scope: Scope) -> str:
 
     def written(part: Part) -> sympy.Expr:
         unknown = sympy.Function(term.name)(*part.arguments) if part.arguments else sympy.S.One
-        inner = convolve(unknown, part.factor) if part.kernel else part.factor * unknown
-        return with_derivative(to_fields(inner, scope), part.outer, scope)
+        number, factor = part.factor.as_coeff_Mul()
+        inner = convolve(unknown, factor) if part.kernel else factor * unknown
+        return number * with_derivative(to_fields(inner, scope), part.outer, scope)
 
     return to_text(sympy.Add(*map(written, term.parts)), scope)
 

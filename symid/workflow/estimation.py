@@ -6,6 +6,7 @@ from math import factorial
 
 import numpy as np
 
+from symid.ansatz.terms import Term
 from symid.assembly.layout import Layout
 from symid.assembly.survey import Survey
 from symid.assembly.truncation import Truncation, truncations
@@ -43,6 +44,8 @@ EULER_SHARE = 2.5e-3
 # Laws whose noise differs by less than this factor share a weighing. Beyond it a crude rescaling is better
 # than none.
 ALIKE_NOISE = 2.0
+# With more noise than this share of its spread, the rate blurs any bend of a transformation of it.
+NOISIEST_RATE = 0.15
 # A law's residual, with all the noise that its terms bring, stays under this share of the left side's signal.
 NOISIEST_LAW = 0.85
 # The error of the time stencil itself is estimated from one frequency, so it may be this many times larger.
@@ -193,9 +196,18 @@ class Estimate:
     @cached_property
     def inside(self) -> tuple[np.ndarray, list[int]]:
         """The atoms, as a mask, and the curves that the ansatz allows."""
-        terms = self.layout.terms
-        atoms = np.array([not terms[atom.term].outside for atom in self.layout.atoms], dtype=bool)
-        return atoms, [term for term in self.layout.curves if not terms[term].outside]
+        is_open = [not (term.outside or self.is_unresolvable(term)) for term in self.layout.terms]
+        atoms = np.array([is_open[atom.term] for atom in self.layout.atoms], dtype=bool)
+        return atoms, [term for term in self.layout.curves if is_open[term]]
+
+    def is_unresolvable(self, term: Term) -> bool:
+        """A declared Phi0 stays the identity if the rate at a point, even smoothed, is largely noise."""
+        if not term.transforms_lhs:
+            return False
+        rate = term.parts[0].arguments[0]
+        _, gain = self.survey.blocks[0].block.leaf(rate, smooth=True)
+        noise = np.sqrt(gain) * self.survey.noise_std(rate.field)
+        return bool(noise > NOISIEST_RATE * np.std(self.survey.sample(rate)))
 
     def coefficients(self, evidence: Evidence, choice: Choice) -> np.ndarray:
         """The best coefficients for a choice, with those of the truncation errors."""

@@ -14,7 +14,7 @@ from symid.workflow.delays import DelayScan
 from symid.workflow.estimation import Estimate
 from symid.workflow.law import Law
 from symid.workflow.model import Model
-from symid.workflow.notes import sampling_notes, treatment_notes
+from symid.workflow.notes import sampling_notes, transformation_notes, treatment_notes
 from symid.workflow.record import FORMAT
 from symid.workflow.reporting import Record, Reporter
 from symid.workflow.shapes import free_spline, polynomials
@@ -50,7 +50,11 @@ class Fit:
     selected: bool = False
 
     def _terms(self, estimate: Estimate) -> set[int]:
-        every = {index for index, term in enumerate(estimate.layout.terms) if not term.outside}
+        every = {
+            index
+            for index, term in enumerate(estimate.layout.terms)
+            if not (term.outside or estimate.is_unresolvable(term))
+        }
         return _kept_terms(estimate) if self.selected else every
 
     @cached_property
@@ -151,7 +155,7 @@ class Fit:
             "noise": {field: survey.noise_std(field) for field in self.scope.fields},
             "ranges": {field: list(survey.true_range(field)) for field in real},
             "notes": [
-                *(note for e in self.estimates for note in sampling_notes(e)),
+                *(note for e in self.estimates for note in sampling_notes(e) + transformation_notes(e)),
                 *treatment_notes(survey),
             ],
         }

@@ -40,6 +40,14 @@ def sampling_notes(estimate: Estimate) -> list[str]:
     return notes
 
 
+def transformation_notes(estimate: Estimate) -> list[str]:
+    return [
+        f"The rate is too noisy to show a bend of {term.name}, which was taken to be the identity."
+        for term in estimate.layout.terms
+        if estimate.is_unresolvable(term)
+    ]
+
+
 def treatment_notes(survey: Survey) -> list[str]:
     """Values that the fit replaced, and stencils that it presumed."""
     notes = []

@@ -28,7 +28,7 @@ NARROW = 0.05
 ADEQUATE_DEVIATIONS = 2.5
 
 
-def _operators(estimate: Estimate, atoms: Subset) -> frozenset[tuple]:
+def operators_of(estimate: Estimate, atoms: Subset) -> frozenset[tuple]:
     """What a choice's expanded equation is made of: a Laplacian is the same as its summands."""
     layout = estimate.layout
     pieces = [piece for atom in atoms for piece in layout.pieces_of(layout.atoms[atom].column)]
@@ -67,7 +67,7 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
     selector = estimate.selector(estimate.selecting)
     best = selector.scored(estimate.choice.atoms, estimate.choice.curves)
     allowed = selector.allowed_beside(best.curves, estimate.inside[0])
-    size, own = len(best.atoms), _operators(estimate, best.atoms)
+    size, own = len(best.atoms), operators_of(estimate, best.atoms)
     is_plain = size == 1 and all(sum(step.order for step in steps) <= 1 for _, steps, *_ in own)
     longest = size + (LONGER_THAN_ONE_TERM if is_plain else 1)
     search = selector.search(best.curves)
@@ -99,7 +99,7 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
     for rival in sorted(
         (selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score
     ):
-        operators = _operators(estimate, rival.atoms)
+        operators = operators_of(estimate, rival.atoms)
         is_close = rival.score < best.score + (EXTENSION_MARGIN if operators > own else RIVAL_MARGIN)
         is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN
         if operators != own and (is_close or (is_other and _needs_every_term(selector, rival))):

@@ -10,7 +10,7 @@ from symid.assembly.layout import power_parts
 from symid.printable import percent
 from symid.regression.selection import Choice
 from symid.workflow.estimation import ROUNDING, Estimate
-from symid.workflow.rivals import RIVAL_MARGIN, rivals_of
+from symid.workflow.rivals import RIVAL_MARGIN, operators_of, rivals_of
 
 STATUSES = ("identified", "ambiguous", "approximate", "none")
 
@@ -50,7 +50,15 @@ def _missing(estimate: Estimate, scope: Scope) -> list[str]:
         return []
     selector = estimate.selector(estimate.selecting)
     present = selector.scored(choice.atoms, choice.curves)
-    wider = selector.best(np.ones(len(layout.atoms), bool), list(layout.curves), choice.atoms)
+    # A probe that only ties declared terms together, as a Laplacian does, is nothing new.
+    allowed, curves = estimate.inside
+    declared = operators_of(estimate, tuple(np.flatnonzero(allowed)))
+    is_new = [
+        layout.terms[atom.term].outside and not operators_of(estimate, (index,)) <= declared
+        for index, atom in enumerate(layout.atoms)
+    ]
+    probes = [term for term in layout.curves if layout.terms[term].outside]
+    wider = selector.best(allowed | is_new, curves + probes, choice.atoms)
     if (
         wider.score > present.score - RIVAL_MARGIN / 2
         or wider.misfit > present.misfit - estimate.candidates.costs.min()
