@@ -21,12 +21,15 @@ from symid.assembly.block import Block, Steps
 from symid.assembly.integrands import directions
 from symid.assembly.lattice import Lattice, Sensitivity
 from symid.assembly.lowering import Feature, Piece
+from symid.errors import InputError
 from symid.operators.axis import Matrix, Step, along, fastest
 from symid.operators.stencils import banded
 from symid.regression.gram import Gram
 
 # For leaves of higher order, whose noise is all in the leading term, the slope is taken to vary slowly.
 LEIBNIZ_ORDER = 2
+# Sums of squares of larger numbers overflow.
+LARGEST_COLUMN = 1e140
 
 
 class _Channel(NamedTuple):
@@ -205,6 +208,11 @@ class Propagation:
         columns = self.block.columns(features, weights)
         size = columns.shape[2]
         data, noise, scatter = np.zeros((3, size, size))
+        if not np.abs(columns).max() < LARGEST_COLUMN:
+            raise InputError(
+                f"In these units a term exceeds {LARGEST_COLUMN:g}. "
+                "Choose units that bring the fields nearer 1."
+            )
         for matrix in columns:
             data += (matrix.conj().T @ matrix).real if np.iscomplexobj(matrix) else matrix.T @ matrix
         on_grid = dict(

@@ -38,6 +38,12 @@ class Question:
         return [min(run.data.sizes[axis] for run in self.runs) for axis in self.scope.space]
 
     def builtin(self, field: str, time_order: int) -> Problem:
+        for axis, size in zip(self.scope.space, self.space_sizes, strict=True):
+            if size < 3:
+                raise InputError(
+                    f"The axis {axis} has {size} of the 3 points that a derivative needs. "
+                    "Record more points, or select one and drop the axis."
+                )
         orders = tuple(min(MAX_ORDER, (size - 1) // 2 * 2) for size in self.space_sizes)
         return builtin_problem(field, self.scope, orders, time_order, self.complex_fields)
 

@@ -22,6 +22,8 @@ DISCRETISATION_SHARE = 0.01
 TRUNCATION_SHARE = 0.2
 # A misfit this many deviations above its degrees of freedom is no accident.
 MISFIT_DEVIATIONS = 6.0
+# With fewer rows for each parameter, and for the residual, a fit may be exact by chance.
+ROWS_PER_PARAMETER = 8
 # In deviations. A term needs about four to be found, so below the first figure one of like size could as
 # well have been missed, and below the second one that makes an eighth of the whole change.
 CLEAR_TERM, CLEAR_LAW = 6.0, 32.0
@@ -93,6 +95,19 @@ def _is_still(estimate: Estimate) -> bool:
     return bool(estimate.gram.residual(estimate.lhs) <= estimate.gram.rows * (ROUNDING**2 * max(sizes)) ** 2)
 
 
+def _uniform_axis(estimate: Estimate) -> str | None:
+    """A space axis along which the built-in ansatz cannot be tested."""
+    blocks = [block.block for block in estimate.survey.blocks]
+    for index, name in (
+        list(enumerate(blocks[0].grid.names))[1:] if not estimate.layout.problem.declared else ()
+    ):
+        if not any(
+            np.ptp(values.real, axis=index).any() for block in blocks for values in block.fields.values()
+        ):
+            return name
+    return None
+
+
 def is_static(estimate: Estimate) -> bool:
     """Whether the field changes no more than its noise makes it."""
     return _is_still(estimate) or estimate.excess(estimate.lhs) == 0 and estimate.choice == Choice()
@@ -158,6 +173,17 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
             "would tell them apart."
         )
         return Verdict("ambiguous", reason, unexplained, rivals)
+    if gram.rows < ROWS_PER_PARAMETER * (len(choice.atoms) + sum(choice.curves.values()) + 1):
+        reason = (
+            f"The data gives only {gram.rows} equations, too few to test a law. Record more points or frames."
+        )
+        return Verdict("ambiguous", reason, unexplained)
+    if axis := _uniform_axis(estimate):
+        reason = (
+            f"Nothing varies along {axis}, so any derivative along it may be added. "
+            "Start from an uneven state."
+        )
+        return Verdict("ambiguous", reason, unexplained)
     if is_faint(estimate):
         reason = (
             "The terms barely stand out of the noise, so others as large may hide in it. "
