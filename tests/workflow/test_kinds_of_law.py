@@ -147,7 +147,7 @@ def test_a_known_source(make, ansatz, error_of, follow_through):
 @pytest.mark.parametrize(
     ("make", "ansatz", "delay", "gain"),
     [
-        (lambda: systems.mackey_glass(duration=500, frames=1001), "u_t = b*u + f(u(t - tau))", 17, 0.2),
+        (lambda: systems.mackey_glass(duration=400, frames=401), "u_t = b*u + f(u(t - tau))", 17, 0.2),
         (
             lambda: systems.delayed_diffusion(points=128, duration=10, frames=201),
             "u_t = D*u_xx + b*u + f(u(t - tau))", 2, 2,

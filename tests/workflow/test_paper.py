@@ -36,6 +36,9 @@ def test_the_noisy_case_gives_the_slopes_on_average():
     data = paper_swift_hohenberg(step=100)
     ansatz = "u_t = f(u) + a*u_xx + b*u_yy + c*u_xxxx + d*u_xxyy + e*u_yyyy"
     fits = [symid.fit(add_noise(data, 0.005, seed=seed), ansatz, periodic="x,y") for seed in range(10)]
-    slopes = np.mean([[fit.transformations[name].slope for name in "abcde"] for fit in fits], axis=0)
-    assert slopes[:2] == pytest.approx([-2, -2], rel=0.1)
-    assert slopes[2:] == pytest.approx([-1, -2, -1], rel=0.03)
+    models = [fit.select().closed_form() for fit in fits]
+    of_fits = np.mean([[fit.transformations[name].slope for name in "abcde"] for fit in fits], axis=0)
+    of_models = np.mean([[model.parameters.get(name, 0) for name in "abcde"] for model in models], axis=0)
+    for slopes in (of_fits, of_models):
+        assert slopes[:2] == pytest.approx([-2, -2], rel=0.1)
+        assert slopes[2:] == pytest.approx([-1, -2, -1], rel=0.03)
