@@ -179,6 +179,11 @@ class _Reader:
                 f"it is not linear in {', '.join(sorted(map(str, inside)))}. Write an unknown curve such as "
                 "f(u) in its place, and pass this formula in `templates`.",
             )
+        for symbol in constant.free_symbols if factor.is_number and not curves else ():
+            for field in self.scope.fields:
+                meant = f"{field}_{symbol.name.removeprefix(field)}"
+                if symbol.name.startswith(field) and self.scope.read_field(meant):
+                    self.refuse(product, f"{symbol} is not in the data. Did you mean {meant}?")
         if not curves:
             return constant, Part(self.field, outer, factor)
         if isinstance(curves[0], convolve):

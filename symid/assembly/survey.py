@@ -4,6 +4,7 @@ A few tiles stay in memory for planning; all are visited once for the final Gram
 """
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -45,7 +46,7 @@ class Run:
     read: tuple[tuple[Grid, dict[str, np.ndarray]], ...]
     waiting: tuple[Tile, ...]
     noise: Mapping[str, Noise]
-    outliers: int
+    changes: Counter[str]
 
     @classmethod
     def of(cls, data: xr.Dataset, axes: tuple[str, ...], periodic: tuple[str, ...]) -> Self:
@@ -63,7 +64,7 @@ class Run:
         uneven = [None if step else points for points, step in zip(grid.points, grid.steps, strict=True)]
         noise = {name: estimate_noise(values, uneven) for name, values in fields.items()}
         waiting = tuple(tile for index, tile in enumerate(tiles) if index not in chosen)
-        return cls(data, periodic, read, waiting, noise, sum(count for _, count in contents))
+        return cls(data, periodic, read, waiting, noise, sum((count for _, count in contents), Counter()))
 
     def without_negligible_noise(self) -> Self:
         """Noise near the rounding error is no noise, and following it would only cost time."""

@@ -1,5 +1,6 @@
 """Cuts a run into tiles that fit in memory. The cut depends on the run's shape alone, never on its chunks."""
 
+from collections import Counter
 from itertools import pairwise, product
 from math import prod
 
@@ -8,8 +9,8 @@ import xarray as xr
 
 from symid.assembly.plan import Grid
 from symid.data import even_step
+from symid.data.cleaning import cleaned
 from symid.data.holes import fill_gaps
-from symid.data.outliers import without_outliers
 from symid.errors import InputError
 
 Tile = dict[str, slice]
@@ -47,18 +48,18 @@ def grid_of(run: xr.Dataset, tile: Tile, periodic: tuple[str, ...]) -> Grid:
     )
 
 
-def read_fields(part: xr.Dataset, grid: Grid) -> tuple[dict[str, np.ndarray], int]:
-    """A tile's fields in double precision, with outliers and short gaps filled in; how many outliers."""
-    fields, outliers = {}, 0
+def read_fields(part: xr.Dataset, grid: Grid) -> tuple[dict[str, np.ndarray], Counter[str]]:
+    """A tile's fields in double precision, cleaned and with short gaps filled, and what cleaning changed."""
+    fields, changes = {}, Counter[str]()
     for name, field in part.data_vars.items():
         values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
         if np.isinf(values).any():
             raise InputError(
                 f"The field {name} holds infinite values. Replace them by NaN to mark them as missing."
             )
-        values, count = without_outliers(values)
-        fields[str(name)], outliers = fill_gaps(values, list(grid.points)), outliers + count
-    return fields, outliers
+        values, count = cleaned(values)
+        fields[str(name)], changes = fill_gaps(values, list(grid.points)), changes + count
+    return fields, changes
 
 
 def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:

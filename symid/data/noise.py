@@ -11,9 +11,9 @@ from math import comb, prod
 import numpy as np
 import xarray as xr
 
+from symid.data.cleaning import cleaned
 from symid.data.coordinates import even_step
 from symid.data.holes import fill_gaps
-from symid.data.outliers import without_outliers
 
 # Differences of this order remove a resolved signal along each of several axes; a lone axis needs more.
 DIFFERENCE_ORDER = 4
@@ -37,8 +37,8 @@ LAW_SCATTER_SHARE, LAW_SCATTER_LIMIT = 0.7, 0.8
 # Values on a lattice of at most this many levels are quantised; float data never repeats that much.
 MAX_LEVELS = 4096
 # Noise this many times the rounding's variance dithers it. Without that, a slow field is a staircase, whose
-# errors do not average out and count like noise of a whole step.
-DITHERED, STAIRCASE_DOUBT = 2.0, 12.0
+# errors do not average out and count like noise of two steps.
+DITHERED, STAIRCASE_DOUBT = 2.0, 48.0
 # A variance law is only a quadratic, and such noise is seldom Gaussian.
 LAW_DOUBT = 2.0
 
@@ -199,6 +199,9 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     white = ((1.0,),) * values.ndim
     if not np.nansum(cells) > 0:
         return Noise(0.0, white)
+    rounding = _rounding_variance(values)
+    if np.nanmean(cells) < DITHERED * rounding:
+        return Noise(rounding, white, doubt=STAIRCASE_DOUBT)
     level = values[tuple(slice(o // 2, o // 2 + n) for o, n in zip(orders, corner.shape, strict=True))]
     typical, real_share = (
         np.nanmedian(cells),
@@ -214,10 +217,8 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     for strip, colour in zip(strips, colours, strict=True):
         if colour is not None:
             variance *= float(np.nanmean(_power(strip)) / np.nanmean(cells))
-    rounding = _rounding_variance(values)
-    doubt = STAIRCASE_DOUBT if variance < DITHERED * rounding else 1.0
     variance = max(variance, rounding)
-    return Noise(variance, tuple(colour or (1.0,) for colour in colours), real_share=real_share, doubt=doubt)
+    return Noise(variance, tuple(colour or (1.0,) for colour in colours), real_share=real_share)
 
 
 def noise_levels(data: xr.Dataset, at_large_scales: bool = False) -> dict[str, float]:
@@ -230,7 +231,7 @@ def noise_levels(data: xr.Dataset, at_large_scales: bool = False) -> dict[str, f
         box = field[_centre(field.shape)]
         points = [np.asarray(box[axis], dtype=float) for axis in box.dims]
         values = fill_gaps(
-            without_outliers(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float))[0], points
+            cleaned(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float))[0], points
         )
         noise = estimate_noise(values, [None if len(p) < 2 or even_step(p) else p for p in points])
         gain = prod(abs(sum(colour)) for colour in noise.colour) if at_large_scales else 1

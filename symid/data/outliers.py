@@ -6,7 +6,7 @@ import numpy as np
 
 # A value is suspect when it is this many deviations of the noise from its neighbours along every axis,
 # and this share of the field's spread: smaller ones do no more harm than the noise itself.
-SUSPECT_DEVIATIONS, SUSPECT_SHARE = 4.0, 0.25
+SUSPECT_DEVIATIONS, SUSPECT_SHARE = 5.0, 0.25
 # It is wild when it also bends this many times more than all but two others in the box around it. A front,
 # a ridge or a patch of stronger noise has more points that bend as much, and is kept.
 WILD_RATIO, OTHERS_ALLOWED = 5.0, 2
@@ -26,6 +26,19 @@ def _bends(values: np.ndarray, axis: int) -> np.ndarray:
     """Absolute second differences. At an end, the inner neighbour stands for both."""
     padding = [(int(a == axis),) * 2 for a in range(values.ndim)]
     return np.abs(np.diff(np.pad(values, padding, mode="reflect"), 2, axis=axis))
+
+
+def _peaks(
+    values: np.ndarray, places: tuple[np.ndarray, ...], axes: list[int], rise: float
+) -> tuple[np.ndarray, ...]:
+    """The places that stand above, or below, all their neighbours but one. The corner of a step does not."""
+    steps = []
+    for axis, side in product(axes, (-1, 1)):
+        moved = places[axis] + side
+        moved = np.where((moved < 0) | (moved == values.shape[axis]), places[axis] - side, moved)
+        steps.append(values[places] - values[(*places[:axis], moved, *places[axis + 1 :])])
+    level = np.minimum(np.sum(np.array(steps) <= rise, axis=0), np.sum(np.array(steps) >= -rise, axis=0))
+    return tuple(place[level <= (len(axes) > 1)] for place in places)
 
 
 def _wild(values: np.ndarray) -> np.ndarray:
@@ -50,7 +63,7 @@ def _wild(values: np.ndarray) -> np.ndarray:
         if not suspect.any():
             return np.zeros(0, int)
         least = np.fmin(least, bends)
-    places = np.nonzero(suspect)
+    places = _peaks(values, np.nonzero(suspect), axes, SUSPECT_SHARE * spread / 2)
     reach = BOX_REACH[min(values.ndim, len(BOX_REACH)) - 1]
     # Beside an end the box moves inward.
     centres = [
@@ -75,9 +88,21 @@ def _wild(values: np.ndarray) -> np.ndarray:
 
 
 def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """The values with NaN in place of each outlier, and how many there were. The input is not changed."""
+    """Values (t, *space) with NaN in place of each outlier, and how many there were."""
     parts = (values.real, values.imag) if np.iscomplexobj(values) else (values,)
-    wild = np.unique(np.concatenate([_wild(np.ascontiguousarray(part)) for part in parts]))
+    found = [_wild(np.ascontiguousarray(part)) for part in parts]
+    # A stuck pixel is smooth in time, but stands out of the mean picture. On a line it could be a source.
+    for part in parts if values.ndim > 2 else ():
+        found.append(np.add.outer(np.arange(len(part)) * part[0].size, _wild(part.mean(axis=0))).ravel())
+    is_blank = (
+        (values == values[(slice(None), *[slice(1)] * (values.ndim - 1))])
+        .reshape(len(values), -1)
+        .all(axis=1)
+    )
+    # A frame of one value between two that show something was dropped by the camera.
+    dropped = 1 + np.flatnonzero(is_blank[1:-1] & ~is_blank[:-2] & ~is_blank[2:])
+    found.append(np.add.outer(dropped * values[0].size, np.arange(values[0].size)).ravel())
+    wild = np.unique(np.concatenate(found))
     if not 0 < len(wild) <= MAX_SHARE * values.size:
         return values, 0
     values = values.copy()

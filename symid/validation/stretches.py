@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 import xarray as xr
 
-from symid.data.outliers import without_outliers
+from symid.data.cleaning import cleaned
 from symid.errors import InputError
 from symid.simulation.holes import fill
 from symid.simulation.law import Law
@@ -127,7 +127,7 @@ def read_stretch(
 ) -> Stretch:
     """Read these frames. No forecast will start before the time `earliest`."""
     times, periodic = frames["t"].values, [axis.periodic for axis in axes]
-    raw = {str(name): without_outliers(read_values(field))[0] for name, field in frames.items()}
+    raw = {str(name): cleaned(read_values(field))[0] for name, field in frames.items()}
     random = np.random.default_rng(0)
     tracks, shaken = {}, {}
     for name, values in raw.items():

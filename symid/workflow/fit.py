@@ -20,7 +20,7 @@ from symid.workflow.reporting import Record, Reporter
 from symid.workflow.shapes import free_spline, polynomials
 from symid.workflow.templates import Templates, read_templates
 from symid.workflow.transformations import Transformation, transformations_of
-from symid.workflow.verdict import STATUSES, Verdict, judge
+from symid.workflow.verdict import STATUSES, Verdict, dropped_terms, judge
 from symid.workflow.writing import Estimated
 
 
@@ -81,10 +81,7 @@ class Fit:
     def dropped(self) -> list[str]:
         """The terms of the ansatz that the evidence does not keep."""
         return [
-            describe(term, self.scope)
-            for estimate in self.estimates
-            for index, term in enumerate(estimate.layout.terms)
-            if not (term.outside or term.transforms_lhs or index in _kept_terms(estimate))
+            describe(term, self.scope) for e in self.estimates for term in dropped_terms(e, _kept_terms(e))
         ]
 
     def select(self) -> "Fit":

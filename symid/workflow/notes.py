@@ -50,10 +50,13 @@ def transformation_notes(estimate: Estimate) -> list[str]:
 
 def treatment_notes(survey: Survey) -> list[str]:
     """Values that the fit replaced, and stencils that it presumed."""
-    notes = []
-    if count := sum(run.outliers for run in survey.runs):
-        where = " in the part used for planning" if any(run.waiting for run in survey.runs) else ""
-        notes.append(f"Outliers, taken as missing: {count}{where}.")
+    where = " in the part used for planning" if any(run.waiting for run in survey.runs) else ""
+    kinds = {
+        "outliers": "Outliers, taken as missing",
+        "clipped": "Clipped values, restored or taken as missing",
+    }
+    counts = {label: sum(run.changes[kind] for run in survey.runs) for kind, label in kinds.items()}
+    notes = [f"{label}: {count}{where}." for label, count in counts.items() if count]
     is_noisy = any(
         survey.noise_std(field) > NEGLIGIBLE_NOISE * survey.spread(field) for field in survey.plans[0].noise
     )

@@ -45,7 +45,16 @@ class Question:
                     "Record more points, or select one and drop the axis."
                 )
         orders = tuple(min(MAX_ORDER, (size - 1) // 2 * 2) for size in self.space_sizes)
-        return builtin_problem(field, self.scope, orders, time_order, self.complex_fields)
+        # A field that is one number throughout would only repeat every term.
+        tiles = [fields for run in self.runs for _, fields in run.read]
+        varying = [
+            f
+            for f in self.scope.fields
+            if f == field or any((tile[f] != tiles[0][f].flat[0]).any() for tile in tiles)
+        ]
+        return builtin_problem(
+            field, Scope(tuple(varying), self.scope.space), orders, time_order, self.complex_fields
+        )
 
     def declared(self, equations: Sequence[sympy.Eq]) -> list[Problem]:
         return [self._with_imaginary_parts(problem) for problem in problems_from(equations, self.scope)]

@@ -17,7 +17,7 @@ from symid.workflow.law import Law
 from symid.workflow.rivals import RIVAL_MARGIN
 from symid.workflow.shapes import Formula, Polynomial, Shape, Spline, shapes_of
 from symid.workflow.transformations import CURVE_POINTS, function_of, samples_of, support_of
-from symid.workflow.verdict import STATUSES, Verdict
+from symid.workflow.verdict import STATUSES, Verdict, dropped_terms
 from symid.workflow.writing import Writer
 
 Record = dict[str, Any]
@@ -157,12 +157,7 @@ class Reporter:
             for term, c in terms.items()
             if c.free_symbols
         }
-        kept = {shape.term for shape in shapes}
-        candidates = [
-            (i, t)
-            for i, t in enumerate(self.layout.terms)
-            if not (t.outside or t.transforms_lhs) and t.parts[0].field == lhs.field
-        ]
+        dropped = dropped_terms(self.law.estimate, {shape.term for shape in self.law.shapes})
         return {
             "lhs": self._text(lhs),
             "rhs": to_text(rhs, self.scope),
@@ -176,7 +171,7 @@ class Reporter:
             ],
             "curves": [self._curve(shape) for shape in shapes if self._is_reported_curve(shape)],
             "parameters": [parameter for shape in shapes for parameter in self._parameters(shape)],
-            "dropped": [describe(term, self.scope) for index, term in candidates if index not in kept],
+            "dropped": [describe(term, self.scope) for term in dropped if term.parts[0].field == lhs.field],
             "rivals": rivals,
             "missing": verdict.missing,
         }

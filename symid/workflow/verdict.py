@@ -8,6 +8,7 @@ from symid.ansatz.scope import Scope
 from symid.ansatz.terms import Term, describe
 from symid.assembly.layout import power_parts
 from symid.printable import percent
+from symid.regression.evidence import Evidence
 from symid.regression.selection import Choice
 from symid.workflow.estimation import ROUNDING, Estimate
 from symid.workflow.rivals import RIVAL_MARGIN, operators_of, rivals_of
@@ -45,12 +46,26 @@ def atom_text(estimate: Estimate, index: int, scope: Scope) -> str:
     return describe(Term("", power_parts(estimate.layout.terms[atom.term].parts, atom.exponents)), scope)
 
 
-def _missing(estimate: Estimate, scope: Scope) -> list[str]:
+def dropped_terms(estimate: Estimate, kept: set[int]) -> list[Term]:
+    """The terms that the evidence does not keep, but for those that only spell a kept one another way."""
+    layout, present = estimate.layout, operators_of(estimate, estimate.choice.atoms)
+    repeats = {
+        a.term
+        for i, a in enumerate(layout.atoms)
+        if not a.exponents and operators_of(estimate, (i,)) <= present
+    }
+    skipped = kept if layout.problem.declared else kept | repeats
+    return [
+        t for index, t in enumerate(layout.terms) if not (t.outside or t.transforms_lhs or index in skipped)
+    ]
+
+
+def _missing(estimate: Estimate, evidence: Evidence, scope: Scope) -> list[str]:
     """Terms outside the ansatz that the data asks for."""
     layout, choice = estimate.layout, estimate.choice
     if not layout.problem.declared:
         return []
-    selector = estimate.selector(estimate.selecting)
+    selector = estimate.selector(evidence)
     present = selector.scored(choice.atoms, choice.curves)
     # A probe that only ties declared terms together, as a Laplacian does, is nothing new.
     allowed, curves = estimate.inside
@@ -119,7 +134,9 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
         return Verdict("none", "The field does not change, so there is no law to find.", 0.0)
     signal, excess = estimate.signal, estimate.excess(estimate.chosen)
     unexplained = min(float(np.sqrt(excess / signal)), 1.0) if signal > 0 else 1.0
-    missing = _missing(estimate, scope)
+    # Beyond what discretisation leaves, any term that helps is worth naming.
+    evidence = estimate.evidence(excess) if unexplained > DISCRETISATION_SHARE else estimate.selecting
+    missing = _missing(estimate, evidence, scope)
     advice = f" These terms outside the ansatz would help: {', '.join(missing)}." if missing else ""
     if not (choice.atoms or choice.curves or problem.known):
         return Verdict(

@@ -24,10 +24,11 @@ def test_wild_values_are_found_and_nothing_else(size):
     "values",
     [
         np.where(X > 2 + 2 * T, 1.0, 0.0),
+        np.where(X > 2 + 0.9 * T, 1.0, 0.0),
         np.exp(-np.abs(X - 2 - 2 * T) / 0.1),
         np.exp(-((X - 3) ** 2) / (0.02 + T)) / np.sqrt(0.02 + T),
     ],
-    ids=["shock", "cusp", "narrow spot"],
+    ids=["shock", "slow shock", "cusp", "narrow spot"],
 )
 def test_sharp_features_are_kept(values):
     assert without_outliers(values)[1] == 0

@@ -77,3 +77,49 @@ def test_a_declared_left_side_stays_the_identity_under_noise(fronts):
     model = symid.discover(add_noise(fronts, 0.02), "Phi0(u_t) = Phi1(u*u_x) + Phi2(u_xx)")
     assert not model.curves
     assert score(model.to_dict(), fronts.attrs["equation"]).right
+
+
+@pytest.fixture(scope="module")
+def round_spot():
+    t, x = np.arange(40.0), np.arange(64.0) - 31.5
+    variance = 16 + t[:, None, None]
+    values = 16 / variance * np.exp(-(x[:, None] ** 2 + x**2) / (2 * variance))
+    return xr.DataArray(values, {"t": t, "x": x, "y": x}, name="u")
+
+
+def stick_pixels(movie):
+    movie[:, [5, 20, 33], [40, 22, 30]] = 250
+
+
+def drop_a_frame(movie):
+    movie[17] = 0
+
+
+@pytest.mark.parametrize(
+    ("peak", "background", "noise", "spoil"),
+    [
+        (220, 10, 0, None),
+        (380, 10, 2, None),
+        (120, 0, 5, None),
+        (200, 10, 2, stick_pixels),
+        (200, 10, 2, drop_a_frame),
+    ],
+    ids=["no noise", "saturated", "cut at zero", "stuck pixels", "dropped frame"],
+)
+def test_an_8_bit_camera_gives_the_diffusivity(round_spot, peak, background, noise, spoil):
+    light = (
+        peak * round_spot.values + background + noise * np.random.default_rng(0).normal(size=round_spot.shape)
+    )
+    movie = np.clip(np.round(light), 0, 255).astype(np.uint8)
+    if spoil:
+        spoil(movie)
+    model = symid.discover(round_spot.copy(data=movie))
+    result = score(model.to_dict(), "u_t = 0.5*u_xx + 0.5*u_yy")
+    assert result.right, str(model)
+    assert result.error < 0.03
+    assert not {"u_xx", "u_yy"} & set(model.to_dict()["equations"][0]["dropped"])
+
+
+def test_a_mistyped_derivative_is_not_taken_for_a_constant(fronts):
+    with pytest.raises(symid.InputError, match="Did you mean u_xx"):
+        symid.fit(fronts, "u_t = D*uxx + a*u*u_x")

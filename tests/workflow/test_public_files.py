@@ -106,3 +106,9 @@ def test_a_spot_in_a_gel_drifts_and_spreads_as_forecast(public_data):
     assert model.status == "approximate"
     check = model.validate(data, span=(float(data.t[17]), float(data.t[-1])))
     assert check.error < check.persistence / 2
+
+
+def test_a_clean_shock_is_no_outlier(public_data):
+    model = symid.discover(public_data / "inviscid_burgers.mat", dims="x,t")
+    assert [term["term"] for term in model.to_dict()["equations"][0]["terms"]] == ["u*u_x"]
+    assert "Outliers" not in str(model)
