@@ -6,15 +6,20 @@ from collections.abc import Sequence
 import xarray as xr
 
 from symid.cli.console import Console
-from symid.data import load
+from symid.data.loading import load_start
 from symid.printable import printable
 
 
-def read_files(paths: Sequence[str], options: Namespace, console: Console) -> list[xr.Dataset]:
+def read_files(
+    paths: Sequence[str], options: Namespace, console: Console, frame_axes: Sequence[str] = ()
+) -> list[xr.Dataset]:
+    """With `frame_axes`, a model's space axes, a file may hold one frame that has no time."""
     runs = []
     for path in paths:
         with console.stage(f"Reading {path}"):
-            run = load(path, field=options.field, dims=options.dims, spacing=options.spacing)
+            run = load_start(
+                path, frame_axes, field=options.field, dims=options.dims, spacing=options.spacing
+            )
         console.say("\n  ".join([printable(path), *run.attrs["understood"].split("\n")]))
         runs.append(run)
     return runs

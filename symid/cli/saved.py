@@ -14,6 +14,11 @@ def check_names(law: Law, run: xr.Dataset) -> None:
             f"The model needs the field {absent[0]}, but {run.attrs['source']} has {', '.join(fields)}. "
             f"If it goes by another name there, give --field {absent[0]}=NAME."
         )
+    if len(axes) != len(law.space):
+        raise InputError(
+            f"The model is {len(law.space)}D in space, but {run.attrs['source']} is {len(axes)}D. "
+            "Give data with as many space axes as the model has."
+        )
     if axes != sorted(law.space):
         raise InputError(
             f"The model's space axes are {', '.join(law.space) or 'none'}, but those of "

@@ -21,7 +21,7 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     lines = [", ".join([f"{fields}: {sizes}", *steps])]
     lines += [line for line in earlier if not line.startswith(_NO_SPACING)]
     lines += notes
-    if bare := [axis for axis in axes if data[axis].attrs.get("units") in (CELLS, FRAMES)]:
+    if bare := [a for a in axes if data.sizes[a] > 1 and data[a].attrs.get("units") in (CELLS, FRAMES)]:
         units = " and ".join(dict.fromkeys(data[axis].attrs["units"] for axis in bare))
         example = ",".join(f"{axis}=0.1" for axis in bare)
         lines.append(

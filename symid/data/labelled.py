@@ -111,6 +111,8 @@ def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
 
 def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset:
     labels = tuple(map(str, data[main].dims))
+    if all(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
+        request = request.for_shape(data[main].shape)
     if request.dims:
         axes = request.axes_for(printable(main), data[main].shape)
         own = tuple(map(axis_name, labels))
@@ -128,6 +130,8 @@ def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset
         for name, coordinate in data.coords.items():
             if coordinate.ndim == 0 and axis_name(str(name)) == TIME:  # one frame, as `isel(t=0)` leaves it
                 return data.expand_dims(name)
+        if len(labels) == len(request.frame_axes):
+            return data
     example = (TIME, *"xyz"[: len(labels) - 1])
     raise InputError(
         f"{printable(main)} has the axes ({listed(labels)}), which do not tell time from space. "

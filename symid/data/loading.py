@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from symid.data.checks import checked
 from symid.data.formats import read
 from symid.data.labelled import fields_of_dataset
-from symid.data.names import listed
+from symid.data.names import TIME, axis_name, listed
 from symid.data.request import DimsOption, FieldOption, Request, SpacingOption
+from symid.data.units import check_same_units
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
 from symid.errors import InputError
 
@@ -38,10 +40,28 @@ def load(
     """
     if not isinstance(path, str | os.PathLike):
         return as_dataset(path, field=field, dims=dims, spacing=spacing)
-    request = Request.of(field, dims, spacing)
+    return _loaded(path, Request.of(field, dims, spacing))
+
+
+def load_start(
+    path: str | os.PathLike[str],
+    axes: Sequence[str],
+    *,
+    field: FieldOption = None,
+    dims: DimsOption = None,
+    spacing: SpacingOption = None,
+) -> xr.Dataset:
+    """As `load`, for a simulation on these space axes: the file may hold one frame with no time, at t = 0."""
+    return _loaded(path, replace(Request.of(field, dims, spacing), frame_axes=tuple(axes)))
+
+
+def _loaded(path: str | os.PathLike[str], request: Request) -> xr.Dataset:
     notes: list[str] = []
     try:
         data = read(Path(path).expanduser().absolute(), request, notes)
+        if request.frame_axes and all(axis_name(str(dim)) != TIME for dim in data.dims):
+            notes.append("The frame has no time, and is taken at t = 0.")
+            data = data.expand_dims({TIME: [0.0]})
         data.attrs.pop("understood", None)  # it told of another file, from which this one was written
         return checked(data.assign_attrs(source=os.fspath(path)), request.spacing, notes)
     except InputError as error:
@@ -93,6 +113,7 @@ def as_runs(
                 f"Runs of one system need the same fields and axes, but {_outline(first, 1)} and "
                 f"{_outline(run, number)}. Choose or rename with --field (field=) and --dims (dims=)."
             )
+    check_same_units(runs)
     return [run[list(first.data_vars)] for run in runs]
 
 

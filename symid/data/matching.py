@@ -76,7 +76,7 @@ def axes_of(
     cells = _coordinate_cells(vectors, field.shape)
     labels = request.dims or tuple(field.attrs.get(AXIS_LABELS, ()))
     if labels:
-        axes = Request({}, labels, {}).axes_for(title, field.shape)
+        axes = Request({}, labels, {}, request.frame_axes).axes_for(title, field.shape)
     else:
         axes = _inferred_axes(
             title, field.shape, _named_vectors(path, field.shape, vectors), cells, others, vectors

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symid.data.names import TIME, axis_name, listed, split_unit
 from symid.errors import InputError
@@ -15,15 +15,35 @@ SpacingOption = str | Mapping[str, float | Sequence[float]] | None
 
 @dataclass(frozen=True)
 class Request:
-    """`fields` maps each stored name to its new name or None. `dims` are as typed. All may be empty."""
+    """`fields` maps each stored name to its new name or None. `dims` are as typed. All may be empty.
+
+    `frame_axes` are the space axes of a model that is to be simulated. With them, one frame needs no time.
+    """
 
     fields: dict[str, str | None]
     dims: tuple[str, ...]
     spacing: dict[str, Spacing]
+    frame_axes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, field: FieldOption, dims: DimsOption, spacing: SpacingOption) -> "Request":
         return cls(_parse_fields(field), tuple(_items(dims, "dims")), parse_spacing(spacing))
+
+    @property
+    def lacks_time(self) -> bool:
+        """Is a lone frame welcome, with no time among `dims`?"""
+        return bool(self.frame_axes) and all(axis_name(dim.partition("=")[0]) != TIME for dim in self.dims)
+
+    def for_shape(self, shape: tuple[int, ...]) -> "Request":
+        """With `dims` for an array without names, if its shape is that of a lone frame."""
+        if self.dims or not self.frame_axes or len(shape) != len(self.frame_axes):
+            return self
+        if len(shape) > 1:
+            raise InputError(
+                f"Nothing says in which order the axes of the frame {shape} are stored. "
+                f"Name them, such as {flag_and_keyword('dims', *self.frame_axes)}."
+            )
+        return replace(self, dims=self.frame_axes)
 
     def axes_for(self, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
         """`dims` as the axis names of an array, checked against its shape."""
@@ -33,7 +53,7 @@ class Request:
                 f"--dims (dims=) names {len(axes)} axes, but {name} has {len(shape)}, with shape {shape}. "
                 "Name each axis once, in the stored order."
             )
-        if len(set(axes)) < len(axes) or TIME not in axes:
+        if len(set(axes)) < len(axes) or (TIME not in axes and not self.frame_axes):
             raise InputError(
                 f"--dims (dims=) must name each axis once and call one of them t, not {listed(self.dims)}."
             )

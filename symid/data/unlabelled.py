@@ -49,6 +49,8 @@ def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.D
     main = max(chosen, key=lambda name: arrays[name].size)
     grid = arrays[main] if len(request.dims) == arrays[main].ndim else squeezed(arrays[main])
     others = {name: array for name, array in arrays.items() if name not in chosen}
+    if not any(axis_meant_by(leaf(name)) == TIME and array.size > 1 for name, array in others.items()):
+        request = request.for_shape(grid.shape)
     title = "the array" if main == BARE else printable(main)
     axes, coordinates = axes_of(main, title, grid, others, request, notes)
     sizes = dict(zip(axes, grid.shape, strict=True))

@@ -12,6 +12,7 @@ from symid.ansatz.terms import describe
 from symid.workflow.closing import closed
 from symid.workflow.delays import DelayScan
 from symid.workflow.estimation import Estimate
+from symid.workflow.grids import grid_of
 from symid.workflow.law import Law
 from symid.workflow.model import Model
 from symid.workflow.notes import sampling_notes, transformation_notes, treatment_notes
@@ -148,6 +149,7 @@ class Fit:
             "fields": list(self.scope.fields),
             "axes": list(self.scope.space),
             "periodic": list(self.periodic),
+            "grid": grid_of([run.data for run in survey.runs]),
             "accuracy": dict(self.stencils),
             "noise": {field: survey.noise_std(field) for field in self.scope.fields},
             "ranges": {field: list(survey.true_range(field)) for field in real},

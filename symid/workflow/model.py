@@ -17,6 +17,9 @@ from symid.ansatz.printing import to_latex, to_text
 from symid.ansatz.scope import Scope
 from symid.data import as_dataset
 from symid.data.noise import noise_levels
+from symid.errors import InputError
+from symid.workflow.edits import checksum, is_edited, withdraw_verdict
+from symid.workflow.grids import check_units
 from symid.workflow.record import check_record, read_record, write_record
 
 if TYPE_CHECKING:
@@ -37,14 +40,22 @@ class Model:
 
     def __init__(self, record: dict[str, Any], fit: "Fit | None" = None) -> None:
         self._record, self.fit = record, fit
+        if fit is not None:
+            for equation in record["equations"]:
+                equation["checksum"] = checksum(equation)
         self.scope = Scope(tuple(record["fields"]), tuple(record["axes"]))
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Model":
-        """The inverse of `to_dict`. Its equations are parsed, never executed."""
+        """The inverse of `to_dict`. Its equations are parsed, never executed.
+
+        An equation that was edited is "approximate", and has no terms, parameters or intervals.
+        """
         check_record(record)
         model = cls(copy.deepcopy(dict(record)))
-        _ = model.equations  # a damaged equation is refused now, not at first use
+        pairs = zip(model._record["equations"], model.equations, strict=True)  # refuses a damaged equation
+        if edited := [entry for entry, eq in pairs if is_edited(entry, eq.rhs, model.scope, model.curves)]:
+            withdraw_verdict(model._record, edited)
         return model
 
     def to_dict(self) -> dict[str, Any]:
@@ -171,6 +182,12 @@ class Model:
             **options,
         }
 
+    def _unit_notes(self, data: object) -> list[str]:
+        """Refuses data in other units. What is not labelled data is left for the simulation to refuse."""
+        if not isinstance(data, xr.Dataset | xr.DataArray):
+            return []
+        return check_units(self._record.get("grid", {}), data)
+
     def simulate(self, initial: xr.Dataset | xr.DataArray, t: ArrayLike, **options: Any) -> xr.Dataset:
         """The fields at the times `t`, from one frame or several.
 
@@ -178,7 +195,9 @@ class Model:
         """
         from symid.simulation import simulate
 
-        return simulate(self.equations, initial, t, **self._settings(options))
+        notes = self._unit_notes(initial)
+        result = simulate(self.equations, initial, t, **self._settings(options))
+        return result.assign_attrs(notes="\n".join([*notes, *result.attrs["notes"].splitlines()]))
 
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate a record and compare. `span=(start, end)` limits that to held-out frames.
@@ -187,15 +206,26 @@ class Model:
         """
         from symid.validation import validate
 
+        if isinstance(data, list | tuple):
+            raise InputError(
+                "validate takes one run. Pass them one at a time: [model.validate(r) for r in runs]."
+            )
         record = as_dataset(data)
+        notes = self._unit_notes(record)
         if "noise" not in options:
             # A map's own chaos looks like noise, so only the fit's residual could measure that.
             is_map = not all(isinstance(equation.lhs, sympy.Derivative) for equation in self.equations)
             options["noise"] = self._record["noise"] if is_map else noise_levels(record)
             options["large_scale_noise"] = None if is_map else noise_levels(record, at_large_scales=True)
-        return validate(self.equations, record, **self._settings(options))
+        validation = validate(self.equations, record, **self._settings(options))
+        validation.notes = [*notes, *validation.notes]
+        return validation
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` or `--save` wrote."""
-    return Model.from_dict(read_record(path))
+    record = read_record(path)
+    try:
+        return Model.from_dict(record)
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}: {error}") from None

@@ -44,6 +44,8 @@ _MODEL = {
     "noise": {str: float},
     "ranges": {str: _PAIR},
 }
+# A model without it is not checked against the units of other data.
+_GRID = {str: {"units": str, "step": float | int | None}}
 
 
 def _fault(value: Any, schema: Any, where: str) -> str | None:
@@ -79,7 +81,7 @@ def check_record(record: Any) -> None:
         raise InputError(
             f"The model has format {record['format']}, but this symid reads format {FORMAT}. Upgrade symid."
         )
-    fault = _fault(record, _MODEL, "model")
+    fault = _fault(record, _MODEL, "model") or _fault(record.get("grid", {}), _GRID, "model.grid")
     if not fault:
         names = [*record["fields"], *record["axes"], "t"]
         checks = {

@@ -262,7 +262,7 @@ def test_folder_keeps_a_gap_and_names_a_stray_picture(movie, tmp_path):
     folder = tmp_path / "frames"
     save_folder(movie[:5], folder)
     (folder / "frame-3.png").unlink()
-    assert load(folder, spacing="t=0.5").t.values.tolist() == [0, 0.5, 1.5, 2]
+    assert load(folder, spacing="t=0:2").t.values.tolist() == [0, 0.5, 1.5, 2]
     imageio.imwrite(folder / "frame-9.png", movie[0, :2])
     with pytest.raises(InputError, match=r"frame-9.png is \(2, 9\)"):
         load(folder)
@@ -274,7 +274,7 @@ def test_folder_keeps_a_gap_and_names_a_stray_picture(movie, tmp_path):
 def test_video_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setattr("symid.data.formats.video.find_spec", lambda name: None)
     (tmp_path / "movie.mp4").write_bytes(b"frames")
-    with pytest.raises(InputError, match=r"symid\[video\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[video\]"):
         load(tmp_path / "movie.mp4")
 
 

@@ -10,6 +10,7 @@ import symid
 from symid.report import write_report
 from symid.report.findings import Findings
 from symid.report.typesetting import summands
+from symid.workflow.edits import checksum
 
 MARKUP = "</pre><script>alert('x')</script> {{ 7*7 }}"
 
@@ -46,6 +47,7 @@ def model(data):
 def edited(model, equation=None, **changes):
     record = model.to_dict()
     record["equations"][0] |= equation or {}
+    record["equations"][0]["checksum"] = checksum(record["equations"][0])  # as if the fit had found it
     return symid.Model.from_dict(record | changes)
 
 
@@ -115,8 +117,15 @@ def test_lines_break_only_between_whole_summands():
 
 
 def test_digits_follow_the_intervals(model):
-    terms = [{"term": "u/(4.019755799 + u)", "coefficient": 2.0062245, "interval": [1.9916743, 2.0207748]}]
-    parameters = [{"name": "f.b", "value": 4.019755799, "interval": [3.7, 4.34]}]
+    terms = [
+        {
+            "term": "u/(4.019755799 + u)",
+            "coefficient": 2.0062245,
+            "interval": [1.9916743, 2.0207748],
+            "digits": 3,
+        }
+    ]
+    parameters = [{"name": "f.b", "value": 4.019755799, "interval": [3.7, 4.34], "digits": 2}]
     (equation,) = Findings.of(
         edited(model, {"terms": terms, "parameters": parameters, "psi": 0.999973})
     ).equations

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import symid
 from symid import systems
+from symid.workflow.edits import checksum
 
 REPEATABLY = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 JSON_VALUES = st.recursive(
@@ -89,7 +90,9 @@ def test_saving_and_pickling_keep_the_model(model, path):
 @given(st.floats(allow_nan=False, allow_infinity=False, allow_subnormal=False).filter(bool), st.text())
 def test_any_coefficient_and_any_reason_survive_the_file(model, path, coefficient, reason):
     record = model.to_dict() | {"reason": reason}
-    record["equations"][0]["rhs"] = f"{coefficient!r}*u_xx + f(u)"
+    (equation,) = record["equations"]
+    equation["rhs"] = f"{coefficient!r}*u_xx + f(u)"
+    equation["checksum"] = checksum(equation)
     symid.Model.from_dict(record).save(path)
     loaded = symid.load_model(path)
     assert loaded.to_dict() == record

@@ -18,6 +18,7 @@ from symid.data.writing import atomic_path
 from symid.errors import InputError
 from symid.printable import printable
 from symid.simulation.law import Law
+from symid.workflow.grids import check_units, with_model_steps
 from symid.workflow.model import load_model
 
 NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
@@ -30,8 +31,11 @@ def run(options: Namespace, console: Console) -> None:
     model = load_model(options.model)
     law, record = Law(model.equations), model.to_dict()
     edges = dict.fromkeys(record["periodic"], "periodic") | read_edges(options, law.space, record["periodic"])
-    (data,) = read_files([options.file], options, console)
+    (data,) = read_files([options.file], options, console, law.space)
     check_names(law, data)
+    data, note = with_model_steps(record.get("grid", {}), data)
+    console.say(note)
+    check_units(record.get("grid", {}), data)  # before the work of denoising
     start = start_time(data, law, options.start)
     times = output_times(data, law, start, options.until, options.frames)
     console.say(headline(model))

@@ -11,6 +11,7 @@ from symid.cli.saved import check_names
 from symid.cli.summary import headline
 from symid.report.runs import Run
 from symid.simulation.law import Law
+from symid.workflow.grids import check_units
 from symid.workflow.model import load_model
 
 
@@ -22,6 +23,7 @@ def run(options: Namespace, console: Console) -> None:
     records, runs = read_files(options.files, options, console), []
     for record in records:
         check_names(law, record)
+        check_units(model.to_dict().get("grid", {}), record)  # of every file, before any is simulated
     console.say(headline(model))
     for record in records:
         with console.stage(f"Re-simulating {record.attrs['source']}"):

@@ -59,7 +59,7 @@ def _reader_for(path: Path) -> str:
         if suffix in suffixes:
             return reader
     if suffix in PICTURE_SUFFIXES:
-        raise InputError("One picture has no time axis. Pass the folder that holds all the frames.")
+        return "picture"
     known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
     raise InputError(
         f"The suffix {suffix!r} is not a format that symid reads. Save the data as one of {known}, "

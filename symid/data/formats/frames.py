@@ -46,11 +46,13 @@ def fields_of_frames(
 ) -> xr.Dataset:
     """The requested channels as fields. Channels that are all alike need no choice."""
     first = next(iter(channels.values()))
-    if len(first) < 2:
+    if len(first) < 2 and not request.frame_axes:
         raise InputError(
             "There is one picture, so no time axis. Pass a stack, or the folder that holds all the frames."
         )
-    if request.dims:
+    if len(first) == 1 and request.dims and request.lacks_time:
+        axes = (TIME, *request.axes_for("the picture", first.shape[1:]))
+    elif request.dims:
         axes = request.axes_for("the stack", first.shape)
     else:
         notes.append("Pictures are read with rows as y, counted downward, and columns as x.")

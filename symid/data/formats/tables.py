@@ -1,5 +1,6 @@
 """Tables in text files and Excel workbooks."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
@@ -23,9 +24,7 @@ def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:
         )
     parts = []
     for sheet, new_name in request.fields.items():
-        part = fields_of_table(
-            Table.of(sheets[sheet], notes), Request({}, request.dims, request.spacing), notes
-        )
+        part = fields_of_table(Table.of(sheets[sheet], notes), replace(request, fields={}), notes)
         notes.append(f"The sheet {listed([sheet])} was read.")
         if len(part.data_vars) == 1 and (new_name or len(request.fields) > 1):
             part = part.rename({next(iter(part)): new_name or sheet})

@@ -60,7 +60,7 @@ def _channels_and_axes(
 ) -> tuple[dict[str, NDArray[Any]], tuple[str, ...]]:
     """Split by tifffile's axis letters: S is colour, C a channel, T time, Z depth; others are unnamed."""
     if letters == "YX" or (letters == "YXS" and len(request.dims) != movie.ndim):
-        return {"": movie[np.newaxis]}, ()
+        return colour_channels(movie[np.newaxis]), (TIME, "y", "x")
     if movie.ndim == 3:  # whatever its writer called the pages; tifffile saves three frames as colour planes
         return {"": movie}, (TIME, "y", "x")
     if "S" in letters:

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.coordinates import even_step, snapped
-from symid.data.names import TIME, axis_meant_by, axis_name, split_unit
+from symid.data.names import TIME, axis_meant_by, axis_name, listed, split_unit
 from symid.data.request import Request
 from symid.data.tables.cells import decimal_mark, is_hole, is_number, is_value, values_of
 from symid.data.tables.long import fields_of_long_table
@@ -17,28 +17,54 @@ from symid.data.tables.table import Table
 from symid.errors import InputError
 
 # "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
-_EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?[A-Za-zµ]*\)?")
+_EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?([A-Za-zµμ]*)\)?")
+# "0.125 mm".
+_MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([A-Za-zµμ]+)")
 _CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
 _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 
 
 def fields_of_table(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
-    if len(table.header) > 2 and all(matches := [_EDGE_LABEL.fullmatch(label) for label in table.header[1:]]):
-        names, cells = zip(*(match.groups() for match in matches if match), strict=True)
-        if len(set(names)) == 1 and all(map(is_number, cells)):
-            lines = [table.lines[0] - 1] * len(cells)
-            top = values_of(cells, lines, decimal_mark(zip(lines, cells, strict=True)))
-            return _matrix(table, request, notes, [table.header[0], names[0]], top, first_row=0)
+    if len(table.header) > 2 and (edge := _edge_in_header(table.header)):
+        label, cells = edge
+        lines = [table.lines[0] - 1] * len(cells)
+        top = values_of(cells, lines, decimal_mark(zip(lines, cells, strict=True)))
+        return _matrix(table, request, notes, [table.header[0], label], top, first_row=0)
     corner, *top_cells = (column[0] for column in table.columns)
     has_top_edge = len(top_cells) > 1 and 2 * sum(map(is_value, top_cells)) > len(top_cells)
     if has_top_edge and not is_value(corner) and not _is_long(table):
         labels = [] if is_hole(corner) else _corner_labels(corner)
         return _matrix(table, request, notes, labels, _top_edge(table), first_row=1)
     if len(table.header) == 1 and axis_meant_by(table.header[0]) != TIME:  # a series with no times
-        return xr.Dataset({_field_name(request, table.header[0]): (TIME, table.values(0))})
+        return xr.Dataset({_field_name(request, table.header[0]): (_lone_axis(request), table.values(0))})
     if table.header:
         return fields_of_long_table(table, request, notes)
     return _headerless(table, request, notes)
+
+
+def _edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
+    """The axis with its unit, and the numbers, of columns headed such as "x=0.5" or "0.5 mm"."""
+    across = "x" if axis_meant_by(header[0]) == TIME else TIME
+    parts = []
+    for label in header[1:]:
+        if match := _EDGE_LABEL.fullmatch(label):
+            parts.append(match.groups())
+        elif axis_meant_by(header[0]) and (match := _MEASURE.fullmatch(label)):
+            parts.append((across, *match.groups()))
+        else:
+            return None
+    names, cells, units = zip(*parts, strict=True)
+    if len(set(names)) > 1 or not all(map(is_number, cells)):
+        return None
+    stated = [unit for unit in dict.fromkeys(units) if unit]
+    if len(stated) > 1:
+        raise InputError(f"The headers mix the units {listed(stated)}. Write them all in one.")
+    return f"{names[0]} ({stated[0]})" if stated else names[0], cells
+
+
+def _lone_axis(request: Request) -> str:
+    """What one column of values runs along: time, unless it is a frame of a model with one space axis."""
+    return request.frame_axes[0] if len(request.frame_axes) == 1 else TIME
 
 
 def _is_long(table: Table) -> bool:
@@ -64,7 +90,7 @@ def _corner_labels(corner: str) -> list[str]:
 def _headerless(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
     width, count = len(table.columns), len(request.dims)
     if width == 1:
-        return xr.Dataset({_field_name(request): (TIME, table.values(0))})
+        return xr.Dataset({_field_name(request): (_lone_axis(request), table.values(0))})
     if not count:
         raise InputError(
             f"The table has {len(table.lines)} rows, {width} columns and no header. Name the leading "

@@ -107,7 +107,7 @@ def _requested_axes(columns: dict[str, int], request: Request) -> dict[str, str]
         exact = stored in columns or len(meant) != 1
         label = find_label(stored, list(columns), "--dims (dims=)") if exact else meant[0]
         axes[axis_name(new or _meaning(label) or label)] = label
-    if TIME not in axes or len(axes) < len(request.dims):
+    if (TIME not in axes and not request.frame_axes) or len(axes) < len(request.dims):
         raise InputError(
             "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
             f"becomes time when it is written t=NAME, as in --dims t={printable(request.dims[0])}."
@@ -120,6 +120,9 @@ def _evident_axes(table: Table, columns: dict[str, int], request: Request) -> di
     times = [label for label in free if _meaning(label) == TIME]
     times = [label for label in times if _name_and_unit(label)[0] != "T"] or times  # else T is temperature
     times = [label for label in times if not label.lower().startswith("frame")] or times
+    space = {axis: label for label in free if (axis := _meaning(label))}
+    if request.frame_axes and space and not times:
+        return space
     if len(times) != 1:
         cause = (
             f"{listed(times)} could each be time"

@@ -1,0 +1,101 @@
+"""What the numbers in the names of a folder's pictures say: the channel, and the time."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symid.data.names import TIME, listed, printable
+from symid.data.request import Spacing
+from symid.errors import InputError
+
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+_CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|chan|channel)[_ -]?(\d+)", re.IGNORECASE)
+# A clock written as 100055 has two decimal places for each of its sixty seconds or minutes.
+_PLACES, _SIXTY = 100, 60
+_SHORTEST_CLOCK = 3  # digits, as in 959
+# Written as hhmmss: a pause this long before a day's last hour is the day between two sides of midnight.
+_HALF_A_DAY, _LAST_HOUR, _MIDNIGHT = 120_000, 230_000, 240_000
+
+
+def channels_in_names(stems: list[str]) -> dict[str, list[int]]:
+    """The places of each channel's files, for names such as t00_c1 and t00_c2. Otherwise one group, ""."""
+    matches = [match for stem in stems if (match := _CHANNEL.search(stem))]
+    rests = [_CHANNEL.sub("", stem, count=1) for stem in stems]
+    if len(matches) < len(stems) or len({match[1] for match in matches}) < 2 or len(set(rests)) < 2:
+        return {"": list(range(len(stems)))}
+    groups: dict[str, list[int]] = {}
+    for place, match in enumerate(matches):
+        groups.setdefault(f"channel{int(match[1])}", []).append(place)
+    if len({tuple(rests[place] for place in places) for places in groups.values()}) > 1:
+        raise InputError(
+            f"The names tell of {listed(groups)}, but not every frame has each of them. "
+            "Restore the missing pictures, or keep one channel in the folder."
+        )
+    return groups
+
+
+def times_in_names(stems: list[str], spacing: Spacing | None, notes: list[str]) -> NDArray[np.float64] | None:
+    """Times in frames, if the sorted names count unevenly and no step is given. None for even frames."""
+    written = _counter(stems)
+    if not written:
+        return None
+    counter = np.array(written, dtype=float)
+    gaps = np.diff(counter)
+    if gaps.min() == 0 or np.allclose(gaps, gaps[0]):
+        return None
+    is_clock = _could_be_clock(written, counter)
+    if is_clock and _LAST_HOUR <= counter[-1] < _MIDNIGHT and gaps.max() > _HALF_A_DAY:
+        raise InputError(
+            "The names look like clock times that pass midnight, so they do not give the order of the "
+            "frames. Rename the files with a frame number."
+        )
+    if spacing is not None and (is_clock or not isinstance(spacing, tuple)):
+        advice = f" If frames were dropped, give the first and last time instead: --spacing {TIME}=0:10."
+        notes.append(
+            "The numbers in the file names are uneven, but the given spacing makes the frames even."
+            + ("" if is_clock else advice)
+        )
+        return None
+    if is_clock:
+        widest = int(gaps.argmax())
+        raise InputError(
+            f"The names jump from {printable(stems[widest])} to {printable(stems[widest + 1])}, which may be "
+            f"a clock time or dropped frames. If the frames are even, give their step: --spacing {TIME}=5 "
+            "(spacing= in Python). Otherwise rename the files with their time since the first."
+        )
+    notes.append("The numbers in the file names have gaps, which were kept as gaps in time.")
+    return (counter - counter[0]) / np.quantile(gaps, 0.5, method="lower")
+
+
+def _could_be_clock(written: list[str], counter: NDArray[np.float64]) -> bool:
+    """Do the numbers pass a hundred, with last two digits that never reach sixty?"""
+    is_long = all(len(number.partition(".")[0]) >= _SHORTEST_CLOCK for number in written)
+    return is_long and bool(np.all(counter % _PLACES < _SIXTY) and np.ptp(counter // _PLACES) > 0)
+
+
+def _counter(stems: list[str]) -> list[str]:
+    """The number that counts the frames, as written, if any. Names that are not of one movie are refused."""
+    parts = [_NUMBER.split(stem.lower()) for stem in stems]
+    patterns = [tuple(part[::2]) for part in parts]
+    usual = max(set(patterns), key=patterns.count)
+    if len(set(patterns)) > 1 and patterns.count(usual) > 1:
+        stray, frame = next(i for i, own in enumerate(patterns) if own != usual), patterns.index(usual)
+        raise InputError(
+            f"{printable(stems[stray])} is not named like the frame {printable(stems[frame])}. "
+            "Keep only the frames of one movie in the folder."
+        )
+    if len(set(patterns)) > 1:
+        return []
+    written = np.array([part[1::2] for part in parts], dtype=str)
+    varying = written[:, np.ptp(written.astype(float), axis=0) > 0]
+    # Numbers that rise together, as a frame's number and its time do, are one count.
+    rises = (np.diff(varying.astype(float), axis=0) > 0).all(axis=1)
+    if varying.shape[1] > 1 and not rises.all():
+        place = int(rises.argmin())
+        raise InputError(
+            f"More than one number varies in the names ({listed(stems[place : place + 3])}), so the folder "
+            "may mix channels, depths or runs. Keep one movie in it, and let one number count its frames; "
+            "channels may be marked c1, c2."
+        )
+    return varying[:, 0].tolist() if varying.size else []

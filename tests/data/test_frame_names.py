@@ -1,0 +1,54 @@
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+
+import symid
+
+CLOCK = ["cam_100050", "cam_100055", "cam_100100", "cam_100105"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def write(names):
+        for level, name in enumerate(names):
+            imageio.imwrite(tmp_path / f"{name}.png", np.full((5, 6), 10 * level, np.uint8))
+        return tmp_path
+
+    return write
+
+
+def test_channels_in_names_are_fields(folder):
+    path = folder([f"t{frame:02}_c{channel}" for frame in range(3) for channel in (1, 2)])
+    data = symid.load(path, field="u=channel1,v=channel2")
+    assert data.u.values[:, 0, 0].tolist() == [0, 20, 40]
+    assert data.v.values[:, 0, 0].tolist() == [10, 30, 50]
+    with pytest.raises(symid.InputError, match="--field channel1"):
+        symid.load(path)
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["t0_z1", "t0_z2", "t1_z1", "t1_z2"], "More than one number varies"),
+        (["t0_c1", "t0_c2", "t1_c1"], "not every frame"),
+        (CLOCK, "cam_100055 to cam_100100, which may be a clock"),
+        (["235950", "235955", "000000", "000005"], "midnight"),
+    ],
+)
+def test_unsettled_names_are_refused(folder, names, words):
+    with pytest.raises(symid.InputError, match=words):
+        symid.load(folder(names))
+
+
+@pytest.mark.parametrize(
+    ("names", "spacing", "times"),
+    [
+        (CLOCK, "t=5", [0, 5, 10, 15]),
+        (CLOCK, "t=0:15", [0, 5, 10, 15]),
+        (["a0", "a1", "a2", "a4"], "t=5", [0, 5, 10, 15]),
+        (["a0", "a1", "a2", "a4"], "t=0:20", [0, 5, 10, 20]),
+        (["a0_0.0s", "a1_0.5s", "a2_1.0s"], None, [0, 1, 2]),
+    ],
+)
+def test_times(folder, names, spacing, times):
+    assert symid.load(folder(names), spacing=spacing).t.values.tolist() == times
