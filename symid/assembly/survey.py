@@ -29,6 +29,8 @@ from symid.regression.gram import Gram
 
 # Each worker holds one tile, so this many keep the peak memory under a gigabyte.
 MAX_WORKERS = 2
+# Few enough Grams for a worker to hold at once, and enough to keep the tree of sums shallow.
+TREE_BRANCHES = 16
 # The extremes of a million noisy values lie about this many deviations beyond the true ones.
 NOISE_REACH = 4.0
 # In shares of a field's spread. What is left of it counts as a systematic error.
@@ -92,12 +94,21 @@ def _tile_gram(
     return Propagation(Block(grid, read_fields(part, grid)[0], plan)).gram(features, weights, pilot)
 
 
+def _total(*grams: Gram) -> Gram:
+    return reduce(add, grams)
+
+
 def _on_dask(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
+    """Workers add the Grams up in a fixed tree, so that one comes back, whatever the number of tiles."""
     import dask
 
-    return dask.compute(
-        *[dask.delayed(job)(part, *[dask.delayed(r, traverse=False) for r in rest]) for part, *rest in tiles]
-    )
+    shared = dask.delayed(job)
+    level = [shared(part, *[dask.delayed(r, traverse=False) for r in rest]) for part, *rest in tiles]
+    while len(level) > 1:
+        level = [
+            dask.delayed(_total)(*level[i : i + TREE_BRANCHES]) for i in range(0, len(level), TREE_BRANCHES)
+        ]
+    return dask.compute(*level)
 
 
 def _on_threads(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:

@@ -20,8 +20,8 @@ TILE_POINTS = 2**21
 # Frames are usually stored whole, so a cut in time costs the least reading: time is cut this much more
 # readily.
 TIME_PREFERENCE = 3
-# Frames read from each tile to tell where something happens.
-SCOUTED_FRAMES = 3
+# Frames read from each of at most so many tiles, to tell where something happens.
+SCOUTED_FRAMES, SCOUTED_TILES = 3, 256
 
 
 def tiles_of(run: xr.Dataset, axes: tuple[str, ...]) -> list[Tile]:
@@ -67,7 +67,8 @@ def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
     if len(tiles) == 1:
         return [0]
     activity = []
-    for tile in tiles:
+    scouted = np.unique(np.linspace(0, len(tiles) - 1, SCOUTED_TILES).round().astype(int))
+    for tile in (tiles[index] for index in scouted):
         frames = np.linspace(tile["t"].start, tile["t"].stop - 1, SCOUTED_FRAMES).astype(int)
         glimpse = run.isel({**tile, "t": frames})
         changes = [
@@ -76,5 +77,5 @@ def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
         ]
         activity.append([np.nansum(np.abs(change) ** 2) for change in changes])
     shares = np.array(activity) / np.maximum(np.sum(activity, axis=0), np.finfo(float).tiny)
-    order = np.argsort(-shares.sum(axis=1), kind="stable")
+    order = scouted[np.argsort(-shares.sum(axis=1), kind="stable")]
     return [int(order[0]), int(order[len(order) // 2])]
