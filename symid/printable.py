@@ -2,6 +2,9 @@
 
 from decimal import Decimal
 
+# Below this a share is rounding error, and its zeros are hard to count.
+SMALLEST_SHARE = 1e-6
+
 
 def printable(text: object, keep: str = "") -> str:
     r"""Spell out each control, direction or undecodable character, as in \x1b, except those in `keep`."""
@@ -10,4 +13,6 @@ def printable(text: object, keep: str = "") -> str:
 
 def percent(share: float) -> str:
     """Two significant digits, never with an exponent."""
+    if 0 < share < SMALLEST_SHARE:
+        return f"under {percent(SMALLEST_SHARE)}"
     return f"{Decimal(f'{100 * share:.2g}'):f}%"

@@ -12,6 +12,8 @@ DEGREE = 3
 PENALTY_ORDER = 3
 # So many Gauss-Hermite nodes average a cubic spline over noise of a knot spacing to about 1e-4.
 BLUR_NODES = 21
+# Points blurred at once: all nodes and splines of so many take about ten megabytes.
+BLUR_CHUNK = 1000
 # Below this share of the largest, an eigenvalue of the penalty belongs to its null space.
 NULL_TOLERANCE = 1e-12
 
@@ -93,7 +95,11 @@ class LineBasis:
         if std == 0:
             return exact(at)
         nodes, weights = np.polynomial.hermite_e.hermegauss(BLUR_NODES)
-        return weights @ exact(np.asarray(at)[..., None] + std * nodes) / weights.sum()
+        pieces = np.array_split(at, max(1, len(at) // BLUR_CHUNK))
+        return (
+            np.concatenate([weights @ exact(piece[:, None] + std * nodes) for piece in pieces])
+            / weights.sum()
+        )
 
 
 def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
