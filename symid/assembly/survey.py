@@ -116,18 +116,15 @@ def _on_threads(job: Callable[..., Gram], tiles: list[tuple]) -> Iterable[Gram]:
     from tqdm import tqdm
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ThreadPoolExecutor(min(cores, MAX_WORKERS))
+    workers = min(cores, MAX_WORKERS)
+    pool = ThreadPoolExecutor(max(workers - 1, 1))
     try:
         with threadpool_limits(1):
+            # This thread takes its turn too, as only it can reuse the memory that planning has freed.
+            others = {i: pool.submit(job, *tile) for i, tile in enumerate(tiles) if i % workers}
             # disable=None shows the bar only in a terminal.
-            yield from tqdm(
-                pool.map(job, *zip(*tiles, strict=True)),
-                "Fitting",
-                len(tiles),
-                leave=False,
-                unit="block",
-                disable=None,
-            )
+            for index, tile in enumerate(tqdm(tiles, "Fitting", leave=False, unit="block", disable=None)):
+                yield others.pop(index).result() if index in others else job(*tile)
     finally:
         pool.shutdown(cancel_futures=True)
 
