@@ -1,8 +1,11 @@
 """One box of data, and the columns that it gives."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, reduce
+from itertools import pairwise
+from math import ceil, prod
+from operator import matmul
 
 import numpy as np
 import sympy
@@ -11,11 +14,13 @@ from scipy.ndimage import distance_transform_edt
 from symid.ansatz.leaves import Leaf
 from symid.assembly.integrands import Values, Variances, evaluate
 from symid.assembly.lowering import Feature, Integrand
-from symid.assembly.plan import Grid, Plan
-from symid.operators.axis import Axis, Step, along
+from symid.assembly.plan import Plan
+from symid.assembly.tiles import Grid
+from symid.operators.axis import Axis, Step
 from symid.regression.bases import SplineBasis
 
 Steps = tuple[Step, ...]
+Box = tuple[slice, ...]
 Source = tuple[Integrand, SplineBasis | None]
 
 # Integrands are evaluated in slabs of this many numbers, which stay in the processor's cache.
@@ -24,6 +29,11 @@ SLAB_SIZE = 200_000
 
 class NotFiniteError(ValueError):
     """An integrand, the only argument, is infinite or undefined on the data."""
+
+
+@cache
+def _is_always_finite(integrand: Integrand) -> bool:
+    return bool(integrand.factor.is_polynomial())
 
 
 class Block:
@@ -42,6 +52,7 @@ class Block:
             self.fields = {name: values[nearest] for name, values in fields.items()}
         elif self.has_holes:
             self.fields = {name: np.zeros_like(values) for name, values in fields.items()}
+        self._smoothed: dict[str, np.ndarray] = {}
         self._leaves: dict[tuple[Leaf, bool], tuple[np.ndarray, float]] = {}
         self._windowed: dict[Source, dict[Steps, np.ndarray]] = defaultdict(dict)
 
@@ -51,7 +62,7 @@ class Block:
             return np.ones([axis.rows for axis in self.axes])
         touched = self.holes.astype(float)
         for index, axis in enumerate(self.axes):
-            touched = along(axis.footprint(), touched, index)
+            touched = axis.footprint().along(touched, index)
         return (touched == 0).astype(float)
 
     @cached_property
@@ -59,19 +70,30 @@ class Block:
         """The samples on which every leaf is defined."""
         return tuple(axis.interior for axis in self.axes)
 
+    def smoothed(self, field: str) -> np.ndarray:
+        """A field without the noise beyond its band."""
+        if field not in self._smoothed:
+            values = self.fields[field]
+            for index, axis in enumerate(self.axes):
+                values = axis.smoother.along(values, index) if axis.plan.smoothing else values
+            self._smoothed[field] = values
+        return self._smoothed[field]
+
     def leaf(self, leaf: Leaf, smooth: bool) -> tuple[np.ndarray, float]:
         """A leaf's values, and the factor by which it multiplies the variance of the noise."""
         if (leaf, smooth) not in self._leaves:
-            values, gain = self.fields[leaf.field], 1.0
-            for index, (axis, order, shift) in enumerate(
-                zip(self.axes, leaf.orders, leaf.shifts, strict=True)
+            values, gain = self.smoothed(leaf.field) if smooth else self.fields[leaf.field], 1.0
+            for index, (axis, step) in enumerate(
+                zip(self.axes, map(Step, leaf.orders, leaf.shifts), strict=True)
             ):
-                if order or shift or (smooth and axis.plan.smoothing):
-                    matrix = axis.pointwise(Step(order, shift), smooth)
-                    middle = matrix[[(axis.interior.start + axis.interior.stop) // 2]]
-                    middle = np.ravel(middle if isinstance(middle, np.ndarray) else middle.toarray())
-                    gain *= np.sum(np.convolve(middle, self.plan.noise[leaf.field].colour[index]) ** 2)
-                    values = along(matrix, values, index)
+                bands = [axis.smoother] if smooth and axis.plan.smoothing else []
+                if step != Step():
+                    bands.insert(0, axis.pointwise(step))
+                    values = bands[0].along(values, index)
+                if bands:
+                    middle = bands[0].row((axis.interior.start + axis.interior.stop) // 2)
+                    weights = reduce(matmul, bands[1:], middle).weights[0]
+                    gain *= np.sum(np.convolve(weights, self.plan.noise[leaf.field].colour[index]) ** 2)
             self._leaves[leaf, smooth] = values, gain
         return self._leaves[leaf, smooth]
 
@@ -85,64 +107,66 @@ class Block:
 
     def release(self) -> None:
         """Free what can be made again."""
+        self._smoothed.clear()
         self._leaves.clear()
         self._windowed.clear()
 
     def inputs(self, integrand: Integrand, index: tuple) -> tuple[Values, Variances]:
         """Leaves and coordinates at `index` (slices or an open mesh), and the leaves' noise variances."""
-        mesh = np.ix_(*[points[i].ravel() for points, i in zip(self.grid.points, index, strict=True)])
-        values = {sympy.Symbol(name): points for name, points in zip(self.grid.names, mesh, strict=True)}
-        variances = {}
+        values, variances = {}, {}
+        if integrand.has_coordinates:
+            mesh = np.ix_(*[points[i].ravel() for points, i in zip(self.grid.points, index, strict=True)])
+            values = dict(zip(map(sympy.Symbol, self.grid.names), mesh, strict=True))
         for leaf in integrand.leaves:
             whole, gain = self.leaf(leaf, integrand.smooth)
             values[leaf] = whole[index]
-            raw = self.plan.noise[leaf.field].variances_at(self.fields[leaf.field][index])
+            noise, field = self.plan.noise[leaf.field], self.fields[leaf.field]
+            raw = noise.variances_at(field if noise.is_uniform else field[index])
             variances[leaf] = tuple(gain * variance for variance in raw)
         return values, variances
 
-    def _contracted(
-        self, values: np.ndarray, order: list[int], wanted: Iterable[Steps]
-    ) -> dict[Steps, np.ndarray]:
-        """Apply each wanted tuple of steps along the axes in `order`, sharing common prefixes."""
-        if not order:
-            return {(): values}
-        branches: dict[Step, set[Steps]] = defaultdict(set)
-        for steps in wanted:
-            branches[steps[0]].add(steps[1:])
-        results: dict[Steps, np.ndarray] = {}
-        for step, tails in branches.items():
-            reduced = along(self.axes[order[0]].weak(step), values, order[0])
-            results |= {(step, *tail): v for tail, v in self._contracted(reduced, order[1:], tails).items()}
-        return results
-
-    def _finite(self, source: Source, index: tuple[slice, ...]) -> np.ndarray:
-        values = evaluate(*source, *self.inputs(source[0], index))
-        shape = self.holes[index].shape
-        values = np.broadcast_to(values, (*shape, values.shape[-1]))
-        if not source[0].factor.is_polynomial() and not np.isfinite(values).all():
+    def _finite(self, source: Source, box: Box) -> np.ndarray:
+        values = evaluate(*source, *self.inputs(source[0], box))
+        if values.shape[:-1] != self.holes[box].shape:
+            values = np.broadcast_to(values, (*self.holes[box].shape, values.shape[-1]))
+        if not _is_always_finite(source[0]) and not np.isfinite(values).all():
             matters = np.zeros(self.shape, bool)
             matters[self.interior] = ~self.holes[self.interior]
-            if not np.isfinite(values[matters[index]]).all():
+            if not np.isfinite(values[matters[box]]).all():
                 raise NotFiniteError(source[0])
             values = np.nan_to_num(values, posinf=0, neginf=0)
         return values
 
+    def _contracted(
+        self, source: Source, order: list[int], wanted: set[Steps], box: Box
+    ) -> dict[Steps, np.ndarray]:
+        """The source in a box, after each wanted tuple of steps along the axes in `order`.
+
+        The box spans these axes, and a large one is cut along another. Tuples share their common beginnings.
+        """
+        if not order:
+            return {(): self._finite(source, box)}
+        *earlier, last = order
+        sizes = [self.axes[i].rows if i in earlier else cut.stop - cut.start for i, cut in enumerate(box)]
+        slabs = ceil(prod(sizes) * (source[1].size if source[1] else 1) / SLAB_SIZE)
+        free = next((axis for axis, size in enumerate(sizes) if axis not in order and size > 1), None)
+        if slabs == 1 or free is None:
+            inner = self._contracted(source, earlier, {steps[:-1] for steps in wanted}, box)
+            return {steps: self.axes[last].weak(steps[-1]).along(inner[steps[:-1]], last) for steps in wanted}
+        slabs = min(slabs, sizes[free])
+        edges = [box[free].start + sizes[free] * turn // slabs for turn in range(slabs + 1)]
+        boxes = [(*box[:free], slice(*ends), *box[free + 1 :]) for ends in pairwise(edges)]
+        parts = [self._contracted(source, order, wanted, part) for part in boxes]
+        return {steps: np.concatenate([part.pop(steps) for part in parts], free) for steps in wanted}
+
     def _window(self, source: Source, wanted: set[Steps]) -> None:
-        cut = min(1, len(self.shape) - 1)
-        others = [index for index in range(len(self.shape)) if index != cut]
-        width = source[1].size if source[1] else 1
-        thickness = max(1, SLAB_SIZE * self.shape[cut] // (self.holes.size * width))
-        partial = {steps: tuple(steps[index] for index in others) for steps in wanted}
-        slabs = []
-        for start in range(0, self.shape[cut], thickness):
-            index = tuple(
-                slice(start, start + thickness) if i == cut else slice(None) for i in range(len(self.shape))
-            )
-            slabs.append(self._contracted(self._finite(source, index), others, partial.values()))
-        joined = {key: np.concatenate([slab.pop(key) for slab in slabs], axis=cut) for key in list(slabs[0])}
-        for steps, key in partial.items():
-            rows = along(self.axes[cut].weak(steps[cut]), joined[key], cut)
-            self._windowed[source][steps] = (rows * self.row_mask[..., None]).reshape(-1, width)
+        # Time first, then from the last axis back: the slabs are then cut along the axis that memory favours.
+        order, whole = [0, *range(len(self.shape) - 1, 0, -1)], tuple(slice(0, size) for size in self.shape)
+        in_order = {steps: tuple(steps[axis] for axis in order) for steps in wanted}
+        found = self._contracted(source, order, set(in_order.values()), whole)
+        for steps, key in in_order.items():
+            rows = found[key] * self.row_mask[..., None] if self.has_holes else found[key]
+            self._windowed[source][steps] = rows.reshape(self.row_mask.size, -1)
 
     def columns(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
         """Shape (equations, rows, columns). `weights` names the equations and scales each."""

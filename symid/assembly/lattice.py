@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from math import prod
+from operator import iadd
 
 import numpy as np
 import sympy
@@ -11,7 +12,6 @@ from symid.ansatz.leaves import Leaf, Orders, leaves_in
 from symid.assembly.block import Block, Source
 from symid.assembly.integrands import directions, evaluate, plain_value
 from symid.assembly.lowering import Integrand
-from symid.operators.axis import along, fastest
 from symid.operators.stencils import central_weights
 
 # Dozens of points for each of a hundred columns: the covariance is then good to a few per cent. Where
@@ -55,7 +55,7 @@ class Lattice:
         ]
         self.volumes = reduce(np.multiply.outer, map(np.diff, self.cells)).ravel()
         self._mesh = np.ix_(*self.points)
-        self._shape = tuple(len(points) for points in self.points)
+        self.shape = tuple(len(points) for points in self.points)
         self._sensitivities: dict[Sensitivity, np.ndarray] = {}
 
     def release(self) -> None:
@@ -65,11 +65,7 @@ class Lattice:
 
     @cached_property
     def _denoised(self) -> dict[str, np.ndarray]:
-        fields = dict(self.block.fields)
-        for index, (axis, points) in enumerate(zip(self.block.axes, self.points, strict=True)):
-            matrix = fastest(axis.smoothing(points))
-            fields = {name: along(matrix, values, index) for name, values in fields.items()}
-        return fields
+        return {field: self.block.smoothed(field)[self._mesh] for field in self.block.fields}
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         """Denoised values of an expression in leaves, on the lattice's inner points."""
@@ -82,7 +78,7 @@ class Lattice:
             (p >= cut.start) & (p < cut.stop) for p, cut in zip(self.points, self.block.interior, strict=True)
         ]
         usable = reduce(np.logical_and.outer, inner) & ~self.block.holes[self._mesh]
-        return np.broadcast_to(plain_value(expression, values), self._shape)[usable]
+        return np.broadcast_to(plain_value(expression, values), self.shape)[usable]
 
     def _slope(self, source: Source, leaf: Leaf, direction: complex, offsets: Orders) -> np.ndarray:
         """The integrand's derivative with respect to a leaf, at `offsets` cells from the lattice.
@@ -104,34 +100,33 @@ class Lattice:
         move = np.maximum(
             np.sqrt(1.5 * np.asarray(variance)), DIFFERENCE_SHARE * (float(np.std(values[leaf])) or 1.0)
         )
-        sides = [
+        above, below = (
             evaluate(*source, {**values, leaf: values[leaf] + s * move * direction}, variances)
             for s in (1, -1)
-        ]
+        )
         with np.errstate(invalid="ignore"):
-            slope = (sides[0] - sides[1]) / (2 * move)[..., None]
-        return slope if np.isfinite(slope).all() else np.nan_to_num(slope, posinf=0, neginf=0)
+            slope = above - below
+            slope *= (0.5 / move)[..., None]
+        return slope if np.isfinite(slope.sum()) else np.nan_to_num(slope, posinf=0, neginf=0)
 
     def sensitivity(self, source: Source, leaf: Leaf, direction: complex, orders: Orders) -> np.ndarray:
         """The noise's standard deviation times a derivative of the slope: (width, lattice points)."""
         key = (source, leaf, direction, orders)
         if key not in self._sensitivities:
-            stencils = [
-                central_weights(order, 2) / axis.step**order
-                for order, axis in zip(orders, self.block.axes, strict=True)
-            ]
-            total = sum(
-                weight
-                * self._slope(
-                    source, leaf, direction, tuple(i - len(s) // 2 for i, s in zip(at, stencils, strict=True))
-                )
-                for at, weight in np.ndenumerate(reduce(np.multiply.outer, stencils))
-                if weight
-            )
             denoised = self._denoised[leaf.field]
-            variance = self.block.plan.noise[leaf.field].variances_at(denoised)[
-                directions(denoised).index(direction)
+            variances = self.block.plan.noise[leaf.field].variances_at(denoised)
+            deviation = np.sqrt(variances[directions(denoised).index(direction)])[..., None]
+            stencils = [
+                central_weights(n, 2) / axis.step**n for n, axis in zip(orders, self.block.axes, strict=True)
             ]
-            table = np.asarray(total * np.sqrt(np.asarray(variance))[..., None])
+            middle = [len(stencil) // 2 for stencil in stencils]
+            table = reduce(
+                iadd,
+                (
+                    weight * deviation * self._slope(source, leaf, direction, tuple(np.subtract(at, middle)))
+                    for at, weight in np.ndenumerate(reduce(np.multiply.outer, stencils))
+                    if weight
+                ),
+            )
             self._sensitivities[key] = np.ascontiguousarray(table.reshape(-1, table.shape[-1]).T)
         return self._sensitivities[key]

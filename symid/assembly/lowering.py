@@ -30,10 +30,20 @@ class Integrand(NamedTuple):
     def leaves(self) -> list[Leaf]:
         return _leaves(self)
 
+    @property
+    def has_coordinates(self) -> bool:
+        return _has_coordinates(self)
+
 
 @cache
 def _leaves(integrand: Integrand) -> list[Leaf]:
     return leaves_in(integrand.factor, *integrand.arguments)
+
+
+@cache
+def _has_coordinates(integrand: Integrand) -> bool:
+    expressions = (integrand.factor, *integrand.arguments)
+    return any(not isinstance(symbol, Leaf) for e in expressions for symbol in e.free_symbols)
 
 
 class Piece(NamedTuple):
@@ -93,8 +103,7 @@ def _piece(field: str, outer: Orders, integrand: Integrand, weight: sympy.Expr) 
     expressions = [factor, *integrand.arguments]
     leaves = leaves_in(*expressions)
     shifts = (0.0,) * len(outer)
-    has_coordinates = any(not isinstance(s, Leaf) for e in expressions for s in e.free_symbols)
-    if len({leaf.shifts for leaf in leaves}) == 1 and not has_coordinates:
+    if len({leaf.shifts for leaf in leaves}) == 1 and not integrand.has_coordinates:
         shifts = leaves[0].shifts
         expressions = [
             e.xreplace({leaf: Leaf.of(leaf.field, leaf.orders) for leaf in leaves}) for e in expressions

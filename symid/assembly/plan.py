@@ -7,6 +7,8 @@ from math import ceil, prod
 import numpy as np
 
 from symid.assembly.lowering import Piece
+from symid.assembly.run import Run
+from symid.assembly.tiles import Grid
 from symid.data.noise import Noise
 from symid.errors import InputError
 from symid.operators.axis import AxisPlan, shift_nodes
@@ -17,8 +19,6 @@ MAX_ACCURACY = 8
 # Stencils may take this share of a bounded axis. Where accuracy matters more than points, they may
 # take up to SHORT_AXIS_ALLOWANCE points of a short one.
 MARGIN_SHARE, SHORT_AXIS_ALLOWANCE = 0.2, 8
-# Noise below this share of the field's spread needs no smoothing, and no saving of points.
-NEGLIGIBLE_NOISE = 1e-3
 # Windows are chosen as if there were this much noise at least: finer detail is where stencils and solvers
 # err.
 WINDOW_NOISE_FLOOR = 1e-2
@@ -46,24 +46,6 @@ BOUNDED_KERNEL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The axes of a block, time first. `steps[axis]` is None where the points are uneven."""
-
-    names: tuple[str, ...]
-    points: tuple[np.ndarray, ...]
-    steps: tuple[float | None, ...]
-    periodic: tuple[bool, ...]
-
-    def spacing(self, axis: int) -> float:
-        """On an uneven axis: fine enough for its denser parts, without more than trebling the points."""
-        gaps = np.diff(self.points[axis])
-        return self.steps[axis] or float(max(np.quantile(gaps, 0.25), gaps.mean() / 3))
-
-    def size(self, axis: int) -> int:
-        return round(np.ptp(self.points[axis]) / self.spacing(axis)) + 1
-
-
-@dataclass(frozen=True)
 class Demand:
     """What the terms ask of the plan. `kernels` are the axes along which something is convolved, and
     `varying` those on which an unknown curve depends.
@@ -82,11 +64,10 @@ class Demand:
 
 @dataclass(frozen=True)
 class Plan:
-    """`spreads` are the standard deviations of the fields."""
+    """All that a tile needs to know of its run."""
 
     axes: tuple[AxisPlan, ...]
     noise: Mapping[str, Noise]
-    spreads: Mapping[str, float]
 
 
 def _margins(pieces: Sequence[Piece], axis: int, spacing: float, accuracy: int) -> tuple[int, int]:
@@ -163,11 +144,9 @@ def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[f
     return [w and max(w, s / MAX_STRIDE_PER_WIDTH) for w, s in zip(widths, strides, strict=True)], strides
 
 
-def make_plan(
-    grid: Grid, fields: Mapping[str, np.ndarray], noise: Mapping[str, Noise], demand: Demand
-) -> Plan:
-    spreads = {name: float(np.nanstd(values)) for name, values in fields.items()}
-    is_clean = all(noise[name].std <= NEGLIGIBLE_NOISE * spreads[name] for name in fields)
+def make_plan(run: Run, demand: Demand) -> Plan:
+    (grid, fields), noise, spreads = run.read[0], run.noise, run.spreads
+    is_clean = not any(map(run.is_noisy, fields))
     axes = [_stencil_plan(grid, axis, demand, is_clean) for axis in range(len(grid.names))]
     usable = [grid.size(i) - (0 if grid.periodic[i] else sum(plan.margins)) for i, plan in enumerate(axes)]
     if min(usable) < 1:
@@ -189,4 +168,4 @@ def make_plan(
     fewest = MIN_CLEAN_ROWS if is_clean and demand.stretch <= 1 else MIN_ROWS
     widths, strides = _spaced(widths, usable, fewest)
     axes = [replace(plan, width=w, stride=s) for plan, w, s in zip(axes, widths, strides, strict=True)]
-    return Plan(tuple(axes), noise, spreads)
+    return Plan(tuple(axes), noise)

@@ -1,13 +1,14 @@
 """Cuts a run into tiles that fit in memory. The cut depends on the run's shape alone, never on its chunks."""
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise, product
 from math import prod
+from operator import and_
 
 import numpy as np
 import xarray as xr
 
-from symid.assembly.plan import Grid
 from symid.data import even_step
 from symid.data.cleaning import cleaned
 from symid.data.holes import fill_gaps
@@ -24,6 +25,35 @@ TIME_PREFERENCE = 3
 SCOUTED_FRAMES, SCOUTED_TILES = 3, 256
 
 
+@dataclass(frozen=True)
+class Grid:
+    """The axes of a block, time first. `steps[axis]` is None where the points are uneven."""
+
+    names: tuple[str, ...]
+    points: tuple[np.ndarray, ...]
+    steps: tuple[float | None, ...]
+    periodic: tuple[bool, ...]
+
+    @staticmethod
+    def of(run: xr.Dataset, axes: tuple[str, ...], periodic: tuple[str, ...]) -> "Grid":
+        points = tuple(np.asarray(run[axis], dtype=float) for axis in axes)
+        return Grid(axes, points, tuple(map(even_step, points)), tuple(axis in periodic for axis in axes))
+
+    def cut(self, tile: Tile) -> "Grid":
+        """An axis stays periodic only if the tile spans it."""
+        points = tuple(whole[tile[name]] for name, whole in zip(self.names, self.points, strict=True))
+        is_whole = [len(part) == len(whole) for part, whole in zip(points, self.points, strict=True)]
+        return Grid(self.names, points, self.steps, tuple(map(and_, self.periodic, is_whole)))
+
+    def spacing(self, axis: int) -> float:
+        """On an uneven axis: fine enough for its denser parts, without more than trebling the points."""
+        gaps = np.diff(self.points[axis])
+        return self.steps[axis] or float(max(np.quantile(gaps, 0.25), gaps.mean() / 3))
+
+    def size(self, axis: int) -> int:
+        return round(np.ptp(self.points[axis]) / self.spacing(axis)) + 1
+
+
 def tiles_of(run: xr.Dataset, axes: tuple[str, ...]) -> list[Tile]:
     sizes = [run.sizes[axis] for axis in axes]
     cuts = [1] * len(axes)
@@ -36,16 +66,6 @@ def tiles_of(run: xr.Dataset, axes: tuple[str, ...]) -> list[Tile]:
         dict(zip(axes, box, strict=True))
         for box in product(*[[slice(*e) for e in pairwise(edge)] for edge in edges])
     ]
-
-
-def grid_of(run: xr.Dataset, tile: Tile, periodic: tuple[str, ...]) -> Grid:
-    whole = {axis: np.asarray(run[axis], dtype=float) for axis in tile}
-    return Grid(
-        tuple(tile),
-        tuple(whole[axis][cut] for axis, cut in tile.items()),
-        tuple(even_step(points) for points in whole.values()),
-        tuple(axis in periodic and cut.stop - cut.start == len(whole[axis]) for axis, cut in tile.items()),
-    )
 
 
 def read_fields(part: xr.Dataset, grid: Grid) -> tuple[dict[str, np.ndarray], Counter[str]]:

@@ -5,7 +5,7 @@ one axis undifferenced shows how the noise is correlated along that axis. The mo
 white noise, scaled by a variance that may depend on the field's value, then filtered along each axis.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import comb, prod
 
 import numpy as np
@@ -63,14 +63,15 @@ class Noise:
     def std(self) -> float:
         return float(np.sqrt(self.variance))
 
-    def scaled(self, factor: float) -> "Noise":
-        return replace(self, variance=self.variance * factor)
+    @property
+    def is_uniform(self) -> bool:
+        return len(self.law) == 1
 
     def variances_at(self, values: np.ndarray) -> tuple[np.ndarray | float, ...]:
         """One variance for real values, and one for each component of complex ones."""
         is_complex = np.iscomplexobj(values)
         variance: np.ndarray | float = self.variance
-        if len(self.law) > 1:
+        if not self.is_uniform:
             variance = variance * np.maximum(
                 np.polyval(self.law, np.abs(values) if is_complex else values), 0
             )

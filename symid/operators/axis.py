@@ -1,21 +1,17 @@
 """Everything linear that happens along one axis, as matrices from the samples to the fit's rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from symid.operators.band import Band
 from symid.operators.smoothing import local_polynomial, smoother
-from symid.operators.stencils import banded, central_weights, weights_at
+from symid.operators.stencils import central_weights, weights_at
 from symid.operators.windows import window_matrix
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
-
-# BLAS does about this many multiplications in the time that a sparse product takes for one.
-DENSE_SPEEDUP = 25
 # Eight neighbours over-determine a quintic, which keeps the weights tame where two samples nearly coincide.
 RESAMPLING_NEIGHBOURS = 8
 # A shift this close to a whole number of cells is that number.
@@ -39,24 +35,6 @@ def shift_nodes(cells: float, accuracy: int) -> range:
     if abs(cells - round(cells)) < WHOLE_CELL_TOLERANCE:
         return range(round(cells), round(cells) + 1)
     return range(int(np.floor(cells)) - accuracy // 2 + 1, int(np.floor(cells)) + accuracy // 2 + 1)
-
-
-def fastest(matrix: sparse.csr_array) -> Matrix:
-    return matrix.toarray() if matrix.nnz * DENSE_SPEEDUP > matrix.shape[0] * matrix.shape[1] else matrix
-
-
-def along(matrix: Matrix, values: np.ndarray, axis: int) -> np.ndarray:
-    """Apply a matrix (m, n) to the axis of length n."""
-    before, size, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
-    stacked = values.reshape(int(np.prod(before)), size, -1)
-    if stacked.shape[2] == 1:
-        result = stacked[:, :, 0] @ matrix.T
-    elif isinstance(matrix, np.ndarray):
-        result = matrix @ stacked
-    else:
-        product = matrix @ stacked.transpose(1, 0, 2).reshape(size, -1)
-        result = product.reshape(matrix.shape[0], len(stacked), -1).transpose(1, 0, 2)
-    return result.reshape(*before, matrix.shape[0], *after)
 
 
 @dataclass(frozen=True)
@@ -88,8 +66,8 @@ class Axis:
         low, high = (0, 0) if periodic else plan.margins
         self.inside = range(low, self.size - high)
         self._windows = window_matrix(self.size, self.inside, plan.width, plan.stride, plan.taper, periodic)
-        self.rows = self._windows.shape[0]
-        self._weak: dict[Step, Matrix] = {}
+        self.rows = self._windows.rows
+        self._weak: dict[Step, Band] = {}
 
     @cached_property
     def _grid(self) -> np.ndarray:
@@ -103,13 +81,15 @@ class Axis:
         return slice(int(start), int(max(stop, start + 1)))
 
     @cached_property
-    def _onto_grid(self) -> sparse.csr_array:
+    def _onto_grid(self) -> Band:
         return local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS)
 
     @cached_property
-    def _roughly_onto_grid(self) -> sparse.csr_array:
+    def _roughly_onto_grid(self) -> Band:
         """To fourth order. Beside the usual one, it shows how much resampling errs."""
-        return local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS - 2, degree=3)
+        rough = local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS - 2, degree=3)
+        # All operators of an axis share their anchors.
+        return Band.of_entries(*rough.entries(), self._onto_grid.anchors, rough.size, False)
 
     def _stencil(self, step: Step) -> tuple[np.ndarray, int]:
         """Weights of a step on the even grid, and the offset of the first."""
@@ -124,43 +104,31 @@ class Axis:
             first -= reach
         return weights, first + nodes[0]
 
-    def weak(self, step: Step) -> Matrix:
+    def weak(self, step: Step) -> Band:
         """Window after stencil: (rows, samples)."""
         if step not in self._weak:
-            matrix = self._windows @ banded(self.size, *self._stencil(step), self.periodic)
+            band = self._windows.after_stencil(*self._stencil(step))
             if not self.plan.even:
-                matrix = matrix @ (self._roughly_onto_grid if step.accuracy == 4 else self._onto_grid)
-            self._weak[step] = fastest(matrix)
+                band = band @ (self._roughly_onto_grid if step.accuracy == 4 else self._onto_grid)
+            self._weak[step] = band
         return self._weak[step]
 
-    def pointwise(self, step: Step, smooth: bool) -> Matrix:
-        """The step at every sample: (samples, samples).
+    def pointwise(self, step: Step) -> Band:
+        """The step at every sample: (samples, samples). Rows in the margins of a bounded axis are void."""
+        band = Band.identity(self.size, self.periodic).after_stencil(*self._stencil(step))
+        if self.plan.even:
+            return band
+        return local_polynomial(self._grid, self.points, RESAMPLING_NEIGHBOURS) @ band @ self._onto_grid
 
-        Rows within the margins of a bounded axis are void.
-        """
-        matrix = banded(self.size, *self._stencil(step), self.periodic)
-        if not self.plan.even and step != Step():
-            matrix = (
-                local_polynomial(self._grid, self.points, RESAMPLING_NEIGHBOURS) @ matrix @ self._onto_grid
-            )
-        elif not self.plan.even:
-            matrix = sparse.eye_array(len(self.points), format="csr")
-        if smooth and self.plan.smoothing:
-            matrix = matrix @ self.smoothing(np.arange(len(self.points)))
-        return fastest(matrix)
+    @cached_property
+    def smoother(self) -> Band:
+        """The filter that passes the signal's band and stops the noise beyond it."""
+        return smoother(self.points, self.plan.smoothing, self.periodic)
 
-    def smoothing(self, rows: np.ndarray) -> sparse.csr_array:
-        """Rows of the filter that passes the signal's band and stops the noise beyond it."""
-        if not self.plan.smoothing:
-            return sparse.eye_array(len(self.points), format="csr")[rows]
-        return smoother(self.points, self.plan.smoothing, self.periodic, rows)
-
-    def footprint(self) -> Matrix:
+    def footprint(self) -> Band:
         """Positive wherever a row can depend on a sample: (rows, samples)."""
         low, high = self.plan.margins
-        padded = sparse.diags_array(
-            [1.0] * (low + high + 1), offsets=range(-low, high + 1), shape=(self.size,) * 2
+        band = self._windows.after_stencil(np.ones(low + high + 1), -low)
+        return (
+            band if self.plan.even else band @ replace(self._onto_grid, weights=abs(self._onto_grid.weights))
         )
-        reach = banded(self.size, np.ones(low + high + 1), -low, True) if self.periodic else padded
-        matrix = self._windows @ reach
-        return fastest(sparse.csr_array(matrix if self.plan.even else matrix @ abs(self._onto_grid)))

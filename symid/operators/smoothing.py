@@ -1,7 +1,8 @@
 """Local polynomial fits as matrices: they smooth noise, and carry uneven samples onto an even grid."""
 
 import numpy as np
-from scipy import sparse
+
+from symid.operators.band import Band
 
 # A quintic passes the signal's band almost unchanged: its error falls with the sixth power of the width.
 DEGREE = 5
@@ -9,9 +10,7 @@ DEGREE = 5
 WEIGHT_POWER = 3
 
 
-def local_polynomial(
-    points: np.ndarray, targets: np.ndarray, neighbours: int, degree: int = DEGREE
-) -> sparse.csr_array:
+def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int, degree: int = DEGREE) -> Band:
     """Matrix (targets, points) of the weighted least-squares polynomial through each target's neighbours.
 
     Near an end the neighbours lie to one side, so no point is lost.
@@ -26,24 +25,18 @@ def local_polynomial(
     weighted = powers * ((1 - offsets**2) ** WEIGHT_POWER)[..., None]
     at_target = np.polynomial.legendre.legvander(np.zeros(len(targets)), powers.shape[-1] - 1)
     solution = np.linalg.solve(weighted.transpose(0, 2, 1) @ powers, at_target[..., None])
-    rows = np.arange(len(targets) + 1) * neighbours
-    return sparse.csr_array(
-        ((weighted @ solution).ravel(), columns.ravel(), rows), (len(targets), len(points))
-    )
+    return Band(first, 0, (weighted @ solution)[..., 0], len(points))
 
 
-def smoother(points: np.ndarray, half_width: int, periodic: bool, rows: np.ndarray) -> sparse.csr_array:
-    """The given rows of the smoothing matrix of an axis."""
-    size, spacing = len(points), np.diff(points)
+def smoother(points: np.ndarray, half_width: int, periodic: bool) -> Band:
+    """The smoothing matrix of an axis."""
+    size, spacing, rows = len(points), np.diff(points), np.arange(len(points))
     half_width = min(half_width, (size - 1) // 2)
     if not np.allclose(spacing, spacing[0], rtol=1e-9, atol=0):
-        return local_polynomial(points, points[rows], 2 * half_width + 1)
+        return local_polynomial(points, points, 2 * half_width + 1)
     # On an even grid all inner rows are alike, so one short piece of the axis gives every weight.
     piece = np.arange(2.0 * half_width + 1)
     first = rows - half_width if periodic else np.clip(rows - half_width, 0, size - len(piece))
     places, place_of_row = np.unique(rows - first, return_inverse=True)
-    weights = local_polynomial(piece, piece[places], len(piece)).data.reshape(len(places), -1)[place_of_row]
-    columns = (first[:, None] + np.arange(len(piece))) % size
-    return sparse.csr_array(
-        (weights.ravel(), columns.ravel(), np.arange(len(rows) + 1) * len(piece)), (len(rows), size)
-    )
+    weights = local_polynomial(piece, piece[places], len(piece)).weights[place_of_row]
+    return Band(first, 0, weights, size, periodic)

@@ -4,7 +4,6 @@ from functools import cache
 
 import findiff
 import numpy as np
-from scipy import sparse
 
 
 def half_width(order: int, accuracy: int) -> int:
@@ -26,15 +25,3 @@ def central_weights(order: int, accuracy: int) -> np.ndarray:
     weights = np.asarray(findiff.coefficients(order, acc=accuracy)["center"]["coefficients"], dtype=float)
     # The linear solve behind the weights leaves them a rounding error short of their exact parity.
     return (weights + (-1) ** order * weights[::-1]) / 2
-
-
-def banded(size: int, weights: np.ndarray, first_offset: int, periodic: bool) -> sparse.csr_array:
-    """Matrix of (M f)[i] = sum_k weights[k] f[i + first_offset + k], of shape (size, size).
-
-    On a bounded axis, rows whose stencil would reach past an end are zero.
-    """
-    starts = np.arange(size) + first_offset
-    is_whole = np.full(size, True) if periodic else (starts >= 0) & (starts + len(weights) <= size)
-    columns = (starts[is_whole, None] + np.arange(len(weights))) % size
-    row_ends = np.append(0, np.cumsum(is_whole)) * len(weights)
-    return sparse.csr_array((np.tile(weights, len(columns)), columns.ravel(), row_ends), shape=(size, size))

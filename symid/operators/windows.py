@@ -5,7 +5,8 @@ The width only decides how much noise and how much signal pass.
 """
 
 import numpy as np
-from scipy import sparse
+
+from symid.operators.band import Band
 
 # The window (1 - s**2)**8 is close to a Gaussian, and its spectrum still falls fast after four derivatives.
 WINDOW_POWER = 8
@@ -16,9 +17,7 @@ SPECTRUM_LINES = 192
 BAND_EDGE_RATIO = 2.0
 
 
-def window_matrix(
-    size: int, inside: range, width: float, stride: int, taper: int, periodic: bool
-) -> sparse.csr_array:
+def window_matrix(size: int, inside: range, width: float, stride: int, taper: int, periodic: bool) -> Band:
     """Windows of standard deviation `width` cells, one row each, every `stride` cells of `inside`.
 
     Width 0 picks single points. On a bounded axis the windows run right up to the ends of `inside`,
@@ -36,8 +35,7 @@ def window_matrix(
         # At this length the fade's own derivatives stay about as small as the window's.
         fade = width * np.sqrt(taper)
         weights = weights * (np.tanh(to_start / fade) * np.tanh(to_end / fade)) ** taper
-    keep = weights > 0
-    return sparse.csr_array((weights[keep], (np.nonzero(keep)[0], columns[keep] % size)), shape=(count, size))
+    return Band(centres, -half, weights, size, periodic)
 
 
 def signal_band(values: np.ndarray, axis: int, floor: float) -> float:

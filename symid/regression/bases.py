@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -113,9 +114,9 @@ class SplineBasis:
 
     lines: tuple[LineBasis, ...]
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return int(np.prod([line.size for line in self.lines]))
+        return prod(line.size for line in self.lines)
 
     def __call__(self, arguments: list[np.ndarray], order: int = 0) -> np.ndarray:
         return reduce(_outer, [line(at, order) for line, at in zip(self.lines, arguments, strict=True)])

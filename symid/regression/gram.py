@@ -46,7 +46,7 @@ def orthonormaliser(gram: np.ndarray) -> np.ndarray:
     return scale[:, None] * vectors[:, keep] / np.sqrt(values[keep])
 
 
-def least_squares(gram: np.ndarray, fixed: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, int]:
-    """The c = fixed + free @ theta that minimises c' gram c, and the number of directions that it used."""
+def least_squares(gram: np.ndarray, fixed: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """The c = fixed + free @ theta that minimises c' gram c."""
     basis = free @ orthonormaliser(free.T @ gram @ free)
-    return fixed - basis @ (basis.T @ gram @ fixed), basis.shape[1]
+    return fixed - basis @ (basis.T @ gram @ fixed)

@@ -12,7 +12,7 @@ from symid.ansatz.leaves import array_axes
 from symid.assembly.layout import Layout, demand_of
 from symid.assembly.survey import Survey
 from symid.errors import InputError
-from symid.workflow.estimation import first_estimate
+from symid.workflow.alternation import first_estimate
 from symid.workflow.law import DEVIATIONS_FOR_95
 from symid.workflow.problems import Question
 

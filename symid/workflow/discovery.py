@@ -10,7 +10,7 @@ from symid.ansatz.canonical import canonical
 from symid.ansatz.leaves import array_axes
 from symid.ansatz.scope import Scope
 from symid.assembly.plan import MAX_ACCURACY
-from symid.assembly.survey import Run
+from symid.assembly.run import Run
 from symid.data import as_runs, wrap
 from symid.errors import InputError
 from symid.workflow.delays import with_known_delays

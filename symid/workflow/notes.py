@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from symid.assembly.plan import NEGLIGIBLE_NOISE
 from symid.assembly.survey import Survey
 from symid.workflow.estimation import Estimate
 
@@ -57,10 +56,7 @@ def treatment_notes(survey: Survey) -> list[str]:
     }
     counts = {label: sum(run.changes[kind] for run in survey.runs) for kind, label in kinds.items()}
     notes = [f"{label}: {count}{where}." for label, count in counts.items() if count]
-    is_noisy = any(
-        survey.noise_std(field) > NEGLIGIBLE_NOISE * survey.spread(field) for field in survey.plans[0].noise
-    )
-    if is_noisy and survey.has_few_frames and survey.demand.stencils:
+    if survey.is_noisy(survey.plans[0].noise) and survey.has_few_frames and survey.demand.stencils:
         notes.append(
             "With so few noisy frames, second-order stencils were presumed, as in a solver's output. "
             "For a measurement on a coarse grid, compare with accuracy=8."

@@ -7,7 +7,8 @@ import numpy as np
 from symid.assembly.lowering import Integrand
 from symid.regression.selection import Choice, Selector
 from symid.regression.subsets import Subset
-from symid.workflow.estimation import Estimate, reweighed
+from symid.workflow.alternation import reweighed
+from symid.workflow.estimation import Estimate
 
 # A rival's odds against the best choice are better than exp(-RIVAL_MARGIN / 2), or one in twenty.
 RIVAL_MARGIN = 6.0

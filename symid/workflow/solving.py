@@ -10,7 +10,8 @@ from symid.assembly.block import NotFiniteError
 from symid.assembly.layout import Layout, demand_of
 from symid.assembly.survey import Survey
 from symid.errors import InputError
-from symid.workflow.estimation import Estimate, first_estimate, on_all_data, refined
+from symid.workflow.alternation import first_estimate, on_all_data, refined
+from symid.workflow.estimation import Estimate
 from symid.workflow.problems import Question
 from symid.workflow.tuning import with_better_windows, with_exact_stencils
 
@@ -70,4 +71,4 @@ def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list
     stencils = {axes[axis]: accuracy for e in estimates for axis, accuracy in e.survey.demand.stencils}
     if question.accuracy is not None:
         stencils = dict.fromkeys(question.scope.space, question.accuracy)
-    return [on_all_data(estimate) for estimate in estimates], stencils
+    return on_all_data(estimates), stencils

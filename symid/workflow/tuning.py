@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from symid.assembly.layout import Layout
-from symid.assembly.plan import NEGLIGIBLE_NOISE
 from symid.assembly.survey import Survey
 from symid.assembly.truncation import COMMON_ACCURACIES
 from symid.regression.posterior import solve
 from symid.regression.selection import directions_of
-from symid.workflow.estimation import Estimate, first_estimate, refined
+from symid.workflow.alternation import first_estimate, refined
+from symid.workflow.estimation import Estimate
 
 # A low-order stencil is taken when it lowers the misfit by this much, and its error has a coefficient near 1.
 STENCIL_EVIDENCE, STENCIL_TOLERANCE = 8.0, 0.25
@@ -85,11 +85,7 @@ def _step_worth_trying(estimate: Estimate) -> float | None:
     left = estimate.gram.noise_residual(estimate.lhs) / estimate.signal
     right = estimate.gram.noise_residual(estimate.chosen) / estimate.signal - left
     # Without noise, what is left is the data's own error, and wider windows would only let terms mimic it.
-    is_noisy = any(
-        estimate.survey.noise_std(f) > NEGLIGIBLE_NOISE * estimate.survey.spread(f)
-        for f in estimate.layout.problem.fields
-    )
-    low, high = UNEXPLAINED_RANGE if is_noisy else (0, 0)
+    low, high = UNEXPLAINED_RANGE if estimate.survey.is_noisy(estimate.layout.problem.fields) else (0, 0)
     if low**2 < estimate.excess(estimate.chosen) / estimate.signal < high**2 or right > max(
         left, LIMITING_NOISE
     ):

@@ -10,8 +10,9 @@ from symid.assembly.layout import power_parts
 from symid.printable import percent
 from symid.regression.evidence import Evidence
 from symid.regression.selection import Choice
-from symid.workflow.estimation import ROUNDING, Estimate
+from symid.workflow.estimation import Estimate
 from symid.workflow.rivals import RIVAL_MARGIN, operators_of, rivals_of
+from symid.workflow.weighing import ROUNDING
 
 STATUSES = ("identified", "ambiguous", "approximate", "none")
 

@@ -12,7 +12,8 @@ from symid.ansatz.scope import Scope
 from symid.ansatz.terms import problems_from
 from symid.assembly.block import Block
 from symid.assembly.layout import Layout, demand_of
-from symid.assembly.survey import Run, Survey
+from symid.assembly.run import Run
+from symid.assembly.survey import Survey
 from symid.data.noise import Noise
 
 AXES, SCOPE = ("t", "x"), Scope(("u",), ("x",))

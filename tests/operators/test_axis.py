@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from scipy import sparse
 
-from symid.operators.axis import Axis, AxisPlan, Step, along
+from symid.operators.axis import Axis, AxisPlan, Step
 
 SPACING = 0.05
 EVEN = SPACING * np.arange(200)
@@ -19,35 +18,26 @@ def axis_on(points, periodic=False, **changes):
 def test_a_windowed_step_equals_the_window_of_the_exact_result(points, order, shift):
     axis = axis_on(points)
     exact = 1.5**order * np.sin(1.5 * (points + shift) + order * np.pi / 2)
-    found = axis.weak(Step(order, shift)) @ np.sin(1.5 * points)
-    assert found == pytest.approx(axis.weak(Step()) @ exact, abs=1e-7 if points is EVEN else 1e-3)
+    found = axis.weak(Step(order, shift)).dense() @ np.sin(1.5 * points)
+    assert found == pytest.approx(axis.weak(Step()).dense() @ exact, abs=1e-7 if points is EVEN else 1e-3)
 
 
 def test_a_kernel_is_convolved_and_not_correlated():
     axis, wavenumber = axis_on(EVEN, periodic=True, kernel_reach=99), 2 * np.pi / 5
     step = Step(kernel=lambda lag: np.exp(-2 * (lag - 0.5) ** 2))
     exact = np.sqrt(np.pi / 2) * np.exp(-(wavenumber**2) / 8) * np.sin(wavenumber * (EVEN - 0.5))
-    assert axis.pointwise(step, smooth=False) @ np.sin(wavenumber * EVEN) == pytest.approx(exact, abs=1e-9)
+    assert axis.pointwise(step).dense() @ np.sin(wavenumber * EVEN) == pytest.approx(exact, abs=1e-9)
 
 
 @pytest.mark.parametrize("points", [EVEN, UNEVEN], ids=["even", "uneven"])
 def test_smoothing_keeps_a_quintic_up_to_the_ends_and_damps_noise(points):
-    matrix = axis_on(points, smoothing=15).smoothing(np.arange(200))
+    matrix = axis_on(points, smoothing=15).smoother.dense()
     assert matrix @ (points - 4) ** 5 == pytest.approx((points - 4) ** 5, abs=1e-7)
-    assert np.sum(matrix.toarray()[100] ** 2) < 0.2
+    assert np.sum(matrix[100] ** 2) < 0.2
 
 
 @pytest.mark.parametrize("points", [EVEN, UNEVEN], ids=["even", "uneven"])
 def test_the_footprint_holds_every_sample_that_a_row_reads(points):
     axis = axis_on(points)
-    reads, footprint = (sparse.csr_array(m).toarray() for m in (axis.weak(Step(4, 0.2)), axis.footprint()))
+    reads, footprint = (m.dense() for m in (axis.weak(Step(4, 0.2)), axis.footprint()))
     assert (footprint[reads != 0] > 0).all()
-
-
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("axis", range(3))
-def test_a_matrix_acts_along_one_axis(axis, form):
-    random = np.random.default_rng(0)
-    values = random.normal(size=(4, 5, 6))
-    matrix = random.normal(size=(3, values.shape[axis]))
-    assert along(form(matrix), values, axis) == pytest.approx(np.apply_along_axis(matrix.dot, axis, values))

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from symid.operators.stencils import banded, central_weights, half_width, weights_at
+from symid.operators.band import Band
+from symid.operators.stencils import central_weights, half_width, weights_at
 
 
 def derivative_matrix(size, step, order, accuracy, periodic):
-    return banded(
-        size, central_weights(order, accuracy) / step**order, -half_width(order, accuracy), periodic
-    )
+    stencil = central_weights(order, accuracy) / step**order
+    return Band.identity(size, periodic).after_stencil(stencil, -half_width(order, accuracy)).dense()
 
 
 def test_weights_are_those_of_the_textbooks():

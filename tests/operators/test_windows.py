@@ -5,19 +5,19 @@ from symid.operators.windows import signal_band, window_matrix
 
 
 def test_a_window_has_unit_area_and_the_asked_width():
-    windows = window_matrix(120, range(120), 4.0, 6, 2, periodic=True).toarray()
+    windows = window_matrix(120, range(120), 4.0, 6, 2, periodic=True).dense()
     assert windows.sum(axis=1) == pytest.approx(np.ones(20))
     offsets = np.arange(120) - windows[10].argmax()
     assert np.sqrt(windows[10] @ offsets**2) == pytest.approx(4, rel=1e-3)
 
 
 def test_bounded_windows_cover_the_inside_and_nothing_else():
-    windows = window_matrix(80, range(5, 72), 3.0, 4, 2, periodic=False).toarray()
+    windows = window_matrix(80, range(5, 72), 3.0, 4, 2, periodic=False).dense()
     assert np.flatnonzero(windows.sum(axis=0)).tolist() == list(range(5, 72))
 
 
 def test_width_zero_picks_points():
-    assert window_matrix(9, range(2, 7), 0, 1, 1, periodic=False).toarray() == pytest.approx(np.eye(9)[2:7])
+    assert window_matrix(9, range(2, 7), 0, 1, 1, periodic=False).dense() == pytest.approx(np.eye(9)[2:7])
 
 
 @pytest.mark.parametrize("highest", [10, 40])

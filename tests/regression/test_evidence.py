@@ -39,8 +39,7 @@ def test_grams_of_parts_add_up_to_that_of_the_whole():
 def test_least_squares_ignores_scales_and_repeated_directions():
     columns = table(0)
     free = np.column_stack([FREE * 10.0 ** np.arange(-9, 9, 3), FREE[:, 0], 0 * FIXED])
-    coefficients, rank = least_squares(gram_of(columns).data, FIXED, free)
-    assert rank == len(SLOPES)
+    coefficients = least_squares(gram_of(columns).data, FIXED, free)
     assert -coefficients[1:] == pytest.approx(np.linalg.lstsq(columns[:, 1:], columns[:, 0])[0])
 
 
@@ -51,7 +50,7 @@ def test_the_misfit_of_the_truth_is_chi_square_and_its_minimum_is_unbiased():
     assert len(SLOPES) - 1.5 < np.mean([evidence.misfit(LAW) for evidence in evidences]) < len(SLOPES) + 0.5
     slopes = [np.linalg.lstsq(e.matrix[:, 1:], e.matrix[:, 0])[0] for e in evidences]
     assert np.mean(slopes, axis=0) == pytest.approx(SLOPES, abs=0.01)
-    plain = np.mean([-least_squares(gram.data, FIXED, FREE)[0][1:] for gram in grams], axis=0)
+    plain = np.mean([-least_squares(gram.data, FIXED, FREE)[1:] for gram in grams], axis=0)
     assert plain == pytest.approx(SLOPES / (1 + STD**2), abs=0.01)
 
 

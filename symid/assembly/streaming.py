@@ -1,0 +1,81 @@
+"""Reduces the tiles that wait to Grams, reading each tile once: on threads, or on dask's active scheduler."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from math import ceil
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import xarray as xr
+from tqdm import tqdm
+
+from symid.assembly.block import Block
+from symid.assembly.lowering import Feature
+from symid.assembly.plan import Plan
+from symid.assembly.propagation import Propagation
+from symid.assembly.run import Run
+from symid.assembly.threads import on_threads
+from symid.assembly.tiles import Grid, read_fields
+from symid.regression.gram import Gram
+
+Item = TypeVar("Item")
+
+# Few enough Grams for a worker to hold at once, and enough to keep the tree of sums shallow.
+TREE_BRANCHES = 16
+
+
+class Request(NamedTuple):
+    """The Gram that one problem wants. It has a plan for each run."""
+
+    plans: Sequence[Plan]
+    features: Sequence[Feature]
+    weights: Mapping[str, float]
+    pilot: np.ndarray
+
+
+def _tile_grams(part: xr.Dataset, grid: Grid, run: int, requests: Sequence[Request]) -> list[Gram]:
+    fields, grams = read_fields(part, grid)[0], []
+    block: Propagation | None = None
+    for plans, features, weights, pilot in requests:
+        # Equations with one plan share many columns.
+        if block is None or block.block.plan != plans[run]:
+            block = Propagation(Block(grid, fields, plans[run]))
+        grams.append(block.gram(features, weights, pilot))
+    return grams
+
+
+def _sums(*results: list[Gram]) -> list[Gram]:
+    return [sum(others, first) for first, *others in zip(*results, strict=True)]
+
+
+def _in_branches(items: Iterator[Item], add: Callable[..., Item]) -> Iterator[Item]:
+    while branch := list(islice(items, TREE_BRANCHES)):
+        yield add(*branch)
+
+
+def _total(items: Iterable[Item], count: int, add: Callable[..., Item]) -> Item:
+    """A sum in a fixed tree: workers can share it, and it is rounded alike wherever it is taken."""
+    while count > 1:
+        items, count = _in_branches(iter(items), add), ceil(count / TREE_BRANCHES)
+    (total,) = items
+    return total
+
+
+def waiting_grams(runs: Sequence[Run], requests: Sequence[Request]) -> list[Gram]:
+    """For each request, the sum over the tiles that wait. There must be some."""
+    job = partial(_tile_grams, requests=requests)
+    tiles = [
+        (run.data.isel(tile), run.grid.cut(tile), i) for i, run in enumerate(runs) for tile in run.waiting
+    ]
+    if any(field.chunks for run in runs for field in run.data.values()):
+        from dask import delayed
+
+        shared = delayed(job)
+        tasks = [shared(part, delayed(grid, traverse=False), run) for part, grid, run in tiles]
+        return _total(tasks, len(tiles), delayed(_sums)).compute()
+    results = on_threads(lambda tile: job(*tile), tiles)
+    # disable=None shows the bar only in a terminal.
+    return _total(
+        tqdm(results, "Fitting", len(tiles), leave=False, unit="block", disable=None), len(tiles), _sums
+    )

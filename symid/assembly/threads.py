@@ -1,0 +1,30 @@
+"""Works on a few tiles at once. numpy releases the interpreter's lock, so threads will do."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread holds one tile, so this many keep the peak memory under a gigabyte.
+MAX_THREADS = 2
+
+# Finding the loaded libraries takes milliseconds.
+_libraries = cache(ThreadpoolController)
+
+
+def on_threads(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`job` of each item, in order. BLAS gets one thread in each, which its small products use best."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, MAX_THREADS, len(items))
+    if threads < 2:
+        yield from map(job, items)
+        return
+    with _libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        # When this iterator fails or is closed, it cancels the jobs that have not begun.
+        yield from pool.map(job, items)
