@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -18,13 +19,20 @@ MAX_THREADS = 2
 _libraries = cache(ThreadpoolController)
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The products of a fit are too small to share: BLAS threads only wait, the more so on a busy machine."""
+    with _libraries().limit(limits=1):
+        yield
+
+
 def on_threads(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`job` of each item, in order. BLAS gets one thread in each, which its small products use best."""
+    """`job` of each item, in order."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, MAX_THREADS, len(items))
     if threads < 2:
         yield from map(job, items)
         return
-    with _libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         # When this iterator fails or is closed, it cancels the jobs that have not begun.
         yield from pool.map(job, items)

@@ -30,7 +30,7 @@ def starting_frames(
         return data, "as it is"
     fields = data[list(law.fields)]
     near = _around(fields, span[0] - max(law.lags, default=0.0), span[0])
-    noise = noise_levels(fields)
+    noise = noise_levels(fields).at_points
     if all(noise[name] <= NEGLIGIBLE * float(near[name].std()) for name in law.fields):
         return data, "which has no noise to remove"
     conditions = dict.fromkeys(preparation.guessed_periodic(near, law, edges), "periodic") | dict(edges)

@@ -7,6 +7,7 @@ white noise, scaled by a variance that may depend on the field's value, then fil
 
 from dataclasses import dataclass
 from math import comb, prod
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -85,7 +86,7 @@ class Noise:
 def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order: int) -> np.ndarray:
     """Divided difference of `order` along `axis`, scaled so that white noise keeps its variance."""
     if points is None:
-        return np.diff(values, order, axis=axis) / np.sqrt(comb(2 * order, order))
+        return np.diff(values, order, axis=axis) * (1 / np.sqrt(comb(2 * order, order)))
     nodes = np.lib.stride_tricks.sliding_window_view(points, order + 1)
     gaps = (nodes[:, :, None] - nodes[:, None, :]) / np.ptp(nodes, axis=1)[:, None, None]
     weights = 1 / np.prod(gaps + np.eye(order + 1), axis=2)
@@ -137,12 +138,13 @@ def _is_evenly_spread(values: np.ndarray) -> bool:
 
 def _colour(strip: np.ndarray, axis: int) -> tuple[float, ...] | None:
     """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal."""
-    lines = np.nan_to_num(np.moveaxis(strip.real, axis, 0))
+    lines = np.moveaxis(np.where(np.isnan(strip), 0, strip.real), axis, 0)
     if len(lines) < 3 * MAX_LAG or not lines.any():
         return None
 
     def correlation(lag: int) -> float:
-        return float(np.mean(lines[lag:] * lines[: len(lines) - lag]))
+        every = list(range(lines.ndim))
+        return float(np.einsum(lines[lag:], every, lines[: len(lines) - lag], every, [])) / lines[lag:].size
 
     if abs(correlation(1)) < NEGLIGIBLE_CORRELATION * correlation(0) or not _is_evenly_spread(strip):
         return None
@@ -204,10 +206,9 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     if np.nanmean(cells) < DITHERED * rounding:
         return Noise(rounding, white, doubt=STAIRCASE_DOUBT)
     level = values[tuple(slice(o // 2, o // 2 + n) for o, n in zip(orders, corner.shape, strict=True))]
-    typical, real_share = (
-        np.nanmedian(cells),
-        float(np.nansum(corner.real**2) / np.nansum(np.abs(corner) ** 2)),
-    )
+    typical, real_share = np.nanmedian(cells), 1.0
+    if np.iscomplexobj(corner):
+        real_share = float(np.nansum(corner.real**2) / np.nansum(np.abs(corner) ** 2))
     variance = float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * typical]))
     if np.nanmean(cells) > typical * (1 + EVEN_SPREAD) / 2:
         law = _variance_law(cells, np.abs(level) if np.iscomplexobj(level) else level)
@@ -222,19 +223,25 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     return Noise(variance, tuple(colour or (1.0,) for colour in colours), real_share=real_share)
 
 
-def noise_levels(data: xr.Dataset, at_large_scales: bool = False) -> dict[str, float]:
-    """The standard deviation of each field's noise, read from a central box of a checked Dataset.
-
-    Correlated noise is stronger `at_large_scales`: that is the level of white noise with as much power there.
+class NoiseLevels(NamedTuple):
+    """Standard deviations by field. Correlated noise is stronger `at_large_scales`: that is the level of
+    white noise with as much power there.
     """
-    levels = {}
+
+    at_points: dict[str, float]
+    at_large_scales: dict[str, float]
+
+
+def noise_levels(data: xr.Dataset) -> NoiseLevels:
+    """Read from a central box of a checked Dataset."""
+    levels = NoiseLevels({}, {})
     for name, field in data.items():
         box = field[_centre(field.shape)]
         points = [np.asarray(box[axis], dtype=float) for axis in box.dims]
-        values = fill_gaps(
-            cleaned(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float))[0], points
-        )
-        noise = estimate_noise(values, [None if len(p) < 2 or even_step(p) else p for p in points])
-        gain = prod(abs(sum(colour)) for colour in noise.colour) if at_large_scales else 1
-        levels[str(name)] = max(gain, 1) * noise.std * np.sqrt(len(noise.variances_at(values[:0])))
+        values = cleaned(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float))[0]
+        uneven = [None if len(p) < 2 or even_step(p) else p for p in points]
+        noise = estimate_noise(fill_gaps(values, points), uneven)
+        level = noise.std * np.sqrt(2 if np.iscomplexobj(values) else 1)
+        levels.at_points[str(name)] = level
+        levels.at_large_scales[str(name)] = level * max(prod(abs(sum(colour)) for colour in noise.colour), 1)
     return levels

@@ -24,8 +24,13 @@ SAMPLE = 20_000
 
 def _bends(values: np.ndarray, axis: int) -> np.ndarray:
     """Absolute second differences. At an end, the inner neighbour stands for both."""
-    padding = [(int(a == axis),) * 2 for a in range(values.ndim)]
-    return np.abs(np.diff(np.pad(values, padding, mode="reflect"), 2, axis=axis))
+    bends = np.empty_like(values)
+    lines, out = np.moveaxis(values, axis, 0), np.moveaxis(bends, axis, 0)
+    np.subtract(lines[2:], lines[1:-1], out=out[1:-1])
+    out[1:-1] -= lines[1:-1]
+    out[1:-1] += lines[:-2]
+    out[0], out[-1] = 2 * (lines[1] - lines[0]), 2 * (lines[-2] - lines[-1])
+    return np.abs(bends, out=bends)
 
 
 def _peaks(
@@ -43,26 +48,21 @@ def _peaks(
 
 def _wild(values: np.ndarray) -> np.ndarray:
     """Flat indices of the wild values of a real array."""
-    axes, thinning = (
-        [axis for axis in range(values.ndim) if values.shape[axis] > 2],
-        values.size // SAMPLE | 1,
-    )
+    axes = [axis for axis in range(values.ndim) if values.shape[axis] > 2]
+    thinning = values.size // SAMPLE | 1
     sample = values.ravel()[::thinning]
-    if not axes or np.isfinite(sample).sum() < 2:
+    sample = sample[np.isfinite(sample)]
+    if not axes or len(sample) < 2:
         return np.zeros(0, int)
-    low, high = np.nanquantile(sample, [MAX_SHARE / 2, 1 - MAX_SHARE / 2])
-    spread, suspect, least = (
-        float(np.nanstd(sample.clip(low, high))),
-        np.isfinite(values),
-        np.full(values.shape, np.nan),
-    )
+    spread = float(np.std(sample.clip(*np.quantile(sample, [MAX_SHARE / 2, 1 - MAX_SHARE / 2]))))
+    suspect, least = np.isfinite(values), np.array(np.nan)
     for axis in axes:
         bends = _bends(values, axis)
-        noise = np.median(np.nan_to_num(bends.ravel()[::thinning])) / MEDIAN_BEND
+        noise = np.median(np.fmax(bends.ravel()[::thinning], 0)) / MEDIAN_BEND
         suspect &= ~(bends <= 2 * max(SUSPECT_DEVIATIONS * noise, SUSPECT_SHARE * spread))
         if not suspect.any():
             return np.zeros(0, int)
-        least = np.fmin(least, bends)
+        least = np.fmin(least, bends, out=bends)
     places = _peaks(values, np.nonzero(suspect), axes, SUSPECT_SHARE * spread / 2)
     reach = BOX_REACH[min(values.ndim, len(BOX_REACH)) - 1]
     # Beside an end the box moves inward.

@@ -5,6 +5,7 @@ The width only decides how much noise and how much signal pass.
 """
 
 import numpy as np
+from scipy.fft import rfft
 
 from symid.operators.band import Band
 
@@ -45,19 +46,22 @@ def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
     the grid scale is never signal, so it raises the floor.
     """
     lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
-    # The rim of a hole would look like fine detail: take whole lines if there are enough, else bridge the
-    # gaps.
-    missing = np.isnan(lines).mean(axis=1)
-    lines = lines[missing <= min(np.median(missing), np.nextafter(1, 0))]
-    lines = lines[np.linspace(0, len(lines) - 1, min(len(lines), SPECTRUM_LINES)).astype(int)]
-    for line in lines if np.isnan(lines).any() else ():
-        known = np.flatnonzero(~np.isnan(line))
-        line[:] = np.interp(np.arange(len(line)), known, line[known])
+    usable, is_missing = np.arange(len(lines)), np.isnan(lines)
+    if is_missing.any():
+        # The rim of a hole would look like fine detail: take whole lines if there are enough, or bridge it.
+        shares = is_missing.mean(axis=1)
+        usable = np.flatnonzero(shares <= min(np.median(shares), np.nextafter(1, 0)))
+    taken = usable[np.linspace(0, len(usable) - 1, min(len(usable), SPECTRUM_LINES)).astype(int)]
+    lines = lines[taken]
+    for index in np.flatnonzero(is_missing[taken].any(axis=1)):
+        known = np.flatnonzero(~np.isnan(lines[index]))
+        lines[index] = np.interp(np.arange(lines.shape[1]), known, lines[index, known])
     size = lines.shape[1]
     taper = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2
-    lines = lines - lines.mean(axis=1, keepdims=True)
+    lines -= lines.mean(axis=1, keepdims=True)
     lines = np.vstack([lines.real, lines.imag]) if np.iscomplexobj(lines) else lines
-    power = np.mean(np.abs(np.fft.rfft(lines * taper)) ** 2, axis=0)[1:] / np.sum(taper**2)
+    spectra = rfft(lines * taper)[:, 1:]
+    power = np.mean(spectra.real**2 + spectra.imag**2, axis=0) / np.sum(taper**2)
     floor = max(floor, float(np.median(power[-max(1, len(power) // 4) :])), np.finfo(float).tiny)
     # Summed evidence, so that one lucky bin far out in the noise does not extend the band.
     evidence = np.log(np.maximum(power / floor, 1 / BAND_EDGE_RATIO) / BAND_EDGE_RATIO)

@@ -51,7 +51,7 @@ class SubsetSearch:
             if len(self._remainders) > REMEMBERED:
                 self._remainders = {(): self._table}
             self._remainders[subset] = (
-                rest - np.outer(column, column @ rest / length) if length > SPANNED else rest
+                rest - column[:, None] * (column @ rest / length) if length > SPANNED else rest
             )
         return self._remainders[subset]
 
@@ -61,7 +61,7 @@ class SubsetSearch:
         return self.seen[subset]
 
     def score(self, subset: Subset) -> float:
-        return self.misfit(subset) + sum(self._cost_list[column] for column in subset)
+        return self.misfit(subset) + sum(map(self._cost_list.__getitem__, subset))
 
     @staticmethod
     def _misfits_with_one_more(remainders: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -133,19 +133,22 @@ class SubsetSearch:
                 best, lowest = tuple(sorted(members[alive].tolist())), change
         return best
 
-    def polish(self, subset: Subset, allowed: np.ndarray) -> Subset:
+    def polish(self, subset: Subset, allowed: np.ndarray, longest: int = MAX_TERMS) -> Subset:
         """Add, drop or swap one column at a time while that lowers the score."""
         while True:
-            neighbours = [subset]
-            for base in [subset, *(subset[:i] + subset[i + 1 :] for i in range(len(subset)))]:
-                remainder = self._remainder(base)
-                self.seen.setdefault(base, float(np.sum(remainder[:, -1] ** 2)))
+            bases = [subset, *(subset[:i] + subset[i + 1 :] for i in range(len(subset)))]
+            remainders = np.stack([self._remainder(base) for base in bases])
+            misfits = self._misfits_with_one_more(remainders, allowed)
+            own, columns = np.sum(remainders[:, :, -1] ** 2, axis=1), np.argmin(misfits + self.costs, axis=1)
+            neighbours = []
+            for base, before, column, after in zip(
+                bases, own.tolist(), columns.tolist(), misfits, strict=True
+            ):
+                self.seen.setdefault(base, before)
                 neighbours.append(base)
-                misfits = self._misfits_with_one_more(remainder, allowed)
-                if np.isfinite(misfits).any() and len(base) < MAX_TERMS:
-                    column = int(np.argmin(misfits + self.costs))
+                if after[column] < np.inf and len(base) < longest:
                     neighbours.append(tuple(sorted((*base, column))))
-                    self.seen.setdefault(neighbours[-1], float(misfits[column]))
+                    self.seen.setdefault(neighbours[-1], float(after[column]))
             best = min(neighbours, key=self.score)
             if best == subset:
                 return subset

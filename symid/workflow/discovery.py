@@ -11,6 +11,7 @@ from symid.ansatz.leaves import array_axes
 from symid.ansatz.scope import Scope
 from symid.assembly.plan import MAX_ACCURACY
 from symid.assembly.run import Run
+from symid.assembly.threads import one_blas_thread
 from symid.data import as_runs, wrap
 from symid.errors import InputError
 from symid.workflow.delays import with_known_delays
@@ -91,6 +92,7 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
     return Fit(scope, estimates, verdicts, periodic, stencils)
 
 
+@one_blas_thread()
 def fit(
     data: Any,
     ansatz: Any = None,

@@ -9,6 +9,7 @@ import numpy as np
 
 from symid.ansatz.scope import Scope
 from symid.ansatz.terms import describe
+from symid.assembly.threads import one_blas_thread
 from symid.workflow.closing import closed
 from symid.workflow.delays import DelayScan
 from symid.workflow.estimation import Estimate
@@ -73,6 +74,7 @@ class Fit:
         return min(law.psi for law in self._laws)
 
     @cached_property
+    @one_blas_thread()
     def transformations(self) -> dict[str, Transformation]:
         """By name, with each equation's left side before its terms."""
         found = [transformations_of(law, _kept_terms(law.estimate), self.scope) for law in self._laws]
@@ -89,6 +91,7 @@ class Fit:
         """The fit of only those terms whose evidence stands out of the noise."""
         return replace(self, selected=True)
 
+    @one_blas_thread()
     def closed_form(self, templates: Templates = ()) -> Model:
         """Give each curve its simplest adequate form, which may be zero, and refit everything jointly.
 

@@ -215,8 +215,8 @@ class Model:
         if "noise" not in options:
             # A map's own chaos looks like noise, so only the fit's residual could measure that.
             is_map = not all(isinstance(equation.lhs, sympy.Derivative) for equation in self.equations)
-            options["noise"] = self._record["noise"] if is_map else noise_levels(record)
-            options["large_scale_noise"] = None if is_map else noise_levels(record, at_large_scales=True)
+            levels = (self._record["noise"], None) if is_map else noise_levels(record)
+            options["noise"], options["large_scale_noise"] = levels
         validation = validate(self.equations, record, **self._settings(options))
         validation.notes = [*notes, *validation.notes]
         return validation

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from symid.assembly.block import Block
 from symid.assembly.survey import Survey
 from symid.workflow.estimation import Estimate
 
@@ -13,30 +14,32 @@ ABOVE_NOISE = 10.0
 COARSE_SHARE = 0.03
 
 
+def _is_rough(block: Block, field: str, axis: int) -> bool:
+    """Whether second differences along the axis are as large as first ones, beyond what noise gives."""
+    if block.shape[axis] < 3 or block.has_holes:
+        return False
+    noise, steps = block.plan.noise[field], np.diff(block.fields[field].real, axis=axis)
+    variance = np.mean(noise.variances_at(block.fields[field])[0])
+    floors = [variance * np.sum(np.convolve(noise.colour[axis], s) ** 2) for s in ([1, -1], [1, -2, 1])]
+    first, second = (np.vdot(d, d) / d.size for d in (steps, np.diff(steps, axis=axis)))
+    first, second = first - floors[0], second - floors[1]
+    return bool(first > 0 and second > max(ABOVE_NOISE * floors[1], COARSE_RATIO * first))
+
+
 def sampling_notes(estimate: Estimate) -> list[str]:
     """A warning for each axis along which the fields change much from one sample to the next."""
-    block, notes = estimate.survey.blocks[0].block, []
-    for index, name in enumerate(block.grid.names):
-        for lhs in estimate.layout.problem.lhs if block.shape[index] > 2 and not block.has_holes else ():
-            noise, steps = block.plan.noise[lhs.field], np.diff(block.fields[lhs.field].real, axis=index)
-            variance = np.mean(noise.variances_at(block.fields[lhs.field])[0])
-            floors = [
-                variance * np.sum(np.convolve(noise.colour[index], s) ** 2) for s in ([1, -1], [1, -2, 1])
-            ]
-            first, second = (
-                np.mean(steps**2) - floors[0],
-                np.mean(np.diff(steps, axis=index) ** 2) - floors[1],
-            )
-            is_rough = first > 0 and second > max(ABOVE_NOISE * floors[1], COARSE_RATIO * first)
-            if any(lhs.orders) and (
-                is_rough or estimate.unresolved[index] > COARSE_SHARE**2 * estimate.signal > 0
-            ):
-                notes.append(
-                    f"The sampling in {name} is too coarse: "
-                    f"{lhs.field} has features that span fewer than about six "
-                    "samples. Derivatives along it, and terms of high order, are unreliable."
-                )
-    return notes
+    block = estimate.survey.blocks[0].block
+    return [
+        f"The sampling in {name} is too coarse: {lhs.field} has features that span fewer than about six "
+        "samples. Derivatives along it, and terms of high order, are unreliable."
+        for axis, name in enumerate(block.grid.names)
+        for lhs in estimate.layout.problem.lhs
+        if any(lhs.orders)
+        and (
+            estimate.unresolved[axis] > COARSE_SHARE**2 * estimate.signal > 0
+            or _is_rough(block, lhs.field, axis)
+        )
+    ]
 
 
 def transformation_notes(estimate: Estimate) -> list[str]:

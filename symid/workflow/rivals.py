@@ -16,6 +16,8 @@ RIVAL_MARGIN = 6.0
 EXTENSION_MARGIN = 2.0
 # One drift or decay fits any travelling wave or single mode, and the true law may have up to this many more.
 LONGER_THAN_ONE_TERM = 2
+# At most so many terms are tried in the place of one. Any more are a series, and no rival law.
+STAND_INS = 4
 # Subsets of each size that are judged by their own noise, and rivals that are listed.
 JUDGED, LISTED = 12, 12
 # So many rivals of a one-term law get a weighing of their own, if their misfit is within this factor of
@@ -75,11 +77,8 @@ def rivals_of(estimate: Estimate) -> list[Choice]:
     search.polish(best.atoms, allowed)
     near = set(search.seen)
     for atom in best.atoms:
-        near.add(
-            search.polish(
-                tuple(a for a in best.atoms if a != atom), allowed & (np.arange(len(allowed)) != atom)
-            )
-        )
+        others = tuple(other for other in best.atoms if other != atom)
+        near.add(search.polish(others, allowed & (np.arange(len(allowed)) != atom), size + STAND_INS - 1))
     search.explore(allowed & ~np.isin(np.arange(len(allowed)), best.atoms), longest)
     for length in range(1, longest + 1) if size else ():
         near.update(

@@ -57,4 +57,4 @@ def test_levels_of_a_dataset_allow_for_uneven_points_and_holes():
     holed[50:90, 100:160] = np.nan
     data = xr.Dataset({"u": (("t", "x"), SIGNAL + 0.01 * NOISE), "v": (("t", "x"), holed)}, {"t": T, "x": X})
     uneven = data.isel(x=np.sort(np.random.default_rng(0).choice(len(X), 200, replace=False)))
-    assert noise_levels(uneven) == pytest.approx({"u": 0.01, "v": 0.03}, rel=0.05)
+    assert noise_levels(uneven).at_points == pytest.approx({"u": 0.01, "v": 0.03}, rel=0.05)
