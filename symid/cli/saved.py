@@ -2,13 +2,14 @@
 
 import xarray as xr
 
+from symid.data.names import space_axes
 from symid.errors import InputError
 from symid.simulation.law import Law
 
 
 def check_names(law: Law, run: xr.Dataset) -> None:
     """The library would refuse the same, but could not name the flag that mends it."""
-    fields, axes = list(map(str, run.data_vars)), sorted(str(axis) for axis in run.dims if axis != "t")
+    fields, axes = list(map(str, run.data_vars)), space_axes(run.dims)
     if absent := [name for name in (*law.fields, *law.inputs) if name not in fields]:
         raise InputError(
             f"The model needs the field {absent[0]}, but {run.attrs['source']} has {', '.join(fields)}. "

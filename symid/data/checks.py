@@ -6,7 +6,7 @@ import xarray as xr
 
 from symid.data.coordinates import checked_coordinate
 from symid.data.description import STORED_AS, described
-from symid.data.names import TIME, axis_name, field_names, listed, printable
+from symid.data.names import TIME, axis_name, excerpt, field_names, listed
 from symid.data.request import Spacing
 from symid.data.values import checked_field
 from symid.errors import InputError
@@ -59,7 +59,7 @@ def _axis_labels(data: xr.Dataset) -> dict[str, Hashable]:
         axis = axis_name(str(label))
         if axis in labels:
             raise InputError(
-                f"Both {printable(labels[axis])} and {printable(label)} read as the axis {axis}. "
+                f"Both {excerpt(labels[axis])} and {excerpt(label)} read as the axis {axis}. "
                 "Name the axes in their stored order with --dims (dims=)."
             )
         if data.sizes[label] == 0:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from symid.data.names import TIME, printable
+from symid.data.names import TIME, excerpt
 from symid.data.request import Spacing
 from symid.errors import InputError
 
@@ -137,7 +137,7 @@ def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Point
     except (TypeError, ValueError):
         pass
     raise InputError(
-        f"The coordinate {axis} holds {printable(values[0])!r}, which is not a real number or a date. Store "
+        f"The coordinate {axis} holds {excerpt(values[0])!r}, which is not a real number or a date. Store "
         f"numbers, or {_give_spacing(axis)}. If {axis} tells fields or runs apart, pass them separately."
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import xarray as xr
 
 from symid.data.coordinates import CELLS, FRAMES, even_step
-from symid.data.names import TIME, printable
+from symid.data.names import TIME, excerpt, space_axes
 
 STORED_AS = "stored_as"  # the attribute that holds a field's name in its file
 _NO_SPACING = "No spacing is known"
@@ -13,7 +13,7 @@ _NO_SPACING = "No spacing is known"
 
 def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     """`data` with `attrs["understood"]` up to date: a line on fields and grid, then old and new notes."""
-    axes = [*sorted(str(axis) for axis in data.dims if axis != TIME), TIME]
+    axes = [*space_axes(data.dims), TIME]
     fields = ", ".join(_origin(str(name), field) for name, field in data.data_vars.items())
     sizes = " by ".join(f"{data.sizes[axis]} {axis}" for axis in axes)
     steps = [_step(data[axis]) for axis in axes if data.sizes[axis] > 1]
@@ -32,10 +32,10 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
 
 
 def _origin(name: str, field: xr.DataArray) -> str:
-    stored = printable(field.attrs.get(STORED_AS, name))
+    stored = excerpt(field.attrs.get(STORED_AS, name))
     remarks = ["complex"] if field.dtype.kind == "c" else []
     if "constant_along" in field.attrs:
-        remarks.append(f"constant along {printable(field.attrs['constant_along'])}")
+        remarks.append(f"constant along {excerpt(field.attrs['constant_along'])}")
     return (
         name + (f" from {stored}" if stored != name else "") + (f" ({', '.join(remarks)})" if remarks else "")
     )
@@ -43,7 +43,7 @@ def _origin(name: str, field: xr.DataArray) -> str:
 
 def _step(coordinate: xr.DataArray) -> str:
     points = coordinate.values
-    units = printable(coordinate.attrs.get("units", ""))
+    units = excerpt(coordinate.attrs.get("units", ""))
     suffix = f" {units}" if units and units not in (CELLS, FRAMES) else ""
     step = even_step(points)
     if step is None:

@@ -4,13 +4,11 @@ import re
 
 import xarray as xr
 
-from symid.data.description import STORED_AS
-from symid.data.names import TIME, axis_meant_by, axis_name, is_stored_derivative, listed, printable
+from symid.data.fields import MEANINGLESS_NAMES, NUMERIC_KINDS, renamed
+from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, is_stored_derivative, listed
 from symid.data.request import Request, flag_and_keyword
 from symid.errors import InputError
 
-NUMERIC_KINDS = "biufc"
-MEANINGLESS_NAMES = ("__xarray_dataarray_variable__", "data", "value", "values")
 _PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
 
 
@@ -28,30 +26,15 @@ def fields_of_dataset(data: xr.Dataset, request: Request, notes: list[str]) -> x
     for name in chosen:
         if not set(data[name].dims) <= set(data[main].dims) or len(set(data[name].dims)) < data[name].ndim:
             raise InputError(
-                f"{printable(name)} has the axes ({listed(data[name].dims)}) and {printable(main)} has "
+                f"{excerpt(name)} has the axes ({listed(data[name].dims)}) and {excerpt(main)} has "
                 f"({listed(data[main].dims)}). Choose fields on one grid with --field (field=)."
             )
     data = _with_time_axis(data[list(chosen)], main, request)
     if len(chosen) == 1 and main.lower() in MEANINGLESS_NAMES:
         chosen[main] = chosen[main] or "u"
-    fields = renamed({name: data.variables[name] for name in chosen}, chosen)
+    fields = renamed({name: data.variables[name] for name in chosen}, chosen, data[main].dims)
     axes = {dim: data.variables[dim] for dim in data[main].dims if dim in data.coords}
-    if clash := [name for name in fields if name in data[main].dims]:
-        raise InputError(f"{listed(clash)} names both a field and an axis. Rename the field: --field u=NAME.")
     return xr.Dataset(fields, axes, data.attrs)
-
-
-def renamed(stored: dict[str, xr.Variable], new_names: dict[str, str | None]) -> dict[str, xr.Variable]:
-    """The variables under their new names (None keeps the old one), each remembering its stored name."""
-    fields = {}
-    for label, variable in stored.items():
-        name = new_names[label] or label
-        if name in fields:
-            raise InputError(f"Two fields would be called {name}. Name them apart: --field u=ONE,v=OTHER.")
-        fields[name] = variable.copy(deep=False)
-        if name != label and not label.startswith("__"):
-            fields[name].attrs[STORED_AS] = label
-    return fields
 
 
 def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
@@ -104,7 +87,7 @@ def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
     for dim in list(data.dims):
         along = [name for name, coordinate in data.coords.items() if coordinate.dims == (dim,)]
         if dim not in data.coords and len(along) == 1 and data[along[0]].dtype.kind in "iufMm":
-            notes.append(f"The coordinate {printable(along[0])} stands for the axis {printable(dim)}.")
+            notes.append(f"The coordinate {excerpt(along[0])} stands for the axis {excerpt(dim)}.")
             data = data.swap_dims({dim: along[0]})
     return data
 
@@ -114,7 +97,7 @@ def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset
     if all(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
         request = request.for_shape(data[main].shape)
     if request.dims:
-        axes = request.axes_for(printable(main), data[main].shape)
+        axes = request.axes_for(excerpt(main), data[main].shape)
         own = tuple(map(axis_name, labels))
         if axes != own and set(axes) == set(own):
             raise InputError(
@@ -134,6 +117,6 @@ def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset
             return data
     example = (TIME, *"xyz"[: len(labels) - 1])
     raise InputError(
-        f"{printable(main)} has the axes ({listed(labels)}), which do not tell time from space. "
+        f"{excerpt(main)} has the axes ({listed(labels)}), which do not tell time from space. "
         f"Call time t or time, or name the axes in that order, such as {flag_and_keyword('dims', *example)}."
     )

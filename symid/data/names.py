@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 TIME = "t"
 MAX_NAME_LENGTH = 64  # MATLAB's own limit is 63
+_LONGEST_LABEL = 256  # room for a name and its unit; a longer text would only slow the search for one
 _NAMES_IN_A_MESSAGE = 12  # more would bury the advice
 
 _AXIS_WORDS = {
@@ -22,11 +23,16 @@ _UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|\s/\s*(\S+)|\sin\s+(\S+))")
 
 def split_unit(label: str) -> tuple[str, str]:
     """Split "x (mm)", "x [mm]", "x / mm" or "x in mm" into name and unit. The unit may be empty."""
-    label = label.strip()[: 4 * MAX_NAME_LENGTH]
+    label = label.strip()[:_LONGEST_LABEL]
     match = _UNIT.fullmatch(label)
     if match is None:
         return label, ""
     return match[1], next(unit for unit in match.groups()[1:] if unit is not None).strip()
+
+
+def space_axes(dims: Iterable[object]) -> list[str]:
+    """The dimensions other than time, in alphabetical order."""
+    return sorted(str(dim) for dim in dims if dim != TIME)
 
 
 def axis_meant_by(label: str) -> str | None:
@@ -86,11 +92,11 @@ def is_stored_derivative(label: str, others: Iterable[str]) -> bool:
 
 def listed(names: Iterable[object]) -> str:
     """Names from a file for a message: on one line, printable, and cut short if there are many."""
-    shown = [printable(name) for name in names]
+    shown = [excerpt(name) for name in names]
     hidden = len(shown) - _NAMES_IN_A_MESSAGE
     return ", ".join(shown[:_NAMES_IN_A_MESSAGE]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
-def printable(name: object) -> str:
-    """One name from a file, without the control characters that would garble a terminal."""
+def excerpt(name: object) -> str:
+    """A name or cell from a file for a message: cut short, with spaces for its control characters."""
     return "".join(letter if letter.isprintable() else " " for letter in str(name)[:MAX_NAME_LENGTH])

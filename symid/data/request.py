@@ -59,6 +59,10 @@ class Request:
             )
         return axes
 
+    def lone_name(self, default: str = "u") -> str:
+        """For a source with one nameless field, where `fields` can only say what to call it."""
+        return next((new or stored for stored, new in self.fields.items()), default)
+
     def chosen_from(self, labels: Iterable[str]) -> dict[str, str | None]:
         """`fields`, with each stored name replaced by the label of the file that it stands for."""
         labels = list(labels)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 
 from symid.data.coordinates import CELLS, FRAMES
-from symid.data.names import printable
+from symid.data.names import excerpt
 from symid.errors import InputError
 
 # What an axis is measured in when no spacing is known.
@@ -33,7 +33,7 @@ _SYMBOLS = {
 
 def units_of(values: xr.DataArray) -> str:
     """The stated units, or "" if there are none."""
-    return printable(values.attrs.get("units", "")).strip()
+    return excerpt(values.attrs.get("units", "")).strip()
 
 
 def units_differ(one: str, other: str) -> bool:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from symid.data.labelled import NUMERIC_KINDS, renamed
-from symid.data.matching import Arrays, axes_of, coordinate_vectors, leaf, squeezed
-from symid.data.names import TIME, axis_meant_by, is_stored_derivative, listed, printable
+from symid.data.fields import NUMERIC_KINDS, renamed
+from symid.data.matching import axes_of
+from symid.data.names import TIME, axis_meant_by, excerpt, is_stored_derivative, listed
 from symid.data.request import Request, flag_and_keyword
+from symid.data.vectors import Arrays, coordinate_vectors, leaf, squeezed
 from symid.errors import InputError
 
 BARE = "__array__"  # the key of an array that has no name at all
@@ -25,12 +26,10 @@ def placeholder_dims(count: int) -> tuple[str, ...]:
 
 
 def loose_array(values: Any) -> xr.Variable:
-    array = (
-        np.ma.filled(values.astype(np.result_type(values, 1.0)), np.nan)
-        if np.ma.is_masked(values)
-        else values
-    )
-    return xr.Variable(placeholder_dims(np.ndim(array)), np.asarray(array))
+    """A variable with placeholder dimensions, and NaN where `values` are masked."""
+    if np.ma.is_masked(values):
+        values = np.ma.filled(values.astype(np.result_type(values, 1.0)), np.nan)
+    return xr.Variable(placeholder_dims(np.ndim(values)), np.asarray(values))
 
 
 def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.Dataset:
@@ -42,8 +41,7 @@ def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.D
     if not numeric:
         raise InputError("There is no field: nothing here is an array of numbers. Check what was saved.")
     if BARE in numeric and len(request.fields) == 1:
-        ((name, new_name),) = request.fields.items()
-        chosen: dict[str, str | None] = {BARE: new_name or name}
+        chosen: dict[str, str | None] = {BARE: request.lone_name()}
     else:
         chosen = request.chosen_from(numeric) or dict.fromkeys(_evident_fields(numeric, arrays))
     main = max(chosen, key=lambda name: arrays[name].size)
@@ -51,14 +49,12 @@ def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.D
     others = {name: array for name, array in arrays.items() if name not in chosen}
     if not any(axis_meant_by(leaf(name)) == TIME and array.size > 1 for name, array in others.items()):
         request = request.for_shape(grid.shape)
-    title = "the array" if main == BARE else printable(main)
+    title = "the array" if main == BARE else excerpt(main)
     axes, coordinates = axes_of(main, title, grid, others, request, notes)
     sizes = dict(zip(axes, grid.shape, strict=True))
     stored = {name: _on_grid(name, arrays[name], sizes) for name in chosen}
     defaults = _default_names(list(chosen), list(numeric))
-    fields = renamed(stored, {name: chosen[name] or defaults[name] for name in chosen})
-    if clash := [name for name in fields if name in axes]:
-        raise InputError(f"{listed(clash)} names both a field and an axis. Rename the field: --field u=NAME.")
+    fields = renamed(stored, {name: chosen[name] or defaults[name] for name in chosen}, axes)
     return xr.Dataset(fields, coordinates)
 
 
@@ -129,7 +125,7 @@ def _on_grid(name: str, array: xr.Variable, sizes: dict[str, int]) -> xr.Variabl
             axes = list(sizes)
         elif len(axes) != array.ndim or len(set(axes)) != array.ndim:
             raise InputError(
-                f"{printable(name)} has the shape {array.shape}, which does not settle how it lies on "
+                f"{excerpt(name)} has the shape {array.shape}, which does not settle how it lies on "
                 f"the grid {tuple(sizes.values())}. Choose arrays of one shape with --field (field=)."
             )
     placed = array.copy(deep=False)

@@ -7,18 +7,22 @@ from matplotlib.patches import Rectangle
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from symid.plots.style import DATA, FAINT, INK, MODEL, PLAIN, label, legend
+from symid.plots.style import BOTH_SIGNS, DATA, FAINT, INK, MODEL, PLAIN, label, legend
 from symid.plots.views import colours_for
 from symid.workflow.transformations import Transformation
 
 # Shown beyond the supported range on each side, as a share of it: far tails hold few data and wild values.
 TAIL_SHARE = 0.3
+# Of that tail: keeps the ends of a curve off the frame.
+PADDING = 0.1
 # Room above and below the curve, and the histogram's height, as shares of the curve's and the panel's height.
 MARGIN, DENSITY_HEIGHT = 0.2, 0.14
 # The lines on a surface enclose these shares of the data.
 ENCLOSED = (0.98, 0.5)
 # In bins: without it, the lines would ring every lone point.
 DENSITY_BLUR = 1.0
+# The grey behind a surface, which is unlike a white zero.
+NO_DATA = "0.72"
 
 
 def supported_values(one: Transformation) -> np.ndarray:
@@ -51,7 +55,7 @@ def draw_curve(
         ax.stairs(DENSITY_HEIGHT * bars, edges, fill=True, color=FAINT, alpha=0.3, transform=place)
     if high > low:
         tail = TAIL_SHARE * (high - low)
-        ax.set_xlim(max(at[0], low - tail) - tail / 10, min(at[-1], high + tail) + tail / 10)
+        ax.set_xlim(max(at[0], low - tail) - PADDING * tail, min(at[-1], high + tail) + PADDING * tail)
     ax.set_ylim(*_limits(supported_values(one), height))
     if f"{one.name}(" in one.term:
         label(ax, title, one.arguments[0], f"{one.name}({one.arguments[0]})")
@@ -75,7 +79,7 @@ def draw_surface(one: Transformation, title: str, height: float, ax: Axes) -> No
     colours = colours_for(xr.DataArray(supported_values(one)))
     if height > colours["vmax"] - colours["vmin"]:
         middle = (colours["vmin"] + colours["vmax"]) / 2
-        colours = {"cmap": "RdBu_r", "vmin": middle - height / 2, "vmax": middle + height / 2}
+        colours = {"cmap": BOTH_SIGNS, "vmin": middle - height / 2, "vmax": middle + height / 2}
     mesh = ax.pcolormesh(*one.at, cells.T, rasterized=True, **colours)
     half_width = np.median(np.diff(supported_values(one), axis=0)) / 2
     ax.figure.colorbar(mesh, ax=ax).set_label(f"{one.name}, typically ± {half_width:.2g}", **PLAIN)
@@ -85,5 +89,5 @@ def draw_surface(one: Transformation, title: str, height: float, ax: Axes) -> No
     ax.contour(*centres, density.T, levels, colors=INK, linewidths=0.6)
     (left, right), (bottom, top) = one.support
     ax.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, color=INK, linestyle=":"))
-    ax.set_facecolor("0.72")  # no data, unlike a white zero
+    ax.set_facecolor(NO_DATA)
     label(ax, title, *one.arguments)

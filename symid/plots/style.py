@@ -10,6 +10,8 @@ from symid.printable import printable
 
 # Blue and orange stay apart for colour-blind readers, and in print.
 DATA, MODEL, FAINT, INK = "#1f5fa8", "#d95f02", "#8a8f98", "#22262b"
+# Colour maps. The last two are white at zero, and differ so that a difference is not taken for a field.
+ONE_SIGN, BOTH_SIGNS, DIFFERENCE = "viridis", "RdBu_r", "PuOr_r"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 # A line of a label is about as wide as a panel, and more lines would crowd out the picture.
 LABEL_WIDTH, LABEL_LINES = 42, 2

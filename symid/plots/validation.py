@@ -37,8 +37,8 @@ def plot_validation(
         at: Where to cut, as for `plot_field`. With two or three space axes, the default is the last frame
             that the forecast reached, or the one at its horizon.
         part: Of a complex field: "abs", "real", "imag" or "phase". Its difference is always the modulus.
-        axes: Three for each field, then one for each field unless the run diverged, then one for each of
-            `validation.statistics`.
+        axes: Three for each field, then one for each field unless the run diverged,
+            then one for each of `validation.statistics`.
 
     Returns:
         The axes in that order, as a flat array.

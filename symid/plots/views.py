@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from symid.errors import InputError
-from symid.plots.style import DATA, PLAIN, label, with_unit
+from symid.plots.style import BOTH_SIGNS, DATA, DIFFERENCE, ONE_SIGN, PLAIN, label, with_unit
 
 # More points than these along an axis are finer than any panel's pixels.
 MOST_ACROSS, MOST_ALONG_A_LINE = 1024, 200_000
@@ -67,8 +67,8 @@ def colours_for(view: xr.DataArray, signed: bool = False) -> dict[str, Any]:
     low, high = np.quantile(finite, COLOUR_QUANTILES) if finite.size else (0.0, 0.0)
     reach = max(abs(low), abs(high))
     if signed or min(-low, high) >= SIGNED_SHARE * reach:
-        return {"cmap": "PuOr_r" if signed else "RdBu_r", "vmin": -(reach or 1.0), "vmax": reach or 1.0}
-    return {"cmap": "viridis", "vmin": low, "vmax": high}
+        return {"cmap": DIFFERENCE if signed else BOTH_SIGNS, "vmin": -(reach or 1.0), "vmax": reach or 1.0}
+    return {"cmap": ONE_SIGN, "vmin": low, "vmax": high}
 
 
 def draw_view(ax: Axes, view: xr.DataArray, title: str, **style: Any) -> None:

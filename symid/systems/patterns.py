@@ -45,9 +45,8 @@ def allen_cahn(
 
     The defaults shrink with the dimension, to 41 frames of 48**3 points.
     """
-    default_length, default_frames, modes = {1: (40.0, 101, 16), 2: (20.0, 81, 7)}.get(
-        dimensions, (12.0, 41, 3)
-    )
+    scenes = {1: (40.0, 101, 16), 2: (20.0, 81, 7), 3: (12.0, 41, 3)}
+    default_length, default_frames, modes = scenes.get(dimensions, scenes[3])  # Box refuses any other
     box = Box(default_length if length is None else length, points, dimensions)
     return box.solve(
         [equation("u_t", {"u": rate, "u**3": -rate, **laplacian_terms("u", diffusivity, dimensions)})],

@@ -13,9 +13,13 @@ from symid.ansatz.scope import Scope
 
 @dataclass(frozen=True)
 class Score:
-    """`right`: the expanded equations have exactly the true summands. `error`: the largest relative error of
-    a true coefficient, 1 for a missing one. `covered`: for each true term that was found, whether its
-    interval holds the truth."""
+    """How close a model is to the truth.
+
+    Attributes:
+        right: Whether the expanded equations have exactly the true summands.
+        error: The largest relative error of a true coefficient, 1 for a missing one.
+        covered: For each true term that was found, whether its interval holds the truth.
+    """
 
     right: bool
     error: float
@@ -35,10 +39,8 @@ def score(record: dict[str, Any], truth: str) -> Score:
     for equation in parse_equations(truth, scope):
         if equation.lhs not in found:
             return Score(False, 1.0, [])
-        true, fitted = (
-            _coefficients(equation.rhs),
-            _coefficients(parse_expression(found[equation.lhs]["rhs"], scope)),
-        )
+        true = _coefficients(equation.rhs)
+        fitted = _coefficients(parse_expression(found[equation.lhs]["rhs"], scope))
         right = right and true.keys() == fitted.keys()
         errors += [abs(fitted.get(term, 0) / value - 1) for term, value in true.items()]
         for term in found[equation.lhs]["terms"]:

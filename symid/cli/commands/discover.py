@@ -18,6 +18,7 @@ from symid.cli.outputs import check_outputs
 from symid.cli.reading import entries, read_files
 from symid.cli.summary import model_summary
 from symid.data import as_runs
+from symid.data.names import space_axes
 from symid.errors import InputError
 from symid.report.runs import Run
 from symid.workflow.discovery import fit
@@ -45,8 +46,7 @@ def run(options: Namespace, console: Console) -> None:
 
 
 def _scope_of(record: xr.Dataset) -> Scope:
-    axes = sorted(str(axis) for axis in record.dims if axis != "t")
-    return Scope(tuple(sorted(map(str, record.data_vars))), tuple(axes))
+    return Scope(tuple(sorted(map(str, record.data_vars))), tuple(space_axes(record.dims)))
 
 
 def _find(parts: Sequence[xr.Dataset], periodic: list[str], options: Namespace, console: Console) -> Model:

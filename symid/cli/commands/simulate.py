@@ -14,14 +14,13 @@ from symid.cli.saved import check_names
 from symid.cli.schedule import output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
+from symid.data.formats import NETCDF_SUFFIXES
 from symid.data.writing import atomic_path
 from symid.errors import InputError
 from symid.printable import printable
 from symid.simulation.law import Law
 from symid.workflow.grids import check_units, with_model_steps
 from symid.workflow.model import load_model
-
-NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 
 
 def run(options: Namespace, console: Console) -> None:

@@ -12,11 +12,12 @@ import xarray as xr
 from symid.data.request import Request
 from symid.errors import InputError
 
+NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".tif", ".tiff")
 _SUFFIXES = {
     "matlab": (".mat",),
     "numpy_files": (".npy", ".npz"),
-    "netcdf": (".nc", ".nc4", ".cdf", ".netcdf"),
+    "netcdf": NETCDF_SUFFIXES,
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5"),
     "tiff": (".tif", ".tiff"),
     "video": (".gif", ".mp4", ".avi", ".mov", ".mkv", ".webm"),

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from symid.data.names import TIME, listed, printable
+from symid.data.names import TIME, excerpt, listed
 from symid.data.request import Spacing
 from symid.errors import InputError
 
@@ -60,7 +60,7 @@ def times_in_names(stems: list[str], spacing: Spacing | None, notes: list[str]) 
     if is_clock:
         widest = int(gaps.argmax())
         raise InputError(
-            f"The names jump from {printable(stems[widest])} to {printable(stems[widest + 1])}, which may be "
+            f"The names jump from {excerpt(stems[widest])} to {excerpt(stems[widest + 1])}, which may be "
             f"a clock time or dropped frames. If the frames are even, give their step: --spacing {TIME}=5 "
             "(spacing= in Python). Otherwise rename the files with their time since the first."
         )
@@ -82,7 +82,7 @@ def _counter(stems: list[str]) -> list[str]:
     if len(set(patterns)) > 1 and patterns.count(usual) > 1:
         stray, frame = next(i for i, own in enumerate(patterns) if own != usual), patterns.index(usual)
         raise InputError(
-            f"{printable(stems[stray])} is not named like the frame {printable(stems[frame])}. "
+            f"{excerpt(stems[stray])} is not named like the frame {excerpt(stems[frame])}. "
             "Keep only the frames of one movie in the folder."
         )
     if len(set(patterns)) > 1:

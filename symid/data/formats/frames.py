@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.labelled import renamed
+from symid.data.fields import renamed
 from symid.data.names import TIME, listed
 from symid.data.request import Request, flag_and_keyword
 from symid.errors import InputError
 
+MOVIE_AXES = (TIME, "y", "x")
 COLOURS = ("red", "green", "blue")
 GREY = "grey"  # the mean of the channels
 _GREY_TOLERANCE = 3  # in 8-bit levels: what lossy compression does to the equal channels of a grey picture
@@ -42,7 +43,7 @@ def fields_of_frames(
     channels: dict[str, NDArray[Any]],
     request: Request,
     notes: list[str],
-    axes: tuple[str, ...] = (TIME, "y", "x"),
+    axes: tuple[str, ...] = MOVIE_AXES,
 ) -> xr.Dataset:
     """The requested channels as fields. Channels that are all alike need no choice."""
     first = next(iter(channels.values()))
@@ -56,27 +57,28 @@ def fields_of_frames(
         axes = request.axes_for("the stack", first.shape)
     else:
         notes.append("Pictures are read with rows as y, counted downward, and columns as x.")
-    chosen: dict[str, str | None]
-    if (
-        _are_alike(list(channels.values()))
-        and len(request.fields) < 2
-        and not set(request.fields) & {*channels}
-    ):
-        name = next((new or stored for stored, new in request.fields.items()), "u")
-        fields = {"u" if name == GREY else name: xr.Variable(axes, first)}
-    elif not request.fields:
+    return xr.Dataset(_chosen_channels(channels, request, axes))
+
+
+def _chosen_channels(
+    channels: dict[str, NDArray[Any]], request: Request, axes: tuple[str, ...]
+) -> dict[str, xr.Variable]:
+    first = next(iter(channels))
+    names_no_channel = len(request.fields) < 2 and not set(request.fields) & set(channels)
+    if names_no_channel and _are_alike(list(channels.values())):
+        name = request.lone_name()
+        return {"u" if name == GREY else name: xr.Variable(axes, channels[first])}
+    if not request.fields:
         raise InputError(
             f"The pictures have the channels {listed(channels)}. Choose one, such as "
-            f"{flag_and_keyword('field', next(iter(channels)))}, several, or {GREY} for their mean."
+            f"{flag_and_keyword('field', first)}, several, or {GREY} for their mean."
         )
-    else:
-        chosen = request.chosen_from({**channels, GREY: None})
-        if GREY in chosen and GREY not in channels:
-            channels = {**channels, GREY: sum(map(np.float32, channels.values())) / len(channels)}  # type: ignore[dict-item]
-        if len(chosen) == 1:
-            chosen = {stored: new or "u" for stored, new in chosen.items()}
-        fields = renamed({name: xr.Variable(axes, channels[name]) for name in chosen}, chosen)
-    return xr.Dataset(fields)
+    chosen = request.chosen_from({**channels, GREY: None})
+    if GREY in chosen and GREY not in channels:
+        channels = {**channels, GREY: sum(map(np.float32, channels.values())) / len(channels)}  # type: ignore[dict-item]
+    if len(chosen) == 1:
+        chosen = {stored: new or "u" for stored, new in chosen.items()}
+    return renamed({name: xr.Variable(axes, channels[name]) for name in chosen}, chosen, axes)
 
 
 def _are_alike(channels: list[NDArray[Any]]) -> bool:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from symid.data.formats import netcdf
 from symid.data.lazy import Key, lazy_variable
-from symid.data.matching import AXIS_LABELS, Arrays, leaf
+from symid.data.matching import AXIS_LABELS
 from symid.data.request import Request
 from symid.data.unlabelled import fields_of_arrays, loose_array, placeholder_dims
+from symid.data.vectors import Arrays, leaf
 
 
 def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:

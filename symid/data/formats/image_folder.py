@@ -13,7 +13,7 @@ from symid.data.coordinates import FRAMES
 from symid.data.formats import PICTURE_SUFFIXES
 from symid.data.formats.frame_names import channels_in_names, times_in_names
 from symid.data.formats.frames import colour_channels, fields_of_frames, stacked
-from symid.data.names import TIME, printable
+from symid.data.names import TIME, excerpt
 from symid.data.request import Request
 from symid.errors import InputError
 
@@ -27,14 +27,14 @@ def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:
     if not files:
         raise InputError(
             f"The folder holds no pictures ({' '.join(PICTURE_SUFFIXES)}) and is not a Zarr store. "
-            "Pass a file; for one table from each probe, use symid.data.load_probes."
+            "Pass a file; for one table from each probe, use symid.load_probes."
         )
     files = natsorted(files, key=lambda file: file.stem, alg=ns.FLOAT | ns.NOEXP | ns.IGNORECASE)
     groups = channels_in_names([file.stem for file in files])
     frames = [files[place] for place in next(iter(groups.values()))]
     times = times_in_names([file.stem for file in frames], request.spacing.get(TIME), notes)
     movie = stacked((file.name, read_picture(file)) for file in files)
-    notes.append(f"The frames run from {printable(files[0].name)} to {printable(files[-1].name)}.")
+    notes.append(f"The frames run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
     if len(groups) == 1:
         channels = colour_channels(movie)
     else:
@@ -49,7 +49,7 @@ def read_picture(file: Path) -> NDArray[Any]:
     try:
         return imageio.imread(file, plugin="tifffile" if "tif" in file.suffix.lower() else "pillow")
     except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"Cannot read the picture {printable(file.name)}. Restore or remove it.") from error
+        raise InputError(f"Cannot read the picture {excerpt(file.name)}. Restore or remove it.") from error
 
 
 def _brightness(movie: NDArray[Any]) -> NDArray[Any]:

@@ -61,11 +61,10 @@ def _read_part(path: Path, key: Key) -> NDArray[Any]:
         return np.array(layout[key])
     rows = range(layout.shape[slowest])[along]
     part = np.empty(layout[key].shape, layout.dtype)
-    target = part if slowest == 0 else np.moveaxis(part, -1, 0)
+    first_or_last = 0 if slowest == 0 else -1  # in the part, from which a number in the key drops an axis
+    target = np.moveaxis(part, first_or_last, 0)
     count = math.ceil(_MAPPED_BYTES / (layout.strides[slowest] * rows.step))
     for start in range(0, len(rows), count):
-        view = np.load(path, mmap_mode="r")[key]
-        target[start : start + count] = (view if slowest == 0 else np.moveaxis(view, -1, 0))[
-            start : start + count
-        ]
+        view = np.moveaxis(np.load(path, mmap_mode="r")[key], first_or_last, 0)
+        target[start : start + count] = view[start : start + count]
     return part

@@ -11,7 +11,7 @@ import tifffile
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.formats.frames import colour_channels, fields_of_frames, stacked
+from symid.data.formats.frames import MOVIE_AXES, colour_channels, fields_of_frames, stacked
 from symid.data.names import TIME
 from symid.data.request import Request
 from symid.errors import InputError
@@ -60,9 +60,9 @@ def _channels_and_axes(
 ) -> tuple[dict[str, NDArray[Any]], tuple[str, ...]]:
     """Split by tifffile's axis letters: S is colour, C a channel, T time, Z depth; others are unnamed."""
     if letters == "YX" or (letters == "YXS" and len(request.dims) != movie.ndim):
-        return colour_channels(movie[np.newaxis]), (TIME, "y", "x")
+        return colour_channels(movie[np.newaxis]), MOVIE_AXES
     if movie.ndim == 3:  # whatever its writer called the pages; tifffile saves three frames as colour planes
-        return {"": movie}, (TIME, "y", "x")
+        return {"": movie}, MOVIE_AXES
     if "S" in letters:
         coloured = np.moveaxis(movie, letters.index("S"), -1)
         channels, letters = colour_channels(coloured), letters.replace("S", "")
@@ -73,7 +73,7 @@ def _channels_and_axes(
     else:
         channels = {"": movie}
     if len(letters) == 3:
-        return channels, (TIME, "y", "x")
+        return channels, MOVIE_AXES
     if sorted(letters) != sorted("TZYX") and not request.dims:
         raise InputError(
             f"The stack has the shape {movie.shape}, and does not say which axis is time. Name the axes in "

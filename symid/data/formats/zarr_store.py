@@ -9,7 +9,7 @@ import zarr
 from symid.data.labelled import fields_of_dataset
 from symid.data.lazy import lazy_variable
 from symid.data.matching import AXIS_LABELS
-from symid.data.names import printable
+from symid.data.names import excerpt
 from symid.data.request import Request
 from symid.data.unlabelled import BARE, fields_of_arrays, placeholder_dims
 from symid.errors import InputError
@@ -26,7 +26,7 @@ def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:
         metadata = array.metadata.to_dict()
         if any("pickle" in str(metadata.get(key)).lower() for key in ("filters", "compressor", "codecs")):
             raise InputError(
-                f"{printable(name)} is stored with the pickle codec, and symid never unpickles. "
+                f"{excerpt(name)} is stored with the pickle codec, and symid never unpickles. "
                 "Save the store with numeric arrays alone."
             )
     flat = BARE not in arrays and not any("/" in name for name in arrays)

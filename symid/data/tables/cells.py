@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from symid.data.names import printable
+from symid.data.names import excerpt
 from symid.errors import InputError
 
 HOLES = frozenset(
     {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "missing", "-", "--", "–", "—", "?"}
 )
+MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([A-Za-zµμ]+)")  # "0.125 mm"
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,'’\u00a0\u202f]*|[.,]\d+)(?:[eEdD][-+−]?\d+)?|[iI]nf(?:inity)?)")
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 _CLOCK = r"\d+:\d\d(?::\d\d(?:[.,]\d+)?)?"
@@ -51,8 +52,8 @@ def decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
             proof[mark] = (line, cell)
     if len(proof) > 1:
         raise InputError(
-            f"Line {proof[','][0]} has a decimal comma ({printable(proof[','][1])}) and "
-            f"line {proof['.'][0]} a decimal point ({printable(proof['.'][1])}). Use one of them throughout."
+            f"Line {proof[','][0]} has a decimal comma ({excerpt(proof[','][1])}) and "
+            f"line {proof['.'][0]} a decimal point ({excerpt(proof['.'][1])}). Use one of them throughout."
         )
     if doubtful and not proof:
         raise InputError(
@@ -86,7 +87,7 @@ def _number(cell: str, line: int, mark: str) -> float:
         return float(f"{whole}.{fraction}" if mark in cell else whole)
     except ValueError:
         raise InputError(
-            f"Line {line} has {printable(cell)!r} where a number should be. Mend it, or leave the cell empty."
+            f"Line {line} has {excerpt(cell)!r} where a number should be. Mend it, or leave the cell empty."
         ) from None
 
 
@@ -96,9 +97,7 @@ def _moments(cells: Sequence[str], lines: Sequence[int], durations: bool) -> NDA
     text = text.where(known)
     if durations:
         if short := next((cell for cell in cells if cell.count(":") == 1), None):
-            raise InputError(
-                f"The time {printable(short)} could be in hours or minutes. Write it as hh:mm:ss."
-            )
+            raise InputError(f"The time {excerpt(short)} could be in hours or minutes. Write it as hh:mm:ss.")
         readings = [pd.to_timedelta(text.str.replace(r",(?=\d)", ".", regex=True), errors="coerce")]
     else:
         readings = _dates(text)
@@ -106,14 +105,14 @@ def _moments(cells: Sequence[str], lines: Sequence[int], durations: bool) -> NDA
     if not complete:
         row = int(np.argmax(min(readings, key=lambda reading: reading.isna().sum()).isna() & known))
         raise InputError(
-            f"Line {lines[row]} has {printable(cells[row])!r} where a time should be. "
+            f"Line {lines[row]} has {excerpt(cells[row])!r} where a time should be. "
             "Write dates as 2024-01-31 12:00:00."
         )
     elapsed = [reading[known] - reading[known][0] for reading in complete]
     if not np.array_equal(elapsed[0], elapsed[-1]):
         row = int(np.argmax(known))
         raise InputError(
-            f"Dates such as {printable(cells[row])} on line {lines[row]} could "
+            f"Dates such as {excerpt(cells[row])} on line {lines[row]} could "
             "have the day or the month first. Write them as 2024-01-31."
         )
     return complete[0]

@@ -1,6 +1,5 @@
-"""Tell a long table from a matrix, and read a matrix with its edges."""
+"""A table to fields, by its layout: a long table, a matrix, or one series."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,24 +7,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.coordinates import even_step, snapped
-from symid.data.names import TIME, axis_meant_by, axis_name, listed, split_unit
+from symid.data.names import TIME, axis_meant_by, axis_name, split_unit
 from symid.data.request import Request
-from symid.data.tables.cells import decimal_mark, is_hole, is_number, is_value, values_of
+from symid.data.tables.cells import decimal_mark, is_hole, is_value, values_of
+from symid.data.tables.edges import corner_labels, edge_in_header, is_edge, top_edge
 from symid.data.tables.long import fields_of_long_table
 from symid.data.tables.table import Table
 from symid.errors import InputError
 
-# "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
-_EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?([A-Za-zµμ]*)\)?")
-# "0.125 mm".
-_MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([A-Za-zµμ]+)")
-_CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
-_FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
-
 
 def fields_of_table(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
-    if len(table.header) > 2 and (edge := _edge_in_header(table.header)):
+    if len(table.header) > 2 and (edge := edge_in_header(table.header)):
         label, cells = edge
         lines = [table.lines[0] - 1] * len(cells)
         top = values_of(cells, lines, decimal_mark(zip(lines, cells, strict=True)))
@@ -33,33 +25,13 @@ def fields_of_table(table: Table, request: Request, notes: list[str]) -> xr.Data
     corner, *top_cells = (column[0] for column in table.columns)
     has_top_edge = len(top_cells) > 1 and 2 * sum(map(is_value, top_cells)) > len(top_cells)
     if has_top_edge and not is_value(corner) and not _is_long(table):
-        labels = [] if is_hole(corner) else _corner_labels(corner)
-        return _matrix(table, request, notes, labels, _top_edge(table), first_row=1)
+        labels = [] if is_hole(corner) else corner_labels(corner)
+        return _matrix(table, request, notes, labels, top_edge(table), first_row=1)
     if len(table.header) == 1 and axis_meant_by(table.header[0]) != TIME:  # a series with no times
         return xr.Dataset({_field_name(request, table.header[0]): (_lone_axis(request), table.values(0))})
     if table.header:
         return fields_of_long_table(table, request, notes)
     return _headerless(table, request, notes)
-
-
-def _edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
-    """The axis with its unit, and the numbers, of columns headed such as "x=0.5" or "0.5 mm"."""
-    across = "x" if axis_meant_by(header[0]) == TIME else TIME
-    parts = []
-    for label in header[1:]:
-        if match := _EDGE_LABEL.fullmatch(label):
-            parts.append(match.groups())
-        elif axis_meant_by(header[0]) and (match := _MEASURE.fullmatch(label)):
-            parts.append((across, *match.groups()))
-        else:
-            return None
-    names, cells, units = zip(*parts, strict=True)
-    if len(set(names)) > 1 or not all(map(is_number, cells)):
-        return None
-    stated = [unit for unit in dict.fromkeys(units) if unit]
-    if len(stated) > 1:
-        raise InputError(f"The headers mix the units {listed(stated)}. Write them all in one.")
-    return f"{names[0]} ({stated[0]})" if stated else names[0], cells
 
 
 def _lone_axis(request: Request) -> str:
@@ -69,22 +41,6 @@ def _lone_axis(request: Request) -> str:
 
 def _is_long(table: Table) -> bool:
     return any(map(axis_meant_by, table.header)) or not table.holds_values(0)
-
-
-def _top_edge(table: Table) -> NDArray[Any]:
-    cells = [column[0] for column in table.columns[1:]]
-    return values_of(cells, table.lines[:1] * len(cells), table.mark)
-
-
-def _corner_labels(corner: str) -> list[str]:
-    """The axes of rows and columns that a corner such as "t\\x", or "t" for the rows alone, names."""
-    parts = [part.strip() for part in _CORNER_SPLIT.split(corner)]
-    if len(parts) == 2 and [axis_meant_by(part) == TIME for part in parts].count(True) == 1:
-        other = next(part for part in parts if axis_meant_by(part) != TIME)
-        if "\\" in corner or axis_meant_by(other):  # "t/s" is time in seconds
-            return parts
-    rows = axis_meant_by(parts[0])
-    return [] if rows is None else [parts[0], "x" if rows == TIME else TIME]
 
 
 def _headerless(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
@@ -102,21 +58,17 @@ def _headerless(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
         notes.append(f"With no header, the columns were taken as {', '.join([*request.dims, *fields])}.")
         return fields_of_long_table(replace(table, header=[*request.dims, *fields]), request, notes)
     # An edge stands out only if the line beside it is not even too, as it is in a linear field.
-    top = _top_edge(table)
-    if (
-        _is_edge(top)
-        and _is_edge(table.values(0, first_row=1))
-        and not _is_edge(table.values(1, first_row=1))
-    ):
+    top = top_edge(table)
+    if is_edge(top) and is_edge(table.values(0, first_row=1)) and not is_edge(table.values(1, first_row=1)):
         notes.append("The first row and column are evenly spaced, and were taken as coordinates.")
         return _matrix(table, request, notes, [], top, first_row=1)
     values = np.column_stack([table.values(column) for column in range(width)])
     axes = request.axes_for("the table", values.shape)
     coordinates = {}
-    if _is_edge(values[:, 0]) and not _is_edge(values[:, 1]):
+    if is_edge(values[:, 0]) and not is_edge(values[:, 1]):
         notes.append(f"The first column is evenly spaced, and was taken as the coordinate {axes[0]}.")
         coordinates[axes[0]], values = values[:, 0], values[:, 1:]
-    elif _is_edge(values[0]) and not _is_edge(values[1]):
+    elif is_edge(values[0]) and not is_edge(values[1]):
         notes.append(f"The first row is evenly spaced, and was taken as the coordinate {axes[1]}.")
         coordinates[axes[1]], values = values[0], values[1:]
     return xr.Dataset({_field_name(request): (axes, values)}, coordinates)
@@ -128,17 +80,6 @@ def _has_grid_columns(table: Table) -> bool:
     pairs = set(zip(*table.columns[:2], strict=True))
     return (
         2 * len(pairs) > max(len(first) * len(second), len(table.lines)) and min(len(first), len(second)) > 1
-    )
-
-
-def _is_edge(values: NDArray[Any]) -> bool:
-    if values.dtype.kind != "f":
-        return True
-    ascending = values if values[0] < values[-1] else values[::-1]
-    return (
-        values.size >= _FEWEST_EDGE_POINTS
-        and bool(np.all(np.diff(ascending) > 0) and np.isfinite(values).all())
-        and even_step(snapped(ascending)) is not None
     )
 
 
@@ -172,4 +113,4 @@ def _matrix(
 def _field_name(request: Request, default: str = "u") -> str:
     if len(request.fields) > 1:
         raise InputError("The table holds one field. Give --field (field=) one name for it, or leave it out.")
-    return next((new or stored for stored, new in request.fields.items()), default)
+    return request.lone_name(default)

@@ -9,14 +9,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.checks import MAX_FIELDS
-from symid.data.labelled import MEANINGLESS_NAMES, renamed
+from symid.data.fields import MEANINGLESS_NAMES, renamed
 from symid.data.names import (
     TIME,
     axis_meant_by,
     axis_name,
+    excerpt,
     is_stored_derivative,
     listed,
-    printable,
     split_unit,
 )
 from symid.data.request import Request, find_label, flag_and_keyword
@@ -71,9 +71,7 @@ def fields_of_long_table(table: Table, request: Request, notes: list[str]) -> xr
         notes.append(f"{absent} of {math.prod(shape)} points have no row, and are holes.")
     capitals = all(label[0].isupper() for label in axes.values())
     names = {label: new or _default_name(label, list(chosen), capitals) for label, new in chosen.items()}
-    fields = renamed(stored, dict(names))
-    if clash := [name for name in fields if name in axes]:
-        raise InputError(f"{listed(clash)} names both a field and an axis. Rename the field: --field u=NAME.")
+    fields = renamed(stored, names, axes)
     return xr.Dataset(fields, {axis: (axis, points[axis], _units(label)) for axis, label in axes.items()})
 
 
@@ -110,7 +108,7 @@ def _requested_axes(columns: dict[str, int], request: Request) -> dict[str, str]
     if (TIME not in axes and not request.frame_axes) or len(axes) < len(request.dims):
         raise InputError(
             "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
-            f"becomes time when it is written t=NAME, as in --dims t={printable(request.dims[0])}."
+            f"becomes time when it is written t=NAME, as in --dims t={excerpt(request.dims[0])}."
         )
     return axes
 
@@ -164,7 +162,7 @@ def _distinct(table: Table, column: int, label: str) -> tuple[NDArray[Any], NDAr
     values = table.values(column)
     if not np.isfinite(values).all():
         line = table.lines[int(np.argmin(np.isfinite(values)))]
-        raise InputError(f"Line {line} has no value of {printable(label)}. Fill it in, or remove that line.")
+        raise InputError(f"Line {line} has no value of {excerpt(label)}. Fill it in, or remove that line.")
     points, index = np.unique(values, return_inverse=True)
     if values.dtype.kind != "f":
         return points, index
@@ -178,7 +176,7 @@ def _on_grid(
     values = table.values(column)
     if values.dtype.kind != "f":
         raise InputError(
-            f"{printable(table.header[column])} holds dates. Choose numbers with --field (field=)."
+            f"{excerpt(table.header[column])} holds dates. Choose numbers with --field (field=)."
         )
     grid = np.full(math.prod(shape), np.nan)
     grid[places] = values
@@ -187,7 +185,7 @@ def _on_grid(
         first, *_, last = np.flatnonzero(places == places[overwritten[0]])
         raise InputError(
             f"Lines {table.lines[first]} and {table.lines[last]} have a repeated {listed(axes.values())} "
-            f"but differ in {printable(table.header[column])}. Name every column that is an axis with --dims "
+            f"but differ in {excerpt(table.header[column])}. Name every column that is an axis with --dims "
             "(dims=), save coordinates with more digits, or give each run its own file."
         )
     return grid.reshape(shape)

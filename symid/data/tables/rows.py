@@ -3,8 +3,10 @@
 import csv
 import re
 import warnings
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
@@ -12,13 +14,17 @@ from symid.data.tables.cells import is_hole, is_number, is_value
 from symid.errors import InputError
 
 Rows = list[list[str]]
+Item = TypeVar("Item")
 
 MAX_BYTES = 200_000_000  # reading takes about ten times the file's size in memory
 MAX_COLUMNS = 20_000  # Excel stops at 16,384
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _WHITESPACE = " "
 _DELIMITERS = ("\t", ";", ",", "|", _WHITESPACE)  # on a tie the earlier wins: it keeps empty cells
+_ENOUGH_NUMBERS = 50  # to make a sheet one of data; a sheet of notes has a few numbers too
 _SAMPLE_LINES = 50  # spread over the file, so that titles and footers are outvoted
+_COMMENT_MARKS = ("#", "%", "//")
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([^\s"]+(?:\s+[(\[][^\s)\]]*[)\]])?)')  # "x (mm)" is one cell
 
 
@@ -30,13 +36,29 @@ def sheets_of(path: Path) -> dict[str, Rows]:
         )
     sheets = _workbook(path) if path.suffix.lower() in _WORKBOOK_SUFFIXES else {path.name: _text(path)}
     numbers = {
-        name: len(list(islice((cell for row in rows for cell in row if is_number(cell)), _SAMPLE_LINES)))
+        name: len(list(islice((cell for row in rows for cell in row if is_number(cell)), _ENOUGH_NUMBERS)))
         for name, rows in sheets.items()
     }
     if not any(numbers.values()):
         raise InputError("There is no field: the table holds no numbers. Check what was saved.")
-    # A sheet of notes has a few numbers too.
     return {name: rows for name, rows in sheets.items() if numbers[name] == max(numbers.values())}
+
+
+def trimmed(row: list[str]) -> list[str]:
+    """Without the empty cells at its end."""
+    end = len(row)
+    while end and not row[end - 1]:
+        end -= 1
+    return row[:end]
+
+
+def is_comment(row: list[str]) -> bool:
+    return row[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(row[0])
+
+
+def sample_of(items: Sequence[Item], count: int) -> Sequence[Item]:
+    """At least `count` evenly spread items, or all of them."""
+    return items[:: max(1, len(items) // count)]
 
 
 def _workbook(path: Path) -> dict[str, Rows]:
@@ -57,7 +79,7 @@ def _text(path: Path) -> Rows:
         raise InputError("It is binary or UTF-16, not UTF-8 text. Save the table as CSV UTF-8 or as xlsx.")
     lines = text.rstrip("\x1a").split("\n")
     filled = [line for line in lines if line.strip()]
-    sample = filled[:: max(1, len(filled) // _SAMPLE_LINES)]
+    sample = sample_of(filled, _SAMPLE_LINES)
     for line in sample:
         if len(re.split(r"\s*[,;|]\s*|\s+", line, maxsplit=2 * MAX_COLUMNS)) > 2 * MAX_COLUMNS:
             raise too_wide()  # before the slow part; twice, as a decimal comma counts here too
@@ -71,7 +93,7 @@ def too_wide() -> InputError:
     return InputError(f"The limit for a table is {MAX_COLUMNS} columns. Save the data as netCDF or .npz.")
 
 
-def _split(lines: list[str], delimiter: str) -> Rows:
+def _split(lines: Sequence[str], delimiter: str) -> Rows:
     if delimiter == _WHITESPACE:
         return [
             [quoted or plain for quoted, plain in _SPACED_CELL.findall(line)]
@@ -85,7 +107,7 @@ def _split(lines: list[str], delimiter: str) -> Rows:
     ]
 
 
-def _share_of_values(lines: list[str], delimiter: str) -> tuple[int, int]:
+def _share_of_values(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     """How well a delimiter works: the most lines split into values, then the fewest words left in them."""
     try:
         rows = [row for row in _split(lines, delimiter) if len(row) > 1]

@@ -1,22 +1,19 @@
 """Rows of text to a header and a rectangle of values, without titles, comments and empty rows."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any
 
 from numpy.typing import NDArray
 
-from symid.data.names import axis_meant_by, printable
+from symid.data.names import axis_meant_by, excerpt
 from symid.data.tables.cells import decimal_mark, is_hole, is_number, is_value, values_of
-from symid.data.tables.rows import MAX_COLUMNS, Rows, too_wide
+from symid.data.tables.header import header_among
+from symid.data.tables.rows import MAX_COLUMNS, Rows, is_comment, sample_of, too_wide, trimmed
 from symid.errors import InputError
 
-_COMMENT_MARKS = ("#", "%", "//")
-_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_SAMPLE_ROWS = 100  # enough to outvote titles, footers and stray cells
 _MOST_TITLE_ROWS = 200  # instruments write a few dozen lines of settings
-_QUOTED_NAMES = re.compile(r'"([^"]+)"')
-_BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 
 @dataclass(frozen=True)
@@ -35,17 +32,17 @@ class Table:
             raise too_wide()
         start, stop = _extent([row for _, row in filled])
         above = [row for _, row in filled[:start]]
-        body = [(line, row) for line, row in filled[start:stop] if not _is_comment(row) and row not in above]
-        if footer := [row for _, row in filled[stop:] if not _is_comment(row)]:
+        body = [(line, row) for line, row in filled[start:stop] if not is_comment(row) and row not in above]
+        if footer := [row for _, row in filled[stop:] if not is_comment(row)]:
             notes.append(
-                f"The text below the table was left out, from {printable(' '.join(footer[0]).strip())!r}."
+                f"The text below the table was left out, from {excerpt(' '.join(footer[0]).strip())!r}."
             )
-        width = Counter(len(_trimmed(row)) for _, row in body).most_common(1)[0][0]
-        width = max(width, len(_header(above, width)))
+        width = mode(len(trimmed(row)) for _, row in body)
+        width = max(width, len(header_among(above, width)))
         if len(body) > 1 and {len(row) + 1 for _, row in body[:1]} == {len(row) for _, row in body[1:]}:
             body[0] = (body[0][0], ["", *body[0][1]])  # a matrix aligned with spaces has no corner cell
         width = max(width, _stored_width(body, width))
-        header = _header(above, width)
+        header = header_among(above, width)
         padded = (row if len(row) == width else (row + [""] * width)[:width] for _, row in body)
         columns = list(zip(*padded, strict=True))
         used = [index for index in range(width) if any(columns[index])]
@@ -62,41 +59,24 @@ class Table:
 
     def holds_values(self, column: int) -> bool:
         """Is this a column of numbers or dates, rather than of remarks?"""
-        known = [
-            cell for cell in self.columns[column][:: max(1, len(self.lines) // 100)] if not is_hole(cell)
-        ]
+        known = [cell for cell in sample_of(self.columns[column], _SAMPLE_ROWS) if not is_hole(cell)]
         return 2 * sum(map(is_value, known)) >= len(known) and not all(map(is_hole, self.columns[column]))
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    end = len(row)
-    while end and not row[end - 1]:
-        end -= 1
-    return row[:end]
-
-
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(row[0])
 
 
 def _extent(rows: Rows) -> tuple[int, int]:
     """The first row of values, and the one after the last. Most rows are values, so they show the pattern."""
-    sample = [
-        row for row in rows[:: max(1, len(rows) // 100)] if not _is_comment(row) and any(map(is_value, row))
-    ]
+    sample = [row for row in sample_of(rows, _SAMPLE_ROWS) if not is_comment(row) and any(map(is_value, row))]
     if not sample:
         raise InputError("There is no field: the table holds no rows of numbers. Check what was saved.")
-    words, width = Counter((_word_count(row), len(_trimmed(row))) for row in reversed(sample)).most_common(1)[
-        0
-    ][0]
+    words, width = mode((_word_count(row), len(trimmed(row))) for row in reversed(sample))
 
     def is_data(row: list[str], corner: bool) -> bool:
-        if _is_comment(row) or not any(map(is_value, row)):
+        if is_comment(row) or not any(map(is_value, row)):
             return False
         if corner and width > 2 and len(row) >= width and 2 * _word_count(row[1:]) < width - 1:
             return True  # the top edge of a matrix, whose corner may hold a label
         led_by_word = _word_count(row[:1]) > 0 and _word_count(sample[len(sample) // 2][:1]) == 0
-        return not led_by_word and 2 * _word_count(row) <= max(len(_trimmed(row)), 2 * words)
+        return not led_by_word and 2 * _word_count(row) <= max(len(trimmed(row)), 2 * words)
 
     # A title may be mostly numbers, so a row that is plainly a header comes before anything else.
     headers = (index for index, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _is_plain_header(row, width))
@@ -119,11 +99,10 @@ def _word_count(row: list[str]) -> int:
 
 def _stored_width(body: list[tuple[int, list[str]]], usual: int) -> int:
     """The number of columns. A row of another length would shift values into the wrong column unseen."""
-    lengths = Counter(len(row) for _, row in body)
-    stored = lengths.most_common(1)[0][0]
+    stored = mode(len(row) for _, row in body)
     widest = usual
     for line, row in body:
-        filled = len(row) if row[-1] else len(_trimmed(row))
+        filled = len(row) if row[-1] else len(trimmed(row))
         if len(row) < min(usual, stored) or any(map(is_number, row[max(usual, stored) :])):
             raise InputError(
                 f"Line {line} has {len(row)} cells, where most lines have {stored}. The file may be cut "
@@ -131,38 +110,3 @@ def _stored_width(body: list[tuple[int, list[str]]], usual: int) -> int:
             )
         widest = max(widest, min(filled, stored))
     return widest
-
-
-def _header(above: Rows, width: int) -> list[str]:
-    """Of the rows above the values, the one that names the columns, with units from the row below it."""
-    candidates = [
-        labels for row in above if len(labels := _labels(row, width)) >= width and _is_full(labels, width)
-    ]
-    if not candidates:
-        return []
-    named = [index for index, labels in enumerate(candidates) if any(map(axis_meant_by, labels))]
-    # Of a header and its row of units, the header comes first; "s" or "mm" never names an axis.
-    position = named[-1] if named else len(candidates) - 1
-    if not named and position and all(_BRACKETED.fullmatch(cell) for cell in candidates[position] if cell):
-        position -= 1
-    return candidates[position]
-
-
-def _is_full(labels: list[str], width: int) -> bool:
-    return 2 * sum(map(bool, labels)) > width or any(map(axis_meant_by, labels))
-
-
-def _labels(row: list[str], width: int) -> list[str]:
-    row = list(row)
-    if _is_comment(row):  # numpy.savetxt writes its header as a comment
-        row[0] = row[0].lstrip("#%/ ")
-        row = row[1:] if not row[0] and len(row) > width else row
-    if (
-        len(_trimmed(row)) < width
-    ):  # a header with a delimiter of its own, such as Tecplot's VARIABLES="t","u"
-        text = " ".join(row)
-        for labels in (_QUOTED_NAMES.findall(text), re.split(r"[,;\s]+", text.rpartition("=")[2].strip())):
-            if len(labels) == width and (any(map(axis_meant_by, labels)) or '"' in text):
-                return labels
-    trimmed = _trimmed(row)
-    return trimmed if len(trimmed) >= width else row[:width]
