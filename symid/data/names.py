@@ -18,6 +18,7 @@ _AXIS_WORDS = {
 _AXIS_LETTER = re.compile(
     r"([txyzr])(?:\1|s|_?(?:grid|vec|vals|values|axis|coords?|span|star|array|list|points|eval))?"
 )
+_TEMPERATURE_UNIT = re.compile(r"(?:[°º]|deg(?:rees?)?[ _.]?)? ?[cfk]|[℃℉]|kelvin|celsius")
 _UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|\s/\s*(\S+)|\sin\s+(\S+))")
 
 
@@ -37,7 +38,9 @@ def space_axes(dims: Iterable[object]) -> list[str]:
 
 def axis_meant_by(label: str) -> str | None:
     """The axis (t, x, y, z or r) that a label such as "Time (s)", "tt" or "x_grid" stands for, if any."""
-    name = split_unit(label)[0].lower()
+    name, unit = (part.lower() for part in split_unit(label))
+    if name == TIME and _TEMPERATURE_UNIT.fullmatch(unit):  # "T (K)"
+        return None
     if match := _AXIS_LETTER.fullmatch(name):
         return match[1]
     return _AXIS_WORDS.get(name)

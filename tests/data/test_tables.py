@@ -18,8 +18,8 @@ QUICK = settings(
 
 @pytest.fixture
 def read(tmp_path):
-    def write_and_load(text, **options):
-        (tmp_path / "table.csv").write_bytes(text.encode())
+    def write_and_load(text, encoding="utf-8", **options):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
         return load(tmp_path / "table.csv", **options)
 
     return write_and_load
@@ -88,6 +88,10 @@ MATRICES = {
     "rows named": lambda matrix: "Run 7\n" + matrix.T.to_csv(sep="\t"),
     "u(x=)": lambda matrix: matrix.rename(columns="u(x={})".format).to_csv(),
     "x_": lambda matrix: matrix.rename(columns="x_{}".format).to_csv(),
+    "measures, tabs": lambda matrix: "Run 7\n" + matrix.rename(columns="{} µm".format).to_csv(sep="\t"),
+    "time last, remarks": lambda matrix: (
+        matrix.rename(columns="{} mm".format).reset_index().iloc[:, ::-1].assign(by="me").to_csv(index=False)
+    ),
     "x=": lambda matrix: matrix.rename(columns="x={}".format).to_csv(),
 }
 
@@ -125,6 +129,51 @@ def test_capital_t_beside_time_is_a_field(read):
     assert list(read("time,x,T\n0,0,5\n0,1,6\n1,0,7\n1,1,8\n")) == ["T"]
 
 
+def test_a_temperature_is_never_time(read):
+    data = read("T [s],x,t [°C]\n0,0,5\n0,1,6\n2,0,7\n2,1,8\n", field="u=t [°C]")
+    assert (data.t.values.tolist(), data.u.values.tolist()) == ([0, 2], [[5, 6], [7, 8]])
+
+
+def test_remarks_may_look_like_measures(read):
+    assert read("t,u,well\n0,5,1a\n1,6,1b\n").u.values.tolist() == [5, 6]
+
+
+def test_dates_saved_as_numbers_get_a_note(read):
+    data = read("date,u\n45301,5\n45302,6\n")
+    assert data.t.values.tolist() == [45301, 45302]
+    assert "not read as dates" in data.attrs["understood"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_units_beyond_ascii(read, encoding):
+    data = read("t,x [µm],T [°C]\n0,0,5\n0,1,6\n1,0,7\n1,1,8\n", encoding)
+    assert (data.x.attrs["units"], data["T"].attrs["units"]) == ("µm", "°C")
+
+
+@pytest.mark.parametrize(
+    ("content", "place"),
+    [
+        ("Run 7\nt,x [µm],u\n0,0,5\n0,1,6\n", "Line 2 has 'x [?m]'"),
+        ("# t T(°C)\n0 5\n1 6\n", "Line 1 has 'T(?C)'"),
+        ("t;Höhe\n0;5\n1;6\n", "Line 1 has 'H?he'"),
+        ("t\\x (µm),0,1,2\n0,5,6,7\n1,6,7,8\n", "Line 1 has 't\\\\x (?m)'"),
+        ("t,0 µm,1 µm,2 µm\n0,5,6,7\n1,6,7,8\n", "Line 1 has '0 ?m'"),
+        ("t;u\n0;1\u00a0234,5\n1;6,5\n2;7,5\n", "Line 2 has '1?234,5'"),
+        ("t,u\n0,5\n1,–\n2,7\n", "Line 3 has '?'"),
+    ],
+)
+def test_a_code_page_is_refused_where_it_would_garble_the_result(read, content, place):
+    assert read(content).data_vars
+    with pytest.raises(InputError, match="CSV UTF-8") as refusal:
+        read(content, "cp1252")
+    assert place in str(refusal.value)
+
+
+def test_a_code_page_does_no_harm_in_titles_and_remarks(wave, frame, read):
+    text = "Gel at 25 °C\n# 5 µl\n" + frame.assign(Prüfer="Zoë").to_csv(index=False)
+    xr.testing.assert_equal(read(text, "cp1252"), wave)
+
+
 def test_holes(read):
     data = read("t,x,u\n0,0,\n0,1,N/A\n0,2,3\n1,0,4\n1,2,6\n")
     np.testing.assert_array_equal(data.u, [[np.nan, np.nan, 3], [4, np.nan, 6]])
@@ -159,6 +208,10 @@ def test_dates_whose_order_is_settled(read):
         ("t;u\n0;1,5\n1;2.5\n", "decimal comma"),
         ("t,u\n01/02/2024,1\n02/02/2024,2\n", "day or the month"),
         ("t,x,u\n", "no numbers"),
+        ("t,x,T\n0 s,0,1\n0 s,1,2\n1 s,0,3\n1 s,1,4\n", "Line 2 has '0 s'"),
+        ("t,x,u\n0,0mm,1\n0,1mm,2\n1,0mm,3\n1,1mm,4\n", "Line 2 has '0mm'"),
+        ("t,x,u\n0,0,1 °C\n0,1,2 °C\n1,0,3 °C\n1,1,4 °C\n", "Line 2 has '1 °C'"),
+        ("x,T (K)\n0,280\n1,290\n", "is called t or time"),
         ("t,x,u\n#DIV/0!,0,1\n0,1,2\n1,0,2\n1,1,3\n", "Line 2 has '#DIV/0!'"),
         ("t/x,0,oops,2,3\n0,5,6,7,8\n1,6,7,8,9\n", "Line 1 has 'oops'"),
         ("t,x,u\n" + "".join(f"{row // 2},{row},1\n" for row in range(60)), "do not lie on a grid"),

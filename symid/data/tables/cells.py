@@ -14,7 +14,7 @@ from symid.errors import InputError
 HOLES = frozenset(
     {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "missing", "-", "--", "–", "—", "?"}
 )
-MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([A-Za-zµμ]+)")  # "0.125 mm"
+UNDECODED = "\ufffd"  # stands for a byte that is not UTF-8
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,'’\u00a0\u202f]*|[.,]\d+)(?:[eEdD][-+−]?\d+)?|[iI]nf(?:inity)?)")
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 _CLOCK = r"\d+:\d\d(?::\d\d(?:[.,]\d+)?)?"
@@ -36,6 +36,14 @@ def is_number(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     return bool(is_number(cell) or _DATE.fullmatch(cell) or _DURATION.fullmatch(cell))
+
+
+def not_utf8(line: int, cell: str) -> InputError:
+    """A file does not say which code page it is in, and the same byte is µ in one and ľ in another."""
+    return InputError(
+        f"Line {line} has {excerpt(cell.replace(UNDECODED, '?'))!r}, where ? is a character that was not "
+        'saved as UTF-8. Save the table as "CSV UTF-8" or as xlsx, or write it in ASCII, such as um or degC.'
+    )
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
@@ -79,6 +87,8 @@ def values_of(cells: Sequence[str], lines: Sequence[int], mark: str) -> NDArray[
 def _number(cell: str, line: int, mark: str) -> float:
     if is_hole(cell):
         return np.nan
+    if UNDECODED in cell:
+        raise not_utf8(line, cell)
     whole, _, fraction = cell.translate(_PLAIN).partition(mark)
     group = "," if mark == "." else "."
     if _GROUPED[group].fullmatch(whole):

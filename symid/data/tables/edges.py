@@ -1,6 +1,7 @@
 """The edges of a matrix: its coordinates, and the labels that say what they are."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ from numpy.typing import NDArray
 
 from symid.data.coordinates import even_step, snapped
 from symid.data.names import TIME, axis_meant_by, listed
-from symid.data.tables.cells import MEASURE, is_number, values_of
+from symid.data.tables.cells import is_number, values_of
 from symid.data.tables.table import Table
 from symid.errors import InputError
 
 # "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
-_EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?([A-Za-zµμ]*)\)?")
+_EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?([^\W\d_]*)\)?")
+_MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([^\W\d_]+)")  # "0.125 mm"
 _CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
 _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 
@@ -25,7 +27,7 @@ def edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
     for label in header[1:]:
         if match := _EDGE_LABEL.fullmatch(label):
             parts.append(match.groups())
-        elif axis_meant_by(header[0]) and (match := MEASURE.fullmatch(label)):
+        elif axis_meant_by(header[0]) and (match := _MEASURE.fullmatch(label)):
             parts.append((across, *match.groups()))
         else:
             return None
@@ -36,6 +38,28 @@ def edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
     if len(stated) > 1:
         raise InputError(f"The headers mix the units {listed(stated)}. Write them all in one.")
     return f"{names[0]} ({stated[0]})" if stated else names[0], cells
+
+
+def side_first(table: Table, notes: list[str]) -> Table:
+    """A matrix with its coordinates in the header, with its side as the first column and no remarks.
+
+    Any other table is returned as it is.
+    """
+    sides = [column for column, label in enumerate(table.header) if axis_meant_by(label)]
+    if len(sides) != 1:
+        return table
+    kept = sides + [
+        column
+        for column, label in enumerate(table.header)
+        if column not in sides and (_EDGE_LABEL.fullmatch(label) or _MEASURE.fullmatch(label))
+    ]
+    header = [table.header[column] for column in kept]
+    rest = [column for column in range(len(table.header)) if column not in kept]
+    if len(kept) <= 2 or any(map(table.holds_values, rest)) or not edge_in_header(header):
+        return table
+    if rest:
+        notes.append(f"Left out: {listed(table.header[column] for column in rest)}.")
+    return replace(table, header=header, columns=[table.columns[column] for column in kept])
 
 
 def top_edge(table: Table) -> NDArray[Any]:

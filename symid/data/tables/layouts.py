@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from symid.data.names import TIME, axis_meant_by, axis_name, split_unit
 from symid.data.request import Request
 from symid.data.tables.cells import decimal_mark, is_hole, is_value, values_of
-from symid.data.tables.edges import corner_labels, edge_in_header, is_edge, top_edge
+from symid.data.tables.edges import corner_labels, edge_in_header, is_edge, side_first, top_edge
 from symid.data.tables.long import fields_of_long_table
 from symid.data.tables.table import Table
 from symid.errors import InputError
 
 
 def fields_of_table(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
+    table = side_first(table, notes)
     if len(table.header) > 2 and (edge := edge_in_header(table.header)):
         label, cells = edge
         lines = [table.lines[0] - 1] * len(cells)

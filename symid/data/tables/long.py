@@ -1,60 +1,37 @@
 """A long table, with a row for each point (t, x, y, u) in any order, to fields on a grid."""
 
 import math
-import re
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.checks import MAX_FIELDS
 from symid.data.fields import MEANINGLESS_NAMES, renamed
 from symid.data.names import (
-    TIME,
-    axis_meant_by,
-    axis_name,
     excerpt,
-    is_stored_derivative,
     listed,
     split_unit,
 )
-from symid.data.request import Request, find_label, flag_and_keyword
+from symid.data.request import Request
+from symid.data.tables.roles import name_and_unit, roles_of_columns
 from symid.data.tables.table import Table
 from symid.errors import InputError
 
 _EMPTIEST_GRID = 0.1  # a grid that the rows fill less than this is scattered points, not a grid with holes
 _SAME_POINT = 1e-9  # of the range: 0.30000000000000004 and 0.3 are one point
-_ROW_LABEL = re.compile(r"|index|id|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
-_UNIT_SUFFIX = re.compile(
-    r"(.+?)[_/ ](s|sec|seconds|ms|us|ns|min|h|days?|m|km|cm|mm|um|µm|nm|px)", re.IGNORECASE
-)
+_DATE_LABELS = ("date", "datetime")  # a spreadsheet may save these as a count of days
 
 
 def fields_of_long_table(table: Table, request: Request, notes: list[str]) -> xr.Dataset:
     """Points that have no row are NaN. With `request.dims`, those columns are the axes."""
-    named = [label for label in table.header if label]
-    if twice := [label for label in dict.fromkeys(named) if named.count(label) > 1]:
-        raise InputError(f"Several columns are called {listed(twice)}. Give each column a name of its own.")
-    columns = {
-        label: index for index, label in enumerate(table.header) if label and table.holds_values(index)
-    }
-    axes = _requested_axes(columns, request) if request.dims else _evident_axes(table, columns, request)
-    rest = [label for label in columns if label not in axes.values()]
-    chosen = (
-        request.chosen_from(rest) if request.fields else dict.fromkeys(_evident_fields(table, columns, rest))
-    )
-    if not chosen:
-        raise InputError(
-            f"There is no field: only {listed(columns)} hold real numbers. Add a column of values, or name "
-            "the axes with --dims (dims=)."
-        )
-    if not request.fields and (left_out := [name for name in named if name not in {*chosen, *axes.values()}]):
-        notes.append(f"Left out: {listed(left_out)}.")
+    columns, axes, chosen = roles_of_columns(table, request, notes)
     points, indices = {}, []
     for axis, label in axes.items():
         points[axis], index = _distinct(table, columns[label], label)
         indices.append(index)
+        if name_and_unit(label)[0].lower() in _DATE_LABELS and points[axis].dtype.kind == "f":
+            notes.append(f"{excerpt(label)} holds plain numbers, which were not read as dates.")
     shape = tuple(map(len, points.values()))
     if len(table.lines) < _EMPTIEST_GRID * math.prod(shape):
         raise InputError(
@@ -75,18 +52,9 @@ def fields_of_long_table(table: Table, request: Request, notes: list[str]) -> xr
     return xr.Dataset(fields, {axis: (axis, points[axis], _units(label)) for axis, label in axes.items()})
 
 
-def _name_and_unit(label: str) -> tuple[str, str]:
-    suffixed = _UNIT_SUFFIX.fullmatch(label)
-    return (suffixed[1], suffixed[2]) if suffixed and axis_meant_by(suffixed[1]) else split_unit(label)
-
-
 def _units(label: str) -> dict[str, str]:
-    unit = _name_and_unit(label)[1]
+    unit = name_and_unit(label)[1]
     return {"units": unit} if unit else {}
-
-
-def _meaning(label: str) -> str | None:
-    return axis_meant_by(_name_and_unit(label)[0])
 
 
 def _default_name(label: str, chosen: list[str], capitals: bool) -> str:
@@ -95,66 +63,6 @@ def _default_name(label: str, chosen: list[str], capitals: bool) -> str:
         return "u"
     # Under the header T, X, U the capital is a matter of style. Beside t and x it is the field's name.
     return name.lower() if capitals and name in ("U", "V", "W") and name.lower() not in chosen else label
-
-
-def _requested_axes(columns: dict[str, int], request: Request) -> dict[str, str]:
-    axes = {}
-    for entry in request.dims:
-        new, _, stored = (part.strip() for part in entry.rpartition("="))
-        meant = [label for label in columns if _meaning(label) == stored]
-        exact = stored in columns or len(meant) != 1
-        label = find_label(stored, list(columns), "--dims (dims=)") if exact else meant[0]
-        axes[axis_name(new or _meaning(label) or label)] = label
-    if (TIME not in axes and not request.frame_axes) or len(axes) < len(request.dims):
-        raise InputError(
-            "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
-            f"becomes time when it is written t=NAME, as in --dims t={excerpt(request.dims[0])}."
-        )
-    return axes
-
-
-def _evident_axes(table: Table, columns: dict[str, int], request: Request) -> dict[str, str]:
-    free = [label for label in columns if label not in request.fields]
-    times = [label for label in free if _meaning(label) == TIME]
-    times = [label for label in times if _name_and_unit(label)[0] != "T"] or times  # else T is temperature
-    times = [label for label in times if not label.lower().startswith("frame")] or times
-    space = {axis: label for label in free if (axis := _meaning(label))}
-    if request.frame_axes and space and not times:
-        return space
-    if len(times) != 1:
-        cause = (
-            f"{listed(times)} could each be time"
-            if times
-            else f"None of {listed(columns)} is called t or time"
-        )
-        example = flag_and_keyword("dims", f"t={(times or list(columns) or ['NAME'])[0]}", "x")
-        raise InputError(f"{cause}. Name the columns that are axes, such as {example}.")
-    axes = {TIME: times[0]}
-    if len(set(table.columns[columns[times[0]]])) == len(table.lines):
-        return axes  # no time comes twice, so these are series, even if they are called x, y and z
-    for label in free:
-        axis = _meaning(label)
-        if axis and axis != TIME and axes.setdefault(axis, label) != label:
-            raise InputError(
-                f"{listed([axes[axis], label])} could each be the axis {axis}. "
-                f"Name the columns that are axes, such as {flag_and_keyword('dims', times[0], label)}."
-            )
-    return axes
-
-
-def _evident_fields(table: Table, columns: dict[str, int], rest: list[str]) -> list[str]:
-    if len(rest) > MAX_FIELDS:
-        raise InputError(
-            f"There are {len(rest)} columns of values ({listed(rest)}); the limit is {MAX_FIELDS} fields. "
-            "If they are points in space, put their coordinates in the header. "
-            "Otherwise choose some with --field (field=)."
-        )
-    return [
-        label
-        for label in rest
-        if not (_ROW_LABEL.fullmatch(label) or label.lower() == "frame" or is_stored_derivative(label, rest))
-        and table.values(columns[label]).dtype.kind == "f"
-    ]
 
 
 def _distinct(table: Table, column: int, label: str) -> tuple[NDArray[Any], NDArray[np.intp]]:

@@ -74,7 +74,7 @@ def _workbook(path: Path) -> dict[str, Rows]:
 
 
 def _text(path: Path) -> Rows:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")  # refused later, where it matters
     if "\0" in text:
         raise InputError("It is binary or UTF-16, not UTF-8 text. Save the table as CSV UTF-8 or as xlsx.")
     lines = text.rstrip("\x1a").split("\n")
@@ -85,6 +85,7 @@ def _text(path: Path) -> Rows:
             raise too_wide()  # before the slow part; twice, as a decimal comma counts here too
     if sample and filled[0].strip().isidentifier() and all(is_number(line.strip()) for line in sample[1:]):
         return [[line.strip()] for line in lines]  # one named column, whose commas are decimal
+    sample = [line for line in sample if not _is_tabbed_header(line)]
     delimiter = max(_DELIMITERS, key=lambda delimiter: _share_of_values(sample, delimiter))
     return _split(lines, delimiter)
 
@@ -116,6 +117,12 @@ def _share_of_values(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     torn = [any(_is_torn(cell) for cell in row) for row in rows]
     good = [row for row, bad in zip(rows, torn, strict=True) if not bad and sum(map(is_value, row)) > 1]
     return len(good), -sum(not is_value(cell) and not is_hole(cell) for row in good for cell in row)
+
+
+def _is_tabbed_header(line: str) -> bool:
+    """Labels such as "0.5 mm" between tabs would pass for values if they were split at spaces."""
+    cells = [cell.strip() for cell in line.split("\t")]
+    return len(cells) > 2 and not any(is_value(cell) or _is_torn(cell) for cell in cells)
 
 
 def _is_torn(cell: str) -> bool:

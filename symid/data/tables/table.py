@@ -1,5 +1,6 @@
 """Rows of text to a header and a rectangle of values, without titles, comments and empty rows."""
 
+import re
 from dataclasses import dataclass
 from statistics import mode
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from symid.data.names import axis_meant_by, excerpt
-from symid.data.tables.cells import decimal_mark, is_hole, is_number, is_value, values_of
+from symid.data.tables.cells import UNDECODED, decimal_mark, is_hole, is_number, is_value, not_utf8, values_of
 from symid.data.tables.header import header_among
 from symid.data.tables.rows import MAX_COLUMNS, Rows, is_comment, sample_of, too_wide, trimmed
 from symid.errors import InputError
 
+_LOST_THOUSANDS_MARK = re.compile(rf"\d{UNDECODED}\d{{3}}")
 _SAMPLE_ROWS = 100  # enough to outvote titles, footers and stray cells
 _MOST_TITLE_ROWS = 200  # instruments write a few dozen lines of settings
 
@@ -30,6 +32,7 @@ class Table:
         filled = [(line, row) for line, row in enumerate(rows, start=1) if any(row)]
         if max(len(row) for _, row in filled) > MAX_COLUMNS:
             raise too_wide()
+        _refuse_undecoded_numbers(filled)
         start, stop = _extent([row for _, row in filled])
         above = [row for _, row in filled[:start]]
         body = [(line, row) for line, row in filled[start:stop] if not is_comment(row) and row not in above]
@@ -47,12 +50,14 @@ class Table:
         columns = list(zip(*padded, strict=True))
         used = [index for index in range(width) if any(columns[index])]
         has_commas = any("," in "".join(column) for column in columns)
-        return cls(
+        table = cls(
             header=[header[index] for index in used] if header else [],
             columns=[columns[index] for index in used],
             lines=[line for line, _ in body],
             mark=decimal_mark((line, cell) for line, row in body for cell in row) if has_commas else ".",
         )
+        _refuse_undecoded_labels(table, filled)
+        return table
 
     def values(self, column: int, first_row: int = 0) -> NDArray[Any]:
         return values_of(self.columns[column][first_row:], self.lines[first_row:], self.mark)
@@ -61,6 +66,25 @@ class Table:
         """Is this a column of numbers or dates, rather than of remarks?"""
         known = [cell for cell in sample_of(self.columns[column], _SAMPLE_ROWS) if not is_hole(cell)]
         return 2 * sum(map(is_value, known)) >= len(known) and not all(map(is_hole, self.columns[column]))
+
+
+def _refuse_undecoded_numbers(rows: list[tuple[int, list[str]]]) -> None:
+    """A number whose mark between thousands was lost would pass for a word, and its row for a title."""
+    for line, row in rows:
+        if UNDECODED in "".join(row):
+            for cell in row:
+                if _LOST_THOUSANDS_MARK.search(cell) and is_number(cell.replace(UNDECODED, "")):
+                    raise not_utf8(line, cell)
+
+
+def _refuse_undecoded_labels(table: Table, rows: list[tuple[int, list[str]]]) -> None:
+    """Names and units go into results. Titles, comments and remarks do not, and may be in any code page."""
+    labels = [label for column, label in enumerate(table.header) if table.holds_values(column)]
+    corner = table.columns[0][:1] if table.holds_values(0) else ()
+    for label in (*labels, *corner):
+        if UNDECODED in label:
+            above = (line for line, row in rows if line <= table.lines[0] and label in " ".join(row))
+            raise not_utf8(max(above, default=table.lines[0]), label)
 
 
 def _extent(rows: Rows) -> tuple[int, int]:
