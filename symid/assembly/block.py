@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from itertools import pairwise
 from math import ceil, prod
-from operator import matmul
 
 import numpy as np
 import sympy
@@ -70,30 +69,27 @@ class Block:
         """The samples on which every leaf is defined."""
         return tuple(axis.interior for axis in self.axes)
 
-    def smoothed(self, field: str) -> np.ndarray:
+    def _smoothed_field(self, field: str) -> np.ndarray:
         """A field without the noise beyond its band."""
         if field not in self._smoothed:
             values = self.fields[field]
             for index, axis in enumerate(self.axes):
-                values = axis.smoother.along(values, index) if axis.plan.smoothing else values
+                values = axis.smoothed(values, index)
             self._smoothed[field] = values
         return self._smoothed[field]
 
     def leaf(self, leaf: Leaf, smooth: bool) -> tuple[np.ndarray, float]:
         """A leaf's values, and the factor by which it multiplies the variance of the noise."""
         if (leaf, smooth) not in self._leaves:
-            values, gain = self.smoothed(leaf.field) if smooth else self.fields[leaf.field], 1.0
+            values, gain = self._smoothed_field(leaf.field) if smooth else self.fields[leaf.field], 1.0
             for index, (axis, step) in enumerate(
                 zip(self.axes, map(Step, leaf.orders, leaf.shifts), strict=True)
             ):
-                bands = [axis.smoother] if smooth and axis.plan.smoothing else []
                 if step != Step():
-                    bands.insert(0, axis.pointwise(step))
-                    values = bands[0].along(values, index)
-                if bands:
-                    middle = bands[0].row((axis.interior.start + axis.interior.stop) // 2)
-                    weights = reduce(matmul, bands[1:], middle).weights[0]
-                    gain *= np.sum(np.convolve(weights, self.plan.noise[leaf.field].colour[index]) ** 2)
+                    values = axis.pointwise(step, np.arange(self.shape[index])).along(values, index)
+                if step != Step() or smooth:
+                    colour = self.plan.noise[leaf.field].colour[index]
+                    gain *= np.sum(np.convolve(axis.response(step, smooth), colour) ** 2)
             self._leaves[leaf, smooth] = values, gain
         return self._leaves[leaf, smooth]
 
@@ -110,6 +106,8 @@ class Block:
         self._smoothed.clear()
         self._leaves.clear()
         self._windowed.clear()
+        for axis in self.axes:
+            axis.release()
 
     def inputs(self, integrand: Integrand, index: tuple) -> tuple[Values, Variances]:
         """Leaves and coordinates at `index` (slices or an open mesh), and the leaves' noise variances."""

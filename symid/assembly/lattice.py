@@ -65,7 +65,11 @@ class Lattice:
 
     @cached_property
     def _denoised(self) -> dict[str, np.ndarray]:
-        return {field: self.block.smoothed(field)[self._mesh] for field in self.block.fields}
+        fields = dict(self.block.fields)
+        for index, (axis, points) in enumerate(zip(self.block.axes, self.points, strict=True)):
+            band = axis.smoothing(points)
+            fields = {name: band.along(values, index) for name, values in fields.items()}
+        return fields
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         """Denoised values of an expression in leaves, on the lattice's inner points."""

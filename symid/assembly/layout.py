@@ -5,11 +5,9 @@ spline. Terms that overlap share a column. It belongs to the first in this order
 one argument, curves of two; curves without derivatives before those with; then by name.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -17,79 +15,18 @@ from natsort import natsort_keygen
 
 from symid.ansatz.leaves import Leaf, leaves_in
 from symid.ansatz.terms import Part, Problem, Term
-from symid.assembly.lowering import Feature, Piece, lower
-from symid.assembly.plan import Demand
+from symid.assembly.curves import Atom, Curve, Exponents
+from symid.assembly.knots import for_argument, for_kernel
+from symid.assembly.lowering import Feature, Piece, lower, lower_lhs
 from symid.assembly.survey import Survey
 from symid.regression.bases import PENALTY_ORDER, LineBasis, SplineBasis
 
-# Knots closer than this many noise deviations would ask for detail that the noise has blurred away.
-KNOT_SPACING_PER_NOISE = 2.0
-# Forty cubic pieces follow a smooth curve to 1e-5 and a kink to 0.3%. A surface gets fewer along each
-# argument.
-MIN_INTERVALS, MAX_INTERVALS, SURFACE_INTERVALS = 3, 40, 6
 # All splines of a problem share this many columns, and take no more than one for every few rows.
 SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 5
-# A kernel's knots are sinh-spaced, ten times closer at lag zero than at its reach, since its width is
-# unknown.
-KERNEL_INTERVALS, KERNEL_STRETCH = (32, 12), 3.0
-# Under noise, knots stop one deviation beyond all but this share of the denoised values.
-TAIL_SHARE = 1e-3
-# Knots crowd with the square root of the data's density, which is taken in so many bins and within these
-# limits.
-DENSITY_BINS, DENSITY_RANGE = 24, (0.1, 4.0)
-# Rounding a noisy value to a sixteenth of the noise changes nothing, and lets the basis be looked up in a
-# table.
-LEVELS_PER_NOISE, MAX_LEVELS = 16, 8192
 # Mixed powers past cubic are left to the splines.
 SURFACE_DEGREE = 3
 
-Exponents = tuple[int, ...]
 _natural = natsort_keygen()
-
-
-class Atom(NamedTuple):
-    """A constant, or one power of a curve. Its column times `scale` is the term with coefficient 1."""
-
-    term: int
-    exponents: Exponents
-    column: int
-    scale: float
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A curve's parameters: its `powers` below the penalty's order, then spline modes from smooth to rough.
-
-    `blur` is the noise of each argument. A power that vanishes under an outer derivative has scale 0.
-    """
-
-    basis: SplineBasis
-    blur: tuple[float, ...]
-    start: int
-    powers: tuple[Atom, ...]
-
-    @property
-    def _modes(self) -> tuple[np.ndarray, np.ndarray]:
-        vectors, roughness = self.basis.modes
-        keep = roughness > 0 if self.powers else roughness >= 0
-        return vectors[:, keep], roughness[keep]
-
-    @property
-    def roughness(self) -> np.ndarray:
-        return np.concatenate([np.zeros(len(self.powers)), self._modes[1]])
-
-    def columns(self, size: int) -> np.ndarray:
-        """(size, parameters): the combination of columns that each parameter stands for."""
-        matrix = np.zeros((size, len(self.roughness)))
-        for index, power in enumerate(self.powers):
-            matrix[power.column, index] = power.scale
-        matrix[self.start : self.start + self.basis.size, len(self.powers) :] = self._modes[0]
-        return matrix
-
-    def law(self, arguments: list[np.ndarray]) -> np.ndarray:
-        """(points, parameters): the function of the true arguments that each parameter stands for."""
-        splines = self.basis.blurred(arguments, self.blur) @ self._modes[0]
-        return np.column_stack([*(monomial(arguments, power.exponents) for power in self.powers), splines])
 
 
 @dataclass(frozen=True)
@@ -99,10 +36,6 @@ class _KernelSpline:
 
     def __call__(self, lags: np.ndarray) -> np.ndarray:
         return self.line(lags)[:, self.index]
-
-
-def monomial(arguments: list[np.ndarray], exponents: Exponents) -> np.ndarray:
-    return np.prod([argument**power for argument, power in zip(arguments, exponents, strict=True)], axis=0)
 
 
 def _exponents(term: Term) -> list[Exponents]:
@@ -123,41 +56,6 @@ def power_parts(parts: tuple[Part, ...], exponents: Exponents) -> tuple[Part, ..
     )
 
 
-def _lhs_parts(lhs: Leaf) -> tuple[Part, ...]:
-    return (Part(lhs.field, (0,) * len(lhs.orders), lhs),)
-
-
-def demand_of(
-    problems: Iterable[Problem], axes: tuple[str, ...], windows: bool, accuracy: int | None
-) -> Demand:
-    pieces: list[Piece] = []
-    kernels, varying = set(), set()
-    for problem in problems:
-        pieces += [*lower(problem.known), *(piece for lhs in problem.lhs for piece in lower(_lhs_parts(lhs)))]
-        for term in problem.terms:
-            pieces += lower(term.parts)
-            kernels |= {axes.index(lag.name) for part in term.parts if part.kernel for lag in part.arguments}
-            arguments = [argument for part in term.parts if not part.kernel for argument in part.arguments]
-            varying |= {axes.index(s.name) for a in arguments for s in a.free_symbols if s.name in axes}
-        # A map's states may change completely from one step or site to the next, so windows would average
-        # them away.
-        windows = windows and all(any(lhs.orders) for lhs in problem.lhs)
-    return Demand(tuple(pieces), frozenset(kernels), frozenset(varying), windows, accuracy)
-
-
-def _for_noise(truth: np.ndarray, blur: float, most: int) -> LineBasis:
-    """Knots for a noisy argument: closer where the data is dense, and none in its far tails."""
-    low, high = np.quantile(truth, [TAIL_SHARE, 1 - TAIL_SHARE]) + np.array([-blur, blur])
-    counts, edges = np.histogram(truth, DENSITY_BINS, (low, high))
-    density = np.convolve(np.pad(counts / counts.mean(), 1, "edge"), [0.25, 0.5, 0.25], "valid")
-    knots = np.append(0, np.cumsum(np.sqrt(np.clip(density, *DENSITY_RANGE)) * np.diff(edges))) / (
-        KNOT_SPACING_PER_NOISE * blur
-    )
-    intervals = int(np.clip(knots[-1], MIN_INTERVALS, most))
-    breaks = np.interp(np.linspace(0, knots[-1], intervals + 1), knots, edges)
-    return LineBasis(tuple(breaks.tolist()), levels=int(LEVELS_PER_NOISE * (high - low) / blur) + 2)
-
-
 def _precedence(term: Term) -> tuple:
     derived = any(
         any(p.outer) or any(any(leaf.orders) for leaf in leaves_in(*p.arguments)) for p in term.parts
@@ -175,7 +73,7 @@ class Layout:
         self.features: list[Feature] = []
         self.size = 0
         self._columns: dict[tuple[Piece, ...], int] = {}
-        self.lhs = [self._column(lower(_lhs_parts(lhs)))[0] for lhs in problem.lhs]
+        self.lhs = [self._column(lower_lhs(lhs))[0] for lhs in problem.lhs]
         self._taken = set(self.lhs)
         self.atoms: list[Atom] = []
         self.curves: dict[int, Curve] = {}
@@ -234,26 +132,24 @@ class Layout:
 
     def _line(self, term: Term, place: int, blur: float, survey: Survey) -> LineBasis:
         arguments = tuple(part.arguments[place] for part in term.parts)
-        most = max(
-            min(self._intervals, MAX_INTERVALS if term.arity == 1 else SURFACE_INTERVALS), MIN_INTERVALS
-        )
-        if (arguments, blur, most) not in self._lines:
-            extents = [survey.extent(piece.integrand.arguments[place]) for piece in lower(term.parts)]
-            low, high = min(extent[0] for extent in extents), max(extent[1] for extent in extents)
-            is_noisy = 0 < high - low < blur * MAX_LEVELS / LEVELS_PER_NOISE
-            self._lines[arguments, blur, most] = (
-                _for_noise(np.concatenate(list(map(survey.sample, arguments))), blur, most)
-                if is_noisy
-                else LineBasis.even(low, high, most)
+        if (arguments, blur, term.arity) not in self._lines:
+            lows, highs = zip(
+                *[survey.extent(p.integrand.arguments[place]) for p in lower(term.parts)], strict=True
             )
-        return self._lines[arguments, blur, most]
+            self._lines[arguments, blur, term.arity] = for_argument(
+                (min(lows), max(highs)),
+                lambda: np.concatenate(list(map(survey.sample, arguments))),
+                blur,
+                term.arity,
+                self._intervals,
+            )
+        return self._lines[arguments, blur, term.arity]
 
     def _kernel(self, term: Term, survey: Survey) -> Curve:
         names = survey.blocks[0].block.grid.names
-        stretched = np.sinh(KERNEL_STRETCH * np.linspace(-1, 1, KERNEL_INTERVALS[term.arity - 1] + 1))
         axes = [names.index(lag.name) for lag in term.parts[0].arguments]
         reaches = [max(plan.axes[a].kernel_reach * plan.axes[a].step for plan in survey.plans) for a in axes]
-        lines = tuple(LineBasis(tuple((reach * stretched / stretched[-1]).tolist())) for reach in reaches)
+        lines = tuple(for_kernel(reach, term.arity) for reach in reaches)
         start = self.size
         for indices in product(*[range(line.size) for line in lines]):
             pieces = []
@@ -262,7 +158,7 @@ class Layout:
                     names.index(lag.name): _KernelSpline(line, index)
                     for lag, line, index in zip(part.arguments, lines, indices, strict=True)
                 }
-                for piece in lower((replace(part, arguments=(), kernel=False),)):
+                for piece in lower((part,)):
                     steps = tuple(step._replace(kernel=kernels.get(a)) for a, step in enumerate(piece.steps))
                     pieces.append(piece._replace(steps=steps))
             self._append(Feature(tuple(pieces)))

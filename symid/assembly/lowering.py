@@ -150,6 +150,10 @@ def lower(parts: tuple[Part, ...]) -> tuple[Piece, ...]:
     return merged(piece for part in bare for piece in _lower(part))
 
 
+def lower_lhs(lhs: Leaf) -> tuple[Piece, ...]:
+    return lower((Part(lhs.field, (0,) * len(lhs.orders), lhs),))
+
+
 @cache
 def _sort_key(integrand: Integrand) -> tuple:
     return tuple(e.sort_key() for e in (integrand.factor, *integrand.arguments)), integrand.order

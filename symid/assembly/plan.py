@@ -6,6 +6,7 @@ from math import ceil, prod
 
 import numpy as np
 
+from symid.assembly.demand import Demand
 from symid.assembly.lowering import Piece
 from symid.assembly.run import Run
 from symid.assembly.tiles import Grid
@@ -19,8 +20,7 @@ MAX_ACCURACY = 8
 # Stencils may take this share of a bounded axis. Where accuracy matters more than points, they may
 # take up to SHORT_AXIS_ALLOWANCE points of a short one.
 MARGIN_SHARE, SHORT_AXIS_ALLOWANCE = 0.2, 8
-# Windows are chosen as if there were this much noise at least: finer detail is where stencils and solvers
-# err.
+# Windows are chosen as if there were this much noise at least: in finer detail, stencils and solvers err.
 WINDOW_NOISE_FLOOR = 1e-2
 # A window's standard deviation times the wavenumber at which the signal meets the noise.
 WIDTH_TIMES_BAND = 2.0
@@ -38,28 +38,11 @@ STRIDE_PER_WIDTH, MAX_STRIDE_PER_WIDTH = 1.5, 3.0
 MIN_ROWS, MAX_ROWS = 200, 30_000
 # Without noise narrow windows cost nothing, and the fine splines that it allows need more rows.
 MIN_CLEAN_ROWS = 2000
-# The smoother's half-width times the band's wavenumber that leaves the band intact, and the half-widths worth
-# having.
+# With this half-width times the band's wavenumber, the smoother leaves the band intact. A narrower one than
+# the least is not worth having, and a wider one than the most gains little.
 SMOOTHING_TIMES_BAND, MIN_SMOOTHING, MAX_SMOOTHING = 3.5, 4, 64
 # A kernel reaches half way round a periodic axis. On a bounded one its reach is lost at both ends.
 BOUNDED_KERNEL_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What the terms ask of the plan. `kernels` are the axes along which something is convolved, and
-    `varying` those on which an unknown curve depends.
-
-    `stretch` scales the windows that the spectrum asks for. `stencils` lowers the accuracy of some axes.
-    """
-
-    pieces: tuple[Piece, ...]
-    kernels: frozenset[int] = frozenset()
-    varying: frozenset[int] = frozenset()
-    windows: bool = True
-    accuracy: int | None = None
-    stretch: float = 1.0
-    stencils: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -135,8 +118,7 @@ def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[f
         widths = [width * 0.9 if width > 2 * MIN_WIDTH else width for width in widths]
     strides = strides_for(widths)
     while rows(strides) > MAX_ROWS:
-        # Thin the axis that is most crowded for its width. Equal axes are thinned together, so their order is
-        # moot.
+        # Thin the axis that is most crowded for its width, and equal ones together, so their order is moot.
         crowding = [
             (max(w, MIN_WIDTH) / s if n > s else 0.0) for w, s, n in zip(widths, strides, usable, strict=True)
         ]

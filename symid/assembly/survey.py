@@ -10,9 +10,10 @@ import sympy
 
 from symid.ansatz.leaves import Leaf, leaves_in
 from symid.assembly.block import Block
+from symid.assembly.demand import Demand
 from symid.assembly.integrands import plain_value
 from symid.assembly.lowering import Feature, Integrand
-from symid.assembly.plan import Demand, make_plan
+from symid.assembly.plan import make_plan
 from symid.assembly.propagation import Propagation
 from symid.assembly.run import Run
 from symid.assembly.threads import on_threads

@@ -18,8 +18,7 @@ Tile = dict[str, slice]
 
 # A tile and its working arrays then take about 300 MB, and few windows are lost at its faces.
 TILE_POINTS = 2**21
-# Frames are usually stored whole, so a cut in time costs the least reading: time is cut this much more
-# readily.
+# Frames are usually stored whole, and a cut in time costs the least reading: it is preferred this much.
 TIME_PREFERENCE = 3
 # Frames read from each of at most so many tiles, to tell where something happens.
 SCOUTED_FRAMES, SCOUTED_TILES = 3, 256

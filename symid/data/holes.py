@@ -2,8 +2,7 @@
 
 import numpy as np
 
-# A cubic through two good points on each side bridges this many missing ones about as well as they were
-# measured.
+# A cubic through two good points on each side bridges this many about as well as they were measured.
 MAX_GAP = 3
 
 

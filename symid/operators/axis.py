@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from symid.operators.windows import window_matrix
 
 # Eight neighbours over-determine a quintic, which keeps the weights tame where two samples nearly coincide.
 RESAMPLING_NEIGHBOURS = 8
+# The filter of a long axis is made in pieces of so many rows, which take some ten megabytes.
+SMOOTHED_ROWS = 8192
 # A shift this close to a whole number of cells is that number.
 WHOLE_CELL_TOLERANCE = 1e-6
 
@@ -113,17 +116,39 @@ class Axis:
             self._weak[step] = band
         return self._weak[step]
 
-    def pointwise(self, step: Step) -> Band:
-        """The step at every sample: (samples, samples). Rows in the margins of a bounded axis are void."""
-        band = Band.identity(self.size, self.periodic).after_stencil(*self._stencil(step))
-        if self.plan.even:
-            return band
-        return local_polynomial(self._grid, self.points, RESAMPLING_NEIGHBOURS) @ band @ self._onto_grid
+    def pointwise(self, step: Step, rows: np.ndarray) -> Band:
+        """The step at some ascending samples: (rows, samples). It is void in a bounded axis' margins."""
+        if self.plan.even or step == Step():
+            return Band.picking(rows, len(self.points), self.periodic).after_stencil(*self._stencil(step))
+        back = replace(
+            local_polynomial(self._grid, self.points[rows], RESAMPLING_NEIGHBOURS), periodic=self.periodic
+        )
+        return back.after_stencil(*self._stencil(step)) @ self._onto_grid
 
-    @cached_property
-    def smoother(self) -> Band:
-        """The filter that passes the signal's band and stops the noise beyond it."""
-        return smoother(self.points, self.plan.smoothing, self.periodic)
+    def smoothing(self, rows: np.ndarray) -> Band:
+        """Rows of the filter that passes the signal's band and stops the noise beyond it."""
+        if not self.plan.smoothing:
+            return Band.picking(rows, len(self.points))
+        return smoother(self.points, self.plan.smoothing, self.periodic, rows)
+
+    def smoothed(self, values: np.ndarray, axis: int) -> np.ndarray:
+        """`values` after the whole filter, along their `axis`."""
+        if not self.plan.smoothing:
+            return values
+        pieces = np.array_split(np.arange(len(self.points)), ceil(len(self.points) / SMOOTHED_ROWS))
+        parts = [self.smoothing(rows).along(values, axis) for rows in pieces]
+        return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]
+
+    def response(self, step: Step, smooth: bool) -> np.ndarray:
+        """The weights with which a step, after the filter if `smooth`, reads the samples near the middle."""
+        middle = (self.interior.start + self.interior.stop) // 2
+        _, columns, weights = self.pointwise(step, np.array([middle])).entries()
+        band = self.smoothing(columns) if smooth else Band.picking(columns, len(self.points))
+        return (Band(np.zeros(1, int), 0, weights[None], len(columns)) @ band).weights[0]
+
+    def release(self) -> None:
+        """Free the operators that shift: a scan of a delay makes ever new ones."""
+        self._weak = {step: band for step, band in self._weak.items() if not step.shift}
 
     def footprint(self) -> Band:
         """Positive wherever a row can depend on a sample: (rows, samples)."""

@@ -1,7 +1,6 @@
 """Banded matrices, applied along one axis of an array as a few dense blocks, so that BLAS does the work."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -13,6 +12,8 @@ BLOCK_ROWS, BLOCK_ADVANCE = 8, 24
 SINGLE_BLOCK_SHARE = 0.6
 # All blocks are applied to so many numbers at a time, which stay in the processor's cache meanwhile.
 CACHED_NUMBERS = 40_000
+# Blocks take several times the room of the weights, so those of a larger band are made anew for each use.
+KEPT_WEIGHTS = 500_000
 
 
 class _Block(NamedTuple):
@@ -33,10 +34,12 @@ class Band:
     weights: np.ndarray
     size: int
     periodic: bool = False
+    _kept: dict[bool, list[_Block]] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def identity(size: int, periodic: bool) -> "Band":
-        return Band(np.arange(size), 0, np.ones((size, 1)), size, periodic)
+    def picking(columns: np.ndarray, size: int, periodic: bool = False) -> "Band":
+        """These rows of the identity."""
+        return Band(columns, 0, np.ones((len(columns), 1)), size, periodic)
 
     @staticmethod
     def of_entries(
@@ -60,27 +63,24 @@ class Band:
     def rows(self) -> int:
         return len(self.anchors)
 
-    @property
-    def _unwrapped(self) -> np.ndarray:
-        return self.anchors[:, None] + np.arange(self.first, self.first + self.weights.shape[1])
+    def _columns(self, anchors: np.ndarray, first: int, width: int) -> np.ndarray:
+        columns = anchors[:, None] + np.arange(first, first + width)
+        if self.periodic:
+            return np.remainder(columns, self.size, out=columns)
+        return np.minimum(np.maximum(columns, 0, out=columns), self.size - 1, out=columns)
 
-    @cached_property
-    def columns(self) -> np.ndarray:
-        """The column of each of the `weights`."""
-        columns = self._unwrapped
-        return columns % self.size if self.periodic else np.minimum(np.maximum(columns, 0), self.size - 1)
+    def columns(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """The column of each of the `weights` of these rows."""
+        return self._columns(self.anchors[rows], self.first, self.weights.shape[1])
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows, columns and values of all that is not zero."""
         stored = self.weights != 0
-        return np.nonzero(stored)[0], self.columns[stored], self.weights[stored]
+        return np.nonzero(stored)[0], self.columns()[stored], self.weights[stored]
 
     def dense(self) -> np.ndarray:
         rows, columns, values = self.entries()
         return np.bincount(rows * self.size + columns, values, self.rows * self.size).reshape(self.rows, -1)
-
-    def row(self, index: int) -> "Band":
-        return replace(self, anchors=self.anchors[[index]], weights=self.weights[[index]])
 
     def after_stencil(self, stencil: np.ndarray, first: int) -> "Band":
         """This matrix times that of f -> sum_k stencil[k] f[i + first + k].
@@ -89,7 +89,7 @@ class Band:
         """
         own, width = self.weights, self.weights.shape[1]
         if not self.periodic:
-            starts = self._unwrapped + first
+            starts = self.anchors[:, None] + np.arange(width) + (self.first + first)
             own = own * ((starts >= 0) & (starts + len(stencil) <= self.size))
         short, long = sorted((own, stencil[None]), key=lambda factor: factor.shape[1])
         weights = np.zeros((self.rows, width + len(stencil) - 1))
@@ -105,7 +105,7 @@ class Band:
         rows, inner, values = self.entries()
         return Band.of_entries(
             np.repeat(rows, other.weights.shape[1]),
-            other.columns[inner].ravel(),
+            other.columns(inner).ravel(),
             (values[:, None] * other.weights[inner]).ravel(),
             other.anchors[self.anchors.clip(0, other.rows - 1)],
             other.size,
@@ -117,7 +117,7 @@ class Band:
         first = max(self.first, other.first)
         width = max(min(band.first + band.weights.shape[1] for band in (self, other)) - first, 0)
         own, theirs = (np.s_[:, first - band.first : first - band.first + width] for band in (self, other))
-        return self.columns[own], self.weights[own] * other.weights[theirs]
+        return self._columns(self.anchors, first, width), self.weights[own] * other.weights[theirs]
 
     def transposed(self, points: np.ndarray) -> "Band":
         """The transpose of some ascending columns: (points, rows)."""
@@ -130,31 +130,32 @@ class Band:
             place[columns[wanted]], rows[wanted], values[wanted], anchors, self.rows, self.periodic
         )
 
-    def _block(self, rows: slice) -> _Block:
-        columns, anchors = self.columns[rows], self.anchors[rows]
+    def _block(self, rows: slice, transposed: bool) -> _Block:
+        columns, anchors = self.columns(rows), self.anchors[rows]
         start, span = columns[0, 0], columns[-1, -1] + 1 - columns[0, 0]
         if self.periodic:
             span = min(anchors[-1] - anchors[0] + columns.shape[1], self.size)
             start = start if span < self.size else 0
         places = (columns - start) % self.size if start + span > self.size else columns - start
-        places += span * np.arange(len(anchors))[:, None]
+        own = np.arange(len(anchors))[:, None]
+        places = places * len(anchors) + own if transposed else places + span * own
         matrix = np.bincount(places.ravel(), self.weights[rows].ravel(), len(anchors) * span)
         taken = (
             slice(start, start + span) if start + span <= self.size else (start + np.arange(span)) % self.size
         )
-        return _Block(rows, taken, matrix.reshape(-1, span))
+        return _Block(rows, taken, matrix.reshape((span, -1) if transposed else (-1, span)))
 
-    @cached_property
-    def _blocks(self) -> list[_Block]:
-        width, stride = self.weights.shape[1], self.size / self.rows
+    def _blocks(self, transposed: bool) -> list[_Block]:
+        if transposed in self._kept:
+            return self._kept[transposed]
+        width, stride = self.weights.shape[1], (self.anchors[-1] + 1 - self.anchors[0]) / self.rows
         height = max(BLOCK_ROWS, ceil(max(width, BLOCK_ADVANCE) / stride))
         is_single = height * stride + width > SINGLE_BLOCK_SHARE * self.size
         height = self.rows if is_single else ceil(self.rows / max(self.rows // height, 1))
-        return [self._block(slice(top, top + height)) for top in range(0, self.rows, height)]
-
-    @cached_property
-    def _transposed_blocks(self) -> list[_Block]:
-        return [block._replace(matrix=np.ascontiguousarray(block.matrix.T)) for block in self._blocks]
+        blocks = [self._block(slice(top, top + height), transposed) for top in range(0, self.rows, height)]
+        if self.weights.size <= KEPT_WEIGHTS:
+            self._kept[transposed] = blocks
+        return blocks
 
     def along(self, values: np.ndarray, axis: int) -> np.ndarray:
         """Apply the matrix to one axis of `values`, which must be finite."""
@@ -162,7 +163,7 @@ class Band:
         stacked = values.reshape(prod(before), self.size, prod(after))
         result = np.empty((len(stacked), self.rows, prod(after)), np.result_type(values, float))
         is_last = stacked.shape[2] == 1
-        blocks = self._transposed_blocks if is_last else self._blocks
+        blocks = self._blocks(transposed=is_last)
         count = max(CACHED_NUMBERS // (self.size * stacked.shape[2]), BLOCK_ADVANCE if is_last else 1)
         for start in range(0, len(stacked), count):
             some, out = stacked[start : start + count], result[start : start + count]

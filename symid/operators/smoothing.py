@@ -28,12 +28,12 @@ def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int, d
     return Band(first, 0, (weighted @ solution)[..., 0], len(points))
 
 
-def smoother(points: np.ndarray, half_width: int, periodic: bool) -> Band:
-    """The smoothing matrix of an axis."""
-    size, spacing, rows = len(points), np.diff(points), np.arange(len(points))
+def smoother(points: np.ndarray, half_width: int, periodic: bool, rows: np.ndarray) -> Band:
+    """The given rows, which ascend, of the smoothing matrix of an axis."""
+    size, spacing = len(points), np.diff(points)
     half_width = min(half_width, (size - 1) // 2)
     if not np.allclose(spacing, spacing[0], rtol=1e-9, atol=0):
-        return local_polynomial(points, points, 2 * half_width + 1)
+        return local_polynomial(points, points[rows], 2 * half_width + 1)
     # On an even grid all inner rows are alike, so one short piece of the axis gives every weight.
     piece = np.arange(2.0 * half_width + 1)
     first = rows - half_width if periodic else np.clip(rows - half_width, 0, size - len(piece))

@@ -16,6 +16,8 @@ HALF_SUPPORT_PER_WIDTH = np.sqrt(2 * WINDOW_POWER + 3)
 SPECTRUM_LINES = 192
 # The signal's band ends where the total power falls to this multiple of the floor.
 BAND_EDGE_RATIO = 2.0
+# Noise alone never reaches this multiple of the floor. A line with less of the peak may be mere hum.
+LINE_RATIO, LINE_SHARE = 30.0, 0.05
 
 
 def window_matrix(size: int, inside: range, width: float, stride: int, taper: int, periodic: bool) -> Band:
@@ -65,4 +67,7 @@ def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
     floor = max(floor, float(np.median(power[-max(1, len(power) // 4) :])), np.finfo(float).tiny)
     # Summed evidence, so that one lucky bin far out in the noise does not extend the band.
     evidence = np.log(np.maximum(power / floor, 1 / BAND_EDGE_RATIO) / BAND_EDGE_RATIO)
-    return float(2 * np.pi * (np.argmax(np.cumsum(evidence)) + 1.5) / size)
+    # A record of many periods has nothing below its lines, so the sum starts at the last strong one.
+    strong = np.flatnonzero(power > max(LINE_RATIO * floor, LINE_SHARE * power.max()))
+    start = strong[-1] if len(strong) else 0
+    return float(2 * np.pi * (start + np.argmax(np.cumsum(evidence[start:])) + 1.5) / size)

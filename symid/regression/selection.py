@@ -53,6 +53,11 @@ class Choice:
     score: float = field(default=np.inf, compare=False)
     misfit: float = field(default=np.inf, compare=False)
 
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return len(self.atoms) + sum(self.curves.values())
+
 
 def directions_of(candidates: Candidates, choice: Choice) -> np.ndarray:
     curves = [candidates.curves[key].directions[:, :count] for key, count in choice.curves.items()]

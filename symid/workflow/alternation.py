@@ -60,8 +60,7 @@ def refined(estimate: Estimate) -> Estimate:
             tried = tried[choices.index(estimate.proposal) :]
             break
     if tried[-1].choice.curves and tried[-1].gram.noise.any():
-        # A rough curve can bend the weighing in its own favour, so the best law without one gets a hearing
-        # too.
+        # A rough curve can bend the weighing in its own favour, so the best law without one is tried too.
         sparse = estimate.selector(estimate.selecting).best(estimate.inside[0], [], estimate.choice.atoms)
         tried.append(reweighed(estimate, sparse))
     if len(tried) == 1:

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import sympy
 
-from symid.assembly.layout import Atom, Layout
+from symid.assembly.curves import Atom
+from symid.assembly.layout import Layout
 from symid.assembly.lowering import Piece
 from symid.regression.gram import Gram
 from symid.regression.selection import Candidates, FreeCurve

@@ -16,8 +16,7 @@ from symid.workflow.verdict import is_faint
 
 # A formula is already fitted when the joint refit starts, so Gauss-Newton converges at once.
 REFITS = 2
-# A step may bend a formula away from its linearisation by this share of its range. More means a pole or a
-# runaway.
+# A step may bend a formula from its linearisation by this share of its range. More is a pole or a runaway.
 LINEARISATION_ERROR = 0.05
 
 
@@ -133,8 +132,7 @@ def closed(
             break
         law = Law(estimate, [s.about(law.theta(s)) if isinstance(s, Formula) else s for s in law.shapes])
     if not _is_near(law):
-        # The refit ran off along a direction that the data hardly settles. The formulas stay as they were
-        # ranked.
+        # The refit ran off along a direction that the data hardly settles. The formulas stay as ranked.
         law = Law(estimate, first, estimate.selecting)
     if not _is_near(law):
         law = without_formulas

@@ -9,7 +9,8 @@ from scipy.optimize import minimize_scalar
 from sympy.core.function import AppliedUndef
 
 from symid.ansatz.leaves import array_axes
-from symid.assembly.layout import Layout, demand_of
+from symid.assembly.demand import demand_of
+from symid.assembly.layout import Layout
 from symid.assembly.survey import Survey
 from symid.errors import InputError
 from symid.workflow.alternation import first_estimate

@@ -20,8 +20,7 @@ TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
 # The fit has absorbed whatever part of a systematic error lies along its terms, so that part is unseen.
 # Intervals take it to be half as large as the part that is seen.
 UNSEEN_ERROR = SYSTEMATIC_ERRORS / 4
-# Laws whose noise differs by less than this factor share a weighing. Beyond it a crude rescaling is better
-# than none.
+# Laws whose noise differs by less than this factor share a weighing. Beyond it, it is crudely rescaled.
 ALIKE_NOISE = 2.0
 # With more noise than this share of its spread, the rate blurs any bend of a transformation of it.
 NOISIEST_RATE = 0.15
@@ -81,16 +80,14 @@ class Estimate(WeighedGram):
 
     @cached_property
     def _selection(self) -> tuple[Choice, Evidence]:
-        # The scale of the systematic error must come from below: taken from a poor choice, it would excuse
-        # it.
+        # The systematic error is approached from below: taken from a poor choice, it would excuse that.
         evidence, (atoms, curves) = self.evidence(UNSEEN_ERROR * self.least_excess), self.inside
         # Before the first weighing, free curves would mostly fit truncation errors that are not modelled yet.
         curves = curves if self.is_weighed else []
         choice = self.selector(evidence).best(atoms, curves, start=self.choice.atoms)
         for _ in range(MAX_ROUNDS):
             excess = self.excess(self.coefficients(evidence, choice))
-            # A small error is numerical. It sits at a few sharp places, where a false term easily mimics most
-            # of it.
+            # A small error is numerical. It sits at a few sharp places, where a false term easily mimics it.
             is_numerical = excess < NUMERICAL_SHARE**2 * self.signal
             excess *= NUMERICAL_CAUTION if is_numerical else 1
             if self.systematic(excess, RESOLUTION) <= 2 * evidence.systematic:
@@ -98,8 +95,7 @@ class Estimate(WeighedGram):
             stricter = self.evidence(excess)
             sparser = self.selector(stricter).best(atoms, self.inside[1], start=choice.atoms)
             if choice.curves and (sparser.atoms, set(sparser.curves)) == (choice.atoms, set(choice.curves)):
-                # The terms stand. Their curves keep their detail, which would otherwise dwindle round by
-                # round.
+                # The terms stand. Their curves keep their detail, which would dwindle round by round.
                 break
             choice, evidence, is_settled = sparser, stricter, sparser == choice or not is_numerical
             if is_settled:
@@ -144,7 +140,7 @@ class Estimate(WeighedGram):
     def own_score(self) -> float:
         """A misfit far below what the noise must leave is a fault of the weighing, and earns no credit."""
         own = self.selector(self.selecting).scored(self.choice.atoms, self.choice.curves)
-        freedom = max(len(self.selecting.matrix) - len(own.atoms) - sum(own.curves.values()), 0)
+        freedom = max(len(self.selecting.matrix) - own.size, 0)
         noise = self.gram.noise_residual(self.chosen) / self.independent_rows
         least = (freedom - 2 * np.sqrt(2 * freedom)) * noise / (noise + self.selecting.systematic)
         return own.score + max(least - own.misfit, 0)

@@ -27,8 +27,7 @@ GRID_POINTS = 220
 LEAST_DENSITY = 0.05
 # Just enough smoothing to settle splines that lie beyond the grid.
 PROJECTION_SMOOTHING = 1e-9
-# Polynomials of a field, up to this degree, are the commonest laws: a formula must beat one by this much
-# chi-square.
+# Polynomials of a field up to this degree are the commonest laws: a formula must win by this chi-square.
 COMMON_DEGREE, POLYNOMIAL_HEAD_START = 3, 6.0
 # A formula is adequate if its misfit is within this many deviations of what its fewer parameters explain.
 ADEQUACY_DEVIATIONS = 3.5
@@ -79,8 +78,7 @@ def _transfer(estimate: Estimate, term: int) -> tuple[np.ndarray, np.ndarray]:
 def _evidence_about(estimate: Estimate, term: int, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
     """|matrix @ c - target|**2 is the misfit of the curve's coefficients c, with the rest refitted."""
     layout = estimate.layout
-    # A formula's projection misses about as much as the spline does, and that must not favour a longer
-    # formula.
+    # A formula's projection misses about as much as the spline does, which must not favour a longer one.
     matrix = estimate.evidence(UNSEEN_ERROR * estimate.excess(estimate.chosen)).matrix[:, : layout.size]
     others = Choice(
         tuple(atom for atom in choice.atoms if layout.atoms[atom].term != term),

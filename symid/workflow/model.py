@@ -11,10 +11,11 @@ import sympy
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from symid.ansatz.curves import spline_from_dict, spline_function
+from symid.ansatz.curves import spline_function
 from symid.ansatz.parser import parse_expression
 from symid.ansatz.printing import to_latex, to_text
 from symid.ansatz.scope import Scope
+from symid.ansatz.stored_splines import spline_from_dict
 from symid.data import as_dataset
 from symid.data.noise import noise_levels
 from symid.errors import InputError

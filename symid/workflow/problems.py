@@ -8,8 +8,9 @@ import sympy
 
 from symid.ansatz.builtin import MAX_ORDER, builtin_problem
 from symid.ansatz.leaves import leaves_in
+from symid.ansatz.reading import problems_from
 from symid.ansatz.scope import Scope
-from symid.ansatz.terms import Problem, Term, describe, problems_from
+from symid.ansatz.terms import Problem, Term, describe
 from symid.assembly.run import Run
 from symid.errors import InputError
 from symid.operators.stencils import half_width

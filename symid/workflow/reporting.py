@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symid.ansatz.curves import SplineFunction, spline_to_dict
+from symid.ansatz.curves import SplineFunction
 from symid.ansatz.leaves import Leaf, to_fields
 from symid.ansatz.ordering import summand_rank
 from symid.ansatz.printing import to_text
 from symid.ansatz.scope import Scope
+from symid.ansatz.stored_splines import spline_to_dict
 from symid.ansatz.terms import describe, placeholders
 from symid.regression.selection import Choice
 from symid.workflow.formulas import Alternative
@@ -116,8 +117,7 @@ class Reporter:
             term, (best, *others) = self.layout.terms[shape.term], self.alternatives[shape.term]
             at = np.linspace(*support_of(samples_of(self.law, shape.term, self.scope)[0]), CURVE_POINTS)
             name = self._of_argument(shape, sympy.Function(term.name)(*placeholders(1)))
-            # A form with one more parameter often holds the best one as a special case, and is no rival to
-            # it.
+            # A form with one more parameter often holds the best one as a special case, and is no rival.
             others = [a for a in others if a.complexity < best.complexity + 1]
             close = [
                 a

@@ -20,8 +20,7 @@ LONGER_THAN_ONE_TERM = 2
 STAND_INS = 4
 # Subsets of each size that are judged by their own noise, and rivals that are listed.
 JUDGED, LISTED = 12, 12
-# So many rivals of a one-term law get a weighing of their own, if their misfit is within this factor of
-# chance.
+# So many rivals of a one-term law get their own weighing, if their misfit is within this factor of chance.
 RETRIALS, RETRIAL_FACTOR = 8, 4.0
 # Beside a law of several terms, a choice whose misfit is this many times larger is not looked at.
 HOPELESS_FACTOR = 10.0
@@ -65,40 +64,36 @@ def _fits_by_its_own_noise(estimate: Estimate, rival: Choice) -> bool:
     )
 
 
-def rivals_of(estimate: Estimate) -> list[Choice]:
-    """Choices that score nearly as well, and choices of wholly other terms that fit as well."""
-    selector = estimate.selector(estimate.selecting)
-    best = selector.scored(estimate.choice.atoms, estimate.choice.curves)
-    allowed = selector.allowed_beside(best.curves, estimate.inside[0])
-    size, own = len(best.atoms), operators_of(estimate, best.atoms)
-    is_plain = size == 1 and all(sum(step.order for step in steps) <= 1 for _, steps, *_ in own)
-    longest = size + (LONGER_THAN_ONE_TERM if is_plain else 1)
-    search = selector.search(best.curves)
+def _nearby(selector: Selector, best: Choice, allowed: np.ndarray, is_plain: bool) -> list[Choice]:
+    """By score: the neighbours of the best choice, and the best that lack one or all of its terms."""
+    search, size, places = selector.search(best.curves), len(best.atoms), np.arange(len(allowed))
     search.polish(best.atoms, allowed)
     near = set(search.seen)
     for atom in best.atoms:
         others = tuple(other for other in best.atoms if other != atom)
-        near.add(search.polish(others, allowed & (np.arange(len(allowed)) != atom), size + STAND_INS - 1))
-    search.explore(allowed & ~np.isin(np.arange(len(allowed)), best.atoms), longest)
+        near.add(search.polish(others, allowed & (places != atom), len(others) + STAND_INS))
+    longest = size + (LONGER_THAN_ONE_TERM if is_plain else 1)
+    search.explore(allowed & ~np.isin(places, best.atoms), longest)
+    strangers = [subset for subset in search.seen if set(subset).isdisjoint(best.atoms)]
     for length in range(1, longest + 1) if size else ():
-        near.update(
-            nsmallest(
-                JUDGED,
-                (s for s in search.seen if len(s) == length and not set(s) & set(best.atoms)),
-                key=search.score,
-            )
-        )
-    hopeless = HOPELESS_FACTOR * (best.misfit + len(selector.matrix)) if not is_plain else np.inf
-    near = {atoms for atoms in near if search.misfit(atoms) < hopeless}
+        near.update(nsmallest(JUDGED, (s for s in strangers if len(s) == length), key=search.score))
+    hopeless = np.inf if is_plain else HOPELESS_FACTOR * (best.misfit + len(selector.matrix))
+    scored = [
+        selector.scored(atoms, best.curves) for atoms in sorted(near) if search.misfit(atoms) < hopeless
+    ]
+    return sorted(scored, key=lambda choice: choice.score)
+
+
+def rivals_of(estimate: Estimate) -> list[Choice]:
+    """Choices that score nearly as well, and choices of wholly other terms that fit as well."""
+    selector = estimate.selector(estimate.selecting)
+    best = selector.scored(estimate.choice.atoms, estimate.choice.curves)
+    own = operators_of(estimate, best.atoms)
+    is_plain = len(best.atoms) == 1 and all(sum(step.order for step in steps) <= 1 for _, steps, *_ in own)
+    noise = estimate.gram.noise_residual(estimate.chosen) / estimate.independent_rows
+    retrials = RETRIALS if is_plain and noise > estimate.selecting.systematic else 0
     found: dict[frozenset[tuple], Choice] = {}
-    is_noisy = (
-        estimate.gram.noise_residual(estimate.chosen)
-        > estimate.independent_rows * estimate.selecting.systematic
-    )
-    retrials = RETRIALS if is_plain and is_noisy else 0
-    for rival in sorted(
-        (selector.scored(atoms, best.curves) for atoms in sorted(near)), key=lambda choice: choice.score
-    ):
+    for rival in _nearby(selector, best, selector.allowed_beside(best.curves, estimate.inside[0]), is_plain):
         operators = operators_of(estimate, rival.atoms)
         is_close = rival.score < best.score + (EXTENSION_MARGIN if operators > own else RIVAL_MARGIN)
         is_other = not operators & own and rival.misfit < best.misfit + RIVAL_MARGIN

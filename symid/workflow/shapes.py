@@ -5,15 +5,15 @@ to the coefficients of the columns.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import sympy
 
 from symid.ansatz.curves import spline_function
 from symid.ansatz.terms import placeholders
+from symid.assembly.curves import Curve, Exponents, monomial
 from symid.assembly.integrands import plain_value
-from symid.assembly.layout import Curve, Exponents, monomial
 from symid.regression.selection import Choice
 from symid.workflow.candidates import owned_parameters
 from symid.workflow.estimation import Estimate
@@ -85,6 +85,14 @@ class Spline(Shape):
         return spline_function(name, basis.spline(coefficients))(*placeholders(len(axes)))
 
 
+@lru_cache
+def _slopes(formula: sympy.Expr, parameters: tuple[sympy.Symbol, ...]) -> list[sympy.Expr]:
+    # Real symbols, so that Abs and Max have derivatives.
+    real = {symbol: sympy.Dummy(real=True) for symbol in formula.free_symbols}
+    back = {dummy: symbol for symbol, dummy in real.items()}
+    return [formula.xreplace(real).diff(real[parameter]).xreplace(back) for parameter in parameters]
+
+
 @dataclass(frozen=True, eq=False)
 class Formula(Shape):
     """A closed form about `point`. `transfer` (P, grid) takes a curve's values on `grid` to coefficients."""
@@ -107,10 +115,7 @@ class Formula(Shape):
 
     def jacobian(self, arguments: list[np.ndarray]) -> np.ndarray:
         values = dict(zip(self.parameters, self.point, strict=True))
-        # Real symbols, so that Abs and Max have derivatives.
-        real = {symbol: sympy.Dummy(real=True) for symbol in self.formula.free_symbols}
-        formula, back = self.formula.xreplace(real), {dummy: symbol for symbol, dummy in real.items()}
-        slopes = [formula.diff(real[parameter]).xreplace(back) for parameter in self.parameters]
+        slopes = _slopes(self.formula, self.parameters)
         return np.nan_to_num(np.column_stack([self._at(slope, values, arguments[0]) for slope in slopes]))
 
     def about(self, point: np.ndarray) -> "Formula":

@@ -7,7 +7,8 @@ from symid.ansatz.leaves import array_axes, to_fields
 from symid.ansatz.printing import to_text
 from symid.ansatz.terms import Problem
 from symid.assembly.block import NotFiniteError
-from symid.assembly.layout import Layout, demand_of
+from symid.assembly.demand import demand_of
+from symid.assembly.layout import Layout
 from symid.assembly.survey import Survey
 from symid.errors import InputError
 from symid.workflow.alternation import first_estimate, on_all_data, refined

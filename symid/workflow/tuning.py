@@ -16,8 +16,7 @@ from symid.workflow.estimation import Estimate
 STENCIL_EVIDENCE, STENCIL_TOLERANCE = 8.0, 0.25
 # Windows change by this factor, up to this many times, as long as the law's clarity grows by this factor.
 WINDOW_STEP, WINDOW_STEPS, WORTHWHILE = 1.7, 4, 1.1
-# Wider windows are tried when a residual of this size is neither noise nor hopeless: it may lie at small
-# scales.
+# A residual of this size is neither noise nor hopeless. It may lie at small scales, so windows widen.
 UNEXPLAINED_RANGE = (0.02, 0.9)
 # Above this share of the signal, one side's noise limits the fit: the right side's asks for wider windows,
 # and the left side's, if it is this many times the larger, for narrower ones.
@@ -52,8 +51,7 @@ def _obeys(estimate: Estimate, axes: tuple[int, ...], accuracy: int) -> bool:
     design = matrix @ np.hstack([estimate.padded(vectors), errors])
     fitted = solve(design, matrix @ estimate.padded(estimate.layout.fixed), [np.zeros(design.shape[1])])
     size, variance = fitted.mean[-1], fitted.covariance[-1, -1]
-    # A few frames allow only second order in time. Space then follows, as in the paper, unless the data
-    # objects.
+    # A few frames allow only second order in time. Space follows, as in the paper, unless the data objects.
     is_presumed = accuracy == 2 and estimate.survey.has_few_frames
     is_better = size**2 - (size - 1) ** 2 > (-1 if is_presumed else 1) * STENCIL_EVIDENCE * variance
     return bool(variance > 0 and is_better and abs(size - 1) < STENCIL_TOLERANCE + 3 * np.sqrt(variance))

@@ -129,8 +129,44 @@ def is_static(estimate: Estimate) -> bool:
     return _is_still(estimate) or estimate.excess(estimate.lhs) == 0 and estimate.choice == Choice()
 
 
+def _is_incomplete(estimate: Estimate, excess: float) -> bool:
+    """Whether more is left than noise and discretisation explain."""
+    gram, choice = estimate.gram, estimate.choice
+    errors = [c for c, error in enumerate(estimate.truncations, estimate.layout.size) if error.accuracy == 2]
+    truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
+    axes = estimate.survey.plans[0].axes
+    resampling = sum(error for error, axis in zip(estimate.unresolved, axes, strict=True) if not axis.even)
+    if excess > DISCRETISATION_SHARE**2 * estimate.signal + TRUNCATION_SHARE**2 * truncation + resampling:
+        return True
+    freedom = len(estimate.selecting.matrix) - choice.size
+    misfit = estimate.selector(estimate.selecting).scored(choice.atoms, choice.curves).misfit
+    return misfit > freedom + MISFIT_DEVIATIONS * np.sqrt(2 * max(freedom, 1)) + estimate.systematic_misfit
+
+
+def _doubt(estimate: Estimate, rivals: int) -> str | None:
+    """Why a law that explains the data may still not be the true one."""
+    if rivals:
+        return (
+            f"{rivals} other choice{'s' * (rivals > 1)} of terms fit{'s' * (rivals == 1)} about as well. "
+            "A run from another initial state, with more wavelengths and amplitudes or less noise, "
+            "would tell them apart."
+        )
+    if (rows := estimate.gram.rows) < ROWS_PER_PARAMETER * (estimate.choice.size + 1):
+        return f"The data gives only {rows} equations, too few to test a law. Record more points or frames."
+    if axis := _uniform_axis(estimate):
+        return (
+            f"Nothing varies along {axis}, so any derivative along it may be added. "
+            "Start from an uneven state."
+        )
+    if is_faint(estimate):
+        return (
+            "The terms barely stand out of the noise, so others as large may hide in it. "
+            "Less noise or more data would tell."
+        )
+    return None
+
+
 def judge(estimate: Estimate, scope: Scope) -> Verdict:
-    gram, choice, problem = estimate.gram, estimate.choice, estimate.layout.problem
     if _is_still(estimate):
         return Verdict("none", "The field does not change, so there is no law to find.", 0.0)
     signal, excess = estimate.signal, estimate.excess(estimate.chosen)
@@ -139,77 +175,26 @@ def judge(estimate: Estimate, scope: Scope) -> Verdict:
     evidence = estimate.evidence(excess) if unexplained > DISCRETISATION_SHARE else estimate.selecting
     missing = _missing(estimate, evidence, scope)
     advice = f" These terms outside the ansatz would help: {', '.join(missing)}." if missing else ""
-    if not (choice.atoms or choice.curves or problem.known):
-        return Verdict(
-            "none",
-            f"No term of the ansatz explains a clear part of the change.{advice}",
-            1.0,
-            missing=missing,
-        )
+
+    def lawless(reason: str, share: float = 1.0) -> Verdict:
+        return Verdict("none", reason + advice, share, missing=missing)
+
+    if not (estimate.choice.size or estimate.layout.problem.known):
+        return lawless("No term of the ansatz explains a clear part of the change.")
     if unexplained > LAWLESS_SHARE:
         reason = (
-            f"The best equation leaves {percent(unexplained)} of the change unexplained, "
-            f"beyond the noise.{advice}"
+            f"The best equation leaves {percent(unexplained)} of the change unexplained, beyond the noise."
         )
-        return Verdict("none", reason, unexplained, missing=missing)
-
+        return lawless(reason, unexplained)
     if not estimate.predicts(estimate.chosen):
-        return Verdict(
-            "none",
-            f"The best equation is mostly noise, and hardly predicts the change.{advice}",
-            1.0,
-            missing=missing,
-        )
-
-    errors = [c for c, error in enumerate(estimate.truncations, estimate.layout.size) if error.accuracy == 2]
-    truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
-    freedom = len(estimate.selecting.matrix) - len(choice.atoms) - sum(choice.curves.values())
-    misfit = estimate.selector(estimate.selecting).scored(choice.atoms, choice.curves).misfit
-    resampling = sum(
-        e for e, axis in zip(estimate.unresolved, estimate.survey.plans[0].axes, strict=True) if not axis.even
-    )
-    is_large = excess > DISCRETISATION_SHARE**2 * signal + TRUNCATION_SHARE**2 * truncation + resampling
-    if (
-        missing
-        or is_large
-        or misfit > freedom + MISFIT_DEVIATIONS * np.sqrt(2 * max(freedom, 1)) + estimate.systematic_misfit
-    ):
+        return lawless("The best equation is mostly noise, and hardly predicts the change.")
+    if missing or _is_incomplete(estimate, excess):
         left = f"{percent(unexplained)} of the change is" if excess else "Structure is left that is"
-        advice = (
-            advice
-            or " No built-in term would help: the cause may be another field, a source, or coarse sampling."
-        )
-        return Verdict(
-            "approximate", f"{left} neither this law nor noise.{advice}", unexplained, missing=missing
-        )
-
-    if rivals := rivals_of(estimate):
-        reason = (
-            f"{len(rivals)} other choice{'s' * (len(rivals) > 1)} of terms "
-            f"fit{'s' * (len(rivals) == 1)} about as well. "
-            "A run from another initial state, with more wavelengths and amplitudes or less noise, "
-            "would tell them apart."
-        )
-        return Verdict("ambiguous", reason, unexplained, rivals)
-    if gram.rows < ROWS_PER_PARAMETER * (len(choice.atoms) + sum(choice.curves.values()) + 1):
-        reason = (
-            f"The data gives only {gram.rows} equations, too few to test a law. Record more points or frames."
-        )
-        return Verdict("ambiguous", reason, unexplained)
-    if axis := _uniform_axis(estimate):
-        reason = (
-            f"Nothing varies along {axis}, so any derivative along it may be added. "
-            "Start from an uneven state."
-        )
-        return Verdict("ambiguous", reason, unexplained)
-    if is_faint(estimate):
-        reason = (
-            "The terms barely stand out of the noise, so others as large may hide in it. "
-            "Less noise or more data would tell."
-        )
-        return Verdict("ambiguous", reason, unexplained)
-    return Verdict(
-        "identified",
-        "The residual is what noise and discretisation explain, and no rival fits as well.",
-        unexplained,
-    )
+        cause = " No built-in term would help: the cause may be another field, a source, or coarse sampling."
+        reason = f"{left} neither this law nor noise.{advice or cause}"
+        return Verdict("approximate", reason, unexplained, missing=missing)
+    rivals = rivals_of(estimate)
+    if doubt := _doubt(estimate, len(rivals)):
+        return Verdict("ambiguous", doubt, unexplained, rivals)
+    reason = "The residual is what noise and discretisation explain, and no rival fits as well."
+    return Verdict("identified", reason, unexplained)

@@ -23,8 +23,7 @@ CRUDE_SHARE = 0.25
 RESOLUTION = 5e-4
 # Gram matrices square the rounding error, which leaves this share of the largest term.
 ROUNDING = 3e-7
-# Prior spread of a truncation error's coefficient: 0 for measurements and spectral solvers, 1 for plain
-# stencils.
+# Prior spread of a truncation error's coefficient, which is 0 for measurements and 1 for plain stencils.
 TRUNCATION_SPREAD = 0.5
 # Solvers take many steps a frame, so Euler's error is allowed no more than this share of the left side.
 EULER_SHARE = 2.5e-3
@@ -82,8 +81,7 @@ class WeighedGram:
                     ]
                     is_instrument[[*own, *range(curve.start, curve.start + curve.basis.size)]] = False
         pilot = self.padded(self.pilot)
-        # A law cannot bring more noise than its residual holds. A rough curve seems to, and would excuse
-        # anything.
+        # A law cannot bring more noise than its residual holds. A rough curve seems to, and so excuses all.
         seen = self.noise_allowance * self.gram.residual(pilot) / (self.gram.noise_residual(pilot) or np.inf)
         return Moments(
             self.gram,

@@ -6,10 +6,11 @@ import pytest
 import sympy
 from scipy.interpolate import NdBSpline
 
-from symid.ansatz.curves import spline_from_dict, spline_function, spline_to_dict
+from symid.ansatz.curves import spline_function
 from symid.ansatz.parser import parse_expression
 from symid.ansatz.printing import to_text
 from symid.ansatz.scope import Scope
+from symid.ansatz.stored_splines import spline_from_dict, spline_to_dict
 from symid.errors import InputError
 
 KNOTS = np.repeat([0.0, 1.0], 4)

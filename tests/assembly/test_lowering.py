@@ -1,8 +1,8 @@
 import pytest
 
 from symid.ansatz.canonical import canonical
+from symid.ansatz.reading import problems_from
 from symid.ansatz.scope import Scope
-from symid.ansatz.terms import problems_from
 from symid.assembly.lowering import lower
 
 SCOPE = Scope(("u",), ("x", "y"))

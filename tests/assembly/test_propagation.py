@@ -8,10 +8,11 @@ from scipy import ndimage
 
 from symid import systems
 from symid.ansatz.canonical import canonical
+from symid.ansatz.reading import problems_from
 from symid.ansatz.scope import Scope
-from symid.ansatz.terms import problems_from
 from symid.assembly.block import Block
-from symid.assembly.layout import Layout, demand_of
+from symid.assembly.demand import demand_of
+from symid.assembly.layout import Layout
 from symid.assembly.run import Run
 from symid.assembly.survey import Survey
 from symid.data.noise import Noise

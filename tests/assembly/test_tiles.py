@@ -4,10 +4,11 @@ import os
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import symid
 from symid import systems
-from symid.assembly import tiles
+from symid.assembly import streaming, tiles
 from symid.systems.scoring import score
 
 SMALL_TILE = 6000
@@ -86,3 +87,20 @@ def test_a_cluster_gives_the_same_model_for_any_chunks_and_after_losing_a_worker
         assert numbers_of(symid.discover(data.chunk(t=40), ANSATZ)) == expected
         assert lost.exists()
         assert len(workers - set(client.nthreads())) == 1
+
+
+def test_the_equations_of_a_system_share_one_reading_of_each_tile(monkeypatch):
+    x, t = np.linspace(0, 12, 200), np.linspace(0, 4, 120)[:, None]
+    waves = [(np.exp(-0.1 * k * k * t), k * x + k * k) for k in (0.5, 1.1, 1.9)]
+    u, v = (sum(decay * np.sin(phase) * turn(t) for decay, phase in waves) for turn in (np.cos, np.sin))
+    pair = xr.Dataset({"u": (("t", "x"), u), "v": (("t", "x"), v)}, {"t": t.ravel(), "x": x})
+    starts = []
+
+    def read_fields(part, grid):
+        starts.append(tuple(points[0] for points in grid.points))
+        return tiles.read_fields(part, grid)
+
+    monkeypatch.setattr(streaming, "read_fields", read_fields)
+    model = symid.discover(systems.add_noise(pair, 0.01), "u_t = a*v + D*u_xx; v_t = b*u + F*v_xx")
+    assert model.parameters == pytest.approx({"a": -1, "b": 1, "D": 0.1, "F": 0.1}, rel=0.02)
+    assert len(starts) == len(set(starts)) == len(tiles.tiles_of(pair, ("t", "x"))) - 2

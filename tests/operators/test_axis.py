@@ -26,12 +26,14 @@ def test_a_kernel_is_convolved_and_not_correlated():
     axis, wavenumber = axis_on(EVEN, periodic=True, kernel_reach=99), 2 * np.pi / 5
     step = Step(kernel=lambda lag: np.exp(-2 * (lag - 0.5) ** 2))
     exact = np.sqrt(np.pi / 2) * np.exp(-(wavenumber**2) / 8) * np.sin(wavenumber * (EVEN - 0.5))
-    assert axis.pointwise(step).dense() @ np.sin(wavenumber * EVEN) == pytest.approx(exact, abs=1e-9)
+    assert axis.pointwise(step, np.arange(200)).dense() @ np.sin(wavenumber * EVEN) == pytest.approx(
+        exact, abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("points", [EVEN, UNEVEN], ids=["even", "uneven"])
 def test_smoothing_keeps_a_quintic_up_to_the_ends_and_damps_noise(points):
-    matrix = axis_on(points, smoothing=15).smoother.dense()
+    matrix = axis_on(points, smoothing=15).smoothing(np.arange(200)).dense()
     assert matrix @ (points - 4) ** 5 == pytest.approx((points - 4) ** 5, abs=1e-7)
     assert np.sum(matrix[100] ** 2) < 0.2
 

@@ -7,7 +7,11 @@ from symid.operators.stencils import central_weights, half_width, weights_at
 
 def derivative_matrix(size, step, order, accuracy, periodic):
     stencil = central_weights(order, accuracy) / step**order
-    return Band.identity(size, periodic).after_stencil(stencil, -half_width(order, accuracy)).dense()
+    return (
+        Band.picking(np.arange(size), size, periodic)
+        .after_stencil(stencil, -half_width(order, accuracy))
+        .dense()
+    )
 
 
 def test_weights_are_those_of_the_textbooks():

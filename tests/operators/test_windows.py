@@ -26,3 +26,10 @@ def test_the_band_ends_at_the_shortest_wave(highest):
     waves = sum(np.sin(k * x + random.uniform(0, 7, (50, 1))) for k in range(1, highest + 1))
     band = signal_band(waves + 0.5 * random.normal(size=waves.shape), 1, 0.25)
     assert band * 256 / (2 * np.pi) == pytest.approx(highest, abs=2)
+
+
+@pytest.mark.parametrize("periods", [(900,), (300, 700, 1500)], ids=["one line", "three lines"])
+def test_the_band_reaches_lines_that_have_only_noise_below_them(periods):
+    x = 2 * np.pi * np.arange(20_000) / 20_000
+    values = sum(np.sin(k * x) for k in periods) + 0.1 * np.random.default_rng(0).normal(size=x.shape)
+    assert signal_band(values, 0, 0.01) * len(x) / (2 * np.pi) == pytest.approx(max(periods), rel=0.02)

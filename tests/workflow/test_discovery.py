@@ -217,3 +217,12 @@ def test_too_many_fields_for_the_builtin_ansatz_are_refused(burgers):
 def test_a_curve_of_a_complex_field_is_refused():
     with pytest.raises(symid.InputError, match=r"f\(u\).*f\(Abs\(u\)\)\*u"):
         symid.discover(systems.ginzburg_landau(duration=2, frames=21), "u_t = f(u) + D*u_xx")
+
+
+def test_a_noisy_record_of_hundreds_of_periods_gives_its_oscillator():
+    t, decay = np.linspace(0, 3000, 60_000), 1 / 3000
+    u = np.cos(t) * np.exp(-decay * t) + 0.02 * np.random.default_rng(0).normal(size=t.shape)
+    model = symid.discover(xr.Dataset({"u": ("t", u)}, {"t": t}), "u_tt = a*u + b*u_t")
+    assert model.parameters["a"] == pytest.approx(-1, rel=1e-3)
+    low, high = model.intervals["b"]
+    assert low < -2 * decay < high < 0

@@ -3,8 +3,9 @@ import pytest
 from symid.ansatz.builtin import builtin_problem
 from symid.ansatz.canonical import canonical
 from symid.ansatz.leaves import Leaf, carried_out
+from symid.ansatz.reading import problems_from
 from symid.ansatz.scope import Scope
-from symid.ansatz.terms import describe, problems_from
+from symid.ansatz.terms import describe
 from symid.errors import InputError
 
 SCOPE = Scope(("u", "v"), ("x",))
