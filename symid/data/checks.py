@@ -55,7 +55,7 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
 def _axis_labels(data: xr.Dataset) -> dict[str, Hashable]:
     """Each axis's name and its label in `data`: time first, then in alphabetical order."""
     labels: dict[str, Hashable] = {}
-    for label in dict.fromkeys(dim for field in data.data_vars.values() for dim in field.dims):
+    for label in dict.fromkeys(dim for field in data.data_vars.variables.values() for dim in field.dims):
         axis = axis_name(str(label))
         if axis in labels:
             raise InputError(

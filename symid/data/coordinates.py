@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from symid.data.names import TIME, excerpt
 from symid.data.request import Spacing
+from symid.data.variables import index_variable
 from symid.errors import InputError
 
 Points = NDArray[np.float64]
@@ -86,7 +87,7 @@ def checked_coordinate(
         return _from_spacing(axis, size, stored, spacing, notes)
     if stored is None:
         units = FRAMES if axis == TIME else CELLS
-        return xr.Variable(axis, np.arange(size, dtype=float), {"units": units}), slice(None)
+        return index_variable(axis, np.arange(size, dtype=float), {"units": units}), slice(None)
     points, attrs = _as_numbers(axis, stored, notes)
     order = _ascending_order(axis, points)
     if not isinstance(order, slice) or order.step:
@@ -94,7 +95,7 @@ def checked_coordinate(
     even = snapped(points[order])
     if size > 1 and even_step(points[order]) is None and even_step(even) is not None:
         notes.append(f"{axis} is even up to rounding, and was made exactly even.")
-    return xr.Variable(axis, even, attrs), order
+    return index_variable(axis, even, attrs), order
 
 
 def _from_spacing(
@@ -114,13 +115,13 @@ def _from_spacing(
                 steps = (points - points[0]) / np.median(np.diff(points))
                 steps = np.round(steps) if even_step(points) else steps
     if not isinstance(spacing, tuple):
-        return xr.Variable(axis, steps * spacing), order
+        return index_variable(axis, steps * spacing), order
     if not isinstance(order, slice) or order.step:  # sorting has settled the direction; do not mirror again
         spacing = (min(spacing), max(spacing))
     points = spacing[0] + (spacing[1] - spacing[0]) * steps / (steps[-1] or 1)
     if spacing[0] < spacing[1]:
-        return xr.Variable(axis, snapped(points)), order
-    return xr.Variable(axis, snapped(points[::-1])), np.arange(size)[order][::-1]
+        return index_variable(axis, snapped(points)), order
+    return index_variable(axis, snapped(points[::-1])), np.arange(size)[order][::-1]
 
 
 def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""What every kind of source shares once its fields are chosen: their types and their new names."""
+"""The names that the chosen fields get, whatever their source."""
 
 from collections.abc import Container, Mapping
 
@@ -8,7 +8,6 @@ from symid.data.description import STORED_AS
 from symid.data.names import listed
 from symid.errors import InputError
 
-NUMERIC_KINDS = "biufc"
 MEANINGLESS_NAMES = ("__xarray_dataarray_variable__", "data", "value", "values")
 
 

@@ -2,11 +2,13 @@
 
 import re
 
+import numpy as np
 import xarray as xr
 
-from symid.data.fields import MEANINGLESS_NAMES, NUMERIC_KINDS, renamed
+from symid.data.fields import MEANINGLESS_NAMES, renamed
 from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, is_stored_derivative, listed
 from symid.data.request import Request, flag_and_keyword
+from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
 from symid.errors import InputError
 
 _PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
@@ -14,27 +16,35 @@ _PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
 
 def fields_of_dataset(data: xr.Dataset, request: Request, notes: list[str]) -> xr.Dataset:
     """The requested fields, or else all numeric variables on the main grid, with a time axis."""
-    data = data.rename(
-        {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}
-    )
-    data = _with_index_coordinates(data.set_coords(_coordinates_among_variables(data)), notes)
-    numeric = [str(name) for name, array in data.data_vars.items() if _is_numeric(array)]
+    if odd := {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}:
+        data = data.rename(odd)
+    if vectors := _coordinates_among_variables(data):
+        data = data.set_coords(vectors)
+    data = _with_index_coordinates(data, notes)
+    numeric = [str(name) for name, array in data.data_vars.variables.items() if _is_numeric(array)]
     if not numeric:
         raise InputError("There is no field: no variable is an array of numbers. Check what was saved.")
     chosen = request.chosen_from(numeric) or dict.fromkeys(_on_main_grid(data, numeric, notes))
-    main = max(chosen, key=lambda name: (data[name].ndim, data[name].size))
+    main = max(chosen, key=lambda name: (data.variables[name].ndim, data.variables[name].size))
+    grid = data.variables[main].dims
     for name in chosen:
-        if not set(data[name].dims) <= set(data[main].dims) or len(set(data[name].dims)) < data[name].ndim:
+        dims = data.variables[name].dims
+        if not set(dims) <= set(grid) or len(set(dims)) < len(dims):
             raise InputError(
-                f"{excerpt(name)} has the axes ({listed(data[name].dims)}) and {excerpt(main)} has "
-                f"({listed(data[main].dims)}). Choose fields on one grid with --field (field=)."
+                f"{excerpt(name)} has the axes ({listed(dims)}) and {excerpt(main)} has "
+                f"({listed(grid)}). Choose fields on one grid with --field (field=)."
             )
     data = _with_time_axis(data[list(chosen)], main, request)
     if len(chosen) == 1 and main.lower() in MEANINGLESS_NAMES:
         chosen[main] = chosen[main] or "u"
-    fields = renamed({name: data.variables[name] for name in chosen}, chosen, data[main].dims)
-    axes = {dim: data.variables[dim] for dim in data[main].dims if dim in data.coords}
-    return xr.Dataset(fields, axes, data.attrs)
+    grid = data.variables[main].dims  # as renamed
+    fields = renamed({name: data.variables[name] for name in chosen}, chosen, grid)
+    axes = {dim: _in_memory(data.variables[dim]) for dim in grid if dim in data.coords}
+    return unindexed(fields, axes).assign_attrs(data.attrs)
+
+
+def _in_memory(coordinate: xr.Variable) -> xr.Variable:
+    return plain_variable(coordinate.dims, np.asarray(coordinate.values), coordinate.attrs)
 
 
 def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
@@ -43,7 +53,7 @@ def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
     for dim in data.dims:
         along = {
             str(name): axis_meant_by(str(name))
-            for name, array in data.data_vars.items()
+            for name, array in data.data_vars.variables.items()
             if array.dims == (dim,)
         }
         times = [name for name, axis in along.items() if axis == TIME and name != "T"]  # T may be temperature
@@ -53,11 +63,11 @@ def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
     return found
 
 
-def _is_numeric(array: xr.DataArray) -> bool:
+def _is_numeric(array: xr.Variable) -> bool:
     return array.ndim > 0 and getattr(array.dtype, "kind", "O") in NUMERIC_KINDS
 
 
-def _has_time(array: xr.DataArray) -> bool:
+def _has_time(array: xr.Variable) -> bool:
     return any(axis_name(str(dim)) == TIME for dim in array.dims)
 
 
@@ -68,16 +78,20 @@ def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> lis
         for name in numeric
         if not (name in bounds or name.endswith(("_bnds", "_bounds")) or is_stored_derivative(name, numeric))
     ] or numeric
-    rank = {name: (_has_time(data[name]), data[name].ndim) for name in usable}
+    rank = {name: (_has_time(data.variables[name]), data.variables[name].ndim) for name in usable}
     main = max(usable, key=rank.__getitem__)
-    grid = set(data[main].dims)
-    if rivals := [name for name in usable if rank[name] == rank[main] and set(data[name].dims) != grid]:
+    grid = set(data.variables[main].dims)
+    if rivals := [
+        name for name in usable if rank[name] == rank[main] and set(data.variables[name].dims) != grid
+    ]:
         raise InputError(
             f"{listed([main, *rivals])} lie on different grids. "
             f"Choose with {flag_and_keyword('field', main)}."
         )
-    kept = [name for name in usable if set(data[name].dims) <= grid]
-    if left_out := [name for name, array in data.data_vars.items() if name not in kept and array.ndim]:
+    kept = [name for name in usable if set(data.variables[name].dims) <= grid]
+    if left_out := [
+        name for name, array in data.data_vars.variables.items() if name not in kept and array.ndim
+    ]:
         notes.append(f"Left out: {listed(left_out)}.")
     return kept
 
@@ -85,19 +99,19 @@ def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> lis
 def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
     """Let a coordinate such as time(step) stand for its dimension, if that has none of its own."""
     for dim in list(data.dims):
-        along = [name for name, coordinate in data.coords.items() if coordinate.dims == (dim,)]
-        if dim not in data.coords and len(along) == 1 and data[along[0]].dtype.kind in "iufMm":
+        along = [name for name, coordinate in data.coords.variables.items() if coordinate.dims == (dim,)]
+        if dim not in data.coords and len(along) == 1 and data.variables[along[0]].dtype.kind in "iufMm":
             notes.append(f"The coordinate {excerpt(along[0])} stands for the axis {excerpt(dim)}.")
             data = data.swap_dims({dim: along[0]})
     return data
 
 
 def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset:
-    labels = tuple(map(str, data[main].dims))
+    labels = tuple(map(str, data.variables[main].dims))
     if all(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
-        request = request.for_shape(data[main].shape)
+        request = request.for_shape(data.variables[main].shape)
     if request.dims:
-        axes = request.axes_for(excerpt(main), data[main].shape)
+        axes = request.axes_for(excerpt(main), data.variables[main].shape)
         own = tuple(map(axis_name, labels))
         if axes != own and set(axes) == set(own):
             raise InputError(
@@ -108,9 +122,9 @@ def _with_time_axis(data: xr.Dataset, main: str, request: Request) -> xr.Dataset
             raise InputError("--dims (dims=) gives an axis the name of a field. Use another name.")
         return data.rename({label: axis for label, axis in zip(labels, axes, strict=True) if label != axis})
     if not any(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
-        if _has_time(data[main]):
+        if _has_time(data.variables[main]):
             return data
-        for name, coordinate in data.coords.items():
+        for name, coordinate in data.coords.variables.items():
             if coordinate.ndim == 0 and axis_name(str(name)) == TIME:  # one frame, as `isel(t=0)` leaves it
                 return data.expand_dims(name)
         if len(labels) == len(request.frame_axes):

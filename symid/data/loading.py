@@ -113,8 +113,9 @@ def as_runs(
                 f"Runs of one system need the same fields and axes, but {_outline(first, 1)} and "
                 f"{_outline(run, number)}. Choose or rename with --field (field=) and --dims (dims=)."
             )
-    check_same_units(runs)
-    return [run[list(first.data_vars)] for run in runs]
+    if len(runs) > 1:
+        check_same_units(runs)
+    return [first, *(run[list(first.data_vars)] for run in runs[1:])]
 
 
 def _outline(run: xr.Dataset, number: int) -> str:

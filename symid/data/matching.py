@@ -10,6 +10,7 @@ from symid.data.checks import MAX_SPACE_AXES
 from symid.data.coordinates import even_step, snapped
 from symid.data.names import axis_meant_by, axis_name, excerpt
 from symid.data.request import Request
+from symid.data.variables import plain_variable
 from symid.data.vectors import Arrays, coordinate_vectors, leaf, nearest_vector, squeezed
 from symid.errors import InputError
 
@@ -52,11 +53,11 @@ def axes_of(
         if source is None:
             source = cells[position] if cells else _lone_even_vector(vectors, size, field.shape)
         if source is not None:
-            coordinates[axis] = xr.Variable(axis, vectors[source].values, _units(vectors[source]))
+            coordinates[axis] = plain_variable([axis], vectors[source].values, _units(vectors[source]))
             if leaf(source) != axis:
                 notes.append(f"{axis} comes from {excerpt(source)}.")
         elif axis not in request.spacing and (step := _stored_step(axis, others)) is not None:
-            coordinates[axis] = xr.Variable(axis, np.arange(size) * step)
+            coordinates[axis] = plain_variable([axis], np.arange(size) * step)
             notes.append(f"The step of {axis} comes from the stored number d{axis}.")
     return axes, coordinates
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from symid.data.fields import NUMERIC_KINDS, renamed
+from symid.data.fields import renamed
 from symid.data.matching import axes_of
 from symid.data.names import TIME, axis_meant_by, excerpt, is_stored_derivative, listed
 from symid.data.request import Request, flag_and_keyword
+from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
 from symid.data.vectors import Arrays, coordinate_vectors, leaf, squeezed
 from symid.errors import InputError
 
@@ -29,7 +30,7 @@ def loose_array(values: Any) -> xr.Variable:
     """A variable with placeholder dimensions, and NaN where `values` are masked."""
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(np.result_type(values, 1.0)), np.nan)
-    return xr.Variable(placeholder_dims(np.ndim(values)), np.asarray(values))
+    return plain_variable(placeholder_dims(np.ndim(values)), np.asarray(values))
 
 
 def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.Dataset:
@@ -55,7 +56,7 @@ def fields_of_arrays(arrays: Arrays, request: Request, notes: list[str]) -> xr.D
     stored = {name: _on_grid(name, arrays[name], sizes) for name in chosen}
     defaults = _default_names(list(chosen), list(numeric))
     fields = renamed(stored, {name: chosen[name] or defaults[name] for name in chosen}, axes)
-    return xr.Dataset(fields, coordinates)
+    return unindexed(fields, coordinates)
 
 
 def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:

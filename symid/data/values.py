@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from symid.data.lazy import Key, is_on_disk, lazy_variable
 from symid.data.names import TIME
+from symid.data.variables import plain_variable
 from symid.errors import InputError
 
 # Spectral solvers leave imaginary parts up to about 1e-5 of the field; a complex field has far more.
@@ -39,13 +40,13 @@ def checked_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: 
     if is_on_disk(stored):
         # xarray's own lazy transpose indexes point by point, with many times the time and memory.
         field = lazy_variable(dims, partial(_read, name, stored, sizes, real), tuple(sizes.values()), dtype)
+    elif lazy:
+        blocks = stored.data.map_blocks(_cleaned, name, real, dtype=dtype)
+        field = _arranged(xr.Variable(stored.dims, blocks), sizes)
     else:
-        data = (
-            stored.data.map_blocks(_cleaned, name, real, dtype=dtype)
-            if lazy
-            else _cleaned(values, name, real)
+        field = _arranged(
+            plain_variable(stored.dims, _cleaned(values, name, real) if real else values), sizes
         )
-        field = _arranged(xr.Variable(stored.dims, data), sizes)
     field.attrs = dict(stored.attrs)
     field.encoding = {_CHECKED: True}
     if missing := [axis for axis in dims if axis not in stored.dims]:
@@ -96,4 +97,4 @@ def _read(name: str, stored: xr.Variable, sizes: dict[str, int], real: bool, key
             f"Cannot read a part of {name} ({error}). The file is damaged or was moved: restore it."
         ) from error
     kept = {axis: len(range(sizes[axis])[part]) for axis, part in parts.items() if isinstance(part, slice)}
-    return _arranged(xr.Variable(piece.dims, _cleaned(values, name, real)), kept).values
+    return _arranged(plain_variable(piece.dims, _cleaned(values, name, real)), kept).values

@@ -179,3 +179,16 @@ def test_public_files(public_data):
             xr.testing.assert_equal(load(path), told)
     first_line = load(public_data / "burgers.mat").attrs["understood"].splitlines()[0]
     assert first_line == "u from usol: 256 x by 101 t, dx = 0.0625, dt = 0.1"
+
+
+def test_loading_does_not_import_dask(wave, tmp_path):
+    wave.to_netcdf(tmp_path / "run.nc")
+    np.savez(tmp_path / "run.npz", u=wave.u.T, x=wave.x, t=wave.t)
+    script = (
+        "import sys, symid\n"
+        "for path in sys.argv[1:]: print(symid.load(path).u.values[1, 2])\n"
+        "print('dask' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "run.nc", tmp_path / "run.npz"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert printed == [str(wave.u.values[1, 2])] * 2 + ["False"]

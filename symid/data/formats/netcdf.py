@@ -13,7 +13,13 @@ from symid.errors import InputError
 def read(path: Path, request: Request, notes: list[str]) -> xr.Dataset:
     # Dates are decoded with the coordinates, where a unit such as "months since" does no harm.
     data = xr.open_dataset(
-        path, engine="netcdf4", cache=False, decode_times=False, decode_timedelta=False, auto_complex=True
+        path,
+        engine="netcdf4",
+        cache=False,
+        decode_times=False,
+        decode_timedelta=False,
+        auto_complex=True,
+        create_default_indexes=False,
     )
     try:
         _refuse_if_cut(path, data)
