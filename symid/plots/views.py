@@ -30,11 +30,13 @@ PARTS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str]] = {
 }
 
 
-def view_of(field: xr.DataArray, at: Mapping[str, float] | None = None) -> xr.DataArray:
+def view_of(
+    field: xr.DataArray, at: Mapping[str, float] | None = None, most_across: int = MOST_ACROSS
+) -> xr.DataArray:
     """At most two axes of a field, thinned and read into memory. Nothing else is read.
 
     The field is cut nearest to the places in `at`. If more axes remain, it is cut in the middle of the
-    record, and then of its last space axis.
+    record, and then of its last space axis. A plane keeps at most `most_across` points along each axis.
     """
     if unknown := [axis for axis in at or {} if axis not in field.dims]:
         raise InputError(f"Cannot cut at {unknown[0]}: the axes are {', '.join(map(str, field.dims))}.")
@@ -45,7 +47,7 @@ def view_of(field: xr.DataArray, at: Mapping[str, float] | None = None) -> xr.Da
             cuts.setdefault(axis, field.sizes[axis] // 2)
     if len(cuts) == field.ndim:
         raise InputError("That cuts every axis, and leaves one number. Leave an axis out of at=.")
-    most = MOST_ACROSS if field.ndim - len(cuts) == 2 else MOST_ALONG_A_LINE
+    most = most_across if field.ndim - len(cuts) == 2 else MOST_ALONG_A_LINE
     strides = {str(axis): slice(None, None, math.ceil(size / most)) for axis, size in field.sizes.items()}
     view = field.isel({**strides, **cuts}).compute()
     return view.astype(complex if view.dtype.kind == "c" else float)

@@ -6,18 +6,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from symid.plots import plot_delay, plot_field
+from symid.plots import plot_delay
 from symid.plots.panels import PANEL_SIZE, Panel
 from symid.plots.transformations import transformation_panels
 from symid.plots.validation import validation_panels
+from symid.plots.views import draw_view, part_of, view_of
 from symid.report.runs import Run
 from symid.workflow.model import Model
 
 # Sharp on a phone, and on paper at this size.
 DOTS_PER_INCH = 160
+# The axes of a panel are then no wider than this. Each further point would cost about 150 bytes to draw.
+MOST_PIXELS = 512
 # Of a system with more fields than this, the first are shown.
 MOST_FIELDS = 6
 
@@ -64,14 +68,16 @@ def of_delays(model: Model) -> list[Picture]:
 
 
 def of_run(run: Run) -> list[Picture]:
-    def draw(name: str, ax: Axes) -> None:
-        plot_field(run.data, name, ax=ax)
-
     if run.validation:
         fields = list(map(str, run.validation.simulated.data_vars))
         return _pictures(validation_panels(run.validation, fields[:MOST_FIELDS]))
-    fields = [] if run.data is None else list(map(str, run.data.data_vars))
-    return _pictures(Panel(f"The data for {name}", partial(draw, name)) for name in fields[:MOST_FIELDS])
+    recorded = [] if run.data is None else list(run.data.values())[:MOST_FIELDS]
+    return _pictures(Panel(f"The data for {field.name}", partial(_draw_data, field)) for field in recorded)
+
+
+def _draw_data(field: xr.DataArray, ax: Axes) -> None:
+    view = part_of(view_of(field, most_across=MOST_PIXELS), "abs")
+    draw_view(ax, view, str(view.name))
 
 
 def _pictures(panels: Iterable[Panel]) -> list[Picture]:
