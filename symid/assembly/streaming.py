@@ -1,13 +1,11 @@
 """Reduces the tiles that wait to Grams, reading each tile once: on threads, or on dask's active scheduler."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import islice
 from math import ceil
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import xarray as xr
 from tqdm import tqdm
 
 from symid.assembly.block import Block
@@ -16,7 +14,7 @@ from symid.assembly.plan import Plan
 from symid.assembly.propagation import Propagation
 from symid.assembly.run import Run
 from symid.assembly.threads import on_threads
-from symid.assembly.tiles import Grid, read_fields
+from symid.assembly.tiles import Fields, Grid, delayed_fields, is_in_dask, read_fields
 from symid.regression.gram import Gram
 
 Item = TypeVar("Item")
@@ -34,7 +32,7 @@ class Request(NamedTuple):
     pilot: np.ndarray
 
 
-def _tile_grams(part: xr.Dataset, grid: Grid, run: int, requests: Sequence[Request]) -> list[Gram]:
+def _tile_grams(part: Fields, grid: Grid, run: int, requests: Sequence[Request]) -> list[Gram]:
     fields, grams = read_fields(part, grid)[0], []
     block: Propagation | None = None
     for plans, features, weights, pilot in requests:
@@ -64,17 +62,19 @@ def _total(items: Iterable[Item], count: int, add: Callable[..., Item]) -> Item:
 
 def waiting_grams(runs: Sequence[Run], requests: Sequence[Request]) -> list[Gram]:
     """For each request, the sum over the tiles that wait. There must be some."""
-    job = partial(_tile_grams, requests=requests)
     tiles = [
         (run.data.isel(tile), run.grid.cut(tile), i) for i, run in enumerate(runs) for tile in run.waiting
     ]
-    if any(field.chunks for run in runs for field in run.data.values()):
+    if any(is_in_dask(run.data) for run in runs):
         from dask import delayed
 
-        shared = delayed(job)
-        tasks = [shared(part, delayed(grid, traverse=False), run) for part, grid, run in tiles]
+        # As a task of their own, the requests travel to each worker once.
+        shared, job = delayed(requests, traverse=False), delayed(_tile_grams)
+        tasks = [
+            job(delayed_fields(part), delayed(grid, traverse=False), run, shared) for part, grid, run in tiles
+        ]
         return _total(tasks, len(tiles), delayed(_sums)).compute()
-    results = on_threads(lambda tile: job(*tile), tiles)
+    results = on_threads(lambda tile: _tile_grams(*tile, requests), tiles)
     # disable=None shows the bar only in a terminal.
     return _total(
         tqdm(results, "Fitting", len(tiles), leave=False, unit="block", disable=None), len(tiles), _sums

@@ -1,20 +1,25 @@
 """Cuts a run into tiles that fit in memory. The cut depends on the run's shape alone, never on its chunks."""
 
 from collections import Counter
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise, product
 from math import prod
 from operator import and_
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from symid.assembly.threads import on_threads
 from symid.data import even_step
 from symid.data.cleaning import cleaned
 from symid.data.holes import fill_gaps
 from symid.errors import InputError
 
 Tile = dict[str, slice]
+# A Dataset, or the arrays that dask has made of one.
+Fields = Mapping[Hashable, xr.DataArray | np.ndarray]
 
 # A tile and its working arrays then take about 300 MB, and few windows are lost at its faces.
 TILE_POINTS = 2**21
@@ -67,10 +72,10 @@ def tiles_of(run: xr.Dataset, axes: tuple[str, ...]) -> list[Tile]:
     ]
 
 
-def read_fields(part: xr.Dataset, grid: Grid) -> tuple[dict[str, np.ndarray], Counter[str]]:
+def read_fields(part: Fields, grid: Grid) -> tuple[dict[str, np.ndarray], Counter[str]]:
     """A tile's fields in double precision, cleaned and with short gaps filled, and what cleaning changed."""
     fields, changes = {}, Counter[str]()
-    for name, field in part.data_vars.items():
+    for name, field in part.items():
         values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
         if np.isinf(values).any():
             raise InputError(
@@ -81,20 +86,40 @@ def read_fields(part: xr.Dataset, grid: Grid) -> tuple[dict[str, np.ndarray], Co
     return fields, changes
 
 
+def is_in_dask(run: xr.Dataset) -> bool:
+    return any(field.chunks for field in run.values())
+
+
+def delayed_fields(part: xr.Dataset) -> dict[Hashable, Any]:
+    """Each field as one dask task. Optimised on its own, every part would compute its chunks anew."""
+    return {
+        name: field.chunk(-1).data.to_delayed(optimize_graph=False).item() for name, field in part.items()
+    }
+
+
+def _few_frames(tile: Tile) -> Tile:
+    start, stop = tile["t"].start, tile["t"].stop
+    return {**tile, "t": slice(start, stop, max((stop - 1 - start) // (SCOUTED_FRAMES - 1), 1))}
+
+
+def _activity(glimpse: Fields) -> list[float]:
+    """For each field, the sum of its squared changes from frame to frame."""
+    fields = (np.ascontiguousarray(field, np.result_type(field.dtype, float)) for field in glimpse.values())
+    return [float(np.nansum(np.abs(np.diff(values, axis=0)) ** 2)) for values in fields]
+
+
 def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
     """The tile in which most happens and a typical one: the plan and the pilot fit are made on these."""
     if len(tiles) == 1:
         return [0]
-    activity = []
     scouted = np.unique(np.linspace(0, len(tiles) - 1, SCOUTED_TILES).round().astype(int))
-    for tile in (tiles[index] for index in scouted):
-        frames = np.linspace(tile["t"].start, tile["t"].stop - 1, SCOUTED_FRAMES).astype(int)
-        glimpse = run.isel({**tile, "t": frames})
-        changes = [
-            np.diff(np.asarray(field).astype(np.result_type(field.dtype, float)), axis=0)
-            for field in glimpse.values()
-        ]
-        activity.append([np.nansum(np.abs(change) ** 2) for change in changes])
-    shares = np.array(activity) / np.maximum(np.sum(activity, axis=0), np.finfo(float).tiny)
+    glimpses = [run.isel(_few_frames(tiles[index])) for index in scouted]
+    if is_in_dask(run):
+        import dask
+
+        activity = np.array(dask.compute(*map(dask.delayed(_activity), map(delayed_fields, glimpses))))
+    else:
+        activity = np.array(list(on_threads(_activity, glimpses)))
+    shares = activity / np.maximum(activity.sum(axis=0), np.finfo(float).tiny)
     order = scouted[np.argsort(-shares.sum(axis=1), kind="stable")]
     return [int(order[0]), int(order[len(order) // 2])]

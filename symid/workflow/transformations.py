@@ -16,6 +16,8 @@ from symid.workflow.shapes import Polynomial, Shape
 SUPPORTED = (0.01, 0.99)
 # Enough for a smooth plot, and for linear interpolation to be good to 0.1%.
 CURVE_POINTS, SURFACE_POINTS, HISTOGRAM_BINS = 201, 41, 40
+# So many values of the data give a mean and a slope within about 1% of the spread.
+AVERAGED_POINTS = 6000
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,8 @@ def _sampled(
     value, half_width = (
         values.reshape(mesh[0].shape) for values in function([axis.ravel() for axis in mesh])
     )
-    on_data, centred = function(samples)[0], samples[0] - samples[0].mean()
+    some = [sample[:: len(sample) // AVERAGED_POINTS | 1] for sample in samples]
+    on_data, centred = function(some)[0], some[0] - some[0].mean()
     written = [to_fields(argument, scope) for argument in arguments]
     transformation = Transformation(
         name,

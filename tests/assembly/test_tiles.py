@@ -104,3 +104,18 @@ def test_the_equations_of_a_system_share_one_reading_of_each_tile(monkeypatch):
     model = symid.discover(systems.add_noise(pair, 0.01), "u_t = a*v + D*u_xx; v_t = b*u + F*v_xx")
     assert model.parameters == pytest.approx({"a": -1, "b": 1, "D": 0.1, "F": 0.1}, rel=0.02)
     assert len(starts) == len(set(starts)) == len(tiles.tiles_of(pair, ("t", "x"))) - 2
+
+
+def test_a_chunk_is_not_computed_anew_for_each_tile_in_it(data, in_memory):
+    pytest.importorskip("dask")
+    computed = []
+
+    def counted(chunk):
+        computed.append(chunk.size)
+        return chunk
+
+    lazy = data.chunk()
+    lazy["u"] = lazy.u.copy(data=lazy.u.data.map_blocks(counted, meta=lazy.u.values[:0, :0]))
+    assert symid.discover(lazy, ANSATZ).to_dict() == in_memory.to_dict()
+    # Once to scout, once for each of the two tiles of the plan, and once for all others.
+    assert sum(computed) <= 4 * data.u.size < len(tiles.tiles_of(data, ("t", "x"))) * data.u.size
