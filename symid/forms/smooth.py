@@ -8,11 +8,12 @@ from symid.forms.family import COMMON, ORDER_SURCHARGE, RARE, UNCOMMON, Family, 
 # A parabola that stays above this share of its peak on a grid of 100 points has no zero between them.
 QUADRATIC_CLEARANCE = 1e-4
 WHOLE_HILL_EXPONENTS = (3, 4)  # 1 and 2 are among the rational shapes; higher ones are rarely known exactly
+LOWEST_HILL_EXPONENT = 0.3  # a gentler switch is a logarithm over any range of data
 HIGHEST_HILL_EXPONENT = 30.0  # a switch as sharp as the grid can show
 HIGHEST_POWER = 12.0  # beyond it a power is a spike at the end of the range
 LOWEST_POWER = 0.1  # nearer zero a power is a logarithm, or a step at the origin
 
-_HILL = (p.scale("K"), p.exponent("n", 0.3, HIGHEST_HILL_EXPONENT, 11))
+_HILL = (p.scale("K"), p.exponent("n", LOWEST_HILL_EXPONENT, HIGHEST_HILL_EXPONENT, 11))
 
 
 def _over(denominator: Any, *numerators: Any) -> list[Any]:

@@ -22,9 +22,11 @@ STARTS = 24  # nothing is known of a template's landscape, so it is polished fro
 UNIT_POWERS = (-2, -1, 0, 1, 2)  # a parameter's unit is unknown, but likely one of these powers of u's
 MAGNITUDES = np.geomspace(1 / 32, 32, 21)  # tried around each such unit, a factor of 1.4 apart
 POSITIONS = 17  # tried across the range, for a parameter that is a position
-REDUNDANCY_PROBES = (
-    16  # random values of order one at which the parameters may show that they are independent
-)
+REDUNDANCY_PROBES = 16  # random values at which the parameters may show that they are independent
+# Probes are positive and of order one, where most formulas are defined and none overflows.
+PROBED_ARGUMENTS, PROBED_PARAMETERS = (0.1, 3.0), (0.2, 2.0)
+POINTS_PER_PARAMETER = 4  # of the argument, so that no dependence comes from having too few
+CACHED_TEMPLATES = 64  # each is tried on every curve of a fit, and takes sympy long to prepare
 REDUNDANCY = 1e-10  # least singular value of exact unit derivatives that only rounding explains
 
 
@@ -108,7 +110,7 @@ def _checked(formula: Any) -> sympy.Expr:
     return formula
 
 
-@lru_cache(maxsize=64)
+@lru_cache(CACHED_TEMPLATES)
 def _separated(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable]:
     """The linear and nonlinear parameters, and functions of the latter for the terms and denominators."""
     symbols = sorted(formula.free_symbols - {ARGUMENT}, key=sympy.default_sort_key)
@@ -134,9 +136,9 @@ def _refuse_redundancy(formula: sympy.Expr, flat: sympy.Expr, parameters: list[s
     if len(parameters) < 2 or flat.has(sympy.Piecewise, sympy.Heaviside, sympy.sign):
         return  # derivatives say nothing about the position of a jump
     slopes = sympy.lambdify([ARGUMENT, *parameters], [flat.diff(p) for p in parameters], ["scipy", "numpy"])
-    u = np.linspace(0.1, 3.0, 4 * len(parameters))
+    u = np.linspace(*PROBED_ARGUMENTS, POINTS_PER_PARAMETER * len(parameters))
     independence = []
-    for values in np.random.default_rng(0).uniform(0.2, 2.0, (REDUNDANCY_PROBES, len(parameters))):
+    for values in np.random.default_rng(0).uniform(*PROBED_PARAMETERS, (REDUNDANCY_PROBES, len(parameters))):
         jacobian = np.array([slope + 0 * u for slope in slopes(u, *values)])
         jacobian /= np.linalg.norm(jacobian, axis=1, keepdims=True)
         if np.isfinite(jacobian).all():
