@@ -1,6 +1,7 @@
 """Periodic axes: recognise one, and drop an end point that is stored twice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -23,24 +24,30 @@ _SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpe
 _NOISE_EXCESS = 5.0  # over the root of the line count: 3.5 standard errors of a mean square of noise
 _NEGLIGIBLE = 1e-4  # of the field's spread: a step this small, between tails that have died out, is no seam
 _WHITE_RATIO = 70 / 6  # mean square of fourth over second differences, for white noise
+_LIVELY = 0.1  # in mean square: a seam this rough, beside the average place, is no flat background
+_TELLING = 4.0  # in mean square, over what passes as smooth: a wall would turn this slope into a plain kink
 _REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
 _CLEARLY_SMOOTHER = 0.1  # in mean square; noise alone changes the seam's roughness by far less
 _STANDARD_ERRORS = 3.0  # dropping a true point is worse than keeping a repeated one
 
 
-def looks_periodic(data: xr.Dataset, axis: str) -> bool:
+def may_be_periodic(data: xr.Dataset, axis: str) -> bool:
     """Does every field of a checked Dataset continue across the seam of this axis as smoothly as inside?
 
-    Only a sample of frames is read. An uneven axis, or one of fewer than 12 points, never looks periodic.
-    A field that is flat at both ends does, as nothing tells it from a periodic one.
+    A field that is flat at both ends does. An uneven axis, or one of fewer than 12 points, never does.
+    Only a sample of frames is read.
     """
-    _require_space_axis(data, axis)
-    if data.sizes[axis] < _FEWEST_POINTS or even_step(data[axis].values) is None:
-        return False
-    samples = _sample_lines(data, axis)
-    if _end_is_repeated(samples):
-        samples = [lines[:, :-1] for lines in samples]
+    samples = _ring_samples(data, axis)
     return bool(samples) and all(map(_seam_is_smooth, samples))
+
+
+def looks_periodic(data: xr.Dataset, axis: str) -> bool:
+    """Is the seam smooth, as in `may_be_periodic`, and is some slope or bend seen to cross it?
+
+    Flat ends are no evidence: a spot in a dish has them as much as a soliton on a ring.
+    """
+    samples = _ring_samples(data, axis)
+    return all(map(_seam_is_smooth, samples)) and any(map(_seam_is_crossed, samples))
 
 
 def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
@@ -65,6 +72,15 @@ def _require_space_axis(data: xr.Dataset, axis: str) -> None:
         raise InputError(f"--periodic (periodic=) names {axis!r}, which is not a space axis. {advice}.")
 
 
+def _ring_samples(data: xr.Dataset, axis: str) -> list[Lines]:
+    """Sampled lines without a repeated end; none if the axis cannot be judged."""
+    _require_space_axis(data, axis)
+    if data.sizes[axis] < _FEWEST_POINTS or even_step(data[axis].values) is None:
+        return []
+    samples = _sample_lines(data, axis)
+    return [lines[:, :-1] for lines in samples] if _end_is_repeated(samples) else samples
+
+
 def _sample_lines(data: xr.Dataset, axis: str) -> list[Lines]:
     """For each field that is known at both ends, some lines along the axis, in units of their spread."""
     samples = []
@@ -83,23 +99,68 @@ def _mean_square(values: Lines) -> NDArray[np.float64]:
     return np.nansum(np.abs(values) ** 2, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
 
 
-def _seam_is_smooth(lines: Lines) -> bool:
-    half = lines.shape[1] // 2
-    left, right = lines[:, half:], lines[:, :half]  # of the seam
-    while True:
+class _Seam:
+    """The mean squares of differences along lines that were joined end to start.
+
+    Attributes:
+        across, inside: by order, those of the differences that do and do not span the seam.
+        is_noisy: whether most of the line is as rough as white noise.
+        chance: the factor by which noise alone may raise one mean square.
+    """
+
+    def __init__(self, left: Lines, right: Lines) -> None:
         joined, seam = np.hstack([left, right]), left.shape[1]
         roughness = {order: _mean_square(np.diff(joined, order)) for order in (1, 2, _ORDER)}
-        noisy = np.median(roughness[_ORDER]) > _WHITE_RATIO / 2 * np.median(roughness[2])
-        excess = min(_SEAM_EXCESS, 1 + _NOISE_EXCESS / np.sqrt(len(lines))) if noisy else _SEAM_EXCESS
-        for order in (1, _ORDER):
-            across = np.arange(seam - order, seam)
-            inside = np.delete(roughness[order], across).max()
-            if roughness[order][across].max() > excess * inside + _NEGLIGIBLE**2:
-                return False
-        # Noise hides a small jump, so look again at means of pairs for as long as noise is what we see.
-        if not noisy or joined.shape[1] < 2 * _FEWEST_POINTS:
-            return True
+        self.across = {order: squares[seam - order : seam] for order, squares in roughness.items()}
+        self.inside = {
+            order: np.delete(squares, slice(seam - order, seam)) for order, squares in roughness.items()
+        }
+        self.is_noisy = np.median(roughness[_ORDER]) > _WHITE_RATIO / 2 * np.median(roughness[2])
+        self.chance = 1 + _NOISE_EXCESS / np.sqrt(len(joined))
+
+    def allowed(self, order: int) -> float:
+        """The most that a smooth seam has."""
+        excess = min(_SEAM_EXCESS, self.chance) if self.is_noisy else _SEAM_EXCESS
+        return float(excess * self.inside[order].max() + _NEGLIGIBLE**2)
+
+    def noise(self, order: int) -> float:
+        """The most that white noise gives, if it is as strong as at the seam or at the median place."""
+        roughest = max(self.across[_ORDER].mean(), np.median(self.inside[_ORDER]))
+        return float(self.chance * roughest * comb(2 * order, order) / comb(2 * _ORDER, _ORDER))
+
+    def lively(self, order: int) -> float:
+        """The least, beyond noise, that tells a pattern from a flat background."""
+        return float(min(_LIVELY * self.inside[order].mean(), _TELLING * self.allowed(_ORDER)))
+
+
+def _ever_coarser(lines: Lines) -> Iterator[_Seam]:
+    """The seam, and then that of means of pairs for as long as noise, which hides things, is what we see."""
+    half = lines.shape[1] // 2
+    left, right = lines[:, half:], lines[:, :half]
+    while True:
+        yield (seam := _Seam(left, right))
+        if not seam.is_noisy or left.shape[1] + right.shape[1] < 2 * _FEWEST_POINTS:
+            return
         left, right = _pair_means(left[:, ::-1])[:, ::-1], _pair_means(right)
+
+
+def _seam_is_smooth(lines: Lines) -> bool:
+    return all(
+        seam.across[order].max() <= seam.allowed(order)
+        for seam in _ever_coarser(lines)
+        for order in (1, _ORDER)
+    )
+
+
+def _seam_is_crossed(lines: Lines) -> bool:
+    for seam in _ever_coarser(lines):
+        # A crest on the seam has no slope there, but a bend.
+        if any(seam.across[order].min() > seam.noise(order) + seam.lively(order) for order in (1, 2)):
+            return True
+        # Noise hides no slope any more, and wider means would reach what only lies near the ends.
+        if all(seam.noise(order) < seam.lively(order) for order in (1, 2)):
+            break
+    return False
 
 
 def _pair_means(lines: Lines) -> Lines:

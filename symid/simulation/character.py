@@ -13,6 +13,8 @@ from symid.simulation.readings import Reading
 
 # Growth by exp(36) lifts rounding error to the size of the field.
 _FATAL_GROWTH = 36.0
+# Growth is unbounded if waves this many times shorter than the grid's grow this many times faster.
+_SHORTER, _FASTER = 4.0, 2.0
 # Advection rules an axis when, for the shortest wave, all higher derivatives are below this share of
 # it. For diffusion that is a cell Peclet number above 2 pi, where a front is thinner than a cell.
 _ADVECTION_RULES = 0.5
@@ -103,8 +105,8 @@ def grid_rates(problem: Problem, terms: list[Term], factor: float = 1.0) -> np.n
 
 def ill_posed_share(problem: Problem, terms: list[Term], duration: float) -> float:
     """The share of the grid where ever shorter waves grow ever faster, and fatally within `duration`."""
-    growth, finer = (grid_rates(problem, terms, factor).real.max(axis=1) for factor in (1.0, 4.0))
-    return float(np.mean((growth * duration > _FATAL_GROWTH) & (finer > 2 * growth)))
+    growth, finer = (grid_rates(problem, terms, factor).real.max(axis=1) for factor in (1.0, _SHORTER))
+    return float(np.mean((growth * duration > _FATAL_GROWTH) & (finer > _FASTER * growth)))
 
 
 def _local(terms: list[Term]) -> list[Term]:

@@ -20,6 +20,8 @@ _MOST_STAGES = 250
 _RADIUS_LIFE, _RADIUS_MARGIN = 10, 1.1
 # Steps aim below the tolerance, and change by no more than a set factor.
 _SAFETY, _LARGEST_CHANGE = 0.8, 5.0
+# In spacings of the floats at the present time. Rounding would undo the shortening of a shorter step.
+_SHORTEST_STEP = 10
 
 Rate = Callable[[float, np.ndarray], np.ndarray]
 
@@ -91,7 +93,7 @@ class Chebyshev(OdeSolver):
                 self._radius, self._age = _RADIUS_MARGIN * self._estimate_radius(time, state), 0
             longest = _MOST_STAGES**2 / (_STAGE_COST * self._radius)
             size = min(self._wanted, self._max_step, longest)
-            if not time + size > time:
+            if not size > _SHORTEST_STEP * np.spacing(abs(time)):
                 return False, self.TOO_SMALL_STEP
             end = min(time + size, self.t_bound)
             size = end - time

@@ -12,9 +12,12 @@ from math import ceil, factorial
 import numpy as np
 
 from symid.simulation.fourier import Fourier
+from symid.simulation.tracks import TIME_ROUNDING
 
 # Below |z| = 1/2 the closed forms of the phi functions cancel; 12 Taylor terms reach rounding error.
 _SERIES_RADIUS, _SERIES_TERMS = 0.5, 12
+# The error of one step grows as this power of its size.
+_ERROR_POWER = 5
 # Two half steps of a fourth-order scheme differ from one whole step by 15 times their error.
 _DOUBLING_GAIN = 15
 # Steps aim this far below the size at which the error would equal the tolerance.
@@ -76,7 +79,7 @@ def exponential_steps(
     wanted = float(times[0] - time)
     for target in times.tolist():
         while time < target:
-            count = ceil((target - time) / wanted * (1 - 1e-9))  # rounding must not add a step
+            count = ceil((target - time) / wanted * (1 - TIME_ROUNDING))  # rounding must not add a step
             size = float(f"{(target - time) / count:.10e}")  # nor miss the cache
             first = system.remainder(time, state)
             reached = whole = scheme(size)(system.remainder, time, state, first)
@@ -88,7 +91,9 @@ def exponential_steps(
                 reached = scheme(size / 2)(system.remainder, middle, midway, system.remainder(middle, midway))
                 sizes = np.maximum(_norms(state), scales)
                 error = float(np.max(_norms(reached - whole) / sizes)) / (_DOUBLING_GAIN * tolerance)
-                trusted = _TRUSTED_STEPS if count == 1 and error * _DOUBLING_GAIN < _SAFETY**5 else 0
+                trusted = (
+                    _TRUSTED_STEPS if count == 1 and error * _DOUBLING_GAIN < _SAFETY**_ERROR_POWER else 0
+                )
                 wanted = _next_size(size, wanted, error)
                 if wanted < shortest:
                     return
@@ -102,9 +107,8 @@ def exponential_steps(
 def _next_size(size: float, wanted: float, error: float) -> float:
     if not np.isfinite(error):
         return size / _LARGEST_CHANGE
-    factor = (
-        min(max(_SAFETY * error**-0.2, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE) if error else _LARGEST_CHANGE
-    )
+    ideal = _SAFETY * error ** (-1 / _ERROR_POWER) if error else np.inf
+    factor = min(max(ideal, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
     return size * factor if error > 1 or size * factor > _WORTHWHILE_GROWTH * wanted else wanted
 
 

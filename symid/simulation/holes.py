@@ -5,8 +5,7 @@ from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
 # Small gaps converge within a few tens of iterations; the inside of a wide hole is never used.
-_ITERATIONS = 60
-_TOLERANCE = 1e-7
+_ITERATIONS, _TOLERANCE = 60, 1e-7
 # A missing region is a hole if it holds a cube of this many points a side, in time and space.
 _HOLE_WIDTH = 5
 # No axis counts more than this many times another, which keeps the equations well conditioned.

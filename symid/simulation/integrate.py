@@ -12,6 +12,8 @@ from symid.simulation.steppers import Step, System, discretise, steps
 
 # Growth by this factor is a blow-up. It leaves room for a pattern that grows from a tiny seed.
 _BLOW_UP = 1e12
+# A state up to this many times the first one's size is ordinary enough to show the cause of a blow-up.
+_ORDINARY = 2
 # A run has stalled after this many steps in a row that are this much shorter than its longest.
 _STALLED_STEPS, _STALLED_RATIO = 1000, 1e-4
 # An equation that is ill-posed on more than this share of the grid is not worth starting.
@@ -20,10 +22,10 @@ _MOSTLY = 0.5
 _OVERHEAD = 2500
 # The first output may take this many budgets, as a run without one says nothing.
 _FIRST_OUTPUT_BUDGETS = 10
-
-_ILL_POSED = "the equation is ill-posed: the shorter a wave, the faster it grows, as in backward diffusion"
 # An offset tightens the tolerance by at most this factor, which keeps it clear of rounding.
 _LEAST_VARIATION = 1e-3
+
+_ILL_POSED = "the equation is ill-posed: the shorter a wave, the faster it grows, as in backward diffusion"
 
 
 @dataclass
@@ -42,16 +44,6 @@ class Run:
     method: str = "none"
     failure: str = ""
     work: float = 0.0
-
-
-def _variation(problem: Problem) -> float:
-    """The least share of a field's size by which it varies.
-
-    Errors count against that, not against an offset.
-    """
-    tracks = [problem.tracks[field].values for field in problem.law.fields]
-    shares = [np.std(values) / np.sqrt(np.mean(np.abs(values) ** 2)) for values in tracks]
-    return float(max(min((share for share in shares if share > 0), default=1.0), _LEAST_VARIATION))
 
 
 def integrate(problem: Problem, times: np.ndarray, tolerance: float, budget: float = np.inf) -> Run:
@@ -75,6 +67,13 @@ def integrate(problem: Problem, times: np.ndarray, tolerance: float, budget: flo
     run.frames = run.frames[:done]
     run.frames[:, :, problem.holes] = np.nan
     return run
+
+
+def _variation(problem: Problem) -> float:
+    """The least share of its size by which a field varies. Errors count against that, not an offset."""
+    tracks = [problem.tracks[field].values for field in problem.law.fields]
+    shares = [np.std(values) / np.sqrt(np.mean(np.abs(values) ** 2)) for values in tracks]
+    return float(max(min((share for share in shares if share > 0), default=1.0), _LEAST_VARIATION))
 
 
 def _record(
@@ -124,7 +123,7 @@ class _Watch:
         if not peak < _BLOW_UP * self._size:
             return "the solution blows up" if peak > 0 else "the solution is no longer a number"
         self._last, self._longest = step, max(self._longest, length)
-        if peak <= 2 * self._size:
+        if peak <= _ORDINARY * self._size:
             self._healthy = step
         self._short_steps = self._short_steps + 1 if length < _STALLED_RATIO * self._longest else 0
         return "the time step collapses, as at a singularity" if self._short_steps > _STALLED_STEPS else ""

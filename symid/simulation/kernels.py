@@ -10,6 +10,8 @@ from symid.simulation.readings import compile_expression
 
 # Beyond its reach, a kernel stays below this share of its peak.
 _TAIL = 1e-3
+# An end of the support that is a grid point, up to this share of rounding, belongs to the support.
+_END_ROUNDING = 1e-9
 
 
 class Kernel:
@@ -44,7 +46,7 @@ def _within_support(kernel: sympy.Expr) -> sympy.Expr:
     """A spline elsewhere continues along a line, but as a kernel it ends with its support."""
     for spline in kernel.atoms(curves.SplineFunction):
         for argument, (low, high) in zip(spline.args, spline.support, strict=True):
-            slack = 1e-9 * (high - low)  # an end that is a grid point belongs to the support
+            slack = _END_ROUNDING * (high - low)
             kernel = sympy.Piecewise(
                 (kernel, (argument >= low - slack) & (argument <= high + slack)), (0, True)
             )

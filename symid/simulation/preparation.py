@@ -1,4 +1,4 @@
-"""From a user's frames and options to a Problem, saying what had to be assumed."""
+"""Check a user's frames and boundary options against a law, and make the axes of a run from them."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,8 +13,8 @@ from symid.simulation.problem import Axis
 
 # With fewer points an axis has no interior.
 _FEWEST_POINTS = 3
-# Leaving a range by less than this share of it is no extrapolation worth a note.
-_RANGE_SLACK = 0.02
+# Wider stencils than this gain nothing in double precision.
+_HIGHEST_ACCURACY = 12
 
 
 def as_frames(source: xr.Dataset | xr.DataArray, law: Law, name: str) -> xr.Dataset:
@@ -98,9 +98,10 @@ def make_axes(
     axes = []
     for name in law.space:
         points, order = frames[name].values, (accuracy or {}).get(name)
-        if order is not None and order not in range(2, 13, 2):
+        if order is not None and order not in range(2, _HIGHEST_ACCURACY + 1, 2):
             raise InputError(
-                f"The stencil accuracy along {name} must be an even number up to 12, not {order!r}."
+                f"The stencil accuracy along {name} must be an even number up to {_HIGHEST_ACCURACY}, "
+                f"not {order!r}."
             )
         walls = {field: parse_sides(conditions[name], field, points) for field in law.fields}
         _check_periodic(name, points, walls)
@@ -114,36 +115,3 @@ def _check_periodic(name: str, points: np.ndarray, walls: Mapping[str, Sides]) -
         raise InputError(f"The axis {name} must be periodic at both ends and for all fields, or not at all.")
     if wraps == {True} and even_step(points) is None:
         raise InputError(f"The axis {name} is unevenly spaced, so it cannot be periodic.")
-
-
-def describe_walls(axis: Axis) -> str:
-    """The conditions along an axis in words, as in "x: periodic"."""
-    by_field = {
-        field: str(low) if low == high else f"{low} at the low end, {high} at the high end"
-        for field, (low, high) in axis.walls.items()
-    }
-    if len(set(by_field.values())) == 1:
-        return f"{axis.name}: {next(iter(by_field.values()))}"
-    return f"{axis.name}: " + "; ".join(f"for {field} {text}" for field, text in by_field.items())
-
-
-def range_notes(
-    law: Law, frames: np.ndarray, times: np.ndarray, ranges: Mapping[str, tuple[float, float]] | None
-) -> list[str]:
-    """A sentence for each field that leaves the range that the law's data supported."""
-    notes = []
-    for row, field in enumerate(law.fields):
-        if not ranges or field not in ranges or not len(frames):
-            continue
-        low, high = ranges[field]
-        values = frames[:, row].reshape(len(frames), -1)
-        values = np.abs(values) if np.iscomplexobj(values) else values
-        lows, highs = np.nanmin(values, axis=1), np.nanmax(values, axis=1)
-        slack = _RANGE_SLACK * (high - low)
-        outside = np.flatnonzero((lows < low - slack) | (highs > high + slack))
-        if len(outside):
-            notes.append(
-                f"{field} leaves the range {low:.4g} to {high:.4g} that the data supported at "
-                f"t = {times[outside[0]]:.4g}, and spans {lows.min():.4g} to {highs.max():.4g}."
-            )
-    return notes

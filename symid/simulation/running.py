@@ -8,18 +8,22 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from symid.data import wrap
+from symid.data.periodicity import may_be_periodic
 from symid.errors import InputError
 from symid.simulation import preparation
 from symid.simulation.holes import fill, holes_at
 from symid.simulation.integrate import Run, integrate
 from symid.simulation.law import Law
+from symid.simulation.notes import assumption_notes, describe_boundaries, range_notes
 from symid.simulation.problem import Problem, derivative_name
-from symid.simulation.tracks import Track
+from symid.simulation.tracks import TIME_ROUNDING, Track
 
 # Frames read on either side of those that a run needs, for interpolation and time derivatives.
 _SPARE_FRAMES = 4
 # Below this, rounding error rules the step-size control; above it, the control is no longer valid.
 _TOLERANCES = (1e-12, 1e-2)
+# An input's point within this share of a cell of the grid's is that point: either may have been rounded.
+_SAME_POINT = 1e-3
 
 Frames = xr.Dataset | xr.DataArray
 
@@ -47,8 +51,9 @@ def simulate(
         periodic: axes that wrap around.
         accuracy: for an axis, the accuracy of the central stencil to use instead of the continuum.
         boundary: a condition for each axis, as in {"x": "neumann", "y": ("dirichlet=1", "data")};
-            see `Wall`. It overrides `periodic`. An axis without one is periodic if it looks so, takes
-            its edges from `initial` if that spans the run, and otherwise has no-flux walls.
+            see `Wall`. It overrides `periodic`. An axis without one is periodic if a pattern is seen to
+            cross its ends, takes its edges from `initial` if that spans the run, and otherwise has
+            no-flux walls.
         inputs: fields that have no equation, if they are not in `initial`.
         ranges: for a field, the values that the law's data supported. Leaving them gets a note.
         tolerance: the relative error of one time step.
@@ -75,9 +80,7 @@ def simulate(
     sources = given if inputs is None else preparation.as_frames(inputs, law, (*law.inputs, "input")[0])
     problem = Problem(law, axes, tracks | _input_tracks(law, sources, grid, start, times[-1]), start, holes)
     run = integrate(problem, times, tolerance)
-    notes += _assumptions(problem, times[-1], has_edges) + preparation.range_notes(
-        law, run.frames, times, ranges
-    )
+    notes += assumption_notes(problem, times[-1]) + range_notes(law, run.frames, times, ranges)
     return _as_dataset(run, problem, frames, times, notes)
 
 
@@ -92,7 +95,7 @@ def _output_times(t: ArrayLike) -> np.ndarray:
 
 
 def _start_time(recorded: np.ndarray, first_output: float) -> float:
-    slack = 1e-9 * abs(first_output)  # an output time may be a frame's time up to rounding
+    slack = TIME_ROUNDING * abs(first_output)
     earlier = recorded[recorded <= first_output + slack]
     if not len(earlier):
         raise InputError(
@@ -114,6 +117,8 @@ def _conditions(
             conditions[axis], choice = "data", "its edges follow the given frames"
         else:
             conditions[axis], choice = "neumann", "no-flux walls were assumed"
+            if may_be_periodic(frames[list(law.fields)], axis):
+                choice += ". Nothing is seen to cross its ends; if it wraps around, declare it periodic"
         notes.append(f"No boundary condition was given along {axis}: {choice}.")
     return conditions
 
@@ -146,7 +151,7 @@ def _input_tracks(
     sources = _between(sources, start - max(law.lags, default=0.0), end)
     for axis in law.space:
         points, own = grid[axis].values, sources[axis].values
-        slack = 1e-3 * np.diff(points).min()  # rounding in either coordinate
+        slack = _SAME_POINT * np.diff(points).min()
         if points[0] < own[0] - slack or points[-1] > own[-1] + slack:
             raise InputError(f"The inputs do not cover the initial frame along {axis}.")
         if len(own) != len(points) or np.abs(own - points).max() > slack:
@@ -157,24 +162,6 @@ def _input_tracks(
 def _tracks(frames: xr.Dataset) -> dict[str, Track]:
     times = frames["t"].values
     return {str(name): Track(times, fill(preparation.read_values(field))) for name, field in frames.items()}
-
-
-def _assumptions(problem: Problem, end: float, has_edges: bool) -> list[str]:
-    law, start, notes = problem.law, problem.start, []
-    own = problem.tracks[law.fields[0]]
-    if law.lags and not own.covers(start - law.lags[-1], start):
-        notes.append(
-            f"The frames do not reach {law.lags[-1]:g} back from the start: before them the state is held."
-        )
-    if (has_edges or problem.holes.any()) and not own.covers(start, end):
-        notes.append(f"The frames end at t = {own.times[-1]:g}: after that the edges are held.")
-    for name in map(derivative_name, law.variables):
-        if name not in problem.tracks and len(own.times) == 1:
-            notes.append(f"One frame gives no {name}, so it starts at zero.")
-    for name in law.inputs:
-        if not problem.tracks[name].covers(start, end):
-            notes.append(f"The input {name} does not span the run: its nearest frame is held.")
-    return notes
 
 
 def _as_dataset(
@@ -194,7 +181,7 @@ def _as_dataset(
             "status": "diverged" if run.failure else "completed",
             "reason": run.failure or f"reached t = {times[-1]:g}",
             "method": run.method,
-            "boundary": "; ".join(map(preparation.describe_walls, problem.axes)),
+            "boundary": describe_boundaries(problem.axes),
             "notes": "\n".join(notes),
         },
     )

@@ -43,8 +43,7 @@ class Stencil:
         padded, first = padded.astype(total.dtype, copy=False), int(self._centres[0])
         for shift, weight in self._shifts:
             add_scaled(padded, total, len(padded) - 2 * first, weight, first + shift, 1, first, 1)
-        inner = tuple(slice(width, width + size) for width, size in zip(self.widths, self.shape, strict=True))
-        return total.reshape(self._padded_shape)[inner]
+        return total.reshape(self._padded_shape)[self._inner]
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -67,10 +66,14 @@ class Stencil:
         return tuple(size + 2 * width for size, width in zip(self.shape, self.widths, strict=True))
 
     @cached_property
+    def _inner(self) -> tuple[slice, ...]:
+        return tuple(slice(width, width + size) for width, size in zip(self.widths, self.shape, strict=True))
+
+    @cached_property
     def _centres(self) -> np.ndarray:
-        """Where the grid points lie in the padded field."""
-        inner = tuple(slice(width, width + size) for width, size in zip(self.widths, self.shape, strict=True))
-        return np.arange(np.prod(self._padded_shape, dtype=int)).reshape(self._padded_shape)[inner].ravel()
+        """Where the grid points lie in the flattened, padded field."""
+        places = np.arange(np.prod(self._padded_shape, dtype=int)).reshape(self._padded_shape)
+        return places[self._inner].ravel()
 
     @cached_property
     def _shifts(self) -> list[tuple[int, complex]] | None:

@@ -130,15 +130,25 @@ def _longest_step(system: Differences) -> float:
 
 
 def _solver_steps(system: Differences, solver: OdeSolver) -> Iterator[Step]:
-    while solver.status == "running":
-        try:
-            solver.step()
-        except RuntimeError:  # the factorisation of a Jacobian that has overflowed
-            return
-        if solver.status != "failed":
+    try:
+        while _advanced(solver):
             if system.problem.law.lags:
                 system.past.append(solver.t, solver.dense_output())
             yield Step(solver.t, solver.y, solver.dense_output)
+    finally:
+        # scipy's solvers refer to themselves, which would keep all frames alive until a full collection.
+        vars(solver).clear()
+
+
+def _advanced(solver: OdeSolver) -> bool:
+    """Take a step, if the solver can."""
+    if solver.status != "running":
+        return False
+    try:
+        solver.step()
+    except RuntimeError:  # the factorisation of a Jacobian that has overflowed
+        return False
+    return bool(solver.status != "failed")
 
 
 def _map_steps(system: Differences, size: float, times: np.ndarray) -> Iterator[Step]:

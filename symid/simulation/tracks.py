@@ -7,16 +7,22 @@ from math import factorial
 
 import numpy as np
 
-# Frames in a polynomial that gives a time derivative: one-sided, five are still of fourth order.
-_DERIVATIVE_FRAMES = 5
+# Times that differ by this share are one time, rounded in two ways.
+TIME_ROUNDING = 1e-9
+# Frames in the polynomial that gives a value, or a time derivative: of fourth order even if one-sided.
+_VALUE_FRAMES, _DERIVATIVE_FRAMES = 4, 5
 
 
 @dataclass
 class Track:
-    """Frames `values[k]` at ascending `times[k]`, read at any time. Outside them the nearest one holds."""
+    """Frames `values[k]` at ascending `times[k]`, read at any time. Outside them the nearest one holds.
+
+    A `crude` track interpolates with one frame fewer, and so differs by about what the frames leave open.
+    """
 
     times: np.ndarray
     values: np.ndarray
+    crude: bool = False
 
     def __post_init__(self) -> None:
         self._times: list[float] = self.times.tolist()
@@ -24,7 +30,7 @@ class Track:
     def at(self, time: float, rate: int = 0) -> np.ndarray:
         """The value, by cubic interpolation, or its `rate`-th time derivative."""
         time = min(max(time, self._times[0]), self._times[-1])
-        count = min(_DERIVATIVE_FRAMES if rate else 4, len(self._times))
+        count = min((_DERIVATIVE_FRAMES if rate else _VALUE_FRAMES) - self.crude, len(self._times))
         first = min(max(bisect_right(self._times, time) - (count + 1) // 2, 0), len(self._times) - count)
         nodes = self._times[first : first + count]
         weights = _derivative_weights(nodes, time, rate) if rate else _lagrange_weights(nodes, time)
@@ -32,11 +38,11 @@ class Track:
         return np.dot(weights, frames.reshape(count, -1)).reshape(frames.shape[1:])
 
     def covers(self, first: float, last: float) -> bool:
-        slack = 1e-9 * (self._times[-1] - self._times[0])  # rounding in the times
+        slack = TIME_ROUNDING * (self._times[-1] - self._times[0])
         return self._times[0] - slack <= first and last <= self._times[-1] + slack
 
     def select(self, mask: np.ndarray) -> "Track":
-        return Track(self.times, self.values[:, mask])
+        return Track(self.times, self.values[:, mask], self.crude)
 
 
 def _lagrange_weights(nodes: list[float], time: float) -> list[float]:

@@ -9,6 +9,10 @@ from scipy import fft, ndimage
 _NEGLIGIBLE = 1e-4
 # The power of a coefficient is averaged over about this many neighbours.
 _NEIGHBOURS = 40
+# An axis is averaged over only if it is this many times as long as the neighbourhood is wide.
+_LONG_AXIS = 4
+# A cap on the power that changes no gain, and keeps the running sums of its average accurate.
+_LARGEST_POWER = 1e12
 # Averaged power counts as signal from this many standard errors above the noise's. Most coefficients
 # are pure noise, so even a rare false one would carry more noise than the true ones do.
 _STANDARD_ERRORS = 4.0
@@ -56,11 +60,10 @@ def _filtered(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.
 def _gain(power: np.ndarray, wrapped: list[int]) -> np.ndarray:
     """The Wiener gain for coefficients whose noise has unit power."""
     # Short axes are not averaged over: their few coefficients differ too much.
-    long = [size >= 4 * _NEIGHBOURS ** (1 / power.ndim) for size in power.shape]
+    long = [size >= _LONG_AXIS * _NEIGHBOURS ** (1 / power.ndim) for size in power.shape]
     width = 2 * round((_NEIGHBOURS ** (1 / max(sum(long), 1)) - 1) / 2) + 1
     widths = [width if is_long else 1 for is_long in long]
     modes = ["wrap" if axis in wrapped else "reflect" for axis in range(power.ndim)]
-    # The cap changes no gain, and keeps the filter's running sums accurate.
-    local = ndimage.uniform_filter(np.minimum(power, 1e12), widths, mode=modes)
+    local = ndimage.uniform_filter(np.minimum(power, _LARGEST_POWER), widths, mode=modes)
     threshold = 1 + _STANDARD_ERRORS * np.sqrt(2 / np.prod(widths))
     return np.where(local > threshold, 1 - 1 / np.maximum(local, 1), 0).astype(power.dtype)

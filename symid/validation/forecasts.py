@@ -1,7 +1,7 @@
 """Forecasts from frames of a stretch, each with a twin that shows how far a right equation may stray.
 
-The twin starts from a frame with fresh denoising errors, and runs with slightly wrong coefficients. Its
-distance from the forecast is what noise and an honest fit's error do to this system in this state.
+The twin has fresh errors of denoising and of interpolation between frames, and slightly wrong coefficients.
+Its distance from the forecast is what these errors do to this system in this state.
 """
 
 from collections.abc import Iterator
@@ -17,14 +17,23 @@ from symid.simulation.problem import Axis, Problem
 from symid.validation.scores import Scores, score
 from symid.validation.stretches import Stretch
 
-# The relative error of the twin's coefficients: on clean data, and for each unit of noise over spread.
-_CLEAN_SLACK, _NOISY_SLACK = 0.005, 0.04
+# The relative error of each of the twin's coefficients on clean data: that of rounding to four digits.
+# More would hide a small term beside large ones that nearly cancel, which a fit never gets wrong apart.
+_CLEAN_SLACK = 5e-4
+# The relative error of the rate as a whole on clean data, which a solver's own steps may have left in them.
+_CLEAN_RATE_ERROR = 0.005
+# What both gain for each unit of noise over spread: about the error of a fit.
+_NOISY_SLACK = 0.04
+# A start with bridged gaps has an error that its twin shares, so it may miss this share of the change.
+_BRIDGED_SLIP = 0.03
 # The error of one time step: far below the slack on clean data, and far below the noise otherwise.
 _TIGHTEST, _LOOSEST, _STEP_ERROR_PER_NOISE = 1e-5, 1e-3, 3e-3
 # Forecasts after the first: more of them where each is short, and most where a frame has few points.
 _LATER_STARTS, _SENSITIVE_STARTS, _FEW_POINT_STARTS, _FEW_POINTS = 3, 7, 24, 16
 # A later forecast runs for this many horizons of the first, and at least this many frames.
 _HORIZONS, _FEWEST_LEADS = 2, 8
+# A frame serves as a start if it has this share of the points that the best of the next few has.
+_NEARLY_COMPLETE = 0.9
 # The first forecast and its twin may each take this share of the work; the later ones share the rest.
 _FIRST_SHARE = 0.35
 
@@ -45,9 +54,8 @@ class Forecaster:
     def __init__(self, law: Law, axes: list[Axis], stretch: Stretch) -> None:
         self.law, self.axes, self.stretch = law, axes, stretch
         level = float((stretch.noise / stretch.spread).max())
-        slack = _CLEAN_SLACK + _NOISY_SLACK * level
-        self.twin_law = _with_slack(law, slack)
-        self.pace_error = None if law.map_step else slack
+        self.twin_law = _with_slack(law, _CLEAN_SLACK + _NOISY_SLACK * level)
+        self.rate_error = _CLEAN_RATE_ERROR + _NOISY_SLACK * level
         self.tolerance = min(max(_STEP_ERROR_PER_NOISE * level, _TIGHTEST), _LOOSEST)
         self.missing = np.isnan(stretch.observed).any(axis=1)
 
@@ -76,7 +84,7 @@ class Forecaster:
         """The first frame from here on that is not mostly missing, compared with the best of the next few."""
         gaps = self.missing[frame : min(frame + _FEWEST_LEADS, len(self.missing) - 1)]
         known = 1 - gaps.reshape(len(gaps), -1).mean(axis=1)
-        return frame + int(np.argmax(known >= 0.9 * known.max()))
+        return frame + int(np.argmax(known >= _NEARLY_COMPLETE * known.max()))
 
     def _forecast(self, start: int, end: int, budget: float) -> Forecast:
         stretch = self.stretch
@@ -87,7 +95,9 @@ class Forecaster:
         if not run.failure:
             problem = Problem(self.twin_law, self.axes, stretch.shaken, float(times[0]), holes)
             twin = integrate(problem, times[: len(run.frames)], self.tolerance, 2 * budget)
-        return Forecast(start, run, twin, score(stretch, start, run, twin, self.pace_error))
+        slip = max(self.rate_error, _BRIDGED_SLIP if (self.missing[start] & ~holes).any() else 0.0)
+        scores = score(stretch, start, run, twin, None if self.law.map_step else self.rate_error, slip)
+        return Forecast(start, run, twin, scores)
 
 
 def _with_slack(law: Law, slack: float) -> Law:

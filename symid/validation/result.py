@@ -1,5 +1,6 @@
 """The outcome of a validation."""
 
+import html
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
@@ -64,17 +65,27 @@ class Validation:
             "notes": self.notes,
         }
 
+    def _details(self) -> list[str]:
+        if self.status == "diverged":
+            return self.notes
+        pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
+        errors = (
+            f"Error {percent(self.error)} over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} "
+            f"(noise floor {percent(self.noise_floor)}, no change {percent(self.persistence)})."
+        )
+        return [errors, *self.notes]
+
     def __str__(self) -> str:
-        lines = [f"Re-simulation {self.status}: {self.reason}"]
-        if self.status != "diverged":
-            pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
-            lines.append(
-                f"Error {percent(self.error)} over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} "
-                f"(noise floor {percent(self.noise_floor)}, no change {percent(self.persistence)})."
-            )
-        return "\n  ".join(lines + self.notes)
+        return "\n  ".join([f"Re-simulation {self.status}: {self.reason}", *self._details()])
 
     __repr__ = __str__
+
+    def _repr_markdown_(self) -> str:
+        lines = [
+            f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>"
+            for text in (self.reason, *self._details())
+        ]
+        return "\n\n".join([f"Re-simulation **{self.status}**", *lines])
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """The record beside the simulation; see `symid.plots.plot_validation`."""

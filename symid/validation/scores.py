@@ -11,6 +11,8 @@ from symid.validation.stretches import Stretch
 PARTED = 0.2
 # The stated noise level may be too low by this factor.
 _NOISE_DOUBT = 1.25
+# A validation makes tens of comparisons, and chance should fail none of them.
+_STANDARD_ERRORS = 4.0
 # The share of white noise's power that the weights (1, -4, 6, -4, 1) / 16 pass.
 _NOISE_IN_ROUGHNESS = 70 / 256
 # Values handled at once, which bounds the temporary arrays.
@@ -29,7 +31,7 @@ class Scores:
         misfit: of forecast minus record.
         carried: the mean product of that residual with the one of the frame before.
         persistence: of the starting frame minus the record: the misfit of "nothing changes".
-        change: of the forecast minus the starting frame.
+        slip: of the share that may be missed of the forecast minus the starting frame.
         twin: of the forecast minus its twin, and minus itself at a slightly wrong pace; infinite where
             the twin has diverged.
         rough: of the part of the record that is too fine for the grid.
@@ -43,7 +45,7 @@ class Scores:
     misfit: np.ndarray
     carried: np.ndarray
     persistence: np.ndarray
-    change: np.ndarray
+    slip: np.ndarray
     twin: np.ndarray
     rough: np.ndarray
     noise: np.ndarray
@@ -72,8 +74,8 @@ class Scores:
 
 
 def chance(noise: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """Four standard errors of a mean square of `count` noise values."""
-    return 4 * noise**2 * np.sqrt(2 / np.maximum(count, 1))
+    """How far above noise**2 the mean square of `count` noise values may lie."""
+    return _STANDARD_ERRORS * noise**2 * np.sqrt(2 / np.maximum(count, 1))
 
 
 def unexplained(misfit: np.ndarray, carried: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -86,8 +88,11 @@ def unexplained(misfit: np.ndarray, carried: np.ndarray, noise: np.ndarray) -> n
     return np.clip(carried, misfit - (_NOISE_DOUBT * noise) ** 2, misfit - noise**2)
 
 
-def score(stretch: Stretch, start: int, run: Run, twin: Run, pace_error: float | None) -> Scores:
-    """Score a run from frame `start`. `pace_error` is relative, or None for a map, which is never rough."""
+def score(stretch: Stretch, start: int, run: Run, twin: Run, pace_error: float | None, slip: float) -> Scores:
+    """Score a run from frame `start`, which may miss the share `slip` of its change.
+
+    `pace_error` is relative, or None for a map, which is never rough.
+    """
     size, step = len(run.frames), max(_CHUNK // run.simulated.size, 1)
     times, observed = stretch.times[start : start + size], stretch.observed[start : start + size]
     chunks = [
@@ -100,7 +105,7 @@ def score(stretch: Stretch, start: int, run: Run, twin: Run, pace_error: float |
         rough = np.zeros_like(rough)
     else:
         apart += (pace_error * leads / np.diff(times))[:, None] ** 2 * moved
-    squares = count, power, misfit, carried, persistence, change, apart, rough
+    squares = count, power, misfit, carried, persistence, slip**2 * change, apart, rough
     return Scores(float(times[0]), leads, *squares, stretch.noise, stretch.spread)
 
 

@@ -10,9 +10,9 @@ from symid.validation.scores import PARTED, Scores, chance, unexplained
 # A right equation may stray this many times as far as the twins on average, and further where few of
 # them were pooled: each is only one draw of the errors.
 _TWIN_FACTOR, _LONE_TWIN_SURCHARGE = 1.5, 2.0
-# It may also miss this share of the change that it forecasts, where the twin's errors cancel.
-_CHANGE_SHARE = 0.02
-# And this many times the part of the field that the grid cannot resolve, as at a shock.
+# Errors that have outgrown the noise come from a few growing modes, so draws differ this much more.
+_GROWN_SURCHARGE = 2.0
+# It may also miss this many times the part of the field that the grid cannot resolve, as at a shock.
 _ROUGH_FACTOR = 3.0
 # And this share of the noise, for what denoising does to the starting frame and its twin alike.
 _NOISE_SHARE = 0.15
@@ -20,6 +20,8 @@ _NOISE_SHARE = 0.15
 _NUMERICAL_SHARE = 3e-5
 # And this share of the values themselves, which may have been stored in single precision.
 _ROUNDING_SHARE = 1e-6
+# The last band of leads ends at least this many times as late as it begins, so that it is no sliver.
+_LAST_BAND = 1.5
 
 
 def relative(scores: Sequence[Scores], lengths: Sequence[int], name: str) -> float:
@@ -37,7 +39,11 @@ def skill_by_lead(scores: Sequence[Scores], fields: Sequence[str]) -> xr.Dataset
     Each band is judged alone, as an error that is plain early may drown in what is allowed later.
     """
     longest = max(one.predictable for one in scores)
-    edges = [0, *(2**power for power in range(longest.bit_length()) if 1.5 * 2**power <= longest), longest]
+    edges = [
+        0,
+        *(2**power for power in range(longest.bit_length()) if _LAST_BAND * 2**power <= longest),
+        longest,
+    ]
     bands = [
         [slice(min(low, one.predictable), min(high, one.predictable)) for one in scores]
         for low, high in zip(edges, edges[1:], strict=False)
@@ -59,9 +65,11 @@ def _band(scores: Sequence[Scores], band: list[slice]) -> list[np.ndarray]:
     noise, spread = scores[0].noise, scores[0].spread
     count = np.sum([one.count[part].sum(axis=0) for one, part in zip(scores, band, strict=True)], axis=0)
     draws = sum(part.stop > part.start for part in band)
+    twin = np.nan_to_num(pooled("twin"), posinf=0.0)
+    surcharge = _LONE_TWIN_SURCHARGE * np.where(twin > noise**2, _GROWN_SURCHARGE, 1.0)
     allowed = (
-        (_TWIN_FACTOR + _LONE_TWIN_SURCHARGE / draws) ** 2 * np.nan_to_num(pooled("twin"), posinf=0.0)
-        + _CHANGE_SHARE**2 * pooled("change")
+        (_TWIN_FACTOR + surcharge / draws) ** 2 * twin
+        + pooled("slip")  # for where the twin's errors cancel
         + np.clip(_ROUGH_FACTOR**2 * pooled("rough"), 0, (PARTED * spread) ** 2)
         + (_NOISE_SHARE * noise) ** 2
         + chance(noise, count)

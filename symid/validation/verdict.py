@@ -37,10 +37,10 @@ def judge(evidence: Evidence) -> Validation:
     sensitive = is_sensitive(first) and not evidence.failure
     counted = scores if sensitive else [first]
     lengths = [one.predictable if sensitive else len(one.leads) for one in counted]
-    errors = [
+    error, noise_floor, persistence = (
         relative(counted, lengths, name) if lengths[0] else np.nan
         for name in ("misfit", "noisy", "persistence")
-    ]
+    )
     ends = [one.start + _lead(one, length) for one, length in zip(counted, lengths, strict=True)]
     horizon = _horizon(scores) if sensitive else None
     skill = None if evidence.failure else skill_by_lead(scores, list(map(str, evidence.observed.data_vars)))
@@ -50,9 +50,9 @@ def judge(evidence: Evidence) -> Validation:
     return Validation(
         status,
         reason,
-        errors[0],
-        errors[1],
-        errors[2],
+        error,
+        noise_floor,
+        persistence,
         (first.start, max(ends)),
         [one.start for one in scores],
         horizon,

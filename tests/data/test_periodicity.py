@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 from symid.data import as_dataset, load, looks_periodic, wrap
+from symid.data.periodicity import may_be_periodic
 from symid.errors import InputError
 
 T = np.linspace(0, 5, 60)[:, None]
@@ -21,14 +22,31 @@ def dataset(x, values, noise=0.0):
 
 @pytest.mark.parametrize("noise", [0, 0.02, 0.2, 1])
 def test_periodic_or_cropped(noise):
-    assert looks_periodic(dataset(RING, travelling(RING), noise), "x")
-    assert looks_periodic(dataset(CLOSED_RING, travelling(CLOSED_RING), noise), "x")
-    assert not looks_periodic(dataset(RING[:90], travelling(RING[:90]), noise), "x")
+    # Noise as strong as the wave leaves a jump to be seen, but not always a slope.
+    for judge in [may_be_periodic, looks_periodic] if noise < 1 else [may_be_periodic]:
+        assert judge(dataset(RING, travelling(RING), noise), "x")
+        assert judge(dataset(CLOSED_RING, travelling(CLOSED_RING), noise), "x")
+        assert not judge(dataset(RING[:90], travelling(RING[:90]), noise), "x")
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
 def test_walls_are_not_periodic(noise):
-    assert not looks_periodic(dataset(CLOSED_RING, np.sin(CLOSED_RING / 2) * np.exp(-T / 5), noise), "x")
+    assert not may_be_periodic(dataset(CLOSED_RING, np.sin(CLOSED_RING / 2) * np.exp(-T / 5), noise), "x")
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.2])
+def test_flat_ends_are_no_evidence_until_something_crosses_them(noise):
+    def pulse(speed):
+        return dataset(RING, 3 + np.exp(20 * (np.cos(RING - np.pi - speed * T) - 1)), noise)
+
+    assert may_be_periodic(pulse(0.2), "x")
+    assert not looks_periodic(pulse(0.2), "x")
+    assert looks_periodic(pulse(1.0), "x")
+
+
+@pytest.mark.parametrize("wave", [np.sin, np.cos])
+def test_one_frame_with_a_node_or_a_crest_on_the_seam_looks_periodic(wave):
+    assert looks_periodic(dataset(RING, wave(RING + T)).isel(t=[0]), "x")
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
@@ -62,6 +80,6 @@ def test_wrap_refuses_other_axes():
 @pytest.mark.parametrize("name", ["burgers", "kdv", "kuramoto_sivishinky", "allen_cahn", "nls"])
 def test_public_files(public_data, name):
     data = load(public_data / f"{name}.mat")
-    assert looks_periodic(data, "x")
+    assert may_be_periodic(data, "x")
     assert wrap(data, ["x"]).sizes == data.sizes
-    assert not looks_periodic(data.isel(x=slice(data.sizes["x"] * 3 // 5)), "x")
+    assert not may_be_periodic(data.isel(x=slice(data.sizes["x"] * 3 // 5)), "x")

@@ -7,7 +7,7 @@ import xarray as xr
 from symid.ansatz.parser import parse_equations
 from symid.ansatz.scope import Scope
 from symid.simulation import simulate
-from symid.simulation.chebyshev import chebyshev_step
+from symid.simulation.chebyshev import Chebyshev, chebyshev_step
 from symid.simulation.exponential import Krogstad
 from symid.simulation.shocks import flux_differences
 
@@ -67,3 +67,21 @@ def test_shock_capturing_is_of_fifth_order_where_the_flux_is_smooth():
         return np.abs(slope - np.cos(x[3:-3])).mean()
 
     assert order(error(40), error(80)) == pytest.approx(5, abs=0.3)
+
+
+@pytest.mark.parametrize("power", [2, 3])
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-4, 1e-5])
+def test_chebyshev_steps_give_up_at_a_singularity(power, tolerance):
+    def rate(time, y):
+        assert solver is None or solver.nfev < 200_000, "a rejected step is tried for ever"
+        return y**power
+
+    def radius(time, y):
+        return power * float(y[0]) ** (power - 1)
+
+    solver = None
+    solver = Chebyshev(rate, 0, np.ones(1), 2, radius=radius, rtol=tolerance, atol=np.zeros(1), max_step=1)
+    while solver.status == "running":
+        solver.step()
+    assert solver.status == "failed"
+    assert solver.t == pytest.approx(1 / (power - 1), rel=0.02)

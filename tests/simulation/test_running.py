@@ -81,6 +81,23 @@ def test_a_named_stencil_accuracy_gives_the_lattice_rate():
     assert np.allclose(run.u[0], start * np.exp(0.05 * (2 * np.cos(8 * step) - 2) / step**2))
 
 
+@pytest.mark.parametrize("noise", [0, 0.002])
+def test_a_spot_on_a_flat_background_meets_walls_and_does_not_wrap(noise):
+    def spot(t, x, y):
+        def images(s, centre):  # in no-flux walls at 0 and 12
+            places = [sign * centre + 24 * turn for sign in (1, -1) for turn in (-1, 0, 1)]
+            return sum(np.exp(-((s - place) ** 2) / (4 * t)) for place in places)
+
+        return 0.1 + images(x, 4) * images(y, 7) / (4 * t)
+
+    exact = field(spot, t=[0.25, 6], x=np.linspace(0, 12, 64), y=np.linspace(0, 12, 64))
+    start = exact[0] + noise * np.random.default_rng(0).standard_normal(exact[0].shape)
+    run = simulate(law("u_t = laplacian(u)", space="xy"), start, [6])
+    assert error(run, exact[1:]) < 0.005
+    assert "periodic" not in run.boundary
+    assert "declare it periodic" in run.notes
+
+
 def test_a_periodic_end_point_given_twice_comes_back():
     exact = field(lambda t, x: np.sin(x - t), t=np.array([0.0, 1.0]), x=np.linspace(0, 2 * np.pi, 33))
     assert error(simulate(law("u_t = -u_x"), exact.isel(t=0), exact.t, periodic="x"), exact) < 1e-9

@@ -1,5 +1,6 @@
 """Verdicts on records that were made without symid's integrators."""
 
+import gc
 import json
 
 import dask.array
@@ -14,7 +15,8 @@ from symid.ansatz.parser import parse_equations
 from symid.ansatz.scope import Scope
 from symid.data import load
 from symid.errors import InputError
-from symid.validation import stretches, validate
+from symid.simulation.tracks import Track
+from symid.validation import planning, validate
 from symid.validation.denoising import denoise
 
 BURGERS = "u_t = -u*u_x + 0.1*u_xx"
@@ -83,6 +85,46 @@ def test_under_noise_the_error_is_the_noise_floor_and_repeats_exactly(burgers):
 )
 def test_a_wrong_equation_disagrees(burgers, text, level):
     assert check(text, burgers, level).status == "disagrees"
+
+
+@pytest.mark.parametrize(("level", "wrong"), [(0, 0.2), (0.001, 0.2), (0.003, 0.3)])
+def test_a_small_term_is_tested_beside_large_ones_that_cancel(level, wrong):
+    # Ablowitz and Zeppetella's exact front of the Fisher equation.
+    front = record(
+        lambda t, x: (1 + np.exp(x / 6**0.5 - 5 * t / 6)) ** -2,
+        t=np.linspace(0, 10, 101),
+        x=np.linspace(-20, 40, 256),
+    )
+    text = "u_t = {}*u_xx + u - u**2"
+    statuses = [check(text.format(factor), front, level).status for factor in (1 - wrong, 1, 1 + wrong)]
+    assert statuses == ["disagrees", "agrees", "disagrees"]
+
+
+def test_rounded_coefficients_and_a_crude_solver_still_agree():
+    x, step = np.arange(200) * 0.25, 0.01
+    frames = [0.5 * np.exp(-((x - 25) ** 2) / 8)]
+    for _ in range(800):  # Euler's method on three points
+        u = frames[-1]
+        frames.append(u + step * (np.diff(np.pad(u, 1, "wrap"), 2) / x[1] ** 2 + u - u**2))
+    data = xr.Dataset({"u": (("t", "x"), frames[::10])}, {"t": np.arange(81) * 10 * step, "x": x})
+    assert check("u_t = u_xx + 1.0005*u - 0.9995*u**2", data).status == "agrees"
+    assert check("u_t = 1.2*u_xx + u - u**2", data).status == "disagrees"
+
+
+def test_what_sparse_frames_leave_open_is_allowed():
+    coords = {"t": np.arange(40) * 0.25, "x": np.arange(64) * np.pi / 32}
+    wave = record(lambda t, x: np.sin(x - t) + 0.3 * np.cos(3 * (x + t)), **coords)
+    assert check("u_tt = u_xx", wave).status == "agrees"
+    assert check("u_tt = 1.3*u_xx", wave).status == "disagrees"
+
+
+def test_a_notebook_shows_the_verdict_with_text_escaped(burgers):
+    result = check(BURGERS, burgers.isel(t=slice(5)))
+    result.notes.append("<script>alert(1)</script>")
+    shown = result._repr_markdown_()
+    assert shown.startswith("Re-simulation **agrees**")
+    assert result.reason in shown and "noise floor" in shown
+    assert "&lt;script&gt;" in shown and "<script>" not in shown
 
 
 @pytest.mark.parametrize(
@@ -179,7 +221,7 @@ def test_five_points_recorded_for_a_long_time():
 
 
 def test_only_a_bounded_part_of_a_long_movie_is_read(monkeypatch):
-    monkeypatch.setattr(stretches, "_MOST_VALUES", 100_000)
+    monkeypatch.setattr(planning, "_MOST_VALUES", 100_000)
     times, x, read = np.arange(5000) * 0.05, np.arange(48) * np.pi / 24, set()
 
     def frames(block):
@@ -194,6 +236,20 @@ def test_only_a_bounded_part_of_a_long_movie_is_read(monkeypatch):
     assert result.status == "agrees"
     assert len(read) <= 400
     assert "only this was read" in str(result)
+
+
+def test_no_frames_wait_for_the_garbage_collector(burgers):
+    def tracks():
+        return sum(type(thing) is Track for thing in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = tracks()
+        check(BURGERS, burgers.isel(x=slice(30, 90)))
+        assert tracks() == before
+    finally:
+        gc.enable()
 
 
 def test_the_cap_on_work_shortens_the_span_and_says_so(burgers):
@@ -213,6 +269,7 @@ def test_denoising_removes_most_of_the_noise(burgers):
     ("name", "options", "text", "largest"),
     [
         ("burgers.mat", {}, BURGERS, 0.005),
+        ("kdv.mat", {}, "u_t = -6*u*u_x - u_xxx", 0.005),
         ("inviscid_burgers.mat", {"dims": ("x", "t")}, "u_t = -u*u_x", 0.03),
         ("nls.mat", {}, "u_t = 0.5*I*u_xx + I*Abs(u)**2*u", 0.005),
         ("klein_gordon.mat", {"dims": ("x", "t")}, "u_tt = 0.5*u_xx - 5*u", 0.005),

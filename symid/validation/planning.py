@@ -1,0 +1,90 @@
+"""Choose which part of a record to compare, so that memory stays bounded."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import xarray as xr
+
+from symid.errors import InputError
+from symid.simulation.law import Law
+from symid.simulation.tracks import TIME_ROUNDING
+
+# Values of all fields in one stretch. About eight copies are alive at the peak: 400 MB in all.
+_MOST_VALUES = 6_000_000
+# A record that does not fit is read in several stretches, each this share of that size.
+_SAMPLED_SHARE = 0.5
+# A frame is cropped until this many of them fit into a stretch, besides the history for a delay.
+_FEWEST_FRAMES = 64
+# A record that is too long is sampled at this many places.
+_STRETCHES = 3
+# Frames before the first start that serve only to denoise it, as a filter is poor at its very end.
+RUN_UP = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to read.
+
+    Attributes:
+        crop: the slice of each space axis that is cut.
+        frames: the slice of each stretch.
+        earliest: the time before which no forecast may start.
+    """
+
+    crop: dict[str, slice]
+    frames: list[slice]
+    earliest: float
+
+
+def plan_reading(data: xr.Dataset, law: Law, span: tuple[float, float] | None) -> Plan:
+    times = data["t"].values
+    first, last = _frames_within(times, span)
+    memory = max(law.lags, default=0.0)
+    history = int(np.ceil(memory / np.diff(times).min()))
+    begin = max(first - history - RUN_UP, 0)
+    per_point = sum(2 if field.dtype.kind == "c" else 1 for field in data.data_vars.values())
+    sizes = {axis: data.sizes[axis] for axis in law.space}
+    needed = min(history + _FEWEST_FRAMES, last + 1 - begin)
+    fits = per_point * (last + 1 - begin) * np.prod(list(sizes.values())) <= _MOST_VALUES
+    points = _MOST_VALUES / per_point * (1 if fits else _SAMPLED_SHARE)
+    sizes = _shrunk(sizes, points / needed)
+    crop = {
+        axis: slice((data.sizes[axis] - size) // 2, (data.sizes[axis] + size) // 2)
+        for axis, size in sizes.items()
+        if size < data.sizes[axis]
+    }
+    length = max(int(points // np.prod(list(sizes.values()))), needed)
+    return Plan(crop, _spread_out(begin, last + 1, length, needed), float(times[first]))
+
+
+def _shrunk(sizes: dict[str, int], points: float) -> dict[str, int]:
+    """A grid of at most this many points, cut along its longest axes by an eighth at a time."""
+    while sizes and np.prod(list(sizes.values())) > max(points, 1):
+        longest = max(sizes, key=sizes.__getitem__)
+        sizes = {**sizes, longest: sizes[longest] * 7 // 8}
+    return sizes
+
+
+def _spread_out(begin: int, end: int, longest: int, shortest: int) -> list[slice]:
+    """Stretches from the first frame to the last, which overlap only if they would be too short."""
+    count = min(ceil((end - begin) / longest), _STRETCHES)
+    length = max(min(longest, ceil((end - begin) / count)), shortest)
+    return [
+        slice(start, start + length) for start in np.linspace(begin, end - length, count).astype(int).tolist()
+    ]
+
+
+def _frames_within(times: np.ndarray, span: tuple[float, float] | None) -> tuple[int, int]:
+    try:
+        low, high = (times[0], times[-1]) if span is None else map(float, span)
+    except (TypeError, ValueError):
+        raise InputError("The span must be two times, as in span=(5, 10).") from None
+    slack = TIME_ROUNDING * (times[-1] - times[0])
+    inside = np.flatnonzero((times >= low - slack) & (times <= high + slack))
+    if len(inside) < 2:
+        raise InputError(
+            f"A forecast needs two frames, but {low:g} <= t <= {high:g} has {len(inside)}. "
+            f"The record runs from {times[0]:g} to {times[-1]:g}."
+        )
+    return int(inside[0]), int(inside[-1])
