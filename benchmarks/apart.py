@@ -1,9 +1,13 @@
 """Runs `discover` in a new process, so that its cores, caches and peak memory are its own."""
 
+import io
+import json
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -11,22 +15,23 @@ from typing import Any
 from measuring import Unavailable, timed
 
 import symid
+from symid.cli import main
 
 KIB_PER_MIB = 1024
 
 
 @dataclass
 class Outcome:
-    """Seconds for each call of `discover`, its answer, and the peak resident memory of the whole process."""
+    """Seconds for each call, the model's record, and the peak resident memory of the whole process."""
 
-    cpu: list[float] = field(default_factory=list)
-    wall: list[float] = field(default_factory=list)
-    terms: dict[str, float] = field(default_factory=dict)
-    status: str = ""
-    validation: str = ""
-    validation_wall: float = 0.0
-    discovery_peak_mib: float = 0.0
-    peak_mib: float = 0.0
+    cpu: list[float]
+    wall: list[float]
+    record: dict[str, Any]
+    peak_mib: float
+
+    @property
+    def terms(self) -> dict[str, float]:
+        return {term["term"]: term["coefficient"] for term in self.record["equations"][0]["terms"]}
 
 
 def require_cores(cores: int) -> None:
@@ -36,11 +41,20 @@ def require_cores(cores: int) -> None:
         raise Unavailable(f"this needs {cores} cores")
 
 
-def discover_apart(source: Any, *, cores: int = 1, calls: int = 1, validate: bool = False) -> Outcome:
+def discover_apart(source: Any, *, cores: int = 1, calls: int = 1) -> Outcome:
     """Discover from a path or Dataset `calls` times on that many cores. Importing symid is not timed."""
+    return _apart(cores, _discover, source, calls)
+
+
+def command_apart(path: Path, *options: str, cores: int) -> Outcome:
+    """The command `symid discover`, with its imports and its validation."""
+    return _apart(cores, _command, ["discover", str(path), "--json", *options])
+
+
+def _apart(cores: int, job: Callable[..., Outcome], *arguments: Any) -> Outcome:
     require_cores(cores)
     with ProcessPoolExecutor(1, get_context("spawn"), _pin, (cores,)) as process:
-        return process.submit(_discover, source, calls, validate).result()
+        return process.submit(job, *arguments).result()
 
 
 def _pin(cores: int) -> None:
@@ -53,18 +67,26 @@ def _peak_mib() -> float:
     return int(status["VmHWM"].split()[0]) / KIB_PER_MIB
 
 
-def _discover(source: Any, calls: int, validate: bool) -> Outcome:
-    outcome, discover = Outcome(), symid.discover
+def _measured(call: Callable[[], dict[str, Any]], calls: int) -> Outcome:
+    cpu, wall = [], []
     for _ in range(calls):
         start = time.perf_counter()
-        seconds, model = timed(discover, source)
-        outcome.wall.append(time.perf_counter() - start)
-        outcome.cpu.append(seconds)
-    outcome.terms = {term["term"]: term["coefficient"] for term in model.to_dict()["equations"][0]["terms"]}
-    outcome.status, outcome.discovery_peak_mib = model.status, _peak_mib()
-    if validate:
-        start = time.perf_counter()
-        outcome.validation = model.validate(source).status
-        outcome.validation_wall = time.perf_counter() - start
-    outcome.peak_mib = _peak_mib()
-    return outcome
+        seconds, record = timed(call)
+        wall.append(time.perf_counter() - start)
+        cpu.append(seconds)
+    return Outcome(cpu, wall, record, _peak_mib())
+
+
+def _discover(source: Any, calls: int) -> Outcome:
+    discover = symid.discover
+    return _measured(lambda: discover(source).to_dict(), calls)
+
+
+def _command(arguments: list[str]) -> Outcome:
+    def call() -> dict[str, Any]:
+        with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()) as complaints:
+            if main(arguments):
+                raise RuntimeError(complaints.getvalue())
+        return json.loads(printed.getvalue())
+
+    return _measured(call, 1)

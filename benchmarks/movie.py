@@ -7,6 +7,7 @@ from pathlib import Path
 
 import netCDF4
 import numpy as np
+import xarray as xr
 
 from symid.systems.box import Box
 from symid.systems.integrators import etdrk4
@@ -49,3 +50,10 @@ def temporary_movie(points: int, frames: int) -> Iterator[Path]:
             for index, frame in enumerate(_frames(points, frames)):
                 field[index] = frame
         yield path
+
+
+def as_zarr(path: Path) -> Path:
+    """A compressed copy beside the movie, in the chunks that Zarr chooses."""
+    with xr.open_dataset(path, cache=False) as movie:
+        movie.to_zarr(path.with_suffix(".zarr"), consolidated=False)
+    return path.with_suffix(".zarr")

@@ -1,10 +1,13 @@
 """How the time and memory of `discover` grow with the data, and how the time falls with more cores."""
 
+import os
 from collections.abc import Iterator
+from statistics import median
+from unittest.mock import patch
 
-from apart import Outcome, discover_apart, require_cores
-from measuring import Settings
-from movie import LAW, temporary_movie
+from apart import Outcome, command_apart, discover_apart, require_cores
+from measuring import Settings, Unavailable
+from movie import LAW, as_zarr, temporary_movie
 from peers import judged
 
 # Points along each space axis, and frames. 405**2 is ten times 128**2.
@@ -14,10 +17,12 @@ TENFOLD = {"space": (405, 100), "time": (128, 1000)}
 SHORTER = 0.25
 # The first call pays for lazy imports and an unread file, which would blur a ratio: the second one counts.
 CALLS = 2
+# dask tells glibc to return every large array to the system at once, and each new one then costs page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "32000000", "MALLOC_TRIM_THRESHOLD_": "256000000"}
 
 
 def _describe(points: int, frames: int, outcome: Outcome) -> str:
-    return f"{points} x {points} x {frames} ({outcome.status}, {judged(outcome.terms, LAW)})"
+    return f"{points} x {points} x {frames} ({outcome.record['status']}, {judged(outcome.terms, LAW)})"
 
 
 def _warm(points: int, frames: int) -> Outcome:
@@ -40,23 +45,50 @@ def cores(settings: Settings) -> Iterator[str]:
     """Two cores against one, by the wall clock, so it needs a quiet machine. Target: 1.6 times faster."""
     require_cores(2)
     size = settings.points, round(SHORTER * settings.frames)
+    ratios = []
     with temporary_movie(*size) as path:
-        one, two = (discover_apart(path, cores=count) for count in (1, 2))
-    for label, outcome in (("one core", one), ("two cores", two)):
-        yield f"{_describe(*size, outcome)}, {label}: {outcome.wall[0]:.2f} s, CPU {outcome.cpu[0]:.2f} s"
-    yield f"times faster on two cores: {one.wall[0] / two.wall[0]:.2f}"
+        # In turns, so that a change in the machine's speed meets both alike.
+        for _ in range(settings.repeats):
+            one, two = (discover_apart(path, cores=count) for count in (1, 2))
+            ratios.append(one.wall[0] / two.wall[0])
+            yield f"{_describe(*size, two)}: {one.wall[0]:.1f} s on one core, {two.wall[0]:.1f} s on two"
+    yield f"times faster on two cores: {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
 
 
 def memory(settings: Settings) -> Iterator[str]:
-    """discover and validate from a netCDF file, on two cores. Target: under 1024 MiB at any length."""
+    """The command with validation and report, on two cores. Target: under 1024 MiB at any length."""
     require_cores(2)
-    peaks = []
     for frames in (round(SHORTER * settings.frames), settings.frames):
         with temporary_movie(settings.points, frames) as path:
-            outcome, megabytes = discover_apart(path, cores=2, validate=True), path.stat().st_size / 1e6
-        peaks.append(outcome.peak_mib)
-        yield f"{_describe(settings.points, frames, outcome)}, {megabytes:.0f} MB"
-        yield f"  discover {outcome.wall[0]:.1f} s, with a peak of {outcome.discovery_peak_mib:.0f} MiB"
-        yield f"  validate {outcome.validation_wall:.1f} s: {outcome.validation}"
-        yield f"  peak of both: {outcome.peak_mib:.0f} MiB"
-    yield f"times the memory, for {1 / SHORTER:g} times the frames: {peaks[1] / peaks[0]:.2f}"
+            for label, source in (("netCDF", path), ("Zarr", as_zarr(path))):
+                outcome = command_apart(source, "--report", str(path.with_suffix(".html")), cores=2)
+                yield (
+                    f"{_describe(settings.points, frames, outcome)} from {label}: "
+                    f"{outcome.wall[0]:.0f} s, peak {outcome.peak_mib:.0f} MiB"
+                )
+
+
+def cluster(settings: Settings) -> Iterator[str]:
+    """Two dask workers on this machine against two threads, by the wall clock."""
+    require_cores(2)
+    try:
+        from distributed import LocalCluster
+    except ImportError:
+        raise Unavailable('dask is missing: pip install ".[dask]"') from None
+    size = settings.points, round(SHORTER * settings.frames)
+    with temporary_movie(*size) as path:
+        alone = command_apart(path, "--no-validate", cores=2)
+        yield f"{_describe(*size, alone)} on threads: {alone.wall[0]:.1f} s"
+        for label, variables in (("as dask starts them", {}), ("keeping freed memory", KEEP_FREED_MEMORY)):
+            options = {
+                "n_workers": 2,
+                "threads_per_worker": 1,
+                "host": "127.0.0.1",
+                "dashboard_address": None,
+            }
+            with patch.dict(os.environ, variables), LocalCluster(**options) as workers:
+                outcome = command_apart(
+                    path, "--no-validate", "--scheduler", workers.scheduler_address, cores=2
+                )
+            same = "the same" if outcome.terms == alone.terms else "OTHER"
+            yield f"workers {label}: {outcome.wall[0]:.1f} s, {same} coefficients"

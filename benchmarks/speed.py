@@ -15,6 +15,7 @@ ROWS = {
     "growth": ("scaling", "growth"),
     "cores": ("scaling", "cores"),
     "memory": ("scaling", "memory"),
+    "cluster": ("scaling", "cluster"),
 }
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # A smaller movie is too short, once it is cut to a quarter, or too narrow to show its law.

@@ -73,7 +73,7 @@ def refined(estimate: Estimate) -> Estimate:
 
 def on_all_data(estimates: list[Estimate]) -> list[Estimate]:
     """Add the tiles that were not needed for planning. The estimates are of the same runs."""
-    runs = estimates[0].survey.runs
+    runs = estimates[0].survey.runs if estimates else ()
     if not any(run.waiting for run in runs):
         return estimates
     for estimate in estimates:

@@ -14,6 +14,7 @@ from symid.assembly.run import Run
 from symid.assembly.threads import one_blas_thread
 from symid.data import as_runs, wrap
 from symid.errors import InputError
+from symid.workflow.alternation import on_all_data
 from symid.workflow.delays import with_known_delays
 from symid.workflow.estimation import Estimate
 from symid.workflow.fit import Fit
@@ -55,14 +56,16 @@ def _question(
     return Question(tuple(runs), scope, not pointwise, accuracy)
 
 
-def _is_better(estimate: Estimate, second: Verdict, first: Verdict) -> bool:
+def _is_promising(second: Estimate, first: Verdict) -> bool:
     """A law of first order implies one of second, which says less, so that must do clearly better."""
-    if first.status == "none":
-        return second.status != "none"
     # A second derivative brings noise enough to hide what the first-order law left.
-    largest = np.max(estimate.chosen**2 * np.diag(estimate.gram.data - estimate.gram.noise))
-    is_closer = estimate.gram.residual(estimate.chosen) < (first.unexplained / 2) ** 2 * largest
-    return second.status == "identified" and bool(is_closer)
+    largest = np.max(second.chosen**2 * np.diag(second.gram.data - second.gram.noise))
+    is_closer = second.gram.residual(second.chosen) < (first.unexplained / 2) ** 2 * largest
+    return first.status == "none" or bool(is_closer)
+
+
+def _is_better(second: Verdict, first: Verdict) -> bool:
+    return second.status != "none" if first.status == "none" else second.status == "identified"
 
 
 def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[str, ...]) -> Fit:
@@ -78,6 +81,7 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
             "Every field is an input, so there is no equation to find. Leave one out of the inputs."
         )
     estimates, stencils = estimates_for(question, [question.builtin(field, 1) for field in fields])
+    estimates = on_all_data(estimates)
     # Beside fields that change, one that does not is an input.
     estimates = [estimate for estimate in estimates if not is_static(estimate)] or estimates
     fields = [estimate.layout.problem.fields[0] for estimate in estimates]
@@ -86,8 +90,10 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
         seconds, second_stencils = estimates_for(
             question, [question.builtin(fields[index], 2) for index in unsettled]
         )
-        for index, estimate in zip(unsettled, seconds, strict=True):
-            if _is_better(estimate, verdict := judge(estimate, scope), verdicts[index]):
+        # Only a promising law is worth a second reading of a large movie.
+        tried = {i: e for i, e in zip(unsettled, seconds, strict=True) if _is_promising(e, verdicts[i])}
+        for index, estimate in zip(tried, on_all_data(list(tried.values())), strict=True):
+            if _is_better(verdict := judge(estimate, scope), verdicts[index]):
                 estimates[index], verdicts[index], stencils = estimate, verdict, second_stencils
     return Fit(scope, estimates, verdicts, periodic, stencils)
 
@@ -126,6 +132,7 @@ def fit(
     equations, delays = with_known_delays(question, canonical(ansatz, question.scope))
     problems = [question.with_probes(problem) for problem in question.declared(equations)]
     estimates, stencils = estimates_for(question, problems)
+    estimates = on_all_data(estimates)
     verdicts = [judge(estimate, question.scope) for estimate in estimates]
     return Fit(question.scope, estimates, verdicts, periodic, stencils, delays)
 

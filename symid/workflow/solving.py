@@ -11,7 +11,7 @@ from symid.assembly.demand import demand_of
 from symid.assembly.layout import Layout
 from symid.assembly.survey import Survey
 from symid.errors import InputError
-from symid.workflow.alternation import first_estimate, on_all_data, refined
+from symid.workflow.alternation import first_estimate, refined
 from symid.workflow.estimation import Estimate
 from symid.workflow.problems import Question
 from symid.workflow.tuning import with_better_windows, with_exact_stencils
@@ -52,7 +52,7 @@ def _first_estimates(question: Question, problems: Sequence[Problem]) -> list[Es
 
 
 def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list[Estimate], dict[str, int]]:
-    """One estimate for each problem, and the axes along which the data obeys a low-order stencil."""
+    """An estimate for each problem from the tiles in memory, and the axes that obey a low-order stencil."""
     question = replace(question, runs=tuple(run.without_negligible_noise() for run in question.runs))
     estimates = _first_estimates(question, problems)
     for _ in range(NOISE_REVISIONS):
@@ -72,4 +72,4 @@ def estimates_for(question: Question, problems: Sequence[Problem]) -> tuple[list
     stencils = {axes[axis]: accuracy for e in estimates for axis, accuracy in e.survey.demand.stencils}
     if question.accuracy is not None:
         stencils = dict.fromkeys(question.scope.space, question.accuracy)
-    return on_all_data(estimates), stencils
+    return estimates, stencils
