@@ -22,8 +22,9 @@ Steps = tuple[Step, ...]
 Box = tuple[slice, ...]
 Source = tuple[Integrand, SplineBasis | None]
 
-# Integrands are evaluated in slabs of this many numbers, which stay in the processor's cache.
-SLAB_SIZE = 200_000
+# Integrands are evaluated in slabs of this many numbers. Smaller ones are no faster, and with every call of
+# numpy a second thread may have to wait for the interpreter.
+SLAB_SIZE = 500_000
 
 
 class NotFiniteError(ValueError):

@@ -10,8 +10,10 @@ import numpy as np
 from symid.assembly.block import Steps
 from symid.assembly.lattice import Lattice, Sensitivity
 from symid.operators.axis import Step
-from symid.operators.band import CACHED_NUMBERS, Band
+from symid.operators.band import Band
 
+# So many numbers of the scatter's gradient, and the few arrays that add up to them, stay in the cache.
+SUMMED_AT_ONCE = 40_000
 _ONE = np.ones(1)
 
 
@@ -172,7 +174,7 @@ class NoisePath:
     ) -> np.ndarray:
         """The covariance of X'X @ pilot: the Gram of its derivatives by the white noise at each point."""
         strengths, points = self._strengths(responses, pilot), len(self.lattice.volumes)
-        gradient, count = np.zeros((len(pilot), *self.lattice.shape)), max(1, CACHED_NUMBERS // points)
+        gradient, count = np.zeros((len(pilot), *self.lattice.shape)), max(1, SUMMED_AT_ONCE // points)
         for some in (slice(start, start + count) for start in range(0, len(pilot), count)):
             known: dict[tuple[str, Steps], np.ndarray] = {
                 (field, ()): own[some] for field, own in columns.items()

@@ -33,6 +33,15 @@ def on_threads(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator
     if threads < 2:
         yield from map(job, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        # When this iterator fails or is closed, it cancels the jobs that have not begun.
-        yield from pool.map(job, items)
+    # This thread works too, as only it can reuse the memory that it has freed. It takes jobs not yet begun.
+    pool, own = ThreadPoolExecutor(threads - 1), {}
+    try:
+        futures = {index: pool.submit(job, item) for index, item in enumerate(items)}
+        taken = (index for index in range(len(items)) if index in futures and futures[index].cancel())
+        for index in range(len(items)):
+            while not futures[index].done() and (spare := next(taken, None)) is not None:
+                own[spare] = job(items[spare])
+            future = futures.pop(index)
+            yield own.pop(index) if future.cancelled() else future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

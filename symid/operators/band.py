@@ -11,7 +11,7 @@ BLOCK_ROWS, BLOCK_ADVANCE = 8, 24
 # If one block would span this share of the columns, a single product is faster than several.
 SINGLE_BLOCK_SHARE = 0.6
 # All blocks are applied to so many numbers at a time, which stay in the processor's cache meanwhile.
-CACHED_NUMBERS = 40_000
+CACHED_NUMBERS = 250_000
 # Blocks take several times the room of the weights, so those of a larger band are made anew for each use.
 KEPT_WEIGHTS = 500_000
 
