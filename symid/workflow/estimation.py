@@ -20,6 +20,8 @@ TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
 # The fit has absorbed whatever part of a systematic error lies along its terms, so that part is unseen.
 # Intervals take it to be half as large as the part that is seen.
 UNSEEN_ERROR = SYSTEMATIC_ERRORS / 4
+# A curve that nothing else speaks for must win back its cost this many times, much as a clear term does.
+CLEAR_CURVE = 2.0
 # Laws whose noise differs by less than this factor share a weighing. Beyond it, it is crudely rescaled.
 ALIKE_NOISE = 2.0
 # With more noise than this share of its spread, the rate blurs any bend of a transformation of it.
@@ -100,7 +102,18 @@ class Estimate(WeighedGram):
             choice, evidence, is_settled = sparser, stricter, sparser == choice or not is_numerical
             if is_settled:
                 break
-        return choice, evidence
+        return self._without_faint_curves(choice, evidence), evidence
+
+    def _without_faint_curves(self, choice: Choice, evidence: Evidence) -> Choice:
+        """A built-in curve that no power hints at may mimic an error that noise hides, as at a kink."""
+        free = choice.curves.keys() - self.candidates.settled.keys()
+        if not free or self.layout.problem.declared:
+            return choice
+        sparse = self.selector(evidence).best(self.inside[0], [], choice.atoms)
+        is_hinted = any(self.layout.atoms[atom].term in free for atom in sparse.atoms)
+        gain = sparse.misfit - choice.misfit
+        cost = choice.score - sparse.score + gain
+        return choice if is_hinted or gain > CLEAR_CURVE * cost else sparse
 
     @property
     def proposal(self) -> Choice:

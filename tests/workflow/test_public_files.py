@@ -31,6 +31,12 @@ def test_a_solution_with_a_kink_resimulates_if_it_is_identified(name, public):
         assert model.validate(data, span=(float(data.t[0]), float(data.t[12]))).status == "agrees"
 
 
+@pytest.mark.parametrize("level", [0.003, 0.01])
+def test_the_error_at_a_noisy_kink_is_not_taken_for_a_reaction(level, public, error_of):
+    data = public("porous_medium").isel(t=slice(13))
+    assert error_of(symid.discover(add_noise(data, level)), data) <= 0.01
+
+
 def test_burgers_resimulates_whole_and_cropped(public):
     data = public("burgers")
     model = symid.discover(data)
