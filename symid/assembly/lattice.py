@@ -14,9 +14,11 @@ from symid.assembly.integrands import directions, evaluate, plain_value
 from symid.assembly.lowering import Integrand
 from symid.operators.stencils import central_weights
 
-# Dozens of points for each of a hundred columns: the covariance is then good to a few per cent. Where
-# rows are many there must be more, or a column that lives on a few rows would be missed.
-MIN_LATTICE_POINTS, MAX_LATTICE_POINTS, POINTS_PER_ROW = 8000, 32_000, 3
+# Dozens of points for each of a hundred columns: the covariance is then good to a few per cent.
+MIN_LATTICE_POINTS = 8000
+# With 1 to 4 axes: the points for each row, so that a column that lives on a few rows is not missed, and the
+# most in all. Many axes have few rows each, and the errors along one repeat along all the others.
+POINTS_PER_ROW, MAX_LATTICE_POINTS = (3, 3, 5, 25), (32_000, 32_000, 32_000, 80_000)
 # An axis this short is kept whole, since its points play different roles in a stencil.
 WHOLE_AXIS = 9
 # Steps of the golden ratio never fall in time with the windows' stride.
@@ -30,10 +32,9 @@ Sensitivity = tuple[Source, Leaf, complex, Orders]
 
 def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
     """Edges, along each axis, of the lattice's cells, spread like the rows."""
-    counts, room = (
-        list(shape),
-        float(np.clip(POINTS_PER_ROW * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS)),
-    )
+    kind = min(len(shape), len(POINTS_PER_ROW)) - 1
+    room = float(np.clip(POINTS_PER_ROW[kind] * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS[kind]))
+    counts = list(shape)
     waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > WHOLE_AXIS, shape[axis] / rows[axis]))
     while waiting:
         density = (room / prod(rows[axis] for axis in waiting)) ** (1 / len(waiting))

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
+from symid.assembly.scouting import telling_tiles
 from symid.assembly.threads import on_threads
-from symid.assembly.tiles import Grid, Tile, read_fields, telling_tiles, tiles_of
+from symid.assembly.tiles import Grid, Tile, read_fields, tiles_of
 from symid.data.noise import Noise, estimate_noise
 from symid.errors import InputError
 

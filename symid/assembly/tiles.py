@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from symid.assembly.threads import on_threads
 from symid.data import even_step
 from symid.data.cleaning import cleaned
 from symid.data.holes import fill_gaps
@@ -25,8 +24,6 @@ Fields = Mapping[Hashable, xr.DataArray | np.ndarray]
 TILE_POINTS = 2**21
 # Frames are usually stored whole, and a cut in time costs the least reading: it is preferred this much.
 TIME_PREFERENCE = 3
-# Frames read from each of at most so many tiles, to tell where something happens.
-SCOUTED_FRAMES, SCOUTED_TILES = 3, 256
 
 
 @dataclass(frozen=True)
@@ -95,31 +92,3 @@ def delayed_fields(part: xr.Dataset) -> dict[Hashable, Any]:
     return {
         name: field.chunk(-1).data.to_delayed(optimize_graph=False).item() for name, field in part.items()
     }
-
-
-def _few_frames(tile: Tile) -> Tile:
-    start, stop = tile["t"].start, tile["t"].stop
-    return {**tile, "t": slice(start, stop, max((stop - 1 - start) // (SCOUTED_FRAMES - 1), 1))}
-
-
-def _activity(glimpse: Fields) -> list[float]:
-    """For each field, the sum of its squared changes from frame to frame."""
-    fields = (np.ascontiguousarray(field, np.result_type(field.dtype, float)) for field in glimpse.values())
-    return [float(np.nansum(np.abs(np.diff(values, axis=0)) ** 2)) for values in fields]
-
-
-def telling_tiles(run: xr.Dataset, tiles: list[Tile]) -> list[int]:
-    """The tile in which most happens and a typical one: the plan and the pilot fit are made on these."""
-    if len(tiles) == 1:
-        return [0]
-    scouted = np.unique(np.linspace(0, len(tiles) - 1, SCOUTED_TILES).round().astype(int))
-    glimpses = [run.isel(_few_frames(tiles[index])) for index in scouted]
-    if is_in_dask(run):
-        import dask
-
-        activity = np.array(dask.compute(*map(dask.delayed(_activity), map(delayed_fields, glimpses))))
-    else:
-        activity = np.array(list(on_threads(_activity, glimpses)))
-    shares = activity / np.maximum(activity.sum(axis=0), np.finfo(float).tiny)
-    order = scouted[np.argsort(-shares.sum(axis=1), kind="stable")]
-    return [int(order[0]), int(order[len(order) // 2])]

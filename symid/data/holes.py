@@ -1,9 +1,20 @@
-"""Filling of short gaps. Larger holes stay NaN, and the fit leaves out every window that touches one."""
+"""Holes in the data: where they are not, and the filling of short gaps.
+
+Larger holes stay NaN, and the fit leaves out every window that touches one.
+"""
 
 import numpy as np
 
 # A cubic through two good points on each side bridges this many about as well as they were measured.
 MAX_GAP = 3
+
+
+def occupied(values: np.ndarray) -> list[np.ndarray]:
+    """For each axis, the share of known values at each of its points."""
+    known = ~np.isnan(values)
+    if known.all():
+        return [np.ones(size) for size in values.shape]
+    return [known.mean(axis=tuple(set(range(known.ndim)) - {axis})) for axis in range(known.ndim)]
 
 
 def _filled_along(values: np.ndarray, points: np.ndarray, axis: int) -> np.ndarray:

@@ -6,7 +6,7 @@ white noise, scaled by a variance that may depend on the field's value, then fil
 """
 
 from dataclasses import dataclass
-from math import comb, prod
+from math import ceil, comb, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,17 @@ import xarray as xr
 
 from symid.data.cleaning import cleaned
 from symid.data.coordinates import even_step
-from symid.data.holes import fill_gaps
+from symid.data.holes import fill_gaps, occupied
 
 # Differences of this order remove a resolved signal along each of several axes; a lone axis needs more.
 DIFFERENCE_ORDER = 4
 LONE_AXIS_ORDER = 8
 # Enough points for a variance within 1%, and few enough to cost nothing beside the fit.
 MAX_POINTS = 400_000
+# They are taken from the centre, if that has this share of the known values of the fullest place.
+FULL_ENOUGH = 0.5
+# So many places in a record on disk are tried for that.
+TRIED_BOXES = 64
 # The variance is measured in cells of about this many points, so that fronts spoil only a few.
 CELL_POINTS = 256
 # Small data gets smaller cells, down to this size, so as to have this many.
@@ -177,13 +181,24 @@ def _centre(shape: tuple[int, ...]) -> tuple[slice, ...]:
     )
 
 
+def _fullest(values: np.ndarray) -> tuple[slice, ...]:
+    """The central box, moved along any axis on which another place has clearly fewer holes."""
+    box = list(_centre(values.shape))
+    for axis, shares in enumerate(occupied(values) if np.isnan(values[tuple(box)]).any() else ()):
+        size, totals = box[axis].stop - box[axis].start, np.append(0, np.cumsum(shares))
+        known = totals[size:] - totals[:-size]
+        if known[box[axis].start] < FULL_ENOUGH * known.max():
+            box[axis] = slice(int(known.argmax()), int(known.argmax()) + size)
+    return tuple(box)
+
+
 def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise:
     """Noise of a field with NaN in its holes. `uneven[axis]` holds the points of an uneven axis, else None.
 
     Signal at the grid scale cannot be told from noise here, so the estimate is an upper bound that a
     fit's residual may lower.
     """
-    box = _centre(values.shape)
+    box = _fullest(values)
     values = values[box]
     uneven = [None if points is None else points[cut] for points, cut in zip(uneven, box, strict=True)]
     long_axes = sum(size > 2 * DIFFERENCE_ORDER for size in values.shape)
@@ -232,11 +247,25 @@ class NoiseLevels(NamedTuple):
     at_large_scales: dict[str, float]
 
 
+def _box_with_values(field: xr.DataArray) -> xr.DataArray:
+    """The central box of a field, read. If a gap empties it, the nearest in time that is clearly fuller."""
+    centre, *space = _centre(field.shape)
+    length = centre.stop - centre.start
+    starts = np.linspace(0, len(field) - length, min(ceil(len(field) / length), TRIED_BOXES)).astype(int)
+    best = field[(centre, *space)].load()
+    for start in sorted(starts, key=lambda start: abs(start - centre.start)):
+        if (known := np.isfinite(best.values).mean()) > FULL_ENOUGH / 2:
+            break
+        box = field[(slice(start, start + length), *space)].load()
+        best = box if FULL_ENOUGH * np.isfinite(box.values).mean() > known else best
+    return best
+
+
 def noise_levels(data: xr.Dataset) -> NoiseLevels:
     """Read from a central box of a checked Dataset."""
     levels = NoiseLevels({}, {})
     for name, field in data.items():
-        box = field[_centre(field.shape)]
+        box = _box_with_values(field)
         points = [np.asarray(box[axis], dtype=float) for axis in box.dims]
         values = cleaned(np.asarray(box, dtype=complex if box.dtype.kind == "c" else float))[0]
         uneven = [None if len(p) < 2 or even_step(p) else p for p in points]

@@ -51,6 +51,8 @@ def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
     usable, is_missing = np.arange(len(lines)), np.isnan(lines)
     if is_missing.any():
         # The rim of a hole would look like fine detail: take whole lines if there are enough, or bridge it.
+        first, *_, last = np.flatnonzero(~is_missing.all(axis=0)).repeat(2)
+        lines, is_missing = lines[:, first : last + 1], is_missing[:, first : last + 1]
         shares = is_missing.mean(axis=1)
         usable = np.flatnonzero(shares <= min(np.median(shares), np.nextafter(1, 0)))
     taken = usable[np.linspace(0, len(usable) - 1, min(len(usable), SPECTRUM_LINES)).astype(int)]
@@ -58,7 +60,8 @@ def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
     for index in np.flatnonzero(is_missing[taken].any(axis=1)):
         known = np.flatnonzero(~np.isnan(lines[index]))
         lines[index] = np.interp(np.arange(lines.shape[1]), known, lines[index, known])
-    size = lines.shape[1]
+    if (size := lines.shape[1]) < 2:
+        return np.pi
     taper = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2
     lines -= lines.mean(axis=1, keepdims=True)
     lines = np.vstack([lines.real, lines.imag]) if np.iscomplexobj(lines) else lines

@@ -18,6 +18,8 @@ _SAMPLED_SHARE = 0.5
 _FEWEST_FRAMES = 64
 # A record that is too long is sampled at this many places.
 _STRETCHES = 3
+# Frames that are read to tell whether a stretch lies in a gap, and to find the longest part without one.
+_STRETCH_PROBES, _RECORD_PROBES = 5, 256
 # Frames before the first start that serve only to denoise it, as a filter is poor at its very end.
 RUN_UP = 8
 
@@ -38,11 +40,31 @@ class Plan:
 
 
 def plan_reading(data: xr.Dataset, law: Law, span: tuple[float, float] | None) -> Plan:
+    """If a stretch would lie mostly in a gap, the longest part of the span without one is taken."""
+    first, last = _frames_within(data["t"].values, span)
+    plan = _plan(data, law, first, last)
+    if any(_probe(data, cut.start, cut.stop - 1, _STRETCH_PROBES)[1].mean() < 0.5 for cut in plan.frames):
+        frames, is_known = _probe(data, first, last, _RECORD_PROBES)
+        parts = [part for part in np.split(frames, np.flatnonzero(np.diff(is_known)) + 1) if len(part) > 1]
+        if known := [part for part in parts if is_known[frames == part[0]]]:
+            part = max(known, key=len)
+            return _plan(data, law, int(part[0]), int(part[-1]), int(part[0]))
+    return plan
+
+
+def _probe(data: xr.Dataset, first: int, last: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spread frames, and whether each holds some value of every field."""
+    frames = np.unique(np.linspace(first, last, count).round().astype(int))
+    return frames, np.array(
+        [not any(np.isnan(field.variable[frame].values).all() for field in data.values()) for frame in frames]
+    )
+
+
+def _plan(data: xr.Dataset, law: Law, first: int, last: int, oldest: int = 0) -> Plan:
     times = data["t"].values
-    first, last = _frames_within(times, span)
     memory = max(law.lags, default=0.0)
     history = int(np.ceil(memory / np.diff(times).min()))
-    begin = max(first - history - RUN_UP, 0)
+    begin = max(first - history - RUN_UP, oldest)
     per_point = sum(2 if field.dtype.kind == "c" else 1 for field in data.data_vars.values())
     sizes = {axis: data.sizes[axis] for axis in law.space}
     needed = min(history + _FEWEST_FRAMES, last + 1 - begin)

@@ -23,7 +23,9 @@ FREE_CURVE_COST = 4
 
 
 @cache
-def _complexity(pieces: tuple[Piece, ...]) -> int:
+def complexity_of(pieces: tuple[Piece, ...]) -> int:
+    """Derivatives plus powers: 3 for u_xx, u*u_x and u**3."""
+
     def order(piece: Piece) -> int:
         total = sum(step.order for step in piece.steps)
         for factor in sympy.Mul.make_args(piece.integrand.factor):
@@ -47,7 +49,7 @@ def _cost(layout: Layout, atom: Atom) -> float:
     if is_declared and sum(atom.exponents) == min(term.arity, 1):
         # The user named this very term, so it competes only with the others that were named.
         return 2 * np.log(max(sum(not other.outside for other in layout.terms), 2)) + DECLARED_MARGIN
-    complexity = sum(atom.exponents) if is_declared else _complexity(layout.pieces_of(atom.column))
+    complexity = sum(atom.exponents) if is_declared else complexity_of(layout.pieces_of(atom.column))
     return parameter_cost(layout, term.outside) + COST_PER_ORDER * complexity + term.surcharge
 
 

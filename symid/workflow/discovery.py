@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from symid.ansatz.canonical import canonical
@@ -16,13 +15,13 @@ from symid.data import as_runs, wrap
 from symid.errors import InputError
 from symid.workflow.alternation import on_all_data
 from symid.workflow.delays import with_known_delays
-from symid.workflow.estimation import Estimate
 from symid.workflow.fit import Fit
 from symid.workflow.model import Model
 from symid.workflow.problems import Question
+from symid.workflow.second_order import is_better, is_promising, is_unsettled
 from symid.workflow.solving import estimates_for
 from symid.workflow.templates import Templates
-from symid.workflow.verdict import STATUSES, Verdict, is_static, judge
+from symid.workflow.verdict import is_static, judge
 
 Names = str | Iterable[str]
 
@@ -56,18 +55,6 @@ def _question(
     return Question(tuple(runs), scope, not pointwise, accuracy)
 
 
-def _is_promising(second: Estimate, first: Verdict) -> bool:
-    """A law of first order implies one of second, which says less, so that must do clearly better."""
-    # A second derivative brings noise enough to hide what the first-order law left.
-    largest = np.max(second.chosen**2 * np.diag(second.gram.data - second.gram.noise))
-    is_closer = second.gram.residual(second.chosen) < (first.unexplained / 2) ** 2 * largest
-    return first.status == "none" or bool(is_closer)
-
-
-def _is_better(second: Verdict, first: Verdict) -> bool:
-    return second.status != "none" if first.status == "none" else second.status == "identified"
-
-
 def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[str, ...]) -> Fit:
     scope, data = question.scope, question.runs[0].data
     if len(scope.fields) > MAX_BUILTIN_FIELDS:
@@ -86,14 +73,20 @@ def _builtin_fit(question: Question, inputs: tuple[str, ...], periodic: tuple[st
     estimates = [estimate for estimate in estimates if not is_static(estimate)] or estimates
     fields = [estimate.layout.problem.fields[0] for estimate in estimates]
     verdicts = [judge(estimate, scope) for estimate in estimates]
-    if unsettled := [index for index, verdict in enumerate(verdicts) if verdict.status not in STATUSES[:2]]:
+    if unsettled := [
+        i for i, pair in enumerate(zip(estimates, verdicts, strict=True)) if is_unsettled(*pair)
+    ]:
         seconds, second_stencils = estimates_for(
-            question, [question.builtin(fields[index], 2) for index in unsettled]
+            question, [question.builtin(fields[i], 2) for i in unsettled]
         )
         # Only a promising law is worth a second reading of a large movie.
-        tried = {i: e for i, e in zip(unsettled, seconds, strict=True) if _is_promising(e, verdicts[i])}
+        tried = {
+            i: e
+            for i, e in zip(unsettled, seconds, strict=True)
+            if is_promising(e, estimates[i], verdicts[i])
+        }
         for index, estimate in zip(tried, on_all_data(list(tried.values())), strict=True):
-            if _is_better(verdict := judge(estimate, scope), verdicts[index]):
+            if is_better(verdict := judge(estimate, scope), verdicts[index]):
                 estimates[index], verdicts[index], stencils = estimate, verdict, second_stencils
     return Fit(scope, estimates, verdicts, periodic, stencils)
 

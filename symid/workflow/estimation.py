@@ -9,6 +9,7 @@ from symid.ansatz.terms import Term
 from symid.regression.evidence import Evidence
 from symid.regression.posterior import solve
 from symid.regression.selection import Candidates, Choice, Selector, directions_of
+from symid.workflow.candidates import complexity_of
 from symid.workflow.weighing import RESOLUTION, SYSTEMATIC_ERRORS, WeighedGram
 
 # The first proposal nearly always stands.
@@ -22,6 +23,9 @@ TRUNCATION_SCALES, TRUNCATION_COST = (0.0, 0.03, 1.0), 6.0
 UNSEEN_ERROR = SYSTEMATIC_ERRORS / 4
 # A curve that nothing else speaks for must win back its cost this many times, much as a clear term does.
 CLEAR_CURVE = 2.0
+# Noise is taken to hide a solver's error of up to this share of the left side. Such errors are of higher
+# order than the commonest terms, which have up to so many derivatives and powers.
+HIDDEN_SHARE, PLAIN_ORDER = 0.01, 4
 # Laws whose noise differs by less than this factor share a weighing. Beyond it, it is crudely rescaled.
 ALIKE_NOISE = 2.0
 # With more noise than this share of its spread, the rate blurs any bend of a transformation of it.
@@ -102,18 +106,40 @@ class Estimate(WeighedGram):
             choice, evidence, is_settled = sparser, stricter, sparser == choice or not is_numerical
             if is_settled:
                 break
-        return self._without_faint_curves(choice, evidence), evidence
+        if self.layout.problem.declared:
+            return choice, evidence
+        return self._without_solver_errors(self._without_faint_curves(choice, evidence), evidence)
 
     def _without_faint_curves(self, choice: Choice, evidence: Evidence) -> Choice:
-        """A built-in curve that no power hints at may mimic an error that noise hides, as at a kink."""
+        """A free curve that no power hints at may only mimic an error that noise hides, as at a kink."""
         free = choice.curves.keys() - self.candidates.settled.keys()
-        if not free or self.layout.problem.declared:
+        if not free:
             return choice
         sparse = self.selector(evidence).best(self.inside[0], [], choice.atoms)
         is_hinted = any(self.layout.atoms[atom].term in free for atom in sparse.atoms)
         gain = sparse.misfit - choice.misfit
         cost = choice.score - sparse.score + gain
         return choice if is_hinted or gain > CLEAR_CURVE * cost else sparse
+
+    def _without_solver_errors(self, choice: Choice, evidence: Evidence) -> tuple[Choice, Evidence]:
+        """Much data can resolve a term that only mimics a solver's error, while noise hides the rest."""
+        coefficients, columns = self.coefficients(evidence, choice), [a.column for a in self.layout.atoms]
+        is_small = coefficients**2 * np.diag(self.gram.data) < NUMERICAL_SHARE**2 * self.signal
+        plain = {
+            atom
+            for atom in choice.atoms
+            if not is_small[columns[atom]]
+            or complexity_of(self.layout.pieces_of(columns[atom])) <= PLAIN_ORDER
+        }
+        hidden = (self.noise_allowance - 1) * self.gram.noise_residual(coefficients)
+        if not hidden or len(plain) == len(choice.atoms):
+            return choice, evidence
+        stricter = self.evidence(min(hidden, HIDDEN_SHARE**2 * self.signal))
+        selector, present = self.selector(stricter), np.isin(np.arange(len(columns)), choice.atoms)
+        atoms = tuple(sorted(plain.union(selector.search(choice.curves).polish(choice.atoms, present))))
+        if atoms == choice.atoms or stricter.systematic < evidence.systematic:
+            return choice, evidence
+        return selector.scored(atoms, choice.curves), stricter
 
     @property
     def proposal(self) -> Choice:

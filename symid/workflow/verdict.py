@@ -133,7 +133,8 @@ def _is_incomplete(estimate: Estimate, excess: float) -> bool:
     """Whether more is left than noise and discretisation explain."""
     gram, choice = estimate.gram, estimate.choice
     errors = [c for c, error in enumerate(estimate.truncations, estimate.layout.size) if error.accuracy == 2]
-    truncation = max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0)
+    # Terms that cancel each other have huge errors, which must not excuse everything.
+    truncation = min(max(np.sum(np.diag(gram.data - gram.noise)[errors]), 0), estimate.signal)
     axes = estimate.survey.plans[0].axes
     resampling = sum(error for error, axis in zip(estimate.unresolved, axes, strict=True) if not axis.even)
     if excess > DISCRETISATION_SHARE**2 * estimate.signal + TRUNCATION_SHARE**2 * truncation + resampling:
@@ -157,6 +158,11 @@ def _doubt(estimate: Estimate, rivals: int) -> str | None:
         return (
             f"Nothing varies along {axis}, so any derivative along it may be added. "
             "Start from an uneven state."
+        )
+    if len(estimate.choice.curves) > 1 and not estimate.layout.problem.declared:
+        return (
+            "Several free curves can mimic much, above all in a record that repeats itself. "
+            "Check the equation on a run from another initial state."
         )
     if is_faint(estimate):
         return (
