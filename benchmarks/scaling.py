@@ -13,7 +13,7 @@ from peers import judged
 # Points along each space axis, and frames. 405**2 is ten times 128**2.
 BASE = (128, 100)
 TENFOLD = {"space": (405, 100), "time": (128, 1000)}
-# The shorter movie has this share of the frames. It also serves to compare one core with two.
+# The shorter movie has this share of the frames.
 SHORTER = 0.25
 # The first call pays for lazy imports and an unread file, which would blur a ratio: the second one counts.
 CALLS = 2
@@ -44,15 +44,15 @@ def growth(settings: Settings) -> Iterator[str]:
 def cores(settings: Settings) -> Iterator[str]:
     """Two cores against one, by the wall clock, so it needs a quiet machine. Target: 1.6 times faster."""
     require_cores(2)
-    size = settings.points, round(SHORTER * settings.frames)
-    ratios = []
-    with temporary_movie(*size) as path:
-        # In turns, so that a change in the machine's speed meets both alike.
-        for _ in range(settings.repeats):
-            one, two = (discover_apart(path, cores=count) for count in (1, 2))
-            ratios.append(one.wall[0] / two.wall[0])
-            yield f"{_describe(*size, two)}: {one.wall[0]:.1f} s on one core, {two.wall[0]:.1f} s on two"
-    yield f"times faster on two cores: {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
+    for frames in (round(SHORTER * settings.frames), settings.frames):
+        size, ratios = (settings.points, frames), []
+        with temporary_movie(*size) as path:
+            # In turns, so that a change in the machine's speed meets both alike.
+            for _ in range(settings.repeats):
+                one, two = (discover_apart(path, cores=count) for count in (1, 2))
+                ratios.append(one.wall[0] / two.wall[0])
+                yield f"{_describe(*size, two)}: {one.wall[0]:.1f} s on one core, {two.wall[0]:.1f} s on two"
+        yield f"times faster on two cores: {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
 
 
 def memory(settings: Settings) -> Iterator[str]:

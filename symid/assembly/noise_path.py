@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from symid.operators.axis import Step
 from symid.operators.band import Band
 
 # So many numbers of the scatter's gradient, and the few arrays that add up to them, stay in the cache.
-SUMMED_AT_ONCE = 40_000
-_ONE = np.ones(1)
+# With fewer columns at once, the many short calls would hold up a second thread.
+SUMMED_AT_ONCE, SUMMED_COLUMNS = 40_000, 3
 
 
 class Channel(NamedTuple):
@@ -49,7 +50,7 @@ class NoisePath:
         self.lattice, self.block, self.field = lattice, lattice.block, field
         self._operators: dict[tuple[int, Step], Band] = {}
         self._adjoints: dict[tuple[int, Step], Band] = {}
-        self._overlaps: dict[tuple[int, Step, Step], Band | np.ndarray] = {}
+        self._overlaps: dict[tuple[int, Step, Step], Any] = {}
         self._places: dict[Channel, np.ndarray] = {}
         self._groups: list[_Group] = []
         self._products = np.zeros((0, 0))
@@ -70,10 +71,10 @@ class NoisePath:
             self._adjoints[index, step] = self._operator(index, step).transposed(self.lattice.points[index])
         return self._adjoints[index, step]
 
-    def _overlap_along(self, index: int, first: Step, second: Step) -> Band | np.ndarray:
-        """The product of two operators along one axis, summed over each cell: (cells, rows).
+    def _overlap_along(self, index: int, first: Step, second: Step) -> Any:
+        """The product of two operators along one axis, summed over each cell: a `Band` (cells, rows).
 
-        Without holes, the sum over rows can be taken here too.
+        Without holes, the sum over rows is taken here too, which leaves an array.
         """
         if (found := self._overlaps.get((index, first, second))) is None:
             operator, edges = self._operator(index, first), self.lattice.cells[index]
@@ -92,15 +93,15 @@ class NoisePath:
 
     def _overlap(self, first: Steps, second: Steps) -> np.ndarray:
         """The product of two operators, summed over all rows and over each cell."""
-        total = self.block.row_mask if self.block.has_holes else _ONE
-        # From the last axis back, as numpy is fastest where the inner loop is the long one.
-        for index in reversed(range(len(first))):
-            factor = self._overlap_along(index, first[index], second[index])
-            total = (
-                factor.along(total, index)
-                if isinstance(factor, Band)
-                else np.multiply.outer(factor, total.ravel())
-            )
+        factors = [
+            self._overlap_along(index, *pair) for index, pair in enumerate(zip(first, second, strict=True))
+        ]
+        if not self.block.has_holes:
+            # From the last axis back, as numpy is fastest where the inner loop is the long one.
+            return reduce(lambda inner, factor: np.multiply.outer(factor, inner).ravel(), factors[::-1])
+        total = self.block.row_mask
+        for index, factor in enumerate(factors):
+            total = factor.along(total, index)
         return total.ravel()
 
     def _new_groups(self, channels: list[Channel]) -> list[_Group]:
@@ -123,7 +124,8 @@ class NoisePath:
             overlap = self._overlap(group.steps, other.steps)
             np.multiply(other.table, overlap, out=weighted[start : start + len(other.table)])
             start += len(other.table)
-        block = group.table.conj() @ weighted.T
+        # For a small result `@` keeps the interpreter's lock, however long the sum.
+        block = np.dot(group.table.conj(), weighted.T)
         self._products[group.places[:, None], places] = block
         self._products[places[:, None], group.places] = block.conj().T
 
@@ -174,7 +176,10 @@ class NoisePath:
     ) -> np.ndarray:
         """The covariance of X'X @ pilot: the Gram of its derivatives by the white noise at each point."""
         strengths, points = self._strengths(responses, pilot), len(self.lattice.volumes)
-        gradient, count = np.zeros((len(pilot), *self.lattice.shape)), max(1, SUMMED_AT_ONCE // points)
+        gradient, count = (
+            np.zeros((len(pilot), *self.lattice.shape)),
+            max(SUMMED_COLUMNS, SUMMED_AT_ONCE // points),
+        )
         for some in (slice(start, start + count) for start in range(0, len(pilot), count)):
             known: dict[tuple[str, Steps], np.ndarray] = {
                 (field, ()): own[some] for field, own in columns.items()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 # A block has at least so many rows and moves on by so many columns, or BLAS would spend its time on set-up.
-BLOCK_ROWS, BLOCK_ADVANCE = 8, 24
+BLOCK_ROWS, BLOCK_ADVANCE = 12, 40
 # If one block would span this share of the columns, a single product is faster than several.
 SINGLE_BLOCK_SHARE = 0.6
 # All blocks are applied to so many numbers at a time, which stay in the processor's cache meanwhile.
