@@ -62,6 +62,7 @@ class Survey:
         )
         for new, old in zip(survey.blocks, self.blocks, strict=True):
             new.block.take_underived_from(old.block)
+        self.release()
         return survey
 
     @property

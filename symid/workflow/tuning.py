@@ -101,6 +101,8 @@ def with_better_windows(estimate: Estimate) -> Estimate:
         survey = Survey(old.runs, replace(old.demand, stretch=old.demand.stretch * step))
         if [plan.axes for plan in survey.plans] == [plan.axes for plan in old.plans]:
             break
+        # Of a large movie, the columns of two surveys would not both fit in memory.
+        old.release()
         trial = _again(estimate, survey)
         if trial.clarity <= WORTHWHILE * estimate.clarity or not trial.predicts(trial.chosen):
             break
