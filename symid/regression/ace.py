@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from symid.errors import InputError
 from symid.regression.bases import DEGREE
 from symid.regression.correlation import smooth_correlation
-from symid.regression.sample_splines import SampleSplines
+from symid.regression.sample_splines import Places, SampleSplines
 
 # The work grows with the square of the columns for each row, and with their cube for the solution.
 MAX_COLUMNS = 200
@@ -43,7 +43,9 @@ class Transformation:
     coefficients: np.ndarray
 
     def __call__(self, at: ArrayLike) -> np.ndarray:
-        return self.splines.combine(self.coefficients, at)
+        points = np.asarray(at, dtype=float)
+        places = self.splines.locate(points.ravel())
+        return self.splines.combine(self.coefficients, places).reshape(points.shape)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -94,11 +96,15 @@ def ace(y: ArrayLike, X: ArrayLike) -> Ace:
     variables, names = _checked(y, X)
     intervals = _intervals(*variables.shape)
     splines = [SampleSplines.of(values, intervals) for values in variables]
-    curves = _optimal(splines, variables)
-    transformed = np.stack([curve(values) for curve, values in zip(curves, variables, strict=True)])
+    places = [own.locate(values) for own, values in zip(splines, variables, strict=True)]
+    judged = np.quantile(variables[0], JUDGED_QUANTILES, method="nearest")
+    # The places stand for the values from here on, so the results can take over their memory.
+    curves, transformed = _optimal(splines, places), variables
+    for row, curve, where in zip(transformed, curves, places, strict=True):
+        row[:] = curve.splines.combine(curve.coefficients, where)
     left, right = transformed[0], transformed[1:].sum(axis=0)
     psi = np.clip(left @ right / np.linalg.norm(left) / np.linalg.norm(right), 0, 1) if right.any() else 0
-    steps = np.diff(curves[0](np.quantile(variables[0], JUDGED_QUANTILES, method="nearest")))
+    steps = np.diff(curves[0](judged))
     monotone = bool(-steps[steps < 0].sum() <= RIPPLE * np.abs(steps).sum())
     return Ace(float(psi), monotone, names, curves[0], tuple(curves[1:]), left, transformed[1:].T)
 
@@ -109,33 +115,35 @@ def _intervals(variables: int, rows: int) -> int:
     return min(affordable, supported, MAX_INTERVALS)
 
 
-def _moments(splines: Sequence[SampleSplines], variables: np.ndarray, blocks: Sequence[slice]) -> np.ndarray:
+def _moments(
+    splines: Sequence[SampleSplines], places: Sequence[Places], blocks: Sequence[slice]
+) -> np.ndarray:
     """The mean product of every pair of splines, summed over chunks of rows."""
-    size, rows = blocks[-1].stop, variables.shape[1]
+    size, rows = blocks[-1].stop, len(places[0].within)
     gram, buffer = np.zeros((size, size)), np.empty(size * min(rows, CHUNK_ROWS))
     for start in range(0, rows, CHUNK_ROWS):
-        chunk = variables[:, start : start + CHUNK_ROWS]
-        design = buffer[: size * chunk.shape[1]].reshape(size, -1)
-        for own, values, block in zip(splines, chunk, blocks, strict=True):
-            own.fill(values, design[block])
+        chunk = slice(start, min(start + CHUNK_ROWS, rows))
+        design = buffer[: size * (chunk.stop - start)].reshape(size, -1)
+        for own, where, block in zip(splines, places, blocks, strict=True):
+            own.fill(where.cut(chunk), design[block])
         gram += design @ design.T
     return gram / rows
 
 
-def _optimal(splines: Sequence[SampleSplines], variables: np.ndarray) -> list[Transformation]:
+def _optimal(splines: Sequence[SampleSplines], places: Sequence[Places]) -> list[Transformation]:
     blocks = [slice(*ends) for ends in pairwise(np.cumsum([0, *(own.line.size for own in splines)]))]
-    moments = _moments(splines, variables, blocks)
+    moments = _moments(splines, places, blocks)
     modes, roughness = zip(
         *[own.modes(moments[b, b]) for own, b in zip(splines, blocks, strict=True)], strict=True
     )
 
     def curves(modes: Sequence[np.ndarray], roughness: Sequence[np.ndarray]) -> list[Transformation]:
         every = block_diag(*modes)
-        amounts = smooth_correlation(every.T @ moments @ every, roughness, variables.shape[1])
+        amounts = smooth_correlation(every.T @ moments @ every, roughness, len(places[0].within))
         return [Transformation(own, m @ a) for own, m, a in zip(splines, modes, amounts, strict=True)]
 
     free = curves(modes, roughness)
-    if _is_spike(free[0](variables[0])):
+    if _is_spike(splines[0].combine(free[0].coefficients, places[0])):
         return curves([modes[0][:, :1], *modes[1:]], [roughness[0][:1], *roughness[1:]])
     return free
 

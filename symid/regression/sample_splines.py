@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from symid.regression.bases import DEGREE, LineBasis
@@ -57,6 +56,16 @@ def _breaks(ordered: np.ndarray, intervals: int) -> np.ndarray:
     return np.unique(np.append(probes[nearest], probes[[0, -1]]))
 
 
+class Places(NamedTuple):
+    """For each of some points, its interval between the breaks, and its place within it from 0 to 1."""
+
+    interval: np.ndarray
+    within: np.ndarray
+
+    def cut(self, points: slice) -> "Places":
+        return Places(self.interval[points], self.within[points])
+
+
 @dataclass(frozen=True)
 class SampleSplines:
     """B-splines of x/unit. Like `LineBasis`, they stay constant beyond their first and last break."""
@@ -90,36 +99,36 @@ class SampleSplines:
         active = np.stack([block[:, first : first + DEGREE + 1] for first, block in enumerate(values)])
         return np.ascontiguousarray(np.linalg.solve(np.vander(nodes), active).transpose(1, 2, 0))
 
-    def _locate(self, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The interval of each point of a vector, and its place in it from 0 to 1."""
-        breaks = np.array(self.line.breaks)
-        within = np.clip(at / self.unit, breaks[0], breaks[-1])
+    def locate(self, at: np.ndarray) -> Places:
+        """Where each point of a vector lies among the breaks."""
+        breaks, within = np.array(self.line.breaks), at / self.unit
+        within.clip(breaks[0], breaks[-1], out=within)
         # For so few knots, counting is several times faster than bisection.
-        interval = (within >= breaks[1:-1, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
-        within -= breaks.take(interval)
-        within /= np.diff(breaks).take(interval)
-        return interval, within
+        interval = (within >= breaks[1:-1, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        index = interval.astype(np.intp)
+        within -= breaks.take(index)
+        within /= np.diff(breaks).take(index)
+        return Places(interval, within)
 
-    def fill(self, at: np.ndarray, design: np.ndarray) -> None:
-        """Write the splines at a vector of points into a contiguous array (size, points)."""
-        interval, place = self._locate(at)
-        cells, flat = interval * len(at) + np.arange(len(at)), design.reshape(-1)
+    def fill(self, places: Places, design: np.ndarray) -> None:
+        """Write the splines at these places into a contiguous array (size, points)."""
+        interval, rise = places.interval.astype(np.intp), places.within
+        cells, flat = interval * len(rise), design.reshape(-1)
+        cells += np.arange(len(rise))
         flat.fill(0)
         # The outer two splines are pure cubes and the four add up to 1, which saves most of the look-ups.
-        fall = 1 - place
+        fall = 1 - rise
         first = self._cubics[-1, 0].take(interval) * fall * fall * fall
-        second = _horner(self._cubics[:, 1], interval, place)
-        last = self._cubics[0, -1].take(interval) * place * place * place
+        second = _horner(self._cubics[:, 1], interval, rise)
+        last = self._cubics[0, -1].take(interval) * rise * rise * rise
         for offset, values in enumerate((first, second, 1 - first - second - last, last)):
-            flat[offset * len(at) :][cells] = values
+            flat[offset * len(rise) :][cells] = values
 
-    def combine(self, coefficients: np.ndarray, at: ArrayLike) -> np.ndarray:
-        """The spline with these coefficients, at points of any shape."""
-        points = np.asarray(at, dtype=float)
-        interval, place = self._locate(points.ravel())
+    def combine(self, coefficients: np.ndarray, places: Places) -> np.ndarray:
+        """The spline with these coefficients, at these places."""
         active = np.lib.stride_tricks.sliding_window_view(coefficients, DEGREE + 1)
         cubics = np.einsum("psi,is->pi", self._cubics, active)
-        return _horner(cubics, interval, place).reshape(points.shape)
+        return _horner(cubics, places.interval.astype(np.intp), places.within)
 
     def modes(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients (size, count) of uncorrelated splines of mean 0 and variance 1, and their roughness.

@@ -160,7 +160,7 @@ def test_the_fast_splines_are_those_of_scipy():
     sample = np.random.default_rng(0).gamma(2, size=500)
     splines = SampleSplines.of(sample, 9)
     design = np.ones((splines.line.size, len(sample)))
-    splines.fill(sample, design)
+    splines.fill(splines.locate(sample), design)
     expected = BSpline.design_matrix(sample / splines.unit, splines.line.knots, 3).toarray()
     np.testing.assert_allclose(design.T, expected, atol=1e-12)
 
