@@ -8,18 +8,18 @@ added, and the final law, its rivals and its verdict come from the sum.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from symid.inference.admissibility import of_highest_order
+from symid.inference.admissibility import behind_identity, of_highest_order
 from symid.inference.choices import WORTHWHILE_WINDOWS
 from symid.inference.closed_forms import TemplatesByCurve, rival_forms, symbolic_fit
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate, best_under_own_weights
 from symid.inference.law import Law
+from symid.inference.omissions import likeliest_omission
 from symid.inference.origins import about_best_origins
 from symid.inference.posterior import OtherTerms, Posterior
 from symid.inference.prior import Support
 from symid.inference.rivals import RivalSearch
 from symid.inference.shapes import shapes_of
-from symid.inference.subsets import Subset
 from symid.observation.summary import Summary
 from symid.symbolic.library import Library
 from symid.weakform import redesign
@@ -41,13 +41,11 @@ WINDOW_STEPS = 4
 class PilotFit:
     """An estimate from the pilot tiles alone, and the source that made its moments.
 
-    `mimicked` are the atoms that the law had until a blur was allowed for. `replaces_ill_posed` says that
-    an ill-posed law fitted better.
+    `replaces_ill_posed` says that an ill-posed law fitted better.
     """
 
     source: WeakForm
     estimate: Estimate
-    mimicked: Subset = ()
     replaces_ill_posed: bool = False
 
 
@@ -129,7 +127,8 @@ def _admissible(fit: PilotFit) -> PilotFit:
     coverage = fit.source.coverage(fit.estimate.moments, fit.source.pilot_summary)
     first = found = Diagnostics(fit.estimate, coverage)
     for _ in range(EXCLUSIONS if found.explains else 0):
-        if not (atoms := found.identity[:1] or (found.ill_posed and of_highest_order(found.estimate))):
+        atoms = behind_identity(found.estimate) or (found.ill_posed and of_highest_order(found.estimate))
+        if not atoms:
             break
         found = Diagnostics(_fitted(fit.source, found.estimate.without(atoms)).estimate, coverage)
     if found is first or not found.is_adequate or found.identity:
@@ -142,11 +141,10 @@ def _admissible(fit: PilotFit) -> PilotFit:
 def _with_blur(fit: PilotFit) -> PilotFit:
     if (source := redesign.with_blur(fit.source, fit.estimate)) is None:
         return fit
-    estimate = _fitted(source, _reweighed(source, fit.estimate, fit.estimate.support)).estimate
-    before, after = set(fit.estimate.support.atoms), set(estimate.support.atoms)
-    is_shorter = after < before and estimate.support.curves.keys() == fit.estimate.support.curves.keys()
-    mimicked = tuple(sorted(before - after)) if is_shorter else ()
-    return replace(fit, source=source, estimate=estimate, mimicked=mimicked)
+    estimate = replace(fit.estimate, moments=replace(fit.estimate.moments, is_blurred=True))
+    if estimate.proposal != estimate.support:
+        estimate = _fitted(source, estimate).estimate
+    return replace(fit, source=source, estimate=estimate)
 
 
 def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]:
@@ -161,6 +159,13 @@ def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]
     if any(new is not old for new, old in zip(tuned, fits, strict=True)):
         fits = _with_exact_stencils(tuned)
     return [_with_blur(_admissible(fit)) for fit in fits]
+
+
+def _with_omissions(source: WeakForm, diagnostics: Diagnostics) -> Diagnostics:
+    """Only a law that passes the other tests is worth these."""
+    variables = source.omitted_variables(diagnostics.estimate) if diagnostics.is_adequate else None
+    cause = variables and likeliest_omission(diagnostics.estimate, variables)
+    return replace(diagnostics, omission=cause) if cause != diagnostics.omission else diagnostics
 
 
 def _rival_terms(source: WeakForm, diagnostics: Diagnostics) -> list[OtherTerms]:
@@ -185,9 +190,9 @@ def solutions_of(fits: Sequence[PilotFit]) -> list[Solution]:
         if moments is not estimate.moments:
             whole = about_best_origins(replace(estimate, moments=moments))
             estimate = replace(whole, support=whole.proposal)
-        diagnostics = Diagnostics(
-            estimate, fit.source.coverage(moments, summary), fit.mimicked, fit.replaces_ill_posed
-        )
+        coverage = fit.source.coverage(moments, summary)
+        diagnostics = Diagnostics(estimate, coverage, fit.replaces_ill_posed)
+        diagnostics = _with_omissions(fit.source, diagnostics)
         law = Law(estimate, shapes_of(estimate, estimate.support))
         posterior = Posterior(law, diagnostics, _rival_terms(fit.source, diagnostics))
         solutions.append(Solution(fit.source, posterior, summary))
@@ -199,7 +204,7 @@ def in_closed_form(solution: Solution, templates: TemplatesByCurve, kept: tuple[
     diagnostics, rivals = solution.posterior.diagnostics, list(solution.posterior.rivals)
     fit = symbolic_fit(diagnostics.estimate, diagnostics.coverage, templates, kept)
     if fit.law.estimate is not diagnostics.estimate:
-        diagnostics = replace(diagnostics, estimate=fit.law.estimate)
+        diagnostics = _with_omissions(solution.source, replace(diagnostics, estimate=fit.law.estimate))
         others = [rival for rival in rivals if not isinstance(rival, OtherTerms)]
         rivals = [*_rival_terms(solution.source, diagnostics), *others]
     if diagnostics.is_adequate:

@@ -6,7 +6,13 @@ from itertools import product
 import numpy as np
 import sympy
 
-from symid.inference.choices import CANCELLED_NOISE, IDENTITY_SHARE, ILL_POSED_STATES, WEAK_COEFFICIENT
+from symid.inference.choices import (
+    CANCELLED_NOISE,
+    IDENTITY_SHARE,
+    ILL_POSED_STATES,
+    OVERESTIMATED_NOISE,
+    WEAK_COEFFICIENT,
+)
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Coverage
 from symid.symbolic.field_derivatives import FieldDerivative, Orders, add_orders
@@ -117,20 +123,36 @@ def of_highest_order(estimate: Estimate) -> list[int]:
     return [atom for atom, order in enumerate(orders) if order >= highest > 0]
 
 
+def _fields_of(estimate: Estimate, atom: int) -> frozenset[str]:
+    pieces = estimate.dictionary.pieces_of(estimate.dictionary.atoms[atom].column)
+    return frozenset(d.field for piece in pieces for d in piece.integrand.derivatives)
+
+
+def _derived_twins(estimate: Estimate) -> list[int]:
+    """An atom of another field, and one of the law's own fields that equals it, noise and all."""
+    own, directions = set(estimate.dictionary.library.fields), estimate.moments.padded(estimate.prior.atoms)
+    if not (foreign := [atom for atom in estimate.support.atoms if not _fields_of(estimate, atom) <= own]):
+        return []
+    gram = estimate.moments.gram
+    for atom, twin in product(foreign, range(directions.shape[1])):
+        if frozenset() < _fields_of(estimate, twin) <= own and gram.residual(other := directions[:, twin]):
+            rest = directions[:, atom] - other * (other @ gram.data @ directions[:, atom]) / gram.residual(
+                other
+            )
+            if gram.residual(rest) < OVERESTIMATED_NOISE * gram.noise_residual(rest):
+                return [atom, twin]
+    return []
+
+
 def restated_identity(estimate: Estimate) -> list[int]:
     """Atoms of several fields of which a combination vanishes, as w - v_x + u_y does: the largest first."""
     moments, dictionary, support = estimate.moments, estimate.dictionary, estimate.support
     # A curve takes part through its slope.
     slopes = [i for i, a in enumerate(dictionary.atoms) if a.term in support.curves and a.exponents == (1,)]
     atoms = [*support.atoms, *slopes]
-    fields = [
-        frozenset(
-            d.field
-            for piece in dictionary.pieces_of(dictionary.atoms[a].column)
-            for d in piece.integrand.derivatives
-        )
-        for a in atoms
-    ]
+    fields = [_fields_of(estimate, atom) for atom in atoms]
+    if twins := _derived_twins(estimate):
+        return twins
     if len(set(fields) - {frozenset()}) < 2:
         return []
     directions = moments.padded(estimate.prior.atoms[:, atoms])
@@ -153,3 +175,11 @@ def restated_identity(estimate: Estimate) -> list[int]:
     ]
     is_across = len({fields[place] for place in members} - {frozenset()}) > 1
     return [atoms[place] for place in members] if is_across and shares[0] < IDENTITY_SHARE**2 else []
+
+
+def behind_identity(estimate: Estimate) -> list[int]:
+    """The atoms to do without: all of a derived field, or else the largest one of the identity."""
+    if not (twins := _derived_twins(estimate)):
+        return restated_identity(estimate)[:1]
+    derived = _fields_of(estimate, twins[0]) - set(estimate.dictionary.library.fields)
+    return [atom for atom in range(len(estimate.prior.costs)) if derived & _fields_of(estimate, atom)]

@@ -77,7 +77,9 @@ STENCIL_EVIDENCE, STENCIL_TOLERANCE = 8.0, 0.25
 WORTHWHILE_WINDOWS = 1.1
 # A term with less than this share may be the instrument's work.
 SMALL_TERM = 0.1
-# A blur is allowed for beside such a term, or if the J test objects at this level.
+# So may one with less than this share, if in the whole record it moves the field by under so many spreads.
+MINOR_TERM, SLOW_TERM = 0.5, 1.0
+# Terms are chosen with a blur in mind beside such a term, or if the J test objects at this level.
 BLUR_LEVEL = 0.1
 # No blur of a few pixels leaves more than this share unexplained.
 LARGEST_BLUR = 0.2
@@ -131,6 +133,8 @@ TRUNCATION_SHARE = 0.2
 MISFIT_LEVEL = 1e-6
 # At this level it only casts doubt, which a true law can afford once in a hundred times.
 DOUBT_LEVEL = 0.01
+# An omitted variable casts doubt at this level. A dozen are tested, so a true law loses one time in thirty.
+OMISSION_LEVEL = 0.003
 # Sampling is too coarse where a fourth-order stencil is off by this share, or an axis has fewer points.
 COARSE_SHARE, FEW_PROBES = 0.03, 12
 # With fewer rows for each parameter, and for the residual, a fit may be exact by chance.

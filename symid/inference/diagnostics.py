@@ -11,15 +11,18 @@ from symid.inference.choices import (
     CLEAR_TERM,
     DISCRETISATION_SHARE,
     LAWLESS_SHARE,
+    MINOR_TERM,
     MISFIT_LEVEL,
     NARROW_FIELD,
     RIVAL_MARGIN,
+    SLOW_TERM,
     SMALL_TERM,
 )
 from symid.inference.dictionary import power_parts
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import largest_misfit
-from symid.inference.moments import Coverage
+from symid.inference.moments import Coverage, Nuisance
+from symid.inference.omissions import Cause
 from symid.inference.prior import Support
 from symid.inference.subsets import Subset
 from symid.symbolic.field_derivatives import FieldDerivative
@@ -32,14 +35,14 @@ from symid.symbolic.origins import about
 class Diagnostics:
     """Each is worked out when it is first asked for, as a law that fails an early test needs no later one.
 
-    `mimicked` are atoms that were left out because a blur explains them as well. `replaces_ill_posed` says
-    that the law is the second best, after an ill-posed one.
+    `replaces_ill_posed` says that the law is the second best, after an ill-posed one. `omission` is the
+    likeliest cause of a trace in the residual, if there is one.
     """
 
     estimate: Estimate
     coverage: Coverage
-    mimicked: Subset = ()
     replaces_ill_posed: bool = False
+    omission: Cause | None = None
 
     def summands(self, atoms: Subset) -> frozenset[tuple]:
         """What the expanded equation of these atoms is made of: a Laplacian is the same as its summands."""
@@ -66,6 +69,10 @@ class Diagnostics:
         term, exponents = dictionary.atoms[atom][:2]
         origins = dictionary.origins_in(term, self.estimate.prior.origins)
         parts = power_parts(dictionary.terms[term].parts, exponents)
+        if any(parts[0].outer) and all(
+            isinstance(p.factor.as_coeff_Mul()[1], FieldDerivative) for p in parts
+        ):
+            origins = {}
         return Term("", tuple(replace(part, factor=about(part.factor, origins)) for part in parts))
 
     def absent_atoms(self, kept: set[int]) -> list[int]:
@@ -168,20 +175,41 @@ class Diagnostics:
         """Atoms of the law that cancel each other whatever the dynamics."""
         return restated_identity(self.estimate)
 
+    @cached_property
+    def mimicked(self) -> Subset:
+        """Atoms that were left out because a blur explains them as well."""
+        estimate, support = self.estimate, self.estimate.support
+        if not estimate.moments.is_blurred:
+            return ()
+        discrepancy = estimate.for_selection.discrepancy
+        sharp = estimate.selector(estimate.moments.under(discrepancy, Nuisance(blur=False)))
+        allowed = sharp.allowed_beside(support.curves, estimate.dictionary.selectable_atoms)
+        atoms = sharp.search(support.curves).polish(support.atoms, allowed)
+        return tuple(a for a in atoms if not self.summands((a,)) <= self.summands(support.atoms))
+
     @property
     def instrumental(self) -> list[int]:
-        """Small terms 1, u and u_x, such as a drifting zero, bleaching and a moving stage also make."""
-        dictionary = self.estimate.dictionary
+        """Terms 1, u and u_x that are as small or slow as uneven light, bleaching or drift makes them."""
+        estimate, dictionary = self.estimate, self.estimate.dictionary
 
         def is_instrumental(piece: Piece) -> bool:
             factor, (in_time, *in_space) = piece.integrand.factor, [o.order for o in piece.operators]
             is_own = isinstance(factor, FieldDerivative) and factor.field == piece.field
             return (is_own or factor == 1) and not in_time and sum(in_space) <= 1
 
+        def is_slow(atom: int) -> bool:
+            place = dictionary.lhs.index(dictionary.lhs_column(dictionary.atoms[atom].term))
+            lhs, one = dictionary.library.lhs[place], dictionary.constants[place]
+            size = np.sqrt(estimate.atom_sizes[atom] / (estimate.moments.gram.data[one, one] or np.inf))
+            effect = size * self.coverage.duration ** lhs.orders[0]
+            return bool(lhs.orders[0] and effect < SLOW_TERM * self.coverage.spreads[lhs.field])
+
+        small = estimate.small_atoms(SMALL_TERM)
         return [
             atom
-            for atom in self.estimate.small_atoms(SMALL_TERM)
+            for atom in estimate.small_atoms(MINOR_TERM)
             if all(map(is_instrumental, dictionary.pieces_of(dictionary.atoms[atom].column)))
+            and (atom in small or is_slow(atom))
         ]
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product, starmap
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from symid.inference.choices import (
 )
 from symid.inference.dictionary import Dictionary
 from symid.inference.gmm import WhitenedMoments, largest_misfit, least_squares
-from symid.inference.moments import Moments
+from symid.inference.moments import Moments, Nuisance
 from symid.inference.penalised import penalised_fit
 from symid.inference.prior import Prior, Support, complexity_of, prior_of
 from symid.inference.selection import Selector
@@ -203,16 +204,30 @@ class Estimate:
         return self.selector(self.for_selection).scored(self.support.atoms, self.support.curves)
 
     @cached_property
+    def shown_nuisance(self) -> Nuisance:
+        """That of the highest marginal likelihood. No blur has a negative variance."""
+        blur_columns = slice(len(self.moments.lhs) - len(self.moments.discretisation.blur_spreads), None)
+
+        def implausibility(nuisance: Nuisance) -> float:
+            whitened = self.moments.whitened(self.lack_of_fit, 0, nuisance)
+            if nuisance.blur:
+                sizes = self.fitted(whitened, self.support) * np.sqrt(np.diag(self.moments.gram.data))
+                if sizes[blur_columns].sum() < 0:
+                    return np.inf
+            misfit = self.selector(whitened).scored(self.support.atoms, self.support.curves).misfit
+            return misfit + whitened.occam + NUISANCE_COST * sum(map(bool, nuisance))
+
+        blurs = (False, True) if self.moments.discretisation.blur_spreads else (False,)
+        return min(starmap(Nuisance, product(NUISANCE_SCALES, blurs)), key=implausibility)
+
+    def estimation_under(self, nuisance: Nuisance) -> WhitenedMoments:
+        errors = self.lack_of_fit + self.moments.discretisation.certain
+        return self.moments.whitened(UNSEEN_DISCREPANCY * errors, 0, nuisance)
+
+    @cached_property
     def for_estimation(self) -> WhitenedMoments:
         """The misfit for coefficients and intervals: no floor, and only the nuisance that the data shows."""
-
-        def implausibility(scale: float) -> float:
-            whitened = self.moments.whitened(self.lack_of_fit, 0, scale)
-            misfit = self.selector(whitened).scored(self.support.atoms, self.support.curves).misfit
-            return misfit + whitened.occam + NUISANCE_COST * (scale > 0)
-
-        scale = min(NUISANCE_SCALES, key=implausibility)
-        return self.moments.whitened(UNSEEN_DISCREPANCY * self.lack_of_fit, 0, scale)
+        return self.estimation_under(self.shown_nuisance)
 
     @cached_property
     def noise_variance(self) -> float:
@@ -225,15 +240,18 @@ class Estimate:
         without = self.for_selection.misfit(self.moments.padded(self.prior.fixed))
         return float(np.sqrt(max(without - self.scored.misfit, 0)))
 
-    def small_atoms(self, share: float) -> list[int]:
-        """Those of the support that make less than this share of the left side."""
+    @cached_property
+    def atom_sizes(self) -> dict[int, float]:
+        """For each atom of the support, the sum of squares of what it adds to the law."""
         moments, directions = self.moments, self.moments.padded(self.prior.directions(self.support))
         right = self.coefficients - moments.padded(self.prior.fixed)
         theta = np.linalg.lstsq(directions / (norms := np.linalg.norm(directions, axis=0)), right)[0] / norms
         sizes = theta**2 * np.sum(directions * (moments.gram.data @ directions), axis=0)
-        return [
-            a for a, size in zip(self.support.atoms, sizes, strict=False) if size < share**2 * moments.signal
-        ]
+        return dict(zip(self.support.atoms, sizes.tolist(), strict=False))
+
+    def small_atoms(self, share: float) -> list[int]:
+        """Those of the support that make less than this share of the left side."""
+        return [atom for atom, size in self.atom_sizes.items() if size < share**2 * self.moments.signal]
 
     @property
     def kept_terms(self) -> set[int]:

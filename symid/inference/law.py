@@ -51,10 +51,12 @@ class Law:
         origins = self.estimate.prior.origins
         return [name for name in self.dictionary.names_moving(atoms) if name in origins] if origins else []
 
-    def _fitted(self, directions: np.ndarray, shift: np.ndarray | float = 0.0) -> Gaussian:
-        roughness = [shape.roughness for shape in self.shapes]
+    def _fitted(
+        self, directions: np.ndarray, shift: np.ndarray | float = 0.0, matrix: np.ndarray | None = None
+    ) -> Gaussian:
+        roughness, matrix = [s.roughness for s in self.shapes], self._matrix if matrix is None else matrix
         roughness.append(np.zeros(directions.shape[1] - self._shape_directions.shape[1]))
-        return penalised_fit(self._matrix @ directions, self._matrix @ (self._base + shift), roughness)
+        return penalised_fit(matrix @ directions, matrix @ (self._base + shift), roughness)
 
     @cached_property
     def _directions(self) -> np.ndarray:
@@ -89,7 +91,7 @@ class Law:
     def parameters(self) -> Gaussian:
         """Of all shapes, one after the other, and then the `origins`."""
         starts = [self.estimate.prior.origins[name] for name in self.origins]
-        mean, covariance = self._steps.mean, self._birge_ratio * self._steps.covariance
+        mean, covariance = self._steps.mean, self._birge_ratio * self._with_blur.covariance
         if undecided := self.estimate.moments.discretisation.undecided:
             # The answer for a solver's output lies one deviation from that for a measurement.
             solver = np.isin(np.arange(len(self._base)), undecided).astype(float)
@@ -100,6 +102,15 @@ class Law:
         return Gaussian(
             mean + np.append(0 * self._shape_directions[0], starts), covariance, self._steps.freedom
         )
+
+    @property
+    def _with_blur(self) -> Gaussian:
+        """A blur too slight to show can still shift the coefficients, so the covariance allows for one."""
+        estimate = self.estimate
+        if self.whitened or estimate.shown_nuisance.blur or not estimate.moments.discretisation.blur_spreads:
+            return self._steps
+        matrix = estimate.estimation_under(estimate.shown_nuisance._replace(blur=True)).matrix
+        return self._fitted(self._directions, matrix=matrix)
 
     @property
     def _birge_ratio(self) -> float:

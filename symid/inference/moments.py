@@ -6,6 +6,7 @@ A law reads X c = 0 for columns X (rows, P). A source of evidence reduces the ro
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Discretisation:
         by_axis: For each axis, how much of the law the grid leaves unresolved.
         tolerated: How much lack of fit the sampling excuses in a true law.
         undecided: Nuisance columns whose coefficients are all 0 or all 1, where too few frames cannot tell.
+        blur_spreads: As `nuisance_spreads`, for the last columns, which the apparatus makes and no solver.
     """
 
     nuisance_spreads: tuple[float, ...] = ()
@@ -43,6 +45,17 @@ class Discretisation:
     by_axis: tuple[float, ...] = ()
     tolerated: float = 0.0
     undecided: tuple[int, ...] = ()
+    blur_spreads: tuple[float, ...] = ()
+
+
+class Nuisance(NamedTuple):
+    """A solver's error as a multiple of its prior, and whether there is a blur. None leaves that open."""
+
+    solver: float = 1.0
+    blur: bool | None = None
+
+
+USUAL_NUISANCE = Nuisance()
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,7 @@ class Moments:
         pilot: The coefficients, of the dictionary's columns, for which the Gram's covariance holds.
         is_weighed: Whether that covariance follows the pilot's noise, or takes all rows to be alike.
         variance_inflation: Where the model of the noise is crude, the covariance may be this much too low.
+        is_blurred: Whether a blur is allowed for where that is left open, as it is in the choice of terms.
     """
 
     dictionary: Dictionary
@@ -63,6 +77,7 @@ class Moments:
     is_weighed: bool = False
     variance_inflation: float = 1.0
     discretisation: Discretisation = Discretisation()
+    is_blurred: bool = False
 
     def padded(self, vectors: np.ndarray) -> np.ndarray:
         """Coefficients of the dictionary's columns, with zeros for the nuisance columns."""
@@ -118,21 +133,28 @@ class Moments:
         return Whitener(self.gram, np.flatnonzero(is_instrument), pilot, self.effective_rows, inflation)
 
     @cached_property
-    def _made(self) -> dict[tuple[float, float], WhitenedMoments]:
+    def _made(self) -> dict[tuple[float, Nuisance], WhitenedMoments]:
         return {}
 
     def whitened(
-        self, lack_of_fit: float, resolution: float = RESOLUTION, nuisance_scale: float = 1.0
+        self, lack_of_fit: float, resolution: float = RESOLUTION, nuisance: Nuisance = USUAL_NUISANCE
     ) -> WhitenedMoments:
         """The misfit as a chi-square, given this lack of fit. The nuisance columns are integrated out."""
-        if (key := (self.discrepancy(lack_of_fit, resolution), nuisance_scale)) not in self._made:
-            self._made[key] = self._whitened(*key)
+        return self.under(self.discrepancy(lack_of_fit, resolution), nuisance)
+
+    def under(self, discrepancy: float, nuisance: Nuisance) -> WhitenedMoments:
+        if (key := (discrepancy, nuisance)) not in self._made:
+            self._made[key] = self._whitened(discrepancy, self.spreads(nuisance))
         return self._made[key]
 
-    def _whitened(self, discrepancy: float, nuisance_scale: float) -> WhitenedMoments:
-        pilot = self.padded(self.pilot)
-        spreads = np.concatenate([np.zeros(self.dictionary.size), self.discretisation.nuisance_spreads])
-        whitened = self._whitener.whitened(discrepancy, nuisance_scale * spreads)
+    def spreads(self, nuisance: Nuisance) -> np.ndarray:
+        """For each column, the prior deviation of its coefficient if it is a nuisance, and otherwise 0."""
+        errors, is_blurred = self.discretisation, self.is_blurred if nuisance.blur is None else nuisance.blur
+        solver, blur = np.array(errors.nuisance_spreads), np.array(errors.blur_spreads)
+        return np.concatenate([np.zeros(self.dictionary.size), nuisance.solver * solver, is_blurred * blur])
+
+    def _whitened(self, discrepancy: float, spreads: np.ndarray) -> WhitenedMoments:
+        pilot, whitened = self.padded(self.pilot), self._whitener.whitened(discrepancy, spreads)
         if not self.is_weighed:
             return whitened
         # A law that amplifies less noise scatters every moment less, which would look like a better fit.
@@ -171,6 +193,7 @@ class Coverage:
         uniform_axes: The space axes along which nothing varies.
         rounding: The sum of squares that rounding errors alone give the left side.
         steps: Of each axis, time first.
+        duration: Of the longest run.
         states: For each field, and each coordinate that a term has, its values at a few dozen points.
         coarse_axes: The axes whose samples are too far apart for what happens along them.
         marginals: For each curve of one argument that may be selected, by its place among the terms.
@@ -181,6 +204,7 @@ class Coverage:
     uniform_axes: tuple[str, ...]
     rounding: float
     steps: tuple[float, ...]
+    duration: float
     states: Mapping[str, np.ndarray]
     coarse_axes: tuple[str, ...]
     marginals: Mapping[int, Marginal]

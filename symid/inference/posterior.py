@@ -10,6 +10,7 @@ from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.formulas import RankedForm
 from symid.inference.law import Law
+from symid.inference.moments import Nuisance
 from symid.inference.prior import Support
 from symid.inference.shapes import Formula, shapes_of
 
@@ -73,4 +74,4 @@ class Posterior:
         estimate = self.estimate
         formulas = {shape.term: shape for shape in self.law.shapes if isinstance(shape, Formula)}
         shapes = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, rival.support)]
-        return Law(estimate, shapes, estimate.moments.whitened(estimate.lack_of_fit, nuisance_scale=0))
+        return Law(estimate, shapes, estimate.moments.whitened(estimate.lack_of_fit, nuisance=Nuisance(0)))

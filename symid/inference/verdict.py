@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, get_args
 
 from symid.inference.choices import DOUBT_LEVEL, LAWLESS_SHARE, ROWS_PER_PARAMETER
+from symid.inference.omissions import Cause
 from symid.inference.posterior import OtherDelay, OtherForm, OtherTerms, Posterior
 from symid.inference.shapes import Spline
 from symid.inference.transformation import inverse_of
@@ -28,6 +29,25 @@ IDENTIFIED = Verdict(
 EDITED = Verdict(
     "approximate", "The model was edited after the fit, whose verdict, intervals and Psi do not apply to it."
 )
+
+_OMISSIONS = {
+    Cause.HIDDEN_FIELD: (
+        "The residual follows the field's past, or the coefficients drift in time. A field that was not "
+        "measured would do that, and shift the coefficients. Measure it, or compare with a shorter record."
+    ),
+    Cause.SOURCE: (
+        "The residual has a smooth pattern in space or time, as a source that the law lacks would leave. "
+        "Declare one, such as s(x) or s(t), or record a blank."
+    ),
+    Cause.PROBES: (
+        "The residual differs from place to place. The probes or pixels may differ in offset, gain or "
+        "position, or the medium may be uneven. Calibrate them, or declare a coefficient such as D(x)."
+    ),
+    Cause.FLICKER: (
+        "The residual follows the field with a factor that changes in time, as flicker or a field that was "
+        "not measured would make it. Divide each frame by a reference, or declare r(t)*u."
+    ),
+}
 
 
 def judge(posterior: Posterior, lhs: FieldDerivative) -> Verdict:
@@ -147,10 +167,12 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
             "A flux with no closed form can stand in for terms that the built-in ansatz lacks, such as a "
             "mobility that varies. Declare the form that you expect, and compare."
         )
-    if is_builtin and scope.space and (atoms := found.instrumental):
+    if found.omission:
+        yield _OMISSIONS[found.omission]
+    if scope.space and (atoms := found.instrumental):
         yield (
-            f"The term {describe(found.as_term(atoms[0]), scope)} is so small that bleaching, drift or "
-            "uneven light could have made it. Record a blank, or declare the term if you know it to be real."
+            f"The term {describe(found.as_term(atoms[0]), scope)} does so little in this record that "
+            "bleaching, drift or uneven light could have made it. A blank or a longer record would tell."
         )
     if found.is_faint:
         yield (

@@ -46,14 +46,14 @@ class Assembler:
             raise InputError(
                 "The holes in the data leave no patch large enough for a derivative. Fill or crop them."
             )
-        self._noisy_blocks = [NoisyBlock(block) for block in self.blocks]
+        self.noisy_blocks = [NoisyBlock(block) for block in self.blocks]
         self._sparse_axes: dict[str, frozenset[int]] = {}
         self._samples: dict[sympy.Expr, np.ndarray] = {}
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
 
     def release(self) -> None:
         """Free the columns and noise products. They are made again when needed."""
-        for block in self._noisy_blocks:
+        for block in self.noisy_blocks:
             block.release()
 
     def noise_std(self, field: str) -> float:
@@ -75,7 +75,7 @@ class Assembler:
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         """A few thousand denoised values of an expression in field derivatives, spread over the tiles."""
         if expression not in self._samples:
-            samples = [block.lattice.sample(expression) for block in self._noisy_blocks]
+            samples = [block.lattice.sample(expression) for block in self.noisy_blocks]
             self._samples[expression] = np.concatenate(samples)
         return self._samples[expression]
 
@@ -95,4 +95,4 @@ class Assembler:
         self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None
     ) -> Gram:
         """The Gram of the pilot tiles."""
-        return reduce(add, on_threads(lambda block: block.gram(features, weights, pilot), self._noisy_blocks))
+        return reduce(add, on_threads(lambda block: block.gram(features, weights, pilot), self.noisy_blocks))

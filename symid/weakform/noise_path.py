@@ -182,17 +182,18 @@ class NoisePath:
     def covariance(
         self, responses: list[Response], columns: Mapping[str, np.ndarray], pilot: np.ndarray
     ) -> np.ndarray:
-        """The covariance of X'X @ pilot: the Gram of its derivatives by the white noise at each point."""
+        """The covariance of Z'X @ pilot: the Gram of its derivatives by the white noise at each point.
+
+        `columns` are the instruments Z in each equation, with the shape (instruments, *rows).
+        """
         strengths, points = self._strengths(responses, pilot), len(self.lattice.volumes)
-        gradient, count = (
-            np.zeros((len(pilot), *self.lattice.shape)),
-            max(SUMMED_COLUMNS, SUMMED_AT_ONCE // points),
-        )
-        for some in (slice(start, start + count) for start in range(0, len(pilot), count)):
+        size, count = len(next(iter(columns.values()))), max(SUMMED_COLUMNS, SUMMED_AT_ONCE // points)
+        gradient = np.zeros((size, *self.lattice.shape))
+        for some in (slice(start, start + count) for start in range(0, size, count)):
             known: dict[tuple[str, Operators], np.ndarray] = {
                 (field, ()): own[some] for field, own in columns.items()
             }
             for key, strength in strengths.items():
                 gradient[some] += (strength * self._back(*key, known)).real
-        gradient = gradient.reshape(len(pilot), points)
+        gradient = gradient.reshape(size, points)
         return gradient @ gradient.T

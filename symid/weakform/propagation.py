@@ -89,23 +89,32 @@ class NoisyBlock:
         self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None
     ) -> Gram:
         """The block's Gram. Without a pilot its covariance is zero."""
-        columns = self.block.columns(features, weights)
-        size = columns.shape[2]
-        data, noise, covariance = np.zeros((3, size, size))
+        columns = self.block.columns(features, weights).transpose(0, 2, 1)
+        on_grid = columns.reshape(*columns.shape[:2], *self.block.row_mask.shape)
+        return self.gram_against(on_grid, features, weights, pilot)
+
+    def gram_against(
+        self,
+        instruments: np.ndarray,
+        features: Sequence[Feature],
+        weights: Mapping[str, float],
+        pilot: np.ndarray | None,
+    ) -> Gram:
+        """For any columns Z (equations, n, *rows): Z'Z, the features' noise, and the covariance of Z'X c."""
+        size = sum(feature.width for feature in features)
+        (data, covariance), noise = np.zeros((2, *[instruments.shape[1]] * 2)), np.zeros((size, size))
         with np.errstate(over="ignore", invalid="ignore"):
-            for matrix in columns:
-                data += (matrix.conj().T @ matrix).real
+            for matrix in instruments.reshape(*instruments.shape[:2], -1):
+                data += (matrix.conj() @ matrix.T).real
         if not data.diagonal().max() < LARGEST_COLUMN**2:
             raise InputError(
                 f"In these units a term exceeds {LARGEST_COLUMN:g}. "
                 "Choose units that bring the fields nearer 1."
             )
-        by_column = columns.transpose(0, 2, 1).reshape(len(weights), size, *self.block.row_mask.shape)
-        on_grid = dict(zip(weights, by_column, strict=True))
         for source, responses in self._responses(features, weights).items():
             path = self._paths.setdefault(source, NoisePath(self.lattice, source[0]))
             noise += path.noise_gram(responses, size)
             if pilot is not None:
-                covariance += path.covariance(responses, on_grid, pilot)
-        rows = int(self.block.row_mask.sum()) * len(weights) * len(directions(columns))
+                covariance += path.covariance(responses, dict(zip(weights, instruments, strict=True)), pilot)
+        rows = int(self.block.row_mask.sum()) * len(weights) * len(directions(instruments))
         return Gram(data, noise, covariance, rows)

@@ -19,8 +19,9 @@ from symid.inference.choices import (
 )
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import largest_misfit
-from symid.inference.moments import Moments
+from symid.inference.moments import Moments, Nuisance
 from symid.inference.penalised import penalised_fit
+from symid.inference.ties import parts_of_tie
 from symid.observation.measurement import HARMLESS_NOISE
 from symid.weakform.assembler import Assembler
 from symid.weakform.source import WeakForm
@@ -63,10 +64,11 @@ def _obeys(estimate: Estimate, kinds: list[tuple[int, int]], axes: tuple[int, ..
     moments, dictionary = estimate.moments, estimate.dictionary
     others = sorted({(a, n) for a, n in kinds if (a == 0 and n < 4) or (a not in axes and n == accuracy)})
     errors = np.zeros((len(moments.lhs), len(others) + 1))
-    errors[dictionary.size :] = [
+    errors[dictionary.size : dictionary.size + len(kinds)] = [
         [*(kind == other for other in others), kind[0] in axes and kind[1] == accuracy] for kind in kinds
     ]
-    atoms = set(estimate.support.atoms)
+    # A tie that does not quite hold would pass for the error of one axis.
+    atoms = {part for atom in estimate.support.atoms for part in parts_of_tie(dictionary, atom) or [atom]}
     if dictionary.library.declared:
         # Under the wrong stencil a declared term may have been dropped, to make up for it.
         atoms |= {
@@ -75,11 +77,13 @@ def _obeys(estimate: Estimate, kinds: list[tuple[int, int]], axes: tuple[int, ..
             if not atom.exponents and dictionary.selectable_atoms[i]
         }
     vectors = estimate.prior.directions(replace(estimate.support, atoms=tuple(sorted(atoms))))
-    matrix = moments.whitened(estimate.lack_of_fit, 0, 0).matrix
+    matrix = moments.whitened(estimate.lack_of_fit, 0, Nuisance(0, blur=True)).matrix
     design = matrix @ np.hstack([moments.padded(vectors), errors])
     fitted = penalised_fit(design, matrix @ moments.padded(dictionary.fixed), [np.zeros(design.shape[1])])
     size, variance = fitted.mean[-1], fitted.covariance[-1, -1]
-    is_better = size**2 - (size - 1) ** 2 > STENCIL_EVIDENCE * variance
+    # Solvers seldom treat one axis apart, so that takes twice the evidence.
+    evidence = STENCIL_EVIDENCE * (1 if len(axes) == len(dictionary.library.scope.space) else 2)
+    is_better = size**2 - (size - 1) ** 2 > evidence * variance
     return bool(variance > 0 and is_better and abs(size - 1) < STENCIL_TOLERANCE + 3 * np.sqrt(variance))
 
 
@@ -138,13 +142,8 @@ def with_windows(source: WeakForm, factor: float) -> WeakForm | None:
 def with_blur(source: WeakForm, estimate: Estimate) -> WeakForm | None:
     """If the law has a small term or a misfit that a blur might explain, and a nonlinear term to blur."""
     moments = estimate.moments
-    if not (
-        source.assembler.requirements.windows and estimate.lack_of_fit < LARGEST_BLUR**2 * moments.signal
-    ):
+    if not moments.discretisation.blur_spreads or estimate.lack_of_fit > LARGEST_BLUR**2 * moments.signal:
         return None
     freedom = len(estimate.for_selection.matrix) - estimate.support.size
-    is_suspect = estimate.scored.misfit > largest_misfit(freedom, BLUR_LEVEL)
-    blurred = replace(source, allows_blur=True)
-    if is_suspect or estimate.small_atoms(SMALL_TERM):
-        return blurred if blurred.blur_columns(estimate.dictionary, moments.pilot) else None
-    return None
+    is_suspect = estimate.scored.misfit > largest_misfit(freedom, BLUR_LEVEL) or estimate.shown_nuisance.blur
+    return replace(source, is_blurred=True) if is_suspect or estimate.small_atoms(SMALL_TERM) else None

@@ -12,8 +12,10 @@ import sympy
 from symid.errors import InputError
 from symid.inference.choices import FAR_FROM_ZERO, NOISIEST_RATE
 from symid.inference.dictionary import Dictionary
+from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
 from symid.inference.moments import CURVE_POINTS, ROUNDING, Coverage, Marginal, Moments
+from symid.inference.omissions import OmittedVariables
 from symid.observation.experiment import Experiment
 from symid.observation.summary import Summary
 from symid.symbolic.field_derivatives import FieldDerivative, carried_out
@@ -26,6 +28,7 @@ from symid.weakform.blur import blur_columns
 from symid.weakform.design import requirements_of
 from symid.weakform.knots import KnotPlacer
 from symid.weakform.lattice import GOLDEN_RATIO
+from symid.weakform.omissions import omitted_variables
 from symid.weakform.resolution import unresolved_axes
 from symid.weakform.streaming import GramRequest, stream
 from symid.weakform.truncation import discretisation_of, truncations
@@ -47,10 +50,10 @@ def _level(by_run: Sequence[tuple[float, float]]) -> float:
 
 @dataclass(frozen=True, eq=False)
 class WeakForm:
-    """An experiment under one design of windows and stencils. It may allow for a blur of unknown size."""
+    """An experiment under one design of windows and stencils. It may be taken to be blurred."""
 
     assembler: Assembler
-    allows_blur: bool = False
+    is_blurred: bool = False
 
     @staticmethod
     def of(
@@ -104,7 +107,7 @@ class WeakForm:
         if pilot is None:
             return GramRequest(designs, self.assembler.requirements, dictionary.features, weights, None)
         errors: list[Feature] = [error.feature for error in truncations(dictionary, pilot, designs)]
-        errors += [feature for feature, _ in self.blur_columns(dictionary, pilot)]
+        errors += [feature for feature, _ in self._blur_columns(dictionary, pilot)]
         return GramRequest(
             designs,
             self.assembler.requirements,
@@ -113,8 +116,11 @@ class WeakForm:
             np.append(pilot, np.zeros(len(errors))),
         )
 
-    def blur_columns(self, dictionary: Dictionary, pilot: np.ndarray) -> list[tuple[Feature, float]]:
-        return blur_columns(dictionary, pilot, self.assembler.designs[0]) if self.allows_blur else []
+    def _blur_columns(self, dictionary: Dictionary, pilot: np.ndarray) -> list[tuple[Feature, float]]:
+        """None for a solver's output, whose stencils were given, nor for the paper's points or Phi0."""
+        asked = self.assembler.requirements
+        is_measured = asked.windows and not (asked.accuracy or dictionary.functions_of_lhs)
+        return blur_columns(dictionary, pilot, self.assembler.designs[0]) if is_measured else []
 
     def _from_gram(self, dictionary: Dictionary, gram: Gram, pilot: np.ndarray | None) -> Moments:
         designs = self.assembler.designs
@@ -131,8 +137,17 @@ class WeakForm:
             return moments
         asked = self.assembler.requirements
         errors = discretisation_of(moments, designs, is_decided=bool(asked.accuracy or asked.stencils))
-        spreads = (*errors.nuisance_spreads, *(spread for _, spread in self.blur_columns(dictionary, pilot)))
-        return replace(moments, discretisation=replace(errors, nuisance_spreads=spreads))
+        spreads = tuple(spread for _, spread in self._blur_columns(dictionary, pilot))
+        return replace(
+            moments, discretisation=replace(errors, blur_spreads=spreads), is_blurred=self.is_blurred
+        )
+
+    def omitted_variables(self, estimate: Estimate) -> OmittedVariables | None:
+        """What a source, a hidden field or a flaw of the probes would add to a law, on the pilot tiles."""
+        if not self.assembler.requirements.windows:
+            return None
+        request = self._request(estimate.dictionary, estimate.moments.pilot)
+        return omitted_variables(self.assembler.noisy_blocks, request.features, request.weights, estimate)
 
     def samples_of(self, dictionary: Dictionary, index: int) -> list[np.ndarray]:
         """For each argument of a term, some of its values in the data. A constant's is its operator."""
@@ -193,6 +208,7 @@ class WeakForm:
             tuple(axis for axis in dictionary.library.scope.space if axis not in summary.varying_axes),
             moments.gram.rows * (ROUNDING**2 * rate) ** 2,
             tuple(axis.step for axis in self.assembler.designs[0].axes),
+            max(float(np.ptp(run.domain.points[0])) for run in self.assembler.runs),
             self._states(dictionary.library),
             self._coarse_axes(moments),
             marginals,

@@ -166,3 +166,47 @@ def test_a_bound_species_that_is_not_told_from_the_free_one_is_not_identified():
     data = xr.Dataset({"u": (("t", "x"), np.fft.irfft(spot * total))}, {"t": t, "x": x})
     for seed in range(3):
         assert symid.discover(add_noise(data, 0.02, seed=seed)).status != "identified"
+
+
+def forced(source, noise=0.02):
+    """Heat flow with a steady source of one wave, exactly."""
+    data = modes(lambda k: -0.08 * k * k)
+    response = source * np.cos(2 * X + 1) * (1 - np.exp(-0.32 * T[:, None])) / 0.32
+    return add_noise(data + response, noise)
+
+
+def test_a_weak_steady_source_is_named():
+    assert symid.discover(forced(0.0)).status == "identified"
+    model = symid.discover(forced(0.004))
+    assert model.status != "identified" and "source" in model.reason
+
+
+def test_a_weak_hidden_species_is_named():
+    waves = np.fft.rfft(modes(drifting).u.values[0])
+    rates = [[[drifting(k), -0.03], [2, -2]] for k in range(len(waves))]
+    measured = np.fft.irfft(waves * expm(T[:, None, None, None] * np.array(rates))[..., 0, 0])
+    data = xr.Dataset({"u": (("t", "x"), measured)}, {"t": T, "x": X})
+    model = symid.discover(add_noise(data, 0.005), "u_t = c*u_x + D*u_xx")
+    assert model.status != "identified"
+
+
+@pytest.mark.parametrize("axis", ["x", "t"])
+def test_binning_too_slight_to_show_stays_within_the_intervals(axis):
+    sharp = systems.burgers(viscosity=0.2)
+    model = symid.discover(add_noise(sharp.coarsen({axis: 3}, boundary="trim").mean(), 0.004))
+    found = score(model.to_dict(), sharp.attrs["equation"])
+    assert found.right and max(found.distances) < 1.5
+
+
+def test_uneven_light_is_not_identified_as_a_source():
+    x, t = np.arange(96) * 0.4 - 19, np.arange(70)[:, None] * 0.2
+    spot = 1 - 0.7 * np.sqrt(8 / (8 + 3 * t)) * np.exp(-(x**2) / (16 + 6 * t))
+    data = xr.Dataset({"u": (("t", "x"), spot * (1 - 0.25 * (x / 19) ** 2))}, {"t": t.ravel(), "x": x})
+    for ansatz in None, "u_t = D*u_xx + s":
+        assert symid.discover(add_noise(data, 0.1), ansatz).status != "identified"
+
+
+def test_a_field_that_is_the_square_of_another_stays_out_of_its_law(burgers):
+    data = add_noise(burgers, 0.08)
+    model = symid.discover(data.assign(w=data.u**2), inputs="w")
+    assert score(model.to_dict(), burgers.attrs["equation"]).right

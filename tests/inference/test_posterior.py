@@ -20,7 +20,7 @@ from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
 SCOPE, ROWS, STD = Scope(("u",), ("x",)), 3000, 0.05
-COVERAGE = Coverage({"u": 0}, {"u": 1}, (), 0.0, (1.0,), {"u": np.zeros(1)}, (), {})
+COVERAGE = Coverage({"u": 0}, {"u": 1}, (), 0.0, (1.0,), 1.0, {"u": np.zeros(1)}, (), {})
 
 
 def posterior_of(slope_and_bend, rate):
