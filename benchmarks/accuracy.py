@@ -25,6 +25,8 @@ TABLES = {
     "awkward": ("trust", "awkward_records", 1),
     "flaws": ("flawed", "false_identifications", 1),
     "forecasts": ("forecasts", "forecasts", 1),
+    "sparse": ("latent_fields", "sparse_cases", 10),
+    "sparse-trust": ("latent_fields", "sparse_trust", 1),
     "laws": ("kinds_of_law", "laws", 3),
     "spiral": ("spiral", "spiral", 1),
     "laboratory": ("laboratory", "laboratory", 1),

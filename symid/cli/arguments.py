@@ -72,13 +72,13 @@ def _add_edges(command: argparse.ArgumentParser) -> None:
         (
             "--boundary",
             "x=neumann",
-            "walls in a simulation: neumann, dirichlet, dirichlet=1.5, data or periodic; "
+            "known walls: neumann, dirichlet, dirichlet=1.5, data or periodic; "
             "x=LOW:HIGH sets each end, and a condition alone sets all axes",
         ),
     )
 
 
-def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> None:
+def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> Any:
     group = command.add_argument_group("results")
     group.add_argument(
         "--json", action="store_true", help="print JSON alone on stdout, and the rest on stderr"
@@ -86,6 +86,7 @@ def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> None:
     if saves:
         group.add_argument("--save", metavar="model.json", help="save the model")
     group.add_argument("--report", metavar="report.html", help="write one page that works offline")
+    return group
 
 
 def _demo(command: argparse.ArgumentParser) -> None:
@@ -112,6 +113,14 @@ def _discover(command: argparse.ArgumentParser) -> None:
     fitting.add_argument(
         "--accuracy", type=int, metavar="N", help="of the stencils: 2, 4, 6 or 8, for a solver's output"
     )
+    fitting.add_argument(
+        "--evidence",
+        choices=("weak", "latent"),
+        help="the weak form or a latent field (default: by the sampling)",
+    )
+    fitting.add_argument(
+        "--refine", action="store_true", help="fit the terms found again, through a latent field"
+    )
     fitting.add_argument("--pointwise", action="store_true", help="plain stencils, with no handling of noise")
     fitting.add_argument(
         "--scheduler", metavar="ADDRESS", help="fit on this dask cluster (needs symid[dask])"
@@ -125,7 +134,9 @@ def _discover(command: argparse.ArgumentParser) -> None:
         type=_share,
         help="fit without this last share of frames, and validate on it",
     )
-    _add_results(command)
+    _add_results(command).add_argument(
+        "--fields", metavar="fields.nc", help="save the latent fields, with their standard deviations"
+    )
 
 
 def _validate(command: argparse.ArgumentParser) -> None:

@@ -6,6 +6,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+import xarray as xr
+
 from symid.cli.console import Console
 from symid.cli.summary import validation_summary
 from symid.errors import InputError
@@ -16,9 +18,9 @@ from symid.report import write_report
 from symid.report.findings import CheckedRun, worst_first
 
 
-def checked_run(model: Model, run: Run, console: Console, **options: Any) -> CheckedRun:
+def checked_run(model: Model, run: Run | xr.Dataset, console: Console, **options: Any) -> CheckedRun:
     """The run with its validation, or with the reason why it has none."""
-    data = run.samples
+    data = run.samples if isinstance(run, Run) else run
     if model.status == "none":
         return CheckedRun(data, "There is no law to re-simulate.")
     try:

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import xarray as xr
+
+from symid.data.formats import NETCDF_SUFFIXES
 from symid.data.writing import atomic_path
 from symid.errors import InputError
 
@@ -41,3 +44,18 @@ def _would_overwrite(output: Path, source: Path) -> bool:
     if not (os.path.isfile(output) and os.path.exists(source)):
         return False
     return any(place.samefile(source) for place in (output, *output.parents))
+
+
+def check_netcdf_name(flag: str, path: str | None) -> None:
+    if path is not None and Path(path).suffix.lower() not in NETCDF_SUFFIXES:
+        raise InputError(f"{flag} writes netCDF, so its name must end in .nc, unlike {path}.")
+
+
+def save_netcdf(result: xr.Dataset | xr.DataTree, path: str) -> None:
+    # The encoding of the file that was read, such as packing into integers, does not suit the result.
+    plain = result.drop_encoding() if isinstance(result, xr.Dataset) else result
+    with atomic_path(path) as temporary:
+        try:
+            plain.to_netcdf(temporary, engine="netcdf4", auto_complex=True)
+        except (RuntimeError, UnicodeError) as error:  # a full disk, or a name that netCDF cannot take
+            raise InputError(f"Cannot write {path}: {error}. Choose another place.") from None

@@ -4,6 +4,7 @@ In a checked Dataset every variable is a field with dimensions ("t", *space axes
 0 to 3 space axes. Coordinates are ascending float64, exactly even where they were even up to rounding. Names
 are plain identifiers, NaN marks holes, and `attrs["understood"]` says how the source was read. Values keep
 their stored type and stay on disk or in dask if they were there: read them by `np.asarray(field.isel(...))`.
+Samples that lie on no grid have a layout of their own, which `scattered` describes.
 """
 
 from symid.data.controls import controls_of

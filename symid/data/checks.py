@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable
 
+import numpy as np
 import xarray as xr
 
 from symid.data.controls import controls_of
-from symid.data.coordinates import checked_coordinate
+from symid.data.coordinates import checked_coordinate, checked_places
 from symid.data.description import described
 from symid.data.names import STORED_AS, TIME, axis_name, excerpt, field_names, listed
 from symid.data.options import Spacing
+from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
 from symid.data.values import checked_field
 from symid.errors import InputError
 
@@ -23,6 +25,8 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
             f"There are {len(data.data_vars)} fields ({listed(data.data_vars)}); the limit is {MAX_FIELDS}. "
             "Choose some with --field (field=), or store points in space along an axis."
         )
+    if is_scattered(data):
+        return _checked_samples(data, spacing, notes)
     labels = _axis_labels(data)
     if unknown := [axis for axis in spacing if axis not in labels]:
         raise InputError(f"--spacing (spacing=) names {listed(unknown)}, but the axes are {listed(labels)}.")
@@ -52,6 +56,28 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
         fields[name] = checked_field(name, stored.isel(indexers, missing_dims="ignore"), sizes, notes)
     controls = {name: data.variables[name] for name in controls_of(data) if name not in {*fields, *sizes}}
     return described(xr.Dataset(fields, coordinates | controls, data.attrs), notes)
+
+
+def _checked_samples(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> xr.Dataset:
+    """Scattered ones, in order of time."""
+    if spacing:
+        raise InputError(
+            "The samples lie on no grid, so they have no --spacing (spacing=). Scale their columns."
+        )
+    if not data.sizes[SAMPLE]:
+        raise InputError("There are no samples. Check how the data was cut or saved.")
+    coordinates = {axis: checked_places(axis, data.variables[axis], notes) for axis in axes_of(data)}
+    for axis in [axis for axis, own in coordinates.items() if axis != TIME and not np.ptp(own.values)]:
+        notes.append(f"The axis {axis} has one point, and was dropped.")
+        del coordinates[axis]
+    order, fields = np.argsort(coordinates[TIME].values, kind="stable"), {}
+    names = field_names(map(str, data.data_vars), [*coordinates, SAMPLE, RUN])
+    for name, label in zip(names, data.data_vars, strict=True):
+        fields[name] = checked_field(name, data.variables[label].compute(), {SAMPLE: len(order)}, notes)
+        if name != label:
+            fields[name].attrs.setdefault(STORED_AS, str(label))
+    others = {name: data.variables[name] for name in (RUN, *controls_of(data)) if name in data.coords}
+    return described(xr.Dataset(fields, coordinates | others, data.attrs).isel({SAMPLE: order}), notes)
 
 
 def _axis_labels(data: xr.Dataset) -> dict[str, Hashable]:

@@ -97,6 +97,14 @@ def checked_coordinate(
     return index_variable(axis, even, attrs), order
 
 
+def checked_places(axis: str, stored: xr.Variable, notes: list[str]) -> xr.Variable:
+    """The coordinate of each scattered sample."""
+    points, attrs = _as_numbers(axis, stored, notes)
+    if not np.isfinite(points).all():
+        raise InputError(f"A sample has no value of {axis}. Fill it in, or remove that sample.")
+    return xr.Variable(stored.dims, points, attrs)
+
+
 def _from_spacing(
     axis: str, size: int, stored: xr.Variable | None, spacing: Spacing, notes: list[str]
 ) -> tuple[xr.Variable, slice | NDArray[np.intp]]:

@@ -6,7 +6,8 @@ import xarray as xr
 
 from symid.data.controls import controls_of
 from symid.data.coordinates import even_step
-from symid.data.names import STORED_AS, TIME, excerpt, space_axes
+from symid.data.names import STORED_AS, TIME, excerpt
+from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
 from symid.data.units import COUNTS
 
 # The lines that start so tell of the present state, and are written anew each time.
@@ -15,12 +16,16 @@ _CONTROLS, _NO_SPACING = "Recorded as controls", "No spacing is known"
 
 def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     """`data` with `attrs["understood"]` up to date: a line on fields and grid, then old and new notes."""
-    axes = [*space_axes(data.dims), TIME]
+    axes = [*axes_of(data)[1:], TIME]
     fields = ", ".join(_origin(str(name), field) for name, field in data.data_vars.variables.items())
-    sizes = " by ".join(f"{data.sizes[axis]} {axis}" for axis in axes)
-    coordinates = {axis: data[axis] for axis in axes if data.sizes[axis] > 1}
+    coordinates = {axis: data[axis] for axis in axes if data[axis].size > 1}
+    if is_scattered(data):
+        runs = f" in {len(set(data[RUN].values))} runs" if RUN in data.coords else ""
+        sizes, extents = f"{data.sizes[SAMPLE]} samples{runs}", map(_extent, coordinates.values())
+    else:
+        sizes, extents = " by ".join(f"{data.sizes[a]} {a}" for a in axes), map(_step, coordinates.values())
     earlier = str(data.attrs.get("understood", "")).splitlines()[1:]
-    lines = [", ".join([f"{fields}: {sizes}", *map(_step, coordinates.values())])]
+    lines = [", ".join([f"{fields}: {sizes}", *extents])]
     lines += [line for line in earlier if not line.startswith((_CONTROLS, _NO_SPACING))]
     lines += notes
     if controls := controls_of(data):
@@ -46,11 +51,17 @@ def _origin(name: str, field: xr.Variable) -> str:
     )
 
 
-def _step(coordinate: xr.DataArray) -> str:
-    points = coordinate.values
+def _unit_suffix(coordinate: xr.DataArray) -> str:
     units = excerpt(coordinate.attrs.get("units", ""))
-    suffix = f" {units}" if units and units not in COUNTS else ""
-    step = even_step(points)
-    if step is None:
-        return f"{coordinate.name} uneven from {points[0]:g} to {points[-1]:g}{suffix}"
-    return f"d{coordinate.name} = {step:g}{suffix}"
+    return f" {units}" if units and units not in COUNTS else ""
+
+
+def _extent(coordinate: xr.DataArray, kind: str = "") -> str:
+    points = coordinate.values
+    return f"{coordinate.name}{kind} from {points.min():g} to {points.max():g}{_unit_suffix(coordinate)}"
+
+
+def _step(coordinate: xr.DataArray) -> str:
+    if (step := even_step(coordinate.values)) is None:
+        return _extent(coordinate, " uneven")
+    return f"d{coordinate.name} = {step:g}{_unit_suffix(coordinate)}"

@@ -1,6 +1,7 @@
 """Choose the fields of a source that names its own axes: a Dataset, netCDF or Zarr."""
 
 import re
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -17,6 +18,7 @@ from symid.data.names import (
     renamed,
 )
 from symid.data.options import ReadOptions, flag_and_keyword
+from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, place_labels
 from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
 from symid.errors import InputError
 
@@ -27,6 +29,8 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
     """The requested fields, or else all numeric variables on the main grid, with a time axis."""
     if odd := {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}:
         data = data.rename(odd)
+    if places := {axis: axis for axis in axes_of(data)} if is_scattered(data) else place_labels(data):
+        return _scattered_fields(data, places, options, notes)
     if vectors := _coordinates_among_variables(data):
         data = data.set_coords(vectors)
     data = _with_index_coordinates(data, notes)
@@ -52,6 +56,38 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
     axes = {dim: _in_memory(data.variables[dim]) for dim in grid if dim in data.coords}
     controls = {name: value for name, value in controls.items() if name not in {*fields, *grid}}
     return unindexed(fields, axes | controls).assign_attrs(data.attrs)
+
+
+def _scattered_fields(
+    data: xr.Dataset, places: Mapping[str, Hashable], options: ReadOptions, notes: list[str]
+) -> xr.Dataset:
+    """Of a Dataset that lists its samples or probes. `places` has the variable for each axis."""
+    if options.dims:
+        raise InputError(f"The data names its axes ({listed(places.values())}). Leave out --dims (dims=).")
+    labels = {**places, **({RUN: RUN} if RUN in data.variables and data.variables[RUN].ndim else {})}
+    sizes = {dim: data.sizes[dim] for label in labels.values() for dim in data.variables[label].dims}
+    numeric = [
+        str(name)
+        for name, array in data.data_vars.variables.items()
+        if _is_numeric(array) and name not in labels.values() and set(array.dims) == set(sizes)
+    ]
+    if not numeric:
+        raise InputError(f"No variable has one value for each sample of ({listed(sizes)}). Select a field.")
+    chosen = options.chosen_from(numeric) or dict.fromkeys(numeric)
+    if len(chosen) == 1 and (lone := next(iter(chosen))).lower() in MEANINGLESS_NAMES:
+        chosen[lone] = chosen[lone] or "u"
+    if not options.fields and (
+        left_out := [n for n in data.data_vars if n not in {*chosen, *labels.values()}]
+    ):
+        notes.append(f"Left out: {listed(left_out)}.")
+
+    def flat(label: Hashable) -> xr.Variable:
+        stored = data.variables[label].to_base_variable()
+        return xr.Variable(SAMPLE, stored.set_dims(sizes).transpose(*sizes).values.ravel(), stored.attrs)
+
+    fields = renamed({name: flat(name) for name in chosen}, chosen, labels)
+    coordinates = control_coordinates(data) | {axis: flat(label) for axis, label in labels.items()}
+    return unindexed(fields, coordinates).assign_attrs(data.attrs)
 
 
 def _in_memory(coordinate: xr.Variable) -> xr.Variable:

@@ -4,22 +4,25 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.checks import checked
 from symid.data.formats import read
+from symid.data.formats.tables.data_frames import fields_of_data_frame
 from symid.data.labelled import fields_of_dataset
 from symid.data.names import TIME, axis_name, listed
 from symid.data.options import DimsOption, FieldOption, ReadOptions, SpacingOption
+from symid.data.scattered import axes_of, is_scattered, runs_in
 from symid.data.units import check_same_units
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
 from symid.errors import InputError
 
-Source = str | os.PathLike[str] | xr.Dataset | xr.DataArray | NDArray[Any]
+Source: TypeAlias = str | os.PathLike[str] | xr.Dataset | xr.DataArray | pd.DataFrame | NDArray[Any]
 
 
 def load(
@@ -59,7 +62,7 @@ def _loaded(path: str | os.PathLike[str], options: ReadOptions) -> xr.Dataset:
     notes: list[str] = []
     try:
         data = read(Path(path).expanduser().absolute(), options, notes)
-        if options.frame_axes and all(axis_name(str(dim)) != TIME for dim in data.dims):
+        if options.frame_axes and not is_scattered(data) and TIME not in map(axis_name, map(str, data.dims)):
             notes.append("The frame has no time, and is taken at t = 0.")
             data = data.expand_dims({TIME: [0.0]})
         data.attrs.pop("understood", None)  # it told of another file, from which this one was written
@@ -71,7 +74,7 @@ def _loaded(path: str | os.PathLike[str], options: ReadOptions) -> xr.Dataset:
 def as_dataset(
     source: Source, *, field: FieldOption = None, dims: DimsOption = None, spacing: SpacingOption = None
 ) -> xr.Dataset:
-    """A checked Dataset from a path, Dataset, DataArray or bare array. The options are those of `load`.
+    """A checked Dataset from a path, Dataset, DataArray, DataFrame or array. The options are those of `load`.
 
     The source is not changed, lazy values stay lazy, and checking a checked Dataset changes nothing.
     """
@@ -84,12 +87,14 @@ def as_dataset(
         source = source.to_dataset(name="u" if unnamed else source.name)
     if isinstance(source, xr.Dataset):
         data = fields_of_dataset(source, options, notes)
+    elif isinstance(source, pd.DataFrame):
+        data = fields_of_data_frame(source, options, notes)
     elif isinstance(source, np.ndarray):
         data = fields_of_arrays({BARE: loose_array(source)}, options, notes)
     else:
         raise InputError(
             f"Cannot use a {type(source).__name__} as data. Pass a path, an xarray Dataset or DataArray, "
-            "or a numpy array with dims=."
+            "a DataFrame, or a numpy array with dims=."
         )
     return checked(data, options.spacing, notes)
 
@@ -105,10 +110,13 @@ def as_runs(
     several = sources if isinstance(sources, list | tuple) else [sources]
     if not several:
         raise InputError("The list of runs is empty. Pass at least one file or Dataset.")
-    runs = [as_dataset(source, field=field, dims=dims, spacing=spacing) for source in several]  # type: ignore[arg-type]
+    runs: list[xr.Dataset] = []
+    for source in several:
+        data = as_dataset(source, field=field, dims=dims, spacing=spacing)  # type: ignore[arg-type]
+        runs += [checked(run, {}, []) for run in runs_in(data)] if is_scattered(data) else [data]
     first = runs[0]
     for number, run in enumerate(runs[1:], start=2):
-        if set(run.data_vars) != set(first.data_vars) or set(run.dims) != set(first.dims):
+        if set(run.data_vars) != set(first.data_vars) or axes_of(run) != axes_of(first):
             raise InputError(
                 f"Runs of one system need the same fields and axes, but {_outline(first, 1)} and "
                 f"{_outline(run, number)}. Choose or rename with --field (field=) and --dims (dims=)."
@@ -119,4 +127,6 @@ def as_runs(
 
 
 def _outline(run: xr.Dataset, number: int) -> str:
-    return f"{run.attrs.get('source', f'run {number}')} has {listed(run.data_vars)} on ({listed(run.dims)})"
+    return (
+        f"{run.attrs.get('source', f'run {number}')} has {listed(run.data_vars)} on ({listed(axes_of(run))})"
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 
 from symid.data.names import excerpt
+from symid.data.scattered import axes_of
 from symid.errors import InputError
 
 # What an axis is measured in when no spacing is known.
@@ -43,7 +44,7 @@ def units_differ(one: str, other: str) -> bool:
 
 def check_same_units(runs: Sequence[xr.Dataset]) -> None:
     """Refuse runs that state different units for one axis or field."""
-    for name in (*runs[0].dims, *runs[0].data_vars):
+    for name in (*axes_of(runs[0]), *runs[0].data_vars):
         stated = [
             (run.attrs.get("source", f"run {number}"), units)
             for number, run in enumerate(runs, start=1)
@@ -55,3 +56,11 @@ def check_same_units(runs: Sequence[xr.Dataset]) -> None:
                     f"{name} is in {stated[0][1]} in {stated[0][0]}, but in {units} in {source}. "
                     "symid converts no units: save all runs in the same ones."
                 )
+
+
+def with_units_of(result: xr.Dataset, record: xr.Dataset) -> xr.Dataset:
+    """`result`, whose variables and coordinates are given the units of their namesakes in `record`."""
+    for name in result.variables.keys() & record.variables.keys():
+        if "units" in record[name].attrs:
+            result[name].attrs["units"] = record[name].attrs["units"]
+    return result

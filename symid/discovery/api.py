@@ -2,20 +2,28 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
+import xarray as xr
 
 from symid.discovery import libraries
 from symid.discovery.delays import SourceFor, declared_with_delays
 from symid.discovery.driver import PilotFit, Solution, pilot_fits, solutions_of
 from symid.discovery.fit import Fit
+from symid.discovery.latent_problems import builtin_solution, declared_solution
 from symid.discovery.templates import Templates
 from symid.errors import InputError
 from symid.inference import time_order
+from symid.latent.sampling import Evidence, check_evidence, why_latent
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.measurement import Measurement
+from symid.observation.survey import Survey, as_survey, observed
 from symid.symbolic.canonical import canonical
+from symid.symbolic.hidden import System, system_of
 from symid.symbolic.library import Library
 from symid.threads import one_blas_thread
 from symid.weakform.design import MAX_ACCURACY
@@ -25,19 +33,18 @@ from symid.weakform.source import WeakForm
 MIN_FRAMES = 3
 
 
-def _check(experiment: Experiment, inputs: Sequence[str], accuracy: int | None) -> None:
+def _check(records: Sequence[xr.Dataset], inputs: Sequence[str], accuracy: int | None) -> None:
     if accuracy not in (None, *range(2, MAX_ACCURACY + 1, 2)):
         raise InputError(
             f"The accuracy of the stencils must be even, from 2 to {MAX_ACCURACY}, not {accuracy!r}."
         )
-    if (frames := min(run.samples.sizes["t"] for run in experiment.runs)) < 2:
+    if (frames := min(len(np.unique(record["t"].values)) for record in records)) < 2:
         raise InputError(
             f"The data has {frames} frame, but a rate of change needs {MIN_FRAMES}. Record more frames."
         )
-    if unknown := [name for name in inputs if name not in experiment.scope.fields]:
-        raise InputError(
-            f"The input {unknown[0]} is not a field. The fields are {', '.join(experiment.scope.fields)}."
-        )
+    fields = sorted(map(str, records[0].data_vars))
+    if unknown := [name for name in inputs if name not in fields]:
+        raise InputError(f"The input {unknown[0]} is not a field. The fields are {', '.join(fields)}.")
 
 
 def _builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: SourceFor) -> Fit:
@@ -47,7 +54,7 @@ def _builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: Sour
         some = [libraries.builtin(experiment, field, order, source) for field in fields]
         return pilot_fits(source_for(some), some) if some else []
 
-    fields = libraries.evolving_fields(experiment, inputs)
+    fields = libraries.evolving_fields(experiment.runs[0].samples, inputs)
     best: dict[str, Solution] = dict(zip(fields, solutions_of(pilots(fields, 1)), strict=True))
     # Beside fields that change, one that does not is an input.
     best = {field: one for field, one in best.items() if not one.posterior.diagnostics.is_static} or best
@@ -97,31 +104,9 @@ def _declared_fit(experiment: Experiment, ansatz: Any, source_for: SourceFor) ->
     return Fit(experiment, solutions, delays)
 
 
-@one_blas_thread()
-def fit(
-    data: Any,
-    ansatz: Any = None,
-    *,
-    periodic: Names = (),
-    inputs: Names = (),
-    pointwise: bool = False,
-    accuracy: int | None = None,
-    **reading: Any,
+def _weak_fit(
+    experiment: Experiment, ansatz: Any, inputs: Sequence[str], pointwise: bool, accuracy: int | None
 ) -> Fit:
-    """Estimate the transformation of every term of an ansatz.
-
-    Args:
-        data: A path, Dataset or DataArray, a list of them for several runs of one system, or an `Experiment`.
-        ansatz: A sympy equation, a list of them, or text. None takes the built-in ansatz, of first or,
-            if that fails, second order in time.
-        periodic: Space axes that wrap around. Without it, a few points are lost at their ends.
-        inputs: With the built-in ansatz, fields that get no equation of their own.
-        pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
-        accuracy: The accuracy of the stencils, instead of the one that the data chooses.
-        reading: `field`, `dims` and `spacing`, as for `load`.
-    """
-    experiment, inputs = Experiment.of(data, periodic=periodic, **reading), names_in(inputs)
-    _check(experiment, inputs, accuracy)
     as_fitted = experiment.in_pieces().remeasured(
         (lambda m: m.whitened(0)) if pointwise else Measurement.without_rounding_noise
     )
@@ -132,6 +117,67 @@ def fit(
     if ansatz is None:
         return _builtin_fit(experiment, inputs, source_for)
     return _declared_fit(experiment, ansatz, source_for)
+
+
+def _latent_fit(
+    survey: Survey, system: System | None, inputs: Sequence[str], boundary: Any, reason: str
+) -> Fit:
+    solution = (
+        declared_solution(survey, system, boundary) if system else builtin_solution(survey, inputs, boundary)
+    )
+    return Fit(
+        survey,
+        [solution],
+        notes=(f"A latent field was fitted, as {reason}.", *(system.notes if system else ())),
+    )
+
+
+@one_blas_thread()
+def fit(
+    data: Any,
+    ansatz: Any = None,
+    *,
+    periodic: Names = (),
+    inputs: Names = (),
+    pointwise: bool = False,
+    accuracy: int | None = None,
+    evidence: Evidence | None = None,
+    boundary: Any = None,
+    **reading: Any,
+) -> Fit:
+    """Estimate the transformation of every term of an ansatz.
+
+    Args:
+        data: A path, Dataset, DataArray or DataFrame, a list of them for several runs of one system, or an `Experiment`.
+        ansatz: A sympy equation, a list of them, or text. None takes the built-in ansatz, of first or,
+            if that fails, second order in time.
+        periodic: Space axes that wrap around. Without it, a few points are lost at their ends.
+        inputs: With the built-in ansatz, fields that get no equation of their own.
+        pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
+        accuracy: The accuracy of the stencils, instead of the one that the data chooses.
+        evidence: "weak" for the weak form or "latent" for a latent field. By default the sampling decides.
+        boundary: Walls that are known, as for `simulate`. Only a latent field has use for them.
+        reading: `field`, `dims` and `spacing`, as for `load`.
+    """
+    check_evidence(evidence)
+    wants_stencils = bool(evidence == "weak" or pointwise or accuracy)
+    given, inputs = observed(data, periodic=periodic, as_grid=wants_stencils, **reading), names_in(inputs)
+    _check(given.records, inputs, accuracy)
+    system = None if ansatz is None else system_of(ansatz, given.scope)
+    need = f"{system.hidden[0]} was not measured" if system and system.hidden else None
+    need = need or ("the samples lie on no grid" if isinstance(given, Survey) else None)
+    if wants_stencils and (need or evidence == "latent"):
+        raise InputError(
+            f"A latent field is needed, as {need or 'it was asked for'}, and it has no stencils. "
+            'Leave out evidence="weak", pointwise and accuracy.'
+        )
+    if isinstance(given, Survey) or need or evidence == "latent":
+        return _latent_fit(as_survey(given), system, inputs, boundary, need or "it was asked for")
+    if not wants_stencils and (reason := why_latent(given)):
+        # What a latent field refuses, the weak form may still fit, with a warning.
+        with suppress(InputError):
+            return _latent_fit(as_survey(given), system, inputs, boundary, reason)
+    return _weak_fit(given, ansatz, inputs, pointwise, accuracy)
 
 
 def discover(

@@ -20,10 +20,13 @@ from symid.inference.posterior import OtherTerms, Posterior
 from symid.inference.prior import Support
 from symid.inference.rivals import RivalSearch
 from symid.inference.shapes import shapes_of
+from symid.latent.source import LatentSource
 from symid.observation.summary import Summary
 from symid.symbolic.library import Library
 from symid.weakform import redesign
 from symid.weakform.source import WeakForm, on_all_data
+
+Source = WeakForm | LatentSource
 
 # Of iterated GMM. The first proposal nearly always stands.
 MAX_ROUNDS = 4
@@ -51,11 +54,11 @@ class PilotFit:
 
 @dataclass(frozen=True)
 class Solution:
-    """The posterior of one library from all the data, which `summary` describes."""
+    """The posterior of one library from all the data, which for the weak form `summary` describes."""
 
-    source: WeakForm
+    source: Source
     posterior: Posterior
-    summary: Summary
+    summary: Summary | None = None
 
 
 def _first_estimate(source: WeakForm, library: Library) -> Estimate:
@@ -161,21 +164,19 @@ def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]
     return [_with_blur(_admissible(fit)) for fit in fits]
 
 
-def _with_omissions(source: WeakForm, diagnostics: Diagnostics) -> Diagnostics:
+def with_omissions(source: Source, diagnostics: Diagnostics) -> Diagnostics:
     """Only a law that passes the other tests is worth these."""
     variables = source.omitted_variables(diagnostics.estimate) if diagnostics.is_adequate else None
     cause = variables and likeliest_omission(diagnostics.estimate, variables)
     return replace(diagnostics, omission=cause) if cause != diagnostics.omission else diagnostics
 
 
-def _rival_terms(source: WeakForm, diagnostics: Diagnostics) -> list[OtherTerms]:
+def rival_terms(source: Source, diagnostics: Diagnostics) -> list[OtherTerms]:
     if not diagnostics.is_adequate:
         return []
     search, estimate = RivalSearch(diagnostics), diagnostics.estimate
     while supports := search.pending():
-        pilots = [source.moments(estimate.dictionary, estimate.pilot_for(support)) for support in supports]
-        every, _ = on_all_data([(source, moments) for moments in pilots])
-        search.settle(list(map(estimate.under, every, supports)))
+        search.settle(list(map(estimate.under, source.weighed_for(estimate, supports), supports)))
     return search.rivals
 
 
@@ -192,9 +193,9 @@ def solutions_of(fits: Sequence[PilotFit]) -> list[Solution]:
             estimate = replace(whole, support=whole.proposal)
         coverage = fit.source.coverage(moments, summary)
         diagnostics = Diagnostics(estimate, coverage, fit.replaces_ill_posed)
-        diagnostics = _with_omissions(fit.source, diagnostics)
+        diagnostics = with_omissions(fit.source, diagnostics)
         law = Law(estimate, shapes_of(estimate, estimate.support))
-        posterior = Posterior(law, diagnostics, _rival_terms(fit.source, diagnostics))
+        posterior = Posterior(law, diagnostics, rival_terms(fit.source, diagnostics))
         solutions.append(Solution(fit.source, posterior, summary))
     return solutions
 
@@ -204,9 +205,9 @@ def in_closed_form(solution: Solution, templates: TemplatesByCurve, kept: tuple[
     diagnostics, rivals = solution.posterior.diagnostics, list(solution.posterior.rivals)
     fit = symbolic_fit(diagnostics.estimate, diagnostics.coverage, templates, kept)
     if fit.law.estimate is not diagnostics.estimate:
-        diagnostics = _with_omissions(solution.source, replace(diagnostics, estimate=fit.law.estimate))
+        diagnostics = with_omissions(solution.source, replace(diagnostics, estimate=fit.law.estimate))
         others = [rival for rival in rivals if not isinstance(rival, OtherTerms)]
-        rivals = [*_rival_terms(solution.source, diagnostics), *others]
+        rivals = [*rival_terms(solution.source, diagnostics), *others]
     if diagnostics.is_adequate:
         rivals += rival_forms(fit, diagnostics.coverage)
     return Posterior(fit.law, diagnostics, rivals, fit.forms)

@@ -5,7 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import xarray as xr
+
+from symid.data.units import with_units_of
 from symid.discovery.driver import Solution, in_closed_form
+from symid.discovery.latent_provenance import latent_provenance
 from symid.discovery.provenance import provenance_of
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
@@ -15,10 +19,14 @@ from symid.inference.law import Law
 from symid.inference.shapes import free_spline, polynomials
 from symid.inference.transformation import Transformation
 from symid.inference.verdict import judge, overall
+from symid.latent.reconstruction import errors_of, reconstruction
+from symid.latent.source import LatentSource, family_of
 from symid.model.construction import record_of
 from symid.model.model import Model
 from symid.observation.experiment import Experiment
+from symid.observation.survey import Survey
 from symid.symbolic.library import describe, spelled
+from symid.symbolic.scope import Scope
 from symid.threads import one_blas_thread
 
 
@@ -30,12 +38,20 @@ class Fit:
         experiment: The data that was fitted. `Model.validate` takes it without reading the data anew.
         solutions: One for each set of equations that share unknowns.
         delays: The fit against each unknown delay.
+        notes: What a reader should know of how it was fitted.
     """
 
-    experiment: Experiment
+    experiment: Experiment | Survey
     solutions: Sequence[Solution]
     delays: Sequence[DelayProfile] = ()
     selected: bool = False
+    notes: Sequence[str] = ()
+
+    @property
+    def scope(self) -> Scope:
+        """The fields and space axes. With a latent field, those of the ansatz, which may be hidden."""
+        is_latent = isinstance(self.experiment, Survey)
+        return self._estimates[0].dictionary.library.scope if is_latent else self.experiment.scope
 
     @property
     def _estimates(self) -> list[Estimate]:
@@ -76,14 +92,18 @@ class Fit:
     def transformations(self) -> dict[str, Transformation]:
         """By name, with each equation's left side before its terms."""
         pairs = zip(self._laws, self.solutions, strict=True)
-        return {one.name: one for law, solution in pairs for one in transformations_of(law, solution.source)}
+        return {
+            one.name: one
+            for law, solution in pairs
+            for one in transformations_of(law, solution.source.sample)
+        }
 
     @property
     def dropped(self) -> list[str]:
         """The terms of the ansatz that the evidence does not keep."""
         every = [solution.posterior.diagnostics for solution in self.solutions]
         terms = [term for found in every for term in found.dropped(found.estimate.kept_terms)]
-        return [describe(term, self.experiment.scope) for term in terms]
+        return [describe(term, self.scope) for term in terms]
 
     def select(self) -> "Fit":
         """The fit of only those terms whose evidence stands out of the noise."""
@@ -98,12 +118,32 @@ class Fit:
         """
         terms = [term for estimate in self._estimates for term in estimate.dictionary.terms]
         curves = [term.name for term in terms if term.arity == 1 and not term.instrument_only]
-        formulas = read_templates(templates, self.experiment.scope, curves)
+        formulas = read_templates(templates, self.scope, curves)
         posteriors = [
             in_closed_form(one, formulas, () if self.selected else self._constants(one.posterior.estimate))
             for one in self.solutions
         ]
-        return Model(record_of(posteriors, self.delays, provenance_of(self.experiment, self.solutions)), self)
+        if isinstance(self.experiment, Survey):
+            provenance = latent_provenance(
+                self.experiment, self.solutions[0].source, posteriors[0], self.notes
+            )
+        else:
+            provenance = provenance_of(self.experiment, self.solutions)
+        return Model(record_of(posteriors, self.delays, provenance), self)
+
+    @cached_property
+    @one_blas_thread()
+    def reconstructions(self) -> list[xr.Dataset]:
+        """For each run, the latent fields, each with its standard deviation as in `u_std`. The weak form has none."""
+        source, estimate = self.solutions[0].source, self._estimates[0]
+        if not isinstance(source, LatentSource):
+            return []
+        family = family_of(estimate.dictionary, estimate.prior, estimate.support)
+        errors = errors_of(source.field, family, estimate.moments.pilot)
+        return [
+            with_units_of(reconstruction(source.field, run, errors[run]), record)
+            for run, record in enumerate(self.experiment.records)
+        ]
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """One panel for each transformation; see `symid.plots.plot_transformations`."""
@@ -116,7 +156,7 @@ class Fit:
         for one in self.transformations.values():
             rows.append(f"  {one.term:<28} slope {one.slope:>11.5g}{'' if one.kept else '  (redundant)'}")
         verdicts = {
-            spelled(lhs, self.experiment.scope): judge(one.posterior, lhs)
+            spelled(lhs, self.scope): judge(one.posterior, lhs)
             for one in self.solutions
             for lhs in one.posterior.estimate.dictionary.library.lhs
         }

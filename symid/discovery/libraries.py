@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import sympy
+import xarray as xr
 
 from symid.errors import InputError
 from symid.observation.experiment import Experiment
@@ -25,9 +26,9 @@ def _space_sizes(experiment: Experiment) -> list[int]:
     return [min(run.samples.sizes[axis] for run in experiment.runs) for axis in experiment.scope.space]
 
 
-def evolving_fields(experiment: Experiment, inputs: Sequence[str]) -> list[str]:
+def evolving_fields(samples: xr.Dataset, inputs: Sequence[str]) -> list[str]:
     """The fields for which the built-in library seeks an equation."""
-    every, samples = experiment.scope.fields, experiment.runs[0].samples
+    every = sorted(map(str, samples.data_vars))
     if len(every) > MAX_BUILTIN_FIELDS:
         raise InputError(
             f"The data has {len(every)} fields, and the built-in ansatz takes {MAX_BUILTIN_FIELDS}. "

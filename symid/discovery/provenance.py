@@ -1,15 +1,19 @@
 """What a model remembers of the experiment that it was fitted to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
 from symid.data.units import units_of
 from symid.discovery.driver import Solution
+from symid.inference.posterior import Posterior
 from symid.model.schema import AxisRecord, Provenance
 from symid.observation.experiment import Experiment
+from symid.observation.summary import Summary
 from symid.printable import percent
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.library import describe
+from symid.weakform.assembler import Assembler
+from symid.weakform.source import WeakForm
 
 # The extremes of a million noisy values lie about this many deviations beyond the true ones.
 NOISE_REACH = 4.0
@@ -19,9 +23,19 @@ CORRECTIONS = {
 }
 
 
+def _assembler(solution: Solution) -> Assembler:
+    assert isinstance(solution.source, WeakForm)
+    return solution.source.assembler
+
+
+def _summary(solution: Solution) -> Summary:
+    assert solution.summary is not None
+    return solution.summary
+
+
 def _true_range(solution: Solution, field: str) -> list[float]:
     """The values that a real field took, less what noise added to its extremes."""
-    assembler, extremes = solution.source.assembler, solution.summary.fields[field]
+    assembler, extremes = _assembler(solution), _summary(solution).fields[field]
     denoised = assembler.sample(FieldDerivative.of(field, (0,) * len(assembler.experiment.scope.axes)))
     margin = NOISE_REACH * assembler.noise_std(field)
     return [
@@ -32,7 +46,7 @@ def _true_range(solution: Solution, field: str) -> list[float]:
 
 def _accuracies(solutions: Sequence[Solution], axes: Sequence[str]) -> dict[str, int]:
     """By space axis, the accuracy of a stencil that was asked for, or that the data obeys."""
-    every = [solution.source.assembler.requirements for solution in solutions]
+    every = [_assembler(solution).requirements for solution in solutions]
     if every[0].accuracy:
         return dict.fromkeys(axes[1:], every[0].accuracy)
     return {axes[axis]: accuracy for requirements in every for axis, accuracy in requirements.stencils}
@@ -49,21 +63,29 @@ def _notes_on_fit(solution: Solution) -> Iterator[str]:
     for term, is_selectable in zip(dictionary.terms, dictionary.is_selectable, strict=True):
         if term.transforms_lhs and not is_selectable:
             yield f"The rate is too noisy to show a bend of {term.name}, which was taken to be the identity."
-    for shape in solution.posterior.law.ties:
-        text = describe(found.as_term(shape.atoms[0]), dictionary.library.scope)
+    yield from notes_on_ties(solution.posterior)
+
+
+def notes_on_ties(posterior: Posterior) -> Iterator[str]:
+    for shape in posterior.law.ties:
+        text = describe(posterior.diagnostics.as_term(shape.atoms[0]), posterior.law.dictionary.library.scope)
         yield f"The summands of {text} share one coefficient. Its interval covers each of them on its own."
 
 
 def _notes_on_runs(experiment: Experiment, solution: Solution) -> Iterator[str]:
-    pieces = solution.source.assembler.experiment.runs
+    pieces = _assembler(solution).experiment.runs
     sizes = [sum(prod(run.samples.sizes.values()) for run in runs) for runs in (experiment.runs, pieces)]
     if len(pieces) > len(experiment.runs) or sizes[1] < sizes[0]:
         left = f" {percent(1 - sizes[1] / sizes[0])} of the samples lay in pieces too short to use." * (
             sizes[1] < sizes[0]
         )
         yield f"The record was cut at its pauses or empty stretches, and fitted as {len(pieces)} runs.{left}"
-    for name in dict.fromkeys(name for run in experiment.runs for name in run.controls):
-        values = sorted({run.controls[name] for run in experiment.runs if name in run.controls})
+    yield from notes_on_controls([run.controls for run in experiment.runs])
+
+
+def notes_on_controls(by_run: Sequence[Mapping[str, float]]) -> Iterator[str]:
+    for name in dict.fromkeys(name for controls in by_run for name in controls):
+        values = sorted({controls[name] for controls in by_run if name in controls})
         span = f"{values[0]:g}" + f" to {values[-1]:g}" * (len(values) > 1)
         yield f"The scalar {name} = {span} of the data was not used. To use it in a law, make it a field."
 
@@ -76,7 +98,7 @@ def provenance_of(experiment: Experiment, solutions: Sequence[Solution]) -> Prov
     }
     steps = zip(scope.array_axes, runs[0].domain.steps, strict=True)
     notes = [*(note for one in solutions for note in _notes_on_fit(one)), *_notes_on_runs(experiment, first)]
-    counts = first.summary.corrections
+    counts = _summary(first).corrections
     notes += [f"{label}: {counts[kind]}." for kind, label in CORRECTIONS.items() if counts[kind]]
     return Provenance(
         fields=list(scope.fields),
@@ -87,7 +109,7 @@ def provenance_of(experiment: Experiment, solutions: Sequence[Solution]) -> Prov
         units={field: units[field] for field in scope.fields if units[field]},
         controls=[dict(run.controls) for run in runs] if any(run.controls for run in runs) else [],
         accuracy=_accuracies(solutions, scope.array_axes),
-        noise={field: first.source.assembler.noise_std(field) for field in scope.fields},
+        noise={field: _assembler(first).noise_std(field) for field in scope.fields},
         ranges={f: _true_range(first, f) for f in scope.fields if f not in experiment.complex_fields},
         notes=list(dict.fromkeys(notes)),
     )

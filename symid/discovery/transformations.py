@@ -11,11 +11,11 @@ from symid.inference.law import Law
 from symid.inference.moments import CURVE_POINTS, SUPPORTED
 from symid.inference.shapes import Polynomial
 from symid.inference.transformation import Transformation, function_of
+from symid.inference.visited import Sampler, samples_of
 from symid.symbolic.field_derivatives import carried_out, to_fields
 from symid.symbolic.library import describe, spelled
 from symid.symbolic.printing import to_latex
 from symid.symbolic.scope import Scope
-from symid.weakform.source import WeakForm
 
 # From the arguments to the values and their 95% half-widths.
 Function = Callable[[list[np.ndarray]], tuple[np.ndarray, np.ndarray]]
@@ -67,7 +67,7 @@ def _sampled(
     )
 
 
-def transformations_of(law: Law, source: WeakForm) -> list[Transformation]:
+def transformations_of(law: Law, sample: Sampler) -> list[Transformation]:
     """The left side's transformation of each equation, then those of its terms."""
     dictionary, found = law.dictionary, []
     library, scope = dictionary.library, dictionary.library.scope
@@ -77,7 +77,7 @@ def transformations_of(law: Law, source: WeakForm) -> list[Transformation]:
         name = next((t.name for t in dictionary.terms if t.transforms_lhs and lhs.field in t.fields), rate)
         label = rate if name == rate else f"{name}({rate})"
         function = partial(function_of, law, declared) if declared else _identity
-        left = _sampled(function, name, label, (lhs,), [source.assembler.sample(lhs).real], scope)
+        left = _sampled(function, name, label, (lhs,), [sample(lhs).real], scope)
         found.append(replace(left, left=True))
         for shape in (shape for shape in own if shape is not declared):
             term = dictionary.terms[shape.term]
@@ -88,7 +88,7 @@ def transformations_of(law: Law, source: WeakForm) -> list[Transformation]:
             arguments = term.parts[0].arguments or [
                 sum(carried_out(p.factor, p.outer, scope) for p in term.parts)
             ]
-            samples = source.samples_of(dictionary, shape.term)
+            samples = samples_of(dictionary, shape.term, sample)
             one = _sampled(partial(function_of, law, shape), name, text, arguments, samples, scope)
             is_kept = shape.term in law.estimate.kept_terms
             found.append(replace(one, scale=left.scale, share=law.share(shape), kept=is_kept))

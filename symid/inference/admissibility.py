@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 import numpy as np
-import sympy
 
 from symid.inference.choices import (
     CANCELLED_NOISE,
@@ -13,11 +12,11 @@ from symid.inference.choices import (
     OVERESTIMATED_NOISE,
     WEAK_COEFFICIENT,
 )
+from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Coverage
 from symid.symbolic.field_derivatives import FieldDerivative, Orders, add_orders
-from symid.symbolic.flux_form import Feature, Piece
-from symid.symbolic.numeric import value_of
+from symid.symbolic.flux_form import Piece
 from symid.symbolic.origins import level_name
 
 # Growth is unbounded if, among waves far shorter than the grid's, the shorter ones grow clearly faster.
@@ -28,21 +27,13 @@ ROUNDING = 1e-12
 DIFFERENCE_SHARE = 1e-4
 
 
-def _value(feature: Feature, piece: Piece, values: Mapping[sympy.Symbol, np.ndarray]) -> np.ndarray:
-    """(states, width): a piece's integrand."""
-    integrand, centres = piece.integrand, dict(piece.integrand.centres)
-    values = {symbol: own - centres.get(level_name(symbol) or "", 0) for symbol, own in values.items()}
-    factor = np.reshape(value_of(integrand.factor, values), (-1, 1))
-    if feature.basis is None:
-        return factor
-    return factor * feature.basis([value_of(a, values).real for a in integrand.arguments], integrand.order)
-
-
-def _linearised(estimate: Estimate, coverage: Coverage) -> Iterator[tuple[str, str, Orders, np.ndarray]]:
+def _linearised(
+    dictionary: Dictionary, law: np.ndarray, coverage: Coverage
+) -> Iterator[tuple[str, str, Orders, np.ndarray]]:
     """About uniform states: in the equation of a field, the coefficient of a derivative of another."""
     start, states = 0, coverage.states
-    for feature in estimate.dictionary.features:
-        coefficients, start = estimate.coefficients[start : start + feature.width], start + feature.width
+    for feature in dictionary.features:
+        coefficients, start = law[start : start + feature.width], start + feature.width
         for piece in feature.pieces if coefficients.any() else ():
             if any(operator.kernel for operator in piece.operators):
                 continue
@@ -55,7 +46,7 @@ def _linearised(estimate: Estimate, coverage: Coverage) -> Iterator[tuple[str, s
                 step = DIFFERENCE_SHARE * (coverage.spreads[derivative.field] or 1.0)
                 with np.errstate(all="ignore"):
                     above, below = (
-                        _value(feature, piece, {**values, derivative: values[derivative] + move})
+                        piece.integrand.at({**values, derivative: values[derivative] + move}, feature.basis)
                         @ coefficients
                         for move in (step, -step)
                     )
@@ -101,12 +92,12 @@ def _is_ill_posed(
     return bool(_grows_without_bound(clear, coverage.steps[1:]).mean() > ILL_POSED_STATES)
 
 
-def ill_posed_fields(estimate: Estimate, coverage: Coverage) -> list[str]:
+def ill_posed_fields(dictionary: Dictionary, coefficients: np.ndarray, coverage: Coverage) -> list[str]:
     """The fields in whose equation, with its coefficients frozen, ever shorter waves grow ever faster."""
-    library = estimate.dictionary.library
-    if not library.scope.space or estimate.dictionary.functions_of_lhs:
+    library = dictionary.library
+    if not library.scope.space or dictionary.functions_of_lhs:
         return []
-    terms = list(_linearised(estimate, coverage))
+    terms = list(_linearised(dictionary, coefficients, coverage))
     return [
         lhs.field
         for lhs in library.lhs

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,13 @@ from symid.symbolic.library import Term
 from symid.symbolic.origins import about
 
 
+class LatentChecks(NamedTuple):
+    """Whether a latent field's fit converged, and whether a hidden field leaves its constants determined."""
+
+    is_converged: bool
+    is_determined: bool
+
+
 @dataclass(frozen=True)
 class Diagnostics:
     """Each is worked out when it is first asked for, as a law that fails an early test needs no later one.
@@ -43,6 +51,7 @@ class Diagnostics:
     coverage: Coverage
     replaces_ill_posed: bool = False
     omission: Cause | None = None
+    latent: LatentChecks | None = None
 
     def summands(self, atoms: Subset) -> frozenset[tuple]:
         """What the expanded equation of these atoms is made of: a Laplacian is the same as its summands."""
@@ -168,12 +177,12 @@ class Diagnostics:
     @cached_property
     def ill_posed(self) -> list[str]:
         """The fields whose equation is."""
-        return ill_posed_fields(self.estimate, self.coverage)
+        return ill_posed_fields(self.estimate.dictionary, self.estimate.coefficients, self.coverage)
 
     @cached_property
     def identity(self) -> list[int]:
-        """Atoms of the law that cancel each other whatever the dynamics."""
-        return restated_identity(self.estimate)
+        """Atoms of the law that cancel whatever the dynamics. A latent field's moments do not show that."""
+        return [] if self.latent else restated_identity(self.estimate)
 
     @cached_property
     def mimicked(self) -> Subset:

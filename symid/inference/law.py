@@ -97,6 +97,9 @@ class Law:
             solver = np.isin(np.arange(len(self._base)), undecided).astype(float)
             difference = self._fitted(self._directions, solver).mean - mean
             covariance += np.outer(difference, difference)
+        for change in map(self.estimate.moments.padded, self.estimate.moments.ridge):
+            difference = np.linalg.lstsq(self._directions, change)[0] / DEVIATIONS_FOR_95
+            covariance += np.outer(difference, difference)
         for place, half_width in self._covering_ties():
             covariance[place, place] = max(covariance[place, place], (half_width / DEVIATIONS_FOR_95) ** 2)
         return Gaussian(

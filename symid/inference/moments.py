@@ -68,6 +68,7 @@ class Moments:
         is_weighed: Whether that covariance follows the pilot's noise, or takes all rows to be alike.
         variance_inflation: Where the model of the noise is crude, the covariance may be this much too low.
         is_blurred: Whether a blur is allowed for where that is left open, as it is in the choice of terms.
+        ridge: Changes of the pilot that fit as well, though the Gram does not show it. Intervals hold them.
     """
 
     dictionary: Dictionary
@@ -78,6 +79,7 @@ class Moments:
     variance_inflation: float = 1.0
     discretisation: Discretisation = Discretisation()
     is_blurred: bool = False
+    ridge: tuple[np.ndarray, ...] = ()
 
     def padded(self, vectors: np.ndarray) -> np.ndarray:
         """Coefficients of the dictionary's columns, with zeros for the nuisance columns."""

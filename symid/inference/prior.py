@@ -81,6 +81,10 @@ class Prior:
         curves = [self.curves[key].directions[:, :count] for key, count in support.curves.items()]
         return np.column_stack([self.atoms[:, support.atoms], *curves])
 
+    def cost_of(self, support: Support) -> float:
+        curves = sum(float(self.curves[key].cost_of(count)) for key, count in support.curves.items())
+        return curves + float(self.costs[list(support.atoms)].sum())
+
     def free_curves(self, support: Support) -> list[int]:
         return sorted(support.curves.keys() - self.settled.keys())
 
@@ -117,20 +121,21 @@ def _cost(dictionary: Dictionary, atom: Atom) -> float:
     return parameter_cost(dictionary, term.instrument_only) + COST_PER_ORDER * complexity + term.surcharge
 
 
-def on_the_right(dictionary: Dictionary, term: int, columns: np.ndarray, gram: Gram) -> np.ndarray:
+def on_the_right(dictionary: Dictionary, term: int, columns: np.ndarray, gram: Gram | None) -> np.ndarray:
     """Coefficient vectors that put these combinations of a term's columns on the right side.
 
     What a declared Phi0 adds to the left side is kept uncorrelated with that side. This fixes the common
     factor of all transformations, and bars the optimum in which Phi0 loses its dependence on the rate.
     """
     vectors = -columns
-    if dictionary.terms[term].transforms_lhs:
+    if gram and dictionary.terms[term].transforms_lhs:
         lhs = dictionary.lhs_column(term)
         vectors[lhs] += gram.data[lhs, : dictionary.size] @ columns / (gram.data[lhs, lhs] or 1.0)
     return vectors
 
 
-def prior_of(dictionary: Dictionary, gram: Gram) -> Prior:
+def prior_of(dictionary: Dictionary, gram: Gram | None) -> Prior:
+    """Only a declared Phi0 needs the Gram."""
     costs = np.array([_cost(dictionary, atom) for atom in dictionary.atoms])
     atoms = np.zeros((dictionary.size, len(dictionary.atoms)))
     for index, atom in enumerate(dictionary.atoms):

@@ -75,6 +75,13 @@ def _nearby(selector: Selector, best: Support, allowed: np.ndarray, is_plain: bo
     return sorted(scored, key=lambda support: support.score)
 
 
+def nearby_supports(estimate: Estimate) -> list[Support]:
+    """By score, those of the ansatz that differ little from the estimate's, or wholly."""
+    selector, best = estimate.selector(estimate.for_selection), estimate.scored
+    allowed = estimate.dictionary.selectable_atoms & (estimate.prior.costs < FORBIDDING_COST)
+    return _nearby(selector, best, selector.allowed_beside(best.curves, allowed), is_plain=False)
+
+
 class RivalSearch:
     """Finds supports that score nearly as well as the best, and those of wholly other terms that fit as well.
 

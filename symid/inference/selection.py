@@ -44,8 +44,7 @@ class Selector:
         misfit = float(np.sum((self._target + design @ theta) ** 2)) / self.inflation(
             self.prior.fixed + vectors @ theta
         )
-        cost = sum(float(self.prior.curves[key].cost_of(count)) for key, count in curves.items())
-        return Support(atoms, curves, misfit + cost + float(self.prior.costs[list(atoms)].sum()), misfit)
+        return Support(atoms, curves, misfit + self.prior.cost_of(Support(atoms, curves)), misfit)
 
     def _best_sparse(self, allowed: np.ndarray, start: Subset) -> Support:
         settled = self.prior.settled

@@ -96,6 +96,12 @@ def _objections(posterior: Posterior, lhs: FieldDerivative) -> Iterator[Verdict]
             "blur, or coarse sampling."
         )
         yield Verdict("approximate", f"{left} neither this law nor noise.{advice or ' ' + cause}")
+    if found.latent and not found.latent.is_converged:
+        yield Verdict(
+            "approximate",
+            "The fit of the latent field did not converge, so its coefficients and intervals may be off. "
+            "Declare fewer terms or the walls, or add samples.",
+        )
     if lhs.field in found.ill_posed:
         yield Verdict(
             "approximate",
@@ -121,6 +127,11 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
     estimate, kinds = posterior.estimate, [type(rival) for rival in posterior.rivals_in(field)]
     is_builtin = not estimate.dictionary.library.declared
     found, scope = posterior.diagnostics, estimate.dictionary.library.scope
+    if found.latent and not found.latent.is_determined:
+        yield (
+            "Other constants fit as well with other hidden fields, so only combinations of them are known. "
+            "Measure those fields, fix a constant, or record faster and finer changes."
+        )
     if found.identity:
         terms = ", ".join(describe(found.as_term(atom), scope) for atom in found.identity)
         yield (
@@ -130,7 +141,8 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
     if axes := found.coverage.coarse_axes:
         yield (
             f"The samples in {axes[0]} are too few or too far apart for its derivatives, which shifts "
-            f"coefficients and makes false terms. Sample {axes[0]} more closely."
+            f"coefficients and makes false terms. Sample {axes[0]} more closely, or crop the record "
+            f"{'to a few features' if found.latent else 'and fit it through a latent field'}."
         )
     if found.replaces_ill_posed:
         yield (
@@ -143,6 +155,8 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
             f"Blur, binning or exposure would look like {terms}, so that was left out, but it may be real. "
             "A sharper record would tell."
         )
+    if found.omission:
+        yield _OMISSIONS[found.omission]
     if count := kinds.count(OtherTerms):
         yield (
             f"{count} other choice{'s' * (count > 1)} of terms fit{'s' * (count == 1)} about as well. "
@@ -167,8 +181,6 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
             "A flux with no closed form can stand in for terms that the built-in ansatz lacks, such as a "
             "mobility that varies. Declare the form that you expect, and compare."
         )
-    if found.omission:
-        yield _OMISSIONS[found.omission]
     if scope.space and (atoms := found.instrumental):
         yield (
             f"The term {describe(found.as_term(atoms[0]), scope)} does so little in this record that "

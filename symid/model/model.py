@@ -20,7 +20,6 @@ from symid.model.edits import without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
 from symid.model.schema import Coefficient, ModelRecord, Parameter
 from symid.model.units import check_units
-from symid.observation.experiment import Experiment, Run
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.parser import parse_expression
 from symid.symbolic.printing import to_latex, to_text
@@ -261,7 +260,8 @@ class Model:
         lines = [f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>" for text in details]
         return "\n\n".join([f"$${self.latex()}$$", f"**{self.status}**", *lines])
 
-    def _settings(self, options: dict[str, Any]) -> dict[str, Any]:
+    def settings(self, options: dict[str, Any]) -> dict[str, Any]:
+        """What a simulation takes from the fit, unless these options say otherwise."""
         record = self.record
         ranges = {field: tuple(ends) for field, ends in record.ranges.items()}
         own = {
@@ -280,36 +280,34 @@ class Model:
         notes = (
             check_units(self.record.grid, initial) if isinstance(initial, xr.Dataset | xr.DataArray) else []
         )
-        result = simulate(self.conservation_form, initial, t, **self._settings(options))
+        result = simulate(self.conservation_form, initial, t, **self.settings(options))
         return result.assign_attrs(notes="\n".join([*notes, *result.attrs["notes"].splitlines()]))
 
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate one run and compare. `span=(start, end)` limits that to held-out frames.
 
-        `data` may be an `Experiment` or one of its `runs`. The other options are those of `validate`.
+        `data` may be an `Experiment` or one of its `runs`. The other options are those of `validate`. Of a run
+        that is too sparse to start from, or lacks a field, held-out samples are predicted instead.
         """
-        from symid.validation import validate
+        from symid.model.checking import validated
 
-        runs = (
-            data
-            if isinstance(data, list | tuple)
-            else [data]
-            if isinstance(data, Run)
-            else Experiment.of(data).runs
-        )
-        if runs is data or len(runs) > 1:
-            raise InputError(
-                "validate takes one run. Pass them one at a time: [model.validate(r) for r in runs]."
-            )
-        notes = check_units(self.record.grid, runs[0].samples)
-        if not all(isinstance(equation.lhs, sympy.Derivative) for equation in self.equations):
-            # A map's own chaos looks like noise, so only the fit's residual could measure that.
-            options.setdefault("noise", self.record.noise)
-        if self.record.covariance is not None:
-            options.setdefault("draw", self.draw)
-        result = validate(self.conservation_form, runs[0], **self._settings(options))
-        result.notes = [*notes, *result.notes]
-        return result
+        return validated(self, data, options)
+
+    def refine(self, data: Any, **options: Any) -> "Model":
+        """The same terms, fitted through a latent field, which comes near the statistical limit.
+
+        The options are `periodic`, `boundary` and those for reading, as for `fit`.
+        """
+        import symid
+
+        return symid.refine(self, data, **options)
+
+    @property
+    def reconstructions(self) -> list[xr.Dataset]:
+        """For each run, the latent fields with their standard deviations, as in `u` and `u_std`."""
+        if self.fit is None or not (found := self.fit.reconstructions):
+            raise InputError("This model has no latent field. model.refine(data) fits one.")
+        return found
 
 
 def _gaussian(covariance: np.ndarray, generator: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A model as typed, plain data. These structures are the JSON of format 2; docs/results.md has each key."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -164,6 +164,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
         wrapping: The axes along which every run was periodic, by declaration or as seen in the data.
         units: Of each field that stated any.
         controls: For each run, the numbers that were stored beside its fields.
+        evidence: Whether the weak form or a latent field was fitted.
+        measured: With a latent field, the weight of each field in each measured variable.
     """
 
     fields: list[str]
@@ -177,6 +179,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
     noise: dict[str, Finite]
     ranges: dict[str, Interval]
     notes: list[str]
+    evidence: Literal["weak", "latent"] = "weak"
+    measured: dict[str, dict[str, Finite]] = {}
 
     def __post_init__(self) -> None:
         names = [*self.fields, *self.axes, "t"]
@@ -184,6 +188,11 @@ class Provenance(Struct, frozen=True, kw_only=True):
             raise ValueError("its fields and axes need distinct, plain names")
         if not {*self.periodic, *self.wrapping, *self.accuracy} <= set(self.axes):
             raise ValueError("periodic, wrapping and accuracy may only name its axes")
+        if not all(
+            weights and weights.keys() <= set(self.fields) and all(weights.values())
+            for weights in self.measured.values()
+        ):
+            raise ValueError("what was measured must be made of its fields")
 
 
 class ModelRecord(Provenance, frozen=True, kw_only=True):

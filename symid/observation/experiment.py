@@ -1,6 +1,6 @@
 """An experiment: runs of one system, each with its samples, domain, controls and model of the measurement."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from symid.data import as_runs, controls_of
+from symid.data.scattered import is_scattered
 from symid.errors import InputError
 from symid.observation.measurement import Measurement
 from symid.observation.pauses import pieces_of
@@ -134,10 +135,18 @@ class Experiment:
                     "spacing= to Experiment.of, with the data."
                 )
             return data
+        return cls.of_runs(as_runs(data, **reading), axes, tile_points)
+
+    @classmethod
+    def of_runs(cls, every: Sequence[xr.Dataset], axes: tuple[str, ...], tile_points: int | None) -> Self:
+        """From checked Datasets."""
+        if any(map(is_scattered, every)):
+            raise InputError(
+                "An Experiment needs data on a grid. Pass scattered samples to discover as they are."
+            )
         points = TILE_POINTS if tile_points is None else tile_points
         if not isinstance(points, int) or points < LEAST_TILE_POINTS:
             raise InputError(f"tile_points must be a whole number from {LEAST_TILE_POINTS}, not {points!r}.")
-        every = as_runs(data, **reading)
         runs = (Run.of(samples, axes, points) for samples in every)
         return cls(tuple(runs if len(every) <= PILOT_RUNS else map(Run.unloaded, runs)))
 
@@ -157,6 +166,10 @@ class Experiment:
             places += [int(np.argmin(means - spreads)), int(np.argmax(means + spreads))]
         between = np.linspace(0, len(self.runs) - 1, max(PILOT_RUNS - len(set(places)), 0)).astype(int)
         return sorted({*places, *between.tolist()})
+
+    @property
+    def records(self) -> tuple[xr.Dataset, ...]:
+        return tuple(run.samples for run in self.runs)
 
     @property
     def pilot_runs(self) -> list[Run]:

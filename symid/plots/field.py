@@ -1,14 +1,17 @@
-"""One field of a record."""
+"""One field of a record, and the latent fields of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from symid.data import as_dataset
+from symid.data.scattered import SAMPLE, is_scattered
 from symid.errors import InputError
-from symid.plots.panels import new_axes
+from symid.plots.panels import draw_panels, new_axes
+from symid.plots.samples import draw_samples, fields_in, reconstruction_panels
 from symid.plots.views import draw_view, part_of, view_of
 
 
@@ -30,13 +33,30 @@ def plot_field(
         part: Of a complex field: "abs", "real", "imag" or "phase".
         style: For matplotlib's `plot` or `pcolormesh`, as in cmap="gray".
     """
-    if isinstance(data, xr.Dataset | xr.DataArray) and not {"t", "time"} & set(data.dims):
+    if isinstance(data, xr.Dataset | xr.DataArray) and not {"t", "time", SAMPLE} & set(data.dims):
         data = data.expand_dims("time" if "time" in data.coords else "t")  # one frame of a record
     record = as_dataset(data)
     names = list(map(str, record.data_vars))
     if field not in (None, *names):
         raise InputError(f"There is no field {field!r}. The fields are {', '.join(names)}.")
+    if is_scattered(record):
+        draw_samples(ax := new_axes(1, 1)[0] if ax is None else ax, record, field or names[0], **style)
+        return ax
     view = part_of(view_of(record[field or names[0]], at), part)
     ax = new_axes(1, 1)[0] if ax is None else ax
     draw_view(ax, view, str(view.name), **style)
     return ax
+
+
+def plot_reconstruction(
+    model: Any, run: int = 0, *, at: Mapping[str, float] | None = None, axes: Iterable[Axes] | None = None
+) -> np.ndarray:
+    """Draw each latent field of a model under its samples, and its standard deviation: two axes for each.
+
+    `run` counts from 0, and `at` is as for `plot_field`.
+    """
+    fields, record = model.reconstructions[run], model.fit.experiment.records[run]
+    panels = [
+        panel for name in fields_in(fields) for panel in reconstruction_panels(fields, name, record, at=at)
+    ]
+    return draw_panels(panels, axes, 2)

@@ -33,3 +33,4 @@ class ValidationLike(Protocol):
     simulated: xr.Dataset
     skill: xr.Dataset | None
     statistics: list[Any]
+    held_out: xr.Dataset | None

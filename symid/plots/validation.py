@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from symid.errors import InputError
 from symid.plots.panels import Panel, draw_panels
+from symid.plots.samples import fields_in, prediction_panels, reconstruction_panels
 from symid.plots.style import DATA, FAINT, INK, MODEL, label, legend
 from symid.plots.subjects import ValidationLike
 from symid.plots.views import colours_for, draw_view, part_of, view_of
@@ -32,6 +33,9 @@ def plot_validation(
 ) -> np.ndarray:
     """Draw data, simulation and their difference, the error against lead time, and statistics for chaos.
 
+    Where samples were held out, each field has these instead: the latent field under the samples, its
+    standard deviation and, if it was measured, the held-out samples against their predictions.
+
     Args:
         fields: Those to show; by default all that have an equation.
         at: Where to cut, as for `plot_field`. With two or three space axes, the default is the last frame
@@ -50,16 +54,31 @@ def plot_validation(
     return drawn
 
 
+def simulated_fields(validation: ValidationLike) -> list[str]:
+    return (
+        list(map(str, validation.simulated))
+        if validation.held_out is None
+        else fields_in(validation.simulated)
+    )
+
+
 def validation_panels(
     validation: ValidationLike,
     fields: str | Iterable[str] | None = None,
     at: Mapping[str, float] | None = None,
     part: str = "abs",
 ) -> list[Panel]:
-    known = list(map(str, validation.simulated.data_vars))
+    known = simulated_fields(validation)
     names = known if fields is None else [fields] if isinstance(fields, str) else list(fields)
     if not names or any(name not in known for name in names):
         raise InputError(f"Choose among the simulated fields, {', '.join(known)}, not {names}.")
+    if (held_out := validation.held_out) is not None:
+        return [
+            panel
+            for name in names
+            for panel in reconstruction_panels(validation.simulated, name, validation.observed, held_out, at)
+            + prediction_panels(held_out, name)
+        ]
     place = {**_telling_time(validation), **(at or {})}
     panels = [panel for name in names for panel in _comparison(validation, name, place, part)]
     if (skill := validation.skill) is not None:

@@ -10,6 +10,7 @@ from symid.data.writing import atomic_path
 from symid.errors import InputError
 from symid.model.model import Model
 from symid.observation.experiment import Experiment
+from symid.observation.survey import Survey
 from symid.printable import printable
 from symid.report.findings import NO_LAW, CheckedRun, Findings, worst_first
 from symid.validation import Validation
@@ -47,7 +48,7 @@ def write_report(
 
 
 def _runs(validation: Any, data: Any) -> list[CheckedRun]:
-    data = [run.samples for run in data.runs] if isinstance(data, Experiment) else data
+    data = data.records if isinstance(data, Experiment | Survey) else data
     outcomes, records = (
         [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
         for given in (validation, data)
@@ -84,6 +85,7 @@ def _render(model: Model, runs: list[CheckedRun], command: str | None) -> str:
         formulas=typesetting.formulas(model),
         transformations=pictures.of_transformations(model),
         redundant=pictures.of_redundant_terms(model),
+        latent_fields=pictures.of_latent_fields(model),
         delays=pictures.of_delays(model),
         runs=[(run, pictures.of_run(run) if n < MOST_PICTURED_RUNS else []) for n, run in enumerate(runs)],
         sources=[os.path.basename(os.path.normpath(run.source)) for run in runs if run.source],

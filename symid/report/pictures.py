@@ -10,11 +10,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from symid.data.scattered import is_scattered
 from symid.model.model import Model
 from symid.plots import plot_delay
 from symid.plots.panels import PANEL_SIZE, Panel
+from symid.plots.samples import draw_samples, fields_in, reconstruction_panels
 from symid.plots.transformations import transformation_panels
-from symid.plots.validation import validation_panels
+from symid.plots.validation import simulated_fields, validation_panels
 from symid.plots.views import draw_view, part_of, view_of
 from symid.report.findings import CheckedRun
 
@@ -67,16 +69,29 @@ def of_delays(model: Model) -> list[Picture]:
     )
 
 
+def of_latent_fields(model: Model) -> list[Picture]:
+    """Of the first run."""
+    if model.status == "none" or model.fit is None or not model.fit.reconstructions:
+        return []
+    fields, record = model.reconstructions[0], model.fit.experiment.records[0]
+    names = fields_in(fields)[:MOST_FIELDS]
+    return _pictures(panel for name in names for panel in reconstruction_panels(fields, name, record))
+
+
 def of_run(run: CheckedRun) -> list[Picture]:
-    if run.validation:
-        fields = list(map(str, run.validation.simulated.data_vars))
+    if run.validation and (fields := simulated_fields(run.validation)):
         return _pictures(validation_panels(run.validation, fields[:MOST_FIELDS]))
-    recorded = [] if run.data is None else list(run.data.values())[:MOST_FIELDS]
-    return _pictures(Panel(f"The data for {field.name}", partial(_draw_data, field)) for field in recorded)
+    if (data := run.data) is None:
+        return []
+    names = list(map(str, data))[:MOST_FIELDS]
+    return _pictures(Panel(f"The data for {name}", partial(_draw_data, data, name)) for name in names)
 
 
-def _draw_data(field: xr.DataArray, ax: Axes) -> None:
-    view = part_of(view_of(field, most_across=MOST_PIXELS), "abs")
+def _draw_data(data: xr.Dataset, name: str, ax: Axes) -> None:
+    if is_scattered(data):
+        draw_samples(ax, data, name)
+        return
+    view = part_of(view_of(data[name], most_across=MOST_PIXELS), "abs")
     draw_view(ax, view, str(view.name))
 
 

@@ -47,7 +47,7 @@ class SpaceAxis:
         """The same axis for fields that are measured from these origins."""
 
         def moved(wall: Wall, field: str) -> Wall:
-            return replace(wall, value=wall.value - origins[field]) if wall.kind == "dirichlet" else wall
+            return wall.less(origins[field]) if wall.kind == "dirichlet" else wall
 
         walls = {field: (moved(low, field), moved(high, field)) for field, (low, high) in self.walls.items()}
         return replace(self, walls=walls)

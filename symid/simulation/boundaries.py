@@ -1,10 +1,12 @@
 """Boundary conditions: how users state them, and the ghost points that impose them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
+import xarray as xr
+from scipy.interpolate import Akima1DInterpolator
 
 from symid.errors import InputError
 
@@ -12,6 +14,8 @@ _KINDS = ("dirichlet", "neumann", "data", "periodic")
 _HOW = 'Use "neumann", "dirichlet", "dirichlet=1.5", "data", "periodic", a Wall, or a pair (low, high).'
 # Coordinates that were stored in single precision agree to about this share of a cell.
 _CELL_ROUNDING = 1e-4
+# As a share of the time: a central difference then has about eight digits.
+_TIME_STEP = 1e-7
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,14 @@ class Wall:
 
     Attributes:
         kind: "dirichlet" (u = value), "neumann" (du/dx = value), "data" or "periodic".
-        value: the field's value, or its derivative along the ascending axis.
+        value: the field's value, or its derivative along the ascending axis. It is a number, a function of
+            the time, or a DataArray along t, which is interpolated and keeps its end values.
         offset: how far the wall lies outside the end point, in cells: 0 or 0.5. By default 0.5 if the
             coordinate starts at half its spacing, as the centres of cells do, and otherwise 0.
     """
 
     kind: str
-    value: float = 0.0
+    value: float | Callable[[float], float] = 0.0
     offset: float | None = None
 
     def __post_init__(self) -> None:
@@ -34,14 +39,50 @@ class Wall:
             raise InputError(f"Unknown boundary condition {self.kind!r}. {_HOW}")
         if self.offset not in (None, 0, 0.5):
             raise InputError(f"A wall's offset is 0 or 0.5 cells, not {self.offset!r}.")
-        if not isinstance(self.value, Real) or not np.isfinite(self.value):
-            raise InputError(f"A wall's value must be a finite number, not {self.value!r}.")
+        if isinstance(self.value, xr.DataArray):
+            object.__setattr__(self, "value", _interpolated(self.value))
+        if not callable(self.value) and not (isinstance(self.value, Real) and np.isfinite(self.value)):
+            raise InputError(
+                f"A wall's value must be a finite number or a function of time, not {self.value!r}."
+            )
+
+    def at(self, time: float) -> float:
+        value = float(self.value(time) if callable(self.value) else self.value)
+        if not np.isfinite(value):
+            raise InputError(f"A wall's value is {value} at t = {time:g}. It must be finite.")
+        return value
+
+    def value_at(self, times: np.ndarray) -> np.ndarray:
+        return np.array(list(map(self.at, times.tolist())))
+
+    def less(self, origin: float) -> "Wall":
+        return replace(
+            self, value=(lambda time: self.at(time) - origin) if callable(self.value) else self.value - origin
+        )
+
+    def rate(self) -> "Wall":
+        """The wall of the field's derivative in time."""
+
+        def slope(time: float) -> float:
+            step = _TIME_STEP * max(abs(time), 1.0)
+            return (self.at(time + step) - self.at(time - step)) / (2 * step)
+
+        return replace(self, value=slope if callable(self.value) else 0.0)
 
     def __str__(self) -> str:
         if self.kind in ("data", "periodic"):
             return "edges from the data" if self.kind == "data" else "periodic"
         place = "half a cell outside the end point" if self.offset else "on the end point"
-        return f"{self.kind.capitalize()} {self.value:g} {place}"
+        return f"{self.kind.capitalize()} {'varying in time' if callable(self.value) else f'{self.value:g}'} {place}"
+
+
+def _interpolated(series: xr.DataArray) -> Callable[[float], float]:
+    if series.dims != ("t",) or "t" not in series.coords or series.count() < 2:
+        raise InputError("A wall's values must lie along t alone, with at least two that are known.")
+    known = series.dropna("t").sortby("t")
+    # Unlike a spline, it does not ring where a wall is switched on.
+    curve = Akima1DInterpolator(known["t"].values, known.values, method="makima")
+    return lambda time: float(curve(np.clip(time, *curve.x[[0, -1]])))
 
 
 Sides = tuple[Wall, Wall]
@@ -67,8 +108,8 @@ def parse_sides(condition: object, field: str, points: np.ndarray) -> Sides:
 def _parse_wall(condition: object) -> Wall:
     if isinstance(condition, Wall):
         return condition
-    if isinstance(condition, Real):
-        return Wall("dirichlet", float(condition))
+    if isinstance(condition, Real) or callable(condition):
+        return Wall("dirichlet", condition)  # type: ignore[arg-type]
     kind, _, value = str(condition).lower().partition("=")
     try:
         number = float(value or 0)
@@ -87,23 +128,26 @@ class GhostPoints:
 
     def __init__(self, points: Sequence[np.ndarray], sides: Sequence[Sides], widths: Sequence[int]) -> None:
         shape = tuple(len(coordinate) for coordinate in points)
-        source, sign, offset = (
-            np.arange(np.prod(shape, dtype=int)).reshape(shape),
-            np.ones(shape),
-            np.zeros(shape),
-        )
+        source, sign = np.arange(np.prod(shape, dtype=int)).reshape(shape), np.ones(shape)
+        # What a unit of each wall's value adds to the padded field.
+        gains: list[tuple[Wall, np.ndarray]] = []
         for axis, (coordinate, walls, width) in enumerate(zip(points, sides, widths, strict=True)):
             index, flips, shifts = _mirror(coordinate, walls, width)
             along = (slice(None),) + (None,) * (len(shape) - axis - 1)
             source = source.take(index, axis)
             sign = sign.take(index, axis) * flips[along]
-            offset = offset.take(index, axis) * flips[along] + shifts[along]
-        self.source, self.sign, self.offset = source.ravel(), sign.ravel(), offset.ravel()
-        self._copies = bool((sign == 1).all() and not offset.any())
+            gains = [(wall, gain.take(index, axis) * flips[along]) for wall, gain in gains]
+            gains += [(w, own[along] + 0 * sign) for w, own in zip(walls, shifts, strict=True) if w.value]
+        self.source, self.sign = source.ravel(), sign.ravel()
+        self._offset = sum(wall.at(0.0) * gain.ravel() for wall, gain in gains if not callable(wall.value))
+        self._varying = [(wall, gain.ravel()) for wall, gain in gains if callable(wall.value)]
+        self._copies = bool((sign == 1).all() and not gains)
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
+    def __call__(self, values: np.ndarray, time: float) -> np.ndarray:
         padded = values.take(self.source)
-        return padded if self._copies else self.sign * padded + self.offset
+        if self._copies:
+            return padded
+        return sum((wall.at(time) * gain for wall, gain in self._varying), self.sign * padded + self._offset)
 
 
 def padded_points(points: np.ndarray, sides: Sides, width: int) -> np.ndarray:
@@ -119,16 +163,16 @@ def padded_points(points: np.ndarray, sides: Sides, width: int) -> np.ndarray:
 def _mirror(points: np.ndarray, sides: Sides, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     size = len(points)
     index = np.arange(-width, size + width)
-    flips, shifts = np.ones(len(index)), np.zeros(len(index))
+    flips, shifts = np.ones(len(index)), np.zeros((2, len(index)))
     if sides[0].kind == "periodic":
         return index % size, flips, shifts
     places = padded_points(points, sides, width)
-    for wall, ghost, end, outward in zip(
-        sides, (index < 0, index >= size), (0, size - 1), (-1, 1), strict=True
+    for wall, own, ghost, end, outward in zip(
+        sides, shifts, (index < 0, index >= size), (0, size - 1), (-1, 1), strict=True
     ):
         index[ghost] = 2 * end - index[ghost] + (outward if wall.offset else 0)
         if wall.kind == "dirichlet":
-            flips[ghost], shifts[ghost] = -1, 2 * wall.value
+            flips[ghost], own[ghost] = -1, 2
         elif wall.kind == "neumann":
-            shifts[ghost] = wall.value * (places[ghost] - points[index[ghost]])
+            own[ghost] = places[ghost] - points[index[ghost]]
     return index, flips, shifts

@@ -23,13 +23,20 @@ class FiniteDifferences:
         self.problem, self.grid, system = problem, DifferenceGrid(problem), problem.system
         self.evaluations = 0
         self.past = StepHistory(max(system.lags, default=0.0))
-        pinned = np.array([self.grid.pinned(variable) for variable in system.variables])
-        self._held = np.array([self.grid.held(field) for field, _ in system.variables]) & np.isnan(pinned)
-        self.free = ~self._held & np.isnan(pinned)
+        self._walls = [
+            (wall, (row, *index))
+            for row, name in enumerate(system.variables)
+            for wall, index in self.grid.pinned(name)
+        ]
+        pinned = np.zeros(problem.state.shape, bool)
+        for _, index in self._walls:
+            pinned[index] = True
+        self._held = np.array([self.grid.held(field) for field, _ in system.variables]) & ~pinned
+        self.free = ~self._held & ~pinned
         if not self.free.any():
             raise InputError("No point is left to simulate between the edges and the holes.")
         self._all_free = bool(self.free.all())
-        self._template = np.nan_to_num(pinned).astype(problem.state.dtype)
+        self._template = np.zeros_like(problem.state, order="C")
         self._edges = [
             (row, np.flatnonzero(held), problem.histories[field].select(held), rate)
             for row, ((field, rate), held) in enumerate(zip(system.variables, self._held, strict=True))
@@ -71,6 +78,8 @@ class FiniteDifferences:
             return values.reshape(self._template.shape)
         state = self._template.copy()
         state[self.free] = values
+        for wall, index in self._walls:
+            state[index] = wall.at(time)
         for row, points, history, rate in self._edges:
             state[row].put(points, history.at(time, rate))
         return state
@@ -78,7 +87,7 @@ class FiniteDifferences:
     def rate(self, time: float, vector: np.ndarray) -> np.ndarray:
         self.evaluations += 1
         system, state = self.problem.system, self.state(time, vector)
-        padded = self._padded(state)
+        padded = self._padded(state, time)
         rates = np.empty_like(state)
         system.rest(self._read(system.operators, time, state, padded), self.problem.mesh, time, rates)
         for (row, column), stencil in self._linear.items():
@@ -89,13 +98,13 @@ class FiniteDifferences:
 
     def terms(self, time: float, vector: np.ndarray) -> list[LinearisedTerm]:
         state = self.state(time, vector)
-        values = self._read(self.problem.system.operators, time, state, self._padded(state))
+        values = self._read(self.problem.system.operators, time, state, self._padded(state, time))
         return linearise(self.problem, values, time, state)
 
     def jacobian(self, time: float, vector: np.ndarray) -> sparse.csc_array:
         """d rate / dy, without convolutions, which are dense and never stiff."""
         system, state = self.problem.system, self.state(time, vector)
-        padded, size = self._padded(state), state[0].size
+        padded, size = self._padded(state, time), state[0].size
         values = self._read(system.operators, time, state, padded)
         blocks = {place: stencil.matrix for place, stencil in self._linear.items()}
         for row, operator, slope in system.slopes(values, self.problem.mesh, time, state):
@@ -141,8 +150,10 @@ class FiniteDifferences:
     def _pack(self, state: np.ndarray) -> np.ndarray:
         return (state.ravel() if self._all_free else state[self.free]).view(float)
 
-    def _padded(self, state: np.ndarray) -> list[np.ndarray]:
-        return [self.grid.ghosts[name](state[row]) for row, name in enumerate(self.problem.system.variables)]
+    def _padded(self, state: np.ndarray, time: float) -> list[np.ndarray]:
+        return [
+            self.grid.ghosts[name](state[row], time) for row, name in enumerate(self.problem.system.variables)
+        ]
 
     def _read(
         self, operators: list[FieldOperator], time: float, state: np.ndarray, padded: list[np.ndarray]
@@ -155,7 +166,11 @@ class FiniteDifferences:
             else:
                 values = self._elsewhere(operator.variable, time - operator.lag)
                 ghosts = self.grid.ghosts[operator.variable]
-                found.append(values if operator.is_value else self._apply(operator, ghosts(values)))
+                found.append(
+                    values
+                    if operator.is_value
+                    else self._apply(operator, ghosts(values, time - operator.lag))
+                )
         return found
 
     def _elsewhere(self, variable: tuple[str, int], time: float) -> np.ndarray:

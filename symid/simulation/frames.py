@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import xarray as xr
 
+from symid.data.scattered import is_scattered
 from symid.errors import InputError
 from symid.simulation.system import EvolutionSystem
 
@@ -20,6 +21,10 @@ def as_frames(source: xr.Dataset | xr.DataArray, system: EvolutionSystem, name: 
         )
     if not isinstance(source, xr.Dataset):
         raise InputError(f"Give frames as an xarray Dataset or DataArray, not as {type(source).__name__}.")
+    if is_scattered(source):
+        raise InputError(
+            "Scattered samples cannot start a simulation. Take a frame of model.reconstructions[0]."
+        )
     if "time" in source.coords and "t" not in source.coords:
         source = source.rename(time="t")
     if "t" not in source.dims:

@@ -1,6 +1,5 @@
 """Finite-difference operators on a grid with ghost points, and the points that they leave undetermined."""
 
-from dataclasses import replace
 from itertools import product
 from math import ceil, floor, prod
 
@@ -98,14 +97,14 @@ class DifferenceGrid:
                 inward[:layer] |= wall.kind == "data"
         return held
 
-    def pinned(self, variable: tuple[str, int]) -> np.ndarray:
-        """The values of the points that lie on a Dirichlet wall, and NaN elsewhere."""
-        values = np.full(self.problem.shape, np.nan)
-        for index, sides in enumerate(self._sides(variable)):
-            for wall, end in zip(sides, (0, -1), strict=True):
-                if wall.kind == "dirichlet" and not wall.offset:
-                    np.moveaxis(values, index, 0)[end] = wall.value
-        return values
+    def pinned(self, variable: tuple[str, int]) -> list[tuple[Wall, tuple]]:
+        """The Dirichlet walls on which points lie, each with the index of those."""
+        return [
+            (wall, (*[slice(None)] * index, end))
+            for index, sides in enumerate(self._sides(variable))
+            for wall, end in zip(sides, (0, -1), strict=True)
+            if wall.kind == "dirichlet" and not wall.offset
+        ]
 
     def _sides(self, variable: tuple[str, int]) -> list[Sides]:
         field, rate = variable
@@ -113,7 +112,7 @@ class DifferenceGrid:
         for axis in self.axes:
             open_end = Wall("periodic" if axis.periodic else "data")
             low, high = axis.walls.get(field, (open_end, open_end))
-            sides.append((replace(low, value=0.0), replace(high, value=0.0)) if rate else (low, high))
+            sides.append((low.rate(), high.rate()) if rate else (low, high))
         return sides
 
     def _accuracy(self, index: int) -> int:

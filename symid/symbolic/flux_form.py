@@ -9,13 +9,15 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 
 from symid.operators.axis import AxisOperator
 from symid.operators.splines import SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative, Orders, add_orders, derivatives_in, summands
 from symid.symbolic.library import Part
-from symid.symbolic.origins import level_names
+from symid.symbolic.numeric import Values, value_of
+from symid.symbolic.origins import level_name, level_names
 
 
 class Integrand(NamedTuple):
@@ -39,6 +41,20 @@ class Integrand(NamedTuple):
     @property
     def has_coordinates(self) -> bool:
         return _has_coordinates(self.factor, *self.arguments)
+
+    def about_centres(self, values: Values) -> Values:
+        centres = dict(self.centres)
+        return (
+            {s: own - centres.get(level_name(s) or "", 0) for s, own in values.items()} if centres else values
+        )
+
+    def at(self, values: Values, basis: SplineBasis | None) -> np.ndarray:
+        """(..., width), for exact values of its symbols."""
+        values = self.about_centres(values)
+        factor = value_of(self.factor, values)[..., None]
+        if basis is None:
+            return factor
+        return factor * basis([value_of(argument, values).real for argument in self.arguments], self.order)
 
 
 @cache

@@ -91,7 +91,7 @@ class Library:
 
 
 @lru_cache(maxsize=1024)
-def describe(term: Term, scope: Scope) -> str:
+def describe(term: Term, scope: Scope, digits: int | None = None) -> str:
     """A term as ansatz text. A constant is left out of its term."""
 
     def written(part: Part) -> sympy.Expr:
@@ -100,7 +100,10 @@ def describe(term: Term, scope: Scope) -> str:
         inner = convolve(unknown, factor) if part.kernel else factor * unknown
         return number * with_derivative(to_fields(inner, scope), part.outer, scope)
 
-    return to_text(sympy.Add(*map(written, term.parts)), scope)
+    fields = dict.fromkeys(part.field for part in term.parts)
+    sums = [sympy.Add(*(written(part) for part in term.parts if part.field == field)) for field in fields]
+    # Across equations, what one field loses another may gain.
+    return to_text(sums[0] if sympy.Add(*sums) == 0 else sympy.Add(*sums), scope, digits)
 
 
 def spelled(expression: sympy.Expr, scope: Scope, digits: int | None = None) -> str:

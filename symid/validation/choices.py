@@ -58,3 +58,12 @@ TRANSIENT = 1 / 3
 STATIONARY = 0.2
 # A distance may be this many times that between two samples of one system, or else this small.
 SAMPLING_FACTOR, SMALL_DISTANCE = 3.0, 0.1
+
+# Held-out samples
+
+# A prediction may miss by this many of its standard deviations, which a few draws and a prior give roughly.
+PREDICTION_FACTOR = 3.0
+# Free factors on the terms reject a law at this level, which a true one can afford.
+FACTOR_LEVEL = 1e-3
+# A term counts as tested if its factor has a smaller deviation than this: half of it would then stand out.
+TESTED_FACTOR = 0.2

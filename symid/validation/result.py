@@ -12,6 +12,7 @@ from symid.validation.statistics import Statistic
 
 # An offset that shrinks the relative error by more than this factor would mislead a reader.
 _LARGE_OFFSET = 2.0
+PREDICTED_SUFFIX = "_predicted"
 
 
 @dataclass(repr=False)
@@ -39,6 +40,9 @@ class Validation:
             None after a divergence.
         statistics: long-run spectrum and distribution, where one forecast could not follow the record.
         notes: boundary conditions, what was left out, and ranges that the simulation left.
+        held_out: None, unless the record was too sparse to start a simulation from. It then has the samples
+            that were predicted, as in `u` and `u_predicted`. `observed` has the other samples, and `simulated`
+            the latent fields that were fitted to those. There are no `starts` and no `skill`.
     """
 
     status: str
@@ -56,6 +60,7 @@ class Validation:
     skill: xr.Dataset | None = None
     statistics: list[Statistic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    held_out: xr.Dataset | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, ready for JSON."""
@@ -69,6 +74,7 @@ class Validation:
             "conclusive": self.conclusive,
             "span": list(self.span),
             "starts": self.starts,
+            "held_out": None if self.held_out is None else self.held_out["t"].size,
             "horizon": self.horizon,
             "statistics": [
                 {"name": one.name, "field": one.field, "distance": one.distance, "allowed": one.allowed}
@@ -81,6 +87,8 @@ class Validation:
         if self.status == "diverged":
             return self.notes
         pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
+        if self.held_out is not None:
+            pooled = f"{self.held_out['t'].size} held-out samples within "
         errors = (
             f"Error {percent(self.error)} over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} "
             f"(noise floor {percent(self.noise_floor)}, no change {percent(self.persistence)})."

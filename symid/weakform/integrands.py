@@ -16,7 +16,6 @@ from symid.operators.splines import SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Integrand
 from symid.symbolic.numeric import Values, value_of
-from symid.symbolic.origins import level_name
 
 # One variance for a real value; for a complex one, that of each component.
 Variance = tuple[np.ndarray | float, ...]
@@ -96,8 +95,7 @@ def evaluate(
     integrand: Integrand, basis: SplineBasis | None, values: Values, variances: Variances
 ) -> np.ndarray:
     """Shape (..., width), where the leading axes broadcast against the values'."""
-    if centres := dict(integrand.centres):
-        values = {symbol: own - centres.get(level_name(symbol) or "", 0) for symbol, own in values.items()}
+    values = integrand.about_centres(values)
     powers, rest = _split(integrand.factor)
     factors = [
         _unbiased_power(values[derivative], plain, conjugated, variances[derivative])

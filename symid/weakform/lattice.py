@@ -8,6 +8,7 @@ from operator import iadd
 import numpy as np
 import sympy
 
+from symid.inference.visited import GOLDEN_RATIO
 from symid.operators.stencils import central_weights
 from symid.symbolic.field_derivatives import FieldDerivative, Orders, derivatives_in
 from symid.symbolic.flux_form import Integrand
@@ -22,8 +23,6 @@ MIN_LATTICE_POINTS = 8000
 POINTS_PER_ROW, MAX_LATTICE_POINTS = (3, 3, 5, 25), (32_000, 32_000, 32_000, 80_000)
 # An axis this short is kept whole, since its points play different roles in a stencil.
 WHOLE_AXIS = 9
-# Steps of the golden ratio never fall in time with the windows' stride.
-GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
 # A central difference over this share of a value's spread gives the sensitivity to about eight digits.
 DIFFERENCE_SHARE = 1e-4
 

@@ -3,31 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from math import floor
 from operator import add
 
 import numpy as np
 import sympy
 
 from symid.errors import InputError
-from symid.inference.choices import FAR_FROM_ZERO, NOISIEST_RATE
+from symid.inference.blur import blur_columns
+from symid.inference.choices import NOISIEST_RATE
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
-from symid.inference.moments import CURVE_POINTS, ROUNDING, Coverage, Marginal, Moments
+from symid.inference.moments import ROUNDING, Coverage, Moments
 from symid.inference.omissions import OmittedVariables
+from symid.inference.prior import Support
+from symid.inference.visited import level_of, marginals_of, states_of
 from symid.observation.experiment import Experiment
 from symid.observation.summary import Summary
-from symid.symbolic.field_derivatives import FieldDerivative, carried_out
 from symid.symbolic.flux_form import Feature
 from symid.symbolic.library import Library, Term, spelled
-from symid.symbolic.origins import level_names
 from symid.weakform.assembler import Assembler
 from symid.weakform.block import NotFiniteError
-from symid.weakform.blur import blur_columns
 from symid.weakform.design import requirements_of
 from symid.weakform.knots import KnotPlacer
-from symid.weakform.lattice import GOLDEN_RATIO
 from symid.weakform.omissions import omitted_variables
 from symid.weakform.resolution import unresolved_axes
 from symid.weakform.streaming import GramRequest, stream
@@ -35,17 +33,6 @@ from symid.weakform.truncation import discretisation_of, truncations
 
 # Overlapping windows make about this many rows, per axis, worth one independent row.
 ROWS_PER_INDEPENDENT_ROW = 1.5
-# So many quantiles place the ends of the supported range, and a histogram of forty bins, within about 1%.
-QUANTILES = 1001
-# So many states show what holds in a tenth of them.
-STATES = 64
-
-
-def _level(by_run: Sequence[tuple[float, float]]) -> float:
-    """From the mean and the spread in each run."""
-    means, spreads = np.transpose(by_run)
-    mean, spread = means.mean(), np.sqrt(means.var() + np.mean(spreads**2))
-    return round(float(mean), 1 - floor(np.log10(spread))) if abs(mean) > FAR_FROM_ZERO * spread > 0 else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +61,13 @@ class WeakForm:
         if not all(any(lhs.orders) for lhs in library.lhs) or experiment.complex_fields:
             return {}
         levels = {
-            name: _level([(run.measurement.means[name].real, run.measurement.spreads[name]) for run in runs])
+            name: level_of(
+                [(run.measurement.means[name].real, run.measurement.spreads[name]) for run in runs]
+            )
             for name in library.scope.fields
         }
         for axis, name in enumerate(library.scope.array_axes):
-            if level := _level([(np.mean(p := run.domain.points[axis]), np.std(p)) for run in runs]):
+            if level := level_of([(np.mean(p := run.domain.points[axis]), np.std(p)) for run in runs]):
                 levels[name] = level
         return levels
 
@@ -120,7 +109,8 @@ class WeakForm:
         """None for a solver's output, whose stencils were given, nor for the paper's points or Phi0."""
         asked = self.assembler.requirements
         is_measured = asked.windows and not (asked.accuracy or dictionary.functions_of_lhs)
-        return blur_columns(dictionary, pilot, self.assembler.designs[0]) if is_measured else []
+        steps = [axis.step for axis in self.assembler.designs[0].axes]
+        return blur_columns(dictionary, pilot, steps) if is_measured else []
 
     def _from_gram(self, dictionary: Dictionary, gram: Gram, pilot: np.ndarray | None) -> Moments:
         designs = self.assembler.designs
@@ -149,28 +139,13 @@ class WeakForm:
         request = self._request(estimate.dictionary, estimate.moments.pilot)
         return omitted_variables(self.assembler.noisy_blocks, request.features, request.weights, estimate)
 
-    def samples_of(self, dictionary: Dictionary, index: int) -> list[np.ndarray]:
-        """For each argument of a term, some of its values in the data. A constant's is its operator."""
-        term, sample = dictionary.terms[index], self.assembler.sample
-        if term.parts[0].kernel:
-            lags = [np.linspace(*line.extent, CURVE_POINTS) for line in dictionary.curves[index].basis.lines]
-            return [axis.ravel() for axis in np.meshgrid(*lags)]
-        if term.arity:
-            places = range(term.arity)
-            return [np.concatenate([sample(p.arguments[i]).real for p in term.parts]) for i in places]
-        values = sample(sum(carried_out(p.factor, p.outer, dictionary.library.scope) for p in term.parts))
-        return [np.concatenate([values.real, values.imag]) if np.iscomplexobj(values) else values]
+    def sample(self, expression: sympy.Expr) -> np.ndarray:
+        return self.assembler.sample(expression)
 
-    def _states(self, library: Library) -> dict[str, np.ndarray]:
-        none, scope = (0,) * len(library.scope.axes), library.scope
-        used = level_names(*(e for part in library.parts for e in (part.factor, *part.arguments)))
-        symbols = {name: FieldDerivative.of(name, none) for name in scope.fields}
-        symbols |= {name: sympy.Symbol(name) for name in scope.axes if name in used}
-        samples = {name: self.assembler.sample(symbol) for name, symbol in symbols.items()}
-        return {
-            name: values[(np.arange(STATES) * GOLDEN_RATIO % 1 * len(values)).astype(int)]
-            for name, values in samples.items()
-        }
+    def weighed_for(self, estimate: Estimate, supports: Sequence[Support]) -> list[Moments]:
+        """The moments of all the data, under the own weights of each of these supports."""
+        pilots = [self.moments(estimate.dictionary, estimate.pilot_for(support)) for support in supports]
+        return on_all_data([(self, moments) for moments in pilots])[0]
 
     def _coarse_axes(self, moments: Moments) -> tuple[str, ...]:
         library = moments.dictionary.library
@@ -197,11 +172,6 @@ class WeakForm:
         rate = max(
             fields[d.field].largest * weights[d.field] / frame ** d.orders[0] for d in dictionary.library.lhs
         )
-        marginals = {}
-        for term in (term for term in dictionary.selectable_curves if dictionary.terms[term].arity == 1):
-            ordered = np.sort(self.samples_of(dictionary, term)[0])
-            places = np.linspace(0, len(ordered) - 1, QUANTILES)
-            marginals[term] = Marginal(np.interp(places, np.arange(len(ordered)), ordered))
         return Coverage(
             {name: field.mean for name, field in fields.items()},
             {name: field.spread for name, field in fields.items()},
@@ -209,9 +179,9 @@ class WeakForm:
             moments.gram.rows * (ROUNDING**2 * rate) ** 2,
             tuple(axis.step for axis in self.assembler.designs[0].axes),
             max(float(np.ptp(run.domain.points[0])) for run in self.assembler.runs),
-            self._states(dictionary.library),
+            states_of(dictionary.library, self.sample),
             self._coarse_axes(moments),
-            marginals,
+            marginals_of(dictionary, self.sample),
         )
 
 

@@ -5,23 +5,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from sympy.core.function import AppliedUndef
 
 from symid.cli.console import Console
 from symid.cli.delivery import checked_run, deliver
 from symid.cli.edges import read_edges
-from symid.cli.outputs import check_outputs
+from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import entries, read_files
 from symid.cli.summary import model_summary
 from symid.data import as_runs
-from symid.data.names import space_axes
+from symid.data.scattered import SAMPLE, axes_of, is_scattered
 from symid.discovery.api import MIN_FRAMES, fit
 from symid.discovery.templates import read_templates
 from symid.errors import InputError
-from symid.observation.experiment import Experiment
+from symid.model.model import Model
+from symid.observation.experiment import Experiment, Run
+from symid.observation.survey import Survey, observed
+from symid.printable import printable
 from symid.report.findings import CheckedRun
-from symid.symbolic.canonical import canonical
+from symid.symbolic.hidden import system_of
 from symid.symbolic.scope import Scope
 
 Span = tuple[float, float]
@@ -31,7 +35,10 @@ MIN_HELD_FRAMES = 2
 
 
 def run(options: Namespace, console: Console) -> None:
-    check_outputs({"--save": options.save, "--report": options.report}, options.files)
+    check_outputs(
+        {"--save": options.save, "--report": options.report, "--fields": options.fields}, options.files
+    )
+    check_netcdf_name("--fields", options.fields)
     records = as_runs(read_files(options.files, options, console))
     edges = read_edges(options, _scope_of(records[0]).space)
     parts, spans = zip(*(_hold_out(record, options.holdout) for record in records), strict=True)
@@ -39,33 +46,64 @@ def run(options: Namespace, console: Console) -> None:
         if span:
             console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
     templates = _templates(options, _scope_of(records[0]))
+    stencils = {"pointwise": options.pointwise, "accuracy": options.accuracy}
     with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
-        experiment = Experiment.of(
-            fitted, periodic=[axis for axis, ends in edges.items() if ends == "periodic"]
+        given = observed(
+            fitted,
+            periodic=[axis for axis, ends in edges.items() if ends == "periodic"],
+            as_grid=options.evidence == "weak" or any(stencils.values()),
         )
         found = fit(
-            experiment,
+            given,
             options.ansatz,
             inputs=entries(options.inputs),
-            pointwise=options.pointwise,
-            accuracy=options.accuracy,
+            evidence=options.evidence,
+            boundary=edges,
+            **stencils,
         )
         model = found.select().closed_form(templates)
+        if options.refine:
+            model = _refined(model, given, edges, console)
+        fields = _fields(model, console) if options.fields else None
     console.say(*model_summary(model))
-    is_whole = options.holdout is None and options.scheduler is None
+    sources: Sequence[Run | xr.Dataset] = records
+    if isinstance(given, Experiment):
+        is_whole = options.holdout is None and options.scheduler is None
+        sources = [
+            run if is_whole else run.with_samples(r) for run, r in zip(given.runs, records, strict=True)
+        ]
     runs = [
         CheckedRun(record, "--no-validate was given.")
         if options.no_validate
-        else checked_run(
-            model, run if is_whole else run.with_samples(record), console, boundary=edges, span=span
-        )
-        for run, record, span in zip(experiment.runs, records, spans, strict=True)
+        else checked_run(model, source, console, boundary=edges, span=span)
+        for source, record, span in zip(sources, records, spans, strict=True)
     ]
+    if fields is not None:
+        save_netcdf(fields, options.fields)
+        console.say(f"Saved the latent fields as {printable(options.fields)}")
     deliver(model, runs, options, console)
 
 
+def _refined(model: Model, given: Experiment | Survey, edges: dict[str, object], console: Console) -> Model:
+    """The fit may have taken an hour, and stands if it cannot be refined."""
+    try:
+        return model.refine(given, boundary=edges)
+    except InputError as error:
+        console.say(f"Not refined: {error}")
+        return model
+
+
+def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
+    """Several runs become the groups run1, run2 and so on."""
+    if model.record.evidence != "latent":
+        console.say("No latent field was fitted, so --fields saves nothing. Add --refine to fit one.")
+        return None
+    first, *others = every = model.reconstructions
+    return xr.DataTree.from_dict({f"run{n}": own for n, own in enumerate(every, 1)}) if others else first
+
+
 def _scope_of(record: xr.Dataset) -> Scope:
-    return Scope(tuple(sorted(map(str, record.data_vars))), tuple(space_axes(record.dims)))
+    return Scope(tuple(sorted(map(str, record.data_vars))), axes_of(record)[1:])
 
 
 def _templates(options: Namespace, scope: Scope) -> dict:
@@ -78,7 +116,8 @@ def _templates(options: Namespace, scope: Scope) -> dict:
         by_curve.setdefault(name if is_named else None, []).append(formula if is_named else text)
     curves = [name for name in by_curve if name]
     if curves and options.ansatz is not None:
-        calls = {call.name for eq in canonical(options.ansatz, scope) for call in eq.atoms(AppliedUndef)}
+        system = system_of(options.ansatz, scope)
+        calls, scope = {call.name for eq in system.equations for call in eq.atoms(AppliedUndef)}, system.scope
         curves = sorted(calls - set(scope.fields))
     try:
         read_templates(by_curve, scope, curves)
@@ -91,7 +130,7 @@ def _hold_out(run: xr.Dataset, share: float | None) -> tuple[xr.Dataset, Span | 
     """The frames to fit, and the first and last time of the rest."""
     if share is None:
         return run, None
-    times = run["t"].values
+    times = np.unique(run["t"].values)
     held = round(share * len(times))
     if held < MIN_HELD_FRAMES or len(times) - held < MIN_FRAMES:
         raise InputError(
@@ -99,7 +138,8 @@ def _hold_out(run: xr.Dataset, share: float | None) -> tuple[xr.Dataset, Span | 
             f"{len(times) - held} and {held}, but the fit needs {MIN_FRAMES} and the validation "
             f"{MIN_HELD_FRAMES}. Change the share, or leave it out."
         )
-    return run.isel(t=slice(-held)), (float(times[-held]), float(times[-1]))
+    kept = {SAMPLE: run["t"].values < times[-held]} if is_scattered(run) else {"t": slice(-held)}
+    return run.isel(kept), (float(times[-held]), float(times[-1]))
 
 
 @contextmanager
@@ -110,7 +150,7 @@ def _on_cluster(address: str | None, runs: Sequence[xr.Dataset]) -> Iterator[lis
         return
     with _join(address):
         # Frames are usually stored whole, so cuts in time alone cost the least reading.
-        yield [run.chunk({**dict.fromkeys(run.dims, -1), "t": "auto"}) for run in runs]
+        yield [run.chunk({dim: "auto" if dim == "t" else -1 for dim in run.dims}) for run in runs]
 
 
 def _join(address: str) -> Any:

@@ -1,21 +1,19 @@
 """`symid simulate`: a saved model, run forward from a frame of a file."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import xarray as xr
 
 from symid.cli.console import Console
 from symid.cli.delivery import shell_command
 from symid.cli.edges import read_edges
-from symid.cli.outputs import check_outputs
+from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import read_files
 from symid.cli.saved import check_names
 from symid.cli.schedule import output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
-from symid.data.formats import NETCDF_SUFFIXES
-from symid.data.writing import atomic_path
+from symid.data.scattered import is_scattered
 from symid.errors import InputError
 from symid.model.model import load_model
 from symid.model.units import check_units, with_model_steps
@@ -25,14 +23,18 @@ from symid.simulation.system import EvolutionSystem
 
 def run(options: Namespace, console: Console) -> None:
     check_outputs({"--out": options.out}, [options.model, options.file])
-    if Path(options.out).suffix.lower() not in NETCDF_SUFFIXES:
-        raise InputError(f"--out writes netCDF, so its name must end in .nc, unlike {options.out}.")
+    check_netcdf_name("--out", options.out)
     model = load_model(options.model)
     system, record = EvolutionSystem(model.equations), model.to_dict()
     edges = dict.fromkeys(record["periodic"], "periodic") | read_edges(
         options, system.space, record["periodic"]
     )
     (data,) = read_files([options.file], options, console, system.space)
+    if is_scattered(data) or (model.record.measured and not set(model.record.fields) <= set(data.data_vars)):
+        raise InputError(
+            f"A simulation starts from a frame of {', '.join(model.record.fields)} on a grid, which "
+            f"{options.file} lacks. Save one with `symid discover --fields fields.nc`, and start from that."
+        )
     check_names(system, data)
     data, note = with_model_steps(model.record.grid, data)
     console.say(note)
@@ -54,17 +56,8 @@ def run(options: Namespace, console: Console) -> None:
         "start": f"the frame at t = {start:g}, {treatment}",
         "history": shell_command(options.arguments),
     }
-    _save(result, options.out)
+    save_netcdf(result, options.out)
     console.say(_outcome(result), _saved(result, options.out))
-
-
-def _save(result: xr.Dataset, path: str) -> None:
-    with atomic_path(path) as temporary:
-        try:
-            # The encoding of the file that was read, such as packing into integers, does not suit the result.
-            result.drop_encoding().to_netcdf(temporary, engine="netcdf4", auto_complex=True)
-        except (RuntimeError, UnicodeError) as error:  # a full disk, or a name that netCDF cannot take
-            raise InputError(f"Cannot write {path}: {error}. Choose another place.") from None
 
 
 def _outcome(result: xr.Dataset) -> str:

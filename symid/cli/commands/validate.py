@@ -9,6 +9,7 @@ from symid.cli.outputs import check_outputs
 from symid.cli.reading import read_files
 from symid.cli.saved import check_names
 from symid.cli.summary import headline
+from symid.data import as_runs
 from symid.model.model import load_model
 from symid.model.units import check_units
 from symid.report.findings import CheckedRun
@@ -20,9 +21,10 @@ def run(options: Namespace, console: Console) -> None:
     model = load_model(options.model)
     law = EvolutionSystem(model.equations)
     edges = read_edges(options, law.space, model.record.periodic)
-    records, runs = read_files(options.files, options, console), []
+    files, runs = read_files(options.files, options, console), []
+    records = [run for data in files for run in as_runs(data)]
     for record in records:
-        check_names(law, record)
+        check_names(law, record, model.record.measured)
         check_units(model.record.grid, record)  # of every file, before any is simulated
     console.say(headline(model))
     for record in records:

@@ -4,6 +4,7 @@ An average over a patch of variance s**2 along an axis commutes with every linea
 one, F(u), it leaves s**2/2 * F''(u) * u_a**2, which a search would take for a small term of the law.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +15,6 @@ from symid.symbolic.field_derivatives import carried_out, derivatives_in
 from symid.symbolic.flux_form import Feature, Piece, centred, lower, merged
 from symid.symbolic.library import Part
 from symid.symbolic.scope import Scope
-from symid.weakform.design import Design
 
 # Prior deviations of the variance, in steps squared. An exposure is at most a frame, which makes 1/12.
 # Optics commonly spread a point over one to three pixels.
@@ -39,15 +39,15 @@ def _along(piece: Piece, axis: int, step: float, scope: Scope) -> list[Piece]:
     ]
 
 
-def blur_columns(dictionary: Dictionary, pilot: np.ndarray, design: Design) -> list[tuple[Feature, float]]:
+def blur_columns(
+    dictionary: Dictionary, pilot: np.ndarray, steps: Sequence[float]
+) -> list[tuple[Feature, float]]:
     """For time and for space, the pilot law's column and the prior deviation of its coefficient."""
     scope = dictionary.library.scope
     pieces = [piece for term in dictionary.weighted_pieces(pilot) for piece in term]
     columns = []
     for axes, spread in (([0], EXPOSURE_VARIANCE), (range(1, len(scope.axes)), BLUR_VARIANCE)):
-        found = (
-            own for piece in pieces for a in axes for own in _along(piece, a, design.axes[a].step, scope)
-        )
+        found = (own for piece in pieces for a in axes for own in _along(piece, a, steps[a], scope))
         if summed := merged(found):
             columns.append((Feature(summed), spread))
     return columns

@@ -1,0 +1,162 @@
+"""What each column of a long table is: an axis, a field, the run, or a remark."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from symid.data.checks import MAX_FIELDS
+from symid.data.formats.tables.table import TextTable
+from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, is_stored_derivative, listed, split_unit
+from symid.data.options import ReadOptions, find_label, flag_and_keyword
+from symid.data.scattered import are_positions
+from symid.errors import InputError
+
+_NUMBER_WITH_UNIT = re.compile(r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?\s?[^\d\s.,:]+")
+_ROW_LABEL = re.compile(r"|index|id|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
+_UNIT_SUFFIX = re.compile(
+    r"(.+?)[_/ ](s|sec|seconds|ms|us|ns|min|h|days?|m|km|cm|mm|um|µm|nm|px)", re.IGNORECASE
+)
+_RUN_LABEL = re.compile(
+    r"(run|replicate|rep|repeat|trial|experiment)([_ ]?(id|no\.?|number))?", re.IGNORECASE
+)
+_PROBE_LABEL = re.compile(r"(probe|sensor|well|station|site|sample)([_ ]?(id|no\.?|number))?", re.IGNORECASE)
+
+
+class Roles(NamedTuple):
+    """The place of each label, the label of each axis, and the new name, if any, of each field's label.
+
+    `run` is the place of the column that tells several runs apart, if there is one.
+    """
+
+    columns: dict[str, int]
+    axes: dict[str, str]
+    fields: dict[str, str | None]
+    run: int | None
+
+
+def roles_of_columns(table: TextTable, options: ReadOptions, notes: list[str]) -> Roles:
+    named = [label for label in table.header if label]
+    if twice := [label for label in dict.fromkeys(named) if named.count(label) > 1]:
+        raise InputError(f"Several columns are called {listed(twice)}. Give each column a name of its own.")
+    columns = {
+        label: index for index, label in enumerate(table.header) if label and table.holds_values(index)
+    }
+    _refuse_units_in_cells(table, columns, options)
+    axes = _requested_axes(columns, options) if options.dims else _evident_axes(table, columns, options)
+    rest = [label for label in columns if label not in axes.values()]
+    chosen = (
+        options.chosen_from(rest) if options.fields else dict.fromkeys(_evident_fields(table, columns, rest))
+    )
+    if not chosen:
+        raise InputError(
+            f"There is no field: only {listed(columns)} hold real numbers. Add a column of values, or name "
+            "the axes with --dims (dims=)."
+        )
+    others = [name for name in named if name not in {*chosen, *axes.values()}]
+    runs = [name for name in filter(_RUN_LABEL.fullmatch, others) if _is_mixed(table, name)]
+    if len(runs) > 1:
+        raise InputError(f"{listed(runs)} could each tell the runs apart. Join them in one column.")
+    if not options.fields and (left_out := [name for name in others if name not in runs]):
+        notes.append(f"Left out: {listed(left_out)}.")
+    return Roles(columns, axes, chosen, table.header.index(runs[0]) if runs else None)
+
+
+def _is_mixed(table: TextTable, label: str) -> bool:
+    return len(set(table.columns[table.header.index(label)])) > 1
+
+
+def _is_identity(table: TextTable, columns: dict[str, int], label: str) -> bool:
+    """Whole numbers under a name such as "replicate" or "well"."""
+    is_named = _RUN_LABEL.fullmatch(label) or _PROBE_LABEL.fullmatch(label)
+    return bool(is_named) and not np.any(table.values(columns[label]) % 1)
+
+
+def name_and_unit(label: str) -> tuple[str, str]:
+    suffixed = _UNIT_SUFFIX.fullmatch(label)
+    return (suffixed[1], suffixed[2]) if suffixed and axis_meant_by(suffixed[1]) else split_unit(label)
+
+
+def _meaning(label: str) -> str | None:
+    suffixed = _UNIT_SUFFIX.fullmatch(label)
+    return (axis_meant_by(suffixed[1]) if suffixed else None) or axis_meant_by(label)
+
+
+def _refuse_units_in_cells(table: TextTable, columns: dict[str, int], options: ReadOptions) -> None:
+    """A column of cells such as "0.5 s" passes for remarks, which is wrong if it is an axis or the field."""
+    typed = {name.rpartition("=")[2].strip().lower() for name in (*options.dims, *options.fields)}
+    lacks_field = not options.fields and all(map(_meaning, columns))
+    for label, cells in zip(table.header, table.columns, strict=True):
+        is_named = bool(typed & {label.lower(), name_and_unit(label)[0].lower()})
+        is_needed = is_named or (not options.dims if _meaning(label) else lacks_field)
+        if label and label not in columns and is_needed:
+            for line, cell in zip(table.lines, cells, strict=True):
+                if _NUMBER_WITH_UNIT.fullmatch(cell):
+                    raise InputError(
+                        f"Line {line} has {excerpt(cell)!r} where a number should be. Keep only numbers in "
+                        f"the column {excerpt(label)}, and its unit in the header, as in x (mm)."
+                    )
+
+
+def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, str]:
+    axes = {}
+    for entry in options.dims:
+        new, _, stored = (part.strip() for part in entry.rpartition("="))
+        meant = [label for label in columns if _meaning(label) == stored]
+        exact = stored in columns or len(meant) != 1
+        label = find_label(stored, list(columns), "--dims (dims=)") if exact else meant[0]
+        axes[axis_name(new or _meaning(label) or label)] = label
+    if (TIME not in axes and not options.frame_axes) or len(axes) < len(options.dims):
+        raise InputError(
+            "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
+            f"becomes time when it is written t=NAME, as in --dims t={excerpt(options.dims[0])}."
+        )
+    return axes
+
+
+def _evident_axes(table: TextTable, columns: dict[str, int], options: ReadOptions) -> dict[str, str]:
+    free = [label for label in columns if label not in options.fields]
+    times = [label for label in free if _meaning(label) == TIME]
+    times = [label for label in times if name_and_unit(label)[0] != "T"] or times  # else T is temperature
+    times = [label for label in times if not label.lower().startswith("frame")] or times
+    space = {axis: label for label in free if (axis := _meaning(label))}
+    if options.frame_axes and space and not times:
+        return space
+    if len(times) != 1:
+        cause = (
+            f"{listed(times)} could each be time"
+            if times
+            else f"None of {listed(columns)} is called t or time"
+        )
+        example = flag_and_keyword("dims", f"t={(times or list(columns) or ['NAME'])[0]}", "x")
+        raise InputError(f"{cause}. Name the columns that are axes, such as {example}.")
+    axes = {TIME: times[0]}
+    if len(set(table.columns[columns[times[0]]])) == len(table.lines):
+        # No time comes twice, so these may be series, even if they are called x, y and z.
+        order, has_field = table.values(columns[times[0]]), options.fields or not all(map(_meaning, free))
+        free = [one for one in free if has_field and _meaning(one) not in (None, TIME)]
+        free = [one for one in free if are_positions(order, table.values(columns[one]))]
+    for label in free:
+        axis = _meaning(label)
+        if axis and axis != TIME and axes.setdefault(axis, label) != label:
+            raise InputError(
+                f"{listed([axes[axis], label])} could each be the axis {axis}. "
+                f"Name the columns that are axes, such as {flag_and_keyword('dims', times[0], label)}."
+            )
+    return axes
+
+
+def _evident_fields(table: TextTable, columns: dict[str, int], rest: list[str]) -> list[str]:
+    if len(rest) > MAX_FIELDS:
+        raise InputError(
+            f"There are {len(rest)} columns of values ({listed(rest)}); the limit is {MAX_FIELDS} fields. "
+            "If they are points in space, put their coordinates in the header. "
+            "Otherwise choose some with --field (field=)."
+        )
+    fields = [
+        label
+        for label in rest
+        if not (_ROW_LABEL.fullmatch(label) or label.lower() == "frame" or is_stored_derivative(label, rest))
+        and table.values(columns[label]).dtype.kind == "f"
+    ]
+    return [label for label in fields if not _is_identity(table, columns, label)] or fields

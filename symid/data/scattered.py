@@ -1,0 +1,115 @@
+"""Samples that lie on no grid.
+
+In a checked Dataset of them every field has the one dimension "sample", with NaN where it was not measured.
+Time and the space axes are coordinates along that dimension, and so is "run" if a table held several.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from symid.data.names import TIME, axis_meant_by, axis_name
+
+SAMPLE, RUN = "sample", "run"
+
+# Samples that fill under this share of the grid through them are scattered, whatever their pattern.
+EMPTIEST_GRID = 0.1
+# So are those of which under this share has a neighbour along some axis.
+CONNECTED = 0.5
+# In steps: how far a logger's stamps may lie from its beat.
+CLOCK_JITTER = 0.1
+
+
+def is_scattered(data: xr.Dataset) -> bool:
+    return set(data.dims) == {SAMPLE} and TIME in data.coords and data[TIME].dims == (SAMPLE,)
+
+
+def axes_of(data: xr.Dataset) -> tuple[str, ...]:
+    """Of any checked Dataset: time, then the space axes in alphabetical order."""
+    along = (name for name, own in data.coords.items() if own.ndim and name not in (SAMPLE, RUN))
+    return (TIME, *sorted(set(map(str, along if is_scattered(data) else data.dims)) - {TIME}))
+
+
+def is_disconnected(known: np.ndarray) -> bool:
+    """Whether the points of a grid that have a sample are too lonely for a difference, rather than ring holes."""
+    lines = (np.moveaxis(known, axis, 0) for axis in range(known.ndim))
+    return any((own[1:] & own[:-1]).sum() < CONNECTED * own[1:].sum() for own in lines)
+
+
+def fills_grid(indices: Sequence[np.ndarray], shape: tuple[int, ...]) -> bool:
+    """Whether samples at these indices along each axis are a grid, perhaps with holes."""
+    if len(indices[0]) < EMPTIEST_GRID * math.prod(shape):
+        return False
+    known = np.zeros(shape, bool)
+    known[tuple(indices)] = True
+    return not is_disconnected(known)
+
+
+def runs_in(data: xr.Dataset) -> list[xr.Dataset]:
+    """Each run of checked, scattered samples. One whose samples fill a grid, each point once, is put on it."""
+    if RUN not in data.coords:
+        return [_on_grid_if_any(data)]
+    runs = []
+    for label, places in data.groupby(RUN).groups.items():
+        run = data.isel({SAMPLE: places}).drop_vars(RUN)
+        source = f"{data.attrs['source']}, run {label}" if "source" in data.attrs else f"run {label}"
+        runs.append(_on_grid_if_any(run.assign_attrs(source=source)))
+    return runs
+
+
+def _on_grid_if_any(run: xr.Dataset) -> xr.Dataset:
+    axes = axes_of(run)
+    points, indices = zip(*(np.unique(run[axis].values, return_inverse=True) for axis in axes), strict=True)
+    if not fills_grid(indices, tuple(map(len, points))):
+        return run
+    indexed = run.set_index({SAMPLE: axes})
+    if not indexed.indexes[SAMPLE].is_unique:
+        return run
+    grid = indexed.unstack(SAMPLE) if len(axes) > 1 else indexed.rename({SAMPLE: TIME})
+    return grid.assign_coords({axis: grid[axis].assign_attrs(run[axis].attrs) for axis in axes})
+
+
+def place_labels(data: xr.Dataset) -> dict[str, Hashable]:
+    """The variable for each axis, if a Dataset lists its samples or probes rather than holding a grid.
+
+    That is so if one dimension has several axes along it, or if a position changes with time.
+    """
+    times = {dim for dim in data.dims if axis_name(str(dim)) == TIME}
+    labels: dict[str, Hashable] = {}
+    # T may be a temperature, so any other name of time goes first.
+    for label in sorted(data.variables, key=lambda label: label == "T"):
+        own, axis = data.variables[label], axis_meant_by(str(label))
+        is_series = label in data.data_vars and (set(own.dims) <= times or own.ndim > 1)
+        if axis and own.ndim and not is_series and own.dtype.kind in "iufMmO":
+            labels.setdefault(axis, label)
+    dims = [set(data.variables[label].dims) for label in labels.values()]
+    listing = set().union(*dims) - times
+    if TIME not in labels or len(listing) != 1 or any(axis_meant_by(str(dim)) for dim in listing):
+        return {}
+    along = [own for own in dims if own & listing]
+    if not times and all(label in data.data_vars for label in labels.values()):
+        order = data.variables[labels[TIME]].values
+        labels = {
+            axis: label
+            for axis, label in labels.items()
+            if axis == TIME or are_positions(order, data.variables[label].values)
+        }
+        along = along[: len(labels)]
+    has_field = any(name not in labels.values() and own.ndim for name, own in data.data_vars.items())
+    return labels if has_field and (len(along) > 1 or len(along[0]) > 1) else {}
+
+
+def are_positions(times: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a column with the name of an axis says where each sample was taken, or is itself a series.
+
+    A series has each time once. It either follows a clock or, from one time to the next, changes little.
+    """
+    order = np.argsort(times, kind="stable")
+    gaps = np.diff(times[order])
+    if values.dtype.kind not in "iuf" or not gaps.all():
+        return values.dtype.kind in "iuf"
+    steps = gaps / np.median(gaps)
+    is_clocked = np.allclose(steps, np.round(steps), atol=CLOCK_JITTER) and (np.diff(order) == 1).all()
+    return not is_clocked and bool(np.nanmean(np.diff(values[order]) ** 2) > np.nanvar(values))

@@ -1,0 +1,118 @@
+"""The iteration between a latent field and the inference, from a problem to a solution."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from tqdm import tqdm
+
+from symid.discovery.driver import Solution, rival_terms, with_omissions
+from symid.errors import InputError
+from symid.inference.choices import DISCREPANCY_FREEDOM, EXTENSION_COST, RIVAL_MARGIN, UNSEEN_DISCREPANCY
+from symid.inference.diagnostics import Diagnostics, LatentChecks
+from symid.inference.law import Law
+from symid.inference.nomination import Nominee
+from symid.inference.origins import about_best_origins
+from symid.inference.posterior import OtherTerms, Posterior
+from symid.inference.shapes import shapes_of
+from symid.latent import tuning
+from symid.latent.field import LatentField
+from symid.latent.finalist import Finalist
+from symid.latent.problem import Problem
+from symid.latent.refinement import Refinement, refined
+from symid.latent.ridge import Ridge, ridge_through
+from symid.latent.search import Search, loosely_fitted, plain_support, whole_support
+from symid.latent.source import LatentSource
+
+
+def _loosely(problem: Problem, selects: bool) -> tuple[Finalist, list[Nominee]]:
+    field = tuning.with_counting_noise(LatentField.smoothed(problem))
+    return loosely_fitted(
+        field.starts(), whole_support if not selects else plain_support if problem.hidden else None
+    )
+
+
+def _rivals(best: Finalist, search: Search, diagnostics: Diagnostics) -> list[OtherTerms]:
+    """The finalists that come close."""
+    own, rivals = diagnostics.summands(best.support.atoms), []
+    for other in search.finalists:
+        summands = diagnostics.summands(other.support.atoms)
+        handicap = best.handicap_of(other) + EXTENSION_COST * (summands > own)
+        if (
+            other.support.curves.keys() == best.support.curves.keys()
+            and summands != own
+            and handicap < RIVAL_MARGIN
+        ):
+            rivals.append(OtherTerms(handicap, other.support))
+    return rivals
+
+
+def _solution(refinement: Refinement, searched: Finalist, search: Search) -> Solution:
+    """`searched` is the law as it won the `search`, before its noise and grid were settled."""
+    best, axes = refinement.finalist, refinement.finalist.dictionary.library.scope.array_axes
+    # An interval's variance then grows by the square of the grid's error.
+    error = float(refinement.errors.sum()) * DISCREPANCY_FREEDOM / (UNSEEN_DISCREPANCY + 1)
+    coarse = {
+        *refinement.coarse_axes,
+        *(a for own in best.field.problem.measured.values() for a in own.unresolved),
+    }
+    source = LatentSource(best.field, error, tuple(axes[axis] for axis in sorted(coarse)))
+    moments = best.estimate.moments
+    moments = replace(moments, discretisation=replace(moments.discretisation, certain=error))
+    estimate = about_best_origins(plain := replace(best.estimate, moments=moments))
+    diagnostics = Diagnostics(
+        estimate, source.coverage(best.dictionary), latent=LatentChecks(best.found.is_converged, True)
+    )
+    diagnostics = with_omissions(source, diagnostics)
+    rivals = rival_terms(source, diagnostics)
+    if estimate is plain and diagnostics.is_adequate:
+        rivals = [
+            *_rivals(searched, search, diagnostics),
+            *(r for r in rivals if r.support not in search.tried),
+        ]
+    law = Law(estimate, shapes_of(estimate, estimate.support))
+    return Solution(source, Posterior(law, diagnostics, sorted(rivals, key=lambda rival: rival.handicap)))
+
+
+def _undetermined(ridge: Ridge) -> Solution:
+    """A term may be zero at one end of a ridge and large at the other, so none is dropped."""
+    source, estimate = LatentSource(ridge.best.field), replace(ridge.best.estimate, moments=ridge.moments)
+    diagnostics = Diagnostics(
+        estimate, source.coverage(estimate.dictionary), latent=LatentChecks(True, False)
+    )
+    return Solution(source, Posterior(Law(estimate, shapes_of(estimate, estimate.support)), diagnostics, []))
+
+
+def _strictly(loose: Finalist, nominees: Sequence[Nominee], search: Search) -> Finalist:
+    """The best nominee, or else the law that was fitted loosely."""
+    search.heats(loose, nominees)
+    if search.finalists:
+        return min(search.finalists, key=lambda one: one.score)
+    return loose.refitted(tuning.strict(loose.field))
+
+
+def _solved(problem: Problem, selects: bool, progress: tqdm) -> Solution:
+    searched = _strictly(*_loosely(problem, selects), search := Search(progress))
+    if problem.hidden and (ridge := ridge_through(searched := searched.settled())):
+        return _undetermined(ridge)
+    if selects:
+        searched = search.best_from(searched)
+    refinement = refined(searched.refitted(tuning.with_counting_noise(searched.field)).settled())
+    if selects and refinement.has_moved:
+        # A term may only have made up for the coarser grid.
+        searched = (search := Search(progress)).best_from(refinement.finalist)
+        refinement = refinement if searched is refinement.finalist else refined(searched.settled())
+    return _solution(refinement, searched, search)
+
+
+def latent_solution(problem: Problem, selects: bool = True) -> Solution:
+    """The best law. Without `selects`, it has every term of the ansatz."""
+    # disable=None shows the count only in a terminal.
+    with tqdm(desc="Fitting a latent field", leave=False, unit=" laws", disable=None) as progress:
+        try:
+            return _solved(problem, selects, progress)
+        except np.linalg.LinAlgError:
+            raise InputError(
+                "No latent field could be fitted: a term is infinite on this data, or the known terms are far "
+                "too fast for it. Check the ansatz and its units."
+            ) from None

@@ -1,0 +1,72 @@
+"""From a survey and an ansatz to the problem of a latent field, and its solution."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symid.discovery.driver import Solution
+from symid.discovery.latent_driver import latent_solution
+from symid.discovery.libraries import evolving_fields
+from symid.inference import time_order
+from symid.latent.problem import Problem, TooLargeError, joined
+from symid.observation.survey import Survey
+from symid.symbolic.builtin import MAX_ORDER, builtin_library
+from symid.symbolic.decomposition import libraries_from
+from symid.symbolic.hidden import System
+from symid.symbolic.library import Library
+from symid.symbolic.scope import Scope
+from symid.validation.walls import known_walls
+
+# A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the change.
+SECOND_ORDER_SHARE = 0.03
+
+
+def _builtin(scope: Scope, orders: dict[str, int]) -> Library:
+    """For these fields, each of its order in time."""
+    in_space = (MAX_ORDER,) * len(scope.space)
+    return joined(
+        [builtin_library(field, scope, in_space, order, frozenset()) for field, order in orders.items()]
+    )
+
+
+def _problem(survey: Survey, library: Library, sums: dict[str, dict[str, float]], boundary: Any) -> Problem:
+    return Problem.of(survey, library, sums, partial(known_walls, boundary, library))
+
+
+def builtin_solution(survey: Survey, inputs: Sequence[str], boundary: Any) -> Solution:
+    """Laws of first order in time, or else of second."""
+    fields, scope = evolving_fields(survey.records[0], inputs), survey.scope
+
+    def solution(order: int) -> Solution:
+        sums = {name: {name: 1.0} for name in scope.fields}
+        return latent_solution(
+            _problem(survey, _builtin(scope, dict.fromkeys(fields, order)), sums, boundary)
+        )
+
+    first = solution(1)
+    found = first.posterior.diagnostics
+    if len(fields) > 1 or not time_order.is_unsettled(first.posterior):
+        return first
+    if found.unexplained < SECOND_ORDER_SHARE and found.estimate.support.size <= time_order.FEW_PARAMETERS:
+        return first
+    try:
+        second = solution(2)
+    except (TooLargeError, np.linalg.LinAlgError):
+        return first
+    return second if time_order.is_better(second.posterior, first.posterior) else first
+
+
+def declared_solution(survey: Survey, system: System, boundary: Any, selects: bool = True) -> Solution:
+    """The built-in terms stand by as instruments, to show what the ansatz misses."""
+    library = joined(libraries_from(system.equations, system.scope))
+    # In a hidden field's equation, any term can be had by redefining that field.
+    orders = {lhs.field: lhs.orders[0] for lhs in library.lhs if lhs.orders[0] and lhs.field in system.sums}
+    builtin = _builtin(system.scope, orders).terms if orders else ()
+    instruments = [replace(term, instrument_only=True) for term in builtin]
+    return latent_solution(
+        _problem(survey, replace(library, terms=(*library.terms, *instruments)), system.sums, boundary),
+        selects,
+    )

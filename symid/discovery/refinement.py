@@ -1,0 +1,127 @@
+"""A model's own terms, fitted anew through a latent field."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import sympy
+from msgspec.structs import replace
+from sympy.core.function import AppliedUndef
+
+from symid.discovery.fit import Fit
+from symid.discovery.latent_problems import declared_solution
+from symid.errors import InputError
+from symid.model.model import Model
+from symid.model.schema import Equation
+from symid.model.units import check_units
+from symid.observation.experiment import Names
+from symid.observation.survey import as_survey, observed
+from symid.symbolic.canonical import canonical
+from symid.symbolic.curves import SplineFunction
+from symid.symbolic.hidden import System
+from symid.symbolic.parser import parse_expression
+from symid.threads import one_blas_thread
+
+
+class _Ansatz:
+    """A model's equations with unknowns again. What is not linear in its numbers becomes a curve."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.templates = model, dict[str, sympy.Expr]()
+        self._names = {sympy.Symbol(s.symbol): s.name for e in model.record.equations for s in e.symbols}
+        self._curves: dict[tuple, sympy.Expr] = {}
+        pairs = zip(model.symbolic, model.record.equations, strict=True)
+        self.equations = [sympy.Eq(e.lhs, self._rhs(e.rhs, stored), evaluate=False) for e, stored in pairs]
+
+    def _new_name(self, stem: str) -> str:
+        taken = {*self.model.scope.fields, *map(str, self._names), *self._names.values()}
+        name = next(f"{stem}{n}" for n in range(1, len(taken) + 2) if f"{stem}{n}" not in taken)
+        self._names[sympy.Symbol(name)] = name
+        return name
+
+    def _rhs(self, rhs: sympy.Expr, stored: Equation) -> sympy.Expr:
+        summands = [one for one in sympy.Add.make_args(rhs) if one != 0]
+        if stored.conservation_form is None:
+            return sympy.Add(*{self._of_plain_numbers(one) for one in summands})
+        curves = []
+        for curve in (curve for curve in stored.curves if curve.kind != "polynomial"):
+            own = [symbol for symbol, name in self._names.items() if name.startswith(f"{curve.name}.")]
+            mine = [
+                s for s in summands if s.has(*own) or curve.name in {c.name for c in s.atoms(SplineFunction)}
+            ]
+            summands = [one for one in summands if one not in mine]
+            curves.append(parse_expression(curve.term, self.model.scope))
+            if isinstance(curves[-1], AppliedUndef):
+                self._keep_formula(curve.name, mine)
+        return sympy.Add(*curves, *dict.fromkeys(self._with_unknowns(one, stored.lhs) for one in summands))
+
+    def _keep_formula(self, name: str, summands: Iterable[sympy.Expr]) -> None:
+        """It may have come from a user's template, which the search would not find by itself."""
+        formula = sympy.Add(*summands)
+        if len(formula.atoms(AppliedUndef)) == 1 and not formula.has(SplineFunction, sympy.Derivative):
+            self.templates[name] = formula
+
+    def _of_plain_numbers(self, summand: sympy.Expr) -> sympy.Expr:
+        """In a model that has no symbols: an edited one, or one of format 1."""
+        if summand.has(SplineFunction):
+            raise InputError(
+                "This model does not say how its curves were declared. Fit it again, then refine."
+            )
+        return sympy.Symbol(self._new_name("c")) * summand.as_coeff_Mul()[1]
+
+    def _with_unknowns(self, summand: sympy.Expr, lhs: str) -> sympy.Expr:
+        if origins := [s for s in summand.free_symbols if self._names.get(s, "").endswith(".origin")]:
+            return self._as_curve(summand, origins, lhs)
+        declared = {
+            s: parse_expression(n, self.model.scope)
+            for s, n in self._names.items()
+            if n in self.model.parameters and summand.has(s)
+        }
+        return summand.xreplace(declared).replace(
+            lambda node: isinstance(node, SplineFunction), lambda node: sympy.Function(node.name)(*node.args)
+        )
+
+    def _as_curve(self, summand: sympy.Expr, origins: list[sympy.Symbol], lhs: str) -> sympy.Expr:
+        """Powers about a fitted origin, with the same derivative or factor, are one curve."""
+        moving, rest = summand.as_independent(*origins, as_Add=False)[::-1]
+        rest = rest.as_independent(*self.model.scope.coordinates, as_Add=False)[1]
+        if isinstance(moving, sympy.Derivative):
+            inner = self._as_curve(moving.expr, origins, f"{lhs} {moving.variable_count}")
+            return rest * sympy.Derivative(inner, *moving.variable_count)
+        fields = moving.atoms(AppliedUndef) or moving.free_symbols & set(self.model.scope.coordinates)
+        key = lhs, rest, (arguments := tuple(sorted(fields, key=str)))
+        if key not in self._curves:
+            self._curves[key] = rest * sympy.Function(self._new_name("f"))(*arguments)
+        return self._curves[key]
+
+
+@one_blas_thread()
+def refine(
+    model: Model, data: Any, *, periodic: Names | None = None, boundary: Any = None, **reading: Any
+) -> Model:
+    """Fit a model's terms through a latent field. A curve is fitted anew, and may get another closed form.
+
+    `periodic` is by default as it was declared for the model. The other options are those of `fit`.
+    """
+    if model.status == "none":
+        raise InputError("No law was found, so there is none to refine.")
+    record, ansatz = model.record, _Ansatz(model)
+    survey = as_survey(observed(data, periodic=record.periodic if periodic is None else periodic, **reading))
+    sums = record.measured or {field: {field: 1.0} for field in record.fields}
+    if not set(sums) <= set(survey.scope.fields) or survey.scope.space != model.scope.space:
+        raise InputError(
+            f"The model is of {', '.join(sums)} in {', '.join(model.scope.axes)}, but the data has "
+            f"{', '.join(survey.scope.fields)} in {', '.join(survey.scope.axes)}."
+        )
+    notes = [note for run in survey.records for note in check_units(record.grid, run)]
+    system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
+    has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
+    solution = declared_solution(survey, system, boundary, selects=has_curves)
+    fit = Fit(survey, [solution], notes=("The model was refined through a latent field.", *notes))
+    found = fit.closed_form(ansatz.templates)
+    # The names that stood in for plain coefficients are no parameters of the user's.
+    made_up = {str(symbol) for e in system.equations for symbol in e.free_symbols} - model.parameters.keys()
+    equations = [
+        replace(e, parameters=[one for one in e.parameters if one.name not in made_up])
+        for e in found.record.equations
+    ]
+    return Model(replace(found.record, equations=equations), fit)

@@ -1,0 +1,72 @@
+"""The columns that an omitted variable would add, on any grid of rows with time first.
+
+Patterns are cosines over the grid. A hidden field is the measured one after a first-order lag.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import solve_banded
+
+from symid.inference.omissions import Cause
+
+# Half waves over the grid. A test of few columns is the sharper, so slow and fast patterns are tested apart.
+SLOW_IN_TIME, FAST_IN_TIME = range(1, 4), range(1, 9)
+SLOW_IN_SPACE, FAST_IN_SPACE = range(1, 9), range(9, 33)
+# Relaxation rates of a hidden field, in inverse lengths of the record. Each also finds one three times off.
+RELAXATIONS = (3.0, 10.0)
+# Of so many parameters, the drift is tested. Any further ones are the rough directions of a curve.
+DRIFTING = 8
+
+
+def _cosines(shape: tuple[int, ...], axes: Sequence[int], half_waves: Sequence[int]) -> np.ndarray:
+    """(columns, *shape), each along one axis. Those that the rows cannot hold are zero."""
+    places, waves = np.indices(shape) + 0.5, np.zeros((len(axes), len(half_waves), *shape))
+    for own, axis in zip(waves, axes, strict=True):
+        for wave, count in zip(own, half_waves, strict=True):
+            wave += np.cos(np.pi * count * places[axis] / shape[axis]) * (count < shape[axis])
+    return waves.reshape(-1, *shape)
+
+
+def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first[:, None] * second[None]).reshape(-1, *first.shape[1:])
+
+
+def _lagged(field: np.ndarray, relaxation: float) -> np.ndarray:
+    """Solves h_t = u - relaxation * h from h = 0, by the trapezoid rule, up to a factor."""
+    steps = field.shape[1]
+    bands = np.repeat([[1.0], [-np.exp(-relaxation / steps)]], steps, axis=1)
+    return solve_banded((1, 0), bands, field.reshape(steps, -1)).reshape(field.shape) - field / 2
+
+
+def _of_equation(field: np.ndarray, terms: np.ndarray) -> Iterator[tuple[Cause, np.ndarray]]:
+    """From the field (1, *rows) and the law's terms (n, *rows)."""
+    shape = field.shape[1:]
+    space, trend, slow = range(1, len(shape)), _cosines(shape, [0], [1]), _cosines(shape, [0], SLOW_IN_TIME)
+    for relaxation in RELAXATIONS:
+        yield Cause.HIDDEN_FIELD, _lagged(field, relaxation)
+    yield Cause.HIDDEN_FIELD, _products(terms, trend)
+    yield Cause.FLICKER, field * _cosines(shape, [0], FAST_IN_TIME)
+    yield Cause.SOURCE, slow
+    if space:
+        yield Cause.SOURCE, _cosines(shape, space, SLOW_IN_SPACE)
+        yield Cause.SOURCE, _products(slow, _cosines(shape, space, SLOW_IN_SPACE[:: len(space)]))
+        yield Cause.PROBES, _cosines(shape, space, FAST_IN_SPACE[:: len(space)])
+        yield Cause.PROBES, _products(terms, _cosines(shape, space, SLOW_IN_SPACE[:2]))
+
+
+def with_alternatives(
+    laws: np.ndarray, fields: Sequence[np.ndarray], parameters: int
+) -> tuple[np.ndarray, list[tuple[Cause, int]]]:
+    """`laws` (equations, n, *rows) with the alternatives' columns after its own, and their causes and numbers.
+
+    `laws` are the `law_columns` of a law with so many `parameters`, and `fields` (*rows) those of its equations.
+    """
+    columns, alternatives = [laws], []
+    for equation, (field, law) in enumerate(zip(fields, laws, strict=True)):
+        for cause, found in _of_equation(field[None], law[1 : 1 + min(parameters, DRIFTING)]):
+            own = np.concatenate([found, 1j * found]) if np.iscomplexobj(laws) else found
+            columns.append(np.zeros((len(laws), *own.shape), laws.dtype))
+            columns[-1][equation] = own
+            alternatives.append((cause, len(own)))
+    return np.concatenate(columns, axis=1), alternatives

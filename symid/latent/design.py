@@ -1,0 +1,106 @@
+"""How fine the latent grid is: from the samples' spectrum at first, and finer while the answer moves."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+
+from symid.latent.grid import DEGREE, Grid, Line
+from symid.latent.kriging import Process
+from symid.latent.problem import Problem, TooLargeError, space_order
+from symid.symbolic.library import Term
+
+# The variance of a Matérn 5/2 process beyond the wavenumber k is this over (k * length)**5.
+MATERN_TAIL = 19.0
+# What the grid cannot hold stays under this share of the noise that is left in the smoothed field.
+GRID_ERROR = 0.05
+# In lengths of the process. The finest step is where a smooth field has long left the Matérn spectrum.
+STEP_RANGE = (0.08, 0.3)
+# An element's cubic is as accurate as so many even steps.
+STEPS_PER_ELEMENT = 3.5
+# Each refinement divides a step by this, and so the error by about five.
+REFINEMENT = 1.4
+FEWEST_ELEMENTS = 3
+# With no more frames than this, each is the edge of an element.
+FEW_FRAMES = 12
+# Of `work_of`. This takes about 2 s for each step.
+MAX_WORK = 1e9
+# The same with their square, which takes about a gigabyte.
+MAX_STORAGE = 3e6
+# Before it is refused, a grid may be this much coarser than the spectrum asks.
+MOST_COARSENING = 2.0
+
+
+def _steps_for(process: Process, count: float, spans: np.ndarray) -> np.ndarray:
+    lengths = np.array(process.lengths)
+    # So many samples lie within half a length of a point, and are averaged there.
+    neighbours = max(count * np.prod(np.minimum(lengths / 2 / spans, 1)), 1.0)
+    allowed = (GRID_ERROR * process.noise / process.amplitude) ** 2 / neighbours
+    return lengths * np.clip(np.pi * (allowed / MATERN_TAIL) ** (1 / 5), *STEP_RANGE)
+
+
+def first_steps(problem: Problem) -> np.ndarray:
+    """The step along each axis, time first, within the limits of work."""
+    places = [problem.places(run) for run in range(len(problem.runs))]
+    spans = np.mean([np.ptp(own, axis=0) for own in places], axis=0)
+    counts = {name: np.mean([len(run[name].values) for run in problem.runs]) for name in problem.sums}
+    steps = np.min(
+        [_steps_for(problem.measured[name], float(count), spans) for name, count in counts.items()], axis=0
+    )
+    for factor in (1, REFINEMENT, MOST_COARSENING):
+        if is_affordable(problem, grids := grids_for(problem, factor * steps)):
+            return factor * steps
+    sizes = " by ".join(map(str, (*grids[0].shape, len(grids[0].times))))
+    raise TooLargeError(
+        f"A latent field for this record would need {sizes} nodes for each of {len(problem.components)} "
+        f"fields and {len(grids)} runs, which is beyond its limit. Crop the record to a few features across, "
+        "or use fewer runs. Data that is fine enough to differentiate needs no latent field."
+    )
+
+
+def work_of(problem: Problem, grids: Sequence[Grid], power: int = 3) -> float:
+    """The elements of all runs times a power of the unknowns at one time: 3 for the time of a step."""
+    return sum(grid.elements * float(grid.size * len(problem.components)) ** power for grid in grids)
+
+
+def is_affordable(problem: Problem, grids: Sequence[Grid], share: float = 1.0) -> bool:
+    return work_of(problem, grids) <= share * MAX_WORK and work_of(problem, grids, 2) <= MAX_STORAGE
+
+
+def _edges(times: np.ndarray, step: float) -> np.ndarray:
+    """Even in a blend of time and of the count of frames, as people record more often where more happens."""
+    count = max(ceil((times[-1] - times[0]) / (STEPS_PER_ELEMENT * step)), FEWEST_ELEMENTS)
+    if len(times) <= FEW_FRAMES:
+        parts = ceil(count / (len(times) - 1))
+        return np.interp(np.arange((len(times) - 1) * parts + 1) / parts, np.arange(len(times)), times)
+    blend = (times - times[0]) / (times[-1] - times[0]) + np.linspace(0, 1, len(times))
+    return np.interp(np.linspace(0, 2, count + 1), blend, times)
+
+
+def _line(points: np.ndarray, step: float, ghosts: int, periodic: bool) -> Line:
+    high = points[-1] + periodic * np.median(np.diff(points))
+    cells = max(ceil((high - points[0]) / step), DEGREE + 1 - 2 * ghosts * (not periodic))
+    return Line(float(points[0]), float(high), cells | periodic, ghosts, periodic)
+
+
+def grids_for(problem: Problem, steps: np.ndarray) -> list[Grid]:
+    """For each run. It spans the samples and any declared walls."""
+    library = problem.library
+    terms = [
+        *(term for term in library.terms if not term.instrument_only),
+        *(Term("", (p,)) for p in library.known),
+    ]
+    # A law needs one condition at each wall for every two derivatives.
+    ghosts, grids = max(ceil(max(map(space_order, terms), default=0) / 2), 1), []
+    for run, walls in enumerate(problem.walls):
+        times, *space = problem.places(run).T
+        lines = [
+            _line(
+                np.unique([*points, *(w.position for w in walls if w.axis == axis)]), step, ghosts, periodic
+            )
+            for axis, (points, step, periodic) in enumerate(
+                zip(space, steps[1:], problem.periodic, strict=True)
+            )
+        ]
+        grids.append(Grid(_edges(np.unique(times), steps[0]), lines))
+    return grids

@@ -1,0 +1,61 @@
+"""The law's part of the normal equations, one element at a time.
+
+The rows of J for the stage s, which is at the level s + 1, are G d + sum over levels j of D[s, j] M d.
+Products of these blocks cost a fifth of J'J, and those of a constant G or M are made only once.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from symid.latent.grid import DIFFERENTIATION, STAGES, Grid
+
+_LOCAL, _MASS = 0, 1
+
+
+class LawRows:
+    """`parts` are G and M, each (levels or 1, rows, unknowns of a level). `weights` has one for each stage."""
+
+    def __init__(self, grid: Grid, parts: Sequence[np.ndarray], weights: np.ndarray) -> None:
+        self.grid, self.parts, self.weights = grid, parts, weights.reshape(-1, STAGES)
+        self._constant: dict[tuple, np.ndarray] = {}
+
+    def transposed(self, columns: np.ndarray) -> np.ndarray:
+        """J' W columns, from (stages, rows, n) to (levels, unknowns, n)."""
+        local, mass = (part.swapaxes(1, 2) for part in self.parts)
+        weighted = self.weights.reshape(-1, 1, 1) * columns
+        by_level = DIFFERENTIATION.T @ weighted.reshape(self.grid.elements, STAGES, -1)
+        by_level /= self.grid.durations[:, None, None]
+        rates = np.concatenate([by_level[:1, 0], by_level[:, 1:].reshape(len(columns), -1)])
+        rates[STAGES:-1:STAGES] += by_level[1:, 0]
+        found = mass @ rates.reshape(-1, *columns.shape[1:])
+        found[1:] += local[-len(columns) :] @ weighted
+        return found
+
+    def add_gram(self, element: int, matrix: np.ndarray) -> None:
+        """Add J' W J to the blocks on and under the diagonal of `matrix` (4, unknowns, 4, unknowns)."""
+        made: dict[tuple, np.ndarray] = {}
+
+        def product(*blocks: tuple[int, int]) -> np.ndarray:
+            key = tuple(
+                (part, STAGES * element + level if len(self.parts[part]) > 1 else -1)
+                for part, level in blocks
+            )
+            store = self._constant if all(level < 0 for _, level in key) else made
+            if key not in store:
+                first, second = (self.parts[part][level] for part, level in key)
+                store[key] = first.T @ second
+            return store[key]
+
+        slopes, weights = DIFFERENTIATION / self.grid.durations[element], self.weights[element]
+        coupling = slopes.T @ (weights[:, None] * slopes)
+        for j, i in combinations_with_replacement(range(STAGES + 1), 2):
+            block = coupling[i, j] * product((_MASS, i), (_MASS, j))
+            if i:
+                block += weights[i - 1] * slopes[i - 1, j] * product((_LOCAL, i), (_MASS, j))
+            if j:
+                block += weights[j - 1] * slopes[j - 1, i] * product((_LOCAL, j), (_MASS, i)).T
+            if i == j > 0:
+                block += weights[i - 1] * product((_LOCAL, i), (_LOCAL, i))
+            matrix[i, :, j] += block

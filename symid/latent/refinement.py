@@ -1,0 +1,69 @@
+"""Refines the latent grid, axis by axis, until the law stops moving."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from symid.latent.design import REFINEMENT, grids_for, is_affordable
+from symid.latent.finalist import Finalist
+
+# The field starts next to its optimum, so Gauss-Newton needs few steps.
+STEPS = 4
+# A grid is fine enough if a finer one gains less than this in risk, and moves the law by less than this misfit.
+GAIN, SHIFT = 8.0, 1.0
+# Below this, the finer grid is not even worth keeping.
+SLIGHT_SHIFT = 0.1
+# So often may each axis be refined, while a step takes under this share of the most work.
+REFINEMENTS, REFINABLE = 3, 0.15
+# The error on the finer of two grids is under this share of their difference.
+REMAINING_ERROR = 0.4
+
+
+class Refinement(NamedTuple):
+    """`errors` has for each axis, time first, the misfit that its grid's error makes along the law's terms.
+
+    `has_moved` says that the first grid was too coarse.
+    """
+
+    finalist: Finalist
+    errors: np.ndarray
+    has_moved: bool
+
+    @property
+    def coarse_axes(self) -> list[int]:
+        """Those whose error is still of more than a few deviations."""
+        return np.flatnonzero(self.errors > GAIN).tolist()
+
+
+def _shift(coarse: Finalist, fine: Finalist) -> float:
+    """By how much the coarse grid's law misfits on the fine one."""
+    directions, change = (
+        fine.prior.directions(fine.support),
+        coarse.found.coefficients - fine.found.coefficients,
+    )
+    norms = np.linalg.norm(directions, axis=0)
+    theta = np.linalg.lstsq(directions / norms, change)[0] / norms
+    return max(float(theta @ fine.found.quadratic[1:, 1:] @ theta), 0.0)
+
+
+def refined(best: Finalist) -> Refinement:
+    """An axis that is too costly to refine even once has no known error."""
+    problem, axes = best.field.problem, np.arange(len(best.field.steps))
+    errors, waiting, has_moved = np.zeros(len(axes)), axes[::-1].tolist(), False
+    for _ in range(REFINEMENTS):
+        for axis in waiting.copy():
+            steps = best.field.steps / np.where(axes == axis, REFINEMENT, 1)
+            if not is_affordable(problem, grids_for(problem, steps), REFINABLE):
+                continue
+            with suppress(np.linalg.LinAlgError):
+                finer = best.refitted(best.field.on_steps(steps), STEPS)
+                errors[axis] = _shift(best, finer)
+                if errors[axis] < SHIFT and best.risk - finer.risk < GAIN:
+                    waiting.remove(axis)
+                    if errors[axis] < SLIGHT_SHIFT or not finer.found.is_converged:
+                        continue
+                else:
+                    finer, has_moved = finer.settled(), True
+                best, errors[axis] = finer, REMAINING_ERROR**2 * errors[axis]
+    return Refinement(best, errors, has_moved)

@@ -1,0 +1,270 @@
+"""One run on its grid, and the Gauss-Newton model of its misfit.
+
+The misfit of a state U and coefficients c is
+
+    sum of (H U - y)**2 / variance  +  strictness * mean((X(U) c)**2)  +  prior * (U - m)' K (U - m).
+
+With X(U + d) c taken as X(U) c + J d, the best d is linear in c. Eliminating it leaves a quadratic in c.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from symid.latent.equations import Equations
+from symid.latent.grid import STAGES, Grid
+from symid.latent.instrument import Interpolation
+from symid.latent.law_rows import LawRows
+from symid.latent.problem import Component, KnownWall, Problem
+from symid.latent.smoothness import Smoothness
+from symid.latent.tridiagonal import Cholesky
+from symid.observation.survey import Samples
+from symid.symbolic.flux_form import Feature
+
+# Random signs give the trace of the hat matrix within about two. All laws get the same, so they err alike.
+PROBES = 24
+# A declared wall holds to this share of the field's spread.
+WALL_ERROR = 1e-3
+# In a plane, the law holds within this many typical gaps of a sample. Of random samples, few gaps are wider.
+REACH = 3.0
+
+
+class Weights(NamedTuple):
+    """The three weights of the misfit. `variances` has one for each measured variable.
+
+    The law's residual is first averaged over a `window` in space, in correlation lengths.
+    """
+
+    variances: tuple[float, ...]
+    strictness: float
+    prior: float
+    window: float = 0.0
+
+
+class Linearisation(NamedTuple):
+    """For coefficients `directions @ a`, the least misfit is a' `misfit` a, after the step `steps @ a`.
+
+    Attributes:
+        squares, freedom: For each variable, its weighted sum of squared residuals before the step, and the
+            degrees of freedom that the field takes from it.
+        roughness: The prior's part of the misfit before the step.
+        draws: Errors of the state for given coefficients, in the last axis.
+    """
+
+    misfit: np.ndarray
+    steps: np.ndarray
+    squares: np.ndarray
+    freedom: np.ndarray
+    roughness: float
+    draws: np.ndarray
+
+
+class Question(NamedTuple):
+    """About the law `coefficients` of the `features`, the misfit of the columns that `columns` gives.
+
+    The coefficient of the column `unit` is always 1. So many `draws` of the state's error are wanted.
+    """
+
+    features: Sequence[Feature]
+    coefficients: np.ndarray
+    columns: Callable[[Equations], np.ndarray]
+    unit: int = 0
+    draws: int = 0
+
+
+class _Channel(NamedTuple):
+    """A weighted sum of the components, and where it was measured."""
+
+    mixture: np.ndarray
+    operator: Interpolation
+
+
+class LatentRun:
+    """`precisions` has, for each measured variable, those of its samples up to a common factor."""
+
+    def __init__(
+        self, problem: Problem, index: int, grid: Grid, precisions: Mapping[str, np.ndarray]
+    ) -> None:
+        self.problem, self.grid, self.precisions = problem, grid, precisions
+        self.samples = problem.runs[index]
+        self.channels = [
+            _Channel(
+                self.mixture(weights), Interpolation(grid, self.samples[name], precisions.get(name, 1.0))
+            )
+            for name, weights in problem.sums.items()
+        ]
+        self._walls = [self._wall(wall) for wall in problem.walls[index]]
+        self.domain = self._near(problem.places(index))
+        self._priors = [
+            Smoothness(grid, process, grid.inner.ravel()[self.domain]) for process in problem.priors
+        ]
+        self._row_weights = self._unit_weights()
+        random = np.random.default_rng(index)
+        signs = [random.choice([-1.0, 1.0], (len(c.operator.values), PROBES)) for c in self.channels]
+        self._probes = [
+            self._spread(c, np.sqrt(c.operator.precisions[:, None]) * own)
+            for c, own in zip(self.channels, signs, strict=True)
+        ]
+
+    def mixture(self, weights: Mapping[str, float]) -> np.ndarray:
+        return np.array([0.0 if c.rate else weights.get(c.field, 0.0) for c in self.problem.components])
+
+    def _wall(self, wall: KnownWall) -> _Channel:
+        """As precise samples, at every level and all along the wall."""
+        along = [
+            [wall.position] if a == wall.axis else line.nodes[line.inner]
+            for a, line in enumerate(self.grid.lines)
+        ]
+        places = np.reshape(np.meshgrid(self.grid.times, *along, indexing="ij"), (1 + len(along), -1)).T
+        prior = self.problem.priors[self.problem.components.index(Component(wall.field))]
+        error = WALL_ERROR * prior.spread / prior.lengths[1 + wall.axis] ** wall.order
+        orders = tuple(wall.order * (axis == wall.axis) for axis in range(len(along)))
+        samples = Samples(places, wall.value(places[:, 0]))
+        return _Channel(self.mixture({wall.field: 1.0}), Interpolation(self.grid, samples, error**-2, orders))
+
+    def _near(self, samples: np.ndarray) -> np.ndarray:
+        """Which inner nodes lie in the domain. In a plane, that may have any shape."""
+        nodes = self.grid.nodes[self.grid.inner.ravel()]
+        if len(self.grid.lines) < 2:
+            return np.ones(len(nodes), bool)
+        steps = [line.step for line in self.grid.lines]
+        places = np.unique(samples[:, 1:], axis=0) / steps
+        tree = KDTree(places)
+        return tree.query(nodes / steps)[0] <= max(REACH * np.median(tree.query(places, [2])[0]), 1.0)
+
+    def _unit_weights(self) -> np.ndarray:
+        """(equations, inner nodes): roots of weights under which each left side has a mean square near 1."""
+        problem = self.problem
+        changing = [Component(lhs.field, lhs.orders[0] - 1) for lhs in problem.library.lhs]
+        changing += [Component(c.field) for c in problem.components if c.rate]
+        priors = [problem.priors[problem.components.index(component)] for component in changing]
+        rates = np.array([prior.spread / prior.lengths[0] for prior in priors])
+        return np.sqrt(self.domain / self.domain.sum()) / rates[:, None]
+
+    def _windows(self, width: float) -> np.ndarray:
+        """(inner nodes, inner nodes): Gaussians, which fade toward each wall."""
+        lengths, factors = np.min([prior.lengths[1:] for prior in self.problem.priors], axis=0), []
+        for line, reach in zip(self.grid.lines, width * lengths, strict=True):
+            nodes, period = line.nodes[line.inner], line.high - line.low
+            gaps = nodes - nodes[:, None]
+            bells = np.exp(
+                -((((gaps + period / 2) % period - period / 2 if line.periodic else gaps) / reach) ** 2) / 2
+            )
+            depths = (np.minimum(nodes - line.low, line.high - nodes) + line.step) / reach
+            factors.append(
+                bells
+                / bells.sum(axis=1).max()
+                * (1 if line.periodic else (1 - np.exp(-(depths**2) / 2)) ** 2)
+            )
+        return reduce(np.kron, factors) * self.domain
+
+    def _spread(self, channel: _Channel, values: np.ndarray) -> np.ndarray:
+        """H' values, with the shape (levels, components, nodes, columns)."""
+        return channel.mixture[:, None, None] * channel.operator.adjoint(values)[:, None]
+
+    def predicted(self, state: np.ndarray) -> list[np.ndarray]:
+        """The samples of each variable, from a state or from several in a last axis."""
+        return [c.operator(np.tensordot(c.mixture, state, (0, 1))) for c in self.channels]
+
+    def at(self, name: str, places: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """A measured variable at other places, which are in order of time."""
+        operator = Interpolation(self.grid, Samples(places, np.zeros(len(places))))
+        return operator(np.tensordot(self.mixture(self.problem.sums[name]), state, (0, 1)))
+
+    def _prior_weights(self, weights: Weights) -> list[float]:
+        """A field that has no law has only its prior to fill in between the samples."""
+        return [
+            weights.prior if c.field in self.problem.library.fields else 1.0 for c in self.problem.components
+        ]
+
+    def _weighted_channels(self, weights: Weights) -> list[tuple[_Channel, float]]:
+        return [*zip(self.channels, weights.variances, strict=True), *((wall, 1.0) for wall in self._walls)]
+
+    def _information(self, element: int, weights: Weights) -> np.ndarray:
+        """An element's part of the normal matrix, from all but the law: (4, unknowns, 4, unknowns)."""
+        matrix = np.zeros((STAGES + 1, len(self._priors), self.grid.size) * 2)
+        for channel, variance in self._weighted_channels(weights):
+            for (a, b), factor in np.ndenumerate(np.outer(channel.mixture, channel.mixture) / variance):
+                if factor and element in channel.operator.gram:
+                    matrix[:, a, :, :, b] += factor * channel.operator.gram[element]
+        for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
+            first, later = prior.in_space(weight)
+            if element == 0:
+                matrix[0, own, :, 0, own] += first
+            for (i, j), factor in np.ndenumerate(prior.in_time[element]):
+                if factor and i >= j:
+                    matrix[i, own, :, j, own] += factor * later
+        return matrix.reshape((STAGES + 1, matrix.shape[1] * self.grid.size) * 2)
+
+    def _without_law(
+        self, state: np.ndarray, weights: Weights
+    ) -> tuple[np.ndarray, float, float, list[float]]:
+        """Of all but the law: minus half the gradient, the misfit, the prior's part, and each sum of squares."""
+        side, total, roughness, squares = np.zeros(state.shape), 0.0, 0.0, []
+        for channel, variance in self._weighted_channels(weights):
+            residual = channel.operator.values - channel.operator(
+                np.tensordot(channel.mixture, state, (0, 1))
+            )
+            weighted = channel.operator.precisions * residual
+            side += self._spread(channel, weighted[:, None])[..., 0] / variance
+            squares.append(float(weighted @ residual))
+            total += squares[-1] / variance
+        for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
+            gradient = prior.gradient(state[:, own], weight)
+            side[:, own] -= gradient
+            roughness += float(np.vdot(gradient, state[:, own] - prior.mean))
+        return side, total + roughness, roughness, squares[: len(self.channels)]
+
+    def linearised(self, state: np.ndarray, weights: Weights, question: Question) -> Linearisation:
+        """Raises LinAlgError where the law is undefined, or too stiff for the weights."""
+        equations, size = Equations(self.problem, self.grid, state), state[0].size
+        count = sum(len(channel.operator.values) for channel in self.channels)
+        by_stage, roots = weights.strictness * count * self.grid.shares, self._row_weights
+        with np.errstate(all="ignore"):
+            columns = question.columns(equations)
+            columns[:, len(equations.fields) :, :, question.unit] = equations.definitions()
+            parts = [
+                p.reshape(*p.shape[:3], -1)
+                for p in equations.jacobian(question.features, question.coefficients)
+            ]
+            if weights.window and self.grid.lines:
+                windows = self._windows(weights.window)
+                columns, *parts = (windows @ part for part in (columns, *parts))
+            columns, *parts = (
+                (p * roots[..., None]).reshape(len(p), roots.size, -1) for p in (columns, *parts)
+            )
+            rows = LawRows(self.grid, parts, by_stage)
+            sides = -rows.transposed(columns).reshape(state.size, -1)
+        side, misfit, roughness, squares = self._without_law(state, weights)
+        sides[:, question.unit] += side.ravel()
+
+        def elements() -> Iterator[np.ndarray]:
+            for element in range(self.grid.elements):
+                rows.add_gram(element, matrix := self._information(element, weights))
+                yield matrix.reshape((STAGES + 1) * size, -1)
+
+        factor = Cholesky(elements())
+        probes = [
+            probe.reshape(state.size, -1) / np.sqrt(v)
+            for probe, v in zip(self._probes, weights.variances, strict=True)
+        ]
+        solved, hats = np.split(factor.forward(np.hstack([sides, *probes])), [sides.shape[1]], axis=1)
+        flat = (np.sqrt(by_stage)[:, None, None] * columns).reshape(-1, columns.shape[-1])
+        quadratic = flat.T @ flat - solved.T @ solved
+        quadratic[question.unit, question.unit] += misfit
+        if not np.isfinite(quadratic).all():
+            raise np.linalg.LinAlgError("The law is not finite on this field.")
+        noise = np.random.default_rng(0).normal(size=(state.size, question.draws))
+        steps = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
+        freedom = np.sum(hats**2, axis=0).reshape(-1, PROBES).mean(axis=1)
+        return Linearisation(
+            quadratic,
+            steps[..., : sides.shape[1]],
+            np.array(squares),
+            freedom,
+            roughness,
+            steps[..., sides.shape[1] :],
+        )

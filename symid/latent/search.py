@@ -1,0 +1,137 @@
+"""The search for the best law of a latent field.
+
+A linearised misfit errs far from its own field, so it only nominates. Each nominee gets a field of its own
+under a loose law, and those that can still win get one under the strict law.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+from tqdm import tqdm
+
+from symid.inference.choices import RIVAL_MARGIN
+from symid.inference.dictionary import Dictionary
+from symid.inference.estimate import Estimate
+from symid.inference.nomination import Nominee, nominee, plain_atoms, simple_nominees
+from symid.inference.prior import Prior, Support, prior_of
+from symid.inference.rivals import nearby_supports
+from symid.latent import tuning
+from symid.latent.design import work_of
+from symid.latent.field import LatentField
+from symid.latent.finalist import Finalist
+from symid.latent.source import LatentSource
+
+# Before this stage the field has hardly felt the law, and its nominees are poor.
+FIRST_NOMINATING_STAGE = 2
+# Of Gauss-Newton: at each stage if a field is hidden, under the loosest law, and under the strict one.
+HIDDEN_STEPS, LOOSE_STEPS, STRICT_STEPS = 6, 2, 7
+# A round has this much work for its nominees, which is about a second's, but their number stays in this range.
+ROUND_WORK, NOMINEES = 1.5e8, (5, 16)
+ROUNDS = 5
+# A neighbour is nominated if its linearised score is within this of the best one's.
+NOMINATION_MARGIN = 2 * RIVAL_MARGIN
+# So many go on to the strict law, if their loose score is within this of the leader's, plus its lack of fit.
+FINALISTS, FINAL_MARGIN = 3, 25.0
+
+
+def loosely_fitted(
+    starts: Sequence[LatentField], support_in: Callable[[Dictionary], Support] | None = None
+) -> tuple[Finalist, list[Nominee]]:
+    """Through all stages under one support, and the laws that the stages nominate, from the last stage back.
+
+    By default that support has all plain terms at once, so that none is missed for a field that another bent.
+    Of several `starts`, the one that does best in the first stage goes on.
+    """
+    steps, firsts, nominees = HIDDEN_STEPS if starts[0].problem.hidden else 1, [], list[Nominee]()
+    for field in starts:
+        dictionary = LatentSource(field).dictionary()
+        first = Nominee((support_in or plain_support)(dictionary), dictionary.fixed)
+        firsts.append(
+            Finalist.of(dictionary, prior_of(dictionary, None), first, tuning.at_stage(field, 0), steps)
+        )
+    loose = min(firsts, key=lambda one: one.risk)
+    for stage in range(1, len(tuning.STAGES)):
+        field = tuning.at_stage(loose.field, stage)
+        if support_in is None and stage >= FIRST_NOMINATING_STAGE:
+            moments = LatentSource(field).moments(loose.dictionary, loose.found.coefficients)
+            nominees = [*simple_nominees(Estimate(moments, loose.prior)), *nominees]
+        loose = loose.refitted(field, steps)
+    return loose, _simplest_first(loose.prior, nominees)
+
+
+def whole_support(dictionary: Dictionary) -> Support:
+    """Every declared constant, and every curve free."""
+    atoms = [
+        i for i, atom in enumerate(dictionary.atoms) if dictionary.selectable_atoms[i] and not atom.exponents
+    ]
+    counts = {term: int(dictionary.owned_parameters(term).sum()) for term in dictionary.selectable_curves}
+    return Support(tuple(atoms), counts)
+
+
+def plain_support(dictionary: Dictionary) -> Support:
+    return Support(tuple(np.flatnonzero(plain_atoms(dictionary)).tolist()))
+
+
+def _simplest_first(prior: Prior, nominees: Iterable[Nominee]) -> list[Nominee]:
+    return sorted(nominees, key=lambda one: prior.cost_of(one.support))
+
+
+def _nominees_beside(best: Finalist) -> Iterator[Nominee]:
+    """A false term keeps noise alive until the strict linearisation needs it, so a loose one nominates too."""
+    estimates = best.estimate, best.estimate_under(tuning.at_stage(best.field, -1))
+    yield from (nominee(own, own.proposal) for own in estimates)
+    # Each step is dear with a hidden field, and its law was declared: only near ones are worth a fit.
+    simple = [] if best.field.problem.hidden else _simplest_first(best.prior, simple_nominees(estimates[1]))
+    yield from (one for one in simple if best.prior.cost_of(one.support) < best.cost)
+    near = [(one.score - own.scored.score, own, one) for own in estimates for one in nearby_supports(own)]
+    for handicap, own, support in sorted(near, key=lambda entry: entry[0]):
+        if handicap < NOMINATION_MARGIN:
+            yield nominee(own, support)
+
+
+class Search:
+    """Among laws on one grid and under one noise. It remembers the `finalists`, and every nominee in `tried`."""
+
+    def __init__(self, progress: tqdm) -> None:
+        self.progress = progress
+        self.finalists: list[Finalist] = []
+        self.tried: list[Support] = []
+
+    def _fresh(self, nominees: Iterable[Nominee], field: LatentField) -> list[Nominee]:
+        room = np.clip(ROUND_WORK / work_of(field.problem, [run.grid for run in field.runs]), *NOMINEES)
+        fresh: list[Nominee] = []
+        for one in nominees:
+            if one.support not in self.tried and len(fresh) < room:
+                self.tried.append(one.support)
+                fresh.append(one)
+        return fresh
+
+    def heats(self, start: Finalist, nominees: Iterable[Nominee]) -> None:
+        """Add those of the nominees to the finalists that can compete with `start`."""
+        field, loose = tuning.at_stage(start.field, -1), []
+        steps = HIDDEN_STEPS if field.problem.hidden else LOOSE_STEPS
+        fresh = self._fresh(nominees, field)
+        for one in [start.nominee, *fresh] if fresh else []:
+            with suppress(np.linalg.LinAlgError):
+                loose.append(Finalist.of(start.dictionary, start.prior, one, field, steps))
+            self.progress.update()
+        loose.sort(key=lambda one: one.score)
+        known = [one.support for one in self.finalists]
+        for close in [one for one in loose if one.support not in known][:FINALISTS]:
+            if close.score < loose[0].score + FINAL_MARGIN + max(
+                loose[0].found.misfit - field.counts.sum(), 0
+            ):
+                with suppress(np.linalg.LinAlgError):
+                    self.finalists.append(close.refitted(tuning.strict(close.field), STRICT_STEPS))
+
+    def best_from(self, best: Finalist) -> Finalist:
+        """The best law in reach of a finalist."""
+        self.finalists += [] if best in self.finalists else [best]
+        self.tried.append(best.support)
+        for _ in range(ROUNDS):
+            self.heats(best, _nominees_beside(best))
+            if (leader := min(self.finalists, key=best.handicap_of)) is best:
+                break
+            best = leader
+        return best

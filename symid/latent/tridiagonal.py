@@ -1,0 +1,66 @@
+"""Cholesky's method for normal equations that couple only the levels of one element in time.
+
+It is the information form of a Kalman smoother. Time and memory grow as the number of elements. LAPACK's
+banded routines take twice the operations on such a matrix, and solve for one right side at a time.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from symid.latent.grid import STAGES
+
+# A share of the diagonal, just above rounding error. It keeps a state that only a faint prior holds solvable.
+DAMPING = 3e-14
+
+
+class Cholesky:
+    """L with L L' = A, where A is the sum of one (4m, 4m) matrix for each element. These are overwritten.
+
+    Only their lower triangles are read. Right sides have the shape (levels * m, columns).
+    """
+
+    def __init__(self, elements: Iterable[np.ndarray]) -> None:
+        self._diagonal: list[np.ndarray] = []
+        self._coupling: list[np.ndarray] = []
+        carried: np.ndarray | None = None
+        for matrix in elements:
+            size = len(matrix) // (STAGES + 1)
+            matrix.flat[:: len(matrix) + 1] *= 1 + DAMPING
+            if carried is not None:
+                matrix[:size, :size] += carried
+            factor = cholesky(matrix[:-size, :-size], lower=True, check_finite=False)
+            coupling = solve_triangular(factor, matrix[-size:, :-size].T, lower=True, check_finite=False)
+            carried = matrix[-size:, -size:] - coupling.T @ coupling
+            self._diagonal.append(factor)
+            self._coupling.append(coupling)
+        self._diagonal.append(cholesky(carried, lower=True, check_finite=False))
+
+    def _blocks(self) -> list[tuple[slice, slice]]:
+        """For each block of the diagonal its rows, and those of the level after it."""
+        own, size = self._coupling[0].shape
+        return [
+            (slice(e * own, (e + 1) * own), slice((e + 1) * own, (e + 1) * own + size))
+            for e in range(len(self._diagonal))
+        ]
+
+    def forward(self, sides: np.ndarray) -> np.ndarray:
+        """The inverse of L."""
+        sides = sides.copy()
+        for index, (own, after) in enumerate(self._blocks()):
+            sides[own] = solve_triangular(self._diagonal[index], sides[own], lower=True, check_finite=False)
+            if index < len(self._coupling):
+                sides[after] -= self._coupling[index].T @ sides[own]
+        return sides
+
+    def backward(self, sides: np.ndarray) -> np.ndarray:
+        """The inverse of L'. Of white noise, it makes draws with the covariance inverse(A)."""
+        sides = sides.copy()
+        for index, (own, after) in reversed(list(enumerate(self._blocks()))):
+            if index < len(self._coupling):
+                sides[own] -= self._coupling[index] @ sides[after]
+            sides[own] = solve_triangular(
+                self._diagonal[index], sides[own], "T", lower=True, check_finite=False
+            )
+        return sides

@@ -1,0 +1,99 @@
+"""A model against one run: by simulation, or where the run is too sparse for that, by prediction."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+import sympy
+
+from symid.errors import InputError
+from symid.latent.sampling import why_latent
+from symid.model.scaled_law import scaled_law
+from symid.model.schema import ModelRecord
+from symid.model.units import check_units
+from symid.observation.experiment import Experiment, Run, names_in
+from symid.observation.survey import Survey, as_survey, observed
+from symid.threads import one_blas_thread
+from symid.validation import Validation, validate
+from symid.validation.prediction import validate_by_prediction
+
+_FOR_PREDICTION = ("periodic", "boundary", "span")
+
+
+class Checkable(Protocol):
+    """What is needed of a `Model`."""
+
+    record: ModelRecord
+
+    @property
+    def symbolic(self) -> list[sympy.Eq]: ...
+
+    @property
+    def symbols(self) -> dict[sympy.Symbol, float]: ...
+
+    @property
+    def conservation_form(self) -> list[sympy.Eq]: ...
+
+    def draw(self, generator: Any = None) -> list[sympy.Eq] | None: ...
+
+    def settings(self, options: dict[str, Any]) -> dict[str, Any]: ...
+
+
+def _by_simulation(model: Checkable, run: Run, options: dict[str, Any]) -> Validation:
+    if not all(isinstance(equation.lhs, sympy.Derivative) for equation in model.symbolic):
+        # A map's own chaos looks like noise, so only the fit's residual could measure that.
+        options = {"noise": model.record.noise} | options
+    if model.record.covariance is not None:
+        options = {"draw": model.draw} | options
+    return validate(model.conservation_form, run, **model.settings(options))
+
+
+@one_blas_thread()
+def _by_prediction(model: Checkable, survey: Survey, options: Mapping[str, Any]) -> Validation:
+    record, present = model.record, survey.scope.fields
+    if unused := [name for name in options if name not in _FOR_PREDICTION]:
+        raise InputError(
+            f"These samples are predicted, not simulated, so {unused[0]}= has no use. Leave it out."
+        )
+    if survey.scope.space != tuple(record.axes):
+        axes = (", ".join(own) or "none" for own in (record.axes, survey.scope.space))
+        raise InputError("The model's space axes are {}, but those of the data are {}.".format(*axes))
+    sums = {name: own for name, own in record.measured.items() if name in present}
+    sums |= {name: {name: 1.0} for name in record.fields if name in present}
+    if absent := [name for name in record.measured or record.fields if name not in present]:
+        raise InputError(f"The model needs the field {absent[0]}, but the data has {', '.join(present)}.")
+    boundary = options.get("boundary")
+    walls = boundary if isinstance(boundary, Mapping) else dict.fromkeys(record.axes, boundary)
+    periodic = {*survey.periodic, *names_in(options.get("periodic", record.periodic))}
+    periodic = {axis for axis in periodic if not walls.get(axis)} | {
+        a for a in walls if walls[a] == "periodic"
+    }
+    law = scaled_law(record, model.symbolic, model.symbols)
+    return validate_by_prediction(
+        law, Survey.of(survey.records, tuple(sorted(periodic))), sums, boundary, options.get("span")
+    )
+
+
+def _judged(model: Checkable, given: Experiment | Survey, options: dict[str, Any]) -> Validation:
+    record = model.record
+    is_hidden = record.measured and not set(record.fields) <= set(given.scope.fields)
+    if isinstance(given, Survey) or is_hidden:
+        return _by_prediction(model, as_survey(given), options)
+    if not record.accuracy and why_latent(given):
+        # What a latent field refuses, a simulation may still test.
+        with suppress(InputError):
+            return _by_prediction(model, as_survey(given), options)
+    return _by_simulation(model, given.runs[0], options)
+
+
+def validated(model: Checkable, data: Any, options: dict[str, Any]) -> Validation:
+    is_list = isinstance(data, list | tuple)
+    given = None if is_list else Experiment((data,)) if isinstance(data, Run) else observed(data)
+    if given is None or len(given.records) > 1:
+        raise InputError(
+            "validate takes one run. Pass them one at a time: [model.validate(r) for r in symid.as_runs(data)]."
+        )
+    notes = check_units(model.record.grid, given.records[0])
+    result = _judged(model, given, options)
+    result.notes = [*notes, *result.notes]
+    return result

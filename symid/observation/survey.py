@@ -1,0 +1,116 @@
+"""A survey: runs as lists of samples, each at its own time and place."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+
+from symid.data import as_runs
+from symid.data.scattered import axes_of, is_disconnected, is_scattered
+from symid.errors import InputError
+from symid.observation.experiment import Experiment, Names, names_in
+from symid.observation.periodicity import wrap
+from symid.symbolic.scope import Scope
+
+# A field of more points is not read just to count its holes: that would take over 32 MB.
+MOST_COUNTED = 2**22
+
+
+class Samples(NamedTuple):
+    """The known `values` (n,) of one variable in order of time, and their `places` (n, axes), time first."""
+
+    places: np.ndarray
+    values: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Samples":
+        return Samples(self.places[chosen], self.values[chosen])
+
+
+SampledRun = Mapping[str, Samples]
+
+
+def _samples(record: xr.Dataset, name: str) -> Samples:
+    field, axes = record[name], axes_of(record)
+    values = np.asarray(field, dtype=float)
+    known = np.nonzero(~np.isnan(values))
+    indices = known * len(axes) if is_scattered(record) else known
+    places = np.column_stack([record[axis].values[index] for axis, index in zip(axes, indices, strict=True)])
+    return Samples(places, values[known]).where(np.lexsort(places.T[::-1]))
+
+
+@dataclass(frozen=True, repr=False)
+class Survey:
+    """Checked Datasets of one system, on grids or scattered, and the space axes that wrap around."""
+
+    records: tuple[xr.Dataset, ...]
+    periodic: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, records: Sequence[xr.Dataset], periodic: tuple[str, ...] = ()) -> Self:
+        space = axes_of(records[0])[1:]
+        if unknown := [axis for axis in periodic if axis not in space]:
+            raise InputError(
+                f"{unknown[0]} cannot be periodic: the space axes are {', '.join(space) or 'none'}."
+            )
+        return cls(tuple(one if is_scattered(one) else wrap(one, periodic) for one in records), periodic)
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(tuple(sorted(map(str, self.records[0].data_vars))), axes_of(self.records[0])[1:])
+
+    @property
+    def size(self) -> int:
+        """The samples of all runs. Of a huge field, its holes count too."""
+        fields = [field for record in self.records for field in record.values()]
+        return sum(field.size if field.size > MOST_COUNTED else int(field.count()) for field in fields)
+
+    @cached_property
+    def runs(self) -> list[SampledRun]:
+        return [{name: _samples(record, name) for name in self.scope.fields} for record in self.records]
+
+    def __repr__(self) -> str:
+        lines = [f"  {record.attrs['understood'].splitlines()[0]}" for record in self.records]
+        return "\n".join([f"Survey of {len(lines)} run{'s' * (len(lines) > 1)}", *lines])
+
+
+def _is_masked_scatter(record: xr.Dataset) -> bool:
+    """Whether it is a grid on which some field is NaN but for lonely samples."""
+    if len(record.dims) < 2 or any(f.size > MOST_COUNTED or f.dtype.kind == "c" for f in record.values()):
+        return False
+    masks = (~np.isnan(np.asarray(field)) for field in record.values())
+    return any(is_disconnected(known[np.ix_(*_used(known))]) for known in masks if not known.all())
+
+
+def _used(known: np.ndarray) -> list[np.ndarray]:
+    """Along each axis, the indices that have any sample."""
+    return [
+        np.flatnonzero(np.moveaxis(known, axis, 0).reshape(size, -1).any(axis=1))
+        for axis, size in enumerate(known.shape)
+    ]
+
+
+def observed(
+    data: Any, *, periodic: Names = (), as_grid: bool = False, **reading: Any
+) -> Experiment | Survey:
+    """Any data, read once: a survey if some run lies on no grid, or on one that is mostly holes.
+
+    With `as_grid`, any grid makes an experiment. The other options are those of `Experiment.of`.
+    """
+    if isinstance(data, Survey):
+        return data
+    if isinstance(data, Experiment):
+        return Experiment.of(data, periodic=periodic, **reading)
+    tile_points = reading.pop("tile_points", None)
+    records = as_runs(data, **reading)
+    if any(map(is_scattered, records)) or (not as_grid and all(map(_is_masked_scatter, records))):
+        return Survey.of(records, names_in(periodic))
+    return Experiment.of_runs(records, names_in(periodic), tile_points)
+
+
+def as_survey(given: Experiment | Survey) -> Survey:
+    if isinstance(given, Experiment) and given.complex_fields:
+        raise InputError("A latent field must be real. Give the real and the imaginary part as two fields.")
+    return given if isinstance(given, Survey) else Survey(given.records, given.periodic)

@@ -1,0 +1,113 @@
+"""Samples over the latent field that was fitted to them."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from symid.data.scattered import axes_of
+from symid.plots.panels import Panel
+from symid.plots.style import DATA, FAINT, INK, MODEL, PLAIN, label, legend, with_unit
+from symid.plots.views import colours_for, draw_view, view_of
+
+# More marks than these would hide the field.
+MOST_MARKS = 1500
+# In points squared: the area of all marks together, and the least and most of one.
+INK_AREA, MARK_AREAS = 5000, (4, 36)
+# A frame shows the samples within this share of the record's duration, or else the nearest.
+NEAR_IN_TIME = 0.05
+BAND_DEVIATIONS = 2
+
+
+def _listed(record: xr.Dataset, name: str) -> dict[str, np.ndarray]:
+    """The known values of a variable, and their coordinates."""
+    columns = xr.broadcast(record[name], *(record[axis] for axis in axes_of(record)))
+    flat = [np.ravel(column.transpose(*record[name].dims)) for column in columns]
+    return {key: own[~np.isnan(flat[0])] for key, own in zip((name, *axes_of(record)), flat, strict=True)}
+
+
+def _shown(samples: dict[str, np.ndarray], time: float | None) -> dict[str, np.ndarray]:
+    chosen = np.arange(len(samples["t"]))
+    if time is not None and len(chosen):
+        lags = abs(samples["t"] - time)
+        chosen = chosen[lags <= max(lags.min(), NEAR_IN_TIME * np.ptp(samples["t"]))]
+    chosen = np.random.default_rng(0).permutation(chosen)[:MOST_MARKS]
+    return {key: own[chosen] for key, own in samples.items()}
+
+
+def _mark(ax: Axes, record: xr.Dataset, name: str, view: xr.DataArray, edge: str, text: str) -> None:
+    if name not in record:
+        return
+    shown = _shown(_listed(record, name), None if "t" in view.dims else float(view["t"]))
+    style = {
+        "s": np.clip(INK_AREA / max(len(shown[name]), 1), *MARK_AREAS),
+        "label": text,
+        "rasterized": True,
+    }
+    if view.ndim == 1:
+        ax.scatter(shown[str(view.dims[0])], shown[name], color=DATA if edge == INK else edge, **style)
+    else:
+        across, up = (shown[str(axis)] for axis in view.dims)
+        ax.scatter(across, up, c=shown[name], edgecolors=edge, linewidths=0.4, **colours_for(view), **style)
+
+
+def draw_samples(ax: Axes, record: xr.Dataset, name: str, **style: Any) -> None:
+    """Scattered samples on their own, along time and the first space axis."""
+    shown, axes = _shown(_listed(record, name), None), axes_of(record)
+    if len(axes) == 1:
+        ax.plot(shown["t"], shown[name], ".", **{"color": DATA, **style})
+    else:
+        colours = colours_for(xr.DataArray(shown[name])) | style
+        marks = ax.scatter(shown["t"], shown[axes[1]], c=shown[name], s=MARK_AREAS[1] / 3, **colours)
+        ax.figure.colorbar(marks, ax=ax).set_label(with_unit(record[name]), **PLAIN)
+    label(ax, name, with_unit(record["t"]), with_unit(record[axes[1] if axes[1:] else name]))
+
+
+def reconstruction_panels(
+    fields: xr.Dataset,
+    name: str,
+    record: xr.Dataset,
+    held_out: xr.Dataset | None = None,
+    at: Mapping[str, float] | None = None,
+) -> list[Panel]:
+    """A field under its samples, and its standard deviation. `record` may be scattered or on a grid."""
+    view, deviation = (view_of(fields[key], at) for key in (name, f"{name}_std"))
+    title = "latent field and samples" if name in record else "hidden field"
+
+    def draw_field(ax: Axes) -> None:
+        draw_view(ax, view, title, **({} if view.ndim > 1 else {"color": INK, "marker": ""}))
+        if view.ndim == 1:
+            low, high = (view + sign * BAND_DEVIATIONS * deviation for sign in (-1, 1))
+            ax.fill_between(view[view.dims[0]], low, high, color=FAINT, alpha=0.3, linewidth=0)
+        if all(axis == "t" or axis in view.dims for axis in map(str, fields.dims)):
+            _mark(ax, record, name, view, INK, "fitted")
+            if held_out is not None and name in held_out:
+                _mark(ax, held_out, name, view, MODEL, "held out")
+                legend(ax)
+
+    return [
+        Panel(f"The latent field {name}", draw_field),
+        Panel(f"The uncertainty of {name}", lambda ax: draw_view(ax, deviation, "standard deviation")),
+    ]
+
+
+def _draw_predictions(held_out: xr.Dataset, name: str, ax: Axes) -> None:
+    stride = slice(None, None, held_out[name].size // MOST_MARKS + 1)
+    ax.plot(held_out[f"{name}_predicted"][stride], held_out[name][stride], ".", color=MODEL, markersize=4)
+    ax.axline((middle := float(held_out[name].mean()), middle), slope=1, color=FAINT, linewidth=1)
+    label(ax, "held-out samples", f"predicted {name}", f"measured {name}")
+
+
+def prediction_panels(held_out: xr.Dataset, name: str) -> list[Panel]:
+    """One for a variable that was measured, and none for a hidden one."""
+    panel = Panel(
+        f"Held-out samples of {name} against their predictions", partial(_draw_predictions, held_out, name)
+    )
+    return [panel] if f"{name}_predicted" in held_out else []
+
+
+def fields_in(reconstruction: xr.Dataset) -> list[str]:
+    return [str(name) for name in reconstruction if f"{name}_std" in reconstruction]

@@ -1,0 +1,68 @@
+"""Which samples of a sparse run are held out, to be predicted from the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from symid.errors import InputError
+from symid.latent.design import FEW_FRAMES
+from symid.observation.survey import SampledRun
+
+# Of the samples, probes or frames. More would weaken the fit, and fewer the test.
+HELD_SHARE = 0.2
+# With fewer frames or probes than this, the rest would not carry a field.
+FEWEST_SETS = 4
+# Places with at least so many samples each are probes. Beyond the most, one of them tells little.
+SAMPLES_PER_PROBE, MOST_PROBES = 8, 60
+# Of each space axis, at each end.
+EDGE_SHARE = 0.03
+
+
+class Split(NamedTuple):
+    """`what` was `held` out, in words. Forecasting no change keeps the field as it was at the time `since`."""
+
+    fitted: SampledRun
+    held: SampledRun
+    what: str
+    since: float
+
+
+def _split(run: SampledRun, chosen: dict[str, np.ndarray], what: str, since: float) -> Split:
+    parts = [{name: run[name].where(own == side) for name, own in chosen.items()} for side in (False, True)]
+    return Split(parts[0], parts[1], what, float(since))
+
+
+def _at_edges(positions: np.ndarray) -> np.ndarray:
+    """The outermost samples stay in, as no law foretells what its unknown walls will do."""
+    low, high = positions.min(axis=0, initial=np.inf), positions.max(axis=0, initial=-np.inf)
+    return (np.minimum(positions - low, high - positions) <= EDGE_SHARE * (high - low)).any(axis=1)
+
+
+def _in_span(run: SampledRun, times: np.ndarray, span: tuple[float, float]) -> Split:
+    if times[0] >= span[0] or not ((times >= span[0]) & (times <= span[1])).any():
+        raise InputError(
+            f"The span from {span[0]:g} to {span[1]:g} needs samples in it, and others before it."
+        )
+    run = {name: own.where(own.places[:, 0] <= span[1]) for name, own in run.items()}
+    late = {name: (own.places[:, 0] >= span[0]) & ~_at_edges(own.places[:, 1:]) for name, own in run.items()}
+    if not any(map(np.any, late.values())):
+        late = {name: own.places[:, 0] >= span[0] for name, own in run.items()}
+    return _split(run, late, f"the samples from t = {span[0]:.4g} on", times[times < span[0]][-1])
+
+
+def split_of(run: SampledRun, span: tuple[float, float] | None) -> Split:
+    """Those in the span. Without one: the last of few frames, inner ones of few probes, or else any."""
+    places = np.concatenate([samples.places for samples in run.values()])
+    times, probes = np.unique(places[:, 0]), np.unique(places[:, 1:], axis=0)
+    if span or FEWEST_SETS <= len(times) <= FEW_FRAMES and len(probes) > 1:
+        return _in_span(run, times, span or (times[-round(HELD_SHARE * len(times))], times[-1]))
+    if FEWEST_SETS <= len(probes) <= min(MOST_PROBES, len(places) / SAMPLES_PER_PROBE):
+        count = round(HELD_SHARE * len(probes))
+        held = probes[(len(probes) * np.arange(1, count + 1)) // (count + 1)]
+        chosen = {
+            name: (own.places[:, None, 1:] == held).all(axis=2).any(axis=1) for name, own in run.items()
+        }
+        return _split(run, chosen, f"{count} of the {len(probes)} probes", times[0])
+    random = np.random.default_rng(0)
+    chosen = {name: random.permutation(n := len(own.values)) < HELD_SHARE * n for name, own in run.items()}
+    return _split(run, chosen, "a random fifth of the samples", times[0])

@@ -1,0 +1,243 @@
+"""Validation where no frame can start a simulation: a latent field under the law predicts held-out samples.
+
+A field that is fitted can hide much of a wrong law. So each term also gets a free factor, which must be near 1.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+import xarray as xr
+from scipy.special import chdtri
+
+from symid.data.scattered import SAMPLE
+from symid.data.units import with_units_of
+from symid.inference.nomination import Nominee
+from symid.inference.prior import prior_of
+from symid.latent import tuning
+from symid.latent.field import Assimilation, Family, LatentField
+from symid.latent.finalist import MOST_STEPS, Finalist
+from symid.latent.problem import Problem, Sums, joined
+from symid.latent.reconstruction import errors_of, reconstruction
+from symid.latent.refinement import refined
+from symid.latent.search import LOOSE_STEPS, whole_support
+from symid.latent.source import LatentSource, family_of
+from symid.observation.survey import SampledRun, Survey
+from symid.symbolic.decomposition import libraries_from
+from symid.symbolic.library import describe
+from symid.symbolic.scope import Scope
+from symid.validation.choices import (
+    FACTOR_LEVEL,
+    PACE_ERROR,
+    PREDICTION_FACTOR,
+    STANDARD_ERRORS,
+    TESTED_FACTOR,
+)
+from symid.validation.hold_out import Split, split_of
+from symid.validation.result import PREDICTED_SUFFIX, Validation
+from symid.validation.walls import known_walls
+
+# A factor that the samples say nothing about has this variance, rather than an infinite one.
+VAGUE = 1e6
+# Enough to find a term in the printed equation.
+TERM_DIGITS = 3
+
+
+class ScaledLaw(NamedTuple):
+    """Equations whose only unknowns are `factors`. They are 1 in the law, within this `covariance`."""
+
+    equations: Sequence[sympy.Eq]
+    scope: Scope
+    factors: Sequence[str]
+    covariance: np.ndarray
+
+
+class _Prediction(NamedTuple):
+    """Of one variable's held-out samples. `noise` is the likeliest variance, and `allowed` the most error."""
+
+    measured: np.ndarray
+    predicted: np.ndarray
+    unchanged: np.ndarray
+    noise: float
+    allowed: float
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.mean((self.measured - self.predicted) ** 2)))
+
+
+def _fitted(problem: Problem) -> tuple[Finalist, Assimilation]:
+    """With free factors, which settles the grid and the noise, and then under the law as it is."""
+    field = tuning.with_counting_noise(LatentField.smoothed(problem)).starts()[0]
+    dictionary = LatentSource(field).dictionary()
+    prior, support = prior_of(dictionary, None), whole_support(dictionary)
+    law = prior.fixed + prior.directions(support).sum(axis=1)
+    fixed = Family(dictionary.features, law, np.zeros((len(law), 0)), [])
+    for stage in range(len(tuning.STAGES)):
+        field = (
+            tuning.at_stage(field, stage).assimilated(fixed, law, LOOSE_STEPS if problem.hidden else 1).field
+        )
+    free = Finalist.of(dictionary, prior, Nominee(support, law), tuning.strict(field), MOST_STEPS)
+    free = refined(free.settled()).finalist
+    return free, free.field.assimilated(fixed, law, MOST_STEPS)
+
+
+def _predictions(found: Assimilation, errors: np.ndarray, split: Split) -> Iterator[tuple[str, _Prediction]]:
+    field = found.field
+    (run,), (state,) = field.runs, field.states
+    for (name, process), variance in zip(
+        field.problem.measured.items(), field.weights.variances, strict=True
+    ):
+        if not len((held := split.held[name]).values):
+            continue
+        growth = max(held.values.mean() / process.mean, 1.0) if name in run.precisions else 1.0
+        noise = growth * process.most_noise**2 * (1 + STANDARD_ERRORS * np.sqrt(2 / len(held.values)))
+        doubt = np.mean(np.sum(run.at(name, held.places, errors) ** 2, axis=1))
+        earlier = np.column_stack([np.full(len(held.values), split.since), held.places[:, 1:]])
+        yield (
+            name,
+            _Prediction(
+                held.values,
+                run.at(name, held.places, state),
+                run.at(name, earlier, state),
+                growth * variance,
+                float(np.sqrt(noise + PREDICTION_FACTOR**2 * doubt)),
+            ),
+        )
+
+
+class _FactorTest(NamedTuple):
+    """What the samples hold against the coefficients, the terms that they cannot test, and if they test the pace."""
+
+    objection: str = ""
+    untested: Sequence[str] = ()
+    has_power: bool = True
+
+
+def _test_of_factors(free: Finalist, fixed: Assimilation, law: ScaledLaw) -> _FactorTest:
+    terms = [free.dictionary.term_of(atom) for atom in free.support.atoms]
+    if not terms:
+        return _FactorTest()
+    order, unit = [law.factors.index(term.name) for term in terms], np.eye(len(terms))
+    excess = max(free.found.misfit / (free.field.counts.sum() - free.found.freedom), 1.0)
+    information = free.found.quadratic[1:, 1:] / excess
+    own = np.linalg.inv(information + unit / VAGUE)
+    covariance = own + law.covariance[np.ix_(order, order)] + PACE_ERROR**2 * unit
+    shifts = np.linalg.lstsq(
+        free.prior.directions(free.support), free.found.coefficients - fixed.coefficients
+    )[0]
+    names, deviations = (
+        [describe(term, law.scope, TERM_DIGITS) for term in terms],
+        np.sqrt(np.diag(covariance)),
+    )
+    untested = [name for name, size in zip(names, deviations, strict=True) if size > TESTED_FACTOR]
+    # Along a curved ridge the first figure misleads, and where the law's own errors are large the second.
+    distance = min(shifts @ np.linalg.solve(covariance, shifts), (fixed.misfit - free.found.misfit) / excess)
+    if distance <= chdtri(len(terms), FACTOR_LEVEL):
+        return _FactorTest("", untested, len(untested) < len(terms) or information.sum() > TESTED_FACTOR**-2)
+    worst = int(np.argmax(abs(shifts) / deviations))
+    size = f"{1 + shifts[worst]:.3g} ± {deviations[worst]:.2g}"
+    return _FactorTest(f"the samples ask for {size} times the term {names[worst]}.")
+
+
+def _status(predictions: Mapping[str, _Prediction], test: _FactorTest, what: str) -> tuple[str, str, bool]:
+    """The status, its reason, and whether the samples had enough to test."""
+    objection, untested, has_power = test
+    name, worst = max(predictions.items(), key=lambda pair: pair[1].error / pair[1].allowed)
+    if worst.error > worst.allowed:
+        miss = f"the prediction of {what} misses {name} by {worst.error:.3g}, where {worst.allowed:.3g} is allowed"
+        return "disagrees", f"{miss}{f', and {objection}' if objection else '.'}", True
+    if objection:
+        return "disagrees", objection, True
+    if not has_power:
+        return (
+            "disagrees",
+            "there is too little to test the equation: any term could be twice as large.",
+            False,
+        )
+    weak = f" The samples are too weak a test of {', '.join(untested)}." if untested else ""
+    return (
+        "agrees",
+        f"the prediction of {what} is as close as noise and the other samples allow.{weak}",
+        True,
+    )
+
+
+def _as_dataset(run: SampledRun, axes: Sequence[str], extra: Mapping[str, np.ndarray]) -> xr.Dataset:
+    parts = []
+    for name, own in run.items():
+        values = {name: own.values} | ({name + PREDICTED_SUFFIX: extra[name]} if name in extra else {})
+        places = dict(zip(axes, own.places.T, strict=True))
+        parts.append(
+            xr.Dataset(*({key: (SAMPLE, one) for key, one in some.items()} for some in (values, places)))
+        )
+    return xr.concat(parts, SAMPLE, data_vars="all", coords="minimal")
+
+
+def _relative_errors(predictions: Sequence[_Prediction]) -> tuple[float, float, float, float]:
+    """Of the law, the noise and no change over the samples' norm, and of the law over their spread."""
+    power = sum(np.sum(one.measured**2) for one in predictions) or np.nan
+    squares = [
+        sum(np.sum((one.measured - one.predicted) ** 2) for one in predictions),
+        sum(one.noise * len(one.measured) for one in predictions),
+        sum(np.sum((one.measured - one.unchanged) ** 2) for one in predictions),
+    ]
+    error, floor, persistence = np.sqrt(np.divide(squares, power)).tolist()
+    return (
+        error,
+        floor,
+        persistence,
+        float(np.sqrt(np.mean([p.error**2 / (p.measured.var() or np.nan) for p in predictions]))),
+    )
+
+
+def validate_by_prediction(
+    law: ScaledLaw,
+    survey: Survey,
+    sums: Sums,
+    boundary: object = None,
+    span: tuple[float, float] | None = None,
+) -> Validation:
+    """For a survey of one run. `span` names the samples to hold out; by default the sampling does."""
+    library, axes = joined(libraries_from(law.equations, law.scope)), law.scope.array_axes
+    whole = Problem.of(survey, library, sums, partial(known_walls, boundary, library))
+    split = split_of(whole.runs[0], span)
+    times = np.concatenate([samples.places[:, 0] for samples in split.held.values()])
+    extent, observed = (float(times.min()), float(times.max())), _as_dataset(split.fitted, axes, {})
+    observed = with_units_of(observed, survey.records[0])
+    try:
+        free, fixed = _fitted(replace(whole, runs=[split.fitted], held_out=[split.held]))
+        family = family_of(free.dictionary, free.prior, free.support)
+        (errors,) = errors_of(fixed.field, family, fixed.coefficients)
+    except np.linalg.LinAlgError:
+        reason = "no field obeys the equation near these samples: it is infinite or far too fast there."
+        return Validation("diverged", reason, *(np.nan,) * 4, True, extent, [], None, observed, xr.Dataset())
+    predictions = dict(_predictions(fixed, errors, split))
+    error, floor, persistence, normalised = _relative_errors(list(predictions.values()))
+    test = _test_of_factors(free, fixed, law)
+    status, reason, conclusive = _status(predictions, test, split.what)
+    if status == "agrees" and not error < persistence:
+        status, reason, conclusive = (
+            "disagrees",
+            "the prediction is no better than forecasting no change.",
+            False,
+        )
+    held_out = _as_dataset(split.held, axes, {name: one.predicted for name, one in predictions.items()})
+    return Validation(
+        status,
+        reason,
+        error,
+        floor,
+        persistence,
+        normalised,
+        conclusive,
+        extent,
+        [],
+        None,
+        observed,
+        with_units_of(reconstruction(fixed.field, 0, errors), survey.records[0]),
+        held_out=held_out,
+    )
