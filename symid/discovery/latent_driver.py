@@ -1,6 +1,7 @@
 """The iteration between a latent field and the inference, from a problem to a solution."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -24,12 +25,8 @@ from symid.latent.ridge import Ridge, ridge_through
 from symid.latent.search import Search, loosely_fitted, plain_support, whole_support
 from symid.latent.source import LatentSource
 
-
-def _loosely(problem: Problem, selects: bool) -> tuple[Finalist, list[Nominee]]:
-    field = tuning.with_counting_noise(LatentField.smoothed(problem))
-    return loosely_fitted(
-        field.starts(), whole_support if not selects else plain_support if problem.hidden else None
-    )
+# A law that was fitted loosely, and the others that were nominated on the way.
+Start = tuple[Finalist, list[Nominee]]
 
 
 def _rivals(best: Finalist, search: Search, diagnostics: Diagnostics) -> list[OtherTerms]:
@@ -91,8 +88,8 @@ def _strictly(loose: Finalist, nominees: Sequence[Nominee], search: Search) -> F
     return loose.refitted(tuning.strict(loose.field))
 
 
-def _solved(problem: Problem, selects: bool, progress: tqdm) -> Solution:
-    searched = _strictly(*_loosely(problem, selects), search := Search(progress))
+def _solved(start: Start, selects: bool, progress: tqdm) -> Solution:
+    searched, problem = _strictly(*start, search := Search(progress)), start[0].field.problem
     if problem.hidden and (ridge := ridge_through(searched := searched.settled())):
         return _undetermined(ridge)
     if selects:
@@ -105,14 +102,28 @@ def _solved(problem: Problem, selects: bool, progress: tqdm) -> Solution:
     return _solution(refinement, searched, search)
 
 
-def latent_solution(problem: Problem, selects: bool = True) -> Solution:
-    """The best law. Without `selects`, it has every term of the ansatz."""
+@contextmanager
+def _solvable() -> Iterator[None]:
+    try:
+        yield
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "No latent field could be fitted: a term is infinite on this data, or the known terms are far "
+            "too fast for it. Check the ansatz and its units."
+        ) from None
+
+
+@_solvable()
+def start_for(problem: Problem, selects: bool = True) -> Start:
+    """Without `selects`, the law has every term of the ansatz."""
+    field = tuning.with_counting_noise(LatentField.smoothed(problem))
+    return loosely_fitted(
+        field.starts(), whole_support if not selects else plain_support if problem.hidden else None
+    )
+
+
+@_solvable()
+def latent_solution(start: Start, selects: bool = True) -> Solution:
     # disable=None shows the count only in a terminal.
     with tqdm(desc="Fitting a latent field", leave=False, unit=" laws", disable=None) as progress:
-        try:
-            return _solved(problem, selects, progress)
-        except np.linalg.LinAlgError:
-            raise InputError(
-                "No latent field could be fitted: a term is infinite on this data, or the known terms are far "
-                "too fast for it. Check the ansatz and its units."
-            ) from None
+        return _solved(start, selects, progress)

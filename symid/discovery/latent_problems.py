@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from symid.discovery.driver import Solution
-from symid.discovery.latent_driver import latent_solution
+from symid.discovery.latent_driver import Start, latent_solution, start_for
 from symid.discovery.libraries import evolving_fields
+from symid.errors import InputError
 from symid.inference import time_order
-from symid.latent.problem import Problem, TooLargeError, joined
+from symid.latent.problem import Problem, joined
 from symid.observation.survey import Survey
 from symid.symbolic.builtin import MAX_ORDER, builtin_library
 from symid.symbolic.decomposition import libraries_from
@@ -40,22 +39,36 @@ def builtin_solution(survey: Survey, inputs: Sequence[str], boundary: Any) -> So
     """Laws of first order in time, or else of second."""
     fields, scope = evolving_fields(survey.records[0], inputs), survey.scope
 
-    def solution(order: int) -> Solution:
-        sums = {name: {name: 1.0} for name in scope.fields}
-        return latent_solution(
-            _problem(survey, _builtin(scope, dict.fromkeys(fields, order)), sums, boundary)
-        )
+    sums = {name: {name: 1.0} for name in scope.fields}
 
-    first = solution(1)
+    @cache
+    def start(order: int) -> Start:
+        return start_for(_problem(survey, _builtin(scope, dict.fromkeys(fields, order)), sums, boundary))
+
+    def second_start() -> Start | None:
+        try:
+            return start(2) if len(fields) == 1 else None
+        except InputError:
+            return None
+
+    if start(1)[0].is_poor and (other := second_start()) and not other[0].is_poor:
+        # All plain terms together miss, so a search among them would only be slow.
+        second = latent_solution(other)
+        if second.posterior.diagnostics.is_adequate:
+            return second
+    first = latent_solution(start(1))
     found = first.posterior.diagnostics
-    if len(fields) > 1 or not time_order.is_unsettled(first.posterior):
+    is_plain = (
+        found.unexplained < SECOND_ORDER_SHARE and found.estimate.support.size <= time_order.FEW_PARAMETERS
+    )
+    if (
+        is_plain
+        or not time_order.is_unsettled(first.posterior)
+        or not (other := second_start())
+        or other[0].is_poor
+    ):
         return first
-    if found.unexplained < SECOND_ORDER_SHARE and found.estimate.support.size <= time_order.FEW_PARAMETERS:
-        return first
-    try:
-        second = solution(2)
-    except (TooLargeError, np.linalg.LinAlgError):
-        return first
+    second = latent_solution(other)
     return second if time_order.is_better(second.posterior, first.posterior) else first
 
 
@@ -66,7 +79,5 @@ def declared_solution(survey: Survey, system: System, boundary: Any, selects: bo
     orders = {lhs.field: lhs.orders[0] for lhs in library.lhs if lhs.orders[0] and lhs.field in system.sums}
     builtin = _builtin(system.scope, orders).terms if orders else ()
     instruments = [replace(term, instrument_only=True) for term in builtin]
-    return latent_solution(
-        _problem(survey, replace(library, terms=(*library.terms, *instruments)), system.sums, boundary),
-        selects,
-    )
+    problem = _problem(survey, replace(library, terms=(*library.terms, *instruments)), system.sums, boundary)
+    return latent_solution(start_for(problem, selects), selects)

@@ -84,6 +84,13 @@ def _with_formula(estimate: Estimate, formula: Formula) -> Estimate:
     return replace(changed, support=changed.proposal)
 
 
+def _is_runaway(changed: Estimate, estimate: Estimate) -> bool:
+    """Whether a formula wins only by huge values where there is next to no data."""
+    return estimate.moments.predicts(estimate.coefficients) and not changed.moments.predicts(
+        changed.coefficients
+    )
+
+
 def _is_near(law: Law) -> bool:
     """Whether each formula, once refitted, is still the curve that its linearisation promised."""
     for shape in (shape for shape in law.shapes if isinstance(shape, Formula)):
@@ -110,8 +117,8 @@ def symbolic_fit(
         own = [*templates.get(None, ()), *templates.get(estimate.dictionary.terms[term].name, ())]
         if _is_worth_a_search(estimate, term, bool(own)):
             formula, forms[term] = best_formula(estimate, term, present(), own, coverage.marginals[term])
-            if formula is not None:
-                formulas[term], estimate = formula, _with_formula(estimate, formula)
+            if formula is not None and not _is_runaway(changed := _with_formula(estimate, formula), estimate):
+                formulas[term], estimate = formula, changed
     first = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, present())]
     law = Law(estimate, first)
     for _ in range(REFITS if formulas else 0):

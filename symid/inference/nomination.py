@@ -1,11 +1,12 @@
 """Laws that are worth a fit of their own, where a linearised misfit cannot be trusted far from its pilot."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import COMMON_DEGREE, PLAIN_ORDER
+from symid.inference.choices import COMMON_DEGREE, FEW_PARAMETERS, PLAIN_ORDER
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.prior import Support, complexity_of
@@ -16,6 +17,10 @@ COMPLEXITIES = (PLAIN_ORDER - 1, PLAIN_ORDER, PLAIN_ORDER + 1)
 LONGEST = 8
 # A nominee leaves at most this share of what the best support explains.
 NEARLY = 0.1
+# It also leaves under this misfit for each row, which is the most that a field bent by other terms gives a true law.
+BENT_FIELD = 3.0
+# Factors on the cost of every term.
+DEARER = (3.0, 30.0)
 
 
 def plain_atoms(dictionary: Dictionary, complexity: int = COMPLEXITIES[-1]) -> np.ndarray:
@@ -42,15 +47,24 @@ def nominee(estimate: Estimate, support: Support) -> Nominee:
 
 
 def simple_nominees(estimate: Estimate) -> Iterator[Nominee]:
-    """The best support of each length, among the terms up to each complexity, if it explains nearly as much as any."""
+    """Supports that explain nearly as much as any, among the terms up to each complexity.
+
+    They are the best of each short length, and the best as terms get dearer, which also reaches longer laws.
+    """
     selector, dictionary = estimate.selector(estimate.for_selection), estimate.dictionary
     best, none = selector.best(dictionary.selectable_atoms, []), selector.scored((), {})
-    reach = best.misfit + NEARLY * (none.misfit - best.misfit) + best.score - best.misfit
+    excess = min(NEARLY * (none.misfit - best.misfit), BENT_FIELD * estimate.moments.gram.rows)
     for allowed in (*(plain_atoms(dictionary, n) for n in COMPLEXITIES), dictionary.selectable_atoms):
         search = selector.search({})
         search.explore(allowed, longest := min(best.size + 1, LONGEST))
-        for length in range(longest + 1):
-            some = [atoms for atoms in sorted({(), *search.seen}) if len(atoms) == length]
-            if some and search.misfit(atoms := min(some, key=search.score)) < reach:
-                yield nominee(estimate, Support(atoms))
+        by_length = [
+            [atoms for atoms in sorted({(), *search.seen}) if len(atoms) == n] for n in range(longest + 1)
+        ]
+        found = [min(some, key=search.score) for some in by_length if some]
+        for factor in DEARER if best.size > FEW_PARAMETERS else ():
+            dearer = replace(estimate, prior=replace(estimate.prior, costs=factor * estimate.prior.costs))
+            found.append(dearer.selector(estimate.for_selection).search({}).best(allowed))
+        yield from (
+            nominee(estimate, Support(atoms)) for atoms in found if search.misfit(atoms) < best.score + excess
+        )
     yield nominee(estimate, best)

@@ -16,6 +16,8 @@ from symid.latent.source import LatentSource, family_of
 MOST_STEPS = 25
 # An ill-posed law keeps noise alive, and so fits a little better than it should. This outweighs that.
 ILL_POSED_COST = 20.0
+# A misfit of more than this for each sample is beyond any error of the noise level or of the grid.
+POOR_FIT = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,10 @@ class Finalist:
     def risk(self) -> float:
         """Mallows' Cp: laws differ in how much freedom they leave the field to follow the noise."""
         return self.found.misfit + 2 * self.found.freedom
+
+    @property
+    def is_poor(self) -> bool:
+        return self.found.misfit > POOR_FIT * self.field.counts.sum()
 
     @cached_property
     def cost(self) -> float:

@@ -12,6 +12,20 @@ import numpy as np
 from symid.latent.grid import DIFFERENTIATION, STAGES, Grid
 
 _LOCAL, _MASS = 0, 1
+# Modes that the law moves this many times faster than the field changes are held no tighter for being faster.
+FASTEST = 100.0
+
+
+def relaxation(local: np.ndarray) -> np.ndarray | None:
+    """(rows, rows): scales down the residual of the stiffest modes. None if none is that stiff.
+
+    `local` is a typical G, in the field's own rate and spread. A fourth derivative on a fine grid would otherwise
+    outweigh the samples by more digits than a double has.
+    """
+    if np.abs(local).sum(axis=1).max() < FASTEST:
+        return None
+    squares, modes = np.linalg.eigh(local @ local.T)
+    return modes / np.sqrt(1 + np.maximum(squares, 0) / FASTEST**2) @ modes.T
 
 
 class LawRows:

@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from symid.latent.equations import Equations
 from symid.latent.grid import STAGES, Grid
 from symid.latent.instrument import Interpolation
-from symid.latent.law_rows import LawRows
+from symid.latent.law_rows import LawRows, relaxation
 from symid.latent.problem import Component, KnownWall, Problem
 from symid.latent.smoothness import Smoothness
 from symid.latent.tridiagonal import Cholesky
@@ -102,6 +102,9 @@ class LatentRun:
             Smoothness(grid, process, grid.inner.ravel()[self.domain]) for process in problem.priors
         ]
         self._row_weights = self._unit_weights()
+        self._spreads = (
+            np.repeat([prior.spread for prior in problem.priors], grid.size) * self.domain.sum() ** 0.5
+        )
         random = np.random.default_rng(index)
         signs = [random.choice([-1.0, 1.0], (len(c.operator.values), PROBES)) for c in self.channels]
         self._probes = [
@@ -236,6 +239,8 @@ class LatentRun:
             columns, *parts = (
                 (p * roots[..., None]).reshape(len(p), roots.size, -1) for p in (columns, *parts)
             )
+            if (soften := relaxation(parts[0].mean(axis=0) * self._spreads)) is not None:
+                columns, *parts = (soften @ part for part in (columns, *parts))
             rows = LawRows(self.grid, parts, by_stage)
             sides = -rows.transposed(columns).reshape(state.size, -1)
         side, misfit, roughness, squares = self._without_law(state, weights)

@@ -29,6 +29,10 @@ HIDDEN_STEPS, LOOSE_STEPS, STRICT_STEPS = 6, 2, 7
 # A round has this much work for its nominees, which is about a second's, but their number stays in this range.
 ROUND_WORK, NOMINEES = 1.5e8, (5, 16)
 ROUNDS = 5
+# After this many rounds, a law that is still poor shows that no law is in reach.
+HOPEFUL_ROUNDS = 2
+# For each equation. A law of more terms, or of more free curves, is a black box and not worth a fit.
+MOST_TERMS, MOST_CURVES = 9, 2
 # A neighbour is nominated if its linearised score is within this of the best one's.
 NOMINATION_MARGIN = 2 * RIVAL_MARGIN
 # So many go on to the strict law, if their loose score is within this of the leader's, plus its lack of fit.
@@ -77,9 +81,20 @@ def _simplest_first(prior: Prior, nominees: Iterable[Nominee]) -> list[Nominee]:
     return sorted(nominees, key=lambda one: prior.cost_of(one.support))
 
 
+def _is_readable(support: Support, field: LatentField) -> bool:
+    library = field.problem.library
+    equations = len(library.lhs)
+    return library.declared or (
+        len(support.atoms) <= MOST_TERMS * equations and len(support.curves) <= MOST_CURVES
+    )
+
+
 def _nominees_beside(best: Finalist) -> Iterator[Nominee]:
     """A false term keeps noise alive until the strict linearisation needs it, so a loose one nominates too."""
     estimates = best.estimate, best.estimate_under(tuning.at_stage(best.field, -1))
+    if not _is_readable(best.support, best.field):
+        yield from _simplest_first(best.prior, (one for own in estimates for one in simple_nominees(own)))
+        return
     yield from (nominee(own, own.proposal) for own in estimates)
     # Each step is dear with a hidden field, and its law was declared: only near ones are worth a fit.
     simple = [] if best.field.problem.hidden else _simplest_first(best.prior, simple_nominees(estimates[1]))
@@ -102,9 +117,11 @@ class Search:
         room = np.clip(ROUND_WORK / work_of(field.problem, [run.grid for run in field.runs]), *NOMINEES)
         fresh: list[Nominee] = []
         for one in nominees:
-            if one.support not in self.tried and len(fresh) < room:
+            if one.support not in self.tried and _is_readable(one.support, field):
                 self.tried.append(one.support)
                 fresh.append(one)
+            if len(fresh) >= room:
+                break
         return fresh
 
     def heats(self, start: Finalist, nominees: Iterable[Nominee]) -> None:
@@ -129,9 +146,11 @@ class Search:
         """The best law in reach of a finalist."""
         self.finalists += [] if best in self.finalists else [best]
         self.tried.append(best.support)
-        for _ in range(ROUNDS):
+        for turn in range(1, ROUNDS + 1):
             self.heats(best, _nominees_beside(best))
             if (leader := min(self.finalists, key=best.handicap_of)) is best:
                 break
             best = leader
+            if turn >= HOPEFUL_ROUNDS and best.is_poor:
+                break
         return best

@@ -33,7 +33,7 @@ from symid.symbolic.numeric import value_of
 # For a curve and for each side of a surface. Sparse samples seldom show more detail.
 INTERVALS = (10, 4)
 # Knots reach this share of its range beyond an argument's first reconstruction, which smoothing has flattened.
-KNOT_MARGIN = 0.1
+KNOT_MARGIN = 0.03
 # Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
 CANCELLATION = 1e-9
 # Of Gauss-Newton, for a rival that starts from the best law's field.

@@ -8,6 +8,7 @@ from symid.cli.outputs import check_outputs
 from symid.cli.summary import model_summary
 from symid.data import as_dataset
 from symid.discovery.api import fit
+from symid.observation.experiment import Experiment
 from symid.symbolic.builders import derivatives, transformations
 from symid.systems import paper_swift_hohenberg
 
@@ -23,8 +24,9 @@ def run(options: Namespace, console: Console) -> None:
         f"  {data.attrs['understood']}\n"
         f"  The truth, which the fit is not told: {data.attrs['equation']}"
     )
+    experiment = Experiment.of(data, periodic=("x", "y"))
     with console.stage(f"Fitting {len(PAPER_OPERATORS)} transformations"):
-        fitted = fit(data, transformations("u_t", PAPER_OPERATORS, free_lhs=True), periodic=("x", "y"))
+        fitted = fit(experiment, transformations("u_t", PAPER_OPERATORS, free_lhs=True))
         rows = [
             f"  {one.term:<16} slope {one.slope:z8.4f}{'' if one.kept else '   redundant'}"
             for one in fitted.transformations.values()
@@ -33,4 +35,4 @@ def run(options: Namespace, console: Console) -> None:
     with console.stage("Choosing closed forms"):
         model = fitted.select().closed_form()
     console.say(*model_summary(model))
-    deliver(model, [checked_run(model, fitted.experiment.runs[0], console)], options, console)
+    deliver(model, [checked_run(model, experiment.runs[0], console)], options, console)
