@@ -125,7 +125,10 @@ def _generated(family: str, turn: int) -> list[tuple[str, Trial]]:
 
 
 def sparse_trust(bench: Bench) -> Iterator[Row]:
-    """Generated sparse problems. Targets: intervals cover 90 to 99%, and at most 2% are falsely identified."""
+    """Generated sparse problems.
+
+    Targets: intervals cover 90 to 99%, and at most 2% are falsely identified.
+    """
     futures = [bench.pool.submit(_generated, f, turn) for f in records.REAL_FAMILIES for turn in bench.rounds]
     every = [pair for future in futures for pair in future.result()]
     for sampling in (*records.SAMPLINGS, "all"):

@@ -33,7 +33,9 @@ def axes_of(data: xr.Dataset) -> tuple[str, ...]:
 
 
 def is_disconnected(known: np.ndarray) -> bool:
-    """Whether the points of a grid that have a sample are too lonely for a difference, rather than ring holes."""
+    """Whether the points of a grid that have a sample are too lonely for a difference, rather than ring
+    holes.
+    """
     lines = (np.moveaxis(known, axis, 0) for axis in range(known.ndim))
     return any((own[1:] & own[:-1]).sum() < CONNECTED * own[1:].sum() for own in lines)
 
@@ -48,7 +50,10 @@ def fills_grid(indices: Sequence[np.ndarray], shape: tuple[int, ...]) -> bool:
 
 
 def runs_in(data: xr.Dataset) -> list[xr.Dataset]:
-    """Each run of checked, scattered samples. One whose samples fill a grid, each point once, is put on it."""
+    """Each run of checked, scattered samples.
+
+    One whose samples fill a grid, each point once, is put on it.
+    """
     if RUN not in data.coords:
         return [_on_grid_if_any(data)]
     runs = []

@@ -148,7 +148,8 @@ def fit(
     """Estimate the transformation of every term of an ansatz.
 
     Args:
-        data: A path, Dataset, DataArray or DataFrame, a list of them for several runs of one system, or an `Experiment`.
+        data: A path, Dataset, DataArray or DataFrame, a list of them for several runs of one system, or an
+            `Experiment`.
         ansatz: A sympy equation, a list of them, or text. None takes the built-in ansatz, of first or,
             if that fails, second order in time.
         periodic: Space axes that wrap around. Without it, a few points are lost at their ends.

@@ -134,7 +134,10 @@ class Fit:
     @cached_property
     @one_blas_thread()
     def reconstructions(self) -> list[xr.Dataset]:
-        """For each run, the latent fields, each with its standard deviation as in `u_std`. The weak form has none."""
+        """For each run, the latent fields, each with its standard deviation as in `u_std`.
+
+        The weak form has none.
+        """
         source, estimate = self.solutions[0].source, self._estimates[0]
         if not isinstance(source, LatentSource):
             return []

@@ -22,7 +22,7 @@ from symid.latent.finalist import Finalist
 from symid.latent.problem import Problem
 from symid.latent.refinement import Refinement, refined
 from symid.latent.ridge import Ridge, ridge_through
-from symid.latent.search import Search, loosely_fitted, plain_support, whole_support
+from symid.latent.search import Search, linear_support, loosely_fitted, plain_support, whole_support
 from symid.latent.source import LatentSource
 
 # A law that was fitted loosely, and the others that were nominated on the way.
@@ -94,6 +94,9 @@ def _solved(start: Start, selects: bool, progress: tqdm) -> Solution:
         return _undetermined(ridge)
     if selects:
         searched = search.best_from(searched)
+    if searched.is_poor:
+        # No finer grid and no other noise would save it.
+        return _solution(Refinement(searched, np.zeros(0), False), searched, search)
     refinement = refined(searched.refitted(tuning.with_counting_noise(searched.field)).settled())
     if selects and refinement.has_moved:
         # A term may only have made up for the coarser grid.
@@ -116,10 +119,13 @@ def _solvable() -> Iterator[None]:
 @_solvable()
 def start_for(problem: Problem, selects: bool = True) -> Start:
     """Without `selects`, the law has every term of the ansatz."""
-    field = tuning.with_counting_noise(LatentField.smoothed(problem))
-    return loosely_fitted(
-        field.starts(), whole_support if not selects else plain_support if problem.hidden else None
-    )
+    starts = tuning.with_counting_noise(LatentField.smoothed(problem)).starts()
+    if not selects or problem.hidden:
+        return loosely_fitted(starts, plain_support if selects else whole_support, nominates=False)
+    tries = [loosely_fitted(starts, plain_support, nominates=True)]
+    if tries[0][0].is_poor:
+        tries.append(loosely_fitted(starts, linear_support, nominates=True))
+    return min(tries, key=lambda start: start[0].risk)
 
 
 @_solvable()

@@ -19,7 +19,8 @@ from symid.symbolic.library import Library
 from symid.symbolic.scope import Scope
 from symid.validation.walls import known_walls
 
-# A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the change.
+# A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the
+# change.
 SECOND_ORDER_SHARE = 0.03
 
 

@@ -29,7 +29,8 @@ def _notes_on_field(source: LatentSource, posterior: Posterior) -> Iterator[str]
     ]
     if loose and field.problem.hidden:
         yield (
-            f"The data does not determine {', '.join(loose)}: other values fit as well, with other hidden fields. "
+            f"The data does not determine {', '.join(loose)}: other values fit as well, with "
+            "other hidden fields. "
             "Only combinations of them may be known, and their intervals are rough."
         )
 

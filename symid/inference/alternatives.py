@@ -58,9 +58,11 @@ def _of_equation(field: np.ndarray, terms: np.ndarray) -> Iterator[tuple[Cause, 
 def with_alternatives(
     laws: np.ndarray, fields: Sequence[np.ndarray], parameters: int
 ) -> tuple[np.ndarray, list[tuple[Cause, int]]]:
-    """`laws` (equations, n, *rows) with the alternatives' columns after its own, and their causes and numbers.
+    """`laws` (equations, n, *rows) with the alternatives' columns after its own, and their causes and
+    numbers.
 
-    `laws` are the `law_columns` of a law with so many `parameters`, and `fields` (*rows) those of its equations.
+    `laws` are the `law_columns` of a law with so many `parameters`, and `fields` (*rows) those of its
+    equations.
     """
     columns, alternatives = [laws], []
     for equation, (field, law) in enumerate(zip(fields, laws, strict=True)):

@@ -17,7 +17,8 @@ COMPLEXITIES = (PLAIN_ORDER - 1, PLAIN_ORDER, PLAIN_ORDER + 1)
 LONGEST = 8
 # A nominee leaves at most this share of what the best support explains.
 NEARLY = 0.1
-# It also leaves under this misfit for each row, which is the most that a field bent by other terms gives a true law.
+# It also leaves under this misfit for each row, which is the most that a field bent by other terms gives a
+# true law.
 BENT_FIELD = 3.0
 # Factors on the cost of every term.
 DEARER = (3.0, 30.0)

@@ -175,8 +175,8 @@ class LatentField:
     def assimilated(self, family: Family, coefficients: np.ndarray, most_steps: int) -> Assimilation:
         """By Gauss-Newton from these coefficients. Raises LinAlgError if not even the first step can be made.
 
-        Once the law is strict, a good step raises the misfit itself at second order. So a step is judged by the
-        least misfit of the linearisation after it, as in sequential quadratic programming.
+        Once the law is strict, a good step raises the misfit itself at second order. So a step is judged by
+        the least misfit of the linearisation after it, as in sequential quadratic programming.
         """
         columns = np.column_stack([family.fixed, family.directions])
         field, best, share = self, None, 1.0

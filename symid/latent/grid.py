@@ -65,7 +65,10 @@ class Line:
 
 
 class Grid:
-    """`edges` are the ends of the elements in time. The nodes are those of all `lines`, in row-major order."""
+    """`edges` are the ends of the elements in time.
+
+    The nodes are those of all `lines`, in row-major order.
+    """
 
     def __init__(self, edges: np.ndarray, lines: Sequence[Line]) -> None:
         self.edges, self.lines, self.durations = edges, tuple(lines), np.diff(edges)

@@ -13,7 +13,10 @@ CHUNK = 2000
 
 
 class Interpolation:
-    """`precisions` are the samples' inverse variances, up to a common factor. `orders` measures a derivative."""
+    """`precisions` are the samples' inverse variances, up to a common factor.
+
+    `orders` measures a derivative.
+    """
 
     def __init__(
         self, grid: Grid, samples: Samples, precisions: np.ndarray | float = 1.0, orders: tuple[int, ...] = ()

@@ -19,8 +19,8 @@ FASTEST = 100.0
 def relaxation(local: np.ndarray) -> np.ndarray | None:
     """(rows, rows): scales down the residual of the stiffest modes. None if none is that stiff.
 
-    `local` is a typical G, in the field's own rate and spread. A fourth derivative on a fine grid would otherwise
-    outweigh the samples by more digits than a double has.
+    `local` is a typical G, in the field's own rate and spread. A fourth derivative on a fine grid would
+    otherwise outweigh the samples by more digits than a double has.
     """
     if np.abs(local).sum(axis=1).max() < FASTEST:
         return None
@@ -29,7 +29,10 @@ def relaxation(local: np.ndarray) -> np.ndarray | None:
 
 
 class LawRows:
-    """`parts` are G and M, each (levels or 1, rows, unknowns of a level). `weights` has one for each stage."""
+    """`parts` are G and M, each (levels or 1, rows, unknowns of a level).
+
+    `weights` has one for each stage.
+    """
 
     def __init__(self, grid: Grid, parts: Sequence[np.ndarray], weights: np.ndarray) -> None:
         self.grid, self.parts, self.weights = grid, parts, weights.reshape(-1, STAGES)

@@ -71,7 +71,8 @@ class Problem:
     ) -> "Problem":
         if survey.size > MAX_SAMPLES:
             raise TooLargeError(
-                f"The data has {survey.size:,} samples, and a latent field takes {MAX_SAMPLES:,}. Crop or thin it."
+                f"The data has {survey.size:,} samples, and a latent field takes "
+                f"{MAX_SAMPLES:,}. Crop or thin it."
             )
         runs = [{name: run[name] for name in sums} for run in survey.runs]
         periodic = tuple(axis in survey.periodic for axis in library.scope.space)
@@ -150,7 +151,8 @@ def _check_samples(run: SampledRun, axes: Sequence[str]) -> None:
     extents = np.linalg.svd((places - places.mean(axis=0)) / places.std(axis=0), compute_uv=False)
     if extents[-1] < FLAT * extents[0]:
         raise InputError(
-            f"The samples of a run all lie on one {'line' if len(axes) == 2 else 'plane'} in {', '.join(axes)}, so "
+            f"The samples of a run all lie on one {'line' if len(axes) == 2 else 'plane'} in "
+            f"{', '.join(axes)}, so "
             "a change along one of these cannot be told from a change along another. Add samples off it."
         )
 
@@ -190,7 +192,8 @@ def check_terms(library: Library) -> None:
             or space_order(term) > MAX_ORDER
         ):
             raise InputError(
-                f"The term {describe(term, library.scope)} needs finely sampled data on a grid, with every field "
+                f"The term {describe(term, library.scope)} needs finely sampled data on a "
+                "grid, with every field "
                 f"measured. A latent field takes local terms with up to {MAX_ORDER} derivatives in space."
             )
 

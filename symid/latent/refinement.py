@@ -10,7 +10,8 @@ from symid.latent.finalist import Finalist
 
 # The field starts next to its optimum, so Gauss-Newton needs few steps.
 STEPS = 4
-# A grid is fine enough if a finer one gains less than this in risk, and moves the law by less than this misfit.
+# A grid is fine enough if a finer one gains less than this in risk, and moves the law by less than this
+# misfit.
 GAIN, SHIFT = 8.0, 1.0
 # Below this, the finer grid is not even worth keeping.
 SLIGHT_SHIFT = 0.1

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from symid.inference.choices import RIVAL_MARGIN
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
-from symid.inference.nomination import Nominee, nominee, plain_atoms, simple_nominees
+from symid.inference.nomination import COMPLEXITIES, Nominee, nominee, plain_atoms, simple_nominees
 from symid.inference.prior import Prior, Support, prior_of
 from symid.inference.rivals import nearby_supports
 from symid.latent import tuning
@@ -26,7 +26,8 @@ from symid.latent.source import LatentSource
 FIRST_NOMINATING_STAGE = 2
 # Of Gauss-Newton: at each stage if a field is hidden, under the loosest law, and under the strict one.
 HIDDEN_STEPS, LOOSE_STEPS, STRICT_STEPS = 6, 2, 7
-# A round has this much work for its nominees, which is about a second's, but their number stays in this range.
+# A round has this much work for its nominees, which is about a second's, but their number stays in this
+# range.
 ROUND_WORK, NOMINEES = 1.5e8, (5, 16)
 ROUNDS = 5
 # After this many rounds, a law that is still poor shows that no law is in reach.
@@ -40,24 +41,23 @@ FINALISTS, FINAL_MARGIN = 3, 25.0
 
 
 def loosely_fitted(
-    starts: Sequence[LatentField], support_in: Callable[[Dictionary], Support] | None = None
+    starts: Sequence[LatentField], support_in: Callable[[Dictionary], Support], nominates: bool
 ) -> tuple[Finalist, list[Nominee]]:
     """Through all stages under one support, and the laws that the stages nominate, from the last stage back.
 
-    By default that support has all plain terms at once, so that none is missed for a field that another bent.
     Of several `starts`, the one that does best in the first stage goes on.
     """
     steps, firsts, nominees = HIDDEN_STEPS if starts[0].problem.hidden else 1, [], list[Nominee]()
     for field in starts:
         dictionary = LatentSource(field).dictionary()
-        first = Nominee((support_in or plain_support)(dictionary), dictionary.fixed)
+        first = Nominee(support_in(dictionary), dictionary.fixed)
         firsts.append(
             Finalist.of(dictionary, prior_of(dictionary, None), first, tuning.at_stage(field, 0), steps)
         )
     loose = min(firsts, key=lambda one: one.risk)
     for stage in range(1, len(tuning.STAGES)):
         field = tuning.at_stage(loose.field, stage)
-        if support_in is None and stage >= FIRST_NOMINATING_STAGE:
+        if nominates and stage >= FIRST_NOMINATING_STAGE:
             moments = LatentSource(field).moments(loose.dictionary, loose.found.coefficients)
             nominees = [*simple_nominees(Estimate(moments, loose.prior)), *nominees]
         loose = loose.refitted(field, steps)
@@ -73,7 +73,15 @@ def whole_support(dictionary: Dictionary) -> Support:
     return Support(tuple(atoms), counts)
 
 
+def linear_support(dictionary: Dictionary) -> Support:
+    """The simplest linear terms. Where the first field is far off, they have fewer local minima."""
+    plain = plain_atoms(dictionary, COMPLEXITIES[0])
+    pieces = {a: dictionary.pieces_of(dictionary.atoms[a].column) for a in np.flatnonzero(plain).tolist()}
+    return Support(tuple(a for a, own in pieces.items() if all(p.integrand.factor.is_Symbol for p in own)))
+
+
 def plain_support(dictionary: Dictionary) -> Support:
+    """All plain terms at once, so that none is missed for a field that another bent."""
     return Support(tuple(np.flatnonzero(plain_atoms(dictionary)).tolist()))
 
 
@@ -106,7 +114,10 @@ def _nominees_beside(best: Finalist) -> Iterator[Nominee]:
 
 
 class Search:
-    """Among laws on one grid and under one noise. It remembers the `finalists`, and every nominee in `tried`."""
+    """Among laws on one grid and under one noise.
+
+    It remembers the `finalists`, and every nominee in `tried`.
+    """
 
     def __init__(self, progress: tqdm) -> None:
         self.progress = progress

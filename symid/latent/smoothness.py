@@ -13,7 +13,8 @@ from symid.latent.kriging import Process, matern
 NUGGET = 1e-8
 # A Markov process is rougher than a Matérn one. With this many times the length, they interpolate alike.
 MARKOV_LENGTH = 4.0
-# The first state and the walls are often the roughest part of a record, so their precision is this much lower.
+# The first state and the walls are often the roughest part of a record, so their precision is this much
+# lower.
 FREE_WEIGHT = 0.1
 
 

@@ -1,7 +1,7 @@
 """What a latent field gives the inference: a dictionary, moments, and the coverage of the data.
 
-Once the field is eliminated, the columns are whitened: each has the unit of the noise. The noise itself sits in
-the left side's column alone, so the inference's GMM comes down to least squares.
+Once the field is eliminated, the columns are whitened: each has the unit of the noise. The noise itself sits
+in the left side's column alone, so the inference's GMM comes down to least squares.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -32,7 +32,8 @@ from symid.symbolic.numeric import value_of
 
 # For a curve and for each side of a surface. Sparse samples seldom show more detail.
 INTERVALS = (10, 4)
-# Knots reach this share of its range beyond an argument's first reconstruction, which smoothing has flattened.
+# Knots reach this share of its range beyond an argument's first reconstruction, which smoothing has
+# flattened.
 KNOT_MARGIN = 0.03
 # Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
 CANCELLATION = 1e-9

@@ -6,10 +6,10 @@ from symid.latent.field import Assimilation, LatentField
 from symid.latent.kriging import NOISE_RANGE
 from symid.observation.survey import Samples
 
-# Each stage has a strictness, the weight of the prior on the whole field, and a window. At a strictness of 1, an
-# error of the law costs as much as the misfit that it makes in one correlation time. The law starts far looser,
-# so that a poor one does not bend the field. Without windows, the noise in the field's fine scales would then
-# shrink the coefficients of high derivatives, as it does in least squares.
+# Each stage has a strictness, the weight of the prior on the whole field, and a window. At a strictness of 1,
+# an error of the law costs as much as the misfit that it makes in one correlation time. The law starts far
+# looser, so that a poor one does not bend the field. Without windows, the noise in the field's fine scales
+# would then shrink the coefficients of high derivatives, as it does in least squares.
 STAGES = ((0.01, 1.0, 0.4), (0.1, 1.0, 0.4), (1.0, 0.3, 0.35), (10.0, 0.1, 0.3), (100.0, 0.01, 0.2))
 # In the end, an error that lasts the whole record costs so many times its misfit. The most keeps the normal
 # equations well conditioned.

@@ -91,7 +91,8 @@ def validated(model: Checkable, data: Any, options: dict[str, Any]) -> Validatio
     given = None if is_list else Experiment((data,)) if isinstance(data, Run) else observed(data)
     if given is None or len(given.records) > 1:
         raise InputError(
-            "validate takes one run. Pass them one at a time: [model.validate(r) for r in symid.as_runs(data)]."
+            "validate takes one run. Pass them one at a time: [model.validate(r) for r in "
+            "symid.as_runs(data)]."
         )
     notes = check_units(model.record.grid, given.records[0])
     result = _judged(model, given, options)

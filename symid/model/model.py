@@ -286,8 +286,8 @@ class Model:
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate one run and compare. `span=(start, end)` limits that to held-out frames.
 
-        `data` may be an `Experiment` or one of its `runs`. The other options are those of `validate`. Of a run
-        that is too sparse to start from, or lacks a field, held-out samples are predicted instead.
+        `data` may be an `Experiment` or one of its `runs`. The other options are those of `validate`. Of a
+        run that is too sparse to start from, or lacks a field, held-out samples are predicted instead.
         """
         from symid.model.checking import validated
 

@@ -73,7 +73,8 @@ class Wall:
         if self.kind in ("data", "periodic"):
             return "edges from the data" if self.kind == "data" else "periodic"
         place = "half a cell outside the end point" if self.offset else "on the end point"
-        return f"{self.kind.capitalize()} {'varying in time' if callable(self.value) else f'{self.value:g}'} {place}"
+        value = "varying in time" if callable(self.value) else f"{self.value:g}"
+        return f"{self.kind.capitalize()} {value} {place}"
 
 
 def _interpolated(series: xr.DataArray) -> Callable[[float], float]:

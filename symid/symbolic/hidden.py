@@ -19,7 +19,8 @@ _RATE = re.compile(r"(?:^|[;\n])\s*(?:([^\W\d]\w*?)_tt?\s*=|diff\(\s*([^\W\d]\w*
 
 
 class System(NamedTuple):
-    """Canonical equations for the fields of `scope`, and for each measured variable the weights of those in it.
+    """Canonical equations for the fields of `scope`, and for each measured variable the weights of those in
+    it.
 
     `notes` say what was fixed because no data could determine it.
     """
@@ -111,7 +112,8 @@ def system_of(ansatz: Any, measured: Scope) -> System:
                 sympy.Eq(e.lhs, e.rhs.xreplace({constant: sympy.S.One}), evaluate=False) for e in equations
             ]
             notes.append(
-                f"The scale of {field} cannot be determined, as it was not measured. {constant} was set to 1, "
+                f"The scale of {field} cannot be determined, as it was not measured. "
+                f"{constant} was set to 1, "
                 f"and the other coefficients are for {field} in that unit."
             )
     return System(

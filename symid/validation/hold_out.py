@@ -19,7 +19,10 @@ EDGE_SHARE = 0.03
 
 
 class Split(NamedTuple):
-    """`what` was `held` out, in words. Forecasting no change keeps the field as it was at the time `since`."""
+    """`what` was `held` out, in words.
+
+    Forecasting no change keeps the field as it was at the time `since`.
+    """
 
     fitted: SampledRun
     held: SampledRun

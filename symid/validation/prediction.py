@@ -1,6 +1,7 @@
 """Validation where no frame can start a simulation: a latent field under the law predicts held-out samples.
 
-A field that is fitted can hide much of a wrong law. So each term also gets a free factor, which must be near 1.
+A field that is fitted can hide much of a wrong law. So each term also gets a free factor, which must be near
+1.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -110,7 +111,9 @@ def _predictions(found: Assimilation, errors: np.ndarray, split: Split) -> Itera
 
 
 class _FactorTest(NamedTuple):
-    """What the samples hold against the coefficients, the terms that they cannot test, and if they test the pace."""
+    """What the samples hold against the coefficients, the terms that they cannot test, and if they test the
+    pace.
+    """
 
     objection: str = ""
     untested: Sequence[str] = ()
@@ -148,7 +151,8 @@ def _status(predictions: Mapping[str, _Prediction], test: _FactorTest, what: str
     objection, untested, has_power = test
     name, worst = max(predictions.items(), key=lambda pair: pair[1].error / pair[1].allowed)
     if worst.error > worst.allowed:
-        miss = f"the prediction of {what} misses {name} by {worst.error:.3g}, where {worst.allowed:.3g} is allowed"
+        miss = f"the prediction of {what} misses {name} by {worst.error:.3g}"
+        miss += f", where {worst.allowed:.3g} is allowed"
         return "disagrees", f"{miss}{f', and {objection}' if objection else '.'}", True
     if objection:
         return "disagrees", objection, True

@@ -41,8 +41,8 @@ class Validation:
         statistics: long-run spectrum and distribution, where one forecast could not follow the record.
         notes: boundary conditions, what was left out, and ranges that the simulation left.
         held_out: None, unless the record was too sparse to start a simulation from. It then has the samples
-            that were predicted, as in `u` and `u_predicted`. `observed` has the other samples, and `simulated`
-            the latent fields that were fitted to those. There are no `starts` and no `skill`.
+            that were predicted, as in `u` and `u_predicted`. `observed` has the other samples, and
+            `simulated` the latent fields that were fitted to those. There are no `starts` and no `skill`.
     """
 
     status: str

@@ -21,7 +21,8 @@ def known_walls(boundary: object, library: Library, run: SampledRun) -> list[Kno
     )
     if unknown := [axis for axis in conditions if axis not in space]:
         raise InputError(
-            f"A boundary condition names {unknown[0]!r}, but the space axes are: {', '.join(space) or 'none'}."
+            f"A boundary condition names {unknown[0]!r}, but the space axes are: "
+            f"{', '.join(space) or 'none'}."
         )
     places, walls = np.concatenate([samples.places for samples in run.values()]), []
     for name, condition in conditions.items():
