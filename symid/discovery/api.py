@@ -1,7 +1,7 @@
 """The entry points: `fit`, and `discover`, which takes every step."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,8 @@ from symid.discovery.latent_problems import builtin_solution, declared_solution
 from symid.discovery.templates import Templates
 from symid.errors import InputError
 from symid.inference import time_order
-from symid.latent.sampling import Evidence, check_evidence, why_latent
+from symid.inference.verdict import STATUSES
+from symid.latent.sampling import Evidence, check_evidence, has_few_probes, shortened, why_latent
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.measurement import Measurement
@@ -132,6 +133,25 @@ def _latent_fit(
     )
 
 
+def _instead(
+    experiment: Experiment, system: System | None, inputs: Sequence[str], boundary: Any, reason: str
+) -> Fit | None:
+    """Of data on a grid. What a latent field refuses or finds no law in, the weak form may still fit."""
+    with suppress(InputError):
+        whole = as_survey(experiment)
+        found = _latent_fit(survey := shortened(whole), system, inputs, boundary, reason)
+        note = f"The frames were first averaged in groups, down to {survey.records[0].sizes['t']}."
+        if found.status != "none":
+            return found if survey is whole else replace(found, notes=(*found.notes, note))
+    return None
+
+
+def _is_better(latent: Fit, weak: Fit) -> bool:
+    """Where the weak form's derivatives are unreliable, so is its status."""
+    is_coarse = any(one.posterior.diagnostics.coverage.coarse_axes for one in weak.solutions)
+    return is_coarse or STATUSES.index(latent.status) <= STATUSES.index(weak.status)
+
+
 @one_blas_thread()
 def fit(
     data: Any,
@@ -143,6 +163,7 @@ def fit(
     accuracy: int | None = None,
     evidence: Evidence | None = None,
     boundary: Any = None,
+    instrument: Mapping[str, Any] | None = None,
     **reading: Any,
 ) -> Fit:
     """Estimate the transformation of every term of an ansatz.
@@ -158,11 +179,16 @@ def fit(
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
         evidence: "weak" for the weak form or "latent" for a latent field. By default the sampling decides.
         boundary: Walls that are known, as for `simulate`. Only a latent field has use for them.
+        instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried
+            anyway.
         reading: `field`, `dims` and `spacing`, as for `load`.
     """
     check_evidence(evidence)
     wants_stencils = bool(evidence == "weak" or pointwise or accuracy)
-    given, inputs = observed(data, periodic=periodic, as_grid=wants_stencils, **reading), names_in(inputs)
+    given, inputs = (
+        observed(data, periodic=periodic, as_grid=wants_stencils, instrument=instrument, **reading),
+        names_in(inputs),
+    )
     _check(given.records, inputs, accuracy)
     system = None if ansatz is None else system_of(ansatz, given.scope)
     need = f"{system.hidden[0]} was not measured" if system and system.hidden else None
@@ -174,11 +200,16 @@ def fit(
         )
     if isinstance(given, Survey) or need or evidence == "latent":
         return _latent_fit(as_survey(given), system, inputs, boundary, need or "it was asked for")
-    if not wants_stencils and (reason := why_latent(given)):
-        # What a latent field refuses, the weak form may still fit, with a warning.
-        with suppress(InputError):
-            return _latent_fit(as_survey(given), system, inputs, boundary, reason)
-    return _weak_fit(given, ansatz, inputs, pointwise, accuracy)
+    reason = None if wants_stencils else why_latent(given)
+    if reason and (found := _instead(given, system, inputs, boundary, reason)):
+        return found
+    weak = _weak_fit(given, ansatz, inputs, pointwise, accuracy)
+    if wants_stencils or reason or weak.status == "identified" or not has_few_probes(given):
+        return weak
+    found = _instead(
+        given, system, inputs, boundary, "the weak form could not settle the law from so few probes"
+    )
+    return found if found and _is_better(found, weak) else weak
 
 
 def discover(

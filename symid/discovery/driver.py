@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from symid.inference.admissibility import behind_identity, of_highest_order
-from symid.inference.choices import WORTHWHILE_WINDOWS
+from symid.inference.choices import BLEACHING_COST, ILLUMINATION_COST, WORTHWHILE_WINDOWS
 from symid.inference.closed_forms import TemplatesByCurve, rival_forms, symbolic_fit
 from symid.inference.diagnostics import Diagnostics
+from symid.inference.effects import Effect
 from symid.inference.estimate import Estimate, best_under_own_weights
 from symid.inference.law import Law
 from symid.inference.omissions import likeliest_omission
@@ -150,6 +151,30 @@ def _with_blur(fit: PilotFit) -> PilotFit:
     return replace(fit, source=source, estimate=estimate)
 
 
+def _implausibility(fit: PilotFit) -> float:
+    """-2 ln of the marginal likelihood of a law with its optics, under no discrepancy but the least."""
+    estimate, effects = fit.estimate, {one.effect for one in fit.estimate.moments.artefacts.values()}
+    whitened = estimate.moments.whitened(0)
+    score = estimate.selector(whitened).scored(estimate.support.atoms, estimate.support.curves).score
+    costs = ILLUMINATION_COST * (Effect.ILLUMINATION in effects) + BLEACHING_COST * (
+        Effect.BLEACHING in effects
+    )
+    return score + whitened.occam + costs
+
+
+def _with_lighting(fit: PilotFit) -> PilotFit:
+    tried = [fit]
+    for source in redesign.with_lighting(fit.source, fit.estimate):
+        estimate = _reweighed(
+            source, fit.estimate, fit.estimate.without_curves(fit.estimate.for_selection, Support())
+        )
+        if _implausibility(PilotFit(source, replace(estimate, support=estimate.proposal))) < _implausibility(
+            fit
+        ):
+            tried.append(_with_blur(_admissible(_fitted(source, estimate))))
+    return min(tried, key=_implausibility) if len(tried) > 1 else fit
+
+
 def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]:
     """For each library, the design and the law that suit each other, starting from the source's design."""
     estimates = [_first_estimate(source, library) for library in libraries]
@@ -161,7 +186,7 @@ def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]
     tuned = [_with_better_windows(fit) for fit in fits]
     if any(new is not old for new, old in zip(tuned, fits, strict=True)):
         fits = _with_exact_stencils(tuned)
-    return [_with_blur(_admissible(fit)) for fit in fits]
+    return [_with_lighting(_with_blur(_admissible(fit))) for fit in fits]
 
 
 def with_omissions(source: Source, diagnostics: Diagnostics) -> Diagnostics:

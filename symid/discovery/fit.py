@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import xarray as xr
+from msgspec import structs
 
 from symid.data.units import with_units_of
 from symid.discovery.driver import Solution, in_closed_form
+from symid.discovery.instrument_report import instrument_of
 from symid.discovery.latent_provenance import latent_provenance
 from symid.discovery.provenance import provenance_of
 from symid.discovery.templates import Templates, read_templates
@@ -18,7 +20,7 @@ from symid.inference.estimate import Estimate
 from symid.inference.law import Law
 from symid.inference.shapes import free_spline, polynomials
 from symid.inference.transformation import Transformation
-from symid.inference.verdict import judge, overall
+from symid.inference.verdict import Status, Verdict, judge, overall
 from symid.latent.reconstruction import errors_of, reconstruction
 from symid.latent.source import LatentSource, family_of
 from symid.model.construction import record_of
@@ -82,6 +84,21 @@ class Fit:
         """Whether the ansatz was the user's own."""
         return self._estimates[0].dictionary.library.declared
 
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return overall(
+            {
+                spelled(lhs, self.scope): judge(one.posterior, lhs)
+                for one in self.solutions
+                for lhs in one.posterior.estimate.dictionary.library.lhs
+            }
+        )
+
+    @property
+    def status(self) -> Status:
+        """Before any closed form is chosen."""
+        return self._verdict.status
+
     @property
     def psi(self) -> float:
         """The maximal correlation between the two sides. Of several equations, the lowest."""
@@ -129,7 +146,10 @@ class Fit:
             )
         else:
             provenance = provenance_of(self.experiment, self.solutions)
-        return Model(record_of(posteriors, self.delays, provenance), self)
+        effects = instrument_of(self.experiment, self.solutions[0].source, posteriors)
+        return Model(
+            record_of(posteriors, self.delays, structs.replace(provenance, instrument=effects)), self
+        )
 
     @cached_property
     @one_blas_thread()
@@ -158,9 +178,4 @@ class Fit:
         rows = [f"Fit with Psi = {self.psi:.6f}"]
         for one in self.transformations.values():
             rows.append(f"  {one.term:<28} slope {one.slope:>11.5g}{'' if one.kept else '  (redundant)'}")
-        verdicts = {
-            spelled(lhs, self.scope): judge(one.posterior, lhs)
-            for one in self.solutions
-            for lhs in one.posterior.estimate.dictionary.library.lhs
-        }
-        return "\n".join([*rows, ": ".join(overall(verdicts))])
+        return "\n".join([*rows, ": ".join(self._verdict)])

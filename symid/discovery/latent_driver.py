@@ -9,7 +9,13 @@ from tqdm import tqdm
 
 from symid.discovery.driver import Solution, rival_terms, with_omissions
 from symid.errors import InputError
-from symid.inference.choices import DISCREPANCY_FREEDOM, EXTENSION_COST, RIVAL_MARGIN, UNSEEN_DISCREPANCY
+from symid.inference.choices import (
+    ALIKE_NOISE,
+    DISCREPANCY_FREEDOM,
+    EXTENSION_COST,
+    RIVAL_MARGIN,
+    UNSEEN_DISCREPANCY,
+)
 from symid.inference.diagnostics import Diagnostics, LatentChecks
 from symid.inference.law import Law
 from symid.inference.nomination import Nominee
@@ -24,6 +30,9 @@ from symid.latent.refinement import Refinement, refined
 from symid.latent.ridge import Ridge, ridge_through
 from symid.latent.search import Search, linear_support, loosely_fitted, plain_support, whole_support
 from symid.latent.source import LatentSource
+
+# No first grid errs by this many times the noise's variance.
+HOPELESS_EXCESS = 10.0
 
 # A law that was fitted loosely, and the others that were nominated on the way.
 Start = tuple[Finalist, list[Nominee]]
@@ -94,15 +103,24 @@ def _solved(start: Start, selects: bool, progress: tqdm) -> Solution:
         return _undetermined(ridge)
     if selects:
         searched = search.best_from(searched)
-    if searched.is_poor:
-        # No finer grid and no other noise would save it.
-        return _solution(Refinement(searched, np.zeros(0), False), searched, search)
-    refinement = refined(searched.refitted(tuning.with_counting_noise(searched.field)).settled())
-    if selects and refinement.has_moved:
-        # A term may only have made up for the coarser grid.
+    refinement = _settled(searched)
+    if selects and (refinement.has_moved or _has_other_weights(refinement.finalist, searched)):
+        # A term may only have made up for the coarser grid, or for an error of the probes.
         searched = (search := Search(progress)).best_from(refinement.finalist)
-        refinement = refinement if searched is refinement.finalist else refined(searched.settled())
+        refinement = refinement if searched is refinement.finalist else _settled(searched)
     return _solution(refinement, searched, search)
+
+
+def _settled(law: Finalist) -> Refinement:
+    law = law.refitted(tuning.with_shaped_noise(law.field)).settled()
+    # A finer grid would only let a law that is roughly true mimic its own errors.
+    return Refinement(law, np.zeros(0), False) if law.excess > HOPELESS_EXCESS else refined(law)
+
+
+def _has_other_weights(settled: Finalist, searched: Finalist) -> bool:
+    new, old = settled.field.weights, searched.field.weights
+    change = np.abs(np.log(np.divide(new.variances, old.variances))).max()
+    return bool(change > np.log(ALIKE_NOISE) or (np.sign(new.flaws) != np.sign(old.flaws)).any())
 
 
 @contextmanager
@@ -119,13 +137,13 @@ def _solvable() -> Iterator[None]:
 @_solvable()
 def start_for(problem: Problem, selects: bool = True) -> Start:
     """Without `selects`, the law has every term of the ansatz."""
-    starts = tuning.with_counting_noise(LatentField.smoothed(problem)).starts()
+    starts = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smoothed(problem))).starts()
     if not selects or problem.hidden:
         return loosely_fitted(starts, plain_support if selects else whole_support, nominates=False)
     tries = [loosely_fitted(starts, plain_support, nominates=True)]
     if tries[0][0].is_poor:
         tries.append(loosely_fitted(starts, linear_support, nominates=True))
-    return min(tries, key=lambda start: start[0].risk)
+    return min(tries, key=lambda start: start[0].excess)
 
 
 @_solvable()

@@ -10,6 +10,7 @@ from symid.discovery.latent_driver import Start, latent_solution, start_for
 from symid.discovery.libraries import evolving_fields
 from symid.errors import InputError
 from symid.inference import time_order
+from symid.latent.finalist import POOR_FIT
 from symid.latent.problem import Problem, joined
 from symid.observation.survey import Survey
 from symid.symbolic.builtin import MAX_ORDER, builtin_library
@@ -52,7 +53,7 @@ def builtin_solution(survey: Survey, inputs: Sequence[str], boundary: Any) -> So
         except InputError:
             return None
 
-    if start(1)[0].is_poor and (other := second_start()) and not other[0].is_poor:
+    if start(1)[0].is_poor and (other := second_start()) and other[0].excess < start(1)[0].excess / POOR_FIT:
         # All plain terms together miss, so a search among them would only be slow.
         second = latent_solution(other)
         if second.posterior.diagnostics.is_adequate:

@@ -18,8 +18,6 @@ from symid.observation.survey import Survey
 
 def _notes_on_field(source: LatentSource, posterior: Posterior) -> Iterator[str]:
     field, law = source.field, posterior.law
-    for name in field.runs[0].precisions:
-        yield f"The values of {name} are counts, and were given a variance in proportion to their mean."
     half_widths = DEVIATIONS_FOR_95 * np.sqrt(np.diag(law.parameters.covariance))
     terms = {shape: law.dictionary.terms[shape.term] for shape in law.shapes}
     loose = [
@@ -55,7 +53,7 @@ def latent_provenance(
         units={field: units[field] for field in scope.fields if units.get(field)},
         controls=controls if any(controls) else [],
         accuracy={},
-        noise=dict(zip(problem.sums, np.sqrt(source.field.weights.variances).tolist(), strict=True)),
+        noise=dict(zip(problem.sums, np.sqrt(source.field.weights.noises).tolist(), strict=True)),
         ranges={field: [float(own.min()), float(own.max())] for field, own in values.items()},
         notes=[
             *notes,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.admissibility import ill_posed_fields, restated_identity
+from symid.inference.artefacts import BLEACHED_SHARE, may_be_light
 from symid.inference.choices import (
     CLEAR_LAW,
     CLEAR_TERM,
@@ -186,12 +187,12 @@ class Diagnostics:
 
     @cached_property
     def mimicked(self) -> Subset:
-        """Atoms that were left out because a blur explains them as well."""
+        """Atoms that were left out because the optics explain them as well."""
         estimate, support = self.estimate, self.estimate.support
-        if not estimate.moments.is_blurred:
+        if not (estimate.moments.is_blurred or estimate.moments.is_lit):
             return ()
         discrepancy = estimate.for_selection.discrepancy
-        sharp = estimate.selector(estimate.moments.under(discrepancy, Nuisance(blur=False)))
+        sharp = estimate.selector(estimate.moments.under(discrepancy, Nuisance(blur=False, light=False)))
         allowed = sharp.allowed_beside(support.curves, estimate.dictionary.selectable_atoms)
         atoms = sharp.search(support.curves).polish(support.atoms, allowed)
         return tuple(a for a in atoms if not self.summands((a,)) <= self.summands(support.atoms))
@@ -200,6 +201,8 @@ class Diagnostics:
     def instrumental(self) -> list[int]:
         """Terms 1, u and u_x that are as small or slow as uneven light, bleaching or drift makes them."""
         estimate, dictionary = self.estimate, self.estimate.dictionary
+
+        sizes, small, minor = estimate.atom_sizes, *map(estimate.small_atoms, (SMALL_TERM, MINOR_TERM))
 
         def is_instrumental(piece: Piece) -> bool:
             factor, (in_time, *in_space) = piece.integrand.factor, [o.order for o in piece.operators]
@@ -211,12 +214,16 @@ class Diagnostics:
             lhs, one = dictionary.library.lhs[place], dictionary.constants[place]
             size = np.sqrt(estimate.atom_sizes[atom] / (estimate.moments.gram.data[one, one] or np.inf))
             effect = size * self.coverage.duration ** lhs.orders[0]
-            return bool(lhs.orders[0] and effect < SLOW_TERM * self.coverage.spreads[lhs.field])
+            mean, spread = self.coverage.means[lhs.field].real, self.coverage.spreads[lhs.field]
+            is_light = len(dictionary.library.scope.space) > 1 and may_be_light(mean, spread)
+            limit = max(
+                SLOW_TERM * spread * (atom in minor), BLEACHED_SHARE * mean * is_light * (len(sizes) > 1)
+            )
+            return bool(lhs.orders[0] and effect < limit)
 
-        small = estimate.small_atoms(SMALL_TERM)
         return [
             atom
-            for atom in estimate.small_atoms(MINOR_TERM)
+            for atom in sizes
             if all(map(is_instrumental, dictionary.pieces_of(dictionary.atoms[atom].column)))
             and (atom in small or is_slow(atom))
         ]

@@ -206,7 +206,7 @@ class Estimate:
     @cached_property
     def shown_nuisance(self) -> Nuisance:
         """That of the highest marginal likelihood. No blur has a negative variance."""
-        blur_columns = slice(len(self.moments.lhs) - len(self.moments.discretisation.blur_spreads), None)
+        blur_columns = [column for column, one in self.moments.artefacts.items() if one.is_optional]
 
         def implausibility(nuisance: Nuisance) -> float:
             whitened = self.moments.whitened(self.lack_of_fit, 0, nuisance)
@@ -217,7 +217,7 @@ class Estimate:
             misfit = self.selector(whitened).scored(self.support.atoms, self.support.curves).misfit
             return misfit + whitened.occam + NUISANCE_COST * sum(map(bool, nuisance))
 
-        blurs = (False, True) if self.moments.discretisation.blur_spreads else (False,)
+        blurs = (False, True) if blur_columns else (False,)
         return min(starmap(Nuisance, product(NUISANCE_SCALES, blurs)), key=implausibility)
 
     def estimation_under(self, nuisance: Nuisance) -> WhitenedMoments:

@@ -67,12 +67,14 @@ class WhitenedMoments:
     Attributes:
         discrepancy: The variance that was added to each moment, for errors that are not noise.
         occam: What the nuisance coefficients' freedom costs in the marginal likelihood, as a misfit.
+        doubts: The posterior variance of each nuisance coefficient, for a given law.
     """
 
     matrix: np.ndarray
     nuisance: np.ndarray
     discrepancy: float
     occam: float
+    doubts: np.ndarray
 
     def misfit(self, coefficients: np.ndarray) -> float:
         return float(np.sum((self.matrix @ coefficients) ** 2))
@@ -118,4 +120,6 @@ class Whitener:
         nuisance = np.zeros((len(spreads),) * 2)
         estimates = -right.T @ ((sizes / (1 + sizes**2))[:, None] * along)
         nuisance[spreads > 0] = spreads[spreads > 0, None] * estimates[:-1]
-        return WhitenedMoments(matrix, nuisance, discrepancy, float(np.sum(np.log1p(sizes**2))))
+        doubts = spreads**2
+        doubts[spreads > 0] *= 1 - (sizes**2 / (1 + sizes**2) @ right**2)[:-1]
+        return WhitenedMoments(matrix, nuisance, discrepancy, float(np.sum(np.log1p(sizes**2))), doubts)

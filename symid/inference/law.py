@@ -110,7 +110,7 @@ class Law:
     def _with_blur(self) -> Gaussian:
         """A blur too slight to show can still shift the coefficients, so the covariance allows for one."""
         estimate = self.estimate
-        if self.whitened or estimate.shown_nuisance.blur or not estimate.moments.discretisation.blur_spreads:
+        if self.whitened or estimate.shown_nuisance.blur or not estimate.moments.may_be_blurred:
             return self._steps
         matrix = estimate.estimation_under(estimate.shown_nuisance._replace(blur=True)).matrix
         return self._fitted(self._directions, matrix=matrix)
@@ -151,6 +151,19 @@ class Law:
         return [
             s.term for s in self.shapes if isinstance(s, Polynomial) and not is_clear[self.place(s)].all()
         ]
+
+    def artefacts(self) -> dict[int, tuple[float, float]]:
+        """By column, the coefficient of each artefact that the fit allows for, and its standard deviation."""
+        whitened = self.whitened or self.estimate.for_estimation
+        sizes, slopes = whitened.completed(self.coefficients), whitened.nuisance @ self._directions
+        variances = self._birge_ratio * (
+            whitened.doubts + np.sum(slopes @ self._steps.covariance * slopes, axis=1)
+        )
+        return {
+            column: (float(sizes[column]), float(np.sqrt(variances[column])))
+            for column in self.estimate.moments.artefacts
+            if whitened.doubts[column] > 0
+        }
 
     def bounds(self, atoms: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """If each were added alone: the most that its coefficient could be in size, and its share then.

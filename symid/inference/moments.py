@@ -17,6 +17,7 @@ from symid.inference.choices import (
     RESOLUTION,
 )
 from symid.inference.dictionary import Dictionary
+from symid.inference.effects import Artefact
 from symid.inference.gmm import Gram, WhitenedMoments, Whitener
 
 # Gram matrices square the rounding error, which leaves this share of the largest term.
@@ -37,7 +38,7 @@ class Discretisation:
         by_axis: For each axis, how much of the law the grid leaves unresolved.
         tolerated: How much lack of fit the sampling excuses in a true law.
         undecided: Nuisance columns whose coefficients are all 0 or all 1, where too few frames cannot tell.
-        blur_spreads: As `nuisance_spreads`, for the last columns, which the apparatus makes and no solver.
+        artefacts: For the last columns, which the apparatus makes and no solver.
     """
 
     nuisance_spreads: tuple[float, ...] = ()
@@ -45,14 +46,18 @@ class Discretisation:
     by_axis: tuple[float, ...] = ()
     tolerated: float = 0.0
     undecided: tuple[int, ...] = ()
-    blur_spreads: tuple[float, ...] = ()
+    artefacts: tuple[Artefact, ...] = ()
 
 
 class Nuisance(NamedTuple):
-    """A solver's error as a multiple of its prior, and whether there is a blur. None leaves that open."""
+    """A solver's error as a multiple of its prior, and whether there is a blur. None leaves that open.
+
+    Without `light`, any columns for uneven light and bleaching are left out.
+    """
 
     solver: float = 1.0
     blur: bool | None = None
+    light: bool = True
 
 
 USUAL_NUISANCE = Nuisance()
@@ -152,11 +157,44 @@ class Moments:
     def spreads(self, nuisance: Nuisance) -> np.ndarray:
         """For each column, the prior deviation of its coefficient if it is a nuisance, and otherwise 0."""
         errors, is_blurred = self.discretisation, self.is_blurred if nuisance.blur is None else nuisance.blur
-        solver, blur = np.array(errors.nuisance_spreads), np.array(errors.blur_spreads)
-        return np.concatenate([np.zeros(self.dictionary.size), nuisance.solver * solver, is_blurred * blur])
+        solver = nuisance.solver * np.array(errors.nuisance_spreads)
+        optics = [
+            one.spread * bool(is_blurred if one.is_optional else one.mean or nuisance.light)
+            for one in errors.artefacts
+        ]
+        return np.concatenate([np.zeros(self.dictionary.size), solver, optics])
+
+    @property
+    def artefacts(self) -> dict[int, Artefact]:
+        """By column."""
+        return dict(
+            enumerate(self.discretisation.artefacts, len(self.lhs) - len(self.discretisation.artefacts))
+        )
+
+    @property
+    def may_be_blurred(self) -> bool:
+        return any(one.is_optional for one in self.discretisation.artefacts)
+
+    @property
+    def is_lit(self) -> bool:
+        """Whether uneven light or bleaching is allowed for."""
+        return any(not (one.is_optional or one.mean) for one in self.discretisation.artefacts)
+
+    def _with_declared(self, whitened: WhitenedMoments) -> WhitenedMoments:
+        """A declared effect is part of every law, as the left side is."""
+        means = np.zeros(len(self.lhs))
+        means[list(self.artefacts)] = [one.mean for one in self.artefacts.values()]
+        if not means.any():
+            return whitened
+        shift = np.outer(means, self.lhs / self.lhs.sum())
+        matrix, nuisance = whitened.matrix, whitened.nuisance
+        return replace(whitened, matrix=matrix + matrix @ shift, nuisance=nuisance + shift + nuisance @ shift)
 
     def _whitened(self, discrepancy: float, spreads: np.ndarray) -> WhitenedMoments:
-        pilot, whitened = self.padded(self.pilot), self._whitener.whitened(discrepancy, spreads)
+        pilot, whitened = (
+            self.padded(self.pilot),
+            self._with_declared(self._whitener.whitened(discrepancy, spreads)),
+        )
         if not self.is_weighed:
             return whitened
         # A law that amplifies less noise scatters every moment less, which would look like a better fit.

@@ -51,10 +51,15 @@ def likeliest_omission(estimate: Estimate, variables: OmittedVariables) -> Cause
     spreads[1 + estimate.support.size : start] = moments.spreads(estimate.shown_nuisance)[
         estimate.dictionary.size :
     ]
+    declared = [
+        (1 + estimate.support.size + c - estimate.dictionary.size, a.mean)
+        for c, a in moments.artefacts.items()
+    ]
     whitener = Whitener(
         variables.gram, np.arange(1, size), pilot, moments.effective_rows, moments.variance_inflation
     )
     matrix = whitener.whitened(moments.discrepancy(estimate.lack_of_fit), spreads).matrix
+    matrix[:, 0] += sum(mean * matrix[:, column] for column, mean in declared)
     law = matrix[:, 1 : 1 + estimate.support.size]
     own = orthonormal(law)
     # Under heavy noise all moments scatter more than their first-order covariance says.

@@ -151,9 +151,10 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
         )
     if found.mimicked:
         terms = ", ".join(describe(found.as_term(atom), scope) for atom in found.mimicked)
+        cause = "Uneven light, bleaching or blur" if estimate.moments.is_lit else "Blur, binning or exposure"
         yield (
-            f"Blur, binning or exposure would look like {terms}, so that was left out, but it may be real. "
-            "A sharper record would tell."
+            f"{cause} would look like {terms}, so that was left out, but it may be real. "
+            "Declare what you know of the instrument, or make a sharper and more even record."
         )
     if found.omission:
         yield _OMISSIONS[found.omission]

@@ -31,6 +31,20 @@ MAX_STORAGE = 3e6
 MOST_COARSENING = 2.0
 
 
+# Times, and how far a field has come by each, from 0 to 1.
+Pace = tuple[np.ndarray, np.ndarray]
+
+
+def pace_of(grid: Grid, state: np.ndarray, spreads: np.ndarray) -> Pace:
+    """By the root of the field's acceleration, which is the inverse of the time in which it turns."""
+    rates = grid.rate(state[..., grid.inner.ravel()]) / spreads[:, None]
+    turns = np.sqrt(np.mean(np.diff(rates, axis=0) ** 2, axis=(1, 2))) / np.diff(grid.times[1:])
+    progress = np.cumsum(np.sqrt(np.append(turns[0], turns)) * np.diff(grid.times))
+    return grid.times, np.append(0, progress / progress[-1]) if progress[-1] > 0 else np.linspace(
+        0, 1, len(grid.times)
+    )
+
+
 def _steps_for(process: Process, count: float, spans: np.ndarray) -> np.ndarray:
     lengths = np.array(process.lengths)
     # So many samples lie within half a length of a point, and are averaged there.
@@ -67,13 +81,17 @@ def is_affordable(problem: Problem, grids: Sequence[Grid], share: float = 1.0) -
     return work_of(problem, grids) <= share * MAX_WORK and work_of(problem, grids, 2) <= MAX_STORAGE
 
 
-def _edges(times: np.ndarray, step: float) -> np.ndarray:
-    """Even in a blend of time and of the count of frames, as people record more often where more happens."""
+def _edges(times: np.ndarray, step: float, pace: Pace | None) -> np.ndarray:
+    """Even in a blend of time and of the field's own pace.
+
+    Until that is known, the count of frames stands in, as people record more often where more happens.
+    """
     count = max(ceil((times[-1] - times[0]) / (STEPS_PER_ELEMENT * step)), FEWEST_ELEMENTS)
     if len(times) <= FEW_FRAMES:
         parts = ceil(count / (len(times) - 1))
         return np.interp(np.arange((len(times) - 1) * parts + 1) / parts, np.arange(len(times)), times)
-    blend = (times - times[0]) / (times[-1] - times[0]) + np.linspace(0, 1, len(times))
+    times, progress = pace or (times, np.linspace(0, 1, len(times)))
+    blend = (times - times[0]) / (times[-1] - times[0]) + progress
     return np.interp(np.linspace(0, 2, count + 1), blend, times)
 
 
@@ -83,7 +101,7 @@ def _line(points: np.ndarray, step: float, ghosts: int, periodic: bool) -> Line:
     return Line(float(points[0]), float(high), cells | periodic, ghosts, periodic)
 
 
-def grids_for(problem: Problem, steps: np.ndarray) -> list[Grid]:
+def grids_for(problem: Problem, steps: np.ndarray, paces: Sequence[Pace] = ()) -> list[Grid]:
     """For each run. It spans the samples and any declared walls."""
     library = problem.library
     terms = [
@@ -102,5 +120,5 @@ def grids_for(problem: Problem, steps: np.ndarray) -> list[Grid]:
                 zip(space, steps[1:], problem.periodic, strict=True)
             )
         ]
-        grids.append(Grid(_edges(np.unique(times), steps[0]), lines))
+        grids.append(Grid(_edges(np.unique(times), steps[0], paces[run] if paces else None), lines))
     return grids

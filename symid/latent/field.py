@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.penalised import penalised_fit
-from symid.latent.design import first_steps, grids_for
+from symid.latent.design import first_steps, grids_for, pace_of
 from symid.latent.equations import Equations
+from symid.latent.grid import Grid
 from symid.latent.problem import Component, Problem
-from symid.latent.run import LatentRun, Linearisation, Question, Weights
+from symid.latent.run import LatentRun, Linearisation, Precisions, Question, Weights
 from symid.operators.orthogonal import orthonormaliser
 from symid.symbolic.flux_form import Feature
 from symid.threads import on_threads
@@ -48,6 +49,17 @@ class Assimilation(NamedTuple):
     def quadratic(self) -> np.ndarray:
         """The misfit of (1, theta)."""
         return np.sum([one.misfit for one in self.last], axis=0)
+
+    @property
+    def residuals(self) -> list[list[np.ndarray]]:
+        """For each variable, those of each run."""
+        return [list(own) for own in zip(*(one.residuals for one in self.last), strict=True)]
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """For each variable, the variance that its residuals show."""
+        squares = [sum(run @ run for run in own) for own in self.residuals]
+        return squares / np.maximum(self.field.counts - sum(one.freedom for one in self.last), 1)
 
     @property
     def freedom(self) -> float:
@@ -97,7 +109,8 @@ class LatentField:
         steps, means = first_steps(problem), np.array([prior.mean for prior in problem.priors])
         runs = [LatentRun(problem, index, grid, {}) for index, grid in enumerate(grids_for(problem, steps))]
         states = [np.tile(means[:, None], (len(run.grid.times), 1, run.grid.size)) for run in runs]
-        weights = Weights(tuple(process.noise**2 for process in problem.measured.values()), 0.0, 1.0)
+        noises = tuple(process.noise**2 for process in problem.measured.values())
+        weights = Weights(noises, 0.0, 1.0, noises=noises)
         flat = LatentField(problem, steps, runs, states, weights)
         found = flat.linearised(question_for((), np.zeros(0), np.zeros((0, 1))))
         states = [state + one.steps[..., 0] for state, one in zip(states, found, strict=True)]
@@ -136,18 +149,25 @@ class LatentField:
             [[len(run[name].values) for name in self.problem.sums] for run in self.problem.runs], axis=0
         )
 
+    @property
+    def has_probes(self) -> bool:
+        """Whether any probe or frame can have errors of its own."""
+        return any(run.groups for run in self.runs)
+
     def weighted(self, **changes: object) -> "LatentField":
         return replace(self, weights=self.weights._replace(**changes))  # type: ignore[arg-type]
 
-    def with_precisions(self, precisions: Sequence[Mapping[str, np.ndarray]]) -> "LatentField":
+    def with_precisions(self, precisions: Sequence[Mapping[str, Precisions]]) -> "LatentField":
         runs = [LatentRun(self.problem, i, run.grid, precisions[i]) for i, run in enumerate(self.runs)]
         return replace(self, runs=runs)
 
-    def on_steps(self, steps: np.ndarray) -> "LatentField":
-        """The same fields on other grids."""
-        runs, states = [], []
-        for index, grid in enumerate(grids_for(self.problem, steps)):
+    def on_steps(self, steps: np.ndarray, repaces: bool = False) -> "LatentField":
+        """The same fields on other grids. New elements in time follow the fields' own pace."""
+        runs, states, spreads = [], [], np.array([prior.spread for prior in self.problem.priors])
+        paces = [pace_of(run.grid, state, spreads) for run, state in zip(self.runs, self.states, strict=True)]
+        for index, grid in enumerate(grids_for(self.problem, steps, paces)):
             old = self.runs[index]
+            grid = Grid(old.grid.edges, grid.lines) if steps[0] == self.steps[0] and not repaces else grid
             runs.append(LatentRun(self.problem, index, grid, old.precisions))
             states.append(old.grid.resampled(self.states[index], grid.times, grid.nodes))
         return replace(self, steps=steps, runs=runs, states=states)

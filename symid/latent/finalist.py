@@ -1,7 +1,10 @@
 """A law that was fitted with a field of its own, and how such laws compare."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from symid.inference.admissibility import ill_posed_fields
 from symid.inference.dictionary import Dictionary
@@ -10,14 +13,15 @@ from symid.inference.nomination import Nominee
 from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.field import Assimilation, LatentField
+from symid.latent.probes import USUAL
 from symid.latent.source import LatentSource, family_of
 
 # Of Gauss-Newton. Under noise it converges only linearly, but nearly always within ten steps.
 MOST_STEPS = 25
 # An ill-posed law keeps noise alive, and so fits a little better than it should. This outweighs that.
 ILL_POSED_COST = 20.0
-# A misfit of more than this for each sample is beyond any error of the noise level or of the grid.
-POOR_FIT = 4.0
+# An excess of more than this is beyond any error of the noise level or of the grid.
+POOR_FIT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +53,33 @@ class Finalist:
         """The same terms, from a field under other weights or on another grid."""
         return Finalist.of(self.dictionary, self.prior, self.nominee, field, steps)
 
+    def calibrated(self, at_strictness: Callable[[LatentField], LatentField], steps: int) -> "Finalist":
+        """Under the noise, the discrepancy and the errors of the probes that its own residuals show."""
+
+        def with_noise(law: Finalist) -> Finalist:
+            return law.refitted(at_strictness(tuning.with_fitted_noise(law.found)), steps)
+
+        law, weights = self, self.field.weights
+        if not self.field.has_probes:
+            return with_noise(law)
+        if weights.variances != weights.noises or law.is_poor:
+            # An error of a probe would pass for one of the law, so those get the first turn.
+            flaws = tuple(map(max, weights.flaws, USUAL))
+            law = law.refitted(
+                at_strictness(law.field.weighted(flaws=flaws, variances=law._finer_variances())), steps
+            )
+        law = with_noise(law)
+        field = tuning.with_likeliest_flaws(law.found, family_of(law.dictionary, law.prior, law.support))
+        return law if field.weights == law.field.weights else with_noise(law.refitted(field, steps))
+
+    def _finer_variances(self) -> tuple[float, ...]:
+        """As if the residuals were white."""
+        return tuple(np.maximum(self.found.scatter, self.field.weights.noises).tolist())
+
     def settled(self) -> "Finalist":
-        """To convergence, and under the noise that its own residual shows."""
+        """To convergence, and calibrated."""
         converged = self if self.found.is_converged else self.refitted(self.field)
-        return converged.refitted(tuning.with_fitted_noise(converged.found))
+        return converged.calibrated(tuning.strict, MOST_STEPS)
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -69,8 +96,14 @@ class Finalist:
         return self.found.misfit + 2 * self.found.freedom
 
     @property
+    def excess(self) -> float:
+        """The variance of its residuals over the most that the noise can have."""
+        bounds = [process.most_noise**2 for process in self.field.problem.measured.values()]
+        return float(np.max(self.found.scatter / bounds))
+
+    @property
     def is_poor(self) -> bool:
-        return self.found.misfit > POOR_FIT * self.field.counts.sum()
+        return self.excess > POOR_FIT
 
     @cached_property
     def cost(self) -> float:
@@ -83,7 +116,7 @@ class Finalist:
         return self.risk + self.cost
 
     def handicap_of(self, other: "Finalist") -> float:
-        """Of one on the same grid and under the same weights: a score that allows for this law's discrepancy."""
+        """Of one on the same grid and under the same weights. It allows for this law's discrepancy."""
         return (
             (other.risk - self.risk) / (1 + self.estimate.for_selection.discrepancy) + other.cost - self.cost
         )

@@ -60,7 +60,7 @@ def _halves(samples: Samples) -> Iterator[Samples]:
 def _likelihood(
     logs: np.ndarray, blocks: list[tuple[np.ndarray, np.ndarray]]
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """-2 ln of it, its gradient, and the average information, by the logs of the squares of all parameters."""
+    """-2 ln of it, its gradient, and the average information, by the logs of all squared parameters."""
     *squares, variance, nugget = np.exp(logs)
     total, gradient, information = 0.0, np.zeros(len(logs)), np.zeros((len(logs),) * 2)
     for gaps, values in blocks:

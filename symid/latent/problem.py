@@ -1,4 +1,4 @@
-"""The inverse problem, apart from any grid: the unknown fields, what was measured of them, and their priors."""
+"""The inverse problem, apart from any grid: the unknown fields, what was measured, and the priors."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.latent.kriging import Process, process_of
+from symid.observation.instrument import Instrument
 from symid.observation.samples import is_in_dask
 from symid.observation.survey import SampledRun, Survey
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
@@ -27,6 +28,8 @@ MAX_SAMPLES = 500_000
 MIN_SAMPLES = 12
 # Places whose narrowest extent is under this share of their widest lie on a line or in a plane.
 FLAT = 1e-3
+# A declared noise may be too low by this factor.
+DECLARED_MARGIN = 1.2
 
 
 class TooLargeError(InputError):
@@ -62,6 +65,7 @@ class Problem:
     sums: Sums
     periodic: tuple[bool, ...]
     walls: Sequence[Sequence[KnownWall]]
+    instrument: Instrument
     in_dask: bool = False
     held_out: Sequence[SampledRun] = ()
 
@@ -77,7 +81,13 @@ class Problem:
         runs = [{name: run[name] for name in sums} for run in survey.runs]
         periodic = tuple(axis in survey.periodic for axis in library.scope.space)
         return Problem(
-            library, runs, sums, periodic, list(map(walls, runs)), any(map(is_in_dask, survey.records))
+            library,
+            runs,
+            sums,
+            periodic,
+            list(map(walls, runs)),
+            survey.instrument,
+            any(map(is_in_dask, survey.records)),
         )
 
     def __post_init__(self) -> None:
@@ -107,7 +117,13 @@ class Problem:
             raise InputError(
                 f"{few[0]} has under {MIN_SAMPLES} samples. Record more, or leave it out of the data."
             )
-        return {name: process_of(own) for name, own in runs.items()}
+        found, noise = {name: process_of(own) for name, own in runs.items()}, self.instrument.size("noise")
+        if noise and not self.instrument.size("count"):
+            return {
+                name: replace(own, noise=noise, most_noise=DECLARED_MARGIN * noise)
+                for name, own in found.items()
+            }
+        return found
 
     @cached_property
     def priors(self) -> list[Process]:

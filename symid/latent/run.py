@@ -8,24 +8,27 @@ With X(U + d) c taken as X(U) c + J d, the best d is linear in c. Eliminating it
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.spatial import KDTree
 
+from symid.inference.effects import Effect
 from symid.latent.equations import Equations
 from symid.latent.grid import STAGES, Grid
 from symid.latent.instrument import Interpolation
 from symid.latent.law_rows import LawRows, relaxation
+from symid.latent.probes import EFFECTS, NONE, Group, ProbeErrors, columns_of, groups_of
 from symid.latent.problem import Component, KnownWall, Problem
-from symid.latent.smoothness import Smoothness
+from symid.latent.smoothness import FREE_WEIGHT, Smoothness
 from symid.latent.tridiagonal import Cholesky
 from symid.observation.survey import Samples
 from symid.symbolic.flux_form import Feature
 
 # Random signs give the trace of the hat matrix within about two. All laws get the same, so they err alike.
-PROBES = 24
+SIGNS = 24
 # A declared wall holds to this share of the field's spread.
 WALL_ERROR = 1e-3
 # In a plane, the law holds within this many typical gaps of a sample. Of random samples, few gaps are wider.
@@ -35,37 +38,46 @@ REACH = 3.0
 class Weights(NamedTuple):
     """The three weights of the misfit. `variances` has one for each measured variable.
 
-    The law's residual is first averaged over a `window` in space, in correlation lengths.
+    The law's residual is first averaged over a `window` in space, in correlation lengths. `free` weighs
+    the prior on the first state and the walls. `flaws` are the
+    factors on the usual errors of the probes. Where a law is only roughly true, the `variances` are those of
+    white noise that would do as much harm as its errors, and the `noises` alone are smaller.
     """
 
     variances: tuple[float, ...]
     strictness: float
     prior: float
     window: float = 0.0
+    free: float = FREE_WEIGHT
+    flaws: tuple[float, ...] = NONE
+    noises: tuple[float, ...] = ()
 
 
 class Linearisation(NamedTuple):
     """For coefficients `directions @ a`, the least misfit is a' `misfit` a, after the step `steps @ a`.
 
     Attributes:
-        squares, freedom: For each variable, its weighted sum of squared residuals before the step, and the
-            degrees of freedom that the field takes from it.
+        residuals, freedom: For each variable, its weighted residuals before the step, less the errors of the
+            probes, and the degrees of freedom that the field and those errors take from it.
         roughness: The prior's part of the misfit before the step.
         draws: Errors of the state for given coefficients, in the last axis.
+        probes: The misfit before the errors of the probes were integrated out.
     """
 
     misfit: np.ndarray
     steps: np.ndarray
-    squares: np.ndarray
+    residuals: Sequence[np.ndarray]
     freedom: np.ndarray
     roughness: float
     draws: np.ndarray
+    probes: ProbeErrors
 
 
 class Question(NamedTuple):
     """About the law `coefficients` of the `features`, the misfit of the columns that `columns` gives.
 
     The coefficient of the column `unit` is always 1. So many `draws` of the state's error are wanted.
+    With `tests_probes`, their errors get columns even if the weights rule them out.
     """
 
     features: Sequence[Feature]
@@ -73,6 +85,14 @@ class Question(NamedTuple):
     columns: Callable[[Equations], np.ndarray]
     unit: int = 0
     draws: int = 0
+    tests_probes: bool = False
+
+
+class Precisions(NamedTuple):
+    """Of each sample of a variable, up to a common factor, and why they differ."""
+
+    cause: Effect
+    values: np.ndarray
 
 
 class _Channel(NamedTuple):
@@ -83,18 +103,28 @@ class _Channel(NamedTuple):
 
 
 class LatentRun:
-    """`precisions` has, for each measured variable, those of its samples up to a common factor."""
+    """`precisions` has an entry for each measured variable whose samples differ in noise."""
 
     def __init__(
-        self, problem: Problem, index: int, grid: Grid, precisions: Mapping[str, np.ndarray]
+        self, problem: Problem, index: int, grid: Grid, precisions: Mapping[str, Precisions]
     ) -> None:
         self.problem, self.grid, self.precisions = problem, grid, precisions
         self.samples = problem.runs[index]
         self.channels = [
             _Channel(
-                self.mixture(weights), Interpolation(grid, self.samples[name], precisions.get(name, 1.0))
+                self.mixture(weights),
+                Interpolation(
+                    grid, self.samples[name], precisions[name].values if name in precisions else 1.0
+                ),
             )
             for name, weights in problem.sums.items()
+        ]
+        self.groups = [
+            group
+            for place, (name, process) in enumerate(problem.measured.items())
+            for group in groups_of(
+                self.samples[name], place, process, problem.instrument.size("position_error")
+            )
         ]
         self._walls = [self._wall(wall) for wall in problem.walls[index]]
         self.domain = self._near(problem.places(index))
@@ -106,8 +136,8 @@ class LatentRun:
             np.repeat([prior.spread for prior in problem.priors], grid.size) * self.domain.sum() ** 0.5
         )
         random = np.random.default_rng(index)
-        signs = [random.choice([-1.0, 1.0], (len(c.operator.values), PROBES)) for c in self.channels]
-        self._probes = [
+        signs = [random.choice([-1.0, 1.0], (len(c.operator.values), SIGNS)) for c in self.channels]
+        self._signs = [
             self._spread(c, np.sqrt(c.operator.precisions[:, None]) * own)
             for c, own in zip(self.channels, signs, strict=True)
         ]
@@ -177,6 +207,21 @@ class LatentRun:
         operator = Interpolation(self.grid, Samples(places, np.zeros(len(places))))
         return operator(np.tensordot(self.mixture(self.problem.sums[name]), state, (0, 1)))
 
+    def _slopes(self, variable: int, state: np.ndarray) -> np.ndarray:
+        channel = self.channels[variable]
+        return channel.operator(np.tensordot(channel.mixture, state, (0, 1)) @ self.grid.derivative((1,)).T)
+
+    def _probe_columns(self, groups: Sequence[Group], state: np.ndarray) -> list[np.ndarray]:
+        """For each variable, (samples, errors of its groups)."""
+        found = []
+        for place, (values, process) in enumerate(
+            zip(self.predicted(state), self.problem.measured.values(), strict=True)
+        ):
+            slopes = partial(self._slopes, place, state)
+            own = [columns_of(group, values, slopes, process) for group in groups if group.variable == place]
+            found.append(np.hstack([np.zeros((len(values), 0)), *own]))
+        return found
+
     def _prior_weights(self, weights: Weights) -> list[float]:
         """A field that has no law has only its prior to fill in between the samples."""
         return [
@@ -194,7 +239,7 @@ class LatentRun:
                 if factor and element in channel.operator.gram:
                     matrix[:, a, :, :, b] += factor * channel.operator.gram[element]
         for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
-            first, later = prior.in_space(weight)
+            first, later = prior.in_space(weight, weights.free)
             if element == 0:
                 matrix[0, own, :, 0, own] += first
             for (i, j), factor in np.ndenumerate(prior.in_time[element]):
@@ -204,26 +249,26 @@ class LatentRun:
 
     def _without_law(
         self, state: np.ndarray, weights: Weights
-    ) -> tuple[np.ndarray, float, float, list[float]]:
-        """Of all but the law: minus half the gradient, the misfit, the prior's part, and each sum of squares."""
-        side, total, roughness, squares = np.zeros(state.shape), 0.0, 0.0, []
+    ) -> tuple[np.ndarray, float, float, list[np.ndarray]]:
+        """Of all but the law: minus half the gradient, the misfit, the prior's part, and the residuals."""
+        side, total, roughness, residuals = np.zeros(state.shape), 0.0, 0.0, []
         for channel, variance in self._weighted_channels(weights):
             residual = channel.operator.values - channel.operator(
                 np.tensordot(channel.mixture, state, (0, 1))
             )
             weighted = channel.operator.precisions * residual
             side += self._spread(channel, weighted[:, None])[..., 0] / variance
-            squares.append(float(weighted @ residual))
-            total += squares[-1] / variance
+            residuals.append(residual)
+            total += float(weighted @ residual) / variance
         for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
-            gradient = prior.gradient(state[:, own], weight)
+            gradient = prior.gradient(state[:, own], weight, weights.free)
             side[:, own] -= gradient
             roughness += float(np.vdot(gradient, state[:, own] - prior.mean))
-        return side, total + roughness, roughness, squares[: len(self.channels)]
+        return side, total + roughness, roughness, residuals[: len(self.channels)]
 
-    def linearised(self, state: np.ndarray, weights: Weights, question: Question) -> Linearisation:
-        """Raises LinAlgError where the law is undefined, or too stiff for the weights."""
-        equations, size = Equations(self.problem, self.grid, state), state[0].size
+    def _law(self, state: np.ndarray, weights: Weights, question: Question) -> tuple[LawRows, np.ndarray]:
+        """Its rows of J, and its columns with the same weights but for those of the stages."""
+        equations = Equations(self.problem, self.grid, state)
         count = sum(len(channel.operator.values) for channel in self.channels)
         by_stage, roots = weights.strictness * count * self.grid.shares, self._row_weights
         with np.errstate(all="ignore"):
@@ -241,35 +286,57 @@ class LatentRun:
             )
             if (soften := relaxation(parts[0].mean(axis=0) * self._spreads)) is not None:
                 columns, *parts = (soften @ part for part in (columns, *parts))
-            rows = LawRows(self.grid, parts, by_stage)
-            sides = -rows.transposed(columns).reshape(state.size, -1)
-        side, misfit, roughness, squares = self._without_law(state, weights)
-        sides[:, question.unit] += side.ravel()
+        return LawRows(self.grid, parts, by_stage), columns
 
-        def elements() -> Iterator[np.ndarray]:
-            for element in range(self.grid.elements):
-                rows.add_gram(element, matrix := self._information(element, weights))
-                yield matrix.reshape((STAGES + 1) * size, -1)
-
-        factor = Cholesky(elements())
-        probes = [
-            probe.reshape(state.size, -1) / np.sqrt(v)
-            for probe, v in zip(self._probes, weights.variances, strict=True)
-        ]
-        solved, hats = np.split(factor.forward(np.hstack([sides, *probes])), [sides.shape[1]], axis=1)
-        flat = (np.sqrt(by_stage)[:, None, None] * columns).reshape(-1, columns.shape[-1])
-        quadratic = flat.T @ flat - solved.T @ solved
-        quadratic[question.unit, question.unit] += misfit
-        if not np.isfinite(quadratic).all():
+    def linearised(self, state: np.ndarray, weights: Weights, question: Question) -> Linearisation:
+        """Raises LinAlgError where the law is undefined, or too stiff for the weights."""
+        rows, columns = self._law(state, weights, question)
+        if not np.isfinite(columns).all():
             raise np.linalg.LinAlgError("The law is not finite on this field.")
+        side, misfit, roughness, residuals = self._without_law(state, weights)
+        sides, unit = -rows.transposed(columns).reshape(state.size, -1), question.unit
+        sides[:, unit] += side.ravel()
+        flat = (np.sqrt(rows.weights).reshape(-1, 1, 1) * columns).reshape(-1, columns.shape[-1])
+        groups = [g for g in self.groups if question.tests_probes or weights.flaws[EFFECTS.index(g.effect)]]
+        errors, grams, pulls = self._probe_columns(groups, state), [], []
+        for channel, own, variance, residual in zip(
+            self.channels, errors, weights.variances, residuals, strict=True
+        ):
+            weighted = channel.operator.precisions[:, None] * own / variance
+            if own.size:
+                sides = np.hstack([sides, -self._spread(channel, weighted).reshape(state.size, -1)])
+            grams.append(weighted.T @ own)
+            pulls.append(residual @ weighted)
+        quadratic, count = block_diag(flat.T @ flat, *grams), flat.shape[1]
+        quadratic[unit, unit] += misfit
+        quadratic[unit, count:] = quadratic[count:, unit] = -np.concatenate(pulls)
+        # For the present field, the errors of the probes follow from its residuals alone.
+        present = ProbeErrors(quadratic, groups).integrated(weights.flaws).errors[:, unit]
+        by_variable = np.split(present, np.cumsum([own.shape[1] for own in errors])[:-1])
+        residuals = [
+            np.sqrt(channel.operator.precisions) * (residual - own @ sizes)
+            for channel, residual, own, sizes in zip(
+                self.channels, residuals, errors, by_variable, strict=True
+            )
+        ]
+        factor = Cholesky(self._elements(rows, weights))
+        signs = [
+            own.reshape(state.size, -1) / np.sqrt(v)
+            for own, v in zip(self._signs, weights.variances, strict=True)
+        ]
+        solved, hats = np.split(factor.forward(np.hstack([sides, *signs])), [sides.shape[1]], axis=1)
+        if not np.isfinite(quadratic := quadratic - solved.T @ solved).all():
+            raise np.linalg.LinAlgError("The law is not finite on this field.")
+        law = (probes := ProbeErrors(quadratic, groups)).integrated(weights.flaws)
         noise = np.random.default_rng(0).normal(size=(state.size, question.draws))
+        solved = solved[:, :count] + solved[:, count:] @ law.errors
         steps = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
-        freedom = np.sum(hats**2, axis=0).reshape(-1, PROBES).mean(axis=1)
+        freedom = np.sum(hats**2, axis=0).reshape(-1, SIGNS).mean(axis=1) + law.freedom / len(self.channels)
         return Linearisation(
-            quadratic,
-            steps[..., : sides.shape[1]],
-            np.array(squares),
-            freedom,
-            roughness,
-            steps[..., sides.shape[1] :],
+            law.misfit, steps[..., :count], residuals, freedom, roughness, steps[..., count:], probes
         )
+
+    def _elements(self, rows: LawRows, weights: Weights) -> Iterator[np.ndarray]:
+        for element in range(self.grid.elements):
+            rows.add_gram(element, matrix := self._information(element, weights))
+            yield matrix.reshape((STAGES + 1) * matrix.shape[1], -1)

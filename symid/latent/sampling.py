@@ -9,12 +9,17 @@ from symid.errors import InputError
 from symid.inference.choices import FEW_PROBES
 from symid.latent.design import FEW_FRAMES
 from symid.latent.problem import MAX_SAMPLES, MAX_SPACE_AXES
-from symid.observation.experiment import Experiment, Run
+from symid.observation.experiment import PILOT_RUNS, Experiment, Run
+from symid.observation.survey import Survey
 
 Evidence = Literal["weak", "latent"]
 
 # From one frame to the next, a field that changes by this share of its spread is too far on for a stencil.
 LEAP = 0.25
+# With up to so many probes on a line, a law that the weak form cannot identify is tried on a latent field.
+SOME_PROBES = 32
+# A record of more frames than the first number is then averaged down to the second, which takes seconds.
+LONG_RECORD, BINNED_FRAMES = 3000, 1000
 # A plane of more points is fine enough for the weak form, and too large for a latent field.
 MOST_PLANE_POINTS = 900
 
@@ -27,9 +32,9 @@ def check_evidence(evidence: str | None) -> None:
 
 
 def _why_sparse(run: Run) -> str | None:
-    frames, *points = sizes = [run.samples.sizes[axis] for axis in run.domain.names]
+    frames, *points = [run.samples.sizes[axis] for axis in run.domain.names]
     if (
-        prod(sizes) > MAX_SAMPLES
+        min(frames, LONG_RECORD) * prod(points) > MAX_SAMPLES
         or len(points) > MAX_SPACE_AXES
         or (len(points) > 1 and prod(points) > MOST_PLANE_POINTS)
     ):
@@ -44,6 +49,13 @@ def _why_sparse(run: Run) -> str | None:
     return None
 
 
+def has_few_probes(experiment: Experiment) -> bool:
+    """Whether it has few enough along one axis for the errors of each to be fitted."""
+    shapes = [[run.samples.sizes[axis] for axis in run.domain.names] for run in experiment.runs]
+    is_line = all(len(shape) == 2 and shape[1] <= SOME_PROBES and shape[0] >= FEW_FRAMES for shape in shapes)
+    return is_line and not experiment.complex_fields and len(shapes) <= PILOT_RUNS
+
+
 def why_latent(experiment: Experiment) -> str | None:
     """Why no run of gridded data can be differentiated, or None if some can."""
     if experiment.complex_fields:
@@ -54,3 +66,8 @@ def why_latent(experiment: Experiment) -> str | None:
             return None
         reasons.append(reason)
     return reasons[0]
+
+
+def shortened(survey: Survey) -> Survey:
+    is_long = any(record.sizes.get("t", 0) > LONG_RECORD for record in survey.records)
+    return survey.binned(BINNED_FRAMES) if is_long else survey

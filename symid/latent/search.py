@@ -6,6 +6,7 @@ under a loose law, and those that can still win get one under the strict law.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from tqdm import tqdm
@@ -61,6 +62,15 @@ def loosely_fitted(
             moments = LatentSource(field).moments(loose.dictionary, loose.found.coefficients)
             nominees = [*simple_nominees(Estimate(moments, loose.prior)), *nominees]
         loose = loose.refitted(field, steps)
+    if loose.field.has_probes or loose.field.weights.variances != loose.field.weights.noises:
+        loose = loose.refitted(
+            loose.field.on_steps(loose.field.steps, repaces=True), max(steps, LOOSE_STEPS)
+        ).calibrated(partial(tuning.at_stage, stage=-1), max(steps, LOOSE_STEPS))
+        for stage in (FIRST_NOMINATING_STAGE, -1) if nominates else ():
+            nominees = [
+                *simple_nominees(loose.estimate_under(tuning.at_stage(loose.field, stage))),
+                *nominees,
+            ]
     return loose, _simplest_first(loose.prior, nominees)
 
 
@@ -98,7 +108,7 @@ def _is_readable(support: Support, field: LatentField) -> bool:
 
 
 def _nominees_beside(best: Finalist) -> Iterator[Nominee]:
-    """A false term keeps noise alive until the strict linearisation needs it, so a loose one nominates too."""
+    """A false term keeps noise alive until the strict law needs it, so a loose one nominates too."""
     estimates = best.estimate, best.estimate_under(tuning.at_stage(best.field, -1))
     if not _is_readable(best.support, best.field):
         yield from _simplest_first(best.prior, (one for own in estimates for one in simple_nominees(own)))

@@ -40,17 +40,17 @@ class Smoothness:
         )
         self.in_time = innovations.transpose(0, 2, 1) @ innovations
 
-    def in_space(self, weight: float) -> tuple[np.ndarray, np.ndarray]:
+    def in_space(self, weight: float, free: float) -> tuple[np.ndarray, np.ndarray]:
         """The precision of the first level, and the factor of `in_time` (elements, 4, 4) in that of all.
 
-        `weight` is that of the prior on the whole field.
+        `weight` is that of the prior on the whole field, and `free` that on what a law leaves free.
         """
-        free = max(FREE_WEIGHT - weight, 0)
+        free = max(free - weight, 0)
         return (weight + free) * self._whole, weight * self._whole + free * self._outside
 
-    def gradient(self, field: np.ndarray, weight: float) -> np.ndarray:
+    def gradient(self, field: np.ndarray, weight: float, free: float) -> np.ndarray:
         """The precision times a field less its mean: (levels, nodes)."""
-        first, later = self.in_space(weight)
+        first, later = self.in_space(weight, free)
         parts = self.in_time @ self.grid.by_element((field - self.mean) @ later)
         found = np.concatenate([parts[:1, 0], parts[:, 1:].reshape(-1, self.grid.size)])
         found[STAGES:-1:STAGES] += parts[1:, 0]

@@ -12,7 +12,8 @@ import numpy as np
 import sympy
 
 from symid.inference.alternatives import with_alternatives
-from symid.inference.blur import blur_columns
+from symid.inference.artefacts import Column, blur_columns
+from symid.inference.choices import FEW_PROBES
 from symid.inference.dictionary import Dictionary, Knots
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
@@ -137,12 +138,21 @@ class LatentSource:
         spare = max(self.field.counts.sum() - sum(one.freedom.sum() for one in found), 1.0)
         noise = np.diag(CANCELLATION * abs(np.diag(quadratic)))
         data = quadratic + noise
-        noise[unit, unit] += spare + sum(one.roughness for one in found)
+        share = np.average(
+            np.divide(self.field.weights.noises, self.field.weights.variances), weights=self.field.counts
+        )
+        noise[unit, unit] += share * spare + sum(one.roughness for one in found)
         return Gram(data, noise, data, round(spare))
 
-    def _blur_columns(self, dictionary: Dictionary, pilot: np.ndarray) -> list[tuple[Feature, float]]:
-        places = self.field.problem.places(0)
-        return blur_columns(dictionary, pilot, list(map(_pixel, places.T)))
+    @cached_property
+    def pixels(self) -> list[float]:
+        """The step along each axis. It is 0 for samples that are uneven, or too few to be an image's."""
+        time, *space = self.field.problem.places(0).T
+        return [_pixel(time), *(_pixel(points) * (len(np.unique(points)) > FEW_PROBES) for points in space)]
+
+    def _blur_columns(self, dictionary: Dictionary, pilot: np.ndarray) -> list[Column]:
+        declared = self.field.problem.instrument.deviations(dictionary.library.scope.array_axes)
+        return blur_columns(dictionary, pilot, self.pixels, declared)
 
     def moments(self, dictionary: Dictionary, pilot: np.ndarray) -> Moments:
         """About the field and the law `pilot`."""
@@ -151,7 +161,7 @@ class LatentSource:
         padded, unit = np.append(pilot, np.zeros(len(blurs))), dictionary.lhs[0]
         found = self.field.linearised(question_for(features, padded, np.eye(len(padded)), unit))
         gram = self._gram(found, unit)
-        errors = Discretisation(certain=self.grid_error, blur_spreads=tuple(spread for _, spread in blurs))
+        errors = Discretisation(certain=self.grid_error, artefacts=tuple(one for _, one in blurs))
         return Moments(dictionary, gram, gram.rows, pilot, is_weighed=True, discretisation=errors)
 
     def weighed_for(self, estimate: Estimate, supports: Sequence[Support]) -> list[Moments]:

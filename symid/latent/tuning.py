@@ -1,9 +1,18 @@
 """The weights of the misfit: how strict the law is, how weak the prior, and how large the noise."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from symid.latent.field import Assimilation, LatentField
+import numpy as np
+from scipy.signal import correlate
+from scipy.stats import bartlett
+
+from symid.inference.effects import Effect
+from symid.latent.field import Assimilation, Family, LatentField, best_in, question_for
 from symid.latent.kriging import NOISE_RANGE
+from symid.latent.probes import USUAL, likeliest_factors, probes_of
+from symid.latent.run import Precisions
+from symid.latent.smoothness import FREE_WEIGHT
+from symid.observation.instrument import Instrument
 from symid.observation.survey import Samples
 
 # Each stage has a strictness, the weight of the prior on the whole field, and a window. At a strictness of 1,
@@ -16,6 +25,16 @@ STAGES = ((0.01, 1.0, 0.4), (0.1, 1.0, 0.4), (1.0, 0.3, 0.35), (10.0, 0.1, 0.3),
 STRICT, STRICTNESS_RANGE = 30.0, (300.0, 1e4)
 # What is then left of the prior on the whole field only keeps an ill-posed law solvable.
 LAST_PRIOR = 1e-4
+# A first state or wall that costs more than this for each degree of freedom is rougher than the rest of the
+# record.
+# Its prior is then weakened, down to this weight, provided that the law fits.
+ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
+# At first the law may miss by this share of the field's spread, alike over each correlation length.
+ROUGH_LAW = 0.01
+# Errors that are correlated along one axis are so along the other too, over about this many samples.
+CROSS_CORRELATION = 2.0
+# Probes differ in noise if their variances have this ratio, and Bartlett's test objects at this level.
+UNEQUAL_RATIO, UNEQUAL_LEVEL = 3.0, 1e-4
 # Values within this share of a step from whole multiples of it are counts, even if they were saved rounded.
 WHOLE_COUNT = 0.2
 # With more than this many in a sample, the steps can no longer be told from rounding.
@@ -39,17 +58,65 @@ def strict(field: LatentField) -> LatentField:
     return field.weighted(strictness=strictness, prior=LAST_PRIOR, window=0.0)
 
 
-def with_fitted_noise(found: Assimilation) -> LatentField:
-    """With the noise that the residual shows, but no more than the samples allow without any law."""
-    field = found.field
-    squares, freedom = (sum(getattr(one, name) for one in found.last) for name in ("squares", "freedom"))
-    variances = tuple(
-        float(np.clip(variance, (NOISE_RANGE[0] * process.spread) ** 2, process.most_noise**2))
-        for variance, process in zip(
-            squares / np.maximum(field.counts - freedom, 1), field.problem.measured.values(), strict=True
-        )
+def _long_run_variance(series: np.ndarray) -> float:
+    """The sum of the autocovariances, for as long as they are positive."""
+    covariances = correlate(series, series)[len(series) - 1 :] / len(series)
+    return float(2 * covariances[: np.argmax(np.append(covariances, 0) <= 0)].sum() - covariances[0])
+
+
+def _equivalent_variance(residuals: Sequence[np.ndarray], places: Sequence[np.ndarray]) -> float:
+    """That of white noise which would do as much harm as these residuals, along time or along space."""
+    by_place = [own[np.lexsort(at.T)] for own, at in zip(residuals, places, strict=True)]
+    return CROSS_CORRELATION * max(
+        _long_run_variance(np.concatenate(series)) for series in (residuals, by_place)
     )
-    return strict(field.weighted(variances=variances))
+
+
+def with_fitted_noise(found: Assimilation) -> LatentField:
+    """With the noise that the residuals show.
+
+    What exceeds the noise of the samples alone is the law's error.
+    """
+    field, noises, variances = found.field, [], []
+    for (name, process), scatter, residuals in zip(
+        field.problem.measured.items(), found.scatter, found.residuals, strict=True
+    ):
+        noises.append(float(np.clip(scatter, (NOISE_RANGE[0] * process.spread) ** 2, process.most_noise**2)))
+        variances.append(noises[-1])
+        if scatter > noises[-1]:
+            # Just beyond the noise, chance sets the autocovariances, so they come in by degrees.
+            excess = 1 - noises[-1] / scatter
+            harm = _equivalent_variance(residuals, [run[name].places for run in field.problem.runs])
+            variances[-1] = max(scatter, noises[-1] + min(2 * excess, 1) * (harm - noises[-1]))
+    free, roughness = field.weights.free, sum(one.roughness for one in found.last)
+    if variances == noises and not field.weights.window and roughness > ROUGH_START * found.freedom:
+        free = max(free * FREE_WEIGHT * found.freedom / roughness, LEAST_FREE_WEIGHT)
+    return field.weighted(variances=tuple(variances), noises=tuple(noises), free=free)
+
+
+def with_rough_law(field: LatentField) -> LatentField:
+    """As if the law were only roughly true, and the probes had their usual errors.
+
+    Many precise samples would otherwise force a poor first law into a field that is wild between the probes.
+    """
+    spans = np.mean([np.ptp(field.problem.places(run), axis=0) for run in range(len(field.runs))], axis=0)
+    variances = []
+    for process, count in zip(field.problem.measured.values(), field.counts / len(field.runs), strict=True):
+        error = (ROUGH_LAW * process.spread) ** 2 * count * np.prod(np.minimum(process.lengths / spans, 1))
+        variances.append(process.noise**2 + error * (error > process.noise**2))
+    return field.weighted(variances=tuple(variances), flaws=USUAL)
+
+
+def with_likeliest_flaws(found: Assimilation, family: Family) -> LatentField:
+    columns = np.column_stack([family.fixed, family.directions])
+    question = question_for(family.features, found.coefficients, columns)._replace(tests_probes=True)
+
+    def least(quadratic: np.ndarray) -> float:
+        return float((theta := best_in(family, quadratic)) @ quadratic @ theta)
+
+    known = [Effect.POSITIONS] if found.field.problem.instrument.size("position_error") else []
+    runs = [one.probes for one in found.field.linearised(question)]
+    return found.field.weighted(flaws=likeliest_factors(runs, least, known))
 
 
 def _count_of(values: np.ndarray) -> float:
@@ -63,27 +130,53 @@ def _count_of(values: np.ndarray) -> float:
     return step if is_whole and len(levels) < len(values) else 0.0
 
 
-def _counting_precisions(samples: list[Samples], fitted: list[np.ndarray]) -> list[np.ndarray] | None:
-    """Those of Poisson noise, if the values are counts and their residuals do grow with them."""
+def _counting_precisions(
+    samples: list[Samples], fitted: list[np.ndarray], instrument: Instrument
+) -> list[np.ndarray] | None:
+    """Of Poisson noise, if it was declared, or the values are counts whose residuals grow with them."""
     values, means = np.concatenate([run.values for run in samples]), np.concatenate(fitted)
-    if not (count := _count_of(values)):
+    if not (count := instrument.size("count") or _count_of(values)):
         return None
     # Where nothing is expected, half a count keeps a stray one from ruling the fit.
-    shapes = np.maximum(means, count / 2)
-    squares = (values - means) ** 2
-    if np.log(np.mean(squares / shapes)) + np.log(shapes).mean() > np.log(squares.mean()):
+    shapes, squares = (
+        np.maximum(means, count / 2) + instrument.size("noise") ** 2 / count,
+        (values - means) ** 2,
+    )
+    if not instrument.size("count") and np.log(np.mean(squares / shapes)) + np.log(shapes).mean() > np.log(
+        squares.mean()
+    ):
         return None
     return np.split(shapes.mean() / shapes, np.cumsum(list(map(len, fitted)))[:-1])
 
 
-def with_counting_noise(field: LatentField) -> LatentField:
-    """With a variance in proportion to the fitted field, for each variable that is counted."""
-    fitted = [run.predicted(state) for run, state in zip(field.runs, field.states, strict=True)]
-    precisions: list[dict[str, np.ndarray]] = [{} for _ in field.runs]
-    for place, name in enumerate(field.problem.sums):
-        found = _counting_precisions(
-            [run[name] for run in field.problem.runs], [own[place] for own in fitted]
-        )
-        for own, weights in zip(precisions, found or (), strict=False):
-            own[name] = weights
-    return field.with_precisions(precisions) if precisions[0] else field
+def _probe_precisions(samples: Samples, fitted: np.ndarray) -> np.ndarray | None:
+    """From the steps of each probe's residuals, if those clearly differ."""
+    if not (probes := probes_of(samples)):
+        return None
+    steps = [np.diff((samples.values - fitted)[probes[1] == probe]) for probe in range(len(probes[0]))]
+    if min(map(len, steps)) < 2 or not (variances := np.array([np.mean(own**2) for own in steps])).all():
+        return None
+    if (
+        variances.max() < UNEQUAL_RATIO * np.median(variances)
+        or bartlett(*(own[::2] for own in steps)).pvalue > UNEQUAL_LEVEL
+    ):
+        return None
+    # A quiet probe gets no more weight than a usual one, as its other errors are no smaller.
+    variances = np.maximum(variances, np.median(variances))[probes[1]]
+    return variances.mean() / variances
+
+
+def with_shaped_noise(field: LatentField) -> LatentField:
+    """With a variance in proportion to the field if it is counted, or else one for each probe."""
+    problem, fitted = (
+        field.problem,
+        [run.predicted(state) for run, state in zip(field.runs, field.states, strict=True)],
+    )
+    precisions: list[dict[str, Precisions]] = [{} for _ in field.runs]
+    for place, name in enumerate(problem.sums):
+        samples, means = [run[name] for run in problem.runs], [own[place] for own in fitted]
+        counted = _counting_precisions(samples, means, problem.instrument)
+        for own, weights in zip(precisions, counted or map(_probe_precisions, samples, means), strict=True):
+            if weights is not None:
+                own[name] = Precisions(Effect.COUNTING if counted else Effect.UNEQUAL_NOISE, weights)
+    return field.with_precisions(precisions) if any(precisions) else field

@@ -93,6 +93,11 @@ class Model:
         return min(equation.psi for equation in self.record.equations)
 
     @property
+    def notes(self) -> list[str]:
+        """What a reader should know beside the status: first what the instrument did."""
+        return [*(effect.text for effect in self.record.instrument), *self.record.notes]
+
+    @property
     def rivals(self) -> list[str]:
         """Equations, closed forms and delays that fit about as well."""
         return [rival for equation in self.record.equations for rival in equation.rivals]
@@ -248,7 +253,7 @@ class Model:
 
     def __str__(self) -> str:
         rivals = [f"  rival: {rival}" for rival in self.rivals]
-        return "\n".join([*self.text(), f"{self.status}: {self.reason}", *rivals, *self.record.notes])
+        return "\n".join([*self.text(), f"{self.status}: {self.reason}", *rivals, *self.notes])
 
     __repr__ = __str__
 
@@ -256,7 +261,7 @@ class Model:
         return rf"$\displaystyle {self.latex()} \qquad \text{{({self.status})}}$"
 
     def _repr_markdown_(self) -> str:
-        details = [self.reason, *(f"rival: {rival}" for rival in self.rivals), *self.record.notes]
+        details = [self.reason, *(f"rival: {rival}" for rival in self.rivals), *self.notes]
         lines = [f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>" for text in details]
         return "\n\n".join([f"$${self.latex()}$$", f"**{self.status}**", *lines])
 

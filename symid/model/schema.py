@@ -156,6 +156,28 @@ class AxisRecord(Struct, frozen=True):
     step: Finite | None
 
 
+class InstrumentEffect(Struct, frozen=True, omit_defaults=True):
+    """What the instrument was `declared` or found to do, in a sentence of `text`.
+
+    Attributes:
+        size, interval: A standard deviation or a rate, in the data's units, and its 95% interval.
+        widths: Of a blur or an exposure, its standard deviation along each axis.
+        gain: Of uneven light or bleaching, the factor by which the record is corrected, in its coordinates.
+        at, values: Each probe's place or each frame's time, and its error, in the first run.
+    """
+
+    effect: str
+    text: str
+    declared: bool = False
+    field: str | None = None
+    size: Finite | None = None
+    interval: Interval | None = None
+    widths: dict[str, Finite] = {}
+    gain: str | None = None
+    at: list[list[Finite]] = []
+    values: list[Finite] = []
+
+
 class Provenance(Struct, frozen=True, kw_only=True):
     """What a model remembers of its experiment.
 
@@ -181,6 +203,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     notes: list[str]
     evidence: Literal["weak", "latent"] = "weak"
     measured: dict[str, dict[str, Finite]] = {}
+    instrument: list[InstrumentEffect] = []
 
     def __post_init__(self) -> None:
         names = [*self.fields, *self.axes, "t"]

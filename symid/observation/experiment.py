@@ -1,7 +1,7 @@
 """An experiment: runs of one system, each with its samples, domain, controls and model of the measurement."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,8 @@ import xarray as xr
 from symid.data import as_runs, controls_of
 from symid.data.scattered import is_scattered
 from symid.errors import InputError
+from symid.observation.faults import Fault, without_faults
+from symid.observation.instrument import Instrument
 from symid.observation.measurement import Measurement
 from symid.observation.pauses import pieces_of
 from symid.observation.periodicity import looks_periodic, wrap
@@ -115,9 +117,19 @@ class Experiment:
     """Runs of one system. Make it once, and pass it as the data to `discover`, `fit` and `Model.validate`."""
 
     runs: tuple[Run, ...]
+    instrument: Instrument = field(default_factory=Instrument)
+    faults: tuple[Fault, ...] = ()
 
     @classmethod
-    def of(cls, data: Any, *, periodic: Names = (), tile_points: int | None = None, **reading: Any) -> Self:
+    def of(
+        cls,
+        data: Any,
+        *,
+        periodic: Names = (),
+        tile_points: int | None = None,
+        instrument: Any = None,
+        **reading: Any,
+    ) -> Self:
         """Read the data, and estimate how it was measured.
 
         Args:
@@ -125,20 +137,28 @@ class Experiment:
                 returned as it is.
             periodic: Space axes that wrap around.
             tile_points: The most points that are worked on at once. The default, 2**21, takes about 300 MB.
+            instrument: What is known of it, as for `fit`.
             reading: `field`, `dims` and `spacing`, as for `load`.
         """
         axes = names_in(periodic)
         if isinstance(data, cls):
-            if reading or tile_points is not None or not set(axes) <= set(data.periodic):
+            if reading or instrument or tile_points is not None or not set(axes) <= set(data.periodic):
                 raise InputError(
-                    "This Experiment has been read already. Give periodic=, tile_points=, field=, dims= and "
-                    "spacing= to Experiment.of, with the data."
+                    "This Experiment has been read already. Give periodic=, tile_points=, "
+                    "instrument=, field=, "
+                    "dims= and spacing= to Experiment.of, with the data."
                 )
             return data
-        return cls.of_runs(as_runs(data, **reading), axes, tile_points)
+        return cls.of_runs(as_runs(data, **reading), axes, tile_points, Instrument.of(instrument))
 
     @classmethod
-    def of_runs(cls, every: Sequence[xr.Dataset], axes: tuple[str, ...], tile_points: int | None) -> Self:
+    def of_runs(
+        cls,
+        every: Sequence[xr.Dataset],
+        axes: tuple[str, ...],
+        tile_points: int | None,
+        instrument: Instrument,
+    ) -> Self:
         """From checked Datasets."""
         if any(map(is_scattered, every)):
             raise InputError(
@@ -147,12 +167,18 @@ class Experiment:
         points = TILE_POINTS if tile_points is None else tile_points
         if not isinstance(points, int) or points < LEAST_TILE_POINTS:
             raise InputError(f"tile_points must be a whole number from {LEAST_TILE_POINTS}, not {points!r}.")
-        runs = (Run.of(samples, axes, points) for samples in every)
-        return cls(tuple(runs if len(every) <= PILOT_RUNS else map(Run.unloaded, runs)))
+        checked = [without_faults(instrument.calibrated(samples)) for samples in every]
+        runs = (Run.of(samples, axes, points) for samples, _ in checked)
+        faults = tuple(fault for _, own in checked for fault in own)
+        experiment = cls(
+            tuple(runs if len(every) <= PILOT_RUNS else map(Run.unloaded, runs)), instrument, faults
+        )
+        return experiment.remeasured(lambda measurement: measurement.as_declared(instrument))
 
     def in_pieces(self) -> Self:
         """With each run cut at its pauses, across which no derivative can be taken."""
-        return replace(self, runs=tuple(piece for run in self.runs for piece in run.pieces()))
+        pieces = replace(self, runs=tuple(piece for run in self.runs for piece in run.pieces()))
+        return pieces.remeasured(lambda measurement: measurement.as_declared(self.instrument))
 
     @cached_property
     def _pilot_places(self) -> list[int]:

@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from symid.errors import InputError
+from symid.observation.instrument import Instrument
 from symid.observation.noise import Noise, estimate_noise
+from symid.observation.patterns import Patterns
 from symid.observation.samples import Tile
 
 # In shares of a field's spread. Noise above the first shapes the design: it needs smoothing, and points must
@@ -62,10 +64,33 @@ class Measurement:
         gain = prod(abs(sum(weights)) for weights in self.noise[field].correlation_filter)
         return self.level(field) * max(gain, 1)
 
+    def pattern_level(self, field: str) -> float:
+        """The root mean square of the errors that the detector repeats, but for those of its positions."""
+        patterns, sizes = self.noise[field].patterns, (1.0, self.spreads[field] ** 2)
+        return float(np.sqrt(sum(v * size for own in patterns for v, size in zip(own, sizes, strict=False))))
+
+    def as_declared(self, instrument: Instrument) -> Self:
+        """With the declared noise: a constant part, and one that grows with the counts."""
+        floor, count = instrument.size("noise") ** 2, instrument.size("count")
+        if not (floor or count):
+            return self
+        noise = {}
+        for name, own in self.noise.items():
+            variance = floor + count * (mean := abs(self.means[name]))
+            growth = (count / variance, 1.0) if count else (1.0,)
+            noise[name] = Noise(
+                variance, ((1.0,),) * len(own.correlation_filter), growth, centre=mean, patterns=own.patterns
+            )
+        return replace(self, noise=noise)
+
     def whitened(self, factor: float) -> Self:
         """With uniform white noise of `factor` times the variance."""
         noise = {
-            name: Noise(own.variance * factor, ((1.0,),) * len(own.correlation_filter))
+            name: Noise(
+                own.variance * factor,
+                ((1.0,),) * len(own.correlation_filter),
+                patterns=own.patterns if factor else Patterns(),
+            )
             for name, own in self.noise.items()
         }
         return replace(self, noise=noise)

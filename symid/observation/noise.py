@@ -5,12 +5,13 @@ one axis undifferenced shows how the noise is correlated along that axis. The mo
 white noise, scaled by a variance that may depend on the field's value, then filtered along each axis.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb, prod
 
 import numpy as np
 
 from symid.observation.gaps import occupied
+from symid.observation.patterns import Patterns, patterns_of
 
 # Differences of this order remove a resolved signal along each of several axes; a lone axis needs more.
 DIFFERENCE_ORDER = 4
@@ -52,7 +53,8 @@ class Noise:
     The variance at value v is `variance * polyval(variance_function, (|v| or v) - centre)`.
     `correlation_filter[axis]` is the symmetric,
     unit-norm filter that gives white noise its correlation along that axis. Where this model of the noise is
-    crude, a fit's moments may scatter `variance_inflation` times as much as it says.
+    crude, a fit's moments may scatter `variance_inflation` times as much as it says. The `patterns` come on
+    top.
     """
 
     variance: float
@@ -61,6 +63,7 @@ class Noise:
     real_share: float = 0.5
     variance_inflation: float = 1.0
     centre: float = 0.0
+    patterns: Patterns = Patterns()
 
     @property
     def std(self) -> float:
@@ -202,6 +205,17 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     box = _fullest(values)
     values = values[box]
     uneven = [None if points is None else points[cut] for points, cut in zip(uneven, box, strict=True)]
+    noise = _random_noise(values, uneven)
+    if np.isnan(values).any():
+        return noise
+    patterns = patterns_of(values, lambda array, axis, order: _difference(array, uneven[axis], axis, order))
+    if patterns and any(len(weights) > 1 for weights in noise.correlation_filter):
+        # A faint pattern passes for a correlation.
+        noise = _random_noise(values, uneven, may_correlate=False)
+    return replace(noise, patterns=patterns)
+
+
+def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_correlate: bool = True) -> Noise:
     long_axes = sum(size > 2 * DIFFERENCE_ORDER for size in values.shape)
     wanted = DIFFERENCE_ORDER if long_axes > 1 else LONE_AXIS_ORDER
     orders = [min(wanted, size - 1) for size in values.shape]
@@ -232,7 +246,8 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
         mean = float(np.nanmean(cells))
         return Noise(mean, white, tuple(variance_function / mean), real_share, VARYING_INFLATION, centre)
     filters = [
-        _correlation_filter(strip, axis) if long_axes > 1 else None for axis, strip in enumerate(strips)
+        _correlation_filter(strip, axis) if long_axes > 1 and may_correlate else None
+        for axis, strip in enumerate(strips)
     ]
     for strip, correlation_filter in zip(strips, filters, strict=True):
         if correlation_filter is not None:

@@ -1,7 +1,7 @@
 """A survey: runs as lists of samples, each at its own time and place."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,8 @@ from symid.data import as_runs
 from symid.data.scattered import axes_of, is_disconnected, is_scattered
 from symid.errors import InputError
 from symid.observation.experiment import Experiment, Names, names_in
+from symid.observation.faults import Fault
+from symid.observation.instrument import Instrument
 from symid.observation.periodicity import wrap
 from symid.symbolic.scope import Scope
 
@@ -33,8 +35,8 @@ SampledRun = Mapping[str, Samples]
 
 
 def _samples(record: xr.Dataset, name: str) -> Samples:
-    field, axes = record[name], axes_of(record)
-    values = np.asarray(field, dtype=float)
+    variable, axes = record[name], axes_of(record)
+    values = np.asarray(variable, dtype=float)
     known = np.nonzero(~np.isnan(values))
     indices = known * len(axes) if is_scattered(record) else known
     places = np.column_stack([record[axis].values[index] for axis, index in zip(axes, indices, strict=True)])
@@ -47,6 +49,8 @@ class Survey:
 
     records: tuple[xr.Dataset, ...]
     periodic: tuple[str, ...] = ()
+    instrument: Instrument = field(default_factory=Instrument)
+    faults: tuple[Fault, ...] = ()
 
     @classmethod
     def of(cls, records: Sequence[xr.Dataset], periodic: tuple[str, ...] = ()) -> Self:
@@ -64,12 +68,24 @@ class Survey:
     @property
     def size(self) -> int:
         """The samples of all runs. Of a huge field, its holes count too."""
-        fields = [field for record in self.records for field in record.values()]
-        return sum(field.size if field.size > MOST_COUNTED else int(field.count()) for field in fields)
+        fields = [own for record in self.records for own in record.values()]
+        return sum(own.size if own.size > MOST_COUNTED else int(own.count()) for own in fields)
 
     @cached_property
     def runs(self) -> list[SampledRun]:
         return [{name: _samples(record, name) for name in self.scope.fields} for record in self.records]
+
+    def binned(self, most_frames: int) -> Self:
+        """With the frames of a long grid averaged in even groups, which leaves a linear law exact."""
+
+        def binned(record: xr.Dataset) -> xr.Dataset:
+            factor = 1 if is_scattered(record) else -(-record.sizes["t"] // most_frames)
+            if factor == 1:
+                return record
+            groups = record.coarsen(t=factor, boundary="trim")
+            return groups.mean(keep_attrs=True).where(groups.count() == factor)  # type: ignore[attr-defined]
+
+        return replace(self, records=tuple(map(binned, self.records)))
 
     def __repr__(self) -> str:
         lines = [f"  {record.attrs['understood'].splitlines()[0]}" for record in self.records]
@@ -80,7 +96,7 @@ def _is_masked_scatter(record: xr.Dataset) -> bool:
     """Whether it is a grid on which some field is NaN but for lonely samples."""
     if len(record.dims) < 2 or any(f.size > MOST_COUNTED or f.dtype.kind == "c" for f in record.values()):
         return False
-    masks = (~np.isnan(np.asarray(field)) for field in record.values())
+    masks = (~np.isnan(np.asarray(own)) for own in record.values())
     return any(is_disconnected(known[np.ix_(*_used(known))]) for known in masks if not known.all())
 
 
@@ -100,17 +116,28 @@ def observed(
     With `as_grid`, any grid makes an experiment. The other options are those of `Experiment.of`.
     """
     if isinstance(data, Survey):
+        if any(reading.values()):
+            raise InputError(
+                "This data has been read already. Pass the files or Datasets with these options."
+            )
         return data
     if isinstance(data, Experiment):
         return Experiment.of(data, periodic=periodic, **reading)
     tile_points = reading.pop("tile_points", None)
+    instrument = Instrument.of(reading.pop("instrument", None))
     records = as_runs(data, **reading)
     if any(map(is_scattered, records)) or (not as_grid and all(map(_is_masked_scatter, records))):
-        return Survey.of(records, names_in(periodic))
-    return Experiment.of_runs(records, names_in(periodic), tile_points)
+        return replace(
+            Survey.of(list(map(instrument.calibrated, records)), names_in(periodic)), instrument=instrument
+        )
+    return Experiment.of_runs(records, names_in(periodic), tile_points, instrument)
 
 
 def as_survey(given: Experiment | Survey) -> Survey:
     if isinstance(given, Experiment) and given.complex_fields:
         raise InputError("A latent field must be real. Give the real and the imaginary part as two fields.")
-    return given if isinstance(given, Survey) else Survey(given.records, given.periodic)
+    return (
+        given
+        if isinstance(given, Survey)
+        else Survey(given.records, given.periodic, given.instrument, given.faults)
+    )

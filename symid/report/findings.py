@@ -78,7 +78,7 @@ class Findings:
         levels = ", ".join(f"{level:.2g} in {field}" for field, level in record.noise.items())
         noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
         equations = [_equation(equation, model) for equation in record.equations]
-        return cls(equations, noise, list(dict.fromkeys(record.notes)))
+        return cls(equations, noise, list(dict.fromkeys(model.notes)))
 
 
 def _bound(bound: Bound) -> str:

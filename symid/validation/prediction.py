@@ -16,6 +16,7 @@ from scipy.special import chdtri
 
 from symid.data.scattered import SAMPLE
 from symid.data.units import with_units_of
+from symid.inference.effects import Effect
 from symid.inference.nomination import Nominee
 from symid.inference.prior import prior_of
 from symid.latent import tuning
@@ -72,7 +73,7 @@ class _Prediction(NamedTuple):
 
 def _fitted(problem: Problem) -> tuple[Finalist, Assimilation]:
     """With free factors, which settles the grid and the noise, and then under the law as it is."""
-    field = tuning.with_counting_noise(LatentField.smoothed(problem)).starts()[0]
+    field = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smoothed(problem))).starts()[0]
     dictionary = LatentSource(field).dictionary()
     prior, support = prior_of(dictionary, None), whole_support(dictionary)
     law = prior.fixed + prior.directions(support).sum(axis=1)
@@ -82,21 +83,31 @@ def _fitted(problem: Problem) -> tuple[Finalist, Assimilation]:
             tuning.at_stage(field, stage).assimilated(fixed, law, LOOSE_STEPS if problem.hidden else 1).field
         )
     free = Finalist.of(dictionary, prior, Nominee(support, law), tuning.strict(field), MOST_STEPS)
-    free = refined(free.settled()).finalist
+    free = free.settled()
+    free = free if free.is_poor else refined(free).finalist
     return free, free.field.assimilated(fixed, law, MOST_STEPS)
 
 
 def _predictions(found: Assimilation, errors: np.ndarray, split: Split) -> Iterator[tuple[str, _Prediction]]:
     field = found.field
     (run,), (state,) = field.runs, field.states
-    for (name, process), variance in zip(
-        field.problem.measured.items(), field.weights.variances, strict=True
-    ):
+    for (name, process), variance in zip(field.problem.measured.items(), field.weights.noises, strict=True):
         if not len((held := split.held[name]).values):
             continue
-        growth = max(held.values.mean() / process.mean, 1.0) if name in run.precisions else 1.0
+        cause, growth = run.precisions.get(name), 1.0
+        if cause:
+            growth = (
+                held.values.mean() / process.mean
+                if cause.cause is Effect.COUNTING
+                else 1 / cause.values.min()
+            )
         noise = growth * process.most_noise**2 * (1 + STANDARD_ERRORS * np.sqrt(2 / len(held.values)))
         doubt = np.mean(np.sum(run.at(name, held.places, errors) ** 2, axis=1))
+        # A held-out probe or frame has errors like those of the others.
+        own = run.samples[name].values - run.at(name, run.samples[name].places, state)
+        doubt += max(np.mean(own**2) - found.scatter[list(field.problem.sums).index(name)], 0) * any(
+            field.weights.flaws
+        )
         earlier = np.column_stack([np.full(len(held.values), split.since), held.places[:, 1:]])
         yield (
             name,

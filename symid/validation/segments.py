@@ -36,9 +36,14 @@ class NoiseLevels:
 
     @classmethod
     def of(cls, measurement: Measurement) -> "NoiseLevels":
+        # The start and the frame that it is compared with each have a pattern's error.
+        patterns = {name: np.sqrt(2) * measurement.pattern_level(name) for name in measurement.noise}
         return cls(
-            {name: measurement.level(name) for name in measurement.noise},
-            {name: measurement.large_scale_level(name) for name in measurement.noise},
+            {name: float(np.hypot(measurement.level(name), size)) for name, size in patterns.items()},
+            {
+                name: float(np.hypot(measurement.large_scale_level(name), size))
+                for name, size in patterns.items()
+            },
         )
 
 

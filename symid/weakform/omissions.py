@@ -12,17 +12,15 @@ from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
 from symid.inference.omissions import OmittedVariables, law_columns
 from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.flux_form import Feature, lower
-from symid.symbolic.library import Part
+from symid.symbolic.flux_form import Feature
 from symid.weakform.block import Block
+from symid.weakform.prewhitening import windowed
 from symid.weakform.propagation import NoisyBlock
 
 
 def _windowed(block: Block, field: str, centre: float) -> np.ndarray:
-    none = (0,) * len(block.shape)
-    factors = FieldDerivative.of(field, none), sympy.S.One
-    features = [Feature(lower((Part(field, none, factor),))) for factor in factors]
-    return (block.columns(features, {field: 1.0})[0] @ [1, -centre]).reshape(block.row_mask.shape)
+    value, one = windowed(block, field, [FieldDerivative.of(field, (0,) * len(block.shape)), sympy.S.One])
+    return value - centre * one
 
 
 def _of_block(

@@ -21,6 +21,7 @@ from symid.weakform.block import Block, Operators
 from symid.weakform.integrands import directions
 from symid.weakform.lattice import Lattice
 from symid.weakform.noise_path import Channel, NoisePath, Response
+from symid.weakform.prewhitening import prewhitened
 
 # For derivatives of higher order, whose noise is all in the leading term, the slope is taken to vary slowly.
 LEIBNIZ_ORDER = 2
@@ -101,7 +102,10 @@ class NoisyBlock:
         pilot: np.ndarray | None,
     ) -> Gram:
         """For any columns Z (equations, n, *rows): Z'Z, the features' noise, and the covariance of Z'X c."""
-        size = sum(feature.width for feature in features)
+        size, instruments = (
+            sum(f.width for f in features),
+            prewhitened(self.block, list(weights), instruments),
+        )
         (data, covariance), noise = np.zeros((2, *[instruments.shape[1]] * 2)), np.zeros((size, size))
         with np.errstate(over="ignore", invalid="ignore"):
             for matrix in instruments.reshape(*instruments.shape[:2], -1):

@@ -1,4 +1,4 @@
-"""Other designs that a fitted law asks for: less noise, a solver's stencils, other windows, a blur.
+"""Other designs that a fitted law asks for: less noise, a solver's stencils, other windows, optics.
 
 The first design comes from the spectrum of the data, before any law is known. Each function here proposes a
 new one, or None. The driver fits it.
@@ -9,14 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from symid.inference.artefacts import Lighting, may_be_light
 from symid.inference.choices import (
     BLUR_LEVEL,
+    DOUBT_LEVEL,
     LARGEST_BLUR,
     OVERESTIMATED_NOISE,
     SMALL_TERM,
     STENCIL_EVIDENCE,
     STENCIL_TOLERANCE,
 )
+from symid.inference.diagnostics import Diagnostics
+from symid.inference.effects import Effect
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import largest_misfit
 from symid.inference.moments import Moments, Nuisance
@@ -142,8 +146,43 @@ def with_windows(source: WeakForm, factor: float) -> WeakForm | None:
 def with_blur(source: WeakForm, estimate: Estimate) -> WeakForm | None:
     """If the law has a small term or a misfit that a blur might explain, and a nonlinear term to blur."""
     moments = estimate.moments
-    if not moments.discretisation.blur_spreads or estimate.lack_of_fit > LARGEST_BLUR**2 * moments.signal:
+    if not moments.may_be_blurred or estimate.lack_of_fit > LARGEST_BLUR**2 * moments.signal:
         return None
     freedom = len(estimate.for_selection.matrix) - estimate.support.size
     is_suspect = estimate.scored.misfit > largest_misfit(freedom, BLUR_LEVEL) or estimate.shown_nuisance.blur
     return replace(source, is_blurred=True) if is_suspect or estimate.small_atoms(SMALL_TERM) else None
+
+
+def with_lighting(source: WeakForm, estimate: Estimate) -> list[WeakForm]:
+    """With uneven light, and with bleaching too, if a movie's law has a small or slow term, or a misfit."""
+    run, moments, library = source.assembler.runs[0], estimate.moments, estimate.dictionary.library
+    means = {name: run.measurement.means[name].real for name in library.scope.fields}
+    is_movie = len(library.scope.space) > 1 and not run.measurement.complex_fields
+    is_movie &= all(may_be_light(mean, run.measurement.spreads[name]) for name, mean in means.items())
+    asked = source.assembler.requirements
+    if (
+        not (is_movie and asked.windows and source.assembler.is_noisy(library.fields))
+        or asked.accuracy
+        or asked.stencils
+    ):
+        return []
+    freedom = len(estimate.for_selection.matrix) - estimate.support.size
+    is_suspect = estimate.scored.misfit > largest_misfit(freedom, DOUBT_LEVEL) or estimate.lack_of_fit
+    is_suspect = is_suspect or bool(estimate.support.curves and not library.declared)
+    if (
+        not (
+            is_suspect
+            or estimate.small_atoms(SMALL_TERM)
+            or Diagnostics(estimate, source.coverage(moments, source.pilot_summary)).instrumental
+        )
+        or estimate.lack_of_fit > LARGEST_BLUR**2 * moments.signal
+    ):
+        return []
+    domain = run.domain
+    ends = {
+        a: p[[0, -1]]
+        for a, p, wraps in zip(domain.names, domain.points, domain.periodic, strict=True)
+        if not wraps
+    }
+    choices = [Effect.ILLUMINATION], [Effect.ILLUMINATION, Effect.BLEACHING]
+    return [replace(source, lighting=lit) for own in choices if (lit := Lighting.of(own, ends, means)).gains]

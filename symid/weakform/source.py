@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from symid.errors import InputError
-from symid.inference.blur import blur_columns
+from symid.inference.artefacts import Column, Lighting, blur_columns, lighting_columns
 from symid.inference.choices import NOISIEST_RATE
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -37,10 +37,14 @@ ROWS_PER_INDEPENDENT_ROW = 1.5
 
 @dataclass(frozen=True, eq=False)
 class WeakForm:
-    """An experiment under one design of windows and stencils. It may be taken to be blurred."""
+    """An experiment under one design of windows and stencils.
+
+    It may be taken to be blurred, or unevenly lit.
+    """
 
     assembler: Assembler
     is_blurred: bool = False
+    lighting: Lighting | None = None
 
     @staticmethod
     def of(
@@ -96,7 +100,7 @@ class WeakForm:
         if pilot is None:
             return GramRequest(designs, self.assembler.requirements, dictionary.features, weights, None)
         errors: list[Feature] = [error.feature for error in truncations(dictionary, pilot, designs)]
-        errors += [feature for feature, _ in self._blur_columns(dictionary, pilot)]
+        errors += [feature for feature, _ in self._artefacts(dictionary, pilot)]
         return GramRequest(
             designs,
             self.assembler.requirements,
@@ -105,12 +109,14 @@ class WeakForm:
             np.append(pilot, np.zeros(len(errors))),
         )
 
-    def _blur_columns(self, dictionary: Dictionary, pilot: np.ndarray) -> list[tuple[Feature, float]]:
+    def _artefacts(self, dictionary: Dictionary, pilot: np.ndarray) -> list[Column]:
         """None for a solver's output, whose stencils were given, nor for the paper's points or Phi0."""
         asked = self.assembler.requirements
         is_measured = asked.windows and not (asked.accuracy or dictionary.functions_of_lhs)
         steps = [axis.step for axis in self.assembler.designs[0].axes]
-        return blur_columns(dictionary, pilot, steps) if is_measured else []
+        declared = self.assembler.experiment.instrument.deviations(dictionary.library.scope.array_axes)
+        blurs = blur_columns(dictionary, pilot, steps, declared) if is_measured or any(declared) else []
+        return blurs + (lighting_columns(dictionary, pilot, self.lighting) if self.lighting else [])
 
     def _from_gram(self, dictionary: Dictionary, gram: Gram, pilot: np.ndarray | None) -> Moments:
         designs = self.assembler.designs
@@ -127,9 +133,9 @@ class WeakForm:
             return moments
         asked = self.assembler.requirements
         errors = discretisation_of(moments, designs, is_decided=bool(asked.accuracy or asked.stencils))
-        spreads = tuple(spread for _, spread in self._blur_columns(dictionary, pilot))
+        artefacts = tuple(one for _, one in self._artefacts(dictionary, pilot))
         return replace(
-            moments, discretisation=replace(errors, blur_spreads=spreads), is_blurred=self.is_blurred
+            moments, discretisation=replace(errors, artefacts=artefacts), is_blurred=self.is_blurred
         )
 
     def omitted_variables(self, estimate: Estimate) -> OmittedVariables | None:

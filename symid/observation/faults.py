@@ -1,0 +1,105 @@
+"""Probes that are dead, and episodes in which one sticks or jumps. Each is judged against its neighbours."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+# A line of more points is no set of probes, and fewer frames show no episode.
+MOST_PROBES, FEWEST_PROBES, FEWEST_FRAMES = 64, 4, 40
+# A record of more values is not read for this.
+MOST_VALUES = 2**22
+# A probe is dead if both neighbours vary this many times as much, beyond the noise, and correlate this well.
+LIVELIER, ALIKE = 10.0, 0.8
+# It is stuck if it repeats one value for so many frames, while both neighbours move by so many of its usual
+# steps.
+STUCK_FRAMES, STUCK_STEPS = 12, 12.0
+# A jump is this many times any step of its neighbours, and all but a few of its own, in the frames around.
+JUMP, AROUND = 8.0, 10
+
+
+class Fault(NamedTuple):
+    """The probe of a `field` at a `place` on an `axis` was set aside from the time `start` to `end`."""
+
+    field: str
+    axis: str
+    place: float
+    start: float
+    end: float
+    kind: str
+
+    def __str__(self) -> str:
+        span = "" if self.kind == "dead" else f" from t = {self.start:g} to {self.end:g}"
+        probe = f"The probe of {self.field} at {self.axis} = {self.place:g}"
+        return f"{probe} was {self.kind}{span}, and was set aside."
+
+
+def _is_dead(own: np.ndarray, beside: np.ndarray) -> bool:
+    signals = [max(one.var() - np.mean(np.diff(one) ** 2) / 2, 0) for one in (own, *beside)]
+    is_lively = min(signals[1:]) > max(LIVELIER**2 * signals[0], own.var()) and min(signals[1:]) > 0
+    return is_lively and np.corrcoef(beside)[0, 1] > ALIKE
+
+
+def _stuck(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
+    steps = np.diff(own)
+    edges = np.flatnonzero(np.diff(np.r_[False, steps == 0, False])).reshape(-1, 2)
+    for first, last in edges[np.ptp(edges, axis=1) >= STUCK_FRAMES] if steps.any() else ():
+        # At its highest or lowest value a probe is clipped, which is another matter.
+        is_clipped = own[first] in (own.min(), own.max())
+        moves = beside[:, first : last + 1]
+        do_move = np.ptp(moves, axis=1).min() > STUCK_STEPS * np.median(abs(steps[steps != 0]))
+        if do_move and not is_clipped and np.corrcoef(moves)[0, 1] > ALIKE:
+            yield slice(first + 1, last + 1)
+
+
+def _off(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
+    """From a jump to the one that undoes it, or to the end."""
+    steps, others, jumps = np.diff(own), abs(np.diff(beside)).max(axis=0), []
+    for place in np.flatnonzero(
+        abs(steps) > JUMP * np.maximum(others, np.quantile(abs(steps), 0.9))
+    ).tolist():
+        near = slice(max(place - AROUND, 0), place + AROUND + 1)
+        if abs(steps[place]) > JUMP * max(others[near].max(), np.quantile(abs(steps[near]), 0.8)) > 0:
+            jumps.append(place)
+    while jumps:
+        first = jumps.pop(0)
+        back = next((place for place in jumps if steps[place] * steps[first] < 0), len(steps))
+        jumps = [place for place in jumps if place > back]
+        # A lone wild value is an outlier, and needs no name.
+        if back > first + 1:
+            yield slice(first + 1, back + 1)
+
+
+def _faults(values: np.ndarray) -> Iterator[tuple[int, slice, str]]:
+    """Of the inner probes. An outer one may well be a wall, which does what it likes."""
+    for probe in range(1, values.shape[1] - 1):
+        own, beside = values[:, probe], values[:, [probe - 1, probe + 1]].T
+        if np.isnan(own).all() or np.isnan(beside).all(axis=1).any():
+            continue
+        known = np.flatnonzero(~np.isnan(own) & ~np.isnan(beside).any(axis=0))
+        own, beside = own[known], beside[:, known]
+        if len(known) >= FEWEST_FRAMES and _is_dead(own, beside):
+            yield probe, slice(0, len(values)), "dead"
+            continue
+        for kind, finder in (("stuck", _stuck), ("off", _off)) if len(known) >= FEWEST_FRAMES else ():
+            yield from (
+                (probe, slice(known[s.start], known[s.stop - 1] + 1), kind) for s in finder(own, beside)
+            )
+
+
+def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, list[Fault]]:
+    """For a few probes along a line: NaN in the place of their faults."""
+    space, faults = [str(axis) for axis in record.dims if axis != "t"], []
+    if len(record.dims) != 2 or not FEWEST_PROBES <= record.sizes[space[0]] <= MOST_PROBES:
+        return record, []
+    times, places = record["t"].values, record[space[0]].values
+    for name, field in record.items():
+        if field.size > MOST_VALUES or field.dtype.kind == "c" or len(times) < FEWEST_FRAMES:
+            continue
+        found = list(_faults(values := np.array(field, dtype=float)))
+        for probe, frames, kind in found:
+            values[frames, probe], (start, end) = np.nan, times[frames][[0, -1]].tolist()
+            faults.append(Fault(str(name), space[0], float(places[probe]), start, end, kind))
+        record = record.assign({name: field.copy(data=values)}) if found else record
+    return record, faults

@@ -1,0 +1,125 @@
+"""Errors that a detector repeats: each pixel's own offset, gain and position, and each frame's own gain.
+
+They are white from pixel to pixel, or from frame to frame, which no resolved field is. So a high difference
+along those axes leaves them and the noise, and a regression along the other axes tells the two apart.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from symid.inference.artefacts import may_be_light
+
+# An estimate from differences of the second order must keep this share of that from the first: signal falls.
+ORDERS, WHITE_SHARE = (4, 6), 0.55
+# Regressions need so many frames or pixels, and variances so many differences.
+FEWEST = 10
+# A pattern counts once it adds this many standard errors to its regression's variance.
+STANDARD_ERRORS = 8.0
+# It also stands out of what the regression leaves by this factor, which an unresolved field does not.
+CONTRAST = 3.0
+# In shares of the field's spread. A smaller one is rounding error, and a larger one an unresolved field.
+SIZES = (1e-4, 0.3)
+# The median of the square of a standard normal variable.
+MEDIAN_SQUARE = 0.4549
+# Neighbouring differences are correlated, so that about this many are worth one, along each axis.
+DIFFERENCES_PER_VALUE = 2.0
+
+# Of a sum of squares: twenty digits down, as a field may lie a million spreads from zero.
+SPANNED = 1e-20
+
+Differencer = Callable[[np.ndarray, int, int], np.ndarray]
+
+
+class Patterns(NamedTuple):
+    """Variances: of each pixel's factors on 1, u and u_x, and of each frame's on 1 and u.
+
+    Each of these regressors is taken less its part along the earlier ones.
+    """
+
+    of_pixels: tuple[float, ...] = ()
+    of_frames: tuple[float, ...] = ()
+
+    def __bool__(self) -> bool:
+        return any(self.of_pixels) or any(self.of_frames)
+
+
+def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """By Gram-Schmidt along the first axis: each as a unit vector, and its sum of squares."""
+    done: list[np.ndarray] = []
+    for regressor in regressors:
+        whole = np.einsum("ij,ij->j", regressor, regressor)
+        for earlier in done:
+            regressor = regressor - earlier * np.einsum("ij,ij->j", earlier, regressor)
+        squares = np.einsum("ij,ij->j", regressor, regressor)
+        # What rounding leaves of a regressor that the others span is no direction.
+        squares[squares < SPANNED * whole] = 0
+        regressor = regressor * (squares > 0)
+        done.append(regressor / np.sqrt(np.where(squares > 0, squares, 1)))
+        yield done[-1], squares
+
+
+def _variances(
+    differences: np.ndarray, regressors: Sequence[np.ndarray], spread: float, axes: int
+) -> np.ndarray:
+    """Of the factor on each regressor, from column to column. 0 where chance explains it."""
+    modes = list(orthogonal_modes(regressors))
+    factors = [np.einsum("ij,ij->j", mode, differences) for mode, _ in modes]
+    left = (differences - sum(own * mode for own, (mode, _) in zip(factors, modes, strict=True))) ** 2
+    least = max(CONTRAST, 1 + STANDARD_ERRORS * np.sqrt(2 * DIFFERENCES_PER_VALUE**axes / left.shape[1]))
+    found = []
+    for own, (mode, squares) in zip(factors, modes, strict=True):
+        # The noise may grow with the field, so each mode meets it where it is large itself.
+        lively, chance = (
+            squares >= np.median(squares),
+            np.einsum("ij,ij->j", mode**2, left) + np.finfo(float).tiny,
+        )
+        variance = max(np.mean((own**2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
+        size = np.sqrt(variance * squares.mean() / len(differences)) / spread
+        is_clear = np.median((own**2 / chance)[lively]) > least * MEDIAN_SQUARE
+        found.append(variance if is_clear and SIZES[0] < size < SIZES[1] else 0.0)
+    return np.array(found)
+
+
+def _white_along(
+    axes: Sequence[int], values: np.ndarray, regressors: Sequence[np.ndarray], difference: Differencer
+) -> tuple[float, ...]:
+    if any(values.shape[axis] < FEWEST + ORDERS[-1] for axis in axes):
+        return ()
+    estimates, spread = [], float(values.std())
+    for order in ORDERS:
+        differences = values
+        for axis in axes:
+            differences = difference(differences, axis, order)
+        middle = tuple(
+            slice(order // 2, -order // 2) if a in axes else slice(None) for a in range(values.ndim)
+        )
+        first, *rest = (own.reshape(len(own), -1) for own in (differences, *(r[middle] for r in regressors)))
+        first, *rest = (own.T if 0 in axes else own for own in (first, *rest))
+        if len(first) < FEWEST:
+            return ()
+        estimates.append(_variances(first, [np.ones_like(first), *rest], spread, len(axes)))
+        if not estimates[0].any():
+            return ()
+    return tuple(
+        np.where(estimates[1] > WHITE_SHARE * estimates[0], estimates[1] * (estimates[0] > 0), 0).tolist()
+    )
+
+
+def patterns_of(values: np.ndarray, difference: Differencer) -> Patterns:
+    """Of a real field (t, *space) without holes. A position's variance is in cells squared."""
+    if values.ndim < 2 or np.iscomplexobj(values) or not values.std() > 0:
+        return Patterns()
+    # A neighbour stands in for each value, as a regressor must not share the noise of the differences.
+    later, beside = (
+        np.concatenate([values[1:], values[-2:-1]]),
+        np.concatenate([values[:, 1:], values[:, -2:-1]], axis=1),
+    )
+    slopes = [np.gradient(later, axis=1)] if values.ndim == 2 and values.shape[1] > 1 else []
+    pixels = _white_along(range(1, values.ndim), values, [later, *slopes], difference)
+    frames, mean = _white_along([0], values, [beside], difference), float(values.mean())
+    if frames and may_be_light(mean, float(values.std())):
+        # Light that flickers does so in proportion, though only its mean may show that.
+        frames = frames[0], max(frames[1], frames[0] / mean**2)
+    return Patterns(pixels, frames)
