@@ -17,6 +17,19 @@ _EXAMPLES = """examples:
 
 Exit status: 0 if the command ran, whatever it found; 2 for bad input."""
 
+# As in `observation.instrument`, which would load numpy before the help is printed.
+INSTRUMENT_KEYS = (
+    "blur",
+    "binning",
+    "exposure",
+    "bleaching",
+    "noise",
+    "count",
+    "position_error",
+    "dark",
+    "flat",
+)
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -78,6 +91,13 @@ def _add_edges(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_instrument(command: argparse.ArgumentParser) -> None:
+    _add_lists(
+        command.add_argument_group("instrument"),
+        ("--instrument", "blur=1.5,dark=FILE", "what is known of it: " + ", ".join(INSTRUMENT_KEYS)),
+    )
+
+
 def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> Any:
     group = command.add_argument_group("results")
     group.add_argument(
@@ -126,6 +146,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
         "--scheduler", metavar="ADDRESS", help="fit on this dask cluster (needs symid[dask])"
     )
     _add_edges(command)
+    _add_instrument(command)
     checking = command.add_argument_group("validation").add_mutually_exclusive_group()
     checking.add_argument("--no-validate", action="store_true", help="do not re-simulate")
     checking.add_argument(
@@ -144,6 +165,7 @@ def _validate(command: argparse.ArgumentParser) -> None:
     command.add_argument("files", metavar="FILE", nargs="+", help="one or more records to compare with")
     _add_reading(command)
     _add_edges(command)
+    _add_instrument(command)
     _add_results(command, saves=False)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -28,11 +29,20 @@ from symid.latent.finalist import Finalist
 from symid.latent.problem import Problem
 from symid.latent.refinement import Refinement, refined
 from symid.latent.ridge import Ridge, ridge_through
-from symid.latent.search import Search, linear_support, loosely_fitted, plain_support, whole_support
+from symid.latent.search import (
+    Search,
+    linear_support,
+    loosely_fitted,
+    plain_support,
+    sharpened,
+    whole_support,
+)
 from symid.latent.source import LatentSource
 
-# No first grid errs by this many times the noise's variance.
-HOPELESS_EXCESS = 10.0
+# A law that needs more than so many small terms beside those that matter only mimics its own errors.
+SMALL_TERMS = 2
+# Terms that move the field by more than this share of its spread would have stood out already.
+SMALL_ERROR = 0.03
 
 # A law that was fitted loosely, and the others that were nominated on the way.
 Start = tuple[Finalist, list[Nominee]]
@@ -67,7 +77,9 @@ def _solution(refinement: Refinement, searched: Finalist, search: Search) -> Sol
     moments = replace(moments, discretisation=replace(moments.discretisation, certain=error))
     estimate = about_best_origins(plain := replace(best.estimate, moments=moments))
     diagnostics = Diagnostics(
-        estimate, source.coverage(best.dictionary), latent=LatentChecks(best.found.is_converged, True)
+        estimate,
+        source.coverage(best.dictionary),
+        latent=LatentChecks(best.found.is_converged, is_rough=best.is_rough),
     )
     diagnostics = with_omissions(source, diagnostics)
     rivals = rival_terms(source, diagnostics)
@@ -84,7 +96,7 @@ def _undetermined(ridge: Ridge) -> Solution:
     """A term may be zero at one end of a ridge and large at the other, so none is dropped."""
     source, estimate = LatentSource(ridge.best.field), replace(ridge.best.estimate, moments=ridge.moments)
     diagnostics = Diagnostics(
-        estimate, source.coverage(estimate.dictionary), latent=LatentChecks(True, False)
+        estimate, source.coverage(estimate.dictionary), latent=LatentChecks(is_determined=False)
     )
     return Solution(source, Posterior(Law(estimate, shapes_of(estimate, estimate.support)), diagnostics, []))
 
@@ -97,24 +109,71 @@ def _strictly(loose: Finalist, nominees: Sequence[Nominee], search: Search) -> F
     return loose.refitted(tuning.strict(loose.field))
 
 
-def _solved(start: Start, selects: bool, progress: tqdm) -> Solution:
-    searched, problem = _strictly(*start, search := Search(progress)), start[0].field.problem
-    if problem.hidden and (ridge := ridge_through(searched := searched.settled())):
-        return _undetermined(ridge)
-    if selects:
-        searched = search.best_from(searched)
-    refinement = _settled(searched)
-    if selects and (refinement.has_moved or _has_other_weights(refinement.finalist, searched)):
-        # A term may only have made up for the coarser grid, or for an error of the probes.
-        searched = (search := Search(progress)).best_from(refinement.finalist)
-        refinement = refinement if searched is refinement.finalist else _settled(searched)
-    return _solution(refinement, searched, search)
-
-
 def _settled(law: Finalist) -> Refinement:
-    law = law.refitted(tuning.with_shaped_noise(law.field)).settled()
-    # A finer grid would only let a law that is roughly true mimic its own errors.
-    return Refinement(law, np.zeros(0), False) if law.excess > HOPELESS_EXCESS else refined(law)
+    return refined(law.refitted(tuning.with_shaped_noise(law.field)).settled())
+
+
+class _Outcome(NamedTuple):
+    """A law with its noise and grid settled, that law as it won, and the search that it won."""
+
+    refinement: Refinement
+    searched: Finalist
+    search: Search
+
+    @property
+    def law(self) -> Finalist:
+        return self.refinement.finalist
+
+
+def _polished(searched: Finalist, search: Search, selects: bool) -> _Outcome:
+    refinement = _settled(searched)
+    has_changed = refinement.has_moved or _has_other_weights(refinement.finalist, searched)
+    if selects and has_changed and not refinement.finalist.is_rough:
+        # A term may only have made up for the coarser grid, or for an error of the probes.
+        searched = (search := Search(search.progress)).best_from(refinement.finalist)
+        refinement = refinement if searched is refinement.finalist else _settled(searched)
+    return _Outcome(refinement, searched, search)
+
+
+def _searched(start: Start, selects: bool, progress: tqdm) -> _Outcome:
+    first = _strictly(*start, search := Search(progress))
+    return _polished(search.best_from(first) if selects else first, search, selects)
+
+
+def _as_rough(outcome: _Outcome) -> _Outcome:
+    """With the few terms that matter, under weights that allow for what they miss."""
+    law, searched = outcome.law, outcome.searched
+    variances = tuple(map(max, law.field.weights.variances, searched.field.weights.variances))
+    law = law.refitted(tuning.strict(law.field.weighted(variances=variances)))
+    return outcome._replace(refinement=outcome.refinement._replace(finalist=law))
+
+
+def _solved(start: Start, selects: bool, progress: tqdm) -> Solution:
+    """A dense record is first searched as if any law were only roughly true, which finds the terms that
+    matter.
+    """
+    loose = start[0]
+    if loose.field.problem.hidden:
+        start = sharpened(loose, nominates=False) if loose.is_rough else start
+        first = _strictly(*start, search := Search(progress)).settled()
+        if ridge := ridge_through(first):
+            return _undetermined(ridge)
+        return _solution(*_polished(search.best_from(first) if selects else first, search, selects))
+    sharp = None
+    if selects and (loose.is_rough or loose.is_poor or loose.field.has_probes):
+        sharp = sharpened(loose, nominates=False)[0]
+        if (coarser := tuning.with_discrepancy(loose.field, sharp.found)) is not loose.field:
+            start = loosely_fitted([coarser], plain_support, nominates=True)
+    outcome = _searched(start, selects, progress)
+    if sharp and outcome.law.is_rough and start[0].is_rough and outcome.law.error_share < SMALL_ERROR:
+        # What those terms miss may be a few small ones.
+        finer = _searched(sharpened(sharp, nominates=True), selects, progress)
+        is_short = (
+            finer.law.support.size <= outcome.law.support.size + SMALL_TERMS or finer.law.support.curves
+        )
+        if is_short and not (finer.law.is_rough or finer.law.is_ill_posed):
+            outcome = finer
+    return _solution(*_as_rough(outcome) if outcome.law.is_rough else outcome)
 
 
 def _has_other_weights(settled: Finalist, searched: Finalist) -> bool:

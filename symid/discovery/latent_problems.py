@@ -22,7 +22,7 @@ from symid.validation.walls import known_walls
 
 # A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the
 # change.
-SECOND_ORDER_SHARE = 0.03
+SECOND_ORDER_SHARE = 0.15
 
 
 def _builtin(scope: Scope, orders: dict[str, int]) -> Library:
@@ -63,12 +63,9 @@ def builtin_solution(survey: Survey, inputs: Sequence[str], boundary: Any) -> So
     is_plain = (
         found.unexplained < SECOND_ORDER_SHARE and found.estimate.support.size <= time_order.FEW_PARAMETERS
     )
-    if (
-        is_plain
-        or not time_order.is_unsettled(first.posterior)
-        or not (other := second_start())
-        or other[0].is_poor
-    ):
+    if is_plain or not time_order.is_unsettled(first.posterior) or not (other := second_start()):
+        return first
+    if other[0].is_poor or (found.is_incomplete and other[0].excess > start(1)[0].excess / POOR_FIT):
         return first
     second = latent_solution(other)
     return second if time_order.is_better(second.posterior, first.posterior) else first

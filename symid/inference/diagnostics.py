@@ -34,10 +34,13 @@ from symid.symbolic.origins import about
 
 
 class LatentChecks(NamedTuple):
-    """Whether a latent field's fit converged, and whether a hidden field leaves its constants determined."""
+    """Of a latent field: whether its fit converged, its constants are determined, and its residuals
+    correlate.
+    """
 
-    is_converged: bool
-    is_determined: bool
+    is_converged: bool = True
+    is_determined: bool = True
+    is_rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,8 @@ class Diagnostics:
     def is_incomplete(self) -> bool:
         """Whether more is left than noise and discretisation explain."""
         estimate, moments = self.estimate, self.estimate.moments
+        if self.latent and self.latent.is_rough:
+            return True
         if estimate.lack_of_fit > DISCRETISATION_SHARE**2 * moments.signal + moments.discretisation.tolerated:
             return True
         return self.fails_j_test(MISFIT_LEVEL)

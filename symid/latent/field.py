@@ -62,6 +62,11 @@ class Assimilation(NamedTuple):
         return squares / np.maximum(self.field.counts - sum(one.freedom for one in self.last), 1)
 
     @property
+    def errors(self) -> np.ndarray:
+        """For each variable, the variance of its residuals beyond the noise."""
+        return np.maximum(self.scatter - self.field.weights.noises, 0)
+
+    @property
     def freedom(self) -> float:
         """The degrees of freedom that the fields take."""
         return float(sum(one.freedom.sum() for one in self.last))

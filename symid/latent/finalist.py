@@ -18,8 +18,9 @@ from symid.latent.source import LatentSource, family_of
 
 # Of Gauss-Newton. Under noise it converges only linearly, but nearly always within ten steps.
 MOST_STEPS = 25
-# An ill-posed law keeps noise alive, and so fits a little better than it should. This outweighs that.
-ILL_POSED_COST = 20.0
+# An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
+# misfit by this much, and by this share.
+ILL_POSED_COST, ILL_POSED_SHARE = 20.0, 0.2
 # An excess of more than this is beyond any error of the noise level or of the grid.
 POOR_FIT = 2.0
 
@@ -62,7 +63,7 @@ class Finalist:
         law, weights = self, self.field.weights
         if not self.field.has_probes:
             return with_noise(law)
-        if weights.variances != weights.noises or law.is_poor:
+        if weights.roughness > 1 or law.is_poor:
             # An error of a probe would pass for one of the law, so those get the first turn.
             flaws = tuple(map(max, weights.flaws, USUAL))
             law = law.refitted(
@@ -102,14 +103,29 @@ class Finalist:
         return float(np.max(self.found.scatter / bounds))
 
     @property
+    def error_share(self) -> float:
+        """By what share of its spread the law misses the field."""
+        spreads = [process.spread for process in self.field.problem.measured.values()]
+        return float(np.max(np.sqrt(self.found.errors) / spreads))
+
+    @property
+    def is_rough(self) -> bool:
+        return self.field.weights.roughness > tuning.ROUGH
+
+    @property
     def is_poor(self) -> bool:
         return self.excess > POOR_FIT
 
     @cached_property
-    def cost(self) -> float:
+    def is_ill_posed(self) -> bool:
         coverage = LatentSource(self.field).coverage(self.dictionary)
-        is_ill_posed = bool(ill_posed_fields(self.dictionary, self.found.coefficients, coverage))
-        return self.prior.cost_of(self.support) + ILL_POSED_COST * is_ill_posed
+        return bool(ill_posed_fields(self.dictionary, self.found.coefficients, coverage))
+
+    @property
+    def cost(self) -> float:
+        return self.prior.cost_of(self.support) + self.is_ill_posed * (
+            ILL_POSED_COST + ILL_POSED_SHARE * self.found.misfit
+        )
 
     @property
     def score(self) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from symid.latent.design import REFINEMENT, grids_for, is_affordable
 from symid.latent.finalist import Finalist
+from symid.latent.tuning import ROUGH
 
 # The field starts next to its optimum, so Gauss-Newton needs few steps.
 STEPS = 4
@@ -65,6 +66,12 @@ def refined(best: Finalist) -> Refinement:
                     if errors[axis] < SLIGHT_SHIFT or not finer.found.is_converged:
                         continue
                 else:
-                    finer, has_moved = finer.settled(), True
+                    finer = finer.settled()
+                    if finer.field.weights.roughness > max(ROUGH, best.field.weights.roughness / REFINEMENT):
+                        # The error is the law's, and a finer grid only lets the walls mimic it.
+                        errors[axis] = 0
+                        waiting.remove(axis)
+                        continue
+                    has_moved = True
                 best, errors[axis] = finer, REMAINING_ERROR**2 * errors[axis]
     return Refinement(best, errors, has_moved)

@@ -52,6 +52,11 @@ class Weights(NamedTuple):
     flaws: tuple[float, ...] = NONE
     noises: tuple[float, ...] = ()
 
+    @property
+    def roughness(self) -> float:
+        """By what factor the law's errors raise the variance."""
+        return float(np.max(np.divide(self.variances, self.noises)))
+
 
 class Linearisation(NamedTuple):
     """For coefficients `directions @ a`, the least misfit is a' `misfit` a, after the step `steps @ a`.

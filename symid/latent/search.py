@@ -62,15 +62,16 @@ def loosely_fitted(
             moments = LatentSource(field).moments(loose.dictionary, loose.found.coefficients)
             nominees = [*simple_nominees(Estimate(moments, loose.prior)), *nominees]
         loose = loose.refitted(field, steps)
-    if loose.field.has_probes or loose.field.weights.variances != loose.field.weights.noises:
-        loose = loose.refitted(
-            loose.field.on_steps(loose.field.steps, repaces=True), max(steps, LOOSE_STEPS)
-        ).calibrated(partial(tuning.at_stage, stage=-1), max(steps, LOOSE_STEPS))
-        for stage in (FIRST_NOMINATING_STAGE, -1) if nominates else ():
-            nominees = [
-                *simple_nominees(loose.estimate_under(tuning.at_stage(loose.field, stage))),
-                *nominees,
-            ]
+    return loose, _simplest_first(loose.prior, nominees)
+
+
+def sharpened(loose: Finalist, nominates: bool) -> tuple[Finalist, list[Nominee]]:
+    """A loose law under the noise and the errors of the probes that its residuals show, and its nominees."""
+    steps, nominees = HIDDEN_STEPS if loose.field.problem.hidden else LOOSE_STEPS, list[Nominee]()
+    loose = loose.refitted(loose.field.on_steps(loose.field.steps, repaces=True), steps)
+    loose = loose.calibrated(partial(tuning.at_stage, stage=-1), steps)
+    for stage in (FIRST_NOMINATING_STAGE, -1) if nominates else ():
+        nominees += simple_nominees(loose.estimate_under(tuning.at_stage(loose.field, stage)))
     return loose, _simplest_first(loose.prior, nominees)
 
 

@@ -13,7 +13,7 @@ import sympy
 
 from symid.inference.alternatives import with_alternatives
 from symid.inference.artefacts import Column, blur_columns
-from symid.inference.choices import FEW_PROBES
+from symid.inference.choices import FEW_PROBES, LEVEL_UNCERTAINTY
 from symid.inference.dictionary import Dictionary, Knots
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
@@ -141,6 +141,8 @@ class LatentSource:
         share = np.average(
             np.divide(self.field.weights.noises, self.field.weights.variances), weights=self.field.counts
         )
+        # Correlated residuals have told the law's error from the noise, so no allowance is left for chance.
+        share /= 1 + 2 * LEVEL_UNCERTAINTY * (self.field.weights.roughness > 1)
         noise[unit, unit] += share * spare + sum(one.roughness for one in found)
         return Gram(data, noise, data, round(spare))
 

@@ -1,11 +1,9 @@
 """The weights of the misfit: how strict the law is, how weak the prior, and how large the noise."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy.signal import correlate
 from scipy.stats import bartlett
 
+from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM
 from symid.inference.effects import Effect
 from symid.latent.field import Assimilation, Family, LatentField, best_in, question_for
 from symid.latent.kriging import NOISE_RANGE
@@ -29,8 +27,13 @@ LAST_PRIOR = 1e-4
 # record.
 # Its prior is then weakened, down to this weight, provided that the law fits.
 ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
+# A law whose errors raise the variance by more than this factor is only roughly true.
+ROUGH = 2.0
 # At first the law may miss by this share of the field's spread, alike over each correlation length.
 ROUGH_LAW = 0.01
+# Residuals are tested in blocks of these lengths, if there are so many. Their means must scatter this many
+# times as much as white noise's, and so many standard errors more.
+BLOCK_LENGTHS, FEWEST_BLOCKS, LEAST_HARM, STANDARD_ERRORS = (2, 4, 16, 64, 256), 16, 1.25, 4.0
 # Errors that are correlated along one axis are so along the other too, over about this many samples.
 CROSS_CORRELATION = 2.0
 # Probes differ in noise if their variances have this ratio, and Bartlett's test objects at this level.
@@ -58,36 +61,37 @@ def strict(field: LatentField) -> LatentField:
     return field.weighted(strictness=strictness, prior=LAST_PRIOR, window=0.0)
 
 
-def _long_run_variance(series: np.ndarray) -> float:
-    """The sum of the autocovariances, for as long as they are positive."""
-    covariances = correlate(series, series)[len(series) - 1 :] / len(series)
-    return float(2 * covariances[: np.argmax(np.append(covariances, 0) <= 0)].sum() - covariances[0])
+def _correlation(series: np.ndarray) -> tuple[float, float]:
+    """The variance of the part that is not white, and that of white noise whose long means would scatter
+    alike.
 
-
-def _equivalent_variance(residuals: Sequence[np.ndarray], places: Sequence[np.ndarray]) -> float:
-    """That of white noise which would do as much harm as these residuals, along time or along space."""
-    by_place = [own[np.lexsort(at.T)] for own, at in zip(residuals, places, strict=True)]
-    return CROSS_CORRELATION * max(
-        _long_run_variance(np.concatenate(series)) for series in (residuals, by_place)
-    )
+    Both are 0 unless the means over blocks of some length scatter clearly more than chance allows.
+    """
+    white, found = float(np.mean(series**2)), [(0.0, 0.0)]
+    for length in (length for length in BLOCK_LENGTHS if len(series) >= FEWEST_BLOCKS * length):
+        means = series[: len(series) // length * length].reshape(-1, length).mean(axis=1)
+        harm = length * float(np.mean(means**2))
+        if harm > white * max(LEAST_HARM, 1 + STANDARD_ERRORS * np.sqrt(2 / len(means))):
+            found.append(((harm - white) / (length - 1), harm))
+    return max(one for one, _ in found), max(harm for _, harm in found)
 
 
 def with_fitted_noise(found: Assimilation) -> LatentField:
-    """With the noise that the residuals show.
-
-    What exceeds the noise of the samples alone is the law's error.
-    """
+    """With the noise that the residuals show. What is not white, or beyond any noise, is the law's error."""
     field, noises, variances = found.field, [], []
-    for (name, process), scatter, residuals in zip(
+    for (name, process), scatter, runs in zip(
         field.problem.measured.items(), found.scatter, found.residuals, strict=True
     ):
-        noises.append(float(np.clip(scatter, (NOISE_RANGE[0] * process.spread) ** 2, process.most_noise**2)))
-        variances.append(noises[-1])
-        if scatter > noises[-1]:
-            # Just beyond the noise, chance sets the autocovariances, so they come in by degrees.
-            excess = 1 - noises[-1] / scatter
-            harm = _equivalent_variance(residuals, [run[name].places for run in field.problem.runs])
-            variances[-1] = max(scatter, noises[-1] + min(2 * excess, 1) * (harm - noises[-1]))
+        by_place = [
+            own[np.lexsort(run[name].places.T)] for own, run in zip(runs, field.problem.runs, strict=True)
+        ]
+        error, harm = np.max([_correlation(np.concatenate(series)) for series in (runs, by_place)], axis=0)
+        least = (NOISE_RANGE[0] * process.spread) ** 2
+        noises.append(float(np.clip(scatter - error, least, max(process.most_noise**2, least))))
+        # Under the least noise, only the grid's errors are left, and they are correlated too.
+        variances.append(
+            float(max(scatter, CROSS_CORRELATION * harm)) if scatter > noises[-1] else noises[-1]
+        )
     free, roughness = field.weights.free, sum(one.roughness for one in found.last)
     if variances == noises and not field.weights.window and roughness > ROUGH_START * found.freedom:
         free = max(free * FREE_WEIGHT * found.freedom / roughness, LEAST_FREE_WEIGHT)
@@ -105,6 +109,16 @@ def with_rough_law(field: LatentField) -> LatentField:
         error = (ROUGH_LAW * process.spread) ** 2 * count * np.prod(np.minimum(process.lengths / spans, 1))
         variances.append(process.noise**2 + error * (error > process.noise**2))
     return field.weighted(variances=tuple(variances), flaws=USUAL)
+
+
+def with_discrepancy(field: LatentField, flexible: Assimilation) -> LatentField:
+    """With so much noise that what even a flexible law misses counts as a few dozen errors, if that is more."""
+    variances = (
+        field.counts * flexible.errors / DISCREPANCY_FREEDOM * (flexible.field.weights.roughness > ROUGH)
+    )
+    if (variances < ALIKE_NOISE * np.array(field.weights.variances)).all():
+        return field
+    return field.weighted(variances=tuple(np.maximum(variances, field.weights.variances).tolist()))
 
 
 def with_likeliest_flaws(found: Assimilation, family: Family) -> LatentField:

@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import sympy
 
 from symid.errors import InputError
-from symid.latent.sampling import why_latent
+from symid.inference.effects import Effect
+from symid.latent.sampling import has_few_probes, shortened, why_latent
+from symid.model.as_measured import blurred, evenly_lit, widths_of
 from symid.model.scaled_law import scaled_law
 from symid.model.schema import ModelRecord
 from symid.model.units import check_units
 from symid.observation.experiment import Experiment, Run, names_in
 from symid.observation.survey import Survey, as_survey, observed
+from symid.symbolic.scope import Scope
 from symid.threads import one_blas_thread
 from symid.validation import Validation, validate
 from symid.validation.prediction import validate_by_prediction
@@ -40,12 +45,19 @@ class Checkable(Protocol):
 
 
 def _by_simulation(model: Checkable, run: Run, options: dict[str, Any]) -> Validation:
+    as_seen = partial(
+        blurred,
+        widths=widths_of(model.record),
+        scope=Scope(tuple(model.record.fields), tuple(model.record.axes)),
+    )
     if not all(isinstance(equation.lhs, sympy.Derivative) for equation in model.symbolic):
         # A map's own chaos looks like noise, so only the fit's residual could measure that.
         options = {"noise": model.record.noise} | options
     if model.record.covariance is not None:
-        options = {"draw": model.draw} | options
-    return validate(model.conservation_form, run, **model.settings(options))
+        options = {"draw": lambda generator: as_seen(model.draw(generator) or [])} | options
+    if (lit := evenly_lit(run.samples, model.record)) is not run.samples:
+        run = run.with_samples(lit)
+    return validate(as_seen(model.conservation_form), run, **model.settings(options))
 
 
 @one_blas_thread()
@@ -70,7 +82,11 @@ def _by_prediction(model: Checkable, survey: Survey, options: Mapping[str, Any])
     }
     law = scaled_law(record, model.symbolic, model.symbols)
     return validate_by_prediction(
-        law, Survey.of(survey.records, tuple(sorted(periodic))), sums, boundary, options.get("span")
+        law,
+        replace(Survey.of(survey.records, tuple(sorted(periodic))), instrument=survey.instrument),
+        sums,
+        boundary,
+        options.get("span"),
     )
 
 
@@ -79,22 +95,41 @@ def _judged(model: Checkable, given: Experiment | Survey, options: dict[str, Any
     is_hidden = record.measured and not set(record.fields) <= set(given.scope.fields)
     if isinstance(given, Survey) or is_hidden:
         return _by_prediction(model, as_survey(given), options)
-    if not record.accuracy and why_latent(given):
+    if not record.accuracy and (why_latent(given) or (record.evidence == "latent" and has_few_probes(given))):
         # What a latent field refuses, a simulation may still test.
         with suppress(InputError):
-            return _by_prediction(model, as_survey(given), options)
+            return _by_prediction(model, shortened(as_survey(given)), options)
     return _by_simulation(model, given.runs[0], options)
 
 
+def _calibrations(record: ModelRecord) -> list[str]:
+    """The declared effects that change a record's values, and that a model does not keep."""
+    kinds = (Effect.OFFSETS, Effect.GAINS, Effect.FLICKER, Effect.BLEACHING)
+    return [one.effect for one in record.instrument if one.declared and one.effect in kinds]
+
+
 def validated(model: Checkable, data: Any, options: dict[str, Any]) -> Validation:
-    is_list = isinstance(data, list | tuple)
-    given = None if is_list else Experiment((data,)) if isinstance(data, Run) else observed(data)
+    options = dict(options)
+    instrument, is_list = options.pop("instrument", None), isinstance(data, list | tuple)
+    given = (
+        None
+        if is_list
+        else Experiment((data,))
+        if isinstance(data, Run)
+        else observed(data, instrument=instrument)
+    )
     if given is None or len(given.records) > 1:
         raise InputError(
             "validate takes one run. Pass them one at a time: [model.validate(r) for r in "
             "symid.as_runs(data)]."
         )
     notes = check_units(model.record.grid, given.records[0])
+    if (instrument is None and not isinstance(data, Run | Experiment | Survey)) and (
+        declared := _calibrations(model.record)
+    ):
+        notes.append(
+            f"The fit was corrected for {declared[0]}. If this record needs that too, pass instrument=."
+        )
     result = _judged(model, given, options)
     result.notes = [*notes, *result.notes]
     return result

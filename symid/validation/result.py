@@ -12,6 +12,10 @@ from symid.validation.statistics import Statistic
 
 # An offset that shrinks the relative error by more than this factor would mislead a reader.
 _LARGE_OFFSET = 2.0
+# An error within this factor of the noise floor is at it: the noise is known no better.
+_AT_FLOOR = 1.1
+# A useful forecast misses, beyond the noise, under this share of what no change misses: half of the variance.
+_USEFUL = 0.5**0.5
 PREDICTED_SUFFIX = "_predicted"
 
 
@@ -62,6 +66,20 @@ class Validation:
     notes: list[str] = field(default_factory=list)
     held_out: xr.Dataset | None = None
 
+    @property
+    def quality(self) -> str:
+        """What the forecast is worth: "within the noise", "useful" or "no better than no change"."""
+        missed, change = (max(error**2 - self.noise_floor**2, 0) for error in (self.error, self.persistence))
+        if self.status == "agrees" or (
+            self.error < self.persistence and self.error <= _AT_FLOOR * self.noise_floor
+        ):
+            return "within the noise"
+        return (
+            "useful"
+            if self.status != "diverged" and missed < _USEFUL**2 * change
+            else "no better than no change"
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, ready for JSON."""
         errors = {
@@ -70,6 +88,7 @@ class Validation:
         return {
             "status": self.status,
             "reason": self.reason,
+            "quality": self.quality,
             **{name: value if isfinite(value) else None for name, value in errors.items()},
             "conclusive": self.conclusive,
             "span": list(self.span),
@@ -95,7 +114,8 @@ class Validation:
         )
         if self.normalised_error > _LARGE_OFFSET * self.error:
             errors += f" Without the offset, the error is {percent(self.normalised_error)} of the spread."
-        return [errors, *self.notes]
+        worth = [] if self.status == "agrees" else [f"The forecast is {self.quality}."]
+        return [errors, *worth, *self.notes]
 
     def __str__(self) -> str:
         return "\n  ".join([f"Re-simulation {self.status}: {self.reason}", *self._details()])

@@ -20,7 +20,8 @@ from symid.weakform.block import Block
 # A nonlinear law passes an offset on with a factor that changes with the field. This share of the offset's
 # variance is allowed for along each further mode.
 NONLINEAR_LEAK = 0.1
-# A few dozen frames give a flicker's variance within a factor of two, and windows flatten its mode severalfold.
+# A few dozen frames give a flicker's variance within a factor of two, and windows flatten its mode
+# severalfold.
 # It takes only two rows of each frame, so erring on the safe side costs little.
 FLICKER_MARGIN = 10.0
 

@@ -13,7 +13,7 @@ from symid.cli.console import Console
 from symid.cli.delivery import checked_run, deliver
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
-from symid.cli.reading import entries, read_files
+from symid.cli.reading import entries, read_files, read_instrument
 from symid.cli.summary import model_summary
 from symid.data import as_runs
 from symid.data.scattered import SAMPLE, axes_of, is_scattered
@@ -22,6 +22,8 @@ from symid.discovery.templates import read_templates
 from symid.errors import InputError
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Run
+from symid.observation.faults import without_faults
+from symid.observation.instrument import Instrument
 from symid.observation.survey import Survey, observed
 from symid.printable import printable
 from symid.report.findings import CheckedRun
@@ -39,6 +41,7 @@ def run(options: Namespace, console: Console) -> None:
         {"--save": options.save, "--report": options.report, "--fields": options.fields}, options.files
     )
     check_netcdf_name("--fields", options.fields)
+    instrument = Instrument.of(read_instrument(options))
     records = as_runs(read_files(options.files, options, console))
     edges = read_edges(options, _scope_of(records[0]).space)
     parts, spans = zip(*(_hold_out(record, options.holdout) for record in records), strict=True)
@@ -51,6 +54,7 @@ def run(options: Namespace, console: Console) -> None:
         given = observed(
             fitted,
             periodic=[axis for axis, ends in edges.items() if ends == "periodic"],
+            instrument=instrument,
             as_grid=options.evidence == "weak" or any(stencils.values()),
         )
         found = fit(
@@ -66,11 +70,13 @@ def run(options: Namespace, console: Console) -> None:
             model = _refined(model, given, edges, console)
         fields = _fields(model, console) if options.fields else None
     console.say(*model_summary(model))
-    sources: Sequence[Run | xr.Dataset] = records
+    calibrated = list(map(instrument.calibrated, records))
+    sources: Sequence[Run | xr.Dataset] = calibrated
     if isinstance(given, Experiment):
         is_whole = options.holdout is None and options.scheduler is None
         sources = [
-            run if is_whole else run.with_samples(r) for run, r in zip(given.runs, records, strict=True)
+            run if is_whole else run.with_samples(without_faults(r)[0])
+            for run, r in zip(given.runs, calibrated, strict=True)
         ]
     runs = [
         CheckedRun(record, "--no-validate was given.")

@@ -6,7 +6,7 @@ from symid.cli.console import Console
 from symid.cli.delivery import deliver
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_outputs
-from symid.cli.reading import read_files
+from symid.cli.reading import instrument_files, read_files, read_instrument
 from symid.cli.saved import check_names
 from symid.cli.summary import headline
 from symid.data import as_runs
@@ -17,7 +17,7 @@ from symid.simulation.system import EvolutionSystem
 
 
 def run(options: Namespace, console: Console) -> None:
-    check_outputs({"--report": options.report}, [options.model, *options.files])
+    check_outputs({"--report": options.report}, [options.model, *options.files, *instrument_files(options)])
     model = load_model(options.model)
     law = EvolutionSystem(model.equations)
     edges = read_edges(options, law.space, model.record.periodic)
@@ -29,5 +29,10 @@ def run(options: Namespace, console: Console) -> None:
     console.say(headline(model))
     for record in records:
         with console.stage(f"Re-simulating {record.attrs['source']}"):
-            runs.append(CheckedRun(record, model.validate(record, boundary=edges)))
+            runs.append(
+                CheckedRun(
+                    record,
+                    model.validate(record, boundary=edges, instrument=read_instrument(options) or None),
+                )
+            )
     deliver(model, runs, options, console)
