@@ -15,6 +15,7 @@ from symid.inference.diagnostics import Diagnostics
 from symid.inference.effects import Effect
 from symid.inference.estimate import Estimate, best_under_own_weights
 from symid.inference.law import Law
+from symid.inference.moments import Nuisance
 from symid.inference.omissions import likeliest_omission
 from symid.inference.origins import about_best_origins
 from symid.inference.posterior import OtherTerms, Posterior
@@ -151,28 +152,34 @@ def _with_blur(fit: PilotFit) -> PilotFit:
     return replace(fit, source=source, estimate=estimate)
 
 
-def _implausibility(fit: PilotFit) -> float:
-    """-2 ln of the marginal likelihood of a law with its optics, under no discrepancy but the least."""
-    estimate, effects = fit.estimate, {one.effect for one in fit.estimate.moments.artefacts.values()}
-    whitened = estimate.moments.whitened(0)
-    score = estimate.selector(whitened).scored(estimate.support.atoms, estimate.support.curves).score
-    costs = ILLUMINATION_COST * (Effect.ILLUMINATION in effects) + BLEACHING_COST * (
-        Effect.BLEACHING in effects
-    )
-    return score + whitened.occam + costs
+def _gain_of_light(estimate: Estimate) -> float:
+    """-2 ln of the odds against a movie without the uneven light of these moments, each with its best law."""
+    effects, scores = {one.effect for one in estimate.moments.artefacts.values()}, []
+    for light in (False, True):
+        whitened = estimate.moments.whitened(0, nuisance=Nuisance(light=light))
+        best = estimate.selector(whitened).best(
+            estimate.dictionary.selectable_atoms, [], estimate.support.atoms
+        )
+        scores.append(best.score + whitened.occam)
+    return scores[0] - scores[1] - ILLUMINATION_COST - BLEACHING_COST * (Effect.BLEACHING in effects)
 
 
 def _with_lighting(fit: PilotFit) -> PilotFit:
-    tried = [fit]
-    for source in redesign.with_lighting(fit.source, fit.estimate):
-        estimate = _reweighed(
-            source, fit.estimate, fit.estimate.without_curves(fit.estimate.for_selection, Support())
-        )
-        if _implausibility(PilotFit(source, replace(estimate, support=estimate.proposal))) < _implausibility(
-            fit
-        ):
-            tried.append(_with_blur(_admissible(_fitted(source, estimate))))
-    return min(tried, key=_implausibility) if len(tried) > 1 else fit
+    if not (sources := redesign.with_lighting(fit.source, fit.estimate)):
+        return fit
+    sparse = fit.estimate.without_curves(fit.estimate.for_selection, Support())
+    estimates = [_reweighed(source, fit.estimate, sparse) for source in sources]
+    gains = list(map(_gain_of_light, estimates))
+    if max(gains) < 0:
+        return fit
+    best = gains.index(max(gains))
+    lit = _with_blur(_admissible(_fitted(sources[best], estimates[best])))
+    return (
+        lit
+        if lit.estimate.prior.cost_of(lit.estimate.support)
+        <= fit.estimate.prior.cost_of(fit.estimate.support)
+        else fit
+    )
 
 
 def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]:

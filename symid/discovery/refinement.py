@@ -50,12 +50,12 @@ class _Ansatz:
             ]
             summands = [one for one in summands if one not in mine]
             curves.append(parse_expression(curve.term, self.model.scope))
-            if isinstance(curves[-1], AppliedUndef):
+            if curve.kind == "template" and isinstance(curves[-1], AppliedUndef):
                 self._keep_formula(curve.name, mine)
         return sympy.Add(*curves, *dict.fromkeys(self._with_unknowns(one, stored.lhs) for one in summands))
 
     def _keep_formula(self, name: str, summands: Iterable[sympy.Expr]) -> None:
-        """It may have come from a user's template, which the search would not find by itself."""
+        """A user's template, which the search would not find by itself."""
         formula = sympy.Add(*summands)
         if len(formula.atoms(AppliedUndef)) == 1 and not formula.has(SplineFunction, sympy.Derivative):
             self.templates[name] = formula

@@ -26,7 +26,7 @@ EXPOSURE_VARIANCE, BLUR_VARIANCE = 1 / 12, 4.0
 DECLARED_ERROR = 0.1
 # Prior deviations: of the light in the corners of the view, of what bleaches in the whole record, and of the
 # camera's dark level as a share of the field's mean.
-UNEVEN_LIGHT, BLEACHED_SHARE, DARK_SHARE = 0.2, 0.2, 0.3
+UNEVEN_LIGHT, BLEACHED_SHARE, DARK_SHARE = 0.3, 0.2, 0.3
 
 # An image whose mean is more than so many times its spread shows nothing: such a field is no intensity.
 FAINTEST_CONTRAST = 30.0
@@ -52,7 +52,12 @@ class Lighting(NamedTuple):
         squared = sum(one**2 for one in space)
         gains = [
             (Effect.ILLUMINATION, gain)
-            for gain in (*(OFF_CENTRE * one for one in space), squared / 2, squared**2 / 8)
+            for gain in (
+                *(OFF_CENTRE * one for one in space),
+                squared / 2,
+                squared**2 / 8,
+                *(OFF_CENTRE * one * squared / 2 for one in space),
+            )
             if space
         ]
         gains.append((Effect.BLEACHING, (time + 1) / 2))

@@ -83,9 +83,9 @@ MINOR_TERM, SLOW_TERM = 0.5, 1.0
 BLUR_LEVEL = 0.1
 # No blur of a few pixels leaves more than this share unexplained.
 LARGEST_BLUR = 0.2
-# One movie in three is unevenly lit. Bleaching is dearer than a term, so that it never replaces a plain
+# Every other movie is unevenly lit. Bleaching is dearer than a term, so that it never replaces a plain
 # decay.
-ILLUMINATION_COST, BLEACHING_COST = 2.0, 16.0
+ILLUMINATION_COST, BLEACHING_COST = 0.0, 16.0
 # An effect is reported if it stands out by this many standard deviations.
 CLEAR_EFFECT = 3.0
 # With more parameters than this, a law of first order in time can mimic a few standing waves. It then brings

@@ -62,6 +62,18 @@ class Assimilation(NamedTuple):
         return squares / np.maximum(self.field.counts - sum(one.freedom for one in self.last), 1)
 
     @property
+    def relocated(self) -> "LatentField":
+        """The field, with each probe where it most likely lies."""
+        field, pairs = self.field, list(zip(self.field.runs, self.last, strict=True))
+        if not any(shifts.any() for run, one in pairs for shifts in (*run.shifts, *one.shifts)):
+            return field
+        runs = [
+            LatentRun(field.problem, i, run.grid, run.precisions, one.shifts)
+            for i, (run, one) in enumerate(pairs)
+        ]
+        return replace(field, runs=runs)
+
+    @property
     def errors(self) -> np.ndarray:
         """For each variable, the variance of its residuals beyond the noise."""
         return np.maximum(self.scatter - self.field.weights.noises, 0)
@@ -163,7 +175,9 @@ class LatentField:
         return replace(self, weights=self.weights._replace(**changes))  # type: ignore[arg-type]
 
     def with_precisions(self, precisions: Sequence[Mapping[str, Precisions]]) -> "LatentField":
-        runs = [LatentRun(self.problem, i, run.grid, precisions[i]) for i, run in enumerate(self.runs)]
+        runs = [
+            LatentRun(self.problem, i, run.grid, precisions[i], run.shifts) for i, run in enumerate(self.runs)
+        ]
         return replace(self, runs=runs)
 
     def on_steps(self, steps: np.ndarray, repaces: bool = False) -> "LatentField":
@@ -173,7 +187,7 @@ class LatentField:
         for index, grid in enumerate(grids_for(self.problem, steps, paces)):
             old = self.runs[index]
             grid = Grid(old.grid.edges, grid.lines) if steps[0] == self.steps[0] and not repaces else grid
-            runs.append(LatentRun(self.problem, index, grid, old.precisions))
+            runs.append(LatentRun(self.problem, index, grid, old.precisions, old.shifts))
             states.append(old.grid.resampled(self.states[index], grid.times, grid.nodes))
         return replace(self, steps=steps, runs=runs, states=states)
 

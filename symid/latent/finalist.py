@@ -18,6 +18,8 @@ from symid.latent.source import LatentSource, family_of
 
 # Of Gauss-Newton. Under noise it converges only linearly, but nearly always within ten steps.
 MOST_STEPS = 25
+# The error of a probe's place falls about tenfold each time that it is moved.
+RELOCATIONS = 2
 # An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
 # misfit by this much, and by this share.
 ILL_POSED_COST, ILL_POSED_SHARE = 20.0, 0.2
@@ -71,7 +73,12 @@ class Finalist:
             )
         law = with_noise(law)
         field = tuning.with_likeliest_flaws(law.found, family_of(law.dictionary, law.prior, law.support))
-        return law if field.weights == law.field.weights else with_noise(law.refitted(field, steps))
+        law = law if field.weights == law.field.weights else with_noise(law.refitted(field, steps))
+        for _ in range(
+            RELOCATIONS if any(shifts.any() for run in law.field.runs for shifts in run.shifts) else 0
+        ):
+            law = law.refitted(law.found.relocated, steps)
+        return law
 
     def _finer_variances(self) -> tuple[float, ...]:
         """As if the residuals were white."""

@@ -13,6 +13,7 @@ from symid.inference.choices import FAR_FROM_ZERO
 from symid.inference.effects import Effect
 from symid.latent.kriging import Process
 from symid.observation.survey import Samples
+from symid.operators.orthogonal import orthonormal
 
 EFFECTS = (Effect.OFFSETS, Effect.GAINS, Effect.POSITIONS, Effect.FLICKER)
 # Of the field's spread, of its value, of the gap between probes, and of its value again.
@@ -56,20 +57,72 @@ def groups_of(samples: Samples, variable: int, process: Process, position_error:
         yield Group(Effect.FLICKER, variable, frame, times[:, None], USUAL_SIZES[3])
 
 
-def columns_of(
-    group: Group, values: np.ndarray, slopes: Callable[[], np.ndarray], process: Process
-) -> np.ndarray:
-    """(samples, members): what one unit of each error adds, for these values of the field."""
+def _columns(group: Group, derivatives: Sequence[np.ndarray], process: Process) -> np.ndarray:
+    """(samples, members): what one unit of each error adds, for this field and its derivatives in space."""
     if group.effect is Effect.OFFSETS:
-        shape = np.ones(len(values))
+        shape = np.ones(len(group.member))
     elif group.effect is Effect.POSITIONS:
-        shape = slopes()
+        shape = derivatives[1]
     else:
         # Far from zero, a gain would be little but an offset, and a huge one.
-        shape = values - process.mean * (abs(process.mean) > FAR_FROM_ZERO * process.spread)
-    columns = np.zeros((len(values), len(group.places)))
-    columns[np.arange(len(values)), group.member] = group.unit * shape
+        shape = derivatives[0] - process.mean * (abs(process.mean) > FAR_FROM_ZERO * process.spread)
+    columns = np.zeros((len(shape), len(group.places)))
+    columns[np.arange(len(shape)), group.member] = group.unit * shape
+    if group.effect is Effect.POSITIONS:
+        # No sample can tell a shift or a stretch of all places, so those are left to `stretch_error`.
+        trend = orthonormal(np.column_stack([np.ones(len(group.places)), group.places - group.places.mean()]))
+        columns -= columns @ trend @ trend.T
     return columns
+
+
+def stretch_error(groups: Sequence[Group], factors: Sequence[float]) -> float:
+    """The standard deviation of the scale of the space axis, from the errors of the probes' places."""
+    own = [
+        g.unit / np.linalg.norm(g.places - g.places.mean()) for g in groups if g.effect is Effect.POSITIONS
+    ]
+    return factors[EFFECTS.index(Effect.POSITIONS)] * float(max(own, default=0.0))
+
+
+def _spreads(groups: Sequence[Group], factors: Sequence[float]) -> np.ndarray:
+    return np.repeat([factors[EFFECTS.index(g.effect)] for g in groups], [len(g.places) for g in groups] or 0)
+
+
+class Readings(NamedTuple):
+    """One variable's `residuals`, and what is `left` of them after the likeliest errors for the present
+    field.
+
+    `weighted` are the errors' columns times the samples' precisions, and `gram` their products with the
+    columns.
+    `shifts` are the errors of the samples' places.
+    """
+
+    residuals: np.ndarray
+    left: np.ndarray
+    weighted: np.ndarray
+    gram: np.ndarray
+    shifts: np.ndarray
+
+
+def readings_of(
+    values: np.ndarray,
+    derivatives: Sequence[np.ndarray],
+    precisions: np.ndarray,
+    groups: Sequence[Group],
+    factors: Sequence[float],
+    process: Process,
+) -> Readings:
+    residuals, spreads = values - derivatives[0], _spreads(groups, factors)
+    columns = np.hstack(
+        [np.zeros((len(values), 0)), *(_columns(group, derivatives, process) for group in groups)]
+    )
+    gram = (weighted := precisions[:, None] * columns).T @ columns
+    covariance = (
+        spreads[:, None] * np.linalg.inv(spreads[:, None] * gram * spreads + np.eye(len(gram))) * spreads
+    )
+    errors, shifts = covariance @ (residuals @ weighted), np.zeros(len(values))
+    for group, own in zip(groups, np.split(errors, np.cumsum([len(g.places) for g in groups])), strict=False):
+        shifts += group.unit * own[group.member] * (group.effect is Effect.POSITIONS)
+    return Readings(residuals, residuals - columns @ errors, weighted, gram, shifts)
 
 
 class ProbeErrors(NamedTuple):
@@ -78,13 +131,8 @@ class ProbeErrors(NamedTuple):
     quadratic: np.ndarray
     groups: Sequence[Group]
 
-    def spreads(self, factors: Sequence[float]) -> np.ndarray:
-        return np.repeat(
-            [factors[EFFECTS.index(g.effect)] for g in self.groups], [len(g.places) for g in self.groups]
-        )
-
     def integrated(self, factors: Sequence[float]) -> "Integrated":
-        spreads = self.spreads(factors)
+        spreads = _spreads(self.groups, factors)
         size = len(self.quadratic) - len(spreads)
         precision = spreads[:, None] * self.quadratic[size:, size:] * spreads + np.eye(len(spreads))
         inverse = np.linalg.inv(precision)

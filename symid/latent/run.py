@@ -8,7 +8,7 @@ With X(U + d) c taken as X(U) c + J d, the best d is linear in c. Eliminating it
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from symid.latent.equations import Equations
 from symid.latent.grid import STAGES, Grid
 from symid.latent.instrument import Interpolation
 from symid.latent.law_rows import LawRows, relaxation
-from symid.latent.probes import EFFECTS, NONE, Group, ProbeErrors, columns_of, groups_of
+from symid.latent.probes import EFFECTS, NONE, Group, ProbeErrors, Readings, groups_of, readings_of
 from symid.latent.problem import Component, KnownWall, Problem
 from symid.latent.smoothness import FREE_WEIGHT, Smoothness
 from symid.latent.tridiagonal import Cholesky
@@ -67,6 +67,7 @@ class Linearisation(NamedTuple):
         roughness: The prior's part of the misfit before the step.
         draws: Errors of the state for given coefficients, in the last axis.
         probes: The misfit before the errors of the probes were integrated out.
+        shifts: For each variable, the likeliest error of each sample's place.
     """
 
     misfit: np.ndarray
@@ -76,6 +77,7 @@ class Linearisation(NamedTuple):
     roughness: float
     draws: np.ndarray
     probes: ProbeErrors
+    shifts: Sequence[np.ndarray]
 
 
 class Question(NamedTuple):
@@ -108,21 +110,33 @@ class _Channel(NamedTuple):
 
 
 class LatentRun:
-    """`precisions` has an entry for each measured variable whose samples differ in noise."""
+    """`precisions` has an entry for each measured variable whose samples differ in noise.
+
+    `shifts` has, for each variable, how far its samples are thought to lie from their stated places on a
+    line.
+    """
 
     def __init__(
-        self, problem: Problem, index: int, grid: Grid, precisions: Mapping[str, Precisions]
+        self,
+        problem: Problem,
+        index: int,
+        grid: Grid,
+        precisions: Mapping[str, Precisions],
+        shifts: Sequence[np.ndarray] = (),
     ) -> None:
         self.problem, self.grid, self.precisions = problem, grid, precisions
         self.samples = problem.runs[index]
+        self.shifts = list(shifts) or [np.zeros(len(self.samples[name].values)) for name in problem.sums]
         self.channels = [
             _Channel(
                 self.mixture(weights),
                 Interpolation(
-                    grid, self.samples[name], precisions[name].values if name in precisions else 1.0
+                    grid,
+                    self.samples[name].moved(shift),
+                    precisions[name].values if name in precisions else 1.0,
                 ),
             )
-            for name, weights in problem.sums.items()
+            for (name, weights), shift in zip(problem.sums.items(), self.shifts, strict=True)
         ]
         self.groups = [
             group
@@ -212,19 +226,25 @@ class LatentRun:
         operator = Interpolation(self.grid, Samples(places, np.zeros(len(places))))
         return operator(np.tensordot(self.mixture(self.problem.sums[name]), state, (0, 1)))
 
-    def _slopes(self, variable: int, state: np.ndarray) -> np.ndarray:
-        channel = self.channels[variable]
-        return channel.operator(np.tensordot(channel.mixture, state, (0, 1)) @ self.grid.derivative((1,)).T)
-
-    def _probe_columns(self, groups: Sequence[Group], state: np.ndarray) -> list[np.ndarray]:
-        """For each variable, (samples, errors of its groups)."""
+    def _with_probes(self, state: np.ndarray, weights: Weights, groups: Sequence[Group]) -> list[Readings]:
         found = []
-        for place, (values, process) in enumerate(
-            zip(self.predicted(state), self.problem.measured.values(), strict=True)
+        for place, (channel, process) in enumerate(
+            zip(self.channels, self.problem.measured.values(), strict=True)
         ):
-            slopes = partial(self._slopes, place, state)
-            own = [columns_of(group, values, slopes, process) for group in groups if group.variable == place]
-            found.append(np.hstack([np.zeros((len(values), 0)), *own]))
+            field, own = (
+                np.tensordot(channel.mixture, state, (0, 1)),
+                [g for g in groups if g.variable == place],
+            )
+            orders = (
+                (0, 1) if self.shifts[place].any() or any(g.effect is Effect.POSITIONS for g in own) else (0,)
+            )
+            derivatives = [
+                channel.operator(field @ self.grid.derivative((n,)).T if n else field) for n in orders
+            ]
+            # A place is linearised where the probe is thought to lie, as even the second order would show.
+            values = channel.operator.values + self.shifts[place] * derivatives[-1]
+            precisions = channel.operator.precisions / weights.variances[place]
+            found.append(readings_of(values, derivatives, precisions, own, weights.flaws, process))
         return found
 
     def _prior_weights(self, weights: Weights) -> list[float]:
@@ -253,23 +273,23 @@ class LatentRun:
         return matrix.reshape((STAGES + 1, matrix.shape[1] * self.grid.size) * 2)
 
     def _without_law(
-        self, state: np.ndarray, weights: Weights
-    ) -> tuple[np.ndarray, float, float, list[np.ndarray]]:
-        """Of all but the law: minus half the gradient, the misfit, the prior's part, and the residuals."""
-        side, total, roughness, residuals = np.zeros(state.shape), 0.0, 0.0, []
-        for channel, variance in self._weighted_channels(weights):
-            residual = channel.operator.values - channel.operator(
-                np.tensordot(channel.mixture, state, (0, 1))
-            )
-            weighted = channel.operator.precisions * residual
-            side += self._spread(channel, weighted[:, None])[..., 0] / variance
-            residuals.append(residual)
-            total += float(weighted @ residual) / variance
+        self, state: np.ndarray, weights: Weights, readings: Sequence[Readings]
+    ) -> tuple[np.ndarray, float, float]:
+        """Of all but the law: minus half the gradient, the misfit, and the prior's part of that."""
+        side, total, roughness = np.zeros(state.shape), 0.0, 0.0
+        at_walls = [
+            c.operator.values - c.operator(np.tensordot(c.mixture, state, (0, 1))) for c in self._walls
+        ]
+        residuals = [*(one.residuals for one in readings), *at_walls]
+        for (channel, variance), residual in zip(self._weighted_channels(weights), residuals, strict=True):
+            weighted = channel.operator.precisions * residual / variance
+            side += self._spread(channel, weighted[:, None])[..., 0]
+            total += float(weighted @ residual)
         for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
             gradient = prior.gradient(state[:, own], weight, weights.free)
             side[:, own] -= gradient
             roughness += float(np.vdot(gradient, state[:, own] - prior.mean))
-        return side, total + roughness, roughness, residuals[: len(self.channels)]
+        return side, total + roughness, roughness
 
     def _law(self, state: np.ndarray, weights: Weights, question: Question) -> tuple[LawRows, np.ndarray]:
         """Its rows of J, and its columns with the same weights but for those of the stages."""
@@ -298,31 +318,25 @@ class LatentRun:
         rows, columns = self._law(state, weights, question)
         if not np.isfinite(columns).all():
             raise np.linalg.LinAlgError("The law is not finite on this field.")
-        side, misfit, roughness, residuals = self._without_law(state, weights)
+        groups = [g for g in self.groups if question.tests_probes or weights.flaws[EFFECTS.index(g.effect)]]
+        readings = self._with_probes(state, weights, groups)
+        side, misfit, roughness = self._without_law(state, weights, readings)
         sides, unit = -rows.transposed(columns).reshape(state.size, -1), question.unit
         sides[:, unit] += side.ravel()
-        flat = (np.sqrt(rows.weights).reshape(-1, 1, 1) * columns).reshape(-1, columns.shape[-1])
-        groups = [g for g in self.groups if question.tests_probes or weights.flaws[EFFECTS.index(g.effect)]]
-        errors, grams, pulls = self._probe_columns(groups, state), [], []
-        for channel, own, variance, residual in zip(
-            self.channels, errors, weights.variances, residuals, strict=True
-        ):
-            weighted = channel.operator.precisions[:, None] * own / variance
-            if own.size:
-                sides = np.hstack([sides, -self._spread(channel, weighted).reshape(state.size, -1)])
-            grams.append(weighted.T @ own)
-            pulls.append(residual @ weighted)
-        quadratic, count = block_diag(flat.T @ flat, *grams), flat.shape[1]
+        for channel, one in zip(self.channels, readings, strict=True):
+            if one.weighted.size:
+                sides = np.hstack([sides, -self._spread(channel, one.weighted).reshape(state.size, -1)])
+        flat, count = (
+            (np.sqrt(rows.weights).reshape(-1, 1, 1) * columns).reshape(-1, columns.shape[-1]),
+            columns.shape[-1],
+        )
+        quadratic = block_diag(flat.T @ flat, *(one.gram for one in readings))
         quadratic[unit, unit] += misfit
-        quadratic[unit, count:] = quadratic[count:, unit] = -np.concatenate(pulls)
-        # For the present field, the errors of the probes follow from its residuals alone.
-        present = ProbeErrors(quadratic, groups).integrated(weights.flaws).errors[:, unit]
-        by_variable = np.split(present, np.cumsum([own.shape[1] for own in errors])[:-1])
+        quadratic[unit, count:] = quadratic[count:, unit] = -np.concatenate(
+            [one.residuals @ one.weighted for one in readings]
+        )
         residuals = [
-            np.sqrt(channel.operator.precisions) * (residual - own @ sizes)
-            for channel, residual, own, sizes in zip(
-                self.channels, residuals, errors, by_variable, strict=True
-            )
+            np.sqrt(c.operator.precisions) * one.left for c, one in zip(self.channels, readings, strict=True)
         ]
         factor = Cholesky(self._elements(rows, weights))
         signs = [
@@ -338,7 +352,14 @@ class LatentRun:
         steps = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
         freedom = np.sum(hats**2, axis=0).reshape(-1, SIGNS).mean(axis=1) + law.freedom / len(self.channels)
         return Linearisation(
-            law.misfit, steps[..., :count], residuals, freedom, roughness, steps[..., count:], probes
+            law.misfit,
+            steps[..., :count],
+            residuals,
+            freedom,
+            roughness,
+            steps[..., count:],
+            probes,
+            [one.shifts for one in readings],
         )
 
     def _elements(self, rows: LawRows, weights: Weights) -> Iterator[np.ndarray]:

@@ -20,6 +20,8 @@ LEAP = 0.25
 SOME_PROBES = 32
 # A record of more frames than the first number is then averaged down to the second, which takes seconds.
 LONG_RECORD, BINNED_FRAMES = 3000, 1000
+# A series of fewer samples leaves the weak form too few windows.
+SHORT_SERIES = 48
 # A plane of more points is fine enough for the weak form, and too large for a latent field.
 MOST_PLANE_POINTS = 900
 
@@ -39,6 +41,8 @@ def _why_sparse(run: Run) -> str | None:
         or (len(points) > 1 and prod(points) > MOST_PLANE_POINTS)
     ):
         return None
+    if not points and frames < SHORT_SERIES:
+        return f"the series has only {frames} samples"
     if points and min(points) < FEW_PROBES:
         return f"there are only {min(points)} probes along an axis"
     for name, field in run.samples.items() if points and frames < FEW_FRAMES else ():

@@ -13,7 +13,7 @@ import sympy
 
 from symid.inference.alternatives import with_alternatives
 from symid.inference.artefacts import Column, blur_columns
-from symid.inference.choices import FEW_PROBES, LEVEL_UNCERTAINTY
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW_PROBES, LEVEL_UNCERTAINTY
 from symid.inference.dictionary import Dictionary, Knots
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
@@ -23,6 +23,7 @@ from symid.inference.prior import Prior, Support
 from symid.inference.visited import level_of, marginals_of, states_of
 from symid.latent.equations import Equations
 from symid.latent.field import Family, LatentField, question_for
+from symid.latent.probes import stretch_error
 from symid.latent.problem import Component
 from symid.latent.run import Linearisation, Question
 from symid.operators.splines import LineBasis, SplineBasis
@@ -164,7 +165,34 @@ class LatentSource:
         found = self.field.linearised(question_for(features, padded, np.eye(len(padded)), unit))
         gram = self._gram(found, unit)
         errors = Discretisation(certain=self.grid_error, artefacts=tuple(one for _, one in blurs))
-        return Moments(dictionary, gram, gram.rows, pilot, is_weighed=True, discretisation=errors)
+        return Moments(
+            dictionary,
+            gram,
+            gram.rows,
+            pilot,
+            is_weighed=True,
+            discretisation=errors,
+            ridge=self._stretch(dictionary, pilot),
+        )
+
+    def _stretch(self, dictionary: Dictionary, pilot: np.ndarray) -> tuple[np.ndarray, ...]:
+        """How the law changes at the end of the interval for the scale of space, if that is in doubt."""
+        if not (error := stretch_error(self.field.runs[0].groups, self.field.weights.flaws)):
+            return ()
+        orders = [
+            max(
+                (
+                    sum(o.order for o in p.operators[1:])
+                    + sum(sum(d.orders[1:]) for d in p.integrand.derivatives)
+                    for p in f.pieces
+                ),
+                default=0,
+            )
+            for f in dictionary.features
+        ]
+        return (
+            DEVIATIONS_FOR_95 * error * np.repeat(orders, [f.width for f in dictionary.features]) * pilot,
+        )
 
     def weighed_for(self, estimate: Estimate, supports: Sequence[Support]) -> list[Moments]:
         """The moments about a field of its own, for each of these supports."""

@@ -42,6 +42,8 @@ UNEQUAL_RATIO, UNEQUAL_LEVEL = 3.0, 1e-4
 WHOLE_COUNT = 0.2
 # With more than this many in a sample, the steps can no longer be told from rounding.
 MOST_COUNTS = 1e5
+# Residuals whose variance is this many times larger in the brighter half surely grow with the field.
+CLEAR_GROWTH = 2.0
 
 
 def _signal_to_noise(field: LatentField) -> float:
@@ -78,7 +80,7 @@ def _correlation(series: np.ndarray) -> tuple[float, float]:
 
 def with_fitted_noise(found: Assimilation) -> LatentField:
     """With the noise that the residuals show. What is not white, or beyond any noise, is the law's error."""
-    field, noises, variances = found.field, [], []
+    field, noises, variances = found.relocated, [], []
     for (name, process), scatter, runs in zip(
         field.problem.measured.items(), found.scatter, found.residuals, strict=True
     ):
@@ -112,9 +114,13 @@ def with_rough_law(field: LatentField) -> LatentField:
 
 
 def with_discrepancy(field: LatentField, flexible: Assimilation) -> LatentField:
-    """With so much noise that what even a flexible law misses counts as a few dozen errors, if that is more."""
+    """With so much noise that a flexible law's misfit counts as a few dozen errors in each run."""
     variances = (
-        field.counts * flexible.errors / DISCREPANCY_FREEDOM * (flexible.field.weights.roughness > ROUGH)
+        field.counts
+        / len(field.runs)
+        * flexible.errors
+        / DISCREPANCY_FREEDOM
+        * (flexible.field.weights.roughness > ROUGH)
     )
     if (variances < ALIKE_NOISE * np.array(field.weights.variances)).all():
         return field
@@ -156,9 +162,10 @@ def _counting_precisions(
         np.maximum(means, count / 2) + instrument.size("noise") ** 2 / count,
         (values - means) ** 2,
     )
-    if not instrument.size("count") and np.log(np.mean(squares / shapes)) + np.log(shapes).mean() > np.log(
-        squares.mean()
-    ):
+    is_high = shapes > np.median(shapes)
+    expected, seen = (own[is_high].sum() / (own[~is_high].sum() or np.inf) for own in (shapes, squares))
+    # Half way in its logarithm, but the fit's own error hides a very steep growth.
+    if not instrument.size("count") and seen < min(np.sqrt(expected), CLEAR_GROWTH):
         return None
     return np.split(shapes.mean() / shapes, np.cumsum(list(map(len, fitted)))[:-1])
 

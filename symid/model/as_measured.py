@@ -21,7 +21,7 @@ def widths_of(record: ModelRecord) -> dict[str, float]:
 
 
 def blurred(equations: Sequence[sympy.Eq], widths: Mapping[str, float], scope: Scope) -> list[sympy.Eq]:
-    """The law that the blurred fields obey, to first order in the blur's variance: see `inference.artefacts`."""
+    """The law of the blurred fields, to first order in the variance: see `inference.artefacts`."""
 
     def commutator(summand: sympy.Expr, axis: sympy.Symbol) -> sympy.Expr:
         number, rest = summand.as_coeff_Mul()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sympy
 
+from symid.latent.probes import EFFECTS
 from symid.model.schema import ModelRecord
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.products import replaced
@@ -43,4 +44,5 @@ def scaled_law(
             sizes, sizes
         )
     scope = Scope(tuple(record.fields), tuple(record.axes))
-    return ScaledLaw(equations, scope, [factor.name for factor in factors.values()], covariance)
+    has_flaws = any(effect.effect in EFFECTS and not effect.declared for effect in record.instrument)
+    return ScaledLaw(equations, scope, [factor.name for factor in factors.values()], covariance, has_flaws)

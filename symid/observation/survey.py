@@ -27,6 +27,10 @@ class Samples(NamedTuple):
     places: np.ndarray
     values: np.ndarray
 
+    def moved(self, shifts: np.ndarray) -> "Samples":
+        """Along the last axis."""
+        return self._replace(places=np.column_stack([self.places[:, :-1], self.places[:, -1] + shifts]))
+
     def where(self, chosen: np.ndarray) -> "Samples":
         return Samples(self.places[chosen], self.values[chosen])
 
@@ -94,10 +98,13 @@ class Survey:
 
 def _is_masked_scatter(record: xr.Dataset) -> bool:
     """Whether it is a grid on which some field is NaN but for lonely samples."""
-    if len(record.dims) < 2 or any(f.size > MOST_COUNTED or f.dtype.kind == "c" for f in record.values()):
+    if any(own.size > MOST_COUNTED or own.dtype.kind != "f" for own in record.values()):
         return False
-    masks = (~np.isnan(np.asarray(own)) for own in record.values())
-    return any(is_disconnected(known[np.ix_(*_used(known))]) for known in masks if not known.all())
+    masks = [~np.isnan(np.asarray(own)) for own in record.values()]
+    if all(known.all() for known in masks):
+        return False
+    used = np.ix_(*_used(np.logical_or.reduce(masks)))
+    return any(is_disconnected(known[used]) for known in masks)
 
 
 def _used(known: np.ndarray) -> list[np.ndarray]:

@@ -22,12 +22,13 @@ from symid.inference.prior import prior_of
 from symid.latent import tuning
 from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.finalist import MOST_STEPS, Finalist
+from symid.latent.probes import FEWEST_SAMPLES
 from symid.latent.problem import Problem, Sums, joined
 from symid.latent.reconstruction import errors_of, reconstruction
 from symid.latent.refinement import refined
 from symid.latent.search import LOOSE_STEPS, whole_support
 from symid.latent.source import LatentSource, family_of
-from symid.observation.survey import SampledRun, Survey
+from symid.observation.survey import SampledRun, Samples, Survey
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
 from symid.symbolic.scope import Scope
@@ -49,22 +50,30 @@ TERM_DIGITS = 3
 
 
 class ScaledLaw(NamedTuple):
-    """Equations whose only unknowns are `factors`. They are 1 in the law, within this `covariance`."""
+    """Equations whose only unknowns are `factors`. They are 1 in the law, within this `covariance`.
+
+    With `has_flaws`, its fit found errors of the probes.
+    """
 
     equations: Sequence[sympy.Eq]
     scope: Scope
     factors: Sequence[str]
     covariance: np.ndarray
+    has_flaws: bool
 
 
 class _Prediction(NamedTuple):
-    """Of one variable's held-out samples. `noise` is the likeliest variance, and `allowed` the most error."""
+    """Of one variable's held-out samples. `noise` is the likeliest variance, and `allowed` the most.
+
+    The `miss` is the error less that of the held-out probes themselves, if the others have such errors.
+    """
 
     measured: np.ndarray
     predicted: np.ndarray
     unchanged: np.ndarray
     noise: float
     allowed: float
+    miss: float
 
     @property
     def error(self) -> float:
@@ -88,7 +97,20 @@ def _fitted(problem: Problem) -> tuple[Finalist, Assimilation]:
     return free, free.field.assimilated(fixed, law, MOST_STEPS)
 
 
-def _predictions(found: Assimilation, errors: np.ndarray, split: Split) -> Iterator[tuple[str, _Prediction]]:
+def _miss(held: Samples, predicted: np.ndarray, has_flaws: bool) -> float:
+    residuals = held.values - predicted
+    _, member = np.unique(held.places[:, 1:], axis=0, return_inverse=True)
+    for own in (member == probe for probe in range(member.max() + 1) if has_flaws):
+        if own.sum() >= FEWEST_SAMPLES:
+            # An offset, a gain, and a shift, which in a wave is one in time.
+            shapes = np.column_stack([np.ones(own.sum()), predicted[own], np.gradient(predicted[own])])
+            residuals[own] -= shapes @ np.linalg.lstsq(shapes, residuals[own])[0]
+    return float(np.sqrt(np.mean(residuals**2)))
+
+
+def _predictions(
+    found: Assimilation, errors: np.ndarray, split: Split, has_flaws: bool
+) -> Iterator[tuple[str, _Prediction]]:
     field = found.field
     (run,), (state,) = field.runs, field.states
     for (name, process), variance in zip(field.problem.measured.items(), field.weights.noises, strict=True):
@@ -103,11 +125,6 @@ def _predictions(found: Assimilation, errors: np.ndarray, split: Split) -> Itera
             )
         noise = growth * process.most_noise**2 * (1 + STANDARD_ERRORS * np.sqrt(2 / len(held.values)))
         doubt = np.mean(np.sum(run.at(name, held.places, errors) ** 2, axis=1))
-        # A held-out probe or frame has errors like those of the others.
-        own = run.samples[name].values - run.at(name, run.samples[name].places, state)
-        doubt += max(np.mean(own**2) - found.scatter[list(field.problem.sums).index(name)], 0) * any(
-            field.weights.flaws
-        )
         earlier = np.column_stack([np.full(len(held.values), split.since), held.places[:, 1:]])
         yield (
             name,
@@ -117,6 +134,7 @@ def _predictions(found: Assimilation, errors: np.ndarray, split: Split) -> Itera
                 run.at(name, earlier, state),
                 growth * variance,
                 float(np.sqrt(noise + PREDICTION_FACTOR**2 * doubt)),
+                _miss(held, run.at(name, held.places, state), has_flaws),
             ),
         )
 
@@ -160,9 +178,9 @@ def _test_of_factors(free: Finalist, fixed: Assimilation, law: ScaledLaw) -> _Fa
 def _status(predictions: Mapping[str, _Prediction], test: _FactorTest, what: str) -> tuple[str, str, bool]:
     """The status, its reason, and whether the samples had enough to test."""
     objection, untested, has_power = test
-    name, worst = max(predictions.items(), key=lambda pair: pair[1].error / pair[1].allowed)
-    if worst.error > worst.allowed:
-        miss = f"the prediction of {what} misses {name} by {worst.error:.3g}"
+    name, worst = max(predictions.items(), key=lambda pair: pair[1].miss / pair[1].allowed)
+    if worst.miss > worst.allowed:
+        miss = f"the prediction of {what} misses {name} by {worst.miss:.3g}"
         miss += f", where {worst.allowed:.3g} is allowed"
         return "disagrees", f"{miss}{f', and {objection}' if objection else '.'}", True
     if objection:
@@ -230,9 +248,14 @@ def validate_by_prediction(
     except np.linalg.LinAlgError:
         reason = "no field obeys the equation near these samples: it is infinite or far too fast there."
         return Validation("diverged", reason, *(np.nan,) * 4, True, extent, [], None, observed, xr.Dataset())
-    predictions = dict(_predictions(fixed, errors, split))
+    predictions = dict(_predictions(fixed, errors, split, law.has_flaws or any(fixed.field.weights.flaws)))
     error, floor, persistence, normalised = _relative_errors(list(predictions.values()))
     test = _test_of_factors(free, fixed, law)
+    if free.is_rough and not test.objection:
+        missed = f"{np.sqrt(free.found.errors.max()):.3g}"
+        test = _FactorTest(
+            f"with any coefficients the law misses the other samples by {missed} beyond the noise."
+        )
     status, reason, conclusive = _status(predictions, test, split.what)
     if status == "agrees" and not error < persistence:
         status, reason, conclusive = (

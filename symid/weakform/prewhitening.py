@@ -7,6 +7,7 @@ The same goes for a pixel's gain and position, and across the space axes for a f
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -32,47 +33,83 @@ def windowed(block: Block, field: str, factors: Sequence[sympy.Expr]) -> np.ndar
     return block.columns(features, {field: 1.0})[0].T.reshape(-1, *block.row_mask.shape)
 
 
-def _shrunk(
-    columns: np.ndarray, regressors: np.ndarray, variances: Iterable[float], leak: float, gain: float
-) -> np.ndarray:
-    """Columns (n, along, across), with each mode along the first axis of the rows scaled down.
+class _Mode(NamedTuple):
+    """Unit vectors along the first axis of the rows, and the share of each that is `kept`."""
 
-    `gain` turns a mode's variance over these rows into its ratio to the noise's.
-    """
-    for (mode, squares), variance in zip(orthogonal_modes(list(regressors)), variances, strict=True):
-        kept = 1 / np.sqrt(1 + gain * (variance * squares + leak * len(mode)))
-        columns = columns - mode * ((1 - kept) * np.einsum("nij,ij->nj", columns, mode))[:, None]
+    direction: np.ndarray
+    kept: np.ndarray
+
+
+def _modes(
+    regressors: Sequence[np.ndarray], variances: Iterable[float], leak: float, gain: float
+) -> list[_Mode]:
+    """`gain` turns a mode's variance over these rows into its ratio to the noise's."""
+    return [
+        _Mode(mode, 1 / np.sqrt(1 + gain * (variance * squares + leak * len(mode))))
+        for (mode, squares), variance in zip(orthogonal_modes(regressors), variances, strict=True)
+    ]
+
+
+def _shrunk(columns: np.ndarray, modes: Sequence[_Mode]) -> np.ndarray:
+    for direction, kept in modes:
+        columns = columns - direction * ((1 - kept) * np.einsum("nij,ij->nj", columns, direction))[:, None]
     return columns
 
 
-def _of_field(block: Block, field: str, columns: np.ndarray) -> np.ndarray:
-    noise, rows, axes = block.design.noise[field], block.row_mask.shape, len(block.shape)
-    if not (noise.patterns and noise.variance):
-        return columns
-    slopes = [
-        FieldDerivative.of(field, tuple(int(a == axis) for a in range(axes))) for axis in range(1, axes)
-    ]
-    one, *means = windowed(block, field, [sympy.S.One, slopes[0].underived, *slopes]).reshape(
-        axes + 1, rows[0], -1
-    )
-    mask, flat = block.row_mask.reshape(rows[0], -1), columns.reshape(len(columns), rows[0], -1)
-    level, *tilts = (own / np.where(mask > 0, one, 1) for own in means)
-    if any(pixels := noise.patterns.of_pixels):
-        change = mask * (level - level.mean(axis=0))
-        modes = np.array(
-            [mask, level, tilts[0] * block.design.axes[1].step, *tilts[1:], change**2, change**3]
-        )
-        variances = [*pixels, *[0.0] * (len(modes) - len(pixels))]
-        leak = NONLINEAR_LEAK * (pixels[0] + pixels[1] * float(np.mean(change**2)))
-        flat = _shrunk(flat, modes, variances, leak, block.shape[0] / rows[0] / noise.variance)
-    if any(frames := noise.patterns.of_frames):
-        gain = FLICKER_MARGIN * prod(block.shape[1:]) / prod(rows[1:]) / noise.variance
-        flat = _shrunk(flat.swapaxes(1, 2), np.array([mask.T, level.T]), frames, 0.0, gain).swapaxes(1, 2)
-    return flat.reshape(columns.shape)
+class Prewhitener:
+    """For the equation of one field.
+
+    Its modes have the shape (rows in time, rows in space), or the reverse.
+    """
+
+    def __init__(self, block: Block, field: str) -> None:
+        noise, rows, axes = block.design.noise[field], block.row_mask.shape, len(block.shape)
+        slopes = [
+            FieldDerivative.of(field, tuple(int(a == axis) for a in range(axes))) for axis in range(1, axes)
+        ]
+        factors = [sympy.S.One, slopes[0].underived, *slopes]
+        one, level, *tilts = (
+            means := windowed(block, field, factors).reshape(axes + 1, rows[0], -1)
+        ) / means[0].max()
+        self.field, self._in_time, self._in_space = field, list[_Mode](), list[_Mode]()
+        if any(pixels := noise.patterns.of_pixels):
+            change = one * (level - level.mean(axis=0))
+            modes = [one, level, tilts[0] * block.design.axes[1].step, *tilts[1:], change**2, change**3]
+            leak = NONLINEAR_LEAK * (pixels[0] + pixels[1] * float(np.mean(change**2)))
+            variances = [*pixels, *[0.0] * (len(modes) - len(pixels))]
+            self._in_time = _modes(modes, variances, leak, block.shape[0] / rows[0] / noise.variance)
+        if any(frames := noise.patterns.of_frames):
+            gain = FLICKER_MARGIN * prod(block.shape[1:]) / prod(rows[1:]) / noise.variance
+            self._in_space = _modes([one.T, level.T], frames, 0.0, gain)
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        """Of the shape (n, *rows)."""
+        flat = _shrunk(columns.reshape(*columns.shape[:2], -1), self._in_time)
+        return _shrunk(flat.swapaxes(1, 2), self._in_space).swapaxes(1, 2).reshape(columns.shape)
+
+    def noise_share(self, feature: Feature) -> float:
+        """The modes are made of the noisy field, so a column among them shrinks with its noise."""
+        orders = [sum(operator.order for operator in piece.operators) for piece in feature.pieces]
+        integrand = feature.pieces[0].integrand if len(orders) == 1 else None
+        if (
+            integrand is None
+            or feature.pieces[0].operators[0].order
+            or [d.field for d in integrand.derivatives] != [self.field]
+        ):
+            return 1.0
+        if any(integrand.derivatives[0].orders) or orders[0] > bool(
+            self._in_time and integrand.factor.is_Symbol
+        ):
+            return 1.0
+        in_space = self._in_space[1:2] * (not orders[0])
+        return prod(float(mode.kept.mean()) for mode in (*self._in_time[1 + orders[0] :][:1], *in_space))
 
 
-def prewhitened(block: Block, fields: Sequence[str], columns: np.ndarray) -> np.ndarray:
-    """`columns` has the shape (equations, n, *rows), with one equation for each of the `fields`."""
-    if not any(block.design.noise[field].patterns for field in fields):
-        return columns
-    return np.array([_of_field(block, field, own) for field, own in zip(fields, columns, strict=True)])
+def prewhiteners(block: Block, fields: Iterable[str]) -> dict[str, Prewhitener]:
+    """For those of the fields that have patterns."""
+    noises = block.design.noise
+    return {
+        field: Prewhitener(block, field)
+        for field in fields
+        if noises[field].patterns and noises[field].variance
+    }

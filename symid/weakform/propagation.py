@@ -21,7 +21,7 @@ from symid.weakform.block import Block, Operators
 from symid.weakform.integrands import directions
 from symid.weakform.lattice import Lattice
 from symid.weakform.noise_path import Channel, NoisePath, Response
-from symid.weakform.prewhitening import prewhitened
+from symid.weakform.prewhitening import prewhiteners
 
 # For derivatives of higher order, whose noise is all in the leading term, the slope is taken to vary slowly.
 LEIBNIZ_ORDER = 2
@@ -102,10 +102,10 @@ class NoisyBlock:
         pilot: np.ndarray | None,
     ) -> Gram:
         """For any columns Z (equations, n, *rows): Z'Z, the features' noise, and the covariance of Z'X c."""
-        size, instruments = (
-            sum(f.width for f in features),
-            prewhitened(self.block, list(weights), instruments),
-        )
+        size, filters = sum(feature.width for feature in features), prewhiteners(self.block, weights)
+        if filters:
+            pairs = zip(weights, instruments, strict=True)
+            instruments = np.array([filters[field](own) if field in filters else own for field, own in pairs])
         (data, covariance), noise = np.zeros((2, *[instruments.shape[1]] * 2)), np.zeros((size, size))
         with np.errstate(over="ignore", invalid="ignore"):
             for matrix in instruments.reshape(*instruments.shape[:2], -1):
@@ -120,5 +120,11 @@ class NoisyBlock:
             noise += path.noise_gram(responses, size)
             if pilot is not None:
                 covariance += path.covariance(responses, dict(zip(weights, instruments, strict=True)), pilot)
+        for field, whitener in filters.items():
+            shares = [
+                whitener.noise_share(f) if f.pieces and f.pieces[0].field == field else 1.0 for f in features
+            ]
+            scales = np.repeat(shares, [feature.width for feature in features])
+            noise *= np.outer(scales, scales)
         rows = int(self.block.row_mask.sum()) * len(weights) * len(directions(instruments))
         return Gram(data, noise, covariance, rows)

@@ -163,7 +163,7 @@ def test_a_flux_beside_its_coefficient_function_is_not_split(burgers, error_of):
         ("u_t = a*I*u", ["complex", "u is real"]),
         ("u_t = f(u(t - a*b))", ["delay", "u(t - tau)"]),
         ("u_t = a*u(t - 100)", ["axis t", "Record more points"]),
-        ("w_t = a*u", ["w_t"]),
+        ("w_t = a*u", ["w is not in the data"]),
     ],
 )
 def test_an_ansatz_that_cannot_be_fitted_is_refused_by_name(ansatz, words, burgers):
@@ -192,7 +192,7 @@ def test_a_bad_option_is_refused(options, words, burgers):
 BAD_DATA = {
     "one frame": (lambda data: data.isel(t=[0]), "frame"),
     "two frames": (lambda data: data.isel(t=[0, 1]), "need.? 3"),
-    "too few points": (lambda data: data.isel(x=slice(4)), "axis x has 4 points"),
+    "too few samples": (lambda data: data.isel(x=slice(3), t=slice(3)), "axis x has 3 points"),
     "only holes": (lambda data: data * np.nan, "NaN"),
     "too many holes": (lambda data: data.where((data.x % 1 < 0.15) & (data.t % 1 < 0.1)), "holes"),
     "infinite": (lambda data: data.where(data.x != 1, np.inf), "infinite"),

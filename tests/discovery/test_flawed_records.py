@@ -102,7 +102,7 @@ def test_slight_bleaching_is_not_identified_as_decay():
 
 def test_a_few_probes_lower_the_status():
     model = symid.discover(add_noise(modes(lambda k: -0.08 * k * k, x=X[::14], count=3), 0.01))
-    assert model.status != "identified" and "sampling in x is too coarse" in str(model)
+    assert model.status != "identified" and "samples in x are too few" in model.reason
 
 
 def test_a_declared_law_is_not_identified_where_a_built_in_one_fits_as_well():

@@ -62,7 +62,8 @@ def test_the_covariance_holds_every_interval(kind):
 def test_the_covariance_is_that_of_repeated_experiments():
     clean = systems.fisher(points=128, frames=51)
     ansatz, names = "u_t = D*u_xx + r*u + s*u**2", ["D", "r", "s"]
-    models = [symid.discover(add_noise(clean, 0.05, seed=seed), ansatz) for seed in range(40)]
+    # With a given accuracy, the intervals leave no room for a blur, which these records do not have.
+    models = [symid.discover(add_noise(clean, 0.05, seed=seed), ansatz, accuracy=8) for seed in range(40)]
     seen = np.cov([[model.parameters[name] for model in models] for name in names])
     stated = np.mean([model.covariance.loc[names, names] for model in models], axis=0)
     assert np.sqrt(np.diag(stated)) == pytest.approx(np.sqrt(np.diag(seen)), rel=0.35)

@@ -13,7 +13,7 @@ from symid.cli.console import Console
 from symid.cli.delivery import checked_run, deliver
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
-from symid.cli.reading import entries, read_files, read_instrument
+from symid.cli.reading import entries, instrument_files, read_files, read_instrument
 from symid.cli.summary import model_summary
 from symid.data import as_runs
 from symid.data.scattered import SAMPLE, axes_of, is_scattered
@@ -38,7 +38,8 @@ MIN_HELD_FRAMES = 2
 
 def run(options: Namespace, console: Console) -> None:
     check_outputs(
-        {"--save": options.save, "--report": options.report, "--fields": options.fields}, options.files
+        {"--save": options.save, "--report": options.report, "--fields": options.fields},
+        [*options.files, *instrument_files(options)],
     )
     check_netcdf_name("--fields", options.fields)
     instrument = Instrument.of(read_instrument(options))

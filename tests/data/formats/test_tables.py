@@ -214,7 +214,6 @@ def test_dates_whose_order_is_settled(read):
         ("x,T (K)\n0,280\n1,290\n", "is called t or time"),
         ("t,x,u\n#DIV/0!,0,1\n0,1,2\n1,0,2\n1,1,3\n", "Line 2 has '#DIV/0!'"),
         ("t/x,0,oops,2,3\n0,5,6,7,8\n1,6,7,8,9\n", "Line 1 has 'oops'"),
-        ("t,x,u\n" + "".join(f"{row // 2},{row},1\n" for row in range(60)), "do not lie on a grid"),
         ("1," * 50_000, "20000 columns"),
     ],
     ids=lambda text: text[:20],

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from symid import systems
+from symid.observation.noise import estimate_noise
+
+T, Y, X = np.ix_(np.linspace(0, 6, 50), np.linspace(0, 5, 40), np.linspace(0, 5, 40))
+FIELD = 3 + np.sin(X - T) * np.cos(Y) + np.cos(T) / 2
+
+
+def patterns(values, noise=0.01):
+    noisy = values + noise * np.random.default_rng(1).normal(size=values.shape)
+    return estimate_noise(noisy, [None] * values.ndim).patterns
+
+
+def test_the_offsets_and_gains_of_pixels():
+    offsets, gains = np.random.default_rng(0).normal(size=(2, 40, 40))
+    assert np.sqrt(patterns(FIELD + 0.03 * offsets).of_pixels) == pytest.approx([0.03, 0], rel=0.15)
+    assert np.sqrt(patterns(FIELD * (1 + 0.02 * gains)).of_pixels[1]) == pytest.approx(0.02, rel=0.2)
+
+
+def test_flicker():
+    found = patterns(FIELD * (1 + 0.01 * np.random.default_rng(0).normal(size=T.shape)))
+    assert np.sqrt(found.of_frames[1]) == pytest.approx(0.01, rel=0.35) and not any(found.of_pixels)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 0.5])
+@pytest.mark.parametrize("system", ["allen_cahn", "kdv", "kuramoto_sivashinsky", "damped_wave"])
+def test_a_flawless_record_has_none(system, noise):
+    values = getattr(systems, system)().u.values
+    assert not patterns(values, noise) and not patterns(values[::2, ::2], noise)
