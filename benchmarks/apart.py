@@ -41,9 +41,9 @@ def require_cores(cores: int) -> None:
         raise Unavailable(f"this needs {cores} cores")
 
 
-def discover_apart(source: Any, *, cores: int = 1, calls: int = 1) -> Outcome:
+def discover_apart(source: Any, *, cores: int = 1, calls: int = 1, ansatz: str | None = None) -> Outcome:
     """Discover from a path or Dataset `calls` times on that many cores. Importing symid is not timed."""
-    return _apart(cores, _discover, source, calls)
+    return _apart(cores, _discover, source, calls, ansatz)
 
 
 def command_apart(path: Path, *options: str, cores: int) -> Outcome:
@@ -77,9 +77,9 @@ def _measured(call: Callable[[], dict[str, Any]], calls: int) -> Outcome:
     return Outcome(cpu, wall, record, _peak_mib())
 
 
-def _discover(source: Any, calls: int) -> Outcome:
+def _discover(source: Any, calls: int, ansatz: str | None) -> Outcome:
     discover = symid.discover
-    return _measured(lambda: discover(source).to_dict(), calls)
+    return _measured(lambda: discover(source, ansatz).to_dict(), calls)
 
 
 def _command(arguments: list[str]) -> Outcome:

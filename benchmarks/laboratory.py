@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from measuring import timed
 from public_files import path_of
 from tables import Bench, Row, percent
 
 import symid
+from symid.simulation import Wall
 
 WIRE_RADII = (7, 12, 17, 22, 27)  # in tenths of a millimetre
 GLYCEROL_DIFFUSIVITY = 9.24e-8  # m^2/s, from its conductivity, density and heat capacity
 # Frames of the gel that are fitted. The rest are held out.
 FITTED_FRAMES = 17
+# Of a simulation between probes. They are closer than any two of those.
+FINE_POINTS = 89
 
 
 def _row(name: str, model: symid.Model, measured: str, target: str) -> Row:
@@ -60,6 +64,50 @@ def _gel(folder: Path | None) -> Row:
     return _row("gel.npy", model, measured, "drift 2.3 to 3.2; under half the error of no change")
 
 
+def _forecast(model: symid.Model, data: xr.Dataset, boundary: object) -> xr.DataArray:
+    """The error of a simulation from the first frame, over the whole record."""
+    (name,) = data.data_vars
+    return model.simulate(data, data.t, boundary=boundary)[name] - data[name]
+
+
+def _between_outer_probes(model: symid.Model, data: xr.Dataset) -> float:
+    """The root-mean-square error of the inner probes, on a finer grid whose walls follow the outer ones."""
+    ((name, field),) = data.items()
+    start = field.isel(t=0).interp(x=np.linspace(data.x[0], data.x[-1], FINE_POINTS))
+    walls = tuple(Wall("dirichlet", field.isel(x=end, drop=True), 0) for end in (0, -1))
+    run = model.simulate(start, data.t, boundary={"x": walls}, tolerance=1e-3)[name]
+    return float(np.sqrt(((run.interp(x=data.x) - field)[:, 1:-1] ** 2).mean()))
+
+
+def _cable(folder: Path | None) -> Row:
+    files = {node: path_of(folder, f"cable/data_V{node}.csv") for node in range(2, 14)}
+    model = symid.discover(data := symid.load_probes(files).isel(t=slice(580, 3000)))
+    measured = f"the inner probes are missed by {_between_outer_probes(model, data):.3f} V rms"
+    return _row("cable", model, measured, "D from 5 to 6.5; 0.12 V")
+
+
+def _soil(folder: Path | None) -> Row:
+    seconds, model = timed(symid.discover, data := symid.load(path_of(folder, "soil.csv")))
+    error = _between_outer_probes(model, data.coarsen(t=6, boundary="trim").mean())
+    measured = f"6-hour means of the inner probes are missed by {error:.2f} K rms; {seconds:.0f} s"
+    return _row("soil.csv (cm, s)", model, measured, "D from 0.002 to 0.004; 0.7 K; 60 s")
+
+
+def _scratch(folder: Path | None) -> Row:
+    data = symid.load(path_of(folder, "scratch/CellDensity_14.csv"), field="u=AvgDens")
+    error = _forecast(model := symid.discover(data), data, "neumann")
+    measured = f"forecast error {percent(float(np.sqrt((error[1:] ** 2).sum() / (data.u[1:] ** 2).sum())))}"
+    return _row("scratch, 14,000 cells", model, measured, "at most 4 terms; 12%")
+
+
+def _gel_unaided(folder: Path | None) -> Row:
+    model = symid.discover(data := _gel_record(folder)[0])
+    check = model.validate(data)
+    measured = f"error {percent(check.error)} against {percent(check.persistence)} for no change"
+    return _row("gel.npy, no ansatz", model, measured, "both diffusivities")
+
+
 def laboratory(bench: Bench) -> Iterator[Row]:
-    """Temperature beside a heated wire, and dye in a gel."""
-    return (job.result() for job in [bench.pool.submit(row, bench.data) for row in (_wire, _gel)])
+    """A heated wire, dye in a gel, a cable, soil and a scratch assay. The first two rows have an ansatz."""
+    rows = _wire, _gel, _gel_unaided, _cable, _soil, _scratch
+    return (job.result() for job in [bench.pool.submit(row, bench.data) for row in rows])

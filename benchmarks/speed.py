@@ -12,6 +12,8 @@ ROWS = {
     "discover": ("against_peers", "discovery"),
     "ace": ("against_peers", "additive"),
     "simulate": ("against_peers", "resimulation"),
+    "deepymod": ("latent_speed", "beside_deepymod"),
+    "latent": ("latent_speed", "latent_growth"),
     "growth": ("scaling", "growth"),
     "cores": ("scaling", "cores"),
     "memory": ("scaling", "memory"),

@@ -52,13 +52,13 @@ assert abs(model.parameters["a"] / 9.24e-8 - 1) < 0.1 and low < 9.24e-8 < high
 assert model.status == "approximate"
 
 # %% [markdown]
-# The status is `approximate`, as it should be: five radii resolve the profile coarsely, and each is known
-# only to 0.15 mm. The interval is wide to match.
+# Five radii are too few to differentiate, so a latent field was fitted. The status is `approximate`, as it
+# should be: each radius is a run of its own, and is known only to 0.15 mm. The interval is wide to match.
 #
-# ## Re-simulate
+# ## Predict a probe
 #
-# The innermost and outermost probes drive the simulation, which predicts those between them. It misses by
-# more than the noise, so it `disagrees`, but by far less than a forecast of no change.
+# Validation holds out the middle probe, and predicts it from the others. The law misses by more than the
+# noise, so it `disagrees`, but by far less than a forecast of no change.
 
 # %%
 check = model.validate(data)

@@ -11,14 +11,14 @@ import xarray as xr
 
 from symid.discovery import libraries
 from symid.discovery.delays import SourceFor, declared_with_delays
-from symid.discovery.driver import PilotFit, Solution, pilot_fits, solutions_of
+from symid.discovery.driver import PilotFit, Solution, pilot_fits, solutions_of, with_terms_that_matter
 from symid.discovery.fit import Fit
 from symid.discovery.latent_problems import builtin_solution, declared_solution
 from symid.discovery.templates import Templates
 from symid.errors import InputError
 from symid.inference import time_order
 from symid.inference.verdict import STATUSES
-from symid.latent.sampling import Evidence, check_evidence, has_few_probes, shortened, why_latent
+from symid.latent.sampling import Evidence, check_evidence, is_thin, shortened, why_latent
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.measurement import Measurement
@@ -78,7 +78,7 @@ def _builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: Sour
     for field, second in zip(promising, solutions_of(list(promising.values())), strict=True):
         if time_order.is_better(second.posterior, best[field].posterior):
             best[field] = second
-    return Fit(experiment, list(best.values()))
+    return Fit(experiment, list(map(with_terms_that_matter, best.values())))
 
 
 def _refuse_controls(experiment: Experiment, declared: Sequence[Library]) -> None:
@@ -204,10 +204,10 @@ def fit(
     if reason and (found := _instead(given, system, inputs, boundary, reason)):
         return found
     weak = _weak_fit(given, ansatz, inputs, pointwise, accuracy)
-    if wants_stencils or reason or weak.status == "identified" or not has_few_probes(given):
+    if wants_stencils or reason or weak.status == "identified" or not is_thin(given):
         return weak
     found = _instead(
-        given, system, inputs, boundary, "the weak form could not settle the law from so few probes"
+        given, system, inputs, boundary, "the weak form could not settle the law from so few samples"
     )
     return found if found and _is_better(found, weak) else weak
 

@@ -9,8 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from symid.inference.admissibility import behind_identity, of_highest_order
-from symid.inference.choices import BLEACHING_COST, ILLUMINATION_COST, WORTHWHILE_WINDOWS
+from symid.inference.choices import (
+    BLEACHING_COST,
+    ILLUMINATION_COST,
+    LAWLESS_SHARE,
+    ROUGH_SHARE,
+    WORTHWHILE_WINDOWS,
+)
 from symid.inference.closed_forms import TemplatesByCurve, rival_forms, symbolic_fit
+from symid.inference.cross_validation import cross_validated
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.effects import Effect
 from symid.inference.estimate import Estimate, best_under_own_weights
@@ -156,7 +163,7 @@ def _gain_of_light(estimate: Estimate) -> float:
     """-2 ln of the odds against a movie without the uneven light of these moments, each with its best law."""
     effects, scores = {one.effect for one in estimate.moments.artefacts.values()}, []
     for light in (False, True):
-        whitened = estimate.moments.whitened(0, nuisance=Nuisance(light=light))
+        whitened = estimate.moments.whitened(estimate.lack_of_fit, nuisance=Nuisance(light=light))
         best = estimate.selector(whitened).best(
             estimate.dictionary.selectable_atoms, [], estimate.support.atoms
         )
@@ -210,6 +217,28 @@ def rival_terms(source: Source, diagnostics: Diagnostics) -> list[OtherTerms]:
     while supports := search.pending():
         search.settle(list(map(estimate.under, source.weighed_for(estimate, supports), supports)))
     return search.rivals
+
+
+def with_terms_that_matter(solution: Solution) -> Solution:
+    """Of a built-in law that is only roughly true. Any other solution is returned as it is."""
+    source, found = solution.source, solution.posterior.diagnostics
+    if not isinstance(source, WeakForm) or not ROUGH_SHARE < found.unexplained <= LAWLESS_SHARE:
+        return solution
+    estimate = found.estimate
+    if any(estimate.dictionary.terms[term].is_source for term in estimate.kept_terms):
+        return solution
+    estimate = replace(estimate, support=estimate.without_curves(estimate.for_selection, estimate.support))
+    estimate = cross_validated(estimate, source.folds(estimate))
+    estimate = estimate.under(source.weighed_for(estimate, [estimate.support])[0], estimate.support)
+    law, diagnostics = (
+        Law(estimate, shapes_of(estimate, estimate.support)),
+        Diagnostics(estimate, found.coverage),
+    )
+    return (
+        replace(solution, posterior=Posterior(law, diagnostics, []))
+        if diagnostics.is_incomplete
+        else solution
+    )
 
 
 def solutions_of(fits: Sequence[PilotFit]) -> list[Solution]:

@@ -102,7 +102,7 @@ def _lighting(source: WeakForm, posterior: Posterior) -> Iterator[InstrumentEffe
         text = f"The light is uneven: {percent(size)} dimmer in one place than in another."
         if effect is Effect.BLEACHING:
             size = float(np.log(gains.flat[0] / gains.flat[-1]) / duration)
-            text = f"The light fades at a rate of about {size:.2g}."
+            text = f"The light {'fades' if size > 0 else 'grows'} at a rate of about {abs(size):.2g}."
             text += " Bleaching and a first-order decay cannot be told apart."
         yield InstrumentEffect(
             effect.value, text, size=size, gain=to_text(1 - loss, source.assembler.experiment.scope)

@@ -67,6 +67,13 @@ EULER_SHARE = 2.5e-3
 # Intervals take one of these multiples of that prior. Measurements have no such error, so any has a cost.
 NUISANCE_SCALES, NUISANCE_COST = (0.0, 0.03, 1.0), 6.0
 
+# Laws that are only roughly true
+
+# A built-in law that leaves more than this share is one.
+ROUGH_SHARE = 0.04
+# Its terms must each lower the error of prediction by this part, in at least so many stretches of the record.
+WORTHWHILE_TERM, FEWEST_FOLDS = 0.1, 4
+
 # The design
 
 # A residual under this share of the expected one shows that signal at the grid scale was taken for noise.

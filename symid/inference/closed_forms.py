@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from symid.inference.choices import COMMON_DEGREE, RIVAL_MARGIN
+from symid.inference.choices import COMMON_DEGREE, RIVAL_MARGIN, ROUGH_SHARE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.formulas import RankedForm, best_formula
@@ -61,9 +61,16 @@ def _doubtful_slopes(estimate: Estimate, coverage: Coverage) -> list[int]:
     return slopes if is_declared and slopes and Diagnostics(estimate, coverage).is_faint else []
 
 
+def _is_rough(estimate: Estimate) -> bool:
+    """A formula would then only mimic the misfit, as with a kink."""
+    return not estimate.support.curves and estimate.lack_of_fit > ROUGH_SHARE**2 * estimate.moments.signal
+
+
 def _is_worth_a_search(estimate: Estimate, term: int, has_templates: bool) -> bool:
     atoms, own = estimate.dictionary.atoms, estimate.dictionary.terms[term]
     if own.arity != 1 or own.transforms_lhs or term not in estimate.kept_terms:
+        return False
+    if not (has_templates or estimate.dictionary.library.declared) and _is_rough(estimate):
         return False
     powers = [atoms[atom].exponents for atom in estimate.support.atoms if atoms[atom].term == term]
     return has_templates or len(powers) != 1 or powers[0][0] > COMMON_DEGREE

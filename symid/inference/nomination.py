@@ -17,8 +17,8 @@ COMPLEXITIES = (PLAIN_ORDER - 1, PLAIN_ORDER, PLAIN_ORDER + 1)
 LONGEST = 8
 # A nominee leaves at most this share of what the best support explains.
 NEARLY = 0.1
-# It also leaves under this misfit for each row, which is the most that a field bent by other terms gives a
-# true law.
+# It also leaves under this many times the noise's misfit: a field that other terms bent costs a true law no
+# more.
 BENT_FIELD = 3.0
 # Factors on the cost of every term.
 DEARER = (3.0, 30.0)
@@ -54,7 +54,10 @@ def simple_nominees(estimate: Estimate) -> Iterator[Nominee]:
     """
     selector, dictionary = estimate.selector(estimate.for_selection), estimate.dictionary
     best, none = selector.best(dictionary.selectable_atoms, []), selector.scored((), {})
-    excess = min(NEARLY * (none.misfit - best.misfit), BENT_FIELD * estimate.moments.gram.rows)
+    excess = min(
+        NEARLY * (none.misfit - best.misfit),
+        BENT_FIELD * estimate.moments.gram.noise_residual(estimate.moments.lhs),
+    )
     for allowed in (*(plain_atoms(dictionary, n) for n in COMPLEXITIES), dictionary.selectable_atoms):
         search = selector.search({})
         search.explore(allowed, longest := min(best.size + 1, LONGEST))

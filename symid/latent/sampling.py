@@ -53,10 +53,10 @@ def _why_sparse(run: Run) -> str | None:
     return None
 
 
-def has_few_probes(experiment: Experiment) -> bool:
-    """Whether it has few enough along one axis for the errors of each to be fitted."""
+def is_thin(experiment: Experiment) -> bool:
+    """Whether it is a line of rather few probes or frames, which a latent field fits in seconds."""
     shapes = [[run.samples.sizes[axis] for axis in run.domain.names] for run in experiment.runs]
-    is_line = all(len(shape) == 2 and shape[1] <= SOME_PROBES and shape[0] >= FEW_FRAMES for shape in shapes)
+    is_line = all(len(shape) == 2 and (shape[1] <= SOME_PROBES or shape[0] < FEW_FRAMES) for shape in shapes)
     return is_line and not experiment.complex_fields and len(shapes) <= PILOT_RUNS
 
 

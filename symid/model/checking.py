@@ -10,7 +10,7 @@ import sympy
 
 from symid.errors import InputError
 from symid.inference.effects import Effect
-from symid.latent.sampling import has_few_probes, shortened, why_latent
+from symid.latent.sampling import is_thin, shortened, why_latent
 from symid.model.as_measured import blurred, evenly_lit, widths_of
 from symid.model.scaled_law import scaled_law
 from symid.model.schema import ModelRecord
@@ -95,7 +95,7 @@ def _judged(model: Checkable, given: Experiment | Survey, options: dict[str, Any
     is_hidden = record.measured and not set(record.fields) <= set(given.scope.fields)
     if isinstance(given, Survey) or is_hidden:
         return _by_prediction(model, as_survey(given), options)
-    if not record.accuracy and (why_latent(given) or (record.evidence == "latent" and has_few_probes(given))):
+    if not record.accuracy and (why_latent(given) or (record.evidence == "latent" and is_thin(given))):
         # What a latent field refuses, a simulation may still test.
         with suppress(InputError):
             return _by_prediction(model, shortened(as_survey(given)), options)

@@ -27,12 +27,15 @@ from symid.weakform.block import NotFiniteError
 from symid.weakform.design import requirements_of
 from symid.weakform.knots import KnotPlacer
 from symid.weakform.omissions import omitted_variables
+from symid.weakform.prewhitening import prewhiteners
 from symid.weakform.resolution import unresolved_axes
 from symid.weakform.streaming import GramRequest, stream
 from symid.weakform.truncation import discretisation_of, truncations
 
 # Overlapping windows make about this many rows, per axis, worth one independent row.
 ROWS_PER_INDEPENDENT_ROW = 1.5
+# Stretches of time in each tile. More would overlap through their windows.
+FOLDS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +147,20 @@ class WeakForm:
             return None
         request = self._request(estimate.dictionary, estimate.moments.pilot)
         return omitted_variables(self.assembler.noisy_blocks, request.features, request.weights, estimate)
+
+    def folds(self, estimate: Estimate) -> np.ndarray:
+        """The Grams of a law's fixed part and of each of its atoms, over stretches of the pilot tiles."""
+        prior, weights = estimate.prior, self.assembler.weights(estimate.dictionary.library.fields)
+        directions, found = np.column_stack([prior.fixed, prior.directions(estimate.support)]), []
+        for block in self.assembler.blocks:
+            columns = (block.columns(estimate.dictionary.features, weights) @ directions).transpose(0, 2, 1)
+            columns = columns.reshape(*columns.shape[:2], *block.row_mask.shape)
+            for field, whitener in prewhiteners(block, weights).items():
+                columns[list(weights).index(field)] = whitener(columns[list(weights).index(field)])
+            for part in np.array_split(columns, min(FOLDS, columns.shape[2]), axis=2):
+                rows = np.moveaxis(part, 1, 0).reshape(part.shape[1], -1)
+                found.append((rows.conj() @ rows.T).real)
+        return np.array(found)
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         return self.assembler.sample(expression)

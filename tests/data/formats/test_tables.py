@@ -240,3 +240,21 @@ def test_sheets_are_fields(wave, tmp_path):
     with pytest.raises(InputError, match="--field u"):
         load(tmp_path / "book.xlsx")
     xr.testing.assert_allclose(load(tmp_path / "book.xlsx", field="u,v"), wave.assign(v=2 * wave.u))
+
+
+def test_a_logger_has_the_places_of_its_probes_in_its_headers(tmp_path):
+    rows = "".join(f"Fargo,10/{day}/14 12:00,{day},{2 * day},{3 * day}\n" for day in (12, 13, 14))
+    (tmp_path / "soil.csv").write_text("station,clock,T5cm,T10cm,T22.5cm\n" + rows)
+    data = load(tmp_path / "soil.csv")
+    assert (data.x.values.tolist(), data.x.units, data.t.values.tolist()) == (
+        [5, 10, 22.5],
+        "cm",
+        [0, 86400, 172800],
+    )
+    assert data["T"].values[1].tolist() == [13, 26, 39]
+
+
+def test_two_columns_without_a_header_are_a_series(tmp_path):
+    (tmp_path / "scope.csv").write_text("#timebase=1(ps)\n,#voltbase=5(uV)\n0.1,3\n0.2,5\n0.3,4\n")
+    data = load(tmp_path / "scope.csv")
+    assert data.t.values.tolist() == pytest.approx([0.1, 0.2, 0.3]) and data.u.values.tolist() == [3, 5, 4]

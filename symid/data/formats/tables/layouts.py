@@ -19,11 +19,14 @@ from symid.errors import InputError
 # "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
 _EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?([^\W\d_]*)\)?")
 _MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([^\W\d_]+)")  # "0.125 mm"
+_PROBE_AT = re.compile(r"([A-Za-z]+)[ _]?(\d+(?:\.\d+)?)[ _]?(km|m|cm|mm|um|µm|ft|in)")  # "T5cm"
 _CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
 _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 
 
 def fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+    table = _with_named_clock(table, options, notes)
+    table, options = _with_probes_by_place(table, options, notes)
     table = _side_first(table, notes)
     if len(table.header) > 2 and (edge := _edge_in_header(table.header)):
         label, cells = edge
@@ -42,6 +45,41 @@ def fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     return _headerless(table, options, notes)
 
 
+def _with_named_clock(table: TextTable, options: ReadOptions, notes: list[str]) -> TextTable:
+    """The only column of dates is time, whatever it is called."""
+    if options.dims or TIME in map(axis_meant_by, table.header):
+        return table
+    firsts = [cells[0] for cells in table.columns[: len(table.header)]]
+    dates = [column for column, cell in enumerate(firsts) if is_value(cell) and not is_number(cell)]
+    if len(dates) != 1 or not table.header[dates[0]]:
+        return table
+    notes.append(f"The dates under {listed([table.header[dates[0]]])} were taken as time.")
+    return replace(
+        table, header=["time" if column in dates else label for column, label in enumerate(table.header)]
+    )
+
+
+def _with_probes_by_place(
+    table: TextTable, options: ReadOptions, notes: list[str]
+) -> tuple[TextTable, ReadOptions]:
+    """A logger's headers such as T5cm and T10cm are one field at several places, unless some were chosen."""
+    probes = {
+        column: match for column, label in enumerate(table.header) if (match := _PROBE_AT.fullmatch(label))
+    }
+    others = [c for c in range(len(table.header)) if c not in probes and table.holds_values(c)]
+    is_chosen = any(label in table.header for label in options.fields)
+    if len(probes) < 2 or len({match[1] for match in probes.values()}) > 1 or len(others) != 1 or is_chosen:
+        return table, options
+    if axis_meant_by(table.header[others[0]]) != TIME or options.dims:
+        return table, options
+    name = next(iter(probes.values()))[1]
+    notes.append(f"The headers give the place of each probe of {name}.")
+    header = [
+        f"x={probes[c][2]}{probes[c][3]}" if c in probes else label for c, label in enumerate(table.header)
+    ]
+    return replace(table, header=header), replace(options, fields=options.fields or {name: None})
+
+
 def _lone_axis(options: ReadOptions) -> str:
     """What one column of values runs along: time, unless it is a frame of a model with one space axis."""
     return options.frame_axes[0] if len(options.frame_axes) == 1 else TIME
@@ -55,6 +93,14 @@ def _headerless(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.
     width, count = len(table.columns), len(options.dims)
     if width == 1:
         return xr.Dataset({_field_name(options): (_lone_axis(options), table.values(0))})
+    if (
+        not count
+        and width == 2
+        and not options.frame_axes
+        and (np.diff(table.values(0)).astype(float) > 0).all()
+    ):
+        notes.append("With no header, the rising first column was taken as time.")
+        return xr.Dataset({_field_name(options): (TIME, table.values(1))}, {TIME: table.values(0)})
     if not count:
         raise InputError(
             f"The table has {len(table.lines)} rows, {width} columns and no header. Name the leading "
