@@ -69,10 +69,11 @@ def beside_deepymod(settings: Settings) -> Iterator[str]:
         example(settings.data, "burgers.mat"), SAMPLES, NOISE, np.random.default_rng(0)
     )
     ours = discover_apart(samples, calls=2)
-    yield f"symid {ours.cpu[0]:.2f} s first call, {ours.cpu[1]:.2f} s warm; {peers.judged(ours.terms, PUBLIC_LAWS['burgers'])}"
+    truth, (first, warm) = PUBLIC_LAWS["burgers"], ours.cpu
+    yield f"symid {first:.2f} s first call, {warm:.2f} s warm; {peers.judged(ours.terms, truth)}"
     seconds, theirs = timed(_deepymod, samples)
-    yield f"DeePyMoD {seconds:.0f} s; {peers.judged(theirs, PUBLIC_LAWS['burgers'])}"
-    yield f"times faster, first call: {seconds / ours.cpu[0]:.0f}"
+    yield f"DeePyMoD {seconds:.0f} s; {peers.judged(theirs, truth)}"
+    yield f"times faster, first call: {seconds / first:.0f}"
 
 
 def latent_growth(_: Settings) -> Iterator[str]:

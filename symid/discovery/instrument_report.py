@@ -114,13 +114,13 @@ def _patterns(experiment: Experiment) -> Iterator[InstrumentEffect]:
     for name, noise in measurement.noise.items():
         offsets, gains, positions = np.sqrt((*noise.patterns.of_pixels, 0, 0, 0)[:3]).tolist()
         levels, flicker = np.sqrt((*noise.patterns.of_frames, 0, 0)[:2]).tolist()
-        spread = measurement.spreads[name]
+        spread = measurement.spreads[name] or 1.0
         flicker = flicker or levels / max(abs(measurement.means[name]), spread)
         for effect, size, text in (
             (
                 Effect.OFFSETS,
                 offsets,
-                f"has a fixed pattern of {percent(offsets / (spread or 1))} of its spread",
+                f"has a fixed pattern of {percent(offsets / spread)} of its spread",
             ),
             (Effect.GAINS, gains, f"has gains that differ by {percent(gains)} from point to point"),
             (Effect.POSITIONS, positions, f"has probes that are off their places by {positions:.2g} steps"),

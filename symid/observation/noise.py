@@ -32,6 +32,8 @@ EVEN_SPREAD = 1.35
 MAX_LAG = 12
 # A correlation below this size changes the fit less than the noise level's own uncertainty does.
 NEGLIGIBLE_CORRELATION = 0.08
+# A pattern that is not seen to outlast the lags gives less than this between neighbours.
+CLEAR_CORRELATION = 0.25
 # A variance law must cut the scatter of the log cell variances to this share, and leave at most this much.
 VARYING_SCATTER_SHARE, VARYING_SCATTER_LIMIT = 0.7, 0.8
 # A smaller cut will do if chance cannot give it: this is its chi-square, for cells as even as pure noise's.
@@ -206,7 +208,9 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     values = values[box]
     uneven = [None if points is None else points[cut] for points, cut in zip(uneven, box, strict=True)]
     noise = _random_noise(values, uneven)
-    if np.isnan(values).any():
+    # Noise that is clearly correlated has more power in a mean, and would pass for a pattern.
+    correlation = max(np.dot(weights[1:], weights[:-1]) for weights in noise.correlation_filter)
+    if np.isnan(values).any() or correlation > CLEAR_CORRELATION:
         return noise
     patterns = patterns_of(values, lambda array, axis, order: _difference(array, uneven[axis], axis, order))
     if patterns and any(len(weights) > 1 for weights in noise.correlation_filter):

@@ -109,14 +109,14 @@ def _white_along(
 
 def patterns_of(values: np.ndarray, difference: Differencer) -> Patterns:
     """Of a real field (t, *space) without holes. A position's variance is in cells squared."""
-    if values.ndim < 2 or np.iscomplexobj(values) or not values.std() > 0:
+    if values.ndim < 2 or min(values.shape) < 2 or np.iscomplexobj(values) or not values.std() > 0:
         return Patterns()
     # A neighbour stands in for each value, as a regressor must not share the noise of the differences.
     later, beside = (
         np.concatenate([values[1:], values[-2:-1]]),
         np.concatenate([values[:, 1:], values[:, -2:-1]], axis=1),
     )
-    slopes = [np.gradient(later, axis=1)] if values.ndim == 2 and values.shape[1] > 1 else []
+    slopes = [np.gradient(later, axis=1)] if values.ndim == 2 else []
     pixels = _white_along(range(1, values.ndim), values, [later, *slopes], difference)
     frames, mean = _white_along([0], values, [beside], difference), float(values.mean())
     if frames and may_be_light(mean, float(values.std())):
