@@ -13,7 +13,7 @@ from symid.discovery import libraries
 from symid.discovery.delays import SourceFor, declared_with_delays
 from symid.discovery.driver import PilotFit, Solution, pilot_fits, solutions_of, with_terms_that_matter
 from symid.discovery.fit import Fit
-from symid.discovery.latent_problems import builtin_solution, declared_solution
+from symid.discovery.latent_problems import Setting, builtin_solution, declared_solution
 from symid.discovery.templates import Templates
 from symid.errors import InputError
 from symid.inference import time_order
@@ -120,29 +120,21 @@ def _weak_fit(
     return _declared_fit(experiment, ansatz, source_for)
 
 
-def _latent_fit(
-    survey: Survey, system: System | None, inputs: Sequence[str], boundary: Any, reason: str
-) -> Fit:
-    solution = (
-        declared_solution(survey, system, boundary) if system else builtin_solution(survey, inputs, boundary)
-    )
-    return Fit(
-        survey,
-        [solution],
-        notes=(f"A latent field was fitted, as {reason}.", *(system.notes if system else ())),
-    )
+def _latent_fit(setting: Setting, system: System | None, inputs: Sequence[str], reason: str) -> Fit:
+    solution = declared_solution(setting, system) if system else builtin_solution(setting, inputs)
+    notes = f"A latent field was fitted, as {reason}.", *(system.notes if system else ())
+    return Fit(setting.survey, [solution], notes=notes)
 
 
-def _instead(
-    experiment: Experiment, system: System | None, inputs: Sequence[str], boundary: Any, reason: str
-) -> Fit | None:
+def _instead(setting: Setting, system: System | None, inputs: Sequence[str], reason: str) -> Fit | None:
     """Of data on a grid. What a latent field refuses or finds no law in, the weak form may still fit."""
     with suppress(InputError):
-        whole = as_survey(experiment)
-        found = _latent_fit(survey := shortened(whole), system, inputs, boundary, reason)
+        found = _latent_fit(
+            setting._replace(survey=(survey := shortened(setting.survey))), system, inputs, reason
+        )
         note = f"The frames were first averaged in groups, down to {survey.records[0].sizes['t']}."
         if found.status != "none":
-            return found if survey is whole else replace(found, notes=(*found.notes, note))
+            return found if survey is setting.survey else replace(found, notes=(*found.notes, note))
     return None
 
 
@@ -199,15 +191,15 @@ def fit(
             'Leave out evidence="weak", pointwise and accuracy.'
         )
     if isinstance(given, Survey) or need or evidence == "latent":
-        return _latent_fit(as_survey(given), system, inputs, boundary, need or "it was asked for")
+        return _latent_fit(Setting(as_survey(given), boundary), system, inputs, need or "it was asked for")
     reason = None if wants_stencils else why_latent(given)
-    if reason and (found := _instead(given, system, inputs, boundary, reason)):
+    if reason and (found := _instead(Setting(as_survey(given), boundary), system, inputs, reason)):
         return found
     weak = _weak_fit(given, ansatz, inputs, pointwise, accuracy)
     if wants_stencils or reason or weak.status == "identified" or not is_thin(given):
         return weak
     found = _instead(
-        given, system, inputs, boundary, "the weak form could not settle the law from so few samples"
+        Setting(as_survey(given), boundary, True), system, inputs, "the weak form could not settle the law"
     )
     return found if found and _is_better(found, weak) else weak
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from symid.discovery.driver import Solution
 from symid.discovery.latent_driver import Start, latent_solution, start_for
@@ -11,7 +11,7 @@ from symid.discovery.libraries import evolving_fields
 from symid.errors import InputError
 from symid.inference import time_order
 from symid.latent.finalist import POOR_FIT
-from symid.latent.problem import Problem, joined
+from symid.latent.problem import Problem, Sums, joined
 from symid.observation.survey import Survey
 from symid.symbolic.builtin import MAX_ORDER, builtin_library
 from symid.symbolic.decomposition import libraries_from
@@ -33,19 +33,27 @@ def _builtin(scope: Scope, orders: dict[str, int]) -> Library:
     )
 
 
-def _problem(survey: Survey, library: Library, sums: dict[str, dict[str, float]], boundary: Any) -> Problem:
-    return Problem.of(survey, library, sums, partial(known_walls, boundary, library))
+class Setting(NamedTuple):
+    """The samples, their known walls, and whether the problem `is_optional`, as `Problem` has it."""
+
+    survey: Survey
+    boundary: Any = None
+    is_optional: bool = False
+
+    def problem(self, library: Library, sums: Sums) -> Problem:
+        whole = Problem.of(self.survey, library, sums, partial(known_walls, self.boundary, library))
+        return replace(whole, is_optional=self.is_optional)
 
 
-def builtin_solution(survey: Survey, inputs: Sequence[str], boundary: Any) -> Solution:
+def builtin_solution(setting: Setting, inputs: Sequence[str]) -> Solution:
     """Laws of first order in time, or else of second."""
-    fields, scope = evolving_fields(survey.records[0], inputs), survey.scope
+    fields, scope = evolving_fields(setting.survey.records[0], inputs), setting.survey.scope
 
     sums = {name: {name: 1.0} for name in scope.fields}
 
     @cache
     def start(order: int) -> Start:
-        return start_for(_problem(survey, _builtin(scope, dict.fromkeys(fields, order)), sums, boundary))
+        return start_for(setting.problem(_builtin(scope, dict.fromkeys(fields, order)), sums))
 
     def second_start() -> Start | None:
         try:
@@ -71,12 +79,12 @@ def builtin_solution(survey: Survey, inputs: Sequence[str], boundary: Any) -> So
     return second if time_order.is_better(second.posterior, first.posterior) else first
 
 
-def declared_solution(survey: Survey, system: System, boundary: Any, selects: bool = True) -> Solution:
+def declared_solution(setting: Setting, system: System, selects: bool = True) -> Solution:
     """The built-in terms stand by as instruments, to show what the ansatz misses."""
     library = joined(libraries_from(system.equations, system.scope))
     # In a hidden field's equation, any term can be had by redefining that field.
     orders = {lhs.field: lhs.orders[0] for lhs in library.lhs if lhs.orders[0] and lhs.field in system.sums}
     builtin = _builtin(system.scope, orders).terms if orders else ()
     instruments = [replace(term, instrument_only=True) for term in builtin]
-    problem = _problem(survey, replace(library, terms=(*library.terms, *instruments)), system.sums, boundary)
+    problem = setting.problem(replace(library, terms=(*library.terms, *instruments)), system.sums)
     return latent_solution(start_for(problem, selects), selects)

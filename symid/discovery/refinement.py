@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sympy.core.function import AppliedUndef
 
 from symid.discovery.fit import Fit
-from symid.discovery.latent_problems import declared_solution
+from symid.discovery.latent_problems import Setting, declared_solution
 from symid.errors import InputError
 from symid.model.model import Model
 from symid.model.schema import Equation
@@ -115,7 +115,7 @@ def refine(
     notes = [note for run in survey.records for note in check_units(record.grid, run)]
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
-    solution = declared_solution(survey, system, boundary, selects=has_curves)
+    solution = declared_solution(Setting(survey, boundary), system, selects=has_curves)
     fit = Fit(survey, [solution], notes=("The model was refined through a latent field.", *notes))
     found = fit.closed_form(ansatz.templates)
     # The names that stood in for plain coefficients are no parameters of the user's.

@@ -27,6 +27,8 @@ FEW_FRAMES = 12
 MAX_WORK = 1e9
 # The same with their square, which takes about a gigabyte.
 MAX_STORAGE = 3e6
+# A whole search with this share of the most work takes some seconds.
+QUICK_SHARE = 0.05
 # Before it is refused, a grid may be this much coarser than the spectrum asks.
 MOST_COARSENING = 2.0
 
@@ -61,8 +63,11 @@ def first_steps(problem: Problem) -> np.ndarray:
     steps = np.min(
         [_steps_for(problem.measured[name], float(count), spans) for name, count in counts.items()], axis=0
     )
-    for factor in (1, REFINEMENT, MOST_COARSENING):
-        if is_affordable(problem, grids := grids_for(problem, factor * steps)):
+    share, factors = (
+        (QUICK_SHARE, (1.0,)) if problem.is_optional else (1.0, (1.0, REFINEMENT, MOST_COARSENING))
+    )
+    for factor in factors:
+        if is_affordable(problem, grids := grids_for(problem, factor * steps), share):
             return factor * steps
     sizes = " by ".join(map(str, (*grids[0].shape, len(grids[0].times))))
     raise TooLargeError(

@@ -58,6 +58,7 @@ class Problem:
     """`sums` has an entry for every measured variable. `walls` has a list for each run.
 
     So has `held_out`, if it is given: samples that are not fitted, but must lie within the domain.
+    An optional problem only seeks to better a result, so it is refused unless it is quick.
     """
 
     library: Library
@@ -67,6 +68,7 @@ class Problem:
     walls: Sequence[Sequence[KnownWall]]
     instrument: Instrument
     in_dask: bool = False
+    is_optional: bool = False
     held_out: Sequence[SampledRun] = ()
 
     @staticmethod
