@@ -73,7 +73,7 @@ def _forecast(model: symid.Model, data: xr.Dataset, boundary: object) -> xr.Data
 def _between_outer_probes(model: symid.Model, data: xr.Dataset) -> float:
     """The root-mean-square error of the inner probes, on a finer grid whose walls follow the outer ones."""
     ((name, field),) = data.items()
-    start = field.isel(t=0).interp(x=np.linspace(data.x[0], data.x[-1], FINE_POINTS))
+    start = field.isel(t=0).interp(x=np.linspace(*data.x.values[[0, -1]], FINE_POINTS))
     walls = tuple(Wall("dirichlet", field.isel(x=end, drop=True), 0) for end in (0, -1))
     run = model.simulate(start, data.t, boundary={"x": walls}, tolerance=1e-3)[name]
     return float(np.sqrt(((run.interp(x=data.x) - field)[:, 1:-1] ** 2).mean()))
