@@ -196,6 +196,10 @@ def fit(
     if reason and (found := _instead(Setting(as_survey(given), boundary), system, inputs, reason)):
         return found
     weak = _weak_fit(given, ansatz, inputs, pointwise, accuracy)
+    if boundary is not None:
+        weak = replace(
+            weak, notes=(*weak.notes, "The weak form needs no walls, so the declared ones were not used.")
+        )
     if wants_stencils or reason or weak.status == "identified" or not is_thin(given):
         return weak
     found = _instead(

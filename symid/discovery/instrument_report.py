@@ -15,6 +15,7 @@ from symid.latent.probes import Group
 from symid.latent.source import LatentSource
 from symid.model.schema import InstrumentEffect
 from symid.observation.experiment import Experiment
+from symid.observation.faults import Fault, WildValue
 from symid.observation.instrument import BOX
 from symid.observation.survey import Survey
 from symid.printable import percent
@@ -54,7 +55,7 @@ def _declared(given: Experiment | Survey) -> Iterator[InstrumentEffect]:
     for key, value in given.instrument.declared.items():
         if key in _DECLARED:
             size = float(value) if isinstance(value, int | float) else None
-            text = f"The {key.replace('_', ' ')} was declared{'' if size is None else f' as {size:g}'}."
+            text = f"The instrument's {key!r} was declared{'' if size is None else f' as {size:g}'}."
             yield InstrumentEffect(_DECLARED[key].value, text, True, size=size)
 
 
@@ -173,7 +174,7 @@ def _probes(source: LatentSource, posterior: Posterior) -> Iterator[InstrumentEf
         )
         amount = f"{size:.2g}" if group.effect in (Effect.OFFSETS, Effect.POSITIONS) else percent(size)
         what = "frames' gains" if group.effect is Effect.FLICKER else f"probes' {group.effect}"
-        text = f"The {what} for {names[group.variable]} are off by about {amount}: {named}."
+        text = f"The {what} for {names[group.variable]} scatter by about {amount}: {named}."
         yield InstrumentEffect(
             group.effect.value,
             text,
@@ -182,6 +183,11 @@ def _probes(source: LatentSource, posterior: Posterior) -> Iterator[InstrumentEf
             at=group.places.tolist(),
             values=own.tolist(),
         )
+
+
+def _fault(one: Fault | WildValue) -> InstrumentEffect:
+    at, values = ([[one.place]], [one.start, one.end]) if isinstance(one, Fault) else ([], [one.value])
+    return InstrumentEffect(Effect.FAULT.value, str(one), field=one.field, at=at, values=values)
 
 
 def instrument_of(
@@ -194,8 +200,4 @@ def instrument_of(
     else:
         steps, found = source.pixels, list(_probes(source, posteriors[0]))
     blurs = {one.effect: one for posterior in reversed(posteriors) for one in _blurs(given, steps, posterior)}
-    faults = [
-        InstrumentEffect(Effect.FAULT.value, str(f), field=f.field, at=[[f.place]], values=[f.start, f.end])
-        for f in given.faults
-    ]
-    return [*_declared(given), *blurs.values(), *found, *faults]
+    return [*_declared(given), *blurs.values(), *found, *map(_fault, given.faults)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import gt
 from typing import NamedTuple
 
 import numpy as np
@@ -109,8 +110,8 @@ def _strictly(loose: Finalist, nominees: Sequence[Nominee], search: Search) -> F
     return loose.refitted(tuning.strict(loose.field))
 
 
-def _settled(law: Finalist) -> Refinement:
-    return refined(law.refitted(tuning.with_shaped_noise(law.field)).settled())
+def _settled(law: Finalist) -> Finalist:
+    return law.refitted(tuning.with_shaped_noise(law.field)).settled()
 
 
 class _Outcome(NamedTuple):
@@ -126,12 +127,21 @@ class _Outcome(NamedTuple):
 
 
 def _polished(searched: Finalist, search: Search, selects: bool) -> _Outcome:
-    refinement = _settled(searched)
+    settled = _settled(searched)
+    if (
+        selects
+        and any(map(gt, settled.field.weights.flaws, searched.field.weights.flaws))
+        and not settled.is_rough
+    ):
+        # A term may only have made up for errors of the probes, and a finer grid would help it do so.
+        searched = (search := Search(search.progress)).best_from(settled)
+        settled = settled if searched is settled else _settled(searched)
+    refinement = refined(settled)
     has_changed = refinement.has_moved or _has_other_weights(refinement.finalist, searched)
     if selects and has_changed and not refinement.finalist.is_rough:
         # A term may only have made up for the coarser grid, or for an error of the probes.
         searched = (search := Search(search.progress)).best_from(refinement.finalist)
-        refinement = refinement if searched is refinement.finalist else _settled(searched)
+        refinement = refinement if searched is refinement.finalist else refined(_settled(searched))
     return _Outcome(refinement, searched, search)
 
 

@@ -11,26 +11,17 @@ from symid.discovery.libraries import evolving_fields
 from symid.errors import InputError
 from symid.inference import time_order
 from symid.latent.finalist import POOR_FIT
+from symid.latent.libraries import builtin_system, with_instruments
 from symid.latent.problem import Problem, Sums, joined
 from symid.observation.survey import Survey
-from symid.symbolic.builtin import MAX_ORDER, builtin_library
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.hidden import System
 from symid.symbolic.library import Library
-from symid.symbolic.scope import Scope
 from symid.validation.walls import known_walls
 
 # A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the
 # change.
 SECOND_ORDER_SHARE = 0.15
-
-
-def _builtin(scope: Scope, orders: dict[str, int]) -> Library:
-    """For these fields, each of its order in time."""
-    in_space = (MAX_ORDER,) * len(scope.space)
-    return joined(
-        [builtin_library(field, scope, in_space, order, frozenset()) for field, order in orders.items()]
-    )
 
 
 class Setting(NamedTuple):
@@ -53,7 +44,7 @@ def builtin_solution(setting: Setting, inputs: Sequence[str]) -> Solution:
 
     @cache
     def start(order: int) -> Start:
-        return start_for(setting.problem(_builtin(scope, dict.fromkeys(fields, order)), sums))
+        return start_for(setting.problem(builtin_system(scope, dict.fromkeys(fields, order)), sums))
 
     def second_start() -> Start | None:
         try:
@@ -82,9 +73,5 @@ def builtin_solution(setting: Setting, inputs: Sequence[str]) -> Solution:
 def declared_solution(setting: Setting, system: System, selects: bool = True) -> Solution:
     """The built-in terms stand by as instruments, to show what the ansatz misses."""
     library = joined(libraries_from(system.equations, system.scope))
-    # In a hidden field's equation, any term can be had by redefining that field.
-    orders = {lhs.field: lhs.orders[0] for lhs in library.lhs if lhs.orders[0] and lhs.field in system.sums}
-    builtin = _builtin(system.scope, orders).terms if orders else ()
-    instruments = [replace(term, instrument_only=True) for term in builtin]
-    problem = setting.problem(replace(library, terms=(*library.terms, *instruments)), system.sums)
+    problem = setting.problem(with_instruments(library, system.sums), system.sums)
     return latent_solution(start_for(problem, selects), selects)

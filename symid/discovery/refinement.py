@@ -10,6 +10,7 @@ from sympy.core.function import AppliedUndef
 from symid.discovery.fit import Fit
 from symid.discovery.latent_problems import Setting, declared_solution
 from symid.errors import InputError
+from symid.inference.verdict import UNSEARCHED, Verdict, overall
 from symid.model.model import Model
 from symid.model.schema import Equation
 from symid.model.units import check_units
@@ -94,6 +95,14 @@ class _Ansatz:
         return self._curves[key]
 
 
+def _with_rivals_of(before: Equation, refined: Equation) -> Equation:
+    """The terms were not chosen anew, so the rivals that a search had found still stand."""
+    if refined.status != "identified" or not before.rivals:
+        return refined
+    doubt = {"rivals": before.rivals, "probabilities": before.probabilities}
+    return replace(refined, **UNSEARCHED._asdict(), **doubt)
+
+
 @one_blas_thread()
 def refine(
     model: Model, data: Any, *, periodic: Names | None = None, boundary: Any = None, **reading: Any
@@ -124,4 +133,7 @@ def refine(
         replace(e, parameters=[one for one in e.parameters if one.name not in made_up])
         for e in found.record.equations
     ]
-    return Model(replace(found.record, equations=equations), fit)
+    before = {e.lhs: e for e in record.equations}
+    equations = [_with_rivals_of(before[e.lhs], e) for e in equations]
+    verdict = overall({e.lhs: Verdict(e.status, e.reason) for e in equations})
+    return Model(replace(found.record, equations=equations, **verdict._asdict()), fit)

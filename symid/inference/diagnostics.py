@@ -190,16 +190,28 @@ class Diagnostics:
         """Atoms of the law that cancel whatever the dynamics. A latent field's moments do not show that."""
         return [] if self.latent else restated_identity(self.estimate)
 
+    def _polished(self, nuisance: Nuisance) -> Subset:
+        """The best atoms near the law's, under another view of the instrument."""
+        estimate, support = self.estimate, self.estimate.support
+        selector = estimate.selector(estimate.moments.under(estimate.for_selection.discrepancy, nuisance))
+        allowed = selector.allowed_beside(support.curves, estimate.dictionary.selectable_atoms)
+        return selector.search(support.curves).polish(support.atoms, allowed)
+
+    @cached_property
+    def overcorrected(self) -> Subset:
+        """Atoms of the law that are there only if a blur or an exposure is as large as was declared."""
+        if not any(one.mean for one in self.estimate.moments.artefacts.values()):
+            return ()
+        kept = self.summands(self._polished(Nuisance(trust=False)))
+        return tuple(atom for atom in self.estimate.support.atoms if not self.summands((atom,)) <= kept)
+
     @cached_property
     def mimicked(self) -> Subset:
         """Atoms that were left out because the optics explain them as well."""
         estimate, support = self.estimate, self.estimate.support
         if not (estimate.moments.is_blurred or estimate.moments.is_lit):
             return ()
-        discrepancy = estimate.for_selection.discrepancy
-        sharp = estimate.selector(estimate.moments.under(discrepancy, Nuisance(blur=False, light=False)))
-        allowed = sharp.allowed_beside(support.curves, estimate.dictionary.selectable_atoms)
-        atoms = sharp.search(support.curves).polish(support.atoms, allowed)
+        atoms = self._polished(Nuisance(blur=False, light=False))
         return tuple(a for a in atoms if not self.summands((a,)) <= self.summands(support.atoms))
 
     @property

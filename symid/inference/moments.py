@@ -52,12 +52,14 @@ class Discretisation:
 class Nuisance(NamedTuple):
     """A solver's error as a multiple of its prior, and whether there is a blur. None leaves that open.
 
-    Without `light`, any columns for uneven light and bleaching are left out.
+    Without `light`, any columns for uneven light and bleaching are left out. Without `trust`, a declared
+    effect may be off by its whole size.
     """
 
     solver: float = 1.0
     blur: bool | None = None
     light: bool = True
+    trust: bool = True
 
 
 USUAL_NUISANCE = Nuisance()
@@ -159,7 +161,8 @@ class Moments:
         errors, is_blurred = self.discretisation, self.is_blurred if nuisance.blur is None else nuisance.blur
         solver = nuisance.solver * np.array(errors.nuisance_spreads)
         optics = [
-            one.spread * bool(is_blurred if one.is_optional else one.mean or nuisance.light)
+            max(one.spread, one.mean * (not nuisance.trust))
+            * bool(is_blurred if one.is_optional else one.mean or nuisance.light)
             for one in errors.artefacts
         ]
         return np.concatenate([np.zeros(self.dictionary.size), solver, optics])

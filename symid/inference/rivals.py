@@ -108,7 +108,7 @@ class RivalSearch:
         score = min([best.score, *(other.score for other, summands in nearby if summands == own)])
         for rival, summands in nearby:
             is_builtin = not estimate.dictionary.selectable_atoms[list(rival.atoms)].all()
-            if is_builtin and _powers(estimate, rival) <= _powers(estimate, best):
+            if is_builtin and _powers(estimate, rival) == _powers(estimate, best):
                 # The declared law, spelled about another origin.
                 continue
             if is_builtin and summands & own and (len(rival.atoms) > len(best.atoms) or summands > own):

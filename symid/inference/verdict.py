@@ -30,6 +30,12 @@ EDITED = Verdict(
     "approximate", "The model was edited after the fit, whose verdict, intervals and Psi do not apply to it."
 )
 
+# For one that was refined, and had rivals before.
+UNSEARCHED = Verdict(
+    "ambiguous",
+    'Other terms fitted about as well before it was refined. A search with evidence="latent" may tell.',
+)
+
 _OMISSIONS = {
     Cause.HIDDEN_FIELD: (
         "The residual follows the field's past, or the coefficients drift in time. A field that was not "
@@ -155,6 +161,12 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
         yield (
             f"{cause} would look like {terms}, so that was left out, but it may be real. "
             "Declare what you know of the instrument, or make a sharper and more even record."
+        )
+    if found.overcorrected:
+        terms = ", ".join(describe(found.as_term(atom), scope) for atom in found.overcorrected)
+        yield (
+            f"With another blur or exposure than was declared, the law would not need {terms}. "
+            "Check that it is a standard deviation, in the units of the coordinates."
         )
     if found.omission:
         yield _OMISSIONS[found.omission]

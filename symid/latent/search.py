@@ -155,14 +155,28 @@ class Search:
             with suppress(np.linalg.LinAlgError):
                 loose.append(Finalist.of(start.dictionary, start.prior, one, field, steps))
             self.progress.update()
+        if not loose:
+            return
         loose.sort(key=lambda one: one.score)
         known = [one.support for one in self.finalists]
-        for close in [one for one in loose if one.support not in known][:FINALISTS]:
-            if close.score < loose[0].score + FINAL_MARGIN + max(
-                loose[0].found.misfit - field.counts.sum(), 0
-            ):
-                with suppress(np.linalg.LinAlgError):
-                    self.finalists.append(close.refitted(tuning.strict(close.field), STRICT_STEPS))
+        limit = loose[0].score + FINAL_MARGIN + max(loose[0].found.misfit - field.counts.sum(), 0)
+        # A law that leads only while it is loose must not shut out those that beat a finalist.
+        limit = max([limit, *(one.score for one in loose if one.support in known)])
+        for close in [one for one in loose if one.support not in known and one.score < limit][:FINALISTS]:
+            with suppress(np.linalg.LinAlgError):
+                self.finalists.append(close.refitted(tuning.strict(close.field), STRICT_STEPS))
+
+    def _leader_beside(self, best: Finalist) -> Finalist:
+        """A fit that has not converged may owe its misfit to one lucky linearisation, so it starts anew."""
+        retried = [best]
+        while (leader := min(self.finalists, key=best.handicap_of)) not in retried:
+            if leader.found.is_converged:
+                break
+            self.finalists.remove(leader)
+            with suppress(np.linalg.LinAlgError):
+                retried.append(leader.refitted(leader.field, STRICT_STEPS))
+                self.finalists.append(retried[-1])
+        return leader
 
     def best_from(self, best: Finalist) -> Finalist:
         """The best law in reach of a finalist."""
@@ -170,7 +184,7 @@ class Search:
         self.tried.append(best.support)
         for turn in range(1, ROUNDS + 1):
             self.heats(best, _nominees_beside(best))
-            if (leader := min(self.finalists, key=best.handicap_of)) is best:
+            if (leader := self._leader_beside(best)) is best:
                 break
             best = leader
             if turn >= HOPEFUL_ROUNDS and best.is_poor:

@@ -37,7 +37,7 @@ BLOCK_LENGTHS, FEWEST_BLOCKS, LEAST_HARM, STANDARD_ERRORS = (2, 4, 16, 64, 256),
 # Errors that are correlated along one axis are so along the other too, over about this many samples.
 CROSS_CORRELATION = 2.0
 # Probes differ in noise if their variances have this ratio, and Bartlett's test objects at this level.
-UNEQUAL_RATIO, UNEQUAL_LEVEL = 3.0, 1e-4
+UNEQUAL_RATIO, UNEQUAL_LEVEL = 5.0, 1e-4
 # Values within this share of a step from whole multiples of it are counts, even if they were saved rounded.
 WHOLE_COUNT = 0.2
 # With more than this many in a sample, the steps can no longer be told from rounding.
@@ -200,4 +200,5 @@ def with_shaped_noise(field: LatentField) -> LatentField:
         for own, weights in zip(precisions, counted or map(_probe_precisions, samples, means), strict=True):
             if weights is not None:
                 own[name] = Precisions(Effect.COUNTING if counted else Effect.UNEQUAL_NOISE, weights)
-    return field.with_precisions(precisions) if any(precisions) else field
+    is_shaped = any(precisions) or any(run.precisions for run in field.runs)
+    return field.with_precisions(precisions) if is_shaped else field

@@ -19,6 +19,18 @@ STUCK_FRAMES, STUCK_STEPS = 12, 12.0
 JUMP, AROUND = 8.0, 10
 
 
+# A value that lies so many times the range of all others from them is a logger's code, such as -999.
+WILD_GAP, FEWEST_LEVELS = 20.0, 20
+
+
+class WildValue(NamedTuple):
+    field: str
+    value: float
+
+    def __str__(self) -> str:
+        return f"The value {self.value:g} of {self.field} lies far from all others, and was set aside."
+
+
 class Fault(NamedTuple):
     """The probe of a `field` at a `place` on an `axis` was set aside from the time `start` to `end`."""
 
@@ -103,3 +115,16 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, list[Fault]]:
             faults.append(Fault(str(name), space[0], float(places[probe]), start, end, kind))
         record = record.assign({name: field.copy(data=values)}) if found else record
     return record, faults
+
+
+def without_wild_values(record: xr.Dataset) -> tuple[xr.Dataset, list[WildValue]]:
+    """For scattered samples, which have no neighbours on a grid to be judged against."""
+    found = []
+    for name, field in record.items():
+        if len(levels := np.unique(field.values[np.isfinite(field.values)])) < FEWEST_LEVELS:
+            continue
+        gaps = np.diff(levels)[[0, -1]]
+        for value in levels[[0, -1]][gaps > WILD_GAP * (levels[-2] - levels[1])].tolist():
+            record = record.assign({name: record[name].where(field != value)})
+            found.append(WildValue(str(name), value))
+    return record, found

@@ -21,6 +21,10 @@ _FRAMES = ("dark", "flat", "offset", "gain")
 KEYS = (*_WIDTHS, *_SIZES, *_FRAMES, "frame_gain")
 # The variance of a box is its width squared over this.
 BOX = 12
+# A patch whose standard deviation is more than this share of the record leaves nothing to fit.
+WIDEST_BLUR = 0.2
+# In factors of e. No camera spans more.
+MOST_BLEACHING = 15.0
 
 
 def _size(key: str, value: Any) -> float:
@@ -41,7 +45,7 @@ class Instrument:
             return declared
         if not isinstance(declared, Mapping | None):
             raise InputError('Declare the instrument as a dict, as in instrument={"blur": 1.5}.')
-        checked = dict(declared or {})
+        checked = {key: value for key, value in (declared or {}).items() if value is not None}
         for key, value in checked.items():
             if key not in KEYS:
                 raise InputError(f"The instrument has no {key!r}. It may have {', '.join(KEYS)}.")
@@ -112,16 +116,25 @@ class Instrument:
 
         Lazy values stay lazy.
         """
-        self.deviations(axes := axes_of(record))
+        for axis, deviation in zip(axes := axes_of(record), self.deviations(axes), strict=True):
+            if deviation > WIDEST_BLUR * (span := float(np.ptp(record[axis].values))) > 0:
+                raise InputError(
+                    "The instrument would average over much of the record, which spans "
+                    f"{span:.4g} in {axis}. "
+                    "Give a blur, a binning or an exposure in the units of the coordinates, "
+                    "not in pixels or frames."
+                )
         if not self.declared.keys() & {*_FRAMES, "frame_gain", "bleaching"}:
             return record
         dark, flat, offset, gain = (self._frame(key, record, axes[1:]) for key in _FRAMES)
         if "flat" in self.declared:
-            gain = gain * (flat - dark) / abs((flat - dark).mean())
+            gain = gain * (flat - dark) / (float(abs((flat - dark).mean())) or 1.0)
         times = record["t"].variable.to_base_variable()
         pace = self._frame("frame_gain", record, ("t",)) * np.exp(
             -self.size("bleaching") * (times - times.min())
         )
+        if self.size("bleaching") * float(np.ptp(times.values)) > MOST_BLEACHING:
+            raise InputError("At that rate of bleaching no light would be left. Give it per unit of t.")
         if (gain <= 0).any() or (pace <= 0).any():
             raise InputError(
                 "Every gain must be positive, and a flat frame brighter than the dark one. "

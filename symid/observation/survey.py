@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from symid.data import as_runs
 from symid.data.scattered import axes_of, is_disconnected, is_scattered
 from symid.errors import InputError
 from symid.observation.experiment import Experiment, Names, names_in
-from symid.observation.faults import Fault
+from symid.observation.faults import Fault, WildValue, without_wild_values
 from symid.observation.instrument import Instrument
 from symid.observation.periodicity import wrap
 from symid.symbolic.scope import Scope
@@ -54,7 +55,7 @@ class Survey:
     records: tuple[xr.Dataset, ...]
     periodic: tuple[str, ...] = ()
     instrument: Instrument = field(default_factory=Instrument)
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[Fault | WildValue, ...] = ()
 
     @classmethod
     def of(cls, records: Sequence[xr.Dataset], periodic: tuple[str, ...] = ()) -> Self:
@@ -134,9 +135,9 @@ def observed(
     instrument = Instrument.of(reading.pop("instrument", None))
     records = as_runs(data, **reading)
     if any(map(is_scattered, records)) or (not as_grid and all(map(_is_masked_scatter, records))):
-        return replace(
-            Survey.of(list(map(instrument.calibrated, records)), names_in(periodic)), instrument=instrument
-        )
+        tame, wild = zip(*map(without_wild_values, records), strict=True)
+        survey = Survey.of(list(map(instrument.calibrated, tame)), names_in(periodic))
+        return replace(survey, instrument=instrument, faults=tuple(dict.fromkeys(chain(*wild))))
     return Experiment.of_runs(records, names_in(periodic), tile_points, instrument)
 
 

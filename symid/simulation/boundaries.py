@@ -1,5 +1,7 @@
 """Boundary conditions: how users state them, and the ghost points that impose them."""
 
+import dataclasses
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -28,11 +30,13 @@ class Wall:
             the time, or a DataArray along t, which is interpolated and keeps its end values.
         offset: how far the wall lies outside the end point, in cells: 0 or 0.5. By default 0.5 if the
             coordinate starts at half its spacing, as the centres of cells do, and otherwise 0.
+        span: the times between which the value is known. A DataArray sets it.
     """
 
     kind: str
     value: float | Callable[[float], float] = 0.0
     offset: float | None = None
+    span: tuple[float, float] = dataclasses.field(default=(-np.inf, np.inf), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS:
@@ -40,10 +44,14 @@ class Wall:
         if self.offset not in (None, 0, 0.5):
             raise InputError(f"A wall's offset is 0 or 0.5 cells, not {self.offset!r}.")
         if isinstance(self.value, xr.DataArray):
-            object.__setattr__(self, "value", _interpolated(self.value))
+            series = self.value
+            object.__setattr__(self, "value", _interpolated(series))
+            times = series.dropna("t")["t"]
+            object.__setattr__(self, "span", (float(times.min()), float(times.max())))
         if not callable(self.value) and not (isinstance(self.value, Real) and np.isfinite(self.value)):
             raise InputError(
-                f"A wall's value must be a finite number or a function of time, not {self.value!r}."
+                "A wall's value must be a finite number, a function of time or a DataArray along t, "
+                f"not {reprlib.repr(self.value)}."
             )
 
     def at(self, time: float) -> float:
@@ -100,7 +108,7 @@ def parse_sides(condition: object, field: str, points: np.ndarray) -> Sides:
         raise InputError(f"An axis has two ends, but {len(pair)} conditions were given. {_HOW}")
     centred = abs(points[0] / (points[1] - points[0]) - 0.5) < _CELL_ROUNDING
     low, high = (
-        wall if wall.offset is not None else Wall(wall.kind, wall.value, 0.5 if centred else 0)
+        wall if wall.offset is not None else replace(wall, offset=0.5 if centred else 0)
         for wall in map(_parse_wall, pair)
     )
     return low, high

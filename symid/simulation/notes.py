@@ -53,6 +53,9 @@ def assumption_notes(problem: InitialValueProblem, end: float) -> list[str]:
         start, end
     ):
         notes.append(f"The frames end at t = {own.times[-1]:g}: after that the edges are held.")
+    spans = {wall.span for axis in problem.axes for sides in axis.walls.values() for wall in sides}
+    for first, last in sorted(span for span in spans if start < span[0] or end > span[1]):
+        notes.append(f"A wall is known only from t = {first:g} to {last:g}: beyond that it is held.")
     for name in map(derivative_name, system.variables):
         if name not in problem.histories and len(own.times) == 1:
             notes.append(f"One frame gives no {name}, so it starts at zero.")

@@ -16,12 +16,14 @@ from scipy.special import chdtri
 
 from symid.data.scattered import SAMPLE
 from symid.data.units import with_units_of
+from symid.inference.diagnostics import Diagnostics
 from symid.inference.effects import Effect
 from symid.inference.nomination import Nominee
 from symid.inference.prior import prior_of
 from symid.latent import tuning
 from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.finalist import MOST_STEPS, Finalist
+from symid.latent.libraries import with_instruments
 from symid.latent.probes import FEWEST_SAMPLES
 from symid.latent.problem import Problem, Sums, joined
 from symid.latent.reconstruction import errors_of, reconstruction
@@ -175,6 +177,22 @@ def _test_of_factors(free: Finalist, fixed: Assimilation, law: ScaledLaw) -> _Fa
     return _FactorTest(f"the samples ask for {size} times the term {names[worst]}.")
 
 
+def _lacking_term(free: Finalist) -> str:
+    """The built-in term that the samples ask for beyond chance, if there is one."""
+    estimate, dictionary, support = free.estimate, free.dictionary, free.support
+    others = [atom for atom in range(len(dictionary.atoms)) if dictionary.term_of(atom).instrument_only]
+    if not others:
+        return ""
+    selector = estimate.selector(estimate.for_selection)
+    own = selector.scored(support.atoms, support.curves).misfit
+    gains = {a: own - selector.scored((*support.atoms, a), support.curves).misfit for a in others}
+    atom = max(gains, key=gains.__getitem__)
+    if gains[atom] < chdtri(1, FACTOR_LEVEL / len(others)):
+        return ""
+    term = Diagnostics(estimate, LatentSource(free.field).coverage(dictionary)).as_term(atom)
+    return describe(term, dictionary.library.scope)
+
+
 def _status(predictions: Mapping[str, _Prediction], test: _FactorTest, what: str) -> tuple[str, str, bool]:
     """The status, its reason, and whether the samples had enough to test."""
     objection, untested, has_power = test
@@ -236,7 +254,7 @@ def validate_by_prediction(
 ) -> Validation:
     """For a survey of one run. `span` names the samples to hold out; by default the sampling does."""
     library, axes = joined(libraries_from(law.equations, law.scope)), law.scope.array_axes
-    whole = Problem.of(survey, library, sums, partial(known_walls, boundary, library))
+    whole = Problem.of(survey, with_instruments(library, sums), sums, partial(known_walls, boundary, library))
     split = split_of(whole.runs[0], span)
     times = np.concatenate([samples.places[:, 0] for samples in split.held.values()])
     extent, observed = (float(times.min()), float(times.max())), _as_dataset(split.fitted, axes, {})
@@ -256,6 +274,8 @@ def validate_by_prediction(
         test = _FactorTest(
             f"with any coefficients the law misses the other samples by {missed} beyond the noise."
         )
+    if term := _lacking_term(free):
+        test = _FactorTest(f"the samples ask for a term that the law lacks, such as {term}.")
     status, reason, conclusive = _status(predictions, test, split.what)
     if status == "agrees" and not error < persistence:
         status, reason, conclusive = (

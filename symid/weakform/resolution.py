@@ -20,7 +20,14 @@ def _is_rough(block: Block, field: str, axis: int) -> bool:
     noise, steps = block.design.noise[field], np.diff(block.fields[field].real, axis=axis)
     variance = np.mean(noise.variances_at(block.fields[field])[0])
     weights = noise.correlation_filter[axis]
-    floors = [variance * np.sum(np.convolve(weights, s) ** 2) for s in ([1, -1], [1, -2, 1])]
+    # The errors of pixels are white along space, and those of frames along time.
+    own = noise.patterns.of_pixels if axis else noise.patterns.of_frames
+    sizes = (1.0, block.fields[field].real.var())
+    pattern = sum(one * size for one, size in zip(own, sizes, strict=False))
+    floors = [
+        variance * np.sum(np.convolve(weights, s) ** 2) + pattern * np.dot(s, s)
+        for s in ([1, -1], [1, -2, 1])
+    ]
     first, second = (np.vdot(d, d) / d.size for d in (steps, np.diff(steps, axis=axis)))
     first, second = first - floors[0], second - floors[1]
     return bool(first > 0 and second > max(ABOVE_NOISE * floors[1], COARSE_RATIO * first))

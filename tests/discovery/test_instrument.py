@@ -136,6 +136,10 @@ def test_a_blur_is_measured_or_declared():
         ({"blur": {"z": 1}}, "names 'z'"),
         ({"flat": np.ones((3, 3))}, r"shape \(3, 3\)"),
         ({"gain": 0}, "positive"),
+        ({"flat": np.zeros((48, 48))}, "brighter"),
+        ({"blur": 20}, "not in pixels"),
+        ({"exposure": 50}, "spans 9.75 in t"),
+        ({"bleaching": 1e4}, "no light"),
         ({"psf": 1}, "has no 'psf'"),
         (1.5, "as a dict"),
     ],
@@ -158,3 +162,13 @@ def test_a_law_that_is_roughly_true_keeps_the_term_that_matters():
     assert is_diffusion(model, 0.1) and model.status == "approximate"
     check = model.validate(data)
     assert (check.status, check.quality) == ("disagrees", "useful")
+
+
+def test_a_term_that_only_a_declared_blur_makes_is_doubted():
+    t, x = np.linspace(0, 6, 80)[:, None], np.linspace(-12, 12, 160)
+    # Two exact fronts of u_t = u_xx + u - u**2, as two runs.
+    fronts = [(1 + np.exp((sign * x + 6) / 6**0.5 - 5 * t / 6)) ** -2 for sign in (1, -1)]
+    noise = 1e-4 * np.random.default_rng(0).normal(size=(2, 80, 160))
+    runs = [xr.Dataset({"u": (("t", "x"), u)}, {"t": t.ravel(), "x": x}) for u in fronts + noise]
+    model = symid.discover(runs, "u_t = u_xx + r*u - s*u**2 + c*u_x**2", instrument={"blur": 0.5})
+    assert model.status == "ambiguous" and "than was declared" in model.reason

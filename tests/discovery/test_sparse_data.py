@@ -226,3 +226,24 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
     assert main(["simulate", "m.json", "f.nc", "--until", "3", "--out", "o.nc"]) == 0
     last = xr.load_dataset("o.nc").u[-1]
     np.testing.assert_allclose(last, drifting_spot(3, last.x), atol=0.02)
+
+
+def test_held_out_samples_show_a_term_that_the_law_lacks(spot):
+    table = spot_table()
+    table["u"] = noisy(drifting_spot(table.t, table.x) * np.exp(-0.1 * table.t), 0.05)
+    found = spot.validate(table)
+    assert found.status == "disagrees" and "lacks" in found.reason
+
+
+def test_a_loggers_code_among_scattered_samples_is_set_aside():
+    table = spot_table()
+    table.loc[[7, 90], "u"] = -999
+    model = symid.discover(table, "u_t = D*u_xx - c*u_x")
+    assert holds(model, D=0.3, c=0.5) and "The value -999 of u" in str(model)
+
+
+def test_refining_does_not_lift_the_doubt_of_a_search(spot):
+    record = spot.to_dict()
+    record["equations"][0] |= {"rivals": ["u_t = -0.5*u_x"], "probabilities": [0.7, 0.3]}
+    refined = symid.Model.from_dict(record).refine(spot_table())
+    assert refined.status == "ambiguous" and "rival: u_t = -0.5*u_x" in str(refined)

@@ -36,3 +36,10 @@ def test_a_wall_that_shakes_a_string():
     start = xr.Dataset({"u": ("x", np.sin(X)), "u_t": ("x", -np.cos(X))}, {"x": X})
     found = run("u_tt = u_xx", start, lambda t: np.sin(-t), lambda t: np.sin(3 - t))
     np.testing.assert_allclose(found, np.sin(X - T[:, None]), atol=2e-3)
+
+
+def test_a_wall_whose_series_ends_early_is_noted():
+    start = xr.Dataset({"u": ("x", thermal_wave(0, X))}, {"x": X})
+    wall = Wall("dirichlet", xr.DataArray(np.cos(2 * T), {"t": T})[:10])
+    law = parse_equations("u_t = u_xx", Scope(("u",), ("x",)))
+    assert f"to {T[9]:g}: beyond" in simulate(law, start, T, boundary={"x": (wall, "neumann")}).attrs["notes"]

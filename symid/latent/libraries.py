@@ -1,0 +1,30 @@
+"""The built-in terms for a latent field, as a law's candidates or as instruments beside a declared one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from symid.latent.problem import Sums, joined
+from symid.symbolic.builtin import MAX_ORDER, builtin_library
+from symid.symbolic.library import Library
+from symid.symbolic.scope import Scope
+
+
+def builtin_system(scope: Scope, orders: Mapping[str, int]) -> Library:
+    """The built-in ansatz for these fields, each of its order in time."""
+    in_space = (MAX_ORDER,) * len(scope.space)
+    return joined(
+        [builtin_library(field, scope, in_space, order, frozenset()) for field, order in orders.items()]
+    )
+
+
+def with_instruments(library: Library, sums: Sums) -> Library:
+    """The built-in terms of the measured fields stand by, to show what a declared law misses.
+
+    A term in a hidden field's equation, or one that holds a hidden field, may only redefine that field.
+    """
+    orders = {lhs.field: lhs.orders[0] for lhs in library.lhs if lhs.orders[0] and lhs.field in sums}
+    seen = Scope(tuple(field for field in library.scope.fields if field in sums), library.scope.space)
+    builtin = builtin_system(seen, orders).terms if orders else ()
+    return replace(
+        library, terms=(*library.terms, *(replace(term, instrument_only=True) for term in builtin))
+    )
