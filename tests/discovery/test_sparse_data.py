@@ -230,9 +230,9 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
 
 def test_held_out_samples_show_a_term_that_the_law_lacks(spot):
     table = spot_table()
-    table["u"] = noisy(drifting_spot(table.t, table.x) * np.exp(-0.1 * table.t), 0.05)
+    table["u"] = noisy(drifting_spot(table.t, table.x) * np.exp(-0.04 * table.t), 0.05)
     found = spot.validate(table)
-    assert found.status == "disagrees" and "lacks" in found.reason
+    assert found.status == "disagrees" and found.reason.endswith("lacks, such as u.")
 
 
 def test_a_loggers_code_among_scattered_samples_is_set_aside():
