@@ -13,6 +13,8 @@ from symid.systems.scoring import score
 
 # A true coefficient further than this many half-widths from its estimate makes an identification false.
 FAR = 2.0
+# With these, the true law is not among those that the built-in ansatz can write.
+OMISSIONS = {"unknown source", "hidden species"}
 
 
 class Trial(NamedTuple):
@@ -20,6 +22,7 @@ class Trial(NamedTuple):
     status: str
     right: bool
     is_false: bool
+    has_effects: bool = False
 
 
 def _trial(record: Record) -> Trial:
@@ -36,7 +39,11 @@ def _trial(record: Record) -> Trial:
         found = score(model.to_dict(), record.truth, record.offsets)
         right, distance = found.right, max(found.distances, default=0.0)
     is_false = model.status == "identified" and (not right or distance > FAR)
-    return Trial(record.flaws, model.status, right, is_false)
+    if is_false:
+        print(
+            f"False: {record.family} with {record.flaws}, {model.text()} for {record.truth}", file=sys.stderr
+        )
+    return Trial(record.flaws, model.status, right, is_false, bool(model.record.instrument))
 
 
 def _trials(family: str, turn: int) -> list[Trial]:
@@ -44,19 +51,20 @@ def _trials(family: str, turn: int) -> list[Trial]:
 
 
 def false_identifications(bench: Bench) -> Iterator[Row]:
-    """Targets: at most 1% false with any flaw, and with none at least 85% of right results identified."""
+    """Targets with any flaw: 70% right, 1% false. With none: 85% of right results identified, 2% effects."""
     futures = [
         bench.pool.submit(_trials, family, turn) for family in reversed(FAMILIES) for turn in bench.rounds
     ]
     trials = [trial for future in futures for trial in future.result()]
     groups = {flaw: [one for one in trials if flaw in one.flaws] for flaw in FLAWS}
     groups["any flaw"] = flawed = [one for one in trials if one.flaws]
-    groups["any but a hidden species"] = [one for one in flawed if "hidden species" not in one.flaws]
+    groups["any but a source or hidden species"] = [one for one in flawed if not OMISSIONS & set(one.flaws)]
     groups[NO_FLAW] = [one for one in trials if not one.flaws]
     for flaw, some in groups.items():
         yield {
             "flaw": flaw,
-            "records": str(len(some)),
+            "right terms": share([one.right for one in some]),
+            "an effect is reported": share([one.has_effects for one in some]),
             "identified, of right": share([one.status == "identified" for one in some if one.right]),
             "false, of identified": share([one.is_false for one in some if one.status == "identified"]),
             "refused; crashed": "; ".join(
