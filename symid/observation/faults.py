@@ -1,4 +1,4 @@
-"""Probes that are dead, and episodes in which one sticks or jumps. Each is judged against its neighbours."""
+"""Samples that are no measurements: of a probe that is dead, sticks or jumps, and a logger's codes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
