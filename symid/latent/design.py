@@ -31,6 +31,8 @@ MAX_STORAGE = 3e6
 QUICK_SHARE = 0.05
 # Before it is refused, a grid may be this much coarser than the spectrum asks.
 MOST_COARSENING = 2.0
+# It may also have as few steps as this between two probes.
+STEPS_PER_GAP = 3.0
 
 
 # Times, and how far a field has come by each, from 0 to 1.
@@ -63,12 +65,17 @@ def first_steps(problem: Problem) -> np.ndarray:
     steps = np.min(
         [_steps_for(problem.measured[name], float(count), spans) for name, count in counts.items()], axis=0
     )
-    share, factors = (
-        (QUICK_SHARE, (1.0,)) if problem.is_optional else (1.0, (1.0, REFINEMENT, MOST_COARSENING))
-    )
-    for factor in factors:
-        if is_affordable(problem, grids := grids_for(problem, factor * steps), share):
-            return factor * steps
+    coarser = [REFINEMENT * steps, MOST_COARSENING * steps]
+    if len(spans) > 1:
+        # A few probes tell the field's lengths poorly, and show nothing that is far finer than their gap.
+        probes = np.mean([len(np.unique(own[:, 1:], axis=0)) for own in places])
+        gap = (np.prod(spans[1:]) / probes) ** (1 / len(spans[1:]))
+        coarser.append(np.maximum(coarser[-1], (np.arange(len(spans)) > 0) * gap / STEPS_PER_GAP))
+    for tried in [steps] if problem.is_optional else [steps, *coarser]:
+        if is_affordable(
+            problem, grids := grids_for(problem, tried), QUICK_SHARE if problem.is_optional else 1
+        ):
+            return tried
     sizes = " by ".join(map(str, (*grids[0].shape, len(grids[0].times))))
     raise TooLargeError(
         f"A latent field for this record would need {sizes} nodes for each of {len(problem.components)} "
