@@ -214,11 +214,22 @@ class Diagnostics:
         atoms = self._polished(Nuisance(blur=False, light=False))
         return tuple(a for a in atoms if not self.summands((a,)) <= self.summands(support.atoms))
 
+    def _may_be_a_movie(self, field: str) -> bool:
+        """Noise may take an intensity a little below zero, but no further."""
+        mean, spread = self.coverage.means[field].real, self.coverage.spreads[field]
+        return bool(
+            len(self.estimate.dictionary.library.scope.space) > 1
+            and self.coverage.states[field].real.min() > -mean
+            and may_be_light(mean, spread)
+        )
+
     @property
     def instrumental(self) -> list[int]:
         """Terms 1, u and u_x that are as small or slow as uneven light, bleaching or drift makes them."""
         estimate, dictionary = self.estimate, self.estimate.dictionary
-
+        if not estimate.moments.gram.noise.any():
+            # No instrument makes a record without noise.
+            return []
         sizes, small, minor = estimate.atom_sizes, *map(estimate.small_atoms, (SMALL_TERM, MINOR_TERM))
 
         def is_instrumental(piece: Piece) -> bool:
@@ -232,7 +243,7 @@ class Diagnostics:
             size = np.sqrt(estimate.atom_sizes[atom] / (estimate.moments.gram.data[one, one] or np.inf))
             effect = size * self.coverage.duration ** lhs.orders[0]
             mean, spread = self.coverage.means[lhs.field].real, self.coverage.spreads[lhs.field]
-            is_light = len(dictionary.library.scope.space) > 1 and may_be_light(mean, spread)
+            is_light = self._may_be_a_movie(lhs.field)
             limit = max(
                 SLOW_TERM * spread * (atom in minor), BLEACHED_SHARE * mean * is_light * (len(sizes) > 1)
             )

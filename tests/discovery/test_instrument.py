@@ -172,3 +172,8 @@ def test_a_term_that_only_a_declared_blur_makes_is_doubted():
     runs = [xr.Dataset({"u": (("t", "x"), u)}, {"t": t.ravel(), "x": x}) for u in fronts + noise]
     model = symid.discover(runs, "u_t = u_xx + r*u - s*u**2 + c*u_x**2", instrument={"blur": 0.5})
     assert model.status == "ambiguous" and "than was declared" in model.reason
+
+
+def test_no_instrument_is_blamed_in_a_record_without_noise(capsys):
+    assert main(["demo", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["status"] == "identified"

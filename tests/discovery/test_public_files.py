@@ -32,6 +32,7 @@ def test_a_solution_with_a_kink_resimulates_if_it_is_identified(name, public):
 
 
 @pytest.mark.parametrize("level", [0.003, 0.01])
+@pytest.mark.slow
 def test_the_error_at_a_noisy_kink_is_not_taken_for_a_reaction(level, public, error_of):
     data = public("porous_medium").isel(t=slice(13))
     assert error_of(symid.discover(add_noise(data, level)), data) <= 0.01
@@ -95,6 +96,7 @@ def test_noise_that_is_not_white_leaves_the_right_terms(name, kind, public):
     assert score(model.to_dict(), public(name).attrs["equation"]).right, str(model)
 
 
+@pytest.mark.slow
 def test_five_probes_beside_a_wire_give_the_diffusivity_of_glycerol(public_data):
     files = {radius * 1e-4: public_data / f"wire/06V_{radius:02}mm_u.dat" for radius in WIRE_RADII}
     data = symid.load_probes(files, axis="r", time="tc", field="T=Tr", baseline=(None, 0))

@@ -111,6 +111,7 @@ def test_a_second_order_law_from_scattered_samples():
     assert list(model.parameters) == ["a"] and holds(model, a=2.25)
 
 
+@pytest.mark.slow
 def test_wells_in_a_plane():
     random = np.random.default_rng(0)
     x, y = (xr.DataArray(own, dims="well") for own in random.uniform(-3, 3, (2, 24)))
@@ -173,6 +174,7 @@ def test_a_measured_sum_gives_slow_binding_rates():
     assert binding(0.6, 0.4).parameters == pytest.approx({"D": 1, "a": 0.6, "c": 0.4}, rel=0.1)
 
 
+@pytest.mark.slow
 def test_fast_binding_shows_only_an_effective_diffusivity():
     model = binding(400, 200)
     assert model.status != "identified"
@@ -193,6 +195,7 @@ def test_refining_keeps_the_terms(burgers):
 
 
 @pytest.mark.parametrize("offset", [0, 293])
+@pytest.mark.slow
 def test_refining_a_curve(offset):
     data = systems.add_noise(
         systems.reaction_diffusion(lambda u: np.sin(2 * u) if not offset else u - u**3), 0.1

@@ -79,6 +79,7 @@ def test_coarse_sampling_is_flagged_along_its_axis():
     assert "sampling in x is too coarse" in note
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_truth_and_identified_laws_are_right():
     makers = (systems.heat, systems.advection_diffusion, systems.burgers, systems.kdv, systems.fisher)
     covered, outcomes = [], []
