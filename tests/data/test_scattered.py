@@ -86,3 +86,10 @@ def test_durations_become_seconds(table):
 def test_samples_that_cannot_carry_a_law(table, change, message):
     with pytest.raises(symid.InputError, match=message):
         symid.discover(change(table))
+
+
+@pytest.mark.parametrize("spelling", ["({})", "<{}", "${}"])
+def test_a_field_of_marked_numbers_does_not_leave_x_as_the_field(table, spelling, tmp_path):
+    table.assign(u=[spelling.format(abs(u)) for u in table.u]).to_csv(tmp_path / "marked.csv", index=False)
+    with pytest.raises(symid.InputError, match="where a number should be"):
+        symid.load(tmp_path / "marked.csv")

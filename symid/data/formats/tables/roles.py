@@ -12,7 +12,9 @@ from symid.data.options import ReadOptions, find_label, flag_and_keyword
 from symid.data.scattered import are_positions
 from symid.errors import InputError
 
-_NUMBER_WITH_UNIT = re.compile(r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?\s?[^\d\s.,:]+")
+_NUMBER = r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?"
+# With a unit after it, or a sign before it: "0.5 s", "(0.5)", "<0.5".
+_MARKED_NUMBER = re.compile(rf"{_NUMBER}\s?[^\d\s.,:]+|[(<>~≈$€£]\s?{_NUMBER}\)?")
 _ROW_LABEL = re.compile(r"|index|id|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
 _UNIT_SUFFIX = re.compile(
     r"(.+?)[_/ ](s|sec|seconds|ms|us|ns|min|h|days?|m|km|cm|mm|um|µm|nm|px)", re.IGNORECASE
@@ -42,7 +44,7 @@ def roles_of_columns(table: TextTable, options: ReadOptions, notes: list[str]) -
     columns = {
         label: index for index, label in enumerate(table.header) if label and table.holds_values(index)
     }
-    _refuse_units_in_cells(table, columns, options)
+    _refuse_marked_numbers(table, columns, options)
     axes = _requested_axes(columns, options) if options.dims else _evident_axes(table, columns, options)
     rest = [label for label in columns if label not in axes.values()]
     chosen = (
@@ -82,7 +84,7 @@ def _meaning(label: str) -> str | None:
     return (axis_meant_by(suffixed[1]) if suffixed else None) or axis_meant_by(label)
 
 
-def _refuse_units_in_cells(table: TextTable, columns: dict[str, int], options: ReadOptions) -> None:
+def _refuse_marked_numbers(table: TextTable, columns: dict[str, int], options: ReadOptions) -> None:
     """A column of cells such as "0.5 s" passes for remarks, which is wrong if it is an axis or the field."""
     typed = {name.rpartition("=")[2].strip().lower() for name in (*options.dims, *options.fields)}
     lacks_field = not options.fields and all(map(_meaning, columns))
@@ -91,7 +93,7 @@ def _refuse_units_in_cells(table: TextTable, columns: dict[str, int], options: R
         is_needed = is_named or (not options.dims if _meaning(label) else lacks_field)
         if label and label not in columns and is_needed:
             for line, cell in zip(table.lines, cells, strict=True):
-                if _NUMBER_WITH_UNIT.fullmatch(cell):
+                if _MARKED_NUMBER.fullmatch(cell):
                     raise InputError(
                         f"Line {line} has {excerpt(cell)!r} where a number should be. Keep only numbers in "
                         f"the column {excerpt(label)}, and its unit in the header, as in x (mm)."
