@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from symid import __version__
+from symid.cli.reading_flags import add_lists, add_reading
 from symid.errors import InputError
 
 _EXAMPLES = """examples:
@@ -63,23 +64,8 @@ def _start(text: str) -> float:
     return math.inf if text == "last" else _time(text)
 
 
-def _add_lists(group: Any, *flags: tuple[str, str, str]) -> None:
-    """Flags whose entries stand between commas, and which may be given more than once."""
-    for flag, example, purpose in flags:
-        group.add_argument(flag, metavar=example, help=purpose, action="append", default=[])
-
-
-def _add_reading(command: argparse.ArgumentParser) -> None:
-    _add_lists(
-        command.add_argument_group("reading, needed only where the file does not settle it"),
-        ("--field", "NAME", "the array or column to take; a,b takes several, and T=Tr renames"),
-        ("--dims", "x,t", "the axes in their stored order"),
-        ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
-    )
-
-
 def _add_edges(command: argparse.ArgumentParser) -> None:
-    _add_lists(
+    add_lists(
         command.add_argument_group("edges"),
         ("--periodic", "x,y", "space axes that wrap around"),
         (
@@ -92,7 +78,7 @@ def _add_edges(command: argparse.ArgumentParser) -> None:
 
 
 def _add_instrument(command: argparse.ArgumentParser) -> None:
-    _add_lists(
+    add_lists(
         command.add_argument_group("instrument"),
         ("--instrument", "blur=1.5,dark=FILE", "what is known of it: " + ", ".join(INSTRUMENT_KEYS)),
     )
@@ -115,17 +101,17 @@ def _demo(command: argparse.ArgumentParser) -> None:
 
 def _info(command: argparse.ArgumentParser) -> None:
     command.add_argument("files", metavar="FILE", nargs="+", help="a data file, or a folder of pictures")
-    _add_reading(command)
+    add_reading(command)
 
 
 def _discover(command: argparse.ArgumentParser) -> None:
     command.add_argument("files", metavar="FILE", nargs="+", help="one or more runs of one system")
-    _add_reading(command)
+    add_reading(command)
     fitting = command.add_argument_group("fitting")
     fitting.add_argument(
         "--ansatz", metavar="TEXT", help='the terms to try, as in "u_t = D*u_xx + f(u)" (default: built-in)'
     )
-    _add_lists(
+    add_lists(
         fitting,
         ("--inputs", "S,v", "fields that get no equation from the built-in ansatz"),
         ("--template", "FORMULA", 'a closed form to try: "a*u/(b + u)", or "f = a*u/(b + u)" for f alone'),
@@ -163,7 +149,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
 def _validate(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="a model written by --save")
     command.add_argument("files", metavar="FILE", nargs="+", help="one or more records to compare with")
-    _add_reading(command)
+    add_reading(command)
     _add_edges(command)
     _add_instrument(command)
     _add_results(command, saves=False)
@@ -184,7 +170,7 @@ def _simulate(command: argparse.ArgumentParser) -> None:
     )
     add("--frames", metavar="N", type=_frame_count, help="frames to write (default: at the file's time step)")
     add("--raw", action="store_true", help="start from the frame as it is, without denoising")
-    _add_reading(command)
+    add_reading(command)
     _add_edges(command)
 
 

@@ -1,0 +1,19 @@
+"""The flags that say how to read a file. They load nothing heavy, so that the help prints at once."""
+
+import argparse
+from typing import Any
+
+
+def add_lists(group: Any, *flags: tuple[str, str, str]) -> None:
+    """Flags whose entries stand between commas, and which may be given more than once."""
+    for flag, example, purpose in flags:
+        group.add_argument(flag, metavar=example, help=purpose, action="append", default=[])
+
+
+def add_reading(command: argparse.ArgumentParser) -> None:
+    add_lists(
+        command.add_argument_group("reading, needed only where the file does not settle it"),
+        ("--field", "NAME", "the array or column to take; a,b takes several, and T=Tr renames"),
+        ("--dims", "x,t", "the axes in their stored order"),
+        ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
+    )
