@@ -29,6 +29,9 @@ INSTRUMENT_KEYS = (
     "position_error",
     "dark",
     "flat",
+    "offset",
+    "gain",
+    "frame_gain",
 )
 
 
@@ -84,6 +87,13 @@ def _add_instrument(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_controls(command: argparse.ArgumentParser) -> None:
+    add_lists(
+        command.add_argument_group("controls"),
+        ("--control", "P=1,1.1,1.2", "a number that was held fixed in each run, in the order of the files"),
+    )
+
+
 def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> Any:
     group = command.add_argument_group("results")
     group.add_argument(
@@ -114,7 +124,16 @@ def _discover(command: argparse.ArgumentParser) -> None:
     add_lists(
         fitting,
         ("--inputs", "S,v", "fields that get no equation from the built-in ansatz"),
+        ("--vectors", "V=u,v", "a vector and its components; give the flag once for each vector"),
         ("--template", "FORMULA", 'a closed form to try: "a*u/(b + u)", or "f = a*u/(b + u)" for f alone'),
+    )
+    fitting.add_argument(
+        "--geometry",
+        choices=("cartesian", "polar", "spherical", "sphere"),
+        help="of a radius r, or of lat and lon (default: by the names of the axes, and the data)",
+    )
+    fitting.add_argument(
+        "--steady-force", action="store_true", help="allow for a steady force of unknown shape on the vector"
     )
     fitting.add_argument(
         "--accuracy", type=int, metavar="N", help="of the stencils: 2, 4, 6 or 8, for a solver's output"
@@ -133,6 +152,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
     )
     _add_edges(command)
     _add_instrument(command)
+    _add_controls(command)
     checking = command.add_argument_group("validation").add_mutually_exclusive_group()
     checking.add_argument("--no-validate", action="store_true", help="do not re-simulate")
     checking.add_argument(
@@ -152,6 +172,7 @@ def _validate(command: argparse.ArgumentParser) -> None:
     add_reading(command)
     _add_edges(command)
     _add_instrument(command)
+    _add_controls(command)
     _add_results(command, saves=False)
 
 
@@ -172,6 +193,7 @@ def _simulate(command: argparse.ArgumentParser) -> None:
     add("--raw", action="store_true", help="start from the frame as it is, without denoising")
     add_reading(command)
     _add_edges(command)
+    _add_controls(command)
 
 
 _COMMANDS = {

@@ -2,11 +2,22 @@
 
 from collections.abc import Collection
 
+import sympy
 import xarray as xr
 
 from symid.data.scattered import axes_of
 from symid.errors import InputError
+from symid.model.model import Model
+from symid.model.running import at_controls, forces_of
 from symid.simulation.system import EvolutionSystem
+
+
+def system_of(model: Model) -> EvolutionSystem:
+    """For its names and its kind alone: each control has the value of the first run that was fitted."""
+    values = {name: model.record.controls[0][name] for name in model.controls}
+    forces = {model.scope.field(name): sympy.S.Zero for name in forces_of(model.record)}
+    equations = [sympy.Eq(e.lhs, e.rhs.xreplace(forces), evaluate=False) for e in model.equations]
+    return EvolutionSystem([*at_controls(equations, values), *model.constraints])
 
 
 def check_names(system: EvolutionSystem, run: xr.Dataset, measured: Collection[str] = ()) -> None:

@@ -1,6 +1,5 @@
 """The entry points: `fit`, and `discover`, which takes every step."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,30 +7,36 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from sympy.core.function import AppliedUndef
 
+from symid.data import controls_of
 from symid.discovery import libraries
+from symid.discovery.builtin_search import builtin_fit
 from symid.discovery.delays import SourceFor, declared_with_delays
-from symid.discovery.driver import PilotFit, Solution, pilot_fits, solutions_of, with_terms_that_matter
+from symid.discovery.driver import pilot_fits, solutions_of
 from symid.discovery.fit import Fit
 from symid.discovery.latent_problems import Setting, builtin_solution, declared_solution
 from symid.discovery.templates import Templates
+from symid.discovery.vector_readings import with_flows, with_signs_of_data, with_steady_force
 from symid.errors import InputError
-from symid.inference import time_order
 from symid.inference.verdict import STATUSES
 from symid.latent.sampling import Evidence, check_evidence, is_thin, shortened, why_latent
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.measurement import Measurement
+from symid.observation.scoping import check_controls, declared_vectors, geometry_of
 from symid.observation.survey import Survey, as_survey, observed
-from symid.symbolic.canonical import canonical
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.library import Library
+from symid.symbolic.solenoidal import eliminates
 from symid.threads import one_blas_thread
 from symid.weakform.design import MAX_ACCURACY
 from symid.weakform.source import WeakForm
 
 # A central difference in time needs a frame on each side.
 MIN_FRAMES = 3
+
+Given = Experiment | Survey
 
 
 def _check(records: Sequence[xr.Dataset], inputs: Sequence[str], accuracy: int | None) -> None:
@@ -48,54 +53,35 @@ def _check(records: Sequence[xr.Dataset], inputs: Sequence[str], accuracy: int |
         raise InputError(f"The input {unknown[0]} is not a field. The fields are {', '.join(fields)}.")
 
 
-def _builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: SourceFor) -> Fit:
-    """A law of first order in time for each field, perhaps with a source, or else one of second order."""
-
-    def pilots(fields: list[str], order: int, source: bool = False) -> list[PilotFit]:
-        some = [libraries.builtin(experiment, field, order, source) for field in fields]
-        return pilot_fits(source_for(some), some) if some else []
-
-    fields = libraries.evolving_fields(experiment.runs[0].samples, inputs)
-    best: dict[str, Solution] = dict(zip(fields, solutions_of(pilots(fields, 1)), strict=True))
-    # Beside fields that change, one that does not is an input.
-    best = {field: one for field, one in best.items() if not one.posterior.diagnostics.is_static} or best
-    unsettled = [field for field, one in best.items() if time_order.is_unsettled(one.posterior)]
-    driven = [
-        f
-        for f in unsettled
-        if time_order.may_have_source(best[f].posterior, libraries.uniform_share(experiment, f))
-    ]
-    for field, one in zip(driven, solutions_of(pilots(driven, 1, source=True)), strict=True):
-        if time_order.has_source(one.posterior):
-            best[field] = one
-            unsettled.remove(field)
-    # Only a promising law is worth a second reading of a large movie.
-    promising = {
-        field: second
-        for field, second in zip(unsettled, pilots(unsettled, 2), strict=True)
-        if time_order.is_promising(second.estimate, best[field].posterior)
-    }
-    for field, second in zip(promising, solutions_of(list(promising.values())), strict=True):
-        if time_order.is_better(second.posterior, best[field].posterior):
-            best[field] = second
-    return Fit(experiment, list(map(with_terms_that_matter, best.values())))
+def _check_controls(given: Experiment | Survey, system: System) -> None:
+    """Each control of an ansatz must be known in every run, and differ between them if a curve takes it."""
+    every = [set(map(str, equation.free_symbols)) for equation in system.equations]
+    check_controls(
+        given.records, [name for name in given.scope.controls if any(name in own for own in every)]
+    )
+    calls = {call for equation in system.equations for call in equation.atoms(AppliedUndef)}
+    for call in sorted(calls, key=str):
+        for name in {argument.name for argument in call.args if argument.is_Symbol} & set(
+            given.scope.controls
+        ):
+            if len(values := {controls_of(record)[name] for record in given.records}) < 2:
+                raise InputError(
+                    f"{call} needs runs at several values of {name}, but all have {name} = {values.pop():g}. "
+                    "Add such runs, or write a constant in its place."
+                )
 
 
-def _refuse_controls(experiment: Experiment, declared: Sequence[Library]) -> None:
-    """The name of a scalar that differs between the runs surely does not mean one unknown for all."""
-    for name in (name for one in declared for term in one.terms for name in re.findall(r"\w+", term.name)):
-        if len({run.controls.get(name) for run in experiment.runs}) > 1:
-            field = experiment.scope.fields[0]
-            raise InputError(
-                f"{name} is a scalar that differs between the runs, but the ansatz would fit it as one "
-                "unknown. Rename the unknown, or make the scalar a field of each run, as in "
-                f"run.assign({name}=run.{name} + 0*run.{field})."
-            )
+def _arranged(given: Given, vectors: Any, geometry: str | None) -> Given:
+    """With its vectors and its geometry."""
+    if geometry is not None:
+        given = replace(given, geometry=geometry_of(given.records[0], geometry))
+    if vectors:
+        given = replace(given, vectors=declared_vectors(vectors, replace(given.scope, vectors=())))
+    return with_signs_of_data(given) if isinstance(given, Experiment) else given
 
 
-def _declared_fit(experiment: Experiment, ansatz: Any, source_for: SourceFor) -> Fit:
-    declared, delays = declared_with_delays(experiment, canonical(ansatz, experiment.scope), source_for)
-    _refuse_controls(experiment, declared)
+def _declared_fit(experiment: Experiment, system: System, source_for: SourceFor) -> Fit:
+    declared, delays = declared_with_delays(experiment, system, source_for)
     every = [libraries.with_instruments(experiment, library) for library in declared]
     other_delays = [rival for profile in delays for rival in profile.rivals]
     solutions = [
@@ -106,7 +92,11 @@ def _declared_fit(experiment: Experiment, ansatz: Any, source_for: SourceFor) ->
 
 
 def _weak_fit(
-    experiment: Experiment, ansatz: Any, inputs: Sequence[str], pointwise: bool, accuracy: int | None
+    experiment: Experiment,
+    system: System | None,
+    inputs: Sequence[str],
+    pointwise: bool,
+    accuracy: int | None,
 ) -> Fit:
     as_fitted = experiment.in_pieces().remeasured(
         (lambda m: m.whitened(0)) if pointwise else Measurement.without_rounding_noise
@@ -115,9 +105,11 @@ def _weak_fit(
     def source_for(some: Sequence[Library]) -> WeakForm:
         return WeakForm.of(as_fitted, some, not pointwise, accuracy)
 
-    if ansatz is None:
-        return _builtin_fit(experiment, inputs, source_for)
-    return _declared_fit(experiment, ansatz, source_for)
+    return (
+        _declared_fit(experiment, system, source_for)
+        if system
+        else builtin_fit(experiment, inputs, source_for)
+    )
 
 
 def _latent_fit(setting: Setting, system: System | None, inputs: Sequence[str], reason: str) -> Fit:
@@ -151,6 +143,9 @@ def fit(
     *,
     periodic: Names = (),
     inputs: Names = (),
+    vectors: Mapping[str, Any] | None = None,
+    geometry: str | None = None,
+    steady_force: bool = False,
     pointwise: bool = False,
     accuracy: int | None = None,
     evidence: Evidence | None = None,
@@ -167,6 +162,9 @@ def fit(
             if that fails, second order in time.
         periodic: Space axes that wrap around. Without it, a few points are lost at their ends.
         inputs: With the built-in ansatz, fields that get no equation of their own.
+        vectors: The components of each, as in {"V": ["u", "v"]}. With no ansatz, a flow is found by itself.
+        geometry: "polar" or "spherical" along a radius, "sphere" in latitude and longitude, or "cartesian".
+        steady_force: Allow for a force of unknown shape on the first vector, which does not change in time.
         pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
         evidence: "weak" for the weak form or "latent" for a latent field. By default the sampling decides.
@@ -182,7 +180,14 @@ def fit(
         names_in(inputs),
     )
     _check(given.records, inputs, accuracy)
-    system = None if ansatz is None else system_of(ansatz, given.scope)
+    given = _arranged(given, vectors, geometry)
+    if system := None if ansatz is None else system_of(ansatz, given.scope):
+        _check_controls(given, system)
+        own = {one.name: one for one in (*given.vectors, *system.scope.vectors)}
+        given = replace(given, vectors=tuple(own.values())) if own else given
+    if isinstance(given, Experiment):
+        given = given if system else with_flows(given)
+        given = with_steady_force(given) if steady_force else given
     need = f"{system.hidden[0]} was not measured" if system and system.hidden else None
     need = need or ("the samples lie on no grid" if isinstance(given, Survey) else None)
     if wants_stencils and (need or evidence == "latent"):
@@ -192,11 +197,15 @@ def fit(
         )
     if isinstance(given, Survey) or need or evidence == "latent":
         return _latent_fit(Setting(as_survey(given), boundary), system, inputs, need or "it was asked for")
-    reason = None if wants_stencils else why_latent(given)
+    reason = None if wants_stencils or eliminates(given.scope) else why_latent(given)
     if reason and (found := _instead(Setting(as_survey(given), boundary), system, inputs, reason)):
         return found
-    weak = _weak_fit(given, ansatz, inputs, pointwise, accuracy)
-    if boundary is not None:
+    weak = _weak_fit(given, system, inputs, pointwise, accuracy)
+    if any(
+        wall != "periodic"
+        for wall in (boundary.values() if isinstance(boundary, Mapping) else [boundary])
+        if wall is not None
+    ):
         weak = replace(
             weak, notes=(*weak.notes, "The weak form needs no walls, so the declared ones were not used.")
         )

@@ -12,6 +12,7 @@ from symid.errors import InputError
 from symid.inference.delay_profile import DelayProfile, profile_delay
 from symid.inference.moments import Moments
 from symid.observation.experiment import Experiment
+from symid.symbolic.hidden import System
 from symid.symbolic.library import Library
 from symid.symbolic.scope import TIME, Scope
 from symid.weakform.source import WeakForm
@@ -36,17 +37,20 @@ def _unknown_lags(equations: Sequence[sympy.Eq], scope: Scope) -> set[sympy.Expr
     return lags
 
 
-def _libraries_at(experiment: Experiment, equations: Sequence[sympy.Eq], delays: Delays) -> list[Library]:
+def _libraries_at(experiment: Experiment, system: System, delays: Delays) -> list[Library]:
     numbers = {symbol: sympy.Float(value) for symbol, value in delays.items()}
-    known = [sympy.Eq(equation.lhs, equation.rhs.xreplace(numbers), evaluate=False) for equation in equations]
-    return libraries.declared(experiment, known)
+    known, written = (
+        [sympy.Eq(equation.lhs, equation.rhs.xreplace(numbers), evaluate=False) for equation in equations]
+        for equations in (system.equations, system.written)
+    )
+    return libraries.declared(experiment, known, written)
 
 
 def declared_with_delays(
-    experiment: Experiment, equations: Sequence[sympy.Eq], source_for: SourceFor
+    experiment: Experiment, system: System, source_for: SourceFor
 ) -> tuple[list[Library], list[DelayProfile]]:
     """An ansatz's libraries, with a number for each unknown delay. Several are scanned in turn, twice."""
-    lags = sorted(_unknown_lags(equations, experiment.scope), key=str)
+    lags = sorted(_unknown_lags(system.equations, experiment.scope), key=str)
     symbols = sorted({symbol for lag in lags for symbol in lag.free_symbols}, key=str)
     domains = [run.recording.pilot_tiles[0].domain for run in experiment.runs]
     frame = max(domain.spacing(0) for domain in domains)
@@ -56,7 +60,7 @@ def declared_with_delays(
 
     def profile(symbol: sympy.Symbol) -> DelayProfile:
         def libraries_at(delay: float) -> list[Library]:
-            return _libraries_at(experiment, equations, {**delays, symbol: delay})
+            return _libraries_at(experiment, system, {**delays, symbol: delay})
 
         window = source_for(libraries_at(frame / 2)).assembler.designs[0].axes[0].width
         spacing = frame * max(1, round(window))
@@ -76,5 +80,5 @@ def declared_with_delays(
         profiles[symbol] = profile(symbol)
         delays[symbol] = profiles[symbol].delay
     fitted = tuple((float(lag.xreplace({s: sympy.Float(delays[s]) for s in symbols})), lag) for lag in lags)
-    found = [replace(library, lags=fitted) for library in _libraries_at(experiment, equations, delays)]
+    found = [replace(library, lags=fitted) for library in _libraries_at(experiment, system, delays)]
     return found, list(profiles.values())

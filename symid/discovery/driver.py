@@ -7,6 +7,7 @@ added, and the final law, its rivals and its verdict come from the sum.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from symid.inference.admissibility import behind_identity, of_highest_order
 from symid.inference.choices import (
@@ -59,6 +60,12 @@ class PilotFit:
     source: WeakForm
     estimate: Estimate
     replaces_ill_posed: bool = False
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(
+            self.estimate, self.source.coverage(self.estimate.moments, self.source.pilot_summary)
+        )
 
 
 @dataclass(frozen=True)
@@ -136,13 +143,12 @@ def _admissible(fit: PilotFit) -> PilotFit:
     """A law that cannot be gives way to the best one without the terms at fault, if that fits too."""
     if fit.estimate.dictionary.library.declared:
         return fit
-    coverage = fit.source.coverage(fit.estimate.moments, fit.source.pilot_summary)
-    first = found = Diagnostics(fit.estimate, coverage)
+    first = found = fit.diagnostics
     for _ in range(EXCLUSIONS if found.explains else 0):
         atoms = behind_identity(found.estimate) or (found.ill_posed and of_highest_order(found.estimate))
         if not atoms:
             break
-        found = Diagnostics(_fitted(fit.source, found.estimate.without(atoms)).estimate, coverage)
+        found = Diagnostics(_fitted(fit.source, found.estimate.without(atoms)).estimate, first.coverage)
     if found is first or not found.is_adequate or found.identity:
         return fit
     return PilotFit(

@@ -12,7 +12,7 @@ from symid.data.units import with_units_of
 from symid.discovery.driver import Solution, in_closed_form
 from symid.discovery.instrument_report import instrument_of
 from symid.discovery.latent_provenance import latent_provenance
-from symid.discovery.provenance import provenance_of
+from symid.discovery.provenance import provenance_of, with_scope
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
 from symid.inference.delay_profile import DelayProfile
@@ -145,7 +145,8 @@ class Fit:
                 self.experiment, self.solutions[0].source, posteriors[0], self.notes
             )
         else:
-            provenance = provenance_of(self.experiment, self.solutions)
+            provenance = provenance_of(self.experiment, self.solutions, self.notes)
+        provenance = with_scope(provenance, self.scope, posteriors)
         effects = instrument_of(self.experiment, self.solutions[0].source, posteriors)
         return Model(
             record_of(posteriors, self.delays, structs.replace(provenance, instrument=effects)), self

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from symid.discovery.driver import Solution
 from symid.discovery.latent_driver import Start, latent_solution, start_for
-from symid.discovery.libraries import evolving_fields
+from symid.discovery.libraries import evolving_fields, varied_controls
 from symid.errors import InputError
 from symid.inference import time_order
 from symid.latent.finalist import POOR_FIT
@@ -40,11 +40,11 @@ def builtin_solution(setting: Setting, inputs: Sequence[str]) -> Solution:
     """Laws of first order in time, or else of second."""
     fields, scope = evolving_fields(setting.survey.records[0], inputs), setting.survey.scope
 
-    sums = {name: {name: 1.0} for name in scope.fields}
+    sums, controls = {name: {name: 1.0} for name in scope.fields}, tuple(varied_controls(setting.survey))
 
     @cache
     def start(order: int) -> Start:
-        return start_for(setting.problem(builtin_system(scope, dict.fromkeys(fields, order)), sums))
+        return start_for(setting.problem(builtin_system(scope, dict.fromkeys(fields, order), controls), sums))
 
     def second_start() -> Start | None:
         try:
@@ -72,6 +72,6 @@ def builtin_solution(setting: Setting, inputs: Sequence[str]) -> Solution:
 
 def declared_solution(setting: Setting, system: System, selects: bool = True) -> Solution:
     """The built-in terms stand by as instruments, to show what the ansatz misses."""
-    library = joined(libraries_from(system.equations, system.scope))
+    library = joined(libraries_from(system.equations, system.scope, system.written))
     problem = setting.problem(with_instruments(library, system.sums), system.sums)
     return latent_solution(start_for(problem, selects), selects)

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from symid.data import controls_of
-from symid.data.units import units_of
 from symid.discovery.driver import Source
-from symid.discovery.provenance import notes_on_controls, notes_on_ties
+from symid.discovery.provenance import notes_on_ties, stated_units
 from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.posterior import Posterior
 from symid.latent.ridge import UNDETERMINED
@@ -38,10 +37,7 @@ def latent_provenance(
 ) -> Provenance:
     assert isinstance(source, LatentSource)
     problem, scope = source.field.problem, source.field.problem.library.scope
-    units = {
-        name: next(filter(None, (units_of(record[name]) for record in survey.records)), "")
-        for name in (*scope.array_axes, *problem.sums)
-    }
+    units = stated_units(survey.records, [*scope.array_axes, *problem.sums, *scope.controls])
     controls = [controls_of(record) for record in survey.records]
     values = {field: source.values_of(field) for field in scope.fields}
     return Provenance(
@@ -50,7 +46,7 @@ def latent_provenance(
         periodic=list(survey.periodic),
         wrapping=list(survey.periodic),
         grid={axis: AxisRecord(units[axis], None) for axis in scope.array_axes},
-        units={field: units[field] for field in scope.fields if units.get(field)},
+        units={field: units[field] for field in (*scope.fields, *scope.controls) if units.get(field)},
         controls=controls if any(controls) else [],
         accuracy={},
         noise=dict(zip(problem.sums, np.sqrt(source.field.weights.noises).tolist(), strict=True)),
@@ -59,7 +55,6 @@ def latent_provenance(
             *notes,
             *_notes_on_field(source, posterior),
             *notes_on_ties(posterior),
-            *notes_on_controls(controls),
         ],
         evidence="latent",
         measured={name: dict(weights) for name, weights in problem.sums.items()},

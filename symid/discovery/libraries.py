@@ -7,23 +7,32 @@ import numpy as np
 import sympy
 import xarray as xr
 
+from symid.data import controls_of
 from symid.errors import InputError
 from symid.observation.experiment import Experiment
+from symid.observation.scoping import check_controls
+from symid.observation.survey import Survey
 from symid.operators.stencils import half_width
 from symid.symbolic.builtin import MAX_ORDER, builtin_library
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import Library, Term, describe
-from symid.symbolic.scope import Scope
 
 # The built-in library holds every cubic product of the fields, which outgrows any data beyond this many.
 MAX_BUILTIN_FIELDS = 6
+# Each control adds a copy of every term.
+MAX_BUILTIN_CONTROLS = 4
 # On a shorter axis, instruments of higher order than the ansatz would take points that the fit needs.
 ROOM_FOR_INSTRUMENTS = 24
 
 
 def _space_sizes(experiment: Experiment) -> list[int]:
     return [min(run.samples.sizes[axis] for run in experiment.runs) for axis in experiment.scope.space]
+
+
+def has_room(experiment: Experiment) -> bool:
+    """Whether every space axis can spare the points that derivatives of high order take."""
+    return min(_space_sizes(experiment), default=ROOM_FOR_INSTRUMENTS) >= ROOM_FOR_INSTRUMENTS
 
 
 def evolving_fields(samples: xr.Dataset, inputs: Sequence[str]) -> list[str]:
@@ -41,6 +50,19 @@ def evolving_fields(samples: xr.Dataset, inputs: Sequence[str]) -> list[str]:
     return fields
 
 
+def varied_controls(given: Experiment | Survey) -> dict[str, list[float]]:
+    """The values of each control that differs between the runs."""
+    check_controls(given.records, given.scope.controls)
+    every = list(map(controls_of, given.records))
+    values = {name: sorted({own[name] for own in every}) for name in given.scope.controls}
+    if len(varied := {name: own for name, own in values.items() if len(own) > 1}) > MAX_BUILTIN_CONTROLS:
+        raise InputError(
+            f"The scalars {', '.join(varied)} differ between the runs, and the built-in ansatz takes "
+            f"{MAX_BUILTIN_CONTROLS} controls. Drop those that do not act on the system, or give an ansatz."
+        )
+    return varied
+
+
 def builtin(experiment: Experiment, field: str, time_order: int, source: bool = False) -> Library:
     scope, sizes = experiment.scope, _space_sizes(experiment)
     for axis, size in zip(scope.space, sizes, strict=True):
@@ -53,10 +75,13 @@ def builtin(experiment: Experiment, field: str, time_order: int, source: bool = 
     # A field that is one number throughout would only repeat every term.
     tiles = [tile.fields for run in experiment.pilot_runs for tile in run.recording.pilot_tiles]
     varying = [
-        f for f in scope.fields if f == field or any((t[f] != tiles[0][f].flat[0]).any() for t in tiles)
+        f
+        for f in scope.fields
+        if f == field or scope.vector_of(f) or any((t[f] != tiles[0][f].flat[0]).any() for t in tiles)
     ]
+    varying = [f for f in varying if f not in [vector.pressure for vector in scope.vectors]]
     return builtin_library(
-        field, Scope(tuple(varying), scope.space), orders, time_order, experiment.complex_fields, source
+        field, scope.with_fields(tuple(varying)), orders, time_order, experiment.complex_fields, source
     )
 
 
@@ -69,9 +94,11 @@ def uniform_share(experiment: Experiment, field: str) -> float:
     return float(changes.mean(axis=1).var() / (changes.var() or np.inf))
 
 
-def declared(experiment: Experiment, equations: Sequence[sympy.Eq]) -> list[Library]:
+def declared(
+    experiment: Experiment, equations: Sequence[sympy.Eq], written: Sequence[sympy.Eq] = ()
+) -> list[Library]:
     """One library for each set of canonical equations that share unknowns."""
-    libraries = libraries_from(equations, experiment.scope)
+    libraries = libraries_from(equations, experiment.scope, written)
     return [_with_imaginary_parts(library, experiment.complex_fields) for library in libraries]
 
 
@@ -93,7 +120,11 @@ def _with_imaginary_parts(library: Library, complex_fields: frozenset[str]) -> L
             )
         if term.fields <= complex_fields:
             parts = tuple(replace(part, factor=sympy.I * part.factor) for part in term.parts)
-            terms.append(replace(term, name=f"{term.name}_im", parts=parts))
+            written = tuple(
+                (name, sympy.I * one.replace(sympy.Function(term.name), sympy.Function(f"{term.name}_im")))
+                for name, one in term.written
+            )
+            terms.append(replace(term, name=f"{term.name}_im", parts=parts, written=written))
     for part in library.parts:
         if part.field not in complex_fields and _is_complex(part.factor, complex_fields):
             text = describe(Term("f", (part,)), library.scope)
@@ -108,11 +139,10 @@ def with_instruments(experiment: Experiment, library: Library) -> Library:
     for axis, size in enumerate(_space_sizes(experiment), start=1):
         used = max((part.outer[axis] + derivative.orders[axis] for part, derivative in inner), default=0)
         orders.append(MAX_ORDER if size >= ROOM_FOR_INSTRUMENTS else min(MAX_ORDER, 2 * half_width(used, 2)))
-    instruments = [
-        replace(term, instrument_only=True)
+    every = [
+        builtin_library(lhs.field, library.scope, tuple(orders), lhs.orders[0], experiment.complex_fields)
         for lhs in library.lhs
-        for term in builtin_library(
-            lhs.field, library.scope, tuple(orders), lhs.orders[0], experiment.complex_fields
-        ).terms
     ]
+    own = {one.lhs: one for one in every if set(one.fields) <= set(library.fields)}
+    instruments = [replace(term, instrument_only=True) for one in own.values() for term in one.terms]
     return replace(library, terms=(*library.terms, *instruments))

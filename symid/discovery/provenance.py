@@ -3,15 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
+import xarray as xr
+from msgspec import structs
+
 from symid.data.units import units_of
 from symid.discovery.driver import Solution
+from symid.discovery.vector_readings import notes_on_vectors
 from symid.inference.posterior import Posterior
-from symid.model.schema import AxisRecord, Provenance
+from symid.model.schema import AxisRecord, Provenance, VectorRecord
 from symid.observation.experiment import Experiment
 from symid.observation.summary import Summary
 from symid.printable import percent
 from symid.symbolic.field_derivatives import FieldDerivative
+from symid.symbolic.geometry import Geometry
 from symid.symbolic.library import describe
+from symid.symbolic.origins import level_names
+from symid.symbolic.printing import to_text
+from symid.symbolic.scope import Scope
+from symid.symbolic.solenoidal import constraint
 from symid.weakform.assembler import Assembler
 from symid.weakform.source import WeakForm
 
@@ -80,24 +89,75 @@ def _notes_on_runs(experiment: Experiment, solution: Solution) -> Iterator[str]:
             sizes[1] < sizes[0]
         )
         yield f"The record was cut at its pauses or empty stretches, and fitted as {len(pieces)} runs.{left}"
-    yield from notes_on_controls([run.controls for run in experiment.runs])
+    yield from notes_on_vectors(experiment, solution.posterior.estimate.dictionary.library.declared)
 
 
-def notes_on_controls(by_run: Sequence[Mapping[str, float]]) -> Iterator[str]:
+def _notes_on_controls(
+    by_run: Sequence[Mapping[str, float]], posteriors: Sequence[Posterior]
+) -> Iterator[str]:
+    parts = [
+        p for one in posteriors for f in one.law.dictionary.library.fields for p, _ in one.law.right_side(f)
+    ]
+    used = level_names(*(e for part in parts for e in (part.factor, *part.arguments)))
     for name in dict.fromkeys(name for controls in by_run for name in controls):
         values = sorted({controls[name] for controls in by_run if name in controls})
-        span = f"{values[0]:g}" + f" to {values[-1]:g}" * (len(values) > 1)
-        yield f"The scalar {name} = {span} of the data was not used. To use it in a law, make it a field."
+        span = f"{name} = {values[0]:g}" + f" to {values[-1]:g}" * (len(values) > 1)
+        if name in used:
+            yield f"The control {span} is taken from the data, and was not fitted."
+        else:
+            yield f"The law does not depend on the scalar {span} of the data."
 
 
-def provenance_of(experiment: Experiment, solutions: Sequence[Solution]) -> Provenance:
-    scope, runs, first = experiment.scope, experiment.runs, solutions[0]
-    units = {
-        name: next(filter(None, (units_of(run.samples[name]) for run in runs)), "")
-        for name in (*scope.array_axes, *scope.fields)
+def _found_geometry(scope: Scope, posteriors: Sequence[Posterior]) -> tuple[Geometry, list[str]]:
+    """Along an axis that may be a radius, that of the law's terms. With a note on what was not declared."""
+    geometry, axis = scope.geometry, scope.geometry.curved_axis(scope.space)
+    if geometry.kind == "sphere":
+        angles = "radians" if geometry.radians else "degrees"
+        return geometry, [f"The axes are angles in {angles} on a sphere, whose radius is the unit of length."]
+    if geometry.kind != "radial":
+        return geometry, []
+    terms = [one.law.dictionary.terms[shape.term] for one in posteriors for shape in one.law.shapes]
+    curved = {term.geometry for term in terms if term.geometry and term.geometry.is_curved}
+    if len(curved) == 1:
+        return (found := curved.pop()), [f"The data shows {axis} to be a {found.kind} radius."]
+    is_search = not (curved or posteriors[0].law.dictionary.library.declared)
+    return Geometry(), [f"The law has no term that would make {axis} a radius."] * is_search
+
+
+def with_scope(provenance: Provenance, scope: Scope, posteriors: Sequence[Posterior]) -> Provenance:
+    """With the vectors, the geometry and the controls of these laws."""
+    geometry, notes = _found_geometry(scope, posteriors)
+    return structs.replace(
+        provenance,
+        vectors={one.name: VectorRecord.of(one) for one in scope.vectors},
+        constraints=[to_text(constraint(one, scope), scope) for one in scope.vectors if one.is_solenoidal],
+        geometry=geometry.kind,
+        radians=geometry.radians,
+        notes=[*provenance.notes, *notes, *_notes_on_controls(provenance.controls, posteriors)],
+    )
+
+
+def stated_units(records: Sequence[xr.Dataset], names: Sequence[str]) -> dict[str, str]:
+    """The first that any record states for each, or none."""
+    return {
+        name: next(
+            filter(None, (units_of(record[name]) for record in records if name in record.variables)), ""
+        )
+        for name in names
     }
+
+
+def provenance_of(
+    experiment: Experiment, solutions: Sequence[Solution], remarks: Sequence[str]
+) -> Provenance:
+    scope, runs, first = experiment.scope, experiment.runs, solutions[0]
+    units = stated_units(experiment.records, [*scope.array_axes, *scope.fields, *scope.controls])
     steps = zip(scope.array_axes, runs[0].domain.steps, strict=True)
-    notes = [*(note for one in solutions for note in _notes_on_fit(one)), *_notes_on_runs(experiment, first)]
+    notes = [
+        *remarks,
+        *(note for one in solutions for note in _notes_on_fit(one)),
+        *_notes_on_runs(experiment, first),
+    ]
     counts = _summary(first).corrections
     notes += [f"{label}: {counts[kind]}." for kind, label in CORRECTIONS.items() if counts[kind]]
     return Provenance(
@@ -106,7 +166,7 @@ def provenance_of(experiment: Experiment, solutions: Sequence[Solution]) -> Prov
         periodic=list(experiment.periodic),
         wrapping=[axis for axis in scope.space if all(axis in run.recording.wrapping_axes for run in runs)],
         grid={axis: AxisRecord(units[axis], step) for axis, step in steps},
-        units={field: units[field] for field in scope.fields if units[field]},
+        units={field: units[field] for field in (*scope.fields, *scope.controls) if units[field]},
         controls=[dict(run.controls) for run in runs] if any(run.controls for run in runs) else [],
         accuracy=_accuracies(solutions, scope.array_axes),
         noise={field: _assembler(first).noise_std(field) for field in scope.fields},

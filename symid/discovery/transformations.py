@@ -86,7 +86,7 @@ def transformations_of(law: Law, sample: Sampler) -> list[Transformation]:
                 term.name if library.declared or not isinstance(shape, Polynomial) else f"{text} in {label}"
             )
             arguments = term.parts[0].arguments or [
-                sum(carried_out(p.factor, p.outer, scope) for p in term.parts)
+                sum(carried_out(p.factor, p.outer, scope) for p in term.first_parts)
             ]
             samples = samples_of(dictionary, shape.term, sample)
             one = _sampled(partial(function_of, law, shape), name, text, arguments, samples, scope)

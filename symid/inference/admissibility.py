@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 import numpy as np
+import sympy
 
 from symid.inference.choices import (
     CANCELLED_NOISE,
@@ -27,6 +28,12 @@ ROUNDING = 1e-12
 DIFFERENCE_SHARE = 1e-4
 
 
+def _is_product_of_slopes(factor: sympy.Expr) -> bool:
+    """As u_x**2 is, which no small wave on a uniform state feels."""
+    powers = factor.as_powers_dict().items()
+    return bool(sum(n for base, n in powers if any(getattr(base, "orders", ())) and n.is_Integer) > 1)
+
+
 def _linearised(
     dictionary: Dictionary, law: np.ndarray, coverage: Coverage
 ) -> Iterator[tuple[str, str, Orders, np.ndarray]]:
@@ -35,7 +42,7 @@ def _linearised(
     for feature in dictionary.features:
         coefficients, start = law[start : start + feature.width], start + feature.width
         for piece in feature.pieces if coefficients.any() else ():
-            if any(operator.kernel for operator in piece.operators):
+            if any(o.kernel for o in piece.operators) or _is_product_of_slopes(piece.integrand.factor):
                 continue
             symbols = set().union(
                 *(e.free_symbols for e in (piece.integrand.factor, *piece.integrand.arguments))
@@ -72,7 +79,7 @@ def _grows_without_bound(slopes: Mapping[Orders, np.ndarray], steps: tuple[float
     return ((shorter > FASTER * short) & (short > 0)).any(axis=1)
 
 
-def _space_order(piece: Piece) -> int:
+def space_order(piece: Piece) -> int:
     inner = max((sum(derivative.orders[1:]) for derivative in piece.integrand.derivatives), default=0)
     return inner + sum(operator.order for operator in piece.operators[1:])
 
@@ -89,6 +96,12 @@ def _is_ill_posed(
             slopes[orders] = slopes.get(orders, 0) + slope
     # Where a coefficient such as u of u*u_xx passes near zero, noise decides its sign.
     clear = {orders: s * (abs(s) > WEAK_COEFFICIENT * abs(s).max()) for orders, s in slopes.items()}
+    # (1 + b k**2) u_t = ... determines no rate at some wavelength, unless b is positive.
+    inertia = slopes.get(lhs.orders, np.ones(1))
+    if any(
+        ((1j ** sum(o[1:]) * s / inertia).real < 0).any() for o, s in clear.items() if o[0] == lhs.orders[0]
+    ):
+        return True
     return bool(_grows_without_bound(clear, coverage.steps[1:]).mean() > ILL_POSED_STATES)
 
 
@@ -109,7 +122,7 @@ def ill_posed_fields(dictionary: Dictionary, coefficients: np.ndarray, coverage:
 def of_highest_order(estimate: Estimate) -> list[int]:
     """All atoms with as many space derivatives as the law has at most."""
     dictionary = estimate.dictionary
-    orders = [max(map(_space_order, dictionary.pieces_of(atom.column))) for atom in dictionary.atoms]
+    orders = [max(map(space_order, dictionary.pieces_of(atom.column))) for atom in dictionary.atoms]
     highest = max((orders[atom] for atom in estimate.support.atoms), default=0)
     return [atom for atom, order in enumerate(orders) if order >= highest > 0]
 
@@ -165,7 +178,9 @@ def restated_identity(estimate: Estimate) -> list[int]:
         if abs(combinations[place, 0]) > WEAK_COEFFICIENT
     ]
     is_across = len({fields[place] for place in members} - {frozenset()}) > 1
-    return [atoms[place] for place in members] if is_across and shares[0] < IDENTITY_SHARE**2 else []
+    # What a whole law leaves is its left side, as for a signal that follows its source closely.
+    is_part = len(members) < len(atoms)
+    return [atoms[place] for place in members] if is_across and is_part and shares[0] < IDENTITY_SHARE**2 else []
 
 
 def behind_identity(estimate: Estimate) -> list[int]:

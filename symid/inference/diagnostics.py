@@ -86,7 +86,10 @@ class Diagnostics:
             isinstance(p.factor.as_coeff_Mul()[1], FieldDerivative) for p in parts
         ):
             origins = {}
-        return Term("", tuple(replace(part, factor=about(part.factor, origins)) for part in parts))
+        written = () if exponents or origins else dictionary.terms[term].written
+        return Term(
+            "", tuple(replace(part, factor=about(part.factor, origins)) for part in parts), written=written
+        )
 
     def absent_atoms(self, kept: set[int]) -> list[int]:
         """Those that the law could have had, beside the terms `kept` with a free curve or formula."""
@@ -235,7 +238,8 @@ class Diagnostics:
         def is_instrumental(piece: Piece) -> bool:
             factor, (in_time, *in_space) = piece.integrand.factor, [o.order for o in piece.operators]
             is_own = isinstance(factor, FieldDerivative) and factor.field == piece.field
-            return (is_own or factor == 1) and not in_time and sum(in_space) <= 1
+            is_light = not dictionary.library.scope.vector_of(piece.field)
+            return is_light and (is_own or factor == 1) and not in_time and sum(in_space) <= 1
 
         def is_slow(atom: int) -> bool:
             place = dictionary.lhs.index(dictionary.lhs_column(dictionary.atoms[atom].term))

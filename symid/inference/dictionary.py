@@ -252,7 +252,11 @@ class Dictionary:
                 power_parts(self.terms[term].parts, exponents), movable
             ).items():
                 by_name = dict(zip(movable, powers, strict=True))
-                if pieces := centred(lower(parts), centres):
+                # In a curved geometry, the parts of a constant's Laplacian cancel only in their sum.
+                is_null = any(any(part.outer) for part in parts) and not derivatives_in(
+                    *(part.factor for part in parts)
+                )
+                if not (is_null and any(powers)) and (pieces := centred(lower(parts), centres)):
                     every = tuple(by_name.get(name, 0) for name in self.names)
                     scale, unit = _normalised(pieces)
                     self._series[atom].append(Summand(every, self._columns[unit], scale))

@@ -1,6 +1,7 @@
 """A law as sympy right sides, in which each parameter stays a symbol until its number is asked for."""
 
 from collections import defaultdict
+from collections.abc import Container
 from functools import cached_property
 
 import numpy as np
@@ -76,10 +77,12 @@ class Expansion:
         own = self.law.dictionary.origins_in(shape.term, self.law.estimate.prior.origins)
         return {name: symbol for name, symbol in self.origins.items() if name in own}
 
-    def _placed(self, field: str) -> list[tuple[Part, sympy.Expr, dict[str, sympy.Expr]]]:
+    def _placed(
+        self, field: str, without: Container[Shape | None] = ()
+    ) -> list[tuple[Part, sympy.Expr, dict[str, sympy.Expr]]]:
         """Each part of an equation, with its unknown applied to its arguments, and its origins."""
         placed = []
-        for part, shape in self.law.right_side(field):
+        for part, shape in (pair for pair in self.law.right_side(field) if pair[1] not in without):
             arguments = dict(zip(placeholders(len(part.arguments)), part.arguments, strict=True))
             unknown = self.unknowns[shape].xreplace(arguments) if shape else sympy.S.One
             placed.append((part, unknown, self.origins_of(shape)))
@@ -91,14 +94,18 @@ class Expansion:
         constant = [f for f in factors if f.free_symbols <= self._places.keys() and not f.has(sympy.I)]
         return sympy.Mul(*constant), sympy.Mul(*[factor for factor in factors if factor not in constant])
 
-    def terms(self, field: str) -> dict[sympy.Expr, sympy.Expr]:
-        """The summands with all derivatives carried out, each with its coefficient in the parameters."""
+    def terms(self, field: str, without: Container[Shape | None] = ()) -> dict[sympy.Expr, sympy.Expr]:
+        """The summands with all derivatives carried out, each with its coefficient in the parameters.
+
+        The shapes `without` are left out, where None stands for the known terms.
+        """
         collected: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
-        for part, unknown, origins in self._placed(field):
+        for part, unknown, origins in self._placed(field, without):
             if part.kernel:
                 whole = convolve(self.numeric(unknown), carried_out(part.factor, part.outer, self.scope))
             else:
-                whole = carried_out(part.factor * unknown, part.outer, self.scope)
+                carrier = part.carrier or sympy.S.One
+                whole = carrier * carried_out(part.factor / carrier * unknown, part.outer, self.scope)
             for coefficient, rest in map(self._split, summands(whole)):
                 collected[self.numeric(about(_with_moduli(rest), origins))] += coefficient
         return {term: coefficient for term, coefficient in collected.items() if coefficient != 0}

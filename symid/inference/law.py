@@ -247,6 +247,7 @@ class Law:
                 left += moments.padded(shape.directions @ self.theta(shape))
         sides = np.column_stack([left, left - self.coefficients])
         means = gram[constants] @ sides
-        products = sides.T @ gram @ sides - means.T @ (means / np.diag(gram)[constants, None])
+        counts = np.diag(gram)[constants, None]  # zero where a pressure takes up any constant
+        products = sides.T @ gram @ sides - means.T @ (means / np.where(counts > 0, counts, 1))
         spreads = np.sqrt(np.maximum(np.diag(products), 0))
         return float(np.clip(products[0, 1] / spreads.prod(), 0, 1)) if spreads.all() else 0.0

@@ -4,7 +4,7 @@ A law reads X c = 0 for columns X (rows, P). A source of evidence reduces the ro
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -240,6 +240,7 @@ class Coverage:
         states: For each field, and each coordinate that a term has, its values at a few dozen points.
         coarse_axes: The axes whose samples are too far apart for what happens along them.
         marginals: For each curve of one argument that may be selected, by its place among the terms.
+        divergences: For each vector that should have none but has, its share of its summands.
     """
 
     means: Mapping[str, complex]
@@ -251,3 +252,4 @@ class Coverage:
     states: Mapping[str, np.ndarray]
     coarse_axes: tuple[str, ...]
     marginals: Mapping[int, Marginal]
+    divergences: Mapping[str, float] = field(default_factory=dict)

@@ -12,7 +12,7 @@ import numpy as np
 
 from symid.inference.choices import CONSTANT_SURCHARGE, ORIGIN_PRESUMPTION
 from symid.inference.dictionary import Origins
-from symid.inference.estimate import Estimate
+from symid.inference.estimate import FORBIDDING_COST, Estimate
 from symid.inference.prior import Support, parameter_cost
 from symid.inference.subsets import Subset, SubsetSearch
 from symid.operators.orthogonal import orthonormal
@@ -156,6 +156,9 @@ def about_best_origins(estimate: Estimate) -> Estimate:
     if not dictionary.names_moving(estimate.support.atoms):
         return estimate
     family = _Family(estimate)
+    if family.costs.max() >= FORBIDDING_COST:
+        # About a distant origin, a higher power would stand in for the one that is ruled out.
+        return estimate
     best = family.spelling(family.refined(origins, family.own), family.own)
     if not origins and family.least_score(origins) > best.score:
         return estimate

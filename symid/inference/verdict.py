@@ -91,6 +91,13 @@ def _objections(posterior: Posterior, lhs: FieldDerivative) -> Iterator[Verdict]
         yield Verdict("none", f"The best equation leaves {left}.{advice}")
     if not found.predicts:
         yield Verdict("none", f"The best equation is mostly noise, and hardly predicts the change.{advice}")
+    for name, share in found.coverage.divergences.items():
+        yield Verdict(
+            "approximate",
+            f"div({name}) is not zero in the data, but {percent(share)} of its summands. Check the order and "
+            "the signs of the components and the scale of each axis. A plane through a flow in space has "
+            "such a divergence too.",
+        )
     if missing or found.is_incomplete:
         left = (
             f"{percent(found.unexplained)} of the change is"

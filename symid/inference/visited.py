@@ -39,7 +39,7 @@ def samples_of(dictionary: Dictionary, index: int, sample: Sampler) -> list[np.n
         return [axis.ravel() for axis in np.meshgrid(*lags)]
     if term.arity:
         return [np.concatenate([sample(p.arguments[i]).real for p in term.parts]) for i in range(term.arity)]
-    values = sample(sum(carried_out(p.factor, p.outer, dictionary.library.scope) for p in term.parts))
+    values = sample(sum(carried_out(p.factor, p.outer, dictionary.library.scope) for p in term.first_parts))
     return [np.concatenate([values.real, values.imag]) if np.iscomplexobj(values) else values]
 
 
@@ -48,7 +48,7 @@ def states_of(library: Library, sample: Sampler) -> dict[str, np.ndarray]:
     none, scope = (0,) * len(library.scope.axes), library.scope
     used = level_names(*(e for part in library.parts for e in (part.factor, *part.arguments)))
     symbols = {name: FieldDerivative.of(name, none) for name in scope.fields}
-    symbols |= {name: sympy.Symbol(name) for name in scope.axes if name in used}
+    symbols |= {name: sympy.Symbol(name) for name in (*scope.axes, *scope.controls) if name in used}
     samples = {name: sample(symbol) for name, symbol in symbols.items()}
     return {
         name: values[(np.arange(STATES) * GOLDEN_RATIO % 1 * len(values)).astype(int)]

@@ -19,10 +19,15 @@ from symid.symbolic.numeric import Values
 
 # A central difference over this share of a value's spread gives a slope to about ten digits.
 DIFFERENCE_SHARE = 1e-5
+# A node on the axis is taken this share of a cell off it. The law there then says that the field is flat.
+OFF_AXIS = 0.05
 
 
 class Equations:
-    def __init__(self, problem: Problem, grid: Grid, state: np.ndarray) -> None:
+    def __init__(self, problem: Problem, grid: Grid, state: np.ndarray, run: int = 0) -> None:
+        self.controls = problem.controls[run] if problem.controls else {}
+        scope = problem.library.scope
+        self._curved = scope.geometry.curved_axis(scope.space)
         self.grid, self.state, self.components = grid, state, problem.components
         self.axes, self.fields = problem.library.scope.array_axes, problem.library.fields
         self.rates = [component for component in self.components if component.rate]
@@ -33,11 +38,16 @@ class Equations:
         return self.components.index(Component(derivative.field, derivative.orders[0]))
 
     def value(self, symbol: sympy.Symbol) -> np.ndarray:
-        """(levels, nodes): a field derivative or a coordinate."""
+        """(levels, nodes): a field derivative, a coordinate or a control."""
         if symbol not in self._values:
-            if not isinstance(symbol, FieldDerivative):
+            if symbol.name in self.controls:
+                found = np.asarray(self.controls[symbol.name])
+            elif not isinstance(symbol, FieldDerivative):
                 axis = self.axes.index(symbol.name)
                 found = self.grid.nodes[:, axis - 1] if axis else self.grid.times[:, None]
+                if symbol.name == self._curved:
+                    least = OFF_AXIS * self.grid.lines[axis - 1].step
+                    found = np.where(abs(found) < least, least, found)
             elif Component(symbol.field, symbol.orders[0]) in self.components:
                 found = self.state[:, self._component(symbol)]
                 found = found @ self.grid.derivative(symbol.orders[1:]).T if any(symbol.orders[1:]) else found

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symid.data import controls_of
 from symid.errors import InputError
 from symid.latent.kriging import Process, process_of
 from symid.observation.instrument import Instrument
@@ -15,6 +16,7 @@ from symid.observation.survey import SampledRun, Survey
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.flux_form import lower
 from symid.symbolic.library import Library, Term, describe
+from symid.symbolic.solenoidal import eliminates
 
 # For each measured variable, the weight of each field in it.
 Sums = Mapping[str, Mapping[str, float]]
@@ -55,7 +57,7 @@ class KnownWall(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`sums` has an entry for every measured variable. `walls` has a list for each run.
+    """`sums` has an entry for every measured variable. `walls` and `controls` have one for each run.
 
     So has `held_out`, if it is given: samples that are not fitted, but must lie within the domain.
     An optional problem only seeks to better a result, so it is refused unless it is quick.
@@ -70,6 +72,7 @@ class Problem:
     in_dask: bool = False
     is_optional: bool = False
     held_out: Sequence[SampledRun] = ()
+    controls: Sequence[Mapping[str, float]] = ()
 
     @staticmethod
     def of(
@@ -90,6 +93,7 @@ class Problem:
             list(map(walls, runs)),
             survey.instrument,
             any(map(is_in_dask, survey.records)),
+            controls=list(map(controls_of, survey.records)),
         )
 
     def __post_init__(self) -> None:
@@ -190,6 +194,8 @@ def check_terms(library: Library) -> None:
         raise TooLargeError(
             f"A latent field has at most {MAX_SPACE_AXES} space axes. Select a plane of the data."
         )
+    if eliminates(library.scope):
+        raise InputError("A pressure or a steady force that was not measured needs the weak form, on a grid.")
     if not all(lhs.orders[0] for lhs in library.lhs):
         raise InputError("A map needs its data on a full grid, with every field measured.")
     rates = {lhs.field for lhs in library.lhs if lhs.orders[0] == 2}

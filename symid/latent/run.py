@@ -125,7 +125,7 @@ class LatentRun:
         shifts: Sequence[np.ndarray] = (),
     ) -> None:
         self.problem, self.grid, self.precisions = problem, grid, precisions
-        self.samples = problem.runs[index]
+        self.index, self.samples = index, problem.runs[index]
         self.shifts = list(shifts) or [np.zeros(len(self.samples[name].values)) for name in problem.sums]
         self.channels = [
             _Channel(
@@ -293,7 +293,7 @@ class LatentRun:
 
     def _law(self, state: np.ndarray, weights: Weights, question: Question) -> tuple[LawRows, np.ndarray]:
         """Its rows of J, and its columns with the same weights but for those of the stages."""
-        equations = Equations(self.problem, self.grid, state)
+        equations = Equations(self.problem, self.grid, state, self.index)
         count = sum(len(channel.operator.values) for channel in self.channels)
         by_stage, roots = weights.strictness * count * self.grid.shares, self._row_weights
         with np.errstate(all="ignore"):

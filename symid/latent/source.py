@@ -96,7 +96,7 @@ class LatentSource:
     @cached_property
     def _equations(self) -> list[Equations]:
         pairs = zip(self.field.runs, self.field.states, strict=True)
-        return [Equations(self.field.problem, run.grid, state) for run, state in pairs]
+        return [Equations(self.field.problem, run.grid, state, run.index) for run, state in pairs]
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         """Its values at every node of the domain."""

@@ -47,7 +47,7 @@ def blurred(equations: Sequence[sympy.Eq], widths: Mapping[str, float], scope: S
 
 def evenly_lit(data: xr.Dataset, record: ModelRecord) -> xr.Dataset:
     """With the uneven light and the bleaching that the fit found undone."""
-    scope, gains = Scope(tuple(record.fields), tuple(record.axes)), []
+    scope, gains = record.scope, []
     for text in (effect.gain for effect in record.instrument if effect.gain and not is_scattered(data)):
         factor = parse_expression(text, scope)
         axes = sorted(symbol.name for symbol in factor.free_symbols)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import sympy
 
@@ -12,12 +11,12 @@ from symid.errors import InputError
 from symid.inference.effects import Effect
 from symid.latent.sampling import is_thin, shortened, why_latent
 from symid.model.as_measured import blurred, evenly_lit, widths_of
+from symid.model.running import Runnable, at_controls, control_values, forces_of, recovered
 from symid.model.scaled_law import scaled_law
 from symid.model.schema import ModelRecord
 from symid.model.units import check_units
 from symid.observation.experiment import Experiment, Run, names_in
 from symid.observation.survey import Survey, as_survey, observed
-from symid.symbolic.scope import Scope
 from symid.threads import one_blas_thread
 from symid.validation import Validation, validate
 from symid.validation.prediction import validate_by_prediction
@@ -25,31 +24,13 @@ from symid.validation.prediction import validate_by_prediction
 _FOR_PREDICTION = ("periodic", "boundary", "span")
 
 
-class Checkable(Protocol):
-    """What is needed of a `Model`."""
+def _by_simulation(model: Runnable, run: Run, options: dict[str, Any]) -> Validation:
+    values = control_values(model, run.samples, {})
 
-    record: ModelRecord
+    def as_seen(equations: list[sympy.Eq]) -> list[sympy.Eq]:
+        own = blurred(at_controls(equations, values), widths_of(model.record), model.record.scope)
+        return own and [*own, *model.constraints]
 
-    @property
-    def symbolic(self) -> list[sympy.Eq]: ...
-
-    @property
-    def symbols(self) -> dict[sympy.Symbol, float]: ...
-
-    @property
-    def conservation_form(self) -> list[sympy.Eq]: ...
-
-    def draw(self, generator: Any = None) -> list[sympy.Eq] | None: ...
-
-    def settings(self, options: dict[str, Any]) -> dict[str, Any]: ...
-
-
-def _by_simulation(model: Checkable, run: Run, options: dict[str, Any]) -> Validation:
-    as_seen = partial(
-        blurred,
-        widths=widths_of(model.record),
-        scope=Scope(tuple(model.record.fields), tuple(model.record.axes)),
-    )
     if not all(isinstance(equation.lhs, sympy.Derivative) for equation in model.symbolic):
         # A map's own chaos looks like noise, so only the fit's residual could measure that.
         options = {"noise": model.record.noise} | options
@@ -57,11 +38,16 @@ def _by_simulation(model: Checkable, run: Run, options: dict[str, Any]) -> Valid
         options = {"draw": lambda generator: as_seen(model.draw(generator) or [])} | options
     if (lit := evenly_lit(run.samples, model.record)) is not run.samples:
         run = run.with_samples(lit)
+    if (forces := forces_of(model.record)) and forces[0] not in run.samples:
+        force = recovered(model, run, "force", {}).reindex_like(run.samples)
+        run = run.with_samples(
+            run.samples.assign(force.broadcast_like(run.samples).transpose(*run.domain.names))
+        )
     return validate(as_seen(model.conservation_form), run, **model.settings(options))
 
 
 @one_blas_thread()
-def _by_prediction(model: Checkable, survey: Survey, options: Mapping[str, Any]) -> Validation:
+def _by_prediction(model: Runnable, survey: Survey, options: Mapping[str, Any]) -> Validation:
     record, present = model.record, survey.scope.fields
     if unused := [name for name in options if name not in _FOR_PREDICTION]:
         raise InputError(
@@ -80,7 +66,9 @@ def _by_prediction(model: Checkable, survey: Survey, options: Mapping[str, Any])
     periodic = {axis for axis in periodic if not walls.get(axis)} | {
         a for a in walls if walls[a] == "periodic"
     }
-    law = scaled_law(record, model.symbolic, model.symbols)
+    law = scaled_law(
+        record, at_controls(model.symbolic, control_values(model, survey.records[0], {})), model.symbols
+    )
     return validate_by_prediction(
         law,
         replace(Survey.of(survey.records, tuple(sorted(periodic))), instrument=survey.instrument),
@@ -90,12 +78,14 @@ def _by_prediction(model: Checkable, survey: Survey, options: Mapping[str, Any])
     )
 
 
-def _judged(model: Checkable, given: Experiment | Survey, options: dict[str, Any]) -> Validation:
+def _judged(model: Runnable, given: Experiment | Survey, options: dict[str, Any]) -> Validation:
     record = model.record
     is_hidden = record.measured and not set(record.fields) <= set(given.scope.fields)
     if isinstance(given, Survey) or is_hidden:
         return _by_prediction(model, as_survey(given), options)
-    if not record.accuracy and (why_latent(given) or (record.evidence == "latent" and is_thin(given))):
+    if not (record.accuracy or record.constraints) and (
+        why_latent(given) or (record.evidence == "latent" and is_thin(given))
+    ):
         # What a latent field refuses, a simulation may still test.
         with suppress(InputError):
             return _by_prediction(model, shortened(as_survey(given)), options)
@@ -108,7 +98,7 @@ def _calibrations(record: ModelRecord) -> list[str]:
     return [one.effect for one in record.instrument if one.declared and one.effect in kinds]
 
 
-def validated(model: Checkable, data: Any, options: dict[str, Any]) -> Validation:
+def validated(model: Runnable, data: Any, options: dict[str, Any]) -> Validation:
     options = dict(options)
     instrument, is_list = options.pop("instrument", None), isinstance(data, list | tuple)
     given = (
@@ -131,5 +121,9 @@ def validated(model: Checkable, data: Any, options: dict[str, Any]) -> Validatio
             f"The fit was corrected for {declared[0]}. If this record needs that too, pass instrument=."
         )
     result = _judged(model, given, options)
+    if forces_of(model.record):
+        notes.append(
+            "The steady force was recovered from this record, so only what changes in time is tested."
+        )
     result.notes = [*notes, *result.notes]
     return result

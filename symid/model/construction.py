@@ -1,5 +1,6 @@
 """From posteriors to the record of a model. This is the only place where one is made."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,10 +26,12 @@ from symid.model.schema import (
     ModelRecord,
     Parameter,
     Provenance,
+    Statement,
     StoredSpline,
     coefficient_names,
     label,
 )
+from symid.model.statements import Statements, eliminated_terms
 from symid.model.units import coefficient_units
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.field_derivatives import FieldDerivative, carried_out, to_fields
@@ -36,7 +39,7 @@ from symid.symbolic.library import describe, placeholders, spelled
 from symid.symbolic.origins import about, level_name
 from symid.symbolic.printing import summand_rank, to_text
 from symid.symbolic.products import is_about_origin, replaced
-from symid.symbolic.scope import TIME, Scope
+from symid.symbolic.scope import TIME
 
 # Rivals and runners-up are there to be compared by eye.
 RIVAL_DIGITS = 4
@@ -49,16 +52,19 @@ def record_of(
 ) -> ModelRecord:
     dictionaries = [posterior.law.dictionary for posterior in posteriors]
     taken = {term.name for dictionary in dictionaries for term in dictionary.terms} | {d.name for d in delays}
-    names = SymbolNames(Scope(tuple(provenance.fields), tuple(provenance.axes)), taken)
+    names = SymbolNames(provenance.scope.with_eliminated, taken)
     count = sum(len(dictionary.lhs) for dictionary in dictionaries)
     writers = [_EquationWriter(posterior, delays, provenance, names, count) for posterior in posteriors]
     equations = [writer.equation(lhs) for writer in writers for lhs in writer.library.lhs]
     used = {parameter.name for equation in equations for parameter in equation.parameters}
     verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
+    has_nablas = any(w.written.has_nablas(field) for w in writers for field in w.library.fields)
+    has_nablas &= not any(w.law.transformation_of(lhs) for w in writers for lhs in w.library.lhs)
     return ModelRecord(
         **verdict._asdict(),
         equations=equations,
         covariance=joint_covariance([w.numbers for w in writers], [d for d in delays if d.name in used]),
+        statements=[one for writer in writers for one in writer.statements()] if has_nablas else [],
         splines={name: spline for writer in writers for name, spline in writer.splines.items()},
         **asdict(provenance),
     )
@@ -82,7 +88,8 @@ class _EquationWriter:
         self.posterior, self.law, self.delays = posterior, posterior.law, delays
         self.provenance, self.count = provenance, count
         self.terms, self.library = self.law.dictionary.terms, self.law.dictionary.library
-        self.scope, self.expansion = self.library.scope, Expansion(self.law)
+        self.scope, self.expansion = provenance.scope.with_eliminated, Expansion(self.law)
+        self.written = Statements(self.expansion, provenance.scope)
         self.numbers = FittedNumbers(self.expansion, names)
         self.splines: dict[str, StoredSpline] = {}
 
@@ -103,6 +110,7 @@ class _EquationWriter:
             )
         terms = self._coefficients(summands, lhs)
         form, symbols = self.numbers.in_symbols(form)
+        rhs, form = (side + eliminated_terms(field, self.provenance.scope) for side in (rhs, form))
         self._store_splines(rhs, shapes)
         dropped = found.dropped({shape.term for shape in self.law.shapes})
         equation = Equation(
@@ -124,6 +132,29 @@ class _EquationWriter:
             checksum=None,
         )
         return replace(equation, checksum=checksum(equation))
+
+    def statements(self) -> list[Statement]:
+        by_left: dict[sympy.Expr, list[str]] = defaultdict(list)
+        for lhs in self.library.lhs:
+            by_left[self.written.left(lhs)].append(lhs.field)
+        return [self._statement(left, fields) for left, fields in by_left.items()]
+
+    def _statement(self, left: sympy.Expr, fields: list[str]) -> Statement:
+        summands, terms = self.written.summands(fields[0]), []
+        for term in sorted(summands, key=lambda term: (summand_rank(term, self.scope), str(term))):
+            if summands[term].free_symbols:
+                number = self.numbers.uncertain(summands[term])
+                units = coefficient_units(
+                    left, term.replace(is_about_origin, _without_origin), self.provenance
+                )
+                terms.append(
+                    Coefficient(
+                        to_text(term, self.scope), number.value, number.interval, number.digits, units
+                    )
+                )
+        return Statement(
+            to_text(left, self.scope), to_text(self.expansion.total(summands), self.scope), fields, terms
+        )
 
     def _coefficients(
         self, summands: dict[sympy.Expr, sympy.Expr], lhs: FieldDerivative
@@ -262,12 +293,17 @@ class _EquationWriter:
         match rival:
             case OtherTerms():
                 expansion = Expansion(self.posterior.law_of(rival))
-                rhs = expansion.total(expansion.terms(lhs.field))
+                written = Statements(expansion, self.provenance.scope)
+                is_vector = written.name_of(lhs.field) != lhs.field
+                left = to_text(written.left(lhs), self.scope)
+                rhs = expansion.total(
+                    written.summands(lhs.field) if is_vector else expansion.terms(lhs.field)
+                )
                 digits = {
                     abs(float(expansion.numeric(s))): self._digits_of(n) for n, s in expansion.origins.items()
                 }
                 text = to_text(rhs, self.scope, lambda size: digits.get(size, RIVAL_DIGITS))
-                return f"{spelled(lhs, self.scope)} = {text}"
+                return f"{left} = {text}"
             case OtherForm(term=term):
                 call = self._of_argument(term, sympy.Function(self.terms[term].name)(*placeholders(1)))
                 form = self._of_argument(term, rival.form.expression, RIVAL_DIGITS, rival.form.origin)

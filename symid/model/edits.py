@@ -77,4 +77,6 @@ def without_stale_evidence(record: ModelRecord, parse: Parser) -> ModelRecord:
         covariance = None
     verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
     notes = record.notes if EDITED.reason in verdict.reason else [*record.notes, EDITED.reason]
-    return replace(record, equations=equations, covariance=covariance, notes=notes, **verdict._asdict())
+    return replace(
+        record, equations=equations, covariance=covariance, notes=notes, statements=[], **verdict._asdict()
+    )

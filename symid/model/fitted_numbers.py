@@ -58,7 +58,11 @@ class SymbolNames:
             meaning = Vocabulary(self._scope).name(name)
         except InputError:
             return False
-        return name not in self._taken and meaning.is_Symbol and meaning not in self._scope.coordinates
+        return (
+            name not in self._taken
+            and meaning.is_Symbol
+            and name not in (*self._scope.axes, *self._scope.controls)
+        )
 
     def new(self, wish: str = "") -> str:
         """The wish if that can be had, or else the next of c1, c2, ..."""
@@ -79,9 +83,13 @@ class FittedNumbers:
 
     def add(self, name: str, expression: sympy.Expr, symbol: str = "") -> Uncertain:
         """Name a function of the parameters. `symbol` is what it would be called in the conservation form."""
-        gradient = self._gradients[name] = self._expansion.gradient(expression)
+        self._gradients[name] = self._expansion.gradient(expression)
         multiple, rest = expression.as_coeff_Mul()
         self._multiples.setdefault(rest, (name, multiple, symbol))
+        return self.uncertain(expression)
+
+    def uncertain(self, expression: sympy.Expr) -> Uncertain:
+        gradient = self._expansion.gradient(expression)
         variance = gradient @ self._law.parameters.covariance @ gradient
         slack = np.min(np.abs(gradient) * self._law.slack, where=gradient != 0, initial=np.inf)
         half_width = DEVIATIONS_FOR_95 * math.sqrt(max(variance, 0))

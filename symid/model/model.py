@@ -19,12 +19,11 @@ from symid.model import schema, storage
 from symid.model.edits import without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
 from symid.model.schema import Coefficient, ModelRecord, Parameter
-from symid.model.units import check_units
 from symid.symbolic.curves import SplineFunction, spline_function
-from symid.symbolic.parser import parse_expression
+from symid.symbolic.parser import parse_equations, parse_expression, parse_written
 from symid.symbolic.printing import to_latex, to_text
 from symid.symbolic.products import is_about_origin, replaced
-from symid.symbolic.scope import Scope
+from symid.symbolic.vector_calculus import div
 
 if TYPE_CHECKING:
     from symid.validation import Validation
@@ -39,12 +38,12 @@ class Model:
     Attributes:
         record: All that is saved, as typed and frozen structures.
         fit: The `Fit` that it came from. None for a model that was loaded from a file.
-        scope: The names of its fields and space axes.
+        scope: The names of its fields, vectors, controls and space axes.
     """
 
     def __init__(self, record: ModelRecord, fit: Any = None) -> None:
         self.record, self.fit = record, fit
-        self.scope = Scope(tuple(record.fields), tuple(record.axes))
+        self.scope = record.scope.with_eliminated
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Model":
@@ -64,6 +63,7 @@ class Model:
             absent := {s.name for e in self.record.equations for s in e.symbols} - {*covariance.names}
         ):
             raise InputError(f"The model is damaged: its covariance lacks {min(absent)}. {schema.REMEDY}")
+        self.written, self.constraints  # noqa: B018
         if len({equation.lhs for equation in self.symbolic}) < count:
             raise InputError(f"The model is damaged: it has one left side twice. {schema.REMEDY}")
 
@@ -170,6 +170,33 @@ class Model:
         ]
 
     @cached_property
+    def constraints(self) -> list[sympy.Eq]:
+        """What holds beside the equations, such as u_x + v_y = 0."""
+        return [one for text in self.record.constraints for one in parse_equations(text, self.scope)]
+
+    @cached_property
+    def written(self) -> list[sympy.Eq]:
+        """The equations and constraints as they are printed, with `grad`, `div` and `laplacian` left
+        standing.
+        """
+        statements = self.record.statements
+        if not statements:
+            return [*self.equations, *self.constraints]
+        sides = [
+            [parse_written(side, self.scope, self.curves) for side in (s.lhs, s.rhs)] for s in statements
+        ]
+        sides += [
+            [div(self.scope.field(one.name)), sympy.S.Zero] for one in self.scope.vectors if one.is_solenoidal
+        ]
+        return [sympy.Eq(*pair, evaluate=False) for pair in sides]
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """Those on which the law depends."""
+        used = {symbol.name for equation in self.equations for symbol in equation.free_symbols}
+        return tuple(name for name in self.scope.controls if name in used)
+
+    @cached_property
     def symbolic(self) -> list[sympy.Eq]:
         """In conservation form, with `symbols` for the fitted numbers. If that is unknown, as `equations`."""
         sides = [(e.lhs, e.conservation_form or e.rhs) for e in self.record.equations]
@@ -219,6 +246,7 @@ class Model:
         equations = self.record.equations
         parameters = {abs(one.value): one.digits for e in equations for one in e.parameters}
         digits = parameters | {abs(term.coefficient): term.digits for e in equations for term in e.terms}
+        digits |= {abs(term.coefficient): term.digits for one in self.record.statements for term in one.terms}
         if any(name.endswith(".origin") for name in self.parameters):
             for size, step in self._sensitive_numbers():
                 digits[size] = max(digits.get(size, 0), Uncertain(size, np.inf, step).digits)
@@ -241,11 +269,11 @@ class Model:
 
     def text(self) -> list[str]:
         """Each equation, with the digits that its intervals support."""
-        return [to_text(equation, self.scope, self.digits_of) for equation in self.equations]
+        return [to_text(equation, self.scope, self.digits_of) for equation in self.written]
 
     def latex(self) -> str:
         """LaTeX for math mode, with the digits of `text`."""
-        lines = [to_latex(equation, self.scope, self.digits_of) for equation in self.equations]
+        lines = [to_latex(equation, self.scope, self.digits_of) for equation in self.written]
         if len(lines) == 1:
             return lines[0]
         aligned = r" \\ ".join(line.replace(" = ", " &= ", 1) for line in lines)
@@ -277,16 +305,36 @@ class Model:
         }
         return own | options
 
-    def simulate(self, initial: xr.Dataset | xr.DataArray, t: ArrayLike, **options: Any) -> xr.Dataset:
-        """The fields at the times `t`, from one frame or several, with the options of `simulate`."""
-        from symid.simulation import simulate  # a fit need not wait for scipy's integrators
+    def simulate(
+        self,
+        initial: xr.Dataset | xr.DataArray,
+        t: ArrayLike,
+        controls: Mapping[str, float] | None = None,
+        **options: Any,
+    ) -> xr.Dataset:
+        """The fields at the times `t`, from one frame or several, with the options of `simulate`.
 
-        # What is not labelled data is left for the simulation to refuse.
-        notes = (
-            check_units(self.record.grid, initial) if isinstance(initial, xr.Dataset | xr.DataArray) else []
-        )
-        result = simulate(self.conservation_form, initial, t, **self.settings(options))
-        return result.assign_attrs(notes="\n".join([*notes, *result.attrs["notes"].splitlines()]))
+        `controls` has their values, as in {"P": 1.4}. By default they are the scalars of `initial`.
+        """
+        from symid.model.running import simulated  # a fit need not wait for scipy's integrators
+
+        return simulated(self, initial, t, controls or {}, options)
+
+    def pressure(self, data: Any, **reading: Any) -> xr.DataArray:
+        """The pressure over the density that a flow's law needs for this record, with mean zero in each
+        frame.
+
+        It is NaN near edges and holes. `reading` is `periodic`, and as for `load`.
+        """
+        from symid.model.running import recovered
+
+        return next(iter(recovered(self, data, "pressure", reading).values()))
+
+    def force(self, data: Any, **reading: Any) -> xr.Dataset:
+        """The components of the steady force that the law needs for this record, less any gradient."""
+        from symid.model.running import recovered
+
+        return recovered(self, data, "force", reading)
 
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate one run and compare. `span=(start, end)` limits that to held-out frames.

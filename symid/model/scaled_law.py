@@ -9,7 +9,6 @@ from symid.latent.probes import EFFECTS
 from symid.model.schema import ModelRecord
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.products import replaced
-from symid.symbolic.scope import Scope
 from symid.validation.prediction import ScaledLaw
 
 
@@ -43,6 +42,6 @@ def scaled_law(
         covariance[np.ix_(rows, rows)] = record.covariance.of([names[key] for key in places]) / np.outer(
             sizes, sizes
         )
-    scope = Scope(tuple(record.fields), tuple(record.axes))
+    scope = record.scope
     has_flaws = any(effect.effect in EFFECTS and not effect.declared for effect in record.instrument)
     return ScaledLaw(equations, scope, [factor.name for factor in factors.values()], covariance, has_flaws)

@@ -10,6 +10,8 @@ from scipy.interpolate import NdBSpline
 from symid.errors import InputError
 from symid.inference.verdict import Status
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
+from symid.symbolic.geometry import Geometry, Kind
+from symid.symbolic.scope import Scope, Vector
 
 FORMAT = 2
 REMEDY = "Fit it again, or restore the file."
@@ -178,6 +180,40 @@ class InstrumentEffect(Struct, frozen=True, omit_defaults=True):
     values: list[Finite] = []
 
 
+class VectorRecord(Struct, frozen=True):
+    """The field along each axis, with -1 among the `signs` where it is counted against that axis.
+
+    `pressure` and `force` name what acts on the vector but was not measured, or are empty.
+    """
+
+    components: list[str]
+    signs: list[Literal[-1, 1]]
+    solenoidal: bool
+    pressure: str
+    force: str
+
+    @staticmethod
+    def of(vector: Vector) -> "VectorRecord":
+        signs: Any = list(vector.signs)
+        return VectorRecord(
+            list(vector.components), signs, vector.is_solenoidal, vector.pressure, vector.force
+        )
+
+    def named(self, name: str) -> Vector:
+        return Vector(
+            name, tuple(self.components), tuple(self.signs), self.solenoidal, self.pressure, self.force
+        )
+
+
+class Statement(Struct, frozen=True):
+    """An equation as people write it, with ∇. It is the same law as the expanded ones of its `fields`."""
+
+    lhs: str
+    rhs: str
+    fields: list[str]
+    terms: list[Coefficient]
+
+
 class Provenance(Struct, frozen=True, kw_only=True):
     """What a model remembers of its experiment.
 
@@ -188,6 +224,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
         controls: For each run, the numbers that were stored beside its fields.
         evidence: Whether the weak form or a latent field was fitted.
         measured: With a latent field, the weight of each field in each measured variable.
+        constraints: What holds beside the equations, as in "u_x + v_y = 0".
+        radians: Whether the angles of a curved `geometry` are in radians, rather than in degrees.
     """
 
     fields: list[str]
@@ -204,9 +242,28 @@ class Provenance(Struct, frozen=True, kw_only=True):
     evidence: Literal["weak", "latent"] = "weak"
     measured: dict[str, dict[str, Finite]] = {}
     instrument: list[InstrumentEffect] = []
+    vectors: dict[str, VectorRecord] = {}
+    constraints: list[str] = []
+    geometry: Kind = "cartesian"
+    radians: bool = False
+
+    @property
+    def scope(self) -> Scope:
+        """Of what was measured."""
+        vectors = tuple(one.named(name) for name, one in self.vectors.items())
+        controls = tuple(sorted({name for run in self.controls for name in run if name.isidentifier()}))
+        return Scope(
+            tuple(self.fields), tuple(self.axes), vectors, Geometry(self.geometry, self.radians), controls
+        )
 
     def __post_init__(self) -> None:
-        names = [*self.fields, *self.axes, "t"]
+        for one in self.vectors.values():
+            if not (
+                set(one.components) <= set(self.fields)
+                and len(one.components) == len(one.signs) == len(self.axes)
+            ):
+                raise ValueError("a vector needs one of its fields, and a sign, for each axis")
+        names = [*self.scope.with_eliminated.names, *self.axes, "t"]
         if not (self.fields and all(map(str.isidentifier, names)) and len(set(names)) == len(names)):
             raise ValueError("its fields and axes need distinct, plain names")
         if not {*self.periodic, *self.wrapping, *self.accuracy} <= set(self.axes):
@@ -225,6 +282,7 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     equations: Annotated[list[Equation], Meta(min_length=1)]
     covariance: Covariance | None
     splines: dict[str, StoredSpline]
+    statements: list[Statement] = []
 
 
 def label(name: str, lhs: str, equations: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import sympy
 import xarray as xr
+from sympy.core.function import AppliedUndef
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
@@ -13,6 +14,7 @@ from symid.data.units import COUNTS, units_differ, units_of
 from symid.errors import InputError
 from symid.model.schema import AxisRecord, Provenance
 from symid.symbolic.field_derivatives import FieldDerivative
+from symid.symbolic.vector_calculus import Operator
 
 Grid = Mapping[str, AxisRecord]
 
@@ -25,6 +27,8 @@ def _dimension(product: sympy.Expr, axes: Sequence[str]) -> sympy.Expr:
     if isinstance(product, FieldDerivative):
         along = [sympy.Symbol(axis) ** order for axis, order in zip(axes, product.orders, strict=True)]
         return sympy.Symbol(product.field) / sympy.Mul(*along)
+    if isinstance(product, AppliedUndef | sympy.Derivative | Operator):
+        return sympy.nan
     if product.is_number or isinstance(product, _PURE_NUMBERS):
         return sympy.S.One
     if product.is_Mul or isinstance(product, sympy.Abs | sympy.conjugate):

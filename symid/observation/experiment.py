@@ -11,6 +11,7 @@ import xarray as xr
 from symid.data import as_runs, controls_of
 from symid.data.scattered import is_scattered
 from symid.errors import InputError
+from symid.observation.divergence import Slopes
 from symid.observation.faults import Fault, without_faults
 from symid.observation.instrument import Instrument
 from symid.observation.measurement import Measurement
@@ -18,7 +19,9 @@ from symid.observation.pauses import pieces_of
 from symid.observation.periodicity import looks_periodic, wrap
 from symid.observation.pilot_tiles import telling_regions
 from symid.observation.samples import TILE_POINTS, Domain, Region, Tile
-from symid.symbolic.scope import Scope
+from symid.observation.scoping import scope_of
+from symid.symbolic.geometry import Geometry
+from symid.symbolic.scope import Scope, Vector
 from symid.threads import on_threads
 
 Names = str | Iterable[str]
@@ -119,6 +122,8 @@ class Experiment:
     runs: tuple[Run, ...]
     instrument: Instrument = field(default_factory=Instrument)
     faults: tuple[Fault, ...] = ()
+    vectors: tuple[Vector, ...] = ()
+    geometry: Geometry | None = None
 
     @classmethod
     def of(
@@ -182,7 +187,9 @@ class Experiment:
 
     @cached_property
     def _pilot_places(self) -> list[int]:
-        """The runs at the ends of each field's range, the shortest along each axis, and some between."""
+        """The runs at the ends of each field's and control's range, the shortest along each axis, and some
+        between.
+        """
         if len(self.runs) <= PILOT_RUNS:
             return list(range(len(self.runs)))
         places = [int(np.argmin([run.samples.sizes[a] for run in self.runs])) for a in self.scope.array_axes]
@@ -190,6 +197,9 @@ class Experiment:
             means = np.array([run.measurement.means[name].real for run in self.runs])
             spreads = np.array([run.measurement.spreads[name] for run in self.runs])
             places += [int(np.argmin(means - spreads)), int(np.argmax(means + spreads))]
+        for name in self.scope.controls:
+            values = [run.controls.get(name, 0.0) for run in self.runs]
+            places += [int(np.argmin(values)), int(np.argmax(values))]
         between = np.linspace(0, len(self.runs) - 1, max(PILOT_RUNS - len(set(places)), 0)).astype(int)
         return sorted({*places, *between.tolist()})
 
@@ -208,8 +218,13 @@ class Experiment:
 
     @cached_property
     def scope(self) -> Scope:
-        first = self.runs[0]
-        return Scope(tuple(sorted(map(str, first.samples.data_vars))), first.domain.names[1:])
+        return scope_of(self.records, self.vectors, self.geometry)
+
+    @cached_property
+    def slopes(self) -> Slopes:
+        """Of the real fields, on the first pilot tile."""
+        fields = [name for name in self.scope.fields if name not in self.complex_fields]
+        return Slopes(self.pilot_runs[0].recording.pilot_tiles[0], fields)
 
     @property
     def periodic(self) -> tuple[str, ...]:

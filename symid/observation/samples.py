@@ -5,7 +5,7 @@ The cut depends on the run's shape alone, never on how a file or dask has chunke
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from math import prod
 from operator import and_
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from symid.data import even_step
+from symid.data import controls_of, even_step
 from symid.errors import InputError
 from symid.observation.clipping import without_clipping
 from symid.observation.gaps import fill_gaps
@@ -32,18 +32,23 @@ TIME_PREFERENCE = 3
 
 @dataclass(frozen=True)
 class Domain:
-    """The axes of a grid, time first. `steps[axis]` is None where the points are uneven."""
+    """The axes of a grid, time first. `steps[axis]` is None where the points are uneven.
+
+    `controls` were held fixed all over it.
+    """
 
     names: tuple[str, ...]
     points: tuple[np.ndarray, ...]
     steps: tuple[float | None, ...]
     periodic: tuple[bool, ...]
+    controls: tuple[tuple[str, float], ...] = ()
 
     @staticmethod
     def of(samples: xr.Dataset, periodic: tuple[str, ...]) -> "Domain":
         names = tuple(map(str, next(iter(samples.values())).dims))
         points = tuple(np.asarray(samples[axis], dtype=float) for axis in names)
-        return Domain(names, points, tuple(map(even_step, points)), tuple(axis in periodic for axis in names))
+        wraps, controls = tuple(axis in periodic for axis in names), tuple(controls_of(samples).items())
+        return Domain(names, points, tuple(map(even_step, points)), wraps, controls)
 
     @property
     def periodic_axes(self) -> tuple[str, ...]:
@@ -53,7 +58,7 @@ class Domain:
         """An axis stays periodic only if the region spans it."""
         points = tuple(whole[region[name]] for name, whole in zip(self.names, self.points, strict=True))
         is_whole = [len(part) == len(whole) for part, whole in zip(points, self.points, strict=True)]
-        return Domain(self.names, points, self.steps, tuple(map(and_, self.periodic, is_whole)))
+        return replace(self, points=points, periodic=tuple(map(and_, self.periodic, is_whole)))
 
     def spacing(self, axis: int) -> float:
         """On an uneven axis: fine enough for its denser parts, without more than trebling the points."""

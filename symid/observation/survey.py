@@ -16,7 +16,9 @@ from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.faults import Fault, WildValue, without_wild_values
 from symid.observation.instrument import Instrument
 from symid.observation.periodicity import wrap
-from symid.symbolic.scope import Scope
+from symid.observation.scoping import scope_of
+from symid.symbolic.geometry import Geometry
+from symid.symbolic.scope import Scope, Vector
 
 # A field of more points is not read just to count its holes: that would take over 32 MB.
 MOST_COUNTED = 2**22
@@ -56,6 +58,8 @@ class Survey:
     periodic: tuple[str, ...] = ()
     instrument: Instrument = field(default_factory=Instrument)
     faults: tuple[Fault | WildValue, ...] = ()
+    vectors: tuple[Vector, ...] = ()
+    geometry: Geometry | None = None
 
     @classmethod
     def of(cls, records: Sequence[xr.Dataset], periodic: tuple[str, ...] = ()) -> Self:
@@ -68,7 +72,7 @@ class Survey:
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(tuple(sorted(map(str, self.records[0].data_vars))), axes_of(self.records[0])[1:])
+        return scope_of(self.records, self.vectors, self.geometry)
 
     @property
     def size(self) -> int:
@@ -147,5 +151,7 @@ def as_survey(given: Experiment | Survey) -> Survey:
     return (
         given
         if isinstance(given, Survey)
-        else Survey(given.records, given.periodic, given.instrument, given.faults)
+        else Survey(
+            given.records, given.periodic, given.instrument, given.faults, given.vectors, given.geometry
+        )
     )

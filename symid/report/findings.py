@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import sympy
 import xarray as xr
+from msgspec.structs import replace
 
 from symid.model.model import Model
 from symid.model.schema import Bound, Curve, Equation
@@ -77,8 +79,17 @@ class Findings:
         record = model.record
         levels = ", ".join(f"{level:.2g} in {field}" for field, level in record.noise.items())
         noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
-        equations = [_equation(equation, model) for equation in record.equations]
+        by_field = {
+            _field_of(equation): own for equation, own in zip(model.equations, record.equations, strict=True)
+        }
+        # The components of a vector share their evidence, which is shown once.
+        stated = [replace(by_field[one.fields[0]], lhs=one.lhs, terms=one.terms) for one in record.statements]
+        equations = [_equation(equation, model) for equation in stated or record.equations]
         return cls(equations, noise, list(dict.fromkeys(model.notes)))
+
+
+def _field_of(equation: sympy.Eq) -> str:
+    return getattr(equation.lhs, "expr", equation.lhs).name
 
 
 def _bound(bound: Bound) -> str:

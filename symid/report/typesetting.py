@@ -14,7 +14,7 @@ _TOKEN = re.compile(r"(?P<open>\\left\b|\\begin\b|\{)|(?P<close>\\right\b|\\end\
 
 def formulas(model: Model) -> list[list[Markup]]:
     """For each equation, one <math> element for each summand: browsers never break a line inside one."""
-    lines = [to_latex(equation, model.scope, model.digits_of) for equation in model.equations]
+    lines = [to_latex(equation, model.scope, model.digits_of) for equation in model.written]
     return [[_mathml(piece) for piece in summands(line)] for line in lines]
 
 

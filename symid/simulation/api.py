@@ -44,7 +44,8 @@ def simulate(
     """Integrate equations from a state, on that state's grid.
 
     Args:
-        equations: canonical sympy with numerical coefficients, for u_t, u_tt or u(t + 1).
+        equations: canonical sympy with numerical coefficients, for u_t, u_tt or u(t + 1). Beside a
+            constraint such as u_x + v_y = 0, a field with no equation whose gradient acts is the pressure.
         initial: one frame or several. The run starts from the last one that is not after the first
             output time; a frame without a time is at 0. The others give the history for a delay, the
             velocity for u_tt (unless there is a variable u_t) and boundary layers.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import sympy
 import xarray as xr
 
 from symid.data import even_step
@@ -12,19 +13,36 @@ from symid.errors import InputError
 from symid.observation.periodicity import looks_periodic, may_be_periodic
 from symid.simulation.boundaries import Sides, Wall, parse_sides
 from symid.simulation.system import EvolutionSystem
+from symid.symbolic.numeric import value_of
 
 # Wider stencils than this gain nothing in double precision.
 _HIGHEST_ACCURACY = 12
+# In cells. A field is even about an axis, so this errs to second order, and it adds little stiffness.
+_OFF_AXIS = 0.25
+# A factor that is this many times larger at an end than at the next point is infinite there, but for
+# rounding.
+_SINGULAR = 1e4
 
 
 @dataclass
 class SpaceAxis:
-    """A space axis. `accuracy` names a central stencil that the data obey; None wants the continuum."""
+    """A space axis. `accuracy` names a central stencil that the data obey; None wants the continuum.
+
+    `singular_ends` says of each end whether it lies on an axis or a pole, where the equations are 0/0.
+    """
 
     name: str
     points: np.ndarray
     walls: Mapping[str, Sides]
     accuracy: int | None = None
+    singular_ends: tuple[bool, ...] = (False, False)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where the equations are evaluated: at the points, but a little inside a singular end."""
+        places = self.points.copy()
+        places[[0, -1]] += _OFF_AXIS * np.multiply(self.singular_ends, places[[1, -2]] - places[[0, -1]])
+        return places
 
     @property
     def periodic(self) -> bool:
@@ -109,8 +127,16 @@ def make_axes(
             )
         walls = {field: parse_sides(conditions[name], field, points) for field in system.fields}
         _check_periodic(name, points, walls)
-        axes.append(SpaceAxis(name, points, walls, order))
+        axes.append(SpaceAxis(name, points, walls, order, _singular_ends(system, name, points)))
     return axes
+
+
+def _singular_ends(system: EvolutionSystem, name: str, points: np.ndarray) -> tuple[bool, ...]:
+    is_singular = np.zeros(2, bool)
+    for factor in system.metric_along(name):
+        ends, inner = abs(value_of(factor, {sympy.Symbol(name): points[[[0, -1], [1, -2]]]}))
+        is_singular |= ~(ends < _SINGULAR * inner) & (inner > 0)
+    return tuple(is_singular.tolist())
 
 
 def _check_periodic(name: str, points: np.ndarray, walls: Mapping[str, Sides]) -> None:

@@ -4,10 +4,12 @@ import dataclasses
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 from scipy.interpolate import Akima1DInterpolator
 
 from symid.errors import InputError
@@ -147,10 +149,16 @@ class GhostPoints:
             sign = sign.take(index, axis) * flips[along]
             gains = [(wall, gain.take(index, axis) * flips[along]) for wall, gain in gains]
             gains += [(w, own[along] + 0 * sign) for w, own in zip(walls, shifts, strict=True) if w.value]
-        self.source, self.sign = source.ravel(), sign.ravel()
+        self.source, self.sign, self._size = source.ravel(), sign.ravel(), int(np.prod(shape))
         self._offset = sum(wall.at(0.0) * gain.ravel() for wall, gain in gains if not callable(wall.value))
         self._varying = [(wall, gain.ravel()) for wall, gain in gains if callable(wall.value)]
         self._copies = bool((sign == 1).all() and not gains)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The part that is linear in the field: (padded points, points)."""
+        entries = self.sign, (np.arange(len(self.source)), self.source)
+        return sparse.csr_array(entries, shape=(len(self.source), self._size))
 
     def __call__(self, values: np.ndarray, time: float) -> np.ndarray:
         padded = values.take(self.source)

@@ -1,5 +1,7 @@
 """The finite-difference discretisation: any walls, holes, uneven points, shocks, delays and maps."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -7,6 +9,7 @@ from symid.errors import InputError
 from symid.simulation.field_operators import FieldOperator
 from symid.simulation.grid import DifferenceGrid
 from symid.simulation.history import StepHistory
+from symid.simulation.implicit import Inertia, Projection, solenoidal_histories
 from symid.simulation.linear_stability import LinearisedTerm, advection_speeds, linearise
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.stencils import WENO_GHOST_POINTS, Stencil, weno_differences
@@ -37,8 +40,11 @@ class FiniteDifferences:
             raise InputError("No point is left to simulate between the edges and the holes.")
         self._all_free = bool(self.free.all())
         self._template = np.zeros_like(problem.state, order="C")
+        histories = (
+            solenoidal_histories(self.grid) if system.flows and self._held.any() else problem.histories
+        )
         self._edges = [
-            (row, np.flatnonzero(held), problem.histories[field].select(held), rate)
+            (row, np.flatnonzero(held), histories[field].select(held), rate)
             for row, ((field, rate), held) in enumerate(zip(system.variables, self._held, strict=True))
             if held.any()
         ]
@@ -50,12 +56,28 @@ class FiniteDifferences:
                     row, system.variables.index(operator.variable), self.grid.stencil(operator) * constant
                 )
         self._shocks: set[FieldOperator] = set()
-        self.initial = self._pack(problem.state)
+        self._inertia = [
+            Inertia(self.grid, row, self.free[row]) for row in {term[0] for term in system.inertia}
+        ]
+        start = problem.state.copy()
+        for row, points, history, rate in self._edges if self._inertia else ():
+            start[row].put(points, history.at(problem.start, rate))
+        for inertia in self._inertia:
+            inertia.apply(start, problem.start)
+        self.initial = self._pack(start)
+
+    @cached_property
+    def _implicit(self) -> list[Inertia | Projection]:
+        flows = self.problem.system.flows
+        return [
+            *self._inertia,
+            *(Projection(self.grid, flow, [self.free[row] for row, _ in flow]) for flow in flows),
+        ]
 
     def upwind(self, terms: list[LinearisedTerm]) -> bool:
         """Damp the shortest waves where advection rules. Returns whether a flux may form shocks."""
         system = self.problem.system
-        if system.map_step:
+        if system.map_step or system.inertia:
             return False
         for (row, index), speed in advection_speeds(self.problem, terms).items():
             fluxes = {
@@ -65,7 +87,7 @@ class FiniteDifferences:
                 and operator.variable == system.variables[row]
                 and operator.orders[index] == sum(operator.orders) == 1
             }
-            if fluxes and not np.iscomplexobj(self._template):
+            if fluxes and not (system.flows or np.iscomplexobj(self._template)):
                 self._shocks |= fluxes
             elif self.grid.accuracies[index] > 2:
                 self._add_linear(row, row, self.grid.damping(index) * speed)
@@ -74,7 +96,7 @@ class FiniteDifferences:
     def state(self, time: float, vector: np.ndarray) -> np.ndarray:
         """All variables on the whole grid, of shape (variables, *grid)."""
         values = np.ascontiguousarray(vector).view(self._template.dtype)
-        if self._all_free:
+        if self._all_free and not self._implicit:
             return values.reshape(self._template.shape)
         state = self._template.copy()
         state[self.free] = values
@@ -82,6 +104,8 @@ class FiniteDifferences:
             state[index] = wall.at(time)
         for row, points, history, rate in self._edges:
             state[row].put(points, history.at(time, rate))
+        for implicit in self._implicit:
+            implicit.resolve(state, time)
         return state
 
     def rate(self, time: float, vector: np.ndarray) -> np.ndarray:
@@ -97,7 +121,9 @@ class FiniteDifferences:
         return self._pack(rates)
 
     def terms(self, time: float, vector: np.ndarray) -> list[LinearisedTerm]:
-        state = self.state(time, vector)
+        return self.terms_at(time, self.state(time, vector))
+
+    def terms_at(self, time: float, state: np.ndarray) -> list[LinearisedTerm]:
         values = self._read(self.problem.system.operators, time, state, self._padded(state, time))
         return linearise(self.problem, values, time, state)
 
@@ -116,9 +142,7 @@ class FiniteDifferences:
                 blocks[row, column] = blocks.get((row, column), 0) + block
         layout = [[sparse.csr_array((size, size))] * len(state) for _ in state]
         for (row, column), block in blocks.items():
-            ghosts = self.grid.ghosts[system.variables[column]]
-            entries = ghosts.sign, (np.arange(len(ghosts.source)), ghosts.source)
-            layout[row][column] = block @ sparse.csr_array(entries, shape=(len(ghosts.source), size))
+            layout[row][column] = block @ self.grid.ghosts[system.variables[column]].matrix
         free = np.flatnonzero(self.free)
         matrix = sparse.block_array(layout, format="csr")[free][:, free]
         if np.iscomplexobj(state):

@@ -53,6 +53,11 @@ def plain(field: str, orders: Sequence[int], rate: int = 0) -> FieldOperator:
     return FieldOperator(field, tuple(orders), (0.0,) * len(orders), rate)
 
 
+def units(count: int) -> list[tuple[int, ...]]:
+    """The orders of the first derivative along each of so many axes."""
+    return [tuple(int(other == axis) for other in range(count)) for axis in range(count)]
+
+
 class OperatorSymbols(dict[FieldOperator, sympy.Dummy]):
     """The operators met so far, each with the dummy that stands for it. Dummies keep names out of code."""
 

@@ -13,7 +13,7 @@ import sympy
 from scipy.interpolate import CubicSpline, PPoly
 from sympy.core.function import AppliedUndef
 
-from symid.simulation.field_operators import TIME, VALUE, FieldOperator, OperatorSymbols, plain
+from symid.simulation.field_operators import TIME, VALUE, FieldOperator, OperatorSymbols, plain, units
 from symid.symbolic.numeric import compiled
 
 # A coefficient that cancels to this share of its size is rounding error.
@@ -138,8 +138,7 @@ def _has_antiderivative(coefficient: sympy.Expr, value: sympy.Symbol, is_complex
 
 
 def _gradient_product(operator: FieldOperator, operators: OperatorSymbols) -> sympy.Expr:
-    units = np.eye(len(operator.orders), dtype=int).tolist()
-    pairs = zip(units, operator.orders, strict=True)
+    pairs = zip(units(len(operator.orders)), operator.orders, strict=True)
     return sympy.Mul(*[operators[plain(operator.field, unit)] ** order for unit, order in pairs])
 
 

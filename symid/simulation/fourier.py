@@ -8,7 +8,7 @@ from scipy import fft
 from symid.operators.stencils import central_weights, half_width
 from symid.simulation.axes import SpaceAxis
 from symid.simulation.convolution import ConvolutionKernel
-from symid.simulation.field_operators import FieldOperator
+from symid.simulation.field_operators import FieldOperator, plain, units
 from symid.simulation.linear_stability import LinearisedTerm, linearise
 from symid.simulation.problem import InitialValueProblem
 
@@ -26,7 +26,13 @@ class FourierModes:
         self._real = not np.iscomplexobj(problem.state)
         self._axes = tuple(range(-len(problem.axes), 0))
         self._multipliers = {operator: self._multiplier(operator) for operator in system.all_operators}
-        self.initial = self._forward(problem.state)
+        self._inertia = np.ones(
+            (len(problem.state), *self._multiplier(plain("", (0,) * len(self._axes))).shape), complex
+        )
+        for row, operator, constant in system.inertia:
+            self._inertia[row] -= constant * self._multipliers[operator]
+        self._normals = [self._normal(flow) for flow in system.flows]
+        self.initial = self._projected(self._forward(problem.state))
         exact, stiff = np.zeros_like(self.initial), np.zeros_like(self.initial)
         self._couplings = []
         for row, operator, constant in system.linear:
@@ -40,8 +46,24 @@ class FourierModes:
                 stiff[term.row] += _middle(term.slope) * self._multipliers[term.operator]
         # Growth must not move into the diagonal: there nothing would limit it.
         stiff = np.where(stiff.real > 0, 0, stiff)
+        for rows, _ in self._normals:
+            # Only what all components share commutes with the projection.
+            stiff[rows] = (exact + stiff)[rows].mean(axis=0) - exact[rows]
         self._couplings += [(row, row, -part) for row, part in enumerate(stiff) if part.any()]
-        self.diagonal = exact + stiff if (exact + stiff).imag.any() else (exact + stiff).real
+        diagonal = (exact + stiff) / self._inertia
+        self.diagonal = diagonal if diagonal.imag.any() else diagonal.real
+
+    def _normal(self, flow: list[tuple[int, int]]) -> tuple[list[int], np.ndarray]:
+        """The rows of a flow, and for each wave the unit vector along which it has no component."""
+        pairs = zip(flow, units(len(flow)), strict=True)
+        waves = np.array([sign * self._multiplier(plain("", unit)).imag for (_, sign), unit in pairs])
+        lengths = np.linalg.norm(waves, axis=0)
+        return [row for row, _ in flow], waves / np.where(lengths > 0, lengths, 1)
+
+    def _projected(self, spectra: np.ndarray) -> np.ndarray:
+        for rows, normal in self._normals:
+            spectra[rows] -= normal * (normal * spectra[rows]).sum(axis=0)
+        return spectra
 
     def remainder(self, time: float, spectra: np.ndarray) -> np.ndarray:
         self.evaluations += 1
@@ -50,7 +72,7 @@ class FourierModes:
         result = self._forward(rest)
         for row, column, multiplier in self._couplings:
             result[row] += multiplier * spectra[column]
-        return result
+        return self._projected(result / self._inertia if self.problem.system.inertia else result)
 
     def state(self, time: float, spectra: np.ndarray) -> np.ndarray:
         return self._backward(spectra)

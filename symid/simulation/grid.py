@@ -1,5 +1,6 @@
 """Finite-difference operators on a grid with ghost points, and the points that they leave undetermined."""
 
+from functools import reduce
 from itertools import product
 from math import ceil, floor, prod
 
@@ -41,6 +42,7 @@ class DifferenceGrid:
         }
         self.accuracies = [self._accuracy(index) for index in range(len(self.axes))]
         self.widths = [self._width(index, accuracy) for index, accuracy in enumerate(self.accuracies)]
+        self.reaches = [half_width(1, accuracy) for accuracy in self.accuracies]
         self.padded_shape = tuple(
             size + 2 * width for size, width in zip(problem.shape, self.widths, strict=True)
         )
@@ -57,7 +59,7 @@ class DifferenceGrid:
         """The operator's derivatives and shifts."""
         key = operator.orders, operator.shifts
         if key not in self._stencils:
-            self._stencils[key] = self._product(list(map(self._axis_weights, range(len(self.axes)), *key)))
+            self._stencils[key] = self._product(list(map(self.axis_weights, range(len(self.axes)), *key)))
         return self._stencils[key]
 
     def lines(self, padded: np.ndarray, index: int, width: int) -> np.ndarray:
@@ -79,23 +81,38 @@ class DifferenceGrid:
         """What upwinding adds to a central first derivative at unit speed; it damps only short waves."""
         order = self.accuracies[index]
         weights = central_weights(order, 2) * central_weights(1, order)[-1] / self.axes[index].step
-        factors = [self._axis_weights(other, 0, 0.0) for other in range(len(self.axes))]
+        factors = [self.axis_weights(other, 0, 0.0) for other in range(len(self.axes))]
         factors[index] = dict(enumerate(weights, -(order // 2)))
         return self._product(factors)
 
     def held(self, field: str) -> np.ndarray:
         """The points that follow the data: edge layers, and holes with their rims."""
         held = self.problem.holes.copy()
+        # A pressure acts one stencil beyond the free points, and its own stencil must hold known values.
+        widths = (
+            np.maximum(self.widths, 2 * np.array(self.reaches) * bool(self.problem.system.flows))
+            .astype(int)
+            .tolist()
+        )
         if held.any():
             modes = ["wrap" if axis.periodic else "constant" for axis in self.axes]
-            held = ndimage.maximum_filter(held, [2 * width + 1 for width in self.widths], mode=modes)
+            held = ndimage.maximum_filter(held, [2 * width + 1 for width in widths], mode=modes)
         for index, axis in enumerate(self.axes):
             reaches = [kernel.reach[index] for kernel in self.kernels.values()]
-            layer = max([self.widths[index], *(r for r in reaches if r <= _WIDEST_KERNEL * len(axis.points))])
+            layer = max([widths[index], *(r for r in reaches if r <= _WIDEST_KERNEL * len(axis.points))])
             along = np.moveaxis(held, index, 0)
             for wall, inward in zip(axis.walls[field], (along, along[::-1]), strict=True):
                 inward[:layer] |= wall.kind == "data"
         return held
+
+    def volumes(self, field: str) -> np.ndarray:
+        """The share of a cell that each point stands for: half of it on a wall."""
+        shares = [np.ones(len(axis.points)) for axis in self.axes]
+        for share, axis in zip(shares, self.axes, strict=True):
+            share[[0, -1]] = [
+                0.5 if w.kind in ("neumann", "dirichlet") and not w.offset else 1 for w in axis.walls[field]
+            ]
+        return reduce(np.multiply.outer, shares)
 
     def pinned(self, variable: tuple[str, int]) -> list[tuple[Wall, tuple]]:
         """The Dirichlet walls on which points lie, each with the index of those."""
@@ -145,13 +162,13 @@ class DifferenceGrid:
                     f"Shifts and convolutions need even spacing. Interpolate along {axis.name} first."
                 )
 
-    def _axis_weights(self, index: int, order: int, shift: float) -> dict[int, np.ndarray]:
+    def axis_weights(self, index: int, order: int, shift: float) -> dict[int, np.ndarray]:
         """The weight of each neighbour along one axis, by its offset in cells."""
         axis, accuracy = self.axes[index], self.accuracies[index]
         reach = half_width(order, accuracy)
-        if order and not axis.is_even:
+        if order and (not axis.is_even or any(axis.singular_ends)):
             points = padded_points(axis.points, next(iter(axis.walls.values())), reach)
-            offsets = (sliding_window_view(points, 2 * reach + 1) - axis.points[:, None]) / axis.step
+            offsets = (sliding_window_view(points, 2 * reach + 1) - axis.places[:, None]) / axis.step
             rows = np.array([weights_at(order, tuple(row)) for row in offsets.tolist()]) / axis.step**order
             return dict(enumerate(rows.T.reshape(-1, *self.cells[index].shape), -reach))
         weights = central_weights(order, accuracy) / axis.step**order

@@ -34,7 +34,7 @@ class InitialValueProblem:
 
     @cached_property
     def mesh(self) -> tuple[np.ndarray, ...]:
-        return tuple(np.meshgrid(*[axis.points for axis in self.axes], indexing="ij", sparse=True))
+        return tuple(np.meshgrid(*[axis.places for axis in self.axes], indexing="ij", sparse=True))
 
     @cached_property
     def state(self) -> np.ndarray:

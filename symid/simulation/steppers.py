@@ -56,7 +56,11 @@ def discretise(problem: InitialValueProblem) -> tuple[Semidiscretisation, list[L
     system = problem.system
     has_fronts = limit_degenerate_diffusion(problem)
     differences = FiniteDifferences(problem)
-    terms = differences.terms(problem.start, differences.initial)
+    terms = (
+        differences.terms_at(problem.start, problem.state)
+        if system.is_implicit
+        else differences.terms(problem.start, differences.initial)
+    )
     has_shocks = differences.upwind(terms)
     periodic = bool(problem.axes) and all(axis.periodic for axis in problem.axes) and not problem.holes.any()
     if periodic and not (has_fronts or has_shocks or system.lags or system.map_step):
@@ -90,9 +94,9 @@ def _solver(ode: FiniteDifferences, terms: list[LinearisedTerm], end: float, tol
     options = {"rtol": tolerance, "atol": tolerance * scales, "max_step": _longest_step(ode)}
     arguments = ode.rate, start, initial, end
     radius = ode.radius(start, initial)
-    if radius * (end - start) > _EXPLICIT_REACH * _CHEAP_STEPS:
+    if radius * (end - start) > _EXPLICIT_REACH * _CHEAP_STEPS and not problem.system.inertia:
         stiffness = radius / max(1 / (end - start), _pace(ode, scales, radius))
-        if len(problem.axes) <= 1 or len(initial) <= _SMALL_SYSTEM:
+        if (len(problem.axes) <= 1 or len(initial) <= _SMALL_SYSTEM) and not problem.system.flows:
             if stiffness > _STIFF:
                 return Radau(*arguments, jac=ode.jacobian, **options)
         elif _suits_chebyshev(grid_rates(problem, terms), stiffness, tolerance):

@@ -6,7 +6,8 @@ import numpy as np
 import sympy
 
 from symid.errors import InputError
-from symid.simulation.field_operators import TIME, FieldOperator, OperatorSymbols, plain
+from symid.simulation.constraints import without_pressures
+from symid.simulation.field_operators import TIME, FieldOperator, OperatorSymbols, plain, units
 from symid.simulation.fluxes import PointwiseFunction, flux_form, summands
 from symid.symbolic.numeric import compiled
 
@@ -24,20 +25,30 @@ class EvolutionSystem:
         linear: (i, operator, constant) for the terms that are linear in the present state.
         operators: the arguments of `rest`.
         inners: the compiled inner function of each operator that has one.
+        flows: for each vector whose pressure keeps it free of divergence, the row and sign of each component.
+        inertia: (i, operator, constant) for terms such as u_xxt. The operator acts on dw_i/dt.
         map_step: for w(t + map_step) = ..., the step; None for differential equations.
     """
 
     def __init__(self, equations: sympy.Eq | Sequence[sympy.Eq]) -> None:
         self.equations = _checked(equations)
-        table = OperatorSymbols(_space_of(self.equations[0].lhs))
+        evolving, flows = without_pressures(self.equations)
+        table = OperatorSymbols(_space_of(evolving[0].lhs))
         self.space = tuple(axis.name for axis in table.space)
-        lefts = [_left_side(equation.lhs, table) for equation in self.equations]
+        lefts = [_left_side(equation.lhs, table) for equation in evolving]
         self.fields = tuple(left.field for left in lefts)
         self.map_step = _map_step(lefts)
         self.variables = [(left.field, rate) for left in lefts for rate in range(max(left.rate, 1))]
-        rights = self._first_order(lefts, table)
+        self.flows = [[(self.variables.index((field, 0)), sign) for field, sign in flow] for flow in flows]
+        self.inertia: list[tuple[int, FieldOperator, complex]] = []
+        rights = self._first_order(lefts, evolving, table)
         used = {dummy: operator for operator, dummy in table.items() if any(r.has(dummy) for r in rights)}
-        self.all_operators = list(used.values())
+        self.all_operators = [*used.values(), *(operator for _, operator, _ in self.inertia)]
+        self.all_operators += [
+            plain(field, unit)
+            for flow in flows
+            for (field, _), unit in zip(flow, units(len(flow)), strict=True)
+        ]
         self.inputs = tuple(sorted({operator.field for operator in self.all_operators} - set(self.fields)))
         self._check_operators()
         self.linear: list[tuple[int, FieldOperator, complex]] = []
@@ -96,17 +107,41 @@ class EvolutionSystem:
             self.rest([read(operator) for operator in self.operators], place, time, rates)
             return rates[row] + sum(size * read(operator) for i, operator, size in self.linear if i == row)
 
-    def _first_order(self, lefts: list[FieldOperator], table: OperatorSymbols) -> list[sympy.Expr]:
+    def _first_order(
+        self, lefts: list[FieldOperator], evolving: list[sympy.Eq], table: OperatorSymbols
+    ) -> list[sympy.Expr]:
         rights = []
-        for left, equation in zip(lefts, self.equations, strict=True):
+        for left, equation in zip(lefts, evolving, strict=True):
             rights += [table[plain(left.field, left.orders, rate)] for rate in range(1, left.rate)]
             right = flux_form(equation.rhs, left.field, table)
             unknown = right.free_symbols - {*table.values(), *table.space, TIME}
             if unknown or right.has(sympy.Derivative, sympy.Subs, sympy.Integral):
                 names = ", ".join(sorted(map(str, unknown))) or equation.rhs
                 raise InputError(f"Cannot simulate: {names} has no numerical value. Fit the equation first.")
-            rights.append(right)
+            rights.append(self._split_inertia(len(rights), left, right, table))
         return rights
+
+    def _split_inertia(
+        self, row: int, left: FieldOperator, right: sympy.Expr, table: OperatorSymbols
+    ) -> sympy.Expr:
+        for operator, dummy in table.items() if left.rate else ():
+            is_mixed = operator == plain(left.field, operator.orders, left.rate) and any(operator.orders)
+            if is_mixed and (factor := right.diff(dummy)).is_number and factor != 0:
+                size = float(factor) if factor.is_real else complex(factor)
+                self.inertia.append((row, plain(left.field, operator.orders, left.rate - 1), size))
+                right = right.xreplace({dummy: sympy.S.Zero})
+        return right
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether a linear system in space stands between the right side and the rate."""
+        return bool(self.flows or self.inertia)
+
+    def metric_along(self, axis: str) -> list[sympy.Expr]:
+        """The factors that may be infinite at an end of this axis, as 1/r is."""
+        nodes = {node for equation in self.equations for node in equation.rhs.atoms(sympy.Pow, sympy.tan)}
+        own = [node for node in nodes if node.free_symbols == {sympy.Symbol(axis)}]
+        return [node for node in own if not node.is_Pow or node.exp.is_negative]
 
     def _check_operators(self) -> None:
         for operator in self.all_operators:
@@ -115,7 +150,7 @@ class EvolutionSystem:
             if operator.field in self.fields and operator.variable not in self.variables:
                 raise InputError(
                     f"Cannot simulate: a right side holds {operator.field}_{'t' * operator.rate}. "
-                    "Solve the equations for their highest time derivatives first."
+                    "Only a constant times a derivative in space of the left side may stand there."
                 )
 
     def _split_linear(

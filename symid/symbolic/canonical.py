@@ -1,6 +1,7 @@
 """An ansatz, however the user wrote it, to canonical sympy."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import sympy
@@ -10,8 +11,9 @@ from symid.errors import InputError
 from symid.symbolic import limits
 from symid.symbolic.chain_rule import restore_fluxes
 from symid.symbolic.curves import SplineFunction, convolve, split_curve
-from symid.symbolic.parser import TermError, naming_term, read_equations
+from symid.symbolic.parser import TermError, naming_term, read_equations, scalar_equations
 from symid.symbolic.scope import Scope
+from symid.symbolic.vector_calculus import Operator
 from symid.symbolic.vocabulary import CONSTANTS, KNOWN_FUNCTIONS, Vocabulary, power
 
 _STRUCTURE = (
@@ -33,7 +35,16 @@ def canonical(ansatz: Any, scope: Scope) -> list[sympy.Eq]:
     ``time`` is ``t``, and a plain symbol named ``u`` or ``u_xx`` is that field or derivative. A flux of an
     unknown curve that ``diff`` has expanded by the chain rule becomes a flux again.
     """
-    vocabulary = Vocabulary(scope)
+    return canonical_of(as_written(ansatz, Vocabulary(scope)), scope)
+
+
+def canonical_of(written: Sequence[sympy.Eq], scope: Scope) -> list[sympy.Eq]:
+    vocabulary, equations = Vocabulary(scope), scalar_equations(written, scope)
+    return [sympy.Eq(e.lhs, _with_fluxes(e.rhs, vocabulary), evaluate=False) for e in equations]
+
+
+def as_written(ansatz: Any, vocabulary: Vocabulary) -> list[sympy.Eq]:
+    """With the names of the scope, but with its vector calculus not yet carried out."""
     equations = []
     for item in ansatz if isinstance(ansatz, list | tuple) else [ansatz]:
         equations += (
@@ -41,7 +52,7 @@ def canonical(ansatz: Any, scope: Scope) -> list[sympy.Eq]:
         )
     if not equations:
         raise InputError("The ansatz is empty. Give an equation such as 'u_t = D*u_xx + f(u)'.")
-    return [sympy.Eq(e.lhs, _with_fluxes(e.rhs, vocabulary), evaluate=False) for e in equations]
+    return equations
 
 
 def _with_fluxes(expression: sympy.Expr, vocabulary: Vocabulary) -> sympy.Expr:
@@ -100,7 +111,7 @@ def _compound(node: sympy.Basic, vocabulary: Vocabulary, depth: int) -> Any:
         return _substituted_derivative(curve[0].name, curve[1], rebuilt(curve[2]), vocabulary)
     if isinstance(node, SplineFunction):
         return node.func(*rebuilt(node.args))
-    if isinstance(node, AppliedUndef | convolve) or node.func in KNOWN_FUNCTIONS.values():
+    if isinstance(node, AppliedUndef | convolve | Operator) or node.func in KNOWN_FUNCTIONS.values():
         return vocabulary.call(node.func.__name__, rebuilt(node.args))
     if isinstance(node, sympy.Pow):
         return power(*rebuilt(node.args))

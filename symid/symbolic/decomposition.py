@@ -22,9 +22,13 @@ from symid.symbolic.field_derivatives import (
     to_fields,
     with_derivative,
 )
+from symid.symbolic.flux_form import as_flux
 from symid.symbolic.library import Library, Part, Term, describe
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
+from symid.symbolic.solenoidal import with_transport
+from symid.symbolic.vector_calculus import in_components
+from symid.symbolic.written import written_terms
 
 
 class _Outer(sympy.Function):
@@ -36,7 +40,8 @@ class _Decomposer:
 
     def __init__(self, field: str, scope: Scope) -> None:
         self.field, self.scope = field, scope
-        self.coordinates = {sympy.Symbol(axis) for axis in scope.axes}
+        self.controls = set(map(sympy.Symbol, scope.controls))
+        self.coordinates = {*scope.coordinates, *self.controls}
 
     def flatten(self, expression: sympy.Expr) -> sympy.Expr:
         if isinstance(expression, AppliedUndef) and expression.name in self.scope.fields:
@@ -73,6 +78,24 @@ class _Decomposer:
             _Outer, lambda operand, *orders: carried_out(operand, tuple(map(int, orders)), self.scope)
         )
 
+    def is_weighted(self, summand: sympy.Expr, flux: sympy.Expr) -> bool:
+        """Whether it is a flux times a control, or a flux of an unknown curve times coordinates."""
+        weight = summand / flux
+        if not isinstance(flux, _Outer) or derivatives_in(weight):
+            return False
+        return not weight.has(*self.scope.coordinates) or (
+            flux.has(AppliedUndef) and not weight.has(AppliedUndef)
+        )
+
+    def by_parts(self, weight: sympy.Expr, flux: sympy.Expr) -> sympy.Expr:
+        """c G_a = (c G)_a - c_a G, for the first axis a of the flux."""
+        operand, *orders = flux.args
+        axis = next(index for index, order in enumerate(orders) if order)
+        step = [int(index == axis) for index in range(len(orders))]
+        rest = [order - own for order, own in zip(orders, step, strict=True)]
+        inner = _Outer(operand, *rest) if any(rest) else operand
+        return _Outer(weight * inner, *step) - weight.diff(sympy.Symbol(self.scope.array_axes[axis])) * inner
+
     def read(self, expression: sympy.Expr, outer: Orders) -> list[tuple[sympy.Expr, Part]]:
         """Pairs of an unknown (1, an expression in constants, or a function class) and its part."""
         found = []
@@ -82,8 +105,14 @@ class _Decomposer:
             if len(varying) == 1 and isinstance(varying[0], _Outer):
                 operand, *orders = varying[0].args
                 found += self.read(summand / varying[0] * operand, add_orders(outer, tuple(map(int, orders))))
+            elif len(fluxes := [f for f in varying if f.has(_Outer)]) == 1 and self.is_weighted(
+                summand, fluxes[0]
+            ):
+                found += self.read(self.by_parts(summand / fluxes[0], fluxes[0]), outer)
             elif any(node.has(AppliedUndef) for node in summand.atoms(_Outer)):
-                self.refuse(summand, "a flux of an unknown curve can only be multiplied by a number.")
+                self.refuse(
+                    summand, "a flux of an unknown curve can only be multiplied by what is not a field."
+                )
             elif summand.has(_Outer):
                 found += self.read(self.without_outer(summand), outer)
             elif summand != 0:
@@ -172,6 +201,34 @@ def _read_lhs(lhs: sympy.Expr, scope: Scope) -> tuple[FieldDerivative, Term | No
     )
 
 
+def _with_controls_inside(part: Part, scope: Scope) -> Part:
+    """P*u*u_x as d/dx (P*u**2/2). A control is a constant to every derivative."""
+    controls = set(map(sympy.Symbol, scope.controls))
+    weight, rest = part.factor.as_independent(*part.factor.free_symbols - controls, as_Add=False)
+    in_arguments = {symbol for argument in part.arguments for symbol in argument.free_symbols}
+    if not (weight.free_symbols or in_arguments) or in_arguments - controls or part.carrier:
+        return part
+    outer, flux = as_flux(rest, part.outer)
+    return replace(part, outer=outer, factor=weight * flux)
+
+
+def _whole(parts: Sequence[Part], scope: Scope) -> tuple[Part, ...]:
+    """The parts of one unknown, each in the form that is least sensitive to noise."""
+    merged = _merged(parts)
+    if not (scope.vectors or scope.controls):
+        return merged
+    return _merged([_with_controls_inside(part, scope) for part in with_transport(merged, scope)])
+
+
+def parts_of(written: sympy.Expr, name: str, scope: Scope) -> tuple[Part, ...]:
+    """Of a term with one unknown or none, in the equation of a field or vector of this name."""
+    parts = []
+    for equation in in_components(sympy.Eq(scope.field(name), written, evaluate=False), scope):
+        reader = _Decomposer(equation.lhs.name, scope)
+        parts += [part for _, part in reader.read(reader.flatten(equation.rhs), (0,) * len(scope.axes))]
+    return _whole(parts, scope)
+
+
 def _check_causal(lhs: FieldDerivative, parts: Sequence[Part], scope: Scope) -> None:
     for part in parts:
         for derivative in derivatives_in(part.factor, *part.arguments):
@@ -180,13 +237,15 @@ def _check_causal(lhs: FieldDerivative, parts: Sequence[Part], scope: Scope) -> 
                 order >= lhs.orders[0]
                 and derivative.shifts[0] >= lhs.shifts[0]
                 and derivative.field == lhs.field
+                and not (order == lhs.orders[0] > 0 and any(add_orders(derivative.orders, part.outer)[1:]))
             )
             if repeats_lhs or derivative.shifts[0] > lhs.shifts[0]:
                 term = describe(Term("f", (part,)), scope)
                 raise InputError(
                     f"The term {term} holds the left side, "
                     f"{to_text(to_fields(lhs, scope), scope)}, or something later than it. "
-                    "The right side may only use the present and the past."
+                    "The right side may only use the present, the past, and derivatives of "
+                    "the left side in space."
                 )
 
 
@@ -213,17 +272,22 @@ def _merged(parts: Sequence[Part]) -> tuple[Part, ...]:
     return tuple(sorted((replace(p, factor=p.factor * w) for p, w in weights.items() if w != 0), key=repr))
 
 
-def _linked(terms: list[Term], fields: list[str]) -> list[set[str]]:
+def _linked(links: list[set[str]], fields: list[str]) -> list[set[str]]:
     groups = [{field} for field in fields]
-    for term in terms:
-        touched = {part.field for part in term.parts}
+    for touched in links:
         joined = set().union(*(group for group in groups if group & touched))
         groups = [group for group in groups if not group & touched] + [joined]
     return sorted(groups, key=lambda group: min(map(fields.index, group)))
 
 
-def libraries_from(equations: Sequence[sympy.Eq], scope: Scope) -> list[Library]:
-    """Canonical equations as independent problems, one for each set of equations that share unknowns."""
+def libraries_from(
+    equations: Sequence[sympy.Eq], scope: Scope, written: Sequence[sympy.Eq] = ()
+) -> list[Library]:
+    """Canonical equations as independent problems, one for each set of equations that share unknowns.
+
+    `written` are the same equations in vector calculus.
+    """
+    spellings = written_terms(written, scope)
     left: dict[str, FieldDerivative] = {}
     terms: list[Term] = []
     parts: dict[sympy.Expr, list[Part]] = defaultdict(list)
@@ -238,7 +302,7 @@ def libraries_from(equations: Sequence[sympy.Eq], scope: Scope) -> list[Library]
         _check_causal(lhs, [part for _, part in found], scope)
         for unknown, part in found:
             parts[unknown].append(part)
-    known = _merged(parts.pop(sympy.S.One, []))
+    known = _whole(parts.pop(sympy.S.One, []), scope)
     _check_independent([unknown for unknown, places in parts.items() if not places[0].arguments])
     for unknown, places in parts.items():
         if len({(len(part.arguments), part.kernel) for part in places}) > 1 or str(unknown) in [
@@ -247,8 +311,11 @@ def libraries_from(equations: Sequence[sympy.Eq], scope: Scope) -> list[Library]
             raise InputError(
                 f"The ansatz uses {unknown} in two different ways. Give each use a name of its own."
             )
-        if merged := _merged(places):
-            terms.append(Term(str(unknown), merged))
+        if merged := _whole(places, scope):
+            terms.append(Term(str(unknown), merged, written=spellings.get(unknown, ())))
+    links = [term.fields for term in terms] + [
+        own for v in scope.vectors if (own := left.keys() & v.components)
+    ]
     terms.sort(key=lambda term: (term.arity, repr(term.parts), term.name))
     return [
         Library(
@@ -256,6 +323,7 @@ def libraries_from(equations: Sequence[sympy.Eq], scope: Scope) -> list[Library]
             tuple(derivative for field, derivative in left.items() if field in group),
             tuple(part for part in known if part.field in group),
             tuple(term for term in terms if term.parts[0].field in group),
+            written=spellings.get(sympy.S.One, ()),
         )
-        for group in _linked(terms, list(left))
+        for group in _linked(links, list(left))
     ]

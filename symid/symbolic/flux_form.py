@@ -98,7 +98,11 @@ def _first_derivatives(derivative: FieldDerivative) -> list[FieldDerivative]:
 def _integrated(
     factor: sympy.Expr, arguments: tuple[sympy.Expr, ...]
 ) -> list[tuple[Orders, Integrand]] | None:
-    """c(u) * (a derivative of u) as outer derivatives, using c u_a = C_a and c u_ab = C_ab - c' u_a u_b."""
+    """c(u) * (a derivative of u) as outer derivatives of terms with none but first ones. With C' = c:
+
+    c u_a = C_a,  c u_ab = C_ab - c' u_a u_b,  c u_abc = C_abc - (c' u_a u_b)_c / 2 - ... + c'' u_a u_b u_c /
+    2.
+    """
     derived = [derivative for derivative in derivatives_in(factor, *arguments) if any(derivative.orders)]
     if len(derived) != 1:
         return None
@@ -107,17 +111,23 @@ def _integrated(
         return [(derivative.orders, Integrand(factor.xreplace({derivative: field})))]
     base, power = (factor / derivative).as_base_exp()
     if arguments == (field,) and factor == derivative:
-        whole, slope = Integrand(sympy.S.One, arguments, -1), Integrand(sympy.S.One, arguments, 1)
+        whole, slope, bend = (Integrand(sympy.S.One, arguments, order) for order in (-1, 1, 2))
     elif not arguments and base == field and power.is_Integer and power > 0:
-        whole, slope = Integrand(field ** (power + 1) / (power + 1)), Integrand(power * field ** (power - 1))
+        whole = Integrand(field ** (power + 1) / (power + 1))
+        slope, bend = (Integrand((field**power).diff(field, order)) for order in (1, 2))
     else:
         return None
-    if sum(derivative.orders) == 1:
-        return [(derivative.orders, whole)]
-    if sum(derivative.orders) == 2:
-        rest = slope._replace(factor=-slope.factor * sympy.Mul(*_first_derivatives(derivative)))
-        return [(derivative.orders, whole), ((0,) * len(derivative.orders), rest)]
-    return None
+
+    def times(integrand: Integrand, *factors: sympy.Expr) -> Integrand:
+        return integrand._replace(factor=sympy.Mul(integrand.factor, *factors))
+
+    firsts, none, half = _first_derivatives(derivative), (0,) * len(derivative.orders), sympy.S.Half
+    if len(firsts) < 3:
+        return [(derivative.orders, whole), (none, times(slope, -1, *firsts))][: len(firsts)]
+    if len(firsts) > 3:
+        return None
+    mixed = [(one.orders, times(slope, -half, *firsts[:i], *firsts[i + 1 :])) for i, one in enumerate(firsts)]
+    return [(derivative.orders, whole), *mixed, (none, times(bend, half, *firsts))]
 
 
 def as_flux(product: sympy.Expr, outer: Orders) -> tuple[Orders, sympy.Expr]:

@@ -1,34 +1,39 @@
 """Fields that an ansatz has and the data lacks, and the sums of them that were measured."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
-from symid.symbolic.canonical import canonical
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.flows import read_ansatz
 from symid.symbolic.library import Part
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
 _RATE = re.compile(r"(?:^|[;\n])\s*(?:([^\W\d]\w*?)_tt?\s*=|diff\(\s*([^\W\d]\w*)[^=;\n]*=)")
 
+# Of a name that has been replaced by a null character.
+_AS_VECTOR = re.compile(r"(?:div\(|dot\(|∇·)\s*\0\s*[,)=]|\(\0·∇")
+
 
 class System(NamedTuple):
     """Canonical equations for the fields of `scope`, and for each measured variable the weights of those in
     it.
 
-    `notes` say what was fixed because no data could determine it.
+    `notes` say what was fixed because no data could determine it. `written` has the vector calculus.
     """
 
     scope: Scope
     equations: list[sympy.Eq]
     sums: dict[str, dict[str, float]]
     notes: list[str]
+    written: Sequence[sympy.Eq] = ()
 
     @property
     def hidden(self) -> list[str]:
@@ -87,8 +92,14 @@ def system_of(ansatz: Any, measured: Scope) -> System:
         for n in dict.fromkeys(_evolving_names(ansatz))
         if not (measured.read_field(n) or measured.axis_named(n))
     ]
-    whole = Scope(tuple(sorted({*measured.fields, *hidden})), measured.space)
-    every = canonical(ansatz, whole)
+    if hidden and len(measured.space) > 1 and _AS_VECTOR.search(str(ansatz).replace(hidden[0], "\0")):
+        raise InputError(
+            f"{hidden[0]} is used as a vector, but the data has only {', '.join(measured.fields)}. Name its "
+            f'components with vectors={{"{hidden[0]}": ["u", "v"]}}, or --vectors {hidden[0]}=u,v.'
+        )
+    every, written, whole = read_ansatz(
+        ansatz, replace(measured, fields=tuple(sorted({*measured.fields, *hidden})))
+    )
     felt = set(measured.fields)
     for equation in every * len(hidden):
         felt |= _fields_in(equation.rhs, whole) if _fields_in(equation.lhs, whole) & felt else set()
@@ -105,17 +116,23 @@ def system_of(ansatz: Any, measured: Scope) -> System:
         raise InputError(
             f"{twice[0]} is a sum of other fields. Write those in its place in the other equations."
         )
-    scope, notes = Scope(tuple(sorted(used)), measured.space), []
+    used |= {name for vector in whole.vectors if used & set(vector.components) for name in vector.components}
+    scope, notes = whole.with_fields(tuple(sorted(used))), []
     for field in (name for name in hidden if not any(name in weights for weights in sums.values())):
         if constant := _scaled_by(field, equations, scope):
             equations = [
                 sympy.Eq(e.lhs, e.rhs.xreplace({constant: sympy.S.One}), evaluate=False) for e in equations
             ]
+            written = [one.xreplace({constant: sympy.S.One}) for one in written]
             notes.append(
                 f"The scale of {field} cannot be determined, as it was not measured. "
                 f"{constant} was set to 1, "
                 f"and the other coefficients are for {field} in that unit."
             )
     return System(
-        scope, equations, {name: {name: 1.0} for name in scope.fields if name not in hidden} | sums, notes
+        scope,
+        equations,
+        {name: {name: 1.0} for name in scope.fields if name not in hidden} | sums,
+        notes,
+        written,
     )

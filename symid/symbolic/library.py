@@ -13,6 +13,7 @@ from symid.symbolic.field_derivatives import (
     to_fields,
     with_derivative,
 )
+from symid.symbolic.geometry import Geometry
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
@@ -22,7 +23,9 @@ class Part:
     """outer derivative of (factor * unknown(arguments)), in the equation of `field`.
 
     `factor` and `arguments` are known expressions in field derivatives and coordinates. With `kernel`, the
-    arguments are coordinates, and the unknown is convolved with the factor along them.
+    arguments are coordinates, and the unknown is convolved with the factor along them. A `carrier` is a
+    component of a solenoidal vector within the factor. Beside the parts of the other components, it may as
+    well stand outside the derivative, and is written there.
     """
 
     field: str
@@ -30,6 +33,11 @@ class Part:
     factor: sympy.Expr
     arguments: tuple[sympy.Expr, ...] = ()
     kernel: bool = False
+    carrier: FieldDerivative | None = None
+
+
+# In vector calculus, for each field or vector in whose equation it stands. A constant is left out.
+Written = tuple[tuple[str, sympy.Expr], ...]
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Term:
         surcharge: Added to its cost under the prior.
         instrument_only: No law may have it. It sharpens the fit of the others, and shows what they miss.
         transforms_lhs: It is what a declared Phi0 adds to the identity, with its sign reversed.
+        written: How it is printed, if not expanded.
+        geometry: That in which it is what is written, where the scope leaves this open.
     """
 
     name: str
@@ -49,6 +59,8 @@ class Term:
     surcharge: float = 0.0
     instrument_only: bool = False
     transforms_lhs: bool = False
+    written: Written = ()
+    geometry: Geometry | None = None
 
     @property
     def arity(self) -> int:
@@ -64,13 +76,18 @@ class Term:
         """Those in whose equations it stands."""
         return {part.field for part in self.parts}
 
+    @property
+    def first_parts(self) -> list[Part]:
+        """Those in the first equation in which it stands."""
+        return [part for part in self.parts if part.field == self.parts[0].field]
+
 
 @dataclass(frozen=True)
 class Library:
     """The candidate terms of equations that share unknowns: lhs[field] = known + sum of terms.
 
     `declared` tells a user's ansatz from the built-in one. `lags` pairs each lag that holds a fitted delay
-    with its expression in that delay's symbol.
+    with its expression in that delay's symbol. `written` is of the known terms.
     """
 
     scope: Scope
@@ -79,6 +96,7 @@ class Library:
     terms: tuple[Term, ...]
     declared: bool = True
     lags: tuple[tuple[float, sympy.Expr], ...] = ()
+    written: Written = ()
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -93,6 +111,8 @@ class Library:
 @lru_cache(maxsize=1024)
 def describe(term: Term, scope: Scope, digits: int | None = None) -> str:
     """A term as ansatz text. A constant is left out of its term."""
+    if term.written and (scope.vectors or scope.geometry.is_curved):
+        return to_text(term.written[0][1], scope, digits)
 
     def written(part: Part) -> sympy.Expr:
         unknown = sympy.Function(term.name)(*part.arguments) if part.arguments else sympy.S.One

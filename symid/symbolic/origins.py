@@ -8,7 +8,7 @@ from math import factorial, prod
 
 import sympy
 
-from symid.symbolic.field_derivatives import FieldDerivative
+from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.library import Part, Term
 from symid.symbolic.products import replaced
 
@@ -30,7 +30,10 @@ def movable_names(term: Term, is_builtin: bool) -> frozenset[str]:
     """Those whose origin is symid's to choose in this term. What a user wrote out stays as it is."""
     first, factors = term.parts[0], [part.factor for part in term.parts]
     if is_builtin:
-        return level_names(*factors, *first.arguments)
+        # A coordinate in a factor is the geometry's, or a control.
+        return frozenset(d.field for d in derivatives_in(*factors) if level_name(d)) | level_names(
+            *first.arguments
+        )
     if first.kernel or any(part.arguments != first.arguments for part in term.parts):
         return frozenset()
     compound = [argument for argument in first.arguments if not argument.is_Symbol]

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,15 +11,30 @@ import sympy
 
 from symid.errors import InputError
 from symid.symbolic import limits
+from symid.symbolic.printing import to_text
 from symid.symbolic.products import product
 from symid.symbolic.scope import Scope
+from symid.symbolic.vector_calculus import RankError, components, has_vector_calculus, in_components
 from symid.symbolic.vocabulary import Vocabulary, power
 
 QUOTED_LENGTH = 70  # characters of the faulty term that a message repeats; about one line
 
 _EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
-_TOKEN = re.compile(r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?j?)|[^\W\d]\w*'*")
-_STRAY_CHARACTER = re.compile(r"[^A-Za-z0-9 .,+\-*/()\[\]<>=!&|~]")
+_NAME = r"[^\W\d²⁴][^\W²⁴]*"
+# As results are printed: an operator before its operand, and the square of a length.
+_NABLA = re.compile(rf"\((?P<carrier>{_NAME})·∇\)|∇[²⁴⁶·×]?")
+_SQUARE = re.compile(rf"\|(?P<gradient>∇)?(?P<name>{_NAME})\|²")
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?j?"
+_TOKEN = re.compile(
+    rf"(?P<number>{_NUMBER})|(?P<nabla>{_NABLA.pattern})|(?P<dot>·)|{_SQUARE.pattern}|{_NAME}'*"
+)
+_NABLAS = {
+    "∇": ["grad"],
+    "∇·": ["div"],
+    "∇×": ["curl"],
+    **{f"∇{power}": ["laplacian"] * count for count, power in enumerate("²⁴⁶", 1)},
+}
+_STRAY_CHARACTER = re.compile(r"[^A-Za-z0-9 .,+\-*/()\[\]<>=!&|~@]")
 _KEPT_WORDS = ("and", "or", "not", "True")
 # A line that ends in one of these, or begins with one, belongs with its neighbour.
 _CONTINUATION = re.compile(r"(?<=[-+*/^=,(])\n|\n(?=[-+*/^=,)][^=\n]*$)", re.MULTILINE)
@@ -59,17 +74,41 @@ def naming_term(term: Callable[[], str]) -> Iterator[None]:
 
 def parse_equations(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> list[sympy.Eq]:
     """Equations separated by ``;`` or new lines. `curves` maps names to the functions to use for them."""
-    return read_equations(text, Vocabulary(scope, curves))
+    return scalar_equations(read_equations(text, Vocabulary(scope, curves)), scope)
+
+
+def scalar_equations(written: Sequence[sympy.Eq], scope: Scope) -> list[sympy.Eq]:
+    """With all vector calculus carried out, and an equation for each component."""
+    with _naming_ranks(scope):
+        return [own for equation in written for own in in_components(equation, scope)]
+
+
+@contextmanager
+def _naming_ranks(scope: Scope) -> Iterator[None]:
+    try:
+        yield
+    except RankError as error:
+        raise TermError(to_text(error.expression, scope), error) from None
 
 
 def parse_expression(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> sympy.Expr:
-    """One side of an equation. `curves` maps names to the functions to use for them, such as splines."""
+    """A scalar. `curves` maps names to the functions to use for them, such as splines."""
+    if not has_vector_calculus(written := parse_written(text, scope, curves), scope):
+        return written
+    with _naming_ranks(scope):
+        if (found := components(written, scope)).ndim:
+            raise RankError(written, "it is no scalar")
+    return found.item()
+
+
+def parse_written(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> sympy.Expr:
+    """One side of an equation, with its vector calculus as it is written."""
     _check_text(text)
     return _Reader(text, Vocabulary(scope, curves)).read()
 
 
 def read_equations(text: str, vocabulary: Vocabulary) -> list[sympy.Eq]:
-    """Like `parse_equations`, for text that shares its unknowns with other equations."""
+    """Equations as they are written, from text that may share its unknowns with others."""
     _check_text(text)
     lines = "\n".join(filter(None, map(str.strip, text.splitlines())))
     statements = filter(None, map(str.strip, re.split(r"[;\n]", _CONTINUATION.sub(" ", lines))))
@@ -96,6 +135,8 @@ def _read_equation(text: str, vocabulary: Vocabulary) -> sympy.Eq:
 
 
 def _mask(token: re.Match[str]) -> str:
+    if token["nabla"] or token["dot"]:
+        return "@" if token["dot"] else "~".ljust(len(token[0]))
     return token[0] if token["number"] or token[0] in _KEPT_WORDS else "n" * len(token[0])
 
 
@@ -103,7 +144,7 @@ class _Reader:
     """Reads one expression.
 
     Python sees the text with each name masked by as many plain letters, and names are then looked up by
-    position. That is how ``lambda`` and ``g'`` get past its grammar.
+    position. That is how ``lambda`` and ``g'`` get past its grammar. A nabla is masked by ``~``.
     """
 
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
@@ -166,7 +207,13 @@ class _Reader:
             case ast.Constant(value=complex() as value):
                 return sympy.Float(value.imag) * sympy.I
             case ast.Name():
-                return self._vocabulary.name(self._source(node))
+                return self._name(self._source(node))
+            case ast.UnaryOp(op=ast.Invert()) if nabla := _NABLA.match(self._source(node)):
+                return self._nabla(nabla, self._expression(node.operand))
+            case ast.BinOp(op=ast.MatMult()):
+                return self._vocabulary.call("dot", list(map(self._expression, (node.left, node.right))))
+            case ast.List():
+                return self._vocabulary.call("vector", list(map(self._expression, node.elts)))
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return self._sum(node)
             case ast.BinOp(op=ast.Mult() | ast.Div()) | ast.UnaryOp(op=ast.USub() | ast.UAdd()):
@@ -178,6 +225,19 @@ class _Reader:
             case ast.Compare():
                 raise InputError("a comparison belongs in Piecewise((value, condition), ...)")
         raise InputError("only numbers, names, + - * / ** and function calls are allowed")
+
+    def _name(self, text: str) -> sympy.Expr:
+        if not (square := _SQUARE.fullmatch(text)):
+            return self._vocabulary.name(text)
+        operand = self._vocabulary.name(square["name"])
+        operand = self._vocabulary.call("grad", [operand]) if square["gradient"] else operand
+        return self._vocabulary.call("dot", [operand, operand])
+
+    def _nabla(self, nabla: re.Match[str], operand: sympy.Expr) -> sympy.Expr:
+        for name in _NABLAS.get(nabla[0], ["grad"]):
+            operand = self._vocabulary.call(name, [operand])
+        carrier = nabla["carrier"]
+        return self._vocabulary.call("dot", [self._vocabulary.name(carrier), operand]) if carrier else operand
 
     def _sum(self, node: ast.expr) -> sympy.Expr:
         summands = []

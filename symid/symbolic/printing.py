@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import sympy
 from sympy.core.function import AppliedUndef
@@ -12,6 +12,7 @@ from sympy.printing.str import StrPrinter
 
 from symid.symbolic.curves import curve_latex, split_curve
 from symid.symbolic.scope import Scope
+from symid.symbolic.vector_calculus import Operator, curl, div, dot, grad, laplacian
 from symid.symbolic.vocabulary import derivative_order
 
 Digits = int | Mapping[float, int] | Callable[[float], int | None] | None
@@ -48,6 +49,11 @@ class _Layout:
     The methods named ``_print_<class>`` are the hooks of sympy's printers.
     """
 
+    NABLAS: ClassVar[dict[type, str]]
+    POWERS: ClassVar[tuple[str, str]]
+    DOT: ClassVar[str]
+    SQUARE: ClassVar[str]
+
     def __init__(self, scope: Scope, digits: Digits) -> None:
         super().__init__()
         self._scope = scope
@@ -55,6 +61,8 @@ class _Layout:
         self._texts: dict[sympy.Basic, str] = {}
 
     def _print(self, expression: Any, **options: Any) -> str:
+        if isinstance(expression, Operator):
+            return self._operator(expression)
         # Sorting by text prints each part several times.
         if options or not isinstance(expression, sympy.Derivative | AppliedUndef):
             return self._printed(expression, **options)
@@ -65,7 +73,7 @@ class _Layout:
     def _printed(self, expression: Any, **options: Any) -> str:
         if curve := split_curve(expression):
             function, orders, arguments = curve
-            if function.name in self._scope.fields:
+            if function.name in self._scope.names:
                 return self._field(
                     function.name, Counter(dict(zip(self._scope.axes, orders, strict=True))), arguments
                 )
@@ -83,6 +91,38 @@ class _Layout:
         # sympy merges the derivative of g'(u) along x into one Derivative by u and x.
         primes = [variable for variable in derivative.variables if not variable.is_Symbol]
         return self._flux(sympy.Derivative(derivative.expr, *primes) if primes else derivative.expr, orders)
+
+    def _operator(self, node: Operator) -> str:
+        first, *others = node.args
+        if node.order:
+            power = 1
+            while isinstance(node, laplacian) and isinstance(first, laplacian) and power < 3:
+                first, power = first.args[0], power + 1
+            sign = self.NABLAS[node.func] if power == 1 else self.POWERS[power - 2]
+            return sign + self._operand(first)
+        if not isinstance(node, dot):
+            return self._listed(node.func.__name__, [self._print(argument) for argument in node.args])
+        if first == others[0] and self._is_name(first.args[0] if isinstance(first, grad) else first):
+            return self.SQUARE.format(self._print(first))
+        if self._is_name(first) and isinstance(others[0], grad):
+            return self._bracketed_text(
+                self._print(first) + self.DOT + self.NABLAS[grad].strip()
+            ) + self._operand(others[0].args[0])
+        return self._bracketed_text(self._operand(first) + self.DOT + self._operand(others[0]))
+
+    def _is_name(self, expression: sympy.Expr) -> bool:
+        return self._scope.is_field(expression) and expression.args == self._scope.coordinates
+
+    def _operand(self, operand: sympy.Expr) -> str:
+        is_rate = isinstance(operand, sympy.Derivative) and self._is_name(operand.expr)
+        is_plain = self._is_name(operand) or is_rate or (isinstance(operand, Operator) and operand.order)
+        return self._print(operand) if is_plain else self._bracketed_text(self._print(operand))
+
+    def _bracketed_text(self, text: str) -> str:
+        raise NotImplementedError
+
+    def _listed(self, name: str, arguments: list[str]) -> str:
+        raise NotImplementedError
 
     def _print_Add(self, total: sympy.Add) -> str:
         def rank(summand: sympy.Expr) -> tuple:
@@ -132,6 +172,20 @@ def _join_summands(summands: Sequence[str]) -> str:
 
 
 class _TextPrinter(_Layout, StrPrinter):
+    NABLAS = {grad: "∇", div: "∇·", curl: "∇×", laplacian: "∇²"}
+    POWERS, DOT, SQUARE = ("∇⁴", "∇⁶"), "·", "|{}|²"
+
+    def _bracketed_text(self, text: str) -> str:
+        return f"({text})"
+
+    def _listed(self, name: str, arguments: list[str]) -> str:
+        return f"[{', '.join(arguments)}]" if name == "vector" else f"{name}({', '.join(arguments)})"
+
+    def _print_Pow(self, power: sympy.Pow) -> str:
+        if isinstance(power.base, Operator):  # a nabla binds less tightly than a power
+            return f"({self._print(power.base)})**({self._print(power.exp)})"
+        return super()._print_Pow(power)
+
     def _field(self, name: str, orders: Counter[str], arguments: Sequence[sympy.Expr]) -> str:
         orders = +orders
         spelling = f"{name}_{''.join(sorted(orders.elements()))}" if orders else name
@@ -176,8 +230,21 @@ class _TextPrinter(_Layout, StrPrinter):
 
 
 class _LatexPrinter(_Layout, LatexPrinter):
+    NABLAS = {grad: r"\nabla ", div: r"\nabla\cdot ", curl: r"\nabla\times ", laplacian: r"\nabla^{2} "}
+    POWERS, DOT, SQUARE = (r"\nabla^{4} ", r"\nabla^{6} "), r"\cdot ", r"\left|{}\right|^{{2}}"
+
+    def _bracketed_text(self, text: str) -> str:
+        return rf"\left({text}\right)"
+
+    def _listed(self, name: str, arguments: list[str]) -> str:
+        if name == "cross" and arguments[0] == "1":
+            return rf"\hat{{z}}\times {arguments[1]}"
+        return self._bracketed_text((r",\ " if name == "vector" else r"\times ").join(arguments))
+
     def _field(self, name: str, orders: Counter[str], arguments: Sequence[sympy.Expr]) -> str:
         text = self._print(sympy.Symbol(name))
+        if name not in self._scope.fields:
+            text = rf"\mathbf{{{text}}}"
         if subscript := self._subscript(orders):
             text = f"{text if text.isalpha() else f'{{{text}}}'}_{{{subscript}}}"
         shifts = self._shifts(arguments)
@@ -203,7 +270,7 @@ class _LatexPrinter(_Layout, LatexPrinter):
         return rf"\frac{{{product(above)}}}{{{product(below)}}}" if below else product(above)
 
     def _bracketed(self, expression: sympy.Expr) -> str:
-        return rf"\left({self._print(expression)}\right)"
+        return self._bracketed_text(self._print(expression))
 
     def _print_Pow(self, power: sympy.Pow) -> str:
         if _is_reciprocal(power):
@@ -233,14 +300,15 @@ def summand_rank(summand: sympy.Expr, scope: Scope) -> tuple[bool, int, float]:
 
 @lru_cache(maxsize=1024)
 def factor_rank(factor: sympy.Expr, scope: Scope) -> tuple[int, int]:
-    """Numbers, constants, functions of the coordinates, curves, fields, the rest; then derivatives."""
+    """Numbers, constants, functions of the coordinates, curves, scalars, the rest; then derivatives."""
     base = factor.base if factor.is_Pow else factor
     kinds = (
         factor.is_number,
         not factor.has(*scope.coordinates),
         not _degree(factor, scope),
         not scope.is_field(base) and split_curve(base) is not None,
-        scope.is_field(base),
+        isinstance(base, dot),
+        scope.is_field(base) and base.name in scope.fields,
         True,
     )
     return _order(factor, scope), kinds.index(True)
@@ -249,9 +317,9 @@ def factor_rank(factor: sympy.Expr, scope: Scope) -> tuple[int, int]:
 @lru_cache(maxsize=1024)
 def _order(expression: sympy.Expr, scope: Scope) -> int:
     """The order of derivative along the axes, not counting the primes on a curve."""
-    if (curve := split_curve(expression)) and curve[0].name not in scope.fields:
+    if (curve := split_curve(expression)) and curve[0].name not in scope.names:
         return max(_order(argument, scope) for argument in curve[2])
-    if isinstance(expression, sympy.Derivative | sympy.Subs):
+    if isinstance(expression, sympy.Derivative | sympy.Subs | Operator):
         return derivative_order(expression)
     return max((_order(part, scope) for part in expression.args), default=0)
 
@@ -264,4 +332,4 @@ def _degree(expression: sympy.Expr, scope: Scope) -> float:
     if expression.is_Pow and expression.exp.is_Number:
         return _degree(expression.base, scope) * abs(float(expression.exp))
     degrees = [_degree(part, scope) for part in expression.args]
-    return sum(degrees) if expression.is_Mul else max(degrees, default=0)
+    return sum(degrees) if expression.is_Mul or isinstance(expression, dot) else max(degrees, default=0)

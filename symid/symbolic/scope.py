@@ -2,21 +2,82 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import sympy
 from sympy.core.function import AppliedUndef
+
+from symid.symbolic.geometry import Geometry
 
 TIME = "t"
 TIME_ALIAS = "time"
 
 
 @dataclass(frozen=True)
+class Vector:
+    """A field along each space axis, times -1 where that field is counted against its axis.
+
+    A solenoidal vector has no divergence. Its law may have a `pressure` and a steady `force` that were not
+    measured: these are their names.
+    """
+
+    name: str
+    components: tuple[str, ...]
+    signs: tuple[int, ...]
+    is_solenoidal: bool = False
+    pressure: str = ""
+    force: str = ""
+
+    @property
+    def forcing(self) -> "Vector":
+        return Vector(self.force, tuple(self.force + name for name in self.components), self.signs)
+
+
+@dataclass(frozen=True)
 class Scope:
-    """The fields and space axes of a data set. Time is always ``t``."""
+    """The fields and space axes of a data set, and its controls. Time is always ``t``."""
 
     fields: tuple[str, ...]
     space: tuple[str, ...]
+    vectors: tuple[Vector, ...] = ()
+    geometry: Geometry = Geometry()
+    controls: tuple[str, ...] = ()
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the fields, and of the vectors that they make."""
+        return (*self.fields, *(vector.name for vector in self.vectors))
+
+    def vector_of(self, name: str) -> Vector | None:
+        """The vector that has this name, or this component."""
+        return next((one for one in self.vectors if name in (one.name, *one.components)), None)
+
+    def with_vector(self, vector: Vector) -> "Scope":
+        """In the place of its namesake, if there is one."""
+        return replace(self, vectors=tuple({one.name: one for one in (*self.vectors, vector)}.values()))
+
+    def with_fields(self, fields: tuple[str, ...]) -> "Scope":
+        """Without the vectors that then lack a component."""
+        whole = tuple(one for one in self.vectors if set(one.components) <= set(fields))
+        return replace(self, fields=fields, vectors=whole)
+
+    @cached_property
+    def with_eliminated(self) -> "Scope":
+        """With each pressure and steady force as a field, as a law is written."""
+        forces = tuple(one.forcing for one in self.vectors if one.force)
+        names = [one.pressure for one in self.vectors if one.pressure]
+        names += [name for force in forces for name in force.components]
+        return replace(
+            self, fields=tuple(dict.fromkeys([*self.fields, *names])), vectors=self.vectors + forces
+        )
+
+    def unused(self, wish: str) -> str:
+        """The wish if that means nothing here, and otherwise with a number."""
+        taken = {*self.with_eliminated.names, *self.axes, *self.controls}
+        return next(
+            name for name in (wish, *(f"{wish}{n + 2}" for n in range(len(taken)))) if name not in taken
+        )
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -39,7 +100,7 @@ class Scope:
 
     def is_field(self, expression: sympy.Basic) -> bool:
         """Whether this is an undifferentiated field, shifted or not."""
-        return isinstance(expression, AppliedUndef) and expression.name in self.fields
+        return isinstance(expression, AppliedUndef) and expression.name in self.names
 
     def axis_named(self, name: str) -> str | None:
         """The axis that a name stands for, if any. ``time`` is another name for ``t``."""
@@ -62,6 +123,17 @@ class Scope:
         counts += [(sympy.Symbol(axis), total[axis]) for axis in self.axes if total[axis]]
         return sympy.Derivative(expression, *counts) if counts else expression
 
+    def differentiated(self, expression: sympy.Expr, orders: Mapping[str, int]) -> sympy.Expr:
+        """By the linearity of the derivative, but neither the product rule nor the chain rule."""
+        if not all(expression.has(sympy.Symbol(axis)) for axis in orders):
+            return sympy.S.Zero
+        if expression.is_Add:
+            return sympy.Add(*[self.differentiated(summand, orders) for summand in expression.args])
+        constant, varying = expression.as_independent(*self.coordinates, as_Add=False)
+        if varying.is_Add:
+            return sympy.Add(*[self.differentiated(constant * summand, orders) for summand in varying.args])
+        return constant * self.derivative(varying, orders)
+
     def read_subscript(self, subscript: str) -> Counter[str] | None:
         """The orders that a subscript such as ``xxy``, ``latlon`` or ``lat_lon`` spells, if it does."""
         spellings = sorted((*self.axes, TIME_ALIAS), key=len, reverse=True)
@@ -79,9 +151,9 @@ class Scope:
 
     def read_field(self, name: str) -> tuple[str, Counter[str]] | None:
         """The field and derivative orders that a name such as ``u`` or ``u_xxy`` spells, if it does."""
-        if name in self.fields:
+        if name in self.names:
             return name, Counter()
-        for field in sorted(self.fields, key=len, reverse=True):
+        for field in sorted(self.names, key=len, reverse=True):
             if name.startswith(f"{field}_") and (orders := self.read_subscript(name[len(field) + 1 :])):
                 return field, orders
         return None

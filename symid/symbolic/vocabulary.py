@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sympy
+from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.symbolic import limits
 from symid.symbolic.curves import convolve, curve_derivative, split_curve
 from symid.symbolic.products import is_about_origin
 from symid.symbolic.scope import Scope
+from symid.symbolic.vector_calculus import VECTOR_OPERATORS, Operator, grad, vector
 
 CONSTANTS = {"I": sympy.I, "pi": sympy.pi}
 _SYMPY_NAMES = (
@@ -34,29 +36,42 @@ KNOWN_FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     **{spelling: getattr(sympy, name) for spelling, name in _OTHER_SPELLINGS.items()},
     "log10": lambda value: sympy.log(value, 10),
 }
-OPERATORS = ("diff", "Derivative", "laplacian", "convolve")
-# Vector calculus is not in the notation; as unknown curves these would fit something else than was meant.
-_UNSUPPORTED_OPERATORS = ("grad", "div", "curl", "nabla", "Laplacian", "laplace", "Integral", "integrate")
+OPERATORS = ("diff", "Derivative", "convolve", *VECTOR_OPERATORS)
+# As unknown curves, these would fit something else than was meant.
+_UNSUPPORTED_OPERATORS = (
+    "nabla",
+    "Laplacian",
+    "laplace",
+    "Integral",
+    "integrate",
+    "rot",
+    "divergence",
+    "gradient",
+)
 
 
 class Vocabulary:
     """Builds canonical sympy for one ansatz, and sees to it that each unknown is used in one way only.
 
-    Errors give the cause alone; the caller adds the term in which it arose.
+    Errors give the cause alone; the caller adds the term in which it arose. `unmeasured` has the names that
+    were differentiated, though the data lacks them.
     """
 
     def __init__(self, scope: Scope, curves: Mapping[str, Any] | None = None) -> None:
         self.scope = scope
         self._curves = dict(curves or {})
         self._arities: dict[str, int] = {}
+        self.unmeasured: list[str] = []
 
     def name(self, name: str) -> sympy.Expr:
-        """A name on its own: a field or its derivative, a coordinate, I, pi or an unknown constant."""
+        """A name on its own: a field or its derivative, a coordinate, a control, I, pi or an unknown."""
         _check_spelling(name)
         if axis := self.scope.axis_named(name):
             return sympy.Symbol(axis)
         if self.scope.read_field(name):
             return self.call(name, self.scope.coordinates)
+        if name in self.scope.controls:
+            return sympy.Symbol(name)
         if name in CONSTANTS:
             return CONSTANTS[name]
         if name in OPERATORS or name in self._curves:
@@ -71,7 +86,11 @@ class Vocabulary:
             raise InputError(f"{name}(...) needs between 1 and {limits.MAX_ARGUMENTS} arguments")
         if self.scope.axis_named(name):
             raise InputError(f"{name} is a coordinate, not a function; write {name}*(...) for a product")
-        field = self.scope.read_field(name)
+        if name in self.scope.controls:
+            raise InputError(f"{name} is a control, not a function; write {name}*(...) for a product")
+        # A PIV file may well have a field called div or curl.
+        is_operator = name in VECTOR_OPERATORS and arguments[0].has(AppliedUndef)
+        field = None if is_operator else self.scope.read_field(name)
         if not (field or name in KNOWN_FUNCTIONS or name in OPERATORS):
             return self._curve(name, arguments, orders)
         if any(orders):
@@ -79,8 +98,8 @@ class Vocabulary:
         if field:
             limits.check_order(field[1].total())
             return self.scope.derivative(self._shifted_field(field[0], arguments), field[1])
-        if name == "laplacian":
-            return self._laplacian(arguments)
+        if name in VECTOR_OPERATORS:
+            return self._operator(VECTOR_OPERATORS[name], arguments)
         if name == "convolve":
             return self._convolve(arguments)
         if name in OPERATORS:
@@ -93,7 +112,7 @@ class Vocabulary:
         if set(counts) <= set(self.scope.coordinates):
             if not all(expression.has(variable) for variable in counts):
                 raise self._nothing_to_differentiate(expression)
-            return self._distribute(expression, counts)
+            return self.scope.differentiated(expression, {axis.name: n for axis, n in counts.items()})
         if along_axes := {v: n for v, n in counts.items() if v in self.scope.coordinates}:
             by_arguments = {v: n for v, n in counts.items() if v not in along_axes}
             return self.diff(self.diff(expression, by_arguments), along_axes)
@@ -105,30 +124,27 @@ class Vocabulary:
         stranger = next(variable for variable in counts if variable not in self.scope.coordinates)
         raise InputError(f"the data has no axis {stranger} (its axes: {', '.join(self.scope.axes)})")
 
-    def _distribute(self, expression: sympy.Expr, counts: Mapping[sympy.Expr, int]) -> sympy.Expr:
-        """Use the linearity of the derivative, but neither the product rule nor the chain rule."""
-        if not all(expression.has(variable) for variable in counts):
-            return sympy.S.Zero
-        if expression.is_Add:
-            return sympy.Add(*[self._distribute(summand, counts) for summand in expression.args])
-        constant, varying = expression.as_independent(*self.scope.coordinates, as_Add=False)
-        if varying.is_Add:
-            return sympy.Add(*[self._distribute(constant * summand, counts) for summand in varying.args])
-        return constant * self.scope.derivative(varying, {axis.name: n for axis, n in counts.items()})
-
-    def _laplacian(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
-        if len(arguments) != 1:
-            raise InputError("laplacian takes one argument")
+    def _operator(self, kind: type[Operator], arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+        if kind is not vector and len(arguments) not in kind.nargs:
+            raise InputError(f"{kind.__name__} takes {'one argument' if kind.order else 'two arguments'}")
         if not self.scope.space:
             raise InputError("the data has no space axis")
-        axes = [axis for axis in self.scope.coordinates[:-1] if arguments[0].has(axis)]
-        if not axes:
-            raise self._nothing_to_differentiate(arguments[0])
-        return sympy.Add(*[self.diff(arguments[0], {axis: 2}) for axis in axes])
+        if kind.order:
+            if not arguments[0].has(*self.scope.coordinates[:-1]):
+                raise self._nothing_to_differentiate(arguments[0], may_be_unmeasured=kind is grad)
+            self.scope.geometry.metric(self.scope.space)
+            limits.check_order(kind.order + derivative_order(arguments[0]))
+        return kind(*arguments)
 
-    def _nothing_to_differentiate(self, expression: sympy.Expr) -> InputError:
-        fields = ", ".join(self.scope.fields)
-        return InputError(f"{expression} does not vary in that direction (the data's fields: {fields})")
+    def _nothing_to_differentiate(self, expression: sympy.Expr, may_be_unmeasured: bool = True) -> InputError:
+        fields, advice = ", ".join(self.scope.names), ""
+        if expression.is_Symbol and expression not in self.scope.coordinates:
+            self.unmeasured += [expression.name] * may_be_unmeasured
+            advice = f'; if it is a vector, say so with vectors={{"{expression}": [...]}} (--vectors)'
+        return InputError(
+            f"{expression} does not vary in that direction (the data's fields: {fields})"
+            + advice * (len(self.scope.space) > 1)
+        )
 
     def _convolve(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
         fields = [sympy.Function(name) for name in self.scope.fields]
@@ -155,7 +171,9 @@ class Vocabulary:
 
     def _curve(self, name: str, arguments: Sequence[sympy.Expr], orders: Sequence[int]) -> sympy.Expr:
         if name in _UNSUPPORTED_OPERATORS:
-            raise InputError(f"{name} is not in the notation; use diff, laplacian or convolve")
+            raise InputError(
+                f"{name} is not in the notation; use diff, grad, div, curl, laplacian or convolve"
+            )
         if name in CONSTANTS:
             raise InputError(f"{name} is a number, not a function; write {name}*(...) for a product")
         self._declare_unknown(name, len(arguments))
@@ -184,6 +202,7 @@ class Vocabulary:
             axes = ", ".join(self.scope.axes)
             raise InputError(f"the subscript {subscript} is not made of the data's axes ({axes}); {advice}")
         if stem and self.scope.read_subscript(subscript):
+            self.unmeasured.append(stem)
             fields = ", ".join(self.scope.fields)
             raise InputError(f"the data has no field {stem} (its fields: {fields}); {advice}")
 
@@ -207,7 +226,8 @@ def derivative_order(expression: sympy.Basic) -> int:
     """The highest order of derivative that would appear if all outer derivatives were carried out."""
     if isinstance(expression, sympy.Derivative):
         return int(expression.derivative_count) + derivative_order(expression.expr)
-    return max(map(derivative_order, expression.args), default=0)
+    own = expression.order if isinstance(expression, Operator) else 0
+    return own + max(map(derivative_order, expression.args), default=0)
 
 
 def _check_spelling(name: str) -> None:

@@ -6,6 +6,8 @@ coefficients, the `length` and `points` of each space axis, the `duration` and `
 the `seed` of the initial state. The defaults are well resolved; sharper coefficients need more points.
 """
 
+from symid.systems.conservative import benjamin_bona_mahony, keller_segel, thin_film
+from symid.systems.flows import navier_stokes, shallow_water, toner_tu
 from symid.systems.coupled import (
     fitzhugh_nagumo,
     ginzburg_landau,
@@ -39,6 +41,7 @@ __all__ = [
     "advection_diffusion",
     "allen_cahn",
     "baer_eiswirth",
+    "benjamin_bona_mahony",
     "burgers",
     "cahn_hilliard",
     "coupled_map_lattice",
@@ -52,18 +55,23 @@ __all__ = [
     "heat",
     "inhibitor_production",
     "kdv",
+    "keller_segel",
     "kuramoto_sivashinsky",
     "lambda_omega",
     "mackey_glass",
+    "navier_stokes",
     "nonlinear_diffusion",
     "nonlinear_schroedinger",
     "nonlocal_coupling",
     "oscillating_source",
     "paper_swift_hohenberg",
     "reaction_diffusion",
+    "shallow_water",
     "slope_driven_growth",
     "steady_source",
     "swift_hohenberg",
+    "thin_film",
+    "toner_tu",
     "varying_rate",
     "varying_speed",
 ]

@@ -21,6 +21,7 @@ class Box:
         space: The coordinate of each axis.
         x: The first coordinate, shaped to broadcast against a field.
         k: The wavenumbers along x, shaped to broadcast against a spectrum.
+        wave_vectors: Those along every axis, of shape (axes, *spectrum).
         k2: The squared length of each wave vector, so that the Laplacian is ``-k2``.
     """
 
@@ -40,7 +41,8 @@ class Box:
             modes[-1] = fft.rfftfreq(points, 1 / points)
         wavenumbers = [2 * np.pi / length * mode for mode in np.ix_(*modes)]
         self.k = wavenumbers[0]
-        self.k2 = np.sum(np.broadcast_arrays(*(k**2 for k in wavenumbers)), axis=0)
+        self.wave_vectors = np.array(np.broadcast_arrays(*wavenumbers))
+        self.k2 = np.sum(self.wave_vectors**2, axis=0)
 
     def spectrum(self, values: np.ndarray) -> np.ndarray:
         """The Fourier transform over the trailing, spatial axes."""
@@ -57,6 +59,11 @@ class Box:
     def dx(self, values: np.ndarray) -> np.ndarray:
         """The first derivative along x."""
         return self.apply(1j * self.k, values)
+
+    def gradient(self, values: np.ndarray) -> np.ndarray:
+        """The first derivative along each axis, stacked in front."""
+        spectrum = self.spectrum(values)
+        return np.stack([self.values(1j * waves * spectrum) for waves in self.wave_vectors])
 
     def random_waves(self, seed: int | np.random.Generator, modes: int) -> np.ndarray:
         """A random real field of mean 0 and variance 1, with up to `modes` waves along each axis.

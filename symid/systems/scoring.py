@@ -15,6 +15,7 @@ from symid.symbolic.scope import Scope
 
 # A coefficient under this share of the largest true one is the rounding error of a change of origin.
 VANISHED = 1e-7
+PRESSURE = "p"
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,11 @@ def _score(found: dict[str, Any], rhs: sympy.Expr, scope: Scope, offsets: Mappin
 def score(record: dict[str, Any], truth: str, offsets: Mapping[str, float] | None = None) -> Score:
     """Score a model's `to_dict()` against equations whose terms have plain numbers as coefficients.
 
-    They hold for each field less its entry in `offsets`.
+    They hold for each field less its entry in `offsets`. A constraint among them is passed over.
     """
-    scope = Scope(tuple(record["fields"]), tuple(record["axes"]))
+    scope = Scope(tuple(dict.fromkeys([*record["fields"], PRESSURE])), tuple(record["axes"]))
     found = {parse_expression(equation["lhs"], scope): equation for equation in record["equations"]}
-    equations = parse_equations(truth, scope)
+    equations = [one for one in parse_equations(truth, scope) if not one.lhs.is_Add]
     if any(equation.lhs not in found for equation in equations):
         return Score(False, 1.0, [])
     every = [_score(found[equation.lhs], equation.rhs, scope, offsets or {}) for equation in equations]

@@ -72,7 +72,9 @@ def validate(
     record = record.isel(selection.crop)
     first = record[list(system.fields)].isel(t=selection.frames[0])
     # Where the ends stay flat all along, wrapping does no harm, and Fourier modes are the most accurate.
-    guessed = [axis for axis in system.space if axis not in declared and may_be_periodic(first, axis)]
+    guessed = [
+        a for a in system.space if not (a in declared or system.metric_along(a)) and may_be_periodic(first, a)
+    ]
 
     def attempt(wrapped: list[str]) -> Validation:
         conditions = dict.fromkeys(system.space, "data") | dict.fromkeys(wrapped, "periodic") | declared

@@ -14,7 +14,10 @@ from symid.observation.experiment import Experiment
 from symid.observation.measurement import NOTABLE_NOISE
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flux_form import Feature, Integrand
+from symid.symbolic.library import Library
 from symid.symbolic.numeric import value_of
+from symid.symbolic.scope import Scope
+from symid.symbolic.solenoidal import rows_of
 from symid.threads import on_threads
 from symid.weakform.block import Block
 from symid.weakform.design import Requirements, design_for
@@ -67,10 +70,22 @@ class Assembler:
     def is_noisy(self, fields: Iterable[str], share: float = NOTABLE_NOISE) -> bool:
         return any(run.measurement.is_noisy(field, share) for field in fields for run in self.runs)
 
-    def weights(self, fields: Iterable[str]) -> dict[str, float]:
-        """For the equation of each field, the factor that frees its rows of the field's units."""
-        spreads = {f: float(np.mean([run.measurement.spreads[f] for run in self.runs])) for f in fields}
-        return {field: 1 / (spread or 1.0) for field, spread in spreads.items()}
+    def weight(self, field: str, scope: Scope) -> float:
+        """The factor that frees a field of its units. A vector has one for all its components."""
+        names = vector.components if (vector := scope.vector_of(field)) else (field,)
+        spreads = [np.mean([run.measurement.spreads[name] for run in self.runs]) for name in names]
+        return 1 / (float(np.sqrt(np.mean(np.square(spreads)))) or 1.0)
+
+    def weights(self, library: Library) -> dict[str, float]:
+        """For each set of rows, the factor that gives it the units of a rate."""
+        scope, (frame, *cells) = library.scope, (axis.step for axis in self.designs[0].axes)
+        weights = {field: self.weight(field, scope) for field in rows_of(library.fields, scope)}
+        for vector in scope.vectors:
+            for field in weights.keys() & vector.components:
+                weights[field] *= (float(np.mean(cells)) if vector.pressure else 1) * (
+                    frame if vector.force else 1
+                )
+        return weights
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
         """A few thousand denoised values of an expression in field derivatives, spread over the tiles."""
@@ -84,7 +99,7 @@ class Assembler:
         if expression not in self._extents:
             derivatives = derivatives_in(expression)
             if expression.is_Symbol and not derivatives:
-                found = [np.asarray(run.samples[expression.name]) for run in self.runs]
+                found = [np.asarray(run.samples[expression.name]) for run in self.experiment.runs]
             else:
                 integrand = Integrand(expression, smooth=any(any(d.orders) for d in derivatives))
                 found = [value_of(expression, b.inputs(integrand, b.interior)[0]).real for b in self.blocks]

@@ -126,6 +126,9 @@ class Block:
         if integrand.has_coordinates:
             mesh = np.ix_(*[points[i].ravel() for points, i in zip(self.domain.points, index, strict=True)])
             values = dict(zip(map(sympy.Symbol, self.domain.names), mesh, strict=True))
+            values |= {
+                sympy.Symbol(name): np.full((1,) * len(mesh), own) for name, own in self.domain.controls
+            }
         for derivative in integrand.derivatives:
             whole, gain = self.derivative(derivative, integrand.smooth)
             values[derivative] = whole[index]

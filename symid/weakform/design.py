@@ -15,6 +15,7 @@ from symid.operators.stencils import half_width
 from symid.operators.windows import signal_band
 from symid.symbolic.flux_form import Piece, lower, lower_lhs
 from symid.symbolic.library import Library
+from symid.symbolic.solenoidal import eliminates, tested
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,17 @@ def requirements_of(libraries: Iterable[Library], windows: bool, accuracy: int |
     kernels, varying = set(), set()
     for library in libraries:
         axes = library.scope.array_axes
-        pieces += [*lower(library.known), *(piece for lhs in library.lhs for piece in lower_lhs(lhs))]
+        own = [*lower(library.known), *(piece for lhs in library.lhs for piece in lower_lhs(lhs))]
         for term in library.terms:
-            pieces += lower(term.parts)
+            own += lower(term.parts)
             kernels |= {axes.index(lag.name) for part in term.parts if part.kernel for lag in part.arguments}
             arguments = [argument for part in term.parts if not part.kernel for argument in part.arguments]
             varying |= {axes.index(s.name) for a in arguments for s in a.free_symbols if s.name in axes}
+        pieces += (
+            [one for piece in own for one in tested([piece], library.scope)]
+            if eliminates(library.scope)
+            else own
+        )
         # A map's states may change completely from one step or site to the next: windows would erase them.
         windows = windows and all(any(lhs.orders) for lhs in library.lhs)
     return Requirements(tuple(pieces), frozenset(kernels), frozenset(varying), windows, accuracy)

@@ -5,31 +5,38 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-import sympy
 
 from symid.inference.alternatives import with_alternatives
+from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram
 from symid.inference.omissions import OmittedVariables, law_columns
 from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.flux_form import Feature
+from symid.symbolic.flux_form import Feature, lower
+from symid.symbolic.library import Part
+from symid.symbolic.solenoidal import tested_features
 from symid.weakform.block import Block
-from symid.weakform.prewhitening import windowed
 from symid.weakform.propagation import NoisyBlock
 
 
-def _windowed(block: Block, field: str, centre: float) -> np.ndarray:
-    value, one = windowed(block, field, [FieldDerivative.of(field, (0,) * len(block.shape)), sympy.S.One])
-    return value - centre * one
+def _windowed(block: Block, weights: Mapping[str, float], dictionary: Dictionary) -> np.ndarray:
+    """(equations, *rows): each field less its centre, as its own equation would have it."""
+    none, library = (0,) * len(block.shape), dictionary.library
+    levels = {
+        name: FieldDerivative.of(name, none) - dictionary.centres.get(name, 0) for name in library.fields
+    }
+    feature = Feature(lower(tuple(Part(name, none, level) for name, level in levels.items())))
+    columns = block.columns(tested_features([feature], library.scope), dict.fromkeys(weights, 1.0))
+    return columns.reshape(-1, *block.row_mask.shape)
 
 
 def _of_block(
     noisy: NoisyBlock, features: Sequence[Feature], weights: Mapping[str, float], estimate: Estimate
 ) -> OmittedVariables:
-    block, directions, centres = noisy.block, law_columns(estimate), estimate.dictionary.centres
+    block, directions = noisy.block, law_columns(estimate)
     laws = (block.columns(features, weights) @ directions).transpose(0, 2, 1)
     laws = laws.reshape(*laws.shape[:2], *block.row_mask.shape)
-    fields = [_windowed(block, field, centres.get(field, 0.0)) for field in weights]
+    fields = list(_windowed(block, weights, estimate.dictionary))
     columns, alternatives = with_alternatives(laws, fields, estimate.support.size)
     gram = noisy.gram_against(columns * block.row_mask, features, weights, estimate.coefficients)
     noise = np.pad(directions.T @ gram.noise @ directions, (0, len(gram.data) - laws.shape[1]))

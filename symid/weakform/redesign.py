@@ -157,7 +157,7 @@ def with_lighting(source: WeakForm, estimate: Estimate) -> list[WeakForm]:
     """With uneven light, and with bleaching too, if a movie's law has a small or slow term, or a misfit."""
     run, moments, library = source.assembler.runs[0], estimate.moments, estimate.dictionary.library
     means = {name: run.measurement.means[name].real for name in library.scope.fields}
-    is_movie = len(library.scope.space) > 1 and not run.measurement.complex_fields
+    is_movie = len(library.scope.space) > 1 and not (run.measurement.complex_fields or library.scope.vectors)
     is_movie &= all(may_be_light(mean, run.measurement.spreads[name]) for name, mean in means.items())
     asked = source.assembler.requirements
     if (

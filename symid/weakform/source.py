@@ -18,10 +18,12 @@ from symid.inference.moments import ROUNDING, Coverage, Moments
 from symid.inference.omissions import OmittedVariables
 from symid.inference.prior import Support
 from symid.inference.visited import level_of, marginals_of, states_of
+from symid.observation.divergence import SOLENOIDAL
 from symid.observation.experiment import Experiment
 from symid.observation.summary import Summary
 from symid.symbolic.flux_form import Feature
 from symid.symbolic.library import Library, Term, spelled
+from symid.symbolic.solenoidal import tested_features
 from symid.weakform.assembler import Assembler
 from symid.weakform.block import NotFiniteError
 from symid.weakform.design import requirements_of
@@ -72,6 +74,8 @@ class WeakForm:
                 [(run.measurement.means[name].real, run.measurement.spreads[name]) for run in runs]
             )
             for name in library.scope.fields
+            # An origin for one component would single out its axis.
+            if not library.scope.vector_of(name)
         }
         for axis, name in enumerate(library.scope.array_axes):
             if level := level_of([(np.mean(p := run.domain.points[axis]), np.std(p)) for run in runs]):
@@ -99,17 +103,14 @@ class WeakForm:
         return self._from_gram(dictionary, gram, pilot)
 
     def _request(self, dictionary: Dictionary, pilot: np.ndarray | None) -> GramRequest:
-        designs, weights = self.assembler.designs, self.assembler.weights(dictionary.library.fields)
-        if pilot is None:
-            return GramRequest(designs, self.assembler.requirements, dictionary.features, weights, None)
-        errors: list[Feature] = [error.feature for error in truncations(dictionary, pilot, designs)]
-        errors += [feature for feature, _ in self._artefacts(dictionary, pilot)]
+        designs, library, errors = self.assembler.designs, dictionary.library, list[Feature]()
+        if pilot is not None:
+            errors += [error.feature for error in truncations(dictionary, pilot, designs)]
+            errors += [feature for feature, _ in self._artefacts(dictionary, pilot)]
+            pilot = np.append(pilot, np.zeros(len(errors)))
+        features = tested_features(dictionary.features + errors, library.scope)
         return GramRequest(
-            designs,
-            self.assembler.requirements,
-            dictionary.features + errors,
-            weights,
-            np.append(pilot, np.zeros(len(errors))),
+            designs, self.assembler.requirements, features, self.assembler.weights(library), pilot
         )
 
     def _artefacts(self, dictionary: Dictionary, pilot: np.ndarray) -> list[Column]:
@@ -150,10 +151,10 @@ class WeakForm:
 
     def folds(self, estimate: Estimate) -> np.ndarray:
         """The Grams of a law's fixed part and of each of its atoms, over stretches of the pilot tiles."""
-        prior, weights = estimate.prior, self.assembler.weights(estimate.dictionary.library.fields)
+        prior, (_, _, features, weights, _) = estimate.prior, self._request(estimate.dictionary, None)
         directions, found = np.column_stack([prior.fixed, prior.directions(estimate.support)]), []
         for block in self.assembler.blocks:
-            columns = (block.columns(estimate.dictionary.features, weights) @ directions).transpose(0, 2, 1)
+            columns = (block.columns(features, weights) @ directions).transpose(0, 2, 1)
             columns = columns.reshape(*columns.shape[:2], *block.row_mask.shape)
             for field, whitener in prewhiteners(block, weights).items():
                 columns[list(weights).index(field)] = whitener(columns[list(weights).index(field)])
@@ -188,12 +189,10 @@ class WeakForm:
     def coverage(self, moments: Moments, summary: Summary) -> Coverage:
         """`summary` is that of all the data."""
         dictionary, fields = moments.dictionary, summary.fields
-        weights, frame = (
-            self.assembler.weights(dictionary.library.fields),
-            self.assembler.designs[0].axes[0].step,
-        )
+        scope, frame = dictionary.library.scope, self.assembler.designs[0].axes[0].step
         rate = max(
-            fields[d.field].largest * weights[d.field] / frame ** d.orders[0] for d in dictionary.library.lhs
+            fields[d.field].largest * self.assembler.weight(d.field, scope) / frame ** d.orders[0]
+            for d in dictionary.library.lhs
         )
         return Coverage(
             {name: field.mean for name, field in fields.items()},
@@ -205,6 +204,12 @@ class WeakForm:
             states_of(dictionary.library, self.sample),
             self._coarse_axes(moments),
             marginals_of(dictionary, self.sample),
+            {
+                vector.name: share
+                for vector in scope.vectors
+                if vector.is_solenoidal
+                and (share := self.assembler.experiment.slopes.divergence(vector)) > SOLENOIDAL
+            },
         )
 
 

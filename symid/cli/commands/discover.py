@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import xarray as xr
 from sympy.core.function import AppliedUndef
 
 from symid.cli.console import Console
+from symid.cli.declarations import read_vectors, with_controls
 from symid.cli.delivery import checked_run, deliver
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import entries, instrument_files, read_files, read_instrument
 from symid.cli.summary import model_summary
 from symid.data import as_runs
-from symid.data.scattered import SAMPLE, axes_of, is_scattered
+from symid.data.scattered import SAMPLE, is_scattered
 from symid.discovery.api import MIN_FRAMES, fit
 from symid.discovery.templates import read_templates
 from symid.errors import InputError
@@ -24,6 +26,7 @@ from symid.model.model import Model
 from symid.observation.experiment import Experiment, Run
 from symid.observation.faults import without_faults
 from symid.observation.instrument import Instrument
+from symid.observation.scoping import declared_vectors, geometry_of, scope_of
 from symid.observation.survey import Survey, observed
 from symid.printable import printable
 from symid.report.findings import CheckedRun
@@ -43,13 +46,15 @@ def run(options: Namespace, console: Console) -> None:
     )
     check_netcdf_name("--fields", options.fields)
     instrument = Instrument.of(read_instrument(options))
-    records = as_runs(read_files(options.files, options, console))
-    edges = read_edges(options, _scope_of(records[0]).space)
+    records = with_controls(as_runs(read_files(options.files, options, console)), options)
+    scope = scope_of(records[:1], geometry=geometry_of(records[0], options.geometry))
+    scope = replace(scope, vectors=declared_vectors(vectors := read_vectors(options), scope))
+    edges = read_edges(options, scope.space)
     parts, spans = zip(*(_hold_out(record, options.holdout) for record in records), strict=True)
     for record, span in zip(records, spans, strict=True):
         if span:
             console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
-    templates = _templates(options, _scope_of(records[0]))
+    templates = _templates(options, scope)
     stencils = {"pointwise": options.pointwise, "accuracy": options.accuracy}
     with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
         given = observed(
@@ -62,6 +67,9 @@ def run(options: Namespace, console: Console) -> None:
             given,
             options.ansatz,
             inputs=entries(options.inputs),
+            vectors=vectors,
+            geometry=options.geometry,
+            steady_force=options.steady_force,
             evidence=options.evidence,
             boundary=edges,
             **stencils,
@@ -107,10 +115,6 @@ def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
         return None
     first, *others = every = model.reconstructions
     return xr.DataTree.from_dict({f"run{n}": own for n, own in enumerate(every, 1)}) if others else first
-
-
-def _scope_of(record: xr.Dataset) -> Scope:
-    return Scope(tuple(sorted(map(str, record.data_vars))), axes_of(record)[1:])
 
 
 def _templates(options: Namespace, scope: Scope) -> dict:

@@ -5,11 +5,12 @@ from argparse import Namespace
 import xarray as xr
 
 from symid.cli.console import Console
+from symid.cli.declarations import with_controls
 from symid.cli.delivery import shell_command
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import read_files
-from symid.cli.saved import check_names
+from symid.cli.saved import check_names, system_of
 from symid.cli.schedule import output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
@@ -18,18 +19,17 @@ from symid.errors import InputError
 from symid.model.model import load_model
 from symid.model.units import check_units, with_model_steps
 from symid.printable import printable
-from symid.simulation.system import EvolutionSystem
 
 
 def run(options: Namespace, console: Console) -> None:
     check_outputs({"--out": options.out}, [options.model, options.file])
     check_netcdf_name("--out", options.out)
     model = load_model(options.model)
-    system, record = EvolutionSystem(model.equations), model.to_dict()
+    system, record = system_of(model), model.to_dict()
     edges = dict.fromkeys(record["periodic"], "periodic") | read_edges(
         options, system.space, record["periodic"]
     )
-    (data,) = read_files([options.file], options, console, system.space)
+    (data,) = with_controls(read_files([options.file], options, console, system.space), options)
     if is_scattered(data) or (model.record.measured and not set(model.record.fields) <= set(data.data_vars)):
         raise InputError(
             f"A simulation starts from a frame of {', '.join(model.record.fields)} on a grid, which "

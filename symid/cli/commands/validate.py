@@ -3,26 +3,27 @@
 from argparse import Namespace
 
 from symid.cli.console import Console
+from symid.cli.declarations import with_controls
 from symid.cli.delivery import deliver
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_outputs
 from symid.cli.reading import instrument_files, read_files, read_instrument
-from symid.cli.saved import check_names
+from symid.cli.saved import check_names, system_of
 from symid.cli.summary import headline
 from symid.data import as_runs
 from symid.model.model import load_model
 from symid.model.units import check_units
 from symid.report.findings import CheckedRun
-from symid.simulation.system import EvolutionSystem
 
 
 def run(options: Namespace, console: Console) -> None:
     check_outputs({"--report": options.report}, [options.model, *options.files, *instrument_files(options)])
     model = load_model(options.model)
-    law = EvolutionSystem(model.equations)
+    law = system_of(model)
     edges = read_edges(options, law.space, model.record.periodic)
     files, runs = read_files(options.files, options, console), []
-    records = [run for data in files for run in as_runs(data)]
+    records = with_controls([run for data in files for run in as_runs(data)], options)
+    instrument = read_instrument(options) or None
     for record in records:
         check_names(law, record, model.record.measured)
         check_units(model.record.grid, record)  # of every file, before any is simulated
@@ -32,7 +33,7 @@ def run(options: Namespace, console: Console) -> None:
             runs.append(
                 CheckedRun(
                     record,
-                    model.validate(record, boundary=edges, instrument=read_instrument(options) or None),
+                    model.validate(record, boundary=edges, instrument=instrument),
                 )
             )
     deliver(model, runs, options, console)

@@ -1,0 +1,52 @@
+"""The flags that say what fields and runs stand for: vectors and controls."""
+
+import math
+from argparse import Namespace
+from collections.abc import Sequence
+
+import xarray as xr
+
+from symid.data.controls import control_coordinates
+from symid.errors import InputError
+from symid.printable import printable
+
+
+def _lists(texts: Sequence[str], flag: str, example: str) -> dict[str, list[str]]:
+    """From "P=1,2,Q=3,4", or the same over several flags."""
+    found: dict[str, list[str]] = {}
+    for entry in (entry.strip() for text in texts for entry in text.replace(";", ",").split(",")):
+        name, equals, value = (part.strip() for part in entry.rpartition("="))
+        if not (name.isidentifier() and name not in found if equals else found) or not value:
+            raise InputError(
+                f"Give {flag} a name and its list, once, as in {example}, unlike {printable(entry)!r}."
+            )
+        found.setdefault(name if equals else next(reversed(found)), []).append(value)
+    return found
+
+
+def read_vectors(options: Namespace) -> dict[str, list[str]]:
+    return _lists(options.vectors, "--vectors", "V=u,v")
+
+
+def with_controls(runs: Sequence[xr.Dataset], options: Namespace) -> list[xr.Dataset]:
+    """Each run with its value of each control of --control. One value holds for all."""
+    runs = list(runs)
+    for name, texts in _lists(options.control, "--control", "P=1,1.1,1.2").items():
+        try:
+            values = [float(text) for text in texts]
+        except ValueError:
+            values = [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise InputError(f"--control {name} takes numbers, not {printable(','.join(texts))}.")
+        if len(values) not in (1, len(runs)):
+            raise InputError(
+                f"--control {name} has {len(values)} values, but there are {len(runs)} runs. "
+                "Give one for each."
+            )
+        stored = [
+            control_coordinates(xr.Dataset({name: value})) for value in values * (len(runs) // len(values))
+        ]
+        if name in runs[0].data_vars or name in runs[0].dims or not stored[0]:
+            raise InputError(f"{name} names a field or an axis, so it cannot name a control. Choose another.")
+        runs = [run.assign_coords(own) for run, own in zip(runs, stored, strict=True)]
+    return runs

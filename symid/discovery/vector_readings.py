@@ -1,0 +1,104 @@
+"""Which fields are taken as vectors, with which signs, and whether as a flow."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from symid.errors import InputError
+from symid.observation.divergence import MOST_POINTS, SOLENOIDAL
+from symid.observation.experiment import Experiment
+from symid.symbolic.scope import Scope, Vector
+
+# The built-in ansatz takes no more fields, and each choice of components is tried.
+MOST_FIELDS = 6
+# On a shorter axis, the stencils of the test leave no point.
+FEWEST_POINTS = 8
+
+_PRESSURES = ("p", "P", "pressure")
+
+
+def _can_tell(experiment: Experiment) -> bool:
+    scope, sizes = experiment.scope, experiment.runs[0].samples.sizes
+    is_flat = scope.geometry.kind == "cartesian" and len(scope.space) in MOST_POINTS
+    real = set(scope.fields) - experiment.complex_fields
+    return is_flat and len(real) >= len(scope.space) and min(sizes[a] for a in scope.space) >= FEWEST_POINTS
+
+
+def with_signs_of_data(experiment: Experiment) -> Experiment:
+    """A vector that is a flow only with a component reversed, as in an image, is taken that way."""
+
+    def signed(vector: Vector) -> Vector:
+        if not experiment.slopes.divergence(vector) > SOLENOIDAL:
+            return vector
+        return experiment.slopes.solenoidal(vector.name, vector.components) or vector
+
+    if not (experiment.vectors and _can_tell(experiment)):
+        return experiment
+    return replace(experiment, vectors=tuple(map(signed, experiment.vectors)))
+
+
+def _as_flow(vector: Vector, scope: Scope) -> Vector:
+    """A pressure that was measured is eliminated all the same."""
+    measured = [name for name in _PRESSURES if name in scope.fields and not scope.vector_of(name)]
+    return replace(vector, is_solenoidal=True, pressure=measured[0] if measured else scope.unused("p"))
+
+
+def with_flows(experiment: Experiment) -> Experiment:
+    """For the built-in ansatz: each vector without divergence is solenoidal, and the first has a pressure."""
+    scope, vectors = experiment.scope, list(experiment.vectors)
+    if not _can_tell(experiment) or len(scope.fields) > MOST_FIELDS:
+        return experiment
+    if not vectors and (found := experiment.slopes.solenoidal(scope.unused("V"))):
+        vectors = [found]
+    for place, vector in enumerate(vectors):
+        if experiment.slopes.divergence(vector) < SOLENOIDAL:
+            has_pressure = any(one.pressure for one in vectors)
+            vectors[place] = replace(vector, is_solenoidal=True) if has_pressure else _as_flow(vector, scope)
+    return replace(experiment, vectors=tuple(vectors)) if vectors else experiment
+
+
+def with_steady_force(experiment: Experiment) -> Experiment:
+    if not experiment.vectors:
+        raise InputError(
+            "A steady force acts on a vector, but none was declared, and no fields are free of divergence. "
+            'Give vectors={"V": ["u", "v"]} (--vectors V=u,v), or for a scalar an ansatz with s(x, y).'
+        )
+    first, *others = experiment.vectors
+    return replace(
+        experiment, vectors=(replace(first, force=first.force or experiment.scope.unused("F")), *others)
+    )
+
+
+def other_readings(experiment: Experiment) -> Iterator[tuple[Vector, ...]]:
+    """To be tried where no law fits: of the first vector, the likeliest first."""
+    if not experiment.vectors or experiment.scope.geometry.is_curved:
+        return
+    first, *others = experiment.vectors
+    has_scalars = any(not experiment.scope.vector_of(name) for name in experiment.scope.fields)
+    if first.is_solenoidal and has_scalars:
+        # In shallow water a slight divergence is what moves the surface.
+        yield replace(first, is_solenoidal=False, pressure=""), *others
+    if not first.is_solenoidal and len(first.signs) == 2:
+        yield tuple(replace(one, signs=(one.signs[0], -one.signs[1])) for one in experiment.vectors)
+    if not first.force:
+        yield with_steady_force(experiment).vectors
+
+
+def notes_on_vectors(experiment: Experiment, is_declared: bool) -> Iterator[str]:
+    samples, space = experiment.runs[0].samples, experiment.scope.space
+    for vector in experiment.vectors:
+        pairs = list(zip(vector.components, vector.signs, space, strict=True))
+        spelled = f"{vector.name} = ({', '.join('-' * (sign < 0) + name for name, sign, _ in pairs)})"
+        if vector.is_solenoidal and not is_declared:
+            pressure = f", with a pressure {vector.pressure} that is eliminated" * bool(vector.pressure)
+            yield f"{spelled} has no divergence in the data, so it is taken as an incompressible flow{pressure}."
+        for name, sign, axis in pairs:
+            if sign < 0:
+                yield f"{name} is counted against the axis {axis}, as where an image's rows run downward: {spelled}."
+            elif samples[axis].attrs.get("positive") == "down":
+                yield f"The axis {axis} runs downward, and a positive {name} is taken to point down too."
+        if vector.force:
+            yield (
+                f"A steady force {vector.force} of unknown shape is allowed for, so only what "
+                "changes in time "
+                "was fitted. model.force(data) recovers it."
+            )

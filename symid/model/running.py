@@ -1,0 +1,140 @@
+"""A model as the simulation takes it: at given controls, with its constraints and its steady force."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, Protocol
+
+import numpy as np
+import sympy
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from symid.data.controls import control_coordinates
+from symid.errors import InputError
+from symid.model.schema import ModelRecord
+from symid.model.statements import eliminated_terms
+from symid.model.units import check_units
+from symid.observation.experiment import Experiment, Run
+from symid.simulation import simulate
+from symid.simulation.recovery import imbalance, potential, without_gradient
+from symid.symbolic.products import replaced
+
+# A steady force is averaged over at most so many values of the record, which take about 400 MB to denoise.
+FORCE_VALUES = 6_000_000
+# Fewer frames give no rate.
+FEWEST_FRAMES = 5
+
+
+class Runnable(Protocol):
+    """What is needed of a `Model`."""
+
+    record: ModelRecord
+
+    @property
+    def controls(self) -> tuple[str, ...]: ...
+
+    @property
+    def constraints(self) -> list[sympy.Eq]: ...
+
+    @property
+    def symbolic(self) -> list[sympy.Eq]: ...
+
+    @property
+    def symbols(self) -> dict[sympy.Symbol, float]: ...
+
+    @property
+    def conservation_form(self) -> list[sympy.Eq]: ...
+
+    def draw(self, generator: Any = None) -> list[sympy.Eq] | None: ...
+
+    def settings(self, options: dict[str, Any]) -> dict[str, Any]: ...
+
+
+def control_values(model: Runnable, data: Any, given: Mapping[str, float]) -> dict[str, float]:
+    """Those that are given, or else those of the data."""
+    if unknown := [name for name in given if name not in model.record.scope.controls]:
+        raise InputError(
+            f"{unknown[0]} is no control of this model, which has {', '.join(model.controls) or 'none'}."
+        )
+    stored = data.to_dataset(name="field") if isinstance(data, xr.DataArray) else data
+    values = (
+        {name: float(own.values) for name, own in control_coordinates(stored).items()}
+        if isinstance(stored, xr.Dataset)
+        else {}
+    )
+    values |= given
+    for name in model.controls:
+        if not (isinstance(values.get(name), Real) and np.isfinite(values[name])):
+            raise InputError(
+                f"The law depends on the control {name}, so it needs a number for it. Give "
+                "that as a scalar of "
+                f"the data, as in data.assign({name}=1.5), or with --control {name}=1.5."
+            )
+    return {name: float(values[name]) for name in model.controls}
+
+
+def at_controls(equations: Sequence[sympy.Eq], values: Mapping[str, float]) -> list[sympy.Eq]:
+    numbers = {sympy.Symbol(name): sympy.Float(value) for name, value in values.items()}
+    return [sympy.Eq(e.lhs, replaced(e.rhs, numbers), evaluate=False) for e in equations]
+
+
+def notes_on_controls(record: ModelRecord, values: Mapping[str, float]) -> list[str]:
+    spans = {name: [run[name] for run in record.controls if name in run] for name in values}
+    return [
+        f"{name} = {values[name]:g} lies outside the range {min(own):g} to {max(own):g} that was fitted."
+        for name, own in spans.items()
+        if not min(own) <= values[name] <= max(own)
+    ]
+
+
+def forces_of(record: ModelRecord) -> list[str]:
+    """The names of the components of any steady force."""
+    return [name for one in record.scope.vectors if one.force for name in one.forcing.components]
+
+
+def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any]) -> xr.Dataset:
+    """The "pressure" or the "force" that balances the law in a record."""
+    scope = model.record.scope
+    if not (vector := next((one for one in scope.vectors if getattr(one, kind)), None)):
+        raise InputError(f"This law has no {kind} that was left unmeasured.")
+    run = data if isinstance(data, Run) else Experiment.of(data, **reading).runs[0]
+    frames = run.samples
+    check_units(model.record.grid, frames)
+    if frames.sizes["t"] < FEWEST_FRAMES:
+        raise InputError(f"The {kind} follows from a record of at least {FEWEST_FRAMES} frames. Give one.")
+    if kind == "force":
+        per_frame = sum(field.size for field in frames.values()) // frames.sizes["t"]
+        frames = frames.isel(t=slice(max(FORCE_VALUES // per_frame, FEWEST_FRAMES)))
+    equations = [
+        sympy.Eq(e.lhs, e.rhs - eliminated_terms(e.lhs.expr.name, scope), evaluate=False)
+        for e in at_controls(model.conservation_form, control_values(model, frames, {}))
+        if e.lhs.expr.name in vector.components
+    ]
+    noise = {name: run.measurement.large_scale_level(name) for name in run.measurement.noise}
+    wraps = run.recording.wrapping_axes
+    excess = imbalance(equations, frames, noise, wraps)
+    along = [sign * excess[name] for sign, name in zip(vector.signs, vector.components, strict=True)]
+    if kind == "pressure":
+        return potential(along, wraps).to_dataset(name=vector.pressure)
+    steady = [-own.mean("t") for own in along]
+    steady = without_gradient(steady, wraps) if vector.pressure else steady
+    triples = zip(vector.forcing.components, vector.signs, steady, strict=True)
+    return xr.Dataset({name: sign * own for name, sign, own in triples})
+
+
+def simulated(
+    model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
+) -> xr.Dataset:
+    # What is not labelled data is left for the simulation to refuse.
+    notes = check_units(model.record.grid, initial) if isinstance(initial, xr.Dataset | xr.DataArray) else []
+    values, inputs = control_values(model, initial, controls), options.get("inputs", initial)
+    if (forces := forces_of(model.record)) and isinstance(inputs, xr.Dataset) and forces[0] not in inputs:
+        if inputs.sizes.get("t", 1) < FEWEST_FRAMES:
+            raise InputError("The law has a steady force. Pass it as inputs=model.force(record).")
+        options = options | {"inputs": inputs.assign(recovered(model, inputs, "force", {}))}
+        notes.append("The steady force was recovered from the given frames.")
+    equations = [*at_controls(model.conservation_form, values), *model.constraints]
+    result = simulate(equations, initial, t, **model.settings(options))
+    notes += [*notes_on_controls(model.record, values), *result.attrs["notes"].splitlines()]
+    stored = control_coordinates(xr.Dataset(values))
+    return result.assign_coords(stored).assign_attrs(notes="\n".join(notes))

@@ -1,0 +1,147 @@
+"""What stands between the integrated variables and the state on a grid: a projection, or an operator's
+inverse.
+
+Neither needs the rate of the edges, which noisy frames would not give. A flow is integrated with its
+pressure's impulse left in it, and u_t - u_xxt as the rate of u - u_xx. Each state is then solved for, with
+its edges known.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from scipy import linalg, ndimage, sparse
+from scipy.sparse.linalg import splu
+
+from symid.errors import InputError
+from symid.simulation.field_operators import plain, units
+from symid.simulation.grid import DifferenceGrid
+from symid.simulation.history import FrameHistory
+from symid.simulation.stencils import Stencil
+
+# Pressures that no stencil sees, such as a constant, are held by this share of the matrix's diagonal.
+_SHIFT = 1e-10
+# With holes or walls the pressure's matrix is factorised, which beyond so many points in 3D takes minutes.
+_MOST_POINTS_IN_SPACE = 30_000
+
+Solver = Callable[[np.ndarray], np.ndarray]
+
+
+class Inertia:
+    """Solves (1 - M) w = m at the `free` points of one variable, where M is the sum of its mixed terms."""
+
+    def __init__(self, grid: DifferenceGrid, row: int, free: np.ndarray) -> None:
+        system, self._row, self._free = grid.problem.system, row, free
+        parts = [grid.stencil(operator) * size for own, operator, size in system.inertia if own == row]
+        self._stencil, self._ghosts = reduce(Stencil.__add__, parts), grid.ghosts[system.variables[row]]
+        places = np.flatnonzero(free)
+        matrix = (
+            sparse.eye_array(len(places)) - (self._stencil.matrix @ self._ghosts.matrix)[places][:, places]
+        )
+        self._solve = splu(sparse.csc_array(matrix, dtype=grid.problem.state.dtype)).solve
+
+    def apply(self, state: np.ndarray, time: float) -> None:
+        state[self._row][self._free] -= self._stencil(self._ghosts(state[self._row], time))[self._free]
+
+    def resolve(self, state: np.ndarray, time: float) -> None:
+        values, known = state[self._row], np.where(self._free, 0, state[self._row])
+        values[self._free] = self._solve((values + self._stencil(self._ghosts(known, time)))[self._free])
+
+
+class Projection:
+    """The nearest vector without divergence that differs only at the `free` points of each component."""
+
+    def __init__(
+        self, grid: DifferenceGrid, flow: Sequence[tuple[int, int]], free: Sequence[np.ndarray]
+    ) -> None:
+        if not all(axis.is_even for axis in grid.axes):
+            raise InputError("A flow is simulated on evenly spaced points. Interpolate it first.")
+        self._grid, self._rows, self._free = grid, [row for row, _ in flow], free
+        variables = [grid.problem.system.variables[row] for row in self._rows]
+        self._ghosts = [grid.ghosts[variable] for variable in variables]
+        triples = zip(variables, flow, units(len(flow)), strict=True)
+        self._stencils = [grid.stencil(plain(field, unit)) * sign for (field, _), (_, sign), unit in triples]
+        self._tested = self._tested_points(variables[0][0])
+        pairs = zip(self._stencils, self._ghosts, free, strict=True)
+        blocks = [(stencil.matrix @ ghosts.matrix)[:, own.ravel()] for stencil, ghosts, own in pairs]
+        divergence = sparse.hstack(blocks, format="csr")[self._tested.ravel()]
+        volumes = np.concatenate(
+            [grid.volumes(field)[own] for (field, _), own in zip(variables, free, strict=True)]
+        )
+        self._gradient = sparse.csr_array(divergence.T / volumes[:, None])
+        is_box = not grid.problem.holes.any() and all(
+            wall.kind in ("data", "periodic")
+            for axis in grid.axes
+            for name, _ in variables
+            for wall in axis.walls[name]
+        )
+        self._solve = self._separable() if is_box else _factorised(divergence @ self._gradient, len(flow))
+
+    def _tested_points(self, field: str) -> np.ndarray:
+        """Those whose divergence holds a free value, and none that is unknown."""
+        grid, size = self._grid, [2 * reach + 1 for reach in self._grid.reaches]
+        modes = ["wrap" if axis.periodic else "constant" for axis in grid.axes]
+        tested = ndimage.maximum_filter(np.any(self._free, axis=0), size, mode=modes)
+        tested &= ~ndimage.maximum_filter(grid.problem.holes, size, mode=modes)
+        for index, (axis, reach) in enumerate(zip(grid.axes, grid.reaches, strict=True)):
+            along = np.moveaxis(tested, index, 0)
+            for wall, inward in zip(axis.walls[field], (along, along[::-1]), strict=True):
+                inward[:reach] &= wall.kind != "data"
+        return tested
+
+    def _separable(self) -> Solver:
+        """In a box the matrix is a sum of Kronecker products, which one basis for each axis makes diagonal."""
+        bases, slopes, masses = [], [], []
+        for index, axis in enumerate(self._grid.axes):
+            others = tuple(other for other in range(len(self._free)) if other != index)
+            kept = np.ix_(self._tested.any(axis=others), self._free[0].any(axis=others))
+            weights = self._grid.axis_weights(index, 1, 0.0).items()
+            slope = sum(weight * np.roll(np.eye(len(axis.points)), cells, 1) for cells, weight in weights)[
+                kept
+            ]  # type: ignore[index]
+            mass = np.diag(np.eye(len(axis.points))[kept].sum(axis=1))
+            shares, basis = linalg.eigh(slope @ slope.T, slope @ slope.T + mass / axis.step**2)
+            bases.append(basis), slopes.append(shares), masses.append((1 - shares) * axis.step**2)  # type: ignore[func-returns-value]
+        values = sum(
+            reduce(np.multiply.outer, [*masses[:a], own, *masses[a + 1 :]]) for a, own in enumerate(slopes)
+        )
+        inverse = np.where(values > _SHIFT * np.max(values), 1 / np.where(values, values, 1), 0)
+
+        def along_all(matrices: Sequence[np.ndarray], array: np.ndarray) -> np.ndarray:
+            return reduce(lambda turned, matrix: np.tensordot(turned, matrix, (0, 0)), matrices, array)
+
+        back = [np.ascontiguousarray(basis.T) for basis in bases]
+        return lambda right: along_all(back, inverse * along_all(bases, right.reshape(inverse.shape))).ravel()
+
+    def resolve(self, state: np.ndarray, time: float) -> None:
+        parts = zip(self._stencils, self._ghosts, self._rows, strict=True)
+        divergence = reduce(np.add, (stencil(ghosts(state[row], time)) for stencil, ghosts, row in parts))
+        change, start = self._gradient @ self._solve(divergence[self._tested]), 0
+        for row, free in zip(self._rows, self._free, strict=True):
+            state[row][free] -= change[start : (start := start + np.count_nonzero(free))]
+
+
+def _factorised(matrix: sparse.csr_array, dimensions: int) -> Solver:
+    if dimensions > 2 and matrix.shape[0] > _MOST_POINTS_IN_SPACE:
+        raise InputError(
+            f"A flow in 3D with holes or walls is simulated on at most {_MOST_POINTS_IN_SPACE:,} points. "
+            "Crop it to a box without them."
+        )
+    shifted = sparse.csc_array(matrix + _SHIFT * matrix.diagonal().max() * sparse.eye_array(matrix.shape[0]))
+    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+
+
+def solenoidal_histories(grid: DifferenceGrid) -> Mapping[str, FrameHistory]:
+    """The frames without divergence. The projection would otherwise amplify the noise of the edges."""
+    problem, histories = grid.problem, dict(grid.problem.histories)
+    for flow in problem.system.flows:
+        fields = [problem.system.variables[row][0] for row, _ in flow]
+        projection = Projection(grid, flow, [~problem.holes] * len(flow))
+        frames = np.zeros((len(histories[fields[0]].times), *problem.state.shape))
+        frames[:, [row for row, _ in flow]] = np.stack([histories[field].values for field in fields], axis=1)
+        for time, frame in zip(histories[fields[0]].times, frames, strict=True):
+            projection.resolve(frame, time)
+        for field, (row, _) in zip(fields, flow, strict=True):
+            histories[field] = replace(histories[field], values=frames[:, row], bounds=None)
+    return histories

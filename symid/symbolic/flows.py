@@ -1,0 +1,123 @@
+"""What an ansatz says of a flow: its constraint, and a pressure or a steady force that was not measured."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import sympy
+from sympy.core.function import AppliedUndef
+
+from symid.errors import InputError
+from symid.symbolic.canonical import as_written, canonical_of
+from symid.symbolic.printing import to_text
+from symid.symbolic.scope import Scope, Vector
+from symid.symbolic.solenoidal import constraint
+from symid.symbolic.vocabulary import Vocabulary
+
+
+def _written(ansatz: Any, scope: Scope) -> tuple[list[sympy.Eq], Scope, InputError | None]:
+    """With a field for a name that is differentiated but not measured, and the error if it is no pressure."""
+    vocabulary = Vocabulary(scope)
+    try:
+        return as_written(ansatz, vocabulary), scope, None
+    except InputError as error:
+        if not vocabulary.unmeasured or len(scope.space) < 2:
+            raise
+        wider = replace(scope, fields=(*scope.fields, vocabulary.unmeasured[0]))
+        try:
+            return as_written(ansatz, Vocabulary(wider)), wider, error
+        except InputError as later:
+            raise later if scope.vectors else error from None
+
+
+def _vector_on_left(equation: sympy.Eq, scope: Scope) -> Vector | None:
+    name = getattr(getattr(equation.lhs, "expr", None), "name", "")
+    return next((vector for vector in scope.vectors if vector.name == name), None)
+
+
+def _without_force(equation: sympy.Eq, scope: Scope) -> tuple[sympy.Eq, Scope]:
+    """An unknown function of all space axes, as a summand for a vector, is a steady force."""
+    for summand in sympy.Add.make_args(equation.rhs) if (vector := _vector_on_left(equation, scope)) else ():
+        if isinstance(summand, AppliedUndef) and set(summand.args) == set(scope.coordinates[:-1]):
+            rest = sympy.Eq(equation.lhs, equation.rhs - summand, evaluate=False)
+            return rest, scope.with_vector(replace(vector, force=summand.name))  # type: ignore[type-var]
+    return equation, scope
+
+
+def _constrained(equation: sympy.Eq, scope: Scope) -> Scope:
+    """With the vector whose divergence this says is zero. A sum of components' slopes makes a new one."""
+    slopes = {
+        one.variables[0].name: (one.expr.name, int(weight))
+        for one, weight in equation.lhs.as_coefficients_dict().items()
+        if isinstance(one, sympy.Derivative) and scope.is_field(one.expr) and weight in (1, -1)
+    }
+    if len(scope.space) > 1 and slopes.keys() == set(scope.space) and not scope.geometry.is_curved:
+        names, signs = zip(*(slopes[axis] for axis in scope.space), strict=True)
+        vector = scope.vector_of(names[0]) or Vector(scope.unused("V"), names, signs)
+        if len(set(names)) == len(names) and constraint(vector, scope).lhs in (equation.lhs, -equation.lhs):
+            return scope.with_vector(replace(vector, is_solenoidal=True))
+    raise InputError(
+        f"Cannot use the constraint {to_text(equation, scope)}. A constraint says that a vector in a flat "
+        "plane or space has no divergence, as in div(V) = 0."
+    )
+
+
+def _is_constraint(equation: sympy.Eq, scope: Scope) -> bool:
+    is_rate = isinstance(equation.lhs, sympy.Derivative) and scope.coordinates[-1] in equation.lhs.variables
+    return equation.rhs == 0 and equation.lhs.has(sympy.Derivative) and not is_rate
+
+
+def _pushed_by(pressure: str, equations: Sequence[sympy.Eq], scope: Scope) -> Vector | None:
+    """The vector whose equations have one multiple of the pressure's gradient, if no others have it."""
+    field, multiples = scope.field(pressure), set()
+    pushed = {
+        e.lhs.expr.name: e.rhs for e in equations if e.has(field) and isinstance(e.lhs, sympy.Derivative)
+    }
+    vector = scope.vector_of(min(pushed, default=""))
+    if (
+        not vector
+        or pushed.keys() != set(vector.components)
+        or sum(e.has(field) for e in equations) > len(pushed)
+    ):
+        return None
+    for name, sign, axis in zip(vector.components, vector.signs, scope.space, strict=True):
+        force = pushed[name].as_independent(field, as_Add=True)[1]
+        multiples.add(sign * force / scope.derivative(field, {axis: 1}))
+    return vector if len(multiples) == 1 and not multiples.pop().has(*scope.coordinates) else None
+
+
+def _without(field: sympy.Expr, equations: Sequence[sympy.Eq]) -> list[sympy.Eq]:
+    return [sympy.Eq(e.lhs, e.rhs.as_independent(field, as_Add=True)[0], evaluate=False) for e in equations]
+
+
+def read_ansatz(ansatz: Any, measured: Scope) -> tuple[list[sympy.Eq], list[sympy.Eq], Scope]:
+    """Its canonical equations, the same as they were written, and the scope with what it says of vectors.
+
+    The equations have no constraint, pressure or steady force left.
+    """
+    written, scope, unmeasured = _written(ansatz, measured)
+    for place, equation in enumerate(written):
+        written[place], scope = _without_force(equation, scope)
+    equations = canonical_of(written, scope)
+    for equation in (one for one in equations if _is_constraint(one, scope)):
+        scope = _constrained(equation, scope)
+    equations = [one for one in equations if not _is_constraint(one, scope)]
+    if not equations:
+        raise InputError("The ansatz has only a constraint. Add an equation such as 'V_t = nu*laplacian(V)'.")
+    if unmeasured is None:
+        return equations, written, scope
+    pressure = scope.fields[-1]
+    if not scope.vectors:
+        raise unmeasured
+    if not (vector := _pushed_by(pressure, equations, scope)):
+        raise InputError(
+            f"{pressure} is not in the data, which has {', '.join(measured.names)}. Such a field may stand "
+            f"only as a pressure: as -grad({pressure}) in the equation of one vector."
+        )
+    if not vector.is_solenoidal:
+        raise InputError(
+            f"{pressure} was not measured, so something must determine it. Add div({vector.name}) = 0."
+        )
+    field = scope.field(pressure)
+    scope = replace(scope, fields=measured.fields).with_vector(replace(vector, pressure=pressure))
+    return _without(field, equations), _without(field, written), scope
