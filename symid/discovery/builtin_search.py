@@ -1,4 +1,4 @@
-"""The search with no ansatz: the plain terms first, and wider ones only where those leave something to ask."""
+"""The search with no ansatz: the plain terms first, and wider ones only where those fall short."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -124,5 +124,9 @@ def builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: Sourc
     best = dict(zip(search.fields, solutions_of(pilots), strict=True))
     # Beside fields that change, one that does not is an input.
     best = {field: one for field, one in best.items() if not one.posterior.diagnostics.is_static} or best
-    best = search.grown(search.with_sources_and_inertia(best))
+    # Wider fluxes are tried in a moment, and spare a search for sources and inertia where they succeed.
+    grown = search.grown({field: one for field, one in best.items() if one.posterior.diagnostics.is_law})
+    rest = {f: one for f, one in best.items() if time_order.is_unsettled(grown.get(f, one).posterior)}
+    other = search.with_sources_and_inertia(dict(rest))
+    best |= grown | search.grown({f: one for f, one in other.items() if f not in grown or one is not rest[f]})
     return Fit(search.experiment, list(map(with_terms_that_matter, best.values())))

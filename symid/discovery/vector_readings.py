@@ -90,15 +90,14 @@ def notes_on_vectors(experiment: Experiment, is_declared: bool) -> Iterator[str]
         spelled = f"{vector.name} = ({', '.join('-' * (sign < 0) + name for name, sign, _ in pairs)})"
         if vector.is_solenoidal and not is_declared:
             pressure = f", with a pressure {vector.pressure} that is eliminated" * bool(vector.pressure)
-            yield f"{spelled} has no divergence in the data, so it is taken as an incompressible flow{pressure}."
+            yield f"{spelled} has no divergence in the data, so it is taken as a flow{pressure}."
         for name, sign, axis in pairs:
             if sign < 0:
-                yield f"{name} is counted against the axis {axis}, as where an image's rows run downward: {spelled}."
+                yield f"{name} is counted against the axis {axis}, as where rows run downward: {spelled}."
             elif samples[axis].attrs.get("positive") == "down":
                 yield f"The axis {axis} runs downward, and a positive {name} is taken to point down too."
         if vector.force:
             yield (
                 f"A steady force {vector.force} of unknown shape is allowed for, so only what "
-                "changes in time "
-                "was fitted. model.force(data) recovers it."
+                "changes in time was fitted. model.force(data) recovers it."
             )

@@ -161,7 +161,6 @@ def restated_identity(estimate: Estimate) -> list[int]:
         return []
     directions = moments.padded(estimate.prior.atoms[:, atoms])
     data, noise = (directions.T @ gram @ directions for gram in (moments.gram.data, moments.gram.noise))
-    sizes = np.sqrt(np.diag(data))
     own_noise = moments.gram.noise_residual(estimate.coefficients)
     if (
         moments.gram.residual(estimate.coefficients)
@@ -171,7 +170,13 @@ def restated_identity(estimate: Estimate) -> list[int]:
         # The fields share their noise. The terms that bring most of it are those that cancel.
         brought = np.linalg.lstsq(directions, estimate.coefficients)[0] ** 2 * np.diag(noise)
         return [atoms[place] for place in np.argsort(-brought)[:2]]
-    shares, combinations = np.linalg.eigh((data - noise) / np.outer(sizes, sizes))
+    # Fields about one level cancel in their means, which is no identity.
+    for constant in (column for column in dictionary.constants if moments.gram.data[column, column]):
+        means = directions.T @ moments.gram.data[constant]
+        data = data - np.outer(means, means) / moments.gram.data[constant, constant]
+    is_varying = np.diag(data) > ROUNDING * np.diag(directions.T @ moments.gram.data @ directions)
+    sizes = np.sqrt(np.where(is_varying, np.diag(data), np.inf))
+    shares, combinations = np.linalg.eigh((data - noise) / np.outer(sizes, sizes) + np.diag(~is_varying))
     members = [
         place
         for place in np.argsort(-abs(combinations[:, 0]))
@@ -180,7 +185,9 @@ def restated_identity(estimate: Estimate) -> list[int]:
     is_across = len({fields[place] for place in members} - {frozenset()}) > 1
     # What a whole law leaves is its left side, as for a signal that follows its source closely.
     is_part = len(members) < len(atoms)
-    return [atoms[place] for place in members] if is_across and is_part and shares[0] < IDENTITY_SHARE**2 else []
+    return (
+        [atoms[place] for place in members] if is_across and is_part and shares[0] < IDENTITY_SHARE**2 else []
+    )
 
 
 def behind_identity(estimate: Estimate) -> list[int]:

@@ -261,10 +261,14 @@ class Diagnostics:
         ]
 
     @property
+    def is_law(self) -> bool:
+        """Whether it accounts for most of the change, however roughly."""
+        return not self.is_still and self.has_terms and self.unexplained <= LAWLESS_SHARE and self.predicts
+
+    @property
     def explains(self) -> bool:
         """Whether the law leaves nothing but noise and discretisation."""
-        is_law = not self.is_still and self.has_terms and self.unexplained <= LAWLESS_SHARE and self.predicts
-        return is_law and not self.missing and not self.is_incomplete
+        return self.is_law and not self.missing and not self.is_incomplete
 
     @property
     def is_adequate(self) -> bool:

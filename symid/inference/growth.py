@@ -9,7 +9,6 @@ from symid.inference.prior import Support
 from symid.inference.time_order import is_unsettled
 from symid.symbolic.extensions import Family
 from symid.symbolic.flux_form import Piece, lower
-from symid.symbolic.library import Library
 
 # A wider ansatz always fits a little better. If its law is still wanting, it must leave at most this part.
 WORTHWHILE_GROWTH = 0.5
@@ -47,10 +46,11 @@ def families_for(posterior: Posterior) -> tuple[Family, ...]:
     return tuple(family for family, is_hinted in hints.items() if is_hinted)
 
 
-def _is_new(estimate: Estimate, support: Support, narrow: Library) -> bool:
-    dictionary, names = estimate.dictionary, {term.name for term in narrow.terms}
-    terms = [*map(dictionary.term_of, support.atoms), *(dictionary.terms[term] for term in support.curves)]
-    return any(term.name not in names for term in terms)
+def _is_new(wide: Diagnostics, support: Support, narrow: Diagnostics) -> bool:
+    """Whether it has a curve, or a summand, that the narrow ansatz lacks."""
+    old, terms = narrow.estimate.dictionary, wide.estimate.dictionary.terms
+    has_curve = not {terms[term].name for term in support.curves} <= {term.name for term in old.terms}
+    return has_curve or not wide.summands(support.atoms) <= narrow.summands(tuple(range(len(old.atoms))))
 
 
 def is_promising(wide: Diagnostics, first: Diagnostics) -> bool:
@@ -63,6 +63,6 @@ def is_promising(wide: Diagnostics, first: Diagnostics) -> bool:
 def is_better(wide: Posterior, first: Posterior) -> bool:
     """Whether the wider ansatz has brought a term to the law, or to a rival of it."""
     rivals = [rival.support for rival in wide.rivals if isinstance(rival, OtherTerms)]
-    narrow = first.estimate.dictionary.library
-    has_news = any(_is_new(wide.estimate, one, narrow) for one in (wide.estimate.support, *rivals))
+    supports = wide.estimate.support, *rivals
+    has_news = any(_is_new(wide.diagnostics, one, first.diagnostics) for one in supports)
     return has_news and is_promising(wide.diagnostics, first.diagnostics)

@@ -11,7 +11,7 @@ from symid.symbolic.scope import Scope
 
 
 def builtin_system(scope: Scope, orders: Mapping[str, int], controls: tuple[str, ...] = ()) -> Library:
-    """The built-in ansatz for these fields, each of its order in time, and in proportion to these controls."""
+    """The built-in ansatz for these fields, each of its order in time, also times each control."""
     in_space = (MAX_ORDER,) * len(scope.space)
     every = [builtin_library(field, scope, in_space, order, frozenset()) for field, order in orders.items()]
     return joined([with_controls(one, controls) for one in {one.lhs: one for one in every}.values()])

@@ -91,7 +91,7 @@ class Projection:
         return tested
 
     def _separable(self) -> Solver:
-        """In a box the matrix is a sum of Kronecker products, which one basis for each axis makes diagonal."""
+        """In a box the matrix is a sum of Kronecker products, which a basis for each axis makes diagonal."""
         bases, slopes, masses = [], [], []
         for index, axis in enumerate(self._grid.axes):
             others = tuple(other for other in range(len(self._free)) if other != index)
@@ -119,7 +119,7 @@ class Projection:
         divergence = reduce(np.add, (stencil(ghosts(state[row], time)) for stencil, ghosts, row in parts))
         change, start = self._gradient @ self._solve(divergence[self._tested]), 0
         for row, free in zip(self._rows, self._free, strict=True):
-            state[row][free] -= change[start : (start := start + np.count_nonzero(free))]
+            state[row][free] -= change[start : (start := start + int(free.sum()))]
 
 
 def _factorised(matrix: sparse.csr_array, dimensions: int) -> Solver:

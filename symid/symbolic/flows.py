@@ -37,10 +37,11 @@ def _vector_on_left(equation: sympy.Eq, scope: Scope) -> Vector | None:
 
 def _without_force(equation: sympy.Eq, scope: Scope) -> tuple[sympy.Eq, Scope]:
     """An unknown function of all space axes, as a summand for a vector, is a steady force."""
-    for summand in sympy.Add.make_args(equation.rhs) if (vector := _vector_on_left(equation, scope)) else ():
-        if isinstance(summand, AppliedUndef) and set(summand.args) == set(scope.coordinates[:-1]):
+    vector = _vector_on_left(equation, scope)
+    for summand in sympy.Add.make_args(equation.rhs):
+        if vector and isinstance(summand, AppliedUndef) and set(summand.args) == set(scope.coordinates[:-1]):
             rest = sympy.Eq(equation.lhs, equation.rhs - summand, evaluate=False)
-            return rest, scope.with_vector(replace(vector, force=summand.name))  # type: ignore[type-var]
+            return rest, scope.with_vector(replace(vector, force=summand.name))
     return equation, scope
 
 

@@ -1,4 +1,4 @@
-"""Equations in vector calculus, taken apart by their unknowns, so that a result is printed as it was written."""
+"""Equations in vector calculus, taken apart by their unknowns, so that a result prints as it was written."""
 
 from collections import defaultdict
 from collections.abc import Sequence

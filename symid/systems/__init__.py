@@ -7,7 +7,6 @@ the `seed` of the initial state. The defaults are well resolved; sharper coeffic
 """
 
 from symid.systems.conservative import benjamin_bona_mahony, keller_segel, thin_film
-from symid.systems.flows import navier_stokes, shallow_water, toner_tu
 from symid.systems.coupled import (
     fitzhugh_nagumo,
     ginzburg_landau,
@@ -17,6 +16,7 @@ from symid.systems.coupled import (
 )
 from symid.systems.custom_curves import nonlinear_diffusion, reaction_diffusion, slope_driven_growth
 from symid.systems.finite_difference import baer_eiswirth, inhibitor_production, paper_swift_hohenberg
+from symid.systems.flows import navier_stokes, shallow_water, toner_tu
 from symid.systems.inhomogeneous import oscillating_source, steady_source, varying_rate, varying_speed
 from symid.systems.noise import add_noise
 from symid.systems.nonlocal_laws import (

@@ -31,7 +31,8 @@ def navier_stokes(
 ) -> xr.Dataset:
     """Decaying turbulence in a box of side 2 pi, with no pressure in the record.
 
-    V_t = -dot(V, grad(V)) - grad(p) + viscosity*laplacian(V) - hyperviscosity*laplacian(laplacian(V)) - drag*V.
+    V_t = -dot(V, grad(V)) - grad(p) + viscosity*laplacian(V) - drag*V
+    - hyperviscosity*laplacian(laplacian(V)).
     A negative viscosity with a hyperviscosity gives active turbulence.
     """
     box, generator = Box(2 * np.pi, points, dimensions), np.random.default_rng(seed)
@@ -77,7 +78,9 @@ def shallow_water(
     frames: int = 81,
     seed: int = 0,
 ) -> xr.Dataset:
-    """h_t = -div(h*V), V_t = -dot(V, grad(V)) - gravity*grad(h) + viscosity*laplacian(V) - cross(rotation, V)."""
+    """A layer of depth h: h_t = -div(h*V), and
+    V_t = -dot(V, grad(V)) - gravity*grad(h) + viscosity*laplacian(V) - cross(rotation, V).
+    """
     box, generator = Box(2 * np.pi, points, 2), np.random.default_rng(seed)
 
     def rest(state: np.ndarray, time: float) -> np.ndarray:

@@ -21,6 +21,8 @@ _DEEPEST_CUT = 0.25
 _MEMORY_VALUES, _LAGS_PER_DOUBLING = 500_000, 8
 # Five frames this close together differentiate the fastest wave that the filter passes to within 0.2%.
 _STRIDES_PER_MEMORY = 4
+# The filter's error stays within about this share of the noise's deviation.
+_FILTER_ERROR = 0.5
 
 
 @dataclass
@@ -84,10 +86,14 @@ class StateEstimate:
         Closer frames than a fraction of the filter's `memory` would add only noise to a velocity.
         """
         stride = max(memory // _STRIDES_PER_MEMORY, 1)
-        return {
-            name: FrameHistory(self.times, values, crude, self.bounds(system, name), stride)
-            for name, values in self.fields.items()
-        }
+        histories = {}
+        for name, values in self.fields.items():
+            bounds = self.bounds(system, name)
+            for bound in bounds if bounds and crude and not system.map_step else ():
+                # What the filter leaves beside a bound may seed a growth, or may not be there at all.
+                values = np.where(abs(values - bound) < _FILTER_ERROR * self.noise[name], bound, values)
+            histories[name] = FrameHistory(self.times, values, crude, bounds, stride)
+        return histories
 
     def bounded(self, system: EvolutionSystem, field: str) -> np.ndarray:
         """All frames of a field, within the `bounds`."""

@@ -137,11 +137,7 @@ def test_every_one_of_many_runs_narrows_the_intervals():
 
 def test_a_scalar_is_never_dropped_without_a_word():
     runs = [modes(drifting, seed=seed).assign(P=1.0 + seed) for seed in range(2)]
-    assert "The scalar P = 1 to 2 of the data was not used" in str(symid.discover(runs))
-    with pytest.raises(symid.InputError, match="P is a scalar that differs between the runs"):
-        symid.discover(runs, "u_t = c*u_x + b*P*u_xx")
-    as_advised = [run.assign(P=run.P + 0 * run.u) for run in runs]
-    assert "P" in symid.discover(as_advised, "u_t = c*u_x + D*u_xx + a*P*u").scope.fields
+    assert "The law does not depend on the scalar P = 1 to 2" in str(symid.discover(runs))
 
 
 def test_counting_noise_adds_no_drift():

@@ -5,6 +5,7 @@ from matplotlib import pyplot
 
 @pytest.fixture(autouse=True)
 def settings_stay_unchanged():
+    pyplot.close("all")
     before = dict(matplotlib.rcParams)
     yield
     pyplot.close("all")

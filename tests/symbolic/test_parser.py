@@ -101,7 +101,7 @@ def test_a_long_printed_model_fits():
         ("u_t = D*u + D(u)", "both as a constant and as a curve"),
         ("u_t = sin(u, v)", "sin cannot"),
         ("u_t = convolve(u, K(x))", "kernel"),
-        ("u_t = grad(u)", "not in the notation"),
+        ("u_t = grad(u)", "sets a scalar equal to a vector"),
         ("u_t = u/0", "infinite"),
         ("u_t = u < 1", "Piecewise"),
         ("u_t = u.real", "only numbers"),
