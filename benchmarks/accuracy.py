@@ -28,6 +28,7 @@ TABLES = {
     "sparse": ("latent_fields", "sparse_cases", 10),
     "sparse-trust": ("latent_fields", "sparse_trust", 1),
     "laws": ("kinds_of_law", "laws", 3),
+    "vectors": ("vector_laws", "vector_laws", 4),
     "spiral": ("spiral", "spiral", 1),
     "laboratory": ("laboratory", "laboratory", 1),
 }

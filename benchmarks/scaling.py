@@ -10,6 +10,8 @@ from measuring import Settings, Unavailable
 from movie import LAW, as_zarr, temporary_movie
 from peers import judged
 
+from symid.systems import add_noise, navier_stokes
+
 # Points along each space axis, and frames. 405**2 is ten times 128**2.
 BASE = (128, 100)
 TENFOLD = {"space": (405, 100), "time": (128, 1000)}
@@ -92,3 +94,9 @@ def cluster(settings: Settings) -> Iterator[str]:
                 )
             same = "the same" if outcome.terms == alone.terms else "OTHER"
             yield f"workers {label}: {outcome.wall[0]:.1f} s, {same} coefficients"
+
+
+def flow(settings: Settings) -> Iterator[str]:
+    """A flow of 128 x 128 x 100 with no options, on two cores. Target: under 15 s and 1024 MiB."""
+    outcome = discover_apart(add_noise(navier_stokes(points=128, frames=100), 0.1), cores=2)
+    yield f"{outcome.record['status']}: {outcome.wall[0]:.1f} s, peak {outcome.peak_mib:.0f} MiB"

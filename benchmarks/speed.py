@@ -17,6 +17,7 @@ ROWS = {
     "growth": ("scaling", "growth"),
     "cores": ("scaling", "cores"),
     "memory": ("scaling", "memory"),
+    "flow": ("scaling", "flow"),
     "cluster": ("scaling", "cluster"),
 }
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

@@ -23,6 +23,7 @@ from symid.inference.verdict import STATUSES
 from symid.latent.sampling import Evidence, check_evidence, is_thin, shortened, why_latent
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
+from symid.observation.flow_samples import GRIDDED_NOTE, GRIDDED_STRETCH, is_flow, on_grids
 from symid.observation.measurement import Measurement
 from symid.observation.scoping import check_controls, declared_vectors, geometry_of
 from symid.observation.survey import Survey, as_survey, observed
@@ -97,13 +98,14 @@ def _weak_fit(
     inputs: Sequence[str],
     pointwise: bool,
     accuracy: int | None,
+    stretch: float,
 ) -> Fit:
     as_fitted = experiment.in_pieces().remeasured(
         (lambda m: m.whitened(0)) if pointwise else Measurement.without_rounding_noise
     )
 
     def source_for(some: Sequence[Library]) -> WeakForm:
-        return WeakForm.of(as_fitted, some, not pointwise, accuracy)
+        return WeakForm.of(as_fitted, some, not pointwise, accuracy, stretch)
 
     return (
         _declared_fit(experiment, system, source_for)
@@ -185,6 +187,9 @@ def fit(
         _check_controls(given, system)
         own = {one.name: one for one in (*given.vectors, *system.scope.vectors)}
         given = replace(given, vectors=tuple(own.values())) if own else given
+    remarks: tuple[str, ...] = ()
+    if isinstance(given, Survey) and is_flow(given) and evidence != "latent":
+        given, remarks = on_grids(given)[0], (GRIDDED_NOTE,)
     if isinstance(given, Experiment):
         given = given if system else with_flows(given)
         given = with_steady_force(given) if steady_force else given
@@ -197,10 +202,11 @@ def fit(
         )
     if isinstance(given, Survey) or need or evidence == "latent":
         return _latent_fit(Setting(as_survey(given), boundary), system, inputs, need or "it was asked for")
-    reason = None if wants_stencils or eliminates(given.scope) else why_latent(given)
+    reason = None if wants_stencils or remarks or eliminates(given.scope) else why_latent(given)
     if reason and (found := _instead(Setting(as_survey(given), boundary), system, inputs, reason)):
         return found
-    weak = _weak_fit(given, system, inputs, pointwise, accuracy)
+    weak = _weak_fit(given, system, inputs, pointwise, accuracy, GRIDDED_STRETCH if remarks else 1.0)
+    weak = replace(weak, notes=remarks)
     if any(
         wall != "periodic"
         for wall in (boundary.values() if isinstance(boundary, Mapping) else [boundary])

@@ -127,6 +127,8 @@ def builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: Sourc
     # Wider fluxes are tried in a moment, and spare a search for sources and inertia where they succeed.
     grown = search.grown({field: one for field, one in best.items() if one.posterior.diagnostics.is_law})
     rest = {f: one for f, one in best.items() if time_order.is_unsettled(grown.get(f, one).posterior)}
-    other = search.with_sources_and_inertia(dict(rest))
-    best |= grown | search.grown({f: one for f, one in other.items() if f not in grown or one is not rest[f]})
+    retried = search.with_sources_and_inertia(dict(rest))
+    best |= grown | search.grown(
+        {f: one for f, one in retried.items() if f not in grown or one is not rest[f]}
+    )
     return Fit(search.experiment, list(map(with_terms_that_matter, best.values())))

@@ -99,7 +99,9 @@ def _is_ill_posed(
     # (1 + b k**2) u_t = ... determines no rate at some wavelength, unless b is positive.
     inertia = slopes.get(lhs.orders, np.ones(1))
     if any(
-        ((1j ** sum(o[1:]) * s / inertia).real < 0).any() for o, s in clear.items() if o[0] == lhs.orders[0]
+        ((1j ** sum(o[1:]) * s * np.conj(inertia)).real < 0).any()
+        for o, s in clear.items()
+        if o[0] == lhs.orders[0]
     ):
         return True
     return bool(_grows_without_bound(clear, coverage.steps[1:]).mean() > ILL_POSED_STATES)

@@ -16,6 +16,7 @@ from symid.model.scaled_law import scaled_law
 from symid.model.schema import ModelRecord
 from symid.model.units import check_units
 from symid.observation.experiment import Experiment, Run, names_in
+from symid.observation.flow_samples import is_flow, on_grids
 from symid.observation.survey import Survey, as_survey, observed
 from symid.threads import one_blas_thread
 from symid.validation import Validation, validate
@@ -81,6 +82,11 @@ def _by_prediction(model: Runnable, survey: Survey, options: Mapping[str, Any]) 
 def _judged(model: Runnable, given: Experiment | Survey, options: dict[str, Any]) -> Validation:
     record = model.record
     is_hidden = record.measured and not set(record.fields) <= set(given.scope.fields)
+    if isinstance(given, Survey) and is_flow(flow := replace(given, vectors=record.scope.vectors)):
+        gridded, errors = on_grids(flow)
+        result = _by_simulation(model, gridded.runs[0], {"noise": errors} | options)
+        result.notes.append("The samples were put on a grid, whose error counts as its noise.")
+        return result
     if isinstance(given, Survey) or is_hidden:
         return _by_prediction(model, as_survey(given), options)
     if not (record.accuracy or record.constraints) and (

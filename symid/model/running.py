@@ -66,9 +66,8 @@ def control_values(model: Runnable, data: Any, given: Mapping[str, float]) -> di
     for name in model.controls:
         if not (isinstance(values.get(name), Real) and np.isfinite(values[name])):
             raise InputError(
-                f"The law depends on the control {name}, so it needs a number for it. Give "
-                "that as a scalar of "
-                f"the data, as in data.assign({name}=1.5), or with --control {name}=1.5."
+                f"The law depends on the control {name}, so it needs a number for it. Give that as a scalar "
+                f"of the data, as in data.assign({name}=1.5), or with --control {name}=1.5."
             )
     return {name: float(values[name]) for name in model.controls}
 
@@ -97,6 +96,7 @@ def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any])
     scope = model.record.scope
     if not (vector := next((one for one in scope.vectors if getattr(one, kind)), None)):
         raise InputError(f"This law has no {kind} that was left unmeasured.")
+    reading = reading if isinstance(data, Experiment) else {"periodic": model.record.periodic, **reading}
     run = data if isinstance(data, Run) else Experiment.of(data, **reading).runs[0]
     frames = run.samples
     check_units(model.record.grid, frames)

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from symid.errors import InputError
+from symid.observation.experiment import names_in
 from symid.observation.gaps import holes_at, inpaint
 from symid.observation.periodicity import wrap
 from symid.simulation.axes import declared_conditions, describe_boundaries, guessed_conditions, make_axes
@@ -76,7 +77,7 @@ def simulate(
     ]
     frames = select_fields(given, system, [*system.fields, *rates])
     start = _start_time(frames["t"].values, times[0])
-    declared = declared_conditions(system, periodic, boundary)
+    declared = declared_conditions(system, names_in(periodic), boundary)
     open_axes = [axis for axis in system.space if axis not in declared]
     guessed, notes = guessed_conditions(frames[list(system.fields)], open_axes, times[-1], tuple(wraps))
     conditions = declared | guessed

@@ -14,6 +14,7 @@ from symid.systems.coupled import (
     lambda_omega,
     nonlinear_schroedinger,
 )
+from symid.systems.curved import heat_on_sphere, radial_colony
 from symid.systems.custom_curves import nonlinear_diffusion, reaction_diffusion, slope_driven_growth
 from symid.systems.finite_difference import baer_eiswirth, inhibitor_production, paper_swift_hohenberg
 from symid.systems.flows import navier_stokes, shallow_water, toner_tu
@@ -53,6 +54,7 @@ __all__ = [
     "ginzburg_landau",
     "gray_scott",
     "heat",
+    "heat_on_sphere",
     "inhibitor_production",
     "kdv",
     "keller_segel",
@@ -65,6 +67,7 @@ __all__ = [
     "nonlocal_coupling",
     "oscillating_source",
     "paper_swift_hohenberg",
+    "radial_colony",
     "reaction_diffusion",
     "shallow_water",
     "slope_driven_growth",

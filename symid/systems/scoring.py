@@ -41,9 +41,10 @@ class Score:
 def _coefficients(expression: sympy.Expr, scope: Scope) -> dict[sympy.Expr, sympy.Expr]:
     """Of each summand, whatever is a number or a free shift."""
     found: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
+    known = *scope.coordinates, *map(sympy.Symbol, scope.controls), sympy.I
     for summand in sympy.Add.make_args(sympy.expand(expression.doit())):
         number, rest = summand.as_coeff_Mul()
-        factor, term = rest.as_independent(*scope.coordinates, sympy.I, as_Add=False)
+        factor, term = rest.as_independent(*known, as_Add=False)
         found[term] += number * factor
     return {term: coefficient for term, coefficient in found.items() if coefficient != 0}
 
@@ -96,7 +97,10 @@ def score(record: dict[str, Any], truth: str, offsets: Mapping[str, float] | Non
 
     They hold for each field less its entry in `offsets`. A constraint among them is passed over.
     """
-    scope = Scope(tuple(dict.fromkeys([*record["fields"], PRESSURE])), tuple(record["axes"]))
+    controls = tuple(sorted({name for run in record.get("controls", ()) for name in run}))
+    scope = Scope(
+        tuple(dict.fromkeys([*record["fields"], PRESSURE])), tuple(record["axes"]), controls=controls
+    )
     found = {parse_expression(equation["lhs"], scope): equation for equation in record["equations"]}
     equations = [one for one in parse_equations(truth, scope) if not one.lhs.is_Add]
     if any(equation.lhs not in found for equation in equations):

@@ -57,9 +57,11 @@ class WeakForm:
         libraries: Sequence[Library],
         windows: bool = True,
         accuracy: int | None = None,
+        stretch: float = 1.0,
     ) -> "WeakForm":
-        """Designed for these libraries. Without `windows`, each row is one point."""
-        return WeakForm(Assembler(experiment, requirements_of(libraries, windows, accuracy)))
+        """Designed for these libraries. Without `windows`, each row is one point. `stretch` widens them."""
+        asked = replace(requirements_of(libraries, windows, accuracy), stretch=stretch)
+        return WeakForm(Assembler(experiment, asked))
 
     def dictionary(self, library: Library) -> Dictionary:
         return Dictionary(library, KnotPlacer(self.assembler, library), self._resolves, self._levels(library))

@@ -1,0 +1,234 @@
+"""Scattered samples of a flow, put on a grid by a Gaussian process whose every draw is free of divergence.
+
+A latent field cannot hold a pressure, so the weak form is fitted to this field instead. The kernel is a sum
+of squared exponentials whose lengths halve, as the eddies of a flow come in many sizes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from math import ceil, prod
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import minimize
+from scipy.spatial import KDTree
+
+from symid.data.scattered import axes_of
+from symid.errors import InputError
+from symid.observation.experiment import Experiment
+from symid.observation.survey import SampledRun, Survey
+from symid.symbolic.scope import Vector
+
+# Three octaves span the eddies that a few thousand samples resolve.
+OCTAVES = 3
+# The kernel is fitted on so many clusters of so many values, which gives its lengths within about a tenth.
+CLUSTERS, CLUSTER_VALUES = 5, 400
+# Values that are solved for at once, which takes 200 MB, and those of a run, which take two minutes.
+SLAB_VALUES, MOST_VALUES = 5000, 200_000
+FEWEST_SAMPLES = 200
+# A slab of time keeps its middle part, and lends this share at each end to its neighbours.
+SLAB_MARGIN = 0.2
+# The first guess and the limits of: the longest length and time, as shares of the record; the variance of
+# each octave over that of the one before; and the noise's variance over the first octave's.
+START, LOWEST, HIGHEST = (0.2, 0.3, 0.05, 1e-3), (0.01, 0.005, 1e-4, 1e-7), (2.0, 10.0, 1.0, 10.0)
+# Grid points to the longest length of the kernel, and the fewest and most along an axis, by dimension.
+POINTS_PER_LENGTH, FEWEST_POINTS, MOST_POINTS = 10, 32, {2: 128, 3: 40}
+# The outermost samples have neighbours on one side only. This share of each axis is left out at each end.
+EDGE = 0.03
+# The process errs most at its finest scales, where no noise warns of it. Windows are so many times as wide.
+GRIDDED_STRETCH = 2.0
+GRIDDED_NOTE = (
+    "The scattered samples were first put on a grid by a Gaussian process. Its errors count as a lack of "
+    "fit, and widen the intervals."
+)
+
+
+def _summed(gaps: list[np.ndarray], weights: np.ndarray, *axes: int) -> np.ndarray:
+    """The sum of weight * exp(-r**2/2) * the gaps along these space axes. Each gap is (points, n)."""
+    times, *middle, last = (np.exp(-(gap**2) / 2) * gap ** axes.count(a - 1) for a, gap in enumerate(gaps))
+    across = reduce(lambda one, other: (one[:, None] * other).reshape(-1, len(weights)), middle)
+    return np.array([across @ (last * row).T for row in times * weights]).reshape([len(gap) for gap in gaps])
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """Of the components of a solenoidal vector, or of one scalar. Places are (n, axes), time first."""
+
+    length: float
+    time: float
+    decay: float
+    nugget: float
+
+    def _octaves(self, dimensions: int) -> Iterator[tuple[float, np.ndarray]]:
+        for octave in range(OCTAVES):
+            yield self.decay**octave, np.array([self.time, *[self.length] * dimensions]) / 2**octave
+
+    def matrix(self, places: np.ndarray, components: int) -> np.ndarray:
+        """With r in lengths: exp(-r**2/2) * (r_i r_j + (d - 1 - r**2) delta_ij), or the exponential alone.
+
+        Only the lower blocks are filled.
+        """
+        count = len(places)
+        found = np.zeros((components, count, components, count))
+        for weight, scales in self._octaves(places.shape[1] - 1):
+            lag, *gaps = (np.subtract.outer(own, own) for own in (places / scales).T)
+            squared = sum(gap**2 for gap in gaps)
+            bell = weight * np.exp(-(squared + lag**2) / 2)
+            trace = bell * (components - 1 - squared) if components > 1 else bell
+            for row, column in zip(*np.tril_indices(components), strict=True):
+                found[row, :, column] += bell * gaps[row] * gaps[column] if components > 1 else 0
+                found[row, :, column] += trace if row == column else 0
+        square = found.reshape(components * count, -1)
+        square[np.diag_indices(len(square))] += self.nugget
+        return square
+
+    def solved(self, places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+        """The weights of `values` (components, n), and the log determinant of their covariance."""
+        factor = cho_factor(self.matrix(places, len(values)).T, overwrite_a=True, check_finite=False)
+        weights = cho_solve(factor, values.ravel(), check_finite=False)
+        return weights.reshape(values.shape), 2 * float(np.log(np.diag(factor[0])).sum())
+
+    def left_out(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """By how much each value differs from what the others predict for it."""
+        lower = self.matrix(places, len(values))
+        inverse = cho_solve(cho_factor(lower, lower=True), np.eye(len(lower)))
+        return (inverse @ values.ravel() / np.diag(inverse)).reshape(values.shape)
+
+    def on_grid(self, places: np.ndarray, weights: np.ndarray, grid: Sequence[np.ndarray]) -> np.ndarray:
+        """(components, *grid). Each summand of the kernel is a product over the axes."""
+        size, found = len(weights), np.zeros((len(weights), *map(len, grid)))
+        for weight, scales in self._octaves(len(grid) - 1):
+            gaps = [np.subtract.outer(*pair) / s for *pair, s in zip(grid, places.T, scales, strict=True)]
+            summed = partial(_summed, gaps)
+            for row in range(size):
+                found[row] += weight * max(size - 1, 1) * summed(weights[row])
+                for other in set(range(size)) - {row}:
+                    mixed = summed(weights[other], row, other) - summed(weights[row], other, other)
+                    found[row] += weight * mixed
+        return found
+
+
+def _likeliest_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, float, float]:
+    """By a composite likelihood. With its error at a sample left out, and -2 ln of a value's likelihood."""
+    spans = np.ptp(places, axis=0)
+    units = np.array([spans[1:].mean(), spans[0], 1, 1])
+    scaled = places / np.array([spans[0], *[units[0]] * (len(spans) - 1)])
+    centres = scaled[np.random.default_rng(0).choice(len(places), CLUSTERS, replace=False)]
+    clusters = KDTree(scaled).query(centres, min(CLUSTER_VALUES // (len(spans) - 1), len(places)))[1]
+    count = clusters.size * len(values)
+
+    def cost(logs: np.ndarray) -> float:
+        kernel, squares, determinants = _Kernel(*units * np.exp(logs)), 0.0, 0.0
+        for own in clusters:
+            weights, determinant = kernel.solved(places[own], values[:, own])
+            squares, determinants = squares + np.vdot(weights, values[:, own]), determinants + determinant
+        return np.log(squares / count) + determinants / count
+
+    best = minimize(
+        cost,
+        np.log(START),
+        method="L-BFGS-B",
+        bounds=np.log([LOWEST, HIGHEST]).T,
+        options={"ftol": 1e-4, "eps": 1e-4},
+    )
+    kernel = _Kernel(*units * np.exp(best.x))
+    misses = [kernel.left_out(places[own], values[:, own])[:, : len(own) // 2] for own in clusters]
+    return kernel, float(np.sqrt(np.mean(np.square(misses)))), best.fun
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Fields that share a process: `values` (fields, n) in order of time, times their `signs`."""
+
+    names: tuple[str, ...]
+    signs: tuple[int, ...]
+    places: np.ndarray
+    values: np.ndarray
+    kernel: _Kernel
+    error: float
+    cost: float
+
+    @staticmethod
+    def of(run: SampledRun, names: tuple[str, ...], signs: tuple[int, ...] = (1,)) -> "_Group":
+        places = run[names[0]].places
+        if not all(np.array_equal(places, run[name].places) for name in names):
+            raise InputError(f"Each sample of a flow needs all of {', '.join(names)}. Drop the other rows.")
+        values = np.array([sign * run[name].values for name, sign in zip(names, signs, strict=True)])
+        if len(places) < FEWEST_SAMPLES or values.size > MOST_VALUES:
+            raise InputError(
+                f"A flow takes from {FEWEST_SAMPLES} to {MOST_VALUES // len(names)} scattered samples in a "
+                f"run, not {len(places)}. Put more than that on a grid."
+            )
+        return _Group(names, signs, places, values, *_likeliest_kernel(places, (values.T - values.mean(1)).T))
+
+    def on_grid(self, grid: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Slabs of time fade into each other, so that no seam passes for a change."""
+        means, count = self.values.mean(axis=1, keepdims=True), len(self.places)
+        size = min(SLAB_VALUES // len(self.names), count)
+        starts = np.linspace(0, count - size, ceil((count - size) / (size * (1 - 2 * SLAB_MARGIN))) + 1)
+        total, shares = np.zeros((len(means), *map(len, grid))), np.zeros(len(grid[0]))
+        along = (slice(None), *[None] * (len(grid) - 1))
+        for start in starts.astype(int):
+            places, values = self.places[start : start + size], self.values[:, start : start + size]
+            phase = (grid[0] - places[0, 0]) / (np.ptp(places[:, 0]) or 1.0)
+            ends = np.minimum(phase if start else 1, 1 - phase if start + size < count else 1) + 0 * phase
+            share = np.sin(np.pi / 2 * np.clip(ends / (2 * SLAB_MARGIN), 0, 1)) ** 4
+            weights, inside = self.kernel.solved(places, values - means)[0], share > 0
+            own = self.kernel.on_grid(places, weights, [grid[0][inside], *grid[1:]])
+            total[:, inside] += own * share[inside][along]
+            shares += share
+        with np.errstate(invalid="ignore"):
+            fields = zip(self.names, self.signs, total / shares[along], means, strict=True)
+        return {name: sign * (own + mean) for name, sign, own, mean in fields}
+
+
+def _groups(run: SampledRun, vectors: Sequence[Vector]) -> Iterator[_Group]:
+    """A vector is solenoidal if it was declared so, or if that makes its samples likelier."""
+    for vector in vectors:
+        apart = [] if vector.is_solenoidal else [_Group.of(run, (name,)) for name in vector.components]
+        flow = _Group.of(run, vector.components, vector.signs)
+        yield from apart if apart and np.mean([one.cost for one in apart]) < flow.cost else [flow]
+    taken = {name for vector in vectors for name in vector.components}
+    yield from (_Group.of(run, (name,)) for name in run if name not in taken)
+
+
+def _unsampled(group: _Group, grid: Sequence[np.ndarray]) -> np.ndarray:
+    """Places far from every sample at any time, as those within an obstacle are."""
+    tree, mesh = KDTree(group.places[:, 1:]), np.stack(np.meshgrid(*grid[1:], indexing="ij"), axis=-1)
+    gap = (prod(np.ptp(group.places[:, 1:], axis=0)) / len(np.unique(tree.data, axis=0))) ** (1 / tree.m)
+    # Random samples leave a hole of twice their mean gap once in 300,000 places.
+    return tree.query(mesh)[0] > 2 * gap
+
+
+def _gridded(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
+    axes, first = axes_of(record), groups[0]
+    low, high = first.places.min(axis=0), first.places.max(axis=0)
+    scales = np.min([[one.kernel.time, *[one.kernel.length] * (len(axes) - 1)] for one in groups], axis=0)
+    sizes = np.clip(POINTS_PER_LENGTH * (high - low) / scales, FEWEST_POINTS, MOST_POINTS[len(axes) - 1])
+    margins = EDGE * (high - low)
+    grid = list(map(np.linspace, low + margins, high - margins, sizes.astype(int)))
+    holes = _unsampled(first, grid)
+    fields = {
+        name: (axes, np.where(holes, np.nan, values), record[name].attrs)
+        for group in groups
+        for name, values in group.on_grid(grid).items()
+    }
+    coordinates = {axis: (axis, points, record[axis].attrs) for axis, points in zip(axes, grid, strict=True)}
+    scalars = {name: own for name, own in record.coords.items() if not own.ndim}
+    return xr.Dataset(fields, coordinates | scalars, record.attrs)
+
+
+def is_flow(survey: Survey) -> bool:
+    """Whether it has vectors in a flat plane or space."""
+    scope = survey.scope
+    return bool(scope.vectors) and len(scope.space) in MOST_POINTS and not scope.geometry.is_curved
+
+
+def on_grids(survey: Survey) -> tuple[Experiment, dict[str, float]]:
+    """The mean of the process for each run, and for each field its error in the first."""
+    every = [list(_groups(run, survey.vectors)) for run in survey.runs]
+    experiment = Experiment.of(list(map(_gridded, survey.records, every)))
+    errors = {name: group.error for group in every[0] for name in group.names}
+    return replace(experiment, vectors=survey.vectors, geometry=survey.geometry), errors
