@@ -1,8 +1,11 @@
 """When the built-in ansatz should grow, and whether the law from the wider one is to be preferred."""
 
+from collections.abc import Iterable
+
 from symid.inference.admissibility import space_order
 from symid.inference.choices import DOUBT_LEVEL
 from symid.inference.diagnostics import Diagnostics
+from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.posterior import OtherTerms, Posterior
 from symid.inference.prior import Support
@@ -46,11 +49,15 @@ def families_for(posterior: Posterior) -> tuple[Family, ...]:
     return tuple(family for family, is_hinted in hints.items() if is_hinted)
 
 
-def _is_new(wide: Diagnostics, support: Support, narrow: Diagnostics) -> bool:
+def _summands(dictionary: Dictionary, atoms: Iterable[int]) -> set[tuple]:
+    pieces = (piece for atom in atoms for piece in dictionary.pieces_of(dictionary.atoms[atom].column))
+    return {(piece.field, piece.operators, piece.integrand.factor) for piece in pieces}
+
+
+def _is_new(wide: Dictionary, support: Support, narrow: Dictionary) -> bool:
     """Whether it has a curve, or a summand, that the narrow ansatz lacks."""
-    old, terms = narrow.estimate.dictionary, wide.estimate.dictionary.terms
-    has_curve = not {terms[term].name for term in support.curves} <= {term.name for term in old.terms}
-    return has_curve or not wide.summands(support.atoms) <= narrow.summands(tuple(range(len(old.atoms))))
+    has_curve = not {wide.terms[term].name for term in support.curves} <= {t.name for t in narrow.terms}
+    return has_curve or not _summands(wide, support.atoms) <= _summands(narrow, range(len(narrow.atoms)))
 
 
 def is_promising(wide: Diagnostics, first: Diagnostics) -> bool:
@@ -64,5 +71,5 @@ def is_better(wide: Posterior, first: Posterior) -> bool:
     """Whether the wider ansatz has brought a term to the law, or to a rival of it."""
     rivals = [rival.support for rival in wide.rivals if isinstance(rival, OtherTerms)]
     supports = wide.estimate.support, *rivals
-    has_news = any(_is_new(wide.diagnostics, one, first.diagnostics) for one in supports)
+    has_news = any(_is_new(wide.estimate.dictionary, one, first.estimate.dictionary) for one in supports)
     return has_news and is_promising(wide.diagnostics, first.diagnostics)

@@ -343,7 +343,7 @@ def test_a_state_of_zeros_stays_zero():
     [
         ("u_t = D*u_xx", {}, "D has no numerical value"),
         ("u_t = f(u)", {}, "unknown curve"),
-        ("u_t = u*u_xxt**2", {}, "highest time derivatives"),
+        ("u_t = u*u_xxt**2", {}, "Only a constant times a derivative in space"),
         ("u_t = u_xx", {"t": [2, 1]}, "ascending"),
         ("u_t = u_xx", {"t": [-1]}, "before the initial frame"),
         ("u_t = u_xx", {"boundary": {"y": "neumann"}}, "space axes are: x"),
