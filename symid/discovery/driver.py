@@ -6,7 +6,9 @@ added, and the final law, its rivals and its verdict come from the sum.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from symid.stochastic.force import Force
+from dataclasses import field, dataclass, replace
 from functools import cached_property
 
 from symid.inference.admissibility import behind_identity, of_highest_order
@@ -70,14 +72,18 @@ class PilotFit:
 
 @dataclass(frozen=True)
 class Solution:
-    """The posterior of one library from all the data, which for the weak form `summary` describes."""
+    """The posterior of one library from all the data, which for the weak form `summary` describes.
+
+    `forces` has the random force in each field's equation, if there is one.
+    """
 
     source: Source
     posterior: Posterior
     summary: Summary | None = None
+    forces: Mapping[str, Force] = field(default_factory=dict)
 
 
-def _first_estimate(source: WeakForm, library: Library) -> Estimate:
+def first_estimate(source: WeakForm, library: Library) -> Estimate:
     return Estimate.first(source.moments(source.dictionary(library)))
 
 
@@ -101,7 +107,7 @@ def _iterated_gmm(source: WeakForm, estimate: Estimate) -> PilotFit:
     return PilotFit(source, best_under_own_weights(tried))
 
 
-def _fitted(source: WeakForm, estimate: Estimate) -> PilotFit:
+def iterated(source: WeakForm, estimate: Estimate) -> PilotFit:
     """About other origins the law is shorter, and other terms may then stand out."""
     fit = _iterated_gmm(source, estimate)
     for _ in range(ORIGIN_SEARCHES):
@@ -112,7 +118,7 @@ def _fitted(source: WeakForm, estimate: Estimate) -> PilotFit:
 
 
 def _refitted(fit: PilotFit, source: WeakForm) -> PilotFit:
-    return _fitted(source, _first_estimate(source, fit.estimate.dictionary.library))
+    return iterated(source, first_estimate(source, fit.estimate.dictionary.library))
 
 
 def _with_exact_stencils(fits: list[PilotFit]) -> list[PilotFit]:
@@ -139,7 +145,7 @@ def _with_better_windows(fit: PilotFit) -> PilotFit:
     return fit
 
 
-def _admissible(fit: PilotFit) -> PilotFit:
+def admissible(fit: PilotFit) -> PilotFit:
     """A law that cannot be gives way to the best one without the terms at fault, if that fits too."""
     if fit.estimate.dictionary.library.declared:
         return fit
@@ -148,7 +154,7 @@ def _admissible(fit: PilotFit) -> PilotFit:
         atoms = behind_identity(found.estimate) or (found.ill_posed and of_highest_order(found.estimate))
         if not atoms:
             break
-        found = Diagnostics(_fitted(fit.source, found.estimate.without(atoms)).estimate, first.coverage)
+        found = Diagnostics(iterated(fit.source, found.estimate.without(atoms)).estimate, first.coverage)
     if found is first or not found.is_adequate or found.identity:
         return fit
     return PilotFit(
@@ -161,7 +167,7 @@ def _with_blur(fit: PilotFit) -> PilotFit:
         return fit
     estimate = replace(fit.estimate, moments=replace(fit.estimate.moments, is_blurred=True))
     if estimate.proposal != estimate.support:
-        estimate = _fitted(source, estimate).estimate
+        estimate = iterated(source, estimate).estimate
     return replace(fit, source=source, estimate=estimate)
 
 
@@ -186,7 +192,7 @@ def _with_lighting(fit: PilotFit) -> PilotFit:
     if max(gains) < 0:
         return fit
     best = gains.index(max(gains))
-    lit = _with_blur(_admissible(_fitted(sources[best], estimates[best])))
+    lit = _with_blur(admissible(iterated(sources[best], estimates[best])))
     return (
         lit
         if lit.estimate.prior.cost_of(lit.estimate.support)
@@ -197,16 +203,16 @@ def _with_lighting(fit: PilotFit) -> PilotFit:
 
 def pilot_fits(source: WeakForm, libraries: Sequence[Library]) -> list[PilotFit]:
     """For each library, the design and the law that suit each other, starting from the source's design."""
-    estimates = [_first_estimate(source, library) for library in libraries]
+    estimates = [first_estimate(source, library) for library in libraries]
     for _ in range(NOISE_REVISIONS):
         if (quieter := redesign.with_less_noise(source, estimates)) is None:
             break
-        source, estimates = quieter, [_first_estimate(quieter, library) for library in libraries]
-    fits = _with_exact_stencils([_fitted(source, estimate) for estimate in estimates])
+        source, estimates = quieter, [first_estimate(quieter, library) for library in libraries]
+    fits = _with_exact_stencils([iterated(source, estimate) for estimate in estimates])
     tuned = [_with_better_windows(fit) for fit in fits]
     if any(new is not old for new, old in zip(tuned, fits, strict=True)):
         fits = _with_exact_stencils(tuned)
-    return [_with_lighting(_with_blur(_admissible(fit))) for fit in fits]
+    return [_with_lighting(_with_blur(admissible(fit))) for fit in fits]
 
 
 def with_omissions(source: Source, diagnostics: Diagnostics) -> Diagnostics:

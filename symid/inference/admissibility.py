@@ -28,7 +28,7 @@ ROUNDING = 1e-12
 DIFFERENCE_SHARE = 1e-4
 
 
-def _is_product_of_slopes(factor: sympy.Expr) -> bool:
+def is_product_of_slopes(factor: sympy.Expr) -> bool:
     """As u_x**2 is, which no small wave on a uniform state feels."""
     powers = factor.as_powers_dict().items()
     return bool(sum(n for base, n in powers if any(getattr(base, "orders", ())) and n.is_Integer) > 1)
@@ -42,7 +42,7 @@ def _linearised(
     for feature in dictionary.features:
         coefficients, start = law[start : start + feature.width], start + feature.width
         for piece in feature.pieces if coefficients.any() else ():
-            if any(o.kernel for o in piece.operators) or _is_product_of_slopes(piece.integrand.factor):
+            if any(o.kernel for o in piece.operators) or is_product_of_slopes(piece.integrand.factor):
                 continue
             symbols = set().union(
                 *(e.free_symbols for e in (piece.integrand.factor, *piece.integrand.arguments))

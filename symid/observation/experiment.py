@@ -18,6 +18,7 @@ from symid.observation.measurement import Measurement
 from symid.observation.pauses import pieces_of
 from symid.observation.periodicity import looks_periodic, wrap
 from symid.observation.pilot_tiles import telling_regions
+from symid.observation.particles import Particles
 from symid.observation.samples import TILE_POINTS, Domain, Region, Tile
 from symid.observation.scoping import scope_of
 from symid.symbolic.geometry import Geometry
@@ -124,6 +125,7 @@ class Experiment:
     faults: tuple[Fault, ...] = ()
     vectors: tuple[Vector, ...] = ()
     geometry: Geometry | None = None
+    particles: Particles | None = None
 
     @classmethod
     def of(

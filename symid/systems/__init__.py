@@ -18,6 +18,7 @@ from symid.systems.curved import heat_on_sphere, radial_colony
 from symid.systems.custom_curves import nonlinear_diffusion, reaction_diffusion, slope_driven_growth
 from symid.systems.finite_difference import baer_eiswirth, inhibitor_production, paper_swift_hohenberg
 from symid.systems.flows import navier_stokes, shallow_water, toner_tu
+from symid.systems.fluctuating import fluctuating_gray_scott, fluctuating_phases, interface
 from symid.systems.inhomogeneous import oscillating_source, steady_source, varying_rate, varying_speed
 from symid.systems.noise import add_noise
 from symid.systems.nonlocal_laws import (
@@ -51,11 +52,14 @@ __all__ = [
     "fisher",
     "fitzhugh_nagumo",
     "flame_front",
+    "fluctuating_gray_scott",
+    "fluctuating_phases",
     "ginzburg_landau",
     "gray_scott",
     "heat",
     "heat_on_sphere",
     "inhibitor_production",
+    "interface",
     "kdv",
     "keller_segel",
     "kuramoto_sivashinsky",

@@ -1,6 +1,8 @@
 """The pilot tiles under one design: the Grams of their columns, and samples of expressions on them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from symid.observation.experiment import Run
+from symid.weakform.design import Design
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -27,15 +29,17 @@ from symid.weakform.resolution import sparse_axes
 # A window that touches a hole is lost. Windows narrow, step by step, until this share of the data keeps one.
 KEPT_BESIDE_HOLES, NARROWING, NARROWINGS = 0.4, 0.7, 5
 
+Designer = Callable[[Run, Requirements], Design]
+
 
 class Assembler:
     """`designs` has one design for each pilot run, and `blocks` one block for each of their pilot tiles."""
 
-    def __init__(self, experiment: Experiment, requirements: Requirements) -> None:
+    def __init__(self, experiment: Experiment, requirements: Requirements, designer: Designer = design_for) -> None:
         self.experiment, self.runs = experiment, experiment.pilot_runs
         for _ in range(NARROWINGS):
             self.requirements = requirements
-            self.designs = [design_for(run, requirements) for run in self.runs]
+            self.designs = [designer(run, requirements) for run in self.runs]
             self.blocks = [
                 Block(tile, design)
                 for run, design in zip(self.runs, self.designs, strict=True)

@@ -111,7 +111,9 @@ def _margins(pieces: Sequence[Piece], axis: int, spacing: float, accuracy: int) 
     return low, high
 
 
-def _with_stencils(domain: Domain, axis: int, requirements: Requirements, is_clean: bool) -> AxisDesign:
+def with_stencils(
+    domain: Domain, axis: int, requirements: Requirements, is_clean: bool, most: int = MAX_ACCURACY
+) -> AxisDesign:
     """The axis with its stencils chosen, and as yet no window."""
     size, spacing = domain.size(axis), domain.spacing(axis)
     least = sum(_margins(requirements.pieces, axis, spacing, 2))
@@ -132,7 +134,7 @@ def _with_stencils(domain: Domain, axis: int, requirements: Requirements, is_cle
         allowance = min(size, len(domain.points[axis])) - 1
     fitting = [
         a
-        for a in range(2, (requirements.accuracy or MAX_ACCURACY) + 1, 2)
+        for a in range(2, (requirements.accuracy or most) + 1, 2)
         if sum(_margins(requirements.pieces, axis, spacing, a)) <= allowance
     ]
     accuracy = max(fitting, default=2)
@@ -184,7 +186,7 @@ def design_for(run: Run, requirements: Requirements) -> Design:
     tile = run.recording.pilot_tiles[0]
     domain, fields, noise, spreads = tile.domain, tile.fields, run.measurement.noise, run.measurement.spreads
     is_clean = not any(map(run.measurement.is_noisy, fields))
-    axes = [_with_stencils(domain, axis, requirements, is_clean) for axis in range(len(domain.names))]
+    axes = [with_stencils(domain, axis, requirements, is_clean) for axis in range(len(domain.names))]
     usable = [
         domain.size(i) - (0 if domain.periodic[i] else sum(axis_design.margins))
         for i, axis_design in enumerate(axes)

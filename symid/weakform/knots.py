@@ -41,14 +41,14 @@ def _for_noise(truth: np.ndarray, blur: float, most: int) -> LineBasis:
 class KnotPlacer:
     """Gives each curve of a library its splines. Curves of the same arguments get the same ones."""
 
-    def __init__(self, assembler: Assembler, library: Library) -> None:
+    def __init__(self, assembler: Assembler, library: Library, intervals: int = MAX_INTERVALS[0]) -> None:
         self._assembler = assembler
         curves = [term for term in library.terms if term.arity]
         fitted = max(1, sum(not term.instrument_only for term in curves))
         affordable = min(
             SPLINE_COLUMNS // max(1, len(curves)), assembler.rows // ROWS_PER_SPLINE_COLUMN // fitted
         )
-        self._intervals = [max(min(affordable, most), MIN_INTERVALS) for most in MAX_INTERVALS]
+        self._intervals = [max(min(affordable, most, intervals), MIN_INTERVALS) for most in MAX_INTERVALS]
         self._lines: dict[tuple, LineBasis] = {}
 
     def __call__(self, term: Term) -> Knots:

@@ -1,0 +1,123 @@
+"""The iteration for a law with a random force, and the decision that a record has one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symid.discovery.driver import Solution, admissible, first_estimate, iterated, rival_terms
+from symid.errors import InputError
+from symid.inference.diagnostics import Diagnostics
+from symid.inference.estimate import Estimate
+from symid.inference.law import Law
+from symid.inference.posterior import Posterior
+from symid.inference.shapes import shapes_of
+from symid.observation.experiment import Experiment, Run
+from symid.observation.noise import Noise
+from symid.stochastic.force import UNRESOLVED, forces_of
+from symid.stochastic.prediction import nugget
+from symid.stochastic.source import Increments
+from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.library import Library
+from symid.symbolic.solenoidal import eliminates
+
+# Instruments step back by up to so many frames, while that moves a coefficient by this many deviations.
+MOST_DELAY, LASTING_NOISE = 3, 3.5
+# That move is taken to scatter by at least this share of the coefficient's own deviation.
+LEAST_SCATTER = 0.5
+# The steps of single particles are left out if they worsen the best law's score by this much.
+TRACER_CONFLICT = 12.0
+
+
+def may_have_force(experiment: Experiment, libraries: Sequence[Library]) -> bool:
+    """Whether increments can test these laws: real ones of first order in time, on enough frames."""
+    inner = (d for one in libraries for part in one.parts for d in derivatives_in(part.factor, *part.arguments))
+    return (
+        not (experiment.complex_fields or eliminates(experiment.scope) or any(d.orders[0] for d in inner))
+        and all(lhs.orders[0] == 1 for one in libraries for lhs in one.lhs)
+        and not any(term.transforms_lhs for one in libraries for term in one.terms)
+        and all(run.samples.sizes["t"] >= Increments.FEWEST_FRAMES for run in experiment.pilot_runs)
+    )
+
+
+def _with_nugget(run: Run) -> Run:
+    """A force is rough too, so the differences from which the noise was first estimated overstate it."""
+    tile = run.recording.pilot_tiles[0]
+    steps = tuple(map(tile.domain.spacing, range(1, len(tile.domain.names))))
+    noise = {
+        name: Noise(nugget(np.nan_to_num(own, nan=np.nanmean(own)), steps), ((1.0,),) * own.ndim)
+        for name, own in tile.fields.items()
+    }
+    return replace(run, measurement=replace(run.measurement, noise=noise))
+
+
+def _under(source: Increments, estimate: Estimate) -> Estimate:
+    """The same terms."""
+    moments = source.moments(estimate.dictionary, estimate.coefficients)
+    return estimate.under(moments, estimate.support)
+
+
+def _law(estimate: Estimate) -> Law:
+    return Law(estimate, shapes_of(estimate, estimate.support))
+
+
+def _has_moved(first: Law, later: Law) -> bool:
+    """Hausman's test: the change between an efficient estimate and a safer one."""
+    own, other = (np.diag(law.parameters.covariance) for law in (first, later))
+    scatter = np.sqrt(np.maximum(other - own, LEAST_SCATTER**2 * own))
+    return bool((abs(later.parameters.mean - first.parameters.mean) > LASTING_NOISE * scatter).any())
+
+
+def _searched(source: Increments, library: Library) -> tuple[Increments, Estimate]:
+    estimate = admissible(iterated(source, first_estimate(source, library))).estimate
+    if not source.diffusivities:
+        return source, estimate
+    alone, other = _searched(source.changed(diffusivities=()), library)
+    return (alone, other) if estimate.scored.score > other.scored.score + TRACER_CONFLICT else (source, estimate)
+
+
+def _solution(source: Increments, library: Library, is_certain: bool) -> Solution | None:
+    source, estimate = _searched(source, library)
+    for delay in range(MOST_DELAY + 1):
+        settled, errors = source.learned(estimate)
+        estimate = _under(settled, _under(settled, estimate))
+        if not delay:
+            forces = list(forces_of(settled, estimate.dictionary, estimate.coefficients, errors))
+            if not (is_certain or all(force.is_white for force in forces)):
+                return None
+        later = _under(settled.changed(delay=delay + 1), estimate)
+        if not (is_lasting := _has_moved(_law(estimate), _law(later))) or delay == MOST_DELAY:
+            break
+        source, estimate = _searched(source.changed(delay=delay + 1), library)
+    if delay:
+        forces = list(forces_of(settled, estimate.dictionary, estimate.coefficients, errors))
+    change = later.coefficients - estimate.coefficients
+    estimate = replace(estimate, moments=replace(estimate.moments, ridge=(change,)))
+    is_unresolved = is_lasting or any(force.is_clear and force.relaxation > UNRESOLVED for force in forces)
+    settled = settled.changed(is_unresolved=is_unresolved, errors=errors)
+    diagnostics = Diagnostics(estimate, settled.coverage(estimate.moments, settled.pilot_summary))
+    posterior = Posterior(_law(estimate), diagnostics, rival_terms(settled, diagnostics))
+    return Solution(settled, posterior, settled.pilot_summary, dict(zip(library.fields, forces, strict=True)))
+
+
+def forced_solutions(experiment: Experiment, libraries: Sequence[Library]) -> list[Solution]:
+    """One for each library, or none unless some field has a clear force and each residual is white in time.
+
+    A density of particles is known to have one.
+    """
+    if not may_have_force(experiment, libraries):
+        return []
+    particles = experiment.particles
+    if not particles:
+        experiment = replace(experiment, runs=tuple(map(_with_nugget, experiment.pilot_runs)))
+    try:
+        source = Increments.of_frames(experiment, libraries)
+    except InputError:
+        return []
+    source, solutions = source.changed(diffusivities=particles.diffusivities if particles else ()), []
+    for library in libraries:
+        if not (solution := _solution(source, library, bool(particles))):
+            return []
+        solutions.append(solution)
+    is_forced = particles or any(force.is_clear for one in solutions for force in one.forces.values())
+    return solutions if is_forced else []

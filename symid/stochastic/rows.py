@@ -1,0 +1,134 @@
+"""The rows of one tile: each increment between two frames, with the integral of every term over it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from symid.observation.measurement import Measurement
+from symid.observation.noise import Noise
+from symid.observation.samples import Domain, Tile
+from symid.stochastic.modes import Bands, cosines
+from symid.stochastic.prediction import predicted
+from symid.symbolic.flux_form import Feature, Piece
+from symid.weakform.block import Block
+from symid.weakform.design import STRIDE_PER_WIDTH, Design, Requirements, with_stencils
+
+# Adams-Moulton over so many frames errs by under 1% at any rate that an earlier frame can still predict.
+# Frames before the increment must not enter, as they hold the noise that the instruments have.
+NODES, TRAPEZOID = 4, 2
+# The stencils of a lattice, and those that stand for the continuum.
+LATTICE, CONTINUUM = 2, 6
+
+
+def _in_space(piece: Piece) -> Piece:
+    return piece._replace(operators=(piece.operators[0]._replace(order=0), *piece.operators[1:]))
+
+
+def design_of(domain: Domain, noise: Mapping[str, Noise], asked: Requirements, stride: int) -> Design:
+    """Single frames, and in space a window at every `stride` points."""
+    asked = replace(asked, pieces=tuple(map(_in_space, asked.pieces)), accuracy=None)
+    time, *space = (
+        with_stencils(domain, axis, asked, True, CONTINUUM) for axis in range(len(domain.names))
+    )
+    width = stride / STRIDE_PER_WIDTH * (stride > 1)
+    space = [replace(axis, width=width, stride=stride) for axis in space]
+    return Design((replace(time, even=True), *space), noise)
+
+
+def at_accuracy(design: Design, accuracy: int) -> Design:
+    """With the same rows."""
+    return replace(design, axes=tuple(replace(a, accuracy=min(a.accuracy, accuracy)) for a in design.axes))
+
+
+def _over_increments(times: np.ndarray, nodes: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Matrices (increments, frames): the mean rate of change over each, and the mean value."""
+    count = len(times) - nodes + 1
+    columns, gaps = np.add.outer(np.arange(count), np.arange(nodes)), np.diff(times)[:count, None]
+    powers = ((times[columns] - times[:count, None]) / gaps)[:, None] ** np.arange(nodes)[:, None]
+    means = np.linalg.solve(powers, np.broadcast_to(1 / np.arange(1, nodes + 1)[:, None], (count, nodes, 1)))
+    slopes = np.pad([-1, 1], (0, nodes - 2)) / gaps
+    layout = columns.ravel(), np.arange(count + 1) * nodes
+    rate, mean = (sparse.csr_array((own.ravel(), *layout), (count, len(times))) for own in (slopes, means))
+    return rate, mean
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns have the shape (equations, columns, increments, points or modes)."""
+
+    tile: Tile
+    design: Design
+
+    @cached_property
+    def block(self) -> Block:
+        return Block(self.tile, self.design)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the windows in space."""
+        return self.block.row_mask.shape[1:]
+
+    @cached_property
+    def bands(self) -> Bands:
+        return Bands.of_cosines(self.shape, [axis.step * axis.stride for axis in self.design.axes[1:]])
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        inside = self.block.axes[0].inside
+        return self.tile.domain.points[0][inside.start : inside.stop]
+
+    def known(self, nodes: int) -> np.ndarray:
+        """(increments, points): False where any frame of the quadrature has a hole."""
+        mask = self.block.row_mask.reshape(len(self.times), -1)
+        return np.lib.stride_tricks.sliding_window_view(mask, nodes, axis=0).all(axis=-1)
+
+    def frames(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
+        """At each frame, without any derivative in time."""
+        still = [feature._replace(pieces=tuple(map(_in_space, feature.pieces))) for feature in features]
+        columns = self.block.columns(still, weights).transpose(0, 2, 1)
+        return columns.reshape(*columns.shape[:2], len(self.times), -1)
+
+    def increments(
+        self, features: Sequence[Feature], weights: Mapping[str, float], nodes: int = NODES
+    ) -> np.ndarray:
+        frames, (rate, mean) = self.frames(features, weights), _over_increments(self.times, nodes)
+        found = np.empty((*frames.shape[:2], rate.shape[0], frames.shape[-1]))
+        for column, is_rate in enumerate(are_rates(features)):
+            for equation, own in enumerate(frames[:, column]):
+                found[equation, column] = (rate if is_rate else mean) @ own
+        return found * self.known(nodes) if self.block.has_holes else found
+
+    def spectra(self, columns: np.ndarray) -> np.ndarray:
+        return cosines(columns, self.shape)
+
+    @cached_property
+    def earlier(self) -> "Rows":
+        """The same rows of the fields as the frames before each increment predict them."""
+        domain = self.tile.domain
+        steps = tuple(axis.step for axis in self.design.axes[1:])
+        fields = {name: predicted(own, steps, domain.periodic[1:]) for name, own in self.block.fields.items()}
+        exact = Measurement(self.design.noise, {}, {}).whitened(0).noise
+        return Rows(replace(self.tile, fields=fields), replace(self.design, noise=exact))
+
+    def instruments(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
+        """Neither the force within an increment nor the noise of its frames has touched them."""
+        found = self.earlier.frames(features, weights)[:, ~are_rates(features), : 1 - NODES]
+        self.earlier.block.release()
+        found[:, :, 0] = 0  # no frame comes before the first
+        return found * self.known(NODES) if self.block.has_holes else found
+
+
+def are_rates(features: Sequence[Feature]) -> np.ndarray:
+    """For each column, whether it is a derivative in time."""
+    own = [any(piece.operators[0].order for piece in feature.pieces) for feature in features]
+    return np.repeat(own, [feature.width for feature in features])
+
+
+def features_of_law(features: Sequence[Feature], law: np.ndarray) -> tuple[list[Feature], np.ndarray]:
+    """Those that a law has, and its coefficients for their columns."""
+    parts = np.split(law, np.cumsum([feature.width for feature in features])[:-1])
+    kept = [(feature, own) for feature, own in zip(features, parts, strict=True) if own.any()]
+    return [feature for feature, _ in kept], np.concatenate([own for _, own in kept])

@@ -1,0 +1,83 @@
+"""The weights of the modes, and the covariance that a force and noise give the moments.
+
+The residual of a true law is white in time from the force, and a first difference from the noise. Each has a
+spectrum of its own in space, and may be stronger in one place than in another.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from symid.stochastic.modes import Bands, Periodogram, on_grid
+
+# From one frame to the next an instrument changes by about this share of its variance, which lets noise in.
+INSTRUMENT_CHANGE = 0.3
+# A conserved mode may not fluctuate at all. None gets more than this many times the least weight.
+WEIGHT_RANGE = 1e6
+# The local variance is averaged over about so many rows. It is uneven if it scatters twice as much as chance.
+LOCAL_ROWS, UNEVEN = 200, 0.25
+# Levels that agree within this factor give the same weights.
+SAME_LEVEL = 1.15
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Of one equation's residual. By band, the variances of its `force` and its `noise`.
+
+    `local` (increments, points) is its variance over the mean one, or None if that is even.
+    """
+
+    bands: Bands
+    shape: tuple[int, ...]
+    force: np.ndarray
+    noise: np.ndarray
+    local: np.ndarray | None
+
+    @staticmethod
+    def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...]) -> "Scatter":
+        """From the residual's modes, (increments, modes)."""
+        periodogram = Periodogram.of(residual, bands)
+        differenced = 2 - 2 * np.cos(periodogram.frequencies)
+        (force, noise), (error, _), _ = periodogram.fitted(np.array([[1 + 0 * differenced], [differenced]]))
+        force = np.maximum(force, np.maximum(error, (force + noise).max() / WEIGHT_RANGE))
+        squares = on_grid(residual, shape).reshape(-1, *shape) ** 2
+        local = uniform_filter(squares, round(LOCAL_ROWS ** (1 / squares.ndim))) / (squares.mean() or 1.0)
+        local = np.maximum(uniform_filter(squares, 3), 0) / squares.mean() if local.std() > UNEVEN else None
+        flat = None if local is None else local.reshape(residual.shape)
+        return Scatter(bands, shape, force + np.finfo(float).tiny ** 0.25, np.maximum(noise, -force / 5), flat)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """For each mode."""
+        return 1 / (self.force + INSTRUMENT_CHANGE * np.maximum(self.noise, 0))[self.bands.labels]
+
+    def is_like(self, other: "Scatter") -> bool:
+        misses = np.log(self.weights / other.weights)
+        return bool(np.sqrt(np.mean(self.bands.means(misses) ** 2)) < np.log(SAME_LEVEL))
+
+    def _parts(self, tests: np.ndarray, levels: np.ndarray) -> Iterator[np.ndarray]:
+        """Arrays whose Grams add up to the covariance of tests against a noise of these levels by band."""
+        own = levels[self.bands.labels]
+        if self.local is None:
+            yield tests * np.sqrt(own)
+            return
+        # What exceeds the level of the longest waves is the divergence of a flux, which a slope tests.
+        plain, local = np.minimum(own, levels[:2].mean()), np.sqrt(self.local[-tests.shape[1] :])
+        yield on_grid(tests * np.sqrt(plain), self.shape) * local
+        flux = (own - plain) / np.where(self.bands.squares > 0, self.bands.squares, 1)
+        for axis, along in enumerate(np.meshgrid(*self.bands.wavenumbers, indexing="ij")):
+            yield on_grid(tests * (np.sqrt(flux) * along.ravel()), self.shape, axis) * local
+
+    def covariance(self, tests: np.ndarray) -> np.ndarray:
+        """Of the sums of the residual times each of the `tests` (columns, increments, modes)."""
+
+        def gram(own: np.ndarray, levels: np.ndarray) -> np.ndarray:
+            parts = (part.reshape(len(part), -1) for part in self._parts(own, levels))
+            return np.sum([part @ part.T for part in parts], axis=0)
+
+        # A negative level is what fast relaxation does to the quadrature. It acts on slow tests as none does.
+        noise = np.maximum(self.noise, 0)
+        steps = np.diff(tests, axis=1, append=0) if noise.any() else None
+        return gram(tests, self.force) + (0 if steps is None else gram(steps, noise))
