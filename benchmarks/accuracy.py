@@ -29,6 +29,9 @@ TABLES = {
     "sparse-trust": ("latent_fields", "sparse_trust", 1),
     "laws": ("kinds_of_law", "laws", 3),
     "vectors": ("vector_laws", "vector_laws", 4),
+    "forces": ("random_forces", "forces", 10),
+    "force-trust": ("random_forces", "force_trust", 1),
+    "tracks": ("random_forces", "tracks", 10),
     "spiral": ("spiral", "spiral", 1),
     "laboratory": ("laboratory", "laboratory", 1),
 }

@@ -56,6 +56,7 @@ def _number(
 
 _time = _number("a time, such as 2.5", float, math.isfinite)
 _frame_count = _number("a whole number of at least 2", int, lambda count: count >= 2)
+_seed = _number("a whole number from 0", int, lambda seed: seed >= 0)
 _share = _number(
     "a share between 0 and 1, such as 0.2 or 20%",
     lambda text: float(text[:-1]) / 100 if text.endswith("%") else float(text),
@@ -190,6 +191,8 @@ def _simulate(command: argparse.ArgumentParser) -> None:
         help="start from the frame nearest to T, or the 'last'",
     )
     add("--frames", metavar="N", type=_frame_count, help="frames to write (default: at the file's time step)")
+    add("--seed", metavar="N", type=_seed, default=0, help="of a random force (default: 0)")
+    add("--members", metavar="N", type=_frame_count, help="run an ensemble under a random force")
     add("--raw", action="store_true", help="start from the frame as it is, without denoising")
     add_reading(command)
     _add_edges(command)

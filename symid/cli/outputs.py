@@ -7,7 +7,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from symid.data.formats import NETCDF_SUFFIXES
+from symid.data.formats.suffixes import NETCDF_SUFFIXES
 from symid.data.writing import atomic_path
 from symid.errors import InputError
 

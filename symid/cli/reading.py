@@ -1,28 +1,48 @@
 """Opens the data files of a command, and says what was understood."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import xarray as xr
 
 from symid.cli.console import Console
-from symid.data.loading import load_start
+from symid.data.loading import records_of
+from symid.data.names import called_as_in
+from symid.data.options import ReadOptions
+from symid.data.runs import lone
 from symid.errors import InputError
 from symid.printable import printable
 
 
 def read_files(
-    paths: Sequence[str], options: Namespace, console: Console, frame_axes: Sequence[str] = ()
+    paths: Sequence[str],
+    options: Namespace,
+    console: Console,
+    frame_axes: Sequence[str] | None = None,
+    names: str = "",
 ) -> list[xr.Dataset]:
-    """With `frame_axes`, a model's space axes, a file may hold one frame that has no time."""
+    """The runs in all files. With `frame_axes`, a model's space axes, each holds one run or a lone frame."""
+    reading = ReadOptions.of(
+        field=options.field,
+        dims=options.dims,
+        spacing=options.spacing,
+        positions=options.positions,
+        run=options.run,
+    )
     runs = []
     for path in paths:
         with console.stage(f"Reading {path}"):
-            run = load_start(
-                path, frame_axes, field=options.field, dims=options.dims, spacing=options.spacing
-            )
-        console.say("\n  ".join([printable(path), *run.attrs["understood"].split("\n")]))
-        runs.append(run)
+            records = records_of(path, replace(reading, frame_axes=tuple(frame_axes or ())))
+        if frame_axes is not None:
+            records = [lone(records)]
+        records = [called_as_in(record, names) for record in records]
+        for understood, count in Counter(record.attrs["understood"] for record in records).items():
+            share = str(count) if count == len(records) else f"{count} of {len(records)}"
+            title = printable(path) + (f": {share} runs" if len(records) > 1 else "")
+            console.say("\n  ".join([title, *understood.split("\n")]))
+        runs += records
     return runs
 
 

@@ -20,6 +20,7 @@ from symid.errors import InputError
 
 AXIS_LABELS = "axis_labels"  # the attribute in which a reader passes on axis names that the file states
 
+TIME_FIRST = "time_first"  # the attribute of an array that was joined from frames
 Arrays = dict[str, xr.Variable]
 
 _MESH_PROBES = (0, 0.5, 1)  # as shares of the other axes: a meshgrid has the same line at all three
@@ -32,7 +33,7 @@ def axes_of(
     if field.ndim > 1 + MAX_SPACE_AXES and not options.dims:
         raise InputError(
             f"The shape of {title} is {field.shape}, and the limit is time and {MAX_SPACE_AXES} space axes. "
-            "Save each field and each run as an array of its own."
+            "Name the axes in their stored order, with run for one that counts runs: --dims run,t,z,y,x."
         )
     vectors = coordinate_vectors(others)
     # A broken coordinate must be reported, not passed over, so named vectors need not be monotone.
@@ -44,7 +45,7 @@ def axes_of(
     if labels:
         axes = replace(options, dims=labels).axes_for(title, field.shape)
     else:
-        axes = _inferred_axes(path, title, field.shape, cells, others, vectors)
+        axes = _inferred_axes(path, title, field, cells, others, vectors)
         if sum(axis in ("x", "y", "z") for axis in axes) > 1:
             notes.append(
                 f"The stored axes were taken as {', '.join(axes)}; --dims (dims=) names them otherwise."
@@ -71,7 +72,7 @@ def axes_of(
 
 
 def _units(vector: xr.Variable) -> dict[str, str]:
-    return {"units": vector.attrs["units"]} if "units" in vector.attrs else {}
+    return {key: vector.attrs[key] for key in ("units", "positive") if key in vector.attrs}
 
 
 def _coordinate_cells(vectors: Arrays, shape: tuple[int, ...]) -> list[str]:
@@ -107,14 +108,20 @@ def _stored_step(axis: str, others: Arrays) -> float | None:
 
 
 def _inferred_axes(
-    path: str, title: str, shape: tuple[int, ...], cells: list[str], others: Arrays, vectors: Arrays
+    path: str, title: str, field: xr.Variable, cells: list[str], others: Arrays, vectors: Arrays
 ) -> tuple[str, ...]:
     """The axes in stored order. `cells` names a vector for each axis, or is empty."""
-    named = _named_vectors(path, shape, vectors)
+    named = _named_vectors(path, shape := field.shape, vectors)
+    fitting = {axis: name for axis, name in named.items() if vectors[name].size in shape}
+    if TIME not in named and len(fitting) == len(shape):
+        raise InputError(
+            f"There is one frame: the axes of {title} are {listed(fitting)}, and none is time. Save several "
+            "frames, or if one of these is time, name the axes in their stored order with --dims (dims=)."
+        )
     if len(shape) == 1:
         return (TIME,)
-    fitting = {axis: name for axis, name in named.items() if vectors[name].size in shape}
     places = {axis: _places(others[name], vectors[name].size, shape) for axis, name in fitting.items()}
+    places |= {TIME: [0]} if TIME_FIRST in field.attrs else {}
     orders = [
         dict(zip(positions, places, strict=True))
         for positions in permutations(range(len(shape)), len(places))
@@ -155,7 +162,7 @@ def _named_vectors(path: str, shape: tuple[int, ...], vectors: Arrays) -> dict[s
 
 
 def _places(stored: xr.Variable, length: int, shape: tuple[int, ...]) -> list[int]:
-    if stored.shape == shape and (mesh := _mesh_line(stored)) is not None:
+    if stored.shape == shape and (mesh := mesh_line(stored)) is not None:
         return [mesh[0]]
     return [position for position, size in enumerate(shape) if size == length]
 
@@ -198,12 +205,12 @@ def coordinate_vectors(arrays: Arrays) -> Arrays:
             values = array.values
             if np.all(values[1:] > values[:-1]) or np.all(values[1:] < values[:-1]):
                 vectors[name] = array
-        elif axis_meant_by(leaf(name)) and (mesh := _mesh_line(array)) is not None:
+        elif axis_meant_by(leaf(name)) and (mesh := mesh_line(array)) is not None:
             vectors[name] = mesh[1]
     return vectors
 
 
-def _mesh_line(array: xr.Variable) -> tuple[int, xr.Variable] | None:
+def mesh_line(array: xr.Variable) -> tuple[int, xr.Variable] | None:
     """The one axis along which a meshgrid varies, and its values there. Only a few lines are read."""
     varying = []
     for position, dim in enumerate(array.dims):

@@ -11,6 +11,7 @@ from symid.data.description import described
 from symid.data.names import STORED_AS, TIME, axis_name, excerpt, field_names, listed
 from symid.data.options import Spacing
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
+from symid.data.tracks import DETECTION, PARTICLE, is_tracks, particle_numbers, scaled
 from symid.data.values import checked_field
 from symid.errors import InputError
 
@@ -27,9 +28,10 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
         )
     if is_scattered(data):
         return _checked_samples(data, spacing, notes)
+    if is_tracks(data):
+        return _checked_tracks(data, spacing, notes)
     labels = _axis_labels(data)
-    if unknown := [axis for axis in spacing if axis not in labels]:
-        raise InputError(f"--spacing (spacing=) names {listed(unknown)}, but the axes are {listed(labels)}.")
+    _refuse_unknown_axes(spacing, list(labels))
     coordinates, indexers = {}, {}
     for axis, label in labels.items():
         if axis != TIME and data.sizes[label] == 1:
@@ -43,7 +45,7 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
     if len(coordinates) > 1 + MAX_SPACE_AXES:
         raise InputError(
             f"The data has the axes {listed(coordinates)}, and the limit is time and {MAX_SPACE_AXES} space "
-            "axes. If an axis tells fields or runs apart, pass them separately."
+            "axes. If an axis tells runs or fields apart, call it run or channel with --dims (dims=)."
         )
     sizes = {axis: coordinate.size for axis, coordinate in coordinates.items()}
     axis_of = {label: axis for axis, label in labels.items()}
@@ -78,6 +80,26 @@ def _checked_samples(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[
             fields[name].attrs.setdefault(STORED_AS, str(label))
     others = {name: data.variables[name] for name in (RUN, *controls_of(data)) if name in data.coords}
     return described(xr.Dataset(fields, coordinates | others, data.attrs).isel({SAMPLE: order}), notes)
+
+
+def _checked_tracks(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> xr.Dataset:
+    """In order of time."""
+    if not data.sizes[DETECTION]:
+        raise InputError("There are no detections. Check how the tracks were cut or saved.")
+    _refuse_unknown_axes(spacing, list(axes_of(data)))
+    coordinates = {axis: checked_places(axis, data.variables[axis], notes) for axis in axes_of(data)}
+    if PARTICLE in data.coords:
+        numbers = particle_numbers(data.variables[PARTICLE].values, coordinates[TIME].values)
+        coordinates[PARTICLE] = xr.Variable(DETECTION, numbers)
+    coordinates |= {axis: scaled(axis, coordinates[axis], step) for axis, step in spacing.items()}
+    coordinates |= {name: data.variables[name] for name in controls_of(data)}
+    order = np.argsort(coordinates[TIME].values, kind="stable")
+    return described(xr.Dataset(None, coordinates, data.attrs).isel({DETECTION: order}), notes)
+
+
+def _refuse_unknown_axes(spacing: dict[str, Spacing], axes: list[str]) -> None:
+    if unknown := [axis for axis in spacing if axis not in axes]:
+        raise InputError(f"--spacing (spacing=) names {listed(unknown)}, but the axes are {listed(axes)}.")
 
 
 def _axis_labels(data: xr.Dataset) -> dict[str, Hashable]:

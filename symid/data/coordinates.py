@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from symid.data.names import TIME, excerpt
 from symid.data.options import Spacing
-from symid.data.units import CELLS, COUNTS, FRAMES
+from symid.data.units import CELLS, COUNTS, FRAMES, TIME_UNITS, symbol_of
 from symid.data.variables import index_variable
 from symid.errors import InputError
 
@@ -24,7 +24,11 @@ _COARSEST_DIGIT = 0.5  # in steps; with a coarser last digit, a dropped frame wo
 _COARSEST_DIGIT_IF_FEW = 0.05  # a few short numbers (0, 0.2, 0.5) lie near a line by chance
 _FEW_POINTS = 16
 _MOST_DIGITS = 12  # longer numbers were not rounded enough to matter
-_CF_UNIT = re.compile(r"(day|hour|minute|second|millisecond|microsecond|nanosecond)s?( since .*)?")
+_CLOCK_TICKS = (86400, 3600, 60, 1)  # in seconds
+_FULL_TURN = 360.0
+_EAST = re.compile(r"degrees?_?(east|E)")
+_SEAM = 1.5  # in steps; a wider gap between the last longitude and the first is a true edge
+_DIRECTION = ("reversed", "positive")  # attributes that outlast a new spacing
 
 
 def even_step(points: ArrayLike) -> float | None:
@@ -88,13 +92,28 @@ def checked_coordinate(
         units = FRAMES if axis == TIME else CELLS
         return index_variable(axis, np.arange(size, dtype=float), {"units": units}), slice(None)
     points, attrs = _as_numbers(axis, stored, notes)
+    if axis.lower() in ("lon", "longitude") or _EAST.fullmatch(str(attrs.get("units", ""))):
+        points = _across_the_seam(axis, points, notes)
     order = _ascending_order(axis, points)
     if not isinstance(order, slice) or order.step:
         notes.append(f"{axis} was put in ascending order.")
+    if isinstance(order, slice) and order.step:
+        attrs["reversed"] = 1
     even = snapped(points[order])
     if size > 1 and even_step(points[order]) is None and even_step(even) is not None:
         notes.append(f"{axis} is even up to rounding, and was made exactly even.")
     return index_variable(axis, even, attrs), order
+
+
+def _across_the_seam(axis: str, points: Points, notes: list[str]) -> Points:
+    """The longitudes of a region that lies across 0 or 180 degrees, in one piece."""
+    ordered = np.sort(points)
+    gaps = np.diff(ordered)
+    if gaps.size < 2 or not 0 < _FULL_TURN - np.ptp(points) <= _SEAM * np.median(gaps) < gaps.max():
+        return points
+    notes.append(f"{axis} passes the end of its range, and was continued across it.")
+    is_beyond = points > ordered[gaps.argmax()]
+    return points - _FULL_TURN * is_beyond if ordered[0] >= 0 else points + _FULL_TURN * ~is_beyond
 
 
 def checked_places(axis: str, stored: xr.Variable, notes: list[str]) -> xr.Variable:
@@ -109,7 +128,9 @@ def _from_spacing(
     axis: str, size: int, stored: xr.Variable | None, spacing: Spacing, notes: list[str]
 ) -> tuple[xr.Variable, slice | NDArray[np.intp]]:
     steps, order = np.arange(size, dtype=float), slice(None)
+    attrs = {}
     if stored is not None:
+        attrs = {key: stored.attrs[key] for key in _DIRECTION if key in stored.attrs}
         if stored.attrs.get("units") not in COUNTS:
             notes.append(f"The given spacing replaces the stored coordinate {axis}.")
         try:
@@ -117,18 +138,24 @@ def _from_spacing(
         except InputError:
             pass  # giving the spacing is how users mend a broken coordinate
         else:
+            attrs |= {key: coordinate.attrs[key] for key in _DIRECTION if key in coordinate.attrs}
             if size > 1:  # gaps, such as dropped frames, keep their width
                 points = coordinate.values
-                steps = (points - points[0]) / np.median(np.diff(points))
+                gaps = np.diff(points)
+                is_count = stored.attrs.get("units") in COUNTS and not np.any(gaps % 1)
+                steps = (points - points[0]) / (gaps.min() if is_count else np.median(gaps))
                 steps = np.round(steps) if even_step(points) else steps
     if not isinstance(spacing, tuple):
-        return index_variable(axis, steps * spacing), order
+        return index_variable(axis, steps * spacing, attrs), order
     if not isinstance(order, slice) or order.step:  # sorting has settled the direction; do not mirror again
         spacing = (min(spacing), max(spacing))
     points = spacing[0] + (spacing[1] - spacing[0]) * steps / (steps[-1] or 1)
     if spacing[0] < spacing[1]:
-        return index_variable(axis, snapped(points)), order
-    return index_variable(axis, snapped(points[::-1])), np.arange(size)[order][::-1]
+        return index_variable(axis, snapped(points), attrs), order
+    turned = {"down": {"positive": "up"}, "up": {"positive": "down"}}.get(attrs.get("positive", ""), {})
+    return index_variable(axis, snapped(points[::-1]), {"reversed": 1, **turned}), np.arange(size)[order][
+        ::-1
+    ]
 
 
 def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:
@@ -141,13 +168,23 @@ def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Point
         values = values.real
     try:
         if values.dtype.kind != "c":
-            return values.astype(float), dict(stored.attrs)
+            return values.astype(float), _normalised(stored.attrs)
     except (TypeError, ValueError):
         pass
     raise InputError(
         f"The coordinate {axis} holds {excerpt(values[0])!r}, which is not a real number or a date. Store "
-        f"numbers, or {_give_spacing(axis)}. If {axis} tells fields or runs apart, pass them separately."
+        f"numbers, or {_give_spacing(axis)}. If {axis} tells runs or fields apart, call it run or "
+        "channel with --dims (dims=)."
     )
+
+
+def _normalised(attrs: dict[Any, Any]) -> dict[str, Any]:
+    own = dict(attrs)
+    if symbol_of(str(own.get("units", ""))) in COUNTS:
+        own["units"] = symbol_of(own["units"])
+    if "positive" in own:  # CF allows any letter case
+        own["positive"] = str(own["positive"]).lower()
+    return own
 
 
 def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
@@ -157,10 +194,20 @@ def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
         return (values - known[0]) / np.timedelta64(1, "s") if known.size else np.full(values.size, np.nan)
     if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):  # datetime, with a zone or a CF calendar
         return np.array([(moment - values[0]).total_seconds() for moment in values])
-    encoded = _CF_UNIT.fullmatch(str(attrs.get("units", "")))
-    if encoded and (encoded[2] or str(attrs.get("dtype", "")).startswith("timedelta")):
-        return (values - values[0]).astype(float) * (pd.Timedelta(1, encoded[1]) / pd.Timedelta(1, "s"))
-    return None
+    unit, since, _ = str(attrs.get("units", "")).lower().partition(" since ")
+    unit = symbol_of(unit.strip())
+    if unit not in TIME_UNITS or not (since or str(attrs.get("dtype", "")).startswith("timedelta")):
+        return None
+    length = pd.Timedelta(1, "D" if unit == "d" else unit) / pd.Timedelta(1, "s")  # type: ignore[arg-type]
+    exact = values.astype(float if values.dtype.kind == "f" else np.int64)
+    seconds = (exact - exact[0]) * length
+    if values.dtype == np.float32:  # far from its epoch, it holds a time of day only to minutes
+        resolution = float(np.spacing(np.abs(values).max())) * length
+        for tick in _CLOCK_TICKS:
+            ticked = np.round(seconds / tick) * tick
+            if _ULPS * resolution < tick and np.abs(seconds - ticked).max() <= resolution:
+                return ticked
+    return seconds
 
 
 def _ascending_order(axis: str, points: Points) -> slice | NDArray[np.intp]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import xarray as xr
 
 from symid.data.controls import controls_of
 from symid.data.coordinates import even_step
 from symid.data.names import STORED_AS, TIME, excerpt
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
+from symid.data.tracks import DETECTION, PARTICLE, UNLINKED, is_tracks
 from symid.data.units import COUNTS
 
 # The lines that start so tell of the present state, and are written anew each time.
@@ -19,7 +21,9 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     axes = [*axes_of(data)[1:], TIME]
     fields = ", ".join(_origin(str(name), field) for name, field in data.data_vars.variables.items())
     coordinates = {axis: data[axis] for axis in axes if data[axis].size > 1}
-    if is_scattered(data):
+    if is_tracks(data):
+        fields, sizes, extents = "Tracks", _detections(data), map(_extent, coordinates.values())
+    elif is_scattered(data):
         runs = f" in {len(set(data[RUN].values))} runs" if RUN in data.coords else ""
         sizes, extents = f"{data.sizes[SAMPLE]} samples{runs}", map(_extent, coordinates.values())
     else:
@@ -39,6 +43,17 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
             f"give it with --spacing {example} (spacing= in Python)."
         )
     return data.assign_attrs(understood="\n".join(dict.fromkeys(lines)))
+
+
+def _detections(data: xr.Dataset) -> str:
+    seen = f"{data.sizes[DETECTION]} detections at {np.unique(data[TIME].values).size} times"
+    if PARTICLE not in data.coords:
+        return f"{seen}, not linked"
+    linked = data[PARTICLE].values[data[PARTICLE].values != UNLINKED]
+    unlinked = data.sizes[DETECTION] - linked.size
+    return f"{seen} of {np.unique(linked).size} particles" + (
+        f" ({unlinked} in no track)" if unlinked else ""
+    )
 
 
 def _origin(name: str, field: xr.Variable) -> str:

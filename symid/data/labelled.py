@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from symid.data.controls import control_coordinates
+from symid.data.conventions import with_time_named
 from symid.data.names import (
     MEANINGLESS_NAMES,
     TIME,
@@ -19,6 +20,7 @@ from symid.data.names import (
 )
 from symid.data.options import ReadOptions, flag_and_keyword
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, place_labels
+from symid.data.tracks import is_tracks
 from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
 from symid.errors import InputError
 
@@ -27,13 +29,18 @@ _PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
 
 def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) -> xr.Dataset:
     """The requested fields, or else all numeric variables on the main grid, with a time axis."""
+    if is_tracks(data):
+        if options.fields or options.dims:
+            raise InputError("Tracks have no field, and name their axes. Leave out --field and --dims.")
+        return data
     if odd := {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}:
         data = data.rename(odd)
     if places := {axis: axis for axis in axes_of(data)} if is_scattered(data) else place_labels(data):
-        return _scattered_fields(data, places, options, notes)
+        return scattered_fields(data, places, options, notes)
     if vectors := _coordinates_among_variables(data):
         data = data.set_coords(vectors)
     data = _with_index_coordinates(data, notes)
+    data = data if options.dims else with_time_named(data)
     controls = control_coordinates(data)
     numeric = [str(name) for name, array in data.data_vars.variables.items() if _is_numeric(array)]
     if not numeric:
@@ -58,7 +65,7 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
     return unindexed(fields, axes | controls).assign_attrs(data.attrs)
 
 
-def _scattered_fields(
+def scattered_fields(
     data: xr.Dataset, places: Mapping[str, Hashable], options: ReadOptions, notes: list[str]
 ) -> xr.Dataset:
     """Of a Dataset that lists its samples or probes. `places` has the variable for each axis."""

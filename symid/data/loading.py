@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,120 +13,106 @@ from numpy.typing import NDArray
 
 from symid.data.checks import checked
 from symid.data.formats import read
-from symid.data.formats.tables.data_frames import fields_of_data_frame
+from symid.data.formats.tables.data_frames import runs_of_data_frame
 from symid.data.labelled import fields_of_dataset
-from symid.data.names import TIME, axis_name, listed
-from symid.data.options import DimsOption, FieldOption, ReadOptions, SpacingOption
-from symid.data.scattered import axes_of, is_scattered, runs_in
-from symid.data.units import check_same_units
+from symid.data.names import RUN, TIME, axis_name
+from symid.data.options import Reading, ReadOptions
+from symid.data.runs import chosen, in_same_units, lone, of_one_system, side_by_side, split
+from symid.data.scattered import is_scattered, runs_in
+from symid.data.tracks import is_tracks
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
 from symid.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | xr.Dataset | xr.DataArray | pd.DataFrame | NDArray[Any]
 
 
-def load(
-    path: str | os.PathLike[str],
-    *,
-    field: FieldOption = None,
-    dims: DimsOption = None,
-    spacing: SpacingOption = None,
-) -> xr.Dataset:
-    """Read a file, or a folder of images, as a checked Dataset. `attrs["understood"]` says how it was read.
+def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
+    """Read a file, or a folder of frames, as a checked Dataset. `attrs["understood"]` says how it was read.
 
     field: the stored name of the field, or several; "T=Tr" or {"T": "Tr"} also renames.
     dims: the axes in stored order, such as ("x", "t"); for a long table, the columns that hold them.
     spacing: for each axis a step, or the first and last point: {"t": 0.02, "x": (1, 2)}.
+    positions: where the probes of a logger's table are: [0, 5, 12], or {"TC1": 0, "TC2": 5}.
+    run: which of several runs to take, counted from 1: 2, [1, 3] or "1:10".
 
     Each may also be text, as on the command line, and is needed only where the file does not settle it.
-    netCDF, HDF5, Zarr and .npy values stay on disk until they are used.
+    Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.
+    netCDF, HDF5, Zarr and .npy values, and large stacks of pictures, stay on disk until they are used.
     """
-    if not isinstance(path, str | os.PathLike):
-        return as_dataset(path, field=field, dims=dims, spacing=spacing)
-    return _loaded(path, ReadOptions.of(field, dims, spacing))
+    return side_by_side(in_same_units(records_of(path, ReadOptions.of(**reading))))
 
 
-def load_start(
-    path: str | os.PathLike[str],
-    axes: Sequence[str],
-    *,
-    field: FieldOption = None,
-    dims: DimsOption = None,
-    spacing: SpacingOption = None,
-) -> xr.Dataset:
+def load_start(path: str | os.PathLike[str], axes: Sequence[str], **reading: Unpack[Reading]) -> xr.Dataset:
     """As `load`, for a simulation on these space axes: the file may hold one frame with no time, at t = 0."""
-    return _loaded(path, replace(ReadOptions.of(field, dims, spacing), frame_axes=tuple(axes)))
+    return lone(records_of(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
 
 
-def _loaded(path: str | os.PathLike[str], options: ReadOptions) -> xr.Dataset:
-    notes: list[str] = []
-    try:
-        data = read(Path(path).expanduser().absolute(), options, notes)
-        if options.frame_axes and not is_scattered(data) and TIME not in map(axis_name, map(str, data.dims)):
-            notes.append("The frame has no time, and is taken at t = 0.")
-            data = data.expand_dims({TIME: [0.0]})
-        data.attrs.pop("understood", None)  # it told of another file, from which this one was written
-        return checked(data.assign_attrs(source=os.fspath(path)), options.spacing, notes)
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from error.__cause__
-
-
-def as_dataset(
-    source: Source, *, field: FieldOption = None, dims: DimsOption = None, spacing: SpacingOption = None
-) -> xr.Dataset:
+def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     """A checked Dataset from a path, Dataset, DataArray, DataFrame or array. The options are those of `load`.
 
     The source is not changed, lazy values stay lazy, and checking a checked Dataset changes nothing.
     """
-    if isinstance(source, str | os.PathLike):
-        return load(source, field=field, dims=dims, spacing=spacing)
-    options = ReadOptions.of(field, dims, spacing)
+    return lone(records_of(source, ReadOptions.of(**reading)))
+
+
+def as_runs(sources: Source | Sequence[Source], **reading: Unpack[Reading]) -> list[xr.Dataset]:
+    """The runs in one source or in several, as checked Datasets with the same fields, axes and units."""
+    several = sources if isinstance(sources, list | tuple) else [sources]
+    if not several:
+        raise InputError("The list of runs is empty. Pass at least one file or Dataset.")
+    options = ReadOptions.of(**reading)
+    records = [record for source in several for record in records_of(source, options)]  # type: ignore[arg-type]
+    return of_one_system([run for record in records for run in _apart(record)])
+
+
+def records_of(source: Source, options: ReadOptions) -> list[xr.Dataset]:
+    """Each chosen run of a source. Those of a table stay in one list of samples, unless some are chosen."""
     notes: list[str] = []
+    if not isinstance(source, str | os.PathLike):
+        return _checked_runs(_in_memory(source, options, notes), options, notes)
+    try:
+        parts = read(Path(source).expanduser().absolute(), options, notes)
+        for part in parts:
+            part.attrs.pop("understood", None)  # it told of another file, from which this one was written
+            part.attrs["source"] = os.fspath(source)
+        return _checked_runs(parts, options, notes)
+    except InputError as error:
+        raise InputError(f"{os.fspath(source)}: {error}") from error.__cause__
+
+
+def _in_memory(source: Source, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    if isinstance(source, pd.DataFrame):
+        return runs_of_data_frame(source, options, notes)
+    options.refuse_positions()
     if isinstance(source, xr.DataArray):
         unnamed = source.name is None or source.name in source.coords  # np.sin(data.x - data.t) may be "x"
         source = source.to_dataset(name="u" if unnamed else source.name)
     if isinstance(source, xr.Dataset):
-        data = fields_of_dataset(source, options, notes)
-    elif isinstance(source, pd.DataFrame):
-        data = fields_of_data_frame(source, options, notes)
-    elif isinstance(source, np.ndarray):
-        data = fields_of_arrays({BARE: loose_array(source)}, options, notes)
-    else:
-        raise InputError(
-            f"Cannot use a {type(source).__name__} as data. Pass a path, an xarray Dataset or DataArray, "
-            "a DataFrame, or a numpy array with dims=."
-        )
-    return checked(data, options.spacing, notes)
-
-
-def as_runs(
-    sources: Source | Sequence[Source],
-    *,
-    field: FieldOption = None,
-    dims: DimsOption = None,
-    spacing: SpacingOption = None,
-) -> list[xr.Dataset]:
-    """One source, or several runs of one system, as checked Datasets with the same fields and axes."""
-    several = sources if isinstance(sources, list | tuple) else [sources]
-    if not several:
-        raise InputError("The list of runs is empty. Pass at least one file or Dataset.")
-    runs: list[xr.Dataset] = []
-    for source in several:
-        data = as_dataset(source, field=field, dims=dims, spacing=spacing)  # type: ignore[arg-type]
-        runs += [checked(run, {}, []) for run in runs_in(data)] if is_scattered(data) else [data]
-    first = runs[0]
-    for number, run in enumerate(runs[1:], start=2):
-        if set(run.data_vars) != set(first.data_vars) or axes_of(run) != axes_of(first):
-            raise InputError(
-                f"Runs of one system need the same fields and axes, but {_outline(first, 1)} and "
-                f"{_outline(run, number)}. Choose or rename with --field (field=) and --dims (dims=)."
-            )
-    if len(runs) > 1:
-        check_same_units(runs)
-    return [first, *(run[list(first.data_vars)] for run in runs[1:])]
-
-
-def _outline(run: xr.Dataset, number: int) -> str:
-    return (
-        f"{run.attrs.get('source', f'run {number}')} has {listed(run.data_vars)} on ({listed(axes_of(run))})"
+        return [fields_of_dataset(source, options, notes)]
+    if isinstance(source, np.ndarray):
+        return [fields_of_arrays({BARE: loose_array(source)}, options, notes)]
+    raise InputError(
+        f"Cannot use a {type(source).__name__} as data. Pass a path, an xarray Dataset or DataArray, "
+        "a DataFrame, or a numpy array with dims=."
     )
+
+
+def _checked_runs(parts: list[xr.Dataset], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    runs = [run for part in parts for run in split(part)]
+    if options.runs and len(runs) == 1 and is_scattered(runs[0]) and RUN in runs[0].coords:
+        return chosen(_apart(checked(runs[0], options.spacing, notes)), options.runs)
+    if len(runs) > 1 and "source" in runs[0].attrs:
+        runs = [run.assign_attrs(source=f"{run.attrs['source']}, run {n}") for n, run in enumerate(runs, 1)]
+    records = []
+    for run in chosen(runs, options.runs):
+        own = list(notes)
+        has_time = is_scattered(run) or is_tracks(run) or TIME in map(axis_name, map(str, run.dims))
+        if options.frame_axes and not has_time:
+            own.append("The frame has no time, and is taken at t = 0.")
+            run = run.expand_dims({TIME: [0.0]})
+        records.append(checked(run, options.spacing, own))
+    return records
+
+
+def _apart(record: xr.Dataset) -> list[xr.Dataset]:
+    return [checked(run, {}, []) for run in runs_in(record)] if is_scattered(record) else [record]

@@ -9,7 +9,7 @@ import xarray as xr
 
 from symid.errors import InputError
 
-TIME = "t"
+TIME, RUN = "t", "run"
 STORED_AS = "stored_as"  # the attribute that holds a field's name in its file
 MEANINGLESS_NAMES = ("__xarray_dataarray_variable__", "data", "value", "values")
 MAX_NAME_LENGTH = 64  # MATLAB's own limit is 63
@@ -126,3 +126,26 @@ def renamed(
     if clash := [name for name in fields if name in axes]:
         raise InputError(f"{listed(clash)} names both a field and an axis. Rename the field: --field u=NAME.")
     return fields
+
+
+def numbered_families(labels: Iterable[str]) -> dict[str, dict[int, str]]:
+    """For each stem, the labels that differ in a last number alone: "TC" for TC1, TC2 and "TC3 (K)"."""
+    families: dict[str, dict[int, str]] = {}
+    for label in labels:
+        if match := re.fullmatch(r"(.*?[^\W\d_])[ _#.-]{0,2}(\d{1,9})", split_unit(label)[0]):
+            families.setdefault(match[1], {})[int(match[2])] = label
+    return {stem: dict(sorted(family.items())) for stem, family in families.items() if len(family) > 1}
+
+
+def called_as_in(data: xr.Dataset, text: str) -> xr.Dataset:
+    """`data`, with each field under its stored name if the text, such as an ansatz, uses only that one."""
+    names: dict[object, str] = {}
+    for label, field in data.data_vars.variables.items():
+        stored = identifier(str(field.attrs.get(STORED_AS, label)).rpartition("/")[2])
+        own, other = (
+            re.search(rf"\b{re.escape(name)}(_({'|'.join(map(re.escape, map(str, data.coords)))})+)?\b", text)
+            for name in (str(label), stored)
+        )
+        if other and not own and label == "u" and stored not in {*data.variables, *names.values()}:
+            names[label] = stored
+    return data.rename(names) if names else data

@@ -1,16 +1,41 @@
 """What the user says about a file (field, dims, spacing), in Python's or the command line's spelling."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
-from symid.data.names import TIME, axis_name, listed, split_unit
+from symid.data.names import TIME, axis_name, identifier, listed, split_unit
 from symid.errors import InputError
 
 Spacing = float | tuple[float, float]
 FieldOption = str | Sequence[str] | Mapping[str, str] | None
 DimsOption = str | Sequence[str] | None
 SpacingOption = str | Mapping[str, float | Sequence[float]] | None
+PositionsOption = str | Iterable[float | str] | Mapping[str, float | str] | None
+RunOption = str | int | Iterable[int | str] | None
+
+_POSITION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d_]*)")
+
+
+class Reading(TypedDict, total=False):
+    """The keywords that `load` describes."""
+
+    field: FieldOption
+    dims: DimsOption
+    spacing: SpacingOption
+    positions: PositionsOption
+    run: RunOption
+
+
+@dataclass(frozen=True)
+class Position:
+    """Of a probe. `column` and `unit` may be empty."""
+
+    column: str
+    value: float
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -24,11 +49,34 @@ class ReadOptions:
     fields: dict[str, str | None]
     dims: tuple[str, ...]
     spacing: dict[str, Spacing]
+    positions: tuple[Position, ...] = ()
+    runs: tuple[range, ...] = ()
     frame_axes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, field: FieldOption, dims: DimsOption, spacing: SpacingOption) -> "ReadOptions":
-        return cls(_parse_fields(field), tuple(_items(dims, "dims")), parse_spacing(spacing))
+    def of(
+        cls,
+        *,
+        field: FieldOption = None,
+        dims: DimsOption = None,
+        spacing: SpacingOption = None,
+        positions: PositionsOption = None,
+        run: RunOption = None,
+    ) -> "ReadOptions":
+        return cls(
+            _parse_fields(field),
+            tuple(_items(dims, "dims")),
+            parse_spacing(spacing),
+            _parse_positions(positions),
+            _parse_runs(run),
+        )
+
+    def refuse_positions(self) -> None:
+        if self.positions:
+            raise InputError(
+                "--positions (positions=) is for a table with a column for each probe. Leave it out; "
+                "--spacing (spacing=) gives the step of an axis."
+            )
 
     @property
     def lacks_time(self) -> bool:
@@ -77,6 +125,7 @@ def find_label(name: str, labels: Sequence[str], option: str) -> str:
         [label for label in labels if label == name],
         [label for label in labels if bare[label] == name],
         [label for label in labels if bare[label].lower() == name.lower()],
+        [label for label in labels if identifier(label) == name],
     ):
         if len(matches) == 1:
             return matches[0]
@@ -132,6 +181,40 @@ def _parse_fields(field: FieldOption) -> dict[str, str | None]:
         return {str(stored): str(new) for new, stored in field.items()}
     items = [item.rpartition("=") for item in _items(field, "field")]
     return {stored.strip(): new.strip() or None for new, _, stored in items}
+
+
+def _parse_positions(positions: PositionsOption) -> tuple[Position, ...]:
+    if isinstance(positions, Mapping):
+        pairs = [(str(column), str(place)) for column, place in positions.items()]
+    else:
+        pairs = [item.rpartition("=")[::2] for item in _spelled(positions)]
+    parsed = []
+    for column, place in pairs:
+        if not (match := _POSITION.fullmatch(place.strip())) or bool(column) != bool(pairs[0][0]):
+            raise InputError(
+                f"Cannot read {place!r} in --positions (positions=). Give a number for each probe, in the "
+                "order of the columns (0,5,12 or 0cm,5cm,12cm), or each with its column (TC1=0,TC2=5)."
+            )
+        parsed.append(Position(column.strip(), float(match[1]), match[2]))
+    return tuple(parsed)
+
+
+def _parse_runs(run: RunOption) -> tuple[range, ...]:
+    spans = []
+    for item in _spelled(run):
+        match = re.fullmatch(r"([1-9]\d{0,8})(?::([1-9]\d{0,8}))?", item)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise InputError(f"Cannot read {item!r} in --run (run=). Runs count from 1: give 2, 1,3 or 1:10.")
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(spans)
+
+
+def _spelled(option: object) -> list[str]:
+    """The entries of an option that takes numbers as well as text."""
+    if option is None:
+        return []
+    several = option if isinstance(option, Iterable) and not isinstance(option, str) else [option]
+    return _items([str(entry) for entry in several], "")
 
 
 def _items(option: str | Sequence[str] | None, keyword: str) -> list[str]:

@@ -11,6 +11,7 @@ from symid.data.coordinates import even_step
 from symid.data.loading import Source, as_dataset
 from symid.data.names import TIME, axis_name, listed
 from symid.data.options import FieldOption
+from symid.data.runs import in_same_units
 from symid.errors import InputError
 
 _SAME_TIME = 1e-3  # in steps; clocks closer than this tick together, and their values are not interpolated
@@ -51,6 +52,7 @@ def load_probes(
                 f"The probe at {position:g} has {listed(one.data_vars)}, but the first has {listed(names)}. "
                 "Choose what they share with field=."
             )
+    series = in_same_units(series)
     clock = _common_times(series)
     notes = [f"{len(series)} probes were aligned on their common times, {clock[0]:g} to {clock[-1]:g}."]
     aligned = [_at_times(one, clock, notes) for one in series]

@@ -10,9 +10,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import xarray as xr
 
-from symid.data.names import TIME, axis_meant_by, axis_name
+from symid.data.names import RUN, TIME, axis_meant_by, axis_name
+from symid.data.tracks import TRACK_AXES, is_tracks
 
-SAMPLE, RUN = "sample", "run"
+SAMPLE = "sample"
 
 # Samples that fill under this share of the grid through them are scattered, whatever their pattern.
 EMPTIEST_GRID = 0.1
@@ -28,6 +29,8 @@ def is_scattered(data: xr.Dataset) -> bool:
 
 def axes_of(data: xr.Dataset) -> tuple[str, ...]:
     """Of any checked Dataset: time, then the space axes in alphabetical order."""
+    if is_tracks(data):
+        return tuple(axis for axis in TRACK_AXES if axis in data.coords)
     along = (name for name, own in data.coords.items() if own.ndim and name not in (SAMPLE, RUN))
     return (TIME, *sorted(set(map(str, along if is_scattered(data) else data.dims)) - {TIME}))
 

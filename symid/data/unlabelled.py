@@ -4,12 +4,14 @@ Arrays are keyed by their path in the file ("run/u"; "xs/1" for a cell). Their d
 """
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from symid.data.axis_inference import Arrays, axes_of, coordinate_vectors, leaf, squeezed
+from symid.data.axis_inference import Arrays, axes_of, coordinate_vectors, leaf, mesh_line, squeezed
+from symid.data.labelled import scattered_fields
 from symid.data.names import TIME, axis_meant_by, excerpt, is_stored_derivative, listed, renamed
 from symid.data.options import ReadOptions, flag_and_keyword
 from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
@@ -46,6 +48,24 @@ def fields_of_arrays(arrays: Arrays, options: ReadOptions, notes: list[str]) -> 
     main = max(chosen, key=lambda name: arrays[name].size)
     grid = arrays[main] if len(options.dims) == arrays[main].ndim else squeezed(arrays[main])
     others = {name: array for name, array in arrays.items() if name not in chosen}
+    places = {leaf(name): own for name, own in others.items() if axis_meant_by(leaf(name)) and own.size > 1}
+    rivals = [
+        n
+        for n in numeric
+        if n in others and leaf(n) not in places and arrays[n].size >= _SMALL_SHARE * grid.size
+    ]
+    if not options.fields and (left_out := [name for name in rivals if squeezed(arrays[name]).ndim > 1]):
+        notes.append(f"Left out: {listed(left_out)}.")
+    if not options.dims and _are_moving(places, grid):
+        stored = {leaf(name): arrays[name] for name in chosen}
+        moving = xr.Dataset(stored, {name: _along(name, own, grid) for name, own in places.items()})
+        names: dict[str, str | None] = {
+            leaf(name): new or _default_names(list(chosen), list(numeric))[name]
+            for name, new in chosen.items()
+        }
+        return scattered_fields(
+            moving, {axis_meant_by(n) or n: n for n in places}, replace(options, fields=names), notes
+        )
     if not any(axis_meant_by(leaf(name)) == TIME and array.size > 1 for name, array in others.items()):
         options = options.for_shape(grid.shape)
     title = "the array" if main == BARE else excerpt(main)
@@ -55,6 +75,18 @@ def fields_of_arrays(arrays: Arrays, options: ReadOptions, notes: list[str]) -> 
     defaults = _default_names(list(chosen), list(numeric))
     fields = renamed(stored, {name: chosen[name] or defaults[name] for name in chosen}, axes)
     return unindexed(fields, coordinates)
+
+
+def _are_moving(places: Arrays, field: xr.Variable) -> bool:
+    """Whether a position is given for each value, and is no meshgrid. T may be a temperature."""
+    return any(
+        own.shape == field.shape and own.ndim > 1 and axis_meant_by(name) != TIME and mesh_line(own) is None
+        for name, own in places.items()
+    ) and TIME in map(axis_meant_by, places)
+
+
+def _along(name: str, place: xr.Variable, field: xr.Variable) -> xr.Variable:
+    return _on_grid(name, place, dict(zip(map(str, field.dims), field.shape, strict=True)))
 
 
 def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
@@ -72,6 +104,10 @@ def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
             f"There is no field: {listed(numeric)} look like coordinates. Save the field with them, or "
             "name it with --field (field=)."
         )
+    unplaced = {
+        name: shape for name, shape in shapes.items() if not axis_meant_by(leaf(name)) or leaf(name).isupper()
+    }
+    shapes = unplaced or shapes
     largest = max(numeric[name].size for name in shapes)
     lengths = {vector.size for vector in vectors.values()}
     leaves = [leaf(name) for name in shapes]
@@ -84,6 +120,8 @@ def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
     same_shape = len({shapes[name] for name in best}) == 1
     if len(best) == 1 or (same_shape and _component_letters(best)):
         return sorted(best)
+    if [leaf(name) for name in best if leaf(name).lower().startswith(tuple("uvw"))] == ["u"]:
+        return [name for name in best if leaf(name) == "u"]
     system = f", or take several as one system with --field {listed(best[:2]).replace(' ', '')}" * same_shape
     raise InputError(
         f"Several arrays could be the field: {listed(f'{name} {shapes[name]}' for name in best)}. "

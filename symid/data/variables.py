@@ -4,7 +4,10 @@ Where dask is installed, xarray imports it to ask whether a numpy array is one o
 times as long as reading a small file, and the constructors for values in memory never raise the question.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 NUMERIC_KINDS = "biufc"
+_MAPPED_BYTES = 2**25  # mapped pages count as memory in use, so no more than 32 MB are mapped at once
 
 PartKey = tuple[int | slice, ...]
 PartReader = Callable[[PartKey], NDArray[Any]]
@@ -70,3 +74,109 @@ def lazy_variable(
 def is_on_disk(variable: xr.Variable) -> bool:
     """Is this backed by a file, rather than by memory or by dask?"""
     return variable.chunks is None and not variable._in_memory  # xarray has no public way to ask
+
+
+def with_dims(variable: xr.Variable, dims: Sequence[Hashable]) -> xr.Variable:
+    """The same values, wherever they are, under other names for their axes."""
+    named = variable.copy(deep=False)
+    named.dims = tuple(dims)
+    return named
+
+
+def mapped(variable: xr.Variable, function: Callable[[NDArray[Any]], NDArray[Any]]) -> xr.Variable:
+    """A picklable function of each value. Values on disk or in dask stay there."""
+    dtype = function(np.zeros(1, variable.dtype)).dtype
+    if is_on_disk(variable):
+        result = lazy_variable(variable.dims, partial(_map_part, variable, function), variable.shape, dtype)
+    elif variable.chunks is not None:
+        result = xr.Variable(variable.dims, variable.data.map_blocks(function, dtype=dtype))
+    else:
+        result = plain_variable(variable.dims, np.asarray(function(variable.values)))
+    result.attrs = dict(variable.attrs)
+    return result
+
+
+def _map_part(
+    variable: xr.Variable, function: Callable[[NDArray[Any]], NDArray[Any]], key: PartKey
+) -> NDArray[Any]:
+    return function(variable[key].values)
+
+
+def joined(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
+    """One after the other along `dim`, which comes first if they lack it. Values on disk stay there."""
+    first = parts[0]
+    if any(part.chunks is not None for part in parts):
+        return xr.Variable.concat(parts, dim)
+    sizes = dict(first.sizes) if dim in first.dims else {dim: 0, **first.sizes}
+    starts = np.cumsum([0, *(part.sizes.get(dim, 1) for part in parts)])
+    sizes[dim] = int(starts[-1])
+    dtype = np.result_type(*{part.dtype for part in parts})
+    read = partial(_join_part, parts, starts, dim, sizes, dtype)
+    if any(map(is_on_disk, parts)):
+        result = lazy_variable(tuple(sizes), read, tuple(sizes.values()), dtype)
+    else:
+        result = plain_variable(tuple(sizes), read((slice(None),) * len(sizes)))
+    result.attrs = dict(first.attrs)
+    return result
+
+
+def _join_part(
+    parts: Sequence[xr.Variable],
+    starts: NDArray[np.intp],
+    dim: str,
+    sizes: dict[Hashable, int],
+    dtype: DTypeLike,
+    key: PartKey,
+) -> NDArray[Any]:
+    wanted = dict(zip(sizes, key, strict=True))
+    kept = {own: len(range(sizes[own])[part]) for own, part in wanted.items() if isinstance(part, slice)}
+    result = np.empty(tuple(kept.values()), dtype)
+    target = np.moveaxis(result, list(kept).index(dim), 0) if dim in kept else result[np.newaxis]
+    along = np.atleast_1d(np.arange(sizes[dim])[wanted.pop(dim)])
+    owners = np.searchsorted(starts, along, side="right") - 1
+    for owner in np.unique(owners):
+        rows, piece = np.flatnonzero(owners == owner), parts[owner].isel(wanted)
+        if dim in piece.dims:
+            inside = along[rows] - starts[owner]
+            span = slice(inside[0], inside[-1] + 1, int(inside[1] - inside[0]) if rows.size > 1 else 1)
+            target[rows] = np.moveaxis(piece.isel({dim: span}).values, piece.dims.index(dim), 0)
+        else:
+            target[rows] = piece.values
+    return result
+
+
+def part_of_planes(
+    plane: Callable[[tuple[int, ...]], NDArray[Any]],
+    count: int,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    key: PartKey,
+) -> NDArray[Any]:
+    """For a file that is read a plane at a time. `plane` takes an index on each of the first `count` axes."""
+    result = np.empty(np.broadcast_to(np.uint8(0), shape)[key].shape, dtype)
+    indices = [
+        np.atleast_1d(np.arange(size)[part]).tolist() for size, part in zip(shape, key[:count], strict=False)
+    ]
+    leading = sum(isinstance(part, slice) for part in key[:count])
+    for place, index in zip(np.ndindex(result.shape[:leading]), itertools.product(*indices), strict=True):
+        result[place] = plane(index).reshape(shape[count:])[key[count:]]
+    return result
+
+
+def part_of_memory_map(open_map: Callable[[], NDArray[Any]], key: PartKey) -> NDArray[Any]:
+    """Copy a part out slab by slab along the slowest axis, mapping the file anew for each slab."""
+    layout = open_map()
+    dtype = layout.dtype.newbyteorder("=")
+    slowest = 0 if layout.flags.c_contiguous else layout.ndim - 1
+    along = key[slowest]
+    if not isinstance(along, slice):
+        return np.array(layout[key], dtype)
+    rows = range(layout.shape[slowest])[along]
+    part = np.empty(layout[key].shape, dtype)
+    first_or_last = 0 if slowest == 0 else -1  # in the part, from which a number in the key drops an axis
+    target = np.moveaxis(part, first_or_last, 0)
+    count = math.ceil(_MAPPED_BYTES / (layout.strides[slowest] * rows.step))
+    for start in range(0, len(rows), count):
+        view = np.moveaxis(open_map()[key], first_or_last, 0)
+        target[start : start + count] = view[start : start + count]
+    return part

@@ -11,15 +11,16 @@ from sympy.core.function import AppliedUndef
 
 from symid.data import controls_of
 from symid.discovery import libraries
-from symid.discovery.builtin_search import builtin_fit
-from symid.discovery.delays import SourceFor, declared_with_delays
-from symid.discovery.driver import pilot_fits, solutions_of
+from symid.discovery.builtin_search import builtin_fit, plain_libraries
+from symid.discovery.delays import SourceFor, declared_with_delays, unknown_lags
+from symid.discovery.driver import Solution, pilot_fits, solutions_of
 from symid.discovery.fit import Fit
+from symid.discovery.forced_driver import forced_solutions, may_have_force
 from symid.discovery.latent_problems import Setting, builtin_solution, declared_solution
 from symid.discovery.templates import Templates
 from symid.discovery.vector_readings import with_flows, with_signs_of_data, with_steady_force
 from symid.errors import InputError
-from symid.inference.verdict import STATUSES
+from symid.inference.verdict import STATUSES, UNRESOLVED_RELAXATION
 from symid.latent.sampling import Evidence, check_evidence, is_thin, shortened, why_latent
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
@@ -27,6 +28,7 @@ from symid.observation.flow_samples import GRIDDED_NOTE, GRIDDED_STRETCH, is_flo
 from symid.observation.measurement import Measurement
 from symid.observation.scoping import check_controls, declared_vectors, geometry_of
 from symid.observation.survey import Survey, as_survey, observed
+from symid.stochastic.variogram import forgets
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.library import Library
 from symid.symbolic.solenoidal import eliminates
@@ -92,6 +94,26 @@ def _declared_fit(experiment: Experiment, system: System, source_for: SourceFor)
     return Fit(experiment, solutions, delays)
 
 
+def _declared(experiment: Experiment, system: System) -> list[Library]:
+    """None if a delay is unknown, which only the weak form can scan."""
+    if unknown_lags(system.equations, system.scope):
+        return []
+    declared = libraries.declared(experiment, system.equations, system.written)
+    return [libraries.with_instruments(experiment, library) for library in declared]
+
+
+def _forced_fit(experiment: Experiment, solutions: Sequence[Solution]) -> Fit | None:
+    """With the built-in ansatz, a field that does not change beside others is an input."""
+    moving = [
+        one
+        for one in solutions
+        if one.posterior.estimate.dictionary.library.declared
+        or not one.posterior.diagnostics.is_static
+        or any(force.is_clear for force in one.forces.values())
+    ]
+    return Fit(experiment, moving or solutions) if solutions else None
+
+
 def _weak_fit(
     experiment: Experiment,
     system: System | None,
@@ -107,11 +129,22 @@ def _weak_fit(
     def source_for(some: Sequence[Library]) -> WeakForm:
         return WeakForm.of(as_fitted, some, not pointwise, accuracy, stretch)
 
-    return (
+    forced = None
+    if not pointwise and accuracy is None and may_have_force(as_fitted):
+        every = _declared(experiment, system) if system else plain_libraries(experiment, inputs, source_for)
+        forced = _forced_fit(experiment, forced_solutions(as_fitted, every))
+    if forced and (experiment.particles or forced.status in STATUSES[:2]):
+        return forced
+    weak = (
         _declared_fit(experiment, system, source_for)
         if system
         else builtin_fit(experiment, inputs, source_for)
     )
+    if forced and weak.status != "identified":
+        return forced
+    fields = experiment.pilot_runs[0].recording.pilot_tiles[0].fields.values()
+    is_too_slow = weak.status == "none" and any(map(forgets, fields))
+    return replace(weak, notes=(UNRESOLVED_RELAXATION,)) if is_too_slow else weak
 
 
 def _latent_fit(setting: Setting, system: System | None, inputs: Sequence[str], reason: str) -> Fit:
@@ -178,7 +211,14 @@ def fit(
     check_evidence(evidence)
     wants_stencils = bool(evidence == "weak" or pointwise or accuracy)
     given, inputs = (
-        observed(data, periodic=periodic, as_grid=wants_stencils, instrument=instrument, **reading),
+        observed(
+            data,
+            periodic=periodic,
+            as_grid=wants_stencils,
+            instrument=instrument,
+            names=str(ansatz),
+            **reading,
+        ),
         names_in(inputs),
     )
     _check(given.records, inputs, accuracy)
@@ -206,7 +246,7 @@ def fit(
     if reason and (found := _instead(Setting(as_survey(given), boundary), system, inputs, reason)):
         return found
     weak = _weak_fit(given, system, inputs, pointwise, accuracy, GRIDDED_STRETCH if remarks else 1.0)
-    weak = replace(weak, notes=remarks)
+    weak = replace(weak, notes=(*remarks, *weak.notes))
     if any(
         wall != "periodic"
         for wall in (boundary.values() if isinstance(boundary, Mapping) else [boundary])
@@ -215,7 +255,13 @@ def fit(
         weak = replace(
             weak, notes=(*weak.notes, "The weak form needs no walls, so the declared ones were not used.")
         )
-    if wants_stencils or reason or weak.status == "identified" or not is_thin(given):
+    if (
+        wants_stencils
+        or reason
+        or weak.status == "identified"
+        or weak.solutions[0].forces
+        or not is_thin(given)
+    ):
         return weak
     found = _instead(
         Setting(as_survey(given), boundary, True), system, inputs, "the weak form could not settle the law"

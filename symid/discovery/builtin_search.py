@@ -41,10 +41,13 @@ class _Search:
     def fitted(self, some: Sequence[Library]) -> list[PilotFit]:
         return pilot_fits(self.source_for(some), some) if some else []
 
-    def pilots(self, fields: list[str], order: int = 1, source: bool = False) -> list[PilotFit]:
+    def plain(self, fields: list[str], order: int = 1, source: bool = False) -> list[Library]:
         controls = tuple(libraries.varied_controls(self.experiment))
         plain = [libraries.builtin(self.experiment, field, order, source) for field in fields]
-        return self.fitted([with_controls(library, controls) for library in plain])
+        return [with_controls(library, controls) for library in plain]
+
+    def pilots(self, fields: list[str], order: int = 1, source: bool = False) -> list[PilotFit]:
+        return self.fitted(self.plain(fields, order, source))
 
     def with_sources_and_inertia(self, best: dict[str, Solution]) -> dict[str, Solution]:
         """Where a law of first order in time fails, one with a source, or else one of second order."""
@@ -110,6 +113,12 @@ class _Search:
 
 def _fit_well(pilots: Sequence[PilotFit]) -> bool:
     return all(one.diagnostics.is_adequate or one.diagnostics.is_static for one in pilots)
+
+
+def plain_libraries(experiment: Experiment, inputs: Sequence[str], source_for: SourceFor) -> list[Library]:
+    """Those with which the search starts."""
+    search = _Search(experiment, inputs, source_for)
+    return search.plain(search.fields)
 
 
 def builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: SourceFor) -> Fit:

@@ -24,7 +24,7 @@ SourceFor = Callable[[Sequence[Library]], WeakForm]
 RECORD_SHARE, SCAN_POINTS = 1 / 3, 120
 
 
-def _unknown_lags(equations: Sequence[sympy.Eq], scope: Scope) -> set[sympy.Expr]:
+def unknown_lags(equations: Sequence[sympy.Eq], scope: Scope) -> set[sympy.Expr]:
     lags = set()
     for call in {call for equation in equations for call in equation.rhs.atoms(AppliedUndef)}:
         if call.name in scope.fields and not (lag := sympy.Symbol(TIME) - call.args[-1]).is_number:
@@ -50,7 +50,7 @@ def declared_with_delays(
     experiment: Experiment, system: System, source_for: SourceFor
 ) -> tuple[list[Library], list[DelayProfile]]:
     """An ansatz's libraries, with a number for each unknown delay. Several are scanned in turn, twice."""
-    lags = sorted(_unknown_lags(system.equations, experiment.scope), key=str)
+    lags = sorted(unknown_lags(system.equations, experiment.scope), key=str)
     symbols = sorted({symbol for lag in lags for symbol in lag.free_symbols}, key=str)
     domains = [run.recording.pilot_tiles[0].domain for run in experiment.runs]
     frame = max(domain.spacing(0) for domain in domains)

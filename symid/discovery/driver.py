@@ -5,10 +5,8 @@ next pilot, and may ask for another design. All of that happens on the pilot til
 added, and the final law, its rivals and its verdict come from the sum.
 """
 
-from collections.abc import Sequence
-from collections.abc import Mapping
-from symid.stochastic.force import Force
-from dataclasses import field, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from symid.inference.admissibility import behind_identity, of_highest_order
@@ -34,6 +32,7 @@ from symid.inference.rivals import RivalSearch
 from symid.inference.shapes import shapes_of
 from symid.latent.source import LatentSource
 from symid.observation.summary import Summary
+from symid.stochastic.force import Force
 from symid.symbolic.library import Library
 from symid.weakform import redesign
 from symid.weakform.source import WeakForm, on_all_data

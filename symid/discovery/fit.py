@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import xarray as xr
@@ -10,6 +11,7 @@ from msgspec import structs
 
 from symid.data.units import with_units_of
 from symid.discovery.driver import Solution, in_closed_form
+from symid.discovery.force_report import with_forces
 from symid.discovery.instrument_report import instrument_of
 from symid.discovery.latent_provenance import latent_provenance
 from symid.discovery.provenance import provenance_of, with_scope
@@ -148,9 +150,9 @@ class Fit:
             provenance = provenance_of(self.experiment, self.solutions, self.notes)
         provenance = with_scope(provenance, self.scope, posteriors)
         effects = instrument_of(self.experiment, self.solutions[0].source, posteriors)
-        return Model(
-            record_of(posteriors, self.delays, structs.replace(provenance, instrument=effects)), self
-        )
+        record = record_of(posteriors, self.delays, structs.replace(provenance, instrument=effects))
+        points = sum(prod(one.sizes.values()) for one in self.experiment.records)
+        return Model(with_forces(record, self.solutions, points), self)
 
     @cached_property
     @one_blas_thread()

@@ -15,8 +15,8 @@ from symid.inference.shapes import shapes_of
 from symid.observation.experiment import Experiment, Run
 from symid.observation.noise import Noise
 from symid.stochastic.force import UNRESOLVED, forces_of
-from symid.stochastic.prediction import nugget
-from symid.stochastic.source import Increments
+from symid.stochastic.source import FEWEST_FRAMES, FEWEST_OF_PARTICLES, Increments
+from symid.stochastic.variogram import nugget, wanders
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import Library
 from symid.symbolic.solenoidal import eliminates
@@ -29,25 +29,31 @@ LEAST_SCATTER = 0.5
 TRACER_CONFLICT = 12.0
 
 
-def may_have_force(experiment: Experiment, libraries: Sequence[Library]) -> bool:
-    """Whether increments can test these laws: real ones of first order in time, on enough frames."""
-    inner = (d for one in libraries for part in one.parts for d in derivatives_in(part.factor, *part.arguments))
+def may_have_force(experiment: Experiment) -> bool:
+    """A glance at the record, which costs a few milliseconds."""
+    frames = min(run.samples.sizes["t"] for run in experiment.pilot_runs)
+    if experiment.particles:
+        return frames >= FEWEST_OF_PARTICLES
+    if frames < FEWEST_FRAMES or experiment.complex_fields or eliminates(experiment.scope):
+        return False
+    return any(map(wanders, experiment.pilot_runs[0].recording.pilot_tiles[0].fields.values()))
+
+
+def _are_of_first_order(libraries: Sequence[Library]) -> bool:
+    inner = (
+        d for one in libraries for part in one.parts for d in derivatives_in(part.factor, *part.arguments)
+    )
     return (
-        not (experiment.complex_fields or eliminates(experiment.scope) or any(d.orders[0] for d in inner))
+        not any(derivative.orders[0] for derivative in inner)
         and all(lhs.orders[0] == 1 for one in libraries for lhs in one.lhs)
         and not any(term.transforms_lhs for one in libraries for term in one.terms)
-        and all(run.samples.sizes["t"] >= Increments.FEWEST_FRAMES for run in experiment.pilot_runs)
     )
 
 
 def _with_nugget(run: Run) -> Run:
     """A force is rough too, so the differences from which the noise was first estimated overstate it."""
-    tile = run.recording.pilot_tiles[0]
-    steps = tuple(map(tile.domain.spacing, range(1, len(tile.domain.names))))
-    noise = {
-        name: Noise(nugget(np.nan_to_num(own, nan=np.nanmean(own)), steps), ((1.0,),) * own.ndim)
-        for name, own in tile.fields.items()
-    }
+    fields = run.recording.pilot_tiles[0].fields
+    noise = {name: Noise(nugget(own), ((1.0,),) * own.ndim) for name, own in fields.items()}
     return replace(run, measurement=replace(run.measurement, noise=noise))
 
 
@@ -73,7 +79,9 @@ def _searched(source: Increments, library: Library) -> tuple[Increments, Estimat
     if not source.diffusivities:
         return source, estimate
     alone, other = _searched(source.changed(diffusivities=()), library)
-    return (alone, other) if estimate.scored.score > other.scored.score + TRACER_CONFLICT else (source, estimate)
+    return (
+        (alone, other) if estimate.scored.score > other.scored.score + TRACER_CONFLICT else (source, estimate)
+    )
 
 
 def _solution(source: Increments, library: Library, is_certain: bool) -> Solution | None:
@@ -105,7 +113,7 @@ def forced_solutions(experiment: Experiment, libraries: Sequence[Library]) -> li
 
     A density of particles is known to have one.
     """
-    if not may_have_force(experiment, libraries):
+    if not (libraries and _are_of_first_order(libraries)):
         return []
     particles = experiment.particles
     if not particles:

@@ -64,7 +64,7 @@ def _accuracies(solutions: Sequence[Solution], axes: Sequence[str]) -> dict[str,
 def _notes_on_fit(solution: Solution) -> Iterator[str]:
     """What a reader should know, whatever the verdict."""
     found, dictionary = solution.posterior.diagnostics, solution.posterior.estimate.dictionary
-    for axis in found.coverage.coarse_axes:
+    for axis in () if solution.forces else found.coverage.coarse_axes:
         yield (
             f"The sampling in {axis} is too coarse: there are few samples, or features that span fewer than "
             "about six. Derivatives along it, and terms of high order, are unreliable."
@@ -84,7 +84,7 @@ def notes_on_ties(posterior: Posterior) -> Iterator[str]:
 def _notes_on_runs(experiment: Experiment, solution: Solution) -> Iterator[str]:
     pieces = _assembler(solution).experiment.runs
     sizes = [sum(prod(run.samples.sizes.values()) for run in runs) for runs in (experiment.runs, pieces)]
-    if len(pieces) > len(experiment.runs) or sizes[1] < sizes[0]:
+    if len(pieces) > len(experiment.runs) or (sizes[1] < sizes[0] and not solution.forces):
         left = f" {percent(1 - sizes[1] / sizes[0])} of the samples lay in pieces too short to use." * (
             sizes[1] < sizes[0]
         )

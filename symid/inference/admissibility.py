@@ -42,7 +42,8 @@ def _linearised(
     for feature in dictionary.features:
         coefficients, start = law[start : start + feature.width], start + feature.width
         for piece in feature.pieces if coefficients.any() else ():
-            if any(o.kernel for o in piece.operators) or is_product_of_slopes(piece.integrand.factor):
+            is_nonlocal = piece.integrand.convolution or any(o.kernel for o in piece.operators)
+            if is_nonlocal or is_product_of_slopes(piece.integrand.factor):
                 continue
             symbols = set().union(
                 *(e.free_symbols for e in (piece.integrand.factor, *piece.integrand.arguments))

@@ -40,7 +40,8 @@ def _local_parts_of_kernels(estimate: Estimate) -> list[int]:
     """A spike in a kernel acts like its operand alone. If the ansatz has that term, it owns the spike."""
     dictionary = estimate.dictionary
     curves = [dictionary.terms[term].parts for term in estimate.prior.free_curves(estimate.support)]
-    operands = [[piece[:3] for piece in lower(parts)] for parts in curves if parts[0].kernel]
+    kernels = [parts for parts in curves if parts[0].kernel and parts[0].multiplier == 1]
+    operands = [[piece[:3] for piece in lower(parts)] for parts in kernels]
     return [
         index
         for index, atom in enumerate(dictionary.atoms)

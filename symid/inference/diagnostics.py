@@ -190,8 +190,8 @@ class Diagnostics:
 
     @cached_property
     def identity(self) -> list[int]:
-        """Atoms of the law that cancel whatever the dynamics. A latent field's moments do not show that."""
-        return [] if self.latent else restated_identity(self.estimate)
+        """Atoms of the law that cancel whatever the dynamics. Only the columns' own Gram shows that."""
+        return [] if self.latent or self.estimate.moments.is_projected else restated_identity(self.estimate)
 
     def _polished(self, nuisance: Nuisance) -> Subset:
         """The best atoms near the law's, under another view of the instrument."""
@@ -257,7 +257,7 @@ class Diagnostics:
             atom
             for atom in sizes
             if all(map(is_instrumental, dictionary.pieces_of(dictionary.atoms[atom].column)))
-            and (atom in small or is_slow(atom))
+            and (atom in small or (not estimate.moments.is_projected and is_slow(atom)))
         ]
 
     @property

@@ -17,7 +17,7 @@ from natsort import natsort_keygen
 
 from symid.operators.splines import PENALTY_ORDER, LineBasis, SplineBasis
 from symid.symbolic.field_derivatives import derivatives_in
-from symid.symbolic.flux_form import Feature, Piece, centred, lower, lower_lhs
+from symid.symbolic.flux_form import Feature, Piece, centred, convolved, lower, lower_lhs
 from symid.symbolic.library import Library, Part, Term
 from symid.symbolic.origins import level_name, movable_names, taylor_series
 
@@ -223,12 +223,7 @@ class Dictionary:
             pieces = []
             for part in term.parts:
                 splines = zip(part.arguments, map(_KernelSpline, lines, indices), strict=True)
-                kernels = {axes.index(lag.name): spline for lag, spline in splines}
-                for piece in lower((part,)):
-                    operators = tuple(
-                        o._replace(kernel=kernels.get(a)) for a, o in enumerate(piece.operators)
-                    )
-                    pieces.append(piece._replace(operators=operators))
+                pieces += convolved(part, {axes.index(lag.name): spline for lag, spline in splines})
             self._append(Feature(tuple(pieces)))
         return CurveBasis(*knots, start, ())
 

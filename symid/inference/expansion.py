@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container
 from functools import cached_property
+from math import comb, prod
 
 import numpy as np
 import sympy
@@ -94,6 +95,15 @@ class Expansion:
         constant = [f for f in factors if f.free_symbols <= self._places.keys() and not f.has(sympy.I)]
         return sympy.Mul(*constant), sympy.Mul(*[factor for factor in factors if factor not in constant])
 
+    def _convolution(self, part: Part, kernel: sympy.Expr) -> sympy.Expr:
+        """With its outer derivative carried out, by Leibniz's rule."""
+        total = sympy.S.Zero
+        for inner in np.ndindex(*np.add(part.outer, 1)):
+            rest = tuple(order - own for order, own in zip(part.outer, inner, strict=True))
+            count, operand = prod(map(comb, part.outer, inner)), carried_out(part.factor, inner, self.scope)
+            total += count * carried_out(part.multiplier, rest, self.scope) * convolve(kernel, operand)
+        return total
+
     def terms(self, field: str, without: Container[Shape | None] = ()) -> dict[sympy.Expr, sympy.Expr]:
         """The summands with all derivatives carried out, each with its coefficient in the parameters.
 
@@ -102,7 +112,7 @@ class Expansion:
         collected: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
         for part, unknown, origins in self._placed(field, without):
             if part.kernel:
-                whole = convolve(self.numeric(unknown), carried_out(part.factor, part.outer, self.scope))
+                whole = self._convolution(part, self.numeric(unknown))
             else:
                 carrier = part.carrier or sympy.S.One
                 whole = carrier * carried_out(part.factor / carrier * unknown, part.outer, self.scope)
@@ -121,7 +131,7 @@ class Expansion:
         total = []
         for part, unknown, origins in self._placed(field):
             if part.kernel:
-                total.append(convolve(unknown, carried_out(part.factor, part.outer, self.scope)))
+                total.append(self._convolution(part, unknown))
                 continue
             for coefficient, rest in map(self._split, summands(part.factor * unknown)):
                 orders, flux = as_flux(rest, part.outer)

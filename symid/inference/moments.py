@@ -76,6 +76,7 @@ class Moments:
         variance_inflation: Where the model of the noise is crude, the covariance may be this much too low.
         is_blurred: Whether a blur is allowed for where that is left open, as it is in the choice of terms.
         ridge: Changes of the pilot that fit as well, though the Gram does not show it. Intervals hold them.
+        is_projected: Whether the Gram is of what earlier frames predict of the columns, and not of these.
     """
 
     dictionary: Dictionary
@@ -87,6 +88,7 @@ class Moments:
     discretisation: Discretisation = Discretisation()
     is_blurred: bool = False
     ridge: tuple[np.ndarray, ...] = ()
+    is_projected: bool = False
 
     def padded(self, vectors: np.ndarray) -> np.ndarray:
         """Coefficients of the dictionary's columns, with zeros for the nuisance columns."""

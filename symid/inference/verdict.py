@@ -36,6 +36,10 @@ UNSEARCHED = Verdict(
     'Other terms fitted about as well before it was refined. A search with evidence="latent" may tell.',
 )
 
+UNRESOLVED_RELAXATION = (
+    "The frames are too far apart to resolve the relaxation: the field forgets too much of one frame before "
+    "the next. Record several frames within its correlation time."
+)
 _OMISSIONS = {
     Cause.HIDDEN_FIELD: (
         "The residual follows the field's past, or the coefficients drift in time. A field that was not "
@@ -151,7 +155,9 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
             f"The terms {terms} nearly cancel throughout, so they may only restate how one field was derived "
             "from others. Leave the derived field out, or declare an ansatz without one of them."
         )
-    if axes := found.coverage.coarse_axes:
+    if found.coverage.coarse_axes and estimate.moments.is_projected:
+        yield UNRESOLVED_RELAXATION
+    elif axes := found.coverage.coarse_axes:
         yield (
             f"The samples in {axes[0]} are too few or too far apart for its derivatives, which shifts "
             f"coefficients and makes false terms. Sample {axes[0]} more closely, or crop the record "

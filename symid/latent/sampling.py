@@ -62,7 +62,7 @@ def is_thin(experiment: Experiment) -> bool:
 
 def why_latent(experiment: Experiment) -> str | None:
     """Why no run of gridded data can be differentiated, or None if some can."""
-    if experiment.complex_fields:
+    if experiment.complex_fields or (experiment.particles and len(experiment.records[0].t) >= FEW_FRAMES):
         return None
     reasons = []
     for run in experiment.runs:

@@ -11,7 +11,7 @@ from symid.errors import InputError
 from symid.inference.effects import Effect
 from symid.latent.sampling import is_thin, shortened, why_latent
 from symid.model.as_measured import blurred, evenly_lit, widths_of
-from symid.model.running import Runnable, at_controls, control_values, forces_of, recovered
+from symid.model.running import Runnable, at_controls, control_values, forces_of, forcings_of, recovered
 from symid.model.scaled_law import scaled_law
 from symid.model.schema import ModelRecord
 from symid.model.units import check_units
@@ -20,6 +20,7 @@ from symid.observation.flow_samples import is_flow, on_grids
 from symid.observation.survey import Survey, as_survey, observed
 from symid.threads import one_blas_thread
 from symid.validation import Validation, validate
+from symid.validation.fluctuations import validate_fluctuations
 from symid.validation.prediction import validate_by_prediction
 
 _FOR_PREDICTION = ("periodic", "boundary", "span")
@@ -32,6 +33,11 @@ def _by_simulation(model: Runnable, run: Run, options: dict[str, Any]) -> Valida
         own = blurred(at_controls(equations, values), widths_of(model.record), model.record.scope)
         return own and [*own, *model.constraints]
 
+    if model.record.evidence == "increments":
+        options = model.settings({"noise": model.record.noise} | options)
+        return validate_fluctuations(
+            as_seen(model.conservation_form), forcings_of(model.record), run, **options
+        )
     if not all(isinstance(equation.lhs, sympy.Derivative) for equation in model.symbolic):
         # A map's own chaos looks like noise, so only the fit's residual could measure that.
         options = {"noise": model.record.noise} | options
@@ -89,7 +95,7 @@ def _judged(model: Runnable, given: Experiment | Survey, options: dict[str, Any]
         return result
     if isinstance(given, Survey) or is_hidden:
         return _by_prediction(model, as_survey(given), options)
-    if not (record.accuracy or record.constraints) and (
+    if not (record.accuracy or record.constraints or record.evidence == "increments") and (
         why_latent(given) or (record.evidence == "latent" and is_thin(given))
     ):
         # What a latent field refuses, a simulation may still test.
@@ -112,7 +118,9 @@ def validated(model: Runnable, data: Any, options: dict[str, Any]) -> Validation
         if is_list
         else Experiment((data,))
         if isinstance(data, Run)
-        else observed(data, instrument=instrument)
+        else observed(
+            data, instrument=instrument, names=" ".join(model.record.measured or model.record.fields)
+        )
     )
     if given is None or len(given.records) > 1:
         raise InputError(

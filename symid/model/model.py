@@ -315,6 +315,7 @@ class Model:
         """The fields at the times `t`, from one frame or several, with the options of `simulate`.
 
         `controls` has their values, as in {"P": 1.4}. By default they are the scalars of `initial`.
+        A random force is drawn from `seed`. `members=8` gives an ensemble, and `forces={}` a run without it.
         """
         from symid.model.running import simulated  # a fit need not wait for scipy's integrators
 

@@ -1,7 +1,8 @@
 """A model as the simulation takes it: at given controls, with its constraints and its steady force."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Real
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Integral, Real
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from symid.model.statements import eliminated_terms
 from symid.model.units import check_units
 from symid.observation.experiment import Experiment, Run
 from symid.simulation import simulate
+from symid.simulation.forcing import Forcing
 from symid.simulation.recovery import imbalance, potential, without_gradient
 from symid.symbolic.products import replaced
 
@@ -122,6 +124,39 @@ def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any])
     return xr.Dataset({name: sign * own for name, sign, own in triples})
 
 
+def forcings_of(record: ModelRecord) -> dict[str, Forcing]:
+    """By field, its random force."""
+    found = {}
+    for name, force in ((e.lhs.removesuffix("_t"), e.random_force) for e in record.equations):
+        if force:
+            levels, strengths = ([0.0], [force.strength]) if force.additive else (force.at, force.value)
+            shape = (
+                force.conserved,
+                force.correlation_length,
+                force.offset,
+                force.unconserved / (force.strength or 1),
+            )
+            found[name] = Forcing(tuple(levels), tuple(strengths), *shape)
+    return found
+
+
+def _ensemble(
+    run: Callable[..., xr.Dataset], members: int | None = None, seed: Any = 0, **options: Any
+) -> xr.Dataset:
+    """Several members lie along a first dimension, with NaN in the frames that one did not reach."""
+    try:
+        random = np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"The seed must be a whole number from 0, not {seed!r}.") from None
+    if members is None:
+        return run(seed=random, **options)
+    if not isinstance(members, Integral) or members < 1:
+        raise InputError(f"The members of an ensemble must be a whole number from 1, not {members!r}.")
+    every = [run(seed=own, **options) for own in random.spawn(members)]
+    worst = max(every, key=lambda one: one.attrs["status"] == "diverged")
+    return xr.concat(every, "member", join="outer").assign_attrs(worst.attrs)
+
+
 def simulated(
     model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
 ) -> xr.Dataset:
@@ -134,7 +169,8 @@ def simulated(
         options = options | {"inputs": inputs.assign(recovered(model, inputs, "force", {}))}
         notes.append("The steady force was recovered from the given frames.")
     equations = [*at_controls(model.conservation_form, values), *model.constraints]
-    result = simulate(equations, initial, t, **model.settings(options))
+    options = {"forces": forcings_of(model.record)} | options
+    result = _ensemble(partial(simulate, equations, initial, t), **model.settings(options))
     notes += [*notes_on_controls(model.record, values), *result.attrs["notes"].splitlines()]
     stored = control_coordinates(xr.Dataset(values))
     return result.assign_coords(stored).assign_attrs(notes="\n".join(notes))

@@ -92,6 +92,37 @@ class Curve(Struct, frozen=True):
             raise ValueError(f"the samples of {self.name} do not match")
 
 
+class RandomForce(Struct, frozen=True):
+    """The law gains `strength` times a noise of covariance δ(x - x') δ(t - t'), in Itô's sense.
+
+    If it is `conserved`, that is the divergence of a vector of such noises, and `unconserved` is the strength
+    of any plain one beside it.
+
+    Attributes:
+        correlation_length: That of a covariance exp(-r**2 / (2 * length**2)) in the place of δ(x - x'), or 0.
+        additive: Whether the strength is the same at every value of the field.
+        at, value, low, high: The strength against the field's value, with its 95% band.
+        offset: The mean rate that slopes finer than the grid add to a law with a product of slopes.
+    """
+
+    strength: Finite
+    interval: Interval
+    conserved: bool
+    correlation_length: Finite
+    additive: bool
+    at: list[Finite]
+    value: list[Finite]
+    low: list[Finite]
+    high: list[Finite]
+    offset: Finite
+    unconserved: Finite
+    convention: Literal["Ito"] = "Ito"
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.at) == len(self.value) == len(self.low) == len(self.high):
+            raise ValueError("the samples of its random force do not match")
+
+
 class Equation(Struct, frozen=True, kw_only=True):
     """`rhs` is expanded and numeric. `conservation_form` is the same law in `symbols`, with whole fluxes."""
 
@@ -112,6 +143,7 @@ class Equation(Struct, frozen=True, kw_only=True):
     probabilities: list[Finite]
     missing: list[str]
     checksum: str | None
+    random_force: RandomForce | None = None
 
 
 class Covariance(Struct, frozen=True):
@@ -222,7 +254,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
         wrapping: The axes along which every run was periodic, by declaration or as seen in the data.
         units: Of each field that stated any.
         controls: For each run, the numbers that were stored beside its fields.
-        evidence: Whether the weak form or a latent field was fitted.
+        evidence: Whether the weak form, a latent field or the increments were fitted.
         measured: With a latent field, the weight of each field in each measured variable.
         constraints: What holds beside the equations, as in "u_x + v_y = 0".
         radians: Whether the angles of a curved `geometry` are in radians, rather than in degrees.
@@ -239,7 +271,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     noise: dict[str, Finite]
     ranges: dict[str, Interval]
     notes: list[str]
-    evidence: Literal["weak", "latent"] = "weak"
+    evidence: Literal["weak", "latent", "increments"] = "weak"
     measured: dict[str, dict[str, Finite]] = {}
     instrument: list[InstrumentEffect] = []
     vectors: dict[str, VectorRecord] = {}

@@ -10,15 +10,16 @@ import xarray as xr
 
 from symid.data import as_runs, controls_of
 from symid.data.scattered import is_scattered
+from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.observation.divergence import Slopes
 from symid.observation.faults import Fault, without_faults
 from symid.observation.instrument import Instrument
 from symid.observation.measurement import Measurement
+from symid.observation.particles import DENSITY, Particles, counting_noise, density, particles_of
 from symid.observation.pauses import pieces_of
 from symid.observation.periodicity import looks_periodic, wrap
 from symid.observation.pilot_tiles import telling_regions
-from symid.observation.particles import Particles
 from symid.observation.samples import TILE_POINTS, Domain, Region, Tile
 from symid.observation.scoping import scope_of
 from symid.symbolic.geometry import Geometry
@@ -167,6 +168,8 @@ class Experiment:
         instrument: Instrument,
     ) -> Self:
         """From checked Datasets."""
+        if is_tracks(every[0]):
+            return cls._of_tracks(every, axes)
         if any(map(is_scattered, every)):
             raise InputError(
                 "An Experiment needs data on a grid. Pass scattered samples to discover as they are."
@@ -181,6 +184,14 @@ class Experiment:
             tuple(runs if len(every) <= PILOT_RUNS else map(Run.unloaded, runs)), instrument, faults
         )
         return experiment.remeasured(lambda measurement: measurement.as_declared(instrument))
+
+    @classmethod
+    def _of_tracks(cls, every: Sequence[xr.Dataset], axes: tuple[str, ...]) -> Self:
+        runs = []
+        for grid in (density(tracks, axes) for tracks in every):
+            run, noise = Run.of(grid, axes), {DENSITY: counting_noise(grid)}
+            runs.append(replace(run, measurement=replace(run.measurement, noise=noise)))
+        return cls(tuple(runs), particles=particles_of(every, axes))
 
     def in_pieces(self) -> Self:
         """With each run cut at its pauses, across which no derivative can be taken."""

@@ -1,4 +1,131 @@
+"""From the positions of particles to their density on a grid, and from their steps to a diffusivity.
+
+The density of independent or interacting particles obeys its law but for a conserved random force (Dean's
+equation). So the increments fit it, although the same particles make the noise in every frame.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from symid.data.controls import controls_of
+from symid.data.coordinates import even_step
+from symid.data.description import described
+from symid.data.scattered import axes_of
+from symid.data.tracks import PARTICLE, UNLINKED
+from symid.data.units import units_of
+from symid.errors import InputError
+from symid.observation.noise import Noise
+from symid.observation.samples import AS_IS
+
+DENSITY = "u"
+# A cell holds about so many particles, within these limits on the cells of an axis, in one and two
+# dimensions.
+PER_CELL, FEWEST_CELLS, MOST_CELLS = 50, 40, (192, 64)
+# The grid leaves out this share of the positions at each end, which are strays.
+STRAYS = 1e-4
+# A quadratic spline spreads each particle, which hides the cells' edges. This is the integral of its square.
+SPLINE_SQUARE = 0.55
+FEWEST_PER_FRAME, MOST_VALUES = 10, 20_000_000
+# Fewer runs of four steps give no diffusivity within a tenth.
+FEWEST_STEPS = 2000
+
+
 @dataclass(frozen=True)
 class Particles:
-    diffusivities: tuple
+    """`count` is that in a frame, on average.
+
+    Each of the `diffusivities`, by axis, has its standard error.
+    """
+
+    count: float
+    diffusivities: Sequence[tuple[float, float]]
+
+
+def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray:
+    """Along a periodic axis, the particles are taken to fill its length."""
+    low, high = np.quantile(tracks[axis].values, [0, 1] if wraps else [STRAYS, 1 - STRAYS])
+    if not high > low:
+        raise InputError(f"All particles have the same {axis}. Drop that column.")
+    return np.linspace(low, high, cells + 1)
+
+
+def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
+    """Particles in a unit of length or area, as a checked Dataset."""
+    space, (times, frames) = axes_of(tracks)[1:], np.unique(tracks["t"].values, return_inverse=True)
+    if (count := len(frames) / len(times)) < FEWEST_PER_FRAME:
+        raise InputError(
+            f"There are {count:.2g} particles at each time, and a density needs {FEWEST_PER_FRAME}. Give all "
+            "particles of a frame the same time, or if this is a field, add a column of its values."
+        )
+    cells = int(np.clip((count / PER_CELL) ** (1 / len(space)), FEWEST_CELLS, MOST_CELLS[len(space) - 1]))
+    if prod(shape := (len(times), *[cells] * len(space))) > MOST_VALUES:
+        raise InputError(
+            f"The limit for these tracks is {MOST_VALUES // prod(shape[1:])} frames. Take fewer."
+        )
+    edges, shares = {axis: _edges(tracks, axis, cells, axis in periodic) for axis in space}, []
+    for axis, own in edges.items():
+        place = (tracks[axis].values - own[0]) / (own[1] - own[0])
+        cell, offset = np.floor(place).astype(int), place % 1 - 0.5
+        spline = (0.5 - offset) ** 2 / 2, 0.75 - offset**2, (0.5 + offset) ** 2 / 2
+        # Each cell with its share. At a bounded end, the share beyond is mirrored, and strays are dropped.
+        inside = (cell >= 0) & (cell < cells) | (axis in periodic)
+        mode: Any = "wrap" if axis in periodic else "clip"
+        shares.append(
+            [(np.arange(cells).take(cell + m, mode=mode), inside * s) for m, s in enumerate(spline, -1)]
+        )
+    counts = np.zeros(prod(shape))
+    for corner in product(*shares):
+        indices, weights = zip(*corner, strict=True)
+        counts += np.bincount(np.ravel_multi_index((frames, *indices), shape), prod(weights), counts.size)
+    lengths = [units_of(tracks[axis]) for axis in space]
+    units = {"units": f"1/({' '.join(lengths)})"} if all(lengths) else {}
+    values = counts.reshape(shape) / prod(own[1] - own[0] for own in edges.values())
+    coordinates = {axis: (axis, (own[1:] + own[:-1]) / 2, tracks[axis].attrs) for axis, own in edges.items()}
+    grid = xr.Dataset({DENSITY: (("t", *space), values, units | {AS_IS: 1})}, coordinates, tracks.attrs)
+    controls = {name: tracks[name] for name in controls_of(tracks)}
+    return described(grid.assign_coords({"t": ("t", times, tracks["t"].attrs), **controls}))
+
+
+def counting_noise(grid: xr.Dataset) -> Noise:
+    """That of Poisson's counts, by which a power of the density is corrected."""
+    space, mean = axes_of(grid)[1:], float(grid[DENSITY].mean())
+    per_particle = prod(SPLINE_SQUARE / float(grid[axis][1] - grid[axis][0]) for axis in space)
+    return Noise(per_particle * mean, ((1.0,),) * (1 + len(space)), (1 / mean, 0.0))
+
+
+def _steps(tracks: xr.Dataset, axis: str, wraps: bool) -> np.ndarray:
+    """(4, n): each run of four successive steps of a particle, in units in which a frame takes 1."""
+    times, frames = np.unique(tracks["t"].values, return_inverse=True)
+    if PARTICLE not in tracks.coords or not (interval := even_step(times)):
+        return np.zeros((4, 0))
+    order = np.lexsort((frames, tracks[PARTICLE].values))
+    particles, places = tracks[PARTICLE].values[order], tracks[axis].values[order]
+    steps, length = np.diff(places), np.ptp(places)
+    steps -= length * np.round(steps / length) * wraps
+    is_step = (np.diff(particles) == 0) & (np.diff(frames[order]) == 1) & (particles[1:] != UNLINKED)
+    runs = np.lib.stride_tricks.sliding_window_view(np.where(is_step, steps, np.nan), 4)
+    return runs[~np.isnan(runs).any(axis=1)].T / np.sqrt(interval)
+
+
+def _diffusivity(steps: np.ndarray) -> tuple[float, float]:
+    """Errors of localisation, and blur, move variance to neighbouring steps. A drift adds to all alike."""
+    products = steps[0] * (steps[0] + 2 * steps[1] - 3 * steps[2]) / 2
+    # A drift that changes from step to step leaves an error as large as that change.
+    doubt = 1.5 * np.mean(steps[0] * (steps[2] - steps[3]))
+    return float(products.mean()), float(np.hypot(products.std() / np.sqrt(len(products)), doubt))
+
+
+def particles_of(every: Sequence[xr.Dataset], periodic: Sequence[str]) -> Particles:
+    """A diffusivity that may depend on a control is not measured."""
+    count = float(np.mean([own["t"].size / len(np.unique(own["t"].values)) for own in every]))
+    steps = [np.hstack([_steps(own, a, a in periodic) for own in every]) for a in axes_of(every[0])[1:]]
+    is_usable = steps[0].shape[1] >= FEWEST_STEPS and all(
+        controls_of(o) == controls_of(every[0]) for o in every
+    )
+    return Particles(count, tuple(map(_diffusivity, steps)) if is_usable else ())

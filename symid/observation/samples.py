@@ -28,6 +28,8 @@ Fields = Mapping[Hashable, xr.DataArray | np.ndarray]
 TILE_POINTS = 2**21
 # Frames are usually stored whole, and a cut in time costs the least reading: it is preferred this much.
 TIME_PREFERENCE = 3
+# The attribute of a field that no instrument measured, and that so has no outliers and no clipping.
+AS_IS = "as_is"
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class Tile:
                 raise InputError(
                     f"The field {name} holds infinite values. Replace them by NaN to mark them as missing."
                 )
-            values, count = cleaned(values)
+            values, count = (values, Counter()) if AS_IS in getattr(field, "attrs", ()) else cleaned(values)
             fields[str(name)], corrections = fill_gaps(values, list(domain.points)), corrections + count
         return Tile(domain, fields, corrections)
 

@@ -10,7 +10,9 @@ import numpy as np
 import xarray as xr
 
 from symid.data import as_runs
+from symid.data.names import called_as_in
 from symid.data.scattered import axes_of, is_disconnected, is_scattered
+from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.faults import Fault, WildValue, without_wild_values
@@ -103,7 +105,7 @@ class Survey:
 
 def _is_masked_scatter(record: xr.Dataset) -> bool:
     """Whether it is a grid on which some field is NaN but for lonely samples."""
-    if any(own.size > MOST_COUNTED or own.dtype.kind != "f" for own in record.values()):
+    if is_tracks(record) or any(own.size > MOST_COUNTED or own.dtype.kind != "f" for own in record.values()):
         return False
     masks = [~np.isnan(np.asarray(own)) for own in record.values()]
     if all(known.all() for known in masks):
@@ -121,11 +123,12 @@ def _used(known: np.ndarray) -> list[np.ndarray]:
 
 
 def observed(
-    data: Any, *, periodic: Names = (), as_grid: bool = False, **reading: Any
+    data: Any, *, periodic: Names = (), as_grid: bool = False, names: str = "", **reading: Any
 ) -> Experiment | Survey:
     """Any data, read once: a survey if some run lies on no grid, or on one that is mostly holes.
 
-    With `as_grid`, any grid makes an experiment. The other options are those of `Experiment.of`.
+    With `as_grid`, any grid makes an experiment. A field keeps its stored name if the text `names` uses that.
+    The other options are those of `Experiment.of`.
     """
     if isinstance(data, Survey):
         if any(reading.values()):
@@ -137,7 +140,7 @@ def observed(
         return Experiment.of(data, periodic=periodic, **reading)
     tile_points = reading.pop("tile_points", None)
     instrument = Instrument.of(reading.pop("instrument", None))
-    records = as_runs(data, **reading)
+    records = [called_as_in(record, names) for record in as_runs(data, **reading)]
     if any(map(is_scattered, records)) or (not as_grid and all(map(_is_masked_scatter, records))):
         tame, wild = zip(*map(without_wild_values, records), strict=True)
         survey = Survey.of(list(map(instrument.calibrated, tame)), names_in(periodic))

@@ -87,7 +87,7 @@ def validation_panels(
             for name in names
         ]
     return panels + [
-        Panel(f"Long-run {one.name} of {one.field}", partial(_draw_statistic, one))
+        Panel(f"The {one.name} of {one.field}", partial(_draw_statistic, one))
         for one in validation.statistics
         if one.field in names
     ]
@@ -153,6 +153,16 @@ def _draw_statistic(statistic: Any, ax: Axes) -> None:
         ends = [np.searchsorted(c, SHOWN_VARIANCE * c[-1]) for c in (statistic.observed, statistic.simulated)]
         ax.set_xlim(0, at[min(max(ends) + 1, len(at) - 1)])
         label(ax, title, "wavenumber or frequency", f"cumulative variance of {field}")
-    else:
+    elif statistic.name == "distribution":
         label(ax, title, "probability", f"quantile of {field}")
+    else:
+        ax.set_yscale("log", nonpositive="mask")
+        is_forecast = "forecast" in statistic.name
+        quantity = "mean square error" if is_forecast else statistic.name
+        label(
+            ax,
+            title.partition(": ")[2],
+            "lead time" if is_forecast else "wavenumber",
+            f"{quantity} of {field}",
+        )
     legend(ax)

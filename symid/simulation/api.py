@@ -12,6 +12,7 @@ from symid.observation.experiment import names_in
 from symid.observation.gaps import holes_at, inpaint
 from symid.observation.periodicity import wrap
 from symid.simulation.axes import declared_conditions, describe_boundaries, guessed_conditions, make_axes
+from symid.simulation.forcing import Forcing, forced_run
 from symid.simulation.frames import as_frames, read_values, select_fields
 from symid.simulation.history import TIME_ROUNDING, FrameHistory
 from symid.simulation.integrate import Trajectory, integrate
@@ -41,6 +42,8 @@ def simulate(
     inputs: Frames | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     tolerance: float = 1e-6,
+    forces: Mapping[str, Forcing] | None = None,
+    seed: int | np.random.Generator | None = 0,
 ) -> xr.Dataset:
     """Integrate equations from a state, on that state's grid.
 
@@ -62,6 +65,7 @@ def simulate(
         inputs: fields that have no equation, if they are not in `initial`.
         ranges: for a field, the values that the fit's data supported. Leaving them gets a note.
         tolerance: the relative error of one time step.
+        forces, seed: the random force on each field that has one, and the seed of its noise.
 
     Returns:
         The fields, with dimensions (t, *space), and the attributes `status` ("completed" or
@@ -89,7 +93,10 @@ def simulate(
     problem = InitialValueProblem(
         system, axes, histories | _input_histories(system, sources, grid, start, times[-1]), start, holes
     )
-    trajectory = integrate(problem, times, tolerance)
+    random = np.random.default_rng(seed)
+    trajectory = (
+        forced_run(problem, times, forces, random) if forces else integrate(problem, times, tolerance)
+    )
     notes += assumption_notes(problem, times[-1]) + range_notes(system, trajectory.frames, times, ranges)
     return _as_dataset(trajectory, problem, frames, times, notes)
 

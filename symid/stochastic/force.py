@@ -1,10 +1,10 @@
 """The random force, and the measurement noise, that a law's residual holds.
 
-A mode that relaxes by x in a frame leaves the trapezoid rule a residual whose spectrum in time is known for each
-of the two. Their amounts are fitted band by band, and the force's then as a function of the wavenumber.
+A mode that relaxes by x in a frame leaves the trapezoid rule a residual whose spectrum in time is known for
+each of the two. Their amounts are fitted band by band, and the force's then as a function of the wavenumber.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -12,20 +12,30 @@ import numpy as np
 
 from symid.inference.choices import CLEAR_EFFECT, DEVIATIONS_FOR_95
 from symid.inference.dictionary import Dictionary
+from symid.observation.samples import Tile
 from symid.stochastic.modes import Bands, Periodogram
 from symid.stochastic.rows import CONTINUUM, LATTICE, TRAPEZOID, Rows, are_rates, at_accuracy, features_of_law
-from symid.stochastic.source import Increments
+from symid.stochastic.source import FEWEST_FRAMES, Increments
 
 # So many values give the strength within half a per cent.
 MOST_VALUES = 600_000
-# In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number, in
-# the modes that carry a law, its rates are no longer resolved.
+# In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
+# in the modes that carry a law, its rates are no longer resolved.
 FASTEST_MODE, UNRESOLVED = 1.5, 1.3
-# The spectrum of a band is taken to be known no better than this, nor the strength better than the second share.
+# The spectrum of a band is taken to be known no better than this, nor the strength better than the second
+# share.
 BAND_ERROR, STRENGTH_ERROR = 0.03, 0.01
-# A force must stand out by so many deviations. Its residual may stray from the spectrum of a force and noise by
-# this much in the logarithm, beyond chance. The error of a wrong law is far redder.
+# A force must stand out by so many deviations. Its residual may stray from the spectrum of a force and noise
+# by this much in the logarithm, beyond chance. The error of a wrong law is far redder.
 CLEAR_FORCE, WHITE_ENOUGH = 8.0, 0.3
+# That must hold in this share of the modes that show more than noise. Chance gives 2 / count, and a margin.
+WHITE_SHARE, CHANCE_COLOUR = 0.6, 4.0
+# In cells: a shorter correlation length cannot be told from the stencils, nor a longer one from a source.
+LENGTHS = (0.5, 100.0)
+# So many ratios of a plain force to a conserved one are tried.
+MIXTURES = 12
+# So many frames show how much noise the terms pass on.
+PROBED_FRAMES = 24
 # Its amplitude is measured at so many levels of the field, and counts as even within this share.
 LEVELS, EVEN_AMPLITUDE = 12, 0.05
 
@@ -39,8 +49,10 @@ class Force:
         length: That of a covariance exp(-r**2 / (2 * length**2)), or 0 if none shows.
         levels, amplitudes, half_widths: The strength against the field's value, with its 95% band.
         noise: The standard deviation of the measurement noise.
-        colour: How far the residual's spectrum in time is from that of a force and noise.
+        is_white: Whether the residual's spectrum in time is that of a force and noise.
         relaxation: In one frame, of the modes that carry the law.
+        unconserved: The strength of a plain force beside a conserved one, as where particles divide.
+        offset: The mean rate that slopes finer than the grid add to a law with a product of slopes.
     """
 
     strength: float
@@ -51,16 +63,14 @@ class Force:
     amplitudes: np.ndarray
     half_widths: np.ndarray
     noise: float
-    colour: float
+    is_white: bool
     relaxation: float
+    unconserved: float
+    offset: float = 0.0
 
     @property
     def is_clear(self) -> bool:
         return self.strength > CLEAR_FORCE * self.error / 2
-
-    @property
-    def is_white(self) -> bool:
-        return self.colour < WHITE_ENOUGH
 
     @property
     def is_additive(self) -> bool:
@@ -76,21 +86,26 @@ def _relaxations(values: np.ndarray, drift: np.ndarray, bands: Bands) -> np.ndar
 
 
 def _spectra(relaxations: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """(2, bands, frequencies): of the residual times the step, for a unit kick and a unit noise in each frame."""
+    """(2, bands, frequencies): of the residual times the step, for a unit kick and for a unit noise."""
     x, cosine = np.clip(relaxations, 1e-6, 2 * FASTEST_MODE)[:, None], np.cos(frequencies)
     noise = 2 - 2 * cosine + x**2 * (1 + cosine) / 2
-    return np.array([noise * -np.expm1(-2 * x) / (2 * x) / (1 + np.exp(-2 * x) - 2 * np.exp(-x) * cosine), noise])
+    return np.array(
+        [noise * -np.expm1(-2 * x) / (2 * x) / (1 + np.exp(-2 * x) - 2 * np.exp(-x) * cosine), noise]
+    )
 
 
-def _shape(squares: np.ndarray, power: np.ndarray, errors: np.ndarray, is_conserved: bool) -> tuple[float, ...]:
-    """Of power = size * (k**2 or 1) * exp(-(k * length)**2 / 2): the misfit, the size, its error, the length."""
-    plain = squares if is_conserved else np.ones(len(squares))
-    lengths = np.append(0, np.geomspace(0.2, 200, 150)) / np.sqrt(squares.max() or np.inf)
+def _shape(
+    squares: np.ndarray, plain: np.ndarray, power: np.ndarray, errors: np.ndarray, cell: float
+) -> tuple[float, ...]:
+    """Of power = size * plain * exp(-(k * length)**2 / 2): the misfit, the size, its error, the length."""
+    lengths = cell * np.append(0, np.geomspace(*LENGTHS, 150))
     shapes = plain * np.exp(-np.outer(lengths**2, squares) / 2)
     model, sizes = np.maximum(power, errors), np.zeros(len(lengths))
     for _ in range(2):
         # A band's own error follows its value, which would favour those that are low by chance.
-        variances = errors**2 * np.clip(model / np.maximum(power, errors), 0.5, 2) ** 2 + (BAND_ERROR * model) ** 2
+        variances = (
+            errors**2 * np.clip(model / np.maximum(power, errors), 0.5, 2) ** 2 + (BAND_ERROR * model) ** 2
+        )
         information = np.maximum((shapes**2 / variances).sum(axis=1), np.finfo(float).tiny)
         sizes = shapes @ (power / variances) / information
         misfits = ((power - sizes[:, None] * shapes) ** 2 / variances).sum(axis=1)
@@ -103,39 +118,91 @@ def _shape(squares: np.ndarray, power: np.ndarray, errors: np.ndarray, is_conser
 
 
 def _amplitudes(residual: np.ndarray, levels: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, ...]:
-    """By level, the root of the residual's variance without the noise over its mean, and the error of that."""
+    """By level, the force's amplitude over its mean one, and the error of that."""
     products = (residual[:-1] * (residual[:-1] + 2 * residual[1:]))[known[1:] & known[:-1]]
     levels = levels[: len(residual) - 1][known[1:] & known[:-1]]
     # Half of the bins are even, for a field that is mostly at one level.
-    low, high = np.quantile(levels, [0.01, 0.99])
+    low, high = np.quantile(levels, [0.001, 0.999])
     ranks = np.argsort(np.argsort(levels)) / len(levels) + np.clip((levels - low) / (high - low or 1), 0, 1)
     bins = np.unique(np.minimum(ranks * LEVELS // 2, LEVELS - 1), return_inverse=True)[1]
     counts, scale = np.bincount(bins), abs(products.mean()) or 1.0
-    at, means, squares = (np.bincount(bins, own) / counts for own in (levels, products / scale, (products / scale) ** 2))
+    at, means, squares = (
+        np.bincount(bins, own) / counts for own in (levels, products / scale, (products / scale) ** 2)
+    )
     means, errors = np.maximum(means, 0), np.sqrt(squares / counts)
     return at, np.sqrt(means), np.sqrt(means + errors) - np.sqrt(means)
 
 
-def _force(rows: Rows, name: str, residual: np.ndarray, drift: np.ndarray, is_lattice: bool) -> Force:
+def _at_ends(residual: np.ndarray) -> float:
+    """The variance of (increments, *space) on the faces of the grid, over its mean one."""
+    faces = [np.mean(residual.take([0, -1], axis) ** 2) for axis in range(1, residual.ndim)]
+    return float(np.mean(faces) / np.mean(residual**2)) if faces and residual.any() else 0.0
+
+
+def _cut(tile: Tile, frames: slice) -> Tile:
+    region = dict.fromkeys(tile.domain.names, slice(None)) | {tile.domain.names[0]: frames}
+    return replace(
+        tile, domain=tile.domain.cut(region), fields={n: own[frames] for n, own in tile.fields.items()}
+    )
+
+
+def _passed_noise(rows: Rows, drift_of: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """(equations, bands): the variance that the noise of all fields gives the drift.
+
+    It is slow, as a force is.
+    """
+    tile = _cut(rows.tile, slice(None, None, max(len(rows.times) // PROBED_FRAMES, 1)))
+    random, noise = np.random.default_rng(0), rows.design.noise
+    noisier = {n: own + noise[n].std * random.standard_normal(own.shape) for n, own in tile.fields.items()}
+    design = replace(rows.design, axes=(replace(rows.design.axes[0], margins=(0, 0)), *rows.design.axes[1:]))
+    change = drift_of(Rows(replace(tile, fields=noisier), design)) - drift_of(Rows(tile, design))
+    return rows.bands.means(np.mean(rows.spectra(change) ** 2, axis=1))
+
+
+def _force(
+    rows: Rows, name: str, residual: np.ndarray, drift: np.ndarray, passed: np.ndarray, is_lattice: bool
+) -> Force:
     """`residual` is (increments, points), and `drift` (frames, points)."""
     bands, known, step = rows.bands, rows.known(TRAPEZOID), float(np.diff(rows.times).mean())
     steps = [axis.step for axis in rows.design.axes[1:]]
-    values, guesses = (own.block.fields[name][own.block.interior].reshape(drift.shape) for own in (rows, rows.earlier))
+    values, guesses = (
+        own.block.fields[name][own.block.interior].reshape(drift.shape) for own in (rows, rows.earlier)
+    )
     relaxations = step * _relaxations(rows.spectra(values), rows.spectra(drift), bands)
     periodogram = Periodogram.of(rows.spectra(residual) * step / np.sqrt(known.mean()), bands)
-    (kicks, noises), (errors, noise_errors), model = periodogram.fitted(_spectra(relaxations, periodogram.frequencies))
+    (kicks, noises), (errors, noise_errors), model = periodogram.fitted(
+        _spectra(relaxations, periodogram.frequencies)
+    )
     slow = relaxations <= max(FASTEST_MODE, np.quantile(relaxations, 0.2))
-    waves = [2 * np.sin(k * h / 2) / h if is_lattice else k for k, h in zip(bands.wavenumbers, steps, strict=True)]
+    misses = (
+        np.log(np.maximum(periodogram.power, model / 100) / model) ** 2 - CHANCE_COLOUR / periodogram.counts
+    )
+    is_white = (
+        np.average(misses, axis=1, weights=np.minimum(periodogram.counts, 2 / BAND_ERROR)) < WHITE_ENOUGH**2
+    )
+    # The error of a law lies in its long waves, and a force in any.
+    telling = bands.counts * slow * (~is_white | (kicks > CLEAR_EFFECT * errors))
+    slow = slow & is_white if (slow & is_white).any() else slow
+    waves = [
+        2 * np.sin(k * h / 2) / h if is_lattice else k for k, h in zip(bands.wavenumbers, steps, strict=True)
+    ]
     squares = bands.means(Bands(waves).squares)
-    # The ends of an axis let a conserved quantity in and out of the longest waves, so these are left out.
-    used = slow & (squares >= squares[slow][len(squares[slow]) // 3])
-    plain = _shape(squares[used], kicks[used], errors[used], False)
-    conserved = _shape(squares[used], kicks[used], errors[used], True) if steps else plain
-    is_conserved = conserved[0] < plain[0]
-    _, size, error, length = conserved if is_conserved else _shape(squares[slow], kicks[slow], errors[slow], False)
+    # The flux through the two ends of an axis reaches every cosine alike.
+    leak = sum(4 / (size * h**2) for size, h in zip(rows.shape, steps, strict=True))
+    leak *= _at_ends(residual.reshape(-1, *rows.shape))
+    kicks -= np.maximum(step**2 * passed - relaxations**2 * rows.design.noise[name].variance, 0)
+
+    def fitted(shape: np.ndarray) -> tuple[float, ...]:
+        return _shape(squares[slow], shape[slow], kicks[slow], errors[slow], min(steps, default=0.0))
+
+    mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), MIXTURES)] if steps else []
+    fits = [fitted(squares + leak + mixture) for mixture in mixtures] + [fitted(1 + 0 * squares)]
+    best = np.argmin(
+        [fit[0] + CLEAR_EFFECT**2 * (0 < place < len(mixtures)) for place, fit in enumerate(fits)]
+    )
+    is_conserved, (_, size, error, length) = best < len(mixtures), fits[best]
+    mixture = mixtures[best] if is_conserved else 0.0
     strength, upper = np.sqrt(np.array([size, size + error]) * prod(steps) / step)
-    misses = np.log(np.maximum(periodogram.power, model / 100) / model) ** 2 - 2 / periodogram.counts
-    trust = np.minimum(periodogram.counts, 2 / BAND_ERROR)[slow]
     levels, shares, doubts = _amplitudes(residual, guesses, known)
     carried = bands.counts * bands.means(np.mean(rows.spectra(guesses - guesses.mean()) ** 2, axis=0))
     carried *= relaxations**2 / model.mean(axis=1)
@@ -148,26 +215,36 @@ def _force(rows: Rows, name: str, residual: np.ndarray, drift: np.ndarray, is_la
         strength * shares,
         strength * DEVIATIONS_FOR_95 * doubts,
         float(np.sqrt(max(np.average(noises[slow], weights=noise_errors[slow] ** -2), 0))),
-        float(np.sqrt(max(np.average(misses[slow], weights=trust), 0))),
+        bool(telling @ is_white >= WHITE_SHARE * telling.sum()),
         float(carried @ relaxations / carried.sum()) if carried.any() else np.inf,
+        float(strength * np.sqrt(mixture)),
     )
 
 
-def forces_of(source: Increments, dictionary: Dictionary, law: np.ndarray, errors: np.ndarray) -> Iterator[Force]:
+def forces_of(
+    source: Increments, dictionary: Dictionary, law: np.ndarray, errors: np.ndarray
+) -> Iterator[Force]:
     """For each equation of a law, whose `errors` of discretisation are as `Increments.learned` gives them."""
     tile, design = source.assembler.runs[0].recording.pilot_tiles[0], source.assembler.designs[0]
-    frames = slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), source.FEWEST_FRAMES))
-    whole = {name: frames if name == tile.domain.names[0] else slice(None) for name in tile.domain.names}
-    tile = replace(tile, domain=tile.domain.cut(whole), fields={n: own[frames] for n, own in tile.fields.items()})
+    tile = _cut(tile, slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), FEWEST_FRAMES)))
     points = replace(design, axes=tuple(replace(axis, width=0.0, stride=1) for axis in design.axes))
     is_lattice = errors[0] < 0.5
     rows = Rows(tile, at_accuracy(points, LATTICE if is_lattice else CONTINUUM))
-    (features, coefficients), units = features_of_law(dictionary.features, law), source.weights(dictionary.library)
+    (features, coefficients), units = (
+        features_of_law(dictionary.features, law),
+        source.assembler.weights(dictionary.library),
+    )
     plain = dict.fromkeys(units, 1.0)
-    drifts = -np.einsum("ectp,c->etp", rows.frames(features, plain), coefficients * ~are_rates(features))
+
+    def drift_of(own: Rows) -> np.ndarray:
+        return -np.einsum("ectp,c->etp", own.frames(features, plain), coefficients * ~are_rates(features))
+
     residuals = np.einsum("ectp,c->etp", rows.increments(features, plain, TRAPEZOID), coefficients)
-    subgrid = errors[2] * source.subgrid_rates(dictionary, law)
-    for name, residual, drift, mean in zip(units, residuals, drifts, subgrid, strict=True):
-        known = rows.known(TRAPEZOID)
-        whole_residual = residual + known * (errors[1] * np.diff(drift, axis=0) / 2 + mean / units[name])
-        yield _force(rows, name, whole_residual, drift, is_lattice)
+    offsets = -errors[2] * source.subgrid_rates(dictionary, law) / list(units.values())
+    # The noise of a count is the force's own doing.
+    passed = _passed_noise(rows, drift_of) * (not source.assembler.experiment.particles)
+    for name, residual, drift, offset, noise in zip(
+        units, residuals, drift_of(rows), offsets, passed, strict=True
+    ):
+        residual += rows.known(TRAPEZOID) * (errors[1] * np.diff(drift, axis=0) / 2 - offset)
+        yield replace(_force(rows, name, residual, drift, noise, is_lattice), offset=float(offset))

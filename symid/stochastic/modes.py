@@ -33,7 +33,9 @@ class Bands:
     def labels(self) -> np.ndarray:
         """The band of each mode. The uniform mode has the first to itself."""
         with np.errstate(divide="ignore"):
-            rungs = np.floor(np.log(self.squares / (self.squares.max() or 1)) / (2 * np.log(BAND_RATIO)) - 1e-9)
+            rungs = np.floor(
+                np.log(self.squares / (self.squares.max() or 1)) / (2 * np.log(BAND_RATIO)) - 1e-9
+            )
         return np.unique(rungs, return_inverse=True)[1]
 
     @cached_property
@@ -66,7 +68,7 @@ def on_grid(spectra: np.ndarray, shape: Sequence[int], sine_axis: int | None = N
 
 @dataclass(frozen=True)
 class Periodogram:
-    """Of series (frames, modes): the mean `power` (bands, octaves), and how many squares each is a mean of."""
+    """The mean `power` (bands, octaves) of series (frames, modes), and the `counts` of its squares."""
 
     power: np.ndarray
     counts: np.ndarray

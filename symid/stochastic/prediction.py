@@ -1,19 +1,18 @@
-"""What earlier frames say of a later one, and how much of a frame is measurement noise."""
+"""What earlier frames say of a later one."""
 
 import numpy as np
 from scipy import fft
 from scipy.signal import lfilter
 
-from symid.stochastic.modes import Bands, cosines
+from symid.stochastic.modes import Bands
 
-# The last frame, and its averages over about three and ten: with these a filter is near Kalman's at any noise.
+# The last frame, and its averages over about three and ten: with these a filter is near Kalman's at any
+# noise.
 MEMORIES = (0.0, 0.65, 0.9)
 # A band is predicted only if that explains this many squares of pure chance.
 CLEAR_PREDICTION = 16.0
 # Stretches of time take turns. Each gets the filter that the others give, lest it be fitted to its own force.
 STRETCHES = 6
-# The noise is taken from whichever of so many groups of modes shows least of it.
-GROUPS = 6
 
 
 def _is_worthwhile(products: np.ndarray, squares: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -28,7 +27,9 @@ def predicted(values: np.ndarray, steps: tuple[float, ...], periodic: tuple[bool
     wrapped = [axis for axis, wraps in enumerate(periodic, 1) if wraps]
     mirrored = [axis for axis in range(1, values.ndim) if axis not in wrapped]
     axes = zip(values.shape[1:], steps, periodic, strict=True)
-    bands = Bands([2 * np.pi * fft.fftfreq(n, h) if p else np.pi * np.arange(n) / (n * h) for n, h, p in axes])
+    bands = Bands(
+        [2 * np.pi * fft.fftfreq(n, h) if p else np.pi * np.arange(n) / (n * h) for n, h, p in axes]
+    )
     mean, spread = values.mean(), values.std() or 1.0
     spectra = fft.dctn((values - mean) / spread, axes=mirrored, norm="ortho")
     spectra = (fft.fftn(spectra, axes=wrapped, norm="ortho") if wrapped else spectra).reshape(len(values), -1)
@@ -50,15 +51,3 @@ def predicted(values: np.ndarray, steps: tuple[float, ...], periodic: tuple[bool
     guess = np.reshape(guess, values.shape)
     guess = fft.ifftn(guess, axes=wrapped, norm="ortho").real if wrapped else guess
     return mean + spread * fft.idctn(guess, axes=mirrored, norm="ortho")
-
-
-def nugget(values: np.ndarray, steps: tuple[float, ...]) -> float:
-    """The variance of the measurement noise: the variogram in time, extrapolated to no lag by a parabola.
-
-    A force gives it a slope and a smooth change a bend. Modes that relax within a frame look like noise.
-    """
-    bands = Bands.of_cosines(values.shape[1:], steps)
-    spectra = cosines(values.reshape(len(values), -1), values.shape[1:])
-    lags = np.array([np.mean((spectra[lag:] - spectra[:-lag]) ** 2, axis=0) / 2 for lag in (1, 2, 3)])
-    groups = np.array_split(np.argsort(bands.squares), min(GROUPS, len(bands.squares)))
-    return max(min(float(np.dot([3, -3, 1], lags[:, group].mean(axis=1))) for group in groups), 0.0)

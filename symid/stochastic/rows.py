@@ -27,14 +27,17 @@ def _in_space(piece: Piece) -> Piece:
     return piece._replace(operators=(piece.operators[0]._replace(order=0), *piece.operators[1:]))
 
 
-def design_of(domain: Domain, noise: Mapping[str, Noise], asked: Requirements, stride: int) -> Design:
-    """Single frames, and in space a window at every `stride` points."""
+def design_of(
+    domain: Domain, noise: Mapping[str, Noise], asked: Requirements, stride: int, is_whole: bool
+) -> Design:
+    """Single frames, and a window at every `stride` points. If `is_whole`, nothing lies beyond the grid."""
     asked = replace(asked, pieces=tuple(map(_in_space, asked.pieces)), accuracy=None)
-    time, *space = (
-        with_stencils(domain, axis, asked, True, CONTINUUM) for axis in range(len(domain.names))
-    )
+    time, *space = (with_stencils(domain, axis, asked, True, CONTINUUM) for axis in range(len(domain.names)))
     width = stride / STRIDE_PER_WIDTH * (stride > 1)
     space = [replace(axis, width=width, stride=stride) for axis in space]
+    for place, axis in enumerate(space if is_whole else ()):
+        low, high = (margin - axis.kernel_reach for margin in axis.margins)
+        space[place] = replace(axis, margins=(low, high))
     return Design((replace(time, even=True), *space), noise)
 
 
@@ -83,7 +86,7 @@ class Rows:
     def known(self, nodes: int) -> np.ndarray:
         """(increments, points): False where any frame of the quadrature has a hole."""
         mask = self.block.row_mask.reshape(len(self.times), -1)
-        return np.lib.stride_tricks.sliding_window_view(mask, nodes, axis=0).all(axis=-1)
+        return np.lib.stride_tricks.sliding_window_view(mask, nodes, axis=0).min(axis=-1) > 0
 
     def frames(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
         """At each frame, without any derivative in time."""

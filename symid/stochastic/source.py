@@ -4,7 +4,7 @@ A window that is symmetric in time holds the force that moved the field within i
 relaxation in a stationary record. These instruments are independent of that force, and of the noise.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, prod
@@ -19,7 +19,16 @@ from symid.inference.gmm import Gram
 from symid.inference.moments import Moments
 from symid.inference.prior import Support
 from symid.observation.experiment import Experiment, Run
-from symid.stochastic.rows import CONTINUUM, LATTICE, NODES, Rows, are_rates, at_accuracy, design_of, features_of_law
+from symid.stochastic.rows import (
+    CONTINUUM,
+    LATTICE,
+    NODES,
+    Rows,
+    are_rates,
+    at_accuracy,
+    design_of,
+    features_of_law,
+)
 from symid.stochastic.tracers import tracer_rows
 from symid.stochastic.weighting import Scatter
 from symid.symbolic.library import Library
@@ -30,12 +39,16 @@ from symid.weakform.source import WeakForm
 
 # Windows thin the rows to about so many. The modes that they drop are mostly too fast to tell anything.
 MOST_ROWS = 270_000
+# With fewer frames, no spectrum in time tells a force from the error of a law. Particles are known to have
+# one.
+FEWEST_FRAMES, FEWEST_OF_PARTICLES = 40, 12
 # A force leaves a curve far less detail than noise does.
 SPLINE_INTERVALS = 8
 # Combinations of instruments with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
-# Two errors of discretisation, each as a share of the way: from a lattice's stencils to the continuum, and from
-# an integral over the frame to its first value. Each row has a prior weight, their means, and their deviations.
+# Two errors of discretisation, each as a share of the way: from a lattice's stencils to the continuum, and
+# from an integral over the frame to its first value. Each row has a prior weight, their means, and their
+# deviations.
 SOLVERS = (
     (0.35, (0.0, 0.0), (0.02, 0.04)),  # a lattice, with many steps in a frame
     (0.35, (1.0, 0.0), (0.02, 0.02)),  # the continuum
@@ -68,10 +81,16 @@ class _Sheet:
     def _tests(self, scatter: Scatter, delay: int) -> np.ndarray:
         return self.instruments[:, : self.instruments.shape[1] - delay] * scatter.weights
 
-    def sums(self, law: np.ndarray, errors: np.ndarray, shares: np.ndarray, delay: int) -> tuple[np.ndarray, ...]:
+    def sums(
+        self, law: np.ndarray, errors: np.ndarray, shares: np.ndarray, delay: int
+    ) -> tuple[np.ndarray, ...]:
         """The moments of the columns and of the `errors`, and their covariance under this law."""
+        # Before any term is known, the weights need only be rough.
         residual = np.tensordot(law, self.columns, 1) + np.tensordot(shares, errors, 1)
-        scatter, count = Scatter.of(residual, self.rows.bands, self.rows.shape), len(self.instruments)
+        scatter, count = (
+            Scatter.of(residual, self.rows.bands, self.rows.shape, np.count_nonzero(law) == 1),
+            len(self.instruments),
+        )
         if delay not in self.weighed or not scatter.is_like(self.weighed[delay][0]):
             tests = self._tests(scatter, delay)
             products = tests.reshape(count, -1) @ self.columns[:, delay:].reshape(len(law), -1).T
@@ -101,9 +120,6 @@ class Increments(WeakForm):
         errors: The likeliest size of each error of discretisation, once the law is final.
     """
 
-    # With fewer frames, no spectrum in time tells a force from the error of a law.
-    FEWEST_FRAMES = 40
-
     delay: int = 0
     discretisation: Discretisation | None = None
     diffusivities: Sequence[tuple[float, float]] = ()
@@ -118,13 +134,15 @@ class Increments(WeakForm):
         stride = ceil((points / MOST_ROWS) ** (1 / max(dimensions, 1)))
 
         def design(run: Run, asked: Requirements) -> Design:
-            return design_of(run.recording.pilot_tiles[0].domain, run.measurement.noise, asked, stride)
+            domain = run.recording.pilot_tiles[0].domain
+            return design_of(domain, run.measurement.noise, asked, stride, bool(experiment.particles))
 
         return Increments(Assembler(experiment, requirements_of(libraries, True, None), design))
 
     def dictionary(self, library: Library) -> Dictionary:
         knots = KnotPlacer(self.assembler, library, SPLINE_INTERVALS)
-        return Dictionary(library, knots, lambda term: not term.transforms_lhs, self._levels(library))
+        levels = {} if self.assembler.experiment.particles else self._levels(library)
+        return Dictionary(library, knots, lambda term: True, levels)
 
     @cached_property
     def _tiles(self) -> list[tuple[Rows, Rows]]:
@@ -187,7 +205,9 @@ class Increments(WeakForm):
         columns, errors, covariance = (np.sum(own, axis=0) for own in zip(*sums, strict=True))
         whitener = _whitener(covariance)
         tracers = tracer_rows(dictionary, law, self.diffusivities, self._tiles[0][0])
-        return np.vstack([whitener @ columns, tracers]), np.pad(whitener @ errors, ((0, len(tracers)), (0, 0)))
+        return np.vstack([whitener @ columns, tracers]), np.pad(
+            whitener @ errors, ((0, len(tracers)), (0, 0))
+        )
 
     def moments(self, dictionary: Dictionary, pilot: np.ndarray | None = None) -> Moments:
         law = dictionary.fixed if pilot is None else pilot
@@ -198,10 +218,11 @@ class Increments(WeakForm):
         # A true law leaves one unit for each moment. That is all its noise, and none lies in its terms.
         rows = sum(sheet.columns[0].size for sheet in self._sheets(dictionary))
         gram = Gram(data, len(matrix) * np.outer(lhs, lhs), data, rows)
-        return Moments(dictionary, gram, len(matrix), 0 * law if pilot is None else pilot, pilot is not None)
+        is_weighed = pilot is not None
+        return Moments(dictionary, gram, len(matrix), law * is_weighed, is_weighed, is_projected=True)
 
     def learned(self, estimate: Estimate) -> tuple["Increments", np.ndarray]:
-        """With what the law's own residual says of the discretisation, and the likeliest size of each error."""
+        """With what the law's residual says of the discretisation, and the likeliest size of each error."""
         matrix, errors = self._whitened(estimate.dictionary, estimate.coefficients)
         terms = np.linalg.qr(matrix @ estimate.prior.directions(estimate.support))[0]
         residual, errors = (own - terms @ (terms.T @ own) for own in (matrix @ estimate.coefficients, errors))
@@ -226,6 +247,3 @@ class Increments(WeakForm):
 
     def _coarse_axes(self, moments: Moments) -> tuple[str, ...]:
         return ("t",) * self.is_unresolved
-
-    def weights(self, library: Library) -> Mapping[str, float]:
-        return self.assembler.weights(library)

@@ -1,4 +1,4 @@
-"""What the steps of single particles add to the moments of their density: its diffusivity where it is dilute."""
+"""What the steps of single particles add to the moments of their density: its dilute diffusivity."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def _is_linear(piece: Piece) -> bool:
 
 
 def _diffusivities(feature: Feature, axis: int, rows: Rows) -> np.ndarray:
-    """(2, width): the mean over the particles of the linear and of the other parts of its second derivative."""
+    """(2, width): the linear and the other parts of its second derivative, averaged over particles."""
     found, wanted = np.zeros((2, feature.width)), [2 * (a == axis) for a in range(1 + len(rows.shape))]
     for piece in feature.pieces:
         if [operator.order for operator in piece.operators] == wanted:

@@ -18,6 +18,8 @@ INSTRUMENT_CHANGE = 0.3
 WEIGHT_RANGE = 1e6
 # The local variance is averaged over about so many rows. It is uneven if it scatters twice as much as chance.
 LOCAL_ROWS, UNEVEN = 200, 0.25
+# A conserved part of less than this share is not worth its own transforms.
+NEGLIGIBLE_FLUX = 0.15
 # Levels that agree within this factor give the same weights.
 SAME_LEVEL = 1.15
 
@@ -36,17 +38,23 @@ class Scatter:
     local: np.ndarray | None
 
     @staticmethod
-    def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...]) -> "Scatter":
-        """From the residual's modes, (increments, modes)."""
+    def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...], is_rough: bool) -> "Scatter":
+        """From the residual's modes, (increments, modes). A rough one takes the variance to be even."""
         periodogram = Periodogram.of(residual, bands)
         differenced = 2 - 2 * np.cos(periodogram.frequencies)
         (force, noise), (error, _), _ = periodogram.fitted(np.array([[1 + 0 * differenced], [differenced]]))
         force = np.maximum(force, np.maximum(error, (force + noise).max() / WEIGHT_RANGE))
         squares = on_grid(residual, shape).reshape(-1, *shape) ** 2
         local = uniform_filter(squares, round(LOCAL_ROWS ** (1 / squares.ndim))) / (squares.mean() or 1.0)
-        local = np.maximum(uniform_filter(squares, 3), 0) / squares.mean() if local.std() > UNEVEN else None
+        local = (
+            np.maximum(uniform_filter(squares, 3), 0) / squares.mean()
+            if local.std() > UNEVEN and not is_rough
+            else None
+        )
         flat = None if local is None else local.reshape(residual.shape)
-        return Scatter(bands, shape, force + np.finfo(float).tiny ** 0.25, np.maximum(noise, -force / 5), flat)
+        return Scatter(
+            bands, shape, force + np.finfo(float).tiny ** 0.25, np.maximum(noise, -force / 5), flat
+        )
 
     @property
     def weights(self) -> np.ndarray:
@@ -54,6 +62,8 @@ class Scatter:
         return 1 / (self.force + INSTRUMENT_CHANGE * np.maximum(self.noise, 0))[self.bands.labels]
 
     def is_like(self, other: "Scatter") -> bool:
+        if (self.local is None) != (other.local is None):
+            return False
         misses = np.log(self.weights / other.weights)
         return bool(np.sqrt(np.mean(self.bands.means(misses) ** 2)) < np.log(SAME_LEVEL))
 
@@ -65,6 +75,9 @@ class Scatter:
             return
         # What exceeds the level of the longest waves is the divergence of a flux, which a slope tests.
         plain, local = np.minimum(own, levels[:2].mean()), np.sqrt(self.local[-tests.shape[1] :])
+        if np.mean(plain / np.where(own > 0, own, 1)) > 1 - NEGLIGIBLE_FLUX:
+            yield on_grid(tests * np.sqrt(own), self.shape) * local
+            return
         yield on_grid(tests * np.sqrt(plain), self.shape) * local
         flux = (own - plain) / np.where(self.bands.squares > 0, self.bands.squares, 1)
         for axis, along in enumerate(np.meshgrid(*self.bands.wavenumbers, indexing="ij")):

@@ -166,7 +166,9 @@ class _Decomposer:
     ) -> tuple[sympy.Expr, Part]:
         kernel, operand = convolution.args
         lags = {sympy.Symbol(axis) for axis in self.scope.space}
-        is_plain = isinstance(kernel, AppliedUndef) and set(kernel.args) <= lags and factor.is_number
+        is_plain = (
+            isinstance(kernel, AppliedUndef) and set(kernel.args) <= lags and not self.constants_in(factor)
+        )
         if (
             not is_plain
             or len(kernel.args) > MAX_CURVE_ARGUMENTS
@@ -176,7 +178,11 @@ class _Decomposer:
             self.refuse(
                 product, "write convolve(K(x), u), with an unknown kernel in space and a known operand."
             )
-        return kernel.func, Part(self.field, outer, factor * operand, kernel.args, kernel=True)
+        number, multiplier = factor.as_independent(*factor.free_symbols, as_Add=False)
+        number, multiplier = (factor, sympy.S.One) if factor.is_number else (number, multiplier)
+        return kernel.func, Part(
+            self.field, outer, number * operand, kernel.args, True, multiplier=multiplier
+        )
 
 
 def _read_lhs(lhs: sympy.Expr, scope: Scope) -> tuple[FieldDerivative, Term | None]:

@@ -4,7 +4,7 @@ u*u_x becomes d/dx (u**2/2), and D(u)*u_x the derivative of an antiderivative of
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -19,13 +19,16 @@ from symid.symbolic.library import Part
 from symid.symbolic.numeric import Values, value_of
 from symid.symbolic.origins import level_name, level_names
 
+CONVOLVED = sympy.Symbol("convolved|")
+
 
 class Integrand(NamedTuple):
     """What is evaluated point by point: factor times, if there are arguments, a basis of them.
 
     `order` is 1 for the basis' derivative and -1 for its antiderivative. With `smooth`, the fields are
     low-passed first, since a nonlinear function of a raw derivative is all noise. `centres` are subtracted
-    from the fields and coordinates that they name.
+    from the fields and coordinates that they name. A `convolution` has the operand and the operators that
+    give CONVOLVED in the factor. It averages its noise away, and so counts as exact.
     """
 
     factor: sympy.Expr
@@ -33,6 +36,7 @@ class Integrand(NamedTuple):
     order: int = 0
     smooth: bool = False
     centres: tuple[tuple[str, float], ...] = ()
+    convolution: tuple[sympy.Expr, tuple[AxisOperator, ...]] | None = None
 
     @property
     def derivatives(self) -> list[FieldDerivative]:
@@ -198,6 +202,20 @@ def lower(parts: tuple[Part, ...]) -> tuple[Piece, ...]:
     """
     bare = [replace(part, arguments=(), kernel=False) if part.kernel else part for part in parts]
     return merged(piece for part in bare for piece in _lower(part))
+
+
+def convolved(part: Part, kernels: Mapping[int, Callable[[np.ndarray], np.ndarray]]) -> list[Piece]:
+    """The pieces of a kernel's part, with these functions of the lag along some axes as its kernel."""
+    if part.multiplier == 1:
+        return [
+            piece._replace(
+                operators=tuple(o._replace(kernel=kernels.get(a)) for a, o in enumerate(piece.operators))
+            )
+            for piece in lower((part,))
+        ]
+    along = tuple(AxisOperator(kernel=kernels.get(axis)) for axis in range(len(part.outer)))
+    integrand = Integrand(part.multiplier * CONVOLVED, convolution=(part.factor, along))
+    return [Piece(part.field, tuple(map(AxisOperator, part.outer)), integrand, 1.0)]
 
 
 def centred(pieces: tuple[Piece, ...], centres: Mapping[str, float]) -> tuple[Piece, ...]:

@@ -23,7 +23,8 @@ class Part:
     """outer derivative of (factor * unknown(arguments)), in the equation of `field`.
 
     `factor` and `arguments` are known expressions in field derivatives and coordinates. With `kernel`, the
-    arguments are coordinates, and the unknown is convolved with the factor along them. A `carrier` is a
+    arguments are coordinates, and the unknown is convolved with the factor along them, and then multiplied by
+    the `multiplier`. A `carrier` is a
     component of a solenoidal vector within the factor. Beside the parts of the other components, it may as
     well stand outside the derivative, and is written there.
     """
@@ -34,6 +35,7 @@ class Part:
     arguments: tuple[sympy.Expr, ...] = ()
     kernel: bool = False
     carrier: FieldDerivative | None = None
+    multiplier: sympy.Expr = sympy.S.One
 
 
 # In vector calculus, for each field or vector in whose equation it stands. A constant is left out.
@@ -117,7 +119,7 @@ def describe(term: Term, scope: Scope, digits: int | None = None) -> str:
     def written(part: Part) -> sympy.Expr:
         unknown = sympy.Function(term.name)(*part.arguments) if part.arguments else sympy.S.One
         number, factor = part.factor.as_coeff_Mul()
-        inner = convolve(unknown, factor) if part.kernel else factor * unknown
+        inner = part.multiplier * convolve(unknown, factor) if part.kernel else factor * unknown
         return number * with_derivative(to_fields(inner, scope), part.outer, scope)
 
     fields = dict.fromkeys(part.field for part in term.parts)

@@ -18,7 +18,7 @@ from symid.systems.curved import heat_on_sphere, radial_colony
 from symid.systems.custom_curves import nonlinear_diffusion, reaction_diffusion, slope_driven_growth
 from symid.systems.finite_difference import baer_eiswirth, inhibitor_production, paper_swift_hohenberg
 from symid.systems.flows import navier_stokes, shallow_water, toner_tu
-from symid.systems.fluctuating import fluctuating_gray_scott, fluctuating_phases, interface
+from symid.systems.fluctuating import fluctuating_gray_scott, fluctuating_phases, interface, tracks
 from symid.systems.inhomogeneous import oscillating_source, steady_source, varying_rate, varying_speed
 from symid.systems.noise import add_noise
 from symid.systems.nonlocal_laws import (
@@ -79,6 +79,7 @@ __all__ = [
     "swift_hohenberg",
     "thin_film",
     "toner_tu",
+    "tracks",
     "varying_rate",
     "varying_speed",
 ]

@@ -1,4 +1,4 @@
-"""Fields on a periodic lattice that a random force drives, by the Euler-Maruyama method.
+"""Particles, and fields on a periodic lattice, that a random force drives, by the Euler-Maruyama method.
 
 `attrs["equation"]` has the law without its force, and `attrs["force"]` the force's strength.
 """
@@ -6,12 +6,16 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.signal import fftconvolve
 
 from symid.systems.records import SPACE_AXES, biharmonic_terms, equation, laplacian_terms, record
 
 # A step is at most this share of the fastest mode's relaxation time, and of a frame.
 STEP_SHARE, STEPS_PER_FRAME = 0.25, 20
+# Particles pull each other from cells of this width, a hundredth of the pull's range.
+PULL_CELL = 0.01
 
 
 def _laplacian(values: np.ndarray, step: float) -> np.ndarray:
@@ -30,7 +34,10 @@ def _driven(
     generator: np.random.Generator,
     is_conserved: bool = False,
 ) -> xr.Dataset:
-    """`grid` has the spacing, the time between frames and their number. A tenth more are left out at first."""
+    """`grid` has the spacing, the time between frames and their number.
+
+    A tenth more are left out at first.
+    """
     (step, interval, frames), state = grid, np.array(list(start.values()))
     count = max(STEPS_PER_FRAME, int(np.ceil(interval * fastest / STEP_SHARE)))
     kick, saved = force * np.sqrt(interval / count / step ** (state.ndim - 1)), []
@@ -64,7 +71,9 @@ def interface(
     def rate(u: np.ndarray) -> np.ndarray:
         ahead, behind = (np.roll(u, -1, 1) - u) / step, (u - np.roll(u, 1, 1)) / step
         # Lam and Shin's square of the slope, which keeps the continuum's steady state.
-        return diffusivity * (ahead - behind) / step + nonlinearity * (ahead**2 + ahead * behind + behind**2) / 3
+        return (
+            diffusivity * (ahead - behind) / step + nonlinearity * (ahead**2 + ahead * behind + behind**2) / 3
+        )
 
     law = equation("u_t", {"u_xx": diffusivity, "u_x**2": nonlinearity})
     fastest, generator = 4 * diffusivity / step**2, np.random.default_rng(seed)
@@ -89,7 +98,10 @@ def fluctuating_phases(
         push = u - u * u * u + stiffness * _laplacian(u, step)
         return -_laplacian(push, step) if is_conserved else push
 
-    terms, largest = {"u": 1, "u**3": -1} | laplacian_terms("u", stiffness, dimensions), 4 * dimensions / step**2
+    terms, largest = (
+        {"u": 1, "u**3": -1} | laplacian_terms("u", stiffness, dimensions),
+        4 * dimensions / step**2,
+    )
     if is_conserved:
         terms = laplacian_terms("u", -1, dimensions) | biharmonic_terms("u", -stiffness, dimensions)
         terms |= {f"diff(u**3, {axis}, 2)": 1 for axis in SPACE_AXES[:dimensions]}
@@ -117,3 +129,44 @@ def fluctuating_gray_scott(
     ]
     start = {"u": 1 - 0.5 * seeds, "v": 0.25 * seeds}
     return _driven(laws, start, rate, 8 * diffusivities[0], force, (1.0, interval, frames), generator)
+
+
+def tracks(
+    *,
+    particles: int = 8000,
+    diffusivity: float = 1.0,
+    speed: float = 0.5,
+    attraction: float = 0.0,
+    growth: float = 0.0,
+    localisation: float = 0.0,
+    dimensions: int = 1,
+    interval: float = 0.1,
+    frames: int = 100,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A table of t, id and positions, of Brownian particles that start in two clouds and drift along x.
+
+    With `attraction`, on a line, each is pulled at the speed `-attraction * s * exp(-s**2 / 2) / particles`
+    by every other one at a distance s. Each divides at the rate `growth`. `localisation` is the error of a
+    position.
+    """
+    generator, step, rows = np.random.default_rng(seed), interval / STEPS_PER_FRAME, []
+    places = 1.5 * generator.standard_normal((particles, dimensions))
+    places[:, 0] += np.where(generator.random(particles) < 0.6, -4, 4)
+    lags = PULL_CELL * np.arange(-round(5 / PULL_CELL), round(5 / PULL_CELL) + 1)
+    for frame in range(frames):
+        seen = places + localisation * generator.standard_normal(places.shape)
+        rows.append(np.column_stack([np.full(len(seen), frame * interval), np.arange(len(seen)), seen]))
+        for _ in range(STEPS_PER_FRAME):
+            if attraction:
+                cells = ((places[:, 0] - places[:, 0].min()) / PULL_CELL).astype(int)
+                pull = fftconvolve(np.bincount(cells), -attraction * lags * np.exp(-(lags**2) / 2), "same")
+                places[:, 0] += step * pull[cells] / particles
+            places[:, 0] += step * speed
+            places += np.sqrt(2 * diffusivity * step) * generator.standard_normal(places.shape)
+            places = (
+                np.vstack([places, places[generator.random(len(places)) < growth * step]])
+                if growth
+                else places
+            )
+    return pd.DataFrame(np.vstack(rows), columns=["t", "id", *SPACE_AXES[:dimensions]]).astype({"id": int})

@@ -1,7 +1,5 @@
 """The pilot tiles under one design: the Grams of their columns, and samples of expressions on them."""
 
-from symid.observation.experiment import Run
-from symid.weakform.design import Design
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -12,7 +10,7 @@ import sympy
 
 from symid.errors import InputError
 from symid.inference.gmm import Gram
-from symid.observation.experiment import Experiment
+from symid.observation.experiment import Experiment, Run
 from symid.observation.measurement import NOTABLE_NOISE
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flux_form import Feature, Integrand
@@ -22,7 +20,7 @@ from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import rows_of
 from symid.threads import on_threads
 from symid.weakform.block import Block
-from symid.weakform.design import Requirements, design_for
+from symid.weakform.design import Design, Requirements, design_for
 from symid.weakform.propagation import NoisyBlock
 from symid.weakform.resolution import sparse_axes
 
@@ -35,7 +33,9 @@ Designer = Callable[[Run, Requirements], Design]
 class Assembler:
     """`designs` has one design for each pilot run, and `blocks` one block for each of their pilot tiles."""
 
-    def __init__(self, experiment: Experiment, requirements: Requirements, designer: Designer = design_for) -> None:
+    def __init__(
+        self, experiment: Experiment, requirements: Requirements, designer: Designer = design_for
+    ) -> None:
         self.experiment, self.runs = experiment, experiment.pilot_runs
         for _ in range(NARROWINGS):
             self.requirements = requirements

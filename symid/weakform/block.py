@@ -14,7 +14,7 @@ from symid.observation.samples import Tile
 from symid.operators.axis import AxisOperator, AxisOperators
 from symid.operators.splines import SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.flux_form import Feature, Integrand
+from symid.symbolic.flux_form import CONVOLVED, Feature, Integrand
 from symid.weakform.design import Design
 from symid.weakform.integrands import Values, Variances, evaluate
 
@@ -55,6 +55,7 @@ class Block:
             self.fields = {name: values[nearest] for name, values in fields.items()}
         elif self.has_holes:
             self.fields = {name: np.zeros_like(values) for name, values in fields.items()}
+        self._convolution: tuple[object, np.ndarray] = None, np.zeros(())
         self._smoothed: dict[str, np.ndarray] = {}
         self._derivatives: dict[tuple[FieldDerivative, bool], tuple[np.ndarray, float]] = {}
         self._windowed: dict[IntegrandKey, dict[Operators, np.ndarray]] = defaultdict(dict)
@@ -120,6 +121,16 @@ class Block:
         for axis in self.axes:
             axis.release()
 
+    def _convolved(self, operand: sympy.Expr, operators: Operators) -> np.ndarray:
+        """Beyond a bounded axis, the operand counts as zero."""
+        if self._convolution[0] != (operand, operators):
+            values = self._finite((Integrand(operand), None), (slice(None),) * len(self.shape))[..., 0]
+            for index, (axis, operator) in enumerate(zip(self.axes, operators, strict=True)):
+                if operator.kernel:
+                    values = axis.pointwise(operator, np.arange(self.shape[index])).along(values, index)
+            self._convolution = (operand, operators), values
+        return self._convolution[1]
+
     def inputs(self, integrand: Integrand, index: tuple) -> tuple[Values, Variances]:
         """Derivatives and coordinates at `index` (slices or an open mesh), and the variances of the noise."""
         values, variances = {}, {}
@@ -129,6 +140,8 @@ class Block:
             values |= {
                 sympy.Symbol(name): np.full((1,) * len(mesh), own) for name, own in self.domain.controls
             }
+        if integrand.convolution:
+            values[CONVOLVED] = self._convolved(*integrand.convolution)[index]
         for derivative in integrand.derivatives:
             whole, gain = self.derivative(derivative, integrand.smooth)
             values[derivative] = whole[index]

@@ -49,6 +49,7 @@ class KnotPlacer:
             SPLINE_COLUMNS // max(1, len(curves)), assembler.rows // ROWS_PER_SPLINE_COLUMN // fitted
         )
         self._intervals = [max(min(affordable, most, intervals), MIN_INTERVALS) for most in MAX_INTERVALS]
+        self._kernel_intervals = [min(most, 2 * intervals) for most in KERNEL_INTERVALS]
         self._lines: dict[tuple, LineBasis] = {}
 
     def __call__(self, term: Term) -> Knots:
@@ -82,5 +83,5 @@ class KnotPlacer:
         reach = max(
             design.axes[axis].kernel_reach * design.axes[axis].step for design in self._assembler.designs
         )
-        stretched = np.sinh(KERNEL_STRETCH * np.linspace(-1, 1, KERNEL_INTERVALS[arity - 1] + 1))
+        stretched = np.sinh(KERNEL_STRETCH * np.linspace(-1, 1, self._kernel_intervals[arity - 1] + 1))
         return LineBasis(tuple((reach * stretched / stretched[-1]).tolist()))

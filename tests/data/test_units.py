@@ -2,6 +2,7 @@ import pytest
 
 import symid
 from symid.data import as_runs
+from symid.data.units import parse_unit
 
 
 def table(path, time="h", places=("0 mm", "0.125 mm", "0.25 mm")):
@@ -17,8 +18,21 @@ def test_headers_may_be_measures(tmp_path):
         symid.load(table(tmp_path / "b.csv", places=("0 mm", "5 mm", "1 cm")))
 
 
-def test_runs_need_the_same_units_in_any_spelling(tmp_path):
+def test_runs_are_converted_to_the_units_of_the_first(tmp_path):
     first = table(tmp_path / "a.csv")
     assert len(as_runs([first, table(tmp_path / "b.csv", "Hours")])) == 2
-    with pytest.raises(symid.InputError, match=r"t is in h in .*a\.csv, but in min in .*c\.csv"):
-        as_runs([first, table(tmp_path / "c.csv", "min")])
+    converted = as_runs([first, table(tmp_path / "c.csv", "min", ("0 cm", "1 cm", "2 cm"))])[1]
+    assert converted.t.values == pytest.approx([0, 1 / 60, 2 / 60]) and converted.t.units == "h"
+    assert converted.x.values == pytest.approx([0, 10, 20]) and "converted from min" in converted.understood
+    with pytest.raises(symid.InputError, match=r"t is in h in .*a\.csv, but in kg in .*d\.csv"):
+        as_runs([first, table(tmp_path / "d.csv", "kg")])
+
+
+def test_a_temperature_is_converted_with_its_offset(wave):
+    runs = as_runs([wave.assign(u=wave.u.assign_attrs(units=unit)) for unit in ("K", "°C")])
+    assert runs[1].u.values == pytest.approx(wave.u.values + 273.15)
+
+
+@pytest.mark.parametrize("text", ["10**10**10", "m**99", "__import__('os')", "m" * 100])
+def test_a_unit_is_never_evaluated(text):
+    assert parse_unit(text) is None

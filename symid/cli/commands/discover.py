@@ -46,7 +46,9 @@ def run(options: Namespace, console: Console) -> None:
     )
     check_netcdf_name("--fields", options.fields)
     instrument = Instrument.of(read_instrument(options))
-    records = with_controls(as_runs(read_files(options.files, options, console)), options)
+    records = with_controls(
+        as_runs(read_files(options.files, options, console, names=options.ansatz or "")), options
+    )
     scope = scope_of(records[:1], geometry=geometry_of(records[0], options.geometry))
     scope = replace(scope, vectors=declared_vectors(vectors := read_vectors(options), scope))
     edges = read_edges(options, scope.space)

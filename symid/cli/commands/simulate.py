@@ -15,9 +15,11 @@ from symid.cli.schedule import output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
 from symid.data.scattered import is_scattered
+from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.model.model import load_model
 from symid.model.units import check_units, with_model_steps
+from symid.observation.particles import density
 from symid.printable import printable
 
 
@@ -29,7 +31,10 @@ def run(options: Namespace, console: Console) -> None:
     edges = dict.fromkeys(record["periodic"], "periodic") | read_edges(
         options, system.space, record["periodic"]
     )
-    (data,) = with_controls(read_files([options.file], options, console, system.space), options)
+    (data,) = with_controls(
+        read_files([options.file], options, console, system.space, " ".join(model.record.fields)), options
+    )
+    data = density(data, record["periodic"]) if is_tracks(data) else data
     if is_scattered(data) or (model.record.measured and not set(model.record.fields) <= set(data.data_vars)):
         raise InputError(
             f"A simulation starts from a frame of {', '.join(model.record.fields)} on a grid, which "
@@ -46,10 +51,11 @@ def run(options: Namespace, console: Console) -> None:
         span = (start, options.until)
         frames, treatment = (
             (data, "as it is")
-            if options.raw
+            if options.raw or model.record.evidence == "increments"
             else starting_frames(data, system, span, edges, model.record.wrapping)
         )
-        result = model.simulate(frames, times, boundary=edges, inputs=data)
+        drawn = {"seed": options.seed, "members": options.members}
+        result = model.simulate(frames, times, boundary=edges, inputs=data, **drawn)
     result.attrs |= {
         "equation": "; ".join(f"{equation['lhs']} = {equation['rhs']}" for equation in record["equations"]),
         "model_status": model.status,

@@ -21,7 +21,7 @@ def run(options: Namespace, console: Console) -> None:
     model = load_model(options.model)
     law = system_of(model)
     edges = read_edges(options, law.space, model.record.periodic)
-    files, runs = read_files(options.files, options, console), []
+    files, runs = read_files(options.files, options, console, names=" ".join(model.record.fields)), []
     records = with_controls([run for data in files for run in as_runs(data)], options)
     instrument = read_instrument(options) or None
     for record in records:

@@ -1,7 +1,7 @@
 """One reader for each format, chosen by the file's suffix and imported only when it is needed.
 
-A reader is `read(path, options, notes) -> Dataset`: the chosen fields with named axes, not yet checked.
-It appends to `notes` whatever the user should know about how the file was read.
+A reader is `read(path, options, notes) `, which gives a Dataset or a list of runs: the chosen fields with
+named axes, not yet checked. It appends to `notes` whatever the user should know about how the file was read.
 """
 
 from importlib import import_module
@@ -9,27 +9,30 @@ from pathlib import Path
 
 import xarray as xr
 
+from symid.data.formats.frame_names import frame_files
+from symid.data.formats.suffixes import READERS
 from symid.data.options import ReadOptions
+from symid.data.runs import in_sequence, lone
 from symid.errors import InputError
 
-NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".tif", ".tiff")
-_SUFFIXES = {
-    "matlab": (".mat",),
-    "numpy_files": (".npy", ".npz"),
-    "netcdf": NETCDF_SUFFIXES,
-    "hdf5": (".h5", ".hdf5", ".hdf", ".he5"),
-    "tiff": (".tif", ".tiff"),
-    "video": (".gif", ".mp4", ".avi", ".mov", ".mkv", ".webm"),
-    "tables": (".csv", ".tsv", ".txt", ".dat", ".tab", ".xlsx", ".xlsm"),
-}
+_READERS_OF_FOLDERS = ("zarr_store", "pictures", "tables", "meshes")
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _CAUSE_LENGTH = 200  # some libraries quote the whole damaged header
 
 
-def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+def _runs(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    reader = _reader_for(path)
+    if reader != "tables":
+        options.refuse_positions()
+    if path.is_dir() and reader not in _READERS_OF_FOLDERS:
+        return [in_sequence([(file, lone(_runs(file, options, notes))) for file in frame_files(path, notes)])]
+    found = import_module(f"{__name__}.{reader}").read(path, options, notes)
+    return found if isinstance(found, list) else [found]
+
+
+def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     try:
-        return import_module(f"{__name__}.{_reader_for(path)}").read(path, options, notes)
+        return _runs(path, options, notes)
     except (InputError, ImportError):
         raise
     except PermissionError as error:
@@ -52,17 +55,13 @@ def _reader_for(path: Path) -> str:
     if not path.exists():
         raise InputError("There is no such file. Check the path.")
     if path.is_dir():
-        return "zarr_store" if any((path / marker).exists() for marker in _ZARR_MARKERS) else "pictures"
+        is_store = any((path / marker).exists() for marker in _ZARR_MARKERS)
+        return "zarr_store" if is_store else READERS[frame_files(path)[0].suffix.lower()]
     if not path.is_file() or path.stat().st_size == 0:
         raise InputError("The file is empty. Copy or save it again.")
-    suffix = path.suffix.lower()
-    for reader, suffixes in _SUFFIXES.items():
-        if suffix in suffixes:
-            return reader
-    if suffix in PICTURE_SUFFIXES:
-        return "pictures"
-    known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
-    raise InputError(
-        f"The suffix {suffix!r} is not a format that symid reads. Save the data as one of {known}, "
-        "a Zarr store or a folder of images."
-    )
+    if (suffix := path.suffix.lower()) not in READERS:
+        raise InputError(
+            f"The suffix {suffix!r} is not a format that symid reads. Save the data as one of "
+            f"{' '.join(READERS)}, a Zarr store or a folder of frames."
+        )
+    return READERS[suffix]

@@ -1,10 +1,14 @@
 """What the numbers in the names of a folder's pictures say: the channel, and the time."""
 
 import re
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
+from natsort import natsorted, ns
 from numpy.typing import NDArray
 
+from symid.data.formats.suffixes import READERS
 from symid.data.names import TIME, excerpt, listed
 from symid.data.options import Spacing
 from symid.errors import InputError
@@ -16,6 +20,24 @@ _PLACES, _SIXTY = 100, 60
 _SHORTEST_CLOCK = 3  # digits, as in 959
 # Written as hhmmss: a pause this long before a day's last hour is the day between two sides of midnight.
 _HALF_A_DAY, _LAST_HOUR, _MIDNIGHT = 120_000, 230_000, 240_000
+
+
+def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
+    """Those of the folder's commonest kind that symid reads, in natural order (2 before 10)."""
+    every = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
+    kinds = Counter(READERS[suffix] for file in every if (suffix := file.suffix.lower()) in READERS)
+    if not kinds:
+        raise InputError(
+            "The folder holds no pictures, tables or other frames, and is no Zarr store. Pass a file."
+        )
+    files = [file for file in every if READERS.get(file.suffix.lower()) == kinds.most_common(1)[0][0]]
+    files = natsorted(files, key=lambda file: file.stem, alg=ns.FLOAT | ns.NOEXP | ns.IGNORECASE)
+    if notes is not None:
+        notes.append(f"The frames run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
+        notes += (
+            [f"Left out: {listed(rest)}."] if (rest := sorted(f.name for f in {*every} - {*files})) else []
+        )
+    return files
 
 
 def channels_in_names(stems: list[str]) -> dict[str, list[int]]:

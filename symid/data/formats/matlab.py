@@ -5,29 +5,55 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 from pymatreader import read_mat
+from scipy.sparse import issparse
 
 from symid.data.options import ReadOptions
-from symid.data.unlabelled import fields_of_arrays, loose_array
+from symid.data.series import runs_of_arrays
+from symid.data.unlabelled import loose_array
 from symid.errors import InputError
 
 MAX_NESTING = 32  # real files nest three or four deep
 _MOST_COMPONENTS = 4  # a longer cell array of like arrays holds frames, not fields or coordinates
 
 
-def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about MATLAB objects, which are never fields
         contents = read_mat(path)
+    for name, shape in _cell_shapes(path).items():
+        cells = np.empty(len(contents[name]), object)
+        cells[:] = contents[name]
+        contents[name] = cells.reshape(shape)
     arrays = {
-        name: loose_array(values)
+        name: loose_array(_as_numbers(values))
         for key, value in contents.items()
         if not key.startswith("__")
         for name, values in _flattened(key, value)
     }
-    return fields_of_arrays(arrays, options, notes)
+    return runs_of_arrays(arrays, options, notes)
+
+
+def _cell_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """Of the cell arrays of a v7.3 file that have rows and columns, which its reader gives as one list."""
+    if not h5py.is_hdf5(path):
+        return {}
+    with h5py.File(path, "r") as file:
+        cells = {name: own.shape for name, own in file.items() if own.attrs.get("MATLAB_class") == b"cell"}
+    return {name: shape for name, shape in cells.items() if sum(size > 1 for size in shape) > 1}
+
+
+def _as_numbers(values: Any) -> Any:
+    """A sparse matrix in full, and a logical array, which is read as bytes, as such."""
+    if issparse(values):
+        return values.toarray()
+    is_logical = (
+        getattr(values, "dtype", None) == np.uint8 and np.ndim(values) > 1 and values.max(initial=0) <= 1
+    )
+    return values.astype(bool) if is_logical else values
 
 
 def _flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -36,7 +62,11 @@ def _flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             f"Structs and cells nest more than {MAX_NESTING} deep. Save the arrays on their own."
         )
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
-        value = list(value.flat)
+        value = np.squeeze(value)
+        # Of rows and columns of cells, the longer side counts frames.
+        value = (
+            list(value.flat) if value.ndim < 2 else list(np.moveaxis(value, int(np.argmin(value.shape)), 0))
+        )
     if isinstance(value, dict):
         for key, entry in value.items():
             yield from _flattened(f"{path}/{key}", entry)
@@ -48,7 +78,7 @@ def _flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         else:
             for number, entry in enumerate(value, start=1):
                 yield from _flattened(f"{path}/{number}", entry)
-    elif _is_array(value):
+    elif _is_array(value) or issparse(value):
         yield path, value
 
 

@@ -1,21 +1,17 @@
 """numpy's .npy, which stays on disk, and .npz. Neither is ever unpickled."""
 
-import math
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from symid.data.names import listed
 from symid.data.options import ReadOptions
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array, placeholder_dims
-from symid.data.variables import PartKey, lazy_variable
+from symid.data.variables import lazy_variable, part_of_memory_map
 from symid.errors import InputError
 
-_MAPPED_BYTES = 2**25  # mapped pages count as memory in use, so no more than 32 MB are mapped at once
 _NO_PICKLES = "which symid never unpickles. Save plain arrays, as in np.savez(path, u=u, x=x, t=t)."
 
 
@@ -28,7 +24,8 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
         raise
     if isinstance(contents, np.ndarray):
         dims = placeholder_dims(contents.ndim)
-        array = lazy_variable(dims, partial(_read_part, path), contents.shape, contents.dtype)
+        part = partial(part_of_memory_map, partial(np.load, path, mmap_mode="r"))
+        array = lazy_variable(dims, part, contents.shape, contents.dtype.newbyteorder("="))
         return fields_of_arrays({BARE: array}, options, notes)
     arrays, pickled = {}, []
     with contents:
@@ -50,21 +47,3 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
 
 def _is_about_pickles(error: ValueError) -> bool:
     return "pickle" in str(error) or "Python objects" in str(error)
-
-
-def _read_part(path: Path, key: PartKey) -> NDArray[Any]:
-    """Copy a part out slab by slab along the slowest axis, mapping the file anew for each slab."""
-    layout = np.load(path, mmap_mode="r")
-    slowest = 0 if layout.flags.c_contiguous else layout.ndim - 1
-    along = key[slowest]
-    if not isinstance(along, slice):
-        return np.array(layout[key])
-    rows = range(layout.shape[slowest])[along]
-    part = np.empty(layout[key].shape, layout.dtype)
-    first_or_last = 0 if slowest == 0 else -1  # in the part, from which a number in the key drops an axis
-    target = np.moveaxis(part, first_or_last, 0)
-    count = math.ceil(_MAPPED_BYTES / (layout.strides[slowest] * rows.step))
-    for start in range(0, len(rows), count):
-        view = np.moveaxis(np.load(path, mmap_mode="r")[key], first_or_last, 0)
-        target[start : start + count] = view[start : start + count]
-    return part

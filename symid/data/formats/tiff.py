@@ -1,8 +1,14 @@
-"""TIFF stacks, and ImageJ or OME hyperstacks with depth and channels."""
+"""TIFF files, with the axes, calibration and time stamps that ImageJ or OME state.
+
+Large ones stay on disk.
+"""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,88 +17,174 @@ import tifffile
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.formats.frames import MOVIE_AXES, colour_channels, fields_of_frames, stacked
-from symid.data.names import TIME
-from symid.data.options import ReadOptions
+from symid.data.formats.frames import CHANNEL, COLOUR, PAGE, Scale, Stack, axes_of_letters
+from symid.data.names import TIME, excerpt
+from symid.data.variables import (
+    PartKey,
+    joined,
+    lazy_variable,
+    mapped,
+    part_of_memory_map,
+    part_of_planes,
+    plain_variable,
+    with_dims,
+)
 from symid.errors import InputError
 
-
-def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    with _damage_raised(), tifffile.TiffFile(path) as file:
-        if len(file.series) == 1:
-            movie, letters = file.series[0].asarray(), file.series[0].axes
-        else:  # written a page at a time
-            movie = stacked(
-                (f"page {number}", page.asarray()) for number, page in enumerate(file.pages, start=1)
-            )
-            letters = "T" + file.pages.first.axes
-        calibration = _calibration(file)
-    channels, axes = _channels_and_axes(movie, letters, options)
-    data = fields_of_frames(channels, options, notes, axes)
-    if calibration and not options.dims:
-        notes.append(f"The spacing of {', '.join(calibration)} comes from ImageJ's calibration.")
-        for axis, (step, unit) in calibration.items():
-            data.coords[axis] = (axis, np.arange(data.sizes[axis]) * step, {"units": unit})
-    return data
+_NO_DATA_TAG = 42113  # GDAL's
+_UNCALIBRATED = ("pixel", "pixels", "inch")  # a resolution in inches is for printing
+_MOST_CHANNELS = 7
+_POLYNOMIALS = range(4)  # ImageJ's numbers for calibrations of degree 1 to 4
+# For each orientation tag but the usual one: whether rows and columns change places, and then which are
+# reversed.
+_ORIENTATIONS = {2: "x", 3: "xy", 4: "y", 5: "s", 6: "sx", 7: "sxy", 8: "sy"}
 
 
 @contextmanager
 def _damage_raised() -> Iterator[None]:
-    """tifffile only logs that a stack is cut short, and returns the pages that it has."""
+    """tifffile only logs that a stack is cut short or lacks a file, and returns what it has."""
+    damage: list[str] = []
 
     def refuse(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
+        if record.levelno >= logging.ERROR or "failed to read" in record.getMessage():
             damage.append(record.getMessage())
         return False
 
-    damage: list[str] = []
     tifffile.logger().addFilter(refuse)
     try:
         yield
     finally:
         tifffile.logger().removeFilter(refuse)
+    if damage and (companion := re.search(r"failed to read '(.*?)'", damage[0])):
+        raise InputError(
+            f"Its companion {excerpt(companion[1])} is missing or damaged. Put it in the same folder."
+        )
     if damage:
         raise tifffile.TiffFileError(damage[0])
 
 
-def _channels_and_axes(
-    movie: NDArray[Any], letters: str, options: ReadOptions
-) -> tuple[dict[str, NDArray[Any]], tuple[str, ...]]:
-    """Split by tifffile's axis letters: S is colour, C a channel, T time, Z depth; others are unnamed."""
-    if letters == "YX" or (letters == "YXS" and len(options.dims) != movie.ndim):
-        return colour_channels(movie[np.newaxis]), MOVIE_AXES
-    if movie.ndim == 3:  # whatever its writer called the pages; tifffile saves three frames as colour planes
-        return {"": movie}, MOVIE_AXES
-    if "S" in letters:
-        coloured = np.moveaxis(movie, letters.index("S"), -1)
-        channels, letters = colour_channels(coloured), letters.replace("S", "")
-    elif "C" in letters:
-        planes = np.moveaxis(movie, letters.index("C"), 0)
-        channels = {f"channel{number}": plane for number, plane in enumerate(planes, start=1)}
-        letters = letters.replace("C", "")
-    else:
-        channels = {"": movie}
-    if len(letters) == 3:
-        return channels, MOVIE_AXES
-    if sorted(letters) != sorted("TZYX") and not options.dims:
-        raise InputError(
-            f"The stack has the shape {movie.shape}, and does not say which axis is time. Name the axes in "
-            'their stored order, such as --dims t,z,y,x (dims="t,z,y,x" in Python).'
+def _read_pages(path: Path, number: int, key: PartKey) -> NDArray[Any]:
+    with tifffile.TiffFile(path) as file:
+        series = file.series[number]
+        count = series.ndim - series.keyframe.ndim
+
+        def plane(index: tuple[int, ...]) -> NDArray[Any]:
+            return series.asarray(key=int(np.ravel_multi_index(index, series.shape[:count])) if index else 0)
+
+        return part_of_planes(plane, count, series.shape, series.dtype, key)
+
+
+def _values(path: Path, number: int, series: Any, stays_on_disk: bool) -> xr.Variable:
+    dims = axes_of_letters(series.axes)
+    if not stays_on_disk:
+        return plain_variable(dims, series.asarray())
+    read = partial(_read_pages, path, number)
+    if series.dataoffset is not None and not series.is_multifile:
+        stored = series.dtype.newbyteorder(series.parent.byteorder)
+        read = partial(
+            part_of_memory_map, partial(np.memmap, path, stored, "r", series.dataoffset, series.shape)
         )
-    return channels, tuple(letters.lower())
+    return lazy_variable(dims, read, series.shape, series.dtype)
 
 
-def _calibration(file: tifffile.TiffFile) -> dict[str, tuple[float, str]]:
-    """Steps that were set in ImageJ. The resolution of any other TIFF is for printing, not a measurement."""
-    settings = file.imagej_metadata or {}
-    steps = {}
+def _without(marker: float, values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(values == values.dtype.type(marker), np.float32("nan"), values)
+
+
+def _as_shown(values: xr.Variable, page: Any, is_imagej: bool) -> xr.Variable:
+    """In ImageJ a table of colours is only for display, and the stored values are the measurement."""
+    if tag := page.tags.get(_NO_DATA_TAG):
+        values = mapped(values, partial(_without, float(tag.value)))
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and not is_imagej and values.dtype.kind in "ub":
+        white = values.dtype.type(2**page.bitspersample - 1)
+        values = mapped(values, partial(np.bitwise_xor, white))
+    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not is_imagej:
+        colours = page.colormap
+        colours = (
+            (colours >> 8).astype(np.uint8)
+            if not (colours & 255).any() or not (colours % 257).any()
+            else colours
+        )
+        values = joined([mapped(values, partial(np.take, own)) for own in colours], COLOUR)
+    moves = _ORIENTATIONS.get(page.tags.valueof("Orientation", 1), "")
+    if "s" in moves:
+        values.dims = tuple({"x": "y", "y": "x"}.get(str(dim), dim) for dim in values.dims)
+    return values.isel({axis: slice(None, None, -1) for axis in moves.removeprefix("s")})
+
+
+def _imagej(values: xr.Variable, settings: dict[str, Any], page: Any) -> Stack:
+    def text(key: str, otherwise: str) -> str:
+        return re.sub(
+            r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(settings.get(key, otherwise))
+        )
+
+    scales = {}
+    steps = [1 / count if count else 1.0 for count in page.resolution] + [float(settings.get("spacing", 1))]
+    for axis, step in zip("xyz", steps, strict=True):
+        if (unit := text(f"{axis}unit", text("unit", "pixel"))) not in _UNCALIBRATED:
+            scales[axis] = Scale(step, unit, -step * float(settings.get(f"{axis}origin", 0)))
     if settings.get("finterval", 0) > 0:
-        steps[TIME] = (float(settings["finterval"]), str(settings.get("tunit", "s")))
-    if settings.get("unit", "pixel") not in ("pixel", "pixels", "inch"):
-        unit = str(settings["unit"]).replace("\\u00B5", "µ")
-        steps |= {
-            axis: (1 / count, unit) for axis, count in zip("xy", file.pages.first.resolution, strict=True)
-        }
-        if "spacing" in settings and {"T", "Z"} <= set(file.series[0].axes):
-            steps["z"] = (float(settings["spacing"]), unit)
-    return steps
+        scales[TIME] = Scale(float(settings["finterval"]), text("tunit", "s"))
+    if settings.get("cf") in _POLYNOMIALS:
+        coefficients = [float(settings.get(f"c{power}", 0)) for power in range(settings["cf"] + 2)]
+        values = mapped(values, np.polynomial.Polynomial(coefficients))
+        values.attrs |= {} if (unit := text("vunit", "Gray Value")) == "Gray Value" else {"units": unit}
+    elif "cf" in settings:
+        raise InputError(
+            "Its values have a calibration that is no polynomial. In ImageJ, convert it to 32-bit."
+        )
+    # Only a writer that was told of no axes calls dozens of pages channels: ImageJ shows seven at most.
+    if values.dims == (CHANNEL, "y", "x") and len(values) > _MOST_CHANNELS:
+        values = with_dims(values, (PAGE, "y", "x"))
+    return Stack(values, scales, has_slices=True)
+
+
+def _listed(entry: Any) -> list[dict[str, Any]]:
+    return entry if isinstance(entry, list) else [entry] if entry else []
+
+
+def _ome(values: xr.Variable, pixels: dict[str, Any]) -> Stack:
+    """The default units are those of the OME schema. A frame is at the time of its first plane."""
+    scales = {
+        axis: Scale(float(pixels[key]), pixels.get(f"{key}Unit", unit))
+        for axis, key, unit in [
+            *((a, f"PhysicalSize{a.upper()}", "µm") for a in "xyz"),
+            (TIME, "TimeIncrement", "s"),
+        ]
+        if pixels.get(key)
+    }
+    planes = [plane for plane in _listed(pixels.get("Plane")) if "DeltaT" in plane]
+    stamps = {
+        plane["TheT"]: float(plane["DeltaT"]) for plane in sorted(planes, key=lambda one: -one["DeltaT"])
+    }
+    times = [stamps[frame] for frame in sorted(stamps)]
+    if len(times) == values.sizes.get(TIME) and (np.diff(times) > 0).all():
+        scales[TIME] = Scale(1.0, planes[0].get("DeltaTUnit", "s"), points=times)
+    return Stack(values, scales, [str(channel.get("Name", "")) for channel in _listed(pixels.get("Channel"))])
+
+
+def stacks_of_tiff(path: Path, stays_on_disk: bool, notes: list[str]) -> tuple[list[Stack], bool]:
+    """One for each position, and whether the file takes in others beside it."""
+    with _damage_raised(), tifffile.TiffFile(path) as file:
+        every, stacks = file.series, []
+        images = (
+            _listed(tifffile.xml2dict(file.ome_metadata)["OME"].get("Image")) if file.ome_metadata else []
+        )
+        largest = max(one.size for one in every)
+        frame = max(one.keyframe.imagewidth for one in every)
+        for number, series in enumerate(every):
+            if series.size == series.keyframe.size < largest and series.keyframe.imagewidth < frame:
+                notes.append(f"Left out: a smaller picture, of the shape {series.shape}.")
+                continue
+            values = _as_shown(_values(path, number, series, stays_on_disk), series.keyframe, file.is_imagej)
+            if series.kind == "ome":
+                stacks.append(_ome(values, images[number]["Pixels"]))
+            elif file.imagej_metadata:
+                stacks.append(_imagej(values, file.imagej_metadata, series.keyframe))
+            else:
+                stacks.append(Stack(values))
+        is_whole = bool(every[0].is_multifile)
+    if len(stacks) > 1 and all(set(one.values.dims) <= {"y", "x", COLOUR} for one in stacks) and not images:
+        # Written a page at a time.
+        stacks = [replace(stacks[0], values=joined([one.values for one in stacks], PAGE))]
+    return stacks, is_whole

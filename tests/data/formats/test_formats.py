@@ -100,11 +100,12 @@ def test_cut_file_is_refused(wave, tmp_path, name):
 def test_paths_that_hold_no_data(tmp_path):
     (tmp_path / "empty.mat").touch()
     (tmp_path / "notes.doc").write_text("text")
+    (tmp_path / "bare").mkdir()
     for name, message in [
         ("no.mat", "no such file"),
         ("empty.mat", "empty"),
         ("notes.doc", ".npz"),
-        ("", "folder"),
+        ("bare", "folder"),
     ]:
         with pytest.raises(InputError, match=message):
             load(tmp_path / name)

@@ -150,23 +150,21 @@ def test_units_beyond_ascii(read, encoding):
     assert (data.x.attrs["units"], data["T"].attrs["units"]) == ("µm", "°C")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
 @pytest.mark.parametrize(
-    ("content", "place"),
+    "content",
     [
-        ("Run 7\nt,x [µm],u\n0,0,5\n0,1,6\n", "Line 2 has 'x [?m]'"),
-        ("# t T(°C)\n0 5\n1 6\n", "Line 1 has 'T(?C)'"),
-        ("t;Höhe\n0;5\n1;6\n", "Line 1 has 'H?he'"),
-        ("t\\x (µm),0,1,2\n0,5,6,7\n1,6,7,8\n", "Line 1 has 't\\\\x (?m)'"),
-        ("t,0 µm,1 µm,2 µm\n0,5,6,7\n1,6,7,8\n", "Line 1 has '0 ?m'"),
-        ("t;u\n0;1\u00a0234,5\n1;6,5\n2;7,5\n", "Line 2 has '1?234,5'"),
-        ("t,u\n0,5\n1,–\n2,7\n", "Line 3 has '?'"),
+        "Run 7\nt,x [µm],u\n0,0,5\n0,1,6\n",
+        "# t T(°C)\n0 5\n1 6\n",
+        "t;Höhe\n0;5\n1;6\n",
+        "t\\x (µm),0,1,2\n0,5,6,7\n1,6,7,8\n",
+        "t,0 µm,1 µm,2 µm\n0,5,6,7\n1,6,7,8\n",
+        "t;u\n0;1\u00a0234,5\n1;6,5\n2;7,5\n",
+        "t,u\n0,5\n1,–\n2,7\n",
     ],
 )
-def test_a_code_page_is_refused_where_it_would_garble_the_result(read, content, place):
-    assert read(content).data_vars
-    with pytest.raises(InputError, match="CSV UTF-8") as refusal:
-        read(content, "cp1252")
-    assert place in str(refusal.value)
+def test_excels_encodings_read_as_utf8_does(read, content, encoding):
+    xr.testing.assert_identical(read(content).load(), read(content, encoding))
 
 
 def test_a_code_page_does_no_harm_in_titles_and_remarks(wave, frame, read):
@@ -207,7 +205,7 @@ def test_dates_whose_order_is_settled(read):
         ("t;u\n0;1,234\n1;2,345\n", "1,234 on line 2"),
         ("t;u\n0;1,5\n1;2.5\n", "decimal comma"),
         ("t,u\n01/02/2024,1\n02/02/2024,2\n", "day or the month"),
-        ("t,x,u\n", "no numbers"),
+        ("t,x,u\n", "no rows of numbers"),
         ("t,x,T\n0 s,0,1\n0 s,1,2\n1 s,0,3\n1 s,1,4\n", "Line 2 has '0 s'"),
         ("t,x,u\n0,0mm,1\n0,1mm,2\n1,0mm,3\n1,1mm,4\n", "Line 2 has '0mm'"),
         ("t,x,u\n0,0,1 °C\n0,1,2 °C\n1,0,3 °C\n1,1,4 °C\n", "Line 2 has '1 °C'"),

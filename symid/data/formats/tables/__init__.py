@@ -8,18 +8,26 @@ from pathlib import Path
 
 import xarray as xr
 
-from symid.data.formats.tables.layouts import fields_of_table
-from symid.data.formats.tables.rows import sheets_of
+from symid.data.formats.frame_names import frame_files
+from symid.data.formats.tables.exports import table_of
+from symid.data.formats.tables.folders import table_of_frames
+from symid.data.formats.tables.layouts import runs_of_table
+from symid.data.formats.tables.rows import WORKBOOK_SUFFIXES, checked_size, sheets_of, text_of
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import listed
 from symid.data.options import ReadOptions, flag_and_keyword
+from symid.data.runs import lone
 from symid.errors import InputError
 
 
-def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    if path.is_dir():
+        return runs_of_table(table_of_frames(frame_files(path, notes), options, notes), options, notes)
+    if checked_size(path).suffix.lower() not in WORKBOOK_SUFFIXES:
+        return runs_of_table(table_of(text_of(path), notes), options, notes)
     sheets = sheets_of(path)
     if len(sheets) == 1:
-        return fields_of_table(TextTable.of(next(iter(sheets.values())), notes), options, notes)
+        return runs_of_table(TextTable.of(next(iter(sheets.values())), notes), options, notes)
     if not options.fields or not set(options.fields) <= set(sheets):
         raise InputError(
             f"Several sheets hold numbers: {listed(sheets)}. Choose one with "
@@ -27,7 +35,7 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
         )
     parts = []
     for sheet, new_name in options.fields.items():
-        part = fields_of_table(TextTable.of(sheets[sheet], notes), replace(options, fields={}), notes)
+        part = lone(runs_of_table(TextTable.of(sheets[sheet], notes), replace(options, fields={}), notes))
         notes.append(f"The sheet {listed([sheet])} was read.")
         if len(part.data_vars) == 1 and (new_name or len(options.fields) > 1):
             part = part.rename({next(iter(part)): new_name or sheet})
@@ -37,6 +45,5 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
         part.sizes == parts[0].sizes and part.coords.equals(parts[0].coords) for part in parts
     ):
         raise InputError("The sheets are not different fields on one grid. Choose one with --field (field=).")
-    return xr.Dataset(
-        {name: part.variables[name] for part in parts for name in part.data_vars}, parts[0].coords
-    )
+    fields = {name: part.variables[name] for part in parts for name in part.data_vars}
+    return [xr.Dataset(fields, parts[0].coords)]

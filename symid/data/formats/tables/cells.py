@@ -5,23 +5,22 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from symid.data.formats.tables.times import moments
 from symid.data.names import excerpt
 from symid.errors import InputError
 
 HOLES = frozenset(
     {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "missing", "-", "--", "–", "—", "?"}
 )
-UNDECODED = "\ufffd"  # stands for a byte that is not UTF-8
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,'’\u00a0\u202f]*|[.,]\d+)(?:[eEdD][-+−]?\d+)?|[iI]nf(?:inity)?)")
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
-_CLOCK = r"\d+:\d\d(?::\d\d(?:[.,]\d+)?)?"
+_CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _DATE = re.compile(
     r"(?:\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ,].*)?"
 )
-_DURATION = re.compile(rf"(?:\d+ days?,? )?{_CLOCK}")
+_DURATION = re.compile(rf"(?:\d+ days?,? )?{_CLOCK}(?: ?[AaPp][Mm])?")
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _PLAIN = str.maketrans("−dD", "-ee", "'’\u00a0\u202f")
 
@@ -38,12 +37,19 @@ def is_value(cell: str) -> bool:
     return bool(is_number(cell) or _DATE.fullmatch(cell) or _DURATION.fullmatch(cell))
 
 
-def not_utf8(line: int, cell: str) -> InputError:
-    """A file does not say which code page it is in, and the same byte is µ in one and ľ in another."""
-    return InputError(
-        f"Line {line} has {excerpt(cell.replace(UNDECODED, '?'))!r}, where ? is a character that was not "
-        'saved as UTF-8. Save the table as "CSV UTF-8" or as xlsx, or write it in ASCII, such as um or degC.'
-    )
+class Numbers(Sequence[str]):
+    """A column that is numbers already. A cell is spelled only when it is asked for."""
+
+    def __init__(self, values: NDArray[Any], mark: str = ".") -> None:
+        self.values, self.mark = values, mark
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return Numbers(self.values[place], self.mark)
+        return repr(float(self.values[place])).removesuffix(".0").replace(".", self.mark)
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
@@ -73,9 +79,11 @@ def decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
 
 def values_of(cells: Sequence[str], lines: Sequence[int], mark: str) -> NDArray[Any]:
     """A row or column as floats with NaN for holes, or as dates or durations."""
+    if isinstance(cells, Numbers):
+        return cells.values
     first = next((cell for cell in cells if is_value(cell)), "")
     if first and not is_number(first):
-        return _moments(cells, lines, bool(_DURATION.fullmatch(first)))
+        return moments(cells, lines, bool(_DURATION.fullmatch(first)), is_hole)
     if mark == ".":
         try:
             return np.array(cells, dtype=float)
@@ -87,8 +95,6 @@ def values_of(cells: Sequence[str], lines: Sequence[int], mark: str) -> NDArray[
 def _number(cell: str, line: int, mark: str) -> float:
     if is_hole(cell):
         return np.nan
-    if UNDECODED in cell:
-        raise not_utf8(line, cell)
     whole, _, fraction = cell.translate(_PLAIN).partition(mark)
     group = "," if mark == "." else "."
     if _GROUPED[group].fullmatch(whole):
@@ -101,46 +107,5 @@ def _number(cell: str, line: int, mark: str) -> float:
         ) from None
 
 
-def _moments(cells: Sequence[str], lines: Sequence[int], durations: bool) -> NDArray[Any]:
-    text = pd.Series(cells, dtype=object)
-    known = np.array([not is_hole(cell) for cell in cells])
-    text = text.where(known)
-    if durations:
-        if short := next((cell for cell in cells if cell.count(":") == 1), None):
-            raise InputError(f"The time {excerpt(short)} could be in hours or minutes. Write it as hh:mm:ss.")
-        readings = [pd.to_timedelta(text.str.replace(r",(?=\d)", ".", regex=True), errors="coerce")]
-    else:
-        readings = _dates(text)
-    complete = [reading.to_numpy() for reading in readings if reading[known].notna().all()]
-    if not complete:
-        row = int(np.argmax(min(readings, key=lambda reading: reading.isna().sum()).isna() & known))
-        raise InputError(
-            f"Line {lines[row]} has {excerpt(cells[row])!r} where a time should be. "
-            "Write dates as 2024-01-31 12:00:00."
-        )
-    elapsed = [reading[known] - reading[known][0] for reading in complete]
-    if not np.array_equal(elapsed[0], elapsed[-1]):
-        row = int(np.argmax(known))
-        raise InputError(
-            f"Dates such as {excerpt(cells[row])} on line {lines[row]} could "
-            "have the day or the month first. Write them as 2024-01-31."
-        )
-    return complete[0]
-
-
-def _dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
-    """Each way to read the dates. Only slashes and dashes with the year last leave the order open."""
-    parts = text.str.extract(r"^(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
-    if parts[0].isna().all():
-        spellings = [text]
-    else:
-        year = parts[3].where(parts[3].str.len() == 4, "20" + parts[3])
-        orders = [(2, 0)] if (parts[1] == ".").any() else [(2, 0), (0, 2)]
-        spellings = []
-        for month, day in orders:
-            possible = pd.to_numeric(parts[month]) <= 12  # pandas would swap an impossible month with the day
-            spellings.append((year + "-" + parts[month] + "-" + parts[day] + parts[4]).where(possible))
-    return [
-        pd.to_datetime(spelling, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
-        for spelling in spellings
-    ]
+def is_clock(cell: str) -> bool:
+    return _DURATION.fullmatch(cell) is not None

@@ -9,8 +9,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.coordinates import even_step, snapped
-from symid.data.formats.tables.cells import decimal_mark, is_hole, is_number, is_value, values_of
+from symid.data.formats.tables.cells import decimal_mark, is_clock, is_hole, is_number, is_value, values_of
+from symid.data.formats.tables.detections import tracks_of_table
+from symid.data.formats.tables.loggers import fields_of_probes
 from symid.data.formats.tables.long import fields_of_long_table
+from symid.data.formats.tables.replicates import options_of_replicates
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import TIME, axis_meant_by, axis_name, listed, split_unit
 from symid.data.options import ReadOptions
@@ -19,15 +22,26 @@ from symid.errors import InputError
 # "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
 _EDGE_LABEL = re.compile(r"(?:\w+ ?\()?([A-Za-z]+)(?: ?= ?|_?(?=-?\d+[.,]\d))([-+\d.,eE]+) ?([^\W\d_]*)\)?")
 _MEASURE = re.compile(r"([-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?([^\W\d_]+)")  # "0.125 mm"
-_PROBE_AT = re.compile(r"([A-Za-z]+)[ _]?(\d+(?:\.\d+)?)[ _]?(km|m|cm|mm|um|µm|ft|in)")  # "T5cm"
 _CORNER_SPLIT = re.compile(r"\\|/(?![^(\[]*[)\]])")  # "t\x" or "t/x", but not the slash in "(m/s)"
 _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 
 
-def fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    table = _with_named_clock(table, options, notes)
-    table, options = _with_probes_by_place(table, options, notes)
+def runs_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    table = _with_named_clock(table if options.dims else _with_date_and_clock_joined(table), options, notes)
+    if (probes := fields_of_probes(table, options, notes)) is not None:
+        return [probes]
+    if tracks := tracks_of_table(table, options, notes):
+        return tracks
     table = _side_first(table, notes)
+    return [_fields_of_table(table, own, notes) for own in options_of_replicates(table, options, notes)]
+
+
+def _fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+    stated = [split_unit(label) for label in table.header[1:]]
+    if len(stated) > 1 and all(unit for _, unit in stated):
+        header = [table.header[0], *(name for name, _ in stated)]
+        if _edge_in_header(header):
+            table = replace(table, header=header, units=["", *(unit for _, unit in stated)])
     if len(table.header) > 2 and (edge := _edge_in_header(table.header)):
         label, cells = edge
         lines = [table.lines[0] - 1] * len(cells)
@@ -59,25 +73,15 @@ def _with_named_clock(table: TextTable, options: ReadOptions, notes: list[str]) 
     )
 
 
-def _with_probes_by_place(
-    table: TextTable, options: ReadOptions, notes: list[str]
-) -> tuple[TextTable, ReadOptions]:
-    """A logger's headers such as T5cm and T10cm are one field at several places, unless some were chosen."""
-    probes = {
-        column: match for column, label in enumerate(table.header) if (match := _PROBE_AT.fullmatch(label))
-    }
-    others = [c for c in range(len(table.header)) if c not in probes and table.holds_values(c)]
-    is_chosen = any(label in table.header for label in options.fields)
-    if len(probes) < 2 or len({match[1] for match in probes.values()}) > 1 or len(others) != 1 or is_chosen:
-        return table, options
-    if axis_meant_by(table.header[others[0]]) != TIME or options.dims:
-        return table, options
-    name = next(iter(probes.values()))[1]
-    notes.append(f"The headers give the place of each probe of {name}.")
-    header = [
-        f"x={probes[c][2]}{probes[c][3]}" if c in probes else label for c, label in enumerate(table.header)
-    ]
-    return replace(table, header=header), replace(options, fields=options.fields or {name: None})
+def _with_date_and_clock_joined(table: TextTable) -> TextTable:
+    firsts = [cells[0] for cells in table.columns[: len(table.header)]]
+    clocks = [column for column, cell in enumerate(firsts) if is_clock(cell)]
+    days = [c for c, cell in enumerate(firsts) if is_value(cell) and not is_number(cell) and ":" not in cell]
+    if len(clocks) != 1 or len(days) != 1:
+        return table
+    joined = tuple(map("{} {}".format, table.columns[days[0]], table.columns[clocks[0]]))
+    rest = table.only(column for column in range(len(firsts)) if column not in (*clocks, *days))
+    return replace(rest, header=["time", *rest.header], columns=[joined, *rest.columns])
 
 
 def _lone_axis(options: ReadOptions) -> str:
@@ -134,11 +138,9 @@ def _headerless(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.
 
 def _has_grid_columns(table: TextTable) -> bool:
     """Do the first two columns list the points of a grid, each once, as a matrix's values would not?"""
-    first, second = set(table.columns[0]), set(table.columns[1])
-    pairs = set(zip(*table.columns[:2], strict=True))
-    return (
-        2 * len(pairs) > max(len(first) * len(second), len(table.lines)) and min(len(first), len(second)) > 1
-    )
+    first, second = table.distinct(0), table.distinct(1)
+    pairs = np.unique(table.codes(0) * second + table.codes(1)).size
+    return 2 * pairs > max(first * second, len(table.lines)) and min(first, second) > 1
 
 
 def _matrix(
@@ -166,11 +168,16 @@ def _matrix(
             'time. Name its rows and columns: --dims t,x (dims="t,x" in Python) or --dims x,t.'
         )
     units = [split_unit(label)[1] for label in labels] or ["", ""]
+    side_unit, *stated = table.units or [""]
+    if len(set(stated) - {""}) > 1:
+        raise InputError(f"The row of units mixes {listed(dict.fromkeys(stated))}. Write all values in one.")
+    units[0] = units[0] or side_unit
     coordinates = {
         axis: (axis, edge, {"units": unit} if unit else {})
         for axis, edge, unit in zip(axes, (side, top), units, strict=True)
     }
-    return xr.Dataset({_field_name(options): (axes, values)}, coordinates)
+    attrs = {"units": max(stated)} if any(stated) else {}
+    return xr.Dataset({_field_name(options): (axes, values, attrs)}, coordinates)
 
 
 def _field_name(options: ReadOptions, default: str = "u") -> str:
@@ -218,12 +225,12 @@ def _side_first(table: TextTable, notes: list[str]) -> TextTable:
         return table
     if rest:
         notes.append(f"Left out: {listed(table.header[column] for column in rest)}.")
-    return replace(table, header=header, columns=[table.columns[column] for column in kept])
+    return table.only(kept)
 
 
 def _top_edge(table: TextTable) -> NDArray[Any]:
     cells = [column[0] for column in table.columns[1:]]
-    return values_of(cells, table.lines[:1] * len(cells), table.mark)
+    return values_of(cells, [table.lines[0]] * len(cells), table.mark)
 
 
 def _corner_labels(corner: str) -> list[str]:

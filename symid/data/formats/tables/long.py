@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from symid.data.formats.tables.table import TextTable
 from symid.data.names import MEANINGLESS_NAMES, axis_meant_by, excerpt, listed, renamed, split_unit
 from symid.data.options import ReadOptions
 from symid.data.scattered import RUN, SAMPLE, fills_grid
+from symid.data.units import FRAMES
 from symid.errors import InputError
 
 _SAME_POINT = 1e-9  # of the range: 0.30000000000000004 and 0.3 are one point
@@ -36,6 +38,9 @@ def fields_of_long_table(table: TextTable, options: ReadOptions, notes: list[str
         tuple(map(len, points.values())),
         {label: _numbers(table, columns[label]) for label in chosen},
     )
+    if (masked := _masked_rows(table, columns, chosen)).any():
+        values = {label: np.where(masked, np.nan, own) for label, own in values.items()}
+        notes.append(f"{masked.sum()} rows are marked as masked or not valid, and are holes.")
     coordinates: dict[str, tuple]
     if run is None and fills_grid(indices, shape):
         places = np.ravel_multi_index(indices, shape)
@@ -77,11 +82,23 @@ def _with_a_column_for_each_variable(table: TextTable, notes: list[str]) -> Text
     )
 
 
+def _masked_rows(table: TextTable, columns: dict[str, int], chosen: Container[str]) -> NDArray[np.bool_]:
+    """A mask says so only beside OpenPIV's flags. Elsewhere its 1 could as well mark the good rows."""
+    named = {split_unit(label)[0].lower(): column for label, column in columns.items() if label not in chosen}
+    masked = np.zeros(len(table.lines), bool)
+    for name in named.keys() & {"valid", "isvalid", "is_valid", "vector type"}:
+        masked |= table.values(named[name]) == 0
+    return masked | (table.values(named["mask"]) != 0) if {"flags", "mask"} <= named.keys() else masked
+
+
 def _run_labels(table: TextTable, column: int) -> NDArray[np.str_]:
-    if "" in (cells := table.columns[column]):
-        line, label = table.lines[cells.index("")], excerpt(table.header[column])
+    codes = table.codes(column)
+    firsts = np.unique(codes, return_index=True)[1]
+    cells = [table.columns[column][row] for row in firsts]
+    if empty := [row for row, cell in zip(firsts, cells, strict=True) if cell in ("", "nan")]:
+        line, label = table.lines[empty[0]], excerpt(table.header[column])
         raise InputError(f"Line {line} has no value of {label}. Fill it in, or remove that line.")
-    return np.array(list(map(excerpt, cells)))
+    return np.array(list(map(excerpt, cells)))[codes]
 
 
 def _numbers(table: TextTable, column: int) -> NDArray[np.float64]:
@@ -93,7 +110,7 @@ def _numbers(table: TextTable, column: int) -> NDArray[np.float64]:
 
 
 def _units(label: str) -> dict[str, str]:
-    unit = name_and_unit(label)[1]
+    unit = name_and_unit(label)[1] or FRAMES * (label.lower() == "frame")
     return {"units": unit} if unit else {}
 
 

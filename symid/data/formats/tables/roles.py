@@ -19,9 +19,9 @@ _ROW_LABEL = re.compile(r"|index|id|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
 _UNIT_SUFFIX = re.compile(
     r"(.+?)[_/ ](s|sec|seconds|ms|us|ns|min|h|days?|m|km|cm|mm|um|µm|nm|px)", re.IGNORECASE
 )
-_RUN_LABEL = re.compile(
-    r"(run|replicate|rep|repeat|trial|experiment)([_ ]?(id|no\.?|number))?", re.IGNORECASE
-)
+RUN_LABEL = re.compile(r"(run|replicate|rep|repeat|trial|experiment)([_ ]?(id|no\.?|number))?", re.IGNORECASE)
+# What PIV software says of each vector.
+_QUALITY_LABEL = re.compile(r"flags?|mask|(is_?)?valid|vector type|s2n|sig2noise", re.IGNORECASE)
 _PROBE_LABEL = re.compile(r"(probe|sensor|well|station|site|sample)([_ ]?(id|no\.?|number))?", re.IGNORECASE)
 
 
@@ -56,7 +56,7 @@ def roles_of_columns(table: TextTable, options: ReadOptions, notes: list[str]) -
             "the axes with --dims (dims=)."
         )
     others = [name for name in named if name not in {*chosen, *axes.values()}]
-    runs = [name for name in filter(_RUN_LABEL.fullmatch, others) if _is_mixed(table, name)]
+    runs = [name for name in filter(RUN_LABEL.fullmatch, others) if _is_mixed(table, name)]
     if len(runs) > 1:
         raise InputError(f"{listed(runs)} could each tell the runs apart. Join them in one column.")
     if not options.fields and (left_out := [name for name in others if name not in runs]):
@@ -65,12 +65,12 @@ def roles_of_columns(table: TextTable, options: ReadOptions, notes: list[str]) -
 
 
 def _is_mixed(table: TextTable, label: str) -> bool:
-    return len(set(table.columns[table.header.index(label)])) > 1
+    return table.distinct(table.header.index(label)) > 1
 
 
 def _is_identity(table: TextTable, columns: dict[str, int], label: str) -> bool:
     """Whole numbers under a name such as "replicate" or "well"."""
-    is_named = _RUN_LABEL.fullmatch(label) or _PROBE_LABEL.fullmatch(label)
+    is_named = RUN_LABEL.fullmatch(label) or _PROBE_LABEL.fullmatch(label)
     return bool(is_named) and not np.any(table.values(columns[label]) % 1)
 
 
@@ -79,7 +79,7 @@ def name_and_unit(label: str) -> tuple[str, str]:
     return (suffixed[1], suffixed[2]) if suffixed and axis_meant_by(suffixed[1]) else split_unit(label)
 
 
-def _meaning(label: str) -> str | None:
+def meaning(label: str) -> str | None:
     suffixed = _UNIT_SUFFIX.fullmatch(label)
     return (axis_meant_by(suffixed[1]) if suffixed else None) or axis_meant_by(label)
 
@@ -87,10 +87,10 @@ def _meaning(label: str) -> str | None:
 def _refuse_marked_numbers(table: TextTable, columns: dict[str, int], options: ReadOptions) -> None:
     """A column of cells such as "0.5 s" passes for remarks, which is wrong if it is an axis or the field."""
     typed = {name.rpartition("=")[2].strip().lower() for name in (*options.dims, *options.fields)}
-    lacks_field = not options.fields and all(map(_meaning, columns))
+    lacks_field = not options.fields and all(map(meaning, columns))
     for label, cells in zip(table.header, table.columns, strict=True):
         is_named = bool(typed & {label.lower(), name_and_unit(label)[0].lower()})
-        is_needed = is_named or (not options.dims if _meaning(label) else lacks_field)
+        is_needed = is_named or (not options.dims if meaning(label) else lacks_field)
         if label and label not in columns and is_needed:
             for line, cell in zip(table.lines, cells, strict=True):
                 if _MARKED_NUMBER.fullmatch(cell):
@@ -104,10 +104,10 @@ def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, 
     axes = {}
     for entry in options.dims:
         new, _, stored = (part.strip() for part in entry.rpartition("="))
-        meant = [label for label in columns if _meaning(label) == stored]
+        meant = [label for label in columns if meaning(label) == stored]
         exact = stored in columns or len(meant) != 1
         label = find_label(stored, list(columns), "--dims (dims=)") if exact else meant[0]
-        axes[axis_name(new or _meaning(label) or label)] = label
+        axes[axis_name(new or meaning(label) or label)] = label
     if (TIME not in axes and not options.frame_axes) or len(axes) < len(options.dims):
         raise InputError(
             "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
@@ -118,10 +118,10 @@ def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, 
 
 def _evident_axes(table: TextTable, columns: dict[str, int], options: ReadOptions) -> dict[str, str]:
     free = [label for label in columns if label not in options.fields]
-    times = [label for label in free if _meaning(label) == TIME]
+    times = [label for label in free if meaning(label) == TIME]
     times = [label for label in times if name_and_unit(label)[0] != "T"] or times  # else T is temperature
     times = [label for label in times if not label.lower().startswith("frame")] or times
-    space = {axis: label for label in free if (axis := _meaning(label))}
+    space = {axis: label for label in free if (axis := meaning(label))}
     if options.frame_axes and space and not times:
         return space
     if len(times) != 1:
@@ -133,13 +133,13 @@ def _evident_axes(table: TextTable, columns: dict[str, int], options: ReadOption
         example = flag_and_keyword("dims", f"t={(times or list(columns) or ['NAME'])[0]}", "x")
         raise InputError(f"{cause}. Name the columns that are axes, such as {example}.")
     axes = {TIME: times[0]}
-    if len(set(table.columns[columns[times[0]]])) == len(table.lines):
+    if table.distinct(columns[times[0]]) == len(table.lines):
         # No time comes twice, so these may be series, even if they are called x, y and z.
-        order, has_field = table.values(columns[times[0]]), options.fields or not all(map(_meaning, free))
-        free = [one for one in free if has_field and _meaning(one) not in (None, TIME)]
+        order, has_field = table.values(columns[times[0]]), options.fields or not all(map(meaning, free))
+        free = [one for one in free if has_field and meaning(one) not in (None, TIME)]
         free = [one for one in free if are_positions(order, table.values(columns[one]))]
     for label in free:
-        axis = _meaning(label)
+        axis = meaning(label)
         if axis and axis != TIME and axes.setdefault(axis, label) != label:
             raise InputError(
                 f"{listed([axes[axis], label])} could each be the axis {axis}. "
@@ -159,6 +159,7 @@ def _evident_fields(table: TextTable, columns: dict[str, int], rest: list[str]) 
         label
         for label in rest
         if not (_ROW_LABEL.fullmatch(label) or label.lower() == "frame" or is_stored_derivative(label, rest))
+        and not _QUALITY_LABEL.fullmatch(split_unit(label)[0])
         and table.values(columns[label]).dtype.kind == "f"
     ]
     return [label for label in fields if not _is_identity(table, columns, label)] or fields

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
+from charset_normalizer import from_bytes
 
 from symid.data.formats.tables.cells import is_hole, is_number, is_value
 from symid.errors import InputError
@@ -16,11 +17,13 @@ from symid.errors import InputError
 Rows = list[list[str]]
 Item = TypeVar("Item")
 
-MAX_BYTES = 200_000_000  # reading takes about ten times the file's size in memory
+MAX_BYTES = 200_000_000  # reading takes five to twenty times the file's size in memory
 MAX_COLUMNS = 20_000  # Excel stops at 16,384
-_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-_WHITESPACE = " "
-_DELIMITERS = ("\t", ";", ",", "|", _WHITESPACE)  # on a tie the earlier wins: it keeps empty cells
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+# Those that Excel saves in, and one that takes any bytes.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+WHITESPACE = " "
+_DELIMITERS = ("\t", ";", ",", "|", WHITESPACE)  # on a tie the earlier wins: it keeps empty cells
 _ENOUGH_NUMBERS = 50  # to make a sheet one of data; a sheet of notes has a few numbers too
 _SAMPLE_LINES = 50  # spread over the file, so that titles and footers are outvoted
 _COMMENT_MARKS = ("#", "%", "//")
@@ -28,19 +31,21 @@ _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([^\s"]+(?:\s+[(\[][^\s)\]]*[)\]])?)')  # "x (mm)" is one cell
 
 
-def sheets_of(path: Path) -> dict[str, Rows]:
-    """Each sheet that holds numbers, by name. A text file is one sheet."""
+def checked_size(path: Path) -> Path:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(
             f"The limit for a table is {MAX_BYTES // 10**6} MB. Save the data as netCDF or Zarr."
         )
-    sheets = _workbook(path) if path.suffix.lower() in _WORKBOOK_SUFFIXES else {path.name: _text(path)}
+    return path
+
+
+def sheets_of(path: Path) -> dict[str, Rows]:
+    """Each sheet of a workbook that holds numbers, by name."""
+    sheets = _workbook(path)
     numbers = {
         name: len(list(islice((cell for row in rows for cell in row if is_number(cell)), _ENOUGH_NUMBERS)))
         for name, rows in sheets.items()
     }
-    if not any(numbers.values()):
-        raise InputError("There is no field: the table holds no numbers. Check what was saved.")
     return {name: rows for name, rows in sheets.items() if numbers[name] == max(numbers.values())}
 
 
@@ -73,29 +78,34 @@ def _workbook(path: Path) -> dict[str, Rows]:
     }
 
 
-def _text(path: Path) -> Rows:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")  # refused later, where it matters
-    if "\0" in text:
-        raise InputError("It is binary or UTF-16, not UTF-8 text. Save the table as CSV UTF-8 or as xlsx.")
-    lines = text.rstrip("\x1a").split("\n")
+def text_of(path: Path) -> str:
+    """With a plain newline after each line."""
+    best = from_bytes(
+        path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    ).best()
+    if best is None or "\0" in (text := str(best)):
+        raise InputError("It is not text. Save the table as CSV or as xlsx.")
+    return text.removeprefix("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def delimiter_of(lines: Sequence[str]) -> str:
     filled = [line for line in lines if line.strip()]
     sample = sample_of(filled, _SAMPLE_LINES)
     for line in sample:
         if len(re.split(r"\s*[,;|]\s*|\s+", line, maxsplit=2 * MAX_COLUMNS)) > 2 * MAX_COLUMNS:
             raise too_wide()  # before the slow part; twice, as a decimal comma counts here too
     if sample and filled[0].strip().isidentifier() and all(is_number(line.strip()) for line in sample[1:]):
-        return [[line.strip()] for line in lines]  # one named column, whose commas are decimal
+        return "\t"  # one named column, whose commas are decimal
     sample = [line for line in sample if not _is_tabbed_header(line)]
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _share_of_values(sample, delimiter))
-    return _split(lines, delimiter)
+    return max(_DELIMITERS, key=lambda delimiter: _share_of_values(sample, delimiter))
 
 
 def too_wide() -> InputError:
     return InputError(f"The limit for a table is {MAX_COLUMNS} columns. Save the data as netCDF or .npz.")
 
 
-def _split(lines: Sequence[str], delimiter: str) -> Rows:
-    if delimiter == _WHITESPACE:
+def split(lines: Sequence[str], delimiter: str) -> Rows:
+    if delimiter == WHITESPACE:
         return [
             [quoted or plain for quoted, plain in _SPACED_CELL.findall(line)]
             if '"' in line or "(" in line or "[" in line
@@ -111,7 +121,7 @@ def _split(lines: Sequence[str], delimiter: str) -> Rows:
 def _share_of_values(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     """How well a delimiter works: the most lines split into values, then the fewest words left in them."""
     try:
-        rows = [row for row in _split(lines, delimiter) if len(row) > 1]
+        rows = [row for row in split(lines, delimiter) if len(row) > 1]
     except csv.Error:  # a wide line is one overlong cell under the wrong delimiter
         return 0, 0
     torn = [any(_is_torn(cell) for cell in row) for row in rows]

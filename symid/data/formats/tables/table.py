@@ -1,48 +1,56 @@
 """Rows of text to a header and a rectangle of values, without titles, comments and empty rows."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, zip_longest
 from statistics import mode
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from symid.data.formats.tables.cells import (
-    UNDECODED,
+    Numbers,
     decimal_mark,
     is_hole,
     is_number,
     is_value,
-    not_utf8,
     values_of,
 )
 from symid.data.formats.tables.rows import MAX_COLUMNS, Rows, is_comment, sample_of, too_wide, trimmed
-from symid.data.names import axis_meant_by, excerpt
+from symid.data.names import axis_meant_by, excerpt, split_unit
+from symid.data.units import is_common_unit
 from symid.errors import InputError
 
-_LOST_THOUSANDS_MARK = re.compile(rf"\d{UNDECODED}\d{{3}}")
 _SAMPLE_ROWS = 100  # enough to outvote titles, footers and stray cells
 _MOST_TITLE_ROWS = 200  # instruments write a few dozen lines of settings
 
 _QUOTED_NAMES = re.compile(r'"([^"]+)"')
+_CLOCK_UNITS = ("TS", "hh:mm:ss")  # as loggers write them
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """`header` has a label for each column, or is empty. `lines` has the line number of each row."""
+    """`header` has a label for each column, or is empty. `lines` has the line number of each row.
+
+    `places` are those of the columns among the cells of a row. `units` has a matrix's row of units, if any.
+    """
 
     header: list[str]
-    columns: list[tuple[str, ...]]
-    lines: list[int]
-    mark: str  # the decimal mark
+    columns: list[Sequence[str]]
+    lines: Any
+    mark: str = "."  # the decimal mark
+    places: Sequence[int] = ()
+    units: Sequence[str] = ()
 
     @classmethod
-    def of(cls, rows: Rows, notes: list[str]) -> "TextTable":
-        filled = [(line, row) for line, row in enumerate(rows, start=1) if any(row)]
-        if max(len(row) for _, row in filled) > MAX_COLUMNS:
+    def of(cls, rows: Rows, notes: list[str], lines: Iterable[int] | None = None) -> "TextTable":
+        filled = [(line, row) for line, row in zip(lines or count(1), rows, strict=False) if any(row)]
+        if max((len(row) for _, row in filled), default=0) > MAX_COLUMNS:
             raise too_wide()
-        _refuse_undecoded_numbers(filled)
         start, stop = _extent([row for _, row in filled])
         above = [row for _, row in filled[:start]]
         body = [(line, row) for line, row in filled[start:stop] if not is_comment(row) and row not in above]
@@ -50,24 +58,43 @@ class TextTable:
             notes.append(
                 f"The text below the table was left out, from {excerpt(' '.join(footer[0]).strip())!r}."
             )
+        units = body.pop(1)[1] if len(body) > 2 and _are_units(body[1][1]) else []
         width = mode(len(trimmed(row)) for _, row in body)
         width = max(width, len(_header_among(above, width)))
         if len(body) > 1 and {len(row) + 1 for _, row in body[:1]} == {len(row) for _, row in body[1:]}:
             body[0] = (body[0][0], ["", *body[0][1]])  # a matrix aligned with spaces has no corner cell
         width = max(width, _stored_width(body, width))
-        header = _header_among(above, width)
         padded = (row if len(row) == width else (row + [""] * width)[:width] for _, row in body)
         columns = list(zip(*padded, strict=True))
+        header = _header_among(above, width) or _header_beside_row_names(above, columns)
         used = [index for index in range(width) if any(columns[index])]
         has_commas = any("," in "".join(column) for column in columns)
-        table = cls(
+        return cls(
             header=[header[index] for index in used] if header else [],
             columns=[columns[index] for index in used],
             lines=[line for line, _ in body],
             mark=decimal_mark((line, cell) for line, row in body for cell in row) if has_commas else ".",
+            places=used,
+            units=[_bare(unit) for unit in units],
         )
-        _refuse_undecoded_labels(table, filled)
-        return table
+
+    @classmethod
+    def of_numbers(cls, columns: Mapping[str, NDArray[Any]], lines: Any = None) -> "TextTable":
+        rows = 1 + np.arange(len(next(iter(columns.values())))) if lines is None else lines
+        return cls(list(columns), [Numbers(np.asarray(own, float)) for own in columns.values()], rows)
+
+    def only(self, columns: Iterable[int]) -> "TextTable":
+        kept = list(columns)
+        return replace(self, header=[self.header[c] for c in kept], columns=[self.columns[c] for c in kept])
+
+    def codes(self, column: int) -> NDArray[np.intp]:
+        """For each row, which of the column's distinct cells it has."""
+        cells = self.columns[column]
+        own = cells.values if isinstance(cells, Numbers) else np.array(cells, dtype=object)
+        return pd.factorize(own, use_na_sentinel=False)[0]
+
+    def distinct(self, column: int) -> int:
+        return int(self.codes(column).max()) + 1
 
     def values(self, column: int, first_row: int = 0) -> NDArray[Any]:
         return values_of(self.columns[column][first_row:], self.lines[first_row:], self.mark)
@@ -76,25 +103,6 @@ class TextTable:
         """Is this a column of numbers or dates, rather than of remarks?"""
         known = [cell for cell in sample_of(self.columns[column], _SAMPLE_ROWS) if not is_hole(cell)]
         return 2 * sum(map(is_value, known)) >= len(known) and not all(map(is_hole, self.columns[column]))
-
-
-def _refuse_undecoded_numbers(rows: list[tuple[int, list[str]]]) -> None:
-    """A number whose mark between thousands was lost would pass for a word, and its row for a title."""
-    for line, row in rows:
-        if UNDECODED in "".join(row):
-            for cell in row:
-                if _LOST_THOUSANDS_MARK.search(cell) and is_number(cell.replace(UNDECODED, "")):
-                    raise not_utf8(line, cell)
-
-
-def _refuse_undecoded_labels(table: TextTable, rows: list[tuple[int, list[str]]]) -> None:
-    """Names and units go into results. Titles, comments and remarks do not, and may be in any code page."""
-    labels = [label for column, label in enumerate(table.header) if table.holds_values(column)]
-    corner = table.columns[0][:1] if table.holds_values(0) else ()
-    for label in (*labels, *corner):
-        if UNDECODED in label:
-            above = (line for line, row in rows if line <= table.lines[0] and label in " ".join(row))
-            raise not_utf8(max(above, default=table.lines[0]), label)
 
 
 def _extent(rows: Rows) -> tuple[int, int]:
@@ -146,19 +154,39 @@ def _stored_width(body: list[tuple[int, list[str]]], usual: int) -> int:
     return widest
 
 
-def _header_among(above: Rows, width: int) -> list[str]:
-    """Of the rows above the values, the one that names the columns. A row of units is passed over."""
-    candidates = [
-        labels for row in above if len(labels := _labels(row, width)) >= width and _is_full(labels, width)
+def _bare(unit: str) -> str:
+    return unit[1:-1].strip() if _BRACKETED.fullmatch(unit) else "" if is_hole(unit) else unit
+
+
+def _are_units(row: list[str]) -> bool:
+    cells = [cell for cell in row if not is_hole(cell)]
+    evident = [
+        cell for cell in cells if _BRACKETED.fullmatch(cell) or is_common_unit(cell) or cell in _CLOCK_UNITS
     ]
-    if not candidates:
+    return bool(evident) and not any(is_value(cell) and cell != "1" for cell in cells) and not is_comment(row)
+
+
+def _header_among(above: Rows, width: int) -> list[str]:
+    """Of the rows above the values, the one that names the columns, with the units of a row beneath it."""
+    rows = [_labels(row, width) for row in above]
+    full = [index for index, labels in enumerate(rows) if len(labels) >= width and _is_full(labels, width)]
+    names = [index for index in full if index - 1 not in full or not _are_units(rows[index])]
+    if not names:
         return []
-    named = [index for index, labels in enumerate(candidates) if any(map(axis_meant_by, labels))]
-    # Of a header and its row of units, the header comes first; "s" or "mm" never names an axis.
-    position = named[-1] if named else len(candidates) - 1
-    if not named and position and all(_BRACKETED.fullmatch(cell) for cell in candidates[position] if cell):
-        position -= 1
-    return candidates[position]
+    place = ([index for index in names if any(map(axis_meant_by, rows[index]))] or names)[-1]
+    units = next((_labels(row, 0) for row in above[place + 1 :] if _are_units(_labels(row, 0))), [])
+    pairs = zip_longest(rows[place], map(_bare, units[: len(rows[place])]), fillvalue="")
+    return [
+        f"{label} ({unit})" if label and unit and not split_unit(label)[1] else label for label, unit in pairs
+    ]
+
+
+def _header_beside_row_names(above: Rows, columns: Sequence[Sequence[str]]) -> list[str]:
+    """R gives its column of row names no label."""
+    labels = _header_among(above, len(columns) - 1)
+    are_names = all(cell.isdigit() or not is_value(cell) for cell in columns[0])
+    is_short = len(labels) == len(columns) - 1 and any(map(axis_meant_by, labels))
+    return ["", *labels] if is_short and are_names and len(set(columns[0])) == len(columns[0]) else []
 
 
 def _is_full(labels: list[str], width: int) -> bool:

@@ -1,0 +1,133 @@
+"""Laws with a random force, and laws from tracks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from measuring import timed
+from tables import Bench, Row, count, percent, share, tally
+
+import symid
+from symid import systems
+from symid.systems.scoring import Score, curve_error, score
+
+FIELDS: dict[str, Callable[..., xr.Dataset]] = {
+    "Edwards-Wilkinson": systems.interface,
+    "Kardar-Parisi-Zhang": partial(systems.interface, nonlinearity=0.5),
+    "Allen-Cahn": systems.fluctuating_phases,
+    "Cahn-Hilliard, conserved": partial(systems.fluctuating_phases, is_conserved=True, interval=0.05),
+}
+KERNEL = "u_t = D*u_xx + diff(u*convolve(K(x), u), x)"
+PARTICLES, ATTRACTION = 8000, 10.0
+PROBLEMS_IN_A_ROUND = 50
+
+
+@dataclass(frozen=True)
+class Result:
+    score: Score
+    status: str
+    force_error: float
+    validation: str
+    seconds: float
+
+    @property
+    def is_false(self) -> bool:
+        return self.status == "identified" and not (self.score.right and max(self.score.distances) <= 2)
+
+
+def _result(clean: xr.Dataset, level: float, seed: int, validates: bool = True) -> Result:
+    seconds, model = timed(symid.discover, data := systems.add_noise(clean, level, seed=seed))
+    forces = [one.random_force.strength if one.random_force else 0.0 for one in model.record.equations]
+    error = float(np.max(abs(np.array(forces) / clean.force - 1)))
+    check = model.validate(data).status if validates and all(forces) else "not run"
+    return Result(score(model.to_dict(), clean.equation), model.status, error, check, seconds)
+
+
+def _trial(name: str, level: float, is_thinned: bool, seed: int) -> Result:
+    if name not in FIELDS:
+        return _result(systems.fluctuating_gray_scott(seed=seed), level, seed)
+    if is_thinned:
+        clean = FIELDS[name](points=512, frames=2000, seed=seed)
+        return _result(clean.isel(x=slice(None, None, 2), t=slice(None, None, 2)), level, seed, False)
+    return _result(FIELDS[name](seed=seed), level, seed)
+
+
+def _row(results: list[Result]) -> Row:
+    return {
+        "right terms": count([one.score.right for one in results]),
+        "median error": percent(np.median([one.score.error for one in results])),
+        "of the force": percent(np.median([one.force_error for one in results])),
+        "status": tally(one.status for one in results),
+        "falsely identified": str(sum(one.is_false for one in results)),
+        "validation": tally(one.validation for one in results),
+        "seconds": f"{np.median([one.seconds for one in results]):.1f}",
+    }
+
+
+def forces(bench: Bench) -> Iterator[Row]:
+    """No options. A thinned record has every other point and frame of one that is twice as large."""
+    cases = [(name, level, False) for name in FIELDS for level in (0, 0.1)]
+    cases += [("Gray-Scott", 0.05, False), *((name, 0, True) for name in FIELDS)]
+    for (name, level, is_thinned), results in bench.trials(_trial, cases):
+        yield {"law": name + ", thinned" * is_thinned, "noise": percent(level), **_row(results)}
+
+
+def _generated(seed: int) -> tuple[str, Result]:
+    random = np.random.default_rng([seed, 16])
+    name, (stiffness, force) = list(FIELDS)[seed % len(FIELDS)], random.uniform(0.6, 1.4, 2)
+    options = {"force": 0.4 * force, "stiffness" if "Cahn" in name else "diffusivity": stiffness}
+    clean = FIELDS[name](**options, seed=seed)
+    return name, _result(clean, random.choice([0, 0.03, 0.1]), seed, False)
+
+
+def force_trust(bench: Bench) -> Iterator[Row]:
+    """The four laws with random coefficients and forces, at 0, 3% or 10% noise."""
+    seeds = range(PROBLEMS_IN_A_ROUND * bench.rounds.start, PROBLEMS_IN_A_ROUND * bench.rounds.stop)
+    every = list(bench.pool.map(_generated, seeds))
+    for law in (*FIELDS, "all"):
+        results = [one for name, one in every if law in (name, "all")]
+        yield {
+            "law": law,
+            "right terms": count([one.score.right for one in results]),
+            "intervals that hold the truth": share([c for one in results for c in one.score.covered]),
+            "status": tally(one.status for one in results),
+            "falsely identified": str(sum(one.is_false for one in results)),
+        }
+
+
+DRIFT = "u_t = -0.5*u_x + u_xx"
+TRACKS = {
+    "drift and diffusion": ({}, DRIFT),
+    "the same, positions alone": ({}, DRIFT),
+    "the same, located within half a step": ({"localisation": 0.2}, DRIFT),
+    "the same, dividing": ({"growth": 0.1, "particles": 5000}, f"{DRIFT} + 0.1*u"),
+    "the same, in a plane": ({"dimensions": 2}, f"{DRIFT} + u_yy"),
+    "attraction, with its ansatz": ({"attraction": ATTRACTION, "speed": 0}, ""),
+}
+
+
+def _tracked(name: str, seed: int) -> tuple[Score, float, str]:
+    options, law = TRACKS[name]
+    table = systems.tracks(**options, seed=seed)
+    model = symid.discover(table.drop(columns="id") if "alone" in name else table, None if law else KERNEL)
+    if law:
+        return score(model.to_dict(), law), np.nan, model.status
+    (low, high), error = model.intervals["D"], abs(model.parameters["D"] - 1)
+    kernel = curve_error(model.to_dict(), "K", lambda s: ATTRACTION / PARTICLES * s * np.exp(-(s**2) / 2))
+    return Score(kernel < 1, error, [2 * error / (high - low)]), kernel, model.status
+
+
+def tracks(bench: Bench) -> Iterator[Row]:
+    """About 8,000 particles over 100 frames, with no options."""
+    for (name,), results in bench.trials(_tracked, [(name,) for name in TRACKS]):
+        scores, kernels, statuses = zip(*results, strict=True)
+        yield {
+            "tracks": name,
+            "right terms": count([one.right for one in scores]),
+            "median error": percent(np.median([one.error for one in scores])),
+            "of the kernel": "" if np.isnan(kernels[0]) else percent(np.median(kernels)),
+            "intervals that hold the truth": count([c for one in scores for c in one.covered]),
+            "status": tally(statuses),
+        }

@@ -1,0 +1,108 @@
+"""A run under a random force, by Heun's method for the drift and Itô's rule for the force."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import ceil, prod
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from symid.errors import InputError
+from symid.simulation.differences import FiniteDifferences
+from symid.simulation.integrate import Trajectory
+from symid.simulation.problem import InitialValueProblem
+
+# A step is at most this share of the fastest mode's time, whose variance is then 10% low and all others'
+# less.
+STEP_SHARE = 0.6
+# The stiffness is looked at anew after so many steps. A run that needs more than the second number is
+# refused.
+STEPS_PER_LOOK, MOST_STEPS = 50, 20_000_000
+# Growth by this factor is a blow-up.
+BLOW_UP = 1e6
+
+
+@dataclass(frozen=True)
+class Forcing:
+    """`strengths` at these `levels` of the field multiply a white noise, or a conserved one.
+
+    The noise is correlated over `length`, and `offset` is added to the rate. A conserved one has this
+    `plain_share` of a white one beside it.
+    """
+
+    levels: tuple[float, ...]
+    strengths: tuple[float, ...]
+    is_conserved: bool = False
+    length: float = 0.0
+    offset: float = 0.0
+    plain_share: float = 0.0
+
+
+def _kick(
+    force: Forcing, field: np.ndarray, problem: InitialValueProblem, random: np.random.Generator
+) -> np.ndarray:
+    """Over a unit of time."""
+    axes = problem.axes
+    strength = (
+        np.interp(field, force.levels, force.strengths) if len(force.levels) > 1 else force.strengths[0]
+    )
+
+    def noise() -> np.ndarray:
+        white = random.standard_normal(field.shape)
+        if force.length:
+            modes = ["wrap" if axis.periodic else "reflect" for axis in axes]
+            white = gaussian_filter(
+                white, [force.length / np.sqrt(2) / axis.step for axis in axes], mode=modes
+            )
+        return strength * white / np.sqrt(prod(axis.step for axis in axes))
+
+    if not force.is_conserved:
+        return noise()
+    total = force.plain_share * noise() if force.plain_share else np.zeros(field.shape)
+    for index, axis in enumerate(axes):
+        flux = noise()
+        # That into each cell from below. None passes a wall.
+        flux[(slice(None),) * index + (0,)] *= axis.periodic
+        total += (flux - np.roll(flux, -1, index)) / axis.step
+    return total
+
+
+def forced_run(
+    problem: InitialValueProblem,
+    times: np.ndarray,
+    forces: Mapping[str, Forcing],
+    random: np.random.Generator,
+    budget: float = np.inf,
+) -> Trajectory:
+    """To ascending `times`, none before the start. It ends early once it has taken `budget` steps."""
+    system = problem.system
+    if system.map_step or system.lags or system.is_implicit or len(system.variables) > len(system.fields):
+        raise InputError("A random force can be simulated only in a law for u_t with no delay or constraint.")
+    ode, rows = FiniteDifferences(problem), {system.fields.index(name): own for name, own in forces.items()}
+    now, unknowns, frames, longest = problem.start, ode.initial, [], 0.0
+    trajectory = Trajectory(np.zeros(0), ode.free, "finite differences, stochastic Heun steps")
+    limit, kicks = BLOW_UP * (np.abs(unknowns).max() + 1), np.zeros(problem.state.shape)
+    with np.errstate(all="ignore"):
+        for time in times.tolist():
+            while now < time and not trajectory.failure:
+                if trajectory.work % STEPS_PER_LOOK == 0:
+                    longest = STEP_SHARE / (ode.radius(now, unknowns) or STEP_SHARE / (time - now))
+                step, state = (time - now) / ceil((time - now) / longest), ode.state(now, unknowns)
+                for row, force in rows.items():
+                    kicks[row] = (
+                        np.sqrt(step) * _kick(force, state[row], problem, random) + step * force.offset
+                    )
+                kicked, rate = unknowns + kicks[ode.free], ode.rate(now, unknowns)
+                now = time if time - now <= longest else now + step
+                unknowns = kicked + step / 2 * (rate + ode.rate(now, kicked + step * rate))
+                trajectory.work += 1
+                if not np.abs(unknowns).max() < limit:
+                    trajectory.failure = f"the solution blows up near t = {now:.4g}"
+                elif (times[-1] - now) / longest > MOST_STEPS and budget == np.inf:
+                    trajectory.failure = f"the steps are too short to go on from t = {now:.4g}"
+            if trajectory.failure or trajectory.work > budget:
+                break
+            frames.append(ode.state(time, unknowns).copy())
+    trajectory.frames = np.reshape(frames, (-1, *problem.state.shape))
+    trajectory.frames[:, :, problem.holes] = np.nan
+    return trajectory
