@@ -14,6 +14,7 @@ ROWS = {
     "simulate": ("against_peers", "resimulation"),
     "deepymod": ("latent_speed", "beside_deepymod"),
     "latent": ("latent_speed", "latent_growth"),
+    "sfi": ("force_peer", "beside_sfi"),
     "growth": ("scaling", "growth"),
     "cores": ("scaling", "cores"),
     "memory": ("scaling", "memory"),

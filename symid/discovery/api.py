@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from symid.discovery.builtin_search import builtin_fit, plain_libraries
 from symid.discovery.delays import SourceFor, declared_with_delays, unknown_lags
 from symid.discovery.driver import Solution, pilot_fits, solutions_of
 from symid.discovery.fit import Fit
-from symid.discovery.forced_driver import forced_solutions, may_have_force
+from symid.discovery.forced_driver import EVIDENT_FORCE, POSSIBLE_FORCE, forced_solutions, share_of_force
 from symid.discovery.latent_problems import Setting, builtin_solution, declared_solution
 from symid.discovery.templates import Templates
 from symid.discovery.vector_readings import with_flows, with_signs_of_data, with_steady_force
@@ -129,19 +130,18 @@ def _weak_fit(
     def source_for(some: Sequence[Library]) -> WeakForm:
         return WeakForm.of(as_fitted, some, not pointwise, accuracy, stretch)
 
-    forced = None
-    if not pointwise and accuracy is None and may_have_force(as_fitted):
+    @cache
+    def forced() -> Fit | None:
         every = _declared(experiment, system) if system else plain_libraries(experiment, inputs, source_for)
-        forced = _forced_fit(experiment, forced_solutions(as_fitted, every))
-    if forced and (experiment.particles or forced.status in STATUSES[:2]):
-        return forced
-    weak = (
-        _declared_fit(experiment, system, source_for)
-        if system
-        else builtin_fit(experiment, inputs, source_for)
-    )
-    if forced and weak.status != "identified":
-        return forced
+        return _forced_fit(experiment, forced_solutions(as_fitted, every))
+
+    share = 0.0 if pointwise or accuracy else share_of_force(as_fitted)
+    if share > EVIDENT_FORCE and (found := forced()) and (experiment.particles or found.status != "none"):
+        return found
+    weak = _declared_fit(experiment, system, source_for) if system else builtin_fit(experiment, inputs, source_for)
+    is_wanting = not all(one.posterior.diagnostics.is_adequate for one in weak.solutions)
+    if share > POSSIBLE_FORCE and is_wanting and (found := forced()):
+        return found if STATUSES.index(found.status) <= STATUSES.index(weak.status) else weak
     fields = experiment.pilot_runs[0].recording.pilot_tiles[0].fields.values()
     is_too_slow = weak.status == "none" and any(map(forgets, fields))
     return replace(weak, notes=(UNRESOLVED_RELAXATION,)) if is_too_slow else weak

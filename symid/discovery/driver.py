@@ -86,7 +86,7 @@ def first_estimate(source: WeakForm, library: Library) -> Estimate:
     return Estimate.first(source.moments(source.dictionary(library)))
 
 
-def _reweighed(source: WeakForm, estimate: Estimate, support: Support) -> Estimate:
+def reweighed(source: WeakForm, estimate: Estimate, support: Support) -> Estimate:
     return estimate.under(source.moments(estimate.dictionary, estimate.pilot_for(support)), support)
 
 
@@ -94,7 +94,7 @@ def _iterated_gmm(source: WeakForm, estimate: Estimate) -> PilotFit:
     """Reweigh until a law is the best under its own weights. Of a cycle of laws, take the best."""
     tried: list[Estimate] = []
     for _ in range(MAX_ROUNDS):
-        tried.append(estimate := _reweighed(source, estimate, estimate.proposal))
+        tried.append(estimate := reweighed(source, estimate, estimate.proposal))
         supports = [other.support for other in tried]
         if estimate.proposal in supports:
             tried = tried[supports.index(estimate.proposal) :]
@@ -102,7 +102,7 @@ def _iterated_gmm(source: WeakForm, estimate: Estimate) -> PilotFit:
     if estimate.support.curves and estimate.moments.gram.noise.any():
         # A rough curve can bend the weights in its own favour, so the best law without one is tried too.
         sparse = estimate.without_curves(estimate.for_selection, estimate.support)
-        tried.append(_reweighed(source, estimate, sparse))
+        tried.append(reweighed(source, estimate, sparse))
     return PilotFit(source, best_under_own_weights(tried))
 
 
@@ -186,7 +186,7 @@ def _with_lighting(fit: PilotFit) -> PilotFit:
     if not (sources := redesign.with_lighting(fit.source, fit.estimate)):
         return fit
     sparse = fit.estimate.without_curves(fit.estimate.for_selection, Support())
-    estimates = [_reweighed(source, fit.estimate, sparse) for source in sources]
+    estimates = [reweighed(source, fit.estimate, sparse) for source in sources]
     gains = list(map(_gain_of_light, estimates))
     if max(gains) < 0:
         return fit

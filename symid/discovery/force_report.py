@@ -72,9 +72,7 @@ def with_forces(record: ModelRecord, solutions: Sequence[Solution], points: int)
     every = {name: force for one in solutions for name, force in one.forces.items()}
     clear = {name: force for name, force in every.items() if force.is_clear}
     forces = {f"{name}_t": _stored(force) for name, force in clear.items()}
-    is_lattice = (
-        source.errors is not None and source.errors[0] < 0.5 and not source.assembler.experiment.particles
-    )
+    is_lattice = source.errors is not None and source.is_lattice(source.errors)
     return replace(
         record,
         equations=[replace(one, random_force=forces.get(one.lhs)) for one in record.equations],

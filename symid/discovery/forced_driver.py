@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.discovery.driver import Solution, admissible, first_estimate, iterated, rival_terms
+from symid.discovery.driver import Solution, admissible, first_estimate, iterated, reweighed, rival_terms
 from symid.errors import InputError
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
@@ -16,7 +16,7 @@ from symid.observation.experiment import Experiment, Run
 from symid.observation.noise import Noise
 from symid.stochastic.force import UNRESOLVED, forces_of
 from symid.stochastic.source import FEWEST_FRAMES, FEWEST_OF_PARTICLES, Increments
-from symid.stochastic.variogram import nugget, wanders
+from symid.stochastic.variogram import nugget, wandering
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import Library
 from symid.symbolic.solenoidal import eliminates
@@ -25,18 +25,21 @@ from symid.symbolic.solenoidal import eliminates
 MOST_DELAY, LASTING_NOISE = 3, 3.5
 # That move is taken to scatter by at least this share of the coefficient's own deviation.
 LEAST_SCATTER = 0.5
-# The steps of single particles are left out if they worsen the best law's score by this much.
-TRACER_CONFLICT = 12.0
+# The steps of single particles are left out if they worsen the best law's misfit by this much.
+TRACER_CONFLICT = 16.0
+# With the first share, increments are tried before the weak form, and with the second if that fails. A solver's
+# rounding gives less.
+EVIDENT_FORCE, POSSIBLE_FORCE = 0.03, 1e-4
 
 
-def may_have_force(experiment: Experiment) -> bool:
-    """A glance at the record, which costs a few milliseconds."""
+def share_of_force(experiment: Experiment) -> float:
+    """Roughly, of the variance of the change. This glance at the record costs a few milliseconds."""
     frames = min(run.samples.sizes["t"] for run in experiment.pilot_runs)
     if experiment.particles:
-        return frames >= FEWEST_OF_PARTICLES
+        return float(frames >= FEWEST_OF_PARTICLES)
     if frames < FEWEST_FRAMES or experiment.complex_fields or eliminates(experiment.scope):
-        return False
-    return any(map(wanders, experiment.pilot_runs[0].recording.pilot_tiles[0].fields.values()))
+        return 0.0
+    return max(map(wandering, experiment.pilot_runs[0].recording.pilot_tiles[0].fields.values()))
 
 
 def _are_of_first_order(libraries: Sequence[Library]) -> bool:
@@ -75,12 +78,17 @@ def _has_moved(first: Law, later: Law) -> bool:
 
 
 def _searched(source: Increments, library: Library) -> tuple[Increments, Estimate]:
-    estimate = admissible(iterated(source, first_estimate(source, library))).estimate
+    first = first_estimate(source, library)
+    if library.declared:
+        # No error of discretisation is known yet, and what it leaves must not excuse a law without its curves.
+        choices = first.dictionary.selectable_atoms, first.dictionary.selectable_curves
+        first = reweighed(source, first, first.selector(first.moments.whitened(0)).best(*choices))
+    estimate = admissible(iterated(source, first)).estimate
     if not source.diffusivities:
         return source, estimate
     alone, other = _searched(source.changed(diffusivities=()), library)
     return (
-        (alone, other) if estimate.scored.score > other.scored.score + TRACER_CONFLICT else (source, estimate)
+        (alone, other) if estimate.scored.misfit > other.scored.misfit + TRACER_CONFLICT else (source, estimate)
     )
 
 

@@ -34,6 +34,8 @@ SPLINE_SQUARE = 0.55
 FEWEST_PER_FRAME, MOST_VALUES = 10, 20_000_000
 # Fewer runs of four steps give no diffusivity within a tenth.
 FEWEST_STEPS = 2000
+# A correction doubles the scatter, so it is made only if it has this many standard errors.
+CLEAR_BIAS = 2.0
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,11 @@ def _steps(tracks: xr.Dataset, axis: str, wraps: bool) -> np.ndarray:
 
 def _diffusivity(steps: np.ndarray) -> tuple[float, float]:
     """Errors of localisation, and blur, move variance to neighbouring steps. A drift adds to all alike."""
-    products = steps[0] * (steps[0] + 2 * steps[1] - 3 * steps[2]) / 2
-    # A drift that changes from step to step leaves an error as large as that change.
-    doubt = 1.5 * np.mean(steps[0] * (steps[2] - steps[3]))
+    plain = steps[0] * (steps[0] + 2 * steps[1] - 3 * steps[2]) / 2
+    # A restoring force leaves an error of second order in the step, which one more lag takes out.
+    bias = 11 / 6 * steps[0] * (steps[2] - steps[3])
+    is_clear = abs(bias.mean()) > CLEAR_BIAS * bias.std() / np.sqrt(len(bias))
+    products, doubt = (plain - bias, bias.mean() / 3) if is_clear else (plain, bias.mean())
     return float(products.mean()), float(np.hypot(products.std() / np.sqrt(len(products)), doubt))
 
 

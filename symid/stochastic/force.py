@@ -228,7 +228,7 @@ def forces_of(
     tile, design = source.assembler.runs[0].recording.pilot_tiles[0], source.assembler.designs[0]
     tile = _cut(tile, slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), FEWEST_FRAMES)))
     points = replace(design, axes=tuple(replace(axis, width=0.0, stride=1) for axis in design.axes))
-    is_lattice = errors[0] < 0.5
+    is_lattice = source.is_lattice(errors)
     rows = Rows(tile, at_accuracy(points, LATTICE if is_lattice else CONTINUUM))
     (features, coefficients), units = (
         features_of_law(dictionary.features, law),

@@ -118,7 +118,8 @@ class Rows:
 
     def instruments(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
         """Neither the force within an increment nor the noise of its frames has touched them."""
-        found = self.earlier.frames(features, weights)[:, ~are_rates(features), : 1 - NODES]
+        still = [feature for feature in features if not are_rates([feature]).any()]
+        found = self.earlier.frames(still, weights)[:, :, : 1 - NODES]
         self.earlier.block.release()
         found[:, :, 0] = 0  # no frame comes before the first
         return found * self.known(NODES) if self.block.has_holes else found

@@ -146,10 +146,11 @@ class Increments(WeakForm):
 
     @cached_property
     def _tiles(self) -> list[tuple[Rows, Rows]]:
-        """Each under the stencils of a lattice, and under those of the continuum."""
+        """Each under the stencils of a lattice, and under those of the continuum. Particles know no lattice."""
+        rough = CONTINUUM if self.assembler.experiment.particles else LATTICE
         runs = zip(self.assembler.runs, self.assembler.designs, strict=True)
         return [
-            (Rows(tile, at_accuracy(design, LATTICE)), Rows(tile, at_accuracy(design, CONTINUUM)))
+            (Rows(tile, at_accuracy(design, rough)), Rows(tile, at_accuracy(design, CONTINUUM)))
             for run, design in runs
             for tile in run.recording.pilot_tiles
         ]
@@ -219,7 +220,7 @@ class Increments(WeakForm):
         rows = sum(sheet.columns[0].size for sheet in self._sheets(dictionary))
         gram = Gram(data, len(matrix) * np.outer(lhs, lhs), data, rows)
         is_weighed = pilot is not None
-        return Moments(dictionary, gram, len(matrix), law * is_weighed, is_weighed, is_projected=True)
+        return Moments(dictionary, gram, len(matrix), law, is_weighed, is_projected=True)
 
     def learned(self, estimate: Estimate) -> tuple["Increments", np.ndarray]:
         """With what the law's residual says of the discretisation, and the likeliest size of each error."""
@@ -238,6 +239,9 @@ class Increments(WeakForm):
         covariance = np.diag([0.0, 0.0, 1.0])
         covariance[:2, :2] = (square - np.outer(mean, mean))[:2, :2]
         return self.changed(discretisation=Discretisation(mean * [1, 1, 0], covariance)), mean
+
+    def is_lattice(self, errors: np.ndarray) -> bool:
+        return bool(errors[0] < 0.5) and not self.assembler.experiment.particles
 
     def omitted_variables(self, estimate: Estimate) -> None:
         """Their trace cannot be told from the force's."""

@@ -7,9 +7,9 @@ from symid.stochastic.modes import Bands, cosines
 # Variograms take so many values, or this many frames, and pool the modes between these shares of their
 # number.
 MOST_VALUES, SHORTEST, GROUP_EDGES = 400_000, 40, (0.03, 0.1, 0.2, 0.35, 0.6)
-# A variogram rises if by so many standard errors, and by this share of the whole field's: a solver's rounding
-# gives less. A smooth change makes its second rise 5/3 of the first, and a random walk at most as large.
-CLEAR_RISE, NOTABLE_RISE, STRAIGHT = 5.0, 1e-4, 1.2
+# A variogram rises if by so many standard errors. A smooth change makes its second rise 5/3 of the first, and
+# a random walk at most as large.
+CLEAR_RISE, STRAIGHT = 5.0, 1.2
 # It is flat within this share. A field is smooth if its long waves have this many times the power of its
 # short ones.
 FLAT, SMOOTH = 0.15, 3.0
@@ -34,13 +34,15 @@ def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array([lags[:, own].mean(axis=1) / 2 for own in groups]), counts
 
 
-def wanders(values: np.ndarray) -> bool:
-    """Whether some modes move as a random walk does: their variogram rises, but no faster than the lag."""
+def wandering(values: np.ndarray) -> float:
+    """How much some modes move as a random walk does, over the change of all: as a share of variances.
+
+    Their variogram then rises, but no faster than the lag.
+    """
     variograms, counts = _variograms(values)
     first, second = np.diff(variograms).T
-    is_clear = first > CLEAR_RISE * variograms[:, 1] * np.sqrt(2 / counts)
-    is_notable = first > NOTABLE_RISE * np.average(first, weights=counts)
-    return bool((is_clear & is_notable & (second < STRAIGHT * first)).any())
+    is_walk = (first > CLEAR_RISE * variograms[:, 1] * np.sqrt(2 / counts)) & (second < STRAIGHT * first)
+    return float(first[is_walk].max() / np.average(abs(first), weights=counts)) if is_walk.any() else 0.0
 
 
 def forgets(values: np.ndarray) -> bool:

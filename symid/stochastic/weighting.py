@@ -5,7 +5,7 @@ spectrum of its own in space, and may be stronger in one place than in another.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter
@@ -14,10 +14,14 @@ from symid.stochastic.modes import Bands, Periodogram, on_grid
 
 # From one frame to the next an instrument changes by about this share of its variance, which lets noise in.
 INSTRUMENT_CHANGE = 0.3
+# In radians a frame: a change that the frames resolve lies below this frequency.
+SLOWEST_ROUGH = 0.5
 # A conserved mode may not fluctuate at all. None gets more than this many times the least weight.
 WEIGHT_RANGE = 1e6
 # The local variance is averaged over about so many rows. It is uneven if it scatters twice as much as chance.
 LOCAL_ROWS, UNEVEN = 200, 0.25
+# Noise of less than this share of the force needs no covariance of its own.
+NEGLIGIBLE_NOISE = 0.1
 # A conserved part of less than this share is not worth its own transforms.
 NEGLIGIBLE_FLUX = 0.15
 # Levels that agree within this factor give the same weights.
@@ -39,8 +43,15 @@ class Scatter:
 
     @staticmethod
     def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...], is_rough: bool) -> "Scatter":
-        """From the residual's modes, (increments, modes). A rough one takes the variance to be even."""
+        """From the residual's modes, (increments, modes). 
+
+        A rough one, of a residual that still holds the law's own change, leaves out the low frequencies and
+        takes the variance to be even.
+        """
         periodogram = Periodogram.of(residual, bands)
+        if is_rough:
+            is_fast = periodogram.frequencies @ periodogram.pooling > SLOWEST_ROUGH
+            periodogram = replace(periodogram, counts=periodogram.counts * is_fast)
         differenced = 2 - 2 * np.cos(periodogram.frequencies)
         (force, noise), (error, _), _ = periodogram.fitted(np.array([[1 + 0 * differenced], [differenced]]))
         force = np.maximum(force, np.maximum(error, (force + noise).max() / WEIGHT_RANGE))
@@ -92,5 +103,8 @@ class Scatter:
 
         # A negative level is what fast relaxation does to the quadrature. It acts on slow tests as none does.
         noise = np.maximum(self.noise, 0)
-        steps = np.diff(tests, axis=1, append=0) if noise.any() else None
-        return gram(tests, self.force) + (0 if steps is None else gram(steps, noise))
+        if np.mean(noise / self.force) < NEGLIGIBLE_NOISE:
+            return gram(tests, self.force + INSTRUMENT_CHANGE * noise)
+        steps = tests.copy()
+        steps[:, :-1] -= tests[:, 1:]
+        return gram(tests, self.force) + gram(steps, noise)

@@ -22,7 +22,7 @@ def test_channels_in_names_are_fields(folder):
     data = symid.load(path, field="u=channel1,v=channel2")
     assert data.u.values[:, 0, 0].tolist() == [0, 20, 40]
     assert data.v.values[:, 0, 0].tolist() == [10, 30, 50]
-    assert list(symid.load(folder)) == ["channel1", "channel2"]
+    assert list(symid.load(path)) == ["channel1", "channel2"]
 
 
 @pytest.mark.parametrize(
