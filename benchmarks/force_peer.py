@@ -37,7 +37,9 @@ def _peer(data: xr.Dataset, sfi: Any) -> dict[str, float]:
     for term in others:
         first &= term
     grid = square_grid_extras((data.sizes["x"],), float(data.x[1] - data.x[0]))
-    record = sfi.TrajectoryCollection.from_arrays(X=data.u.values[..., None], dt=float(data.t[1]), extras_global=grid)
+    record = sfi.TrajectoryCollection.from_arrays(
+        X=data.u.values[..., None], dt=float(data.t[1]), extras_global=grid
+    )
     inference = sfi.OverdampedLangevinInference(record)
     inference.compute_diffusion_constant()
     inference.infer_force_linear(layout.embed(rank=1, u=first))
@@ -57,10 +59,15 @@ def beside_sfi(settings: Settings) -> Iterator[str]:
         for level in (0, 0.1):
             data = systems.add_noise(make(), level)
             (ours, model), (theirs, terms) = timed(symid.discover, data), timed(_peer, data, SFI)
-            found, error = score(model.to_dict(), data.equation), max(abs(terms.get(n, 0) / c - 1) for n, c in truth.items())
+            found, error = (
+                score(model.to_dict(), data.equation),
+                max(abs(terms.get(n, 0) / c - 1) for n, c in truth.items()),
+            )
             ratios.append(theirs / ours)
             yield (
-                f"{name} at {level:.0%} noise: symid {ours:.1f} s, {'right' if found.right else 'WRONG'} terms, "
-                f"error {found.error:.1%}; SFI {theirs:.1f} s, {len(terms)} terms for {len(truth)}, error {error:.1%}"
+                f"{name} at {level:.0%} noise: symid {ours:.1f} s, {'right' if found.right else 'WRONG'} "
+                "terms, "
+                f"error {found.error:.1%}; SFI {theirs:.1f} s, {len(terms)} terms for {len(truth)}, error "
+                f"{error:.1%}"
             )
     yield f"times faster (geometric mean): {geometric_mean(ratios):.1f}"

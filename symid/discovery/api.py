@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -138,7 +138,11 @@ def _weak_fit(
     share = 0.0 if pointwise or accuracy else share_of_force(as_fitted)
     if share > EVIDENT_FORCE and (found := forced()) and (experiment.particles or found.status != "none"):
         return found
-    weak = _declared_fit(experiment, system, source_for) if system else builtin_fit(experiment, inputs, source_for)
+    weak = (
+        _declared_fit(experiment, system, source_for)
+        if system
+        else builtin_fit(experiment, inputs, source_for)
+    )
     is_wanting = not all(one.posterior.diagnostics.is_adequate for one in weak.solutions)
     if share > POSSIBLE_FORCE and is_wanting and (found := forced()):
         return found if STATUSES.index(found.status) <= STATUSES.index(weak.status) else weak

@@ -150,8 +150,9 @@ def admissible(fit: PilotFit) -> PilotFit:
         return fit
     first = found = fit.diagnostics
     for _ in range(EXCLUSIONS if found.explains else 0):
-        atoms = behind_identity(found.estimate) or (found.ill_posed and of_highest_order(found.estimate))
-        if not atoms:
+        if not (found.identity or found.ill_posed):
+            break
+        if not (atoms := (behind_identity if found.identity else of_highest_order)(found.estimate)):
             break
         found = Diagnostics(iterated(fit.source, found.estimate.without(atoms)).estimate, first.coverage)
     if found is first or not found.is_adequate or found.identity:

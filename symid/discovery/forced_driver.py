@@ -14,7 +14,7 @@ from symid.inference.posterior import Posterior
 from symid.inference.shapes import shapes_of
 from symid.observation.experiment import Experiment, Run
 from symid.observation.noise import Noise
-from symid.stochastic.force import UNRESOLVED, forces_of
+from symid.stochastic.force import UNRESOLVED, Force, forces_of
 from symid.stochastic.source import FEWEST_FRAMES, FEWEST_OF_PARTICLES, Increments
 from symid.stochastic.variogram import nugget, wandering
 from symid.symbolic.field_derivatives import derivatives_in
@@ -25,10 +25,13 @@ from symid.symbolic.solenoidal import eliminates
 MOST_DELAY, LASTING_NOISE = 3, 3.5
 # That move is taken to scatter by at least this share of the coefficient's own deviation.
 LEAST_SCATTER = 0.5
+# A rate is nearer to a frame's first value than to its mean beyond this share of the way. The second share of
+# a field's spread is the most noise that a solver's own output seems to have.
+AHEAD, SLIGHT_NOISE = 0.5, 0.025
 # The steps of single particles are left out if they worsen the best law's misfit by this much.
 TRACER_CONFLICT = 16.0
-# With the first share, increments are tried before the weak form, and with the second if that fails. A solver's
-# rounding gives less.
+# With the first share, increments are tried before the weak form, and with the second if that fails. A
+# solver's rounding gives less.
 EVIDENT_FORCE, POSSIBLE_FORCE = 0.03, 1e-4
 
 
@@ -80,7 +83,8 @@ def _has_moved(first: Law, later: Law) -> bool:
 def _searched(source: Increments, library: Library) -> tuple[Increments, Estimate]:
     first = first_estimate(source, library)
     if library.declared:
-        # No error of discretisation is known yet, and what it leaves must not excuse a law without its curves.
+        # No error of discretisation is known yet, and what it leaves must not excuse a law without its
+        # curves.
         choices = first.dictionary.selectable_atoms, first.dictionary.selectable_curves
         first = reweighed(source, first, first.selector(first.moments.whitened(0)).best(*choices))
     estimate = admissible(iterated(source, first)).estimate
@@ -88,8 +92,25 @@ def _searched(source: Increments, library: Library) -> tuple[Increments, Estimat
         return source, estimate
     alone, other = _searched(source.changed(diffusivities=()), library)
     return (
-        (alone, other) if estimate.scored.misfit > other.scored.misfit + TRACER_CONFLICT else (source, estimate)
+        (alone, other)
+        if estimate.scored.misfit > other.scored.misfit + TRACER_CONFLICT
+        else (source, estimate)
     )
+
+
+def _unresolved(
+    source: Increments, library: Library, forces: Sequence[Force], errors: np.ndarray, is_lasting: bool
+) -> tuple[str, ...]:
+    """Places between the points act on them unseen.
+
+    That looks like noise, and like a rate that runs ahead.
+    """
+    if is_lasting or any(force.is_clear and force.relaxation > UNRESOLVED for force in forces):
+        return ("t",)
+    spreads = source.assembler.runs[0].measurement.spreads
+    is_noisy = any(f.noise > SLIGHT_NOISE * spreads[n] for n, f in zip(library.fields, forces, strict=True))
+    is_gridded = not source.assembler.experiment.particles
+    return tuple(library.scope.space) if is_gridded and is_noisy and errors[1] > AHEAD else ()
 
 
 def _solution(source: Increments, library: Library, is_certain: bool) -> Solution | None:
@@ -109,8 +130,9 @@ def _solution(source: Increments, library: Library, is_certain: bool) -> Solutio
         forces = list(forces_of(settled, estimate.dictionary, estimate.coefficients, errors))
     change = later.coefficients - estimate.coefficients
     estimate = replace(estimate, moments=replace(estimate.moments, ridge=(change,)))
-    is_unresolved = is_lasting or any(force.is_clear and force.relaxation > UNRESOLVED for force in forces)
-    settled = settled.changed(is_unresolved=is_unresolved, errors=errors)
+    settled = settled.changed(
+        unresolved=_unresolved(settled, library, forces, errors, is_lasting), errors=errors
+    )
     diagnostics = Diagnostics(estimate, settled.coverage(estimate.moments, settled.pilot_summary))
     posterior = Posterior(_law(estimate), diagnostics, rival_terms(settled, diagnostics))
     return Solution(settled, posterior, settled.pilot_summary, dict(zip(library.fields, forces, strict=True)))

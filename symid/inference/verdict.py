@@ -155,8 +155,13 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
             f"The terms {terms} nearly cancel throughout, so they may only restate how one field was derived "
             "from others. Leave the derived field out, or declare an ansatz without one of them."
         )
-    if found.coverage.coarse_axes and estimate.moments.is_projected:
+    if found.coverage.coarse_axes == ("t",) and estimate.moments.is_projected:
         yield UNRESOLVED_RELAXATION
+    elif found.coverage.coarse_axes and estimate.moments.is_projected:
+        yield (
+            "The field seems to fluctuate between the points too, which shifts the coefficients and bends "
+            "the curves. They hold only at this spacing. Sample space more closely."
+        )
     elif axes := found.coverage.coarse_axes:
         yield (
             f"The samples in {axes[0]} are too few or too far apart for its derivatives, which shifts "

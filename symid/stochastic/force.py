@@ -22,6 +22,8 @@ MOST_VALUES = 600_000
 # In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
 # in the modes that carry a law, its rates are no longer resolved.
 FASTEST_MODE, UNRESOLVED = 1.5, 1.3
+# Stencils follow a continuum in the modes where they miss less than this part of what they gain on a lattice's.
+RESOLVED_MODE = 0.25
 # The spectrum of a band is taken to be known no better than this, nor the strength better than the second
 # share.
 BAND_ERROR, STRENGTH_ERROR = 0.03, 0.01
@@ -174,6 +176,8 @@ def _force(
         _spectra(relaxations, periodogram.frequencies)
     )
     slow = relaxations <= max(FASTEST_MODE, np.quantile(relaxations, 0.2))
+    if not is_lattice:
+        slow &= bands.means(rows.beyond_stencils) < RESOLVED_MODE
     misses = (
         np.log(np.maximum(periodogram.power, model / 100) / model) ** 2 - CHANCE_COLOUR / periodogram.counts
     )
@@ -240,7 +244,7 @@ def forces_of(
         return -np.einsum("ectp,c->etp", own.frames(features, plain), coefficients * ~are_rates(features))
 
     residuals = np.einsum("ectp,c->etp", rows.increments(features, plain, TRAPEZOID), coefficients)
-    offsets = -errors[2] * source.subgrid_rates(dictionary, law) / list(units.values())
+    offsets = -errors[-1] * source.subgrid_rates(dictionary, law) / list(units.values())
     # The noise of a count is the force's own doing.
     passed = _passed_noise(rows, drift_of) * (not source.assembler.experiment.particles)
     for name, residual, drift, offset, noise in zip(

@@ -79,6 +79,18 @@ class Rows:
         return Bands.of_cosines(self.shape, [axis.step * axis.stride for axis in self.design.axes[1:]])
 
     @cached_property
+    def beyond_stencils(self) -> np.ndarray:
+        """For each mode, what the finest stencil of a Laplacian misses, over what it adds to a lattice's."""
+        phases = np.meshgrid(*self.bands.wavenumbers, indexing="ij")
+        gained, missed = np.zeros((2, *self.shape))
+        for k, axis in zip(phases, self.design.axes[1:], strict=True):
+            # The series of k**2 in the lattice's symbol s, cut off at the order of the stencil.
+            s = (2 * np.sin(k * axis.step / 2)) ** 2
+            gain = (s**2 / 12 + s**3 / 90) / axis.step**2
+            gained, missed = gained + gain, missed + k**2 - s / axis.step**2 - gain
+        return np.ravel(missed / np.where(gained > 0, gained, np.inf))
+
+    @cached_property
     def times(self) -> np.ndarray:
         inside = self.block.axes[0].inside
         return self.tile.domain.points[0][inside.start : inside.stop]

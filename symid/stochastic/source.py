@@ -46,27 +46,27 @@ FEWEST_FRAMES, FEWEST_OF_PARTICLES = 40, 12
 SPLINE_INTERVALS = 8
 # Combinations of instruments with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
-# Two errors of discretisation, each as a share of the way: from a lattice's stencils to the continuum, and
-# from an integral over the frame to its first value. Each row has a prior weight, their means, and their
-# deviations.
+# Three errors of discretisation, each as a share of the way: from a lattice's stencils to fine ones, from an
+# integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a prior
+# weight, their means, and their deviations.
 SOLVERS = (
-    (0.35, (0.0, 0.0), (0.02, 0.04)),  # a lattice, with many steps in a frame
-    (0.35, (1.0, 0.0), (0.02, 0.02)),  # the continuum
-    (0.1, (0.0, 1.0), (0.02, 0.02)),  # a lattice, with one step of Euler's
-    (0.2, (0.5, 0.1), (0.5, 0.3)),  # anything between, as a thinned record is
+    (0.35, (0.0, 0.0, 0.0), (0.02, 0.04, 0.02)),  # a lattice, with many steps in a frame
+    (0.35, (1.0, 0.0, 1.0), (0.02, 0.02, 0.5)),  # the continuum
+    (0.1, (0.0, 1.0, 0.0), (0.02, 0.02, 0.02)),  # a lattice, with one step of Euler's
+    (0.2, (0.5, 0.1, 0.3), (0.5, 0.3, 0.5)),  # anything between, as a thinned record is
 )
 
 
 @dataclass(frozen=True)
-class Discretisation:
-    """What is believed of those two errors, and of a third: the mean of squared slopes below the grid."""
+class GridErrors:
+    """What is believed of those three errors, and of a fourth: the mean of squared slopes below the grid."""
 
     mean: np.ndarray
     covariance: np.ndarray
 
 
-def _priors() -> list[tuple[float, Discretisation]]:
-    return [(w, Discretisation(np.array([*m, 0]), np.diag(np.square([*s, 1])))) for w, m, s in SOLVERS]
+def _priors() -> list[tuple[float, GridErrors]]:
+    return [(w, GridErrors(np.array([*m, 0]), np.diag(np.square([*s, 1])))) for w, m, s in SOLVERS]
 
 
 @dataclass
@@ -116,14 +116,14 @@ class Increments(WeakForm):
         delay: Further frames between the instruments and the increment, for noise that outlasts a frame.
         discretisation: What is known of it. None leaves it open, as it is while terms are chosen.
         diffusivities: Of single particles, by space axis, each with its standard error.
-        is_unresolved: Whether the frames were found too far apart for the law.
+        unresolved: The axes whose samples were found too far apart for the law.
         errors: The likeliest size of each error of discretisation, once the law is final.
     """
 
     delay: int = 0
-    discretisation: Discretisation | None = None
+    discretisation: GridErrors | None = None
     diffusivities: Sequence[tuple[float, float]] = ()
-    is_unresolved: bool = False
+    unresolved: tuple[str, ...] = ()
     errors: np.ndarray | None = None
     sheets: dict[Library, list[_Sheet]] = field(default_factory=dict)
 
@@ -146,7 +146,10 @@ class Increments(WeakForm):
 
     @cached_property
     def _tiles(self) -> list[tuple[Rows, Rows]]:
-        """Each under the stencils of a lattice, and under those of the continuum. Particles know no lattice."""
+        """Each under the stencils of a lattice, and under those of the continuum.
+
+        Particles know no lattice.
+        """
         rough = CONTINUUM if self.assembler.experiment.particles else LATTICE
         runs = zip(self.assembler.runs, self.assembler.designs, strict=True)
         return [
@@ -183,7 +186,7 @@ class Increments(WeakForm):
         return frames.mean(axis=(2, 3)) @ own
 
     def _errors(self, dictionary: Dictionary, law: np.ndarray) -> list[np.ndarray]:
-        """For each sheet, the modes (3, increments, modes) of what each error adds to the residual."""
+        """For each sheet, the modes (4, increments, modes) of what each error adds to the residual."""
         weights, found = self.assembler.weights(dictionary.library), list[np.ndarray]()
         features, coefficients = features_of_law(dictionary.features, law)
         drift, subgrid = coefficients * ~are_rates(features), self.subgrid_rates(dictionary, law)
@@ -193,7 +196,8 @@ class Increments(WeakForm):
             stencils = np.einsum("ectp,c->etp", smooth - rough, coefficients)
             steps = np.einsum("ectp,c->etp", first - rough, drift)
             errors = np.stack([stencils, steps, 0 * steps + subgrid[:, None, None]], axis=1)
-            found += list(lattice.spectra(errors * lattice.known(NODES)))
+            modes = lattice.spectra(errors * lattice.known(NODES))
+            found += list(np.insert(modes, 2, modes[:, 0] * lattice.beyond_stencils, axis=1))
         return found
 
     def _whitened(self, dictionary: Dictionary, law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -235,10 +239,10 @@ class Increments(WeakForm):
             means.append(mean := prior.mean - spread.T @ inverse @ left)
             squares.append(prior.covariance - spread.T @ inverse @ spread + np.outer(mean, mean))
         mean, square = (np.average(own, 0, softmax(scores)) for own in (means, squares))
-        # The third error has a plain prior, which the moments integrate out by themselves.
-        covariance = np.diag([0.0, 0.0, 1.0])
-        covariance[:2, :2] = (square - np.outer(mean, mean))[:2, :2]
-        return self.changed(discretisation=Discretisation(mean * [1, 1, 0], covariance)), mean
+        # The last error has a plain prior, which the moments integrate out by themselves.
+        covariance = np.diag([0.0, 0.0, 0.0, 1.0])
+        covariance[:-1, :-1] = (square - np.outer(mean, mean))[:-1, :-1]
+        return self.changed(discretisation=GridErrors(mean * [1, 1, 1, 0], covariance)), mean
 
     def is_lattice(self, errors: np.ndarray) -> bool:
         return bool(errors[0] < 0.5) and not self.assembler.experiment.particles
@@ -250,4 +254,4 @@ class Increments(WeakForm):
         return [self.moments(estimate.dictionary, estimate.pilot_for(support)) for support in supports]
 
     def _coarse_axes(self, moments: Moments) -> tuple[str, ...]:
-        return ("t",) * self.is_unresolved
+        return self.unresolved

@@ -43,7 +43,7 @@ class Scatter:
 
     @staticmethod
     def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...], is_rough: bool) -> "Scatter":
-        """From the residual's modes, (increments, modes). 
+        """From the residual's modes, (increments, modes).
 
         A rough one, of a residual that still holds the law's own change, leaves out the low frequencies and
         takes the variance to be even.

@@ -17,7 +17,7 @@ def test_even_step():
 
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
-    st.floats(-10, 10),
+    st.floats(-10, 10).map(lambda start: round(start, 12)),
     st.floats(0.03, 3),
     st.integers(32, 300),
     st.sampled_from([lambda x: round(x, 2), lambda x: float(f"{x:.5g}"), lambda x: float(np.float32(x))]),

@@ -174,7 +174,7 @@ def _header_among(above: Rows, width: int) -> list[str]:
     if not names:
         return []
     place = ([index for index in names if any(map(axis_meant_by, rows[index]))] or names)[-1]
-    units = next((_labels(row, 0) for row in above[place + 1 :] if _are_units(_labels(row, 0))), [])
+    units = next((_labels(row, 0) for row in above[:place:-1] if _are_units(_labels(row, 0))), [])
     pairs = zip_longest(rows[place], map(_bare, units[: len(rows[place])]), fillvalue="")
     return [
         f"{label} ({unit})" if label and unit and not split_unit(label)[1] else label for label, unit in pairs
