@@ -1,4 +1,5 @@
 from . import plots as plots
+from . import report as report
 from . import systems as systems
 from .correlation.ace import ace as ace
 from .data import as_runs as as_runs
@@ -6,6 +7,8 @@ from .data import load as load
 from .data import load_probes as load_probes
 from .discovery.api import discover as discover
 from .discovery.api import fit as fit
+from .discovery.comparison import Comparison as Comparison
+from .discovery.comparison import compare as compare
 from .discovery.fit import Fit as Fit
 from .discovery.refinement import refine as refine
 from .errors import InputError as InputError

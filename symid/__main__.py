@@ -2,7 +2,7 @@
 
 import sys
 
-from symid.cli import main
+from symid.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

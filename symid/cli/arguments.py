@@ -103,6 +103,7 @@ def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> Any:
     if saves:
         group.add_argument("--save", metavar="model.json", help="save the model")
     group.add_argument("--report", metavar="report.html", help="write one page that works offline")
+    group.add_argument("--figures", metavar="FOLDER", help="save the report's pictures as PDF")
     return group
 
 
@@ -115,6 +116,40 @@ def _info(command: argparse.ArgumentParser) -> None:
     add_reading(command)
 
 
+def _add_meanings(group: Any) -> None:
+    add_lists(
+        group,
+        ("--constants", "K=1,m=0:4", "constants of the ansatz that are fixed, or bounded as LOW:HIGH"),
+        ("--vectors", "V=u,v", "a vector and its components; give the flag once for each vector"),
+    )
+    group.add_argument(
+        "--geometry",
+        choices=("cartesian", "polar", "spherical", "sphere"),
+        help="of a radius r, or of lat and lon (default: by the names of the axes, and the data)",
+    )
+    group.add_argument(
+        "--evidence",
+        choices=("weak", "latent"),
+        help="the weak form or a latent field (default: by the sampling)",
+    )
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    command.add_argument("files", metavar="FILE", nargs="+", help="one or more runs of one system")
+    add_reading(command)
+    fitting = command.add_argument_group("fitting")
+    add_lists(
+        fitting, ("--ansatz", "TEXT", 'a hypothesis, as in "Fisher: u_t = D*u_xx + r*u"; give two or more')
+    )
+    _add_meanings(fitting)
+    _add_edges(command)
+    _add_instrument(command)
+    _add_controls(command)
+    results = command.add_argument_group("results")
+    results.add_argument("--json", action="store_true", help="print JSON alone on stdout")
+    results.add_argument("--latex", action="store_true", help="print the table in LaTeX too")
+
+
 def _discover(command: argparse.ArgumentParser) -> None:
     command.add_argument("files", metavar="FILE", nargs="+", help="one or more runs of one system")
     add_reading(command)
@@ -125,24 +160,15 @@ def _discover(command: argparse.ArgumentParser) -> None:
     add_lists(
         fitting,
         ("--inputs", "S,v", "fields that get no equation from the built-in ansatz"),
-        ("--vectors", "V=u,v", "a vector and its components; give the flag once for each vector"),
         ("--template", "FORMULA", 'a closed form to try: "a*u/(b + u)", or "f = a*u/(b + u)" for f alone'),
+        ("--derive", "FORMULA", 'a function of the parameters to print, as in "2*sqrt(D*r)"'),
     )
-    fitting.add_argument(
-        "--geometry",
-        choices=("cartesian", "polar", "spherical", "sphere"),
-        help="of a radius r, or of lat and lon (default: by the names of the axes, and the data)",
-    )
+    _add_meanings(fitting)
     fitting.add_argument(
         "--steady-force", action="store_true", help="allow for a steady force of unknown shape on the vector"
     )
     fitting.add_argument(
         "--accuracy", type=int, metavar="N", help="of the stencils: 2, 4, 6 or 8, for a solver's output"
-    )
-    fitting.add_argument(
-        "--evidence",
-        choices=("weak", "latent"),
-        help="the weak form or a latent field (default: by the sampling)",
     )
     fitting.add_argument(
         "--refine", action="store_true", help="fit the terms found again, through a latent field"
@@ -162,7 +188,9 @@ def _discover(command: argparse.ArgumentParser) -> None:
         type=_share,
         help="fit without this last share of frames, and validate on it",
     )
-    _add_results(command).add_argument(
+    results = _add_results(command)
+    results.add_argument("--latex", action="store_true", help="print the law and its parameters in LaTeX too")
+    results.add_argument(
         "--fields", metavar="fields.nc", help="save the latent fields, with their standard deviations"
     )
 
@@ -203,6 +231,7 @@ _COMMANDS = {
     "demo": (_demo, "find the Swift-Hohenberg equation in three generated frames"),
     "info": (_info, "say how a data file is understood"),
     "discover": (_discover, "find the equation behind data, and re-simulate it"),
+    "compare": (_compare, "rank several hypotheses on the same data"),
     "validate": (_validate, "re-simulate a saved model, and compare it with data"),
     "simulate": (_simulate, "run a saved model forward from a frame"),
 }

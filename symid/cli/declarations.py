@@ -1,4 +1,4 @@
-"""The flags that say what fields and runs stand for: vectors and controls."""
+"""The flags that say what names stand for: vectors, controls and constants."""
 
 import math
 from argparse import Namespace
@@ -50,3 +50,21 @@ def with_controls(runs: Sequence[xr.Dataset], options: Namespace) -> list[xr.Dat
             raise InputError(f"{name} names a field or an axis, so it cannot name a control. Choose another.")
         runs = [run.assign_coords(own) for run, own in zip(runs, stored, strict=True)]
     return runs
+
+
+def read_constants(options: Namespace) -> dict[str, float | list[float | None]]:
+    """From "K=1,m=0:4,D=0:"."""
+    found: dict[str, float | list[float | None]] = {}
+    for name, texts in _lists(options.constants, "--constants", "K=1,m=0:4").items():
+        try:
+            (text,) = texts
+            found[name] = (
+                [float(end) if end.strip() else None for end in text.split(":")]
+                if ":" in text
+                else float(text)
+            )
+        except ValueError:
+            raise InputError(
+                f"--constants {name} takes a number or LOW:HIGH, not {printable(','.join(texts))}."
+            ) from None
+    return found

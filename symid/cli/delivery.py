@@ -14,7 +14,7 @@ from symid.errors import InputError
 from symid.model.model import Model
 from symid.observation.experiment import Run
 from symid.printable import printable
-from symid.report import write_report
+from symid.report import write_figures, write_report
 from symid.report.findings import CheckedRun, worst_first
 
 
@@ -47,6 +47,10 @@ def deliver(model: Model, runs: Sequence[CheckedRun], options: Namespace, consol
                 command=shell_command(options.arguments),
             )
         console.say(f"Wrote the report {printable(options.report)}")
+    if options.figures:
+        outcomes, records = [run.outcome for run in runs], [run.data for run in runs]
+        saved = write_figures(model, options.figures, validation=outcomes, data=records)
+        console.say(f"Saved {len(saved)} figures in {printable(options.figures)}")
     worst = worst_first(runs)[0].validation
     files = [_file_record(run) for run in runs]
     console.emit({**model.to_dict(), "validation": worst.to_dict() if worst else None, "files": files})

@@ -1,5 +1,6 @@
 """Runs one command, and turns the way that it ends into an exit status."""
 
+import gc
 import io
 import sys
 import traceback
@@ -39,6 +40,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return RAN
 
 
+def program() -> int:
+    """`main` in a process of its own, which can spare what only slows its start."""
+    # Imports make no garbage, and searching them for it takes a fifth of their time.
+    gc.disable()
+    if not any(argument.startswith("--scheduler") for argument in sys.argv):
+        # xarray would import dask merely to see that an array is none of its own.
+        sys.modules["dask"] = None  # type: ignore[assignment]
+    try:
+        return main()
+    finally:
+        gc.freeze()
+
+
 def _run(arguments: list[str], console: Console) -> None:
     try:
         options = parse_arguments(arguments)
@@ -47,4 +61,8 @@ def _run(arguments: list[str], console: Console) -> None:
         return
     console.json_only = getattr(options, "json", False)
     with redirect_stdout(sys.stderr):  # whatever a library prints is no part of the result
-        import_module(f"symid.cli.commands.{options.command}").run(options, console)
+        command = import_module(f"symid.cli.commands.{options.command}")
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
+        command.run(options, console)

@@ -61,7 +61,10 @@ def _equation_blocks(equation: RoundedEquation) -> list[str]:
 def _table(name: str, value: str, numbers: Sequence[RoundedNumber]) -> str:
     if not numbers:
         return ""
-    rows = [(name, value, "95% interval"), *((printable(n.name), n.value, n.interval) for n in numbers)]
+    rows = [
+        (name, value, "95% interval"),
+        *((printable(n.name), n.value, printable(f"{n.interval}   {n.units}".rstrip())) for n in numbers),
+    ]
     left, middle = (max(len(row[column]) for row in rows) for column in (0, 1))
     return "\n".join(f"{INDENT}{row[0]:<{left}}   {row[1]:>{middle}}   {row[2]}" for row in rows)
 

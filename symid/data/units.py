@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,7 @@ _TOKEN = re.compile(
     r"\s*(?:(?P<name>[^\W\d]+|°[CF]?|%|\))(?:(?:\^|\*\*)?(?P<power>-?\d|\(-?\d(?:/[1-9])?\)))?(?!\d)"
     r"|(?P<sign>[(/*·.]|1(?![\d.])))"
 )
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _HIGHEST_POWER = 12  # no unit of a law has more, and the factor of a huge power takes hours to compute
 
 
@@ -99,7 +101,7 @@ def parse_unit(text: str) -> "pint.Unit | None":
     from pint import PintError
 
     try:
-        powers = _powers(iter(tokens), enclosed=False)
+        powers = _powers(iter(tokens), False, _pint_name)
     except (PintError, ValueError):
         return None
     if any(abs(power) > _HIGHEST_POWER for power in powers.values()):
@@ -108,8 +110,32 @@ def parse_unit(text: str) -> "pint.Unit | None":
     return registry.Unit(registry.UnitsContainer({name: own for name, own in powers.items() if name and own}))
 
 
-def _powers(tokens: Iterator[re.Match[str]], enclosed: bool) -> dict[str, float]:
-    """The power of each of pint's names, up to the end or, if enclosed, the closing bracket and its power."""
+def powers_in(text: str) -> dict[str, float]:
+    """The power of each name in a unit such as "cells/mm²". Free text, such as "arb. units", is one name."""
+    plain = unicodedata.normalize("NFKC", text).replace("−", "-").replace("\u03bc", "\u00b5")
+    tokens = list(_TOKEN.finditer(plain[:MAX_NAME_LENGTH]))
+    is_formula = "".join(token[0] for token in tokens) == plain and plain.count("(") == plain.count(")")
+    if is_formula and re.search(r"[/*·\d]", plain) and "." not in plain:
+        with suppress(ValueError):
+            powers = _powers(iter(tokens), False, _common_name)
+            return {name: power for name, power in powers.items() if power}
+    return {} if text.lower() in ("-", "none", "dimensionless") else {_common_name(text): 1}
+
+
+def _common_name(word: str) -> str:
+    return (
+        word
+        if symbol_of(word) in COUNTS
+        else symbol_of(word).replace("um", "µm")
+        if is_common_unit(word)
+        else word
+    )
+
+
+def _powers(
+    tokens: Iterator[re.Match[str]], enclosed: bool, name_of: Callable[[str], str]
+) -> dict[str, float]:
+    """The power of each name, up to the end or, if enclosed, the closing bracket and its power."""
     powers: dict[str, float] = {}
     sign = 1
     for token in tokens:
@@ -120,9 +146,9 @@ def _powers(tokens: Iterator[re.Match[str]], enclosed: bool) -> dict[str, float]
                 raise ValueError("A bracket closes that was not opened.")
             return {name: own * power for name, own in powers.items()}
         if token["name"]:
-            factor = {_pint_name(token["name"]): power}
+            factor = {name_of(token["name"]): power}
         elif token["sign"] == "(":
-            factor = _powers(tokens, enclosed=True)
+            factor = _powers(tokens, True, name_of)
         else:
             sign = -1 if token["sign"] == "/" else 1
             continue
@@ -157,8 +183,18 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
 
 
 def with_units_of(result: xr.Dataset, record: xr.Dataset) -> xr.Dataset:
-    """`result`, whose variables and coordinates are given the units of their namesakes in `record`."""
-    for name in result.variables.keys() & record.variables.keys():
-        if "units" in record[name].attrs:
-            result[name].attrs["units"] = record[name].attrs["units"]
+    """`result`, whose variables and coordinates are given the units of their namesakes in `record`.
+
+    A standard deviation, as u_std is, gets those of its field.
+    """
+    for name in result.variables:
+        own = name if name in record.variables else str(name).removesuffix("_std")
+        if own in record.variables and "units" in record[own].attrs:
+            result[name].attrs["units"] = record[own].attrs["units"]
     return result
+
+
+def displayed(units: str | None) -> str:
+    """For a reader: "µm²/s", and nothing for a pure number."""
+    raised = re.sub(r"\^(\d+)(?![\d.])", lambda power: power[1].translate(_SUPERSCRIPTS), units or "")
+    return "" if raised == "1" else raised

@@ -18,11 +18,13 @@ from symid.discovery.driver import Solution, pilot_fits, solutions_of
 from symid.discovery.fit import Fit
 from symid.discovery.forced_driver import EVIDENT_FORCE, POSSIBLE_FORCE, forced_solutions, share_of_force
 from symid.discovery.latent_problems import Setting, builtin_solution, declared_solution
+from symid.discovery.provenance import units_in
 from symid.discovery.templates import Templates
 from symid.discovery.vector_readings import with_flows, with_signs_of_data, with_steady_force
 from symid.errors import InputError
 from symid.inference.verdict import STATUSES, UNRESOLVED_RELAXATION
 from symid.latent.sampling import Evidence, check_evidence, is_thin, shortened, why_latent
+from symid.model.dimensions import check_agreement
 from symid.model.model import Model
 from symid.observation.experiment import Experiment, Names, names_in
 from symid.observation.flow_samples import GRIDDED_NOTE, GRIDDED_STRETCH, is_flow, on_grids
@@ -30,6 +32,7 @@ from symid.observation.measurement import Measurement
 from symid.observation.scoping import check_controls, declared_vectors, geometry_of
 from symid.observation.survey import Survey, as_survey, observed
 from symid.stochastic.variogram import forgets
+from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.library import Library
 from symid.symbolic.solenoidal import eliminates
@@ -84,6 +87,19 @@ def _arranged(given: Given, vectors: Any, geometry: str | None) -> Given:
     return with_signs_of_data(given) if isinstance(given, Experiment) else given
 
 
+def _rivals(ansatzes: Sequence[Any], given: Given) -> list[System]:
+    """Those whose terms the weak form can take as they are. One that cannot be read fails in its own fit."""
+    systems = []
+    for ansatz in ansatzes:
+        with suppress(InputError):
+            system = system_of(ansatz, given.scope)
+            if not (system.hidden or unknown_lags(system.equations, system.scope)) and libraries_from(
+                system.equations, system.scope
+            ):
+                systems.append(system)
+    return systems
+
+
 def _declared_fit(experiment: Experiment, system: System, source_for: SourceFor) -> Fit:
     declared, delays = declared_with_delays(experiment, system, source_for)
     every = [libraries.with_instruments(experiment, library) for library in declared]
@@ -99,7 +115,7 @@ def _declared(experiment: Experiment, system: System) -> list[Library]:
     """None if a delay is unknown, which only the weak form can scan."""
     if unknown_lags(system.equations, system.scope):
         return []
-    declared = libraries.declared(experiment, system.equations, system.written)
+    declared = libraries.declared(experiment, system)
     return [libraries.with_instruments(experiment, library) for library in declared]
 
 
@@ -136,8 +152,10 @@ def _weak_fit(
         return _forced_fit(experiment, forced_solutions(as_fitted, every))
 
     share = 0.0 if pointwise or accuracy else share_of_force(as_fitted)
-    if share > EVIDENT_FORCE and (found := forced()) and (experiment.particles or found.status != "none"):
-        return found
+    if share > EVIDENT_FORCE and (found := forced()):
+        is_certain = any(force.is_certain for one in found.solutions for force in one.forces.values())
+        if experiment.particles or (is_certain and found.status != "none"):
+            return found
     weak = (
         _declared_fit(experiment, system, source_for)
         if system
@@ -182,6 +200,7 @@ def fit(
     *,
     periodic: Names = (),
     inputs: Names = (),
+    constants: Mapping[str, Any] | None = None,
     vectors: Mapping[str, Any] | None = None,
     geometry: str | None = None,
     steady_force: bool = False,
@@ -190,6 +209,7 @@ def fit(
     evidence: Evidence | None = None,
     boundary: Any = None,
     instrument: Mapping[str, Any] | None = None,
+    beside: Sequence[Any] = (),
     **reading: Any,
 ) -> Fit:
     """Estimate the transformation of every term of an ansatz.
@@ -201,6 +221,8 @@ def fit(
             if that fails, second order in time.
         periodic: Space axes that wrap around. Without it, a few points are lost at their ends.
         inputs: With the built-in ansatz, fields that get no equation of their own.
+        constants: A number for each that is fixed, and a pair for each that is bounded: {"K": 1, "m": (0,
+            4)}.
         vectors: The components of each, as in {"V": ["u", "v"]}. With no ansatz, a flow is found by itself.
         geometry: "polar" or "spherical" along a radius, "sphere" in latitude and longitude, or "cartesian".
         steady_force: Allow for a force of unknown shape on the first vector, which does not change in time.
@@ -210,6 +232,7 @@ def fit(
         boundary: Walls that are known, as for `simulate`. Only a latent field has use for them.
         instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried
             anyway.
+        beside: Other ansätze whose terms serve as instruments, as in `compare`.
         reading: `field`, `dims` and `spacing`, as for `load`.
     """
     check_evidence(evidence)
@@ -227,8 +250,12 @@ def fit(
     )
     _check(given.records, inputs, accuracy)
     given = _arranged(given, vectors, geometry)
-    if system := None if ansatz is None else system_of(ansatz, given.scope):
+    if constants and ansatz is None:
+        raise InputError("Constants can be fixed or bounded only in an ansatz. Declare one that has them.")
+    if system := None if ansatz is None else system_of(ansatz, given.scope, constants):
         _check_controls(given, system)
+        check_agreement(system.constants, system.scope, units_in(given.records, system.scope))
+        system = system._replace(rivals=_rivals(beside, given))
         own = {one.name: one for one in (*given.vectors, *system.scope.vectors)}
         given = replace(given, vectors=tuple(own.values())) if own else given
     remarks: tuple[str, ...] = ()

@@ -43,7 +43,7 @@ def _libraries_at(experiment: Experiment, system: System, delays: Delays) -> lis
         [sympy.Eq(equation.lhs, equation.rhs.xreplace(numbers), evaluate=False) for equation in equations]
         for equations in (system.equations, system.written)
     )
-    return libraries.declared(experiment, known, written)
+    return libraries.declared(experiment, system._replace(equations=known, written=written))
 
 
 def declared_with_delays(

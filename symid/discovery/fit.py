@@ -1,5 +1,6 @@
 """A fitted ansatz: nonparametric transformations, on the way to an equation."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +15,13 @@ from symid.discovery.driver import Solution, in_closed_form
 from symid.discovery.force_report import with_forces
 from symid.discovery.instrument_report import instrument_of
 from symid.discovery.latent_provenance import latent_provenance
-from symid.discovery.provenance import provenance_of, with_scope
+from symid.discovery.provenance import provenance_of, units_in, with_scope
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.estimate import Estimate
 from symid.inference.law import Law
+from symid.inference.posterior import Posterior
 from symid.inference.shapes import free_spline, polynomials
 from symid.inference.transformation import Transformation
 from symid.inference.verdict import Status, Verdict, judge, overall
@@ -27,8 +29,10 @@ from symid.latent.reconstruction import errors_of, reconstruction
 from symid.latent.source import LatentSource, family_of
 from symid.model.construction import record_of
 from symid.model.model import Model
+from symid.model.quantities import notes_on_combinations, with_units
 from symid.observation.experiment import Experiment
 from symid.observation.survey import Survey
+from symid.printable import percent
 from symid.symbolic.library import describe, spelled
 from symid.symbolic.scope import Scope
 from symid.threads import one_blas_thread
@@ -111,10 +115,11 @@ class Fit:
     def transformations(self) -> dict[str, Transformation]:
         """By name, with each equation's left side before its terms."""
         pairs = zip(self._laws, self.solutions, strict=True)
+        units = units_in(self.experiment.records, self.scope)
         return {
             one.name: one
             for law, solution in pairs
-            for one in transformations_of(law, solution.source.sample)
+            for one in transformations_of(law, solution.source.sample, units)
         }
 
     @property
@@ -135,13 +140,19 @@ class Fit:
         Without `select`, every unknown constant stays in the equation. `templates` are formulas to try
         as well, such as "a*u/(b + u)": a list for all curves, or a list for each curve's name.
         """
+        return self.model_of(self.posteriors(templates))
+
+    def posteriors(self, templates: Templates = ()) -> list[Posterior]:
+        """For each solution, with its closed forms."""
         terms = [term for estimate in self._estimates for term in estimate.dictionary.terms]
         curves = [term.name for term in terms if term.arity == 1 and not term.instrument_only]
         formulas = read_templates(templates, self.scope, curves)
-        posteriors = [
+        return [
             in_closed_form(one, formulas, () if self.selected else self._constants(one.posterior.estimate))
             for one in self.solutions
         ]
+
+    def model_of(self, posteriors: Sequence[Posterior]) -> Model:
         if isinstance(self.experiment, Survey):
             provenance = latent_provenance(
                 self.experiment, self.solutions[0].source, posteriors[0], self.notes
@@ -152,7 +163,9 @@ class Fit:
         effects = instrument_of(self.experiment, self.solutions[0].source, posteriors)
         record = record_of(posteriors, self.delays, structs.replace(provenance, instrument=effects))
         points = sum(prod(one.sizes.values()) for one in self.experiment.records)
-        return Model(with_forces(record, self.solutions, points), self)
+        record = with_forces(record, self.solutions, points)
+        record = with_units(record, Model(record).parse)
+        return Model(structs.replace(record, notes=[*record.notes, *notes_on_combinations(record)]), self)
 
     @cached_property
     @one_blas_thread()
@@ -176,6 +189,18 @@ class Fit:
         from symid import plots  # matplotlib takes a second to import
 
         return plots.plot_transformations(self, *args, **options)
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><td><code>{html.escape(one.term)}</code></td><td>{one.slope:.4g}</td><td>{percent(one.share)}</td>"
+            f"<td>{'kept' if one.kept else 'redundant'}</td></tr>"
+            for one in sorted(self.transformations.values(), key=lambda one: not one.kept)
+            if not one.left and (one.kept or self.is_declared)
+        )
+        head = "<tr><th>Term</th><th>Slope</th><th>Share of the change</th><th></th></tr>"
+        verdict = f"<p><b>{self.status}</b>: {html.escape(self._verdict.reason)} Ψ = {self.psi:.4f}.</p>"
+        hint = "<p><code>.plot()</code> draws the terms. <code>.closed_form()</code> gives the law.</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{verdict}<table>{head}{rows}</table>{hint}</div>'
 
     def __repr__(self) -> str:
         rows = [f"Fit with Psi = {self.psi:.6f}"]

@@ -72,6 +72,6 @@ def builtin_solution(setting: Setting, inputs: Sequence[str]) -> Solution:
 
 def declared_solution(setting: Setting, system: System, selects: bool = True) -> Solution:
     """The built-in terms stand by as instruments, to show what the ansatz misses."""
-    library = joined(libraries_from(system.equations, system.scope, system.written))
+    library = joined(libraries_from(system.equations, system.scope, system.written, system.constants))
     problem = setting.problem(with_instruments(library, system.sums), system.sums)
     return latent_solution(start_for(problem, selects), selects)

@@ -16,6 +16,7 @@ from symid.operators.stencils import half_width
 from symid.symbolic.builtin import MAX_ORDER, builtin_library
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.hidden import System
 from symid.symbolic.library import Library, Term, describe
 
 # The built-in library holds every cubic product of the fields, which outgrows any data beyond this many.
@@ -94,12 +95,25 @@ def uniform_share(experiment: Experiment, field: str) -> float:
     return float(changes.mean(axis=1).var() / (changes.var() or np.inf))
 
 
-def declared(
-    experiment: Experiment, equations: Sequence[sympy.Eq], written: Sequence[sympy.Eq] = ()
-) -> list[Library]:
+def declared(experiment: Experiment, system: System) -> list[Library]:
     """One library for each set of canonical equations that share unknowns."""
-    libraries = libraries_from(equations, experiment.scope, written)
-    return [_with_imaginary_parts(library, experiment.complex_fields) for library in libraries]
+    libraries = libraries_from(system.equations, experiment.scope, system.written, system.constants)
+    others = [library for rival in system.rivals for library in declared(experiment, rival)]
+    return [
+        _beside(_with_imaginary_parts(library, experiment.complex_fields), others) for library in libraries
+    ]
+
+
+def _beside(library: Library, others: Sequence[Library]) -> Library:
+    """With the terms of other hypotheses as instruments, so that all are tested on the same moments."""
+    terms = [term for other in others for term in (*other.terms, Term("known", other.known))]
+    present, added = {term.parts for term in library.terms}, list[Term]()
+    for term in terms:
+        parts = tuple(part for part in term.parts if part.field in library.fields)
+        if parts and parts not in present and not term.transforms_lhs:
+            present.add(parts)
+            added.append(Term(f"other{len(added) + 1}", parts, instrument_only=True))
+    return replace(library, terms=(*library.terms, *added))
 
 
 def _is_complex(expression: sympy.Expr, complex_fields: frozenset[str]) -> bool:
@@ -111,8 +125,8 @@ def _is_complex(expression: sympy.Expr, complex_fields: frozenset[str]) -> bool:
 
 def _with_imaginary_parts(library: Library, complex_fields: frozenset[str]) -> Library:
     """In the equation of a complex field every unknown is complex: a real and an imaginary term."""
-    terms = list(library.terms)
-    for term in library.terms:
+    terms = [replace(t, constant=None) if t.fields <= complex_fields else t for t in library.terms]
+    for term in tuple(terms):
         if any(_is_complex(argument, complex_fields) for part in term.parts for argument in part.arguments):
             raise InputError(
                 f"Cannot fit the term {describe(term, library.scope)}: the argument of a curve must be real. "

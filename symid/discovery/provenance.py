@@ -1,7 +1,8 @@
 """What a model remembers of the experiment that it was fitted to."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import prod
+from dataclasses import replace
+from math import isfinite, prod
 
 import xarray as xr
 from msgspec import structs
@@ -125,14 +126,21 @@ def _found_geometry(scope: Scope, posteriors: Sequence[Posterior]) -> tuple[Geom
 
 
 def with_scope(provenance: Provenance, scope: Scope, posteriors: Sequence[Posterior]) -> Provenance:
-    """With the vectors, the geometry and the controls of these laws."""
+    """With the vectors, the geometry, the controls and the ansatz of these laws."""
     geometry, notes = _found_geometry(scope, posteriors)
+    constants = posteriors[0].law.dictionary.library.constants
+    wider = replace(scope, fields=tuple({*scope.fields, *provenance.measured})).with_eliminated
     return structs.replace(
         provenance,
         vectors={one.name: VectorRecord.of(one) for one in scope.vectors},
         constraints=[to_text(constraint(one, scope), scope) for one in scope.vectors if one.is_solenoidal],
         geometry=geometry.kind,
         radians=geometry.radians,
+        ansatz=[to_text(equation, wider) for equation in constants.ansatz],
+        fixed=dict(constants.fixed),
+        limits={
+            name: [end if isfinite(end) else None for end in own] for name, own in constants.limits.items()
+        },
         notes=[*provenance.notes, *notes, *_notes_on_controls(provenance.controls, posteriors)],
     )
 
@@ -145,6 +153,10 @@ def stated_units(records: Sequence[xr.Dataset], names: Sequence[str]) -> dict[st
         )
         for name in names
     }
+
+
+def units_in(records: Sequence[xr.Dataset], scope: Scope) -> dict[str, str]:
+    return stated_units(records, [*scope.axes, *scope.fields, *scope.controls])
 
 
 def provenance_of(

@@ -18,7 +18,7 @@ from symid.observation.experiment import Names
 from symid.observation.survey import as_survey, observed
 from symid.symbolic.canonical import canonical
 from symid.symbolic.curves import SplineFunction
-from symid.symbolic.hidden import System
+from symid.symbolic.hidden import System, system_of
 from symid.symbolic.parser import parse_expression
 from symid.threads import one_blas_thread
 
@@ -32,6 +32,10 @@ class _Ansatz:
         self._curves: dict[tuple, sympy.Expr] = {}
         pairs = zip(model.symbolic, model.record.equations, strict=True)
         self.equations = [sympy.Eq(e.lhs, self._rhs(e.rhs, stored), evaluate=False) for e, stored in pairs]
+
+    @property
+    def has_formulas(self) -> bool:
+        return any(curve.kind == "declared" for e in self.model.record.equations for curve in e.curves)
 
     def _new_name(self, stem: str) -> str:
         taken = {*self.model.scope.fields, *map(str, self._names), *self._names.values()}
@@ -123,12 +127,18 @@ def refine(
         )
     notes = [note for run in survey.records for note in check_units(record.grid, run)]
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
+    named = {one.name for e in record.equations for one in e.symbols}
+    is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)
+    if record.ansatz and (is_nonlinear or record.fixed or record.limits or ansatz.has_formulas):
+        # The law's own numbers have lost the way in which the user's constants make them.
+        system = system_of(record.ansatz, survey.scope, {**record.fixed, **record.limits})
     has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
     solution = declared_solution(Setting(survey, boundary), system, selects=has_curves)
     fit = Fit(survey, [solution], notes=("The model was refined through a latent field.", *notes))
     found = fit.closed_form(ansatz.templates)
     # The names that stood in for plain coefficients are no parameters of the user's.
     made_up = {str(symbol) for e in system.equations for symbol in e.free_symbols} - model.parameters.keys()
+    made_up = set() if system.constants.ansatz else made_up
     equations = [
         replace(e, parameters=[one for one in e.parameters if one.name not in made_up])
         for e in found.record.equations
@@ -136,4 +146,4 @@ def refine(
     before = {e.lhs: e for e in record.equations}
     equations = [_with_rivals_of(before[e.lhs], e) for e in equations]
     verdict = overall({e.lhs: Verdict(e.status, e.reason) for e in equations})
-    return Model(replace(found.record, equations=equations, **verdict._asdict()), fit)
+    return Model(replace(found.record, equations=equations, ansatz=record.ansatz, **verdict._asdict()), fit)

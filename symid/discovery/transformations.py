@@ -1,19 +1,21 @@
 """Each term's transformation, sampled over the data for a reader to look at."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import sympy
 
+from symid.data.units import displayed
 from symid.inference.law import Law
 from symid.inference.moments import CURVE_POINTS, SUPPORTED
 from symid.inference.shapes import Polynomial
 from symid.inference.transformation import Transformation, function_of
 from symid.inference.visited import Sampler, samples_of
-from symid.symbolic.field_derivatives import carried_out, to_fields
-from symid.symbolic.library import describe, spelled
+from symid.model.dimensions import Dimensions, combined
+from symid.symbolic.field_derivatives import carried_out, to_fields, with_derivative
+from symid.symbolic.library import Part, describe, spelled
 from symid.symbolic.printing import to_latex
 from symid.symbolic.scope import Scope
 
@@ -67,10 +69,29 @@ def _sampled(
     )
 
 
-def transformations_of(law: Law, sample: Sampler) -> list[Transformation]:
+def _units(
+    dimensions: Dimensions, lhs: sympy.Expr, arguments: Sequence[sympy.Expr], part: Part | None
+) -> tuple[str, ...]:
+    """`part` is where a curve stands. Without one, the function has the unit of the left side."""
+    if not dimensions.stated:
+        return ("",) * (len(arguments) + 1)
+    scope = dimensions.scope
+    around = (
+        with_derivative(to_fields(part.factor, scope) * scope.field(part.field), part.outer, scope)
+        / scope.field(part.field)
+        if part
+        else sympy.S.One
+    )
+    *own, left = (dimensions.of(to_fields(one, scope)) for one in (*arguments, lhs))
+    value = {sympy.Dummy(): 1.0} if part and part.kernel else combined((left, 1), (dimensions.of(around), -1))
+    return tuple(displayed(dimensions.text(one)) for one in (*own, value))
+
+
+def transformations_of(law: Law, sample: Sampler, units: Mapping[str, str]) -> list[Transformation]:
     """The left side's transformation of each equation, then those of its terms."""
     dictionary, found = law.dictionary, []
     library, scope = dictionary.library, dictionary.library.scope
+    dimensions = Dimensions(scope, units)
     for lhs in library.lhs:
         own = [shape for shape in law.shapes if dictionary.terms[shape.term].parts[0].field == lhs.field]
         declared, rate = law.transformation_of(lhs), spelled(lhs, scope)
@@ -78,7 +99,7 @@ def transformations_of(law: Law, sample: Sampler) -> list[Transformation]:
         label = rate if name == rate else f"{name}({rate})"
         function = partial(function_of, law, declared) if declared else _identity
         left = _sampled(function, name, label, (lhs,), [sample(lhs).real], scope)
-        found.append(replace(left, left=True))
+        found.append(replace(left, left=True, units=_units(dimensions, lhs, [lhs], None)))
         for shape in (shape for shape in own if shape is not declared):
             term = dictionary.terms[shape.term]
             text = describe(term, scope)
@@ -91,5 +112,8 @@ def transformations_of(law: Law, sample: Sampler) -> list[Transformation]:
             samples = samples_of(dictionary, shape.term, sample)
             one = _sampled(partial(function_of, law, shape), name, text, arguments, samples, scope)
             is_kept = shape.term in law.estimate.kept_terms
+            one = replace(
+                one, units=_units(dimensions, lhs, arguments, term.parts[0] if term.arity else None)
+            )
             found.append(replace(one, scale=left.scale, share=law.share(shape), kept=is_kept))
     return found

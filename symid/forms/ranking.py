@@ -81,6 +81,16 @@ def rank_forms(
     return sorted(forms, key=lambda form: form.score)
 
 
+def fitted_template(
+    grid: np.ndarray, matrix: np.ndarray, target: np.ndarray, formula: sympy.Expr
+) -> Form | None:
+    """As `rank_forms` fits it. None if the evidence does not determine its parameters."""
+    objective = QuadraticMisfit(grid, matrix, target)
+    with np.errstate(all="ignore"):
+        found = _leaders(objective, [template_family(formula, objective)], 0.0, math.inf)
+        return _as_form(objective, _finished(objective, found[0]), 0.0) if found else None
+
+
 def _leaders(
     objective: QuadraticMisfit, families: Iterable[Family], penalty: float, ceiling: float
 ) -> list[FamilyFit]:

@@ -119,6 +119,18 @@ RIVAL_LEVEL = 1e-3
 # A tie between the axes is given up at this level. Until then its interval covers each axis.
 TIE_LEVEL = 0.01
 
+# Hypotheses that a user compares
+
+# Each free constant costs this much, so that a needless one wins by chance about once in seventy times.
+HYPOTHESIS_PARAMETER = 6.0
+# With a latent field, differences of misfit have about twice the variance that a known first state would
+# give.
+LATENT_CAUTION = 2.0
+# The odds against a law that leaves more than noise and discretisation explain.
+REJECTED_ODDS = 100.0
+# The best hypothesis is called the winner from this probability.
+WINNING_PROBABILITY = 0.95
+
 # Laws that cannot be
 
 # A law is ill-posed if it is so in this share of the states that the data visits.

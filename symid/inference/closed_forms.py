@@ -10,7 +10,7 @@ import sympy
 from symid.inference.choices import COMMON_DEGREE, RIVAL_MARGIN, ROUGH_SHARE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
-from symid.inference.formulas import RankedForm, best_formula
+from symid.inference.formulas import RankedForm, best_formula, declared_formula
 from symid.inference.law import Law
 from symid.inference.moments import Coverage
 from symid.inference.posterior import OtherForm
@@ -23,6 +23,8 @@ TemplatesByCurve = Mapping[str | None, Sequence[sympy.Expr]]
 
 # A formula is already fitted when the joint refit starts, so Gauss-Newton converges at once.
 REFITS = 2
+# A declared one takes up to so many steps, each this share of the way.
+MOST_STEPS, STEP_SHARE = 20, 0.4
 # A step may bend a formula from its linearisation by this share of its range. More is a pole or a runaway.
 LINEARISATION_ERROR = 0.05
 # Forms whose values differ by less than this share are one law in two spellings.
@@ -109,6 +111,19 @@ def _is_near(law: Law) -> bool:
     return True
 
 
+def _approached(law: Law) -> Law:
+    """Limits and shared constants may hold a formula far from its own best fit, so it goes there in steps."""
+    for _ in range(MOST_STEPS):
+        if _is_near(law):
+            break
+        shapes = [
+            s.about(s.point + STEP_SHARE * (law.theta(s) - s.point)) if isinstance(s, Formula) else s
+            for s in law.shapes
+        ]
+        law = Law(law.estimate, shapes)
+    return law
+
+
 def symbolic_fit(
     estimate: Estimate, coverage: Coverage, templates: TemplatesByCurve, kept: tuple[int, ...]
 ) -> SymbolicFit:
@@ -123,12 +138,22 @@ def symbolic_fit(
     forms = {}
     for term in estimate.dictionary.selectable_curves:
         own = [*templates.get(None, ()), *templates.get(estimate.dictionary.terms[term].name, ())]
-        if _is_worth_a_search(estimate, term, bool(own)):
+        if declared := estimate.dictionary.library.constants.formulas.get(
+            estimate.dictionary.terms[term].name
+        ):
+            is_kept = term in estimate.kept_terms
+            if is_kept and (
+                formula := declared_formula(estimate, term, declared.formula, coverage.marginals[term])
+            ):
+                formulas[term], estimate = formula, _with_formula(estimate, formula)
+        elif _is_worth_a_search(estimate, term, bool(own)):
             formula, forms[term] = best_formula(estimate, term, present(), own, coverage.marginals[term])
             if formula is not None and not _is_runaway(changed := _with_formula(estimate, formula), estimate):
                 formulas[term], estimate = formula, changed
     first = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, present())]
     law = Law(estimate, first)
+    if any(formula.kind == "declared" for formula in formulas.values()):
+        law = _approached(law)
     for _ in range(REFITS if formulas else 0):
         if not _is_near(law):
             break

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy
 
-from symid.forms import ARGUMENT, Form, rank_forms
+from symid.forms import ARGUMENT, Form, fitted_template, rank_forms
 from symid.inference.choices import (
     COMMON_DEGREE,
     ORIGIN_PRESUMPTION,
@@ -63,7 +63,9 @@ class RankedForm:
         )
 
 
-def _transfer(estimate: Estimate, term: int, marginal: Marginal) -> tuple[np.ndarray, np.ndarray]:
+def _transfer(
+    estimate: Estimate, term: int, marginal: Marginal, is_positive: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """A grid over the range of a curve's argument, and the map from values on it to coefficients."""
     dictionary, curve = estimate.dictionary, estimate.dictionary.curves[term]
     breaks, blur = curve.basis.lines[0].breaks, curve.blur[0]
@@ -72,7 +74,8 @@ def _transfer(estimate: Estimate, term: int, marginal: Marginal) -> tuple[np.nda
         weights = np.ones(GRID_POINTS)
     else:
         margin = min(blur, (breaks[-1] - breaks[0]) / 4)
-        grid = np.linspace(breaks[0] + margin, breaks[-1] - margin, GRID_POINTS)
+        low, high = breaks[0] + margin, breaks[-1] - margin
+        grid = np.linspace(high / GRID_POINTS if is_positive and low <= 0 < high else low, high, GRID_POINTS)
         edges = np.linspace(grid[0], grid[-1], len(breaks))
         shares = marginal.shares(edges)
         density = np.interp(grid, (edges[1:] + edges[:-1]) / 2, shares / (shares.mean() or 1.0))
@@ -111,6 +114,33 @@ def _misfit_of_curve(estimate: Estimate, term: int, support: Support) -> tuple[n
 
 def _in_placeholder(form: Form) -> sympy.Expr:
     return form.expression.xreplace({ARGUMENT: placeholders(1)[0]})
+
+
+def declared_formula(
+    estimate: Estimate, term: int, formula: sympy.Expr, marginal: Marginal
+) -> Formula | None:
+    """The best fit of a formula of the ansatz.
+
+    The curve may have stood in for constants, so all take part.
+    """
+    dictionary, (argument,) = estimate.dictionary, placeholders(1)
+    constants = [
+        i for i, a in enumerate(dictionary.atoms) if dictionary.selectable_atoms[i] and not a.exponents
+    ]
+    support = Support(tuple(sorted({*estimate.support.atoms, *constants})), estimate.support.curves)
+    matrix, target = _misfit_of_curve(estimate, term, support)
+    # Noise takes a density below zero, where its powers and its logarithm have no value.
+    roots = [power for power in formula.atoms(sympy.Pow) if not power.exp.is_Integer]
+    is_positive = any(
+        node.args[0].has(argument) and not node.args[0].is_Add for node in (*roots, *formula.atoms(sympy.log))
+    )
+    grid, transfer = _transfer(estimate, term, marginal, is_positive)
+    if not (form := fitted_template(grid, matrix @ transfer, target, formula.xreplace({argument: ARGUMENT}))):
+        return None
+    point = np.array(list(form.values.values()))
+    return Formula(
+        term, transfer, "declared", _in_placeholder(form), tuple(form.values), point, grid, transfer, 0.0
+    ).about(point)
 
 
 def best_formula(

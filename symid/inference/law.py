@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import sympy
 
-from symid.inference.choices import DEVIATIONS_FOR_95
+from symid.inference.choices import DEVIATIONS_FOR_95, RIVAL_LEVEL
+from symid.inference.constants import NamedConstants, named_constants
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
-from symid.inference.gmm import WhitenedMoments
+from symid.inference.gmm import WhitenedMoments, largest_misfit
 from symid.inference.penalised import Gaussian, penalised_fit
-from symid.inference.shapes import Polynomial, Shape
+from symid.inference.shapes import Formula, Polynomial, Shape
 from symid.inference.ties import parts_of_tie
 from symid.operators.orthogonal import SPANNED, orthonormal
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
@@ -88,8 +90,39 @@ class Law:
         return (self.whitened or self.estimate.for_estimation).matrix
 
     @cached_property
+    def meanings(self) -> dict[int, sympy.Expr]:
+        """By its place, what a parameter stands for in the constants of the ansatz."""
+        found, formulas = {}, self.dictionary.library.constants.formulas
+        for shape in self.shapes:
+            term, start = self.dictionary.terms[shape.term], self.place(shape).start
+            if term.constant is not None:
+                found[start] = term.constant
+            elif isinstance(shape, Formula) and term.name in formulas:
+                found |= dict(enumerate((formulas[term.name].meanings[p] for p in shape.parameters), start))
+        return found
+
+    @cached_property
+    def named(self) -> NamedConstants:
+        return named_constants(self._free_parameters, self.meanings, self.dictionary.library.constants.limits)
+
+    @property
+    def is_in_conflict(self) -> bool:
+        """Whether the data rejects what the shared constants and the limits demand."""
+        return self.named.conflict > largest_misfit(max(self.named.freedom, 1), RIVAL_LEVEL)
+
+    @property
+    def unfitted_formulas(self) -> list[str]:
+        """The curves that stand for a formula of the ansatz whose constants the data does not settle."""
+        names = [self.dictionary.terms[s.term].name for s in self.shapes if not isinstance(s, Formula)]
+        return [name for name in names if name in self.dictionary.library.constants.formulas]
+
+    @property
     def parameters(self) -> Gaussian:
         """Of all shapes, one after the other, and then the `origins`."""
+        return self.named.parameters
+
+    @cached_property
+    def _free_parameters(self) -> Gaussian:
         starts = [self.estimate.prior.origins[name] for name in self.origins]
         mean, covariance = self._steps.mean, self._birge_ratio * self._with_blur.covariance
         if undecided := self.estimate.moments.discretisation.undecided:

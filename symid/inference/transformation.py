@@ -30,6 +30,7 @@ class Transformation:
         share: The term's root mean square over the left side's, in the fit's windows.
         kept: Whether the evidence keeps the term.
         left: Whether this is the transformation of the left side.
+        units: Of each argument and then of the function, as a reader sees them. Empty where none is known.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Transformation:
     share: float = 1.0
     kept: bool = True
     left: bool = False
+    units: tuple[str, ...] = ("", "", "")
 
     @property
     def normalised(self) -> np.ndarray:

@@ -113,6 +113,10 @@ def _objections(posterior: Posterior, lhs: FieldDerivative) -> Iterator[Verdict]
             "blur, or coarse sampling."
         )
         yield Verdict("approximate", f"{left} neither this law nor noise.{advice or ' ' + cause}")
+    if posterior.law.is_in_conflict:
+        limited = ", ".join(posterior.law.named.at_limits)
+        cause = f"the bounds of {limited} allow" if limited else "the constants that its terms share allow"
+        yield Verdict("approximate", f"The data asks for other coefficients than {cause}.")
     if found.latent and not found.latent.is_converged:
         yield Verdict(
             "approximate",
@@ -148,6 +152,12 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
         yield (
             "Other constants fit as well with other hidden fields, so only combinations of them are known. "
             "Measure those fields, fix a constant, or record faster and finer changes."
+        )
+    for name in posterior.law.unfitted_formulas:
+        yield (
+            "The data does not settle "
+            f"{', '.join(estimate.dictionary.library.constants.formulas[name].names)}, "
+            f"so their formula is shown as the free curve {name}. Fix one of them, or record a wider range."
         )
     if found.identity:
         terms = ", ".join(describe(found.as_term(atom), scope) for atom in found.identity)

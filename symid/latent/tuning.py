@@ -1,7 +1,7 @@
 """The weights of the misfit: how strict the law is, how weak the prior, and how large the noise."""
 
 import numpy as np
-from scipy.stats import bartlett
+import scipy
 
 from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM
 from symid.inference.effects import Effect
@@ -179,7 +179,7 @@ def _probe_precisions(samples: Samples, fitted: np.ndarray) -> np.ndarray | None
         return None
     if (
         variances.max() < UNEQUAL_RATIO * np.median(variances)
-        or bartlett(*(own[::2] for own in steps)).pvalue > UNEQUAL_LEVEL
+        or scipy.stats.bartlett(*(own[::2] for own in steps)).pvalue > UNEQUAL_LEVEL
     ):
         return None
     # A quiet probe gets no more weight than a usual one, as its other errors are no smaller.

@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy
 
+from symid.data.units import with_units_of
 from symid.errors import InputError
 from symid.inference.effects import Effect
 from symid.latent.sampling import is_thin, shortened, why_latent
@@ -140,4 +141,6 @@ def validated(model: Runnable, data: Any, options: dict[str, Any]) -> Validation
             "The steady force was recovered from this record, so only what changes in time is tested."
         )
     result.notes = [*notes, *result.notes]
+    for shown in filter(None, (result.observed, result.simulated, result.held_out)):
+        with_units_of(shown, given.records[0])
     return result

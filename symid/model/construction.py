@@ -1,7 +1,7 @@
 """From posteriors to the record of a model. This is the only place where one is made."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import sympy
@@ -32,13 +32,12 @@ from symid.model.schema import (
     label,
 )
 from symid.model.statements import Statements, eliminated_terms
-from symid.model.units import coefficient_units
 from symid.symbolic.curves import SplineFunction, spline_function
-from symid.symbolic.field_derivatives import FieldDerivative, carried_out, to_fields
+from symid.symbolic.field_derivatives import FieldDerivative, to_fields
 from symid.symbolic.library import describe, placeholders, spelled
 from symid.symbolic.origins import about, level_name
 from symid.symbolic.printing import summand_rank, to_text
-from symid.symbolic.products import is_about_origin, replaced
+from symid.symbolic.products import replaced
 from symid.symbolic.scope import TIME
 
 # Rivals and runners-up are there to be compared by eye.
@@ -60,18 +59,15 @@ def record_of(
     verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
     has_nablas = any(w.written.has_nablas(field) for w in writers for field in w.library.fields)
     has_nablas &= not any(w.law.transformation_of(lhs) for w in writers for lhs in w.library.lhs)
+    notes = [*provenance.notes, *(note for writer in writers for note in writer.notes())]
     return ModelRecord(
         **verdict._asdict(),
         equations=equations,
         covariance=joint_covariance([w.numbers for w in writers], [d for d in delays if d.name in used]),
         statements=[one for writer in writers for one in writer.statements()] if has_nablas else [],
         splines={name: spline for writer in writers for name, spline in writer.splines.items()},
-        **asdict(provenance),
+        **asdict(replace(provenance, notes=notes)),
     )
-
-
-def _without_origin(difference: sympy.Expr) -> sympy.Expr:
-    return difference.as_coeff_Add()[1]
 
 
 class _EquationWriter:
@@ -97,7 +93,9 @@ class _EquationWriter:
         field, found = lhs.field, self.posterior.diagnostics
         shapes, summands = self.law.shapes_in(field), self.expansion.terms(field)
         delays = [profile for profile in self.delays if profile.name in self.law.delays_in(field)]
-        parameters = [parameter for shape in shapes for parameter in self._parameters(shape, lhs)]
+        parameters = self._named(field) + [
+            parameter for shape in shapes for parameter in self._parameters(shape)
+        ]
         rhs, form = self.expansion.total(summands), self._with_delays(self.expansion.conservation_form(field))
         parameters += [
             self._origin(name, s, lhs) for name, s in self.expansion.origins.items() if form.has(s)
@@ -133,6 +131,19 @@ class _EquationWriter:
         )
         return replace(equation, checksum=checksum(equation))
 
+    def notes(self) -> Iterator[str]:
+        named, meanings = self.law.named, self.law.meanings.values()
+        if named.inseparable:
+            known = dict.fromkeys(
+                str(m) for m in meanings if set(map(str, m.free_symbols)) & {*named.inseparable}
+            )
+            yield (
+                f"The data cannot separate {', '.join(named.inseparable)}: the law has only "
+                f"{', '.join(known)}. Fix one of them to get the others."
+            )
+        for name in named.at_limits:
+            yield f"{name} lies at its bound, so its interval and those of the other numbers are rough."
+
     def statements(self) -> list[Statement]:
         by_left: dict[sympy.Expr, list[str]] = defaultdict(list)
         for lhs in self.library.lhs:
@@ -144,13 +155,8 @@ class _EquationWriter:
         for term in sorted(summands, key=lambda term: (summand_rank(term, self.scope), str(term))):
             if summands[term].free_symbols:
                 number = self.numbers.uncertain(summands[term])
-                units = coefficient_units(
-                    left, term.replace(is_about_origin, _without_origin), self.provenance
-                )
                 terms.append(
-                    Coefficient(
-                        to_text(term, self.scope), number.value, number.interval, number.digits, units
-                    )
+                    Coefficient(to_text(term, self.scope), number.value, number.interval, number.digits)
                 )
         return Statement(
             to_text(left, self.scope), to_text(self.expansion.total(summands), self.scope), fields, terms
@@ -168,8 +174,7 @@ class _EquationWriter:
         ):
             text = to_text(written[term], self.scope)
             number = self.numbers.add(label(text, spelled(lhs, self.scope), self.count), summands[term])
-            units = coefficient_units(lhs, term.replace(is_about_origin, _without_origin), self.provenance)
-            coefficients.append(Coefficient(text, number.value, number.interval, number.digits, units))
+            coefficients.append(Coefficient(text, number.value, number.interval, number.digits))
         return coefficients
 
     def _bounds(self, field: str) -> list[Bound]:
@@ -184,20 +189,54 @@ class _EquationWriter:
             for atom, *pair in zip(atoms, *self.law.bounds(atoms), strict=True)
         ]
 
-    def _parameters(self, shape: Shape, lhs: FieldDerivative) -> list[Parameter]:
-        term, units = self.terms[shape.term], None
+    def _named(self, field: str) -> list[Parameter]:
+        """The user's constants in one equation. Where they are inseparable, the products that they make."""
+        named, symbols, found = self.law.named, self.expansion.symbols, dict[str, Parameter]()
+        places = [
+            place
+            for shape in self.law.shapes_in(field)
+            for place in range(len(symbols))[self.law.place(shape)]
+        ]
+        meanings = {place: self.law.meanings[place] for place in places if place in self.law.meanings}
+        for place, meaning in meanings.items():
+            if meaning.is_Symbol or set(map(str, meaning.free_symbols)) - named.values.keys():
+                found[str(meaning)] = self._parameter(str(meaning), symbols[place])
+        for name in sorted(
+            {str(s) for meaning in meanings.values() for s in meaning.free_symbols} - {*found}
+        ):
+            if name in named.values:
+                slopes = named.gains[name]
+                change = sympy.Add(
+                    *(float(slope) * symbol for slope, symbol in zip(slopes, symbols, strict=True))
+                )
+                found[name] = self._parameter(
+                    name, change + (named.values[name] - slopes @ self.law.parameters.mean)
+                )
+                # The law is printed in its own numbers, so this one needs no more digits than its interval
+                # gives.
+                half_width = found[name].interval[1] - found[name].value
+                found[name] = replace(found[name], digits=Uncertain(found[name].value, half_width).digits)
+        for name in found.keys() & (limits := self.library.constants.limits).keys():
+            value, *interval = np.clip([found[name].value, *found[name].interval], *limits[name]).tolist()
+            found[name] = replace(found[name], value=value, interval=interval)
+        return list(found.values())
+
+    def _parameter(self, name: str, expression: sympy.Expr) -> Parameter:
+        number = self.numbers.add(name, expression, name.replace(".", "_"))
+        return Parameter(name, number.value, number.interval, number.digits)
+
+    def _parameters(self, shape: Shape) -> list[Parameter]:
+        """Those of a closed form, and the two parts of a complex constant."""
+        term, place = self.terms[shape.term], self.law.place(shape)
+        if place.start in self.law.meanings:
+            return []
         if isinstance(shape, Formula):
             names = [f"{term.name}.{parameter}" for parameter in shape.parameters]
         elif not term.arity and self.library.declared:
-            part = next(part for part in term.parts if part.field == lhs.field)
-            names, operator = [term.name], carried_out(part.factor, part.outer, self.scope)
-            units = coefficient_units(lhs, sympy.Add.make_args(operator)[0], self.provenance)
+            names = [term.name]
         else:
             return []
-        parameters = []
-        for name, symbol in zip(names, self.expansion.symbols[self.law.place(shape)], strict=True):
-            number = self.numbers.add(name, symbol, name.replace(".", "_"))
-            parameters.append(Parameter(name, number.value, number.interval, number.digits, units))
+        parameters = list(map(self._parameter, names, self.expansion.symbols[place]))
         if isinstance(shape, Formula) and shape.origin:
             origin = self.numbers.add(name := f"{term.name}.origin", sympy.Float(shape.origin)).value
             digits = len(np.format_float_scientific(abs(origin)).split("e")[0]) - 1
@@ -207,14 +246,12 @@ class _EquationWriter:
     def _origin(self, of: str, symbol: sympy.Symbol, lhs: FieldDerivative) -> Parameter:
         name = label(f"{of}.origin", spelled(lhs, self.scope), self.count)
         wish = f"{of}0" if self.count == 1 else f"{of}0{lhs.field}"
-        number, grid = self.numbers.add(name, symbol, wish), self.provenance.grid
-        units = grid[of].units if of in grid else self.provenance.units.get(of)
-        return Parameter(name, number.value, number.interval, number.digits, units or None)
+        number = self.numbers.add(name, symbol, wish)
+        return Parameter(name, number.value, number.interval, number.digits)
 
     def _delay(self, profile: DelayProfile) -> Parameter:
         number = Uncertain(profile.delay, profile.half_width)
-        units = coefficient_units(sympy.Symbol(TIME), sympy.S.One, self.provenance)
-        return Parameter(profile.name, number.value, number.interval, number.digits, units)
+        return Parameter(profile.name, number.value, number.interval, number.digits)
 
     def _with_delays(self, form: sympy.Expr) -> sympy.Expr:
         """With each fitted delay under its name again."""

@@ -78,5 +78,11 @@ def without_stale_evidence(record: ModelRecord, parse: Parser) -> ModelRecord:
     verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
     notes = record.notes if EDITED.reason in verdict.reason else [*record.notes, EDITED.reason]
     return replace(
-        record, equations=equations, covariance=covariance, notes=notes, statements=[], **verdict._asdict()
+        record,
+        equations=equations,
+        covariance=covariance,
+        notes=notes,
+        statements=[],
+        ansatz=[],
+        **verdict._asdict(),
     )

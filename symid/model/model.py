@@ -3,7 +3,7 @@
 import html
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,11 +18,15 @@ from symid.inference.verdict import Status
 from symid.model import schema, storage
 from symid.model.edits import without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
-from symid.model.schema import Coefficient, ModelRecord, Parameter
+from symid.model.functions import functions_of
+from symid.model.quantities import Derived, ansatz_of, derived
+from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
+from symid.model.typesetting import aligned, in_symbols, parameter_table, parameters_of, with_uncertainties
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.parser import parse_equations, parse_expression, parse_written
 from symid.symbolic.printing import to_latex, to_text
 from symid.symbolic.products import is_about_origin, replaced
+from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import div
 
 if TYPE_CHECKING:
@@ -52,7 +56,7 @@ class Model:
         An equation that was edited is "approximate", and has no terms, parameters or intervals.
         """
         stored = cls(schema.from_builtins(storage.migrated(record)))
-        model = cls(without_stale_evidence(stored.record, stored._parse))
+        model = cls(without_stale_evidence(stored.record, stored.parse))
         model._check()
         return model
 
@@ -149,6 +153,10 @@ class Model:
         stored = self.record.covariance
         return None if stored is None else pd.DataFrame(stored.of(stored.names), stored.names, stored.names)
 
+    def derive(self, formula: str | sympy.Expr) -> Derived:
+        """A function of the parameters, such as "2*sqrt(D*r)", with its 95% interval and its units."""
+        return derived(self.record, formula, self.parse)
+
     @property
     def periodic(self) -> tuple[str, ...]:
         """The axes along which the fitted record was periodic, by declaration or as seen in the data."""
@@ -159,15 +167,14 @@ class Model:
         """The curves that have no closed form, as sympy functions. `curve.evaluate(values)` samples one."""
         return {name: spline_function(name, stored.spline()) for name, stored in self.record.splines.items()}
 
-    def _parse(self, text: str) -> sympy.Expr:
+    def parse(self, text: str) -> sympy.Expr:
+        """Ansatz text, in this model's fields and curves."""
         return parse_expression(text, self.scope, self.curves)
 
     @cached_property
     def equations(self) -> list[sympy.Eq]:
         """At full precision, in u(x, t) and Derivative, with outer derivatives carried out."""
-        return [
-            sympy.Eq(self._parse(e.lhs), self._parse(e.rhs), evaluate=False) for e in self.record.equations
-        ]
+        return [sympy.Eq(self.parse(e.lhs), self.parse(e.rhs), evaluate=False) for e in self.record.equations]
 
     @cached_property
     def constraints(self) -> list[sympy.Eq]:
@@ -200,7 +207,7 @@ class Model:
     def symbolic(self) -> list[sympy.Eq]:
         """In conservation form, with `symbols` for the fitted numbers. If that is unknown, as `equations`."""
         sides = [(e.lhs, e.conservation_form or e.rhs) for e in self.record.equations]
-        return [sympy.Eq(*map(self._parse, pair), evaluate=False) for pair in sides]
+        return [sympy.Eq(*map(self.parse, pair), evaluate=False) for pair in sides]
 
     @property
     def symbols(self) -> dict[sympy.Symbol, float]:
@@ -271,17 +278,73 @@ class Model:
         """Each equation, with the digits that its intervals support."""
         return [to_text(equation, self.scope, self.digits_of) for equation in self.written]
 
-    def latex(self) -> str:
-        """LaTeX for math mode, with the digits of `text`."""
-        lines = [to_latex(equation, self.scope, self.digits_of) for equation in self.written]
-        if len(lines) == 1:
-            return lines[0]
-        aligned = r" \\ ".join(line.replace(" = ", " &= ", 1) for line in lines)
-        return rf"\begin{{aligned}} {aligned} \end{{aligned}}"
+    def latex(self, *, symbols: bool = False, uncertainty: bool = False) -> str:
+        """LaTeX for math mode, with the digits of `text`.
+
+        With `symbols`, the constants stand under their names. With `uncertainty`, each number has the
+        half-width of its 95% interval and its unit. With both, the values follow the equation.
+        """
+        record = self.record
+        if symbols:
+            equations, scope, values = self._in_symbols()
+            return aligned(in_symbols(record, equations, scope, values if uncertainty else [], self.parse))
+        if uncertainty:
+            return aligned(with_uncertainties(record, self.written, self.digits_of, self.parse))
+        return aligned([to_latex(equation, self.scope, self.digits_of) for equation in self.written])
+
+    def _in_symbols(self) -> tuple[list[sympy.Eq], Scope, list[Parameter]]:
+        """The ansatz as it was declared, unless the fit dropped a part of it."""
+        record = self.record
+        if (
+            record.ansatz
+            and not record.vectors
+            and not any(equation.dropped for equation in record.equations)
+        ):
+            return *ansatz_of(record), parameters_of(record)
+        numbers = {symbol.name: self.derive(symbol) for symbol in self.symbols}
+        values = [
+            Parameter(name, n.value, list(n.interval), DEFAULT_DIGITS, n.units) for name, n in numbers.items()
+        ]
+        return self.symbolic, self.scope, values
+
+    def latex_table(self, *derived: str) -> str:
+        """A LaTeX `tabular` of the parameters, and of any formulas in them, with 95% intervals and units."""
+        extra = [
+            Parameter(n.formula, n.value, list(n.interval), DEFAULT_DIGITS, n.units)
+            for n in map(self.derive, derived)
+        ]
+        parse_term = partial(parse_written, scope=self.scope, curves=self.curves)
+        return parameter_table(self.record, self.digits_of, self.parse, parse_term, extra)
+
+    @cached_property
+    def functions(self) -> list[Curve]:
+        """Each nonlinear function of one argument, sampled `at` points with its `value`, `low` and `high`."""
+        return functions_of(self.record, self.parse)
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """Each nonlinear function with its band; see `symid.plots.plot_functions`."""
+        from symid import plots  # matplotlib takes a second to import
+
+        return plots.plot_functions(self, *args, **options)
+
+    def to_pde(self, boundary: Any = None, controls: Mapping[str, float] | None = None) -> Any:
+        """The law as a `pde.PDE` of py-pde. Periodic axes follow the grid; others need a `boundary`."""
+        from symid.model.export import as_py_pde
+
+        return as_py_pde(self, self.equations, boundary, controls or {})
 
     def __str__(self) -> str:
         rivals = [f"  rival: {rival}" for rival in self.rivals]
-        return "\n".join([*self.text(), f"{self.status}: {self.reason}", *rivals, *self.notes])
+        return "\n".join(
+            [*self.text(), *self._constants(), f"{self.status}: {self.reason}", *rivals, *self.notes]
+        )
+
+    def _constants(self) -> list[str]:
+        named = (one for one in parameters_of(self.record) if self.record.ansatz and "." not in one.name)
+        return [
+            f"  {Derived(one.name, one.value, (one.interval[0], one.interval[1]), one.units)}"
+            for one in named
+        ]
 
     __repr__ = __str__
 
@@ -289,7 +352,12 @@ class Model:
         return rf"$\displaystyle {self.latex()} \qquad \text{{({self.status})}}$"
 
     def _repr_markdown_(self) -> str:
-        details = [self.reason, *(f"rival: {rival}" for rival in self.rivals), *self.notes]
+        details = [
+            *self._constants(),
+            self.reason,
+            *(f"rival: {rival}" for rival in self.rivals),
+            *self.notes,
+        ]
         lines = [f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>" for text in details]
         return "\n\n".join([f"$${self.latex()}$$", f"**{self.status}**", *lines])
 

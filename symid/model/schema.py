@@ -86,6 +86,8 @@ class Curve(Struct, frozen=True):
     low: list[Finite]
     high: list[Finite]
     alternatives: list[Alternative]
+    units: str | None = None
+    argument_units: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < len(self.at) == len(self.value) == len(self.low) == len(self.high):
@@ -117,6 +119,7 @@ class RandomForce(Struct, frozen=True):
     offset: Finite
     unconserved: Finite
     convention: Literal["Ito"] = "Ito"
+    units: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < len(self.at) == len(self.value) == len(self.low) == len(self.high):
@@ -258,6 +261,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
         measured: With a latent field, the weight of each field in each measured variable.
         constraints: What holds beside the equations, as in "u_x + v_y = 0".
         radians: Whether the angles of a curved `geometry` are in radians, rather than in degrees.
+        ansatz: The equations that were declared, with the constants that were `fixed` or given `limits`.
     """
 
     fields: list[str]
@@ -278,6 +282,9 @@ class Provenance(Struct, frozen=True, kw_only=True):
     constraints: list[str] = []
     geometry: Kind = "cartesian"
     radians: bool = False
+    ansatz: list[str] = []
+    fixed: dict[str, Finite] = {}
+    limits: dict[str, Annotated[list[Finite | None], Meta(min_length=2, max_length=2)]] = {}
 
     @property
     def scope(self) -> Scope:

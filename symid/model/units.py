@@ -1,77 +1,16 @@
-"""Units: those of a fitted coefficient, and those of a model against other data. They are never converted."""
+"""The units of a model against those of other data."""
 
 from collections.abc import Mapping, Sequence
 
-import sympy
 import xarray as xr
-from sympy.core.function import AppliedUndef
-from sympy.functions.elementary.hyperbolic import HyperbolicFunction
-from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symid.data import even_step
 from symid.data.description import described
 from symid.data.units import COUNTS, units_differ, units_of
 from symid.errors import InputError
-from symid.model.schema import AxisRecord, Provenance
-from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.vector_calculus import Operator
+from symid.model.schema import AxisRecord
 
 Grid = Mapping[str, AxisRecord]
-
-
-_PURE_NUMBERS = (sympy.exp, sympy.log, TrigonometricFunction, HyperbolicFunction)
-
-
-def _dimension(product: sympy.Expr, axes: Sequence[str]) -> sympy.Expr:
-    """A product of powers of the fields' and axes' names, or NaN if a constant in a formula decides it."""
-    if isinstance(product, FieldDerivative):
-        along = [sympy.Symbol(axis) ** order for axis, order in zip(axes, product.orders, strict=True)]
-        return sympy.Symbol(product.field) / sympy.Mul(*along)
-    if isinstance(product, AppliedUndef | sympy.Derivative | Operator):
-        return sympy.nan
-    if product.is_number or isinstance(product, _PURE_NUMBERS):
-        return sympy.S.One
-    if product.is_Mul or isinstance(product, sympy.Abs | sympy.conjugate):
-        return sympy.Mul(*[_dimension(factor, axes) for factor in product.args])
-    if product.is_Pow and product.exp.is_Rational:
-        return _dimension(product.base, axes) ** product.exp
-    return product if product.is_Symbol else sympy.nan
-
-
-def coefficient_units(left: sympy.Expr, term: sympy.Expr, provenance: Provenance) -> str | None:
-    """Of c in left = c * term, as in "mm^2/s". None unless the data states every unit that it takes."""
-    stated = {axis: own.units for axis, own in provenance.grid.items() if own.units not in ("", *COUNTS)}
-    if not (stated := stated | provenance.units):
-        return None
-    axes = ["t", *provenance.axes]
-    dimension = _dimension(left, axes) / _dimension(term, axes)
-    if dimension is sympy.nan or not all(symbol.name in stated for symbol in dimension.free_symbols):
-        return None
-    units = {
-        s: sympy.S.One if stated[s.name] == "1" else sympy.Symbol(stated[s.name])
-        for s in dimension.free_symbols
-    }
-    above, below = (
-        [
-            _power(base.name, power)
-            for base, power in sorted(side.as_powers_dict().items(), key=str)
-            if base != 1
-        ]
-        for side in dimension.xreplace(units).as_numer_denom()
-    )
-    divisor = f"/({' '.join(below)})" if len(below) > 1 else "".join(f"/{unit}" for unit in below)
-    return (" ".join(above) or "1") + divisor
-
-
-def _power(unit: str, exponent: sympy.Rational) -> str:
-    base = f"({unit})" if set(unit) & set(" */^-.") else unit
-    return (
-        base
-        if exponent == 1
-        else f"{base}^{exponent}"
-        if exponent == int(exponent)
-        else f"{base}^({exponent})"
-    )
 
 
 def _counted_axes(grid: Grid, data: xr.Dataset | xr.DataArray) -> list[str]:

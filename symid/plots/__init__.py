@@ -6,7 +6,14 @@ axes. None changes matplotlib's settings or shows a window. Names are drawn as p
 
 from symid.plots.delay import plot_delay
 from symid.plots.field import plot_field, plot_reconstruction
-from symid.plots.transformations import plot_transformations
+from symid.plots.transformations import plot_functions, plot_transformations
 from symid.plots.validation import plot_validation
 
-__all__ = ["plot_delay", "plot_field", "plot_reconstruction", "plot_transformations", "plot_validation"]
+__all__ = [
+    "plot_delay",
+    "plot_field",
+    "plot_functions",
+    "plot_reconstruction",
+    "plot_transformations",
+    "plot_validation",
+]

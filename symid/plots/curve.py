@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from symid.inference.transformation import Transformation
-from symid.plots.style import BOTH_SIGNS, DATA, FAINT, INK, MODEL, PLAIN, label, legend
+from symid.plots.style import BOTH_SIGNS, DATA, FAINT, INK, MODEL, PLAIN, in_units, label, legend
 from symid.plots.views import colours_for
 
 # Shown beyond the supported range on each side, as a share of it: far tails hold few data and wild values.
@@ -58,9 +58,14 @@ def draw_curve(
         ax.set_xlim(max(at[0], low - tail) - PADDING * tail, min(at[-1], high + tail) + PADDING * tail)
     ax.set_ylim(*_limits(supported_values(one), height))
     if f"{one.name}(" in one.term:
-        label(ax, title, one.arguments[0], f"{one.name}({one.arguments[0]})")
+        label(ax, title, *map(in_units, (one.arguments[0], f"{one.name}({one.arguments[0]})"), one.units))
     else:  # a constant times an operator
-        label(ax, title, one.term, "" if one.left else "contribution")
+        label(
+            ax,
+            title,
+            in_units(one.term, one.units[0]),
+            "" if one.left else in_units("contribution", one.units[1]),
+        )
 
 
 def _limits(values: np.ndarray, height: float) -> tuple[float, float]:
@@ -82,7 +87,9 @@ def draw_surface(one: Transformation, title: str, height: float, ax: Axes) -> No
         colours = {"cmap": BOTH_SIGNS, "vmin": middle - height / 2, "vmax": middle + height / 2}
     mesh = ax.pcolormesh(*one.at, cells.T, rasterized=True, **colours)
     half_width = np.median(np.diff(supported_values(one), axis=0)) / 2
-    ax.figure.colorbar(mesh, ax=ax).set_label(f"{one.name}, typically ± {half_width:.2g}", **PLAIN)
+    ax.figure.colorbar(mesh, ax=ax).set_label(
+        f"{in_units(one.name, one.units[2])}, typically ± {half_width:.2g}", **PLAIN
+    )
     ranked = np.sort(density.ravel())[::-1]
     levels = np.unique(ranked[np.searchsorted(np.cumsum(ranked) / ranked.sum(), ENCLOSED)])
     centres = [(edges[:-1] + edges[1:]) / 2 for edges in one.at]
@@ -90,4 +97,4 @@ def draw_surface(one: Transformation, title: str, height: float, ax: Axes) -> No
     (left, right), (bottom, top) = one.support
     ax.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, color=INK, linestyle=":"))
     ax.set_facecolor(NO_DATA)
-    label(ax, title, *one.arguments)
+    label(ax, title, *map(in_units, one.arguments, one.units))

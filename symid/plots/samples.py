@@ -98,7 +98,9 @@ def _draw_predictions(held_out: xr.Dataset, name: str, ax: Axes) -> None:
     stride = slice(None, None, held_out[name].size // MOST_MARKS + 1)
     ax.plot(held_out[f"{name}_predicted"][stride], held_out[name][stride], ".", color=MODEL, markersize=4)
     ax.axline((middle := float(held_out[name].mean()), middle), slope=1, color=FAINT, linewidth=1)
-    label(ax, "held-out samples", f"predicted {name}", f"measured {name}")
+    label(
+        ax, "held-out samples", *(f"{kind} {with_unit(held_out[name])}" for kind in ("predicted", "measured"))
+    )
 
 
 def prediction_panels(held_out: xr.Dataset, name: str) -> list[Panel]:

@@ -5,7 +5,9 @@ from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import AutoLocator, ScalarFormatter
 
+from symid.data.units import displayed
 from symid.printable import printable
 
 # Blue and orange stay apart for colour-blind readers, and in print.
@@ -15,12 +17,20 @@ ONE_SIGN, BOTH_SIGNS, DIFFERENCE = "viridis", "RdBu_r", "PuOr_r"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 # A line of a label is about as wide as a panel, and more lines would crowd out the picture.
 LABEL_WIDTH, LABEL_LINES = 42, 2
+# So many ticks of up to five characters fit along a panel.
+MOST_TICKS, PLAIN_DECADES = 5, (-3, 4)
 
 
 def label(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
     ax.set_title(_fitted(title), fontsize="medium", **PLAIN)
     ax.set_xlabel(_fitted(x), **PLAIN)
     ax.set_ylabel(_fitted(y), **PLAIN)
+    for axis in (ax.xaxis, ax.yaxis):
+        # Long numbers would run into each other, so they share a power of ten.
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_powerlimits(PLAIN_DECADES)
+        if isinstance(locator := axis.get_major_locator(), AutoLocator):
+            locator.set_params(nbins=MOST_TICKS)
 
 
 def legend(ax: Axes) -> None:
@@ -28,8 +38,12 @@ def legend(ax: Axes) -> None:
 
 
 def with_unit(values: xr.DataArray) -> str:
-    unit = values.attrs.get("units")
-    return printable(f"{values.name} ({unit})" if unit else values.name)
+    return in_units(str(values.name), values.attrs.get("units"))
+
+
+def in_units(name: str, units: object) -> str:
+    shown = displayed(str(units or ""))
+    return printable(f"{name} ({shown})" if shown else name)
 
 
 def _fitted(text: str) -> str:

@@ -25,6 +25,9 @@ class ModelLike(Protocol):
     record: Any
     fit: FitLike | None
 
+    @property
+    def functions(self) -> Sequence[Any]: ...
+
 
 class ValidationLike(Protocol):
     status: str

@@ -46,6 +46,31 @@ def plot_transformations(
     return draw_panels(panels, axes, COLUMNS)
 
 
+def plot_functions(model: ModelLike, *, axes: Axes | Iterable[Axes] | None = None) -> np.ndarray:
+    """Draw each nonlinear function of a law as one curve with its 95% band, over the data's values."""
+    if not (panels := function_panels(model)):
+        raise InputError(
+            "This law has no nonlinear function to draw. model.validate(data).plot() shows its forecast."
+        )
+    return draw_panels(panels, axes, COLUMNS)
+
+
+def function_panels(model: ModelLike) -> list[Panel]:
+    """A model that has its fit also shows where the data lies, and its surfaces."""
+    fitted = model.fit.transformations if model.fit else {}
+    panels = []
+    for curve in model.functions:
+        one, own = _from_record(curve), fitted.get(curve.name)
+        if own and own.term == curve.term:
+            edges = np.linspace(own.at[0][0], own.at[0][-1], len(own.counts) + 1)
+            below = np.interp(
+                np.linspace(curve.at[0], curve.at[-1], len(edges)), edges, np.append(0, np.cumsum(own.counts))
+            )
+            one = replace(one, counts=np.diff(below))
+        panels.append(Panel(f"The function {curve.term}", partial(draw_curve, one, curve.term, 0.0, None)))
+    return panels + [_panel(one, 0.0, None) for one in fitted.values() if one.kept and len(one.at) > 1]
+
+
 def transformation_panels(
     fit: FitLike | ModelLike,
     names: str | Iterable[str] | None = None,
@@ -95,7 +120,7 @@ def _chosen(every: list[Transformation], names: str | Iterable[str] | None) -> l
 
 def _normalised(one: Transformation) -> Transformation:
     low, high = ((edge - one.mean) / one.scale for edge in (one.low, one.high))
-    return replace(one, value=one.normalised, low=low, high=high)
+    return replace(one, value=one.normalised, low=low, high=high, units=(*one.units[: len(one.at)], ""))
 
 
 def _rescaled(curve: Transformation, like: Transformation) -> Transformation:
@@ -116,6 +141,7 @@ def _from_record(curve: Any) -> Transformation:
         counts=np.zeros(0),
         mean=np.nan,
         slope=np.nan,
+        units=(curve.argument_units or "", curve.units or ""),
     )
 
 

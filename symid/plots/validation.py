@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from symid.data.units import units_of
 from symid.errors import InputError
 from symid.plots.panels import Panel, draw_panels
 from symid.plots.samples import fields_in, prediction_panels, reconstruction_panels
-from symid.plots.style import DATA, FAINT, INK, MODEL, label, legend
+from symid.plots.style import DATA, FAINT, INK, MODEL, in_units, label, legend
 from symid.plots.subjects import ValidationLike
 from symid.plots.views import colours_for, draw_view, part_of, view_of
 
@@ -83,11 +84,14 @@ def validation_panels(
     panels = [panel for name in names for panel in _comparison(validation, name, place, part)]
     if (skill := validation.skill) is not None:
         panels += [
-            Panel(f"Forecast error of {name} against lead time", partial(_draw_skill, skill.sel(field=name)))
+            Panel(
+                f"Forecast error of {name} against lead time",
+                partial(_draw_skill, skill.sel(field=name), validation.observed),
+            )
             for name in names
         ]
     return panels + [
-        Panel(f"The {one.name} of {one.field}", partial(_draw_statistic, one))
+        Panel(f"The {one.name} of {one.field}", partial(_draw_statistic, one, validation.observed))
         for one in validation.statistics
         if one.field in names
     ]
@@ -128,7 +132,7 @@ def _comparison(validation: ValidationLike, name: str, at: Mapping[str, float], 
     ]
 
 
-def _draw_skill(skill: xr.Dataset, ax: Axes) -> None:
+def _draw_skill(skill: xr.Dataset, record: xr.Dataset, ax: Axes) -> None:
     lead, error = skill["lead"].values, skill["error"].values
     # What the noise explains of the error: the error of a perfect forecast.
     floor = np.sqrt(np.maximum(error**2 - skill["unexplained"].values ** 2, 0))
@@ -140,11 +144,20 @@ def _draw_skill(skill: xr.Dataset, ax: Axes) -> None:
         ax.plot(lead, floor, "_:", color=DATA, label="noise floor")
     ax.set_yscale("log", nonpositive="mask")
     ax.set_xlim(left=0)
-    label(ax, f"forecasts of {skill['field'].item()}", "lead time", "RMS error")
+    time, size = (
+        units_of(record[key]) if key in record.variables else "" for key in ("t", skill["field"].item())
+    )
+    label(
+        ax, f"forecasts of {skill['field'].item()}", in_units("lead time", time), in_units("RMS error", size)
+    )
     legend(ax)
 
 
-def _draw_statistic(statistic: Any, ax: Axes) -> None:
+def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
+    time, size, length = (
+        units_of(record[key]) if key in record.variables else ""
+        for key in ("t", statistic.field, list(record.sizes)[-1])
+    )
     at, field = statistic.at, statistic.field
     ax.plot(at, statistic.observed, color=DATA, label="data")
     ax.plot(at, statistic.simulated, "--", color=MODEL, label="simulation")
@@ -154,7 +167,7 @@ def _draw_statistic(statistic: Any, ax: Axes) -> None:
         ax.set_xlim(0, at[min(max(ends) + 1, len(at) - 1)])
         label(ax, title, "wavenumber or frequency", f"cumulative variance of {field}")
     elif statistic.name == "distribution":
-        label(ax, title, "probability", f"quantile of {field}")
+        label(ax, title, "probability", in_units(f"quantile of {field}", size))
     else:
         ax.set_yscale("log", nonpositive="mask")
         is_forecast = "forecast" in statistic.name
@@ -162,7 +175,7 @@ def _draw_statistic(statistic: Any, ax: Axes) -> None:
         label(
             ax,
             title.partition(": ")[2],
-            "lead time" if is_forecast else "wavenumber",
-            f"{quantity} of {field}",
+            in_units("lead time", time) if is_forecast else in_units("wavenumber", length and f"1/{length}"),
+            in_units(f"{quantity} of {field}", time if "time" in quantity else size and f"({size})^2"),
         )
     legend(ax)

@@ -10,13 +10,21 @@ import sympy
 import xarray as xr
 from msgspec.structs import replace
 
+from symid.data.units import displayed
+from symid.model.fitted_numbers import Uncertain
 from symid.model.model import Model
-from symid.model.schema import Bound, Curve, Equation
+from symid.model.schema import Bound, Coefficient, Curve, Equation, Parameter
 from symid.printable import percent
 from symid.symbolic.printing import format_float
 from symid.validation import Validation
 
 NO_LAW = "No law was found."
+MEANINGS = {
+    "identified": "The data supports this law, and no other that was tried.",
+    "ambiguous": "This law fits the data, but the data does not settle it.",
+    "approximate": "This law describes the data only roughly, so judge it by its forecast.",
+    "none": "No law that was tried describes the data.",
+}
 # Forms further down the ranking are rarely worth a look. The JSON has them all.
 MOST_RUNNERS_UP = 3
 # The ends of an interval show this many digits of its half-width, but none that are rounding error.
@@ -32,6 +40,7 @@ class RoundedNumber:
     name: str
     value: str
     interval: str
+    units: str
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,10 @@ class Findings:
     @classmethod
     def of(cls, model: Model) -> Self:
         record = model.record
-        levels = ", ".join(f"{level:.2g} in {field}" for field, level in record.noise.items())
+        levels = ", ".join(
+            f"{level:.2g} {displayed(record.units.get(field))}".rstrip() + f" in {field}"
+            for field, level in record.noise.items()
+        )
         noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
         by_field = {
             _field_of(equation): own for equation, own in zip(model.equations, record.equations, strict=True)
@@ -110,14 +122,25 @@ def _equation(record: Equation, model: Model) -> RoundedEquation:
         bounds=[_bound(one) for one in sorted(record.bounds, key=lambda one: -(one.share or math.inf))],
         psi=_psi(record.psi),
         unexplained=percent(record.unexplained),
-        terms=[_number(rounded(one.term), one.coefficient, one.interval, one.digits) for one in record.terms],
-        parameters=[_number(one.name, one.value, one.interval, one.digits) for one in record.parameters],
+        terms=[_number(rounded(one.term), one.coefficient, one) for one in record.terms],
+        parameters=[_number(one.name, one.value, one) for one in record.parameters] + _force(record),
         curves=[_curve(curve, rounded) for curve in record.curves],
     )
 
 
-def _number(name: str, value: float, interval: Sequence[float], shown: int) -> RoundedNumber:
-    low, high = interval
+def _force(record: Equation) -> list[RoundedNumber]:
+    if not (force := record.random_force):
+        return []
+    digits = Uncertain(force.strength, force.interval[1] - force.strength).digits
+    return [
+        _number(
+            "random force", force.strength, Parameter("", force.strength, force.interval, digits, force.units)
+        )
+    ]
+
+
+def _number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:
+    (low, high), shown, units = number.interval, number.digits, displayed(number.units)
     half_width = high / 2 - low / 2
 
     def end(number: float) -> str:
@@ -126,7 +149,7 @@ def _number(name: str, value: float, interval: Sequence[float], shown: int) -> R
         digits = math.floor(math.log10(abs(number))) - math.floor(math.log10(half_width)) + WIDTH_DIGITS
         return format_float(float(number), min(digits, MOST_DIGITS))
 
-    return RoundedNumber(name, format_float(float(value), shown), f"{end(low)} to {end(high)}")
+    return RoundedNumber(name, format_float(float(value), shown), f"{end(low)} to {end(high)}", units)
 
 
 def _psi(psi: float) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from symid import __version__
@@ -12,7 +13,8 @@ from symid.model.model import Model
 from symid.observation.experiment import Experiment
 from symid.observation.survey import Survey
 from symid.printable import printable
-from symid.report.findings import NO_LAW, CheckedRun, Findings, worst_first
+from symid.report.findings import MEANINGS, NO_LAW, CheckedRun, Findings, worst_first
+from symid.report.methods import methods_of
 from symid.validation import Validation
 
 Outcome = Validation | str
@@ -47,6 +49,38 @@ def write_report(
         temporary.write_text(_render(model, runs, command), encoding="utf-8")
 
 
+def write_figures(
+    model: Model,
+    folder: str | os.PathLike[str],
+    *,
+    validation: Outcome | Sequence[Outcome] | None = None,
+    data: Any = None,
+) -> list[Path]:
+    """Save each picture of the report as a PDF, in a folder that is made if need be. Returns their paths."""
+    from symid.report import pictures
+
+    runs = worst_first(_runs(validation, data))[:MOST_PICTURED_RUNS]
+    groups = {
+        "function": pictures.of_functions(model),
+        "field": pictures.of_latent_fields(model),
+        "delay": pictures.of_delays(model),
+    }
+    groups["forecast"] = [panel for run in runs for panel in pictures.of_run(run)]
+    files = {
+        Path(folder, f"{kind}{n}.pdf"): panel
+        for kind, own in groups.items()
+        for n, panel in enumerate(own, 1)
+    }
+    try:
+        Path(folder).mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {os.fspath(folder)}: {error.strerror}.") from None
+    for path, panel in files.items():
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(pictures.rendered(panel, "pdf"))
+    return list(files)
+
+
 def _runs(validation: Any, data: Any) -> list[CheckedRun]:
     data = data.records if isinstance(data, Experiment | Survey) else data
     outcomes, records = (
@@ -78,11 +112,15 @@ def _render(model: Model, runs: list[CheckedRun], command: str | None) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if hasattr(value, "__html__") else printable(value, keep="\n"),
     )
+    environment.filters["address"] = pictures.data_address
     runs = worst_first(runs)
     return environment.get_template("report.html").render(
         model=model,
         findings=Findings.of(model),
         formulas=typesetting.formulas(model),
+        meaning=MEANINGS[model.status],
+        methods=methods_of(model, [run.validation for run in runs if run.validation]),
+        functions=pictures.of_functions(model),
         transformations=pictures.of_transformations(model),
         redundant=pictures.of_redundant_terms(model),
         latent_fields=pictures.of_latent_fields(model),

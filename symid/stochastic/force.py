@@ -22,7 +22,8 @@ MOST_VALUES = 600_000
 # In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
 # in the modes that carry a law, its rates are no longer resolved.
 FASTEST_MODE, UNRESOLVED = 1.5, 1.3
-# Stencils follow a continuum in the modes where they miss less than this part of what they gain on a lattice's.
+# Stencils follow a continuum in the modes where they miss less than this part of what they gain on a
+# lattice's.
 RESOLVED_MODE = 0.25
 # The spectrum of a band is taken to be known no better than this, nor the strength better than the second
 # share.
@@ -30,7 +31,10 @@ BAND_ERROR, STRENGTH_ERROR = 0.03, 0.01
 # A force must stand out by so many deviations. Its residual may stray from the spectrum of a force and noise
 # by this much in the logarithm, beyond chance. The error of a wrong law is far redder.
 CLEAR_FORCE, WHITE_ENOUGH = 8.0, 0.3
-# That must hold in this share of the modes that show more than noise. Chance gives 2 / count, and a margin.
+# In modes that relax within a few frames, noise can pass for a force of up to so many deviations.
+CERTAIN_FORCE = 25.0
+# The residual must be white in this share of the modes that show more than noise. Chance gives 2 / count, and
+# a margin.
 WHITE_SHARE, CHANCE_COLOUR = 0.6, 4.0
 # In cells: a shorter correlation length cannot be told from the stencils, nor a longer one from a source.
 LENGTHS = (0.5, 100.0)
@@ -73,6 +77,10 @@ class Force:
     @property
     def is_clear(self) -> bool:
         return self.strength > CLEAR_FORCE * self.error / 2
+
+    @property
+    def is_certain(self) -> bool:
+        return self.strength > CERTAIN_FORCE * self.error
 
     @property
     def is_additive(self) -> bool:

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import fft
-from scipy.signal import lfilter
 
 from symid.stochastic.modes import Bands
 
@@ -17,6 +16,14 @@ STRETCHES = 6
 
 def _is_worthwhile(products: np.ndarray, squares: np.ndarray, count: np.ndarray) -> np.ndarray:
     return products * count > CLEAR_PREDICTION * (squares - products)
+
+
+def _running_mean(series: np.ndarray, memory: float) -> np.ndarray:
+    """Exponential, along the first axis. scipy's filter takes longer to import than a fit does to run."""
+    means = series.copy()
+    for frame in range(1, len(series) if memory else 0):
+        means[frame] += memory * (means[frame - 1] - series[frame])
+    return means
 
 
 def predicted(values: np.ndarray, steps: tuple[float, ...], periodic: tuple[bool, ...]) -> np.ndarray:
@@ -34,7 +41,7 @@ def predicted(values: np.ndarray, steps: tuple[float, ...], periodic: tuple[bool
     spectra = fft.dctn((values - mean) / spread, axes=mirrored, norm="ortho")
     spectra = (fft.fftn(spectra, axes=wrapped, norm="ortho") if wrapped else spectra).reshape(len(values), -1)
     earlier = np.concatenate([spectra[:1], spectra[:-1]])
-    pasts = [lfilter([1 - m], [1, -m], earlier, axis=0, zi=m * earlier[:1])[0] for m in MEMORIES]
+    pasts = [_running_mean(earlier, memory) for memory in MEMORIES]
     # Differences from the last frame, which are far less alike than the averages themselves.
     series = [pasts[0], *(past - pasts[0] for past in pasts[1:]), (spectra + np.roll(spectra, -1, 0)) / 2]
     turns = np.arange(len(values)) * STRETCHES // len(values) % 2

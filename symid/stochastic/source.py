@@ -47,8 +47,8 @@ SPLINE_INTERVALS = 8
 # Combinations of instruments with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
 # Three errors of discretisation, each as a share of the way: from a lattice's stencils to fine ones, from an
-# integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a prior
-# weight, their means, and their deviations.
+# integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a
+# prior weight, their means, and their deviations.
 SOLVERS = (
     (0.35, (0.0, 0.0, 0.0), (0.02, 0.04, 0.02)),  # a lattice, with many steps in a frame
     (0.35, (1.0, 0.0, 1.0), (0.02, 0.02, 0.5)),  # the continuum

@@ -23,7 +23,7 @@ from symid.symbolic.field_derivatives import (
     with_derivative,
 )
 from symid.symbolic.flux_form import as_flux
-from symid.symbolic.library import Library, Part, Term, describe
+from symid.symbolic.library import NO_CONSTANTS, Constants, Library, Part, Term, describe
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import with_transport
@@ -136,7 +136,7 @@ class _Decomposer:
             self.refuse(
                 product,
                 f"it is not linear in {', '.join(sorted(map(str, inside)))}. Write an unknown curve such as "
-                "f(u) in its place, and pass this formula in `templates`.",
+                "f(u) in its place, or fix these constants.",
             )
         for symbol in constant.free_symbols if factor.is_number and not curves else ():
             for field in self.scope.fields:
@@ -255,20 +255,6 @@ def _check_causal(lhs: FieldDerivative, parts: Sequence[Part], scope: Scope) -> 
                 )
 
 
-def _check_independent(constants: list[sympy.Expr]) -> None:
-    """Products of constants, such as r and r/K, are fitted as one number each, so they must be free."""
-    if all(constant.is_Symbol for constant in constants):
-        return
-    symbols = sorted(set().union(*(constant.free_symbols for constant in constants)), key=str)
-    generic = {symbol: sympy.Rational(sympy.prime(i + 2), 7) for i, symbol in enumerate(symbols)}
-    if sympy.Matrix(constants).jacobian(symbols).xreplace(generic).evalf().rank() < len(constants):
-        raise InputError(
-            "The ansatz is not linear in its constants: "
-            f"{', '.join(sorted(map(str, constants)))} depend on each other. "
-            "Give each term a constant of its own."
-        )
-
-
 def _merged(parts: Sequence[Part]) -> tuple[Part, ...]:
     """Add up parts that differ only in a number, and order them whatever the order of writing."""
     weights: dict[Part, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
@@ -287,13 +273,16 @@ def _linked(links: list[set[str]], fields: list[str]) -> list[set[str]]:
 
 
 def libraries_from(
-    equations: Sequence[sympy.Eq], scope: Scope, written: Sequence[sympy.Eq] = ()
+    equations: Sequence[sympy.Eq],
+    scope: Scope,
+    written: Sequence[sympy.Eq] = (),
+    constants: Constants = NO_CONSTANTS,
 ) -> list[Library]:
     """Canonical equations as independent problems, one for each set of equations that share unknowns.
 
     `written` are the same equations in vector calculus.
     """
-    spellings = written_terms(written, scope)
+    spellings, formulas = written_terms(written, scope), constants.formulas
     left: dict[str, FieldDerivative] = {}
     terms: list[Term] = []
     parts: dict[sympy.Expr, list[Part]] = defaultdict(list)
@@ -309,7 +298,6 @@ def libraries_from(
         for unknown, part in found:
             parts[unknown].append(part)
     known = _whole(parts.pop(sympy.S.One, []), scope)
-    _check_independent([unknown for unknown, places in parts.items() if not places[0].arguments])
     for unknown, places in parts.items():
         if len({(len(part.arguments), part.kernel) for part in places}) > 1 or str(unknown) in [
             t.name for t in terms
@@ -318,10 +306,17 @@ def libraries_from(
                 f"The ansatz uses {unknown} in two different ways. Give each use a name of its own."
             )
         if merged := _whole(places, scope):
-            terms.append(Term(str(unknown), merged, written=spellings.get(unknown, ())))
+            constant = None if merged[0].arguments else unknown
+            terms.append(Term(str(unknown), merged, written=spellings.get(unknown, ()), constant=constant))
     links = [term.fields for term in terms] + [
         own for v in scope.vectors if (own := left.keys() & v.components)
     ]
+    sharing: dict[str, set[str]] = defaultdict(set)
+    for term in terms:
+        own = term.constant.free_symbols if term.constant else set()
+        for name in formulas[term.name].names if term.name in formulas else map(str, own):
+            sharing[name] |= term.fields
+    links += sharing.values()
     terms.sort(key=lambda term: (term.arity, repr(term.parts), term.name))
     return [
         Library(
@@ -330,6 +325,7 @@ def libraries_from(
             tuple(part for part in known if part.field in group),
             tuple(term for term in terms if term.parts[0].field in group),
             written=spellings.get(sympy.S.One, ()),
+            constants=constants,
         )
         for group in _linked(links, list(left))
     ]

@@ -1,7 +1,7 @@
 """Fields that an ansatz has and the data lacks, and the sums of them that were measured."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,10 +9,11 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
+from symid.symbolic.constants import FormulaReader, declared_constants
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flows import read_ansatz
-from symid.symbolic.library import Part
+from symid.symbolic.library import NO_CONSTANTS, Constants, Part
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
@@ -26,7 +27,8 @@ class System(NamedTuple):
     """Canonical equations for the fields of `scope`, and for each measured variable the weights of those in
     it.
 
-    `notes` say what was fixed because no data could determine it. `written` has the vector calculus.
+    `notes` say what was fixed because no data could determine it. `written` has the vector calculus. The
+    terms of the `rivals` serve as instruments.
     """
 
     scope: Scope
@@ -34,6 +36,8 @@ class System(NamedTuple):
     sums: dict[str, dict[str, float]]
     notes: list[str]
     written: Sequence[sympy.Eq] = ()
+    constants: Constants = NO_CONSTANTS
+    rivals: Sequence["System"] = ()
 
     @property
     def hidden(self) -> list[str]:
@@ -85,8 +89,11 @@ def _scaled_by(field: str, equations: list[sympy.Eq], scope: Scope) -> sympy.Sym
     return sympy.Symbol(min(free, key=lambda term: field in term.fields).name) if free else None
 
 
-def system_of(ansatz: Any, measured: Scope) -> System:
-    """A name with an equation that the data lacks is a hidden field, if some measured one depends on it."""
+def system_of(ansatz: Any, measured: Scope, given: Mapping[str, Any] | None = None) -> System:
+    """A name with an equation that the data lacks is a hidden field, if some measured one depends on it.
+
+    `given` has a number for each fixed constant, and a pair for each bounded one.
+    """
     hidden = [
         n
         for n in dict.fromkeys(_evolving_names(ansatz))
@@ -99,6 +106,15 @@ def system_of(ansatz: Any, measured: Scope) -> System:
         )
     every, written, whole = read_ansatz(
         ansatz, replace(measured, fields=tuple(sorted({*measured.fields, *hidden})))
+    )
+    constants, reader = declared_constants(given, written, whole), FormulaReader(whole, written)
+    numbers = {
+        sympy.Symbol(name): sympy.Integer(int(v)) if v == round(v) else sympy.Float(v)
+        for name, v in constants.fixed.items()
+    }
+    every, written = (
+        [sympy.Eq(e.lhs, reader.with_curves(e.rhs.xreplace(numbers)), evaluate=False) for e in own]
+        for own in (every, written)
     )
     felt = set(measured.fields)
     for equation in every * len(hidden):
@@ -135,4 +151,5 @@ def system_of(ansatz: Any, measured: Scope) -> System:
         {name: {name: 1.0} for name in scope.fields if name not in hidden} | sums,
         notes,
         written,
+        replace(constants, formulas=reader.formulas),
     )

@@ -1,7 +1,10 @@
 """The library: the candidate terms of a fit, each with its prior and its role."""
 
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import sympy
 
@@ -53,6 +56,7 @@ class Term:
         transforms_lhs: It is what a declared Phi0 adds to the identity, with its sign reversed.
         written: How it is printed, if not expanded.
         geometry: That in which it is what is written, where the scope leaves this open.
+        constant: What a real coefficient stands for in the user's constants, such as r/K.
     """
 
     name: str
@@ -63,6 +67,7 @@ class Term:
     transforms_lhs: bool = False
     written: Written = ()
     geometry: Geometry | None = None
+    constant: sympy.Expr | None = None
 
     @property
     def arity(self) -> int:
@@ -84,6 +89,30 @@ class Term:
         return [part for part in self.parts if part.field == self.parts[0].field]
 
 
+class DeclaredFormula(NamedTuple):
+    """In `placeholders(1)`. `meanings` has each of its parameters in the constants of the ansatz."""
+
+    formula: sympy.Expr
+    meanings: Mapping[sympy.Symbol, sympy.Expr]
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({symbol.name for meaning in self.meanings.values() for symbol in meaning.free_symbols})
+
+
+@dataclass(frozen=True, eq=False)
+class Constants:
+    """`formulas` go by the name of their curve. `ansatz` has the equations as they were written."""
+
+    ansatz: Sequence[sympy.Eq] = ()
+    fixed: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    limits: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    formulas: Mapping[str, DeclaredFormula] = dataclasses.field(default_factory=dict)
+
+
+NO_CONSTANTS = Constants()
+
+
 @dataclass(frozen=True)
 class Library:
     """The candidate terms of equations that share unknowns: lhs[field] = known + sum of terms.
@@ -99,6 +128,7 @@ class Library:
     declared: bool = True
     lags: tuple[tuple[float, sympy.Expr], ...] = ()
     written: Written = ()
+    constants: Constants = NO_CONSTANTS
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Sympy expressions as numpy functions. No name that a user chose for a symbol reaches the generated code."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 import sympy
@@ -37,6 +37,13 @@ def compiled(
         functions[f"curve_{index}"] = _tabulated(spline) if optimise else spline.evaluate
         body = body.replace(spline, sympy.Function(f"curve_{index}"))
     body = body.xreplace(dict(zip(arguments, dummies, strict=True)))
+    if optimise:
+        # A solver takes a density a little below zero, where its powers have no value.
+        functions["positive_part"] = partial(np.maximum, 0)
+        body = body.replace(
+            lambda node: node.is_Pow and node.exp.is_Float and node.exp > 0 and float(node.exp) % 1 > 0,
+            lambda node: sympy.Function("positive_part")(node.base) ** node.exp,
+        )
     printer = _Printer({"fully_qualified_modules": False, "inline": True, "allow_unknown_functions": True})
     return sympy.lambdify(
         dummies,

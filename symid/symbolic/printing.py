@@ -27,9 +27,16 @@ def to_text(expression: sympy.Basic, scope: Scope, digits: Digits = None) -> str
     return _TextPrinter(scope, digits).doprint(expression)
 
 
-def to_latex(expression: sympy.Basic, scope: Scope, digits: Digits = None) -> str:
-    """An expression or equation as LaTeX, with derivatives as subscripts. `digits` is as in `to_text`."""
-    return _LatexPrinter(scope, digits).doprint(expression)
+def to_latex(
+    expression: sympy.Basic, scope: Scope, digits: Digits = None, numbers: Mapping[float, str] | None = None
+) -> str:
+    """An expression or equation as LaTeX, with derivatives as subscripts. `digits` is as in `to_text`.
+
+    `numbers` has the LaTeX of some floats, by their magnitude.
+    """
+    printer = _LatexPrinter(scope, digits)
+    printer.numbers = numbers or {}
+    return printer.doprint(expression)
 
 
 def format_float(value: float, digits: Digits = None) -> str:
@@ -232,6 +239,7 @@ class _TextPrinter(_Layout, StrPrinter):
 class _LatexPrinter(_Layout, LatexPrinter):
     NABLAS = {grad: r"\nabla ", div: r"\nabla\cdot ", curl: r"\nabla\times ", laplacian: r"\nabla^{2} "}
     POWERS, DOT, SQUARE = (r"\nabla^{4} ", r"\nabla^{6} "), r"\cdot ", r"\left|{}\right|^{{2}}"
+    numbers: Mapping[float, str]
 
     def _bracketed_text(self, text: str) -> str:
         return rf"\left({text}\right)"
@@ -284,6 +292,8 @@ class _LatexPrinter(_Layout, LatexPrinter):
         return f"{base}^{{{self._print(power.exp)}}}"
 
     def _print_Float(self, number: sympy.Float) -> str:
+        if abs(float(number)) in self.numbers:
+            return "-" * bool(number < 0) + self.numbers[abs(float(number))]
         mantissa, _, exponent = format_float(float(number), self._digits).partition("e")
         return rf"{mantissa} \cdot 10^{{{int(exponent)}}}" if exponent else mantissa
 

@@ -11,7 +11,7 @@ import xarray as xr
 from sympy.core.function import AppliedUndef
 
 from symid.cli.console import Console
-from symid.cli.declarations import read_vectors, with_controls
+from symid.cli.declarations import read_constants, read_vectors, with_controls
 from symid.cli.delivery import checked_run, deliver
 from symid.cli.edges import read_edges
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
@@ -69,6 +69,7 @@ def run(options: Namespace, console: Console) -> None:
             given,
             options.ansatz,
             inputs=entries(options.inputs),
+            constants=read_constants(options),
             vectors=vectors,
             geometry=options.geometry,
             steady_force=options.steady_force,
@@ -80,7 +81,7 @@ def run(options: Namespace, console: Console) -> None:
         if options.refine:
             model = _refined(model, given, edges, console)
         fields = _fields(model, console) if options.fields else None
-    console.say(*model_summary(model))
+    console.say(*model_summary(model), *_for_a_paper(model, options))
     calibrated = list(map(instrument.calibrated, records))
     sources: Sequence[Run | xr.Dataset] = calibrated
     if isinstance(given, Experiment):
@@ -99,6 +100,19 @@ def run(options: Namespace, console: Console) -> None:
         save_netcdf(fields, options.fields)
         console.say(f"Saved the latent fields as {printable(options.fields)}")
     deliver(model, runs, options, console)
+
+
+def _for_a_paper(model: Model, options: Namespace) -> Iterator[str]:
+    """The fit may have taken an hour, and stands if a formula cannot be derived from it."""
+    derived = []
+    for formula in options.derive:
+        try:
+            yield str(model.derive(formula))
+            derived.append(formula)
+        except InputError as error:
+            yield f"Not derived: {error}"
+    if options.latex and model.status != "none":
+        yield from (model.latex(uncertainty=True), model.latex_table(*derived))
 
 
 def _refined(model: Model, given: Experiment | Survey, edges: dict[str, object], console: Console) -> Model:

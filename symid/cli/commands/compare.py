@@ -1,0 +1,48 @@
+"""`symid compare`: several hypotheses on the same files."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from symid.cli.console import Console
+from symid.cli.declarations import read_constants, read_vectors, with_controls
+from symid.cli.edges import read_edges
+from symid.cli.reading import read_files, read_instrument
+from symid.data import as_runs
+from symid.discovery.comparison import compare
+from symid.errors import InputError
+from symid.observation.scoping import scope_of
+from symid.printable import printable
+
+
+def _hypotheses(texts: Sequence[str]) -> dict[str, str]:
+    """No ansatz has a colon, so all before the last one is the name. Without one, it goes by its number."""
+    found = {}
+    for number, text in enumerate(texts, 1):
+        name, _, ansatz = text.rpartition(":")
+        if (name := name.strip() or str(number)) in found:
+            raise InputError(f"Two hypotheses are called {printable(name)}. Give each a name of its own.")
+        found[name] = ansatz
+    if len(found) < 2:
+        raise InputError('Give --ansatz once for each of two or more hypotheses, as in "Fisher: u_t = ...".')
+    return found
+
+
+def run(options: Namespace, console: Console) -> None:
+    hypotheses, constants = _hypotheses(options.ansatz), read_constants(options)
+    files = read_files(options.files, options, console, names=" ".join(hypotheses.values()))
+    records = with_controls(as_runs(files), options)
+    edges = read_edges(options, scope_of(records[:1]).space)
+    with console.stage("Fitting"):
+        found = compare(
+            records,
+            hypotheses,
+            constants=constants,
+            periodic=[axis for axis, ends in edges.items() if ends == "periodic"],
+            boundary=edges,
+            instrument=read_instrument(options),
+            vectors=read_vectors(options),
+            geometry=options.geometry,
+            evidence=options.evidence,
+        )
+    console.say(str(found), found.latex_table() * options.latex)
+    console.emit(found.to_dict())

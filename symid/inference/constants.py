@@ -1,0 +1,120 @@
+"""From the numbers of a law, such as r and r/K, to the constants that the user named, such as r and K.
+
+With numbers m of covariance C that stand for g(constants), the constants minimise (g - m)' C^-1 (g - m)
+within their limits. Where there are more numbers than constants, or a limit holds, that moves the law too.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from symid.inference.penalised import Gaussian
+from symid.symbolic.numeric import value_of
+
+Limits = Mapping[str, tuple[float, float]]
+
+# A constant may have any unit, so its first value is sought among these, 2% apart.
+MAGNITUDES = np.geomspace(1e-30, 1e30, 7001)
+# A relative singular value below this is rounding error, or that of a numerical derivative.
+INSEPARABLE = 1e-6
+# The conflict where no real constants give the numbers, as none give a negative K**m.
+IMPOSSIBLE = 1e6
+# Of the squared share by which a constant takes part in a direction that changes nothing.
+UNMOVED = 1e-8
+
+
+@dataclass(frozen=True)
+class NamedConstants:
+    """What the law's parameters say of the constants.
+
+    Attributes:
+        values, gains: Of each constant that they determine: its value, and its slope by each parameter.
+        inseparable: The constants of which only combinations stand in the law.
+        at_limits: Those that the data would take beyond a limit.
+        conflict: The misfit that the shared constants and the limits add, with its degrees of `freedom`.
+    """
+
+    parameters: Gaussian
+    values: Mapping[str, float]
+    gains: Mapping[str, np.ndarray]
+    inseparable: tuple[str, ...] = ()
+    at_limits: tuple[str, ...] = ()
+    conflict: float = 0.0
+    freedom: int = 0
+
+
+def _first_values(meanings: list[sympy.Expr], numbers: np.ndarray) -> dict[sympy.Symbol, float]:
+    """Each constant in turn from a number in which it is the only unknown.
+
+    Where none is, one is taken as 1.
+    """
+    known: dict[sympy.Symbol, float] = {}
+    tried = np.concatenate([MAGNITUDES, -MAGNITUDES])
+    while pending := [
+        (m, number) for m, number in zip(meanings, numbers, strict=True) if m.free_symbols - {*known}
+    ]:
+        meaning, number = min(pending, key=lambda pair: len(pair[0].free_symbols - known.keys()))
+        symbol, *others = sorted(meaning.free_symbols - known.keys(), key=str)
+        known |= dict.fromkeys(others, 1.0)
+        misses = abs(value_of(meaning, {**known, symbol: tried}) - number)  # type: ignore[dict-item]
+        known[symbol] = number if meaning == symbol else tried[np.argmin(np.nan_to_num(misses, nan=np.inf))]
+    return known
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    scales = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
+    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
+    return (axes / np.sqrt(np.maximum(variances, INSEPARABLE**2))).T / scales
+
+
+def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits: Limits) -> NamedConstants:
+    """`meanings` has some parameters, by their place, in the constants."""
+    places, every = list(meanings), list(meanings.values())
+    numbers, unit = fitted.mean[places], np.eye(len(fitted.mean))
+    symbols = sorted(set().union(*(meaning.free_symbols for meaning in every)), key=str)
+    if sorted(every, key=str) == symbols and not limits:
+        values = {str(meaning): float(fitted.mean[place]) for place, meaning in meanings.items()}
+        return NamedConstants(
+            fitted, values, {str(meaning): unit[place] for place, meaning in meanings.items()}
+        )
+    if not symbols:
+        return NamedConstants(fitted, {}, {})
+    from scipy.optimize import least_squares  # slow to import, and most laws need none
+
+    first = _first_values(every, numbers)
+    low, high = np.transpose([limits.get(symbol.name, (-np.inf, np.inf)) for symbol in symbols])
+    start = np.clip([first[symbol] for symbol in symbols], low, high)
+    scales = np.where(start != 0, abs(start), [abs(first[symbol]) or 1.0 for symbol in symbols])
+    whitener = _whitener(fitted.covariance[np.ix_(places, places)])
+
+    def misses(scaled: np.ndarray) -> np.ndarray:
+        at = dict(zip(symbols, scaled * scales, strict=True))
+        return whitener @ (np.array([value_of(meaning, at).real for meaning in every]) - numbers)
+
+    if not np.isfinite(misses(start / scales)).all():
+        return NamedConstants(fitted, {}, {}, conflict=IMPOSSIBLE, freedom=1)
+    found = least_squares(misses, start / scales, "3-point", (low / scales, high / scales), x_scale="jac")
+    relative = np.linalg.solve(whitener, found.jac)
+    relative /= np.maximum(np.linalg.norm(relative, axis=1, keepdims=True), np.finfo(float).tiny)
+    _, sizes, axes = np.linalg.svd(relative)
+    rank = int(np.sum(sizes > INSEPARABLE))
+    gains = axes[:rank].T @ np.linalg.pinv(found.jac @ axes[:rank].T) @ whitener
+    # The other parameters follow these as far as they are correlated with them.
+    following = fitted.covariance[:, places] @ whitener.T
+    moved = unit + following @ (found.jac @ gains - whitener) @ unit[places]
+    is_tied, values = rank < len(places) or found.active_mask.any(), found.x * scales
+    values = np.select([found.active_mask < 0, found.active_mask > 0], [low, high], values)
+    tied = Gaussian(fitted.mean + following @ found.fun, moved @ fitted.covariance @ moved.T, fitted.freedom)
+    is_known = np.sum(axes[rank:] ** 2, axis=0) < UNMOVED
+    names = np.array([symbol.name for symbol in symbols])
+    return NamedConstants(
+        tied if is_tied else fitted,
+        dict(zip(names[is_known].tolist(), values[is_known].tolist(), strict=True)),
+        dict(zip(names[is_known].tolist(), (scales[:, None] * gains @ unit[places])[is_known], strict=True)),
+        tuple(names[~is_known].tolist()),
+        tuple(names[found.active_mask != 0].tolist()),
+        float(found.fun @ found.fun),
+        len(places) - rank + int(np.count_nonzero(found.active_mask)),
+    )

@@ -1,0 +1,64 @@
+"""How well a whole ansatz does beside others, and the odds that a law outside all of them is the true one."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from symid.inference.choices import HYPOTHESIS_PARAMETER, REJECTED_ODDS
+from symid.inference.estimate import Estimate
+from symid.inference.posterior import Posterior
+from symid.inference.prior import Support
+from symid.inference.shapes import Polynomial
+
+
+def whole_estimate(posterior: Posterior) -> Estimate:
+    """With every term of the law, also those that were kept whatever their evidence."""
+    estimate = posterior.law.estimate
+    atoms = {atom for shape in posterior.law.shapes if isinstance(shape, Polynomial) for atom in shape.atoms}
+    return replace(estimate, support=Support(tuple(sorted(atoms)), estimate.support.curves))
+
+
+def excess_misfit(estimate: Estimate, share: float) -> float:
+    """Over the number of moments.
+
+    All hypotheses may leave this `share` of the signal, lest one excuse itself.
+    """
+    whitened = estimate.moments.whitened(share * abs(estimate.moments.signal))
+    misfit = estimate.selector(whitened).scored(estimate.support.atoms, estimate.support.curves).misfit
+    return misfit - len(whitened.matrix)
+
+
+def cost_of(posterior: Posterior) -> float:
+    """The price of its free constants, and the misfit that their ties and bounds add."""
+    named = posterior.law.named
+    free = whole_estimate(posterior).support.size - named.freedom + len(named.at_limits)
+    return HYPOTHESIS_PARAMETER * free + named.conflict
+
+
+def log_odds_against(posterior: Posterior) -> float:
+    """Those of all laws that add a built-in term to this one, or put one in the place of one of its own."""
+    estimate, found = whole_estimate(posterior), posterior.diagnostics
+    dictionary, support, costs = estimate.dictionary, estimate.support, estimate.prior.costs
+    present, search = (
+        found.summands(support.atoms),
+        estimate.selector(estimate.for_selection).search(support.curves),
+    )
+    others = [
+        atom
+        for atom in np.flatnonzero(~dictionary.selectable_atoms).tolist()
+        if dictionary.term_of(atom).instrument_only and not found.summands((atom,)) <= present
+    ]
+    bases = [(support.atoms, 0.0), *((base, HYPOTHESIS_PARAMETER) for base in support.one_atom_fewer)]
+    handicaps = [
+        search.misfit(base)
+        - search.gains(base)[others]
+        + costs[others]
+        - saved
+        - search.misfit(support.atoms)
+        for base, saved in bases
+    ]
+    is_rejected = not found.is_law or found.is_incomplete or posterior.law.is_in_conflict
+    return float(
+        logsumexp([*(-np.concatenate(handicaps) / 2), np.log(REJECTED_ODDS) if is_rejected else -np.inf])
+    )

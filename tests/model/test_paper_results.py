@@ -1,0 +1,222 @@
+"""From a result to a paper: units, named constants, hypotheses, LaTeX and py-pde."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.integrate import solve_ivp
+
+import symid
+from symid.cli import main
+from symid.systems import add_noise
+
+FISHER = "u_t = D*u_xx + r*u*(1 - u/K)"
+HYPOTHESES = {"Fisher": FISHER, "porous": "u_t = D*diff(u/K*u_x, x) + r*u*(1 - u/K)"}
+HOSTILE = r"<b>50% & $x_1$ \input{a} #{ 細胞"
+
+
+def solved(reaction, flux=lambda u: 0.2 * u, duration=6, frames=61, level=0.02):
+    x, t = (np.arange(200) + 0.5) / 10, np.linspace(0, duration, frames)
+    start = 0.06 + 1.8 * np.exp(-((x - 6) ** 2)) + 0.6 * np.exp(-((x - 14) ** 2) / 0.6)
+    weights = dict(enumerate(np.array([-1, 16, -30, 16, -1]) / 0.12, -2))
+
+    def rate(_, u):
+        return sum(weight * np.roll(flux(u), move) for move, weight in weights.items()) + reaction(u)
+
+    u = solve_ivp(rate, (0, duration), start, t_eval=t, rtol=1e-7, atol=1e-9).y.T
+    axes = {"t": ("t", t, {"units": "s"}), "x": ("x", x, {"units": "mm"})}
+    return add_noise(xr.Dataset({"u": (("t", "x"), u, {"units": "cells/mm²"})}, axes), level)
+
+
+def growth(u):
+    return 0.8 * u * (1 - u / 2)
+
+
+@pytest.fixture(scope="module")
+def colony():
+    return solved(growth)
+
+
+@pytest.fixture(scope="module")
+def model(colony):
+    return symid.Model.from_dict(symid.discover(colony, FISHER).to_dict())
+
+
+def test_constants_have_their_own_names_and_units(model):
+    assert model.parameters == pytest.approx({"D": 0.2, "r": 0.8, "K": 2}, rel=0.02)
+    assert [model.units[name] for name in ("D", "r", "K", "u**2")] == [
+        "mm^2/s",
+        "1/s",
+        "cells/mm^2",
+        "mm^2/(cells s)",
+    ]
+    assert "K = 1.99" in str(model) or "K = 2.00" in str(model)
+
+
+def test_a_derived_number_has_the_spread_of_its_parameters(model):
+    speed, names = model.derive("2*sqrt(D*r)"), ["D", "r"]
+    mean, covariance = [model.parameters[name] for name in names], model.covariance.loc[names, names]
+    draws = 2 * np.sqrt(np.random.default_rng(0).multivariate_normal(mean, covariance, 20000).prod(axis=1))
+    assert np.ptp(speed.interval) == pytest.approx(np.ptp(np.quantile(draws, [0.025, 0.975])), rel=0.05)
+    assert speed.quantity.to("m/s").magnitude == pytest.approx(8e-4, rel=0.02)
+    assert model.derive("r/K").value == pytest.approx(-model.record.equations[0].terms[1].coefficient)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"), [("2*q", "q is no parameter"), ("D + r", "units"), ("sqrt(-D)", "no real")]
+)
+def test_what_cannot_be_derived_is_refused(model, formula, cause):
+    with pytest.raises(symid.InputError, match=cause):
+        model.derive(formula)
+
+
+@pytest.mark.parametrize(
+    ("ansatz", "law", "truth"),
+    [
+        (
+            "u_t = D*u_xx - V*u/(K + u)",
+            {"reaction": lambda u: -0.3 * u / (0.4 + u), "duration": 2},
+            {"D": 0.2, "V": 0.3, "K": 0.4},
+        ),
+        (
+            "u_t = D*laplacian(u**m)",
+            {"reaction": np.zeros_like, "flux": lambda u: 0.2 * u**1.7},
+            {"D": 0.2, "m": 1.7},
+        ),
+        ("u_t = D*u_xx + r*u*(1 - (u/K)**n)", {"reaction": growth}, {"D": 0.2, "r": 0.8, "K": 2, "n": 1}),
+        (
+            "u_t = D*diff((u/K)**m*u_x, x) + r*u*(1 - u/K)",
+            {"reaction": growth, "flux": lambda u: 0.1 * u**2},
+            {"D": 0.4, "m": 1, "r": 0.8, "K": 2},
+        ),
+    ],
+)
+def test_an_ansatz_may_be_nonlinear_in_its_constants(ansatz, law, truth):
+    found = symid.discover(data := solved(**law), ansatz)
+    assert found.parameters == pytest.approx(truth, rel=0.06) and found.record.evidence == "weak"
+    assert all(
+        abs(found.parameters[name] - true) < np.ptp(found.intervals[name]) for name, true in truth.items()
+    )
+    assert found.validate(data).status == "agrees"
+
+
+def test_constants_are_fixed_or_bounded(colony):
+    fixed = symid.discover(colony, FISHER, constants={"K": 2})
+    assert set(fixed.parameters) == {"D", "r"} and fixed.derive("r/K").value == pytest.approx(0.4, rel=0.01)
+    bounded = symid.discover(colony, FISHER, constants={"K": (None, 1.9)})
+    assert bounded.parameters["K"] == bounded.intervals["K"][1] == 1.9 and bounded.status == "approximate"
+    with pytest.raises(symid.InputError, match="k is no constant"):
+        symid.discover(colony, FISHER, constants={"k": 2})
+
+
+def test_a_constant_that_terms_share_ties_them(colony):
+    bare = colony.drop_attrs()
+    right = symid.discover(bare, "u_t = a*u_xx + b*u - 5*a*b*u**2/2")
+    assert right.status == "identified" and right.parameters == pytest.approx({"a": 0.2, "b": 0.8}, rel=0.01)
+    assert symid.discover(bare, "u_t = a*u_xx + b*u - a*b*u**2").status == "approximate"
+
+
+def test_combinations_that_the_data_cannot_separate_are_named(colony):
+    found = symid.discover(colony, "u_t = a*b*u_xx + r*u*(1 - u/K)")
+    assert set(found.parameters) == {"a*b", "r", "K"} and "cannot separate a, b" in str(found)
+    unsaturated = solved(lambda u: -3 * u / (15 + u), duration=2, level=0.03)
+    assert "V/K = 0.2" in str(
+        found := symid.discover(unsaturated, "u_t = D*u_xx - V*u/(K + u)")
+    ) or "V/K = 0.19" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("ansatz", "term"), [("u_t = D*u_xx + D*u", r"D\*u"), ("u_t = D*u_xx - u*u_x", r"u\*u_x")]
+)
+def test_units_that_cannot_agree_name_the_term(colony, ansatz, term):
+    with pytest.raises(symid.InputError, match=f"units of the term -?{term}"):
+        symid.discover(colony, ansatz)
+
+
+def test_a_decimal_number_carries_its_unit(colony):
+    assert symid.discover(colony, "u_t = 0.2*u_xx + r*u*(1 - u/K)").units["r"] == "1/s"
+
+
+def test_the_growth_rate_is_one_curve_with_a_band(model):
+    (curve,) = model.functions
+    assert (abs(growth(np.array(curve.at)) - curve.value) < np.subtract(curve.high, curve.low)).all()
+    assert np.ptp([curve.high, curve.low], axis=0).max() < 0.01
+    (ax,) = model.plot()
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("u (cells/mm²)", "F(u) (cells/(mm² s))")
+
+
+@pytest.mark.parametrize("law", HYPOTHESES)
+def test_compare_prefers_the_true_law(law):
+    found = symid.compare(solved(growth, *[lambda u: 0.1 * u**2] * (law == "porous")), HYPOTHESES)
+    best, other = found.to_dict()["models"]
+    assert found.winner == best["name"] == law and best["probability"] + other[
+        "probability"
+    ] == pytest.approx(1)
+    assert best["forecast_error"] < other["forecast_error"] and found.none < 0.3
+
+
+def test_compare_says_when_none_is_right_and_when_it_cannot_tell():
+    assert symid.compare(solved(lambda u: growth(u) * (u - 0.3)), HYPOTHESES).none > 0.95
+    few = solved(growth, frames=5, level=0.5).isel(x=slice(None, None, 6))
+    assert symid.compare(few, HYPOTHESES).winner is None
+
+
+def test_compare_on_the_command_line(colony, tmp_path, capsys):
+    colony.to_netcdf(path := tmp_path / "a.nc")
+    flags = [word for name, ansatz in HYPOTHESES.items() for word in ("--ansatz", f"{name}: {ansatz}")]
+    assert main(["compare", str(path), *flags, "--constants", "K=1:", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["winner"] == "Fisher"
+    assert main(["compare", str(path), *flags[:2]]) == 2
+
+
+@pytest.fixture(scope="module")
+def hostile(colony):
+    data = colony.assign(u=colony.u.assign_attrs(units=HOSTILE))
+    return symid.compare(data, {HOSTILE: FISHER, "[b]": "u_t = D_0*u_xx + lambda*u"})
+
+
+def test_users_text_stays_text_in_a_page(hostile, tmp_path):
+    symid.report.write_report(hostile[HOSTILE], tmp_path / "a.html")
+    for page in (hostile._repr_html_(), (tmp_path / "a.html").read_text()):
+        assert "&lt;b&gt;50%" in page and "<b>50" not in page
+    assert r"\input" not in hostile.latex_table() + hostile[HOSTILE].latex(uncertainty=True)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(model, hostile, colony, tmp_path):
+    models = [
+        model,
+        hostile[HOSTILE],
+        hostile["[b]"],
+        symid.discover(colony),
+        symid.discover(colony.rename(u="θ_1")),
+    ]
+    options = [{"symbols": a, "uncertainty": b} for a in (False, True) for b in (False, True)]
+    body = [rf"\[{one.latex(**own)}\]" for one in models for own in options]
+    body += [hostile.latex_table(), model.latex_table("2*sqrt(D*r)"), *(one.latex_table() for one in models)]
+    page = [r"\documentclass{article}\usepackage{amsmath}\begin{document}", *body, r"\end{document}"]
+    (tmp_path / "a.tex").write_text("\n\n".join(page))
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert run.returncode == 0, run.stdout[-800:]
+
+
+@pytest.mark.parametrize(
+    ("ansatz", "boundary"),
+    [(FISHER, None), (FISHER, ("dirichlet=0.5", "neumann=0.1")), ("u_t = D*u_xx + f(u)", "neumann")],
+)
+def test_py_pde_solves_the_same_law(ansatz, boundary):
+    pde = pytest.importorskip("pde")
+    data = solved(lambda u: growth(u) + (ansatz != FISHER) * 0.05 * np.sin(5 * u**2) * u, level=0.002)
+    found, start = symid.discover(data, ansatz), (1 + 0.5 * np.cos(np.pi * data.x / 5)).to_dataset(name="u")
+    assert bool(found.curves) == (ansatz != FISHER)
+    own = found.simulate(start, [0, 1], boundary={"x": boundary or "periodic"}).u[-1]
+    state = pde.ScalarField(pde.CartesianGrid([(0, 20)], 200, periodic=not boundary), start.u.values)
+    theirs = found.to_pde(boundary and {"x": boundary}).solve(
+        state, 1, dt=1e-3, tracker=None, backend="numpy"
+    )
+    np.testing.assert_allclose(theirs.data, own, atol=0.01)
