@@ -32,6 +32,8 @@ TABLES = {
     "forces": ("random_forces", "forces", 10),
     "force-trust": ("random_forces", "force_trust", 1),
     "tracks": ("random_forces", "tracks", 10),
+    "constants": ("named_constants", "constants", 1),
+    "hypotheses": ("named_constants", "hypotheses", 20),
     "spiral": ("spiral", "spiral", 1),
     "laboratory": ("laboratory", "laboratory", 1),
 }

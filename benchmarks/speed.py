@@ -10,6 +10,8 @@ from measuring import Settings, Unavailable
 # Each row's module and function. They are imported late, because BLAS reads its thread count at import.
 ROWS = {
     "discover": ("against_peers", "discovery"),
+    "start": ("small_and_large_files", "start"),
+    "files": ("small_and_large_files", "large_files"),
     "ace": ("against_peers", "additive"),
     "simulate": ("against_peers", "resimulation"),
     "deepymod": ("latent_speed", "beside_deepymod"),

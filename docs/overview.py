@@ -1,24 +1,27 @@
-"""Draws overview.png, the README's picture, from generated data."""
+"""Draws overview.png, the README's picture, from the scratch assay of Jin et al. (2016) in SYMID_DATA."""
 
-from io import BytesIO
+import os
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from PIL import Image
 
 import symid
 
-# Noise compresses badly, and a short palette keeps the file small.
-COLOURS = 96
+dishes = symid.as_runs(Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv"))
+for dish in dishes:
+    dish.x.attrs["units"], dish.t.attrs["units"], dish.u.attrs["units"] = "µm", "h", "cells/µm²"
+law = "u_t = D*diff(u/K*u_x, x) + r*u*(1 - u/K)"
+model = symid.discover(dishes, law, boundary="neumann")
+print(model)
 
-data = symid.systems.add_noise(symid.systems.kuramoto_sivashinsky(duration=60, frames=121, points=128), 0.2)
-model = symid.discover(data)
-simulated = model.validate(data).simulated
-
-figure, axes = plt.subplots(1, 2, figsize=(9, 2.7), layout="constrained")
-symid.plots.plot_field(data, ax=axes[0], vmin=-3, vmax=3).set_title("Data with 20% noise")
-symid.plots.plot_field(simulated, ax=axes[1], vmin=-3, vmax=3).set_title("The equation found, re-simulated")
-figure.suptitle(f"${model.latex()}$   ({model.status})")
-figure.savefig(picture := BytesIO(), dpi=90)
-small = Image.open(picture).convert("RGB").quantize(COLOURS, Image.Quantize.FASTOCTREE)
-small.save(Path(__file__).with_suffix(".png"), optimize=True)
+figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3), layout="constrained", width_ratios=(3, 2))
+for time, colour in zip(dishes[0].t.values, plt.cm.viridis([0, 0.25, 0.5, 0.7, 0.85]), strict=True):
+    fitted = model.reconstructions[0].u.interp(t=time)
+    left.plot(dishes[0].x, dishes[0].u.sel(t=time), ".", color=colour)
+    left.plot(fitted.x, fitted, color=colour, label=f"{time:g} h")
+left.set(xlabel="x (µm)", ylabel="u (cells/µm²)", title="Counted cells, and the fitted law")
+left.ticklabel_format(axis="y", scilimits=(0, 0))
+left.legend(fontsize="x-small", loc="lower left", ncols=2)
+model.plot(axes=right)
+right.set_title("The growth rate, with its 95% band")
+figure.savefig(Path(__file__).with_suffix(".png"), dpi=90)

@@ -15,7 +15,6 @@ import os
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import pandas as pd
 
 import symid
 
@@ -24,29 +23,28 @@ if not os.environ.get("SYMID_DATA"):
     raise SystemExit
 
 # %% [markdown]
-# ## One row for each count
+# ## Three dishes
 #
-# The file has a column for each of three dishes. With a column called `replicate`, they become three runs.
+# The file has a column for each dish, beside their mean, so they become three runs. It states no units.
 
 # %%
-wide = pd.read_csv(Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv"))
-table = wide.melt(["Time", "Position"], ["Dens1", "Dens2", "Dens3"], "replicate", "u")
-dishes = symid.as_runs(table)
+dishes = symid.as_runs(Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv"))
 print(dishes[0].attrs["understood"])
+for dish in dishes:
+    dish.x.attrs["units"], dish.t.attrs["units"], dish.u.attrs["units"] = "µm", "h", "cells/µm²"
 
 # %% [markdown]
 # ## Fit Fisher's equation
 #
 # The view is cut out of an even layer, so no cells cross its edges on balance. Saying so narrows the
-# intervals. Lengths are in µm and times in hours.
+# intervals.
 
 # %%
 model = symid.discover(dishes, "u_t = D*u_xx + r*u*(1 - u/K)", boundary="neumann")
 print(model)
-for name in ("D", "r"):
-    print(f"{name} = {model.parameters[name]:.3g}, from {model.intervals[name][0]:.3g}", end=" ")
-    print(f"to {model.intervals[name][1]:.3g}")
+print(model.derive("2*sqrt(D*r)"))
 
+model.plot()
 symid.plots.plot_reconstruction(model)
 plt.show()
 
@@ -70,3 +68,16 @@ check.plot()
 plt.show()
 
 assert check.error < check.persistence
+
+# %% [markdown]
+# ## Compare two laws
+#
+# In the porous form, the diffusivity grows with the density.
+
+# %%
+laws = {"Fisher": model.record.ansatz[0], "porous": "u_t = D*diff(u/K*u_x, x) + r*u*(1 - u/K)"}
+ranking = symid.compare(dishes, laws, boundary="neumann")
+print(ranking)
+print(ranking["porous"].latex_table())
+
+assert ranking.models[0].name == "porous" and ranking.none > 0.5

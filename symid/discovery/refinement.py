@@ -125,7 +125,7 @@ def refine(
             f"The model is of {', '.join(sums)} in {', '.join(model.scope.axes)}, but the data has "
             f"{', '.join(survey.scope.fields)} in {', '.join(survey.scope.axes)}."
         )
-    notes = [note for run in survey.records for note in check_units(record.grid, run)]
+    notes = [note for run in survey.records for note in check_units(record, run)]
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {one.name for e in record.equations for one in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)

@@ -128,7 +128,7 @@ def validated(model: Runnable, data: Any, options: dict[str, Any]) -> Validation
             "validate takes one run. Pass them one at a time: [model.validate(r) for r in "
             "symid.as_runs(data)]."
         )
-    notes = check_units(model.record.grid, given.records[0])
+    notes = check_units(model.record, given.records[0])
     if (instrument is None and not isinstance(data, Run | Experiment | Survey)) and (
         declared := _calibrations(model.record)
     ):

@@ -101,7 +101,7 @@ def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any])
     reading = reading if isinstance(data, Experiment) else {"periodic": model.record.periodic, **reading}
     run = data if isinstance(data, Run) else Experiment.of(data, **reading).runs[0]
     frames = run.samples
-    check_units(model.record.grid, frames)
+    check_units(model.record, frames)
     if frames.sizes["t"] < FEWEST_FRAMES:
         raise InputError(f"The {kind} follows from a record of at least {FEWEST_FRAMES} frames. Give one.")
     if kind == "force":
@@ -161,7 +161,7 @@ def simulated(
     model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
 ) -> xr.Dataset:
     # What is not labelled data is left for the simulation to refuse.
-    notes = check_units(model.record.grid, initial) if isinstance(initial, xr.Dataset | xr.DataArray) else []
+    notes = check_units(model.record, initial) if isinstance(initial, xr.Dataset | xr.DataArray) else []
     values, inputs = control_values(model, initial, controls), options.get("inputs", initial)
     if (forces := forces_of(model.record)) and isinstance(inputs, xr.Dataset) and forces[0] not in inputs:
         if inputs.sizes.get("t", 1) < FEWEST_FRAMES:

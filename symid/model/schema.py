@@ -72,7 +72,7 @@ class Alternative(Struct, frozen=True):
     score: Finite
 
 
-class Curve(Struct, frozen=True):
+class Curve(Struct, frozen=True, omit_defaults=True):
     """A curve of one argument, sampled with its 95% band over the range that the data supports."""
 
     name: str

@@ -6,9 +6,9 @@ import xarray as xr
 
 from symid.data import even_step
 from symid.data.description import described
-from symid.data.units import COUNTS, units_differ, units_of
+from symid.data.units import COUNTS, conversion, units_differ, units_of
 from symid.errors import InputError
-from symid.model.schema import AxisRecord
+from symid.model.schema import AxisRecord, Provenance
 
 Grid = Mapping[str, AxisRecord]
 
@@ -29,14 +29,19 @@ def _steps(grid: Grid, axes: Sequence[str]) -> str:
     return ",".join(f"{axis}={grid[axis].step:g}" if grid[axis].step else f"{axis}=STEP" for axis in axes)
 
 
-def check_units(grid: Grid, data: xr.Dataset | xr.DataArray) -> list[str]:
+def check_units(record: Provenance, data: xr.Dataset | xr.DataArray) -> list[str]:
     """Refuse data that is known to be in other units than the model. Where it only may be, give a note."""
-    source = data.attrs.get("source", "the data")
+    grid, source = record.grid, data.attrs.get("source", "the data")
+    for name, own in record.units.items() if isinstance(data, xr.Dataset) else ():
+        if name in data.variables and conversion(units := units_of(data[name]), own) not in (None, (1, 0)):
+            raise InputError(
+                f"The model has {name} in {own}, but {source} has it in {units}. Save it in {own}."
+            )
     theirs = {axis: units_of(data[axis]) for axis in grid if axis in data.coords}
     for axis, units in theirs.items():
         if units not in COUNTS and units_differ(own := grid[axis].units, units):
             raise InputError(
-                f"The model has {axis} in {own}, but {source} has it in {units}. symid converts no units: "
+                f"The model has {axis} in {own}, but {source} has it in {units}. A model keeps its units: "
                 f"save the data in {own}, or give its step in {own} with --spacing {axis}=STEP (spacing=)."
             )
     if counted := _counted_axes(grid, data):

@@ -156,7 +156,7 @@ def test_a_flux_beside_its_coefficient_function_is_not_split(burgers, error_of):
 @pytest.mark.parametrize(
     ("ansatz", "words"),
     [
-        ("u_t = a*sin(b*u)", ["sin(b*u)", "not linear in b", "templates"]),
+        ("u_t = a*sin(b*u + c*x)", ["sin(", "both u and x", "one variable"]),
         ("u_t = f(u)*g(u_x)", ["f(u)", "g(u_x)", "one curve"]),
         ("u_t = D*u_xx + u/(x - 1)", ["x - 1", "infinite or undefined"]),
         ("u_t = a*log(u)", ["log(u)", "infinite or undefined"]),

@@ -36,9 +36,12 @@ def model(record):
     return symid.discover(record)
 
 
-def test_a_force_is_told_from_noise_with_no_options(model, record, error_of):
-    assert error_of(model, record.assign_attrs(equation="u_t = u_xx - 0.2*u")) < 0.2
-    assert model.intervals["u_xx"][0] < 1 < model.intervals["u_xx"][1]
+def test_a_force_is_told_from_noise_with_no_options(model, record):
+    truth = {"u": -0.2, "u_xx": 1}
+    assert model.intervals.keys() == truth.keys() and model.status == "identified"
+    assert all(
+        abs(np.mean(ends) - truth[term]) < np.ptp(ends) < 0.2 for term, ends in model.intervals.items()
+    )
     force = force_of(model)
     assert force["strength"] == pytest.approx(0.5, rel=0.05)
     assert (force["conserved"], force["additive"], force["correlation_length"]) == (False, True, 0)

@@ -100,7 +100,7 @@ def test_draws_scatter_as_the_intervals_and_bands_say():
     ("field", "expected"),
     [
         ("K", {"u*u_x": "mm/(K s)", "u_xx": "mm^2/s"}),
-        ("mm/s", {"u*u_x": "mm/((mm/s) s)", "u_xx": "mm^2/s"}),
+        ("mm/s", {"u*u_x": "1", "u_xx": "mm^2/s"}),
         ("1", {"u*u_x": "mm/s", "u_xx": "mm^2/s"}),
         (None, {"u_xx": "mm^2/s"}),
     ],

@@ -67,7 +67,6 @@ def test_the_page_is_whole_and_needs_no_network(model, data, page_of):
     shown = " | ".join(image["alt"] for image in page.all("img"))
     for part in (
         "f(u)",
-        "u_x term: redundant",
         "The data",
         "The simulation",
         "The residual",
@@ -75,7 +74,7 @@ def test_the_page_is_whole_and_needs_no_network(model, data, page_of):
     ):
         assert part in shown
     for image in page.all("img"):
-        assert base64.b64decode(image["src"].removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
+        assert b"<svg" in base64.b64decode(image["src"].removeprefix("data:image/svg+xml;base64,"))
     assert len(page.all("math")) == 2
     assert not page.all("script") + page.all("link") and all(a["href"][0] == "#" for a in page.all("a"))
     assert pyplot.get_fignums() == figures
@@ -88,7 +87,9 @@ def test_a_loaded_model_shows_its_curves_and_text_stays_text(model, data, page_o
     page = page_of(loaded, validation=MARKUP, data=data.assign_attrs(source=MARKUP), command=MARKUP)
     assert not page.all("script")
     assert page.text.count(MARKUP) >= 6
-    assert [image["alt"] for image in page.all("img")] == ["The transformation f(u)", "The data for u"]
+    assert [image["alt"] for image in page.all("img")] == [
+        f"The function {curve.term}" for curve in model.functions
+    ] + ["The data for u"]
 
 
 def test_no_law_comes_first_and_offers_nothing_to_copy(model, page_of):
@@ -128,5 +129,10 @@ def test_digits_follow_the_intervals(model):
     (equation,) = Findings.of(
         edited(model, {"terms": terms, "parameters": parameters, "psi": 0.999973})
     ).equations
-    assert vars(equation.terms[0]) == {"name": "u/(4.0 + u)", "value": "2.01", "interval": "1.992 to 2.021"}
+    assert vars(equation.terms[0]) == {
+        "name": "u/(4.0 + u)",
+        "value": "2.01",
+        "interval": "1.992 to 2.021",
+        "units": "",
+    }
     assert equation.psi == "0.999973"

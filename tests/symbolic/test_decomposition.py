@@ -55,14 +55,13 @@ def test_equations_are_fitted_together_only_if_they_share_an_unknown():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("u_t = u/(K + u)", r"u/\(.*not linear in K.*templates"),
+        ("u_t = u/(K + u)", r"u/\(.*not linear in K"),
         ("u_t = f(g(u))", r"f\(g\(u\)\).*must be known"),
         ("u_t = f(a*u)", r"f\(a\*u\).*must be known"),
         ("u_t = f(u)**2", r"f\(u\)\*\*2.*must enter once"),
         ("u_t = a*f(u)", r"a\*f\(u\).*Leave a out"),
         ("u_t = h(u, v, x)", "at most 2"),
         ("u_t = v*diff(g(u), x)", "only be multiplied by what is not a field"),
-        ("u_t = a*u + b*v + a*b*u_xx", "not linear in its constants"),
         ("u_t = f(u) + f(u, v)", r"\bf\b"),
         ("u_t = a*u_tt", "u_.* holds the left side"),
         ("u_t = a*v(t + 1)", "the present, the past"),

@@ -43,7 +43,7 @@ def run(options: Namespace, console: Console) -> None:
     check_names(system, data)
     data, note = with_model_steps(model.record.grid, data)
     console.say(note)
-    check_units(model.record.grid, data)  # before the work of denoising
+    check_units(model.record, data)  # before the work of denoising
     start = start_time(data, system, options.start)
     times = output_times(data, system, start, options.until, options.frames)
     console.say(headline(model))

@@ -26,7 +26,7 @@ def run(options: Namespace, console: Console) -> None:
     instrument = read_instrument(options) or None
     for record in records:
         check_names(law, record, model.record.measured)
-        check_units(model.record.grid, record)  # of every file, before any is simulated
+        check_units(model.record, record)  # of every file, before any is simulated
     console.say(headline(model))
     for record in records:
         with console.stage(f"Re-simulating {record.attrs['source']}"):

@@ -44,6 +44,11 @@ def _coordinate(table: TextTable, column: int) -> xr.Variable:
     return xr.Variable(DETECTION, values, {"units": unit} if unit else {})
 
 
+def _is_measured(table: TextTable, column: int) -> bool:
+    """A cell such as "1 °C" is a damaged value, which the reader of fields will name."""
+    return table.holds_values(column) or bool(re.match(r"[-+.]?\d", table.columns[column][0]))
+
+
 def _identities(table: TextTable, column: int) -> np.ndarray:
     if table.holds_values(column):
         return table.values(column)
@@ -61,7 +66,7 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     )
     used = {*axes.values(), *(linking or naming)[:1], *runs[:1]}
     rest = [c for c, name in enumerate(names) if c not in used and name and not _ROW_LABEL.fullmatch(name)]
-    has_field = any(table.holds_values(c) and names[c].lower() != "frame" for c in rest)
+    has_field = any(_is_measured(table, c) and names[c].lower() != "frame" for c in rest)
     if not (linking or set(names) >= _FEATURES or not has_field) or table.distinct(axes[TIME]) == len(
         table.lines
     ):
