@@ -7,9 +7,8 @@ import matplotlib.pyplot as plt
 
 import symid
 
-dishes = symid.as_runs(Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv"))
-for dish in dishes:
-    dish.x.attrs["units"], dish.t.attrs["units"], dish.u.attrs["units"] = "µm", "h", "cells/µm²"
+path = Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv")
+dishes = symid.as_runs(path, units="x=µm,t=h,u=cells/µm²")
 law = "u_t = D*diff(u/K*u_x, x) + r*u*(1 - u/K)"
 model = symid.discover(dishes, law, boundary="neumann")
 print(model)

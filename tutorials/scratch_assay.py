@@ -28,10 +28,9 @@ if not os.environ.get("SYMID_DATA"):
 # The file has a column for each dish, beside their mean, so they become three runs. It states no units.
 
 # %%
-dishes = symid.as_runs(Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv"))
+path = Path(os.environ["SYMID_DATA"], "scratch", "CellDensity_14.csv")
+dishes = symid.as_runs(path, units="x=µm,t=h,u=cells/µm²")
 print(dishes[0].attrs["understood"])
-for dish in dishes:
-    dish.x.attrs["units"], dish.t.attrs["units"], dish.u.attrs["units"] = "µm", "h", "cells/µm²"
 
 # %% [markdown]
 # ## Fit Fisher's equation

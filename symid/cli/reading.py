@@ -30,6 +30,7 @@ def read_files(
         spacing=options.spacing,
         positions=options.positions,
         run=options.run,
+        units=options.units,
     )
     runs = []
     for path in paths:

@@ -16,6 +16,7 @@ def add_reading(command: argparse.ArgumentParser) -> None:
         ("--field", "NAME", "the array or column to take; a,b takes several, and T=Tr renames"),
         ("--dims", "x,t", "the axes in their stored order"),
         ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
+        ("--units", "x=mm,t=s", "the units of axes and fields, if the file states none"),
         ("--positions", "0,5,12", "where the probes of a logger's table are; TC1=0,TC2=5 names them"),
         ("--run", "N", "which of the runs in a file to take, as in 2 or 1,3 or 1:10"),
     )

@@ -12,14 +12,16 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.checks import checked
+from symid.data.description import described
 from symid.data.formats import read
 from symid.data.formats.tables.data_frames import runs_of_data_frame
 from symid.data.labelled import fields_of_dataset
-from symid.data.names import RUN, TIME, axis_name
+from symid.data.names import RUN, TIME, axis_name, listed
 from symid.data.options import Reading, ReadOptions
 from symid.data.runs import chosen, in_same_units, lone, of_one_system, side_by_side, split
 from symid.data.scattered import is_scattered, runs_in
 from symid.data.tracks import is_tracks
+from symid.data.units import COUNTS, units_differ, units_of
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
 from symid.errors import InputError
 
@@ -34,6 +36,7 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     spacing: for each axis a step, or the first and last point: {"t": 0.02, "x": (1, 2)}.
     positions: where the probes of a logger's table are: [0, 5, 12], or {"TC1": 0, "TC2": 5}.
     run: which of several runs to take, counted from 1: 2, [1, 3] or "1:10".
+    units: of axes and fields for which the file states none: {"x": "mm", "u": "mM"}.
 
     Each may also be text, as on the command line, and is needed only where the file does not settle it.
     Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.
@@ -110,8 +113,27 @@ def _checked_runs(parts: list[xr.Dataset], options: ReadOptions, notes: list[str
         if options.frame_axes and not has_time:
             own.append("The frame has no time, and is taken at t = 0.")
             run = run.expand_dims({TIME: [0.0]})
-        records.append(checked(run, options.spacing, own))
+        record = checked(run, options.spacing, own)
+        records.append(described(_in_units(record, options), own) if options.units else record)
     return records
+
+
+def _in_units(record: xr.Dataset, options: ReadOptions) -> xr.Dataset:
+    """Units name what the numbers are in, and change none of them."""
+    record = record.copy(deep=False)
+    for name, unit in options.units:
+        if name not in record.variables:
+            raise InputError(f"--units (units=) names {name}, but the data has {listed(record.variables)}.")
+        if (stated := units_of(record[name])) in COUNTS:
+            raise InputError(
+                f"{name} is counted in {stated}. Give its step in {unit} with --spacing (spacing=)."
+            )
+        if units_differ(stated, unit) and name not in options.spacing:
+            raise InputError(
+                f"The data states {name} in {stated}, not in {unit}. Leave it out of --units (units=)."
+            )
+        record[name].attrs = record[name].attrs | {"units": unit}
+    return record
 
 
 def _apart(record: xr.Dataset) -> list[xr.Dataset]:

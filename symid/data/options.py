@@ -19,6 +19,9 @@ RunOption = str | int | Iterable[int | str] | None
 _POSITION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d_]*)")
 
 
+UnitsOption: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
+
+
 class Reading(TypedDict, total=False):
     """The keywords that `load` describes."""
 
@@ -27,6 +30,7 @@ class Reading(TypedDict, total=False):
     spacing: SpacingOption
     positions: PositionsOption
     run: RunOption
+    units: UnitsOption
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class ReadOptions:
     spacing: dict[str, Spacing]
     positions: tuple[Position, ...] = ()
     runs: tuple[range, ...] = ()
+    units: tuple[tuple[str, str], ...] = ()
     frame_axes: tuple[str, ...] = ()
 
     @classmethod
@@ -62,6 +67,7 @@ class ReadOptions:
         spacing: SpacingOption = None,
         positions: PositionsOption = None,
         run: RunOption = None,
+        units: UnitsOption = None,
     ) -> "ReadOptions":
         return cls(
             _parse_fields(field),
@@ -69,6 +75,7 @@ class ReadOptions:
             parse_spacing(spacing),
             _parse_positions(positions),
             _parse_runs(run),
+            _parse_units(units),
         )
 
     def refuse_positions(self) -> None:
@@ -217,12 +224,24 @@ def _spelled(option: object) -> list[str]:
     return _items([str(entry) for entry in several], "")
 
 
+def _parse_units(option: UnitsOption) -> tuple[tuple[str, str], ...]:
+    pairs: Iterable[tuple[str, str]] = (
+        option.items()
+        if isinstance(option, Mapping)
+        else (item.partition("=")[::2] for item in _items(option, "units"))
+    )
+    found = tuple((str(name).strip(), str(unit).strip()) for name, unit in pairs)
+    if not all(name and unit for name, unit in found):
+        raise InputError("--units (units=) takes a name and its unit, as in x=mm,t=s.")
+    return found
+
+
 def _items(option: str | Sequence[str] | None, keyword: str) -> list[str]:
     """The entries of a comma-separated text, or of several (a flag given more than once)."""
     if option is None:
         return []
     texts = list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]
     if not all(isinstance(text, str) for text in texts):
-        example = {"spacing": "x=0.1,t=0.02", "dims": "x,t", "field": "u,v"}[keyword]
+        example = {"spacing": "x=0.1,t=0.02", "dims": "x,t", "field": "u,v", "units": "x=mm"}[keyword]
         raise InputError(f'{keyword}= takes named entries, such as {keyword}="{example}", not {option!r}.')
     return [item.strip() for text in texts for item in text.split(",") if item.strip()]

@@ -36,3 +36,16 @@ def test_a_temperature_is_converted_with_its_offset(wave):
 @pytest.mark.parametrize("text", ["10**10**10", "m**99", "__import__('os')", "m" * 100])
 def test_a_unit_is_never_evaluated(text):
     assert parse_unit(text) is None
+
+
+def test_units_are_named_where_the_file_states_none(tmp_path):
+    (path := tmp_path / "a.csv").write_text("t (s),x,u\n0,0,1\n0,2,2\n1,0,3\n1,2,4\n")
+    data = symid.load(path, units="x=mm,u=cells/mm²")
+    assert (data.x.values.tolist(), data.x.units, data.t.units, data.u.units) == (
+        [0, 2],
+        "mm",
+        "s",
+        "cells/mm²",
+    )
+    with pytest.raises(symid.InputError, match="states t in s"):
+        symid.load(path, units={"t": "h"})

@@ -1,5 +1,6 @@
 """The `python` and `sh` blocks of a page run in order, in one empty folder. `text` blocks are only shown."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -27,6 +28,7 @@ def test_examples_run(page, blocks_of, run, tmp_path):
     assert {language for language, _ in blocks} <= LANGUAGES, "A block of another language would not be run."
     # The commands that make an environment need a clone, and test_installation gives them one.
     examples = [block for block in blocks if block[0] in ("python", "sh") and "-m venv" not in block[1]]
+    examples = [block for block in examples if "SYMID_DATA" in os.environ or "SYMID_DATA" not in block[1]]
     script = tmp_path / "examples.py"
     script.write_text("\n".join(as_python(*example) for example in examples), encoding="utf-8")
     run(tmp_path, sys.executable, script)
