@@ -19,7 +19,7 @@ RunOption = str | int | Iterable[int | str] | None
 _POSITION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d_]*)")
 
 
-UnitsOption: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
+UnitsOption = str | Sequence[str] | Mapping[str, str] | None
 
 
 class Reading(TypedDict, total=False):
