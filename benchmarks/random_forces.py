@@ -114,6 +114,8 @@ def _tracked(name: str, seed: int) -> tuple[Score, float, str]:
     model = symid.discover(table.drop(columns="id") if "alone" in name else table, None if law else KERNEL)
     if law:
         return score(model.to_dict(), law), np.nan, model.status
+    if "D" not in model.parameters or not model.record.equations[0].curves:
+        return Score(False, np.inf, []), np.inf, model.status
     (low, high), error = model.intervals["D"], abs(model.parameters["D"] - 1)
     kernel = curve_error(model.to_dict(), "K", lambda s: ATTRACTION / PARTICLES * s * np.exp(-(s**2) / 2))
     return Score(kernel < 1, error, [2 * error / (high - low)]), kernel, model.status

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.discovery.driver import Solution, admissible, first_estimate, iterated, reweighed, rival_terms
+from symid.discovery.driver import Solution, admissible, first_estimate, iterated, rival_terms
 from symid.errors import InputError
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
@@ -23,7 +23,9 @@ from symid.symbolic.solenoidal import eliminates
 
 # Instruments step back by up to so many frames, while that moves a coefficient by this many deviations.
 MOST_DELAY, LASTING_NOISE = 3, 3.5
-# That move is taken to scatter by at least this share of the coefficient's own deviation.
+# The weights of a declared law are renewed up to so many times, while that halves a misfit that is too large.
+MOST_WEIGHINGS = 5
+# The move of a coefficient is taken to scatter by at least this share of the coefficient's own deviation.
 LEAST_SCATTER = 0.5
 # A rate is nearer to a frame's first value than to its mean beyond this share of the way. The second share of
 # a field's spread is the most noise that a solver's own output seems to have.
@@ -80,13 +82,23 @@ def _has_moved(first: Law, later: Law) -> bool:
     return bool((abs(later.parameters.mean - first.parameters.mean) > LASTING_NOISE * scatter).any())
 
 
+def _with_settled_weights(source: Increments, estimate: Estimate) -> Estimate:
+    """What poor weights leave must not excuse a law without its terms, so no lack of fit is allowed for yet."""
+    choices, last = (estimate.dictionary.selectable_atoms, estimate.dictionary.selectable_curves), np.inf
+    for _ in range(MOST_WEIGHINGS):
+        whitened = estimate.moments.whitened(0)
+        best = estimate.selector(whitened).best(*choices)
+        estimate = estimate.under(source.moments(estimate.dictionary, estimate.fitted(whitened, best)), best)
+        if best.misfit < 2 * len(whitened.matrix) or best.misfit > last / 2:
+            break
+        last = best.misfit
+    return estimate
+
+
 def _searched(source: Increments, library: Library) -> tuple[Increments, Estimate]:
     first = first_estimate(source, library)
     if library.declared:
-        # No error of discretisation is known yet, and what it leaves must not excuse a law without its
-        # curves.
-        choices = first.dictionary.selectable_atoms, first.dictionary.selectable_curves
-        first = reweighed(source, first, first.selector(first.moments.whitened(0)).best(*choices))
+        first = _with_settled_weights(source, first)
     estimate = admissible(iterated(source, first)).estimate
     if not source.diffusivities:
         return source, estimate
