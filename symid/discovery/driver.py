@@ -102,7 +102,9 @@ def _iterated_gmm(source: WeakForm, estimate: Estimate) -> PilotFit:
     if estimate.support.curves and estimate.moments.gram.noise.any():
         # A rough curve can bend the weights in its own favour, so the best law without one is tried too.
         sparse = estimate.without_curves(estimate.for_selection, estimate.support)
-        tried.append(reweighed(source, estimate, sparse))
+        other = reweighed(source, estimate, sparse)
+        # Projected moments bring no noise that could be bent, and a poor law would only excuse itself.
+        tried += [other] * (not other.moments.is_projected or other.lack_of_fit <= estimate.lack_of_fit)
     return PilotFit(source, best_under_own_weights(tried))
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.discovery.driver import Solution, admissible, first_estimate, iterated, rival_terms
+from symid.discovery.driver import Solution, admissible, first_estimate, iterated, reweighed, rival_terms
 from symid.errors import InputError
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.law import Law
 from symid.inference.posterior import Posterior
+from symid.inference.prior import whole_support
 from symid.inference.shapes import shapes_of
 from symid.observation.experiment import Experiment, Run
 from symid.observation.noise import Noise
@@ -83,16 +84,20 @@ def _has_moved(first: Law, later: Law) -> bool:
 
 
 def _with_settled_weights(source: Increments, estimate: Estimate) -> Estimate:
-    """What poor weights leave must not excuse a law without its terms, so no lack of fit is allowed for yet."""
-    choices, last = (estimate.dictionary.selectable_atoms, estimate.dictionary.selectable_curves), np.inf
+    """With every term and no allowance for a lack of fit, lest poor weights excuse a law that lacks some."""
+    dictionary, last = estimate.dictionary, np.inf
+    whole = whole_support(dictionary)
     for _ in range(MOST_WEIGHINGS):
         whitened = estimate.moments.whitened(0)
-        best = estimate.selector(whitened).best(*choices)
-        estimate = estimate.under(source.moments(estimate.dictionary, estimate.fitted(whitened, best)), best)
-        if best.misfit < 2 * len(whitened.matrix) or best.misfit > last / 2:
+        misfit = estimate.selector(whitened).scored(whole.atoms, whole.curves).misfit
+        estimate = estimate.under(source.moments(dictionary, estimate.fitted(whitened, whole)), whole)
+        if misfit < 2 * len(whitened.matrix) or misfit > last / 2:
             break
-        last = best.misfit
-    return estimate
+        last = misfit
+    selector = estimate.selector(estimate.moments.whitened(0))
+    return reweighed(
+        source, estimate, selector.best(dictionary.selectable_atoms, dictionary.selectable_curves)
+    )
 
 
 def _searched(source: Increments, library: Library) -> tuple[Increments, Estimate]:

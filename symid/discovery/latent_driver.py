@@ -23,6 +23,7 @@ from symid.inference.law import Law
 from symid.inference.nomination import Nominee
 from symid.inference.origins import about_best_origins
 from symid.inference.posterior import OtherTerms, Posterior
+from symid.inference.prior import whole_support
 from symid.inference.shapes import shapes_of
 from symid.latent import tuning
 from symid.latent.field import LatentField
@@ -36,7 +37,6 @@ from symid.latent.search import (
     loosely_fitted,
     plain_support,
     sharpened,
-    whole_support,
 )
 from symid.latent.source import LatentSource
 

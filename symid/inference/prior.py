@@ -149,3 +149,12 @@ def prior_of(dictionary: Dictionary, gram: Gram | None) -> Prior:
         vectors = on_the_right(dictionary, term, curve.columns(dictionary.size)[:, owned], gram)
         curves[term] = FreeCurve(vectors, curve.roughness[owned], own_atoms, cost)
     return Prior(dictionary.fixed, atoms, costs, curves, dictionary.centres)
+
+
+def whole_support(dictionary: Dictionary) -> Support:
+    """Every declared constant, and every curve free."""
+    atoms = [
+        i for i, atom in enumerate(dictionary.atoms) if dictionary.selectable_atoms[i] and not atom.exponents
+    ]
+    counts = {term: int(dictionary.owned_parameters(term).sum()) for term in dictionary.selectable_curves}
+    return Support(tuple(atoms), counts)

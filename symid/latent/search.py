@@ -75,15 +75,6 @@ def sharpened(loose: Finalist, nominates: bool) -> tuple[Finalist, list[Nominee]
     return loose, _simplest_first(loose.prior, nominees)
 
 
-def whole_support(dictionary: Dictionary) -> Support:
-    """Every declared constant, and every curve free."""
-    atoms = [
-        i for i, atom in enumerate(dictionary.atoms) if dictionary.selectable_atoms[i] and not atom.exponents
-    ]
-    counts = {term: int(dictionary.owned_parameters(term).sum()) for term in dictionary.selectable_curves}
-    return Support(tuple(atoms), counts)
-
-
 def linear_support(dictionary: Dictionary) -> Support:
     """The simplest linear terms. Where the first field is far off, they have fewer local minima."""
     plain = plain_atoms(dictionary, COMPLEXITIES[0])

@@ -19,7 +19,7 @@ from symid.data.units import with_units_of
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.effects import Effect
 from symid.inference.nomination import Nominee
-from symid.inference.prior import prior_of
+from symid.inference.prior import prior_of, whole_support
 from symid.latent import tuning
 from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.finalist import MOST_STEPS, Finalist
@@ -28,7 +28,7 @@ from symid.latent.probes import FEWEST_SAMPLES
 from symid.latent.problem import Problem, Sums, joined
 from symid.latent.reconstruction import errors_of, reconstruction
 from symid.latent.refinement import refined
-from symid.latent.search import LOOSE_STEPS, whole_support
+from symid.latent.search import LOOSE_STEPS
 from symid.latent.source import LatentSource, family_of
 from symid.observation.survey import SampledRun, Samples, Survey
 from symid.symbolic.decomposition import libraries_from
