@@ -104,7 +104,8 @@ def _iterated_gmm(source: WeakForm, estimate: Estimate) -> PilotFit:
         sparse = estimate.without_curves(estimate.for_selection, estimate.support)
         other = reweighed(source, estimate, sparse)
         # Projected moments bring no noise that could be bent, and a poor law would only excuse itself.
-        tried += [other] * (not other.moments.is_projected or other.lack_of_fit <= estimate.lack_of_fit)
+        if not other.moments.is_projected or other.lack_of_fit <= estimate.lack_of_fit:
+            tried.append(other)
     return PilotFit(source, best_under_own_weights(tried))
 
 
