@@ -20,7 +20,7 @@ _PACKING = (
     "add_offset",
     "_Unsigned",
 )
-# What the netCDF library leaves where nothing was written. It would be a plausible count in a plain integer.
+# What the netCDF library leaves where nothing was written.
 _UNWRITTEN = {"f4": 9.969209968386869e36, "f8": 9.969209968386869e36, "i2": -32767, "i4": -2147483647}
 
 
@@ -60,7 +60,7 @@ def decoded(variable: xr.Variable, is_netcdf: bool = False) -> xr.Variable:
     """Unpacked, with NaN in its holes. Values on disk stay there."""
     packing = {key: variable.attrs[key] for key in _PACKING if key in variable.attrs}
     kind = variable.dtype.str[1:] if isinstance(variable.dtype, np.dtype) else ""
-    if is_netcdf and kind in _UNWRITTEN and (kind[0] == "f" or packing):
+    if is_netcdf and kind in _UNWRITTEN:
         packing.setdefault("_FillValue", _UNWRITTEN[kind])
     is_plain = (
         packing.keys() == {"_FillValue"} and np.isnan(np.ravel(packing["_FillValue"]).astype(float)).all()

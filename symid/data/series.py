@@ -28,7 +28,7 @@ def _with_frames_joined(arrays: Arrays, notes: list[str]) -> Arrays:
     for name in (name for name, own in arrays.items() if own.size > 1 and _COUNTER.search(name)):
         if (time := stamps.get(name, stamps.get(name.rpartition("/")[0]))) is not None:
             stem = "/".join(filter(None, (part.strip("_- ") for part in _COUNTER.sub("", name).split("/"))))
-            families.setdefault(stem or "u", {})[time] = name
+            families.setdefault(stem if stem and axis_meant_by(leaf(stem)) != TIME else "u", {})[time] = name
     arrays = dict(arrays)
     for stem, family in families.items():
         if len(family) >= FEWEST_FRAMES and len({arrays[name].shape for name in family.values()}) == 1:

@@ -70,6 +70,8 @@ def _variable(path: Path, name: str, dataset: h5py.Dataset) -> xr.Variable:
     )
     labels = [axis.label for axis in dataset.dims]
     variable.attrs = _attributes(dataset) | ({AXIS_LABELS: labels} if labels and all(labels) else {})
+    if dataset.dtype.kind in "iuf" and dataset.fillvalue:
+        variable.attrs.setdefault("_FillValue", dataset.fillvalue)
     return decoded(variable)
 
 

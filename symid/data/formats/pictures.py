@@ -28,7 +28,7 @@ def _picture(file: Path) -> Stack:
     """As a viewer shows it."""
     with Image.open(file) as image:
         # Pillow keeps 8 bits of a colour.
-        mode = str(image.tile[0].args)
+        mode = str(image.tile[0][-1])
         if image.format == "PNG" and ";16" in mode and image.mode != "I;16":
             values = imagecodecs.png_decode(file.read_bytes())
         elif image.format == "PPM" and image.mode == "RGB" and re.search(r", (\d{4,}|25[6-9])", mode):

@@ -187,3 +187,51 @@ def test_runs_in_other_units_are_converted():
     first = run.assign_coords(x=run.x.assign_attrs(units="mm"))
     second = run.assign_coords(x=(1000 * run.x).assign_attrs(units="µm"))
     np.testing.assert_allclose(symid.as_runs([first, second])[1].x, run.x, atol=1e-12)
+
+
+def test_zeros_are_values_and_unwritten_frames_are_holes(tmp_path):
+    netcdf, zarr = pytest.importorskip("netCDF4"), pytest.importorskip("zarr")
+    values = (MOVIE % 3).astype("i2")
+    array = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2).create_array(
+        "u", shape=values.shape, dtype="f8", fill_value=0
+    )
+    array[:], array.attrs["_ARRAY_DIMENSIONS"] = values, list("tyx")
+    assert_movie(symid.load(tmp_path / "a.zarr"), values)
+    with netcdf.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createVariable("u", "i2", list(map(file.createDimension, "tyx", values.shape)))[:4] = values[:4]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("u", values.shape, "f4", fillvalue=-9999)[:4] = values[:4]
+    for data in (symid.load(tmp_path / "a.nc"), symid.load(tmp_path / "a.h5", dims="t,y,x")):
+        assert_movie(data, np.where(np.arange(6)[:, None, None] < 4, values, np.nan))
+
+
+def test_arrays_called_frame_are_frames(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for number, picture in enumerate(MOVIE):
+            file.create_dataset(f"frame_{number}", data=picture).attrs["time"] = number / 4
+    assert_movie(symid.load(tmp_path / "a.h5"), t=(0.25, ""))
+
+
+@pytest.mark.parametrize(
+    ("label", "cells", "step"),
+    [
+        ("date", ["20240130", "20240131", "20240201"], 86400),
+        ("TIMESTAMP", ["202403141000", "202403141030", "202403141100"], 1800),
+        ("time (hhmmss)", ["95930", "100000", "100030"], 30),
+        ("time (hh:mm)", ["9:30", "10:00", "10:30"], 1800),
+        ("time (mm:ss)", ["9:30", "10:00", "10:30"], 30),
+    ],
+)
+def test_compact_dates_and_clocks_are_times(tmp_path, label, cells, step):
+    (tmp_path / "a.csv").write_text(
+        lines([label, "T2p5cm", "T5cm"], *([c, *r] for c, r in zip(cells, PROBES[:3, :2], strict=True)))
+    )
+    data = symid.load(tmp_path / "a.csv")
+    assert (data.t.values.tolist(), data.x.values.tolist()) == ([0, step, 2 * step], [2.5, 5])
+
+
+def test_a_lost_position_is_left_out_and_mentioned(tmp_path):
+    rows = [[t, n, "" if (t, n) == (1, 2) else MOVIE[t, n, 0]] for t, n in np.ndindex(6, 9)]
+    (tmp_path / "a.csv").write_text(lines(["frame", "particle", "x"], *rows))
+    data = symid.load(tmp_path / "a.csv")
+    assert data.x.size == 53 and "left out: 1, from line 13" in data.understood

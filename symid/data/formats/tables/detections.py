@@ -8,7 +8,7 @@ import xarray as xr
 from symid.data.formats.tables.cells import is_hole
 from symid.data.formats.tables.roles import RUN_LABEL, meaning, name_and_unit
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, excerpt, listed, split_unit
+from symid.data.names import TIME, listed, split_unit
 from symid.data.options import ReadOptions
 from symid.data.tracks import DETECTION, PARTICLE, TRACK_AXES
 from symid.data.units import FRAMES
@@ -37,16 +37,14 @@ def _axes(table: TextTable) -> dict[str, int]:
 
 def _coordinate(table: TextTable, column: int) -> xr.Variable:
     values, label = table.values(column), table.header[column]
-    if not np.isfinite(values).all():
-        line = table.lines[int(np.argmin(np.isfinite(values)))]
-        raise InputError(f"Line {line} has no value of {excerpt(label)}. Fill it in, or remove that line.")
     unit = name_and_unit(label)[1] or FRAMES * label.lower().startswith("frame")
     return xr.Variable(DETECTION, values, {"units": unit} if unit else {})
 
 
 def _is_measured(table: TextTable, column: int) -> bool:
-    """A cell such as "1 °C" is a damaged value, which the reader of fields will name."""
-    return table.holds_values(column) or bool(re.match(r"[-+.]?\d", table.columns[column][0]))
+    """A cell such as "1 °C", or an empty one, is a damaged value, which the reader of fields will name."""
+    first = table.columns[column][0]
+    return table.holds_values(column) or is_hole(first) or bool(re.match(r"[-+.]?\d", first))
 
 
 def _identities(table: TextTable, column: int) -> np.ndarray:
@@ -79,13 +77,15 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     coordinates = {axis: _coordinate(table, axes[axis]) for axis in kept}
     if linking or naming:
         coordinates[PARTICLE] = xr.Variable(DETECTION, _identities(table, (linking or naming)[0]))
+    is_whole = np.all([np.isfinite(coordinates[axis].values) for axis in kept], axis=0)
+    if not is_whole.all():
+        line = table.lines[int(np.argmin(is_whole))]
+        notes.append(
+            f"Rows that lack a time or a position were left out: {np.sum(~is_whole)}, from line {line}."
+        )
     if rest:
         notes.append(
             f"Left out: {listed(table.header[c] for c in rest)}. --field (field=) takes a column as a field."
         )
     tracks, codes = xr.Dataset(coords=coordinates), table.codes(runs[0]) if runs else np.zeros(1, int)
-    return (
-        [tracks.isel({DETECTION: codes == run}) for run in range(codes.max() + 1)]
-        if codes.any()
-        else [tracks]
-    )
+    return [tracks.isel({DETECTION: is_whole & (codes == run)}) for run in range(codes.max() + 1)]

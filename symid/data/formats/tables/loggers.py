@@ -15,8 +15,8 @@ from symid.errors import InputError
 
 # "T5cm", "T_5cm (K)", "Temp @ 0.5 m" or "T (5 cm)"
 _PROBE_AT = re.compile(
-    r"([^\W\d_][^\W\d]*?(?: [^\W\d]+?)*?)(?: at |[ _@(]*)(-?\d+(?:[.,]\d+)?)[ _]?"
-    r"(km|m|cm|mm|um|[µμ]m|ft|in)\)?(?: ?[(\[](.*)[)\]])?"
+    r"([^\W\d_][^\W\d]*?(?: [^\W\d]+?)*?)(?: at |[ _@(]*)(-?\d+(?:[.,p]\d+)?)[ _]?"
+    r"(km|m|cm|mm|um|[µμ]m|ft|in|CM)\)?(?: ?[(\[](.*)[)\]])?"
 )
 # So many numbered columns are more likely probes than the variables of one system.
 _MANY_PROBES = 4
@@ -30,7 +30,9 @@ def _in_headers(labels: Sequence[str]) -> Probes:
     for label in labels:
         if match := _PROBE_AT.fullmatch(label):
             name = match[1] + (f" ({match[4]})" if match[4] else "")
-            found.setdefault(name, []).append(Position(label, float(match[2].replace(",", ".")), match[3]))
+            found.setdefault(name, []).append(
+                Position(label, float(re.sub("[,p]", ".", match[2])), match[3].lower())
+            )
     return {name: own for name, own in found.items() if len(own) > 1}
 
 
@@ -84,10 +86,7 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
     )
     probes = _as_given(labels, options) if options.positions else {} if is_chosen else _in_headers(labels)
     if not probes:
-        if (
-            not options.fields
-            and max(map(len, numbered_families(labels).values()), default=0) >= _MANY_PROBES
-        ):
+        if not options.fields and sum(any(map(str.isdigit, label)) for label in labels) >= _MANY_PROBES:
             notes.append(
                 "If the numbered columns are probes, give their places: --positions 0,5,12 (positions=)."
             )
@@ -112,6 +111,8 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
         )
         fields[name] = xr.Variable((TIME, across), values, _units(split_unit(name)[1]))
     notes += [] if options.positions else [f"The headers give the place of each probe of {listed(chosen)}."]
+    if not options.positions and points.max() < 0:
+        notes.append("Their hyphens were read as minus signs. --positions (positions=) gives other places.")
     if left_out := [
         label for label in table.header if label not in ("", *axes, *(one.column for one in every))
     ]:

@@ -20,7 +20,8 @@ from symid.data.formats.tables.cells import (
     values_of,
 )
 from symid.data.formats.tables.rows import MAX_COLUMNS, Rows, is_comment, sample_of, too_wide, trimmed
-from symid.data.names import axis_meant_by, excerpt, split_unit
+from symid.data.formats.tables.times import clock_cells
+from symid.data.names import TIME, axis_meant_by, excerpt, split_unit
 from symid.data.units import is_common_unit
 from symid.errors import InputError
 
@@ -97,7 +98,10 @@ class TextTable:
         return int(self.codes(column).max()) + 1
 
     def values(self, column: int, first_row: int = 0) -> NDArray[Any]:
-        return values_of(self.columns[column][first_row:], self.lines[first_row:], self.mark)
+        cells, label = self.columns[column][first_row:], self.header[column] if self.header else ""
+        if axis_meant_by(label) == TIME:
+            cells = clock_cells(cells, split_unit(label)[1])
+        return values_of(cells, self.lines[first_row:], self.mark)
 
     def holds_values(self, column: int) -> bool:
         """Is this a column of numbers or dates, rather than of remarks?"""

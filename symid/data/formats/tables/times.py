@@ -1,5 +1,6 @@
 """Cells of dates, clock times and durations, to times that keep the file's order."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,15 @@ from symid.errors import InputError
 _DAY, _HOUR, _CENTURY = np.timedelta64(1, "D"), np.timedelta64(1, "h"), 100
 # A spreadsheet shows minutes and seconds as 59:58.0. Without the fraction they could be hours and minutes.
 _MINUTES = r"^\d+:\d\d\.\d+$"
+_CLOCKS = {
+    "hh:mm": (r"^(\d+:\d\d)$", r"\1:00"),
+    "mm:ss": (r"^(\d+:\d\d)$", r"\1.0"),
+    "hhmm": (r"^(\d\d)(\d\d)$", r"\1:\2:00"),
+    "hhmmss": (r"^(\d\d)(\d\d)(\d\d)", r"\1:\2:\3"),
+}
+_COMPACT_DATE = re.compile(
+    r"((?:19|20)\d\d)(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(?:([012]\d)([0-5]\d)([0-5]\d)?)?"
+)
 _HALF_DAY = r"^(\d\d?)(:.*?) ?([AP])M$"
 
 
@@ -92,3 +102,18 @@ def _dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
         pd.to_datetime(spelling, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
         for spelling in spellings
     ]
+
+
+def clock_cells(cells: Sequence[str], unit: str) -> Sequence[str]:
+    """Those of a column of times, spelled out where its unit is a clock's or they are dates such as 20240131."""
+    if unit.lower() in _CLOCKS:
+        pattern, whole = _CLOCKS[unit.lower()]
+        return [re.sub(pattern, whole, cell.zfill(len(unit)) if cell.isdigit() else cell) for cell in cells]
+    if unit or not (len(cells) and all(_COMPACT_DATE.fullmatch(cells[place]) for place in (0, -1))):
+        return cells
+    matches = list(map(_COMPACT_DATE.fullmatch, cells))
+    return (
+        ["{}-{}-{} {}:{}:{}".format(*match.groups("00")) for match in filter(None, matches)]
+        if all(matches)
+        else cells
+    )
