@@ -37,11 +37,6 @@ def split_unit(label: str) -> tuple[str, str]:
     return match[1], next(unit for unit in match.groups()[1:] if unit is not None).strip()
 
 
-def space_axes(dims: Iterable[object]) -> list[str]:
-    """The dimensions other than time, in alphabetical order."""
-    return sorted(str(dim) for dim in dims if dim != TIME)
-
-
 def axis_meant_by(label: str) -> str | None:
     """The axis (t, x, y, z or r) that a label such as "Time (s)", "tt" or "x_grid" stands for, if any."""
     name, unit = (part.lower() for part in split_unit(label))

@@ -85,11 +85,6 @@ class ReadOptions:
                 "--spacing (spacing=) gives the step of an axis."
             )
 
-    @property
-    def lacks_time(self) -> bool:
-        """Is a lone frame welcome, with no time among `dims`?"""
-        return bool(self.frame_axes) and all(axis_name(dim.partition("=")[0]) != TIME for dim in self.dims)
-
     def for_shape(self, shape: tuple[int, ...]) -> "ReadOptions":
         """With `dims` for an array without names, if its shape is that of a lone frame."""
         if self.dims or not self.frame_axes or len(shape) != len(self.frame_axes):

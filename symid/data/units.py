@@ -43,7 +43,7 @@ _OTHERS = {
     CELLS: ("px", "pixel", "cell"),
     FRAMES: ("frame",),
 }
-TIME_UNITS, LENGTH_UNITS = tuple(_TIMES), tuple(_LENGTHS)
+TIME_UNITS = tuple(_TIMES)
 _SYMBOLS = {
     word + plural: unit
     for unit, words in (_TIMES | _LENGTHS | _OTHERS).items()
@@ -66,7 +66,8 @@ def units_of(values: xr.DataArray) -> str:
 
 def symbol_of(unit: str) -> str:
     """One spelling for each common unit: "h" for "Hours". Any other text is returned as it is."""
-    return _SYMBOLS.get(unit.lower(), unit)
+    is_micro = len(unit) == 2 and unit[0] in "\u00b5\u03bc"  # µM is no µm
+    return _SYMBOLS.get(unit if is_micro else unit.lower(), unit)
 
 
 def is_common_unit(text: str) -> bool:
@@ -161,6 +162,7 @@ def _powers(
 def _pint_name(word: str) -> str:
     if symbol_of(word) in COUNTS:
         raise ValueError("A count has no size.")
+    word = word.replace("\u03bc", "\u00b5")
     word = "degree" if word == "°" or _COMPASS.fullmatch(word) else symbol_of(word)
     return unit_registry().get_name("percent" if word == "%" else word)
 

@@ -7,11 +7,11 @@ from symid.discovery import libraries
 from symid.discovery.delays import SourceFor
 from symid.discovery.driver import PilotFit, Solution, pilot_fits, solutions_of, with_terms_that_matter
 from symid.discovery.fit import Fit
-from symid.discovery.vector_readings import other_readings
+from symid.discovery.vector_readings import mirrored, other_readings
 from symid.inference import growth, time_order
 from symid.inference.posterior import Posterior
 from symid.observation.experiment import Experiment
-from symid.symbolic.extensions import extended, with_control_curves, with_controls
+from symid.symbolic.extensions import extended, for_particles, with_control_curves, with_controls
 from symid.symbolic.library import Library
 
 # With fewer values of a control, any dependence on it is a straight line.
@@ -44,6 +44,8 @@ class _Search:
     def plain(self, fields: list[str], order: int = 1, source: bool = False) -> list[Library]:
         controls = tuple(libraries.varied_controls(self.experiment))
         plain = [libraries.builtin(self.experiment, field, order, source) for field in fields]
+        if particles := self.experiment.particles:
+            plain = [for_particles(library, particles.is_conserved) for library in plain]
         return [with_controls(library, controls) for library in plain]
 
     def pilots(self, fields: list[str], order: int = 1, source: bool = False) -> list[PilotFit]:
@@ -130,6 +132,9 @@ def builtin_fit(experiment: Experiment, inputs: Sequence[str], source_for: Sourc
         if _fit_well(found := other.pilots(other.fields)):
             search, pilots = other, found
             break
+    if vectors := mirrored(search.experiment, [one.estimate for one in pilots]):
+        search = replace(search, experiment=replace(search.experiment, vectors=vectors))
+        pilots = search.pilots(search.fields)
     best = dict(zip(search.fields, solutions_of(pilots), strict=True))
     # Beside fields that change, one that does not is an input.
     best = {field: one for field, one in best.items() if not one.posterior.diagnostics.is_static} or best

@@ -15,8 +15,9 @@ from symid.errors import InputError
 from symid.inference.choices import WINNING_PROBABILITY
 from symid.inference.hypotheses import cost_of, log_odds_against
 from symid.model.model import Model
-from symid.model.typesetting import escaped, tabular
+from symid.model.typesetting import tabular
 from symid.printable import percent, printable
+from symid.symbolic.escaping import escaped
 from symid.threads import one_blas_thread
 from symid.validation.hold_out import HELD_SHARE
 

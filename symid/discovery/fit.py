@@ -28,8 +28,9 @@ from symid.inference.verdict import Status, Verdict, judge, overall
 from symid.latent.reconstruction import errors_of, reconstruction
 from symid.latent.source import LatentSource, family_of
 from symid.model.construction import record_of
+from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
-from symid.model.quantities import notes_on_combinations, with_units
+from symid.model.quantities import with_units
 from symid.observation.experiment import Experiment
 from symid.observation.survey import Survey
 from symid.printable import percent
@@ -165,7 +166,7 @@ class Fit:
         points = sum(prod(one.sizes.values()) for one in self.experiment.records)
         record = with_forces(record, self.solutions, points)
         record = with_units(record, Model(record).parse)
-        return Model(structs.replace(record, notes=[*record.notes, *notes_on_combinations(record)]), self)
+        return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]), self)
 
     @cached_property
     @one_blas_thread()

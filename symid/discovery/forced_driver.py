@@ -24,7 +24,8 @@ from symid.symbolic.solenoidal import eliminates
 
 # Instruments step back by up to so many frames, while that moves a coefficient by this many deviations.
 MOST_DELAY, LASTING_NOISE = 3, 3.5
-# The weights of a declared law are renewed up to so many times, while that halves a misfit that is too large.
+# The weights of a declared law, or of particles, are renewed up to so many times, while that halves a misfit
+# that is too large.
 MOST_WEIGHINGS = 5
 # The move of a coefficient is taken to scatter by at least this share of the coefficient's own deviation.
 LEAST_SCATTER = 0.5
@@ -102,7 +103,7 @@ def _with_settled_weights(source: Increments, estimate: Estimate) -> Estimate:
 
 def _searched(source: Increments, library: Library) -> tuple[Increments, Estimate]:
     first = first_estimate(source, library)
-    if library.declared:
+    if library.declared or source.assembler.experiment.particles:
         first = _with_settled_weights(source, first)
     estimate = admissible(iterated(source, first)).estimate
     if not source.diffusivities:

@@ -79,7 +79,8 @@ def _notes_on_fit(solution: Solution) -> Iterator[str]:
 def notes_on_ties(posterior: Posterior) -> Iterator[str]:
     for shape in posterior.law.ties:
         text = describe(posterior.diagnostics.as_term(shape.atoms[0]), posterior.law.dictionary.library.scope)
-        yield f"The summands of {text} share one coefficient. Its interval covers each of them on its own."
+        if len(posterior.law.ties[shape]) > 1 and any(sign in text for sign in (" + ", " - ", "∇")):
+            yield f"The summands of {text} share one coefficient. Its interval covers each on its own."
 
 
 def _notes_on_runs(experiment: Experiment, solution: Solution) -> Iterator[str]:

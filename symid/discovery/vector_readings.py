@@ -1,12 +1,14 @@
 """Which fields are taken as vectors, with which signs, and whether as a flow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from symid.errors import InputError
+from symid.inference.estimate import Estimate
 from symid.observation.divergence import MOST_POINTS, SOLENOIDAL
 from symid.observation.experiment import Experiment
 from symid.symbolic.scope import Scope, Vector
+from symid.symbolic.vector_calculus import dot, grad
 
 # The built-in ansatz takes no more fields, and each choice of components is tried.
 MOST_FIELDS = 6
@@ -81,6 +83,25 @@ def other_readings(experiment: Experiment) -> Iterator[tuple[Vector, ...]]:
         yield tuple(replace(one, signs=(one.signs[0], -one.signs[1])) for one in experiment.vectors)
     if not first.force:
         yield with_steady_force(experiment).vectors
+
+
+def mirrored(experiment: Experiment, estimates: Sequence[Estimate]) -> tuple[Vector, ...]:
+    """Either axis of an image may be the reversed one.
+
+    If the flow would carry itself upstream, it is the other.
+    """
+    if not (experiment.vectors and (flow := experiment.vectors[0]).pressure and -1 in flow.signs):
+        return ()
+    field = experiment.scope.field(flow.name)
+    for estimate in estimates:
+        for atom in estimate.support.atoms:
+            is_advection = (flow.name, dot(field, grad(field))) in estimate.dictionary.term_of(atom).written
+            if (
+                is_advection
+                and estimate.coefficients[: estimate.dictionary.size] @ estimate.prior.atoms[:, atom] > 0
+            ):
+                return replace(flow, signs=tuple(-sign for sign in flow.signs)), *experiment.vectors[1:]
+    return ()
 
 
 def notes_on_vectors(experiment: Experiment, is_declared: bool) -> Iterator[str]:

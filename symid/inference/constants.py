@@ -85,7 +85,14 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
 
     first = _first_values(every, numbers)
     low, high = np.transpose([limits.get(symbol.name, (-np.inf, np.inf)) for symbol in symbols])
-    start = np.clip([first[symbol] for symbol in symbols], low, high)
+    start = np.clip(unbounded := [first[symbol] for symbol in symbols], low, high)
+    # One that the data takes beyond a bound stays there. Far from its estimate, the quadratic misfit
+    # misleads.
+    is_held, slack = start != unbounded, INSEPARABLE * abs(start - unbounded)
+    low, high = (
+        np.where(is_held & (start == high), start - slack, low),
+        np.where(is_held & (start == low), start + slack, high),
+    )
     scales = np.where(start != 0, abs(start), [abs(first[symbol]) or 1.0 for symbol in symbols])
     whitener = _whitener(fitted.covariance[np.ix_(places, places)])
 
@@ -104,8 +111,11 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
     # The other parameters follow these as far as they are correlated with them.
     following = fitted.covariance[:, places] @ whitener.T
     moved = unit + following @ (found.jac @ gains - whitener) @ unit[places]
-    is_tied, values = rank < len(places) or found.active_mask.any(), found.x * scales
-    values = np.select([found.active_mask < 0, found.active_mask > 0], [low, high], values)
+    values = np.select(
+        [is_held, found.active_mask < 0, found.active_mask > 0], [start, low, high], found.x * scales
+    )
+    is_held |= found.active_mask != 0
+    is_tied = rank < len(places) or is_held.any()
     tied = Gaussian(fitted.mean + following @ found.fun, moved @ fitted.covariance @ moved.T, fitted.freedom)
     is_known = np.sum(axes[rank:] ** 2, axis=0) < UNMOVED
     names = np.array([symbol.name for symbol in symbols])
@@ -114,7 +124,7 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
         dict(zip(names[is_known].tolist(), values[is_known].tolist(), strict=True)),
         dict(zip(names[is_known].tolist(), (scales[:, None] * gains @ unit[places])[is_known], strict=True)),
         tuple(names[~is_known].tolist()),
-        tuple(names[found.active_mask != 0].tolist()),
+        tuple(names[is_held].tolist()),
         float(found.fun @ found.fun),
-        len(places) - rank + int(np.count_nonzero(found.active_mask)),
+        len(places) - rank + int(is_held.sum()),
     )

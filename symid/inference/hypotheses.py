@@ -33,6 +33,11 @@ def cost_of(posterior: Posterior) -> float:
     """The price of its free constants, and the misfit that their ties and bounds add."""
     named = posterior.law.named
     free = whole_estimate(posterior).support.size - named.freedom + len(named.at_limits)
+    terms, formulas = posterior.law.dictionary.terms, posterior.law.dictionary.library.constants.formulas
+    # A curve chose its form by the data, which counts as one constant more.
+    free += sum(
+        bool(terms[s.term].arity) and terms[s.term].name not in formulas for s in posterior.law.shapes
+    )
     return HYPOTHESIS_PARAMETER * free + named.conflict
 
 

@@ -11,6 +11,7 @@ from symid.inference.transformation import inverse_of
 from symid.printable import percent
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.library import describe, spelled
+from symid.symbolic.origins import level_names
 
 Status = Literal["identified", "ambiguous", "approximate", "none"]
 # From best to worst.
@@ -211,6 +212,10 @@ def _doubts(posterior: Posterior, field: str) -> Iterator[str]:
             f"Nothing varies along {axes[0]}, so any derivative along it may be added. "
             "Start from an uneven state."
         )
+    used = level_names(*(part.factor for part, _ in posterior.law.right_side(field)))
+    for name in (name for name in scope.controls if is_builtin and name in used):
+        if len(set(found.coverage.states.get(name, ()))) == 2:
+            yield f"Any dependence on {name} looks straight between two values of it. Add a run at a third."
     if is_builtin and len(estimate.support.curves) > 1:
         yield (
             "Several free curves can mimic much, above all in a record that repeats itself. "

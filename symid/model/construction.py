@@ -217,7 +217,7 @@ class _EquationWriter:
                 half_width = found[name].interval[1] - found[name].value
                 found[name] = replace(found[name], digits=Uncertain(found[name].value, half_width).digits)
         for name in found.keys() & (limits := self.library.constants.limits).keys():
-            value, *interval = np.clip([found[name].value, *found[name].interval], *limits[name]).tolist()
+            value, *interval = np.clip([named.values[name], *found[name].interval], *limits[name]).tolist()
             found[name] = replace(found[name], value=value, interval=interval)
         return list(found.values())
 

@@ -70,7 +70,7 @@ def unit_text(dimension: Dimension) -> str:
 class Dimensions:
     """Gathers what equations demand of the units. `values` are those of the constants, for use as exponents.
 
-    A plain number beside other summands, as in 1 - u, has their unit.
+    A number other than 1 carries whatever unit it needs, as in 273.15 + T or u/200.
     """
 
     def __init__(
@@ -106,7 +106,12 @@ class Dimensions:
         return {}
 
     def _common(self, parts: Iterable[sympy.Expr]) -> Dimension:
-        first, *others = [self.of(part) for part in parts if not part.is_number] or [{}]
+        """That of a plain 1, or else of the summands that no number scales."""
+        every = list(parts)
+        plain = [self.of(part) for part in every if abs(part.as_coeff_Mul()[0]) == 1]
+        plain.sort(key=bool)
+        scaled = [self.of(part) for part in every if abs(part.as_coeff_Mul()[0]) != 1]
+        first, *others = plain or sorted(scaled, key=bool)[:1]
         for other in others:
             self._bind(first, other)
         return first
@@ -155,20 +160,23 @@ class Dimensions:
             return combined(*factors, *((self.of(lag), 1) for lag in lags))
         if node.is_Mul or isinstance(node, _SAME_AS_ARGUMENT):
             return combined(*factors)
-        for argument, _ in factors:
-            self._bind(argument, {})
+        for argument in (one for one in node.args if isinstance(one, sympy.Expr)):
+            if not argument.as_coeff_Mul()[0].is_Float:
+                self._bind(self.of(argument), {})
         return {}
 
     def demand(self, equation: sympy.Eq) -> list[tuple[sympy.Expr, Dimension]]:
         """Returns each term that cannot have the unit of the left side, with what it has beyond that.
 
-        A term with a decimal number may have any, as may a known one with a whole number.
+        A term with a number may have any. A whole one is taken to have none where that settles a constant.
         """
         left, conflicts = self.of(equation.lhs), []
-        for term in sympy.Add.make_args(equation.rhs):
+        for term in sorted(
+            sympy.Add.make_args(equation.rhs), key=lambda one: abs(one.as_coeff_Mul()[0]) != 1
+        ):
             own, number = self.of(term), term.as_coeff_Mul()[0]
             is_open = number.is_Float or term.is_number or (abs(number) != 1 and not self._has_unknowns(term))
-            if not is_open and (excess := self.equate(own, left)):
+            if not is_open and (excess := self.equate(own, left)) and abs(number) == 1:
                 conflicts.append((term, excess))
         return conflicts
 
@@ -179,12 +187,22 @@ class Dimensions:
     def text(self, dimension: Dimension) -> str | None:
         """None unless the data states every unit that it takes."""
         known = self.reduced(dimension)
+        if "degC" in known and known != {"degC": 1}:  # only a difference of temperatures can be multiplied
+            known = combined((known, 1), ({"degC": -1, "K": 1}, known["degC"]))
         return unit_text(known) if self.stated and all(isinstance(key, str) for key in known) else None
 
 
 def check_agreement(constants: Constants, scope: Scope, stated: Mapping[str, str]) -> None:
     """Refuse an ansatz in which a constant needs two units, or a term without one has the wrong unit."""
     dimensions = Dimensions(scope.with_eliminated, stated, constants.fixed)
+    lengths = sorted({unit_text(dimensions.named(a)) for a in scope.space if a in dimensions.stated})
+    nablas = [one for e in constants.ansatz for one in e.atoms(Operator) if one.order]
+    if nablas and len(lengths) > 1 and conversion(*lengths[:2]) != (1, 0) and not scope.geometry.is_curved:
+        raise InputError(
+            f"The units of the term {to_text(min(nablas, key=str), dimensions.scope)} cannot agree: its "
+            "axes are in "
+            f"{' and '.join(lengths)}. Give their steps in one unit, with --spacing and --units."
+        )
     for equation in constants.ansatz if dimensions.stated else ():
         for term, excess in dimensions.demand(equation):
             factor = conversion(unit_text(excess), "m/m")

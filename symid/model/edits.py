@@ -3,16 +3,14 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
 
 import sympy
 from msgspec.structs import astuple, replace
 
 from symid.errors import InputError
 from symid.inference.verdict import EDITED, Verdict, overall
+from symid.model.quantities import Parser
 from symid.model.schema import Covariance, Equation, ModelRecord, label
-
-Parser = Callable[[str], sympy.Expr]
 
 # Hexadecimal digits: enough that no edit keeps the checksum by chance.
 CHECKSUM_LENGTH = 16

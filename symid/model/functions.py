@@ -112,6 +112,11 @@ def functions_of(record: ModelRecord, parse: Parser) -> list[Curve]:
 
 
 def _is_held(curve: Curve, equation: Equation) -> bool:
-    return any(
-        own.term.replace(f"{own.name}(", "F(") == curve.term.rpartition(" in ")[0] for own in equation.curves
+    """A flux has many spellings, so any curve in a flux may hold one."""
+    term = curve.term.rpartition(" in ")[0]
+    spellings = [
+        own.term.replace(f"{own.name}(", "F(") for own in equation.curves if own.argument == curve.argument
+    ]
+    return term in spellings or (
+        term.startswith("diff(") and any(own != f"F({curve.argument})" for own in spellings)
     )

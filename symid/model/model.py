@@ -11,15 +11,16 @@ import pandas as pd
 import sympy
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.interpolate import NdBSpline
 
 from symid.errors import InputError
 from symid.inference.verdict import Status
 from symid.model import schema, storage
+from symid.model.derivation import Derived, derived
+from symid.model.drawing import drawn
 from symid.model.edits import without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
 from symid.model.functions import functions_of
-from symid.model.quantities import Derived, ansatz_of, derived
+from symid.model.quantities import ansatz_of
 from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
 from symid.model.typesetting import aligned, in_symbols, parameter_table, parameters_of, with_uncertainties
 from symid.symbolic.curves import SplineFunction, spline_function
@@ -228,24 +229,10 @@ class Model:
 
         `generator` may be a seed. None if the covariance is not known.
         """
-        if (covariance := self.record.covariance) is None:
+        if self.record.covariance is None:
             return None
-        symbols = {one.name: one for equation in self.record.equations for one in equation.symbols}
-        rows = {
-            name: schema.coefficient_names(name, curve.spline.c.size) for name, curve in self.curves.items()
-        }
-        rows = {name: own for name, own in rows.items() if set(own) <= set(covariance.names)}
-        names = [*symbols, *(name for own in rows.values() for name in own)]
-        shifts = dict(
-            zip(names, _gaussian(covariance.of(names), np.random.default_rng(generator)), strict=True)
-        )
-        equations = self.symbolic
-        for name, own in rows.items():
-            old = self.curves[name].spline
-            new = NdBSpline(old.t, old.c + np.reshape([shifts[row] for row in own], old.c.shape), old.k)
-            equations = [_with_spline(equation, spline_function(name, new)) for equation in equations]
         return self._with_values(
-            equations, {sympy.Symbol(s.symbol): s.value + shifts[n] for n, s in symbols.items()}
+            *drawn(self.record, self.symbolic, self.curves, np.random.default_rng(generator))
         )
 
     @cached_property
@@ -430,27 +417,6 @@ class Model:
         if self.fit is None or not (found := self.fit.reconstructions):
             raise InputError("This model has no latent field. model.refine(data) fits one.")
         return found
-
-
-def _gaussian(covariance: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """A draw of mean zero. The numbers differ in units, so it is made from their correlations."""
-    deviations = np.sqrt(np.maximum(np.diag(covariance), 0))
-    if not len(deviations):
-        return deviations
-    scales = np.where(deviations > 0, deviations, 1.0)
-    correlation = covariance / np.outer(scales, scales)
-    return deviations * generator.multivariate_normal(
-        0 * scales, correlation, check_valid="ignore", method="eigh"
-    )
-
-
-def _with_spline(equation: sympy.Eq, new: type[SplineFunction]) -> sympy.Eq:
-    """With `new` in the place of the spline of its name."""
-    rhs = equation.rhs.replace(
-        lambda node: isinstance(node, SplineFunction) and node.name == new.name,
-        lambda node: new.differentiated(node.orders)(*node.args),
-    )
-    return sympy.Eq(equation.lhs, rhs, evaluate=False)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -1,59 +1,20 @@
 """A model in LaTeX, for a paper. It needs amsmath alone, and users' text is escaped."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
 import sympy
 
-from symid.model.quantities import Parser, plus_minus
+from symid.model.derivation import plus_minus
+from symid.model.quantities import Parser, dimensions_of
 from symid.model.schema import Coefficient, ModelRecord, Parameter
-from symid.printable import printable
+from symid.symbolic.escaping import escaped
 from symid.symbolic.printing import Digits, to_latex
 from symid.symbolic.scope import Scope
 
-_ESCAPES = {
-    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "°": r"\ensuremath{^{\circ}}",
-    "µ": r"\ensuremath{\mu}",
-    "·": r"\ensuremath{\cdot}",
-}
-# LaTeX sets the accented letters up to here by itself.
-_LAST_LATIN = 0xFF
 _POWER = re.compile(r"\^\(?(-?[\d.]+(?:/\d)?)\)?(?=[ /)]|$)")
-_GREEK_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
-
-
-def _character(sign: str) -> str:
-    name = unicodedata.name(sign, "").replace("LAMDA", "LAMBDA").split()
-    if (
-        sign in _ESCAPES
-        or sign.isascii()
-        or (ord(sign) <= _LAST_LATIN and name[0] == "LATIN" and "WITH" in name)
-    ):
-        return _ESCAPES.get(sign, sign)
-    if name[:1] == ["GREEK"] and len(name) == 4 and name[3] != "OMICRON":
-        letter = name[3].lower() if name[1] == "SMALL" else name[3].title()
-        if name[1] == "SMALL" or letter in _GREEK_CAPITALS:
-            return rf"\ensuremath{{\{letter}}}"
-    plain = unicodedata.normalize("NFKC", sign)
-    return escaped(plain) if plain != sign else f"(U+{ord(sign):04X})"
-
-
-def escaped(text: str) -> str:
-    """Any text, for text mode. A character that LaTeX lacks is given by its number."""
-    return "".join(map(_character, printable(text)))
 
 
 def units_latex(units: str | None) -> str:
@@ -95,6 +56,11 @@ def parameters_of(record: ModelRecord) -> list[Parameter]:
     return list({one.name: one for equation in record.equations for one in equation.parameters}.values())
 
 
+def _fixed(record: ModelRecord, parse: Parser) -> list[Parameter]:
+    dimensions = dimensions_of(record, parse)
+    return [Parameter(n, v, [v, v], 1, dimensions.text(dimensions.named(n))) for n, v in record.fixed.items()]
+
+
 def _values(parameters: Sequence[Parameter], scope: Scope, parse: Parser) -> list[str]:
     return [
         f"{_name(one.name, scope, parse)} = {_number(one.value, one.interval, one.units)}"
@@ -113,7 +79,11 @@ def with_uncertainties(
             abs(one.coefficient): _number(abs(one.coefficient), _mirrored(one), one.units, True)
             for one in terms
         }
-        lines.append(to_latex(equation, scope, digits, by_size))
+        # A parameter inside a formula stands there under its name, and has its value below.
+        inside = {
+            abs(one.value): _name(one.name, scope, parse) for one in parameters_of(record) if one.value > 0
+        }
+        lines.append(to_latex(equation, scope, digits, inside | by_size))
         shown |= by_size.keys()
     for place, force in enumerate(equation.random_force for equation in record.equations):
         if force and len(owners) == len(record.equations):
@@ -135,7 +105,7 @@ def in_symbols(
     values: Sequence[Parameter],
     parse: Parser,
 ) -> list[str]:
-    fixed = [Parameter(name, value, [value, value], 1) for name, value in record.fixed.items() if values]
+    fixed = _fixed(record, parse) if values else []
     return [to_latex(equation, scope) for equation in equations] + _values([*values, *fixed], scope, parse)
 
 
@@ -167,7 +137,10 @@ def parameter_table(
         (f"${_name(p.name, scope, parse)}$", p.value, p.interval, p.units)
         for p in (*parameters_of(record), *extra)
     ]
-    rows += [(f"${_name(name, scope, parse)}$ (fixed)", v, [v, v], None) for name, v in record.fixed.items()]
+    rows += [
+        (f"${_name(p.name, scope, parse)}$ (fixed)", p.value, p.interval, p.units)
+        for p in _fixed(record, parse)
+    ]
     for own in () if record.ansatz and parameters_of(record) else owners:
         where = f" in ${to_latex(parse_term(own.lhs), scope)}$" * (len(owners) > 1)
         rows += [

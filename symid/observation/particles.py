@@ -42,11 +42,13 @@ CLEAR_BIAS = 2.0
 class Particles:
     """`count` is that in a frame, on average.
 
-    Each of the `diffusivities`, by axis, has its standard error.
+    Each of the `diffusivities`, by axis, has its standard error. `is_conserved` if no frame has another
+    count.
     """
 
     count: float
     diffusivities: Sequence[tuple[float, float]]
+    is_conserved: bool
 
 
 def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray:
@@ -132,4 +134,5 @@ def particles_of(every: Sequence[xr.Dataset], periodic: Sequence[str]) -> Partic
     is_usable = steps[0].shape[1] >= FEWEST_STEPS and all(
         controls_of(o) == controls_of(every[0]) for o in every
     )
-    return Particles(count, tuple(map(_diffusivity, steps)) if is_usable else ())
+    is_conserved = not any(np.ptp(np.unique(own["t"].values, return_counts=True)[1]) for own in every)
+    return Particles(count, tuple(map(_diffusivity, steps)) if is_usable else (), is_conserved)

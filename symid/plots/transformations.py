@@ -61,13 +61,14 @@ def function_panels(model: ModelLike) -> list[Panel]:
     panels = []
     for curve in model.functions:
         one, own = _from_record(curve), fitted.get(curve.name)
+        title = f"{curve.term}, with F = {curve.form}" if " in " in curve.term else curve.term
         if own and own.term == curve.term:
             edges = np.linspace(own.at[0][0], own.at[0][-1], len(own.counts) + 1)
             below = np.interp(
                 np.linspace(curve.at[0], curve.at[-1], len(edges)), edges, np.append(0, np.cumsum(own.counts))
             )
             one = replace(one, counts=np.diff(below))
-        panels.append(Panel(f"The function {curve.term}", partial(draw_curve, one, curve.term, 0.0, None)))
+        panels.append(Panel(f"The function {curve.term}", partial(draw_curve, one, title, 0.0, None)))
     return panels + [_panel(one, 0.0, None) for one in fitted.values() if one.kept and len(one.at) > 1]
 
 

@@ -215,7 +215,7 @@ def _force(
     is_conserved, (_, size, error, length) = best < len(mixtures), fits[best]
     mixture = mixtures[best] if is_conserved else 0.0
     strength, upper = np.sqrt(np.array([size, size + error]) * prod(steps) / step)
-    levels, shares, doubts = _amplitudes(residual, guesses, known)
+    levels, shares, doubts = _amplitudes(residual, guesses.clip(0) if values.min() >= 0 else guesses, known)
     carried = bands.counts * bands.means(np.mean(rows.spectra(guesses - guesses.mean()) ** 2, axis=0))
     carried *= relaxations**2 / model.mean(axis=1)
     return Force(

@@ -18,8 +18,9 @@ from symid.symbolic.builtin import (
     laplacian_terms,
     written_term,
 )
+from symid.symbolic.decomposition import parts_of
 from symid.symbolic.field_derivatives import to_fields
-from symid.symbolic.flux_form import lower
+from symid.symbolic.flux_form import Piece, lower
 from symid.symbolic.isotropic import FURTHER_ORDERS, isotropic_terms
 from symid.symbolic.library import Library, Part, Term
 from symid.symbolic.scope import Scope
@@ -152,4 +153,24 @@ def with_control_curves(library: Library, kept: Container[str], inverses: Mappin
             plain = scaled_term(term, term.name, 1 / control)
             terms[terms.index(term)] = replace(scaled_term(plain, next(names), curve_of=control), degree=2)
             terms += [scaled_term(plain, f"{term.name}|inverse", 1 / control)] * inverses[name]
+    return replace(library, terms=tuple(terms))
+
+
+def for_particles(library: Library, is_conserved: bool) -> Library:
+    """Particles move by fluxes of up to second order, such as a trap's. Unless `is_conserved`, they may die.
+
+    The other terms stay as instruments.
+    """
+
+    def is_possible(piece: Piece) -> bool:
+        order = sum(operator.order for operator in piece.operators[1:])
+        return int(is_conserved) <= order <= 2 and not any(any(d.orders) for d in piece.integrand.derivatives)
+
+    (name,), scope = library.fields, library.scope
+    terms = [
+        replace(term, instrument_only=not all(map(is_possible, lower(term.parts)))) for term in library.terms
+    ]
+    for axis in scope.coordinates[:-1]:
+        trap = sympy.Derivative(axis * scope.field(name), axis)
+        terms.append(Term(f"{name}|trap {axis}", parts_of(trap, name, scope), surcharge=UNUSUAL_SURCHARGE))
     return replace(library, terms=tuple(terms))

@@ -11,6 +11,7 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from symid.symbolic.curves import curve_latex, split_curve
+from symid.symbolic.escaping import with_plain_letters
 from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import Operator, curl, div, dot, grad, laplacian
 from symid.symbolic.vocabulary import derivative_order
@@ -36,7 +37,7 @@ def to_latex(
     """
     printer = _LatexPrinter(scope, digits)
     printer.numbers = numbers or {}
-    return printer.doprint(expression)
+    return with_plain_letters(printer.doprint(expression))
 
 
 def format_float(value: float, digits: Digits = None) -> str:

@@ -17,6 +17,7 @@ from symid.errors import InputError
 from symid.observation.experiment import Run, names_in
 from symid.observation.gaps import inpaint
 from symid.observation.periodicity import may_be_periodic
+from symid.observation.samples import AS_IS
 from symid.printable import percent
 from symid.simulation.axes import SpaceAxis, declared_conditions, describe_boundaries, make_axes
 from symid.simulation.forcing import Forcing, forced_run
@@ -25,7 +26,7 @@ from symid.simulation.history import FrameHistory
 from symid.simulation.integrate import Trajectory
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.system import EvolutionSystem
-from symid.stochastic.modes import Bands, cosines
+from symid.stochastic.modes import Bands, cosines, on_grid
 from symid.validation.result import Validation
 from symid.validation.statistics import Statistic
 
@@ -86,6 +87,25 @@ def _long_run(field: str, records: np.ndarray, steps: Sequence[float]) -> Iterat
         yield _compared(
             "correlation time", field, at[kept], steps[0] * times[:, kept], TIME_ERROR * errors[kept]
         )
+
+
+def _misplacement(records: np.ndarray, white: np.ndarray) -> np.ndarray:
+    """For the twins, the noise that errors of localisation give a density: rough in space, and white in time.
+
+    Its spectrum is what the record's variogram has beyond theirs at a lag of zero.
+    """
+    shape, count = records.shape[2:], records.shape[1]
+    bands, spectra = (
+        Bands.of_cosines(shape, [1.0] * len(shape)),
+        cosines(records.reshape(len(records), count, -1), shape),
+    )
+    first, second = (
+        bands.means(np.mean((spectra[:, lag:] - spectra[:, :-lag]) ** 2, axis=1)) / 2 for lag in (1, 2)
+    )
+    nuggets = 2 * first - second
+    local = np.sqrt(records[1:].clip(0) / records[1:].clip(0).mean()) * white
+    scales = np.sqrt((nuggets[0] - nuggets[1:].mean(axis=0)).clip(0))[bands.labels]
+    return on_grid(cosines(local.reshape(len(white), count, -1), shape) * scales, shape).reshape(white.shape)
 
 
 def _frames(run: Run, system: EvolutionSystem, span: tuple[float, float] | None) -> xr.Dataset:
@@ -207,7 +227,11 @@ def validate_fluctuations(
         return result
     records = np.array([own[:count] for own in (observed, *(twin.frames for twin in twins))])
     for row, name in enumerate(system.fields):
-        records[1:, :, row] += noise.get(name, 0.0) * lab.random.standard_normal(records[1:, :, row].shape)
+        white = lab.random.standard_normal(records[1:, :, row].shape)
+        is_counted = record[name].attrs.get(AS_IS)
+        records[1:, :, row] += (
+            _misplacement(records[:, :, row], white) if is_counted else noise.get(name, 0.0) * white
+        )
     starts = np.unique(np.linspace(0, count - 1 - LEADS[-1], STARTS).astype(int))
     misses, later = (
         np.array([lab.misses(own, starts, forces) for own in records]),

@@ -145,3 +145,9 @@ def test_scattered_samples_give_the_viscosity(box):
 def test_faults_are_named(view, ansatz, vectors, words):
     with pytest.raises(symid.InputError, match=words):
         symid.discover(view, ansatz, vectors=vectors)
+
+
+def test_an_image_that_is_mirrored_in_x_keeps_the_sign_of_advection(view, model):
+    mirrored = symid.discover(view.isel(x=slice(None, None, -1)).assign_coords(x=view.x.values))
+    assert mirrored.record.vectors["V"].signs == [-1, 1]
+    assert coefficients(mirrored) == pytest.approx(coefficients(model), rel=0.02)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -28,7 +29,7 @@ def force_of(model):
 
 @pytest.fixture(scope="module")
 def record():
-    return add_noise(exact_interface(), 0.1)
+    return add_noise(exact_interface(), 0.1, seed=1)
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +117,15 @@ def test_an_identity_twice_in_a_frame_is_refused(tracks):
 def test_gray_scott_with_a_force_has_exactly_its_terms(error_of):
     clean = systems.fluctuating_gray_scott()
     assert error_of(symid.discover(add_noise(clean, 0.05)), clean) < 0.05
+
+
+def test_a_trap_is_found_and_keeps_its_particles():
+    generator, rows = np.random.default_rng(0), []
+    places = 2 * generator.standard_normal(4000)
+    for frame in range(50):
+        rows.append(np.column_stack([np.full(4000, frame), np.arange(4000), places]))
+        places = np.exp(-0.05) * places + np.sqrt(-np.expm1(-0.1) / 2) * generator.standard_normal(4000)
+    found = symid.discover(pd.DataFrame(np.vstack(rows), columns=["t", "particle", "x"]))
+    terms = {one.term: one.coefficient for one in found.record.equations[0].terms}
+    assert terms == pytest.approx({"u": 0.05, "x*u_x": 0.05, "u_xx": 0.025}, rel=0.06)
+    assert terms["u"] == pytest.approx(terms["x*u_x"])

@@ -220,3 +220,22 @@ def test_py_pde_solves_the_same_law(ansatz, boundary):
         state, 1, dt=1e-3, tracker=None, backend="numpy"
     )
     np.testing.assert_allclose(theirs.data, own, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ansatz", "units"),
+    [
+        ("u_t = D*u_xx + u*(1 - u/K)/tau", {"K": "µM", "tau": "s"}),
+        ("u_t = D*u_xx + r*u*(1 - u/2)", {"r": "1/s"}),
+        ("u_t = D*u_xx + α*u*(1 - u/2.0)", {"α": "1/s"}),
+    ],
+)
+def test_units_follow_the_way_that_a_law_is_written(colony, ansatz, units):
+    found = symid.discover(colony.assign(u=colony.u.assign_attrs(units="µM")), ansatz)
+    assert units.items() <= found.units.items() and found.latex_table().isascii()
+
+
+def test_a_laplacian_over_axes_in_two_units_is_refused():
+    movie = symid.systems.heat(dimensions=2, points=32)
+    with pytest.raises(symid.InputError, match="its axes are in mm and µm"):
+        symid.discover(movie, "u_t = D*laplacian(u)", units="x=µm,y=mm")

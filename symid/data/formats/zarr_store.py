@@ -44,7 +44,7 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]
     groups = xr.open_groups(path, engine="zarr", **raw)
     for variable in (one for group in groups.values() for one in group.variables.values()):
         # Zarr 2 gives every array a fill value, which is 0 unless one was chosen.
-        if np.array_equal(variable.attrs.get("_FillValue"), 0) and "scale_factor" not in variable.attrs:
+        if np.array_equal(variable.attrs.get("_FillValue", 1), 0) and "scale_factor" not in variable.attrs:
             del variable.attrs["_FillValue"]
     runs = runs_of_groups({name: decoded_dataset(own) for name, own in groups.items()}, options, notes)
     return [as_lone_field(run, options) for run in runs] if any("/" in name for name in arrays) else runs

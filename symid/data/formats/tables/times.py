@@ -105,7 +105,7 @@ def _dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
 
 
 def clock_cells(cells: Sequence[str], unit: str) -> Sequence[str]:
-    """Those of a column of times, spelled out where its unit is a clock's or they are dates such as 20240131."""
+    """Of a column of times: spelled out if its unit is a clock's, or they are dates such as 20240131."""
     if unit.lower() in _CLOCKS:
         pattern, whole = _CLOCKS[unit.lower()]
         return [re.sub(pattern, whole, cell.zfill(len(unit)) if cell.isdigit() else cell) for cell in cells]
