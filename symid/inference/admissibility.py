@@ -90,9 +90,6 @@ def _is_ill_posed(
 ) -> bool:
     slopes: dict[Orders, np.ndarray] = {}
     for field, orders, slope in terms:
-        if field != lhs.field and sum(orders) > 1 or orders[0] > 2:
-            # The equation of that other field could outweigh this one's growth.
-            return False
         if field == lhs.field:
             slopes[orders] = slopes.get(orders, 0) + slope
     # Where a coefficient such as u of u*u_xx passes near zero, noise decides its sign.
@@ -105,6 +102,9 @@ def _is_ill_posed(
         if o[0] == lhs.orders[0]
     ):
         return True
+    if any(field != lhs.field and sum(orders) > 1 or orders[0] > 2 for field, orders, _ in terms):
+        # The equation of that other field could outweigh this one's growth.
+        return False
     return bool(_grows_without_bound(clear, coverage.steps[1:]).mean() > ILL_POSED_STATES)
 
 
