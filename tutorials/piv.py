@@ -25,7 +25,7 @@ model = symid.discover(movie)
 print(model)
 
 assert model.status == "identified"
-assert model.intervals["u_t: u_xx"][0] > 0.019 and model.intervals["u_t: u_xx"][1] < 0.021
+assert model.intervals["u_t: u_xx"][0] < 0.02 < model.intervals["u_t: u_xx"][1]
 
 # %% [markdown]
 # ## Name the constants

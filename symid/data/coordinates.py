@@ -160,10 +160,6 @@ def _from_spacing(
 
 def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:
     values = np.asarray(stored.values)
-    if isinstance(stored.dtype, pd.DatetimeTZDtype) and isinstance(
-        values[0], int
-    ):  # as older xarray gives them
-        values = values.astype(f"datetime64[{stored.dtype.unit}]")
     seconds = _as_seconds(values, stored.attrs)
     if seconds is not None:
         notes.append(f"{axis} holds dates or durations, and was converted to seconds from the first.")

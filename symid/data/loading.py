@@ -91,7 +91,11 @@ def _in_memory(source: Source, options: ReadOptions, notes: list[str]) -> list[x
         unnamed = source.name is None or source.name in source.coords  # np.sin(data.x - data.t) may be "x"
         source = source.to_dataset(name="u" if unnamed else source.name)
     if isinstance(source, xr.Dataset):
-        return [fields_of_dataset(source, options, notes)]
+        # With pandas 2, xarray gives the values of dates that have a zone as bare nanoseconds.
+        zoned = {
+            name: own.tz_convert(None) for name, own in source.indexes.items() if getattr(own, "tz", None)
+        }
+        return [fields_of_dataset(source.assign_coords(zoned) if zoned else source, options, notes)]
     if isinstance(source, np.ndarray):
         return [fields_of_arrays({BARE: loose_array(source)}, options, notes)]
     raise InputError(
