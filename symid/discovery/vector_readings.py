@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.errors import InputError
 from symid.inference.estimate import Estimate
 from symid.observation.divergence import MOST_POINTS, SOLENOIDAL
@@ -10,8 +11,6 @@ from symid.observation.experiment import Experiment
 from symid.symbolic.scope import Scope, Vector
 from symid.symbolic.vector_calculus import dot, grad
 
-# The built-in ansatz takes no more fields, and each choice of components is tried.
-MOST_FIELDS = 6
 # On a shorter axis, the stencils of the test leave no point.
 FEWEST_POINTS = 8
 
@@ -47,7 +46,7 @@ def _as_flow(vector: Vector, scope: Scope) -> Vector:
 def with_flows(experiment: Experiment) -> Experiment:
     """For the built-in ansatz: each vector without divergence is solenoidal, and the first has a pressure."""
     scope, vectors = experiment.scope, list(experiment.vectors)
-    if not _can_tell(experiment) or len(scope.fields) > MOST_FIELDS:
+    if not _can_tell(experiment) or len(scope.fields) > MAX_BUILTIN_FIELDS:
         return experiment
     if not vectors and (found := experiment.slopes.solenoidal(scope.unused("V"))):
         vectors = [found]

@@ -22,7 +22,7 @@ from symid.inference.estimate import Estimate
 from symid.inference.gmm import largest_misfit
 from symid.inference.moments import Marginal
 from symid.inference.penalised import penalised_fit
-from symid.inference.prior import Support, on_the_right, parameter_cost
+from symid.inference.prior import Support, on_the_right, parameter_cost, whole_support
 from symid.inference.shapes import Formula, polynomials
 from symid.operators.orthogonal import orthonormal
 from symid.symbolic.field_derivatives import derivatives_in
@@ -124,9 +124,7 @@ def declared_formula(
     The curve may have stood in for constants, so all take part.
     """
     dictionary, (argument,) = estimate.dictionary, placeholders(1)
-    constants = [
-        i for i, a in enumerate(dictionary.atoms) if dictionary.selectable_atoms[i] and not a.exponents
-    ]
+    constants = whole_support(dictionary).atoms
     support = Support(tuple(sorted({*estimate.support.atoms, *constants})), estimate.support.curves)
     matrix, target = _misfit_of_curve(estimate, term, support)
     # Noise takes a density below zero, where its powers and its logarithm have no value.

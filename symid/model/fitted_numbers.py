@@ -83,13 +83,15 @@ class FittedNumbers:
 
     def add(self, name: str, expression: sympy.Expr, symbol: str = "") -> Uncertain:
         """Name a function of the parameters. `symbol` is what it would be called in the conservation form."""
-        self._gradients[name] = self._expansion.gradient(expression)
+        gradient = self._gradients[name] = self._expansion.gradient(expression)
         multiple, rest = expression.as_coeff_Mul()
         self._multiples.setdefault(rest, (name, multiple, symbol))
-        return self.uncertain(expression)
+        return self._along(gradient, expression)
 
     def uncertain(self, expression: sympy.Expr) -> Uncertain:
-        gradient = self._expansion.gradient(expression)
+        return self._along(self._expansion.gradient(expression), expression)
+
+    def _along(self, gradient: np.ndarray, expression: sympy.Expr) -> Uncertain:
         variance = gradient @ self._law.parameters.covariance @ gradient
         slack = np.min(np.abs(gradient) * self._law.slack, where=gradient != 0, initial=np.inf)
         half_width = DEVIATIONS_FOR_95 * math.sqrt(max(variance, 0))

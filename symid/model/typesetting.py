@@ -74,14 +74,13 @@ def with_uncertainties(
     """Each coefficient with its half-width and unit, and then the parameters that are none of those."""
     scope, lines, shown = record.scope.with_eliminated, [], set[float]()
     owners: Sequence[Any] = record.statements or record.equations
+    parameters = list(parameters_of(record))
+    # A parameter inside a formula stands there under its name, and has its value below.
+    inside = {abs(one.value): _name(one.name, scope, parse) for one in parameters if one.value > 0}
     for equation, terms in zip_longest(written, [own.terms for own in owners], fillvalue=list[Coefficient]()):
         by_size = {
             abs(one.coefficient): _number(abs(one.coefficient), _mirrored(one), one.units, True)
             for one in terms
-        }
-        # A parameter inside a formula stands there under its name, and has its value below.
-        inside = {
-            abs(one.value): _name(one.name, scope, parse) for one in parameters_of(record) if one.value > 0
         }
         lines.append(to_latex(equation, scope, digits, inside | by_size))
         shown |= by_size.keys()
@@ -89,9 +88,7 @@ def with_uncertainties(
         if force and len(owners) == len(record.equations):
             noise = r"\nabla\cdot\boldsymbol{\xi}" if force.conserved else r"\xi"
             lines[place] += rf" + {_number(force.strength, force.interval, force.units, True)}\,{noise}"
-    return lines + _values(
-        [one for one in parameters_of(record) if abs(one.value) not in shown], scope, parse
-    )
+    return lines + _values([one for one in parameters if abs(one.value) not in shown], scope, parse)
 
 
 def _mirrored(term: Coefficient) -> list[float]:

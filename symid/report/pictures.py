@@ -44,7 +44,7 @@ def of_transformations(model: Model) -> list[Panel]:
         for name, one in model.fit.transformations.items()
         if one.kept and f"{name}(" in one.term and len(one.at) == 1
     ]
-    return list(transformation_panels(model, shown))
+    return transformation_panels(model, shown)
 
 
 def of_redundant_terms(model: Model) -> list[Panel]:
@@ -53,10 +53,8 @@ def of_redundant_terms(model: Model) -> list[Panel]:
     if fit is None or not fit.dropped or not fit.is_declared:
         return []
     whole = replace(fit, selected=False)
-    return list(
-        transformation_panels(
-            whole, [n for n, one in whole.transformations.items() if not one.kept and f"{n}(" in one.term]
-        )
+    return transformation_panels(
+        whole, [n for n, one in whole.transformations.items() if not one.kept and f"{n}(" in one.term]
     )
 
 
@@ -79,7 +77,7 @@ def of_latent_fields(model: Model) -> list[Panel]:
 
 def of_run(run: CheckedRun) -> list[Panel]:
     if run.validation and (fields := simulated_fields(run.validation)):
-        return list(validation_panels(run.validation, fields[:MOST_FIELDS]))
+        return validation_panels(run.validation, fields[:MOST_FIELDS])
     if (data := run.data) is None:
         return []
     names = list(map(str, data))[:MOST_FIELDS]

@@ -102,7 +102,9 @@ class Projection:
             ]  # type: ignore[index]
             mass = np.diag(np.eye(len(axis.points))[kept].sum(axis=1))
             shares, basis = linalg.eigh(slope @ slope.T, slope @ slope.T + mass / axis.step**2)
-            bases.append(basis), slopes.append(shares), masses.append((1 - shares) * axis.step**2)  # type: ignore[func-returns-value]
+            bases.append(basis)
+            slopes.append(shares)
+            masses.append((1 - shares) * axis.step**2)
         values = sum(
             reduce(np.multiply.outer, [*masses[:a], own, *masses[a + 1 :]]) for a, own in enumerate(slopes)
         )

@@ -104,8 +104,8 @@ def _integrated(
 ) -> list[tuple[Orders, Integrand]] | None:
     """c(u) * (a derivative of u) as outer derivatives of terms with none but first ones. With C' = c:
 
-    c u_a = C_a,  c u_ab = C_ab - c' u_a u_b,  c u_abc = C_abc - (c' u_a u_b)_c / 2 - ... + c'' u_a u_b u_c /
-    2.
+    c u_a = C_a,  c u_ab = C_ab - c' u_a u_b,
+    c u_abc = C_abc - (c' u_a u_b)_c / 2 - ... + c'' u_a u_b u_c / 2.
     """
     derived = [derivative for derivative in derivatives_in(factor, *arguments) if any(derivative.orders)]
     if len(derived) != 1:

@@ -83,14 +83,14 @@ def isotropic_terms(name: str, scope: Scope, orders: Mapping[int, int]) -> Itera
 
 def is_null(term: sympy.Expr, name: str, scope: Scope) -> bool:
     """Whether it is a solenoidal vector's divergence, or what the pressure of `name` would take up."""
-    vector, solenoidal = scope.vector_of(name), _Rule(scope).solenoidal
+    vector, rule = scope.vector_of(name), _Rule(scope)
     while isinstance(term, laplacian):
         term = term.args[0]
-    is_turned = isinstance(term, cross) and term.args[1] in solenoidal
+    is_turned = isinstance(term, cross) and term.args[1] in rule.solenoidal
     is_gradient = (
-        is_turned or term.has(grad) and len(_fields(term)) == 1 and _fields(term) <= set(_Rule(scope).scalars)
+        is_turned or term.has(grad) and len(_fields(term)) == 1 and _fields(term) <= set(rule.scalars)
     )
-    return term in map(div, solenoidal) or bool(
+    return term in map(div, rule.solenoidal) or bool(
         vector and vector.pressure and (isinstance(term, grad) or is_gradient)
     )
 

@@ -71,13 +71,14 @@ def _long_run(field: str, records: np.ndarray, steps: Sequence[float]) -> Iterat
     )
     spectra -= spectra.mean(axis=1, keepdims=True)
     power = bands.means(np.abs(np.fft.rfft(spectra, 2 * count, axis=1)) ** 2)
+    products = np.fft.irfft(power, axis=1)
     # From a lag of one frame on, which leaves the measurement noise out.
-    covariances = np.fft.irfft(power, axis=1)[:, 1 : 2 + max(round(LONGEST_MEMORY * count), 2)] / count
+    covariances = products[:, 1 : 2 + max(round(LONGEST_MEMORY * count), 2)] / count
     with np.errstate(all="ignore"):
         shares = covariances / covariances[:, :1]
         lags = np.argmax(shares[1:].mean(axis=0) < 0.5, axis=0)
         times = -lags / np.log(np.take_along_axis(shares, lags[None, None], 1)[:, 0].clip(0.01, 0.99))
-        noisiness = np.fft.irfft(power, axis=1)[1:, 0].mean(axis=0) / count / covariances[1:, 0].mean(axis=0)
+        noisiness = products[1:, 0].mean(axis=0) / count / covariances[1:, 0].mean(axis=0)
         errors = np.sqrt(2 * (times[1:].mean(axis=0) + noisiness**2) / (count * bands.counts))
     at, scales = np.sqrt(bands.means(bands.squares)), FINEST * max(steps[1:], default=0)
     kept = (lags > 0) & (errors < ROUGHEST_BAND) & (covariances[1:, 0] > 0).all(axis=0) & (at * scales < 2)

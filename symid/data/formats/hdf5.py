@@ -130,10 +130,7 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]
         return netcdf.read(path, options, notes)
     if runs := [py_pde_run(arrays, settings)] if settings else pdebench_runs(arrays):
         return [fields_of_dataset(run, options, notes) for run in runs]
-    if scaled and {leaf(name) for name in options.fields} <= {
-        n for own in _groups(scaled, arrays).values() for n in own
-    }:
-        return [
-            as_lone_field(run, options) for run in runs_of_groups(_groups(scaled, arrays), options, notes)
-        ]
+    groups = _groups(scaled, arrays)
+    if scaled and {leaf(name) for name in options.fields} <= {n for own in groups.values() for n in own}:
+        return [as_lone_field(run, options) for run in runs_of_groups(groups, options, notes)]
     return runs_of_arrays(arrays, options, notes)

@@ -15,6 +15,11 @@ from symid.data.options import ReadOptions
 from symid.errors import InputError
 
 
+def _is_time(label: str) -> bool:
+    """T is a temperature."""
+    return meaning(label) == TIME and split_unit(label)[0] != "T"
+
+
 def _columns(file: Path, options: ReadOptions, notes: list[str]) -> dict[str, np.ndarray]:
     try:
         table = table_of(text_of(checked_size(file)), notes)
@@ -29,7 +34,7 @@ def _columns(file: Path, options: ReadOptions, notes: list[str]) -> dict[str, np
         }
     except InputError as error:
         raise InputError(f"{excerpt(file.name)}: {error}") from None
-    times = [own for label, own in columns.items() if meaning(label) == TIME and split_unit(label)[0] != "T"]
+    times = [own for label, own in columns.items() if _is_time(label)]
     if not columns or any(len(np.unique(own)) > 1 for own in times):
         raise InputError(
             f"{excerpt(file.name)} is no single frame with a header. Pass several runs as several files, "
@@ -48,7 +53,7 @@ def table_of_frames(files: Sequence[Path], options: ReadOptions, notes: list[str
                 f"{listed(frames[0])}. Keep only the frames of one movie in the folder."
             )
     columns = {label: np.concatenate([frame[label] for frame in frames]) for label in frames[0]}
-    if not any(meaning(label) == TIME and split_unit(label)[0] != "T" for label in columns):
+    if not any(map(_is_time, columns)):
         times = times_in_names([file.stem for file in files], options.spacing.get(TIME), notes)
         sizes = [len(next(iter(frame.values()))) for frame in frames]
         columns["frame"] = np.repeat(np.arange(len(files)) if times is None else times, sizes)
