@@ -1,7 +1,9 @@
 """Real measurements, from their raw files."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -41,8 +43,24 @@ def _gel_record(folder: Path | None) -> tuple[xr.Dataset, str]:
     return symid.load(path_of(folder, "gel.npy"), dims="x,y,t"), "u_t = a*u_x + b*u_y + D*u_xx + E*u_yy"
 
 
-# Each gives the data and its physical ansatz.
-RECORDS = {"wire": _wire_record, "gel": _gel_record}
+def _cable_record(folder: Path | None) -> tuple[xr.Dataset, None]:
+    files = {node: path_of(folder, f"cable/data_V{node}.csv") for node in range(2, 14)}
+    return symid.load_probes(files).isel(t=slice(580, 3000)), None
+
+
+def _file_record(name: str, folder: Path | None, **reading: Any) -> tuple[xr.Dataset, None]:
+    return symid.load(path_of(folder, name), **reading), None
+
+
+# Each gives the data, and its physical ansatz if that is fitted too.
+RECORDS = {
+    "wire": _wire_record,
+    "gel": _gel_record,
+    "cable": _cable_record,
+    "scratch": partial(_file_record, "scratch/CellDensity_14.csv", field="u=AvgDens"),
+    "soil": partial(_file_record, "soil.csv"),
+    "colloids": partial(_file_record, "colloids.csv"),
+}
 
 
 def _wire(folder: Path | None) -> Row:
@@ -80,21 +98,20 @@ def _between_outer_probes(model: symid.Model, data: xr.Dataset) -> float:
 
 
 def _cable(folder: Path | None) -> Row:
-    files = {node: path_of(folder, f"cable/data_V{node}.csv") for node in range(2, 14)}
-    model = symid.discover(data := symid.load_probes(files).isel(t=slice(580, 3000)))
+    model = symid.discover(data := _cable_record(folder)[0])
     measured = f"the inner probes are missed by {_between_outer_probes(model, data):.3f} V rms"
     return _row("cable", model, measured, "D from 5 to 6.5; 0.12 V")
 
 
 def _soil(folder: Path | None) -> Row:
-    seconds, model = timed(symid.discover, data := symid.load(path_of(folder, "soil.csv")))
+    seconds, model = timed(symid.discover, data := RECORDS["soil"](folder)[0])
     error = _between_outer_probes(model, data.coarsen(t=6, boundary="trim").mean())
     measured = f"6-hour means of the inner probes are missed by {error:.2f} K rms; {seconds:.0f} s"
     return _row("soil.csv (cm, s)", model, measured, "D from 0.002 to 0.004; 0.7 K; 60 s")
 
 
 def _scratch(folder: Path | None) -> Row:
-    data = symid.load(path_of(folder, "scratch/CellDensity_14.csv"), field="u=AvgDens")
+    data = RECORDS["scratch"](folder)[0]
     error = _forecast(model := symid.discover(data), data, "neumann")
     measured = f"forecast error {percent(float(np.sqrt((error[1:] ** 2).sum() / (data.u[1:] ** 2).sum())))}"
     return _row("scratch, 14,000 cells", model, measured, "at most 4 terms; 12%")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from measuring import timed
 from tables import Bench, Row, count, percent, share, tally
@@ -74,12 +75,17 @@ def forces(bench: Bench) -> Iterator[Row]:
         yield {"law": name + ", thinned" * is_thinned, "noise": percent(level), **_row(results)}
 
 
-def _generated(seed: int) -> tuple[str, Result]:
+def generated_field(name: str, seed: int) -> tuple[xr.Dataset, float]:
+    """One of the `FIELDS` with a random coefficient and force, and a level of noise for it."""
     random = np.random.default_rng([seed, 16])
-    name, (stiffness, force) = list(FIELDS)[seed % len(FIELDS)], random.uniform(0.6, 1.4, 2)
+    stiffness, force = random.uniform(0.6, 1.4, 2)
     options = {"force": 0.4 * force, "stiffness" if "Cahn" in name else "diffusivity": stiffness}
-    clean = FIELDS[name](**options, seed=seed)
-    return name, _result(clean, random.choice([0, 0.03, 0.1]), seed, False)
+    return FIELDS[name](**options, seed=seed), random.choice([0, 0.03, 0.1])
+
+
+def _generated(seed: int) -> tuple[str, Result]:
+    name = list(FIELDS)[seed % len(FIELDS)]
+    return name, _result(*generated_field(name, seed), seed, False)
 
 
 def force_trust(bench: Bench) -> Iterator[Row]:
@@ -108,17 +114,27 @@ TRACKS = {
 }
 
 
-def _tracked(name: str, seed: int) -> tuple[Score, float, str]:
+def tracked_table(name: str, seed: int) -> tuple[pd.DataFrame, str | None]:
+    """The table of one of the `TRACKS`, and its ansatz if it has one."""
     options, law = TRACKS[name]
     table = systems.tracks(**options, seed=seed)
-    model = symid.discover(table.drop(columns="id") if "alone" in name else table, None if law else KERNEL)
-    if law:
-        return score(model.to_dict(), law), np.nan, model.status
+    return table.drop(columns="id") if "alone" in name else table, None if law else KERNEL
+
+
+def tracks_score(name: str, model: symid.Model) -> tuple[Score, float]:
+    """The score of a model of one of the `TRACKS`, and the error of its kernel."""
+    if law := TRACKS[name][1]:
+        return score(model.to_dict(), law), np.nan
     if "D" not in model.parameters or not model.record.equations[0].curves:
-        return Score(False, np.inf, []), np.inf, model.status
+        return Score(False, np.inf, []), np.inf
     (low, high), error = model.intervals["D"], abs(model.parameters["D"] - 1)
     kernel = curve_error(model.to_dict(), "K", lambda s: ATTRACTION / PARTICLES * s * np.exp(-(s**2) / 2))
-    return Score(kernel < 1, error, [2 * error / (high - low)]), kernel, model.status
+    return Score(kernel < 1, error, [2 * error / (high - low)]), kernel
+
+
+def _tracked(name: str, seed: int) -> tuple[Score, float, str]:
+    model = symid.discover(*tracked_table(name, seed))
+    return *tracks_score(name, model), model.status
 
 
 def tracks(bench: Bench) -> Iterator[Row]:

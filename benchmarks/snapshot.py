@@ -1,6 +1,6 @@
-"""Record what `discover` gives on every problem of the suite, or compare two such records.
+"""Record what `discover` gives on every suite and public file, or compare two such records.
 
-    python benchmarks/snapshot.py record before.jsonl
+    python benchmarks/snapshot.py record before.jsonl [--quick] [--suites plain,sparse]
     python benchmarks/snapshot.py compare before.jsonl after.jsonl
 
 Rounds from 40 on are kept out of development: record them only to confirm a finished change.
@@ -9,114 +9,139 @@ Rounds from 40 on are kept out of development: record them only to confirm a fin
 import argparse
 import json
 import os
+import resource
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
-import awkward
-import laboratory
-import problems
-import public_files
-from outcomes import Outcome, outcome_of, outcomes_of
+from flawed import FAR
+from measuring import timed
 from speed import THREAD_VARIABLES
+from suites import SUITES, Case, quick_sample
 from tables import Row, markdown, share
 
-from symid.systems import add_noise
+import symid
 
-PROCESSES = 2
-PUBLIC_LEVELS = (0.0, 0.2)
 # Errors below this are rounding, and would rule a geometric mean.
 LEAST_ERROR = 1e-5
 
 
-def _public(folder: Path, name: str) -> list[Outcome]:
-    clean = public_files.example(folder, name)
-    return [
-        outcome_of(problems.Problem(name, add_noise(clean, level), clean.attrs["equation"], level), 0)
-        for level in PUBLIC_LEVELS
+class Entry(NamedTuple):
+    """One case's result. `terms` has the coefficient and the ends of the interval of each term.
+
+    `right` is None where the truth is unknown. `distances` are those of `Score`. `mebibytes` is the peak of
+    the process, which runs one batch.
+    """
+
+    key: list
+    status: str
+    reason: str = ""
+    terms: dict[str, list[float]] = {}
+    right: bool | None = False
+    distances: list[float] = []
+    error: float = 1.0
+    seconds: float = 0.0
+    mebibytes: float = 0.0
+
+    @property
+    def is_false(self) -> bool:
+        is_wrong = self.right is False or max(self.distances, default=0) > FAR
+        return self.status == "identified" and is_wrong
+
+
+def _entry(key: list, case: Case) -> Entry:
+    try:
+        seconds, model = timed(symid.discover, case.data, **case.options)
+        scored = case.scorer and case.scorer(model)
+    except symid.InputError as error:
+        return Entry(key, "refused", str(error))
+    except Exception:  # a fault is an outcome, and must not cost the rest of the suite
+        return Entry(key, "crashed", traceback.format_exc())
+    terms = {
+        f"{equation['lhs']}: {term['term']}": [term["coefficient"], *term["interval"]]
+        for equation in model.to_dict()["equations"]
+        for term in equation["terms"]
+    }
+    right, distances, error = (scored.right, scored.distances, scored.error) if scored else (None, [], 0.0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return Entry(key, model.status, model.reason, terms, right, distances, error, seconds, peak)
+
+
+def _batch(job: tuple[str, str, int, Path | None]) -> list[Entry]:
+    suite, family, turn, folder = job
+    cases = SUITES[suite].cases(family, turn, folder)
+    return [_entry([suite, family, turn, case.name], case) for case in cases]
+
+
+def record(given: argparse.Namespace) -> None:
+    rounds = range(given.first_round, given.first_round + given.rounds)
+    jobs = [
+        (name, family, turn, given.data)
+        for name in given.suites.split(",")
+        if given.data or not SUITES[name].is_of_files
+        for turn in ([0] if SUITES[name].is_of_files else rounds)
+        for family in (quick_sample(name) if given.quick else SUITES[name].families)
     ]
-
-
-def _measured(folder: Path, name: str) -> list[Outcome]:
-    data, ansatz = laboratory.RECORDS[name](folder)
-    return [
-        outcome_of(problems.Problem(f"{name}, {kind}", data, "", 0.0), 0, given)
-        for kind, given in (("declared", ansatz), ("built-in", None))
-    ]
-
-
-def record(path: Path, rounds: range, folder: Path | None) -> None:
-    jobs: list[tuple] = [
-        (outcomes_of, name, turn) for name in (*awkward.FAMILIES, *problems.FAMILIES) for turn in rounds
-    ]
-    if folder:
-        jobs += [(_public, folder, name) for name in public_files.LAWS]
-        jobs += [(_measured, folder, name) for name in laboratory.RECORDS]
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # the workers inherit these
-    with ProcessPoolExecutor(PROCESSES, get_context("spawn")) as pool:
-        futures = [pool.submit(*job) for job in jobs]
-        path.write_text("".join(f"{json.dumps(asdict(one))}\n" for job in futures for one in job.result()))
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["suites", "symid.discovery.api"])
+    with context.Pool(given.processes, maxtasksperchild=1) as pool, given.path.open("w") as file:
+        for entries in pool.imap_unordered(_batch, jobs):
+            print(*map(json.dumps, entries), sep="\n", file=file, flush=True)
 
 
-def _read(path: Path) -> dict[tuple, Outcome]:
-    outcomes = [Outcome(**json.loads(line)) for line in path.read_text().splitlines()]
-    return {(one.family, one.turn, one.noise): one for one in outcomes}
+def _read(path: Path) -> dict[tuple, Entry]:
+    entries = [Entry(*json.loads(line)) for line in path.read_text().splitlines()]
+    return {tuple(entry.key): entry for entry in entries}
 
 
-def _group(outcome: Outcome) -> str:
-    if outcome.family in problems.FAMILIES:
-        return "plain"
-    return "awkward" if outcome.family in awkward.FAMILIES else "public"
+def _half_width(entry: Entry) -> float:
+    return max((abs((high - low) / (2 * value)) for value, low, high in entry.terms.values()), default=0.0)
 
 
-def _half_width(outcome: Outcome) -> float:
-    return max((abs((high - low) / (2 * value)) for value, low, high in outcome.terms.values()), default=0.0)
-
-
-def _mean_over_right(pairs: Sequence[tuple[Outcome, ...]], side: int, of: Callable[[Outcome], float]) -> str:
+def _mean_over_right(pairs: Sequence[tuple[Entry, ...]], side: int, of: Callable[[Entry], float]) -> str:
     """A geometric mean over the problems that both records get right, so that it compares like with like."""
-    both = [pair[side] for pair in pairs if all(one.right for one in pair)]
-    return f"{geometric_mean(max(of(one), LEAST_ERROR) for one in both):.3%}" if both else ""
+    both = [pair[side] for pair in pairs if all(entry.right for entry in pair)]
+    return f"{geometric_mean(max(of(entry), LEAST_ERROR) for entry in both):.3%}" if both else ""
 
 
-def _summary(pairs: Sequence[tuple[Outcome, ...]], side: int) -> Row:
-    known = [pair[side] for pair in pairs if pair[side].right is not None]
-    right = [one for one in known if one.right]
+def _summary(pairs: Sequence[tuple[Entry, ...]], side: int) -> Row:
+    entries = [pair[side] for pair in pairs]
+    right = [entry for entry in entries if entry.right]
     return {
         "right": str(len(right)),
-        "identified and right": str(sum(one.status == "identified" for one in right)),
-        "identified and wrong": str(sum(one.status == "identified" and not one.right for one in known)),
-        "truth a rival": str(sum(one.truth_is_rival for one in known)),
-        "coverage": share([hit for one in right for hit in one.covered]),
-        "error": _mean_over_right(pairs, side, lambda one: one.error),
+        "identified": str(sum(entry.status == "identified" for entry in entries)),
+        "falsely": str(sum(entry.is_false for entry in entries)),
+        "failed": str(sum(entry.status in ("refused", "crashed") for entry in entries)),
+        "coverage": share([distance <= 1 for entry in right for distance in entry.distances]),
+        "error": _mean_over_right(pairs, side, lambda entry: entry.error),
         "half-width": _mean_over_right(pairs, side, _half_width),
-        "seconds": f"{sum(pair[side].seconds for pair in pairs):.1f}",
+        "seconds": f"{sum(entry.seconds for entry in entries):.1f}",
+        "MiB": f"{max(entry.mebibytes for entry in entries):.0f}",
     }
 
 
-def _changes(pairs: Sequence[tuple[Outcome, ...]]) -> Iterator[str]:
+def _changes(pairs: Sequence[tuple[Entry, ...]]) -> Iterator[str]:
     """Problems whose status or terms differ. Numbers inside a formula may move."""
 
-    def shown(one: Outcome) -> str:
-        return f"{one.status}, {({True: 'right', False: 'wrong', None: 'unknown'})[one.right]}"
+    def shown(entry: Entry) -> str:
+        return f"{entry.status}, {({True: 'right', False: 'wrong', None: 'unknown'})[entry.right]}"
 
-    def skeleton(one: Outcome) -> list[str]:
-        return sorted(term if "." not in term else "formula" for term in one.terms)
+    def skeleton(entry: Entry) -> list[str]:
+        return sorted(term if "." not in term else "formula" for term in entry.terms)
 
     for old, new in pairs:
         if (shown(old), skeleton(old)) != (shown(new), skeleton(new)):
-            yield f"{old.family}, round {old.turn}, noise {old.noise:.1%}: {shown(old)} -> {shown(new)}"
+            yield f"{', '.join(map(str, old.key))}: {shown(old)} -> {shown(new)}"
 
 
 def compare(before: Path, after: Path) -> Iterator[str]:
     old, new = _read(before), _read(after)
-    pairs = [(old[key], new[key]) for key in old if key in new]
-    groups = {
-        name: [pair for pair in pairs if _group(pair[0]) == name] for name in ("plain", "awkward", "public")
-    }
+    pairs = [(old[key], new[key]) for key in sorted(old) if key in new]
+    groups = {name: [pair for pair in pairs if pair[0].key[0] == name] for name in SUITES}
     yield from markdown(
         {"problems": f"{len(some)} {name}", "record": path.stem, **_summary(some, side)}
         for name, some in groups.items()
@@ -133,13 +158,16 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     recording, comparing = commands.add_parser("record"), commands.add_parser("compare")
     recording.add_argument("path", type=Path)
-    recording.add_argument("--rounds", type=int, default=4, help="rounds of the generated problems (4)")
+    recording.add_argument("--suites", default=",".join(SUITES), help="separated by commas (all)")
+    recording.add_argument("--quick", action="store_true", help="only every third family of each suite")
+    recording.add_argument("--rounds", type=int, default=1, help="rounds of the generated problems (1)")
     recording.add_argument("--first-round", type=int, default=0, help="seed of the first round (0)")
+    recording.add_argument("--processes", type=int, default=2, help="batches that run at once (2)")
     recording.add_argument("--data", type=Path, default=os.environ.get("SYMID_DATA"), help="public files")
     comparing.add_argument("paths", type=Path, nargs=2)
     given = parser.parse_args()
     if given.command == "record":
-        record(given.path, range(given.first_round, given.first_round + given.rounds), given.data)
+        record(given)
     else:
         print(*compare(*given.paths), sep="\n")
 
