@@ -1,20 +1,18 @@
-"""Von Neumann analysis: what kind of equation this is on this grid, from its linearisation about a state.
+"""The linearisation of a problem about a state, and what it says of fronts, advection and stability."""
 
-With the coefficients frozen at one point, a wave exp(i k x) grows at the eigenvalues of the symbol
-S(k) = sum over terms of slope * (i k)**orders.
-"""
-
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
+from symid.operators.dispersion import Slopes, dispersion_roots, grows_without_bound
 from symid.simulation.field_operators import FieldOperator
 from symid.simulation.problem import InitialValueProblem
 
 # Growth by exp(36) lifts rounding error to the size of the field.
 _FATAL_GROWTH = 36.0
-# Growth is unbounded if waves this many times shorter than the grid's grow this many times faster.
-_SHORTER, _FASTER = 4.0, 2.0
+# In radians per cell: the grid's shortest wave, and one that a grid four times finer would hold.
+_GRID_WAVES = (np.pi, 4 * np.pi)
 # Advection rules an axis when, for the shortest wave, all higher derivatives are below this share of
 # it. For diffusion that is a cell Peclet number above 2 pi, where a front is thinner than a cell.
 _ADVECTION_RULES = 0.5
@@ -94,23 +92,25 @@ def advection_speeds(
     return speeds
 
 
-def grid_rates(problem: InitialValueProblem, terms: list[LinearisedTerm], factor: float = 1.0) -> np.ndarray:
-    """Eigenvalues of the symbol at `factor` times the shortest waves: (probes, directions * variables)."""
-    size, count = len(problem.state), int(np.prod(problem.shape))
-    probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
-    directions = np.array(list(np.ndindex(*(3,) * len(problem.axes)))).reshape(3 ** len(problem.axes), -1) - 1
-    waves = 1j * factor * np.pi * directions / [axis.step for axis in problem.axes]
-    symbol = np.zeros((len(probes), len(waves), size, size), dtype=complex)
+def _frozen_coefficients(problem: InitialValueProblem, terms: list[LinearisedTerm]) -> Slopes:
+    """Return the matrix that multiplies each space derivative, at some evenly spread grid points."""
+    probes = np.unique(np.linspace(0, problem.state[0].size - 1, _PROBES).astype(int))
+    zeros = np.zeros((len(probes), len(problem.state), len(problem.state)), complex)
+    slopes = defaultdict(zeros.copy, {(0,) * problem.state.ndim: zeros.copy()})
     for term in _local(terms):
-        derivative = np.prod(waves ** np.array(term.operator.orders), axis=1)
-        symbol[:, :, term.row, term.column] += np.outer(term.slope.flat[probes], derivative)
-    return np.linalg.eigvals(np.nan_to_num(symbol, posinf=0.0, neginf=0.0)).reshape(len(probes), -1)
+        slopes[0, *term.operator.orders][:, term.row, term.column] += term.slope.flat[probes]
+    return slopes
+
+
+def grid_rates(problem: InitialValueProblem, terms: list[LinearisedTerm]) -> np.ndarray:
+    """Return the complex growth rates of the grid's shortest waves."""
+    return dispersion_roots(_frozen_coefficients(problem, terms), [axis.step for axis in problem.axes], np.pi)
 
 
 def ill_posed_share(problem: InitialValueProblem, terms: list[LinearisedTerm], duration: float) -> float:
-    """The share of the grid where ever shorter waves grow ever faster, and fatally within `duration`."""
-    growth, finer = (grid_rates(problem, terms, factor).real.max(axis=1) for factor in (1.0, _SHORTER))
-    return float(np.mean((growth * duration > _FATAL_GROWTH) & (finer > _FASTER * growth)))
+    """Return the share of the grid where ever shorter waves grow ever faster, and fatally in `duration`."""
+    slopes, steps = _frozen_coefficients(problem, terms), [axis.step for axis in problem.axes]
+    return float(grows_without_bound(slopes, steps, _GRID_WAVES, _FATAL_GROWTH / duration).mean())
 
 
 def _local(terms: list[LinearisedTerm]) -> list[LinearisedTerm]:
