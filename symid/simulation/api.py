@@ -1,6 +1,7 @@
 """The entry point: equations and frames in, frames at any times out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Real
 
 import numpy as np
 import sympy
@@ -11,7 +12,14 @@ from symid.errors import InputError
 from symid.observation.experiment import names_in
 from symid.observation.gaps import holes_at, inpaint
 from symid.observation.periodicity import wrap
-from symid.simulation.axes import declared_conditions, describe_boundaries, guessed_conditions, make_axes
+from symid.simulation.axes import (
+    as_mapping,
+    check_names,
+    declared_conditions,
+    describe_boundaries,
+    guessed_conditions,
+    make_axes,
+)
 from symid.simulation.forcing import Forcing, forced_run
 from symid.simulation.frames import as_frames, read_values, select_fields
 from symid.simulation.history import TIME_ROUNDING, FrameHistory
@@ -75,15 +83,17 @@ def simulate(
     system, times = EvolutionSystem(equations), _output_times(t)
     if not _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
         raise InputError(f"The tolerance must lie between {_TOLERANCES[0]:g} and {_TOLERANCES[1]:g}.")
+    wraps = _axis_names("wraps=", wraps, system)
+    ranges, forces = _checked_ranges(ranges, system), _checked_forces(forces, system)
     given = as_frames(initial, system, system.fields[0])
     rates = [
         name for name in map(derivative_name, system.variables) if name not in system.fields and name in given
     ]
     frames = select_fields(given, system, [*system.fields, *rates])
     start = _start_time(frames["t"].values, times[0])
-    declared = declared_conditions(system, names_in(periodic), boundary)
+    declared = declared_conditions(system, _axis_names("periodic=", periodic, system), boundary)
     open_axes = [axis for axis in system.space if axis not in declared]
-    guessed, notes = guessed_conditions(frames[list(system.fields)], open_axes, times[-1], tuple(wraps))
+    guessed, notes = guessed_conditions(frames[list(system.fields)], open_axes, times[-1], wraps)
     conditions = declared | guessed
     grid = wrap(frames, [axis for axis, condition in conditions.items() if condition == "periodic"])
     axes = make_axes(grid, system, conditions, accuracy)
@@ -99,6 +109,33 @@ def simulate(
     )
     notes += assumption_notes(problem, times[-1]) + range_notes(system, trajectory.frames, times, ranges)
     return _as_dataset(trajectory, problem, frames, times, notes)
+
+
+def _axis_names(option: str, names: Iterable[str], system: EvolutionSystem) -> tuple[str, ...]:
+    if not isinstance(names, Iterable):
+        raise InputError(f'{option} must name axes, as in "x,y", not {names!r}.')
+    check_names(option, names := names_in(names), system.space, "space axes")
+    return names
+
+
+def _checked_ranges(given: object, system: EvolutionSystem) -> Mapping[str, tuple[float, float]]:
+    ranges = as_mapping("ranges=", given, '{"u": (0, 1)}')
+    # A model gives the ranges of all fields of its record, which its law need not use.
+    if not ranges.keys() >= set(system.fields):
+        check_names("ranges=", ranges, (*system.fields, *system.inputs), "fields")
+    for field, ends in ranges.items():
+        is_pair = isinstance(ends, Collection) and [isinstance(end, Real) for end in ends] == [True, True]
+        if not is_pair or ranges[field][0] > ranges[field][1]:
+            raise InputError(f"The range of {field} must be two numbers (low, high), not {ends!r}.")
+    return ranges
+
+
+def _checked_forces(given: object, system: EvolutionSystem) -> Mapping[str, Forcing]:
+    forces = as_mapping("forces=", given, '{"u": Forcing(...)}')
+    check_names("forces=", forces, system.fields, "fields with an equation")
+    if not all(isinstance(force, Forcing) for force in forces.values()):
+        raise InputError("Each random force in forces= must be a Forcing.")
+    return forces
 
 
 def _output_times(t: ArrayLike) -> np.ndarray:

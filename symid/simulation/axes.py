@@ -1,6 +1,7 @@
 """The space axes of a run, each with its boundary conditions: those that were declared, or else guessed."""
 
-from collections.abc import Iterable, Mapping
+import reprlib
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,18 +72,32 @@ class SpaceAxis:
         return replace(self, walls=walls)
 
 
+def check_names(option: str, names: Iterable[object], known: Collection[str], kind: str) -> None:
+    """Refuse an option that names anything but the `known` axes or fields, which are of this `kind`."""
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"{option} names {unknown[0]!r}, but the {kind} are: {', '.join(known) or 'none'}.")
+
+
+def as_mapping(option: str, given: object, example: str) -> Mapping:
+    """Return an option that must be a mapping, with None as an empty one."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{option} must be a mapping such as {example}, not {reprlib.repr(given)}.")
+    return given or {}
+
+
 def declared_conditions(
     system: EvolutionSystem, periodic: Iterable[str], boundary: object
 ) -> dict[str, object]:
-    """The conditions that the caller gave, by axis. One that is not a mapping holds on all other axes."""
+    """Return the conditions that the caller gave, by axis. A lone one holds on all that are not periodic."""
     wrapped = dict.fromkeys([periodic] if isinstance(periodic, str) else periodic, "periodic")
     if boundary is not None and not isinstance(boundary, Mapping):
+        parse_sides(boundary, "", np.arange(2.0))  # it is checked even if no axis is left to take it
         boundary = {axis: boundary for axis in system.space if axis not in wrapped}
     conditions = {**wrapped, **(boundary or {})}
-    for axis in conditions:
-        if axis not in system.space:
-            known = ", ".join(system.space) or "none"
-            raise InputError(f"A boundary condition names {axis!r}, but the space axes are: {known}.")
+    check_names("A boundary condition", conditions, system.space, "space axes")
+    for condition in conditions.values():
+        if isinstance(condition, Mapping):
+            check_names("A boundary condition", condition, system.fields, "fields with an equation")
     return conditions
 
 
@@ -117,9 +132,10 @@ def make_axes(
     accuracy: Mapping[str, int | None] | None,
 ) -> list[SpaceAxis]:
     """The axes of the frames, under a condition for each."""
-    axes = []
+    axes, accuracy = [], as_mapping("accuracy=", accuracy, '{"x": 2}')
+    check_names("accuracy=", accuracy, system.space, "space axes")
     for name in system.space:
-        points, order = frames[name].values, (accuracy or {}).get(name)
+        points, order = frames[name].values, accuracy.get(name)
         if order is not None and order not in range(2, _HIGHEST_ACCURACY + 1, 2):
             raise InputError(
                 f"The stencil accuracy along {name} must be an even number up to {_HIGHEST_ACCURACY}, "

@@ -126,6 +126,8 @@ def _parse_wall(condition: object) -> Wall:
         number = float(value or 0)
     except ValueError:
         raise InputError(f"The boundary condition {condition!r} needs a number after '='.") from None
+    if value and kind.strip() in ("data", "periodic"):
+        raise InputError(f"The boundary condition {kind.strip()!r} takes no value. {_HOW}")
     return Wall(kind.strip(), number)
 
 
