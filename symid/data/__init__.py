@@ -15,6 +15,7 @@ from symid.data.loading import as_dataset, as_runs, load
 from symid.data.names import called_as_in
 from symid.data.options import parse_spacing
 from symid.data.probes import load_probes
+from symid.data.standard_names import with_standard_names
 from symid.data.tracks import is_tracks
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "load",
     "load_probes",
     "parse_spacing",
+    "with_standard_names",
 ]

@@ -1,6 +1,7 @@
 """The last step for every source: from chosen fields with named axes to a checked Dataset."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,7 +31,7 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
         return _checked_samples(data, spacing, notes)
     if is_tracks(data):
         return _checked_tracks(data, spacing, notes)
-    labels = _axis_labels(data)
+    labels = axis_labels(data)
     _refuse_unknown_axes(spacing, list(labels))
     coordinates, indexers = {}, {}
     for axis, label in labels.items():
@@ -50,14 +51,21 @@ def checked(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> 
     sizes = {axis: coordinate.size for axis, coordinate in coordinates.items()}
     axis_of = {label: axis for axis, label in labels.items()}
     fields = {}
-    for name, label in zip(field_names(map(str, data.data_vars), sizes), data.data_vars, strict=True):
-        stored = data.variables[label].copy(deep=False)
+    for name, stored in rename_fields(data.data_vars.variables, sizes).items():
         stored.dims = tuple(axis_of[dim] for dim in stored.dims)
-        if name != label:
-            stored.attrs.setdefault(STORED_AS, str(label))
         fields[name] = checked_field(name, stored.isel(indexers, missing_dims="ignore"), sizes, notes)
     controls = {name: data.variables[name] for name in controls_of(data) if name not in {*fields, *sizes}}
     return described(xr.Dataset(fields, coordinates | controls, data.attrs), notes)
+
+
+def rename_fields(stored: Mapping[Any, xr.Variable], axes: Iterable[str]) -> dict[str, xr.Variable]:
+    """Return shallow copies of the fields under identifiers. One whose name changes records its label."""
+    fields = {}
+    for name, label in zip(field_names(map(str, stored), axes), stored, strict=True):
+        fields[name] = stored[label].copy(deep=False)
+        if name != label:
+            fields[name].attrs.setdefault(STORED_AS, str(label))
+    return fields
 
 
 def _checked_samples(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> xr.Dataset:
@@ -72,12 +80,11 @@ def _checked_samples(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[
     for axis in [axis for axis, own in coordinates.items() if axis != TIME and not np.ptp(own.values)]:
         notes.append(f"The axis {axis} has one point, and was dropped.")
         del coordinates[axis]
-    order, fields = np.argsort(coordinates[TIME].values, kind="stable"), {}
-    names = field_names(map(str, data.data_vars), [*coordinates, SAMPLE, RUN])
-    for name, label in zip(names, data.data_vars, strict=True):
-        fields[name] = checked_field(name, data.variables[label].compute(), {SAMPLE: len(order)}, notes)
-        if name != label:
-            fields[name].attrs.setdefault(STORED_AS, str(label))
+    order = np.argsort(coordinates[TIME].values, kind="stable")
+    fields = {
+        name: checked_field(name, stored.compute(), {SAMPLE: len(order)}, notes)
+        for name, stored in rename_fields(data.data_vars.variables, [*coordinates, SAMPLE, RUN]).items()
+    }
     others = {name: data.variables[name] for name in (RUN, *controls_of(data)) if name in data.coords}
     return described(xr.Dataset(fields, coordinates | others, data.attrs).isel({SAMPLE: order}), notes)
 
@@ -102,7 +109,7 @@ def _refuse_unknown_axes(spacing: dict[str, Spacing], axes: list[str]) -> None:
         raise InputError(f"--spacing (spacing=) names {listed(unknown)}, but the axes are {listed(axes)}.")
 
 
-def _axis_labels(data: xr.Dataset) -> dict[str, Hashable]:
+def axis_labels(data: xr.Dataset) -> dict[str, Hashable]:
     """Each axis's name and its label in `data`: time first, then in alphabetical order."""
     labels: dict[str, Hashable] = {}
     for label in dict.fromkeys(dim for field in data.data_vars.variables.values() for dim in field.dims):

@@ -82,7 +82,7 @@ def decoded_dataset(data: xr.Dataset, is_netcdf: bool = False) -> xr.Dataset:
     return xr.Dataset(every, coordinates, data.attrs)
 
 
-def _is_time(coordinate: xr.Variable) -> bool:
+def is_time_coordinate(coordinate: xr.Variable) -> bool:
     attrs = coordinate.attrs
     is_stated = attrs.get("axis") == "T" or attrs.get("standard_name") == "time"
     return is_stated or " since " in str(attrs.get("units")) or coordinate.dtype.kind in "Mm"
@@ -90,7 +90,7 @@ def _is_time(coordinate: xr.Variable) -> bool:
 
 def with_time_named(data: xr.Dataset) -> xr.Dataset:
     """An axis that is time by its attributes, under any name, is called t."""
-    times = [dim for dim in data.dims if dim in data.coords and _is_time(data.variables[dim])]
+    times = [dim for dim in data.dims if dim in data.coords and is_time_coordinate(data.variables[dim])]
     if len(times) != 1 or any(axis_name(str(dim)) == TIME for dim in data.dims):
         return data
     # A forecast also has the time at which it began.

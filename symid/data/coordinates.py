@@ -91,7 +91,7 @@ def checked_coordinate(
     if stored is None:
         units = FRAMES if axis == TIME else CELLS
         return index_variable(axis, np.arange(size, dtype=float), {"units": units}), slice(None)
-    points, attrs = _as_numbers(axis, stored, notes)
+    points, attrs = numeric_coordinate(axis, stored, notes)
     if axis.lower() in ("lon", "longitude") or _EAST.fullmatch(str(attrs.get("units", ""))):
         points = _across_the_seam(axis, points, notes)
     order = _ascending_order(axis, points)
@@ -118,7 +118,7 @@ def _across_the_seam(axis: str, points: Points, notes: list[str]) -> Points:
 
 def checked_places(axis: str, stored: xr.Variable, notes: list[str]) -> xr.Variable:
     """The coordinate of each scattered sample."""
-    points, attrs = _as_numbers(axis, stored, notes)
+    points, attrs = numeric_coordinate(axis, stored, notes)
     if not np.isfinite(points).all():
         raise InputError(f"A sample has no value of {axis}. Fill it in, or remove that sample.")
     return xr.Variable(stored.dims, points, attrs)
@@ -158,7 +158,7 @@ def _from_spacing(
     ]
 
 
-def _as_numbers(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:
+def numeric_coordinate(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:
     values = np.asarray(stored.values)
     seconds = _as_seconds(values, stored.attrs)
     if seconds is not None:

@@ -9,7 +9,6 @@ import xarray as xr
 from symid.data.controls import control_coordinates
 from symid.data.conventions import with_time_named
 from symid.data.names import (
-    MEANINGLESS_NAMES,
     TIME,
     axis_meant_by,
     axis_name,
@@ -17,6 +16,8 @@ from symid.data.names import (
     is_stored_derivative,
     listed,
     renamed,
+    split_unit,
+    with_default_name,
 )
 from symid.data.options import ReadOptions, flag_and_keyword
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, place_labels
@@ -27,20 +28,41 @@ from symid.errors import InputError
 _PLACEHOLDER_AXIS = re.compile(r"(phony_)?dim_?\d+")
 
 
+def as_named_dataset(array: xr.DataArray) -> xr.Dataset:
+    """Make a Dataset of an array, under the name u if it has no name or that of a coordinate."""
+    is_nameless = array.name is None or array.name in array.coords  # np.sin(data.x - data.t) may be "x"
+    return array.to_dataset(name="u" if is_nameless else array.name)
+
+
+def read_labels(data: xr.Dataset) -> xr.Dataset:
+    """Make every label text, and take the unit from a label such as "x (mm)" where no attribute has one."""
+    # With pandas 2, xarray gives the values of dates that have a zone as bare nanoseconds.
+    zoned = {
+        name: index.tz_convert(None) for name, index in data.indexes.items() if getattr(index, "tz", None)
+    }
+    texts = {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}
+    data = data.assign_coords(zoned).rename(texts).copy(deep=False)
+    for label, variable in data.variables.items():
+        if unit := split_unit(str(label))[1]:
+            variable.attrs = {"units": unit} | variable.attrs
+    return data
+
+
+def identify_axes(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
+    """Attach to each dimension the vector that is its coordinate, and give a time axis a name of time."""
+    return with_time_named(_with_index_coordinates(data, notes))
+
+
 def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) -> xr.Dataset:
     """The requested fields, or else all numeric variables on the main grid, with a time axis."""
     if is_tracks(data):
         if options.fields or options.dims:
             raise InputError("Tracks have no field, and name their axes. Leave out --field and --dims.")
         return data
-    if odd := {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}:
-        data = data.rename(odd)
+    data = read_labels(data)
     if places := {axis: axis for axis in axes_of(data)} if is_scattered(data) else place_labels(data):
         return scattered_fields(data, places, options, notes)
-    if vectors := _coordinates_among_variables(data):
-        data = data.set_coords(vectors)
-    data = _with_index_coordinates(data, notes)
-    data = data if options.dims else with_time_named(data)
+    data = _with_index_coordinates(data, notes) if options.dims else identify_axes(data, notes)
     controls = control_coordinates(data)
     numeric = [str(name) for name, array in data.data_vars.variables.items() if _is_numeric(array)]
     if not numeric:
@@ -56,10 +78,8 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
                 f"({listed(grid)}). Choose fields on one grid with --field (field=)."
             )
     data = _with_time_axis(data[list(chosen)], main, options)
-    if len(chosen) == 1 and main.lower() in MEANINGLESS_NAMES:
-        chosen[main] = chosen[main] or "u"
     grid = data.variables[main].dims  # as renamed
-    fields = renamed({name: data.variables[name] for name in chosen}, chosen, grid)
+    fields = renamed({name: data.variables[name] for name in chosen}, with_default_name(chosen), grid)
     axes = {dim: _in_memory(data.variables[dim]) for dim in grid if dim in data.coords}
     controls = {name: value for name, value in controls.items() if name not in {*fields, *grid}}
     return unindexed(fields, axes | controls).assign_attrs(data.attrs)
@@ -81,8 +101,6 @@ def scattered_fields(
     if not numeric:
         raise InputError(f"No variable has one value for each sample of ({listed(sizes)}). Select a field.")
     chosen = options.chosen_from(numeric) or dict.fromkeys(numeric)
-    if len(chosen) == 1 and (lone := next(iter(chosen))).lower() in MEANINGLESS_NAMES:
-        chosen[lone] = chosen[lone] or "u"
     if not options.fields and (
         left_out := [n for n in data.data_vars if n not in {*chosen, *labels.values()}]
     ):
@@ -92,7 +110,7 @@ def scattered_fields(
         stored = data.variables[label].to_base_variable()
         return xr.Variable(SAMPLE, stored.set_dims(sizes).transpose(*sizes).values.ravel(), stored.attrs)
 
-    fields = renamed({name: flat(name) for name in chosen}, chosen, labels)
+    fields = renamed({name: flat(name) for name in chosen}, with_default_name(chosen), labels)
     coordinates = control_coordinates(data) | {axis: flat(label) for axis, label in labels.items()}
     return unindexed(fields, coordinates).assign_attrs(data.attrs)
 
@@ -108,7 +126,7 @@ def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
         along = {
             str(name): axis_meant_by(str(name))
             for name, array in data.data_vars.variables.items()
-            if array.dims == (dim,)
+            if array.dims == (dim,) and (name != "T" or axis_meant_by(str(dim)) in (None, TIME))
         }
         times = [name for name, axis in along.items() if axis == TIME and name != "T"]  # T may be temperature
         others = [] if axis_name(str(dim)) == TIME else [name for name, axis in along.items() if axis]
@@ -152,6 +170,7 @@ def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> lis
 
 def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
     """Let a coordinate such as time(step) stand for its dimension, if that has none of its own."""
+    data = data.set_coords(_coordinates_among_variables(data))
     for dim in list(data.dims):
         along = [name for name, coordinate in data.coords.variables.items() if coordinate.dims == (dim,)]
         if dim not in data.coords and len(along) == 1 and data.variables[along[0]].dtype.kind in "iufMm":

@@ -12,13 +12,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.checks import checked
+from symid.data.conversion import in_same_units, unify_lengths
 from symid.data.description import described
 from symid.data.formats import read
 from symid.data.formats.tables.data_frames import runs_of_data_frame
-from symid.data.labelled import fields_of_dataset
+from symid.data.labelled import as_named_dataset, fields_of_dataset
 from symid.data.names import RUN, TIME, axis_name, listed
 from symid.data.options import Reading, ReadOptions
-from symid.data.runs import chosen, in_same_units, lone, of_one_system, side_by_side, split
+from symid.data.runs import chosen, lone, of_one_system, side_by_side, split
 from symid.data.scattered import is_scattered, runs_in
 from symid.data.tracks import is_tracks
 from symid.data.units import COUNTS, units_differ, units_of
@@ -42,12 +43,12 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.
     netCDF, HDF5, Zarr and .npy values, and large stacks of pictures, stay on disk until they are used.
     """
-    return side_by_side(in_same_units(records_of(path, ReadOptions.of(**reading))))
+    return side_by_side(in_same_units(_read_records(path, ReadOptions.of(**reading))))
 
 
 def load_start(path: str | os.PathLike[str], axes: Sequence[str], **reading: Unpack[Reading]) -> xr.Dataset:
     """As `load`, for a simulation on these space axes: the file may hold one frame with no time, at t = 0."""
-    return lone(records_of(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
+    return lone(_read_records(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
 
 
 def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:
@@ -55,11 +56,14 @@ def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:
 
     The source is not changed, lazy values stay lazy, and checking a checked Dataset changes nothing.
     """
-    return lone(records_of(source, ReadOptions.of(**reading)))
+    return lone(_read_records(source, ReadOptions.of(**reading)))
 
 
 def as_runs(sources: Source | Sequence[Source], **reading: Unpack[Reading]) -> list[xr.Dataset]:
-    """The runs in one source or in several, as checked Datasets with the same fields, axes and units."""
+    """List the runs in one source or in several, as checked Datasets with the same fields, axes and units.
+
+    Space axes in different lengths are converted to one unit, and so are velocities.
+    """
     several = sources if isinstance(sources, list | tuple) else [sources]
     if not several:
         raise InputError("The list of runs is empty. Pass at least one file or Dataset.")
@@ -69,6 +73,11 @@ def as_runs(sources: Source | Sequence[Source], **reading: Unpack[Reading]) -> l
 
 
 def records_of(source: Source, options: ReadOptions) -> list[xr.Dataset]:
+    """Read the chosen runs of a source as a fit needs them: with one unit of length and one of velocity."""
+    return [unify_lengths(record) for record in _read_records(source, options)]
+
+
+def _read_records(source: Source, options: ReadOptions) -> list[xr.Dataset]:
     """Each chosen run of a source. Those of a table stay in one list of samples, unless some are chosen."""
     notes: list[str] = []
     if not isinstance(source, str | os.PathLike):
@@ -88,14 +97,9 @@ def _in_memory(source: Source, options: ReadOptions, notes: list[str]) -> list[x
         return runs_of_data_frame(source, options, notes)
     options.refuse_positions()
     if isinstance(source, xr.DataArray):
-        unnamed = source.name is None or source.name in source.coords  # np.sin(data.x - data.t) may be "x"
-        source = source.to_dataset(name="u" if unnamed else source.name)
+        source = as_named_dataset(source)
     if isinstance(source, xr.Dataset):
-        # With pandas 2, xarray gives the values of dates that have a zone as bare nanoseconds.
-        zoned = {
-            name: own.tz_convert(None) for name, own in source.indexes.items() if getattr(own, "tz", None)
-        }
-        return [fields_of_dataset(source.assign_coords(zoned) if zoned else source, options, notes)]
+        return [fields_of_dataset(source, options, notes)]
     if isinstance(source, np.ndarray):
         return [fields_of_arrays({BARE: loose_array(source)}, options, notes)]
     raise InputError(

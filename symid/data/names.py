@@ -106,6 +106,12 @@ def excerpt(name: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(name)[:MAX_NAME_LENGTH])
 
 
+def with_default_name(chosen: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Complete a map from labels to new names: a lone field with a label such as "data" is called u."""
+    is_nameless = len(chosen) == 1 and next(iter(chosen)).lower() in MEANINGLESS_NAMES
+    return {label: name or ("u" if is_nameless else None) for label, name in chosen.items()}
+
+
 def renamed(
     stored: Mapping[str, xr.Variable], new_names: Mapping[str, str | None], axes: Container[object]
 ) -> dict[str, xr.Variable]:
@@ -133,14 +139,10 @@ def numbered_families(labels: Iterable[str]) -> dict[str, dict[int, str]]:
 
 
 def called_as_in(data: xr.Dataset, text: str) -> xr.Dataset:
-    """`data`, with each field under its stored name if the text, such as an ansatz, uses only that one."""
-    names: dict[object, str] = {}
-    for label, field in data.data_vars.variables.items():
-        stored = identifier(str(field.attrs.get(STORED_AS, label)).rpartition("/")[2])
-        own, other = (
-            re.search(rf"\b{re.escape(name)}(_({'|'.join(map(re.escape, map(str, data.coords)))})+)?\b", text)
-            for name in (str(label), stored)
-        )
-        if other and not own and label == "u" and stored not in {*data.variables, *names.values()}:
-            names[label] = stored
-    return data.rename(names) if names else data
+    """Give the field u its stored name back if a text, such as an ansatz, uses that name and not u."""
+    if "u" not in data.data_vars:
+        return data
+    stored = identifier(str(data.variables["u"].attrs.get(STORED_AS, "u")).rpartition("/")[2])
+    axes = "|".join(re.escape(str(axis)) for axis in (TIME, *data.dims, *data.coords))
+    uses_u, uses_stored = (re.search(rf"\b{name}(_({axes})+)?\b", text) for name in ("u", stored))
+    return data.rename(u=stored) if uses_stored and not uses_u and stored not in data.variables else data

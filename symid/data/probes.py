@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from symid.data.checks import checked
+from symid.data.conversion import in_same_units
 from symid.data.coordinates import even_step
 from symid.data.loading import Source, as_dataset
 from symid.data.names import TIME, axis_name, listed
 from symid.data.options import FieldOption
-from symid.data.runs import in_same_units
 from symid.errors import InputError
 
 _SAME_TIME = 1e-3  # in steps; clocks closer than this tick together, and their values are not interpolated

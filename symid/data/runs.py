@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from symid.data.description import described
+from symid.data.conversion import in_same_units, source_of
 from symid.data.names import RUN, TIME, axis_name, excerpt, listed
 from symid.data.scattered import axes_of, is_scattered
 from symid.data.tracks import is_tracks
-from symid.data.units import conversion, units_differ, units_of
-from symid.data.variables import joined, mapped, plain_variable, unindexed
+from symid.data.variables import joined, plain_variable, unindexed
 from symid.errors import InputError
 
 _RUN_AXIS = re.compile(
@@ -92,49 +88,8 @@ def of_one_system(runs: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     return in_same_units([first, *(run if is_tracks(run) else run[list(first)] for run in runs[1:])])
 
 
-def in_same_units(runs: Sequence[xr.Dataset]) -> list[xr.Dataset]:
-    converted = []
-    stated: dict[str, tuple[str, str]] = {}
-    for number, run in enumerate(runs, start=1):
-        for name in map(str, list(run.variables)):
-            if not (own := units_of(run[name])):
-                continue
-            target, source = stated.setdefault(name, (own, _source(run, number)))
-            if not units_differ(own, target):
-                continue
-            if (line := conversion(own, target)) is None:
-                advice = "save all runs in the same units"
-                if name in axes_of(run):
-                    advice += f", or give one step for all with --spacing {name}=0.1 (spacing=)"
-                raise InputError(
-                    f"{name} is in {target} in {source}, but in {own} in {_source(run, number)}, and the one "
-                    f"cannot be converted to the other: {advice}."
-                )
-            run = described(_converted(run, name, line, target), [f"{name} was converted from {own}."])
-        converted.append(run)
-    return converted
-
-
-def _converted(run: xr.Dataset, name: str, line: tuple[float, float], units: str) -> xr.Dataset:
-    stored = run.variables[name]
-    if name in run.coords:
-        values = np.asarray(_on_line(*line, stored.values))
-        return run.assign_coords({name: plain_variable(stored.dims, values, stored.attrs | {"units": units})})
-    field = mapped(stored, partial(_on_line, *line))
-    field.attrs["units"] = units
-    return run.assign({name: field})
-
-
-def _on_line(factor: float, offset: float, values: NDArray[Any]) -> NDArray[Any]:
-    return values * np.float64(factor) + offset
-
-
-def _source(run: xr.Dataset, number: int) -> str:
-    return str(run.attrs.get("source", f"run {number}"))
-
-
 def _outline(run: xr.Dataset, number: int) -> str:
-    return f"{_source(run, number)} has {listed(run.data_vars) or 'tracks'} on ({listed(axes_of(run))})"
+    return f"{source_of(run, number)} has {listed(run.data_vars) or 'tracks'} on ({listed(axes_of(run))})"
 
 
 def in_sequence(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:

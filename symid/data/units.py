@@ -184,6 +184,13 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     return (factor, offset) if math.isclose(at_two - at_one, factor) else None  # decibels are not linear
 
 
+def is_length_of(length: str, velocity: str) -> bool:
+    """Return whether a unit of velocity is this unit of length over a time, as m/s is for m but not mm."""
+    from pint.util import to_units_container
+
+    return len(to_units_container(parse_unit(velocity) / parse_unit(length))) == 1  # type: ignore[operator]
+
+
 def with_units_of(result: xr.Dataset, record: xr.Dataset) -> xr.Dataset:
     """`result`, whose variables and coordinates are given the units of their namesakes in `record`.
 

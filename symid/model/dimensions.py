@@ -197,11 +197,11 @@ def check_agreement(constants: Constants, scope: Scope, stated: Mapping[str, str
     dimensions = Dimensions(scope.with_eliminated, stated, constants.fixed)
     lengths = sorted({unit_text(dimensions.named(a)) for a in scope.space if a in dimensions.stated})
     nablas = [one for e in constants.ansatz for one in e.atoms(Operator) if one.order]
-    if nablas and len(lengths) > 1 and conversion(*lengths[:2]) != (1, 0) and not scope.geometry.is_curved:
+    if nablas and len(lengths) > 1 and not scope.geometry.is_curved:
         raise InputError(
             f"The units of the term {to_text(min(nablas, key=str), dimensions.scope)} cannot agree: its "
-            "axes are in "
-            f"{' and '.join(lengths)}. Give their steps in one unit, with --spacing and --units."
+            f"axes are in {' and '.join(lengths)}, which cannot be converted to one length. Give their steps "
+            "in one unit, with --spacing and --units."
         )
     for equation in constants.ansatz if dimensions.stated else ():
         for term, excess in dimensions.demand(equation):

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import xarray as xr
 
 import symid
 from symid.data import as_runs
@@ -49,3 +51,65 @@ def test_units_are_named_where_the_file_states_none(tmp_path):
     )
     with pytest.raises(symid.InputError, match="states t in s"):
         symid.load(path, units={"t": "h"})
+
+
+def in_units(data, **units):
+    """State a unit for each name, and multiply its values by the factor that is given with it."""
+    for name, (unit, factor) in units.items():
+        data = data.assign({name: (data[name].dims, data[name].values * factor, {"units": unit})})
+    return data
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ("mm m m/s m/s", "m m m/s m/s"),
+        ("mm m K K", "mm mm K K"),
+        ("mm cm km/h m/s", "mm mm km/h km/h"),
+        ("m m mm/s m/s", "m m m/s m/s"),
+        ("mm m mm/s m/s", "mm mm mm/s mm/s"),
+        ("mm mm m/s m/s", "mm mm m/s m/s"),
+        ("km degrees m/s K", "km degrees m/s K"),
+        ("cells mm cells/s mm/s", "cells mm cells/s mm/s"),
+        ("widths mm widths/s mm/s", "widths mm widths/s mm/s"),
+    ],
+)
+def test_lengths_and_velocities_each_get_one_unit(stated, expected):
+    values = ("t", "x", "y"), np.ones((2, 3, 4))
+    data = xr.Dataset({"v": values, "u": values}, {"t": [0, 1], "x": range(3), "y": range(4)})
+    data = in_units(data, **{name: (unit, 1) for name, unit in zip("xyuv", stated.split(), strict=True)})
+    (run,) = as_runs(data)
+    assert [run[name].units for name in "xyuv"] == expected.split()
+    assert ("was converted" in run.understood) == (stated != expected)
+    assert [symid.load(data)[name].units for name in "xyuv"] == stated.split()
+    xr.testing.assert_identical(as_runs(run)[0], run)
+
+
+def test_scattered_samples_get_one_unit_of_length():
+    t, x, y, c = np.random.default_rng(0).random((4, 50))
+    columns = {"t": np.sort(t), "x (cm)": x, "y (m)": y, "c": c}
+    (run,) = as_runs(xr.Dataset({label: ("row", values) for label, values in columns.items()}))
+    assert run.y.units == "cm" and run.y.values == pytest.approx(100 * y)
+
+
+def test_a_flow_in_mixed_units_gives_the_law_that_it_gives_in_one():
+    flow = symid.systems.navier_stokes(points=48, modes=3, frames=25, duration=2)
+    flow = in_units(
+        symid.systems.add_noise(flow, 0.01), t=("s", 1), x=("m", 1), y=("m", 1), u=("m/s", 1), v=("m/s", 1)
+    )
+    mixed = in_units(flow, x=("mm", 1000), v=("cm/s", 100))
+    assert "x was converted from mm to m." in as_runs(mixed)[0].understood
+    expected, actual = (symid.discover(data, vectors={"V": ["u", "v"]}) for data in (flow, mixed))
+    for first, second in zip(expected.record.equations, actual.record.equations, strict=True):
+        assert first.terms and [(t.term, t.units) for t in second.terms] == [
+            (t.term, t.units) for t in first.terms
+        ]
+        assert [t.coefficient for t in second.terms] == pytest.approx(
+            [t.coefficient for t in first.terms], rel=1e-4
+        )
+
+
+def test_a_laplacian_is_refused_over_axes_that_cannot_be_converted():
+    movie = symid.systems.heat(dimensions=2, points=32)
+    with pytest.raises(symid.InputError, match="its axes are in mm and widths"):
+        symid.discover(movie, "u_t = D*laplacian(u)", units="x=widths,y=mm")
