@@ -20,7 +20,7 @@ _NO_DATA = Scope(fields=(), space=())
 def derivatives(
     field: Operator, axes: Operator | Iterable[Operator], order: int, *, lowest: int = 0, mixed: bool = True
 ) -> list[str]:
-    """All derivatives of a field from order `lowest` up to `order`; order 0 is the field itself.
+    """List all derivatives of a field from order `lowest` up to `order`; order 0 is the field itself.
 
     `axes` is a string of one-letter names (``"xy"``), names between commas, or a list of names or symbols.
 
@@ -46,7 +46,7 @@ def derivatives(
 def transformations(
     lhs: Operator, operators: Iterable[Operator], *, free_lhs: bool = False, name: str = "Phi"
 ) -> str:
-    """The equation in which each operator has an unknown transformation of its own.
+    """Write the equation in which each operator has an unknown transformation of its own.
 
     With `free_lhs` the left side gets one too. Give each equation of a system its own `name`, since an
     unknown that is written twice is one unknown.
@@ -54,7 +54,7 @@ def transformations(
     >>> transformations("u_t", ["u", "u_xx"], free_lhs=True)
     'Phi0(u_t) = Phi1(u) + Phi2(u_xx)'
     """
-    if isinstance(operators, Operator) or not (arguments := [_as_text(item) for item in operators]):
+    if isinstance(operators, Operator) or not (arguments := [_as_text(operator) for operator in operators]):
         raise InputError("Give the operators as a list with at least one entry, such as ['u', 'u_xx'].")
     if not name.isidentifier():
         raise InputError(f"{name!r} cannot name a curve: use letters, digits and underscores.")

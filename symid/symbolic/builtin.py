@@ -20,6 +20,7 @@ from symid.symbolic.field_derivatives import FieldDerivative, Orders, to_fields
 from symid.symbolic.geometry import Geometry
 from symid.symbolic.isotropic import USUAL_ORDERS, is_null, isotropic_terms
 from symid.symbolic.library import Library, Part, Term
+from symid.symbolic.products import split_number
 from symid.symbolic.scope import TIME, Scope, Vector
 from symid.symbolic.vector_calculus import cross, dot, grad, iterated_laplacian
 from symid.symbolic.vocabulary import derivative_order
@@ -38,7 +39,7 @@ Summand = tuple[Orders, sympy.Expr]
 
 
 def written_term(key: str, written: sympy.Expr, name: str, scope: Scope, surcharge: float = 0.0) -> Term:
-    """A built-in term, from its vector calculus in the equation of the field or vector `name`."""
+    """Build a built-in term from its vector calculus, in the equation of the field or vector `name`."""
     return Term(
         key,
         parts_of(written, name, scope),
@@ -52,18 +53,15 @@ def written_term(key: str, written: sympy.Expr, name: str, scope: Scope, surchar
 def laplacian_terms(
     key: str, operand: sympy.Expr, power: int, field: str, scope: Scope, surcharge: float
 ) -> list[Term]:
-    """One term, or on an axis that may be a radius, one for each curved geometry that it may have."""
-    written = iterated_laplacian(operand, power)
+    """Build a power of the Laplacian: once, or for each curved geometry that a radial axis may have."""
+    written, terms = iterated_laplacian(operand, power), []
     if scope.geometry.kind != "radial":
         return [written_term(key, written, field, scope, surcharge)]
-    geometries = [scope.geometry._replace(kind=kind) for kind in ("polar", "spherical")]
-    return [
-        replace(
-            written_term(f"{key} {one.kind}", written, field, replace(scope, geometry=one), surcharge),
-            geometry=one,
-        )
-        for one in geometries[: 2 if len(scope.space) == 1 else 1]
-    ]
+    for kind in ("polar", "spherical") if len(scope.space) == 1 else ("polar",):
+        geometry = scope.geometry._replace(kind=kind)
+        term = written_term(f"{key} {kind}", written, field, replace(scope, geometry=geometry), surcharge)
+        terms.append(replace(term, geometry=geometry))
+    return terms
 
 
 class _BuiltinTerms:
@@ -71,10 +69,10 @@ class _BuiltinTerms:
 
     def __init__(self, field: str, scope: Scope, orders: tuple[int, ...], names: Iterator[str]) -> None:
         self.field, self.scope, self.highest, self.names = field, scope, orders, names
-        self.none = (0,) * len(scope.axes)
-        self.own = FieldDerivative.of(field, self.none)
+        self.no_orders = (0,) * len(scope.axes)
+        self.u = FieldDerivative.of(field, self.no_orders)
         self.others = [
-            FieldDerivative.of(name, self.none)
+            FieldDerivative.of(name, self.no_orders)
             for name in scope.fields
             if name != field and not scope.vector_of(name)
         ]
@@ -82,33 +80,32 @@ class _BuiltinTerms:
         self.terms: list[Term] = []
 
     def derivatives(self, lowest: int, highest: int) -> list[Orders]:
-        every = product(*[range(limit + 1) for limit in self.highest])
+        allowed = product(*[range(limit + 1) for limit in self.highest])
         highest = min(highest, 1) if self.scope.geometry.is_curved else highest
-        return [(0, *orders) for orders in sorted(every, reverse=True) if lowest <= sum(orders) <= highest]
+        return [(0, *orders) for orders in sorted(allowed, reverse=True) if lowest <= sum(orders) <= highest]
 
-    def laplacian(self, operand: sympy.Expr, power: int = 1, surcharge: float = 0.0) -> None:
-        """None on a straight line, where the plain derivative is the Laplacian already."""
+    def add_laplacian(self, operand: sympy.Expr, power: int = 1, surcharge: float = 0.0) -> None:
+        """Add a power of the Laplacian, except on a straight line, where it is a plain derivative."""
         if min(self.highest, default=0) < 2 * power:
             return
-        unit, rest = operand.as_independent(*operand.free_symbols, as_Add=False)
+        unit, rest = split_number(operand)
         if self.scope.geometry.kind != "cartesian" and power == 1:
-            found = laplacian_terms(
-                self._key, to_fields(operand, self.scope), 1, self.field, self.scope, surcharge
-            )
-            self.terms += found
+            written = to_fields(operand, self.scope)
+            self.terms += laplacian_terms(self._key, written, 1, self.field, self.scope, surcharge)
         if len(self.highest) > 1 and not self.scope.geometry.is_curved:
             choices = list(product(range(len(self.highest)), repeat=power))
             orders = [
                 (0, *[2 * choice.count(axis) for axis in range(len(self.highest))]) for choice in choices
             ]
             summands = [(order, orders.count(order) * operand) for order in dict.fromkeys(orders)]
-            self.constant(summands, surcharge, unit * iterated_laplacian(to_fields(rest, self.scope), power))
+            written = unit * iterated_laplacian(to_fields(rest, self.scope), power)
+            self.add_constant(summands, surcharge, written)
 
     @property
     def _key(self) -> str:
         return f"{self.field}|{len(self.terms)}"
 
-    def constant(
+    def add_constant(
         self, summands: Sequence[Summand], surcharge: float = 0.0, written: sympy.Expr | None = None
     ) -> None:
         if summands:
@@ -118,116 +115,101 @@ class _BuiltinTerms:
             flat = Geometry() if spelling and self.scope.geometry.kind == "radial" else None
             self.terms.append(Term(self._key, parts, surcharge=surcharge, written=spelling, geometry=flat))
 
-    def curve(self, outer: Orders, argument: sympy.Symbol, degree: int) -> None:
+    def add_curve(self, outer: Orders, argument: sympy.Symbol, degree: int) -> None:
         self.terms.append(
             Term(next(self.names), (Part(self.field, outer, sympy.S.One, (argument,)),), degree)
         )
 
-    def linear_terms(self) -> None:
+    def add_linear_terms(self) -> None:
         for orders in self.derivatives(3 if self.is_line else 1, MAX_ORDER):
-            self.constant([(orders, self.own)])
-        self.laplacian(self.own)
-        self.laplacian(self.own, 2)
+            self.add_constant([(orders, self.u)])
+        self.add_laplacian(self.u)
+        self.add_laplacian(self.u, 2)
 
-    def flux_terms(self) -> None:
-        powers = [self.own**2, self.own**3]
+    def add_flux_terms(self) -> None:
+        powers = [self.u**2, self.u**3]
         if self.is_line:
             for orders in self.derivatives(1, MAX_FLUX_ORDER):
-                self.curve(orders, self.own, FLUX_DEGREE)
+                self.add_curve(orders, self.u, FLUX_DEGREE)
             for orders, power in product(self.derivatives(MAX_FLUX_ORDER + 1, MAX_ORDER), powers):
-                self.constant([(orders, power)], UNUSUAL_SURCHARGE)
+                self.add_constant([(orders, power)], UNUSUAL_SURCHARGE)
             return
         for power in powers:
             for orders in self.derivatives(1, MAX_FLUX_ORDER):
-                self.constant([(orders, power)])
-            self.laplacian(power)
+                self.add_constant([(orders, power)])
+            self.add_laplacian(power)
 
-    def gradient_terms(self) -> None:
+    def add_gradient_terms(self) -> None:
         field = self.scope.field(self.field)
         square = dot(grad(field), grad(field))
         if self.scope.geometry.is_curved:
             self.terms.append(written_term(self._key, square, self.field, self.scope, UNUSUAL_SURCHARGE))
             return
-        slopes = [self.own.derived(orders) for orders in self.derivatives(1, 1)]
-        self.constant([(self.none, slope**2) for slope in slopes], UNUSUAL_SURCHARGE, square)
+        slopes = [self.u.derived(orders) for orders in self.derivatives(1, 1)]
+        self.add_constant([(self.no_orders, slope**2) for slope in slopes], UNUSUAL_SURCHARGE, square)
         bends = [slope.derived(slope.orders) for slope in slopes]
         if min(self.highest, default=0) >= 2:
-            self.constant(
-                [(self.none, self.own * bend) for bend in bends],
-                UNUSUAL_SURCHARGE,
-                field * iterated_laplacian(field, 1),
-            )
+            summands = [(self.no_orders, self.u * bend) for bend in bends]
+            self.add_constant(summands, UNUSUAL_SURCHARGE, field * iterated_laplacian(field, 1))
 
-    def coupling_terms(self) -> None:
+    def add_coupling_terms(self) -> None:
         for other in self.others:
-            self.curve(self.none, other, MAX_PRODUCT_DEGREE)
+            self.add_curve(self.no_orders, other, MAX_PRODUCT_DEGREE)
             for orders in self.derivatives(1, MAX_FLUX_ORDER):
-                self.constant([(orders, other)], UNUSUAL_SURCHARGE)
-            self.laplacian(other, 1, UNUSUAL_SURCHARGE)
+                self.add_constant([(orders, other)], UNUSUAL_SURCHARGE)
+            self.add_laplacian(other, 1, UNUSUAL_SURCHARGE)
             for orders in self.derivatives(1, 1):
-                self.constant([(orders, self.own * other)], UNUSUAL_SURCHARGE)
+                self.add_constant([(orders, self.u * other)], UNUSUAL_SURCHARGE)
         for degree in range(2, MAX_PRODUCT_DEGREE + 1):
-            for factors in combinations_with_replacement([self.own, *self.others], degree):
+            for factors in combinations_with_replacement([self.u, *self.others], degree):
                 if len(set(factors)) > 1:
-                    self.constant([(self.none, sympy.Mul(*factors))])
+                    self.add_constant([(self.no_orders, sympy.Mul(*factors))])
 
-    def complex_terms(self) -> None:
-        fields = [self.own, *self.others]
-        intensity = self.own * sympy.conjugate(self.own)
-        local = [*fields, *(self.own * f * sympy.conjugate(f) for f in fields), self.own * intensity**2]
+    def add_complex_terms(self) -> None:
+        fields = [self.u, *self.others]
+        intensity = self.u * sympy.conjugate(self.u)
+        local = [*fields, *(self.u * f * sympy.conjugate(f) for f in fields), self.u * intensity**2]
         for unit in (sympy.S.One, sympy.I):
             for factor in local:
-                self.constant([(self.none, unit * factor)])
-            for factor in (sympy.S.One, sympy.conjugate(self.own)):
-                self.constant([(self.none, unit * factor)], UNUSUAL_SURCHARGE)
+                self.add_constant([(self.no_orders, unit * factor)])
+            for factor in (sympy.S.One, sympy.conjugate(self.u)):
+                self.add_constant([(self.no_orders, unit * factor)], UNUSUAL_SURCHARGE)
             for orders in self.derivatives(1, MAX_ORDER):
-                self.constant([(orders, unit * self.own)])
+                self.add_constant([(orders, unit * self.u)])
             for orders in self.derivatives(1, 1):
-                self.constant([(orders, unit * self.own * intensity)], UNUSUAL_SURCHARGE)
-            self.laplacian(unit * self.own)
-            self.laplacian(unit * self.own, 2)
+                self.add_constant([(orders, unit * self.u * intensity)], UNUSUAL_SURCHARGE)
+            self.add_laplacian(unit * self.u)
+            self.add_laplacian(unit * self.u, 2)
 
-    def real_terms(self) -> None:
-        self.curve(self.none, self.own, Term.degree)
-        self.linear_terms()
-        self.flux_terms()
-        self.gradient_terms()
-        self.coupling_terms()
+    def add_real_terms(self) -> None:
+        self.add_curve(self.no_orders, self.u, Term.degree)
+        self.add_linear_terms()
+        self.add_flux_terms()
+        self.add_gradient_terms()
+        self.add_coupling_terms()
         for term in isotropic_terms(self.field, self.scope, USUAL_ORDERS) if self.scope.vectors else ():
             if derivative_order(term) <= min(self.highest):
                 self.terms.append(written_term(self._key, term, self.field, self.scope))
 
-    def damping_terms(self) -> None:
-        self.constant([((1, *self.none[1:]), self.own)])
-
 
 def _vector_library(vector: Vector, scope: Scope, orders: tuple[int, ...], time_order: int) -> Library:
-    """Derivatives along single axes stand by as instruments, to show a law that is not isotropic."""
-    field = scope.field(vector.name)
-    every = [
-        one
-        for one in isotropic_terms(vector.name, scope, USUAL_ORDERS)
-        if derivative_order(one) <= min(orders)
-    ]
-    every += [scope.derivative(field, {TIME: 1})] * (time_order == 2)
-    spare = [scope.derivative(field, {axis: order}) for axis in scope.space for order in (1, 2)]
-    terms = [
-        written_term(f"{vector.name}|{n}", one, vector.name, scope) for n, one in enumerate(every + spare)
-    ]
-    terms[len(every) :] = [replace(term, instrument_only=True) for term in terms[len(every) :]]
-    lhs = tuple(
-        FieldDerivative.of(name, (time_order, *(0 for _ in scope.space))) for name in vector.components
-    )
+    """Build the isotropic ansatz of a vector, with plain derivatives as instruments that show anisotropy."""
+    name, field = vector.name, scope.field(vector.name)
+    allowed = [e for e in isotropic_terms(name, scope, USUAL_ORDERS) if derivative_order(e) <= min(orders)]
+    allowed += [scope.derivative(field, {TIME: 1})] * (time_order == 2)
+    instruments = [scope.derivative(field, {axis: order}) for axis in scope.space for order in (1, 2)]
+    terms = [written_term(f"{name}|{n}", e, name, scope) for n, e in enumerate(allowed + instruments)]
+    terms[len(allowed) :] = [replace(term, instrument_only=True) for term in terms[len(allowed) :]]
+    rate = (time_order, *(0 for _ in scope.space))
+    lhs = tuple(FieldDerivative.of(component, rate) for component in vector.components)
     return Library(scope, lhs, (), tuple(terms), declared=False)
 
 
 def curve_names(field: str, scope: Scope) -> Iterator[str]:
-    """f, g, h, f2, ... for a lone field; in a system the field's own name follows the letter."""
+    """Yield the names f, g, h, f2, ... for curves. In a system, the field's name follows the letter."""
     suffix = field if len(scope.fields) > 1 else ""
     names = (f"{letter}{suffix}{turn if turn > 1 else ''}" for turn in count(1) for letter in "fgh")
-    return (
-        name for name in names if name not in (*scope.with_eliminated.names, *scope.axes, *scope.controls)
-    )
+    return (name for name in names if scope.unused(name) == name)
 
 
 @cache
@@ -239,10 +221,9 @@ def builtin_library(
     complex_fields: frozenset[str],
     source: bool = False,
 ) -> Library:
-    """The built-in ansatz for one field, or for the vector that it is part of, with derivatives up to
-    orders[i] along space axis i.
+    """Build the built-in ansatz for one field, or for the vector that it is part of.
 
-    With `source` it also has a curve of time.
+    It has derivatives up to orders[i] along space axis i and, with `source`, a curve of time.
     """
     if field not in complex_fields:
         usable = tuple(name for name in scope.fields if name not in complex_fields)
@@ -251,12 +232,12 @@ def builtin_library(
         return _vector_library(vector, scope, orders, time_order)
     library = _BuiltinTerms(field, scope, orders, curve_names(field, scope))
     if field in complex_fields:
-        library.complex_terms()
+        library.add_complex_terms()
     else:
-        library.real_terms()
+        library.add_real_terms()
     if time_order == 2:
-        library.damping_terms()
+        library.add_constant([((1, *library.no_orders[1:]), library.u)])  # damping
     if source:
-        library.curve(library.none, sympy.Symbol(TIME), MAX_PRODUCT_DEGREE)
-    lhs = FieldDerivative.of(field, (time_order, *library.none[1:]))
+        library.add_curve(library.no_orders, sympy.Symbol(TIME), MAX_PRODUCT_DEGREE)
+    lhs = FieldDerivative.of(field, (time_order, *library.no_orders[1:]))
     return Library(scope, (lhs,), (), tuple(library.terms), declared=False)

@@ -1,7 +1,8 @@
 """An ansatz, however the user wrote it, to canonical sympy."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import sympy
@@ -29,7 +30,7 @@ _STRUCTURE = (
 
 
 def canonical(ansatz: Any, scope: Scope) -> list[sympy.Eq]:
-    """The equations of an ansatz given as text, as a `sympy.Eq`, or as a list of either.
+    """Return the canonical equations of an ansatz given as text, as a `sympy.Eq`, or as a list of either.
 
     Only names count: assumptions are dropped, a field's arguments may come in any order or be left out,
     ``time`` is ``t``, and a plain symbol named ``u`` or ``u_xx`` is that field or derivative. A flux of an
@@ -39,32 +40,34 @@ def canonical(ansatz: Any, scope: Scope) -> list[sympy.Eq]:
 
 
 def canonical_of(written: Sequence[sympy.Eq], scope: Scope) -> list[sympy.Eq]:
-    vocabulary, equations = Vocabulary(scope), scalar_equations(written, scope)
-    return [sympy.Eq(e.lhs, _with_fluxes(e.rhs, vocabulary), evaluate=False) for e in equations]
+    """Carry out the vector calculus of equations, and restore the fluxes of unknown curves."""
+    vocabulary = Vocabulary(scope)
+    restore = partial(
+        restore_fluxes,
+        scope=scope,
+        carry_out=lambda operand, axis: _rebuild(operand.diff(axis), vocabulary, 0),
+        wrap=lambda operand, axis: vocabulary.diff(operand, {axis: 1}),
+    )
+    return map_right_sides(restore, scalar_equations(written, scope))
+
+
+def map_right_sides(change: Callable[[Any], sympy.Expr], equations: Sequence[sympy.Eq]) -> list[sympy.Eq]:
+    """Apply a function to the right side of each equation, and leave the equations unevaluated."""
+    return [sympy.Eq(equation.lhs, change(equation.rhs), evaluate=False) for equation in equations]
 
 
 def as_written(ansatz: Any, vocabulary: Vocabulary) -> list[sympy.Eq]:
-    """With the names of the scope, but with its vector calculus not yet carried out."""
+    """Read an ansatz in the names of the scope, without carrying out its vector calculus."""
     equations = []
-    for item in ansatz if isinstance(ansatz, list | tuple) else [ansatz]:
-        equations += (
-            read_equations(item, vocabulary) if isinstance(item, str) else [_equation(item, vocabulary)]
-        )
+    for law in ansatz if isinstance(ansatz, list | tuple) else [ansatz]:
+        is_text = isinstance(law, str)
+        equations += read_equations(law, vocabulary) if is_text else [_rebuild_equation(law, vocabulary)]
     if not equations:
         raise InputError("The ansatz is empty. Give an equation such as 'u_t = D*u_xx + f(u)'.")
     return equations
 
 
-def _with_fluxes(expression: sympy.Expr, vocabulary: Vocabulary) -> sympy.Expr:
-    return restore_fluxes(
-        expression,
-        vocabulary.scope,
-        carry_out=lambda operand, axis: _rebuild(operand.diff(axis), vocabulary, 0),
-        wrap=lambda operand, axis: vocabulary.diff(operand, {axis: 1}),
-    )
-
-
-def _equation(equation: Any, vocabulary: Vocabulary) -> sympy.Eq:
+def _rebuild_equation(equation: Any, vocabulary: Vocabulary) -> sympy.Eq:
     if isinstance(equation, bool | sympy.logic.boolalg.BooleanAtom):
         raise InputError(
             f"An equation has collapsed to {equation}. Write sympy.Eq(left, right), not ==, and "
@@ -78,25 +81,26 @@ def _equation(equation: Any, vocabulary: Vocabulary) -> sympy.Eq:
 
 
 def _rebuild(node: sympy.Basic, vocabulary: Vocabulary, depth: int) -> Any:
+    """Rebuild a user's expression through the vocabulary, which checks each name and call."""
     if depth > limits.MAX_NESTING:
         raise InputError(f"it is nested more than {limits.MAX_NESTING} deep")
     with naming_term(lambda: str(node)):
         if node.is_Atom:
-            return _atom(node, vocabulary)
-        return _compound(node, vocabulary, depth + 1)
+            return _rebuild_atom(node, vocabulary)
+        return _rebuild_compound(node, vocabulary, depth + 1)
 
 
-def _atom(node: sympy.Basic, vocabulary: Vocabulary) -> Any:
+def _rebuild_atom(node: sympy.Basic, vocabulary: Vocabulary) -> Any:
     if not isinstance(node, sympy.Symbol):
         limits.check_numbers(node)
         return node
-    result = vocabulary.name(node.name)
-    if result in CONSTANTS.values():
+    meaning = vocabulary.name(node.name)
+    if meaning in CONSTANTS.values():
         raise InputError(f"{node.name} is a number in printed equations; use sympy.{node.name} or rename it")
-    return result
+    return meaning
 
 
-def _compound(node: sympy.Basic, vocabulary: Vocabulary, depth: int) -> Any:
+def _rebuild_compound(node: sympy.Basic, vocabulary: Vocabulary, depth: int) -> Any:
     def rebuilt(parts: Any) -> list[Any]:
         return [_rebuild(part, vocabulary, depth) for part in parts]
 
@@ -124,7 +128,7 @@ def _compound(node: sympy.Basic, vocabulary: Vocabulary, depth: int) -> Any:
 def _substituted_derivative(
     name: str, orders: tuple[int, ...], arguments: list[sympy.Expr], vocabulary: Vocabulary
 ) -> sympy.Expr:
-    """What ``diff`` makes of a curve of a compound argument, or of a shifted field."""
+    """Rebuild the `Subs` that ``diff`` makes of a curve of a compound argument, or of a shifted field."""
     scope = vocabulary.scope
     if not scope.read_field(name):
         return vocabulary.call(name, arguments, orders)

@@ -21,7 +21,7 @@ Differentiate = Callable[[sympy.Expr, sympy.Symbol], sympy.Expr]
 def restore_fluxes(
     expression: sympy.Expr, scope: Scope, carry_out: Differentiate, wrap: Differentiate
 ) -> sympy.Expr:
-    """An equal expression without derivatives of unknown curves, or the same one if there is none such.
+    """Rewrite an expression without derivatives of unknown curves or, if that fails, return it unchanged.
 
     `carry_out` differentiates by the chain rule, and `wrap` leaves the derivative unevaluated. Both give
     canonical expressions.
@@ -43,7 +43,7 @@ def restore_fluxes(
 
 
 def _primes(node: sympy.Expr, scope: Scope) -> int:
-    """The n if this is the nth derivative of an unknown curve of one argument other than a coordinate."""
+    """Return how often a node differentiates an unknown curve of one argument that is no coordinate."""
     curve = None if isinstance(node, SplineFunction) else split_curve(node)
     if curve is None or curve[0].name in scope.fields or len(curve[2]) > 1 or curve[2][0].is_Symbol:
         return 0
@@ -58,7 +58,7 @@ def _most_primed(total: sympy.Expr, scope: Scope) -> tuple[sympy.Expr, sympy.Exp
 def _integrate_once(
     summand: sympy.Expr, primed: sympy.Expr, scope: Scope, carry_out: Differentiate
 ) -> tuple[sympy.Symbol, sympy.Expr, sympy.Expr] | None:
-    """The axis x, the cofactor K and g(u), if the summand is K*g'(u)*u_x with no other unknown curve in K."""
+    """Return (x, K, g(u)) if the summand is K*g'(u)*u_x with no unknown curve in K, or else None."""
     curve = split_curve(primed)
     assert curve is not None
     function, (order,), (argument,) = curve

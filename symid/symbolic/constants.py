@@ -22,14 +22,12 @@ from symid.symbolic.vector_calculus import Operator
 
 
 def constants_in(expression: sympy.Basic, scope: Scope) -> set[sympy.Symbol]:
-    return expression.free_symbols - {*scope.coordinates, *map(sympy.Symbol, scope.controls)}
+    return expression.free_symbols - scope.known_symbols
 
 
-def _limits(name: str, given: Any) -> tuple[float, float]:
+def _read_bounds(name: str, given: Any) -> tuple[float, float]:
     if isinstance(given, list | tuple) and len(given) == 2:
-        low, high = (
-            end if own is None else own for own, end in zip(given, (-math.inf, math.inf), strict=True)
-        )
+        low, high = -math.inf if given[0] is None else given[0], math.inf if given[1] is None else given[1]
         if isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high):
             return float(low), float(high)
     raise InputError(
@@ -41,7 +39,7 @@ def _limits(name: str, given: Any) -> tuple[float, float]:
 def declared_constants(
     given: Mapping[str, Any] | None, written: Sequence[sympy.Eq], scope: Scope
 ) -> Constants:
-    """From a number for each fixed constant, and a pair for each bounded one."""
+    """Read the user's constants: a number for each fixed one, and a pair for each bounded one."""
     names = sorted({symbol.name for equation in written for symbol in constants_in(equation, scope)})
     if not isinstance(given := {} if given is None else given, Mapping):
         raise InputError('Give the constants by name, as in {"K": 1.7, "m": (0, 4)}.')
@@ -49,29 +47,26 @@ def declared_constants(
         raise InputError(
             f"{unknown[0]} is no constant of the ansatz, which has {', '.join(names) or 'none'}."
         )
-    fixed = {name: float(own) for name, own in given.items() if isinstance(own, Real) and math.isfinite(own)}
-    limits = {name: _limits(name, own) for name, own in given.items() if name not in fixed}
+    fixed = {name: float(v) for name, v in given.items() if isinstance(v, Real) and math.isfinite(v)}
+    limits = {name: _read_bounds(name, bounds) for name, bounds in given.items() if name not in fixed}
     return Constants(tuple(written), fixed, limits)
 
 
 class FormulaReader:
-    """Puts a curve in the place of each formula, and keeps those `formulas`."""
+    """Replaces each formula that is nonlinear in its constants by a curve, and keeps the `formulas`."""
 
     def __init__(self, scope: Scope, equations: Iterable[sympy.Eq]) -> None:
         self.scope, self.formulas = scope, dict[str, DeclaredFormula]()
-        self._taken = {
-            one.name for equation in equations for one in equation.atoms(AppliedUndef, sympy.Symbol)
-        }
+        self._taken = {atom.name for atom in sympy.Tuple(*equations).atoms(AppliedUndef, sympy.Symbol)}
         self._names: dict[sympy.Expr, str] = {}
 
     def _is_constant(self, expression: sympy.Expr) -> bool:
         return expression.free_symbols == constants_in(expression, self.scope)
 
     def _is_nonlinear(self, factor: sympy.Expr) -> bool:
-        """A delay is a constant inside a field, and has a search of its own."""
-        if self._is_constant(factor) or isinstance(
-            factor, sympy.Derivative | Operator | AppliedUndef | convolve
-        ):
+        """Return whether a factor has constants inside it, other than a delay, which has its own search."""
+        is_linear = isinstance(factor, sympy.Derivative | Operator | AppliedUndef | convolve)
+        if is_linear or self._is_constant(factor):
             return False
         plain = factor.xreplace(dict.fromkeys(factor.atoms(AppliedUndef), self.scope.coordinates[0]))
         has_curves = not all(map(self.scope.is_field, factor.atoms(AppliedUndef)))
@@ -88,9 +83,10 @@ class FormulaReader:
         return set().union(*map(self._variables, expression.args))
 
     def _split(self, summand: sympy.Expr, variable: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
-        """Into the factors that depend on nothing else, and the rest."""
-        own = [factor for factor in sympy.Mul.make_args(summand) if self._variables(factor) <= {variable}]
-        return sympy.Mul(*own), sympy.Mul(*[f for f in sympy.Mul.make_args(summand) if f not in own])
+        """Split a product into the factors that depend on no other variable, and the rest."""
+        factors = sympy.Mul.make_args(summand)
+        inside, outside = sympy.sift(factors, lambda f: self._variables(f) <= {variable}, binary=True)
+        return sympy.Mul(*inside), sympy.Mul(*outside)
 
     def _variable_of(self, summand: sympy.Expr) -> sympy.Expr | None:
         variables = self._variables(sympy.Mul(*filter(self._is_nonlinear, sympy.Mul.make_args(summand))))
@@ -98,16 +94,14 @@ class FormulaReader:
             names = " and ".join(sorted(to_text(variable, self.scope) for variable in variables))
             raise InputError(
                 f"Cannot fit the term {to_text(summand, self.scope)}: constants stand inside functions of "
-                "both "
-                f"{names}, but a formula takes one variable. Fix those of one, or write a surface h(u, v)."
+                f"both {names}, but a formula takes one variable. Fix those of one, or write a surface "
+                "h(u, v)."
             )
         return next(iter(variables), None)
 
-    def _inside(self, summand: sympy.Expr) -> sympy.Expr:
-        """A flux takes the constants before it inside, where they are part of its formula."""
-        constant, rest = summand.as_independent(
-            *summand.free_symbols - constants_in(summand, self.scope), as_Add=False
-        )
+    def _with_curves_in_flux(self, summand: sympy.Expr) -> sympy.Expr:
+        """Replace a formula inside a flux, with the constants before the flux as part of that formula."""
+        constant, rest = summand.as_independent(*self.scope.known_symbols, as_Add=False)
         flux = next((f for f in sympy.Mul.make_args(rest) if self._has_formula(f)), None)
         if flux is None:
             return summand
@@ -117,22 +111,24 @@ class FormulaReader:
         return number * flux.func(*operands) * (rest / flux)
 
     def with_curves(self, expression: sympy.Expr) -> sympy.Expr:
-        """Summands that differ only in a function of a formula's variable join that formula."""
+        """Replace each formula by a curve. Summands with the same variable and cofactor join it."""
         if not self._has_formula(expression):
             return expression
-        every, rest = summands(expression), []
+        terms, rest = summands(expression), []
         groups: dict[tuple[sympy.Expr, sympy.Expr], list[sympy.Expr]] = {
-            (variable, self._split(one, variable)[1]): []
-            for one in every
-            if (variable := self._variable_of(one))
+            (variable, self._split(term, variable)[1]): []
+            for term in terms
+            if (variable := self._variable_of(term))
         }
-        for one in every:
-            keys = [key for key in groups if self._split(one, key[0])[1] == key[1]]
-            if keys:
-                groups[keys[0]].append(self._split(one, keys[0][0])[0])
+        for term in terms:
+            for (variable, cofactor), parts in groups.items():
+                if (split := self._split(term, variable))[1] == cofactor:
+                    parts.append(split[0])
+                    break
             else:
-                rest.append(self._inside(one))
-        return sympy.Add(*rest, *(factor * self._curve(own, of) for (of, factor), own in groups.items()))
+                rest.append(self._with_curves_in_flux(term))
+        curves = [cofactor * self._curve(parts, variable) for (variable, cofactor), parts in groups.items()]
+        return sympy.Add(*rest, *curves)
 
     def _curve(self, parts: Sequence[sympy.Expr], variable: sympy.Expr) -> sympy.Expr:
         formula = sympy.Add(*parts).xreplace({variable: placeholders(1)[0]})
@@ -141,16 +137,14 @@ class FormulaReader:
             number, formula = sympy.S.One, number * formula
         if formula not in self._names:
             wishes = (f"{letter}{count or ''}" for count in range(len(self._taken)) for letter in "fgh")
-            name = next(
-                wish for wish in wishes if wish not in self._taken and self.scope.unused(wish) == wish
-            )
+            name = next(w for w in wishes if w not in self._taken and self.scope.unused(w) == w)
             self._taken.add(name)
-            self._names[formula], self.formulas[name] = name, _in_own_parameters(formula)
+            self._names[formula], self.formulas[name] = name, _reparametrise(formula)
         return number * sympy.Function(self._names[formula])(variable)
 
 
-def _in_own_parameters(formula: sympy.Expr) -> DeclaredFormula:
-    """Each product of constants is one parameter, as a formula alone cannot take D*(u/K)**m apart."""
+def _reparametrise(formula: sympy.Expr) -> DeclaredFormula:
+    """Make each product of constants one parameter, as a formula alone cannot take D*(u/K)**m apart."""
     (argument,), symbols = placeholders(1), dict[sympy.Expr, sympy.Symbol]()
 
     def parameter(constant: sympy.Expr, is_plain: bool) -> sympy.Expr:
@@ -169,7 +163,7 @@ def _in_own_parameters(formula: sympy.Expr) -> DeclaredFormula:
         weights[rest] += constant
     total = sympy.S.Zero
     for rest, constant in weights.items():
-        others = sympy.Tuple(*weights, *(own for key, own in weights.items() if key != rest))
+        others = sympy.Tuple(*weights, *(weight for key, weight in weights.items() if key != rest))
         is_plain = (symbol := constant.as_coeff_Mul()[1]).is_Symbol and not others.has(symbol)
         total += parameter(constant, is_plain) * rest.replace(lambda n: n.is_Mul and n.has(argument), grouped)
     meanings = {symbol: symbol for symbol in total.free_symbols - {argument}}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import itertools
 import keyword
+import math
 import weakref
 from collections.abc import Sequence
 from functools import cache
@@ -58,7 +59,7 @@ class SplineFunction(sympy.Function, metaclass=SplineClass):
 
     @classmethod
     def evaluate(cls, *arguments: ArrayLike) -> np.ndarray:
-        """The values at real arguments, which are broadcast against each other."""
+        """Evaluate the spline at real arguments, which are broadcast against each other."""
         points = np.stack(np.broadcast_arrays(*map(np.real, arguments)), axis=-1, dtype=float)
         shape, points = points.shape[:-1], points.reshape(-1, len(arguments))
         nearest = np.clip(points, *np.transpose(cls.support))
@@ -76,27 +77,23 @@ class SplineFunction(sympy.Function, metaclass=SplineClass):
 
     @classmethod
     def _continued(cls, edge: np.ndarray, excess: np.ndarray) -> np.ndarray:
-        """The Taylor expansion about the edge, to first order in each argument, duly differentiated."""
+        """Continue the spline, or its derivative, by its multilinear Taylor expansion about the edge."""
         per_argument = [
             [(0, 1.0), (1, beyond)] if order == 0 else [(order, (beyond == 0) | (order == 1))]
             for order, beyond in zip(cls.orders, excess.T, strict=True)
         ]
-        total: Any = 0.0
-        for choice in itertools.product(*per_argument):
-            term = cls._inside(edge, [order for order, _ in choice])
-            for _, weight in choice:
-                term = term * weight
-            total = total + term
-        return total
+        choices = (zip(*choice, strict=True) for choice in itertools.product(*per_argument))
+        terms = [math.prod(weights, start=cls._inside(edge, orders)) for orders, weights in choices]
+        return np.sum(terms, axis=0)
 
     @classmethod
     def differentiated(cls, orders: Sequence[int]) -> type[SplineFunction]:
-        """The function that results from differentiating this often by each argument."""
+        """Return the spline function that is differentiated this often more by each argument."""
         total = tuple(old + new for old, new in zip(cls.orders, orders, strict=True))
         return _spline_class(cls.name, cls.spline, total)
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        """The derivative by one argument, counted from 1, for sympy's chain rule."""
+        """Return the derivative by one argument, counted from 1, for sympy's chain rule."""
         return self.differentiated([int(i + 1 == argindex) for i in range(len(self.args))])(*self.args)
 
     def _eval_evalf(self, precision: int) -> sympy.Expr | None:
@@ -144,7 +141,7 @@ copyreg.pickle(SplineClass, _reduce_spline_class)
 
 
 def spline_function(name: str, spline: NdBSpline) -> type[SplineFunction]:
-    """A sympy function of one or two arguments that works through diff, latex, lambdify, evalf and pickle."""
+    """Wrap a spline as a sympy function that works through diff, latex, lambdify, evalf and pickle."""
     if not name.isidentifier():
         raise InputError(f"{name!r} cannot name a curve: use letters, digits and underscores.")
     if not 1 <= len(spline.t) <= MAX_CURVE_ARGUMENTS:
@@ -156,12 +153,12 @@ def spline_function(name: str, spline: NdBSpline) -> type[SplineFunction]:
 
 @cache
 def _slot(index: int) -> sympy.Dummy:
-    """The bound variable for an argument. With fresh ones, sympy would hold equal nested `Subs` unequal."""
+    """Return the bound variable for an argument. With fresh ones, equal nested `Subs` would be unequal."""
     return sympy.Dummy("xi")
 
 
 def curve_derivative(function: Any, orders: Sequence[int], arguments: Sequence[sympy.Expr]) -> sympy.Expr:
-    """An unknown or spline curve, differentiated by its arguments, as sympy's chain rule would write it."""
+    """Differentiate an unknown or spline curve by its arguments, as sympy's chain rule would write it."""
     if issubclass(function, SplineFunction):
         return function.differentiated(orders)(*arguments)
     slots, substitutions = list(arguments), {}
@@ -171,14 +168,12 @@ def curve_derivative(function: Any, orders: Sequence[int], arguments: Sequence[s
             slots[index] = _slot(index)
             substitutions[slots[index]] = argument
     counts = [(slot, order) for slot, order in zip(slots, orders, strict=True) if order]
-    result = sympy.Derivative(function(*slots), *counts) if counts else function(*slots)
-    return (
-        sympy.Subs(result, tuple(substitutions), tuple(substitutions.values())) if substitutions else result
-    )
+    call = sympy.Derivative(function(*slots), *counts) if counts else function(*slots)
+    return sympy.Subs(call, tuple(substitutions), tuple(substitutions.values())) if substitutions else call
 
 
 def split_curve(expression: sympy.Basic) -> tuple[Any, tuple[int, ...], tuple[sympy.Expr, ...]] | None:
-    """The inverse of `curve_derivative`: (function, orders, arguments), or None for anything else.
+    """Invert `curve_derivative`: return (function, orders, arguments), or None for anything else.
 
     A field is an undefined function too, so it is split like a curve.
     """
@@ -204,7 +199,7 @@ def split_curve(expression: sympy.Basic) -> tuple[Any, tuple[int, ...], tuple[sy
 
 
 def curve_latex(printer: Any, name: str, orders: Sequence[int], arguments: Sequence[sympy.Expr]) -> str:
-    """LaTeX for a curve or a derivative of it: g''(u), or h^{(1,0)}(u, v) with two arguments."""
+    """Write a curve or its derivative in LaTeX: g''(u), or h^{(1,0)}(u, v) with two arguments."""
     head = printer._print(sympy.Symbol(name))
     if len(orders) == 1:
         head += "'" * orders[0]

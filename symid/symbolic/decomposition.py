@@ -20,11 +20,13 @@ from symid.symbolic.field_derivatives import (
     orders_of,
     summands,
     to_fields,
+    unit_orders,
     with_derivative,
 )
 from symid.symbolic.flux_form import as_flux
 from symid.symbolic.library import NO_CONSTANTS, Constants, Library, Part, Term, describe
 from symid.symbolic.printing import to_text
+from symid.symbolic.products import split_number
 from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import with_transport
 from symid.symbolic.vector_calculus import in_components
@@ -40,10 +42,10 @@ class _Decomposer:
 
     def __init__(self, field: str, scope: Scope) -> None:
         self.field, self.scope = field, scope
-        self.controls = set(map(sympy.Symbol, scope.controls))
-        self.coordinates = {*scope.coordinates, *self.controls}
+        self.coordinates = scope.known_symbols
 
     def flatten(self, expression: sympy.Expr) -> sympy.Expr:
+        """Replace fields and their derivatives by flat symbols, and other derivatives by `_Outer`."""
         if isinstance(expression, AppliedUndef) and expression.name in self.scope.fields:
             return derivative_for(expression, self.scope)
         if isinstance(expression, sympy.Derivative):
@@ -79,7 +81,7 @@ class _Decomposer:
         )
 
     def is_weighted(self, summand: sympy.Expr, flux: sympy.Expr) -> bool:
-        """Whether it is a flux times a control, or a flux of an unknown curve times coordinates."""
+        """Return whether a summand is a flux times a control, or a curve's flux times coordinates."""
         weight = summand / flux
         if not isinstance(flux, _Outer) or derivatives_in(weight):
             return False
@@ -88,44 +90,42 @@ class _Decomposer:
         )
 
     def by_parts(self, weight: sympy.Expr, flux: sympy.Expr) -> sympy.Expr:
-        """c G_a = (c G)_a - c_a G, for the first axis a of the flux."""
+        """Move a weight c into a flux by the product rule along its first axis a: c G_a = (c G)_a - c_a G."""
         operand, *orders = flux.args
         axis = next(index for index, order in enumerate(orders) if order)
-        step = [int(index == axis) for index in range(len(orders))]
-        rest = [order - own for order, own in zip(orders, step, strict=True)]
+        step = unit_orders(len(orders))[axis]
+        rest = [order - taken for order, taken in zip(orders, step, strict=True)]
         inner = _Outer(operand, *rest) if any(rest) else operand
         return _Outer(weight * inner, *step) - weight.diff(sympy.Symbol(self.scope.array_axes[axis])) * inner
 
     def read(self, expression: sympy.Expr, outer: Orders) -> list[tuple[sympy.Expr, Part]]:
-        """Pairs of an unknown (1, an expression in constants, or a function class) and its part."""
-        found = []
+        """Split an expression into pairs of an unknown (1, constants or a function class) and its part."""
+        pairs = []
         for summand in summands(expression):
             factors = sympy.Mul.make_args(summand)
             varying = [factor for factor in factors if self.varies(factor)]
+            fluxes = [factor for factor in varying if factor.has(_Outer)]
             if len(varying) == 1 and isinstance(varying[0], _Outer):
                 operand, *orders = varying[0].args
-                found += self.read(summand / varying[0] * operand, add_orders(outer, tuple(map(int, orders))))
-            elif len(fluxes := [f for f in varying if f.has(_Outer)]) == 1 and self.is_weighted(
-                summand, fluxes[0]
-            ):
-                found += self.read(self.by_parts(summand / fluxes[0], fluxes[0]), outer)
+                pairs += self.read(summand / varying[0] * operand, add_orders(outer, tuple(map(int, orders))))
+            elif len(fluxes) == 1 and self.is_weighted(summand, fluxes[0]):
+                pairs += self.read(self.by_parts(summand / fluxes[0], fluxes[0]), outer)
             elif any(node.has(AppliedUndef) for node in summand.atoms(_Outer)):
                 self.refuse(
                     summand, "a flux of an unknown curve can only be multiplied by what is not a field."
                 )
             elif summand.has(_Outer):
-                found += self.read(self.without_outer(summand), outer)
+                pairs += self.read(self.without_outer(summand), outer)
             elif summand != 0:
-                found.append(self.read_product(summand, outer))
-        return found
+                pairs.append(self.read_product(summand, outer))
+        return pairs
 
     def read_product(self, product: sympy.Expr, outer: Orders) -> tuple[sympy.Expr, Part]:
         factors = sympy.Mul.make_args(product)
         curves = [f for f in factors if isinstance(f, AppliedUndef | convolve)]
-        constant = sympy.Mul(
-            *[f for f in factors if f not in curves and f.free_symbols and not self.varies(f)]
-        )
-        factor = sympy.Mul(*[f for f in factors if f not in curves and (f.is_number or self.varies(f))])
+        others = [f for f in factors if f not in curves]
+        known, unknown = sympy.sift(others, lambda f: bool(f.is_number or self.varies(f)), binary=True)
+        factor, constant = sympy.Mul(*known), sympy.Mul(*unknown)
         if len(curves) > 1 or factor.has(AppliedUndef, convolve):
             self.refuse(
                 product,
@@ -166,34 +166,23 @@ class _Decomposer:
     ) -> tuple[sympy.Expr, Part]:
         kernel, operand = convolution.args
         lags = {sympy.Symbol(axis) for axis in self.scope.space}
-        is_plain = (
-            isinstance(kernel, AppliedUndef) and set(kernel.args) <= lags and not self.constants_in(factor)
-        )
-        if (
-            not is_plain
-            or len(kernel.args) > MAX_CURVE_ARGUMENTS
-            or operand.has(AppliedUndef)
-            or self.constants_in(operand)
-        ):
+        is_kernel = isinstance(kernel, AppliedUndef) and set(kernel.args) <= lags
+        is_known = not (operand.has(AppliedUndef) or self.constants_in(operand, factor))
+        if not (is_kernel and is_known) or len(kernel.args) > MAX_CURVE_ARGUMENTS:
             self.refuse(
                 product, "write convolve(K(x), u), with an unknown kernel in space and a known operand."
             )
-        number, multiplier = factor.as_independent(*factor.free_symbols, as_Add=False)
-        number, multiplier = (factor, sympy.S.One) if factor.is_number else (number, multiplier)
-        return kernel.func, Part(
-            self.field, outer, number * operand, kernel.args, True, multiplier=multiplier
-        )
+        number, multiplier = split_number(factor)
+        part = Part(self.field, outer, number * operand, kernel.args, kernel=True, multiplier=multiplier)
+        return kernel.func, part
 
 
 def _read_lhs(lhs: sympy.Expr, scope: Scope) -> tuple[FieldDerivative, Term | None]:
+    """Return the derivative on a left side, and the term of its transformation if it has one."""
     flat = _Decomposer("", scope).flatten(lhs)
     declared = flat if isinstance(flat, AppliedUndef) and len(flat.args) == 1 else None
     derivative = declared.args[0] if declared is not None else flat
-    if (
-        isinstance(derivative, FieldDerivative)
-        and not any(derivative.orders[1:])
-        and not any(derivative.shifts[1:])
-    ):
+    if isinstance(derivative, FieldDerivative) and not any(derivative.orders[1:] + derivative.shifts[1:]):
         is_rate = derivative.orders[0] in (1, 2) and derivative.shifts[0] == 0
         if is_rate or (derivative.orders[0] == 0 and derivative.shifts[0] > 0):
             if declared is None:
@@ -208,7 +197,7 @@ def _read_lhs(lhs: sympy.Expr, scope: Scope) -> tuple[FieldDerivative, Term | No
 
 
 def _with_controls_inside(part: Part, scope: Scope) -> Part:
-    """P*u*u_x as d/dx (P*u**2/2). A control is a constant to every derivative."""
+    """Write P*u*u_x as d/dx (P*u**2/2), since a control P is constant to every derivative."""
     controls = set(map(sympy.Symbol, scope.controls))
     weight, rest = part.factor.as_independent(*part.factor.free_symbols - controls, as_Add=False)
     in_arguments = {symbol for argument in part.arguments for symbol in argument.free_symbols}
@@ -218,21 +207,21 @@ def _with_controls_inside(part: Part, scope: Scope) -> Part:
     return replace(part, outer=outer, factor=weight * flux)
 
 
-def _whole(parts: Sequence[Part], scope: Scope) -> tuple[Part, ...]:
-    """The parts of one unknown, each in the form that is least sensitive to noise."""
-    merged = _merged(parts)
+def _conservative_parts(parts: Sequence[Part], scope: Scope) -> tuple[Part, ...]:
+    """Collect the parts of one unknown, each in the form that is least sensitive to noise."""
+    merged = _collect(parts)
     if not (scope.vectors or scope.controls):
         return merged
-    return _merged([_with_controls_inside(part, scope) for part in with_transport(merged, scope)])
+    return _collect([_with_controls_inside(part, scope) for part in with_transport(merged, scope)])
 
 
 def parts_of(written: sympy.Expr, name: str, scope: Scope) -> tuple[Part, ...]:
-    """Of a term with one unknown or none, in the equation of a field or vector of this name."""
+    """Return the parts of a term with at most one unknown, in the equation of the field or vector `name`."""
     parts = []
     for equation in in_components(sympy.Eq(scope.field(name), written, evaluate=False), scope):
         reader = _Decomposer(equation.lhs.name, scope)
         parts += [part for _, part in reader.read(reader.flatten(equation.rhs), (0,) * len(scope.axes))]
-    return _whole(parts, scope)
+    return _conservative_parts(parts, scope)
 
 
 def _check_causal(lhs: FieldDerivative, parts: Sequence[Part], scope: Scope) -> None:
@@ -255,7 +244,7 @@ def _check_causal(lhs: FieldDerivative, parts: Sequence[Part], scope: Scope) -> 
                 )
 
 
-def _merged(parts: Sequence[Part]) -> tuple[Part, ...]:
+def _collect(parts: Sequence[Part]) -> tuple[Part, ...]:
     """Add up parts that differ only in a number, and order them whatever the order of writing."""
     weights: dict[Part, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
     for part in parts:
@@ -264,7 +253,8 @@ def _merged(parts: Sequence[Part]) -> tuple[Part, ...]:
     return tuple(sorted((replace(p, factor=p.factor * w) for p, w in weights.items() if w != 0), key=repr))
 
 
-def _linked(links: list[set[str]], fields: list[str]) -> list[set[str]]:
+def _connected_groups(links: list[set[str]], fields: list[str]) -> list[set[str]]:
+    """Partition the fields into the connected components that the `links` make."""
     groups = [{field} for field in fields]
     for touched in links:
         joined = set().union(*(group for group in groups if group & touched))
@@ -278,7 +268,7 @@ def libraries_from(
     written: Sequence[sympy.Eq] = (),
     constants: Constants = NO_CONSTANTS,
 ) -> list[Library]:
-    """Canonical equations as independent problems, one for each set of equations that share unknowns.
+    """Split canonical equations into a library for each set of them that shares unknowns.
 
     `written` are the same equations in vector calculus.
     """
@@ -293,28 +283,26 @@ def libraries_from(
         left[lhs.field] = lhs
         terms += [transformation] if transformation else []
         reader = _Decomposer(lhs.field, scope)
-        found = reader.read(reader.flatten(equation.rhs), (0,) * len(scope.array_axes))
-        _check_causal(lhs, [part for _, part in found], scope)
-        for unknown, part in found:
+        pairs = reader.read(reader.flatten(equation.rhs), (0,) * len(scope.array_axes))
+        _check_causal(lhs, [part for _, part in pairs], scope)
+        for unknown, part in pairs:
             parts[unknown].append(part)
-    known = _whole(parts.pop(sympy.S.One, []), scope)
+    known = _conservative_parts(parts.pop(sympy.S.One, []), scope)
     for unknown, places in parts.items():
-        if len({(len(part.arguments), part.kernel) for part in places}) > 1 or str(unknown) in [
-            t.name for t in terms
-        ]:
+        roles = {(len(part.arguments), part.kernel) for part in places}
+        if len(roles) > 1 or any(term.name == str(unknown) for term in terms):
             raise InputError(
                 f"The ansatz uses {unknown} in two different ways. Give each use a name of its own."
             )
-        if merged := _whole(places, scope):
+        if merged := _conservative_parts(places, scope):
             constant = None if merged[0].arguments else unknown
             terms.append(Term(str(unknown), merged, written=spellings.get(unknown, ()), constant=constant))
-    links = [term.fields for term in terms] + [
-        own for v in scope.vectors if (own := left.keys() & v.components)
-    ]
+    links = [term.fields for term in terms]
+    links += filter(None, (left.keys() & vector.components for vector in scope.vectors))
     sharing: dict[str, set[str]] = defaultdict(set)
     for term in terms:
-        own = term.constant.free_symbols if term.constant else set()
-        for name in formulas[term.name].names if term.name in formulas else map(str, own):
+        symbols = term.constant.free_symbols if term.constant else set()
+        for name in formulas[term.name].names if term.name in formulas else map(str, symbols):
             sharing[name] |= term.fields
     links += sharing.values()
     terms.sort(key=lambda term: (term.arity, repr(term.parts), term.name))
@@ -327,5 +315,5 @@ def libraries_from(
             written=spellings.get(sympy.S.One, ()),
             constants=constants,
         )
-        for group in _linked(links, list(left))
+        for group in _connected_groups(links, list(left))
     ]

@@ -1,4 +1,4 @@
-"""Any character in plain LaTeX. One that it lacks is given by its number."""
+"""Writes any character in plain LaTeX, or its code point if LaTeX lacks it."""
 
 import unicodedata
 
@@ -29,7 +29,7 @@ _LAST_LATIN = 0xFF
 
 
 def _in_math(sign: str) -> str:
-    """Empty if math mode has no such sign."""
+    """Return the LaTeX of a character in math mode, or "" if there is none."""
     name = unicodedata.name(sign, "").replace("LAMDA", "LAMBDA").split()
     if name[:1] == ["GREEK"] and len(name) == 4 and name[3] != "OMICRON":
         letter = name[3].lower() if name[1] == "SMALL" else name[3].title()
@@ -38,25 +38,22 @@ def _in_math(sign: str) -> str:
 
 
 def _in_text(sign: str) -> str:
-    if (
-        sign in _TEXT
-        or sign.isascii()
-        or (ord(sign) <= _LAST_LATIN and " WITH " in unicodedata.name(sign, ""))
-    ):
+    is_accented = ord(sign) <= _LAST_LATIN and " WITH " in unicodedata.name(sign, "")
+    if sign in _TEXT or sign.isascii() or is_accented:
         return _TEXT.get(sign, sign)
     if math := _in_math(sign):
         return rf"\ensuremath{{{math}}}"
-    plain = "".join(one for one in unicodedata.normalize("NFKD", sign) if not unicodedata.combining(one))
+    plain = "".join(part for part in unicodedata.normalize("NFKD", sign) if not unicodedata.combining(part))
     return escaped(plain) if plain != sign else f"(U+{ord(sign):04X})"
 
 
 def escaped(text: str) -> str:
-    """For text mode."""
+    """Escape text for LaTeX's text mode."""
     return "".join(map(_in_text, printable(text)))
 
 
 def with_plain_letters(formula: str) -> str:
-    """LaTeX for math mode, whose names may hold letters that are not ASCII."""
+    """Replace the letters of a LaTeX formula that are not ASCII by commands."""
     return "".join(
         s if s.isascii() else f"{{{_in_math(s)}}}" if _in_math(s) else rf"\text{{{_in_text(s)}}}"
         for s in formula

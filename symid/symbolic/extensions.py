@@ -38,12 +38,9 @@ class Family(Enum):
 
 
 def _name_of(library: Library) -> str:
-    own = library.scope.vector_of(library.fields[0])
-    return own.name if own else library.fields[0]
-
-
-def _scalars(scope: Scope) -> list[sympy.Expr]:
-    return [scope.field(name) for name in scope.fields if not scope.vector_of(name)]
+    """Return the name of the field, or of the vector, whose equation a library is for."""
+    parent = library.scope.vector_of(library.fields[0])
+    return parent.name if parent else library.fields[0]
 
 
 def _unused_names(library: Library) -> Iterator[str]:
@@ -51,20 +48,18 @@ def _unused_names(library: Library) -> Iterator[str]:
     return (name for name in curve_names(_name_of(library), library.scope) if name not in taken)
 
 
-def _written(family: Family, library: Library, scope: Scope) -> list[sympy.Expr]:
+def _family_terms(family: Family, library: Library, scope: Scope) -> list[sympy.Expr]:
     name = _name_of(library)
-    own, is_scalar = scope.field(name), name in scope.fields
-    others = [field for field in _scalars(scope) if field != own]
+    u, is_scalar = scope.field(name), name in scope.fields
+    others = [field for field in scope.scalars if field != u]
     if family is Family.MOBILITY and is_scalar:
-        mobility = sympy.Function(next(_unused_names(library)))(own)
-        powers = [laplacian(own**power) for power in range(1, POTENTIAL_DEGREE + 1)]
-        return [div(mobility * grad(laplacian(own))), *powers]
+        mobility = sympy.Function(next(_unused_names(library)))(u)
+        powers = [laplacian(u**power) for power in range(1, POTENTIAL_DEGREE + 1)]
+        return [div(mobility * grad(laplacian(u))), *powers]
     if family is Family.CROSS_DIFFUSION and is_scalar:
-        return [
-            div(a * grad(b)) for other in others for a, b in ((own, other), (other, own), (own**2, other))
-        ]
+        return [div(a * grad(b)) for other in others for a, b in ((u, other), (other, u), (u**2, other))]
     if family is Family.MIXED_DERIVATIVE:
-        return [laplacian(to_fields(library.lhs[0], scope).xreplace({scope.field(library.fields[0]): own}))]
+        return [laplacian(to_fields(library.lhs[0], scope).xreplace({scope.field(library.fields[0]): u}))]
     if family is not Family.HIGHER_ORDER or not scope.vectors:
         return []
     # Gravity singles out an axis.
@@ -75,16 +70,16 @@ def _written(family: Family, library: Library, scope: Scope) -> list[sympy.Expr]
 
 @cache
 def extended(library: Library, families: tuple[Family, ...]) -> Library:
-    """A built-in library of real fields, with the terms of these families that it lacks."""
+    """Add to a built-in library of real fields the terms of these families that it lacks."""
     name, scope = _name_of(library), library.scope
     flat = replace(scope, geometry=scope.geometry._replace(kind="cartesian"))
-    own = flat if scope.geometry.kind == "radial" else scope
-    every = dict.fromkeys(one for family in families for one in _written(family, library, own))
+    target = flat if scope.geometry.kind == "radial" else scope
+    candidates = dict.fromkeys(e for family in families for e in _family_terms(family, library, target))
     terms = [
-        written_term(_key(one, f"{name}|+{number}", scope), one, name, own, UNUSUAL_SURCHARGE)
-        for number, one in enumerate(every)
+        written_term(_term_name(written, f"{name}|+{n}", scope), written, name, target, UNUSUAL_SURCHARGE)
+        for n, written in enumerate(candidates)
     ]
-    if own is not scope:
+    if target is not scope:
         terms = [replace(term, geometry=flat.geometry) for term in terms]
     if Family.HIGHER_ORDER in families and scope.geometry.kind != "cartesian" and name in scope.fields:
         terms += laplacian_terms(f"{name}|+", scope.field(name), 2, name, scope, 0.0)
@@ -93,8 +88,8 @@ def extended(library: Library, families: tuple[Family, ...]) -> Library:
     return replace(library, terms=(*library.terms, *new))
 
 
-def _key(written: sympy.Expr, otherwise: str, scope: Scope) -> str:
-    """A curve goes by its own name."""
+def _term_name(written: sympy.Expr, otherwise: str, scope: Scope) -> str:
+    """Return the name of a term's unknown curve, or `otherwise` if it has none."""
     calls = written.atoms(sympy.core.function.AppliedUndef)
     return next((call.name for call in calls if not scope.is_field(call)), otherwise)
 
@@ -102,39 +97,37 @@ def _key(written: sympy.Expr, otherwise: str, scope: Scope) -> str:
 def scaled_term(
     term: Term, key: str, factor: sympy.Expr = sympy.S.One, curve_of: sympy.Symbol | None = None
 ) -> Term:
-    """A constant term times a function of the controls: a known factor, or an unknown curve of one."""
+    """Multiply a constant term by a function of the controls: a known factor, or an unknown curve of one."""
     arguments = () if curve_of is None else (curve_of,)
-    whole = factor * sympy.Function(key)(*arguments) if arguments else factor
+    multiplier = factor * sympy.Function(key)(*arguments) if arguments else factor
     return replace(
         term,
         name=key,
         parts=tuple(replace(part, factor=factor * part.factor, arguments=arguments) for part in term.parts),
-        written=tuple((name, whole * one) for name, one in term.written),
+        written=tuple((name, multiplier * spelling) for name, spelling in term.written),
     )
 
 
 def powers_of(term: Term) -> list[Term]:
-    """A constant as it is, or each power of a curve of a field up to the cube, as a constant."""
+    """Expand a curve of a field into a constant term for each power up to the cube. A constant stays."""
     if not term.arity:
         return [term]
-    found = []
-    for power in range(
-        any(term.parts[0].outer) and term.parts[0].factor == 1, min(term.degree, MAX_PRODUCT_DEGREE) + 1
-    ):
+    # The derivative of the zeroth power vanishes.
+    lowest, monomials = int(any(term.parts[0].outer) and term.parts[0].factor == 1), []
+    for power in range(lowest, min(term.degree, MAX_PRODUCT_DEGREE) + 1):
         parts = tuple(Part(p.field, p.outer, p.factor * p.arguments[0] ** power) for p in term.parts)
-        written = tuple(
-            (n, one.replace(sympy.Function(term.name), lambda a, k=power: a**k)) for n, one in term.written
-        )
-        found.append(replace(term, name=f"{term.name}|{power}", parts=parts, written=written))
-    return found
+        curve = sympy.Function(term.name)
+        written = tuple((name, e.replace(curve, lambda a, k=power: a**k)) for name, e in term.written)
+        monomials.append(replace(term, name=f"{term.name}|{power}", parts=parts, written=written))
+    return monomials
 
 
 @cache
 def with_controls(library: Library, controls: tuple[str, ...]) -> Library:
-    """With each term, and each low power of a curve, also in proportion to each control."""
+    """Add each term, and each low power of a curve, in proportion to each control."""
     if not controls:
         return library
-    plain = [one for term in library.terms if not term.is_source for one in powers_of(term)]
+    plain = [power for term in library.terms if not term.is_source for power in powers_of(term)]
     scaled = [
         scaled_term(term, f"{term.name}|{name}", sympy.Symbol(name)) for name in controls for term in plain
     ]
@@ -142,7 +135,7 @@ def with_controls(library: Library, controls: tuple[str, ...]) -> Library:
 
 
 def with_control_curves(library: Library, kept: Container[str], inverses: Mapping[str, bool]) -> Library:
-    """With a free curve of a control in the place of the control itself, in the terms of these names.
+    """Replace the control by a free curve of it, in the terms whose names are `kept`.
 
     `inverses` has the controls, and for each whether its reciprocal is to be tried too.
     """
@@ -157,9 +150,10 @@ def with_control_curves(library: Library, kept: Container[str], inverses: Mappin
 
 
 def for_particles(library: Library, is_conserved: bool) -> Library:
-    """Particles move by fluxes of up to second order, such as a trap's. Unless `is_conserved`, they may die.
+    """Restrict a library to what a density of particles can obey, and add a harmonic trap.
 
-    The other terms stay as instruments.
+    Particles move by fluxes of up to second order and, unless `is_conserved`, may divide or die. The other
+    terms stay as instruments.
     """
 
     def is_possible(piece: Piece) -> bool:

@@ -30,7 +30,7 @@ def _decode(name: str) -> tuple[str, Orders, Shifts]:
 
 
 class FieldDerivative(sympy.Symbol):
-    """The symbol's name holds the whole record, so it survives pickling and sympy's cache."""
+    """A derivative of a field at an offset. Its name holds all of that, so it survives pickling."""
 
     @classmethod
     def of(cls, field: str, orders: Orders, shifts: Shifts | None = None) -> Self:
@@ -61,9 +61,15 @@ def add_orders(first: Orders, second: Orders) -> Orders:
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
 
+def unit_orders(count: int) -> list[Orders]:
+    """Return the orders of the first derivative along each of `count` axes."""
+    return [tuple(int(other == axis) for other in range(count)) for axis in range(count)]
+
+
 def derivatives_in(*expressions: sympy.Expr) -> list[FieldDerivative]:
-    found = {symbol for e in expressions for symbol in e.free_symbols if isinstance(symbol, FieldDerivative)}
-    return sorted(found, key=lambda derivative: derivative.name)
+    """Return the field derivatives in some expressions, sorted by name."""
+    symbols = {symbol for e in expressions for symbol in e.free_symbols}
+    return sorted((s for s in symbols if isinstance(s, FieldDerivative)), key=lambda symbol: symbol.name)
 
 
 def orders_of(node: sympy.Derivative, scope: Scope) -> Orders:
@@ -74,7 +80,7 @@ def orders_of(node: sympy.Derivative, scope: Scope) -> Orders:
 
 
 def derivative_for(field: AppliedUndef, scope: Scope) -> FieldDerivative:
-    """The symbol of a field that is applied to its coordinates plus constant offsets."""
+    """Return the symbol of a field that is applied to its coordinates plus constant offsets."""
     offsets = {axis: at - sympy.Symbol(axis) for axis, at in zip(scope.axes, field.args, strict=True)}
     if not all(offset.is_number and offset.is_real for offset in offsets.values()):
         raise InputError(f"{field}: a field can only be shifted by a constant, as in {field.name}(t - 2).")
@@ -83,7 +89,7 @@ def derivative_for(field: AppliedUndef, scope: Scope) -> FieldDerivative:
 
 
 def with_derivative(expression: sympy.Expr, orders: Orders, scope: Scope) -> sympy.Expr:
-    """The unevaluated derivative of a canonical expression."""
+    """Return the unevaluated derivative of a canonical expression."""
     counts = dict(zip(scope.array_axes, orders, strict=True))
     variables = [(sympy.Symbol(axis), counts[axis]) for axis in scope.axes if counts[axis]]
     return sympy.Derivative(expression, *variables) if variables else expression
@@ -104,7 +110,7 @@ def to_fields(expression: sympy.Expr, scope: Scope) -> sympy.Expr:
 
 @lru_cache(maxsize=1024)
 def _derivative_along(expression: sympy.Expr, index: int, scope: Scope) -> sympy.Expr:
-    step = tuple(int(i == index) for i in range(len(scope.axes)))
+    step = unit_orders(len(scope.axes))[index]
     # A conjugate is a variable of its own to the chain rule.
     conjugates = {
         c: sympy.Dummy() for c in expression.atoms(sympy.conjugate) if isinstance(c.args[0], FieldDerivative)
@@ -112,16 +118,15 @@ def _derivative_along(expression: sympy.Expr, index: int, scope: Scope) -> sympy
     flat = expression.xreplace(conjugates)
     total = flat.diff(sympy.Symbol(scope.array_axes[index]))
     for derivative in derivatives_in(flat):
-        total += flat.xreplace({derivative: _REAL}).diff(_REAL).xreplace(
-            {_REAL: derivative}
-        ) * derivative.derived(step)
+        slope = flat.xreplace({derivative: _REAL}).diff(_REAL).xreplace({_REAL: derivative})
+        total += slope * derivative.derived(step)
     for conjugate, dummy in conjugates.items():
         total += flat.diff(dummy) * sympy.conjugate(conjugate.args[0].derived(step))
     return total.xreplace({dummy: conjugate for conjugate, dummy in conjugates.items()})
 
 
 def carried_out(expression: sympy.Expr, orders: Orders, scope: Scope) -> sympy.Expr:
-    """The total derivative of an expression in field derivatives and coordinates, by the chain rule."""
+    """Return the total derivative of an expression in field derivatives, by the chain rule."""
     if isinstance(expression, FieldDerivative):
         return expression.derived(orders)
     for index, order in enumerate(orders):

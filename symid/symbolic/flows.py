@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
-from symid.symbolic.canonical import as_written, canonical_of
+from symid.symbolic.canonical import as_written, canonical_of, map_right_sides
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope, Vector
 from symid.symbolic.solenoidal import constraint
 from symid.symbolic.vocabulary import Vocabulary
 
 
-def _written(ansatz: Any, scope: Scope) -> tuple[list[sympy.Eq], Scope, InputError | None]:
-    """With a field for a name that is differentiated but not measured, and the error if it is no pressure."""
+def _read_with_unmeasured(ansatz: Any, scope: Scope) -> tuple[list[sympy.Eq], Scope, InputError | None]:
+    """Read an ansatz, with a new field for a name that is differentiated but was not measured.
+
+    Also return the scope with that field, and the error to raise if the field turns out to be no pressure.
+    """
     vocabulary = Vocabulary(scope)
     try:
         return as_written(ansatz, vocabulary), scope, None
@@ -35,8 +39,8 @@ def _vector_on_left(equation: sympy.Eq, scope: Scope) -> Vector | None:
     return next((vector for vector in scope.vectors if vector.name == name), None)
 
 
-def _without_force(equation: sympy.Eq, scope: Scope) -> tuple[sympy.Eq, Scope]:
-    """An unknown function of all space axes, as a summand for a vector, is a steady force."""
+def _take_force(equation: sympy.Eq, scope: Scope) -> tuple[sympy.Eq, Scope]:
+    """Move a steady force, an unknown function of all space axes, from a vector's equation to the scope."""
     vector = _vector_on_left(equation, scope)
     for summand in sympy.Add.make_args(equation.rhs):
         if vector and isinstance(summand, AppliedUndef) and set(summand.args) == set(scope.coordinates[:-1]):
@@ -45,12 +49,12 @@ def _without_force(equation: sympy.Eq, scope: Scope) -> tuple[sympy.Eq, Scope]:
     return equation, scope
 
 
-def _constrained(equation: sympy.Eq, scope: Scope) -> Scope:
-    """With the vector whose divergence this says is zero. A sum of components' slopes makes a new one."""
+def _apply_constraint(equation: sympy.Eq, scope: Scope) -> Scope:
+    """Mark as solenoidal the vector whose divergence an equation sets to zero, and declare it if new."""
     slopes = {
-        one.variables[0].name: (one.expr.name, int(weight))
-        for one, weight in equation.lhs.as_coefficients_dict().items()
-        if isinstance(one, sympy.Derivative) and scope.is_field(one.expr) and weight in (1, -1)
+        slope.variables[0].name: (slope.expr.name, int(weight))
+        for slope, weight in equation.lhs.as_coefficients_dict().items()
+        if isinstance(slope, sympy.Derivative) and scope.is_field(slope.expr) and weight in (1, -1)
     }
     if len(scope.space) > 1 and slopes.keys() == set(scope.space) and not scope.geometry.is_curved:
         names, signs = zip(*(slopes[axis] for axis in scope.space), strict=True)
@@ -69,17 +73,14 @@ def _is_constraint(equation: sympy.Eq, scope: Scope) -> bool:
 
 
 def _pushed_by(pressure: str, equations: Sequence[sympy.Eq], scope: Scope) -> Vector | None:
-    """The vector whose equations have one multiple of the pressure's gradient, if no others have it."""
+    """Return the vector whose equations, and no others, have one multiple of the pressure's gradient."""
     field, multiples = scope.field(pressure), set()
     pushed = {
         e.lhs.expr.name: e.rhs for e in equations if e.has(field) and isinstance(e.lhs, sympy.Derivative)
     }
     vector = scope.vector_of(min(pushed, default=""))
-    if (
-        not vector
-        or pushed.keys() != set(vector.components)
-        or sum(e.has(field) for e in equations) > len(pushed)
-    ):
+    is_elsewhere = sum(e.has(field) for e in equations) > len(pushed)
+    if not vector or pushed.keys() != set(vector.components) or is_elsewhere:
         return None
     for name, sign, axis in zip(vector.components, vector.signs, scope.space, strict=True):
         force = pushed[name].as_independent(field, as_Add=True)[1]
@@ -87,22 +88,22 @@ def _pushed_by(pressure: str, equations: Sequence[sympy.Eq], scope: Scope) -> Ve
     return vector if len(multiples) == 1 and not multiples.pop().has(*scope.coordinates) else None
 
 
-def _without(field: sympy.Expr, equations: Sequence[sympy.Eq]) -> list[sympy.Eq]:
-    return [sympy.Eq(e.lhs, e.rhs.as_independent(field, as_Add=True)[0], evaluate=False) for e in equations]
+def _drop_terms_of(field: sympy.Expr, equations: Sequence[sympy.Eq]) -> list[sympy.Eq]:
+    return map_right_sides(lambda right: right.as_independent(field, as_Add=True)[0], equations)
 
 
 def read_ansatz(ansatz: Any, measured: Scope) -> tuple[list[sympy.Eq], list[sympy.Eq], Scope]:
-    """Its canonical equations, the same as they were written, and the scope with what it says of vectors.
+    """Return an ansatz as canonical equations and as written, and the scope with what it says of vectors.
 
     The equations have no constraint, pressure or steady force left.
     """
-    written, scope, unmeasured = _written(ansatz, measured)
+    written, scope, unmeasured = _read_with_unmeasured(ansatz, measured)
     for place, equation in enumerate(written):
-        written[place], scope = _without_force(equation, scope)
-    equations = canonical_of(written, scope)
-    for equation in (one for one in equations if _is_constraint(one, scope)):
-        scope = _constrained(equation, scope)
-    equations = [one for one in equations if not _is_constraint(one, scope)]
+        written[place], scope = _take_force(equation, scope)
+    is_constraint = partial(_is_constraint, scope=scope)
+    constraints, equations = sympy.sift(canonical_of(written, scope), is_constraint, binary=True)
+    for equation in constraints:
+        scope = _apply_constraint(equation, scope)
     if not equations:
         raise InputError("The ansatz has only a constraint. Add an equation such as 'V_t = nu*laplacian(V)'.")
     if unmeasured is None:
@@ -121,4 +122,4 @@ def read_ansatz(ansatz: Any, measured: Scope) -> tuple[list[sympy.Eq], list[symp
         )
     field = scope.field(pressure)
     scope = replace(scope, fields=measured.fields).with_vector(replace(vector, pressure=pressure))
-    return _without(field, equations), _without(field, written), scope
+    return _drop_terms_of(field, equations), _drop_terms_of(field, written), scope

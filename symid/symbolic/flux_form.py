@@ -14,10 +14,18 @@ import sympy
 
 from symid.operators.axis import AxisOperator
 from symid.operators.splines import SplineBasis
-from symid.symbolic.field_derivatives import FieldDerivative, Orders, add_orders, derivatives_in, summands
+from symid.symbolic.field_derivatives import (
+    FieldDerivative,
+    Orders,
+    add_orders,
+    derivatives_in,
+    summands,
+    unit_orders,
+)
 from symid.symbolic.library import Part
 from symid.symbolic.numeric import Values, value_of
 from symid.symbolic.origins import level_name, level_names
+from symid.symbolic.products import split_number
 
 CONVOLVED = sympy.Symbol("convolved|")
 
@@ -47,13 +55,12 @@ class Integrand(NamedTuple):
         return _has_coordinates(self.factor, *self.arguments)
 
     def about_centres(self, values: Values) -> Values:
-        centres = dict(self.centres)
-        return (
-            {s: own - centres.get(level_name(s) or "", 0) for s, own in values.items()} if centres else values
-        )
+        if not (centres := dict(self.centres)):
+            return values
+        return {symbol: value - centres.get(level_name(symbol) or "", 0) for symbol, value in values.items()}
 
     def at(self, values: Values, basis: SplineBasis | None) -> np.ndarray:
-        """(..., width), for exact values of its symbols."""
+        """Evaluate the integrand at exact values of its symbols, with a last axis for the basis."""
         values = self.about_centres(values)
         factor = value_of(self.factor, values)[..., None]
         if basis is None:
@@ -92,18 +99,17 @@ class Feature(NamedTuple):
 
 
 def _first_derivatives(derivative: FieldDerivative) -> list[FieldDerivative]:
-    axes = [axis for axis, order in enumerate(derivative.orders) for _ in range(order)]
-    return [
-        derivative.underived.derived(tuple(int(a == axis) for a in range(len(derivative.orders))))
-        for axis in axes
-    ]
+    """Return u_a, u_b, ... for the derivative u_ab..."""
+    pairs = zip(unit_orders(len(derivative.orders)), derivative.orders, strict=True)
+    return [derivative.underived.derived(unit) for unit, order in pairs for _ in range(order)]
 
 
-def _integrated(
+def _integrate_by_parts(
     factor: sympy.Expr, arguments: tuple[sympy.Expr, ...]
 ) -> list[tuple[Orders, Integrand]] | None:
-    """c(u) * (a derivative of u) as outer derivatives of terms with none but first ones. With C' = c:
+    """Rewrite c(u) times a derivative of u as outer derivatives of terms with only first derivatives.
 
+    Return None for any other product. With C' = c:
     c u_a = C_a,  c u_ab = C_ab - c' u_a u_b,
     c u_abc = C_abc - (c' u_a u_b)_c / 2 - ... + c'' u_a u_b u_c / 2.
     """
@@ -130,73 +136,59 @@ def _integrated(
         return [(derivative.orders, whole), (none, times(slope, -1, *firsts))][: len(firsts)]
     if len(firsts) > 3:
         return None
-    mixed = [(one.orders, times(slope, -half, *firsts[:i], *firsts[i + 1 :])) for i, one in enumerate(firsts)]
+    mixed = [(u_a.orders, times(slope, -half, *firsts[:i], *firsts[i + 1 :])) for i, u_a in enumerate(firsts)]
     return [(derivative.orders, whole), *mixed, (none, times(bend, half, *firsts))]
 
 
 def as_flux(product: sympy.Expr, outer: Orders) -> tuple[Orders, sympy.Expr]:
-    """The outer derivative of a product, with any further one in space that comes out whole, as of u*u_x."""
-    found = _integrated(product, ()) or []
-    if len(found) != 1 or found[0][0][0]:
-        return outer, product
-    return add_orders(outer, found[0][0]), found[0][1].factor
+    """Move a space derivative outside where it comes out whole, as of u*u_x: return (outer, flux)."""
+    match _integrate_by_parts(product, ()):
+        case [(orders, flux)] if not orders[0]:
+            return add_orders(outer, orders), flux.factor
+    return outer, product
 
 
-def _piece(field: str, outer: Orders, integrand: Integrand, weight: sympy.Expr) -> Piece:
-    number, factor = integrand.factor.as_independent(*integrand.factor.free_symbols, as_Add=False)
-    if integrand.factor.is_number:
-        number, factor = integrand.factor, sympy.S.One
+def _make_piece(field: str, outer: Orders, integrand: Integrand, weight: sympy.Expr) -> Piece:
+    """Build a piece, with its number in the weight and any shift that all fields share in the operators."""
+    number, factor = split_number(integrand.factor)
     expressions = [factor, *integrand.arguments]
     derivatives = derivatives_in(*expressions)
     shifts = (0.0,) * len(outer)
     if len({derivative.shifts for derivative in derivatives}) == 1 and not integrand.has_coordinates:
         shifts = derivatives[0].shifts
-        expressions = [
-            e.xreplace(
-                {
-                    derivative: FieldDerivative.of(derivative.field, derivative.orders)
-                    for derivative in derivatives
-                }
-            )
-            for e in expressions
-        ]
-    is_linear = not derivatives_in(*integrand.arguments) and [
-        isinstance(f, FieldDerivative) for f in sympy.Mul.make_args(factor) if derivatives_in(f)
-    ] == [True]
+        unshifted = {d: FieldDerivative.of(d.field, d.orders) for d in derivatives}
+        expressions = [e.xreplace(unshifted) for e in expressions]
+    varying = [f for f in sympy.Mul.make_args(factor) if derivatives_in(f)]
+    is_linear = not derivatives_in(*integrand.arguments) and len(varying) == 1 and varying[0].is_Symbol
     smooth = any(any(derivative.orders) for derivative in derivatives) and not is_linear
     operators = tuple(AxisOperator(order, shift) for order, shift in zip(outer, shifts, strict=True))
     lowered = Integrand(expressions[0], tuple(expressions[1:]), integrand.order, smooth)
     return Piece(field, operators, lowered, complex(weight * number))
 
 
-def _without_moduli(factor: sympy.Expr) -> sympy.Expr:
-    """|u|**2 as u * conjugate(u), a monomial, whose noise bias is known exactly."""
-    powers = [
-        p for p in factor.atoms(sympy.Pow) if isinstance(p.base, sympy.Abs) and p.exp.is_even and p.exp > 0
-    ]
-    inner = {p: p.base.args[0] for p in powers if isinstance(p.base.args[0], FieldDerivative)}
-    return factor.xreplace(
-        {p: (derivative * sympy.conjugate(derivative)) ** (p.exp // 2) for p, derivative in inner.items()}
-    )
+def _expand_moduli(factor: sympy.Expr) -> sympy.Expr:
+    """Write |u|**2 as u * conjugate(u), a monomial, whose noise bias is known exactly."""
+    powers = [p for p in factor.atoms(sympy.Pow) if isinstance(p.base, sympy.Abs) and p.exp.is_even]
+    fields = {p: u for p in powers if p.exp > 0 and isinstance(u := p.base.args[0], FieldDerivative)}
+    return factor.xreplace({p: (u * sympy.conjugate(u)) ** (p.exp // 2) for p, u in fields.items()})
 
 
 @cache
 def _lower(part: Part) -> list[Piece]:
     pieces = []
-    for summand in summands(_without_moduli(part.factor)):
-        symbols = summand.free_symbols
-        weight, factor = summand.as_independent(*symbols, as_Add=False) if symbols else (summand, sympy.S.One)
+    for summand in summands(_expand_moduli(part.factor)):
+        weight, factor = split_number(summand)
         if factor == 1 and not part.arguments and any(part.outer):
             continue
         plain = [((0,) * len(part.outer), Integrand(factor, part.arguments))]
-        for orders, integrand in _integrated(factor, part.arguments) or plain:
-            pieces.append(_piece(part.field, add_orders(part.outer, orders), integrand, weight))
+        for orders, integrand in _integrate_by_parts(factor, part.arguments) or plain:
+            pieces.append(_make_piece(part.field, add_orders(part.outer, orders), integrand, weight))
     return pieces
 
 
 @cache
 def lower(parts: tuple[Part, ...]) -> tuple[Piece, ...]:
-    """The pieces of a sum of parts, in an order that does not depend on how the sum was written.
+    """Lower a sum of parts to pieces in flux form, in an order that does not depend on how it was written.
 
     A kernel's part is lowered without its kernel, which the caller puts into the operators.
     """
@@ -205,7 +197,7 @@ def lower(parts: tuple[Part, ...]) -> tuple[Piece, ...]:
 
 
 def convolved(part: Part, kernels: Mapping[int, Callable[[np.ndarray], np.ndarray]]) -> list[Piece]:
-    """The pieces of a kernel's part, with these functions of the lag along some axes as its kernel."""
+    """Return the pieces of a kernel's part, with these functions of the lag as its kernel along some axes."""
     if part.multiplier == 1:
         return [
             piece._replace(
@@ -219,14 +211,14 @@ def convolved(part: Part, kernels: Mapping[int, Callable[[np.ndarray], np.ndarra
 
 
 def centred(pieces: tuple[Piece, ...], centres: Mapping[str, float]) -> tuple[Piece, ...]:
-    """The same polynomial pieces, of the fields and coordinates less their centres."""
+    """Measure the fields and coordinates of polynomial pieces from their `centres`."""
 
     def moved(piece: Piece) -> Piece:
         factor = piece.integrand.factor
         if isinstance(factor, FieldDerivative) and any(operator.order for operator in piece.operators):
             return piece
-        own = tuple((name, centres[name]) for name in sorted(level_names(factor) & centres.keys()))
-        return piece._replace(integrand=piece.integrand._replace(centres=own))
+        used = tuple((name, centres[name]) for name in sorted(level_names(factor) & centres.keys()))
+        return piece._replace(integrand=piece.integrand._replace(centres=used))
 
     return tuple(map(moved, pieces)) if centres else pieces
 
@@ -241,16 +233,11 @@ def _sort_key(integrand: Integrand) -> tuple:
 
 
 def merged(pieces: Iterable[Piece]) -> tuple[Piece, ...]:
+    """Add up the pieces that differ only in their weight, and sort them."""
     weights: dict[Piece, complex] = defaultdict(complex)
     for piece in pieces:
         weights[piece._replace(weight=0)] += piece.weight
     kept = [piece._replace(weight=weight) for piece, weight in weights.items() if weight != 0]
     if len(kept) > 1:
-        kept.sort(
-            key=lambda piece: (
-                piece.field,
-                [operator[:3] for operator in piece.operators],
-                _sort_key(piece.integrand),
-            )
-        )
+        kept.sort(key=lambda p: (p.field, [operator[:3] for operator in p.operators], _sort_key(p.integrand)))
     return tuple(kept)

@@ -29,12 +29,12 @@ def latitude_in(space: tuple[str, ...]) -> str | None:
 
 
 def azimuth_in(space: tuple[str, ...]) -> str | None:
-    """The angle about an axis: a longitude, or that of polar coordinates."""
+    """Return the axis that is a longitude or a polar angle, if any."""
     return _named(space, (*_LONGITUDES, *_AZIMUTHS))
 
 
 class Geometry(NamedTuple):
-    """Angles are in degrees unless they are in `radians`. A sphere has radius 1."""
+    """A coordinate system. Angles are in degrees unless they are in `radians`. A sphere has radius 1."""
 
     kind: Kind = "cartesian"
     radians: bool = False
@@ -44,18 +44,18 @@ class Geometry(NamedTuple):
         return self.kind in KINDS[1:]
 
     def curved_axis(self, space: tuple[str, ...]) -> str | None:
-        """The radius or the latitude. A lone axis is the radius whatever its name."""
+        """Return the radius or the latitude. A lone axis is the radius whatever its name."""
         if self.kind == "sphere":
             return latitude_in(space)
         return (space[0] if len(space) == 1 else radius_in(space)) if self.kind != "cartesian" else None
 
     def check(self, space: tuple[str, ...]) -> None:
+        """Refuse space axes that this geometry cannot have."""
         others, axes = set(space) - {self.curved_axis(space)}, ", ".join(space) or "none"
         if self.kind == "sphere" and (others - {azimuth_in(space)} or others == set(space)):
             raise InputError(
                 f"A sphere needs the axes lat and lon, or lat alone, but the data has {axes}. "
-                "Rename them with "
-                "--dims (dims=)."
+                "Rename them with --dims (dims=)."
             )
         if self.is_curved and others == set(space):
             raise InputError(
@@ -66,7 +66,7 @@ class Geometry(NamedTuple):
             raise InputError(f"A spherical geometry takes the radius alone, but the data has {axes}.")
 
     def metric(self, space: tuple[str, ...]) -> tuple[list[sympy.Expr], list[sympy.Expr]]:
-        """For each axis a, its scale factor h_a, and d ln J / da for the volume element J.
+        """Return for each axis a its scale factor h_a, and d ln J / da for the volume element J.
 
         No h_a depends on its own axis.
         """
@@ -79,11 +79,8 @@ class Geometry(NamedTuple):
         if name := self.curved_axis(space):
             along, unit = sympy.Symbol(name), sympy.S.One if self.radians else sympy.Float(pi / 180)
             if self.kind == "sphere":
-                scales[name], growths[name], arm = (
-                    unit,
-                    -unit * sympy.tan(unit * along),
-                    sympy.cos(unit * along),
-                )
+                scales[name], growths[name] = unit, -unit * sympy.tan(unit * along)
+                arm = sympy.cos(unit * along)
             else:
                 growths[name], arm = (1 + (self.kind == "spherical")) / along, along
             if azimuth := azimuth_in(tuple(axis for axis in space if axis != name)):

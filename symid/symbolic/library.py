@@ -23,13 +23,12 @@ from symid.symbolic.scope import Scope
 
 @dataclass(frozen=True)
 class Part:
-    """outer derivative of (factor * unknown(arguments)), in the equation of `field`.
+    """One place of an unknown: the `outer` derivative of factor * unknown(arguments), in `field`'s equation.
 
     `factor` and `arguments` are known expressions in field derivatives and coordinates. With `kernel`, the
     arguments are coordinates, and the unknown is convolved with the factor along them, and then multiplied by
-    the `multiplier`. A `carrier` is a
-    component of a solenoidal vector within the factor. Beside the parts of the other components, it may as
-    well stand outside the derivative, and is written there.
+    the `multiplier`. A `carrier` is a component of a solenoidal vector within the factor. Beside the parts of
+    the other components, it may as well stand outside the derivative, and is written there.
     """
 
     field: str
@@ -75,22 +74,22 @@ class Term:
 
     @property
     def is_source(self) -> bool:
-        """Whether it is a curve of the coordinates alone."""
+        """Whether the term is a curve of the coordinates alone."""
         return bool(self.arity) and not any(derivatives_in(p.factor, *p.arguments) for p in self.parts)
 
     @property
     def fields(self) -> set[str]:
-        """Those in whose equations it stands."""
+        """The fields in whose equations the term stands."""
         return {part.field for part in self.parts}
 
     @property
     def first_parts(self) -> list[Part]:
-        """Those in the first equation in which it stands."""
+        """The term's parts in the first equation in which it stands."""
         return [part for part in self.parts if part.field == self.parts[0].field]
 
 
 class DeclaredFormula(NamedTuple):
-    """In `placeholders(1)`. `meanings` has each of its parameters in the constants of the ansatz."""
+    """A curve's formula in `placeholders(1)`, and its parameters in the constants of the ansatz."""
 
     formula: sympy.Expr
     meanings: Mapping[sympy.Symbol, sympy.Expr]
@@ -102,7 +101,7 @@ class DeclaredFormula(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Constants:
-    """`formulas` go by the name of their curve. `ansatz` has the equations as they were written."""
+    """An ansatz as written, its fixed and its bounded constants, and its formulas by their curve's name."""
 
     ansatz: Sequence[sympy.Eq] = ()
     fixed: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -136,13 +135,13 @@ class Library:
 
     @property
     def parts(self) -> list[Part]:
-        """Of the known terms and of all others."""
+        """The parts of all terms, known and unknown."""
         return [*self.known, *(part for term in self.terms for part in term.parts)]
 
 
 @lru_cache(maxsize=1024)
 def describe(term: Term, scope: Scope, digits: int | None = None) -> str:
-    """A term as ansatz text. A constant is left out of its term."""
+    """Write a term as ansatz text, without its unknown constant."""
     if term.written and (scope.vectors or scope.geometry.is_curved):
         return to_text(term.written[0][1], scope, digits)
 
@@ -159,10 +158,10 @@ def describe(term: Term, scope: Scope, digits: int | None = None) -> str:
 
 
 def spelled(expression: sympy.Expr, scope: Scope, digits: int | None = None) -> str:
-    """An expression in field derivatives as ansatz text."""
+    """Write an expression in field derivatives as ansatz text."""
     return to_text(to_fields(expression, scope), scope, digits)
 
 
 def placeholders(arity: int) -> tuple[sympy.Symbol, ...]:
-    """Symbols for a curve's own arguments. No user's name can contain the bar."""
+    """Return symbols for a curve's arguments. No user's name can contain their bar."""
     return tuple(sympy.Symbol(f"argument|{index}") for index in range(arity))

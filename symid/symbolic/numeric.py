@@ -25,7 +25,7 @@ _CACHED_TABLES = 32
 def compiled(
     arguments: Sequence[sympy.Symbol], expression: sympy.Expr | list[sympy.Expr], *, optimise: bool = False
 ) -> Callable[..., np.ndarray]:
-    """A numpy function of the arguments, which broadcasts them. A list of expressions gives a list.
+    """Compile an expression, or a list of them, to a numpy function that broadcasts its arguments.
 
     `optimise` is for a function that is called thousands of times: common subexpressions are computed
     once, and splines are read from a `SplineTable`.
@@ -57,7 +57,7 @@ def compiled(
 
 
 def value_of(expression: sympy.Expr, values: Values) -> np.ndarray:
-    """The expression at these values of its symbols. Where it is undefined or infinite, so is the result."""
+    """Evaluate an expression at these values of its symbols, with NaN or infinity where it has no value."""
     if expression.is_Symbol:
         return values[expression]
     symbols, function = _function_of(expression)
@@ -72,7 +72,7 @@ def _function_of(expression: sympy.Expr) -> tuple[list[sympy.Symbol], Callable[.
 
 
 class _Printer(SciPyPrinter):
-    """Sympy's own `logical_and.reduce((a, b))` fails unless a and b have one shape."""
+    """Prints conditions that broadcast, unlike sympy's `logical_and.reduce`, and fast whole powers."""
 
     def _print_And(self, expression: sympy.And) -> str:
         return self._folded("numpy.logical_and", expression.args)
@@ -91,7 +91,7 @@ class _Printer(SciPyPrinter):
 
 
 def _whole_power(base: np.ndarray, exponent: int) -> np.ndarray:
-    """By repeated squaring, as numpy's power of a negative base is many times slower."""
+    """Raise to a power by repeated squaring, as numpy's power of a negative base is many times slower."""
     if exponent == 1:
         return base
     even = _whole_power(base * base, exponent // 2)

@@ -14,7 +14,7 @@ from symid.symbolic.products import replaced
 
 
 def level_name(symbol: sympy.Basic) -> str | None:
-    """The name of a coordinate or of an underived field. No constant changes a derivative."""
+    """Return the name of a coordinate or an underived field, which can have an origin, or else None."""
     if isinstance(symbol, FieldDerivative):
         return None if any(symbol.orders) else symbol.field
     return symbol.name if isinstance(symbol, sympy.Symbol) else None
@@ -27,13 +27,11 @@ def level_names(*expressions: sympy.Expr) -> frozenset[str]:
 
 @cache
 def movable_names(term: Term, is_builtin: bool) -> frozenset[str]:
-    """Those whose origin is symid's to choose in this term. What a user wrote out stays as it is."""
+    """Return the names whose origin symid may choose in a term. What a user wrote out stays as it is."""
     first, factors = term.parts[0], [part.factor for part in term.parts]
     if is_builtin:
         # A coordinate in a factor is the geometry's, or a control.
-        return frozenset(d.field for d in derivatives_in(*factors) if level_name(d)) | level_names(
-            *first.arguments
-        )
+        return level_names(*derivatives_in(*factors), *first.arguments)
     if first.kernel or any(part.arguments != first.arguments for part in term.parts):
         return frozenset()
     compound = [argument for argument in first.arguments if not argument.is_Symbol]
@@ -41,7 +39,7 @@ def movable_names(term: Term, is_builtin: bool) -> frozenset[str]:
 
 
 def about(expression: sympy.Expr, origins: Mapping[str, sympy.Expr | float]) -> sympy.Expr:
-    """With u - origin in the place of each u."""
+    """Substitute u - origin for each u that has an origin."""
     if not origins:
         return expression
     moved = {
@@ -67,7 +65,7 @@ def _slope(expression: sympy.Expr, name: str, order: int) -> sympy.Expr:
 
 @cache
 def taylor_series(parts: tuple[Part, ...], names: tuple[str, ...]) -> dict[tuple[int, ...], tuple[Part, ...]]:
-    """By its powers of the shifts s, each coefficient of polynomial parts in which u + s stands for u."""
+    """Expand polynomial parts at u + s for each of the `names`: return the parts by their powers of s."""
     degrees = []
     for name in names:
         degrees.append(0)

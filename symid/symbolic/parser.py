@@ -73,14 +73,14 @@ def naming_term(term: Callable[[], str]) -> Iterator[None]:
 
 
 def parse_equations(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> list[sympy.Eq]:
-    """Equations separated by ``;`` or new lines. `curves` maps names to the functions to use for them."""
+    """Parse equations separated by ``;`` or new lines. `curves` maps names to their functions."""
     return scalar_equations(read_equations(text, Vocabulary(scope, curves)), scope)
 
 
 def scalar_equations(written: Sequence[sympy.Eq], scope: Scope) -> list[sympy.Eq]:
-    """With all vector calculus carried out, and an equation for each component."""
+    """Carry out all vector calculus, and return an equation for each component."""
     with _naming_ranks(scope):
-        return [own for equation in written for own in in_components(equation, scope)]
+        return [component for equation in written for component in in_components(equation, scope)]
 
 
 @contextmanager
@@ -92,23 +92,23 @@ def _naming_ranks(scope: Scope) -> Iterator[None]:
 
 
 def parse_expression(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> sympy.Expr:
-    """A scalar. `curves` maps names to the functions to use for them, such as splines."""
+    """Parse a scalar expression. `curves` maps names to their functions, such as splines."""
     if not has_vector_calculus(written := parse_written(text, scope, curves), scope):
         return written
     with _naming_ranks(scope):
-        if (found := components(written, scope)).ndim:
+        if (entries := components(written, scope)).ndim:
             raise RankError(written, "it is no scalar")
-    return found.item()
+    return entries.item()
 
 
 def parse_written(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> sympy.Expr:
-    """One side of an equation, with its vector calculus as it is written."""
+    """Parse one side of an equation, and leave its vector calculus as it is written."""
     _check_text(text)
     return _Reader(text, Vocabulary(scope, curves)).read()
 
 
 def read_equations(text: str, vocabulary: Vocabulary) -> list[sympy.Eq]:
-    """Equations as they are written, from text that may share its unknowns with others."""
+    """Parse equations as they are written, with a vocabulary that other text may share."""
     _check_text(text)
     lines = "\n".join(filter(None, map(str.strip, text.splitlines())))
     statements = filter(None, map(str.strip, re.split(r"[;\n]", _CONTINUATION.sub(" ", lines))))
@@ -140,6 +140,10 @@ def _mask(token: re.Match[str]) -> str:
     return token[0] if token["number"] or token[0] in _KEPT_WORDS else "n" * len(token[0])
 
 
+def _elements(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple) else [node]
+
+
 class _Reader:
     """Reads one expression.
 
@@ -153,12 +157,12 @@ class _Reader:
         self._depth = 0
 
     def read(self) -> sympy.Expr:
-        result = self._expression(self._syntax_tree())
-        if result.has(sympy.zoo, sympy.nan):
+        expression = self._expression(self._syntax_tree())
+        if expression.has(sympy.zoo, sympy.nan):
             raise TermError(self._text, "a piece of it is infinite or undefined")
-        if result.has(sympy.ITE):  # what sympy makes of it, and what the notation cannot spell
+        if expression.has(sympy.ITE):  # what sympy makes of it, and what the notation cannot spell
             raise TermError(self._text, "a condition cannot hold a Piecewise")
-        return result
+        return expression
 
     def _syntax_tree(self) -> ast.expr:
         masked = _TOKEN.sub(_mask, self._text)
@@ -194,9 +198,9 @@ class _Reader:
 
     def _expression(self, node: ast.expr) -> sympy.Expr:
         with self._entering(node):
-            result = self._build(node)
-            limits.check_numbers(result)
-        return result
+            expression = self._build(node)
+            limits.check_numbers(expression)
+        return expression
 
     def _build(self, node: ast.expr) -> sympy.Expr:
         match node:
@@ -271,21 +275,19 @@ class _Reader:
             return self._piecewise(node.args)
         arguments = node.args
         if name in ("diff", "Derivative"):  # sympy's spelling of an order: (x, 2)
-            arguments = [
-                a for item in arguments for a in (item.elts if isinstance(item, ast.Tuple) else [item])
-            ]
+            arguments = [element for argument in arguments for element in _elements(argument)]
         return self._vocabulary.call(name, [self._expression(argument) for argument in arguments], orders)
 
     def _callee(self, node: ast.expr) -> tuple[str, list[int]]:
-        """The name and the orders in ``g``, ``g''`` or ``h[1, 0]``."""
+        """Return the name and the orders in ``g``, ``g''`` or ``h[1, 0]``."""
         if isinstance(node, ast.Name):
             name = self._source(node).rstrip("'")
             primes = len(self._source(node)) - len(name)
             return name, [primes] if primes else []
         if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
-            items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-            if all(self._source(item).isdigit() for item in items):
-                return self._source(node.value), [int(self._source(item)) for item in items]
+            orders = list(map(self._source, _elements(node.slice)))
+            if all(map(str.isdigit, orders)):
+                return self._source(node.value), list(map(int, orders))
         raise InputError("only a name can be called; write * for a product, and diff(u, x) for a derivative")
 
     def _piecewise(self, nodes: list[ast.expr]) -> sympy.Expr:

@@ -20,7 +20,7 @@ Digits = int | Mapping[float, int] | Callable[[float], int | None] | None
 
 
 def to_text(expression: sympy.Basic, scope: Scope, digits: Digits = None) -> str:
-    """An expression or equation as ansatz text, which by default parses back to exactly the same.
+    """Write an expression or equation as ansatz text, which by default parses back to exactly the same.
 
     `digits` sets the significant digits of floats: one count for all, a mapping from a float (of either sign)
     to its count, or a function of the float's magnitude. A float without a count keeps its full precision.
@@ -31,7 +31,7 @@ def to_text(expression: sympy.Basic, scope: Scope, digits: Digits = None) -> str
 def to_latex(
     expression: sympy.Basic, scope: Scope, digits: Digits = None, numbers: Mapping[float, str] | None = None
 ) -> str:
-    """An expression or equation as LaTeX, with derivatives as subscripts. `digits` is as in `to_text`.
+    """Write an expression or equation as LaTeX, with derivatives as subscripts. `digits` is as in `to_text`.
 
     `numbers` has the LaTeX of some floats, by their magnitude.
     """
@@ -41,7 +41,7 @@ def to_latex(
 
 
 def format_float(value: float, digits: Digits = None) -> str:
-    """A float to so many significant digits, with its trailing zeros, since they tell the precision."""
+    """Format a float to so many significant digits, with trailing zeros, since they tell the precision."""
     if isinstance(digits, Mapping):
         digits = digits.get(value, digits.get(-value))
     elif callable(digits):
@@ -61,6 +61,13 @@ class _Layout:
     POWERS: ClassVar[tuple[str, str]]
     DOT: ClassVar[str]
     SQUARE: ClassVar[str]
+    BRACKETS: ClassVar[str]
+    # Each printer spells these in its own way.
+    _field: Callable[..., str]
+    _curve: Callable[..., str]
+    _flux: Callable[..., str]
+    _fraction: Callable[..., str]
+    _listed: Callable[..., str]
 
     def __init__(self, scope: Scope, digits: Digits) -> None:
         super().__init__()
@@ -82,9 +89,8 @@ class _Layout:
         if curve := split_curve(expression):
             function, orders, arguments = curve
             if function.name in self._scope.names:
-                return self._field(
-                    function.name, Counter(dict(zip(self._scope.axes, orders, strict=True))), arguments
-                )
+                counts = Counter(dict(zip(self._scope.axes, orders, strict=True)))
+                return self._field(function.name, counts, arguments)
             along_axes = isinstance(expression, sympy.Derivative) and all(
                 variable.is_Symbol for variable in expression.variables
             )
@@ -113,10 +119,12 @@ class _Layout:
         if first == others[0] and self._is_name(first.args[0] if isinstance(first, grad) else first):
             return self.SQUARE.format(self._print(first))
         if self._is_name(first) and isinstance(others[0], grad):
-            return self._bracketed_text(
-                self._print(first) + self.DOT + self.NABLAS[grad].strip()
-            ) + self._operand(others[0].args[0])
-        return self._bracketed_text(self._operand(first) + self.DOT + self._operand(others[0]))
+            advection = self._print(first) + self.DOT + self.NABLAS[grad].strip()
+            return self.BRACKETS.format(advection) + self._operand(others[0].args[0])
+        return self.BRACKETS.format(self._operand(first) + self.DOT + self._operand(others[0]))
+
+    def _bracketed(self, expression: sympy.Expr) -> str:
+        return self.BRACKETS.format(self._print(expression))
 
     def _is_name(self, expression: sympy.Expr) -> bool:
         return self._scope.is_field(expression) and expression.args == self._scope.coordinates
@@ -124,13 +132,7 @@ class _Layout:
     def _operand(self, operand: sympy.Expr) -> str:
         is_rate = isinstance(operand, sympy.Derivative) and self._is_name(operand.expr)
         is_plain = self._is_name(operand) or is_rate or (isinstance(operand, Operator) and operand.order)
-        return self._print(operand) if is_plain else self._bracketed_text(self._print(operand))
-
-    def _bracketed_text(self, text: str) -> str:
-        raise NotImplementedError
-
-    def _listed(self, name: str, arguments: list[str]) -> str:
-        raise NotImplementedError
+        return self._print(operand) if is_plain else self._bracketed(operand)
 
     def _print_Add(self, total: sympy.Add) -> str:
         def rank(summand: sympy.Expr) -> tuple:
@@ -151,24 +153,12 @@ class _Layout:
         return ("-" if coefficient < 0 else "") + self._fraction(above or [sympy.S.One], below)
 
     def _shifts(self, arguments: Sequence[sympy.Expr]) -> str:
-        """Those arguments of a field that are not just the coordinate: ``x - 1, t - tau``."""
+        """Print the arguments of a field that are not just the coordinate: ``x - 1, t - tau``."""
         return ", ".join(
             _join_summands([self._print(axis), self._print(argument - axis)])
             for axis, argument in zip(self._scope.coordinates, arguments, strict=True)
             if argument != axis
         )
-
-    def _field(self, name: str, orders: Counter[str], arguments: Sequence[sympy.Expr]) -> str:
-        raise NotImplementedError
-
-    def _curve(self, name: str, orders: Sequence[int], arguments: Sequence[sympy.Expr]) -> str:
-        raise NotImplementedError
-
-    def _flux(self, inner: sympy.Expr, orders: Counter[str]) -> str:
-        raise NotImplementedError
-
-    def _fraction(self, above: list[sympy.Expr], below: list[sympy.Expr]) -> str:
-        raise NotImplementedError
 
 
 def _is_reciprocal(factor: sympy.Expr) -> bool:
@@ -181,10 +171,7 @@ def _join_summands(summands: Sequence[str]) -> str:
 
 class _TextPrinter(_Layout, StrPrinter):
     NABLAS = {grad: "∇", div: "∇·", curl: "∇×", laplacian: "∇²"}
-    POWERS, DOT, SQUARE = ("∇⁴", "∇⁶"), "·", "|{}|²"
-
-    def _bracketed_text(self, text: str) -> str:
-        return f"({text})"
+    POWERS, DOT, SQUARE, BRACKETS = ("∇⁴", "∇⁶"), "·", "|{}|²", "({})"
 
     def _listed(self, name: str, arguments: list[str]) -> str:
         return f"[{', '.join(arguments)}]" if name == "vector" else f"{name}({', '.join(arguments)})"
@@ -240,15 +227,13 @@ class _TextPrinter(_Layout, StrPrinter):
 class _LatexPrinter(_Layout, LatexPrinter):
     NABLAS = {grad: r"\nabla ", div: r"\nabla\cdot ", curl: r"\nabla\times ", laplacian: r"\nabla^{2} "}
     POWERS, DOT, SQUARE = (r"\nabla^{4} ", r"\nabla^{6} "), r"\cdot ", r"\left|{}\right|^{{2}}"
+    BRACKETS = r"\left({}\right)"
     numbers: Mapping[float, str]
-
-    def _bracketed_text(self, text: str) -> str:
-        return rf"\left({text}\right)"
 
     def _listed(self, name: str, arguments: list[str]) -> str:
         if name == "cross" and arguments[0] == "1":
             return rf"\hat{{z}}\times {arguments[1]}"
-        return self._bracketed_text((r",\ " if name == "vector" else r"\times ").join(arguments))
+        return self.BRACKETS.format((r",\ " if name == "vector" else r"\times ").join(arguments))
 
     def _field(self, name: str, orders: Counter[str], arguments: Sequence[sympy.Expr]) -> str:
         text = self._print(sympy.Symbol(name))
@@ -278,9 +263,6 @@ class _LatexPrinter(_Layout, LatexPrinter):
 
         return rf"\frac{{{product(above)}}}{{{product(below)}}}" if below else product(above)
 
-    def _bracketed(self, expression: sympy.Expr) -> str:
-        return self._bracketed_text(self._print(expression))
-
     def _print_Pow(self, power: sympy.Pow) -> str:
         if _is_reciprocal(power):
             return self._fraction([sympy.S.One], [sympy.Pow(power.base, -power.exp)])
@@ -304,14 +286,14 @@ class _LatexPrinter(_Layout, LatexPrinter):
 
 
 def summand_rank(summand: sympy.Expr, scope: Scope) -> tuple[bool, int, float]:
-    """Lower derivatives first, then lower powers. A negative constant goes last, as in ``u - 1``."""
+    """Sort summands by order of derivative, then by degree. A negative constant goes last: ``u - 1``."""
     negative_constant = not summand.has(*scope.coordinates) and bool(summand.as_coeff_Mul()[0] < 0)
     return negative_constant, _order(summand, scope), _degree(summand, scope)
 
 
 @lru_cache(maxsize=1024)
 def factor_rank(factor: sympy.Expr, scope: Scope) -> tuple[int, int]:
-    """Numbers, constants, functions of the coordinates, curves, scalars, the rest; then derivatives."""
+    """Sort factors by order of derivative, then as number, constant, coordinate, curve, scalar, other."""
     base = factor.base if factor.is_Pow else factor
     kinds = (
         factor.is_number,
@@ -327,7 +309,7 @@ def factor_rank(factor: sympy.Expr, scope: Scope) -> tuple[int, int]:
 
 @lru_cache(maxsize=1024)
 def _order(expression: sympy.Expr, scope: Scope) -> int:
-    """The order of derivative along the axes, not counting the primes on a curve."""
+    """Return the order of derivative along the axes, not counting the primes on a curve."""
     if (curve := split_curve(expression)) and curve[0].name not in scope.names:
         return max(_order(argument, scope) for argument in curve[2])
     if isinstance(expression, sympy.Derivative | sympy.Subs | Operator):
@@ -337,7 +319,7 @@ def _order(expression: sympy.Expr, scope: Scope) -> int:
 
 @lru_cache(maxsize=1024)
 def _degree(expression: sympy.Expr, scope: Scope) -> float:
-    """The degree in the fields; for what is not a polynomial, a rough stand-in."""
+    """Return the degree in the fields, or for what is not a polynomial a rough stand-in."""
     if scope.is_field(expression):
         return 1
     if expression.is_Pow and expression.exp.is_Number:

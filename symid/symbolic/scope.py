@@ -31,6 +31,7 @@ class Vector:
 
     @property
     def forcing(self) -> "Vector":
+        """The steady force on this vector, as a vector itself."""
         return Vector(self.force, tuple(self.force + name for name in self.components), self.signs)
 
 
@@ -46,34 +47,34 @@ class Scope:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """Of the fields, and of the vectors that they make."""
+        """The names of the fields, and of the vectors that they make."""
         return (*self.fields, *(vector.name for vector in self.vectors))
 
     def vector_of(self, name: str) -> Vector | None:
-        """The vector that has this name, or this component."""
-        return next((one for one in self.vectors if name in (one.name, *one.components)), None)
+        """Return the vector that has this name or this component, if any."""
+        return next((vector for vector in self.vectors if name in (vector.name, *vector.components)), None)
 
     def with_vector(self, vector: Vector) -> "Scope":
-        """In the place of its namesake, if there is one."""
-        return replace(self, vectors=tuple({one.name: one for one in (*self.vectors, vector)}.values()))
+        """Add a vector, or replace the one of the same name."""
+        return replace(self, vectors=tuple({v.name: v for v in (*self.vectors, vector)}.values()))
 
     def with_fields(self, fields: tuple[str, ...]) -> "Scope":
-        """Without the vectors that then lack a component."""
-        whole = tuple(one for one in self.vectors if set(one.components) <= set(fields))
-        return replace(self, fields=fields, vectors=whole)
+        """Replace the fields, and drop the vectors that then lack a component."""
+        complete = tuple(vector for vector in self.vectors if set(vector.components) <= set(fields))
+        return replace(self, fields=fields, vectors=complete)
 
     @cached_property
     def with_eliminated(self) -> "Scope":
-        """With each pressure and steady force as a field, as a law is written."""
-        forces = tuple(one.forcing for one in self.vectors if one.force)
-        names = [one.pressure for one in self.vectors if one.pressure]
+        """This scope with each pressure and steady force as a field, as a law is written."""
+        forces = tuple(vector.forcing for vector in self.vectors if vector.force)
+        names = [vector.pressure for vector in self.vectors if vector.pressure]
         names += [name for force in forces for name in force.components]
         return replace(
             self, fields=tuple(dict.fromkeys([*self.fields, *names])), vectors=self.vectors + forces
         )
 
     def unused(self, wish: str) -> str:
-        """The wish if that means nothing here, and otherwise with a number."""
+        """Return the name `wish`, with a number after it if it already has a meaning here."""
         taken = {*self.with_eliminated.names, *self.axes, *self.controls}
         return next(
             name for name in (wish, *(f"{wish}{n + 2}" for n in range(len(taken)))) if name not in taken
@@ -94,22 +95,32 @@ class Scope:
         """The axes as symbols without assumptions."""
         return tuple(sympy.Symbol(axis) for axis in self.axes)
 
+    @property
+    def known_symbols(self) -> set[sympy.Symbol]:
+        """The coordinates and the controls. Any other symbol of an ansatz is an unknown constant."""
+        return {*self.coordinates, *map(sympy.Symbol, self.controls)}
+
+    @property
+    def scalars(self) -> list[sympy.Expr]:
+        """The fields that are no component of a vector."""
+        return [self.field(name) for name in self.fields if not self.vector_of(name)]
+
     def field(self, name: str) -> sympy.Expr:
-        """The field at the present point, such as ``u(x, y, t)``."""
+        """Return a field at the present point, such as ``u(x, y, t)``."""
         return sympy.Function(name)(*self.coordinates)
 
     def is_field(self, expression: sympy.Basic) -> bool:
-        """Whether this is an undifferentiated field, shifted or not."""
+        """Return whether an expression is an undifferentiated field, shifted or not."""
         return isinstance(expression, AppliedUndef) and expression.name in self.names
 
     def axis_named(self, name: str) -> str | None:
-        """The axis that a name stands for, if any. ``time`` is another name for ``t``."""
+        """Return the axis that a name stands for, if any. ``time`` is another name for ``t``."""
         if name in self.axes:
             return name
         return TIME if name == TIME_ALIAS and name not in self.fields else None
 
     def derivative(self, expression: sympy.Expr, orders: Mapping[str, int]) -> sympy.Expr:
-        """An unevaluated derivative, merged with any that it wraps, with variables in the order of the axes.
+        """Build an unevaluated derivative, merged with any that it wraps, in the order of the axes.
 
         sympy holds ``Derivative(u, x, y)`` and ``Derivative(u, y, x)`` to be different, hence one order.
         """
@@ -124,7 +135,7 @@ class Scope:
         return sympy.Derivative(expression, *counts) if counts else expression
 
     def differentiated(self, expression: sympy.Expr, orders: Mapping[str, int]) -> sympy.Expr:
-        """By the linearity of the derivative, but neither the product rule nor the chain rule."""
+        """Differentiate by linearity alone, and apply neither the product rule nor the chain rule."""
         if not all(expression.has(sympy.Symbol(axis)) for axis in orders):
             return sympy.S.Zero
         if expression.is_Add:
@@ -135,7 +146,7 @@ class Scope:
         return constant * self.derivative(varying, orders)
 
     def read_subscript(self, subscript: str) -> Counter[str] | None:
-        """The orders that a subscript such as ``xxy``, ``latlon`` or ``lat_lon`` spells, if it does."""
+        """Return the orders that a subscript such as ``xxy``, ``latlon`` or ``lat_lon`` spells, or None."""
         spellings = sorted((*self.axes, TIME_ALIAS), key=len, reverse=True)
         # Readings of ever longer prefixes: one axis name may be the beginning of another.
         readings: dict[int, Counter[str]] = {0: Counter()}
@@ -150,7 +161,7 @@ class Scope:
         return readings.get(len(subscript)) or None
 
     def read_field(self, name: str) -> tuple[str, Counter[str]] | None:
-        """The field and derivative orders that a name such as ``u`` or ``u_xxy`` spells, if it does."""
+        """Return the field and the orders that a name such as ``u`` or ``u_xxy`` spells, or None."""
         if name in self.names:
             return name, Counter()
         for field in sorted(self.names, key=len, reverse=True):

@@ -18,7 +18,7 @@ _RANKS = ("a scalar", "a vector", "a tensor")
 
 
 class Operator(sympy.Function):
-    """The subclasses are in lower case, as sympy prints a function by the name of its class."""
+    """An unevaluated operator. Its subclasses are in lower case, as sympy prints the name of the class."""
 
     order = 0
     is_number = False
@@ -29,7 +29,7 @@ class Operator(sympy.Function):
 
 
 class grad(Operator):
-    """Of a vector W it is the tensor of all dW_b/da, so that dot(V, grad(W)) is the advection of W."""
+    """The gradient. That of a vector W is the tensor dW_b/da, so that dot(V, grad(W)) advects W."""
 
     nargs, order = 1, 1
 
@@ -47,7 +47,7 @@ class div(Operator):
 
 
 class curl(Operator):
-    """In a plane, a scalar stands for the component that is normal to it."""
+    """The curl. In a plane, a scalar stands for the component that is normal to it."""
 
     nargs, order = 1, 1
 
@@ -57,7 +57,7 @@ class dot(Operator):
 
 
 class cross(Operator):
-    """In a plane, as for `curl`: cross(1, V) is V turned by a right angle."""
+    """The cross product. In a plane a scalar is normal to it: cross(1, V) is V turned by a right angle."""
 
     nargs = 2
 
@@ -77,11 +77,11 @@ class RankError(InputError):
         self.expression = expression
 
 
-def _array(items: Any) -> np.ndarray:
-    return np.array(items, dtype=object)
+def _array(entries: Any) -> np.ndarray:
+    return np.array(entries, dtype=object)
 
 
-def _each(function: Any, *tensors: np.ndarray) -> np.ndarray:
+def _elementwise(function: Any, *tensors: np.ndarray) -> np.ndarray:
     return _array(np.frompyfunc(function, len(tensors), 1)(*tensors))
 
 
@@ -94,12 +94,12 @@ class _Components:
     def of(self, node: sympy.Expr) -> np.ndarray:
         if not has_vector_calculus(node, self.scope):
             return _array(node)
-        if isinstance(node, AppliedUndef) and (own := self.scope.vector_of(node.name)):
-            pairs = zip(own.signs, own.components, strict=True)
+        if isinstance(node, AppliedUndef) and (named := self.scope.vector_of(node.name)):
+            pairs = zip(named.signs, named.components, strict=True)
             return _array([sign * sympy.Function(name)(*node.args) for sign, name in pairs])
         if isinstance(node, sympy.Derivative) and set(node.variables) <= set(self.scope.coordinates):
             orders = {axis.name: node.variables.count(axis) for axis in node.variables}
-            return _each(lambda entry: self.scope.differentiated(entry, orders), self.of(node.expr))
+            return _elementwise(lambda entry: self.scope.differentiated(entry, orders), self.of(node.expr))
         operands = list(map(self.of, node.args))
         if isinstance(node, Operator):
             return _array(getattr(self, f"_{node.func.__name__}")(node, *operands))
@@ -112,56 +112,59 @@ class _Components:
             cause = f"it adds {_RANKS[min(ranks)]} to {_RANKS[max(ranks)]}"
             raise RankError(low + high, cause)
         if not any(ranks) or node.is_Add or (node.is_Mul and np.count_nonzero(ranks) == 1):
-            return _each(node.func, *operands)
+            return _elementwise(node.func, *operands)
         if ranks[0] == 1 and isinstance(node, sympy.Abs):
             return _array(sympy.sqrt(operands[0] @ operands[0]))
         if ranks == [1, 0] and node.is_Pow and node.exp.is_even:
             return _array((operands[0] @ operands[0]) ** (node.exp / 2))
         raise RankError(node, "a vector cannot stand there; use dot(V, V), Abs(V) or a component")
 
-    def _need(self, node: sympy.Expr, holds: bool, what: str) -> None:
+    def _require(self, node: sympy.Expr, holds: bool, what: str) -> None:
         if not holds:
             raise RankError(node, f"{node.func.__name__} takes {what}")
 
-    def _flat_for(self, node: sympy.Expr, holds: bool = True) -> None:
-        """In a curved geometry the unit vectors turn, which is not allowed for."""
+    def _require_flat(self, node: sympy.Expr, holds: bool = True) -> None:
+        """Refuse an operator in a curved geometry, where the unit vectors would turn."""
         if holds and self.scope.geometry.is_curved:
             raise RankError(node, f"in a {self.scope.geometry.kind} geometry, write this in components")
 
     def _along(self, tensor: np.ndarray, axis: int, order: int = 1) -> np.ndarray:
-        return _each(lambda entry: self.scope.differentiated(entry, {self.scope.space[axis]: order}), tensor)
+        return _elementwise(
+            lambda entry: self.scope.differentiated(entry, {self.scope.space[axis]: order}), tensor
+        )
 
     def _metric(self) -> list[tuple[int, sympy.Expr, sympy.Expr]]:
         return list(zip(range(self.size), *self.scope.geometry.metric(self.scope.space), strict=True))
 
     def _grad(self, node: sympy.Expr, operand: np.ndarray) -> Any:
-        self._need(node, operand.ndim < 2, "a scalar or a vector")
-        self._flat_for(node, operand.ndim > 0)
-        return [
-            _each(lambda entry, h=h: entry / h, self._along(operand, a)).tolist()
-            for a, h, _ in self._metric()
-        ]
+        self._require(node, operand.ndim < 2, "a scalar or a vector")
+        self._require_flat(node, operand.ndim > 0)
+        return [np.divide(self._along(operand, axis), scale) for axis, scale, _ in self._metric()]
 
     def _div(self, node: sympy.Expr, operand: np.ndarray) -> Any:
-        self._need(node, operand.ndim > 0, "a vector")
-        self._flat_for(node, operand.ndim > 1)
+        self._require(node, operand.ndim > 0, "a vector")
+        self._require_flat(node, operand.ndim > 1)
         parts = [self._flux(_array(operand[a]), a, 1, h, growth) for a, h, growth in self._metric()]
-        return _each(sympy.Add, *parts)
+        return _elementwise(sympy.Add, *parts)
 
     def _laplacian(self, node: sympy.Expr, operand: np.ndarray) -> Any:
-        self._flat_for(node, operand.ndim > 0)
-        return _each(sympy.Add, *[self._flux(operand, a, 2, h**2, growth) for a, h, growth in self._metric()])
+        self._require_flat(node, operand.ndim > 0)
+        return _elementwise(
+            sympy.Add, *[self._flux(operand, a, 2, h**2, growth) for a, h, growth in self._metric()]
+        )
 
     def _flux(self, operand: np.ndarray, axis: int, order: int, scale: sympy.Expr, growth: sympy.Expr) -> Any:
-        """(1/J) d/da (J G / scale), where G is the operand, or for order 2 its derivative."""
-        scaled = _each(lambda entry: entry / scale, operand)
+        """Return (1/J) d/da (J G / scale), where G is the operand, or for order 2 its derivative."""
+        scaled = _elementwise(lambda entry: entry / scale, operand)
         if growth == 0:
             return self._along(scaled, axis, order)
         inner = self._along(scaled, axis) if order > 1 else scaled
-        return _each(lambda outer, entry: outer + growth * entry, self._along(scaled, axis, order), inner)
+        return _elementwise(
+            lambda outer, entry: outer + growth * entry, self._along(scaled, axis, order), inner
+        )
 
     def _in_space(self, node: sympy.Expr, operand: np.ndarray) -> list[sympy.Expr]:
-        self._need(
+        self._require(
             node, (self.size, operand.ndim) in ((2, 0), (2, 1), (3, 1)), "vectors in 2 or 3 dimensions"
         )
         zero = sympy.S.Zero
@@ -171,7 +174,7 @@ class _Components:
         return entries[2] if self.size == 2 and is_normal else entries[: self.size]
 
     def _curl(self, node: sympy.Expr, operand: np.ndarray) -> Any:
-        self._flat_for(node)
+        self._require_flat(node)
         self._metric()
         entries = self._in_space(node, operand)
 
@@ -182,32 +185,32 @@ class _Components:
         return self._of_space(turned, operand.ndim == 1)
 
     def _cross(self, node: sympy.Expr, first: np.ndarray, second: np.ndarray) -> Any:
-        self._need(node, bool(first.ndim or second.ndim), "at least one vector")
-        one, other = (sympy.Matrix(self._in_space(node, operand)) for operand in (first, second))
-        return self._of_space(list(one.cross(other)), first.ndim == second.ndim)
+        self._require(node, bool(first.ndim or second.ndim), "at least one vector")
+        left, right = (sympy.Matrix(self._in_space(node, operand)) for operand in (first, second))
+        return self._of_space(list(left.cross(right)), first.ndim == second.ndim)
 
     def _dot(self, node: sympy.Expr, first: np.ndarray, second: np.ndarray) -> Any:
-        self._need(node, bool(first.ndim and second.ndim), "two vectors, or a vector and its gradient")
+        self._require(node, bool(first.ndim and second.ndim), "two vectors, or a vector and its gradient")
         return first @ second
 
     def _vector(self, node: sympy.Expr, *entries: np.ndarray) -> Any:
         is_whole = len(entries) == self.size and not any(entry.ndim for entry in entries)
-        self._need(node, is_whole, f"a scalar for each of the axes {', '.join(self.scope.space)}")
+        self._require(node, is_whole, f"a scalar for each of the axes {', '.join(self.scope.space)}")
         return [entry.item() for entry in entries]
 
 
 def has_vector_calculus(expression: sympy.Basic, scope: Scope) -> bool:
-    """Whether it holds an operator, or a vector under its own name."""
-    return expression.has(Operator, *(sympy.Function(one.name) for one in scope.vectors))
+    """Return whether an expression holds an operator, or a vector under its own name."""
+    return expression.has(Operator, *(sympy.Function(v.name) for v in scope.vectors))
 
 
 def components(expression: sympy.Expr, scope: Scope) -> np.ndarray:
-    """An array of canonical expressions: of no axis for a scalar, and of one for a vector."""
+    """Evaluate an expression to an array of canonical ones, with an axis for each tensor rank."""
     return _Components(scope).of(expression)
 
 
 def in_components(equation: sympy.Eq, scope: Scope) -> list[sympy.Eq]:
-    """An equation for each component, with no factor on its left side."""
+    """Return an equation for each component, with no factor on its left side."""
     if not has_vector_calculus(equation, scope):
         return [equation]
     left, right = (components(side, scope) for side in equation.args)
@@ -215,7 +218,7 @@ def in_components(equation: sympy.Eq, scope: Scope) -> list[sympy.Eq]:
         raise RankError(equation, f"it sets {_RANKS[left.ndim]} equal to {_RANKS[right.ndim]}")
     signs = [-1 if side.is_Mul and side.args[0] == -1 else 1 for side in left.flat]
     triples = zip(signs, left.flat, np.broadcast_to(right, left.shape).flat, strict=True)
-    return [sympy.Eq(sign * one, sign * other, evaluate=False) for sign, one, other in triples]
+    return [sympy.Eq(sign * lhs, sign * rhs, evaluate=False) for sign, lhs, rhs in triples]
 
 
 def iterated_laplacian(operand: sympy.Expr, power: int) -> sympy.Expr:

@@ -64,7 +64,7 @@ class Vocabulary:
         self.unmeasured: list[str] = []
 
     def name(self, name: str) -> sympy.Expr:
-        """A name on its own: a field or its derivative, a coordinate, a control, I, pi or an unknown."""
+        """Read a bare name: a field or its derivative, a coordinate, a control, I, pi or an unknown."""
         _check_spelling(name)
         if axis := self.scope.axis_named(name):
             return sympy.Symbol(axis)
@@ -80,7 +80,7 @@ class Vocabulary:
         return sympy.Symbol(name)
 
     def call(self, name: str, arguments: Sequence[sympy.Expr], orders: Sequence[int] = ()) -> sympy.Expr:
-        """A name with arguments. `orders` says how often a curve is differentiated by each of them."""
+        """Read a name with arguments. `orders` says how often a curve is differentiated by each of them."""
         _check_spelling(name)
         if not 1 <= len(arguments) <= limits.MAX_ARGUMENTS:
             raise InputError(f"{name}(...) needs between 1 and {limits.MAX_ARGUMENTS} arguments")
@@ -107,7 +107,7 @@ class Vocabulary:
         return _known_function(name, arguments)
 
     def diff(self, expression: sympy.Expr, counts: Mapping[sympy.Expr, int]) -> sympy.Expr:
-        """An unevaluated derivative along axes, or the derivative of a curve by its own arguments."""
+        """Build an unevaluated derivative along axes, or the derivative of a curve by its own arguments."""
         limits.check_order(sum(counts.values()) + derivative_order(expression))
         if set(counts) <= set(self.scope.coordinates):
             if not all(expression.has(variable) for variable in counts):
@@ -155,7 +155,7 @@ class Vocabulary:
         raise InputError("convolve takes a kernel of the coordinates and then a field: convolve(K(x), u)")
 
     def _shifted_field(self, name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
-        """The field at a point given by any of its arguments, in any order, each as axis + constant."""
+        """Return a field at a point given by any of its arguments, in any order, each as axis + constant."""
         coordinates = self.scope.coordinates
         point: dict[sympy.Symbol, sympy.Expr] = {}
         for argument in arguments:
@@ -208,26 +208,26 @@ class Vocabulary:
 
 
 def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
-    """``base**exponent``, within the limits."""
+    """Return ``base**exponent``, or refuse one beyond the limits."""
     if is_about_origin(exponent) and (base.is_Float or isinstance(base, sympy.exp)):
         # An exponential about an origin. With such a base, sympy never works out a huge exact number.
         return sympy.Pow(base, exponent, evaluate=False)
     limits.check_exponent(exponent)
     limits.check_hidden_powers(exponent)
-    result = base**exponent
-    for factor in sympy.Mul.make_args(result):
+    raised = base**exponent
+    for factor in sympy.Mul.make_args(raised):
         if factor.is_Pow:  # sympy has merged nested powers by now
             limits.check_exponent(factor.exp)
-    limits.check_numbers(result)
-    return result
+    limits.check_numbers(raised)
+    return raised
 
 
 def derivative_order(expression: sympy.Basic) -> int:
-    """The highest order of derivative that would appear if all outer derivatives were carried out."""
+    """Return the highest order of derivative that would appear if all outer ones were carried out."""
     if isinstance(expression, sympy.Derivative):
         return int(expression.derivative_count) + derivative_order(expression.expr)
-    own = expression.order if isinstance(expression, Operator) else 0
-    return own + max(map(derivative_order, expression.args), default=0)
+    outer = expression.order if isinstance(expression, Operator) else 0
+    return outer + max(map(derivative_order, expression.args), default=0)
 
 
 def _check_spelling(name: str) -> None:
@@ -244,15 +244,15 @@ def _known_function(name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
     if name == "sqrt" and len(arguments) > 1:  # sympy would take the second for an option
         raise InputError("sqrt takes one argument")
     try:
-        result = KNOWN_FUNCTIONS[name](*arguments)
+        call = KNOWN_FUNCTIONS[name](*arguments)
     except (TypeError, ValueError):
         raise InputError(f"{name} cannot take these arguments") from None
-    limits.check_numbers(result)
-    return result
+    limits.check_numbers(call)
+    return call
 
 
 def _count_variables(arguments: Sequence[sympy.Expr]) -> Counter[sympy.Expr]:
-    """The orders in what follows the first argument of diff: ``x, 2, y`` is twice by x and once by y."""
+    """Read the orders after the first argument of diff: ``x, 2, y`` is twice by x and once by y."""
     counts: Counter[sympy.Expr] = Counter()
     previous = None
     for argument in arguments:

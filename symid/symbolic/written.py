@@ -17,22 +17,22 @@ ByUnknown = dict[sympy.Expr, sympy.Expr]
 
 
 def _by_unknown(expression: sympy.Expr, scope: Scope) -> ByUnknown:
-    """For each product of constants or each curve, what it stands in. Only sums with unknowns are split.
+    """Split an expression by its unknowns: products of constants, or curves. Known sums stay whole.
 
     What is not linear in its unknowns is left whole, under the key None.
     """
-    known = {*scope.coordinates, *map(sympy.Symbol, scope.controls)}
+    known = scope.known_symbols
     curves = [call for call in expression.atoms(AppliedUndef) if not scope.is_field(call)]
     if not (curves or expression.free_symbols - known):
         return {sympy.S.One: expression}
     if not (curves or expression.free_symbols & known):
-        numbers = [one.as_coeff_Mul() for one in summands(expression)]
-        return _summed([(rest, number) for number, rest in numbers])
+        numbers = [term.as_coeff_Mul() for term in summands(expression)]
+        return _sum_by_key([(rest, number) for number, rest in numbers])
     if expression in curves or (isinstance(expression, convolve) and curves):
         return {(expression if expression in curves else curves[0]).func: expression}
     if isinstance(expression, sympy.Derivative):
         inner = _by_unknown(expression.expr, scope)
-        return {key: sympy.Derivative(one, *expression.variable_count) for key, one in inner.items()}
+        return {key: sympy.Derivative(term, *expression.variable_count) for key, term in inner.items()}
     if not (expression.is_Add or expression.is_Mul or isinstance(expression, Operator)):
         return {None: expression}
     parts = [_by_unknown(argument, scope) for argument in expression.args]
@@ -40,23 +40,25 @@ def _by_unknown(expression: sympy.Expr, scope: Scope) -> ByUnknown:
         keys = dict.fromkeys(key for part in parts for key in part)
         return {key: expression.func(*(part.get(key, 0) for part in parts)) for key in keys}
     choices = [list(zip(*choice, strict=True)) for choice in product(*(part.items() for part in parts))]
-    return _summed([(_joint(keys), _applied(expression.func, operands)) for keys, operands in choices])
+    return _sum_by_key(
+        [(_joint_unknown(keys), _apply_linear(expression.func, operands)) for keys, operands in choices]
+    )
 
 
-def _joint(keys: Sequence[sympy.Expr]) -> sympy.Expr:
+def _joint_unknown(keys: Sequence[sympy.Expr]) -> sympy.Expr:
     unknowns = [key for key in keys if key != 1]
     if all(isinstance(key, sympy.Expr) for key in unknowns):
         return sympy.Mul(*unknowns)
     return unknowns[0] if len(unknowns) == 1 else None
 
 
-def _applied(function: type, operands: Sequence[sympy.Expr]) -> sympy.Expr:
-    """With the numbers in front, as all operators are linear."""
-    numbers, rests = zip(*(one.as_coeff_Mul() for one in operands), strict=True)
+def _apply_linear(function: type, operands: Sequence[sympy.Expr]) -> sympy.Expr:
+    """Apply a linear operator, with the numbers of its operands in front."""
+    numbers, rests = zip(*(operand.as_coeff_Mul() for operand in operands), strict=True)
     return sympy.Mul(*numbers) * function(*rests)
 
 
-def _summed(pairs: Sequence[tuple[sympy.Expr, sympy.Expr]]) -> ByUnknown:
+def _sum_by_key(pairs: Sequence[tuple[sympy.Expr, sympy.Expr]]) -> ByUnknown:
     totals: ByUnknown = defaultdict(lambda: sympy.S.Zero)
     for key, summand in pairs:
         totals[key] += summand
@@ -64,11 +66,11 @@ def _summed(pairs: Sequence[tuple[sympy.Expr, sympy.Expr]]) -> ByUnknown:
 
 
 def written_terms(equations: Sequence[sympy.Eq], scope: Scope) -> dict[sympy.Expr, Written]:
-    """By its unknown, or 1 if it is known, each term that has vector calculus in it."""
-    found: dict[sympy.Expr, Written] = defaultdict(tuple)
-    for equation in (one for one in equations if has_vector_calculus(one, scope)):
+    """Return each term that has vector calculus in it, by its unknown or by 1 if it is known."""
+    spellings: dict[sympy.Expr, Written] = defaultdict(tuple)
+    for equation in (e for e in equations if has_vector_calculus(e, scope)):
         left = equation.lhs.expr if isinstance(equation.lhs, sympy.Derivative) else equation.lhs
         if scope.is_field(left) and None not in (terms := _by_unknown(equation.rhs, scope)):
             for unknown, term in terms.items():
-                found[unknown] += ((left.name, term),) * has_vector_calculus(term, scope)
-    return dict(found)
+                spellings[unknown] += ((left.name, term),) * has_vector_calculus(term, scope)
+    return dict(spellings)
