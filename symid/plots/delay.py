@@ -22,18 +22,14 @@ def plot_delay(fit: FitLike | ModelLike, name: str | None = None, *, ax: Axes | 
     if name not in (None, *scans):
         raise InputError(f"There is no delay {name!r}. The delays are {', '.join(scans)}.")
     scan = scans[name or next(iter(scans))]
-    ax = new_axes(1, 1)[0] if ax is None else ax
+    ax = ax or new_axes(1, 1)[0]
     ax.semilogy(scan.delays, scan.misfit, ".-", color=DATA, linewidth=1, markersize=3)
     ax.axvline(scan.delay, color=MODEL, linewidth=1, label="chosen")
     for number, rival in enumerate(scan.rivals):
         ax.axvline(
             rival.delay, color=FAINT, linestyle="--", linewidth=1, label="" if number else "fits as well"
         )
-    label(
-        ax,
-        f"{scan.name} = {scan.delay:.5g} ± {scan.half_width:.2g}",
-        f"delay {scan.name}",
-        "residual over noise",
-    )
+    title = f"{scan.name} = {scan.delay:.5g} ± {scan.half_width:.2g}"
+    label(ax, title, f"delay {scan.name}", "residual over noise")
     legend(ax)
     return ax

@@ -40,11 +40,10 @@ def plot_field(
     if field not in (None, *names):
         raise InputError(f"There is no field {field!r}. The fields are {', '.join(names)}.")
     if is_scattered(record):
-        draw_samples(ax := new_axes(1, 1)[0] if ax is None else ax, record, field or names[0], **style)
-        return ax
-    view = part_of(view_of(record[field or names[0]], at), part)
-    ax = new_axes(1, 1)[0] if ax is None else ax
-    draw_view(ax, view, str(view.name), **style)
+        draw_samples(ax := ax or new_axes(1, 1)[0], record, field or names[0], **style)
+    else:
+        view = part_of(view_of(record[field or names[0]], at), part)
+        draw_view(ax := ax or new_axes(1, 1)[0], view, str(view.name), **style)
     return ax
 
 

@@ -15,7 +15,7 @@ PANEL_SIZE = (3.9, 3.0)
 
 @dataclass(frozen=True)
 class Panel:
-    """`description` says in words what `draw` shows."""
+    """One picture: a function that draws it, and a `description` of what it shows."""
 
     description: str
     draw: Callable[[Axes], object]

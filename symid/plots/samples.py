@@ -22,26 +22,29 @@ NEAR_IN_TIME = 0.05
 BAND_DEVIATIONS = 2
 
 
-def _listed(record: xr.Dataset, name: str) -> dict[str, np.ndarray]:
-    """The known values of a variable, and their coordinates."""
+def _known_samples(record: xr.Dataset, name: str) -> dict[str, np.ndarray]:
+    """Return the known values of a variable and their coordinates, as flat arrays by name."""
     columns = xr.broadcast(record[name], *(record[axis] for axis in axes_of(record)))
     flat = [np.ravel(column.transpose(*record[name].dims)) for column in columns]
-    return {key: own[~np.isnan(flat[0])] for key, own in zip((name, *axes_of(record)), flat, strict=True)}
+    return {
+        key: values[~np.isnan(flat[0])] for key, values in zip((name, *axes_of(record)), flat, strict=True)
+    }
 
 
-def _shown(samples: dict[str, np.ndarray], time: float | None) -> dict[str, np.ndarray]:
+def _thin_samples(samples: dict[str, np.ndarray], time: float | None) -> dict[str, np.ndarray]:
+    """Choose at most MOST_MARKS samples at random, from near `time` if that is given."""
     chosen = np.arange(len(samples["t"]))
     if time is not None and len(chosen):
         lags = abs(samples["t"] - time)
         chosen = chosen[lags <= max(lags.min(), NEAR_IN_TIME * np.ptp(samples["t"]))]
     chosen = np.random.default_rng(0).permutation(chosen)[:MOST_MARKS]
-    return {key: own[chosen] for key, own in samples.items()}
+    return {key: values[chosen] for key, values in samples.items()}
 
 
-def _mark(ax: Axes, record: xr.Dataset, name: str, view: xr.DataArray, edge: str, text: str) -> None:
+def _mark_samples(ax: Axes, record: xr.Dataset, name: str, view: xr.DataArray, edge: str, text: str) -> None:
     if name not in record:
         return
-    shown = _shown(_listed(record, name), None if "t" in view.dims else float(view["t"]))
+    shown = _thin_samples(_known_samples(record, name), None if "t" in view.dims else float(view["t"]))
     style = {
         "s": np.clip(INK_AREA / max(len(shown[name]), 1), *MARK_AREAS),
         "label": text,
@@ -55,8 +58,8 @@ def _mark(ax: Axes, record: xr.Dataset, name: str, view: xr.DataArray, edge: str
 
 
 def draw_samples(ax: Axes, record: xr.Dataset, name: str, **style: Any) -> None:
-    """Scattered samples on their own, along time and the first space axis."""
-    shown, axes = _shown(_listed(record, name), None), axes_of(record)
+    """Draw scattered samples alone, against time and the first space axis."""
+    shown, axes = _thin_samples(_known_samples(record, name), None), axes_of(record)
     if len(axes) == 1:
         ax.plot(shown["t"], shown[name], ".", **{"color": DATA, **style})
     else:
@@ -73,7 +76,7 @@ def reconstruction_panels(
     held_out: xr.Dataset | None = None,
     at: Mapping[str, float] | None = None,
 ) -> list[Panel]:
-    """A field under its samples, and its standard deviation. `record` may be scattered or on a grid."""
+    """Return the panels of a latent field under the samples of `record`, and of its standard deviation."""
     view, deviation = (view_of(fields[key], at) for key in (name, f"{name}_std"))
     title = "latent field and samples" if name in record else "hidden field"
 
@@ -83,9 +86,9 @@ def reconstruction_panels(
             low, high = (view + sign * BAND_DEVIATIONS * deviation for sign in (-1, 1))
             ax.fill_between(view[view.dims[0]], low, high, color=FAINT, alpha=0.3, linewidth=0)
         if all(axis == "t" or axis in view.dims for axis in map(str, fields.dims)):
-            _mark(ax, record, name, view, INK, "fitted")
+            _mark_samples(ax, record, name, view, INK, "fitted")
             if held_out is not None and name in held_out:
-                _mark(ax, held_out, name, view, MODEL, "held out")
+                _mark_samples(ax, held_out, name, view, MODEL, "held out")
                 legend(ax)
 
     return [
@@ -104,12 +107,12 @@ def _draw_predictions(held_out: xr.Dataset, name: str, ax: Axes) -> None:
 
 
 def prediction_panels(held_out: xr.Dataset, name: str) -> list[Panel]:
-    """One for a variable that was measured, and none for a hidden one."""
-    panel = Panel(
-        f"Held-out samples of {name} against their predictions", partial(_draw_predictions, held_out, name)
-    )
-    return [panel] if f"{name}_predicted" in held_out else []
+    """Return a panel of held-out samples against their predictions, or none for a hidden field."""
+    description = f"Held-out samples of {name} against their predictions"
+    is_measured = f"{name}_predicted" in held_out
+    return [Panel(description, partial(_draw_predictions, held_out, name))] if is_measured else []
 
 
 def fields_in(reconstruction: xr.Dataset) -> list[str]:
+    """Return the names of the latent fields of a reconstruction."""
     return [str(name) for name in reconstruction if f"{name}_std" in reconstruction]

@@ -22,9 +22,9 @@ MOST_TICKS, PLAIN_DECADES = 5, (-3, 4)
 
 
 def label(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    ax.set_title(_fitted(title), fontsize="medium", **PLAIN)
-    ax.set_xlabel(_fitted(x), **PLAIN)
-    ax.set_ylabel(_fitted(y), **PLAIN)
+    ax.set_title(_wrap(title), fontsize="medium", **PLAIN)
+    ax.set_xlabel(_wrap(x), **PLAIN)
+    ax.set_ylabel(_wrap(y), **PLAIN)
     for axis in (ax.xaxis, ax.yaxis):
         # Long numbers would run into each other, so they share a power of ten.
         if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
@@ -46,5 +46,5 @@ def in_units(name: str, units: object) -> str:
     return printable(f"{name} ({shown})" if shown else name)
 
 
-def _fitted(text: str) -> str:
+def _wrap(text: str) -> str:
     return textwrap.fill(printable(text), LABEL_WIDTH, max_lines=LABEL_LINES, placeholder=" ...")

@@ -20,7 +20,7 @@ class FitLike(Protocol):
 
 @runtime_checkable
 class ModelLike(Protocol):
-    """`record` is what a model saves, and `fit` is None for one that was loaded."""
+    """A model. `record` is what it saves, and `fit` is None for one that was loaded."""
 
     record: Any
     fit: FitLike | None

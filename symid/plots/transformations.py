@@ -56,20 +56,17 @@ def plot_functions(model: ModelLike, *, axes: Axes | Iterable[Axes] | None = Non
 
 
 def function_panels(model: ModelLike) -> list[Panel]:
-    """A model that has its fit also shows where the data lies, and its surfaces."""
+    """Return a panel for each function of a law. With its fit, a model also shows densities and surfaces."""
     fitted = model.fit.transformations if model.fit else {}
     panels = []
     for curve in model.functions:
-        one, own = _from_record(curve), fitted.get(curve.name)
+        shown, fit = _from_record(curve), fitted.get(curve.name)
         title = f"{curve.term}, with F = {curve.form}" if " in " in curve.term else curve.term
-        if own and own.term == curve.term:
-            edges = np.linspace(own.at[0][0], own.at[0][-1], len(own.counts) + 1)
-            below = np.interp(
-                np.linspace(curve.at[0], curve.at[-1], len(edges)), edges, np.append(0, np.cumsum(own.counts))
-            )
-            one = replace(one, counts=np.diff(below))
-        panels.append(Panel(f"The function {curve.term}", partial(draw_curve, one, title, 0.0, None)))
-    return panels + [_panel(one, 0.0, None) for one in fitted.values() if one.kept and len(one.at) > 1]
+        if fit and fit.term == curve.term:
+            old, new = (np.linspace(at[0], at[-1], len(fit.counts) + 1) for at in (fit.at[0], curve.at))
+            shown = replace(shown, counts=np.diff(np.interp(new, old, np.append(0, fit.counts.cumsum()))))
+        panels.append(Panel(f"The function {curve.term}", partial(draw_curve, shown, title, 0.0, None)))
+    return panels + [_panel(fit, 0.0, None) for fit in fitted.values() if fit.kept and len(fit.at) > 1]
 
 
 def transformation_panels(
@@ -87,44 +84,45 @@ def transformation_panels(
     formulas = {curve.name for equation in equations for curve in equation.curves if curve.form}
     if source is None and normalised:
         raise InputError("A saved model has no data to normalise by. Fit it again, or leave normalised= out.")
-    every = list((source.transformations if source else closed).values())
+    curves = list((source.transformations if source else closed).values())
+    # A loaded model has only its closed forms, so there is nothing to draw them over.
+    overlays = {c.name: closed[c.name] for c in curves if source and c.name in formulas}
     if normalised:
-        closed = {one.name: _rescaled(closed[one.name], one) for one in every if one.name in closed}
-        every = list(map(_normalised, every))
-    heights = _least_heights(every, scale == "shared") if source and scale != "own" else {}
-    return [
-        _panel(one, heights.get(one.name, 0.0), closed[one.name] if source and one.name in formulas else None)
-        for one in _chosen(every, names)
-    ]
+        overlays = {c.name: _rescale(overlays[c.name], c) for c in curves if c.name in overlays}
+        curves = list(map(_normalise, curves))
+    heights = _least_heights(curves, scale == "shared") if source and scale != "own" else {}
+    return [_panel(c, heights.get(c.name, 0.0), overlays.get(c.name)) for c in _select(curves, names)]
 
 
-def _panel(one: Transformation, height: float, closed: Transformation | None) -> Panel:
-    title = one.term if one.left or f"{one.name}(" in one.term else f"{one.term} term"
-    title += "" if one.kept else ": redundant"
-    if len(one.at) > 1:
-        return Panel(f"The surface {title}", partial(draw_surface, one, title, height))
+def _panel(curve: Transformation, height: float, closed: Transformation | None) -> Panel:
+    title = curve.term if curve.left or f"{curve.name}(" in curve.term else f"{curve.term} term"
+    title += "" if curve.kept else ": redundant"
+    if len(curve.at) > 1:
+        return Panel(f"The surface {title}", partial(draw_surface, curve, title, height))
     form = (closed.at[0], closed.value) if closed else None
-    return Panel(f"The transformation {title}", partial(draw_curve, one, title, height, form))
+    return Panel(f"The transformation {title}", partial(draw_curve, curve, title, height, form))
 
 
-def _chosen(every: list[Transformation], names: str | Iterable[str] | None) -> list[Transformation]:
+def _select(curves: list[Transformation], names: str | Iterable[str] | None) -> list[Transformation]:
     if names is None:
-        return every
+        return curves
     chosen = []
     for name in [names] if isinstance(names, str) else names:
-        if not (found := [one for one in every if name == one.name] or [o for o in every if name == o.term]):
-            known = ", ".join(one.name for one in every) or "none"
+        if not (matches := [c for c in curves if name == c.name] or [c for c in curves if name == c.term]):
+            known = ", ".join(curve.name for curve in curves) or "none"
             raise InputError(f"There is no transformation {name!r}. The names are: {known}.")
-        chosen += found
+        chosen += matches
     return chosen
 
 
-def _normalised(one: Transformation) -> Transformation:
-    low, high = ((edge - one.mean) / one.scale for edge in (one.low, one.high))
-    return replace(one, value=one.normalised, low=low, high=high, units=(*one.units[: len(one.at)], ""))
+def _normalise(curve: Transformation) -> Transformation:
+    low, high = ((edge - curve.mean) / curve.scale for edge in (curve.low, curve.high))
+    return replace(
+        curve, value=curve.normalised, low=low, high=high, units=(*curve.units[: len(curve.at)], "")
+    )
 
 
-def _rescaled(curve: Transformation, like: Transformation) -> Transformation:
+def _rescale(curve: Transformation, like: Transformation) -> Transformation:
     return replace(curve, value=(curve.value - like.mean) / like.scale)
 
 
@@ -146,27 +144,29 @@ def _from_record(curve: Any) -> Transformation:
     )
 
 
-def _least_heights(every: list[Transformation], shared: bool) -> dict[str, float]:
-    """By name: on a scale of its own, a negligible wiggle would look like a law.
+def _least_heights(curves: list[Transformation], shared: bool) -> dict[str, float]:
+    """Return each panel's least height by name, as a negligible wiggle on its own scale looks like a law.
 
-    `every` has each equation's left side before its terms. A redundant term gets the height at which it would
-    be as large as the left side. With `shared`, all summands of an equation get the height of the tallest.
+    `curves` has each equation's left side before its terms. A redundant term gets the height at which it
+    would be as large as the left side. With `shared`, all summands of an equation get the height of the
+    tallest.
     """
     heights = {}
-    starts = [place for place, one in enumerate(every) if one.left]
-    for start, end in zip(starts, [*starts[1:], len(every)], strict=True):
-        spans = {
-            one.name: float(np.ptp(supported_values(one))) for one in every[start:end] if _is_summand(one)
-        }
-        for one in every[start:end]:
-            if shared and one.name in spans:
-                heights[one.name] = max(spans.values())
-            elif not one.kept:
-                own = float(np.ptp(supported_values(one).mean(axis=0))) / (one.share or 1.0)
-                heights[one.name] = max(own, spans[every[start].name] if one.name in spans else 0.0)
+    starts = [place for place, curve in enumerate(curves) if curve.left]
+    for start, end in zip(starts, [*starts[1:], len(curves)], strict=True):
+        equation = curves[start:end]
+        spans = {c.name: float(np.ptp(supported_values(c))) for c in equation if _is_summand(c)}
+        for curve in equation:
+            if shared and curve.name in spans:
+                heights[curve.name] = max(spans.values())
+            elif not curve.kept:
+                height = float(np.ptp(supported_values(curve).mean(axis=0))) / (curve.share or 1.0)
+                heights[curve.name] = max(height, spans[curves[start].name] if curve.name in spans else 0.0)
     return heights
 
 
-def _is_summand(one: Transformation) -> bool:
-    """Whether the values add straight into the equation, and so have the units of its left side."""
-    return not one.term.count(f"{one.name}(") or one.term == f"{one.name}({', '.join(one.arguments)})"
+def _is_summand(curve: Transformation) -> bool:
+    """Return whether a curve adds straight into its equation, and so has the units of the left side."""
+    return (
+        not curve.term.count(f"{curve.name}(") or curve.term == f"{curve.name}({', '.join(curve.arguments)})"
+    )

@@ -1,6 +1,6 @@
 """A record beside its re-simulation, and how the forecasts fare."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -56,11 +56,8 @@ def plot_validation(
 
 
 def simulated_fields(validation: ValidationLike) -> list[str]:
-    return (
-        list(map(str, validation.simulated))
-        if validation.held_out is None
-        else fields_in(validation.simulated)
-    )
+    simulated = validation.simulated
+    return list(map(str, simulated)) if validation.held_out is None else fields_in(simulated)
 
 
 def validation_panels(
@@ -80,32 +77,30 @@ def validation_panels(
             for panel in reconstruction_panels(validation.simulated, name, validation.observed, held_out, at)
             + prediction_panels(held_out, name)
         ]
-    place = {**_telling_time(validation), **(at or {})}
-    panels = [panel for name in names for panel in _comparison(validation, name, place, part)]
-    if (skill := validation.skill) is not None:
-        panels += [
-            Panel(
-                f"Forecast error of {name} against lead time",
-                partial(_draw_skill, skill.sel(field=name), validation.observed),
-            )
-            for name in names
-        ]
-    return panels + [
-        Panel(f"The {one.name} of {one.field}", partial(_draw_statistic, one, validation.observed))
-        for one in validation.statistics
-        if one.field in names
-    ]
+    place = {**_default_cut(validation), **(at or {})}
+    panels = [panel for name in names for panel in _comparison_panels(validation, name, place, part)]
+    if validation.skill is not None:
+        for name in names:
+            draw = partial(_draw_skill, validation.skill.sel(field=name), validation.observed)
+            panels.append(Panel(f"Forecast error of {name} against lead time", draw))
+    for statistic in validation.statistics:
+        if statistic.field in names:
+            draw = partial(_draw_statistic, statistic, validation.observed)
+            panels.append(Panel(f"The {statistic.name} of {statistic.field}", draw))
+    return panels
 
 
-def _telling_time(validation: ValidationLike) -> dict[str, float]:
-    """Where one frame must stand for the run: past the horizon, even a right model has left the record."""
+def _default_cut(validation: ValidationLike) -> dict[str, float]:
+    """Choose the frame that stands for a run. Past the horizon, even a right model has left the record."""
     times = validation.simulated["t"].values
     if len(validation.simulated.dims) <= 2:
         return {}
     return {"t": times[-1] if validation.horizon is None else times[0] + validation.horizon}
 
 
-def _comparison(validation: ValidationLike, name: str, at: Mapping[str, float], part: str) -> list[Panel]:
+def _comparison_panels(
+    validation: ValidationLike, name: str, at: Mapping[str, float], part: str
+) -> list[Panel]:
     observed, simulated = (
         view_of(frames[name], at) for frames in (validation.observed, validation.simulated)
     )
@@ -124,12 +119,16 @@ def _comparison(validation: ValidationLike, name: str, at: Mapping[str, float], 
         draw_view(ax, model, "simulation", color=MODEL, label="simulation")
         legend(ax)
 
-    own = colours_for(difference, is_signed) if difference.ndim == 2 else {"color": INK}
+    style = colours_for(difference, is_signed) if difference.ndim == 2 else {"color": INK}
     return [
         Panel(f"The data for {name}", lambda ax: draw_view(ax, data, "data")),
         Panel(f"The simulation of {name}", draw_simulation),
-        Panel(f"The residual of {name}", lambda ax: draw_view(ax, difference, title, **own)),
+        Panel(f"The residual of {name}", lambda ax: draw_view(ax, difference, title, **style)),
     ]
+
+
+def _units(record: xr.Dataset, *names: Hashable) -> list[str]:
+    return [units_of(record[name]) if name in record.variables else "" for name in names]
 
 
 def _draw_skill(skill: xr.Dataset, record: xr.Dataset, ax: Axes) -> None:
@@ -144,20 +143,13 @@ def _draw_skill(skill: xr.Dataset, record: xr.Dataset, ax: Axes) -> None:
         ax.plot(lead, floor, "_:", color=DATA, label="noise floor")
     ax.set_yscale("log", nonpositive="mask")
     ax.set_xlim(left=0)
-    time, size = (
-        units_of(record[key]) if key in record.variables else "" for key in ("t", skill["field"].item())
-    )
-    label(
-        ax, f"forecasts of {skill['field'].item()}", in_units("lead time", time), in_units("RMS error", size)
-    )
+    time, size = _units(record, "t", field := skill["field"].item())
+    label(ax, f"forecasts of {field}", in_units("lead time", time), in_units("RMS error", size))
     legend(ax)
 
 
 def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
-    time, size, length = (
-        units_of(record[key]) if key in record.variables else ""
-        for key in ("t", statistic.field, list(record.sizes)[-1])
-    )
+    time, size, length = _units(record, "t", statistic.field, list(record.sizes)[-1])
     at, field = statistic.at, statistic.field
     ax.plot(at, statistic.observed, color=DATA, label="data")
     ax.plot(at, statistic.simulated, "--", color=MODEL, label="simulation")

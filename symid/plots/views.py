@@ -33,7 +33,7 @@ PARTS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str]] = {
 def view_of(
     field: xr.DataArray, at: Mapping[str, float] | None = None, most_across: int = MOST_ACROSS
 ) -> xr.DataArray:
-    """At most two axes of a field, thinned and read into memory. Nothing else is read.
+    """Cut a field down to at most two axes, thin it, and read only that into memory.
 
     The field is cut nearest to the places in `at`. If more axes remain, it is cut in the middle of the
     record, and then of its last space axis. A plane keeps at most `most_across` points along each axis.
@@ -54,7 +54,7 @@ def view_of(
 
 
 def part_of(view: xr.DataArray, part: str) -> xr.DataArray:
-    """The real numbers to draw: of a complex field, this part."""
+    """Return this part of a complex view, or a real view as it is."""
     if part not in PARTS:
         raise InputError(f"The part of a complex field is one of {', '.join(PARTS)}, not {part!r}.")
     if view.dtype.kind != "c":
@@ -64,7 +64,7 @@ def part_of(view: xr.DataArray, part: str) -> xr.DataArray:
 
 
 def colours_for(view: xr.DataArray, signed: bool = False) -> dict[str, Any]:
-    """The colour map and its limits. It is centred on zero if the values have both signs, or if `signed`."""
+    """Choose a colour map and its limits, centred on zero if the values have both signs or if `signed`."""
     finite = view.values[np.isfinite(view.values)]
     low, high = np.quantile(finite, COLOUR_QUANTILES) if finite.size else (0.0, 0.0)
     reach = max(abs(low), abs(high))
@@ -74,7 +74,7 @@ def colours_for(view: xr.DataArray, signed: bool = False) -> dict[str, Any]:
 
 
 def draw_view(ax: Axes, view: xr.DataArray, title: str, **style: Any) -> None:
-    """A line, or a plane with its colour bar. `style` goes to `plot` or to `pcolormesh`."""
+    """Draw a line, or a plane with its colour bar. `style` goes to `plot` or to `pcolormesh`."""
     place = ", ".join(f"{axis} = {float(at):.4g}" for axis, at in view.coords.items() if at.ndim == 0)
     title = f"{title} at {place}" if place else title
     first = view[view.dims[0]]
@@ -84,17 +84,11 @@ def draw_view(ax: Axes, view: xr.DataArray, title: str, **style: Any) -> None:
         label(ax, title, with_unit(first), with_unit(view))
         return
     second = view[view.dims[1]]
-    style = {
-        "shading": "nearest",
-        "rasterized": True,
-        **({} if "norm" in style else colours_for(view)),
-        **style,
-    }
+    colours = {} if "norm" in style else colours_for(view)
+    style = {"shading": "nearest", "rasterized": True, **colours, **style}
     mesh = ax.pcolormesh(first.values, second.values, view.values.T, **style)
     ax.figure.colorbar(mesh, ax=ax).set_label(with_unit(view), **PLAIN)
-    if (
-        "t" not in view.dims
-        and 1 / MOST_ELONGATED < np.ptp(first.values) / np.ptp(second.values) < MOST_ELONGATED
-    ):
+    elongation = np.ptp(first.values) / np.ptp(second.values) if "t" not in view.dims else np.inf
+    if 1 / MOST_ELONGATED < elongation < MOST_ELONGATED:
         ax.set_aspect("equal")
     label(ax, title, with_unit(first), with_unit(second))
