@@ -12,7 +12,7 @@ def printable(text: object, keep: str = "") -> str:
 
 
 def percent(share: float) -> str:
-    """Two significant digits, never with an exponent."""
+    """Format a share as a percentage of two significant digits, never with an exponent."""
     if 0 < share < SMALLEST_SHARE:
         return f"under {percent(SMALLEST_SHARE)}"
     return f"{Decimal(f'{100 * share:.2g}'):f}%"

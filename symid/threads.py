@@ -21,27 +21,27 @@ _libraries = cache(ThreadpoolController)
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The products of a fit are too small to share: BLAS threads only wait, the more so on a busy machine."""
+    """Limit BLAS to one thread: the products of a fit are too small for more to help."""
     with _libraries().limit(limits=1):
         yield
 
 
 def on_threads(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`job` of each item, in order."""
+    """Yield `job` of each item in order, computed on a few threads."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, MAX_THREADS, len(items))
     if threads < 2:
         yield from map(job, items)
         return
     # This thread works too, as only it can reuse the memory that it has freed. It takes jobs not yet begun.
-    pool, own = ThreadPoolExecutor(threads - 1), {}
+    pool, done_here = ThreadPoolExecutor(threads - 1), {}
     try:
         futures = {index: pool.submit(job, item) for index, item in enumerate(items)}
         taken = (index for index in range(len(items)) if index in futures and futures[index].cancel())
         for index in range(len(items)):
             while not futures[index].done() and (spare := next(taken, None)) is not None:
-                own[spare] = job(items[spare])
+                done_here[spare] = job(items[spare])
             future = futures.pop(index)
-            yield own.pop(index) if future.cancelled() else future.result()
+            yield done_here.pop(index) if future.cancelled() else future.result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""Plain ACE: the transformations of a vector and of the columns of a matrix that correlate best."""
+"""The optimal transformations of Breiman and Friedman (1985), for a vector and the columns of a matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -93,13 +93,13 @@ def ace(y: ArrayLike, X: ArrayLike) -> Ace:
     beyond all the others, its curve is constant over them. A phi0 that would only mark a few rows is
     replaced by a straight line. Take the logarithm of a variable that spans more than nine decades.
     """
-    variables, names = _checked(y, X)
-    intervals = _intervals(*variables.shape)
+    variables, names = _checked_variables(y, X)
+    intervals = _interval_count(*variables.shape)
     splines = [SampleSplines.of(values, intervals) for values in variables]
-    places = [own.locate(values) for own, values in zip(splines, variables, strict=True)]
+    places = [basis.locate(values) for basis, values in zip(splines, variables, strict=True)]
     judged = np.quantile(variables[0], JUDGED_QUANTILES, method="nearest")
     # The places stand for the values from here on, so the results can take over their memory.
-    curves, transformed = _optimal(splines, places), variables
+    curves, transformed = _fit_transformations(splines, places), variables
     for row, curve, where in zip(transformed, curves, places, strict=True):
         row[:] = curve.splines.combine(curve.coefficients, where)
     left, right = transformed[0], transformed[1:].sum(axis=0)
@@ -109,7 +109,7 @@ def ace(y: ArrayLike, X: ArrayLike) -> Ace:
     return Ace(float(psi), monotone, names, curves[0], tuple(curves[1:]), left, transformed[1:].T)
 
 
-def _intervals(variables: int, rows: int) -> int:
+def _interval_count(variables: int, rows: int) -> int:
     affordable = max(SPLINE_BUDGET // variables - DEGREE, FAIR_INTERVALS)
     supported = max(rows // (ROWS_PER_SPLINE * variables) - DEGREE, MIN_INTERVALS)
     return min(affordable, supported, MAX_INTERVALS)
@@ -118,29 +118,30 @@ def _intervals(variables: int, rows: int) -> int:
 def _moments(
     splines: Sequence[SampleSplines], places: Sequence[Places], blocks: Sequence[slice]
 ) -> np.ndarray:
-    """The mean product of every pair of splines, summed over chunks of rows."""
+    """Return the mean product of every pair of splines, summed over chunks of rows."""
     size, rows = blocks[-1].stop, len(places[0].within)
     gram, buffer = np.zeros((size, size)), np.empty(size * min(rows, CHUNK_ROWS))
     for start in range(0, rows, CHUNK_ROWS):
         chunk = slice(start, min(start + CHUNK_ROWS, rows))
         design = buffer[: size * (chunk.stop - start)].reshape(size, -1)
-        for own, where, block in zip(splines, places, blocks, strict=True):
-            own.fill(where.cut(chunk), design[block])
+        for basis, where, block in zip(splines, places, blocks, strict=True):
+            basis.fill(where.cut(chunk), design[block])
         gram += design @ design.T
     return gram / rows
 
 
-def _optimal(splines: Sequence[SampleSplines], places: Sequence[Places]) -> list[OptimalTransformation]:
-    blocks = [slice(*ends) for ends in pairwise(np.cumsum([0, *(own.line.size for own in splines)]))]
+def _fit_transformations(
+    splines: Sequence[SampleSplines], places: Sequence[Places]
+) -> list[OptimalTransformation]:
+    blocks = [slice(*ends) for ends in pairwise(np.cumsum([0, *(basis.line.size for basis in splines)]))]
     moments = _moments(splines, places, blocks)
-    modes, roughness = zip(
-        *[own.modes(moments[b, b]) for own, b in zip(splines, blocks, strict=True)], strict=True
-    )
+    by_variable = [basis.modes(moments[block, block]) for basis, block in zip(splines, blocks, strict=True)]
+    modes, roughness = zip(*by_variable, strict=True)
 
     def curves(modes: Sequence[np.ndarray], roughness: Sequence[np.ndarray]) -> list[OptimalTransformation]:
-        every = block_diag(*modes)
-        amounts = smooth_correlation(every.T @ moments @ every, roughness, len(places[0].within))
-        return [OptimalTransformation(own, m @ a) for own, m, a in zip(splines, modes, amounts, strict=True)]
+        all_modes = block_diag(*modes)
+        amounts = smooth_correlation(all_modes.T @ moments @ all_modes, roughness, len(places[0].within))
+        return list(map(OptimalTransformation, splines, map(np.matmul, modes, amounts)))
 
     free = curves(modes, roughness)
     if _is_spike(splines[0].combine(free[0].coefficients, places[0])):
@@ -149,13 +150,13 @@ def _optimal(splines: Sequence[SampleSplines], places: Sequence[Places]) -> list
 
 
 def _is_spike(transformed: np.ndarray) -> bool:
-    """Marking a row that is extreme on both sides gives Psi = 1, and says nothing about the others."""
+    """Return whether a transformation only marks a few rows, which gives Psi = 1 and means nothing."""
     few = min(SPIKE_ROWS, int(np.ceil(SPIKE_ROW_SHARE * len(transformed))))
     return bool(np.partition(transformed**2, -few)[-few:].sum() > SPIKE_VARIANCE * len(transformed))
 
 
-def _real(values: ArrayLike, name: str) -> np.ndarray:
-    """An array of floats, in which masked entries are NaN."""
+def _as_floats(values: ArrayLike, name: str) -> np.ndarray:
+    """Convert to an array of floats, in which masked entries are NaN."""
     try:
         array = np.ma.asarray(values) if np.ma.isMaskedArray(values) else np.asarray(values)
         if array.dtype.kind in "biufO":
@@ -168,9 +169,9 @@ def _real(values: ArrayLike, name: str) -> np.ndarray:
     )
 
 
-def _checked(y: ArrayLike, X: ArrayLike) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The variables (1 + columns, rows), the response first, and the names of the columns."""
-    response, predictors = _real(y, "y"), _real(X, "X")
+def _checked_variables(y: ArrayLike, X: ArrayLike) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the variables (1 + columns, rows), the response first, and the names of the columns."""
+    response, predictors = _as_floats(y, "y"), _as_floats(X, "X")
     if response.ndim == 0 or response.shape[1:] not in ((), (1,)):
         raise InputError(
             f"y must be a vector, but has shape {response.shape}. Call ace(y, X), with y flattened."

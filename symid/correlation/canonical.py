@@ -31,7 +31,7 @@ MAX_ROUNDS = 50
 
 
 def _solve(covariance: np.ndarray, penalty: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients of all modes, the response's first, and the degrees of freedom that each takes."""
+    """Return the coefficients of all modes, the response's first, and the degrees of freedom of each."""
     lower = linalg.cholesky(covariance[split:, split:] + np.diag(penalty[split:] + RIDGE), lower=True)
     whitener, damping = linalg.lapack.dtrtri(lower, lower=True)[0], 1 / np.sqrt(1 + penalty[:split])
     cross = whitener @ covariance[split:, :split]
@@ -41,23 +41,25 @@ def _solve(covariance: np.ndarray, penalty: np.ndarray, split: int) -> tuple[np.
     return np.append(response, cross @ response @ whitener), np.append(damping**2, freedom)
 
 
-def _residual(covariance: np.ndarray, coefficients: np.ndarray, split: int) -> float:
-    """The variance of the difference between the two sides."""
+def _residual_variance(covariance: np.ndarray, coefficients: np.ndarray, split: int) -> float:
     difference = np.append(coefficients[:split], -coefficients[split:])
     return max(float(difference @ covariance @ difference), RIDGE)
 
 
-def _smoothest(
+def _fit_penalty_weights(
     covariance: np.ndarray, roughness: Sequence[np.ndarray], rows: int, first_weight: float
 ) -> tuple[float, np.ndarray]:
-    """Let the weights settle. Returns a cautious Akaike criterion, lower for better, and the coefficients."""
+    """Iterate MacKay's rule, and return an inflated Akaike criterion and the coefficients."""
     count, split = len(roughness), len(roughness[0])
-    owner, rough = np.repeat(np.arange(count), [len(own) for own in roughness]), np.concatenate(roughness)
+    owner, rough = np.repeat(np.arange(count), list(map(len, roughness))), np.concatenate(roughness)
     weights = np.full(count, first_weight)
     before: np.ndarray = np.zeros(count)
     for _ in range(MAX_ROUNDS):
         coefficients, freedom = _solve(covariance, weights[owner] * rough, split)
-        residual, spare = _residual(covariance, coefficients, split), max(rows - 1 - freedom.sum(), 1)
+        residual, spare = (
+            _residual_variance(covariance, coefficients, split),
+            max(rows - 1 - freedom.sum(), 1),
+        )
         bends = np.bincount(owner, freedom * (rough > 0), count)
         if np.abs(bends - before).max() < SETTLED:
             break
@@ -74,7 +76,7 @@ def _smoothest(
 def smooth_correlation(
     covariance: np.ndarray, roughness: Sequence[np.ndarray], rows: int
 ) -> list[np.ndarray]:
-    """The coefficients of each variable's modes in its optimal transformation.
+    """Return the coefficients of each variable's modes in its optimal transformation.
 
     Args:
         covariance: of all modes, variable after variable, the response first.
@@ -84,6 +86,9 @@ def smooth_correlation(
     The response's transformation has variance 1, and does not correlate negatively with its line.
     """
     # In a small sample, wiggles on both sides can prop each other up: they must beat straight lines.
-    fits = [_smoothest(covariance, roughness, rows, weight) for weight in (WEIGHT_RANGE[1], FIRST_WEIGHT)]
+    fits = [
+        _fit_penalty_weights(covariance, roughness, rows, weight)
+        for weight in (WEIGHT_RANGE[1], FIRST_WEIGHT)
+    ]
     _, coefficients = min(fits, key=lambda fit: fit[0])
-    return np.split(coefficients, np.cumsum([len(own) for own in roughness])[:-1])
+    return np.split(coefficients, np.cumsum(list(map(len, roughness)))[:-1])

@@ -24,8 +24,8 @@ CLOSEST_KNOTS = 1e-9
 MODE_TOLERANCE = 1e-12
 
 
-def _span(ordered: np.ndarray) -> tuple[float, float]:
-    """The range of the sample, less any far tail of a few rows."""
+def _trimmed_range(ordered: np.ndarray) -> tuple[float, float]:
+    """Return the range of a sorted sample, without any far tail of a few rows."""
     tail = min(TAIL_ROWS, int(np.ceil(TAIL_SHARE * len(ordered))))
     low, high = ordered[tail], ordered[-1 - tail]
     if low == high:
@@ -36,8 +36,8 @@ def _span(ordered: np.ndarray) -> tuple[float, float]:
     )
 
 
-def _breaks(ordered: np.ndarray, intervals: int) -> np.ndarray:
-    """Knots at data values, half of them spread like the density and half like its square root.
+def _place_knots(ordered: np.ndarray, intervals: int) -> np.ndarray:
+    """Place knots at data values, half of them spread like the density and half like its square root.
 
     Quantiles alone leave one cubic for a whole tail. The root gives a power-law tail geometric knots.
     """
@@ -79,7 +79,7 @@ class SampleSplines:
         # Dividing by a power of two is exact, and keeps any units from overflow.
         unit = float(np.ldexp(1.0, np.frexp(max(-ordered[0], ordered[-1]))[1] - 1))
         ordered /= unit
-        breaks = _breaks(ordered.clip(*_span(ordered)), intervals)
+        breaks = _place_knots(ordered.clip(*_trimmed_range(ordered)), intervals)
         if len(breaks) == 1:
             return cls(LineBasis((breaks[0], breaks[0] + 1)), unit)
         apart = np.append(True, np.diff(breaks) > CLOSEST_KNOTS * np.ptp(breaks))
@@ -87,7 +87,7 @@ class SampleSplines:
 
     @cached_property
     def _centred(self) -> LineBasis:
-        """The same splines on [0, 1], where an offset in the data costs no digits."""
+        """The basis mapped to [0, 1], where an offset in the data costs no digits."""
         breaks = np.array(self.line.breaks)
         return LineBasis(tuple((breaks - breaks[0]) / np.ptp(breaks)))
 
@@ -100,7 +100,7 @@ class SampleSplines:
         return np.ascontiguousarray(np.linalg.solve(np.vander(nodes), active).transpose(1, 2, 0))
 
     def locate(self, at: np.ndarray) -> Places:
-        """Where each point of a vector lies among the breaks."""
+        """Find the interval of each point of a vector, and its place within that."""
         breaks, within = np.array(self.line.breaks), at / self.unit
         within.clip(breaks[0], breaks[-1], out=within)
         # For so few knots, counting is several times faster than bisection.
@@ -125,13 +125,13 @@ class SampleSplines:
             flat[offset * len(rise) :][cells] = values
 
     def combine(self, coefficients: np.ndarray, places: Places) -> np.ndarray:
-        """The spline with these coefficients, at these places."""
+        """Evaluate the spline with these coefficients at these places."""
         active = np.lib.stride_tricks.sliding_window_view(coefficients, DEGREE + 1)
         cubics = np.einsum("psi,is->pi", self._cubics, active)
         return _horner(cubics, places.interval.astype(np.intp), places.within)
 
     def modes(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Coefficients (size, count) of uncorrelated splines of mean 0 and variance 1, and their roughness.
+        """Return a Demmler-Reinsch basis (size, count) of mean 0 and variance 1, and each mode's roughness.
 
         `moments` is the mean of B(x) B(x)' over the sample. The first mode is the rising line, of
         roughness 0; the others are ever rougher, from 1 up. A constant sample has no modes.
@@ -142,7 +142,7 @@ class SampleSplines:
         root = whitener.T @ moments
         line = np.convolve(self._centred.knots[1:-1], np.ones(DEGREE) / DEGREE, "valid")
         # In these coordinates, the roughness of a spline is the sum of its squared coefficients.
-        smooth, bends = np.column_stack([np.ones_like(line), line]), np.linalg.pinv(_bending(line))
+        smooth, bends = np.column_stack([np.ones_like(line), line]), np.linalg.pinv(_second_differences(line))
         frame, triangle = np.linalg.qr(root @ smooth, mode="complete")
         smooth = smooth @ np.linalg.inv(triangle[:2]) * np.sign(triangle[1, 1])
         bends -= smooth @ (np.sign(triangle[1, 1]) * frame[:, :2].T @ root @ bends)
@@ -153,7 +153,7 @@ class SampleSplines:
 
 
 def _horner(cubics: np.ndarray, interval: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """A piecewise polynomial from its coefficients (power, interval), the highest power first."""
+    """Evaluate a piecewise polynomial from its coefficients (power, interval), the highest power first."""
     values = cubics[0].take(interval)
     for lower in cubics[1:]:
         values *= place
@@ -161,8 +161,8 @@ def _horner(cubics: np.ndarray, interval: np.ndarray, place: np.ndarray) -> np.n
     return values
 
 
-def _bending(centres: np.ndarray) -> np.ndarray:
-    """Second differences (size - 2, size) of coefficients on uneven centres, which vanish for a line.
+def _second_differences(centres: np.ndarray) -> np.ndarray:
+    """Return the second differences (size - 2, size) on uneven centres, which vanish for a line.
 
     Each change of slope is scaled by the local spacing, so sparse tails are as supple as the crowded middle.
     """

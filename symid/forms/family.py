@@ -41,13 +41,13 @@ class NumpyAlgebra:
 
     @staticmethod
     def nonzero(values: np.ndarray, clearance: float = 0.0) -> np.ndarray:
-        """A denominator. It becomes NaN unless it keeps one sign and at least `clearance` of its peak."""
+        """Return a denominator, or NaN unless it keeps one sign and `clearance` of its peak."""
         low, high = values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
         return np.where((low > clearance * high) | (high < clearance * low), values, np.nan)
 
     @staticmethod
     def clip(u: np.ndarray, low: Any, high: Any) -> np.ndarray:
-        """The argument held between two breakpoints, of which either may be None."""
+        """Hold the argument between two breakpoints, of which either may be None."""
         return np.minimum(u if low is None else np.maximum(u, low), np.inf if high is None else high)
 
 
@@ -72,9 +72,9 @@ class SympyAlgebra:
         return high if high is not None and self._point[u] > self._point[high] else u
 
 
-def subsets(items: Sequence[int]) -> list[TermIndices]:
-    """All subsets, the empty one first."""
-    return [chosen for size in range(len(items) + 1) for chosen in itertools.combinations(items, size)]
+def subsets(indices: Sequence[int]) -> list[TermIndices]:
+    """Return all subsets, the empty one first."""
+    return [chosen for size in range(len(indices) + 1) for chosen in itertools.combinations(indices, size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,7 @@ class Family:
         terms: The terms, written with the functions of an algebra so that they serve numpy and sympy.
         surcharges: For each support, what it costs beyond its count of parameters.
         breakpoints: How many of the parameters, counted from the first, divide the range into pieces.
+        starts: From how many points of the scan a support is refined.
     """
 
     name: str
@@ -92,6 +93,7 @@ class Family:
     parameters: tuple[NonlinearParameter, ...]
     surcharges: Mapping[TermIndices, float]
     breakpoints: int = 0
+    starts: int = 1
 
     def complexity(self, support: TermIndices) -> float:
         return len(self.parameters) + len(support) + self.surcharges[support]
@@ -101,30 +103,25 @@ class Family:
         """The search coordinates to try, of shape (points, parameters)."""
         return np.array(list(itertools.product(*(parameter.scan for parameter in self.parameters))))
 
-    @property
-    def starts(self) -> int:
-        """From how many points of the scan a support is refined."""
-        return 1
-
     def scales(self, coordinates: np.ndarray) -> np.ndarray:
-        """For each coordinate, a change that would matter."""
+        """Return for each coordinate the size of a significant change."""
         return np.maximum(np.abs(coordinates), [parameter.spacing for parameter in self.parameters])
 
     def values(self, coordinates: np.ndarray, span: ArgumentRange) -> list[np.ndarray]:
-        """Each parameter in the data's units, of shape (points, 1), from coordinates (points, parameters)."""
+        """Convert search coordinates (points, parameters) to a value (points, 1) of each parameter."""
         values: list[np.ndarray] = []
         for index, parameter in enumerate(self.parameters):
             values.append(parameter.value(coordinates[:, index, None], span, values))
         return values
 
     def evaluate(self, grid: np.ndarray, values: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        """The terms, and last the part that has no coefficient; each (grid,) or (points, grid)."""
+        """Return the terms, and last the part that has no coefficient; each (grid,) or (points, grid)."""
         return [*self.terms(NumpyAlgebra, grid, *values), np.zeros_like(grid)]
 
     def express(
         self, coefficients: Mapping[int, float], values: Sequence[float]
     ) -> tuple[sympy.Expr, dict[sympy.Symbol, float]]:
-        """The formula with the terms that `coefficients` names, and the values of its symbols."""
+        """Return the formula with the terms that `coefficients` names, and the values of its symbols."""
         symbols = [sympy.Symbol(parameter.name, real=True) for parameter in self.parameters]
         factors = {
             j: sympy.Symbol(name, real=True) for j, name in zip(coefficients, COEFFICIENT_NAMES, strict=False)
@@ -142,12 +139,14 @@ class Family:
 
 
 def with_background(terms: TermFormulas) -> TermFormulas:
-    """The same terms, followed by 1, u and u**2."""
+    """Append 1, u and u**2 to the terms."""
     return lambda algebra, u, *values: [*terms(algebra, u, *values), *(u**p for p in BACKGROUND_POWERS)]
 
 
-def backed(supports: Iterable[TermIndices], count: int, surcharge: float) -> dict[TermIndices, float]:
-    """Supports among `count` terms, each with every choice of background, and their surcharges."""
+def background_surcharges(
+    supports: Iterable[TermIndices], count: int, surcharge: float
+) -> dict[TermIndices, float]:
+    """Return the surcharge of each support among `count` terms, with each background."""
     return {
         support + tuple(count + power for power in powers): (
             surcharge + ORDER_SURCHARGE * support[0] + QUADRATIC_SURCHARGE * (2 in powers)
@@ -158,8 +157,8 @@ def backed(supports: Iterable[TermIndices], count: int, surcharge: float) -> dic
 
 
 def shape(name: str, terms: TermFormulas, *parameters: NonlinearParameter, surcharge: float) -> Family:
-    """The family of any one of these terms, plus any part of a parabola."""
+    """Build the family of any one of these terms, plus any part of a parabola."""
     with np.errstate(all="ignore"):
         count = len(terms(NumpyAlgebra, *np.ones((1 + len(parameters), 1))))
     supports = [(index,) for index in range(count)]
-    return Family(name, with_background(terms), parameters, backed(supports, count, surcharge))
+    return Family(name, with_background(terms), parameters, background_surcharges(supports, count, surcharge))

@@ -51,7 +51,7 @@ class QuadraticMisfit:
         return bool(np.linalg.norm(self.matrix.sum(axis=1)) >= BLINDNESS * self._sensitivity.sum())
 
     def images(self, family: Family, coordinates: np.ndarray) -> np.ndarray:
-        """matrix @ term for each term, and last the target that they have to meet: (points, terms + 1, m).
+        """Return matrix @ term for each term, and last the target for them to meet: (points, terms + 1, m).
 
         The image is zero where the evidence is blind to the term, and NaN where the term is not finite.
         """

@@ -90,16 +90,18 @@ def width(name: str) -> NonlinearParameter:
     return NonlinearParameter(name, scan, lambda z, span, _: np.exp(z) * span.width)
 
 
+def _position(z: np.ndarray, span: ArgumentRange, _: Sequence[np.ndarray]) -> np.ndarray:
+    return span.low + z * span.width
+
+
 def centre(name: str) -> NonlinearParameter:
     """The position of a step or a bump, which may lie a little outside the range."""
-    return NonlinearParameter(name, np.linspace(-0.3, 1.3, 21), lambda z, span, _: span.low + z * span.width)
+    return NonlinearParameter(name, np.linspace(-0.3, 1.3, 21), _position)
 
 
 def breakpoint_at(name: str, points: int = 49) -> NonlinearParameter:
     """A position inside the range."""
-    return NonlinearParameter(
-        name, np.linspace(EDGE, 1 - EDGE, points), lambda z, span, _: span.low + z * span.width
-    )
+    return NonlinearParameter(name, np.linspace(EDGE, 1 - EDGE, points), _position)
 
 
 def next_breakpoint(name: str, points: int) -> NonlinearParameter:

@@ -7,7 +7,16 @@ choice of these terms is continuous, and leaving out the first power makes the j
 from typing import Any
 
 from symid.forms import parameters as p
-from symid.forms.family import COMMON, RARE, UNCOMMON, Family, backed, shape, subsets, with_background
+from symid.forms.family import (
+    COMMON,
+    RARE,
+    UNCOMMON,
+    Family,
+    background_surcharges,
+    shape,
+    subsets,
+    with_background,
+)
 
 DEGREE = 3  # of a piece; with more, a few pieces are just another spline
 MOST_TERMS = 6  # a longer formula tells a reader no more than the plotted curve
@@ -23,8 +32,7 @@ def _powers(distance: Any, degree: int = DEGREE) -> list[Any]:
     return powers
 
 
-def _piece(index: int, degree: int = DEGREE) -> tuple[int, ...]:
-    """The indices of the terms of one piece."""
+def _piece_indices(index: int, degree: int = DEGREE) -> tuple[int, ...]:
     return tuple(range(index * degree, (index + 1) * degree))
 
 
@@ -32,9 +40,9 @@ def _two_pieces() -> Family:
     def terms(m: Any, u: Any, k: Any) -> list[Any]:
         return [*_powers(m.clip(u, k, None) - k), *_powers(m.clip(u, None, k) - k)]
 
-    right, left = subsets(_piece(0))[1:], subsets(_piece(1))[1:]
+    right, left = subsets(_piece_indices(0))[1:], subsets(_piece_indices(1))[1:]
     constant = 2 * DEGREE
-    surcharges = backed(right + left, constant, JOINT_SURCHARGE) | {
+    surcharges = background_surcharges(right + left, constant, JOINT_SURCHARGE) | {
         a + b + offset: JOINT_SURCHARGE for a in right for b in left for offset in subsets([constant])
     }
     supported = {support: cost for support, cost in surcharges.items() if len(support) <= MOST_TERMS}
@@ -50,22 +58,22 @@ def _three_pieces(name: str, degree: int, surcharge: float) -> Family:
         return [*(power for distance in distances for power in _powers(distance, degree)), u**0]
 
     # Only the middle piece may skip powers; sparse outer pieces too would quadruple the search.
-    left, right = ([_piece(index, degree)[:kept] for kept in range(degree + 1)] for index in (0, 2))
+    left, right = ([_piece_indices(index, degree)[:kept] for kept in range(degree + 1)] for index in (0, 2))
     supports = [
         a + b + c + offset
         for a in left
-        for b in subsets(_piece(1, degree))
+        for b in subsets(_piece_indices(1, degree))
         for c in right
         for offset in subsets([3 * degree])
         if b or (a and c)  # otherwise one of the breakpoints does nothing
     ]
-    # Those of straight pieces have a search of their own, or curved ones would outshine them in the scan.
+    # Straight pieces have a search of their own, or curved ones would outshine them in the scan.
     wanted = [s for s in supports if len(s) <= MOST_TERMS and (degree == 1 or any(j % degree for j in s))]
     return Family(name, terms, _TWO_BREAKPOINTS, dict.fromkeys(wanted, surcharge), breakpoints=2)
 
 
 def _ramps() -> Family:
-    """A straight or a cubic passage between two levels.
+    """Build the family of straight or cubic ramps between two levels.
 
     Three free pieces hold these too, but a joint where the slope vanishes could not be located there: moving
     it changes nothing to first order.
@@ -75,7 +83,7 @@ def _ramps() -> Family:
         rising, falling = (m.clip(u, k1, k2) - k1) / (k2 - k1), (k2 - m.clip(u, k1, k2)) / (k2 - k1)
         return [rising, falling, *(s**2 * (3 - 2 * s) for s in (rising, falling))]
 
-    surcharges = backed([(index,) for index in range(4)], 4, JOINT_SURCHARGE + UNCOMMON)
+    surcharges = background_surcharges([(index,) for index in range(4)], 4, JOINT_SURCHARGE + UNCOMMON)
     return Family("ramp", with_background(terms), _TWO_BREAKPOINTS, surcharges, breakpoints=2)
 
 
@@ -104,6 +112,6 @@ ACROSS_ZERO = (
 
 
 def piecewise_families(span: p.ArgumentRange) -> tuple[Family, ...]:
-    """The shapes with joints that can show over this range."""
+    """Return the families with joints that can show over this range."""
     margin = p.EDGE * span.width
     return ANYWHERE + (ACROSS_ZERO if span.low + margin < 0 < span.high - margin else ())

@@ -53,7 +53,7 @@ def rank_forms(
     templates: Iterable[sympy.Expr] = (),
     ceiling: float = math.inf,
 ) -> list[Form]:
-    """The best closed forms of a curve f, by misfit + penalty*complexity, best first.
+    """Rank the closed forms of a curve f by misfit + penalty*complexity, best first.
 
     The misfit is |matrix @ f(grid) - target|**2. Each kind of shape appears once, with its best choice of
     terms. Plain polynomials are not among the shapes. Every form is finite and free of poles over the grid,
@@ -73,35 +73,37 @@ def rank_forms(
     objective = QuadraticMisfit(*(np.asarray(array) * 1.0 for array in (grid, matrix, target)))
     # A scan passes through poles and overflows by design; such points drop out as NaN.
     with np.errstate(all="ignore"):
-        own = [template_family(formula, objective) for formula in templates]
+        declared = [template_family(formula, objective) for formula in templates]
         built_in = [*smooth_families(objective.span), *piecewise_families(objective.span)]
-        leaders = _leaders(objective, built_in, penalty, ceiling)
-        leaders += [found for family in own for found in _leaders(objective, [family], penalty, ceiling)]
-        forms = [_as_form(objective, _finished(objective, leader), penalty) for leader in leaders]
+        leaders = _best_of_families(objective, built_in, penalty, ceiling)
+        leaders += [
+            fit for family in declared for fit in _best_of_families(objective, [family], penalty, ceiling)
+        ]
+        forms = [_converged_form(objective, leader, penalty) for leader in leaders]
     return sorted(forms, key=lambda form: form.score)
 
 
 def fitted_template(
     grid: np.ndarray, matrix: np.ndarray, target: np.ndarray, formula: sympy.Expr
 ) -> Form | None:
-    """As `rank_forms` fits it. None if the evidence does not determine its parameters."""
+    """Fit one template as `rank_forms` does, or return None if its parameters are not identifiable."""
     objective = QuadraticMisfit(grid, matrix, target)
     with np.errstate(all="ignore"):
-        found = _leaders(objective, [template_family(formula, objective)], 0.0, math.inf)
-        return _as_form(objective, _finished(objective, found[0]), 0.0) if found else None
+        leaders = _best_of_families(objective, [template_family(formula, objective)], 0.0, math.inf)
+        return _converged_form(objective, leaders[0], 0.0) if leaders else None
 
 
-def _leaders(
+def _best_of_families(
     objective: QuadraticMisfit, families: Iterable[Family], penalty: float, ceiling: float
 ) -> list[FamilyFit]:
-    """The best member of each of the best few families. Once they are known, the ceiling comes down."""
+    """Return the best member of each of the best few families, by branch and bound on the score."""
     leaders: list[FamilyFit] = []
     for family in families:
         best_score = leaders[0].score(penalty) if leaders else math.inf
         affordable = min(ceiling, best_score + SPARE_PARAMETERS * penalty)
         fits = search(objective, family, affordable / penalty if penalty else math.inf)
         hopeful = sorted(
-            (fit for fit in fits if fit.score(penalty) < ceiling), key=lambda fit: _preference(fit, penalty)
+            (fit for fit in fits if fit.score(penalty) < ceiling), key=lambda fit: _sort_key(fit, penalty)
         )
         if best := next((fit for fit in hopeful if is_identifiable(objective, fit)), None):
             leaders = sorted([*leaders, best], key=lambda fit: fit.score(penalty))[:MOST_FORMS]
@@ -110,20 +112,18 @@ def _leaders(
     return leaders
 
 
-def _preference(fit: FamilyFit, penalty: float) -> tuple[float, int]:
-    """By score. Of a template's mirror images, as in a*sin(b*u), the positive one comes first."""
+def _sort_key(fit: FamilyFit, penalty: float) -> tuple[float, int]:
+    """Order fits by score, and a template's mirror images, as of a*sin(b*u), with the positive one first."""
     if not isinstance(fit.family, Template):
         return fit.score(penalty), 0
     return round(fit.score(penalty), TIE_DECIMALS), int((fit.coordinates < 0).sum())
 
 
-def _finished(objective: QuadraticMisfit, rough: FamilyFit) -> FamilyFit:
-    (exact,) = refine(objective, rough.family, [rough.support], rough.coordinates[None], STOP_WHEN_EXACT)
-    return exact if is_identifiable(objective, exact) else rough
-
-
-def _as_form(objective: QuadraticMisfit, fit: FamilyFit, penalty: float) -> Form:
-    family, support = fit.family, fit.support
+def _converged_form(objective: QuadraticMisfit, rough: FamilyFit, penalty: float) -> Form:
+    """Refine a fit to full precision, unless it then loses its identifiability, and write its formula."""
+    family, support = rough.family, rough.support
+    (exact,) = refine(objective, family, [support], rough.coordinates[None], STOP_WHEN_EXACT)
+    fit = exact if is_identifiable(objective, exact) else rough
     values = [value.item() for value in family.values(fit.coordinates[None], objective.span)]
     expression, fitted = family.express(dict(zip(support, fit.coefficients.tolist(), strict=True)), values)
     complexity = family.complexity(support)

@@ -28,7 +28,7 @@ GRAM_RIDGE = 1e-13
 
 
 def search(objective: QuadraticMisfit, family: Family, most_complexity: float) -> list[FamilyFit]:
-    """Fits of the promising supports whose complexity is below the limit."""
+    """Fit the promising supports of a family whose complexity is below the limit."""
     by_size: dict[int, list[TermIndices]] = defaultdict(list)
     for support in family.surcharges:
         determined = len(support) + len(family.parameters) <= len(objective.target)
@@ -36,14 +36,14 @@ def search(objective: QuadraticMisfit, family: Family, most_complexity: float) -
             by_size[len(support)].append(support)
     if not by_size:
         return []
-    found = _scan_and_refine(objective, family, by_size, family.scan, [])
-    latest = found
+    fits = _scan_and_refine(objective, family, by_size, family.scan, [])
+    latest = fits
     for _ in range(RETRIES if family.parameters and len(family.surcharges) > 1 else 0):
         if latest:
             refined = np.array([fit.coordinates for fit in latest])
-            latest = _scan_and_refine(objective, family, by_size, refined, found)
-            found = found + latest
-    return found
+            latest = _scan_and_refine(objective, family, by_size, refined, fits)
+            fits = fits + latest
+    return fits
 
 
 def _scan_and_refine(
@@ -68,7 +68,7 @@ def _scan_and_refine(
 
 
 def is_identifiable(objective: QuadraticMisfit, fit: FamilyFit) -> bool:
-    """Whether the evidence sees each parameter change the form in a way of its own."""
+    """Return whether the Jacobian of a fit has full rank, so that the data settle each parameter."""
     indices = np.array([fit.support], dtype=int)
     images, slopes = images_and_slopes(objective, fit.family, indices, fit.coordinates[None])
     changes = np.append(fit.coefficients, -1.0) @ slopes[0]
@@ -84,7 +84,7 @@ def is_identifiable(objective: QuadraticMisfit, fit: FamilyFit) -> bool:
 
 
 def _unit_gram(images: np.ndarray) -> np.ndarray:
-    """The Gram matrices (terms + 1, terms + 1, points) of images, each term scaled to unit length."""
+    """Return the Gram matrices (terms + 1, terms + 1, points) of images, each term of unit length."""
     lengths = np.linalg.norm(images, axis=2, keepdims=True)
     lengths[:, -1] = 1.0
     scaled = images / np.where(lengths > 0, lengths, 1.0)
@@ -92,7 +92,7 @@ def _unit_gram(images: np.ndarray) -> np.ndarray:
 
 
 def _scan_misfits(gram: np.ndarray, supports: np.ndarray) -> np.ndarray:
-    """The least misfit (supports, points) for supports of one size, given as indices (supports, size).
+    """Return the least misfit (supports, points) of supports of one size, given as (supports, size).
 
     Eliminating the terms from the Gram matrix leaves the misfit in the target's corner. Done for all
     supports and points at once, this is much faster than as many small solves.

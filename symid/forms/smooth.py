@@ -3,7 +3,16 @@
 from typing import Any
 
 from symid.forms import parameters as p
-from symid.forms.family import COMMON, ORDER_SURCHARGE, RARE, UNCOMMON, Family, backed, shape, with_background
+from symid.forms.family import (
+    COMMON,
+    ORDER_SURCHARGE,
+    RARE,
+    UNCOMMON,
+    Family,
+    background_surcharges,
+    shape,
+    with_background,
+)
 
 # A parabola that stays above this share of its peak on a grid of 100 points has no zero between them.
 QUADRATIC_CLEARANCE = 1e-4
@@ -21,7 +30,7 @@ def _over(denominator: Any, *numerators: Any) -> list[Any]:
 
 
 def _hill_terms(m: Any, u: Any, magnitude: Any, half: Any, n: Any) -> list[Any]:
-    """Rising, falling and humped."""
+    """Return the rising, the falling and the humped Hill function."""
     ratio = (magnitude / half) ** n
     return _over(m.nonzero(1 + ratio), ratio, 1, u)
 
@@ -36,11 +45,11 @@ def _whole_hill(n: int) -> Family:
 
 
 def _rational() -> Family:
-    """Any numerator up to the second degree over a quadratic; a background covers the higher ones."""
+    """Build the family of quadratics over a quadratic. The background covers higher numerators."""
     terms = with_background(
         lambda m, u, b, k: _over(m.nonzero(1 + b * u + k * u**2, QUADRATIC_CLEARANCE), u, 1, u**2)
     )
-    surcharges = backed([(0,), (1,), (2,), (0, 1), (0, 2)], 3, RARE)
+    surcharges = background_surcharges([(0,), (1,), (2,), (0, 1), (0, 2)], 3, RARE)
     return Family("rational", terms, (p.signed_factor("b", 1, 20), p.signed_factor("k", 2, 24)), surcharges)
 
 
@@ -140,5 +149,5 @@ WITH_NEGATIVES = (
 
 
 def smooth_families(span: p.ArgumentRange) -> tuple[Family, ...]:
-    """The smooth shapes that can be real over this range."""
+    """Return the smooth families that are real over this range."""
     return ANYWHERE + (POSITIVE_ONLY if span.low >= 0 else WITH_NEGATIVES)

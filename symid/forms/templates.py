@@ -37,6 +37,7 @@ class Template(Family):
     linear: tuple[sympy.Symbol, ...]
     nonlinear: tuple[sympy.Symbol, ...]
     denominators: Callable[..., Sequence[Any]]
+    starts: int = STARTS
 
     @cached_property
     def scan(self) -> np.ndarray:
@@ -46,10 +47,6 @@ class Template(Family):
         return np.column_stack(
             [generator.choice(parameter.scan, SCAN_POINTS) for parameter in self.parameters]
         )
-
-    @property
-    def starts(self) -> int:
-        return STARTS
 
     def evaluate(self, grid: np.ndarray, values: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         # Zero times a denominator is zero, unless a pole has made it NaN.
@@ -67,13 +64,13 @@ class Template(Family):
 
 
 def template_family(formula: Any, objective: QuadraticMisfit) -> Template:
-    """The family of a sympy formula, in which every symbol but the argument is a parameter.
+    """Build the family of a sympy formula, in which every symbol but the argument is a parameter.
 
     A free offset is left out where the evidence cannot see it, as under a derivative.
     """
-    formula = _checked(formula)
+    formula = _checked_formula(formula)
     try:
-        linear, nonlinear, terms, denominators = _separated(formula)
+        linear, nonlinear, terms, denominators = _separate_parameters(formula)
         terms(objective.grid, *np.ones((len(nonlinear), 1, 1)))
     except (NameError, NotImplementedError, TypeError):
         raise InputError(f"The template {formula} cannot be evaluated with numpy and scipy.") from None
@@ -100,7 +97,7 @@ def template_family(formula: Any, objective: QuadraticMisfit) -> Template:
     )
 
 
-def _checked(formula: Any) -> sympy.Expr:
+def _checked_formula(formula: Any) -> sympy.Expr:
     if not isinstance(formula, sympy.Expr):
         raise InputError(f"A template is a sympy expression in {ARGUMENT}, not {type(formula).__name__}.")
     formula = formula.xreplace({s: ARGUMENT for s in formula.free_symbols if s.name == ARGUMENT.name})
@@ -114,8 +111,8 @@ def _checked(formula: Any) -> sympy.Expr:
 
 
 @lru_cache(CACHED_TEMPLATES)
-def _separated(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable]:
-    """The linear and nonlinear parameters, and functions of the latter for the terms and denominators."""
+def _separate_parameters(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable]:
+    """Return the linear and nonlinear parameters, and functions for the terms and denominators."""
     symbols = sorted(formula.free_symbols - {ARGUMENT}, key=sympy.default_sort_key)
     # Real stand-ins, so that Abs and Max differentiate cleanly.
     stand_ins = {symbol: sympy.Dummy(real=True) for symbol in symbols}
@@ -130,14 +127,14 @@ def _separated(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable]:
     nonlinear = tuple(symbol for symbol in symbols if symbol not in linear)
     rest = flat.xreplace({stand_ins[symbol]: sympy.S.Zero for symbol in linear})
     arguments = [ARGUMENT, *(stand_ins[symbol] for symbol in nonlinear)]
-    terms = _function_of(arguments, [*linear.values(), rest])
-    return tuple(linear), nonlinear, terms, _function_of(arguments, _denominators(flat))
+    terms = _as_numpy(arguments, [*linear.values(), rest])
+    return tuple(linear), nonlinear, terms, _as_numpy(arguments, _denominators(flat))
 
 
-def _function_of(
+def _as_numpy(
     symbols: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr]
 ) -> Callable[..., list[np.ndarray]]:
-    """(a value for each symbol) -> the value of each expression."""
+    """Return a function from a value for each symbol to the value of each expression."""
 
     def evaluate(*values: np.ndarray) -> list[np.ndarray]:
         at = dict(zip(symbols, values, strict=True))
@@ -150,7 +147,7 @@ def _refuse_redundancy(formula: sympy.Expr, flat: sympy.Expr, parameters: list[s
     """Refuse a formula such as a*b*u, whose derivatives by the parameters are dependent everywhere."""
     if len(parameters) < 2 or flat.has(sympy.Piecewise, sympy.Heaviside, sympy.sign):
         return  # derivatives say nothing about the position of a jump
-    slopes = _function_of([ARGUMENT, *parameters], [flat.diff(p) for p in parameters])
+    slopes = _as_numpy([ARGUMENT, *parameters], [flat.diff(p) for p in parameters])
     u = np.linspace(*PROBED_ARGUMENTS, POINTS_PER_PARAMETER * len(parameters))
     independence = []
     for values in np.random.default_rng(0).uniform(*PROBED_PARAMETERS, (REDUNDANCY_PROBES, len(parameters))):
@@ -163,7 +160,7 @@ def _refuse_redundancy(formula: sympy.Expr, flat: sympy.Expr, parameters: list[s
 
 
 def _denominators(formula: sympy.Expr) -> list[sympy.Expr]:
-    """What must keep its sign for the formula to have no pole between the points of the grid."""
+    """Return what must keep its sign for the formula to have no pole between the grid's points."""
     bases = [power.base for power in formula.atoms(sympy.Pow) if power.exp.is_negative]
     bases = [base.args[0] if isinstance(base, sympy.Abs) else base for base in bases]
     return bases + [sympy.cos(tangent.args[0]) for tangent in formula.atoms(sympy.tan)]

@@ -1,4 +1,4 @@
-"""Variable projection, for many starts at once.
+"""Variable projection (Golub and Pereyra 1973; Kaufman 1975), for many starts at once.
 
 A form is sum(c[j]*term[j](u; p)). For given p the best c solve a linear least-squares problem, so only p is
 searched: by Levenberg-Marquardt, with Kaufman's Jacobian of the projected residual. scipy's `least_squares`
@@ -86,7 +86,7 @@ def _bounds(family: Family) -> np.ndarray:
 def _damped_step(
     curvature: np.ndarray, gradient: np.ndarray, damping: np.ndarray, at_low: np.ndarray, at_high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The step, and about how much it would lower the misfit. A parameter pressing on its bound is held."""
+    """Return the Levenberg-Marquardt step and its predicted gain. A parameter at an active bound is held."""
     lengths = np.sqrt(np.einsum("rpp->rp", curvature))
     held = (at_low & (gradient > 0)) | (at_high & (gradient < 0)) | (lengths == 0)
     units = np.where(held, 0.0, 1 / lengths)
@@ -99,7 +99,7 @@ def _damped_step(
 def images_and_slopes(
     objective: QuadraticMisfit, family: Family, indices: np.ndarray, position: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The images (rows, size + 1, m) of chosen terms and the target, and their slopes in each coordinate.
+    """Return the images (rows, size + 1, m) of chosen terms and the target, and their derivatives.
 
     `indices` (rows, size) is padded with -1, for which the image is zero. Slopes have the shape
     (rows, parameters, size + 1, m).
@@ -119,7 +119,7 @@ def images_and_slopes(
 def _linearise(
     objective: QuadraticMisfit, family: Family, indices: np.ndarray, position: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The misfit, the best coefficients, and J'J and J'r for Kaufman's Jacobian J of the residual r."""
+    """Return the misfit, the coefficients, and J'J and J'r for Kaufman's Jacobian J of the residual r."""
     images, slopes = images_and_slopes(objective, family, indices, position)
     broken = ~np.isfinite(images.sum(axis=(1, 2)) + slopes.sum(axis=(1, 2, 3)))
     images[broken], slopes[broken] = 0.0, 0.0
@@ -138,7 +138,7 @@ def _linearise(
 
 
 def _least_squares(terms: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An orthonormal basis (rows, m, size) of the terms (rows, size, m), and their best coefficients."""
+    """Return an orthonormal basis (rows, m, size) of terms (rows, size, m), and their coefficients."""
     rows, size, count = terms.shape
     lengths = np.sqrt(np.einsum("rkm,rkm->rk", terms, terms))
     lengths[lengths == 0] = np.inf

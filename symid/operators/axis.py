@@ -1,4 +1,4 @@
-"""Everything linear that happens along one axis, as matrices from the samples to the fit's rows."""
+"""The linear operators along one axis, as banded matrices from the samples to the rows of a fit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class AxisOperator(NamedTuple):
 
 
 def shift_nodes(cells: float, accuracy: int) -> range:
-    """Offsets from which a shift by `cells` is interpolated."""
+    """Return the offsets from which a shift by `cells` is interpolated."""
     if abs(cells - round(cells)) < WHOLE_CELL_TOLERANCE:
         return range(round(cells), round(cells) + 1)
     return range(int(np.floor(cells)) - accuracy // 2 + 1, int(np.floor(cells)) + accuracy // 2 + 1)
@@ -41,7 +41,7 @@ def shift_nodes(cells: float, accuracy: int) -> range:
 
 @dataclass(frozen=True)
 class AxisDesign:
-    """How one axis is treated. Lengths are in cells; `margins` are left out at the ends of a bounded axis."""
+    """The stencils and windows of one axis. Lengths are in cells; a bounded axis loses its `margins`."""
 
     step: float
     even: bool
@@ -86,37 +86,32 @@ class AxisOperators:
 
     @cached_property
     def _onto_grid(self) -> Band:
+        """The resampling from the uneven points onto the even grid."""
         return local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS)
 
     @cached_property
     def _roughly_onto_grid(self) -> Band:
-        """To fourth order. Beside the usual one, it shows how much resampling errs."""
+        """A resampling of only fourth order, whose difference from the usual one estimates the error."""
         rough = local_polynomial(self.points, self._grid, RESAMPLING_NEIGHBOURS - 2, degree=3)
         # All operators of an axis share their anchors.
         return Band.of_entries(*rough.entries(), self._onto_grid.anchors, rough.size, False)
 
     def _stencil(self, operator: AxisOperator) -> tuple[np.ndarray, int]:
-        """Weights of an operator on the even grid, and the offset of the first."""
-        weights = (
-            central_weights(operator.order, operator.accuracy or self.design.accuracy)
-            / self.step**operator.order
-        )
-        first = -(len(weights) // 2)
-        nodes = shift_nodes(operator.shift / self.step, self.design.accuracy)
+        """Return the weights of an operator on the even grid, and the offset of the first."""
+        accuracy, cells = operator.accuracy or self.design.accuracy, operator.shift / self.step
+        weights = central_weights(operator.order, accuracy) / self.step**operator.order
+        first, nodes = -(len(weights) // 2), shift_nodes(cells, self.design.accuracy)
         if len(nodes) > 1:
-            weights = np.convolve(
-                weights, weights_at(0, tuple(n - operator.shift / self.step for n in nodes))
-            )
+            weights = np.convolve(weights, weights_at(0, tuple(node - cells for node in nodes)))
         if operator.kernel is not None:
             reach = self.design.kernel_reach
-            weights = np.convolve(
-                weights, operator.kernel(-self.step * np.arange(-reach, reach + 1)) * self.step
-            )
+            lags = -self.step * np.arange(-reach, reach + 1)
+            weights = np.convolve(weights, operator.kernel(lags) * self.step)
             first -= reach
         return weights, first + nodes[0]
 
     def weak(self, operator: AxisOperator) -> Band:
-        """Window after stencil: (rows, samples)."""
+        """Return an operator's weak form, its stencil followed by the windows, of shape (rows, samples)."""
         if operator not in self._weak:
             band = self._windows.after_stencil(*self._stencil(operator))
             if not self.design.even:
@@ -125,7 +120,7 @@ class AxisOperators:
         return self._weak[operator]
 
     def pointwise(self, operator: AxisOperator, rows: np.ndarray) -> Band:
-        """The operator at some ascending samples: (rows, samples). It is void in a bounded axis' margins."""
+        """Return an operator at some ascending samples, (rows, samples). It is invalid in the margins."""
         if self.design.even or operator == AxisOperator():
             return Band.picking(rows, len(self.points), self.periodic).after_stencil(*self._stencil(operator))
         back = replace(
@@ -134,13 +129,13 @@ class AxisOperators:
         return back.after_stencil(*self._stencil(operator)) @ self._onto_grid
 
     def smoothing(self, rows: np.ndarray) -> Band:
-        """Rows of the filter that passes the signal's band and stops the noise beyond it."""
+        """Return these rows of the low-pass filter, which keeps the signal's band."""
         if not self.design.smoothing:
             return Band.picking(rows, len(self.points))
         return smoother(self.points, self.design.smoothing, self.periodic, rows)
 
     def smoothed(self, values: np.ndarray, axis: int) -> np.ndarray:
-        """`values` after the whole filter, along their `axis`."""
+        """Apply the low-pass filter along one `axis` of `values`."""
         if not self.design.smoothing:
             return values
         pieces = np.array_split(np.arange(len(self.points)), ceil(len(self.points) / SMOOTHED_ROWS))
@@ -148,7 +143,7 @@ class AxisOperators:
         return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]
 
     def response(self, operator: AxisOperator, smooth: bool) -> np.ndarray:
-        """The weights of an operator, after the filter if `smooth`, on the samples near the middle."""
+        """Return an operator's weights at the middle sample, after the low-pass filter if `smooth`."""
         middle = (self.interior.start + self.interior.stop) // 2
         _, columns, weights = self.pointwise(operator, np.array([middle])).entries()
         band = self.smoothing(columns) if smooth else Band.picking(columns, len(self.points))
@@ -159,11 +154,9 @@ class AxisOperators:
         self._weak = {operator: band for operator, band in self._weak.items() if not operator.shift}
 
     def footprint(self) -> Band:
-        """Positive wherever a row can depend on a sample: (rows, samples)."""
+        """Return a matrix (rows, samples) that is positive wherever a row can depend on a sample."""
         low, high = self.design.margins
         band = self._windows.after_stencil(np.ones(low + high + 1), -low)
-        return (
-            band
-            if self.design.even
-            else band @ replace(self._onto_grid, weights=abs(self._onto_grid.weights))
-        )
+        if self.design.even:
+            return band
+        return band @ replace(self._onto_grid, weights=abs(self._onto_grid.weights))

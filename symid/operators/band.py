@@ -38,7 +38,7 @@ class Band:
 
     @staticmethod
     def picking(columns: np.ndarray, size: int, periodic: bool = False) -> "Band":
-        """These rows of the identity."""
+        """Return these rows of the identity matrix."""
         return Band(columns, 0, np.ones((len(columns), 1)), size, periodic)
 
     @staticmethod
@@ -50,7 +50,7 @@ class Band:
         size: int,
         periodic: bool,
     ) -> "Band":
-        """The narrowest band about `anchors` that holds these entries. Those in one place add up."""
+        """Build the narrowest band about `anchors` that holds these entries. Duplicates add up."""
         offsets = columns - anchors[rows]
         if periodic:
             offsets = (offsets + size // 2) % size - size // 2
@@ -70,11 +70,11 @@ class Band:
         return np.minimum(np.maximum(columns, 0, out=columns), self.size - 1, out=columns)
 
     def columns(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
-        """The column of each of the `weights` of these rows."""
+        """Return the column of each of the `weights` of these rows."""
         return self._columns(self.anchors[rows], self.first, self.weights.shape[1])
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows, columns and values of all that is not zero."""
+        """Return the rows, columns and values of the nonzero entries."""
         stored = self.weights != 0
         return np.nonzero(stored)[0], self.columns()[stored], self.weights[stored]
 
@@ -83,15 +83,15 @@ class Band:
         return np.bincount(rows * self.size + columns, values, self.rows * self.size).reshape(self.rows, -1)
 
     def after_stencil(self, stencil: np.ndarray, first: int) -> "Band":
-        """This matrix times that of f -> sum_k stencil[k] f[i + first + k].
+        """Multiply this matrix by that of f -> sum_k stencil[k] f[i + first + k].
 
         On a bounded axis the stencil gives zero wherever it would reach past an end.
         """
-        own, width = self.weights, self.weights.shape[1]
+        kept, width = self.weights, self.weights.shape[1]
         if not self.periodic:
             starts = self.anchors[:, None] + np.arange(width) + (self.first + first)
-            own = own * ((starts >= 0) & (starts + len(stencil) <= self.size))
-        short, long = sorted((own, stencil[None]), key=lambda factor: factor.shape[1])
+            kept = kept * ((starts >= 0) & (starts + len(stencil) <= self.size))
+        short, long = sorted((kept, stencil[None]), key=lambda factor: factor.shape[1])
         weights = np.zeros((self.rows, width + len(stencil) - 1))
         for offset in range(short.shape[1]):
             weights[:, offset : offset + long.shape[1]] += short[:, offset, None] * long
@@ -113,14 +113,14 @@ class Band:
         )
 
     def times(self, other: "Band") -> tuple[np.ndarray, np.ndarray]:
-        """Columns and values, (rows, k) each, of the product entry by entry. The anchors must be the same."""
+        """Return the columns and values, (rows, k) each, of the Hadamard product. The anchors must agree."""
         first = max(self.first, other.first)
         width = max(min(band.first + band.weights.shape[1] for band in (self, other)) - first, 0)
-        own, theirs = (np.s_[:, first - band.first : first - band.first + width] for band in (self, other))
-        return self._columns(self.anchors, first, width), self.weights[own] * other.weights[theirs]
+        left, right = (np.s_[:, first - band.first : first - band.first + width] for band in (self, other))
+        return self._columns(self.anchors, first, width), self.weights[left] * other.weights[right]
 
     def transposed(self, points: np.ndarray) -> "Band":
-        """The transpose of some ascending columns: (points, rows)."""
+        """Return the transpose of some ascending columns, of shape (points, rows)."""
         rows, columns, values = self.entries()
         place = np.full(self.size, -1)
         place[points] = np.arange(len(points))
@@ -137,8 +137,8 @@ class Band:
             span = min(anchors[-1] - anchors[0] + columns.shape[1], self.size)
             start = start if span < self.size else 0
         places = (columns - start) % self.size if start + span > self.size else columns - start
-        own = np.arange(len(anchors))[:, None]
-        places = places * len(anchors) + own if transposed else places + span * own
+        local_rows = np.arange(len(anchors))[:, None]
+        places = places * len(anchors) + local_rows if transposed else places + span * local_rows
         matrix = np.bincount(places.ravel(), self.weights[rows].ravel(), len(anchors) * span)
         taken = (
             slice(start, start + span) if start + span <= self.size else (start + np.arange(span)) % self.size
@@ -161,15 +161,15 @@ class Band:
         """Apply the matrix to one axis of `values`, which must be finite."""
         before, after = values.shape[:axis], values.shape[axis + 1 :]
         stacked = values.reshape(prod(before), self.size, prod(after))
-        result = np.empty((len(stacked), self.rows, prod(after)), np.result_type(values, float))
+        product = np.empty((len(stacked), self.rows, prod(after)), np.result_type(values, float))
         is_last = stacked.shape[2] == 1
         blocks = self._blocks(transposed=is_last)
         count = max(CACHED_NUMBERS // (self.size * stacked.shape[2]), BLOCK_ADVANCE if is_last else 1)
         for start in range(0, len(stacked), count):
-            some, out = stacked[start : start + count], result[start : start + count]
+            chunk, out = stacked[start : start + count], product[start : start + count]
             for rows, columns, matrix in blocks:
                 if is_last:
-                    np.matmul(some[:, columns, 0], matrix, out=out[:, rows, 0])
+                    np.matmul(chunk[:, columns, 0], matrix, out=out[:, rows, 0])
                 else:
-                    np.matmul(matrix, some[:, columns], out=out[:, rows])
-        return result.reshape(*before, self.rows, *after)
+                    np.matmul(matrix, chunk[:, columns], out=out[:, rows])
+        return product.reshape(*before, self.rows, *after)

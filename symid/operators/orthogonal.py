@@ -9,14 +9,14 @@ SPANNED = 1e-16
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
-    """An orthonormal basis (rows, rank) of the span of `columns`."""
+    """Return an orthonormal basis (rows, rank) of the span of `columns`."""
     norms = np.linalg.norm(columns, axis=0)
     left, sizes, _ = np.linalg.svd(columns[:, norms > 0] / norms[norms > 0], full_matrices=False)
     return left[:, sizes**2 > SPANNED]
 
 
 def orthonormaliser(gram: np.ndarray) -> np.ndarray:
-    """T (P, rank) with T' gram T = I, leaving out directions that are rounding error or negative."""
+    """Return T (P, rank) with T' gram T = I, without directions that are rounding error or negative."""
     norms = np.sqrt(np.maximum(np.diag(gram), 0))
     scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
     values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))

@@ -54,7 +54,10 @@ class LineBasis:
 
     @cached_property
     def third_derivative(self) -> np.ndarray:
-        """(intervals, size): in units of each interval's length, so that close knots allow sharp bends."""
+        """The splines' third derivatives (intervals, size), times each interval's length cubed.
+
+        That scaling lets close knots allow sharp bends.
+        """
         breaks = np.array(self.breaks)
         splines = BSpline(self.knots, np.eye(self.size), DEGREE)
         return (
@@ -67,7 +70,7 @@ class LineBasis:
         return replace(self, levels=0)(np.linspace(self.breaks[0], self.breaks[-1], self.levels))
 
     def __call__(self, at: np.ndarray, order: int = 0) -> np.ndarray:
-        """Values (*at.shape, size) of the basis, its derivative (order 1) or antiderivative (order -1)."""
+        """Evaluate the basis, a derivative or (order -1) the antiderivative, as (*at.shape, size)."""
         if order == 0 and self.levels:
             place = (at - self.breaks[0]) * ((self.levels - 1) / (self.breaks[-1] - self.breaks[0])) + 0.5
             return self._table.take(place.astype(np.intp), axis=0, mode="clip")
@@ -80,7 +83,7 @@ class LineBasis:
         return splines(within, nu=order) * (beyond == 0 if order else 1)
 
     def _on_even_knots(self, at: np.ndarray) -> np.ndarray:
-        """Only four splines are non-zero at a point, and on even knots they are the same four cubics."""
+        """Evaluate the basis on even knots, where the four nonzero splines are always the same cubics."""
         intervals = len(self.breaks) - 1
         place = (np.ravel(at) - self.breaks[0]) * (intervals / (self.breaks[-1] - self.breaks[0]))
         interval = np.minimum(place.astype(np.intp), intervals - 1)
@@ -95,7 +98,7 @@ class LineBasis:
         return values.reshape(*np.shape(at), self.size)
 
     def blurred(self, at: np.ndarray, std: float) -> np.ndarray:
-        """Mean of the basis at `at` plus Gaussian noise."""
+        """Return the mean of the basis at `at` plus Gaussian noise, by Gauss-Hermite quadrature."""
         exact = replace(self, levels=0)
         if std == 0:
             return exact(at)
@@ -132,16 +135,16 @@ class SplineBasis:
 
     @cached_property
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Coefficient vectors (size, size) from smooth to rough, and the roughness of each.
+        """The eigenvectors (size, size) of the roughness penalty, smoothest first, and their eigenvalues.
 
         The roughness is 0 for polynomials of degree below PENALTY_ORDER in each argument.
         """
         penalty = np.zeros((self.size, self.size))
         for index, line in enumerate(self.lines):
             differences = line.third_derivative
-            factors = [np.eye(other.size) for other in self.lines]
+            factors: list[np.ndarray] = [np.eye(other.size) for other in self.lines]
             factors[index] = differences.T @ differences
-            penalty += np.kron(factors[0], factors[1]) if len(factors) > 1 else factors[0]
+            penalty += reduce(np.kron, factors)
         roughness, vectors = np.linalg.eigh(penalty)
         return vectors, np.where(roughness > NULL_TOLERANCE * roughness[-1], roughness, 0)
 

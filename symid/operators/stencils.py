@@ -9,19 +9,19 @@ from symid.operators.band import Band
 
 
 def half_width(order: int, accuracy: int) -> int:
-    """Points on each side of a central stencil."""
+    """Return the number of points on each side of a central stencil."""
     return 0 if order == 0 else (order + 1) // 2 + accuracy // 2 - 1
 
 
 @cache
 def weights_at(order: int, offsets: tuple[float, ...]) -> np.ndarray:
-    """Weights of the derivative at 0 from values at `offsets`, in units of the spacing."""
+    """Return the weights of the derivative at 0 from values at `offsets`, in units of the spacing."""
     return np.asarray(findiff.coefficients(order, offsets=list(offsets))["coefficients"], dtype=float)
 
 
 @cache
 def central_weights(order: int, accuracy: int) -> np.ndarray:
-    """Central stencil for unit spacing, with error O(h**accuracy). `accuracy` is even."""
+    """Return the central stencil for unit spacing, with error O(h**accuracy). `accuracy` is even."""
     if order == 0:
         return np.ones(1)
     weights = np.asarray(findiff.coefficients(order, acc=accuracy)["center"]["coefficients"], dtype=float)
@@ -36,7 +36,7 @@ WEIGHT_POWER = 3
 
 
 def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int, degree: int = DEGREE) -> Band:
-    """Matrix (targets, points) of the weighted least-squares polynomial through each target's neighbours.
+    """Return the matrix (targets, points) of a local polynomial regression on each target's neighbours.
 
     Near an end the neighbours lie to one side, so no point is lost.
     """
@@ -54,7 +54,7 @@ def local_polynomial(points: np.ndarray, targets: np.ndarray, neighbours: int, d
 
 
 def smoother(points: np.ndarray, half_width: int, periodic: bool, rows: np.ndarray) -> Band:
-    """The given rows, which ascend, of the smoothing matrix of an axis."""
+    """Return some ascending rows of the weighted Savitzky-Golay filter of an axis."""
     size, spacing = len(points), np.diff(points)
     half_width = min(half_width, (size - 1) // 2)
     if not np.allclose(spacing, spacing[0], rtol=1e-9, atol=0):

@@ -21,7 +21,7 @@ LINE_RATIO, LINE_SHARE = 30.0, 0.05
 
 
 def window_matrix(size: int, inside: range, width: float, stride: int, taper: int, periodic: bool) -> Band:
-    """Windows of standard deviation `width` cells, one row each, every `stride` cells of `inside`.
+    """Return a row for each window of standard deviation `width` cells, every `stride` cells of `inside`.
 
     Width 0 picks single points. On a bounded axis the windows run right up to the ends of `inside`,
     where they fade to the power `taper`, so that derivatives up to that order meet no step.
@@ -42,7 +42,7 @@ def window_matrix(size: int, inside: range, width: float, stride: int, taper: in
 
 
 def signal_band(values: np.ndarray, axis: int, floor: float) -> float:
-    """Wavenumber, in radians per cell, beyond which the power along `axis` is under the floor.
+    """Return the wavenumber, in radians per cell, beyond which the power along `axis` is under the floor.
 
     `floor` is a variance: white noise of that variance has that power at every wavenumber. Power at
     the grid scale is never signal, so it raises the floor.

@@ -80,7 +80,7 @@ def simulate(
         "diverged"), `reason`, `method`, `boundary` and `notes`. A run that diverged has only the
         frames before that.
     """
-    system, times = EvolutionSystem(equations), _output_times(t)
+    system, times = EvolutionSystem(equations), _checked_times(t)
     if not _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
         raise InputError(f"The tolerance must lie between {_TOLERANCES[0]:g} and {_TOLERANCES[1]:g}.")
     wraps = _axis_names("wraps=", wraps, system)
@@ -138,7 +138,7 @@ def _checked_forces(given: object, system: EvolutionSystem) -> Mapping[str, Forc
     return forces
 
 
-def _output_times(t: ArrayLike) -> np.ndarray:
+def _checked_times(t: ArrayLike) -> np.ndarray:
     try:
         times = np.atleast_1d(np.asarray(t, dtype=float))
     except (TypeError, ValueError):
@@ -149,6 +149,7 @@ def _output_times(t: ArrayLike) -> np.ndarray:
 
 
 def _start_time(recorded: np.ndarray, first_output: float) -> float:
+    """Return the time of the last frame that is not after the first output."""
     slack = TIME_ROUNDING * abs(first_output)
     earlier = recorded[recorded <= first_output + slack]
     if not len(earlier):
@@ -158,7 +159,7 @@ def _start_time(recorded: np.ndarray, first_output: float) -> float:
     return float(min(earlier[-1], first_output))
 
 
-def _between(frames: xr.Dataset, first: float, last: float) -> xr.Dataset:
+def _frames_between(frames: xr.Dataset, first: float, last: float) -> xr.Dataset:
     low, high = np.searchsorted(frames["t"].values, [first, last])
     return frames.isel(t=slice(max(low - _SPARE_FRAMES, 0), high + _SPARE_FRAMES + 1))
 
@@ -166,31 +167,33 @@ def _between(frames: xr.Dataset, first: float, last: float) -> xr.Dataset:
 def _state_histories(
     system: EvolutionSystem, frames: xr.Dataset, start: float, end: float, has_edges: bool
 ) -> tuple[dict[str, FrameHistory], np.ndarray]:
+    """Return the frames of the state that the run will read, and the mask of its holes."""
     first = start - max(system.lags, default=0.0)
-    near = _between(frames, first, start)
+    near = _frames_between(frames, first, start)
     index = int(np.searchsorted(near["t"].values, start))
     missing = [np.isnan(read_values(near[field])) for field in system.fields]
     holes = np.asarray(holes_at(np.any(missing, axis=0), index))
-    return _histories(_between(frames, first, end) if has_edges or holes.any() else near), holes
+    return _histories(_frames_between(frames, first, end) if has_edges or holes.any() else near), holes
 
 
 def _input_histories(
     system: EvolutionSystem, sources: xr.Dataset, grid: xr.Dataset, start: float, end: float
 ) -> dict[str, FrameHistory]:
+    """Return the frames of the fields that have no equation, interpolated onto the grid."""
     if not system.inputs:
         return {}
     if absent := [name for name in system.inputs if name not in sources.data_vars]:
         raise InputError(f"The field {absent[0]} has no equation, so pass its values as inputs=.")
     sources = sources.assign_coords({axis: grid[axis] for axis in system.space if axis not in sources.dims})
     sources = select_fields(sources, system, system.inputs)
-    sources = _between(sources, start - max(system.lags, default=0.0), end)
+    sources = _frames_between(sources, start - max(system.lags, default=0.0), end)
     for axis in system.space:
-        points, own = grid[axis].values, sources[axis].values
+        points, given = grid[axis].values, sources[axis].values
         slack = _SAME_POINT * np.diff(points).min()
-        if points[0] < own[0] - slack or points[-1] > own[-1] + slack:
+        if points[0] < given[0] - slack or points[-1] > given[-1] + slack:
             raise InputError(f"The inputs do not cover the initial frame along {axis}.")
-        if len(own) != len(points) or np.abs(own - points).max() > slack:
-            sources = sources.interp({axis: np.clip(points, own[0], own[-1])})
+        if len(given) != len(points) or np.abs(given - points).max() > slack:
+            sources = sources.interp({axis: np.clip(points, given[0], given[-1])})
     return _histories(sources)
 
 

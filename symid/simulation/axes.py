@@ -12,7 +12,7 @@ import xarray as xr
 from symid.data import even_step
 from symid.errors import InputError
 from symid.observation.periodicity import looks_periodic, may_be_periodic
-from symid.simulation.boundaries import Sides, Wall, parse_sides
+from symid.simulation.boundaries import Sides, parse_sides
 from symid.simulation.system import EvolutionSystem
 from symid.symbolic.numeric import value_of
 
@@ -40,7 +40,7 @@ class SpaceAxis:
 
     @cached_property
     def places(self) -> np.ndarray:
-        """Where the equations are evaluated: at the points, but a little inside a singular end."""
+        """The coordinates at which the equations are evaluated, which lie a little inside a singular end."""
         places = self.points.copy()
         places[[0, -1]] += _OFF_AXIS * np.multiply(self.singular_ends, places[[1, -2]] - places[[0, -1]])
         return places
@@ -63,12 +63,11 @@ class SpaceAxis:
         return even_step(self.points) is not None
 
     def about(self, origins: Mapping[str, float]) -> "SpaceAxis":
-        """The same axis for fields that are measured from these origins."""
-
-        def moved(wall: Wall, field: str) -> Wall:
-            return wall.less(origins[field]) if wall.kind == "dirichlet" else wall
-
-        walls = {field: (moved(low, field), moved(high, field)) for field, (low, high) in self.walls.items()}
+        """Return this axis with its Dirichlet values measured from each field's origin."""
+        walls = {
+            field: (low.relative_to(origins[field]), high.relative_to(origins[field]))
+            for field, (low, high) in self.walls.items()
+        }
         return replace(self, walls=walls)
 
 
@@ -104,7 +103,7 @@ def declared_conditions(
 def guessed_conditions(
     fields: xr.Dataset, axes: Iterable[str], end: float, wraps: Iterable[str] = ()
 ) -> tuple[dict[str, object], list[str]]:
-    """A condition for each of these axes, for a run from the frames `fields` up to `end`, and notes on them.
+    """Guess a condition for each of these axes, for a run up to `end`, with a note on each guess.
 
     `wraps` names the axes that were periodic in the record behind the equations.
     """
@@ -131,7 +130,7 @@ def make_axes(
     conditions: Mapping[str, object],
     accuracy: Mapping[str, int | None] | None,
 ) -> list[SpaceAxis]:
-    """The axes of the frames, under a condition for each."""
+    """Build the space axes of the frames, each with its walls and its stencil accuracy."""
     axes, accuracy = [], as_mapping("accuracy=", accuracy, '{"x": 2}')
     check_names("accuracy=", accuracy, system.space, "space axes")
     for name in system.space:
@@ -142,8 +141,12 @@ def make_axes(
                 f"not {order!r}."
             )
         walls = {field: parse_sides(conditions[name], field, points) for field in system.fields}
-        _check_periodic(name, points, walls)
-        axes.append(SpaceAxis(name, points, walls, order, _singular_ends(system, name, points)))
+        axis = SpaceAxis(name, points, walls, order, _singular_ends(system, name, points))
+        if len({wall.kind == "periodic" for sides in walls.values() for wall in sides}) > 1:
+            raise InputError(f"The axis {name} must be periodic at both ends, for all fields, or not at all.")
+        if axis.periodic and not axis.is_even:
+            raise InputError(f"The axis {name} is unevenly spaced, so it cannot be periodic.")
+        axes.append(axis)
     return axes
 
 
@@ -155,16 +158,8 @@ def _singular_ends(system: EvolutionSystem, name: str, points: np.ndarray) -> tu
     return tuple(is_singular.tolist())
 
 
-def _check_periodic(name: str, points: np.ndarray, walls: Mapping[str, Sides]) -> None:
-    wraps = {wall.kind == "periodic" for sides in walls.values() for wall in sides}
-    if len(wraps) > 1:
-        raise InputError(f"The axis {name} must be periodic at both ends and for all fields, or not at all.")
-    if wraps == {True} and even_step(points) is None:
-        raise InputError(f"The axis {name} is unevenly spaced, so it cannot be periodic.")
-
-
 def describe_boundaries(axes: list[SpaceAxis]) -> str:
-    """The conditions along all axes, as in "x: periodic; y: edges from the data"."""
+    """Describe the conditions along all axes, as in "x: periodic; y: edges from the data"."""
     return "; ".join(map(_describe_walls, axes))
 
 

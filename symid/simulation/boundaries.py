@@ -47,7 +47,7 @@ class Wall:
             raise InputError(f"A wall's offset is 0 or 0.5 cells, not {self.offset!r}.")
         if isinstance(self.value, xr.DataArray):
             series = self.value
-            object.__setattr__(self, "value", _interpolated(series))
+            object.__setattr__(self, "value", _interpolate_series(series))
             times = series.dropna("t")["t"]
             object.__setattr__(self, "span", (float(times.min()), float(times.max())))
         if not callable(self.value) and not (isinstance(self.value, Real) and np.isfinite(self.value)):
@@ -65,13 +65,15 @@ class Wall:
     def value_at(self, times: np.ndarray) -> np.ndarray:
         return np.array(list(map(self.at, times.tolist())))
 
-    def less(self, origin: float) -> "Wall":
-        return replace(
-            self, value=(lambda time: self.at(time) - origin) if callable(self.value) else self.value - origin
-        )
+    def relative_to(self, origin: float) -> "Wall":
+        """Return the condition for the field minus `origin`."""
+        if self.kind != "dirichlet":
+            return self
+        value = (lambda time: self.at(time) - origin) if callable(self.value) else self.value - origin
+        return replace(self, value=value)
 
     def rate(self) -> "Wall":
-        """The wall of the field's derivative in time."""
+        """Return the condition for the field's derivative in time."""
 
         def slope(time: float) -> float:
             step = _TIME_STEP * max(abs(time), 1.0)
@@ -87,7 +89,7 @@ class Wall:
         return f"{self.kind.capitalize()} {value} {place}"
 
 
-def _interpolated(series: xr.DataArray) -> Callable[[float], float]:
+def _interpolate_series(series: xr.DataArray) -> Callable[[float], float]:
     if series.dims != ("t",) or "t" not in series.coords or series.count() < 2:
         raise InputError("A wall's values must lie along t alone, with at least two that are known.")
     known = series.dropna("t").sortby("t")
@@ -100,7 +102,7 @@ Sides = tuple[Wall, Wall]
 
 
 def parse_sides(condition: object, field: str, points: np.ndarray) -> Sides:
-    """Both walls of one axis for one field, with their offsets settled."""
+    """Read a condition as the low and the high wall of one axis for one field, with explicit offsets."""
     if isinstance(condition, Mapping):
         if field not in condition:
             raise InputError(f"The boundary conditions name fields, but not {field}. Give each field one.")
@@ -150,7 +152,7 @@ class GhostPoints:
             source = source.take(index, axis)
             sign = sign.take(index, axis) * flips[along]
             gains = [(wall, gain.take(index, axis) * flips[along]) for wall, gain in gains]
-            gains += [(w, own[along] + 0 * sign) for w, own in zip(walls, shifts, strict=True) if w.value]
+            gains += [(w, shift[along] + 0 * sign) for w, shift in zip(walls, shifts, strict=True) if w.value]
         self.source, self.sign, self._size = source.ravel(), sign.ravel(), int(np.prod(shape))
         self._offset = sum(wall.at(0.0) * gain.ravel() for wall, gain in gains if not callable(wall.value))
         self._varying = [(wall, gain.ravel()) for wall, gain in gains if callable(wall.value)]
@@ -158,7 +160,7 @@ class GhostPoints:
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        """The part that is linear in the field: (padded points, points)."""
+        """The padding's linear part, of shape (padded points, points)."""
         entries = self.sign, (np.arange(len(self.source)), self.source)
         return sparse.csr_array(entries, shape=(len(self.source), self._size))
 
@@ -170,7 +172,7 @@ class GhostPoints:
 
 
 def padded_points(points: np.ndarray, sides: Sides, width: int) -> np.ndarray:
-    """The coordinate with its ghost points, which are the mirror images of inner ones."""
+    """Extend a coordinate by its ghost points, which are the mirror images of inner ones."""
     steps = np.arange(1, width + 1)
     ends = []
     for wall, inward in zip(sides, (points, points[::-1]), strict=True):
@@ -180,18 +182,19 @@ def padded_points(points: np.ndarray, sides: Sides, width: int) -> np.ndarray:
 
 
 def _mirror(points: np.ndarray, sides: Sides, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return for each padded point its source, its sign, and what a unit value at either wall adds."""
     size = len(points)
     index = np.arange(-width, size + width)
     flips, shifts = np.ones(len(index)), np.zeros((2, len(index)))
     if sides[0].kind == "periodic":
         return index % size, flips, shifts
     places = padded_points(points, sides, width)
-    for wall, own, ghost, end, outward in zip(
+    for wall, shift, ghost, end, outward in zip(
         sides, shifts, (index < 0, index >= size), (0, size - 1), (-1, 1), strict=True
     ):
         index[ghost] = 2 * end - index[ghost] + (outward if wall.offset else 0)
         if wall.kind == "dirichlet":
-            flips[ghost], own[ghost] = -1, 2
+            flips[ghost], shift[ghost] = -1, 2
         elif wall.kind == "neumann":
-            own[ghost] = places[ghost] - points[index[ghost]]
+            shift[ghost] = places[ghost] - points[index[ghost]]
     return index, flips, shifts

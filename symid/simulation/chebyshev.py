@@ -1,4 +1,4 @@
-"""The Runge-Kutta-Chebyshev method of second order, as a scipy solver.
+"""The Runge-Kutta-Chebyshev method of second order (Sommeijer, Shampine and Verwer 1997), as a scipy solver.
 
 It is explicit, yet s stages are stable for decay rates up to 0.65 s**2 per step. So diffusion in two
 or three dimensions needs no factorisation, whose fill-in would rule both time and memory.
@@ -27,14 +27,14 @@ Rate = Callable[[float, np.ndarray], np.ndarray]
 
 
 def stage_count(reach: float) -> int:
-    """The stages that make a step stable, where `reach` is its size times the fastest decay rate."""
+    """Return the fewest stages of a stable step, whose size times the fastest decay rate is `reach`."""
     return max(2, ceil(sqrt(1 + _STAGE_COST * reach)))
 
 
 def chebyshev_step(
     rate: Rate, time: float, state: np.ndarray, first: np.ndarray, size: float, stages: int
 ) -> np.ndarray:
-    """The state after one step; `first` is the rate at its start."""
+    """Return the state after one step, given the rate `first` at its start."""
     opening, recurrence = _coefficients(stages)
     # In changes from `state`, the three-term recurrence needs one array operation less.
     older, change = np.zeros_like(state), opening * size * first
@@ -46,6 +46,7 @@ def chebyshev_step(
 
 @cache
 def _coefficients(stages: int) -> tuple[float, list[tuple[float, ...]]]:
+    """Return the weight of the first stage, and the recurrence's weights and time for each later one."""
     w0 = 1 + _DAMPING / stages**2
     value, slope, bend = [1.0, w0], [0.0, 1.0], [0.0, 0.0]  # T_j and its derivatives at w0
     for _ in range(2, stages + 1):
@@ -65,7 +66,7 @@ def _coefficients(stages: int) -> tuple[float, list[tuple[float, ...]]]:
 
 
 class Chebyshev(OdeSolver):
-    """Adaptive steps. `radius(t, y)` bounds the Jacobian's eigenvalues, which must lie near the real axis."""
+    """Adaptive RKC steps, for a Jacobian with eigenvalues near the real axis and within `radius(t, y)`."""
 
     def __init__(
         self,

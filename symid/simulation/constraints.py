@@ -1,7 +1,4 @@
-"""Equations such as u_x + v_y = 0, and the pressure that enforces each.
-
-A projection takes the place of both.
-"""
+"""Removes constraints such as u_x + v_y = 0, and their pressures, for a projection to take their place."""
 
 from collections.abc import Sequence
 
@@ -19,7 +16,7 @@ def _is_constraint(equation: sympy.Eq) -> bool:
     return equation.rhs == 0 and equation.lhs.is_Add
 
 
-def _flow(constraint: sympy.Eq) -> tuple[Flow, tuple[sympy.Symbol, ...]]:
+def _read_divergence(constraint: sympy.Eq) -> tuple[Flow, tuple[sympy.Symbol, ...]]:
     slopes = {
         slope.variables: (slope.expr, weight)
         for slope, weight in constraint.lhs.as_coefficients_dict().items()
@@ -31,8 +28,8 @@ def _flow(constraint: sympy.Eq) -> tuple[Flow, tuple[sympy.Symbol, ...]]:
     return [(slopes[axis,][0].name, int(slopes[axis,][1])) for axis in space], space
 
 
-def _gradients(right: sympy.Expr, axis: sympy.Symbol) -> dict[str, sympy.Expr]:
-    """By the name of a field, the summands that are a number times its slope along this axis."""
+def _gradient_terms(right: sympy.Expr, axis: sympy.Symbol) -> dict[str, sympy.Expr]:
+    """Return, by field, the summands that are a number times its first derivative along an axis."""
     pairs = [(summand, summand.as_coeff_Mul()[1]) for summand in summands(right)]
     return {
         slope.expr.name: summand
@@ -43,22 +40,20 @@ def _gradients(right: sympy.Expr, axis: sympy.Symbol) -> dict[str, sympy.Expr]:
     }
 
 
-def without_pressures(equations: Sequence[sympy.Eq]) -> tuple[list[sympy.Eq], list[Flow]]:
-    """The equations of evolution with no pressure left, and the vectors that had one."""
-    evolving, flows = [one for one in equations if not _is_constraint(one)], []
+def remove_pressures(equations: Sequence[sympy.Eq]) -> tuple[list[sympy.Eq], list[Flow]]:
+    """Return the evolution equations without their pressure gradients, and the vectors that had one."""
+    evolving, flows = [equation for equation in equations if not _is_constraint(equation)], []
     if not evolving:
         raise InputError("There is only a constraint to simulate. Give the equations of the fields too.")
-    places = {getattr(one.lhs, "expr", one.lhs).func.__name__: place for place, one in enumerate(evolving)}
-    for flow, space in map(_flow, filter(_is_constraint, equations)):
-        if not all(field in places for field, _ in flow):
+    row_of = {getattr(e.lhs, "expr", e.lhs).func.__name__: row for row, e in enumerate(evolving)}
+    for flow, space in map(_read_divergence, filter(_is_constraint, equations)):
+        if not all(field in row_of for field, _ in flow):
             continue
-        own = [places[field] for field, _ in flow]
-        found = [_gradients(evolving[place].rhs, axis) for place, axis in zip(own, space, strict=True)]
-        if pressures := set.intersection(*map(set, found)) - places.keys():
+        rows = [row_of[field] for field, _ in flow]
+        gradients = [_gradient_terms(evolving[row].rhs, axis) for row, axis in zip(rows, space, strict=True)]
+        if pressures := set.intersection(*map(set, gradients)) - row_of.keys():
             flows.append(flow)
-            for place, gradients in zip(own, found, strict=True):
-                rest = [
-                    one for one in summands(evolving[place].rhs) if one not in map(gradients.get, pressures)
-                ]
-                evolving[place] = sympy.Eq(evolving[place].lhs, sympy.Add(*rest), evaluate=False)
+            for row, terms in zip(rows, gradients, strict=True):
+                rest = [term for term in summands(evolving[row].rhs) if term not in map(terms.get, pressures)]
+                evolving[row] = sympy.Eq(evolving[row].lhs, sympy.Add(*rest), evaluate=False)
     return evolving, flows

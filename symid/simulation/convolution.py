@@ -29,21 +29,23 @@ class ConvolutionKernel:
         self._shape = [len(axis.points) * (1 if axis.periodic else 2) for axis in axes]
         cells = np.meshgrid(*[np.rint(fft.fftfreq(size, 1 / size)) for size in self._shape], indexing="ij")
         distances = [count * axis.step for count, axis in zip(cells, axes, strict=True)]
-        weights = compiled(symbols, _within_support(kernel), optimise=True)(*distances) * np.ones(self._shape)
+        weights = compiled(symbols, _truncate_splines(kernel), optimise=True)(*distances) * np.ones(
+            self._shape
+        )
         for symbol, count, axis in zip(symbols, cells, axes, strict=True):
             spans = kernel.has(symbol) or not kernel.free_symbols
             weights = weights * (axis.step if spans else count == 0)
-        felt = np.abs(weights) > _TAIL * np.abs(weights).max()
-        self.reach = [int(np.abs(count[felt]).max(initial=0)) for count in cells]
+        is_significant = np.abs(weights) > _TAIL * np.abs(weights).max()
+        self.reach = [int(np.abs(count[is_significant]).max(initial=0)) for count in cells]
         self.spectrum = fft.fftn(weights)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        result = fft.ifftn(self.spectrum * fft.fftn(values, self._shape))[tuple(map(slice, values.shape))]
-        return result if np.iscomplexobj(values) else result.real
+        convolved = fft.ifftn(self.spectrum * fft.fftn(values, self._shape))[tuple(map(slice, values.shape))]
+        return convolved if np.iscomplexobj(values) else convolved.real
 
 
-def _within_support(kernel: sympy.Expr) -> sympy.Expr:
-    """A spline elsewhere continues along a line, but as a kernel it ends with its support."""
+def _truncate_splines(kernel: sympy.Expr) -> sympy.Expr:
+    """Make a kernel zero outside the support of its splines, which would continue linearly."""
     for spline in kernel.atoms(curves.SplineFunction):
         for argument, (low, high) in zip(spline.args, spline.support, strict=True):
             slack = _END_ROUNDING * (high - low)

@@ -75,7 +75,7 @@ class FiniteDifferences:
         ]
 
     def upwind(self, terms: list[LinearisedTerm]) -> bool:
-        """Damp the shortest waves where advection rules. Returns whether a flux may form shocks."""
+        """Add upwind damping where advection dominates, and return whether a flux may form shocks."""
         system = self.problem.system
         if system.map_step or system.inertia:
             return False
@@ -94,7 +94,7 @@ class FiniteDifferences:
         return bool(self._shocks)
 
     def state(self, time: float, vector: np.ndarray) -> np.ndarray:
-        """All variables on the whole grid, of shape (variables, *grid)."""
+        """Return all variables on the whole grid, of shape (variables, *grid)."""
         values = np.ascontiguousarray(vector).view(self._template.dtype)
         if self._all_free and not self._implicit:
             return values.reshape(self._template.shape)
@@ -109,9 +109,10 @@ class FiniteDifferences:
         return state
 
     def rate(self, time: float, vector: np.ndarray) -> np.ndarray:
+        """Return dy/dt, or for a map the next y."""
         self.evaluations += 1
         system, state = self.problem.system, self.state(time, vector)
-        padded = self._padded(state, time)
+        padded = self._pad(state, time)
         rates = np.empty_like(state)
         system.rest(self._read(system.operators, time, state, padded), self.problem.mesh, time, rates)
         for (row, column), stencil in self._linear.items():
@@ -121,16 +122,17 @@ class FiniteDifferences:
         return self._pack(rates)
 
     def terms(self, time: float, vector: np.ndarray) -> list[LinearisedTerm]:
+        """Linearise the right side about y."""
         return self.terms_at(time, self.state(time, vector))
 
     def terms_at(self, time: float, state: np.ndarray) -> list[LinearisedTerm]:
-        values = self._read(self.problem.system.operators, time, state, self._padded(state, time))
+        values = self._read(self.problem.system.operators, time, state, self._pad(state, time))
         return linearise(self.problem, values, time, state)
 
     def jacobian(self, time: float, vector: np.ndarray) -> sparse.csc_array:
-        """d rate / dy, without convolutions, which are dense and never stiff."""
+        """Return d rate / dy, without convolutions, which are dense and never stiff."""
         system, state = self.problem.system, self.state(time, vector)
-        padded, size = self._padded(state, time), state[0].size
+        padded, size = self._pad(state, time), state[0].size
         values = self._read(system.operators, time, state, padded)
         blocks = {place: stencil.matrix for place, stencil in self._linear.items()}
         for row, operator, slope in system.slopes(values, self.problem.mesh, time, state):
@@ -152,18 +154,17 @@ class FiniteDifferences:
         return matrix
 
     def radius(self, time: float, vector: np.ndarray) -> float:
-        """An estimate from above of the largest eigenvalue of the Jacobian."""
+        """Estimate the Jacobian's spectral radius from above."""
         bounds = np.zeros((len(self._template),) * 2)
         for term in self.terms(time, vector):
             if term.operator.kernel is None:
-                bounds[term.row, term.column] += (
-                    np.abs(term.slope).max() * self.grid.stencil(term.operator).norm
-                )
+                norm = self.grid.stencil(term.operator).norm
+                bounds[term.row, term.column] += np.abs(term.slope).max() * norm
         # Eigenvalues, unlike row sums, do not depend on the units of the variables.
         return float(np.abs(np.linalg.eigvals(np.nan_to_num(bounds))).max())
 
     def per_entry(self, sizes: np.ndarray) -> np.ndarray:
-        """One number for each variable, repeated for each of its entries in y."""
+        """Repeat one number for each variable over that variable's entries in y."""
         counts = self.free.reshape(len(sizes), -1).sum(axis=1)
         return np.repeat(sizes, counts * (2 if np.iscomplexobj(self._template) else 1))
 
@@ -174,7 +175,7 @@ class FiniteDifferences:
     def _pack(self, state: np.ndarray) -> np.ndarray:
         return (state.ravel() if self._all_free else state[self.free]).view(float)
 
-    def _padded(self, state: np.ndarray, time: float) -> list[np.ndarray]:
+    def _pad(self, state: np.ndarray, time: float) -> list[np.ndarray]:
         return [
             self.grid.ghosts[name](state[row], time) for row, name in enumerate(self.problem.system.variables)
         ]
@@ -182,22 +183,20 @@ class FiniteDifferences:
     def _read(
         self, operators: list[FieldOperator], time: float, state: np.ndarray, padded: list[np.ndarray]
     ) -> list[np.ndarray]:
-        system, found = self.problem.system, []
-        for operator in operators:
+        """Return the value of each operator on the grid."""
+        system = self.problem.system
+
+        def read(operator: FieldOperator) -> np.ndarray:
             if system.is_state(operator):
                 row = system.variables.index(operator.variable)
-                found.append(state[row] if operator.is_value else self._apply(operator, padded[row]))
-            else:
-                values = self._elsewhere(operator.variable, time - operator.lag)
-                ghosts = self.grid.ghosts[operator.variable]
-                found.append(
-                    values
-                    if operator.is_value
-                    else self._apply(operator, ghosts(values, time - operator.lag))
-                )
-        return found
+                return state[row] if operator.is_value else self._apply(operator, padded[row])
+            values = self._past_or_input(operator.variable, time - operator.lag)
+            ghosts = self.grid.ghosts[operator.variable]
+            return values if operator.is_value else self._apply(operator, ghosts(values, time - operator.lag))
 
-    def _elsewhere(self, variable: tuple[str, int], time: float) -> np.ndarray:
+        return [read(operator) for operator in operators]
+
+    def _past_or_input(self, variable: tuple[str, int], time: float) -> np.ndarray:
         variables = self.problem.system.variables
         if variable in variables and time > self.problem.start and self.past:
             return self.state(time, self.past.at(time))[variables.index(variable)]
@@ -207,8 +206,8 @@ class FiniteDifferences:
         operand = padded if operator.inner is None else self.problem.system.inners[operator](padded)
         if operator in self._shocks:
             return self._shock_derivative(operator, operand, padded)
-        result = self.grid.stencil(operator)(operand)
-        return result if operator.kernel is None else self.grid.kernels[operator.kernel](result)
+        derivative = self.grid.stencil(operator)(operand)
+        return derivative if operator.kernel is None else self.grid.kernels[operator.kernel](derivative)
 
     def _shock_derivative(self, operator: FieldOperator, flux: np.ndarray, values: np.ndarray) -> np.ndarray:
         index = operator.orders.index(1)

@@ -1,6 +1,6 @@
 """Exponential time differencing for dv/dt = L v + N(t, v) with a diagonal L.
 
-The scheme is Krogstad's of fourth order. Its error is estimated by step doubling: the embedded
+The scheme is Krogstad's (2005), of fourth order. Its error is estimated by step doubling: the embedded
 estimates of library integrators compare two values of N at one time, and so see neither a forcing
 nor a fast linear oscillation.
 """
@@ -35,7 +35,7 @@ Remainder = Callable[[float, np.ndarray], np.ndarray]
 
 
 def phi_functions(z: np.ndarray) -> list[np.ndarray]:
-    """[phi_0, ..., phi_3], where phi_0 = exp(z) and phi_(k+1) = (phi_k - 1/k!) / z."""
+    """Return [phi_0, ..., phi_3], where phi_0 = exp(z) and phi_(k+1) = (phi_k - 1/k!) / z."""
     small = np.abs(z) < _SERIES_RADIUS
     divisor, near = np.where(small, 1, z), z[small]
     phis = [np.exp(z)]
@@ -49,7 +49,7 @@ def phi_functions(z: np.ndarray) -> list[np.ndarray]:
 
 
 class Krogstad:
-    """One step of a fixed size."""
+    """Krogstad's exponential Runge-Kutta step, with its coefficients for one step size."""
 
     def __init__(self, diagonal: np.ndarray, size: float) -> None:
         self.size = size
@@ -59,7 +59,7 @@ class Krogstad:
         self._weights = size * (2 * phi2 - 4 * phi3), size * (4 * phi3 - phi2)
 
     def __call__(self, remainder: Remainder, time: float, state: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """The state after the step; `first` is the remainder at its start."""
+        """Return the state after the step, given the remainder `first` at its start."""
         midway = self._half * state + self._stages[0] * first
         second = remainder(time + self.size / 2, midway) - first
         third = remainder(time + self.size / 2, midway + self._stages[1] * second) - first
@@ -99,12 +99,13 @@ def exponential_steps(
                     return
                 if not error <= 1:
                     continue
-                reached = ode.purified(reached)
+                reached = ode.enforce_real(reached)
             time, state = (target if count == 1 else time + size), reached
             yield time, state
 
 
 def _next_size(size: float, wanted: float, error: float) -> float:
+    """Return the next step size, after a step whose error was this multiple of the tolerance."""
     if not np.isfinite(error):
         return size / _LARGEST_CHANGE
     ideal = _SAFETY * error ** (-1 / _ERROR_POWER) if error else np.inf

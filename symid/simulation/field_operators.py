@@ -40,22 +40,18 @@ class FieldOperator:
 
     @property
     def is_local(self) -> bool:
-        """Whether it looks only at the present, and only at the point's own derivatives."""
+        """Whether the operator has no delay, shift or kernel."""
         return not self.lag and self.kernel is None and not any(self.shifts)
 
     @property
     def is_value(self) -> bool:
-        """Whether no operator in space is left to apply."""
+        """Whether the operator has no derivative, shift or kernel in space."""
         return self.kernel is None and not any(self.orders) and not any(self.shifts)
 
 
 def plain(field: str, orders: Sequence[int], rate: int = 0) -> FieldOperator:
+    """Return the operator of a derivative in space, applied to the `rate`-th time derivative of a field."""
     return FieldOperator(field, tuple(orders), (0.0,) * len(orders), rate)
-
-
-def units(count: int) -> list[tuple[int, ...]]:
-    """The orders of the first derivative along each of so many axes."""
-    return [tuple(int(other == axis) for other in range(count)) for axis in range(count)]
 
 
 class OperatorSymbols(dict[FieldOperator, sympy.Dummy]):
@@ -70,7 +66,7 @@ class OperatorSymbols(dict[FieldOperator, sympy.Dummy]):
         return self[operator]
 
     def substitute(self, expression: sympy.Expr) -> sympy.Expr:
-        """The expression with every use of a field replaced by an operator's dummy."""
+        """Replace every use of a field by the dummy of its operator."""
         expression = expression.replace(
             lambda node: isinstance(node, sympy.Derivative) and not _is_operand(node.expr),
             lambda node: node.doit(),
@@ -80,30 +76,31 @@ class OperatorSymbols(dict[FieldOperator, sympy.Dummy]):
         return expression.xreplace({use: self[self.read(use)] for use in sympy.ordered(uses)})
 
     def read(self, use: sympy.Expr) -> FieldOperator:
+        """Return the operator of one use of a field: a value, a derivative or a convolution."""
         if isinstance(use, sympy.Derivative) and _is_operand(use.expr):
-            return self._differentiated(use)
+            return self._read_derivative(use)
         if isinstance(use, curves.convolve):
-            return self._convolved(use)
+            return self._read_convolution(use)
         if not isinstance(use, AppliedUndef) or len(use.args) != len(self.space) + 1:
-            raise _unknown(use)
+            raise _unfitted_error(use)
         offsets = [argument - axis for argument, axis in zip(use.args, (*self.space, TIME), strict=True)]
         if not all(offset.is_number and offset.is_real for offset in offsets):
-            raise _unknown(use)
+            raise _unfitted_error(use)
         shifts = tuple(float(offset) for offset in offsets[:-1])
         return FieldOperator(use.func.__name__, (0,) * len(shifts), shifts, lag=-float(offsets[-1]))
 
-    def _differentiated(self, use: sympy.Derivative) -> FieldOperator:
+    def _read_derivative(self, use: sympy.Derivative) -> FieldOperator:
         base = self.read(use.expr)
         counts = [use.variables.count(axis) for axis in (*self.space, TIME)]
         if sum(counts) != len(use.variables) or (counts[-1] and base.inner is not None):
-            raise _unknown(use)
+            raise _unfitted_error(use)
         orders = tuple(old + new for old, new in zip(base.orders, counts, strict=False))
         return replace(base, orders=orders, rate=base.rate + counts[-1])
 
-    def _convolved(self, use: sympy.Expr) -> FieldOperator:
+    def _read_convolution(self, use: sympy.Expr) -> FieldOperator:
         kernel, operand = use.args
         if kernel.atoms(AppliedUndef) or kernel.free_symbols - set(self.space):
-            raise _unknown(kernel)
+            raise _unfitted_error(kernel)
         if isinstance(operand, AppliedUndef | sympy.Derivative):
             return replace(self.read(operand), kernel=kernel)
         field = next(iter(operand.atoms(AppliedUndef)), VALUE)
@@ -117,5 +114,5 @@ def _is_operand(expression: sympy.Expr) -> bool:
     return isinstance(expression, AppliedUndef | curves.convolve)
 
 
-def _unknown(use: sympy.Expr) -> InputError:
+def _unfitted_error(use: sympy.Expr) -> InputError:
     return InputError(f"Cannot simulate {use}: give every unknown curve and delay a value first.")

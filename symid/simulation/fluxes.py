@@ -13,8 +13,10 @@ import sympy
 from scipy.interpolate import CubicSpline, PPoly
 from sympy.core.function import AppliedUndef
 
-from symid.simulation.field_operators import TIME, VALUE, FieldOperator, OperatorSymbols, plain, units
+from symid.simulation.field_operators import TIME, VALUE, FieldOperator, OperatorSymbols, plain
+from symid.symbolic.field_derivatives import unit_orders
 from symid.symbolic.numeric import compiled
+from symid.symbolic.products import split_number
 
 # A coefficient that cancels to this share of its size is rounding error.
 _ROUNDING = 1e-9
@@ -29,7 +31,7 @@ _NUDGE = 1e-6
 
 
 def summands(expression: sympy.Expr) -> list[sympy.Expr]:
-    """The terms of a sum, with products distributed but the arguments of functions left alone."""
+    """Split a sum into terms, with products distributed but powers and function arguments left alone."""
     parts: list[sympy.Expr] = []
     for term in sympy.Add.make_args(expression):
         has_sum = any(factor.is_Add for factor in term.args)  # expanding is slow, and seldom needed
@@ -49,8 +51,8 @@ class _Flux:
 _Fluxes = defaultdict[FieldOperator, _Flux]
 
 
-def flux_form(right: sympy.Expr, field: str, symbols: OperatorSymbols) -> sympy.Expr:
-    """The right side of the equation for `field` in the dummies of `symbols`, with its fluxes as operators.
+def to_flux_form(right: sympy.Expr, field: str, symbols: OperatorSymbols) -> sympy.Expr:
+    """Rewrite the right side for `field` in the dummies of `symbols`, with each flux as one operator.
 
     A summand d^n G(w) or d^n (c(w)*w_a), for one field w and any order n in space, is kept as it is
     stated. Other outer derivatives are carried out. The result equals `right` exactly.
@@ -69,14 +71,14 @@ def _take_stated(
     term: sympy.Expr, symbols: OperatorSymbols, fluxes: _Fluxes, is_complex: bool
 ) -> list[sympy.Expr]:
     """Add the nonlinear fluxes of one summand to `fluxes`, and return the summands that are left."""
-    factor, outer = term.as_independent(*term.free_symbols, as_Add=False)
+    factor, outer = split_number(term)
     if not isinstance(outer, sympy.Derivative) or not set(outer.variables) <= set(symbols.space):
         return [term]
     if isinstance(outer.expr, AppliedUndef):
         return [term]
     rest = []
     for part in summands(factor * outer.expr):
-        size, shape = part.as_independent(*part.free_symbols, as_Add=False)
+        size, shape = split_number(part)
         whole = size * sympy.Derivative(shape, *outer.variables)
         if isinstance(shape, sympy.Derivative):
             rest += _take_stated(whole, symbols, fluxes, is_complex)
@@ -86,7 +88,7 @@ def _take_stated(
             rest.append(whole)
             continue
         gradients = {value.diff(axis): axis for axis in symbols.space}
-        gradient = next((one for one in gradients if part.has(one)), sympy.S.One)
+        gradient = next(filter(part.has, gradients), sympy.S.One)
         function = (part / gradient).xreplace({value: VALUE})
         axes = [*outer.variables, gradients.get(gradient)]
         key = plain(value.func.__name__, [axes.count(axis) for axis in symbols.space])
@@ -113,17 +115,17 @@ def _take_expanded(
         if operator != plain(field, operator.orders) or sum(operator.orders) not in (1, 2):
             continue
         terms = summands(right)
-        own = [term for term in terms if (term / derivative).free_symbols <= {value}]
-        coefficient = sympy.Add(*[term / derivative for term in own])
+        matching = [term for term in terms if (term / derivative).free_symbols <= {value}]
+        coefficient = sympy.Add(*[term / derivative for term in matching])
         is_wanted = coefficient.has(value) or operator in fluxes
         if not is_wanted or not _has_antiderivative(coefficient, value, is_complex):
             continue
-        rest = [term for term in terms if term not in own]
+        rest = [term for term in terms if term not in matching]
         if sum(operator.orders) == 2 and coefficient.has(value):
             gradients = _gradient_product(operator, symbols)
             if not any((term / gradients).free_symbols <= {value} for term in rest):
                 continue
-            rest = _without(rest, summands(coefficient.diff(value) * gradients))
+            rest = _subtract(rest, summands(coefficient.diff(value) * gradients))
         if not any(term.has(sympy.Derivative, sympy.Subs) for term in rest):
             fluxes[operator].integrand += coefficient.xreplace({value: VALUE})
             right = sympy.Add(*rest)
@@ -131,18 +133,19 @@ def _take_expanded(
 
 
 def _has_antiderivative(coefficient: sympy.Expr, value: sympy.Symbol, is_complex: bool) -> bool:
-    """A table of the antiderivative needs real values."""
+    """Return whether a coefficient can be integrated: exactly, or by a table of real values."""
     if coefficient.has(sympy.I, sympy.conjugate):
         return False
     return not is_complex or bool(coefficient.is_polynomial(value))
 
 
 def _gradient_product(operator: FieldOperator, operators: OperatorSymbols) -> sympy.Expr:
-    pairs = zip(units(len(operator.orders)), operator.orders, strict=True)
+    pairs = zip(unit_orders(len(operator.orders)), operator.orders, strict=True)
     return sympy.Mul(*[operators[plain(operator.field, unit)] ** order for unit, order in pairs])
 
 
-def _without(terms: list[sympy.Expr], removed: list[sympy.Expr]) -> list[sympy.Expr]:
+def _subtract(terms: list[sympy.Expr], removed: list[sympy.Expr]) -> list[sympy.Expr]:
+    """Subtract terms from a sum, and drop what is left of each only by rounding."""
     before = sympy.Add(*terms).as_coefficients_dict()
     after = (sympy.Add(*terms) - sympy.Add(*removed)).as_coefficients_dict()
     return [size * shape for shape, size in after.items() if abs(size) > _ROUNDING * abs(before[shape])]
@@ -163,19 +166,17 @@ class PointwiseFunction:
         self._covered = (np.inf, -np.inf)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        values = self._limited(values)
-        result = (
-            self._inner(values) + self._antiderivative(values) if self._integrand else self._inner(values)
-        )
-        return result if np.ndim(result) else np.full_like(values, result)
+        values = self._clip(values)
+        flux = self._inner(values) + self._antiderivative(values) if self._integrand else self._inner(values)
+        return flux if np.ndim(flux) else np.full_like(values, flux)
 
     def slope(self, values: np.ndarray) -> np.ndarray:
-        """dG/dw, along the real axis."""
-        return self._slope(self._limited(values))
+        """Return dG/dw, along the real axis."""
+        return self._slope(self._clip(values))
 
     def positive_range(self, low: float, high: float) -> tuple[float, float] | None:
-        """The longest stretch about [low, high] where the slope is positive; an open end is infinite."""
-        points, slopes = _sampled(self._slope, low, high)
+        """Return the longest interval near [low, high] where dG/dw > 0. An open end is infinite."""
+        points, slopes = _sample_around(self._slope, low, high)
         edges = np.flatnonzero(np.diff(slopes > 0, prepend=False, append=False)).reshape(-1, 2)
         if not len(edges):
             return None
@@ -186,7 +187,7 @@ class PointwiseFunction:
 
         return root(first - 1, first) if first else -np.inf, root(end, end - 1) if end < _SAMPLES else np.inf
 
-    def _limited(self, values: np.ndarray) -> np.ndarray:
+    def _clip(self, values: np.ndarray) -> np.ndarray:
         return values if self.limits == (-np.inf, np.inf) else np.clip(values, *self.limits)
 
     def _slope(self, values: np.ndarray) -> np.ndarray:
@@ -195,7 +196,7 @@ class PointwiseFunction:
         return slope + (self._integrand(values) if self._integrand else np.zeros(values.shape))
 
     def _antiderivative(self, values: np.ndarray) -> np.ndarray:
-        """By table. Its offset changes with the table, which no derivative sees."""
+        """Interpolate the antiderivative in a table. Its constant is arbitrary, as it is differentiated."""
         assert self._integrand is not None
         low, high = values.min(), values.max()
         if not np.isfinite(high - low):
@@ -203,7 +204,7 @@ class PointwiseFunction:
         first, last = self._covered
         # A rejected step may have left a table that is far too wide, and so too coarse.
         if self._table is None or low < first or high > last or last - first > _WIDEST * (high - low):
-            points, slopes = _sampled(self._integrand, low, high)
+            points, slopes = _sample_around(self._integrand, low, high)
             try:
                 self._table = CubicSpline(points, slopes).antiderivative()
             except ValueError:  # overflow, in a step that is about to be rejected
@@ -212,7 +213,9 @@ class PointwiseFunction:
         return self._table(values)
 
 
-def _sampled(function: Callable[..., np.ndarray], low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+def _sample_around(
+    function: Callable[..., np.ndarray], low: float, high: float
+) -> tuple[np.ndarray, np.ndarray]:
     margin = _MARGIN * max(high - low, _NUDGE * abs(high)) or 1.0
     points = np.linspace(low - margin, high + margin, _SAMPLES)
     # The margin may leave the function's domain, as with sqrt(u) below zero.

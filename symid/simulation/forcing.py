@@ -12,22 +12,21 @@ from symid.simulation.differences import FiniteDifferences
 from symid.simulation.integrate import Trajectory
 from symid.simulation.problem import InitialValueProblem
 
-# A step is at most this share of the fastest mode's time, whose variance is then 10% low and all others'
-# less.
+# A step is at most this share of the fastest mode's time. No mode's variance is then more than 10% low.
 STEP_SHARE = 0.6
-# The stiffness is looked at anew after so many steps. A run that needs more than the second number is
-# refused.
-STEPS_PER_LOOK, MOST_STEPS = 50, 20_000_000
+# Steps between two estimates of the spectral radius, and the most that a run may need.
+STEPS_PER_ESTIMATE, MOST_STEPS = 50, 20_000_000
 # Growth by this factor is a blow-up.
 BLOW_UP = 1e6
 
 
 @dataclass(frozen=True)
 class Forcing:
-    """`strengths` at these `levels` of the field multiply a white noise, or a conserved one.
+    """A random force on one field: white or conserved noise, times a strength that depends on the field.
 
-    The noise is correlated over `length`, and `offset` is added to the rate. A conserved one has this
-    `plain_share` of a white one beside it.
+    The strength is interpolated between `strengths` at `levels` of the field. The noise is correlated over
+    `length`, and `offset` is added to the rate. A conserved force has a white one beside it, of `plain_share`
+    times its strength.
     """
 
     levels: tuple[float, ...]
@@ -38,10 +37,10 @@ class Forcing:
     plain_share: float = 0.0
 
 
-def _kick(
+def _draw_increment(
     force: Forcing, field: np.ndarray, problem: InitialValueProblem, random: np.random.Generator
 ) -> np.ndarray:
-    """Over a unit of time."""
+    """Draw the force's Wiener increment over a unit of time."""
     axes = problem.axes
     strength = (
         np.interp(field, force.levels, force.strengths) if len(force.levels) > 1 else force.strengths[0]
@@ -61,7 +60,7 @@ def _kick(
     total = force.plain_share * noise() if force.plain_share else np.zeros(field.shape)
     for index, axis in enumerate(axes):
         flux = noise()
-        # That into each cell from below. None passes a wall.
+        # The flux enters each cell from below, and is zero through a wall.
         flux[(slice(None),) * index + (0,)] *= axis.periodic
         total += (flux - np.roll(flux, -1, index)) / axis.step
     return total
@@ -74,24 +73,24 @@ def forced_run(
     random: np.random.Generator,
     budget: float = np.inf,
 ) -> Trajectory:
-    """To ascending `times`, none before the start. It ends early once it has taken `budget` steps."""
+    """Integrate under random forces to ascending `times`, or until `budget` steps are spent."""
     system = problem.system
     if system.map_step or system.lags or system.is_implicit or len(system.variables) > len(system.fields):
         raise InputError("A random force can be simulated only in a law for u_t with no delay or constraint.")
-    ode, rows = FiniteDifferences(problem), {system.fields.index(name): own for name, own in forces.items()}
+    ode = FiniteDifferences(problem)
     now, unknowns, frames, longest = problem.start, ode.initial, [], 0.0
     trajectory = Trajectory(np.zeros(0), ode.free, "finite differences, stochastic Heun steps")
     limit, kicks = BLOW_UP * (np.abs(unknowns).max() + 1), np.zeros(problem.state.shape)
     with np.errstate(all="ignore"):
         for time in times.tolist():
             while now < time and not trajectory.failure:
-                if trajectory.work % STEPS_PER_LOOK == 0:
+                if trajectory.work % STEPS_PER_ESTIMATE == 0:
                     longest = STEP_SHARE / (ode.radius(now, unknowns) or STEP_SHARE / (time - now))
                 step, state = (time - now) / ceil((time - now) / longest), ode.state(now, unknowns)
-                for row, force in rows.items():
-                    kicks[row] = (
-                        np.sqrt(step) * _kick(force, state[row], problem, random) + step * force.offset
-                    )
+                for field, force in forces.items():
+                    row = system.fields.index(field)
+                    increment = _draw_increment(force, state[row], problem, random)
+                    kicks[row] = np.sqrt(step) * increment + step * force.offset
                 kicked, rate = unknowns + kicks[ode.free], ode.rate(now, unknowns)
                 now = time if time - now <= longest else now + step
                 unknowns = kicked + step / 2 * (rate + ode.rate(now, kicked + step * rate))

@@ -8,9 +8,10 @@ from scipy import fft
 from symid.operators.stencils import central_weights, half_width
 from symid.simulation.axes import SpaceAxis
 from symid.simulation.convolution import ConvolutionKernel
-from symid.simulation.field_operators import FieldOperator, plain, units
+from symid.simulation.field_operators import FieldOperator, plain
 from symid.simulation.linear_stability import LinearisedTerm, linearise
 from symid.simulation.problem import InitialValueProblem
+from symid.symbolic.field_derivatives import unit_orders
 
 
 class FourierModes:
@@ -26,13 +27,12 @@ class FourierModes:
         self._real = not np.iscomplexobj(problem.state)
         self._axes = tuple(range(-len(problem.axes), 0))
         self._multipliers = {operator: self._multiplier(operator) for operator in system.all_operators}
-        self._inertia = np.ones(
-            (len(problem.state), *self._multiplier(plain("", (0,) * len(self._axes))).shape), complex
-        )
+        spectra = self._forward(problem.state)
+        self._inertia = np.ones(spectra.shape, complex)
         for row, operator, constant in system.inertia:
             self._inertia[row] -= constant * self._multipliers[operator]
-        self._normals = [self._normal(flow) for flow in system.flows]
-        self.initial = self._projected(self._forward(problem.state))
+        self._normals = [self._wave_directions(flow) for flow in system.flows]
+        self.initial = self._project(spectra)
         exact, stiff = np.zeros_like(self.initial), np.zeros_like(self.initial)
         self._couplings = []
         for row, operator, constant in system.linear:
@@ -43,7 +43,7 @@ class FourierModes:
                 self._couplings.append((row, column, constant * self._multipliers[operator]))
         for term in terms[len(system.linear) :]:
             if term.row == term.column and term.operator.is_local and sum(term.operator.orders) > 1:
-                stiff[term.row] += _middle(term.slope) * self._multipliers[term.operator]
+                stiff[term.row] += _midrange(term.slope) * self._multipliers[term.operator]
         # Growth must not move into the diagonal: there nothing would limit it.
         stiff = np.where(stiff.real > 0, 0, stiff)
         for rows, _ in self._normals:
@@ -53,14 +53,15 @@ class FourierModes:
         diagonal = (exact + stiff) / self._inertia
         self.diagonal = diagonal if diagonal.imag.any() else diagonal.real
 
-    def _normal(self, flow: list[tuple[int, int]]) -> tuple[list[int], np.ndarray]:
-        """The rows of a flow, and for each wave the unit vector along which it has no component."""
-        pairs = zip(flow, units(len(flow)), strict=True)
+    def _wave_directions(self, flow: list[tuple[int, int]]) -> tuple[list[int], np.ndarray]:
+        """Return the rows of a solenoidal vector, and the unit wave vectors to which it is normal."""
+        pairs = zip(flow, unit_orders(len(flow)), strict=True)
         waves = np.array([sign * self._multiplier(plain("", unit)).imag for (_, sign), unit in pairs])
         lengths = np.linalg.norm(waves, axis=0)
         return [row for row, _ in flow], waves / np.where(lengths > 0, lengths, 1)
 
-    def _projected(self, spectra: np.ndarray) -> np.ndarray:
+    def _project(self, spectra: np.ndarray) -> np.ndarray:
+        """Apply the Leray projection to each solenoidal vector, in place."""
         for rows, normal in self._normals:
             spectra[rows] -= normal * (normal * spectra[rows]).sum(axis=0)
         return spectra
@@ -69,10 +70,10 @@ class FourierModes:
         self.evaluations += 1
         rest = np.empty_like(self.problem.state)
         self.problem.system.rest(self._read(time, spectra), self.problem.mesh, time, rest)
-        result = self._forward(rest)
+        rates = self._forward(rest)
         for row, column, multiplier in self._couplings:
-            result[row] += multiplier * spectra[column]
-        return self._projected(result / self._inertia if self.problem.system.inertia else result)
+            rates[row] += multiplier * spectra[column]
+        return self._project(rates / self._inertia if self.problem.system.inertia else rates)
 
     def state(self, time: float, spectra: np.ndarray) -> np.ndarray:
         return self._backward(spectra)
@@ -80,8 +81,8 @@ class FourierModes:
     def terms(self, time: float, spectra: np.ndarray) -> list[LinearisedTerm]:
         return linearise(self.problem, self._read(time, spectra), time, self._backward(spectra))
 
-    def purified(self, spectra: np.ndarray) -> np.ndarray:
-        """Drop the part that belongs to no real field: the remainder cannot see it, so it may grow."""
+    def enforce_real(self, spectra: np.ndarray) -> np.ndarray:
+        """Restore the Hermitian symmetry of real fields: the remainder would not limit any other part."""
         return self._forward(self._backward(spectra)) if self._real else spectra
 
     def _read(self, time: float, spectra: np.ndarray) -> list[np.ndarray]:
@@ -127,6 +128,7 @@ class FourierModes:
 
 
 def _axis_multiplier(axis: SpaceAxis, order: int, shift: float) -> np.ndarray:
+    """Return the Fourier symbol of a derivative and a shift, exact or of the axis' stencil."""
     angles = 2 * np.pi * fft.fftfreq(len(axis.points))
     if axis.accuracy is None:
         derivative = (1j * angles) ** order
@@ -140,6 +142,6 @@ def _axis_multiplier(axis: SpaceAxis, order: int, shift: float) -> np.ndarray:
     return np.where(np.isclose(angles, -np.pi), multiplier.real, multiplier)
 
 
-def _middle(slope: np.ndarray) -> complex:
-    """The centre of the slope's range: what is left over is then no larger than what is taken out."""
+def _midrange(slope: np.ndarray) -> complex:
+    """Return the centre of the slope's range, so that the explicit rest is no larger than this part."""
     return complex(slope.real.min() + slope.real.max(), slope.imag.min() + slope.imag.max()) / 2

@@ -14,7 +14,7 @@ _FEWEST_POINTS = 3
 
 
 def as_frames(source: xr.Dataset | xr.DataArray, system: EvolutionSystem, name: str) -> xr.Dataset:
-    """A Dataset with a dimension t and ascending coordinates. A lone, unknown DataArray is called `name`."""
+    """Return a Dataset with a dimension t and ascending coordinates. A DataArray defaults to `name`."""
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(
             name=source.name if source.name in (*system.fields, *system.inputs) else name
@@ -31,11 +31,11 @@ def as_frames(source: xr.Dataset | xr.DataArray, system: EvolutionSystem, name: 
         source = source.expand_dims("t") if "t" in source.coords else source.expand_dims(t=[0.0])
     for axis in ("t", *system.space):
         if axis in source.dims:
-            source = _ascending(source, axis)
+            source = _sort_along(source, axis)
     return source
 
 
-def _ascending(frames: xr.Dataset, axis: str) -> xr.Dataset:
+def _sort_along(frames: xr.Dataset, axis: str) -> xr.Dataset:
     points = frames[axis].values
     if points.dtype.kind not in "fiu" or not np.isfinite(points).all() or len(set(points)) != len(points):
         raise InputError(f"The coordinate {axis} must hold distinct, finite numbers.")
@@ -46,7 +46,7 @@ def _ascending(frames: xr.Dataset, axis: str) -> xr.Dataset:
 
 
 def select_fields(frames: xr.Dataset, system: EvolutionSystem, names: Iterable[str]) -> xr.Dataset:
-    """The named fields, each with dimensions (t, *space), still unread."""
+    """Select the named fields with dimensions (t, *space), without reading their values."""
     dims, fields = ("t", *system.space), {}
     for axis in system.space:
         if frames.sizes.get(axis, 0) < _FEWEST_POINTS:
@@ -67,7 +67,7 @@ def select_fields(frames: xr.Dataset, system: EvolutionSystem, names: Iterable[s
 
 
 def read_values(field: xr.DataArray) -> np.ndarray:
-    """A field's values in double precision."""
+    """Read a field's values in double precision."""
     values = np.asarray(field)
     if values.dtype.kind not in "fiubc" or np.isinf(values).any() or np.isnan(values).all():
         raise InputError(f"The field {field.name} must hold finite numbers, with NaN only in its holes.")

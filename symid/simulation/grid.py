@@ -1,5 +1,6 @@
 """Finite-difference operators on a grid with ghost points, and the points that they leave undetermined."""
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 from math import ceil, floor, prod
@@ -56,14 +57,16 @@ class DifferenceGrid:
         self._stencils: dict[tuple, Stencil] = {}
 
     def stencil(self, operator: FieldOperator) -> Stencil:
-        """The operator's derivatives and shifts."""
+        """Return the stencil of an operator's derivatives and shifts."""
         key = operator.orders, operator.shifts
         if key not in self._stencils:
-            self._stencils[key] = self._product(list(map(self.axis_weights, range(len(self.axes)), *key)))
+            self._stencils[key] = self._tensor_product(
+                list(map(self.axis_weights, range(len(self.axes)), *key))
+            )
         return self._stencils[key]
 
     def lines(self, padded: np.ndarray, index: int, width: int) -> np.ndarray:
-        """A padded field with axis `index` first, `width` ghost points along it and none along the others."""
+        """Reshape a padded field to have axis `index` first, with `width` ghost points along it alone."""
         missing = max(width - self.widths[index], 0)
         spare = [
             ghosts - (width - missing if axis == index else 0) for axis, ghosts in enumerate(self.widths)
@@ -78,25 +81,25 @@ class DifferenceGrid:
         )
 
     def damping(self, index: int) -> Stencil:
-        """What upwinding adds to a central first derivative at unit speed; it damps only short waves."""
+        """Return the dissipation that upwinding adds to a central first derivative, at unit speed."""
         order = self.accuracies[index]
         weights = central_weights(order, 2) * central_weights(1, order)[-1] / self.axes[index].step
         factors = [self.axis_weights(other, 0, 0.0) for other in range(len(self.axes))]
         factors[index] = dict(enumerate(weights, -(order // 2)))
-        return self._product(factors)
+        return self._tensor_product(factors)
+
+    def dilate(self, mask: np.ndarray, reaches: Sequence[int]) -> np.ndarray:
+        """Extend a mask by so many points along each axis."""
+        modes = ["wrap" if axis.periodic else "constant" for axis in self.axes]
+        return ndimage.maximum_filter(mask, [2 * reach + 1 for reach in reaches], mode=modes)
 
     def held(self, field: str) -> np.ndarray:
-        """The points that follow the data: edge layers, and holes with their rims."""
-        held = self.problem.holes.copy()
-        # A pressure acts one stencil beyond the free points, and its own stencil must hold known values.
-        widths = (
-            np.maximum(self.widths, 2 * np.array(self.reaches) * bool(self.problem.system.flows))
-            .astype(int)
-            .tolist()
-        )
-        if held.any():
-            modes = ["wrap" if axis.periodic else "constant" for axis in self.axes]
-            held = ndimage.maximum_filter(held, [2 * width + 1 for width in widths], mode=modes)
+        """Return the mask of the points that follow the data: edge layers, and holes with their rims."""
+        holes, widths = self.problem.holes, self.widths
+        if self.problem.system.flows:
+            # A pressure acts one stencil beyond the free points, and its own stencil must hold known values.
+            widths = [max(width, 2 * reach) for width, reach in zip(widths, self.reaches, strict=True)]
+        held = self.dilate(holes, widths) if holes.any() else holes.copy()
         for index, axis in enumerate(self.axes):
             reaches = [kernel.reach[index] for kernel in self.kernels.values()]
             layer = max([widths[index], *(r for r in reaches if r <= _WIDEST_KERNEL * len(axis.points))])
@@ -106,7 +109,7 @@ class DifferenceGrid:
         return held
 
     def volumes(self, field: str) -> np.ndarray:
-        """The share of a cell that each point stands for: half of it on a wall."""
+        """Return the share of a cell that each point stands for, which is a half on a wall."""
         shares = [np.ones(len(axis.points)) for axis in self.axes]
         for share, axis in zip(shares, self.axes, strict=True):
             share[[0, -1]] = [
@@ -115,7 +118,7 @@ class DifferenceGrid:
         return reduce(np.multiply.outer, shares)
 
     def pinned(self, variable: tuple[str, int]) -> list[tuple[Wall, tuple]]:
-        """The Dirichlet walls on which points lie, each with the index of those."""
+        """Return the Dirichlet walls on which points lie, each with the index of those points."""
         return [
             (wall, (*[slice(None)] * index, end))
             for index, sides in enumerate(self._sides(variable))
@@ -135,9 +138,8 @@ class DifferenceGrid:
     def _accuracy(self, index: int) -> int:
         axis = self.axes[index]
         accuracy = axis.accuracy or (_LINE_ACCURACY if len(self.axes) == 1 and axis.is_even else _ACCURACY)
-        while axis.accuracy is None and accuracy > 2:
-            if self._width(index, accuracy) <= _THICKEST_LAYER * len(axis.points):
-                break
+        thickest = _THICKEST_LAYER * len(axis.points)
+        while axis.accuracy is None and accuracy > 2 and self._width(index, accuracy) > thickest:
             accuracy -= 2
         return accuracy
 
@@ -163,7 +165,7 @@ class DifferenceGrid:
                 )
 
     def axis_weights(self, index: int, order: int, shift: float) -> dict[int, np.ndarray]:
-        """The weight of each neighbour along one axis, by its offset in cells."""
+        """Return the weight of each neighbour along one axis, by its offset in cells."""
         axis, accuracy = self.axes[index], self.accuracies[index]
         reach = half_width(order, accuracy)
         if order and (not axis.is_even or any(axis.singular_ends)):
@@ -178,12 +180,8 @@ class DifferenceGrid:
             weights = np.convolve(weights, [1 - between, between])
         return dict(enumerate(weights, cells - reach))
 
-    def _product(self, factors: list[dict[int, np.ndarray]]) -> Stencil:
-        weights = {
-            offset: np.asarray(
-                prod((factor[cells] for factor, cells in zip(factors, offset, strict=True)), start=1.0)
-            )
-            for offset in product(*factors)
-        }
+    def _tensor_product(self, factors: list[dict[int, np.ndarray]]) -> Stencil:
+        products = zip(product(*factors), product(*(factor.values() for factor in factors)), strict=True)
+        weights = {offset: np.asarray(prod(parts, start=1.0)) for offset, parts in products}
         nonzero = {offset: weight for offset, weight in weights.items() if weight.any()}
         return Stencil(self.problem.shape, tuple(self.widths), nonzero)

@@ -31,7 +31,7 @@ class FrameHistory:
         self._times: list[float] = self.times.tolist()
 
     def at(self, time: float, rate: int = 0) -> np.ndarray:
-        """The value, by cubic interpolation, or its `rate`-th time derivative."""
+        """Return the value at a time by cubic interpolation, or its `rate`-th time derivative."""
         time = min(max(time, self._times[0]), self._times[-1])
         wanted = (_DERIVATIVE_FRAMES if rate else _VALUE_FRAMES) - self.crude
         count, stride = min(wanted, len(self._times)), 1
@@ -50,6 +50,7 @@ class FrameHistory:
         return self._times[0] - slack <= first and last <= self._times[-1] + slack
 
     def select(self, mask: np.ndarray) -> "FrameHistory":
+        """Return the history of the grid points in `mask`."""
         return replace(self, values=self.values[:, mask])
 
 

@@ -1,5 +1,4 @@
-"""What stands between the integrated variables and the state on a grid: a projection, or an operator's
-inverse.
+"""The linear solves that give the state from the integrated variables: a projection, or (1 - M)**-1.
 
 Neither needs the rate of the edges, which noisy frames would not give. A flow is integrated with its
 pressure's impulse left in it, and u_t - u_xxt as the rate of u - u_xx. Each state is then solved for, with
@@ -11,14 +10,15 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
-from scipy import linalg, ndimage, sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from symid.errors import InputError
-from symid.simulation.field_operators import plain, units
+from symid.simulation.field_operators import plain
 from symid.simulation.grid import DifferenceGrid
 from symid.simulation.history import FrameHistory
 from symid.simulation.stencils import Stencil
+from symid.symbolic.field_derivatives import unit_orders
 
 # Pressures that no stencil sees, such as a constant, are held by this share of the matrix's diagonal.
 _SHIFT = 1e-10
@@ -33,7 +33,7 @@ class Inertia:
 
     def __init__(self, grid: DifferenceGrid, row: int, free: np.ndarray) -> None:
         system, self._row, self._free = grid.problem.system, row, free
-        parts = [grid.stencil(operator) * size for own, operator, size in system.inertia if own == row]
+        parts = [grid.stencil(operator) * size for index, operator, size in system.inertia if index == row]
         self._stencil, self._ghosts = reduce(Stencil.__add__, parts), grid.ghosts[system.variables[row]]
         places = np.flatnonzero(free)
         matrix = (
@@ -42,15 +42,17 @@ class Inertia:
         self._solve = splu(sparse.csc_array(matrix, dtype=grid.problem.state.dtype)).solve
 
     def apply(self, state: np.ndarray, time: float) -> None:
+        """Replace w by m, in place."""
         state[self._row][self._free] -= self._stencil(self._ghosts(state[self._row], time))[self._free]
 
     def resolve(self, state: np.ndarray, time: float) -> None:
+        """Replace m by w, in place."""
         values, known = state[self._row], np.where(self._free, 0, state[self._row])
         values[self._free] = self._solve((values + self._stencil(self._ghosts(known, time)))[self._free])
 
 
 class Projection:
-    """The nearest vector without divergence that differs only at the `free` points of each component."""
+    """The discrete Leray projection: the least change at the `free` points that leaves no divergence."""
 
     def __init__(
         self, grid: DifferenceGrid, flow: Sequence[tuple[int, int]], free: Sequence[np.ndarray]
@@ -60,14 +62,14 @@ class Projection:
         self._grid, self._rows, self._free = grid, [row for row, _ in flow], free
         variables = [grid.problem.system.variables[row] for row in self._rows]
         self._ghosts = [grid.ghosts[variable] for variable in variables]
-        triples = zip(variables, flow, units(len(flow)), strict=True)
+        triples = zip(variables, flow, unit_orders(len(flow)), strict=True)
         self._stencils = [grid.stencil(plain(field, unit)) * sign for (field, _), (_, sign), unit in triples]
         self._tested = self._tested_points(variables[0][0])
         pairs = zip(self._stencils, self._ghosts, free, strict=True)
-        blocks = [(stencil.matrix @ ghosts.matrix)[:, own.ravel()] for stencil, ghosts, own in pairs]
+        blocks = [(stencil.matrix @ ghosts.matrix)[:, mask.ravel()] for stencil, ghosts, mask in pairs]
         divergence = sparse.hstack(blocks, format="csr")[self._tested.ravel()]
         volumes = np.concatenate(
-            [grid.volumes(field)[own] for (field, _), own in zip(variables, free, strict=True)]
+            [grid.volumes(field)[mask] for (field, _), mask in zip(variables, free, strict=True)]
         )
         self._gradient = sparse.csr_array(divergence.T / volumes[:, None])
         is_box = not grid.problem.holes.any() and all(
@@ -76,38 +78,40 @@ class Projection:
             for name, _ in variables
             for wall in axis.walls[name]
         )
-        self._solve = self._separable() if is_box else _factorised(divergence @ self._gradient, len(flow))
+        self._solve = (
+            self._fast_diagonalisation() if is_box else _factorise(divergence @ self._gradient, len(flow))
+        )
 
     def _tested_points(self, field: str) -> np.ndarray:
-        """Those whose divergence holds a free value, and none that is unknown."""
-        grid, size = self._grid, [2 * reach + 1 for reach in self._grid.reaches]
-        modes = ["wrap" if axis.periodic else "constant" for axis in grid.axes]
-        tested = ndimage.maximum_filter(np.any(self._free, axis=0), size, mode=modes)
-        tested &= ~ndimage.maximum_filter(grid.problem.holes, size, mode=modes)
+        """Return the points whose divergence holds a free value, and no unknown one."""
+        grid = self._grid
+        tested = grid.dilate(np.any(self._free, axis=0), grid.reaches)
+        tested &= ~grid.dilate(grid.problem.holes, grid.reaches)
         for index, (axis, reach) in enumerate(zip(grid.axes, grid.reaches, strict=True)):
             along = np.moveaxis(tested, index, 0)
             for wall, inward in zip(axis.walls[field], (along, along[::-1]), strict=True):
                 inward[:reach] &= wall.kind != "data"
         return tested
 
-    def _separable(self) -> Solver:
-        """In a box the matrix is a sum of Kronecker products, which a basis for each axis makes diagonal."""
+    def _fast_diagonalisation(self) -> Solver:
+        """Return a Poisson solver for a box, by fast diagonalisation (Lynch, Rice and Thomas 1964).
+
+        The matrix is a sum of Kronecker products, which a generalised eigenbasis for each axis makes
+        diagonal.
+        """
         bases, slopes, masses = [], [], []
         for index, axis in enumerate(self._grid.axes):
             others = tuple(other for other in range(len(self._free)) if other != index)
             kept = np.ix_(self._tested.any(axis=others), self._free[0].any(axis=others))
-            weights = self._grid.axis_weights(index, 1, 0.0).items()
-            slope = sum(weight * np.roll(np.eye(len(axis.points)), cells, 1) for cells, weight in weights)[
-                kept
-            ]  # type: ignore[index]
-            mass = np.diag(np.eye(len(axis.points))[kept].sum(axis=1))
+            weights, identity = self._grid.axis_weights(index, 1, 0.0), np.eye(len(axis.points))
+            slope = reduce(np.add, (w * np.roll(identity, cells, 1) for cells, w in weights.items()))[kept]
+            mass = np.diag(identity[kept].sum(axis=1))
             shares, basis = linalg.eigh(slope @ slope.T, slope @ slope.T + mass / axis.step**2)
             bases.append(basis)
             slopes.append(shares)
             masses.append((1 - shares) * axis.step**2)
-        values = sum(
-            reduce(np.multiply.outer, [*masses[:a], own, *masses[a + 1 :]]) for a, own in enumerate(slopes)
-        )
+        factors = ([*masses[:axis], slopes[axis], *masses[axis + 1 :]] for axis in range(len(slopes)))
+        values = sum(reduce(np.multiply.outer, diagonals) for diagonals in factors)
         inverse = np.where(values > _SHIFT * np.max(values), 1 / np.where(values, values, 1), 0)
 
         def along_all(matrices: Sequence[np.ndarray], array: np.ndarray) -> np.ndarray:
@@ -124,7 +128,7 @@ class Projection:
             state[row][free] -= change[start : (start := start + int(free.sum()))]
 
 
-def _factorised(matrix: sparse.csr_array, dimensions: int) -> Solver:
+def _factorise(matrix: sparse.csr_array, dimensions: int) -> Solver:
     if dimensions > 2 and matrix.shape[0] > _MOST_POINTS_IN_SPACE:
         raise InputError(
             f"A flow in 3D with holes or walls is simulated on at most {_MOST_POINTS_IN_SPACE:,} points. "
@@ -135,7 +139,7 @@ def _factorised(matrix: sparse.csr_array, dimensions: int) -> Solver:
 
 
 def solenoidal_histories(grid: DifferenceGrid) -> Mapping[str, FrameHistory]:
-    """The frames without divergence. The projection would otherwise amplify the noise of the edges."""
+    """Project the frames themselves, as the run's projection would amplify the noise of the edges."""
     problem, histories = grid.problem, dict(grid.problem.histories)
     for flow in problem.system.flows:
         fields = [problem.system.variables[row][0] for row, _ in flow]

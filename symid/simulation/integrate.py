@@ -30,7 +30,7 @@ _ILL_POSED = "the equation is ill-posed: the shorter a wave, the faster it grows
 
 @dataclass
 class Trajectory:
-    """What an integration gave.
+    """The frames of an integration, and how it ended.
 
     Attributes:
         frames: the fields at the output times that were reached, of shape (times, fields, *grid).
@@ -66,15 +66,17 @@ def integrate(
             ):
                 trajectory.failure = _ILL_POSED
             else:
-                trajectory.method, stream = steps(ode, terms, times[done:], tolerance * _variation(problem))
+                trajectory.method, stream = steps(
+                    ode, terms, times[done:], tolerance * _relative_variation(problem)
+                )
                 done = _record(trajectory, ode, stream, times, done, rows, budget)
     trajectory.frames = trajectory.frames[:done]
     trajectory.frames[:, :, problem.holes] = np.nan
     return trajectory
 
 
-def _variation(problem: InitialValueProblem) -> float:
-    """The least share of its size by which a field varies. Errors count against that, not an offset."""
+def _relative_variation(problem: InitialValueProblem) -> float:
+    """Return the least ratio of a field's spread to its size, so that no offset hides an error."""
     histories = [problem.histories[field].values for field in problem.system.fields]
     shares = [np.std(values) / np.sqrt(np.mean(np.abs(values) ** 2)) for values in histories]
     return float(max(min((share for share in shares if share > 0), default=1.0), _LEAST_VARIATION))
@@ -123,6 +125,7 @@ class _DivergenceMonitor:
         self._longest, self._short_steps = 0.0, 0
 
     def symptom(self, step: TimeStep) -> str:
+        """Return the sign of divergence that a step shows, or ""."""
         peak, length = np.abs(step.unknowns).max(), step.time - self._last.time
         if not peak < _BLOW_UP * self._size:
             return "the solution blows up" if peak > 0 else "the solution is no longer a number"
@@ -133,7 +136,7 @@ class _DivergenceMonitor:
         return "the time step collapses, as at a singularity" if self._short_steps > _STALLED_STEPS else ""
 
     def diagnose(self, symptom: str) -> str:
-        """The symptom with its time, and with its cause if the last state of ordinary size shows one."""
+        """Add the time to a symptom, and its cause if the last state of ordinary size is ill-posed."""
         problem, text = self._ode.problem, f"{symptom} near t = {self._last.time:.4g}"
         terms = self._ode.terms(self._healthy.time, self._healthy.unknowns)
         if not problem.system.map_step and ill_posed_share(problem, terms, self._duration):

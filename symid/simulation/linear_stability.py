@@ -25,7 +25,7 @@ _PROBES = 200
 
 @dataclass(frozen=True)
 class LinearisedTerm:
-    """d (rate of variable `row`) / d (operator of `operator` on variable `column`), at each grid point."""
+    """The derivative of the rate of variable `row` by `operator` on variable `column`, on the grid."""
 
     row: int
     column: int
@@ -36,7 +36,7 @@ class LinearisedTerm:
 def linearise(
     problem: InitialValueProblem, values: list[np.ndarray], time: float, state: np.ndarray
 ) -> list[LinearisedTerm]:
-    """All terms of the right side's derivative at `state`, whose operators are `values`."""
+    """Linearise the right side about `state`, at which its operators have these `values`."""
     system = problem.system
     terms = []
     constants = [(row, operator, np.asarray(constant)) for row, operator, constant in system.linear]
@@ -52,7 +52,7 @@ def limit_degenerate_diffusion(problem: InitialValueProblem) -> bool:
 
     Noise or an undershoot would otherwise grow without bound. Returns whether there is such a front.
     """
-    system, found = problem.system, False
+    system, has_front = problem.system, False
     for field in system.fields:
         operators = [operator for operator in system.all_operators if operator.field == field]
         if np.iscomplexobj(problem.state) or any(sum(operator.orders) > 2 for operator in operators):
@@ -68,14 +68,14 @@ def limit_degenerate_diffusion(problem: InitialValueProblem) -> bool:
         limits = (max((k[0] for k in known), default=-np.inf), min((k[1] for k in known), default=np.inf))
         for inner in fluxes.values():
             inner.limits = limits
-        found |= bool(np.isfinite(limits).any())
-    return found
+        has_front |= bool(np.isfinite(limits).any())
+    return has_front
 
 
 def advection_speeds(
     problem: InitialValueProblem, terms: list[LinearisedTerm]
 ) -> dict[tuple[int, int], float]:
-    """The top speed for each (variable, axis) where nothing smooths or disperses the shortest waves."""
+    """Return the top speed for each (variable, axis) whose shortest waves are ruled by advection."""
     speeds = {}
     for row in range(len(problem.state)):
         for index, axis in enumerate(problem.axes):

@@ -1,4 +1,4 @@
-"""In words: what a run had to assume, and where it left the data's range."""
+"""The notes of a run: what it had to assume, and where it left the data's range."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ def range_notes(
     ranges: Mapping[str, tuple[float, float]] | None,
     origins: Mapping[str, float] | None = None,
 ) -> list[str]:
-    """A sentence for each field that leaves the range that the fit's data supported.
+    """Return a note for each field that leaves the range that the fit's data supported.
 
     The frames are measured from the `origins`, if there are any.
     """
@@ -42,22 +42,21 @@ def range_notes(
 
 
 def assumption_notes(problem: InitialValueProblem, end: float) -> list[str]:
-    """A sentence for each thing that a run up to `end` needs and the frames do not give."""
+    """Return a note for each value that a run up to `end` needs and the frames do not give."""
     system, start, notes = problem.system, problem.start, []
-    own = problem.histories[system.fields[0]]
-    if system.lags and not own.covers(start - system.lags[-1], start):
+    history = problem.histories[system.fields[0]]
+    has_edges = any(axis.follows_data for axis in problem.axes) or problem.holes.any()
+    if system.lags and not history.covers(start - system.lags[-1], start):
         notes.append(
             f"The frames do not reach {system.lags[-1]:g} back from the start: before them the state is held."
         )
-    if (any(axis.follows_data for axis in problem.axes) or problem.holes.any()) and not own.covers(
-        start, end
-    ):
-        notes.append(f"The frames end at t = {own.times[-1]:g}: after that the edges are held.")
+    if has_edges and not history.covers(start, end):
+        notes.append(f"The frames end at t = {history.times[-1]:g}: after that the edges are held.")
     spans = {wall.span for axis in problem.axes for sides in axis.walls.values() for wall in sides}
     for first, last in sorted(span for span in spans if start < span[0] or end > span[1]):
         notes.append(f"A wall is known only from t = {first:g} to {last:g}: beyond that it is held.")
     for name in map(derivative_name, system.variables):
-        if name not in problem.histories and len(own.times) == 1:
+        if name not in problem.histories and len(history.times) == 1:
             notes.append(f"One frame gives no {name}, so it starts at zero.")
     for name in system.inputs:
         if not problem.histories[name].covers(start, end):

@@ -46,12 +46,13 @@ class InitialValueProblem:
         return np.array(values, dtype=complex if is_complex else float)
 
     def recorded(self, variable: tuple[str, int], time: float) -> np.ndarray:
+        """Return a variable at a time from its own frames, or else by differentiating those of its field."""
         field, rate = variable
         given = self.histories.get(derivative_name(variable))
         return given.at(time) if given else self.histories[field].at(time, rate)
 
     def scales(self, duration: float) -> np.ndarray:
-        """A typical size of each variable, against which its errors count; never zero."""
+        """Return a typical size of each variable, against which its errors count. None is zero."""
         sizes = np.sqrt(np.mean(np.abs(self.state.reshape(len(self.state), -1)) ** 2, axis=1))
         for row, (field, rate) in enumerate(self.system.variables):
             last = np.sqrt(np.mean(np.abs(self.histories[field].values[-1]) ** 2))

@@ -1,4 +1,4 @@
-"""What a law lacks to balance a record, and the part of that which is a gradient."""
+"""The residual of a law in a record, and its Helmholtz decomposition, for a pressure or a steady force."""
 
 from collections.abc import Mapping, Sequence
 
@@ -26,7 +26,7 @@ _TOLERANCE = 1e-6
 def imbalance(
     equations: Sequence[sympy.Eq], record: xr.Dataset, noise: Mapping[str, float], wraps: Sequence[str]
 ) -> xr.Dataset:
-    """For each field, its right side less its rate, from denoised frames. NaN near edges and holes."""
+    """Return each field's right side minus its rate, from denoised frames; NaN near edges and holes."""
     system = EvolutionSystem(equations)
     frames = wrap(select_fields(record, system, [*system.fields, *system.inputs]), wraps)
     axes = make_axes(frames, system, {a: "periodic" if a in wraps else "data" for a in system.space}, None)
@@ -37,20 +37,20 @@ def imbalance(
         smooth = denoise(inpaint(values), noise.get(str(name), 0.0), [axis.periodic for axis in axes])
         histories[str(name)] = FrameHistory(times, smooth)
     ode = FiniteDifferences(InitialValueProblem(system, axes, histories, float(times[0]), holes))
-    found = np.full((len(times), *ode.free.shape), np.nan)
-    for frame, time in zip(found, times.tolist(), strict=True):
+    residuals = np.full((len(times), *ode.free.shape), np.nan)
+    for frame, time in zip(residuals, times.tolist(), strict=True):
         state, rate = (
             np.array([histories[f].at(time, n + more) for f, n in system.variables]) for more in (0, 1)
         )
         frame[ode.free] = ode.rate(time, state[ode.free]) - rate[ode.free]
     rows = {field: row for row, (field, _) in enumerate(system.variables)}
     return xr.Dataset(
-        {name: (("t", *system.space), found[:, row]) for name, row in rows.items()}, frames.coords
+        {name: (("t", *system.space), residuals[:, row]) for name, row in rows.items()}, frames.coords
     )
 
 
-def _links(known: np.ndarray, axis: int, wraps: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers, among the known points, of each two that are neighbours along an axis."""
+def _neighbour_pairs(known: np.ndarray, axis: int, wraps: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices, among the known points, of each two that are neighbours along an axis."""
     numbers = np.where(known, np.cumsum(known).reshape(known.shape) - 1, -1)
     following = np.roll(numbers, -1, axis)
     if not wraps:
@@ -60,37 +60,35 @@ def _links(known: np.ndarray, axis: int, wraps: bool) -> tuple[np.ndarray, np.nd
 
 
 def potential(slopes: Sequence[xr.DataArray], wraps: Sequence[str]) -> xr.DataArray:
-    """The field of mean zero whose gradient is nearest to these, which have the space axes last."""
+    """Return the field of mean zero whose gradient fits `slopes` by least squares. Space axes come last."""
     space = slopes[0].dims[-len(slopes) :]
     shape = slopes[0].shape[-len(slopes) :]
-    frames = np.stack([own.values.reshape(-1, *shape) for own in slopes], axis=1)
+    frames = np.stack([slope.values.reshape(-1, *shape) for slope in slopes], axis=1)
     known, differences, means = ~np.isnan(frames).any(axis=(0, 1)), [], []
     for index, axis in enumerate(space):
-        low, high = _links(known, index, axis in wraps)
-        places = np.broadcast_to(slopes[0][axis].values.reshape(-1, *(1,) * (len(space) - 1 - index)), shape)[
-            known
-        ]
+        low, high = _neighbour_pairs(known, index, axis in wraps)
+        places = slopes[0][axis].values[np.nonzero(known)[index]]
         steps = np.where((gaps := places[high] - places[low]) > 0, gaps, np.median(gaps))
         ends = [sparse.eye_array(known.sum(), format="csr")[end] for end in (low, high)]
         differences.append(sparse.diags_array(1 / steps) @ (ends[1] - ends[0]))
         means.append((ends[0] + ends[1]) / 2)
     gradient, averaged = sparse.vstack(differences, format="csr"), sparse.block_diag(means, format="csr")
-    normal, found, last = gradient.T @ gradient, np.full((len(frames), *shape), np.nan), None
-    for frame, own in zip(frames, found, strict=True):
+    normal, potentials, last = gradient.T @ gradient, np.full((len(frames), *shape), np.nan), None
+    for frame, values in zip(frames, potentials, strict=True):
         last = cg(normal, gradient.T @ (averaged @ frame[:, known].ravel()), last, rtol=_TOLERANCE)[0]
-        own[known] = last - last.mean()
-    return slopes[0].copy(data=found.reshape(slopes[0].shape))
+        values[known] = last - last.mean()
+    return slopes[0].copy(data=potentials.reshape(slopes[0].shape))
 
 
 def without_gradient(vector: Sequence[xr.DataArray], wraps: Sequence[str]) -> list[xr.DataArray]:
-    """Less the gradient of its `potential`."""
+    """Return the solenoidal part of a vector, by subtracting the gradient of its `potential`."""
     field = potential(vector, wraps)
-    whole = field.copy(data=inpaint(field.values[None])[0])
-    found = []
-    for own, axis in zip(vector, map(str, field.dims), strict=True):
-        step = whole[axis].diff(axis).mean().item()
-        around = (whole.roll({axis: -1}) - whole.roll({axis: 1})) / (2 * step)
-        found.append(
-            own - (around if axis in wraps else field.differentiate(axis).fillna(whole.differentiate(axis)))
-        )
-    return found
+    filled = field.copy(data=inpaint(field.values[None])[0])
+
+    def slope(axis: str) -> xr.DataArray:
+        if axis not in wraps:
+            return field.differentiate(axis).fillna(filled.differentiate(axis))
+        step = filled[axis].diff(axis).mean().item()
+        return (filled.roll({axis: -1}) - filled.roll({axis: 1})) / (2 * step)
+
+    return [component - slope(str(axis)) for component, axis in zip(vector, field.dims, strict=True)]

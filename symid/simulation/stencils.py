@@ -51,7 +51,7 @@ class Stencil:
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        """The same map, of shape (points, padded points)."""
+        """The stencil as a sparse matrix of shape (points, padded points)."""
         columns = self._centres[:, None] + [self._shift(offset) for offset in self.weights]
         entries = np.stack(
             [np.broadcast_to(weight, self.shape).ravel() for weight in self.weights.values()], 1
@@ -75,7 +75,7 @@ class Stencil:
 
     @cached_property
     def _centres(self) -> np.ndarray:
-        """Where the grid points lie in the flattened, padded field."""
+        """The indices of the grid points in the flattened, padded field."""
         places = np.arange(np.prod(self._padded_shape, dtype=int)).reshape(self._padded_shape)
         return places[self._inner].ravel()
 
@@ -93,7 +93,7 @@ class Stencil:
 
 
 def weno_differences(flux: np.ndarray, values: np.ndarray, speed: float) -> np.ndarray:
-    """h dF/dx along the first axis, for the equation u_t = dF/dx with |F'(u)| <= speed.
+    """Return h dF/dx along the first axis, for the equation u_t = dF/dx with |F'(u)| <= speed.
 
     The scheme is fifth-order WENO with Lax-Friedrichs splitting.
     `flux` and `values` have WENO_GHOST_POINTS more points at each end than the result.
@@ -105,7 +105,7 @@ def weno_differences(flux: np.ndarray, values: np.ndarray, speed: float) -> np.n
 
 
 def _upwind_faces(flux: np.ndarray, floor: float) -> np.ndarray:
-    """The flux half a cell past the middle of each five points, by Jiang and Shu's weights."""
+    """Reconstruct the flux half a cell past the middle of each five points (Jiang and Shu 1996)."""
     a, b, c, d, e = (flux[start : len(flux) - 4 + start] for start in range(5))
     bend = 13 / 12 * np.diff(flux, 2, axis=0) ** 2 + floor
     far = 0.1 / (bend[:-2] + (a - 4 * b + 3 * c) ** 2 / 4) ** 2

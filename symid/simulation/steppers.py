@@ -41,7 +41,7 @@ Semidiscretisation = FourierModes | FiniteDifferences
 
 @dataclass(frozen=True)
 class TimeStep:
-    """The system's unknowns at `time`, and a maker of the function that gives them within the step."""
+    """The unknowns at the end of a step. `interpolant()` builds the dense output within the step."""
 
     time: float
     unknowns: np.ndarray
@@ -49,7 +49,7 @@ class TimeStep:
 
 
 def discretise(problem: InitialValueProblem) -> tuple[Semidiscretisation, list[LinearisedTerm]]:
-    """The system for this problem, and its linearisation at the start.
+    """Return the semidiscretisation that suits a problem, and its linearisation at the start.
 
     Fourier modes need a smooth solution, so shocks and porous fronts get finite differences on any grid.
     """
@@ -71,7 +71,7 @@ def discretise(problem: InitialValueProblem) -> tuple[Semidiscretisation, list[L
 def steps(
     ode: Semidiscretisation, terms: list[LinearisedTerm], times: np.ndarray, tolerance: float
 ) -> tuple[str, Iterator[TimeStep]]:
-    """The method's name and its steps up to the last of `times`, which all lie after the start.
+    """Return the method's name and its steps up to the last of `times`, which all lie after the start.
 
     The stream ends early if the method cannot go on.
     """
@@ -83,11 +83,14 @@ def steps(
         return "iterated map", _map_steps(ode, ode.problem.system.map_step, times)
     if not np.isfinite(ode.rate(ode.problem.start, ode.initial)).all():
         return "none", iter(())  # scipy's solvers would search for a first step for ever
-    solver = _solver(ode, terms, times[-1], tolerance)
+    solver = _choose_solver(ode, terms, times[-1], tolerance)
     return f"finite differences, {type(solver).__name__} steps", _solver_steps(ode, solver)
 
 
-def _solver(ode: FiniteDifferences, terms: list[LinearisedTerm], end: float, tolerance: float) -> OdeSolver:
+def _choose_solver(
+    ode: FiniteDifferences, terms: list[LinearisedTerm], end: float, tolerance: float
+) -> OdeSolver:
+    """Choose RK45 or, for a stiff problem, Radau if its Jacobian is cheap to factorise, or else RKC."""
     problem = ode.problem
     start, initial = problem.start, ode.initial
     scales = ode.per_entry(problem.scales(end - start))
@@ -95,7 +98,7 @@ def _solver(ode: FiniteDifferences, terms: list[LinearisedTerm], end: float, tol
     arguments = ode.rate, start, initial, end
     radius = ode.radius(start, initial)
     if radius * (end - start) > _EXPLICIT_REACH * _CHEAP_STEPS and not problem.system.inertia:
-        stiffness = radius / max(1 / (end - start), _pace(ode, scales, radius))
+        stiffness = radius / max(1 / (end - start), _relative_rate(ode, scales, radius))
         if (len(problem.axes) <= 1 or len(initial) <= _SMALL_SYSTEM) and not problem.system.flows:
             if stiffness > _STIFF:
                 return Radau(*arguments, jac=ode.jacobian, **options)
@@ -105,14 +108,14 @@ def _solver(ode: FiniteDifferences, terms: list[LinearisedTerm], end: float, tol
 
 
 def _suits_chebyshev(rates: np.ndarray, stiffness: float, tolerance: float) -> bool:
-    """Whether the shortest waves just decay, and a second-order step is long enough to be cheaper."""
+    """Return whether the shortest waves only decay, and RKC steps would cost less than RK45's."""
     reach = stiffness * tolerance ** (1 / 3)  # that step times the largest eigenvalue
     cheaper = stage_count(reach) + 1 < _EXPLICIT_STAGES * reach / _EXPLICIT_REACH
     return bool(cheaper and np.abs(rates.imag).max() < _NEARLY_REAL * -rates.real.min())
 
 
-def _pace(ode: FiniteDifferences, scales: np.ndarray, radius: float) -> float:
-    """How fast the state changes relative to its size, once its fastest transients have died."""
+def _relative_rate(ode: FiniteDifferences, scales: np.ndarray, radius: float) -> float:
+    """Return how fast the state changes relative to its size, once its fastest transients have died."""
     time, unknowns, size = ode.problem.start, ode.initial, 1 / radius
     rate = ode.rate(time, unknowns)
     for _ in range(_SETTLING_STEPS):  # the midpoint rule
@@ -123,7 +126,7 @@ def _pace(ode: FiniteDifferences, scales: np.ndarray, radius: float) -> float:
 
 
 def _longest_step(ode: FiniteDifferences) -> float:
-    """A step must not outrun a delay, as its own values are not known yet, nor the data that it reads."""
+    """Return the longest step that outruns neither a delay nor the frames that it reads."""
     problem = ode.problem
     read = problem.system.inputs if ode.free.all() else problem.histories
     frames = [np.diff(problem.histories[name].times) for name in read]
@@ -135,24 +138,19 @@ def _longest_step(ode: FiniteDifferences) -> float:
 
 def _solver_steps(ode: FiniteDifferences, solver: OdeSolver) -> Iterator[TimeStep]:
     try:
-        while _advanced(solver):
+        while solver.status == "running":
+            try:
+                solver.step()
+            except RuntimeError:  # the factorisation of a Jacobian that has overflowed
+                return
+            if solver.status == "failed":
+                return
             if ode.problem.system.lags:
                 ode.past.append(solver.t, solver.dense_output())
             yield TimeStep(solver.t, solver.y, solver.dense_output)
     finally:
         # scipy's solvers refer to themselves, which would keep all frames alive until a full collection.
         vars(solver).clear()
-
-
-def _advanced(solver: OdeSolver) -> bool:
-    """Take a step, if the solver can."""
-    if solver.status != "running":
-        return False
-    try:
-        solver.step()
-    except RuntimeError:  # the factorisation of a Jacobian that has overflowed
-        return False
-    return bool(solver.status != "failed")
 
 
 def _map_steps(ode: FiniteDifferences, size: float, times: np.ndarray) -> Iterator[TimeStep]:

@@ -6,10 +6,12 @@ import numpy as np
 import sympy
 
 from symid.errors import InputError
-from symid.simulation.constraints import without_pressures
-from symid.simulation.field_operators import TIME, FieldOperator, OperatorSymbols, plain, units
-from symid.simulation.fluxes import PointwiseFunction, flux_form, summands
+from symid.simulation.constraints import remove_pressures
+from symid.simulation.field_operators import TIME, FieldOperator, OperatorSymbols, plain
+from symid.simulation.fluxes import PointwiseFunction, summands, to_flux_form
+from symid.symbolic.field_derivatives import unit_orders
 from symid.symbolic.numeric import compiled
+from symid.symbolic.products import split_number
 
 # Step of a difference quotient, as a share of the argument's size: near the root of the rounding error.
 _NUDGE = 1e-7
@@ -31,23 +33,23 @@ class EvolutionSystem:
     """
 
     def __init__(self, equations: sympy.Eq | Sequence[sympy.Eq]) -> None:
-        self.equations = _checked(equations)
-        evolving, flows = without_pressures(self.equations)
+        self.equations = _as_equation_list(equations)
+        evolving, flows = remove_pressures(self.equations)
         table = OperatorSymbols(_space_of(evolving[0].lhs))
         self.space = tuple(axis.name for axis in table.space)
-        lefts = [_left_side(equation.lhs, table) for equation in evolving]
+        lefts = [_read_left_side(equation.lhs, table) for equation in evolving]
         self.fields = tuple(left.field for left in lefts)
         self.map_step = _map_step(lefts)
         self.variables = [(left.field, rate) for left in lefts for rate in range(max(left.rate, 1))]
         self.flows = [[(self.variables.index((field, 0)), sign) for field, sign in flow] for flow in flows]
         self.inertia: list[tuple[int, FieldOperator, complex]] = []
-        rights = self._first_order(lefts, evolving, table)
+        rights = self._reduce_to_first_order(lefts, evolving, table)
         used = {dummy: operator for operator, dummy in table.items() if any(r.has(dummy) for r in rights)}
         self.all_operators = [*used.values(), *(operator for _, operator, _ in self.inertia)]
         self.all_operators += [
             plain(field, unit)
             for flow in flows
-            for (field, _), unit in zip(flow, units(len(flow)), strict=True)
+            for (field, _), unit in zip(flow, unit_orders(len(flow)), strict=True)
         ]
         self.inputs = tuple(sorted({operator.field for operator in self.all_operators} - set(self.fields)))
         self._check_operators()
@@ -63,7 +65,7 @@ class EvolutionSystem:
         self._rest = compiled([*dummies, *table.space, TIME], rests, optimise=True)
 
     def is_state(self, operator: FieldOperator) -> bool:
-        """Whether the operator looks at the present state, rather than at an input or the past."""
+        """Return whether an operator reads the present state, rather than an input or the past."""
         return operator.field in self.fields and not operator.lag
 
     def rest(
@@ -76,22 +78,22 @@ class EvolutionSystem:
     def slopes(
         self, values: list[np.ndarray], mesh: Sequence[np.ndarray], time: float, state: np.ndarray
     ) -> list[tuple[int, FieldOperator, np.ndarray]]:
-        """(i, r, d rest_i / d r) at every grid point, for the operators r of the present state."""
+        """Return (i, r, d rest_i / d r) for each operator r of the state, by forward differences."""
         base, moved = np.empty_like(state), np.empty_like(state)
         self.rest(values, mesh, time, base)
-        found = []
+        derivatives = []
         for index, operator in enumerate(self.operators):
             if self.is_state(operator):
                 nudge = _NUDGE * (np.abs(values[index]).max() or 1.0)
                 self.rest([*values[:index], values[index] + nudge, *values[index + 1 :]], mesh, time, moved)
                 change = np.nan_to_num((moved - base) / nudge, posinf=0.0, neginf=0.0)
-                found += [(row, operator, slope) for row, slope in enumerate(change) if slope.any()]
-        return found
+                derivatives += [(row, operator, slope) for row, slope in enumerate(change) if slope.any()]
+        return derivatives
 
     def uniform_rate(
         self, field: str, levels: Mapping[str, np.ndarray], place: Sequence[np.ndarray], time: float
     ) -> np.ndarray:
-        """The right side for `field` where all fields are uniform and at rest; kernels count as of unit mass.
+        """Return the right side for `field` in a uniform, steady state. Kernels count as of unit mass.
 
         `levels` has real values for every field and input, of the shape of the result.
         """
@@ -107,13 +109,14 @@ class EvolutionSystem:
             self.rest([read(operator) for operator in self.operators], place, time, rates)
             return rates[row] + sum(size * read(operator) for i, operator, size in self.linear if i == row)
 
-    def _first_order(
+    def _reduce_to_first_order(
         self, lefts: list[FieldOperator], evolving: list[sympy.Eq], table: OperatorSymbols
     ) -> list[sympy.Expr]:
+        """Return the right side of each variable, with u_tt = f as u_t = w and w_t = f."""
         rights = []
         for left, equation in zip(lefts, evolving, strict=True):
             rights += [table[plain(left.field, left.orders, rate)] for rate in range(1, left.rate)]
-            right = flux_form(equation.rhs, left.field, table)
+            right = to_flux_form(equation.rhs, left.field, table)
             unknown = right.free_symbols - {*table.values(), *table.space, TIME}
             if unknown or right.has(sympy.Derivative, sympy.Subs, sympy.Integral):
                 names = ", ".join(sorted(map(str, unknown))) or equation.rhs
@@ -124,6 +127,7 @@ class EvolutionSystem:
     def _split_inertia(
         self, row: int, left: FieldOperator, right: sympy.Expr, table: OperatorSymbols
     ) -> sympy.Expr:
+        """Move terms such as u_xxt to `inertia`, and return the rest of the right side."""
         for operator, dummy in table.items() if left.rate else ():
             is_mixed = operator == plain(left.field, operator.orders, left.rate) and any(operator.orders)
             if is_mixed and (factor := right.diff(dummy)).is_number and factor != 0:
@@ -138,10 +142,10 @@ class EvolutionSystem:
         return bool(self.flows or self.inertia)
 
     def metric_along(self, axis: str) -> list[sympy.Expr]:
-        """The factors that may be infinite at an end of this axis, as 1/r is."""
+        """Return the factors that may be infinite at an end of this axis, as 1/r is."""
         nodes = {node for equation in self.equations for node in equation.rhs.atoms(sympy.Pow, sympy.tan)}
-        own = [node for node in nodes if node.free_symbols == {sympy.Symbol(axis)}]
-        return [node for node in own if not node.is_Pow or node.exp.is_negative]
+        factors = [node for node in nodes if node.free_symbols == {sympy.Symbol(axis)}]
+        return [node for node in factors if not node.is_Pow or node.exp.is_negative]
 
     def _check_operators(self) -> None:
         for operator in self.all_operators:
@@ -156,9 +160,10 @@ class EvolutionSystem:
     def _split_linear(
         self, row: int, right: sympy.Expr, used: dict[sympy.Dummy, FieldOperator]
     ) -> sympy.Expr:
+        """Move the terms that are linear in the state to `linear`, and return the rest."""
         rest = []
         for term in summands(right):
-            factor, shape = term.as_independent(*term.free_symbols, as_Add=False)
+            factor, shape = split_number(term)
             operator = used.get(shape)
             if operator is not None and self.is_state(operator) and operator.inner is None:
                 self.linear.append((row, operator, float(factor) if factor.is_real else complex(factor)))
@@ -167,7 +172,7 @@ class EvolutionSystem:
         return sympy.Add(*rest)
 
 
-def _checked(equations: sympy.Eq | Sequence[sympy.Eq]) -> list[sympy.Eq]:
+def _as_equation_list(equations: sympy.Eq | Sequence[sympy.Eq]) -> list[sympy.Eq]:
     listed = list(equations) if isinstance(equations, list | tuple) else [equations]
     if not listed or not all(isinstance(equation, sympy.Eq) for equation in listed):
         raise InputError("Give the equations to simulate as a sympy.Eq or a list of them.")
@@ -181,7 +186,7 @@ def _space_of(left: sympy.Expr) -> tuple[sympy.Symbol, ...]:
     return field.args[:-1]
 
 
-def _left_side(left: sympy.Expr, table: OperatorSymbols) -> FieldOperator:
+def _read_left_side(left: sympy.Expr, table: OperatorSymbols) -> FieldOperator:
     try:
         operator = table.read(left)
     except InputError:
