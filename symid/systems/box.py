@@ -45,28 +45,28 @@ class Box:
         self.k2 = np.sum(self.wave_vectors**2, axis=0)
 
     def spectrum(self, values: np.ndarray) -> np.ndarray:
-        """The Fourier transform over the trailing, spatial axes."""
+        """Return the Fourier transform over the trailing, spatial axes."""
         return (fft.rfftn if self._real else fft.fftn)(values, axes=self._axes)
 
     def values(self, spectrum: np.ndarray) -> np.ndarray:
-        """The inverse of `spectrum`."""
+        """Return the field that has this spectrum."""
         return (fft.irfftn if self._real else fft.ifftn)(spectrum, s=self.shape, axes=self._axes)
 
     def apply(self, multiplier: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The linear operator with this Fourier multiplier, applied to a field."""
+        """Apply the linear operator with this Fourier multiplier to a field."""
         return self.values(multiplier * self.spectrum(values))
 
     def dx(self, values: np.ndarray) -> np.ndarray:
-        """The first derivative along x."""
+        """Differentiate along x."""
         return self.apply(1j * self.k, values)
 
     def gradient(self, values: np.ndarray) -> np.ndarray:
-        """The first derivative along each axis, stacked in front."""
+        """Differentiate along each axis, and stack the derivatives in front."""
         spectrum = self.spectrum(values)
         return np.stack([self.values(1j * waves * spectrum) for waves in self.wave_vectors])
 
     def random_waves(self, seed: int | np.random.Generator, modes: int) -> np.ndarray:
-        """A random real field of mean 0 and variance 1, with up to `modes` waves along each axis.
+        """Draw a real field of mean 0 and variance 1, with up to `modes` waves along each axis.
 
         A seed gives the same function at any resolution.
         """
@@ -78,15 +78,14 @@ class Box:
         field = np.where((radii > 0) & (radii <= modes), field + np.flip(field).conj(), 0)
         field /= np.linalg.norm(field)
         for coordinate in self.space.values():
-            field = np.tensordot(
-                field, np.exp(2j * np.pi / self.length * np.outer(numbers, coordinate)), (0, 0)
-            )
+            waves = np.exp(2j * np.pi / self.length * np.outer(numbers, coordinate))
+            field = np.tensordot(field, waves, (0, 0))
         return field.real
 
     def random_between(
         self, seed: int | np.random.Generator, modes: int, span: tuple[float, float]
     ) -> np.ndarray:
-        """A smooth random field that covers the span (low, high) fairly evenly, and never leaves it."""
+        """Draw a smooth field that covers the span (low, high) fairly evenly, and never leaves it."""
         low, high = span
         return low + (high - low) * (1 + np.sin(self.random_waves(seed, modes))) / 2
 

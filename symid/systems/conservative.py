@@ -3,41 +3,30 @@
 import numpy as np
 import xarray as xr
 
-from symid.systems.box import Box
-from symid.systems.integrators import Schedule
 from symid.systems.records import equation
+from symid.systems.scene import Scene, example
 
 
-def thin_film(
-    *, length: float = 40.0, points: int = 128, duration: float = 6.0, frames: int = 121, seed: int = 0
-) -> xr.Dataset:
+@example(length=40.0, points=128, duration=6.0, frames=121)
+def thin_film(box: Scene) -> xr.Dataset:
     """h_t = -diff(h**3*h_xxx, x): ripples on a viscous film level out under surface tension."""
-    box = Box(length, points)
-    start = box.random_between(seed, 5, (0.4, 1.5))
+    start = box.random_between(box.random, 5, (0.4, 1.5))
     # The stiff part is that of the thickest film, so that what is left over never outweighs it.
     mobility = start.max() ** 3
     return box.solve(
         [equation("h_t", {"h**3*h_xxxx": -1, "h**2*h_x*h_xxx": -3})],
         {"h": start},
-        Schedule(duration, frames, step=0.002, spin_up=0.2),
+        box.schedule(step=0.002, spin_up=0.2),
         -mobility * box.k2**2,
         lambda h, t: box.dx((mobility - h**3) * box.apply(-1j * box.k**3, h)),
     )
 
 
+@example(length=24.0, points=128, duration=3.0, frames=121)
 def keller_segel(
-    *,
-    sensitivity: float = 2.5,
-    diffusivity: float = 2.0,
-    decay: float = 0.7,
-    length: float = 24.0,
-    points: int = 128,
-    duration: float = 3.0,
-    frames: int = 121,
-    seed: int = 0,
+    box: Scene, *, sensitivity: float = 2.5, diffusivity: float = 2.0, decay: float = 0.7
 ) -> xr.Dataset:
     """Chemotaxis: n_t = n_xx - sensitivity*diff(n*c_x, x), c_t = diffusivity*c_xx + n - decay*c."""
-    box, generator = Box(length, points), np.random.default_rng(seed)
 
     def rest(state: np.ndarray, time: float) -> np.ndarray:
         cells, signal = state
@@ -48,23 +37,21 @@ def keller_segel(
             equation("n_t", {"n_xx": 1, "n*c_xx": -sensitivity, "c_x*n_x": -sensitivity}),
             equation("c_t", {"c_xx": diffusivity, "n": 1, "c": -decay}),
         ],
-        {name: box.random_between(generator, 4, (0.4, 1.6)) for name in "nc"},
-        Schedule(duration, frames, step=0.005),
+        {name: box.random_between(box.random, 4, (0.4, 1.6)) for name in "nc"},
+        box.schedule(step=0.005),
         -np.multiply.outer([1, diffusivity], box.k2),
         rest,
     )
 
 
-def benjamin_bona_mahony(
-    *, length: float = 60.0, points: int = 256, duration: float = 20.0, frames: int = 161, seed: int = 0
-) -> xr.Dataset:
+@example(length=60.0, points=256, duration=20.0, frames=161)
+def benjamin_bona_mahony(box: Scene) -> xr.Dataset:
     """u_t = -u_x - u*u_x + u_xxt, for long waves in a channel."""
-    box = Box(length, points)
     transport = -1j * box.k / (1 + box.k2)
     return box.solve(
         [equation("u_t", {"u_x": -1, "u*u_x": -1, "u_txx": 1})],
-        {"u": 0.6 * box.random_waves(seed, 8)},
-        Schedule(duration, frames, step=0.025),
+        {"u": 0.6 * box.random_waves(box.random, 8)},
+        box.schedule(step=0.025),
         transport,
         lambda u, t: box.apply(transport, u * u / 2),
     )

@@ -37,9 +37,8 @@ def heat_on_sphere(*, diffusivity: float = 0.01, modes: int = 7, seed: int = 0) 
     generator, field = np.random.default_rng(seed), np.zeros((len(times), len(latitudes), len(longitudes)))
     for degree, order in ((n, m) for n in range(1, modes + 1) for m in range(n + 1)):
         northward = assoc_legendre_p(degree, order, np.sin(np.radians(latitudes)), norm=True)[0]
-        eastward = generator.normal() * np.cos(
-            order * np.radians(longitudes) + generator.uniform(0, 2 * np.pi)
-        )
+        amplitude, phase = generator.normal(), generator.uniform(0, 2 * np.pi)
+        eastward = amplitude * np.cos(order * np.radians(longitudes) + phase)
         field += np.einsum("i,j,k", np.exp(-diffusivity * degree * (degree + 1) * times), northward, eastward)
     law = f"u_t = {diffusivity}*laplacian(u)"
     return record({"u": field}, times, {"lat": latitudes, "lon": longitudes}, [law], periodic=False)

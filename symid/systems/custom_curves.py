@@ -13,6 +13,7 @@ from symid.errors import InputError
 from symid.systems.box import Box
 from symid.systems.integrators import Schedule
 from symid.systems.records import equation, laplacian_terms
+from symid.systems.scene import Scene, example
 
 CurveFunction = Callable[[np.ndarray], np.ndarray]
 
@@ -48,51 +49,39 @@ def reaction_diffusion(
     )
 
 
+@example(length=20.0, points=256, duration=3.0, frames=201)
 def nonlinear_diffusion(
-    diffusivity: CurveFunction,
-    *,
-    formula: str = "D(u)",
-    span: tuple[float, float] = (0.0, 2.0),
-    length: float = 20.0,
-    points: int = 256,
-    duration: float = 3.0,
-    frames: int = 201,
-    seed: int = 0,
+    box: Scene, diffusivity: CurveFunction, *, formula: str = "D(u)", span: tuple[float, float] = (0.0, 2.0)
 ) -> xr.Dataset:
     """u_t = diff(diffusivity(u)*u_x, x), from a random state that covers `span`. It is recorded as a flux."""
-    box = Box(length, points)
     probe = _probe(diffusivity, span)
     if probe.min() < 0 or probe.max() == 0:
         raise InputError(f"The diffusivity must be positive for u from {span[0]:g} to {span[1]:g}.")
     return box.solve(
         [f"u_t = diff(({formula})*u_x, x)"],
-        {"u": box.random_between(seed, 5, span)},
-        Schedule(duration, frames, step=DIFFUSIVE_STEP / (probe.max() * box.k2.max())),
+        {"u": box.random_between(box.random, 5, span)},
+        box.schedule(step=DIFFUSIVE_STEP / (probe.max() * box.k2.max())),
         np.zeros(1),
         lambda u, t: box.dx(diffusivity(u) * box.dx(u)),
     )
 
 
+@example(length=20.0, points=256, duration=2.0, frames=201)
 def slope_driven_growth(
+    box: Scene,
     growth: CurveFunction,
     *,
     formula: str = "g(u_x)",
     diffusivity: float = 0.2,
     steepest: float = 2.0,
-    length: float = 20.0,
-    points: int = 256,
-    duration: float = 2.0,
-    frames: int = 201,
-    seed: int = 0,
 ) -> xr.Dataset:
     """u_t = diffusivity*u_xx + growth(u_x), from a random surface with slopes up to `steepest`."""
-    box = Box(length, points)
-    surface = box.random_waves(seed, 5)
+    surface = box.random_waves(box.random, 5)
     fastest_speed = _steepness(growth, (-steepest, steepest))
     return box.solve(
         [equation("u_t", {"u_xx": diffusivity, formula: 1})],
         {"u": steepest * surface / np.abs(box.dx(surface)).max()},
-        Schedule(duration, frames, step=min(_step_for(fastest_speed), 1 / (1 + fastest_speed * box.k.max()))),
+        box.schedule(step=min(_step_for(fastest_speed), 1 / (1 + fastest_speed * box.k.max()))),
         -diffusivity * box.k2,
         lambda u, t: growth(box.dx(u)),
     )

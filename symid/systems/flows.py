@@ -1,11 +1,13 @@
 """Vector fields in a periodic box. Their equations are stated in components."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
-from symid.systems.box import Box
-from symid.systems.integrators import Schedule, etdrk4
+from symid.systems.integrators import etdrk4
 from symid.systems.records import SPACE_AXES, biharmonic_terms, equation, laplacian_terms
+from symid.systems.scene import Scene, example
 
 COMPONENTS = "uvw"
 # Products of waves up to this share of the shortest one do not alias.
@@ -16,18 +18,15 @@ def _advection(field: str, strength: float, dimensions: int) -> dict[str, comple
     return {f"{COMPONENTS[a]}*{field}_{SPACE_AXES[a]}": -strength for a in range(dimensions)}
 
 
+@example(partial(Scene, length=2 * np.pi), dimensions=2, points=None, duration=4.0, frames=61)
 def navier_stokes(
+    box: Scene,
     *,
     viscosity: float = 0.02,
     drag: float = 0.1,
     hyperviscosity: float = 0.0,
     speed: float = 0.6,
     modes: int = 5,
-    dimensions: int = 2,
-    points: int | None = None,
-    duration: float = 4.0,
-    frames: int = 61,
-    seed: int = 0,
 ) -> xr.Dataset:
     """Decaying turbulence in a box of side 2 pi, with no pressure in the record.
 
@@ -35,53 +34,38 @@ def navier_stokes(
     - hyperviscosity*laplacian(laplacian(V)).
     A negative viscosity with a hyperviscosity gives active turbulence.
     """
-    box, generator = Box(2 * np.pi, points, dimensions), np.random.default_rng(seed)
-    names, axes, waves = COMPONENTS[:dimensions], SPACE_AXES[:dimensions], box.wave_vectors
+    names, axes, waves = COMPONENTS[: box.dimensions], SPACE_AXES[: box.dimensions], box.wave_vectors
     kept = box.k2 < (UNALIASED * box.shape[0] / 2) ** 2
 
-    def projected(spectra: np.ndarray) -> np.ndarray:
+    def project(spectra: np.ndarray) -> np.ndarray:
         return kept * (spectra - waves * (waves * spectra).sum(axis=0) / np.where(box.k2 > 0, box.k2, 1))
 
     def advection(spectra: np.ndarray, time: float) -> np.ndarray:
         velocity = box.values(spectra)
-        return projected(-1j * (waves * box.spectrum(velocity[:, None] * velocity)).sum(axis=1))
+        return project(-1j * (waves * box.spectrum(velocity[:, None] * velocity)).sum(axis=1))
 
-    start = box.values(projected(box.spectrum(np.stack([box.random_waves(generator, modes) for _ in names]))))
-    laws = [
-        equation(
-            f"{name}_t",
-            {
-                **_advection(name, 1, dimensions),
-                f"p_{axis}": -1,
-                name: -drag,
-                **laplacian_terms(name, viscosity, dimensions),
-                **biharmonic_terms(name, -hyperviscosity, dimensions),
-            },
-        )
-        for name, axis in zip(names, axes, strict=True)
-    ]
+    def momentum_law(name: str, axis: str) -> str:
+        terms = _advection(name, 1, box.dimensions) | {f"p_{axis}": -1, name: -drag}
+        terms |= box.laplacian_terms(name, viscosity)
+        return equation(f"{name}_t", terms | biharmonic_terms(name, -hyperviscosity, box.dimensions))
+
+    start = box.values(project(box.spectrum(np.stack([box.random_waves(box.random, modes) for _ in names]))))
     return box.run(
-        [*laws, " + ".join(map("{}_{}".format, names, axes)) + " = 0"],
+        [*map(momentum_law, names, axes), " + ".join(map("{}_{}".format, names, axes)) + " = 0"],
         dict(zip(names, speed * start / start.std(), strict=True)),
-        Schedule(duration, frames, step=0.3 * box.length / box.shape[0] / speed / dimensions**0.5),
+        box.schedule(step=0.3 * box.length / box.shape[0] / speed / box.dimensions**0.5),
         etdrk4(-viscosity * box.k2 - hyperviscosity * box.k2**2 - drag, advection),
     )
 
 
+@example(partial(Scene, length=2 * np.pi, dimensions=2), points=64, duration=4.0, frames=81)
 def shallow_water(
-    *,
-    gravity: float = 1.0,
-    viscosity: float = 0.03,
-    rotation: float = 0.0,
-    points: int = 64,
-    duration: float = 4.0,
-    frames: int = 81,
-    seed: int = 0,
+    box: Scene, *, gravity: float = 1.0, viscosity: float = 0.03, rotation: float = 0.0
 ) -> xr.Dataset:
-    """A layer of depth h: h_t = -div(h*V), and
-    V_t = -dot(V, grad(V)) - gravity*grad(h) + viscosity*laplacian(V) - cross(rotation, V).
+    """The shallow-water equations for a layer of depth h.
+
+    h_t = -div(h*V), V_t = -dot(V, grad(V)) - gravity*grad(h) + viscosity*laplacian(V) - cross(rotation, V).
     """
-    box, generator = Box(2 * np.pi, points, 2), np.random.default_rng(seed)
 
     def rest(state: np.ndarray, time: float) -> np.ndarray:
         depth, velocity = state[0], state[1:]
@@ -98,26 +82,20 @@ def shallow_water(
         )
         for name, axis, other, sign in (("u", "x", "v", 1), ("v", "y", "u", -1))
     ]
-    start = {name: (name == "h") + 0.15 * box.random_waves(generator, 3) for name in "huv"}
+    start = {name: (name == "h") + 0.15 * box.random_waves(box.random, 3) for name in "huv"}
     linear = -np.multiply.outer([0, viscosity, viscosity], box.k2)
-    return box.solve(laws, start, Schedule(duration, frames, step=0.025), linear, rest)
+    return box.solve(laws, start, box.schedule(step=0.025), linear, rest)
 
 
+@example(partial(Scene, length=3 * np.pi, dimensions=2), points=64, duration=4.0, frames=81)
 def toner_tu(
-    *,
-    advection: float = 0.8,
-    stiffness: float = 0.5,
-    diffusivity: float = 0.1,
-    points: int = 64,
-    duration: float = 4.0,
-    frames: int = 81,
-    seed: int = 0,
+    box: Scene, *, advection: float = 0.8, stiffness: float = 0.5, diffusivity: float = 0.1
 ) -> xr.Dataset:
-    """A flock of density n: n_t = -div(n*V) + diffusivity*laplacian(n), and
+    """The Toner-Tu equations for a flock of density n.
 
+    n_t = -div(n*V) + diffusivity*laplacian(n), and
     V_t = V - dot(V, V)*V - advection*dot(V, grad(V)) - stiffness*grad(n) + diffusivity*laplacian(V).
     """
-    box, generator = Box(3 * np.pi, points, 2), np.random.default_rng(seed)
 
     def rest(state: np.ndarray, time: float) -> np.ndarray:
         density, velocity = state[0], state[1:]
@@ -136,5 +114,5 @@ def toner_tu(
         )
         for name, axis, other in (("u", "x", "v"), ("v", "y", "u"))
     ]
-    start = {name: (name == "n") + 0.25 * box.random_waves(generator, 3) for name in "nuv"}
-    return box.solve(laws, start, Schedule(duration, frames, step=0.025), -diffusivity * box.k2, rest)
+    start = {name: (name == "n") + 0.25 * box.random_waves(box.random, 3) for name in "nuv"}
+    return box.solve(laws, start, box.schedule(step=0.025), -diffusivity * box.k2, rest)

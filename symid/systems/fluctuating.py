@@ -19,12 +19,12 @@ PULL_CELL = 0.01
 
 
 def _laplacian(values: np.ndarray, step: float) -> np.ndarray:
-    """Of (fields, *space)."""
+    """Apply the periodic second-order Laplacian to an array (fields, *space)."""
     sides = sum(np.roll(values, move, axis) for axis in range(1, values.ndim) for move in (-1, 1))
     return (sides - 2 * (values.ndim - 1) * values) / step**2
 
 
-def _driven(
+def _run_forced(
     laws: Sequence[str],
     start: Mapping[str, np.ndarray],
     rate: Callable[[np.ndarray], np.ndarray],
@@ -34,9 +34,9 @@ def _driven(
     generator: np.random.Generator,
     is_conserved: bool = False,
 ) -> xr.Dataset:
-    """`grid` has the spacing, the time between frames and their number.
+    """Record fields under a white or a conserved noise, after a spin-up of a tenth of the record.
 
-    A tenth more are left out at first.
+    `grid` has the spacing, the time between frames and their number. `fastest` is the largest decay rate.
     """
     (step, interval, frames), state = grid, np.array(list(start.values()))
     count = max(STEPS_PER_FRAME, int(np.ceil(interval * fastest / STEP_SHARE)))
@@ -71,13 +71,14 @@ def interface(
     def rate(u: np.ndarray) -> np.ndarray:
         ahead, behind = (np.roll(u, -1, 1) - u) / step, (u - np.roll(u, 1, 1)) / step
         # Lam and Shin's square of the slope, which keeps the continuum's steady state.
-        return (
-            diffusivity * (ahead - behind) / step + nonlinearity * (ahead**2 + ahead * behind + behind**2) / 3
-        )
+        squares = ahead**2 + ahead * behind + behind**2
+        return diffusivity * (ahead - behind) / step + nonlinearity * squares / 3
 
     law = equation("u_t", {"u_xx": diffusivity, "u_x**2": nonlinearity})
     fastest, generator = 4 * diffusivity / step**2, np.random.default_rng(seed)
-    return _driven([law], {"u": np.zeros(points)}, rate, fastest, force, (step, interval, frames), generator)
+    return _run_forced(
+        [law], {"u": np.zeros(points)}, rate, fastest, force, (step, interval, frames), generator
+    )
 
 
 def fluctuating_phases(
@@ -98,16 +99,14 @@ def fluctuating_phases(
         push = u - u * u * u + stiffness * _laplacian(u, step)
         return -_laplacian(push, step) if is_conserved else push
 
-    terms, largest = (
-        {"u": 1, "u**3": -1} | laplacian_terms("u", stiffness, dimensions),
-        4 * dimensions / step**2,
-    )
+    terms = {"u": 1, "u**3": -1} | laplacian_terms("u", stiffness, dimensions)
+    largest = 4 * dimensions / step**2  # the spectral radius of the Laplacian
     if is_conserved:
         terms = laplacian_terms("u", -1, dimensions) | biharmonic_terms("u", -stiffness, dimensions)
         terms |= {f"diff(u**3, {axis}, 2)": 1 for axis in SPACE_AXES[:dimensions]}
     generator, fastest = np.random.default_rng(seed), (stiffness * largest + 2) * largest**is_conserved
     start, grid = {"u": 0.3 * generator.standard_normal((points,) * dimensions)}, (step, interval, frames)
-    return _driven([equation("u_t", terms)], start, rate, fastest, force, grid, generator, is_conserved)
+    return _run_forced([equation("u_t", terms)], start, rate, fastest, force, grid, generator, is_conserved)
 
 
 def fluctuating_gray_scott(
@@ -128,7 +127,7 @@ def fluctuating_gray_scott(
         equation("v_t", {"v": -removal, "u*v**2": 1} | laplacian_terms("v", diffusivities[1], 2)),
     ]
     start = {"u": 1 - 0.5 * seeds, "v": 0.25 * seeds}
-    return _driven(laws, start, rate, 8 * diffusivities[0], force, (1.0, interval, frames), generator)
+    return _run_forced(laws, start, rate, 8 * diffusivities[0], force, (1.0, interval, frames), generator)
 
 
 def tracks(
@@ -164,9 +163,6 @@ def tracks(
                 places[:, 0] += step * pull[cells] / particles
             places[:, 0] += step * speed
             places += np.sqrt(2 * diffusivity * step) * generator.standard_normal(places.shape)
-            places = (
-                np.vstack([places, places[generator.random(len(places)) < growth * step]])
-                if growth
-                else places
-            )
+            if growth:
+                places = np.vstack([places, places[generator.random(len(places)) < growth * step]])
     return pd.DataFrame(np.vstack(rows), columns=["t", "id", *SPACE_AXES[:dimensions]]).astype({"id": int})

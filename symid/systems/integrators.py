@@ -48,7 +48,7 @@ def require_count(name: str, value: int, least: int) -> None:
 
 
 def advance(stepper: Stepper, state: np.ndarray, start: float, span: float, step: float) -> np.ndarray:
-    """The state after `span`, reached in equal steps no longer than `step`."""
+    """Return the state after `span`, reached in equal steps no longer than `step`."""
     count = math.ceil(span / step - STEP_SLACK)
     with np.errstate(all="ignore"):
         for index in range(count):
@@ -62,7 +62,7 @@ def advance(stepper: Stepper, state: np.ndarray, start: float, span: float, step
 
 
 def march(stepper: Stepper, state: np.ndarray, schedule: Schedule) -> np.ndarray:
-    """The states at the schedule's times, stacked along a new first axis."""
+    """Return the states at the schedule's times, stacked along a new first axis."""
     states = [advance(stepper, state, -schedule.spin_up, schedule.spin_up, schedule.step)]
     interval = schedule.duration / (schedule.frames - 1)
     for time in schedule.times[:-1]:
@@ -111,7 +111,7 @@ def etdrk4(linear: np.ndarray, rest: RightHandSide) -> Stepper:
 
 
 def _exponential_weights(linear: np.ndarray, step: float) -> list[np.ndarray]:
-    """The formulas cancel near z = 0, so each is averaged over a circle about z (Kassam and Trefethen)."""
+    """Return ETDRK4's weights by contour integrals, as they cancel near 0 (Kassam and Trefethen 2005)."""
     centres, positions = np.unique(step * linear, return_inverse=True)
     z = centres[:, None] + np.exp(2j * np.pi * (np.arange(CONTOUR_POINTS) + 0.5) / CONTOUR_POINTS)
     growth = np.exp(z)
@@ -133,7 +133,7 @@ class History:
         self._states: list[np.ndarray] = []
 
     def recording(self, stepper: Stepper) -> Stepper:
-        """The same stepper, noting each state here before it moves on."""
+        """Wrap a stepper, so that it stores each state here before it moves on."""
 
         def recording_stepper(state: np.ndarray, time: float, step: float) -> np.ndarray:
             self._times.append(time)
@@ -143,7 +143,7 @@ class History:
         return recording_stepper
 
     def at(self, time: float) -> np.ndarray:
-        """The state at an earlier time, by Lagrange interpolation between the nearest steps."""
+        """Return the state at an earlier time, by Lagrange interpolation between the nearest steps."""
         if time <= self._times[0]:
             return self._states[0]
         centred = bisect.bisect(self._times, time) - HISTORY_POINTS // 2

@@ -57,7 +57,7 @@ NOISE_KINDS: dict[str, Corruption] = {
 
 
 def add_noise(data: Data, level: float, kind: str = "white", seed: int = 0) -> Data:
-    """A copy of the data with noise whose standard deviation is `level` times that of each field.
+    """Return a copy of the data with noise whose standard deviation is `level` times that of each field.
 
     Kinds:
         white: Independent Gaussian noise.

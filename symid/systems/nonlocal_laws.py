@@ -4,9 +4,10 @@ import numpy as np
 import xarray as xr
 
 from symid.errors import InputError
-from symid.systems.box import FEWEST_POINTS, Box
+from symid.systems.box import FEWEST_POINTS
 from symid.systems.integrators import History, Schedule, etdrk4, march, require_count, runge_kutta
 from symid.systems.records import equation, number, record
+from symid.systems.scene import Scene, example
 
 STEPS_PER_DELAY = 64  # the feedback switches within a fraction of the delay
 SETTLING_DELAYS = 10  # each delay smooths the kink at the start by one order, and nears the attractor
@@ -32,29 +33,26 @@ def mackey_glass(
     return record({"u": series[:, 0]}, schedule.times, {}, [law])
 
 
+@example(length=24.0, points=256, duration=30.0, frames=601)
 def delayed_diffusion(
+    box: Scene,
     *,
     delay: float = 2.0,
     gain: float = 2.0,
     decay: float = 1.0,
     exponent: float = 10,
     diffusivity: float = 0.1,
-    length: float = 24.0,
-    points: int = 256,
-    duration: float = 30.0,
-    frames: int = 601,
-    seed: int = 0,
 ) -> xr.Dataset:
     """The Mackey-Glass law at each point of a ring, plus diffusivity*u_xx."""
-    box, past = Box(length, points), History()
+    past = History()
     stepper = etdrk4(
         -decay - diffusivity * box.k2,
         lambda spectrum, t: box.spectrum(gain * _feedback(box.values(past.at(t - delay)), exponent)),
     )
     return box.run(
         [equation("u_t", {"u": -decay, _feedback_text(delay, exponent): gain, "u_xx": diffusivity})],
-        {"u": box.random_between(seed, 4, (0.3, 1.4))},
-        _delay_schedule(delay, duration, frames),
+        {"u": box.random_between(box.random, 4, (0.3, 1.4))},
+        _delay_schedule(delay, box.duration, box.frames),
         past.recording(stepper),
     )
 
@@ -94,17 +92,9 @@ def coupled_map_lattice(
     )
 
 
+@example(length=40.0, points=512, duration=5.0, frames=201)
 def nonlocal_coupling(
-    *,
-    strength: float = -0.8,
-    width: float = 1.0,
-    offset: float = 0.5,
-    diffusivity: float = 0.05,
-    length: float = 40.0,
-    points: int = 512,
-    duration: float = 5.0,
-    frames: int = 201,
-    seed: int = 0,
+    box: Scene, *, strength: float = -0.8, width: float = 1.0, offset: float = 0.5, diffusivity: float = 0.05
 ) -> xr.Dataset:
     """u_t = u - u**3 + diffusivity*u_xx + convolve(K(x), u), K = strength*exp(-(x - offset)**2/(2*width**2)).
 
@@ -113,14 +103,13 @@ def nonlocal_coupling(
     """
     if not width > 0:
         raise InputError(f"The kernel's width must be positive, not {width!r}.")
-    box = Box(length, points)
     transform = strength * width * np.sqrt(2 * np.pi) * np.exp(-(width**2) * box.k2 / 2 - 1j * offset * box.k)
     lag = f"(x {'-' if offset > 0 else '+'} {number(abs(offset))})" if offset else "x"
     kernel = f"{number(strength)}*exp(-{number(0.5 / width**2)}*{lag}**2)"
     return box.solve(
         [equation("u_t", {"u": 1, "u**3": -1, "u_xx": diffusivity, f"convolve({kernel}, u)": 1})],
-        {"u": 0.6 * box.random_waves(seed, 28)},
-        Schedule(duration, frames, step=0.0125),
+        {"u": 0.6 * box.random_waves(box.random, 28)},
+        box.schedule(step=0.0125),
         1 - diffusivity * box.k2 + transform,
         lambda u, t: -u * u * u,
     )

@@ -1,30 +1,23 @@
 """Fronts, domains and stripes in one field."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
 from symid.systems.box import Box
 from symid.systems.integrators import Schedule
 from symid.systems.records import SPACE_AXES, biharmonic_terms, equation, laplacian_terms
+from symid.systems.scene import Scene, example
 
 
-def fisher(
-    *,
-    diffusivity: float = 0.1,
-    rate: float = 1.0,
-    dimensions: int = 1,
-    length: float = 20.0,
-    points: int | None = None,
-    duration: float = 5.0,
-    frames: int = 101,
-    seed: int = 0,
-) -> xr.Dataset:
+@example(dimensions=1, length=20.0, points=None, duration=5.0, frames=101)
+def fisher(box: Scene, *, diffusivity: float = 0.1, rate: float = 1.0) -> xr.Dataset:
     """Fisher-KPP, u_t = diffusivity*laplacian(u) + rate*u*(1 - u): patches grow and invade the gaps."""
-    box = Box(length, points, dimensions)
     return box.solve(
-        [equation("u_t", {"u": rate, "u**2": -rate, **laplacian_terms("u", diffusivity, dimensions)})],
-        {"u": box.random_between(seed, 3, (0.0, 1.0)) ** 4},
-        Schedule(duration, frames, step=0.025),
+        [equation("u_t", {"u": rate, "u**2": -rate, **box.laplacian_terms("u", diffusivity)})],
+        {"u": box.random_between(box.random, 3, (0.0, 1.0)) ** 4},
+        box.schedule(step=0.025),
         rate - diffusivity * box.k2,
         lambda u, t: -rate * u**2,
     )
@@ -57,47 +50,28 @@ def allen_cahn(
     )
 
 
-def cahn_hilliard(
-    *,
-    mobility: float = 1.0,
-    stiffness: float = 0.5,
-    dimensions: int = 1,
-    length: float = 32.0,
-    points: int | None = None,
-    duration: float = 12.0,
-    frames: int = 121,
-    seed: int = 0,
-) -> xr.Dataset:
+@example(dimensions=1, length=32.0, points=None, duration=12.0, frames=121)
+def cahn_hilliard(box: Scene, *, mobility: float = 1.0, stiffness: float = 0.5) -> xr.Dataset:
     """u_t = mobility*laplacian(u**3 - u - stiffness*laplacian(u)): a mixture separates into two phases."""
-    box = Box(length, points, dimensions)
-    terms = laplacian_terms("u", -mobility, dimensions)
-    for axis in SPACE_AXES[:dimensions]:
+    terms = box.laplacian_terms("u", -mobility)
+    for axis in SPACE_AXES[: box.dimensions]:
         terms |= {f"u*u_{axis}**2": 6 * mobility, f"u**2*u_{axis * 2}": 3 * mobility}
     return box.solve(
-        [equation("u_t", terms | biharmonic_terms("u", -mobility * stiffness, dimensions))],
-        {"u": 0.2 * box.random_waves(seed, 7)},
-        Schedule(duration, frames, step=0.01),
+        [equation("u_t", terms | biharmonic_terms("u", -mobility * stiffness, box.dimensions))],
+        {"u": 0.2 * box.random_waves(box.random, 7)},
+        box.schedule(step=0.01),
         mobility * (box.k2 - stiffness * box.k2**2),
         lambda u, t: box.apply(-mobility * box.k2, u * u * u),
     )
 
 
-def swift_hohenberg(
-    *,
-    r: float = 0.3,
-    k: float = 1.0,
-    length: float = 16 * np.pi,
-    points: int = 128,
-    duration: float = 10.0,
-    frames: int = 100,
-    seed: int = 0,
-) -> xr.Dataset:
+@example(partial(Scene, dimensions=2), length=16 * np.pi, points=128, duration=10.0, frames=100)
+def swift_hohenberg(box: Scene, *, r: float = 0.3, k: float = 1.0) -> xr.Dataset:
     """u_t = r*u - (laplacian + k**2)**2 u - u**3 in two dimensions: stripes emerge from random waves."""
-    box = Box(length, points, dimensions=2)
     return box.solve(
         [swift_hohenberg_equation(r, k)],
-        {"u": 0.6 * box.random_waves(seed, 12)},
-        Schedule(duration, frames, step=0.026, spin_up=0.5),
+        {"u": 0.6 * box.random_waves(box.random, 12)},
+        box.schedule(step=0.026, spin_up=0.5),
         r - (k**2 - box.k2) ** 2,
         lambda u, t: -u * u * u,
     )

@@ -17,7 +17,7 @@ def record(
     *,
     periodic: bool = True,
 ) -> xr.Dataset:
-    """Fields of shape (t, *space), with the attributes ``equation`` and ``periodic``."""
+    """Build a Dataset of fields (t, *space), with the attributes ``equation`` and ``periodic``."""
     return xr.Dataset(
         {name: (("t", *space), values) for name, values in fields.items()},
         coords={"t": times, **space},
@@ -26,12 +26,12 @@ def record(
 
 
 def number(value: float) -> str:
-    """A coefficient as ansatz text."""
+    """Write a coefficient as ansatz text."""
     return f"{value:.{EXACT_DIGITS}g}"
 
 
 def equation(lhs: str, terms: Mapping[str, complex]) -> str:
-    """Ansatz text from terms and their coefficients. The term "" is the constant; zeros are left out."""
+    """Write terms and their coefficients as ansatz text. The term "" is the constant; zeros are left out."""
     summands = []
     for term, coefficient in terms.items():
         for value, unit in ((coefficient.real, ""), (coefficient.imag, "I")):
@@ -43,12 +43,12 @@ def equation(lhs: str, terms: Mapping[str, complex]) -> str:
 
 
 def laplacian_terms(field: str, coefficient: complex, dimensions: int) -> dict[str, complex]:
-    """The terms of coefficient*laplacian(field)."""
+    """Return the terms of coefficient*laplacian(field)."""
     return {f"{field}_{axis * 2}": coefficient for axis in SPACE_AXES[:dimensions]}
 
 
 def biharmonic_terms(field: str, coefficient: float, dimensions: int) -> dict[str, complex]:
-    """The terms of coefficient*laplacian(laplacian(field))."""
+    """Return the terms of coefficient*laplacian(laplacian(field))."""
     axes = SPACE_AXES[:dimensions]
     return {
         f"{field}_{a * 2}{b * 2}": coefficient * (1 if a == b else 2) for a in axes for b in axes if a <= b

@@ -1,4 +1,4 @@
-"""Compares a found model with a known law."""
+"""Compares a fitted model with a known law."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -39,14 +39,14 @@ class Score:
 
 
 def _coefficients(expression: sympy.Expr, scope: Scope) -> dict[sympy.Expr, sympy.Expr]:
-    """Of each summand, whatever is a number or a free shift."""
-    found: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
-    known = *scope.coordinates, *map(sympy.Symbol, scope.controls), sympy.I
+    """Expand an expression, and return each term's coefficient, which may hold a free shift of origin."""
+    totals: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
+    known = *scope.known_symbols, sympy.I
     for summand in sympy.Add.make_args(sympy.expand(expression.doit())):
         number, rest = summand.as_coeff_Mul()
         factor, term = rest.as_independent(*known, as_Add=False)
-        found[term] += number * factor
-    return {term: coefficient for term, coefficient in found.items() if coefficient != 0}
+        totals[term] += number * factor
+    return {term: coefficient for term, coefficient in totals.items() if coefficient != 0}
 
 
 def _shifted(expression: sympy.Expr, shifts: Mapping[str, Any]) -> sympy.Expr:
@@ -58,19 +58,19 @@ def _distance(true: float, interval: Sequence[float]) -> float:
     return abs(2 * true - interval[0] - interval[1]) / (interval[1] - interval[0] or np.finfo(float).tiny)
 
 
-def _score(found: dict[str, Any], rhs: sympy.Expr, scope: Scope, offsets: Mapping[str, float]) -> Score:
-    """One equation. The truth is expanded about the origin nearest to the fitted one that suits its terms."""
-    numbers = {one["name"].split(": ")[-1]: one for one in found.get("parameters", ())}
+def _score(law: dict[str, Any], rhs: sympy.Expr, scope: Scope, offsets: Mapping[str, float]) -> Score:
+    """Score one equation. The truth is expanded about the nearest origin that suits the fitted terms."""
+    numbers = {number["name"].split(": ")[-1]: number for number in law.get("parameters", ())}
     origins = {field: numbers[name] for field in scope.fields if (name := f"{field}.origin") in numbers}
     about = {field: origin["value"] for field, origin in origins.items()}
 
     def read(text: str) -> sympy.Expr:
         return _shifted(parse_expression(text, scope), about)
 
-    terms = {read(term["term"]): term for term in found["terms"]}
-    fitted = _coefficients(read(found["rhs"]), scope)
+    terms = {read(term["term"]): term for term in law["terms"]}
+    fitted = _coefficients(read(law["rhs"]), scope)
     # An origin without an interval is a convention: another one makes up for it.
-    origins = {field: one for field, one in origins.items() if np.ptp(one["interval"])}
+    origins = {field: origin for field, origin in origins.items() if np.ptp(origin["interval"])}
     free = {field: sympy.Dummy() for field in origins}
     true = _coefficients(
         _shifted(rhs, {f: about.get(f, 0) - offsets.get(f, 0) for f in scope.fields} | free), scope
@@ -83,7 +83,7 @@ def _score(found: dict[str, Any], rhs: sympy.Expr, scope: Scope, offsets: Mappin
     values = {term: float(coefficient.xreplace(at)) for term, coefficient in true.items()}
     least = VANISHED * max(map(abs, values.values()), default=0) if free else 0
     values = {term: value for term, value in values.items() if abs(value) > least}
-    distances = [_distance(values[term], one["interval"]) for term, one in terms.items() if term in values]
+    distances = [_distance(values[term], fit["interval"]) for term, fit in terms.items() if term in values]
     distances += [
         _distance(shift + offsets.get(field, 0), origin["interval"])
         for shift, (field, origin) in zip(shifts, origins.items(), strict=True)
@@ -101,17 +101,17 @@ def score(record: dict[str, Any], truth: str, offsets: Mapping[str, float] | Non
     scope = Scope(
         tuple(dict.fromkeys([*record["fields"], PRESSURE])), tuple(record["axes"]), controls=controls
     )
-    found = {parse_expression(equation["lhs"], scope): equation for equation in record["equations"]}
-    equations = [one for one in parse_equations(truth, scope) if not one.lhs.is_Add]
-    if any(equation.lhs not in found for equation in equations):
+    laws = {parse_expression(equation["lhs"], scope): equation for equation in record["equations"]}
+    equations = [equation for equation in parse_equations(truth, scope) if not equation.lhs.is_Add]
+    if any(equation.lhs not in laws for equation in equations):
         return Score(False, 1.0, [])
-    every = [_score(found[equation.lhs], equation.rhs, scope, offsets or {}) for equation in equations]
-    distances = [distance for one in every for distance in one.distances]
-    return Score(all(one.right for one in every), max(one.error for one in every), distances)
+    scores = [_score(laws[equation.lhs], equation.rhs, scope, offsets or {}) for equation in equations]
+    distances = [distance for part in scores for distance in part.distances]
+    return Score(all(part.right for part in scores), max(part.error for part in scores), distances)
 
 
 def curve_error(record: dict[str, Any], name: str, truth: Callable[[np.ndarray], np.ndarray]) -> float:
-    """Root-mean-square error of a curve over the central 98% of its data, relative to the true curve's."""
+    """Return a curve's RMS error over the central 98% of its data, relative to the true curve's RMS."""
     curves = [
         curve for equation in record["equations"] for curve in equation["curves"] if curve["name"] == name
     ]

@@ -1,5 +1,6 @@
 """Each example is checked against the equation that it states."""
 
+import inspect
 from functools import partial
 
 import numpy as np
@@ -147,6 +148,14 @@ def test_the_frames_of_the_paper_are_euler_steps():
     np.testing.assert_allclose(data.t, [39e-4, 40e-4, 41e-4])
     ((_, rate),) = sides(data, five_point)
     np.testing.assert_allclose(np.diff(data.u, axis=0) / 1e-4, rate[:2], atol=1e-8)
+
+
+def test_an_example_shows_its_keywords_and_refuses_others():
+    parameters = inspect.signature(systems.burgers).parameters
+    assert list(parameters) == ["advection", "viscosity", "length", "points", "duration", "frames", "seed"]
+    assert parameters["frames"].default == 151
+    with pytest.raises(TypeError, match="length"):
+        systems.varying_speed(length=3.0)
 
 
 def test_a_seed_fixes_the_solution_at_any_resolution():
