@@ -36,7 +36,7 @@ def on_threads(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator
     # This thread works too, as only it can reuse the memory that it has freed. It takes jobs not yet begun.
     pool, done_here = ThreadPoolExecutor(threads - 1), {}
     try:
-        futures = {index: pool.submit(job, item) for index, item in enumerate(items)}
+        futures = {index: pool.submit(job, argument) for index, argument in enumerate(items)}
         taken = (index for index in range(len(items)) if index in futures and futures[index].cancel())
         for index in range(len(items)):
             while not futures[index].done() and (spare := next(taken, None)) is not None:

@@ -22,6 +22,7 @@ MOST_TICKS, PLAIN_DECADES = 5, (-3, 4)
 
 
 def label(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    """Set the title and the axis labels as plain text, and keep the tick labels short."""
     ax.set_title(_wrap(title), fontsize="medium", **PLAIN)
     ax.set_xlabel(_wrap(x), **PLAIN)
     ax.set_ylabel(_wrap(y), **PLAIN)

@@ -75,6 +75,7 @@ def transformation_panels(
     normalised: bool = False,
     scale: str = "auto",
 ) -> list[Panel]:
+    """Return the panels that `plot_transformations` draws."""
     if scale not in SCALES:
         raise InputError(f"The scale is one of {', '.join(SCALES)}, not {scale!r}.")
     if not isinstance(fit, FitLike | ModelLike):

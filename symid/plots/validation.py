@@ -66,6 +66,7 @@ def validation_panels(
     at: Mapping[str, float] | None = None,
     part: str = "abs",
 ) -> list[Panel]:
+    """Return the panels that `plot_validation` draws."""
     known = simulated_fields(validation)
     names = known if fields is None else [fields] if isinstance(fields, str) else list(fields)
     if not names or any(name not in known for name in names):

@@ -61,5 +61,6 @@ class InitialValueProblem:
 
 
 def derivative_name(variable: tuple[str, int]) -> str:
+    """Return the name of a variable, such as u or u_t."""
     field, rate = variable
     return f"{field}_{'t' * rate}" if rate else field

@@ -22,6 +22,7 @@ from symid.symbolic.vector_calculus import Operator
 
 
 def constants_in(expression: sympy.Basic, scope: Scope) -> set[sympy.Symbol]:
+    """Return the unknown constants of an expression: its symbols that are no coordinate or control."""
     return expression.free_symbols - scope.known_symbols
 
 

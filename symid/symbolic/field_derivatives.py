@@ -73,6 +73,7 @@ def derivatives_in(*expressions: sympy.Expr) -> list[FieldDerivative]:
 
 
 def orders_of(node: sympy.Derivative, scope: Scope) -> Orders:
+    """Return the orders of an unevaluated derivative, time first."""
     counts = dict.fromkeys(scope.array_axes, 0)
     for variable, count in node.variable_count:
         counts[variable.name] += int(count)

@@ -224,6 +224,7 @@ def centred(pieces: tuple[Piece, ...], centres: Mapping[str, float]) -> tuple[Pi
 
 
 def lower_lhs(lhs: FieldDerivative) -> tuple[Piece, ...]:
+    """Return the pieces of an equation's left side."""
     return lower((Part(lhs.field, (0,) * len(lhs.orders), lhs),))
 
 

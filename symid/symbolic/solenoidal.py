@@ -82,6 +82,7 @@ def tested(pieces: Iterable[Piece], scope: Scope) -> tuple[Piece, ...]:
 
 
 def tested_features(features: list[Feature], scope: Scope) -> list[Feature]:
+    """Eliminate any pressure and steady force from each feature, as `tested` does."""
     if not eliminates(scope):
         return features
     return [feature._replace(pieces=tested(feature.pieces, scope)) for feature in features]

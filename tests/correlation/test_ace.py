@@ -43,31 +43,33 @@ def alternate(y, X, sweeps=100):
     return left, right.T
 
 
-def assert_normalised(result):
-    assert result.transformed_y.mean() == pytest.approx(0, abs=1e-7)
-    assert result.transformed_y.var() == pytest.approx(1, abs=1e-7)
-    np.testing.assert_allclose(result.transformed_x.mean(axis=0), 0, atol=1e-7)
-    assert 0 <= result.psi <= 1
+def assert_normalised(analysis):
+    assert analysis.transformed_y.mean() == pytest.approx(0, abs=1e-7)
+    assert analysis.transformed_y.var() == pytest.approx(1, abs=1e-7)
+    np.testing.assert_allclose(analysis.transformed_x.mean(axis=0), 0, atol=1e-7)
+    assert 0 <= analysis.psi <= 1
 
 
 def test_agrees_with_the_alternating_iteration():
     y, X = additive_sample(rows=20_000, noise=0.4)
-    result, (left, right) = symid.ace(y, X), alternate(y, X)
-    assert result.psi == pytest.approx(correlation(left, right.sum(axis=1)), abs=0.004)
-    assert np.std(result.transformed_y - left) < 0.07
-    assert np.std(result.transformed_x - right, axis=0).max() < 0.05
+    analysis, (left, right) = symid.ace(y, X), alternate(y, X)
+    assert analysis.psi == pytest.approx(correlation(left, right.sum(axis=1)), abs=0.004)
+    assert np.std(analysis.transformed_y - left) < 0.07
+    assert np.std(analysis.transformed_x - right, axis=0).max() < 0.05
 
 
 def test_recovers_the_true_transformations():
     # Only as the noise vanishes are the optimal transformations those that made the data.
     y, X = additive_sample(noise=0.03)
-    result, scale = symid.ace(y, X), np.log(y).std()
-    assert_normalised(result)
-    assert result.monotone
-    assert correlation(result.transformed_y, np.log(y)) > 0.998
+    analysis, scale = symid.ace(y, X), np.log(y).std()
+    assert_normalised(analysis)
+    assert analysis.monotone
+    assert correlation(analysis.transformed_y, np.log(y)) > 0.998
     truth = np.column_stack([np.sin(2 * X[:, 0]), X[:, 1] ** 2 / 2, np.zeros(len(y))]) / scale
-    assert np.std(result.transformed_x - truth, axis=0).max() < 0.04
-    assert result.psi == pytest.approx(correlation(result.transformed_y, result.transformed_x.sum(axis=1)))
+    assert np.std(analysis.transformed_x - truth, axis=0).max() < 0.04
+    assert analysis.psi == pytest.approx(
+        correlation(analysis.transformed_y, analysis.transformed_x.sum(axis=1))
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,19 +78,19 @@ def test_recovers_the_true_transformations():
 @pytest.mark.parametrize("rho", [0.6, -0.9])
 def test_a_distorted_gaussian_pair_has_the_maximal_correlation_of_the_original(distort, rho):
     y, x = gaussian_pair(20_000, rho)
-    result = symid.ace(distort(y), distort(x))
-    assert result.psi == pytest.approx(abs(rho), abs=0.012)
-    assert correlation(result.transformed_y, y) > 0.98
-    assert result.monotone
+    analysis = symid.ace(distort(y), distort(x))
+    assert analysis.psi == pytest.approx(abs(rho), abs=0.012)
+    assert correlation(analysis.transformed_y, y) > 0.98
+    assert analysis.monotone
 
 
 def test_points_in_a_disc_have_a_third_and_an_even_phi0():
     area, turn = np.random.default_rng(0).random((2, 40_000))
     points = np.sqrt(area) * np.exp(2j * np.pi * turn)
-    result = symid.ace(points.imag, points.real)
-    assert result.psi == pytest.approx(1 / 3, abs=0.012)
-    assert abs(correlation(result.transformed_y, points.imag**2)) > 0.99
-    assert not result.monotone
+    analysis = symid.ace(points.imag, points.real)
+    assert analysis.psi == pytest.approx(1 / 3, abs=0.012)
+    assert abs(correlation(analysis.transformed_y, points.imag**2)) > 0.99
+    assert not analysis.monotone
 
 
 def test_discrete_variables_have_the_second_singular_value_of_their_table():
@@ -109,9 +111,9 @@ def test_an_exact_linear_law_stays_linear_among_nearly_collinear_predictors():
     generator = np.random.default_rng(0)
     X = generator.normal(size=(1000, 1)) + 0.02 * generator.normal(size=(1000, 4))
     slopes = np.array([-2.0, 1.0, 3.0, 0.0])
-    result = symid.ace(X @ slopes, X)
+    analysis = symid.ace(X @ slopes, X)
     np.testing.assert_allclose(
-        result.transformed_x, (X - X.mean(axis=0)) * slopes / np.std(X @ slopes), atol=1e-4
+        analysis.transformed_x, (X - X.mean(axis=0)) * slopes / np.std(X @ slopes), atol=1e-4
     )
 
 
@@ -124,9 +126,9 @@ def test_small_samples_of_unrelated_variables_fit_little_better_than_lines(draw,
 
 
 def test_a_small_sample_carries_over_to_new_data():
-    result, (y, X) = symid.ace(*additive_sample(rows=100)), additive_sample(seed=1)
-    right = sum(phi(column) for phi, column in zip(result.phi, X.T, strict=True))
-    assert correlation(result.phi0(y), right) > max(result.psi - 0.04, 0.93)
+    analysis, (y, X) = symid.ace(*additive_sample(rows=100)), additive_sample(seed=1)
+    right = sum(phi(column) for phi, column in zip(analysis.phi, X.T, strict=True))
+    assert correlation(analysis.phi0(y), right) > max(analysis.psi - 0.04, 0.93)
 
 
 @pytest.mark.parametrize("size", [8.0, 1e12])
@@ -138,22 +140,22 @@ def test_one_row_that_is_wild_on_both_sides_does_not_make_the_correlation_perfec
 
 def test_constant_columns_vanish_and_copies_share():
     y, X = additive_sample()
-    result = symid.ace(y, np.column_stack([X[:, 0], np.full(len(y), 7.0), 3 - 2 * X[:, 0], X[:, 1]]))
+    analysis = symid.ace(y, np.column_stack([X[:, 0], np.full(len(y), 7.0), 3 - 2 * X[:, 0], X[:, 1]]))
     alone = symid.ace(y, X[:, :2])
-    assert not result.transformed_x[:, 1].any()
-    assert result.psi == pytest.approx(alone.psi, abs=1e-3)
+    assert not analysis.transformed_x[:, 1].any()
+    assert analysis.psi == pytest.approx(alone.psi, abs=1e-3)
     for copy in (0, 2):
-        assert np.std(result.transformed_x[:, copy] - alone.transformed_x[:, 0] / 2) < 0.02
+        assert np.std(analysis.transformed_x[:, copy] - alone.transformed_x[:, 0] / 2) < 0.02
 
 
 def test_transformations_are_callables_that_hold_their_end_values():
     y, X = additive_sample(rows=300)
-    result = pickle.loads(pickle.dumps(symid.ace(y, X)))
-    np.testing.assert_array_equal(result.phi0(y.reshape(20, 15)).ravel(), result.transformed_y)
-    np.testing.assert_array_equal(result.phi[1](list(X[:, 1])), result.transformed_x[:, 1])
-    assert result.phi0.support == (y.min(), y.max())
-    assert result.phi0(1e6) == result.phi0(y.max())
-    assert np.isnan(result.phi0(np.nan))
+    analysis = pickle.loads(pickle.dumps(symid.ace(y, X)))
+    np.testing.assert_array_equal(analysis.phi0(y.reshape(20, 15)).ravel(), analysis.transformed_y)
+    np.testing.assert_array_equal(analysis.phi[1](list(X[:, 1])), analysis.transformed_x[:, 1])
+    assert analysis.phi0.support == (y.min(), y.max())
+    assert analysis.phi0(1e6) == analysis.phi0(y.max())
+    assert np.isnan(analysis.phi0(np.nan))
 
 
 def test_the_fast_splines_are_those_of_scipy():
@@ -182,9 +184,9 @@ def test_lists_tables_and_columns_give_the_same_answer_and_are_left_alone():
 def test_units_offsets_and_order_do_not_matter(exponents, offset, order):
     y, X = additive_sample(rows=200)
     units, expected = 10.0 ** np.array(exponents), symid.ace(y, X)
-    result = symid.ace((y[::-1] + offset) * units[0], (X[::-1, order] + offset) * units[1:])
-    np.testing.assert_allclose(result.transformed_y[::-1], expected.transformed_y, atol=1e-5)
-    np.testing.assert_allclose(result.transformed_x[::-1], expected.transformed_x[:, order], atol=1e-5)
+    analysis = symid.ace((y[::-1] + offset) * units[0], (X[::-1, order] + offset) * units[1:])
+    np.testing.assert_allclose(analysis.transformed_y[::-1], expected.transformed_y, atol=1e-5)
+    np.testing.assert_allclose(analysis.transformed_x[::-1], expected.transformed_x[:, order], atol=1e-5)
 
 
 AWKWARD = [

@@ -18,8 +18,8 @@ def axis_on(points, periodic=False, **changes):
 def test_a_windowed_step_equals_the_window_of_the_exact_result(points, order, shift):
     axis = axis_on(points)
     exact = 1.5**order * np.sin(1.5 * (points + shift) + order * np.pi / 2)
-    found = axis.weak(AxisOperator(order, shift)).dense() @ np.sin(1.5 * points)
-    assert found == pytest.approx(
+    filtered = axis.weak(AxisOperator(order, shift)).dense() @ np.sin(1.5 * points)
+    assert filtered == pytest.approx(
         axis.weak(AxisOperator()).dense() @ exact, abs=1e-7 if points is EVEN else 1e-3
     )
 

@@ -61,9 +61,9 @@ def test_bands_after_stencils_multiply_entry_by_entry(size, stride, periodic, wi
     for row in range(size):
         if periodic or 0 <= row + shift <= size - length:
             np.add.at(shifted[row], (row + shift + np.arange(length)) % size, stencil)
-    one, other = band.after_stencil(stencil, shift), band.after_stencil(np.ones(1), 0)
-    assert np.allclose(one.dense(), matrix @ shifted)
-    columns, values = one.times(other)
+    moved, unmoved = band.after_stencil(stencil, shift), band.after_stencil(np.ones(1), 0)
+    assert np.allclose(moved.dense(), matrix @ shifted)
+    columns, values = moved.times(unmoved)
     product = np.zeros(matrix.shape)
     np.add.at(product, (np.arange(band.rows)[:, None], columns), values)
     assert np.allclose(product, (matrix @ shifted) * matrix)

@@ -26,15 +26,15 @@ def test_weights_are_those_of_the_textbooks():
 def test_the_error_falls_with_the_stated_power(order, accuracy):
     def error(size):
         x = np.linspace(0, 2 * np.pi, size, endpoint=False)
-        found = derivative_matrix(size, x[1], order, accuracy, periodic=True) @ np.sin(2 * x)
-        return np.abs(found - 2**order * np.sin(2 * x + order * np.pi / 2)).max()
+        derivative = derivative_matrix(size, x[1], order, accuracy, periodic=True) @ np.sin(2 * x)
+        return np.abs(derivative - 2**order * np.sin(2 * x + order * np.pi / 2)).max()
 
     assert np.log2(error(24) / error(48)) == pytest.approx(accuracy, abs=0.3)
 
 
 def test_a_bounded_axis_is_exact_inside_and_zero_at_its_ends():
     x, margin = 0.1 * np.arange(20), half_width(3, 4)
-    found = derivative_matrix(20, 0.1, 3, 4, periodic=False) @ x**5
-    assert found[margin:-margin] == pytest.approx(60 * x[margin:-margin] ** 2)
-    assert not found[:margin].any()
-    assert not found[-margin:].any()
+    derivative = derivative_matrix(20, 0.1, 3, 4, periodic=False) @ x**5
+    assert derivative[margin:-margin] == pytest.approx(60 * x[margin:-margin] ** 2)
+    assert not derivative[:margin].any()
+    assert not derivative[-margin:].any()

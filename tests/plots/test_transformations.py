@@ -49,9 +49,9 @@ def test_a_shared_scale_has_one_height(fit):
 
 
 def test_the_papers_normalisation(fit):
-    one = fit.transformations["f"]
+    curve = fit.transformations["f"]
     (ax,) = fit.plot("f", normalised=True)
-    assert ax.lines[0].get_ydata() * one.scale + one.mean == pytest.approx(one.value)
+    assert ax.lines[0].get_ydata() * curve.scale + curve.mean == pytest.approx(curve.value)
 
 
 def test_a_model_shows_its_closed_form_also_when_loaded(fit, tmp_path):
@@ -68,10 +68,10 @@ def test_a_model_shows_its_closed_form_also_when_loaded(fit, tmp_path):
 def test_a_surface_is_drawn_only_where_there_is_data():
     data = fitzhugh_nagumo()
     fit = symid.fit(data.isel({axis: slice(40) for axis in data.dims}), "v_t = h(u, v)")
-    (ax,), one = fit.plot("h"), fit.transformations["h"]
+    (ax,), curve = fit.plot("h"), fit.transformations["h"]
     cells = ax.collections[0].get_array().T
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("u", "v")
-    assert cells.mask.any() and not cells.mask[one.counts > 0].any()
+    assert cells.mask.any() and not cells.mask[curve.counts > 0].any()
 
 
 def test_the_scan_marks_the_delay_and_its_rivals(fit):

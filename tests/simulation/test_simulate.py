@@ -20,7 +20,7 @@ def law(text, fields="u", space="x", expand=True, **curves):
     scope = Scope(tuple(fields), tuple(space))
     sides = [equation.split("=") for equation in text.split(";")]
     stated = [sympy.Eq(*(parse_expression(side, scope, curves) for side in pair)) for pair in sides]
-    return [sympy.Eq(one.lhs, one.rhs.doit()) for one in stated] if expand else stated
+    return [sympy.Eq(equation.lhs, equation.rhs.doit()) for equation in stated] if expand else stated
 
 
 def field(function, **coords):

@@ -28,14 +28,14 @@ def run(law, start, low, high):
 )
 def test_a_wall_that_oscillates_drives_a_thermal_wave(low):
     start = xr.Dataset({"u": ("x", thermal_wave(0, X))}, {"x": X})
-    found = run("u_t = u_xx", start, low, lambda t: thermal_wave(t, 3))
-    np.testing.assert_allclose(found, thermal_wave(T[:, None], X), atol=2e-3)
+    simulated = run("u_t = u_xx", start, low, lambda t: thermal_wave(t, 3))
+    np.testing.assert_allclose(simulated, thermal_wave(T[:, None], X), atol=2e-3)
 
 
 def test_a_wall_that_shakes_a_string():
     start = xr.Dataset({"u": ("x", np.sin(X)), "u_t": ("x", -np.cos(X))}, {"x": X})
-    found = run("u_tt = u_xx", start, lambda t: np.sin(-t), lambda t: np.sin(3 - t))
-    np.testing.assert_allclose(found, np.sin(X - T[:, None]), atol=2e-3)
+    simulated = run("u_tt = u_xx", start, lambda t: np.sin(-t), lambda t: np.sin(3 - t))
+    np.testing.assert_allclose(simulated, np.sin(X - T[:, None]), atol=2e-3)
 
 
 def test_a_wall_whose_series_ends_early_is_noted():

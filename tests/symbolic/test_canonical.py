@@ -38,9 +38,9 @@ def laplacian(expression):
     ],
 )
 def test_sympy_means_the_same_as_text(rhs, text):
-    result = canonical(Eq(u.diff(time), rhs), SCOPE)
-    assert result == parse_equations(f"u_t = {text}", SCOPE)
-    assert canonical(result, SCOPE) == result
+    equations = canonical(Eq(u.diff(time), rhs), SCOPE)
+    assert equations == parse_equations(f"u_t = {text}", SCOPE)
+    assert canonical(equations, SCOPE) == equations
 
 
 def test_a_list_may_mix_text_and_sympy():

@@ -24,8 +24,8 @@ RECORD = {"fields": ["u"], "axes": ["x"], "equations": [EQUATION]}
     ],
 )
 def test_terms_error_and_coverage(truth, right, error, covered):
-    found = score(RECORD, truth)
-    assert (found.right, found.error, found.covered) == (right, pytest.approx(error), covered)
+    scored = score(RECORD, truth)
+    assert (scored.right, scored.error, scored.covered) == (right, pytest.approx(error), covered)
 
 
 def test_real_and_imaginary_coefficients_are_terms_of_their_own():
