@@ -12,24 +12,24 @@ import numpy as np
 import xarray as xr
 
 from symid.data.checks import MAX_SPACE_AXES
-from symid.data.coordinates import even_step, snapped
+from symid.data.coordinates import even_step, snap_to_grid
 from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, listed
 from symid.data.options import ReadOptions, flag_and_keyword
 from symid.data.variables import plain_variable
 from symid.errors import InputError
 
 AXIS_LABELS = "axis_labels"  # the attribute in which a reader passes on axis names that the file states
-
 TIME_FIRST = "time_first"  # the attribute of an array that was joined from frames
+
 Arrays = dict[str, xr.Variable]
 
 _MESH_PROBES = (0, 0.5, 1)  # as shares of the other axes: a meshgrid has the same line at all three
 
 
-def axes_of(
+def infer_axes(
     path: str, title: str, field: xr.Variable, others: Arrays, options: ReadOptions, notes: list[str]
 ) -> tuple[tuple[str, ...], Arrays]:
-    """The names of the field's axes in stored order, and the coordinates that the other arrays give."""
+    """Name the field's axes in stored order, and find their coordinates among the other arrays."""
     if field.ndim > 1 + MAX_SPACE_AXES and not options.dims:
         raise InputError(
             f"The shape of {title} is {field.shape}, and the limit is time and {MAX_SPACE_AXES} space axes. "
@@ -38,21 +38,23 @@ def axes_of(
     vectors = coordinate_vectors(others)
     # A broken coordinate must be reported, not passed over, so named vectors need not be monotone.
     for name, array in others.items():
-        if squeezed(array).ndim == 1 and array.dtype.kind in "iufcM" and axis_meant_by(leaf(name)):
-            vectors.setdefault(name, squeezed(array))
+        if array.squeeze().ndim == 1 and array.dtype.kind in "iufcM" and axis_meant_by(base_name(name)):
+            vectors.setdefault(name, array.squeeze())
     cells = _coordinate_cells(vectors, field.shape)
     labels = options.dims or tuple(field.attrs.get(AXIS_LABELS, ()))
     if labels:
         axes = replace(options, dims=labels).axes_for(title, field.shape)
     else:
-        axes = _inferred_axes(path, title, field, cells, others, vectors)
+        axes = _infer_axis_order(path, title, field, cells, others, vectors)
         if sum(axis in ("x", "y", "z") for axis in axes) > 1:
             notes.append(
                 f"The stored axes were taken as {', '.join(axes)}; --dims (dims=) names them otherwise."
             )
     coordinates = {}
     for position, (axis, size) in enumerate(zip(axes, field.shape, strict=True)):
-        named = [name for name in vectors if axis in (axis_meant_by(leaf(name)), axis_name(leaf(name)))]
+        named = [
+            name for name in vectors if axis in (axis_meant_by(base_name(name)), axis_name(base_name(name)))
+        ]
         source = _nearest_vector(path, axis, [name for name in named if vectors[name].size == size], vectors)
         if source is None and named and axis not in options.spacing:
             raise InputError(
@@ -62,8 +64,9 @@ def axes_of(
         if source is None:
             source = cells[position] if cells else _lone_even_vector(vectors, size, field.shape)
         if source is not None:
-            coordinates[axis] = plain_variable([axis], vectors[source].values, _units(vectors[source]))
-            if leaf(source) != axis:
+            attrs = {key: text for key, text in vectors[source].attrs.items() if key in ("units", "positive")}
+            coordinates[axis] = plain_variable([axis], vectors[source].values, attrs)
+            if base_name(source) != axis:
                 notes.append(f"{axis} comes from {excerpt(source)}.")
         elif axis not in options.spacing and (step := _stored_step(axis, others)) is not None:
             coordinates[axis] = plain_variable([axis], np.arange(size) * step)
@@ -71,12 +74,8 @@ def axes_of(
     return axes, coordinates
 
 
-def _units(vector: xr.Variable) -> dict[str, str]:
-    return {key: vector.attrs[key] for key in ("units", "positive") if key in vector.attrs}
-
-
 def _coordinate_cells(vectors: Arrays, shape: tuple[int, ...]) -> list[str]:
-    """The entries of a cell array that lists one vector for each axis, in order. Empty if there is none."""
+    """Find the entries of a cell array that lists one vector for each axis, in order. There may be none."""
     for first in vectors:
         if first.endswith("/1"):
             cells = [f"{first[:-1]}{position + 1}" for position in range(len(shape))]
@@ -86,14 +85,14 @@ def _coordinate_cells(vectors: Arrays, shape: tuple[int, ...]) -> list[str]:
 
 
 def _lone_even_vector(vectors: Arrays, size: int, shape: tuple[int, ...]) -> str | None:
-    """A vector of any other name is a coordinate only if it is even, and alone in fitting only this axis."""
+    """Find a coordinate of any name: the only even vector of this size, if only one axis has that size."""
     names = [
         name
         for name, vector in vectors.items()
         if vector.size == size
-        and not axis_meant_by(leaf(name))
+        and not axis_meant_by(base_name(name))
         and vector.dtype.kind != "M"
-        and even_step(snapped(np.sort(vector.values.astype(float))))
+        and even_step(snap_to_grid(np.sort(vector.values.astype(float))))
     ]
     return names[0] if len(names) == 1 and shape.count(size) == 1 else None
 
@@ -102,15 +101,15 @@ def _stored_step(axis: str, others: Arrays) -> float | None:
     steps = {
         float(array.values.item())
         for name, array in others.items()
-        if leaf(name).lower() == f"d{axis}" and array.size == 1 and array.dtype.kind in "iuf"
+        if base_name(name).lower() == f"d{axis}" and array.size == 1 and array.dtype.kind in "iuf"
     }
     return steps.pop() if len(steps) == 1 and min(steps) > 0 else None
 
 
-def _inferred_axes(
+def _infer_axis_order(
     path: str, title: str, field: xr.Variable, cells: list[str], others: Arrays, vectors: Arrays
 ) -> tuple[str, ...]:
-    """The axes in stored order. `cells` names a vector for each axis, or is empty."""
+    """Name the axes in stored order by the vectors' lengths. `cells` has a vector for each axis, or none."""
     named = _named_vectors(path, shape := field.shape, vectors)
     fitting = {axis: name for axis, name in named.items() if vectors[name].size in shape}
     if TIME not in named and len(fitting) == len(shape):
@@ -120,7 +119,9 @@ def _inferred_axes(
         )
     if len(shape) == 1:
         return (TIME,)
-    places = {axis: _places(others[name], vectors[name].size, shape) for axis, name in fitting.items()}
+    places = {
+        axis: _possible_positions(others[name], vectors[name].size, shape) for axis, name in fitting.items()
+    }
     places |= {TIME: [0]} if TIME_FIRST in field.attrs else {}
     orders = [
         dict(zip(positions, places, strict=True))
@@ -128,18 +129,17 @@ def _inferred_axes(
         if all(position in places[axis] for axis, position in zip(places, positions, strict=True))
     ]
     if len(orders) != 1:
-        raise _unsettled(
-            title, shape, f"The lengths of {listed(fitting.values())} do not settle which axis is which"
-        )
+        cause = f"The lengths of {listed(fitting.values())} do not settle which axis is which"
+        raise _ambiguity_error(title, shape, cause)
     known = orders[0]
     free = [position for position in range(len(shape)) if position not in known]
     if free and (misfits := [name for axis, name in named.items() if axis not in fitting]):
         lengths = listed(f"{name} ({vectors[name].size} points)" for name in misfits)
-        raise _unsettled(title, shape, f"No axis is as long as {lengths}")
+        raise _ambiguity_error(title, shape, f"No axis is as long as {lengths}")
     if TIME not in known.values():
         time = free if len(free) == 1 else _odd_one_out([vectors[cell] for cell in cells])
         if not time or time[0] not in free:
-            raise _unsettled(title, shape, "Nothing says which axis is time")
+            raise _ambiguity_error(title, shape, "Nothing says which axis is time")
         known[time[0]] = TIME
         free = [position for position in free if position != time[0]]
     # Space axes that the file leaves nameless are named as in a picture: rows are y, columns are x.
@@ -149,10 +149,10 @@ def _inferred_axes(
 
 
 def _named_vectors(path: str, shape: tuple[int, ...], vectors: Arrays) -> dict[str, str]:
-    """For each axis that some vector is named after, that vector; one that fits the shape if there is one."""
+    """Map each axis that some vector is named after to that vector, preferring one that fits the shape."""
     by_axis: dict[str, list[str]] = {}
     for name in vectors:
-        if axis := axis_meant_by(leaf(name)):
+        if axis := axis_meant_by(base_name(name)):
             by_axis.setdefault(axis, []).append(name)
     return {
         axis: _nearest_vector(path, axis, [name for name in names if vectors[name].size in shape], vectors)
@@ -161,21 +161,22 @@ def _named_vectors(path: str, shape: tuple[int, ...], vectors: Arrays) -> dict[s
     }
 
 
-def _places(stored: xr.Variable, length: int, shape: tuple[int, ...]) -> list[int]:
+def _possible_positions(stored: xr.Variable, length: int, shape: tuple[int, ...]) -> list[int]:
+    """List the positions in `shape` that a vector or a meshgrid could be the coordinate of."""
     if stored.shape == shape and (mesh := mesh_line(stored)) is not None:
         return [mesh[0]]
     return [position for position, size in enumerate(shape) if size == length]
 
 
 def _odd_one_out(vectors: list[xr.Variable]) -> list[int]:
-    """The first or last axis, if all the others (two or more) share one coordinate: a box in time."""
+    """Find time as the first or last axis, if all the others (two or more) share one coordinate."""
     if len(vectors) < 3:
         return []
     alike = [np.array_equal(vector.values, vectors[1].values) for vector in vectors]
     return [alike.index(False)] if alike.count(False) == 1 and all(alike[1:-1]) else []
 
 
-def _unsettled(title: str, shape: tuple[int, ...], cause: str) -> InputError:
+def _ambiguity_error(title: str, shape: tuple[int, ...], cause: str) -> InputError:
     space = "xyz"[: len(shape) - 1]
     square = "square, " if len(shape) == 2 and shape[0] == shape[1] else ""
     return InputError(
@@ -184,34 +185,30 @@ def _unsettled(title: str, shape: tuple[int, ...], cause: str) -> InputError:
     )
 
 
-def leaf(path: str) -> str:
-    """An array's own name: "u" for "run/u", and "xs2" for the cell "xs/2"."""
+def base_name(path: str) -> str:
+    """Return the name of an array within its group: "u" for "run/u", and "xs2" for the cell "xs/2"."""
     *groups, name = path.split("/")
     return groups[-1] + name if groups and name.isdigit() else name
 
 
-def squeezed(array: xr.Variable) -> xr.Variable:
-    return array.isel({dim: 0 for dim, size in array.sizes.items() if size == 1})
-
-
 def coordinate_vectors(arrays: Arrays) -> Arrays:
-    """The arrays that could be coordinates, as vectors: monotone ones, and meshgrids named like an axis."""
+    """Reduce to vectors the arrays that could be coordinates: monotone vectors, and named meshgrids."""
     vectors = {}
     for name, array in arrays.items():
-        array = squeezed(array)
+        array = array.squeeze()
         if array.dtype.kind not in "iufM" or array.ndim == 0:
             continue
         if array.ndim == 1:
             values = array.values
             if np.all(values[1:] > values[:-1]) or np.all(values[1:] < values[:-1]):
                 vectors[name] = array
-        elif axis_meant_by(leaf(name)) and (mesh := mesh_line(array)) is not None:
+        elif axis_meant_by(base_name(name)) and (mesh := mesh_line(array)) is not None:
             vectors[name] = mesh[1]
     return vectors
 
 
 def mesh_line(array: xr.Variable) -> tuple[int, xr.Variable] | None:
-    """The one axis along which a meshgrid varies, and its values there. Only a few lines are read."""
+    """Return the one axis along which a meshgrid varies, and its values there. Few lines are read."""
     varying = []
     for position, dim in enumerate(array.dims):
         lines = [
@@ -227,11 +224,13 @@ def mesh_line(array: xr.Variable) -> tuple[int, xr.Variable] | None:
 
 
 def _nearest_vector(path: str, axis: str, names: list[str], vectors: Arrays) -> str | None:
-    """Of several vectors for one axis, the one in the field's own group, then the one with the plain name."""
+    """Choose among vectors for one axis: by the nearness of its group, then by the plainness of its name."""
     if not names:
         return None
     groups = path.split("/")[:-1]
-    rank = {name: (len(commonprefix([groups, name.split("/")[:-1]])), leaf(name) == axis) for name in names}
+    rank = {
+        name: (len(commonprefix([groups, name.split("/")[:-1]])), base_name(name) == axis) for name in names
+    }
     best = [name for name in names if rank[name] == max(rank.values())]
     if any(not np.array_equal(vectors[name].values, vectors[best[0]].values) for name in best[1:]):
         raise InputError(

@@ -16,7 +16,7 @@ _GRID_MAPPING_NAMES = ("crs", "spatial_ref")  # as GIS programs call it, even wh
 
 
 def controls_of(data: xr.Dataset) -> dict[str, float]:
-    """The value of each control of a checked Dataset."""
+    """Return the value of each control of a checked Dataset."""
     return {
         str(name): float(variable.values)
         for name, variable in data.coords.variables.items()
@@ -25,7 +25,7 @@ def controls_of(data: xr.Dataset) -> dict[str, float]:
 
 
 def control_coordinates(data: xr.Dataset) -> dict[str, xr.Variable]:
-    """The controls of any Dataset: those that it has, and each data variable that is one finite real number.
+    """Collect the controls of any Dataset: those marked so, and each data variable that is one real number.
 
     A number that is named like an axis is a position or a time, and a CF grid mapping is a dummy.
     """
@@ -44,7 +44,7 @@ def control_coordinates(data: xr.Dataset) -> dict[str, xr.Variable]:
 
 
 def _is_grid_mapping(name: str, data: xr.Dataset) -> bool:
-    """A field refers to its grid mapping as "crs" or, in CF's extended form, as "crs: x y"."""
+    """Recognise a CF grid mapping, to which a field refers as "crs" or as "crs: x y"."""
     references = " ".join(str(variable.attrs.get("grid_mapping", "")) for variable in data.variables.values())
     return (
         name.lower() in _GRID_MAPPING_NAMES

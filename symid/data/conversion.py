@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from symid.data.description import described
 from symid.data.scattered import axes_of
 from symid.data.units import conversion, is_length_of, units_differ, units_of
-from symid.data.variables import mapped, plain_variable
+from symid.data.variables import map_values, plain_variable
 from symid.errors import InputError
 
 
@@ -29,7 +29,7 @@ def convert_variable(data: xr.Dataset, name: str, source: str, target: str) -> x
         return data.assign_coords(
             {name: plain_variable(stored.dims, points, stored.attrs | {"units": target})}
         )
-    field = mapped(stored, convert)
+    field = map_values(stored, convert)
     field.attrs["units"] = target
     return data.assign({name: field})
 
@@ -82,7 +82,7 @@ def source_of(run: xr.Dataset, number: int) -> str:
     return str(run.attrs.get("source", f"run {number}"))
 
 
-def in_same_units(runs: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+def convert_to_first_units(runs: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     """Convert each variable of checked runs to the unit of the first run that states a unit for it."""
     converted_runs = []
     first_stated: dict[str, tuple[str, str]] = {}

@@ -1,6 +1,7 @@
 """One stored coordinate to an ascending float64 one, exactly even if it was even before rounding."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from symid.data.variables import index_variable
 from symid.errors import InputError
 
 Points = NDArray[np.float64]
+Indexer = slice | NDArray[np.intp]
 
 _EVEN_TOLERANCE = 1e-7  # in steps; covers a float64 coordinate built by repeated addition
 _HARMLESS_JITTER = 1e-4  # in steps; moves a coefficient by less than its printed digits
@@ -32,7 +34,7 @@ _DIRECTION = ("reversed", "positive")  # attributes that outlast a new spacing
 
 
 def even_step(points: ArrayLike) -> float | None:
-    """The spacing of an even coordinate. None if it is uneven, or has fewer than two points."""
+    """Return the step of an even coordinate, or None if it is uneven or has fewer than two points."""
     values = np.asarray(points, dtype=float)
     if values.size < 2:
         return None
@@ -42,8 +44,12 @@ def even_step(points: ArrayLike) -> float | None:
     return float(step) if step != 0 and deviation <= tolerance else None
 
 
-def snapped(points: Points) -> Points:
-    """The even grid that ascending points were rounded from, or the points themselves if there is none."""
+def snap_to_grid(points: Points) -> Points:
+    """Recover the even grid that ascending points were rounded from, or else return the points.
+
+    A line is fitted to the points by least squares, weighted by the size of each one's last digit. It is the
+    grid if no residual is larger than rounding would leave.
+    """
     if points.size < 3:
         return points
     if even_step(points) is not None:
@@ -65,15 +71,15 @@ def snapped(points: Points) -> Points:
 
 
 def _last_digits(points: Points) -> list[Points]:
-    """The size of each point's last digit, for each kind of rounding that the points are consistent with."""
+    """Return the size of each point's last digit, for each kind of rounding that fits the points."""
     size = np.abs(points)
     digits = []
     precision = np.finfo(np.float64).eps
     if size.max() < np.finfo(np.float32).max and np.array_equal(points, points.astype(np.float32)):
         precision = np.finfo(np.float32).eps  # type: ignore[assignment]
         digits.append(np.full(points.size, _ULPS * precision * size.max()))
-    own_decade = 10.0 ** np.floor(np.log10(np.maximum(size, size[size > 0].min())))
-    for decade in (np.full(points.size, own_decade.max()), own_decade):  # fixed decimals; significant digits
+    decades = 10.0 ** np.floor(np.log10(np.maximum(size, size[size > 0].min())))
+    for decade in (np.full(points.size, decades.max()), decades):  # fixed decimals; significant digits
         for count in range(_MOST_DIGITS):
             digit = decade / 10.0**count
             if np.all(np.abs(points - np.round(points / digit) * digit) <= _ULPS * precision * size):
@@ -82,10 +88,10 @@ def _last_digits(points: Points) -> list[Points]:
     return digits
 
 
-def checked_coordinate(
+def check_coordinate(
     axis: str, size: int, stored: xr.Variable | None, spacing: Spacing | None, notes: list[str]
-) -> tuple[xr.Variable, slice | NDArray[np.intp]]:
-    """The coordinate of an axis, and the indexer that puts the stored values in its order."""
+) -> tuple[xr.Variable, Indexer]:
+    """Return the coordinate of an axis, and the indexer that puts the stored values in its order."""
     if spacing is not None:
         return _from_spacing(axis, size, stored, spacing, notes)
     if stored is None:
@@ -93,20 +99,20 @@ def checked_coordinate(
         return index_variable(axis, np.arange(size, dtype=float), {"units": units}), slice(None)
     points, attrs = numeric_coordinate(axis, stored, notes)
     if axis.lower() in ("lon", "longitude") or _EAST.fullmatch(str(attrs.get("units", ""))):
-        points = _across_the_seam(axis, points, notes)
+        points = _unwrap_longitudes(axis, points, notes)
     order = _ascending_order(axis, points)
     if not isinstance(order, slice) or order.step:
         notes.append(f"{axis} was put in ascending order.")
     if isinstance(order, slice) and order.step:
         attrs["reversed"] = 1
-    even = snapped(points[order])
+    even = snap_to_grid(points[order])
     if size > 1 and even_step(points[order]) is None and even_step(even) is not None:
         notes.append(f"{axis} is even up to rounding, and was made exactly even.")
     return index_variable(axis, even, attrs), order
 
 
-def _across_the_seam(axis: str, points: Points, notes: list[str]) -> Points:
-    """The longitudes of a region that lies across 0 or 180 degrees, in one piece."""
+def _unwrap_longitudes(axis: str, points: Points, notes: list[str]) -> Points:
+    """Make the longitudes of a region that lies across 0 or 180 degrees contiguous."""
     ordered = np.sort(points)
     gaps = np.diff(ordered)
     if gaps.size < 2 or not 0 < _FULL_TURN - np.ptp(points) <= _SEAM * np.median(gaps) < gaps.max():
@@ -116,8 +122,8 @@ def _across_the_seam(axis: str, points: Points, notes: list[str]) -> Points:
     return points - _FULL_TURN * is_beyond if ordered[0] >= 0 else points + _FULL_TURN * ~is_beyond
 
 
-def checked_places(axis: str, stored: xr.Variable, notes: list[str]) -> xr.Variable:
-    """The coordinate of each scattered sample."""
+def check_positions(axis: str, stored: xr.Variable, notes: list[str]) -> xr.Variable:
+    """Return the finite, float64 coordinate of scattered samples or detections."""
     points, attrs = numeric_coordinate(axis, stored, notes)
     if not np.isfinite(points).all():
         raise InputError(f"A sample has no value of {axis}. Fill it in, or remove that sample.")
@@ -126,18 +132,16 @@ def checked_places(axis: str, stored: xr.Variable, notes: list[str]) -> xr.Varia
 
 def _from_spacing(
     axis: str, size: int, stored: xr.Variable | None, spacing: Spacing, notes: list[str]
-) -> tuple[xr.Variable, slice | NDArray[np.intp]]:
-    steps, order = np.arange(size, dtype=float), slice(None)
-    attrs = {}
+) -> tuple[xr.Variable, Indexer]:
+    """Build a coordinate from a given step or range, in the order and with the gaps of any stored one."""
+    order: Indexer = slice(None)
+    steps, attrs = np.arange(size, dtype=float), {}
     if stored is not None:
         attrs = {key: stored.attrs[key] for key in _DIRECTION if key in stored.attrs}
         if stored.attrs.get("units") not in COUNTS:
             notes.append(f"The given spacing replaces the stored coordinate {axis}.")
-        try:
-            coordinate, order = checked_coordinate(axis, size, stored, None, [])  # type: ignore[assignment]
-        except InputError:
-            pass  # giving the spacing is how users mend a broken coordinate
-        else:
+        with suppress(InputError):  # giving the spacing is how users mend a broken coordinate
+            coordinate, order = check_coordinate(axis, size, stored, None, [])
             attrs |= {key: coordinate.attrs[key] for key in _DIRECTION if key in coordinate.attrs}
             if size > 1:  # gaps, such as dropped frames, keep their width
                 points = coordinate.values
@@ -151,14 +155,14 @@ def _from_spacing(
         spacing = (min(spacing), max(spacing))
     points = spacing[0] + (spacing[1] - spacing[0]) * steps / (steps[-1] or 1)
     if spacing[0] < spacing[1]:
-        return index_variable(axis, snapped(points), attrs), order
+        return index_variable(axis, snap_to_grid(points), attrs), order
     turned = {"down": {"positive": "up"}, "up": {"positive": "down"}}.get(attrs.get("positive", ""), {})
-    return index_variable(axis, snapped(points[::-1]), {"reversed": 1, **turned}), np.arange(size)[order][
-        ::-1
-    ]
+    mirrored = np.arange(size)[order][::-1]
+    return index_variable(axis, snap_to_grid(points[::-1]), {"reversed": 1, **turned}), mirrored
 
 
 def numeric_coordinate(axis: str, stored: xr.Variable, notes: list[str]) -> tuple[Points, dict[str, Any]]:
+    """Return a coordinate's float64 points and its attributes. Dates become seconds from the first."""
     values = np.asarray(stored.values)
     seconds = _as_seconds(values, stored.attrs)
     if seconds is not None:
@@ -166,29 +170,27 @@ def numeric_coordinate(axis: str, stored: xr.Variable, notes: list[str]) -> tupl
         return seconds - np.fmin.reduce(seconds), {"units": "s"}
     if values.dtype.kind == "c" and not values.imag.any():
         values = values.real
-    try:
+    with suppress(TypeError, ValueError):
         if values.dtype.kind != "c":
-            return values.astype(float), _normalised(stored.attrs)
-    except (TypeError, ValueError):
-        pass
+            return values.astype(float), _normalise_attrs(stored.attrs)
     raise InputError(
         f"The coordinate {axis} holds {excerpt(values[0])!r}, which is not a real number or a date. Store "
-        f"numbers, or {_give_spacing(axis)}. If {axis} tells runs or fields apart, call it run or "
+        f"numbers, or {_spacing_advice(axis)}. If {axis} tells runs or fields apart, call it run or "
         "channel with --dims (dims=)."
     )
 
 
-def _normalised(attrs: dict[Any, Any]) -> dict[str, Any]:
-    own = dict(attrs)
-    if symbol_of(str(own.get("units", ""))) in COUNTS:
-        own["units"] = symbol_of(own["units"])
-    if "positive" in own:  # CF allows any letter case
-        own["positive"] = str(own["positive"]).lower()
-    return own
+def _normalise_attrs(stored: dict[Any, Any]) -> dict[str, Any]:
+    attrs = dict(stored)
+    if symbol_of(str(attrs.get("units", ""))) in COUNTS:
+        attrs["units"] = symbol_of(attrs["units"])
+    if "positive" in attrs:  # CF allows any letter case
+        attrs["positive"] = str(attrs["positive"]).lower()
+    return attrs
 
 
 def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
-    """Dates and durations as seconds from any origin. None for anything else."""
+    """Convert dates and durations to seconds from an arbitrary origin. Return None for anything else."""
     if values.dtype.kind in "Mm":
         known = values[~np.isnat(values)]
         return (values - known[0]) / np.timedelta64(1, "s") if known.size else np.full(values.size, np.nan)
@@ -210,10 +212,10 @@ def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
     return seconds
 
 
-def _ascending_order(axis: str, points: Points) -> slice | NDArray[np.intp]:
+def _ascending_order(axis: str, points: Points) -> Indexer:
     if not np.isfinite(points).all():
         raise InputError(
-            f"The coordinate {axis} has missing or infinite values. Mend it, or {_give_spacing(axis)}."
+            f"The coordinate {axis} has missing or infinite values. Mend it, or {_spacing_advice(axis)}."
         )
     gaps = np.diff(points)
     if np.all(gaps > 0):
@@ -226,10 +228,10 @@ def _ascending_order(axis: str, points: Points) -> slice | NDArray[np.intp]:
         fault = "is constant at" if repeated.size == gaps.size else "has the repeated value"
         raise InputError(
             f"The coordinate {axis} {fault} {repeated[0]:g}. Store each point once and with enough digits, "
-            f"or {_give_spacing(axis)}."
+            f"or {_spacing_advice(axis)}."
         )
     return order
 
 
-def _give_spacing(axis: str) -> str:
+def _spacing_advice(axis: str) -> str:
     return f'give its step with --spacing {axis}=0.1 (spacing={{"{axis}": 0.1}} in Python)'

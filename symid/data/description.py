@@ -10,24 +10,31 @@ from symid.data.coordinates import even_step
 from symid.data.names import STORED_AS, TIME, excerpt
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
 from symid.data.tracks import DETECTION, PARTICLE, UNLINKED, is_tracks
-from symid.data.units import COUNTS
+from symid.data.units import COUNTS, units_of
 
 # The lines that start so tell of the present state, and are written anew each time.
 _CONTROLS, _NO_SPACING = "Recorded as controls", "No spacing is known"
 
 
 def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
-    """`data` with `attrs["understood"]` up to date: a line on fields and grid, then old and new notes."""
+    """Update `attrs["understood"]`: a line on the fields and the grid, then the old notes and the new."""
     axes = [*axes_of(data)[1:], TIME]
-    fields = ", ".join(_origin(str(name), field) for name, field in data.data_vars.variables.items())
+    fields = ", ".join(_describe_field(str(name), field) for name, field in data.data_vars.variables.items())
     coordinates = {axis: data[axis] for axis in axes if data[axis].size > 1}
     if is_tracks(data):
-        fields, sizes, extents = "Tracks", _detections(data), map(_extent, coordinates.values())
+        fields, sizes, extents = (
+            "Tracks",
+            _describe_detections(data),
+            map(_describe_extent, coordinates.values()),
+        )
     elif is_scattered(data):
         runs = f" in {len(set(data[RUN].values))} runs" if RUN in data.coords else ""
-        sizes, extents = f"{data.sizes[SAMPLE]} samples{runs}", map(_extent, coordinates.values())
+        sizes, extents = f"{data.sizes[SAMPLE]} samples{runs}", map(_describe_extent, coordinates.values())
     else:
-        sizes, extents = " by ".join(f"{data.sizes[a]} {a}" for a in axes), map(_step, coordinates.values())
+        sizes, extents = (
+            " by ".join(f"{data.sizes[a]} {a}" for a in axes),
+            map(_describe_step, coordinates.values()),
+        )
     earlier = str(data.attrs.get("understood", "")).splitlines()[1:]
     lines = [", ".join([f"{fields}: {sizes}", *extents])]
     lines += [line for line in earlier if not line.startswith((_CONTROLS, _NO_SPACING))]
@@ -45,38 +52,36 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     return data.assign_attrs(understood="\n".join(dict.fromkeys(lines)))
 
 
-def _detections(data: xr.Dataset) -> str:
+def _describe_detections(data: xr.Dataset) -> str:
     seen = f"{data.sizes[DETECTION]} detections at {np.unique(data[TIME].values).size} times"
     if PARTICLE not in data.coords:
         return f"{seen}, not linked"
     linked = data[PARTICLE].values[data[PARTICLE].values != UNLINKED]
     unlinked = data.sizes[DETECTION] - linked.size
-    return f"{seen} of {np.unique(linked).size} particles" + (
-        f" ({unlinked} in no track)" if unlinked else ""
-    )
+    remark = f" ({unlinked} in no track)" if unlinked else ""
+    return f"{seen} of {np.unique(linked).size} particles{remark}"
 
 
-def _origin(name: str, field: xr.Variable) -> str:
+def _describe_field(name: str, field: xr.Variable) -> str:
     stored = excerpt(field.attrs.get(STORED_AS, name))
     remarks = ["complex"] if field.dtype.kind == "c" else []
     if "constant_along" in field.attrs:
         remarks.append(f"constant along {excerpt(field.attrs['constant_along'])}")
-    return (
-        name + (f" from {stored}" if stored != name else "") + (f" ({', '.join(remarks)})" if remarks else "")
-    )
+    title = name if stored == name else f"{name} from {stored}"
+    return f"{title} ({', '.join(remarks)})" if remarks else title
 
 
 def _unit_suffix(coordinate: xr.DataArray) -> str:
-    units = excerpt(coordinate.attrs.get("units", ""))
+    units = units_of(coordinate)
     return f" {units}" if units and units not in COUNTS else ""
 
 
-def _extent(coordinate: xr.DataArray, kind: str = "") -> str:
+def _describe_extent(coordinate: xr.DataArray, kind: str = "") -> str:
     points = coordinate.values
     return f"{coordinate.name}{kind} from {points.min():g} to {points.max():g}{_unit_suffix(coordinate)}"
 
 
-def _step(coordinate: xr.DataArray) -> str:
+def _describe_step(coordinate: xr.DataArray) -> str:
     if (step := even_step(coordinate.values)) is None:
-        return _extent(coordinate, " uneven")
+        return _describe_extent(coordinate, " uneven")
     return f"d{coordinate.name} = {step:g}{_unit_suffix(coordinate)}"

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from symid.data.controls import control_coordinates
-from symid.data.conventions import with_time_named
+from symid.data.conventions import name_time_axis
 from symid.data.names import (
     TIME,
     axis_meant_by,
@@ -15,9 +15,10 @@ from symid.data.names import (
     excerpt,
     is_stored_derivative,
     listed,
-    renamed,
+    name_lone_field,
+    note_left_out,
+    rename_variables,
     split_unit,
-    with_default_name,
 )
 from symid.data.options import ReadOptions, flag_and_keyword
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, place_labels
@@ -50,11 +51,11 @@ def read_labels(data: xr.Dataset) -> xr.Dataset:
 
 def identify_axes(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
     """Attach to each dimension the vector that is its coordinate, and give a time axis a name of time."""
-    return with_time_named(_with_index_coordinates(data, notes))
+    return name_time_axis(_attach_coordinates(data, notes))
 
 
 def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    """The requested fields, or else all numeric variables on the main grid, with a time axis."""
+    """Select the requested fields, or else all numeric variables on the main grid, with a time axis."""
     if is_tracks(data):
         if options.fields or options.dims:
             raise InputError("Tracks have no field, and name their axes. Leave out --field and --dims.")
@@ -62,12 +63,12 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
     data = read_labels(data)
     if places := {axis: axis for axis in axes_of(data)} if is_scattered(data) else place_labels(data):
         return scattered_fields(data, places, options, notes)
-    data = _with_index_coordinates(data, notes) if options.dims else identify_axes(data, notes)
+    data = _attach_coordinates(data, notes) if options.dims else identify_axes(data, notes)
     controls = control_coordinates(data)
     numeric = [str(name) for name, array in data.data_vars.variables.items() if _is_numeric(array)]
     if not numeric:
         raise InputError("There is no field: no variable is an array of numbers. Check what was saved.")
-    chosen = options.chosen_from(numeric) or dict.fromkeys(_on_main_grid(data, numeric, notes))
+    chosen = options.chosen_from(numeric) or dict.fromkeys(_fields_on_main_grid(data, numeric, notes))
     main = max(chosen, key=lambda name: (data.variables[name].ndim, data.variables[name].size))
     grid = data.variables[main].dims
     for name in chosen:
@@ -77,10 +78,10 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
                 f"{excerpt(name)} has the axes ({listed(dims)}) and {excerpt(main)} has "
                 f"({listed(grid)}). Choose fields on one grid with --field (field=)."
             )
-    data = _with_time_axis(data[list(chosen)], main, options)
+    data = _ensure_time_axis(data[list(chosen)], main, options)
     grid = data.variables[main].dims  # as renamed
-    fields = renamed({name: data.variables[name] for name in chosen}, with_default_name(chosen), grid)
-    axes = {dim: _in_memory(data.variables[dim]) for dim in grid if dim in data.coords}
+    fields = rename_variables({name: data.variables[name] for name in chosen}, name_lone_field(chosen), grid)
+    axes = {dim: _load(data.variables[dim]) for dim in grid if dim in data.coords}
     controls = {name: value for name, value in controls.items() if name not in {*fields, *grid}}
     return unindexed(fields, axes | controls).assign_attrs(data.attrs)
 
@@ -88,7 +89,7 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
 def scattered_fields(
     data: xr.Dataset, places: Mapping[str, Hashable], options: ReadOptions, notes: list[str]
 ) -> xr.Dataset:
-    """Of a Dataset that lists its samples or probes. `places` has the variable for each axis."""
+    """Flatten the fields of a Dataset that lists samples or probes. `places` has each axis's variable."""
     if options.dims:
         raise InputError(f"The data names its axes ({listed(places.values())}). Leave out --dims (dims=).")
     labels = {**places, **({RUN: RUN} if RUN in data.variables and data.variables[RUN].ndim else {})}
@@ -101,27 +102,25 @@ def scattered_fields(
     if not numeric:
         raise InputError(f"No variable has one value for each sample of ({listed(sizes)}). Select a field.")
     chosen = options.chosen_from(numeric) or dict.fromkeys(numeric)
-    if not options.fields and (
-        left_out := [n for n in data.data_vars if n not in {*chosen, *labels.values()}]
-    ):
-        notes.append(f"Left out: {listed(left_out)}.")
+    if not options.fields:
+        note_left_out(notes, (name for name in data.data_vars if name not in {*chosen, *labels.values()}))
 
-    def flat(label: Hashable) -> xr.Variable:
+    def flatten(label: Hashable) -> xr.Variable:
         stored = data.variables[label].to_base_variable()
         return xr.Variable(SAMPLE, stored.set_dims(sizes).transpose(*sizes).values.ravel(), stored.attrs)
 
-    fields = renamed({name: flat(name) for name in chosen}, with_default_name(chosen), labels)
-    coordinates = control_coordinates(data) | {axis: flat(label) for axis, label in labels.items()}
+    fields = rename_variables({name: flatten(name) for name in chosen}, name_lone_field(chosen), labels)
+    coordinates = control_coordinates(data) | {axis: flatten(label) for axis, label in labels.items()}
     return unindexed(fields, coordinates).assign_attrs(data.attrs)
 
 
-def _in_memory(coordinate: xr.Variable) -> xr.Variable:
+def _load(coordinate: xr.Variable) -> xr.Variable:
     return plain_variable(coordinate.dims, np.asarray(coordinate.values), coordinate.attrs)
 
 
 def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
-    """Vectors such as x(nx) and t(nt), which many programs store as plain variables. x(t) is a series."""
-    found = []
+    """Find coordinates such as x(nx) and t(nt), which many programs store as variables. x(t) is a series."""
+    vectors = []
     for dim in data.dims:
         along = {
             str(name): axis_meant_by(str(name))
@@ -131,8 +130,8 @@ def _coordinates_among_variables(data: xr.Dataset) -> list[str]:
         times = [name for name, axis in along.items() if axis == TIME and name != "T"]  # T may be temperature
         others = [] if axis_name(str(dim)) == TIME else [name for name, axis in along.items() if axis]
         if dim not in data.coords and len(times or others) == 1:
-            found += times or others
-    return found
+            vectors += times or others
+    return vectors
 
 
 def _is_numeric(array: xr.Variable) -> bool:
@@ -143,7 +142,8 @@ def _has_time(array: xr.Variable) -> bool:
     return any(axis_name(str(dim)) == TIME for dim in array.dims)
 
 
-def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> list[str]:
+def _fields_on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> list[str]:
+    """List the variables on the grid with time and the most axes, without cell bounds and derivatives."""
     bounds = {str(variable.attrs.get("bounds")) for variable in data.variables.values()}
     usable = [
         name
@@ -153,22 +153,15 @@ def _on_main_grid(data: xr.Dataset, numeric: list[str], notes: list[str]) -> lis
     rank = {name: (_has_time(data.variables[name]), data.variables[name].ndim) for name in usable}
     main = max(usable, key=rank.__getitem__)
     grid = set(data.variables[main].dims)
-    if rivals := [
-        name for name in usable if rank[name] == rank[main] and set(data.variables[name].dims) != grid
-    ]:
-        raise InputError(
-            f"{listed([main, *rivals])} lie on different grids. "
-            f"Choose with {flag_and_keyword('field', main)}."
-        )
     kept = [name for name in usable if set(data.variables[name].dims) <= grid]
-    if left_out := [
-        name for name, array in data.data_vars.variables.items() if name not in kept and array.ndim
-    ]:
-        notes.append(f"Left out: {listed(left_out)}.")
+    if rivals := [name for name in usable if rank[name] == rank[main] and name not in kept]:
+        advice = f"Choose with {flag_and_keyword('field', main)}."
+        raise InputError(f"{listed([main, *rivals])} lie on different grids. {advice}")
+    note_left_out(notes, (name for name in data.data_vars if name not in kept and data.variables[name].ndim))
     return kept
 
 
-def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
+def _attach_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
     """Let a coordinate such as time(step) stand for its dimension, if that has none of its own."""
     data = data.set_coords(_coordinates_among_variables(data))
     for dim in list(data.dims):
@@ -179,14 +172,15 @@ def _with_index_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
     return data
 
 
-def _with_time_axis(data: xr.Dataset, main: str, options: ReadOptions) -> xr.Dataset:
+def _ensure_time_axis(data: xr.Dataset, main: str, options: ReadOptions) -> xr.Dataset:
+    """Name the axes as `options.dims` says, or make a scalar time an axis. Refuse data with no time."""
     labels = tuple(map(str, data.variables[main].dims))
     if all(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
         options = options.for_shape(data.variables[main].shape)
     if options.dims:
         axes = options.axes_for(excerpt(main), data.variables[main].shape)
-        own = tuple(map(axis_name, labels))
-        if axes != own and set(axes) == set(own):
+        stated = tuple(map(axis_name, labels))
+        if axes != stated and set(axes) == set(stated):
             raise InputError(
                 f"The data names its axes ({listed(labels)}), which contradicts --dims (dims=). Leave it out."
             )

@@ -11,16 +11,16 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.checks import checked
-from symid.data.conversion import in_same_units, unify_lengths
+from symid.data.checks import check_dataset
+from symid.data.conversion import convert_to_first_units, unify_lengths
 from symid.data.description import described
 from symid.data.formats import read
 from symid.data.formats.tables.data_frames import runs_of_data_frame
 from symid.data.labelled import as_named_dataset, fields_of_dataset
 from symid.data.names import RUN, TIME, axis_name, listed
 from symid.data.options import Reading, ReadOptions
-from symid.data.runs import chosen, lone, of_one_system, side_by_side, split
-from symid.data.scattered import is_scattered, runs_in
+from symid.data.runs import harmonise_runs, lone, select_runs, split_runs, stack_runs
+from symid.data.scattered import is_scattered, split_samples
 from symid.data.tracks import is_tracks
 from symid.data.units import COUNTS, units_differ, units_of
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
@@ -43,16 +43,16 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.
     netCDF, HDF5, Zarr and .npy values, and large stacks of pictures, stay on disk until they are used.
     """
-    return side_by_side(in_same_units(_read_records(path, ReadOptions.of(**reading))))
+    return stack_runs(convert_to_first_units(_read_records(path, ReadOptions.of(**reading))))
 
 
 def load_start(path: str | os.PathLike[str], axes: Sequence[str], **reading: Unpack[Reading]) -> xr.Dataset:
-    """As `load`, for a simulation on these space axes: the file may hold one frame with no time, at t = 0."""
+    """Read a file as `load` does, for a simulation on these axes: it may be one frame with no time."""
     return lone(_read_records(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
 
 
 def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:
-    """A checked Dataset from a path, Dataset, DataArray, DataFrame or array. The options are those of `load`.
+    """Make a checked Dataset of a path, Dataset, DataArray, DataFrame or array, with the options of `load`.
 
     The source is not changed, lazy values stay lazy, and checking a checked Dataset changes nothing.
     """
@@ -69,7 +69,7 @@ def as_runs(sources: Source | Sequence[Source], **reading: Unpack[Reading]) -> l
         raise InputError("The list of runs is empty. Pass at least one file or Dataset.")
     options = ReadOptions.of(**reading)
     records = [record for source in several for record in records_of(source, options)]  # type: ignore[arg-type]
-    return of_one_system([run for record in records for run in _apart(record)])
+    return harmonise_runs([run for record in records for run in _separate_runs(record)])
 
 
 def records_of(source: Source, options: ReadOptions) -> list[xr.Dataset]:
@@ -78,21 +78,21 @@ def records_of(source: Source, options: ReadOptions) -> list[xr.Dataset]:
 
 
 def _read_records(source: Source, options: ReadOptions) -> list[xr.Dataset]:
-    """Each chosen run of a source. Those of a table stay in one list of samples, unless some are chosen."""
+    """Read and check each chosen run. Those of a table stay one list of samples, unless some are chosen."""
     notes: list[str] = []
     if not isinstance(source, str | os.PathLike):
-        return _checked_runs(_in_memory(source, options, notes), options, notes)
+        return _check_runs(_read_object(source, options, notes), options, notes)
     try:
         parts = read(Path(source).expanduser().absolute(), options, notes)
         for part in parts:
             part.attrs.pop("understood", None)  # it told of another file, from which this one was written
             part.attrs["source"] = os.fspath(source)
-        return _checked_runs(parts, options, notes)
+        return _check_runs(parts, options, notes)
     except InputError as error:
         raise InputError(f"{os.fspath(source)}: {error}") from error.__cause__
 
 
-def _in_memory(source: Source, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+def _read_object(source: Source, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     if isinstance(source, pd.DataFrame):
         return runs_of_data_frame(source, options, notes)
     options.refuse_positions()
@@ -108,26 +108,26 @@ def _in_memory(source: Source, options: ReadOptions, notes: list[str]) -> list[x
     )
 
 
-def _checked_runs(parts: list[xr.Dataset], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    runs = [run for part in parts for run in split(part)]
+def _check_runs(parts: list[xr.Dataset], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    runs = [run for part in parts for run in split_runs(part)]
     if options.runs and len(runs) == 1 and is_scattered(runs[0]) and RUN in runs[0].coords:
-        return chosen(_apart(checked(runs[0], options.spacing, notes)), options.runs)
+        return select_runs(_separate_runs(check_dataset(runs[0], options.spacing, notes)), options.runs)
     if len(runs) > 1 and "source" in runs[0].attrs:
         runs = [run.assign_attrs(source=f"{run.attrs['source']}, run {n}") for n, run in enumerate(runs, 1)]
     records = []
-    for run in chosen(runs, options.runs):
-        own = list(notes)
+    for run in select_runs(runs, options.runs):
+        run_notes = list(notes)
         has_time = is_scattered(run) or is_tracks(run) or TIME in map(axis_name, map(str, run.dims))
         if options.frame_axes and not has_time:
-            own.append("The frame has no time, and is taken at t = 0.")
+            run_notes.append("The frame has no time, and is taken at t = 0.")
             run = run.expand_dims({TIME: [0.0]})
-        record = checked(run, options.spacing, own)
-        records.append(described(_in_units(record, options), own) if options.units else record)
+        record = check_dataset(run, options.spacing, run_notes)
+        records.append(described(_attach_units(record, options), run_notes) if options.units else record)
     return records
 
 
-def _in_units(record: xr.Dataset, options: ReadOptions) -> xr.Dataset:
-    """Units name what the numbers are in, and change none of them."""
+def _attach_units(record: xr.Dataset, options: ReadOptions) -> xr.Dataset:
+    """Attach the units that the user names. No number changes."""
     record = record.copy(deep=False)
     for name, unit in options.units:
         if name not in record.variables:
@@ -144,5 +144,5 @@ def _in_units(record: xr.Dataset, options: ReadOptions) -> xr.Dataset:
     return record
 
 
-def _apart(record: xr.Dataset) -> list[xr.Dataset]:
-    return [checked(run, {}, []) for run in runs_in(record)] if is_scattered(record) else [record]
+def _separate_runs(record: xr.Dataset) -> list[xr.Dataset]:
+    return [check_dataset(run, {}, []) for run in split_samples(record)] if is_scattered(record) else [record]

@@ -38,7 +38,7 @@ def split_unit(label: str) -> tuple[str, str]:
 
 
 def axis_meant_by(label: str) -> str | None:
-    """The axis (t, x, y, z or r) that a label such as "Time (s)", "tt" or "x_grid" stands for, if any."""
+    """Return the axis (t, x, y, z or r) that a label such as "Time (s)" or "x_grid" stands for, if any."""
     name, unit = (part.lower() for part in split_unit(label))
     if name == TIME and _TEMPERATURE_UNIT.fullmatch(unit):  # "T (K)"
         return None
@@ -48,7 +48,7 @@ def axis_meant_by(label: str) -> str | None:
 
 
 def axis_name(label: str) -> str:
-    """The name that an axis with this label gets: "t" for any name of time, otherwise its own, made safe."""
+    """Name the axis with this label: "t" for any name of time, or else the label as an identifier."""
     if axis_meant_by(label) == TIME:
         return TIME
     name = identifier(label, fallback="x").replace("_", "")  # an underscore starts a derivative
@@ -56,7 +56,7 @@ def axis_name(label: str) -> str:
 
 
 def identifier(label: str, fallback: str = "u") -> str:
-    """An ASCII identifier for any label: "Dye conc. (mM)" gives "Dye_conc", and a Greek letter its name."""
+    """Spell a label as an ASCII identifier: "Dye conc. (mM)" as "Dye_conc", and "θ" as "theta"."""
     letters = "".join(map(_spelled_out, unicodedata.normalize("NFKD", split_unit(label)[0])))
     name = "_".join(re.findall(r"[A-Za-z0-9]+", letters)) or fallback
     if name[0].isdigit():
@@ -74,7 +74,7 @@ def _spelled_out(character: str) -> str:
 
 
 def field_names(labels: Iterable[str], axes: Iterable[str]) -> list[str]:
-    """Distinct identifiers for fields, none of which is an axis or reads as a derivative (u_x becomes ux)."""
+    """Make distinct identifiers for fields, none of which reads as an axis or a derivative (u_x is ux)."""
     axes = tuple(axes)
     names: list[str] = []
     for label in labels:
@@ -90,32 +90,37 @@ def field_names(labels: Iterable[str], axes: Iterable[str]) -> list[str]:
 
 
 def is_stored_derivative(label: str, others: Iterable[str]) -> bool:
-    """Is this named like a derivative (u_x, u_xx, dudt) of one of the other arrays?"""
+    """Return whether a label names a derivative (u_x, u_xx, dudt) of one of the other arrays."""
     return any(re.fullmatch(rf"{name}_[txyzr]+|d{name}_?d[txyzr]", label) for name in map(re.escape, others))
 
 
 def listed(names: Iterable[object]) -> str:
-    """Names from a file for a message: on one line, printable, and cut short if there are many."""
+    """Join names from a file for a message: on one line, printable, and cut short if there are many."""
     shown = [excerpt(name) for name in names]
     hidden = len(shown) - _NAMES_IN_A_MESSAGE
     return ", ".join(shown[:_NAMES_IN_A_MESSAGE]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
+def note_left_out(notes: list[str], names: Iterable[object]) -> None:
+    if text := listed(names):
+        notes.append(f"Left out: {text}.")
+
+
 def excerpt(name: object) -> str:
-    """A name or cell from a file for a message: cut short, with spaces for its control characters."""
+    """Shorten a name or a cell from a file for a message, with spaces for its control characters."""
     return "".join(letter if letter.isprintable() else " " for letter in str(name)[:MAX_NAME_LENGTH])
 
 
-def with_default_name(chosen: Mapping[str, str | None]) -> dict[str, str | None]:
+def name_lone_field(chosen: Mapping[str, str | None]) -> dict[str, str | None]:
     """Complete a map from labels to new names: a lone field with a label such as "data" is called u."""
     is_nameless = len(chosen) == 1 and next(iter(chosen)).lower() in MEANINGLESS_NAMES
     return {label: name or ("u" if is_nameless else None) for label, name in chosen.items()}
 
 
-def renamed(
+def rename_variables(
     stored: Mapping[str, xr.Variable], new_names: Mapping[str, str | None], axes: Container[object]
 ) -> dict[str, xr.Variable]:
-    """The variables under their new names (None keeps the old one), each remembering its stored name."""
+    """Copy variables under their new names (None keeps the label), and record each label that changes."""
     fields = {}
     for label, variable in stored.items():
         name = new_names[label] or label
@@ -130,7 +135,7 @@ def renamed(
 
 
 def numbered_families(labels: Iterable[str]) -> dict[str, dict[int, str]]:
-    """For each stem, the labels that differ in a last number alone: "TC" for TC1, TC2 and "TC3 (K)"."""
+    """Group by stem the labels that differ in a last number alone: "TC" has TC1, TC2 and "TC3 (K)"."""
     families: dict[str, dict[int, str]] = {}
     for label in labels:
         if match := re.fullmatch(r"(.*?[^\W\d_])[ _#.-]{0,2}(\d{1,9})", split_unit(label)[0]):

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from symid.data.checks import checked
-from symid.data.conversion import in_same_units
+from symid.data.checks import check_dataset
+from symid.data.conversion import convert_to_first_units
 from symid.data.coordinates import even_step
 from symid.data.loading import Source, as_dataset
 from symid.data.names import TIME, axis_name, listed
@@ -25,7 +25,7 @@ def load_probes(
     field: FieldOption = None,
     baseline: tuple[float | None, float | None] | None = None,
 ) -> xr.Dataset:
-    """A checked Dataset with dimensions (t, axis) from {position: file or series}.
+    """Join {position: file or series} into a checked Dataset with the dimensions (t, axis).
 
     time: the column of a table that holds time, if it is not called t or time.
     field: as in `load`; "T=Tr" takes the column Tr and calls it T.
@@ -44,34 +44,35 @@ def load_probes(
         raise InputError(
             'Give two or more probes by their position on a space axis: {0.1: "near.csv", 0.2: "far.csv"}.'
         )
-    series = [_series(position, source, time, field, baseline) for position, source in probes.items()]
+    span = None if baseline is None else _parse_baseline(baseline)
+    series = [_read_series(position, source, time, field, span) for position, source in probes.items()]
     names = list(series[0].data_vars)
-    for position, one in zip(positions, series, strict=True):
-        if set(one.data_vars) != set(names):
+    for position, probe in zip(positions, series, strict=True):
+        if set(probe.data_vars) != set(names):
             raise InputError(
-                f"The probe at {position:g} has {listed(one.data_vars)}, but the first has {listed(names)}. "
+                f"The probe at {position:g} has {listed(probe)}, but the first has {listed(names)}. "
                 "Choose what they share with field=."
             )
-    series = in_same_units(series)
+    series = convert_to_first_units(series)
     clock = _common_times(series)
     notes = [f"{len(series)} probes were aligned on their common times, {clock[0]:g} to {clock[-1]:g}."]
-    aligned = [_at_times(one, clock, notes) for one in series]
-    if baseline is not None:
-        notes.append(f"Each probe's mean over {_span(baseline)} was subtracted.")
+    aligned = [_resample(probe, clock, notes) for probe in series]
+    if span:
+        notes.append(f"Each probe's mean over {span[0]:g} <= t < {span[1]:g} was subtracted.")
     fields = {
-        name: ((TIME, axis), np.column_stack([one[name] for one in aligned]), series[0][name].attrs)
+        name: ((TIME, axis), np.column_stack([probe[name] for probe in aligned]), series[0][name].attrs)
         for name in names
     }
     coordinates = {TIME: (TIME, clock, series[0][TIME].attrs), axis: positions}
-    return checked(xr.Dataset(fields, coordinates), {}, notes)
+    return check_dataset(xr.Dataset(fields, coordinates), {}, notes)
 
 
-def _series(
+def _read_series(
     position: float,
     source: Source,
     time: str | None,
     field: FieldOption,
-    baseline: tuple[float | None, float | None] | None,
+    baseline: tuple[float, float] | None,
 ) -> xr.Dataset:
     title = os.fspath(source) if isinstance(source, str | os.PathLike) else f"The probe at {position}"
     series = as_dataset(source, field=field, dims=None if time is None else [f"{TIME}={time}"])
@@ -81,19 +82,19 @@ def _series(
         )
     if baseline is None:
         return series
-    start, stop = _limits(baseline)
-    times = series[TIME].values + _SAME_TIME * _step(series[TIME].values)  # 0 may be stored as -1e-16
+    start, stop = baseline
+    times = series[TIME].values + _SAME_TIME * _typical_step(series[TIME].values)  # 0 may be stored as -1e-16
     quiet = series.isel({TIME: (times >= start) & (times < stop)})
     if not all(values.count() for values in quiet.data_vars.values()):
         raise InputError(
-            f"{title} has no values in {_span(baseline)}: it runs from {series[TIME].values[0]:g} to "
-            f"{series[TIME].values[-1]:g}. Give baseline= a span inside that."
+            f"{title} has no values in {start:g} <= t < {stop:g}: it runs from {series[TIME].values[0]:g} "
+            f"to {series[TIME].values[-1]:g}. Give baseline= a span inside that."
         )
     with xr.set_options(keep_attrs=True):
         return series - quiet.mean()
 
 
-def _limits(baseline: tuple[float | None, float | None]) -> tuple[float, float]:
+def _parse_baseline(baseline: tuple[float | None, float | None]) -> tuple[float, float]:
     try:
         start, stop = baseline
         return -np.inf if start is None else float(start), np.inf if stop is None else float(stop)
@@ -101,18 +102,14 @@ def _limits(baseline: tuple[float | None, float | None]) -> tuple[float, float]:
         raise InputError(f"baseline= is a span of time, such as (None, 0), not {baseline!r}.") from None
 
 
-def _span(baseline: tuple[float | None, float | None]) -> str:
-    return "{:g} <= t < {:g}".format(*_limits(baseline))
-
-
-def _step(times: np.ndarray) -> float:
+def _typical_step(times: np.ndarray) -> float:
     return even_step(times) or float(np.median(np.diff(times)))
 
 
 def _common_times(series: list[xr.Dataset]) -> np.ndarray:
-    clocks = [one[TIME].values for one in series]
-    slowest = max(clocks, key=_step)
-    slack = _SAME_TIME * _step(slowest)
+    clocks = [probe[TIME].values for probe in series]
+    slowest = max(clocks, key=_typical_step)
+    slack = _SAME_TIME * _typical_step(slowest)
     start, stop = max(clock[0] for clock in clocks), min(clock[-1] for clock in clocks)
     common = slowest[(slowest >= start - slack) & (slowest <= stop + slack)]
     if common.size < 2:
@@ -123,10 +120,10 @@ def _common_times(series: list[xr.Dataset]) -> np.ndarray:
     return common
 
 
-def _at_times(series: xr.Dataset, clock: np.ndarray, notes: list[str]) -> dict[object, np.ndarray]:
-    own = series[TIME].values
-    nearest = np.rint(np.interp(clock, own, np.arange(own.size))).astype(int)
-    if np.abs(own[nearest] - clock).max() <= _SAME_TIME * _step(own):
+def _resample(series: xr.Dataset, clock: np.ndarray, notes: list[str]) -> dict[object, np.ndarray]:
+    times = series[TIME].values
+    nearest = np.rint(np.interp(clock, times, np.arange(times.size))).astype(int)
+    if np.abs(times[nearest] - clock).max() <= _SAME_TIME * _typical_step(times):
         return {name: values.values[nearest] for name, values in series.data_vars.items()}
     notes.append("Probes that were sampled at other times were interpolated linearly.")
-    return {name: np.interp(clock, own, values.values) for name, values in series.data_vars.items()}
+    return {name: np.interp(clock, times, values.values) for name, values in series.data_vars.items()}

@@ -28,23 +28,24 @@ def is_scattered(data: xr.Dataset) -> bool:
 
 
 def axes_of(data: xr.Dataset) -> tuple[str, ...]:
-    """Of any checked Dataset: time, then the space axes in alphabetical order."""
+    """Return the axes of any checked Dataset: time, then the space axes in alphabetical order."""
     if is_tracks(data):
         return tuple(axis for axis in TRACK_AXES if axis in data.coords)
-    along = (name for name, own in data.coords.items() if own.ndim and name not in (SAMPLE, RUN))
+    along = (name for name, points in data.coords.items() if points.ndim and name not in (SAMPLE, RUN))
     return (TIME, *sorted(set(map(str, along if is_scattered(data) else data.dims)) - {TIME}))
 
 
 def is_disconnected(known: np.ndarray) -> bool:
-    """Whether the points of a grid that have a sample are too lonely for a difference, rather than ring
-    holes.
+    """Return whether, along some axis, too few of the known points have a neighbour for a difference.
+
+    That tells scattered samples from a grid with holes.
     """
     lines = (np.moveaxis(known, axis, 0) for axis in range(known.ndim))
-    return any((own[1:] & own[:-1]).sum() < CONNECTED * own[1:].sum() for own in lines)
+    return any((line[1:] & line[:-1]).sum() < CONNECTED * line[1:].sum() for line in lines)
 
 
 def fills_grid(indices: Sequence[np.ndarray], shape: tuple[int, ...]) -> bool:
-    """Whether samples at these indices along each axis are a grid, perhaps with holes."""
+    """Return whether samples at these indices along each axis are a grid, perhaps with holes."""
     if len(indices[0]) < EMPTIEST_GRID * math.prod(shape):
         return False
     known = np.zeros(shape, bool)
@@ -52,22 +53,19 @@ def fills_grid(indices: Sequence[np.ndarray], shape: tuple[int, ...]) -> bool:
     return not is_disconnected(known)
 
 
-def runs_in(data: xr.Dataset) -> list[xr.Dataset]:
-    """Each run of checked, scattered samples.
-
-    One whose samples fill a grid, each point once, is put on it.
-    """
+def split_samples(data: xr.Dataset) -> list[xr.Dataset]:
+    """Split checked, scattered samples into runs, and put on a grid each run that fills one."""
     if RUN not in data.coords:
-        return [_on_grid_if_any(data)]
+        return [_grid_if_possible(data)]
     runs = []
     for label, places in data.groupby(RUN).groups.items():
         run = data.isel({SAMPLE: places}).drop_vars(RUN)
         source = f"{data.attrs['source']}, run {label}" if "source" in data.attrs else f"run {label}"
-        runs.append(_on_grid_if_any(run.assign_attrs(source=source)))
+        runs.append(_grid_if_possible(run.assign_attrs(source=source)))
     return runs
 
 
-def _on_grid_if_any(run: xr.Dataset) -> xr.Dataset:
+def _grid_if_possible(run: xr.Dataset) -> xr.Dataset:
     axes = axes_of(run)
     points, indices = zip(*(np.unique(run[axis].values, return_inverse=True) for axis in axes), strict=True)
     if not fills_grid(indices, tuple(map(len, points))):
@@ -80,7 +78,7 @@ def _on_grid_if_any(run: xr.Dataset) -> xr.Dataset:
 
 
 def place_labels(data: xr.Dataset) -> dict[str, Hashable]:
-    """The variable for each axis, if a Dataset lists its samples or probes rather than holding a grid.
+    """Find the variable for each axis, if a Dataset lists its samples or probes rather than holding a grid.
 
     That is so if one dimension has several axes along it, or if a position changes with time.
     """
@@ -88,15 +86,15 @@ def place_labels(data: xr.Dataset) -> dict[str, Hashable]:
     labels: dict[str, Hashable] = {}
     # T may be a temperature, so any other name of time goes first.
     for label in sorted(data.variables, key=lambda label: label == "T"):
-        own, axis = data.variables[label], axis_meant_by(str(label))
-        is_series = label in data.data_vars and (set(own.dims) <= times or own.ndim > 1)
-        if axis and own.ndim and not is_series and own.dtype.kind in "iufMmO":
+        array, axis = data.variables[label], axis_meant_by(str(label))
+        is_series = label in data.data_vars and (set(array.dims) <= times or array.ndim > 1)
+        if axis and array.ndim and not is_series and array.dtype.kind in "iufMmO":
             labels.setdefault(axis, label)
     dims = [set(data.variables[label].dims) for label in labels.values()]
     listing = set().union(*dims) - times
     if TIME not in labels or len(listing) != 1 or any(axis_meant_by(str(dim)) for dim in listing):
         return {}
-    along = [own for own in dims if own & listing]
+    along = [spanned for spanned in dims if spanned & listing]
     if not times and all(label in data.data_vars for label in labels.values()):
         order = data.variables[labels[TIME]].values
         labels = {
@@ -105,12 +103,12 @@ def place_labels(data: xr.Dataset) -> dict[str, Hashable]:
             if axis == TIME or are_positions(order, data.variables[label].values)
         }
         along = along[: len(labels)]
-    has_field = any(name not in labels.values() and own.ndim for name, own in data.data_vars.items())
+    has_field = any(name not in labels.values() and array.ndim for name, array in data.data_vars.items())
     return labels if has_field and (len(along) > 1 or len(along[0]) > 1) else {}
 
 
 def are_positions(times: np.ndarray, values: np.ndarray) -> bool:
-    """Whether a column with the name of an axis says where each sample was taken, or is itself a series.
+    """Return whether a column with the name of an axis holds positions, rather than a series in time.
 
     A series has each time once. It either follows a clock or, from one time to the next, changes little.
     """

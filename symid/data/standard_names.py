@@ -19,8 +19,8 @@ from symid.data.names import (
     identifier,
     is_stored_derivative,
     listed,
-    renamed,
-    with_default_name,
+    name_lone_field,
+    rename_variables,
 )
 from symid.data.scattered import is_scattered
 from symid.data.tracks import is_tracks
@@ -50,8 +50,8 @@ def _standardise(data: xr.Dataset, names: str) -> xr.Dataset:
     frames = _standardise_axes(identify_axes(read_labels(data), []))
     labels, rates = _fields_and_rates(frames)
     frames = _unify_lengths(frames, labels, rates)
-    fields = renamed(
-        {label: frames.variables[label] for label in labels}, with_default_name(dict.fromkeys(labels)), ()
+    fields = rename_variables(
+        {label: frames.variables[label] for label in labels}, name_lone_field(dict.fromkeys(labels)), ()
     )
     named = called_as_in(xr.Dataset(rename_fields(fields, {TIME, *map(str, frames.dims)})), names)
     variables = dict(named.data_vars.variables)

@@ -30,8 +30,8 @@ def is_tracks(data: object) -> bool:
     )
 
 
-def particle_numbers(identities: NDArray[Any], times: NDArray[Any]) -> NDArray[np.int64]:
-    """Whole numbers are kept, and other labels are numbered. A hole or a negative number is UNLINKED."""
+def number_particles(identities: NDArray[Any], times: NDArray[Any]) -> NDArray[np.int64]:
+    """Number the particles, keeping whole numbers. A hole or a negative number becomes UNLINKED."""
     if identities.dtype.kind in "iuf" and not np.any(identities[np.isfinite(identities)] % 1):
         numbers = np.where(np.isfinite(identities) & (identities >= 0), identities, UNLINKED).astype(np.int64)
     else:
@@ -47,8 +47,8 @@ def particle_numbers(identities: NDArray[Any], times: NDArray[Any]) -> NDArray[n
     return numbers
 
 
-def scaled(axis: str, counted: xr.Variable, spacing: Spacing) -> xr.Variable:
-    """Frames or pixels, times the size of one."""
+def scale_counts(axis: str, counted: xr.Variable, spacing: Spacing) -> xr.Variable:
+    """Multiply a coordinate in frames or pixels by the size of one."""
     if isinstance(spacing, tuple):
         raise InputError(
             f"Tracks have no first and last point. Give the size of a frame or pixel: --spacing {axis}=0.1."

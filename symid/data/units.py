@@ -60,12 +60,17 @@ _HIGHEST_POWER = 12  # no unit of a law has more, and the factor of a huge power
 
 
 def units_of(values: xr.DataArray) -> str:
-    """The stated units, or "" if there are none."""
+    """Return the stated unit, or "" if there is none."""
     return excerpt(values.attrs.get("units", "")).strip()
 
 
+def unit_attrs(unit: str) -> dict[str, str]:
+    """Return the attributes that state a unit, which may be empty."""
+    return {"units": unit} if unit else {}
+
+
 def symbol_of(unit: str) -> str:
-    """One spelling for each common unit: "h" for "Hours". Any other text is returned as it is."""
+    """Return the symbol of a common unit, as "h" for "Hours", and any other text as it is."""
     is_micro = len(unit) == 2 and unit[0] in "\u00b5\u03bc"  # µM is no µm
     return _SYMBOLS.get(unit if is_micro else unit.lower(), unit)
 
@@ -74,110 +79,98 @@ def is_common_unit(text: str) -> bool:
     return symbol_of(text) in _SYMBOLS.values()
 
 
-def units_differ(one: str, other: str) -> bool:
-    """Are both stated, and more than two spellings of one unit?"""
-    return bool(one and other) and symbol_of(one) != symbol_of(other)
+def units_differ(first: str, second: str) -> bool:
+    """Return whether both units are stated, and are not two spellings of the same one."""
+    return bool(first and second) and symbol_of(first) != symbol_of(second)
 
 
 @cache
 def unit_registry() -> "pint.UnitRegistry[Any]":
-    """Made on first use, as it takes longer than reading most files."""
+    """Create pint's registry on first use, as that takes longer than reading most files."""
     import pint
 
     return pint.UnitRegistry()
 
 
 def parse_unit(text: str) -> "pint.Unit | None":
-    """The unit that a text such as "µm²/s", "m s-1" or "1/(mm h)" spells. None for counts and unknown texts.
+    """Parse a unit such as "µm²/s", "m s-1" or "1/(mm h)". Return None for counts and unknown texts.
 
     pint's own parser does the arithmetic that a text asks for, so it is given single names alone.
     """
-    text = symbol_of(text.strip())
-    if not 0 < len(text) <= MAX_NAME_LENGTH:
-        return None
-    text = unicodedata.normalize("NFKC", text).replace("−", "-")
-    tokens = list(_TOKEN.finditer(text))
-    if "".join(token[0] for token in tokens) != text or text.count("(") != text.count(")"):
-        return None
     from pint import PintError
 
     try:
-        powers = _powers(iter(tokens), False, _pint_name)
+        powers = _parse_powers(_tokenise(symbol_of(text.strip())), _pint_name)
     except (PintError, ValueError):
         return None
     if any(abs(power) > _HIGHEST_POWER for power in powers.values()):
         return None
     registry = unit_registry()
-    return registry.Unit(registry.UnitsContainer({name: own for name, own in powers.items() if name and own}))
+    return registry.Unit(registry.UnitsContainer({name: power for name, power in powers.items() if name}))
 
 
 def powers_in(text: str) -> dict[str, float]:
-    """The power of each name in a unit such as "cells/mm²". Free text, such as "arb. units", is one name."""
-    plain = unicodedata.normalize("NFKC", text).replace("−", "-").replace("\u03bc", "\u00b5")
-    tokens = list(_TOKEN.finditer(plain[:MAX_NAME_LENGTH]))
-    is_formula = "".join(token[0] for token in tokens) == plain and plain.count("(") == plain.count(")")
-    if is_formula and re.search(r"[/*·\d]", plain) and "." not in plain:
+    """Return the power of each name in a unit such as "cells/mm²". Free text ("arb. units") is one name."""
+    if re.search(r"[/*·\d]", unicodedata.normalize("NFKC", text)) and "." not in text:
         with suppress(ValueError):
-            powers = _powers(iter(tokens), False, _common_name)
-            return {name: power for name, power in powers.items() if power}
+            return _parse_powers(_tokenise(text), _common_name)
     return {} if text.lower() in ("-", "none", "dimensionless") else {_common_name(text): 1}
 
 
+def _tokenise(text: str) -> Iterator[re.Match[str]]:
+    plain = unicodedata.normalize("NFKC", text).replace("−", "-").replace("\u03bc", "\u00b5")
+    tokens = list(_TOKEN.finditer(plain[:MAX_NAME_LENGTH]))
+    if not plain or "".join(token[0] for token in tokens) != plain or plain.count("(") != plain.count(")"):
+        raise ValueError("This is no product of powers of names.")
+    return iter(tokens)
+
+
 def _common_name(word: str) -> str:
-    return (
-        word
-        if symbol_of(word) in COUNTS
-        else symbol_of(word).replace("um", "µm")
-        if is_common_unit(word)
-        else word
-    )
+    is_measure = is_common_unit(word) and symbol_of(word) not in COUNTS
+    return symbol_of(word).replace("um", "µm") if is_measure else word
 
 
-def _powers(
-    tokens: Iterator[re.Match[str]], enclosed: bool, name_of: Callable[[str], str]
+def _parse_powers(
+    tokens: Iterator[re.Match[str]], name_of: Callable[[str], str], enclosed: bool = False
 ) -> dict[str, float]:
-    """The power of each name, up to the end or, if enclosed, the closing bracket and its power."""
+    """Sum the powers of each name, up to the end or, if enclosed, up to the closing bracket and its power."""
     powers: dict[str, float] = {}
     sign = 1
     for token in tokens:
-        above, _, below = (token["power"] or "1").strip("()").partition("/")
-        power = int(above) / int(below) if below else int(above)
+        numerator, _, denominator = (token["power"] or "1").strip("()").partition("/")
+        exponent = int(numerator) / int(denominator) if denominator else int(numerator)
         if token["name"] == ")":
             if not enclosed:
                 raise ValueError("A bracket closes that was not opened.")
-            return {name: own * power for name, own in powers.items()}
+            return {name: power * exponent for name, power in powers.items()}
         if token["name"]:
-            factor = {name_of(token["name"]): power}
-        elif token["sign"] == "(":
-            factor = _powers(tokens, True, name_of)
+            factor = {name_of(token["name"]): exponent}
         else:
-            sign = -1 if token["sign"] == "/" else 1
-            continue
-        for name, own in factor.items():
-            powers[name] = powers.get(name, 0) + sign * own
-        sign = 1
-    return powers
+            factor = _parse_powers(tokens, name_of, enclosed=True) if token["sign"] == "(" else {}
+        for name, power in factor.items():
+            powers[name] = powers.get(name, 0) + sign * power
+        sign = -1 if token["sign"] == "/" else 1
+    return {name: power for name, power in powers.items() if power}
 
 
 def _pint_name(word: str) -> str:
     if symbol_of(word) in COUNTS:
         raise ValueError("A count has no size.")
-    word = word.replace("\u03bc", "\u00b5")
     word = "degree" if word == "°" or _COMPASS.fullmatch(word) else symbol_of(word)
     return unit_registry().get_name("percent" if word == "%" else word)
 
 
 def conversion(source: str, target: str) -> tuple[float, float] | None:
-    """The factor and the offset that take values from one unit to another. None if no such two exist."""
+    """Return the factor and the offset that convert values between two units, or None if there are none."""
     if not units_differ(source, target):
         return 1.0, 0.0
-    one, other = parse_unit(source), parse_unit(target)
-    if one is None or other is None:
+    old, new = parse_unit(source), parse_unit(target)
+    if old is None or new is None:
         return None
     from pint import PintError
 
     try:
-        offset, at_one, at_two = (unit_registry().convert(value, one, other) for value in (0.0, 1.0, 2.0))
+        offset, at_one, at_two = (unit_registry().convert(value, old, new) for value in (0.0, 1.0, 2.0))
     except (PintError, ArithmeticError):
         return None
     factor = at_one - offset
@@ -192,18 +185,15 @@ def is_length_of(length: str, velocity: str) -> bool:
 
 
 def with_units_of(result: xr.Dataset, record: xr.Dataset) -> xr.Dataset:
-    """`result`, whose variables and coordinates are given the units of their namesakes in `record`.
-
-    A standard deviation, as u_std is, gets those of its field.
-    """
+    """Give the variables of `result` the units of their namesakes in `record`, and u_std those of u."""
     for name in result.variables:
-        own = name if name in record.variables else str(name).removesuffix("_std")
-        if own in record.variables and "units" in record[own].attrs:
-            result[name].attrs["units"] = record[own].attrs["units"]
+        namesake = name if name in record.variables else str(name).removesuffix("_std")
+        if namesake in record.variables and "units" in record[namesake].attrs:
+            result[name].attrs["units"] = record[namesake].attrs["units"]
     return result
 
 
 def displayed(units: str | None) -> str:
-    """For a reader: "µm²/s", and nothing for a pure number."""
+    """Format a unit for a reader: as "µm²/s", and as nothing for a pure number."""
     raised = re.sub(r"\^(\d+)(?![\d.])", lambda power: power[1].translate(_SUPERSCRIPTS), units or "")
     return "" if raised == "1" else raised

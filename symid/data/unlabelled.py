@@ -4,17 +4,41 @@ Arrays are keyed by their path in the file ("run/u"; "xs/1" for a cell). Their d
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from symid.data.axis_inference import Arrays, axes_of, coordinate_vectors, leaf, mesh_line, squeezed
+from symid.data.axis_inference import (
+    AXIS_LABELS,
+    Arrays,
+    base_name,
+    coordinate_vectors,
+    infer_axes,
+    mesh_line,
+)
+from symid.data.conventions import decode_variable
 from symid.data.labelled import scattered_fields
-from symid.data.names import TIME, axis_meant_by, excerpt, is_stored_derivative, listed, renamed
+from symid.data.names import (
+    TIME,
+    axis_meant_by,
+    excerpt,
+    is_stored_derivative,
+    listed,
+    note_left_out,
+    rename_variables,
+)
 from symid.data.options import ReadOptions, flag_and_keyword
-from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
+from symid.data.variables import (
+    NUMERIC_KINDS,
+    PartReader,
+    lazy_variable,
+    plain_variable,
+    rename_dims,
+    unindexed,
+)
 from symid.errors import InputError
 
 BARE = "__array__"  # the key of an array that has no name at all
@@ -27,14 +51,23 @@ def placeholder_dims(count: int) -> tuple[str, ...]:
 
 
 def loose_array(values: Any) -> xr.Variable:
-    """A variable with placeholder dimensions, and NaN where `values` are masked."""
+    """Wrap values as a variable with placeholder dimensions, and NaN where they are masked."""
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(np.result_type(values, 1.0)), np.nan)
     return plain_variable(placeholder_dims(np.ndim(values)), np.asarray(values))
 
 
+def lazy_loose_array(
+    read: PartReader, shape: tuple[int, ...], dtype: Any, attrs: Mapping[str, Any], labels: Sequence[str] = ()
+) -> xr.Variable:
+    """Wrap an array on disk as `loose_array` does, decoded, and with its axis labels if all are stated."""
+    variable = lazy_variable(placeholder_dims(len(shape)), read, shape, dtype)
+    variable.attrs = {**attrs, AXIS_LABELS: labels} if labels and all(labels) else attrs
+    return decode_variable(variable)
+
+
 def fields_of_arrays(arrays: Arrays, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    """The requested fields, or else the evident ones, with named axes and whatever coordinates exist."""
+    """Select the requested fields, or else the evident ones, with named axes and any coordinates."""
     arrays = {name: array for name, array in arrays.items() if array.size}
     numeric = {
         name: array for name, array in arrays.items() if array.dtype.kind in NUMERIC_KINDS and array.size > 1
@@ -46,58 +79,58 @@ def fields_of_arrays(arrays: Arrays, options: ReadOptions, notes: list[str]) -> 
     else:
         chosen = options.chosen_from(numeric) or dict.fromkeys(_evident_fields(numeric, arrays))
     main = max(chosen, key=lambda name: arrays[name].size)
-    grid = arrays[main] if len(options.dims) == arrays[main].ndim else squeezed(arrays[main])
+    grid = arrays[main] if len(options.dims) == arrays[main].ndim else arrays[main].squeeze()
     others = {name: array for name, array in arrays.items() if name not in chosen}
-    places = {leaf(name): own for name, own in others.items() if axis_meant_by(leaf(name)) and own.size > 1}
-    rivals = [
-        n
-        for n in numeric
-        if n in others and leaf(n) not in places and arrays[n].size >= _SMALL_SHARE * grid.size
-    ]
-    if not options.fields and (left_out := [name for name in rivals if squeezed(arrays[name]).ndim > 1]):
-        notes.append(f"Left out: {listed(left_out)}.")
+    places = {
+        base_name(name): array
+        for name, array in others.items()
+        if axis_meant_by(base_name(name)) and array.size > 1
+    }
+    if not options.fields:
+        rivals = [name for name in numeric if name in others and base_name(name) not in places]
+        large = [name for name in rivals if arrays[name].size >= _SMALL_SHARE * grid.size]
+        note_left_out(notes, (name for name in large if arrays[name].squeeze().ndim > 1))
+    defaults = _default_names(list(chosen), list(numeric))
+    names = {path: name or defaults[path] for path, name in chosen.items()}
     if not options.dims and _are_moving(places, grid):
-        stored = {leaf(name): arrays[name] for name in chosen}
-        moving = xr.Dataset(stored, {name: _along(name, own, grid) for name, own in places.items()})
-        names: dict[str, str | None] = {
-            leaf(name): new or _default_names(list(chosen), list(numeric))[name]
-            for name, new in chosen.items()
-        }
+        positions = {name: _place_on_grid(name, array, grid.sizes) for name, array in places.items()}
+        moving = xr.Dataset({base_name(path): arrays[path] for path in chosen}, positions)
+        options = replace(options, fields={base_name(path): name for path, name in names.items()})
         return scattered_fields(
-            moving, {axis_meant_by(n) or n: n for n in places}, replace(options, fields=names), notes
+            moving, {axis_meant_by(name) or name: name for name in places}, options, notes
         )
-    if not any(axis_meant_by(leaf(name)) == TIME and array.size > 1 for name, array in others.items()):
+    if TIME not in map(axis_meant_by, places):
         options = options.for_shape(grid.shape)
     title = "the array" if main == BARE else excerpt(main)
-    axes, coordinates = axes_of(main, title, grid, others, options, notes)
+    axes, coordinates = infer_axes(main, title, grid, others, options, notes)
     sizes = dict(zip(axes, grid.shape, strict=True))
-    stored = {name: _on_grid(name, arrays[name], sizes) for name in chosen}
-    defaults = _default_names(list(chosen), list(numeric))
-    fields = renamed(stored, {name: chosen[name] or defaults[name] for name in chosen}, axes)
-    return unindexed(fields, coordinates)
+    stored = {name: _place_on_grid(name, arrays[name], sizes) for name in chosen}
+    return unindexed(rename_variables(stored, names, axes), coordinates)
 
 
 def _are_moving(places: Arrays, field: xr.Variable) -> bool:
-    """Whether a position is given for each value, and is no meshgrid. T may be a temperature."""
+    """Return whether there is a time, and a position for each value that is no meshgrid."""
     return any(
-        own.shape == field.shape and own.ndim > 1 and axis_meant_by(name) != TIME and mesh_line(own) is None
-        for name, own in places.items()
+        array.shape == field.shape
+        and array.ndim > 1
+        and axis_meant_by(name) != TIME
+        and mesh_line(array) is None
+        for name, array in places.items()
     ) and TIME in map(axis_meant_by, places)
 
 
-def _along(name: str, place: xr.Variable, field: xr.Variable) -> xr.Variable:
-    return _on_grid(name, place, dict(zip(map(str, field.dims), field.shape, strict=True)))
-
-
 def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
+    """Choose the large arrays with the most axes that are neither coordinates nor stored derivatives."""
     vectors = coordinate_vectors(arrays)
-    shapes = {name: squeezed(array).shape for name, array in numeric.items() if name not in vectors}
+    shapes = {name: array.squeeze().shape for name, array in numeric.items() if name not in vectors}
     shapes = {
-        name: shape for name, shape in shapes.items() if len(shape) > 1 or axis_meant_by(leaf(name)) != TIME
+        name: shape
+        for name, shape in shapes.items()
+        if len(shape) > 1 or axis_meant_by(base_name(name)) != TIME
     }
     if not shapes:  # a rising series has passed for a coordinate, or there are coordinates alone
-        times = [vector.size for name, vector in vectors.items() if axis_meant_by(leaf(name)) == TIME]
-        rest = [name for name in numeric if not axis_meant_by(leaf(name))]
+        times = [vector.size for name, vector in vectors.items() if axis_meant_by(base_name(name)) == TIME]
+        rest = [name for name in numeric if not axis_meant_by(base_name(name))]
         shapes = {name: (numeric[name].size,) for name in rest if not times or numeric[name].size in times}
     if not shapes:
         raise InputError(
@@ -105,23 +138,25 @@ def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
             "name it with --field (field=)."
         )
     unplaced = {
-        name: shape for name, shape in shapes.items() if not axis_meant_by(leaf(name)) or leaf(name).isupper()
+        name: shape
+        for name, shape in shapes.items()
+        if not axis_meant_by(base_name(name)) or base_name(name).isupper()
     }
     shapes = unplaced or shapes
     largest = max(numeric[name].size for name in shapes)
     lengths = {vector.size for vector in vectors.values()}
-    leaves = [leaf(name) for name in shapes]
+    leaves = [base_name(name) for name in shapes]
     rank = {
         name: (numeric[name].dtype.kind != "b", len(shape), set(shape) <= lengths)
         for name, shape in shapes.items()
-        if numeric[name].size >= _SMALL_SHARE * largest and not is_stored_derivative(leaf(name), leaves)
+        if numeric[name].size >= _SMALL_SHARE * largest and not is_stored_derivative(base_name(name), leaves)
     }
     best = [name for name in rank if rank[name] == max(rank.values())]
     same_shape = len({shapes[name] for name in best}) == 1
     if len(best) == 1 or (same_shape and _component_letters(best)):
         return sorted(best)
-    if [leaf(name) for name in best if leaf(name).lower().startswith(tuple("uvw"))] == ["u"]:
-        return [name for name in best if leaf(name) == "u"]
+    if [base_name(name) for name in best if base_name(name).lower().startswith(tuple("uvw"))] == ["u"]:
+        return [name for name in best if base_name(name) == "u"]
     system = f", or take several as one system with --field {listed(best[:2]).replace(' ', '')}" * same_shape
     raise InputError(
         f"Several arrays could be the field: {listed(f'{name} {shapes[name]}' for name in best)}. "
@@ -130,10 +165,10 @@ def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
 
 
 def _component_letters(names: list[str]) -> list[str] | None:
-    """u, v, w for names that differ in that letter alone (u and v, usol and vsol, UU and VV), else None."""
+    """Return u, v, w for names that differ in that letter alone (usol and vsol, UU and VV), else None."""
     letters, patterns = [], set()
     for name in names:
-        match = _COMPONENT.fullmatch(leaf(name))
+        match = _COMPONENT.fullmatch(base_name(name))
         if match is None:
             return None
         letters.append(match[1].lower())
@@ -141,20 +176,20 @@ def _component_letters(names: list[str]) -> list[str] | None:
     return letters if len(patterns) == 1 and len(set(letters)) == len(letters) else None
 
 
-def _default_names(chosen: list[str], everything: list[str]) -> dict[str, str]:
+def _default_names(chosen: list[str], stored: list[str]) -> dict[str, str]:
     if len(chosen) > 1:
-        return dict(zip(chosen, _component_letters(chosen) or map(leaf, chosen), strict=True))
-    for other in everything:  # v picked out of a system stays v
+        return dict(zip(chosen, _component_letters(chosen) or map(base_name, chosen), strict=True))
+    for other in stored:  # v picked out of a system stays v
         if letters := _component_letters([chosen[0], other]):
             return {chosen[0]: letters[0]}
     return {chosen[0]: "u"}
 
 
-def _on_grid(name: str, array: xr.Variable, sizes: dict[str, int]) -> xr.Variable:
-    """The array with axis names. One with fewer axes, such as a source S(x), is placed by its lengths."""
+def _place_on_grid(name: str, array: xr.Variable, sizes: Mapping[Any, int]) -> xr.Variable:
+    """Name an array's axes. One with fewer axes, such as a source S(x), is placed by its lengths."""
     axes = list(sizes)
     if array.shape != tuple(sizes.values()):
-        array = squeezed(array)
+        array = array.squeeze()
         axes = [axis for length in array.shape for axis in sizes if sizes[axis] == length]
         if array.shape == tuple(size for axis, size in sizes.items() if axis != TIME):
             axes = [axis for axis in sizes if axis != TIME]
@@ -165,6 +200,4 @@ def _on_grid(name: str, array: xr.Variable, sizes: dict[str, int]) -> xr.Variabl
                 f"{excerpt(name)} has the shape {array.shape}, which does not settle how it lies on "
                 f"the grid {tuple(sizes.values())}. Choose arrays of one shape with --field (field=)."
             )
-    placed = array.copy(deep=False)
-    placed.dims = tuple(axes)
-    return placed
+    return rename_dims(array, axes)

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.names import TIME
-from symid.data.variables import PartKey, is_on_disk, lazy_variable, plain_variable
+from symid.data.variables import PartKey, is_on_disk, lazy_variable, map_values, plain_variable
 from symid.errors import InputError
 
 # Spectral solvers leave imaginary parts up to about 1e-5 of the field; a complex field has far more.
@@ -18,8 +18,8 @@ _SAMPLE_FRAMES = 8  # spread over the record, as a complex field often starts re
 _CHECKED = "symid_checked"  # kept in `encoding`, which survives slicing but not arithmetic
 
 
-def checked_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: list[str]) -> xr.Variable:
-    """The field with the dimensions `sizes`, in that order, in memory, on disk or in dask as `stored` is.
+def check_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: list[str]) -> xr.Variable:
+    """Check a field and give it the dimensions `sizes`, in that order. Lazy values stay lazy.
 
     A large lazy field is not searched for infinities here: each part is, when it is read.
     """
@@ -28,24 +28,20 @@ def checked_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: 
     was_checked = stored.encoding.get(_CHECKED, False)
     if was_checked and lazy and stored.dims == dims:
         return stored
-    if not lazy or (is_on_disk(stored) and stored.size <= _SAMPLE_VALUES):
-        values = _cleaned(stored.values, name, real=False)
-        if values.dtype.kind in "fc" and np.isnan(values.flat[0]) and np.isnan(values).all():
-            raise InputError(f"The field {name} holds only NaN. Choose another with --field (field=).")
     real = stored.dtype.kind == "c" and not was_checked and _is_real(sample_frames(stored, _SAMPLE_FRAMES))
     if real:
         notes.append(f"The imaginary part of {name} is only rounding error, and was dropped.")
-    dtype = _cleaned(np.zeros(0, stored.dtype), name, real).dtype
-    if is_on_disk(stored):
+    clean = partial(_clean, name=name, real=real)
+    if not lazy or (is_on_disk(stored) and stored.size <= _SAMPLE_VALUES):
+        values = clean(stored.values)
+        if values.dtype.kind in "fc" and np.isnan(values.flat[0]) and np.isnan(values).all():
+            raise InputError(f"The field {name} holds only NaN. Choose another with --field (field=).")
+    field = map_values(stored, clean) if lazy else plain_variable(stored.dims, values)
+    if is_on_disk(field):
         # xarray's own lazy transpose indexes point by point, with many times the time and memory.
-        field = lazy_variable(dims, partial(_read, name, stored, sizes, real), tuple(sizes.values()), dtype)
-    elif lazy:
-        blocks = stored.data.map_blocks(_cleaned, name, real, dtype=dtype)
-        field = _arranged(xr.Variable(stored.dims, blocks), sizes)
+        field = lazy_variable(dims, partial(_read, name, field, sizes), tuple(sizes.values()), field.dtype)
     else:
-        field = _arranged(
-            plain_variable(stored.dims, _cleaned(values, name, real) if real else values), sizes
-        )
+        field = _arrange(field, sizes)
     field.attrs = dict(stored.attrs)
     field.encoding = {_CHECKED: True}
     if missing := [axis for axis in dims if axis not in stored.dims]:
@@ -54,7 +50,7 @@ def checked_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: 
 
 
 def sample_frames(field: xr.Variable, most: int) -> NDArray[Any]:
-    """Up to `most` frames spread over the record; fewer, but at least two, if frames are large."""
+    """Read up to `most` frames spread over the record: fewer, but at least two, if frames are large."""
     if TIME not in field.dims:
         return field.values
     frames = field.sizes[TIME]
@@ -71,7 +67,7 @@ def _is_real(values: NDArray[Any]) -> bool:
     )
 
 
-def _cleaned(values: NDArray[Any], name: str, real: bool) -> NDArray[Any]:
+def _clean(values: NDArray[Any], name: str, real: bool) -> NDArray[Any]:
     if values.dtype.kind in "fc" and np.isinf(values).any():
         raise InputError(
             f"The field {name} has infinite values. Cut off the frames after a blow-up, "
@@ -82,11 +78,11 @@ def _cleaned(values: NDArray[Any], name: str, real: bool) -> NDArray[Any]:
     return values.real.copy() if real else values
 
 
-def _arranged(variable: xr.Variable, sizes: dict[str, int]) -> xr.Variable:
+def _arrange(variable: xr.Variable, sizes: dict[str, int]) -> xr.Variable:
     return variable.transpose(*sizes) if variable.ndim == len(sizes) else variable.set_dims(sizes)
 
 
-def _read(name: str, stored: xr.Variable, sizes: dict[str, int], real: bool, key: PartKey) -> NDArray[Any]:
+def _read(name: str, stored: xr.Variable, sizes: dict[str, int], key: PartKey) -> NDArray[Any]:
     parts = dict(zip(sizes, key, strict=True))
     piece = stored.isel({axis: part for axis, part in parts.items() if axis in stored.dims})
     try:
@@ -98,4 +94,4 @@ def _read(name: str, stored: xr.Variable, sizes: dict[str, int], real: bool, key
             f"Cannot read a part of {name} ({error}). The file is damaged or was moved: restore it."
         ) from error
     kept = {axis: len(range(sizes[axis])[part]) for axis, part in parts.items() if isinstance(part, slice)}
-    return _arranged(plain_variable(piece.dims, _cleaned(values, name, real)), kept).values
+    return _arrange(plain_variable(piece.dims, values), kept).values

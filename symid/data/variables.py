@@ -27,17 +27,17 @@ PartReader = Callable[[PartKey], NDArray[Any]]
 def plain_variable(
     dims: Sequence[Hashable], values: NDArray[Any], attrs: Mapping[Any, Any] | None = None
 ) -> xr.Variable:
-    """For a plain array, not a masked one. Dates and objects still need xarray's conversions."""
+    """Wrap an array that is not masked. Only dates and objects go through xarray's conversions."""
     return xr.Variable(dims, values, attrs, fastpath=values.dtype.kind in NUMERIC_KINDS)
 
 
 def index_variable(axis: str, points: NDArray[Any], attrs: Mapping[Any, Any] | None = None) -> xr.Variable:
-    """For the float64 points of a coordinate that a Dataset will index."""
+    """Wrap the float64 points of a coordinate that a Dataset will index."""
     return xr.Variable(axis, pd.Index(points), attrs)
 
 
-def unindexed(fields: Mapping[str, xr.Variable], coordinates: Mapping[Any, xr.Variable]) -> xr.Dataset:
-    """A Dataset that is yet to be checked, and so has no use for indexes."""
+def unindexed(fields: Mapping[Any, xr.Variable], coordinates: Mapping[Any, xr.Variable]) -> xr.Dataset:
+    """Make a Dataset without indexes, for which one that is yet to be checked has no use."""
     return xr.Dataset(fields, xr.Coordinates(coordinates, indexes={}))
 
 
@@ -64,7 +64,7 @@ class _LazyArray(BackendArray):
 def lazy_variable(
     dims: Sequence[Hashable], read: PartReader, shape: tuple[int, ...], dtype: DTypeLike
 ) -> xr.Variable:
-    """A variable whose parts come from `read(key)`, where the key has an int or a slice for each axis.
+    """Make a variable whose parts come from `read(key)`, where the key has an int or a slice for each axis.
 
     `read` should be picklable, so that the variable can be chunked and sent to dask workers.
     """
@@ -72,28 +72,28 @@ def lazy_variable(
 
 
 def is_on_disk(variable: xr.Variable) -> bool:
-    """Is this backed by a file, rather than by memory or by dask?"""
+    """Return whether a variable is backed by a file, rather than by memory or by dask."""
     return variable.chunks is None and not variable._in_memory  # xarray has no public way to ask
 
 
-def with_dims(variable: xr.Variable, dims: Sequence[Hashable]) -> xr.Variable:
-    """The same values, wherever they are, under other names for their axes."""
+def rename_dims(variable: xr.Variable, dims: Sequence[Hashable]) -> xr.Variable:
+    """Rename the axes of a variable, without reading or copying its values."""
     named = variable.copy(deep=False)
     named.dims = tuple(dims)
     return named
 
 
-def mapped(variable: xr.Variable, function: Callable[[NDArray[Any]], NDArray[Any]]) -> xr.Variable:
-    """A picklable function of each value. Values on disk or in dask stay there."""
+def map_values(variable: xr.Variable, function: Callable[[NDArray[Any]], NDArray[Any]]) -> xr.Variable:
+    """Apply a picklable, elementwise function. Values on disk or in dask stay there."""
     dtype = function(np.zeros(1, variable.dtype)).dtype
     if is_on_disk(variable):
-        result = lazy_variable(variable.dims, partial(_map_part, variable, function), variable.shape, dtype)
+        image = lazy_variable(variable.dims, partial(_map_part, variable, function), variable.shape, dtype)
     elif variable.chunks is not None:
-        result = xr.Variable(variable.dims, variable.data.map_blocks(function, dtype=dtype))
+        image = xr.Variable(variable.dims, variable.data.map_blocks(function, dtype=dtype))
     else:
-        result = plain_variable(variable.dims, np.asarray(function(variable.values)))
-    result.attrs = dict(variable.attrs)
-    return result
+        image = plain_variable(variable.dims, np.asarray(function(variable.values)))
+    image.attrs = dict(variable.attrs)
+    return image
 
 
 def _map_part(
@@ -102,8 +102,8 @@ def _map_part(
     return function(variable[key].values)
 
 
-def joined(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
-    """One after the other along `dim`, which comes first if they lack it. Values on disk stay there."""
+def concatenate(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
+    """Concatenate variables along `dim`, which comes first if they lack it. Values on disk stay there."""
     first = parts[0]
     if any(part.chunks is not None for part in parts):
         return xr.Variable.concat(parts, dim)
@@ -113,11 +113,11 @@ def joined(parts: Sequence[xr.Variable], dim: str) -> xr.Variable:
     dtype = np.result_type(*{part.dtype for part in parts})
     read = partial(_join_part, parts, starts, dim, sizes, dtype)
     if any(map(is_on_disk, parts)):
-        result = lazy_variable(tuple(sizes), read, tuple(sizes.values()), dtype)
+        whole = lazy_variable(tuple(sizes), read, tuple(sizes.values()), dtype)
     else:
-        result = plain_variable(tuple(sizes), read((slice(None),) * len(sizes)))
-    result.attrs = dict(first.attrs)
-    return result
+        whole = plain_variable(tuple(sizes), read((slice(None),) * len(sizes)))
+    whole.attrs = dict(first.attrs)
+    return whole
 
 
 def _join_part(
@@ -128,10 +128,11 @@ def _join_part(
     dtype: DTypeLike,
     key: PartKey,
 ) -> NDArray[Any]:
+    """Read one block of concatenated parts. `starts` has the index along `dim` at which each begins."""
     wanted = dict(zip(sizes, key, strict=True))
-    kept = {own: len(range(sizes[own])[part]) for own, part in wanted.items() if isinstance(part, slice)}
-    result = np.empty(tuple(kept.values()), dtype)
-    target = np.moveaxis(result, list(kept).index(dim), 0) if dim in kept else result[np.newaxis]
+    kept = {axis: len(range(sizes[axis])[part]) for axis, part in wanted.items() if isinstance(part, slice)}
+    block = np.empty(tuple(kept.values()), dtype)
+    target = np.moveaxis(block, list(kept).index(dim), 0) if dim in kept else block[np.newaxis]
     along = np.atleast_1d(np.arange(sizes[dim])[wanted.pop(dim)])
     owners = np.searchsorted(starts, along, side="right") - 1
     for owner in np.unique(owners):
@@ -142,28 +143,28 @@ def _join_part(
             target[rows] = np.moveaxis(piece.isel({dim: span}).values, piece.dims.index(dim), 0)
         else:
             target[rows] = piece.values
-    return result
+    return block
 
 
-def part_of_planes(
+def read_planes(
     plane: Callable[[tuple[int, ...]], NDArray[Any]],
     count: int,
     shape: tuple[int, ...],
     dtype: DTypeLike,
     key: PartKey,
 ) -> NDArray[Any]:
-    """For a file that is read a plane at a time. `plane` takes an index on each of the first `count` axes."""
-    result = np.empty(np.broadcast_to(np.uint8(0), shape)[key].shape, dtype)
+    """Read a block of a file a plane at a time. `plane` takes an index on each of the first `count` axes."""
+    block = np.empty(np.broadcast_to(np.uint8(0), shape)[key].shape, dtype)
     indices = [
         np.atleast_1d(np.arange(size)[part]).tolist() for size, part in zip(shape, key[:count], strict=False)
     ]
     leading = sum(isinstance(part, slice) for part in key[:count])
-    for place, index in zip(np.ndindex(result.shape[:leading]), itertools.product(*indices), strict=True):
-        result[place] = plane(index).reshape(shape[count:])[key[count:]]
-    return result
+    for place, index in zip(np.ndindex(block.shape[:leading]), itertools.product(*indices), strict=True):
+        block[place] = plane(index).reshape(shape[count:])[key[count:]]
+    return block
 
 
-def part_of_memory_map(open_map: Callable[[], NDArray[Any]], key: PartKey) -> NDArray[Any]:
+def read_memory_map(open_map: Callable[[], NDArray[Any]], key: PartKey) -> NDArray[Any]:
     """Copy a part out slab by slab along the slowest axis, mapping the file anew for each slab."""
     layout = open_map()
     dtype = layout.dtype.newbyteorder("=")

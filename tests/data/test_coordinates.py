@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symid.data import as_dataset, even_step
-from symid.data.coordinates import snapped
+from symid.data.coordinates import snap_to_grid
 
 
 def test_even_step():
@@ -23,9 +23,9 @@ def test_even_step():
     st.sampled_from([lambda x: round(x, 2), lambda x: float(f"{x:.5g}"), lambda x: float(np.float32(x))]),
 )
 def test_rounded_grid_is_recovered(start, step, count, rounding):
-    points = snapped(np.array([rounding(start + step * index) for index in range(count)]))
+    points = snap_to_grid(np.array([rounding(start + step * index) for index in range(count)]))
     assert even_step(points) == pytest.approx(step, abs=0.02 / count)
-    np.testing.assert_array_equal(snapped(points), points)
+    np.testing.assert_array_equal(snap_to_grid(points), points)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_rounded_grid_is_recovered(start, step, count, rounding):
     ],
 )
 def test_uneven_grid_is_left_alone(points):
-    np.testing.assert_array_equal(snapped(points), points)
+    np.testing.assert_array_equal(snap_to_grid(points), points)
 
 
 def test_spacing_keeps_gaps_and_mends_a_broken_coordinate():

@@ -62,7 +62,7 @@ def test_a_column_that_names_the_field(table):
 
 @pytest.mark.parametrize("labels", [(1, 2), ("left", "right")])
 def test_replicates_are_runs_on_their_own_grids(table, labels):
-    t, x = (own.ravel() for own in np.meshgrid(np.arange(4.0), np.arange(5.0)))
+    t, x = (mesh.ravel() for mesh in np.meshgrid(np.arange(4.0), np.arange(5.0)))
     grid = pd.DataFrame({"t": t, "x": x, "u": 10 * t + x, "Replicate": labels[0]})
     first, second = symid.as_runs(pd.concat([grid, table.assign(Replicate=labels[1])]))
     np.testing.assert_array_equal(first.u, 10 * first.t + first.x)

@@ -1,6 +1,6 @@
 """One reader for each format, chosen by the file's suffix and imported only when it is needed.
 
-A reader is `read(path, options, notes) `, which gives a Dataset or a list of runs: the chosen fields with
+A reader is `read(path, options, notes)`, which gives a Dataset or a list of runs: the chosen fields with
 named axes, not yet checked. It appends to `notes` whatever the user should know about how the file was read.
 """
 
@@ -12,7 +12,7 @@ import xarray as xr
 from symid.data.formats.frame_names import frame_files
 from symid.data.formats.suffixes import READERS
 from symid.data.options import ReadOptions
-from symid.data.runs import in_sequence, lone
+from symid.data.runs import join_in_time, lone
 from symid.errors import InputError
 
 _READERS_OF_FOLDERS = ("zarr_store", "pictures", "tables", "meshes")
@@ -20,19 +20,24 @@ _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _CAUSE_LENGTH = 200  # some libraries quote the whole damaged header
 
 
-def _runs(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+def _read_runs(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     reader = _reader_for(path)
     if reader != "tables":
         options.refuse_positions()
     if path.is_dir() and reader not in _READERS_OF_FOLDERS:
-        return [in_sequence([(file, lone(_runs(file, options, notes))) for file in frame_files(path, notes)])]
-    found = import_module(f"{__name__}.{reader}").read(path, options, notes)
-    return found if isinstance(found, list) else [found]
+        return [
+            join_in_time(
+                [(file, lone(_read_runs(file, options, notes))) for file in frame_files(path, notes)]
+            )
+        ]
+    runs = import_module(f"{__name__}.{reader}").read(path, options, notes)
+    return runs if isinstance(runs, list) else [runs]
 
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    """Read the unchecked runs of a file or folder, and turn any failure into an InputError."""
     try:
-        return _runs(path, options, notes)
+        return _read_runs(path, options, notes)
     except (InputError, ImportError):
         raise
     except PermissionError as error:

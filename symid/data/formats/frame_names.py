@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ from natsort import natsorted, ns
 from numpy.typing import NDArray
 
 from symid.data.formats.suffixes import READERS
-from symid.data.names import TIME, excerpt, listed
-from symid.data.options import Spacing
+from symid.data.names import TIME, excerpt, listed, note_left_out
+from symid.data.options import ReadOptions
 from symid.errors import InputError
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
@@ -23,25 +24,23 @@ _HALF_A_DAY, _LAST_HOUR, _MIDNIGHT = 120_000, 230_000, 240_000
 
 
 def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
-    """Those of the folder's commonest kind that symid reads, in natural order (2 before 10)."""
-    every = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
-    kinds = Counter(READERS[suffix] for file in every if (suffix := file.suffix.lower()) in READERS)
+    """List the files of a folder's commonest readable format, in natural order (2 before 10)."""
+    visible = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
+    kinds = Counter(READERS[suffix] for file in visible if (suffix := file.suffix.lower()) in READERS)
     if not kinds:
         raise InputError(
             "The folder holds no pictures, tables or other frames, and is no Zarr store. Pass a file."
         )
-    files = [file for file in every if READERS.get(file.suffix.lower()) == kinds.most_common(1)[0][0]]
+    files = [file for file in visible if READERS.get(file.suffix.lower()) == kinds.most_common(1)[0][0]]
     files = natsorted(files, key=lambda file: file.stem, alg=ns.FLOAT | ns.NOEXP | ns.IGNORECASE)
     if notes is not None:
         notes.append(f"The frames run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
-        notes += (
-            [f"Left out: {listed(rest)}."] if (rest := sorted(f.name for f in {*every} - {*files})) else []
-        )
+        note_left_out(notes, sorted(file.name for file in {*visible} - {*files}))
     return files
 
 
 def channels_in_names(stems: list[str]) -> dict[str, list[int]]:
-    """The places of each channel's files, for names such as t00_c1 and t00_c2. Otherwise one group, ""."""
+    """Group the indices of names such as t00_c1 and t00_c2 by channel. Other names are one group, ""."""
     matches = [match for stem in stems if (match := _CHANNEL.search(stem))]
     rests = [_CHANNEL.sub("", stem, count=1) for stem in stems]
     if len(matches) < len(stems) or len({match[1] for match in matches}) < 2 or len(set(rests)) < 2:
@@ -57,10 +56,12 @@ def channels_in_names(stems: list[str]) -> dict[str, list[int]]:
     return groups
 
 
-def times_in_names(stems: list[str], spacing: Spacing | None, notes: list[str]) -> NDArray[np.float64] | None:
-    """Times in frames, if the sorted names count unevenly and no step is given. None for even frames."""
-    written = _counter(stems)
-    if not written:
+def times_in_names(
+    files: Sequence[Path], options: ReadOptions, notes: list[str]
+) -> NDArray[np.float64] | None:
+    """Read times, in frames, from sorted names that count unevenly. Return None if the frames are even."""
+    stems, spacing = [file.stem for file in files], options.spacing.get(TIME)
+    if not (written := _counter(stems)):
         return None
     counter = np.array(written, dtype=float)
     gaps = np.diff(counter)
@@ -91,18 +92,21 @@ def times_in_names(stems: list[str], spacing: Spacing | None, notes: list[str]) 
 
 
 def _could_be_clock(written: list[str], counter: NDArray[np.float64]) -> bool:
-    """Do the numbers pass a hundred, with last two digits that never reach sixty?"""
+    """Return whether the numbers pass a hundred, with last two digits that never reach sixty."""
     is_long = all(len(number.partition(".")[0]) >= _SHORTEST_CLOCK for number in written)
     return is_long and bool(np.all(counter % _PLACES < _SIXTY) and np.ptp(counter // _PLACES) > 0)
 
 
 def _counter(stems: list[str]) -> list[str]:
-    """The number that counts the frames, as written, if any. Names that are not of one movie are refused."""
+    """Extract the number that counts the frames, if any, as written. Refuse names of several movies."""
     parts = [_NUMBER.split(stem.lower()) for stem in stems]
     patterns = [tuple(part[::2]) for part in parts]
     usual = max(set(patterns), key=patterns.count)
     if len(set(patterns)) > 1 and patterns.count(usual) > 1:
-        stray, frame = next(i for i, own in enumerate(patterns) if own != usual), patterns.index(usual)
+        stray, frame = (
+            next(i for i, pattern in enumerate(patterns) if pattern != usual),
+            patterns.index(usual),
+        )
         raise InputError(
             f"{excerpt(stems[stray])} is not named like the frame {excerpt(stems[frame])}. "
             "Keep only the frames of one movie in the folder."

@@ -32,31 +32,30 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]
         name: loose_array(_as_numbers(values))
         for key, value in contents.items()
         if not key.startswith("__")
-        for name, values in _flattened(key, value)
+        for name, values in _flatten(key, value)
     }
     return runs_of_arrays(arrays, options, notes)
 
 
 def _cell_shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    """Of the cell arrays of a v7.3 file that have rows and columns, which its reader gives as one list."""
+    """Read the shapes of a v7.3 file's cell arrays with rows and columns, which pymatreader flattens."""
     if not h5py.is_hdf5(path):
         return {}
     with h5py.File(path, "r") as file:
-        cells = {name: own.shape for name, own in file.items() if own.attrs.get("MATLAB_class") == b"cell"}
+        cells = {name: node.shape for name, node in file.items() if node.attrs.get("MATLAB_class") == b"cell"}
     return {name: shape for name, shape in cells.items() if sum(size > 1 for size in shape) > 1}
 
 
 def _as_numbers(values: Any) -> Any:
-    """A sparse matrix in full, and a logical array, which is read as bytes, as such."""
+    """Make a sparse matrix dense, and a logical array, which is read as bytes, boolean."""
     if issparse(values):
         return values.toarray()
-    is_logical = (
-        getattr(values, "dtype", None) == np.uint8 and np.ndim(values) > 1 and values.max(initial=0) <= 1
-    )
+    is_logical = np.ndim(values) > 1 and values.dtype == np.uint8 and values.max(initial=0) <= 1
     return values.astype(bool) if is_logical else values
 
 
-def _flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _flatten(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each array in nested structs and cells, with its path."""
     if path.count("/") > MAX_NESTING:
         raise InputError(
             f"Structs and cells nest more than {MAX_NESTING} deep. Save the arrays on their own."
@@ -64,20 +63,18 @@ def _flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         value = np.squeeze(value)
         # Of rows and columns of cells, the longer side counts frames.
-        value = (
-            list(value.flat) if value.ndim < 2 else list(np.moveaxis(value, int(np.argmin(value.shape)), 0))
-        )
+        value = list(value.flat if value.ndim < 2 else np.moveaxis(value, int(np.argmin(value.shape)), 0))
     if isinstance(value, dict):
         for key, entry in value.items():
-            yield from _flattened(f"{path}/{key}", entry)
+            yield from _flatten(f"{path}/{key}", entry)
     elif isinstance(value, list):
         if len(value) == 1:
-            yield from _flattened(path, value[0])
+            yield from _flatten(path, value[0])
         elif len(value) > _MOST_COMPONENTS and _are_alike(value):
             yield path, np.stack(value)
         else:
             for number, entry in enumerate(value, start=1):
-                yield from _flattened(f"{path}/{number}", entry)
+                yield from _flatten(f"{path}/{number}", entry)
     elif _is_array(value) or issparse(value):
         yield path, value
 

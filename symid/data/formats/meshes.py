@@ -12,7 +12,7 @@ from symid.data.formats.extras import from_extra
 from symid.data.formats.frame_names import frame_files, times_in_names
 from symid.data.formats.tables.long import fields_of_long_table
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, listed
+from symid.data.names import TIME, note_left_out
 from symid.data.options import ReadOptions
 from symid.errors import InputError
 
@@ -20,8 +20,8 @@ _COLLECTIONS = (".pvd", ".xdmf", ".xmf")
 _TIME_NAMES = ("TimeValue", "TIME", "Time", "time")
 
 
-def _meshes(path: Path) -> Iterator[tuple[float | None, Any]]:
-    """Each with its time, if it states one."""
+def _read_meshes(path: Path) -> Iterator[tuple[float | None, Any]]:
+    """Yield each mesh of a file, with its time if it states one."""
     reader = from_extra("pyvista", "vtk", "Reading VTK and XDMF").get_reader(path)
     for time in list(getattr(reader, "time_values", [])) or [None]:
         if time is not None:
@@ -34,47 +34,44 @@ def _meshes(path: Path) -> Iterator[tuple[float | None, Any]]:
         yield next(iter(stated), None) if time is None else time, mesh
 
 
-def _columns(mesh: Any, options: ReadOptions, notes: list[str]) -> dict[str, np.ndarray]:
-    """Of the values at its points, or else of those in its cells. A vector's components end in x, y and z."""
-    at_points, in_cells = (
-        {n: own[n] for n in own if not n.startswith("vtk")} for own in (mesh.point_data, mesh.cell_data)
+def _tabulate(mesh: Any, options: ReadOptions, notes: list[str]) -> dict[str, np.ndarray]:
+    """Make columns of the values at a mesh's points, or else in its cells. Components end in x, y and z."""
+    arrays, others = (
+        {name: data[name] for name in data if not name.startswith("vtk")}
+        for data in (mesh.point_data, mesh.cell_data)
     )
-    wants_cells = not at_points or any(name in in_cells and name not in at_points for name in options.fields)
-    arrays, others, places = (
-        (in_cells, at_points, mesh.cell_centers().points)
-        if wants_cells
-        else (at_points, in_cells, mesh.points)
-    )
-    notes += [f"Left out: {listed(others)}."] * bool(others)
-    columns = {axis: own for axis, own in zip("xyz", np.transpose(places), strict=True) if np.ptp(own)}
+    places = mesh.points
+    if not arrays or any(name in others and name not in arrays for name in options.fields):
+        arrays, others, places = others, arrays, mesh.cell_centers().points
+    note_left_out(notes, others)
+    columns = {
+        axis: points for axis, points in zip("xyz", np.transpose(places), strict=True) if np.ptp(points)
+    }
     for name, values in arrays.items():
         parts = np.reshape(values, (len(places), -1)).T
         ends = [""] if len(parts) == 1 else "xyz" if len(parts) <= 3 else range(len(parts))
         columns |= {
-            f"{name}{end}": own for end, own in zip(ends, parts, strict=False) if end != "z" or "z" in columns
+            f"{name}{end}": part
+            for end, part in zip(ends, parts, strict=False)
+            if end != "z" or "z" in columns
         }
     return columns
 
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    indexes = (
-        [file for file in sorted(path.iterdir()) if file.suffix.lower() in _COLLECTIONS]
-        if path.is_dir()
-        else []
-    )
-    files = indexes if len(indexes) == 1 else frame_files(path, notes) if path.is_dir() else [path]
-    pairs = [(time, _columns(mesh, options, notes)) for file in files for time, mesh in _meshes(file)]
-    times, frames, clock = [time for time, _ in pairs], [frame for _, frame in pairs], "time"
+    files = [path]
+    if path.is_dir():
+        collections = [file for file in path.iterdir() if file.suffix.lower() in _COLLECTIONS]
+        files = collections if len(collections) == 1 else frame_files(path, notes)
+    pairs = ((time, _tabulate(mesh, options, notes)) for file in files for time, mesh in _read_meshes(file))
+    times, frames = zip(*pairs, strict=True)
     if len(frames) < 2 and not options.frame_axes:
         raise InputError(
             "There is one frame. Pass the series' .pvd file, or the folder that holds all the frames."
         )
     if None in times:
-        counts = times_in_names([file.stem for file in files], options.spacing.get(TIME), notes)
-        times, clock = list(range(len(frames)) if counts is None else counts), "frame"
-    columns = {name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]}
-    columns[clock] = np.repeat(np.array(times, float), [len(next(iter(frame.values()))) for frame in frames])
-    axes = (f"{TIME}={clock}", *(axis for axis in "xyz" if axis in columns))
-    return fields_of_long_table(
-        TextTable.of_numbers(columns), replace(options, dims=options.dims or axes), notes
-    )
+        table = TextTable.of_frames(frames, "frame", times_in_names(files, options, notes))
+    else:
+        table = TextTable.of_frames(frames, "time", times)
+    axes = (f"{TIME}={table.header[-1]}", *(axis for axis in "xyz" if axis in table.header))
+    return fields_of_long_table(table, replace(options, dims=options.dims or axes), notes)

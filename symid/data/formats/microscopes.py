@@ -10,20 +10,20 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.formats.extras import from_extra
-from symid.data.formats.frames import CHANNEL, COLOUR, Scale, Stack, axes_of_letters, fields_of_stack
+from symid.data.formats.frames import CHANNEL, COLOUR, Scale, Stack, as_list, axes_of_letters, fields_of_stack
 from symid.data.names import TIME, excerpt
 from symid.data.options import ReadOptions
-from symid.data.variables import PartKey, lazy_variable, part_of_planes, plain_variable
+from symid.data.variables import PartKey, lazy_variable, plain_variable, read_planes
 
 _MICROMETRES = 1e6  # in a metre
 
 
-def _library(module: str) -> Any:
+def _import_reader(module: str) -> Any:
     return from_extra(module, "microscopy", "Reading ND2, CZI and LIF")
 
 
-def _nd2(path: Path, notes: list[str]) -> Iterator[Stack]:
-    with _library("nd2").ND2File(path) as file:
+def _read_nd2(path: Path, notes: list[str]) -> Iterator[Stack]:
+    with _import_reader("nd2").ND2File(path) as file:
         values, scales = plain_variable(axes_of_letters(list(file.sizes)), np.array(file.asarray())), {}
         channels = file.metadata.channels or []
         if channels:
@@ -36,74 +36,62 @@ def _nd2(path: Path, notes: list[str]) -> Iterator[Stack]:
     yield Stack(values, scales, [channel.channel.name for channel in channels])
 
 
-def _czi_planes(
+def _read_czi_part(
     path: Path, scene: int | None, shape: tuple[int, ...], dtype: Any, key: PartKey
 ) -> NDArray[Any]:
-    with _library("pylibCZIrw.czi").open_czi(str(path)) as file:
+    with _import_reader("pylibCZIrw.czi").open_czi(str(path)) as file:
         starts = [file.total_bounding_box.get(letter, (0, 1))[0] for letter in "TCZ"]
 
         def plane(index: tuple[int, ...]) -> NDArray[Any]:
-            place = {letter: start + own for letter, start, own in zip("TCZ", starts, index, strict=True)}
+            place = {
+                letter: start + offset for letter, start, offset in zip("TCZ", starts, index, strict=True)
+            }
             return file.read(plane=place, scene=scene)[..., ::-1]  # its colours are blue, green and red
 
-        return part_of_planes(plane, len(starts), shape, dtype, key)
+        return read_planes(plane, len(starts), shape, dtype, key)
 
 
-def _entry(tree: Any, *keys: str) -> Any:
+def _look_up(tree: Any, *keys: str) -> Any:
     return reduce(lambda node, key: node.get(key) if isinstance(node, dict) else None, keys, tree)
 
 
-def _entries(tree: Any, *keys: str) -> list[Any]:
-    found = _entry(tree, *keys)
-    return found if isinstance(found, list) else [found] if found else []
-
-
-def _czi(path: Path, notes: list[str]) -> Iterator[Stack]:
-    with _library("pylibCZIrw.czi").open_czi(str(path)) as file:
-        about = _entry(file.metadata, "ImageDocument", "Metadata")
+def _read_czi(path: Path, notes: list[str]) -> Iterator[Stack]:
+    with _import_reader("pylibCZIrw.czi").open_czi(str(path)) as file:
+        about = _look_up(file.metadata, "ImageDocument", "Metadata")
         sizes = [int(np.ptp(file.total_bounding_box.get(letter, (0, 1)))) for letter in "TCZ"]
         firsts = {scene: file.read(scene=scene) for scene in file.scenes_bounding_rectangle or [None]}
     scales = {
-        one["@Id"].lower(): Scale(float(one["Value"]) * _MICROMETRES, "µm")
-        for one in _entries(about, "Scaling", "Items", "Distance")
-        if float(one.get("Value") or 0)
+        distance["@Id"].lower(): Scale(float(distance["Value"]) * _MICROMETRES, "µm")
+        for distance in as_list(_look_up(about, "Scaling", "Items", "Distance"))
+        if float(distance.get("Value") or 0)
     }
-    dimensions = _entry(about, "Information", "Image", "Dimensions")
-    if interval := float(_entry(dimensions, "T", "Positions", "Interval", "Increment") or 0):
+    dimensions = _look_up(about, "Information", "Image", "Dimensions")
+    if interval := float(_look_up(dimensions, "T", "Positions", "Interval", "Increment") or 0):
         scales[TIME] = Scale(interval, "s")
-    names = [one.get("@Name", "") for one in _entries(dimensions, "Channels", "Channel")]
+    names = [channel.get("@Name", "") for channel in as_list(_look_up(dimensions, "Channels", "Channel"))]
     for scene, first in firsts.items():
         shape = (*sizes, *first.shape)
-        part = partial(_czi_planes, path, scene, shape, first.dtype)
-        yield Stack(
-            lazy_variable((TIME, CHANNEL, "z", "y", "x", COLOUR), part, shape, first.dtype), scales, names
-        )
+        part = partial(_read_czi_part, path, scene, shape, first.dtype)
+        values = lazy_variable((TIME, CHANNEL, "z", "y", "x", COLOUR), part, shape, first.dtype)
+        yield Stack(values, scales, names)
 
 
-def _lif(path: Path, notes: list[str]) -> Iterator[Stack]:
-    """Its lengths are in metres, and its times in seconds.
-
-    A project also holds snapshots, which are no runs.
-    """
-    with _library("liffile").LifFile(path) as file:
+def _read_lif(path: Path, notes: list[str]) -> Iterator[Stack]:
+    """Read the movies of a Leica project, whose lengths are in metres. Snapshots beside them are no runs."""
+    with _import_reader("liffile").LifFile(path) as file:
         has_movies = any(image.sizes.get("T", 1) > 1 for image in file.images)
         for image in file.images:
             if has_movies and image.sizes.get("T", 1) < 2:
                 notes.append(f"Left out: the single frame {excerpt(image.name)}.")
                 continue
-            points = {
-                letter.lower(): np.asarray(own) for letter, own in image.coords.items() if letter in "TXYZ"
-            }
-            scales = {
-                axis: Scale(
-                    1.0, "s" if axis == TIME else "µm", points=own * (1 if axis == TIME else _MICROMETRES)
-                )
-                for axis, own in points.items()
-                if np.ptp(own)
-            }
+            scales = {}
+            for letter, points in image.coords.items():
+                if letter in "TXYZ" and np.ptp(points):
+                    unit, factor = ("s", 1) if letter == "T" else ("µm", _MICROMETRES)
+                    scales[letter.lower()] = Scale(1.0, unit, points=factor * points)
             yield Stack(plain_variable(axes_of_letters(image.dims), image.asarray()), scales)
 
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    stacks = {".nd2": _nd2, ".czi": _czi, ".lif": _lif}[path.suffix.lower()](path, notes)
+    stacks = {".nd2": _read_nd2, ".czi": _read_czi, ".lif": _read_lif}[path.suffix.lower()](path, notes)
     return [fields_of_stack(stack, options, notes) for stack in stacks]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from symid.data.conventions import decoded_dataset
+from symid.data.conventions import UNDECODED, decode_dataset
 from symid.data.groups import runs_of_groups
 from symid.data.options import ReadOptions
 from symid.errors import InputError
@@ -13,28 +13,19 @@ from symid.errors import InputError
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     _refuse_if_cut(path)
-    # Dates are decoded with the coordinates, where a unit such as "months since" does no harm.
     groups = xr.open_groups(
-        path,
-        engine="netcdf4",
-        cache=False,
-        mask_and_scale=False,
-        decode_times=False,
-        decode_timedelta=False,
-        auto_complex=True,
-        create_default_indexes=False,
+        path, engine="netcdf4", auto_complex=True, create_default_indexes=False, **UNDECODED
     )
     try:
-        return runs_of_groups(
-            {name: decoded_dataset(own, True) for name, own in groups.items()}, options, notes
-        )
+        datasets = {name: decode_dataset(group, is_netcdf=True) for name, group in groups.items()}
+        return runs_of_groups(datasets, options, notes)
     finally:
         for group in groups.values():
             group.close()  # xarray opens it again when values are read
 
 
 def _refuse_if_cut(path: Path) -> None:
-    """The netCDF library reads zeros beyond the end of a classic file. scipy's reader objects."""
+    """Refuse a truncated classic file, beyond whose end the netCDF library would read zeros."""
     with path.open("rb") as file:
         if file.read(4) not in (b"CDF\x01", b"CDF\x02"):
             return

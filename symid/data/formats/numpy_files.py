@@ -8,8 +8,8 @@ import xarray as xr
 
 from symid.data.names import listed
 from symid.data.options import ReadOptions
-from symid.data.unlabelled import BARE, fields_of_arrays, loose_array, placeholder_dims
-from symid.data.variables import lazy_variable, part_of_memory_map
+from symid.data.unlabelled import BARE, fields_of_arrays, lazy_loose_array, loose_array
+from symid.data.variables import read_memory_map
 from symid.errors import InputError
 
 _NO_PICKLES = "which symid never unpickles. Save plain arrays, as in np.savez(path, u=u, x=x, t=t)."
@@ -23,9 +23,8 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
             raise InputError(f"It is damaged or holds Python objects, {_NO_PICKLES}") from error
         raise
     if isinstance(contents, np.ndarray):
-        dims = placeholder_dims(contents.ndim)
-        part = partial(part_of_memory_map, partial(np.load, path, mmap_mode="r"))
-        array = lazy_variable(dims, part, contents.shape, contents.dtype.newbyteorder("="))
+        part = partial(read_memory_map, partial(np.load, path, mmap_mode="r"))
+        array = lazy_loose_array(part, contents.shape, contents.dtype.newbyteorder("="), {})
         return fields_of_arrays({BARE: array}, options, notes)
     arrays, pickled = {}, []
     with contents:

@@ -1,7 +1,4 @@
-"""TIFF files, with the axes, calibration and time stamps that ImageJ or OME state.
-
-Large ones stay on disk.
-"""
+"""TIFF files, with the axes, calibration and time stamps that ImageJ or OME state."""
 
 import logging
 import re
@@ -17,23 +14,24 @@ import tifffile
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.formats.frames import CHANNEL, COLOUR, PAGE, Scale, Stack, axes_of_letters
+from symid.data.formats.frames import CHANNEL, COLOUR, PAGE, Scale, Stack, as_list, axes_of_letters
 from symid.data.names import TIME, excerpt
 from symid.data.variables import (
     PartKey,
-    joined,
+    concatenate,
     lazy_variable,
-    mapped,
-    part_of_memory_map,
-    part_of_planes,
+    map_values,
     plain_variable,
-    with_dims,
+    read_memory_map,
+    read_planes,
+    rename_dims,
 )
 from symid.errors import InputError
 
 _NO_DATA_TAG = 42113  # GDAL's
 _UNCALIBRATED = ("pixel", "pixels", "inch")  # a resolution in inches is for printing
 _MOST_CHANNELS = 7
+_OME_STEPS = {"x": "PhysicalSizeX", "y": "PhysicalSizeY", "z": "PhysicalSizeZ", TIME: "TimeIncrement"}
 _POLYNOMIALS = range(4)  # ImageJ's numbers for calibrations of degree 1 to 4
 # For each orientation tag but the usual one: whether rows and columns change places, and then which are
 # reversed.
@@ -41,8 +39,8 @@ _ORIENTATIONS = {2: "x", 3: "xy", 4: "y", 5: "s", 6: "sx", 7: "sxy", 8: "sy"}
 
 
 @contextmanager
-def _damage_raised() -> Iterator[None]:
-    """tifffile only logs that a stack is cut short or lacks a file, and returns what it has."""
+def _raise_on_damage() -> Iterator[None]:
+    """Raise what tifffile only logs: that a stack is cut short or lacks a file."""
     damage: list[str] = []
 
     def refuse(record: logging.LogRecord) -> bool:
@@ -71,48 +69,49 @@ def _read_pages(path: Path, number: int, key: PartKey) -> NDArray[Any]:
         def plane(index: tuple[int, ...]) -> NDArray[Any]:
             return series.asarray(key=int(np.ravel_multi_index(index, series.shape[:count])) if index else 0)
 
-        return part_of_planes(plane, count, series.shape, series.dtype, key)
+        return read_planes(plane, count, series.shape, series.dtype, key)
 
 
-def _values(path: Path, number: int, series: Any, stays_on_disk: bool) -> xr.Variable:
+def _read_series(path: Path, number: int, series: Any, stays_on_disk: bool) -> xr.Variable:
     dims = axes_of_letters(series.axes)
     if not stays_on_disk:
         return plain_variable(dims, series.asarray())
     read = partial(_read_pages, path, number)
     if series.dataoffset is not None and not series.is_multifile:
         stored = series.dtype.newbyteorder(series.parent.byteorder)
-        read = partial(
-            part_of_memory_map, partial(np.memmap, path, stored, "r", series.dataoffset, series.shape)
-        )
+        open_map = partial(np.memmap, path, stored, "r", series.dataoffset, series.shape)
+        read = partial(read_memory_map, open_map)
     return lazy_variable(dims, read, series.shape, series.dtype)
 
 
-def _without(marker: float, values: NDArray[Any]) -> NDArray[Any]:
+def _mask_marker(marker: float, values: NDArray[Any]) -> NDArray[Any]:
     return np.where(values == values.dtype.type(marker), np.float32("nan"), values)
 
 
-def _as_shown(values: xr.Variable, page: Any, is_imagej: bool) -> xr.Variable:
-    """In ImageJ a table of colours is only for display, and the stored values are the measurement."""
+def _apply_display_tags(values: xr.Variable, page: Any, is_imagej: bool) -> xr.Variable:
+    """Apply the tags for holes, inversion, palette and orientation, as a viewer does.
+
+    In ImageJ a table of colours is only for display, and the stored values are the measurement.
+    """
     if tag := page.tags.get(_NO_DATA_TAG):
-        values = mapped(values, partial(_without, float(tag.value)))
+        values = map_values(values, partial(_mask_marker, float(tag.value)))
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and not is_imagej and values.dtype.kind in "ub":
         white = values.dtype.type(2**page.bitspersample - 1)
-        values = mapped(values, partial(np.bitwise_xor, white))
+        values = map_values(values, partial(np.bitwise_xor, white))
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not is_imagej:
         colours = page.colormap
-        colours = (
-            (colours >> 8).astype(np.uint8)
-            if not (colours & 255).any() or not (colours % 257).any()
-            else colours
-        )
-        values = joined([mapped(values, partial(np.take, own)) for own in colours], COLOUR)
+        if not (colours & 255).any() or not (colours % 257).any():  # 8 bits, stored as 16
+            colours = (colours >> 8).astype(np.uint8)
+        values = concatenate([map_values(values, partial(np.take, table)) for table in colours], COLOUR)
     moves = _ORIENTATIONS.get(page.tags.valueof("Orientation", 1), "")
     if "s" in moves:
         values.dims = tuple({"x": "y", "y": "x"}.get(str(dim), dim) for dim in values.dims)
     return values.isel({axis: slice(None, None, -1) for axis in moves.removeprefix("s")})
 
 
-def _imagej(values: xr.Variable, settings: dict[str, Any], page: Any) -> Stack:
+def _calibrate_imagej(values: xr.Variable, settings: dict[str, Any], page: Any) -> Stack:
+    """Apply ImageJ's calibration of the axes and of the values."""
+
     def text(key: str, otherwise: str) -> str:
         return re.sub(
             r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(settings.get(key, otherwise))
@@ -127,7 +126,7 @@ def _imagej(values: xr.Variable, settings: dict[str, Any], page: Any) -> Stack:
         scales[TIME] = Scale(float(settings["finterval"]), text("tunit", "s"))
     if settings.get("cf") in _POLYNOMIALS:
         coefficients = [float(settings.get(f"c{power}", 0)) for power in range(settings["cf"] + 2)]
-        values = mapped(values, np.polynomial.Polynomial(coefficients))
+        values = map_values(values, np.polynomial.Polynomial(coefficients))
         values.attrs |= {} if (unit := text("vunit", "Gray Value")) == "Gray Value" else {"units": unit}
     elif "cf" in settings:
         raise InputError(
@@ -135,56 +134,52 @@ def _imagej(values: xr.Variable, settings: dict[str, Any], page: Any) -> Stack:
         )
     # Only a writer that was told of no axes calls dozens of pages channels: ImageJ shows seven at most.
     if values.dims == (CHANNEL, "y", "x") and len(values) > _MOST_CHANNELS:
-        values = with_dims(values, (PAGE, "y", "x"))
+        values = rename_dims(values, (PAGE, "y", "x"))
     return Stack(values, scales, has_slices=True)
 
 
-def _listed(entry: Any) -> list[dict[str, Any]]:
-    return entry if isinstance(entry, list) else [entry] if entry else []
-
-
-def _ome(values: xr.Variable, pixels: dict[str, Any]) -> Stack:
-    """The default units are those of the OME schema. A frame is at the time of its first plane."""
+def _calibrate_ome(values: xr.Variable, pixels: dict[str, Any]) -> Stack:
+    """Apply OME's calibration, with the default units of its schema. A frame has its first plane's time."""
     scales = {
-        axis: Scale(float(pixels[key]), pixels.get(f"{key}Unit", unit))
-        for axis, key, unit in [
-            *((a, f"PhysicalSize{a.upper()}", "µm") for a in "xyz"),
-            (TIME, "TimeIncrement", "s"),
-        ]
+        axis: Scale(float(pixels[key]), pixels.get(f"{key}Unit", "s" if axis == TIME else "µm"))
+        for axis, key in _OME_STEPS.items()
         if pixels.get(key)
     }
-    planes = [plane for plane in _listed(pixels.get("Plane")) if "DeltaT" in plane]
-    stamps = {
-        plane["TheT"]: float(plane["DeltaT"]) for plane in sorted(planes, key=lambda one: -one["DeltaT"])
-    }
+    planes = [plane for plane in as_list(pixels.get("Plane")) if "DeltaT" in plane]
+    latest_first = sorted(planes, key=lambda plane: -plane["DeltaT"])
+    stamps = {plane["TheT"]: float(plane["DeltaT"]) for plane in latest_first}
     times = [stamps[frame] for frame in sorted(stamps)]
     if len(times) == values.sizes.get(TIME) and (np.diff(times) > 0).all():
         scales[TIME] = Scale(1.0, planes[0].get("DeltaTUnit", "s"), points=times)
-    return Stack(values, scales, [str(channel.get("Name", "")) for channel in _listed(pixels.get("Channel"))])
+    return Stack(values, scales, [str(channel.get("Name", "")) for channel in as_list(pixels.get("Channel"))])
 
 
-def stacks_of_tiff(path: Path, stays_on_disk: bool, notes: list[str]) -> tuple[list[Stack], bool]:
-    """One for each position, and whether the file takes in others beside it."""
-    with _damage_raised(), tifffile.TiffFile(path) as file:
-        every, stacks = file.series, []
-        images = (
-            _listed(tifffile.xml2dict(file.ome_metadata)["OME"].get("Image")) if file.ome_metadata else []
-        )
-        largest = max(one.size for one in every)
-        frame = max(one.keyframe.imagewidth for one in every)
-        for number, series in enumerate(every):
-            if series.size == series.keyframe.size < largest and series.keyframe.imagewidth < frame:
+def read_tiff(path: Path, stays_on_disk: bool, notes: list[str]) -> tuple[list[Stack], bool]:
+    """Read a stack for each stage position, and say whether the file takes in others beside it."""
+    with _raise_on_damage(), tifffile.TiffFile(path) as file:
+        stacks = []
+        images = as_list(file.ome_metadata and tifffile.xml2dict(file.ome_metadata)["OME"].get("Image"))
+        largest = max(series.size for series in file.series)
+        widest = max(series.keyframe.imagewidth for series in file.series)
+        for number, series in enumerate(file.series):
+            if series.size == series.keyframe.size < largest and series.keyframe.imagewidth < widest:
                 notes.append(f"Left out: a smaller picture, of the shape {series.shape}.")
                 continue
-            values = _as_shown(_values(path, number, series, stays_on_disk), series.keyframe, file.is_imagej)
+            values = _apply_display_tags(
+                _read_series(path, number, series, stays_on_disk), series.keyframe, file.is_imagej
+            )
             if series.kind == "ome":
-                stacks.append(_ome(values, images[number]["Pixels"]))
+                stacks.append(_calibrate_ome(values, images[number]["Pixels"]))
             elif file.imagej_metadata:
-                stacks.append(_imagej(values, file.imagej_metadata, series.keyframe))
+                stacks.append(_calibrate_imagej(values, file.imagej_metadata, series.keyframe))
             else:
                 stacks.append(Stack(values))
-        is_whole = bool(every[0].is_multifile)
-    if len(stacks) > 1 and all(set(one.values.dims) <= {"y", "x", COLOUR} for one in stacks) and not images:
+        is_whole = bool(file.series[0].is_multifile)
+    if (
+        len(stacks) > 1
+        and all(set(stack.values.dims) <= {"y", "x", COLOUR} for stack in stacks)
+        and not images
+    ):
         # Written a page at a time.
-        stacks = [replace(stacks[0], values=joined([one.values for one in stacks], PAGE))]
+        stacks = [replace(stacks[0], values=concatenate([stack.values for stack in stacks], PAGE))]
     return stacks, is_whole

@@ -16,15 +16,14 @@ from symid.data.options import ReadOptions
 from symid.data.units import FRAMES
 from symid.data.variables import plain_variable
 
-# Stamps are rounded to a container's tick: gaps within this share of a whole number of frames are that
-# number.
+# In frames: how far the rounding of stamps to a container's tick may move a gap from a whole number.
 _ROUNDED_GAP = 0.35
 
-# Each with its time stamp in seconds, which is NaN if it has none.
+# Pictures with their time stamps in seconds, which are NaN if there are none.
 Frames = Iterator[tuple[float, NDArray[Any]]]
 
 
-def _gif(path: Path) -> Frames:
+def _read_gif(path: Path) -> Frames:
     with Image.open(path) as image:
         time = 0.0
         for frame in ImageSequence.Iterator(image):
@@ -32,21 +31,19 @@ def _gif(path: Path) -> Frames:
             time += frame.info.get("duration", 0) / 1000
 
 
-def _video(path: Path) -> Frames:
+def _read_video(path: Path) -> Frames:
     with from_extra("av", "video", "Reading video").open(path) as container:
         for frame in container.decode(video=0):
             parts = frame.format.components
-            is_deep, is_grey = (
-                max(part.bits for part in parts) > 8,
-                len(parts) == 1 and not frame.format.has_palette,
-            )
+            is_deep = max(part.bits for part in parts) > 8
+            is_grey = len(parts) == 1 and not frame.format.has_palette
             layout = ("gray", "gray16le")[is_deep] if is_grey else ("rgb24", "rgb48le")[is_deep]
             picture = np.rot90(frame.to_ndarray(format=layout), round(frame.rotation / 90))
             yield np.nan if frame.time is None else frame.time, picture
 
 
-def _clock(stamps: NDArray[Any], notes: list[str]) -> dict[str, Scale]:
-    """In frames, as the stored rate is for playback and often not the camera's."""
+def _time_scale(stamps: NDArray[Any], notes: list[str]) -> dict[str, Scale]:
+    """Count time in frames, as the stored rate is for playback and often not the camera's."""
     gaps = np.diff(stamps)
     if not (gaps.size and (gaps > 0).all()):
         return {}
@@ -61,6 +58,6 @@ def _clock(stamps: NDArray[Any], notes: list[str]) -> dict[str, Scale]:
 
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    stamps, pictures = zip(*(_gif if path.suffix.lower() == ".gif" else _video)(path), strict=True)
+    stamps, pictures = zip(*(_read_gif if path.suffix.lower() == ".gif" else _read_video)(path), strict=True)
     movie = plain_variable((TIME, "y", "x", COLOUR)[: 1 + pictures[0].ndim], np.stack(pictures))
-    return fields_of_stack(Stack(movie, _clock(np.array(stamps), notes)), options, notes)
+    return fields_of_stack(Stack(movie, _time_scale(np.array(stamps), notes)), options, notes)

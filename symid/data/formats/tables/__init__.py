@@ -9,10 +9,10 @@ from pathlib import Path
 import xarray as xr
 
 from symid.data.formats.frame_names import frame_files
-from symid.data.formats.tables.exports import table_of
-from symid.data.formats.tables.folders import table_of_frames
+from symid.data.formats.tables.exports import parse_text
+from symid.data.formats.tables.folders import read_folder
 from symid.data.formats.tables.layouts import runs_of_table
-from symid.data.formats.tables.rows import WORKBOOK_SUFFIXES, checked_size, sheets_of, text_of
+from symid.data.formats.tables.rows import WORKBOOK_SUFFIXES, check_size, read_sheets, read_text
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import listed
 from symid.data.options import ReadOptions, flag_and_keyword
@@ -22,10 +22,10 @@ from symid.errors import InputError
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     if path.is_dir():
-        return runs_of_table(table_of_frames(frame_files(path, notes), options, notes), options, notes)
-    if checked_size(path).suffix.lower() not in WORKBOOK_SUFFIXES:
-        return runs_of_table(table_of(text_of(path), notes), options, notes)
-    sheets = sheets_of(path)
+        return runs_of_table(read_folder(frame_files(path, notes), options, notes), options, notes)
+    if check_size(path).suffix.lower() not in WORKBOOK_SUFFIXES:
+        return runs_of_table(parse_text(read_text(path), notes), options, notes)
+    sheets = read_sheets(path)
     if len(sheets) == 1:
         return runs_of_table(TextTable.of(next(iter(sheets.values())), notes), options, notes)
     if not options.fields or not set(options.fields) <= set(sheets):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symid.data.formats.tables.times import moments
+from symid.data.formats.tables.times import parse_times
 from symid.data.names import excerpt
 from symid.errors import InputError
 
@@ -52,8 +53,8 @@ class Numbers(Sequence[str]):
         return repr(float(self.values[place])).removesuffix(".0").replace(".", self.mark)
 
 
-def decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
-    """The table's decimal mark, from its cells with their line numbers. "1,234" alone does not settle it."""
+def detect_decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
+    """Infer the decimal mark from cells with their line numbers. "1,234" alone does not settle it."""
     proof: dict[str, tuple[int, str]] = {}
     doubtful = None
     for line, cell in cells:
@@ -77,22 +78,20 @@ def decimal_mark(cells: Iterable[tuple[int, str]]) -> str:
     return next(iter(proof), ".")
 
 
-def values_of(cells: Sequence[str], lines: Sequence[int], mark: str) -> NDArray[Any]:
-    """A row or column as floats with NaN for holes, or as dates or durations."""
+def parse_cells(cells: Sequence[str], lines: Sequence[int], mark: str) -> NDArray[Any]:
+    """Parse a row or a column as floats with NaN for holes, or as dates or durations."""
     if isinstance(cells, Numbers):
         return cells.values
     first = next((cell for cell in cells if is_value(cell)), "")
     if first and not is_number(first):
-        return moments(cells, lines, bool(_DURATION.fullmatch(first)), is_hole)
+        return parse_times(cells, lines, bool(_DURATION.fullmatch(first)), is_hole)
     if mark == ".":
-        try:
+        with suppress(ValueError):
             return np.array(cells, dtype=float)
-        except ValueError:
-            pass
-    return np.array([_number(cell, line, mark) for cell, line in zip(cells, lines, strict=True)])
+    return np.array([_parse_number(cell, line, mark) for cell, line in zip(cells, lines, strict=True)])
 
 
-def _number(cell: str, line: int, mark: str) -> float:
+def _parse_number(cell: str, line: int, mark: str) -> float:
     if is_hole(cell):
         return np.nan
     whole, _, fraction = cell.translate(_PLAIN).partition(mark)

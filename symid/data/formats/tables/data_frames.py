@@ -1,14 +1,15 @@
 """A pandas DataFrame, read as the table that it would be saved as."""
 
-import csv
-import io
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from symid.data.formats.tables.bulk import END_LINES, LONG_TABLE, end_lines, spliced
+from symid.data.formats.tables.bulk import END_LINES, LONG_TABLE
+from symid.data.formats.tables.cells import Numbers
 from symid.data.formats.tables.layouts import runs_of_table
 from symid.data.formats.tables.table import TextTable
 from symid.data.options import ReadOptions
@@ -16,7 +17,7 @@ from symid.errors import InputError
 
 
 def runs_of_data_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    """Its index is a column too, unless it only numbers the rows. In messages, line 2 is the first row."""
+    """Read a DataFrame as a table. Its index is a column too, unless it only numbers the rows."""
     if frame.empty:
         raise InputError("The DataFrame is empty. Check how it was cut.")
     if frame.columns.nlevels > 1:
@@ -31,23 +32,30 @@ def runs_of_data_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[st
         column.dt.total_seconds().rename(f"{label} (s)") if column.dtype.kind == "m" else column
         for label, column in frame.items()
     ]
-    frame, count = pd.concat(columns, axis=1), len(frame) + 1
+    return runs_of_table(_as_table(pd.concat(columns, axis=1), notes), options, notes)
 
-    def rows_of(part: pd.DataFrame) -> list[list[str]]:
-        return list(csv.reader(io.StringIO(part.to_csv(index=False))))
 
-    def middle(numeric: list[int]) -> pd.DataFrame:
-        part = frame.iloc[END_LINES - 1 : -END_LINES].set_axis(range(frame.shape[1]), axis=1)
-        as_text = {
-            place: own.map(str, "ignore").astype(object)
-            for place, own in part.items()
-            if place not in numeric
-        }
-        return pd.DataFrame(dict(part.items()) | as_text)
+def _spell(column: "pd.Series[Any]") -> list[str]:
+    return column.astype(str).where(column.notna(), "").tolist()
 
-    table = None
-    if count > LONG_TABLE:
-        ends = rows_of(frame.iloc[np.r_[: END_LINES - 1, -END_LINES:0]])
-        with suppress(ValueError):
-            table = spliced(TextTable.of(ends, notes, end_lines(count)), count, middle)
-    return runs_of_table(table or TextTable.of(rows_of(frame), notes), options, notes)
+
+def _parse_as_text(frame: pd.DataFrame, notes: list[str]) -> TextTable:
+    rows = zip(*(_spell(column) for _, column in frame.items()), strict=True)
+    return TextTable.of([list(map(str, frame.columns)), *map(list, rows)], notes)
+
+
+def _as_table(frame: pd.DataFrame, notes: list[str]) -> TextTable:
+    """Make a table whose line 2 is the first row. A long one whose ends are plain data keeps its numbers."""
+    if len(frame) > LONG_TABLE:
+        filled = frame.set_axis(range(2, len(frame) + 2)).dropna(how="all").dropna(how="all", axis=1)
+        with suppress(InputError):
+            ends = _parse_as_text(pd.concat([filled.head(END_LINES), filled.tail(END_LINES)]), [])
+            if len(ends.header) == filled.shape[1] and list(ends.lines) == [*range(2, 2 * END_LINES + 2)]:
+                columns: list[Sequence[str]] = [
+                    Numbers(column.to_numpy(float), ends.mark)
+                    if column.dtype.kind in "iuf"
+                    else _spell(column)
+                    for _, column in filled.items()
+                ]
+                return replace(ends, columns=columns, lines=filled.index.to_numpy())
+    return _parse_as_text(frame, notes)

@@ -6,12 +6,11 @@ import numpy as np
 import xarray as xr
 
 from symid.data.formats.tables.cells import is_hole
-from symid.data.formats.tables.roles import RUN_LABEL, meaning, name_and_unit
+from symid.data.formats.tables.roles import RUN_LABEL, attrs_of_label, axis_of_column
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import TIME, listed, split_unit
 from symid.data.options import ReadOptions
 from symid.data.tracks import DETECTION, PARTICLE, TRACK_AXES
-from symid.data.units import FRAMES
 from symid.errors import InputError
 
 _TRACK_LABEL = re.compile(
@@ -23,26 +22,24 @@ _ROW_LABEL = re.compile(r"index|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
 _FEATURES = {"mass", "size", "ecc"}
 
 
-def _axes(table: TextTable) -> dict[str, int]:
-    """The first column for each. A time goes before a frame number."""
-    found: dict[str, int] = {}
-    by_rank = sorted(enumerate(table.header), key=lambda pair: pair[1].lower().startswith("frame"))
-    for column, label in by_rank:
-        if (
-            axis := meaning(re.sub(r"^position[_ ](?=[txyz]\b)", "", label, flags=re.I))
-        ) and table.holds_values(column):
-            found.setdefault(axis, column)
-    return found
+def _find_axes(table: TextTable) -> dict[str, int]:
+    """Find the first column for each axis. A time goes before a frame number."""
+    axes: dict[str, int] = {}
+    for column, label in sorted(
+        enumerate(table.header), key=lambda pair: pair[1].lower().startswith("frame")
+    ):
+        axis = axis_of_column(re.sub(r"^position[_ ](?=[txyz]\b)", "", label, flags=re.IGNORECASE))
+        if axis and table.holds_values(column):
+            axes.setdefault(axis, column)
+    return axes
 
 
 def _coordinate(table: TextTable, column: int) -> xr.Variable:
-    values, label = table.values(column), table.header[column]
-    unit = name_and_unit(label)[1] or FRAMES * label.lower().startswith("frame")
-    return xr.Variable(DETECTION, values, {"units": unit} if unit else {})
+    return xr.Variable(DETECTION, table.values(column), attrs_of_label(table.header[column]))
 
 
 def _is_measured(table: TextTable, column: int) -> bool:
-    """A cell such as "1 °C", or an empty one, is a damaged value, which the reader of fields will name."""
+    """Return whether a column could be a field, even a damaged one that starts with "1 °C" or a hole."""
     first = table.columns[column][0]
     return table.holds_values(column) or is_hole(first) or bool(re.match(r"[-+.]?\d", first))
 
@@ -54,8 +51,8 @@ def _identities(table: TextTable, column: int) -> np.ndarray:
 
 
 def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    """One Dataset for each run, or none if the table holds a field."""
-    axes, names = _axes(table), [split_unit(label)[0] for label in table.header]
+    """Read a table as tracks, with one Dataset for each run. Return none if it holds a field."""
+    axes, names = _find_axes(table), [split_unit(label)[0] for label in table.header]
     if options.fields or options.dims or not {TIME, "x"} <= axes.keys():
         return []
     linking, naming, runs = (
@@ -65,27 +62,25 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     used = {*axes.values(), *(linking or naming)[:1], *runs[:1]}
     rest = [c for c, name in enumerate(names) if c not in used and name and not _ROW_LABEL.fullmatch(name)]
     has_field = any(_is_measured(table, c) and names[c].lower() != "frame" for c in rest)
-    if not (linking or set(names) >= _FEATURES or not has_field) or table.distinct(axes[TIME]) == len(
-        table.lines
-    ):
+    has_frames = table.count_distinct(axes[TIME]) < len(table.lines)
+    if not has_frames or (has_field and not linking and not set(names) >= _FEATURES):
         return []
-    if deep := [table.header[c] for axis, c in axes.items() if axis == "z" and table.distinct(c) > 1]:
+    if deep := [table.header[c] for axis, c in axes.items() if axis == "z" and table.count_distinct(c) > 1]:
         raise InputError(
             f"Tracks may lie on a line or in a plane, but {listed(deep)} varies too. Drop that column."
         )
-    kept = [axis for axis in TRACK_AXES if axis in axes and (axis != "y" or table.distinct(axes[axis]) > 1)]
+    kept = [
+        axis for axis in TRACK_AXES if axis in axes and (axis != "y" or table.count_distinct(axes[axis]) > 1)
+    ]
     coordinates = {axis: _coordinate(table, axes[axis]) for axis in kept}
     if linking or naming:
         coordinates[PARTICLE] = xr.Variable(DETECTION, _identities(table, (linking or naming)[0]))
     is_whole = np.all([np.isfinite(coordinates[axis].values) for axis in kept], axis=0)
     if not is_whole.all():
-        line = table.lines[int(np.argmin(is_whole))]
-        notes.append(
-            f"Rows that lack a time or a position were left out: {np.sum(~is_whole)}, from line {line}."
-        )
+        count, line = np.sum(~is_whole), table.lines[int(np.argmin(is_whole))]
+        notes.append(f"Rows that lack a time or a position were left out: {count}, from line {line}.")
     if rest:
-        notes.append(
-            f"Left out: {listed(table.header[c] for c in rest)}. --field (field=) takes a column as a field."
-        )
+        labels = listed(table.header[column] for column in rest)
+        notes.append(f"Left out: {labels}. --field (field=) takes a column as a field.")
     tracks, codes = xr.Dataset(coords=coordinates), table.codes(runs[0]) if runs else np.zeros(1, int)
     return [tracks.isel({DETECTION: is_whole & (codes == run)}) for run in range(codes.max() + 1)]

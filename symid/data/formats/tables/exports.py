@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.data.formats.tables.bulk import table_of_text
+from symid.data.formats.tables.bulk import parse_plain_text
 from symid.data.formats.tables.cells import Numbers
+from symid.data.formats.tables.roles import is_time
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, axis_meant_by, listed, split_unit
+from symid.data.names import TIME, listed
 from symid.errors import InputError
 
 # A format states itself within so many characters.
@@ -18,45 +19,42 @@ _ZONE = re.compile(r"^\s*ZONE\b", re.IGNORECASE | re.MULTILINE)
 _FIRST_NUMBER = re.compile(r"^[ \t]*[-+.\d][^=\n]*$", re.MULTILINE)
 
 
-def _with_lines_blanked(text: str, is_kept: re.Pattern[str]) -> str:
-    """The others keep their line numbers."""
+def _blank_other_lines(text: str, is_kept: re.Pattern[str]) -> str:
+    """Blank the lines that do not match, so that the others keep their line numbers."""
     return "\n".join(line if is_kept.match(line) else "" for line in text.split("\n"))
 
 
-def _comsol(text: str, notes: list[str]) -> TextTable:
-    """A row for each node, and a column for each expression at each time."""
+def _parse_comsol(text: str, notes: list[str]) -> TextTable:
+    """Parse COMSOL's export, which has a row for each node, and a column for each expression at each time."""
     header = re.findall(r"^%.* @ t=.*", text, re.MULTILINE)[-1]
     lead = re.match(r'%[\s,"]*(?:[xyzrXYZR][\s,"]+(?![@(]))+', header)
     axes = re.findall(r"\w", lead[0]) if lead else []
     values = _COMSOL_VALUE.findall(header[lead.end() if lead else 1 :])
-    table = table_of_text(_with_lines_blanked(text, re.compile("[^%]")), notes)
+    table = parse_plain_text(_blank_other_lines(text, re.compile("[^%]")), notes)
     if len(axes) + len(values) != len(table.columns) or len(set(values)) < len(values):
         raise InputError(
             "The export has a sweep of parameters, or columns that its header does not name. Export one "
             "solution, in COMSOL's spreadsheet format."
         )
     length = re.search(r"^% Length unit[:,]\s*(\S+)", text, re.MULTILINE)
-    times, nodes = list(dict.fromkeys(time for _, time, _ in values)), len(table.lines)
-    columns = {
-        f"{TIME} ({values[0][2].strip()})".removesuffix(" ()"): np.repeat(np.array(times, float), nodes)
-    }
-    for column, axis in enumerate(axes):
-        columns[axis.lower() + (f" ({length[1]})" if length else "")] = np.tile(
-            table.values(column), len(times)
-        )
+    suffix = f" ({length[1]})" if length else ""
+    nodes = {axis.lower() + suffix: table.values(column) for column, axis in enumerate(axes)}
+    holes = dict.fromkeys((name for name, _, _ in values), np.full(len(table.lines), np.nan))
+    frames = {time: nodes | holes for _, time, _ in values}
     for column, (name, time, _) in enumerate(values, len(axes)):
-        field = columns.setdefault(name, np.full(nodes * len(times), np.nan))
-        field.reshape(len(times), nodes)[times.index(time)] = table.values(column)
-    return TextTable.of_numbers(columns, np.tile(table.lines, len(times)))
+        frames[time][name] = table.values(column)
+    clock = f"{TIME} ({values[0][2].strip()})".removesuffix(" ()")
+    whole = TextTable.of_frames(list(frames.values()), clock, list(frames))
+    return replace(whole, lines=np.tile(table.lines, len(frames)))
 
 
-def _tecplot(text: str) -> TextTable:
-    """Zones of points or blocks, each at its SOLUTIONTIME, or else one frame each."""
+def _parse_tecplot(text: str) -> TextTable:
+    """Parse Tecplot's zones of points or blocks as frames, each at its SOLUTIONTIME if all state one."""
     preamble, *zones = _ZONE.split(re.sub(r"^\s*#.*", "", text, flags=re.MULTILINE))
     declared = re.split(r"VARIABLES\s*=", preamble, flags=re.IGNORECASE)[1]
     declared = re.split(r"^\s*[A-Z]+(?: \w+)?\s*=", declared, flags=re.MULTILINE)[0]
     names = re.findall(r'"([^"]*)"', declared) or re.findall(r"[^\s,]+", declared)
-    parts, times = list[np.ndarray](), []
+    frames, times = list[dict[str, np.ndarray]](), []
     for zone in zones:
         start = first.start() if (first := _FIRST_NUMBER.search(zone, zone.find("\n"))) else len(zone)
         settings = dict(re.findall(r"(\w+)\s*=\s*([^\s,]+)", re.sub(r'"[^"]*"', '""', zone[:start]).upper()))
@@ -68,27 +66,26 @@ def _tecplot(text: str) -> TextTable:
         sizes = [int(settings[key]) for key in ("I", "J", "K", "N", "NODES") if key in settings]
         count = int(np.prod(sizes)) if sizes else numbers.size // len(names)
         if numbers.size < count * len(names):
-            raise InputError(f"Zone {len(parts) + 1} is cut short. Copy or export the file again.")
+            raise InputError(f"Zone {len(frames) + 1} is cut short. Copy or export the file again.")
         is_block = "BLOCK" in settings.get("DATAPACKING", settings.get("F", ""))
-        parts.append(numbers[: count * len(names)].reshape((count, -1), order="F" if is_block else "C"))
+        rows = numbers[: count * len(names)].reshape((count, -1), order="F" if is_block else "C")
+        frames.append(dict(zip(names, rows.T, strict=True)))
         times.append(settings.get("SOLUTIONTIME"))
-    columns, sizes = dict(zip(names, np.vstack(parts).T, strict=True)), list(map(len, parts))
-    if TIME not in [axis_meant_by(name) for name in names if split_unit(name)[0] != "T"]:
-        if all(times):
-            columns["time"] = np.repeat(np.array(times, float), sizes)
-        elif len(parts) > 1:
-            columns["frame"] = np.repeat(np.arange(len(parts)), sizes)
-    return TextTable.of_numbers(columns)
+    if any(map(is_time, names)):
+        return TextTable.of_frames(frames)
+    if all(times):
+        return TextTable.of_frames(frames, "time", times)
+    return TextTable.of_frames(frames, "frame" if len(frames) > 1 else "")
 
 
-def _labview(text: str, notes: list[str]) -> TextTable:
-    """Its X_Value is time. A file without one states the step."""
+def _parse_labview(text: str, notes: list[str]) -> TextTable:
+    """Parse a LabVIEW measurement, whose X_Value is time. A file without one states the step."""
     labels, separator = re.findall(r"^(X_Value(.).*)", text, re.MULTILINE)[0]
 
     def setting(name: str) -> list[str]:
         return next(iter(re.findall(rf"^{name}{separator}.*", text, re.MULTILINE)), "").split(separator)
 
-    table = table_of_text(_with_lines_blanked(text, re.compile(rf"{separator}?[-+.\d]")), notes)
+    table = parse_plain_text(_blank_other_lines(text, re.compile(rf"{separator}?[-+.\d]")), notes)
     names, units = labels.split(separator), setting("Y_Unit_Label")
     header = [
         names[place] + (f" ({units[place]})" if any(units[place : place + 1]) else "")
@@ -103,17 +100,17 @@ def _labview(text: str, notes: list[str]) -> TextTable:
         raise InputError(
             f"{listed(apart)} have clocks of their own. Save each channel apart, for load_probes."
         )
-    return replace(table, header=["time (s)", *header[1:]]).only(
-        c for c in range(len(header)) if c not in clocks
-    )
+    table = replace(table, header=["time (s)", *header[1:]])
+    return table.select(column for column in range(len(header)) if column not in clocks)
 
 
-def table_of(text: str, notes: list[str]) -> TextTable:
+def parse_text(text: str, notes: list[str]) -> TextTable:
+    """Parse the text of a file, as the export that it says it is or else as a plain table."""
     start = text[:_PREAMBLE]
     if start.startswith("LabVIEW Measurement"):
-        return _labview(text, notes)
+        return _parse_labview(text, notes)
     if start.startswith("%") and re.search(r"^%.* @ t=", start, re.MULTILINE):
-        return _comsol(text, notes)
+        return _parse_comsol(text, notes)
     if re.search(r"^\s*VARIABLES\s*=", start, re.IGNORECASE | re.MULTILINE) and _ZONE.search(start):
-        return _tecplot(text)
-    return table_of_text(text, notes)
+        return _parse_tecplot(text)
+    return parse_plain_text(text, notes)

@@ -8,15 +8,23 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from symid.data.coordinates import even_step, snapped
-from symid.data.formats.tables.cells import decimal_mark, is_clock, is_hole, is_number, is_value, values_of
+from symid.data.coordinates import even_step, snap_to_grid
+from symid.data.formats.tables.cells import (
+    detect_decimal_mark,
+    is_clock,
+    is_hole,
+    is_number,
+    is_value,
+    parse_cells,
+)
 from symid.data.formats.tables.detections import tracks_of_table
 from symid.data.formats.tables.loggers import fields_of_probes
 from symid.data.formats.tables.long import fields_of_long_table
-from symid.data.formats.tables.replicates import options_of_replicates
+from symid.data.formats.tables.replicates import split_replicates
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, axis_meant_by, axis_name, listed, split_unit
+from symid.data.names import TIME, axis_meant_by, axis_name, listed, note_left_out, split_unit
 from symid.data.options import ReadOptions
+from symid.data.units import unit_attrs
 from symid.errors import InputError
 
 # "x=0.5", "t = 2 s", "u(x=0.5)" or "x_0.5". Without "=" or decimals, x1 and x2 are two fields.
@@ -27,13 +35,15 @@ _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 
 
 def runs_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    table = _with_named_clock(table if options.dims else _with_date_and_clock_joined(table), options, notes)
+    """Read a table by the first layout that fits: a logger's, tracks, a matrix, a series or a long table."""
+    if not options.dims:
+        table = _label_dates_as_time(_join_date_and_clock(table), notes)
     if (probes := fields_of_probes(table, options, notes)) is not None:
         return [probes]
     if tracks := tracks_of_table(table, options, notes):
         return tracks
-    table = _side_first(table, notes)
-    return [_fields_of_table(table, own, notes) for own in options_of_replicates(table, options, notes)]
+    table = _move_side_first(table, notes)
+    return [_fields_of_table(table, run, notes) for run in split_replicates(table, options, notes)]
 
 
 def _fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
@@ -45,47 +55,48 @@ def _fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -
     if len(table.header) > 2 and (edge := _edge_in_header(table.header)):
         label, cells = edge
         lines = [table.lines[0] - 1] * len(cells)
-        top = values_of(cells, lines, decimal_mark(zip(lines, cells, strict=True)))
-        return _matrix(table, options, notes, [table.header[0], label], top, first_row=0)
+        top = parse_cells(cells, lines, detect_decimal_mark(zip(lines, cells, strict=True)))
+        return _read_matrix(table, options, notes, [table.header[0], label], top, first_row=0)
     corner, *top_cells = (column[0] for column in table.columns)
     has_top_edge = len(top_cells) > 1 and 2 * sum(map(is_value, top_cells)) > len(top_cells)
     if has_top_edge and not is_value(corner) and not _is_long(table):
         labels = [] if is_hole(corner) else _corner_labels(corner)
-        return _matrix(table, options, notes, labels, _top_edge(table), first_row=1)
+        return _read_matrix(table, options, notes, labels, _top_edge(table), first_row=1)
     if len(table.header) == 1 and axis_meant_by(table.header[0]) != TIME:  # a series with no times
         return xr.Dataset({_field_name(options, table.header[0]): (_lone_axis(options), table.values(0))})
     if table.header:
         return fields_of_long_table(table, options, notes)
-    return _headerless(table, options, notes)
+    return _read_headerless(table, options, notes)
 
 
-def _with_named_clock(table: TextTable, options: ReadOptions, notes: list[str]) -> TextTable:
-    """The only column of dates is time, whatever it is called."""
-    if options.dims or TIME in map(axis_meant_by, table.header):
-        return table
-    firsts = [cells[0] for cells in table.columns[: len(table.header)]]
-    dates = [column for column, cell in enumerate(firsts) if is_value(cell) and not is_number(cell)]
-    if len(dates) != 1 or not table.header[dates[0]]:
+def _dated_columns(table: TextTable) -> dict[int, str]:
+    """Return the first cell of each labelled column that starts with a date or a clock time."""
+    firsts = (cells[0] for cells in table.columns[: len(table.header)])
+    return {column: cell for column, cell in enumerate(firsts) if is_value(cell) and not is_number(cell)}
+
+
+def _label_dates_as_time(table: TextTable, notes: list[str]) -> TextTable:
+    """Label the only column of dates as time, unless another has a name of time."""
+    dates = list(_dated_columns(table))
+    if TIME in map(axis_meant_by, table.header) or len(dates) != 1 or not table.header[dates[0]]:
         return table
     notes.append(f"The dates under {listed([table.header[dates[0]]])} were taken as time.")
-    return replace(
-        table, header=["time" if column in dates else label for column, label in enumerate(table.header)]
-    )
+    return replace(table, header=["time" if c in dates else label for c, label in enumerate(table.header)])
 
 
-def _with_date_and_clock_joined(table: TextTable) -> TextTable:
-    firsts = [cells[0] for cells in table.columns[: len(table.header)]]
-    clocks = [column for column, cell in enumerate(firsts) if is_clock(cell)]
-    days = [c for c, cell in enumerate(firsts) if is_value(cell) and not is_number(cell) and ":" not in cell]
+def _join_date_and_clock(table: TextTable) -> TextTable:
+    firsts = _dated_columns(table)
+    clocks = [column for column, cell in firsts.items() if is_clock(cell)]
+    days = [column for column, cell in firsts.items() if ":" not in cell]
     if len(clocks) != 1 or len(days) != 1:
         return table
     joined = tuple(map("{} {}".format, table.columns[days[0]], table.columns[clocks[0]]))
-    rest = table.only(column for column in range(len(firsts)) if column not in (*clocks, *days))
+    rest = table.select(column for column in range(len(table.header)) if column not in (*clocks, *days))
     return replace(rest, header=["time", *rest.header], columns=[joined, *rest.columns])
 
 
 def _lone_axis(options: ReadOptions) -> str:
-    """What one column of values runs along: time, unless it is a frame of a model with one space axis."""
+    """Return the axis of a lone column: time, unless it is a frame of a model with one space axis."""
     return options.frame_axes[0] if len(options.frame_axes) == 1 else TIME
 
 
@@ -93,16 +104,13 @@ def _is_long(table: TextTable) -> bool:
     return any(map(axis_meant_by, table.header)) or not table.holds_values(0)
 
 
-def _headerless(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+def _read_headerless(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+    """Read a table without a header as a series, or else as `options.dims` says: long or as a matrix."""
     width, count = len(table.columns), len(options.dims)
     if width == 1:
         return xr.Dataset({_field_name(options): (_lone_axis(options), table.values(0))})
-    if (
-        not count
-        and width == 2
-        and not options.frame_axes
-        and (np.diff(table.values(0)).astype(float) > 0).all()
-    ):
+    may_be_series = width == 2 and not count and not options.frame_axes
+    if may_be_series and (np.diff(table.values(0)).astype(float) > 0).all():
         notes.append("With no header, the rising first column was taken as time.")
         return xr.Dataset({_field_name(options): (TIME, table.values(1))}, {TIME: table.values(0)})
     if not count:
@@ -123,7 +131,7 @@ def _headerless(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.
         and not _is_edge(table.values(1, first_row=1))
     ):
         notes.append("The first row and column are evenly spaced, and were taken as coordinates.")
-        return _matrix(table, options, notes, [], top, first_row=1)
+        return _read_matrix(table, options, notes, [], top, first_row=1)
     values = np.column_stack([table.values(column) for column in range(width)])
     axes = options.axes_for("the table", values.shape)
     coordinates = {}
@@ -137,13 +145,13 @@ def _headerless(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.
 
 
 def _has_grid_columns(table: TextTable) -> bool:
-    """Do the first two columns list the points of a grid, each once, as a matrix's values would not?"""
-    first, second = table.distinct(0), table.distinct(1)
+    """Return whether the first two columns list the points of a grid, as a matrix's values would not."""
+    first, second = table.count_distinct(0), table.count_distinct(1)
     pairs = np.unique(table.codes(0) * second + table.codes(1)).size
     return 2 * pairs > max(first * second, len(table.lines)) and min(first, second) > 1
 
 
-def _matrix(
+def _read_matrix(
     table: TextTable,
     options: ReadOptions,
     notes: list[str],
@@ -151,6 +159,7 @@ def _matrix(
     top: NDArray[Any],
     first_row: int,
 ) -> xr.Dataset:
+    """Read a matrix whose first column and `top` are coordinates. `labels` names these two, or is empty."""
     side = table.values(0, first_row)
     values = np.column_stack([table.values(column, first_row) for column in range(1, len(table.columns))])
     if len(labels) == 2 and not labels[0]:
@@ -173,10 +182,10 @@ def _matrix(
         raise InputError(f"The row of units mixes {listed(dict.fromkeys(stated))}. Write all values in one.")
     units[0] = units[0] or side_unit
     coordinates = {
-        axis: (axis, edge, {"units": unit} if unit else {})
+        axis: (axis, edge, unit_attrs(unit))
         for axis, edge, unit in zip(axes, (side, top), units, strict=True)
     }
-    attrs = {"units": max(stated)} if any(stated) else {}
+    attrs = unit_attrs(max(stated, default=""))
     return xr.Dataset({_field_name(options): (axes, values, attrs)}, coordinates)
 
 
@@ -187,7 +196,7 @@ def _field_name(options: ReadOptions, default: str = "u") -> str:
 
 
 def _edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
-    """The axis with its unit, and the numbers, of columns headed such as "x=0.5" or "0.5 mm"."""
+    """Read the axis with its unit, and the numbers, from headers such as "x=0.5" or "0.5 mm"."""
     across = "x" if axis_meant_by(header[0]) == TIME else TIME
     parts = []
     for label in header[1:]:
@@ -206,11 +215,8 @@ def _edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
     return f"{names[0]} ({stated[0]})" if stated else names[0], cells
 
 
-def _side_first(table: TextTable, notes: list[str]) -> TextTable:
-    """A matrix with its coordinates in the header, with its side as the first column and no remarks.
-
-    Any other table is returned as it is.
-    """
+def _move_side_first(table: TextTable, notes: list[str]) -> TextTable:
+    """Move the side of a matrix to the first column, and drop its remarks. Leave any other table as it is."""
     sides = [column for column, label in enumerate(table.header) if axis_meant_by(label)]
     if len(sides) != 1:
         return table
@@ -223,18 +229,17 @@ def _side_first(table: TextTable, notes: list[str]) -> TextTable:
     rest = [column for column in range(len(table.header)) if column not in kept]
     if len(kept) <= 2 or any(map(table.holds_values, rest)) or not _edge_in_header(header):
         return table
-    if rest:
-        notes.append(f"Left out: {listed(table.header[column] for column in rest)}.")
-    return table.only(kept)
+    note_left_out(notes, (table.header[column] for column in rest))
+    return table.select(kept)
 
 
 def _top_edge(table: TextTable) -> NDArray[Any]:
     cells = [column[0] for column in table.columns[1:]]
-    return values_of(cells, [table.lines[0]] * len(cells), table.mark)
+    return parse_cells(cells, [table.lines[0]] * len(cells), table.mark)
 
 
 def _corner_labels(corner: str) -> list[str]:
-    """The axes of rows and columns that a corner such as "t\\x", or "t" for the rows alone, names."""
+    """Read the axes of rows and columns from a corner such as "t\\x", or "t" for the rows alone."""
     parts = [part.strip() for part in _CORNER_SPLIT.split(corner)]
     if len(parts) == 2 and [axis_meant_by(part) == TIME for part in parts].count(True) == 1:
         other = next(part for part in parts if axis_meant_by(part) != TIME)
@@ -245,11 +250,12 @@ def _corner_labels(corner: str) -> list[str]:
 
 
 def _is_edge(values: NDArray[Any]) -> bool:
+    """Return whether a row or a column could be a coordinate: dates, or evenly spaced numbers."""
     if values.dtype.kind != "f":
         return True
     ascending = values if values[0] < values[-1] else values[::-1]
     return (
         values.size >= _FEWEST_EDGE_POINTS
         and bool(np.all(np.diff(ascending) > 0) and np.isfinite(values).all())
-        and even_step(snapped(ascending)) is not None
+        and even_step(snap_to_grid(ascending)) is not None
     )

@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from symid.data.formats.tables.roles import meaning, name_and_unit
+from symid.data.formats.tables.roles import attrs_of_label, axis_of_column
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, axis_name, listed, numbered_families, renamed, split_unit
+from symid.data.names import (
+    TIME,
+    axis_name,
+    listed,
+    note_left_out,
+    numbered_families,
+    rename_variables,
+    split_unit,
+)
 from symid.data.options import Position, ReadOptions, find_label
-from symid.data.units import conversion
+from symid.data.units import conversion, unit_attrs
 from symid.errors import InputError
 
 # "T5cm", "T_5cm (K)", "Temp @ 0.5 m" or "T (5 cm)"
@@ -25,66 +34,62 @@ _MANY_PROBES = 4
 Probes = dict[str, list[Position]]
 
 
-def _in_headers(labels: Sequence[str]) -> Probes:
-    found: Probes = {}
-    for label in labels:
-        if match := _PROBE_AT.fullmatch(label):
-            name = match[1] + (f" ({match[4]})" if match[4] else "")
-            found.setdefault(name, []).append(
-                Position(label, float(re.sub("[,p]", ".", match[2])), match[3].lower())
-            )
-    return {name: own for name, own in found.items() if len(own) > 1}
+def _probes_in_headers(labels: Sequence[str]) -> Probes:
+    probes: Probes = {}
+    for match in filter(None, map(_PROBE_AT.fullmatch, labels)):
+        name, number, length, unit = match.groups()
+        position = Position(match[0], float(re.sub("[,p]", ".", number)), length.lower())
+        probes.setdefault(f"{name} ({unit})" if unit else name, []).append(position)
+    return {name: positions for name, positions in probes.items() if len(positions) > 1}
 
 
-def _as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
-    """Positions without names go to the chosen columns, or to those that are numbered, or to all."""
+def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
+    """Assign the given positions to the columns that they name, or else the chosen, the numbered or all."""
     positions, families = options.positions, numbered_families(labels)
-    choices = [[find_label(name, labels, "--field (field=)") for name in options.fields]] * (
-        len(options.fields) > 1
-    )
-    choices += [*(list(family.values()) for family in families.values()), list(labels)]
+    choices = [*(list(family.values()) for family in families.values()), list(labels)]
+    if len(options.fields) > 1:
+        choices.insert(0, [find_label(name, labels, "--field (field=)") for name in options.fields])
     if positions[0].column:
-        choices = [[find_label(one.column, labels, "--positions (positions=)") for one in positions]]
-    if not (fitting := [own for own in choices if len(own) == len(positions)]):
+        choices = [[find_label(probe.column, labels, "--positions (positions=)") for probe in positions]]
+    if not (fitting := [columns for columns in choices if len(columns) == len(positions)]):
         raise InputError(
             f"--positions (positions=) has {len(positions)} places, for the columns {listed(labels)}. "
             f"Give one for each, or name the columns, as in --positions {split_unit(labels[0])[0]}=0."
         )
-    found: Probes = {}
-    for own in fitting:
-        stem = next((stem for stem, family in families.items() if set(own) <= set(family.values())), "u")
-        name = f"{stem} ({split_unit(own[0])[1]})".removesuffix(" ()")
-        found.setdefault(
-            name, [Position(c, one.value, one.unit) for c, one in zip(own, positions, strict=True)]
-        )
-        if set(own) == set(fitting[-1]) or len(options.fields) > 1:
+    probes: Probes = {}
+    for columns in fitting:
+        stem = next((stem for stem, family in families.items() if set(columns) <= set(family.values())), "u")
+        name = f"{stem} ({split_unit(columns[0])[1]})".removesuffix(" ()")
+        probes.setdefault(name, [replace(p, column=c) for p, c in zip(positions, columns, strict=True)])
+        if set(columns) == set(fitting[-1]) or len(options.fields) > 1:
             break
-    return found
+    return probes
 
 
-def _places(positions: Sequence[Position], unit: str) -> np.ndarray:
-    lines = [conversion(one.unit, unit) for one in positions]
-    if None in lines:
-        raise InputError(
-            f"The positions mix the units {listed({one.unit for one in positions})}. Use one length."
-        )
-    return np.array([one.value * line[0] for one, line in zip(positions, lines, strict=True) if line])
+def _convert_positions(probes: Sequence[Position], unit: str) -> np.ndarray:
+    conversions = [conversion(probe.unit, unit) for probe in probes]
+    if None in conversions:
+        raise InputError(f"The positions mix the units {listed({p.unit for p in probes})}. Use one length.")
+    return np.array([probe.value for probe in probes]) * [factor for factor, _ in filter(None, conversions)]
 
 
 def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset | None:
-    """None for any other table, or if the probes' own columns are chosen as fields."""
-    columns = {
-        label: column for column, label in enumerate(table.header) if label and table.holds_values(column)
-    }
-    axes = [label for label in columns if meaning(label)]
-    labels = [label for label in columns if label not in axes]
-    if len(axes) != 1 or meaning(axes[0]) != TIME or not labels or (options.dims and not options.positions):
+    """Read a logger's table. Return None for any other, or if single probes are chosen as fields."""
+    axes = [label for label in table.value_columns if axis_of_column(label)]
+    labels = [label for label in table.value_columns if label not in axes]
+    if (
+        len(axes) != 1
+        or axis_of_column(axes[0]) != TIME
+        or not labels
+        or (options.dims and not options.positions)
+    ):
         options.refuse_positions()
         return None
-    is_chosen = any(
-        name in columns or name in [split_unit(one)[0] for one in labels] for name in options.fields
-    )
-    probes = _as_given(labels, options) if options.positions else {} if is_chosen else _in_headers(labels)
+    is_chosen = options.fields.keys() & {*table.value_columns, *(split_unit(label)[0] for label in labels)}
+    if options.positions:
+        probes = _probes_as_given(labels, options)
+    else:
+        probes = {} if is_chosen else _probes_in_headers(labels)
     if not probes:
         if not options.fields and sum(any(map(str.isdigit, label)) for label in labels) >= _MANY_PROBES:
             notes.append(
@@ -96,32 +101,26 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
         chosen = dict.fromkeys(probes, named or None)
     else:
         chosen = options.chosen_from(probes) or dict.fromkeys(probes)
-    every = [one for name in chosen for one in probes[name]]
-    unit, across = (
-        every[0].unit,
-        next((axis_name(one) for one in options.dims if axis_name(one) != TIME), "x"),
-    )
-    points, fields = np.unique(_places(every, unit)), {}
+    used = [probe for name in chosen for probe in probes[name]]
+    axis = next((name for name in map(axis_name, options.dims) if name != TIME), "x")
+    points, fields = np.unique(_convert_positions(used, used[0].unit)), {}
     for name in chosen:
-        if len(np.unique(own := _places(probes[name], unit))) < len(own):
+        places = np.searchsorted(points, _convert_positions(probes[name], used[0].unit))
+        if len(set(places)) < len(places):
             raise InputError(f"Two probes of {name} have one position. Keep one of them.")
         values = np.full((len(table.lines), len(points)), np.nan)
-        values[:, np.searchsorted(points, own)] = np.transpose(
-            [table.values(columns[p.column]) for p in probes[name]]
-        )
-        fields[name] = xr.Variable((TIME, across), values, _units(split_unit(name)[1]))
-    notes += [] if options.positions else [f"The headers give the place of each probe of {listed(chosen)}."]
-    if not options.positions and points.max() < 0:
-        notes.append("Their hyphens were read as minus signs. --positions (positions=) gives other places.")
-    if left_out := [
-        label for label in table.header if label not in ("", *axes, *(one.column for one in every))
-    ]:
-        notes.append(f"Left out: {listed(left_out)}.")
-    times = TIME, table.values(columns[axes[0]]), _units(name_and_unit(axes[0])[1])
-    return xr.Dataset(
-        renamed(fields, chosen, (TIME, across)), {TIME: times, across: (across, points, _units(unit))}
+        values[:, places] = np.transpose([table[probe.column] for probe in probes[name]])
+        fields[name] = xr.Variable((TIME, axis), values, unit_attrs(split_unit(name)[1]))
+    if not options.positions:
+        notes.append(f"The headers give the place of each probe of {listed(chosen)}.")
+        if points.max() < 0:
+            notes.append(
+                "Their hyphens were read as minus signs. --positions (positions=) gives other places."
+            )
+    known = {"", *axes, *(probe.column for probe in used)}
+    note_left_out(notes, (label for label in table.header if label not in known))
+    times, positions = (
+        (TIME, table[axes[0]], attrs_of_label(axes[0])),
+        (axis, points, unit_attrs(used[0].unit)),
     )
-
-
-def _units(unit: str) -> dict[str, str]:
-    return {"units": unit} if unit else {}
+    return xr.Dataset(rename_variables(fields, chosen, (TIME, axis)), {TIME: times, axis: positions})

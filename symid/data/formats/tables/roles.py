@@ -7,9 +7,19 @@ import numpy as np
 
 from symid.data.checks import MAX_FIELDS
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, is_stored_derivative, listed, split_unit
+from symid.data.names import (
+    TIME,
+    axis_meant_by,
+    axis_name,
+    excerpt,
+    is_stored_derivative,
+    listed,
+    note_left_out,
+    split_unit,
+)
 from symid.data.options import ReadOptions, find_label, flag_and_keyword
 from symid.data.scattered import are_positions
+from symid.data.units import FRAMES, unit_attrs
 from symid.errors import InputError
 
 _NUMBER = r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?"
@@ -26,72 +36,77 @@ _PROBE_LABEL = re.compile(r"(probe|sensor|well|station|site|sample)([_ ]?(id|no\
 
 
 class Roles(NamedTuple):
-    """The place of each label, the label of each axis, and the new name, if any, of each field's label.
+    """The label of each axis, the new name, if any, of each field's label, and the column that tells runs."""
 
-    `run` is the place of the column that tells several runs apart, if there is one.
-    """
-
-    columns: dict[str, int]
     axes: dict[str, str]
     fields: dict[str, str | None]
     run: int | None
 
 
-def roles_of_columns(table: TextTable, options: ReadOptions, notes: list[str]) -> Roles:
+def assign_roles(table: TextTable, options: ReadOptions, notes: list[str]) -> Roles:
+    """Decide which columns are axes and which are fields, as the options or else the labels say."""
     named = [label for label in table.header if label]
     if twice := [label for label in dict.fromkeys(named) if named.count(label) > 1]:
         raise InputError(f"Several columns are called {listed(twice)}. Give each column a name of its own.")
-    columns = {
-        label: index for index, label in enumerate(table.header) if label and table.holds_values(index)
-    }
-    _refuse_marked_numbers(table, columns, options)
-    axes = _requested_axes(columns, options) if options.dims else _evident_axes(table, columns, options)
+    columns = table.value_columns
+    _refuse_marked_numbers(table, options)
+    axes = _requested_axes(columns, options) if options.dims else _evident_axes(table, options)
     rest = [label for label in columns if label not in axes.values()]
-    chosen = (
-        options.chosen_from(rest) if options.fields else dict.fromkeys(_evident_fields(table, columns, rest))
-    )
+    chosen = options.chosen_from(rest) or dict.fromkeys(_evident_fields(table, rest))
     if not chosen:
         raise InputError(
             f"There is no field: only {listed(columns)} hold real numbers. Add a column of values, or name "
             "the axes with --dims (dims=)."
         )
     others = [name for name in named if name not in {*chosen, *axes.values()}]
-    runs = [name for name in filter(RUN_LABEL.fullmatch, others) if _is_mixed(table, name)]
+    runs = [name for name in others if RUN_LABEL.fullmatch(name) and _is_mixed(table, name)]
     if len(runs) > 1:
         raise InputError(f"{listed(runs)} could each tell the runs apart. Join them in one column.")
-    if not options.fields and (left_out := [name for name in others if name not in runs]):
-        notes.append(f"Left out: {listed(left_out)}.")
-    return Roles(columns, axes, chosen, table.header.index(runs[0]) if runs else None)
+    if not options.fields:
+        note_left_out(notes, (name for name in others if name not in runs))
+    return Roles(axes, chosen, table.header.index(runs[0]) if runs else None)
 
 
 def _is_mixed(table: TextTable, label: str) -> bool:
-    return table.distinct(table.header.index(label)) > 1
+    return table.count_distinct(table.header.index(label)) > 1
 
 
-def _is_identity(table: TextTable, columns: dict[str, int], label: str) -> bool:
-    """Whole numbers under a name such as "replicate" or "well"."""
+def _is_identity(table: TextTable, label: str) -> bool:
+    """Return whether a column has whole numbers under a name such as "replicate" or "well"."""
     is_named = RUN_LABEL.fullmatch(label) or _PROBE_LABEL.fullmatch(label)
-    return bool(is_named) and not np.any(table.values(columns[label]) % 1)
+    return bool(is_named) and not np.any(table[label] % 1)
 
 
 def name_and_unit(label: str) -> tuple[str, str]:
+    """Split a label into name and unit. An axis may have its unit as a suffix, as in "x_mm"."""
     suffixed = _UNIT_SUFFIX.fullmatch(label)
     return (suffixed[1], suffixed[2]) if suffixed and axis_meant_by(suffixed[1]) else split_unit(label)
 
 
-def meaning(label: str) -> str | None:
+def axis_of_column(label: str) -> str | None:
+    """Return the axis that a label such as "Time (s)" or "x_mm" stands for, if any."""
     suffixed = _UNIT_SUFFIX.fullmatch(label)
     return (axis_meant_by(suffixed[1]) if suffixed else None) or axis_meant_by(label)
 
 
-def _refuse_marked_numbers(table: TextTable, columns: dict[str, int], options: ReadOptions) -> None:
-    """A column of cells such as "0.5 s" passes for remarks, which is wrong if it is an axis or the field."""
+def is_time(label: str) -> bool:
+    """Return whether a label surely names time, which a capital T, a temperature too, does not."""
+    return axis_of_column(label) == TIME and name_and_unit(label)[0] != "T"
+
+
+def attrs_of_label(label: str) -> dict[str, str]:
+    """Return the attributes that state a column's unit, which is frames for a column of frame numbers."""
+    return unit_attrs(name_and_unit(label)[1] or FRAMES * (label.lower() in ("frame", "frames")))
+
+
+def _refuse_marked_numbers(table: TextTable, options: ReadOptions) -> None:
+    """Refuse cells such as "0.5 s" in an axis or in the field, whose column would pass for remarks."""
     typed = {name.rpartition("=")[2].strip().lower() for name in (*options.dims, *options.fields)}
-    lacks_field = not options.fields and all(map(meaning, columns))
+    lacks_field = not options.fields and all(map(axis_of_column, table.value_columns))
     for label, cells in zip(table.header, table.columns, strict=True):
         is_named = bool(typed & {label.lower(), name_and_unit(label)[0].lower()})
-        is_needed = is_named or (not options.dims if meaning(label) else lacks_field)
-        if label and label not in columns and is_needed:
+        is_needed = is_named or (not options.dims if axis_of_column(label) else lacks_field)
+        if label and label not in table.value_columns and is_needed:
             for line, cell in zip(table.lines, cells, strict=True):
                 if _MARKED_NUMBER.fullmatch(cell):
                     raise InputError(
@@ -104,10 +119,10 @@ def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, 
     axes = {}
     for entry in options.dims:
         new, _, stored = (part.strip() for part in entry.rpartition("="))
-        meant = [label for label in columns if meaning(label) == stored]
+        meant = [label for label in columns if axis_of_column(label) == stored]
         exact = stored in columns or len(meant) != 1
         label = find_label(stored, list(columns), "--dims (dims=)") if exact else meant[0]
-        axes[axis_name(new or meaning(label) or label)] = label
+        axes[axis_name(new or axis_of_column(label) or label)] = label
     if (TIME not in axes and not options.frame_axes) or len(axes) < len(options.dims):
         raise InputError(
             "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
@@ -116,30 +131,28 @@ def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, 
     return axes
 
 
-def _evident_axes(table: TextTable, columns: dict[str, int], options: ReadOptions) -> dict[str, str]:
+def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
+    columns = table.value_columns
     free = [label for label in columns if label not in options.fields]
-    times = [label for label in free if meaning(label) == TIME]
-    times = [label for label in times if name_and_unit(label)[0] != "T"] or times  # else T is temperature
+    times = [label for label in free if axis_of_column(label) == TIME]
+    times = list(filter(is_time, times)) or times
     times = [label for label in times if not label.lower().startswith("frame")] or times
-    space = {axis: label for label in free if (axis := meaning(label))}
+    space = {axis: label for label in free if (axis := axis_of_column(label))}
     if options.frame_axes and space and not times:
         return space
     if len(times) != 1:
-        cause = (
-            f"{listed(times)} could each be time"
-            if times
-            else f"None of {listed(columns)} is called t or time"
-        )
+        names = listed(times or columns)
+        cause = f"{names} could each be time" if times else f"None of {names} is called t or time"
         example = flag_and_keyword("dims", f"t={(times or list(columns) or ['NAME'])[0]}", "x")
         raise InputError(f"{cause}. Name the columns that are axes, such as {example}.")
     axes = {TIME: times[0]}
-    if table.distinct(columns[times[0]]) == len(table.lines):
+    if table.count_distinct(columns[times[0]]) == len(table.lines):
         # No time comes twice, so these may be series, even if they are called x, y and z.
-        order, has_field = table.values(columns[times[0]]), options.fields or not all(map(meaning, free))
-        free = [one for one in free if has_field and meaning(one) not in (None, TIME)]
-        free = [one for one in free if are_positions(order, table.values(columns[one]))]
+        order, has_field = table[times[0]], options.fields or not all(map(axis_of_column, free))
+        free = [label for label in free if has_field and axis_of_column(label) not in (None, TIME)]
+        free = [label for label in free if are_positions(order, table[label])]
     for label in free:
-        axis = meaning(label)
+        axis = axis_of_column(label)
         if axis and axis != TIME and axes.setdefault(axis, label) != label:
             raise InputError(
                 f"{listed([axes[axis], label])} could each be the axis {axis}. "
@@ -148,7 +161,7 @@ def _evident_axes(table: TextTable, columns: dict[str, int], options: ReadOption
     return axes
 
 
-def _evident_fields(table: TextTable, columns: dict[str, int], rest: list[str]) -> list[str]:
+def _evident_fields(table: TextTable, rest: list[str]) -> list[str]:
     if len(rest) > MAX_FIELDS:
         raise InputError(
             f"There are {len(rest)} columns of values ({listed(rest)}); the limit is {MAX_FIELDS} fields. "
@@ -160,6 +173,6 @@ def _evident_fields(table: TextTable, columns: dict[str, int], rest: list[str]) 
         for label in rest
         if not (_ROW_LABEL.fullmatch(label) or label.lower() == "frame" or is_stored_derivative(label, rest))
         and not _QUALITY_LABEL.fullmatch(split_unit(label)[0])
-        and table.values(columns[label]).dtype.kind == "f"
+        and table[label].dtype.kind == "f"
     ]
-    return [label for label in fields if not _is_identity(table, columns, label)] or fields
+    return [label for label in fields if not _is_identity(table, label)] or fields

@@ -15,7 +15,7 @@ from symid.data.formats.tables.cells import is_hole, is_number, is_value
 from symid.errors import InputError
 
 Rows = list[list[str]]
-Item = TypeVar("Item")
+Entry = TypeVar("Entry")
 
 MAX_BYTES = 200_000_000  # reading takes five to twenty times the file's size in memory
 MAX_COLUMNS = 20_000  # Excel stops at 16,384
@@ -31,7 +31,7 @@ _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([^\s"]+(?:\s+[(\[][^\s)\]]*[)\]])?)')  # "x (mm)" is one cell
 
 
-def checked_size(path: Path) -> Path:
+def check_size(path: Path) -> Path:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(
             f"The limit for a table is {MAX_BYTES // 10**6} MB. Save the data as netCDF or Zarr."
@@ -39,9 +39,14 @@ def checked_size(path: Path) -> Path:
     return path
 
 
-def sheets_of(path: Path) -> dict[str, Rows]:
-    """Each sheet of a workbook that holds numbers, by name."""
-    sheets = _workbook(path)
+def read_sheets(path: Path) -> dict[str, Rows]:
+    """Read each sheet of a workbook that holds numbers, by name."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
+        book = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    sheets = {str(name): [[str(cell).strip() for cell in row] for row in book[name].values] for name in book}
     numbers = {
         name: len(list(islice((cell for row in rows for cell in row if is_number(cell)), _ENOUGH_NUMBERS)))
         for name, rows in sheets.items()
@@ -49,8 +54,8 @@ def sheets_of(path: Path) -> dict[str, Rows]:
     return {name: rows for name, rows in sheets.items() if numbers[name] == max(numbers.values())}
 
 
-def trimmed(row: list[str]) -> list[str]:
-    """Without the empty cells at its end."""
+def trim_row(row: list[str]) -> list[str]:
+    """Drop the empty cells at the end of a row."""
     end = len(row)
     while end and not row[end - 1]:
         end -= 1
@@ -61,25 +66,13 @@ def is_comment(row: list[str]) -> bool:
     return row[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(row[0])
 
 
-def sample_of(items: Sequence[Item], count: int) -> Sequence[Item]:
-    """At least `count` evenly spread items, or all of them."""
-    return items[:: max(1, len(items) // count)]
+def subsample(entries: Sequence[Entry], count: int) -> Sequence[Entry]:
+    """Take at least `count` evenly spread entries, or all of them."""
+    return entries[:: max(1, len(entries) // count)]
 
 
-def _workbook(path: Path) -> dict[str, Rows]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
-        sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
-    return {
-        str(name): [[str(cell).strip() for cell in row] for row in sheet.to_numpy()]
-        for name, sheet in sheets.items()
-    }
-
-
-def text_of(path: Path) -> str:
-    """With a plain newline after each line."""
+def read_text(path: Path) -> str:
+    """Decode a text file, and end each line with a plain newline."""
     best = from_bytes(
         path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     ).best()
@@ -88,23 +81,24 @@ def text_of(path: Path) -> str:
     return text.removeprefix("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def delimiter_of(lines: Sequence[str]) -> str:
+def detect_delimiter(lines: Sequence[str]) -> str:
+    """Choose the delimiter that splits the most of a sample of lines into values."""
     filled = [line for line in lines if line.strip()]
-    sample = sample_of(filled, _SAMPLE_LINES)
+    sample = subsample(filled, _SAMPLE_LINES)
     for line in sample:
         if len(re.split(r"\s*[,;|]\s*|\s+", line, maxsplit=2 * MAX_COLUMNS)) > 2 * MAX_COLUMNS:
-            raise too_wide()  # before the slow part; twice, as a decimal comma counts here too
+            raise width_error()  # before the slow part; twice, as a decimal comma counts here too
     if sample and filled[0].strip().isidentifier() and all(is_number(line.strip()) for line in sample[1:]):
         return "\t"  # one named column, whose commas are decimal
     sample = [line for line in sample if not _is_tabbed_header(line)]
-    return max(_DELIMITERS, key=lambda delimiter: _share_of_values(sample, delimiter))
+    return max(_DELIMITERS, key=lambda delimiter: _score_delimiter(sample, delimiter))
 
 
-def too_wide() -> InputError:
+def width_error() -> InputError:
     return InputError(f"The limit for a table is {MAX_COLUMNS} columns. Save the data as netCDF or .npz.")
 
 
-def split(lines: Sequence[str], delimiter: str) -> Rows:
+def split_lines(lines: Sequence[str], delimiter: str) -> Rows:
     if delimiter == WHITESPACE:
         return [
             [quoted or plain for quoted, plain in _SPACED_CELL.findall(line)]
@@ -112,29 +106,26 @@ def split(lines: Sequence[str], delimiter: str) -> Rows:
             else line.split()
             for line in lines
         ]
-    return [
-        [cell.strip() for cell in row]
-        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    ]
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in rows]
 
 
-def _share_of_values(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
-    """How well a delimiter works: the most lines split into values, then the fewest words left in them."""
+def _score_delimiter(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
+    """Score a delimiter: by the most lines split into values, then by the fewest words left in them."""
     try:
-        rows = [row for row in split(lines, delimiter) if len(row) > 1]
+        rows = [row for row in split_lines(lines, delimiter) if len(row) > 1]
     except csv.Error:  # a wide line is one overlong cell under the wrong delimiter
         return 0, 0
-    torn = [any(_is_torn(cell) for cell in row) for row in rows]
-    good = [row for row, bad in zip(rows, torn, strict=True) if not bad and sum(map(is_value, row)) > 1]
+    good = [row for row in rows if not any(map(_is_torn, row)) and sum(map(is_value, row)) > 1]
     return len(good), -sum(not is_value(cell) and not is_hole(cell) for row in good for cell in row)
 
 
 def _is_tabbed_header(line: str) -> bool:
-    """Labels such as "0.5 mm" between tabs would pass for values if they were split at spaces."""
+    """Recognise labels between tabs, such as "0.5 mm", which would pass for values if split at spaces."""
     cells = [cell.strip() for cell in line.split("\t")]
     return len(cells) > 2 and not any(is_value(cell) or _is_torn(cell) for cell in cells)
 
 
 def _is_torn(cell: str) -> bool:
-    """Is this several numbers, as "5;0" is when "0,5;0,1" is split at its commas?"""
+    """Return whether a cell is parts of several numbers, as "5;0" is of "0,5;0,1" split at its commas."""
     return not is_value(cell) and not is_hole(cell) and re.fullmatch(r'[-+\d.,;|\s"eE]+', cell) is not None

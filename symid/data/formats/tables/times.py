@@ -26,10 +26,10 @@ _COMPACT_DATE = re.compile(
 _HALF_DAY = r"^(\d\d?)(:.*?) ?([AP])M$"
 
 
-def moments(
+def parse_times(
     cells: Sequence[str], lines: Sequence[int], are_clocks: bool, is_hole: Callable[[str], bool]
 ) -> NDArray[Any]:
-    """Dates or durations, with NaT in the holes. Each distinct text is read once."""
+    """Parse cells as dates or durations, with NaT in the holes. Each distinct text is read once."""
     places, distinct = pd.factorize(np.array(cells, dtype=object))
     known = ~np.array(list(map(is_hole, distinct)))
     text = pd.Series(distinct, dtype=object).where(known)
@@ -37,10 +37,10 @@ def moments(
     def fault(index: Any) -> tuple[str, int]:
         return excerpt(distinct[index]), lines[int(np.argmax(places == index))]
 
-    readings = [_durations(text)] if are_clocks else _dates(text)
+    readings = [_parse_durations(text)] if are_clocks else _parse_dates(text)
     complete = [reading.to_numpy() for reading in readings if reading[known].notna().all()]
     if not complete:
-        cell, line = fault(np.argmax(min(readings, key=lambda one: one.isna().sum()).isna() & known))
+        cell, line = fault(np.argmax(min(readings, key=lambda times: times.isna().sum()).isna() & known))
         raise InputError(
             f"Line {line} has {cell!r} where a time should be. Write dates as 2024-01-31 12:00:00."
         )
@@ -54,8 +54,8 @@ def moments(
     return complete[0][places]
 
 
-def _durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
-    """`text` is in the order of first appearance, in which a clock that falls back once has turned over."""
+def _parse_durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Parse clock times in order of first appearance, in which a clock that falls back has turned over."""
     text = text.str.replace(r",(?=\d)", ".", regex=True).str.replace(
         _HALF_DAY,
         lambda m: f"{int(m[1]) % 12 + 12 * (m[3] in 'Pp')}{m[2]}" + ":00" * (len(m[2]) == 3),
@@ -75,8 +75,8 @@ def _durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
     return times
 
 
-def _whole_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Two digits lie in whichever centuries bring them closest together."""
+def _expand_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Put two-digit years in whichever centuries bring them closest together."""
     short = pd.to_numeric(years.where(years.str.len() == 2))
     seen = np.unique(short.dropna())
     if not seen.size:
@@ -86,13 +86,13 @@ def _whole_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
     return years.where(short.isna(), whole.astype("Int64").astype(str))
 
 
-def _dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
-    """Each way to read the dates. Only slashes and dashes with the year last leave the order open."""
+def _parse_dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
+    """Parse dates in each possible order. Only slashes and dashes with the year last leave it open."""
     parts = text.str.extract(r"^(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
     if parts[0].isna().all():
         spellings = [text]
     else:
-        year = _whole_years(parts[3])
+        year = _expand_years(parts[3])
         orders = [(2, 0)] if (parts[1] == ".").any() else [(2, 0), (0, 2)]
         spellings = []
         for month, day in orders:
@@ -104,16 +104,13 @@ def _dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
     ]
 
 
-def clock_cells(cells: Sequence[str], unit: str) -> Sequence[str]:
-    """Of a column of times: spelled out if its unit is a clock's, or they are dates such as 20240131."""
+def spell_out_clocks(cells: Sequence[str], unit: str) -> Sequence[str]:
+    """Spell out the cells of a time column if its unit is a clock's, or they are dates such as 20240131."""
     if unit.lower() in _CLOCKS:
         pattern, whole = _CLOCKS[unit.lower()]
         return [re.sub(pattern, whole, cell.zfill(len(unit)) if cell.isdigit() else cell) for cell in cells]
     if unit or not (len(cells) and all(_COMPACT_DATE.fullmatch(cells[place]) for place in (0, -1))):
         return cells
-    matches = list(map(_COMPACT_DATE.fullmatch, cells))
-    return (
-        ["{}-{}-{} {}:{}:{}".format(*match.groups("00")) for match in filter(None, matches)]
-        if all(matches)
-        else cells
-    )
+    matches = list(filter(None, map(_COMPACT_DATE.fullmatch, cells)))
+    dates = ["{}-{}-{} {}:{}:{}".format(*match.groups("00")) for match in matches]
+    return dates if len(dates) == len(cells) else cells
