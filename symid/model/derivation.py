@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,9 @@ from sympy.core.function import AppliedUndef
 
 from symid.data.units import displayed, parse_unit, unit_registry
 from symid.errors import InputError
-from symid.inference.choices import DEVIATIONS_FOR_95
-from symid.model.fitted_numbers import Uncertain
-from symid.model.quantities import Parser, ansatz_of, dimensions_of
-from symid.model.schema import ModelRecord
+from symid.model.fitted_numbers import delta_half_width
+from symid.model.quantities import Parser, ansatz_of, dimensions_of, parameters_of
+from symid.model.schema import ModelRecord, Parameter
 from symid.printable import printable
 from symid.symbolic.constants import constants_in
 from symid.symbolic.numeric import value_of
@@ -25,13 +24,13 @@ if TYPE_CHECKING:
     import pint
 
 
-# Two constants are hardly separated if both are uncertain by this share, and their product or ratio by far
-# less.
+# Two constants are hardly separated if each is uncertain by this share, and their product or ratio is
+# this many times sharper.
 LOOSE_CONSTANT, SHARPER = 0.3, 4.0
 
 
-def plus_minus(value: float, interval: tuple[float, float] | list[float]) -> tuple[str, str, int]:
-    """The value and its half-width, to the second digit of that, over a power of ten that is given too."""
+def plus_minus(value: float, interval: Sequence[float]) -> tuple[str, str, int]:
+    """Format a value and its half-width to two digits of the latter, and return their power of ten."""
     half_width = max(value - interval[0], interval[1] - value)
     decade = math.floor(math.log10(max(abs(value), half_width) or 1))
     power = decade if not -2 <= decade <= 3 else 0
@@ -55,9 +54,8 @@ class Derived:
     def quantity(self) -> "pint.Quantity[Any]":
         """The value as pint's quantity, which converts as in `.to("m/s")`."""
         if (unit := parse_unit(self.units or "")) is None:
-            raise InputError(
-                f"pint does not know the unit of {self.formula}: {self.units or 'the data states none'}."
-            )
+            stated = self.units or "the data states none"
+            raise InputError(f"pint does not know the unit of {self.formula}: {stated}.")
         if self.units in ("degC", "degF"):
             raise InputError(
                 f"{self.formula} may be a temperature or a difference of two. Convert its value yourself."
@@ -71,29 +69,32 @@ class Derived:
         return printable(f"{self.formula} = {number} {displayed(self.units)}".rstrip())
 
 
-def _uncertain(record: ModelRecord, formula: sympy.Expr, known: Mapping[str, tuple[str, float]]) -> Uncertain:
-    """By the delta method. `known` has, for each symbol, its name in the covariance and its value."""
+def _evaluate(record: ModelRecord, formula: sympy.Expr, known: Mapping[str, tuple[str, float]]) -> Derived:
+    """Evaluate a formula with its interval, by the delta method.
+
+    `known` has, for each symbol, its name in the covariance and its value.
+    """
     real = {symbol: sympy.Dummy(real=True) for symbol in sorted(formula.free_symbols, key=str)}
-    at, formula = {real[s]: np.array(known[s.name][1]) for s in real}, formula.xreplace(real)
+    at, function = {real[s]: np.array(known[s.name][1]) for s in real}, formula.xreplace(real)
     free = [symbol for symbol in real if symbol.name not in record.fixed]
-    slopes = np.array([value_of(formula.diff(real[symbol]), at) for symbol in free])
-    variance = (
-        slopes @ record.covariance.of([known[s.name][0] for s in free]) @ slopes
-        if free and record.covariance
-        else 0
-    )
-    value = value_of(formula, at)
-    return Uncertain(
-        float(value) if np.isrealobj(value) else math.nan,
-        DEVIATIONS_FOR_95 * math.sqrt(max(np.real(variance), 0)),
-    )
+    value, half_width = value_of(function, at), 0.0
+    if free and record.covariance:
+        gradient = np.array([value_of(function.diff(real[symbol]), at) for symbol in free])
+        half_width = float(delta_half_width(gradient, record.covariance.of([known[s.name][0] for s in free])))
+    centre = float(value) if np.isrealobj(value) else math.nan
+    return Derived(str(formula), centre, (centre - half_width, centre + half_width))
+
+
+def _relative_error(number: Derived | Parameter) -> float:
+    return (number.interval[1] - number.interval[0]) / 2 / abs(number.value)
 
 
 def derived(record: ModelRecord, given: str | sympy.Expr, parse: Parser) -> Derived:
+    """Evaluate a formula in a model's parameters, with its interval by the delta method and its unit."""
     if record.covariance is None:
         raise InputError("This model has no covariance, as it was edited or saved in format 1. Fit it again.")
-    known = {one.symbol: (one.name, one.value) for e in record.equations for one in e.symbols}
-    known |= {one.name: (one.name, one.value) for e in record.equations for one in e.parameters}
+    known = {s.symbol: (s.name, s.value) for e in record.equations for s in e.symbols}
+    known |= {p.name: (p.name, p.value) for p in parameters_of(record)}
     known |= {name: (name, value) for name, value in record.fixed.items()}
     formula = given if isinstance(given, sympy.Expr) else parse(given)
     if unknown := sorted(s.name for s in formula.atoms(sympy.Symbol, AppliedUndef) if s.name not in known):
@@ -101,42 +102,33 @@ def derived(record: ModelRecord, given: str | sympy.Expr, parse: Parser) -> Deri
             f"{unknown[0]} is no parameter of this model, which has {', '.join(known) or 'none'}. Declare an "
             "ansatz to name the constants. Those of a term that was dropped have no value."
         )
-    number, dimensions = _uncertain(record, formula, known), dimensions_of(record, parse)
+    number, dimensions = _evaluate(record, formula, known), dimensions_of(record, parse)
     if not np.isfinite(number.interval).all():
         raise InputError(f"{given} has no real value, or no slope, at the fitted parameters.")
     formula = formula.xreplace({symbol: sympy.Symbol(symbol.name) for symbol in formula.free_symbols})
-    first, *others = (
-        (dimensions.of(summand) for summand in sympy.Add.make_args(formula) if not summand.is_number)
-        if formula.free_symbols
-        else [{}]
-    )
+    summands = [summand for summand in sympy.Add.make_args(formula) if not summand.is_number]
+    first, *others = map(dimensions.of, summands or [formula])
     if any(dimensions.equate(first, other) for other in others):
         raise InputError(f"The units of the summands of {given} do not agree.")
-    return Derived(str(given), number.value, (number.interval[0], number.interval[1]), dimensions.text(first))
+    return replace(number, formula=str(given), units=dimensions.text(first))
 
 
 def notes_on_constants(record: ModelRecord) -> Iterator[str]:
-    """Of those that have no value, and of pairs that the data knows far better together than apart."""
+    """Report constants that have no value, and pairs that the data knows far better together than apart."""
+    parameters = parameters_of(record)
     if any(equation.dropped for equation in record.equations):
         ansatz, scope = ansatz_of(record)
-        named = " ".join(
-            [*record.fixed, *(one.name for e in record.equations for one in e.parameters), *record.notes]
-        )
-        every = {symbol.name for equation in ansatz for symbol in constants_in(equation, scope)}
-        if lost := sorted(every - set(re.findall(r"\w+", named))):
+        named = " ".join([*record.fixed, *(parameter.name for parameter in parameters), *record.notes])
+        declared = {symbol.name for equation in ansatz for symbol in constants_in(equation, scope)}
+        if lost := sorted(declared - set(re.findall(r"\w+", named))):
             yield f"The data supports no term that would give a value to {', '.join(lost)}."
     loose = {
-        one.name: (one.name, one.value)
-        for e in record.equations
-        for one in e.parameters
-        if one.name.isidentifier() and np.ptp(one.interval) / 2 > LOOSE_CONSTANT * abs(one.value) > 0
+        p.name: (p.name, p.value)
+        for p in parameters
+        if p.name.isidentifier() and p.value and _relative_error(p) > LOOSE_CONSTANT
     }
     for first, second in combinations(map(sympy.Symbol, loose), 2):
+        apart = min(_relative_error(_evaluate(record, symbol, loose)) for symbol in (first, second))
         for formula in (first / second, first * second):
-            numbers = [_uncertain(record, own, loose) for own in (formula, first, second)]
-            joint, *apart = (number.half_width / abs(number.value) for number in numbers)
-            if SHARPER * joint < min(apart):
-                known = Derived(
-                    str(formula), numbers[0].value, (numbers[0].interval[0], numbers[0].interval[1])
-                )
-                yield f"The data hardly separates {first} and {second}, but it does give {known}."
+            if SHARPER * _relative_error(joint := _evaluate(record, formula, loose)) < apart:
+                yield f"The data hardly separates {first} and {second}, but it does give {joint}."

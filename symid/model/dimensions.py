@@ -5,7 +5,7 @@ only in size.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -31,40 +31,35 @@ _SAME_AS_ARGUMENT = (sympy.Abs, sympy.conjugate, sympy.re, sympy.im)
 
 
 def combined(*factors: tuple[Dimension, float]) -> Dimension:
-    """The product of dimensions, each to its power."""
+    """Multiply dimensions, each raised to its power."""
     total: Counter = Counter()
     for dimension, power in factors:
-        total.update({key: own * power for key, own in dimension.items()})
+        total.update({key: exponent * power for key, exponent in dimension.items()})
     return {key: power for key, power in total.items() if abs(power) > NO_POWER}
 
 
-def _power_text(unit: str, power: float) -> str:
-    base, fraction = (
-        f"({unit})" if set(unit) & set(" */^-.") else unit,
-        Fraction(power).limit_denominator(FINEST_ROOT),
-    )
+def _format_power(unit: str, power: float) -> str:
+    base = f"({unit})" if set(unit) & set(" */^-.") else unit
+    fraction = Fraction(power).limit_denominator(FINEST_ROOT)
     if abs(fraction - power) > NO_POWER:
         return f"{base}^{power:.{POWER_DIGITS}g}"
-    return (
-        base
-        if fraction == 1
-        else f"{base}^{fraction}"
-        if fraction.denominator == 1
-        else f"{base}^({fraction})"
-    )
+    if fraction.denominator > 1:
+        return f"{base}^({fraction})"
+    return base if fraction == 1 else f"{base}^{fraction}"
 
 
 def unit_text(dimension: Dimension) -> str:
-    """As pint reads it: "mm^2/s", or "1" for a pure number."""
+    """Spell a dimension as pint reads it: "mm^2/s", or "1" for a pure number."""
     if list(dimension.values()) == [1]:
         return str(*dimension)
-    above, below = (
-        [_power_text(str(unit), sign * own) for unit, own in sorted(dimension.items()) if sign * own > 0]
-        for sign in (1, -1)
-    )
-    return (" ".join(above) or "1") + (
-        f"/({' '.join(below)})" if below[1:] else "".join(f"/{u}" for u in below)
-    )
+    powers = sorted(dimension.items())
+    above = " ".join(_format_power(str(unit), power) for unit, power in powers if power > 0) or "1"
+    below = [_format_power(str(unit), -power) for unit, power in powers if power < 0]
+    return f"{above}/({' '.join(below)})" if len(below) > 1 else "/".join([above, *below])
+
+
+def _is_scaled(term: sympy.Expr) -> bool:
+    return abs(term.as_coeff_Mul()[0]) != 1
 
 
 class Dimensions:
@@ -76,28 +71,29 @@ class Dimensions:
     def __init__(
         self, scope: Scope, stated: Mapping[str, str], values: Mapping[str, float] | None = None
     ) -> None:
-        self.scope, self.values = scope, {sympy.Symbol(name): own for name, own in (values or {}).items()}
-        self.stated = {name: own for name, own in stated.items() if own not in ("", *COUNTS)}
+        self.scope, self._variables = scope, {*scope.names, *scope.axes, *scope.controls}
+        self.values = {sympy.Symbol(name): value for name, value in (values or {}).items()}
+        self.stated = {name: unit for name, unit in stated.items() if unit not in ("", *COUNTS)}
         if scope.geometry.kind == "sphere":
             self.stated |= dict.fromkeys(scope.space, "1")
         self._solved: dict[sympy.Symbol, Dimension] = {}
 
     def named(self, name: str) -> Dimension:
-        own = self.scope.vector_of(name)
-        name = own.components[0] if own and name == own.name else name
+        """Return the dimension of a field, an axis or a constant: the stated one, or else an unknown."""
+        whole = self.scope.vector_of(name)
+        name = whole.components[0] if whole and name == whole.name else name
         return dict(powers_in(self.stated[name])) if name in self.stated else {sympy.Symbol(name): 1.0}
 
     def reduced(self, dimension: Dimension) -> Dimension:
-        """With what is known of the unknowns put in."""
-        own = (
-            (self.reduced(self._solved[k]) if k in self._solved else {k: 1.0}, p)
-            for k, p in dimension.items()
+        """Substitute the unknowns that have been solved for."""
+        factors = (
+            self.reduced(self._solved[key]) if key in self._solved else {key: 1.0} for key in dimension
         )
-        return combined(*own)
+        return combined(*zip(factors, dimension.values(), strict=True))
 
-    def equate(self, one: Dimension, other: Dimension) -> Dimension:
-        """What is left over if the two cannot be the same."""
-        ratio = self.reduced(combined((one, 1), (other, -1)))
+    def equate(self, first: Dimension, second: Dimension) -> Dimension:
+        """Solve for an unknown so that two dimensions agree. If there is none, return their ratio."""
+        ratio = self.reduced(combined((first, 1), (second, -1)))
         if not (unknowns := [key for key in ratio if isinstance(key, sympy.Symbol)]):
             return ratio
         unknown = min(unknowns, key=lambda key: (key.name in self.scope.names + self.scope.axes, key.name))
@@ -105,25 +101,23 @@ class Dimensions:
         self._solved[unknown] = combined((ratio, -1 / power))
         return {}
 
-    def _common(self, parts: Iterable[sympy.Expr]) -> Dimension:
-        """That of a plain 1, or else of the summands that no number scales."""
-        every = list(parts)
-        plain = [self.of(part) for part in every if abs(part.as_coeff_Mul()[0]) == 1]
-        plain.sort(key=bool)
-        scaled = [self.of(part) for part in every if abs(part.as_coeff_Mul()[0]) != 1]
-        first, *others = plain or sorted(scaled, key=bool)[:1]
+    def _of_sum(self, parts: Sequence[sympy.Expr]) -> Dimension:
+        """Return the dimension of a sum: that of a plain 1, or else of the summands that no number scales."""
+        plain = sorted((self.of(part) for part in parts if not _is_scaled(part)), key=bool)
+        scaled = sorted((self.of(part) for part in parts if _is_scaled(part)), key=bool)
+        first, *others = plain or scaled[:1]
         for other in others:
             self._bind(first, other)
         return first
 
-    def _bind(self, one: Dimension, other: Dimension) -> None:
-        """Inside a formula a number may carry any unit, so only a constant is held to one."""
-        variables = {*self.scope.names, *self.scope.axes, *self.scope.controls}
-        ratio = self.reduced(combined((one, 1), (other, -1)))
-        if any(isinstance(key, sympy.Symbol) and key.name not in variables for key in ratio):
-            self.equate(one, other)
+    def _bind(self, first: Dimension, second: Dimension) -> None:
+        """Equate two dimensions only if that settles a constant, as a number may carry any unit."""
+        ratio = self.reduced(combined((first, 1), (second, -1)))
+        if any(isinstance(key, sympy.Symbol) and key.name not in self._variables for key in ratio):
+            self.equate(first, second)
 
     def of(self, node: sympy.Expr) -> Dimension:
+        """Return the dimension of an expression, and record what its sums and functions demand."""
         if node.is_number:
             return {}
         if node.is_Symbol:
@@ -133,18 +127,17 @@ class Dimensions:
                 self.of(argument)
             return self.named(node.name)
         if isinstance(node, sympy.Derivative):
-            return combined(
-                (self.of(node.expr), 1), *((self.of(by), -int(n)) for by, n in node.variable_count)
-            )
+            denominators = ((self.of(by), -int(order)) for by, order in node.variable_count)
+            return combined((self.of(node.expr), 1), *denominators)
         if curve := split_curve(node):
             slopes = ((self.of(argument), -order) for order, argument in zip(*curve[1:], strict=True))
             return combined((self.named(curve[0].name), 1), *slopes)
         if node.is_Add or isinstance(node, vector | sympy.Max | sympy.Min):
-            return self._common(node.args)
+            return self._of_sum(node.args)
         if isinstance(node, sympy.Piecewise):
             for condition in node.atoms(sympy.Rel):
-                self._common(condition.args)
-            return self._common(piece.expr for piece in node.args)
+                self._of_sum(condition.args)
+            return self._of_sum([piece.expr for piece in node.args])
         if node.is_Pow:
             base, exponent = self.of(node.base), node.exp.xreplace(self.values)
             self._bind(self.of(node.exp), {})
@@ -160,32 +153,29 @@ class Dimensions:
             return combined(*factors, *((self.of(lag), 1) for lag in lags))
         if node.is_Mul or isinstance(node, _SAME_AS_ARGUMENT):
             return combined(*factors)
-        for argument in (one for one in node.args if isinstance(one, sympy.Expr)):
-            if not argument.as_coeff_Mul()[0].is_Float:
+        for argument in node.args:
+            if isinstance(argument, sympy.Expr) and not argument.as_coeff_Mul()[0].is_Float:
                 self._bind(self.of(argument), {})
         return {}
 
     def demand(self, equation: sympy.Eq) -> list[tuple[sympy.Expr, Dimension]]:
-        """Returns each term that cannot have the unit of the left side, with what it has beyond that.
+        """Equate the dimensions of an equation's terms, and return each that conflicts with its excess.
 
-        A term with a number may have any. A whole one is taken to have none where that settles a constant.
+        A decimal coefficient may have any unit. A whole number has none where that settles a constant.
         """
         left, conflicts = self.of(equation.lhs), []
-        for term in sorted(
-            sympy.Add.make_args(equation.rhs), key=lambda one: abs(one.as_coeff_Mul()[0]) != 1
-        ):
-            own, number = self.of(term), term.as_coeff_Mul()[0]
+        for term in sorted(sympy.Add.make_args(equation.rhs), key=_is_scaled):
+            dimension, number = self.of(term), term.as_coeff_Mul()[0]
             is_open = number.is_Float or term.is_number or (abs(number) != 1 and not self._has_unknowns(term))
-            if not is_open and (excess := self.equate(own, left)) and abs(number) == 1:
+            if not is_open and (excess := self.equate(dimension, left)) and abs(number) == 1:
                 conflicts.append((term, excess))
         return conflicts
 
     def _has_unknowns(self, term: sympy.Expr) -> bool:
-        names = {one.name for one in term.atoms(sympy.Symbol, AppliedUndef)}
-        return bool(names - {*self.scope.names, *self.scope.axes, *self.scope.controls})
+        return any(atom.name not in self._variables for atom in term.atoms(sympy.Symbol, AppliedUndef))
 
     def text(self, dimension: Dimension) -> str | None:
-        """None unless the data states every unit that it takes."""
+        """Spell a dimension, or return None unless the data states every unit that it takes."""
         known = self.reduced(dimension)
         if "degC" in known and known != {"degC": 1}:  # only a difference of temperatures can be multiplied
             known = combined((known, 1), ({"degC": -1, "K": 1}, known["degC"]))
@@ -196,7 +186,7 @@ def check_agreement(constants: Constants, scope: Scope, stated: Mapping[str, str
     """Refuse an ansatz in which a constant needs two units, or a term without one has the wrong unit."""
     dimensions = Dimensions(scope.with_eliminated, stated, constants.fixed)
     lengths = sorted({unit_text(dimensions.named(a)) for a in scope.space if a in dimensions.stated})
-    nablas = [one for e in constants.ansatz for one in e.atoms(Operator) if one.order]
+    nablas = [node for equation in constants.ansatz for node in equation.atoms(Operator) if node.order]
     if nablas and len(lengths) > 1 and not scope.geometry.is_curved:
         raise InputError(
             f"The units of the term {to_text(min(nablas, key=str), dimensions.scope)} cannot agree: its "
@@ -206,21 +196,18 @@ def check_agreement(constants: Constants, scope: Scope, stated: Mapping[str, str
     for equation in constants.ansatz if dimensions.stated else ():
         for term, excess in dimensions.demand(equation):
             factor = conversion(unit_text(excess), "m/m")
-            has_numbers = any(not one.free_symbols for s in term.atoms(sympy.Add) for one in s.args)
+            has_numbers = any(not part.free_symbols for total in term.atoms(sympy.Add) for part in total.args)
             if has_numbers or (factor and np.isclose(factor[0], 1)):
                 continue
             left = dimensions.of(equation.lhs)
-            units = [
-                unit_text(dimensions.reduced(own)) if dimensions.text(own) else ""
-                for own in (combined((left, 1), (excess, 1)), left)
-            ]
-            found = (
-                f"it has {units[0]}, but the left side has {units[1]}"
-                if all(units)
-                else f"it has {unit_text(excess)} more than the left side"
-            )
+            sides = [combined((left, 1), (excess, 1)), left]
+            cause = f"it has {unit_text(excess)} more than the left side"
+            if all(map(dimensions.text, sides)):
+                cause = "it has {}, but the left side has {}".format(
+                    *map(unit_text, map(dimensions.reduced, sides))
+                )
             raise InputError(
-                f"The units of the term {to_text(term, dimensions.scope)} cannot agree: {found}. Give it a "
+                f"The units of the term {to_text(term, dimensions.scope)} cannot agree: {cause}. Give it a "
                 "constant of its own, or its coefficient as a decimal number, such as "
                 f"{factor[0] if factor else 1.0:.6}."
             )

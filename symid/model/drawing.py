@@ -11,20 +11,19 @@ from symid.model.schema import ModelRecord
 from symid.symbolic.curves import SplineFunction, spline_function
 
 
-def _gaussian(covariance: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """A draw of mean zero. The numbers differ in units, so it is made from their correlations."""
+def _draw_gaussian(covariance: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Draw from a Gaussian of mean zero, through the correlations, as the numbers differ in scale."""
     deviations = np.sqrt(np.maximum(np.diag(covariance), 0))
     if not len(deviations):
         return deviations
     scales = np.where(deviations > 0, deviations, 1.0)
     correlation = covariance / np.outer(scales, scales)
-    return deviations * generator.multivariate_normal(
-        0 * scales, correlation, check_valid="ignore", method="eigh"
-    )
+    standard = generator.multivariate_normal(0 * scales, correlation, check_valid="ignore", method="eigh")
+    return deviations * standard
 
 
-def _with_spline(equation: sympy.Eq, new: type[SplineFunction]) -> sympy.Eq:
-    """With `new` in the place of the spline of its name."""
+def _replace_spline(equation: sympy.Eq, new: type[SplineFunction]) -> sympy.Eq:
+    """Put `new` in the place of the spline of its name."""
     rhs = equation.rhs.replace(
         lambda node: isinstance(node, SplineFunction) and node.name == new.name,
         lambda node: new.differentiated(node.orders)(*node.args),
@@ -38,15 +37,15 @@ def drawn(
     curves: Mapping[str, type[SplineFunction]],
     generator: np.random.Generator,
 ) -> tuple[list[sympy.Eq], dict[sympy.Symbol, float]]:
-    """The symbolic equations with other splines, and other values for their symbols."""
+    """Draw a law: return the symbolic equations with drawn splines, and drawn values for their symbols."""
     assert record.covariance is not None
-    symbols = {one.name: one for equation in record.equations for one in equation.symbols}
+    symbols = {symbol.name: symbol for equation in record.equations for symbol in equation.symbols}
     rows = {name: schema.coefficient_names(name, curve.spline.c.size) for name, curve in curves.items()}
-    rows = {name: own for name, own in rows.items() if set(own) <= set(record.covariance.names)}
-    names = [*symbols, *(name for own in rows.values() for name in own)]
-    shifts = dict(zip(names, _gaussian(record.covariance.of(names), generator), strict=True))
-    for name, own in rows.items():
+    rows = {name: block for name, block in rows.items() if set(block) <= set(record.covariance.names)}
+    names = [*symbols, *(name for block in rows.values() for name in block)]
+    shifts = dict(zip(names, _draw_gaussian(record.covariance.of(names), generator), strict=True))
+    for name, block in rows.items():
         old = curves[name].spline
-        new = NdBSpline(old.t, old.c + np.reshape([shifts[row] for row in own], old.c.shape), old.k)
-        equations = [_with_spline(equation, spline_function(name, new)) for equation in equations]
-    return equations, {sympy.Symbol(one.symbol): one.value + shifts[name] for name, one in symbols.items()}
+        new = NdBSpline(old.t, old.c + np.reshape([shifts[row] for row in block], old.c.shape), old.k)
+        equations = [_replace_spline(equation, spline_function(name, new)) for equation in equations]
+    return equations, {sympy.Symbol(s.symbol): s.value + shifts[s.name] for s in symbols.values()}

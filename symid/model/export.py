@@ -27,14 +27,14 @@ TABLE_REACH = 100.0
 NEGLIGIBLE_PRODUCT = 1e-10
 
 
-def _table(points: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function that numba can compile."""
+def _interpolant(points: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Make a piecewise linear interpolant that numba can compile."""
     values = np.ascontiguousarray(values)
     return lambda argument: np.interp(argument, points, values)
 
 
 class _Translator:
-    """To sympy in py-pde's names. `functions` gathers the tables of curves."""
+    """Translates a law into sympy with py-pde's names. `functions` gathers the tables of its curves."""
 
     def __init__(self, record: ModelRecord, second_order: set[str]) -> None:
         self.scope, self.second_order = record.scope, second_order
@@ -42,19 +42,14 @@ class _Translator:
         self.functions: dict[str, Callable] = {}
 
     def _curve(self, points: np.ndarray, values: np.ndarray, argument: sympy.Expr) -> sympy.Expr:
-        self.functions[name := f"curve{len(self.functions)}"] = _table(points, values)
+        self.functions[name := f"curve{len(self.functions)}"] = _interpolant(points, values)
         return sympy.Function(name)(argument)
 
     def _spline(self, call: SplineFunction) -> sympy.Expr:
-        arguments, count = list(map(self.translated, call.args)), TABLE_POINTS[len(call.args)]
-        grids = [
-            np.r_[
-                low - TABLE_REACH * (high - low),
-                np.linspace(low, high, count),
-                high + TABLE_REACH * (high - low),
-            ]
-            for low, high in call.support
-        ]
+        """Tabulate a spline. A surface becomes a sum of products of curves, by its singular values."""
+        arguments, count = list(map(self.translate, call.args)), TABLE_POINTS[len(call.args)]
+        fractions = np.r_[-TABLE_REACH, np.linspace(0, 1, count), 1 + TABLE_REACH]
+        grids = [low + (high - low) * fractions for low, high in call.support]
         values = call.evaluate(*np.meshgrid(*grids, indexing="ij"))
         if len(grids) == 1:
             return self._curve(grids[0], values, arguments[0])
@@ -68,20 +63,18 @@ class _Translator:
         )
 
     def _derivative(self, node: sympy.Derivative) -> sympy.Expr:
-        orders, found = (
-            {str(axis): int(order) for axis, order in node.variable_count},
-            self.translated(node.expr),
-        )
+        orders = {str(axis): int(order) for axis, order in node.variable_count}
+        derivative = self.translate(node.expr)
         if in_time := orders.pop(TIME, 0):
             if in_time > 1 or node.expr.name not in self.second_order:
                 raise InputError("py-pde cannot take a rate on the right side. Use model.simulate.")
-            found = sympy.Symbol(f"{node.expr.name}_t")
+            derivative = sympy.Symbol(f"{node.expr.name}_t")
         for axis, order in orders.items():
             for name in [f"d2_d{self.axes[axis]}2"] * (order // 2) + [f"d_d{self.axes[axis]}"] * (order % 2):
-                found = sympy.Function(name)(found)
-        return found
+                derivative = sympy.Function(name)(derivative)
+        return derivative
 
-    def translated(self, node: sympy.Basic) -> sympy.Expr:
+    def translate(self, node: sympy.Basic) -> sympy.Expr:
         if isinstance(node, convolve) or (self.scope.is_field(node) and node.args != self.scope.coordinates):
             raise InputError("py-pde has no delays, lattices or kernels. Use model.simulate.")
         if isinstance(node, SplineFunction):
@@ -90,20 +83,23 @@ class _Translator:
             return self._derivative(node)
         if isinstance(node, AppliedUndef | sympy.Symbol):
             return sympy.Symbol(self.axes.get(node.name, node.name))
-        return node.func(*map(self.translated, node.args)) if node.args else node
+        return node.func(*map(self.translate, node.args)) if node.args else node
 
 
-def _conditions(boundary: Any, field: str, axes: Mapping[str, str], is_high_order: bool) -> dict[str, Any]:
+def _translate_walls(
+    boundary: Any, field: str, axes: Mapping[str, str], is_high_order: bool
+) -> dict[str, Any]:
+    """Translate the walls of one field into py-pde's boundary conditions."""
     given = boundary if isinstance(boundary, Mapping) else dict.fromkeys(axes, boundary)
     if unknown := [axis for axis in given if axis not in axes]:
         raise InputError(
             f"A boundary condition names {unknown[0]!r}, but the space axes are: {', '.join(axes)}."
         )
-    found: dict[str, Any] = {}
+    conditions: dict[str, Any] = {}
     for axis, name in axes.items():
         walls = parse_sides(given[axis], field, np.arange(2.0)) if given.get(axis) is not None else ()
         if not walls or walls[0].kind == "periodic":
-            found[name] = "periodic" if walls else "auto_periodic_neumann"
+            conditions[name] = "periodic" if walls else "auto_periodic_neumann"
             continue
         for wall, sign, end in zip(walls, (-1, 1), "-+", strict=True):
             if wall.kind == "data" or callable(wall.value) or (wall.value and is_high_order):
@@ -111,14 +107,12 @@ def _conditions(boundary: Any, field: str, axes: Mapping[str, str], is_high_orde
                     "py-pde takes walls with a constant value or slope, which must be 0 for a law of "
                     "more than second order. Use model.simulate for others."
                 )
-            # Its slopes point outward.
-            found[name + end] = (
-                {"value": wall.value} if wall.kind == "dirichlet" else {"derivative": sign * wall.value}
-            )
-    return found
+            outward = {"derivative": sign * wall.value}  # py-pde's slopes point out of the domain
+            conditions[name + end] = {"value": wall.value} if wall.kind == "dirichlet" else outward
+    return conditions
 
 
-def _check(record: ModelRecord) -> None:
+def _refuse_unsupported(record: ModelRecord) -> None:
     if record.constraints or record.geometry == "sphere" or any(v.force for v in record.vectors.values()):
         raise InputError("py-pde cannot take a pressure, a steady force or a sphere. Use model.simulate.")
     for name in record.fields:
@@ -133,12 +127,12 @@ def _check(record: ModelRecord) -> None:
 def as_py_pde(
     model: Runnable, equations: list[sympy.Eq], boundary: Any, controls: Mapping[str, float]
 ) -> Any:
-    """`equations` are expanded.
+    """Build py-pde's `PDE` from a model's expanded equations.
 
-    One for u_tt gives the fields u and u_t, and an input keeps its first values.
+    An equation for u_tt gives the fields u and u_t, and an input keeps its first values.
     """
     pde, record = from_extra("pde", "pde", "model.to_pde"), model.record
-    _check(record)
+    _refuse_unsupported(record)
     equations = at_controls(equations, control_values(model, None, controls))
     if not all(isinstance(equation.lhs, sympy.Derivative) for equation in equations):
         raise InputError("py-pde has no lattice maps. Use model.simulate.")
@@ -149,17 +143,16 @@ def as_py_pde(
         if name in translator.second_order:
             rates[name] = f"{name}_t"
             name = rates[name]
-        rates[name] = sympy.sstr(
-            translator.translated(equation.rhs) + (force.offset if force else 0), full_prec=True
-        )
+        rate = translator.translate(equation.rhs) + (force.offset if force else 0)
+        rates[name] = sympy.sstr(rate, full_prec=True)
         noise[name] = force.strength**2 if force else 0.0
     used = {call.name for equation in equations for call in equation.rhs.atoms(AppliedUndef)}
     rates |= {name: "0" for name in record.fields if name in used and name not in rates}
     is_high_order = any(d.derivative_count > 2 for e in equations for d in e.rhs.atoms(sympy.Derivative))
-    every = [_conditions(boundary, name, translator.axes, is_high_order) for name in record.fields]
-    if any(own != every[0] for own in every):
+    by_field = [_translate_walls(boundary, name, translator.axes, is_high_order) for name in record.fields]
+    if any(walls != by_field[0] for walls in by_field):
         raise InputError("py-pde sets walls by equation, not by field. Give all fields the same ones.")
     variances = [noise.get(name, 0.0) for name in rates]
     return pde.PDE(
-        rates, bc=every[0], user_funcs=translator.functions, noise=variances if any(variances) else 0
+        rates, bc=by_field[0], user_funcs=translator.functions, noise=variances if any(variances) else 0
     )

@@ -1,13 +1,13 @@
 """The nonlinear functions of a law, each as one curve: r*u and -r*u**2/K are one rate of growth."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import sympy
 
-from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.moments import CURVE_POINTS
+from symid.model.fitted_numbers import delta_half_width
 from symid.model.quantities import Parser, dimensions_of
 from symid.model.schema import Curve, Equation, ModelRecord
 from symid.symbolic.curves import SplineFunction
@@ -21,14 +21,14 @@ FORM_DIGITS = 4
 STRAIGHT = 1e-9
 
 
-def _groups(rhs: sympy.Expr, field: sympy.Expr, constants: set[sympy.Symbol]) -> dict[tuple, sympy.Expr]:
-    """By their outer derivative and their other factors, the sum of the functions of one field."""
+def _group_terms(rhs: sympy.Expr, field: sympy.Expr, constants: set[sympy.Symbol]) -> dict[tuple, sympy.Expr]:
+    """Sum the functions of one field that share an outer derivative and their other factors."""
     groups: dict[tuple, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
     for summand in sympy.Add.make_args(rhs):
         number, rest = summand.as_independent(*field.args, as_Add=False)
         is_flux = isinstance(rest, sympy.Derivative)
         inner, outer = (rest.expr, tuple(rest.variable_count)) if is_flux else (rest, ())
-        own = [
+        local = [
             factor
             for factor in sympy.Mul.make_args(inner)
             if not factor.has(sympy.Derivative, SplineFunction)
@@ -36,87 +36,67 @@ def _groups(rhs: sympy.Expr, field: sympy.Expr, constants: set[sympy.Symbol]) ->
             <= {sympy.Symbol(field.name), *constants}
         ]
         if number.free_symbols <= constants and not number.has(sympy.I):
-            groups[outer, inner / sympy.Mul(*own)] += number * sympy.Mul(*own)
+            groups[outer, inner / sympy.Mul(*local)] += number * sympy.Mul(*local)
     return groups
 
 
-def _sums(record: ModelRecord, equation: Equation, parse: Parser) -> Iterator[Curve]:
-    values = {sympy.Symbol(one.symbol): sympy.Float(one.value) for one in equation.symbols}
-    covariance = record.covariance.of([one.name for one in equation.symbols]) if record.covariance else None
-    rhs, scope, argument = (
-        parse(equation.conservation_form or "0"),
-        record.scope.with_eliminated,
-        sympy.Dummy(real=True),
-    )
-    for name, ends in record.ranges.items() if covariance is not None else ():
-        field, at = scope.field(name), np.linspace(ends[0], ends[1], CURVE_POINTS)
-        for (outer, factor), total in _groups(rhs, field, set(values)).items():
-            term = (
-                sympy.Derivative(factor * sympy.Function("F")(field), *outer)
-                if outer
-                else factor * sympy.Function("F")(field)
-            )
+def _polynomial_curves(record: ModelRecord, equation: Equation, parse: Parser) -> Iterator[Curve]:
+    """Sample each polynomial in one field that the equation's terms add up to, with its 95% band."""
+    if record.covariance is None:
+        return
+    values = {sympy.Symbol(symbol.symbol): sympy.Float(symbol.value) for symbol in equation.symbols}
+    covariance = record.covariance.of([symbol.name for symbol in equation.symbols])
+    rhs, scope = parse(equation.conservation_form or "0"), record.scope.with_eliminated
+    argument = sympy.Dummy(real=True)
+    for name, (low, high) in record.ranges.items():
+        field, at = scope.field(name), np.linspace(low, high, CURVE_POINTS)
+        for (outer, factor), total in _group_terms(rhs, field, set(values)).items():
             formula = total.xreplace({field: argument})
-            if (
-                (outer and len(sympy.Add.make_args(total)) < 2)
-                or not formula.has(*values)
-                or not formula.is_polynomial(argument)
-            ):
+            is_lone_term = (outer or factor != 1) and not total.is_Add
+            if is_lone_term or not formula.has(*values) or not formula.is_polynomial(argument):
                 continue
-            value, *slopes = (
-                value_of(own.xreplace(values), {argument: at}) + 0 * at
-                for own in (formula, *map(formula.diff, values))
+            value, *gradient = (
+                value_of(function.xreplace(values), {argument: at}) + 0 * at
+                for function in (formula, *map(formula.diff, values))
             )
-            if abs(np.diff(value, 1 + (factor == 1))).max() <= STRAIGHT * abs(value).max() or (
-                factor != 1 and not total.is_Add
-            ):
+            if not _is_nonlinear(value, is_summand=factor == 1):
                 continue
-            half_width = DEVIATIONS_FOR_95 * np.sqrt(
-                np.maximum(np.sum(slopes * (covariance @ np.array(slopes)), axis=0), 0)
-            )
-            dimensions = dimensions_of(record, parse)
+            half_width = delta_half_width(np.array(gradient), covariance)
+            term, dimensions = factor * sympy.Function("F")(field), dimensions_of(record, parse)
             yield Curve(
-                "F",
-                name,
-                f"{to_text(term, scope)} in {equation.lhs}",
-                "polynomial",
-                to_text(replaced(total, values), scope, FORM_DIGITS),
-                list(ends),
-                at.tolist(),
-                value.tolist(),
-                (value - half_width).tolist(),
-                (value + half_width).tolist(),
-                [],
-                dimensions.text(dimensions.of(total)),
-                dimensions.text(dimensions.of(field)),
+                name="F",
+                argument=name,
+                term=f"{to_text(sympy.Derivative(term, *outer) if outer else term, scope)} in {equation.lhs}",
+                kind="polynomial",
+                form=to_text(replaced(total, values), scope, FORM_DIGITS),
+                support=[low, high],
+                at=at.tolist(),
+                value=value.tolist(),
+                low=(value - half_width).tolist(),
+                high=(value + half_width).tolist(),
+                alternatives=[],
+                units=dimensions.text(dimensions.of(total)),
+                argument_units=dimensions.text(dimensions.of(field)),
             )
 
 
-def _is_bent(curve: Curve) -> bool:
-    """A straight line still counts where it is a coefficient, as in D(u)*u_xx."""
-    is_summand = curve.term == f"{curve.name}({curve.argument})"
-    return (
-        len(curve.value) > 2
-        and abs(np.diff(curve.value, 1 + is_summand)).max() > STRAIGHT * np.abs(curve.value).max()
-    )
+def _is_nonlinear(values: Sequence[float] | np.ndarray, is_summand: bool) -> bool:
+    """Return whether a sampled curve is a summand that bends, or a factor that varies."""
+    return len(values) > 2 and abs(np.diff(values, 1 + is_summand)).max() > STRAIGHT * np.abs(values).max()
 
 
 def functions_of(record: ModelRecord, parse: Parser) -> list[Curve]:
-    """The curves of the ansatz, and sums of its powers of a field that no such curve holds."""
-    found: dict[tuple[str, str], Curve] = {}
+    """List the nonlinear curves of the ansatz, and the sums of powers of a field that none of them holds."""
+    curves = []
     for equation in record.equations:
-        curves = filter(_is_bent, equation.curves)
-        sums = (curve for curve in _sums(record, equation, parse) if not _is_held(curve, equation))
-        found |= {(curve.name, curve.term): curve for curve in (*curves, *sums)}
-    return list(found.values())
+        curves += [c for c in equation.curves if _is_nonlinear(c.value, c.term == f"{c.name}({c.argument})")]
+        curves += [c for c in _polynomial_curves(record, equation, parse) if not _is_held(c, equation)]
+    return list({(curve.name, curve.term): curve for curve in curves}.values())
 
 
 def _is_held(curve: Curve, equation: Equation) -> bool:
-    """A flux has many spellings, so any curve in a flux may hold one."""
+    """Return whether a curve of the equation stands where this sum does."""
     term = curve.term.rpartition(" in ")[0]
-    spellings = [
-        own.term.replace(f"{own.name}(", "F(") for own in equation.curves if own.argument == curve.argument
-    ]
-    return term in spellings or (
-        term.startswith("diff(") and any(own != f"F({curve.argument})" for own in spellings)
-    )
+    spellings = {c.term.replace(f"{c.name}(", "F(") for c in equation.curves if c.argument == curve.argument}
+    # A flux has many spellings, so any curve that is not a plain summand may hold one.
+    return term in spellings or (term.startswith("diff(") and bool(spellings - {f"F({curve.argument})"}))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy
 from msgspec.structs import replace
 
-from symid.model.dimensions import Dimension, Dimensions, combined
+from symid.model.dimensions import Dimensions, combined
 from symid.model.schema import Coefficient, Equation, ModelRecord, Parameter
 from symid.symbolic.constants import constants_in
 from symid.symbolic.parser import parse_written
@@ -15,11 +15,16 @@ Parser = Callable[[str], sympy.Expr]
 
 
 def stated_units(record: ModelRecord) -> dict[str, str]:
-    return {axis: own.units for axis, own in record.grid.items()} | record.units
+    return {axis: stored.units for axis, stored in record.grid.items()} | record.units
+
+
+def parameters_of(record: ModelRecord) -> list[Parameter]:
+    """List the parameters of all equations, each once."""
+    return list({p.name: p for equation in record.equations for p in equation.parameters}.values())
 
 
 def ansatz_of(record: ModelRecord) -> tuple[list[sympy.Eq], Scope]:
-    """The equations as they were declared, and the scope with the sums of fields that were measured."""
+    """Parse the equations as they were declared, in a scope that has the measured sums of fields too."""
     scope = record.scope.with_eliminated
     scope = scope.with_fields(tuple(dict.fromkeys([*scope.fields, *record.measured])))
     sides = [[parse_written(side, scope) for side in text.split(" = ", 1)] for text in record.ansatz]
@@ -27,71 +32,64 @@ def ansatz_of(record: ModelRecord) -> tuple[list[sympy.Eq], Scope]:
 
 
 def dimensions_of(record: ModelRecord, parse: Parser) -> Dimensions:
-    """With what the ansatz and the closed forms demand of each constant and curve."""
+    """Solve for the units that the ansatz and the closed forms demand of each constant and curve."""
     ansatz, scope = ansatz_of(record)
-    values = {one.name: one.value for e in record.equations for one in e.parameters}
-    values |= {one.symbol: one.value for e in record.equations for one in e.symbols}
+    values = {parameter.name: parameter.value for parameter in parameters_of(record)}
+    values |= {symbol.symbol: symbol.value for equation in record.equations for symbol in equation.symbols}
     dimensions = Dimensions(scope, stated_units(record), values | record.fixed)
-    for equation in ansatz if dimensions.stated else ():
-        dimensions.demand(equation)
-    for own in record.equations if dimensions.stated else ():
-        left = parse(own.lhs)
-        # The ansatz alone has the last word on its own constants.
-        summands = sympy.Add.make_args(parse(own.conservation_form or "0"))
-        others = [one for one in summands if not any(one.has(*constants_in(e, scope)) for e in ansatz)]
+    if not dimensions.stated:
+        return dimensions
+    for declared in ansatz:
+        dimensions.demand(declared)
+    # The ansatz alone settles the units of its constants.
+    constants = [constant for declared in ansatz for constant in constants_in(declared, scope)]
+    for equation in record.equations:
+        left, summands = parse(equation.lhs), sympy.Add.make_args(parse(equation.conservation_form or "0"))
+        others = [summand for summand in summands if not summand.has(*constants)]
         dimensions.demand(sympy.Eq(left, sympy.Add(*others), evaluate=False))
-        for curve in (curve for curve in own.curves if not curve.term.startswith(f"{curve.name}({own.lhs}")):
-            term = sympy.Add.make_args(parse_written(curve.term, scope))[0]
-            dimensions.equate(dimensions.of(term), dimensions.of(left))
+        for curve in equation.curves:
+            if not curve.term.startswith(f"{curve.name}({equation.lhs}"):
+                term = sympy.Add.make_args(parse_written(curve.term, scope))[0]
+                dimensions.equate(dimensions.of(term), dimensions.of(left))
     return dimensions
 
 
+def _namesake(parameter: Parameter, equation: Equation) -> str:
+    """Return the ansatz text that has a parameter's unit. For f.origin, that is the argument of f."""
+    owner, _, suffix = parameter.name.rpartition(": ")[2].partition(".")
+    if suffix == "origin":
+        return next((curve.argument for curve in equation.curves if curve.name == owner), owner)
+    if suffix.isidentifier():
+        return next((s.symbol for s in equation.symbols if s.name == parameter.name), "unknown")
+    return parameter.name
+
+
 def with_units(record: ModelRecord, parse: Parser) -> ModelRecord:
+    """Fill in the units of every coefficient, parameter, curve and random force that the data settles."""
     if not any(stated_units(record).values()):
         return record
     dimensions = dimensions_of(record, parse)
 
-    def of_text(text: str) -> Dimension:
-        return dimensions.of(parse_written(text, dimensions.scope))
+    def unit(*factors: tuple[str, float]) -> str | None:
+        """Spell the unit of a product of texts, each raised to its power."""
+        parsed = ((parse_written(text, dimensions.scope), power) for text, power in factors)
+        return dimensions.text(combined(*((dimensions.of(node), power) for node, power in parsed)))
 
-    def terms(lhs: str, every: list[Coefficient]) -> list[Coefficient]:
-        return [
-            replace(
-                one,
-                units=None
-                if "'" in one.term
-                else dimensions.text(combined((of_text(lhs), 1), (of_text(one.term), -1))),
-            )
-            for one in every
-        ]
+    def label_terms(lhs: str, terms: list[Coefficient]) -> list[Coefficient]:
+        return [replace(t, units=None if "'" in t.term else unit((lhs, 1), (t.term, -1))) for t in terms]
 
-    def parameter(one: Parameter, own: Equation) -> Parameter:
-        name, _, suffix = one.name.rpartition(": ")[2].partition(".")
-        if suffix == "origin":
-            name = next((curve.argument for curve in own.curves if curve.name == name), name)
-        elif suffix.isidentifier():
-            name = next((s.symbol for s in own.symbols if s.name == one.name), "unknown")
-        else:
-            name = one.name
-        return replace(one, units=dimensions.text(of_text(name)))
-
-    def equation(own: Equation) -> Equation:
+    def label_equation(equation: Equation) -> Equation:
         curves = [
-            replace(
-                c,
-                units=dimensions.text(dimensions.named(c.name)),
-                argument_units=dimensions.text(of_text(c.argument)),
-            )
-            for c in own.curves
+            replace(c, units=dimensions.text(dimensions.named(c.name)), argument_units=unit((c.argument, 1)))
+            for c in equation.curves
         ]
-        if force := own.random_force:
-            cell = [(dimensions.named(axis), 0.5) for axis in (TIME, *record.axes)]
-            flux = [(dimensions.named(axis), 1.0) for axis in record.axes[: force.conserved]]
-            force = replace(force, units=dimensions.text(combined((of_text(own.lhs), 1), *cell, *flux)))
-        parameters = [parameter(one, own) for one in own.parameters]
-        return replace(
-            own, terms=terms(own.lhs, own.terms), parameters=parameters, curves=curves, random_force=force
-        )
+        if force := equation.random_force:
+            cell = [(axis, 0.5) for axis in (TIME, *record.axes)]
+            flux = [(axis, 1) for axis in record.axes[: force.conserved]]
+            force = replace(force, units=unit((equation.lhs, 1), *cell, *flux))
+        parameters = [replace(p, units=unit((_namesake(p, equation), 1))) for p in equation.parameters]
+        terms = label_terms(equation.lhs, equation.terms)
+        return replace(equation, terms=terms, parameters=parameters, curves=curves, random_force=force)
 
-    statements = [replace(one, terms=terms(one.lhs, one.terms)) for one in record.statements]
-    return replace(record, equations=list(map(equation, record.equations)), statements=statements)
+    statements = [replace(s, terms=label_terms(s.lhs, s.terms)) for s in record.statements]
+    return replace(record, equations=list(map(label_equation, record.equations)), statements=statements)

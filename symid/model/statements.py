@@ -18,7 +18,7 @@ Summands = dict[sympy.Expr, sympy.Expr]
 
 
 def eliminated_terms(name: str, scope: Scope) -> sympy.Expr:
-    """The pressure and the steady force in the equation of a vector, or in that of one of its components."""
+    """Return the pressure and steady force terms in the equation of a vector, or of one of its components."""
     if not (vector := scope.vector_of(name)) or not (vector.pressure or vector.force):
         return sympy.S.Zero
     terms = [-grad(scope.field(vector.pressure))] if vector.pressure else []
@@ -29,21 +29,18 @@ def eliminated_terms(name: str, scope: Scope) -> sympy.Expr:
     return vector.signs[axis] * components(total, scope.with_eliminated)[axis]
 
 
-def _about(term: sympy.Expr, origins: dict[str, sympy.Expr]) -> sympy.Expr:
-    """With each field less its origin, but where that is differentiated away."""
+def _shift_origins(term: sympy.Expr, origins: dict[str, sympy.Expr]) -> sympy.Expr:
+    """Subtract its origin from each field in a term, except where a derivative would remove it."""
     if not origins:
         return term
-    bare = {
-        node: node
-        for node in term.atoms(Operator, sympy.Derivative)
-        if isinstance(node.args[0], AppliedUndef)
-    }
-    bare = {node: node for node in bare if getattr(node, "order", 1)}
+    derivatives = [node for node in term.atoms(Operator, sympy.Derivative) if getattr(node, "order", 1)]
+    bare = {node: node for node in derivatives if isinstance(node.args[0], AppliedUndef)}
     moved = {call: call - origins[call.name] for call in term.atoms(AppliedUndef) if call.name in origins}
     return replaced(term, moved | bare)
 
 
-def _of_shape(expansion: Expansion, shape: Shape, written: sympy.Expr) -> Summands:
+def _expand_shape(expansion: Expansion, shape: Shape, written: sympy.Expr) -> Summands:
+    """Put a fitted shape into its written term: as a summand for each power, or whole as a closed form."""
     law, term = expansion.law, expansion.law.dictionary.terms[shape.term]
     origins = {name: expansion.numeric(origin) for name, origin in expansion.origins_of(shape).items()}
     symbols, curve = expansion.symbols[law.place(shape)], sympy.Function(term.name)
@@ -52,18 +49,18 @@ def _of_shape(expansion: Expansion, shape: Shape, written: sympy.Expr) -> Summan
             written.replace(curve, lambda *arguments, e=e: sympy.Mul(*map(sympy.Pow, arguments, e)))
             for e in shape.exponents
         ]
-        return {_about(power, origins): symbol for power, symbol in zip(powers, symbols, strict=True)}
+        return {_shift_origins(power, origins): symbol for power, symbol in zip(powers, symbols, strict=True)}
     form = expansion.numeric(expansion.unknowns[shape])
 
     def applied(*arguments: sympy.Expr) -> sympy.Expr:
-        own = (_about(argument, origins) for argument in arguments)
-        return replaced(form, dict(zip(placeholders(term.arity), own, strict=True)))
+        shifted = (_shift_origins(argument, origins) for argument in arguments)
+        return replaced(form, dict(zip(placeholders(term.arity), shifted, strict=True)))
 
     return {written.replace(curve, applied): sympy.S.One}
 
 
 def _as_laplacian(term: sympy.Expr, scope: Scope) -> sympy.Expr:
-    """On a straight line u_xx is the Laplacian, and beside other nablas it is written as one."""
+    """Write an even derivative on a straight line, such as u_xx, as an iterated Laplacian."""
     is_line = len(scope.space) == 1 and not scope.geometry.is_curved
     if not (is_line and isinstance(term, sympy.Derivative) and set(term.variables) == {scope.coordinates[0]}):
         return term
@@ -71,30 +68,30 @@ def _as_laplacian(term: sympy.Expr, scope: Scope) -> sympy.Expr:
 
 
 class Statements:
-    """Those of one law. `scope` has the geometry that was found."""
+    """Writes the equations of one law in vector calculus. `scope` has the geometry that was found."""
 
     def __init__(self, expansion: Expansion, scope: Scope) -> None:
         self.expansion, self.law, self.scope = expansion, expansion.law, scope
 
     def _written(self, field: str, name: str) -> dict[Shape | None, sympy.Expr]:
-        """By shape, or under None for the known terms."""
-        terms, found = self.law.dictionary.terms, {}
+        """Collect a field's terms as they are written for `name`: by shape, or under None if known."""
+        terms, written = self.law.dictionary.terms, {}
         for shape in dict.fromkeys(shape for _, shape in self.law.right_side(field)):
             term = terms[shape.term] if shape else None
             spellings = dict(term.written if term else self.law.dictionary.library.written)
             if name in spellings and (term.geometry if term else None) in (None, self.scope.geometry):
-                found[shape] = spellings[name]
-        return found
+                written[shape] = spellings[name]
+        return written
 
     def name_of(self, field: str) -> str:
-        """That of its vector, if the law has an equation for each component and all terms are of vectors."""
+        """Name the field's vector if all its components' terms are of vectors, or else the field."""
         vector = self.scope.vector_of(field)
         if not vector or not set(vector.components) <= set(self.law.dictionary.library.fields):
             return field
         is_whole = all(
-            shape in self._written(own, vector.name)
-            for own in vector.components
-            for _, shape in self.law.right_side(own)
+            shape in self._written(component, vector.name)
+            for component in vector.components
+            for _, shape in self.law.right_side(component)
         )
         return vector.name if is_whole else field
 
@@ -107,13 +104,14 @@ class Statements:
         return self.scope.derivative(self.scope.field(name), {TIME: lhs.orders[0]})
 
     def summands(self, field: str) -> Summands:
+        """Return the right side for a field, or for its vector, as summands with their coefficients."""
         name, total = self.name_of(field), Summands()
         fields = self.scope.vector_of(name).components if name != field else (field,)  # type: ignore[union-attr]
-        written = reduce(dict.__or__, (self._written(own, name) for own in fields))
+        written = reduce(dict.__or__, (self._written(component, name) for component in fields))
         plain = self.expansion.terms(field, written) if name == field else {}
         pairs = [(_as_laplacian(to_fields(term, self.scope), self.scope), c) for term, c in plain.items()]
         for shape, term in written.items():
-            pairs += _of_shape(self.expansion, shape, term).items() if shape else [(term, sympy.S.One)]
+            pairs += _expand_shape(self.expansion, shape, term).items() if shape else [(term, sympy.S.One)]
         for term, coefficient in [*pairs, (eliminated_terms(name, self.scope), sympy.S.One)]:
             number, rest = term.as_coeff_Mul()
             total[rest] = total.get(rest, 0) + number * coefficient

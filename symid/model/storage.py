@@ -15,15 +15,12 @@ MAX_FILE_BYTES = 50_000_000
 
 
 def _from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
-    """What format 1 did not store stays unknown: above all the covariance, which intervals do not give."""
+    """Migrate format 1 to 2. What it did not store stays unknown, above all the covariance."""
     new = {"grid": {}, **old, "format": 2}
     new |= {"covariance": None, "wrapping": old.get("periodic"), "units": {}, "controls": []}
     if isinstance(equations := old.get("equations"), list):
-        unknown: dict[str, Any] = {
-            "conservation_form": None,
-            "symbols": [],
-            "bounds": [],
-            "probabilities": [],
+        unknown: Any = {"conservation_form": None} | {
+            key: [] for key in ("symbols", "bounds", "probabilities")
         }
         new["equations"] = [
             {"checksum": None, **e, **unknown} if isinstance(e, dict) else e for e in equations
@@ -35,7 +32,7 @@ _MIGRATIONS = {1: _from_format_1}
 
 
 def migrated(plain: Any) -> Mapping[str, Any]:
-    """A saved model of any released format, in the present one. It is yet to be checked."""
+    """Bring a saved model of any released format to the present one, without checking its contents."""
     if not isinstance(plain, Mapping) or type(plain.get("format")) is not int:
         raise InputError(
             "This is not a symid model: it has no format number. Give a file written by --save or Model.save."
@@ -68,4 +65,4 @@ def read_json(path: str | os.PathLike[str]) -> Any:
 
 def write_json(plain: dict[str, Any], path: str | os.PathLike[str]) -> None:
     with atomic_path(path) as temporary:
-        Path(temporary).write_text(json.dumps(plain, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+        temporary.write_text(json.dumps(plain, indent=1, allow_nan=False) + "\n", encoding="utf-8")

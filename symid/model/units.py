@@ -14,50 +14,45 @@ Grid = Mapping[str, AxisRecord]
 
 
 def _counted_axes(grid: Grid, data: xr.Dataset | xr.DataArray) -> list[str]:
-    """Axes that the data merely counts, where the model had another spacing than 1."""
+    """List the axes that the data merely counts, where the model had another spacing than 1."""
     return [
         axis
-        for axis, own in grid.items()
+        for axis, fitted in grid.items()
         if data.sizes.get(axis, 0) > 1
         and units_of(data[axis]) in COUNTS
-        and units_differ(own.units or "unstated", units_of(data[axis]))
-        and own.step != 1
+        and units_differ(fitted.units or "unstated", units_of(data[axis]))
+        and fitted.step != 1
     ]
 
 
-def _steps(grid: Grid, axes: Sequence[str]) -> str:
+def _format_steps(grid: Grid, axes: Sequence[str]) -> str:
     return ",".join(f"{axis}={grid[axis].step:g}" if grid[axis].step else f"{axis}=STEP" for axis in axes)
 
 
 def check_units(record: Provenance, data: xr.Dataset | xr.DataArray) -> list[str]:
     """Refuse data that is known to be in other units than the model. Where it only may be, give a note."""
     grid, source = record.grid, data.attrs.get("source", "the data")
-    for name, own in record.units.items() if isinstance(data, xr.Dataset) else ():
-        if name in data.variables and conversion(units := units_of(data[name]), own) not in (None, (1, 0)):
+    for name, fitted in record.units.items() if isinstance(data, xr.Dataset) else ():
+        if name in data.variables and conversion(units := units_of(data[name]), fitted) not in (None, (1, 0)):
             raise InputError(
-                f"The model has {name} in {own}, but {source} has it in {units}. Save it in {own}."
+                f"The model has {name} in {fitted}, but {source} has it in {units}. Save it in {fitted}."
             )
-    theirs = {axis: units_of(data[axis]) for axis in grid if axis in data.coords}
-    for axis, units in theirs.items():
-        if units not in COUNTS and units_differ(own := grid[axis].units, units):
+    stated = {axis: units_of(data[axis]) for axis in grid if axis in data.coords}
+    for axis, units in stated.items():
+        if units not in COUNTS and units_differ(fitted := grid[axis].units, units):
             raise InputError(
-                f"The model has {axis} in {own}, but {source} has it in {units}. A model keeps its units: "
-                f"save the data in {own}, or give its step in {own} with --spacing {axis}=STEP (spacing=)."
+                f"The model has {axis} in {fitted}, but {source} has it in {units}. A model keeps its "
+                f"units: save the data in {fitted}, or give its step in {fitted} with --spacing {axis}=STEP "
+                "(spacing=)."
             )
     if counted := _counted_axes(grid, data):
-        counts = " and ".join(dict.fromkeys(theirs[axis] for axis in counted))
+        counts = " and ".join(dict.fromkeys(stated[axis] for axis in counted))
         raise InputError(
             f"The model was fitted with a spacing, but {source} is in {counts}. Give its steps; those of "
-            f"the fit were --spacing {_steps(grid, counted)} (spacing= in Python)."
+            f"the fit were --spacing {_format_steps(grid, counted)} (spacing= in Python)."
         )
-    spaced = [
-        axis
-        for axis, units in theirs.items()
-        if grid[axis].units in COUNTS
-        and not units
-        and data[axis].size > 1
-        and even_step(data[axis].values) != 1
-    ]
+    unitless = [axis for axis, units in stated.items() if grid[axis].units in COUNTS and not units]
+    spaced = [axis for axis in unitless if data[axis].size > 1 and even_step(data[axis].values) != 1]
     if not spaced:
         return []
     counts = " and ".join(dict.fromkeys(grid[axis].units for axis in spaced))
@@ -68,12 +63,11 @@ def check_units(record: Provenance, data: xr.Dataset | xr.DataArray) -> list[str
 
 
 def with_model_steps(grid: Grid, data: xr.Dataset) -> tuple[xr.Dataset, str]:
-    """A lone frame that has no spacing, on the steps of the fit, and a sentence that says so."""
+    """Give a lone frame that has no spacing the steps of the fit, and return a note that says so."""
     axes = [axis for axis in _counted_axes(grid, data) if grid[axis].step]
     if data.sizes["t"] > 1 or not axes:
         return data, ""
     points = {axis: (axis, data[axis].values * grid[axis].step, {"units": grid[axis].units}) for axis in axes}
-    note = (
-        f"The frame has no spacing, so it takes the model's: {_steps(grid, axes)}. --spacing gives another."
-    )
+    steps = _format_steps(grid, axes)
+    note = f"The frame has no spacing, so it takes the model's: {steps}. --spacing gives another."
     return described(data.assign_coords(points)), note
