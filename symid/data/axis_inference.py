@@ -38,7 +38,7 @@ def infer_axes(
     vectors = coordinate_vectors(others)
     # A broken coordinate must be reported, not passed over, so named vectors need not be monotone.
     for name, array in others.items():
-        if array.squeeze().ndim == 1 and array.dtype.kind in "iufcM" and axis_meant_by(base_name(name)):
+        if array.squeeze().ndim == 1 and array.dtype.kind in "iufcM" and axis_of_path(name):
             vectors.setdefault(name, array.squeeze())
     cells = _coordinate_cells(vectors, field.shape)
     labels = options.dims or tuple(field.attrs.get(AXIS_LABELS, ()))
@@ -52,9 +52,7 @@ def infer_axes(
             )
     coordinates = {}
     for position, (axis, size) in enumerate(zip(axes, field.shape, strict=True)):
-        named = [
-            name for name in vectors if axis in (axis_meant_by(base_name(name)), axis_name(base_name(name)))
-        ]
+        named = [name for name in vectors if axis in (axis_of_path(name), axis_name(base_name(name)))]
         source = _nearest_vector(path, axis, [name for name in named if vectors[name].size == size], vectors)
         if source is None and named and axis not in options.spacing:
             raise InputError(
@@ -90,7 +88,7 @@ def _lone_even_vector(vectors: Arrays, size: int, shape: tuple[int, ...]) -> str
         name
         for name, vector in vectors.items()
         if vector.size == size
-        and not axis_meant_by(base_name(name))
+        and not axis_of_path(name)
         and vector.dtype.kind != "M"
         and even_step(snap_to_grid(np.sort(vector.values.astype(float))))
     ]
@@ -152,7 +150,7 @@ def _named_vectors(path: str, shape: tuple[int, ...], vectors: Arrays) -> dict[s
     """Map each axis that some vector is named after to that vector, preferring one that fits the shape."""
     by_axis: dict[str, list[str]] = {}
     for name in vectors:
-        if axis := axis_meant_by(base_name(name)):
+        if axis := axis_of_path(name):
             by_axis.setdefault(axis, []).append(name)
     return {
         axis: _nearest_vector(path, axis, [name for name in names if vectors[name].size in shape], vectors)
@@ -191,6 +189,11 @@ def base_name(path: str) -> str:
     return groups[-1] + name if groups and name.isdigit() else name
 
 
+def axis_of_path(path: str) -> str | None:
+    """Return the axis that an array such as "grid/x" is named after, if any."""
+    return axis_meant_by(base_name(path))
+
+
 def coordinate_vectors(arrays: Arrays) -> Arrays:
     """Reduce to vectors the arrays that could be coordinates: monotone vectors, and named meshgrids."""
     vectors = {}
@@ -202,7 +205,7 @@ def coordinate_vectors(arrays: Arrays) -> Arrays:
             values = array.values
             if np.all(values[1:] > values[:-1]) or np.all(values[1:] < values[:-1]):
                 vectors[name] = array
-        elif axis_meant_by(base_name(name)) and (mesh := mesh_line(array)) is not None:
+        elif axis_of_path(name) and (mesh := mesh_line(array)) is not None:
             vectors[name] = mesh[1]
     return vectors
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from symid.data.description import described
 from symid.data.scattered import axes_of
 from symid.data.units import conversion, is_length_of, units_differ, units_of
-from symid.data.variables import map_values, plain_variable
+from symid.data.variables import map_values
 from symid.errors import InputError
 
 
@@ -23,15 +23,9 @@ def convert_variable(data: xr.Dataset, name: str, source: str, target: str) -> x
     """Convert a field or a coordinate from one unit to another. Lazy values stay lazy."""
     if (factor_and_offset := conversion(source, target)) is None:
         raise InputError(f"{name} is in {source}, which cannot be converted to {target}. Check its unit.")
-    stored, convert = data.variables[name], partial(_affine, *factor_and_offset)
-    if name in data.coords:
-        points = np.asarray(convert(stored.values))
-        return data.assign_coords(
-            {name: plain_variable(stored.dims, points, stored.attrs | {"units": target})}
-        )
-    field = map_values(stored, convert)
-    field.attrs["units"] = target
-    return data.assign({name: field})
+    converted = map_values(data.variables[name], partial(_affine, *factor_and_offset))
+    converted.attrs["units"] = target
+    return data.assign_coords({name: converted}) if name in data.coords else data.assign({name: converted})
 
 
 def _convert_with_note(record: xr.Dataset, name: str, target: str) -> xr.Dataset:

@@ -22,19 +22,13 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     fields = ", ".join(_describe_field(str(name), field) for name, field in data.data_vars.variables.items())
     coordinates = {axis: data[axis] for axis in axes if data[axis].size > 1}
     if is_tracks(data):
-        fields, sizes, extents = (
-            "Tracks",
-            _describe_detections(data),
-            map(_describe_extent, coordinates.values()),
-        )
+        fields, sizes = "Tracks", _describe_detections(data)
     elif is_scattered(data):
         runs = f" in {len(set(data[RUN].values))} runs" if RUN in data.coords else ""
-        sizes, extents = f"{data.sizes[SAMPLE]} samples{runs}", map(_describe_extent, coordinates.values())
+        sizes = f"{data.sizes[SAMPLE]} samples{runs}"
     else:
-        sizes, extents = (
-            " by ".join(f"{data.sizes[a]} {a}" for a in axes),
-            map(_describe_step, coordinates.values()),
-        )
+        sizes = " by ".join(f"{data.sizes[axis]} {axis}" for axis in axes)
+    extents = map(_describe_step if TIME in data.dims else _describe_extent, coordinates.values())
     earlier = str(data.attrs.get("understood", "")).splitlines()[1:]
     lines = [", ".join([f"{fields}: {sizes}", *extents])]
     lines += [line for line in earlier if not line.startswith((_CONTROLS, _NO_SPACING))]

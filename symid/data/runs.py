@@ -105,11 +105,8 @@ def join_in_time(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
     for (_, before), (file, part) in zip([parts[0], *parts], parts, strict=False):
         is_alike = part.variables.keys() == first.variables.keys() and time in part.coords
         is_alike = is_alike and all(part.variables[name].equals(first.variables[name]) for name in shared)
-        if (
-            not is_alike
-            or part[time].attrs != first[time].attrs
-            or (part is not first and part[time][0] <= before[time][-1])
-        ):
+        is_alike = is_alike and part[time].attrs == first[time].attrs
+        if not is_alike or (part is not first and part[time][0] <= before[time][-1]):
             raise InputError(
                 f"{excerpt(file.name)} does not continue the file before it on one grid and one clock. If "
                 "the files are several runs, pass each of them, and not their folder."
@@ -120,6 +117,5 @@ def join_in_time(parts: Sequence[tuple[Path, xr.Dataset]]) -> xr.Dataset:
         else variable
         for name, variable in first.variables.items()
     }
-    return unindexed(
-        {name: variables[name] for name in first}, {name: variables[name] for name in (time, *shared)}
-    )
+    coordinates = {name: variables[name] for name in (time, *shared)}
+    return unindexed({name: variables[name] for name in first}, coordinates)

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from natsort import natsorted
 
-from symid.data.axis_inference import TIME_FIRST, Arrays, base_name
-from symid.data.names import TIME, axis_meant_by
+from symid.data.axis_inference import TIME_FIRST, Arrays, axis_of_path
+from symid.data.names import TIME
 from symid.data.options import ReadOptions
 from symid.data.unlabelled import fields_of_arrays, loose_array, placeholder_dims
 from symid.data.variables import concatenate, rename_dims
@@ -23,23 +23,19 @@ def _stack_frames(arrays: Arrays, notes: list[str]) -> Arrays:
     stamps = {
         name.rpartition("/")[0]: float(array.values.item())
         for name, array in arrays.items()
-        if array.size == 1
-        and array.dtype.kind in "iuf"
-        and axis_meant_by(base_name(name)) == TIME
-        and "/" in name
+        if array.size == 1 and array.dtype.kind in "iuf" and axis_of_path(name) == TIME and "/" in name
     }
     families: dict[str, dict[float, str]] = {}
     for name in (name for name, array in arrays.items() if array.size > 1 and _COUNTER.search(name)):
         if (time := stamps.get(name, stamps.get(name.rpartition("/")[0]))) is not None:
             stem = "/".join(filter(None, (part.strip("_- ") for part in _COUNTER.sub("", name).split("/"))))
-            families.setdefault(stem if stem and axis_meant_by(base_name(stem)) != TIME else "u", {})[
-                time
-            ] = name
+            stem = stem if stem and axis_of_path(stem) != TIME else "u"
+            families.setdefault(stem, {})[time] = name
     arrays = dict(arrays)
     for stem, family in families.items():
         if len(family) >= FEWEST_FRAMES and len({arrays[name].shape for name in family.values()}) == 1:
             frames = [arrays.pop(family[time]) for time in sorted(family)]
-            if axis_meant_by(base_name(stem)):
+            if axis_of_path(stem):
                 arrays[stem] = frames[0]
                 continue
             arrays[stem] = rename_dims(concatenate(frames, TIME), placeholder_dims(1 + frames[0].ndim))

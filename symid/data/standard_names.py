@@ -50,9 +50,8 @@ def _standardise(data: xr.Dataset, names: str) -> xr.Dataset:
     frames = _standardise_axes(identify_axes(read_labels(data), []))
     labels, rates = _fields_and_rates(frames)
     frames = _unify_lengths(frames, labels, rates)
-    fields = rename_variables(
-        {label: frames.variables[label] for label in labels}, name_lone_field(dict.fromkeys(labels)), ()
-    )
+    stored = {label: frames.variables[label] for label in labels}
+    fields = rename_variables(stored, name_lone_field(dict.fromkeys(labels)), ())
     named = called_as_in(xr.Dataset(rename_fields(fields, {TIME, *map(str, frames.dims)})), names)
     variables = dict(named.data_vars.variables)
     for label, name in zip(labels, named, strict=True):
@@ -114,7 +113,6 @@ def _unify_lengths(frames: xr.Dataset, fields: list[str], rates: dict[str, str])
         source = units_of(frames[name])
         frames = convert_variable(frames, name, source, target)
         if rate := rates.get(name):
-            frames = convert_variable(
-                frames, rate, units_of(frames[rate]) or source + per_time, target + per_time
-            )
+            rate_unit = units_of(frames[rate]) or source + per_time
+            frames = convert_variable(frames, rate, rate_unit, target + per_time)
     return frames

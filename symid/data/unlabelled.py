@@ -14,6 +14,7 @@ import xarray as xr
 from symid.data.axis_inference import (
     AXIS_LABELS,
     Arrays,
+    axis_of_path,
     base_name,
     coordinate_vectors,
     infer_axes,
@@ -82,9 +83,7 @@ def fields_of_arrays(arrays: Arrays, options: ReadOptions, notes: list[str]) -> 
     grid = arrays[main] if len(options.dims) == arrays[main].ndim else arrays[main].squeeze()
     others = {name: array for name, array in arrays.items() if name not in chosen}
     places = {
-        base_name(name): array
-        for name, array in others.items()
-        if axis_meant_by(base_name(name)) and array.size > 1
+        base_name(name): array for name, array in others.items() if axis_of_path(name) and array.size > 1
     }
     if not options.fields:
         rivals = [name for name in numeric if name in others and base_name(name) not in places]
@@ -123,14 +122,10 @@ def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
     """Choose the large arrays with the most axes that are neither coordinates nor stored derivatives."""
     vectors = coordinate_vectors(arrays)
     shapes = {name: array.squeeze().shape for name, array in numeric.items() if name not in vectors}
-    shapes = {
-        name: shape
-        for name, shape in shapes.items()
-        if len(shape) > 1 or axis_meant_by(base_name(name)) != TIME
-    }
+    shapes = {name: shape for name, shape in shapes.items() if len(shape) > 1 or axis_of_path(name) != TIME}
     if not shapes:  # a rising series has passed for a coordinate, or there are coordinates alone
-        times = [vector.size for name, vector in vectors.items() if axis_meant_by(base_name(name)) == TIME]
-        rest = [name for name in numeric if not axis_meant_by(base_name(name))]
+        times = [vector.size for name, vector in vectors.items() if axis_of_path(name) == TIME]
+        rest = [name for name in numeric if not axis_of_path(name)]
         shapes = {name: (numeric[name].size,) for name in rest if not times or numeric[name].size in times}
     if not shapes:
         raise InputError(
@@ -138,9 +133,7 @@ def _evident_fields(numeric: Arrays, arrays: Arrays) -> list[str]:
             "name it with --field (field=)."
         )
     unplaced = {
-        name: shape
-        for name, shape in shapes.items()
-        if not axis_meant_by(base_name(name)) or base_name(name).isupper()
+        name: shape for name, shape in shapes.items() if not axis_of_path(name) or base_name(name).isupper()
     }
     shapes = unplaced or shapes
     largest = max(numeric[name].size for name in shapes)

@@ -62,9 +62,8 @@ def _is_real(values: NDArray[Any]) -> bool:
     known = values[np.isfinite(values)]
     if not known.size:
         return False
-    return bool(
-        np.abs(known.imag).max() <= _ROUNDING_IMAGINARY * (np.ptp(known.real) or np.abs(known.real).max())
-    )
+    scale = np.ptp(known.real) or np.abs(known.real).max()
+    return bool(np.abs(known.imag).max() <= _ROUNDING_IMAGINARY * scale)
 
 
 def _clean(values: NDArray[Any], name: str, real: bool) -> NDArray[Any]:

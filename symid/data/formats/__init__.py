@@ -25,11 +25,8 @@ def _read_runs(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Da
     if reader != "tables":
         options.refuse_positions()
     if path.is_dir() and reader not in _READERS_OF_FOLDERS:
-        return [
-            join_in_time(
-                [(file, lone(_read_runs(file, options, notes))) for file in frame_files(path, notes)]
-            )
-        ]
+        parts = [(file, lone(_read_runs(file, options, notes))) for file in frame_files(path, notes)]
+        return [join_in_time(parts)]
     runs = import_module(f"{__name__}.{reader}").read(path, options, notes)
     return runs if isinstance(runs, list) else [runs]
 

@@ -103,12 +103,9 @@ def _counter(stems: list[str]) -> list[str]:
     patterns = [tuple(part[::2]) for part in parts]
     usual = max(set(patterns), key=patterns.count)
     if len(set(patterns)) > 1 and patterns.count(usual) > 1:
-        stray, frame = (
-            next(i for i, pattern in enumerate(patterns) if pattern != usual),
-            patterns.index(usual),
-        )
+        stray = next(stem for stem, pattern in zip(stems, patterns, strict=True) if pattern != usual)
         raise InputError(
-            f"{excerpt(stems[stray])} is not named like the frame {excerpt(stems[frame])}. "
+            f"{excerpt(stray)} is not named like the frame {excerpt(stems[patterns.index(usual)])}. "
             "Keep only the frames of one movie in the folder."
         )
     if len(set(patterns)) > 1:

@@ -62,9 +62,8 @@ def as_list(entry: Any) -> list[Any]:
 
 def _name_axes(stack: Stack, options: ReadOptions, notes: list[str]) -> Stack:
     """Name the stack's axes as `options.dims` says, or else take its one unnamed axis as time."""
-    values = stack.values.squeeze(
-        [d for d, n in stack.values.sizes.items() if n == 1 and d not in ("x", "y")]
-    )
+    single = [dim for dim, size in stack.values.sizes.items() if size == 1 and dim not in ("x", "y")]
+    values = stack.values.squeeze(single)
     dims, scales = list(map(str, values.dims)), dict(stack.scales)
     plain = [dim for dim in dims if dim not in (CHANNEL, COLOUR, RUN)]
     has_pages_as_z = stack.has_slices and TIME not in dims

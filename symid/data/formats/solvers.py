@@ -70,9 +70,8 @@ def _pdebench_dataset(fields: Arrays, points: Arrays, leading: list[str]) -> xr.
     dims = [*leading, *points]
     named = {name: rename_dims(array, dims) for name, array in fields.items()}
     sizes = next(iter(named.values())).sizes
-    return unindexed(
-        named, {axis: plain_variable([axis], points[axis].values[: sizes[axis]]) for axis in points}
-    )
+    coordinates = {axis: plain_variable([axis], points[axis].values[: sizes[axis]]) for axis in points}
+    return unindexed(named, coordinates)
 
 
 def pdebench_runs(arrays: Arrays) -> list[xr.Dataset]:
@@ -88,7 +87,6 @@ def pdebench_runs(arrays: Arrays) -> list[xr.Dataset]:
         points = {axis: arrays[name] for axis in axes if (name := f"{group}/grid/{axis}") in arrays}
         data = arrays[f"{group}/data"]
         if TIME in points and data.ndim == 1 + len(points) and data.shape[-1] <= 3:
-            runs.append(
-                _pdebench_dataset({"uvw"[n]: data[..., n] for n in range(data.shape[-1])}, points, [])
-            )
+            fields = {"uvw"[n]: data[..., n] for n in range(data.shape[-1])}
+            runs.append(_pdebench_dataset(fields, points, []))
     return runs

@@ -165,9 +165,8 @@ def read_tiff(path: Path, stays_on_disk: bool, notes: list[str]) -> tuple[list[S
             if series.size == series.keyframe.size < largest and series.keyframe.imagewidth < widest:
                 notes.append(f"Left out: a smaller picture, of the shape {series.shape}.")
                 continue
-            values = _apply_display_tags(
-                _read_series(path, number, series, stays_on_disk), series.keyframe, file.is_imagej
-            )
+            stored = _read_series(path, number, series, stays_on_disk)
+            values = _apply_display_tags(stored, series.keyframe, file.is_imagej)
             if series.kind == "ome":
                 stacks.append(_calibrate_ome(values, images[number]["Pixels"]))
             elif file.imagej_metadata:
@@ -175,11 +174,7 @@ def read_tiff(path: Path, stays_on_disk: bool, notes: list[str]) -> tuple[list[S
             else:
                 stacks.append(Stack(values))
         is_whole = bool(file.series[0].is_multifile)
-    if (
-        len(stacks) > 1
-        and all(set(stack.values.dims) <= {"y", "x", COLOUR} for stack in stacks)
-        and not images
-    ):
-        # Written a page at a time.
+    are_pages = all(set(stack.values.dims) <= {"y", "x", COLOUR} for stack in stacks)
+    if len(stacks) > 1 and are_pages and not images:  # written a page at a time
         stacks = [replace(stacks[0], values=concatenate([stack.values for stack in stacks], PAGE))]
     return stacks, is_whole

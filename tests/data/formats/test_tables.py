@@ -256,3 +256,23 @@ def test_two_columns_without_a_header_are_a_series(tmp_path):
     (tmp_path / "scope.csv").write_text("#timebase=1(ps)\n,#voltbase=5(uV)\n0.1,3\n0.2,5\n0.3,4\n")
     data = load(tmp_path / "scope.csv")
     assert data.t.values.tolist() == pytest.approx([0.1, 0.2, 0.3]) and data.u.values.tolist() == [3, 5, 4]
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+def test_a_data_frame_reads_as_the_file_that_it_would_be_saved_as(tmp_path, count):
+    t, x = (mesh.ravel() for mesh in np.meshgrid(np.arange(count), np.arange(3) / 4))
+    dates = pd.Timestamp("2024-01-31") + pd.to_timedelta(t, "min")
+    frame = pd.DataFrame({"time": dates, "x (mm)": x, "u": t + x, "remark": "fine", "empty": np.nan})
+    frame.loc[count + 3, ["u", "remark"]] = np.nan
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    data, saved = load(frame), load(tmp_path / "a.csv")
+    assert data.equals(saved) and data.understood == saved.understood and data.u.isnull().sum() == 1
+    frame.loc[count + 5, "x (mm)"] = np.nan
+    with pytest.raises(InputError, match=f"Line {count + 7} has no value of x"):
+        load(frame)
+
+
+def test_a_long_data_frame_in_single_precision_keeps_its_grid():
+    t, x = (mesh.ravel() for mesh in np.meshgrid(np.arange(1500) / 10, np.arange(4) / 4))
+    data = load(pd.DataFrame({"t": t, "x": x, "u": np.sin(x - t)}, dtype="float32"))
+    assert dict(data.sizes) == {"t": 1500, "x": 4} and data.u.notnull().all()

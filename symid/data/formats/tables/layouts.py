@@ -125,11 +125,8 @@ def _read_headerless(table: TextTable, options: ReadOptions, notes: list[str]) -
         return fields_of_long_table(replace(table, header=[*options.dims, *fields]), options, notes)
     # An edge stands out only if the line beside it is not even too, as it is in a linear field.
     top = _top_edge(table)
-    if (
-        _is_edge(top)
-        and _is_edge(table.values(0, first_row=1))
-        and not _is_edge(table.values(1, first_row=1))
-    ):
+    has_edges = _is_edge(top) and _is_edge(table.values(0, first_row=1))
+    if has_edges and not _is_edge(table.values(1, first_row=1)):
         notes.append("The first row and column are evenly spaced, and were taken as coordinates.")
         return _read_matrix(table, options, notes, [], top, first_row=1)
     values = np.column_stack([table.values(column) for column in range(width)])

@@ -77,12 +77,8 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
     """Read a logger's table. Return None for any other, or if single probes are chosen as fields."""
     axes = [label for label in table.value_columns if axis_of_column(label)]
     labels = [label for label in table.value_columns if label not in axes]
-    if (
-        len(axes) != 1
-        or axis_of_column(axes[0]) != TIME
-        or not labels
-        or (options.dims and not options.positions)
-    ):
+    is_logger = labels and list(map(axis_of_column, axes)) == [TIME]
+    if not is_logger or (options.dims and not options.positions):
         options.refuse_positions()
         return None
     is_chosen = options.fields.keys() & {*table.value_columns, *(split_unit(label)[0] for label in labels)}
@@ -119,8 +115,6 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
             )
     known = {"", *axes, *(probe.column for probe in used)}
     note_left_out(notes, (label for label in table.header if label not in known))
-    times, positions = (
-        (TIME, table[axes[0]], attrs_of_label(axes[0])),
-        (axis, points, unit_attrs(used[0].unit)),
-    )
+    times = TIME, table[axes[0]], attrs_of_label(axes[0])
+    positions = axis, points, unit_attrs(used[0].unit)
     return xr.Dataset(rename_variables(fields, chosen, (TIME, axis)), {TIME: times, axis: positions})

@@ -40,13 +40,10 @@ def _requested_families(families: Families, options: ReadOptions) -> Families:
     """Select the families that `fields` names by their stems, or one of which it names several columns."""
     if options.fields.keys() <= families.keys():
         return {stem: families[stem] for stem in options.fields}
+    are_columns = len(options.fields) > 1 and not any(options.fields.values())
     for stem, family in families.items():
         spellings = {stem, *family, *(split_unit(label)[0] for label in family)}
-        if (
-            len(options.fields) > 1
-            and options.fields.keys() <= spellings
-            and not any(options.fields.values())
-        ):
+        if are_columns and options.fields.keys() <= spellings:
             return {stem: list(options.fields)}
     return {}
 
