@@ -14,7 +14,7 @@ from .discovery.refinement import refine as refine
 from .errors import InputError as InputError
 from .model.model import Model as Model
 from .model.model import load_model as load_model
-from .observation.experiment import Experiment as Experiment
+from .observation.observations import Experiment as Experiment
 from .symbolic.builders import derivatives as derivatives
 from .symbolic.builders import transformations as transformations
 from .validation import Validation as Validation

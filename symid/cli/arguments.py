@@ -129,8 +129,8 @@ def _add_meanings(group: Any) -> None:
     )
     group.add_argument(
         "--evidence",
-        choices=("weak", "latent"),
-        help="the weak form or a latent field (default: by the sampling)",
+        choices=("weak", "increments", "latent"),
+        help="the source of evidence (default: the data decides)",
     )
 
 
@@ -189,6 +189,9 @@ def _discover(command: argparse.ArgumentParser) -> None:
         help="fit without this last share of frames, and validate on it",
     )
     results = _add_results(command)
+    results.add_argument(
+        "--explain", action="store_true", help="print the search's decisions, and every check"
+    )
     results.add_argument("--latex", action="store_true", help="print the law and its parameters in LaTeX too")
     results.add_argument(
         "--fields", metavar="fields.nc", help="save the latent fields, with their standard deviations"

@@ -6,21 +6,19 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-import xarray as xr
-
 from symid.cli.console import Console
 from symid.cli.summary import validation_summary
 from symid.errors import InputError
 from symid.model.model import Model
-from symid.observation.experiment import Run
+from symid.observation.observations import Observations
 from symid.printable import printable
 from symid.report import write_figures, write_report
 from symid.report.findings import CheckedRun, worst_first
 
 
-def checked_run(model: Model, run: Run | xr.Dataset, console: Console, **options: Any) -> CheckedRun:
+def checked_run(model: Model, run: Observations, console: Console, **options: Any) -> CheckedRun:
     """The run with its validation, or with the reason why it has none."""
-    data = run.samples if isinstance(run, Run) else run
+    data = run.records[0]
     if model.status == "none":
         return CheckedRun(data, "There is no law to re-simulate.")
     try:

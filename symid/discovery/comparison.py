@@ -1,21 +1,26 @@
 """Several ansätze on the same data: their probabilities, and their forecasts of what was held out."""
 
 import html
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from symid.discovery.api import fit
-from symid.discovery.common_ground import Hypothesis, misfits, on_common_ground
+from symid.discovery.fit import Fit
+from symid.discovery.options import pose_problem
+from symid.discovery.routing import SOURCES, solve
 from symid.errors import InputError
 from symid.inference.choices import WINNING_PROBABILITY
 from symid.inference.hypotheses import cost_of, log_odds_against
+from symid.inference.posterior import Posterior
 from symid.model.model import Model
 from symid.model.typesetting import tabular
+from symid.observation.observations import Observations
 from symid.printable import percent, printable
 from symid.symbolic.escaping import escaped
 from symid.threads import one_blas_thread
@@ -123,33 +128,77 @@ class Comparison:
         return f'<div class="tex2jax_ignore mathjax_ignore"><table>{rows}</table><p>{verdict}</p></div>'
 
 
-def _forecast_error(hypothesis: Hypothesis, options: Mapping[str, Any]) -> float | None:
+class _Hypothesis(NamedTuple):
+    fit: Fit
+    posteriors: Sequence[Posterior]
+    model: Model
+
+
+def _fit_hypothesis(
+    name: str,
+    ansatzes: Mapping[str, Any],
+    observations: Observations,
+    constants: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> _Hypothesis:
+    """With the terms of the others as instruments, so that all are tested on the same moments."""
+    words, others = re.findall(r"\w+", str(ansatzes[name])), [a for n, a in ansatzes.items() if n != name]
+    try:
+        if ansatzes[name] is None:
+            raise InputError("It needs an ansatz. symid.discover searches without one.")
+        used = {key: value for key, value in constants.items() if key in words}
+        fit = solve(pose_problem(observations, ansatzes[name], constants=used, beside=others, **options))
+        return _Hypothesis(fit, posteriors := fit.posteriors(), fit.model_of(posteriors))
+    except InputError as error:
+        raise InputError(f"The hypothesis {printable(name)}: {error}") from None
+
+
+def _fit_by_one_source(
+    ansatzes: Mapping[str, Any],
+    observations: Observations,
+    constants: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> list[_Hypothesis]:
+    """Misfits of two sources cannot be compared, so all take the most particular source that any has taken."""
+    if unused := [name for name in constants if name not in re.findall(r"\w+", str(list(ansatzes.values())))]:
+        raise InputError(f"{unused[0]} is no constant of any hypothesis.")
+    fitted = {name: _fit_hypothesis(name, ansatzes, observations, constants, options) for name in ansatzes}
+    common = next(kind for kind in SOURCES if any(isinstance(h.fit.source, kind) for h in fitted.values()))
+    for name in [
+        name for name, hypothesis in fitted.items() if not isinstance(hypothesis.fit.source, common)
+    ]:
+        fitted[name] = _fit_hypothesis(
+            name, ansatzes, observations, constants, {**options, "evidence": common.name}
+        )
+    explained = {
+        ", ".join(sorted(h.model.record.measured or [f for s in h.fit.solutions for f in s.library.fields]))
+        for h in fitted.values()
+    }
+    if len(explained) > 1:
+        names = " and ".join(sorted(explained))
+        raise InputError(
+            f"The hypotheses explain different fields: {names}. Give each an equation for the same ones."
+        )
+    return list(fitted.values())
+
+
+def _forecast_error(hypothesis: _Hypothesis, boundary: object) -> float | None:
     """The root mean square over the runs. On a grid, the law is fitted again without the last frames."""
-    model, runs, errors = hypothesis.model, list(hypothesis.fit.experiment.records), []
-    walls = {key: options[key] for key in ("boundary",) if options.get(key) is not None}
-    spans: list[dict[str, Any]] = [{}] * len(runs)
+    model, problem, observations = hypothesis.model, hypothesis.fit.source.problem, hypothesis.fit.experiment
+    spans: list[tuple[float, float] | None] = [None] * len(runs := observations.runs)
     with suppress(InputError):
-        if all(run.sizes.get("t", 0) >= FEWEST_FRAMES for run in runs):
-            cuts = [round((1 - HELD_SHARE) * run.sizes["t"]) for run in runs]
-            parts = [run.isel(t=slice(cut)) for run, cut in zip(runs, cuts, strict=True)]
-            model = fit(
-                parts, hypothesis.ansatz, **_without_reading(options), constants=hypothesis.constants
-            ).closed_form()
-            spans = [{"span": tuple(run["t"].values[[cut, -1]])} for run, cut in zip(runs, cuts, strict=True)]
-        for run, span in zip(runs, spans, strict=True):
-            check = model.validate(run, **walls, **span)
-            errors.append(check.error if check.status != "diverged" else np.nan)
-    return (
-        float(np.sqrt(np.mean(np.square(errors))))
-        if len(errors) == len(runs) and np.isfinite(errors).all()
-        else None
-    )
-
-
-def _without_reading(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that still apply to records that were read and calibrated."""
-    kept = ("periodic", "vectors", "geometry", "steady_force", "accuracy", "evidence", "boundary")
-    return {key: options[key] for key in kept if key in options}
+        if all(run.samples.sizes.get("t", 0) >= FEWEST_FRAMES for run in runs):
+            cuts = [(run, round((1 - HELD_SHARE) * run.samples.sizes["t"])) for run in runs]
+            parts = tuple(run.with_samples(run.samples.isel(t=slice(cut))) for run, cut in cuts)
+            model = solve(replace(problem, observations=replace(observations, runs=parts))).closed_form()
+            spans = [tuple(run.samples["t"].values[[cut, -1]]) for run, cut in cuts]
+        checks = [
+            model.validate(replace(observations, runs=(run,)), boundary=boundary, span=span)
+            for run, span in zip(runs, spans, strict=True)
+        ]
+        if all(check.status != "diverged" and np.isfinite(check.error) for check in checks):
+            return float(np.sqrt(np.mean([check.error**2 for check in checks])))
+    return None
 
 
 @one_blas_thread()
@@ -165,15 +214,24 @@ def compare(
             f"Give from 2 to {MOST_HYPOTHESES} hypotheses by name, "
             'as in {"Fisher": "u_t = ...", "porous": "u_t = ..."}.'
         )
-    every = on_common_ground(
-        data, {str(name): own for name, own in hypotheses.items()}, constants or {}, options
-    )
-    scores = misfits(every) + [sum(map(cost_of, one.posteriors)) for one in every]
+    ansatzes = {str(name): ansatz for name, ansatz in hypotheses.items()}
+    of_law = {key: options.pop(key) for key in signature(pose_problem).parameters if key in options}
+    observations = Observations.of(data, names=str(list(ansatzes.values())), **options)
+    fitted = _fit_by_one_source(ansatzes, observations, constants or {}, of_law)
+    laws = [[(s.evidence, p) for s, p in zip(h.fit.solutions, h.posteriors, strict=True)] for h in fitted]
+    try:
+        scores = fitted[0].fit.source.common_misfits(laws) + [sum(map(cost_of, h.posteriors)) for h in fitted]
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "One hypothesis cannot be fitted under the weights of the best. Leave out the poorest."
+        ) from None
     probabilities = softmax(-scores / 2)
     ranked = [
-        Ranked(one.name, float(probability), _forecast_error(one, options), one.model)
-        for one, probability in zip(every, probabilities, strict=True)
+        Ranked(
+            name, float(probability), _forecast_error(hypothesis, of_law.get("boundary")), hypothesis.model
+        )
+        for name, hypothesis, probability in zip(ansatzes, fitted, probabilities, strict=True)
     ]
     best = int(np.argmin(scores))
-    against = logsumexp(list(map(log_odds_against, every[best].posteriors))) + np.log(probabilities[best])
+    against = logsumexp(list(map(log_odds_against, fitted[best].posteriors))) + np.log(probabilities[best])
     return Comparison([ranked[place] for place in np.argsort(scores, kind="stable")], float(expit(against)))

@@ -4,63 +4,59 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import xarray as xr
 from msgspec import structs
 
-from symid.data.units import with_units_of
-from symid.discovery.driver import Solution, in_closed_form
-from symid.discovery.force_report import with_forces
-from symid.discovery.instrument_report import instrument_of
-from symid.discovery.latent_provenance import latent_provenance
-from symid.discovery.provenance import provenance_of, units_in, with_scope
+from symid.checks import run_checks
+from symid.discovery.provenance import provenance_of, units_in
+from symid.discovery.solution import Solution, in_closed_form
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
+from symid.evidence.source import Source
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.estimate import Estimate
 from symid.inference.law import Law
 from symid.inference.posterior import Posterior
 from symid.inference.shapes import free_spline, polynomials
 from symid.inference.transformation import Transformation
-from symid.inference.verdict import Status, Verdict, judge, overall
-from symid.latent.reconstruction import errors_of, reconstruction
-from symid.latent.source import LatentSource, family_of
+from symid.inference.verdict import Check, Status, Verdict, overall, verdict_of
 from symid.model.construction import record_of
 from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
 from symid.model.quantities import with_units
-from symid.observation.experiment import Experiment
-from symid.observation.survey import Survey
+from symid.observation.observations import Observations
 from symid.printable import percent
 from symid.symbolic.library import describe, spelled
 from symid.symbolic.scope import Scope
 from symid.threads import one_blas_thread
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Fit:
     """The transformations of an ansatz. `select` drops the redundant ones, and `closed_form` makes a `Model`.
 
     Attributes:
-        experiment: The data that was fitted. `Model.validate` takes it without reading the data anew.
+        source: The source of evidence that gave it, with the problem and the log of the search.
         solutions: One for each set of equations that share unknowns.
         delays: The fit against each unknown delay.
-        notes: What a reader should know of how it was fitted.
     """
 
-    experiment: Experiment | Survey
+    source: Source
     solutions: Sequence[Solution]
     delays: Sequence[DelayProfile] = ()
     selected: bool = False
-    notes: Sequence[str] = ()
+
+    @property
+    def experiment(self) -> Observations:
+        """The data that was fitted. `Model.validate` takes it without reading the data anew."""
+        return self.source.observations
 
     @property
     def scope(self) -> Scope:
         """The fields and space axes. With a latent field, those of the ansatz, which may be hidden."""
-        is_latent = isinstance(self.experiment, Survey)
-        return self._estimates[0].dictionary.library.scope if is_latent else self.experiment.scope
+        return self.source.scope
 
     @property
     def _estimates(self) -> list[Estimate]:
@@ -92,14 +88,19 @@ class Fit:
         return self._estimates[0].dictionary.library.declared
 
     @cached_property
+    def _checks(self) -> dict[str, list[Check]]:
+        """By the left side of each equation."""
+        pairs = ((solution.posterior, lhs) for solution in self.solutions for lhs in solution.library.lhs)
+        return {spelled(lhs, self.scope): run_checks(posterior, lhs) for posterior, lhs in pairs}
+
+    @property
+    def failed_checks(self) -> set[str]:
+        """The codes of the checks that any equation fails, before any closed form is chosen."""
+        return {check.code for checks in self._checks.values() for check in checks if check.has_failed}
+
+    @property
     def _verdict(self) -> Verdict:
-        return overall(
-            {
-                spelled(lhs, self.scope): judge(one.posterior, lhs)
-                for one in self.solutions
-                for lhs in one.posterior.estimate.dictionary.library.lhs
-            }
-        )
+        return overall({lhs: verdict_of(checks) for lhs, checks in self._checks.items()})
 
     @property
     def status(self) -> Status:
@@ -120,7 +121,7 @@ class Fit:
         return {
             one.name: one
             for law, solution in pairs
-            for one in transformations_of(law, solution.source.sample, units)
+            for one in transformations_of(law, solution.evidence.sample, units)
         }
 
     @property
@@ -154,17 +155,13 @@ class Fit:
         ]
 
     def model_of(self, posteriors: Sequence[Posterior]) -> Model:
-        if isinstance(self.experiment, Survey):
-            provenance = latent_provenance(
-                self.experiment, self.solutions[0].source, posteriors[0], self.notes
-            )
-        else:
-            provenance = provenance_of(self.experiment, self.solutions, self.notes)
-        provenance = with_scope(provenance, self.scope, posteriors)
-        effects = instrument_of(self.experiment, self.solutions[0].source, posteriors)
-        record = record_of(posteriors, self.delays, structs.replace(provenance, instrument=effects))
-        points = sum(prod(one.sizes.values()) for one in self.experiment.records)
-        record = with_forces(record, self.solutions, points)
+        """The model of these posteriors, which are one for each solution."""
+        findings = [
+            s.evidence.findings(posterior) for s, posterior in zip(self.solutions, posteriors, strict=True)
+        ]
+        provenance = provenance_of(self.source, self.solutions, posteriors, findings)
+        forces = {field: force for finding in findings for field, force in finding.forces.items()}
+        record = record_of(posteriors, self.delays, provenance, forces)
         record = with_units(record, Model(record).parse)
         return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]), self)
 
@@ -173,17 +170,9 @@ class Fit:
     def reconstructions(self) -> list[xr.Dataset]:
         """For each run, the latent fields, each with its standard deviation as in `u_std`.
 
-        The weak form has none.
+        Other sources of evidence have none.
         """
-        source, estimate = self.solutions[0].source, self._estimates[0]
-        if not isinstance(source, LatentSource):
-            return []
-        family = family_of(estimate.dictionary, estimate.prior, estimate.support)
-        errors = errors_of(source.field, family, estimate.moments.pilot)
-        return [
-            with_units_of(reconstruction(source.field, run, errors[run]), record)
-            for run, record in enumerate(self.experiment.records)
-        ]
+        return self.solutions[0].evidence.reconstructions(self._estimates[0])
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """One panel for each transformation; see `symid.plots.plot_transformations`."""

@@ -1,20 +1,18 @@
-"""The libraries for an experiment: the built-in one, or a user's ansatz with the built-in terms beside it."""
+"""The libraries of a problem: the built-in one, or a user's ansatz with built-in terms as its instruments."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import sympy
-import xarray as xr
 
-from symid.data import controls_of
 from symid.errors import InputError
-from symid.observation.experiment import Experiment
+from symid.evidence.source import Source
+from symid.observation.observations import Observations
 from symid.observation.scoping import check_controls
-from symid.observation.survey import Survey
 from symid.operators.stencils import half_width
-from symid.symbolic.builtin import MAX_ORDER, builtin_library
+from symid.symbolic.builtin import MAX_ORDER, builtin_library, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
+from symid.symbolic.extensions import for_particles, with_controls
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.hidden import System
 from symid.symbolic.library import Library, Term, describe
@@ -27,36 +25,19 @@ MAX_BUILTIN_CONTROLS = 4
 ROOM_FOR_INSTRUMENTS = 24
 
 
-def _space_sizes(experiment: Experiment) -> list[int]:
-    return [min(run.samples.sizes[axis] for run in experiment.runs) for axis in experiment.scope.space]
-
-
-def has_room(experiment: Experiment) -> bool:
+def has_room(source: Source) -> bool:
     """Whether every space axis can spare the points that derivatives of high order take."""
-    return min(_space_sizes(experiment), default=ROOM_FOR_INSTRUMENTS) >= ROOM_FOR_INSTRUMENTS
+    return min(source.axis_sizes, default=ROOM_FOR_INSTRUMENTS) >= ROOM_FOR_INSTRUMENTS
 
 
-def evolving_fields(samples: xr.Dataset, inputs: Sequence[str]) -> list[str]:
-    """The fields for which the built-in library seeks an equation."""
-    every = sorted(map(str, samples.data_vars))
-    if len(every) > MAX_BUILTIN_FIELDS:
-        raise InputError(
-            f"The data has {len(every)} fields, and the built-in ansatz takes {MAX_BUILTIN_FIELDS}. "
-            "Choose some with --field, or give an ansatz."
-        )
-    if not (fields := [f for f in every if f not in inputs and not samples[f].attrs.get("constant_along")]):
-        raise InputError(
-            "Every field is an input, so there is no equation to find. Leave one out of the inputs."
-        )
-    return fields
-
-
-def varied_controls(given: Experiment | Survey) -> dict[str, list[float]]:
+def varied_controls(observations: Observations) -> dict[str, list[float]]:
     """The values of each control that differs between the runs."""
-    check_controls(given.records, given.scope.controls)
-    every = list(map(controls_of, given.records))
-    values = {name: sorted({own[name] for own in every}) for name in given.scope.controls}
-    if len(varied := {name: own for name, own in values.items() if len(own) > 1}) > MAX_BUILTIN_CONTROLS:
+    check_controls(observations.records, names := observations.scope.controls)
+    values = {name: sorted({run.controls[name] for run in observations.runs}) for name in names}
+    if (
+        len(varied := {name: levels for name, levels in values.items() if len(levels) > 1})
+        > MAX_BUILTIN_CONTROLS
+    ):
         raise InputError(
             f"The scalars {', '.join(varied)} differ between the runs, and the built-in ansatz takes "
             f"{MAX_BUILTIN_CONTROLS} controls. Drop those that do not act on the system, or give an ansatz."
@@ -64,44 +45,58 @@ def varied_controls(given: Experiment | Survey) -> dict[str, list[float]]:
     return varied
 
 
-def builtin(experiment: Experiment, field: str, time_order: int, source: bool = False) -> Library:
-    scope, sizes = experiment.scope, _space_sizes(experiment)
-    for axis, size in zip(scope.space, sizes, strict=True):
+def builtin(source: Source, field: str, time_order: int = 1, has_source: bool = False) -> Library:
+    """The built-in ansatz for a field, or for the vector of which it is a component."""
+    observations, scope = source.observations, source.scope
+    for axis, size in zip(scope.space, source.axis_sizes, strict=True):
         if size < 3:
             raise InputError(
                 f"The axis {axis} has {size} of the 3 points that a derivative needs. "
                 "Record more points, or select one and drop the axis."
             )
-    orders = tuple(min(MAX_ORDER, (size - 1) // 2 * 2) for size in sizes)
+    orders = tuple(min(MAX_ORDER, (size - 1) // 2 * 2) for size in source.axis_sizes)
     # A field that is one number throughout would only repeat every term.
-    tiles = [tile.fields for run in experiment.pilot_runs for tile in run.recording.pilot_tiles]
-    varying = [
-        f
-        for f in scope.fields
-        if f == field or scope.vector_of(f) or any((t[f] != tiles[0][f].flat[0]).any() for t in tiles)
+    idle = {name for name in observations.constant_fields - {field} if not scope.vector_of(name)}
+    idle |= {vector.pressure for vector in scope.vectors}
+    scope = scope.with_fields(tuple(name for name in scope.fields if name not in idle))
+    library = builtin_library(field, scope, orders, time_order, observations.complex_fields, has_source)
+    if particles := observations.particles:
+        library = for_particles(library, particles.is_conserved)
+    return with_controls(library, tuple(varied_controls(observations)))
+
+
+def is_builtin(source: Source, library: Library) -> bool:
+    """Whether the library is one that `builtin` gives, with nothing added."""
+    has_source = any(term.is_source for term in library.terms)
+    return library == builtin(source, library.fields[0], library.lhs[0].orders[0], has_source)
+
+
+def plain_libraries(source: Source) -> list[Library]:
+    """Those with which a search without an ansatz starts: one for each scalar or vector that may evolve."""
+    scope, samples, inputs = source.scope, source.observations.records[0], set(source.problem.inputs)
+    if len(scope.fields) > MAX_BUILTIN_FIELDS:
+        raise InputError(
+            f"The data has {len(scope.fields)} fields, and the built-in ansatz takes {MAX_BUILTIN_FIELDS}. "
+            "Choose some with --field, or give an ansatz."
+        )
+    for vector in scope.vectors:
+        inputs |= {vector.pressure, *vector.components[inputs.isdisjoint(vector.components) :]}
+    fields = [
+        f for f in sorted(scope.fields) if f not in inputs and not samples[f].attrs.get("constant_along")
     ]
-    varying = [f for f in varying if f not in [vector.pressure for vector in scope.vectors]]
-    return builtin_library(
-        field, scope.with_fields(tuple(varying)), orders, time_order, experiment.complex_fields, source
-    )
+    if not fields:
+        raise InputError(
+            "Every field is an input, so there is no equation to find. Leave one out of the inputs."
+        )
+    return [builtin(source, field) for field in fields]
 
 
-def uniform_share(experiment: Experiment, field: str) -> float:
-    """The share of a real field's variance in time that all points have in common. 0 without space axes."""
-    if not experiment.scope.space or field in experiment.complex_fields:
-        return 0.0
-    frames = np.ma.masked_invalid(experiment.runs[0].recording.pilot_tiles[0].fields[field])
-    changes = (frames - frames.mean(axis=0)).reshape(len(frames), -1)
-    return float(changes.mean(axis=1).var() / (changes.var() or np.inf))
-
-
-def declared(experiment: Experiment, system: System) -> list[Library]:
+def declared(source: Source, system: System) -> list[Library]:
     """One library for each set of canonical equations that share unknowns."""
-    libraries = libraries_from(system.equations, experiment.scope, system.written, system.constants)
-    others = [library for rival in system.rivals for library in declared(experiment, rival)]
-    return [
-        _beside(_with_imaginary_parts(library, experiment.complex_fields), others) for library in libraries
-    ]
+    libraries = libraries_from(system.equations, source.scope, system.written, system.constants)
+    others = [library for rival in system.rivals for library in declared(source, rival)]
+    complex_fields = source.observations.complex_fields
+    return [_beside(_with_imaginary_parts(library, complex_fields), others) for library in libraries]
 
 
 def _beside(library: Library, others: Sequence[Library]) -> Library:
@@ -146,17 +141,16 @@ def _with_imaginary_parts(library: Library, complex_fields: frozenset[str]) -> L
     return replace(library, terms=tuple(terms))
 
 
-def with_instruments(experiment: Experiment, library: Library) -> Library:
-    """The built-in terms stand by as instruments, to sharpen the fit and to show what the ansatz misses."""
+def with_instruments(source: Source, library: Library, couples_all: bool = False) -> Library:
+    """The library with built-in terms as instruments, to sharpen the fit and to show what the ansatz misses."""
     inner = [(part, d) for part in library.parts for d in derivatives_in(part.factor, *part.arguments)]
     orders = []
-    for axis, size in enumerate(_space_sizes(experiment), start=1):
+    for axis, size in enumerate(source.axis_sizes, start=1):
         used = max((part.outer[axis] + derivative.orders[axis] for part, derivative in inner), default=0)
         orders.append(MAX_ORDER if size >= ROOM_FOR_INSTRUMENTS else min(MAX_ORDER, 2 * half_width(used, 2)))
-    every = [
-        builtin_library(lhs.field, library.scope, tuple(orders), lhs.orders[0], experiment.complex_fields)
-        for lhs in library.lhs
-    ]
-    own = {one.lhs: one for one in every if set(one.fields) <= set(library.fields)}
-    instruments = [replace(term, instrument_only=True) for one in own.values() for term in one.terms]
-    return replace(library, terms=(*library.terms, *instruments))
+    measured = [name for name in library.scope.fields if name not in source.problem.hidden]
+    mentioned = {*library.fields, *(derivative.field for _, derivative in inner)}
+    coupled = measured if couples_all else [name for name in measured if name in mentioned]
+    return with_builtin_instruments(
+        library, measured, coupled, tuple(orders), source.observations.complex_fields
+    )

@@ -2,96 +2,51 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import isfinite, prod
+from itertools import islice
+from math import isfinite
 
+import numpy as np
 import xarray as xr
-from msgspec import structs
 
+from symid.data import even_step
 from symid.data.units import units_of
-from symid.discovery.driver import Solution
+from symid.discovery.solution import Solution
 from symid.discovery.vector_readings import notes_on_vectors
+from symid.evidence.problem import Problem
+from symid.evidence.source import Findings, Source
 from symid.inference.posterior import Posterior
-from symid.model.schema import AxisRecord, Provenance, VectorRecord
-from symid.observation.experiment import Experiment
-from symid.observation.summary import Summary
-from symid.printable import percent
-from symid.symbolic.field_derivatives import FieldDerivative
+from symid.instrument.effect import EffectRecord
+from symid.model.schema import AxisRecord, Provenance, VectorRecord, WallRecord
+from symid.observation.faults import Fault
+from symid.observation.flow_samples import GRIDDED_NOTE
+from symid.observation.observations import Observations
 from symid.symbolic.geometry import Geometry
 from symid.symbolic.library import describe
 from symid.symbolic.origins import level_names
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import constraint
-from symid.weakform.assembler import Assembler
-from symid.weakform.source import WeakForm
 
-# The extremes of a million noisy values lie about this many deviations beyond the true ones.
-NOISE_REACH = 4.0
 CORRECTIONS = {
     "outliers": "Outliers, taken as missing",
     "clipped": "Clipped values, restored or taken as missing",
 }
 
 
-def _assembler(solution: Solution) -> Assembler:
-    assert isinstance(solution.source, WeakForm)
-    return solution.source.assembler
+def units_in(records: Sequence[xr.Dataset], scope: Scope) -> dict[str, str]:
+    """For each axis, field and control, the first unit that any record states, or none."""
+    names = [*scope.array_axes, *scope.fields, *scope.controls]
+    stated = {
+        name: [units_of(record[name]) for record in records if name in record.variables] for name in names
+    }
+    return {name: next(filter(None, units), "") for name, units in stated.items()}
 
 
-def _summary(solution: Solution) -> Summary:
-    assert solution.summary is not None
-    return solution.summary
-
-
-def _true_range(solution: Solution, field: str) -> list[float]:
-    """The values that a real field took, less what noise added to its extremes."""
-    assembler, extremes = _assembler(solution), _summary(solution).fields[field]
-    denoised = assembler.sample(FieldDerivative.of(field, (0,) * len(assembler.experiment.scope.axes)))
-    margin = NOISE_REACH * assembler.noise_std(field)
-    return [
-        float(min(extremes.low + margin, denoised.min())),
-        float(max(extremes.high - margin, denoised.max())),
-    ]
-
-
-def _accuracies(solutions: Sequence[Solution], axes: Sequence[str]) -> dict[str, int]:
-    """By space axis, the accuracy of a stencil that was asked for, or that the data obeys."""
-    every = [_assembler(solution).requirements for solution in solutions]
-    if every[0].accuracy:
-        return dict.fromkeys(axes[1:], every[0].accuracy)
-    return {axes[axis]: accuracy for requirements in every for axis, accuracy in requirements.stencils}
-
-
-def _notes_on_fit(solution: Solution) -> Iterator[str]:
-    """What a reader should know, whatever the verdict."""
-    found, dictionary = solution.posterior.diagnostics, solution.posterior.estimate.dictionary
-    for axis in () if solution.forces else found.coverage.coarse_axes:
-        yield (
-            f"The sampling in {axis} is too coarse: there are few samples, or features that span fewer than "
-            "about six. Derivatives along it, and terms of high order, are unreliable."
-        )
-    for term, is_selectable in zip(dictionary.terms, dictionary.is_selectable, strict=True):
-        if term.transforms_lhs and not is_selectable:
-            yield f"The rate is too noisy to show a bend of {term.name}, which was taken to be the identity."
-    yield from notes_on_ties(solution.posterior)
-
-
-def notes_on_ties(posterior: Posterior) -> Iterator[str]:
+def _notes_on_ties(posterior: Posterior) -> Iterator[str]:
     for shape in posterior.law.ties:
         text = describe(posterior.diagnostics.as_term(shape.atoms[0]), posterior.law.dictionary.library.scope)
         if len(posterior.law.ties[shape]) > 1 and any(sign in text for sign in (" + ", " - ", "∇")):
             yield f"The summands of {text} share one coefficient. Its interval covers each on its own."
-
-
-def _notes_on_runs(experiment: Experiment, solution: Solution) -> Iterator[str]:
-    pieces = _assembler(solution).experiment.runs
-    sizes = [sum(prod(run.samples.sizes.values()) for run in runs) for runs in (experiment.runs, pieces)]
-    if len(pieces) > len(experiment.runs) or (sizes[1] < sizes[0] and not solution.forces):
-        left = f" {percent(1 - sizes[1] / sizes[0])} of the samples lay in pieces too short to use." * (
-            sizes[1] < sizes[0]
-        )
-        yield f"The record was cut at its pauses or empty stretches, and fitted as {len(pieces)} runs.{left}"
-    yield from notes_on_vectors(experiment, solution.posterior.estimate.dictionary.library.declared)
 
 
 def _notes_on_controls(
@@ -126,63 +81,106 @@ def _found_geometry(scope: Scope, posteriors: Sequence[Posterior]) -> tuple[Geom
     return Geometry(), [f"The law has no term that would make {axis} a radius."] * is_search
 
 
-def with_scope(provenance: Provenance, scope: Scope, posteriors: Sequence[Posterior]) -> Provenance:
-    """With the vectors, the geometry, the controls and the ansatz of these laws."""
-    geometry, notes = _found_geometry(scope, posteriors)
-    constants = posteriors[0].law.dictionary.library.constants
-    wider = replace(scope, fields=tuple({*scope.fields, *provenance.measured})).with_eliminated
-    return structs.replace(
-        provenance,
-        vectors={one.name: VectorRecord.of(one) for one in scope.vectors},
-        constraints=[to_text(constraint(one, scope), scope) for one in scope.vectors if one.is_solenoidal],
-        geometry=geometry.kind,
-        radians=geometry.radians,
-        ansatz=[to_text(equation, wider) for equation in constants.ansatz],
-        fixed=dict(constants.fixed),
-        limits={
-            name: [end if isfinite(end) else None for end in own] for name, own in constants.limits.items()
-        },
-        notes=[*provenance.notes, *notes, *_notes_on_controls(provenance.controls, posteriors)],
-    )
-
-
-def stated_units(records: Sequence[xr.Dataset], names: Sequence[str]) -> dict[str, str]:
-    """The first that any record states for each, or none."""
-    return {
-        name: next(
-            filter(None, (units_of(record[name]) for record in records if name in record.variables)), ""
+def _effects(
+    observations: Observations,
+    solutions: Sequence[Solution],
+    posteriors: Sequence[Posterior],
+    units: Mapping[str, str],
+) -> Iterator[EffectRecord]:
+    """What was declared of the instrument, and then what the first equation that shows an effect says of it."""
+    effects, axes = observations.instrument.effects, observations.scope.array_axes
+    for effect in effects:
+        yield from effect.report_declared({axis: units[axis] for axis in axes})
+    fitted = [
+        (s.evidence.sampling, p.law.nuisance_sizes()) for s, p in zip(solutions, posteriors, strict=True)
+    ]
+    for effect in effects:
+        reports = (
+            effect.report_fitted(*sizes[effect.name], sampling)
+            for sampling, sizes in fitted
+            if effect.name in sizes
         )
-        for name in names
-    }
+        yield from islice(filter(None, reports), 1)
 
 
-def units_in(records: Sequence[xr.Dataset], scope: Scope) -> dict[str, str]:
-    return stated_units(records, [*scope.axes, *scope.fields, *scope.controls])
+def _faults(observations: Observations) -> Iterator[EffectRecord]:
+    for fault in observations.faults:
+        at, values = (
+            ([[fault.place]], [fault.start, fault.end]) if isinstance(fault, Fault) else ([], [fault.value])
+        )
+        yield EffectRecord("faulty probe", str(fault), field=fault.field, at=at, values=values)
+
+
+def _constant_walls(problem: Problem) -> dict[str, dict[str, list[WallRecord]]]:
+    """Those on the axes where none varies in time, as such a wall belongs to its own record."""
+    records = {}
+    for axis, by_field in problem.walls.items():
+        points = problem.observations.records[0][axis].values
+        if not any(callable(wall.value) for sides in by_field.values() for wall in sides):
+            ends = float(points.min()), float(points.max())
+            records[axis] = {f: list(map(WallRecord.of, sides, ends)) for f, sides in by_field.items()}
+    return records
+
+
+def _notes(source: Source, posteriors: Sequence[Posterior], findings: Sequence[Findings]) -> Iterator[str]:
+    problem, observations = source.problem, source.observations
+    yield from [GRIDDED_NOTE] * observations.is_interpolated
+    yield from (*source.notes, *(problem.system.notes if problem.system else ()))
+    yield from (note for finding in findings for note in finding.notes)
+    yield from (note for posterior in posteriors for note in _notes_on_ties(posterior))
+    yield from notes_on_vectors(observations, problem.system is not None)
+    counts = findings[0].corrections
+    yield from (f"{label}: {counts[kind]}." for kind, label in CORRECTIONS.items() if counts[kind])
 
 
 def provenance_of(
-    experiment: Experiment, solutions: Sequence[Solution], remarks: Sequence[str]
+    source: Source,
+    solutions: Sequence[Solution],
+    posteriors: Sequence[Posterior],
+    findings: Sequence[Findings],
 ) -> Provenance:
-    scope, runs, first = experiment.scope, experiment.runs, solutions[0]
-    units = stated_units(experiment.records, [*scope.array_axes, *scope.fields, *scope.controls])
-    steps = zip(scope.array_axes, runs[0].domain.steps, strict=True)
-    notes = [
-        *remarks,
-        *(note for one in solutions for note in _notes_on_fit(one)),
-        *_notes_on_runs(experiment, first),
-    ]
-    counts = _summary(first).corrections
-    notes += [f"{label}: {counts[kind]}." for kind, label in CORRECTIONS.items() if counts[kind]]
+    """All that a model remembers beside its equations. There is a posterior and findings for each solution."""
+    observations, scope, runs = source.observations, source.scope, source.observations.runs
+    geometry, on_geometry = _found_geometry(scope, posteriors)
+    constants, measured = posteriors[0].law.dictionary.library.constants, findings[0].measured
+    with_sums = replace(scope, fields=tuple({*scope.fields, *measured})).with_eliminated
+    units, controls = units_in(observations.records, scope), [dict(run.controls) for run in runs]
+    steps = {
+        axis: even_step(np.asarray(runs[0].samples[axis]))
+        for axis in scope.array_axes
+        if observations.is_gridded
+    }
+    notes = [*_notes(source, posteriors, findings), *on_geometry, *_notes_on_controls(controls, posteriors)]
     return Provenance(
         fields=list(scope.fields),
         axes=list(scope.space),
-        periodic=list(experiment.periodic),
+        periodic=list(observations.periodic),
         wrapping=[axis for axis in scope.space if all(axis in run.recording.wrapping_axes for run in runs)],
-        grid={axis: AxisRecord(units[axis], step) for axis, step in steps},
-        units={field: units[field] for field in (*scope.fields, *scope.controls) if units[field]},
-        controls=[dict(run.controls) for run in runs] if any(run.controls for run in runs) else [],
-        accuracy=_accuracies(solutions, scope.array_axes),
-        noise={field: _assembler(first).noise_std(field) for field in scope.fields},
-        ranges={f: _true_range(first, f) for f in scope.fields if f not in experiment.complex_fields},
+        grid={axis: AxisRecord(units[axis], steps.get(axis)) for axis in scope.array_axes},
+        units={name: units[name] for name in (*scope.fields, *scope.controls) if units[name]},
+        controls=controls if any(controls) else [],
+        accuracy={axis: order for finding in findings for axis, order in finding.accuracy.items()},
+        noise={name: level for finding in findings[::-1] for name, level in finding.noise.items()},
+        ranges=findings[0].ranges,
         notes=list(dict.fromkeys(notes)),
+        evidence=source.name,
+        measured=measured,
+        instrument=[
+            *_effects(observations, solutions, posteriors, units),
+            *findings[0].effects,
+            *_faults(observations),
+        ],
+        vectors={vector.name: VectorRecord.of(vector) for vector in scope.vectors},
+        constraints=[
+            to_text(constraint(vector, scope), scope) for vector in scope.vectors if vector.is_solenoidal
+        ],
+        geometry=geometry.kind,
+        radians=geometry.radians,
+        ansatz=[to_text(equation, with_sums) for equation in constants.ansatz],
+        fixed=dict(constants.fixed),
+        limits={
+            name: [end if isfinite(end) else None for end in ends] for name, ends in constants.limits.items()
+        },
+        walls=_constant_walls(source.problem),
+        decisions=list(source.log),
     )

@@ -7,20 +7,23 @@ import sympy
 from msgspec.structs import replace
 from sympy.core.function import AppliedUndef
 
-from symid.discovery.fit import Fit
-from symid.discovery.latent_problems import Setting, declared_solution
+from symid.discovery.options import with_walls
+from symid.discovery.routing import solve
 from symid.errors import InputError
-from symid.inference.verdict import UNSEARCHED, Verdict, overall
+from symid.evidence.problem import Problem
+from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
+from symid.instrument.instrument import Instrument
 from symid.model.model import Model
 from symid.model.schema import Equation
 from symid.model.units import check_units
-from symid.observation.experiment import Names
-from symid.observation.survey import as_survey, observed
+from symid.observation.observations import Names, Observations
 from symid.symbolic.canonical import canonical
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.parser import parse_expression
 from symid.threads import one_blas_thread
+
+EARLIER_RIVALS = Criterion("earlier-rivals", "ambiguous", "The search for these terms had found no rival.")
 
 
 class _Ansatz:
@@ -101,10 +104,14 @@ class _Ansatz:
 
 def _with_rivals_of(before: Equation, refined: Equation) -> Equation:
     """The terms were not chosen anew, so the rivals that a search had found still stand."""
-    if refined.status != "identified" or not before.rivals:
-        return refined
-    doubt = {"rivals": before.rivals, "probabilities": before.probabilities}
-    return replace(refined, **UNSEARCHED._asdict(), **doubt)
+    check = EARLIER_RIVALS.result(
+        before.rivals
+        and 'Other terms fitted about as well before it was refined. A search with evidence="latent" may tell.'
+    )
+    if check.has_failed and refined.status == "identified":
+        refined = replace(refined, rivals=before.rivals, probabilities=before.probabilities)
+    checks = [*refined.checks, check]
+    return replace(refined, checks=checks, **verdict_of(checks)._asdict())
 
 
 @one_blas_thread()
@@ -118,23 +125,29 @@ def refine(
     if model.status == "none":
         raise InputError("No law was found, so there is none to refine.")
     record, ansatz = model.record, _Ansatz(model)
-    survey = as_survey(observed(data, periodic=record.periodic if periodic is None else periodic, **reading))
+    periodic = (() if isinstance(data, Observations) else record.periodic) if periodic is None else periodic
+    observations = Observations.of(
+        data, periodic=periodic, names=" ".join(record.measured or record.fields), **reading
+    )
+    observations = observations.seen_through(
+        Instrument.restored([e for e in record.instrument if e.declared], model.scope)
+    )
     sums = record.measured or {field: {field: 1.0} for field in record.fields}
-    if not set(sums) <= set(survey.scope.fields) or survey.scope.space != model.scope.space:
+    if not set(sums) <= set(observations.scope.fields) or observations.scope.space != model.scope.space:
         raise InputError(
             f"The model is of {', '.join(sums)} in {', '.join(model.scope.axes)}, but the data has "
-            f"{', '.join(survey.scope.fields)} in {', '.join(survey.scope.axes)}."
+            f"{', '.join(observations.scope.fields)} in {', '.join(observations.scope.axes)}."
         )
-    notes = [note for run in survey.records for note in check_units(record, run)]
+    notes = [note for run in observations.records for note in check_units(record, run)]
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {one.name for e in record.equations for one in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)
     if record.ansatz and (is_nonlinear or record.fixed or record.limits or ansatz.has_formulas):
         # The law's own numbers have lost the way in which the user's constants make them.
-        system = system_of(record.ansatz, survey.scope, {**record.fixed, **record.limits})
+        system = system_of(record.ansatz, observations.scope, {**record.fixed, **record.limits})
     has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
-    solution = declared_solution(Setting(survey, boundary), system, selects=has_curves)
-    fit = Fit(survey, [solution], notes=("The model was refined through a latent field.", *notes))
+    fit = solve(with_walls(Problem(observations, system, evidence="latent", selects=has_curves), boundary))
+    fit.source.notes[:] = "The model was refined through a latent field.", *notes
     found = fit.closed_form(ansatz.templates)
     # The names that stood in for plain coefficients are no parameters of the user's.
     made_up = {str(symbol) for e in system.equations for symbol in e.free_symbols} - model.parameters.keys()

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.errors import InputError
-from symid.inference.estimate import Estimate
+from symid.evidence.source import Candidate
 from symid.observation.divergence import MOST_POINTS, SOLENOIDAL
-from symid.observation.experiment import Experiment
+from symid.observation.observations import Observations
 from symid.symbolic.scope import Scope, Vector
 from symid.symbolic.vector_calculus import dot, grad
 
@@ -17,24 +17,26 @@ FEWEST_POINTS = 8
 _PRESSURES = ("p", "P", "pressure")
 
 
-def _can_tell(experiment: Experiment) -> bool:
-    scope, sizes = experiment.scope, experiment.runs[0].samples.sizes
+def _can_tell(observations: Observations) -> bool:
+    if not observations.is_gridded:
+        return False
+    scope, sizes = observations.scope, observations.runs[0].samples.sizes
     is_flat = scope.geometry.kind == "cartesian" and len(scope.space) in MOST_POINTS
-    real = set(scope.fields) - experiment.complex_fields
+    real = set(scope.fields) - observations.complex_fields
     return is_flat and len(real) >= len(scope.space) and min(sizes[a] for a in scope.space) >= FEWEST_POINTS
 
 
-def with_signs_of_data(experiment: Experiment) -> Experiment:
+def with_signs_of_data(observations: Observations) -> Observations:
     """A vector that is a flow only with a component reversed, as in an image, is taken that way."""
 
     def signed(vector: Vector) -> Vector:
-        if not experiment.slopes.divergence(vector) > SOLENOIDAL:
+        if not observations.slopes.divergence(vector) > SOLENOIDAL:
             return vector
-        return experiment.slopes.solenoidal(vector.name, vector.components) or vector
+        return observations.slopes.solenoidal(vector.name, vector.components) or vector
 
-    if not (experiment.vectors and _can_tell(experiment)):
-        return experiment
-    return replace(experiment, vectors=tuple(map(signed, experiment.vectors)))
+    if not (observations.vectors and _can_tell(observations)):
+        return observations
+    return replace(observations, vectors=tuple(map(signed, observations.vectors)))
 
 
 def _as_flow(vector: Vector, scope: Scope) -> Vector:
@@ -43,69 +45,69 @@ def _as_flow(vector: Vector, scope: Scope) -> Vector:
     return replace(vector, is_solenoidal=True, pressure=measured[0] if measured else scope.unused("p"))
 
 
-def with_flows(experiment: Experiment) -> Experiment:
+def with_flows(observations: Observations) -> Observations:
     """For the built-in ansatz: each vector without divergence is solenoidal, and the first has a pressure."""
-    scope, vectors = experiment.scope, list(experiment.vectors)
-    if not _can_tell(experiment) or len(scope.fields) > MAX_BUILTIN_FIELDS:
-        return experiment
-    if not vectors and (found := experiment.slopes.solenoidal(scope.unused("V"))):
+    scope, vectors = observations.scope, list(observations.vectors)
+    if not _can_tell(observations) or len(scope.fields) > MAX_BUILTIN_FIELDS:
+        return observations
+    if not vectors and (found := observations.slopes.solenoidal(scope.unused("V"))):
         vectors = [found]
     for place, vector in enumerate(vectors):
-        if experiment.slopes.divergence(vector) < SOLENOIDAL:
+        if observations.slopes.divergence(vector) < SOLENOIDAL:
             has_pressure = any(one.pressure for one in vectors)
             vectors[place] = replace(vector, is_solenoidal=True) if has_pressure else _as_flow(vector, scope)
-    return replace(experiment, vectors=tuple(vectors)) if vectors else experiment
+    return replace(observations, vectors=tuple(vectors)) if vectors else observations
 
 
-def with_steady_force(experiment: Experiment) -> Experiment:
-    if not experiment.vectors:
+def with_steady_force(observations: Observations) -> Observations:
+    if not observations.vectors:
         raise InputError(
             "A steady force acts on a vector, but none was declared, and no fields are free of divergence. "
             'Give vectors={"V": ["u", "v"]} (--vectors V=u,v), or for a scalar an ansatz with s(x, y).'
         )
-    first, *others = experiment.vectors
+    first, *others = observations.vectors
     return replace(
-        experiment, vectors=(replace(first, force=first.force or experiment.scope.unused("F")), *others)
+        observations, vectors=(replace(first, force=first.force or observations.scope.unused("F")), *others)
     )
 
 
-def other_readings(experiment: Experiment) -> Iterator[tuple[Vector, ...]]:
+def other_readings(observations: Observations) -> Iterator[tuple[Vector, ...]]:
     """To be tried where no law fits: of the first vector, the likeliest first."""
-    if not experiment.vectors or experiment.scope.geometry.is_curved:
+    if not observations.vectors or observations.scope.geometry.is_curved:
         return
-    first, *others = experiment.vectors
-    has_scalars = any(not experiment.scope.vector_of(name) for name in experiment.scope.fields)
+    first, *others = observations.vectors
+    has_scalars = any(not observations.scope.vector_of(name) for name in observations.scope.fields)
     if first.is_solenoidal and has_scalars:
         # In shallow water a slight divergence is what moves the surface.
         yield replace(first, is_solenoidal=False, pressure=""), *others
     if not first.is_solenoidal and len(first.signs) == 2:
-        yield tuple(replace(one, signs=(one.signs[0], -one.signs[1])) for one in experiment.vectors)
+        yield tuple(replace(one, signs=(one.signs[0], -one.signs[1])) for one in observations.vectors)
     if not first.force:
-        yield with_steady_force(experiment).vectors
+        yield with_steady_force(observations).vectors
 
 
-def mirrored(experiment: Experiment, estimates: Sequence[Estimate]) -> tuple[Vector, ...]:
+def mirrored(observations: Observations, laws: Sequence[Candidate]) -> tuple[Vector, ...]:
     """Either axis of an image may be the reversed one.
 
     If the flow would carry itself upstream, it is the other.
     """
-    if not (experiment.vectors and (flow := experiment.vectors[0]).pressure and -1 in flow.signs):
+    if not (observations.vectors and (flow := observations.vectors[0]).pressure and -1 in flow.signs):
         return ()
-    field = experiment.scope.field(flow.name)
-    for estimate in estimates:
+    field = observations.scope.field(flow.name)
+    for estimate in (law.estimate for law in laws):
         for atom in estimate.support.atoms:
             is_advection = (flow.name, dot(field, grad(field))) in estimate.dictionary.term_of(atom).written
             if (
                 is_advection
                 and estimate.coefficients[: estimate.dictionary.size] @ estimate.prior.atoms[:, atom] > 0
             ):
-                return replace(flow, signs=tuple(-sign for sign in flow.signs)), *experiment.vectors[1:]
+                return replace(flow, signs=tuple(-sign for sign in flow.signs)), *observations.vectors[1:]
     return ()
 
 
-def notes_on_vectors(experiment: Experiment, is_declared: bool) -> Iterator[str]:
-    samples, space = experiment.runs[0].samples, experiment.scope.space
-    for vector in experiment.vectors:
+def notes_on_vectors(observations: Observations, is_declared: bool) -> Iterator[str]:
+    samples, space = observations.runs[0].samples, observations.scope.space
+    for vector in observations.vectors:
         pairs = list(zip(vector.components, vector.signs, space, strict=True))
         spelled = f"{vector.name} = ({', '.join('-' * (sign < 0) + name for name, sign, _ in pairs)})"
         if vector.is_solenoidal and not is_declared:

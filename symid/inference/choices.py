@@ -9,6 +9,14 @@ from math import sqrt
 from scipy.special import ndtri
 
 DEVIATIONS_FOR_95 = float(ndtri(0.975))
+# A test objects at this level, which a true law can afford. A family of tests shares it (Bonferroni).
+TEST_LEVEL = 0.01
+# In standard errors: an estimate beyond this is no chance, even as the largest of some hundreds.
+SIGNIFICANT = 4.0
+# Of any fixed-point iteration, such as reweighting and selecting. Nearly all settle in one or two.
+MAX_ROUNDS = 4
+# Fewer frames, probes or samples than this along an axis support no derivative, and no statistic.
+FEW = 12
 
 # The prior of the terms
 
@@ -66,6 +74,7 @@ TRUNCATION_SPREAD = 0.5
 EULER_SHARE = 2.5e-3
 # Intervals take one of these multiples of that prior. Measurements have no such error, so any has a cost.
 NUISANCE_SCALES, NUISANCE_COST = (0.0, 0.03, 1.0), 6.0
+SOLVER = "truncation error"
 
 # Laws that are only roughly true
 
@@ -86,15 +95,10 @@ WORTHWHILE_WINDOWS = 1.1
 SMALL_TERM = 0.1
 # So may one with less than this share, if in the whole record it moves the field by under so many spreads.
 MINOR_TERM, SLOW_TERM = 0.5, 1.0
-# Terms are chosen with a blur in mind beside such a term, or if the J test objects at this level.
-BLUR_LEVEL = 0.1
-# No blur of a few pixels leaves more than this share unexplained.
-LARGEST_BLUR = 0.2
-# Every other movie is unevenly lit. Bleaching is dearer than a term, so that it never replaces a plain
-# decay.
-ILLUMINATION_COST, BLEACHING_COST = 0.0, 16.0
-# An effect is reported if it stands out by this many standard deviations.
-CLEAR_EFFECT = 3.0
+# About this share of the light commonly bleaches in a record.
+BLEACHED_SHARE = 0.2
+# The optics leave no more than this share unexplained.
+LARGEST_ARTEFACT = 0.2
 # With more parameters than this, a law of first order in time can mimic a few standing waves. It then brings
 # noise of its own, which hides its misfit: more than this share.
 FEW_PARAMETERS, LOOSE_SHARE = 4, 0.05
@@ -115,9 +119,6 @@ EQUAL_FIT = 1.3
 NARROW_FIELD = 0.05
 # Hansen's J test rejects a rival, or a formula beside its spline, at this level. A dozen may be tested.
 RIVAL_LEVEL = 1e-3
-
-# A tie between the axes is given up at this level. Until then its interval covers each axis.
-TIE_LEVEL = 0.01
 
 # Hypotheses that a user compares
 
@@ -155,12 +156,8 @@ DISCRETISATION_SHARE = 0.01
 TRUNCATION_SHARE = 0.2
 # The J test rejects the best law at this level, which leaves room for a noise level that is a little off.
 MISFIT_LEVEL = 1e-6
-# At this level it only casts doubt, which a true law can afford once in a hundred times.
-DOUBT_LEVEL = 0.01
-# An omitted variable casts doubt at this level. A dozen are tested, so a true law loses one time in thirty.
-OMISSION_LEVEL = 0.003
-# Sampling is too coarse where a fourth-order stencil is off by this share, or an axis has fewer points.
-COARSE_SHARE, FEW_PROBES = 0.03, 12
+# Sampling is too coarse where a fourth-order stencil is off by this share.
+COARSE_SHARE = 0.03
 # With fewer rows for each parameter, and for the residual, a fit may be exact by chance.
 ROWS_PER_PARAMETER = 8
 # z scores. A term needs about four to be found, so below the first figure one of like size could as well have

@@ -1,61 +1,48 @@
 """What speaks against an estimate: too little explained, terms that are missing, too little evidence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from symid.inference.admissibility import ill_posed_fields, restated_identity
-from symid.inference.artefacts import BLEACHED_SHARE, may_be_light
 from symid.inference.choices import (
+    BLEACHED_SHARE,
     CLEAR_LAW,
     CLEAR_TERM,
     DISCRETISATION_SHARE,
     LAWLESS_SHARE,
+    LEVEL_UNCERTAINTY,
     MINOR_TERM,
     MISFIT_LEVEL,
     NARROW_FIELD,
     RIVAL_MARGIN,
     SLOW_TERM,
     SMALL_TERM,
+    SOLVER,
 )
-from symid.inference.dictionary import power_parts
 from symid.inference.estimate import Estimate
-from symid.inference.gmm import largest_misfit
-from symid.inference.moments import Coverage, Nuisance
-from symid.inference.omissions import Cause
+from symid.inference.moments import Coverage
+from symid.inference.nuisance import Scales
 from symid.inference.prior import Support
 from symid.inference.subsets import Subset
+from symid.inference.visited import may_be_light
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Integrand, Piece
 from symid.symbolic.library import Term
-from symid.symbolic.origins import about
-
-
-class LatentChecks(NamedTuple):
-    """Of a latent field: whether its fit converged, its constants are determined, and its residuals
-    correlate.
-    """
-
-    is_converged: bool = True
-    is_determined: bool = True
-    is_rough: bool = False
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Each is worked out when it is first asked for, as a law that fails an early test needs no later one.
+    """Statistics of an estimate's residual. Each is worked out when it is first asked for.
 
-    `replaces_ill_posed` says that the law is the second best, after an ill-posed one. `omission` is the
-    likeliest cause of a trace in the residual, if there is one.
+    `is_autocorrelated` says that the source saw structure in the residuals of the samples themselves.
     """
 
     estimate: Estimate
     coverage: Coverage
-    replaces_ill_posed: bool = False
-    omission: Cause | None = None
-    latent: LatentChecks | None = None
+    is_autocorrelated: bool = False
 
     def summands(self, atoms: Subset) -> frozenset[tuple]:
         """What the expanded equation of these atoms is made of: a Laplacian is the same as its summands."""
@@ -78,18 +65,7 @@ class Diagnostics:
 
     def as_term(self, atom: int) -> Term:
         """An atom on its own, about its origins."""
-        dictionary = self.estimate.dictionary
-        term, exponents = dictionary.atoms[atom][:2]
-        origins = dictionary.origins_in(term, self.estimate.prior.origins)
-        parts = power_parts(dictionary.terms[term].parts, exponents)
-        if any(parts[0].outer) and all(
-            isinstance(p.factor.as_coeff_Mul()[1], FieldDerivative) for p in parts
-        ):
-            origins = {}
-        written = () if exponents or origins else dictionary.terms[term].written
-        return Term(
-            "", tuple(replace(part, factor=about(part.factor, origins)) for part in parts), written=written
-        )
+        return self.estimate.dictionary.as_term(atom, self.estimate.prior.origins)
 
     def absent_atoms(self, kept: set[int]) -> list[int]:
         """Those that the law could have had, beside the terms `kept` with a free curve or formula."""
@@ -171,17 +147,19 @@ class Diagnostics:
     def is_incomplete(self) -> bool:
         """Whether more is left than noise and discretisation explain."""
         estimate, moments = self.estimate, self.estimate.moments
-        if self.latent and self.latent.is_rough:
+        if self.is_autocorrelated:
             return True
         if estimate.lack_of_fit > DISCRETISATION_SHARE**2 * moments.signal + moments.discretisation.tolerated:
             return True
-        return self.fails_j_test(MISFIT_LEVEL)
+        return self.j_test < MISFIT_LEVEL
 
-    def fails_j_test(self, level: float) -> bool:
+    @cached_property
+    def j_test(self) -> float:
+        """The p-value of Hansen's J test, once the lack of fit that the discrepancy allows is taken off."""
         estimate = self.estimate
         freedom = len(estimate.for_selection.matrix) - estimate.support.size
         excused = estimate.lack_of_fit / estimate.for_selection.discrepancy
-        return estimate.scored.misfit > largest_misfit(freedom, level) + excused
+        return float(chdtrc(max(freedom, 1), max(estimate.scored.misfit - excused, 0)))
 
     @cached_property
     def ill_posed(self) -> list[str]:
@@ -191,31 +169,37 @@ class Diagnostics:
     @cached_property
     def identity(self) -> list[int]:
         """Atoms of the law that cancel whatever the dynamics. Only the columns' own Gram shows that."""
-        return [] if self.latent or self.estimate.moments.is_projected else restated_identity(self.estimate)
+        return restated_identity(self.estimate) if self.estimate.moments.has_plain_columns else []
 
-    def _polished(self, nuisance: Nuisance) -> Subset:
-        """The best atoms near the law's, under another view of the instrument."""
-        estimate, support = self.estimate, self.estimate.support
-        selector = estimate.selector(estimate.moments.under(estimate.for_selection.discrepancy, nuisance))
-        allowed = selector.allowed_beside(support.curves, estimate.dictionary.selectable_atoms)
-        return selector.search(support.curves).polish(support.atoms, allowed)
+    def _reselected(self, scales: Scales) -> Subset:
+        """The best atoms near the law's, under other scales of the nuisance blocks."""
+        estimate = self.estimate
+        return estimate.nearest_support(
+            estimate.moments.whitened_with(estimate.for_selection.discrepancy, scales)
+        ).atoms
 
     @cached_property
     def overcorrected(self) -> Subset:
         """Atoms of the law that are there only if a blur or an exposure is as large as was declared."""
-        if not any(one.mean for one in self.estimate.moments.artefacts.values()):
+        if not (declared := [block.name for block in self.estimate.moments.nuisance if block.mean]):
             return ()
-        kept = self.summands(self._polished(Nuisance(trust=False)))
+        kept = self.summands(self._reselected(dict.fromkeys(declared, 1 / LEVEL_UNCERTAINTY)))
         return tuple(atom for atom in self.estimate.support.atoms if not self.summands((atom,)) <= kept)
+
+    @property
+    def admitted_effects(self) -> list[str]:
+        """The effects of the instrument that nobody declared, but under which the terms were selected."""
+        blocks = self.estimate.moments.nuisance
+        return [block.name for block in blocks if block.scale and not block.mean and block.name != SOLVER]
 
     @cached_property
     def mimicked(self) -> Subset:
-        """Atoms that were left out because the optics explain them as well."""
-        estimate, support = self.estimate, self.estimate.support
-        if not (estimate.moments.is_blurred or estimate.moments.is_lit):
+        """Atoms that were left out because those effects explain them as well."""
+        if not self.admitted_effects:
             return ()
-        atoms = self._polished(Nuisance(blur=False, light=False))
-        return tuple(a for a in atoms if not self.summands((a,)) <= self.summands(support.atoms))
+        present = self.summands(self.estimate.support.atoms)
+        atoms = self._reselected(dict.fromkeys(self.admitted_effects, 0.0))
+        return tuple(atom for atom in atoms if not self.summands((atom,)) <= present)
 
     def _may_be_a_movie(self, field: str) -> bool:
         """Noise may take an intensity a little below zero, but no further."""

@@ -6,7 +6,7 @@ without derivatives before those with; then by name.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
@@ -16,10 +16,10 @@ import sympy
 from natsort import natsort_keygen
 
 from symid.operators.splines import PENALTY_ORDER, LineBasis, SplineBasis
-from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.flux_form import Feature, Piece, centred, convolved, lower, lower_lhs
 from symid.symbolic.library import Library, Part, Term
-from symid.symbolic.origins import level_name, movable_names, taylor_series
+from symid.symbolic.origins import about, level_name, movable_names, taylor_series
 
 Exponents = tuple[int, ...]
 # By the name of a field or coordinate. Those that are absent are zero.
@@ -287,6 +287,19 @@ class Dictionary:
             [piece._replace(weight=piece.weight * coefficients[column]) for piece in self.pieces_of(column)]
             for column in np.flatnonzero(coefficients[: self.size]).tolist()
         ]
+
+    def as_term(self, atom: int, origins: Mapping[str, float]) -> Term:
+        """An atom on its own, about these origins."""
+        term, exponents = self.atoms[atom][:2]
+        origins, parts = self.origins_in(term, origins), power_parts(self.terms[term].parts, exponents)
+        if any(parts[0].outer) and all(
+            isinstance(p.factor.as_coeff_Mul()[1], FieldDerivative) for p in parts
+        ):
+            origins = {}
+        written = () if exponents or origins else self.terms[term].written
+        return Term(
+            "", tuple(replace(part, factor=about(part.factor, origins)) for part in parts), written=written
+        )
 
     def term_of(self, atom: int) -> Term:
         return self.terms[self.atoms[atom].term]

@@ -1,9 +1,7 @@
 """One step of iterated GMM: the law that one set of moments supports, and its coefficients."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product, starmap
 
 import numpy as np
 
@@ -11,25 +9,23 @@ from symid.inference.choices import (
     ALIKE_NOISE,
     CLEAR_CURVE,
     HIDDEN_SHARE,
-    NUISANCE_COST,
-    NUISANCE_SCALES,
+    MAX_ROUNDS,
     NUMERICAL_CAUTION,
     NUMERICAL_SHARE,
     PLAIN_ORDER,
-    TIE_LEVEL,
+    TEST_LEVEL,
     UNSEEN_DISCREPANCY,
 )
 from symid.inference.dictionary import Dictionary
 from symid.inference.gmm import WhitenedMoments, largest_misfit, least_squares
-from symid.inference.moments import Moments, Nuisance
+from symid.inference.moments import Moments
+from symid.inference.nuisance import Scales, likeliest_scales
 from symid.inference.penalised import penalised_fit
 from symid.inference.prior import Prior, Support, complexity_of, prior_of
 from symid.inference.selection import Selector
 from symid.inference.subsets import Subset
 from symid.inference.ties import parts_of_tie, untied
 
-# Of selecting anew under a larger discrepancy. The first selection nearly always stands.
-MAX_SELECTIONS = 4
 # More than any misfit, and yet a number to the search.
 FORBIDDING_COST = 1e14
 
@@ -39,13 +35,14 @@ class Estimate:
     """A support, fitted to moments whose pilot had it. `proposal` is the best support under their weights.
 
     `least_lack_of_fit` is what a free spline left, once a formula has taken its place: the formula's
-    projection errs as much.
+    projection errs as much. `replaces_ill_posed` says that the prior bars an ill-posed law which fitted better.
     """
 
     moments: Moments
     prior: Prior
     support: Support = Support()
     least_lack_of_fit: float = 0.0
+    replaces_ill_posed: bool = False
 
     @staticmethod
     def first(moments: Moments) -> "Estimate":
@@ -68,7 +65,7 @@ class Estimate:
         """The coefficients under which a source should weigh the moments for this support."""
         return self.fitted(self.for_selection, support)[: self.dictionary.size]
 
-    def under(self, moments: Moments, support: Support) -> "Estimate":
+    def with_moments(self, moments: Moments, support: Support) -> "Estimate":
         return replace(self, moments=moments, support=support)
 
     def selector(self, whitened: WhitenedMoments) -> Selector:
@@ -104,7 +101,7 @@ class Estimate:
         whitened = moments.whitened(UNSEEN_DISCREPANCY * self.least_lack_of_fit)
         # Before the first weighing, free curves would mostly fit truncation errors that are not modelled yet.
         best = self.selector(whitened).best(atoms, curves if moments.is_weighed else [], self.support.atoms)
-        for _ in range(MAX_SELECTIONS):
+        for _ in range(MAX_ROUNDS):
             lack_of_fit = moments.lack_of_fit(self.fitted(whitened, best))
             is_numerical = lack_of_fit < NUMERICAL_SHARE**2 * moments.signal
             lack_of_fit *= NUMERICAL_CAUTION if is_numerical else 1
@@ -136,7 +133,7 @@ class Estimate:
             for tie in support.atoms
             if (parts := parts_of_tie(self.dictionary, tie))
             and misfit(support.atoms) - misfit(untied(support.atoms, tie, parts))
-            > largest_misfit(len(parts) - 1, TIE_LEVEL)
+            > largest_misfit(len(parts) - 1, TEST_LEVEL)
         }
 
     def without(self, atoms: list[int]) -> "Estimate":
@@ -148,6 +145,12 @@ class Estimate:
     def without_curves(self, whitened: WhitenedMoments, start: Support) -> Support:
         """The best support that has no free curve."""
         return self.selector(whitened).best(self.dictionary.selectable_atoms, [], start.atoms)
+
+    def nearest_support(self, whitened: WhitenedMoments) -> Support:
+        """The best support near this one and with its curves, under another misfit."""
+        selector, curves = self.selector(whitened), self.support.curves
+        allowed = selector.allowed_beside(curves, self.dictionary.selectable_atoms)
+        return Support(selector.search(curves).polish(self.support.atoms, allowed), curves)
 
     def _without_faint_curves(self, support: Support, whitened: WhitenedMoments) -> Support:
         if not (free := self.prior.free_curves(support)):
@@ -203,31 +206,40 @@ class Estimate:
         """The support with its misfit and score."""
         return self.selector(self.for_selection).scored(self.support.atoms, self.support.curves)
 
+    def deviance(self, whitened: WhitenedMoments, support: Support, scales: Scales) -> float:
+        """-2 ln of the marginal likelihood of a support with the nuisance blocks that `scales` admits.
+
+        It is infinite if a block of variances comes out negative. The blocks' own costs are left out.
+        """
+        moments = self.moments
+        for block in moments.nuisance:
+            is_tested = block.is_positive and scales.get(block.name)
+            if is_tested and self.fitted(whitened, support)[moments.columns_of(block)].sum() < 0:
+                return np.inf
+        return self.selector(whitened).scored(support.atoms, support.curves).score + whitened.occam
+
     @cached_property
-    def shown_nuisance(self) -> Nuisance:
-        """That of the highest marginal likelihood. No blur has a negative variance."""
-        blur_columns = [column for column, one in self.moments.artefacts.items() if one.is_optional]
+    def nuisance_scales(self) -> Scales:
+        """The scales of the highest marginal likelihood, for the blocks that have a choice."""
+        blocks = [block for block in self.moments.nuisance if block.choices]
 
-        def implausibility(nuisance: Nuisance) -> float:
-            whitened = self.moments.whitened(self.lack_of_fit, 0, nuisance)
-            if nuisance.blur:
-                sizes = self.fitted(whitened, self.support) * np.sqrt(np.diag(self.moments.gram.data))
-                if sizes[blur_columns].sum() < 0:
-                    return np.inf
-            misfit = self.selector(whitened).scored(self.support.atoms, self.support.curves).misfit
-            return misfit + whitened.occam + NUISANCE_COST * sum(map(bool, nuisance))
+        def deviance(scales: Scales) -> float:
+            whitened = self.moments.whitened(self.lack_of_fit, 0, scales)
+            return self.deviance(whitened, self.support, scales) + sum(
+                b.cost for b in blocks if scales[b.name]
+            )
 
-        blurs = (False, True) if blur_columns else (False,)
-        return min(starmap(Nuisance, product(NUISANCE_SCALES, blurs)), key=implausibility)
+        choices = {block.name: block.choices for block in blocks}
+        return likeliest_scales(deviance, choices, [dict.fromkeys(choices, 0.0)])
 
-    def estimation_under(self, nuisance: Nuisance) -> WhitenedMoments:
+    def estimation_under(self, scales: Scales) -> WhitenedMoments:
         errors = self.lack_of_fit + self.moments.discretisation.certain
-        return self.moments.whitened(UNSEEN_DISCREPANCY * errors, 0, nuisance)
+        return self.moments.whitened(UNSEEN_DISCREPANCY * errors, 0, scales)
 
     @cached_property
     def for_estimation(self) -> WhitenedMoments:
         """The misfit for coefficients and intervals: no floor, and only the nuisance that the data shows."""
-        return self.estimation_under(self.shown_nuisance)
+        return self.estimation_under(self.nuisance_scales)
 
     @cached_property
     def noise_variance(self) -> float:
@@ -257,15 +269,13 @@ class Estimate:
     def kept_terms(self) -> set[int]:
         return {*(self.dictionary.atoms[atom].term for atom in self.support.atoms), *self.support.curves}
 
+    @cached_property
+    def own_score(self) -> float:
+        """The score by which supports compare that were each weighed for themselves (continuous updating).
 
-def best_under_own_weights(estimates: Sequence[Estimate]) -> Estimate:
-    """Of estimates whose moments were each weighed for their own support."""
-
-    def score(estimate: Estimate) -> float:
-        # A misfit far below what the noise must leave is a fault of the weights, and earns no credit.
-        own, whitened, noise = estimate.scored, estimate.for_selection, estimate.noise_variance
-        freedom = max(len(whitened.matrix) - own.size, 0)
+        A misfit far below what the noise must leave is a fault of the weights, and earns no credit.
+        """
+        scored, whitened, noise = self.scored, self.for_selection, self.noise_variance
+        freedom = max(len(whitened.matrix) - scored.size, 0)
         least = (freedom - 2 * np.sqrt(2 * freedom)) * noise / (noise + whitened.discrepancy)
-        return own.score + max(least - own.misfit, 0)
-
-    return min(estimates, key=score) if len(estimates) > 1 else estimates[0]
+        return scored.score + max(least - scored.misfit, 0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from symid.inference.choices import HYPOTHESIS_PARAMETER, REJECTED_ODDS
+from symid.inference.choices import HYPOTHESIS_PARAMETER, REJECTED_ODDS, RIVAL_LEVEL
 from symid.inference.estimate import Estimate
 from symid.inference.posterior import Posterior
 from symid.inference.prior import Support
@@ -63,7 +63,7 @@ def log_odds_against(posterior: Posterior) -> float:
         - search.misfit(support.atoms)
         for base, saved in bases
     ]
-    is_rejected = not found.is_law or found.is_incomplete or posterior.law.is_in_conflict
+    is_rejected = not found.is_law or found.is_incomplete or posterior.law.conflict_chance < RIVAL_LEVEL
     return float(
         logsumexp([*(-np.concatenate(handicaps) / 2), np.log(REJECTED_ODDS) if is_rejected else -np.inf])
     )

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import sympy
+from scipy.special import chdtrc
 
-from symid.inference.choices import DEVIATIONS_FOR_95, RIVAL_LEVEL
+from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.constants import NamedConstants, named_constants
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
-from symid.inference.gmm import WhitenedMoments, largest_misfit
+from symid.inference.gmm import WhitenedMoments
 from symid.inference.penalised import Gaussian, penalised_fit
 from symid.inference.shapes import Formula, Polynomial, Shape
 from symid.inference.ties import parts_of_tie
@@ -106,9 +107,9 @@ class Law:
         return named_constants(self._free_parameters, self.meanings, self.dictionary.library.constants.limits)
 
     @property
-    def is_in_conflict(self) -> bool:
-        """Whether the data rejects what the shared constants and the limits demand."""
-        return self.named.conflict > largest_misfit(max(self.named.freedom, 1), RIVAL_LEVEL)
+    def conflict_chance(self) -> float:
+        """The p-value of what the shared constants and the limits add to the misfit."""
+        return float(chdtrc(max(self.named.freedom, 1), self.named.conflict))
 
     @property
     def unfitted_formulas(self) -> list[str]:
@@ -124,7 +125,7 @@ class Law:
     @cached_property
     def _free_parameters(self) -> Gaussian:
         starts = [self.estimate.prior.origins[name] for name in self.origins]
-        mean, covariance = self._steps.mean, self._birge_ratio * self._with_blur.covariance
+        mean, covariance = self._steps.mean, self._birge_ratio * self._allowing_for_blur.covariance
         if undecided := self.estimate.moments.discretisation.undecided:
             # The answer for a solver's output lies one deviation from that for a measurement.
             solver = np.isin(np.arange(len(self._base)), undecided).astype(float)
@@ -140,13 +141,14 @@ class Law:
         )
 
     @property
-    def _with_blur(self) -> Gaussian:
-        """A blur too slight to show can still shift the coefficients, so the covariance allows for one."""
+    def _allowing_for_blur(self) -> Gaussian:
+        """The fit with every block of variances admitted: a blur too slight to show still shifts the law."""
         estimate = self.estimate
-        if self.whitened or estimate.shown_nuisance.blur or not estimate.moments.may_be_blurred:
+        scales = estimate.nuisance_scales if not self.whitened else {}
+        unseen = {b.name: 1.0 for b in estimate.moments.nuisance if b.is_positive and scales.get(b.name) == 0}
+        if not unseen:
             return self._steps
-        matrix = estimate.estimation_under(estimate.shown_nuisance._replace(blur=True)).matrix
-        return self._fitted(self._directions, matrix=matrix)
+        return self._fitted(self._directions, matrix=estimate.estimation_under({**scales, **unseen}).matrix)
 
     @property
     def _birge_ratio(self) -> float:
@@ -185,17 +187,15 @@ class Law:
             s.term for s in self.shapes if isinstance(s, Polynomial) and not is_clear[self.place(s)].all()
         ]
 
-    def artefacts(self) -> dict[int, tuple[float, float]]:
-        """By column, the coefficient of each artefact that the fit allows for, and its standard deviation."""
-        whitened = self.whitened or self.estimate.for_estimation
+    def nuisance_sizes(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each nuisance block that the fit admits, its coefficients and their standard errors."""
+        whitened, moments = self.whitened or self.estimate.for_estimation, self.estimate.moments
         sizes, slopes = whitened.completed(self.coefficients), whitened.nuisance @ self._directions
-        variances = self._birge_ratio * (
-            whitened.doubts + np.sum(slopes @ self._steps.covariance * slopes, axis=1)
-        )
+        variances = whitened.doubts + np.sum(slopes @ self._steps.covariance * slopes, axis=1)
+        errors = np.sqrt(self._birge_ratio * variances)
+        columns = {block.name: moments.columns_of(block) for block in moments.nuisance}
         return {
-            column: (float(sizes[column]), float(np.sqrt(variances[column])))
-            for column in self.estimate.moments.artefacts
-            if whitened.doubts[column] > 0
+            name: (sizes[cut], errors[cut]) for name, cut in columns.items() if whitened.doubts[cut].any()
         }
 
     def bounds(self, atoms: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -4,9 +4,8 @@ A law reads X c = 0 for columns X (rows, P). A source of evidence reduces the ro
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from symid.inference.choices import (
     RESOLUTION,
 )
 from symid.inference.dictionary import Dictionary
-from symid.inference.effects import Artefact
 from symid.inference.gmm import Gram, WhitenedMoments, Whitener
+from symid.inference.nuisance import NuisanceBlock, Scales
 
 # Gram matrices square the rounding error, which leaves this share of the largest term.
 ROUNDING = 3e-7
@@ -33,36 +32,16 @@ class Discretisation:
     """Errors of the columns that are not noise, as sums of squares over the rows.
 
     Attributes:
-        nuisance_spreads: For each column after the dictionary's, the prior deviation of its coefficient.
         certain: An error that every law has, such as that of the time stencil.
         by_axis: For each axis, how much of the law the grid leaves unresolved.
         tolerated: How much lack of fit the sampling excuses in a true law.
         undecided: Nuisance columns whose coefficients are all 0 or all 1, where too few frames cannot tell.
-        artefacts: For the last columns, which the apparatus makes and no solver.
     """
 
-    nuisance_spreads: tuple[float, ...] = ()
     certain: float = 0.0
     by_axis: tuple[float, ...] = ()
     tolerated: float = 0.0
     undecided: tuple[int, ...] = ()
-    artefacts: tuple[Artefact, ...] = ()
-
-
-class Nuisance(NamedTuple):
-    """A solver's error as a multiple of its prior, and whether there is a blur. None leaves that open.
-
-    Without `light`, any columns for uneven light and bleaching are left out. Without `trust`, a declared
-    effect may be off by its whole size.
-    """
-
-    solver: float = 1.0
-    blur: bool | None = None
-    light: bool = True
-    trust: bool = True
-
-
-USUAL_NUISANCE = Nuisance()
 
 
 @dataclass(frozen=True)
@@ -74,9 +53,10 @@ class Moments:
         pilot: The coefficients, of the dictionary's columns, for which the Gram's covariance holds.
         is_weighed: Whether that covariance follows the pilot's noise, or takes all rows to be alike.
         variance_inflation: Where the model of the noise is crude, the covariance may be this much too low.
-        is_blurred: Whether a blur is allowed for where that is left open, as it is in the choice of terms.
+        nuisance: The blocks of columns that follow the dictionary's, in order.
         ridge: Changes of the pilot that fit as well, though the Gram does not show it. Intervals hold them.
-        is_projected: Whether the Gram is of what earlier frames predict of the columns, and not of these.
+        is_projected: Whether the Gram is of the columns' projection on instruments, and not of the columns.
+        is_reduced: Whether it is what remains of a larger one, once a latent field has been eliminated.
     """
 
     dictionary: Dictionary
@@ -86,9 +66,15 @@ class Moments:
     is_weighed: bool = False
     variance_inflation: float = 1.0
     discretisation: Discretisation = Discretisation()
-    is_blurred: bool = False
+    nuisance: tuple[NuisanceBlock, ...] = ()
     ridge: tuple[np.ndarray, ...] = ()
     is_projected: bool = False
+    is_reduced: bool = False
+
+    @property
+    def has_plain_columns(self) -> bool:
+        """Whether the Gram is that of the terms themselves."""
+        return not (self.is_projected or self.is_reduced)
 
     def padded(self, vectors: np.ndarray) -> np.ndarray:
         """Coefficients of the dictionary's columns, with zeros for the nuisance columns."""
@@ -144,51 +130,41 @@ class Moments:
         return Whitener(self.gram, np.flatnonzero(is_instrument), pilot, self.effective_rows, inflation)
 
     @cached_property
-    def _made(self) -> dict[tuple[float, Nuisance], WhitenedMoments]:
+    def _whitened_cache(self) -> dict[tuple[float, bytes], WhitenedMoments]:
         return {}
 
     def whitened(
-        self, lack_of_fit: float, resolution: float = RESOLUTION, nuisance: Nuisance = USUAL_NUISANCE
+        self, lack_of_fit: float, resolution: float = RESOLUTION, scales: Scales | None = None
     ) -> WhitenedMoments:
         """The misfit as a chi-square, given this lack of fit. The nuisance columns are integrated out."""
-        return self.under(self.discrepancy(lack_of_fit, resolution), nuisance)
+        return self.whitened_with(self.discrepancy(lack_of_fit, resolution), scales)
 
-    def under(self, discrepancy: float, nuisance: Nuisance) -> WhitenedMoments:
-        if (key := (discrepancy, nuisance)) not in self._made:
-            self._made[key] = self._whitened(discrepancy, self.spreads(nuisance))
-        return self._made[key]
+    def whitened_with(self, discrepancy: float, scales: Scales | None = None) -> WhitenedMoments:
+        """The misfit under this discrepancy, and with these scales in the place of their blocks' own."""
+        spreads = self.spreads(scales or {})
+        if (key := (discrepancy, spreads.tobytes())) not in self._whitened_cache:
+            self._whitened_cache[key] = self._whitened(discrepancy, spreads)
+        return self._whitened_cache[key]
 
-    def spreads(self, nuisance: Nuisance) -> np.ndarray:
+    def spreads(self, scales: Scales) -> np.ndarray:
         """For each column, the prior deviation of its coefficient if it is a nuisance, and otherwise 0."""
-        errors, is_blurred = self.discretisation, self.is_blurred if nuisance.blur is None else nuisance.blur
-        solver = nuisance.solver * np.array(errors.nuisance_spreads)
-        optics = [
-            max(one.spread, one.mean * (not nuisance.trust))
-            * bool(is_blurred if one.is_optional else one.mean or nuisance.light)
-            for one in errors.artefacts
-        ]
-        return np.concatenate([np.zeros(self.dictionary.size), solver, optics])
+        blocks = [np.multiply(scales.get(b.name, b.scale), b.spreads) for b in self.nuisance]
+        return np.concatenate([np.zeros(self.dictionary.size), *blocks])
 
-    @property
-    def artefacts(self) -> dict[int, Artefact]:
-        """By column."""
-        return dict(
-            enumerate(self.discretisation.artefacts, len(self.lhs) - len(self.discretisation.artefacts))
-        )
+    @cached_property
+    def nuisance_means(self) -> np.ndarray:
+        """For each column, the prior mean of its coefficient if it is a nuisance, and otherwise 0."""
+        blocks = [np.full(len(block.spreads), block.mean) for block in self.nuisance]
+        return np.concatenate([np.zeros(self.dictionary.size), *blocks])
 
-    @property
-    def may_be_blurred(self) -> bool:
-        return any(one.is_optional for one in self.discretisation.artefacts)
-
-    @property
-    def is_lit(self) -> bool:
-        """Whether uneven light or bleaching is allowed for."""
-        return any(not (one.is_optional or one.mean) for one in self.discretisation.artefacts)
+    def columns_of(self, block: NuisanceBlock) -> slice:
+        earlier = self.nuisance[: [other.name for other in self.nuisance].index(block.name)]
+        start = self.dictionary.size + sum(len(other.spreads) for other in earlier)
+        return slice(start, start + len(block.spreads))
 
     def _with_declared(self, whitened: WhitenedMoments) -> WhitenedMoments:
-        """A declared effect is part of every law, as the left side is."""
-        means = np.zeros(len(self.lhs))
-        means[list(self.artefacts)] = [one.mean for one in self.artefacts.values()]
+        """Add the prior means of the nuisance columns to every law, as a multiple of its left side."""
+        means = self.nuisance_means
         if not means.any():
             return whitened
         shift = np.outer(means, self.lhs / self.lhs.sum())
@@ -240,9 +216,7 @@ class Coverage:
         steps: Of each axis, time first.
         duration: Of the longest run.
         states: For each field, and each coordinate that a term has, its values at a few dozen points.
-        coarse_axes: The axes whose samples are too far apart for what happens along them.
         marginals: For each curve of one argument that may be selected, by its place among the terms.
-        divergences: For each vector that should have none but has, its share of its summands.
     """
 
     means: Mapping[str, complex]
@@ -252,6 +226,4 @@ class Coverage:
     steps: tuple[float, ...]
     duration: float
     states: Mapping[str, np.ndarray]
-    coarse_axes: tuple[str, ...]
     marginals: Mapping[int, Marginal]
-    divergences: Mapping[str, float] = field(default_factory=dict)

@@ -36,18 +36,18 @@ def plain_atoms(dictionary: Dictionary, complexity: int = COMPLEXITIES[-1]) -> n
     return dictionary.selectable_atoms & np.array(list(map(is_plain, range(len(dictionary.atoms)))), bool)
 
 
-class Nominee(NamedTuple):
+class Proposal(NamedTuple):
     """A support, and the coefficients of the dictionary's columns from which its own fit starts."""
 
     support: Support
     coefficients: np.ndarray
 
 
-def nominee(estimate: Estimate, support: Support) -> Nominee:
-    return Nominee(support, estimate.pilot_for(support))
+def proposal_of(estimate: Estimate, support: Support) -> Proposal:
+    return Proposal(support, estimate.pilot_for(support))
 
 
-def simple_nominees(estimate: Estimate) -> Iterator[Nominee]:
+def simple_proposals(estimate: Estimate) -> Iterator[Proposal]:
     """Supports that explain nearly as much as any, among the terms up to each complexity.
 
     They are the best of each short length, and the best as terms get dearer, which also reaches longer laws.
@@ -69,6 +69,8 @@ def simple_nominees(estimate: Estimate) -> Iterator[Nominee]:
             dearer = replace(estimate, prior=replace(estimate.prior, costs=factor * estimate.prior.costs))
             found.append(dearer.selector(estimate.for_selection).search({}).best(allowed))
         yield from (
-            nominee(estimate, Support(atoms)) for atoms in found if search.misfit(atoms) < best.score + excess
+            proposal_of(estimate, Support(atoms))
+            for atoms in found
+            if search.misfit(atoms) < best.score + excess
         )
-    yield nominee(estimate, best)
+    yield proposal_of(estimate, best)

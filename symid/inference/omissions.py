@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from symid.inference.choices import OMISSION_LEVEL
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram, Whitener
 from symid.operators.orthogonal import orthonormal
@@ -42,24 +41,19 @@ def law_columns(estimate: Estimate) -> np.ndarray:
     return np.hstack([own, np.eye(len(own))[:, estimate.dictionary.size :]])
 
 
-def likeliest_omission(estimate: Estimate, variables: OmittedVariables) -> Cause | None:
-    """The cause whose test objects most, if any objects."""
+def omission_chances(estimate: Estimate, variables: OmittedVariables) -> dict[Cause, float]:
+    """The least p-value among the tests of each cause, with the likeliest cause first."""
     moments, columns, size = estimate.moments, law_columns(estimate), len(variables.gram.data)
     start, pilot, spreads = columns.shape[1], np.zeros(size), np.zeros(size)
     norms = np.maximum(np.linalg.norm(columns, axis=0), np.finfo(float).tiny)
     pilot[:start] = np.linalg.lstsq(columns / norms, estimate.coefficients)[0] / norms
-    spreads[1 + estimate.support.size : start] = moments.spreads(estimate.shown_nuisance)[
-        estimate.dictionary.size :
-    ]
-    declared = [
-        (1 + estimate.support.size + c - estimate.dictionary.size, a.mean)
-        for c, a in moments.artefacts.items()
-    ]
+    nuisance, law_size = slice(1 + estimate.support.size, start), estimate.dictionary.size
+    spreads[nuisance] = moments.spreads(estimate.nuisance_scales)[law_size:]
     whitener = Whitener(
         variables.gram, np.arange(1, size), pilot, moments.effective_rows, moments.variance_inflation
     )
     matrix = whitener.whitened(moments.discrepancy(estimate.lack_of_fit), spreads).matrix
-    matrix[:, 0] += sum(mean * matrix[:, column] for column, mean in declared)
+    matrix[:, 0] += matrix[:, nuisance] @ moments.nuisance_means[law_size:]
     law = matrix[:, 1 : 1 + estimate.support.size]
     own = orthonormal(law)
     # Under heavy noise all moments scatter more than their first-order covariance says.
@@ -70,5 +64,7 @@ def likeliest_omission(estimate: Estimate, variables: OmittedVariables) -> Cause
         gain = np.sum((wider.T @ matrix[:, 0]) ** 2) - np.sum((own.T @ matrix[:, 0]) ** 2)
         chance = chdtrc(max(wider.shape[1] - own.shape[1], 1), max(gain, 0) / birge_ratio)
         chances.append((chance, -gain, cause))
-    chance, _, cause = min(chances, key=lambda one: one[:2])
-    return cause if chance < OMISSION_LEVEL else None
+    least: dict[Cause, float] = {}
+    for chance, _, cause in sorted(chances, key=lambda test: test[:2]):
+        least.setdefault(cause, float(chance))
+    return least

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import softmax
 
+from symid.inference.choices import SOLVER
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.formulas import RankedForm
 from symid.inference.law import Law
-from symid.inference.moments import Nuisance
+from symid.inference.omissions import Cause
 from symid.inference.prior import Support
 from symid.inference.shapes import Formula, shapes_of
+from symid.inference.verdict import Check
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,20 @@ class OtherDelay(Rival):
 
 @dataclass(frozen=True)
 class Posterior:
-    """For the equations of one library. `forms` has the ranked closed forms of each curve, by its term."""
+    """The best law for the equations of one library, with all that speaks for or against it.
+
+    Attributes:
+        forms: The ranked closed forms of each curve, by its term.
+        source_checks: Those that only the source of evidence can make.
+        omissions: The p-value of each cause that the law may omit. None if those tests could not be run.
+    """
 
     law: Law
     diagnostics: Diagnostics
     rivals: Sequence[Rival] = ()
     forms: Mapping[int, list[RankedForm]] = field(default_factory=dict)
+    source_checks: Sequence[Check] = ()
+    omissions: Mapping[Cause, float] | None = None
 
     @property
     def estimate(self) -> Estimate:
@@ -74,4 +84,4 @@ class Posterior:
         estimate = self.estimate
         formulas = {shape.term: shape for shape in self.law.shapes if isinstance(shape, Formula)}
         shapes = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, rival.support)]
-        return Law(estimate, shapes, estimate.moments.whitened(estimate.lack_of_fit, nuisance=Nuisance(0)))
+        return Law(estimate, shapes, estimate.moments.whitened(estimate.lack_of_fit, scales={SOLVER: 0}))

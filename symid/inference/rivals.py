@@ -87,7 +87,7 @@ class RivalSearch:
 
     A law of wholly other terms is judged by its misfit alone: a prior for short laws is no evidence that a
     travelling wave obeys u_t = -c u_x. Such a law may amplify the noise far more than the best one does, so
-    it needs weights of its own. While some are `pending`, the driver gets those and calls `settle`.
+    it needs weights of its own. While some are `pending`, the caller gets those and calls `settle`.
     """
 
     def __init__(self, diagnostics: Diagnostics) -> None:

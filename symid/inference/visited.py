@@ -20,8 +20,15 @@ Sampler = Callable[[sympy.Expr], np.ndarray]
 QUANTILES = 1001
 # So many states show what holds in a tenth of them.
 STATES = 64
+# An image whose mean is more than so many times its spread shows nothing.
+FAINTEST_CONTRAST = 30.0
 # Steps of the golden ratio never fall in time with a grid.
 GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
+
+
+def may_be_light(mean: float, spread: float) -> bool:
+    """Whether a field with this mean and standard deviation could be an intensity."""
+    return 0 < mean < FAINTEST_CONTRAST * spread
 
 
 def level_of(by_run: Sequence[tuple[float, float]]) -> float:

@@ -5,9 +5,10 @@ from math import ceil
 
 import numpy as np
 
+from symid.inference.choices import FEW
 from symid.latent.grid import DEGREE, Grid, Line
+from symid.latent.inverse_problem import InverseProblem, TooLargeError, space_order
 from symid.latent.kriging import Process
-from symid.latent.problem import Problem, TooLargeError, space_order
 from symid.symbolic.library import Term
 
 # The variance of a Matérn 5/2 process beyond the wavenumber k is this over (k * length)**5.
@@ -21,8 +22,6 @@ STEPS_PER_ELEMENT = 3.5
 # Each refinement divides a step by this, and so the error by about five.
 REFINEMENT = 1.4
 FEWEST_ELEMENTS = 3
-# With no more frames than this, each is the edge of an element.
-FEW_FRAMES = 12
 # Of `work_of`. This takes about 2 s for each step.
 MAX_WORK = 1e9
 # The same with their square, which takes about a gigabyte.
@@ -57,7 +56,7 @@ def _steps_for(process: Process, count: float, spans: np.ndarray) -> np.ndarray:
     return lengths * np.clip(np.pi * (allowed / MATERN_TAIL) ** (1 / 5), *STEP_RANGE)
 
 
-def first_steps(problem: Problem) -> np.ndarray:
+def first_steps(problem: InverseProblem) -> np.ndarray:
     """The step along each axis, time first, within the limits of work."""
     places = [problem.places(run) for run in range(len(problem.runs))]
     spans = np.mean([np.ptp(own, axis=0) for own in places], axis=0)
@@ -71,10 +70,8 @@ def first_steps(problem: Problem) -> np.ndarray:
         probes = np.mean([len(np.unique(own[:, 1:], axis=0)) for own in places])
         gap = (np.prod(spans[1:]) / probes) ** (1 / len(spans[1:]))
         coarser.append(np.maximum(coarser[-1], (np.arange(len(spans)) > 0) * gap / STEPS_PER_GAP))
-    for tried in [steps] if problem.is_optional else [steps, *coarser]:
-        if is_affordable(
-            problem, grids := grids_for(problem, tried), QUICK_SHARE if problem.is_optional else 1
-        ):
+    for tried in [steps] if problem.is_quick else [steps, *coarser]:
+        if is_affordable(problem, grids := grids_for(problem, tried), QUICK_SHARE if problem.is_quick else 1):
             return tried
     sizes = " by ".join(map(str, (*grids[0].shape, len(grids[0].times))))
     raise TooLargeError(
@@ -84,12 +81,12 @@ def first_steps(problem: Problem) -> np.ndarray:
     )
 
 
-def work_of(problem: Problem, grids: Sequence[Grid], power: int = 3) -> float:
+def work_of(problem: InverseProblem, grids: Sequence[Grid], power: int = 3) -> float:
     """The elements of all runs times a power of the unknowns at one time: 3 for the time of a step."""
     return sum(grid.elements * float(grid.size * len(problem.components)) ** power for grid in grids)
 
 
-def is_affordable(problem: Problem, grids: Sequence[Grid], share: float = 1.0) -> bool:
+def is_affordable(problem: InverseProblem, grids: Sequence[Grid], share: float = 1.0) -> bool:
     return work_of(problem, grids) <= share * MAX_WORK and work_of(problem, grids, 2) <= MAX_STORAGE
 
 
@@ -99,7 +96,7 @@ def _edges(times: np.ndarray, step: float, pace: Pace | None) -> np.ndarray:
     Until that is known, the count of frames stands in, as people record more often where more happens.
     """
     count = max(ceil((times[-1] - times[0]) / (STEPS_PER_ELEMENT * step)), FEWEST_ELEMENTS)
-    if len(times) <= FEW_FRAMES:
+    if len(times) <= FEW:
         parts = ceil(count / (len(times) - 1))
         return np.interp(np.arange((len(times) - 1) * parts + 1) / parts, np.arange(len(times)), times)
     times, progress = pace or (times, np.linspace(0, 1, len(times)))
@@ -113,7 +110,7 @@ def _line(points: np.ndarray, step: float, ghosts: int, periodic: bool) -> Line:
     return Line(float(points[0]), float(high), cells | periodic, ghosts, periodic)
 
 
-def grids_for(problem: Problem, steps: np.ndarray, paces: Sequence[Pace] = ()) -> list[Grid]:
+def grids_for(problem: InverseProblem, steps: np.ndarray, paces: Sequence[Pace] = ()) -> list[Grid]:
     """For each run. It spans the samples and any declared walls."""
     library = problem.library
     terms = [
@@ -126,10 +123,13 @@ def grids_for(problem: Problem, steps: np.ndarray, paces: Sequence[Pace] = ()) -
         times, *space = problem.places(run).T
         lines = [
             _line(
-                np.unique([*points, *(w.position for w in walls if w.axis == axis)]), step, ghosts, periodic
+                np.unique([*points, *(w.position for w in walls if w.axis == axis)]),
+                step,
+                ghosts,
+                name in problem.observations.periodic,
             )
-            for axis, (points, step, periodic) in enumerate(
-                zip(space, steps[1:], problem.periodic, strict=True)
+            for axis, (points, step, name) in enumerate(
+                zip(space, steps[1:], library.scope.space, strict=True)
             )
         ]
         grids.append(Grid(_edges(np.unique(times), steps[0], paces[run] if paces else None), lines))

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from symid.latent.grid import Grid
-from symid.latent.problem import Component, Problem
+from symid.latent.inverse_problem import Component, InverseProblem
 from symid.operators.axis import AxisOperator
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Feature, Integrand, Piece
@@ -24,8 +24,8 @@ OFF_AXIS = 0.05
 
 
 class Equations:
-    def __init__(self, problem: Problem, grid: Grid, state: np.ndarray, run: int = 0) -> None:
-        self.controls = problem.controls[run] if problem.controls else {}
+    def __init__(self, problem: InverseProblem, grid: Grid, state: np.ndarray, run: int = 0) -> None:
+        self.controls = problem.observations.runs[run].controls
         scope = problem.library.scope
         self._curved = scope.geometry.curved_axis(scope.space)
         self.grid, self.state, self.components = grid, state, problem.components

@@ -11,8 +11,9 @@ from symid.inference.penalised import penalised_fit
 from symid.latent.design import first_steps, grids_for, pace_of
 from symid.latent.equations import Equations
 from symid.latent.grid import Grid
-from symid.latent.problem import Component, Problem
-from symid.latent.run import LatentRun, Linearisation, Precisions, Question, Weights
+from symid.latent.inverse_problem import Component, InverseProblem
+from symid.latent.run import GaussNewtonModel, LatentRun, Linearisation, Precisions, Weights
+from symid.observation.samples import is_in_dask
 from symid.operators.orthogonal import orthonormaliser
 from symid.symbolic.flux_form import Feature
 from symid.threads import on_threads
@@ -42,7 +43,7 @@ class Assimilation(NamedTuple):
     field: "LatentField"
     coefficients: np.ndarray
     misfit: float
-    last: Sequence[Linearisation]
+    last: Sequence[GaussNewtonModel]
     is_converged: bool
 
     @property
@@ -88,14 +89,14 @@ def _columns(features: Sequence[Feature], directions: np.ndarray, equations: Equ
     return equations.columns(features, directions)
 
 
-def _linearised(job: tuple[LatentRun, np.ndarray, Weights, Question]) -> Linearisation:
+def _linearised(job: tuple[LatentRun, np.ndarray, Weights, Linearisation]) -> GaussNewtonModel:
     return job[0].linearised(*job[1:])
 
 
-def question_for(
+def linearisation_at(
     features: Sequence[Feature], coefficients: np.ndarray, directions: np.ndarray, unit: int = 0
-) -> Question:
-    return Question(features, coefficients, partial(_columns, features, directions), unit)
+) -> Linearisation:
+    return Linearisation(features, coefficients, partial(_columns, features, directions), unit)
 
 
 def best_in(family: Family, quadratic: np.ndarray) -> np.ndarray:
@@ -114,14 +115,14 @@ def best_in(family: Family, quadratic: np.ndarray) -> np.ndarray:
 class LatentField:
     """For each run its grid, and a state of the shape (levels, components, nodes). `steps` made the grids."""
 
-    problem: Problem
+    problem: InverseProblem
     steps: np.ndarray
     runs: Sequence[LatentRun]
     states: Sequence[np.ndarray]
     weights: Weights
 
     @staticmethod
-    def smoothed(problem: Problem) -> "LatentField":
+    def smoothed(problem: InverseProblem) -> "LatentField":
         """From the samples and the prior alone."""
         steps, means = first_steps(problem), np.array([prior.mean for prior in problem.priors])
         runs = [LatentRun(problem, index, grid, {}) for index, grid in enumerate(grids_for(problem, steps))]
@@ -129,7 +130,7 @@ class LatentField:
         noises = tuple(process.noise**2 for process in problem.measured.values())
         weights = Weights(noises, 0.0, 1.0, noises=noises)
         flat = LatentField(problem, steps, runs, states, weights)
-        found = flat.linearised(question_for((), np.zeros(0), np.zeros((0, 1))))
+        found = flat.linearised(linearisation_at((), np.zeros(0), np.zeros((0, 1))))
         states = [state + one.steps[..., 0] for state, one in zip(states, found, strict=True)]
         for state, run in zip(states, runs, strict=True):
             for place, component in enumerate(problem.components):
@@ -191,12 +192,13 @@ class LatentField:
             states.append(old.grid.resampled(self.states[index], grid.times, grid.nodes))
         return replace(self, steps=steps, runs=runs, states=states)
 
-    def linearised(self, question: Question) -> list[Linearisation]:
+    def linearised(self, linearisation: Linearisation) -> list[GaussNewtonModel]:
         """Of each run: on threads, or on dask's scheduler if the data was in dask."""
         jobs = [
-            (run, state, self.weights, question) for run, state in zip(self.runs, self.states, strict=True)
+            (run, state, self.weights, linearisation)
+            for run, state in zip(self.runs, self.states, strict=True)
         ]
-        if self.problem.in_dask and len(jobs) > 1:
+        if len(jobs) > 1 and any(map(is_in_dask, self.problem.observations.records)):
             from dask import compute, delayed
 
             return list(compute(*(delayed(_linearised)(delayed(job, traverse=False)) for job in jobs)))
@@ -221,7 +223,7 @@ class LatentField:
         field, best, share = self, None, 1.0
         for _ in range(most_steps):
             try:
-                found = field.linearised(question_for(family.features, coefficients, columns))
+                found = field.linearised(linearisation_at(family.features, coefficients, columns))
                 quadratic = np.sum([one.misfit for one in found], axis=0)
                 theta = best_in(family, quadratic)
                 if (misfit := float(theta @ quadratic @ theta)) < -1:

@@ -100,12 +100,17 @@ class Grid:
             weights = (weights[:, :, None] * line.at(points, order)[:, None]).reshape(len(positions), -1)
         return weights
 
-    def in_time(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The element of each time, and the weights (times, 4) of that element's levels."""
+    def in_time(self, times: np.ndarray, variance: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The element of each time, and the weights (times, 4) of that element's levels.
+
+        They give the mean over a symmetric exposure of this `variance`, which is exact for a cubic.
+        """
         element = np.clip(np.searchsorted(self.edges, times) - 1, 0, self.elements - 1)
-        return element, polynomial.polyval(
-            (times - self.edges[element]) / self.durations[element], _CARDINAL
-        ).T
+        phases, durations = times - self.edges[element], self.durations[element]
+        value, bend = (
+            polynomial.polyval(phases / durations, polynomial.polyder(_CARDINAL, n)) for n in (0, 2)
+        )
+        return element, (value + variance / 2 * bend / durations**2).T
 
     def by_element(self, values: np.ndarray) -> np.ndarray:
         """From (levels, ...) to (elements, 4, ...)."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-from symid.observation.survey import Samples
+from symid.observation.points import Samples
 
 # A block spans several correlation lengths of so many samples, and so many blocks give a length within 10%.
 MOST_SAMPLES, BLOCK_SAMPLES, MOST_BLOCKS = 4000, 200, 10

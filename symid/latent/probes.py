@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.choices import FAR_FROM_ZERO
-from symid.inference.effects import Effect
+from symid.inference.nuisance import Scales, likeliest_scales
+from symid.instrument.detector import DetectorError, Gains, Offsets, Positions
+from symid.instrument.instrument import Instrument
 from symid.latent.kriging import Process
-from symid.observation.survey import Samples
+from symid.observation.points import Samples
 from symid.operators.orthogonal import orthonormal
 
-EFFECTS = (Effect.OFFSETS, Effect.GAINS, Effect.POSITIONS, Effect.FLICKER)
-# Of the field's spread, of its value, of the gap between probes, and of its value again.
-USUAL_SIZES = (0.03, 0.02, 0.05, 0.01)
-NONE, USUAL = (0.0,) * len(EFFECTS), (1.0, 1.0, 1.0, 0.0)
+# Probes commonly have these errors, so a first law is allowed them.
+USUAL: Scales = {effect.name: 1.0 for effect in (Offsets, Gains, Positions)}
 # Larger errors would be noticed and mended, and would only stand in for physics.
 FACTORS = (0.0, 0.1, 0.3, 1.0, 3.0)
 # -2 ln of the prior odds of each effect: one in a hundred and fifty, so that chance seldom shows any.
@@ -30,11 +30,15 @@ FEWEST_SAMPLES, MOST_MEMBERS = 8, 64
 class Group(NamedTuple):
     """One effect on one variable: each sample's `member`, their `places`, and the `unit` of an error."""
 
-    effect: Effect
+    effect: DetectorError
     variable: int
     member: np.ndarray
     places: np.ndarray
     unit: float
+
+    @property
+    def moves_probes(self) -> bool:
+        return isinstance(self.effect, Positions)
 
 
 def probes_of(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
@@ -43,48 +47,39 @@ def probes_of(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
     return (places, member) if 1 < len(places) <= min(MOST_MEMBERS, len(member) / FEWEST_SAMPLES) else None
 
 
-def groups_of(samples: Samples, variable: int, process: Process, position_error: float) -> Iterator[Group]:
-    """A declared `position_error` takes the place of the usual one."""
-    if probes := probes_of(samples):
-        places, member = probes
-        yield Group(Effect.OFFSETS, variable, member, places, USUAL_SIZES[0] * process.spread)
-        yield Group(Effect.GAINS, variable, member, places, USUAL_SIZES[1])
-        if places.shape[1] == 1:
-            usual = USUAL_SIZES[2] * float(np.median(np.diff(places[:, 0])))
-            yield Group(Effect.POSITIONS, variable, member, places, position_error or usual)
-    times, frame = np.unique(samples.places[:, 0], return_inverse=True)
-    if len(times) <= min(MOST_MEMBERS, len(frame) / FEWEST_SAMPLES):
-        yield Group(Effect.FLICKER, variable, frame, times[:, None], USUAL_SIZES[3])
+def groups_of(samples: Samples, variable: int, process: Process, instrument: Instrument) -> Iterator[Group]:
+    """One group for each error of the detector that these samples could show."""
+    times, frame = np.unique(samples.places[:, :1], axis=0, return_inverse=True)
+    frames = (times, frame) if len(times) <= min(MOST_MEMBERS, len(frame) / FEWEST_SAMPLES) else None
+    probes = probes_of(samples)
+    for effect in instrument.effects:
+        if isinstance(effect, DetectorError) and (members := frames if effect.is_of_frames else probes):
+            places, member = members
+            if unit := effect.prior_deviation(process.spread, places):
+                yield Group(effect, variable, member, places, unit)
 
 
 def _columns(group: Group, derivatives: Sequence[np.ndarray], process: Process) -> np.ndarray:
     """(samples, members): what one unit of each error adds, for this field and its derivatives in space."""
-    if group.effect is Effect.OFFSETS:
-        shape = np.ones(len(group.member))
-    elif group.effect is Effect.POSITIONS:
-        shape = derivatives[1]
-    else:
-        # Far from zero, a gain would be little but an offset, and a huge one.
-        shape = derivatives[0] - process.mean * (abs(process.mean) > FAR_FROM_ZERO * process.spread)
-    columns = np.zeros((len(shape), len(group.places)))
-    columns[np.arange(len(shape)), group.member] = group.unit * shape
-    if group.effect is Effect.POSITIONS:
+    # Far from zero, a gain would be little but an offset, and a huge one.
+    field = derivatives[0] - process.mean * (abs(process.mean) > FAR_FROM_ZERO * process.spread)
+    columns = np.zeros((len(field), len(group.places)))
+    columns[np.arange(len(field)), group.member] = group.unit * group.effect.regressor(field, derivatives[-1])
+    if group.moves_probes:
         # No sample can tell a shift or a stretch of all places, so those are left to `stretch_error`.
         trend = orthonormal(np.column_stack([np.ones(len(group.places)), group.places - group.places.mean()]))
         columns -= columns @ trend @ trend.T
     return columns
 
 
-def stretch_error(groups: Sequence[Group], factors: Sequence[float]) -> float:
+def stretch_error(groups: Sequence[Group], scales: Scales) -> float:
     """The standard deviation of the scale of the space axis, from the errors of the probes' places."""
-    own = [
-        g.unit / np.linalg.norm(g.places - g.places.mean()) for g in groups if g.effect is Effect.POSITIONS
-    ]
-    return factors[EFFECTS.index(Effect.POSITIONS)] * float(max(own, default=0.0))
+    errors = [g.unit / np.linalg.norm(g.places - g.places.mean()) for g in groups if g.moves_probes]
+    return scales.get(Positions.name, 0.0) * float(max(errors, default=0.0))
 
 
-def _spreads(groups: Sequence[Group], factors: Sequence[float]) -> np.ndarray:
-    return np.repeat([factors[EFFECTS.index(g.effect)] for g in groups], [len(g.places) for g in groups] or 0)
+def _spreads(groups: Sequence[Group], scales: Scales) -> np.ndarray:
+    return np.repeat([scales.get(g.effect.name, 0.0) for g in groups], [len(g.places) for g in groups] or 0)
 
 
 class Readings(NamedTuple):
@@ -108,10 +103,10 @@ def readings_of(
     derivatives: Sequence[np.ndarray],
     precisions: np.ndarray,
     groups: Sequence[Group],
-    factors: Sequence[float],
+    scales: Scales,
     process: Process,
 ) -> Readings:
-    residuals, spreads = values - derivatives[0], _spreads(groups, factors)
+    residuals, spreads = values - derivatives[0], _spreads(groups, scales)
     columns = np.hstack(
         [np.zeros((len(values), 0)), *(_columns(group, derivatives, process) for group in groups)]
     )
@@ -121,7 +116,7 @@ def readings_of(
     )
     errors, shifts = covariance @ (residuals @ weighted), np.zeros(len(values))
     for group, own in zip(groups, np.split(errors, np.cumsum([len(g.places) for g in groups])), strict=False):
-        shifts += group.unit * own[group.member] * (group.effect is Effect.POSITIONS)
+        shifts += group.unit * own[group.member] * group.moves_probes
     return Readings(residuals, residuals - columns @ errors, weighted, gram, shifts)
 
 
@@ -131,8 +126,8 @@ class ProbeErrors(NamedTuple):
     quadratic: np.ndarray
     groups: Sequence[Group]
 
-    def integrated(self, factors: Sequence[float]) -> "Integrated":
-        spreads = _spreads(self.groups, factors)
+    def integrated(self, scales: Scales) -> "Integrated":
+        spreads = _spreads(self.groups, scales)
         size = len(self.quadratic) - len(spreads)
         precision = spreads[:, None] * self.quadratic[size:, size:] * spreads + np.eye(len(spreads))
         inverse = np.linalg.inv(precision)
@@ -157,26 +152,18 @@ class Integrated(NamedTuple):
     occam: float
 
 
-def likeliest_factors(
-    runs: Sequence[ProbeErrors], least: Callable[[np.ndarray], float], known: Sequence[Effect]
-) -> tuple[float, ...]:
-    """`least` gives the least misfit of a quadratic in the law. The `known` effects have their usual size."""
+def likeliest_error_scales(
+    runs: Sequence[ProbeErrors], least_misfit: Callable[[np.ndarray], float]
+) -> Scales:
+    """The scales of the errors that are present. `least_misfit` minimises a quadratic over the law."""
 
-    def implausibility(factors: tuple[float, ...]) -> float:
-        parts = [run.integrated(factors) for run in runs]
-        misfit = least(np.sum([part.misfit for part in parts], axis=0))
-        return misfit + sum(part.occam for part in parts) + EFFECT_COST * np.count_nonzero(factors)
+    def deviance(scales: Scales) -> float:
+        parts = [run.integrated(scales) for run in runs]
+        misfit = least_misfit(np.sum([part.misfit for part in parts], axis=0))
+        return misfit + sum(part.occam for part in parts) + EFFECT_COST * sum(map(bool, scales.values()))
 
-    present = {group.effect for run in runs for group in run.groups} - set(known)
-    places, found = [EFFECTS.index(effect) for effect in sorted(present)], []
-    for start in (NONE, USUAL):
-        best = tuple(
-            1.0 if e in known else size * (e in present) for e, size in zip(EFFECTS, start, strict=True)
-        )
-        while True:
-            trials = [(*best[:place], factor, *best[place + 1 :]) for place in places for factor in FACTORS]
-            if (better := min([best, *trials], key=implausibility)) == best:
-                break
-            best = better
-        found.append(best)
-    return min(found, key=implausibility)
+    groups = [group for run in runs for group in run.groups]
+    declared = {g.effect.name: 1.0 for g in groups if g.moves_probes and g.effect.declared}
+    choices = {g.effect.name: FACTORS for g in groups if g.effect.name not in declared}
+    starts = [{name: usual * USUAL.get(name, 0.0) for name in choices} | declared for usual in (0, 1)]
+    return {name: scale for name, scale in likeliest_scales(deviance, choices, starts).items() if scale}

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from symid.latent.field import Family, LatentField, question_for
+from symid.latent.field import Family, LatentField, linearisation_at
 from symid.operators.orthogonal import orthonormaliser
 
 # So many draws give a standard deviation within a tenth.
@@ -19,7 +19,7 @@ def errors_of(field: LatentField, family: Family, coefficients: np.ndarray) -> l
     It holds the doubt about the first state and the walls, and that about the family's parameters.
     """
     columns = np.column_stack([coefficients, family.directions])
-    found = field.linearised(question_for(family.features, coefficients, columns)._replace(draws=DRAWS))
+    found = field.linearised(linearisation_at(family.features, coefficients, columns)._replace(draws=DRAWS))
     root = orthonormaliser(np.sum([one.misfit for one in found], axis=0)[1:, 1:])
     return [np.concatenate([one.draws / np.sqrt(DRAWS), one.steps[..., 1:] @ root], axis=-1) for one in found]
 

@@ -1,19 +1,20 @@
 """Refines the latent grid, axis by axis, until the law stops moving."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from symid.latent.candidate import LatentCandidate
 from symid.latent.design import REFINEMENT, grids_for, is_affordable
-from symid.latent.finalist import Finalist
+from symid.latent.evidence import COARSE_GRID
 from symid.latent.tuning import ROUGH
 
 # The field starts next to its optimum, so Gauss-Newton needs few steps.
 STEPS = 4
-# A grid is fine enough if a finer one gains less than this in risk, and moves the law by less than this
-# misfit.
-GAIN, SHIFT = 8.0, 1.0
+# A grid is fine enough if a finer one gains less than `COARSE_GRID` in risk, and moves the law by less than
+# this misfit.
+SHIFT = 1.0
 # Below this, the finer grid is not even worth keeping.
 SLIGHT_SHIFT = 0.1
 # So often may each axis be refined, while a step takes under this share of the most work.
@@ -22,35 +23,22 @@ REFINEMENTS, REFINABLE = 3, 0.15
 REMAINING_ERROR = 0.4
 
 
-class Refinement(NamedTuple):
-    """`errors` has for each axis, time first, the misfit that its grid's error makes along the law's terms.
-
-    `has_moved` says that the first grid was too coarse.
-    """
-
-    finalist: Finalist
-    errors: np.ndarray
-    has_moved: bool
-
-    @property
-    def coarse_axes(self) -> list[int]:
-        """Those whose error is still of more than a few deviations."""
-        return np.flatnonzero(self.errors > GAIN).tolist()
-
-
-def _shift(coarse: Finalist, fine: Finalist) -> float:
+def _shift(coarse: LatentCandidate, fine: LatentCandidate) -> float:
     """By how much the coarse grid's law misfits on the fine one."""
     directions, change = (
         fine.prior.directions(fine.support),
-        coarse.found.coefficients - fine.found.coefficients,
+        coarse.assimilation.coefficients - fine.assimilation.coefficients,
     )
     norms = np.linalg.norm(directions, axis=0)
     theta = np.linalg.lstsq(directions / norms, change)[0] / norms
-    return max(float(theta @ fine.found.quadratic[1:, 1:] @ theta), 0.0)
+    return max(float(theta @ fine.assimilation.quadratic[1:, 1:] @ theta), 0.0)
 
 
-def refined(best: Finalist) -> Refinement:
-    """An axis that is too costly to refine even once has no known error."""
+def refined(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
+    """The law with its `grid_errors`, and whether the first grid was too coarse.
+
+    An axis that is too costly to refine even once has no known error.
+    """
     problem, axes = best.field.problem, np.arange(len(best.field.steps))
     errors, waiting, has_moved = np.zeros(len(axes)), axes[::-1].tolist(), False
     for _ in range(REFINEMENTS):
@@ -61,17 +49,19 @@ def refined(best: Finalist) -> Refinement:
             with suppress(np.linalg.LinAlgError):
                 finer = best.refitted(best.field.on_steps(steps), STEPS)
                 errors[axis] = _shift(best, finer)
-                if errors[axis] < SHIFT and best.risk - finer.risk < GAIN:
+                if errors[axis] < SHIFT and best.risk - finer.risk < COARSE_GRID:
                     waiting.remove(axis)
-                    if errors[axis] < SLIGHT_SHIFT or not finer.found.is_converged:
+                    if errors[axis] < SLIGHT_SHIFT or not finer.assimilation.is_converged:
                         continue
                 else:
                     finer = finer.settled()
-                    if finer.field.weights.roughness > max(ROUGH, best.field.weights.roughness / REFINEMENT):
+                    if finer.field.weights.variance_inflation > max(
+                        ROUGH, best.field.weights.variance_inflation / REFINEMENT
+                    ):
                         # The error is the law's, and a finer grid only lets the walls mimic it.
                         errors[axis] = 0
                         waiting.remove(axis)
                         continue
                     has_moved = True
                 best, errors[axis] = finer, REMAINING_ERROR**2 * errors[axis]
-    return Refinement(best, errors, has_moved)
+    return replace(best, grid_errors=errors), has_moved

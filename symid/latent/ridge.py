@@ -12,12 +12,11 @@ import numpy as np
 
 from symid.inference.choices import DEVIATIONS_FOR_95, RIVAL_MARGIN
 from symid.inference.moments import Moments
-from symid.latent.finalist import Finalist
-from symid.latent.source import family_of
+from symid.latent.candidate import LatentCandidate
+from symid.latent.evidence import family_of
+from symid.latent.findings import UNDETERMINED
 from symid.operators.orthogonal import orthonormaliser
 
-# A constant whose half-width is above this share of it is not even known within a factor of two.
-UNDETERMINED = 0.5
 # Each stride along a ridge goes this many times as far, up to so many times the linearised half-width.
 STRIDE, STRIDES = 2.5, 7
 # Of Gauss-Newton, from the last point of the ridge.
@@ -27,8 +26,8 @@ STEPS = 8
 class Ridge(NamedTuple):
     """Laws that fit alike, though far outside each other's linearised intervals, and the `best` of them."""
 
-    best: Finalist
-    laws: list[Finalist]
+    best: LatentCandidate
+    laws: list[LatentCandidate]
 
     @property
     def moments(self) -> Moments:
@@ -39,17 +38,17 @@ class Ridge(NamedTuple):
         rows[:, unit] -= rows @ moments.padded(moments.pilot) / moments.pilot[unit]
         sizes = np.sum(directions * (moments.gram.data @ directions), axis=0)
         data = moments.gram.data + rows.T @ (sizes[:, None] * rows)
-        changes = np.array([law.found.coefficients - moments.pilot for law in self.laws])
+        changes = np.array([law.assimilation.coefficients - moments.pilot for law in self.laws])
         widest = {*np.abs(changes @ rows[:, : changes.shape[1]].T).argmax(axis=0)}
         gram = replace(moments.gram, data=data, covariance=data)
         return replace(moments, gram=gram, ridge=tuple(changes[sorted(widest)]))
 
 
-def _walk(start: Finalist, place: int, half_width: float) -> Iterator[Finalist]:
+def _walk(start: LatentCandidate, place: int, half_width: float) -> Iterator[LatentCandidate]:
     """The laws that fit as well, as one constant moves by growing multiples of this."""
     whole = family_of(start.dictionary, start.prior, start.support)
     direction, others = whole.directions[:, place], np.delete(whole.directions, place, axis=1)
-    value = np.linalg.lstsq(whole.directions, start.found.coefficients - whole.fixed)[0][place]
+    value = np.linalg.lstsq(whole.directions, start.assimilation.coefficients - whole.fixed)[0][place]
     law, roughness, reached = start, [whole.roughness[0][1:], *whole.roughness[1:]], 0.0
     for distance in half_width * STRIDE ** np.arange(1, STRIDES + 1):
         family = whole._replace(
@@ -57,21 +56,23 @@ def _walk(start: Finalist, place: int, half_width: float) -> Iterator[Finalist]:
         )
         try:
             found = law.field.assimilated(
-                family, law.found.coefficients + (distance - reached) * direction, STEPS
+                family, law.assimilation.coefficients + (distance - reached) * direction, STEPS
             )
         except np.linalg.LinAlgError:
             return
-        law, reached = replace(start, found=found), distance
+        law, reached = replace(start, assimilation=found), distance
         if law.score > start.score + RIVAL_MARGIN:
             return
         yield law
 
 
-def ridge_through(start: Finalist) -> Ridge | None:
+def ridge_through(start: LatentCandidate) -> Ridge | None:
     """None if every constant is as well determined as its linearised interval says."""
     directions = start.prior.directions(start.support)
-    values = np.linalg.lstsq(directions, start.found.coefficients - start.prior.fixed)[0]
-    half_widths = DEVIATIONS_FOR_95 * np.linalg.norm(orthonormaliser(start.found.quadratic[1:, 1:]), axis=1)
+    values = np.linalg.lstsq(directions, start.assimilation.coefficients - start.prior.fixed)[0]
+    half_widths = DEVIATIONS_FOR_95 * np.linalg.norm(
+        orthonormaliser(start.assimilation.quadratic[1:, 1:]), axis=1
+    )
     loose = np.flatnonzero((half_widths > UNDETERMINED * abs(values))[: len(start.support.atoms)]).tolist()
     laws = [
         law for place in loose for sign in (1, -1) for law in _walk(start, place, sign * half_widths[place])

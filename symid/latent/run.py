@@ -2,7 +2,7 @@
 
 The misfit of a state U and coefficients c is
 
-    sum of (H U - y)**2 / variance  +  strictness * mean((X(U) c)**2)  +  prior * (U - m)' K (U - m).
+    sum of (H U - y)**2 / variance  +  model_error_precision * mean((X(U) c)**2)  +  prior * (U - m)' K (U - m).
 
 With X(U + d) c taken as X(U) c + J d, the best d is linear in c. Eliminating it leaves a quadratic in c.
 """
@@ -15,16 +15,17 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial import KDTree
 
-from symid.inference.effects import Effect
+from symid.inference.nuisance import Scales
 from symid.latent.equations import Equations
 from symid.latent.grid import STAGES, Grid
-from symid.latent.instrument import Interpolation
+from symid.latent.interpolation import Interpolation
+from symid.latent.inverse_problem import Component, InverseProblem
 from symid.latent.law_rows import LawRows, relaxation
-from symid.latent.probes import EFFECTS, NONE, Group, ProbeErrors, Readings, groups_of, readings_of
-from symid.latent.problem import Component, KnownWall, Problem
+from symid.latent.probes import Group, ProbeErrors, Readings, groups_of, readings_of
 from symid.latent.smoothness import FREE_WEIGHT, Smoothness
 from symid.latent.tridiagonal import Cholesky
-from symid.observation.survey import Samples
+from symid.latent.walls import KnownWall
+from symid.observation.points import Samples
 from symid.symbolic.flux_form import Feature
 
 # Random signs give the trace of the hat matrix within about two. All laws get the same, so they err alike.
@@ -36,35 +37,38 @@ REACH = 3.0
 
 
 class Weights(NamedTuple):
-    """The three weights of the misfit. `variances` has one for each measured variable.
+    """The weights of the cost function of weak-constraint 4D-Var.
 
-    The law's residual is first averaged over a `window` in space, in correlation lengths. `free` weighs
-    the prior on the first state and the walls. `flaws` are the
-    factors on the usual errors of the probes. Where a law is only roughly true, the `variances` are those of
-    white noise that would do as much harm as its errors, and the `noises` alone are smaller.
+    Attributes:
+        variances: R, for each measured variable. Where a law is only roughly true, they are those of white
+            noise that would do as much harm as its errors, and the `noises` alone are smaller.
+        model_error_precision: The inverse of Q, which weighs the law's residual.
+        prior, free: The weights of the background on the whole field, and on the first state and the walls.
+        window: The law's residual is first averaged over so many correlation lengths in space.
+        error_scales: The factors on the usual errors of the probes and frames. Others are absent.
     """
 
     variances: tuple[float, ...]
-    strictness: float
+    model_error_precision: float
     prior: float
     window: float = 0.0
     free: float = FREE_WEIGHT
-    flaws: tuple[float, ...] = NONE
+    error_scales: Scales = {}
     noises: tuple[float, ...] = ()
 
     @property
-    def roughness(self) -> float:
+    def variance_inflation(self) -> float:
         """By what factor the law's errors raise the variance."""
         return float(np.max(np.divide(self.variances, self.noises)))
 
 
-class Linearisation(NamedTuple):
+class GaussNewtonModel(NamedTuple):
     """For coefficients `directions @ a`, the least misfit is a' `misfit` a, after the step `steps @ a`.
 
     Attributes:
         residuals, freedom: For each variable, its weighted residuals before the step, less the errors of the
             probes, and the degrees of freedom that the field and those errors take from it.
-        roughness: The prior's part of the misfit before the step.
+        background_cost: The prior's part of the misfit before the step.
         draws: Errors of the state for given coefficients, in the last axis.
         probes: The misfit before the errors of the probes were integrated out.
         shifts: For each variable, the likeliest error of each sample's place.
@@ -74,17 +78,20 @@ class Linearisation(NamedTuple):
     steps: np.ndarray
     residuals: Sequence[np.ndarray]
     freedom: np.ndarray
-    roughness: float
+    background_cost: float
     draws: np.ndarray
     probes: ProbeErrors
     shifts: Sequence[np.ndarray]
 
 
-class Question(NamedTuple):
-    """About the law `coefficients` of the `features`, the misfit of the columns that `columns` gives.
+class Linearisation(NamedTuple):
+    """The point at which the residual is linearised, and the directions of the parameters.
 
-    The coefficient of the column `unit` is always 1. So many `draws` of the state's error are wanted.
-    With `tests_probes`, their errors get columns even if the weights rule them out.
+    Attributes:
+        features, coefficients: The law whose Jacobian is taken.
+        columns: Gives the residual along each direction. The coefficient of the column `unit` is always 1.
+        draws: So many draws of the state's error are wanted.
+        tests_probes: Whether their errors get columns even if the weights rule them out.
     """
 
     features: Sequence[Feature]
@@ -96,9 +103,9 @@ class Question(NamedTuple):
 
 
 class Precisions(NamedTuple):
-    """Of each sample of a variable, up to a common factor, and why they differ."""
+    """Of each sample of a variable, up to a common factor, and whether they differ as counts do."""
 
-    cause: Effect
+    is_counted: bool
     values: np.ndarray
 
 
@@ -118,7 +125,7 @@ class LatentRun:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: InverseProblem,
         index: int,
         grid: Grid,
         precisions: Mapping[str, Precisions],
@@ -129,21 +136,14 @@ class LatentRun:
         self.shifts = list(shifts) or [np.zeros(len(self.samples[name].values)) for name in problem.sums]
         self.channels = [
             _Channel(
-                self.mixture(weights),
-                Interpolation(
-                    grid,
-                    self.samples[name].moved(shift),
-                    precisions[name].values if name in precisions else 1.0,
-                ),
+                self.mixture(weights), self._operator(self.samples[name].moved(shift), precisions.get(name))
             )
             for (name, weights), shift in zip(problem.sums.items(), self.shifts, strict=True)
         ]
         self.groups = [
             group
             for place, (name, process) in enumerate(problem.measured.items())
-            for group in groups_of(
-                self.samples[name], place, process, problem.instrument.size("position_error")
-            )
+            for group in groups_of(self.samples[name], place, process, problem.observations.instrument)
         ]
         self._walls = [self._wall(wall) for wall in problem.walls[index]]
         self.domain = self._near(problem.places(index))
@@ -160,6 +160,12 @@ class LatentRun:
             self._spread(c, np.sqrt(c.operator.precisions[:, None]) * own)
             for c, own in zip(self.channels, signs, strict=True)
         ]
+
+    def _operator(self, samples: Samples, precisions: Precisions | None = None) -> Interpolation:
+        instrument, axes = self.problem.observations.instrument, self.problem.library.scope.array_axes
+        return Interpolation(
+            self.grid, samples, precisions.values if precisions else 1.0, (), instrument, axes
+        )
 
     def mixture(self, weights: Mapping[str, float]) -> np.ndarray:
         return np.array([0.0 if c.rate else weights.get(c.field, 0.0) for c in self.problem.components])
@@ -223,7 +229,7 @@ class LatentRun:
 
     def at(self, name: str, places: np.ndarray, state: np.ndarray) -> np.ndarray:
         """A measured variable at other places, which are in order of time."""
-        operator = Interpolation(self.grid, Samples(places, np.zeros(len(places))))
+        operator = self._operator(Samples(places, np.zeros(len(places))))
         return operator(np.tensordot(self.mixture(self.problem.sums[name]), state, (0, 1)))
 
     def _with_probes(self, state: np.ndarray, weights: Weights, groups: Sequence[Group]) -> list[Readings]:
@@ -235,16 +241,14 @@ class LatentRun:
                 np.tensordot(channel.mixture, state, (0, 1)),
                 [g for g in groups if g.variable == place],
             )
-            orders = (
-                (0, 1) if self.shifts[place].any() or any(g.effect is Effect.POSITIONS for g in own) else (0,)
-            )
+            orders = (0, 1) if self.shifts[place].any() or any(g.moves_probes for g in own) else (0,)
             derivatives = [
                 channel.operator(field @ self.grid.derivative((n,)).T if n else field) for n in orders
             ]
             # A place is linearised where the probe is thought to lie, as even the second order would show.
             values = channel.operator.values + self.shifts[place] * derivatives[-1]
             precisions = channel.operator.precisions / weights.variances[place]
-            found.append(readings_of(values, derivatives, precisions, own, weights.flaws, process))
+            found.append(readings_of(values, derivatives, precisions, own, weights.error_scales, process))
         return found
 
     def _prior_weights(self, weights: Weights) -> list[float]:
@@ -276,7 +280,7 @@ class LatentRun:
         self, state: np.ndarray, weights: Weights, readings: Sequence[Readings]
     ) -> tuple[np.ndarray, float, float]:
         """Of all but the law: minus half the gradient, the misfit, and the prior's part of that."""
-        side, total, roughness = np.zeros(state.shape), 0.0, 0.0
+        side, total, background_cost = np.zeros(state.shape), 0.0, 0.0
         at_walls = [
             c.operator.values - c.operator(np.tensordot(c.mixture, state, (0, 1))) for c in self._walls
         ]
@@ -288,20 +292,22 @@ class LatentRun:
         for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
             gradient = prior.gradient(state[:, own], weight, weights.free)
             side[:, own] -= gradient
-            roughness += float(np.vdot(gradient, state[:, own] - prior.mean))
-        return side, total + roughness, roughness
+            background_cost += float(np.vdot(gradient, state[:, own] - prior.mean))
+        return side, total + background_cost, background_cost
 
-    def _law(self, state: np.ndarray, weights: Weights, question: Question) -> tuple[LawRows, np.ndarray]:
+    def _law(
+        self, state: np.ndarray, weights: Weights, linearisation: Linearisation
+    ) -> tuple[LawRows, np.ndarray]:
         """Its rows of J, and its columns with the same weights but for those of the stages."""
         equations = Equations(self.problem, self.grid, state, self.index)
         count = sum(len(channel.operator.values) for channel in self.channels)
-        by_stage, roots = weights.strictness * count * self.grid.shares, self._row_weights
+        by_stage, roots = weights.model_error_precision * count * self.grid.shares, self._row_weights
         with np.errstate(all="ignore"):
-            columns = question.columns(equations)
-            columns[:, len(equations.fields) :, :, question.unit] = equations.definitions()
+            columns = linearisation.columns(equations)
+            columns[:, len(equations.fields) :, :, linearisation.unit] = equations.definitions()
             parts = [
                 p.reshape(*p.shape[:3], -1)
-                for p in equations.jacobian(question.features, question.coefficients)
+                for p in equations.jacobian(linearisation.features, linearisation.coefficients)
             ]
             if weights.window and self.grid.lines:
                 windows = self._windows(weights.window)
@@ -313,15 +319,19 @@ class LatentRun:
                 columns, *parts = (soften @ part for part in (columns, *parts))
         return LawRows(self.grid, parts, by_stage), columns
 
-    def linearised(self, state: np.ndarray, weights: Weights, question: Question) -> Linearisation:
+    def linearised(
+        self, state: np.ndarray, weights: Weights, linearisation: Linearisation
+    ) -> GaussNewtonModel:
         """Raises LinAlgError where the law is undefined, or too stiff for the weights."""
-        rows, columns = self._law(state, weights, question)
+        rows, columns = self._law(state, weights, linearisation)
         if not np.isfinite(columns).all():
             raise np.linalg.LinAlgError("The law is not finite on this field.")
-        groups = [g for g in self.groups if question.tests_probes or weights.flaws[EFFECTS.index(g.effect)]]
+        groups = [
+            g for g in self.groups if linearisation.tests_probes or g.effect.name in weights.error_scales
+        ]
         readings = self._with_probes(state, weights, groups)
-        side, misfit, roughness = self._without_law(state, weights, readings)
-        sides, unit = -rows.transposed(columns).reshape(state.size, -1), question.unit
+        side, misfit, background_cost = self._without_law(state, weights, readings)
+        sides, unit = -rows.transposed(columns).reshape(state.size, -1), linearisation.unit
         sides[:, unit] += side.ravel()
         for channel, one in zip(self.channels, readings, strict=True):
             if one.weighted.size:
@@ -346,17 +356,17 @@ class LatentRun:
         solved, hats = np.split(factor.forward(np.hstack([sides, *signs])), [sides.shape[1]], axis=1)
         if not np.isfinite(quadratic := quadratic - solved.T @ solved).all():
             raise np.linalg.LinAlgError("The law is not finite on this field.")
-        law = (probes := ProbeErrors(quadratic, groups)).integrated(weights.flaws)
-        noise = np.random.default_rng(0).normal(size=(state.size, question.draws))
+        law = (probes := ProbeErrors(quadratic, groups)).integrated(weights.error_scales)
+        noise = np.random.default_rng(0).normal(size=(state.size, linearisation.draws))
         solved = solved[:, :count] + solved[:, count:] @ law.errors
         steps = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
         freedom = np.sum(hats**2, axis=0).reshape(-1, SIGNS).mean(axis=1) + law.freedom / len(self.channels)
-        return Linearisation(
+        return GaussNewtonModel(
             law.misfit,
             steps[..., :count],
             residuals,
             freedom,
-            roughness,
+            background_cost,
             steps[..., count:],
             probes,
             [one.shifts for one in readings],

@@ -1,18 +1,13 @@
-"""Which source of evidence a record calls for."""
+"""Whether the sampling of a record calls for a latent field."""
 
 from math import prod
-from typing import Literal, get_args
 
 import numpy as np
 
-from symid.errors import InputError
-from symid.inference.choices import FEW_PROBES
-from symid.latent.design import FEW_FRAMES
-from symid.latent.problem import MAX_SAMPLES, MAX_SPACE_AXES
-from symid.observation.experiment import PILOT_RUNS, Experiment, Run
-from symid.observation.survey import Survey
-
-Evidence = Literal["weak", "latent"]
+from symid.inference.choices import FEW
+from symid.latent.inverse_problem import MAX_SAMPLES, MAX_SPACE_AXES
+from symid.observation.observations import Observations
+from symid.observation.run import Run
 
 # From one frame to the next, a field that changes by this share of its spread is too far on for a stencil.
 LEAP = 0.25
@@ -26,26 +21,16 @@ SHORT_SERIES = 48
 MOST_PLANE_POINTS = 900
 
 
-def check_evidence(evidence: str | None) -> None:
-    if evidence not in (None, *get_args(Evidence)):
-        raise InputError(
-            f'The evidence is "weak" or "latent", not {evidence!r}. Leave it out to let the data choose.'
-        )
-
-
-def _why_sparse(run: Run) -> str | None:
-    frames, *points = [run.samples.sizes[axis] for axis in run.domain.names]
-    if (
-        min(frames, LONG_RECORD) * prod(points) > MAX_SAMPLES
-        or len(points) > MAX_SPACE_AXES
-        or (len(points) > 1 and prod(points) > MOST_PLANE_POINTS)
-    ):
+def _why_run_is_sparse(run: Run) -> str | None:
+    frames, *points = map(len, run.domain.points)
+    is_large = min(frames, LONG_RECORD) * prod(points) > MAX_SAMPLES or len(points) > MAX_SPACE_AXES
+    if is_large or (len(points) > 1 and prod(points) > MOST_PLANE_POINTS):
         return None
     if not points and frames < SHORT_SERIES:
         return f"the series has only {frames} samples"
-    if points and min(points) < FEW_PROBES:
+    if points and min(points) < FEW:
         return f"there are only {min(points)} probes along an axis"
-    for name, field in run.samples.items() if points and frames < FEW_FRAMES else ():
+    for name, field in run.samples.items() if points and frames < FEW else ():
         values = np.ma.masked_invalid(np.asarray(field, dtype=float).reshape(frames, -1))
         change = (np.ma.diff(values, axis=0) ** 2).mean(axis=1).filled(0).max()
         if change - 2 * run.measurement.noise[str(name)].variance > LEAP**2 * values.var():
@@ -53,25 +38,29 @@ def _why_sparse(run: Run) -> str | None:
     return None
 
 
-def is_thin(experiment: Experiment) -> bool:
-    """Whether it is a line of rather few probes or frames, which a latent field fits in seconds."""
-    shapes = [[run.samples.sizes[axis] for axis in run.domain.names] for run in experiment.runs]
-    is_line = all(len(shape) == 2 and (shape[1] <= SOME_PROBES or shape[0] < FEW_FRAMES) for shape in shapes)
-    return is_line and not experiment.complex_fields and len(shapes) <= PILOT_RUNS
-
-
-def why_latent(experiment: Experiment) -> str | None:
-    """Why no run of gridded data can be differentiated, or None if some can."""
-    if experiment.complex_fields or (experiment.particles and len(experiment.records[0].t) >= FEW_FRAMES):
+def why_sparse(observations: Observations) -> str | None:
+    """Why no run can be differentiated, or None if some can."""
+    if not observations.is_gridded:
+        return "the samples lie on no grid"
+    has_frames = observations.particles and observations.records[0].sizes["t"] >= FEW
+    if observations.complex_fields or observations.is_interpolated or has_frames:
         return None
-    reasons = []
-    for run in experiment.runs:
-        if not (reason := _why_sparse(run)):
-            return None
-        reasons.append(reason)
-    return reasons[0]
+    return (
+        _why_run_is_sparse(observations.runs[0]) if all(map(_why_run_is_sparse, observations.runs)) else None
+    )
 
 
-def shortened(survey: Survey) -> Survey:
-    is_long = any(record.sizes.get("t", 0) > LONG_RECORD for record in survey.records)
-    return survey.binned(BINNED_FRAMES) if is_long else survey
+def is_thin(observations: Observations) -> bool:
+    """Whether they are a line of rather few probes or frames, which a latent field fits in seconds."""
+    if not observations.is_gridded or observations.complex_fields or observations.other_runs:
+        return False
+    shapes = [list(map(len, run.domain.points)) for run in observations.runs]
+    return all(len(shape) == 2 and (shape[1] <= SOME_PROBES or shape[0] < FEW) for shape in shapes)
+
+
+def shortened(observations: Observations) -> Observations:
+    """With the frames of a long grid averaged in groups."""
+    is_long = observations.is_gridded and any(
+        record.sizes["t"] > LONG_RECORD for record in observations.records
+    )
+    return observations.binned(BINNED_FRAMES) if is_long else observations

@@ -1,229 +1,190 @@
-"""What a latent field gives the inference: a dictionary, moments, and the coverage of the data.
+"""A latent field as a source of evidence, for samples that are too sparse to differentiate."""
 
-Once the field is eliminated, the columns are whitened: each has the unit of the noise. The noise itself sits
-in the left side's column alone, so the inference's GMM comes down to least squares.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import sympy
 
-from symid.inference.alternatives import with_alternatives
-from symid.inference.artefacts import Column, blur_columns
-from symid.inference.choices import DEVIATIONS_FOR_95, FEW_PROBES, LEVEL_UNCERTAINTY
-from symid.inference.dictionary import Dictionary, Knots
+from symid.evidence.problem import SourceName
+from symid.evidence.source import Evidence, OptionError, Redesigner, Source
+from symid.inference.choices import FEW_PARAMETERS, LATENT_CAUTION
+from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
-from symid.inference.gmm import Gram
-from symid.inference.moments import Coverage, Discretisation, Moments
-from symid.inference.omissions import Cause, OmittedVariables, law_columns
-from symid.inference.prior import Prior, Support
-from symid.inference.visited import level_of, marginals_of, states_of
-from symid.latent.equations import Equations
-from symid.latent.field import Family, LatentField, question_for
-from symid.latent.probes import stretch_error
-from symid.latent.problem import Component
-from symid.latent.run import Linearisation, Question
-from symid.operators.splines import LineBasis, SplineBasis
-from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.flux_form import Feature
-from symid.symbolic.library import Term
-from symid.symbolic.numeric import value_of
+from symid.inference.hypotheses import whole_estimate
+from symid.inference.nomination import Proposal
+from symid.inference.origins import about_best_origins
+from symid.inference.posterior import Posterior
+from symid.inference.prior import whole_support
+from symid.latent import redesign, tuning
+from symid.latent.candidate import MOST_STEPS, POOR_FIT, LatentCandidate
+from symid.latent.continuation import calibrate_pilot, continue_through_stages, linear_support, plain_support
+from symid.latent.design import first_steps
+from symid.latent.evidence import LatentEvidence
+from symid.latent.field import LatentField
+from symid.latent.inverse_problem import InverseProblem, joined
+from symid.latent.probes import probes_of
+from symid.latent.ridge import ridge_through
+from symid.latent.sampling import is_thin, shortened, why_sparse
+from symid.latent.screening import fit_strictly, is_readable, proposals_near, screen_candidates
+from symid.observation.observations import Observations
+from symid.symbolic.library import Library
+from symid.symbolic.scope import Scope
+from symid.symbolic.solenoidal import eliminates
 
-# For a curve and for each side of a surface. Sparse samples seldom show more detail.
-INTERVALS = (10, 4)
-# Knots reach this share of its range beyond an argument's first reconstruction, which smoothing has
-# flattened.
-KNOT_MARGIN = 0.03
-# Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
-CANCELLATION = 1e-9
-# Of Gauss-Newton, for a rival that starts from the best law's field.
-RIVAL_STEPS = 8
-# Coordinates that are multiples of their least gap to within this share lie on a grid.
-ON_GRID = 1e-3
+# A law that is still poor after this many rounds shows that no law is in reach.
+HOPEFUL_ROUNDS = 3
+# A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the change.
+SECOND_ORDER_SHARE = 0.15
 
 
-def family_of(dictionary: Dictionary, prior: Prior, support: Support) -> Family:
-    roughness = [prior.curves[key].roughness[:count] for key, count in support.curves.items()]
-    groups = [np.zeros(len(support.atoms)), *roughness]
-    return Family(dictionary.features, prior.fixed, prior.directions(support), groups)
+class LatentSource(Source[LatentCandidate]):
+    name, title, is_linear = "latent", "a latent field", False
 
+    @property
+    def scope(self) -> Scope:
+        """With the fields of the ansatz, which may be hidden."""
+        return self.problem.system.scope if self.problem.system else self.observations.scope
 
-def _pixel(points: np.ndarray) -> float:
-    """The step of even points, and 0 for others, which are no pixels or exposures."""
-    gaps = np.diff(np.unique(points))
-    return float(gaps.min()) if np.ptp(gaps) < ON_GRID * gaps.min() else 0.0
+    @property
+    def axis_sizes(self) -> list[int]:
+        return [sys.maxsize] * len(self.scope.space)
 
+    @property
+    def _stencil_options(self) -> list[str]:
+        return [name for name in ("pointwise", "accuracy") if getattr(self.problem, name)]
 
-def _with_alternatives(
-    features: Sequence[Feature],
-    directions: np.ndarray,
-    centres: Mapping[str, float],
-    parameters: int,
-    equations: Equations,
-) -> tuple[np.ndarray, list[tuple[Cause, int]]]:
-    """`with_alternatives`, for rows as `Equations.columns` has them."""
-    count, shape = len(equations.fields), (len(equations.state) - 1, *equations.grid.inner.shape)
-    laws = equations.columns(features, directions).transpose(1, 3, 0, 2)[:count]
-    places = {field: equations.components.index(Component(field)) for field in equations.fields}
-    fields = [
-        equations.state[1:, place, equations.inner].reshape(shape) - centres.get(field, 0.0)
-        for field, place in places.items()
-    ]
-    found, causes = with_alternatives(laws.reshape(*laws.shape[:2], *shape), fields, parameters)
-    found = found.reshape(*found.shape[:2], shape[0], -1).transpose(2, 0, 3, 1)
-    return np.pad(found, [(0, 0), (0, equations.count - count), (0, 0), (0, 0)]), causes
+    def indication(self) -> str | None:
+        if self.problem.hidden:
+            return f"{self.problem.hidden[0]} was not measured"
+        needs_grid = self._stencil_options or eliminates(self.observations.scope)
+        return None if needs_grid and self.observations.is_gridded else why_sparse(self.observations)
 
-
-def _first_of(function: Callable[[Equations], tuple], equations: Equations) -> np.ndarray:
-    return function(equations)[0]
-
-
-@dataclass(frozen=True, eq=False)
-class LatentSource:
-    """A latent field as evidence.
-
-    `grid_error` is the misfit that its grid's error makes along a law's terms. Along the `coarse_axes`
-    that grid could not be made fine enough, or the samples do not resolve the field.
-    """
-
-    field: LatentField
-    grid_error: float = 0.0
-    coarse_axes: tuple[str, ...] = ()
+    def is_remedy(self, first: SourceName, failed: Collection[str]) -> bool:
+        return first == "weak" and bool(failed) and not self._stencil_options and is_thin(self.observations)
 
     @cached_property
-    def _equations(self) -> list[Equations]:
-        pairs = zip(self.field.runs, self.field.states, strict=True)
-        return [Equations(self.field.problem, run.grid, state, run.index) for run, state in pairs]
-
-    def sample(self, expression: sympy.Expr) -> np.ndarray:
-        """Its values at every node of the domain."""
-        parts = []
-        for run, equations in zip(self.field.runs, self._equations, strict=True):
-            values = value_of(
-                expression, {symbol: equations.value(symbol) for symbol in expression.free_symbols}
-            )
-            parts.append(
-                np.broadcast_to(values, equations.state[:, 0].shape)[:, equations.inner[run.domain]].ravel()
-            )
-        return np.concatenate(parts)
-
-    def values_of(self, name: str) -> np.ndarray:
-        """Of a field or a coordinate."""
-        scope = self.field.problem.library.scope
-        return self.sample(
-            FieldDerivative.of(name, (0,) * len(scope.axes)) if name in scope.fields else sympy.Symbol(name)
-        )
-
-    def _knots(self, term: Term) -> Knots:
-        lines = []
-        for place in range(term.arity):
-            values = np.concatenate([self.sample(part.arguments[place]) for part in term.parts])
-            margin = KNOT_MARGIN * np.ptp(values)
-            lines.append(
-                LineBasis.even(values.min() - margin, values.max() + margin, INTERVALS[term.arity - 1])
-            )
-        return Knots(SplineBasis(tuple(lines)), (0.0,) * term.arity)
-
-    def dictionary(self) -> Dictionary:
-        problem, scope = self.field.problem, self.field.problem.library.scope
-        names = [name for name in (*scope.fields, *scope.axes) if name not in problem.hidden]
-        levels = {name: level_of([((values := self.values_of(name)).mean(), values.std())]) for name in names}
-        levels = {name: level for name, level in levels.items() if level or name in scope.fields}
-        return Dictionary(problem.library, self._knots, lambda term: True, levels)
-
-    def _gram(self, found: Sequence[Linearisation], unit: int) -> Gram:
-        quadratic = sum(one.misfit for one in found)
-        spare = max(self.field.counts.sum() - sum(one.freedom.sum() for one in found), 1.0)
-        noise = np.diag(CANCELLATION * abs(np.diag(quadratic)))
-        data = quadratic + noise
-        share = np.average(
-            np.divide(self.field.weights.noises, self.field.weights.variances), weights=self.field.counts
-        )
-        # Correlated residuals have told the law's error from the noise, so no allowance is left for chance.
-        share /= 1 + 2 * LEVEL_UNCERTAINTY * (self.field.weights.roughness > 1)
-        noise[unit, unit] += share * spare + sum(one.roughness for one in found)
-        return Gram(data, noise, data, round(spare))
+    def _fitted_observations(self) -> Observations:
+        """A long grid is averaged in time, unless nothing but a latent field was asked for or will do."""
+        if self.problem.evidence or self.problem.hidden:
+            return self.observations
+        if (observations := shortened(self.observations)) is not self.observations:
+            frames = observations.records[0].sizes["t"]
+            self.notes.append(f"The frames were first averaged in groups, down to {frames}.")
+        return observations
 
     @cached_property
-    def pixels(self) -> list[float]:
-        """The step along each axis. It is 0 for samples that are uneven, or too few to be an image's."""
-        time, *space = self.field.problem.places(0).T
-        return [_pixel(time), *(_pixel(points) * (len(np.unique(points)) > FEW_PROBES) for points in space)]
+    def _inverse_problems(self) -> dict[tuple[Library, ...], InverseProblem]:
+        return {}
 
-    def _blur_columns(self, dictionary: Dictionary, pilot: np.ndarray) -> list[Column]:
-        declared = self.field.problem.instrument.deviations(dictionary.library.scope.array_axes)
-        return blur_columns(dictionary, pilot, self.pixels, declared)
-
-    def moments(self, dictionary: Dictionary, pilot: np.ndarray) -> Moments:
-        """About the field and the law `pilot`."""
-        blurs = self._blur_columns(dictionary, pilot)
-        features = dictionary.features + [feature for feature, _ in blurs]
-        padded, unit = np.append(pilot, np.zeros(len(blurs))), dictionary.lhs[0]
-        found = self.field.linearised(question_for(features, padded, np.eye(len(padded)), unit))
-        gram = self._gram(found, unit)
-        errors = Discretisation(certain=self.grid_error, artefacts=tuple(one for _, one in blurs))
-        return Moments(
-            dictionary,
-            gram,
-            gram.rows,
-            pilot,
-            is_weighed=True,
-            discretisation=errors,
-            ridge=self._stretch(dictionary, pilot),
-        )
-
-    def _stretch(self, dictionary: Dictionary, pilot: np.ndarray) -> tuple[np.ndarray, ...]:
-        """How the law changes at the end of the interval for the scale of space, if that is in doubt."""
-        if not (error := stretch_error(self.field.runs[0].groups, self.field.weights.flaws)):
-            return ()
-        orders = [
-            max(
-                (
-                    sum(o.order for o in p.operators[1:])
-                    + sum(sum(d.orders[1:]) for d in p.integrand.derivatives)
-                    for p in f.pieces
-                ),
-                default=0,
+    def _inverse_problem(self, libraries: Sequence[Library]) -> InverseProblem:
+        """Each is kept, as it holds the Gaussian processes of the samples."""
+        if (key := tuple(libraries)) not in self._inverse_problems:
+            system = self.problem.system
+            sums = system.sums if system else {name: {name: 1.0} for name in self.scope.fields}
+            whole = InverseProblem.of(self._fitted_observations, joined(libraries), sums, self.problem.walls)
+            self._inverse_problems[key] = replace(
+                whole, is_quick=not (self.problem.evidence or self.indication())
             )
-            for f in dictionary.features
-        ]
+        return self._inverse_problems[key]
+
+    def require(self, libraries: Sequence[Library]) -> None:
+        if options := self._stencil_options:
+            raise OptionError(
+                f"A latent field is needed, as {self.indication() or 'it was asked for'}, and it has no "
+                f"stencils. Leave out {options[0]}."
+            )
+        problem = self._inverse_problem(libraries)
+        has_probes = any(probes_of(samples) for run in problem.runs for samples in run.values())
+        if self.observations.instrument.size("position_error") and not has_probes:
+            raise OptionError("A position_error needs probes that stay in their places. Leave it out.")
+        first_steps(problem)
+        self.notes.insert(0, f"A latent field was fitted, as {self.reason}.")
+
+    def start(self, libraries: Sequence[Library]) -> list[LatentCandidate]:
+        """One pilot for all equations. Without selection it has every term of the ansatz."""
+        problem = self._inverse_problem(libraries)
+        starts = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smoothed(problem))).starts()
+        if problem.hidden or not self.problem.selects:
+            return [
+                continue_through_stages(
+                    starts, plain_support if self.problem.selects else whole_support, False
+                )
+            ]
+        pilots = [continue_through_stages(starts, plain_support, proposes=True)]
+        if pilots[0].is_poor:
+            pilots.append(continue_through_stages(starts, linear_support, proposes=True))
+        return [min(pilots, key=lambda pilot: pilot.excess)]
+
+    def warm_up(self, pilot: LatentCandidate) -> LatentCandidate:
+        """A dense record is first searched as if any law were only roughly true, for the terms that matter."""
+        if self.problem.hidden:
+            law = fit_strictly(
+                calibrate_pilot(pilot, False) if pilot.is_rough else pilot, MOST_STEPS
+            ).settled()
+            if ridge := ridge_through(law):
+                return replace(ridge.best, ridge=ridge.moments)
+            return replace(law, selected_under=law.field.weights, is_calibrated=False)
+        if not (self.problem.selects and (pilot.is_rough or pilot.is_poor or pilot.field.has_probes)):
+            return pilot
+        sharp, start = calibrate_pilot(pilot, proposes=False), pilot
+        if (noisier := tuning.with_discrepancy(pilot.field, sharp.assimilation)) is not pilot.field:
+            start = continue_through_stages([noisier], plain_support, proposes=True)
+        return replace(start, pilot_excess=pilot.excess, sharp_pilot=sharp if start.is_rough else None)
+
+    def propose(self, best: LatentCandidate) -> Iterator[Proposal]:
+        """Along a ridge a term may be zero at one end and large at the other, so none is dropped there."""
+        if self.problem.selects and not (best.ridge or (best.is_poor and best.generation >= HOPEFUL_ROUNDS)):
+            proposals = best.proposals if best.is_pilot else proposals_near(best)
+            yield from (
+                proposal for proposal in proposals if is_readable(proposal.support, best.dictionary.library)
+            )
+
+    def fit(self, proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
+        fits = screen_candidates(proposals, near)
+        return fits if fits or not near.is_pilot else [fit_strictly(near, MOST_STEPS)]
+
+    def redesigns(self) -> Sequence[Redesigner[LatentCandidate]]:
         return (
-            DEVIATIONS_FOR_95 * error * np.repeat(orders, [f.width for f in dictionary.features]) * pilot,
+            redesign.calibrate_noise,
+            redesign.refine_grid,
+            redesign.seek_small_terms,
+            redesign.allow_for_misfit,
         )
 
-    def weighed_for(self, estimate: Estimate, supports: Sequence[Support]) -> list[Moments]:
-        """The moments about a field of its own, for each of these supports."""
-        dictionary, every = estimate.dictionary, []
-        for support in supports:
-            family = family_of(dictionary, estimate.prior, support)
-            try:
-                own = self.field.assimilated(family, estimate.moments.pilot, RIVAL_STEPS)
-                every.append(replace(self, field=own.field).moments(dictionary, own.coefficients))
-            except np.linalg.LinAlgError:
-                every.append(estimate.moments)
-        return every
+    def complete(self, candidates: Sequence[LatentCandidate]) -> list[tuple[Evidence, Estimate]]:
+        return [
+            (law.evidence, law.estimate if law.ridge else about_best_origins(law.estimate))
+            for law in candidates
+        ]
 
-    def omitted_variables(self, estimate: Estimate) -> OmittedVariables:
-        """What a source, a hidden field or a flaw of the probes would add to a law."""
-        dictionary, pilot, directions = estimate.dictionary, estimate.moments.pilot, law_columns(estimate)
-        features = dictionary.features + [feature for feature, _ in self._blur_columns(dictionary, pilot)]
-        columns = partial(_with_alternatives, features, directions, dictionary.centres, estimate.support.size)
-        found = self.field.linearised(Question(dictionary.features, pilot, partial(_first_of, columns)))
-        return OmittedVariables(self._gram(found, 0), columns(self._equations[0])[1])
-
-    def coverage(self, dictionary: Dictionary) -> Coverage:
-        values = {name: self.values_of(name) for name in dictionary.library.scope.fields}
-        return Coverage(
-            {name: own.mean() for name, own in values.items()},
-            {name: float(own.std()) for name, own in values.items()},
-            (),
-            0.0,
-            tuple(self.field.steps),
-            max(float(np.ptp(run.grid.edges)) for run in self.field.runs),
-            states_of(dictionary.library, self.sample),
-            self.coarse_axes,
-            marginals_of(dictionary, self.sample),
+    def affords(self, library: Library, incumbent: Diagnostics) -> bool:
+        """Only a law of second order in time, and only if the first one is poor or long."""
+        is_plain = (
+            incumbent.unexplained < SECOND_ORDER_SHARE and incumbent.estimate.support.size <= FEW_PARAMETERS
         )
+        order, before = (lhs[0].orders[0] for lhs in (library.lhs, incumbent.estimate.dictionary.library.lhs))
+        return order > before and not is_plain
+
+    def may_improve(self, pilot: LatentCandidate, incumbent: LatentCandidate) -> bool:
+        is_far_better = pilot.excess < incumbent.pilot_excess / POOR_FIT
+        return is_far_better or not (pilot.is_poor or incumbent.diagnostics.is_incomplete)
+
+    def common_misfits(self, laws: Sequence[Sequence[tuple[Evidence, Posterior]]]) -> np.ndarray:
+        """Each law gets a field of its own, under the weights of the one that fits best.
+
+        A true law leaves a misfit of the number of samples less the field's degrees of freedom, so those are added.
+        """
+        fields = [evidence.field for ((evidence, _),) in laws if isinstance(evidence, LatentEvidence)]
+        best, fits = min(fields, key=lambda field: np.sum(np.log(field.weights.variances))), []
+        for ((_, posterior),), field in zip(laws, fields, strict=True):
+            estimate, law = whole_estimate(posterior), posterior.law
+            # A finer grid would fit a little more of the noise, so laws of the same fields share one.
+            is_alike = field.problem.library.lhs == best.problem.library.lhs
+            field = replace(best, problem=field.problem) if is_alike else replace(field, weights=best.weights)
+            field = field.with_precisions([run.precisions for run in best.runs])
+            start = Proposal(estimate.support, law.coefficients[: law.dictionary.size])
+            fits.append(LatentCandidate.of(estimate.dictionary, estimate.prior, start, field, MOST_STEPS))
+        risks = np.array([fit.assimilation.misfit + fit.assimilation.freedom for fit in fits])
+        return risks / LATENT_CAUTION / (1 + fits[int(np.argmin(risks))].estimate.for_selection.discrepancy)

@@ -4,23 +4,22 @@ import numpy as np
 import scipy
 
 from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM
-from symid.inference.effects import Effect
-from symid.latent.field import Assimilation, Family, LatentField, best_in, question_for
+from symid.instrument.instrument import Instrument
+from symid.latent.field import Assimilation, Family, LatentField, best_in, linearisation_at
 from symid.latent.kriging import NOISE_RANGE
-from symid.latent.probes import USUAL, likeliest_factors, probes_of
+from symid.latent.probes import USUAL, likeliest_error_scales, probes_of
 from symid.latent.run import Precisions
 from symid.latent.smoothness import FREE_WEIGHT
-from symid.observation.instrument import Instrument
-from symid.observation.survey import Samples
+from symid.observation.points import Samples
 
-# Each stage has a strictness, the weight of the prior on the whole field, and a window. At a strictness of 1,
+# Each stage has a model_error_precision, the weight of the prior on the whole field, and a window. At a model_error_precision of 1,
 # an error of the law costs as much as the misfit that it makes in one correlation time. The law starts far
 # looser, so that a poor one does not bend the field. Without windows, the noise in the field's fine scales
 # would then shrink the coefficients of high derivatives, as it does in least squares.
 STAGES = ((0.01, 1.0, 0.4), (0.1, 1.0, 0.4), (1.0, 0.3, 0.35), (10.0, 0.1, 0.3), (100.0, 0.01, 0.2))
 # In the end, an error that lasts the whole record costs so many times its misfit. The most keeps the normal
 # equations well conditioned.
-STRICT, STRICTNESS_RANGE = 30.0, (300.0, 1e4)
+STRICT, PRECISION_RANGE = 30.0, (300.0, 1e4)
 # What is then left of the prior on the whole field only keeps an ill-posed law solvable.
 LAST_PRIOR = 1e-4
 # A first state or wall that costs more than this for each degree of freedom is rougher than the rest of the
@@ -52,15 +51,17 @@ def _signal_to_noise(field: LatentField) -> float:
 
 
 def at_stage(field: LatentField, stage: int) -> LatentField:
-    strictness, prior, window = STAGES[stage]
-    return field.weighted(strictness=strictness * _signal_to_noise(field), prior=prior, window=window)
+    model_error_precision, prior, window = STAGES[stage]
+    return field.weighted(
+        model_error_precision=model_error_precision * _signal_to_noise(field), prior=prior, window=window
+    )
 
 
 def strict(field: LatentField) -> LatentField:
     duration = max(np.ptp(run.grid.edges) for run in field.runs)
     lifetimes = duration / min(prior.lengths[0] for prior in field.problem.priors)
-    strictness = float(np.clip(STRICT * lifetimes**2, *STRICTNESS_RANGE)) * _signal_to_noise(field)
-    return field.weighted(strictness=strictness, prior=LAST_PRIOR, window=0.0)
+    model_error_precision = float(np.clip(STRICT * lifetimes**2, *PRECISION_RANGE)) * _signal_to_noise(field)
+    return field.weighted(model_error_precision=model_error_precision, prior=LAST_PRIOR, window=0.0)
 
 
 def _correlation(series: np.ndarray) -> tuple[float, float]:
@@ -94,7 +95,7 @@ def with_fitted_noise(found: Assimilation) -> LatentField:
         variances.append(
             float(max(scatter, CROSS_CORRELATION * harm)) if scatter > noises[-1] else noises[-1]
         )
-    free, roughness = field.weights.free, sum(one.roughness for one in found.last)
+    free, roughness = field.weights.free, sum(one.background_cost for one in found.last)
     if variances == noises and not field.weights.window and roughness > ROUGH_START * found.freedom:
         free = max(free * FREE_WEIGHT * found.freedom / roughness, LEAST_FREE_WEIGHT)
     return field.weighted(variances=tuple(variances), noises=tuple(noises), free=free)
@@ -110,7 +111,7 @@ def with_rough_law(field: LatentField) -> LatentField:
     for process, count in zip(field.problem.measured.values(), field.counts / len(field.runs), strict=True):
         error = (ROUGH_LAW * process.spread) ** 2 * count * np.prod(np.minimum(process.lengths / spans, 1))
         variances.append(process.noise**2 + error * (error > process.noise**2))
-    return field.weighted(variances=tuple(variances), flaws=USUAL)
+    return field.weighted(variances=tuple(variances), error_scales=USUAL)
 
 
 def with_discrepancy(field: LatentField, flexible: Assimilation) -> LatentField:
@@ -120,23 +121,22 @@ def with_discrepancy(field: LatentField, flexible: Assimilation) -> LatentField:
         / len(field.runs)
         * flexible.errors
         / DISCREPANCY_FREEDOM
-        * (flexible.field.weights.roughness > ROUGH)
+        * (flexible.field.weights.variance_inflation > ROUGH)
     )
     if (variances < ALIKE_NOISE * np.array(field.weights.variances)).all():
         return field
     return field.weighted(variances=tuple(np.maximum(variances, field.weights.variances).tolist()))
 
 
-def with_likeliest_flaws(found: Assimilation, family: Family) -> LatentField:
+def with_likeliest_error_scales(found: Assimilation, family: Family) -> LatentField:
     columns = np.column_stack([family.fixed, family.directions])
-    question = question_for(family.features, found.coefficients, columns)._replace(tests_probes=True)
+    linearisation = linearisation_at(family.features, found.coefficients, columns)._replace(tests_probes=True)
 
     def least(quadratic: np.ndarray) -> float:
         return float((theta := best_in(family, quadratic)) @ quadratic @ theta)
 
-    known = [Effect.POSITIONS] if found.field.problem.instrument.size("position_error") else []
-    runs = [one.probes for one in found.field.linearised(question)]
-    return found.field.weighted(flaws=likeliest_factors(runs, least, known))
+    runs = [one.probes for one in found.field.linearised(linearisation)]
+    return found.field.weighted(error_scales=likeliest_error_scales(runs, least))
 
 
 def _count_of(values: np.ndarray) -> float:
@@ -196,9 +196,9 @@ def with_shaped_noise(field: LatentField) -> LatentField:
     precisions: list[dict[str, Precisions]] = [{} for _ in field.runs]
     for place, name in enumerate(problem.sums):
         samples, means = [run[name] for run in problem.runs], [own[place] for own in fitted]
-        counted = _counting_precisions(samples, means, problem.instrument)
+        counted = _counting_precisions(samples, means, problem.observations.instrument)
         for own, weights in zip(precisions, counted or map(_probe_precisions, samples, means), strict=True):
             if weights is not None:
-                own[name] = Precisions(Effect.COUNTING if counted else Effect.UNEQUAL_NOISE, weights)
+                own[name] = Precisions(bool(counted), weights)
     is_shaped = any(precisions) or any(run.precisions for run in field.runs)
     return field.with_precisions(precisions) if is_shaped else field

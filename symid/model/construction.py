@@ -1,19 +1,21 @@
 """From posteriors to the record of a model. This is the only place where one is made."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import sympy
 from msgspec.structs import asdict, replace
 from sympy.core.function import AppliedUndef
 
+from symid.checks import run_checks
+from symid.evidence.force import RandomForce
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.expansion import Expansion
 from symid.inference.posterior import OtherDelay, OtherForm, OtherTerms, Posterior, Rival
 from symid.inference.shapes import Formula, Polynomial, Shape, Spline
 from symid.inference.transformation import function_of, inverse_of
-from symid.inference.verdict import Verdict, judge, overall
+from symid.inference.verdict import Verdict, overall, verdict_of
 from symid.model.edits import checksum
 from symid.model.fitted_numbers import FittedNumbers, SymbolNames, Uncertain, joint_covariance
 from symid.model.schema import (
@@ -47,14 +49,20 @@ ORIGIN_DIGITS = 6
 
 
 def record_of(
-    posteriors: Sequence[Posterior], delays: Sequence[DelayProfile], provenance: Provenance
+    posteriors: Sequence[Posterior],
+    delays: Sequence[DelayProfile],
+    provenance: Provenance,
+    forces: Mapping[str, RandomForce],
 ) -> ModelRecord:
+    """The model of these posteriors. `forces` has the random force on each field that has one."""
     dictionaries = [posterior.law.dictionary for posterior in posteriors]
     taken = {term.name for dictionary in dictionaries for term in dictionary.terms} | {d.name for d in delays}
     names = SymbolNames(provenance.scope.with_eliminated, taken)
     count = sum(len(dictionary.lhs) for dictionary in dictionaries)
     writers = [_EquationWriter(posterior, delays, provenance, names, count) for posterior in posteriors]
-    equations = [writer.equation(lhs) for writer in writers for lhs in writer.library.lhs]
+    equations = [
+        writer.equation(lhs, forces.get(lhs.field)) for writer in writers for lhs in writer.library.lhs
+    ]
     used = {parameter.name for equation in equations for parameter in equation.parameters}
     verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
     has_nablas = any(w.written.has_nablas(field) for w in writers for field in w.library.fields)
@@ -89,7 +97,7 @@ class _EquationWriter:
         self.numbers = FittedNumbers(self.expansion, names)
         self.splines: dict[str, StoredSpline] = {}
 
-    def equation(self, lhs: FieldDerivative) -> Equation:
+    def equation(self, lhs: FieldDerivative, force: RandomForce | None) -> Equation:
         field, found = lhs.field, self.posterior.diagnostics
         shapes, summands = self.law.shapes_in(field), self.expansion.terms(field)
         delays = [profile for profile in self.delays if profile.name in self.law.delays_in(field)]
@@ -117,7 +125,7 @@ class _EquationWriter:
             conservation_form=to_text(form, self.scope),
             symbols=symbols + [FreeSymbol(one.name, one.name, one.delay) for one in delays],
             psi=self.law.psi,
-            **judge(self.posterior, lhs)._asdict(),
+            **verdict_of(checks := run_checks(self.posterior, lhs))._asdict(),
             unexplained=found.unexplained,
             terms=terms,
             curves=[self._curve(shape) for shape in shapes if self._is_reported_curve(shape)],
@@ -128,6 +136,8 @@ class _EquationWriter:
             probabilities=self.posterior.probabilities(field),
             missing=[describe(term, self.scope) for term in found.missing],
             checksum=None,
+            random_force=force,
+            checks=checks,
         )
         return replace(equation, checksum=checksum(equation))
 

@@ -8,12 +8,16 @@ import sympy
 from msgspec.structs import astuple, replace
 
 from symid.errors import InputError
-from symid.inference.verdict import EDITED, Verdict, overall
+from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
 from symid.model.quantities import Parser
 from symid.model.schema import Covariance, Equation, ModelRecord, label
 
 # Hexadecimal digits: enough that no edit keeps the checksum by chance.
 CHECKSUM_LENGTH = 16
+
+EDITED = Criterion("unedited", "approximate", "The equation is as it was fitted.").result(
+    "The model was edited after the fit, whose verdict, intervals and Psi do not apply to it."
+)
 
 
 def checksum(equation: Equation) -> str:
@@ -48,7 +52,13 @@ def _withdrawn(equation: Equation) -> Equation:
         "probabilities",
         "missing",
     )
-    return replace(equation, conservation_form=None, **{key: [] for key in evidence}, **EDITED._asdict())
+    return replace(
+        equation,
+        conservation_form=None,
+        **{key: [] for key in evidence},
+        checks=[EDITED],
+        **verdict_of([EDITED])._asdict(),
+    )
 
 
 def _names(equations: list[Equation], count: int) -> set[str]:
@@ -74,7 +84,7 @@ def without_stale_evidence(record: ModelRecord, parse: Parser) -> ModelRecord:
     else:
         covariance = None
     verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
-    notes = record.notes if EDITED.reason in verdict.reason else [*record.notes, EDITED.reason]
+    notes = record.notes if EDITED.text in verdict.reason else [*record.notes, EDITED.text]
     return replace(
         record,
         equations=equations,

@@ -11,6 +11,7 @@ import pandas as pd
 import sympy
 import xarray as xr
 from numpy.typing import ArrayLike
+from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.inference.verdict import Status
@@ -23,6 +24,7 @@ from symid.model.functions import functions_of
 from symid.model.quantities import ansatz_of
 from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
 from symid.model.typesetting import aligned, in_symbols, parameter_table, parameters_of, with_uncertainties
+from symid.printable import printable
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.parser import parse_equations, parse_expression, parse_written
 from symid.symbolic.printing import to_latex, to_text
@@ -69,6 +71,11 @@ class Model:
         ):
             raise InputError(f"The model is damaged: its covariance lacks {min(absent)}. {schema.REMEDY}")
         self.written, self.constraints  # noqa: B018
+        if malformed := [text for text in self.record.ansatz if " = " not in text]:
+            raise InputError(
+                f"The model is damaged: its ansatz {malformed[0]!r} is no equation. {schema.REMEDY}"
+            )
+        ansatz_of(self.record)
         if len({equation.lhs for equation in self.symbolic}) < count:
             raise InputError(f"The model is damaged: it has one left side twice. {schema.REMEDY}")
 
@@ -101,6 +108,15 @@ class Model:
     def notes(self) -> list[str]:
         """What a reader should know beside the status: first what the instrument did."""
         return [*(effect.text for effect in self.record.instrument), *self.record.notes]
+
+    def explain(self) -> str:
+        """The decisions of the search in order, and then every check of each equation with its outcome."""
+        decisions = [f"  {number}. {text}" for number, text in enumerate(self.record.decisions, 1)]
+        lines = ["Decisions:", *(decisions or ["  None were saved with this model."])]
+        for equation in self.record.equations:
+            checks = [f"  {check}" for check in equation.checks] or ["  None were saved with this model."]
+            lines += [f"Checks of the equation for {equation.lhs}, which is {equation.status}:", *checks]
+        return "\n".join(map(printable, lines))
 
     @property
     def rivals(self) -> list[str]:
@@ -351,7 +367,8 @@ class Model:
     def settings(self, options: dict[str, Any]) -> dict[str, Any]:
         """What a simulation takes from the fit, unless these options say otherwise."""
         record = self.record
-        ranges = {field: tuple(ends) for field, ends in record.ranges.items()}
+        used = {call.name for equation in self.equations for call in equation.atoms(AppliedUndef)}
+        ranges = {field: tuple(ends) for field, ends in record.ranges.items() if field in used}
         own = {
             "periodic": record.periodic,
             "wraps": record.wrapping,

@@ -10,19 +10,24 @@ import sympy
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from symid.data import with_standard_names
 from symid.data.controls import control_coordinates
 from symid.errors import InputError
 from symid.model.schema import ModelRecord
 from symid.model.statements import eliminated_terms
 from symid.model.units import check_units
-from symid.observation.experiment import Experiment, Run
+from symid.observation.observations import Experiment, names_in
+from symid.observation.run import Run
 from symid.simulation import simulate
+from symid.simulation.boundaries import Wall
 from symid.simulation.forcing import Forcing
 from symid.simulation.recovery import imbalance, potential, without_gradient
 from symid.symbolic.products import replaced
 
 # A steady force is averaged over at most so many values of the record, which take about 400 MB to denoise.
 FORCE_VALUES = 6_000_000
+# Records whose ends differ by less than this share of the axis are of one vessel.
+SAME_ENDS = 0.01
 # Fewer frames give no rate.
 FEWEST_FRAMES = 5
 
@@ -140,6 +145,24 @@ def forcings_of(record: ModelRecord) -> dict[str, Forcing]:
     return found
 
 
+def with_known_walls(record: ModelRecord, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options with the walls that were declared for the fit, on each axis that ends where its own did."""
+    given, known = options.get("boundary"), {}
+    for axis, by_field in record.walls.items() if isinstance(given, Mapping | None) else ():
+        ends = [wall.place for wall in next(iter(by_field.values()))]
+        points = (
+            np.asarray(data.coords.get(axis, np.nan))
+            if isinstance(data, xr.Dataset | xr.DataArray)
+            else np.nan
+        )
+        is_same = np.allclose([np.min(points), np.max(points)], ends, 0, SAME_ENDS * np.ptp(ends))
+        if is_same and axis not in names_in(options.get("periodic") or ()):
+            known[axis] = {
+                f: [Wall(w.kind, w.value, w.offset) for w in sides] for f, sides in by_field.items()
+            }
+    return {**options, "boundary": known | dict(given or {})} if known else dict(options)
+
+
 def _ensemble(
     run: Callable[..., xr.Dataset], members: int | None = None, seed: Any = 0, **options: Any
 ) -> xr.Dataset:
@@ -161,7 +184,14 @@ def simulated(
     model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
 ) -> xr.Dataset:
     # What is not labelled data is left for the simulation to refuse.
-    notes = check_units(model.record, initial) if isinstance(initial, xr.Dataset | xr.DataArray) else []
+    names, is_labelled = " ".join(model.record.fields), isinstance(initial, xr.Dataset | xr.DataArray)
+    initial = with_standard_names(initial, names) if is_labelled else initial
+    if isinstance(options.get("inputs"), xr.Dataset | xr.DataArray):
+        options = options | {"inputs": with_standard_names(options["inputs"], names)}
+    notes, options = (
+        check_units(model.record, initial) if is_labelled else [],
+        with_known_walls(model.record, initial, options),
+    )
     values, inputs = control_values(model, initial, controls), options.get("inputs", initial)
     if (forces := forces_of(model.record)) and isinstance(inputs, xr.Dataset) and forces[0] not in inputs:
         if inputs.sizes.get("t", 1) < FEWEST_FRAMES:

@@ -5,17 +5,26 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sympy
 
-from symid.latent.probes import EFFECTS
+from symid.errors import InputError
+from symid.instrument.detector import DetectorError
+from symid.instrument.instrument import EFFECTS
 from symid.model.schema import ModelRecord
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.products import replaced
-from symid.validation.prediction import ScaledLaw
+from symid.symbolic.scope import Scope
+from symid.validation.predictor import ScaledLaw
 
 
 def scaled_law(
-    record: ModelRecord, symbolic: Sequence[sympy.Eq], values: Mapping[sympy.Symbol, float]
+    record: ModelRecord, symbolic: Sequence[sympy.Eq], values: Mapping[sympy.Symbol, float], data: Scope
 ) -> ScaledLaw:
-    """Summands with one fitted number share a factor. One that the ansatz gave as known gets none."""
+    """The law for data with this scope. Summands with one fitted number share a factor, and a known one has none."""
+    if data.space != tuple(record.axes):
+        axes = (", ".join(names) or "none" for names in (record.axes, data.space))
+        raise InputError("The model's space axes are {}, but those of the data are {}.".format(*axes))
+    if absent := [name for name in record.measured or record.fields if name not in data.fields]:
+        raise InputError(f"The model needs the field {absent[0]}, but the data has {', '.join(data.fields)}.")
+    sums = record.measured | {name: {name: 1.0} for name in record.fields if name in data.fields}
     numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
     factors: dict[sympy.Expr, sympy.Symbol] = {}
 
@@ -42,6 +51,10 @@ def scaled_law(
         covariance[np.ix_(rows, rows)] = record.covariance.of([names[key] for key in places]) / np.outer(
             sizes, sizes
         )
-    scope = record.scope
-    has_flaws = any(effect.effect in EFFECTS and not effect.declared for effect in record.instrument)
-    return ScaledLaw(equations, scope, [factor.name for factor in factors.values()], covariance, has_flaws)
+    of_detector = {effect.name for effect in EFFECTS if issubclass(effect, DetectorError)}
+    has_probe_errors = any(
+        effect.effect in of_detector and not effect.declared for effect in record.instrument
+    )
+    return ScaledLaw(
+        equations, record.scope, [f.name for f in factors.values()], covariance, sums, has_probe_errors
+    )

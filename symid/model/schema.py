@@ -8,7 +8,10 @@ from msgspec import Meta, Struct
 from scipy.interpolate import NdBSpline
 
 from symid.errors import InputError
-from symid.inference.verdict import Status
+from symid.evidence.force import RandomForce
+from symid.evidence.problem import SourceName
+from symid.inference.verdict import Check, Status
+from symid.instrument.effect import EffectRecord, Finite, Interval
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
 from symid.symbolic.geometry import Geometry, Kind
 from symid.symbolic.scope import Scope, Vector
@@ -20,9 +23,6 @@ ALL_DIGITS = 17
 # Fits use cubics; a much higher degree in a file means that it is damaged.
 MAX_SPLINE_DEGREE = 9
 
-_LARGEST = float(np.finfo(float).max)
-Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
-Interval = Annotated[list[Finite], Meta(min_length=2, max_length=2)]
 Digits = Annotated[int, Meta(ge=1, le=ALL_DIGITS)]
 
 
@@ -94,38 +94,6 @@ class Curve(Struct, frozen=True, omit_defaults=True):
             raise ValueError(f"the samples of {self.name} do not match")
 
 
-class RandomForce(Struct, frozen=True):
-    """The law gains `strength` times a noise of covariance δ(x - x') δ(t - t'), in Itô's sense.
-
-    If it is `conserved`, that is the divergence of a vector of such noises, and `unconserved` is the strength
-    of any plain one beside it.
-
-    Attributes:
-        correlation_length: That of a covariance exp(-r**2 / (2 * length**2)) in the place of δ(x - x'), or 0.
-        additive: Whether the strength is the same at every value of the field.
-        at, value, low, high: The strength against the field's value, with its 95% band.
-        offset: The mean rate that slopes finer than the grid add to a law with a product of slopes.
-    """
-
-    strength: Finite
-    interval: Interval
-    conserved: bool
-    correlation_length: Finite
-    additive: bool
-    at: list[Finite]
-    value: list[Finite]
-    low: list[Finite]
-    high: list[Finite]
-    offset: Finite
-    unconserved: Finite
-    convention: Literal["Ito"] = "Ito"
-    units: str | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self.at) == len(self.value) == len(self.low) == len(self.high):
-            raise ValueError("the samples of its random force do not match")
-
-
 class Equation(Struct, frozen=True, kw_only=True):
     """`rhs` is expanded and numeric. `conservation_form` is the same law in `symbols`, with whole fluxes."""
 
@@ -147,6 +115,7 @@ class Equation(Struct, frozen=True, kw_only=True):
     missing: list[str]
     checksum: str | None
     random_force: RandomForce | None = None
+    checks: list[Check] = []
 
 
 class Covariance(Struct, frozen=True):
@@ -193,26 +162,17 @@ class AxisRecord(Struct, frozen=True):
     step: Finite | None
 
 
-class InstrumentEffect(Struct, frozen=True, omit_defaults=True):
-    """What the instrument was `declared` or found to do, in a sentence of `text`.
+class WallRecord(Struct, frozen=True):
+    """A constant condition, as in `Wall`, at the end of an axis whose outermost sample lay at `place`."""
 
-    Attributes:
-        size, interval: A standard deviation or a rate, in the data's units, and its 95% interval.
-        widths: Of a blur or an exposure, its standard deviation along each axis.
-        gain: Of uneven light or bleaching, the factor by which the record is corrected, in its coordinates.
-        at, values: Each probe's place or each frame's time, and its error, in the first run.
-    """
+    kind: Literal["dirichlet", "neumann", "data"]
+    value: Finite
+    offset: Finite | None
+    place: Finite
 
-    effect: str
-    text: str
-    declared: bool = False
-    field: str | None = None
-    size: Finite | None = None
-    interval: Interval | None = None
-    widths: dict[str, Finite] = {}
-    gain: str | None = None
-    at: list[list[Finite]] = []
-    values: list[Finite] = []
+    @staticmethod
+    def of(wall: Any, place: float) -> "WallRecord":
+        return WallRecord(wall.kind, float(wall.value), wall.offset, place)
 
 
 class VectorRecord(Struct, frozen=True):
@@ -262,6 +222,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
         constraints: What holds beside the equations, as in "u_x + v_y = 0".
         radians: Whether the angles of a curved `geometry` are in radians, rather than in degrees.
         ansatz: The equations that were declared, with the constants that were `fixed` or given `limits`.
+        walls: By axis and field, the constant conditions that were declared at the two ends.
+        decisions: What the search tried and what it took, in order.
     """
 
     fields: list[str]
@@ -275,9 +237,9 @@ class Provenance(Struct, frozen=True, kw_only=True):
     noise: dict[str, Finite]
     ranges: dict[str, Interval]
     notes: list[str]
-    evidence: Literal["weak", "latent", "increments"] = "weak"
+    evidence: SourceName = "weak"
     measured: dict[str, dict[str, Finite]] = {}
-    instrument: list[InstrumentEffect] = []
+    instrument: list[EffectRecord] = []
     vectors: dict[str, VectorRecord] = {}
     constraints: list[str] = []
     geometry: Kind = "cartesian"
@@ -285,6 +247,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
     ansatz: list[str] = []
     fixed: dict[str, Finite] = {}
     limits: dict[str, Annotated[list[Finite | None], Meta(min_length=2, max_length=2)]] = {}
+    walls: dict[str, dict[str, Annotated[list[WallRecord], Meta(min_length=2, max_length=2)]]] = {}
+    decisions: list[str] = []
 
     @property
     def scope(self) -> Scope:
@@ -305,8 +269,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
         names = [*self.scope.with_eliminated.names, *self.axes, "t"]
         if not (self.fields and all(map(str.isidentifier, names)) and len(set(names)) == len(names)):
             raise ValueError("its fields and axes need distinct, plain names")
-        if not {*self.periodic, *self.wrapping, *self.accuracy} <= set(self.axes):
-            raise ValueError("periodic, wrapping and accuracy may only name its axes")
+        if not {*self.periodic, *self.wrapping, *self.accuracy, *self.walls} <= set(self.axes):
+            raise ValueError("periodic, wrapping, accuracy and walls may only name its axes")
         if not all(
             weights and weights.keys() <= set(self.fields) and all(weights.values())
             for weights in self.measured.values()

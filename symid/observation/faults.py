@@ -1,10 +1,12 @@
 """Samples that are no measurements: of a probe that is dead, sticks or jumps, and a logger's codes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+
+from symid.data.scattered import is_scattered
 
 # A line of more points is no set of probes, and fewer frames show no episode.
 MOST_PROBES, FEWEST_PROBES, FEWEST_FRAMES = 64, 4, 40
@@ -100,8 +102,10 @@ def _faults(values: np.ndarray) -> Iterator[tuple[int, slice, str]]:
             )
 
 
-def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, list[Fault]]:
-    """For a few probes along a line: NaN in the place of their faults."""
+def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, Sequence[Fault | WildValue]]:
+    """The record with NaN in the place of a logger's codes, or of the faults of a few probes on a line."""
+    if is_scattered(record):
+        return _without_wild_values(record)
     space, faults = [str(axis) for axis in record.dims if axis != "t"], []
     if len(record.dims) != 2 or not FEWEST_PROBES <= record.sizes[space[0]] <= MOST_PROBES:
         return record, []
@@ -117,7 +121,7 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, list[Fault]]:
     return record, faults
 
 
-def without_wild_values(record: xr.Dataset) -> tuple[xr.Dataset, list[WildValue]]:
+def _without_wild_values(record: xr.Dataset) -> tuple[xr.Dataset, list[WildValue]]:
     """For scattered samples, which have no neighbours on a grid to be judged against."""
     found = []
     for name, field in record.items():

@@ -17,8 +17,8 @@ from scipy.spatial import KDTree
 
 from symid.data.scattered import axes_of
 from symid.errors import InputError
-from symid.observation.experiment import Experiment
-from symid.observation.survey import SampledRun, Survey
+from symid.observation.observations import Observations
+from symid.observation.points import SampledRun
 from symid.symbolic.scope import Vector
 
 # Three octaves span the eddies that a few thousand samples resolve.
@@ -220,15 +220,22 @@ def _gridded(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
     return xr.Dataset(fields, coordinates | scalars, record.attrs)
 
 
-def is_flow(survey: Survey) -> bool:
-    """Whether it has vectors in a flat plane or space."""
-    scope = survey.scope
-    return bool(scope.vectors) and len(scope.space) in MOST_POINTS and not scope.geometry.is_curved
+def is_scattered_flow(observations: Observations) -> bool:
+    """Whether they lie on no grid, and have vectors in a flat plane or space."""
+    scope = observations.scope
+    is_flow = bool(scope.vectors) and len(scope.space) in MOST_POINTS and not scope.geometry.is_curved
+    return is_flow and not observations.is_gridded
 
 
-def on_grids(survey: Survey) -> tuple[Experiment, dict[str, float]]:
+def on_grids(observations: Observations) -> tuple[Observations, dict[str, float]]:
     """The mean of the process for each run, and for each field its error in the first."""
-    every = [list(_groups(run, survey.vectors)) for run in survey.runs]
-    experiment = Experiment.of(list(map(_gridded, survey.records, every)))
-    errors = {name: group.error for group in every[0] for name in group.names}
-    return replace(experiment, vectors=survey.vectors, geometry=survey.geometry), errors
+    refused: list[str] = [key for key in ("noise", "count") if key in observations.instrument.declared]
+    if refused := refused + ["periodic axis"] * bool(observations.periodic):
+        raise InputError(
+            f"Scattered samples of a flow are put on a grid by a Gaussian process, which takes no {refused[0]}. "
+            "Leave that out."
+        )
+    groups = [list(_groups(run.recording.points, observations.vectors)) for run in observations.runs]
+    runs = Observations.of(list(map(_gridded, observations.records, groups))).runs
+    errors = {name: group.error for group in groups[0] for name in group.names}
+    return replace(observations, runs=runs, is_gridded=True, is_interpolated=True), errors

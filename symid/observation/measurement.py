@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from symid.errors import InputError
-from symid.observation.instrument import Instrument
+from symid.instrument.instrument import Instrument
 from symid.observation.noise import Noise, estimate_noise
 from symid.observation.patterns import Patterns
-from symid.observation.samples import Tile
+from symid.observation.samples import Domain, Tile
 
 # In shares of a field's spread. Noise above the first shapes the design: it needs smoothing, and points must
 # be saved. Below the second it does no harm to a fit or a forecast, even if it was overestimated.
@@ -69,13 +69,14 @@ class Measurement:
         patterns, sizes = self.noise[field].patterns, (1.0, self.spreads[field] ** 2)
         return float(np.sqrt(sum(v * size for own in patterns for v, size in zip(own, sizes, strict=False))))
 
-    def as_declared(self, instrument: Instrument) -> Self:
-        """With the declared noise: a constant part, and one that grows with the counts."""
+    def as_declared(self, instrument: Instrument, domain: Domain) -> Self:
+        """The model with the declared errors: of the probes' places, a constant noise, and that of counts."""
+        noise = dict(self.noise)
+        for name, estimate in self.noise.items() if (error := instrument.size("position_error")) else ():
+            pixels = (*(*estimate.patterns.of_pixels, 0.0, 0.0)[:2], (error / domain.spacing(1)) ** 2)
+            noise[name] = replace(estimate, patterns=estimate.patterns._replace(of_pixels=pixels))
         floor, count = instrument.size("noise") ** 2, instrument.size("count")
-        if not (floor or count):
-            return self
-        noise = {}
-        for name, own in self.noise.items():
+        for name, own in noise.items() if floor or count else ():
             variance = floor + count * (mean := abs(self.means[name]))
             growth = (count / variance, 1.0) if count else (1.0,)
             noise[name] = Noise(

@@ -3,6 +3,9 @@
 from itertools import product
 
 import numpy as np
+from scipy.spatial import KDTree
+
+from symid.inference.choices import FEW
 
 # A value is suspect when it is this many deviations of the noise from its neighbours along every axis,
 # and this share of the field's spread: smaller ones do no more harm than the noise itself.
@@ -20,6 +23,11 @@ BOX_REACH = (4, 2, 1)
 MEDIAN_BEND = 0.6745 * np.sqrt(6)
 # Enough values for a median or a spread.
 SAMPLE = 20_000
+
+
+def _robust_spread(sample: np.ndarray) -> float:
+    """The standard deviation of the values, with the most extreme ones drawn in (winsorised)."""
+    return float(np.std(sample.clip(*np.quantile(sample, [MAX_SHARE / 2, 1 - MAX_SHARE / 2]))))
 
 
 def _bends(values: np.ndarray, axis: int) -> np.ndarray:
@@ -54,11 +62,12 @@ def _wild(values: np.ndarray) -> np.ndarray:
     sample = sample[np.isfinite(sample)]
     if not axes or len(sample) < 2:
         return np.zeros(0, int)
-    spread = float(np.std(sample.clip(*np.quantile(sample, [MAX_SHARE / 2, 1 - MAX_SHARE / 2]))))
-    suspect, least = np.isfinite(values), np.array(np.nan)
-    for axis in axes:
+    spread = _robust_spread(sample)
+    suspect, least, noise = np.isfinite(values), np.array(np.nan), np.inf
+    for axis in sorted(axes, key=lambda axis: -values.shape[axis]):
         bends = _bends(values, axis)
-        noise = np.median(np.fmax(bends.ravel()[::thinning], 0)) / MEDIAN_BEND
+        # Along a coarse axis the field itself bends, and would pass for noise.
+        noise = min(noise, float(np.median(np.fmax(bends.ravel()[::thinning], 0)) / MEDIAN_BEND))
         suspect &= ~(bends <= 2 * max(SUSPECT_DEVIATIONS * noise, SUSPECT_SHARE * spread))
         if not suspect.any():
             return np.zeros(0, int)
@@ -85,6 +94,24 @@ def _wild(values: np.ndarray) -> np.ndarray:
         WILD_RANGES * (upper - lower), SUSPECT_SHARE * spread
     )
     return flat[is_apart | (least.ravel()[flat] > WILD_RATIO * usual)]
+
+
+def scattered_outliers(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each of the `values` (n,), at `places` (n, axes) on no grid, is an outlier.
+
+    It is one if it lies far further from the median of its nearest neighbours than nearly all of those do.
+    """
+    if len(values) <= 2 * FEW:
+        return np.zeros(len(values), bool)
+    scaled = places / np.where(spans := np.ptp(places, axis=0), spans, 1)
+    around = values[KDTree(scaled).query(scaled, FEW + 1)[1]]
+    median = np.median(around, axis=1)
+    usual = np.sort(abs(around - median[:, None]), axis=1)[:, -1 - OTHERS_ALLOWED]
+    is_extreme = (values == around.max(axis=1)) | (values == around.min(axis=1))
+    is_wild = is_extreme & (
+        abs(values - median) > np.maximum(WILD_RATIO * usual, WILD_RANGES * _robust_spread(values))
+    )
+    return is_wild & (is_wild.mean() <= MAX_SHARE)
 
 
 def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:

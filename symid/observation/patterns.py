@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.artefacts import may_be_light
+from symid.inference.visited import may_be_light
 
 # An estimate from differences of the second order must keep this share of that from the first: signal falls.
 ORDERS, WHITE_SHARE = (4, 6), 0.55

@@ -30,10 +30,12 @@ class ModelLike(Protocol):
 
 
 class ValidationLike(Protocol):
-    status: str
     horizon: float | None
     observed: xr.Dataset
     simulated: xr.Dataset
     skill: xr.Dataset | None
     statistics: list[Any]
     held_out: xr.Dataset | None
+
+    @property
+    def status(self) -> str: ...

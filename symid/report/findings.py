@@ -174,7 +174,7 @@ def _curve(record: Curve, rounded: Callable[[str], str]) -> RoundedCurve:
     )
 
 
-_WORST_FIRST = ("diverged", "disagrees", "agrees")
+_WORST_FIRST = ("diverged", "disagrees", "inconclusive", "agrees")
 
 
 @dataclass(frozen=True)

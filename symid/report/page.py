@@ -10,8 +10,7 @@ from symid.data import as_dataset
 from symid.data.writing import atomic_path
 from symid.errors import InputError
 from symid.model.model import Model
-from symid.observation.experiment import Experiment
-from symid.observation.survey import Survey
+from symid.observation.observations import Experiment
 from symid.printable import printable
 from symid.report.findings import MEANINGS, NO_LAW, CheckedRun, Findings, worst_first
 from symid.report.methods import methods_of
@@ -82,7 +81,7 @@ def write_figures(
 
 
 def _runs(validation: Any, data: Any) -> list[CheckedRun]:
-    data = data.records if isinstance(data, Experiment | Survey) else data
+    data = data.records if isinstance(data, Experiment) else data
     outcomes, records = (
         [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
         for given in (validation, data)

@@ -9,8 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from symid.errors import InputError
-from symid.observation.experiment import names_in
 from symid.observation.gaps import holes_at, inpaint
+from symid.observation.observations import names_in
 from symid.observation.periodicity import wrap
 from symid.simulation.axes import (
     as_mapping,
@@ -120,9 +120,7 @@ def _axis_names(option: str, names: Iterable[str], system: EvolutionSystem) -> t
 
 def _checked_ranges(given: object, system: EvolutionSystem) -> Mapping[str, tuple[float, float]]:
     ranges = as_mapping("ranges=", given, '{"u": (0, 1)}')
-    # A model gives the ranges of all fields of its record, which its law need not use.
-    if not ranges.keys() >= set(system.fields):
-        check_names("ranges=", ranges, (*system.fields, *system.inputs), "fields")
+    check_names("ranges=", ranges, (*system.fields, *system.inputs), "fields")
     for field, ends in ranges.items():
         is_pair = isinstance(ends, Collection) and [isinstance(end, Real) for end in ends] == [True, True]
         if not is_pair or ranges[field][0] > ranges[field][1]:

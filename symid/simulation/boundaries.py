@@ -101,8 +101,8 @@ def _interpolate_series(series: xr.DataArray) -> Callable[[float], float]:
 Sides = tuple[Wall, Wall]
 
 
-def parse_sides(condition: object, field: str, points: np.ndarray) -> Sides:
-    """Read a condition as the low and the high wall of one axis for one field, with explicit offsets."""
+def parse_sides(condition: object, field: str, points: np.ndarray | None = None) -> Sides:
+    """Both walls of one axis for one field. Given the axis' `points`, their offsets are settled too."""
     if isinstance(condition, Mapping):
         if field not in condition:
             raise InputError(f"The boundary conditions name fields, but not {field}. Give each field one.")
@@ -110,12 +110,11 @@ def parse_sides(condition: object, field: str, points: np.ndarray) -> Sides:
     pair = condition if isinstance(condition, tuple | list) else (condition, condition)
     if len(pair) != 2:
         raise InputError(f"An axis has two ends, but {len(pair)} conditions were given. {_HOW}")
-    centred = abs(points[0] / (points[1] - points[0]) - 0.5) < _CELL_ROUNDING
-    low, high = (
-        wall if wall.offset is not None else replace(wall, offset=0.5 if centred else 0)
-        for wall in map(_parse_wall, pair)
-    )
-    return low, high
+    walls = list(map(_parse_wall, pair))
+    if points is not None:
+        usual = 0.5 if abs(points[0] / (points[1] - points[0]) - 0.5) < _CELL_ROUNDING else 0
+        walls = [replace(wall, offset=usual) if wall.offset is None else wall for wall in walls]
+    return walls[0], walls[1]
 
 
 def _parse_wall(condition: object) -> Wall:

@@ -4,19 +4,22 @@ A mode that relaxes by x in a frame leaves the trapezoid rule a residual whose s
 each of the two. Their amounts are fitted band by band, and the force's then as a function of the wavenumber.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
-from symid.inference.choices import CLEAR_EFFECT, DEVIATIONS_FOR_95
+from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.dictionary import Dictionary
+from symid.observation.modes import Bands, Periodogram
 from symid.observation.samples import Tile
-from symid.stochastic.modes import Bands, Periodogram
+from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.rows import CONTINUUM, LATTICE, TRAPEZOID, Rows, are_rates, at_accuracy, features_of_law
-from symid.stochastic.source import FEWEST_FRAMES, Increments
 
+# With fewer frames, no spectrum in time tells a force from the error of a law.
+FEWEST_FRAMES = 40
+CLEAR_EFFECT = 3.0
 # So many values give the strength within half a per cent.
 MOST_VALUES = 600_000
 # In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
@@ -170,9 +173,18 @@ def _passed_noise(rows: Rows, drift_of: Callable[[Rows], np.ndarray]) -> np.ndar
 
 
 def _force(
-    rows: Rows, name: str, residual: np.ndarray, drift: np.ndarray, passed: np.ndarray, is_lattice: bool
+    rows: Rows,
+    name: str,
+    residual: np.ndarray,
+    drift: np.ndarray,
+    passed: np.ndarray,
+    is_lattice: bool,
+    blur: Sequence[float],
 ) -> Force:
-    """`residual` is (increments, points), and `drift` (frames, points)."""
+    """Fit the force of one equation to its `residual` (increments, points), given its `drift` (frames, points).
+
+    `passed` is the variance that noise gives the drift in each band, and `blur` the declared one along each axis.
+    """
     bands, known, step = rows.bands, rows.known(TRAPEZOID), float(np.diff(rows.times).mean())
     steps = [axis.step for axis in rows.design.axes[1:]]
     values, guesses = (
@@ -204,8 +216,14 @@ def _force(
     leak *= _at_ends(residual.reshape(-1, *rows.shape))
     kicks -= np.maximum(step**2 * passed - relaxations**2 * rows.design.noise[name].variance, 0)
 
+    transfer = bands.means(
+        np.exp(-Bands([k * s for k, s in zip(bands.wavenumbers, blur, strict=True)]).squares)
+    )
+
     def fitted(shape: np.ndarray) -> tuple[float, ...]:
-        return _shape(squares[slow], shape[slow], kicks[slow], errors[slow], min(steps, default=0.0))
+        return _shape(
+            squares[slow], (shape * transfer)[slow], kicks[slow], errors[slow], min(steps, default=0.0)
+        )
 
     mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), MIXTURES)] if steps else []
     fits = [fitted(squares + leak + mixture) for mixture in mixtures] + [fitted(1 + 0 * squares)]
@@ -233,18 +251,17 @@ def _force(
     )
 
 
-def forces_of(
-    source: Increments, dictionary: Dictionary, law: np.ndarray, errors: np.ndarray
-) -> Iterator[Force]:
-    """For each equation of a law, whose `errors` of discretisation are as `Increments.learned` gives them."""
-    tile, design = source.assembler.runs[0].recording.pilot_tiles[0], source.assembler.designs[0]
+def forces_of(evidence: IncrementEvidence, dictionary: Dictionary, law: np.ndarray) -> dict[str, Force]:
+    """The force on each field of a law, from evidence that has learned its errors of discretisation."""
+    errors, forces = evidence.errors, {}
+    tile, design = evidence.assembler.runs[0].first_tile, evidence.assembler.designs[0]
     tile = _cut(tile, slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), FEWEST_FRAMES)))
     points = replace(design, axes=tuple(replace(axis, width=0.0, stride=1) for axis in design.axes))
-    is_lattice = source.is_lattice(errors)
+    is_lattice = evidence.is_lattice
     rows = Rows(tile, at_accuracy(points, LATTICE if is_lattice else CONTINUUM))
     (features, coefficients), units = (
         features_of_law(dictionary.features, law),
-        source.assembler.weights(dictionary.library),
+        evidence.assembler.weights(dictionary.library),
     )
     plain = dict.fromkeys(units, 1.0)
 
@@ -252,11 +269,15 @@ def forces_of(
         return -np.einsum("ectp,c->etp", own.frames(features, plain), coefficients * ~are_rates(features))
 
     residuals = np.einsum("ectp,c->etp", rows.increments(features, plain, TRAPEZOID), coefficients)
-    offsets = -errors[-1] * source.subgrid_rates(dictionary, law) / list(units.values())
+    offsets = -errors[-1] * evidence.subgrid_rates(dictionary, law) / list(units.values())
     # The noise of a count is the force's own doing.
-    passed = _passed_noise(rows, drift_of) * (not source.assembler.experiment.particles)
+    passed = _passed_noise(rows, drift_of) * (not evidence.assembler.observations.particles)
+    blur = evidence.assembler.observations.instrument.deviations(tile.domain.names)[1:]
     for name, residual, drift, offset, noise in zip(
         units, residuals, drift_of(rows), offsets, passed, strict=True
     ):
         residual += rows.known(TRAPEZOID) * (errors[1] * np.diff(drift, axis=0) / 2 - offset)
-        yield replace(_force(rows, name, residual, drift, noise, is_lattice), offset=float(offset))
+        forces[name] = replace(
+            _force(rows, name, residual, drift, noise, is_lattice, blur), offset=float(offset)
+        )
+    return forces

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from symid.stochastic.modes import Bands
+from symid.observation.modes import Bands
 
 # The last frame, and its averages over about three and ten: with these a filter is near Kalman's at any
 # noise.

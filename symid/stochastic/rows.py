@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from symid.observation.measurement import Measurement
+from symid.observation.modes import Bands, cosines
 from symid.observation.noise import Noise
 from symid.observation.samples import Domain, Tile
-from symid.stochastic.modes import Bands, cosines
 from symid.stochastic.prediction import predicted
 from symid.symbolic.flux_form import Feature, Piece
 from symid.weakform.block import Block

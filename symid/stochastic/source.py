@@ -1,257 +1,218 @@
-"""What increments give the inference: moments whose instruments are the terms as earlier frames predict them.
+"""Increments as a source of evidence, for a law with a random force and for the density of particles."""
 
-A window that is symmetric in time holds the force that moved the field within it, so the weak form sees no
-relaxation in a stationary record. These instruments are independent of that force, and of the noise.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
-from math import ceil, prod
 
 import numpy as np
-from scipy.special import softmax
 
-from symid.inference.admissibility import is_product_of_slopes
-from symid.inference.dictionary import Dictionary
+from symid.errors import InputError
+from symid.evidence.problem import SourceName
+from symid.evidence.source import INADEQUATE, Evidence, OptionError, Redesign, Redesigner
+from symid.inference.choices import FEW, MAX_ROUNDS, SIGNIFICANT
+from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
-from symid.inference.gmm import Gram
-from symid.inference.moments import Moments
-from symid.inference.prior import Support
-from symid.observation.experiment import Experiment, Run
-from symid.stochastic.rows import (
-    CONTINUUM,
-    LATTICE,
-    NODES,
-    Rows,
-    are_rates,
-    at_accuracy,
-    design_of,
-    features_of_law,
-)
-from symid.stochastic.tracers import tracer_rows
-from symid.stochastic.weighting import Scatter
+from symid.inference.law import Law
+from symid.inference.prior import whole_support
+from symid.inference.shapes import shapes_of
+from symid.observation.noise import Noise
+from symid.observation.observations import Observations
+from symid.observation.run import Run
+from symid.observation.variogram import nugget, random_walk_fraction
+from symid.stochastic.assessment import check_forces, report_forces
+from symid.stochastic.evidence import IncrementEvidence
+from symid.stochastic.force import FEWEST_FRAMES, forces_of
+from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import Library
-from symid.weakform.assembler import Assembler
-from symid.weakform.design import Design, Requirements, requirements_of
-from symid.weakform.knots import KnotPlacer
-from symid.weakform.source import WeakForm
+from symid.symbolic.solenoidal import eliminates
+from symid.weakform.iterated_gmm import SIMPLIFICATIONS, GmmCandidate, GmmSource, exclude_inadmissible
 
-# Windows thin the rows to about so many. The modes that they drop are mostly too fast to tell anything.
-MOST_ROWS = 270_000
-# With fewer frames, no spectrum in time tells a force from the error of a law. Particles are known to have
-# one.
-FEWEST_FRAMES, FEWEST_OF_PARTICLES = 40, 12
-# A force leaves a curve far less detail than noise does.
-SPLINE_INTERVALS = 8
-# Combinations of instruments with less than this share of the largest variance are rounding error.
-RANK_TOLERANCE = 1e-10
-# Three errors of discretisation, each as a share of the way: from a lattice's stencils to fine ones, from an
-# integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a
-# prior weight, their means, and their deviations.
-SOLVERS = (
-    (0.35, (0.0, 0.0, 0.0), (0.02, 0.04, 0.02)),  # a lattice, with many steps in a frame
-    (0.35, (1.0, 0.0, 1.0), (0.02, 0.02, 0.5)),  # the continuum
-    (0.1, (0.0, 1.0, 0.0), (0.02, 0.02, 0.02)),  # a lattice, with one step of Euler's
-    (0.2, (0.5, 0.1, 0.3), (0.5, 0.3, 0.5)),  # anything between, as a thinned record is
-)
+# The move of a coefficient is taken to scatter by at least this share of the coefficient's own deviation.
+LEAST_SCATTER = 0.5
+# If a random walk makes the first share of the change, the record calls for increments. With the second they
+# are asked where the weak form fails. A solver's rounding gives less.
+EVIDENT_FORCE, POSSIBLE_FORCE = 0.03, 1e-4
+# Both would take derivatives of the rough field itself, or of the force.
+REFUSED_KEYS = ("exposure", "position_error")
 
 
-@dataclass(frozen=True)
-class GridErrors:
-    """What is believed of those three errors, and of a fourth: the mean of squared slopes below the grid."""
-
-    mean: np.ndarray
-    covariance: np.ndarray
+def _evidence_of(candidate: GmmCandidate) -> IncrementEvidence:
+    assert isinstance(candidate.evidence, IncrementEvidence)
+    return candidate.evidence
 
 
-def _priors() -> list[tuple[float, GridErrors]]:
-    return [(w, GridErrors(np.array([*m, 0]), np.diag(np.square([*s, 1])))) for w, m, s in SOLVERS]
+def _is_first_order(library: Library) -> bool:
+    inner = (d for part in library.parts for d in derivatives_in(part.factor, *part.arguments))
+    return (
+        not any(derivative.orders[0] for derivative in inner)
+        and all(lhs.orders[0] == 1 for lhs in library.lhs)
+        and not (library.lags or any(term.transforms_lhs for term in library.terms))
+    )
 
 
-@dataclass
-class _Sheet:
-    """One equation on one tile: the modes of its columns and of its instruments."""
+def _with_nugget(run: Run) -> Run:
+    """The run with the variogram's nugget as its noise. A force is rough too, so differences overstate that."""
+    noise = {
+        name: Noise(nugget(values), ((1.0,),) * values.ndim) for name, values in run.first_tile.fields.items()
+    }
+    return Run(run.recording, replace(run.measurement, noise=noise))
 
-    rows: Rows
-    columns: np.ndarray
-    instruments: np.ndarray
-    weighed: dict[int, tuple[Scatter, np.ndarray, np.ndarray]] = field(default_factory=dict)
 
-    def _tests(self, scatter: Scatter, delay: int) -> np.ndarray:
-        return self.instruments[:, : self.instruments.shape[1] - delay] * scatter.weights
+def _reweight(evidence: IncrementEvidence, estimate: Estimate) -> Estimate:
+    """Update the GMM weight matrix at the estimate's own coefficients."""
+    return estimate.with_moments(
+        evidence.moments(estimate.dictionary, estimate.coefficients), estimate.support
+    )
 
-    def sums(
-        self, law: np.ndarray, errors: np.ndarray, shares: np.ndarray, delay: int
-    ) -> tuple[np.ndarray, ...]:
-        """The moments of the columns and of the `errors`, and their covariance under this law."""
-        # Before any term is known, the weights need only be rough.
-        residual = np.tensordot(law, self.columns, 1) + np.tensordot(shares, errors, 1)
-        scatter, count = (
-            Scatter.of(residual, self.rows.bands, self.rows.shape, np.count_nonzero(law) == 1),
-            len(self.instruments),
+
+def _settle_weights(pilot: GmmCandidate) -> GmmCandidate:
+    """Reweight with every term and no allowance for a lack of fit, lest poor weights excuse a short law."""
+    evidence, estimate, last_misfit = pilot.evidence, pilot.estimate, np.inf
+    dictionary, whole = estimate.dictionary, whole_support(estimate.dictionary)
+    for _ in range(MAX_ROUNDS + 1):
+        whitened = estimate.moments.whitened(0)
+        misfit = estimate.selector(whitened).scored(whole.atoms, whole.curves).misfit
+        estimate = estimate.with_moments(
+            evidence.moments(dictionary, estimate.fitted(whitened, whole)), whole
         )
-        if delay not in self.weighed or not scatter.is_like(self.weighed[delay][0]):
-            tests = self._tests(scatter, delay)
-            products = tests.reshape(count, -1) @ self.columns[:, delay:].reshape(len(law), -1).T
-            self.weighed[delay] = scatter, products, scatter.covariance(tests)
-        scatter, products, covariance = self.weighed[delay]
-        later = np.pad(errors[:, delay:] * scatter.weights, ((0, 0), (0, delay), (0, 0)))
-        return products, self.instruments.reshape(count, -1) @ later.reshape(len(errors), -1).T, covariance
+        if misfit < 2 * len(whitened.matrix) or misfit > last_misfit / 2:
+            break
+        last_misfit = misfit
+    selector = estimate.selector(estimate.moments.whitened(0))
+    support = selector.best(dictionary.selectable_atoms, dictionary.selectable_curves)
+    return GmmCandidate(evidence, evidence.reweight(estimate, support), is_pilot=True)
 
 
-def _whitener(covariance: np.ndarray) -> np.ndarray:
-    scales = np.sqrt(np.diag(covariance))
-    scales = np.where(scales > 0, scales, np.inf)
-    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    kept = variances > RANK_TOLERANCE * variances.max()
-    return (axes[:, kept] / np.sqrt(variances[kept])).T / scales
+def _pilot(evidence: IncrementEvidence, library: Library) -> GmmCandidate:
+    pilot = evidence.pilot(library)
+    return _settle_weights(pilot) if library.declared or evidence.assembler.observations.particles else pilot
 
 
-@dataclass(frozen=True, eq=False)
-class Increments(WeakForm):
-    """The pilot tiles of an experiment, as increments.
+def _fails_hausman_test(efficient: Estimate, safer: Estimate) -> bool:
+    """Whether some coefficient differs between the two by more than chance allows.
 
-    Attributes:
-        delay: Further frames between the instruments and the increment, for noise that outlasts a frame.
-        discretisation: What is known of it. None leaves it open, as it is while terms are chosen.
-        diffusivities: Of single particles, by space axis, each with its standard error.
-        unresolved: The axes whose samples were found too far apart for the law.
-        errors: The likeliest size of each error of discretisation, once the law is final.
+    See J. A. Hausman, Econometrica 46, 1251 (1978).
     """
+    first, second = (Law(e, shapes_of(e, e.support)).parameters for e in (efficient, safer))
+    variances = np.diag(second.covariance - first.covariance)
+    scatter = np.sqrt(np.maximum(variances, LEAST_SCATTER**2 * np.diag(first.covariance)))
+    return bool((abs(second.mean - first.mean) > SIGNIFICANT * scatter).any())
 
-    delay: int = 0
-    discretisation: GridErrors | None = None
-    diffusivities: Sequence[tuple[float, float]] = ()
-    unresolved: tuple[str, ...] = ()
-    errors: np.ndarray | None = None
-    sheets: dict[Library, list[_Sheet]] = field(default_factory=dict)
 
-    @staticmethod
-    def of_frames(experiment: Experiment, libraries: Sequence[Library]) -> "Increments":
-        tiles = [tile for run in experiment.pilot_runs for tile in run.recording.pilot_tiles]
-        points, dimensions = sum(prod(map(len, t.domain.points)) for t in tiles), len(experiment.scope.space)
-        stride = ceil((points / MOST_ROWS) ** (1 / max(dimensions, 1)))
+def _drop_tracers(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """Leave out the steps of single particles if they contradict the law of the density."""
+    if not (evidence := _evidence_of(best)).diffusivities:
+        return None
+    return Redesign(
+        "the density without the steps of single particles",
+        _pilot(evidence.changed(diffusivities=()), best.estimate.dictionary.library),
+        accepts=lambda alone: best.estimate.scored.misfit > alone.estimate.scored.misfit + SIGNIFICANT**2,
+        then=(*SIMPLIFICATIONS, exclude_inadmissible),
+    )
 
-        def design(run: Run, asked: Requirements) -> Design:
-            domain = run.recording.pilot_tiles[0].domain
-            return design_of(domain, run.measurement.noise, asked, stride, bool(experiment.particles))
 
-        return Increments(Assembler(experiment, requirements_of(libraries, True, None), design))
+_ON_TERMS = *SIMPLIFICATIONS, exclude_inadmissible, _drop_tracers
 
-    def dictionary(self, library: Library) -> Dictionary:
-        knots = KnotPlacer(self.assembler, library, SPLINE_INTERVALS)
-        levels = {} if self.assembler.experiment.particles else self._levels(library)
-        return Dictionary(library, knots, lambda term: True, levels)
+
+def _settle_instruments(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """Step the instruments back while the noise outlasts a frame, and then fix the errors of discretisation."""
+    if (evidence := _evidence_of(best)).discretisation:
+        return None
+    settled = evidence.with_learned_errors(best.estimate)
+    estimate = _reweight(settled, _reweight(settled, best.estimate))
+    later = _reweight(settled.changed(delay=evidence.delay + 1), estimate)
+    is_lasting = _fails_hausman_test(estimate, later)
+    if is_lasting and evidence.delay + 1 < MAX_ROUNDS:
+        pilot = _pilot(evidence.changed(delay=evidence.delay + 1), estimate.dictionary.library)
+        return Redesign("instruments from one frame earlier, as the noise lasts", pilot, then=_ON_TERMS)
+    moments = replace(estimate.moments, ridge=(later.coefficients - estimate.coefficients,))
+    start = GmmCandidate(settled.changed(is_lasting=is_lasting), replace(estimate, moments=moments))
+    grid = "a lattice" if settled.is_lattice else "the continuum"
+    return Redesign(f"the errors of discretisation that the residual shows, those of {grid}", start, False)
+
+
+class Increments(GmmSource):
+    name, title, premises = "increments", "the method of increments", frozenset({"force", "white-residual"})
 
     @cached_property
-    def _tiles(self) -> list[tuple[Rows, Rows]]:
-        """Each under the stencils of a lattice, and under those of the continuum.
+    def _frames(self) -> int:
+        return min(run.samples.sizes["t"] for run in self.pieces.pilot_runs)
 
-        Particles know no lattice.
-        """
-        rough = CONTINUUM if self.assembler.experiment.particles else LATTICE
-        runs = zip(self.assembler.runs, self.assembler.designs, strict=True)
-        return [
-            (Rows(tile, at_accuracy(design, rough)), Rows(tile, at_accuracy(design, CONTINUUM)))
-            for run, design in runs
-            for tile in run.recording.pilot_tiles
-        ]
+    @cached_property
+    def _random_walk_fraction(self) -> float:
+        """Roughly, the share of the change that a force makes. It is 0 where increments cannot tell."""
+        observations = self.observations
+        if not observations.is_gridded or self.problem.hidden or self.problem.pointwise:
+            return 0.0
+        if observations.particles:
+            return float(self._frames >= FEW)
+        if self._frames < FEWEST_FRAMES or observations.complex_fields or eliminates(observations.scope):
+            return 0.0
+        return max(map(random_walk_fraction, self.pieces.pilot_runs[0].first_tile.fields.values()))
 
-    def changed(self, **changes: object) -> "Increments":
-        """With the work that was done so far."""
-        other = replace(self, **changes)  # type: ignore[arg-type]
-        vars(other)["_tiles"] = self._tiles
-        return other
+    def indication(self) -> str | None:
+        if self._random_walk_fraction <= EVIDENT_FORCE:
+            return None
+        if self.observations.particles:
+            return "the density of particles fluctuates"
+        return "the variogram in time rises as that of a random walk does"
 
-    def _sheets(self, dictionary: Dictionary) -> list[_Sheet]:
-        """Those of one library at a time, as they are large."""
-        if dictionary.library not in self.sheets:
-            self.sheets.clear()
-            weights, found = self.assembler.weights(dictionary.library), []
-            for rows, _ in self._tiles:
-                columns = rows.spectra(rows.increments(dictionary.features, weights))
-                rows.block.release()
-                instruments = rows.spectra(rows.instruments(dictionary.features, weights))
-                found += [_Sheet(rows, *pair) for pair in zip(columns, instruments, strict=True)]
-            self.sheets[dictionary.library] = found
-        return self.sheets[dictionary.library]
+    def is_remedy(self, first: SourceName, failed: Collection[str]) -> bool:
+        return not INADEQUATE.isdisjoint(failed) and self._random_walk_fraction > POSSIBLE_FORCE
 
-    def subgrid_rates(self, dictionary: Dictionary, law: np.ndarray) -> np.ndarray:
-        """(equations,): the mean rate that a law's products of slopes give, in the units of its rows."""
-        features, coefficients = features_of_law(dictionary.features, law)
-        rough = [any(is_product_of_slopes(p.integrand.factor) for p in f.pieces) for f in features]
-        own = coefficients * np.repeat(rough, [feature.width for feature in features])
-        frames = self._tiles[0][0].frames(features, self.assembler.weights(dictionary.library))
-        return frames.mean(axis=(2, 3)) @ own
+    def require(self, libraries: Sequence[Library]) -> None:
+        super().require(libraries)
+        observations = self.observations
+        if self._frames < (fewest := FEW if observations.particles else FEWEST_FRAMES):
+            raise InputError(
+                f"Increments need {fewest} frames, and the data has {self._frames}. Record more."
+            )
+        if (
+            observations.complex_fields
+            or eliminates(observations.scope)
+            or not all(map(_is_first_order, libraries))
+        ):
+            raise InputError(
+                "Increments fit a real law of first order in time, with no pressure, steady force or unknown delay."
+            )
+        refused = [key for key in REFUSED_KEYS if observations.instrument.size(key)]
+        refused += ["pointwise"] * self.problem.pointwise
+        if refused := refused + ["accuracy"] * bool(self.problem.accuracy and observations.particles):
+            raise OptionError(
+                f"A record with a random force is fitted by its increments, which take no {refused[0]}. "
+                'Leave that out, or give evidence="weak" if there is no such force.'
+            )
 
-    def _errors(self, dictionary: Dictionary, law: np.ndarray) -> list[np.ndarray]:
-        """For each sheet, the modes (4, increments, modes) of what each error adds to the residual."""
-        weights, found = self.assembler.weights(dictionary.library), list[np.ndarray]()
-        features, coefficients = features_of_law(dictionary.features, law)
-        drift, subgrid = coefficients * ~are_rates(features), self.subgrid_rates(dictionary, law)
-        for lattice, continuum in self._tiles:
-            rough, smooth = (rows.increments(features, weights) for rows in (lattice, continuum))
-            first = lattice.frames(features, weights)[:, :, : 1 - NODES]
-            stencils = np.einsum("ectp,c->etp", smooth - rough, coefficients)
-            steps = np.einsum("ectp,c->etp", first - rough, drift)
-            errors = np.stack([stencils, steps, 0 * steps + subgrid[:, None, None]], axis=1)
-            modes = lattice.spectra(errors * lattice.known(NODES))
-            found += list(np.insert(modes, 2, modes[:, 0] * lattice.beyond_stencils, axis=1))
-        return found
-
-    def _whitened(self, dictionary: Dictionary, law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Moments of unit covariance: those of the columns, and those of the errors."""
-        sheets, shares = self._sheets(dictionary), (self.discretisation or _priors()[-1][1]).mean
-        sums = [
-            sheet.sums(law, errors, shares, self.delay)
-            for sheet, errors in zip(sheets, self._errors(dictionary, law), strict=True)
-        ]
-        columns, errors, covariance = (np.sum(own, axis=0) for own in zip(*sums, strict=True))
-        whitener = _whitener(covariance)
-        tracers = tracer_rows(dictionary, law, self.diffusivities, self._tiles[0][0])
-        return np.vstack([whitener @ columns, tracers]), np.pad(
-            whitener @ errors, ((0, len(tracers)), (0, 0))
+    @cached_property
+    def _as_measured(self) -> Observations:
+        observations, instrument = self.pieces, self.observations.instrument
+        if observations.particles:
+            return observations
+        return replace(
+            observations,
+            runs=tuple(_with_nugget(run).measured_with(instrument) for run in observations.pilot_runs),
         )
 
-    def moments(self, dictionary: Dictionary, pilot: np.ndarray | None = None) -> Moments:
-        law = dictionary.fixed if pilot is None else pilot
-        (matrix, errors), known = self._whitened(dictionary, law), self.discretisation or _priors()[-1][1]
-        lhs = np.eye(dictionary.size)[dictionary.lhs].mean(axis=0)
-        matrix = matrix + np.outer(errors @ known.mean, lhs)
-        data = matrix.T @ np.linalg.solve(np.eye(len(matrix)) + errors @ known.covariance @ errors.T, matrix)
-        # A true law leaves one unit for each moment. That is all its noise, and none lies in its terms.
-        rows = sum(sheet.columns[0].size for sheet in self._sheets(dictionary))
-        gram = Gram(data, len(matrix) * np.outer(lhs, lhs), data, rows)
-        is_weighed = pilot is not None
-        return Moments(dictionary, gram, len(matrix), law, is_weighed, is_projected=True)
+    def start(self, libraries: Sequence[Library]) -> list[GmmCandidate]:
+        evidence = IncrementEvidence.of(self._as_measured, libraries, self.problem.accuracy)
+        return [_pilot(evidence, library) for library in libraries]
 
-    def learned(self, estimate: Estimate) -> tuple["Increments", np.ndarray]:
-        """With what the law's residual says of the discretisation, and the likeliest size of each error."""
-        matrix, errors = self._whitened(estimate.dictionary, estimate.coefficients)
-        terms = np.linalg.qr(matrix @ estimate.prior.directions(estimate.support))[0]
-        residual, errors = (own - terms @ (terms.T @ own) for own in (matrix @ estimate.coefficients, errors))
-        scores, means, squares = [], [], []
-        for weight, prior in _priors():
-            left, spread = residual + errors @ prior.mean, errors @ prior.covariance
-            inverse = np.linalg.inv(np.eye(len(left)) + spread @ errors.T)
-            scores.append(np.log(weight) + (np.linalg.slogdet(inverse)[1] - left @ inverse @ left) / 2)
-            means.append(mean := prior.mean - spread.T @ inverse @ left)
-            squares.append(prior.covariance - spread.T @ inverse @ spread + np.outer(mean, mean))
-        mean, square = (np.average(own, 0, softmax(scores)) for own in (means, squares))
-        # The last error has a plain prior, which the moments integrate out by themselves.
-        covariance = np.diag([0.0, 0.0, 0.0, 1.0])
-        covariance[:-1, :-1] = (square - np.outer(mean, mean))[:-1, :-1]
-        return self.changed(discretisation=GridErrors(mean * [1, 1, 1, 0], covariance)), mean
+    def redesigns(self) -> Sequence[Redesigner[GmmCandidate]]:
+        return *_ON_TERMS, _settle_instruments
 
-    def is_lattice(self, errors: np.ndarray) -> bool:
-        return bool(errors[0] < 0.5) and not self.assembler.experiment.particles
+    def affords(self, library: Library, incumbent: Diagnostics) -> bool:
+        return not (incumbent.is_adequate or self.observations.particles)
 
-    def omitted_variables(self, estimate: Estimate) -> None:
-        """Their trace cannot be told from the force's."""
-
-    def weighed_for(self, estimate: Estimate, supports: Sequence[Support]) -> list[Moments]:
-        return [self.moments(estimate.dictionary, estimate.pilot_for(support)) for support in supports]
-
-    def _coarse_axes(self, moments: Moments) -> tuple[str, ...]:
-        return self.unresolved
+    def complete(self, candidates: Sequence[GmmCandidate]) -> list[tuple[Evidence, Estimate]]:
+        """Measure the force in each residual. One field with a clear force is enough for a system."""
+        pairs = [(_evidence_of(candidate), candidate.estimate) for candidate in candidates]
+        forces = [
+            forces_of(evidence, estimate.dictionary, estimate.coefficients) for evidence, estimate in pairs
+        ]
+        of_system = [force for by_field in forces for force in by_field.values()]
+        completed: list[tuple[Evidence, Estimate]] = []
+        for (evidence, estimate), by_field in zip(pairs, forces, strict=True):
+            checks = list(check_forces(evidence, by_field, of_system))
+            findings = report_forces(evidence, by_field, self.observations)
+            completed.append((evidence.changed(assessment=(checks, findings)), estimate))
+        return completed

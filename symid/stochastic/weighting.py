@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from symid.stochastic.modes import Bands, Periodogram, on_grid
+from symid.observation.modes import Bands, Periodogram, on_grid
 
 # From one frame to the next an instrument changes by about this share of its variance, which lets noise in.
 INSTRUMENT_CHANGE = 0.3

@@ -5,23 +5,21 @@ with fresh errors of denoising and of interpolation between frames. Pooled over 
 distances are what these errors do to this system.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import sympy
 
 from symid.observation.gaps import holes_at
 from symid.simulation.integrate import Trajectory, integrate
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.system import EvolutionSystem
 from symid.validation.choices import ERROR_PER_NOISE, ROUNDING_ERROR
+from symid.validation.predictor import Draw
 from symid.validation.scores import Scores, score
 from symid.validation.segments import Segment
 from symid.validation.variants import about, rescaled
-
-Draw = Callable[[np.random.Generator], Sequence[sympy.Eq] | None]
 
 # The error of one time step: far below the members' errors on clean data, and far below the noise otherwise.
 _TIGHTEST, _LOOSEST, _STEP_ERROR_PER_NOISE = 1e-5, 1e-3, 3e-3
@@ -97,6 +95,9 @@ class Forecaster:
             histories = segment.resampled.histories(system, segment.memory, crude=True)
             problem = InitialValueProblem(system, axes, histories, float(times[0]), holes)
             member = integrate(problem, times[: len(trajectory.frames)], self.tolerance, 2 * budget)
+        trajectory, member = (
+            replace(t, frames=segment.as_seen(t.frames, start)) for t in (trajectory, member)
+        )
         scores = score(segment, start, trajectory, member, bool(self.system.map_step))
         return Forecast(start, trajectory, member, scores)
 

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
+from symid.instrument.instrument import Instrument
 from symid.simulation.axes import SpaceAxis, describe_boundaries
 from symid.simulation.notes import range_notes
 from symid.simulation.system import EvolutionSystem
-from symid.validation.ensemble import Draw, Forecast, Forecaster
+from symid.validation.ensemble import Forecast, Forecaster
+from symid.validation.predictor import Draw
+from symid.validation.result import Statistic
 from symid.validation.scores import Scores
 from symid.validation.segments import FEWEST_WAVE_FRAMES, NoiseLevels, Segment, read_segments
 from symid.validation.selection import FrameSelection
-from symid.validation.statistics import Statistic, long_run_statistics
+from symid.validation.statistics import long_run_statistics
 
 # Values of the record, and as many of the simulation, that a result keeps for plots.
 _KEPT_VALUES = 1_000_000
@@ -40,6 +43,7 @@ def run_hindcast(
     record: xr.Dataset,
     selection: FrameSelection,
     noise: NoiseLevels,
+    instrument: Instrument,
     ranges: Ranges,
     budget: float,
 ) -> Hindcast:
@@ -47,7 +51,9 @@ def run_hindcast(
     hindcast = Hindcast(xr.Dataset(), xr.Dataset(), notes=_selection_notes(record, axes, selection))
     random = np.random.default_rng(0)
     for frames in selection.frames:
-        segments, notes = read_segments(record.isel(t=frames), system, axes, noise, selection.earliest)
+        segments, notes = read_segments(
+            record.isel(t=frames), system, axes, noise, instrument, selection.earliest
+        )
         hindcast.notes += [note for note in notes if note not in hindcast.notes]
         share = budget / len(selection.frames) / len(segments)
         for segment in segments:

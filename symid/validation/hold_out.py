@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.errors import InputError
-from symid.latent.design import FEW_FRAMES
-from symid.observation.survey import SampledRun
+from symid.inference.choices import FEW
+from symid.observation.points import SampledRun
 
 # Of the samples, probes or frames. More would weaken the fit, and fewer the test.
 HELD_SHARE = 0.2
@@ -57,7 +57,7 @@ def split_of(run: SampledRun, span: tuple[float, float] | None) -> Split:
     """Those in the span. Without one: the last of few frames, inner ones of few probes, or else any."""
     places = np.concatenate([samples.places for samples in run.values()])
     times, probes = np.unique(places[:, 0]), np.unique(places[:, 1:], axis=0)
-    if span or FEWEST_SETS <= len(times) <= FEW_FRAMES and len(probes) > 1:
+    if span or FEWEST_SETS <= len(times) <= FEW and len(probes) > 1:
         return _in_span(run, times, span or (times[-round(HELD_SHARE * len(times))], times[-1]))
     if FEWEST_SETS <= len(probes) <= min(MOST_PROBES, len(places) / SAMPLES_PER_PROBE):
         count = round(HELD_SHARE * len(probes))

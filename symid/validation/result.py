@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
+import msgspec
+import numpy as np
 import xarray as xr
 
+from symid.inference.verdict import Check, Criterion, Verdict, verdict_of
 from symid.printable import percent
-from symid.validation.statistics import Statistic
 
 # An offset that shrinks the relative error by more than this factor would mislead a reader.
 _LARGE_OFFSET = 2.0
@@ -18,19 +20,44 @@ _AT_FLOOR = 1.1
 _USEFUL = 0.5**0.5
 PREDICTED_SUFFIX = "_predicted"
 
+# From best to worst.
+STATUSES = ("agrees", "inconclusive", "disagrees", "diverged")
+FINITE = Criterion("finite", "diverged", "The prediction stays finite.")
+ERROR = Criterion("error", "disagrees", "The prediction is as close as that of a right law would be.")
+STATISTICS = Criterion("statistics", "disagrees", "The record has the statistics of the law's own runs.")
+POWER = Criterion("power", "inconclusive", "The record would have shown an error of the law.")
+SKILL = Criterion("skill", "disagrees", "The prediction is better than forecasting no change.")
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One curve for the record and for the simulation, against `at`.
+
+    For the "spectrum" the curve is the variance at all wavenumbers (or frequencies) up to `at`, and
+    `distance` its largest gap over the record's variance. For the "distribution" it is the quantile
+    at probability `at`, and `distance` its mean gap over the record's spread.
+    """
+
+    name: str
+    field: str
+    at: np.ndarray
+    observed: np.ndarray
+    simulated: np.ndarray
+    distance: float
+    allowed: float
+
 
 @dataclass(repr=False)
 class Validation:
     """How well re-simulated equations follow a record. Errors are relative L2 norms over the same points.
 
     Attributes:
-        status: "agrees", "disagrees" or "diverged".
-        reason: why, in plain words.
+        checks: the tests of the prediction, from which its `status` and `reason` follow.
+        agreement: the reason if none of them fails.
         error: of the forecasts against the record, noise included. NaN if no frame was reached.
         noise_floor: the error that the record's noise alone would give.
         persistence: the error of forecasting that nothing changes.
         normalised_error: `error` with the field's standard deviation as its unit, which no offset changes.
-        conclusive: False if the status is "disagrees" only because the record has too little to test.
         span: the first and last time that was compared.
         starts: the times from which forecasts were made.
         horizon: None if `error` is that of one forecast over the whole span. Otherwise small errors grow
@@ -49,22 +76,38 @@ class Validation:
             `simulated` the latent fields that were fitted to those. There are no `starts` and no `skill`.
     """
 
-    status: str
-    reason: str
-    error: float
-    noise_floor: float
-    persistence: float
-    normalised_error: float
-    conclusive: bool
+    checks: list[Check]
     span: tuple[float, float]
-    starts: list[float]
-    horizon: float | None
     observed: xr.Dataset
     simulated: xr.Dataset
+    agreement: str = ""
+    error: float = np.nan
+    noise_floor: float = np.nan
+    persistence: float = np.nan
+    normalised_error: float = np.nan
+    starts: list[float] = field(default_factory=list)
+    horizon: float | None = None
     skill: xr.Dataset | None = None
     statistics: list[Statistic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     held_out: xr.Dataset | None = None
+
+    @property
+    def status(self) -> str:
+        """One of "agrees", "inconclusive" (the record has too little to test), "disagrees" and "diverged"."""
+        return self._verdict.status
+
+    @property
+    def reason(self) -> str:
+        return self._verdict.reason
+
+    @property
+    def _verdict(self) -> Verdict:
+        return verdict_of(self.checks, STATUSES, Verdict(STATUSES[0], self.agreement))
+
+    @property
+    def conclusive(self) -> bool:
+        return self.status != "inconclusive"
 
     @property
     def quality(self) -> str:
@@ -99,6 +142,7 @@ class Validation:
                 {"name": one.name, "field": one.field, "distance": one.distance, "allowed": one.allowed}
                 for one in self.statistics
             ],
+            "checks": msgspec.to_builtins(self.checks),
             "notes": self.notes,
         }
 

@@ -83,7 +83,7 @@ class Scores:
         return int(np.argmax(parted)) if parted.any() else len(parted)
 
 
-def chance(noise: np.ndarray, count: np.ndarray) -> np.ndarray:
+def chance(noise: np.ndarray | float, count: np.ndarray | int) -> np.ndarray:
     """How far above noise**2 the mean square of `count` noise values may lie."""
     return STANDARD_ERRORS * noise**2 * np.sqrt(2 / np.maximum(count, 1))
 

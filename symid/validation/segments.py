@@ -1,13 +1,15 @@
 """Read consecutive frames of a record, and make them fit to start forecasts from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import xarray as xr
 
 from symid.errors import InputError
+from symid.instrument.effect import GridAxis
+from symid.instrument.instrument import Instrument
 from symid.observation.gaps import blank_frames
 from symid.observation.measurement import NOTABLE_NOISE, Measurement
 from symid.observation.pauses import pauses
@@ -53,11 +55,12 @@ class Segment:
 
     Attributes:
         observed: the fields with an equation, as recorded, of shape (frames, fields, *grid).
-        estimate, resampled: all fields denoised, for the forecasts and for the members of their ensemble.
+        estimate, resampled: all fields denoised and deblurred, for the forecasts and for the members of their ensemble.
         origins: for each field its mean, if that is an offset larger than its range, and otherwise zero.
         memory: the frames over which the filter's error persists.
         first: the first frame from which a forecast may start.
         noise, spread: for each field, the standard deviation of its noise and of its denoised values.
+        instrument: through which a forecast is seen.
     """
 
     observed: np.ndarray
@@ -68,6 +71,7 @@ class Segment:
     first: int
     noise: np.ndarray
     spread: np.ndarray
+    instrument: Instrument
 
     @property
     def times(self) -> np.ndarray:
@@ -79,9 +83,23 @@ class Segment:
         count, *grid = self.observed.shape[1:]
         return np.reshape(list(self.origins.values())[:count], (count, *(1 for _ in grid)))
 
+    def as_seen(self, frames: np.ndarray, start: int = 0) -> np.ndarray:
+        """What the instrument makes of frames (t, fields, *grid) that begin at frame `start`."""
+        axes = grid_axes(self.times[start : start + len(frames)], self.estimate.axes)
+        return self.instrument.applied(frames.swapaxes(0, 1), axes).swapaxes(0, 1)
+
+
+def grid_axes(times: np.ndarray, axes: Sequence[SpaceAxis]) -> list[GridAxis]:
+    return [GridAxis("t", times), *(GridAxis(axis.name, axis.points, axis.periodic) for axis in axes)]
+
 
 def read_segments(
-    frames: xr.Dataset, system: EvolutionSystem, axes: list[SpaceAxis], noise: NoiseLevels, earliest: float
+    frames: xr.Dataset,
+    system: EvolutionSystem,
+    axes: list[SpaceAxis],
+    noise: NoiseLevels,
+    instrument: Instrument,
+    earliest: float,
 ) -> tuple[list[Segment], list[str]]:
     """The longest parts of these frames between pauses, and notes on what was set aside.
 
@@ -117,7 +135,17 @@ def read_segments(
         memory = estimate.memory(resampled)
         run_up = max(RUN_UP, _RUN_UP_MEMORIES * memory)
         first = _first_start(times[part], system, earliest, run_up * (levels > NOTABLE_NOISE * spread).any())
-        segments.append(Segment(observed[part], estimate, resampled, origins, memory, first, levels, spread))
+        grid = grid_axes(times[part], axes)
+        estimate, resampled = (
+            replace(
+                state,
+                fields={name: instrument.inverted(values, grid) for name, values in state.fields.items()},
+            )
+            for state in (estimate, resampled)
+        )
+        segments.append(
+            Segment(observed[part], estimate, resampled, origins, memory, first, levels, spread, instrument)
+        )
     return segments, notes
 
 

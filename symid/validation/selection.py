@@ -104,10 +104,7 @@ def _spread_out(begin: int, end: int, longest: int, shortest: int) -> list[slice
 
 
 def _frames_within(times: np.ndarray, span: tuple[float, float] | None) -> tuple[int, int]:
-    try:
-        low, high = (times[0], times[-1]) if span is None else map(float, span)
-    except (TypeError, ValueError):
-        raise InputError("The span must be two times, as in span=(5, 10).") from None
+    low, high = (times[0], times[-1]) if span is None else map(float, span)
     slack = TIME_ROUNDING * (times[-1] - times[0])
     inside = np.flatnonzero((times >= low - slack) & (times <= high + slack))
     if len(inside) < 2:

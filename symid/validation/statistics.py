@@ -1,12 +1,11 @@
 """Long-run statistics, by which a chaotic simulation can still be compared once it has left the record."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import fft
 
 from symid.validation.choices import SAMPLING_FACTOR, SMALL_DISTANCE, STATIONARY, TRANSIENT
 from symid.validation.ensemble import Forecast
+from symid.validation.result import Statistic
 from symid.validation.segments import Segment
 
 # Fewer frames than this after the horizon have no statistics to speak of.
@@ -16,24 +15,6 @@ _MOST_VALUES = 1_000_000
 # With fewer points than this along each axis, the spectrum is taken over time instead.
 _FEWEST_POINTS = 16
 _QUANTILES = np.linspace(0.01, 0.99, 99)
-
-
-@dataclass(frozen=True)
-class Statistic:
-    """One curve for the record and for the simulation, against `at`.
-
-    For the "spectrum" the curve is the variance at all wavenumbers (or frequencies) up to `at`, and
-    `distance` its largest gap over the record's variance. For the "distribution" it is the quantile
-    at probability `at`, and `distance` its mean gap over the record's spread.
-    """
-
-    name: str
-    field: str
-    at: np.ndarray
-    observed: np.ndarray
-    simulated: np.ndarray
-    distance: float
-    allowed: float
 
 
 def long_run_statistics(
@@ -54,7 +35,7 @@ def long_run_statistics(
     for row, field in enumerate(fields):
         # Denoised frames stand for the record: the filter keeps the signal's spectrum and range.
         samples = [
-            segment.estimate.fields[field][forecast.start :][frames],
+            segment.as_seen(segment.estimate.fields[field][:, None])[forecast.start :, 0][frames],
             forecast.trajectory.frames[frames, row],
         ]
         if len(forecast.member.frames) == size:

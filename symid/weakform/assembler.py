@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -10,8 +10,10 @@ import sympy
 
 from symid.errors import InputError
 from symid.inference.gmm import Gram
-from symid.observation.experiment import Experiment, Run
 from symid.observation.measurement import NOTABLE_NOISE
+from symid.observation.observations import Observations
+from symid.observation.run import Run
+from symid.observation.summary import Summary
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flux_form import Feature, Integrand
 from symid.symbolic.library import Library
@@ -34,9 +36,9 @@ class Assembler:
     """`designs` has one design for each pilot run, and `blocks` one block for each of their pilot tiles."""
 
     def __init__(
-        self, experiment: Experiment, requirements: Requirements, designer: Designer = design_for
+        self, observations: Observations, requirements: Requirements, designer: Designer = design_for
     ) -> None:
-        self.experiment, self.runs = experiment, experiment.pilot_runs
+        self.observations, self.runs = observations, observations.pilot_runs
         for _ in range(NARROWINGS):
             self.requirements = requirements
             self.designs = [designer(run, requirements) for run in self.runs]
@@ -54,9 +56,36 @@ class Assembler:
                 "The holes in the data leave no patch large enough for a derivative. Fill or crop them."
             )
         self.noisy_blocks = [NoisyBlock(block) for block in self.blocks]
+        self._restencilled: dict[tuple, Assembler] = {}
         self._sparse_axes: dict[str, frozenset[int]] = {}
         self._samples: dict[sympy.Expr, np.ndarray] = {}
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
+
+    def with_stencils(self, stencils: Mapping[int, int]) -> "Assembler":
+        """The same windows, with stencils of these accuracies by axis. Equations that ask alike share them."""
+        if (key := tuple({**dict(self.requirements.stencils), **stencils}.items())) not in self._restencilled:
+            other = self._restencilled[key] = Assembler(
+                self.observations, replace(self.requirements, stencils=key)
+            )
+            for block, same_windows in zip(other.blocks, self.blocks, strict=True):
+                block.take_underived_from(same_windows)
+        self.release()
+        return self._restencilled[key]
+
+    def with_windows(self, factor: float) -> "Assembler | None":
+        """Windows wider by this factor, unless the axes leave no room for that."""
+        other = Assembler(
+            self.observations, replace(self.requirements, stretch=self.requirements.stretch * factor)
+        )
+        if [design.axes for design in other.designs] == [design.axes for design in self.designs]:
+            return None
+        # Of a large movie, the columns of two designs would not both fit in memory.
+        self.release()
+        return other
+
+    @cached_property
+    def summary(self) -> Summary:
+        return reduce(add, (Summary.of(tile) for run in self.runs for tile in run.recording.pilot_tiles))
 
     def release(self) -> None:
         """Free the columns and noise products. They are made again when needed."""
@@ -103,7 +132,7 @@ class Assembler:
         if expression not in self._extents:
             derivatives = derivatives_in(expression)
             if expression.is_Symbol and not derivatives:
-                found = [np.asarray(run.samples[expression.name]) for run in self.experiment.runs]
+                found = [np.asarray(run.samples[expression.name]) for run in self.observations.runs]
             else:
                 integrand = Integrand(expression, smooth=any(any(d.orders) for d in derivatives))
                 found = [value_of(expression, b.inputs(integrand, b.interior)[0]).real for b in self.blocks]

@@ -7,8 +7,8 @@ from math import ceil, prod
 import numpy as np
 
 from symid.errors import InputError
-from symid.observation.experiment import Run
 from symid.observation.noise import Noise
+from symid.observation.run import Run
 from symid.observation.samples import Domain
 from symid.operators.axis import AxisDesign, shift_nodes
 from symid.operators.stencils import half_width
@@ -183,7 +183,7 @@ def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[f
 
 
 def design_for(run: Run, requirements: Requirements) -> Design:
-    tile = run.recording.pilot_tiles[0]
+    tile = run.first_tile
     domain, fields, noise, spreads = tile.domain, tile.fields, run.measurement.noise, run.measurement.spreads
     is_clean = not any(map(run.measurement.is_noisy, fields))
     axes = [with_stencils(domain, axis, requirements, is_clean) for axis in range(len(domain.names))]

@@ -79,7 +79,7 @@ class KnotPlacer:
         return self._lines[key]
 
     def _for_kernel(self, lag: str, arity: int) -> LineBasis:
-        axis = self._assembler.experiment.scope.array_axes.index(lag)
+        axis = self._assembler.observations.scope.array_axes.index(lag)
         reach = max(
             design.axes[axis].kernel_reach * design.axes[axis].step for design in self._assembler.designs
         )

@@ -1,34 +1,35 @@
-"""Other designs that a fitted law asks for: less noise, a solver's stencils, other windows, optics.
+"""Other designs that a fitted law asks for: a solver's stencils, other windows, and effects of the instrument.
 
-The first design comes from the spectrum of the data, before any law is known. Each function here proposes a
-new one, or None. The driver fits it.
+The first design comes from the spectrum of the data, before any law is known.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.artefacts import Lighting, may_be_light
+from symid.evidence.source import Redesign
 from symid.inference.choices import (
-    BLUR_LEVEL,
-    DOUBT_LEVEL,
-    LARGEST_BLUR,
+    LARGEST_ARTEFACT,
+    LAWLESS_SHARE,
     OVERESTIMATED_NOISE,
+    ROUGH_SHARE,
+    SIGNIFICANT,
     SMALL_TERM,
+    SOLVER,
     STENCIL_EVIDENCE,
     STENCIL_TOLERANCE,
+    TEST_LEVEL,
+    WORTHWHILE_WINDOWS,
 )
-from symid.inference.diagnostics import Diagnostics
-from symid.inference.effects import Effect
+from symid.inference.cross_validation import cross_validated
 from symid.inference.estimate import Estimate
-from symid.inference.gmm import largest_misfit
-from symid.inference.moments import Moments, Nuisance
+from symid.inference.nuisance import Scales, likeliest_scales
 from symid.inference.penalised import penalised_fit
+from symid.inference.prior import Support
 from symid.inference.ties import parts_of_tie
 from symid.observation.measurement import HARMLESS_NOISE
-from symid.weakform.assembler import Assembler
-from symid.weakform.source import WeakForm
+from symid.weakform.evidence import WeakEvidence
+from symid.weakform.iterated_gmm import SIMPLIFICATIONS, GmmCandidate, exclude_inadmissible
 from symid.weakform.truncation import COMMON_ACCURACIES, truncations
 
 # Windows change by this factor: much less would change the fit by less than its scatter.
@@ -40,27 +41,27 @@ UNEXPLAINED_RANGE = (0.02, 0.9)
 LIMITING_NOISE, LEFT_DOMINANCE = 0.15, 10.0
 
 
-def _noise_share(source: WeakForm, moments: Moments) -> float:
-    """The least-squares residual over what the noise should leave. It bounds the true noise from above."""
+def evidence_of(candidate: GmmCandidate) -> WeakEvidence:
+    assert isinstance(candidate.evidence, WeakEvidence)
+    return candidate.evidence
+
+
+def noise_share(pilot: GmmCandidate) -> float:
+    """The least-squares residual over what the noise should leave, if that is clearly less than 1. Otherwise 1."""
+    moments = pilot.estimate.moments
     gram, unfitted = moments.gram, 1 - moments.dictionary.size / moments.effective_rows
     residual = gram.residual(moments.pilot)
     # No law cancels the left side's own noise, which makes it the safe yardstick.
-    is_low = residual < OVERESTIMATED_NOISE * unfitted * gram.noise_residual(moments.lhs)
-    if not (is_low and source.assembler.is_noisy(moments.dictionary.library.fields, HARMLESS_NOISE)):
+    yardstick = min(gram.noise_residual(moments.lhs), gram.noise_residual(moments.pilot))
+    is_noisy = pilot.evidence.assembler.is_noisy(moments.dictionary.library.fields, HARMLESS_NOISE)
+    if not (is_noisy and residual < OVERESTIMATED_NOISE * unfitted * yardstick):
         return 1.0
     return residual / (unfitted * gram.noise_residual(moments.pilot))
 
 
-def with_less_noise(source: WeakForm, first_estimates: Sequence[Estimate]) -> WeakForm | None:
-    """If the residual shows that signal at the grid scale was taken for noise."""
-    share = min(_noise_share(source, estimate.moments) for estimate in first_estimates)
-    if share >= OVERESTIMATED_NOISE:
-        return None
-    experiment = source.assembler.experiment.remeasured(lambda measurement: measurement.whitened(share))
-    return WeakForm(Assembler(experiment, replace(source.assembler.requirements, stretch=1.0)))
-
-
-def _obeys(estimate: Estimate, kinds: list[tuple[int, int]], axes: tuple[int, ...], accuracy: int) -> bool:
+def _carries_stencil_error(
+    estimate: Estimate, kinds: list[tuple[int, int]], axes: tuple[int, ...], accuracy: int
+) -> bool:
     """Whether the data carries the truncation error of this stencil along all of these axes.
 
     `kinds` has the axis and the accuracy of each nuisance column.
@@ -81,108 +82,148 @@ def _obeys(estimate: Estimate, kinds: list[tuple[int, int]], axes: tuple[int, ..
             if not atom.exponents and dictionary.selectable_atoms[i]
         }
     vectors = estimate.prior.directions(replace(estimate.support, atoms=tuple(sorted(atoms))))
-    matrix = moments.whitened(estimate.lack_of_fit, 0, Nuisance(0, blur=True)).matrix
+    admitted = {block.name: float(block.name != SOLVER) for block in moments.nuisance}
+    matrix = moments.whitened(estimate.lack_of_fit, 0, admitted).matrix
     design = matrix @ np.hstack([moments.padded(vectors), errors])
     fitted = penalised_fit(design, matrix @ moments.padded(dictionary.fixed), [np.zeros(design.shape[1])])
     size, variance = fitted.mean[-1], fitted.covariance[-1, -1]
     # Solvers seldom treat one axis apart, so that takes twice the evidence.
     evidence = STENCIL_EVIDENCE * (1 if len(axes) == len(dictionary.library.scope.space) else 2)
     is_better = size**2 - (size - 1) ** 2 > evidence * variance
-    return bool(variance > 0 and is_better and abs(size - 1) < STENCIL_TOLERANCE + 3 * np.sqrt(variance))
+    return bool(
+        variance > 0 and is_better and abs(size - 1) < STENCIL_TOLERANCE + SIGNIFICANT * np.sqrt(variance)
+    )
 
 
-def exact_stencils(source: WeakForm, estimate: Estimate) -> dict[int, int]:
-    """By space axis, the accuracy of a solver's stencil that the data obeys."""
-    if source.assembler.requirements.accuracy:
-        return {}
-    designs = source.assembler.designs
-    kinds = [(e.axis, e.accuracy) for e in truncations(estimate.dictionary, estimate.moments.pilot, designs)]
-    axes = tuple(sorted({axis for axis, _ in kinds} - {0}))
-    found: dict[int, int] = {}
+def match_stencils(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """Fit the output of a finite-difference solver with that solver's stencils, if it carries their error."""
+    assembler, estimate = best.evidence.assembler, best.estimate
+    if assembler.requirements.accuracy:
+        return None
+    errors = truncations(estimate.dictionary, estimate.moments.pilot, assembler.designs)
+    kinds = [(error.axis, error.accuracy) for error in errors]
+    axes, stencils = tuple(sorted({axis for axis, _ in kinds} - {0})), dict[int, int]()
     for accuracy in COMMON_ACCURACIES:
         # Solvers nearly always treat the axes alike, and together they give stronger evidence.
         for tried in dict.fromkeys([axes, *((axis,) for axis in axes)]):
-            if tried and not found.keys() & set(tried) and _obeys(estimate, kinds, tried, accuracy):
-                found |= dict.fromkeys(tried, accuracy)
-    return found
+            if (
+                tried
+                and not stencils.keys() & set(tried)
+                and _carries_stencil_error(estimate, kinds, tried, accuracy)
+            ):
+                stencils |= dict.fromkeys(tried, accuracy)
+    if not stencils:
+        return None
+    library = estimate.dictionary.library
+    orders = ", ".join(f"{order} in {library.scope.array_axes[axis]}" for axis, order in stencils.items())
+    evidence = replace(best.evidence, assembler=assembler.with_stencils(stencils))
+    return Redesign(
+        f"a solver's stencils, of accuracy {orders}", evidence.pilot(library), then=SIMPLIFICATIONS
+    )
 
 
-def with_stencils(source: WeakForm, stencils: dict[int, int]) -> WeakForm:
-    """The same windows, with stencils of these accuracies."""
-    old = source.assembler
-    merged = {**dict(old.requirements.stencils), **stencils}
-    new = Assembler(old.experiment, replace(old.requirements, stencils=tuple(merged.items())))
-    for block, same_windows in zip(new.blocks, old.blocks, strict=True):
-        block.take_underived_from(same_windows)
-    old.release()
-    return WeakForm(new)
-
-
-def window_factor(source: WeakForm, estimate: Estimate) -> float | None:
+def _window_factor(best: GmmCandidate) -> float | None:
     """By how much the windows should widen, if they limit the fit."""
+    estimate, assembler = best.estimate, best.evidence.assembler
     moments = estimate.moments
-    if moments.signal <= 0 or not source.assembler.requirements.windows:
+    if moments.signal <= 0 or not assembler.requirements.windows:
         return None
     left = moments.gram.noise_residual(moments.lhs) / moments.signal
     right = moments.gram.noise_residual(estimate.coefficients) / moments.signal - left
     # Without noise, what is left is the data's own error, and wider windows would only let terms mimic it.
-    low, high = UNEXPLAINED_RANGE if source.assembler.is_noisy(estimate.dictionary.library.fields) else (0, 0)
+    low, high = UNEXPLAINED_RANGE if assembler.is_noisy(estimate.dictionary.library.fields) else (0, 0)
     if low**2 < estimate.lack_of_fit / moments.signal < high**2 or right > max(left, LIMITING_NOISE):
         return WINDOW_STEP
     return 1 / WINDOW_STEP if left > max(LEFT_DOMINANCE * right, LIMITING_NOISE) and right else None
 
 
-def with_windows(source: WeakForm, factor: float) -> WeakForm | None:
-    """With windows wider by this factor, unless the axes leave no room for that."""
-    old = source.assembler
-    new = Assembler(old.experiment, replace(old.requirements, stretch=old.requirements.stretch * factor))
-    if [design.axes for design in new.designs] == [design.axes for design in old.designs]:
+def resize_windows(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """Widen or narrow the windows for as long as the law then stands further out of the noise."""
+    evidence, factor = evidence_of(best), _window_factor(best)
+    if factor is None or evidence.window_trend not in (None, factor):
         return None
-    # Of a large movie, the columns of two designs would not both fit in memory.
-    old.release()
-    return WeakForm(new)
-
-
-def with_blur(source: WeakForm, estimate: Estimate) -> WeakForm | None:
-    """If the law has a small term or a misfit that a blur might explain, and a nonlinear term to blur."""
-    moments = estimate.moments
-    if not moments.may_be_blurred or estimate.lack_of_fit > LARGEST_BLUR**2 * moments.signal:
+    if (assembler := evidence.assembler.with_windows(factor)) is None:
         return None
-    freedom = len(estimate.for_selection.matrix) - estimate.support.size
-    is_suspect = estimate.scored.misfit > largest_misfit(freedom, BLUR_LEVEL) or estimate.shown_nuisance.blur
-    return replace(source, is_blurred=True) if is_suspect or estimate.small_atoms(SMALL_TERM) else None
 
-
-def with_lighting(source: WeakForm, estimate: Estimate) -> list[WeakForm]:
-    """With uneven light, and with bleaching too, if a movie's law has a small or slow term, or a misfit."""
-    run, moments, library = source.assembler.runs[0], estimate.moments, estimate.dictionary.library
-    means = {name: run.measurement.means[name].real for name in library.scope.fields}
-    is_movie = len(library.scope.space) > 1 and not (run.measurement.complex_fields or library.scope.vectors)
-    is_movie &= all(may_be_light(mean, run.measurement.spreads[name]) for name, mean in means.items())
-    asked = source.assembler.requirements
-    if (
-        not (is_movie and asked.windows and source.assembler.is_noisy(library.fields))
-        or asked.accuracy
-        or asked.stencils
-    ):
-        return []
-    freedom = len(estimate.for_selection.matrix) - estimate.support.size
-    is_suspect = estimate.scored.misfit > largest_misfit(freedom, DOUBT_LEVEL) or estimate.lack_of_fit
-    is_suspect = is_suspect or bool(estimate.support.curves and not library.declared)
-    if (
-        not (
-            is_suspect
-            or estimate.small_atoms(SMALL_TERM)
-            or Diagnostics(estimate, source.coverage(moments, source.pilot_summary)).instrumental
+    def is_clearer(outcome: GmmCandidate) -> bool:
+        return (
+            outcome.estimate.z_score > WORTHWHILE_WINDOWS * best.estimate.z_score
+            and outcome.diagnostics.predicts
         )
-        or estimate.lack_of_fit > LARGEST_BLUR**2 * moments.signal
+
+    pilot = replace(evidence, assembler=assembler, window_trend=factor).pilot(
+        best.estimate.dictionary.library
+    )
+    return Redesign(f"windows {factor:.2g} times as wide", pilot, accepts=is_clearer, then=SIMPLIFICATIONS)
+
+
+def _may_have_artefacts(best: GmmCandidate) -> bool:
+    """Whether a measured law has a misfit or a small term, of a size that the optics could have made."""
+    estimate, assembler, library = best.estimate, best.evidence.assembler, best.estimate.dictionary.library
+    if not assembler.is_noisy(library.fields) or assembler.requirements.stencils:
+        return False
+    has_misfit = estimate.lack_of_fit or best.diagnostics.j_test < TEST_LEVEL
+    has_curves = estimate.support.curves and not library.declared
+    is_suspect = has_misfit or has_curves or estimate.small_atoms(SMALL_TERM) or best.diagnostics.instrumental
+    return bool(is_suspect) and best.diagnostics.unexplained < LARGEST_ARTEFACT
+
+
+def admit_effects(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """Select terms with those undeclared effects of the instrument that raise the marginal likelihood."""
+    evidence, estimate = evidence_of(best), best.estimate
+    if evidence.effect_scales:
+        return None
+    suspects = [
+        effect.name for effect in evidence.assembler.observations.instrument.effects if not effect.is_routine
+    ]
+    trial = replace(evidence, effect_scales=dict.fromkeys(suspects, 0.0))
+    if _may_have_artefacts(best) and any(
+        block.name in suspects for block in trial.effect_blocks(estimate.dictionary, estimate.moments.pilot)
     ):
-        return []
-    domain = run.domain
-    ends = {
-        a: p[[0, -1]]
-        for a, p, wraps in zip(domain.names, domain.points, domain.periodic, strict=True)
-        if not wraps
-    }
-    choices = [Effect.ILLUMINATION], [Effect.ILLUMINATION, Effect.BLEACHING]
-    return [replace(source, lighting=lit) for own in choices if (lit := Lighting.of(own, ends, means)).gains]
+        estimate = trial.reweight(estimate, estimate.without_curves(estimate.for_selection, Support()))
+    blocks = [block for block in estimate.moments.nuisance if not block.scale]
+
+    def deviance(scales: Scales) -> float:
+        whitened = estimate.moments.whitened_with(estimate.for_selection.discrepancy, scales)
+        cost = sum(block.cost for block in blocks if scales[block.name] and block.name in suspects)
+        return estimate.deviance(whitened, estimate.nearest_support(whitened), scales) + cost
+
+    choices = {block.name: (0.0, 1.0) for block in blocks}
+    scales = likeliest_scales(deviance, choices, [dict.fromkeys(choices, 0.0)])
+    if not (admitted := {name: scale for name, scale in scales.items() if scale}):
+        return None
+
+    def is_no_longer(outcome: GmmCandidate) -> bool:
+        return outcome.estimate.prior.cost_of(outcome.support) <= best.estimate.prior.cost_of(best.support)
+
+    is_routine = admitted.keys().isdisjoint(suspects)
+    estimate = best.estimate if is_routine else estimate
+    nuisance = tuple(
+        block._replace(scale=admitted.get(block.name, block.scale)) for block in estimate.moments.nuisance
+    )
+    estimate = replace(estimate, moments=replace(estimate.moments, nuisance=nuisance))
+    start = GmmCandidate(replace(evidence, effect_scales=admitted), estimate, is_pilot=not is_routine)
+    return Redesign(
+        f"an allowance for {' and '.join(admitted)}",
+        start,
+        accepts=lambda law: is_routine or is_no_longer(law),
+        then=() if is_routine else (*SIMPLIFICATIONS, exclude_inadmissible),
+    )
+
+
+def prune_rough_law(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """Keep only the terms of a roughly true, built-in law that help to predict stretches left out."""
+    evidence, estimate = evidence_of(best), best.estimate
+    dictionary = estimate.dictionary
+    if dictionary.library.declared or not ROUGH_SHARE < best.diagnostics.unexplained <= LAWLESS_SHARE:
+        return None
+    if any(dictionary.terms[term].is_source for term in estimate.kept_terms):
+        return None
+    sparse = replace(estimate, support=estimate.without_curves(estimate.for_selection, estimate.support))
+    pruned = cross_validated(sparse, evidence.folds(sparse))
+    if pruned.support == estimate.support and np.array_equal(pruned.prior.costs, estimate.prior.costs):
+        return None
+    start = GmmCandidate(evidence, evidence.reweight(pruned, pruned.support))
+    return Redesign(
+        "only the terms that help to predict", start, False, lambda outcome: outcome.diagnostics.is_incomplete
+    )

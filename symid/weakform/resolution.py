@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from symid.inference.choices import COARSE_SHARE, FEW_PROBES
+from symid.inference.choices import COARSE_SHARE, FEW
 from symid.inference.moments import Moments
 from symid.weakform.block import Block
 from symid.weakform.truncation import TIME_ERROR_MARGIN
@@ -47,7 +47,7 @@ def sparse_axes(block: Block, field: str) -> frozenset[int]:
     return frozenset(
         axis
         for axis, size in enumerate(block.shape)
-        if (1 < size < FEW_PROBES if axis else _leaps(block, field)) or _is_rough(block, field, axis)
+        if (1 < size < FEW if axis else _leaps(block, field)) or _is_rough(block, field, axis)
     )
 
 

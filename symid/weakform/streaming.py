@@ -11,7 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from symid.inference.gmm import Gram
-from symid.observation.experiment import Experiment, Run
+from symid.observation.observations import Observations
+from symid.observation.run import Run
 from symid.observation.samples import Domain, Fields, Tile, delayed_fields, is_in_dask
 from symid.observation.summary import Summary
 from symid.symbolic.flux_form import Feature
@@ -87,12 +88,12 @@ def _with_progress(results: Iterable[Reduction], count: int, unit: str) -> Reduc
     return _total(tqdm(results, "Fitting", count, leave=False, unit=unit, disable=None), count, _sums)
 
 
-def stream(experiment: Experiment, requests: Sequence[GramRequest]) -> Reduction:
+def stream(observations: Observations, requests: Sequence[GramRequest]) -> Reduction:
     """The sum over all tiles but the pilot ones. There must be some."""
-    parts, pilots = [], experiment.pilot_runs
+    parts, pilots = [], observations.pilot_runs
     if any(run.recording.other_regions for run in pilots):
         parts.append(_other_tiles(pilots, requests))
-    if others := experiment.other_runs:
+    if others := observations.other_runs:
         parts.append(
             _with_progress(on_threads(lambda run: _run_grams(run, requests), others), len(others), "run")
         )

@@ -11,9 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import EULER_SHARE, TRUNCATION_SHARE, TRUNCATION_SPREAD
+from symid.inference.choices import (
+    EULER_SHARE,
+    NUISANCE_COST,
+    NUISANCE_SCALES,
+    SOLVER,
+    TRUNCATION_SHARE,
+    TRUNCATION_SPREAD,
+)
 from symid.inference.dictionary import Dictionary
 from symid.inference.moments import Discretisation, Moments
+from symid.inference.nuisance import NuisanceBlock
 from symid.symbolic.flux_form import Feature, Piece
 from symid.weakform.design import Design, has_few_frames
 
@@ -72,8 +80,10 @@ def _time_error(moments: Moments, euler: np.ndarray, accuracy: int) -> float:
     return float((TIME_ERROR_MARGIN * share) ** 2 * moments.signal)
 
 
-def discretisation_of(moments: Moments, designs: Sequence[Design], is_decided: bool) -> Discretisation:
-    """The sizes of the errors, from moments whose first nuisance columns are their pilot's `truncations`.
+def discretisation_of(
+    moments: Moments, designs: Sequence[Design], is_decided: bool
+) -> tuple[Discretisation, NuisanceBlock]:
+    """The sizes of the errors and their prior, from moments whose first nuisance columns are their pilot's `truncations`.
 
     `is_decided` says that the stencils were given, or found in the data.
     """
@@ -93,11 +103,12 @@ def discretisation_of(moments: Moments, designs: Sequence[Design], is_decided: b
     numbered = enumerate(errors, moments.dictionary.size)
     plain_stencils = tuple(column for column, error in numbered if error.accuracy == 2)
     resampling = sum(error for error, axis in zip(unresolved, designs[0].axes, strict=True) if not axis.even)
-    return Discretisation(
-        nuisance_spreads=tuple(spreads),
+    sizes = Discretisation(
         certain=_time_error(moments, euler, min(design.axes[0].accuracy for design in designs)),
         by_axis=tuple(unresolved),
         # Terms that cancel each other have huge errors, which must not excuse everything.
         tolerated=TRUNCATION_SHARE**2 * min(max(second_order, 0), moments.signal) + resampling,
         undecided=() if is_decided or not has_few_frames(designs) else plain_stencils,
     )
+    features = tuple(error.feature for error in errors)
+    return sizes, NuisanceBlock(SOLVER, features, tuple(spreads), choices=NUISANCE_SCALES, cost=NUISANCE_COST)

@@ -92,7 +92,7 @@ def test_a_blur_is_named_and_adds_no_term():
     model = symid.discover(add_noise(blurred, 0.01))
     found = score(model.to_dict(), sharp.attrs["equation"])
     assert found.right and max(found.distances) < 2
-    assert model.status == "ambiguous" and "Blur" in model.reason
+    assert model.status == "ambiguous" and "blur" in model.reason
 
 
 def test_slight_bleaching_is_not_identified_as_decay():

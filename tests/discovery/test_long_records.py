@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import symid
-from symid.observation.experiment import Experiment
+from symid.observation.observations import Experiment
 from symid.systems import add_noise
 
 X = np.arange(128) * 2 * np.pi / 128

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sympy
 
+from symid.checks import run_checks
 from symid.inference.closed_forms import symbolic_fit
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
@@ -13,14 +14,14 @@ from symid.inference.gmm import Gram
 from symid.inference.moments import Coverage, Moments
 from symid.inference.posterior import Posterior
 from symid.inference.rivals import RivalSearch
-from symid.inference.verdict import Verdict, judge, overall
+from symid.inference.verdict import Verdict, overall, verdict_of
 from symid.symbolic.canonical import canonical
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
 SCOPE, ROWS, STD = Scope(("u",), ("x",)), 3000, 0.05
-COVERAGE = Coverage({"u": 0}, {"u": 1}, (), 0.0, (1.0,), 1.0, {"u": np.zeros(1)}, (), {})
+COVERAGE = Coverage({"u": 0}, {"u": 1}, (), 0.0, (1.0,), 1.0, {"u": np.zeros(1)}, {})
 
 
 def posterior_of(slope_and_bend, rate):
@@ -34,11 +35,11 @@ def posterior_of(slope_and_bend, rate):
     columns[:, lhs] = rate(*columns[:, own].T, random) + STD * random.normal(size=ROWS)
     noise = np.diag(ROWS * STD**2 * (np.arange(dictionary.size) == lhs))
     first = Estimate.first(Moments(dictionary, Gram(columns.T @ columns, noise, 0 * noise, ROWS), ROWS, None))
-    estimate = first.under(first.moments, first.proposal)
+    estimate = first.with_moments(first.moments, first.proposal)
     diagnostics = Diagnostics(estimate, COVERAGE)
     law = symbolic_fit(estimate, COVERAGE, {}, ()).law
     posterior = Posterior(law, diagnostics, RivalSearch(diagnostics).rivals)
-    return posterior, judge(posterior, library.lhs[0])
+    return posterior, verdict_of(run_checks(posterior, library.lhs[0]))
 
 
 def independent(random):

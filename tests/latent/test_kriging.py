@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from symid.latent.kriging import process_of
-from symid.observation.survey import Samples
+from symid.observation.points import Samples
 
 
 def sampled(noise, wavenumber, seed=0):

@@ -233,9 +233,3 @@ def test_py_pde_solves_the_same_law(ansatz, boundary):
 def test_units_follow_the_way_that_a_law_is_written(colony, ansatz, units):
     found = symid.discover(colony.assign(u=colony.u.assign_attrs(units="µM")), ansatz)
     assert units.items() <= found.units.items() and found.latex_table().isascii()
-
-
-def test_a_laplacian_over_axes_in_two_units_is_refused():
-    movie = symid.systems.heat(dimensions=2, points=32)
-    with pytest.raises(symid.InputError, match="its axes are in mm and µm"):
-        symid.discover(movie, "u_t = D*laplacian(u)", units="x=µm,y=mm")

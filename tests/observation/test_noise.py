@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 from scipy import ndimage
 
-from symid.observation.experiment import Run
 from symid.observation.noise import estimate_noise
+from symid.observation.run import Run
 
 X, T = np.linspace(0, 10, 300), np.linspace(0, 5, 200)
 SIGNAL = 2 + np.sin(2 * X - 3 * T[:, None]) + np.tanh(4 * (X - 3 - T[:, None]))

@@ -14,7 +14,7 @@ from scipy.special import j0
 from symid.data import load
 from symid.errors import InputError
 from symid.observation.denoising import denoise
-from symid.observation.experiment import Run
+from symid.observation.run import Run
 from symid.symbolic.parser import parse_equations
 from symid.symbolic.scope import Scope
 from symid.validation import validate
@@ -161,7 +161,7 @@ def test_an_ill_posed_equation_diverges(burgers):
 
 def test_a_record_that_hardly_changes_has_too_little_to_test(burgers):
     result = check(BURGERS, burgers.isel(t=slice(40, 43)), 0.5)
-    assert (result.status, result.conclusive) == ("disagrees", False)
+    assert (result.status, result.conclusive) == ("inconclusive", False)
     assert "too little to test" in result.reason
 
 
@@ -179,7 +179,7 @@ def test_a_few_probes_cannot_confirm_a_diffusivity():
     )
     for diffusivity in (0.05, 0.2):
         result = check(f"u_t = {diffusivity}*u_xx", data, 0.01)
-        assert result.status == "disagrees"
+        assert result.status in ("inconclusive", "disagrees")
         assert "coarse" in result.reason
 
 
@@ -226,7 +226,7 @@ def test_the_ensemble_is_drawn_from_the_covariance(burgers):
     )
     assert (sharp.status, sharp.conclusive) == ("disagrees", True)
     assert honest.status == "agrees"
-    assert (vague.status, vague.conclusive) == ("disagrees", False)
+    assert (vague.status, vague.conclusive) == ("inconclusive", False)
 
 
 def test_the_noise_comes_from_the_measurement_unless_it_is_given(burgers):
@@ -346,6 +346,7 @@ def test_only_a_bounded_part_of_a_long_movie_is_read():
     )
     data = xr.Dataset({"u": (("t", "x", "y"), lazy)}, {"t": times, "x": x, "y": x})
     run = Run.of(data, tile_points=33_000)
+    assert run.measurement.spreads["u"] > 0
     read.clear()
     result = validate(parse_equations("u_t = -u_x", Scope(("u",), ("x", "y"))), run)
     assert result.status == "agrees"

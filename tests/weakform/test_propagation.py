@@ -7,13 +7,15 @@ import pytest
 from scipy import ndimage
 
 from symid import systems
-from symid.observation.experiment import Experiment
 from symid.observation.noise import Noise
+from symid.observation.observations import Experiment
 from symid.symbolic.canonical import canonical
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.scope import Scope
+from symid.weakform.assembler import Assembler
 from symid.weakform.block import Block
-from symid.weakform.source import WeakForm
+from symid.weakform.design import requirements_of
+from symid.weakform.evidence import WeakEvidence
 
 WEIGHTS, SCOPE = {"u": 2.0}, Scope(("u",), ("x",))
 STD, DRAWS = 0.05, 200
@@ -30,7 +32,8 @@ def assembled(runs, correlation_filter=WHITE, ansatz="u_t = a*u*u_x + D*u_xx + c
     """The assembler, its dictionary, and the coefficients of the true law."""
     (library,) = libraries_from(canonical(ansatz, SCOPE), SCOPE)
     noise = {"u": Noise(STD**2, (WHITE, correlation_filter))}
-    source = WeakForm.of(Experiment.of(runs).remeasured(lambda own: replace(own, noise=noise)), [library])
+    observations = Experiment.of(runs).remeasured(lambda measurement: replace(measurement, noise=noise))
+    source = WeakEvidence(Assembler(observations, requirements_of([library], True, None)))
     dictionary = source.dictionary(library)
     law = dictionary.fixed.copy()
     for atom in dictionary.atoms:

@@ -8,7 +8,7 @@ import xarray as xr
 
 import symid
 from symid import systems
-from symid.observation.experiment import Experiment
+from symid.observation.observations import Experiment
 from symid.observation.samples import Domain
 from symid.systems.scoring import score
 

@@ -8,7 +8,7 @@ from symid.cli.outputs import check_outputs
 from symid.cli.summary import model_summary
 from symid.data import as_dataset
 from symid.discovery.api import fit
-from symid.observation.experiment import Experiment
+from symid.observation.observations import Experiment
 from symid.symbolic.builders import derivatives, transformations
 from symid.systems import paper_swift_hohenberg
 
@@ -35,4 +35,4 @@ def run(options: Namespace, console: Console) -> None:
     with console.stage("Choosing closed forms"):
         model = fitted.select().closed_form()
     console.say(*model_summary(model))
-    deliver(model, [checked_run(model, experiment.runs[0], console)], options, console)
+    deliver(model, [checked_run(model, experiment, console)], options, console)

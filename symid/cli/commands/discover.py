@@ -19,15 +19,14 @@ from symid.cli.reading import entries, instrument_files, read_files, read_instru
 from symid.cli.summary import model_summary
 from symid.data import as_runs
 from symid.data.scattered import SAMPLE, is_scattered
-from symid.discovery.api import MIN_FRAMES, fit
+from symid.discovery.api import fit
+from symid.discovery.options import MIN_FRAMES
 from symid.discovery.templates import read_templates
 from symid.errors import InputError
+from symid.instrument.instrument import Instrument
 from symid.model.model import Model
-from symid.observation.experiment import Experiment, Run
-from symid.observation.faults import without_faults
-from symid.observation.instrument import Instrument
+from symid.observation.observations import Observations
 from symid.observation.scoping import declared_vectors, geometry_of, scope_of
-from symid.observation.survey import Survey, observed
 from symid.printable import printable
 from symid.report.findings import CheckedRun
 from symid.symbolic.hidden import system_of
@@ -57,14 +56,9 @@ def run(options: Namespace, console: Console) -> None:
         if span:
             console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
     templates = _templates(options, scope)
-    stencils = {"pointwise": options.pointwise, "accuracy": options.accuracy}
+    periodic = [axis for axis, ends in edges.items() if ends == "periodic"]
     with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
-        given = observed(
-            fitted,
-            periodic=[axis for axis, ends in edges.items() if ends == "periodic"],
-            instrument=instrument,
-            as_grid=options.evidence == "weak" or any(stencils.values()),
-        )
+        given = Observations.of(fitted, periodic=periodic, instrument=instrument)
         found = fit(
             given,
             options.ansatz,
@@ -75,27 +69,25 @@ def run(options: Namespace, console: Console) -> None:
             steady_force=options.steady_force,
             evidence=options.evidence,
             boundary=edges,
-            **stencils,
+            pointwise=options.pointwise,
+            accuracy=options.accuracy,
         )
         model = found.select().closed_form(templates)
         if options.refine:
             model = _refined(model, given, edges, console)
         fields = _fields(model, console) if options.fields else None
-    console.say(*model_summary(model), *_for_a_paper(model, options))
-    calibrated = list(map(instrument.calibrated, records))
-    sources: Sequence[Run | xr.Dataset] = calibrated
-    if isinstance(given, Experiment):
+    console.say(
+        *model_summary(model), *_for_a_paper(model, options), model.explain() if options.explain else ""
+    )
+    if options.no_validate:
+        runs = [CheckedRun(record, "--no-validate was given.") for record in records]
+    else:
         is_whole = options.holdout is None and options.scheduler is None
-        sources = [
-            run if is_whole else run.with_samples(without_faults(r)[0])
-            for run, r in zip(given.runs, calibrated, strict=True)
+        whole = given if is_whole else Observations.of(records, periodic=periodic, instrument=instrument)
+        runs = [
+            checked_run(model, replace(whole, runs=(run,)), console, boundary=edges, span=span)
+            for run, span in zip(whole.runs, spans, strict=True)
         ]
-    runs = [
-        CheckedRun(record, "--no-validate was given.")
-        if options.no_validate
-        else checked_run(model, source, console, boundary=edges, span=span)
-        for source, record, span in zip(sources, records, spans, strict=True)
-    ]
     if fields is not None:
         save_netcdf(fields, options.fields)
         console.say(f"Saved the latent fields as {printable(options.fields)}")
@@ -115,7 +107,7 @@ def _for_a_paper(model: Model, options: Namespace) -> Iterator[str]:
         yield from (model.latex(uncertainty=True), model.latex_table(*derived))
 
 
-def _refined(model: Model, given: Experiment | Survey, edges: dict[str, object], console: Console) -> Model:
+def _refined(model: Model, given: Observations, edges: dict[str, object], console: Console) -> Model:
     """The fit may have taken an hour, and stands if it cannot be refined."""
     try:
         return model.refine(given, boundary=edges)

@@ -1,0 +1,92 @@
+"""The one search: propose supports, refit each on its own terms, keep the best, and then question the design.
+
+It is the same for every source of evidence. For the weak form and for increments it is iterated GMM, and for a
+latent field it is Gauss-Newton with a choice of terms between the steps.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from symid.evidence.source import Candidate, Redesigner, Source
+from symid.inference.choices import MAX_ROUNDS
+from symid.inference.nomination import Proposal
+from symid.inference.prior import Support
+from symid.symbolic.library import describe, spelled
+
+
+class Selection(NamedTuple):
+    """The `best` law, and the last contest of terms that it went through.
+
+    Attributes:
+        winner: The same terms as they were fitted in that contest, before any later change of design.
+        fitted, tried: All candidates of that contest, and all supports that were proposed in it.
+    """
+
+    best: Candidate
+    winner: Candidate
+    fitted: Sequence[Candidate]
+    tried: Sequence[Support]
+
+
+def describe_terms(candidate: Candidate) -> str:
+    """The left sides and the terms of a candidate, without coefficients, as in "u_t: u_xx, f(u)"."""
+    dictionary, support = candidate.dictionary, candidate.support
+    terms = [dictionary.as_term(atom, candidate.prior.origins) for atom in support.atoms]
+    terms += [dictionary.terms[curve] for curve in support.curves]
+    left = ", ".join(spelled(lhs, dictionary.library.scope) for lhs in dictionary.library.lhs)
+    return f"{left}: {', '.join(describe(term, dictionary.library.scope) for term in terms) or 'no term'}"
+
+
+def select_terms(source: Source, start: Candidate) -> Selection:
+    """Move to the best of the proposed supports until none beats the one that proposes."""
+    best, fitted = start, [start] * (not start.is_pilot)
+    tried = [candidate.support for candidate in fitted]
+
+    def untried(proposals: Iterator[Proposal]) -> Iterator[Proposal]:
+        for proposal in proposals:
+            if proposal.support not in tried:
+                tried.append(proposal.support)
+                yield proposal
+
+    for _ in range(MAX_ROUNDS + 1):
+        fitted += (challengers := source.fit(untried(source.propose(best)), best))
+        if best.is_pilot:
+            best = min(challengers, key=lambda candidate: candidate.score)
+        elif challengers and (leader := min([best, *challengers], key=best.handicap_of)) is not best:
+            best = leader
+        else:
+            break
+    return Selection(best, best, fitted, tried)
+
+
+def revise_design(source: Source, selection: Selection, redesigners: Sequence[Redesigner]) -> Selection:
+    """Ask each redesigner in turn, and again for as long as its proposals are accepted."""
+    for redesigner in redesigners:
+        for _ in range(MAX_ROUNDS):
+            if (redesign := redesigner(selection.best)) is None:
+                break
+            trial = (
+                select_terms(source, redesign.start)
+                if redesign.reselects
+                else selection._replace(best=redesign.start)
+            )
+            trial = revise_design(source, trial, redesign.then)
+            is_accepted = redesign.accepts(trial.best)
+            terms = describe_terms(trial.best)
+            source.log.append(
+                f"{'Took' if is_accepted else 'Tried and rejected'} {redesign.change}, for {terms}."
+            )
+            if not is_accepted:
+                break
+            selection = trial
+    return selection
+
+
+def search(source: Source, pilot: Candidate) -> Selection:
+    """The terms and the design that suit each other, starting from a pilot."""
+    selection = select_terms(source, source.warm_up(pilot))
+    count = len(selection.tried)
+    source.log.append(
+        f"Selected {describe_terms(selection.best)}{f', of {count} laws fitted' * (count > 1)}."
+    )
+    return revise_design(source, selection, source.redesigns())

@@ -1,0 +1,17 @@
+"""The wider libraries that the search tries, in order, where the law so far falls short."""
+
+from symid.discovery.widenings.couplings import AllInstruments
+from symid.discovery.widenings.fluxes import Fluxes, FluxesOfAnyLaw
+from symid.discovery.widenings.time import SecondOrder, SourceInTime
+from symid.discovery.widenings.widening import Widening
+
+__all__ = ["WIDENINGS", "Widening"]
+
+# Wider fluxes are tried in a moment, and spare the search for sources and inertia where they succeed.
+WIDENINGS: tuple[Widening, ...] = (
+    AllInstruments(),
+    Fluxes(),
+    SourceInTime(),
+    SecondOrder(),
+    FluxesOfAnyLaw(),
+)

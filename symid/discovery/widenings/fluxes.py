@@ -1,0 +1,92 @@
+"""Mobilities, cross-diffusion, mixed derivatives, and coefficients that bend with a control."""
+
+from collections.abc import Iterable
+
+from symid.discovery import libraries
+from symid.discovery.solution import Solution
+from symid.discovery.widenings.widening import Widening, builtin_field, is_unsettled
+from symid.evidence.source import SAMPLING, Source
+from symid.inference.admissibility import space_order
+from symid.inference.choices import TEST_LEVEL
+from symid.inference.diagnostics import Diagnostics
+from symid.inference.dictionary import Dictionary
+from symid.inference.posterior import OtherTerms, Posterior
+from symid.inference.prior import Support
+from symid.symbolic.extensions import Family, extended, with_control_curves
+from symid.symbolic.flux_form import Piece, lower
+from symid.symbolic.library import Library
+
+
+def _pieces(dictionary: Dictionary, atoms: Iterable[int]) -> list[Piece]:
+    return [piece for atom in atoms for piece in dictionary.pieces_of(dictionary.atoms[atom].column)]
+
+
+def _families(diagnostics: Diagnostics) -> tuple[Family, ...]:
+    """All of them for a law that is wanting. Otherwise those of which its terms may be a weak case."""
+    dictionary, support = diagnostics.estimate.dictionary, diagnostics.estimate.support
+    if diagnostics.is_still or not dictionary.library.scope.space:
+        return ()
+    if is_unsettled(diagnostics) or diagnostics.j_test < TEST_LEVEL:
+        return tuple(Family)
+    pieces = _pieces(dictionary, support.atoms)
+    pieces += [piece for term in support.curves for piece in lower(dictionary.terms[term].parts)]
+    orders = set(map(space_order, pieces))
+    diffusing = {d.field for piece in pieces if space_order(piece) == 2 for d in piece.integrand.derivatives}
+    hints = {
+        Family.MOBILITY: 4 in orders and orders <= {2, 4},
+        Family.CROSS_DIFFUSION: not diffusing <= set(dictionary.library.fields),
+        # Of long waves, u_xxt is the speed times u_xxx.
+        Family.MIXED_DERIVATIVE: 3 in orders and support.size > 2,
+    }
+    return tuple(family for family, is_hinted in hints.items() if is_hinted)
+
+
+def _is_new(wide: Dictionary, support: Support, narrow: Dictionary) -> bool:
+    """Whether a support has a curve, or a summand, that the narrow dictionary lacks."""
+    present, known = (
+        {(piece.field, piece.operators, piece.integrand.factor) for piece in pieces}
+        for pieces in (_pieces(wide, support.atoms), _pieces(narrow, range(len(narrow.atoms))))
+    )
+    curves = {wide.terms[term].name for term in support.curves}
+    return not (present <= known and curves <= {term.name for term in narrow.terms})
+
+
+class FluxesOfAnyLaw(Widening):
+    title = "rarer fluxes and curves of the controls"
+
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        posterior, estimate, library = solution.posterior, solution.posterior.estimate, solution.library
+        if not (
+            builtin_field(solution) and libraries.has_room(source) and libraries.is_builtin(source, library)
+        ):
+            return None
+        # Between two values of a control, any dependence on it is a straight line.
+        controls = libraries.varied_controls(source.observations).items()
+        has_inverse = {
+            name: min(values) > 0 or max(values) < 0 for name, values in controls if len(values) > 2
+        }
+        kept = {estimate.dictionary.term_of(atom).name for atom in estimate.support.atoms}
+        library = with_control_curves(library, kept, has_inverse)
+        is_coarse = any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
+        if is_coarse or library.lhs[0].orders[0] > 1 or source.observations.complex_fields:
+            return library
+        return extended(library, _families(posterior.diagnostics))
+
+    def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
+        """A wider library always fits a little better. If its law is still wanting, it must halve the rest."""
+        return wide.is_adequate or (not wide.ill_posed and wide.unexplained < narrow.unexplained / 2)
+
+    def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
+        """Whether the wider library has brought a term to the law, or to a rival of it."""
+        supports = wide.estimate.support, *(r.support for r in wide.rivals if isinstance(r, OtherTerms))
+        is_new = any(
+            _is_new(wide.estimate.dictionary, support, narrow.estimate.dictionary) for support in supports
+        )
+        return is_new and self.is_promising(wide.diagnostics, narrow.diagnostics)
+
+
+class Fluxes(FluxesOfAnyLaw):
+    """Only for a law that accounts for most of the change already."""
+
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        return super().library(source, solution) if solution.posterior.diagnostics.is_law else None

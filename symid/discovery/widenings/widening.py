@@ -1,0 +1,56 @@
+"""What the driver asks of a wider library, and when a law is unsettled enough to want one."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from symid.discovery.solution import Solution
+from symid.evidence.source import Source
+from symid.inference.choices import FEW_PARAMETERS, LOOSE_SHARE
+from symid.inference.diagnostics import Diagnostics
+from symid.inference.estimate import Estimate
+from symid.inference.posterior import Posterior
+from symid.symbolic.library import Library
+
+
+class Widening(ABC):
+    """One step of the search to a wider library. Its `title` names the terms that it adds."""
+
+    title: ClassVar[str]
+
+    @abstractmethod
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        """The wider library for the equations of this solution, if they call for it."""
+
+    def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
+        """Whether the wider law, as fitted to the pilot tiles, is worth taking to all the data."""
+        return True
+
+    @abstractmethod
+    def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
+        """Whether the wider law is to replace the narrower one."""
+
+
+def builtin_field(solution: Solution) -> str | None:
+    """The field of a built-in law for one scalar, or the first component of one vector. Otherwise None."""
+    library = solution.library
+    vector = library.scope.vector_of(library.fields[0])
+    is_single = len(library.fields) == (len(vector.components) if vector else 1)
+    return library.fields[0] if is_single and not library.declared else None
+
+
+def missed_share(estimate: Estimate) -> float:
+    """The share of the left side that a law misses, whether by its misfit or by the noise of its terms."""
+    moments = estimate.moments
+    missed = moments.gram.residual(estimate.coefficients) - moments.gram.noise_residual(moments.lhs)
+    return float(np.sqrt(max(missed, 0) / moments.signal)) if moments.signal > 0 else 1.0
+
+
+def may_be_mimicry(estimate: Estimate) -> bool:
+    """Whether a law is so long and so noisy that it could stand in for a few standing waves."""
+    return estimate.support.size > FEW_PARAMETERS and missed_share(estimate) > LOOSE_SHARE
+
+
+def is_unsettled(diagnostics: Diagnostics) -> bool:
+    return not diagnostics.is_adequate or may_be_mimicry(diagnostics.estimate)

@@ -1,0 +1,184 @@
+"""A law that was fitted with a field of its own, and how such laws compare."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from symid.evidence.source import Candidate
+from symid.inference.admissibility import ill_posed_fields
+from symid.inference.dictionary import Dictionary
+from symid.inference.estimate import Estimate
+from symid.inference.moments import Moments
+from symid.inference.nomination import Proposal
+from symid.inference.prior import Prior, Support
+from symid.latent import tuning
+from symid.latent.evidence import LatentEvidence, family_of
+from symid.latent.field import Assimilation, LatentField
+from symid.latent.probes import USUAL
+from symid.latent.run import Weights
+
+# Of Gauss-Newton. Under noise it converges only linearly, but nearly always within ten steps.
+MOST_STEPS = 25
+# The error of a probe's place falls about tenfold each time that it is moved.
+RELOCATIONS = 2
+# An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
+# misfit by this much, and by this share.
+ILL_POSED_COST, ILL_POSED_SHARE = 20.0, 0.2
+# An excess of more than this is beyond any error of the noise level or of the grid.
+POOR_FIT = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class LatentCandidate(Candidate):
+    """A support with the field that was assimilated under it.
+
+    Attributes:
+        proposals: Of a pilot, the laws that the stages of its continuation proposed.
+        pilot_excess: The `excess` of the pilot from which it descends.
+        sharp_pilot: That pilot under the true noise, if its terms were selected under a larger one.
+        generation: How many rounds of the search led to it.
+        selected_under: The weights under which it last competed.
+        is_calibrated: Whether its weights are those that its own residuals show.
+        grid_errors: For each axis, the misfit that the grid's error makes along its terms, once that is known.
+        ridge: Its moments, if a hidden field leaves some of its constants undetermined.
+    """
+
+    dictionary: Dictionary
+    prior: Prior
+    support: Support
+    assimilation: Assimilation
+    is_pilot: bool = False
+    proposals: Sequence[Proposal] = ()
+    pilot_excess: float = 0.0
+    sharp_pilot: "LatentCandidate | None" = None
+    generation: int = 0
+    selected_under: Weights | None = None
+    is_calibrated: bool = False
+    grid_errors: np.ndarray | None = None
+    ridge: Moments | None = None
+
+    @staticmethod
+    def of(
+        dictionary: Dictionary, prior: Prior, proposal: Proposal, field: LatentField, steps: int
+    ) -> "LatentCandidate":
+        """After at most so many `steps` from this field. Raises LinAlgError if none can be made."""
+        family = family_of(dictionary, prior, proposal.support)
+        return LatentCandidate(
+            dictionary, prior, proposal.support, field.assimilated(family, proposal.coefficients, steps)
+        )
+
+    @property
+    def field(self) -> LatentField:
+        return self.assimilation.field
+
+    @property
+    def as_proposal(self) -> Proposal:
+        return Proposal(self.support, self.assimilation.coefficients)
+
+    def refitted(self, field: LatentField, steps: int = MOST_STEPS) -> "LatentCandidate":
+        """The same terms, from a field under other weights or on another grid."""
+        family = family_of(self.dictionary, self.prior, self.support)
+        return replace(self, assimilation=field.assimilated(family, self.assimilation.coefficients, steps))
+
+    def calibrated(self, at_precision: Callable[[LatentField], LatentField], steps: int) -> "LatentCandidate":
+        """Under the noise, the discrepancy and the errors of the probes that its own residuals show."""
+
+        def with_noise(law: LatentCandidate) -> LatentCandidate:
+            return law.refitted(at_precision(tuning.with_fitted_noise(law.assimilation)), steps)
+
+        law, weights = self, self.field.weights
+        if not self.field.has_probes:
+            return with_noise(law)
+        if weights.variance_inflation > 1 or law.is_poor:
+            # An error of a probe would pass for one of the law, so those get the first turn.
+            error_scales = {
+                name: max(weights.error_scales.get(name, 0), USUAL.get(name, 0))
+                for name in {**weights.error_scales, **USUAL}
+            }
+            law = law.refitted(
+                at_precision(law.field.weighted(error_scales=error_scales, variances=law._finer_variances())),
+                steps,
+            )
+        law = with_noise(law)
+        field = tuning.with_likeliest_error_scales(
+            law.assimilation, family_of(law.dictionary, law.prior, law.support)
+        )
+        law = law if field.weights == law.field.weights else with_noise(law.refitted(field, steps))
+        for _ in range(
+            RELOCATIONS if any(shifts.any() for run in law.field.runs for shifts in run.shifts) else 0
+        ):
+            law = law.refitted(law.assimilation.relocated, steps)
+        return law
+
+    def _finer_variances(self) -> tuple[float, ...]:
+        """As if the residuals were white."""
+        return tuple(np.maximum(self.assimilation.scatter, self.field.weights.noises).tolist())
+
+    def settled(self) -> "LatentCandidate":
+        """To convergence, and calibrated."""
+        converged = self if self.assimilation.is_converged else self.refitted(self.field)
+        return replace(converged.calibrated(tuning.strict, MOST_STEPS), is_calibrated=True)
+
+    @cached_property
+    def evidence(self) -> LatentEvidence:  # type: ignore[override]
+        return LatentEvidence(
+            self.field, self.grid_errors, self.assimilation.is_converged, self.ridge is None
+        )
+
+    @cached_property
+    def estimate(self) -> Estimate:  # type: ignore[override]
+        """With the moments of all columns about its field."""
+        moments = self.ridge or self.evidence.moments(self.dictionary, self.assimilation.coefficients)
+        return Estimate(moments, self.prior, self.support)
+
+    def estimate_under(self, field: LatentField) -> Estimate:
+        return replace(self, assimilation=self.assimilation._replace(field=field), grid_errors=None).estimate
+
+    @property
+    def risk(self) -> float:
+        """Mallows' Cp: laws differ in how much freedom they leave the field to follow the noise."""
+        return self.assimilation.misfit + 2 * self.assimilation.freedom
+
+    @property
+    def excess(self) -> float:
+        """The variance of its residuals over the most that the noise can have."""
+        bounds = [process.most_noise**2 for process in self.field.problem.measured.values()]
+        return float(np.max(self.assimilation.scatter / bounds))
+
+    @property
+    def error_share(self) -> float:
+        """By what share of its spread the law misses the field."""
+        spreads = [process.spread for process in self.field.problem.measured.values()]
+        return float(np.max(np.sqrt(self.assimilation.errors) / spreads))
+
+    @property
+    def is_rough(self) -> bool:
+        return self.evidence.is_rough
+
+    @property
+    def is_poor(self) -> bool:
+        return self.excess > POOR_FIT
+
+    @cached_property
+    def is_ill_posed(self) -> bool:
+        coverage = self.evidence.coverage(self.dictionary)
+        return bool(ill_posed_fields(self.dictionary, self.assimilation.coefficients, coverage))
+
+    @property
+    def cost(self) -> float:
+        return self.prior.cost_of(self.support) + self.is_ill_posed * (
+            ILL_POSED_COST + ILL_POSED_SHARE * self.assimilation.misfit
+        )
+
+    @property
+    def score(self) -> float:
+        return self.risk + self.cost
+
+    def handicap_of(self, other: Candidate) -> float:
+        """Of one on the same grid and under the same weights. It allows for this law's discrepancy."""
+        assert isinstance(other, LatentCandidate)
+        return (
+            (other.risk - self.risk) / (1 + self.estimate.for_selection.discrepancy) + other.cost - self.cost
+        )

@@ -1,0 +1,83 @@
+"""Continuation in the precision of the law: from a smoothed field to one that nearly obeys a pilot law.
+
+A linearised misfit errs far from its own field, so each stage only proposes laws. See T. van Leeuwen and
+F. J. Herrmann, Inverse Problems 32, 015007 (2016), for the penalty method.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from symid.inference.dictionary import Dictionary
+from symid.inference.estimate import Estimate
+from symid.inference.nomination import COMPLEXITIES, Proposal, plain_atoms, simple_proposals
+from symid.inference.prior import Prior, Support, prior_of
+from symid.latent import tuning
+from symid.latent.candidate import LatentCandidate
+from symid.latent.evidence import LatentEvidence
+from symid.latent.field import LatentField
+
+# Before this stage the field has hardly felt the law, and its proposals are poor.
+FIRST_PROPOSING_STAGE = 2
+# Of Gauss-Newton: at each stage if a field is hidden, and under the last stage's law otherwise.
+HIDDEN_STEPS, LOOSE_STEPS = 6, 2
+
+
+def loose_steps(field: LatentField) -> int:
+    return HIDDEN_STEPS if field.problem.hidden else LOOSE_STEPS
+
+
+def simplest_first(prior: Prior, proposals: Iterable[Proposal]) -> list[Proposal]:
+    return sorted(proposals, key=lambda proposal: prior.cost_of(proposal.support))
+
+
+def continue_through_stages(
+    starts: Sequence[LatentField], support_in: Callable[[Dictionary], Support], proposes: bool
+) -> LatentCandidate:
+    """A pilot that has been through all stages under one support, with the laws that the stages propose.
+
+    Of several `starts`, the one that does best in the first stage goes on.
+    """
+    steps, firsts, proposals = HIDDEN_STEPS if starts[0].problem.hidden else 1, [], list[Proposal]()
+    for field in starts:
+        dictionary = LatentEvidence(field).dictionary()
+        first = Proposal(support_in(dictionary), dictionary.fixed)
+        firsts.append(
+            LatentCandidate.of(
+                dictionary, prior_of(dictionary, None), first, tuning.at_stage(field, 0), steps
+            )
+        )
+    pilot = min(firsts, key=lambda candidate: candidate.risk)
+    for stage in range(1, len(tuning.STAGES)):
+        field = tuning.at_stage(pilot.field, stage)
+        if proposes and stage >= FIRST_PROPOSING_STAGE:
+            moments = LatentEvidence(field).moments(pilot.dictionary, pilot.assimilation.coefficients)
+            proposals = [*simple_proposals(Estimate(moments, pilot.prior)), *proposals]
+        pilot = pilot.refitted(field, steps)
+    return replace(
+        pilot, is_pilot=True, proposals=simplest_first(pilot.prior, proposals), pilot_excess=pilot.excess
+    )
+
+
+def calibrate_pilot(pilot: LatentCandidate, proposes: bool) -> LatentCandidate:
+    """The pilot under the noise and the errors of the probes that its residuals show."""
+    steps, proposals = loose_steps(pilot.field), list[Proposal]()
+    pilot = pilot.refitted(pilot.field.on_steps(pilot.field.steps, repaces=True), steps)
+    pilot = pilot.calibrated(partial(tuning.at_stage, stage=-1), steps)
+    for stage in (FIRST_PROPOSING_STAGE, -1) if proposes else ():
+        proposals += simple_proposals(pilot.estimate_under(tuning.at_stage(pilot.field, stage)))
+    return replace(pilot, proposals=simplest_first(pilot.prior, proposals))
+
+
+def linear_support(dictionary: Dictionary) -> Support:
+    """The simplest linear terms. Where the first field is far off, they have fewer local minima."""
+    plain = plain_atoms(dictionary, COMPLEXITIES[0])
+    pieces = {a: dictionary.pieces_of(dictionary.atoms[a].column) for a in np.flatnonzero(plain).tolist()}
+    return Support(tuple(a for a, own in pieces.items() if all(p.integrand.factor.is_Symbol for p in own)))
+
+
+def plain_support(dictionary: Dictionary) -> Support:
+    """All plain terms at once, so that none is missed for a field that another bent."""
+    return Support(tuple(np.flatnonzero(plain_atoms(dictionary)).tolist()))

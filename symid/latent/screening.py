@@ -1,0 +1,99 @@
+"""Which laws are worth a field of their own, and their fit in two passes.
+
+Each proposal is first assimilated under a loose law, which takes few steps. Only those that can still win are
+then assimilated under the strict one.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from tqdm import tqdm
+
+from symid.inference.choices import RIVAL_MARGIN
+from symid.inference.nomination import Proposal, proposal_of, simple_proposals
+from symid.inference.prior import Support
+from symid.inference.rivals import nearby_supports
+from symid.latent import tuning
+from symid.latent.candidate import LatentCandidate
+from symid.latent.continuation import loose_steps, simplest_first
+from symid.latent.design import work_of
+from symid.symbolic.library import Library
+
+# Of Gauss-Newton, from a loose law to the strict one.
+STRICT_STEPS = 7
+# A round has this much work for its proposals, which is about a second's, but their number stays in this range.
+ROUND_WORK, PROPOSALS = 1.5e8, (5, 16)
+# For each equation. A law of more terms, or of more free curves, is a black box and not worth a fit.
+MOST_TERMS, MOST_CURVES = 9, 2
+# So many go on to the strict law, if their loose score is within this of the leader's, plus its lack of fit.
+SURVIVORS, SURVIVAL_MARGIN = 3, 25.0
+
+
+def is_readable(support: Support, library: Library) -> bool:
+    is_short = len(support.atoms) <= MOST_TERMS * len(library.lhs) and len(support.curves) <= MOST_CURVES
+    return library.declared or is_short
+
+
+def proposals_near(best: LatentCandidate) -> Iterator[Proposal]:
+    """A false term keeps noise alive until the strict law needs it, so a loose one proposes too."""
+    estimates = best.estimate, best.estimate_under(tuning.at_stage(best.field, -1))
+    if not is_readable(best.support, best.dictionary.library):
+        yield from simplest_first(
+            best.prior, (p for estimate in estimates for p in simple_proposals(estimate))
+        )
+        return
+    yield from (proposal_of(estimate, estimate.proposal) for estimate in estimates)
+    # Each step is dear with a hidden field, and its law was declared: only near ones are worth a fit.
+    simple = [] if best.field.problem.hidden else simplest_first(best.prior, simple_proposals(estimates[1]))
+    yield from (proposal for proposal in simple if best.prior.cost_of(proposal.support) < best.cost)
+    near = [(other.score - e.scored.score, e, other) for e in estimates for other in nearby_supports(e)]
+    for handicap, estimate, support in sorted(near, key=lambda entry: entry[0]):
+        if handicap < 2 * RIVAL_MARGIN:
+            yield proposal_of(estimate, support)
+
+
+def fit_strictly(loose: LatentCandidate, steps: int = STRICT_STEPS) -> LatentCandidate:
+    strict = loose.refitted(tuning.strict(loose.field), steps)
+    return replace(strict, is_pilot=False, proposals=(), selected_under=strict.field.weights)
+
+
+def _survivors(proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
+    """The few that can compete with `near` under a loose law."""
+    field, loose = tuning.at_stage(near.field, -1), []
+    room = np.clip(ROUND_WORK / work_of(field.problem, [run.grid for run in field.runs]), *PROPOSALS)
+    fresh = list(islice(proposals, int(np.ceil(room))))
+    offspring = replace(near, generation=near.generation + 1, is_calibrated=False, grid_errors=None)
+    # disable=None shows the count only in a terminal.
+    for support, coefficients in tqdm(
+        fresh and [near.as_proposal, *fresh], "Fitting laws", leave=False, disable=None
+    ):
+        start = replace(
+            offspring, support=support, assimilation=near.assimilation._replace(coefficients=coefficients)
+        )
+        with suppress(np.linalg.LinAlgError):
+            loose.append(start.refitted(field, loose_steps(field)))
+    if not loose:
+        return []
+    loose.sort(key=lambda candidate: candidate.score)
+    limit = loose[0].score + SURVIVAL_MARGIN + max(loose[0].assimilation.misfit - field.counts.sum(), 0)
+    if near.is_pilot:
+        return [candidate for candidate in loose if candidate.score < limit][:SURVIVORS]
+    # A law that leads only while it is loose must not shut out those that beat the best so far.
+    limit = max([limit, *(candidate.score for candidate in loose if candidate.support == near.support)])
+    return [other for other in loose if other.support != near.support and other.score < limit][:SURVIVORS]
+
+
+def screen_candidates(proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
+    """The strict fits of the proposals that can compete with `near`."""
+    fits = []
+    for loose in _survivors(proposals, near):
+        with suppress(np.linalg.LinAlgError):
+            strict = fit_strictly(loose)
+            # A fit that has not converged may owe its lead to one lucky linearisation, so it starts anew.
+            if not (near.is_pilot or strict.assimilation.is_converged) and near.handicap_of(strict) < 0:
+                strict = strict.refitted(strict.field, STRICT_STEPS)
+            fits.append(strict)
+    return fits

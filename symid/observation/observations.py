@@ -1,0 +1,267 @@
+"""The one container of what was observed: runs of one system, calibrated and cleaned, and their instrument."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from symid.data import as_runs
+from symid.data.names import called_as_in
+from symid.data.scattered import axes_of, is_scattered
+from symid.data.tracks import is_tracks
+from symid.errors import InputError
+from symid.instrument.instrument import Instrument
+from symid.observation.divergence import Slopes
+from symid.observation.faults import Fault, WildValue, without_faults
+from symid.observation.measurement import Measurement
+from symid.observation.particles import DENSITY, Particles, counting_noise, density, particles_of
+from symid.observation.points import is_mostly_holes
+from symid.observation.run import Run
+from symid.observation.samples import TILE_POINTS, cleaned
+from symid.observation.scoping import scope_of
+from symid.symbolic.geometry import Geometry
+from symid.symbolic.scope import Scope, Vector
+
+Names = str | Iterable[str]
+
+# A smaller tile has no room for a window beside the margins of its stencils.
+LEAST_TILE_POINTS = 1000
+# A fit is designed on about so many runs, each of which may take dozens of megabytes. Others are streamed.
+PILOT_RUNS = 8
+# These change how many particles are detected. The other keys are of the values that a detector reads.
+KEYS_FOR_TRACKS = ("bleaching", "frame_gain")
+
+
+def names_in(names: Names) -> tuple[str, ...]:
+    """Names from a list, or from text with commas between them."""
+    if not isinstance(names, Iterable):
+        raise InputError(f'Give names as a list, or as text such as "x,y", not as {names!r}.')
+    listed = names.split(",") if isinstance(names, str) else names
+    return tuple(dict.fromkeys(str(name).strip() for name in listed if str(name).strip()))
+
+
+@dataclass(frozen=True, repr=False)
+class Observations:
+    """Runs of one system: on grids, scattered, or as the density of tracked particles.
+
+    Make it once, and pass it as the data to `discover`, `fit` and `Model.validate`.
+
+    Attributes:
+        is_gridded: Whether every run fills a grid, so that it can be differentiated.
+        faults: What was set aside as no measurement.
+        particles: What the tracks say beyond their density.
+        is_interpolated: Whether the grids were made from scattered samples.
+    """
+
+    runs: tuple[Run, ...]
+    instrument: Instrument = Instrument()
+    is_gridded: bool = True
+    faults: tuple[Fault | WildValue, ...] = ()
+    vectors: tuple[Vector, ...] = ()
+    geometry: Geometry | None = None
+    particles: Particles | None = None
+    is_interpolated: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        *,
+        periodic: Names = (),
+        tile_points: int | None = None,
+        instrument: Any = None,
+        names: str = "",
+        **reading: Any,
+    ) -> Self:
+        """Read the data, undo what is known of the instrument, and estimate the noise.
+
+        Args:
+            data: A path, Dataset, DataArray or DataFrame, or a list of them for several runs. `Observations`
+                are returned as they are.
+            periodic: Space axes that wrap around.
+            tile_points: The most points that are worked on at once. The default, 2**21, takes about 300 MB.
+            instrument: What is known of it, as for `fit`.
+            names: A text such as an ansatz. A field keeps its stored name if that uses it.
+            reading: `field`, `dims` and `spacing`, as for `load`.
+        """
+        axes = names_in(periodic)
+        if isinstance(data, cls):
+            if reading or instrument or tile_points is not None or not set(axes) <= set(data.periodic):
+                raise InputError(
+                    "This Experiment has been read already. Give periodic=, tile_points=, instrument=, field=, "
+                    "dims= and spacing= to Experiment.of, with the data."
+                )
+            return data
+        if not isinstance(tile_points, int | None) or (tile_points or 0) < LEAST_TILE_POINTS * (
+            tile_points is not None
+        ):
+            raise InputError(
+                f"tile_points must be a whole number from {LEAST_TILE_POINTS}, not {tile_points!r}."
+            )
+        records = [called_as_in(record, names) for record in as_runs(data, **reading)]
+        space = axes_of(records[0])[1:]
+        if unknown := [axis for axis in axes if axis not in space]:
+            raise InputError(
+                f"--periodic (periodic=) names {unknown[0]!r}, which is not a space axis. "
+                f"The space axes are: {', '.join(space) or 'none'}."
+            )
+        make = cls._of_tracks if is_tracks(records[0]) else cls._of_fields
+        return make(records, axes, tile_points or TILE_POINTS, Instrument.of(instrument))
+
+    @classmethod
+    def _of_fields(
+        cls,
+        records: Sequence[xr.Dataset],
+        periodic: tuple[str, ...],
+        tile_points: int,
+        instrument: Instrument,
+    ) -> Self:
+        is_gridded = not (any(map(is_scattered, records)) or all(map(is_mostly_holes, records)))
+        runs, faults = [], list[Fault | WildValue]()
+        for record in records:
+            samples, set_aside = without_faults(instrument.calibrated(record))
+            run = Run.of(samples, periodic, tile_points)
+            run = run.measured_with(instrument) if is_gridded else run
+            runs.append(run if len(records) <= PILOT_RUNS else run.unloaded())
+            faults += set_aside
+        return cls(tuple(runs), instrument, is_gridded, tuple(dict.fromkeys(faults)))
+
+    @classmethod
+    def _of_tracks(
+        cls,
+        records: Sequence[xr.Dataset],
+        periodic: tuple[str, ...],
+        tile_points: int,
+        instrument: Instrument,
+    ) -> Self:
+        if refused := [key for key in instrument.declared if key not in KEYS_FOR_TRACKS]:
+            raise InputError(
+                f"Tracks hold positions, and no values that a {refused[0]} could have changed. Errors of "
+                f"localisation are found by themselves. Of the instrument, they take {' and '.join(KEYS_FOR_TRACKS)}."
+            )
+        runs = []
+        for tracks in records:
+            run = Run.of(grid := instrument.calibrated(density(tracks, periodic)), periodic, tile_points)
+            runs.append(Run(run.recording, replace(run.measurement, noise={DENSITY: counting_noise(grid)})))
+        return cls(tuple(runs), instrument, particles=particles_of(records, periodic))
+
+    @cached_property
+    def in_pieces(self) -> Self:
+        """The runs cut at their pauses, across which no derivative can be taken."""
+        pieces = (piece for run in self.runs for piece in run.pieces())
+        return replace(self, runs=tuple(piece.measured_with(self.instrument) for piece in pieces))
+
+    def remeasured(self, revise: Callable[[Measurement], Measurement]) -> Self:
+        """The same samples, under a revised model of each run's measurement."""
+        return replace(self, runs=tuple(Run(run.recording, revise(run.measurement)) for run in self.runs))
+
+    def wrapped(self, periodic: Iterable[str]) -> Self:
+        """The same samples, with exactly these axes periodic."""
+        if set(axes := tuple(periodic)) == set(self.periodic):
+            return self
+        if self.particles:
+            raise InputError(
+                "Tracks are unwrapped as they are read, so name their periodic axes in periodic=."
+            )
+        runs = (Run.of(run.samples, axes, run.recording.tile_points).recording for run in self.runs)
+        return replace(self, runs=tuple(map(Run, runs, (run.known_measurement for run in self.runs))))
+
+    def seen_through(self, instrument: Instrument) -> Self:
+        """With those effects of another instrument, such as a model's, that were not declared for these."""
+        merged = instrument.overridden_by(self.instrument)
+        added = Instrument(
+            tuple(effect for effect in instrument.effects if any(effect is e for e in merged.effects))
+        )
+        pairs = ((run, added.calibrated(run.samples)) for run in self.runs)
+        runs = tuple(run if samples is run.samples else run.with_samples(samples) for run, samples in pairs)
+        return replace(self, runs=runs, instrument=merged)
+
+    def binned(self, most_frames: int) -> Self:
+        """The frames of each long grid cleaned and averaged in even groups, which leaves a linear law exact."""
+
+        def binned(run: Run) -> Run:
+            if is_scattered(run.samples) or (factor := -(-run.samples.sizes["t"] // most_frames)) == 1:
+                return run
+            fields = {name: cleaned(np.asarray(field, float))[0] for name, field in run.samples.items()}
+            groups: Any = run.samples.copy(data=fields).coarsen(t=factor, boundary="trim")
+            means = groups.mean(keep_attrs=True).where(groups.count() > factor // 2)
+            return Run.of(means, self.periodic, run.recording.tile_points)
+
+        return replace(self, runs=tuple(map(binned, self.runs)))
+
+    @cached_property
+    def _pilot_places(self) -> list[int]:
+        """The runs at the ends of each field's and control's range, the shortest along each axis, and a few more."""
+        if len(self.runs) <= PILOT_RUNS:
+            return list(range(len(self.runs)))
+        places = [int(np.argmin([run.samples.sizes[a] for run in self.runs])) for a in self.scope.array_axes]
+        for name in self.scope.fields:
+            means = np.array([run.measurement.means[name].real for run in self.runs])
+            spreads = np.array([run.measurement.spreads[name] for run in self.runs])
+            places += [int(np.argmin(means - spreads)), int(np.argmax(means + spreads))]
+        for name in self.scope.controls:
+            values = [run.controls.get(name, 0.0) for run in self.runs]
+            places += [int(np.argmin(values)), int(np.argmax(values))]
+        between = np.linspace(0, len(self.runs) - 1, max(PILOT_RUNS - len(set(places)), 0)).astype(int)
+        return sorted({*places, *between.tolist()})
+
+    @property
+    def records(self) -> tuple[xr.Dataset, ...]:
+        return tuple(run.samples for run in self.runs)
+
+    @property
+    def pilot_runs(self) -> list[Run]:
+        """The runs whose pilot tiles stay in memory."""
+        return [self.runs[place] for place in self._pilot_places]
+
+    @property
+    def other_runs(self) -> list[Run]:
+        return [run for place, run in enumerate(self.runs) if place not in self._pilot_places]
+
+    @cached_property
+    def scope(self) -> Scope:
+        return scope_of(self.records, self.vectors, self.geometry)
+
+    @cached_property
+    def slopes(self) -> Slopes:
+        """The products of the real fields' slopes, on the first pilot tile."""
+        fields = [name for name in self.scope.fields if name not in self.complex_fields]
+        return Slopes(self.pilot_runs[0].first_tile, fields)
+
+    @property
+    def periodic(self) -> tuple[str, ...]:
+        """The axes that were declared periodic."""
+        return self.runs[0].recording.periodic
+
+    @cached_property
+    def constant_fields(self) -> frozenset[str]:
+        """Those of a grid that are one number on all pilot tiles."""
+        runs = self.pilot_runs if self.is_gridded else []
+        tiles = [tile.fields for run in runs for tile in run.recording.pilot_tiles]
+        first = tiles[0] if tiles else {}
+        return frozenset(
+            name for name in first if all((tile[name] == first[name].flat[0]).all() for tile in tiles)
+        )
+
+    @property
+    def complex_fields(self) -> frozenset[str]:
+        fields = (pair for record in self.records for pair in record.data_vars.variables.items())
+        return frozenset(str(name) for name, field in fields if field.dtype.kind == "c")
+
+    def __repr__(self) -> str:
+        lines = []
+        for run in self.runs:
+            fields = self.scope.fields if self.is_gridded else ()
+            noise = [f"noise {run.measurement.level(name):.2g} in {name}" for name in fields]
+            controls = [f"{name} = {value:g}" for name, value in run.controls.items()]
+            lines.append(
+                "  " + "; ".join([run.samples.attrs["understood"].splitlines()[0], *noise, *controls])
+            )
+        return "\n".join([f"Experiment of {len(self.runs)} run{'s' * (len(self.runs) > 1)}", *lines])
+
+
+# The name under which users know it.
+Experiment = Observations

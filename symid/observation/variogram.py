@@ -1,0 +1,64 @@
+"""What the change of a field over one, two and three frames says before any law is known."""
+
+import numpy as np
+
+from symid.observation.modes import Bands, cosines
+
+# Variograms take so many values, or this many frames, and pool the modes between these shares of their
+# number.
+MOST_VALUES, SHORTEST, GROUP_EDGES = 400_000, 40, (0.03, 0.1, 0.2, 0.35, 0.6)
+# A variogram rises if by so many standard errors. A smooth change makes its second rise 5/3 of the first, and
+# a random walk at most as large.
+CLEAR_RISE, STRAIGHT = 5.0, 1.2
+# It is flat within this share. A field is smooth if its long waves have this many times the power of its
+# short ones.
+FLAT, SMOOTH = 0.15, 3.0
+UNDERSAMPLED = (
+    "The frames are too far apart to resolve the relaxation: the field forgets too much of one frame before "
+    "the next. Record several frames within its correlation time."
+)
+
+
+def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(groups, 3): half the mean square change of modes, from slow to fast, over three lags.
+
+    And their counts.
+    """
+    values = values[: max(MOST_VALUES // values[0].size, SHORTEST)]
+    values = np.nan_to_num(values - values[:1]) if np.isnan(values).any() else values
+    squares = Bands.of_cosines(values.shape[1:], [1.0] * (values.ndim - 1)).squares
+    spectra = cosines(values.reshape(len(values), -1), values.shape[1:])
+    # The same frames at each lag, or a transient would pass for a bend.
+    lags = np.array(
+        [np.mean((spectra[lag:][: len(values) - 3] - spectra[:-3]) ** 2, axis=0) for lag in (1, 2, 3)]
+    )
+    edges = np.unique(np.round(np.multiply(GROUP_EDGES, len(squares))).astype(int))
+    groups = [own for own in np.split(np.argsort(squares), edges) if own.size]
+    counts = np.array([len(values) * own.size for own in groups])
+    return np.array([lags[:, own].mean(axis=1) / 2 for own in groups]), counts
+
+
+def random_walk_fraction(values: np.ndarray) -> float:
+    """How much some modes move as a random walk does, over the change of all: as a share of variances.
+
+    Their variogram then rises, but no faster than the lag.
+    """
+    variograms, counts = _variograms(values)
+    first, second = np.diff(variograms).T
+    is_walk = (first > CLEAR_RISE * variograms[:, 1] * np.sqrt(2 / counts)) & (second < STRAIGHT * first)
+    return float(first[is_walk].max() / np.average(abs(first), weights=counts)) if is_walk.any() else 0.0
+
+
+def is_undersampled_in_time(values: np.ndarray) -> bool:
+    """Whether each frame is smooth, but tells next to nothing of the next."""
+    variograms, counts = _variograms(values)
+    is_flat = variograms[0, 2] < (1 + FLAT) * variograms[0, 0]
+    return bool(len(counts) > 1 and is_flat and variograms[0, 0] > SMOOTH * variograms[-1, 0])
+
+
+def nugget(values: np.ndarray) -> float:
+    """The variance of the measurement noise: the variogram in time, extrapolated to no lag by a parabola.
+
+    A force gives it a slope and a smooth change a bend. Modes that relax within a frame look like noise.
+    """
+    return max(float((_variograms(values)[0] @ [3, -3, 1]).min()), 0.0)

@@ -1,0 +1,152 @@
+"""From the scores of all forecasts to the checks of a validation."""
+
+import numpy as np
+import xarray as xr
+
+from symid.inference.verdict import Check
+from symid.printable import percent
+from symid.validation.choices import LARGEST_ERROR_BOUND, LARGEST_UNRESOLVED
+from symid.validation.hindcast import Hindcast
+from symid.validation.result import ERROR, FINITE, POWER, SKILL, STATISTICS, Statistic, Validation
+from symid.validation.scores import Scores
+from symid.validation.skill import relative, skill_by_lead
+
+
+def check_forecasts(hindcast: Hindcast) -> Validation:
+    scores, first = hindcast.scores, hindcast.scores[0]
+    sensitive = first.is_sensitive and not hindcast.failure
+    counted = scores if sensitive else [first]
+    lengths = [one.predictable if sensitive else len(one.leads) for one in counted]
+    ratios = ("misfit", "power"), ("noisy", "power"), ("persistence", "power"), ("misfit", "variance")
+    error, noise_floor, persistence, normalised_error = (
+        relative(counted, lengths, *names) if lengths[0] else np.nan for names in ratios
+    )
+    ends = [one.start + _lead(one, length) for one, length in zip(counted, lengths, strict=True)]
+    horizon = _horizon(scores) if sensitive else None
+    skill = None if hindcast.failure else skill_by_lead(scores, list(map(str, hindcast.observed.data_vars)))
+    if skill is None:
+        checks, agreement = [FINITE.result(f"{hindcast.failure}.")], ""
+    else:
+        # Both ways, as an offset gives each of several fields another weight.
+        no_change = relative(counted, lengths, "persistence", "variance")
+        is_skilful = error < persistence and normalised_error < no_change
+        checks, agreement = _checks(hindcast, _Comparison(skill), is_skilful, horizon)
+    return Validation(
+        checks,
+        (first.start, max(ends)),
+        hindcast.observed,
+        hindcast.simulated,
+        agreement,
+        error,
+        noise_floor,
+        persistence,
+        normalised_error,
+        [one.start for one in scores],
+        horizon,
+        skill,
+        hindcast.statistics,
+        hindcast.notes,
+    )
+
+
+def _lead(scores: Scores, count: int) -> float:
+    return float(scores.leads[count - 1]) if count else 0.0
+
+
+def _horizon(scores: list[Scores]) -> float:
+    """The median time until a forecast leaves the record. One that ended sooner counts like the first."""
+    times = [_lead(one, one.followed) for one in scores]
+    ended = [one.followed == len(one.leads) for one in scores]
+    return float(np.median(np.where(ended, np.maximum(times, times[0]), times)))
+
+
+class _Comparison:
+    """The columns of a table of skill, each of shape (leads, fields), and the two tests on them."""
+
+    def __init__(self, skill: xr.Dataset) -> None:
+        self.leads, self.fields = skill["lead"].values, skill["field"].values
+        self.missed, self.allowed, self.change, self.unresolved = (
+            skill[name].values for name in ("unexplained", "allowed", "change", "unresolved")
+        )
+        # Fine scales may spoil a forecast, but only those that change can hide a wrong coefficient.
+        coarseness = skill["unresolved_change"].values
+        hidden = np.sqrt(np.maximum(self.allowed**2 - self.unresolved**2, 0) + coarseness**2)
+        with np.errstate(divide="ignore"):
+            # The most that the equation's own error can be, as a share of the record's change.
+            self.bound = (self.missed + hidden) / self.change
+        self.is_resolved = coarseness <= LARGEST_UNRESOLVED * self.change
+        # An equivalence test for each field: not to be contradicted is not yet to be confirmed.
+        self.is_confirmed = ((self.bound < LARGEST_ERROR_BOUND) & self.is_resolved).any(axis=0)
+
+    def miss(self, forecasts: str) -> str:
+        """Where the record contradicts the forecasts most, or "" if nowhere."""
+        excess = self.missed / self.allowed
+        if excess.max() <= 1:
+            return ""
+        at = lead, field = np.unravel_index(excess.argmax(), excess.shape)
+        coarse = "" if self.is_resolved[at] else " The grid is coarse, which may be the cause."
+        return (
+            f"at a lead of {self.leads[lead]:.3g}, {forecasts} miss {self.fields[field]} by "
+            f"{self.missed[at]:.3g} beyond the noise, where {self.allowed[at]:.3g} is allowed and the record "
+            f"changes by {self.change[at]:.3g}.{coarse}"
+        )
+
+    def doubt(self) -> str:
+        """Why forecasts that nothing contradicts still confirm nothing, or "" if they do."""
+        if self.is_confirmed.any():
+            return ""
+        if not (self.change > self.allowed).any():
+            return "the record changes by less than a right equation may miss."
+        if not self.is_resolved.flat[self.bound.argmin()]:
+            return "the grid is too coarse to tell its error from that of the derivatives."
+        return (
+            "the noise and the uncertainty of the start and of the coefficients could hide an error of "
+            f"{percent(self.bound.min())} of the record's change."
+        )
+
+    def agreement(self, forecasts: str) -> str:
+        needs_grid = (self.missed**2 > self.allowed**2 - self.unresolved**2).any()
+        limit = "the grid's resolution" if needs_grid else "small errors in the coefficients"
+        untested = ", ".join(self.fields[~self.is_confirmed])
+        weak = f" The record is too weak a test of {untested}." if untested else ""
+        return f"{forecasts} stay as close as noise and {limit} allow.{weak}"
+
+
+def _checks(
+    hindcast: Hindcast, comparison: _Comparison, is_skilful: bool, horizon: float | None
+) -> tuple[list[Check], str]:
+    """The checks of forecasts that stayed finite, and what to say if they all pass."""
+    count, no_skill = len(hindcast.scores), "forecast is no better than forecasting no change."
+    forecasts, doubt = (
+        f"forecasts from {count} frames" if count > 1 else "the forecast frames",
+        comparison.doubt(),
+    )
+    checks = [
+        FINITE.result(""),
+        ERROR.result(comparison.miss(forecasts), effect=np.max(comparison.missed / comparison.allowed)),
+        STATISTICS.result(_long_run_miss(hindcast.statistics))
+        if hindcast.statistics
+        else STATISTICS.not_run("It needs a stationary record that no single forecast can follow."),
+        POWER.result(
+            doubt
+            and f"there is too little to test the equation: {doubt}{f' The {no_skill}' * (not is_skilful)}"
+        ),
+        SKILL.not_run("The record has too little to test.")
+        if doubt
+        else SKILL.result(not is_skilful and f"the {no_skill}"),
+    ]
+    agreement = comparison.agreement(forecasts)
+    if horizon is not None:
+        agreement += f" Small errors grow here, so a forecast holds for a time of about {horizon:.3g}"
+        agreement += "; the long-run spectrum and distribution match." if hindcast.statistics else "."
+    return checks, agreement
+
+
+def _long_run_miss(statistics: list[Statistic]) -> str:
+    for statistic in statistics:
+        if statistic.distance > statistic.allowed:
+            return (
+                f"short forecasts hold, but the long-run {statistic.name} of {statistic.field} is off by "
+                f"{percent(statistic.distance)}, where chance allows {percent(statistic.allowed)}."
+            )
+    return ""

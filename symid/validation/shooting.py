@@ -1,0 +1,82 @@
+"""Prediction by shooting: forecasts from denoised frames, which are short ones where errors grow."""
+
+import numpy as np
+import xarray as xr
+
+from symid.data.values import sample_frames
+from symid.observation.measurement import HARMLESS_NOISE
+from symid.observation.observations import Observations, names_in
+from symid.observation.periodicity import may_be_periodic, wrap
+from symid.simulation.axes import declared_conditions, make_axes
+from symid.simulation.frames import as_frames, select_fields
+from symid.simulation.system import EvolutionSystem
+from symid.validation.forecast_checks import check_forecasts
+from symid.validation.hindcast import run_hindcast
+from symid.validation.predictor import NumericLaw, Predictor
+from symid.validation.result import Validation
+from symid.validation.scores import chance
+from symid.validation.segments import NoiseLevels
+from symid.validation.selection import select_frames
+
+# The work of all forecasts together, in grid points times evaluations of the right side. It is counted,
+# not timed, so that the same input gives the same result on any machine.
+BUDGET = 1.5e8
+# So many frames tell whether an end moves.
+SAMPLED_FRAMES = 64
+
+
+def _is_pinned(field: xr.DataArray, axis: str, noise: float) -> bool:
+    """Whether the field keeps its value at the end of an axis, within the noise, and changes clearly nearby."""
+    variances = np.ma.masked_invalid(sample_frames(field.variable, SAMPLED_FRAMES)).var(axis=0) - noise**2
+    along = np.moveaxis(variances, field.dims.index(axis) - 1, 0).reshape(field.sizes[axis], -1).mean(axis=1)
+    limit = chance(noise, min(field.sizes["t"], SAMPLED_FRAMES)) + HARMLESS_NOISE * along.max()
+    return bool(along[0] < limit < along[: len(along) // 8].max() / 2)
+
+
+class Shooting(Predictor):
+    title = "shooting from denoised frames"
+
+    @staticmethod
+    def suits(law: NumericLaw, observations: Observations) -> bool:
+        return observations.is_gridded
+
+    def validate(self) -> Validation:
+        system, options, run = EvolutionSystem(self.law.equations), self.options, self.run
+        record = select_fields(
+            as_frames(run.samples, system, system.fields[0]), system, [*system.fields, *system.inputs]
+        )
+        selection = select_frames(record, system, options.span, run.recording.tile_points)
+        noise = (
+            NoiseLevels.of(run.measurement)
+            if options.noise is None
+            else NoiseLevels(options.noise, options.noise)
+        )
+        noise = NoiseLevels(noise.at_points, {**noise.at_large_scales, **(options.large_scale_noise or {})})
+        periodic = [*run.recording.periodic, *names_in(options.periodic)]
+        conditions = declared_conditions(system, periodic, options.boundary) | dict.fromkeys(
+            selection.crop, "data"
+        )
+        record = record.isel(selection.crop)
+        first = record[list(system.fields)].isel(t=selection.frames[0])
+        for axis in set(system.space) - conditions.keys():
+            # Where the seam is smooth, wrapping does no harm, but noise can hide the kink at a wall that holds a value.
+            is_pinned = any(
+                _is_pinned(first[name], axis, noise.at_points.get(name, 0.0)) for name in system.fields
+            )
+            wraps = not (system.metric_along(axis) or is_pinned) and may_be_periodic(first, axis)
+            conditions[axis] = "periodic" if wraps else "data"
+        grid = wrap(record, [axis for axis in system.space if conditions[axis] == "periodic"])
+        axes, instrument = make_axes(grid, system, conditions, options.accuracy), self.observations.instrument
+        return check_forecasts(
+            run_hindcast(
+                system,
+                options.draw,
+                axes,
+                grid,
+                selection,
+                noise,
+                instrument,
+                options.ranges,
+                options.effort * BUDGET,
+            )
+        )
