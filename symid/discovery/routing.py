@@ -8,7 +8,7 @@ from symid.discovery.fit import Fit
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.evidence.source import NO_LAW, OptionError, Source
-from symid.inference.choices import WORTHWHILE_TERM
+from symid.inference.choices import WORTHWHILE_GAIN
 from symid.latent.source import LatentSource
 from symid.printable import percent
 from symid.stochastic.source import Increments
@@ -86,7 +86,7 @@ def _better_predictor(first: Fit, second: Fit) -> Fit:
     log.append(
         f"The errors of prediction are {texts[0]} for {first.source.title} and {texts[1]} for {second.source.title}."
     )
-    return first if errors[0] < (1 - WORTHWHILE_TERM * (not is_mutual)) * errors[1] else second
+    return first if errors[0] < (1 - WORTHWHILE_GAIN * (not is_mutual)) * errors[1] else second
 
 
 def solve(problem: Problem) -> Fit:

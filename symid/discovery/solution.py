@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from symid.discovery.search import Selection
 from symid.evidence.source import Candidate, Evidence, Source
-from symid.inference.choices import EXTENSION_COST, RIVAL_MARGIN
+from symid.inference.choices import CHANCE_MARGIN, STRONG_EVIDENCE
 from symid.inference.closed_forms import TemplatesByCurve, rival_forms, symbolic_fit
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.law import Law
@@ -58,7 +58,8 @@ def _with_fitted_rivals(posterior: Posterior, selection: Selection) -> Posterior
         is_other = summands != present and other.support.curves.keys() == winner.support.curves.keys()
         if (
             is_other
-            and (handicap := winner.handicap_of(other) + EXTENSION_COST * (summands > present)) < RIVAL_MARGIN
+            and (handicap := winner.handicap_of(other) + CHANCE_MARGIN * (summands > present))
+            < STRONG_EVIDENCE
         ):
             rivals.append(OtherTerms(handicap, other.support))
     return replace(posterior, rivals=sorted(rivals, key=lambda rival: rival.handicap))

@@ -1,6 +1,6 @@
 """Laws that cannot be: one that is ill-posed, and one whose terms restate an identity between the fields."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -8,6 +8,7 @@ import sympy
 
 from symid.inference.choices import (
     CANCELLED_NOISE,
+    DIFFERENCE_SHARE,
     IDENTITY_SHARE,
     ILL_POSED_STATES,
     OVERESTIMATED_NOISE,
@@ -16,16 +17,11 @@ from symid.inference.choices import (
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Coverage
+from symid.operators.dispersion import grows_without_bound
+from symid.operators.orthogonal import RANK_TOLERANCE
 from symid.symbolic.field_derivatives import FieldDerivative, Orders, add_orders
 from symid.symbolic.flux_form import Piece
 from symid.symbolic.origins import level_name
-
-# Growth is unbounded if, among waves far shorter than the grid's, the shorter ones grow clearly faster.
-SHORT_WAVES, FASTER = np.array([1e2, 1e4]), 2.0
-# Below this share of a rate's modulus, its real part is rounding error.
-ROUNDING = 1e-12
-# A central difference over this share of a field's spread.
-DIFFERENCE_SHARE = 1e-4
 
 
 def is_product_of_slopes(factor: sympy.Expr) -> bool:
@@ -63,23 +59,6 @@ def _linearised(
                 yield piece.field, derivative.field, orders, slope + zero
 
 
-def _grows_without_bound(slopes: Mapping[Orders, np.ndarray], steps: tuple[float, ...]) -> np.ndarray:
-    """For each state, whether sum of slope * rate**n * (ik)**orders = 0 has ever faster growing solutions."""
-    directions = np.array(list(product((-1, 0, 1), repeat=len(steps))))
-    waves = 1j * SHORT_WAVES[:, None, None] * directions / steps
-    by_power = np.zeros((3, len(next(iter(slopes.values()))), *waves.shape[:2]), complex)
-    for (power, *orders), slope in slopes.items():
-        by_power[power] += slope[:, None, None] * np.prod(waves ** np.array(orders), axis=-1)
-    constant, first, second = by_power
-    with np.errstate(all="ignore"):
-        root = np.sqrt(first**2 - 4 * second * constant)
-        rates = np.where(second != 0, (np.array([root, -root]) - first) / (2 * second), -constant / first)
-    short, shorter = (
-        np.where(rates.real > ROUNDING * abs(rates), rates.real, 0).max(axis=0).transpose(1, 0, 2)
-    )
-    return ((shorter > FASTER * short) & (short > 0)).any(axis=1)
-
-
 def space_order(piece: Piece) -> int:
     inner = max((sum(derivative.orders[1:]) for derivative in piece.integrand.derivatives), default=0)
     return inner + sum(operator.order for operator in piece.operators[1:])
@@ -105,7 +84,7 @@ def _is_ill_posed(
     if any(field != lhs.field and sum(orders) > 1 or orders[0] > 2 for field, orders, _ in terms):
         # The equation of that other field could outweigh this one's growth.
         return False
-    return bool(_grows_without_bound(clear, coverage.steps[1:]).mean() > ILL_POSED_STATES)
+    return bool(grows_without_bound(clear, coverage.steps[1:]).mean() > ILL_POSED_STATES)
 
 
 def ill_posed_fields(dictionary: Dictionary, coefficients: np.ndarray, coverage: Coverage) -> list[str]:
@@ -177,7 +156,7 @@ def restated_identity(estimate: Estimate) -> list[int]:
     for constant in (column for column in dictionary.constants if moments.gram.data[column, column]):
         means = directions.T @ moments.gram.data[constant]
         data = data - np.outer(means, means) / moments.gram.data[constant, constant]
-    is_varying = np.diag(data) > ROUNDING * np.diag(directions.T @ moments.gram.data @ directions)
+    is_varying = np.diag(data) > RANK_TOLERANCE * np.diag(directions.T @ moments.gram.data @ directions)
     sizes = np.sqrt(np.where(is_varying, np.diag(data), np.inf))
     shares, combinations = np.linalg.eigh((data - noise) / np.outer(sizes, sizes) + np.diag(~is_varying))
     members = [

@@ -8,15 +8,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import solve_banded
 
+from symid.inference.choices import MANY_PARAMETERS
 from symid.inference.omissions import Cause
 
 # Half waves over the grid. A test of few columns is the sharper, so slow and fast patterns are tested apart.
-SLOW_IN_TIME, FAST_IN_TIME = range(1, 4), range(1, 9)
-SLOW_IN_SPACE, FAST_IN_SPACE = range(1, 9), range(9, 33)
+SLOW_WAVES, MEDIUM_WAVES, FAST_WAVES = range(1, 4), range(1, 9), range(9, 33)
 # Relaxation rates of a hidden field, in inverse lengths of the record. Each also finds one three times off.
 RELAXATIONS = (3.0, 10.0)
-# Of so many parameters, the drift is tested. Any further ones are the rough directions of a curve.
-DRIFTING = 8
 
 
 def _cosines(shape: tuple[int, ...], axes: Sequence[int], half_waves: Sequence[int]) -> np.ndarray:
@@ -42,17 +40,17 @@ def _lagged(field: np.ndarray, relaxation: float) -> np.ndarray:
 def _of_equation(field: np.ndarray, terms: np.ndarray) -> Iterator[tuple[Cause, np.ndarray]]:
     """From the field (1, *rows) and the law's terms (n, *rows)."""
     shape = field.shape[1:]
-    space, trend, slow = range(1, len(shape)), _cosines(shape, [0], [1]), _cosines(shape, [0], SLOW_IN_TIME)
+    space, trend, slow = range(1, len(shape)), _cosines(shape, [0], [1]), _cosines(shape, [0], SLOW_WAVES)
     for relaxation in RELAXATIONS:
         yield Cause.HIDDEN_FIELD, _lagged(field, relaxation)
     yield Cause.HIDDEN_FIELD, _products(terms, trend)
-    yield Cause.FLICKER, field * _cosines(shape, [0], FAST_IN_TIME)
+    yield Cause.FLICKER, field * _cosines(shape, [0], MEDIUM_WAVES)
     yield Cause.SOURCE, slow
     if space:
-        yield Cause.SOURCE, _cosines(shape, space, SLOW_IN_SPACE)
-        yield Cause.SOURCE, _products(slow, _cosines(shape, space, SLOW_IN_SPACE[:: len(space)]))
-        yield Cause.PROBES, _cosines(shape, space, FAST_IN_SPACE[:: len(space)])
-        yield Cause.PROBES, _products(terms, _cosines(shape, space, SLOW_IN_SPACE[:2]))
+        yield Cause.SOURCE, _cosines(shape, space, MEDIUM_WAVES)
+        yield Cause.SOURCE, _products(slow, _cosines(shape, space, MEDIUM_WAVES[:: len(space)]))
+        yield Cause.PROBES, _cosines(shape, space, FAST_WAVES[:: len(space)])
+        yield Cause.PROBES, _products(terms, _cosines(shape, space, MEDIUM_WAVES[:2]))
 
 
 def with_alternatives(
@@ -66,7 +64,7 @@ def with_alternatives(
     """
     columns, alternatives = [laws], []
     for equation, (field, law) in enumerate(zip(fields, laws, strict=True)):
-        for cause, found in _of_equation(field[None], law[1 : 1 + min(parameters, DRIFTING)]):
+        for cause, found in _of_equation(field[None], law[1 : 1 + min(parameters, MANY_PARAMETERS)]):
             own = np.concatenate([found, 1j * found]) if np.iscomplexobj(laws) else found
             columns.append(np.zeros((len(laws), *own.shape), laws.dtype))
             columns[-1][equation] = own

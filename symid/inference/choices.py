@@ -13,8 +13,24 @@ DEVIATIONS_FOR_95 = float(ndtri(0.975))
 TEST_LEVEL = 0.01
 # In standard errors: an estimate beyond this is no chance, even as the largest of some hundreds.
 SIGNIFICANT = 4.0
+# Odds of 20 to 1, as a misfit (Kass and Raftery, J. Am. Stat. Assoc. 90, 773, 1995). It overturns a
+# presumption: for the best law, a polynomial, the natural origin, no further constant, or no nuisance.
+STRONG_EVIDENCE = 6.0
+# A change of the law or of the design must improve its figure of merit by this part, which is beyond scatter.
+WORTHWHILE_GAIN = 0.1
+# One sum of squares dominates another if it is this many times larger, whatever the errors of the two.
+DOMINANCE = 10.0
+# Two laws or curves that differ by less than this share are the same for every purpose.
+NEGLIGIBLE_SHARE = 1e-3
+# More than any misfit, and yet a number to the search.
+FORBIDDING_COST = 1e14
 # Of any fixed-point iteration, such as reweighting and selecting. Nearly all settle in one or two.
 MAX_ROUNDS = 4
+# An iteration has converged once it moves by this much in its natural unit: a chi-square, a degree of
+# freedom or a frame.
+CONVERGED = 1e-3
+# A central difference over this share of a value's spread gives a slope to about eight digits.
+DIFFERENCE_SHARE = 1e-4
 # Fewer frames, probes or samples than this along an axis support no derivative, and no statistic.
 FEW = 12
 
@@ -26,18 +42,18 @@ CHANCE_MARGIN = 4.0
 DECLARED_MARGIN = 2.0
 # Each derivative and each power makes a term a little less likely beforehand.
 COST_PER_ORDER = 1.0
-# In terms: a free curve is dearer than a whole cubic, so that it is the last resort.
-FREE_CURVE_COST = 4
 # A free curve also pays for each of its directions: above Akaike's 2, so that noise alone does not earn one.
 COST_PER_DIRECTION = 3.0
 # A built-in curve that no power hints at may mimic the error at a kink. It must win back its cost this often.
 CLEAR_CURVE = 2.0
-# Polynomials of a field up to this degree are the commonest laws: a formula must win by this misfit.
-COMMON_DEGREE, POLYNOMIAL_HEAD_START = 3, 6.0
+# Polynomials of a field up to this degree are the commonest laws. A formula needs strong evidence to win.
+COMMON_DEGREE = 3
+# Common terms have up to so many derivatives and powers. A solver's errors are of higher order.
+PLAIN_ORDER = 4
+# A law with up to the first number of parameters is short, and few laws have more than the second.
+FEW_PARAMETERS, MANY_PARAMETERS = 4, 8
 # A field whose mean is this many spreads from zero has powers too alike to fit, unless they are centred.
 FAR_FROM_ZERO = 5.0
-# A fitted origin costs as a term does: this much more for a field near zero, and less for one far from it.
-ORIGIN_PRESUMPTION = 6.0
 # Of equal spellings about a fitted origin, the one in which that origin is a state of rest is preferred.
 CONSTANT_SURCHARGE = 2 * COST_PER_ORDER
 
@@ -65,23 +81,20 @@ RESOLUTION = 5e-4
 # A lack of fit under this share is numerical. It sits at a few sharp places, where a false term easily
 # mimics it, so a term must remove this many times as much of it.
 NUMERICAL_SHARE, NUMERICAL_CAUTION = 0.02, 8.0
-# Noise may hide a solver's error of up to this share. Such errors are of higher order than the commonest
-# terms, which have up to so many derivatives and powers.
-HIDDEN_SHARE, PLAIN_ORDER = 0.01, 4
 # Prior deviation of a truncation error's coefficient, which is 0 for measurements and 1 for plain stencils.
 TRUNCATION_SPREAD = 0.5
 # Solvers take many steps a frame, so Euler's error is allowed this share. More would pass for diffusion.
 EULER_SHARE = 2.5e-3
 # Intervals take one of these multiples of that prior. Measurements have no such error, so any has a cost.
-NUISANCE_SCALES, NUISANCE_COST = (0.0, 0.03, 1.0), 6.0
+NUISANCE_SCALES = (0.0, 0.03, 1.0)
 SOLVER = "truncation error"
 
 # Laws that are only roughly true
 
 # A built-in law that leaves more than this share is one.
 ROUGH_SHARE = 0.04
-# Its terms must each lower the error of prediction by this part, in at least so many stretches of the record.
-WORTHWHILE_TERM, FEWEST_FOLDS = 0.1, 4
+# Its terms must each lower the error of prediction, in at least so many stretches of the record.
+FEWEST_FOLDS = 4
 
 # The design
 
@@ -89,46 +102,36 @@ WORTHWHILE_TERM, FEWEST_FOLDS = 0.1, 4
 OVERESTIMATED_NOISE = 0.4
 # A low-order stencil is taken when it lowers the misfit by this much, and its error has a coefficient near 1.
 STENCIL_EVIDENCE, STENCIL_TOLERANCE = 8.0, 0.25
-# Other windows are kept if the law's z score grows by this factor, which is beyond its scatter.
-WORTHWHILE_WINDOWS = 1.1
 # A term with less than this share may be the instrument's work.
 SMALL_TERM = 0.1
-# So may one with less than this share, if in the whole record it moves the field by under so many spreads.
-MINOR_TERM, SLOW_TERM = 0.5, 1.0
+# So may one with less than this share, if in the whole record it moves the field by less than its spread.
+MINOR_TERM = 0.5
 # About this share of the light commonly bleaches in a record.
 BLEACHED_SHARE = 0.2
 # The optics leave no more than this share unexplained.
 LARGEST_ARTEFACT = 0.2
-# With more parameters than this, a law of first order in time can mimic a few standing waves. It then brings
-# noise of its own, which hides its misfit: more than this share.
-FEW_PARAMETERS, LOOSE_SHARE = 4, 0.05
-# A source in time is tried if the variance that all points share is this part of what the law misses.
-SOURCE_REACH = 0.1
+# A law with many parameters may mimic standing waves, and hide a misfit of this share in its own noise.
+LOOSE_SHARE = 0.05
 # With more noise than this share of its spread, the rate blurs any bend of a transformation of it.
 NOISIEST_RATE = 0.15
 
 # Rivals
 
-# A rival's odds against the best law are better than one in twenty.
-RIVAL_MARGIN = 6.0
-# Dozens of terms could be added, and by chance one often comes that close. An added term bears this cost too.
-EXTENSION_COST = 4.0
+# So many supports of each size are tried as rivals, and so many rivals are listed.
+MAX_RIVALS = 12
 # A periodic record fits a delay plus any number of periods. Residuals within this factor are equally good.
 EQUAL_FIT = 1.3
-# Powers of a field act alike if its spread is under this share of its mean, as for a temperature in kelvin.
+# A field is narrow if it varies by under this share of its mean, as a temperature in kelvin does. Its powers
+# then act alike, and a formula about zero could fit it only by coincidence.
 NARROW_FIELD = 0.05
 # Hansen's J test rejects a rival, or a formula beside its spline, at this level. A dozen may be tested.
 RIVAL_LEVEL = 1e-3
 
 # Hypotheses that a user compares
 
-# Each free constant costs this much, so that a needless one wins by chance about once in seventy times.
-HYPOTHESIS_PARAMETER = 6.0
 # With a latent field, differences of misfit have about twice the variance that a known first state would
 # give.
 LATENT_CAUTION = 2.0
-# The odds against a law that leaves more than noise and discretisation explain.
-REJECTED_ODDS = 100.0
 # The best hypothesis is called the winner from this probability.
 WINNING_PROBABILITY = 0.95
 
@@ -150,7 +153,7 @@ LAWLESS_SHARE = sqrt(0.5)
 # Its residual, with all the noise that its terms bring, stays under this part of that variance. Otherwise
 # huge coefficients on columns of pure noise could hide any misfit.
 NOISIEST_LAW = 0.85
-# Solvers and sampling commonly leave this share, in no form that a term could take.
+# Solvers and sampling commonly leave this share, in no form that a term could take. Noise may hide it.
 DISCRETISATION_SHARE = 0.01
 # Stencils cannot be exact either: this part of a second-order stencil's error is allowed for the rest.
 TRUNCATION_SHARE = 0.2

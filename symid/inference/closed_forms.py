@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from symid.inference.choices import COMMON_DEGREE, RIVAL_MARGIN, ROUGH_SHARE
+from symid.inference.choices import COMMON_DEGREE, NEGLIGIBLE_SHARE, ROUGH_SHARE, STRONG_EVIDENCE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.formulas import RankedForm, best_formula, declared_formula
@@ -27,8 +27,6 @@ REFITS = 2
 MOST_STEPS, STEP_SHARE = 20, 0.4
 # A step may bend a formula from its linearisation by this share of its range. More is a pole or a runaway.
 LINEARISATION_ERROR = 0.05
-# Forms whose values differ by less than this share are one law in two spellings.
-SAME_CURVE = 1e-3
 
 
 class SymbolicFit(NamedTuple):
@@ -176,7 +174,7 @@ def rival_forms(fit: SymbolicFit, coverage: Coverage) -> list[OtherForm]:
             for form in others
             # A form with one more parameter often holds the best one as a special case, and is no rival.
             if form.complexity < best.complexity + 1
-            and form.score < best.score + RIVAL_MARGIN
-            and form.differs_from(best, coverage.marginals[shape.term].supported_points(), SAME_CURVE)
+            and form.score < best.score + STRONG_EVIDENCE
+            and form.differs_from(best, coverage.marginals[shape.term].supported_points(), NEGLIGIBLE_SHARE)
         ]
     return rivals

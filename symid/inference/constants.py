@@ -10,19 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
+from symid.inference.choices import FORBIDDING_COST
 from symid.inference.penalised import Gaussian
+from symid.operators.orthogonal import RANK_TOLERANCE, SPANNED
 from symid.symbolic.numeric import value_of
 
 Limits = Mapping[str, tuple[float, float]]
 
 # A constant may have any unit, so its first value is sought among these, 2% apart.
 MAGNITUDES = np.geomspace(1e-30, 1e30, 7001)
-# A relative singular value below this is rounding error, or that of a numerical derivative.
-INSEPARABLE = 1e-6
-# The conflict where no real constants give the numbers, as none give a negative K**m.
-IMPOSSIBLE = 1e6
-# Of the squared share by which a constant takes part in a direction that changes nothing.
-UNMOVED = 1e-8
+# A smaller relative singular value is rounding error: its square is below the rank tolerance of a Gram.
+INSEPARABLE = np.sqrt(RANK_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def _first_values(meanings: list[sympy.Expr], numbers: np.ndarray) -> dict[sympy
 def _whitener(covariance: np.ndarray) -> np.ndarray:
     scales = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
     variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    return (axes / np.sqrt(np.maximum(variances, INSEPARABLE**2))).T / scales
+    return (axes / np.sqrt(np.maximum(variances, RANK_TOLERANCE))).T / scales
 
 
 def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits: Limits) -> NamedConstants:
@@ -101,7 +99,8 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
         return whitener @ (np.array([value_of(meaning, at).real for meaning in every]) - numbers)
 
     if not np.isfinite(misses(start / scales)).all():
-        return NamedConstants(fitted, {}, {}, conflict=IMPOSSIBLE, freedom=1)
+        # No real constants give the numbers, as none give a negative K**m.
+        return NamedConstants(fitted, {}, {}, conflict=FORBIDDING_COST, freedom=1)
     found = least_squares(misses, start / scales, "3-point", (low / scales, high / scales), x_scale="jac")
     relative = np.linalg.solve(whitener, found.jac)
     relative /= np.maximum(np.linalg.norm(relative, axis=1, keepdims=True), np.finfo(float).tiny)
@@ -117,7 +116,7 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
     is_held |= found.active_mask != 0
     is_tied = rank < len(places) or is_held.any()
     tied = Gaussian(fitted.mean + following @ found.fun, moved @ fitted.covariance @ moved.T, fitted.freedom)
-    is_known = np.sum(axes[rank:] ** 2, axis=0) < UNMOVED
+    is_known = np.sum(axes[rank:] ** 2, axis=0) < np.sqrt(SPANNED)
     names = np.array([symbol.name for symbol in symbols])
     return NamedConstants(
         tied if is_tied else fitted,

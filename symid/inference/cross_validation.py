@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.choices import FEWEST_FOLDS, WORTHWHILE_TERM
-from symid.inference.estimate import FORBIDDING_COST, Estimate
+from symid.inference.choices import FEWEST_FOLDS, FORBIDDING_COST, WORTHWHILE_GAIN
+from symid.inference.estimate import Estimate
 from symid.inference.gmm import least_squares
 from symid.inference.prior import Support
 
@@ -37,7 +37,7 @@ def cross_validated(estimate: Estimate, folds: np.ndarray) -> Estimate:
         losses = {column: _errors(folds, [c for c in kept if c != column]) - errors for column in kept}
         # What a term surely gains: a standard error less than over all folds.
         gains = {column: own.sum() - own.std(ddof=1) * np.sqrt(len(own)) for column, own in losses.items()}
-        weak = [column for column in kept if gains[column] < WORTHWHILE_TERM * errors.sum()]
+        weak = [column for column in kept if gains[column] < WORTHWHILE_GAIN * errors.sum()]
         if not weak:
             break
         kept.remove(min(weak, key=lambda column: losses[column].sum()))

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from symid.inference.choices import DEVIATIONS_FOR_95, EQUAL_FIT, RIVAL_MARGIN
+from symid.inference.choices import CONVERGED, DEVIATIONS_FOR_95, EQUAL_FIT, STRONG_EVIDENCE
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
 from symid.inference.posterior import OtherDelay
 
 # Minima of the scan that are refined: the true one may fall between two points and look shallow.
 REFINED_MINIMA = 5
-# In frames: far below any delay's uncertainty under noise, and enough for five digits on clean data.
-TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,12 +55,12 @@ def profile_delay(
     bends = np.maximum(before + after - 2 * misfits[dips], np.finfo(float).tiny)
     for dip in dips[np.argsort(misfits[dips] - (after - before) ** 2 / (8 * bends))][:REFINED_MINIMA]:
         bounds = (max(delays[dip] - spacing, frame), min(delays[dip] + spacing, delays[-1]))
-        minima.append(minimize_scalar(misfit, bounds=bounds, options={"xatol": TOLERANCE * frame}))
+        minima.append(minimize_scalar(misfit, bounds=bounds, options={"xatol": CONVERGED * frame}))
 
     def handicap(residual: float) -> float:
-        return float(RIVAL_MARGIN * np.log(residual / min(m.fun for m in minima)) / np.log(EQUAL_FIT))
+        return float(STRONG_EVIDENCE * np.log(residual / min(m.fun for m in minima)) / np.log(EQUAL_FIT))
 
-    best, *rivals = sorted((m for m in minima if handicap(m.fun) <= RIVAL_MARGIN), key=lambda m: m.x)
+    best, *rivals = sorted((m for m in minima if handicap(m.fun) <= STRONG_EVIDENCE), key=lambda m: m.x)
     sides = [min(max(best.x + side * frame / 2, frame / 2), delays[-1]) for side in (-1, 1)]
     rows = moments_at(best.x)[0].effective_rows
     curvature = rows * (sum(map(misfit, sides)) / best.fun - 2) / (frame / 2) ** 2
@@ -71,7 +69,7 @@ def profile_delay(
     return DelayProfile(
         name,
         float(best.x),
-        max(float(half_width), TOLERANCE * frame),
+        max(float(half_width), CONVERGED * frame),
         np.sort(tried),
         np.array([*misfits, *(m.fun for m in minima)])[np.argsort(tried)],
         tuple(OtherDelay(max(handicap(m.fun) - handicap(best.fun), 0), name, float(m.x)) for m in rivals),

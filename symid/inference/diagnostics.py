@@ -17,10 +17,9 @@ from symid.inference.choices import (
     MINOR_TERM,
     MISFIT_LEVEL,
     NARROW_FIELD,
-    RIVAL_MARGIN,
-    SLOW_TERM,
     SMALL_TERM,
     SOLVER,
+    STRONG_EVIDENCE,
 )
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Coverage
@@ -138,7 +137,7 @@ class Diagnostics:
         others = [term for term in dictionary.curves if dictionary.terms[term].instrument_only]
         wider = selector.best(allowed | is_new, dictionary.selectable_curves + others, present.atoms)
         gain = present.misfit - wider.misfit
-        if wider.score > present.score - RIVAL_MARGIN / 2 or gain < estimate.prior.costs.min():
+        if wider.score > present.score - STRONG_EVIDENCE / 2 or gain < estimate.prior.costs.min():
             return []
         powers = [self.as_term(atom) for atom in wider.atoms if not allowed[atom]]
         return powers + [dictionary.terms[term] for term in wider.curves if term in others]
@@ -232,9 +231,7 @@ class Diagnostics:
             effect = size * self.coverage.duration ** lhs.orders[0]
             mean, spread = self.coverage.means[lhs.field].real, self.coverage.spreads[lhs.field]
             is_light = self._may_be_a_movie(lhs.field)
-            limit = max(
-                SLOW_TERM * spread * (atom in minor), BLEACHED_SHARE * mean * is_light * (len(sizes) > 1)
-            )
+            limit = max(spread * (atom in minor), BLEACHED_SHARE * mean * is_light * (len(sizes) > 1))
             return bool(lhs.orders[0] and effect < limit)
 
         return [

@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 from natsort import natsort_keygen
 
+from symid.inference.choices import COMMON_DEGREE
 from symid.operators.splines import PENALTY_ORDER, LineBasis, SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.flux_form import Feature, Piece, centred, convolved, lower, lower_lhs
@@ -25,8 +26,6 @@ Exponents = tuple[int, ...]
 # By the name of a field or coordinate. Those that are absent are zero.
 Origins = Mapping[str, float]
 
-# Mixed powers past cubic are left to the splines.
-SURFACE_DEGREE = 3
 
 _natural = natsort_keygen()
 
@@ -112,8 +111,8 @@ def _exponents(term: Term) -> list[Exponents]:
         return []
     if term.arity < 2:
         return [(power,) for power in range(term.degree + 1)] if term.arity else [()]
-    every = product(range(SURFACE_DEGREE + 1), repeat=term.arity)
-    return sorted((e for e in every if sum(e) <= SURFACE_DEGREE or max(e) < PENALTY_ORDER), key=sum)
+    every = product(range(COMMON_DEGREE + 1), repeat=term.arity)
+    return sorted((e for e in every if sum(e) <= COMMON_DEGREE or max(e) < PENALTY_ORDER), key=sum)
 
 
 @cache

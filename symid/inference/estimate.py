@@ -8,7 +8,8 @@ import numpy as np
 from symid.inference.choices import (
     ALIKE_NOISE,
     CLEAR_CURVE,
-    HIDDEN_SHARE,
+    DISCRETISATION_SHARE,
+    FORBIDDING_COST,
     MAX_ROUNDS,
     NUMERICAL_CAUTION,
     NUMERICAL_SHARE,
@@ -25,9 +26,6 @@ from symid.inference.prior import Prior, Support, complexity_of, prior_of
 from symid.inference.selection import Selector
 from symid.inference.subsets import Subset
 from symid.inference.ties import parts_of_tie, untied
-
-# More than any misfit, and yet a number to the search.
-FORBIDDING_COST = 1e14
 
 
 @dataclass(frozen=True)
@@ -177,7 +175,7 @@ class Estimate:
         hidden = (moments.noise_allowance - 1) * moments.gram.noise_residual(coefficients)
         if not hidden or len(plain) == len(support.atoms):
             return support, whitened
-        stricter = moments.whitened(min(hidden, HIDDEN_SHARE**2 * moments.signal))
+        stricter = moments.whitened(min(hidden, DISCRETISATION_SHARE**2 * moments.signal))
         selector, present = self.selector(stricter), np.isin(np.arange(len(columns)), support.atoms)
         atoms = tuple(sorted(plain.union(selector.search(support.curves).polish(support.atoms, present))))
         if atoms == support.atoms or stricter.discrepancy < whitened.discrepancy:

@@ -13,9 +13,9 @@ import sympy
 from symid.forms import ARGUMENT, Form, fitted_template, rank_forms
 from symid.inference.choices import (
     COMMON_DEGREE,
-    ORIGIN_PRESUMPTION,
-    POLYNOMIAL_HEAD_START,
+    NARROW_FIELD,
     RIVAL_LEVEL,
+    STRONG_EVIDENCE,
     UNSEEN_DISCREPANCY,
 )
 from symid.inference.estimate import Estimate
@@ -35,8 +35,6 @@ GRID_POINTS = 220
 LEAST_DENSITY = 0.05
 # Just enough smoothing to settle splines that lie beyond the grid.
 PROJECTION_SMOOTHING = 1e-9
-# From further than this many ranges of the data, a form about zero could only fit by a coincidence of phase.
-REACH_OF_ZERO = 20.0
 _KINKS = (sympy.Abs, sympy.Max, sympy.Min, sympy.Piecewise)
 
 
@@ -157,9 +155,9 @@ def best_formula(
     forms: list[tuple[Form, float]] = []
     (centre,) = estimate.dictionary.origins_of_arguments(term, estimate.dictionary.centres)
     # Far from zero, most forms need an origin amid the data. Arrhenius' law or a template needs the true one.
-    is_zero_in_reach = abs(centre) < REACH_OF_ZERO * np.ptp(grid) or bool(templates)
+    is_zero_in_reach = np.ptp(grid) > NARROW_FIELD * abs(centre) or bool(templates)
     for origin in dict.fromkeys([centre, 0.0] if is_zero_in_reach else [centre]):
-        surcharge = ORIGIN_PRESUMPTION if origin and is_zero_in_reach else 0.0
+        surcharge = STRONG_EVIDENCE if origin and is_zero_in_reach else 0.0
         found = rank_forms(
             grid - origin,
             matrix @ transfer,
@@ -184,7 +182,7 @@ def best_formula(
         if degree > COMMON_DEGREE:
             score += penalty * (degree - COMMON_DEGREE) / 2
         elif derivatives_in(*estimate.dictionary.terms[term].parts[0].arguments):
-            score -= POLYNOMIAL_HEAD_START
+            score -= STRONG_EVIDENCE
         expression = polynomial.expression("", list(map(sympy.Float, theta)), theta)
         ranked = sorted(
             [*ranked, RankedForm("polynomial", expression, misfit, size, score, *polynomial.origins)],

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from symid.inference.choices import HYPOTHESIS_PARAMETER, REJECTED_ODDS, RIVAL_LEVEL
+from symid.inference.choices import RIVAL_LEVEL, STRONG_EVIDENCE, TEST_LEVEL
 from symid.inference.estimate import Estimate
 from symid.inference.posterior import Posterior
 from symid.inference.prior import Support
@@ -38,7 +38,7 @@ def cost_of(posterior: Posterior) -> float:
     free += sum(
         bool(terms[s.term].arity) and terms[s.term].name not in formulas for s in posterior.law.shapes
     )
-    return HYPOTHESIS_PARAMETER * free + named.conflict
+    return STRONG_EVIDENCE * free + named.conflict
 
 
 def log_odds_against(posterior: Posterior) -> float:
@@ -54,7 +54,7 @@ def log_odds_against(posterior: Posterior) -> float:
         for atom in np.flatnonzero(~dictionary.selectable_atoms).tolist()
         if dictionary.term_of(atom).instrument_only and not found.summands((atom,)) <= present
     ]
-    bases = [(support.atoms, 0.0), *((base, HYPOTHESIS_PARAMETER) for base in support.one_atom_fewer)]
+    bases = [(support.atoms, 0.0), *((base, STRONG_EVIDENCE) for base in support.one_atom_fewer)]
     handicaps = [
         search.misfit(base)
         - search.gains(base)[others]
@@ -65,5 +65,5 @@ def log_odds_against(posterior: Posterior) -> float:
     ]
     is_rejected = not found.is_law or found.is_incomplete or posterior.law.conflict_chance < RIVAL_LEVEL
     return float(
-        logsumexp([*(-np.concatenate(handicaps) / 2), np.log(REJECTED_ODDS) if is_rejected else -np.inf])
+        logsumexp([*(-np.concatenate(handicaps) / 2), -np.log(TEST_LEVEL) if is_rejected else -np.inf])
     )

@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from scipy.special import chdtrc
 
-from symid.inference.choices import DEVIATIONS_FOR_95
+from symid.inference.choices import DEVIATIONS_FOR_95, NEGLIGIBLE_SHARE
 from symid.inference.constants import NamedConstants, named_constants
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -20,8 +20,8 @@ from symid.operators.orthogonal import SPANNED, orthonormal
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.library import Part
 
-# A change of the law is noticed when it is this many deviations, and this share of the left side.
-NOTICED_DEVIATIONS, NOTICED_SHARE = 10.0, 1e-3
+# A change of the law is noticed when it is this many deviations, and no negligible share of the left side.
+NOTICED_DEVIATIONS = 10.0
 
 
 @dataclass(frozen=True)
@@ -222,7 +222,7 @@ class Law:
         """How far each parameter may move, with the others fixed, before the law is noticeably another."""
         sizes = np.linalg.norm(self._matrix @ self._directions, axis=0)
         left = float(np.linalg.norm(self._matrix @ self.estimate.moments.lhs))
-        return max(NOTICED_DEVIATIONS, NOTICED_SHARE * left) / np.where(sizes > 0, sizes, 1.0)
+        return max(NOTICED_DEVIATIONS, NEGLIGIBLE_SHARE * left) / np.where(sizes > 0, sizes, 1.0)
 
     def place(self, shape: Shape) -> slice:
         """Where a shape's parameters stand among all."""

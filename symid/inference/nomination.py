@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import COMMON_DEGREE, FEW_PARAMETERS, PLAIN_ORDER
+from symid.inference.choices import (
+    COMMON_DEGREE,
+    FEW_PARAMETERS,
+    MANY_PARAMETERS,
+    PLAIN_ORDER,
+    WORTHWHILE_GAIN,
+)
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.prior import Support, complexity_of
 
 # Derivatives plus powers: up to u_xx, up to u_xxx, and up to u_xxxx.
 COMPLEXITIES = (PLAIN_ORDER - 1, PLAIN_ORDER, PLAIN_ORDER + 1)
-# Of the laws with at most so many terms, the best of each length is nominated.
-LONGEST = 8
-# A nominee leaves at most this share of what the best support explains.
-NEARLY = 0.1
-# It also leaves under this many times the noise's misfit: a field that other terms bent costs a true law no
-# more.
+# A field that other terms have bent costs a true law no more than this many times the noise's misfit.
 BENT_FIELD = 3.0
 # Factors on the cost of every term.
 DEARER = (3.0, 30.0)
@@ -55,12 +56,12 @@ def simple_proposals(estimate: Estimate) -> Iterator[Proposal]:
     selector, dictionary = estimate.selector(estimate.for_selection), estimate.dictionary
     best, none = selector.best(dictionary.selectable_atoms, []), selector.scored((), {})
     excess = min(
-        NEARLY * (none.misfit - best.misfit),
+        WORTHWHILE_GAIN * (none.misfit - best.misfit),
         BENT_FIELD * estimate.moments.gram.noise_residual(estimate.moments.lhs),
     )
     for allowed in (*(plain_atoms(dictionary, n) for n in COMPLEXITIES), dictionary.selectable_atoms):
         search = selector.search({})
-        search.explore(allowed, longest := min(best.size + 1, LONGEST))
+        search.explore(allowed, longest := min(best.size + 1, MANY_PARAMETERS))
         by_length = [
             [atoms for atoms in sorted({(), *search.seen}) if len(atoms) == n] for n in range(longest + 1)
         ]

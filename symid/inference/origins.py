@@ -10,15 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import CONSTANT_SURCHARGE, ORIGIN_PRESUMPTION
+from symid.inference.choices import (
+    CONSTANT_SURCHARGE,
+    CONVERGED,
+    FORBIDDING_COST,
+    MAX_ROUNDS,
+    STRONG_EVIDENCE,
+)
 from symid.inference.dictionary import Origins
-from symid.inference.estimate import FORBIDDING_COST, Estimate
+from symid.inference.estimate import Estimate
 from symid.inference.prior import Support, parameter_cost
 from symid.inference.subsets import Subset, SubsetSearch
 from symid.operators.orthogonal import orthonormal
 
-# From a root, Gauss-Newton doubles the digits with each step. A gain under the second figure is rounding.
-REFINEMENTS, SETTLED = 4, 1e-3
 # The best origin of one field shows only once the next has its own, so several are followed.
 FOLLOWED = 6
 # A coefficient that is rounding error has roots beyond this, whose fifth powers, squared, would overflow.
@@ -70,7 +74,7 @@ class _Family:
 
     def _presumption(self, name: str) -> float:
         """Near zero, the natural origin is presumed. Far from it, a fitted one is."""
-        return -ORIGIN_PRESUMPTION if name in self.dictionary.centres else ORIGIN_PRESUMPTION
+        return -STRONG_EVIDENCE if name in self.dictionary.centres else STRONG_EVIDENCE
 
     def _slopes(self, origins: Origins, places: Subset) -> dict[str, np.ndarray]:
         """For each fitted origin, what a change of it does that the atoms and earlier origins cannot."""
@@ -97,14 +101,14 @@ class _Family:
 
     def refined(self, origins: Origins, places: Subset) -> Origins:
         """With each origin that is not zero at its best for these atoms."""
-        for _ in range(REFINEMENTS):
+        for _ in range(MAX_ROUNDS):
             if not (slopes := self._slopes(origins, places)):
                 break
             steps = _solution(np.column_stack(list(slopes.values())), self.target).tolist()
             moved = {**origins, **{name: origins[name] + s for name, s in zip(slopes, steps, strict=True)}}
             if (
                 max(map(abs, steps)) > FARTHEST
-                or not self.misfit(moved, places) < self.misfit(origins, places) - SETTLED
+                or not self.misfit(moved, places) < self.misfit(origins, places) - CONVERGED
             ):
                 break
             origins = moved

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symid.inference.choices import CONVERGED
 from symid.operators.orthogonal import SPANNED
 
 # The Fellner-Schall update gains about a digit in three rounds, and a smoothing weight needs one digit.
 SMOOTHING_ROUNDS = 25
-# A curve with less freedom left than this is its unpenalised part, and further smoothing changes nothing.
-SETTLED_FREEDOM = 1e-3
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,8 @@ def penalised_fit(design: np.ndarray, target: np.ndarray, roughness: Sequence[np
         theta = -root @ upper[:, -1]
         freedom = 1 - precision * np.sum(root**2, axis=1)
         for members in penalised:
-            if freedom[members].sum() > SETTLED_FREEDOM:
+            if freedom[members].sum() > CONVERGED:
                 energy = float(precision[members] @ theta[members] ** 2)
-                precision[members] *= freedom[members].sum() / max(energy, SETTLED_FREEDOM**2)
+                precision[members] *= freedom[members].sum() / max(energy, CONVERGED**2)
     spread = np.eye(len(keep))[:, keep] / norms[:, None]
     return Gaussian(spread @ theta, spread @ root @ (spread @ root).T, float(freedom.sum()))

@@ -9,10 +9,10 @@ import sympy
 
 from symid.inference.choices import (
     CHANCE_MARGIN,
+    COMMON_DEGREE,
     COST_PER_DIRECTION,
     COST_PER_ORDER,
     DECLARED_MARGIN,
-    FREE_CURVE_COST,
 )
 from symid.inference.dictionary import Atom, Dictionary, Origins
 from symid.inference.gmm import Gram
@@ -145,7 +145,8 @@ def prior_of(dictionary: Dictionary, gram: Gram | None) -> Prior:
     for term, curve in dictionary.curves.items():
         owned = dictionary.owned_parameters(term)
         own_atoms = tuple(index for index, atom in enumerate(dictionary.atoms) if atom.term == term)
-        cost = FREE_CURVE_COST * parameter_cost(dictionary, dictionary.terms[term].instrument_only)
+        # A free curve is the last resort, so it costs as much as all the terms of a common polynomial.
+        cost = (COMMON_DEGREE + 1) * parameter_cost(dictionary, dictionary.terms[term].instrument_only)
         vectors = on_the_right(dictionary, term, curve.columns(dictionary.size)[:, owned], gram)
         curves[term] = FreeCurve(vectors, curve.roughness[owned], own_atoms, cost)
     return Prior(dictionary.fixed, atoms, costs, curves, dictionary.centres)

@@ -6,9 +6,17 @@ from heapq import nsmallest
 
 import numpy as np
 
-from symid.inference.choices import EXTENSION_COST, RIVAL_LEVEL, RIVAL_MARGIN
+from symid.inference.choices import (
+    CHANCE_MARGIN,
+    DOMINANCE,
+    FEW_PARAMETERS,
+    FORBIDDING_COST,
+    MAX_RIVALS,
+    RIVAL_LEVEL,
+    STRONG_EVIDENCE,
+)
 from symid.inference.diagnostics import Diagnostics
-from symid.inference.estimate import FORBIDDING_COST, Estimate
+from symid.inference.estimate import Estimate
 from symid.inference.gmm import largest_misfit
 from symid.inference.posterior import OtherTerms
 from symid.inference.prior import Support
@@ -16,19 +24,13 @@ from symid.inference.selection import Selector
 
 # One drift or decay fits any travelling wave or single mode, and the true law may have up to this many more.
 LONGER_THAN_ONE_TERM = 2
-# At most so many terms are tried in the place of one. Any more are a series, and no rival law.
-STAND_INS = 4
-# Subsets of each size that are judged by their own noise, and rivals that are listed.
-JUDGED, LISTED = 12, 12
 # So many rivals of a one-term law get their own weights, if their misfit is within this factor of chance.
 RETRIALS, RETRIAL_FACTOR = 8, 4.0
-# Beside a law of several terms, a support whose misfit is this many times larger is not looked at.
-HOPELESS_FACTOR = 10.0
 
 
 def _needs_every_term(selector: Selector, rival: Support) -> bool:
     misfits = (selector.scored(atoms, rival.curves).misfit for atoms in rival.one_atom_fewer)
-    return all(misfit > rival.misfit + RIVAL_MARGIN for misfit in misfits)
+    return all(misfit > rival.misfit + STRONG_EVIDENCE for misfit in misfits)
 
 
 def _with_instruments(estimate: Estimate) -> Estimate:
@@ -62,13 +64,13 @@ def _nearby(selector: Selector, best: Support, allowed: np.ndarray, is_plain: bo
     search.polish(best.atoms, allowed)
     near = set(search.seen)
     for atom, others in zip(best.atoms, best.one_atom_fewer, strict=True):
-        near.add(search.polish(others, allowed & (places != atom), len(others) + STAND_INS))
+        near.add(search.polish(others, allowed & (places != atom), len(others) + FEW_PARAMETERS))
     longest = size + (LONGER_THAN_ONE_TERM if is_plain else 1)
     search.explore(allowed & ~np.isin(places, best.atoms), longest)
     strangers = [subset for subset in search.seen if set(subset).isdisjoint(best.atoms)]
     for length in range(1, longest + 1) if size else ():
-        near.update(nsmallest(JUDGED, (s for s in strangers if len(s) == length), key=search.score))
-    hopeless = np.inf if is_plain else HOPELESS_FACTOR * (best.misfit + len(selector.matrix))
+        near.update(nsmallest(MAX_RIVALS, (s for s in strangers if len(s) == length), key=search.score))
+    hopeless = np.inf if is_plain else DOMINANCE * (best.misfit + len(selector.matrix))
     scored = [
         selector.scored(atoms, best.curves) for atoms in sorted(near) if search.misfit(atoms) < hopeless
     ]
@@ -114,15 +116,15 @@ class RivalSearch:
             if is_builtin and summands & own and (len(rival.atoms) > len(best.atoms) or summands > own):
                 # A longer law that the data asks for is named as missing.
                 continue
-            handicap = rival.score - score + (EXTENSION_COST if summands > own else 0)
+            handicap = rival.score - score + (CHANCE_MARGIN if summands > own else 0)
             is_stranger = not summands & own
             if (
                 is_stranger
-                and rival.misfit - best.misfit < RIVAL_MARGIN
+                and rival.misfit - best.misfit < STRONG_EVIDENCE
                 and _needs_every_term(selector, rival)
             ):
                 handicap = min(handicap, max(rival.misfit - best.misfit, 0))
-            if summands != own and handicap < RIVAL_MARGIN:
+            if summands != own and handicap < STRONG_EVIDENCE:
                 self._found.setdefault(summands, OtherTerms(handicap, rival))
             elif is_stranger and rival.misfit < RETRIAL_FACTOR * len(selector.matrix):
                 self._in_reach.append(rival)
@@ -156,4 +158,4 @@ class RivalSearch:
 
     @property
     def rivals(self) -> list[OtherTerms]:
-        return sorted(self._found.values(), key=lambda rival: rival.support.score)[:LISTED]
+        return sorted(self._found.values(), key=lambda rival: rival.support.score)[:MAX_RIVALS]

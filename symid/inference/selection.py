@@ -5,6 +5,7 @@ from heapq import nsmallest
 
 import numpy as np
 
+from symid.inference.choices import MANY_PARAMETERS
 from symid.inference.prior import Prior, Support
 from symid.inference.subsets import Subset, SubsetSearch
 from symid.operators.orthogonal import orthonormal
@@ -12,8 +13,8 @@ from symid.operators.orthogonal import orthonormal
 # A curve is worth a search of its own once it wins back this share of its cost with the terms as they
 # are. So many are tried in each turn.
 PROMISING_SHARE, CURVE_TRIALS = 0.6, 3
-# So many subsets of each size, up to this size, are judged by their own noise.
-FINALISTS, FINALIST_SIZES = 2, 8
+# So many subsets of each size are judged by their own noise.
+FINALISTS = 2
 
 
 class Selector:
@@ -52,7 +53,7 @@ class Selector:
         start = tuple(atom for atom in start if allowed[atom])
         best = search.best(allowed, [start])
         finalists = {best, start}
-        for size in range(1, min(len(best), FINALIST_SIZES) + 1):
+        for size in range(1, min(len(best), MANY_PARAMETERS) + 1):
             finalists.update(
                 nsmallest(FINALISTS, (s for s in search.seen if len(s) == size), key=search.score)
             )

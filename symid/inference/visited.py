@@ -5,6 +5,7 @@ from math import floor
 
 import numpy as np
 import sympy
+from scipy.constants import golden_ratio
 
 from symid.inference.choices import FAR_FROM_ZERO
 from symid.inference.dictionary import Dictionary
@@ -22,8 +23,6 @@ QUANTILES = 1001
 STATES = 64
 # An image whose mean is more than so many times its spread shows nothing.
 FAINTEST_CONTRAST = 30.0
-# Steps of the golden ratio never fall in time with a grid.
-GOLDEN_RATIO = (1 + np.sqrt(5)) / 2
 
 
 def may_be_light(mean: float, spread: float) -> bool:
@@ -57,8 +56,9 @@ def states_of(library: Library, sample: Sampler) -> dict[str, np.ndarray]:
     symbols = {name: FieldDerivative.of(name, none) for name in scope.fields}
     symbols |= {name: sympy.Symbol(name) for name in (*scope.axes, *scope.controls) if name in used}
     samples = {name: sample(symbol) for name, symbol in symbols.items()}
+    # Steps of the golden ratio never fall in time with a grid.
     return {
-        name: values[(np.arange(STATES) * GOLDEN_RATIO % 1 * len(values)).astype(int)]
+        name: values[(np.arange(STATES) * golden_ratio % 1 * len(values)).astype(int)]
         for name, values in samples.items()
     }
 

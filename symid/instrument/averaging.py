@@ -17,7 +17,7 @@ from scipy.sparse.linalg import matrix_power
 
 from symid.data.scattered import axes_of
 from symid.errors import InputError
-from symid.inference.choices import DEVIATIONS_FOR_95, LEVEL_UNCERTAINTY, NUISANCE_COST, SIGNIFICANT
+from symid.inference.choices import DEVIATIONS_FOR_95, LEVEL_UNCERTAINTY, SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.nuisance import NuisanceBlock
 from symid.instrument.effect import Effect, EffectRecord, GridAxis, Sampling, nonnegative
 from symid.symbolic.field_derivatives import carried_out, derivatives_in
@@ -117,7 +117,7 @@ class Averaging(Effect):
             return None
         if declared:
             return NuisanceBlock(self.name, (Feature(pieces),), (LEVEL_UNCERTAINTY,), mean=1.0)
-        optional = (Feature(pieces),), (self.prior_variance,), 0.0, 0.0, (0.0, 1.0), NUISANCE_COST
+        optional = (Feature(pieces),), (self.prior_variance,), 0.0, 0.0, (0.0, 1.0), STRONG_EVIDENCE
         return NuisanceBlock(self.name, *optional, is_positive=True)
 
     def applied(self, values: np.ndarray, axes: Sequence[GridAxis]) -> np.ndarray:

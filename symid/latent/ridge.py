@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import DEVIATIONS_FOR_95, RIVAL_MARGIN
+from symid.inference.choices import DEVIATIONS_FOR_95, STRONG_EVIDENCE
 from symid.inference.moments import Moments
 from symid.latent.candidate import LatentCandidate
 from symid.latent.evidence import family_of
@@ -61,7 +61,7 @@ def _walk(start: LatentCandidate, place: int, half_width: float) -> Iterator[Lat
         except np.linalg.LinAlgError:
             return
         law, reached = replace(start, assimilation=found), distance
-        if law.score > start.score + RIVAL_MARGIN:
+        if law.score > start.score + STRONG_EVIDENCE:
             return
         yield law
 

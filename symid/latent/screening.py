@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 from tqdm import tqdm
 
-from symid.inference.choices import RIVAL_MARGIN
+from symid.inference.choices import STRONG_EVIDENCE
 from symid.inference.nomination import Proposal, proposal_of, simple_proposals
 from symid.inference.prior import Support
 from symid.inference.rivals import nearby_supports
@@ -51,7 +51,7 @@ def proposals_near(best: LatentCandidate) -> Iterator[Proposal]:
     yield from (proposal for proposal in simple if best.prior.cost_of(proposal.support) < best.cost)
     near = [(other.score - e.scored.score, e, other) for e in estimates for other in nearby_supports(e)]
     for handicap, estimate, support in sorted(near, key=lambda entry: entry[0]):
-        if handicap < 2 * RIVAL_MARGIN:
+        if handicap < 2 * STRONG_EVIDENCE:
             yield proposal_of(estimate, support)
 
 

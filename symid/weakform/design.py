@@ -7,6 +7,7 @@ from math import ceil, prod
 import numpy as np
 
 from symid.errors import InputError
+from symid.inference.choices import DISCRETISATION_SHARE
 from symid.observation.noise import Noise
 from symid.observation.run import Run
 from symid.observation.samples import Domain
@@ -57,11 +58,8 @@ def requirements_of(libraries: Iterable[Library], windows: bool, accuracy: int |
 
 
 MAX_ACCURACY = 8
-# Stencils may take this share of a bounded axis. Where accuracy matters more than points, they may
-# take up to SHORT_AXIS_ALLOWANCE points of a short one.
-MARGIN_SHARE, SHORT_AXIS_ALLOWANCE = 0.2, 8
-# Windows are chosen as if there were this much noise at least: in finer detail, stencils and solvers err.
-WINDOW_NOISE_FLOOR = 1e-2
+# Stencils may take this share of a bounded axis.
+MARGIN_SHARE = 0.2
 # A window's standard deviation times the wavenumber at which the signal meets the noise.
 WIDTH_TIMES_BAND = 2.0
 # Below this width a sampled window is no low-pass filter.
@@ -126,7 +124,8 @@ def with_stencils(
             "but the derivatives and shifts of "
             f"the ansatz need {least + 1}. Record more points, or ask for a lower order."
         )
-    allowance = max(size * MARGIN_SHARE, min(size - 3, SHORT_AXIS_ALLOWANCE) if is_clean or axis else 0)
+    # Where accuracy matters more than points, a short axis gives up what the best first difference takes.
+    allowance = max(size * MARGIN_SHARE, min(size - 3, MAX_ACCURACY) if is_clean or axis else 0)
     # Points that a delay takes are lost at any accuracy, so they do not count against it.
     allowance = size - 1 if domain.periodic[axis] else min(allowance + max(least - 4, 0), size - 1)
     if requirements.accuracy:
@@ -200,7 +199,8 @@ def design_for(run: Run, requirements: Requirements) -> Design:
         levels = {
             name: noise[name].variance * sum(noise[name].correlation_filter[index]) ** 2 for name in fields
         }
-        floors = {name: max(levels[name], (WINDOW_NOISE_FLOOR * spreads[name]) ** 2) for name in fields}
+        # Detail below the error of stencils and solvers counts as noise.
+        floors = {name: max(levels[name], (DISCRETISATION_SHARE * spreads[name]) ** 2) for name in fields}
         bands.append(_band(fields, floors, index, domain))
         widest = (VARYING_WIDTH_SHARE if index in requirements.varying else MAX_WIDTH_SHARE) * count
         width = max(min(requirements.stretch * min(WIDTH_TIMES_BAND / bands[-1], widest), widest), MIN_WIDTH)

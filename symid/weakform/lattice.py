@@ -7,13 +7,15 @@ from operator import iadd
 
 import numpy as np
 import sympy
+from scipy.constants import golden_ratio
 
-from symid.inference.visited import GOLDEN_RATIO
+from symid.inference.choices import DIFFERENCE_SHARE
 from symid.operators.stencils import central_weights
 from symid.symbolic.field_derivatives import FieldDerivative, Orders, derivatives_in
 from symid.symbolic.flux_form import Integrand
 from symid.symbolic.numeric import value_of
 from symid.weakform.block import Block, IntegrandKey
+from symid.weakform.design import MAX_ACCURACY
 from symid.weakform.integrands import directions, evaluate
 
 # Dozens of points for each of a hundred columns: the covariance is then good to a few per cent.
@@ -21,10 +23,6 @@ MIN_LATTICE_POINTS = 8000
 # With 1 to 4 axes: the points for each row, so that a column that lives on a few rows is not missed, and the
 # most in all. Many axes have few rows each, and the errors along one repeat along all the others.
 POINTS_PER_ROW, MAX_LATTICE_POINTS = (3, 3, 5, 25), (32_000, 32_000, 32_000, 80_000)
-# An axis this short is kept whole, since its points play different roles in a stencil.
-WHOLE_AXIS = 9
-# A central difference over this share of a value's spread gives the sensitivity to about eight digits.
-DIFFERENCE_SHARE = 1e-4
 
 # The arguments of `Lattice.sensitivity`.
 Sensitivity = tuple[IntegrandKey, FieldDerivative, complex, Orders]
@@ -34,12 +32,13 @@ def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
     """Edges, along each axis, of the lattice's cells, spread like the rows."""
     kind = min(len(shape), len(POINTS_PER_ROW)) - 1
     room = float(np.clip(POINTS_PER_ROW[kind] * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS[kind]))
-    counts = list(shape)
-    waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > WHOLE_AXIS, shape[axis] / rows[axis]))
+    # An axis no longer than a stencil is kept whole, since its points play different roles in it.
+    counts, stencil = list(shape), len(central_weights(1, MAX_ACCURACY))
+    waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > stencil, shape[axis] / rows[axis]))
     while waiting:
         density = (room / prod(rows[axis] for axis in waiting)) ** (1 / len(waiting))
         axis = waiting.pop(0)
-        counts[axis] = min(shape[axis], max(WHOLE_AXIS, round(density * rows[axis])))
+        counts[axis] = min(shape[axis], max(stencil, round(density * rows[axis])))
         room /= counts[axis]
     return [np.arange(count + 1) * size // count for size, count in zip(shape, counts, strict=True)]
 
@@ -51,7 +50,7 @@ class Lattice:
         self.block = block
         self.cells = _cells(block.shape, [axis.rows for axis in block.axes])
         self.points = [
-            edges[:-1] + ((np.arange(len(edges) - 1) * GOLDEN_RATIO + 0.5) % 1 * np.diff(edges)).astype(int)
+            edges[:-1] + ((np.arange(len(edges) - 1) * golden_ratio + 0.5) % 1 * np.diff(edges)).astype(int)
             for edges in self.cells
         ]
         self.volumes = reduce(np.multiply.outer, map(np.diff, self.cells)).ravel()

@@ -9,6 +9,7 @@ import numpy as np
 
 from symid.evidence.source import Redesign
 from symid.inference.choices import (
+    DOMINANCE,
     LARGEST_ARTEFACT,
     LAWLESS_SHARE,
     OVERESTIMATED_NOISE,
@@ -19,7 +20,7 @@ from symid.inference.choices import (
     STENCIL_EVIDENCE,
     STENCIL_TOLERANCE,
     TEST_LEVEL,
-    WORTHWHILE_WINDOWS,
+    WORTHWHILE_GAIN,
 )
 from symid.inference.cross_validation import cross_validated
 from symid.inference.estimate import Estimate
@@ -36,9 +37,9 @@ from symid.weakform.truncation import COMMON_ACCURACIES, truncations
 WINDOW_STEP = 1.7
 # A lack of fit of this share is neither noise nor hopeless. It may lie at small scales, so windows widen.
 UNEXPLAINED_RANGE = (0.02, 0.9)
-# Above this share of the signal, one side's noise limits the fit: the right side's asks for wider windows,
-# and the left side's, if it is this many times the larger, for narrower ones.
-LIMITING_NOISE, LEFT_DOMINANCE = 0.15, 10.0
+# Above this part of the signal's variance, one side's noise limits the fit: the right side's asks for wider
+# windows, and the left side's, if it dominates, for narrower ones.
+LIMITING_NOISE = 0.15
 
 
 def evidence_of(candidate: GmmCandidate) -> WeakEvidence:
@@ -134,7 +135,7 @@ def _window_factor(best: GmmCandidate) -> float | None:
     low, high = UNEXPLAINED_RANGE if assembler.is_noisy(estimate.dictionary.library.fields) else (0, 0)
     if low**2 < estimate.lack_of_fit / moments.signal < high**2 or right > max(left, LIMITING_NOISE):
         return WINDOW_STEP
-    return 1 / WINDOW_STEP if left > max(LEFT_DOMINANCE * right, LIMITING_NOISE) and right else None
+    return 1 / WINDOW_STEP if left > max(DOMINANCE * right, LIMITING_NOISE) and right else None
 
 
 def resize_windows(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
@@ -147,7 +148,7 @@ def resize_windows(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
 
     def is_clearer(outcome: GmmCandidate) -> bool:
         return (
-            outcome.estimate.z_score > WORTHWHILE_WINDOWS * best.estimate.z_score
+            outcome.estimate.z_score > (1 + WORTHWHILE_GAIN) * best.estimate.z_score
             and outcome.diagnostics.predicts
         )
 

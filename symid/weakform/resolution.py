@@ -2,15 +2,10 @@
 
 import numpy as np
 
-from symid.inference.choices import COARSE_SHARE, FEW
+from symid.inference.choices import COARSE_SHARE, DOMINANCE, FEW
 from symid.inference.moments import Moments
 from symid.weakform.block import Block
 from symid.weakform.truncation import TIME_ERROR_MARGIN
-
-# Second differences as large as first ones mean about six samples to a wavelength.
-COARSE_RATIO = 1.0
-# They must also be this many times the noise's, whose model is least exact at the grid scale.
-ABOVE_NOISE = 10.0
 
 
 def _is_rough(block: Block, field: str, axis: int) -> bool:
@@ -30,7 +25,7 @@ def _is_rough(block: Block, field: str, axis: int) -> bool:
     ]
     first, second = (np.vdot(d, d) / d.size for d in (steps, np.diff(steps, axis=axis)))
     first, second = first - floors[0], second - floors[1]
-    return bool(first > 0 and second > max(ABOVE_NOISE * floors[1], COARSE_RATIO * first))
+    return bool(first > 0 and second > max(DOMINANCE * floors[1], first))
 
 
 def _leaps(block: Block, field: str) -> bool:

@@ -13,9 +13,9 @@ import numpy as np
 
 from symid.inference.choices import (
     EULER_SHARE,
-    NUISANCE_COST,
     NUISANCE_SCALES,
     SOLVER,
+    STRONG_EVIDENCE,
     TRUNCATION_SHARE,
     TRUNCATION_SPREAD,
 )
@@ -111,4 +111,6 @@ def discretisation_of(
         undecided=() if is_decided or not has_few_frames(designs) else plain_stencils,
     )
     features = tuple(error.feature for error in errors)
-    return sizes, NuisanceBlock(SOLVER, features, tuple(spreads), choices=NUISANCE_SCALES, cost=NUISANCE_COST)
+    return sizes, NuisanceBlock(
+        SOLVER, features, tuple(spreads), choices=NUISANCE_SCALES, cost=STRONG_EVIDENCE
+    )

@@ -17,7 +17,7 @@ from symid.discovery.widenings.widening import (
     missed_share,
 )
 from symid.evidence.source import Source
-from symid.inference.choices import LARGEST_ARTEFACT, LOOSE_SHARE, SOURCE_REACH
+from symid.inference.choices import LARGEST_ARTEFACT, LOOSE_SHARE, WORTHWHILE_GAIN
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.posterior import Posterior
 from symid.observation.observations import Observations
@@ -46,7 +46,7 @@ class SourceInTime(Widening):
         if not field or source.scope.vector_of(field) or not is_unsettled(posterior.diagnostics):
             return None
         least, share = (
-            SOURCE_REACH * missed_share(posterior.estimate) ** 2,
+            WORTHWHILE_GAIN * missed_share(posterior.estimate) ** 2,
             _uniform_share(source.observations, field),
         )
         return (
