@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from symid.observation.measurement import HARMLESS_NOISE
+from symid.observation.choices import HARMLESS_NOISE
 from symid.observation.run import Run
 from symid.observation.samples import cleaned
 from symid.simulation.axes import guessed_conditions, make_axes

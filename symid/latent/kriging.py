@@ -11,14 +11,17 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
+from symid.observation.choices import BLOCK_SAMPLES
 from symid.observation.points import Samples
 
-# A block spans several correlation lengths of so many samples, and so many blocks give a length within 10%.
-MOST_SAMPLES, BLOCK_SAMPLES, MOST_BLOCKS = 4000, 200, 10
+# A run is thinned to so many samples, and so many of its blocks give a length within 10%.
+MOST_SAMPLES, MOST_BLOCKS = 4000, 10
+# The search starts with each length at this share of its axis, and the noise at this share of the spread.
+FIRST_SHARE = 0.2
 # In shares of each axis. Beyond the longest, a field is as good as linear along it.
-FIRST_LENGTH, LENGTH_RANGE = 0.2, (2e-3, 3.0)
+LENGTH_RANGE = (2e-3, 3.0)
 # In shares of the samples' spread. Below the least noise, the errors of any grid would pass for signal.
-FIRST_NOISE, NOISE_RANGE, AMPLITUDE_RANGE = 0.2, (1e-3, 1.2), (0.1, 3.0)
+NOISE_RANGE, AMPLITUDE_RANGE = (1e-3, 1.2), (0.1, 3.0)
 # The noise's variance is taken to be at most this many standard errors above its estimate.
 NOISE_MARGIN = 3.0
 # A change of the log likelihood by this share moves no length by a tenth.
@@ -113,7 +116,7 @@ def process_of(runs: Sequence[Samples]) -> Process:
     pairs = [((b.places.T[:, None] - b.places.T[:, :, None]) ** 2, b.values) for b in blocks]
     # No samples can show a length under their gap. Of the fields that they allow, the smoothest is meant.
     shortest = np.clip(_gaps(runs[:MOST_BLOCKS]) / spans, *LENGTH_RANGE)
-    start = 2 * np.log([*np.maximum(FIRST_LENGTH, shortest), 1.0, FIRST_NOISE])
+    start = 2 * np.log([*np.maximum(FIRST_SHARE, shortest), 1.0, FIRST_SHARE])
     bounds = 2 * np.log([*((least, LENGTH_RANGE[1]) for least in shortest), AMPLITUDE_RANGE, NOISE_RANGE])
     count = sum(len(block.values) for block in blocks)
 

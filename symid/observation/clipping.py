@@ -8,7 +8,9 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.special import ndtri
 
-from symid.observation.outliers import MEDIAN_BEND
+from symid.observation.choices import RARE_SHARE
+from symid.observation.gaps import HOLE_WIDTH
+from symid.observation.outliers import noise_of_bends
 
 # An extreme is a pile-up when this many values equal it, and this many times more than equal the next level.
 MIN_PILE, PILE_RATIO = 20, 2.5
@@ -16,10 +18,8 @@ MIN_PILE, PILE_RATIO = 20, 2.5
 LEAST_NOISE = 2e-3
 # Counts of zero are no clipping: there the noise fades toward the limit, to less than this share.
 FADING_NOISE = 0.6
-# The share of clipped neighbours is taken in a box this wide. Above this share the value is unknown.
-BOX, MOSTLY_CLIPPED = 5, 0.9
-# A pile of this share is a flat background. A smaller one is a peak, which may lie far beyond the limit.
-BACKGROUND_SHARE = 0.05
+# A value is unknown if more than this share of its neighbours are clipped, in a box as wide as a hole.
+MOSTLY_CLIPPED = 0.9
 # The top values of cameras with 8 to 16 bits.
 FULL_SCALES = frozenset(2**bits - 1 for bits in range(8, 17))
 
@@ -33,9 +33,7 @@ def _noise_near_and_far(distances: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     top = np.quantile(level, 0.99)
     near, far = bends[level <= top / 3], bends[level >= 2 * top / 3]
-    return float(np.median(near if len(near) >= MIN_PILE else far) / MEDIAN_BEND), float(
-        np.median(far) / MEDIAN_BEND
-    )
+    return noise_of_bends(near if len(near) >= MIN_PILE else far), noise_of_bends(far)
 
 
 def _beyond(values: np.ndarray, limit: float, side: int) -> np.ndarray | None:
@@ -52,9 +50,10 @@ def _beyond(values: np.ndarray, limit: float, side: int) -> np.ndarray | None:
         return np.full(pile.sum(), np.nan) if side > 0 and limit in FULL_SCALES else None
     if side < 0 and near < FADING_NOISE * far:
         return None
-    if pile.mean() < BACKGROUND_SHARE:
+    # A large pile is a flat background. A small one is a peak, which may lie far beyond the limit.
+    if pile.mean() < RARE_SHARE:
         return np.full(pile.sum(), np.nan)
-    share = uniform_filter(pile.astype(np.float32), BOX)[pile]
+    share = uniform_filter(pile.astype(np.float32), HOLE_WIDTH)[pile]
     depth = ndtri(np.minimum(share, MOSTLY_CLIPPED))
     expected = max(near, far) * (
         depth + np.exp(-(depth**2) / 2) / np.sqrt(2 * np.pi) / np.minimum(share, MOSTLY_CLIPPED)

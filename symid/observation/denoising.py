@@ -5,17 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, ndimage
 
-from symid.observation.measurement import HARMLESS_NOISE
+from symid.inference.choices import SIGNIFICANT
+from symid.observation.choices import HARMLESS_NOISE, NO_NOISE
 
 # The power of a coefficient is averaged over about this many neighbours.
 _NEIGHBOURS = 40
 # An axis is averaged over only if it is this many times as long as the neighbourhood is wide.
 _LONG_AXIS = 4
-# A cap on the power that changes no gain, and keeps the running sums of its average accurate.
-_LARGEST_POWER = 1e12
-# Averaged power counts as signal from this many standard errors above the noise's. Most coefficients
-# are pure noise, so even a rare false one would carry more noise than the true ones do.
-_STANDARD_ERRORS = 4.0
 # A tile has at least this many frames and values, so that the signal stands out in its spectrum.
 _TILE_FRAMES, _TILE_VALUES = 64, 16384
 
@@ -64,6 +60,8 @@ def _gain(power: np.ndarray, wrapped: list[int]) -> np.ndarray:
     width = 2 * round((_NEIGHBOURS ** (1 / max(sum(long), 1)) - 1) / 2) + 1
     widths = [width if is_long else 1 for is_long in long]
     modes = ["wrap" if axis in wrapped else "reflect" for axis in range(power.ndim)]
-    local = ndimage.uniform_filter(np.minimum(power, _LARGEST_POWER), widths, mode=modes)
-    threshold = 1 + _STANDARD_ERRORS * np.sqrt(2 / np.prod(widths))
+    # The cap changes no gain, and keeps the running sums of the average accurate.
+    local = ndimage.uniform_filter(np.minimum(power, NO_NOISE**-2), widths, mode=modes)
+    # Most coefficients are pure noise, so even a rare false one would carry more noise than the true ones.
+    threshold = 1 + SIGNIFICANT * np.sqrt(2 / np.prod(widths))
     return np.where(local > threshold, 1 - 1 / np.maximum(local, 1), 0).astype(power.dtype)

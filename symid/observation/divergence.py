@@ -6,6 +6,7 @@ from itertools import permutations, product
 import numpy as np
 from scipy.ndimage import correlate1d, gaussian_filter
 
+from symid.inference.choices import FEW
 from symid.observation.samples import Tile
 from symid.operators.stencils import central_weights
 from symid.symbolic.scope import Vector
@@ -14,8 +15,8 @@ from symid.symbolic.scope import Vector
 SOLENOIDAL = 0.15
 # Smoothing commutes with the divergence. This many cells take out most noise and all of a stencil's error.
 SMOOTHING, ACCURACY = 1.5, 4
-# So many pairs of successive frames, of at most so many points along each axis, give a share within 0.02.
-PAIRS, MOST_POINTS = 12, {2: 128, 3: 40}
+# By dimension, so many points along each axis resolve the eddies of a flow.
+MOST_POINTS = {2: 128, 3: 40}
 # The summands must be this many times their noise in variance, and no two fields more alike than this.
 CLEAR_SLOPE, ALIKE = 0.5, 0.99
 
@@ -29,7 +30,7 @@ class Slopes:
     def __init__(self, tile: Tile, fields: Sequence[str]) -> None:
         self.fields, self.size = list(fields), len(tile.domain.names) - 1
         frames, *sizes = (len(points) for points in tile.domain.points)
-        starts = np.unique(np.linspace(0, frames - 2, PAIRS).astype(int))
+        starts = np.unique(np.linspace(0, frames - 2, FEW).astype(int))
         middle = [slice(low := max(n - MOST_POINTS[self.size], 0) // 2, n - low) for n in sizes]
         values = np.array([tile.fields[name][:, *middle][[starts, starts + 1]] for name in fields])
         space, reach = range(3, values.ndim), min(3, (min(sizes) - 1 - ACCURACY) // 2)

@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 
 from symid.data.scattered import is_scattered
+from symid.observation.choices import LONG_RECORD
 
-# A line of more points is no set of probes, and fewer frames show no episode.
-MOST_PROBES, FEWEST_PROBES, FEWEST_FRAMES = 64, 4, 40
+# A line of more points is no set of probes.
+MOST_PROBES, FEWEST_PROBES = 64, 4
 # A record of more values is not read for this.
 MOST_VALUES = 2**22
 # A probe is dead if both neighbours vary this many times as much, beyond the noise, and correlate this well.
@@ -93,10 +94,10 @@ def _faults(values: np.ndarray) -> Iterator[tuple[int, slice, str]]:
             continue
         known = np.flatnonzero(~np.isnan(own) & ~np.isnan(beside).any(axis=0))
         own, beside = own[known], beside[:, known]
-        if len(known) >= FEWEST_FRAMES and _is_dead(own, beside):
+        if len(known) >= LONG_RECORD and _is_dead(own, beside):
             yield probe, slice(0, len(values)), "dead"
             continue
-        for kind, finder in (("stuck", _stuck), ("off", _off)) if len(known) >= FEWEST_FRAMES else ():
+        for kind, finder in (("stuck", _stuck), ("off", _off)) if len(known) >= LONG_RECORD else ():
             yield from (
                 (probe, slice(known[s.start], known[s.stop - 1] + 1), kind) for s in finder(own, beside)
             )
@@ -111,7 +112,7 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, Sequence[Fault | Wil
         return record, []
     times, places = record["t"].values, record[space[0]].values
     for name, field in record.items():
-        if field.size > MOST_VALUES or field.dtype.kind == "c" or len(times) < FEWEST_FRAMES:
+        if field.size > MOST_VALUES or field.dtype.kind == "c" or len(times) < LONG_RECORD:
             continue
         found = list(_faults(values := np.array(field, dtype=float)))
         for probe, frames, kind in found:

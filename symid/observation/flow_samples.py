@@ -17,6 +17,8 @@ from scipy.spatial import KDTree
 
 from symid.data.scattered import axes_of
 from symid.errors import InputError
+from symid.observation.choices import BLOCK_SAMPLES
+from symid.observation.divergence import MOST_POINTS
 from symid.observation.observations import Observations
 from symid.observation.points import SampledRun
 from symid.symbolic.scope import Vector
@@ -27,14 +29,13 @@ OCTAVES = 3
 CLUSTERS, CLUSTER_VALUES = 5, 400
 # Values that are solved for at once, which takes 200 MB, and those of a run, which take two minutes.
 SLAB_VALUES, MOST_VALUES = 5000, 200_000
-FEWEST_SAMPLES = 200
 # A slab of time keeps its middle part, and lends this share at each end to its neighbours.
 SLAB_MARGIN = 0.2
 # The first guess and the limits of: the longest length and time, as shares of the record; the variance of
 # each octave over that of the one before; and the noise's variance over the first octave's.
 START, LOWEST, HIGHEST = (0.2, 0.3, 0.05, 1e-3), (0.01, 0.005, 1e-4, 1e-7), (2.0, 10.0, 1.0, 10.0)
-# Grid points to the longest length of the kernel, and the fewest and most along an axis, by dimension.
-POINTS_PER_LENGTH, FEWEST_POINTS, MOST_POINTS = 10, 32, {2: 128, 3: 40}
+# Grid points to the longest length of the kernel, and the fewest along an axis.
+POINTS_PER_LENGTH, FEWEST_POINTS = 10, 32
 # The outermost samples have neighbours on one side only. This share of each axis is left out at each end.
 EDGE = 0.03
 # The process errs most at its finest scales, where no noise warns of it. Windows are so many times as wide.
@@ -156,9 +157,9 @@ class _Group:
         if not all(np.array_equal(places, run[name].places) for name in names):
             raise InputError(f"Each sample of a flow needs all of {', '.join(names)}. Drop the other rows.")
         values = np.array([sign * run[name].values for name, sign in zip(names, signs, strict=True)])
-        if len(places) < FEWEST_SAMPLES or values.size > MOST_VALUES:
+        if len(places) < BLOCK_SAMPLES or values.size > MOST_VALUES:
             raise InputError(
-                f"A flow takes from {FEWEST_SAMPLES} to {MOST_VALUES // len(names)} scattered samples in a "
+                f"A flow takes from {BLOCK_SAMPLES} to {MOST_VALUES // len(names)} scattered samples in a "
                 f"run, not {len(places)}. Put more than that on a grid."
             )
         return _Group(names, signs, places, values, *_likeliest_kernel(places, (values.T - values.mean(1)).T))

@@ -13,7 +13,7 @@ MAX_GAP = 3
 # Inpainting: small gaps converge within a few tens of iterations; the inside of a wide hole is never used.
 _ITERATIONS, _TOLERANCE = 60, 1e-7
 # A missing region is a hole if it holds a cube of this many points a side, in time and space.
-_HOLE_WIDTH = 5
+HOLE_WIDTH = 5
 # No axis counts more than this many times another, which keeps the equations well conditioned.
 _WEIGHT_RANGE = 100.0
 # A uniform frame is blank if the nearest pattern lies this many times as far off as it moves in a frame.
@@ -125,9 +125,9 @@ def holes_at(missing: np.ndarray, frame: int) -> np.ndarray:
     """The points of one frame that lie in a missing region too wide and too lasting to bridge."""
     if not missing[frame].any():
         return missing[frame]
-    first = max(frame - _HOLE_WIDTH + 1, 0)
-    near = missing[first : frame + _HOLE_WIDTH]
-    cube = np.ones([min(_HOLE_WIDTH, size) for size in near.shape], dtype=bool)
+    first = max(frame - HOLE_WIDTH + 1, 0)
+    near = missing[first : frame + HOLE_WIDTH]
+    cube = np.ones([min(HOLE_WIDTH, size) for size in near.shape], dtype=bool)
     return ndimage.binary_opening(near, cube)[frame - first]
 
 

@@ -9,15 +9,10 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.instrument.instrument import Instrument
+from symid.observation.choices import NO_NOISE, NOTABLE_NOISE
 from symid.observation.noise import Noise, estimate_noise
 from symid.observation.patterns import Patterns
 from symid.observation.samples import Domain, Tile
-
-# In shares of a field's spread. Noise above the first shapes the design: it needs smoothing, and points must
-# be saved. Below the second it does no harm to a fit or a forecast, even if it was overestimated.
-NOTABLE_NOISE, HARMLESS_NOISE = 1e-3, 1e-4
-# Below this share it is near the rounding error, and following it would only cost time.
-NO_NOISE = 1e-6
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
+from symid.inference.choices import MAX_ROUNDS
+
 # Within a band the wavenumber changes by at most this factor, and so a diffusive rate by about a half.
 BAND_RATIO = 1.2
 # Frequencies are pooled in octaves, down to one that has this many of them in a single series.
 FEWEST_FREQUENCIES = 4
-# Reweighted least squares reaches Whittle's estimate within its error in so many rounds.
-ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Periodogram:
         design = np.broadcast_to(shapes @ self.pooling, (2, *self.power.shape))
         level = self.power.mean(axis=1, keepdims=True) + np.finfo(float).tiny ** 0.25
         power, model = self.power / level, np.ones_like(self.power)
-        for _ in range(ROUNDS):
+        for _ in range(MAX_ROUNDS):
             weighted = design * self.counts / (2 * model**2)
             covariance = np.linalg.pinv(np.einsum("ibo,jbo->bij", weighted, design))
             amounts = np.einsum("bij,jbo,bo->ib", covariance, weighted, power)

@@ -10,14 +10,11 @@ from math import comb, prod
 
 import numpy as np
 
+from symid.inference.choices import FEW
+from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
 
-# Differences of this order remove a resolved signal along each of several axes; a lone axis needs more.
-DIFFERENCE_ORDER = 4
-LONE_AXIS_ORDER = 8
-# Enough points for a variance within 1%, and few enough to cost nothing beside the fit.
-MAX_POINTS = 400_000
 # They are taken from the centre, if that has this share of the known values of the fullest place.
 FULL_ENOUGH = 0.5
 # The variance is measured in cells of about this many points, so that fronts spoil only a few.
@@ -28,8 +25,6 @@ MIN_CELL_POINTS, ENOUGH_CELLS = 64, 80
 SIGNAL_CELL_RATIO = 4.0
 # Noise is evenly spread: the mean of its cell variances stays under this multiple of their median.
 EVEN_SPREAD = 1.35
-# Correlations are followed to this lag. Anything that lasts longer is taken for signal.
-MAX_LAG = 12
 # A correlation below this size changes the fit less than the noise level's own uncertainty does.
 NEGLIGIBLE_CORRELATION = 0.08
 # A pattern that is not seen to outlast the lags gives less than this between neighbours.
@@ -149,7 +144,7 @@ def _is_evenly_spread(values: np.ndarray) -> bool:
 def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | None:
     """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal."""
     lines = np.moveaxis(np.where(np.isnan(strip), 0, strip.real), axis, 0)
-    if len(lines) < 3 * MAX_LAG or not lines.any():
+    if len(lines) < 3 * FEW or not lines.any():
         return None
 
     def correlation(lag: int) -> float:
@@ -158,11 +153,11 @@ def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | Non
 
     if abs(correlation(1)) < NEGLIGIBLE_CORRELATION * correlation(0) or not _is_evenly_spread(strip):
         return None
-    by_lag = np.array([correlation(lag) for lag in range(MAX_LAG + 1)]) / correlation(0)
-    if np.abs(by_lag[-MAX_LAG // 4 :]).max() > 2 * NEGLIGIBLE_CORRELATION:
+    by_lag = np.array([correlation(lag) for lag in range(FEW + 1)]) / correlation(0)
+    if np.abs(by_lag[-FEW // 4 :]).max() > 2 * NEGLIGIBLE_CORRELATION:
         return None
     spectrum = np.fft.rfft(np.concatenate([by_lag, by_lag[:0:-1]])).real
-    kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * MAX_LAG + 1))
+    kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * FEW + 1))
     return tuple(kernel / np.linalg.norm(kernel))
 
 
@@ -178,9 +173,9 @@ def _rounding_variance(values: np.ndarray) -> float:
 
 
 def _centre(shape: tuple[int, ...]) -> tuple[slice, ...]:
-    """A central box of at most MAX_POINTS points."""
+    """A central box of at most LARGE_SAMPLE points."""
     sizes = list(shape)
-    while prod(sizes) > MAX_POINTS:
+    while prod(sizes) > LARGE_SAMPLE:
         sizes[int(np.argmax(sizes))] = max(sizes) * 4 // 5
     return tuple(
         slice((whole - size) // 2, (whole + size) // 2) for whole, size in zip(shape, sizes, strict=True)
@@ -221,7 +216,8 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
 
 def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_correlate: bool = True) -> Noise:
     long_axes = sum(size > 2 * DIFFERENCE_ORDER for size in values.shape)
-    wanted = DIFFERENCE_ORDER if long_axes > 1 else LONE_AXIS_ORDER
+    # A lone axis takes the differences that two axes would share.
+    wanted = DIFFERENCE_ORDER if long_axes > 1 else 2 * DIFFERENCE_ORDER
     orders = [min(wanted, size - 1) for size in values.shape]
 
     def differenced(array: np.ndarray, axes: list[int]) -> np.ndarray:

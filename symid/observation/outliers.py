@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.spatial import KDTree
 
-from symid.inference.choices import FEW
+from symid.inference.choices import FEW, SIGNIFICANT
+from symid.observation.choices import NORMAL_MAD, RARE_SHARE, SMALL_SAMPLE
 
 # A value is suspect when it is this many deviations of the noise from its neighbours along every axis,
 # and this share of the field's spread: smaller ones do no more harm than the noise itself.
@@ -13,21 +14,18 @@ SUSPECT_DEVIATIONS, SUSPECT_SHARE = 5.0, 0.25
 # It is wild when it also bends this many times more than all but two others in the box around it. A front,
 # a ridge or a patch of stronger noise has more points that bend as much, and is kept.
 WILD_RATIO, OTHERS_ALLOWED = 5.0, 2
-# Where outliers crowd, it is wild when it lies this many interquartile ranges from the median of that box.
-WILD_RANGES = 4.0
-# If more values than this are wild, they are the data's own character, as with sparse photon counts.
-MAX_SHARE = 0.05
 # Half-width of the box for 1, 2 and more axes, so that it holds a few dozen values or at least nine.
 BOX_REACH = (4, 2, 1)
-# The median absolute second difference of unit white noise.
-MEDIAN_BEND = 0.6745 * np.sqrt(6)
-# Enough values for a median or a spread.
-SAMPLE = 20_000
+
+
+def noise_of_bends(bends: np.ndarray) -> float:
+    """The standard deviation of white noise whose absolute second differences have the same median."""
+    return float(np.median(bends) / (NORMAL_MAD * np.sqrt(6)))
 
 
 def _robust_spread(sample: np.ndarray) -> float:
     """The standard deviation of the values, with the most extreme ones drawn in (winsorised)."""
-    return float(np.std(sample.clip(*np.quantile(sample, [MAX_SHARE / 2, 1 - MAX_SHARE / 2]))))
+    return float(np.std(sample.clip(*np.quantile(sample, [RARE_SHARE / 2, 1 - RARE_SHARE / 2]))))
 
 
 def _bends(values: np.ndarray, axis: int) -> np.ndarray:
@@ -57,7 +55,7 @@ def _peaks(
 def _wild(values: np.ndarray) -> np.ndarray:
     """Flat indices of the wild values of a real array."""
     axes = [axis for axis in range(values.ndim) if values.shape[axis] > 2]
-    thinning = values.size // SAMPLE | 1
+    thinning = values.size // SMALL_SAMPLE | 1
     sample = values.ravel()[::thinning]
     sample = sample[np.isfinite(sample)]
     if not axes or len(sample) < 2:
@@ -67,7 +65,7 @@ def _wild(values: np.ndarray) -> np.ndarray:
     for axis in sorted(axes, key=lambda axis: -values.shape[axis]):
         bends = _bends(values, axis)
         # Along a coarse axis the field itself bends, and would pass for noise.
-        noise = min(noise, float(np.median(np.fmax(bends.ravel()[::thinning], 0)) / MEDIAN_BEND))
+        noise = min(noise, noise_of_bends(np.fmax(bends.ravel()[::thinning], 0)))
         suspect &= ~(bends <= 2 * max(SUSPECT_DEVIATIONS * noise, SUSPECT_SHARE * spread))
         if not suspect.any():
             return np.zeros(0, int)
@@ -90,8 +88,9 @@ def _wild(values: np.ndarray) -> np.ndarray:
     around = np.sort(values.ravel()[np.array(boxes)], axis=0)
     last = np.isfinite(around).sum(axis=0) - 1
     lower, median, upper = (around[last * quarter // 4, np.arange(len(flat))] for quarter in (1, 2, 3))
+    # Where outliers crowd, their bends hide each other, but the quartiles of the box do not move.
     is_apart = np.abs(values.ravel()[flat] - median) > np.maximum(
-        WILD_RANGES * (upper - lower), SUSPECT_SHARE * spread
+        SIGNIFICANT * (upper - lower), SUSPECT_SHARE * spread
     )
     return flat[is_apart | (least.ravel()[flat] > WILD_RATIO * usual)]
 
@@ -109,9 +108,9 @@ def scattered_outliers(places: np.ndarray, values: np.ndarray) -> np.ndarray:
     usual = np.sort(abs(around - median[:, None]), axis=1)[:, -1 - OTHERS_ALLOWED]
     is_extreme = (values == around.max(axis=1)) | (values == around.min(axis=1))
     is_wild = is_extreme & (
-        abs(values - median) > np.maximum(WILD_RATIO * usual, WILD_RANGES * _robust_spread(values))
+        abs(values - median) > np.maximum(WILD_RATIO * usual, SIGNIFICANT * _robust_spread(values))
     )
-    return is_wild & (is_wild.mean() <= MAX_SHARE)
+    return is_wild & (is_wild.mean() <= RARE_SHARE)
 
 
 def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
@@ -130,7 +129,7 @@ def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
     dropped = 1 + np.flatnonzero(is_blank[1:-1] & ~is_blank[:-2] & ~is_blank[2:])
     found.append(np.add.outer(dropped * values[0].size, np.arange(values[0].size)).ravel())
     wild = np.unique(np.concatenate(found))
-    if not 0 < len(wild) <= MAX_SHARE * values.size:
+    if not 0 < len(wild) <= RARE_SHARE * values.size:
         return values, 0
     values = values.copy()
     values.flat[wild] = np.nan

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.visited import may_be_light
+from symid.observation.choices import HARMLESS_NOISE, NORMAL_MAD
 
 # An estimate from differences of the second order must keep this share of that from the first: signal falls.
 ORDERS, WHITE_SHARE = (4, 6), 0.55
@@ -19,10 +20,8 @@ FEWEST = 10
 STANDARD_ERRORS = 8.0
 # It also stands out of what the regression leaves by this factor, which an unresolved field does not.
 CONTRAST = 3.0
-# In shares of the field's spread. A smaller one is rounding error, and a larger one an unresolved field.
-SIZES = (1e-4, 0.3)
-# The median of the square of a standard normal variable.
-MEDIAN_SQUARE = 0.4549
+# In shares of the field's spread. A larger pattern is an unresolved field.
+LARGEST_PATTERN = 0.3
 # Neighbouring differences are correlated, so that about this many are worth one, along each axis.
 DIFFERENCES_PER_VALUE = 2.0
 
@@ -77,8 +76,8 @@ def _variances(
         )
         variance = max(np.mean((own**2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
         size = np.sqrt(variance * squares.mean() / len(differences)) / spread
-        is_clear = np.median((own**2 / chance)[lively]) > least * MEDIAN_SQUARE
-        found.append(variance if is_clear and SIZES[0] < size < SIZES[1] else 0.0)
+        is_clear = np.median((own**2 / chance)[lively]) > least * NORMAL_MAD**2
+        found.append(variance if is_clear and HARMLESS_NOISE < size < LARGEST_PATTERN else 0.0)
     return np.array(found)
 
 

@@ -14,21 +14,18 @@ from symid.data.description import described
 from symid.data.names import TIME, listed
 from symid.data.values import sample_frames
 from symid.errors import InputError
+from symid.inference.choices import FEW
+from symid.observation.choices import DIFFERENCE_ORDER, HARMLESS_NOISE
 
 Lines = NDArray[Any]  # (lines, points along the axis)
 
 _FRAMES = 256  # enough that the noise in a mean square is under a tenth of it
 _MOST_LINES = 2048  # more add time and no certainty
-_ORDER = 4  # a fourth difference is tiny on resolved data, so a jump or a kink stands out
-_FEWEST_POINTS = 12  # leaves a few differences on each side that do not touch the seam
 _SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpest front may sit there
 _NOISE_EXCESS = 5.0  # over the root of the line count: 3.5 standard errors of a mean square of noise
-_NEGLIGIBLE = 1e-4  # of the field's spread: a step this small, between tails that have died out, is no seam
-_WHITE_RATIO = 70 / 6  # mean square of fourth over second differences, for white noise
-_LIVELY = 0.1  # in mean square: a seam this rough, beside the average place, is no flat background
+_MUCH_SMOOTHER = 0.1  # in mean square; noise alone changes the roughness of a place by far less
 _TELLING = 4.0  # in mean square, over what passes as smooth: a wall would turn this slope into a plain kink
 _REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
-_CLEARLY_SMOOTHER = 0.1  # in mean square; noise alone changes the seam's roughness by far less
 _STANDARD_ERRORS = 3.0  # dropping a true point is worse than keeping a repeated one
 
 
@@ -61,7 +58,7 @@ def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
                 f"The axis {axis} is unevenly spaced, so it cannot be periodic. Leave it out of --periodic "
                 "(periodic=), or resample the data on an even grid."
             )
-        if data.sizes[axis] > 2 * _ORDER and _end_is_repeated(_sample_lines(data, axis)):
+        if data.sizes[axis] > 2 * DIFFERENCE_ORDER and _end_is_repeated(_sample_lines(data, axis)):
             note = f"The last point of the periodic axis {axis} repeats the first, and was dropped."
             data = described(data.isel({axis: slice(-1)}), [note])
     return data
@@ -77,7 +74,7 @@ def _require_space_axis(data: xr.Dataset, axis: str) -> None:
 def _ring_samples(data: xr.Dataset, axis: str) -> list[Lines]:
     """Sampled lines without a repeated end; none if the axis cannot be judged."""
     _require_space_axis(data, axis)
-    if data.sizes[axis] < _FEWEST_POINTS or even_step(data[axis].values) is None:
+    if data.sizes[axis] < FEW or even_step(data[axis].values) is None:
         return []
     samples = _sample_lines(data, axis)
     return [lines[:, :-1] for lines in samples] if _end_is_repeated(samples) else samples
@@ -105,6 +102,11 @@ def _mean_square(values: Lines) -> NDArray[np.float64]:
     return np.nansum(np.abs(values) ** 2, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
 
 
+def _white_ratio(order: int) -> float:
+    """The mean square of differences of white noise of this order, over that at DIFFERENCE_ORDER."""
+    return comb(2 * order, order) / comb(2 * DIFFERENCE_ORDER, DIFFERENCE_ORDER)
+
+
 class _Seam:
     """The mean squares of differences along lines that were joined end to start.
 
@@ -118,28 +120,30 @@ class _Seam:
         joined, seam = np.hstack([left, right]), left.shape[1]
         first = np.diff(joined)
         second = np.diff(first)
-        differences = {1: first, 2: second, _ORDER: np.diff(second, _ORDER - 2)}
+        differences = {1: first, 2: second, DIFFERENCE_ORDER: np.diff(second, DIFFERENCE_ORDER - 2)}
         roughness = {order: _mean_square(values) for order, values in differences.items()}
         self.across = {order: squares[seam - order : seam] for order, squares in roughness.items()}
         self.inside = {
             order: np.delete(squares, slice(seam - order, seam)) for order, squares in roughness.items()
         }
-        self.is_noisy = np.median(roughness[_ORDER]) > _WHITE_RATIO / 2 * np.median(roughness[2])
+        self.is_noisy = np.median(roughness[DIFFERENCE_ORDER]) > np.median(roughness[2]) / _white_ratio(2) / 2
         self.chance = 1 + _NOISE_EXCESS / np.sqrt(len(joined))
 
     def allowed(self, order: int) -> float:
         """The most that a smooth seam has."""
         excess = min(_SEAM_EXCESS, self.chance) if self.is_noisy else _SEAM_EXCESS
-        return float(excess * self.inside[order].max() + _NEGLIGIBLE**2)
+        return float(excess * self.inside[order].max() + HARMLESS_NOISE**2)
 
     def noise(self, order: int) -> float:
         """The most that white noise gives, if it is as strong as at the seam or at the median place."""
-        roughest = max(self.across[_ORDER].mean(), np.median(self.inside[_ORDER]))
-        return float(self.chance * roughest * comb(2 * order, order) / comb(2 * _ORDER, _ORDER))
+        roughest = max(self.across[DIFFERENCE_ORDER].mean(), np.median(self.inside[DIFFERENCE_ORDER]))
+        return float(self.chance * roughest * _white_ratio(order))
 
     def lively(self, order: int) -> float:
         """The least, beyond noise, that tells a pattern from a flat background."""
-        return float(min(_LIVELY * self.inside[order].mean(), _TELLING * self.allowed(_ORDER)))
+        return float(
+            min(_MUCH_SMOOTHER * self.inside[order].mean(), _TELLING * self.allowed(DIFFERENCE_ORDER))
+        )
 
 
 def _ever_coarser(lines: Lines) -> Iterator[_Seam]:
@@ -149,13 +153,15 @@ def _ever_coarser(lines: Lines) -> Iterator[_Seam]:
     left, right = lines[:, half:], lines[:, :half]
     while True:
         yield (seam := _Seam(left, right))
-        if not seam.is_noisy or left.shape[1] + right.shape[1] < 2 * _FEWEST_POINTS:
+        if not seam.is_noisy or left.shape[1] + right.shape[1] < 2 * FEW:
             return
         left, right = _pair_means(left[:, ::-1])[:, ::-1], _pair_means(right)
 
 
 def _is_smooth(seams: Iterable[_Seam]) -> bool:
-    return all(seam.across[order].max() <= seam.allowed(order) for seam in seams for order in (1, _ORDER))
+    return all(
+        seam.across[order].max() <= seam.allowed(order) for seam in seams for order in (1, DIFFERENCE_ORDER)
+    )
 
 
 def _is_crossed(seams: Iterable[_Seam]) -> bool:
@@ -181,12 +187,16 @@ def _end_is_repeated(samples: list[Lines]) -> bool:
     neighbours = _mean_square(np.concatenate([lines[:, 1] - lines[:, 0], lines[:, -1] - lines[:, -2]]))
     if _mean_square(gap) < _REPEAT_GAP * neighbours:
         # Equal ends also occur in a field that is symmetric about a seam between two points.
-        return bool(_seam_roughness(lines) >= _CLEARLY_SMOOTHER * _seam_roughness(lines[:, :-1]))
+        return bool(_seam_roughness(lines) >= _MUCH_SMOOTHER * _seam_roughness(lines[:, :-1]))
     return _gap_is_only_noise(lines, gap)
 
 
 def _seam_roughness(lines: Lines) -> float:
-    return float(_mean_square(np.diff(np.hstack([lines[:, -_ORDER:], lines[:, :_ORDER]]), _ORDER)).sum())
+    return float(
+        _mean_square(
+            np.diff(np.hstack([lines[:, -DIFFERENCE_ORDER:], lines[:, :DIFFERENCE_ORDER]]), DIFFERENCE_ORDER)
+        ).sum()
+    )
 
 
 def _gap_is_only_noise(lines: Lines, gap: NDArray[Any]) -> bool:
@@ -196,10 +206,10 @@ def _gap_is_only_noise(lines: Lines, gap: NDArray[Any]) -> bool:
     measures of the slope with independent noise, so that noise does not shrink the estimate of that factor.
     """
     near = (lines[:, 1] - lines[:, -2]) / 3
-    far = (lines[:, 2:_ORDER].sum(axis=1) - lines[:, -_ORDER:-2].sum(axis=1)).conj()
+    far = (lines[:, 2:DIFFERENCE_ORDER].sum(axis=1) - lines[:, -DIFFERENCE_ORDER:-2].sum(axis=1)).conj()
     shortfall = ((near / 2 - gap) * far).real  # positive on average if the factor is below a half
     shortfall = shortfall[np.isfinite(shortfall)]
-    if shortfall.size < _FEWEST_POINTS:
+    if shortfall.size < FEW:
         return False
     significant = shortfall.mean() > _STANDARD_ERRORS * shortfall.std() / np.sqrt(shortfall.size)
     # Walls that hold both ends near one value also give no gap, but leave a kink.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from symid.observation.choices import LARGE_SAMPLE, LONG_RECORD
 from symid.observation.modes import Bands, cosines
 
-# Variograms take so many values, or this many frames, and pool the modes between these shares of their
-# number.
-MOST_VALUES, SHORTEST, GROUP_EDGES = 400_000, 40, (0.03, 0.1, 0.2, 0.35, 0.6)
+# Variograms pool the modes between these shares of their number.
+GROUP_EDGES = (0.03, 0.1, 0.2, 0.35, 0.6)
 # A variogram rises if by so many standard errors. A smooth change makes its second rise 5/3 of the first, and
 # a random walk at most as large.
 CLEAR_RISE, STRAIGHT = 5.0, 1.2
@@ -24,7 +24,7 @@ def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     And their counts.
     """
-    values = values[: max(MOST_VALUES // values[0].size, SHORTEST)]
+    values = values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)]
     values = np.nan_to_num(values - values[:1]) if np.isnan(values).any() else values
     squares = Bands.of_cosines(values.shape[1:], [1.0] * (values.ndim - 1)).squares
     spectra = cosines(values.reshape(len(values), -1), values.shape[1:])

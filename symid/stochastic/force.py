@@ -10,15 +10,14 @@ from math import prod
 
 import numpy as np
 
-from symid.inference.choices import DEVIATIONS_FOR_95
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEVEL_UNCERTAINTY, SIGNIFICANT
 from symid.inference.dictionary import Dictionary
+from symid.observation.choices import LONG_RECORD
 from symid.observation.modes import Bands, Periodogram
 from symid.observation.samples import Tile
 from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.rows import CONTINUUM, LATTICE, TRAPEZOID, Rows, are_rates, at_accuracy, features_of_law
 
-# With fewer frames, no spectrum in time tells a force from the error of a law.
-FEWEST_FRAMES = 40
 CLEAR_EFFECT = 3.0
 # So many values give the strength within half a per cent.
 MOST_VALUES = 600_000
@@ -31,9 +30,9 @@ RESOLVED_MODE = 0.25
 # The spectrum of a band is taken to be known no better than this, nor the strength better than the second
 # share.
 BAND_ERROR, STRENGTH_ERROR = 0.03, 0.01
-# A force must stand out by so many deviations. Its residual may stray from the spectrum of a force and noise
-# by this much in the logarithm, beyond chance. The error of a wrong law is far redder.
-CLEAR_FORCE, WHITE_ENOUGH = 8.0, 0.3
+# The residual may stray from the spectrum of a force and noise by this much in the logarithm, beyond chance.
+# The error of a wrong law is far redder.
+WHITE_ENOUGH = 0.3
 # In modes that relax within a few frames, noise can pass for a force of up to so many deviations.
 CERTAIN_FORCE = 25.0
 # The residual must be white in this share of the modes that show more than noise. Chance gives 2 / count, and
@@ -41,12 +40,8 @@ CERTAIN_FORCE = 25.0
 WHITE_SHARE, CHANCE_COLOUR = 0.6, 4.0
 # In cells: a shorter correlation length cannot be told from the stencils, nor a longer one from a source.
 LENGTHS = (0.5, 100.0)
-# So many ratios of a plain force to a conserved one are tried.
-MIXTURES = 12
 # So many frames show how much noise the terms pass on.
 PROBED_FRAMES = 24
-# Its amplitude is measured at so many levels of the field, and counts as even within this share.
-LEVELS, EVEN_AMPLITUDE = 12, 0.05
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,7 @@ class Force:
 
     @property
     def is_clear(self) -> bool:
-        return self.strength > CLEAR_FORCE * self.error / 2
+        return self.strength > SIGNIFICANT * self.error
 
     @property
     def is_certain(self) -> bool:
@@ -87,8 +82,9 @@ class Force:
 
     @property
     def is_additive(self) -> bool:
+        """Whether the force's variance is the same at all levels of the field, within LEVEL_UNCERTAINTY."""
         excess = abs(self.amplitudes - self.strength) - self.half_widths
-        return bool(np.sqrt(np.mean(np.maximum(excess, 0) ** 2)) < EVEN_AMPLITUDE * self.strength)
+        return bool(np.sqrt(np.mean(np.maximum(excess, 0) ** 2)) < LEVEL_UNCERTAINTY * self.strength / 2)
 
 
 def _relaxations(values: np.ndarray, drift: np.ndarray, bands: Bands) -> np.ndarray:
@@ -137,7 +133,7 @@ def _amplitudes(residual: np.ndarray, levels: np.ndarray, known: np.ndarray) -> 
     # Half of the bins are even, for a field that is mostly at one level.
     low, high = np.quantile(levels, [0.001, 0.999])
     ranks = np.argsort(np.argsort(levels)) / len(levels) + np.clip((levels - low) / (high - low or 1), 0, 1)
-    bins = np.unique(np.minimum(ranks * LEVELS // 2, LEVELS - 1), return_inverse=True)[1]
+    bins = np.unique(np.minimum(ranks * FEW // 2, FEW - 1), return_inverse=True)[1]
     counts, scale = np.bincount(bins), abs(products.mean()) or 1.0
     at, means, squares = (
         np.bincount(bins, own) / counts for own in (levels, products / scale, (products / scale) ** 2)
@@ -225,7 +221,7 @@ def _force(
             squares[slow], (shape * transfer)[slow], kicks[slow], errors[slow], min(steps, default=0.0)
         )
 
-    mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), MIXTURES)] if steps else []
+    mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), FEW)] if steps else []
     fits = [fitted(squares + leak + mixture) for mixture in mixtures] + [fitted(1 + 0 * squares)]
     best = np.argmin(
         [fit[0] + CLEAR_EFFECT**2 * (0 < place < len(mixtures)) for place, fit in enumerate(fits)]
@@ -255,7 +251,7 @@ def forces_of(evidence: IncrementEvidence, dictionary: Dictionary, law: np.ndarr
     """The force on each field of a law, from evidence that has learned its errors of discretisation."""
     errors, forces = evidence.errors, {}
     tile, design = evidence.assembler.runs[0].first_tile, evidence.assembler.designs[0]
-    tile = _cut(tile, slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), FEWEST_FRAMES)))
+    tile = _cut(tile, slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), LONG_RECORD)))
     points = replace(design, axes=tuple(replace(axis, width=0.0, stride=1) for axis in design.axes))
     is_lattice = evidence.is_lattice
     rows = Rows(tile, at_accuracy(points, LATTICE if is_lattice else CONTINUUM))

@@ -3,19 +3,18 @@
 import numpy as np
 from scipy import fft
 
+from symid.inference.choices import SIGNIFICANT
 from symid.observation.modes import Bands
 
 # The last frame, and its averages over about three and ten: with these a filter is near Kalman's at any
 # noise.
 MEMORIES = (0.0, 0.65, 0.9)
-# A band is predicted only if that explains this many squares of pure chance.
-CLEAR_PREDICTION = 16.0
 # Stretches of time take turns. Each gets the filter that the others give, lest it be fitted to its own force.
 STRETCHES = 6
 
 
 def _is_worthwhile(products: np.ndarray, squares: np.ndarray, count: np.ndarray) -> np.ndarray:
-    return products * count > CLEAR_PREDICTION * (squares - products)
+    return products * count > SIGNIFICANT**2 * (squares - products)
 
 
 def _running_mean(series: np.ndarray, memory: float) -> np.ndarray:

@@ -15,13 +15,14 @@ from symid.inference.estimate import Estimate
 from symid.inference.law import Law
 from symid.inference.prior import whole_support
 from symid.inference.shapes import shapes_of
+from symid.observation.choices import LONG_RECORD
 from symid.observation.noise import Noise
 from symid.observation.observations import Observations
 from symid.observation.run import Run
 from symid.observation.variogram import nugget, random_walk_fraction
 from symid.stochastic.assessment import check_forces, report_forces
 from symid.stochastic.evidence import IncrementEvidence
-from symid.stochastic.force import FEWEST_FRAMES, forces_of
+from symid.stochastic.force import forces_of
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import Library
 from symid.symbolic.solenoidal import eliminates
@@ -146,7 +147,7 @@ class Increments(GmmSource):
             return 0.0
         if observations.particles:
             return float(self._frames >= FEW)
-        if self._frames < FEWEST_FRAMES or observations.complex_fields or eliminates(observations.scope):
+        if self._frames < LONG_RECORD or observations.complex_fields or eliminates(observations.scope):
             return 0.0
         return max(map(random_walk_fraction, self.pieces.pilot_runs[0].first_tile.fields.values()))
 
@@ -163,7 +164,7 @@ class Increments(GmmSource):
     def require(self, libraries: Sequence[Library]) -> None:
         super().require(libraries)
         observations = self.observations
-        if self._frames < (fewest := FEW if observations.particles else FEWEST_FRAMES):
+        if self._frames < (fewest := FEW if observations.particles else LONG_RECORD):
             raise InputError(
                 f"Increments need {fewest} frames, and the data has {self._frames}. Record more."
             )

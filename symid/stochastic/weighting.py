@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import uniform_filter
 
+from symid.inference.choices import LEVEL_UNCERTAINTY
 from symid.observation.modes import Bands, Periodogram, on_grid
 
 # From one frame to the next an instrument changes by about this share of its variance, which lets noise in.
@@ -18,10 +19,8 @@ INSTRUMENT_CHANGE = 0.3
 SLOWEST_ROUGH = 0.5
 # A conserved mode may not fluctuate at all. None gets more than this many times the least weight.
 WEIGHT_RANGE = 1e6
-# The local variance is averaged over about so many rows. It is uneven if it scatters twice as much as chance.
-LOCAL_ROWS, UNEVEN = 200, 0.25
-# Noise of less than this share of the force needs no covariance of its own.
-NEGLIGIBLE_NOISE = 0.1
+# The local variance is uneven if it scatters by this share, which is over twice what chance gives.
+UNEVEN = 0.25
 # A conserved part of less than this share is not worth its own transforms.
 NEGLIGIBLE_FLUX = 0.15
 # Levels that agree within this factor give the same weights.
@@ -56,7 +55,9 @@ class Scatter:
         (force, noise), (error, _), _ = periodogram.fitted(np.array([[1 + 0 * differenced], [differenced]]))
         force = np.maximum(force, np.maximum(error, (force + noise).max() / WEIGHT_RANGE))
         squares = on_grid(residual, shape).reshape(-1, *shape) ** 2
-        local = uniform_filter(squares, round(LOCAL_ROWS ** (1 / squares.ndim))) / (squares.mean() or 1.0)
+        # A mean of n squares has the relative error sqrt(2 / n).
+        rows = 2 / LEVEL_UNCERTAINTY**2
+        local = uniform_filter(squares, round(rows ** (1 / squares.ndim))) / (squares.mean() or 1.0)
         local = (
             np.maximum(uniform_filter(squares, 3), 0) / squares.mean()
             if local.std() > UNEVEN and not is_rough
@@ -103,7 +104,7 @@ class Scatter:
 
         # A negative level is what fast relaxation does to the quadrature. It acts on slow tests as none does.
         noise = np.maximum(self.noise, 0)
-        if np.mean(noise / self.force) < NEGLIGIBLE_NOISE:
+        if np.mean(noise / self.force) < LEVEL_UNCERTAINTY:
             return gram(tests, self.force + INSTRUMENT_CHANGE * noise)
         steps = tests.copy()
         steps[:, :-1] -= tests[:, 1:]

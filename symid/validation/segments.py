@@ -10,8 +10,9 @@ import xarray as xr
 from symid.errors import InputError
 from symid.instrument.effect import GridAxis
 from symid.instrument.instrument import Instrument
+from symid.observation.choices import NOTABLE_NOISE
 from symid.observation.gaps import blank_frames
-from symid.observation.measurement import NOTABLE_NOISE, Measurement
+from symid.observation.measurement import Measurement
 from symid.observation.pauses import pauses
 from symid.observation.samples import cleaned
 from symid.simulation.axes import SpaceAxis

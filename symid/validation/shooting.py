@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from symid.data.values import sample_frames
-from symid.observation.measurement import HARMLESS_NOISE
+from symid.observation.choices import HARMLESS_NOISE
 from symid.observation.observations import Observations, names_in
 from symid.observation.periodicity import may_be_periodic, wrap
 from symid.simulation.axes import declared_conditions, make_axes

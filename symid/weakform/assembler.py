@@ -10,7 +10,7 @@ import sympy
 
 from symid.errors import InputError
 from symid.inference.gmm import Gram
-from symid.observation.measurement import NOTABLE_NOISE
+from symid.observation.choices import NOTABLE_NOISE
 from symid.observation.observations import Observations
 from symid.observation.run import Run
 from symid.observation.summary import Summary

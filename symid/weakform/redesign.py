@@ -28,7 +28,7 @@ from symid.inference.nuisance import Scales, likeliest_scales
 from symid.inference.penalised import penalised_fit
 from symid.inference.prior import Support
 from symid.inference.ties import parts_of_tie
-from symid.observation.measurement import HARMLESS_NOISE
+from symid.observation.choices import HARMLESS_NOISE
 from symid.weakform.evidence import WeakEvidence
 from symid.weakform.iterated_gmm import SIMPLIFICATIONS, GmmCandidate, exclude_inadmissible
 from symid.weakform.truncation import COMMON_ACCURACIES, truncations

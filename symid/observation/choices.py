@@ -1,0 +1,25 @@
+"""The sizes and levels that the estimators of the samples share, each with its reason."""
+
+from scipy.special import ndtri
+
+# So many values give a variance within 1%, and cost little beside the fit.
+LARGE_SAMPLE = 400_000
+# So many give a median, a quantile or a rough spectrum.
+SMALL_SAMPLE = 20_000
+# Fewer frames have no spectrum in time, and show no episode within them.
+LONG_RECORD = 40
+# A Gaussian process is fitted on blocks of so many neighbours, which span several correlation lengths.
+BLOCK_SAMPLES = 200
+
+# In shares of a field's spread. Noise above the first shapes the design: it needs smoothing, and points must
+# be saved. Below the second it does no harm to a fit or a forecast, even if it was overestimated.
+NOTABLE_NOISE, HARMLESS_NOISE = 1e-3, 1e-4
+# Below this share it is near the rounding error, and following it would only cost time.
+NO_NOISE = 1e-6
+
+# Flaws touch at most this share of the values. More are the data's character, as a flat background is.
+RARE_SHARE = 0.05
+# A difference of this order is tiny on a resolved field, so that noise, a jump or a kink stands out.
+DIFFERENCE_ORDER = 4
+# The median absolute value of a standard normal variable.
+NORMAL_MAD = float(ndtri(0.75))
