@@ -1,4 +1,4 @@
-"""A law that was fitted with a field of its own, and how such laws compare."""
+"""A law that was fitted together with its latent field, and the score by which such laws compare."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from symid.inference.nomination import Proposal
 from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.evidence import LatentEvidence, family_of
-from symid.latent.field import Assimilation, LatentField
+from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.probes import USUAL
 from symid.latent.run import Weights
 
@@ -41,7 +41,7 @@ class LatentCandidate(Candidate):
         generation: How many rounds of the search led to it.
         selected_under: The weights under which it last competed.
         is_calibrated: Whether its weights are those that its own residuals show.
-        grid_errors: For each axis, the misfit that the grid's error makes along its terms, once that is known.
+        grid_errors: For each axis, the misfit that the grid's error makes along its terms, once known.
         ridge: Its moments, if a hidden field leaves some of its constants undetermined.
     """
 
@@ -63,63 +63,59 @@ class LatentCandidate(Candidate):
     def of(
         dictionary: Dictionary, prior: Prior, proposal: Proposal, field: LatentField, steps: int
     ) -> "LatentCandidate":
-        """After at most so many `steps` from this field. Raises LinAlgError if none can be made."""
+        """Fit a proposal in at most `steps` from this field. Raises LinAlgError if no step can be made."""
         family = family_of(dictionary, prior, proposal.support)
-        return LatentCandidate(
-            dictionary, prior, proposal.support, field.assimilated(family, proposal.coefficients, steps)
-        )
+        assimilation = field.assimilate(family, proposal.coefficients, steps)
+        return LatentCandidate(dictionary, prior, proposal.support, assimilation)
 
     @property
     def field(self) -> LatentField:
         return self.assimilation.field
 
     @property
+    def family(self) -> Family:
+        return family_of(self.dictionary, self.prior, self.support)
+
+    @property
     def as_proposal(self) -> Proposal:
         return Proposal(self.support, self.assimilation.coefficients)
 
-    def refitted(self, field: LatentField, steps: int = MOST_STEPS) -> "LatentCandidate":
-        """The same terms, from a field under other weights or on another grid."""
-        family = family_of(self.dictionary, self.prior, self.support)
-        return replace(self, assimilation=field.assimilated(family, self.assimilation.coefficients, steps))
+    def refit(self, field: LatentField, steps: int = MOST_STEPS) -> "LatentCandidate":
+        """Fit the same terms again, from a field under other weights or on another grid."""
+        assimilation = field.assimilate(self.family, self.assimilation.coefficients, steps)
+        return replace(self, assimilation=assimilation)
 
-    def calibrated(self, at_precision: Callable[[LatentField], LatentField], steps: int) -> "LatentCandidate":
-        """Under the noise, the discrepancy and the errors of the probes that its own residuals show."""
+    def calibrate(self, at_precision: Callable[[LatentField], LatentField], steps: int) -> "LatentCandidate":
+        """Refit under the noise, the discrepancy and the errors of the probes that its residuals show.
+
+        `at_precision` sets the model error precision, which is relative to the noise.
+        """
 
         def with_noise(law: LatentCandidate) -> LatentCandidate:
-            return law.refitted(at_precision(tuning.with_fitted_noise(law.assimilation)), steps)
+            return law.refit(at_precision(tuning.with_fitted_noise(law.assimilation)), steps)
 
         law, weights = self, self.field.weights
         if not self.field.has_probes:
             return with_noise(law)
         if weights.variance_inflation > 1 or law.is_poor:
             # An error of a probe would pass for one of the law, so those get the first turn.
-            error_scales = {
-                name: max(weights.error_scales.get(name, 0), USUAL.get(name, 0))
-                for name in {**weights.error_scales, **USUAL}
-            }
-            law = law.refitted(
-                at_precision(law.field.weighted(error_scales=error_scales, variances=law._finer_variances())),
-                steps,
-            )
+            scales = {**weights.error_scales}
+            scales |= {name: max(scales.get(name, 0), usual) for name, usual in USUAL.items()}
+            as_white = tuple(np.maximum(law.assimilation.scatter, weights.noises).tolist())
+            field = law.field.reweight(error_scales=scales, variances=as_white)
+            law = law.refit(at_precision(field), steps)
         law = with_noise(law)
-        field = tuning.with_likeliest_error_scales(
-            law.assimilation, family_of(law.dictionary, law.prior, law.support)
-        )
-        law = law if field.weights == law.field.weights else with_noise(law.refitted(field, steps))
-        for _ in range(
-            RELOCATIONS if any(shifts.any() for run in law.field.runs for shifts in run.shifts) else 0
-        ):
-            law = law.refitted(law.assimilation.relocated, steps)
+        field = tuning.with_likeliest_error_scales(law.assimilation, law.family)
+        law = law if field.weights == law.field.weights else with_noise(law.refit(field, steps))
+        has_moved_probes = any(shifts.any() for run in law.field.runs for shifts in run.shifts)
+        for _ in range(RELOCATIONS if has_moved_probes else 0):
+            law = law.refit(law.assimilation.relocate_probes(), steps)
         return law
 
-    def _finer_variances(self) -> tuple[float, ...]:
-        """As if the residuals were white."""
-        return tuple(np.maximum(self.assimilation.scatter, self.field.weights.noises).tolist())
-
-    def settled(self) -> "LatentCandidate":
-        """To convergence, and calibrated."""
-        converged = self if self.assimilation.is_converged else self.refitted(self.field)
-        return replace(converged.calibrated(tuning.strict, MOST_STEPS), is_calibrated=True)
+    def settle(self) -> "LatentCandidate":
+        """Iterate to convergence under the strict law, and calibrate the weights."""
+        converged = self if self.assimilation.is_converged else self.refit(self.field)
+        return replace(converged.calibrate(tuning.strict, MOST_STEPS), is_calibrated=True)
 
     @cached_property
     def evidence(self) -> LatentEvidence:  # type: ignore[override]
@@ -129,11 +125,12 @@ class LatentCandidate(Candidate):
 
     @cached_property
     def estimate(self) -> Estimate:  # type: ignore[override]
-        """With the moments of all columns about its field."""
+        """The estimate from the moments of all columns, linearised about its field."""
         moments = self.ridge or self.evidence.moments(self.dictionary, self.assimilation.coefficients)
         return Estimate(moments, self.prior, self.support)
 
     def estimate_under(self, field: LatentField) -> Estimate:
+        """The estimate from the moments about another field, or under other weights."""
         return replace(self, assimilation=self.assimilation._replace(field=field), grid_errors=None).estimate
 
     @property
@@ -168,17 +165,15 @@ class LatentCandidate(Candidate):
 
     @property
     def cost(self) -> float:
-        return self.prior.cost_of(self.support) + self.is_ill_posed * (
-            ILL_POSED_COST + ILL_POSED_SHARE * self.assimilation.misfit
-        )
+        surcharge = ILL_POSED_COST + ILL_POSED_SHARE * self.assimilation.misfit
+        return self.prior.cost_of(self.support) + self.is_ill_posed * surcharge
 
     @property
     def score(self) -> float:
         return self.risk + self.cost
 
     def handicap_of(self, other: Candidate) -> float:
-        """Of one on the same grid and under the same weights. It allows for this law's discrepancy."""
+        """By how much another law on this grid scores worse, allowing for this law's discrepancy."""
         assert isinstance(other, LatentCandidate)
-        return (
-            (other.risk - self.risk) / (1 + self.estimate.for_selection.discrepancy) + other.cost - self.cost
-        )
+        discrepancy = self.estimate.for_selection.discrepancy
+        return (other.risk - self.risk) / (1 + discrepancy) + other.cost - self.cost

@@ -36,7 +36,7 @@ def simplest_first(prior: Prior, proposals: Iterable[Proposal]) -> list[Proposal
 def continue_through_stages(
     starts: Sequence[LatentField], support_in: Callable[[Dictionary], Support], proposes: bool
 ) -> LatentCandidate:
-    """A pilot that has been through all stages under one support, with the laws that the stages propose.
+    """Take a pilot through all stages under one support, and collect the laws that the stages propose.
 
     Of several `starts`, the one that does best in the first stage goes on.
     """
@@ -44,28 +44,24 @@ def continue_through_stages(
     for field in starts:
         dictionary = LatentEvidence(field).dictionary()
         first = Proposal(support_in(dictionary), dictionary.fixed)
-        firsts.append(
-            LatentCandidate.of(
-                dictionary, prior_of(dictionary, None), first, tuning.at_stage(field, 0), steps
-            )
-        )
+        prior, loosest = prior_of(dictionary, None), tuning.at_stage(field, 0)
+        firsts.append(LatentCandidate.of(dictionary, prior, first, loosest, steps))
     pilot = min(firsts, key=lambda candidate: candidate.risk)
     for stage in range(1, len(tuning.STAGES)):
         field = tuning.at_stage(pilot.field, stage)
         if proposes and stage >= FIRST_PROPOSING_STAGE:
             moments = LatentEvidence(field).moments(pilot.dictionary, pilot.assimilation.coefficients)
             proposals = [*simple_proposals(Estimate(moments, pilot.prior)), *proposals]
-        pilot = pilot.refitted(field, steps)
-    return replace(
-        pilot, is_pilot=True, proposals=simplest_first(pilot.prior, proposals), pilot_excess=pilot.excess
-    )
+        pilot = pilot.refit(field, steps)
+    proposals = simplest_first(pilot.prior, proposals)
+    return replace(pilot, is_pilot=True, proposals=proposals, pilot_excess=pilot.excess)
 
 
 def calibrate_pilot(pilot: LatentCandidate, proposes: bool) -> LatentCandidate:
-    """The pilot under the noise and the errors of the probes that its residuals show."""
+    """Refit the pilot under the noise and the errors of the probes that its residuals show."""
     steps, proposals = loose_steps(pilot.field), list[Proposal]()
-    pilot = pilot.refitted(pilot.field.on_steps(pilot.field.steps, repaces=True), steps)
-    pilot = pilot.calibrated(partial(tuning.at_stage, stage=-1), steps)
+    pilot = pilot.refit(pilot.field.regrid(pilot.field.steps, repaces=True), steps)
+    pilot = pilot.calibrate(partial(tuning.at_stage, stage=-1), steps)
     for stage in (FIRST_PROPOSING_STAGE, -1) if proposes else ():
         proposals += simple_proposals(pilot.estimate_under(tuning.at_stage(pilot.field, stage)))
     return replace(pilot, proposals=simplest_first(pilot.prior, proposals))
@@ -73,9 +69,13 @@ def calibrate_pilot(pilot: LatentCandidate, proposes: bool) -> LatentCandidate:
 
 def linear_support(dictionary: Dictionary) -> Support:
     """The simplest linear terms. Where the first field is far off, they have fewer local minima."""
-    plain = plain_atoms(dictionary, COMPLEXITIES[0])
-    pieces = {a: dictionary.pieces_of(dictionary.atoms[a].column) for a in np.flatnonzero(plain).tolist()}
-    return Support(tuple(a for a, own in pieces.items() if all(p.integrand.factor.is_Symbol for p in own)))
+
+    def is_linear(atom: int) -> bool:
+        pieces = dictionary.pieces_of(dictionary.atoms[atom].column)
+        return all(piece.integrand.factor.is_Symbol for piece in pieces)
+
+    plain = np.flatnonzero(plain_atoms(dictionary, COMPLEXITIES[0])).tolist()
+    return Support(tuple(filter(is_linear, plain)))
 
 
 def plain_support(dictionary: Dictionary) -> Support:

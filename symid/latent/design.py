@@ -39,16 +39,17 @@ Pace = tuple[np.ndarray, np.ndarray]
 
 
 def pace_of(grid: Grid, state: np.ndarray, spreads: np.ndarray) -> Pace:
-    """By the root of the field's acceleration, which is the inverse of the time in which it turns."""
+    """Integrate the root of the field's acceleration, which is the inverse of the time in which it turns."""
     rates = grid.rate(state[..., grid.inner.ravel()]) / spreads[:, None]
     turns = np.sqrt(np.mean(np.diff(rates, axis=0) ** 2, axis=(1, 2))) / np.diff(grid.times[1:])
     progress = np.cumsum(np.sqrt(np.append(turns[0], turns)) * np.diff(grid.times))
-    return grid.times, np.append(0, progress / progress[-1]) if progress[-1] > 0 else np.linspace(
-        0, 1, len(grid.times)
-    )
+    if not progress[-1] > 0:
+        return grid.times, np.linspace(0, 1, len(grid.times))
+    return grid.times, np.append(0, progress / progress[-1])
 
 
 def _steps_for(process: Process, count: float, spans: np.ndarray) -> np.ndarray:
+    """The steps whose Nyquist wavenumber leaves out only a small part of the noise after smoothing."""
     lengths = np.array(process.lengths)
     # So many samples lie within half a length of a point, and are averaged there.
     neighbours = max(count * np.prod(np.minimum(lengths / 2 / spans, 1)), 1.0)
@@ -56,10 +57,10 @@ def _steps_for(process: Process, count: float, spans: np.ndarray) -> np.ndarray:
     return lengths * np.clip(np.pi * (allowed / MATERN_TAIL) ** (1 / 5), *STEP_RANGE)
 
 
-def first_steps(problem: InverseProblem) -> np.ndarray:
-    """The step along each axis, time first, within the limits of work."""
+def choose_steps(problem: InverseProblem) -> np.ndarray:
+    """Choose the step along each axis, time first. Raises a `TooLargeError` if no grid is affordable."""
     places = [problem.places(run) for run in range(len(problem.runs))]
-    spans = np.mean([np.ptp(own, axis=0) for own in places], axis=0)
+    spans = np.mean([np.ptp(points, axis=0) for points in places], axis=0)
     counts = {name: np.mean([len(run[name].values) for run in problem.runs]) for name in problem.sums}
     steps = np.min(
         [_steps_for(problem.measured[name], float(count), spans) for name, count in counts.items()], axis=0
@@ -67,11 +68,13 @@ def first_steps(problem: InverseProblem) -> np.ndarray:
     coarser = [REFINEMENT * steps, MOST_COARSENING * steps]
     if len(spans) > 1:
         # A few probes tell the field's lengths poorly, and show nothing that is far finer than their gap.
-        probes = np.mean([len(np.unique(own[:, 1:], axis=0)) for own in places])
+        probes = np.mean([len(np.unique(points[:, 1:], axis=0)) for points in places])
         gap = (np.prod(spans[1:]) / probes) ** (1 / len(spans[1:]))
         coarser.append(np.maximum(coarser[-1], (np.arange(len(spans)) > 0) * gap / STEPS_PER_GAP))
     for tried in [steps] if problem.is_quick else [steps, *coarser]:
-        if is_affordable(problem, grids := grids_for(problem, tried), QUICK_SHARE if problem.is_quick else 1):
+        if is_affordable(
+            problem, grids := make_grids(problem, tried), QUICK_SHARE if problem.is_quick else 1
+        ):
             return tried
     sizes = " by ".join(map(str, (*grids[0].shape, len(grids[0].times))))
     raise TooLargeError(
@@ -91,7 +94,7 @@ def is_affordable(problem: InverseProblem, grids: Sequence[Grid], share: float =
 
 
 def _edges(times: np.ndarray, step: float, pace: Pace | None) -> np.ndarray:
-    """Even in a blend of time and of the field's own pace.
+    """Place the elements' ends evenly in a blend of time and of the field's pace.
 
     Until that is known, the count of frames stands in, as people record more often where more happens.
     """
@@ -110,27 +113,18 @@ def _line(points: np.ndarray, step: float, ghosts: int, periodic: bool) -> Line:
     return Line(float(points[0]), float(high), cells | periodic, ghosts, periodic)
 
 
-def grids_for(problem: InverseProblem, steps: np.ndarray, paces: Sequence[Pace] = ()) -> list[Grid]:
-    """For each run. It spans the samples and any declared walls."""
+def make_grids(problem: InverseProblem, steps: np.ndarray, paces: Sequence[Pace] = ()) -> list[Grid]:
+    """Make a grid for each run, which spans its samples and any declared walls."""
     library = problem.library
-    terms = [
-        *(term for term in library.terms if not term.instrument_only),
-        *(Term("", (p,)) for p in library.known),
-    ]
+    terms = [term for term in library.terms if not term.instrument_only]
+    terms += [Term("", (part,)) for part in library.known]
     # A law needs one condition at each wall for every two derivatives.
     ghosts, grids = max(ceil(max(map(space_order, terms), default=0) / 2), 1), []
     for run, walls in enumerate(problem.walls):
         times, *space = problem.places(run).T
-        lines = [
-            _line(
-                np.unique([*points, *(w.position for w in walls if w.axis == axis)]),
-                step,
-                ghosts,
-                name in problem.observations.periodic,
-            )
-            for axis, (points, step, name) in enumerate(
-                zip(space, steps[1:], library.scope.space, strict=True)
-            )
-        ]
+        lines = []
+        for axis, name in enumerate(library.scope.space):
+            points = np.unique([*space[axis], *(wall.position for wall in walls if wall.axis == axis)])
+            lines.append(_line(points, steps[1 + axis], ghosts, name in problem.observations.periodic))
         grids.append(Grid(_edges(np.unique(times), steps[0], paces[run] if paces else None), lines))
     return grids

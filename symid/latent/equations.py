@@ -24,6 +24,8 @@ OFF_AXIS = 0.05
 
 
 class Equations:
+    """The collocation residual X(U) c of one run at the state U, where X has a column for each feature."""
+
     def __init__(self, problem: InverseProblem, grid: Grid, state: np.ndarray, run: int = 0) -> None:
         self.controls = problem.observations.runs[run].controls
         scope = problem.library.scope
@@ -38,30 +40,32 @@ class Equations:
         return self.components.index(Component(derivative.field, derivative.orders[0]))
 
     def value(self, symbol: sympy.Symbol) -> np.ndarray:
-        """(levels, nodes): a field derivative, a coordinate or a control."""
+        """Evaluate a field derivative, a coordinate or a control, with the shape (levels, nodes)."""
         if symbol not in self._values:
             if symbol.name in self.controls:
-                found = np.asarray(self.controls[symbol.name])
+                values = np.asarray(self.controls[symbol.name])
             elif not isinstance(symbol, FieldDerivative):
                 axis = self.axes.index(symbol.name)
-                found = self.grid.nodes[:, axis - 1] if axis else self.grid.times[:, None]
+                values = self.grid.nodes[:, axis - 1] if axis else self.grid.times[:, None]
                 if symbol.name == self._curved:
                     least = OFF_AXIS * self.grid.lines[axis - 1].step
-                    found = np.where(abs(found) < least, least, found)
+                    values = np.where(abs(values) < least, least, values)
             elif Component(symbol.field, symbol.orders[0]) in self.components:
-                found = self.state[:, self._component(symbol)]
-                found = found @ self.grid.derivative(symbol.orders[1:]).T if any(symbol.orders[1:]) else found
+                values = self.state[:, self._component(symbol)]
+                values = (
+                    values @ self.grid.derivative(symbol.orders[1:]).T if any(symbol.orders[1:]) else values
+                )
             else:
                 slower = FieldDerivative.of(symbol.field, (symbol.orders[0] - 1, *symbol.orders[1:]))
-                found = self.grid.rate(self.value(slower))[np.maximum(np.arange(len(self.state)) - 1, 0)]
-            self._values[symbol] = np.broadcast_to(found, self.state[:, 0].shape)
+                values = self.grid.rate(self.value(slower))[np.maximum(np.arange(len(self.state)) - 1, 0)]
+            self._values[symbol] = np.broadcast_to(values, self.state[:, 0].shape)
         return self._values[symbol]
 
     def _inputs(self, integrand: Integrand) -> Values:
         return {s: self.value(s) for e in (integrand.factor, *integrand.arguments) for s in e.free_symbols}
 
     def _of_first_order(self, piece: Piece) -> Piece:
-        """With one time derivative moved onto the rate, where that is a component."""
+        """Move one time derivative of a piece onto the rate, where that is a component."""
         factor, (in_time, *in_space) = piece.integrand.factor, piece.operators
         is_plain = (
             isinstance(factor, FieldDerivative) and not piece.integrand.arguments and not any(factor.orders)
@@ -72,12 +76,12 @@ class Equations:
         return piece._replace(operators=(AxisOperator(in_time.order - 1), *in_space), integrand=rate)
 
     def _pieces(self, feature: Feature) -> Iterator[tuple[Piece, int, tuple[int, ...]]]:
-        """Each with its outer orders in time and in space."""
+        """Yield each piece of a feature, with its outer orders in time and in space."""
         for piece in map(self._of_first_order, feature.pieces):
             yield piece, piece.operators[0].order, tuple(operator.order for operator in piece.operators[1:])
 
     def columns(self, features: Sequence[Feature], directions: np.ndarray) -> np.ndarray:
-        """X @ directions, with the shape (stages, equations, inner nodes, directions)."""
+        """Evaluate X @ directions, with the shape (stages, equations, inner nodes, directions)."""
         columns = np.zeros((len(self.state) - 1, self.count, len(self.inner), directions.shape[1]))
         for feature, weights in _used(features, directions):
             used = np.flatnonzero(weights.any(axis=0))
@@ -85,12 +89,8 @@ class Equations:
                 values = piece.integrand.at(self._inputs(piece.integrand), feature.basis) @ weights[:, used]
                 values = np.broadcast_to(piece.weight.real * values, (*self.state[:, 0].shape, len(used)))
                 values = self.grid.rate(values) if in_time else values[1:]
-                rows = (
-                    self.grid.derivative(in_space)[self.inner] @ values
-                    if any(in_space)
-                    else values[:, self.inner]
-                )
-                columns[:, self.fields.index(piece.field)][..., used] += rows
+                values = self.grid.derivative(in_space) @ values if any(in_space) else values
+                columns[:, self.fields.index(piece.field)][..., used] += values[:, self.inner]
         return columns
 
     def definitions(self) -> np.ndarray:
@@ -102,6 +102,7 @@ class Equations:
     def _slope(
         self, feature: Feature, integrand: Integrand, by: FieldDerivative, weights: np.ndarray
     ) -> np.ndarray:
+        """Differentiate an integrand pointwise by one of its inputs, with a central difference."""
         if integrand.factor == by and feature.basis is None:
             return weights
         values = self._inputs(integrand)
@@ -110,24 +111,19 @@ class Equations:
         return (above - below) @ weights / (2 * step)
 
     def jacobian(self, features: Sequence[Feature], coefficients: np.ndarray) -> list[np.ndarray]:
-        """G and M, each (levels or 1, equations, inner nodes, components, nodes).
+        """Differentiate the residual by the state: a small change d changes it by G d + d/dt (M d).
 
-        A small change d of the state changes the residual by G d + d/dt (M d).
+        Returns G and M, each (levels, equations, inner nodes, components, nodes). A part that is the same at
+        all times has one level.
         """
         slopes: dict[tuple, np.ndarray | float] = defaultdict(float)
         for feature, weights in _used(features, coefficients):
             for piece, in_time, in_space in self._pieces(feature):
+                equation = self.fields.index(piece.field)
                 for by in piece.integrand.derivatives:
-                    key = (
-                        in_time,
-                        self.fields.index(piece.field),
-                        self._component(by),
-                        in_space,
-                        by.orders[1:],
-                    )
-                    slopes[key] = slopes[key] + piece.weight.real * self._slope(
-                        feature, piece.integrand, by, weights
-                    )
+                    key = in_time, equation, self._component(by), in_space, by.orders[1:]
+                    slope = self._slope(feature, piece.integrand, by, weights)
+                    slopes[key] = slopes[key] + piece.weight.real * slope
         none = (0,) * len(self.grid.lines)
         for equation, rate in enumerate(self.rates, len(self.fields)):
             slopes[1, equation, self.components.index(Component(rate.field)), none, none] = 1.0
@@ -138,19 +134,17 @@ class Equations:
         ]
         parts = [np.zeros((count, self.count, len(self.inner), *self.state.shape[1:])) for count in levels]
         for (in_time, equation, component, outer, inner), slope in slopes.items():
-            block = self.grid.derivative(outer)[self.inner] * (
-                np.expand_dims(slope, 1) if np.ndim(slope) > 1 else slope
-            )
-            parts[in_time][:, equation, :, component] += (
-                block @ self.grid.derivative(inner) if any(inner) else block
-            )
+            by_node = np.expand_dims(slope, 1) if np.ndim(slope) > 1 else slope
+            block = self.grid.derivative(outer)[self.inner] * by_node
+            block = block @ self.grid.derivative(inner) if any(inner) else block
+            parts[in_time][:, equation, :, component] += block
         return parts
 
 
 def _used(features: Sequence[Feature], coefficients: np.ndarray) -> Iterator[tuple[Feature, np.ndarray]]:
-    """The features that have a coefficient, each with its own."""
+    """Yield the features that have a nonzero coefficient, each with its rows of `coefficients`."""
     start = 0
     for feature in features:
-        own, start = coefficients[start : start + feature.width], start + feature.width
-        if own.any():
-            yield feature, own
+        weights, start = coefficients[start : start + feature.width], start + feature.width
+        if weights.any():
+            yield feature, weights

@@ -40,19 +40,18 @@ from symid.latent.field import Family, LatentField, linearisation_at
 from symid.latent.findings import describe_undetermined, report_detector
 from symid.latent.inverse_problem import Component
 from symid.latent.probes import stretch_error
-from symid.latent.reconstruction import errors_of, reconstruction
+from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.run import GaussNewtonModel, Linearisation
 from symid.latent.tuning import ROUGH
 from symid.operators.splines import LineBasis, SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.flux_form import Feature
+from symid.symbolic.flux_form import Feature, Piece
 from symid.symbolic.library import Term
 from symid.symbolic.numeric import value_of
 
 # For a curve and for each side of a surface. Sparse samples seldom show more detail.
 INTERVALS = (10, 4)
-# Knots reach this share of its range beyond an argument's first reconstruction, which smoothing has
-# flattened.
+# Smoothing flattens an argument's first reconstruction, so knots reach this share of its range beyond it.
 KNOT_MARGIN = 0.03
 # Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
 CANCELLATION = 1e-9
@@ -68,6 +67,7 @@ DETERMINED = Criterion("determined", "ambiguous", "No other constants fit as wel
 
 
 def family_of(dictionary: Dictionary, prior: Prior, support: Support) -> Family:
+    """The affine family of the laws that have this support."""
     roughness = [prior.curves[key].roughness[:count] for key, count in support.curves.items()]
     groups = [np.zeros(len(support.atoms)), *roughness]
     return Family(dictionary.features, prior.fixed, prior.directions(support), groups)
@@ -79,6 +79,11 @@ def _pixel(points: np.ndarray) -> float:
     return float(gaps.min()) if np.ptp(gaps) < ON_GRID * gaps.min() else 0.0
 
 
+def _order_in_space(piece: Piece) -> int:
+    inner = sum(sum(derivative.orders[1:]) for derivative in piece.integrand.derivatives)
+    return inner + sum(operator.order for operator in piece.operators[1:])
+
+
 def _with_alternatives(
     features: Sequence[Feature],
     directions: np.ndarray,
@@ -86,7 +91,7 @@ def _with_alternatives(
     parameters: int,
     equations: Equations,
 ) -> tuple[np.ndarray, list[tuple[Cause, int]]]:
-    """`with_alternatives`, for rows as `Equations.columns` has them."""
+    """Apply `with_alternatives` to rows that have the layout of `Equations.columns`."""
     count, shape = len(equations.fields), (len(equations.state) - 1, *equations.grid.inner.shape)
     laws = equations.columns(features, directions).transpose(1, 3, 0, 2)[:count]
     places = {field: equations.components.index(Component(field)) for field in equations.fields}
@@ -94,9 +99,9 @@ def _with_alternatives(
         equations.state[1:, place, equations.inner].reshape(shape) - centres.get(field, 0.0)
         for field, place in places.items()
     ]
-    found, causes = with_alternatives(laws.reshape(*laws.shape[:2], *shape), fields, parameters)
-    found = found.reshape(*found.shape[:2], shape[0], -1).transpose(2, 0, 3, 1)
-    return np.pad(found, [(0, 0), (0, equations.count - count), (0, 0), (0, 0)]), causes
+    columns, causes = with_alternatives(laws.reshape(*laws.shape[:2], *shape), fields, parameters)
+    columns = columns.reshape(*columns.shape[:2], shape[0], -1).transpose(2, 0, 3, 1)
+    return np.pad(columns, [(0, 0), (0, equations.count - count), (0, 0), (0, 0)]), causes
 
 
 def _first_of(function: Callable[[Equations], tuple], equations: Equations) -> np.ndarray:
@@ -128,19 +133,16 @@ class LatentEvidence(Evidence):
         return [Equations(self.field.problem, run.grid, state, run.index) for run, state in pairs]
 
     def sample(self, expression: sympy.Expr) -> np.ndarray:
-        """Its values at every node of the domain."""
+        """Evaluate an expression at every node of the domain."""
         parts = []
         for run, equations in zip(self.field.runs, self._equations, strict=True):
-            values = value_of(
-                expression, {symbol: equations.value(symbol) for symbol in expression.free_symbols}
-            )
-            parts.append(
-                np.broadcast_to(values, equations.state[:, 0].shape)[:, equations.inner[run.domain]].ravel()
-            )
+            inputs = {symbol: equations.value(symbol) for symbol in expression.free_symbols}
+            values = np.broadcast_to(value_of(expression, inputs), equations.state[:, 0].shape)
+            parts.append(values[:, equations.inner[run.domain]].ravel())
         return np.concatenate(parts)
 
     def values_of(self, name: str) -> np.ndarray:
-        """Of a field or a coordinate."""
+        """Evaluate a field or a coordinate at every node of the domain."""
         scope = self.field.problem.library.scope
         return self.sample(
             FieldDerivative.of(name, (0,) * len(scope.axes)) if name in scope.fields else sympy.Symbol(name)
@@ -151,9 +153,8 @@ class LatentEvidence(Evidence):
         for place in range(term.arity):
             values = np.concatenate([self.sample(part.arguments[place]) for part in term.parts])
             margin = KNOT_MARGIN * np.ptp(values)
-            lines.append(
-                LineBasis.even(values.min() - margin, values.max() + margin, INTERVALS[term.arity - 1])
-            )
+            intervals = INTERVALS[term.arity - 1]
+            lines.append(LineBasis.even(values.min() - margin, values.max() + margin, intervals))
         return Knots(SplineBasis(tuple(lines)), (0.0,) * term.arity)
 
     def dictionary(self) -> Dictionary:
@@ -163,41 +164,40 @@ class LatentEvidence(Evidence):
         levels = {name: level for name, level in levels.items() if level or name in scope.fields}
         return Dictionary(problem.library, self._knots, lambda term: True, levels)
 
-    def _gram(self, found: Sequence[GaussNewtonModel], unit: int) -> Gram:
-        quadratic = sum(one.misfit for one in found)
-        spare = max(self.field.counts.sum() - sum(one.freedom.sum() for one in found), 1.0)
+    def _gram(self, models: Sequence[GaussNewtonModel], unit: int) -> Gram:
+        """Sum the runs' reduced misfits, with the noise's expected part in the column `unit`."""
+        quadratic = sum(model.misfit for model in models)
+        spare = max(self.field.counts.sum() - sum(model.freedom.sum() for model in models), 1.0)
         noise = np.diag(CANCELLATION * abs(np.diag(quadratic)))
         data = quadratic + noise
-        share = np.average(
-            np.divide(self.field.weights.noises, self.field.weights.variances), weights=self.field.counts
-        )
+        weights = self.field.weights
+        share = np.average(np.divide(weights.noises, weights.variances), weights=self.field.counts)
         # Correlated residuals have told the law's error from the noise, so no allowance is left for chance.
-        share /= 1 + 2 * LEVEL_UNCERTAINTY * (self.field.weights.variance_inflation > 1)
-        noise[unit, unit] += share * spare + sum(one.background_cost for one in found)
+        share /= 1 + 2 * LEVEL_UNCERTAINTY * (weights.variance_inflation > 1)
+        noise[unit, unit] += share * spare + sum(model.background_cost for model in models)
         return Gram(data, noise, data, round(spare))
 
     @cached_property
     def sampling(self) -> Sampling:
-        """Samples that are uneven, or too few to be an image's, have a step of 0."""
+        """The steps of the first run. Samples that are uneven, or too few for an image, have a step of 0."""
         time, *space = self.field.problem.places(0).T
         steps = [_pixel(time), *(_pixel(points) * (len(np.unique(points)) > FEW) for points in space)]
         return Sampling(self.field.problem.library.scope, steps)
 
     def _nuisance(self, dictionary: Dictionary, pilot: np.ndarray) -> tuple[NuisanceBlock, ...]:
-        """Of the undeclared effects. The declared ones are in the observation operator."""
+        """The blocks of the undeclared effects. The declared ones are in the observation operator."""
         law = [piece for term in dictionary.weighted_pieces(pilot) for piece in term]
-        effects = [
-            e for e in self.field.problem.observations.instrument.effects if e.is_routine and not e.declared
-        ]
-        return tuple(filter(None, (effect.nuisance(law, self.sampling) for effect in effects)))
+        effects = self.field.problem.observations.instrument.effects
+        blocks = (e.nuisance(law, self.sampling) for e in effects if e.is_routine and not e.declared)
+        return tuple(filter(None, blocks))
 
     def moments(self, dictionary: Dictionary, pilot: np.ndarray) -> Moments:
-        """About the field and the law `pilot`."""
+        """The moments of all columns, linearised about the field and the law `pilot`."""
         nuisance = self._nuisance(dictionary, pilot)
         extra = [feature for block in nuisance for feature in block.features]
         padded, unit = np.append(pilot, np.zeros(len(extra))), dictionary.lhs[0]
         point = linearisation_at(dictionary.features + extra, padded, np.eye(len(padded)), unit)
-        gram = self._gram(self.field.linearised(point), unit)
+        gram = self._gram(self.field.linearise(point), unit)
         # An interval's variance then grows by the square of the grid's error.
         error = 0.0 if self.grid_errors is None else float(self.grid_errors.sum())
         errors = Discretisation(certain=error * DISCREPANCY_FREEDOM / (UNSEEN_DISCREPANCY + 1))
@@ -210,46 +210,36 @@ class LatentEvidence(Evidence):
         """How the law changes at the end of the interval for the scale of space, if that is in doubt."""
         if not (error := stretch_error(self.field.runs[0].groups, self.field.weights.error_scales)):
             return ()
-        orders = [
-            max(
-                (
-                    sum(o.order for o in p.operators[1:])
-                    + sum(sum(d.orders[1:]) for d in p.integrand.derivatives)
-                    for p in f.pieces
-                ),
-                default=0,
-            )
-            for f in dictionary.features
-        ]
-        return (
-            DEVIATIONS_FOR_95 * error * np.repeat(orders, [f.width for f in dictionary.features]) * pilot,
-        )
+        features = dictionary.features
+        orders = [max(map(_order_in_space, feature.pieces), default=0) for feature in features]
+        by_column = np.repeat(orders, [feature.width for feature in features])
+        return (DEVIATIONS_FOR_95 * error * by_column * pilot,)
 
     def reweighted(self, estimate: Estimate, supports: Sequence[Support]) -> list[Moments]:
-        """The moments about a field of its own, for each of these supports."""
-        dictionary, every = estimate.dictionary, []
+        """Assimilate the field under each of these supports, and take the moments about it."""
+        dictionary, moments = estimate.dictionary, []
         for support in supports:
             family = family_of(dictionary, estimate.prior, support)
             try:
-                own = self.field.assimilated(family, estimate.moments.pilot, RIVAL_STEPS)
-                every.append(replace(self, field=own.field).moments(dictionary, own.coefficients))
+                fit = self.field.assimilate(family, estimate.moments.pilot, RIVAL_STEPS)
+                moments.append(replace(self, field=fit.field).moments(dictionary, fit.coefficients))
             except np.linalg.LinAlgError:
-                every.append(estimate.moments)
-        return every
+                moments.append(estimate.moments)
+        return moments
 
     def omitted_variables(self, estimate: Estimate) -> OmittedVariables:
         """What a source, a hidden field or a flaw of the probes would add to a law."""
         dictionary, pilot, directions = estimate.dictionary, estimate.moments.pilot, law_columns(estimate)
         features = dictionary.features + [f for block in estimate.moments.nuisance for f in block.features]
         columns = partial(_with_alternatives, features, directions, dictionary.centres, estimate.support.size)
-        found = self.field.linearised(Linearisation(dictionary.features, pilot, partial(_first_of, columns)))
-        return OmittedVariables(self._gram(found, 0), columns(self._equations[0])[1])
+        models = self.field.linearise(Linearisation(dictionary.features, pilot, partial(_first_of, columns)))
+        return OmittedVariables(self._gram(models, 0), columns(self._equations[0])[1])
 
     def coverage(self, dictionary: Dictionary) -> Coverage:
         values = {name: self.values_of(name) for name in dictionary.library.scope.fields}
         return Coverage(
-            {name: own.mean() for name, own in values.items()},
-            {name: float(own.std()) for name, own in values.items()},
+            {name: field.mean() for name, field in values.items()},
+            {name: float(field.std()) for name, field in values.items()},
             (),
             0.0,
             tuple(self.field.steps),
@@ -281,7 +271,8 @@ class LatentEvidence(Evidence):
         yield SAMPLING.result(
             axis
             and f"The samples in {axis} are too few or too far apart for its derivatives, which shifts "
-            f"coefficients and makes false terms. Sample {axis} more closely, or crop the record to a few features."
+            f"coefficients and makes false terms. Sample {axis} more closely, or crop the record to a "
+            "few features."
         )
 
     def findings(self, posterior: Posterior) -> Findings:
@@ -298,11 +289,8 @@ class LatentEvidence(Evidence):
 
     def reconstructions(self, estimate: Estimate) -> list[xr.Dataset]:
         family = family_of(estimate.dictionary, estimate.prior, estimate.support)
-        errors, records = (
-            errors_of(self.field, family, estimate.moments.pilot),
-            self.field.problem.observations.records,
-        )
+        errors = error_factors(self.field, family, estimate.moments.pilot)
         return [
             with_units_of(reconstruction(self.field, run, errors[run]), record)
-            for run, record in enumerate(records)
+            for run, record in enumerate(self.field.problem.observations.records)
         ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.penalised import penalised_fit
-from symid.latent.design import first_steps, grids_for, pace_of
+from symid.latent.design import choose_steps, make_grids, pace_of
 from symid.latent.equations import Equations
 from symid.latent.grid import Grid
 from symid.latent.inverse_problem import Component, InverseProblem
@@ -24,8 +24,6 @@ LONGEST_STEP = 0.5
 SETTLED, SETTLED_SHARE = 0.3, 1e-4
 # A step after which the least misfit is this many times larger went too far, and is halved.
 OVERSHOOT = 1.05
-# Starts for the hidden fields: a lag behind the measured one in correlation times, and a sign.
-HIDDEN_STARTS = ((1.0, 1.0), (1.0, -1.0))
 
 
 class Family(NamedTuple):
@@ -38,41 +36,41 @@ class Family(NamedTuple):
 
 
 class Assimilation(NamedTuple):
-    """`misfit` is the least under the linearisation `last`, which has one entry for each run."""
+    """The analysis of weak-constraint 4D-Var: a field and the coefficients of its law.
+
+    `misfit` is the least under the last Gauss-Newton `models`, of which there is one for each run.
+    """
 
     field: "LatentField"
     coefficients: np.ndarray
     misfit: float
-    last: Sequence[GaussNewtonModel]
+    models: Sequence[GaussNewtonModel]
     is_converged: bool
 
     @property
     def quadratic(self) -> np.ndarray:
-        """The misfit of (1, theta)."""
-        return np.sum([one.misfit for one in self.last], axis=0)
+        """The matrix A of the misfit a' A a, for a = (1, theta), once the field is eliminated."""
+        return np.sum([model.misfit for model in self.models], axis=0)
 
     @property
     def residuals(self) -> list[list[np.ndarray]]:
-        """For each variable, those of each run."""
-        return [list(own) for own in zip(*(one.residuals for one in self.last), strict=True)]
+        """For each variable, the weighted residuals of each run."""
+        return [list(runs) for runs in zip(*(model.residuals for model in self.models), strict=True)]
 
     @property
     def scatter(self) -> np.ndarray:
         """For each variable, the variance that its residuals show."""
-        squares = [sum(run @ run for run in own) for own in self.residuals]
-        return squares / np.maximum(self.field.counts - sum(one.freedom for one in self.last), 1)
+        squares = [sum(run @ run for run in runs) for runs in self.residuals]
+        return squares / np.maximum(self.field.counts - sum(model.freedom for model in self.models), 1)
 
-    @property
-    def relocated(self) -> "LatentField":
-        """The field, with each probe where it most likely lies."""
-        field, pairs = self.field, list(zip(self.field.runs, self.last, strict=True))
-        if not any(shifts.any() for run, one in pairs for shifts in (*run.shifts, *one.shifts)):
-            return field
-        runs = [
-            LatentRun(field.problem, i, run.grid, run.precisions, one.shifts)
-            for i, (run, one) in enumerate(pairs)
-        ]
-        return replace(field, runs=runs)
+    def relocate_probes(self) -> "LatentField":
+        """Return the field with each probe where it most likely lies."""
+        pairs = list(zip(self.field.runs, self.models, strict=True))
+        if not any(shifts.any() for run, model in pairs for shifts in (*run.shifts, *model.shifts)):
+            return self.field
+        problem = self.field.problem
+        runs = [LatentRun(problem, run.index, run.grid, run.precisions, model.shifts) for run, model in pairs]
+        return replace(self.field, runs=runs)
 
     @property
     def errors(self) -> np.ndarray:
@@ -82,15 +80,15 @@ class Assimilation(NamedTuple):
     @property
     def freedom(self) -> float:
         """The degrees of freedom that the fields take."""
-        return float(sum(one.freedom.sum() for one in self.last))
+        return float(sum(model.freedom.sum() for model in self.models))
 
 
 def _columns(features: Sequence[Feature], directions: np.ndarray, equations: Equations) -> np.ndarray:
     return equations.columns(features, directions)
 
 
-def _linearised(job: tuple[LatentRun, np.ndarray, Weights, Linearisation]) -> GaussNewtonModel:
-    return job[0].linearised(*job[1:])
+def _linearise(job: tuple[LatentRun, np.ndarray, Weights, Linearisation]) -> GaussNewtonModel:
+    return job[0].linearise(*job[1:])
 
 
 def linearisation_at(
@@ -99,16 +97,12 @@ def linearisation_at(
     return Linearisation(features, coefficients, partial(_columns, features, directions), unit)
 
 
-def best_in(family: Family, quadratic: np.ndarray) -> np.ndarray:
-    """(1, theta) of the least misfit."""
-    basis = orthonormaliser(quadratic[1:, 1:])
-    matrix = basis.T @ quadratic[1:]
-    return np.append(
-        1,
-        penalised_fit(matrix[:, 1:], matrix[:, 0], family.roughness).mean
-        if matrix.size
-        else 0 * quadratic[0, 1:],
-    )
+def minimise_over(family: Family, quadratic: np.ndarray) -> np.ndarray:
+    """Return the a = (1, theta) that minimises a' `quadratic` a, with the family's penalty on roughness."""
+    matrix = orthonormaliser(quadratic[1:, 1:]).T @ quadratic[1:]
+    if not matrix.size:
+        return np.eye(len(quadratic))[0]
+    return np.append(1, penalised_fit(matrix[:, 1:], matrix[:, 0], family.roughness).mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,16 +116,16 @@ class LatentField:
     weights: Weights
 
     @staticmethod
-    def smoothed(problem: InverseProblem) -> "LatentField":
-        """From the samples and the prior alone."""
-        steps, means = first_steps(problem), np.array([prior.mean for prior in problem.priors])
-        runs = [LatentRun(problem, index, grid, {}) for index, grid in enumerate(grids_for(problem, steps))]
+    def smooth(problem: InverseProblem) -> "LatentField":
+        """Interpolate the samples under the background alone, with no law."""
+        steps, means = choose_steps(problem), np.array([prior.mean for prior in problem.priors])
+        runs = [LatentRun(problem, index, grid, {}) for index, grid in enumerate(make_grids(problem, steps))]
         states = [np.tile(means[:, None], (len(run.grid.times), 1, run.grid.size)) for run in runs]
         noises = tuple(process.noise**2 for process in problem.measured.values())
         weights = Weights(noises, 0.0, 1.0, noises=noises)
         flat = LatentField(problem, steps, runs, states, weights)
-        found = flat.linearised(linearisation_at((), np.zeros(0), np.zeros((0, 1))))
-        states = [state + one.steps[..., 0] for state, one in zip(states, found, strict=True)]
+        models = flat.linearise(linearisation_at((), np.zeros(0), np.zeros((0, 1))))
+        states = [state + model.steps[..., 0] for state, model in zip(states, models, strict=True)]
         for state, run in zip(states, runs, strict=True):
             for place, component in enumerate(problem.components):
                 if component.rate:
@@ -140,31 +134,30 @@ class LatentField:
         return replace(flat, states=states)
 
     def starts(self) -> list["LatentField"]:
-        """Itself, or a few guesses at the hidden fields."""
-        return [self._with_hidden_guess(*start) for start in HIDDEN_STARTS] if self.problem.hidden else [self]
+        """The first guesses: the field itself, or one for each sign of the hidden fields."""
+        return [self._with_hidden_guess(sign) for sign in (1, -1)] if self.problem.hidden else [self]
 
-    def _with_hidden_guess(self, lag: float, sign: float) -> "LatentField":
-        """A start for the hidden fields: each follows a measured one, so many correlation times behind."""
+    def _with_hidden_guess(self, sign: int) -> "LatentField":
+        """Let the n-th hidden field follow a measured one, with a first-order lag of n correlation times."""
         problem, states = self.problem, [state.copy() for state in self.states]
         summed = [field for weights in problem.sums.values() for field in weights]
         leader = problem.components.index(Component(summed[0]))
         first, hidden = problem.priors[leader], [field for field in problem.hidden if field != summed[0]]
         for turn, field in enumerate(hidden, 1):
-            own = problem.priors[place := problem.components.index(Component(field))]
+            prior = problem.priors[place := problem.components.index(Component(field))]
             for state, run in zip(states, self.runs, strict=True):
                 lagged = state[:, leader].copy()
-                for level, kept in enumerate(
-                    np.exp(-np.diff(run.grid.times) / (turn * lag * first.lengths[0])), 1
-                ):
+                decays = np.exp(-np.diff(run.grid.times) / (turn * first.lengths[0]))
+                for level, kept in enumerate(decays, 1):
                     lagged[level] += kept * (lagged[level - 1] - lagged[level])
-                state[:, place] = own.mean + sign * (lagged - first.mean) * own.spread / first.spread
+                state[:, place] = prior.mean + sign * (lagged - first.mean) * prior.spread / first.spread
         return replace(self, states=states)
 
     @property
     def counts(self) -> np.ndarray:
-        """The samples of each variable."""
-        return np.sum(
-            [[len(run[name].values) for name in self.problem.sums] for run in self.problem.runs], axis=0
+        """The number of samples of each variable."""
+        return np.array(
+            [sum(len(run[name].values) for run in self.problem.runs) for name in self.problem.sums]
         )
 
     @property
@@ -172,7 +165,7 @@ class LatentField:
         """Whether any probe or frame can have errors of its own."""
         return any(run.groups for run in self.runs)
 
-    def weighted(self, **changes: object) -> "LatentField":
+    def reweight(self, **changes: object) -> "LatentField":
         return replace(self, weights=self.weights._replace(**changes))  # type: ignore[arg-type]
 
     def with_precisions(self, precisions: Sequence[Mapping[str, Precisions]]) -> "LatentField":
@@ -181,51 +174,50 @@ class LatentField:
         ]
         return replace(self, runs=runs)
 
-    def on_steps(self, steps: np.ndarray, repaces: bool = False) -> "LatentField":
-        """The same fields on other grids. New elements in time follow the fields' own pace."""
+    def regrid(self, steps: np.ndarray, repaces: bool = False) -> "LatentField":
+        """Interpolate the fields onto grids with these steps. New elements in time follow their pace."""
         runs, states, spreads = [], [], np.array([prior.spread for prior in self.problem.priors])
         paces = [pace_of(run.grid, state, spreads) for run, state in zip(self.runs, self.states, strict=True)]
-        for index, grid in enumerate(grids_for(self.problem, steps, paces)):
+        for index, grid in enumerate(make_grids(self.problem, steps, paces)):
             old = self.runs[index]
             grid = Grid(old.grid.edges, grid.lines) if steps[0] == self.steps[0] and not repaces else grid
             runs.append(LatentRun(self.problem, index, grid, old.precisions, old.shifts))
-            states.append(old.grid.resampled(self.states[index], grid.times, grid.nodes))
+            states.append(old.grid.resample(self.states[index], grid.times, grid.nodes))
         return replace(self, steps=steps, runs=runs, states=states)
 
-    def linearised(self, linearisation: Linearisation) -> list[GaussNewtonModel]:
-        """Of each run: on threads, or on dask's scheduler if the data was in dask."""
-        jobs = [
-            (run, state, self.weights, linearisation)
-            for run, state in zip(self.runs, self.states, strict=True)
-        ]
+    def linearise(self, linearisation: Linearisation) -> list[GaussNewtonModel]:
+        """Build the Gauss-Newton model of each run: on threads, or on dask if the data was in dask."""
+        pairs = zip(self.runs, self.states, strict=True)
+        jobs = [(run, state, self.weights, linearisation) for run, state in pairs]
         if len(jobs) > 1 and any(map(is_in_dask, self.problem.observations.records)):
             from dask import compute, delayed
 
-            return list(compute(*(delayed(_linearised)(delayed(job, traverse=False)) for job in jobs)))
-        return list(on_threads(_linearised, jobs))
+            return list(compute(*(delayed(_linearise)(delayed(job, traverse=False)) for job in jobs)))
+        return list(on_threads(_linearise, jobs))
 
-    def moved(self, steps: Sequence[np.ndarray], share: float = 1.0) -> "LatentField":
+    def advance(self, steps: Sequence[np.ndarray], share: float = 1.0) -> "LatentField":
         return replace(self, states=[s + share * step for s, step in zip(self.states, steps, strict=True)])
 
-    def safe_share(self, steps: Sequence[np.ndarray]) -> float:
-        """How much of these steps may be taken at once."""
+    def step_length(self, steps: Sequence[np.ndarray]) -> float:
+        """The share of these steps that stays within the trust region."""
         spreads = np.array([prior.spread for prior in self.problem.priors])
         length = max(float(np.max(np.sqrt(np.mean(step**2, axis=(0, 2))) / spreads)) for step in steps)
         return LONGEST_STEP / max(length, LONGEST_STEP)
 
-    def assimilated(self, family: Family, coefficients: np.ndarray, most_steps: int) -> Assimilation:
-        """By Gauss-Newton from these coefficients. Raises LinAlgError if not even the first step can be made.
+    def assimilate(self, family: Family, coefficients: np.ndarray, most_steps: int) -> Assimilation:
+        """Minimise the cost over the field and the family, by damped Gauss-Newton from these coefficients.
 
-        Once the law is strict, a good step raises the misfit itself at second order. So a step is judged by
-        the least misfit of the linearisation after it, as in sequential quadratic programming.
+        Once the law is strict, a good step raises the misfit itself at second order (the Maratos effect). So
+        a step is judged by the least misfit of the linearisation after it, and is halved if that has risen.
+        Raises LinAlgError if not even the first step can be made.
         """
         columns = np.column_stack([family.fixed, family.directions])
         field, best, share = self, None, 1.0
         for _ in range(most_steps):
             try:
-                found = field.linearised(linearisation_at(family.features, coefficients, columns))
-                quadratic = np.sum([one.misfit for one in found], axis=0)
-                theta = best_in(family, quadratic)
+                models = field.linearise(linearisation_at(family.features, coefficients, columns))
+                quadratic = np.sum([model.misfit for model in models], axis=0)
+                theta = minimise_over(family, quadratic)
                 if (misfit := float(theta @ quadratic @ theta)) < -1:
                     raise np.linalg.LinAlgError("The normal equations have lost their digits.")
             except np.linalg.LinAlgError:
@@ -236,14 +228,13 @@ class LatentField:
                 share /= 2
             else:
                 change = np.inf if best is None else abs(misfit - best.misfit)
-                steps = [one.steps @ theta for one in found]
-                start, origin, target, share = field, coefficients, columns @ theta, field.safe_share(steps)
+                steps = [model.steps @ theta for model in models]
+                start, origin, target, share = field, coefficients, columns @ theta, field.step_length(steps)
                 is_converged = share == 1 and change < SETTLED + SETTLED_SHARE * misfit
-                best = Assimilation(
-                    start.moved(steps, share), origin + share * (target - origin), misfit, found, is_converged
-                )
+                reached = origin + share * (target - origin)
+                best = Assimilation(start.advance(steps, share), reached, misfit, models, is_converged)
                 if is_converged:
                     break
-            field, coefficients = start.moved(steps, share), origin + share * (target - origin)
+            field, coefficients = start.advance(steps, share), origin + share * (target - origin)
         assert best is not None
         return best

@@ -10,13 +10,14 @@ from symid.inference.moments import Moments
 from symid.instrument.detector import CountingNoise
 from symid.instrument.effect import EffectRecord
 from symid.latent.field import LatentField, linearisation_at
+from symid.latent.probes import split_by_group
 
 # A constant whose half-width is above this share of it is not even known within a factor of two.
 UNDETERMINED = 0.5
 
 
 def describe_undetermined(law: Law) -> Iterator[str]:
-    """A sentence on the constants whose intervals are that wide, if any are."""
+    """Yield a sentence on the constants that are not known within half their size, if there are any."""
     half_widths = DEVIATIONS_FOR_95 * np.sqrt(np.diag(law.parameters.covariance))
     terms = {shape: law.dictionary.terms[shape.term] for shape in law.shapes}
     loose = [
@@ -32,7 +33,7 @@ def describe_undetermined(law: Law) -> Iterator[str]:
 
 
 def report_detector(field: LatentField, moments: Moments) -> Iterator[EffectRecord]:
-    """The shape of the noise, and the likeliest error of each probe or frame, in the first run."""
+    """Report the shape of the noise, and the likeliest error of each probe or frame, in the first run."""
     names, run, scales = list(field.problem.sums), field.runs[0], field.weights.error_scales
     for name, (is_counted, precisions) in run.precisions.items():
         if is_counted:
@@ -46,10 +47,7 @@ def report_detector(field: LatentField, moments: Moments) -> Iterator[EffectReco
     if not scales:
         return
     point = linearisation_at(moments.dictionary.features, moments.pilot, moments.pilot[:, None])
-    probes = run.linearised(field.states[0], field.weights, point).probes
-    errors = np.split(
-        probes.integrated(scales).errors[:, 0], np.cumsum([len(g.places) for g in probes.groups])
-    )
-    for group, in_units in zip(probes.groups, errors, strict=False):
+    probes = run.linearise(field.states[0], field.weights, point).probes
+    for group, in_units in split_by_group(probes.groups, probes.marginalise(scales).errors[:, 0]):
         axes = field.problem.library.scope.space
         yield group.effect.report_errors(names[group.variable], group.places, group.unit * in_units, axes)

@@ -10,18 +10,31 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from numpy.polynomial import polynomial
+from numpy.polynomial import Legendre, polynomial
 from scipy.interpolate import BSpline, make_interp_spline
 
 # A spline of this degree has a fourth derivative that is good to 1% at four nodes to a wavelength.
 DEGREE = 7
 STAGES = 3
-LEVELS = np.array([0, (4 - np.sqrt(6)) / 10, (4 + np.sqrt(6)) / 10, 1])
-QUADRATURE = np.array([(16 - np.sqrt(6)) / 36, (16 + np.sqrt(6)) / 36, 1 / 9])
-# Column j holds the coefficients of the cubic that is 1 at level j and 0 at the others.
-_CARDINAL = np.linalg.inv(polynomial.polyvander(LEVELS, STAGES))
-# (stages, levels): the rate at each stage, on an element of unit length.
-DIFFERENTIATION = polynomial.polyval(LEVELS[1:], polynomial.polyder(_CARDINAL)).T
+
+
+def radau_rule(stages: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Construct Radau IIA collocation on [0, 1] (Hairer and Wanner, Solving ODEs II, section IV.5).
+
+    Its nodes are the roots of P_s - P_(s-1), for Legendre polynomials P that are shifted to that interval.
+
+    Returns:
+        The levels, which are 0 and the nodes; the weights of the quadrature on the nodes; in column j the
+        coefficients of the Lagrange polynomial of level j; and (stages, levels), its slope at each node.
+    """
+    difference = Legendre.basis(stages, [0, 1]) - Legendre.basis(stages - 1, [0, 1])
+    levels = np.array([0, *difference.roots()[:-1], 1])
+    cardinal = np.linalg.inv(polynomial.polyvander(levels, stages))
+    quadrature = polynomial.polyval(1, polynomial.polyint(cardinal))[1:]
+    return levels, quadrature, cardinal, polynomial.polyval(levels[1:], polynomial.polyder(cardinal)).T
+
+
+LEVELS, QUADRATURE, _CARDINAL, DIFFERENTIATION = radau_rule(STAGES)
 
 
 @dataclass(frozen=True)
@@ -43,10 +56,8 @@ class Line:
 
     @cached_property
     def nodes(self) -> np.ndarray:
-        places = (
-            np.arange(self.cells) if self.periodic else np.arange(-self.ghosts, self.cells + self.ghosts + 1)
-        )
-        return self.low + self.step * places
+        first, stop = (0, self.cells) if self.periodic else (-self.ghosts, self.cells + self.ghosts + 1)
+        return self.low + self.step * np.arange(first, stop)
 
     @property
     def inner(self) -> slice:
@@ -65,10 +76,7 @@ class Line:
 
 
 class Grid:
-    """`edges` are the ends of the elements in time.
-
-    The nodes are those of all `lines`, in row-major order.
-    """
+    """The product of elements in time, between `edges`, and of `lines`, with nodes in row-major order."""
 
     def __init__(self, edges: np.ndarray, lines: Sequence[Line]) -> None:
         self.edges, self.lines, self.durations = edges, tuple(lines), np.diff(edges)
@@ -87,7 +95,7 @@ class Grid:
         return np.outer(self.durations, QUADRATURE).ravel() / self.durations.sum()
 
     def derivative(self, orders: tuple[int, ...]) -> np.ndarray:
-        """(nodes, nodes), for an order along each line."""
+        """The differentiation matrix (nodes, nodes), for an order along each line."""
         if orders not in self._derivatives:
             factors = [line.at(line.nodes, order) for line, order in zip(self.lines, orders, strict=True)]
             self._derivatives[orders] = reduce(np.kron, factors, np.ones((1, 1)))
@@ -113,19 +121,23 @@ class Grid:
         return element, (value + variance / 2 * bend / durations**2).T
 
     def by_element(self, values: np.ndarray) -> np.ndarray:
-        """From (levels, ...) to (elements, 4, ...)."""
+        """Gather values (levels, ...) into (elements, 4, ...). Neighbours share a level."""
         return values[STAGES * np.arange(self.elements)[:, None] + np.arange(STAGES + 1)]
 
+    def assemble(self, parts: np.ndarray) -> np.ndarray:
+        """Add parts (elements, 4, ...) into (levels, ...). This is the adjoint of `by_element`."""
+        values = np.concatenate([parts[:1, 0], parts[:, 1:].reshape(-1, *parts.shape[2:])])
+        values[STAGES:-1:STAGES] += parts[1:, 0]
+        return values
+
     def rate(self, values: np.ndarray) -> np.ndarray:
-        """From (levels, ...) to the time derivative at each stage, (levels - 1, ...)."""
+        """Differentiate values (levels, ...) in time at each stage, which gives (levels - 1, ...)."""
         weights = DIFFERENTIATION / self.durations[:, None, None]
         flat = self.by_element(values).reshape(self.elements, STAGES + 1, -1)
         return (weights @ flat).reshape(-1, *values.shape[1:])
 
-    def resampled(self, values: np.ndarray, times: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """From (levels, ..., nodes) to (times, ..., positions)."""
+    def resample(self, values: np.ndarray, times: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Interpolate values (levels, ..., nodes) to (times, ..., positions)."""
         element, weights = self.in_time(times)
-        return (
-            np.einsum("tl,tl...->t...", weights, self.by_element(values)[element])
-            @ self.in_space(positions).T
-        )
+        at_times = np.einsum("tl,tl...->t...", weights, self.by_element(values)[element])
+        return at_times @ self.in_space(positions).T

@@ -58,26 +58,26 @@ class Interpolation:
         return rows.reshape(len(rows), -1)
 
     def __call__(self, field: np.ndarray) -> np.ndarray:
-        """From (levels, nodes, ...) to (samples, ...)."""
-        found, levels = np.zeros((len(self.values), *field.shape[2:])), self.grid.by_element(field)
+        """Apply H to a field (levels, nodes, ...), which gives (samples, ...)."""
+        samples, levels = np.zeros((len(self.values), *field.shape[2:])), self.grid.by_element(field)
         for element, chunk in self._chunks:
             at_levels = np.tensordot(self._in_space[self._position[chunk]], levels[element], (1, 1))
-            found[chunk] = np.einsum("sl,sl...->s...", self._in_time[chunk], at_levels)
-        return found
+            samples[chunk] = np.einsum("sl,sl...->s...", self._in_time[chunk], at_levels)
+        return samples
 
     def adjoint(self, values: np.ndarray) -> np.ndarray:
-        """From (samples, columns) to (levels, nodes, columns)."""
-        found = np.zeros((len(self.grid.times), self.grid.size, values.shape[1]))
+        """Apply H' to values (samples, columns), which gives (levels, nodes, columns)."""
+        field = np.zeros((len(self.grid.times), self.grid.size, values.shape[1]))
         for element, chunk in self._chunks:
             weighted = self._in_time[chunk].T[:, :, None] * values[chunk]
-            found[STAGES * element :][: STAGES + 1] += self._in_space[self._position[chunk]].T @ weighted
-        return found
+            field[STAGES * element :][: STAGES + 1] += self._in_space[self._position[chunk]].T @ weighted
+        return field
 
     @cached_property
     def gram(self) -> dict[int, np.ndarray]:
         """H' diag(precisions) H on each element that has samples, with the shape (4, nodes, 4, nodes)."""
-        found: dict[int, np.ndarray] = {}
+        grams: dict[int, np.ndarray] = {}
         for element, chunk in self._chunks:
             rows = self._rows(chunk) * np.sqrt(self.precisions[chunk, None])
-            found[element] = found.get(element, 0) + (rows.T @ rows).reshape((STAGES + 1, self.grid.size) * 2)
-        return found
+            grams[element] = grams.get(element, 0) + (rows.T @ rows).reshape((STAGES + 1, self.grid.size) * 2)
+        return grams

@@ -66,7 +66,7 @@ class InverseProblem:
 
     @staticmethod
     def of(observations: Observations, library: Library, sums: Sums, walls: Walls) -> "InverseProblem":
-        """Raises an `InputError` for terms or samples that a latent field cannot take."""
+        """Pose the problem. Raises an `InputError` for terms or samples that a latent field cannot take."""
         check_terms(library)
         fields = [field for record in observations.records for field in record.values()]
         # A huge field is not read just to count its holes.
@@ -101,42 +101,39 @@ class InverseProblem:
 
     @cached_property
     def measured(self) -> dict[str, Process]:
-        runs = {name: [run[name] for run in self.runs if len(run[name].values)] for name in self.sums}
-        if few := [name for name, own in runs.items() if sum(len(run.values) for run in own) < FEW]:
-            raise InputError(f"{few[0]} has under {FEW} samples. Record more, or leave it out of the data.")
-        found, noise = (
-            {name: process_of(own) for name, own in runs.items()},
-            self.observations.instrument.size("noise"),
-        )
-        if noise and not self.observations.instrument.size("count"):
-            return {
-                name: replace(own, noise=noise, most_noise=DECLARED_MARGIN * noise)
-                for name, own in found.items()
-            }
-        return found
+        """The Gaussian process of each measured variable, with the declared noise if there is one."""
+        processes, instrument = {}, self.observations.instrument
+        for name in self.sums:
+            runs = [run[name] for run in self.runs if len(run[name].values)]
+            if sum(len(run.values) for run in runs) < FEW:
+                raise InputError(f"{name} has under {FEW} samples. Record more, or leave it out of the data.")
+            processes[name] = process = process_of(runs)
+            if (noise := instrument.size("noise")) and not instrument.size("count"):
+                processes[name] = replace(process, noise=noise, most_noise=DECLARED_MARGIN * noise)
+        return processes
 
     @cached_property
     def priors(self) -> list[Process]:
-        """Of each component. A hidden field is like a measured one, at the size that the ansatz gives it."""
-        found = {
-            field: process for field, process in self.measured.items() if field in self.library.scope.fields
-        }
+        """The background of each component.
+
+        A hidden field is like a measured one, at the size that a sum or a known term of the ansatz gives it.
+        """
+        fields = self.library.scope.fields
+        priors = {field: process for field, process in self.measured.items() if field in fields}
         for name, weights in self.sums.items():
-            for field in (field for field in weights if field not in found):
+            for field in (field for field in weights if field not in priors):
                 share, whole = 1 / (weights[field] * len(weights)), self.measured[name]
-                found[field] = _scaled(whole, 1 / abs(weights[field]), share * whole.mean)
+                priors[field] = _scaled(whole, 1 / abs(weights[field]), share * whole.mean)
         for piece in lower(self.library.known) * len(self.hidden):
-            factor, own = piece.integrand.factor, found.get(piece.field)
-            if own and isinstance(factor, FieldDerivative) and factor.field not in found:
+            factor, driven = piece.integrand.factor, priors.get(piece.field)
+            if driven and isinstance(factor, FieldDerivative) and factor.field not in priors:
                 lhs = self.library.lhs[self.library.fields.index(piece.field)]
                 orders = np.subtract([operator.order for operator in piece.operators], lhs.orders)
-                found[factor.field] = _scaled(own, np.prod(np.power(own.lengths, orders)) / abs(piece.weight))
-        first = next(iter(found.values()))
-        every = {field: found.get(field, _scaled(first, 1.0)) for field in self.library.scope.fields}
-        return [
-            _scaled(every[c.field], 1 / every[c.field].lengths[0]) if c.rate else every[c.field]
-            for c in self.components
-        ]
+                size = np.prod(np.power(driven.lengths, orders)) / abs(piece.weight)
+                priors[factor.field] = _scaled(driven, size)
+        priors = dict.fromkeys(fields, _scaled(next(iter(priors.values())), 1.0)) | priors
+        rates = [priors[component.field] for component in self.components if component.rate]
+        return [*priors.values(), *(_scaled(prior, 1 / prior.lengths[0]) for prior in rates)]
 
 
 def _scaled(process: Process, factor: float, mean: float = 0.0) -> Process:
@@ -156,8 +153,8 @@ def _check_samples(run: SampledRun, axes: Sequence[str]) -> None:
     if extents[-1] < FLAT * extents[0]:
         raise InputError(
             f"The samples of a run all lie on one {'line' if len(axes) == 2 else 'plane'} in "
-            f"{', '.join(axes)}, so "
-            "a change along one of these cannot be told from a change along another. Add samples off it."
+            f"{', '.join(axes)}, so a change along one of these cannot be told from a change along "
+            "another. Add samples off it."
         )
 
 
@@ -184,29 +181,23 @@ def check_terms(library: Library) -> None:
     for term in [*library.terms, *(Term("f", (part,)) for part in library.known)]:
         pieces = lower(term.parts)
         inner = [derivative for piece in pieces for derivative in piece.integrand.derivatives]
-        is_shifted = any(o.shift for piece in pieces for o in piece.operators) or any(
-            any(d.shifts) for d in inner
-        )
-        has_rate = any(d.orders[0] > (d.field in rates) for d in inner) or any(
-            p.operators[0].order > 1 for p in pieces
-        )
-        if (
-            term.transforms_lhs
-            or term.parts[0].kernel
-            or is_shifted
-            or has_rate
-            or space_order(term) > MAX_ORDER
-        ):
+        operators = [operator for piece in pieces for operator in piece.operators]
+        is_shifted = any(o.shift for o in operators) or any(any(d.shifts) for d in inner)
+        has_rate = any(d.orders[0] > (d.field in rates) for d in inner)
+        has_rate |= any(piece.operators[0].order > 1 for piece in pieces)
+        is_local = not (term.transforms_lhs or term.parts[0].kernel or is_shifted)
+        if not is_local or has_rate or space_order(term) > MAX_ORDER:
             raise InputError(
-                f"The term {describe(term, library.scope)} needs finely sampled data on a "
-                "grid, with every field "
-                f"measured. A latent field takes local terms with up to {MAX_ORDER} derivatives in space."
+                f"The term {describe(term, library.scope)} needs finely sampled data on a grid, with every "
+                f"field measured. A latent field takes local terms with up to {MAX_ORDER} derivatives in "
+                "space."
             )
 
 
 def joined(libraries: Sequence[Library]) -> Library:
-    """One library of several. Through the latent fields, every equation bears on every other."""
+    """Join several libraries into one. Through the latent fields, every equation bears on every other."""
     lhs, known, terms = (
-        tuple(one for own in libraries for one in getattr(own, key)) for key in ("lhs", "known", "terms")
+        tuple(entry for library in libraries for entry in getattr(library, key))
+        for key in ("lhs", "known", "terms")
     )
     return replace(libraries[0], lhs=lhs, known=known, terms=terms)

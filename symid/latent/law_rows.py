@@ -11,7 +11,6 @@ import numpy as np
 
 from symid.latent.grid import DIFFERENTIATION, STAGES, Grid
 
-_LOCAL, _MASS = 0, 1
 # Modes that the law moves this many times faster than the field changes are held no tighter for being faster.
 FASTEST = 100.0
 
@@ -29,32 +28,31 @@ def relaxation(local: np.ndarray) -> np.ndarray | None:
 
 
 class LawRows:
-    """`parts` are G and M, each (levels or 1, rows, unknowns of a level).
+    """The Jacobian J of the law's residual, with a weight W for each stage.
 
-    `weights` has one for each stage.
+    `parts` are G and M, each (levels or 1, rows, unknowns of a level).
     """
 
     def __init__(self, grid: Grid, parts: Sequence[np.ndarray], weights: np.ndarray) -> None:
-        self.grid, self.parts, self.weights = grid, parts, weights.reshape(-1, STAGES)
+        self.grid, self.weights = grid, weights.reshape(-1, STAGES)
+        self.parts = dict(zip("GM", parts, strict=True))
         self._constant: dict[tuple, np.ndarray] = {}
 
-    def transposed(self, columns: np.ndarray) -> np.ndarray:
-        """J' W columns, from (stages, rows, n) to (levels, unknowns, n)."""
-        local, mass = (part.swapaxes(1, 2) for part in self.parts)
+    def adjoint(self, columns: np.ndarray) -> np.ndarray:
+        """Return J' W columns, from (stages, rows, n) to (levels, unknowns, n)."""
+        local, mass = (part.swapaxes(1, 2) for part in self.parts.values())
         weighted = self.weights.reshape(-1, 1, 1) * columns
         by_level = DIFFERENTIATION.T @ weighted.reshape(self.grid.elements, STAGES, -1)
         by_level /= self.grid.durations[:, None, None]
-        rates = np.concatenate([by_level[:1, 0], by_level[:, 1:].reshape(len(columns), -1)])
-        rates[STAGES:-1:STAGES] += by_level[1:, 0]
-        found = mass @ rates.reshape(-1, *columns.shape[1:])
-        found[1:] += local[-len(columns) :] @ weighted
-        return found
+        sides = mass @ self.grid.assemble(by_level).reshape(-1, *columns.shape[1:])
+        sides[1:] += local[-len(columns) :] @ weighted
+        return sides
 
     def add_gram(self, element: int, matrix: np.ndarray) -> None:
         """Add J' W J to the blocks on and under the diagonal of `matrix` (4, unknowns, 4, unknowns)."""
         made: dict[tuple, np.ndarray] = {}
 
-        def product(*blocks: tuple[int, int]) -> np.ndarray:
+        def product(*blocks: tuple[str, int]) -> np.ndarray:
             key = tuple(
                 (part, STAGES * element + level if len(self.parts[part]) > 1 else -1)
                 for part, level in blocks
@@ -68,11 +66,11 @@ class LawRows:
         slopes, weights = DIFFERENTIATION / self.grid.durations[element], self.weights[element]
         coupling = slopes.T @ (weights[:, None] * slopes)
         for j, i in combinations_with_replacement(range(STAGES + 1), 2):
-            block = coupling[i, j] * product((_MASS, i), (_MASS, j))
+            block = coupling[i, j] * product(("M", i), ("M", j))
             if i:
-                block += weights[i - 1] * slopes[i - 1, j] * product((_LOCAL, i), (_MASS, j))
+                block += weights[i - 1] * slopes[i - 1, j] * product(("G", i), ("M", j))
             if j:
-                block += weights[j - 1] * slopes[j - 1, i] * product((_LOCAL, j), (_MASS, i)).T
+                block += weights[j - 1] * slopes[j - 1, i] * product(("G", j), ("M", i)).T
             if i == j > 0:
-                block += weights[i - 1] * product((_LOCAL, i), (_LOCAL, i))
+                block += weights[i - 1] * product(("G", i), ("G", i))
             matrix[i, :, j] += block

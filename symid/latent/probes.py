@@ -42,7 +42,7 @@ class Group(NamedTuple):
 
 
 def probes_of(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
-    """Their places and each sample's probe, if a few fixed probes took the samples."""
+    """The places of the probes and each sample's probe, if a few fixed probes took the samples."""
     places, member = np.unique(samples.places[:, 1:], axis=0, return_inverse=True)
     return (places, member) if 1 < len(places) <= min(MOST_MEMBERS, len(member) / FEWEST_SAMPLES) else None
 
@@ -78,17 +78,19 @@ def stretch_error(groups: Sequence[Group], scales: Scales) -> float:
     return scales.get(Positions.name, 0.0) * float(max(errors, default=0.0))
 
 
+def split_by_group(groups: Sequence[Group], errors: np.ndarray) -> Iterator[tuple[Group, np.ndarray]]:
+    return zip(groups, np.split(errors, np.cumsum([len(group.places) for group in groups])), strict=False)
+
+
 def _spreads(groups: Sequence[Group], scales: Scales) -> np.ndarray:
     return np.repeat([scales.get(g.effect.name, 0.0) for g in groups], [len(g.places) for g in groups] or 0)
 
 
 class Readings(NamedTuple):
-    """One variable's `residuals`, and what is `left` of them after the likeliest errors for the present
-    field.
+    """One variable's `residuals`, and what is `left` of them after the likeliest errors for this field.
 
     `weighted` are the errors' columns times the samples' precisions, and `gram` their products with the
-    columns.
-    `shifts` are the errors of the samples' places.
+    columns. `shifts` are the errors of the samples' places.
     """
 
     residuals: np.ndarray
@@ -106,17 +108,16 @@ def readings_of(
     scales: Scales,
     process: Process,
 ) -> Readings:
+    """Regress the residuals on the errors of these groups, under their Gaussian priors."""
     residuals, spreads = values - derivatives[0], _spreads(groups, scales)
-    columns = np.hstack(
-        [np.zeros((len(values), 0)), *(_columns(group, derivatives, process) for group in groups)]
-    )
+    blocks = [_columns(group, derivatives, process) for group in groups]
+    columns = np.hstack([np.zeros((len(values), 0)), *blocks])
     gram = (weighted := precisions[:, None] * columns).T @ columns
-    covariance = (
-        spreads[:, None] * np.linalg.inv(spreads[:, None] * gram * spreads + np.eye(len(gram))) * spreads
-    )
+    precision = spreads[:, None] * gram * spreads + np.eye(len(gram))
+    covariance = spreads[:, None] * np.linalg.inv(precision) * spreads
     errors, shifts = covariance @ (residuals @ weighted), np.zeros(len(values))
-    for group, own in zip(groups, np.split(errors, np.cumsum([len(g.places) for g in groups])), strict=False):
-        shifts += group.unit * own[group.member] * group.moves_probes
+    for group, in_units in split_by_group(groups, errors):
+        shifts += group.unit * in_units[group.member] * group.moves_probes
     return Readings(residuals, residuals - columns @ errors, weighted, gram, shifts)
 
 
@@ -126,7 +127,8 @@ class ProbeErrors(NamedTuple):
     quadratic: np.ndarray
     groups: Sequence[Group]
 
-    def integrated(self, scales: Scales) -> "Integrated":
+    def marginalise(self, scales: Scales) -> "Marginal":
+        """Integrate out the errors under their priors, which leaves a Schur complement."""
         spreads = _spreads(self.groups, scales)
         size = len(self.quadratic) - len(spreads)
         precision = spreads[:, None] * self.quadratic[size:, size:] * spreads + np.eye(len(spreads))
@@ -134,20 +136,18 @@ class ProbeErrors(NamedTuple):
         covariance = spreads[:, None] * inverse * spreads
         errors = -covariance @ self.quadratic[size:, :size]
         misfit = self.quadratic[:size, :size] + self.quadratic[:size, size:] @ errors
-        return Integrated(
-            misfit, errors, covariance, len(spreads) - np.trace(inverse), np.linalg.slogdet(precision)[1]
-        )
+        freedom, occam = len(spreads) - np.trace(inverse), np.linalg.slogdet(precision)[1]
+        return Marginal(misfit, errors, freedom, occam)
 
 
-class Integrated(NamedTuple):
-    """For the law a, the `misfit` a' M a, the likeliest `errors @ a` and their `covariance`.
+class Marginal(NamedTuple):
+    """For the law a, the `misfit` a' M a and the likeliest `errors @ a`.
 
     They take some degrees of `freedom`, which cost `occam` in the marginal likelihood.
     """
 
     misfit: np.ndarray
     errors: np.ndarray
-    covariance: np.ndarray
     freedom: float
     occam: float
 
@@ -155,10 +155,10 @@ class Integrated(NamedTuple):
 def likeliest_error_scales(
     runs: Sequence[ProbeErrors], least_misfit: Callable[[np.ndarray], float]
 ) -> Scales:
-    """The scales of the errors that are present. `least_misfit` minimises a quadratic over the law."""
+    """Maximise the marginal likelihood over the scales. `least_misfit` minimises a quadratic in the law."""
 
     def deviance(scales: Scales) -> float:
-        parts = [run.integrated(scales) for run in runs]
+        parts = [run.marginalise(scales) for run in runs]
         misfit = least_misfit(np.sum([part.misfit for part in parts], axis=0))
         return misfit + sum(part.occam for part in parts) + EFFECT_COST * sum(map(bool, scales.values()))
 

@@ -9,7 +9,7 @@ from symid.inference.choices import ALIKE_NOISE
 from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
 from symid.latent.continuation import calibrate_pilot
-from symid.latent.refinement import refined
+from symid.latent.refinement import refine
 
 # A law that needs more than so many small terms beside those that matter only mimics its own errors.
 SMALL_TERMS = 2
@@ -18,7 +18,7 @@ SMALL_ERROR = 0.03
 
 
 def _calibrate(law: LatentCandidate) -> LatentCandidate:
-    return law.refitted(tuning.with_shaped_noise(law.field)).settled()
+    return law.refit(tuning.with_shaped_noise(law.field)).settle()
 
 
 def _proposed(change: str, law: LatentCandidate, is_material: bool) -> Redesign[LatentCandidate]:
@@ -47,7 +47,7 @@ def refine_grid(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
     """Refine the grid until the law stops moving."""
     if best.grid_errors is not None or best.ridge:
         return None
-    law, has_moved = refined(best if best.is_calibrated else _calibrate(best))
+    law, has_moved = refine(best if best.is_calibrated else _calibrate(best))
     new, old = law.field.weights, best.selected_under or best.field.weights
     is_reweighted = np.abs(np.log(np.divide(new.variances, old.variances))).max() > np.log(ALIKE_NOISE)
     grid = law.field.runs[0].grid
@@ -75,7 +75,7 @@ def allow_for_misfit(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
     if not (best.is_rough and best.selected_under) or best.ridge:
         return None
     variances = tuple(map(max, best.field.weights.variances, best.selected_under.variances))
-    law = best.refitted(tuning.strict(best.field.weighted(variances=variances)))
+    law = best.refit(tuning.strict(best.field.reweight(variances=variances)))
     return Redesign(
         "weights that allow for the law's misfit", replace(law, selected_under=None), reselects=False
     )

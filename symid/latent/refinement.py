@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from symid.latent.candidate import LatentCandidate
-from symid.latent.design import REFINEMENT, grids_for, is_affordable
+from symid.latent.design import REFINEMENT, is_affordable, make_grids
 from symid.latent.evidence import COARSE_GRID
 from symid.latent.tuning import ROUGH
+from symid.operators.least_squares import scaled_lstsq
 
 # The field starts next to its optimum, so Gauss-Newton needs few steps.
 STEPS = 4
@@ -25,17 +26,13 @@ REMAINING_ERROR = 0.4
 
 def _shift(coarse: LatentCandidate, fine: LatentCandidate) -> float:
     """By how much the coarse grid's law misfits on the fine one."""
-    directions, change = (
-        fine.prior.directions(fine.support),
-        coarse.assimilation.coefficients - fine.assimilation.coefficients,
-    )
-    norms = np.linalg.norm(directions, axis=0)
-    theta = np.linalg.lstsq(directions / norms, change)[0] / norms
+    change = coarse.assimilation.coefficients - fine.assimilation.coefficients
+    theta = scaled_lstsq(fine.family.directions, change)
     return max(float(theta @ fine.assimilation.quadratic[1:, 1:] @ theta), 0.0)
 
 
-def refined(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
-    """The law with its `grid_errors`, and whether the first grid was too coarse.
+def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
+    """Refine the grid, and return the law with its `grid_errors` and whether the first grid was too coarse.
 
     An axis that is too costly to refine even once has no known error.
     """
@@ -44,20 +41,19 @@ def refined(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
     for _ in range(REFINEMENTS):
         for axis in waiting.copy():
             steps = best.field.steps / np.where(axes == axis, REFINEMENT, 1)
-            if not is_affordable(problem, grids_for(problem, steps), REFINABLE):
+            if not is_affordable(problem, make_grids(problem, steps), REFINABLE):
                 continue
             with suppress(np.linalg.LinAlgError):
-                finer = best.refitted(best.field.on_steps(steps), STEPS)
+                finer = best.refit(best.field.regrid(steps), STEPS)
                 errors[axis] = _shift(best, finer)
                 if errors[axis] < SHIFT and best.risk - finer.risk < COARSE_GRID:
                     waiting.remove(axis)
                     if errors[axis] < SLIGHT_SHIFT or not finer.assimilation.is_converged:
                         continue
                 else:
-                    finer = finer.settled()
-                    if finer.field.weights.variance_inflation > max(
-                        ROUGH, best.field.weights.variance_inflation / REFINEMENT
-                    ):
+                    finer = finer.settle()
+                    before, after = (law.field.weights.variance_inflation for law in (best, finer))
+                    if after > max(ROUGH, before / REFINEMENT):
                         # The error is the law's, and a finer grid only lets the walls mimic it.
                         errors[axis] = 0
                         waiting.remove(axis)

@@ -13,7 +13,6 @@ import numpy as np
 from symid.inference.choices import DEVIATIONS_FOR_95, STRONG_EVIDENCE
 from symid.inference.moments import Moments
 from symid.latent.candidate import LatentCandidate
-from symid.latent.evidence import family_of
 from symid.latent.findings import UNDETERMINED
 from symid.operators.orthogonal import orthonormaliser
 
@@ -31,7 +30,7 @@ class Ridge(NamedTuple):
 
     @property
     def moments(self) -> Moments:
-        """They hold the constants at the best law's, as the linearised misfit would let them run anywhere."""
+        """The best law's moments with its constants pinned, which the linearised misfit leaves free."""
         best, moments = self.best, self.best.estimate.moments
         directions = moments.padded(best.prior.directions(best.support))[:, : len(best.support.atoms)]
         rows, unit = np.linalg.pinv(directions), best.dictionary.lhs[0]
@@ -45,8 +44,8 @@ class Ridge(NamedTuple):
 
 
 def _walk(start: LatentCandidate, place: int, half_width: float) -> Iterator[LatentCandidate]:
-    """The laws that fit as well, as one constant moves by growing multiples of this."""
-    whole = family_of(start.dictionary, start.prior, start.support)
+    """Yield the laws that fit as well, as one constant moves by growing multiples of `half_width`."""
+    whole = start.family
     direction, others = whole.directions[:, place], np.delete(whole.directions, place, axis=1)
     value = np.linalg.lstsq(whole.directions, start.assimilation.coefficients - whole.fixed)[0][place]
     law, roughness, reached = start, [whole.roughness[0][1:], *whole.roughness[1:]], 0.0
@@ -54,25 +53,23 @@ def _walk(start: LatentCandidate, place: int, half_width: float) -> Iterator[Lat
         family = whole._replace(
             fixed=whole.fixed + (value + distance) * direction, directions=others, roughness=roughness
         )
+        guess = law.assimilation.coefficients + (distance - reached) * direction
         try:
-            found = law.field.assimilated(
-                family, law.assimilation.coefficients + (distance - reached) * direction, STEPS
-            )
+            assimilation = law.field.assimilate(family, guess, STEPS)
         except np.linalg.LinAlgError:
             return
-        law, reached = replace(start, assimilation=found), distance
+        law, reached = replace(start, assimilation=assimilation), distance
         if law.score > start.score + STRONG_EVIDENCE:
             return
         yield law
 
 
 def ridge_through(start: LatentCandidate) -> Ridge | None:
-    """None if every constant is as well determined as its linearised interval says."""
+    """Profile each loose constant. Returns None if all are as certain as their linearised intervals say."""
     directions = start.prior.directions(start.support)
     values = np.linalg.lstsq(directions, start.assimilation.coefficients - start.prior.fixed)[0]
-    half_widths = DEVIATIONS_FOR_95 * np.linalg.norm(
-        orthonormaliser(start.assimilation.quadratic[1:, 1:]), axis=1
-    )
+    root = orthonormaliser(start.assimilation.quadratic[1:, 1:])
+    half_widths = DEVIATIONS_FOR_95 * np.linalg.norm(root, axis=1)
     loose = np.flatnonzero((half_widths > UNDETERMINED * abs(values))[: len(start.support.atoms)]).tolist()
     laws = [
         law for place in loose for sign in (1, -1) for law in _walk(start, place, sign * half_widths[place])

@@ -1,8 +1,9 @@
 """One run on its grid, and the Gauss-Newton model of its misfit.
 
-The misfit of a state U and coefficients c is
+The misfit is the cost of weak-constraint 4D-Var (Y. Trémolet, Q. J. R. Meteorol. Soc. 132, 2483, 2006). For a
+state U and coefficients c it is
 
-    sum of (H U - y)**2 / variance  +  model_error_precision * mean((X(U) c)**2)  +  prior * (U - m)' K (U - m).
+    |H U - y|**2 / variance  +  model_error_precision * mean((X(U) c)**2)  +  prior * (U - m)' K (U - m).
 
 With X(U + d) c taken as X(U) c + J d, the best d is linear in c. Eliminating it leaves a quadratic in c.
 """
@@ -115,12 +116,16 @@ class _Channel(NamedTuple):
     mixture: np.ndarray
     operator: Interpolation
 
+    def observe(self, state: np.ndarray) -> np.ndarray:
+        return self.operator(np.tensordot(self.mixture, state, (0, 1)))
+
 
 class LatentRun:
-    """`precisions` has an entry for each measured variable whose samples differ in noise.
+    """The observation operators, the background and the weights of one run on one grid.
 
-    `shifts` has, for each variable, how far its samples are thought to lie from their stated places on a
-    line.
+    Args:
+        precisions: For each measured variable whose samples differ in noise.
+        shifts: For each variable, how far its samples are thought to lie from their stated places on a line.
     """
 
     def __init__(
@@ -134,12 +139,10 @@ class LatentRun:
         self.problem, self.grid, self.precisions = problem, grid, precisions
         self.index, self.samples = index, problem.runs[index]
         self.shifts = list(shifts) or [np.zeros(len(self.samples[name].values)) for name in problem.sums]
-        self.channels = [
-            _Channel(
-                self.mixture(weights), self._operator(self.samples[name].moved(shift), precisions.get(name))
-            )
-            for (name, weights), shift in zip(problem.sums.items(), self.shifts, strict=True)
-        ]
+        self.channels = []
+        for (name, weights), shift in zip(problem.sums.items(), self.shifts, strict=True):
+            operator = self._operator(self.samples[name].moved(shift), precisions.get(name))
+            self.channels.append(_Channel(self.mixture(weights), operator))
         self.groups = [
             group
             for place, (name, process) in enumerate(problem.measured.items())
@@ -147,19 +150,15 @@ class LatentRun:
         ]
         self._walls = [self._wall(wall) for wall in problem.walls[index]]
         self.domain = self._near(problem.places(index))
-        self._priors = [
-            Smoothness(grid, process, grid.inner.ravel()[self.domain]) for process in problem.priors
-        ]
+        inside = grid.inner.ravel()[self.domain]
+        self._priors = [Smoothness(grid, process, inside) for process in problem.priors]
         self._row_weights = self._unit_weights()
-        self._spreads = (
-            np.repeat([prior.spread for prior in problem.priors], grid.size) * self.domain.sum() ** 0.5
-        )
+        self._spreads = np.repeat([p.spread for p in problem.priors], grid.size) * len(inside) ** 0.5
         random = np.random.default_rng(index)
-        signs = [random.choice([-1.0, 1.0], (len(c.operator.values), SIGNS)) for c in self.channels]
-        self._signs = [
-            self._spread(c, np.sqrt(c.operator.precisions[:, None]) * own)
-            for c, own in zip(self.channels, signs, strict=True)
-        ]
+        self._signs = []
+        for channel in self.channels:
+            signs = random.choice([-1.0, 1.0], (len(channel.operator.values), SIGNS))
+            self._signs.append(self._adjoint(channel, np.sqrt(channel.operator.precisions[:, None]) * signs))
 
     def _operator(self, samples: Samples, precisions: Precisions | None = None) -> Interpolation:
         instrument, axes = self.problem.observations.instrument, self.problem.library.scope.array_axes
@@ -171,7 +170,7 @@ class LatentRun:
         return np.array([0.0 if c.rate else weights.get(c.field, 0.0) for c in self.problem.components])
 
     def _wall(self, wall: KnownWall) -> _Channel:
-        """As precise samples, at every level and all along the wall."""
+        """Turn a known wall into precise samples, at every level and all along it."""
         along = [
             [wall.position] if a == wall.axis else line.nodes[line.inner]
             for a, line in enumerate(self.grid.lines)
@@ -208,48 +207,37 @@ class LatentRun:
         for line, reach in zip(self.grid.lines, width * lengths, strict=True):
             nodes, period = line.nodes[line.inner], line.high - line.low
             gaps = nodes - nodes[:, None]
-            bells = np.exp(
-                -((((gaps + period / 2) % period - period / 2 if line.periodic else gaps) / reach) ** 2) / 2
-            )
+            gaps = (gaps + period / 2) % period - period / 2 if line.periodic else gaps
+            bells = np.exp(-((gaps / reach) ** 2) / 2)
             depths = (np.minimum(nodes - line.low, line.high - nodes) + line.step) / reach
-            factors.append(
-                bells
-                / bells.sum(axis=1).max()
-                * (1 if line.periodic else (1 - np.exp(-(depths**2) / 2)) ** 2)
-            )
+            fading = 1 if line.periodic else (1 - np.exp(-(depths**2) / 2)) ** 2
+            factors.append(bells / bells.sum(axis=1).max() * fading)
         return reduce(np.kron, factors) * self.domain
 
-    def _spread(self, channel: _Channel, values: np.ndarray) -> np.ndarray:
+    def _adjoint(self, channel: _Channel, values: np.ndarray) -> np.ndarray:
         """H' values, with the shape (levels, components, nodes, columns)."""
         return channel.mixture[:, None, None] * channel.operator.adjoint(values)[:, None]
 
-    def predicted(self, state: np.ndarray) -> list[np.ndarray]:
-        """The samples of each variable, from a state or from several in a last axis."""
-        return [c.operator(np.tensordot(c.mixture, state, (0, 1))) for c in self.channels]
+    def predict(self, state: np.ndarray) -> list[np.ndarray]:
+        """Predict the samples of each variable, from a state or from several in a last axis."""
+        return [c.observe(state) for c in self.channels]
 
     def at(self, name: str, places: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """A measured variable at other places, which are in order of time."""
+        """Interpolate a measured variable to other places, which are in order of time."""
         operator = self._operator(Samples(places, np.zeros(len(places))))
-        return operator(np.tensordot(self.mixture(self.problem.sums[name]), state, (0, 1)))
+        return _Channel(self.mixture(self.problem.sums[name]), operator).observe(state)
 
-    def _with_probes(self, state: np.ndarray, weights: Weights, groups: Sequence[Group]) -> list[Readings]:
-        found = []
-        for place, (channel, process) in enumerate(
-            zip(self.channels, self.problem.measured.values(), strict=True)
-        ):
-            field, own = (
-                np.tensordot(channel.mixture, state, (0, 1)),
-                [g for g in groups if g.variable == place],
-            )
-            orders = (0, 1) if self.shifts[place].any() or any(g.moves_probes for g in own) else (0,)
-            derivatives = [
-                channel.operator(field @ self.grid.derivative((n,)).T if n else field) for n in orders
-            ]
+    def _readings(self, state: np.ndarray, weights: Weights, groups: Sequence[Group]) -> Iterator[Readings]:
+        for place, process in enumerate(self.problem.measured.values()):
+            (mixture, operator), shifts = self.channels[place], self.shifts[place]
+            field = np.tensordot(mixture, state, (0, 1))
+            acting, derivatives = [group for group in groups if group.variable == place], [operator(field)]
+            if shifts.any() or any(group.moves_probes for group in acting):
+                derivatives.append(operator(field @ self.grid.derivative((1,)).T))
             # A place is linearised where the probe is thought to lie, as even the second order would show.
-            values = channel.operator.values + self.shifts[place] * derivatives[-1]
-            precisions = channel.operator.precisions / weights.variances[place]
-            found.append(readings_of(values, derivatives, precisions, own, weights.error_scales, process))
-        return found
+            values = operator.values + shifts * derivatives[-1]
+            precisions = operator.precisions / weights.variances[place]
+            yield readings_of(values, derivatives, precisions, acting, weights.error_scales, process)
 
     def _prior_weights(self, weights: Weights) -> list[float]:
         """A field that has no law has only its prior to fill in between the samples."""
@@ -267,48 +255,44 @@ class LatentRun:
             for (a, b), factor in np.ndenumerate(np.outer(channel.mixture, channel.mixture) / variance):
                 if factor and element in channel.operator.gram:
                     matrix[:, a, :, :, b] += factor * channel.operator.gram[element]
-        for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
+        for place, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
             first, later = prior.in_space(weight, weights.free)
             if element == 0:
-                matrix[0, own, :, 0, own] += first
+                matrix[0, place, :, 0, place] += first
             for (i, j), factor in np.ndenumerate(prior.in_time[element]):
                 if factor and i >= j:
-                    matrix[i, own, :, j, own] += factor * later
+                    matrix[i, place, :, j, place] += factor * later
         return matrix.reshape((STAGES + 1, matrix.shape[1] * self.grid.size) * 2)
 
     def _without_law(
         self, state: np.ndarray, weights: Weights, readings: Sequence[Readings]
     ) -> tuple[np.ndarray, float, float]:
-        """Of all but the law: minus half the gradient, the misfit, and the prior's part of that."""
+        """Of all terms but the law's, return minus half the gradient, the cost and the background's part."""
         side, total, background_cost = np.zeros(state.shape), 0.0, 0.0
-        at_walls = [
-            c.operator.values - c.operator(np.tensordot(c.mixture, state, (0, 1))) for c in self._walls
-        ]
-        residuals = [*(one.residuals for one in readings), *at_walls]
+        at_walls = [wall.operator.values - wall.observe(state) for wall in self._walls]
+        residuals = [*(reading.residuals for reading in readings), *at_walls]
         for (channel, variance), residual in zip(self._weighted_channels(weights), residuals, strict=True):
             weighted = channel.operator.precisions * residual / variance
-            side += self._spread(channel, weighted[:, None])[..., 0]
+            side += self._adjoint(channel, weighted[:, None])[..., 0]
             total += float(weighted @ residual)
-        for own, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
-            gradient = prior.gradient(state[:, own], weight, weights.free)
-            side[:, own] -= gradient
-            background_cost += float(np.vdot(gradient, state[:, own] - prior.mean))
+        for place, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
+            gradient = prior.gradient(state[:, place], weight, weights.free)
+            side[:, place] -= gradient
+            background_cost += float(np.vdot(gradient, state[:, place] - prior.mean))
         return side, total + background_cost, background_cost
 
     def _law(
         self, state: np.ndarray, weights: Weights, linearisation: Linearisation
     ) -> tuple[LawRows, np.ndarray]:
-        """Its rows of J, and its columns with the same weights but for those of the stages."""
+        """Return the law's weighted rows of J, and its columns, which lack only the stages' weights."""
         equations = Equations(self.problem, self.grid, state, self.index)
         count = sum(len(channel.operator.values) for channel in self.channels)
         by_stage, roots = weights.model_error_precision * count * self.grid.shares, self._row_weights
         with np.errstate(all="ignore"):
             columns = linearisation.columns(equations)
             columns[:, len(equations.fields) :, :, linearisation.unit] = equations.definitions()
-            parts = [
-                p.reshape(*p.shape[:3], -1)
-                for p in equations.jacobian(linearisation.features, linearisation.coefficients)
-            ]
+            parts = equations.jacobian(linearisation.features, linearisation.coefficients)
+            parts = [part.reshape(*part.shape[:3], -1) for part in parts]
             if weights.window and self.grid.lines:
                 windows = self._windows(weights.window)
                 columns, *parts = (windows @ part for part in (columns, *parts))
@@ -319,58 +303,45 @@ class LatentRun:
                 columns, *parts = (soften @ part for part in (columns, *parts))
         return LawRows(self.grid, parts, by_stage), columns
 
-    def linearised(
-        self, state: np.ndarray, weights: Weights, linearisation: Linearisation
-    ) -> GaussNewtonModel:
-        """Raises LinAlgError where the law is undefined, or too stiff for the weights."""
-        rows, columns = self._law(state, weights, linearisation)
+    def linearise(self, state: np.ndarray, weights: Weights, point: Linearisation) -> GaussNewtonModel:
+        """Build the Gauss-Newton model about a state, and eliminate the step of that state.
+
+        With the normal matrix L L', and the right sides B of the law's columns and the probes' errors, the
+        misfit's matrix loses B' inverse(L L') B. The trace of the hat matrix is Hutchinson's estimate.
+        Raises LinAlgError where the law is undefined, or too stiff for the weights.
+        """
+        rows, columns = self._law(state, weights, point)
         if not np.isfinite(columns).all():
             raise np.linalg.LinAlgError("The law is not finite on this field.")
-        groups = [
-            g for g in self.groups if linearisation.tests_probes or g.effect.name in weights.error_scales
-        ]
-        readings = self._with_probes(state, weights, groups)
+        groups = [g for g in self.groups if point.tests_probes or g.effect.name in weights.error_scales]
+        readings = list(self._readings(state, weights, groups))
         side, misfit, background_cost = self._without_law(state, weights, readings)
-        sides, unit = -rows.transposed(columns).reshape(state.size, -1), linearisation.unit
+        count, unit, residuals = columns.shape[-1], point.unit, []
+        sides = -rows.adjoint(columns).reshape(state.size, -1)
         sides[:, unit] += side.ravel()
-        for channel, one in zip(self.channels, readings, strict=True):
-            if one.weighted.size:
-                sides = np.hstack([sides, -self._spread(channel, one.weighted).reshape(state.size, -1)])
-        flat, count = (
-            (np.sqrt(rows.weights).reshape(-1, 1, 1) * columns).reshape(-1, columns.shape[-1]),
-            columns.shape[-1],
-        )
-        quadratic = block_diag(flat.T @ flat, *(one.gram for one in readings))
+        for channel, reading in zip(self.channels, readings, strict=True):
+            residuals.append(np.sqrt(channel.operator.precisions) * reading.left)
+            if reading.weighted.size:
+                sides = np.hstack([sides, -self._adjoint(channel, reading.weighted).reshape(state.size, -1)])
+        flat = (np.sqrt(rows.weights).reshape(-1, 1, 1) * columns).reshape(-1, count)
+        quadratic = block_diag(flat.T @ flat, *(reading.gram for reading in readings))
         quadratic[unit, unit] += misfit
-        quadratic[unit, count:] = quadratic[count:, unit] = -np.concatenate(
-            [one.residuals @ one.weighted for one in readings]
-        )
-        residuals = [
-            np.sqrt(c.operator.precisions) * one.left for c, one in zip(self.channels, readings, strict=True)
-        ]
+        coupling = np.concatenate([reading.residuals @ reading.weighted for reading in readings])
+        quadratic[unit, count:] = quadratic[count:, unit] = -coupling
         factor = Cholesky(self._elements(rows, weights))
-        signs = [
-            own.reshape(state.size, -1) / np.sqrt(v)
-            for own, v in zip(self._signs, weights.variances, strict=True)
-        ]
+        pairs = zip(self._signs, weights.variances, strict=True)
+        signs = [adjoint.reshape(state.size, -1) / np.sqrt(variance) for adjoint, variance in pairs]
         solved, hats = np.split(factor.forward(np.hstack([sides, *signs])), [sides.shape[1]], axis=1)
         if not np.isfinite(quadratic := quadratic - solved.T @ solved).all():
             raise np.linalg.LinAlgError("The law is not finite on this field.")
-        law = (probes := ProbeErrors(quadratic, groups)).integrated(weights.error_scales)
-        noise = np.random.default_rng(0).normal(size=(state.size, linearisation.draws))
+        law = (probes := ProbeErrors(quadratic, groups)).marginalise(weights.error_scales)
+        noise = np.random.default_rng(0).normal(size=(state.size, point.draws))
         solved = solved[:, :count] + solved[:, count:] @ law.errors
-        steps = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
+        solutions = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
+        steps, draws = np.split(solutions, [count], axis=-1)
         freedom = np.sum(hats**2, axis=0).reshape(-1, SIGNS).mean(axis=1) + law.freedom / len(self.channels)
-        return GaussNewtonModel(
-            law.misfit,
-            steps[..., :count],
-            residuals,
-            freedom,
-            background_cost,
-            steps[..., count:],
-            probes,
-            [one.shifts for one in readings],
-        )
+        shifts = [reading.shifts for reading in readings]
+        return GaussNewtonModel(law.misfit, steps, residuals, freedom, background_cost, draws, probes, shifts)
 
     def _elements(self, rows: LawRows, weights: Weights) -> Iterator[np.ndarray]:
         for element in range(self.grid.elements):

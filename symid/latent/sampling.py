@@ -45,9 +45,8 @@ def why_sparse(observations: Observations) -> str | None:
     has_frames = observations.particles and observations.records[0].sizes["t"] >= FEW
     if observations.complex_fields or observations.is_interpolated or has_frames:
         return None
-    return (
-        _why_run_is_sparse(observations.runs[0]) if all(map(_why_run_is_sparse, observations.runs)) else None
-    )
+    reasons = map(_why_run_is_sparse, observations.runs)
+    return first if (first := next(reasons)) and all(reasons) else None
 
 
 def is_thin(observations: Observations) -> bool:
@@ -59,8 +58,6 @@ def is_thin(observations: Observations) -> bool:
 
 
 def shortened(observations: Observations) -> Observations:
-    """With the frames of a long grid averaged in groups."""
-    is_long = observations.is_gridded and any(
-        record.sizes["t"] > LONG_RECORD for record in observations.records
-    )
+    """Average the frames of a long grid in groups."""
+    is_long = observations.is_gridded and max(run.sizes["t"] for run in observations.records) > LONG_RECORD
     return observations.binned(BINNED_FRAMES) if is_long else observations

@@ -7,7 +7,7 @@ then assimilated under the strict one.
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from tqdm import tqdm
@@ -24,7 +24,7 @@ from symid.symbolic.library import Library
 
 # Of Gauss-Newton, from a loose law to the strict one.
 STRICT_STEPS = 7
-# A round has this much work for its proposals, which is about a second's, but their number stays in this range.
+# A round has about a second's work for its proposals, but their number stays in this range.
 ROUND_WORK, PROPOSALS = 1.5e8, (5, 16)
 # For each equation. A law of more terms, or of more free curves, is a black box and not worth a fit.
 MOST_TERMS, MOST_CURVES = 9, 2
@@ -38,12 +38,13 @@ def is_readable(support: Support, library: Library) -> bool:
 
 
 def proposals_near(best: LatentCandidate) -> Iterator[Proposal]:
-    """A false term keeps noise alive until the strict law needs it, so a loose one proposes too."""
+    """Yield the supports that the misfit favours about `best`, the likeliest first.
+
+    A false term keeps noise alive until the strict law needs it, so a loose law proposes too.
+    """
     estimates = best.estimate, best.estimate_under(tuning.at_stage(best.field, -1))
     if not is_readable(best.support, best.dictionary.library):
-        yield from simplest_first(
-            best.prior, (p for estimate in estimates for p in simple_proposals(estimate))
-        )
+        yield from simplest_first(best.prior, chain.from_iterable(map(simple_proposals, estimates)))
         return
     yield from (proposal_of(estimate, estimate.proposal) for estimate in estimates)
     # Each step is dear with a hidden field, and its law was declared: only near ones are worth a fit.
@@ -56,25 +57,23 @@ def proposals_near(best: LatentCandidate) -> Iterator[Proposal]:
 
 
 def fit_strictly(loose: LatentCandidate, steps: int = STRICT_STEPS) -> LatentCandidate:
-    strict = loose.refitted(tuning.strict(loose.field), steps)
+    strict = loose.refit(tuning.strict(loose.field), steps)
     return replace(strict, is_pilot=False, proposals=(), selected_under=strict.field.weights)
 
 
 def _survivors(proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
-    """The few that can compete with `near` under a loose law."""
+    """Fit the proposals under a loose law, and return the few that can compete with `near`."""
     field, loose = tuning.at_stage(near.field, -1), []
     room = np.clip(ROUND_WORK / work_of(field.problem, [run.grid for run in field.runs]), *PROPOSALS)
     fresh = list(islice(proposals, int(np.ceil(room))))
     offspring = replace(near, generation=near.generation + 1, is_calibrated=False, grid_errors=None)
+    fresh = fresh and [near.as_proposal, *fresh]
     # disable=None shows the count only in a terminal.
-    for support, coefficients in tqdm(
-        fresh and [near.as_proposal, *fresh], "Fitting laws", leave=False, disable=None
-    ):
-        start = replace(
-            offspring, support=support, assimilation=near.assimilation._replace(coefficients=coefficients)
-        )
+    for support, coefficients in tqdm(fresh, "Fitting laws", leave=False, disable=None):
+        guess = near.assimilation._replace(coefficients=coefficients)
+        start = replace(offspring, support=support, assimilation=guess)
         with suppress(np.linalg.LinAlgError):
-            loose.append(start.refitted(field, loose_steps(field)))
+            loose.append(start.refit(field, loose_steps(field)))
     if not loose:
         return []
     loose.sort(key=lambda candidate: candidate.score)
@@ -94,6 +93,6 @@ def screen_candidates(proposals: Iterable[Proposal], near: LatentCandidate) -> l
             strict = fit_strictly(loose)
             # A fit that has not converged may owe its lead to one lucky linearisation, so it starts anew.
             if not (near.is_pilot or strict.assimilation.is_converged) and near.handicap_of(strict) < 0:
-                strict = strict.refitted(strict.field, STRICT_STEPS)
+                strict = strict.refit(strict.field, STRICT_STEPS)
             fits.append(strict)
     return fits

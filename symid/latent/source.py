@@ -20,7 +20,7 @@ from symid.inference.prior import whole_support
 from symid.latent import redesign, tuning
 from symid.latent.candidate import MOST_STEPS, POOR_FIT, LatentCandidate
 from symid.latent.continuation import calibrate_pilot, continue_through_stages, linear_support, plain_support
-from symid.latent.design import first_steps
+from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
 from symid.latent.field import LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
@@ -99,13 +99,13 @@ class LatentSource(Source[LatentCandidate]):
         has_probes = any(probes_of(samples) for run in problem.runs for samples in run.values())
         if self.observations.instrument.size("position_error") and not has_probes:
             raise OptionError("A position_error needs probes that stay in their places. Leave it out.")
-        first_steps(problem)
+        choose_steps(problem)
         self.notes.insert(0, f"A latent field was fitted, as {self.reason}.")
 
     def start(self, libraries: Sequence[Library]) -> list[LatentCandidate]:
         """One pilot for all equations. Without selection it has every term of the ansatz."""
         problem = self._inverse_problem(libraries)
-        starts = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smoothed(problem))).starts()
+        starts = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smooth(problem))).starts()
         if problem.hidden or not self.problem.selects:
             return [
                 continue_through_stages(
@@ -122,7 +122,7 @@ class LatentSource(Source[LatentCandidate]):
         if self.problem.hidden:
             law = fit_strictly(
                 calibrate_pilot(pilot, False) if pilot.is_rough else pilot, MOST_STEPS
-            ).settled()
+            ).settle()
             if ridge := ridge_through(law):
                 return replace(ridge.best, ridge=ridge.moments)
             return replace(law, selected_under=law.field.weights, is_calibrated=False)

@@ -5,6 +5,7 @@ banded routines take twice the operations on such a matrix, and solve for one ri
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -13,6 +14,8 @@ from symid.latent.grid import STAGES
 
 # A share of the diagonal, just above rounding error. It keeps a state that only a faint prior holds solvable.
 DAMPING = 3e-14
+
+_solve_lower = partial(solve_triangular, lower=True, check_finite=False)
 
 
 class Cholesky:
@@ -31,7 +34,7 @@ class Cholesky:
             if carried is not None:
                 matrix[:size, :size] += carried
             factor = cholesky(matrix[:-size, :-size], lower=True, check_finite=False)
-            coupling = solve_triangular(factor, matrix[-size:, :-size].T, lower=True, check_finite=False)
+            coupling = _solve_lower(factor, matrix[-size:, :-size].T)
             carried = matrix[-size:, -size:] - coupling.T @ coupling
             self._diagonal.append(factor)
             self._coupling.append(coupling)
@@ -39,28 +42,26 @@ class Cholesky:
 
     def _blocks(self) -> list[tuple[slice, slice]]:
         """For each block of the diagonal its rows, and those of the level after it."""
-        own, size = self._coupling[0].shape
+        width, size = self._coupling[0].shape
         return [
-            (slice(e * own, (e + 1) * own), slice((e + 1) * own, (e + 1) * own + size))
+            (slice(e * width, (e + 1) * width), slice((e + 1) * width, (e + 1) * width + size))
             for e in range(len(self._diagonal))
         ]
 
     def forward(self, sides: np.ndarray) -> np.ndarray:
-        """The inverse of L."""
+        """Solve L x = sides."""
         sides = sides.copy()
-        for index, (own, after) in enumerate(self._blocks()):
-            sides[own] = solve_triangular(self._diagonal[index], sides[own], lower=True, check_finite=False)
+        for index, (rows, after) in enumerate(self._blocks()):
+            sides[rows] = _solve_lower(self._diagonal[index], sides[rows])
             if index < len(self._coupling):
-                sides[after] -= self._coupling[index].T @ sides[own]
+                sides[after] -= self._coupling[index].T @ sides[rows]
         return sides
 
     def backward(self, sides: np.ndarray) -> np.ndarray:
-        """The inverse of L'. Of white noise, it makes draws with the covariance inverse(A)."""
+        """Solve L' x = sides. Of white noise, this makes draws with the covariance inverse(A)."""
         sides = sides.copy()
-        for index, (own, after) in reversed(list(enumerate(self._blocks()))):
+        for index, (rows, after) in reversed(list(enumerate(self._blocks()))):
             if index < len(self._coupling):
-                sides[own] -= self._coupling[index] @ sides[after]
-            sides[own] = solve_triangular(
-                self._diagonal[index], sides[own], "T", lower=True, check_finite=False
-            )
+                sides[rows] -= self._coupling[index] @ sides[after]
+            sides[rows] = _solve_lower(self._diagonal[index], sides[rows], "T")
         return sides

@@ -5,17 +5,17 @@ import scipy
 
 from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM
 from symid.instrument.instrument import Instrument
-from symid.latent.field import Assimilation, Family, LatentField, best_in, linearisation_at
+from symid.latent.field import Assimilation, Family, LatentField, linearisation_at, minimise_over
 from symid.latent.kriging import NOISE_RANGE
 from symid.latent.probes import USUAL, likeliest_error_scales, probes_of
 from symid.latent.run import Precisions
 from symid.latent.smoothness import FREE_WEIGHT
 from symid.observation.points import Samples
 
-# Each stage has a model_error_precision, the weight of the prior on the whole field, and a window. At a model_error_precision of 1,
-# an error of the law costs as much as the misfit that it makes in one correlation time. The law starts far
-# looser, so that a poor one does not bend the field. Without windows, the noise in the field's fine scales
-# would then shrink the coefficients of high derivatives, as it does in least squares.
+# Each stage has a model error precision, the weight of the prior on the whole field, and a window. At a
+# precision of 1, an error of the law costs as much as the misfit that it makes in one correlation time. The
+# law starts far looser, so that a poor one does not bend the field. Without windows, the noise in the field's
+# fine scales would then shrink the coefficients of high derivatives, as it does in least squares.
 STAGES = ((0.01, 1.0, 0.4), (0.1, 1.0, 0.4), (1.0, 0.3, 0.35), (10.0, 0.1, 0.3), (100.0, 0.01, 0.2))
 # In the end, an error that lasts the whole record costs so many times its misfit. The most keeps the normal
 # equations well conditioned.
@@ -23,8 +23,7 @@ STRICT, PRECISION_RANGE = 30.0, (300.0, 1e4)
 # What is then left of the prior on the whole field only keeps an ill-posed law solvable.
 LAST_PRIOR = 1e-4
 # A first state or wall that costs more than this for each degree of freedom is rougher than the rest of the
-# record.
-# Its prior is then weakened, down to this weight, provided that the law fits.
+# record. Its prior is then weakened, down to this weight, provided that the law fits.
 ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
 # A law whose errors raise the variance by more than this factor is only roughly true.
 ROUGH = 2.0
@@ -51,58 +50,59 @@ def _signal_to_noise(field: LatentField) -> float:
 
 
 def at_stage(field: LatentField, stage: int) -> LatentField:
-    model_error_precision, prior, window = STAGES[stage]
-    return field.weighted(
-        model_error_precision=model_error_precision * _signal_to_noise(field), prior=prior, window=window
+    """Weigh the law, the background and the window as this stage of the continuation does."""
+    precision, prior, window = STAGES[stage]
+    return field.reweight(
+        model_error_precision=precision * _signal_to_noise(field), prior=prior, window=window
     )
 
 
 def strict(field: LatentField) -> LatentField:
+    """Weigh the law so that it holds over the whole record, with next to no background."""
     duration = max(np.ptp(run.grid.edges) for run in field.runs)
     lifetimes = duration / min(prior.lengths[0] for prior in field.problem.priors)
     model_error_precision = float(np.clip(STRICT * lifetimes**2, *PRECISION_RANGE)) * _signal_to_noise(field)
-    return field.weighted(model_error_precision=model_error_precision, prior=LAST_PRIOR, window=0.0)
+    return field.reweight(model_error_precision=model_error_precision, prior=LAST_PRIOR, window=0.0)
 
 
 def _correlation(series: np.ndarray) -> tuple[float, float]:
-    """The variance of the part that is not white, and that of white noise whose long means would scatter
-    alike.
+    """Estimate by batch means the variance of a series' correlated part, and its long-run variance.
 
     Both are 0 unless the means over blocks of some length scatter clearly more than chance allows.
     """
-    white, found = float(np.mean(series**2)), [(0.0, 0.0)]
+    white, variances = float(np.mean(series**2)), [(0.0, 0.0)]
     for length in (length for length in BLOCK_LENGTHS if len(series) >= FEWEST_BLOCKS * length):
         means = series[: len(series) // length * length].reshape(-1, length).mean(axis=1)
         harm = length * float(np.mean(means**2))
         if harm > white * max(LEAST_HARM, 1 + STANDARD_ERRORS * np.sqrt(2 / len(means))):
-            found.append(((harm - white) / (length - 1), harm))
-    return max(one for one, _ in found), max(harm for _, harm in found)
+            variances.append(((harm - white) / (length - 1), harm))
+    return max(error for error, _ in variances), max(harm for _, harm in variances)
 
 
-def with_fitted_noise(found: Assimilation) -> LatentField:
-    """With the noise that the residuals show. What is not white, or beyond any noise, is the law's error."""
-    field, noises, variances = found.relocated, [], []
+def with_fitted_noise(fit: Assimilation) -> LatentField:
+    """Take the noise from the residuals. What is not white, or beyond any noise, is the law's error."""
+    field, noises, variances = fit.relocate_probes(), [], []
     for (name, process), scatter, runs in zip(
-        field.problem.measured.items(), found.scatter, found.residuals, strict=True
+        field.problem.measured.items(), fit.scatter, fit.residuals, strict=True
     ):
         by_place = [
-            own[np.lexsort(run[name].places.T)] for own, run in zip(runs, field.problem.runs, strict=True)
+            series[np.lexsort(run[name].places.T)]
+            for series, run in zip(runs, field.problem.runs, strict=True)
         ]
         error, harm = np.max([_correlation(np.concatenate(series)) for series in (runs, by_place)], axis=0)
         least = (NOISE_RANGE[0] * process.spread) ** 2
         noises.append(float(np.clip(scatter - error, least, max(process.most_noise**2, least))))
         # Under the least noise, only the grid's errors are left, and they are correlated too.
-        variances.append(
-            float(max(scatter, CROSS_CORRELATION * harm)) if scatter > noises[-1] else noises[-1]
-        )
-    free, roughness = field.weights.free, sum(one.background_cost for one in found.last)
-    if variances == noises and not field.weights.window and roughness > ROUGH_START * found.freedom:
-        free = max(free * FREE_WEIGHT * found.freedom / roughness, LEAST_FREE_WEIGHT)
-    return field.weighted(variances=tuple(variances), noises=tuple(noises), free=free)
+        inflated = float(max(scatter, CROSS_CORRELATION * harm))
+        variances.append(inflated if scatter > noises[-1] else noises[-1])
+    free, roughness = field.weights.free, sum(model.background_cost for model in fit.models)
+    if variances == noises and not field.weights.window and roughness > ROUGH_START * fit.freedom:
+        free = max(free * FREE_WEIGHT * fit.freedom / roughness, LEAST_FREE_WEIGHT)
+    return field.reweight(variances=tuple(variances), noises=tuple(noises), free=free)
 
 
 def with_rough_law(field: LatentField) -> LatentField:
-    """As if the law were only roughly true, and the probes had their usual errors.
+    """Weigh the samples as if the law were only roughly true, and the probes had their usual errors.
 
     Many precise samples would otherwise force a poor first law into a field that is wild between the probes.
     """
@@ -111,32 +111,27 @@ def with_rough_law(field: LatentField) -> LatentField:
     for process, count in zip(field.problem.measured.values(), field.counts / len(field.runs), strict=True):
         error = (ROUGH_LAW * process.spread) ** 2 * count * np.prod(np.minimum(process.lengths / spans, 1))
         variances.append(process.noise**2 + error * (error > process.noise**2))
-    return field.weighted(variances=tuple(variances), error_scales=USUAL)
+    return field.reweight(variances=tuple(variances), error_scales=USUAL)
 
 
 def with_discrepancy(field: LatentField, flexible: Assimilation) -> LatentField:
-    """With so much noise that a flexible law's misfit counts as a few dozen errors in each run."""
-    variances = (
-        field.counts
-        / len(field.runs)
-        * flexible.errors
-        / DISCREPANCY_FREEDOM
-        * (flexible.field.weights.variance_inflation > ROUGH)
-    )
+    """Inflate the variances until a flexible law's misfit counts as a few dozen errors in each run."""
+    is_rough = flexible.field.weights.variance_inflation > ROUGH
+    variances = field.counts / len(field.runs) * flexible.errors / DISCREPANCY_FREEDOM * is_rough
     if (variances < ALIKE_NOISE * np.array(field.weights.variances)).all():
         return field
-    return field.weighted(variances=tuple(np.maximum(variances, field.weights.variances).tolist()))
+    return field.reweight(variances=tuple(np.maximum(variances, field.weights.variances).tolist()))
 
 
-def with_likeliest_error_scales(found: Assimilation, family: Family) -> LatentField:
+def with_likeliest_error_scales(fit: Assimilation, family: Family) -> LatentField:
     columns = np.column_stack([family.fixed, family.directions])
-    linearisation = linearisation_at(family.features, found.coefficients, columns)._replace(tests_probes=True)
+    linearisation = linearisation_at(family.features, fit.coefficients, columns)._replace(tests_probes=True)
 
     def least(quadratic: np.ndarray) -> float:
-        return float((theta := best_in(family, quadratic)) @ quadratic @ theta)
+        return float((theta := minimise_over(family, quadratic)) @ quadratic @ theta)
 
-    runs = [one.probes for one in found.field.linearised(linearisation)]
-    return found.field.weighted(error_scales=likeliest_error_scales(runs, least))
+    runs = [model.probes for model in fit.field.linearise(linearisation)]
+    return fit.field.reweight(error_scales=likeliest_error_scales(runs, least))
 
 
 def _count_of(values: np.ndarray) -> float:
@@ -153,17 +148,17 @@ def _count_of(values: np.ndarray) -> float:
 def _counting_precisions(
     samples: list[Samples], fitted: list[np.ndarray], instrument: Instrument
 ) -> list[np.ndarray] | None:
-    """Of Poisson noise, if it was declared, or the values are counts whose residuals grow with them."""
+    """The precisions of Poisson noise, if it was declared, or the values are counts and show it."""
     values, means = np.concatenate([run.values for run in samples]), np.concatenate(fitted)
     if not (count := instrument.size("count") or _count_of(values)):
         return None
     # Where nothing is expected, half a count keeps a stray one from ruling the fit.
-    shapes, squares = (
-        np.maximum(means, count / 2) + instrument.size("noise") ** 2 / count,
-        (values - means) ** 2,
-    )
+    shapes = np.maximum(means, count / 2) + instrument.size("noise") ** 2 / count
+    squares = (values - means) ** 2
     is_high = shapes > np.median(shapes)
-    expected, seen = (own[is_high].sum() / (own[~is_high].sum() or np.inf) for own in (shapes, squares))
+    expected, seen = (
+        squared[is_high].sum() / (squared[~is_high].sum() or np.inf) for squared in (shapes, squares)
+    )
     # Half way in its logarithm, but the fit's own error hides a very steep growth.
     if not instrument.size("count") and seen < min(np.sqrt(expected), CLEAR_GROWTH):
         return None
@@ -171,16 +166,18 @@ def _counting_precisions(
 
 
 def _probe_precisions(samples: Samples, fitted: np.ndarray) -> np.ndarray | None:
-    """From the steps of each probe's residuals, if those clearly differ."""
+    """The precisions from the differences of each probe's residuals, if Bartlett's test tells them apart."""
     if not (probes := probes_of(samples)):
         return None
     steps = [np.diff((samples.values - fitted)[probes[1] == probe]) for probe in range(len(probes[0]))]
-    if min(map(len, steps)) < 2 or not (variances := np.array([np.mean(own**2) for own in steps])).all():
-        return None
     if (
-        variances.max() < UNEQUAL_RATIO * np.median(variances)
-        or scipy.stats.bartlett(*(own[::2] for own in steps)).pvalue > UNEQUAL_LEVEL
+        min(map(len, steps)) < 2
+        or not (variances := np.array([np.mean(series**2) for series in steps])).all()
     ):
+        return None
+    if variances.max() < UNEQUAL_RATIO * np.median(variances):
+        return None
+    if scipy.stats.bartlett(*(series[::2] for series in steps)).pvalue > UNEQUAL_LEVEL:
         return None
     # A quiet probe gets no more weight than a usual one, as its other errors are no smaller.
     variances = np.maximum(variances, np.median(variances))[probes[1]]
@@ -188,17 +185,15 @@ def _probe_precisions(samples: Samples, fitted: np.ndarray) -> np.ndarray | None
 
 
 def with_shaped_noise(field: LatentField) -> LatentField:
-    """With a variance in proportion to the field if it is counted, or else one for each probe."""
-    problem, fitted = (
-        field.problem,
-        [run.predicted(state) for run, state in zip(field.runs, field.states, strict=True)],
-    )
+    """Give the samples a variance in proportion to the field if it is counted, or else one for each probe."""
+    problem = field.problem
+    fitted = [run.predict(state) for run, state in zip(field.runs, field.states, strict=True)]
     precisions: list[dict[str, Precisions]] = [{} for _ in field.runs]
     for place, name in enumerate(problem.sums):
-        samples, means = [run[name] for run in problem.runs], [own[place] for own in fitted]
+        samples, means = [run[name] for run in problem.runs], [run[place] for run in fitted]
         counted = _counting_precisions(samples, means, problem.observations.instrument)
-        for own, weights in zip(precisions, counted or map(_probe_precisions, samples, means), strict=True):
+        for run, weights in zip(precisions, counted or map(_probe_precisions, samples, means), strict=True):
             if weights is not None:
-                own[name] = Precisions(bool(counted), weights)
+                run[name] = Precisions(bool(counted), weights)
     is_shaped = any(precisions) or any(run.precisions for run in field.runs)
     return field.with_precisions(precisions) if is_shaped else field

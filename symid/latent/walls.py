@@ -22,7 +22,7 @@ class KnownWall(NamedTuple):
 
 
 def known_walls(walls: Walls, library: Library, run: SampledRun) -> list[KnownWall]:
-    """Those with a value or a slope. They lie at the outermost samples, or half a cell beyond."""
+    """List the walls with a value or a slope. They lie at the outermost samples, or half a cell beyond."""
     places, known = np.concatenate([samples.places for samples in run.values()]), []
     for name, by_field in walls.items():
         points = np.unique(places[:, 1 + (axis := library.scope.space.index(name))])

@@ -21,13 +21,13 @@ from symid.inference.verdict import Check, Criterion
 from symid.latent import tuning
 from symid.latent.candidate import MOST_STEPS, LatentCandidate
 from symid.latent.continuation import LOOSE_STEPS
-from symid.latent.design import first_steps
+from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence, family_of
 from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.probes import FEWEST_SAMPLES
-from symid.latent.reconstruction import errors_of, reconstruction
-from symid.latent.refinement import refined
+from symid.latent.reconstruction import error_factors, reconstruction
+from symid.latent.refinement import refine
 from symid.latent.sampling import is_thin, shortened, why_sparse
 from symid.observation.observations import Observations, names_in
 from symid.observation.points import SampledRun, Samples
@@ -77,19 +77,19 @@ class _Prediction(NamedTuple):
 
 def _fitted(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
     """With free factors, which settles the grid and the noise, and then under the law as it is."""
-    field = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smoothed(problem))).starts()[0]
+    field = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smooth(problem))).starts()[0]
     dictionary = LatentEvidence(field).dictionary()
     prior, support = prior_of(dictionary, None), whole_support(dictionary)
     law = prior.fixed + prior.directions(support).sum(axis=1)
     fixed = Family(dictionary.features, law, np.zeros((len(law), 0)), [])
     for stage in range(len(tuning.STAGES)):
         field = (
-            tuning.at_stage(field, stage).assimilated(fixed, law, LOOSE_STEPS if problem.hidden else 1).field
+            tuning.at_stage(field, stage).assimilate(fixed, law, LOOSE_STEPS if problem.hidden else 1).field
         )
     free = LatentCandidate.of(dictionary, prior, Proposal(support, law), tuning.strict(field), MOST_STEPS)
-    free = free.settled()
-    free = free if free.is_poor else refined(free)[0]
-    return free, free.field.assimilated(fixed, law, MOST_STEPS)
+    free = free.settle()
+    free = free if free.is_poor else refine(free)[0]
+    return free, free.field.assimilate(fixed, law, MOST_STEPS)
 
 
 def _miss(held: Samples, predicted: np.ndarray, has_probe_errors: bool) -> float:
@@ -276,7 +276,7 @@ class Assimilating(Predictor):
         whole = InverseProblem.of(shortened(observations.wrapped(periodic)), library, scaled.sums, walls)
         self.split = split_of(whole.runs[0], options.span)
         self.problem = replace(whole, runs=[self.split.fitted], held_out=[self.split.held])
-        first_steps(self.problem)
+        choose_steps(self.problem)
 
     def validate(self) -> Validation:
         split, axes = self.split, self.scaled.scope.array_axes
@@ -284,7 +284,7 @@ class Assimilating(Predictor):
         extent, observed = (float(times.min()), float(times.max())), _as_dataset(split.fitted, axes, {})
         try:
             free, fixed = _fitted(self.problem)
-            (errors,) = errors_of(
+            (errors,) = error_factors(
                 fixed.field, family_of(free.dictionary, free.prior, free.support), fixed.coefficients
             )
         except np.linalg.LinAlgError:

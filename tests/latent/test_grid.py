@@ -12,8 +12,8 @@ from symid.latent.tridiagonal import Cholesky
 @pytest.mark.parametrize("order", range(5))
 def test_derivatives_of_a_sine(order, periodic):
     line, points = Line(0, 2 * np.pi, 41, 2, periodic), np.linspace(0.5, 5, 30)
-    found = line.at(points, order) @ np.sin(2 * line.nodes)
-    np.testing.assert_allclose(found / 2**order, np.sin(2 * points + order * np.pi / 2), atol=1e-4)
+    derivative = line.at(points, order) @ np.sin(2 * line.nodes)
+    np.testing.assert_allclose(derivative / 2**order, np.sin(2 * points + order * np.pi / 2), atol=1e-4)
 
 
 @settings(deadline=None, max_examples=20)
@@ -34,17 +34,17 @@ def test_the_blocks_solve_the_dense_normal_equations(constant):
     for row in range(levels - 1):
         element, stage = divmod(row, STAGES)
         dense[row, :, row + 1] += local[row + 1]
-        for own, slope in enumerate(DIFFERENTIATION[stage] / grid.durations[element], STAGES * element):
-            dense[row, :, own] += slope * mass[own]
+        for level, slope in enumerate(DIFFERENTIATION[stage] / grid.durations[element], STAGES * element):
+            dense[row, :, level] += slope * mass[level]
     dense, columns = dense.reshape(-1, levels * size), random.normal(size=(levels - 1, 3, 2))
     rows, matrices = LawRows(grid, parts, weights), []
     for element in range(grid.elements):
         rows.add_gram(element, matrix := np.eye(4 * size).reshape(4, size, 4, size))
         matrices.append(matrix.reshape(4 * size, -1))
     factor = Cholesky(matrices)
-    found = factor.backward(factor.forward(rows.transposed(columns).reshape(-1, 2)))
+    solution = factor.backward(factor.forward(rows.adjoint(columns).reshape(-1, 2)))
     weighted = dense.T * np.repeat(weights, 3)
     shared = np.diag(np.repeat(1 + np.isin(np.arange(levels), [3, 6]), size))
     np.testing.assert_allclose(
-        found, np.linalg.solve(weighted @ dense + shared, weighted @ columns.reshape(-1, 2)), atol=1e-8
+        solution, np.linalg.solve(weighted @ dense + shared, weighted @ columns.reshape(-1, 2)), atol=1e-8
     )
