@@ -8,6 +8,7 @@ import numpy as np
 
 from symid.evidence.source import Candidate
 from symid.inference.admissibility import ill_posed_fields
+from symid.inference.choices import ALIKE_NOISE
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
@@ -26,8 +27,6 @@ RELOCATIONS = 2
 # An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
 # misfit by this much, and by this share.
 ILL_POSED_COST, ILL_POSED_SHARE = 20.0, 0.2
-# An excess of more than this is beyond any error of the noise level or of the grid.
-POOR_FIT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +155,7 @@ class LatentCandidate(Candidate):
 
     @property
     def is_poor(self) -> bool:
-        return self.excess > POOR_FIT
+        return self.excess > ALIKE_NOISE
 
     @cached_property
     def is_ill_posed(self) -> bool:

@@ -17,10 +17,12 @@ from symid.data.units import with_units_of
 from symid.evidence.source import SAMPLING, Evidence, Findings
 from symid.inference.alternatives import with_alternatives
 from symid.inference.choices import (
+    ALIKE_NOISE,
     DEVIATIONS_FOR_95,
     DISCREPANCY_FREEDOM,
     FEW,
     LEVEL_UNCERTAINTY,
+    NEGLIGIBLE_SHARE,
     UNSEEN_DISCREPANCY,
 )
 from symid.inference.diagnostics import Diagnostics
@@ -42,7 +44,6 @@ from symid.latent.inverse_problem import Component
 from symid.latent.probes import stretch_error
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.run import GaussNewtonModel, Linearisation
-from symid.latent.tuning import ROUGH
 from symid.operators.splines import LineBasis, SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Feature, Piece
@@ -57,8 +58,6 @@ KNOT_MARGIN = 0.03
 CANCELLATION = 1e-9
 # Of Gauss-Newton, for a rival that starts from the best law's field.
 RIVAL_STEPS = 8
-# Coordinates that are multiples of their least gap to within this share lie on a grid.
-ON_GRID = 1e-3
 # A grid whose error makes more than this misfit, which is a few deviations, is too coarse.
 COARSE_GRID = 8.0
 
@@ -76,7 +75,7 @@ def family_of(dictionary: Dictionary, prior: Prior, support: Support) -> Family:
 def _pixel(points: np.ndarray) -> float:
     """The step of even points, and 0 for others, which are no pixels or exposures."""
     gaps = np.diff(np.unique(points))
-    return float(gaps.min()) if np.ptp(gaps) < ON_GRID * gaps.min() else 0.0
+    return float(gaps.min()) if np.ptp(gaps) < NEGLIGIBLE_SHARE * gaps.min() else 0.0
 
 
 def _order_in_space(piece: Piece) -> int:
@@ -125,7 +124,7 @@ class LatentEvidence(Evidence):
     @property
     def is_rough(self) -> bool:
         """Whether the residuals are correlated, as those of a law that is only roughly true are."""
-        return self.field.weights.variance_inflation > ROUGH
+        return self.field.weights.variance_inflation > ALIKE_NOISE
 
     @cached_property
     def _equations(self) -> list[Equations]:

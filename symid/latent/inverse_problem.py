@@ -9,12 +9,13 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.evidence.problem import Walls
-from symid.inference.choices import FEW
+from symid.inference.choices import FEW, NEGLIGIBLE_SHARE
 from symid.latent.kriging import Process, process_of
 from symid.latent.walls import KnownWall, known_walls
 from symid.observation.observations import Observations
 from symid.observation.points import SampledRun
 from symid.observation.samples import TILE_POINTS
+from symid.symbolic.builtin import MAX_ORDER
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.flux_form import lower
 from symid.symbolic.library import Library, Term, describe
@@ -24,12 +25,8 @@ from symid.symbolic.solenoidal import eliminates
 Sums = Mapping[str, Mapping[str, float]]
 
 MAX_SPACE_AXES = 2
-# The splines in space have no higher derivative that can be trusted.
-MAX_ORDER = 4
 # Beyond this many, the samples no longer fit in memory beside their interpolation weights.
 MAX_SAMPLES = 500_000
-# Places whose narrowest extent is under this share of their widest lie on a line or in a plane.
-FLAT = 1e-3
 # A declared noise may be too low by this factor.
 DECLARED_MARGIN = 1.2
 
@@ -150,7 +147,7 @@ def _check_samples(run: SampledRun, axes: Sequence[str]) -> None:
                 f"All samples of a run have {axis} = {points[0]:g}. Record at other values of {axis} too."
             )
     extents = np.linalg.svd((places - places.mean(axis=0)) / places.std(axis=0), compute_uv=False)
-    if extents[-1] < FLAT * extents[0]:
+    if extents[-1] < NEGLIGIBLE_SHARE * extents[0]:
         raise InputError(
             f"The samples of a run all lie on one {'line' if len(axes) == 2 else 'plane'} in "
             f"{', '.join(axes)}, so a change along one of these cannot be told from a change along "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import FAR_FROM_ZERO
+from symid.inference.choices import FAR_FROM_ZERO, ROWS_PER_PARAMETER
 from symid.inference.nuisance import Scales, likeliest_scales
 from symid.instrument.detector import DetectorError, Gains, Offsets, Positions
 from symid.instrument.instrument import Instrument
@@ -23,8 +23,8 @@ USUAL: Scales = {effect.name: 1.0 for effect in (Offsets, Gains, Positions)}
 FACTORS = (0.0, 0.1, 0.3, 1.0, 3.0)
 # -2 ln of the prior odds of each effect: one in a hundred and fifty, so that chance seldom shows any.
 EFFECT_COST = 10.0
-# A probe or a frame has at least so many samples. With more of them than the most, each matters little.
-FEWEST_SAMPLES, MOST_MEMBERS = 8, 64
+# With more probes or frames than this, the error of each matters little.
+MOST_MEMBERS = 64
 
 
 class Group(NamedTuple):
@@ -44,13 +44,15 @@ class Group(NamedTuple):
 def probes_of(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
     """The places of the probes and each sample's probe, if a few fixed probes took the samples."""
     places, member = np.unique(samples.places[:, 1:], axis=0, return_inverse=True)
-    return (places, member) if 1 < len(places) <= min(MOST_MEMBERS, len(member) / FEWEST_SAMPLES) else None
+    return (
+        (places, member) if 1 < len(places) <= min(MOST_MEMBERS, len(member) / ROWS_PER_PARAMETER) else None
+    )
 
 
 def groups_of(samples: Samples, variable: int, process: Process, instrument: Instrument) -> Iterator[Group]:
     """One group for each error of the detector that these samples could show."""
     times, frame = np.unique(samples.places[:, :1], axis=0, return_inverse=True)
-    frames = (times, frame) if len(times) <= min(MOST_MEMBERS, len(frame) / FEWEST_SAMPLES) else None
+    frames = (times, frame) if len(times) <= min(MOST_MEMBERS, len(frame) / ROWS_PER_PARAMETER) else None
     probes = probes_of(samples)
     for effect in instrument.effects:
         if isinstance(effect, DetectorError) and (members := frames if effect.is_of_frames else probes):

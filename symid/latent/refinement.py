@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from symid.inference.choices import ALIKE_NOISE
 from symid.latent.candidate import LatentCandidate
 from symid.latent.design import REFINEMENT, is_affordable, make_grids
 from symid.latent.evidence import COARSE_GRID
-from symid.latent.tuning import ROUGH
 from symid.operators.least_squares import scaled_lstsq
 
 # The field starts next to its optimum, so Gauss-Newton needs few steps.
@@ -53,7 +53,7 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
                 else:
                     finer = finer.settle()
                     before, after = (law.field.weights.variance_inflation for law in (best, finer))
-                    if after > max(ROUGH, before / REFINEMENT):
+                    if after > max(ALIKE_NOISE, before / REFINEMENT):
                         # The error is the law's, and a finer grid only lets the walls mimic it.
                         errors[axis] = 0
                         waiting.remove(axis)

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial import KDTree
 
+from symid.inference.choices import NEGLIGIBLE_SHARE
 from symid.inference.nuisance import Scales
 from symid.latent.equations import Equations
 from symid.latent.grid import STAGES, Grid
@@ -31,8 +32,6 @@ from symid.symbolic.flux_form import Feature
 
 # Random signs give the trace of the hat matrix within about two. All laws get the same, so they err alike.
 SIGNS = 24
-# A declared wall holds to this share of the field's spread.
-WALL_ERROR = 1e-3
 # In a plane, the law holds within this many typical gaps of a sample. Of random samples, few gaps are wider.
 REACH = 3.0
 
@@ -177,7 +176,7 @@ class LatentRun:
         ]
         places = np.reshape(np.meshgrid(self.grid.times, *along, indexing="ij"), (1 + len(along), -1)).T
         prior = self.problem.priors[self.problem.components.index(Component(wall.field))]
-        error = WALL_ERROR * prior.spread / prior.lengths[1 + wall.axis] ** wall.order
+        error = NEGLIGIBLE_SHARE * prior.spread / prior.lengths[1 + wall.axis] ** wall.order
         orders = tuple(wall.order * (axis == wall.axis) for axis in range(len(along)))
         samples = Samples(places, wall.value(places[:, 0]))
         return _Channel(self.mixture({wall.field: 1.0}), Interpolation(self.grid, samples, error**-2, orders))

@@ -9,7 +9,7 @@ import numpy as np
 
 from symid.evidence.problem import SourceName
 from symid.evidence.source import Evidence, OptionError, Redesigner, Source
-from symid.inference.choices import FEW_PARAMETERS, LATENT_CAUTION
+from symid.inference.choices import ALIKE_NOISE, FEW_PARAMETERS, LATENT_CAUTION
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.hypotheses import whole_estimate
@@ -18,7 +18,7 @@ from symid.inference.origins import about_best_origins
 from symid.inference.posterior import Posterior
 from symid.inference.prior import whole_support
 from symid.latent import redesign, tuning
-from symid.latent.candidate import MOST_STEPS, POOR_FIT, LatentCandidate
+from symid.latent.candidate import MOST_STEPS, LatentCandidate
 from symid.latent.continuation import calibrate_pilot, continue_through_stages, linear_support, plain_support
 from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
@@ -168,7 +168,7 @@ class LatentSource(Source[LatentCandidate]):
         return order > before and not is_plain
 
     def may_improve(self, pilot: LatentCandidate, incumbent: LatentCandidate) -> bool:
-        is_far_better = pilot.excess < incumbent.pilot_excess / POOR_FIT
+        is_far_better = pilot.excess < incumbent.pilot_excess / ALIKE_NOISE
         return is_far_better or not (pilot.is_poor or incumbent.diagnostics.is_incomplete)
 
     def common_misfits(self, laws: Sequence[Sequence[tuple[Evidence, Posterior]]]) -> np.ndarray:

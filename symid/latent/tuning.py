@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM
+from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM, DISCRETISATION_SHARE, SIGNIFICANT
 from symid.instrument.instrument import Instrument
 from symid.latent.field import Assimilation, Family, LatentField, linearisation_at, minimise_over
 from symid.latent.kriging import NOISE_RANGE
@@ -25,13 +25,9 @@ LAST_PRIOR = 1e-4
 # A first state or wall that costs more than this for each degree of freedom is rougher than the rest of the
 # record. Its prior is then weakened, down to this weight, provided that the law fits.
 ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
-# A law whose errors raise the variance by more than this factor is only roughly true.
-ROUGH = 2.0
-# At first the law may miss by this share of the field's spread, alike over each correlation length.
-ROUGH_LAW = 0.01
 # Residuals are tested in blocks of these lengths, if there are so many. Their means must scatter this many
-# times as much as white noise's, and so many standard errors more.
-BLOCK_LENGTHS, FEWEST_BLOCKS, LEAST_HARM, STANDARD_ERRORS = (2, 4, 16, 64, 256), 16, 1.25, 4.0
+# times as much as white noise's.
+BLOCK_LENGTHS, FEWEST_BLOCKS, LEAST_HARM = (2, 4, 16, 64, 256), 16, 1.25
 # Errors that are correlated along one axis are so along the other too, over about this many samples.
 CROSS_CORRELATION = 2.0
 # Probes differ in noise if their variances have this ratio, and Bartlett's test objects at this level.
@@ -40,8 +36,6 @@ UNEQUAL_RATIO, UNEQUAL_LEVEL = 5.0, 1e-4
 WHOLE_COUNT = 0.2
 # With more than this many in a sample, the steps can no longer be told from rounding.
 MOST_COUNTS = 1e5
-# Residuals whose variance is this many times larger in the brighter half surely grow with the field.
-CLEAR_GROWTH = 2.0
 
 
 def _signal_to_noise(field: LatentField) -> float:
@@ -74,7 +68,7 @@ def _correlation(series: np.ndarray) -> tuple[float, float]:
     for length in (length for length in BLOCK_LENGTHS if len(series) >= FEWEST_BLOCKS * length):
         means = series[: len(series) // length * length].reshape(-1, length).mean(axis=1)
         harm = length * float(np.mean(means**2))
-        if harm > white * max(LEAST_HARM, 1 + STANDARD_ERRORS * np.sqrt(2 / len(means))):
+        if harm > white * max(LEAST_HARM, 1 + SIGNIFICANT * np.sqrt(2 / len(means))):
             variances.append(((harm - white) / (length - 1), harm))
     return max(error for error, _ in variances), max(harm for _, harm in variances)
 
@@ -109,14 +103,16 @@ def with_rough_law(field: LatentField) -> LatentField:
     spans = np.mean([np.ptp(field.problem.places(run), axis=0) for run in range(len(field.runs))], axis=0)
     variances = []
     for process, count in zip(field.problem.measured.values(), field.counts / len(field.runs), strict=True):
-        error = (ROUGH_LAW * process.spread) ** 2 * count * np.prod(np.minimum(process.lengths / spans, 1))
+        # The law's error is alike over each correlation length, which holds so many samples.
+        neighbours = count * np.prod(np.minimum(process.lengths / spans, 1))
+        error = (DISCRETISATION_SHARE * process.spread) ** 2 * neighbours
         variances.append(process.noise**2 + error * (error > process.noise**2))
     return field.reweight(variances=tuple(variances), error_scales=USUAL)
 
 
 def with_discrepancy(field: LatentField, flexible: Assimilation) -> LatentField:
     """Inflate the variances until a flexible law's misfit counts as a few dozen errors in each run."""
-    is_rough = flexible.field.weights.variance_inflation > ROUGH
+    is_rough = flexible.field.weights.variance_inflation > ALIKE_NOISE
     variances = field.counts / len(field.runs) * flexible.errors / DISCREPANCY_FREEDOM * is_rough
     if (variances < ALIKE_NOISE * np.array(field.weights.variances)).all():
         return field
@@ -160,7 +156,7 @@ def _counting_precisions(
         squared[is_high].sum() / (squared[~is_high].sum() or np.inf) for squared in (shapes, squares)
     )
     # Half way in its logarithm, but the fit's own error hides a very steep growth.
-    if not instrument.size("count") and seen < min(np.sqrt(expected), CLEAR_GROWTH):
+    if not instrument.size("count") and seen < min(np.sqrt(expected), ALIKE_NOISE):
         return None
     return np.split(shapes.mean() / shapes, np.cumsum(list(map(len, fitted)))[:-1])
 

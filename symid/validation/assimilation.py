@@ -15,6 +15,7 @@ from scipy.special import chdtri
 from symid.data.scattered import SAMPLE
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
+from symid.inference.choices import ROWS_PER_PARAMETER, SIGNIFICANT
 from symid.inference.nomination import Proposal
 from symid.inference.prior import prior_of, whole_support
 from symid.inference.verdict import Check, Criterion
@@ -25,7 +26,6 @@ from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence, family_of
 from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
-from symid.latent.probes import FEWEST_SAMPLES
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.refinement import refine
 from symid.latent.sampling import is_thin, shortened, why_sparse
@@ -34,13 +34,7 @@ from symid.observation.points import SampledRun, Samples
 from symid.symbolic.builtin import MAX_ORDER, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
-from symid.validation.choices import (
-    FACTOR_LEVEL,
-    PACE_ERROR,
-    PREDICTION_FACTOR,
-    STANDARD_ERRORS,
-    TESTED_FACTOR,
-)
+from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, PREDICTION_FACTOR, TESTED_FACTOR
 from symid.validation.hold_out import Split, split_of
 from symid.validation.predictor import NumericLaw, Options, Predictor, ScaledLaw
 from symid.validation.result import ERROR, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Validation
@@ -96,7 +90,7 @@ def _miss(held: Samples, predicted: np.ndarray, has_probe_errors: bool) -> float
     residuals = held.values - predicted
     _, member = np.unique(held.places[:, 1:], axis=0, return_inverse=True)
     for own in (member == probe for probe in range(member.max() + 1) if has_probe_errors):
-        if own.sum() >= FEWEST_SAMPLES:
+        if own.sum() >= ROWS_PER_PARAMETER:
             # An offset, a gain, and a shift, which in a wave is one in time.
             shapes = np.column_stack([np.ones(own.sum()), predicted[own], np.gradient(predicted[own])])
             residuals[own] -= shapes @ np.linalg.lstsq(shapes, residuals[own])[0]
@@ -114,7 +108,7 @@ def _predictions(
         cause, growth = run.precisions.get(name), 1.0
         if cause:
             growth = held.values.mean() / process.mean if cause.is_counted else 1 / cause.values.min()
-        noise = growth * process.most_noise**2 * (1 + STANDARD_ERRORS * np.sqrt(2 / len(held.values)))
+        noise = growth * process.most_noise**2 * (1 + SIGNIFICANT * np.sqrt(2 / len(held.values)))
         doubt = np.mean(np.sum(run.at(name, held.places, errors) ** 2, axis=1))
         earlier = np.column_stack([np.full(len(held.values), split.since), held.places[:, 1:]])
         yield (

@@ -34,8 +34,6 @@ INTEGRATION_ERROR = 3e-5
 
 # Its estimate may be too low by this factor, as when it is correlated or varies with the field.
 NOISE_MARGIN = 1.25
-# Sampling: a validation makes tens of comparisons, and chance should fail none of them.
-STANDARD_ERRORS = 4.0
 # Among thousands of values, noise widens the range by about this many standard deviations at each end.
 EXTREME_NOISE = 3.0
 # A denoised field overshoots its true range by less than this many standard deviations of the noise.

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symid.inference.choices import SIGNIFICANT
 from symid.simulation.integrate import Trajectory
-from symid.validation.choices import NOISE_MARGIN, PARTED, STANDARD_ERRORS
+from symid.validation.choices import NOISE_MARGIN, PARTED
 from symid.validation.segments import Segment
 
 # The share of white noise's power that the weights (1, -4, 6, -4, 1) / 16 pass.
@@ -85,7 +86,7 @@ class Scores:
 
 def chance(noise: np.ndarray | float, count: np.ndarray | int) -> np.ndarray:
     """How far above noise**2 the mean square of `count` noise values may lie."""
-    return STANDARD_ERRORS * noise**2 * np.sqrt(2 / np.maximum(count, 1))
+    return SIGNIFICANT * noise**2 * np.sqrt(2 / np.maximum(count, 1))
 
 
 def unexplained(misfit: np.ndarray, carried: np.ndarray, noise: np.ndarray) -> np.ndarray:
