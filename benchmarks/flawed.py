@@ -36,8 +36,8 @@ def _trial(record: Record) -> Trial:
     right, distance = False, 0.0
     # No equation of the measured fields is right beside a hidden one, and no true law here needs a spline.
     if "hidden species" not in record.flaws and not model.curves:
-        found = score(model.to_dict(), record.truth, record.offsets)
-        right, distance = found.right, max(found.distances, default=0.0)
+        scored = score(model.to_dict(), record.truth, record.offsets)
+        right, distance = scored.right, max(scored.distances, default=0.0)
     is_false = model.status == "identified" and (not right or distance > FAR)
     if is_false:
         print(
@@ -56,18 +56,20 @@ def false_identifications(bench: Bench) -> Iterator[Row]:
         bench.pool.submit(_trials, family, turn) for family in reversed(FAMILIES) for turn in bench.rounds
     ]
     trials = [trial for future in futures for trial in future.result()]
-    groups = {flaw: [one for one in trials if flaw in one.flaws] for flaw in FLAWS}
-    groups["any flaw"] = flawed = [one for one in trials if one.flaws]
-    groups["any but a source or hidden species"] = [one for one in flawed if not OMISSIONS & set(one.flaws)]
-    groups[NO_FLAW] = [one for one in trials if not one.flaws]
+    groups = {flaw: [trial for trial in trials if flaw in trial.flaws] for flaw in FLAWS}
+    groups["any flaw"] = flawed = [trial for trial in trials if trial.flaws]
+    groups["any but a source or hidden species"] = [
+        trial for trial in flawed if not OMISSIONS & set(trial.flaws)
+    ]
+    groups[NO_FLAW] = [trial for trial in trials if not trial.flaws]
     for flaw, some in groups.items():
         yield {
             "flaw": flaw,
-            "right terms": share([one.right for one in some]),
-            "an effect is reported": share([one.has_effects for one in some]),
-            "identified, of right": share([one.status == "identified" for one in some if one.right]),
-            "false, of identified": share([one.is_false for one in some if one.status == "identified"]),
+            "right terms": share([trial.right for trial in some]),
+            "an effect is reported": share([trial.has_effects for trial in some]),
+            "identified, of right": share([trial.status == "identified" for trial in some if trial.right]),
+            "false, of identified": share([trial.is_false for trial in some if trial.status == "identified"]),
             "refused; crashed": "; ".join(
-                str(sum(one.status == s for one in some)) for s in ("refused", "crashed")
+                str(sum(trial.status == s for trial in some)) for s in ("refused", "crashed")
             ),
         }

@@ -48,7 +48,9 @@ def _of_values(change: Callable[[np.ndarray, Random], np.ndarray]) -> Flaw:
 
     def flaw(record: Record, random: Random) -> Record:
         seed = random.integers(2**31)
-        values = {name: change(own.values, np.random.default_rng(seed)) for name, own in record.data.items()}
+        values = {
+            name: change(field.values, np.random.default_rng(seed)) for name, field in record.data.items()
+        }
         return replace(record, data=record.data.copy(data=values))
 
     return flaw
@@ -185,8 +187,10 @@ def _derived_field(record: Record, random: Random) -> Record:
 
 
 def _offset(record: Record, random: Random) -> Record:
-    offsets = {str(name): _size(random, 1, 1e6) * float(own.std()) for name, own in record.data.items()}
-    data = record.data.copy(data={name: own.values + offsets[str(name)] for name, own in record.data.items()})
+    offsets = {str(name): _size(random, 1, 1e6) * float(field.std()) for name, field in record.data.items()}
+    data = record.data.copy(
+        data={name: field.values + offsets[str(name)] for name, field in record.data.items()}
+    )
     return replace(record, data=data, offsets=offsets)
 
 
@@ -222,7 +226,8 @@ def flawed_records(family: str, turn: int) -> Iterator[Record]:
         if flaws and random.random() < 0.5:
             flaws.add(str(random.choice(FLAWS[1:])))
         clean = FAMILIES[family](
-            lambda low, high, own=random: round(own.uniform(low, high), 3), int(random.integers(999))
+            lambda low, high, generator=random: round(generator.uniform(low, high), 3),
+            int(random.integers(999)),
         )
         record = Record(family, clean, clean.attrs["equation"])
         for name in (name for name in STAGES if name in flaws or name == NO_FLAW):

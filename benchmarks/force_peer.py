@@ -59,15 +59,15 @@ def beside_sfi(settings: Settings) -> Iterator[str]:
         for level in (0, 0.1):
             data = systems.add_noise(make(), level)
             (ours, model), (theirs, terms) = timed(symid.discover, data), timed(_peer, data, SFI)
-            found, error = (
+            fitted, error = (
                 score(model.to_dict(), data.equation),
                 max(abs(terms.get(n, 0) / c - 1) for n, c in truth.items()),
             )
             ratios.append(theirs / ours)
             yield (
-                f"{name} at {level:.0%} noise: symid {ours:.1f} s, {'right' if found.right else 'WRONG'} "
+                f"{name} at {level:.0%} noise: symid {ours:.1f} s, {'right' if fitted.right else 'WRONG'} "
                 "terms, "
-                f"error {found.error:.1%}; SFI {theirs:.1f} s, {len(terms)} terms for {len(truth)}, error "
+                f"error {fitted.error:.1%}; SFI {theirs:.1f} s, {len(terms)} terms for {len(truth)}, error "
                 f"{error:.1%}"
             )
     yield f"times faster (geometric mean): {geometric_mean(ratios):.1f}"

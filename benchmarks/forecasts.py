@@ -64,7 +64,7 @@ def trials(name: str, turn: int) -> Iterator[Trial]:
 
 def agreements(name: str, turn: int) -> list[tuple[float, str, bool]]:
     """The noise, the kind of law, and whether validation agrees, for each law of one round."""
-    found = []
+    rows = []
     for trial in trials(name, turn):
         run = symid.Experiment.of(trial.data)
         laws = [(TRUE, trial.truth), *((WRONG, law) for law in trial.wrong)]
@@ -72,18 +72,18 @@ def agreements(name: str, turn: int) -> list[tuple[float, str, bool]]:
         model = symid.discover(run)
         if score(model.to_dict(), trial.data.attrs["equation"]).right:
             checks.append((FITTED, model.validate(run)))
-        found += [(trial.noise, kind, check.status == "agrees") for kind, check in checks]
-    return found
+        rows += [(trial.noise, kind, check.status == "agrees") for kind, check in checks]
+    return rows
 
 
 def forecasts(bench: Bench) -> Iterator[Row]:
     """How often validation agrees. Targets: with at least 95% of right laws and at most 5% of wrong ones."""
     futures = [bench.pool.submit(agreements, name, turn) for name in FAMILIES for turn in bench.rounds]
-    found = [one for future in futures for one in future.result()]
+    rows = [row for future in futures for row in future.result()]
     for title, levels in (
         {percent(level): [level] for level in NOISE_LEVELS} | {"all": NOISE_LEVELS}
     ).items():
         yield {"noise": title} | {
-            column: share([agrees for level, kind, agrees in found if kind == column and level in levels])
+            column: share([agrees for level, kind, agrees in rows if kind == column and level in levels])
             for column in (TRUE, FITTED, WRONG)
         }

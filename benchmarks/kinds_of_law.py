@@ -142,8 +142,8 @@ def _trial(folder: Path | None, name: str, level: float, seed: int) -> Result:
     record = model.to_dict()
     right, errors = None, {curve: curve_error(record, curve, truth) for curve, truth in case.curves.items()}
     if not case.curves:
-        found = score(record, clean.attrs["equation"])
-        right, errors = found.right, {"coefficients": found.error}
+        scored = score(record, clean.attrs["equation"])
+        right, errors = scored.right, {"coefficients": scored.error}
     if case.delay:
         errors[DELAY] = abs(model.parameters.get("tau", 0) - case.delay) / float(clean.t[1] - clean.t[0])
     return Result(right, errors, model.status, symid.Model.from_dict(record).validate(runs[0]).status)
@@ -158,15 +158,15 @@ def laws(bench: Bench) -> Iterator[Row]:
     cases = [(name, level) for name, case in CASES.items() for level in case.levels]
     for (name, level), results in bench.trials(partial(_trial, bench.data), cases, level=1):
         case = CASES[name]
-        medians = {key: np.median([one.errors[key] for one in results]) for key in results[0].errors}
+        medians = {key: np.median([trial.errors[key] for trial in results]) for key in results[0].errors}
         yield {
             "law": name,
             "ansatz": f"`{case.ansatz}`" if case.ansatz else "",
             "noise": percent(level),
             "draws": str(len(results)),
-            "right terms": "" if case.curves else count([one.right for one in results]),
+            "right terms": "" if case.curves else count([trial.right for trial in results]),
             "median error": ", ".join(_error_text(*pair) for pair in medians.items()),
             "target": case.target,
-            "status": tally(one.status for one in results),
-            "validation": tally(one.validation for one in results),
+            "status": tally(trial.status for trial in results),
+            "validation": tally(trial.validation for trial in results),
         }

@@ -65,8 +65,8 @@ RECORDS = {
 
 def _wire(folder: Path | None) -> Row:
     model = symid.discover(*_wire_record(folder))
-    found = model.parameters.get("a", 0.0)
-    measured = f"a = {found:.3g} m^2/s, {percent(abs(found / GLYCEROL_DIFFUSIVITY - 1))} from glycerol's"
+    leak = model.parameters.get("a", 0.0)
+    measured = f"a = {leak:.3g} m^2/s, {percent(abs(leak / GLYCEROL_DIFFUSIVITY - 1))} from glycerol's"
     return _row("wire", model, measured, f"within 10% of {GLYCEROL_DIFFUSIVITY:g}")
 
 

@@ -99,20 +99,22 @@ def sparse_cases(bench: Bench) -> Iterator[Row]:
     for (_, name, _), trials in bench.trials(_case, cases, level=2):
         yield {
             "record": name,
-            "right terms": count([one.score.right for one in trials]),
-            "median error": percent(np.median([one.score.error for one in trials])),
-            "intervals that hold the truth": count([hit for one in trials for hit in one.score.covered]),
-            "falsely identified": str(sum(one.is_false for one in trials)),
-            "status": tally(one.status for one in trials),
-            "seconds": f"{np.median([one.seconds for one in trials]):.1f}",
+            "right terms": count([trial.score.right for trial in trials]),
+            "median error": percent(np.median([trial.score.error for trial in trials])),
+            "intervals that hold the truth": count([hit for trial in trials for hit in trial.score.covered]),
+            "falsely identified": str(sum(trial.is_false for trial in trials)),
+            "status": tally(trial.status for trial in trials),
+            "seconds": f"{np.median([trial.seconds for trial in trials]):.1f}",
         }
 
 
 def generated_trial(record: records.SparseRecord) -> Trial:
     try:
         seconds, model = timed(symid.discover, record.data)
-        found = _scored(model, record.data.equation)
-        return Trial(model.status, found, seconds, model.validate(record.data).status if found.right else "")
+        scored = _scored(model, record.data.equation)
+        return Trial(
+            model.status, scored, seconds, model.validate(record.data).status if scored.right else ""
+        )
     except symid.InputError:
         return Trial("refused", Score(False, 1.0, []), 0.0)
     except Exception as error:  # a fault is an outcome, and must not cost the rest of the suite
@@ -132,17 +134,19 @@ def sparse_trust(bench: Bench) -> Iterator[Row]:
     futures = [bench.pool.submit(_generated, f, turn) for f in records.REAL_FAMILIES for turn in bench.rounds]
     every = [pair for future in futures for pair in future.result()]
     for sampling in (*records.SAMPLINGS, "all"):
-        trials = [trial for own, trial in every if sampling in (own, "all")]
-        right = [one for one in trials if one.score.right]
+        trials = [trial for kind, trial in every if sampling in (kind, "all")]
+        right = [trial for trial in trials if trial.score.right]
         yield {
             "sampling": sampling,
-            "right terms": count([one.score.right for one in trials]),
-            "intervals that hold the truth": share([hit for one in right for hit in one.score.covered]),
-            "identified, of right": share([one.status == "identified" for one in right]),
-            "false, of identified": share([one.is_false for one in trials if one.status == "identified"]),
-            "agrees, of right": share([one.validation == "agrees" for one in right]),
-            "refused; crashed": "; ".join(
-                str(sum(one.status == s for one in trials)) for s in ("refused", "crashed")
+            "right terms": count([trial.score.right for trial in trials]),
+            "intervals that hold the truth": share([hit for trial in right for hit in trial.score.covered]),
+            "identified, of right": share([trial.status == "identified" for trial in right]),
+            "false, of identified": share(
+                [trial.is_false for trial in trials if trial.status == "identified"]
             ),
-            "median seconds": f"{np.median([one.seconds for one in trials]):.1f}",
+            "agrees, of right": share([trial.validation == "agrees" for trial in right]),
+            "refused; crashed": "; ".join(
+                str(sum(trial.status == s for trial in trials)) for s in ("refused", "crashed")
+            ),
+            "median seconds": f"{np.median([trial.seconds for trial in trials]):.1f}",
         }

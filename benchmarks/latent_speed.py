@@ -42,7 +42,7 @@ def _deepymod(samples: xr.Dataset) -> peers.Coefficients:
     places, values = np.column_stack([samples.t, samples.x]), samples.u.values[:, None]
     # Its network wants coordinates from -1 to 1, so the coefficients are scaled back afterwards.
     middle, half = (places.max(axis=0) + places.min(axis=0)) / 2, np.ptp(places, axis=0) / 2
-    tensors = [torch.tensor(own, dtype=torch.float32) for own in ((places - middle) / half, values)]
+    tensors = [torch.tensor(array, dtype=torch.float32) for array in ((places - middle) / half, values)]
     model = DeepMoD(
         func_approx.NN(2, LAYERS, 1),
         library.Library1D(2, 3),
@@ -55,10 +55,10 @@ def _deepymod(samples: xr.Dataset) -> peers.Coefficients:
         loaders = get_train_test_loader(Dataset(lambda: tensors, device="cpu"))
         options = {"log_dir": f"{folder}/", "max_iterations": MOST_ITERATIONS, "delta": 1e-3, "patience": 200}
         train(model, *loaders, optimizer, scheduler, **options)
-    found = model.constraint_coeffs(sparse=True, scaled=False)[0].detach().numpy().ravel()
+    coefficients = model.constraint_coeffs(sparse=True, scaled=False)[0].detach().numpy().ravel()
     return {
         term: value * half[1] ** term.count("x") / half[0]
-        for term, value in zip(TERMS, found, strict=True)
+        for term, value in zip(TERMS, coefficients, strict=True)
         if value
     }
 
@@ -80,7 +80,7 @@ def latent_growth(_: Settings) -> Iterator[str]:
     """Four times the length of a record, and 35 wells. Targets: 4 times; 60 s and 2 GiB."""
     whole, law = records.buried_probes(0), "u_t = D*u_zz"
     quarter = whole.isel(sample=slice(whole.sizes["sample"] // 4))
-    _, short, long = (timed(symid.discover, own, law)[0] for own in (quarter, quarter, whole))
+    _, short, long = (timed(symid.discover, part, law)[0] for part in (quarter, quarter, whole))
     yield f"24 probes: {short:.1f} s for 2.5 days, {long:.1f} s for 10: {long / short:.1f} times"
     wells = discover_apart(records.wells(0), ansatz="c_t = a*c_x + b*c_xx + d*c_yy")
     yield f"35 wells, terms given: {wells.cpu[0]:.0f} s, peak {wells.peak_mib:.0f} MiB"

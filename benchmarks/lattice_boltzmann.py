@@ -33,7 +33,9 @@ def wake(reynolds: float = 100.0) -> xr.Dataset:
             frames.append(np.where(solid, np.nan, velocity / SPEED))
         relaxed = populations + rate * (_equilibrium(populations.sum(axis=0), velocity) - populations)
         relaxed[:, solid] = populations[:, solid][OPPOSITE]
-        populations = np.array([np.roll(one, move, (0, 1)) for one, move in zip(relaxed, STEPS, strict=True)])
+        populations = np.array(
+            [np.roll(population, move, (0, 1)) for population, move in zip(relaxed, STEPS, strict=True)]
+        )
         populations[:, 0] = inflow
         populations[:, -1:] = _equilibrium(np.ones((1, HEIGHT), np.float32), velocity[:, -2:-1])
     fields = {name: (("t", "x", "y"), np.array(frames, float)[:, axis]) for axis, name in enumerate("uv")}

@@ -35,8 +35,8 @@ def colony(law: str, frames: int = 61, stride: int = 2) -> xr.Dataset:
 
 def _derived(seed: int) -> list[tuple[float, bool, str]]:
     model = symid.discover(systems.add_noise(colony("Fisher"), 0.05, seed=seed), HYPOTHESES["Fisher"])
-    found = zip(map(model.derive, TRUTH), TRUTH.values(), strict=True)
-    return [(abs(n.value / true - 1), n.interval[0] <= true <= n.interval[1], n.units) for n, true in found]
+    pairs = zip(map(model.derive, TRUTH), TRUTH.values(), strict=True)
+    return [(abs(n.value / true - 1), n.interval[0] <= true <= n.interval[1], n.units) for n, true in pairs]
 
 
 def constants(bench: Bench) -> Iterator[Row]:
@@ -54,13 +54,13 @@ def constants(bench: Bench) -> Iterator[Row]:
 
 def _compared(law: str, frames: int, level: float, seed: int) -> tuple[bool, bool, bool]:
     clean = colony(law, frames, 2 if frames > 5 else 12)
-    found = symid.compare(systems.add_noise(clean, level, seed=seed), HYPOTHESES)
-    return found.models[0].name == law, found.winner == law, found.winner not in (law, None)
+    ranking = symid.compare(systems.add_noise(clean, level, seed=seed), HYPOTHESES)
+    return ranking.models[0].name == law, ranking.winner == law, ranking.winner not in (law, None)
 
 
 def hypotheses(bench: Bench) -> Iterator[Row]:
     """Fisher's equation against its porous form, on 200 points by 61 frames or 34 by 5."""
-    cases = [(law, *own) for own in ((61, 0.05), (5, 0.3), (5, 0.5)) for law in HYPOTHESES]
+    cases = [(law, *sampling) for sampling in ((61, 0.05), (5, 0.3), (5, 0.5)) for law in HYPOTHESES]
     for (law, frames, level), results in bench.trials(_compared, cases):
         first, won, lost = map(count, zip(*results, strict=True))
         yield {

@@ -53,8 +53,8 @@ def outcome_of(problem: Problem, turn: int, ansatz: str | None = None) -> Outcom
     }
     right, covered, error, truth_is_rival = None, [], 0.0, False
     if problem.truth:
-        found = score(record, problem.truth)
-        right, covered, error = found.right, found.covered, found.error
+        scored = score(record, problem.truth)
+        right, covered, error = scored.right, scored.covered, scored.error
         truth_is_rival = _is_among_rivals(record, problem.truth)
     if problem.reaction:
         error = curve_error(record, "f", problem.reaction)

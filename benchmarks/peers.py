@@ -96,14 +96,14 @@ def _threshold_sweep(
         return [_kept(names, optimizer.fit(columns, rate)) for optimizer in optimizers]
 
 
-def largest_error(found: Mapping[str, float], truth: Mapping[str, float]) -> float:
+def largest_error(fitted: Mapping[str, float], truth: Mapping[str, float]) -> float:
     """The largest relative error among the true coefficients. A term that was not found counts as 0."""
-    return max(abs(found.get(term, 0.0) / value - 1) for term, value in truth.items())
+    return max(abs(fitted.get(term, 0.0) / value - 1) for term, value in truth.items())
 
 
-def judged(found: Mapping[str, float], truth: Mapping[str, float]) -> str:
-    terms = "right terms" if found.keys() == truth.keys() else "WRONG terms"
-    return f"{terms}, error {largest_error(found, truth):.3%}"
+def judged(fitted: Mapping[str, float], truth: Mapping[str, float]) -> str:
+    terms = "right terms" if fitted.keys() == truth.keys() else "WRONG terms"
+    return f"{terms}, error {largest_error(fitted, truth):.3%}"
 
 
 def _fit_weak_form(

@@ -40,7 +40,10 @@ class Result:
 
 def _result(clean: xr.Dataset, level: float, seed: int, validates: bool = True) -> Result:
     seconds, model = timed(symid.discover, data := systems.add_noise(clean, level, seed=seed))
-    forces = [one.random_force.strength if one.random_force else 0.0 for one in model.record.equations]
+    forces = [
+        equation.random_force.strength if equation.random_force else 0.0
+        for equation in model.record.equations
+    ]
     error = float(np.max(abs(np.array(forces) / clean.force - 1)))
     check = model.validate(data).status if validates and all(forces) else "not run"
     return Result(score(model.to_dict(), clean.equation), model.status, error, check, seconds)
@@ -57,13 +60,13 @@ def _trial(name: str, level: float, is_thinned: bool, seed: int) -> Result:
 
 def _row(results: list[Result]) -> Row:
     return {
-        "right terms": count([one.score.right for one in results]),
-        "median error": percent(np.median([one.score.error for one in results])),
-        "of the force": percent(np.median([one.force_error for one in results])),
-        "status": tally(one.status for one in results),
-        "falsely identified": str(sum(one.is_false for one in results)),
-        "validation": tally(one.validation for one in results),
-        "seconds": f"{np.median([one.seconds for one in results]):.1f}",
+        "right terms": count([trial.score.right for trial in results]),
+        "median error": percent(np.median([trial.score.error for trial in results])),
+        "of the force": percent(np.median([trial.force_error for trial in results])),
+        "status": tally(trial.status for trial in results),
+        "falsely identified": str(sum(trial.is_false for trial in results)),
+        "validation": tally(trial.validation for trial in results),
+        "seconds": f"{np.median([trial.seconds for trial in results]):.1f}",
     }
 
 
@@ -93,13 +96,13 @@ def force_trust(bench: Bench) -> Iterator[Row]:
     seeds = range(PROBLEMS_IN_A_ROUND * bench.rounds.start, PROBLEMS_IN_A_ROUND * bench.rounds.stop)
     every = list(bench.pool.map(_generated, seeds))
     for law in (*FIELDS, "all"):
-        results = [one for name, one in every if law in (name, "all")]
+        results = [trial for name, trial in every if law in (name, "all")]
         yield {
             "law": law,
-            "right terms": count([one.score.right for one in results]),
-            "intervals that hold the truth": share([c for one in results for c in one.score.covered]),
-            "status": tally(one.status for one in results),
-            "falsely identified": str(sum(one.is_false for one in results)),
+            "right terms": count([trial.score.right for trial in results]),
+            "intervals that hold the truth": share([c for trial in results for c in trial.score.covered]),
+            "status": tally(trial.status for trial in results),
+            "falsely identified": str(sum(trial.is_false for trial in results)),
         }
 
 
@@ -143,9 +146,9 @@ def tracks(bench: Bench) -> Iterator[Row]:
         scores, kernels, statuses = zip(*results, strict=True)
         yield {
             "tracks": name,
-            "right terms": count([one.right for one in scores]),
-            "median error": percent(np.median([one.error for one in scores])),
+            "right terms": count([scored.right for scored in scores]),
+            "median error": percent(np.median([scored.error for scored in scores])),
             "of the kernel": "" if np.isnan(kernels[0]) else percent(np.median(kernels)),
-            "intervals that hold the truth": count([c for one in scores for c in one.covered]),
+            "intervals that hold the truth": count([c for scored in scores for c in scored.covered]),
             "status": tally(statuses),
         }

@@ -51,9 +51,10 @@ def cores(settings: Settings) -> Iterator[str]:
         with temporary_movie(*size) as path:
             # In turns, so that a change in the machine's speed meets both alike.
             for _ in range(settings.repeats):
-                one, two = (discover_apart(path, cores=count) for count in (1, 2))
-                ratios.append(one.wall[0] / two.wall[0])
-                yield f"{_describe(*size, two)}: {one.wall[0]:.1f} s on one core, {two.wall[0]:.1f} s on two"
+                single, two = (discover_apart(path, cores=count) for count in (1, 2))
+                ratios.append(single.wall[0] / two.wall[0])
+                times = f"{single.wall[0]:.1f} s on one core, {two.wall[0]:.1f} s on two"
+                yield f"{_describe(*size, two)}: {times}"
         yield f"times faster on two cores: {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
 
 

@@ -36,8 +36,8 @@ def start(settings: Settings) -> Iterator[str]:
             (_run("-m", "symid", "discover", path)[0], _run("-c", IMPORTS)[0])
             for _ in range(3 * settings.repeats)
         ]
-    own, imports = map(statistics.median, zip(*pairs, strict=True))
-    yield f"{own:.2f} s against {imports:.2f} s: {own / imports:.2f} times as long"
+    whole, imports = map(statistics.median, zip(*pairs, strict=True))
+    yield f"{whole:.2f} s against {imports:.2f} s: {whole / imports:.2f} times as long"
 
 
 def _measured(label: str, call: str, path: Path) -> str:

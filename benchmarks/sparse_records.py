@@ -27,8 +27,10 @@ def _at(clean: xr.Dataset, t: np.ndarray, x: np.ndarray) -> xr.Dataset:
 
 
 def _noisy(samples: xr.Dataset, clean: xr.Dataset, level: float, random: Random) -> xr.Dataset:
-    noise = {n: level * float(clean[n].std()) * random.normal(size=own.shape) for n, own in samples.items()}
-    return samples.copy(data={name: own.values + noise[name] for name, own in samples.items()})
+    noise = {
+        n: level * float(clean[n].std()) * random.normal(size=values.shape) for n, values in samples.items()
+    }
+    return samples.copy(data={name: values.values + noise[name] for name, values in samples.items()})
 
 
 def random_samples(clean: xr.Dataset, count: int, level: float, random: Random) -> xr.Dataset:
@@ -75,7 +77,8 @@ def sparse_records(family: str, turn: int) -> Iterator[SparseRecord]:
     for index, sampling in enumerate(SAMPLINGS):
         random = np.random.default_rng([turn, index, *family.encode()])
         clean = FAMILIES[family](
-            lambda low, high, own=random: round(own.uniform(low, high), 3), int(random.integers(999))
+            lambda low, high, generator=random: round(generator.uniform(low, high), 3),
+            int(random.integers(999)),
         )
         clean, level = _few_features(clean), 0.01 * 20 ** random.random()
         yield SparseRecord(family, sampling, level, _sampled(clean, sampling, level, random))
@@ -125,7 +128,7 @@ def spreading_step() -> xr.Dataset:
 def wells(seed: int) -> xr.Dataset:
     """A plume passes 35 wells, which are read 60 times."""
     random = np.random.default_rng(seed)
-    x, y = (xr.DataArray(own, dims="well") for own in random.uniform([0, -8], [40, 8], (35, 2)).T)
+    x, y = (xr.DataArray(places, dims="well") for places in random.uniform([0, -8], [40, 8], (35, 2)).T)
     t = xr.DataArray(np.linspace(10, 60, 60), dims="t")
     plume = 100 / t * np.exp(-((x - t / 2) ** 2 + y**2 / 0.3) / (4 * t))
     law = {"equation": "c_t = -0.5*c_x + c_xx + 0.3*c_yy"}

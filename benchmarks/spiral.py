@@ -73,17 +73,17 @@ def _trial(state: str, level: float, seed: int) -> Result:
 def spiral(bench: Bench) -> Iterator[Row]:
     """Medians. Targets: f within 1% (5% under noise), its sharpest bend within 0.02 of 1/3, the rest 2%."""
     for (state, level), results in bench.trials(_trial, product(STATES, (0.0, 0.05)), level=1):
-        observed, simulated = np.median([one.periods for one in results], axis=0)
+        observed, simulated = np.median([trial.periods for trial in results], axis=0)
         yield {
             "state": state,
             "noise": percent(level),
             "draws": str(len(results)),
-            "curve error of f": percent(np.median([one.curve for one in results])),
-            "form of f": tally(one.form for one in results),
-            "its sharpest bend": f"{np.median([one.breakpoint for one in results]):.3f}",
-            "error of h(u, v) on the data": percent(np.median([one.surface for one in results])),
+            "curve error of f": percent(np.median([trial.curve for trial in results])),
+            "form of f": tally(trial.form for trial in results),
+            "its sharpest bend": f"{np.median([trial.breakpoint for trial in results]):.3f}",
+            "error of h(u, v) on the data": percent(np.median([trial.surface for trial in results])),
             "period": f"{observed:.3f}",
             "re-simulated": f"{simulated:.3f} ({percent(abs(simulated / observed - 1))})",
-            "status": tally(one.status for one in results),
-            "validation": tally(one.validation for one in results),
+            "status": tally(trial.status for trial in results),
+            "validation": tally(trial.validation for trial in results),
         }

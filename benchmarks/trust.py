@@ -21,7 +21,9 @@ def _solved(pool: Executor, names: list[str], rounds: range) -> list[Outcome]:
 def _outcomes(pool: Executor, rounds: range) -> dict[str, list[Outcome]]:
     """Of the plain families: by noise level, and all together."""
     outcomes = _solved(pool, list(FAMILIES), rounds)
-    by_level = {percent(level): [one for one in outcomes if one.noise == level] for level in NOISE_LEVELS}
+    by_level = {
+        percent(level): [outcome for outcome in outcomes if outcome.noise == level] for level in NOISE_LEVELS
+    }
     return by_level | {"all": outcomes}
 
 
@@ -29,12 +31,13 @@ def coverage(bench: Bench) -> Iterator[Row]:
     """How often a 95% interval holds the true coefficient. Target: 90 to 99% in all."""
     for level, outcomes in _outcomes(bench.pool, bench.rounds).items():
         groups = {
-            "in models with the right terms": [one for one in outcomes if one.right],
-            "in identified models": [one for one in outcomes if one.status == "identified"],
+            "in models with the right terms": [outcome for outcome in outcomes if outcome.right],
+            "in identified models": [outcome for outcome in outcomes if outcome.status == "identified"],
             "in all models": outcomes,
         }
         shares = {
-            title: share([hit for one in some for hit in one.covered]) for title, some in groups.items()
+            title: share([hit for outcome in some for hit in outcome.covered])
+            for title, some in groups.items()
         }
         yield {"noise": level, "problems": str(len(outcomes)), **shares}
 
@@ -45,9 +48,13 @@ def verdicts(bench: Bench) -> Iterator[Row]:
         yield {
             "noise": level,
             "problems": str(len(outcomes)),
-            **{status: str(sum(one.status == status for one in outcomes)) for status in STATUSES},
-            "right, of identified": share([one.right for one in outcomes if one.status == "identified"]),
-            "identified, of right": share([one.status == "identified" for one in outcomes if one.right]),
+            **{status: str(sum(outcome.status == status for outcome in outcomes)) for status in STATUSES},
+            "right, of identified": share(
+                [outcome.right for outcome in outcomes if outcome.status == "identified"]
+            ),
+            "identified, of right": share(
+                [outcome.status == "identified" for outcome in outcomes if outcome.right]
+            ),
         }
 
 
@@ -55,12 +62,16 @@ def awkward_records(bench: Bench) -> Iterator[Row]:
     """Records that break an assumption. One wave or mode should be `ambiguous`, with the truth as a rival."""
     outcomes = _solved(bench.pool, list(awkward.FAMILIES), bench.rounds)
     for name in awkward.FAMILIES:
-        some = [one for one in outcomes if one.family == name]
+        some = [outcome for outcome in outcomes if outcome.family == name]
         yield {
             "family": name,
-            "right terms": count([one.right for one in some]),
-            "truth among the rivals": str(sum(one.truth_is_rival for one in some)),
-            "wrong and identified": str(sum(one.status == "identified" and not one.right for one in some)),
-            "intervals that hold the truth": count([hit for one in some if one.right for hit in one.covered]),
-            "status": tally(one.status for one in some),
+            "right terms": count([outcome.right for outcome in some]),
+            "truth among the rivals": str(sum(outcome.truth_is_rival for outcome in some)),
+            "wrong and identified": str(
+                sum(outcome.status == "identified" and not outcome.right for outcome in some)
+            ),
+            "intervals that hold the truth": count(
+                [hit for outcome in some if outcome.right for hit in outcome.covered]
+            ),
+            "status": tally(outcome.status for outcome in some),
         }

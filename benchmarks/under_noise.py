@@ -52,8 +52,8 @@ def _discovered(folder: Path | None, name: str, level: float, kind: str, seed: i
 
 def _summary(results: list[tuple[Score, str]]) -> Row:
     return {
-        "right terms": count([one.right for one, _ in results]),
-        "median error": percent(np.median([one.error for one, _ in results])),
+        "right terms": count([scored.right for scored, _ in results]),
+        "median error": percent(np.median([scored.error for scored, _ in results])),
         "status": tally(status for _, status in results),
     }
 

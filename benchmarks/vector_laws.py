@@ -73,10 +73,10 @@ def _trial(name: str, level: float, seed: int) -> tuple[bool, float, str, float]
     if case.is_scattered:
         data = data.to_dataframe().dropna().sample(SAMPLES, random_state=seed).reset_index()
     seconds, model = timed(symid.discover, data, **case.options)
-    found = score(model.to_dict(), clean.attrs["equation"])
+    scored = score(model.to_dict(), clean.attrs["equation"])
     terms = {term.term: term.coefficient for term in model.record.equations[0].terms}
-    error = abs(terms.get("u_xx", 0) / case.viscosity - 1) if case.viscosity else found.error
-    return found.right, error, model.status, seconds
+    error = abs(terms.get("u_xx", 0) / case.viscosity - 1) if case.viscosity else scored.error
+    return scored.right, error, model.status, seconds
 
 
 def vector_laws(bench: Bench) -> Iterator[Row]:

@@ -12,8 +12,8 @@ from symid.symbolic.origins import level_names
 _DECLARED = "It applies only to the built-in ansatz."
 _OMISSIONS = {
     Cause.HIDDEN_FIELD: (
-        "The residual is correlated with the field's past, or the coefficients drift in time. A field that was "
-        "not measured would do that, and shift the coefficients. Measure it, or compare with a shorter record."
+        "The residual is correlated with the field's past, or the coefficients drift in time. A hidden field "
+        "would do that, and shift the coefficients. Measure it, or compare with a shorter record."
     ),
     Cause.SOURCE: (
         "The residual has a smooth pattern in space or time, as a source that the law lacks would leave. "
@@ -39,8 +39,8 @@ def settled_formulas(subject: Subject, criterion: Criterion) -> Check:
     curve = next(iter(subject.posterior.law.unfitted_formulas), "")
     return criterion.result(
         curve
-        and f"The data does not settle {', '.join(subject.library.constants.formulas[curve].names)}, so their "
-        f"formula is shown as the free curve {curve}. Fix one of them, or record a wider range."
+        and f"The data does not settle {', '.join(subject.library.constants.formulas[curve].names)}, so "
+        f"their formula is shown as the free curve {curve}. Fix one of them, or record a wider range."
     )
 
 
@@ -51,8 +51,8 @@ def no_identity(subject: Subject, criterion: Criterion) -> Check:
     atoms = subject.diagnostics.identity
     return criterion.result(
         atoms
-        and f"The terms {subject.listed(atoms)} nearly cancel throughout, so they may only restate how one field "
-        "was derived from others. Leave the derived field out, or declare an ansatz without one of them."
+        and f"The terms {subject.listed(atoms)} nearly cancel throughout, so they may only restate how "
+        "one field was derived from others. Leave the derived field out, or declare an ansatz without one."
     )
 
 
@@ -70,8 +70,8 @@ def no_mimicry(subject: Subject, criterion: Criterion) -> Check:
     atoms, effects = subject.diagnostics.mimicked, " or ".join(subject.diagnostics.admitted_effects)
     return criterion.result(
         atoms
-        and f"The instrument's {effects} would look like {subject.listed(atoms)}, so that was left out, but it "
-        "may be real. Declare what you know of the instrument, or make a sharper and more even record."
+        and f"The instrument's {effects} would look like {subject.listed(atoms)}, so that was left out, "
+        "but it may be real. Declare what you know of the instrument, or make a sharper, more even record."
     )
 
 
@@ -80,8 +80,8 @@ def declared_width(subject: Subject, criterion: Criterion) -> Check:
     atoms = subject.diagnostics.overcorrected
     return criterion.result(
         atoms
-        and f"With another blur or exposure than was declared, the law would not need {subject.listed(atoms)}. "
-        "Check that it is a standard deviation, in the units of the coordinates."
+        and f"With another blur or exposure than was declared, the law would not need "
+        f"{subject.listed(atoms)}. Check that it is a standard deviation, in the units of the coordinates."
     )
 
 
@@ -99,8 +99,9 @@ def rival_terms(subject: Subject, criterion: Criterion) -> Check:
     count = _count_rivals(subject, OtherTerms)
     return criterion.result(
         count
-        and f"{count} other choice{'s' * (count > 1)} of terms fit{'s' * (count == 1)} about as well. A run from "
-        "another initial state, with more wavelengths and amplitudes or less noise, would tell them apart."
+        and f"{count} other choice{'s' * (count > 1)} of terms fit{'s' * (count == 1)} about as well. A run "
+        "from another initial state, with more wavelengths and amplitudes or less noise, would tell them "
+        "apart."
     )
 
 
@@ -121,7 +122,8 @@ def varies_in_space(subject: Subject, criterion: Criterion) -> Check:
     axes = subject.diagnostics.coverage.uniform_axes
     return criterion.result(
         axes
-        and f"Nothing varies along {axes[0]}, so any derivative along it may be added. Start from an uneven state."
+        and f"Nothing varies along {axes[0]}, so any derivative along it may be added. "
+        "Start from an uneven state."
     )
 
 
@@ -165,8 +167,8 @@ def no_instrumental_term(subject: Subject, criterion: Criterion) -> Check:
     atoms = subject.diagnostics.instrumental if subject.library.scope.space else []
     return criterion.result(
         atoms
-        and f"The term {subject.listed(atoms[:1])} does so little in this record that bleaching, drift or uneven "
-        "light could have made it. A blank or a longer record would tell."
+        and f"The term {subject.listed(atoms[:1])} does so little in this record that bleaching, drift or "
+        "uneven light could have made it. A blank or a longer record would tell."
     )
 
 
@@ -187,8 +189,8 @@ def nonzero_coefficients(subject: Subject, criterion: Criterion) -> Check:
     terms = [term for term in terms if subject.lhs.field in term.fields]
     return criterion.result(
         terms
-        and f"The interval of a coefficient of {subject.listed(terms[:1])} holds zero, so it may not be there. "
-        "Less noise or more data would tell."
+        and f"The interval of a coefficient of {subject.listed(terms[:1])} holds zero, so it may not be "
+        "there. Less noise or more data would tell."
     )
 
 

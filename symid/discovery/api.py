@@ -48,7 +48,7 @@ def fit(
         steady_force: Allow for a force of unknown shape on the first vector, which does not change in time.
         pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
-        evidence: "weak", "increments" or "latent", to name the source of evidence. By default the data decides.
+        evidence: "weak", "increments" or "latent", to name the source. By default the data decides.
         boundary: Walls that are known, as for `simulate`. A latent field obeys them, and the model keeps
             constant ones for its simulations.
         instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried

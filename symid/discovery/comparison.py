@@ -62,7 +62,7 @@ class Comparison:
     none: float
 
     def __getitem__(self, name: str) -> Model:
-        return {one.name: one.model for one in self.models}[name]
+        return {ranked.name: ranked.model for ranked in self.models}[name]
 
     @property
     def winner(self) -> str | None:
@@ -73,7 +73,9 @@ class Comparison:
     @property
     def by_forecast(self) -> list[str]:
         """The names, with the best forecast first. Those that gave none are left out."""
-        errors = {one.name: one.forecast_error for one in self.models if one.forecast_error is not None}
+        errors = {
+            ranked.name: ranked.forecast_error for ranked in self.models if ranked.forecast_error is not None
+        }
         return sorted(errors, key=errors.__getitem__)
 
     @property
@@ -85,28 +87,28 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         models = [
             {
-                "name": one.name,
-                "probability": one.probability,
-                "forecast_error": one.forecast_error,
-                "forecast_rank": self.by_forecast.index(one.name) + 1
-                if one.name in self.by_forecast
+                "name": ranked.name,
+                "probability": ranked.probability,
+                "forecast_error": ranked.forecast_error,
+                "forecast_rank": self.by_forecast.index(ranked.name) + 1
+                if ranked.name in self.by_forecast
                 else None,
-                "status": one.model.status,
-                "model": one.model.to_dict(),
+                "status": ranked.model.status,
+                "model": ranked.model.to_dict(),
             }
-            for one in self.models
+            for ranked in self.models
         ]
         return {"models": models, "winner": self.winner, "none": self.none, "verdict": self.verdict}
 
     def _rows(self) -> list[tuple[str, ...]]:
         return [
             (
-                printable(one.name),
-                _chance(one.probability),
-                "none" if one.forecast_error is None else percent(one.forecast_error),
-                one.model.status,
+                printable(ranked.name),
+                _chance(ranked.probability),
+                "none" if ranked.forecast_error is None else percent(ranked.forecast_error),
+                ranked.model.status,
             )
-            for one in self.models
+            for ranked in self.models
         ]
 
     def latex_table(self) -> str:
@@ -116,7 +118,7 @@ class Comparison:
         rows = [_HEAD, *self._rows()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        laws = [f"{printable(one.name)}: {'; '.join(one.model.text())}" for one in self.models]
+        laws = [f"{printable(ranked.name)}: {'; '.join(ranked.model.text())}" for ranked in self.models]
         return "\n".join([*table, printable(self.verdict), *laws])
 
     def _repr_html_(self) -> str:
@@ -159,7 +161,7 @@ def _fit_by_one_source(
     constants: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> list[_Hypothesis]:
-    """Misfits of two sources cannot be compared, so all take the most particular source that any has taken."""
+    """Fit all by the most particular source that any has taken, as misfits of two sources do not compare."""
     if unused := [name for name in constants if name not in re.findall(r"\w+", str(list(ansatzes.values())))]:
         raise InputError(f"{unused[0]} is no constant of any hypothesis.")
     fitted = {name: _fit_hypothesis(name, ansatzes, observations, constants, options) for name in ansatzes}

@@ -119,16 +119,18 @@ class Fit:
         pairs = zip(self._laws, self.solutions, strict=True)
         units = units_in(self.experiment.records, self.scope)
         return {
-            one.name: one
+            transformation.name: transformation
             for law, solution in pairs
-            for one in transformations_of(law, solution.evidence.sample, units)
+            for transformation in transformations_of(law, solution.evidence.sample, units)
         }
 
     @property
     def dropped(self) -> list[str]:
         """The terms of the ansatz that the evidence does not keep."""
         every = [solution.posterior.diagnostics for solution in self.solutions]
-        terms = [term for found in every for term in found.dropped(found.estimate.kept_terms)]
+        terms = [
+            term for diagnostics in every for term in diagnostics.dropped(diagnostics.estimate.kept_terms)
+        ]
         return [describe(term, self.scope) for term in terms]
 
     def select(self) -> "Fit":
@@ -150,8 +152,10 @@ class Fit:
         curves = [term.name for term in terms if term.arity == 1 and not term.instrument_only]
         formulas = read_templates(templates, self.scope, curves)
         return [
-            in_closed_form(one, formulas, () if self.selected else self._constants(one.posterior.estimate))
-            for one in self.solutions
+            in_closed_form(
+                solution, formulas, () if self.selected else self._constants(solution.posterior.estimate)
+            )
+            for solution in self.solutions
         ]
 
     def model_of(self, posteriors: Sequence[Posterior]) -> Model:
@@ -182,10 +186,10 @@ class Fit:
 
     def _repr_html_(self) -> str:
         rows = "".join(
-            f"<tr><td><code>{html.escape(one.term)}</code></td><td>{one.slope:.4g}</td><td>{percent(one.share)}</td>"
-            f"<td>{'kept' if one.kept else 'redundant'}</td></tr>"
-            for one in sorted(self.transformations.values(), key=lambda one: not one.kept)
-            if not one.left and (one.kept or self.is_declared)
+            f"<tr><td><code>{html.escape(curve.term)}</code></td><td>{curve.slope:.4g}</td><td>{percent(curve.share)}</td>"
+            f"<td>{'kept' if curve.kept else 'redundant'}</td></tr>"
+            for curve in sorted(self.transformations.values(), key=lambda curve: not curve.kept)
+            if not curve.left and (curve.kept or self.is_declared)
         )
         head = "<tr><th>Term</th><th>Slope</th><th>Share of the change</th><th></th></tr>"
         verdict = f"<p><b>{self.status}</b>: {html.escape(self._verdict.reason)} Ψ = {self.psi:.4f}.</p>"
@@ -194,6 +198,8 @@ class Fit:
 
     def __repr__(self) -> str:
         rows = [f"Fit with Psi = {self.psi:.6f}"]
-        for one in self.transformations.values():
-            rows.append(f"  {one.term:<28} slope {one.slope:>11.5g}{'' if one.kept else '  (redundant)'}")
+        for curve in self.transformations.values():
+            rows.append(
+                f"  {curve.term:<28} slope {curve.slope:>11.5g}{'' if curve.kept else '  (redundant)'}"
+            )
         return "\n".join([*rows, ": ".join(self._verdict)])

@@ -130,8 +130,11 @@ def _with_imaginary_parts(library: Library, complex_fields: frozenset[str]) -> L
         if term.fields <= complex_fields:
             parts = tuple(replace(part, factor=sympy.I * part.factor) for part in term.parts)
             written = tuple(
-                (name, sympy.I * one.replace(sympy.Function(term.name), sympy.Function(f"{term.name}_im")))
-                for name, one in term.written
+                (
+                    name,
+                    sympy.I * spelling.replace(sympy.Function(term.name), sympy.Function(f"{term.name}_im")),
+                )
+                for name, spelling in term.written
             )
             terms.append(replace(term, name=f"{term.name}_im", parts=parts, written=written))
     for part in library.parts:
@@ -142,7 +145,7 @@ def _with_imaginary_parts(library: Library, complex_fields: frozenset[str]) -> L
 
 
 def with_instruments(source: Source, library: Library, couples_all: bool = False) -> Library:
-    """The library with built-in terms as instruments, to sharpen the fit and to show what the ansatz misses."""
+    """The library with built-in terms as instruments, which sharpen the fit and show what it misses."""
     inner = [(part, d) for part in library.parts for d in derivatives_in(part.factor, *part.arguments)]
     orders = []
     for axis, size in enumerate(source.axis_sizes, start=1):

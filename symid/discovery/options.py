@@ -57,7 +57,7 @@ def _check_controls(observations: Observations, system: System) -> None:
 
 
 def _rival_systems(ansatzes: Sequence[Any], scope: Scope) -> list[System]:
-    """Those whose terms can serve as instruments as they are. One that cannot be read fails in its own fit."""
+    """The ansätze whose terms can serve as instruments. One that cannot be read fails in its own fit."""
     systems = []
     for ansatz in ansatzes:
         with suppress(InputError):

@@ -53,7 +53,10 @@ def _notes_on_controls(
     by_run: Sequence[Mapping[str, float]], posteriors: Sequence[Posterior]
 ) -> Iterator[str]:
     parts = [
-        p for one in posteriors for f in one.law.dictionary.library.fields for p, _ in one.law.right_side(f)
+        p
+        for posterior in posteriors
+        for f in posterior.law.dictionary.library.fields
+        for p, _ in posterior.law.right_side(f)
     ]
     used = level_names(*(e for part in parts for e in (part.factor, *part.arguments)))
     for name in dict.fromkeys(name for controls in by_run for name in controls):
@@ -73,10 +76,14 @@ def _found_geometry(scope: Scope, posteriors: Sequence[Posterior]) -> tuple[Geom
         return geometry, [f"The axes are angles in {angles} on a sphere, whose radius is the unit of length."]
     if geometry.kind != "radial":
         return geometry, []
-    terms = [one.law.dictionary.terms[shape.term] for one in posteriors for shape in one.law.shapes]
+    terms = [
+        posterior.law.dictionary.terms[shape.term]
+        for posterior in posteriors
+        for shape in posterior.law.shapes
+    ]
     curved = {term.geometry for term in terms if term.geometry and term.geometry.is_curved}
     if len(curved) == 1:
-        return (found := curved.pop()), [f"The data shows {axis} to be a {found.kind} radius."]
+        return (curvature := curved.pop()), [f"The data shows {axis} to be a {curvature.kind} radius."]
     is_search = not (curved or posteriors[0].law.dictionary.library.declared)
     return Geometry(), [f"The law has no term that would make {axis} a radius."] * is_search
 
@@ -87,7 +94,7 @@ def _effects(
     posteriors: Sequence[Posterior],
     units: Mapping[str, str],
 ) -> Iterator[EffectRecord]:
-    """What was declared of the instrument, and then what the first equation that shows an effect says of it."""
+    """The declared effects, and then each fitted one as the first equation that shows it has it."""
     effects, axes = observations.instrument.effects, observations.scope.array_axes
     for effect in effects:
         yield from effect.report_declared({axis: units[axis] for axis in axes})
@@ -139,7 +146,7 @@ def provenance_of(
     posteriors: Sequence[Posterior],
     findings: Sequence[Findings],
 ) -> Provenance:
-    """All that a model remembers beside its equations. There is a posterior and findings for each solution."""
+    """All that a model remembers beside its equations, from the posterior and findings of each solution."""
     observations, scope, runs = source.observations, source.scope, source.observations.runs
     geometry, on_geometry = _found_geometry(scope, posteriors)
     constants, measured = posteriors[0].law.dictionary.library.constants, findings[0].measured

@@ -47,20 +47,24 @@ class _Ansatz:
         return name
 
     def _rhs(self, rhs: sympy.Expr, stored: Equation) -> sympy.Expr:
-        summands = [one for one in sympy.Add.make_args(rhs) if one != 0]
+        summands = [summand for summand in sympy.Add.make_args(rhs) if summand != 0]
         if stored.conservation_form is None:
-            return sympy.Add(*{self._of_plain_numbers(one) for one in summands})
+            return sympy.Add(*{self._of_plain_numbers(summand) for summand in summands})
         curves = []
         for curve in (curve for curve in stored.curves if curve.kind != "polynomial"):
-            own = [symbol for symbol, name in self._names.items() if name.startswith(f"{curve.name}.")]
+            parameters = [symbol for symbol, name in self._names.items() if name.startswith(f"{curve.name}.")]
             mine = [
-                s for s in summands if s.has(*own) or curve.name in {c.name for c in s.atoms(SplineFunction)}
+                s
+                for s in summands
+                if s.has(*parameters) or curve.name in {c.name for c in s.atoms(SplineFunction)}
             ]
-            summands = [one for one in summands if one not in mine]
+            summands = [summand for summand in summands if summand not in mine]
             curves.append(parse_expression(curve.term, self.model.scope))
             if curve.kind == "template" and isinstance(curves[-1], AppliedUndef):
                 self._keep_formula(curve.name, mine)
-        return sympy.Add(*curves, *dict.fromkeys(self._with_unknowns(one, stored.lhs) for one in summands))
+        return sympy.Add(
+            *curves, *dict.fromkeys(self._with_unknowns(summand, stored.lhs) for summand in summands)
+        )
 
     def _keep_formula(self, name: str, summands: Iterable[sympy.Expr]) -> None:
         """A user's template, which the search would not find by itself."""
@@ -106,7 +110,8 @@ def _with_rivals_of(before: Equation, refined: Equation) -> Equation:
     """The terms were not chosen anew, so the rivals that a search had found still stand."""
     check = EARLIER_RIVALS.result(
         before.rivals
-        and 'Other terms fitted about as well before it was refined. A search with evidence="latent" may tell.'
+        and "Other terms fitted about as well before it was refined. "
+        'A search with evidence="latent" may tell.'
     )
     if check.has_failed and refined.status == "identified":
         refined = replace(refined, rivals=before.rivals, probabilities=before.probabilities)
@@ -140,7 +145,7 @@ def refine(
         )
     notes = [note for run in observations.records for note in check_units(record, run)]
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
-    named = {one.name for e in record.equations for one in e.symbols}
+    named = {symbol.name for e in record.equations for symbol in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)
     if record.ansatz and (is_nonlinear or record.fixed or record.limits or ansatz.has_formulas):
         # The law's own numbers have lost the way in which the user's constants make them.
@@ -148,15 +153,15 @@ def refine(
     has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
     fit = solve(with_walls(Problem(observations, system, evidence="latent", selects=has_curves), boundary))
     fit.source.notes[:] = "The model was refined through a latent field.", *notes
-    found = fit.closed_form(ansatz.templates)
+    refined = fit.closed_form(ansatz.templates)
     # The names that stood in for plain coefficients are no parameters of the user's.
     made_up = {str(symbol) for e in system.equations for symbol in e.free_symbols} - model.parameters.keys()
     made_up = set() if system.constants.ansatz else made_up
     equations = [
-        replace(e, parameters=[one for one in e.parameters if one.name not in made_up])
-        for e in found.record.equations
+        replace(e, parameters=[parameter for parameter in e.parameters if parameter.name not in made_up])
+        for e in refined.record.equations
     ]
     before = {e.lhs: e for e in record.equations}
     equations = [_with_rivals_of(before[e.lhs], e) for e in equations]
     verdict = overall({e.lhs: Verdict(e.status, e.reason) for e in equations})
-    return Model(replace(found.record, equations=equations, ansatz=record.ansatz, **verdict._asdict()), fit)
+    return Model(replace(refined.record, equations=equations, ansatz=record.ansatz, **verdict._asdict()), fit)

@@ -25,7 +25,7 @@ def _ask(source: Source, reason: str) -> Fit:
 
 
 def _first_fit(sources: list[Source]) -> Fit:
-    """That of the first source which the data calls for, and which can take it. Those asked leave the list."""
+    """The fit of the first source that suits the data and can take it. Those asked leave the list."""
 
     def indicated() -> Iterator[tuple[Source, str]]:
         return ((source, reason) for source in sources if (reason := source.indication()))
@@ -84,7 +84,8 @@ def _better_predictor(first: Fit, second: Fit) -> Fit:
     errors = prediction_errors(models, second.experiment)
     texts = [percent(error) if math.isfinite(error) else "no prediction" for error in errors]
     log.append(
-        f"The errors of prediction are {texts[0]} for {first.source.title} and {texts[1]} for {second.source.title}."
+        f"The errors of prediction are {texts[0]} for {first.source.title} "
+        f"and {texts[1]} for {second.source.title}."
     )
     return first if errors[0] < (1 - WORTHWHILE_GAIN * (not is_mutual)) * errors[1] else second
 

@@ -1,7 +1,7 @@
 """The one search: propose supports, refit each on its own terms, keep the best, and then question the design.
 
-It is the same for every source of evidence. For the weak form and for increments it is iterated GMM, and for a
-latent field it is Gauss-Newton with a choice of terms between the steps.
+It is the same for every source of evidence. For the weak form and for increments it is iterated GMM, and
+for a latent field it is Gauss-Newton with a choice of terms between the steps.
 """
 
 from collections.abc import Iterator, Sequence

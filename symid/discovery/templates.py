@@ -29,8 +29,8 @@ def _in_argument(template: Template, scope: Scope) -> sympy.Expr:
     variables: set[sympy.Expr] = set()
     rest = formula
     for kind in (sympy.Derivative, AppliedUndef, sympy.Symbol):
-        found = {atom for atom in rest.atoms(kind) if kind is not sympy.Symbol or atom in scope.coordinates}
-        variables, rest = variables | found, rest.xreplace(dict.fromkeys(found, sympy.Dummy()))
+        atoms = {atom for atom in rest.atoms(kind) if kind is not sympy.Symbol or atom in scope.coordinates}
+        variables, rest = variables | atoms, rest.xreplace(dict.fromkeys(atoms, sympy.Dummy()))
     if len(variables) != 1:
         raise InputError(
             f"The template {to_text(formula, scope)} must be a formula in one field or coordinate, "
@@ -50,6 +50,9 @@ def read_templates(
             f"There is a template for {unknown[0]}, but the curves are: {', '.join(curves) or 'none'}."
         )
     return {
-        name: [_in_argument(one, scope) for one in (given if isinstance(given, list | tuple) else [given])]
+        name: [
+            _in_argument(template, scope)
+            for template in (given if isinstance(given, list | tuple) else [given])
+        ]
         for name, given in by_name.items()
     }

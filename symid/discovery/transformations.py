@@ -82,25 +82,25 @@ def _units(
         if part
         else sympy.S.One
     )
-    *own, left = (dimensions.of(to_fields(one, scope)) for one in (*arguments, lhs))
+    *of_arguments, left = (dimensions.of(to_fields(expression, scope)) for expression in (*arguments, lhs))
     value = {sympy.Dummy(): 1.0} if part and part.kernel else combined((left, 1), (dimensions.of(around), -1))
-    return tuple(displayed(dimensions.text(one)) for one in (*own, value))
+    return tuple(displayed(dimensions.text(dimension)) for dimension in (*of_arguments, value))
 
 
 def transformations_of(law: Law, sample: Sampler, units: Mapping[str, str]) -> list[Transformation]:
     """The left side's transformation of each equation, then those of its terms."""
-    dictionary, found = law.dictionary, []
+    dictionary, transformations = law.dictionary, []
     library, scope = dictionary.library, dictionary.library.scope
     dimensions = Dimensions(scope, units)
     for lhs in library.lhs:
-        own = [shape for shape in law.shapes if dictionary.terms[shape.term].parts[0].field == lhs.field]
+        shapes = [shape for shape in law.shapes if dictionary.terms[shape.term].parts[0].field == lhs.field]
         declared, rate = law.transformation_of(lhs), spelled(lhs, scope)
         name = next((t.name for t in dictionary.terms if t.transforms_lhs and lhs.field in t.fields), rate)
         label = rate if name == rate else f"{name}({rate})"
         function = partial(function_of, law, declared) if declared else _identity
         left = _sampled(function, name, label, (lhs,), [sample(lhs).real], scope)
-        found.append(replace(left, left=True, units=_units(dimensions, lhs, [lhs], None)))
-        for shape in (shape for shape in own if shape is not declared):
+        transformations.append(replace(left, left=True, units=_units(dimensions, lhs, [lhs], None)))
+        for shape in (shape for shape in shapes if shape is not declared):
             term = dictionary.terms[shape.term]
             text = describe(term, scope)
             name = (
@@ -110,10 +110,10 @@ def transformations_of(law: Law, sample: Sampler, units: Mapping[str, str]) -> l
                 sum(carried_out(p.factor, p.outer, scope) for p in term.first_parts)
             ]
             samples = samples_of(dictionary, shape.term, sample)
-            one = _sampled(partial(function_of, law, shape), name, text, arguments, samples, scope)
+            curve = _sampled(partial(function_of, law, shape), name, text, arguments, samples, scope)
             is_kept = shape.term in law.estimate.kept_terms
-            one = replace(
-                one, units=_units(dimensions, lhs, arguments, term.parts[0] if term.arity else None)
+            curve = replace(
+                curve, units=_units(dimensions, lhs, arguments, term.parts[0] if term.arity else None)
             )
-            found.append(replace(one, scale=left.scale, share=law.share(shape), kept=is_kept))
-    return found
+            transformations.append(replace(curve, scale=left.scale, share=law.share(shape), kept=is_kept))
+    return transformations

@@ -50,11 +50,11 @@ def with_flows(observations: Observations) -> Observations:
     scope, vectors = observations.scope, list(observations.vectors)
     if not _can_tell(observations) or len(scope.fields) > MAX_BUILTIN_FIELDS:
         return observations
-    if not vectors and (found := observations.slopes.solenoidal(scope.unused("V"))):
-        vectors = [found]
+    if not vectors and (flow := observations.slopes.solenoidal(scope.unused("V"))):
+        vectors = [flow]
     for place, vector in enumerate(vectors):
         if observations.slopes.divergence(vector) < SOLENOIDAL:
-            has_pressure = any(one.pressure for one in vectors)
+            has_pressure = any(other.pressure for other in vectors)
             vectors[place] = replace(vector, is_solenoidal=True) if has_pressure else _as_flow(vector, scope)
     return replace(observations, vectors=tuple(vectors)) if vectors else observations
 
@@ -81,7 +81,9 @@ def other_readings(observations: Observations) -> Iterator[tuple[Vector, ...]]:
         # In shallow water a slight divergence is what moves the surface.
         yield replace(first, is_solenoidal=False, pressure=""), *others
     if not first.is_solenoidal and len(first.signs) == 2:
-        yield tuple(replace(one, signs=(one.signs[0], -one.signs[1])) for one in observations.vectors)
+        yield tuple(
+            replace(vector, signs=(vector.signs[0], -vector.signs[1])) for vector in observations.vectors
+        )
     if not first.force:
         yield with_steady_force(observations).vectors
 

@@ -157,7 +157,7 @@ class Source(ABC, Generic[C]):
     Attributes:
         name, title: By which a user asks for it, and what a sentence calls it.
         premises: The codes of checks without which its law means nothing.
-        is_linear: Whether the moments of one law hold for its neighbours too, which then need no fit as rivals.
+        is_linear: Whether the moments of one law hold for its neighbours, which then need no fit as rivals.
         log: The decisions of the search so far, as sentences. A source adds its own.
         notes: What a reader of its law should know of how it read the data.
         reason: Why it was asked.
@@ -213,7 +213,7 @@ class Source(ABC, Generic[C]):
 
     @abstractmethod
     def redesigns(self) -> Sequence[Redesigner[C]]:
-        """In order, the functions that may propose another design for a law. Each is asked until it does not."""
+        """The functions that may propose another design, in order. Each is asked until it does not."""
 
     @abstractmethod
     def complete(self, candidates: Sequence[C]) -> list[tuple[Evidence, Estimate]]:
@@ -221,7 +221,7 @@ class Source(ABC, Generic[C]):
 
     @abstractmethod
     def common_misfits(self, laws: Sequence[Sequence[tuple[Evidence, Posterior]]]) -> np.ndarray:
-        """-2 ln of the likelihood of each of several hypotheses, under the design of the one that fits best."""
+        """-2 ln of the likelihood of each hypothesis, under the design of the one that fits best."""
 
     def affords(self, library: Library, incumbent: Diagnostics) -> bool:
         """Whether a search of this wider library is worth its cost, beside the law so far."""

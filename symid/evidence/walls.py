@@ -12,7 +12,8 @@ def read_walls(
 ) -> tuple[tuple[str, ...], Walls]:
     """The axes that wrap around, and the conditions on others for each of these fields.
 
-    `boundary` is as for `simulate`: by axis it overrides `periodic`, and a lone condition holds on all the rest.
+    `boundary` is as for `simulate`: by axis it overrides `periodic`, and a lone condition holds on the
+    other axes.
     """
     if boundary is not None and not isinstance(boundary, Mapping):
         if not space:

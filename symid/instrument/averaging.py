@@ -29,7 +29,7 @@ from symid.symbolic.scope import TIME, Scope
 BOX = 12
 # A patch whose standard deviation is more than this share of the record leaves nothing to fit.
 WIDEST_BLUR = 0.2
-# The prior deviation of a blur's variance, in pixels squared. Optics commonly spread a point over one to three.
+# The prior deviation of a blur's variance, in pixels squared. Optics spread a point over one to three.
 BLUR_VARIANCE = 4.0
 
 
@@ -97,8 +97,8 @@ class Averaging(Effect):
         for axis, deviation in self.deviations(axes_of(record)).items():
             if deviation > WIDEST_BLUR * (span := float(np.ptp(record[axis].values))) > 0:
                 raise InputError(
-                    f"The instrument would average over much of the record, which spans {span:.4g} in {axis}. "
-                    "Give a blur, a binning or an exposure in the units of the coordinates, "
+                    f"The instrument would average over much of the record, which spans {span:.4g} in "
+                    f"{axis}. Give a blur, a binning or an exposure in the units of the coordinates, "
                     "not in pixels or frames."
                 )
 
@@ -132,7 +132,8 @@ class Averaging(Effect):
     def report_declared(self, units: Mapping[str, str]) -> Iterator[EffectRecord]:
         if widths := self.deviations(list(units)):
             axis = max(widths, key=widths.__getitem__)
-            text = f"The declared {self.name} has a deviation of {widths[axis]:.3g} {units[axis] or f'in {axis}'}."
+            length = f"{widths[axis]:.3g} {units[axis] or f'in {axis}'}"
+            text = f"The declared {self.name} has a deviation of {length}."
             yield EffectRecord(self.name, text, True, size=widths[axis], widths=widths)
 
     def report_fitted(self, sizes: np.ndarray, errors: np.ndarray, sampling: Sampling) -> EffectRecord | None:
@@ -170,7 +171,8 @@ class Blur(Averaging):
         return {axis: variance**0.5 for axis, variance in variances.items() if variance}
 
     def describe(self, width: float, half_width: float) -> str:
-        return f"A blur of {width:.2g} ± {half_width:.1g} pixels, as a standard deviation. Binning does the same."
+        size = f"{width:.2g} ± {half_width:.1g}"
+        return f"A blur of {size} pixels, as a standard deviation. Binning does the same."
 
     @classmethod
     def restored(cls, record: EffectRecord, scope: Scope) -> Self:

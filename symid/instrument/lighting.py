@@ -42,7 +42,7 @@ def _unit_coordinates(sampling: Sampling) -> list[sympy.Expr]:
 
 
 def _gain_terms(piece: Piece, gain: sympy.Expr, means: Mapping[str, float]) -> Iterator[Piece]:
-    """What a summand loses as the gain is divided out of each field, or out of its `means` if those are given."""
+    """What a summand loses as the gain is divided out of each field, or out of any given `means`."""
     integrand = piece.integrand
     for field in integrand.derivatives:
         level = means[field.field] if means else field + dict(integrand.centres).get(field.field, 0)
@@ -54,7 +54,7 @@ def _gain_terms(piece: Piece, gain: sympy.Expr, means: Mapping[str, float]) -> I
 
 
 class Lighting(Effect):
-    """A smooth gain on a movie. Its coefficients have the prior deviation `spread`, and together this `cost`."""
+    """A smooth gain on a movie. Its coefficients have the prior deviation `spread`, and one `cost`."""
 
     spread: ClassVar[float]
     cost: ClassVar[float] = 0.0

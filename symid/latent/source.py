@@ -35,7 +35,7 @@ from symid.symbolic.solenoidal import eliminates
 
 # A law that is still poor after this many rounds shows that no law is in reach.
 HOPEFUL_ROUNDS = 3
-# A law for u_tt takes eight times as long, so it is tried only if one for u_t leaves this share of the change.
+# A law for u_tt takes eight times as long, so one for u_t must first leave this share of the change.
 SECOND_ORDER_SHARE = 0.15
 
 
@@ -118,7 +118,7 @@ class LatentSource(Source[LatentCandidate]):
         return [min(pilots, key=lambda pilot: pilot.excess)]
 
     def warm_up(self, pilot: LatentCandidate) -> LatentCandidate:
-        """A dense record is first searched as if any law were only roughly true, for the terms that matter."""
+        """Set a dense record up to be searched as if any law were rough, for the terms that matter."""
         if self.problem.hidden:
             law = fit_strictly(
                 calibrate_pilot(pilot, False) if pilot.is_rough else pilot, MOST_STEPS
@@ -174,7 +174,8 @@ class LatentSource(Source[LatentCandidate]):
     def common_misfits(self, laws: Sequence[Sequence[tuple[Evidence, Posterior]]]) -> np.ndarray:
         """Each law gets a field of its own, under the weights of the one that fits best.
 
-        A true law leaves a misfit of the number of samples less the field's degrees of freedom, so those are added.
+        A true law leaves a misfit of the number of samples less the field's degrees of freedom, so those
+        are added.
         """
         fields = [evidence.field for ((evidence, _),) in laws if isinstance(evidence, LatentEvidence)]
         best, fits = min(fields, key=lambda field: np.sum(np.log(field.weights.variances))), []

@@ -73,13 +73,14 @@ def _read_run(model: Runnable, data: Any, instrument: Any) -> Observations:
         data = Observations((data,), is_gridded=data.is_gridded)
     if is_list or len((observations := Observations.of(data, instrument=instrument, names=names)).runs) > 1:
         raise InputError(
-            "validate takes one run. Pass them one at a time: [model.validate(r) for r in symid.as_runs(data)]."
+            "validate takes one run. Pass them one at a time: "
+            "[model.validate(r) for r in symid.as_runs(data)]."
         )
     return observations
 
 
 def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validation:
-    """The validation of a model on one run, seen through the model's instrument unless another is declared."""
+    """The validation of a model on one run, seen through its instrument unless another is declared."""
     record, options = model.record, dict(options)
     observations = _read_run(model, data, instrument := options.pop("instrument", None))
     notes, defaults = check_units(record, observations.records[0]), _defaults(model, observations)

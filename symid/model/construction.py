@@ -72,7 +72,9 @@ def record_of(
         **verdict._asdict(),
         equations=equations,
         covariance=joint_covariance([w.numbers for w in writers], [d for d in delays if d.name in used]),
-        statements=[one for writer in writers for one in writer.statements()] if has_nablas else [],
+        statements=[statement for writer in writers for statement in writer.statements()]
+        if has_nablas
+        else [],
         splines={name: spline for writer in writers for name, spline in writer.splines.items()},
         **asdict(replace(provenance, notes=notes)),
     )
@@ -98,7 +100,7 @@ class _EquationWriter:
         self.splines: dict[str, StoredSpline] = {}
 
     def equation(self, lhs: FieldDerivative, force: RandomForce | None) -> Equation:
-        field, found = lhs.field, self.posterior.diagnostics
+        field, diagnostics = lhs.field, self.posterior.diagnostics
         shapes, summands = self.law.shapes_in(field), self.expansion.terms(field)
         delays = [profile for profile in self.delays if profile.name in self.law.delays_in(field)]
         parameters = self._named(field) + [
@@ -109,7 +111,7 @@ class _EquationWriter:
             self._origin(name, s, lhs) for name, s in self.expansion.origins.items() if form.has(s)
         ]
         if transformation := self.law.transformation_of(lhs):
-            inverse = inverse_of(self.law, transformation, found.coverage)
+            inverse = inverse_of(self.law, transformation, diagnostics.coverage)
             name, summands = f"{self.terms[transformation.term].name}_inverse", {}
             rhs, form = (
                 spline_function(name, inverse)(side) if inverse else sympy.S.Zero for side in (rhs, form)
@@ -118,15 +120,15 @@ class _EquationWriter:
         form, symbols = self.numbers.in_symbols(form)
         rhs, form = (side + eliminated_terms(field, self.provenance.scope) for side in (rhs, form))
         self._store_splines(rhs, shapes)
-        dropped = found.dropped({shape.term for shape in self.law.shapes})
+        dropped = diagnostics.dropped({shape.term for shape in self.law.shapes})
         equation = Equation(
             lhs=spelled(lhs, self.scope),
             rhs=to_text(rhs, self.scope),
             conservation_form=to_text(form, self.scope),
-            symbols=symbols + [FreeSymbol(one.name, one.name, one.delay) for one in delays],
+            symbols=symbols + [FreeSymbol(profile.name, profile.name, profile.delay) for profile in delays],
             psi=self.law.psi,
             **verdict_of(checks := run_checks(self.posterior, lhs))._asdict(),
-            unexplained=found.unexplained,
+            unexplained=diagnostics.unexplained,
             terms=terms,
             curves=[self._curve(shape) for shape in shapes if self._is_reported_curve(shape)],
             parameters=parameters + list(map(self._delay, delays)),
@@ -134,7 +136,7 @@ class _EquationWriter:
             bounds=self._bounds(field),
             rivals=[self._rival(rival, lhs) for rival in self.posterior.rivals_in(field)],
             probabilities=self.posterior.probabilities(field),
-            missing=[describe(term, self.scope) for term in found.missing],
+            missing=[describe(term, self.scope) for term in diagnostics.missing],
             checksum=None,
             random_force=force,
             checks=checks,
@@ -188,12 +190,12 @@ class _EquationWriter:
         return coefficients
 
     def _bounds(self, field: str) -> list[Bound]:
-        found, dictionary = self.posterior.diagnostics, self.law.dictionary
+        diagnostics, dictionary = self.posterior.diagnostics, self.law.dictionary
         curves = {s.term for s in self.law.shapes if not isinstance(s, Polynomial) or s.exponents == ((),)}
-        atoms = [a for a in found.absent_atoms(curves) if dictionary.term_of(a).parts[0].field == field]
+        atoms = [a for a in diagnostics.absent_atoms(curves) if dictionary.term_of(a).parts[0].field == field]
         return [
             Bound(
-                describe(found.as_term(atom), self.scope),
+                describe(diagnostics.as_term(atom), self.scope),
                 *(float(n) if np.isfinite(n) else None for n in pair),
             )
             for atom, *pair in zip(atoms, *self.law.bounds(atoms), strict=True)
@@ -201,7 +203,7 @@ class _EquationWriter:
 
     def _named(self, field: str) -> list[Parameter]:
         """The user's constants in one equation. Where they are inseparable, the products that they make."""
-        named, symbols, found = self.law.named, self.expansion.symbols, dict[str, Parameter]()
+        named, symbols, parameters = self.law.named, self.expansion.symbols, dict[str, Parameter]()
         places = [
             place
             for shape in self.law.shapes_in(field)
@@ -210,26 +212,30 @@ class _EquationWriter:
         meanings = {place: self.law.meanings[place] for place in places if place in self.law.meanings}
         for place, meaning in meanings.items():
             if meaning.is_Symbol or set(map(str, meaning.free_symbols)) - named.values.keys():
-                found[str(meaning)] = self._parameter(str(meaning), symbols[place])
+                parameters[str(meaning)] = self._parameter(str(meaning), symbols[place])
         for name in sorted(
-            {str(s) for meaning in meanings.values() for s in meaning.free_symbols} - {*found}
+            {str(s) for meaning in meanings.values() for s in meaning.free_symbols} - {*parameters}
         ):
             if name in named.values:
                 slopes = named.gains[name]
                 change = sympy.Add(
                     *(float(slope) * symbol for slope, symbol in zip(slopes, symbols, strict=True))
                 )
-                found[name] = self._parameter(
+                parameters[name] = self._parameter(
                     name, change + (named.values[name] - slopes @ self.law.parameters.mean)
                 )
                 # The law is printed in its own numbers, so this one needs no more digits than its interval
                 # gives.
-                half_width = found[name].interval[1] - found[name].value
-                found[name] = replace(found[name], digits=Uncertain(found[name].value, half_width).digits)
-        for name in found.keys() & (limits := self.library.constants.limits).keys():
-            value, *interval = np.clip([named.values[name], *found[name].interval], *limits[name]).tolist()
-            found[name] = replace(found[name], value=value, interval=interval)
-        return list(found.values())
+                half_width = parameters[name].interval[1] - parameters[name].value
+                parameters[name] = replace(
+                    parameters[name], digits=Uncertain(parameters[name].value, half_width).digits
+                )
+        for name in parameters.keys() & (limits := self.library.constants.limits).keys():
+            value, *interval = np.clip(
+                [named.values[name], *parameters[name].interval], *limits[name]
+            ).tolist()
+            parameters[name] = replace(parameters[name], value=value, interval=interval)
+        return list(parameters.values())
 
     def _parameter(self, name: str, expression: sympy.Expr) -> Parameter:
         number = self.numbers.add(name, expression, name.replace(".", "_"))
@@ -309,11 +315,11 @@ class _EquationWriter:
             )
         alternatives = [
             Alternative(
-                one.kind,
-                self._of_argument(shape.term, one.expression, RIVAL_DIGITS, one.origin),
-                *map(float, (one.misfit, one.complexity, one.score)),
+                ranked.kind,
+                self._of_argument(shape.term, ranked.expression, RIVAL_DIGITS, ranked.origin),
+                *map(float, (ranked.misfit, ranked.complexity, ranked.score)),
             )
-            for one in self.posterior.forms.get(shape.term, ())
+            for ranked in self.posterior.forms.get(shape.term, ())
         ]
         return Curve(
             name=term.name,

@@ -126,15 +126,21 @@ class Model:
     @property
     def parameters(self) -> dict[str, float]:
         """The fitted constants of the ansatz and of closed forms, by name."""
-        return {one.name: one.value for equation in self.record.equations for one in equation.parameters}
+        return {
+            parameter.name: parameter.value
+            for equation in self.record.equations
+            for parameter in equation.parameters
+        }
 
     @cached_property
     def _numbers(self) -> dict[str, Coefficient | Parameter]:
-        found: dict[str, Coefficient | Parameter] = {}
+        numbers: dict[str, Coefficient | Parameter] = {}
         for equation in (equations := self.record.equations):
-            found |= {schema.label(term.term, equation.lhs, len(equations)): term for term in equation.terms}
-            found |= {one.name: one for one in equation.parameters}
-        return found
+            numbers |= {
+                schema.label(term.term, equation.lhs, len(equations)): term for term in equation.terms
+            }
+            numbers |= {parameter.name: parameter for parameter in equation.parameters}
+        return numbers
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -142,7 +148,7 @@ class Model:
 
         In a system a term's key starts with its equation's left side, as in "v_t: u".
         """
-        return {name: (one.interval[0], one.interval[1]) for name, one in self._numbers.items()}
+        return {name: (number.interval[0], number.interval[1]) for name, number in self._numbers.items()}
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -159,7 +165,7 @@ class Model:
     @property
     def units(self) -> dict[str, str]:
         """By the keys of `intervals`, where the units of the data settle them."""
-        return {name: one.units for name, one in self._numbers.items() if one.units}
+        return {name: number.units for name, number in self._numbers.items() if number.units}
 
     @property
     def covariance(self) -> pd.DataFrame | None:
@@ -196,7 +202,9 @@ class Model:
     @cached_property
     def constraints(self) -> list[sympy.Eq]:
         """What holds beside the equations, such as u_x + v_y = 0."""
-        return [one for text in self.record.constraints for one in parse_equations(text, self.scope)]
+        return [
+            constraint for text in self.record.constraints for constraint in parse_equations(text, self.scope)
+        ]
 
     @cached_property
     def written(self) -> list[sympy.Eq]:
@@ -210,7 +218,9 @@ class Model:
             [parse_written(side, self.scope, self.curves) for side in (s.lhs, s.rhs)] for s in statements
         ]
         sides += [
-            [div(self.scope.field(one.name)), sympy.S.Zero] for one in self.scope.vectors if one.is_solenoidal
+            [div(self.scope.field(vector.name)), sympy.S.Zero]
+            for vector in self.scope.vectors
+            if vector.is_solenoidal
         ]
         return [sympy.Eq(*pair, evaluate=False) for pair in sides]
 
@@ -229,7 +239,9 @@ class Model:
     @property
     def symbols(self) -> dict[sympy.Symbol, float]:
         """The fitted value of each symbol of `symbolic`."""
-        return {sympy.Symbol(one.symbol): one.value for e in self.record.equations for one in e.symbols}
+        return {
+            sympy.Symbol(symbol.symbol): symbol.value for e in self.record.equations for symbol in e.symbols
+        }
 
     def _with_values(self, equations: list[sympy.Eq], values: Mapping[sympy.Symbol, float]) -> list[sympy.Eq]:
         numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
@@ -254,9 +266,13 @@ class Model:
     @cached_property
     def _digits(self) -> dict[float, int]:
         equations = self.record.equations
-        parameters = {abs(one.value): one.digits for e in equations for one in e.parameters}
+        parameters = {abs(parameter.value): parameter.digits for e in equations for parameter in e.parameters}
         digits = parameters | {abs(term.coefficient): term.digits for e in equations for term in e.terms}
-        digits |= {abs(term.coefficient): term.digits for one in self.record.statements for term in one.terms}
+        digits |= {
+            abs(term.coefficient): term.digits
+            for statement in self.record.statements
+            for term in statement.terms
+        }
         if any(name.endswith(".origin") for name in self.parameters):
             for size, step in self._sensitive_numbers():
                 digits[size] = max(digits.get(size, 0), Uncertain(size, np.inf, step).digits)
@@ -343,11 +359,12 @@ class Model:
         )
 
     def _constants(self) -> list[str]:
-        named = (one for one in parameters_of(self.record) if self.record.ansatz and "." not in one.name)
-        return [
-            f"  {Derived(one.name, one.value, (one.interval[0], one.interval[1]), one.units)}"
-            for one in named
-        ]
+        named = (
+            parameter
+            for parameter in parameters_of(self.record)
+            if self.record.ansatz and "." not in parameter.name
+        )
+        return [f"  {Derived(p.name, p.value, (p.interval[0], p.interval[1]), p.units)}" for p in named]
 
     __repr__ = __str__
 
@@ -369,13 +386,13 @@ class Model:
         record = self.record
         used = {call.name for equation in self.equations for call in equation.atoms(AppliedUndef)}
         ranges = {field: tuple(ends) for field, ends in record.ranges.items() if field in used}
-        own = {
+        defaults = {
             "periodic": record.periodic,
             "wraps": record.wrapping,
             "accuracy": record.accuracy,
             "ranges": ranges,
         }
-        return own | options
+        return defaults | options
 
     def simulate(
         self,
@@ -431,9 +448,9 @@ class Model:
     @property
     def reconstructions(self) -> list[xr.Dataset]:
         """For each run, the latent fields with their standard deviations, as in `u` and `u_std`."""
-        if self.fit is None or not (found := self.fit.reconstructions):
+        if self.fit is None or not (fields := self.fit.reconstructions):
             raise InputError("This model has no latent field. model.refine(data) fits one.")
-        return found
+        return fields
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -65,7 +65,7 @@ def control_values(model: Runnable, data: Any, given: Mapping[str, float]) -> di
         )
     stored = data.to_dataset(name="field") if isinstance(data, xr.DataArray) else data
     values = (
-        {name: float(own.values) for name, own in control_coordinates(stored).items()}
+        {name: float(scalar.values) for name, scalar in control_coordinates(stored).items()}
         if isinstance(stored, xr.Dataset)
         else {}
     )
@@ -87,21 +87,21 @@ def at_controls(equations: Sequence[sympy.Eq], values: Mapping[str, float]) -> l
 def notes_on_controls(record: ModelRecord, values: Mapping[str, float]) -> list[str]:
     spans = {name: [run[name] for run in record.controls if name in run] for name in values}
     return [
-        f"{name} = {values[name]:g} lies outside the range {min(own):g} to {max(own):g} that was fitted."
-        for name, own in spans.items()
-        if not min(own) <= values[name] <= max(own)
+        f"{name} = {values[name]:g} lies outside the range {min(span):g} to {max(span):g} that was fitted."
+        for name, span in spans.items()
+        if not min(span) <= values[name] <= max(span)
     ]
 
 
 def forces_of(record: ModelRecord) -> list[str]:
     """The names of the components of any steady force."""
-    return [name for one in record.scope.vectors if one.force for name in one.forcing.components]
+    return [name for vector in record.scope.vectors if vector.force for name in vector.forcing.components]
 
 
 def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any]) -> xr.Dataset:
     """The "pressure" or the "force" that balances the law in a record."""
     scope = model.record.scope
-    if not (vector := next((one for one in scope.vectors if getattr(one, kind)), None)):
+    if not (vector := next((v for v in scope.vectors if getattr(v, kind)), None)):
         raise InputError(f"This law has no {kind} that was left unmeasured.")
     reading = reading if isinstance(data, Experiment) else {"periodic": model.record.periodic, **reading}
     run = data if isinstance(data, Run) else Experiment.of(data, **reading).runs[0]
@@ -123,15 +123,15 @@ def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any])
     along = [sign * excess[name] for sign, name in zip(vector.signs, vector.components, strict=True)]
     if kind == "pressure":
         return potential(along, wraps).to_dataset(name=vector.pressure)
-    steady = [-own.mean("t") for own in along]
+    steady = [-component.mean("t") for component in along]
     steady = without_gradient(steady, wraps) if vector.pressure else steady
     triples = zip(vector.forcing.components, vector.signs, steady, strict=True)
-    return xr.Dataset({name: sign * own for name, sign, own in triples})
+    return xr.Dataset({name: sign * component for name, sign, component in triples})
 
 
 def forcings_of(record: ModelRecord) -> dict[str, Forcing]:
     """By field, its random force."""
-    found = {}
+    forcings = {}
     for name, force in ((e.lhs.removesuffix("_t"), e.random_force) for e in record.equations):
         if force:
             levels, strengths = ([0.0], [force.strength]) if force.additive else (force.at, force.value)
@@ -141,8 +141,8 @@ def forcings_of(record: ModelRecord) -> dict[str, Forcing]:
                 force.offset,
                 force.unconserved / (force.strength or 1),
             )
-            found[name] = Forcing(tuple(levels), tuple(strengths), *shape)
-    return found
+            forcings[name] = Forcing(tuple(levels), tuple(strengths), *shape)
+    return forcings
 
 
 def with_known_walls(record: ModelRecord, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -175,8 +175,8 @@ def _ensemble(
         return run(seed=random, **options)
     if not isinstance(members, Integral) or members < 1:
         raise InputError(f"The members of an ensemble must be a whole number from 1, not {members!r}.")
-    every = [run(seed=own, **options) for own in random.spawn(members)]
-    worst = max(every, key=lambda one: one.attrs["status"] == "diverged")
+    every = [run(seed=generator, **options) for generator in random.spawn(members)]
+    worst = max(every, key=lambda member: member.attrs["status"] == "diverged")
     return xr.concat(every, "member", join="outer").assign_attrs(worst.attrs)
 
 

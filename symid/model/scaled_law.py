@@ -18,7 +18,10 @@ from symid.validation.predictor import ScaledLaw
 def scaled_law(
     record: ModelRecord, symbolic: Sequence[sympy.Eq], values: Mapping[sympy.Symbol, float], data: Scope
 ) -> ScaledLaw:
-    """The law for data with this scope. Summands with one fitted number share a factor, and a known one has none."""
+    """The law for data with this scope.
+
+    Summands with one fitted number share a factor, and a known one has none.
+    """
     if data.space != tuple(record.axes):
         axes = (", ".join(names) or "none" for names in (record.axes, data.space))
         raise InputError("The model's space axes are {}, but those of the data are {}.".format(*axes))
@@ -29,7 +32,7 @@ def scaled_law(
     factors: dict[sympy.Expr, sympy.Symbol] = {}
 
     def scaled(summand: sympy.Expr, lhs: sympy.Expr, is_fitted: bool) -> sympy.Expr:
-        key = next((one for one in sympy.Mul.make_args(summand) if one in numbers), None)
+        key = next((part for part in sympy.Mul.make_args(summand) if part in numbers), None)
         if key is None and is_fitted and not summand.has(SplineFunction, *numbers):
             return summand
         # No user's name can contain the bar.
@@ -38,14 +41,14 @@ def scaled_law(
 
     equations = []
     for equation, stored in zip(symbolic, record.equations, strict=True):
-        summands = [one for one in sympy.Add.make_args(equation.rhs) if one != 0]
+        summands = [term for term in sympy.Add.make_args(equation.rhs) if term != 0]
         rhs = sympy.Add(
-            *(scaled(one, equation.lhs, stored.conservation_form is not None) for one in summands)
+            *(scaled(summand, equation.lhs, stored.conservation_form is not None) for summand in summands)
         )
         equations.append(sympy.Eq(equation.lhs, rhs, evaluate=False))
     covariance = np.zeros((len(factors),) * 2)
     if record.covariance:
-        names = {sympy.Symbol(one.symbol): one.name for e in record.equations for one in e.symbols}
+        names = {sympy.Symbol(symbol.symbol): symbol.name for e in record.equations for symbol in e.symbols}
         places = {key: place for place, key in enumerate(factors) if values.get(key)}
         sizes, rows = np.array([values[key] for key in places]), list(places.values())
         covariance[np.ix_(rows, rows)] = record.covariance.of([names[key] for key in places]) / np.outer(

@@ -253,17 +253,17 @@ class Provenance(Struct, frozen=True, kw_only=True):
     @property
     def scope(self) -> Scope:
         """Of what was measured."""
-        vectors = tuple(one.named(name) for name, one in self.vectors.items())
+        vectors = tuple(vector.named(name) for name, vector in self.vectors.items())
         controls = tuple(sorted({name for run in self.controls for name in run if name.isidentifier()}))
         return Scope(
             tuple(self.fields), tuple(self.axes), vectors, Geometry(self.geometry, self.radians), controls
         )
 
     def __post_init__(self) -> None:
-        for one in self.vectors.values():
+        for vector in self.vectors.values():
             if not (
-                set(one.components) <= set(self.fields)
-                and len(one.components) == len(one.signs) == len(self.axes)
+                set(vector.components) <= set(self.fields)
+                and len(vector.components) == len(vector.signs) == len(self.axes)
             ):
                 raise ValueError("a vector needs one of its fields, and a sign, for each axis")
         names = [*self.scope.with_eliminated.names, *self.axes, "t"]

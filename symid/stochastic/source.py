@@ -52,7 +52,7 @@ def _is_first_order(library: Library) -> bool:
 
 
 def _with_nugget(run: Run) -> Run:
-    """The run with the variogram's nugget as its noise. A force is rough too, so differences overstate that."""
+    """The run with the variogram's nugget as its noise. Differences would count the force too."""
     noise = {
         name: Noise(nugget(values), ((1.0,),) * values.ndim) for name, values in run.first_tile.fields.items()
     }
@@ -116,7 +116,7 @@ _ON_TERMS = *SIMPLIFICATIONS, exclude_inadmissible, _drop_tracers
 
 
 def _settle_instruments(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
-    """Step the instruments back while the noise outlasts a frame, and then fix the errors of discretisation."""
+    """Step the instruments back while the noise outlasts a frame, and then fix the errors of the grid."""
     if (evidence := _evidence_of(best)).discretisation:
         return None
     settled = evidence.with_learned_errors(best.estimate)
@@ -174,7 +174,8 @@ class Increments(GmmSource):
             or not all(map(_is_first_order, libraries))
         ):
             raise InputError(
-                "Increments fit a real law of first order in time, with no pressure, steady force or unknown delay."
+                "Increments fit a real law of first order in time, with no pressure, steady force or "
+                "unknown delay."
             )
         refused = [key for key in REFUSED_KEYS if observations.instrument.size(key)]
         refused += ["pointwise"] * self.problem.pointwise

@@ -36,7 +36,7 @@ def validate_law(
     defaults: Mapping[str, Any],
     kinds: Sequence[type[Predictor]] = (),
 ) -> Validation:
-    """Validate by the first of the `kinds` that can take the law, the run, and the options that were `given`."""
+    """Validate by the first of the `kinds` that can take the law, the run, and the `given` options."""
     given = {name: value for name, value in given.items() if value is not None}
     Options.checked(given, observations.scope)
     options, refusals = Options(**{**defaults, **given}), list[str]()

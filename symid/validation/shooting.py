@@ -26,7 +26,7 @@ SAMPLED_FRAMES = 64
 
 
 def _is_pinned(field: xr.DataArray, axis: str, noise: float) -> bool:
-    """Whether the field keeps its value at the end of an axis, within the noise, and changes clearly nearby."""
+    """Whether the field keeps its value at the end of an axis, within the noise, but changes nearby."""
     variances = np.ma.masked_invalid(sample_frames(field.variable, SAMPLED_FRAMES)).var(axis=0) - noise**2
     along = np.moveaxis(variances, field.dims.index(axis) - 1, 0).reshape(field.sizes[axis], -1).mean(axis=1)
     limit = chance(noise, min(field.sizes["t"], SAMPLED_FRAMES)) + HARMLESS_NOISE * along.max()
@@ -59,7 +59,7 @@ class Shooting(Predictor):
         record = record.isel(selection.crop)
         first = record[list(system.fields)].isel(t=selection.frames[0])
         for axis in set(system.space) - conditions.keys():
-            # Where the seam is smooth, wrapping does no harm, but noise can hide the kink at a wall that holds a value.
+            # A smooth seam can be wrapped, but noise can hide the kink at a wall that holds a value.
             is_pinned = any(
                 _is_pinned(first[name], axis, noise.at_points.get(name, 0.0)) for name in system.fields
             )

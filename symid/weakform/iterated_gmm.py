@@ -177,7 +177,8 @@ class GmmSource(Source[GmmCandidate]):
                 used < whole
             )
             self.notes.append(
-                f"The record was cut at its pauses or empty stretches, and fitted as {len(pieces.runs)} runs.{lost}"
+                f"The record was cut at its pauses or empty stretches, and fitted as "
+                f"{len(pieces.runs)} runs.{lost}"
             )
         return pieces
 

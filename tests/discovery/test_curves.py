@@ -41,9 +41,9 @@ def reaction_of(model):
 def test_clean_data_gives_the_true_closed_form(name, target, spelling):
     model = symid.discover(movie(name))
     assert curve_error(model.to_dict(), "f", REACTIONS[name]) <= target
-    found = reaction_of(model)
-    tenths = {number: sympy.Rational(round(10 * number), 10) for number in found.atoms(sympy.Float)}
-    assert found.xreplace(tenths) == sympy.sympify(spelling)
+    reaction = reaction_of(model)
+    tenths = {number: sympy.Rational(round(10 * number), 10) for number in reaction.atoms(sympy.Float)}
+    assert reaction.xreplace(tenths) == sympy.sympify(spelling)
 
 
 @pytest.mark.parametrize(("level", "target"), [(0.1, 0.05), (0.2, 0.1)])

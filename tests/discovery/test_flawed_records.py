@@ -90,8 +90,8 @@ def test_a_blur_is_named_and_adds_no_term():
     sharp = systems.fisher(diffusivity=0.05)
     blurred = sharp.copy(data={"u": gaussian_filter(sharp.u.values, (0, 2), mode="wrap")})
     model = symid.discover(add_noise(blurred, 0.01))
-    found = score(model.to_dict(), sharp.attrs["equation"])
-    assert found.right and max(found.distances) < 2
+    scored = score(model.to_dict(), sharp.attrs["equation"])
+    assert scored.right and max(scored.distances) < 2
     assert model.status == "ambiguous" and "blur" in model.reason
 
 
@@ -190,8 +190,8 @@ def test_a_weak_hidden_species_is_named():
 def test_binning_too_slight_to_show_stays_within_the_intervals(axis):
     sharp = systems.burgers(viscosity=0.2)
     model = symid.discover(add_noise(sharp.coarsen({axis: 3}, boundary="trim").mean(), 0.004))
-    found = score(model.to_dict(), sharp.attrs["equation"])
-    assert found.right and max(found.distances) < 1.5
+    scored = score(model.to_dict(), sharp.attrs["equation"])
+    assert scored.right and max(scored.distances) < 1.5
 
 
 def test_uneven_light_is_not_identified_as_a_source():

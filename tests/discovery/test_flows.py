@@ -46,7 +46,7 @@ def test_a_cropped_flow_needs_no_options(model, view, error_of):
 
 def test_the_json_has_a_flow_in_components(model):
     record = model.to_dict()
-    assert [one["lhs"] for one in record["equations"]] == ["u_t", "v_t"]
+    assert [equation["lhs"] for equation in record["equations"]] == ["u_t", "v_t"]
     assert "p_x" in record["equations"][0]["rhs"] and "v*u_y" in record["equations"][0]["rhs"]
     assert record["constraints"] == ["u_x + v_y = 0"]
     assert str(symid.Model.from_dict(record)) == str(model)
@@ -87,8 +87,8 @@ def test_rows_that_run_downward_flip_no_sign_in_silence(model, view):
 
 
 def test_a_declared_flow_has_its_own_names(view):
-    found = symid.discover(view, NAVIER_STOKES, vectors=VELOCITY).parameters
-    assert found == pytest.approx({"a": 1, "nu": 0.02, "b": 0.1}, rel=0.03)
+    fitted = symid.discover(view, NAVIER_STOKES, vectors=VELOCITY).parameters
+    assert fitted == pytest.approx({"a": 1, "nu": 0.02, "b": 0.1}, rel=0.03)
 
 
 def test_tiles_and_dask_change_nothing(box):

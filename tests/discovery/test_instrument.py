@@ -14,7 +14,7 @@ from symid.systems.scoring import score
 
 
 def effects(model):
-    return {one["effect"]: one for one in model.to_dict()["instrument"]}
+    return {effect["effect"]: effect for effect in model.to_dict()["instrument"]}
 
 
 def rod(depths, seed=0, noise=0.02):
@@ -29,8 +29,8 @@ PLACES = np.linspace(0, 6, 13)
 
 
 def is_diffusion(model, tolerance=0.03):
-    found = score(model.to_dict(), "u_t = 2*u_xx")
-    return found.right and found.error < tolerance
+    scored = score(model.to_dict(), "u_t = 2*u_xx")
+    return scored.right and scored.error < tolerance
 
 
 def test_a_probe_that_reads_high_is_named():
@@ -76,8 +76,8 @@ def spot(gain=1.0, dark=0.0):
 
 
 def is_spreading(model):
-    found = score(model.to_dict(), "c_t = 2*c_xx + 2*c_yy")
-    return found.right and found.error < 0.03
+    scored = score(model.to_dict(), "c_t = 2*c_xx + 2*c_yy")
+    return scored.right and scored.error < 0.03
 
 
 def test_flicker_is_found_and_does_no_harm():
@@ -105,7 +105,7 @@ def test_dark_and_flat_frames_undo_the_camera(tmp_path, capsys, monkeypatch):
     dark = 100 + 30 * np.random.default_rng(1).random((48, 48))
     data, frames = spot(SHADE, dark), {"dark": dark, "flat": dark + 1000 * SHADE}
     model = symid.discover(data, instrument=frames)
-    assert is_spreading(model) and all(one["declared"] for one in effects(model).values())
+    assert is_spreading(model) and all(effect["declared"] for effect in effects(model).values())
     assert model.validate(data, instrument=frames).status == "agrees"
     data.to_netcdf("spot.nc")
     for name, frame in frames.items():
@@ -122,9 +122,9 @@ def test_a_blur_is_measured_or_declared():
     clean = systems.kuramoto_sivashinsky()
     step = float(clean.x[1])
     data = systems.add_noise(clean.copy(data={"u": gaussian_filter(clean.u, (0, 1), mode="wrap")}), 0.01)
-    found, declared = symid.discover(data), symid.discover(data, instrument={"blur": step})
-    assert effects(found)["blur"]["size"] == pytest.approx(step, rel=0.1)
-    for model in (found, declared):
+    undeclared, declared = symid.discover(data), symid.discover(data, instrument={"blur": step})
+    assert effects(undeclared)["blur"]["size"] == pytest.approx(step, rel=0.1)
+    for model in (undeclared, declared):
         result = score(model.to_dict(), clean.equation)
         assert result.right and result.error < 0.01 and model.validate(data).status == "agrees"
 

@@ -237,7 +237,7 @@ def test_several_runs_on_different_grids(burgers, error_of, follow_through):
     assert error_of(model, burgers) <= 0.02
     follow_through(model, runs[0], burgers)
 
-    def width(found):
-        return np.ptp(found.to_dict()["equations"][0]["terms"][-1]["interval"])
+    def width(fitted):
+        return np.ptp(fitted.to_dict()["equations"][0]["terms"][-1]["interval"])
 
     assert width(model) < width(symid.discover(runs[1]))

@@ -37,9 +37,9 @@ def test_a_curve_is_found_over_the_whole_range_that_the_values_drift_through():
     rate, bend = 1 / 40 - 0.44 * np.cos(p) + 0.219 * np.cos(q), -0.4 * np.sin(p) - 2.7 * np.sin(q)
     measured = u + 0.01 * np.random.default_rng(0).normal(size=u.shape)
     data = record(t, u=measured, S=rate - 0.2 * bend - np.sin(2 * u))
-    found = symid.discover(Experiment.of(data, tile_points=50_000), "u_t = D*u_xx + f(u) + S").to_dict()
-    (curve,) = found["equations"][0]["curves"]
-    assert found["ranges"]["u"] == pytest.approx([u.min(), u.max()], abs=0.15)
+    tiled = symid.discover(Experiment.of(data, tile_points=50_000), "u_t = D*u_xx + f(u) + S").to_dict()
+    (curve,) = tiled["equations"][0]["curves"]
+    assert tiled["ranges"]["u"] == pytest.approx([u.min(), u.max()], abs=0.15)
     assert curve["value"] == pytest.approx(np.sin(2 * np.array(curve["at"])), abs=0.03)
 
 
@@ -59,8 +59,8 @@ def test_a_short_stretch_in_a_long_gap_gives_what_it_gives_alone(start):
 def test_a_faint_damping_is_found_under_noise():
     t = 0.02 * np.arange(4000)[:, None]
     waves = np.exp(-0.002 * t) * sum(np.sin(k * (X - t) + k * k) / k for k in range(1, 9))
-    found = terms_of(symid.discover(add_noise(record(t, u=waves), 0.05)))
-    assert found == pytest.approx({"u": -0.002, "u_x": -1}, rel=0.2)
+    terms = terms_of(symid.discover(add_noise(record(t, u=waves), 0.05)))
+    assert terms == pytest.approx({"u": -0.002, "u_x": -1}, rel=0.2)
 
 
 def coarsely_solved_flame(frames, step=0.1):
@@ -88,8 +88,8 @@ def coarsely_solved_flame(frames, step=0.1):
 
 
 def test_a_solver_s_error_under_noise_is_not_taken_for_a_term():
-    found = terms_of(symid.discover(add_noise(coarsely_solved_flame(8000), 0.04)))
-    assert found == pytest.approx({"u*u_x": -1, "u_xx": -1, "u_xxxx": -1}, rel=0.01)
+    terms = terms_of(symid.discover(add_noise(coarsely_solved_flame(8000), 0.04)))
+    assert terms == pytest.approx({"u*u_x": -1, "u_xx": -1, "u_xxxx": -1}, rel=0.01)
 
 
 def test_the_verdict_sees_a_tile_that_the_design_did_not():
@@ -120,7 +120,7 @@ def test_counts_and_ranges_cover_every_tile():
 
 def test_the_rivals_of_one_mode_are_found_across_tiles():
     t = 0.002 * np.arange(1500)[:, None]
-    one = add_noise(record(t, u=np.exp(-0.4 * t) * np.sin(2 * X)), 0.05)
-    model = symid.discover(Experiment.of(one, tile_points=30_000))
+    single_mode = add_noise(record(t, u=np.exp(-0.4 * t) * np.sin(2 * X)), 0.05)
+    model = symid.discover(Experiment.of(single_mode, tile_points=30_000))
     assert model.status == "ambiguous"
     assert any(rival.endswith("*u_xx") and "xxx" not in rival for rival in model.rivals)

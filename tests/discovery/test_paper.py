@@ -17,12 +17,12 @@ def test_eighteen_terms_and_a_free_left_side_reduce_to_the_law(error_of):
     assert fit.psi >= 0.9999
 
     left, reaction, *others = fit.transformations.values()
-    slopes = {one.arguments[0]: one.slope for one in others}
+    slopes = {curve.arguments[0]: curve.slope for curve in others}
     assert {term: slopes[term] for term in SLOPES} == pytest.approx(SLOPES, rel=0.005)
-    redundant = [one for one in others if one.arguments[0] not in SLOPES]
+    redundant = [curve for curve in others if curve.arguments[0] not in SLOPES]
     assert len(redundant) == 12
-    assert max(abs(one.slope) for one in redundant) < 0.001
-    assert fit.dropped == [one.term for one in redundant]
+    assert max(abs(curve.slope) for curve in redundant) < 0.001
+    assert fit.dropped == [curve.term for curve in redundant]
     assert left.left
     assert left.slope == pytest.approx(1, rel=0.005)
 

@@ -73,8 +73,8 @@ def test_heavy_noise_needs_no_settings(name, level, target, public):
     data = public(name)
     models = [symid.discover(add_noise(data, level, seed=seed)) for seed in range(5)]
     scores = [score(model.to_dict(), data.attrs["equation"]) for model in models]
-    assert np.mean([one.right for one in scores]) >= (16 if level == 1 else 19) / 20
-    assert np.median([one.error for one in scores]) <= target
+    assert np.mean([scored.right for scored in scores]) >= (16 if level == 1 else 19) / 20
+    assert np.median([scored.error for scored in scores]) <= target
 
 
 @pytest.mark.parametrize("name", ["inviscid_burgers", "kdv_tall", "ks_coarse"])
@@ -108,9 +108,9 @@ def test_five_probes_beside_a_wire_give_the_diffusivity_of_glycerol(public_data)
 def test_a_spot_in_a_gel_drifts_and_spreads_as_forecast(public_data):
     data = symid.load(public_data / "gel.npy", dims="x,y,t")
     model = symid.discover(data.isel(t=slice(17)), "u_t = a*u_x + b*u_y + D*u_xx + E*u_yy")
-    found = model.parameters
-    assert 2.3 <= np.hypot(found["a"], found.get("b", 0)) <= 3.2
-    assert min(found["D"], found["E"]) > 0
+    parameters = model.parameters
+    assert 2.3 <= np.hypot(parameters["a"], parameters.get("b", 0)) <= 3.2
+    assert min(parameters["D"], parameters["E"]) > 0
     assert model.status == "approximate"
     check = model.validate(data, span=(float(data.t[17]), float(data.t[-1])))
     assert check.error < check.persistence / 2

@@ -51,15 +51,15 @@ def test_a_force_is_told_from_noise_with_no_options(model, record):
 
 
 def test_a_correlated_force_has_its_length():
-    found = symid.discover(exact_interface(length=2.0), "u_t = D*u_xx - a*u")
-    assert force_of(found)["correlation_length"] == pytest.approx(2.0, rel=0.1)
+    model = symid.discover(exact_interface(length=2.0), "u_t = D*u_xx - a*u")
+    assert force_of(model)["correlation_length"] == pytest.approx(2.0, rel=0.1)
 
 
 def test_a_conserved_force_is_named():
-    found = symid.discover(
+    model = symid.discover(
         systems.fluctuating_phases(is_conserved=True, interval=0.05, points=128, frames=600)
     )
-    assert force_of(found)["conserved"] and force_of(found)["strength"] == pytest.approx(0.4, rel=0.05)
+    assert force_of(model)["conserved"] and force_of(model)["strength"] == pytest.approx(0.4, rel=0.05)
 
 
 def test_noise_alone_is_no_force():
@@ -82,8 +82,8 @@ def test_validation_tells_a_record_with_another_force_or_rate(model, record):
 
 
 def test_frames_that_forget_each_other_are_named_as_the_cause():
-    found = symid.discover(exact_interface(frames=200, interval=30.0))
-    assert found.status != "identified" and "too far apart" in str(found)
+    model = symid.discover(exact_interface(frames=200, interval=30.0))
+    assert model.status != "identified" and "too far apart" in str(model)
 
 
 def test_a_record_thinned_in_space_is_not_identified():
@@ -97,10 +97,10 @@ def tracks():
 
 
 def test_tracks_give_the_law_of_their_density_as_trackpy_saves_them(tracks, tmp_path, error_of):
-    table = tracks.rename(columns={"id": "particle"}).assign(frame=lambda own: (10 * own.pop("t")).round())
+    table = tracks.rename(columns={"id": "particle"}).assign(frame=lambda rows: (10 * rows.pop("t")).round())
     table.astype({"frame": int}).sample(frac=1, random_state=0).to_csv(tmp_path / "tracks.csv", index=False)
-    found = symid.discover(tmp_path / "tracks.csv", spacing={"t": 0.1})
-    assert error_of(found, xr.Dataset(attrs={"equation": "u_t = u_xx - 0.5*u_x"})) < 0.05
+    model = symid.discover(tmp_path / "tracks.csv", spacing={"t": 0.1})
+    assert error_of(model, xr.Dataset(attrs={"equation": "u_t = u_xx - 0.5*u_x"})) < 0.05
 
 
 def test_errors_of_localisation_are_not_taken_for_diffusion():
@@ -125,7 +125,7 @@ def test_a_trap_is_found_and_keeps_its_particles():
     for frame in range(50):
         rows.append(np.column_stack([np.full(4000, frame), np.arange(4000), places]))
         places = np.exp(-0.05) * places + np.sqrt(-np.expm1(-0.1) / 2) * generator.standard_normal(4000)
-    found = symid.discover(pd.DataFrame(np.vstack(rows), columns=["t", "particle", "x"]))
-    terms = {one.term: one.coefficient for one in found.record.equations[0].terms}
+    model = symid.discover(pd.DataFrame(np.vstack(rows), columns=["t", "particle", "x"]))
+    terms = {term.term: term.coefficient for term in model.record.equations[0].terms}
     assert terms == pytest.approx({"u": 0.05, "x*u_x": 0.05, "u_xx": 0.025}, rel=0.06)
     assert terms["u"] == pytest.approx(terms["x*u_x"])

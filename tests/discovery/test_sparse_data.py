@@ -41,8 +41,8 @@ def spot():
 
 
 def test_scattered_samples_give_the_law(spot):
-    found = score(spot.to_dict(), "u_t = -0.5*u_x + 0.3*u_xx")
-    assert found.right and found.error < 0.03 and all(found.covered)
+    scored = score(spot.to_dict(), "u_t = -0.5*u_x + 0.3*u_xx")
+    assert scored.right and scored.error < 0.03 and all(scored.covered)
     assert (spot.status, spot.record.evidence) == ("identified", "latent")
     assert spot.record.noise["u"] == pytest.approx(0.05 * spot_table().u.std(), rel=0.1)
 
@@ -114,7 +114,7 @@ def test_a_second_order_law_from_scattered_samples():
 @pytest.mark.slow
 def test_wells_in_a_plane():
     random = np.random.default_rng(0)
-    x, y = (xr.DataArray(own, dims="well") for own in random.uniform(-3, 3, (2, 24)))
+    x, y = (xr.DataArray(places, dims="well") for places in random.uniform(-3, 3, (2, 24)))
     t = xr.DataArray(np.linspace(0, 3, 12), dims="t")
     c = np.exp(-0.125 * t) * np.cos(x / 2) + np.exp(-0.32 * t) * np.sin(0.8 * y)
     data = xr.Dataset({"c": (c.dims, noisy(c.values, 0.03))}, {"t": t, "x": x, "y": y})
@@ -163,7 +163,7 @@ def binding(on, off):
     for k in (1, 2, 3):
         matrix = np.array([[-(k**2) - on, off], [on, -off]])
         total += (
-            np.outer([(expm(matrix * own) @ [off, on]).sum() / (on + off) for own in t], np.cos(k * x + k))
+            np.outer([(expm(matrix * time) @ [off, on]).sum() / (on + off) for time in t], np.cos(k * x + k))
             / 4
         )
     data = xr.Dataset({"u": (("t", "x"), noisy(total, 0.005))}, {"t": t, "x": x})
@@ -189,8 +189,8 @@ def test_refining_keeps_the_terms(burgers):
     data = systems.add_noise(burgers, 0.5)
     first = symid.discover(data, periodic="x")
     refined = symid.Model.from_dict(first.to_dict()).refine(data)
-    found = score(refined.to_dict(), burgers.equation)
-    assert found.right and all(found.covered) and not refined.parameters
+    scored = score(refined.to_dict(), burgers.equation)
+    assert scored.right and all(scored.covered) and not refined.parameters
     assert (first.record.evidence, refined.record.evidence) == ("weak", "latent")
 
 
@@ -221,7 +221,7 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
     flags = ["--ansatz", "u_t = c*u_x + D*u_xx", "--json", "--save", "m.json", "--report", "r.html"]
     assert main(["discover", "spots.csv", *flags, "--holdout", "0.2"]) == 0
     result = json.loads(capsys.readouterr().out)
-    assert [one["validation"]["status"] for one in result["files"]] == ["agrees"] * 2
+    assert [entry["validation"]["status"] for entry in result["files"]] == ["agrees"] * 2
     assert "Latent fields" in (tmp_path / "r.html").read_text()
     assert main(["discover", "spot.csv", *flags[:2], "--refine", "--no-validate", "--fields", "f.nc"]) == 0
     assert main(["validate", "m.json", "spot.csv"]) == 0
@@ -234,8 +234,8 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
 def test_held_out_samples_show_a_term_that_the_law_lacks(spot):
     table = spot_table()
     table["u"] = noisy(drifting_spot(table.t, table.x) * np.exp(-0.04 * table.t), 0.05)
-    found = spot.validate(table)
-    assert found.status == "disagrees" and found.reason.endswith("lacks, such as u.")
+    validation = spot.validate(table)
+    assert validation.status == "disagrees" and validation.reason.endswith("lacks, such as u.")
 
 
 def test_a_loggers_code_among_scattered_samples_is_set_aside():

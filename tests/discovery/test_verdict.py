@@ -13,7 +13,7 @@ def rival_errors(model, truth):
     for rival in model.rivals:
         lhs, rhs = rival.split(" = ")
         scores.append(score(model.to_dict() | {"equations": [{"lhs": lhs, "rhs": rhs, "terms": []}]}, truth))
-    return [one.error for one in scores if one.right]
+    return [scored.error for scored in scores if scored.right]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -28,9 +28,9 @@ JSON_VALUES = st.recursive(
 def model():
     """It has a constant, and a curve that stays a spline."""
     data = systems.reaction_diffusion(lambda u: np.sin(5 * u) * np.exp(-u) / 4 - u, points=256, frames=51)
-    found = symid.discover(data, "u_t = D*u_xx + f(u)", periodic="x")
-    assert "f" in found.curves
-    return found
+    model = symid.discover(data, "u_t = D*u_xx + f(u)", periodic="x")
+    assert "f" in model.curves
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +67,13 @@ def test_the_record_has_the_documented_keys(burgers):
 def test_printed_digits_follow_the_interval():
     data, lengths = systems.burgers(viscosity=0.15), []
     for level in (0.002, 0.3):
-        found = symid.discover(systems.add_noise(data, level), "u_t = -u*u_x + D*u_xx")
-        (term,) = found.to_dict()["equations"][0]["terms"]
-        (shown,) = re.findall(r"[\d.]+", found.text()[0])
+        model = symid.discover(systems.add_noise(data, level), "u_t = -u*u_x + D*u_xx")
+        (term,) = model.to_dict()["equations"][0]["terms"]
+        (shown,) = re.findall(r"[\d.]+", model.text()[0])
         last_place, width = 10.0 ** -len(shown.partition(".")[2]), np.ptp(term["interval"])
         assert abs(float(shown) - term["coefficient"]) <= last_place / 2
         assert width / 100 < last_place < width
-        assert shown in found.latex()
+        assert shown in model.latex()
         lengths.append(len(shown))
     assert lengths[0] > lengths[1]
 

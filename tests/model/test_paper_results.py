@@ -95,12 +95,12 @@ def test_what_cannot_be_derived_is_refused(model, formula, cause):
     ],
 )
 def test_an_ansatz_may_be_nonlinear_in_its_constants(ansatz, law, truth):
-    found = symid.discover(data := solved(**law), ansatz)
-    assert found.parameters == pytest.approx(truth, rel=0.06) and found.record.evidence == "weak"
+    model = symid.discover(data := solved(**law), ansatz)
+    assert model.parameters == pytest.approx(truth, rel=0.06) and model.record.evidence == "weak"
     assert all(
-        abs(found.parameters[name] - true) < np.ptp(found.intervals[name]) for name, true in truth.items()
+        abs(model.parameters[name] - true) < np.ptp(model.intervals[name]) for name, true in truth.items()
     )
-    assert found.validate(data).status == "agrees"
+    assert model.validate(data).status == "agrees"
 
 
 def test_constants_are_fixed_or_bounded(colony):
@@ -120,12 +120,12 @@ def test_a_constant_that_terms_share_ties_them(colony):
 
 
 def test_combinations_that_the_data_cannot_separate_are_named(colony):
-    found = symid.discover(colony, "u_t = a*b*u_xx + r*u*(1 - u/K)")
-    assert set(found.parameters) == {"a*b", "r", "K"} and "cannot separate a, b" in str(found)
+    model = symid.discover(colony, "u_t = a*b*u_xx + r*u*(1 - u/K)")
+    assert set(model.parameters) == {"a*b", "r", "K"} and "cannot separate a, b" in str(model)
     unsaturated = solved(lambda u: -3 * u / (15 + u), duration=2, level=0.03)
     assert "V/K = 0.2" in str(
-        found := symid.discover(unsaturated, "u_t = D*u_xx - V*u/(K + u)")
-    ) or "V/K = 0.19" in str(found)
+        model := symid.discover(unsaturated, "u_t = D*u_xx - V*u/(K + u)")
+    ) or "V/K = 0.19" in str(model)
 
 
 @pytest.mark.parametrize(
@@ -150,12 +150,12 @@ def test_the_growth_rate_is_one_curve_with_a_band(model):
 
 @pytest.mark.parametrize("law", HYPOTHESES)
 def test_compare_prefers_the_true_law(law):
-    found = symid.compare(solved(growth, *[lambda u: 0.1 * u**2] * (law == "porous")), HYPOTHESES)
-    best, other = found.to_dict()["models"]
-    assert found.winner == best["name"] == law and best["probability"] + other[
+    ranking = symid.compare(solved(growth, *[lambda u: 0.1 * u**2] * (law == "porous")), HYPOTHESES)
+    best, other = ranking.to_dict()["models"]
+    assert ranking.winner == best["name"] == law and best["probability"] + other[
         "probability"
     ] == pytest.approx(1)
-    assert best["forecast_error"] < other["forecast_error"] and found.none < 0.3
+    assert best["forecast_error"] < other["forecast_error"] and ranking.none < 0.3
 
 
 def test_compare_says_when_none_is_right_and_when_it_cannot_tell():
@@ -195,8 +195,12 @@ def test_the_latex_compiles(model, hostile, colony, tmp_path):
         symid.discover(colony.rename(u="θ_1")),
     ]
     options = [{"symbols": a, "uncertainty": b} for a in (False, True) for b in (False, True)]
-    body = [rf"\[{one.latex(**own)}\]" for one in models for own in options]
-    body += [hostile.latex_table(), model.latex_table("2*sqrt(D*r)"), *(one.latex_table() for one in models)]
+    body = [rf"\[{model.latex(**shown)}\]" for model in models for shown in options]
+    body += [
+        hostile.latex_table(),
+        model.latex_table("2*sqrt(D*r)"),
+        *(model.latex_table() for model in models),
+    ]
     page = [r"\documentclass{article}\usepackage{amsmath}\begin{document}", *body, r"\end{document}"]
     (tmp_path / "a.tex").write_text("\n\n".join(page))
     run = subprocess.run(
@@ -212,14 +216,14 @@ def test_the_latex_compiles(model, hostile, colony, tmp_path):
 def test_py_pde_solves_the_same_law(ansatz, boundary):
     pde = pytest.importorskip("pde")
     data = solved(lambda u: growth(u) + (ansatz != FISHER) * 0.05 * np.sin(5 * u**2) * u, level=0.002)
-    found, start = symid.discover(data, ansatz), (1 + 0.5 * np.cos(np.pi * data.x / 5)).to_dataset(name="u")
-    assert bool(found.curves) == (ansatz != FISHER)
-    own = found.simulate(start, [0, 1], boundary={"x": boundary or "periodic"}).u[-1]
+    model, start = symid.discover(data, ansatz), (1 + 0.5 * np.cos(np.pi * data.x / 5)).to_dataset(name="u")
+    assert bool(model.curves) == (ansatz != FISHER)
+    simulated = model.simulate(start, [0, 1], boundary={"x": boundary or "periodic"}).u[-1]
     state = pde.ScalarField(pde.CartesianGrid([(0, 20)], 200, periodic=not boundary), start.u.values)
-    theirs = found.to_pde(boundary and {"x": boundary}).solve(
+    theirs = model.to_pde(boundary and {"x": boundary}).solve(
         state, 1, dt=1e-3, tracker=None, backend="numpy"
     )
-    np.testing.assert_allclose(theirs.data, own, atol=0.01)
+    np.testing.assert_allclose(theirs.data, simulated, atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -231,5 +235,5 @@ def test_py_pde_solves_the_same_law(ansatz, boundary):
     ],
 )
 def test_units_follow_the_way_that_a_law_is_written(colony, ansatz, units):
-    found = symid.discover(colony.assign(u=colony.u.assign_attrs(units="µM")), ansatz)
-    assert units.items() <= found.units.items() and found.latex_table().isascii()
+    model = symid.discover(colony.assign(u=colony.u.assign_attrs(units="µM")), ansatz)
+    assert units.items() <= model.units.items() and model.latex_table().isascii()

@@ -73,7 +73,7 @@ class FluxesOfAnyLaw(Widening):
         return extended(library, _families(posterior.diagnostics))
 
     def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
-        """A wider library always fits a little better. If its law is still wanting, it must halve the rest."""
+        """A wider library always fits a little better. A law that is still wanting must halve the rest."""
         return wide.is_adequate or (not wide.ill_posed and wide.unexplained < narrow.unexplained / 2)
 
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:

@@ -1,7 +1,7 @@
 """A source in time, and a law of second order in time.
 
-The misfits of laws for u_t and for u_tt are of different left sides, so no score compares them. A law of first
-order implies one of second, which says less, so that must do clearly better.
+The misfits of laws for u_t and for u_tt are of different left sides, so no score compares them. A law of
+first order implies one of second, which says less, so that must do clearly better.
 """
 
 import numpy as np

@@ -1,0 +1,42 @@
+"""Files that the release of format 2 saved, one for each kind of law, open whole."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+import symid
+
+FOLDER = Path(__file__).with_name("format2")
+SHOWN = json.loads((FOLDER / "shown.json").read_text())
+
+each_kind = pytest.mark.parametrize("kind", SHOWN)
+
+
+def saved(kind):
+    return json.loads((FOLDER / f"{kind}.json").read_text())
+
+
+@each_kind
+def test_every_stored_value_is_kept(kind):
+    old, new = saved(kind), json.loads(json.dumps(symid.load_model(FOLDER / f"{kind}.json").to_dict()))
+    for before, after in zip(old.pop("equations"), new["equations"], strict=True):
+        assert {key: after[key] for key in before} == before
+    assert {key: new[key] for key in old} == old
+
+
+@each_kind
+def test_it_prints_and_simulates_as_the_release_did(kind):
+    shown = runpy.run_path(FOLDER / "save.py")["shown"](symid.load_model(FOLDER / f"{kind}.json"), kind)
+    assert shown == SHOWN[kind] | {"simulated": pytest.approx(SHOWN[kind]["simulated"], rel=1e-4)}
+
+
+def test_it_says_that_it_kept_no_decisions_or_checks():
+    assert symid.load_model(FOLDER / "named.json").explain().count("None were saved") == 2
+
+
+@pytest.mark.parametrize("ansatz", [["u_t"], [""], ["u_t = D*(u_xx"], ["u_t = = 1"], [3], "u_t = D*u_xx"])
+def test_a_damaged_ansatz_is_refused_on_opening(ansatz):
+    with pytest.raises(symid.InputError):
+        symid.Model.from_dict(saved("named") | {"ansatz": ansatz})
