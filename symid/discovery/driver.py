@@ -83,7 +83,7 @@ def _widen(
     promising = {}
     for place, pilot in zip(wider, source.start(list(wider.values())), strict=True):
         if source.may_improve(pilot, solutions[place].candidate):
-            selection = search(source, pilot)
+            selection = search(source, pilot, solutions[place].candidate)
             # Only a promising law is worth a second reading of a large record.
             if widening.is_promising(selection.best.diagnostics, solutions[place].posterior.diagnostics):
                 promising[place] = selection
@@ -92,8 +92,8 @@ def _widen(
         p: wide for p, wide in completed.items() if widening.is_better(wide.posterior, solutions[p].posterior)
     }
     for place, library in wider.items():
-        choice = "Took the law of the wider" if place in better else "Kept the law of the narrower"
-        source.log.append(f"{choice} library for {spelled(library.lhs[0], library.scope)}.")
+        choice = "Took" if place in better else "Did not take"
+        source.log.append(f"{choice} the wider library's law for {spelled(library.lhs[0], library.scope)}.")
     return [better.get(place, solution) for place, solution in enumerate(solutions)]
 
 

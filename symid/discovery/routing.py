@@ -71,11 +71,13 @@ def _better_predictor(first: Fit, second: Fit) -> Fit:
     from symid.model.checking import prediction_errors  # most fits need not wait for scipy's integrators
 
     log = first.source.log
-    if lawless := [fit for fit in (first, second) if fit.failed_checks & NO_LAW]:
-        log.append(
-            f"There is no law to predict with from {' or '.join(fit.source.title for fit in lawless)}."
-        )
-        return first if lawless == [second] else second
+    # Without a law there is nothing to predict with, and an ill-posed one has no forecast.
+    for fatal in (NO_LAW, {"well-posed"}):
+        if unfit := [fit for fit in (first, second) if fit.failed_checks & fatal]:
+            log.append(
+                f"No prediction can be made by the law from {' or '.join(f.source.title for f in unfit)}."
+            )
+            return first if unfit == [second] else second
     models = [fit.select().closed_form() for fit in (first, second)]
     is_mutual = first.source.is_remedy(second.source.name, second.failed_checks)
     if models[0].intervals.keys() == models[1].intervals.keys() and not is_mutual:

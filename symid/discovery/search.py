@@ -5,11 +5,12 @@ for a latent field it is Gauss-Newton with a choice of terms between the steps.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from symid.evidence.source import Candidate, Redesigner, Source
 from symid.inference.choices import MAX_ROUNDS
-from symid.inference.nomination import Proposal
+from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
 from symid.symbolic.library import describe, spelled
 
@@ -37,8 +38,11 @@ def describe_terms(candidate: Candidate) -> str:
     return f"{left}: {', '.join(describe(term, dictionary.library.scope) for term in terms) or 'no term'}"
 
 
-def select_terms(source: Source, start: Candidate) -> Selection:
-    """Move to the best of the proposed supports until none beats the one that proposes."""
+def select_terms(source: Source, start: Candidate, seeds: Sequence[Proposal] = ()) -> Selection:
+    """Move to the best of the proposed supports until none beats the one that proposes.
+
+    The `seeds` compete with the first proposals.
+    """
     best, fitted = start, [start] * (not start.is_pilot)
     tried = [candidate.support for candidate in fitted]
 
@@ -49,7 +53,7 @@ def select_terms(source: Source, start: Candidate) -> Selection:
                 yield proposal
 
     for _ in range(MAX_ROUNDS + 1):
-        fitted += (challengers := source.fit(untried(source.propose(best)), best))
+        fitted += (challengers := source.fit(untried(chain(source.propose(best), seeds)), best))
         if best.is_pilot:
             best = min(challengers, key=lambda candidate: candidate.score)
         elif challengers and (leader := min([best, *challengers], key=best.handicap_of)) is not best:
@@ -82,9 +86,20 @@ def revise_design(source: Source, selection: Selection, redesigners: Sequence[Re
     return selection
 
 
-def search(source: Source, pilot: Candidate) -> Selection:
-    """The terms and the design that suit each other, starting from a pilot."""
-    selection = select_terms(source, source.warm_up(pilot))
+def _same_terms(law: Candidate, pilot: Candidate) -> list[Proposal]:
+    """An adequate law as a proposal in a wider library, which least squares might not lead back to."""
+    narrow, wide = law.dictionary, pilot.dictionary
+    kept = {narrow.pieces_of(narrow.atoms[atom].column) for atom in law.support.atoms}
+    atoms = tuple(place for place, atom in enumerate(wide.atoms) if wide.pieces_of(atom.column) in kept)
+    is_same = narrow.library.lhs == wide.library.lhs and len(atoms) == law.support.size
+    return [proposal_of(pilot.estimate, Support(atoms))] if is_same and law.diagnostics.is_adequate else []
+
+
+def search(source: Source, pilot: Candidate, incumbent: Candidate | None = None) -> Selection:
+    """The terms and the design that suit each other, from a pilot and the law of any narrower library."""
+    selection = select_terms(
+        source, source.warm_up(pilot), _same_terms(incumbent, pilot) if incumbent else ()
+    )
     count = len(selection.tried)
     source.log.append(
         f"Selected {describe_terms(selection.best)}{f', of {count} laws fitted' * (count > 1)}."

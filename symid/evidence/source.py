@@ -181,7 +181,7 @@ class Source(ABC, Generic[C]):
     @property
     def axis_sizes(self) -> list[int]:
         """The points along each space axis, which limit the order of a derivative."""
-        return [min(run.samples.sizes[axis] for run in self.observations.runs) for axis in self.scope.space]
+        return [min(run.samples[axis].size for run in self.observations.runs) for axis in self.scope.space]
 
     @abstractmethod
     def indication(self) -> str | None:

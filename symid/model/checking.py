@@ -30,7 +30,7 @@ from symid.observation.observations import Observations
 from symid.observation.run import Run
 from symid.validation import Validation
 from symid.validation.api import predictors_for, validate_law
-from symid.validation.predictor import NumericLaw
+from symid.validation.predictor import NumericLaw, Options
 
 
 def _numeric_law(model: Runnable, observations: Observations) -> NumericLaw:
@@ -118,10 +118,10 @@ def prediction_errors(models: Sequence[Runnable], observations: Observations) ->
     """
     observations, errors = replace(observations, runs=observations.runs[:1]), [np.inf] * len(models)
     laws = [_numeric_law(model, observations) for model in models]
-    kinds = predictors_for(laws, observations)[:1]
+    kind = predictors_for(laws, observations)[0]
     for place, (model, law) in enumerate(zip(models, laws, strict=True)):
-        with suppress(InputError):
-            options = with_known_walls(model.record, observations.records[0], {})
-            validation = validate_law(law, observations, options, _defaults(model, observations), kinds)
-            errors[place] = float(np.nan_to_num(validation.normalised_error, nan=np.inf, posinf=np.inf))
+        with suppress(InputError, np.linalg.LinAlgError):
+            options = with_known_walls(model.record, observations.records[0], _defaults(model, observations))
+            error = kind(law, observations, Options(**options)).error()
+            errors[place] = error if np.isfinite(error) else np.inf
     return errors

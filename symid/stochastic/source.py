@@ -203,7 +203,7 @@ class Increments(GmmSource):
         return *_ON_TERMS, _settle_instruments
 
     def affords(self, library: Library, incumbent: Diagnostics) -> bool:
-        return not (incumbent.is_adequate or self.observations.particles)
+        return _is_first_order(library) and not (incumbent.is_adequate or self.observations.particles)
 
     def complete(self, candidates: Sequence[GmmCandidate]) -> list[tuple[Evidence, Estimate]]:
         """Measure the force in each residual. One field with a clear force is enough for a system."""

@@ -34,13 +34,12 @@ def validate_law(
     observations: Observations,
     given: Mapping[str, Any],
     defaults: Mapping[str, Any],
-    kinds: Sequence[type[Predictor]] = (),
 ) -> Validation:
-    """Validate by the first of the `kinds` that can take the law, the run, and the `given` options."""
+    """Validate by the first suitable way that can take the law, the run, and the `given` options."""
     given = {name: value for name, value in given.items() if value is not None}
     Options.checked(given, observations.scope)
     options, refusals = Options(**{**defaults, **given}), list[str]()
-    for kind in kinds or predictors_for([law], observations):
+    for kind in predictors_for([law], observations):
         try:
             if unused := [name for name in kind.unused if name in given]:
                 raise InputError(

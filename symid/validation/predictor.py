@@ -120,3 +120,7 @@ class Predictor(ABC):
     @abstractmethod
     def validate(self) -> Validation:
         """Predict the samples, and check the prediction against them."""
+
+    def error(self) -> float:
+        """The error of the prediction over the samples' spread, or NaN. It may be had without the checks."""
+        return self.validate().normalised_error

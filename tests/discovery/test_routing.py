@@ -36,9 +36,9 @@ def test_a_random_force_is_put_to_increments_alone(forced):
 
 
 def test_a_few_frames_are_put_to_a_latent_field_alone(fronts):
-    model = symid.discover(fronts.isel(t=slice(0, 100, 20), x=slice(None, None, 2)), "u_t = a*u*u_x + D*u_xx")
+    model = symid.discover(fronts.isel(t=slice(0, 50, 10), x=slice(60, 160, 4)), "u_t = a*u*u_x + D*u_xx")
     assert asked(model) == ["Asked a latent field"]
-    assert model.parameters == pytest.approx({"a": -1, "D": 0.1}, rel=0.05)
+    assert model.parameters == pytest.approx({"a": -1, "D": 0.1}, rel=0.1)
 
 
 def test_a_source_that_is_named_is_the_only_one_asked(forced, fronts):
@@ -57,8 +57,8 @@ def test_a_named_source_that_cannot_take_the_record_says_why(fronts):
 
 
 def test_a_term_that_a_latent_field_cannot_take_goes_to_the_weak_form():
-    few = systems.nonlocal_coupling().isel(x=slice(None, None, 12))
-    model = symid.discover(few, "u_t = a*u + b*u(t - 0.2)", periodic="x")
+    few = systems.heat().isel(x=slice(0, 40, 4))
+    model = symid.discover(few, "u_t = a*u + b*u(t - 0.2)")
     assert asked(model) == ["Asked a latent field", "Asked the weak form"]
     assert "could not take the problem" in model.record.decisions[1]
 

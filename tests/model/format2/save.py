@@ -1,7 +1,7 @@
 """Wrote the files beside it, with the package of commit ff3d51b on the path.
 
-Each NAME.json is what `Model.save` wrote. `shown.json` has what that commit printed for each, and for a law on
-a grid the root mean square of each field after a short simulation.
+Each NAME.json is what `Model.save` wrote. `shown.json` has what that commit printed for each, and for a law
+on a grid the root mean square of each field after a short simulation.
 """
 
 import json
