@@ -145,15 +145,17 @@ def _with_imaginary_parts(library: Library, complex_fields: frozenset[str]) -> L
 
 
 def with_instruments(source: Source, library: Library, couples_all: bool = False) -> Library:
-    """The library with built-in terms as instruments, which sharpen the fit and show what it misses."""
+    """The library with built-in terms as instruments, which sharpen the fit and show what it misses.
+
+    Products grow as the cube of the fields, so of many only those that the equations mention take part.
+    """
     inner = [(part, d) for part in library.parts for d in derivatives_in(part.factor, *part.arguments)]
     orders = []
     for axis, size in enumerate(source.axis_sizes, start=1):
         used = max((part.outer[axis] + derivative.orders[axis] for part, derivative in inner), default=0)
         orders.append(MAX_ORDER if size >= ROOM_FOR_INSTRUMENTS else min(MAX_ORDER, 2 * half_width(used, 2)))
-    measured = [name for name in library.scope.fields if name not in source.problem.hidden]
-    mentioned = {*library.fields, *(derivative.field for _, derivative in inner)}
-    coupled = measured if couples_all else [name for name in measured if name in mentioned]
-    return with_builtin_instruments(
-        library, measured, coupled, tuple(orders), source.observations.complex_fields
-    )
+    fields = [name for name in library.scope.fields if name not in source.problem.hidden]
+    if not (couples_all or len(fields) <= MAX_BUILTIN_FIELDS // 2):
+        mentioned = {*library.fields, *(derivative.field for _, derivative in inner)}
+        fields = [name for name in fields if name in mentioned or library.scope.vector_of(name)]
+    return with_builtin_instruments(library, fields, tuple(orders), source.observations.complex_fields)

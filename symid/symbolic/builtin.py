@@ -245,28 +245,19 @@ def builtin_library(
 
 def with_builtin_instruments(
     library: Library,
-    measured: Sequence[str],
-    coupled: Sequence[str],
+    fields: Sequence[str],
     orders: tuple[int, ...],
     complex_fields: frozenset[str] = frozenset(),
 ) -> Library:
-    """Add the built-in terms of the `measured` fields to a declared library, as instruments only.
+    """Add the built-in terms of these measured fields to a declared library, as instruments only.
 
-    Products are formed among the `coupled` fields, the vectors and the complex fields. Any other enters only
-    linearly. A term in a hidden field, or in its equation, could only redefine that field, so there is none.
+    A term in a hidden field, or in its equation, could only redefine that field, so there is none.
     """
-    scope, rates = library.scope, [lhs for lhs in library.lhs if lhs.field in measured]
-    apart = [f for f in measured if not (f in coupled or f in complex_fields or scope.vector_of(f))]
-    narrow = scope.with_fields(tuple(field for field in measured if field not in apart))
-    by_lhs = {
-        b.lhs: b
-        for b in (builtin_library(r.field, narrow, orders, r.orders[0], complex_fields) for r in rates)
-    }
-    terms = [term for b in by_lhs.values() if set(b.fields) <= set(library.fields) for term in b.terms]
-    none = (0,) * len(scope.axes)
-    terms += [
-        Term(f"{rate.field}|{other}", (Part(rate.field, none, FieldDerivative.of(other, none)),))
-        for rate in rates
-        for other in apart
-    ]
-    return replace(library, terms=(*library.terms, *(replace(term, instrument_only=True) for term in terms)))
+    scope, rates = (
+        library.scope.with_fields(tuple(fields)),
+        [lhs for lhs in library.lhs if lhs.field in fields],
+    )
+    builtins = (builtin_library(rate.field, scope, orders, rate.orders[0], complex_fields) for rate in rates)
+    by_lhs = {builtin.lhs: builtin for builtin in builtins if set(builtin.fields) <= set(library.fields)}
+    terms = [replace(term, instrument_only=True) for builtin in by_lhs.values() for term in builtin.terms]
+    return replace(library, terms=(*library.terms, *terms))

@@ -260,7 +260,7 @@ class Assimilating(Predictor):
             joined(libraries_from(scaled.equations, scope)),
             [f for f in scope.fields if f in scaled.sums],
         )
-        library = with_builtin_instruments(library, measured, measured, (MAX_ORDER,) * len(scope.space))
+        library = with_builtin_instruments(library, measured, (MAX_ORDER,) * len(scope.space))
         periodic, walls = read_walls(
             options.boundary,
             scope.space,

@@ -1,4 +1,4 @@
-"""Products with the fields that a declared equation does not mention, as instruments."""
+"""The fields that a declared equation does not mention, and their products, as instruments."""
 
 from dataclasses import replace
 
