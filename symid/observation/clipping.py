@@ -8,14 +8,13 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.special import ndtri
 
-from symid.observation.choices import RARE_SHARE
+from symid.inference.choices import FEW
+from symid.observation.choices import NOTABLE_NOISE, RARE_SHARE
 from symid.observation.gaps import HOLE_WIDTH
 from symid.observation.outliers import noise_of_bends
 
-# An extreme is a pile-up when this many values equal it, and this many times more than equal the next level.
-MIN_PILE, PILE_RATIO = 20, 2.5
-# Noise below one level, or this share of the range, leaves a plateau that is the field's own.
-LEAST_NOISE = 2e-3
+# An extreme is a pile-up when this many times more values equal it than equal the next level.
+PILE_RATIO = 2.5
 # Counts of zero are no clipping: there the noise fades toward the limit, to less than this share.
 FADING_NOISE = 0.6
 # A value is unknown if more than this share of its neighbours are clipped, in a box as wide as a hole.
@@ -29,24 +28,25 @@ def _noise_near_and_far(distances: np.ndarray) -> tuple[float, float]:
     stretches = np.lib.stride_tricks.sliding_window_view(distances, 3, axis=0).reshape(-1, 3)
     stretches = stretches[stretches.min(axis=1) > 0]
     level, bends = stretches.sum(axis=1), np.abs(stretches @ [1, -2, 1])
-    if len(level) < MIN_PILE:
+    if len(level) < FEW:
         return 0.0, 0.0
     top = np.quantile(level, 0.99)
     near, far = bends[level <= top / 3], bends[level >= 2 * top / 3]
-    return noise_of_bends(near if len(near) >= MIN_PILE else far), noise_of_bends(far)
+    return noise_of_bends(near if len(near) >= FEW else far), noise_of_bends(far)
 
 
 def _beyond(values: np.ndarray, limit: float, side: int) -> np.ndarray | None:
     """How far beyond the limit each clipped value lies, NaN if unknown; None if nothing was clipped."""
     pile = values == limit
-    if pile.sum() < MIN_PILE:
+    if pile.sum() < FEW:
         return None
     distances = side * (limit - values)
     level = np.min(distances, where=distances > 0, initial=np.inf)
     if not np.isfinite(level) or pile.sum() < PILE_RATIO * np.sum(distances == level):
         return None
     near, far = _noise_near_and_far(distances)
-    if near <= max(level, LEAST_NOISE * np.nanmax(distances)):
+    # Without noise to speak of, a plateau belongs to the field, unless it is the top value of a camera.
+    if near <= max(level, NOTABLE_NOISE * np.nanmax(distances)):
         return np.full(pile.sum(), np.nan) if side > 0 and limit in FULL_SCALES else None
     if side < 0 and near < FADING_NOISE * far:
         return None
