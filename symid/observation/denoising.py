@@ -6,14 +6,14 @@ import numpy as np
 from scipy import fft, ndimage
 
 from symid.inference.choices import SIGNIFICANT
-from symid.observation.choices import HARMLESS_NOISE, NO_NOISE
+from symid.observation.choices import HARMLESS_NOISE, NO_NOISE, SMALL_SAMPLE
 
 # The power of a coefficient is averaged over about this many neighbours.
 _NEIGHBOURS = 40
 # An axis is averaged over only if it is this many times as long as the neighbourhood is wide.
 _LONG_AXIS = 4
-# A tile has at least this many frames and values, so that the signal stands out in its spectrum.
-_TILE_FRAMES, _TILE_VALUES = 64, 16384
+# A tile has at least this many frames, so that the signal stands out in its spectrum.
+_TILE_FRAMES = 64
 
 
 def denoise(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.ndarray:
@@ -26,8 +26,8 @@ def denoise(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.nd
     """
     if noise <= HARMLESS_NOISE * values.std():
         return values
-    length = max(_TILE_FRAMES, 2 * (_TILE_VALUES // (2 * values[0].size)))
-    if length >= len(values) or values[0].size > _TILE_VALUES:
+    length = max(_TILE_FRAMES, 2 * (SMALL_SAMPLE // (2 * values[0].size)))
+    if length >= len(values) or values[0].size > SMALL_SAMPLE:
         return _filtered(values, noise, periodic)
     total, weights = np.zeros_like(values), np.zeros(len(values))
     along = (slice(None),) + (None,) * (values.ndim - 1)

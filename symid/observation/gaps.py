@@ -8,10 +8,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
+from symid.observation.choices import NO_NOISE
+
 # A cubic through two good points on each side bridges this many about as well as they were measured.
 MAX_GAP = 3
 # Inpainting: small gaps converge within a few tens of iterations; the inside of a wide hole is never used.
-_ITERATIONS, _TOLERANCE = 60, 1e-7
+_ITERATIONS = 60
 # A missing region is a hole if it holds a cube of this many points a side, in time and space.
 HOLE_WIDTH = 5
 # No axis counts more than this many times another, which keeps the equations well conditioned.
@@ -116,7 +118,7 @@ def inpaint(values: np.ndarray) -> np.ndarray:
     operator = LinearOperator((missing.sum(),) * 2, bending_of_gaps, dtype=values.dtype)
     if weights:
         filled[missing] -= cg(
-            operator, _bending(filled, weights)[missing], rtol=_TOLERANCE, maxiter=_ITERATIONS
+            operator, _bending(filled, weights)[missing], rtol=NO_NOISE, maxiter=_ITERATIONS
         )[0]
     return filled
 

@@ -11,7 +11,7 @@ from math import comb, prod
 import numpy as np
 
 from symid.inference.choices import FEW
-from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE
+from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
 
@@ -33,8 +33,6 @@ CLEAR_CORRELATION = 0.25
 VARYING_SCATTER_SHARE, VARYING_SCATTER_LIMIT = 0.7, 0.8
 # A smaller cut will do if chance cannot give it: this is its chi-square, for cells as even as pure noise's.
 VARYING_EVIDENCE, EVEN_SCATTER = 30.0, 0.5
-# Values on a lattice of at most this many levels are quantised; float data never repeats that much.
-MAX_LEVELS = 4096
 # Noise this many times the rounding's variance dithers it. Without that, a slow field is a staircase, whose
 # errors do not average out and count like noise of two steps.
 DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
@@ -163,9 +161,9 @@ def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | Non
 
 def _rounding_variance(values: np.ndarray) -> float:
     """step**2 / 12 for quantised values. Differences miss it wherever the field stays on one level."""
-    sample = values.real.ravel()[:: max(1, values.size // (4 * MAX_LEVELS))]
+    sample = values.real.ravel()[:: max(1, values.size // SMALL_SAMPLE)]
     levels = np.unique(sample[np.isfinite(sample)])
-    if not 2 < len(levels) <= min(MAX_LEVELS, len(sample) // 4):
+    if not 2 < len(levels) <= len(sample) // 4:
         return 0.0
     steps = np.diff(levels)
     multiples = steps / steps.min()

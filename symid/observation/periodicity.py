@@ -15,12 +15,11 @@ from symid.data.names import TIME, listed
 from symid.data.values import sample_frames
 from symid.errors import InputError
 from symid.inference.choices import FEW
-from symid.observation.choices import DIFFERENCE_ORDER, HARMLESS_NOISE
+from symid.observation.choices import DIFFERENCE_ORDER, HARMLESS_NOISE, LARGE_SAMPLE
 
 Lines = NDArray[Any]  # (lines, points along the axis)
 
 _FRAMES = 256  # enough that the noise in a mean square is under a tenth of it
-_MOST_LINES = 2048  # more add time and no certainty
 _SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpest front may sit there
 _NOISE_EXCESS = 5.0  # over the root of the line count: 3.5 standard errors of a mean square of noise
 _MUCH_SMOOTHER = 0.1  # in mean square; noise alone changes the roughness of a place by far less
@@ -86,7 +85,8 @@ def _sample_lines(data: xr.Dataset, axis: str) -> list[Lines]:
     for field in data.data_vars.values():
         frames = sample_frames(field.variable, _FRAMES)
         lines = np.moveaxis(frames, field.dims.index(axis), -1).reshape(-1, data.sizes[axis])
-        lines = lines[np.linspace(0, len(lines) - 1, min(len(lines), _MOST_LINES)).astype(int)]
+        count = min(len(lines), max(LARGE_SAMPLE // data.sizes[axis], _FRAMES))
+        lines = lines[np.linspace(0, len(lines) - 1, count).astype(int)]
         lines = lines.astype(np.result_type(lines, float))
         if np.isfinite(lines[:, 0] + lines[:, -1]).any():
             lines -= np.nanmean(lines[:, 0] + lines[:, -1]) / 2

@@ -6,11 +6,12 @@ from math import prod
 import numpy as np
 import xarray as xr
 
+from symid.observation.choices import SMALL_SAMPLE
 from symid.observation.samples import Fields, Region, delayed_fields, is_in_dask
 from symid.threads import on_threads
 
-# A glimpse has so many frames, or more if that makes no more than so many points.
-GLIMPSED_FRAMES, GLIMPSED_POINTS = 3, 50_000
+# A glimpse has so many frames, or more if they still make a small sample.
+GLIMPSED_FRAMES = 3
 # Of a longer run, so many tiles are glimpsed.
 GLIMPSED_TILES = 256
 # A glimpse's range leaves out this share of its values at each end, such as hot pixels.
@@ -23,7 +24,7 @@ MOST_TILES = 3
 
 def _few_frames(region: Region) -> Region:
     points = prod(cut.stop - cut.start for axis, cut in region.items() if axis != "t")
-    start, stop, count = region["t"].start, region["t"].stop, max(GLIMPSED_FRAMES, GLIMPSED_POINTS // points)
+    start, stop, count = region["t"].start, region["t"].stop, max(GLIMPSED_FRAMES, SMALL_SAMPLE // points)
     return {**region, "t": slice(start, stop, max((stop - 1 - start) // (count - 1), 1))}
 
 
