@@ -7,23 +7,18 @@ import numpy as np
 import xarray as xr
 
 from symid.data.scattered import is_scattered
+from symid.inference.choices import FEW
 from symid.observation.choices import LONG_RECORD
+from symid.observation.samples import TILE_POINTS
 
 # A line of more points is no set of probes.
-MOST_PROBES, FEWEST_PROBES = 64, 4
-# A record of more values is not read for this.
-MOST_VALUES = 2**22
-# A probe is dead if both neighbours vary this many times as much, beyond the noise, and correlate this well.
-LIVELIER, ALIKE = 10.0, 0.8
-# It is stuck if it repeats one value for so many frames, while both neighbours move by so many of its usual
-# steps.
-STUCK_FRAMES, STUCK_STEPS = 12, 12.0
-# A jump is this many times any step of its neighbours, and all but a few of its own, in the frames around.
-JUMP, AROUND = 8.0, 10
-
-
+MOST_PROBES = 64
+# A fault is gross: what a probe does differs by this factor from what its neighbours do.
+GROSS = 10.0
+# The two neighbours speak for a probe if they correlate this well.
+ALIKE = 0.8
 # A value that lies so many times the range of all others from them is a logger's code, such as -999.
-WILD_GAP, FEWEST_LEVELS = 20.0, 20
+WILD_GAP = 20.0
 
 
 class WildValue(NamedTuple):
@@ -52,18 +47,18 @@ class Fault(NamedTuple):
 
 def _is_dead(own: np.ndarray, beside: np.ndarray) -> bool:
     signals = [max(one.var() - np.mean(np.diff(one) ** 2) / 2, 0) for one in (own, *beside)]
-    is_lively = min(signals[1:]) > max(LIVELIER**2 * signals[0], own.var()) and min(signals[1:]) > 0
+    is_lively = min(signals[1:]) > max(GROSS**2 * signals[0], own.var()) and min(signals[1:]) > 0
     return is_lively and np.corrcoef(beside)[0, 1] > ALIKE
 
 
 def _stuck(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
     steps = np.diff(own)
     edges = np.flatnonzero(np.diff(np.r_[False, steps == 0, False])).reshape(-1, 2)
-    for first, last in edges[np.ptp(edges, axis=1) >= STUCK_FRAMES] if steps.any() else ():
+    for first, last in edges[np.ptp(edges, axis=1) >= FEW] if steps.any() else ():
         # At its highest or lowest value a probe is clipped, which is another matter.
         is_clipped = own[first] in (own.min(), own.max())
         moves = beside[:, first : last + 1]
-        do_move = np.ptp(moves, axis=1).min() > STUCK_STEPS * np.median(abs(steps[steps != 0]))
+        do_move = np.ptp(moves, axis=1).min() > GROSS * np.median(abs(steps[steps != 0]))
         if do_move and not is_clipped and np.corrcoef(moves)[0, 1] > ALIKE:
             yield slice(first + 1, last + 1)
 
@@ -72,10 +67,10 @@ def _off(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
     """From a jump to the one that undoes it, or to the end."""
     steps, others, jumps = np.diff(own), abs(np.diff(beside)).max(axis=0), []
     for place in np.flatnonzero(
-        abs(steps) > JUMP * np.maximum(others, np.quantile(abs(steps), 0.9))
+        abs(steps) > GROSS * np.maximum(others, np.quantile(abs(steps), 0.9))
     ).tolist():
-        near = slice(max(place - AROUND, 0), place + AROUND + 1)
-        if abs(steps[place]) > JUMP * max(others[near].max(), np.quantile(abs(steps[near]), 0.8)) > 0:
+        near = slice(max(place - FEW, 0), place + FEW + 1)
+        if abs(steps[place]) > GROSS * max(others[near].max(), np.quantile(abs(steps[near]), 0.8)) > 0:
             jumps.append(place)
     while jumps:
         first = jumps.pop(0)
@@ -108,11 +103,11 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, Sequence[Fault | Wil
     if is_scattered(record):
         return _without_wild_values(record)
     space, faults = [str(axis) for axis in record.dims if axis != "t"], []
-    if len(record.dims) != 2 or not FEWEST_PROBES <= record.sizes[space[0]] <= MOST_PROBES:
+    if len(record.dims) != 2 or record.sizes[space[0]] > MOST_PROBES:
         return record, []
     times, places = record["t"].values, record[space[0]].values
     for name, field in record.items():
-        if field.size > MOST_VALUES or field.dtype.kind == "c" or len(times) < LONG_RECORD:
+        if field.size > TILE_POINTS or field.dtype.kind == "c" or len(times) < LONG_RECORD:
             continue
         found = list(_faults(values := np.array(field, dtype=float)))
         for probe, frames, kind in found:
@@ -126,7 +121,7 @@ def _without_wild_values(record: xr.Dataset) -> tuple[xr.Dataset, list[WildValue
     """For scattered samples, which have no neighbours on a grid to be judged against."""
     found = []
     for name, field in record.items():
-        if len(levels := np.unique(field.values[np.isfinite(field.values)])) < FEWEST_LEVELS:
+        if len(levels := np.unique(field.values[np.isfinite(field.values)])) < FEW:
             continue
         gaps = np.diff(levels)[[0, -1]]
         for value in levels[[0, -1]][gaps > WILD_GAP * (levels[-2] - levels[1])].tolist():
