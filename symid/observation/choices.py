@@ -10,6 +10,8 @@ SMALL_SAMPLE = 20_000
 LONG_RECORD = 40
 # A Gaussian process is fitted on blocks of so many neighbours, which span several correlation lengths.
 BLOCK_SAMPLES = 200
+# A grid that is made from scattered samples or particles has at least so many cells along each axis.
+FEWEST_CELLS = 40
 
 # In shares of a field's spread. Noise above the first shapes the design: it needs smoothing, and points must
 # be saved. Below the second it does no harm to a fit or a forecast, even if it was overestimated.

@@ -17,7 +17,8 @@ from scipy.spatial import KDTree
 
 from symid.data.scattered import axes_of
 from symid.errors import InputError
-from symid.observation.choices import BLOCK_SAMPLES
+from symid.inference.choices import FEW
+from symid.observation.choices import BLOCK_SAMPLES, FEWEST_CELLS, LARGE_SAMPLE
 from symid.observation.divergence import MOST_POINTS
 from symid.observation.observations import Observations
 from symid.observation.points import SampledRun
@@ -25,17 +26,15 @@ from symid.symbolic.scope import Vector
 
 # Three octaves span the eddies that a few thousand samples resolve.
 OCTAVES = 3
-# The kernel is fitted on so many clusters of so many values, which gives its lengths within about a tenth.
-CLUSTERS, CLUSTER_VALUES = 5, 400
-# Values that are solved for at once, which takes 200 MB, and those of a run, which take two minutes.
-SLAB_VALUES, MOST_VALUES = 5000, 200_000
+# The kernel is fitted on so many blocks of neighbours, which gives its lengths within about a tenth.
+CLUSTERS = 5
+# Values that are solved for at once, which takes 200 MB.
+SLAB_VALUES = 5000
 # A slab of time keeps its middle part, and lends this share at each end to its neighbours.
 SLAB_MARGIN = 0.2
-# The first guess and the limits of: the longest length and time, as shares of the record; the variance of
-# each octave over that of the one before; and the noise's variance over the first octave's.
-START, LOWEST, HIGHEST = (0.2, 0.3, 0.05, 1e-3), (0.01, 0.005, 1e-4, 1e-7), (2.0, 10.0, 1.0, 10.0)
-# Grid points to the longest length of the kernel, and the fewest along an axis.
-POINTS_PER_LENGTH, FEWEST_POINTS = 10, 32
+# The limits of: the longest length and time, as shares of the record; the variance of each octave over that
+# of the one before; and the noise's variance over the first octave's.
+LOWEST, HIGHEST = (0.01, 0.005, 1e-4, 1e-7), (2.0, 10.0, 1.0, 10.0)
 # The outermost samples have neighbours on one side only. This share of each axis is left out at each end.
 EDGE = 0.03
 # The process errs most at its finest scales, where no noise warns of it. Windows are so many times as wide.
@@ -117,7 +116,7 @@ def _likeliest_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, 
     units = np.array([spans[1:].mean(), spans[0], 1, 1])
     scaled = places / np.array([spans[0], *[units[0]] * (len(spans) - 1)])
     centres = scaled[np.random.default_rng(0).choice(len(places), CLUSTERS, replace=False)]
-    clusters = KDTree(scaled).query(centres, min(CLUSTER_VALUES // (len(spans) - 1), len(places)))[1]
+    clusters = KDTree(scaled).query(centres, BLOCK_SAMPLES)[1]
     count = clusters.size * len(values)
 
     def cost(logs: np.ndarray) -> float:
@@ -127,12 +126,9 @@ def _likeliest_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, 
             squares, determinants = squares + np.vdot(weights, values[:, own]), determinants + determinant
         return np.log(squares / count) + determinants / count
 
+    bounds = np.log([LOWEST, HIGHEST]).T
     best = minimize(
-        cost,
-        np.log(START),
-        method="L-BFGS-B",
-        bounds=np.log([LOWEST, HIGHEST]).T,
-        options={"ftol": 1e-4, "eps": 1e-4},
+        cost, bounds.mean(axis=1), method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-4, "eps": 1e-4}
     )
     kernel = _Kernel(*units * np.exp(best.x))
     misses = [kernel.left_out(places[own], values[:, own])[:, : len(own) // 2] for own in clusters]
@@ -157,9 +153,9 @@ class _Group:
         if not all(np.array_equal(places, run[name].places) for name in names):
             raise InputError(f"Each sample of a flow needs all of {', '.join(names)}. Drop the other rows.")
         values = np.array([sign * run[name].values for name, sign in zip(names, signs, strict=True)])
-        if len(places) < BLOCK_SAMPLES or values.size > MOST_VALUES:
+        if len(places) < BLOCK_SAMPLES or values.size > LARGE_SAMPLE:
             raise InputError(
-                f"A flow takes from {BLOCK_SAMPLES} to {MOST_VALUES // len(names)} scattered samples in a "
+                f"A flow takes from {BLOCK_SAMPLES} to {LARGE_SAMPLE // len(names)} scattered samples in a "
                 f"run, not {len(places)}. Put more than that on a grid."
             )
         return _Group(names, signs, places, values, *_likeliest_kernel(places, (values.T - values.mean(1)).T))
@@ -207,7 +203,7 @@ def _gridded(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
     axes, first = axes_of(record), groups[0]
     low, high = first.places.min(axis=0), first.places.max(axis=0)
     scales = np.min([[one.kernel.time, *[one.kernel.length] * (len(axes) - 1)] for one in groups], axis=0)
-    sizes = np.clip(POINTS_PER_LENGTH * (high - low) / scales, FEWEST_POINTS, MOST_POINTS[len(axes) - 1])
+    sizes = np.clip(FEW * (high - low) / scales, FEWEST_CELLS, MOST_POINTS[len(axes) - 1])
     margins = EDGE * (high - low)
     grid = list(map(np.linspace, low + margins, high - margins, sizes.astype(int)))
     holes = _unsampled(first, grid)

@@ -20,13 +20,13 @@ from symid.data.scattered import axes_of
 from symid.data.tracks import PARTICLE, UNLINKED
 from symid.data.units import units_of
 from symid.errors import InputError
+from symid.observation.choices import FEWEST_CELLS
 from symid.observation.noise import Noise
 from symid.observation.samples import AS_IS
 
 DENSITY = "u"
-# A cell holds about so many particles, within these limits on the cells of an axis, in one and two
-# dimensions.
-PER_CELL, FEWEST_CELLS, MOST_CELLS = 50, 40, (192, 64)
+# A cell holds about so many particles. An axis has at most so many cells, in one and in two dimensions.
+PER_CELL, MOST_CELLS = 50, (192, 64)
 # The grid leaves out this share of the positions at each end, which are strays.
 STRAYS = 1e-4
 # A quadratic spline spreads each particle, which hides the cells' edges. This is the integral of its square.
