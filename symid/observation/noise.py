@@ -15,8 +15,6 @@ from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMP
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
 
-# They are taken from the centre, if that has this share of the known values of the fullest place.
-FULL_ENOUGH = 0.5
 # The variance is measured in cells of about this many points, so that fronts spoil only a few.
 CELL_POINTS = 256
 # Small data gets smaller cells, down to this size, so as to have this many.
@@ -181,13 +179,14 @@ def _centre(shape: tuple[int, ...]) -> tuple[slice, ...]:
 
 
 def _fullest(values: np.ndarray) -> tuple[slice, ...]:
-    """The central box, moved along any axis on which another place has clearly fewer holes."""
+    """The central box, or if that has holes, the nearest one with the fewest along each axis."""
     box = list(_centre(values.shape))
     for axis, shares in enumerate(occupied(values) if np.isnan(values[tuple(box)]).any() else ()):
         size, totals = box[axis].stop - box[axis].start, np.append(0, np.cumsum(shares))
         known = totals[size:] - totals[:-size]
-        if known[box[axis].start] < FULL_ENOUGH * known.max():
-            box[axis] = slice(int(known.argmax()), int(known.argmax()) + size)
+        starts = np.flatnonzero(np.isclose(known, known.max()))
+        start = int(starts[abs(starts - box[axis].start).argmin()])
+        box[axis] = slice(start, start + size)
     return tuple(box)
 
 
