@@ -10,7 +10,7 @@ from math import comb, prod
 
 import numpy as np
 
-from symid.inference.choices import FEW
+from symid.inference.choices import FEW, LEVEL_UNCERTAINTY
 from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
@@ -23,8 +23,6 @@ MIN_CELL_POINTS, ENOUGH_CELLS = 64, 80
 SIGNAL_CELL_RATIO = 4.0
 # Noise is evenly spread: the mean of its cell variances stays under this multiple of their median.
 EVEN_SPREAD = 1.35
-# A correlation below this size changes the fit less than the noise level's own uncertainty does.
-NEGLIGIBLE_CORRELATION = 0.08
 # A pattern that is not seen to outlast the lags gives less than this between neighbours.
 CLEAR_CORRELATION = 0.25
 # A variance law must cut the scatter of the log cell variances to this share, and leave at most this much.
@@ -147,10 +145,10 @@ def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | Non
         every = list(range(lines.ndim))
         return float(np.einsum(lines[lag:], every, lines[: len(lines) - lag], every, [])) / lines[lag:].size
 
-    if abs(correlation(1)) < NEGLIGIBLE_CORRELATION * correlation(0) or not _is_evenly_spread(strip):
+    if abs(correlation(1)) < LEVEL_UNCERTAINTY * correlation(0) or not _is_evenly_spread(strip):
         return None
     by_lag = np.array([correlation(lag) for lag in range(FEW + 1)]) / correlation(0)
-    if np.abs(by_lag[-FEW // 4 :]).max() > 2 * NEGLIGIBLE_CORRELATION:
+    if np.abs(by_lag[-FEW // 4 :]).max() > 2 * LEVEL_UNCERTAINTY:
         return None
     spectrum = np.fft.rfft(np.concatenate([by_lag, by_lag[:0:-1]])).real
     kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * FEW + 1))
