@@ -25,10 +25,8 @@ SIGNAL_CELL_RATIO = 4.0
 EVEN_SPREAD = 1.35
 # A pattern that is not seen to outlast the lags gives less than this between neighbours.
 CLEAR_CORRELATION = 0.25
-# A variance law must cut the scatter of the log cell variances to this share, and leave at most this much.
-VARYING_SCATTER_SHARE, VARYING_SCATTER_LIMIT = 0.7, 0.8
-# A smaller cut will do if chance cannot give it: this is its chi-square, for cells as even as pure noise's.
-VARYING_EVIDENCE, EVEN_SCATTER = 30.0, 0.5
+# A variance function must gain this chi-square on the log cell variances, and leave at most this scatter.
+VARYING_EVIDENCE, VARYING_SCATTER = 30.0, 0.8
 # Noise this many times the rounding's variance dithers it. Without that, a slow field is a staircase, whose
 # errors do not average out and count like noise of two steps.
 DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
@@ -122,9 +120,8 @@ def _variance_function(cells: np.ndarray, level: np.ndarray) -> np.ndarray | Non
         variance_function = np.linalg.lstsq(design * weights[:, None], cells * weights)[0]
         fitted = np.maximum(design @ variance_function, 0)
     before, after = np.std(np.log(cells + floor)), np.std(np.log((cells + floor) / (fitted + floor)))
-    is_steep = after < min(VARYING_SCATTER_SHARE * before, VARYING_SCATTER_LIMIT)
-    is_certain = after < EVEN_SCATTER and len(cells) * (before**2 - after**2) > VARYING_EVIDENCE * after**2
-    if len(cells) < 4 * len(variance_function) or not (is_steep or is_certain):
+    is_clear = after < VARYING_SCATTER and len(cells) * (before**2 - after**2) > VARYING_EVIDENCE * after**2
+    if len(cells) < 4 * len(variance_function) or not is_clear:
         return None
     return variance_function / scale ** np.arange(2, -1, -1)
 
