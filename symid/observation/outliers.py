@@ -1,21 +1,20 @@
 """Finds isolated wild values, such as hot pixels, so that they can be treated as missing."""
 
 from itertools import product
+from math import ceil
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtri
 
-from symid.inference.choices import FEW, SIGNIFICANT
+from symid.inference.choices import FEW, SIGNIFICANT, TEST_LEVEL
 from symid.observation.choices import NORMAL_MAD, RARE_SHARE, SMALL_SAMPLE
 
-# A value is suspect when it is this many deviations of the noise from its neighbours along every axis,
-# and this share of the field's spread: smaller ones do no more harm than the noise itself.
-SUSPECT_DEVIATIONS, SUSPECT_SHARE = 5.0, 0.25
+# A value within this share of the field's spread from its neighbours does no more harm than noise.
+SUSPECT_SHARE = 0.25
 # It is wild when it also bends this many times more than all but two others in the box around it. A front,
 # a ridge or a patch of stronger noise has more points that bend as much, and is kept.
 WILD_RATIO, OTHERS_ALLOWED = 5.0, 2
-# Half-width of the box for 1, 2 and more axes, so that it holds a few dozen values or at least nine.
-BOX_REACH = (4, 2, 1)
 
 
 def noise_of_bends(bends: np.ndarray) -> float:
@@ -60,19 +59,20 @@ def _wild(values: np.ndarray) -> np.ndarray:
     sample = sample[np.isfinite(sample)]
     if not axes or len(sample) < 2:
         return np.zeros(0, int)
-    spread = _robust_spread(sample)
+    # Gaussian noise stays within so many deviations at all points, but for TEST_LEVEL (Bonferroni).
+    deviations, spread = -ndtri(TEST_LEVEL / (2 * values.size)), _robust_spread(sample)
     suspect, least, noise = np.isfinite(values), np.array(np.nan), np.inf
     for axis in sorted(axes, key=lambda axis: -values.shape[axis]):
         bends = _bends(values, axis)
         # Along a coarse axis the field itself bends, and would pass for noise.
         noise = min(noise, noise_of_bends(np.fmax(bends.ravel()[::thinning], 0)))
-        suspect &= ~(bends <= 2 * max(SUSPECT_DEVIATIONS * noise, SUSPECT_SHARE * spread))
+        suspect &= ~(bends <= 2 * max(deviations * noise, SUSPECT_SHARE * spread))
         if not suspect.any():
             return np.zeros(0, int)
         least = np.fmin(least, bends, out=bends)
     places = _peaks(values, np.nonzero(suspect), axes, SUSPECT_SHARE * spread / 2)
-    reach = BOX_REACH[min(values.ndim, len(BOX_REACH)) - 1]
-    # Beside an end the box moves inward.
+    # The smallest centred box that holds FEW values. Beside an end it moves inward.
+    reach = ceil((FEW ** (1 / values.ndim) - 1) / 2)
     centres = [
         p.clip(min(reach, n // 2), max(n - 1 - reach, n // 2))
         for p, n in zip(places, values.shape, strict=True)
