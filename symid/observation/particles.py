@@ -20,6 +20,7 @@ from symid.data.scattered import axes_of
 from symid.data.tracks import PARTICLE, UNLINKED
 from symid.data.units import units_of
 from symid.errors import InputError
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEVEL_UNCERTAINTY
 from symid.observation.choices import FEWEST_CELLS
 from symid.observation.noise import Noise
 from symid.observation.samples import AS_IS
@@ -31,11 +32,8 @@ PER_CELL, MOST_CELLS = 50, (192, 64)
 STRAYS = 1e-4
 # A quadratic spline spreads each particle, which hides the cells' edges. This is the integral of its square.
 SPLINE_SQUARE = 0.55
-FEWEST_PER_FRAME, MOST_VALUES = 10, 20_000_000
-# Fewer runs of four steps give no diffusivity within a tenth.
-FEWEST_STEPS = 2000
-# A correction doubles the scatter, so it is made only if it has this many standard errors.
-CLEAR_BIAS = 2.0
+# The most cells of all frames together, which take 160 MB.
+MOST_VALUES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -62,9 +60,9 @@ def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray
 def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
     """Particles in a unit of length or area, as a checked Dataset."""
     space, (times, frames) = axes_of(tracks)[1:], np.unique(tracks["t"].values, return_inverse=True)
-    if (count := len(frames) / len(times)) < FEWEST_PER_FRAME:
+    if (count := len(frames) / len(times)) < FEW:
         raise InputError(
-            f"There are {count:.2g} particles at each time, and a density needs {FEWEST_PER_FRAME}. Give all "
+            f"There are {count:.2g} particles at each time, and a density needs {FEW}. Give all "
             "particles of a frame the same time, or if this is a field, add a column of its values."
         )
     cells = int(np.clip((count / PER_CELL) ** (1 / len(space)), FEWEST_CELLS, MOST_CELLS[len(space) - 1]))
@@ -122,7 +120,8 @@ def _diffusivity(steps: np.ndarray) -> tuple[float, float]:
     plain = steps[0] * (steps[0] + 2 * steps[1] - 3 * steps[2]) / 2
     # A restoring force leaves an error of second order in the step, which one more lag takes out.
     bias = 11 / 6 * steps[0] * (steps[2] - steps[3])
-    is_clear = abs(bias.mean()) > CLEAR_BIAS * bias.std() / np.sqrt(len(bias))
+    # The correction doubles the scatter, so it is made only where it shows.
+    is_clear = abs(bias.mean()) > DEVIATIONS_FOR_95 * bias.std() / np.sqrt(len(bias))
     products, doubt = (plain - bias, bias.mean() / 3) if is_clear else (plain, bias.mean())
     return float(products.mean()), float(np.hypot(products.std() / np.sqrt(len(products)), doubt))
 
@@ -131,8 +130,10 @@ def particles_of(every: Sequence[xr.Dataset], periodic: Sequence[str]) -> Partic
     """A diffusivity that may depend on a control is not measured."""
     count = float(np.mean([own["t"].size / len(np.unique(own["t"].values)) for own in every]))
     steps = [np.hstack([_steps(own, a, a in periodic) for own in every]) for a in axes_of(every[0])[1:]]
-    is_usable = steps[0].shape[1] >= FEWEST_STEPS and all(
-        controls_of(o) == controls_of(every[0]) for o in every
+    is_measurable = steps[0].shape[1] >= FEW and all(
+        controls_of(run) == controls_of(every[0]) for run in every
     )
+    diffusivities = tuple(map(_diffusivity, steps)) if is_measurable else ()
+    is_precise = any(error < LEVEL_UNCERTAINTY * value for value, error in diffusivities)
     is_conserved = not any(np.ptp(np.unique(own["t"].values, return_counts=True)[1]) for own in every)
-    return Particles(count, tuple(map(_diffusivity, steps)) if is_usable else (), is_conserved)
+    return Particles(count, diffusivities if is_precise else (), is_conserved)
