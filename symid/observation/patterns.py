@@ -9,16 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symid.inference.choices import FEW, SIGNIFICANT
 from symid.inference.visited import may_be_light
 from symid.observation.choices import HARMLESS_NOISE, NORMAL_MAD
 
 # An estimate from differences of the second order must keep this share of that from the first: signal falls.
 ORDERS, WHITE_SHARE = (4, 6), 0.55
-# Regressions need so many frames or pixels, and variances so many differences.
-FEWEST = 10
-# A pattern counts once it adds this many standard errors to its regression's variance.
-STANDARD_ERRORS = 8.0
-# It also stands out of what the regression leaves by this factor, which an unresolved field does not.
+# A pattern stands out of what the regression leaves by this factor, which an unresolved field does not.
 CONTRAST = 3.0
 # In shares of the field's spread. A larger pattern is an unresolved field.
 LARGEST_PATTERN = 0.3
@@ -66,7 +63,10 @@ def _variances(
     modes = list(orthogonal_modes(regressors))
     factors = [np.einsum("ij,ij->j", mode, differences) for mode, _ in modes]
     left = (differences - sum(own * mode for own, (mode, _) in zip(factors, modes, strict=True))) ** 2
-    least = max(CONTRAST, 1 + STANDARD_ERRORS * np.sqrt(2 * DIFFERENCES_PER_VALUE**axes / left.shape[1]))
+    # The median of n normal squares has the relative error 1 / (2 q phi(q) sqrt(n)), with q = NORMAL_MAD.
+    count = left.shape[1] / DIFFERENCES_PER_VALUE**axes
+    error = np.sqrt(np.pi / (2 * count)) * np.exp(NORMAL_MAD**2 / 2) / NORMAL_MAD
+    least = max(CONTRAST, 1 + SIGNIFICANT * error)
     found = []
     for own, (mode, squares) in zip(factors, modes, strict=True):
         # The noise may grow with the field, so each mode meets it where it is large itself.
@@ -84,7 +84,7 @@ def _variances(
 def _white_along(
     axes: Sequence[int], values: np.ndarray, regressors: Sequence[np.ndarray], difference: Differencer
 ) -> tuple[float, ...]:
-    if any(values.shape[axis] < FEWEST + ORDERS[-1] for axis in axes):
+    if any(values.shape[axis] < FEW + ORDERS[0] for axis in axes):
         return ()
     estimates, spread = [], float(values.std())
     for order in ORDERS:
@@ -96,7 +96,7 @@ def _white_along(
         )
         first, *rest = (own.reshape(len(own), -1) for own in (differences, *(r[middle] for r in regressors)))
         first, *rest = (own.T if 0 in axes else own for own in (first, *rest))
-        if len(first) < FEWEST:
+        if len(first) < FEW:
             return ()
         estimates.append(_variances(first, [np.ones_like(first), *rest], spread, len(axes)))
         if not estimates[0].any():
