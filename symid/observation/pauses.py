@@ -5,6 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 from scipy.ndimage import maximum_filter
 
+from symid.inference.choices import FEW
 from symid.observation.choices import DIFFERENCE_ORDER
 from symid.observation.gaps import MAX_GAP
 from symid.observation.samples import Domain, Region
@@ -12,8 +13,6 @@ from symid.observation.samples import Domain, Region
 # A pause is this many times longer than any of so many steps on each side, so no cubic would bridge it. Among
 # points that are scattered at random, about one step in a thousand is.
 PAUSE_RATIO, NEIGHBOURS = MAX_GAP + 1.5, 4
-# The fewest points along a space axis on which a piece has room for its derivatives.
-LEAST_POINTS = 9
 # If shorter pieces hold more than this share of an axis, it is better taken whole, as uneven.
 MOST_LEFT_OUT = 0.25
 
@@ -40,7 +39,7 @@ def pieces_of(domain: Domain) -> list[Region]:
     ):
         if step is None and not wraps:
             # In time, a piece needs only the frames of the difference that measures its noise.
-            stretches = _stretches(points, DIFFERENCE_ORDER + 1 if name == domain.names[0] else LEAST_POINTS)
+            stretches = _stretches(points, DIFFERENCE_ORDER + 1 if name == domain.names[0] else FEW)
             if stretches != [slice(0, len(points))]:
                 by_axis[name] = stretches
     return [dict(zip(by_axis, cuts, strict=True)) for cuts in product(*by_axis.values())]
