@@ -8,24 +8,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from symid.data.coordinates import even_step
 from symid.data.description import described
 from symid.data.names import TIME, listed
 from symid.data.values import sample_frames
 from symid.errors import InputError
-from symid.inference.choices import FEW
+from symid.inference.choices import FEW, SIGNIFICANT, TEST_LEVEL
 from symid.observation.choices import DIFFERENCE_ORDER, HARMLESS_NOISE, LARGE_SAMPLE
 
 Lines = NDArray[Any]  # (lines, points along the axis)
 
 _FRAMES = 256  # enough that the noise in a mean square is under a tenth of it
 _SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpest front may sit there
-_NOISE_EXCESS = 5.0  # over the root of the line count: 3.5 standard errors of a mean square of noise
 _MUCH_SMOOTHER = 0.1  # in mean square; noise alone changes the roughness of a place by far less
-_TELLING = 4.0  # in mean square, over what passes as smooth: a wall would turn this slope into a plain kink
 _REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
-_STANDARD_ERRORS = 3.0  # dropping a true point is worse than keeping a repeated one
 
 
 def may_be_periodic(data: xr.Dataset, axis: str) -> bool:
@@ -127,7 +125,7 @@ class _Seam:
             order: np.delete(squares, slice(seam - order, seam)) for order, squares in roughness.items()
         }
         self.is_noisy = np.median(roughness[DIFFERENCE_ORDER]) > np.median(roughness[2]) / _white_ratio(2) / 2
-        self.chance = 1 + _NOISE_EXCESS / np.sqrt(len(joined))
+        self.chance = 1 + SIGNIFICANT * np.sqrt(2 / len(joined))
 
     def allowed(self, order: int) -> float:
         """The most that a smooth seam has."""
@@ -142,7 +140,7 @@ class _Seam:
     def lively(self, order: int) -> float:
         """The least, beyond noise, that tells a pattern from a flat background."""
         return float(
-            min(_MUCH_SMOOTHER * self.inside[order].mean(), _TELLING * self.allowed(DIFFERENCE_ORDER))
+            min(_MUCH_SMOOTHER * self.inside[order].mean(), _SEAM_EXCESS * self.allowed(DIFFERENCE_ORDER))
         )
 
 
@@ -211,6 +209,6 @@ def _gap_is_only_noise(lines: Lines, gap: NDArray[Any]) -> bool:
     shortfall = shortfall[np.isfinite(shortfall)]
     if shortfall.size < FEW:
         return False
-    significant = shortfall.mean() > _STANDARD_ERRORS * shortfall.std() / np.sqrt(shortfall.size)
+    significant = shortfall.mean() > -ndtri(TEST_LEVEL / 2) * shortfall.std() / np.sqrt(shortfall.size)
     # Walls that hold both ends near one value also give no gap, but leave a kink.
     return bool(significant and np.nansum((near * far).real) > 0 and _is_smooth(_ever_coarser(lines[:, :-1])))
