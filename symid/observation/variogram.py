@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from symid.inference.choices import SIGNIFICANT
 from symid.observation.choices import LARGE_SAMPLE, LONG_RECORD
 from symid.observation.modes import Bands, cosines
 
 # Variograms pool the modes between these shares of their number.
 GROUP_EDGES = (0.03, 0.1, 0.2, 0.35, 0.6)
-# A variogram rises if by so many standard errors. A smooth change makes its second rise 5/3 of the first, and
-# a random walk at most as large.
-CLEAR_RISE, STRAIGHT = 5.0, 1.2
-# It is flat within this share. A field is smooth if its long waves have this many times the power of its
+# A smooth change makes a variogram's second rise 5/3 of the first, and a random walk at most as large.
+STRAIGHT = 1.2
+# A variogram is flat within this share. A field is smooth if its long waves have this many times the power of its
 # short ones.
 FLAT, SMOOTH = 0.15, 3.0
 UNDERSAMPLED = (
@@ -45,7 +45,7 @@ def random_walk_fraction(values: np.ndarray) -> float:
     """
     variograms, counts = _variograms(values)
     first, second = np.diff(variograms).T
-    is_walk = (first > CLEAR_RISE * variograms[:, 1] * np.sqrt(2 / counts)) & (second < STRAIGHT * first)
+    is_walk = (first > SIGNIFICANT * variograms[:, 1] * np.sqrt(2 / counts)) & (second < STRAIGHT * first)
     return float(first[is_walk].max() / np.average(abs(first), weights=counts)) if is_walk.any() else 0.0
 
 
