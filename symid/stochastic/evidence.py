@@ -21,6 +21,7 @@ from symid.inference.gmm import Gram
 from symid.inference.moments import Moments
 from symid.inference.posterior import Posterior
 from symid.inference.verdict import Check
+from symid.observation.choices import LARGE_SAMPLE
 from symid.observation.observations import Observations
 from symid.observation.run import Run
 from symid.stochastic.rows import (
@@ -42,8 +43,6 @@ from symid.weakform.design import Design, Requirements, requirements_of
 from symid.weakform.iterated_gmm import GriddedEvidence
 from symid.weakform.knots import KnotPlacer
 
-# Windows thin the rows to about so many. The modes that they drop are mostly too fast to tell anything.
-MOST_ROWS = 270_000
 # A force leaves a curve far less detail than noise does.
 SPLINE_INTERVALS = 8
 # Combinations of instruments with less than this share of the largest variance are rounding error.
@@ -144,7 +143,8 @@ class IncrementEvidence(GriddedEvidence):
     ) -> "IncrementEvidence":
         tiles = [tile for run in observations.pilot_runs for tile in run.recording.pilot_tiles]
         points, particles = sum(prod(map(len, tile.domain.points)) for tile in tiles), observations.particles
-        stride = ceil((points / MOST_ROWS) ** (1 / max(len(observations.scope.space), 1)))
+        # Windows thin the rows. The modes that they drop are mostly too fast to tell anything.
+        stride = ceil((points / LARGE_SAMPLE) ** (1 / max(len(observations.scope.space), 1)))
 
         def design(run: Run, requirements: Requirements) -> Design:
             return design_of(

@@ -12,15 +12,13 @@ import numpy as np
 
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEVEL_UNCERTAINTY, SIGNIFICANT
 from symid.inference.dictionary import Dictionary
-from symid.observation.choices import LONG_RECORD
+from symid.observation.choices import LARGE_SAMPLE, LONG_RECORD
 from symid.observation.modes import Bands, Periodogram
 from symid.observation.samples import Tile
 from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.rows import CONTINUUM, LATTICE, TRAPEZOID, Rows, are_rates, at_accuracy, features_of_law
 
 CLEAR_EFFECT = 3.0
-# So many values give the strength within half a per cent.
-MOST_VALUES = 600_000
 # In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
 # in the modes that carry a law, its rates are no longer resolved.
 FASTEST_MODE, UNRESOLVED = 1.5, 1.3
@@ -40,8 +38,6 @@ CERTAIN_FORCE = 25.0
 WHITE_SHARE, CHANCE_COLOUR = 0.6, 4.0
 # In cells: a shorter correlation length cannot be told from the stencils, nor a longer one from a source.
 LENGTHS = (0.5, 100.0)
-# So many frames show how much noise the terms pass on.
-PROBED_FRAMES = 24
 
 
 @dataclass(frozen=True)
@@ -160,7 +156,7 @@ def _passed_noise(rows: Rows, drift_of: Callable[[Rows], np.ndarray]) -> np.ndar
 
     It is slow, as a force is.
     """
-    tile = _cut(rows.tile, slice(None, None, max(len(rows.times) // PROBED_FRAMES, 1)))
+    tile = _cut(rows.tile, slice(None, None, max(len(rows.times) // LONG_RECORD, 1)))
     random, noise = np.random.default_rng(0), rows.design.noise
     noisier = {n: own + noise[n].std * random.standard_normal(own.shape) for n, own in tile.fields.items()}
     design = replace(rows.design, axes=(replace(rows.design.axes[0], margins=(0, 0)), *rows.design.axes[1:]))
@@ -251,7 +247,7 @@ def forces_of(evidence: IncrementEvidence, dictionary: Dictionary, law: np.ndarr
     """The force on each field of a law, from evidence that has learned its errors of discretisation."""
     errors, forces = evidence.errors, {}
     tile, design = evidence.assembler.runs[0].first_tile, evidence.assembler.designs[0]
-    tile = _cut(tile, slice(max(MOST_VALUES // prod(map(len, tile.domain.points[1:])), LONG_RECORD)))
+    tile = _cut(tile, slice(max(LARGE_SAMPLE // prod(map(len, tile.domain.points[1:])), LONG_RECORD)))
     points = replace(design, axes=tuple(replace(axis, width=0.0, stride=1) for axis in design.axes))
     is_lattice = evidence.is_lattice
     rows = Rows(tile, at_accuracy(points, LATTICE if is_lattice else CONTINUUM))
