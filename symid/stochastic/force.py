@@ -18,7 +18,6 @@ from symid.observation.samples import Tile
 from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.rows import CONTINUUM, LATTICE, TRAPEZOID, Rows, are_rates, at_accuracy, features_of_law
 
-CLEAR_EFFECT = 3.0
 # In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
 # in the modes that carry a law, its rates are no longer resolved.
 FASTEST_MODE, UNRESOLVED = 1.5, 1.3
@@ -114,7 +113,7 @@ def _shape(
         information = np.maximum((shapes**2 / variances).sum(axis=1), np.finfo(float).tiny)
         sizes = shapes @ (power / variances) / information
         misfits = ((power - sizes[:, None] * shapes) ** 2 / variances).sum(axis=1)
-        best = int(np.argmin(misfits - CLEAR_EFFECT**2 * (lengths == 0)))
+        best = int(np.argmin(misfits - SIGNIFICANT**2 * (lengths == 0)))
         model = sizes[best] * shapes[best]
     near = misfits < misfits.min() + 1 if best else [0]
     birge_ratio = max(misfits[best] / max(len(power) - 2, 1), 1)
@@ -197,7 +196,7 @@ def _force(
         np.average(misses, axis=1, weights=np.minimum(periodogram.counts, 2 / BAND_ERROR)) < WHITE_ENOUGH**2
     )
     # The error of a law lies in its long waves, and a force in any.
-    telling = bands.counts * slow * (~is_white | (kicks > CLEAR_EFFECT * errors))
+    telling = bands.counts * slow * (~is_white | (kicks > SIGNIFICANT * errors))
     slow = slow & is_white if (slow & is_white).any() else slow
     waves = [
         2 * np.sin(k * h / 2) / h if is_lattice else k for k, h in zip(bands.wavenumbers, steps, strict=True)
@@ -220,7 +219,7 @@ def _force(
     mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), FEW)] if steps else []
     fits = [fitted(squares + leak + mixture) for mixture in mixtures] + [fitted(1 + 0 * squares)]
     best = np.argmin(
-        [fit[0] + CLEAR_EFFECT**2 * (0 < place < len(mixtures)) for place, fit in enumerate(fits)]
+        [fit[0] + SIGNIFICANT**2 * (0 < place < len(mixtures)) for place, fit in enumerate(fits)]
     )
     is_conserved, (_, size, error, length) = best < len(mixtures), fits[best]
     mixture = mixtures[best] if is_conserved else 0.0
