@@ -18,15 +18,13 @@ from symid.observation.samples import Tile
 from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.rows import CONTINUUM, LATTICE, TRAPEZOID, Rows, are_rates, at_accuracy, features_of_law
 
-# In a mode that relaxes by more than this in a frame, force and noise look alike. Beyond the second number,
-# in the modes that carry a law, its rates are no longer resolved.
-FASTEST_MODE, UNRESOLVED = 1.5, 1.3
+# In a mode that relaxes by more than this in a frame, force and noise look alike, and rates are unresolved.
+UNRESOLVED = 1.3
 # Stencils follow a continuum in the modes where they miss less than this part of what they gain on a
 # lattice's.
 RESOLVED_MODE = 0.25
-# The spectrum of a band is taken to be known no better than this, nor the strength better than the second
-# share.
-BAND_ERROR, STRENGTH_ERROR = 0.03, 0.01
+# The power of a band is known no better than this share, and so its root, the strength, no better than half.
+BAND_ERROR = 0.03
 # The residual may stray from the spectrum of a force and noise by this much in the logarithm, beyond chance.
 # The error of a wrong law is far redder.
 WHITE_ENOUGH = 0.3
@@ -91,7 +89,7 @@ def _relaxations(values: np.ndarray, drift: np.ndarray, bands: Bands) -> np.ndar
 
 def _spectra(relaxations: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """(2, bands, frequencies): of the residual times the step, for a unit kick and for a unit noise."""
-    x, cosine = np.clip(relaxations, 1e-6, 2 * FASTEST_MODE)[:, None], np.cos(frequencies)
+    x, cosine = np.clip(relaxations, 1e-6, 2 * UNRESOLVED)[:, None], np.cos(frequencies)
     noise = 2 - 2 * cosine + x**2 * (1 + cosine) / 2
     return np.array(
         [noise * -np.expm1(-2 * x) / (2 * x) / (1 + np.exp(-2 * x) - 2 * np.exp(-x) * cosine), noise]
@@ -186,7 +184,7 @@ def _force(
     (kicks, noises), (errors, noise_errors), model = periodogram.fitted(
         _spectra(relaxations, periodogram.frequencies)
     )
-    slow = relaxations <= max(FASTEST_MODE, np.quantile(relaxations, 0.2))
+    slow = relaxations <= max(UNRESOLVED, np.quantile(relaxations, 0.2))
     if not is_lattice:
         slow &= bands.means(rows.beyond_stencils) < RESOLVED_MODE
     misses = (
@@ -229,7 +227,7 @@ def _force(
     carried *= relaxations**2 / model.mean(axis=1)
     return Force(
         float(strength),
-        float(np.hypot(upper - strength, STRENGTH_ERROR * strength)),
+        float(np.hypot(upper - strength, BAND_ERROR * strength / 2)),
         bool(is_conserved),
         float(length),
         levels,
