@@ -21,10 +21,6 @@ SLOWEST_ROUGH = 0.5
 WEIGHT_RANGE = 1e6
 # The local variance is uneven if it scatters by this share, which is over twice what chance gives.
 UNEVEN = 0.25
-# A conserved part of less than this share is not worth its own transforms.
-NEGLIGIBLE_FLUX = 0.15
-# Levels that agree within this factor give the same weights.
-SAME_LEVEL = 1.15
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Scatter:
         if (self.local is None) != (other.local is None):
             return False
         misses = np.log(self.weights / other.weights)
-        return bool(np.sqrt(np.mean(self.bands.means(misses) ** 2)) < np.log(SAME_LEVEL))
+        return bool(np.sqrt(np.mean(self.bands.means(misses) ** 2)) < LEVEL_UNCERTAINTY)
 
     def _parts(self, tests: np.ndarray, levels: np.ndarray) -> Iterator[np.ndarray]:
         """Arrays whose Grams add up to the covariance of tests against a noise of these levels by band."""
@@ -87,7 +83,7 @@ class Scatter:
             return
         # What exceeds the level of the longest waves is the divergence of a flux, which a slope tests.
         plain, local = np.minimum(own, levels[:2].mean()), np.sqrt(self.local[-tests.shape[1] :])
-        if np.mean(plain / np.where(own > 0, own, 1)) > 1 - NEGLIGIBLE_FLUX:
+        if np.mean(plain / np.where(own > 0, own, 1)) > 1 - LEVEL_UNCERTAINTY:
             yield on_grid(tests * np.sqrt(own), self.shape) * local
             return
         yield on_grid(tests * np.sqrt(plain), self.shape) * local
