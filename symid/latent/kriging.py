@@ -11,19 +11,18 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
+from symid.inference.choices import FEW, SIGNIFICANT
 from symid.observation.choices import BLOCK_SAMPLES
 from symid.observation.points import Samples
 
-# A run is thinned to so many samples, and so many of its blocks give a length within 10%.
-MOST_SAMPLES, MOST_BLOCKS = 4000, 10
+# A run is thinned to so many samples, so that a block reaches over more than the nearest neighbours.
+MOST_SAMPLES = 4000
 # The search starts with each length at this share of its axis, and the noise at this share of the spread.
 FIRST_SHARE = 0.2
 # In shares of each axis. Beyond the longest, a field is as good as linear along it.
 LENGTH_RANGE = (2e-3, 3.0)
 # In shares of the samples' spread. Below the least noise, the errors of any grid would pass for signal.
 NOISE_RANGE, AMPLITUDE_RANGE = (1e-3, 1.2), (0.1, 3.0)
-# The noise's variance is taken to be at most this many standard errors above its estimate.
-NOISE_MARGIN = 3.0
 # A change of the log likelihood by this share moves no length by a tenth.
 TOLERANCE = 1e-4
 
@@ -108,14 +107,14 @@ def process_of(runs: Sequence[Samples]) -> Process:
     mean, spread = float(every.mean()), float(every.std()) or abs(float(every.mean())) or 1.0
     spans = np.max([np.ptp(run.places, axis=0) for run in runs], axis=0)
     spans, random, blocks = np.where(spans > 0, spans, 1.0), np.random.default_rng(0), list[Samples]()
-    for run in runs[:MOST_BLOCKS]:
+    for run in runs[:FEW]:
         some = run.where(np.sort(random.permutation(len(run.values))[:MOST_SAMPLES]))
         blocks += _halves(Samples(some.places / spans, (some.values - mean) / spread))
     # The liveliest blocks have the finest features.
-    blocks = sorted(blocks, key=lambda block: -block.values.std())[:MOST_BLOCKS]
+    blocks = sorted(blocks, key=lambda block: -block.values.std())[:FEW]
     pairs = [((b.places.T[:, None] - b.places.T[:, :, None]) ** 2, b.values) for b in blocks]
     # No samples can show a length under their gap. Of the fields that they allow, the smoothest is meant.
-    shortest = np.clip(_gaps(runs[:MOST_BLOCKS]) / spans, *LENGTH_RANGE)
+    shortest = np.clip(_gaps(runs[:FEW]) / spans, *LENGTH_RANGE)
     start = 2 * np.log([*np.maximum(FIRST_SHARE, shortest), 1.0, FIRST_SHARE])
     bounds = 2 * np.log([*((least, LENGTH_RANGE[1]) for least in shortest), AMPLITUDE_RANGE, NOISE_RANGE])
     count = sum(len(block.values) for block in blocks)
@@ -134,7 +133,7 @@ def process_of(runs: Sequence[Samples]) -> Process:
     )
     *lengths, amplitude, noise = np.exp(logs / 2).tolist()
     estimates = (noise**2, error), _residual_noise(logs, pairs)
-    most = min(np.sqrt(max(size * (1 + NOISE_MARGIN * share) for size, share in estimates)), NOISE_RANGE[1])
+    most = min(np.sqrt(max(size * (1 + SIGNIFICANT * share) for size, share in estimates)), NOISE_RANGE[1])
     return Process(
         mean,
         spread * float(np.sqrt(max(1 - noise**2, AMPLITUDE_RANGE[0] ** 2))),
