@@ -29,10 +29,10 @@ TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Process:
-    """`spread` is the field's standard deviation, and `amplitude` the process'. `lengths` has time first.
+    """A fitted process: `spread` is the field's standard deviation, and `amplitude` that of the process.
 
-    `noise` is the likeliest standard deviation of the noise, and `most_noise` the largest plausible one.
-    Along the `unresolved` axes, neighbouring samples hardly resemble each other.
+    `lengths` has time first. `noise` is the likeliest standard deviation of the noise, and `most_noise` the
+    largest plausible one. Along the `unresolved` axes, neighbouring samples hardly resemble each other.
     """
 
     mean: float
@@ -45,24 +45,29 @@ class Process:
 
 
 def matern(squared_distances: np.ndarray) -> np.ndarray:
+    """The Matérn 5/2 correlation (1 + s + s**2/3) exp(-s), with s = sqrt(5) times the distance in lengths."""
     reach = np.sqrt(5 * squared_distances)
     return (1 + reach + reach**2 / 3) * np.exp(-reach)
 
 
-def _halves(samples: Samples) -> Iterator[Samples]:
+def _split_into_blocks(samples: Samples) -> Iterator[Samples]:
     """Blocks of neighbours, cut at the median of the axis along which they reach furthest."""
     if len(samples.values) <= BLOCK_SAMPLES:
         yield samples
         return
     order = np.argsort(samples.places[:, np.ptp(samples.places, axis=0).argmax()], kind="stable")
     for half in np.array_split(order, 2):
-        yield from _halves(samples.where(half))
+        yield from _split_into_blocks(samples.where(half))
 
 
 def _likelihood(
     logs: np.ndarray, blocks: list[tuple[np.ndarray, np.ndarray]]
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """-2 ln of it, its gradient, and the average information, by the logs of all squared parameters."""
+    """The deviance y' K^-1 y + ln det K summed over blocks, its gradient, and the average information.
+
+    `logs` are those of the squared lengths, the variance and the nugget. A block has its squared gaps (axes,
+    n, n) and its values. See Gilmour, Thompson and Cullis, Biometrics 51, 1440 (1995).
+    """
     *squares, variance, nugget = np.exp(logs)
     total, gradient, information = 0.0, np.zeros(len(logs)), np.zeros((len(logs),) * 2)
     for gaps, values in blocks:
@@ -91,25 +96,25 @@ def _residual_noise(logs: np.ndarray, blocks: list[tuple[np.ndarray, np.ndarray]
     for gaps, values in blocks:
         kernel = variance * matern(np.tensordot(1 / np.array(squares), gaps, 1))
         inverse = np.linalg.inv(kernel + nugget * np.eye(len(values)))
-        sums += [np.sum(own**2) for own in (inverse @ values, inverse, inverse @ inverse)]
+        sums += [np.sum(part**2) for part in (inverse @ values, inverse, inverse @ inverse)]
     return sums[0] / sums[1], np.sqrt(2 * sums[2]) / sums[1]
 
 
 def _gaps(runs: Sequence[Samples]) -> np.ndarray:
     """Along each axis, the lower quartile of the distances between places, in the run with the closest."""
     steps = [[np.diff(np.unique(points)) for points in run.places.T] for run in runs]
-    return np.min([[np.quantile(own, 0.25) if own.size else 0.0 for own in run] for run in steps], axis=0)
+    return np.min([[np.quantile(gaps, 0.25) if gaps.size else 0.0 for gaps in run] for run in steps], axis=0)
 
 
 def process_of(runs: Sequence[Samples]) -> Process:
-    """One process for all runs of a variable."""
-    every = np.concatenate([run.values for run in runs])
-    mean, spread = float(every.mean()), float(every.std()) or abs(float(every.mean())) or 1.0
+    """Fit one process to all runs of a variable."""
+    values = np.concatenate([run.values for run in runs])
+    mean, spread = float(values.mean()), float(values.std()) or abs(float(values.mean())) or 1.0
     spans = np.max([np.ptp(run.places, axis=0) for run in runs], axis=0)
     spans, random, blocks = np.where(spans > 0, spans, 1.0), np.random.default_rng(0), list[Samples]()
     for run in runs[:FEW]:
-        some = run.where(np.sort(random.permutation(len(run.values))[:MOST_SAMPLES]))
-        blocks += _halves(Samples(some.places / spans, (some.values - mean) / spread))
+        thinned = run.where(np.sort(random.permutation(len(run.values))[:MOST_SAMPLES]))
+        blocks += _split_into_blocks(Samples(thinned.places / spans, (thinned.values - mean) / spread))
     # The liveliest blocks have the finest features.
     blocks = sorted(blocks, key=lambda block: -block.values.std())[:FEW]
     pairs = [((b.places.T[:, None] - b.places.T[:, :, None]) ** 2, b.values) for b in blocks]

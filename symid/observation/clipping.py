@@ -35,8 +35,12 @@ def _noise_near_and_far(distances: np.ndarray) -> tuple[float, float]:
     return noise_of_bends(near if len(near) >= FEW else far), noise_of_bends(far)
 
 
-def _beyond(values: np.ndarray, limit: float, side: int) -> np.ndarray | None:
-    """How far beyond the limit each clipped value lies, NaN if unknown; None if nothing was clipped."""
+def _excess_over_limit(values: np.ndarray, limit: float, side: int) -> np.ndarray | None:
+    """How far beyond the limit each clipped value lies, NaN if unknown; None if nothing was clipped.
+
+    If a share Phi(z) of the neighbours is clipped, that is noise * (z + phi(z) / Phi(z)), the mean of a
+    truncated normal variable. `side` is 1 for an upper limit and -1 for a lower one.
+    """
     pile = values == limit
     if pile.sum() < FEW:
         return None
@@ -68,7 +72,7 @@ def without_clipping(values: np.ndarray) -> tuple[np.ndarray, int]:
         return values, 0
     restored, count = values, 0
     for limit, side in ((np.nanmax(values), 1), (np.nanmin(values), -1)):
-        if (beyond := _beyond(values, limit, side)) is not None:
+        if (beyond := _excess_over_limit(values, limit, side)) is not None:
             restored, count = restored.copy(), count + len(beyond)
             restored[values == limit] = limit + side * beyond
     return restored, count

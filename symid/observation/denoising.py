@@ -28,18 +28,18 @@ def denoise(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.nd
         return values
     length = max(_TILE_FRAMES, 2 * (SMALL_SAMPLE // (2 * values[0].size)))
     if length >= len(values) or values[0].size > SMALL_SAMPLE:
-        return _filtered(values, noise, periodic)
+        return _filter_tile(values, noise, periodic)
     total, weights = np.zeros_like(values), np.zeros(len(values))
     along = (slice(None),) + (None,) * (values.ndim - 1)
     for start in range(-length // 2, len(values) - length // 2 + 1, length // 2):
         tile = slice(max(start, 0), min(start + length, len(values)))
         window = np.sin(np.pi * (np.arange(tile.start, tile.stop) - start + 0.5) / length) ** 2
-        total[tile] += window[along] * _filtered(values[tile], noise, periodic)
+        total[tile] += window[along] * _filter_tile(values[tile], noise, periodic)
         weights[tile] += window
     return total / weights[along]
 
 
-def _filtered(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.ndarray:
+def _filter_tile(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.ndarray:
     wrapped = [axis for axis, wraps in enumerate(periodic, start=1) if wraps]
     mirrored = [axis for axis in range(values.ndim) if axis not in wrapped]
     mean = values.mean()
@@ -54,7 +54,7 @@ def _filtered(values: np.ndarray, noise: float, periodic: Sequence[bool]) -> np.
 
 
 def _gain(power: np.ndarray, wrapped: list[int]) -> np.ndarray:
-    """The Wiener gain for coefficients whose noise has unit power."""
+    """The Wiener gain 1 - 1/p for noise of unit power, where p is the local mean of the `power`."""
     # Short axes are not averaged over: their few coefficients differ too much.
     long = [size >= _LONG_AXIS * _NEIGHBOURS ** (1 / power.ndim) for size in power.shape]
     width = 2 * round((_NEIGHBOURS ** (1 / max(sum(long), 1)) - 1) / 2) + 1

@@ -43,32 +43,39 @@ class Slopes:
             slopes.append(
                 correlate1d(smooth, central_weights(1, ACCURACY), axis, mode="constant", cval=np.nan) / steps
             )
-        every = np.array([*slopes, smooth]).reshape((self.size + 1) * len(fields), 2, -1)
-        every = every[..., ~np.isnan(every).any(axis=(0, 1))]
-        every[-len(fields) :] -= every[-len(fields) :].sum(axis=(1, 2), keepdims=True) / max(every[0].size, 1)
-        lagged = every[:, 0] @ every[:, 1].T
-        self._products, self._squares = (lagged + lagged.T) / 2, np.sum(every**2, axis=(1, 2)) / 2
+        columns = np.array([*slopes, smooth]).reshape((self.size + 1) * len(fields), 2, -1)
+        columns = columns[..., ~np.isnan(columns).any(axis=(0, 1))]
+        columns[-len(fields) :] -= columns[-len(fields) :].sum(axis=(1, 2), keepdims=True) / max(
+            columns[0].size, 1
+        )
+        lagged = columns[:, 0] @ columns[:, 1].T
+        self._products, self._squares = (lagged + lagged.T) / 2, np.sum(columns**2, axis=(1, 2)) / 2
 
     def divergence(self, vector: Vector) -> float:
-        """Its root mean square over that of its summands. NaN if those do not show, as in a plain shear."""
-        own = [self.fields.index(name) for name in vector.components]
-        places = [axis * len(self.fields) + field for axis, field in enumerate(own)]
+        """The root mean square of a vector's divergence, over that of its summands.
+
+        It is NaN if those do not stand out of the noise, as in a plain shear.
+        """
+        fields = [self.fields.index(name) for name in vector.components]
+        places = [axis * len(self.fields) + field for axis, field in enumerate(fields)]
         products, signs = self._products[np.ix_(places, places)], np.array(vector.signs)
         if not np.trace(products) > CLEAR_SLOPE * (self._squares[places].sum() - np.trace(products)):
             return np.nan
         return float(np.sqrt(max(signs @ products @ signs, 0) / np.trace(products)))
 
     def _are_alike(self, components: Sequence[str]) -> bool:
-        """As two species are in a front, whose slopes may cancel by chance along a diagonal."""
+        """Whether two of the fields are proportional, as two species in a front whose slopes may cancel."""
         places = [self.size * len(self.fields) + self.fields.index(name) for name in components]
         products = self._products[np.ix_(places, places)]
         return bool((np.triu(products, 1) ** 2 >= ALIKE**2 * np.outer(*[np.diag(products)] * 2)).any())
 
     def solenoidal(self, name: str, components: Sequence[str] | None = None) -> Vector | None:
-        """The fields, and the signs, that come closest to no divergence, if they have next to none."""
+        """The choice of fields and signs with the least divergence, if that is next to none."""
         orders = [tuple(components)] if components else permutations(self.fields, self.size)
         signs = [(1, *rest) for rest in product((1, -1), repeat=self.size - 1)]
-        every = [Vector(name, *pair) for pair in product(orders, signs) if not self._are_alike(pair[0])]
+        vectors = [Vector(name, *pair) for pair in product(orders, signs) if not self._are_alike(pair[0])]
         return min(
-            (one for one in every if self.divergence(one) < SOLENOIDAL), key=self.divergence, default=None
+            (vector for vector in vectors if self.divergence(vector) < SOLENOIDAL),
+            key=self.divergence,
+            default=None,
         )

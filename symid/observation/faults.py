@@ -45,27 +45,29 @@ class Fault(NamedTuple):
         return f"{probe} was {self.kind}{span}, and was set aside."
 
 
-def _is_dead(own: np.ndarray, beside: np.ndarray) -> bool:
-    signals = [max(one.var() - np.mean(np.diff(one) ** 2) / 2, 0) for one in (own, *beside)]
-    is_lively = min(signals[1:]) > max(GROSS**2 * signals[0], own.var()) and min(signals[1:]) > 0
-    return is_lively and np.corrcoef(beside)[0, 1] > ALIKE
+def _is_dead(series: np.ndarray, neighbours: np.ndarray) -> bool:
+    """Whether a probe's series (n,) holds only noise, while its neighbours (2, n) move together."""
+    signals = [max(probe.var() - np.mean(np.diff(probe) ** 2) / 2, 0) for probe in (series, *neighbours)]
+    is_lively = min(signals[1:]) > max(GROSS**2 * signals[0], series.var()) and min(signals[1:]) > 0
+    return is_lively and np.corrcoef(neighbours)[0, 1] > ALIKE
 
 
-def _stuck(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
-    steps = np.diff(own)
+def _stuck_spans(series: np.ndarray, neighbours: np.ndarray) -> Iterator[slice]:
+    """The spans in which a probe repeats one value, while its neighbours move together."""
+    steps = np.diff(series)
     edges = np.flatnonzero(np.diff(np.r_[False, steps == 0, False])).reshape(-1, 2)
     for first, last in edges[np.ptp(edges, axis=1) >= FEW] if steps.any() else ():
         # At its highest or lowest value a probe is clipped, which is another matter.
-        is_clipped = own[first] in (own.min(), own.max())
-        moves = beside[:, first : last + 1]
+        is_clipped = series[first] in (series.min(), series.max())
+        moves = neighbours[:, first : last + 1]
         do_move = np.ptp(moves, axis=1).min() > GROSS * np.median(abs(steps[steps != 0]))
         if do_move and not is_clipped and np.corrcoef(moves)[0, 1] > ALIKE:
             yield slice(first + 1, last + 1)
 
 
-def _off(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
-    """From a jump to the one that undoes it, or to the end."""
-    steps, others, jumps = np.diff(own), abs(np.diff(beside)).max(axis=0), []
+def _offset_spans(series: np.ndarray, neighbours: np.ndarray) -> Iterator[slice]:
+    """The spans from a jump that the neighbours do not share to the one that undoes it, or to the end."""
+    steps, others, jumps = np.diff(series), abs(np.diff(neighbours)).max(axis=0), []
     for place in np.flatnonzero(
         abs(steps) > GROSS * np.maximum(others, np.quantile(abs(steps), 0.9))
     ).tolist():
@@ -82,19 +84,22 @@ def _off(own: np.ndarray, beside: np.ndarray) -> Iterator[slice]:
 
 
 def _faults(values: np.ndarray) -> Iterator[tuple[int, slice, str]]:
-    """Of the inner probes. An outer one may well be a wall, which does what it likes."""
+    """The probe, frames and kind of each fault in values (t, probes). An outer probe may be a wall."""
     for probe in range(1, values.shape[1] - 1):
-        own, beside = values[:, probe], values[:, [probe - 1, probe + 1]].T
-        if np.isnan(own).all() or np.isnan(beside).all(axis=1).any():
+        series, neighbours = values[:, probe], values[:, [probe - 1, probe + 1]].T
+        if np.isnan(series).all() or np.isnan(neighbours).all(axis=1).any():
             continue
-        known = np.flatnonzero(~np.isnan(own) & ~np.isnan(beside).any(axis=0))
-        own, beside = own[known], beside[:, known]
-        if len(known) >= LONG_RECORD and _is_dead(own, beside):
+        known = np.flatnonzero(~np.isnan(series) & ~np.isnan(neighbours).any(axis=0))
+        series, neighbours = series[known], neighbours[:, known]
+        if len(known) < LONG_RECORD:
+            continue
+        if _is_dead(series, neighbours):
             yield probe, slice(0, len(values)), "dead"
             continue
-        for kind, finder in (("stuck", _stuck), ("off", _off)) if len(known) >= LONG_RECORD else ():
+        for kind, finder in (("stuck", _stuck_spans), ("off", _offset_spans)):
             yield from (
-                (probe, slice(known[s.start], known[s.stop - 1] + 1), kind) for s in finder(own, beside)
+                (probe, slice(known[s.start], known[s.stop - 1] + 1), kind)
+                for s in finder(series, neighbours)
             )
 
 
@@ -109,22 +114,22 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, Sequence[Fault | Wil
     for name, field in record.items():
         if field.size > TILE_POINTS or field.dtype.kind == "c" or len(times) < LONG_RECORD:
             continue
-        found = list(_faults(values := np.array(field, dtype=float)))
-        for probe, frames, kind in found:
+        spans = list(_faults(values := np.array(field, dtype=float)))
+        for probe, frames, kind in spans:
             values[frames, probe], (start, end) = np.nan, times[frames][[0, -1]].tolist()
             faults.append(Fault(str(name), space[0], float(places[probe]), start, end, kind))
-        record = record.assign({name: field.copy(data=values)}) if found else record
+        record = record.assign({name: field.copy(data=values)}) if spans else record
     return record, faults
 
 
 def _without_wild_values(record: xr.Dataset) -> tuple[xr.Dataset, list[WildValue]]:
-    """For scattered samples, which have no neighbours on a grid to be judged against."""
-    found = []
+    """Scattered samples with NaN in the place of an extreme value that lies far from all others."""
+    codes = []
     for name, field in record.items():
         if len(levels := np.unique(field.values[np.isfinite(field.values)])) < FEW:
             continue
         gaps = np.diff(levels)[[0, -1]]
         for value in levels[[0, -1]][gaps > WILD_GAP * (levels[-2] - levels[1])].tolist():
             record = record.assign({name: record[name].where(field != value)})
-            found.append(WildValue(str(name), value))
-    return record, found
+            codes.append(WildValue(str(name), value))
+    return record, codes

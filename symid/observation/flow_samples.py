@@ -45,16 +45,23 @@ GRIDDED_NOTE = (
 )
 
 
-def _summed(gaps: list[np.ndarray], weights: np.ndarray, *axes: int) -> np.ndarray:
-    """The sum of weight * exp(-r**2/2) * the gaps along these space axes. Each gap is (points, n)."""
+def _sum_bells(gaps: list[np.ndarray], weights: np.ndarray, *axes: int) -> np.ndarray:
+    """On a grid, the sum over n samples of weight * exp(-r**2/2) * the gaps along these space `axes`.
+
+    The gaps along each axis have the shape (points, n).
+    """
     times, *middle, last = (np.exp(-(gap**2) / 2) * gap ** axes.count(a - 1) for a, gap in enumerate(gaps))
-    across = reduce(lambda one, other: (one[:, None] * other).reshape(-1, len(weights)), middle)
+    across = reduce(lambda outer, factor: (outer[:, None] * factor).reshape(-1, len(weights)), middle)
     return np.array([across @ (last * row).T for row in times * weights]).reshape([len(gap) for gap in gaps])
 
 
 @dataclass(frozen=True)
 class _Kernel:
-    """Of the components of a solenoidal vector, or of one scalar. Places are (n, axes), time first."""
+    """The covariance of the components of a solenoidal vector, or of one scalar.
+
+    Places are (n, axes), time first. Each octave halves `length` and `time`, and has `decay` times the
+    variance of the one before. The first has unit amplitude, and the noise has the variance `nugget`.
+    """
 
     length: float
     time: float
@@ -66,52 +73,60 @@ class _Kernel:
             yield self.decay**octave, np.array([self.time, *[self.length] * dimensions]) / 2**octave
 
     def matrix(self, places: np.ndarray, components: int) -> np.ndarray:
-        """With r in lengths: exp(-r**2/2) * (r_i r_j + (d - 1 - r**2) delta_ij), or the exponential alone.
+        """The lower blocks of the covariance, of the shape (components * n, components * n).
 
-        Only the lower blocks are filled.
+        With r in lengths, an octave gives exp(-r**2/2) * (r_i r_j + (d - 1 - r**2) delta_ij), which is grad
+        grad' - laplacian applied to the exponential. A scalar has the exponential alone.
         """
         count = len(places)
-        found = np.zeros((components, count, components, count))
+        blocks = np.zeros((components, count, components, count))
         for weight, scales in self._octaves(places.shape[1] - 1):
-            lag, *gaps = (np.subtract.outer(own, own) for own in (places / scales).T)
+            lag, *gaps = (np.subtract.outer(along, along) for along in (places / scales).T)
             squared = sum(gap**2 for gap in gaps)
             bell = weight * np.exp(-(squared + lag**2) / 2)
             trace = bell * (components - 1 - squared) if components > 1 else bell
             for row, column in zip(*np.tril_indices(components), strict=True):
-                found[row, :, column] += bell * gaps[row] * gaps[column] if components > 1 else 0
-                found[row, :, column] += trace if row == column else 0
-        square = found.reshape(components * count, -1)
+                blocks[row, :, column] += bell * gaps[row] * gaps[column] if components > 1 else 0
+                blocks[row, :, column] += trace if row == column else 0
+        square = blocks.reshape(components * count, -1)
         square[np.diag_indices(len(square))] += self.nugget
         return square
 
-    def solved(self, places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+    def solve(self, places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
         """The weights of `values` (components, n), and the log determinant of their covariance."""
         factor = cho_factor(self.matrix(places, len(values)).T, overwrite_a=True, check_finite=False)
         weights = cho_solve(factor, values.ravel(), check_finite=False)
         return weights.reshape(values.shape), 2 * float(np.log(np.diag(factor[0])).sum())
 
-    def left_out(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """By how much each value differs from what the others predict for it."""
+    def leave_one_out(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The leave-one-out residuals, (K^-1 y)_i / (K^-1)_ii.
+
+        See Rasmussen and Williams, Gaussian Processes for Machine Learning (2006), section 5.4.2.
+        """
         lower = self.matrix(places, len(values))
         inverse = cho_solve(cho_factor(lower, lower=True), np.eye(len(lower)))
         return (inverse @ values.ravel() / np.diag(inverse)).reshape(values.shape)
 
     def on_grid(self, places: np.ndarray, weights: np.ndarray, grid: Sequence[np.ndarray]) -> np.ndarray:
-        """(components, *grid). Each summand of the kernel is a product over the axes."""
-        size, found = len(weights), np.zeros((len(weights), *map(len, grid)))
+        """The posterior mean (components, *grid). Each summand of the kernel is a product over the axes."""
+        size, mean = len(weights), np.zeros((len(weights), *map(len, grid)))
         for weight, scales in self._octaves(len(grid) - 1):
             gaps = [np.subtract.outer(*pair) / s for *pair, s in zip(grid, places.T, scales, strict=True)]
-            summed = partial(_summed, gaps)
+            summed = partial(_sum_bells, gaps)
             for row in range(size):
-                found[row] += weight * max(size - 1, 1) * summed(weights[row])
+                mean[row] += weight * max(size - 1, 1) * summed(weights[row])
                 for other in set(range(size)) - {row}:
                     mixed = summed(weights[other], row, other) - summed(weights[row], other, other)
-                    found[row] += weight * mixed
-        return found
+                    mean[row] += weight * mixed
+        return mean
 
 
-def _likeliest_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, float, float]:
-    """By a composite likelihood. With its error at a sample left out, and -2 ln of a value's likelihood."""
+def _fit_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, float, float]:
+    """Maximise a composite likelihood of blocks of neighbours, with the amplitude profiled out.
+
+    Returns the kernel, its leave-one-out error in the blocks' inner halves, and -2 ln of a value's
+    likelihood.
+    """
     spans = np.ptp(places, axis=0)
     units = np.array([spans[1:].mean(), spans[0], 1, 1])
     scaled = places / np.array([spans[0], *[units[0]] * (len(spans) - 1)])
@@ -121,9 +136,9 @@ def _likeliest_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, 
 
     def cost(logs: np.ndarray) -> float:
         kernel, squares, determinants = _Kernel(*units * np.exp(logs)), 0.0, 0.0
-        for own in clusters:
-            weights, determinant = kernel.solved(places[own], values[:, own])
-            squares, determinants = squares + np.vdot(weights, values[:, own]), determinants + determinant
+        for cluster in clusters:
+            weights, determinant = kernel.solve(places[cluster], values[:, cluster])
+            squares, determinants = squares + np.vdot(weights, values[:, cluster]), determinants + determinant
         return np.log(squares / count) + determinants / count
 
     bounds = np.log([LOWEST, HIGHEST]).T
@@ -131,7 +146,10 @@ def _likeliest_kernel(places: np.ndarray, values: np.ndarray) -> tuple[_Kernel, 
         cost, bounds.mean(axis=1), method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-4, "eps": 1e-4}
     )
     kernel = _Kernel(*units * np.exp(best.x))
-    misses = [kernel.left_out(places[own], values[:, own])[:, : len(own) // 2] for own in clusters]
+    misses = [
+        kernel.leave_one_out(places[cluster], values[:, cluster])[:, : len(cluster) // 2]
+        for cluster in clusters
+    ]
     return kernel, float(np.sqrt(np.mean(np.square(misses)))), best.fun
 
 
@@ -158,10 +176,10 @@ class _Group:
                 f"A flow takes from {BLOCK_SAMPLES} to {LARGE_SAMPLE // len(names)} scattered samples in a "
                 f"run, not {len(places)}. Put more than that on a grid."
             )
-        return _Group(names, signs, places, values, *_likeliest_kernel(places, (values.T - values.mean(1)).T))
+        return _Group(names, signs, places, values, *_fit_kernel(places, (values.T - values.mean(1)).T))
 
     def on_grid(self, grid: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        """Slabs of time fade into each other, so that no seam passes for a change."""
+        """The mean of each field, from slabs of time that fade into each other so that no seam shows."""
         means, count = self.values.mean(axis=1, keepdims=True), len(self.places)
         size = min(SLAB_VALUES // len(self.names), count)
         starts = np.linspace(0, count - size, ceil((count - size) / (size * (1 - 2 * SLAB_MARGIN))) + 1)
@@ -172,21 +190,21 @@ class _Group:
             phase = (grid[0] - places[0, 0]) / (np.ptp(places[:, 0]) or 1.0)
             ends = np.minimum(phase if start else 1, 1 - phase if start + size < count else 1) + 0 * phase
             share = np.sin(np.pi / 2 * np.clip(ends / (2 * SLAB_MARGIN), 0, 1)) ** 4
-            weights, inside = self.kernel.solved(places, values - means)[0], share > 0
-            own = self.kernel.on_grid(places, weights, [grid[0][inside], *grid[1:]])
-            total[:, inside] += own * share[inside][along]
+            weights, inside = self.kernel.solve(places, values - means)[0], share > 0
+            slab = self.kernel.on_grid(places, weights, [grid[0][inside], *grid[1:]])
+            total[:, inside] += slab * share[inside][along]
             shares += share
         with np.errstate(invalid="ignore"):
             fields = zip(self.names, self.signs, total / shares[along], means, strict=True)
-        return {name: sign * (own + mean) for name, sign, own, mean in fields}
+        return {name: sign * (anomaly + mean) for name, sign, anomaly, mean in fields}
 
 
 def _groups(run: SampledRun, vectors: Sequence[Vector]) -> Iterator[_Group]:
-    """A vector is solenoidal if it was declared so, or if that makes its samples likelier."""
+    """The fields by process. A vector is solenoidal if declared so, or if that makes its samples likelier."""
     for vector in vectors:
         apart = [] if vector.is_solenoidal else [_Group.of(run, (name,)) for name in vector.components]
         flow = _Group.of(run, vector.components, vector.signs)
-        yield from apart if apart and np.mean([one.cost for one in apart]) < flow.cost else [flow]
+        yield from apart if apart and np.mean([group.cost for group in apart]) < flow.cost else [flow]
     taken = {name for vector in vectors for name in vector.components}
     yield from (_Group.of(run, (name,)) for name in run if name not in taken)
 
@@ -199,10 +217,12 @@ def _unsampled(group: _Group, grid: Sequence[np.ndarray]) -> np.ndarray:
     return tree.query(mesh)[0] > 2 * gap
 
 
-def _gridded(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
+def _interpolate(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
     axes, first = axes_of(record), groups[0]
     low, high = first.places.min(axis=0), first.places.max(axis=0)
-    scales = np.min([[one.kernel.time, *[one.kernel.length] * (len(axes) - 1)] for one in groups], axis=0)
+    scales = np.min(
+        [[group.kernel.time, *[group.kernel.length] * (len(axes) - 1)] for group in groups], axis=0
+    )
     sizes = np.clip(FEW * (high - low) / scales, FEWEST_CELLS, MOST_POINTS[len(axes) - 1])
     margins = EDGE * (high - low)
     grid = list(map(np.linspace, low + margins, high - margins, sizes.astype(int)))
@@ -213,12 +233,12 @@ def _gridded(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
         for name, values in group.on_grid(grid).items()
     }
     coordinates = {axis: (axis, points, record[axis].attrs) for axis, points in zip(axes, grid, strict=True)}
-    scalars = {name: own for name, own in record.coords.items() if not own.ndim}
+    scalars = {name: coordinate for name, coordinate in record.coords.items() if not coordinate.ndim}
     return xr.Dataset(fields, coordinates | scalars, record.attrs)
 
 
 def is_scattered_flow(observations: Observations) -> bool:
-    """Whether they lie on no grid, and have vectors in a flat plane or space."""
+    """Whether the samples lie on no grid, and have vectors in a flat plane or space."""
     scope = observations.scope
     is_flow = bool(scope.vectors) and len(scope.space) in MOST_POINTS and not scope.geometry.is_curved
     return is_flow and not observations.is_gridded
@@ -229,10 +249,10 @@ def on_grids(observations: Observations) -> tuple[Observations, dict[str, float]
     refused: list[str] = [key for key in ("noise", "count") if key in observations.instrument.declared]
     if refused := refused + ["periodic axis"] * bool(observations.periodic):
         raise InputError(
-            f"Scattered samples of a flow are put on a grid by a Gaussian process, which takes no {refused[0]}. "
-            "Leave that out."
+            f"Scattered samples of a flow are put on a grid by a Gaussian process, which takes no "
+            f"{refused[0]}. Leave that out."
         )
     groups = [list(_groups(run.recording.points, observations.vectors)) for run in observations.runs]
-    runs = Observations.of(list(map(_gridded, observations.records, groups))).runs
+    runs = Observations.of(list(map(_interpolate, observations.records, groups))).runs
     errors = {name: group.error for group in groups[0] for name in group.names}
     return replace(observations, runs=runs, is_gridded=True, is_interpolated=True), errors

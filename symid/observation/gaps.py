@@ -47,7 +47,8 @@ def occupied(values: np.ndarray) -> list[np.ndarray]:
     return [known.mean(axis=tuple(set(range(known.ndim)) - {axis})) for axis in range(known.ndim)]
 
 
-def _filled_along(values: np.ndarray, points: np.ndarray, axis: int) -> np.ndarray:
+def _fill_along(values: np.ndarray, points: np.ndarray, axis: int) -> np.ndarray:
+    """Fill each short gap along an axis by Lagrange's cubic through the four nearest known points."""
     lines = np.moveaxis(values, axis, -1).copy()
     size, missing = lines.shape[-1], np.isnan(lines)
     index = np.arange(size, dtype=np.int32)
@@ -74,11 +75,11 @@ def _filled_along(values: np.ndarray, points: np.ndarray, axis: int) -> np.ndarr
     usable &= nodes[3] - nodes[0] <= 3 * MAX_GAP
     nodes, at, line = nodes[:, usable], at[usable], [part[usable] for part in line]
     estimate = np.zeros(len(at), dtype=lines.dtype)
-    for own in range(4):
-        others = points[np.delete(nodes, own, axis=0)]
+    for node in range(4):
+        others = points[np.delete(nodes, node, axis=0)]
         estimate += (
-            np.prod((points[at] - others) / (points[nodes[own]] - others), axis=0)
-            * lines[(*line, nodes[own])]
+            np.prod((points[at] - others) / (points[nodes[node]] - others), axis=0)
+            * lines[(*line, nodes[node])]
         )
     lines[(*line, at)] = estimate
     return np.moveaxis(lines, -1, axis)
@@ -94,7 +95,7 @@ def fill_gaps(values: np.ndarray, coordinates: list[np.ndarray]) -> np.ndarray:
         return float(np.nansum(bends) / max(np.isfinite(bends).sum(), 1))
 
     for axis in sorted((a for a in range(values.ndim) if values.shape[a] > 4), key=roughness):
-        values = _filled_along(values, coordinates[axis], axis)
+        values = _fill_along(values, coordinates[axis], axis)
     return np.ascontiguousarray(values)
 
 

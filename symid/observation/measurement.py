@@ -30,7 +30,7 @@ class Measurement:
 
     @classmethod
     def of(cls, tile: Tile) -> Self:
-        """Estimated from the samples alone. Signal at the grid scale counts as noise, so this is a bound."""
+        """Estimate it from the samples. Signal at the grid scale counts as noise, so that is a bound."""
         for name, values in tile.fields.items():
             if np.isnan(values).all():
                 raise InputError(f"The field {name} holds nothing but NaN.")
@@ -62,7 +62,11 @@ class Measurement:
     def pattern_level(self, field: str) -> float:
         """The root mean square of the errors that the detector repeats, but for those of its positions."""
         patterns, sizes = self.noise[field].patterns, (1.0, self.spreads[field] ** 2)
-        return float(np.sqrt(sum(v * size for own in patterns for v, size in zip(own, sizes, strict=False))))
+        return float(
+            np.sqrt(
+                sum(v * size for variances in patterns for v, size in zip(variances, sizes, strict=False))
+            )
+        )
 
     def as_declared(self, instrument: Instrument, domain: Domain) -> Self:
         """The model with the declared errors: of the probes' places, a constant noise, and that of counts."""
@@ -71,23 +75,27 @@ class Measurement:
             pixels = (*(*estimate.patterns.of_pixels, 0.0, 0.0)[:2], (error / domain.spacing(1)) ** 2)
             noise[name] = replace(estimate, patterns=estimate.patterns._replace(of_pixels=pixels))
         floor, count = instrument.size("noise") ** 2, instrument.size("count")
-        for name, own in noise.items() if floor or count else ():
+        for name, estimate in noise.items() if floor or count else ():
             variance = floor + count * (mean := abs(self.means[name]))
             growth = (count / variance, 1.0) if count else (1.0,)
             noise[name] = Noise(
-                variance, ((1.0,),) * len(own.correlation_filter), growth, centre=mean, patterns=own.patterns
+                variance,
+                ((1.0,),) * len(estimate.correlation_filter),
+                growth,
+                centre=mean,
+                patterns=estimate.patterns,
             )
         return replace(self, noise=noise)
 
     def whitened(self, factor: float) -> Self:
-        """With uniform white noise of `factor` times the variance."""
+        """The model with uniform white noise of `factor` times the variance."""
         noise = {
             name: Noise(
-                own.variance * factor,
-                ((1.0,),) * len(own.correlation_filter),
-                patterns=own.patterns if factor else Patterns(),
+                estimate.variance * factor,
+                ((1.0,),) * len(estimate.correlation_filter),
+                patterns=estimate.patterns if factor else Patterns(),
             )
-            for name, own in self.noise.items()
+            for name, estimate in self.noise.items()
         }
         return replace(self, noise=noise)
 

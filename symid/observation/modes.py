@@ -17,7 +17,7 @@ FEWEST_FREQUENCIES = 4
 
 @dataclass(frozen=True)
 class Bands:
-    """`wavenumbers` has those of the modes along each axis. Modes are counted in row-major order."""
+    """Spatial modes, in row-major order, grouped by wavenumber. `wavenumbers` has those of each axis."""
 
     wavenumbers: Sequence[np.ndarray]
 
@@ -27,7 +27,8 @@ class Bands:
 
     @cached_property
     def squares(self) -> np.ndarray:
-        return np.ravel(sum((own**2 for own in np.ix_(*self.wavenumbers)), np.zeros(())))
+        """The squared wavenumber of each mode."""
+        return np.ravel(sum((along**2 for along in np.ix_(*self.wavenumbers)), np.zeros(())))
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -47,7 +48,7 @@ class Bands:
         return np.equal.outer(self.labels, np.arange(len(self.counts))) / self.counts
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        """(..., modes) to (..., bands)."""
+        """Average values (..., modes) within each band, to (..., bands)."""
         return values @ self._averaging
 
 
@@ -88,9 +89,10 @@ class Periodogram:
         return Periodogram(power, np.outer(bands.counts, sizes), frequencies, pooling)
 
     def fitted(self, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Whittle's fit of two spectra (2, bands or 1, frequencies) to each band.
+        """Fit a sum of two spectra (2, bands or 1, frequencies) to each band, by Whittle's likelihood.
 
-        Returns their amounts (2, bands), the standard errors of those, and the fitted power.
+        That is least squares, reweighted with the variance 2 * model**2 / count of a mean of squares. Returns
+        the amounts (2, bands), their standard errors, and the fitted power.
         """
         design = np.broadcast_to(shapes @ self.pooling, (2, *self.power.shape))
         level = self.power.mean(axis=1, keepdims=True) + np.finfo(float).tiny ** 0.25

@@ -36,14 +36,13 @@ VARYING_INFLATION = 2.0
 
 @dataclass(frozen=True)
 class Noise:
-    """Noise of one field. For a complex field `variance` is the mean over its two components, and
-    `real_share` the real one's part of their sum.
+    """The noise of one field.
 
-    The variance at value v is `variance * polyval(variance_function, (|v| or v) - centre)`.
-    `correlation_filter[axis]` is the symmetric,
-    unit-norm filter that gives white noise its correlation along that axis. Where this model of the noise is
-    crude, a fit's moments may scatter `variance_inflation` times as much as it says. The `patterns` come on
-    top.
+    For a complex field `variance` is the mean over its two components, and `real_share` the real one's part
+    of their sum. The variance at value v is `variance * polyval(variance_function, (|v| or v) - centre)`.
+    `correlation_filter[axis]` is the symmetric, unit-norm filter that gives white noise its correlation along
+    that axis. Where this model is crude, a fit's moments may scatter `variance_inflation` times as much as it
+    says. The `patterns` come on top.
     """
 
     variance: float
@@ -67,15 +66,11 @@ class Noise:
         is_complex = np.iscomplexobj(values)
         variance: np.ndarray | float = self.variance
         if not self.is_uniform:
-            variance = variance * np.maximum(
-                np.polyval(self.variance_function, (np.abs(values) if is_complex else values) - self.centre),
-                0,
-            )
-        return (
-            (2 * self.real_share * variance, 2 * (1 - self.real_share) * variance)
-            if is_complex
-            else (variance,)
-        )
+            levels = np.abs(values) if is_complex else values
+            variance = variance * np.maximum(np.polyval(self.variance_function, levels - self.centre), 0)
+        if is_complex:
+            return 2 * self.real_share * variance, 2 * (1 - self.real_share) * variance
+        return (variance,)
 
 
 def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order: int) -> np.ndarray:
@@ -107,7 +102,10 @@ def _power(values: np.ndarray) -> np.ndarray:
 
 
 def _variance_function(cells: np.ndarray, level: np.ndarray) -> np.ndarray | None:
-    """A quadratic in the field's value that explains the cell variances, if one does."""
+    """A quadratic in the field's value that explains the cell variances, if one does.
+
+    It is fitted as a gamma regression, by reweighted least squares.
+    """
     usable = np.isfinite(cells)
     cells, firsts, seconds = cells[usable], _cell_means(level)[usable], _cell_means(level * level)[usable]
     scale = float(np.sqrt(seconds.mean())) or 1.0
@@ -133,14 +131,17 @@ def _is_evenly_spread(values: np.ndarray) -> bool:
 
 
 def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | None:
-    """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal."""
+    """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal.
+
+    It is the root of the spectrum of the first FEW lags. A correlation that outlasts those is signal.
+    """
     lines = np.moveaxis(np.where(np.isnan(strip), 0, strip.real), axis, 0)
     if len(lines) < 3 * FEW or not lines.any():
         return None
 
     def correlation(lag: int) -> float:
-        every = list(range(lines.ndim))
-        return float(np.einsum(lines[lag:], every, lines[: len(lines) - lag], every, [])) / lines[lag:].size
+        axes = list(range(lines.ndim))
+        return float(np.einsum(lines[lag:], axes, lines[: len(lines) - lag], axes, [])) / lines[lag:].size
 
     if abs(correlation(1)) < LEVEL_UNCERTAINTY * correlation(0) or not _is_evenly_spread(strip):
         return None
@@ -153,7 +154,7 @@ def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | Non
 
 
 def _rounding_variance(values: np.ndarray) -> float:
-    """step**2 / 12 for quantised values. Differences miss it wherever the field stays on one level."""
+    """step**2 / 12 for quantised values, else 0. Differences miss it where the field stays on one level."""
     sample = values.real.ravel()[:: max(1, values.size // SMALL_SAMPLE)]
     levels = np.unique(sample[np.isfinite(sample)])
     if not 2 < len(levels) <= len(sample) // 4:
@@ -207,6 +208,7 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
 
 
 def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_correlate: bool = True) -> Noise:
+    """Estimate the noise without any patterns, from differences along all axes and along all but one."""
     long_axes = sum(size > 2 * DIFFERENCE_ORDER for size in values.shape)
     # A lone axis takes the differences that two axes would share.
     wanted = DIFFERENCE_ORDER if long_axes > 1 else 2 * DIFFERENCE_ORDER
@@ -217,8 +219,8 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
             array = _difference(array, uneven[axis], axis, orders[axis])
         return array
 
-    every = list(range(values.ndim))
-    strips = [differenced(values, every[:axis] + every[axis + 1 :]) for axis in every]
+    all_axes = list(range(values.ndim))
+    strips = [differenced(values, all_axes[:axis] + all_axes[axis + 1 :]) for axis in all_axes]
     corner = differenced(strips[0], [0])
     cells = _cell_means(_power(corner))
     white = ((1.0,),) * values.ndim
@@ -245,6 +247,4 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
         if correlation_filter is not None:
             variance *= float(np.nanmean(_power(strip)) / np.nanmean(cells))
     variance = max(variance, rounding)
-    return Noise(
-        variance, tuple(correlation_filter or (1.0,) for correlation_filter in filters), real_share=real_share
-    )
+    return Noise(variance, tuple(weights or (1.0,) for weights in filters), real_share=real_share)

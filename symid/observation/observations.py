@@ -1,4 +1,4 @@
-"""The one container of what was observed: runs of one system, calibrated and cleaned, and their instrument."""
+"""The one container of what was observed: calibrated, cleaned runs of one system, and their instrument."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -91,12 +91,12 @@ class Observations:
         if isinstance(data, cls):
             if reading or instrument or tile_points is not None or not set(axes) <= set(data.periodic):
                 raise InputError(
-                    "This Experiment has been read already. Give periodic=, tile_points=, instrument=, field=, "
-                    "dims= and spacing= to Experiment.of, with the data."
+                    "This Experiment has been read already. Give periodic=, tile_points=, instrument=, "
+                    "field=, dims= and spacing= to Experiment.of, with the data."
                 )
             return data
-        if not isinstance(tile_points, int | None) or (tile_points or 0) < LEAST_TILE_POINTS * (
-            tile_points is not None
+        if tile_points is not None and not (
+            isinstance(tile_points, int) and tile_points >= LEAST_TILE_POINTS
         ):
             raise InputError(
                 f"tile_points must be a whole number from {LEAST_TILE_POINTS}, not {tile_points!r}."
@@ -140,7 +140,8 @@ class Observations:
         if refused := [key for key in instrument.declared if key not in KEYS_FOR_TRACKS]:
             raise InputError(
                 f"Tracks hold positions, and no values that a {refused[0]} could have changed. Errors of "
-                f"localisation are found by themselves. Of the instrument, they take {' and '.join(KEYS_FOR_TRACKS)}."
+                f"localisation are found by themselves. Of the instrument, they take "
+                f"{' and '.join(KEYS_FOR_TRACKS)}."
             )
         runs = []
         for tracks in records:
@@ -170,7 +171,7 @@ class Observations:
         return replace(self, runs=tuple(map(Run, runs, (run.known_measurement for run in self.runs))))
 
     def seen_through(self, instrument: Instrument) -> Self:
-        """With those effects of another instrument, such as a model's, that were not declared for these."""
+        """Add those effects of another instrument, such as a model's, that were not declared here."""
         merged = instrument.overridden_by(self.instrument)
         added = Instrument(
             tuple(effect for effect in instrument.effects if any(effect is e for e in merged.effects))
@@ -180,7 +181,7 @@ class Observations:
         return replace(self, runs=runs, instrument=merged)
 
     def binned(self, most_frames: int) -> Self:
-        """The frames of each long grid cleaned and averaged in even groups, which leaves a linear law exact."""
+        """Clean each long grid and average its frames in even groups, which leaves a linear law exact."""
 
         def binned(run: Run) -> Run:
             if is_scattered(run.samples) or (factor := -(-run.samples.sizes["t"] // most_frames)) == 1:
@@ -194,7 +195,7 @@ class Observations:
 
     @cached_property
     def _pilot_places(self) -> list[int]:
-        """The runs at the ends of each field's and control's range, the shortest along each axis, and a few more."""
+        """The runs at the ends of each field's and control's range, the shortest, and a few between."""
         if len(self.runs) <= PILOT_RUNS:
             return list(range(len(self.runs)))
         places = [int(np.argmin([run.samples.sizes[a] for run in self.runs])) for a in self.scope.array_axes]
@@ -238,7 +239,7 @@ class Observations:
 
     @cached_property
     def constant_fields(self) -> frozenset[str]:
-        """Those of a grid that are one number on all pilot tiles."""
+        """The fields of a grid that are one number on all pilot tiles."""
         runs = self.pilot_runs if self.is_gridded else []
         tiles = [tile.fields for run in runs for tile in run.recording.pilot_tiles]
         first = tiles[0] if tiles else {}

@@ -51,7 +51,7 @@ def _peaks(
     return tuple(place[level <= (len(axes) > 1)] for place in places)
 
 
-def _wild(values: np.ndarray) -> np.ndarray:
+def _outlier_indices(values: np.ndarray) -> np.ndarray:
     """Flat indices of the wild values of a real array."""
     axes = [axis for axis in range(values.ndim) if values.shape[axis] > 2]
     thinning = values.size // SMALL_SAMPLE | 1
@@ -116,19 +116,18 @@ def scattered_outliers(places: np.ndarray, values: np.ndarray) -> np.ndarray:
 def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
     """Values (t, *space) with NaN in place of each outlier, and how many there were."""
     parts = (values.real, values.imag) if np.iscomplexobj(values) else (values,)
-    found = [_wild(np.ascontiguousarray(part)) for part in parts]
+    indices = [_outlier_indices(np.ascontiguousarray(part)) for part in parts]
     # A stuck pixel is smooth in time, but stands out of the mean picture. On a line it could be a source.
     for part in parts if values.ndim > 2 else ():
-        found.append(np.add.outer(np.arange(len(part)) * part[0].size, _wild(part.mean(axis=0))).ravel())
-    is_blank = (
-        (values == values[(slice(None), *[slice(1)] * (values.ndim - 1))])
-        .reshape(len(values), -1)
-        .all(axis=1)
-    )
+        indices.append(
+            np.add.outer(np.arange(len(part)) * part[0].size, _outlier_indices(part.mean(axis=0))).ravel()
+        )
+    frames = values.reshape(len(values), -1)
+    is_blank = (frames == frames[:, :1]).all(axis=1)
     # A frame of one value between two that show something was dropped by the camera.
     dropped = 1 + np.flatnonzero(is_blank[1:-1] & ~is_blank[:-2] & ~is_blank[2:])
-    found.append(np.add.outer(dropped * values[0].size, np.arange(values[0].size)).ravel())
-    wild = np.unique(np.concatenate(found))
+    indices.append(np.add.outer(dropped * values[0].size, np.arange(values[0].size)).ravel())
+    wild = np.unique(np.concatenate(indices))
     if not 0 < len(wild) <= RARE_SHARE * values.size:
         return values, 0
     values = values.copy()

@@ -38,10 +38,10 @@ MOST_VALUES = 20_000_000
 
 @dataclass(frozen=True)
 class Particles:
-    """`count` is that in a frame, on average.
+    """What tracks say beyond their density.
 
-    Each of the `diffusivities`, by axis, has its standard error. `is_conserved` if no frame has another
-    count.
+    `count` is the mean number in a frame, and `is_conserved` whether all frames have as many. Each of the
+    `diffusivities`, by axis, has its standard error.
     """
 
     count: float
@@ -50,7 +50,7 @@ class Particles:
 
 
 def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray:
-    """Along a periodic axis, the particles are taken to fill its length."""
+    """The edges of the cells. Along a periodic axis, the particles are taken to fill its length."""
     low, high = np.quantile(tracks[axis].values, [0, 1] if wraps else [STRAYS, 1 - STRAYS])
     if not high > low:
         raise InputError(f"All particles have the same {axis}. Drop that column.")
@@ -58,7 +58,10 @@ def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray
 
 
 def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
-    """Particles in a unit of length or area, as a checked Dataset."""
+    """The number of particles in a unit of length or area, as a checked Dataset.
+
+    Each is spread over three cells along each axis by a quadratic B-spline (triangular-shaped cloud).
+    """
     space, (times, frames) = axes_of(tracks)[1:], np.unique(tracks["t"].values, return_inverse=True)
     if (count := len(frames) / len(times)) < FEW:
         raise InputError(
@@ -71,8 +74,8 @@ def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
             f"The limit for these tracks is {MOST_VALUES // prod(shape[1:])} frames. Take fewer."
         )
     edges, shares = {axis: _edges(tracks, axis, cells, axis in periodic) for axis in space}, []
-    for axis, own in edges.items():
-        place = (tracks[axis].values - own[0]) / (own[1] - own[0])
+    for axis, bounds in edges.items():
+        place = (tracks[axis].values - bounds[0]) / (bounds[1] - bounds[0])
         cell, offset = np.floor(place).astype(int), place % 1 - 0.5
         spline = (0.5 - offset) ** 2 / 2, 0.75 - offset**2, (0.5 + offset) ** 2 / 2
         # Each cell with its share. At a bounded end, the share beyond is mirrored, and strays are dropped.
@@ -87,15 +90,17 @@ def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
         counts += np.bincount(np.ravel_multi_index((frames, *indices), shape), prod(weights), counts.size)
     lengths = [units_of(tracks[axis]) for axis in space]
     units = {"units": f"1/({' '.join(lengths)})"} if all(lengths) else {}
-    values = counts.reshape(shape) / prod(own[1] - own[0] for own in edges.values())
-    coordinates = {axis: (axis, (own[1:] + own[:-1]) / 2, tracks[axis].attrs) for axis, own in edges.items()}
+    values = counts.reshape(shape) / prod(bounds[1] - bounds[0] for bounds in edges.values())
+    coordinates = {
+        axis: (axis, (bounds[1:] + bounds[:-1]) / 2, tracks[axis].attrs) for axis, bounds in edges.items()
+    }
     grid = xr.Dataset({DENSITY: (("t", *space), values, units | {AS_IS: 1})}, coordinates, tracks.attrs)
     controls = {name: tracks[name] for name in controls_of(tracks)}
     return described(grid.assign_coords({"t": ("t", times, tracks["t"].attrs), **controls}))
 
 
 def counting_noise(grid: xr.Dataset) -> Noise:
-    """That of Poisson's counts, by which a power of the density is corrected."""
+    """The Poisson noise of a density, by which its powers are corrected."""
     space, mean = axes_of(grid)[1:], float(grid[DENSITY].mean())
     per_particle = prod(SPLINE_SQUARE / float(grid[axis][1] - grid[axis][0]) for axis in space)
     return Noise(per_particle * mean, ((1.0,),) * (1 + len(space)), (1 / mean, 0.0))
@@ -116,7 +121,11 @@ def _steps(tracks: xr.Dataset, axis: str, wraps: bool) -> np.ndarray:
 
 
 def _diffusivity(steps: np.ndarray) -> tuple[float, float]:
-    """Errors of localisation, and blur, move variance to neighbouring steps. A drift adds to all alike."""
+    """The diffusivity and its standard error, from the autocovariances c of steps (4, n).
+
+    It is (c0 + 2 c1 - 3 c2) / 2: errors of localisation, and blur, move variance to neighbouring steps, and a
+    drift adds to all lags alike.
+    """
     plain = steps[0] * (steps[0] + 2 * steps[1] - 3 * steps[2]) / 2
     # A restoring force leaves an error of second order in the step, which one more lag takes out.
     bias = 11 / 6 * steps[0] * (steps[2] - steps[3])
@@ -126,14 +135,12 @@ def _diffusivity(steps: np.ndarray) -> tuple[float, float]:
     return float(products.mean()), float(np.hypot(products.std() / np.sqrt(len(products)), doubt))
 
 
-def particles_of(every: Sequence[xr.Dataset], periodic: Sequence[str]) -> Particles:
-    """A diffusivity that may depend on a control is not measured."""
-    count = float(np.mean([own["t"].size / len(np.unique(own["t"].values)) for own in every]))
-    steps = [np.hstack([_steps(own, a, a in periodic) for own in every]) for a in axes_of(every[0])[1:]]
-    is_measurable = steps[0].shape[1] >= FEW and all(
-        controls_of(run) == controls_of(every[0]) for run in every
-    )
+def particles_of(runs: Sequence[xr.Dataset], periodic: Sequence[str]) -> Particles:
+    """Count the particles and measure their diffusivity, unless that may depend on a control."""
+    count = float(np.mean([run["t"].size / len(np.unique(run["t"].values)) for run in runs]))
+    steps = [np.hstack([_steps(run, a, a in periodic) for run in runs]) for a in axes_of(runs[0])[1:]]
+    is_measurable = steps[0].shape[1] >= FEW and all(controls_of(run) == controls_of(runs[0]) for run in runs)
     diffusivities = tuple(map(_diffusivity, steps)) if is_measurable else ()
     is_precise = any(error < LEVEL_UNCERTAINTY * value for value, error in diffusivities)
-    is_conserved = not any(np.ptp(np.unique(own["t"].values, return_counts=True)[1]) for own in every)
+    is_conserved = not any(np.ptp(np.unique(run["t"].values, return_counts=True)[1]) for run in runs)
     return Particles(count, diffusivities if is_precise else (), is_conserved)

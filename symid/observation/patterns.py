@@ -13,7 +13,7 @@ from symid.inference.choices import FEW, SIGNIFICANT
 from symid.inference.visited import may_be_light
 from symid.observation.choices import HARMLESS_NOISE, NORMAL_MAD
 
-# An estimate from differences of the second order must keep this share of that from the first: signal falls.
+# An estimate from differences of the higher order must keep this share of that from the lower: signal falls.
 ORDERS, WHITE_SHARE = (4, 6), 0.55
 # A pattern stands out of what the regression leaves by this factor, which an unresolved field does not.
 CONTRAST = 3.0
@@ -42,7 +42,10 @@ class Patterns(NamedTuple):
 
 
 def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """By Gram-Schmidt along the first axis: each as a unit vector, and its sum of squares."""
+    """Orthonormalise regressors (n, columns) within each column, by modified Gram-Schmidt.
+
+    Yields each as a unit vector, with its sum of squares before scaling.
+    """
     done: list[np.ndarray] = []
     for regressor in regressors:
         whole = np.einsum("ij,ij->j", regressor, regressor)
@@ -59,31 +62,35 @@ def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndar
 def _variances(
     differences: np.ndarray, regressors: Sequence[np.ndarray], spread: float, axes: int
 ) -> np.ndarray:
-    """Of the factor on each regressor, from column to column. 0 where chance explains it."""
+    """The variance between columns of the coefficient on each regressor; 0 where chance explains it.
+
+    This is a regression with random coefficients, estimated by moments.
+    """
     modes = list(orthogonal_modes(regressors))
     factors = [np.einsum("ij,ij->j", mode, differences) for mode, _ in modes]
-    left = (differences - sum(own * mode for own, (mode, _) in zip(factors, modes, strict=True))) ** 2
+    residual_squares = (
+        differences - sum(factor * mode for factor, (mode, _) in zip(factors, modes, strict=True))
+    ) ** 2
     # The median of n normal squares has the relative error 1 / (2 q phi(q) sqrt(n)), with q = NORMAL_MAD.
-    count = left.shape[1] / DIFFERENCES_PER_VALUE**axes
+    count = residual_squares.shape[1] / DIFFERENCES_PER_VALUE**axes
     error = np.sqrt(np.pi / (2 * count)) * np.exp(NORMAL_MAD**2 / 2) / NORMAL_MAD
     least = max(CONTRAST, 1 + SIGNIFICANT * error)
-    found = []
-    for own, (mode, squares) in zip(factors, modes, strict=True):
+    variances = []
+    for factor, (mode, squares) in zip(factors, modes, strict=True):
         # The noise may grow with the field, so each mode meets it where it is large itself.
-        lively, chance = (
-            squares >= np.median(squares),
-            np.einsum("ij,ij->j", mode**2, left) + np.finfo(float).tiny,
-        )
-        variance = max(np.mean((own**2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
+        lively = squares >= np.median(squares)
+        chance = np.einsum("ij,ij->j", mode**2, residual_squares) + np.finfo(float).tiny
+        variance = max(np.mean((factor**2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
         size = np.sqrt(variance * squares.mean() / len(differences)) / spread
-        is_clear = np.median((own**2 / chance)[lively]) > least * NORMAL_MAD**2
-        found.append(variance if is_clear and HARMLESS_NOISE < size < LARGEST_PATTERN else 0.0)
-    return np.array(found)
+        is_clear = np.median((factor**2 / chance)[lively]) > least * NORMAL_MAD**2
+        variances.append(variance if is_clear and HARMLESS_NOISE < size < LARGEST_PATTERN else 0.0)
+    return np.array(variances)
 
 
 def _white_along(
     axes: Sequence[int], values: np.ndarray, regressors: Sequence[np.ndarray], difference: Differencer
 ) -> tuple[float, ...]:
+    """The variances of the coefficients on 1 and on the `regressors` that are white along these axes."""
     if any(values.shape[axis] < FEW + ORDERS[0] for axis in axes):
         return ()
     estimates, spread = [], float(values.std())
@@ -94,8 +101,10 @@ def _white_along(
         middle = tuple(
             slice(order // 2, -order // 2) if a in axes else slice(None) for a in range(values.ndim)
         )
-        first, *rest = (own.reshape(len(own), -1) for own in (differences, *(r[middle] for r in regressors)))
-        first, *rest = (own.T if 0 in axes else own for own in (first, *rest))
+        first, *rest = (
+            array.reshape(len(array), -1) for array in (differences, *(r[middle] for r in regressors))
+        )
+        first, *rest = (array.T if 0 in axes else array for array in (first, *rest))
         if len(first) < FEW:
             return ()
         estimates.append(_variances(first, [np.ones_like(first), *rest], spread, len(axes)))
@@ -107,14 +116,12 @@ def _white_along(
 
 
 def patterns_of(values: np.ndarray, difference: Differencer) -> Patterns:
-    """Of a real field (t, *space) without holes. A position's variance is in cells squared."""
+    """Estimate the patterns of a real field (t, *space) without holes. Positions are in cells."""
     if values.ndim < 2 or min(values.shape) < 2 or np.iscomplexobj(values) or not values.std() > 0:
         return Patterns()
     # A neighbour stands in for each value, as a regressor must not share the noise of the differences.
-    later, beside = (
-        np.concatenate([values[1:], values[-2:-1]]),
-        np.concatenate([values[:, 1:], values[:, -2:-1]], axis=1),
-    )
+    later = np.concatenate([values[1:], values[-2:-1]])
+    beside = np.concatenate([values[:, 1:], values[:, -2:-1]], axis=1)
     slopes = [np.gradient(later, axis=1)] if values.ndim == 2 else []
     pixels = _white_along(range(1, values.ndim), values, [later, *slopes], difference)
     frames, mean = _white_along([0], values, [beside], difference), float(values.mean())

@@ -43,7 +43,7 @@ def looks_periodic(data: xr.Dataset, axis: str) -> bool:
     """
     samples = _ring_samples(data, axis)
     seams = [tee(_ever_coarser(lines)) for lines in samples]
-    return all(_is_smooth(own) for own, _ in seams) and any(_is_crossed(own) for _, own in seams)
+    return all(_is_smooth(scales) for scales, _ in seams) and any(_is_crossed(scales) for _, scales in seams)
 
 
 def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
@@ -94,7 +94,7 @@ def _sample_lines(data: xr.Dataset, axis: str) -> list[Lines]:
 
 
 def _mean_square(values: Lines) -> NDArray[np.float64]:
-    """Over the lines, leaving out holes. Zero where there are only holes."""
+    """The mean square over the lines, leaving out holes. Zero where there are only holes."""
     if np.isfinite(sums := np.einsum("i...,i...->...", values, values.conj()).real).all():
         return sums / len(values)
     return np.nansum(np.abs(values) ** 2, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
@@ -128,17 +128,17 @@ class _Seam:
         self.chance = 1 + SIGNIFICANT * np.sqrt(2 / len(joined))
 
     def allowed(self, order: int) -> float:
-        """The most that a smooth seam has."""
+        """The largest mean square of differences of this order that a smooth seam has."""
         excess = min(_SEAM_EXCESS, self.chance) if self.is_noisy else _SEAM_EXCESS
         return float(excess * self.inside[order].max() + HARMLESS_NOISE**2)
 
     def noise(self, order: int) -> float:
-        """The most that white noise gives, if it is as strong as at the seam or at the median place."""
+        """The largest mean square that white noise gives, if as strong as at the seam or the median place."""
         roughest = max(self.across[DIFFERENCE_ORDER].mean(), np.median(self.inside[DIFFERENCE_ORDER]))
         return float(self.chance * roughest * _white_ratio(order))
 
     def lively(self, order: int) -> float:
-        """The least, beyond noise, that tells a pattern from a flat background."""
+        """The least mean square, beyond noise, that tells a pattern from a flat background."""
         return float(
             min(_MUCH_SMOOTHER * self.inside[order].mean(), _SEAM_EXCESS * self.allowed(DIFFERENCE_ORDER))
         )
@@ -198,7 +198,7 @@ def _seam_roughness(lines: Lines) -> float:
 
 
 def _gap_is_only_noise(lines: Lines, gap: NDArray[Any]) -> bool:
-    """For noise added after the end was repeated: the gap fails to follow the slope across the seam.
+    """Whether the end was repeated before noise was added, so that the gap does not follow the slope.
 
     The gap is 0 times the slope if the end is repeated, and 1 times if not. Points further out give two
     measures of the slope with independent noise, so that noise does not shrink the estimate of that factor.

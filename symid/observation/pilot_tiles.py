@@ -57,7 +57,7 @@ def _extensions(lows: np.ndarray, highs: np.ndarray, chosen: list[int]) -> np.nd
 
 
 def telling_regions(run: xr.Dataset, regions: list[Region]) -> list[int]:
-    """The busiest tile, any with values far beyond its own, and if there is room a typical one."""
+    """Choose the busiest tile, any with values far beyond its range, and if there is room a typical one."""
     if len(regions) == 1:
         return [0]
     glimpsed = np.unique(np.linspace(0, len(regions) - 1, GLIMPSED_TILES).round().astype(int))

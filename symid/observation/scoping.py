@@ -20,7 +20,7 @@ _ANGLE_SLACK = 1.01
 def scope_of(
     records: Sequence[xr.Dataset], vectors: tuple[Vector, ...] = (), geometry: Geometry | None = None
 ) -> Scope:
-    """Its controls are those of any record."""
+    """The scope of the first record, with the controls of all."""
     fields, space = tuple(sorted(map(str, records[0].data_vars))), axes_of(records[0])[1:]
     controls = sorted({name for record in records for name in controls_of(record) if name.isidentifier()})
     return Scope(fields, space, vectors, geometry or geometry_of(records[0], None), tuple(controls))
@@ -38,15 +38,17 @@ def check_controls(records: Sequence[xr.Dataset], names: Sequence[str]) -> None:
 
 
 def _in_radians(record: xr.Dataset, angles: Mapping[str | None, float]) -> bool:
-    """By their units, or else by whether each angle stays within its largest value in radians."""
-    own = {axis: largest for axis, largest in angles.items() if axis}
-    if stated := [units for axis in own if (units := units_of(record[axis]).lower())]:
+    """Whether angles are in radians: by their units, or else by staying within their largest values."""
+    limits = {axis: largest for axis, largest in angles.items() if axis}
+    if stated := [units for axis in limits if (units := units_of(record[axis]).lower())]:
         return stated[0].startswith("rad")
-    return bool(own) and all(np.abs(record[a].values).max() <= _ANGLE_SLACK * most for a, most in own.items())
+    return bool(limits) and all(
+        np.abs(record[a].values).max() <= _ANGLE_SLACK * most for a, most in limits.items()
+    )
 
 
 def geometry_of(record: xr.Dataset, kind: str | None) -> Geometry:
-    """That which was declared, or else that which the names of the axes suggest."""
+    """The geometry that was declared, or else that which the names of the axes suggest."""
     space = axes_of(record)[1:]
     if kind not in (None, *KINDS):
         raise InputError(f"The geometry is one of {', '.join(KINDS)}, not {kind!r}.")
@@ -85,24 +87,26 @@ def _components(name: str, given: Any, scope: Scope) -> list[str]:
         )
     # On a sphere, east comes before north.
     is_reversed = scope.geometry.kind == "sphere" and scope.space[0] == latitude_in(scope.space)
-    return [str(one).strip() for one in (listed[::-1] if is_reversed else listed)]
+    return [str(component).strip() for component in (listed[::-1] if is_reversed else listed)]
 
 
 def declared_vectors(vectors: Any, scope: Scope) -> tuple[Vector, ...]:
-    """From {"V": ["u", "v"]}. A component "-v" is counted against its axis."""
+    """Read vectors such as {"V": ["u", "v"]}. A component "-v" is counted against its axis."""
     if not isinstance(vectors, Mapping):
         raise InputError('Give vectors by their names and components, as in vectors={"V": ["u", "v"]}.')
-    found: list[Vector] = []
+    declared: list[Vector] = []
     for name, given in vectors.items():
         if not (isinstance(name, str) and name.isidentifier()) or scope.unused(name) != name:
             raise InputError(f"{name!r} cannot name a vector. Take a plain name that the data does not have.")
         listed = _components(name, given, scope)
-        fields = tuple(one.removeprefix("-") for one in listed)
-        if absent := [one for one in fields if one not in scope.fields]:
+        fields = tuple(part.removeprefix("-") for part in listed)
+        if absent := [part for part in fields if part not in scope.fields]:
             raise InputError(
                 f"The vector {name} needs the field {absent[0]}, but the data has {', '.join(scope.fields)}."
             )
-        if len({*fields, *(c for one in found for c in one.components)}) < len(fields) * (len(found) + 1):
+        if len({*fields, *(c for vector in declared for c in vector.components)}) < len(fields) * (
+            len(declared) + 1
+        ):
             raise InputError(f"The vector {name} takes a field twice, or one of another vector.")
-        found.append(Vector(name, fields, tuple(-1 if one.startswith("-") else 1 for one in listed)))
-    return tuple(found)
+        declared.append(Vector(name, fields, tuple(-1 if part.startswith("-") else 1 for part in listed)))
+    return tuple(declared)

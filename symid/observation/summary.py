@@ -73,5 +73,5 @@ class Summary:
         )
 
     def __add__(self, other: "Summary") -> "Summary":
-        fields = {name: own + other.fields[name] for name, own in self.fields.items()}
+        fields = {name: summary + other.fields[name] for name, summary in self.fields.items()}
         return Summary(fields, self.varying_axes | other.varying_axes, self.corrections + other.corrections)

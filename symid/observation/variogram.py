@@ -20,9 +20,9 @@ UNDERSAMPLED = (
 
 
 def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(groups, 3): half the mean square change of modes, from slow to fast, over three lags.
+    """Half the mean square change over lags of 1, 2 and 3 frames, and the counts of those squares.
 
-    And their counts.
+    The shapes are (groups, 3) and (groups,), for groups of cosine modes from long waves to short ones.
     """
     values = values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)]
     values = np.nan_to_num(values - values[:1]) if np.isnan(values).any() else values
@@ -33,9 +33,9 @@ def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         [np.mean((spectra[lag:][: len(values) - 3] - spectra[:-3]) ** 2, axis=0) for lag in (1, 2, 3)]
     )
     edges = np.unique(np.round(np.multiply(GROUP_EDGES, len(squares))).astype(int))
-    groups = [own for own in np.split(np.argsort(squares), edges) if own.size]
-    counts = np.array([len(values) * own.size for own in groups])
-    return np.array([lags[:, own].mean(axis=1) / 2 for own in groups]), counts
+    groups = [group for group in np.split(np.argsort(squares), edges) if group.size]
+    counts = np.array([len(values) * group.size for group in groups])
+    return np.array([lags[:, group].mean(axis=1) / 2 for group in groups]), counts
 
 
 def random_walk_fraction(values: np.ndarray) -> float:

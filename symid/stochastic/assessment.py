@@ -14,9 +14,10 @@ from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.force import UNRESOLVED, Force
 from symid.stochastic.rows import LATTICE
 
-# A rate is nearer to a frame's first value than to its mean beyond this share of the way. The second share of
-# a field's spread is the most noise that a solver's own output seems to have.
-AHEAD, SLIGHT_NOISE = 0.5, 0.025
+# Beyond this share of the way, a rate is nearer to a frame's first value than to its mean.
+AHEAD = 0.5
+# The output of a solver seems to have at most this much noise, in shares of the field's spread.
+SLIGHT_NOISE = 0.025
 
 FORCE = Criterion("force", "approximate", "A random force stands out of the noise.")
 WHITE = Criterion("white-residual", "approximate", "The residual is white in time, as that of a force is.")
@@ -44,7 +45,7 @@ def _check_sampling(evidence: IncrementEvidence, forces: Mapping[str, Force]) ->
 def check_forces(
     evidence: IncrementEvidence, forces: Mapping[str, Force], of_system: Sequence[Force]
 ) -> Iterator[Check]:
-    """The checks of the `forces` in some equations of a system. A density of particles is known to have one."""
+    """Check the `forces` in some equations of a system. A density of particles is known to have one."""
     if not evidence.assembler.observations.particles:
         clearest = max(force.strength / (force.error or 1) for force in of_system)
         yield FORCE.result(

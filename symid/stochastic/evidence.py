@@ -60,7 +60,7 @@ SOLVERS = (
 
 @dataclass(frozen=True)
 class GridErrors:
-    """What is believed of those three errors, and of a fourth: the mean of squared slopes below the grid."""
+    """A Gaussian belief about the three errors of SOLVERS, and the mean of squared slopes below the grid."""
 
     mean: np.ndarray
     covariance: np.ndarray
@@ -76,7 +76,7 @@ def _priors(accuracy: int | None) -> list[tuple[float, GridErrors]]:
 
 
 @dataclass
-class _Sheet:
+class _EquationModes:
     """One equation on one tile: the modes of its columns and of its instruments."""
 
     rows: Rows
@@ -91,12 +91,10 @@ class _Sheet:
         self, law: np.ndarray, errors: np.ndarray, shares: np.ndarray, delay: int
     ) -> tuple[np.ndarray, ...]:
         """The moments of the columns and of the `errors`, and their covariance under this law."""
-        # Before any term is known, the weights need only be rough.
         residual = np.tensordot(law, self.columns, 1) + np.tensordot(shares, errors, 1)
-        scatter, count = (
-            Scatter.of(residual, self.rows.bands, self.rows.shape, np.count_nonzero(law) == 1),
-            len(self.instruments),
-        )
+        # Before any term is known, the weights need only be rough.
+        scatter = Scatter.of(residual, self.rows.bands, self.rows.shape, np.count_nonzero(law) == 1)
+        count = len(self.instruments)
         if delay not in self.weighed or not scatter.is_like(self.weighed[delay][0]):
             tests = self._tests(scatter, delay)
             products = tests.reshape(count, -1) @ self.columns[:, delay:].reshape(len(law), -1).T
@@ -107,6 +105,7 @@ class _Sheet:
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:
+    """A matrix W with W C W' = I, without the directions in which C is singular."""
     scales = np.sqrt(np.diag(covariance))
     scales = np.where(scales > 0, scales, np.inf)
     variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
@@ -135,7 +134,7 @@ class IncrementEvidence(GriddedEvidence):
     errors: np.ndarray = field(default_factory=lambda: np.zeros(0))
     is_lasting: bool = False
     assessment: tuple[Sequence[Check], Findings] | None = None
-    sheets: dict[Library, list[_Sheet]] = field(default_factory=dict)
+    sheets: dict[Library, list[_EquationModes]] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -163,7 +162,7 @@ class IncrementEvidence(GriddedEvidence):
 
     @property
     def _grid_errors(self) -> GridErrors:
-        """What has been learned of them, or else the widest prior."""
+        """What has been learned of the errors of discretisation, or else their widest prior."""
         return self.discretisation or _priors(self.accuracy)[-1][1]
 
     def blur_features(self, dictionary: Dictionary, law: np.ndarray) -> list[Feature]:
@@ -175,10 +174,7 @@ class IncrementEvidence(GriddedEvidence):
 
     @cached_property
     def _tiles(self) -> list[tuple[Rows, Rows]]:
-        """Each under the stencils of a lattice, and under those of the continuum.
-
-        Particles know no lattice.
-        """
+        """The rows of each tile under a lattice's stencils, and the continuum's. Particles know no lattice."""
         rough = CONTINUUM if self.assembler.observations.particles else LATTICE
         runs = zip(self.assembler.runs, self.assembler.designs, strict=True)
         return [
@@ -188,35 +184,35 @@ class IncrementEvidence(GriddedEvidence):
         ]
 
     def changed(self, **changes: object) -> "IncrementEvidence":
-        """With the work that was done so far."""
+        """A copy with these changes, which shares the cached rows."""
         other = replace(self, **changes)  # type: ignore[arg-type]
         vars(other)["_tiles"] = self._tiles
         return other
 
-    def _sheets(self, dictionary: Dictionary) -> list[_Sheet]:
-        """Those of one library at a time, as they are large."""
+    def _sheets(self, dictionary: Dictionary) -> list[_EquationModes]:
+        """The sheets of a library. Only the last library's are kept, as they are large."""
         if dictionary.library not in self.sheets:
             self.sheets.clear()
-            weights, found = self.assembler.weights(dictionary.library), []
+            weights, sheets = self.assembler.weights(dictionary.library), []
             for rows, _ in self._tiles:
                 columns = rows.spectra(rows.increments(dictionary.features, weights))
                 rows.block.release()
                 instruments = rows.spectra(rows.instruments(dictionary.features, weights))
-                found += [_Sheet(rows, *pair) for pair in zip(columns, instruments, strict=True)]
-            self.sheets[dictionary.library] = found
+                sheets += [_EquationModes(rows, *pair) for pair in zip(columns, instruments, strict=True)]
+            self.sheets[dictionary.library] = sheets
         return self.sheets[dictionary.library]
 
     def subgrid_rates(self, dictionary: Dictionary, law: np.ndarray) -> np.ndarray:
         """(equations,): the mean rate that a law's products of slopes give, in the units of its rows."""
         features, coefficients = features_of_law(dictionary.features, law)
         rough = [any(is_product_of_slopes(p.integrand.factor) for p in f.pieces) for f in features]
-        own = coefficients * np.repeat(rough, [feature.width for feature in features])
+        of_slopes = coefficients * np.repeat(rough, [feature.width for feature in features])
         frames = self._tiles[0][0].frames(features, self.assembler.weights(dictionary.library))
-        return frames.mean(axis=(2, 3)) @ own
+        return frames.mean(axis=(2, 3)) @ of_slopes
 
     def _errors(self, dictionary: Dictionary, law: np.ndarray) -> list[np.ndarray]:
-        """For each sheet, the modes (errors, increments, modes) of what the grid and any blur add to the residual."""
-        weights, found = self.assembler.weights(dictionary.library), list[np.ndarray]()
+        """For each sheet, what the grid and any blur add to the residual: (errors, increments, modes)."""
+        weights, by_sheet = self.assembler.weights(dictionary.library), list[np.ndarray]()
         features, coefficients = features_of_law(dictionary.features, law)
         drift, subgrid = coefficients * ~are_rates(features), self.subgrid_rates(dictionary, law)
         blur = self.blur_features(dictionary, law)
@@ -230,8 +226,8 @@ class IncrementEvidence(GriddedEvidence):
             )
             errors = np.stack([stencils, steps, 0 * steps + subgrid[:, None, None], *known], axis=1)
             modes = lattice.spectra(errors * lattice.known(NODES))
-            found += list(np.insert(modes, 2, modes[:, 0] * lattice.beyond_stencils, axis=1))
-        return found
+            by_sheet += list(np.insert(modes, 2, modes[:, 0] * lattice.beyond_stencils, axis=1))
+        return by_sheet
 
     def _whitened(self, dictionary: Dictionary, law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Moments of unit covariance: those of the columns, and those of the errors."""
@@ -240,17 +236,13 @@ class IncrementEvidence(GriddedEvidence):
             sheet.sums(law, errors, np.append(shares, np.ones(len(errors) - len(shares))), self.delay)
             for sheet, errors in zip(sheets, self._errors(dictionary, law), strict=True)
         ]
-        columns, errors, covariance = (np.sum(own, axis=0) for own in zip(*sums, strict=True))
-        errors, blur = (
-            errors[:, : len(self._grid_errors.mean)],
-            errors[:, len(self._grid_errors.mean) :].sum(axis=1),
-        )
+        columns, errors, covariance = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+        errors, blur = errors[:, : len(shares)], errors[:, len(shares) :].sum(axis=1)
         columns[:, dictionary.lhs] += blur[:, None] / len(dictionary.lhs)
         whitener = _whitener(covariance)
         tracers = tracer_rows(dictionary, law, self.diffusivities, self._tiles[0][0])
-        return np.vstack([whitener @ columns, tracers]), np.pad(
-            whitener @ errors, ((0, len(tracers)), (0, 0))
-        )
+        errors = np.pad(whitener @ errors, ((0, len(tracers)), (0, 0)))
+        return np.vstack([whitener @ columns, tracers]), errors
 
     def moments(self, dictionary: Dictionary, pilot: np.ndarray | None = None) -> Moments:
         law = dictionary.fixed if pilot is None else pilot
@@ -265,10 +257,12 @@ class IncrementEvidence(GriddedEvidence):
         return Moments(dictionary, gram, len(matrix), law, is_weighed, is_projected=True)
 
     def with_learned_errors(self, estimate: Estimate) -> "IncrementEvidence":
-        """Update the errors of discretisation by the law's residual, as a Bayesian average over the `SOLVERS`."""
+        """Update the errors of discretisation by the law's residual, as a Bayesian average over SOLVERS."""
         matrix, errors = self._whitened(estimate.dictionary, estimate.coefficients)
         terms = np.linalg.qr(matrix @ estimate.prior.directions(estimate.support))[0]
-        residual, errors = (own - terms @ (terms.T @ own) for own in (matrix @ estimate.coefficients, errors))
+        residual, errors = (
+            part - terms @ (terms.T @ part) for part in (matrix @ estimate.coefficients, errors)
+        )
         scores, means, squares = [], [], []
         for weight, prior in _priors(self.accuracy):
             left, spread = residual + errors @ prior.mean, errors @ prior.covariance
@@ -276,7 +270,7 @@ class IncrementEvidence(GriddedEvidence):
             scores.append(np.log(weight) + (np.linalg.slogdet(inverse)[1] - left @ inverse @ left) / 2)
             means.append(mean := prior.mean - spread.T @ inverse @ left)
             squares.append(prior.covariance - spread.T @ inverse @ spread + np.outer(mean, mean))
-        mean, square = (np.average(own, 0, softmax(scores)) for own in (means, squares))
+        mean, square = (np.average(moment, 0, softmax(scores)) for moment in (means, squares))
         # The last error has a plain prior, which the moments integrate out by themselves.
         covariance = np.diag([0.0, 0.0, 0.0, 1.0])
         covariance[:-1, :-1] = (square - np.outer(mean, mean))[:-1, :-1]

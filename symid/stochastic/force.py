@@ -88,7 +88,11 @@ def _relaxations(values: np.ndarray, drift: np.ndarray, bands: Bands) -> np.ndar
 
 
 def _spectra(relaxations: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """(2, bands, frequencies): of the residual times the step, for a unit kick and for a unit noise."""
+    """The spectra in time (2, bands, frequencies) of the residual * step, for a unit kick and noise.
+
+    With the relaxation x, the trapezoid rule has the squared gain g = 2 - 2 cos w + x**2 (1 + cos w) / 2.
+    Noise gives g, and a force g times the spectrum of a sampled Ornstein-Uhlenbeck process.
+    """
     x, cosine = np.clip(relaxations, 1e-6, 2 * UNRESOLVED)[:, None], np.cos(frequencies)
     noise = 2 - 2 * cosine + x**2 * (1 + cosine) / 2
     return np.array(
@@ -96,10 +100,13 @@ def _spectra(relaxations: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     )
 
 
-def _shape(
+def _fit_spatial_spectrum(
     squares: np.ndarray, plain: np.ndarray, power: np.ndarray, errors: np.ndarray, cell: float
 ) -> tuple[float, ...]:
-    """Of power = size * plain * exp(-(k * length)**2 / 2): the misfit, the size, its error, the length."""
+    """Fit power = size * plain * exp(-(k * length)**2 / 2) to bands with these `squares` of k.
+
+    Returns the misfit, the size, its standard error, and the length, which is 0 unless it is significant.
+    """
     lengths = cell * np.append(0, np.geomspace(*LENGTHS, 150))
     shapes = plain * np.exp(-np.outer(lengths**2, squares) / 2)
     model, sizes = np.maximum(power, errors), np.zeros(len(lengths))
@@ -120,7 +127,11 @@ def _shape(
 
 
 def _amplitudes(residual: np.ndarray, levels: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, ...]:
-    """By level, the force's amplitude over its mean one, and the error of that."""
+    """The mean level in each of FEW bins, the force's amplitude there over its mean, and the error of
+    that.
+
+    The mean of r[t] * (r[t] + 2 r[t+1]) is the force's variance, as differenced noise cancels in it.
+    """
     products = (residual[:-1] * (residual[:-1] + 2 * residual[1:]))[known[1:] & known[:-1]]
     levels = levels[: len(residual) - 1][known[1:] & known[:-1]]
     # Half of the bins are even, for a field that is mostly at one level.
@@ -129,13 +140,13 @@ def _amplitudes(residual: np.ndarray, levels: np.ndarray, known: np.ndarray) -> 
     bins = np.unique(np.minimum(ranks * FEW // 2, FEW - 1), return_inverse=True)[1]
     counts, scale = np.bincount(bins), abs(products.mean()) or 1.0
     at, means, squares = (
-        np.bincount(bins, own) / counts for own in (levels, products / scale, (products / scale) ** 2)
+        np.bincount(bins, weights) / counts for weights in (levels, products / scale, (products / scale) ** 2)
     )
     means, errors = np.maximum(means, 0), np.sqrt(squares / counts)
     return at, np.sqrt(means), np.sqrt(means + errors) - np.sqrt(means)
 
 
-def _at_ends(residual: np.ndarray) -> float:
+def _variance_on_faces(residual: np.ndarray) -> float:
     """The variance of (increments, *space) on the faces of the grid, over its mean one."""
     faces = [np.mean(residual.take([0, -1], axis) ** 2) for axis in range(1, residual.ndim)]
     return float(np.mean(faces) / np.mean(residual**2)) if faces and residual.any() else 0.0
@@ -144,24 +155,23 @@ def _at_ends(residual: np.ndarray) -> float:
 def _cut(tile: Tile, frames: slice) -> Tile:
     region = dict.fromkeys(tile.domain.names, slice(None)) | {tile.domain.names[0]: frames}
     return replace(
-        tile, domain=tile.domain.cut(region), fields={n: own[frames] for n, own in tile.fields.items()}
+        tile, domain=tile.domain.cut(region), fields={n: values[frames] for n, values in tile.fields.items()}
     )
 
 
 def _passed_noise(rows: Rows, drift_of: Callable[[Rows], np.ndarray]) -> np.ndarray:
-    """(equations, bands): the variance that the noise of all fields gives the drift.
-
-    It is slow, as a force is.
-    """
+    """The variance (equations, bands) that the noise of all fields gives the drift, found by adding more."""
     tile = _cut(rows.tile, slice(None, None, max(len(rows.times) // LONG_RECORD, 1)))
     random, noise = np.random.default_rng(0), rows.design.noise
-    noisier = {n: own + noise[n].std * random.standard_normal(own.shape) for n, own in tile.fields.items()}
+    noisier = {
+        n: values + noise[n].std * random.standard_normal(values.shape) for n, values in tile.fields.items()
+    }
     design = replace(rows.design, axes=(replace(rows.design.axes[0], margins=(0, 0)), *rows.design.axes[1:]))
     change = drift_of(Rows(replace(tile, fields=noisier), design)) - drift_of(Rows(tile, design))
     return rows.bands.means(np.mean(rows.spectra(change) ** 2, axis=1))
 
 
-def _force(
+def _fit_force(
     rows: Rows,
     name: str,
     residual: np.ndarray,
@@ -170,14 +180,16 @@ def _force(
     is_lattice: bool,
     blur: Sequence[float],
 ) -> Force:
-    """Fit the force of one equation to its `residual` (increments, points), given its `drift` (frames, points).
+    """Fit the force of one equation to its `residual` (increments, points).
 
-    `passed` is the variance that noise gives the drift in each band, and `blur` the declared one along each axis.
+    The law's `drift` is (frames, points). `passed` is the variance that noise gives it in each band, and
+    `blur` the declared one along each axis.
     """
     bands, known, step = rows.bands, rows.known(TRAPEZOID), float(np.diff(rows.times).mean())
     steps = [axis.step for axis in rows.design.axes[1:]]
     values, guesses = (
-        own.block.fields[name][own.block.interior].reshape(drift.shape) for own in (rows, rows.earlier)
+        source.block.fields[name][source.block.interior].reshape(drift.shape)
+        for source in (rows, rows.earlier)
     )
     relaxations = step * _relaxations(rows.spectra(values), rows.spectra(drift), bands)
     periodogram = Periodogram.of(rows.spectra(residual) * step / np.sqrt(known.mean()), bands)
@@ -202,7 +214,7 @@ def _force(
     squares = bands.means(Bands(waves).squares)
     # The flux through the two ends of an axis reaches every cosine alike.
     leak = sum(4 / (size * h**2) for size, h in zip(rows.shape, steps, strict=True))
-    leak *= _at_ends(residual.reshape(-1, *rows.shape))
+    leak *= _variance_on_faces(residual.reshape(-1, *rows.shape))
     kicks -= np.maximum(step**2 * passed - relaxations**2 * rows.design.noise[name].variance, 0)
 
     transfer = bands.means(
@@ -210,7 +222,7 @@ def _force(
     )
 
     def fitted(shape: np.ndarray) -> tuple[float, ...]:
-        return _shape(
+        return _fit_spatial_spectrum(
             squares[slow], (shape * transfer)[slow], kicks[slow], errors[slow], min(steps, default=0.0)
         )
 
@@ -248,14 +260,12 @@ def forces_of(evidence: IncrementEvidence, dictionary: Dictionary, law: np.ndarr
     points = replace(design, axes=tuple(replace(axis, width=0.0, stride=1) for axis in design.axes))
     is_lattice = evidence.is_lattice
     rows = Rows(tile, at_accuracy(points, LATTICE if is_lattice else CONTINUUM))
-    (features, coefficients), units = (
-        features_of_law(dictionary.features, law),
-        evidence.assembler.weights(dictionary.library),
-    )
+    features, coefficients = features_of_law(dictionary.features, law)
+    units = evidence.assembler.weights(dictionary.library)
     plain = dict.fromkeys(units, 1.0)
 
-    def drift_of(own: Rows) -> np.ndarray:
-        return -np.einsum("ectp,c->etp", own.frames(features, plain), coefficients * ~are_rates(features))
+    def drift_of(source: Rows) -> np.ndarray:
+        return -np.einsum("ectp,c->etp", source.frames(features, plain), coefficients * ~are_rates(features))
 
     residuals = np.einsum("ectp,c->etp", rows.increments(features, plain, TRAPEZOID), coefficients)
     offsets = -errors[-1] * evidence.subgrid_rates(dictionary, law) / list(units.values())
@@ -267,6 +277,6 @@ def forces_of(evidence: IncrementEvidence, dictionary: Dictionary, law: np.ndarr
     ):
         residual += rows.known(TRAPEZOID) * (errors[1] * np.diff(drift, axis=0) / 2 - offset)
         forces[name] = replace(
-            _force(rows, name, residual, drift, noise, is_lattice, blur), offset=float(offset)
+            _fit_force(rows, name, residual, drift, noise, is_lattice, blur), offset=float(offset)
         )
     return forces

@@ -6,19 +6,14 @@ from scipy import fft
 from symid.inference.choices import SIGNIFICANT
 from symid.observation.modes import Bands
 
-# The last frame, and its averages over about three and ten: with these a filter is near Kalman's at any
-# noise.
+# The last frame, and its averages over about three and ten, bring a filter near Kalman's at any noise.
 MEMORIES = (0.0, 0.65, 0.9)
 # Stretches of time take turns. Each gets the filter that the others give, lest it be fitted to its own force.
 STRETCHES = 6
 
 
-def _is_worthwhile(products: np.ndarray, squares: np.ndarray, count: np.ndarray) -> np.ndarray:
-    return products * count > SIGNIFICANT**2 * (squares - products)
-
-
 def _running_mean(series: np.ndarray, memory: float) -> np.ndarray:
-    """Exponential, along the first axis. scipy's filter takes longer to import than a fit does to run."""
+    """The exponential mean along the first axis. scipy.signal takes longer to import than a fit to run."""
     means = series.copy()
     for frame in range(1, len(series) if memory else 0):
         means[frame] += memory * (means[frame - 1] - series[frame])
@@ -48,11 +43,12 @@ def predicted(values: np.ndarray, steps: tuple[float, ...], periodic: tuple[bool
     others[:, [0, -1]] = 0
     sums = np.zeros((2, len(bands.counts), len(series), len(series)))
     for row, column in zip(*np.triu_indices(len(series)), strict=True):
-        own = bands.means(others @ (series[row].conj() * series[column]).real)
-        sums[..., row, column] = sums[..., column, row] = own
+        products = bands.means(others @ (series[row].conj() * series[column]).real)
+        sums[..., row, column] = sums[..., column, row] = products
     weights = np.einsum("sbij,sbj->sbi", np.linalg.pinv(sums[..., :-1, :-1]), sums[..., :-1, -1])
     explained = np.sum(weights * sums[..., :-1, -1], axis=-1).sum(axis=0)
-    weights *= _is_worthwhile(explained, sums[..., -1, -1].sum(axis=0), len(values) * bands.counts)[:, None]
+    unexplained = sums[..., -1, -1].sum(axis=0) - explained
+    weights[:, explained * len(values) * bands.counts <= SIGNIFICANT**2 * unexplained] = 0
     guess = sum(weights[:, bands.labels, place][turns] * past for place, past in enumerate(series[:-1]))
     guess = np.reshape(guess, values.shape)
     guess = fft.ifftn(guess, axes=wrapped, norm="ortho").real if wrapped else guess

@@ -30,7 +30,10 @@ def _in_space(piece: Piece) -> Piece:
 def design_of(
     domain: Domain, noise: Mapping[str, Noise], asked: Requirements, stride: int, is_whole: bool
 ) -> Design:
-    """Single frames, and a window at every `stride` points. If `is_whole`, nothing lies beyond the grid."""
+    """A design of single frames, with a window at every `stride` points.
+
+    If `is_whole`, nothing lies beyond the grid, so windows may reach over its ends.
+    """
     asked = replace(asked, pieces=tuple(map(_in_space, asked.pieces)), accuracy=None)
     time, *space = (with_stencils(domain, axis, asked, True, CONTINUUM) for axis in range(len(domain.names)))
     width = stride / STRIDE_PER_WIDTH * (stride > 1)
@@ -42,25 +45,30 @@ def design_of(
 
 
 def at_accuracy(design: Design, accuracy: int) -> Design:
-    """With the same rows."""
+    """The design with stencils of at most this accuracy, and the same rows."""
     return replace(design, axes=tuple(replace(a, accuracy=min(a.accuracy, accuracy)) for a in design.axes))
 
 
 def _over_increments(times: np.ndarray, nodes: int) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """Matrices (increments, frames): the mean rate of change over each, and the mean value."""
+    """Matrices (increments, frames) of the mean rate of change over each increment, and the mean value.
+
+    The latter integrates the polynomial through `nodes` frames, from the increment's first onward.
+    """
     count = len(times) - nodes + 1
     columns, gaps = np.add.outer(np.arange(count), np.arange(nodes)), np.diff(times)[:count, None]
     powers = ((times[columns] - times[:count, None]) / gaps)[:, None] ** np.arange(nodes)[:, None]
     means = np.linalg.solve(powers, np.broadcast_to(1 / np.arange(1, nodes + 1)[:, None], (count, nodes, 1)))
     slopes = np.pad([-1, 1], (0, nodes - 2)) / gaps
     layout = columns.ravel(), np.arange(count + 1) * nodes
-    rate, mean = (sparse.csr_array((own.ravel(), *layout), (count, len(times))) for own in (slopes, means))
+    rate, mean = (
+        sparse.csr_array((weights.ravel(), *layout), (count, len(times))) for weights in (slopes, means)
+    )
     return rate, mean
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Columns have the shape (equations, columns, increments, points or modes)."""
+    """The rows of a tile under a design. Columns are (equations, columns, increments, points or modes)."""
 
     tile: Tile
     design: Design
@@ -71,7 +79,7 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the windows in space."""
+        """The number of windows along each space axis."""
         return self.block.row_mask.shape[1:]
 
     @cached_property
@@ -101,7 +109,7 @@ class Rows:
         return np.lib.stride_tricks.sliding_window_view(mask, nodes, axis=0).min(axis=-1) > 0
 
     def frames(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
-        """At each frame, without any derivative in time."""
+        """The columns at each frame, without any derivative in time."""
         still = [feature._replace(pieces=tuple(map(_in_space, feature.pieces))) for feature in features]
         columns = self.block.columns(still, weights).transpose(0, 2, 1)
         return columns.reshape(*columns.shape[:2], len(self.times), -1)
@@ -109,12 +117,13 @@ class Rows:
     def increments(
         self, features: Sequence[Feature], weights: Mapping[str, float], nodes: int = NODES
     ) -> np.ndarray:
+        """The mean of each column over each increment."""
         frames, (rate, mean) = self.frames(features, weights), _over_increments(self.times, nodes)
-        found = np.empty((*frames.shape[:2], rate.shape[0], frames.shape[-1]))
+        means = np.empty((*frames.shape[:2], rate.shape[0], frames.shape[-1]))
         for column, is_rate in enumerate(are_rates(features)):
-            for equation, own in enumerate(frames[:, column]):
-                found[equation, column] = (rate if is_rate else mean) @ own
-        return found * self.known(nodes) if self.block.has_holes else found
+            for equation, values in enumerate(frames[:, column]):
+                means[equation, column] = (rate if is_rate else mean) @ values
+        return means * self.known(nodes) if self.block.has_holes else means
 
     def spectra(self, columns: np.ndarray) -> np.ndarray:
         return cosines(columns, self.shape)
@@ -124,27 +133,29 @@ class Rows:
         """The same rows of the fields as the frames before each increment predict them."""
         domain = self.tile.domain
         steps = tuple(axis.step for axis in self.design.axes[1:])
-        fields = {name: predicted(own, steps, domain.periodic[1:]) for name, own in self.block.fields.items()}
+        fields = {
+            name: predicted(values, steps, domain.periodic[1:]) for name, values in self.block.fields.items()
+        }
         exact = Measurement(self.design.noise, {}, {}).whitened(0).noise
         return Rows(replace(self.tile, fields=fields), replace(self.design, noise=exact))
 
     def instruments(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
-        """Neither the force within an increment nor the noise of its frames has touched them."""
+        """The terms of the predicted fields, which neither an increment's force nor its noise has touched."""
         still = [feature for feature in features if not are_rates([feature]).any()]
-        found = self.earlier.frames(still, weights)[:, :, : 1 - NODES]
+        columns = self.earlier.frames(still, weights)[:, :, : 1 - NODES]
         self.earlier.block.release()
-        found[:, :, 0] = 0  # no frame comes before the first
-        return found * self.known(NODES) if self.block.has_holes else found
+        columns[:, :, 0] = 0  # no frame comes before the first
+        return columns * self.known(NODES) if self.block.has_holes else columns
 
 
 def are_rates(features: Sequence[Feature]) -> np.ndarray:
     """For each column, whether it is a derivative in time."""
-    own = [any(piece.operators[0].order for piece in feature.pieces) for feature in features]
-    return np.repeat(own, [feature.width for feature in features])
+    is_rate = [any(piece.operators[0].order for piece in feature.pieces) for feature in features]
+    return np.repeat(is_rate, [feature.width for feature in features])
 
 
 def features_of_law(features: Sequence[Feature], law: np.ndarray) -> tuple[list[Feature], np.ndarray]:
-    """Those that a law has, and its coefficients for their columns."""
+    """The features that a law uses, and its coefficients for their columns."""
     parts = np.split(law, np.cumsum([feature.width for feature in features])[:-1])
-    kept = [(feature, own) for feature, own in zip(features, parts, strict=True) if own.any()]
-    return [feature for feature, _ in kept], np.concatenate([own for _, own in kept])
+    kept = [(feature, part) for feature, part in zip(features, parts, strict=True) if part.any()]
+    return [feature for feature, _ in kept], np.concatenate([part for _, part in kept])

@@ -16,31 +16,35 @@ CROWDED_SHARE = 0.5
 
 
 def _is_linear(piece: Piece) -> bool:
-    factors = [one for one in sympy.Mul.make_args(piece.integrand.factor) if one.has(FieldDerivative)]
+    factors = [
+        factor for factor in sympy.Mul.make_args(piece.integrand.factor) if factor.has(FieldDerivative)
+    ]
     in_curve = any(argument.has(FieldDerivative) for argument in piece.integrand.arguments)
-    return not in_curve and [isinstance(one, FieldDerivative) for one in factors] == [True]
+    return not in_curve and [isinstance(factor, FieldDerivative) for factor in factors] == [True]
 
 
 def _diffusivities(feature: Feature, axis: int, rows: Rows) -> np.ndarray:
-    """(2, width): the linear and the other parts of its second derivative, averaged over particles."""
-    found, wanted = np.zeros((2, feature.width)), [2 * (a == axis) for a in range(1 + len(rows.shape))]
+    """The linear and the other parts (2, width) of a feature's diffusivity, averaged over the particles."""
+    parts, wanted = np.zeros((2, feature.width)), [2 * (a == axis) for a in range(1 + len(rows.shape))]
     for piece in feature.pieces:
         if [operator.order for operator in piece.operators] == wanted:
             bare = piece._replace(operators=tuple(o._replace(order=0) for o in piece.operators))
             mean = rows.frames([Feature((bare,), feature.basis)], {piece.field: 1.0})[0].mean(axis=(1, 2))
             density = rows.block.fields[piece.field][rows.block.interior].mean()
-            found[int(not _is_linear(piece))] += mean / density
-    return found
+            parts[int(not _is_linear(piece))] += mean / density
+    return parts
 
 
 def tracer_rows(
     dictionary: Dictionary, law: np.ndarray, measured: Sequence[tuple[float, float]], rows: Rows
 ) -> np.ndarray:
-    """(axes, columns): moments of unit variance, which say that the law has the `measured` diffusivities."""
-    found = np.zeros((len(measured), dictionary.size))
+    """Moments (axes, columns) of unit variance, which say that the law has the `measured` diffusivities."""
+    moments = np.zeros((len(measured), dictionary.size))
     for axis, (diffusivity, error) in enumerate(measured):
-        linear, crowded = np.hstack([_diffusivities(one, 1 + axis, rows) for one in dictionary.features])
-        found[axis] = linear + CROWDED_SHARE * crowded
-        found[axis, dictionary.lhs[0]] += diffusivity
-        found[axis] /= np.hypot(error, CROWDED_SHARE * crowded @ law)
-    return found
+        linear, crowded = np.hstack(
+            [_diffusivities(feature, 1 + axis, rows) for feature in dictionary.features]
+        )
+        moments[axis] = linear + CROWDED_SHARE * crowded
+        moments[axis, dictionary.lhs[0]] += diffusivity
+        moments[axis] /= np.hypot(error, CROWDED_SHARE * crowded @ law)
+    return moments

@@ -25,7 +25,7 @@ UNEVEN = 0.25
 
 @dataclass(frozen=True)
 class Scatter:
-    """Of one equation's residual. By band, the variances of its `force` and its `noise`.
+    """The covariance of one equation's residual: by band, the variances of its `force` and its `noise`.
 
     `local` (increments, points) is its variance over the mean one, or None if that is even.
     """
@@ -38,10 +38,10 @@ class Scatter:
 
     @staticmethod
     def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...], is_rough: bool) -> "Scatter":
-        """From the residual's modes, (increments, modes).
+        """Fit the spectrum force + noise * (2 - 2 cos w) to the residual's modes, (increments, modes).
 
-        A rough one, of a residual that still holds the law's own change, leaves out the low frequencies and
-        takes the variance to be even.
+        If `is_rough`, the residual still holds the law's change. The low frequencies are then left out, and
+        the variance is taken to be even.
         """
         periodogram = Periodogram.of(residual, bands)
         if is_rough:
@@ -53,20 +53,16 @@ class Scatter:
         squares = on_grid(residual, shape).reshape(-1, *shape) ** 2
         # A mean of n squares has the relative error sqrt(2 / n).
         rows = 2 / LEVEL_UNCERTAINTY**2
-        local = uniform_filter(squares, round(rows ** (1 / squares.ndim))) / (squares.mean() or 1.0)
-        local = (
-            np.maximum(uniform_filter(squares, 3), 0) / squares.mean()
-            if local.std() > UNEVEN and not is_rough
-            else None
-        )
-        flat = None if local is None else local.reshape(residual.shape)
+        means, local = uniform_filter(squares, round(rows ** (1 / squares.ndim))), None
+        if means.std() > UNEVEN * squares.mean() and not is_rough:
+            local = np.maximum(uniform_filter(squares, 3), 0).reshape(residual.shape) / squares.mean()
         return Scatter(
-            bands, shape, force + np.finfo(float).tiny ** 0.25, np.maximum(noise, -force / 5), flat
+            bands, shape, force + np.finfo(float).tiny ** 0.25, np.maximum(noise, -force / 5), local
         )
 
     @property
     def weights(self) -> np.ndarray:
-        """For each mode."""
+        """The weight of each mode: the inverse of the variance that it gives a slowly changing instrument."""
         return 1 / (self.force + INSTRUMENT_CHANGE * np.maximum(self.noise, 0))[self.bands.labels]
 
     def is_like(self, other: "Scatter") -> bool:
@@ -77,25 +73,30 @@ class Scatter:
 
     def _parts(self, tests: np.ndarray, levels: np.ndarray) -> Iterator[np.ndarray]:
         """Arrays whose Grams add up to the covariance of tests against a noise of these levels by band."""
-        own = levels[self.bands.labels]
+        by_mode = levels[self.bands.labels]
         if self.local is None:
-            yield tests * np.sqrt(own)
+            yield tests * np.sqrt(by_mode)
             return
         # What exceeds the level of the longest waves is the divergence of a flux, which a slope tests.
-        plain, local = np.minimum(own, levels[:2].mean()), np.sqrt(self.local[-tests.shape[1] :])
-        if np.mean(plain / np.where(own > 0, own, 1)) > 1 - LEVEL_UNCERTAINTY:
-            yield on_grid(tests * np.sqrt(own), self.shape) * local
+        plain, local = np.minimum(by_mode, levels[:2].mean()), np.sqrt(self.local[-tests.shape[1] :])
+        if np.mean(plain / np.where(by_mode > 0, by_mode, 1)) > 1 - LEVEL_UNCERTAINTY:
+            yield on_grid(tests * np.sqrt(by_mode), self.shape) * local
             return
         yield on_grid(tests * np.sqrt(plain), self.shape) * local
-        flux = (own - plain) / np.where(self.bands.squares > 0, self.bands.squares, 1)
+        flux = (by_mode - plain) / np.where(self.bands.squares > 0, self.bands.squares, 1)
         for axis, along in enumerate(np.meshgrid(*self.bands.wavenumbers, indexing="ij")):
             yield on_grid(tests * (np.sqrt(flux) * along.ravel()), self.shape, axis) * local
 
     def covariance(self, tests: np.ndarray) -> np.ndarray:
-        """Of the sums of the residual times each of the `tests` (columns, increments, modes)."""
+        """The covariance of the sums of the residual times each of the `tests` (columns, increments,
+        modes).
 
-        def gram(own: np.ndarray, levels: np.ndarray) -> np.ndarray:
-            parts = (part.reshape(len(part), -1) for part in self._parts(own, levels))
+        The residual f[t] + e[t+1] - e[t] gives tests z the covariance force * z z' + noise * dz dz', by
+        summation by parts, where dz is their change from one increment to the next.
+        """
+
+        def gram(series: np.ndarray, levels: np.ndarray) -> np.ndarray:
+            parts = (part.reshape(len(part), -1) for part in self._parts(series, levels))
             return np.sum([part @ part.T for part in parts], axis=0)
 
         # A negative level is what fast relaxation does to the quadrature. It acts on slow tests as none does.

@@ -20,8 +20,8 @@ def test_the_offsets_and_gains_of_pixels():
 
 
 def test_flicker():
-    found = patterns(FIELD * (1 + 0.01 * np.random.default_rng(0).normal(size=T.shape)))
-    assert np.sqrt(found.of_frames[1]) == pytest.approx(0.01, rel=0.35) and not any(found.of_pixels)
+    flicker = patterns(FIELD * (1 + 0.01 * np.random.default_rng(0).normal(size=T.shape)))
+    assert np.sqrt(flicker.of_frames[1]) == pytest.approx(0.01, rel=0.35) and not any(flicker.of_pixels)
 
 
 @pytest.mark.parametrize("noise", [0, 0.01, 0.5])
