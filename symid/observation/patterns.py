@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import FEW, SIGNIFICANT
+from symid.inference.choices import SIGNIFICANT
 from symid.inference.visited import may_be_light
 from symid.observation.choices import HARMLESS_NOISE, NORMAL_MAD
 
 # An estimate from differences of the higher order must keep this share of that from the lower: signal falls.
 ORDERS, WHITE_SHARE = (4, 6), 0.55
+# Regressions need so many frames or pixels, and variances so many differences.
+FEWEST = 10
 # A pattern stands out of what the regression leaves by this factor, which an unresolved field does not.
 CONTRAST = 3.0
 # In shares of the field's spread. A larger pattern is an unresolved field.
@@ -91,7 +93,7 @@ def _white_along(
     axes: Sequence[int], values: np.ndarray, regressors: Sequence[np.ndarray], difference: Differencer
 ) -> tuple[float, ...]:
     """The variances of the coefficients on 1 and on the `regressors` that are white along these axes."""
-    if any(values.shape[axis] < FEW + ORDERS[0] for axis in axes):
+    if any(values.shape[axis] < FEWEST + ORDERS[-1] for axis in axes):
         return ()
     estimates, spread = [], float(values.std())
     for order in ORDERS:
@@ -105,7 +107,7 @@ def _white_along(
             array.reshape(len(array), -1) for array in (differences, *(r[middle] for r in regressors))
         )
         first, *rest = (array.T if 0 in axes else array for array in (first, *rest))
-        if len(first) < FEW:
+        if len(first) < FEWEST:
             return ()
         estimates.append(_variances(first, [np.ones_like(first), *rest], spread, len(axes)))
         if not estimates[0].any():
