@@ -6,7 +6,7 @@ from itertools import permutations, product
 import numpy as np
 from scipy.ndimage import correlate1d, gaussian_filter
 
-from symid.inference.choices import FEW
+from symid.inference.choices import FEW, MAX_NOISE_SHARE
 from symid.observation.samples import Tile
 from symid.operators.stencils import central_weights
 from symid.symbolic.scope import Vector
@@ -17,8 +17,8 @@ SOLENOIDAL = 0.15
 SMOOTHING, ACCURACY = 1.5, 4
 # By dimension, so many points along each axis resolve the eddies of a flow.
 MOST_POINTS = {2: 128, 3: 40}
-# The summands must be this many times their noise in variance, and no two fields more alike than this.
-CLEAR_SLOPE, ALIKE = 0.5, 0.99
+# Two fields that correlate this well are no components of a flow.
+ALIKE = 0.99
 
 
 class Slopes:
@@ -59,7 +59,7 @@ class Slopes:
         fields = [self.fields.index(name) for name in vector.components]
         places = [axis * len(self.fields) + field for axis, field in enumerate(fields)]
         products, signs = self._products[np.ix_(places, places)], np.array(vector.signs)
-        if not np.trace(products) > CLEAR_SLOPE * (self._squares[places].sum() - np.trace(products)):
+        if not np.trace(products) > (1 - MAX_NOISE_SHARE) * self._squares[places].sum():
             return np.nan
         return float(np.sqrt(max(signs @ products @ signs, 0) / np.trace(products)))
 
