@@ -52,10 +52,6 @@ class Domain:
         wraps, controls = tuple(axis in periodic for axis in names), tuple(controls_of(samples).items())
         return Domain(names, points, tuple(map(even_step, points)), wraps, controls)
 
-    @property
-    def periodic_axes(self) -> tuple[str, ...]:
-        return tuple(name for name, wraps in zip(self.names, self.periodic, strict=True) if wraps)
-
     def cut(self, region: Region) -> "Domain":
         """An axis stays periodic only if the region spans it."""
         points = tuple(whole[region[name]] for name, whole in zip(self.names, self.points, strict=True))

@@ -10,8 +10,8 @@ from symid.observation.modes import Bands, cosines
 GROUP_EDGES = (0.03, 0.1, 0.2, 0.35, 0.6)
 # A smooth change makes a variogram's second rise 5/3 of the first, and a random walk at most as large.
 STRAIGHT = 1.2
-# A variogram is flat within this share. A field is smooth if its long waves have this many times the power of its
-# short ones.
+# A variogram is flat within this share. A field is smooth if its long waves have this many times the power
+# of its short ones.
 FLAT, SMOOTH = 0.15, 3.0
 UNDERSAMPLED = (
     "The frames are too far apart to resolve the relaxation: the field forgets too much of one frame before "

@@ -174,7 +174,7 @@ class IncrementEvidence(GriddedEvidence):
 
     @cached_property
     def _tiles(self) -> list[tuple[Rows, Rows]]:
-        """The rows of each tile under a lattice's stencils, and the continuum's. Particles know no lattice."""
+        """Each tile's rows under a lattice's stencils and the continuum's. Particles know no lattice."""
         rough = CONTINUUM if self.assembler.observations.particles else LATTICE
         runs = zip(self.assembler.runs, self.assembler.designs, strict=True)
         return [
