@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from symid.inference.choices import COMMON_DEGREE, NEGLIGIBLE_SHARE, ROUGH_SHARE, STRONG_EVIDENCE
+from symid.inference.choices import COMMON_DEGREE, ROUGH_SHARE, STRONG_EVIDENCE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.formulas import RankedForm, best_formula, declared_formula
@@ -175,6 +175,6 @@ def rival_forms(fit: SymbolicFit, coverage: Coverage) -> list[OtherForm]:
             # A form with one more parameter often holds the best one as a special case, and is no rival.
             if form.complexity < best.complexity + 1
             and form.score < best.score + STRONG_EVIDENCE
-            and form.differs_from(best, coverage.marginals[shape.term].supported_points(), NEGLIGIBLE_SHARE)
+            and form.differs_from(best, coverage.marginals[shape.term].supported_points())
         ]
     return rivals

@@ -26,6 +26,7 @@ from symid.inference.prior import Prior, Support, complexity_of, prior_of
 from symid.inference.selection import Selector
 from symid.inference.subsets import Subset
 from symid.inference.ties import parts_of_tie, untied
+from symid.operators.least_squares import scaled_lstsq
 
 
 @dataclass(frozen=True)
@@ -255,8 +256,8 @@ class Estimate:
         """For each atom of the support, the sum of squares of what it adds to the law."""
         moments, directions = self.moments, self.moments.padded(self.prior.directions(self.support))
         right = self.coefficients - moments.padded(self.prior.fixed)
-        theta = np.linalg.lstsq(directions / (norms := np.linalg.norm(directions, axis=0)), right)[0] / norms
-        sizes = theta**2 * np.sum(directions * (moments.gram.data @ directions), axis=0)
+        theta = scaled_lstsq(directions, right)
+        sizes = theta**2 * moments.gram.sizes(directions)
         return dict(zip(self.support.atoms, sizes.tolist(), strict=False))
 
     def small_atoms(self, share: float) -> list[int]:

@@ -14,6 +14,7 @@ from symid.forms import ARGUMENT, Form, fitted_template, rank_forms
 from symid.inference.choices import (
     COMMON_DEGREE,
     NARROW_FIELD,
+    NEGLIGIBLE_SHARE,
     RIVAL_LEVEL,
     STRONG_EVIDENCE,
     UNSEEN_DISCREPANCY,
@@ -23,7 +24,9 @@ from symid.inference.gmm import largest_misfit
 from symid.inference.moments import Marginal
 from symid.inference.penalised import penalised_fit
 from symid.inference.prior import Support, on_the_right, parameter_cost, whole_support
+from symid.inference.projection import project_out
 from symid.inference.shapes import Formula, polynomials
+from symid.operators.least_squares import scaled_lstsq
 from symid.operators.orthogonal import orthonormal
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import placeholders
@@ -52,13 +55,18 @@ class RankedForm:
     score: float
     origin: float = 0.0
 
-    def differs_from(self, other: "RankedForm", at: np.ndarray, share: float) -> bool:
-        own, theirs = (
-            value_of(form.expression, {placeholders(1)[0]: at - form.origin}) for form in (self, other)
-        )
-        return bool(
-            np.isfinite([own.sum(), theirs.sum()]).all() and np.std(own - theirs) > share * np.std(own)
-        )
+    def differs_from(self, other: "RankedForm", at: np.ndarray) -> bool:
+        """Whether the two differ at these points by more than a constant and a negligible share."""
+        first, second = (value_of(f.expression, {placeholders(1)[0]: at - f.origin}) for f in (self, other))
+        is_finite = np.isfinite([first, second]).all()
+        return bool(is_finite and np.std(first - second) > NEGLIGIBLE_SHARE * np.std(first))
+
+
+def _curve_directions(estimate: Estimate, term: int) -> np.ndarray:
+    """(P, parameters): the coefficients for each parameter of a curve, also those that other terms share."""
+    dictionary = estimate.dictionary
+    columns = dictionary.curves[term].columns(dictionary.size)
+    return on_the_right(dictionary, term, columns, estimate.moments.gram)
 
 
 def _transfer(
@@ -79,14 +87,9 @@ def _transfer(
         density = np.interp(grid, (edges[1:] + edges[:-1]) / 2, shares / (shares.mean() or 1.0))
         weights = np.sqrt(density + LEAST_DENSITY)
     design = curve.functions([grid]) * weights[:, None]
-    norms = np.maximum(np.linalg.norm(design, axis=0), np.finfo(float).tiny)
     penalty = np.diag(np.sqrt(PROJECTION_SMOOTHING * curve.roughness))
-    parameters = (
-        np.linalg.pinv(np.vstack([design, penalty]) / norms)[:, :GRID_POINTS] * weights / norms[:, None]
-    )
-    return grid, on_the_right(
-        dictionary, term, curve.columns(dictionary.size), estimate.moments.gram
-    ) @ parameters
+    targets = np.vstack([np.diag(weights), np.zeros((len(penalty), len(grid)))])
+    return grid, _curve_directions(estimate, term) @ scaled_lstsq(np.vstack([design, penalty]), targets)
 
 
 def _misfit_of_curve(estimate: Estimate, term: int, support: Support) -> tuple[np.ndarray, np.ndarray]:
@@ -98,20 +101,23 @@ def _misfit_of_curve(estimate: Estimate, term: int, support: Support) -> tuple[n
         tuple(atom for atom in support.atoms if dictionary.atoms[atom].term != term),
         {key: count for key, count in support.curves.items() if key != term},
     )
-    basis = orthonormal(matrix @ estimate.prior.directions(others))
-    matrix = matrix - basis @ (basis.T @ matrix)
+    matrix = project_out(matrix @ estimate.prior.directions(others), matrix)
     # What no curve could change is the same for every form, and is left out.
-    reach = orthonormal(
-        matrix
-        @ on_the_right(
-            dictionary, term, dictionary.curves[term].columns(dictionary.size), estimate.moments.gram
-        )
-    )
+    reach = orthonormal(matrix @ _curve_directions(estimate, term))
     return reach.T @ matrix, -reach.T @ matrix @ estimate.prior.fixed
 
 
 def _in_placeholder(form: Form) -> sympy.Expr:
     return form.expression.xreplace({ARGUMENT: placeholders(1)[0]})
+
+
+def _as_formula(form: Form, term: int, grid: np.ndarray, transfer: np.ndarray, origin: float) -> Formula:
+    """The shape of a fitted form, linearised about its parameters."""
+    parameters, point = tuple(form.values), np.array(list(form.values.values()))
+    expression = _in_placeholder(form)
+    return Formula(term, transfer, form.name, expression, parameters, point, grid, transfer, origin).about(
+        point
+    )
 
 
 def declared_formula(
@@ -133,10 +139,7 @@ def declared_formula(
     grid, transfer = _transfer(estimate, term, marginal, is_positive)
     if not (form := fitted_template(grid, matrix @ transfer, target, formula.xreplace({argument: ARGUMENT}))):
         return None
-    point = np.array(list(form.values.values()))
-    return Formula(
-        term, transfer, "declared", _in_placeholder(form), tuple(form.values), point, grid, transfer, 0.0
-    ).about(point)
+    return _as_formula(replace(form, name="declared"), term, grid, transfer, 0.0)
 
 
 def best_formula(
@@ -152,6 +155,10 @@ def best_formula(
     misfit = float(np.sum((matrix @ own @ theta - target) ** 2))
     score = misfit + penalty * size
     ceiling = score + 2 * penalty if powers else np.inf
+
+    def fits_like_spline(form: Form) -> bool:
+        return form.misfit < misfit + penalty + largest_misfit(size - len(form.values), RIVAL_LEVEL)
+
     forms: list[tuple[Form, float]] = []
     (centre,) = estimate.dictionary.origins_of_arguments(term, estimate.dictionary.centres)
     # Far from zero, most forms need an origin amid the data. Arrhenius' law or a template needs the true one.
@@ -184,22 +191,12 @@ def best_formula(
         elif derivatives_in(*estimate.dictionary.terms[term].parts[0].arguments):
             score -= STRONG_EVIDENCE
         expression = polynomial.expression("", list(map(sympy.Float, theta)), theta)
-        ranked = sorted(
-            [*ranked, RankedForm("polynomial", expression, misfit, size, score, *polynomial.origins)],
-            key=lambda a: a.score,
-        )
+        ranked.append(RankedForm("polynomial", expression, misfit, size, score, *polynomial.origins))
+        ranked.sort(key=lambda form: form.score)
         better = [(form, origin) for form, origin in forms if form.score < score]
     else:
-        better = [
-            (form, origin)
-            for form, origin in forms
-            if form.misfit < misfit + penalty + largest_misfit(size - len(form.values), RIVAL_LEVEL)
-        ]
+        better = [(form, origin) for form, origin in forms if fits_like_spline(form)]
     if not better:
         return None, ranked
     best, origin = better[0]
-    point = np.array(list(best.values.values()))
-    formula = Formula(
-        term, own, best.name, _in_placeholder(best), tuple(best.values), point, grid, transfer, origin
-    )
-    return formula.about(point), ranked
+    return _as_formula(best, term, grid, transfer, origin), ranked

@@ -44,6 +44,10 @@ class Gram:
         """The sum of squared residuals."""
         return max(float(coefficients @ self.data @ coefficients), 0.0)
 
+    def sizes(self, directions: np.ndarray) -> np.ndarray:
+        """The sum of squares of each column of X @ directions."""
+        return np.sum(directions * (self.data @ directions), axis=0)
+
     def noise_residual(self, coefficients: np.ndarray) -> float:
         """The sum of squared residuals that noise alone would leave."""
         return max(float(coefficients @ self.noise @ coefficients), 0.0)

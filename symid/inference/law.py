@@ -14,9 +14,10 @@ from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import WhitenedMoments
 from symid.inference.penalised import Gaussian, penalised_fit
+from symid.inference.projection import project_out
 from symid.inference.shapes import Formula, Polynomial, Shape
 from symid.inference.ties import parts_of_tie
-from symid.operators.orthogonal import SPANNED, orthonormal
+from symid.operators.orthogonal import SPANNED
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.library import Part
 
@@ -136,9 +137,8 @@ class Law:
             covariance += np.outer(difference, difference)
         for place, half_width in self._covering_ties():
             covariance[place, place] = max(covariance[place, place], (half_width / DEVIATIONS_FOR_95) ** 2)
-        return Gaussian(
-            mean + np.append(0 * self._shape_directions[0], starts), covariance, self._steps.freedom
-        )
+        offsets = np.pad(starts, (len(mean) - len(starts), 0))
+        return Gaussian(mean + offsets, covariance, self._steps.freedom)
 
     @property
     def _allowing_for_blur(self) -> Gaussian:
@@ -171,18 +171,14 @@ class Law:
             apart = self.estimate.prior.atoms[:, list(parts)] * list(parts.values())
             directions = np.hstack([self._directions, self.estimate.moments.padded(apart)])
             directions[:, place] = 0
-            own = self._fitted(directions)
-            reach = abs(own.mean - self._steps.mean[place]) + DEVIATIONS_FOR_95 * np.sqrt(
-                np.diag(own.covariance)
-            )
+            untied = self._fitted(directions)
+            reach = abs(untied.mean - self._steps.mean[place]) + untied.half_widths
             yield place, float(reach[-len(parts) :].max())
 
     @cached_property
     def doubtful_terms(self) -> list[int]:
         """Those with a coefficient whose interval holds zero."""
-        is_clear = abs(self.parameters.mean) > DEVIATIONS_FOR_95 * np.sqrt(
-            np.diag(self.parameters.covariance)
-        )
+        is_clear = abs(self.parameters.mean) > self.parameters.half_widths
         return [
             s.term for s in self.shapes if isinstance(s, Polynomial) and not is_clear[self.place(s)].all()
         ]
@@ -203,18 +199,17 @@ class Law:
 
         Both are infinite for an atom that the law's own terms can imitate.
         """
-        moments, basis = self.estimate.moments, orthonormal(self._matrix @ self._directions)
+        moments = self.estimate.moments
         directions = moments.padded(self.estimate.prior.atoms[:, atoms])
         whole = self._matrix @ directions
-        rest = whole - basis @ (basis.T @ whole)
+        rest = project_out(self._matrix @ self._directions, whole)
         information = np.sum(rest**2, axis=0)
         is_told = information > SPANNED * np.sum(whole**2, axis=0)
-        sizes = np.sum(directions * (moments.gram.data @ directions), axis=0)
         with np.errstate(all="ignore"):
             bounds = (
-                abs(self._matrix @ self._base @ rest) + DEVIATIONS_FOR_95 * np.sqrt(information)
-            ) / information
-            shares = bounds * np.sqrt(sizes / moments.gram.residual(moments.lhs))
+                abs(self._matrix @ self._base @ rest) / information + DEVIATIONS_FOR_95 / information**0.5
+            )
+            shares = bounds * np.sqrt(moments.gram.sizes(directions) / moments.gram.residual(moments.lhs))
         return np.where(is_told, bounds, np.inf), np.where(is_told, shares, np.inf)
 
     @cached_property
@@ -242,9 +237,8 @@ class Law:
         """An unknown's values, and the half-width of their pointwise 95% band."""
         jacobian, place = shape.jacobian(arguments), self.place(shape)
         variance = np.sum((jacobian @ self.parameters.covariance[place, place]) * jacobian, axis=1)
-        return shape.values(arguments, self.theta(shape)), DEVIATIONS_FOR_95 * np.sqrt(
-            np.maximum(variance, 0)
-        )
+        half_width = DEVIATIONS_FOR_95 * np.sqrt(np.maximum(variance, 0))
+        return shape.values(arguments, self.theta(shape)), half_width
 
     def shapes_in(self, field: str) -> list[Shape]:
         return [shape for shape in self.shapes if field in self.dictionary.terms[shape.term].fields]

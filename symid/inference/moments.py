@@ -9,12 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from symid.inference.choices import (
-    DISCREPANCY_FREEDOM,
-    LEVEL_UNCERTAINTY,
-    NOISIEST_LAW,
-    RESOLUTION,
-)
+from symid.inference.choices import DISCREPANCY_FREEDOM, LEVEL_UNCERTAINTY, NOISIEST_LAW, RESOLUTION
 from symid.inference.dictionary import Dictionary
 from symid.inference.gmm import Gram, WhitenedMoments, Whitener
 from symid.inference.nuisance import NuisanceBlock, Scales
@@ -188,7 +183,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Marginal:
-    """The distribution of a curve's argument, as its quantiles at evenly spaced probabilities from 0 to 1."""
+    """The distribution of a curve's argument, as a sorted sample: its quantiles at even probabilities."""
 
     quantiles: np.ndarray
 

@@ -14,6 +14,7 @@ from scipy.special import chdtrc
 
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import Gram, Whitener
+from symid.operators.least_squares import scaled_lstsq
 from symid.operators.orthogonal import orthonormal
 
 
@@ -45,8 +46,7 @@ def omission_chances(estimate: Estimate, variables: OmittedVariables) -> dict[Ca
     """The least p-value among the tests of each cause, with the likeliest cause first."""
     moments, columns, size = estimate.moments, law_columns(estimate), len(variables.gram.data)
     start, pilot, spreads = columns.shape[1], np.zeros(size), np.zeros(size)
-    norms = np.maximum(np.linalg.norm(columns, axis=0), np.finfo(float).tiny)
-    pilot[:start] = np.linalg.lstsq(columns / norms, estimate.coefficients)[0] / norms
+    pilot[:start] = scaled_lstsq(columns, estimate.coefficients)
     nuisance, law_size = slice(1 + estimate.support.size, start), estimate.dictionary.size
     spreads[nuisance] = moments.spreads(estimate.nuisance_scales)[law_size:]
     whitener = Whitener(

@@ -20,7 +20,9 @@ from symid.inference.choices import (
 from symid.inference.dictionary import Origins
 from symid.inference.estimate import Estimate
 from symid.inference.prior import Support, parameter_cost
+from symid.inference.projection import project_out
 from symid.inference.subsets import Subset, SubsetSearch
+from symid.operators.least_squares import scaled_lstsq
 from symid.operators.orthogonal import orthonormal
 
 # The best origin of one field shows only once the next has its own, so several are followed.
@@ -39,11 +41,6 @@ class _Spelling(NamedTuple):
     places: Subset
 
 
-def _solution(design: np.ndarray, target: np.ndarray) -> np.ndarray:
-    norms = np.maximum(np.linalg.norm(design, axis=0), np.finfo(float).tiny)
-    return -np.linalg.lstsq(design / norms, target)[0] / norms
-
-
 class _Family:
     """The atoms of a law with all their lower powers, under the law's weights."""
 
@@ -56,8 +53,7 @@ class _Family:
         self.own = tuple(self.atoms.index(atom) for atom in own)
         self.costs, self.cost_of_origin = prior.costs[self.atoms], parameter_cost(dictionary)
         matrix = estimate.for_selection.matrix[:, : dictionary.size]
-        curves = orthonormal(matrix @ prior.directions(Support((), estimate.support.curves)))
-        self.matrix = matrix - curves @ (curves.T @ matrix)
+        self.matrix = project_out(matrix @ prior.directions(Support((), estimate.support.curves)), matrix)
         self.target = self.matrix @ prior.fixed
 
     def names(self, places: Subset) -> list[str]:
@@ -70,7 +66,7 @@ class _Family:
 
     def misfit(self, origins: Origins, places: Subset) -> float:
         design = self.design(origins, places)
-        return float(np.sum((self.target + design @ _solution(design, self.target)) ** 2))
+        return float(np.sum((self.target - design @ scaled_lstsq(design, self.target)) ** 2))
 
     def _presumption(self, name: str) -> float:
         """Near zero, the natural origin is presumed. Far from it, a fitted one is."""
@@ -79,14 +75,13 @@ class _Family:
     def _slopes(self, origins: Origins, places: Subset) -> dict[str, np.ndarray]:
         """For each fitted origin, what a change of it does that the atoms and earlier origins cannot."""
         design = self.design(origins, places)
-        theta, basis = _solution(design, self.target), orthonormal(design)
+        theta, basis = -scaled_lstsq(design, self.target), orthonormal(design)
         slopes: dict[str, np.ndarray] = {}
         for name in (name for name in self.names(places) if origins.get(name)):
             slope = self.design(origins, places, name) @ theta
-            if orthonormal(np.column_stack([basis, *slopes.values(), slope])).shape[1] > basis.shape[1] + len(
-                slopes
-            ):
-                slopes[name] = slope - basis @ (basis.T @ slope)
+            span = np.column_stack([basis, *slopes.values(), slope])
+            if orthonormal(span).shape[1] == span.shape[1]:
+                slopes[name] = project_out(basis, slope)
         return slopes
 
     def spelling(self, origins: Origins, places: Subset) -> _Spelling:
@@ -94,9 +89,8 @@ class _Family:
         if fitted := [name for name in self.names(places) if origins.get(name)]:
             columns = {self.dictionary.atoms[self.atoms[place]].column for place in places}
             score += CONSTANT_SURCHARGE * len(columns & set(self.dictionary.constants))
-            score += self.cost_of_origin * len(self._slopes(origins, places)) + sum(
-                map(self._presumption, fitted)
-            )
+            score += self.cost_of_origin * len(self._slopes(origins, places))
+            score += sum(map(self._presumption, fitted))
         return _Spelling(float(score), origins, places)
 
     def refined(self, origins: Origins, places: Subset) -> Origins:
@@ -104,12 +98,10 @@ class _Family:
         for _ in range(MAX_ROUNDS):
             if not (slopes := self._slopes(origins, places)):
                 break
-            steps = _solution(np.column_stack(list(slopes.values())), self.target).tolist()
+            steps = scaled_lstsq(np.column_stack(list(slopes.values())), -self.target).tolist()
             moved = {**origins, **{name: origins[name] + s for name, s in zip(slopes, steps, strict=True)}}
-            if (
-                max(map(abs, steps)) > FARTHEST
-                or not self.misfit(moved, places) < self.misfit(origins, places) - CONVERGED
-            ):
+            is_bounded = max(map(abs, steps)) <= FARTHEST
+            if not (is_bounded and self.misfit(moved, places) < self.misfit(origins, places) - CONVERGED):
                 break
             origins = moved
         return origins
@@ -120,7 +112,7 @@ class _Family:
         rows = [self.dictionary.atoms[atom].column for atom in self.atoms]
         atoms, slopes = (self.dictionary.atoms_about(origins, self.atoms, s)[rows] for s in (None, name))
         generator = -np.linalg.solve(atoms, slopes)
-        series = [_solution(self.design(origins, every), self.target)]
+        series = [-scaled_lstsq(self.design(origins, every), self.target)]
         for power in range(1, self.dictionary.degree_in(name, self.atoms) + 1):
             series.append(generator @ series[-1] / power)
         found = [root.real for row in np.transpose(series) for root in np.roots(row[::-1])]
@@ -137,11 +129,8 @@ class _Family:
 
     def pruned(self, spelling: _Spelling) -> _Spelling:
         """Without any atom that only makes up for an origin that is a little off."""
-        fewer = [
-            self.spelling(self.refined(spelling.origins, p), p)
-            for p in Support(spelling.places).one_atom_fewer
-            if p
-        ]
+        subsets = filter(None, Support(spelling.places).one_atom_fewer)
+        fewer = [self.spelling(self.refined(spelling.origins, places), places) for places in subsets]
         best = min(fewer, key=lambda one: one.score, default=spelling)
         return self.pruned(best) if best.score < spelling.score else spelling
 

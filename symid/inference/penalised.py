@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symid.inference.choices import CONVERGED
-from symid.operators.orthogonal import SPANNED
+from symid.inference.choices import CONVERGED, DEVIATIONS_FOR_95
+from symid.inference.projection import gram_schmidt
 
 # The Fellner-Schall update gains about a digit in three rounds, and a smoothing weight needs one digit.
 SMOOTHING_ROUNDS = 25
@@ -20,19 +20,10 @@ class Gaussian:
     covariance: np.ndarray
     freedom: float
 
-
-def _independent(design: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """Drops an unpenalised column that the earlier ones span: the earlier one owns an overlap."""
-    keep = np.ones(len(flat), bool)
-    basis = np.zeros((len(design), 0))
-    for index in np.flatnonzero(flat):
-        rest = design[:, index]
-        for _ in range(2):
-            rest = rest - basis @ (basis.T @ rest)
-        keep[index] = rest @ rest > SPANNED
-        if keep[index]:
-            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
-    return keep
+    @property
+    def half_widths(self) -> np.ndarray:
+        """The half-width of each parameter's 95% interval."""
+        return DEVIATIONS_FOR_95 * np.sqrt(np.diag(self.covariance))
 
 
 def penalised_fit(design: np.ndarray, target: np.ndarray, roughness: Sequence[np.ndarray]) -> Gaussian:
@@ -44,7 +35,8 @@ def penalised_fit(design: np.ndarray, target: np.ndarray, roughness: Sequence[np
     group = np.repeat(np.arange(len(roughness)), [len(values) for values in roughness])
     norms = np.linalg.norm(design, axis=0)
     norms[norms == 0] = 1
-    keep = _independent(design / norms, rough == 0)
+    keep = rough != 0
+    keep[rough == 0] = gram_schmidt(design[:, rough == 0]).any(axis=0)
     unit, rough, group = (design / norms)[:, keep], (rough / norms**2)[keep], group[keep]
     penalised = [members for g in np.unique(group) if (members := (group == g) & (rough > 0)).any()]
     # Start with little smoothing: the update moves faster toward more.

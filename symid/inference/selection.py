@@ -7,7 +7,9 @@ import numpy as np
 
 from symid.inference.choices import MANY_PARAMETERS
 from symid.inference.prior import Prior, Support
+from symid.inference.projection import gram_schmidt
 from symid.inference.subsets import Subset, SubsetSearch
+from symid.operators.least_squares import scaled_lstsq
 from symid.operators.orthogonal import orthonormal
 
 # A curve is worth a search of its own once it wins back this share of its cost with the terms as they
@@ -40,11 +42,9 @@ class Selector:
     def scored(self, atoms: Subset, curves: Mapping[int, int]) -> Support:
         vectors = self.prior.directions(Support(atoms, curves))
         design = self.matrix @ vectors
-        norms = np.maximum(np.linalg.norm(design, axis=0), np.finfo(float).tiny)
-        theta = -np.linalg.lstsq(design / norms, self._target)[0] / norms
-        misfit = float(np.sum((self._target + design @ theta) ** 2)) / self.inflation(
-            self.prior.fixed + vectors @ theta
-        )
+        theta = -scaled_lstsq(design, self._target)
+        residual, coefficients = self._target + design @ theta, self.prior.fixed + vectors @ theta
+        misfit = float(residual @ residual) / self.inflation(coefficients)
         return Support(atoms, curves, misfit + self.prior.cost_of(Support(atoms, curves)), misfit)
 
     def _best_sparse(self, allowed: np.ndarray, start: Subset) -> Support:
@@ -65,18 +65,8 @@ class Selector:
         """How many directions of a curve pay for themselves beside `support`, and what they gain."""
         curve = self.prior.curves[key]
         basis = orthonormal(self.matrix @ self.prior.directions(support))
-        misfit = self._target - basis @ (basis.T @ self._target)
-        gains = []
-        for direction in (self.matrix @ curve.directions).T:
-            length = np.linalg.norm(direction)
-            for _ in range(2):
-                direction = direction - basis @ (basis.T @ direction)
-            if np.linalg.norm(direction) <= np.sqrt(np.finfo(float).eps) * length:
-                gains.append(0.0)
-                continue
-            basis = np.column_stack([basis, direction / np.linalg.norm(direction)])
-            gains.append(float(basis[:, -1] @ misfit) ** 2)
-        total = np.cumsum(gains)
+        added = gram_schmidt(np.hstack([basis, self.matrix @ curve.directions]))[:, basis.shape[1] :]
+        total = np.cumsum((self._target @ added) ** 2)
         worth = total - curve.cost_of(np.arange(1, len(total) + 1))
         # A free curve is more than the polynomial that its smoothest directions make.
         worth[: min(int(np.sum(curve.roughness == 0)), len(worth) - 1)] = -np.inf

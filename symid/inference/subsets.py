@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from symid.inference.projection import project_out
 from symid.operators.orthogonal import SPANNED, orthonormal
 
 Subset = tuple[int, ...]
@@ -26,8 +27,7 @@ class SubsetSearch:
     ) -> None:
         norms = np.linalg.norm(columns, axis=0)
         table = np.column_stack([columns / np.where(norms > 0, norms, 1), target])
-        basis = orthonormal(forced)
-        self._table = np.asarray(np.linalg.qr(table - basis @ (basis.T @ table), mode="r"))
+        self._table = np.asarray(np.linalg.qr(project_out(forced, table), mode="r"))
         self.costs, self._cost_list = costs, costs.tolist()
         self._remainders: dict[Subset, np.ndarray] = {(): self._table}
         self.seen: dict[Subset, float] = {}

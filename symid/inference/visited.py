@@ -17,8 +17,6 @@ from symid.symbolic.origins import level_names
 # Gives a few thousand denoised values of an expression in field derivatives, always at the same points.
 Sampler = Callable[[sympy.Expr], np.ndarray]
 
-# So many quantiles place the ends of the supported range, and a histogram of forty bins, within about 1%.
-QUANTILES = 1001
 # So many states show what holds in a tenth of them.
 STATES = 64
 # An image whose mean is more than so many times its spread shows nothing.
@@ -65,9 +63,5 @@ def states_of(library: Library, sample: Sampler) -> dict[str, np.ndarray]:
 
 def marginals_of(dictionary: Dictionary, sample: Sampler) -> dict[int, Marginal]:
     """For each curve of one argument that may be selected, by its place among the terms."""
-    marginals = {}
-    for term in (term for term in dictionary.selectable_curves if dictionary.terms[term].arity == 1):
-        ordered = np.sort(samples_of(dictionary, term, sample)[0])
-        places = np.linspace(0, len(ordered) - 1, QUANTILES)
-        marginals[term] = Marginal(np.interp(places, np.arange(len(ordered)), ordered))
-    return marginals
+    curves = [term for term in dictionary.selectable_curves if dictionary.terms[term].arity == 1]
+    return {term: Marginal(np.sort(samples_of(dictionary, term, sample)[0])) for term in curves}

@@ -218,3 +218,7 @@ class Block:
                 columns[equation, start : start + feature.width] += values if is_complex else values.real
             start += feature.width
         return columns.transpose(0, 2, 1)
+
+    def on_rows(self, columns: np.ndarray) -> np.ndarray:
+        """Reshape columns from (equations, rows, n) to the grid of windows, (equations, n, *rows)."""
+        return columns.transpose(0, 2, 1).reshape(len(columns), -1, *self.row_mask.shape)

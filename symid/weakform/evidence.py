@@ -154,8 +154,7 @@ class WeakEvidence(GriddedEvidence):
         prior, (_, _, features, weights, _) = estimate.prior, self.request(estimate.dictionary, None)
         directions, grams = np.column_stack([prior.fixed, prior.directions(estimate.support)]), []
         for block in self.assembler.blocks:
-            columns = (block.columns(features, weights) @ directions).transpose(0, 2, 1)
-            columns = columns.reshape(*columns.shape[:2], *block.row_mask.shape)
+            columns = block.on_rows(block.columns(features, weights) @ directions)
             for name, whitener in prewhiteners(block, weights).items():
                 columns[list(weights).index(name)] = whitener(columns[list(weights).index(name)])
             for part in np.array_split(columns, min(FOLDS, columns.shape[2]), axis=2):

@@ -34,8 +34,7 @@ def _of_block(
     noisy: NoisyBlock, features: Sequence[Feature], weights: Mapping[str, float], estimate: Estimate
 ) -> OmittedVariables:
     block, directions = noisy.block, law_columns(estimate)
-    laws = (block.columns(features, weights) @ directions).transpose(0, 2, 1)
-    laws = laws.reshape(*laws.shape[:2], *block.row_mask.shape)
+    laws = block.on_rows(block.columns(features, weights) @ directions)
     fields = list(_windowed(block, weights, estimate.dictionary))
     columns, alternatives = with_alternatives(laws, fields, estimate.support.size)
     gram = noisy.gram_against(columns * block.row_mask, features, weights, estimate.coefficients)

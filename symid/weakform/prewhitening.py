@@ -30,7 +30,7 @@ FLICKER_MARGIN = 10.0
 def windowed(block: Block, field: str, factors: Sequence[sympy.Expr]) -> np.ndarray:
     """(factors, *rows): the integral of each against each window."""
     features = [Feature(lower((Part(field, (0,) * len(block.shape), factor),))) for factor in factors]
-    return block.columns(features, {field: 1.0})[0].T.reshape(-1, *block.row_mask.shape)
+    return block.on_rows(block.columns(features, {field: 1.0}))[0]
 
 
 class _Mode(NamedTuple):

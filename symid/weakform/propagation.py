@@ -90,9 +90,8 @@ class NoisyBlock:
         self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None
     ) -> Gram:
         """The block's Gram. Without a pilot its covariance is zero."""
-        columns = self.block.columns(features, weights).transpose(0, 2, 1)
-        on_grid = columns.reshape(*columns.shape[:2], *self.block.row_mask.shape)
-        return self.gram_against(on_grid, features, weights, pilot)
+        columns = self.block.on_rows(self.block.columns(features, weights))
+        return self.gram_against(columns, features, weights, pilot)
 
     def gram_against(
         self,
