@@ -25,7 +25,7 @@ from symid.symbolic.origins import level_name
 
 
 def is_product_of_slopes(factor: sympy.Expr) -> bool:
-    """As u_x**2 is, which no small wave on a uniform state feels."""
+    """Whether a factor is nonlinear in derivatives, as u_x**2 is, and so has no slope at a uniform state."""
     powers = factor.as_powers_dict().items()
     return bool(sum(n for base, n in powers if any(getattr(base, "orders", ())) and n.is_Integer) > 1)
 
@@ -33,7 +33,10 @@ def is_product_of_slopes(factor: sympy.Expr) -> bool:
 def _linearised(
     dictionary: Dictionary, law: np.ndarray, coverage: Coverage
 ) -> Iterator[tuple[str, str, Orders, np.ndarray]]:
-    """About uniform states: in the equation of a field, the coefficient of a derivative of another."""
+    """Linearise a law about the uniform `coverage.states`, by central differences.
+
+    Yields an equation's field, the field and the orders of a derivative in it, and its slope at each state.
+    """
     start, states = 0, coverage.states
     for feature in dictionary.features:
         coefficients, start = law[start : start + feature.width], start + feature.width
@@ -41,9 +44,7 @@ def _linearised(
             is_nonlocal = piece.integrand.convolution or any(o.kernel for o in piece.operators)
             if is_nonlocal or is_product_of_slopes(piece.integrand.factor):
                 continue
-            symbols = set().union(
-                *(e.free_symbols for e in (piece.integrand.factor, *piece.integrand.arguments))
-            )
+            symbols = sympy.Tuple(piece.integrand.factor, *piece.integrand.arguments).free_symbols
             zero = np.zeros(len(states[piece.field]))
             values = {symbol: states.get(level_name(symbol) or "", zero) for symbol in symbols}
             for derivative in piece.integrand.derivatives:
@@ -60,6 +61,7 @@ def _linearised(
 
 
 def space_order(piece: Piece) -> int:
+    """The highest order of a space derivative in a piece, once its outer derivatives are carried out."""
     inner = max((sum(derivative.orders[1:]) for derivative in piece.integrand.derivatives), default=0)
     return inner + sum(operator.order for operator in piece.operators[1:])
 
@@ -75,11 +77,8 @@ def _is_ill_posed(
     clear = {orders: s * (abs(s) > WEAK_COEFFICIENT * abs(s).max()) for orders, s in slopes.items()}
     # (1 + b k**2) u_t = ... determines no rate at some wavelength, unless b is positive.
     inertia = slopes.get(lhs.orders, np.ones(1))
-    if any(
-        ((1j ** sum(o[1:]) * s * np.conj(inertia)).real < 0).any()
-        for o, s in clear.items()
-        if o[0] == lhs.orders[0]
-    ):
+    leading = [1j ** sum(orders[1:]) * s for orders, s in clear.items() if orders[0] == lhs.orders[0]]
+    if any(((symbol * np.conj(inertia)).real < 0).any() for symbol in leading):
         return True
     if any(field != lhs.field and sum(orders) > 1 or orders[0] > 2 for field, orders, _ in terms):
         # The equation of that other field could outweigh this one's growth.
@@ -115,23 +114,23 @@ def _fields_of(estimate: Estimate, atom: int) -> frozenset[str]:
 
 
 def _derived_twins(estimate: Estimate) -> list[int]:
-    """An atom of another field, and one of the law's own fields that equals it, noise and all."""
-    own, directions = set(estimate.dictionary.library.fields), estimate.moments.padded(estimate.prior.atoms)
-    if not (foreign := [atom for atom in estimate.support.atoms if not _fields_of(estimate, atom) <= own]):
-        return []
-    gram = estimate.moments.gram
-    for atom, twin in product(foreign, range(directions.shape[1])):
-        if frozenset() < _fields_of(estimate, twin) <= own and gram.residual(other := directions[:, twin]):
-            rest = directions[:, atom] - other * (other @ gram.data @ directions[:, atom]) / gram.residual(
-                other
-            )
+    """Find a kept atom of another field, and an atom of the law's fields that equals it, noise and all."""
+    fields, gram = set(estimate.dictionary.library.fields), estimate.moments.gram
+    directions = estimate.moments.padded(estimate.prior.atoms).T
+    foreign = [atom for atom in estimate.support.atoms if not _fields_of(estimate, atom) <= fields]
+    for atom, (twin, other) in product(foreign, enumerate(directions)):
+        if frozenset() < _fields_of(estimate, twin) <= fields and (size := gram.residual(other)):
+            rest = directions[atom] - other * (other @ gram.data @ directions[atom]) / size
             if gram.residual(rest) < OVERESTIMATED_NOISE * gram.noise_residual(rest):
                 return [atom, twin]
     return []
 
 
 def restated_identity(estimate: Estimate) -> list[int]:
-    """Atoms of several fields of which a combination vanishes, as w - v_x + u_y does: the largest first."""
+    """Find atoms of several fields of which a combination vanishes, as w - v_x + u_y does, the largest first.
+
+    The combination is the eigenvector of the least eigenvalue of their noise-corrected correlation matrix.
+    """
     moments, dictionary, support = estimate.moments, estimate.dictionary, estimate.support
     # A curve takes part through its slope.
     slopes = [i for i, a in enumerate(dictionary.atoms) if a.term in support.curves and a.exponents == (1,)]
@@ -143,12 +142,9 @@ def restated_identity(estimate: Estimate) -> list[int]:
         return []
     directions = moments.padded(estimate.prior.atoms[:, atoms])
     data, noise = (directions.T @ gram @ directions for gram in (moments.gram.data, moments.gram.noise))
-    own_noise = moments.gram.noise_residual(estimate.coefficients)
-    if (
-        moments.gram.residual(estimate.coefficients)
-        < CANCELLED_NOISE * own_noise
-        > IDENTITY_SHARE**2 * moments.signal
-    ):
+    law_noise = moments.gram.noise_residual(estimate.coefficients)
+    least = max(moments.gram.residual(estimate.coefficients), IDENTITY_SHARE**2 * moments.signal)
+    if least < CANCELLED_NOISE * law_noise:
         # The fields share their noise. The terms that bring most of it are those that cancel.
         brought = np.linalg.lstsq(directions, estimate.coefficients)[0] ** 2 * np.diag(noise)
         return [atoms[place] for place in np.argsort(-brought)[:2]]
@@ -159,17 +155,13 @@ def restated_identity(estimate: Estimate) -> list[int]:
     is_varying = np.diag(data) > RANK_TOLERANCE * np.diag(directions.T @ moments.gram.data @ directions)
     sizes = np.sqrt(np.where(is_varying, np.diag(data), np.inf))
     shares, combinations = np.linalg.eigh((data - noise) / np.outer(sizes, sizes) + np.diag(~is_varying))
-    members = [
-        place
-        for place in np.argsort(-abs(combinations[:, 0]))
-        if abs(combinations[place, 0]) > WEAK_COEFFICIENT
-    ]
+    weights = abs(combinations[:, 0])
+    members = [place for place in np.argsort(-weights) if weights[place] > WEAK_COEFFICIENT]
     is_across = len({fields[place] for place in members} - {frozenset()}) > 1
     # What a whole law leaves is its left side, as for a signal that follows its source closely.
     is_part = len(members) < len(atoms)
-    return (
-        [atoms[place] for place in members] if is_across and is_part and shares[0] < IDENTITY_SHARE**2 else []
-    )
+    is_identity = is_across and is_part and shares[0] < IDENTITY_SHARE**2
+    return [atoms[place] for place in members] if is_identity else []
 
 
 def behind_identity(estimate: Estimate) -> list[int]:

@@ -18,12 +18,10 @@ RELAXATIONS = (3.0, 10.0)
 
 
 def _cosines(shape: tuple[int, ...], axes: Sequence[int], half_waves: Sequence[int]) -> np.ndarray:
-    """(columns, *shape), each along one axis. Those that the rows cannot hold are zero."""
-    places, waves = np.indices(shape) + 0.5, np.zeros((len(axes), len(half_waves), *shape))
-    for own, axis in zip(waves, axes, strict=True):
-        for wave, count in zip(own, half_waves, strict=True):
-            wave += np.cos(np.pi * count * places[axis] / shape[axis]) * (count < shape[axis])
-    return waves.reshape(-1, *shape)
+    """Cosines of shape (columns, *shape), each along one axis. Those that the rows cannot hold are zero."""
+    places = np.indices(shape) + 0.5
+    waves = [np.cos(np.pi * n * places[a] / shape[a]) * (n < shape[a]) for a in axes for n in half_waves]
+    return np.array(waves)
 
 
 def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -38,7 +36,7 @@ def _lagged(field: np.ndarray, relaxation: float) -> np.ndarray:
 
 
 def _of_equation(field: np.ndarray, terms: np.ndarray) -> Iterator[tuple[Cause, np.ndarray]]:
-    """From the field (1, *rows) and the law's terms (n, *rows)."""
+    """Yield each alternative's cause and columns, from a field (1, *rows) and its terms (n, *rows)."""
     shape = field.shape[1:]
     space, trend, slow = range(1, len(shape)), _cosines(shape, [0], [1]), _cosines(shape, [0], SLOW_WAVES)
     for relaxation in RELAXATIONS:
@@ -56,17 +54,17 @@ def _of_equation(field: np.ndarray, terms: np.ndarray) -> Iterator[tuple[Cause, 
 def with_alternatives(
     laws: np.ndarray, fields: Sequence[np.ndarray], parameters: int
 ) -> tuple[np.ndarray, list[tuple[Cause, int]]]:
-    """`laws` (equations, n, *rows) with the alternatives' columns after its own, and their causes and
-    numbers.
+    """Append the columns of each alternative to those of a law, and list the cause and the width of each.
 
-    `laws` are the `law_columns` of a law with so many `parameters`, and `fields` (*rows) those of its
-    equations.
+    `laws` (equations, n, *rows) are the `law_columns` of a law with so many `parameters`, and `fields`
+    (*rows) are those of its equations. Only the first few parameters are tested for drift: any further ones
+    are the rough directions of a curve.
     """
     columns, alternatives = [laws], []
     for equation, (field, law) in enumerate(zip(fields, laws, strict=True)):
-        for cause, found in _of_equation(field[None], law[1 : 1 + min(parameters, MANY_PARAMETERS)]):
-            own = np.concatenate([found, 1j * found]) if np.iscomplexobj(laws) else found
-            columns.append(np.zeros((len(laws), *own.shape), laws.dtype))
-            columns[-1][equation] = own
-            alternatives.append((cause, len(own)))
+        for cause, patterns in _of_equation(field[None], law[1 : 1 + min(parameters, MANY_PARAMETERS)]):
+            added = np.concatenate([patterns, 1j * patterns]) if np.iscomplexobj(laws) else patterns
+            columns.append(np.zeros((len(laws), *added.shape), laws.dtype))
+            columns[-1][equation] = added
+            alternatives.append((cause, len(added)))
     return np.concatenate(columns, axis=1), alternatives

@@ -37,7 +37,7 @@ class SymbolicFit(NamedTuple):
 
 
 def _local_parts_of_kernels(estimate: Estimate) -> list[int]:
-    """A spike in a kernel acts like its operand alone. If the ansatz has that term, it owns the spike."""
+    """The atoms that equal the operand of a kept kernel. They take up any spike of the kernel."""
     dictionary = estimate.dictionary
     curves = [dictionary.terms[term].parts for term in estimate.prior.free_curves(estimate.support)]
     kernels = [parts for parts in curves if parts[0].kernel and parts[0].multiplier == 1]
@@ -52,7 +52,7 @@ def _local_parts_of_kernels(estimate: Estimate) -> list[int]:
 
 
 def _doubtful_slopes(estimate: Estimate, coverage: Coverage) -> list[int]:
-    """In a faint fit, a declared curve keeps its linear part, as dropping that would bias the rest."""
+    """The linear parts of declared curves that a faint fit keeps, as dropping them would bias the rest."""
     atoms, kept = estimate.dictionary.atoms, estimate.support.atoms
     terms = {atoms[atom].term for atom in kept}
     slopes = [
@@ -63,13 +63,13 @@ def _doubtful_slopes(estimate: Estimate, coverage: Coverage) -> list[int]:
 
 
 def _is_rough(estimate: Estimate) -> bool:
-    """A formula would then only mimic the misfit, as with a kink."""
+    """Whether a polynomial law fits so roughly that a formula would only mimic its misfit, as with a kink."""
     return not estimate.support.curves and estimate.lack_of_fit > ROUGH_SHARE**2 * estimate.moments.signal
 
 
 def _is_worth_a_search(estimate: Estimate, term: int, has_templates: bool) -> bool:
-    atoms, own = estimate.dictionary.atoms, estimate.dictionary.terms[term]
-    if own.arity != 1 or own.transforms_lhs or term not in estimate.kept_terms:
+    atoms = estimate.dictionary.atoms
+    if estimate.dictionary.terms[term].transforms_lhs:
         return False
     if not (has_templates or estimate.dictionary.library.declared) and _is_rough(estimate):
         return False
@@ -78,7 +78,7 @@ def _is_worth_a_search(estimate: Estimate, term: int, has_templates: bool) -> bo
 
 
 def _with_formula(estimate: Estimate, formula: Formula) -> Estimate:
-    """The formula takes the place of its curve, and the other terms are chosen anew.
+    """Put a formula in the place of its curve, and select the other terms anew.
 
     Some of them may only have patched a polynomial, and others may now stand out.
     """
@@ -94,9 +94,8 @@ def _with_formula(estimate: Estimate, formula: Formula) -> Estimate:
 
 def _is_runaway(changed: Estimate, estimate: Estimate) -> bool:
     """Whether a formula wins only by huge values where there is next to no data."""
-    return estimate.moments.predicts(estimate.coefficients) and not changed.moments.predicts(
-        changed.coefficients
-    )
+    before, after = (fit.moments.predicts(fit.coefficients) for fit in (estimate, changed))
+    return before and not after
 
 
 def _is_near(law: Law) -> bool:
@@ -109,23 +108,31 @@ def _is_near(law: Law) -> bool:
     return True
 
 
+def _relinearised(law: Law, share: float) -> Law:
+    """Linearise each formula anew, this share of the way to its fitted parameters."""
+
+    def moved(formula: Formula) -> Formula:
+        return formula.about((1 - share) * formula.point + share * law.theta(formula))
+
+    return Law(law.estimate, [moved(shape) if isinstance(shape, Formula) else shape for shape in law.shapes])
+
+
 def _approached(law: Law) -> Law:
-    """Limits and shared constants may hold a formula far from its own best fit, so it goes there in steps."""
+    """Take damped Gauss-Newton steps, as limits and shared constants may hold a formula far from its fit."""
     for _ in range(MOST_STEPS):
         if _is_near(law):
             break
-        shapes = [
-            s.about(s.point + STEP_SHARE * (law.theta(s) - s.point)) if isinstance(s, Formula) else s
-            for s in law.shapes
-        ]
-        law = Law(law.estimate, shapes)
+        law = _relinearised(law, STEP_SHARE)
     return law
 
 
 def symbolic_fit(
     estimate: Estimate, coverage: Coverage, templates: TemplatesByCurve, kept: tuple[int, ...]
 ) -> SymbolicFit:
-    """The atoms `kept` stay whatever their evidence."""
+    """Give each kept curve its best closed form, and refit all parameters by Gauss-Newton.
+
+    The atoms `kept` stay whatever their evidence. If the refit diverges, the law has no formulas.
+    """
 
     def present() -> Support:
         spared = {*kept, *_local_parts_of_kernels(estimate), *_doubtful_slopes(estimate, coverage)}
@@ -133,19 +140,17 @@ def symbolic_fit(
 
     without_formulas = Law(estimate, shapes_of(estimate, present()))
     formulas: dict[int, Formula] = {}
-    forms = {}
-    for term in estimate.dictionary.selectable_curves:
-        own = [*templates.get(None, ()), *templates.get(estimate.dictionary.terms[term].name, ())]
-        if declared := estimate.dictionary.library.constants.formulas.get(
-            estimate.dictionary.terms[term].name
-        ):
-            is_kept = term in estimate.kept_terms
-            if is_kept and (
-                formula := declared_formula(estimate, term, declared.formula, coverage.marginals[term])
-            ):
+    dictionary, forms = estimate.dictionary, {}
+    for term, marginal in coverage.marginals.items():
+        if term not in estimate.kept_terms:
+            continue
+        name = dictionary.terms[term].name
+        suggested = [*templates.get(None, ()), *templates.get(name, ())]
+        if declared := dictionary.library.constants.formulas.get(name):
+            if formula := declared_formula(estimate, term, declared.formula, marginal):
                 formulas[term], estimate = formula, _with_formula(estimate, formula)
-        elif _is_worth_a_search(estimate, term, bool(own)):
-            formula, forms[term] = best_formula(estimate, term, present(), own, coverage.marginals[term])
+        elif _is_worth_a_search(estimate, term, bool(suggested)):
+            formula, forms[term] = best_formula(estimate, term, present(), suggested, marginal)
             if formula is not None and not _is_runaway(changed := _with_formula(estimate, formula), estimate):
                 formulas[term], estimate = formula, changed
     first = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, present())]
@@ -155,7 +160,7 @@ def symbolic_fit(
     for _ in range(REFITS if formulas else 0):
         if not _is_near(law):
             break
-        law = Law(estimate, [s.about(law.theta(s)) if isinstance(s, Formula) else s for s in law.shapes])
+        law = _relinearised(law, 1.0)
     if not _is_near(law):
         # The refit ran off along a direction that the data hardly settles. The formulas stay as ranked.
         law = Law(estimate, first, estimate.for_selection)

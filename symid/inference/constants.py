@@ -44,10 +44,7 @@ class NamedConstants:
 
 
 def _first_values(meanings: list[sympy.Expr], numbers: np.ndarray) -> dict[sympy.Symbol, float]:
-    """Each constant in turn from a number in which it is the only unknown.
-
-    Where none is, one is taken as 1.
-    """
+    """Solve for each constant in turn, from the number with the fewest unknowns. Its others are set to 1."""
     known: dict[sympy.Symbol, float] = {}
     tried = np.concatenate([MAGNITUDES, -MAGNITUDES])
     while pending := [
@@ -68,54 +65,52 @@ def _whitener(covariance: np.ndarray) -> np.ndarray:
 
 
 def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits: Limits) -> NamedConstants:
-    """`meanings` has some parameters, by their place, in the constants."""
-    places, every = list(meanings), list(meanings.values())
+    """Estimate the named constants by minimum distance, with their slopes for the delta method.
+
+    `meanings` writes some of the `fitted` parameters, by their place, in terms of the constants.
+    """
+    places, expressions = list(meanings), list(meanings.values())
     numbers, unit = fitted.mean[places], np.eye(len(fitted.mean))
-    symbols = sorted(set().union(*(meaning.free_symbols for meaning in every)), key=str)
-    if sorted(every, key=str) == symbols and not limits:
+    symbols = sorted(set().union(*(meaning.free_symbols for meaning in expressions)), key=str)
+    if sorted(expressions, key=str) == symbols and not limits:
         values = {str(meaning): float(fitted.mean[place]) for place, meaning in meanings.items()}
-        return NamedConstants(
-            fitted, values, {str(meaning): unit[place] for place, meaning in meanings.items()}
-        )
+        return NamedConstants(fitted, values, dict(zip(values, unit[places], strict=True)))
     if not symbols:
         return NamedConstants(fitted, {}, {})
     from scipy.optimize import least_squares  # slow to import, and most laws need none
 
-    first = _first_values(every, numbers)
+    first = _first_values(expressions, numbers)
     low, high = np.transpose([limits.get(symbol.name, (-np.inf, np.inf)) for symbol in symbols])
     start = np.clip(unbounded := [first[symbol] for symbol in symbols], low, high)
-    # One that the data takes beyond a bound stays there. Far from its estimate, the quadratic misfit
-    # misleads.
+    # A constant beyond a bound is held there, since the quadratic misfit misleads far from its estimate.
     is_held, slack = start != unbounded, INSEPARABLE * abs(start - unbounded)
-    low, high = (
-        np.where(is_held & (start == high), start - slack, low),
-        np.where(is_held & (start == low), start + slack, high),
-    )
+    is_low, is_high = is_held & (start == low), is_held & (start == high)
+    low, high = np.where(is_high, start - slack, low), np.where(is_low, start + slack, high)
     scales = np.where(start != 0, abs(start), [abs(first[symbol]) or 1.0 for symbol in symbols])
     whitener = _whitener(fitted.covariance[np.ix_(places, places)])
 
     def misses(scaled: np.ndarray) -> np.ndarray:
         at = dict(zip(symbols, scaled * scales, strict=True))
-        return whitener @ (np.array([value_of(meaning, at).real for meaning in every]) - numbers)
+        return whitener @ (np.array([value_of(meaning, at).real for meaning in expressions]) - numbers)
 
     if not np.isfinite(misses(start / scales)).all():
         # No real constants give the numbers, as none give a negative K**m.
         return NamedConstants(fitted, {}, {}, conflict=FORBIDDING_COST, freedom=1)
-    found = least_squares(misses, start / scales, "3-point", (low / scales, high / scales), x_scale="jac")
-    relative = np.linalg.solve(whitener, found.jac)
+    fit = least_squares(misses, start / scales, "3-point", (low / scales, high / scales), x_scale="jac")
+    relative = np.linalg.solve(whitener, fit.jac)
     relative /= np.maximum(np.linalg.norm(relative, axis=1, keepdims=True), np.finfo(float).tiny)
     _, sizes, axes = np.linalg.svd(relative)
     rank = int(np.sum(sizes > INSEPARABLE))
-    gains = axes[:rank].T @ np.linalg.pinv(found.jac @ axes[:rank].T) @ whitener
+    gains = axes[:rank].T @ np.linalg.pinv(fit.jac @ axes[:rank].T) @ whitener
     # The other parameters follow these as far as they are correlated with them.
     following = fitted.covariance[:, places] @ whitener.T
-    moved = unit + following @ (found.jac @ gains - whitener) @ unit[places]
+    moved = unit + following @ (fit.jac @ gains - whitener) @ unit[places]
     values = np.select(
-        [is_held, found.active_mask < 0, found.active_mask > 0], [start, low, high], found.x * scales
+        [is_held, fit.active_mask < 0, fit.active_mask > 0], [start, low, high], fit.x * scales
     )
-    is_held |= found.active_mask != 0
+    is_held |= fit.active_mask != 0
     is_tied = rank < len(places) or is_held.any()
-    tied = Gaussian(fitted.mean + following @ found.fun, moved @ fitted.covariance @ moved.T, fitted.freedom)
+    tied = Gaussian(fitted.mean + following @ fit.fun, moved @ fitted.covariance @ moved.T, fitted.freedom)
     is_known = np.sum(axes[rank:] ** 2, axis=0) < np.sqrt(SPANNED)
     names = np.array([symbol.name for symbol in symbols])
     return NamedConstants(
@@ -124,6 +119,6 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
         dict(zip(names[is_known].tolist(), (scales[:, None] * gains @ unit[places])[is_known], strict=True)),
         tuple(names[~is_known].tolist()),
         tuple(names[is_held].tolist()),
-        float(found.fun @ found.fun),
+        float(fit.fun @ fit.fun),
         len(places) - rank + int(is_held.sum()),
     )

@@ -25,9 +25,11 @@ def _errors(folds: np.ndarray, kept: Sequence[int]) -> np.ndarray:
 
 
 def cross_validated(estimate: Estimate, folds: np.ndarray) -> Estimate:
-    """With only those atoms of its support, which has no curve, and a prior that bars all else.
+    """Eliminate atoms backward by K-fold cross-validation, and bar all but the remaining ones in the prior.
 
-    `folds` are the Grams of the law's fixed part and of each atom, over stretches of the record.
+    The support must have no curve. `folds` (K, 1 + atoms, 1 + atoms) are the Grams of the law's fixed part
+    and of each atom, over stretches of the record. An atom stays if its gain, less one standard error, is
+    worthwhile.
     """
     if len(folds) < FEWEST_FOLDS:
         return estimate
@@ -36,7 +38,7 @@ def cross_validated(estimate: Estimate, folds: np.ndarray) -> Estimate:
         errors = _errors(folds, kept)
         losses = {column: _errors(folds, [c for c in kept if c != column]) - errors for column in kept}
         # What a term surely gains: a standard error less than over all folds.
-        gains = {column: own.sum() - own.std(ddof=1) * np.sqrt(len(own)) for column, own in losses.items()}
+        gains = {column: loss.sum() - loss.std(ddof=1) * len(loss) ** 0.5 for column, loss in losses.items()}
         weak = [column for column in kept if gains[column] < WORTHWHILE_GAIN * errors.sum()]
         if not weak:
             break

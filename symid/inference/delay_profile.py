@@ -27,10 +27,13 @@ class DelayProfile:
     rivals: tuple[OtherDelay, ...]
 
 
-def _residual_over_noise(every: Sequence[Moments]) -> float:
-    """A tiny delay turns a term into the left side itself. It cancels the noise too, which gives it away."""
+def _residual_over_noise(by_library: Sequence[Moments]) -> float:
+    """The product over libraries of the least-squares residual over what the noise should leave.
+
+    A tiny delay turns a term into the left side itself. It cancels the noise too, so this ratio stays large.
+    """
     ratios = []
-    for moments in (Estimate.first(moments).moments for moments in every):
+    for moments in (Estimate.first(moments).moments for moments in by_library):
         noise = min(moments.gram.noise_residual(moments.pilot), moments.gram.noise_residual(moments.lhs))
         ratios.append(moments.gram.residual(moments.pilot) / (noise or 1.0))
     return float(np.prod(np.maximum(ratios, np.finfo(float).tiny)))

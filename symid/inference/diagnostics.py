@@ -48,7 +48,7 @@ class Diagnostics:
         dictionary, means, spreads = self.estimate.dictionary, self.coverage.means, self.coverage.spreads
 
         def operand(integrand: Integrand, atom: int) -> object:
-            """Far from its origin, a field hardly changes in proportion, so all its powers act alike."""
+            """The integrand, or its derivatives if their fields are so narrow that all powers act alike."""
             origins = dictionary.origins_in(dictionary.atoms[atom].term, self.estimate.prior.origins)
             is_narrow = all(
                 spreads[d.field] < NARROW_FIELD * abs(means[d.field] - origins.get(d.field, 0))
@@ -63,11 +63,11 @@ class Diagnostics:
         )
 
     def as_term(self, atom: int) -> Term:
-        """An atom on its own, about its origins."""
+        """An atom as a separate term, about the law's origins."""
         return self.estimate.dictionary.as_term(atom, self.estimate.prior.origins)
 
     def absent_atoms(self, kept: set[int]) -> list[int]:
-        """Those that the law could have had, beside the terms `kept` with a free curve or formula."""
+        """The atoms that the law could have had, beside the terms `kept` with a free curve or formula."""
         dictionary, present = self.estimate.dictionary, self.summands(self.estimate.support.atoms)
         return [
             index
@@ -162,7 +162,7 @@ class Diagnostics:
 
     @cached_property
     def ill_posed(self) -> list[str]:
-        """The fields whose equation is."""
+        """The fields whose equations are ill-posed."""
         return ill_posed_fields(self.estimate.dictionary, self.estimate.coefficients, self.coverage)
 
     @cached_property
@@ -172,10 +172,7 @@ class Diagnostics:
 
     def _reselected(self, scales: Scales) -> Subset:
         """The best atoms near the law's, under other scales of the nuisance blocks."""
-        estimate = self.estimate
-        return estimate.nearest_support(
-            estimate.moments.whitened_with(estimate.for_selection.discrepancy, scales)
-        ).atoms
+        return self.estimate.nearest_support(self.estimate.selection_under(scales)).atoms
 
     @cached_property
     def overcorrected(self) -> Subset:
@@ -201,7 +198,7 @@ class Diagnostics:
         return tuple(atom for atom in atoms if not self.summands((atom,)) <= present)
 
     def _may_be_a_movie(self, field: str) -> bool:
-        """Noise may take an intensity a little below zero, but no further."""
+        """Whether a field could be the intensity of an image, which noise takes only a little below zero."""
         mean, spread = self.coverage.means[field].real, self.coverage.spreads[field]
         return bool(
             len(self.estimate.dictionary.library.scope.space) > 1
@@ -220,14 +217,14 @@ class Diagnostics:
 
         def is_instrumental(piece: Piece) -> bool:
             factor, (in_time, *in_space) = piece.integrand.factor, [o.order for o in piece.operators]
-            is_own = isinstance(factor, FieldDerivative) and factor.field == piece.field
+            is_linear = isinstance(factor, FieldDerivative) and factor.field == piece.field
             is_light = not dictionary.library.scope.vector_of(piece.field)
-            return is_light and (is_own or factor == 1) and not in_time and sum(in_space) <= 1
+            return is_light and (is_linear or factor == 1) and not in_time and sum(in_space) <= 1
 
         def is_slow(atom: int) -> bool:
             place = dictionary.lhs.index(dictionary.lhs_column(dictionary.atoms[atom].term))
-            lhs, one = dictionary.library.lhs[place], dictionary.constants[place]
-            size = np.sqrt(estimate.atom_sizes[atom] / (estimate.moments.gram.data[one, one] or np.inf))
+            lhs, unit = dictionary.library.lhs[place], dictionary.constants[place]
+            size = np.sqrt(estimate.atom_sizes[atom] / (estimate.moments.gram.data[unit, unit] or np.inf))
             effect = size * self.coverage.duration ** lhs.orders[0]
             mean, spread = self.coverage.means[lhs.field].real, self.coverage.spreads[lhs.field]
             is_light = self._may_be_a_movie(lhs.field)
@@ -263,7 +260,5 @@ class Diagnostics:
         if len(support.atoms) == estimate.dictionary.selectable_atoms.sum():
             return False
         search = estimate.selector(estimate.for_selection).search(support.curves)
-        weakest = min(map(search.misfit, support.one_atom_fewer), default=np.inf) - search.misfit(
-            support.atoms
-        )
-        return weakest < CLEAR_TERM**2 or estimate.z_score < CLEAR_LAW
+        without_weakest = min(map(search.misfit, support.one_atom_fewer), default=np.inf)
+        return without_weakest - search.misfit(support.atoms) < CLEAR_TERM**2 or estimate.z_score < CLEAR_LAW

@@ -111,8 +111,8 @@ def _exponents(term: Term) -> list[Exponents]:
         return []
     if term.arity < 2:
         return [(power,) for power in range(term.degree + 1)] if term.arity else [()]
-    every = product(range(COMMON_DEGREE + 1), repeat=term.arity)
-    return sorted((e for e in every if sum(e) <= COMMON_DEGREE or max(e) < PENALTY_ORDER), key=sum)
+    grid = product(range(COMMON_DEGREE + 1), repeat=term.arity)
+    return sorted((e for e in grid if sum(e) <= COMMON_DEGREE or max(e) < PENALTY_ORDER), key=sum)
 
 
 @cache
@@ -200,7 +200,7 @@ class Dictionary:
     def _add_powers(self, index: int, term: Term) -> list[Atom]:
         centres = self.origins_in(index, self.centres)
         pieces = {e: centred(lower(power_parts(term.parts, e)), centres) for e in _exponents(term)}
-        powers = [Atom(index, exponents, *self._column(own)) for exponents, own in pieces.items()]
+        powers = [Atom(index, exponents, *self._column(pieces[exponents])) for exponents in pieces]
         for atom in powers:
             if atom.scale and atom.column not in self._taken:
                 self._taken.add(atom.column)
@@ -227,14 +227,14 @@ class Dictionary:
         return CurveBasis(*knots, start, ())
 
     def origins_in(self, term: int, origins: Origins) -> dict[str, float]:
-        """Those of the origins that apply to a term's powers."""
-        own = self.terms[term]
-        names = movable_names(own, own.instrument_only or not self.library.declared) if origins else ()
+        """The origins that apply to a term's powers."""
+        is_builtin = self.terms[term].instrument_only or not self.library.declared
+        names = movable_names(self.terms[term], is_builtin) if origins else ()
         return {name: origin for name, origin in origins.items() if name in names}
 
     def origins_of_arguments(self, term: int, origins: Origins) -> tuple[float, ...]:
-        own = self.origins_in(term, origins)
-        return tuple(own.get(level_name(a) or "", 0.0) for a in self.terms[term].parts[0].arguments)
+        origins = self.origins_in(term, origins)
+        return tuple(origins.get(level_name(a) or "", 0.0) for a in self.terms[term].parts[0].arguments)
 
     def series_of(self, atom: int) -> list[Summand]:
         """An atom about any origins, as columns. The powers are in the order of `names`."""
@@ -242,27 +242,25 @@ class Dictionary:
             term, exponents = self.atoms[atom][:2]
             movable = tuple(self.origins_in(term, dict.fromkeys(self.names, 1.0)))
             centres, self._series[atom] = self.origins_in(term, self.centres), []
-            for powers, parts in taylor_series(
-                power_parts(self.terms[term].parts, exponents), movable
-            ).items():
+            series = taylor_series(power_parts(self.terms[term].parts, exponents), movable)
+            for powers, parts in series.items():
                 by_name = dict(zip(movable, powers, strict=True))
                 # In a curved geometry, the parts of a constant's Laplacian cancel only in their sum.
-                is_null = any(any(part.outer) for part in parts) and not derivatives_in(
-                    *(part.factor for part in parts)
-                )
+                is_constant = not derivatives_in(*(part.factor for part in parts))
+                is_null = is_constant and any(any(part.outer) for part in parts)
                 if not (is_null and any(powers)) and (pieces := centred(lower(parts), centres)):
-                    every = tuple(by_name.get(name, 0) for name in self.names)
+                    all_powers = tuple(by_name.get(name, 0) for name in self.names)
                     scale, unit = _normalised(pieces)
-                    self._series[atom].append(Summand(every, self._columns[unit], scale))
+                    self._series[atom].append(Summand(all_powers, self._columns[unit], scale))
         return self._series[atom]
 
     def degree_in(self, name: str, atoms: Sequence[int]) -> int:
-        """Of these atoms, as polynomials in the origin of `name`."""
+        """The highest degree of these atoms, as polynomials in the origin of `name`."""
         place = self.names.index(name)
         return max((summand.powers[place] for atom in atoms for summand in self.series_of(atom)), default=0)
 
     def names_moving(self, atoms: Sequence[int]) -> list[str]:
-        """Those on whose origin these atoms depend."""
+        """The fields and coordinates on whose origin these atoms depend."""
         return [name for name in self.names if self.degree_in(name, atoms)]
 
     def atoms_about(self, origins: Origins, atoms: Sequence[int], slope_in: str | None = None) -> np.ndarray:
@@ -288,17 +286,15 @@ class Dictionary:
         ]
 
     def as_term(self, atom: int, origins: Mapping[str, float]) -> Term:
-        """An atom on its own, about these origins."""
+        """An atom as a separate term, about these origins."""
         term, exponents = self.atoms[atom][:2]
         origins, parts = self.origins_in(term, origins), power_parts(self.terms[term].parts, exponents)
-        if any(parts[0].outer) and all(
-            isinstance(p.factor.as_coeff_Mul()[1], FieldDerivative) for p in parts
-        ):
+        is_linear = all(isinstance(part.factor.as_coeff_Mul()[1], FieldDerivative) for part in parts)
+        if is_linear and any(parts[0].outer):
             origins = {}
         written = () if exponents or origins else self.terms[term].written
-        return Term(
-            "", tuple(replace(part, factor=about(part.factor, origins)) for part in parts), written=written
-        )
+        parts = tuple(replace(part, factor=about(part.factor, origins)) for part in parts)
+        return Term("", parts, written=written)
 
     def term_of(self, atom: int) -> Term:
         return self.terms[self.atoms[atom].term]
@@ -309,7 +305,7 @@ class Dictionary:
 
     @cached_property
     def selectable_atoms(self) -> np.ndarray:
-        """A mask over the atoms."""
+        """A mask of the atoms that a law may have."""
         return np.array([self.is_selectable[atom.term] for atom in self.atoms], dtype=bool)
 
     @cached_property

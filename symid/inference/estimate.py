@@ -34,7 +34,7 @@ class Estimate:
     """A support, fitted to moments whose pilot had it. `proposal` is the best support under their weights.
 
     `least_lack_of_fit` is what a free spline left, once a formula has taken its place: the formula's
-    projection errs as much. `replaces_ill_posed` says that the prior bars an ill-posed law which fitted better.
+    projection errs as much. `replaces_ill_posed` says that the prior bars a better, ill-posed law.
     """
 
     moments: Moments
@@ -45,7 +45,7 @@ class Estimate:
 
     @staticmethod
     def first(moments: Moments) -> "Estimate":
-        """With no law yet to follow the noise through, least squares is the pilot and all rows are alike."""
+        """Make the first step of GMM: least squares on all terms is the pilot, and all rows weigh alike."""
         dictionary, gram = moments.dictionary, moments.gram
         prior = prior_of(dictionary, gram)
         # Least squares would bend a declared Phi0 so as to hide the left side's noise.
@@ -68,6 +68,7 @@ class Estimate:
         return replace(self, moments=moments, support=support)
 
     def selector(self, whitened: WhitenedMoments) -> Selector:
+        """A search under this misfit, which it rescales for laws that amplify noise more than the pilot."""
         moments = self.moments
 
         def variance(coefficients: np.ndarray) -> float:
@@ -91,11 +92,8 @@ class Estimate:
 
     @cached_property
     def _selection(self) -> tuple[Support, WhitenedMoments]:
-        moments, atoms, curves = (
-            self.moments,
-            self.dictionary.selectable_atoms,
-            self.dictionary.selectable_curves,
-        )
+        moments, dictionary = self.moments, self.dictionary
+        atoms, curves = dictionary.selectable_atoms, dictionary.selectable_curves
         # The discrepancy is approached from below: taken from a poor law, it would excuse that.
         whitened = moments.whitened(UNSEEN_DISCREPANCY * self.least_lack_of_fit)
         # Before the first weighing, free curves would mostly fit truncation errors that are not modelled yet.
@@ -136,7 +134,7 @@ class Estimate:
         }
 
     def without(self, atoms: list[int]) -> "Estimate":
-        """With a prior under which no law has these atoms."""
+        """Bar these atoms in the prior."""
         costs = self.prior.costs.copy()
         costs[atoms] = FORBIDDING_COST
         return replace(self, prior=replace(self.prior, costs=costs))
@@ -163,7 +161,7 @@ class Estimate:
     def _without_solver_errors(
         self, support: Support, whitened: WhitenedMoments
     ) -> tuple[Support, WhitenedMoments]:
-        """Much data can resolve a term that only mimics a solver's error, while noise hides the rest."""
+        """Drop small terms of high order that may mimic a solver's error, of which noise hides the rest."""
         moments, coefficients = self.moments, self.fitted(whitened, support)
         columns = [atom.column for atom in self.dictionary.atoms]
         is_small = coefficients**2 * np.diag(moments.gram.data) < NUMERICAL_SHARE**2 * moments.signal
@@ -224,14 +222,18 @@ class Estimate:
 
         def deviance(scales: Scales) -> float:
             whitened = self.moments.whitened(self.lack_of_fit, 0, scales)
-            return self.deviance(whitened, self.support, scales) + sum(
-                b.cost for b in blocks if scales[b.name]
-            )
+            cost = sum(block.cost for block in blocks if scales[block.name])
+            return self.deviance(whitened, self.support, scales) + cost
 
         choices = {block.name: block.choices for block in blocks}
         return likeliest_scales(deviance, choices, [dict.fromkeys(choices, 0.0)])
 
+    def selection_under(self, scales: Scales) -> WhitenedMoments:
+        """The misfit for selection, with these scales of the nuisance blocks."""
+        return self.moments.whitened_with(self.for_selection.discrepancy, scales)
+
     def estimation_under(self, scales: Scales) -> WhitenedMoments:
+        """The misfit for coefficients and intervals, with these scales of the nuisance blocks."""
         errors = self.lack_of_fit + self.moments.discretisation.certain
         return self.moments.whitened(UNSEEN_DISCREPANCY * errors, 0, scales)
 
@@ -261,7 +263,7 @@ class Estimate:
         return dict(zip(self.support.atoms, sizes.tolist(), strict=False))
 
     def small_atoms(self, share: float) -> list[int]:
-        """Those of the support that make less than this share of the left side."""
+        """The atoms of the support that make less than this share of the left side."""
         return [atom for atom, size in self.atom_sizes.items() if size < share**2 * self.moments.signal]
 
     @property
@@ -269,9 +271,10 @@ class Estimate:
         return {*(self.dictionary.atoms[atom].term for atom in self.support.atoms), *self.support.curves}
 
     @cached_property
-    def own_score(self) -> float:
-        """The score by which supports compare that were each weighed for themselves (continuous updating).
+    def updated_score(self) -> float:
+        """The continuously updated GMM objective plus the prior's cost, by which reweighted supports compare.
 
+        See Hansen, Heaton and Yaron, J. Bus. Econ. Stat. 14, 262 (1996).
         A misfit far below what the noise must leave is a fault of the weights, and earns no credit.
         """
         scored, whitened, noise = self.scored, self.for_selection, self.noise_variance

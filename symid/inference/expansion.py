@@ -19,11 +19,10 @@ from symid.symbolic.products import product, replaced
 
 
 def _with_moduli(summand: sympy.Expr) -> sympy.Expr:
-    """u * conjugate(u) back to Abs(u)**2."""
+    """Rewrite u * conjugate(u) as Abs(u)**2."""
     powers = summand.as_powers_dict()
-    for conjugate in (
-        base for base in powers if isinstance(base, sympy.conjugate) and base.args[0] in powers
-    ):
+    conjugates = [base for base in powers if isinstance(base, sympy.conjugate) and base.args[0] in powers]
+    for conjugate in conjugates:
         pairs = min(powers[conjugate], powers[conjugate.args[0]])
         modulus = sympy.Abs(conjugate.args[0], evaluate=False)
         summand *= modulus ** (2 * pairs) / (conjugate * conjugate.args[0]) ** pairs
@@ -31,7 +30,7 @@ def _with_moduli(summand: sympy.Expr) -> sympy.Expr:
 
 
 class Expansion:
-    """`symbols` stand for the law's parameters. No user's name can be one of them."""
+    """The right sides of a law. `symbols` stand for its parameters, and no user's name can be one of them."""
 
     def __init__(self, law: Law) -> None:
         self.law, self.scope = law, law.dictionary.library.scope
@@ -46,7 +45,7 @@ class Expansion:
         return replaced(expression, {symbol: sympy.Float(mean[self._places[symbol]]) for symbol in present})
 
     def gradient(self, expression: sympy.Expr) -> np.ndarray:
-        """Of a function of the parameters alone, at their mean."""
+        """The gradient of a function of the parameters alone, at their mean."""
         gradient = np.zeros(len(self.symbols))
         for symbol in expression.free_symbols:
             slope, rest = expression.as_coeff_Mul()
@@ -75,8 +74,8 @@ class Expansion:
             return {name: sympy.Float(shape.origin)}
         if not isinstance(shape, Polynomial):
             return {}
-        own = self.law.dictionary.origins_in(shape.term, self.law.estimate.prior.origins)
-        return {name: symbol for name, symbol in self.origins.items() if name in own}
+        movable = self.law.dictionary.origins_in(shape.term, self.law.estimate.prior.origins)
+        return {name: symbol for name, symbol in self.origins.items() if name in movable}
 
     def _placed(
         self, field: str, without: Container[Shape | None] = ()
@@ -96,10 +95,10 @@ class Expansion:
         return sympy.Mul(*constant), sympy.Mul(*[factor for factor in factors if factor not in constant])
 
     def _convolution(self, part: Part, kernel: sympy.Expr) -> sympy.Expr:
-        """With its outer derivative carried out, by Leibniz's rule."""
+        """A convolution with its outer derivative carried out, by Leibniz's rule."""
         total = sympy.S.Zero
         for inner in np.ndindex(*np.add(part.outer, 1)):
-            rest = tuple(order - own for order, own in zip(part.outer, inner, strict=True))
+            rest = tuple(order - taken for order, taken in zip(part.outer, inner, strict=True))
             count, operand = prod(map(comb, part.outer, inner)), carried_out(part.factor, inner, self.scope)
             total += count * carried_out(part.multiplier, rest, self.scope) * convolve(kernel, operand)
         return total
@@ -121,7 +120,7 @@ class Expansion:
         return {term: coefficient for term, coefficient in collected.items() if coefficient != 0}
 
     def total(self, terms: dict[sympy.Expr, sympy.Expr]) -> sympy.Expr:
-        """Those summands as one canonical expression with numbers."""
+        """Add up the summands that `terms` gives, as one canonical expression with numbers."""
         return sympy.Add(
             *[product(self.numeric(c), to_fields(term, self.scope)) for term, c in terms.items()]
         )

@@ -123,10 +123,7 @@ def _as_formula(form: Form, term: int, grid: np.ndarray, transfer: np.ndarray, o
 def declared_formula(
     estimate: Estimate, term: int, formula: sympy.Expr, marginal: Marginal
 ) -> Formula | None:
-    """The best fit of a formula of the ansatz.
-
-    The curve may have stood in for constants, so all take part.
-    """
+    """Fit a formula of the ansatz. All constants take part, as the curve may have stood in for some."""
     dictionary, (argument,) = estimate.dictionary, placeholders(1)
     constants = whole_support(dictionary).atoms
     support = Support(tuple(sorted({*estimate.support.atoms, *constants})), estimate.support.curves)
@@ -149,10 +146,10 @@ def best_formula(
     matrix, target = _misfit_of_curve(estimate, term, support)
     grid, transfer = _transfer(estimate, term, marginal)
     powers = tuple(atom for atom in support.atoms if estimate.dictionary.atoms[atom].term == term)
-    own = estimate.prior.directions(Support(powers, {} if powers else {term: support.curves[term]}))
-    size, penalty = own.shape[1], parameter_cost(estimate.dictionary)
-    theta = penalised_fit(matrix @ own, -target, [np.zeros(size)]).mean
-    misfit = float(np.sum((matrix @ own @ theta - target) ** 2))
+    directions = estimate.prior.directions(Support(powers, {} if powers else {term: support.curves[term]}))
+    size, penalty = directions.shape[1], parameter_cost(estimate.dictionary)
+    theta = penalised_fit(matrix @ directions, -target, [np.zeros(size)]).mean
+    misfit = float(np.sum((matrix @ directions @ theta - target) ** 2))
     score = misfit + penalty * size
     ceiling = score + 2 * penalty if powers else np.inf
 
@@ -165,7 +162,7 @@ def best_formula(
     is_zero_in_reach = np.ptp(grid) > NARROW_FIELD * abs(centre) or bool(templates)
     for origin in dict.fromkeys([centre, 0.0] if is_zero_in_reach else [centre]):
         surcharge = STRONG_EVIDENCE if origin and is_zero_in_reach else 0.0
-        found = rank_forms(
+        fitted = rank_forms(
             grid - origin,
             matrix @ transfer,
             target,
@@ -173,7 +170,7 @@ def best_formula(
             templates=() if origin else templates,
             ceiling=ceiling,
         )
-        forms += [(replace(form, score=form.score + surcharge), origin) for form in found]
+        forms += [(replace(form, score=form.score + surcharge), origin) for form in fitted]
     if any(sum(part.outer) > 1 for part in estimate.dictionary.terms[term].parts):
         # The second derivative of a kink is a delta function, which no simulation can follow.
         forms = [(form, origin) for form, origin in forms if not form.expression.has(*_KINKS)]

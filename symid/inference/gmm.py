@@ -2,7 +2,8 @@
 
 For the true coefficients c, the moments (X'X - N) c have mean zero, where N is the expected product of the
 columns' noise. Whitening them by their covariance gives a small matrix A with |A c|**2 distributed as
-chi-square, although the rows of X are correlated and unequal in variance.
+chi-square, although the rows of X are correlated and unequal in variance. See L. P. Hansen,
+Econometrica 50, 1029 (1982), and W. A. Fuller, Measurement Error Models (1987).
 """
 
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ class Gram:
 
 
 def largest_misfit(freedom: int, level: float) -> float:
-    """Hansen's J test: a true law with so many spare moments exceeds this with probability `level`."""
+    """The critical value of Hansen's J test at this level, for so many spare moments."""
     return float(chdtri(max(freedom, 1), level))
 
 
@@ -84,6 +85,7 @@ class WhitenedMoments:
         return float(np.sum((self.matrix @ coefficients) ** 2))
 
     def completed(self, coefficients: np.ndarray) -> np.ndarray:
+        """A law's coefficients with the likeliest ones of the nuisance columns filled in."""
         return coefficients + self.nuisance @ coefficients
 
 
@@ -111,9 +113,11 @@ class Whitener:
         self._level = LEVEL_UNCERTAINTY * basis.T @ (gram.noise @ pilot)[instruments]
 
     def whitened(self, discrepancy: float, spreads: np.ndarray) -> WhitenedMoments:
-        """`discrepancy` is the squared length of a further error that may lie along any one column.
+        """Whiten the moments by (S + discrepancy * I + D D')**(-1/2), through the SVD of the scaled D.
 
-        `spreads[j]` is the prior standard deviation of a nuisance coefficient that is integrated out, or 0.
+        S is their covariance under the noise, and `discrepancy` is the squared length of a further error
+        that may lie along any one column. D holds the drift of the moments with the noise level, and with
+        each nuisance coefficient j that is integrated out. `spreads[j]` is its prior deviation, or 0.
         """
         scale = 1 / np.sqrt(self._variances + discrepancy)[:, None]
         moments = scale * self._moments

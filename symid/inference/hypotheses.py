@@ -13,14 +13,14 @@ from symid.inference.shapes import Polynomial
 
 
 def whole_estimate(posterior: Posterior) -> Estimate:
-    """With every term of the law, also those that were kept whatever their evidence."""
+    """The estimate with every term of the law, also those that were kept whatever their evidence."""
     estimate = posterior.law.estimate
     atoms = {atom for shape in posterior.law.shapes if isinstance(shape, Polynomial) for atom in shape.atoms}
     return replace(estimate, support=Support(tuple(sorted(atoms)), estimate.support.curves))
 
 
 def excess_misfit(estimate: Estimate, share: float) -> float:
-    """Over the number of moments.
+    """The J statistic less the number of moments.
 
     All hypotheses may leave this `share` of the signal, lest one excuse itself.
     """
@@ -30,7 +30,7 @@ def excess_misfit(estimate: Estimate, share: float) -> float:
 
 
 def cost_of(posterior: Posterior) -> float:
-    """The price of its free constants, and the misfit that their ties and bounds add."""
+    """The prior cost of a law's free constants, and the misfit that their ties and bounds add."""
     named = posterior.law.named
     free = whole_estimate(posterior).support.size - named.freedom + len(named.at_limits)
     terms, formulas = posterior.law.dictionary.terms, posterior.law.dictionary.library.constants.formulas
@@ -42,28 +42,22 @@ def cost_of(posterior: Posterior) -> float:
 
 
 def log_odds_against(posterior: Posterior) -> float:
-    """Those of all laws that add a built-in term to this one, or put one in the place of one of its own."""
-    estimate, found = whole_estimate(posterior), posterior.diagnostics
+    """The log of the summed odds of all laws that add a built-in term to this law, or swap one in."""
+    estimate, diagnostics = whole_estimate(posterior), posterior.diagnostics
     dictionary, support, costs = estimate.dictionary, estimate.support, estimate.prior.costs
-    present, search = (
-        found.summands(support.atoms),
-        estimate.selector(estimate.for_selection).search(support.curves),
-    )
+    present = diagnostics.summands(support.atoms)
+    search = estimate.selector(estimate.for_selection).search(support.curves)
     others = [
         atom
         for atom in np.flatnonzero(~dictionary.selectable_atoms).tolist()
-        if dictionary.term_of(atom).instrument_only and not found.summands((atom,)) <= present
+        if dictionary.term_of(atom).instrument_only and not diagnostics.summands((atom,)) <= present
     ]
     bases = [(support.atoms, 0.0), *((base, STRONG_EVIDENCE) for base in support.one_atom_fewer)]
-    handicaps = [
-        search.misfit(base)
-        - search.gains(base)[others]
-        + costs[others]
-        - saved
-        - search.misfit(support.atoms)
-        for base, saved in bases
+    scores = [
+        search.misfit(base) - search.gains(base)[others] + costs[others] - saved for base, saved in bases
     ]
-    is_rejected = not found.is_law or found.is_incomplete or posterior.law.conflict_chance < RIVAL_LEVEL
-    return float(
-        logsumexp([*(-np.concatenate(handicaps) / 2), -np.log(TEST_LEVEL) if is_rejected else -np.inf])
+    log_odds = (search.misfit(support.atoms) - np.concatenate(scores)) / 2
+    is_rejected = (
+        not diagnostics.is_law or diagnostics.is_incomplete or posterior.law.conflict_chance < RIVAL_LEVEL
     )
+    return float(logsumexp([*log_odds, -np.log(TEST_LEVEL) if is_rejected else -np.inf]))

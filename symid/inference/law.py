@@ -64,7 +64,7 @@ class Law:
 
     @cached_property
     def _directions(self) -> np.ndarray:
-        """Those of the shapes, and then for each origin how the law changes with it."""
+        """(P, parameters): the shapes' directions, and then the slope of the law by each origin."""
         if not self.origins:
             return self._shape_directions
         theta, origins = self._fitted(self._shape_directions).mean, self.estimate.prior.origins
@@ -84,7 +84,7 @@ class Law:
 
     @property
     def coefficients(self) -> np.ndarray:
-        """Of the columns."""
+        """The fitted coefficients of the columns."""
         return self._base + self._directions @ self._steps.mean
 
     @property
@@ -94,14 +94,16 @@ class Law:
     @cached_property
     def meanings(self) -> dict[int, sympy.Expr]:
         """By its place, what a parameter stands for in the constants of the ansatz."""
-        found, formulas = {}, self.dictionary.library.constants.formulas
+        meanings, formulas = {}, self.dictionary.library.constants.formulas
         for shape in self.shapes:
             term, start = self.dictionary.terms[shape.term], self.place(shape).start
             if term.constant is not None:
-                found[start] = term.constant
+                meanings[start] = term.constant
             elif isinstance(shape, Formula) and term.name in formulas:
-                found |= dict(enumerate((formulas[term.name].meanings[p] for p in shape.parameters), start))
-        return found
+                meanings |= dict(
+                    enumerate((formulas[term.name].meanings[p] for p in shape.parameters), start)
+                )
+        return meanings
 
     @cached_property
     def named(self) -> NamedConstants:
@@ -120,7 +122,7 @@ class Law:
 
     @property
     def parameters(self) -> Gaussian:
-        """Of all shapes, one after the other, and then the `origins`."""
+        """The parameters of all shapes, one after the other, and then the `origins`."""
         return self.named.parameters
 
     @cached_property
@@ -152,7 +154,7 @@ class Law:
 
     @property
     def _birge_ratio(self) -> float:
-        """Moments that scatter more than their weights say widen the intervals in proportion."""
+        """The reduced chi-square, if it exceeds 1. It multiplies the covariance of the parameters."""
         freedom = len(self._matrix) - self._steps.freedom
         return max(float(np.sum((self._matrix @ self.coefficients) ** 2)) / max(freedom, 1), 1)
 
@@ -177,7 +179,7 @@ class Law:
 
     @cached_property
     def doubtful_terms(self) -> list[int]:
-        """Those with a coefficient whose interval holds zero."""
+        """The terms with a coefficient whose interval holds zero."""
         is_clear = abs(self.parameters.mean) > self.parameters.half_widths
         return [
             s.term for s in self.shapes if isinstance(s, Polynomial) and not is_clear[self.place(s)].all()

@@ -9,7 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from symid.inference.choices import DISCREPANCY_FREEDOM, LEVEL_UNCERTAINTY, NOISIEST_LAW, RESOLUTION
+from symid.inference.choices import (
+    DISCREPANCY_FREEDOM,
+    LEVEL_UNCERTAINTY,
+    NOISIEST_LAW,
+    RESOLUTION,
+    SIGNIFICANT,
+)
 from symid.inference.dictionary import Dictionary
 from symid.inference.gmm import Gram, WhitenedMoments, Whitener
 from symid.inference.nuisance import NuisanceBlock, Scales
@@ -88,8 +94,9 @@ class Moments:
 
     @cached_property
     def noise_allowance(self) -> float:
-        """Chance and the uncertain level let the residual reach this multiple of the noise's expected one."""
-        return self.variance_inflation * (1 + 2 * LEVEL_UNCERTAINTY + 4 * np.sqrt(2 / self.effective_rows))
+        """The multiple of the noise's expected residual that chance and the uncertain level can reach."""
+        chance = SIGNIFICANT * np.sqrt(2 / self.effective_rows)
+        return self.variance_inflation * (1 + 2 * LEVEL_UNCERTAINTY + chance)
 
     def lack_of_fit(self, coefficients: np.ndarray) -> float:
         """The part of the squared residual that cannot be noise."""
@@ -167,10 +174,8 @@ class Moments:
         return replace(whitened, matrix=matrix + matrix @ shift, nuisance=nuisance + shift + nuisance @ shift)
 
     def _whitened(self, discrepancy: float, spreads: np.ndarray) -> WhitenedMoments:
-        pilot, whitened = (
-            self.padded(self.pilot),
-            self._with_declared(self._whitener.whitened(discrepancy, spreads)),
-        )
+        pilot = self.padded(self.pilot)
+        whitened = self._with_declared(self._whitener.whitened(discrepancy, spreads))
         if not self.is_weighed:
             return whitened
         # A law that amplifies less noise scatters every moment less, which would look like a better fit.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -62,16 +63,14 @@ def simple_proposals(estimate: Estimate) -> Iterator[Proposal]:
     for allowed in (*(plain_atoms(dictionary, n) for n in COMPLEXITIES), dictionary.selectable_atoms):
         search = selector.search({})
         search.explore(allowed, longest := min(best.size + 1, MANY_PARAMETERS))
-        by_length = [
-            [atoms for atoms in sorted({(), *search.seen}) if len(atoms) == n] for n in range(longest + 1)
-        ]
-        found = [min(some, key=search.score) for some in by_length if some]
+        seen = sorted({(), *search.seen}, key=lambda atoms: (len(atoms), atoms))
+        subsets = [min(alike, key=search.score) for length, alike in groupby(seen, len) if length <= longest]
         for factor in DEARER if best.size > FEW_PARAMETERS else ():
             dearer = replace(estimate, prior=replace(estimate.prior, costs=factor * estimate.prior.costs))
-            found.append(dearer.selector(estimate.for_selection).search({}).best(allowed))
+            subsets.append(dearer.selector(estimate.for_selection).search({}).best(allowed))
         yield from (
             proposal_of(estimate, Support(atoms))
-            for atoms in found
+            for atoms in subsets
             if search.misfit(atoms) < best.score + excess
         )
     yield proposal_of(estimate, best)

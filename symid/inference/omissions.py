@@ -38,8 +38,8 @@ class OmittedVariables(NamedTuple):
 def law_columns(estimate: Estimate) -> np.ndarray:
     """(P, n): the fixed part of a law, then each of its parameters, then each nuisance column."""
     moments, prior = estimate.moments, estimate.prior
-    own = moments.padded(np.column_stack([prior.fixed, prior.directions(estimate.support)]))
-    return np.hstack([own, np.eye(len(own))[:, estimate.dictionary.size :]])
+    law = moments.padded(np.column_stack([prior.fixed, prior.directions(estimate.support)]))
+    return np.hstack([law, np.eye(len(law))[:, estimate.dictionary.size :]])
 
 
 def omission_chances(estimate: Estimate, variables: OmittedVariables) -> dict[Cause, float]:
@@ -55,14 +55,14 @@ def omission_chances(estimate: Estimate, variables: OmittedVariables) -> dict[Ca
     matrix = whitener.whitened(moments.discrepancy(estimate.lack_of_fit), spreads).matrix
     matrix[:, 0] += matrix[:, nuisance] @ moments.nuisance_means[law_size:]
     law = matrix[:, 1 : 1 + estimate.support.size]
-    own = orthonormal(law)
+    narrow = orthonormal(law)
     # Under heavy noise all moments scatter more than their first-order covariance says.
     freedom = max(len(estimate.for_selection.matrix) - estimate.support.size, 1)
     birge_ratio, chances = max(estimate.scored.misfit / freedom, 1), []
     for cause, count in variables.alternatives:
         wider, start = orthonormal(np.hstack([law, matrix[:, start : start + count]])), start + count
-        gain = np.sum((wider.T @ matrix[:, 0]) ** 2) - np.sum((own.T @ matrix[:, 0]) ** 2)
-        chance = chdtrc(max(wider.shape[1] - own.shape[1], 1), max(gain, 0) / birge_ratio)
+        gain = np.sum((wider.T @ matrix[:, 0]) ** 2) - np.sum((narrow.T @ matrix[:, 0]) ** 2)
+        chance = chdtrc(max(wider.shape[1] - narrow.shape[1], 1), max(gain, 0) / birge_ratio)
         chances.append((chance, -gain, cause))
     least: dict[Cause, float] = {}
     for chance, _, cause in sorted(chances, key=lambda test: test[:2]):

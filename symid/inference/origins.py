@@ -46,18 +46,18 @@ class _Family:
 
     def __init__(self, estimate: Estimate) -> None:
         self.dictionary = dictionary = estimate.dictionary
-        own, prior = estimate.support.atoms, estimate.prior
-        columns = {summand.column for atom in own for summand in dictionary.series_of(atom)}
+        kept, prior = estimate.support.atoms, estimate.prior
+        columns = {summand.column for atom in kept for summand in dictionary.series_of(atom)}
         allowed = dictionary.selectable_atoms
         self.atoms = [i for i, atom in enumerate(dictionary.atoms) if allowed[i] and atom.column in columns]
-        self.own = tuple(self.atoms.index(atom) for atom in own)
+        self.kept = tuple(self.atoms.index(atom) for atom in kept)
         self.costs, self.cost_of_origin = prior.costs[self.atoms], parameter_cost(dictionary)
         matrix = estimate.for_selection.matrix[:, : dictionary.size]
         self.matrix = project_out(matrix @ prior.directions(Support((), estimate.support.curves)), matrix)
         self.target = self.matrix @ prior.fixed
 
     def names(self, places: Subset) -> list[str]:
-        """Those on whose origin these atoms depend."""
+        """The fields and coordinates on whose origin these atoms depend."""
         return self.dictionary.names_moving([self.atoms[place] for place in places])
 
     def design(self, origins: Origins, places: Subset, slope_in: str | None = None) -> np.ndarray:
@@ -69,7 +69,7 @@ class _Family:
         return float(np.sum((self.target - design @ scaled_lstsq(design, self.target)) ** 2))
 
     def _presumption(self, name: str) -> float:
-        """Near zero, the natural origin is presumed. Far from it, a fitted one is."""
+        """The further cost of a fitted origin: positive for a field near zero, and negative for a far one."""
         return -STRONG_EVIDENCE if name in self.dictionary.centres else STRONG_EVIDENCE
 
     def _slopes(self, origins: Origins, places: Subset) -> dict[str, np.ndarray]:
@@ -94,7 +94,7 @@ class _Family:
         return _Spelling(float(score), origins, places)
 
     def refined(self, origins: Origins, places: Subset) -> Origins:
-        """With each origin that is not zero at its best for these atoms."""
+        """Move each origin that is not zero to its best value for these atoms, by Gauss-Newton."""
         for _ in range(MAX_ROUNDS):
             if not (slopes := self._slopes(origins, places)):
                 break
@@ -108,38 +108,40 @@ class _Family:
 
     def roots(self, origins: Origins, name: str) -> list[float]:
         """The origins of `name` at which some coefficient vanishes."""
-        every = tuple(range(len(self.atoms)))
+        all_places = tuple(range(len(self.atoms)))
         rows = [self.dictionary.atoms[atom].column for atom in self.atoms]
         atoms, slopes = (self.dictionary.atoms_about(origins, self.atoms, s)[rows] for s in (None, name))
         generator = -np.linalg.solve(atoms, slopes)
-        series = [-scaled_lstsq(self.design(origins, every), self.target)]
+        series = [-scaled_lstsq(self.design(origins, all_places), self.target)]
         for power in range(1, self.dictionary.degree_in(name, self.atoms) + 1):
             series.append(generator @ series[-1] / power)
-        found = [root.real for row in np.transpose(series) for root in np.roots(row[::-1])]
-        return sorted({origins.get(name, 0.0) + float(root) for root in found if abs(root) < FARTHEST})
+        shifts = [root.real for row in np.transpose(series) for root in np.roots(row[::-1])]
+        return sorted({origins.get(name, 0.0) + float(root) for root in shifts if abs(root) < FARTHEST})
 
     def shortest(self, origins: Origins) -> _Spelling:
         """The best subset of the family about these origins, which then follow it."""
-        places = every = tuple(range(len(self.atoms)))
+        places = all_places = tuple(range(len(self.atoms)))
         for _ in range(2):
-            search = SubsetSearch(self.design(origins, every), self.target, self.costs, self.matrix[:, :0])
-            places = search.polish(places, np.ones(len(every), bool))
+            search = SubsetSearch(
+                self.design(origins, all_places), self.target, self.costs, self.matrix[:, :0]
+            )
+            places = search.polish(places, np.ones(len(all_places), bool))
             origins = self.refined(origins, places)
         return self.spelling(origins, places)
 
     def pruned(self, spelling: _Spelling) -> _Spelling:
-        """Without any atom that only makes up for an origin that is a little off."""
+        """Drop each atom that only makes up for an origin that is a little off."""
         subsets = filter(None, Support(spelling.places).one_atom_fewer)
         fewer = [self.spelling(self.refined(spelling.origins, places), places) for places in subsets]
-        best = min(fewer, key=lambda one: one.score, default=spelling)
+        best = min(fewer, key=lambda trial: trial.score, default=spelling)
         return self.pruned(best) if best.score < spelling.score else spelling
 
     def least_score(self, origins: Origins) -> float:
-        """No law with a fitted origin does better: it keeps the highest powers, and pays for an origin."""
-        atoms = [self.atoms[place] for place in self.own]
+        """A lower bound on the score with a fitted origin, which must keep the highest powers."""
+        atoms = [self.atoms[place] for place in self.kept]
         lower = {s.column for atom in atoms for s in self.dictionary.series_of(atom) if any(s.powers)}
-        highest = [p for p in self.own if self.dictionary.atoms[self.atoms[p]].column not in lower]
-        origin = self.cost_of_origin + min(map(self._presumption, self.names(self.own)))
+        highest = [p for p in self.kept if self.dictionary.atoms[self.atoms[p]].column not in lower]
+        origin = self.cost_of_origin + min(map(self._presumption, self.names(self.kept)))
         return self.misfit(origins, tuple(range(len(self.atoms)))) + self.costs[highest].sum() + origin
 
 
@@ -152,23 +154,23 @@ def about_best_origins(estimate: Estimate) -> Estimate:
     if family.costs.max() >= FORBIDDING_COST:
         # About a distant origin, a higher power would stand in for the one that is ruled out.
         return estimate
-    best = family.spelling(family.refined(origins, family.own), family.own)
+    best = family.spelling(family.refined(origins, family.kept), family.kept)
     if not origins and family.least_score(origins) > best.score:
         return estimate
-    names, beam = family.names(family.own), [best]
+    names, beam = family.names(family.kept), [best]
     for name in names:
         trials = [
             family.shortest({**start.origins, name: origin})
             for start in beam
             for origin in [0.0, *family.roots(start.origins, name)]
         ]
-        beam = nsmallest(FOLLOWED, trials, key=lambda one: one.score)
+        beam = nsmallest(FOLLOWED, trials, key=lambda trial: trial.score)
     beam = list(map(family.pruned, beam))
-    lowest = min(one.score for one in beam)
+    lowest = min(trial.score for trial in beam)
     if best.score > lowest + TIE:
         # Of equal spellings the lowest origin is taken, as for a concentration.
-        equal = [one for one in beam if one.score < lowest + TIE]
-        best = min(equal, key=lambda one: [one.origins.get(name, 0.0) for name in names])
+        equal = [trial for trial in beam if trial.score < lowest + TIE]
+        best = min(equal, key=lambda trial: [trial.origins.get(name, 0.0) for name in names])
     origins = {name: origin for name, origin in best.origins.items() if origin}
     if origins == estimate.prior.origins:
         return estimate

@@ -29,7 +29,8 @@ class Gaussian:
 def penalised_fit(design: np.ndarray, target: np.ndarray, roughness: Sequence[np.ndarray]) -> Gaussian:
     """Minimise |target + design @ theta|**2 + sum over groups g of weight[g] * roughness[g] @ theta[g]**2.
 
-    The groups follow each other along theta. The weights maximise the marginal likelihood.
+    The groups follow each other along theta. The weights maximise the marginal likelihood, by the update of
+    Wood and Fasiolo, Biometrics 73, 1071 (2017). An unpenalised column that earlier ones span gets 0.
     """
     rough = np.concatenate([*roughness, []])
     group = np.repeat(np.arange(len(roughness)), [len(values) for values in roughness])

@@ -135,7 +135,7 @@ def on_the_right(dictionary: Dictionary, term: int, columns: np.ndarray, gram: G
 
 
 def prior_of(dictionary: Dictionary, gram: Gram | None) -> Prior:
-    """Only a declared Phi0 needs the Gram."""
+    """Build the prior over a dictionary's laws. Only a declared Phi0 needs the Gram."""
     costs = np.array([_cost(dictionary, atom) for atom in dictionary.atoms])
     atoms = np.zeros((dictionary.size, len(dictionary.atoms)))
     for index, atom in enumerate(dictionary.atoms):
@@ -144,11 +144,11 @@ def prior_of(dictionary: Dictionary, gram: Gram | None) -> Prior:
     curves = {}
     for term, curve in dictionary.curves.items():
         owned = dictionary.owned_parameters(term)
-        own_atoms = tuple(index for index, atom in enumerate(dictionary.atoms) if atom.term == term)
+        powers = tuple(index for index, atom in enumerate(dictionary.atoms) if atom.term == term)
         # A free curve is the last resort, so it costs as much as all the terms of a common polynomial.
         cost = (COMMON_DEGREE + 1) * parameter_cost(dictionary, dictionary.terms[term].instrument_only)
         vectors = on_the_right(dictionary, term, curve.columns(dictionary.size)[:, owned], gram)
-        curves[term] = FreeCurve(vectors, curve.roughness[owned], own_atoms, cost)
+        curves[term] = FreeCurve(vectors, curve.roughness[owned], powers, cost)
     return Prior(dictionary.fixed, atoms, costs, curves, dictionary.centres)
 
 

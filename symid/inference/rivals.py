@@ -34,7 +34,7 @@ def _needs_every_term(selector: Selector, rival: Support) -> bool:
 
 
 def _with_instruments(estimate: Estimate) -> Estimate:
-    """Beside a declared ansatz, each built-in term may stand in for one of the law's, at the same price."""
+    """Let each built-in term stand in for a term of a declared law, at the cost of the dearest of those."""
     dictionary, costs = estimate.dictionary, estimate.prior.costs
     if not dictionary.library.declared:
         return estimate
@@ -47,19 +47,14 @@ def _with_instruments(estimate: Estimate) -> Estimate:
 def _powers(estimate: Estimate, support: Support) -> set[tuple]:
     """The summands of a support, once all is multiplied out."""
     dictionary = estimate.dictionary
-    columns = {
-        s.column
-        for a in support.atoms
-        for s in dictionary.series_of(a)
-        if dictionary.centres or not any(s.powers)
-    }
-    return {
-        (*piece[:2], piece.integrand.factor) for column in columns for piece in dictionary.pieces_of(column)
-    }
+    summands = [summand for atom in support.atoms for summand in dictionary.series_of(atom)]
+    columns = {summand.column for summand in summands if dictionary.centres or not any(summand.powers)}
+    pieces = [piece for column in columns for piece in dictionary.pieces_of(column)]
+    return {(piece.field, piece.operators, piece.integrand.factor) for piece in pieces}
 
 
 def _nearby(selector: Selector, best: Support, allowed: np.ndarray, is_plain: bool) -> list[Support]:
-    """By score: the neighbours of the best support, and the best that lack one or all of its terms."""
+    """List the neighbours of the best support, and the best that lack one or all of its terms, by score."""
     search, size, places = selector.search(best.curves), len(best.atoms), np.arange(len(allowed))
     search.polish(best.atoms, allowed)
     near = set(search.seen)
@@ -78,7 +73,7 @@ def _nearby(selector: Selector, best: Support, allowed: np.ndarray, is_plain: bo
 
 
 def nearby_supports(estimate: Estimate) -> list[Support]:
-    """By score, those of the ansatz that differ little from the estimate's, or wholly."""
+    """List the supports of the ansatz that differ little from the estimate's, or wholly, by score."""
     selector, best = estimate.selector(estimate.for_selection), estimate.scored
     allowed = estimate.dictionary.selectable_atoms & (estimate.prior.costs < FORBIDDING_COST)
     return _nearby(selector, best, selector.allowed_beside(best.curves, allowed), is_plain=False)
@@ -89,43 +84,42 @@ class RivalSearch:
 
     A law of wholly other terms is judged by its misfit alone: a prior for short laws is no evidence that a
     travelling wave obeys u_t = -c u_x. Such a law may amplify the noise far more than the best one does, so
-    it needs weights of its own. While some are `pending`, the caller gets those and calls `settle`.
+    it needs weights of its reweighted. While some are `pending`, the caller gets those and calls `settle`.
     """
 
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._estimate, self._summands = diagnostics.estimate, diagnostics.summands
         estimate, best = self._estimate, self._estimate.scored
-        selector, own = (
-            _with_instruments(estimate).selector(estimate.for_selection),
-            self._summands(best.atoms),
-        )
-        is_plain = len(best.atoms) == 1 and all(sum(o.order for o in summand[1]) <= 1 for summand in own)
+        selector = _with_instruments(estimate).selector(estimate.for_selection)
+        present = self._summands(best.atoms)
+        is_plain = len(best.atoms) == 1 and all(sum(o.order for o in summand[1]) <= 1 for summand in present)
         is_noisy = estimate.noise_variance > estimate.for_selection.discrepancy
         self._retrials = RETRIALS if is_plain and is_noisy else 0
-        self._found: dict[frozenset[tuple], OtherTerms] = {}
+        self._rivals: dict[frozenset[tuple], OtherTerms] = {}
         self._in_reach: list[Support] = []
         allowed = selector.allowed_beside(best.curves, selector.prior.costs < FORBIDDING_COST)
-        nearby = [(one, self._summands(one.atoms)) for one in _nearby(selector, best, allowed, is_plain)]
+        nearby = [(near, self._summands(near.atoms)) for near in _nearby(selector, best, allowed, is_plain)]
         # A law whose tie was given up keeps the score of the tied one, as its rivals may have that tie.
-        score = min([best.score, *(other.score for other, summands in nearby if summands == own)])
+        score = min([best.score, *(other.score for other, summands in nearby if summands == present)])
         for rival, summands in nearby:
             is_builtin = not estimate.dictionary.selectable_atoms[list(rival.atoms)].all()
             if is_builtin and _powers(estimate, rival) == _powers(estimate, best):
                 # The declared law, spelled about another origin.
                 continue
-            if is_builtin and summands & own and (len(rival.atoms) > len(best.atoms) or summands > own):
+            if (
+                is_builtin
+                and summands & present
+                and (len(rival.atoms) > len(best.atoms) or summands > present)
+            ):
                 # A longer law that the data asks for is named as missing.
                 continue
-            handicap = rival.score - score + (CHANCE_MARGIN if summands > own else 0)
-            is_stranger = not summands & own
-            if (
-                is_stranger
-                and rival.misfit - best.misfit < STRONG_EVIDENCE
-                and _needs_every_term(selector, rival)
-            ):
+            handicap = rival.score - score + (CHANCE_MARGIN if summands > present else 0)
+            is_stranger = not summands & present
+            fits_as_well = rival.misfit - best.misfit < STRONG_EVIDENCE
+            if is_stranger and fits_as_well and _needs_every_term(selector, rival):
                 handicap = min(handicap, max(rival.misfit - best.misfit, 0))
-            if summands != own and handicap < STRONG_EVIDENCE:
-                self._found.setdefault(summands, OtherTerms(handicap, rival))
+            if summands != present and handicap < STRONG_EVIDENCE:
+                self._rivals.setdefault(summands, OtherTerms(handicap, rival))
             elif is_stranger and rival.misfit < RETRIAL_FACTOR * len(selector.matrix):
                 self._in_reach.append(rival)
 
@@ -135,7 +129,7 @@ class RivalSearch:
         waiting, self._in_reach = self._in_reach, []
         for rival in waiting:
             summands = self._summands(rival.atoms)
-            if len(batch) == self._retrials or any(summands >= other for other in self._found):
+            if len(batch) == self._retrials or any(summands >= other for other in self._rivals):
                 continue
             is_extension = any(summands >= self._summands(other.atoms) for other in batch)
             (self._in_reach if is_extension else batch).append(rival)
@@ -144,18 +138,18 @@ class RivalSearch:
 
     def settle(self, estimates: Sequence[Estimate]) -> None:
         """Keep those of the pending supports that fit under their own weights."""
-        for own in estimates:
-            whitened = own.moments.whitened(self._estimate.lack_of_fit)
-            selector = own.selector(whitened)
-            rival = selector.scored(own.support.atoms, own.support.curves)
+        for reweighted in estimates:
+            whitened = reweighted.moments.whitened(self._estimate.lack_of_fit)
+            selector = reweighted.selector(whitened)
+            rival = selector.scored(reweighted.support.atoms, reweighted.support.curves)
             freedom = len(whitened.matrix) - len(rival.atoms)
             if (
                 rival.misfit < largest_misfit(freedom, RIVAL_LEVEL)
-                and own.moments.predicts(own.fitted(whitened, rival))
+                and reweighted.moments.predicts(reweighted.fitted(whitened, rival))
                 and _needs_every_term(selector, rival)
             ):
-                self._found[self._summands(rival.atoms)] = OtherTerms(0.0, rival)
+                self._rivals[self._summands(rival.atoms)] = OtherTerms(0.0, rival)
 
     @property
     def rivals(self) -> list[OtherTerms]:
-        return sorted(self._found.values(), key=lambda rival: rival.support.score)[:MAX_RIVALS]
+        return sorted(self._rivals.values(), key=lambda rival: rival.support.score)[:MAX_RIVALS]

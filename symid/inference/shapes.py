@@ -23,6 +23,8 @@ REFIT_POINTS = 4
 
 @dataclass(frozen=True, eq=False)
 class Shape:
+    """The unknown of one term. `directions` (P, parameters) are the coefficients for each parameter."""
+
     term: int
     directions: np.ndarray
 
@@ -51,7 +53,7 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(Shape):
-    """Its `atoms`, with these exponents, in the arguments less their `origins`."""
+    """A sum of `atoms`, with these exponents, in the arguments less their `origins`."""
 
     atoms: tuple[int, ...]
     exponents: tuple[Exponents, ...]
@@ -151,12 +153,12 @@ def polynomials(estimate: Estimate, atoms: tuple[int, ...]) -> list[Polynomial]:
     return [
         Polynomial(
             term,
-            estimate.prior.atoms[:, own],
-            tuple(own),
-            tuple(estimate.dictionary.atoms[a].exponents for a in own),
+            estimate.prior.atoms[:, powers],
+            tuple(powers),
+            tuple(estimate.dictionary.atoms[a].exponents for a in powers),
             estimate.dictionary.origins_of_arguments(term, estimate.prior.origins),
         )
-        for term, own in by_term.items()
+        for term, powers in by_term.items()
     ]
 
 

@@ -77,9 +77,8 @@ class SubsetSearch:
         best: Subset = ()
         reach = orthonormal(self._table[:, :-1][:, allowed])
         lowest, floor = self.score(best), self.misfit(()) - float(np.sum((self._table[:, -1] @ reach) ** 2))
-        for size, cheapest in enumerate(
-            np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS], start=1
-        ):
+        least_costs = np.cumsum(np.sort(self.costs[allowed]))[: depth or MAX_TERMS]
+        for size, cheapest in enumerate(least_costs, start=1):
             if depth is None and (floor + cheapest > lowest or size > len(best) + PATIENCE):
                 break
             misfits = self._misfits_with_one_more(remainders, allowed)
@@ -105,9 +104,8 @@ class SubsetSearch:
 
     def _backward(self, allowed: np.ndarray) -> Subset:
         """Drop columns one by one from an independent set of the cheapest, and keep the best stage."""
-        order = np.flatnonzero(allowed)[np.argsort(self.costs[allowed], kind="stable")][
-            : len(self._table) - 1
-        ]
+        by_cost = np.flatnonzero(allowed)[np.argsort(self.costs[allowed], kind="stable")]
+        order = by_cost[: len(self._table) - 1]
         # Independence with room to spare, since the inverse below squares the condition number.
         lengths = np.abs(np.diag(np.linalg.qr(self._table[:, order], mode="r")))
         members = order[lengths**2 > np.sqrt(SPANNED)]
@@ -132,12 +130,9 @@ class SubsetSearch:
             bases = [subset, *(subset[:i] + subset[i + 1 :] for i in range(len(subset)))]
             remainders = np.stack([self._remainder(base) for base in bases])
             misfits = self._misfits_with_one_more(remainders, allowed)
-            own, columns = np.sum(remainders[:, :, -1] ** 2, axis=1), np.argmin(misfits + self.costs, axis=1)
-            neighbours = []
-            for base, before, column, after in zip(
-                bases, own.tolist(), columns.tolist(), misfits, strict=True
-            ):
-                self.seen.setdefault(base, before)
+            columns, neighbours = np.argmin(misfits + self.costs, axis=1).tolist(), []
+            for base, rest, column, after in zip(bases, remainders[:, :, -1], columns, misfits, strict=True):
+                self.seen.setdefault(base, float(rest @ rest))
                 neighbours.append(base)
                 if after[column] < np.inf and len(base) < longest:
                     neighbours.append(tuple(sorted((*base, column))))
@@ -148,5 +143,6 @@ class SubsetSearch:
             subset = best
 
     def best(self, allowed: np.ndarray, starts: Iterable[Subset] = ()) -> Subset:
-        found = [self.explore(allowed), self._backward(allowed), *starts]
-        return self.polish(min(found, key=self.score), allowed)
+        """Polish the best of beam search, backward elimination and the `starts`. The minimum is local."""
+        subsets = [self.explore(allowed), self._backward(allowed), *starts]
+        return self.polish(min(subsets, key=self.score), allowed)

@@ -7,7 +7,7 @@ from symid.inference.subsets import Subset
 
 
 def _summands(dictionary: Dictionary, atom: int) -> dict[tuple, float]:
-    """Each with its weight."""
+    """The summands of an atom, each with its weight."""
     column, scale = dictionary.atoms[atom][2:]
     return {
         (*piece[:3], bool(piece.weight.imag)): scale * (piece.weight.real or piece.weight.imag)
@@ -16,18 +16,19 @@ def _summands(dictionary: Dictionary, atom: int) -> dict[tuple, float]:
 
 
 def parts_of_tie(dictionary: Dictionary, atom: int) -> dict[int, float]:
-    """The atoms that are each one summand of this one, with their weights in it. None if any is lacking."""
+    """The atoms that are each one summand of this one, with their weights in it. Empty if any is lacking."""
     if len(dictionary.term_of(atom).parts) < 2 or len(whole := _summands(dictionary, atom)) < 2:
         return {}
-    every = {other: _summands(dictionary, other) for other in range(len(dictionary.atoms))}
+    by_atom = {other: _summands(dictionary, other) for other in range(len(dictionary.atoms))}
     parts = {
         other: whole[summand] / weight
-        for other, own in every.items()
-        for summand, weight in own.items()
-        if len(own) == 1 and summand in whole
+        for other, summands in by_atom.items()
+        for summand, weight in summands.items()
+        if len(summands) == 1 and summand in whole
     }
     return parts if len(parts) == len(whole) else {}
 
 
 def untied(atoms: Subset, tie: int, parts: Iterable[int]) -> Subset:
+    """Replace a tie by its parts."""
     return tuple(sorted({*atoms, *parts} - {tie}))

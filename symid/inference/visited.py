@@ -29,7 +29,7 @@ def may_be_light(mean: float, spread: float) -> bool:
 
 
 def level_of(by_run: Sequence[tuple[float, float]]) -> float:
-    """Zero for values near zero, else a round number amid them. From the mean and the spread in each run."""
+    """Centre a field's powers, by each run's mean and spread: at zero, or if far at a round number."""
     means, spreads = np.transpose(by_run)
     mean, spread = means.mean(), np.sqrt(means.var() + np.mean(spreads**2))
     return round(float(mean), 1 - floor(np.log10(spread))) if abs(mean) > FAR_FROM_ZERO * spread > 0 else 0.0

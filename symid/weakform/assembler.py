@@ -33,7 +33,7 @@ Designer = Callable[[Run, Requirements], Design]
 
 
 class Assembler:
-    """`designs` has one design for each pilot run, and `blocks` one block for each of their pilot tiles."""
+    """Assembles Grams. `designs` has one design for each pilot run, and `blocks` one for each pilot tile."""
 
     def __init__(
         self, observations: Observations, requirements: Requirements, designer: Designer = design_for
@@ -62,7 +62,7 @@ class Assembler:
         self._extents: dict[sympy.Expr, tuple[float, float]] = {}
 
     def with_stencils(self, stencils: Mapping[int, int]) -> "Assembler":
-        """The same windows, with stencils of these accuracies by axis. Equations that ask alike share them."""
+        """The same windows, with stencils of these accuracies by axis. Equal requests share them."""
         if (key := tuple({**dict(self.requirements.stencils), **stencils}.items())) not in self._restencilled:
             other = self._restencilled[key] = Assembler(
                 self.observations, replace(self.requirements, stencils=key)
@@ -132,11 +132,12 @@ class Assembler:
         if expression not in self._extents:
             derivatives = derivatives_in(expression)
             if expression.is_Symbol and not derivatives:
-                found = [np.asarray(run.samples[expression.name]) for run in self.observations.runs]
+                values = [np.asarray(run.samples[expression.name]) for run in self.observations.runs]
             else:
                 integrand = Integrand(expression, smooth=any(any(d.orders) for d in derivatives))
-                found = [value_of(expression, b.inputs(integrand, b.interior)[0]).real for b in self.blocks]
-            self._extents[expression] = min(float(v.min()) for v in found), max(float(v.max()) for v in found)
+                values = [value_of(expression, b.inputs(integrand, b.interior)[0]).real for b in self.blocks]
+            lows, highs = map(np.min, values), map(np.max, values)
+            self._extents[expression] = float(min(lows)), float(max(highs))
         return self._extents[expression]
 
     def gram(

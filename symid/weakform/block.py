@@ -86,13 +86,9 @@ class Block:
     def derivative(self, derivative: FieldDerivative, smooth: bool) -> tuple[np.ndarray, float]:
         """A field derivative's values, and the factor by which it multiplies the variance of the noise."""
         if (derivative, smooth) not in self._derivatives:
-            values, gain = (
-                self._smoothed_field(derivative.field) if smooth else self.fields[derivative.field],
-                1.0,
-            )
-            for index, (axis, operator) in enumerate(
-                zip(self.axes, map(AxisOperator, derivative.orders, derivative.shifts), strict=True)
-            ):
+            values = self._smoothed_field(derivative.field) if smooth else self.fields[derivative.field]
+            operators, gain = map(AxisOperator, derivative.orders, derivative.shifts), 1.0
+            for index, (axis, operator) in enumerate(zip(self.axes, operators, strict=True)):
                 if operator != AxisOperator():
                     values = axis.pointwise(operator, np.arange(self.shape[index])).along(values, index)
                 if operator != AxisOperator() or smooth:
@@ -103,15 +99,10 @@ class Block:
 
     def take_underived_from(self, other: "Block") -> None:
         """Reuse the columns that hold no stencil, from a block that differs only in its stencils."""
+        plain = (AxisOperator(),) * len(self.shape)
         for source, windowed in other._windowed.items():
-            if not any(
-                any(derivative.orders) or any(derivative.shifts) for derivative in source[0].derivatives
-            ):
-                self._windowed[source] = {
-                    operators: rows
-                    for operators, rows in windowed.items()
-                    if set(operators) == {AxisOperator()}
-                }
+            if plain in windowed and not any(any(d.orders) or any(d.shifts) for d in source[0].derivatives):
+                self._windowed[source] = {plain: windowed[plain]}
 
     def release(self) -> None:
         """Free what can be made again."""
@@ -122,7 +113,7 @@ class Block:
             axis.release()
 
     def _convolved(self, operand: sympy.Expr, operators: Operators) -> np.ndarray:
-        """Beyond a bounded axis, the operand counts as zero."""
+        """Convolve an operand with the operators' kernels. Beyond a bounded axis it counts as zero."""
         if self._convolution[0] != (operand, operators):
             values = self._finite((Integrand(operand), None), (slice(None),) * len(self.shape))[..., 0]
             for index, (axis, operator) in enumerate(zip(self.axes, operators, strict=True)):
@@ -138,7 +129,7 @@ class Block:
             mesh = np.ix_(*[points[i].ravel() for points, i in zip(self.domain.points, index, strict=True)])
             values = dict(zip(map(sympy.Symbol, self.domain.names), mesh, strict=True))
             values |= {
-                sympy.Symbol(name): np.full((1,) * len(mesh), own) for name, own in self.domain.controls
+                sympy.Symbol(name): np.full((1,) * len(mesh), level) for name, level in self.domain.controls
             }
         if integrand.convolution:
             values[CONVOLVED] = self._convolved(*integrand.convolution)[index]
@@ -193,13 +184,16 @@ class Block:
         # Time first, then from the last axis back: the slabs are then cut along the axis that memory favours.
         order, whole = [0, *range(len(self.shape) - 1, 0, -1)], tuple(slice(0, size) for size in self.shape)
         in_order = {operators: tuple(operators[axis] for axis in order) for operators in wanted}
-        found = self._contracted(source, order, set(in_order.values()), whole)
+        contracted = self._contracted(source, order, set(in_order.values()), whole)
         for operators, key in in_order.items():
-            rows = found[key] * self.row_mask[..., None] if self.has_holes else found[key]
+            rows = contracted[key] * self.row_mask[..., None] if self.has_holes else contracted[key]
             self._windowed[source][operators] = rows.reshape(self.row_mask.size, -1)
 
     def columns(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
-        """Shape (equations, rows, columns). `weights` names the equations and scales each."""
+        """Integrate the features against each window, giving the shape (equations, rows, columns).
+
+        `weights` names the equations and scales each. Raises `NotFiniteError` for an undefined integrand.
+        """
         missing: dict[IntegrandKey, set[Operators]] = defaultdict(set)
         for feature in features:
             for piece in feature.pieces:

@@ -37,21 +37,19 @@ class Requirements:
 
 
 def requirements_of(libraries: Iterable[Library], windows: bool, accuracy: int | None) -> Requirements:
+    """Collect every piece that the libraries will integrate, and the axes of their kernels and curves."""
     pieces: list[Piece] = []
     kernels, varying = set(), set()
     for library in libraries:
         axes = library.scope.array_axes
-        own = [*lower(library.known), *(piece for lhs in library.lhs for piece in lower_lhs(lhs))]
+        lowered = [*lower(library.known), *(piece for lhs in library.lhs for piece in lower_lhs(lhs))]
         for term in library.terms:
-            own += lower(term.parts)
+            lowered += lower(term.parts)
             kernels |= {axes.index(lag.name) for part in term.parts if part.kernel for lag in part.arguments}
             arguments = [argument for part in term.parts if not part.kernel for argument in part.arguments]
             varying |= {axes.index(s.name) for a in arguments for s in a.free_symbols if s.name in axes}
-        pieces += (
-            [one for piece in own for one in tested([piece], library.scope)]
-            if eliminates(library.scope)
-            else own
-        )
+        for piece in lowered:
+            pieces += tested([piece], library.scope) if eliminates(library.scope) else [piece]
         # A map's states may change completely from one step or site to the next: windows would erase them.
         windows = windows and all(any(lhs.orders) for lhs in library.lhs)
     return Requirements(tuple(pieces), frozenset(kernels), frozenset(varying), windows, accuracy)
@@ -92,6 +90,7 @@ class Design:
 
 
 def _margins(pieces: Sequence[Piece], axis: int, spacing: float, accuracy: int) -> tuple[int, int]:
+    """The points that the stencils and shifts of these pieces take at each end of an axis."""
     chains = {
         (piece.operators[axis][:2], *inner)
         for piece in pieces
@@ -131,26 +130,14 @@ def with_stencils(
     if requirements.accuracy:
         # An accuracy that was asked for may take all but one point.
         allowance = min(size, len(domain.points[axis])) - 1
-    fitting = [
-        a
-        for a in range(2, (requirements.accuracy or most) + 1, 2)
-        if sum(_margins(requirements.pieces, axis, spacing, a)) <= allowance
-    ]
+    accuracies = range(2, (requirements.accuracy or most) + 1, 2)
+    fitting = [a for a in accuracies if sum(_margins(requirements.pieces, axis, spacing, a)) <= allowance]
     accuracy = max(fitting, default=2)
     low, high = _margins(requirements.pieces, axis, spacing, accuracy)
     accuracy = min(accuracy, dict(requirements.stencils).get(axis, accuracy))
     taper = max(1, *(piece.operators[axis].order for piece in requirements.pieces))
-    return AxisDesign(
-        spacing,
-        domain.steps[axis] is not None,
-        accuracy,
-        (low + reach, high + reach),
-        0.0,
-        1,
-        taper,
-        0,
-        reach,
-    )
+    is_even, margins = domain.steps[axis] is not None, (low + reach, high + reach)
+    return AxisDesign(spacing, is_even, accuracy, margins, 0.0, 1, taper, 0, reach)
 
 
 def _band(fields: Mapping[str, np.ndarray], floors: Mapping[str, float], axis: int, domain: Domain) -> float:
@@ -182,14 +169,15 @@ def _spaced(widths: list[float], usable: list[int], fewest: int) -> tuple[list[f
 
 
 def design_for(run: Run, requirements: Requirements) -> Design:
+    """Choose the stencils, windows and smoothing of each axis from the spectrum of a run's first tile.
+
+    A window's standard deviation is WIDTH_TIMES_BAND / k, where the signal meets the noise at wavenumber k.
+    """
     tile = run.first_tile
     domain, fields, noise, spreads = tile.domain, tile.fields, run.measurement.noise, run.measurement.spreads
     is_clean = not any(map(run.measurement.is_noisy, fields))
     axes = [with_stencils(domain, axis, requirements, is_clean) for axis in range(len(domain.names))]
-    usable = [
-        domain.size(i) - (0 if domain.periodic[i] else sum(axis_design.margins))
-        for i, axis_design in enumerate(axes)
-    ]
+    usable = [domain.size(i) - (0 if domain.periodic[i] else sum(a.margins)) for i, a in enumerate(axes)]
     if min(usable) < 1:
         raise InputError(
             f"The axis {domain.names[int(np.argmin(usable))]} is too short for a kernel. Record more points."
@@ -211,10 +199,7 @@ def design_for(run: Run, requirements: Requirements) -> Design:
             axes[index] = replace(axes[index], smoothing=smoothing if smoothing >= MIN_SMOOTHING else 0)
     fewest = MIN_CLEAN_ROWS if is_clean and requirements.stretch <= 1 else MIN_ROWS
     widths, strides = _spaced(widths, usable, fewest)
-    axes = [
-        replace(axis_design, width=w, stride=s)
-        for axis_design, w, s in zip(axes, widths, strides, strict=True)
-    ]
+    axes = [replace(axis, width=w, stride=s) for axis, w, s in zip(axes, widths, strides, strict=True)]
     return Design(tuple(axes), noise)
 
 

@@ -143,7 +143,7 @@ class WeakEvidence(GriddedEvidence):
         return add_other_tiles([(self, moments) for moments in super().reweighted(estimate, supports)])[0]
 
     def omitted_variables(self, estimate: Estimate) -> OmittedVariables | None:
-        """On the pilot tiles. Rows that are single points have none."""
+        """The Gram for the score tests, on the pilot tiles. Rows that are single points have none."""
         if not self.assembler.requirements.windows:
             return None
         request = self.request(estimate.dictionary, estimate.moments.pilot)
@@ -177,29 +177,32 @@ class WeakEvidence(GriddedEvidence):
             share = self.assembler.observations.slopes.divergence(flow)
             yield DIVERGENCE.result(
                 share > SOLENOIDAL
-                and f"div({flow.name}) is not zero in the data, but {percent(share)} of its summands. Check the "
-                "order and the signs of the components and the scale of each axis. A plane through a flow in "
-                "space has such a divergence too.",
+                and f"div({flow.name}) is not zero in the data, but {percent(share)} of its summands. "
+                "Check the order and the signs of the components and the scale of each axis. A plane through "
+                "a flow in space has such a divergence too.",
                 effect=share,
             )
         axes = self._coarse_axes(moments)
         yield SAMPLING.result(
             axes
             and f"The samples in {axes[0]} are too few or too far apart for its derivatives, which shifts "
-            f"coefficients and makes false terms. Sample {axes[0]} more closely, or crop the record and fit it "
-            "through a latent field."
+            f"coefficients and makes false terms. Sample {axes[0]} more closely, or crop the record and "
+            "fit it through a latent field."
         )
 
     def _notes(self, posterior: Posterior) -> Iterator[str]:
         dictionary = posterior.estimate.dictionary
         for axis in self._coarse_axes(posterior.estimate.moments):
             yield (
-                f"The sampling in {axis} is too coarse: there are few samples, or features that span fewer than "
-                "about six. Derivatives along it, and terms of high order, are unreliable."
+                f"The sampling in {axis} is too coarse: there are few samples, or features that span "
+                "fewer than about six. Derivatives along it, and terms of high order, are unreliable."
             )
         for term, is_selectable in zip(dictionary.terms, dictionary.is_selectable, strict=True):
             if term.transforms_lhs and not is_selectable:
-                yield f"The rate is too noisy to show a bend of {term.name}, which was taken to be the identity."
+                yield (
+                    f"The rate is too noisy to show a bend of {term.name}, "
+                    "which was taken to be the identity."
+                )
         fields = self.assembler.runs[0].first_tile.fields.values()
         if not posterior.diagnostics.is_law and any(map(is_undersampled_in_time, fields)):
             yield UNDERSAMPLED
@@ -215,7 +218,7 @@ class WeakEvidence(GriddedEvidence):
 
 
 def add_other_tiles(pairs: Sequence[tuple[WeakEvidence, Moments]]) -> tuple[list[Moments], Summary]:
-    """Complete the weighted moments of the pilot tiles by one reading of all other tiles, and summarise those."""
+    """Complete the pilot tiles' weighted moments by one reading of all other tiles, and summarise all."""
     assembler = pairs[0][0].assembler
     observations = assembler.observations
     if not (observations.other_runs or any(run.recording.other_regions for run in assembler.runs)):

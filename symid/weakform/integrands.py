@@ -3,6 +3,7 @@
 A power becomes a Hermite polynomial (in each component of a complex value), which is exactly unbiased under
 Gaussian noise. Any other known function f becomes f - variance * f''/2, by differences. A spline basis is
 left as it is: its mean is the blurred basis, and the fitted curve is read in that one.
+See L. A. Stefanski, Commun. Stat. Theory Methods 18, 4335 (1989).
 """
 
 from collections.abc import Mapping
@@ -26,24 +27,27 @@ Variances = Mapping[sympy.Symbol, Variance]
 def _split(factor: sympy.Expr) -> tuple[dict[FieldDerivative, list[int]], sympy.Expr]:
     """Powers [of it, of its conjugate] of each derivative that enters in no other way, and the rest."""
     monomial: dict[sympy.Expr, tuple[FieldDerivative, bool, int]] = {}
-    for item in sympy.Mul.make_args(factor):
-        base, power = item.as_base_exp()
+    for multiplicand in sympy.Mul.make_args(factor):
+        base, power = multiplicand.as_base_exp()
         conjugated = isinstance(base, sympy.conjugate)
         derivative = base.args[0] if conjugated else base
         if isinstance(derivative, FieldDerivative) and power.is_Integer and power > 0:
-            monomial[item] = derivative, conjugated, int(power)
-    rest = sympy.Mul(*[item for item in sympy.Mul.make_args(factor) if item not in monomial])
+            monomial[multiplicand] = derivative, conjugated, int(power)
+    rest = sympy.Mul(
+        *[multiplicand for multiplicand in sympy.Mul.make_args(factor) if multiplicand not in monomial]
+    )
     entangled = rest.free_symbols
     powers: dict[FieldDerivative, list[int]] = {}
-    for item, (derivative, conjugated, power) in monomial.items():
+    for multiplicand, (derivative, conjugated, power) in monomial.items():
         if derivative in entangled:
-            rest *= item
+            rest *= multiplicand
         else:
             powers.setdefault(derivative, [0, 0])[conjugated] += power
     return powers, rest
 
 
 def _hermite(values: np.ndarray, degree: int, variance: np.ndarray | float) -> np.ndarray:
+    """Return s**n He_n(values / s) for s**2 = variance. Under Gaussian noise its mean is the true power."""
     if degree < 2:
         return values if degree else np.ones(())
     square = values * values
@@ -62,10 +66,10 @@ def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: V
     if not np.iscomplexobj(values):
         return _hermite(values, plain + conjugated, variance[0])
     # Expand (a + ib)**plain (a - ib)**conjugated: the components are independent.
-    own, mirrored = (
+    direct, mirrored = (
         [comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))
     )
-    weights = np.convolve(own, mirrored)
+    weights = np.convolve(direct, mirrored)
     real, imaginary = np.ascontiguousarray(values.real), np.ascontiguousarray(values.imag)
     degree = plain + conjugated
     products = (
@@ -94,7 +98,7 @@ def _unbiased_function(expression: sympy.Expr, values: Values, variances: Varian
 def evaluate(
     integrand: Integrand, basis: SplineBasis | None, values: Values, variances: Variances
 ) -> np.ndarray:
-    """Shape (..., width), where the leading axes broadcast against the values'."""
+    """Evaluate an integrand without bias, with shape (..., width). The other axes broadcast."""
     values = integrand.about_centres(values)
     powers, rest = _split(integrand.factor)
     factors = [

@@ -154,7 +154,7 @@ class GmmCandidate(Candidate):
 
     @property
     def score(self) -> float:
-        return self.estimate.own_score
+        return self.estimate.updated_score
 
     def handicap_of(self, other: Candidate) -> float:
         """A poor law may excuse itself through its weights, so it yields to any support that these prefer."""

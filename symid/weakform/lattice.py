@@ -1,7 +1,7 @@
 """A thinned lattice of a block's points, for sums and samples that need not visit every one."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from math import prod
 from operator import iadd
 
@@ -77,10 +77,7 @@ class Lattice:
         is_plain = not any(any(derivative.orders) or any(derivative.shifts) for derivative in derivatives)
         values, _ = self.block.inputs(Integrand(expression, smooth=not is_plain), self._mesh)
         if is_plain:
-            values = {
-                **values,
-                **{derivative: self._denoised[derivative.field] for derivative in derivatives},
-            }
+            values = {**values, **{d: self._denoised[d.field] for d in derivatives}}
         inner = [
             (p >= cut.start) & (p < cut.stop) for p, cut in zip(self.points, self.block.interior, strict=True)
         ]
@@ -101,9 +98,8 @@ class Lattice:
         values = dict(given)
         for raw in source[0].derivatives:
             if not (source[0].smooth or any(raw.orders) or any(raw.shifts) or any(offsets)):
-                values[raw] = self._denoised[raw.field] + (values[raw] - self._denoised[raw.field]) / np.sqrt(
-                    2
-                )
+                denoised = self._denoised[raw.field]
+                values[raw] = denoised + (values[raw] - denoised) / np.sqrt(2)
         variance = variances[derivative][directions(values[derivative]).index(direction)]
         # A difference over +-d averages the derivative with variance d**2 / 3.
         move = np.maximum(
@@ -131,15 +127,10 @@ class Lattice:
                 central_weights(n, 2) / axis.step**n for n, axis in zip(orders, self.block.axes, strict=True)
             ]
             middle = [len(stencil) // 2 for stencil in stencils]
+            nodes = [(at, w) for at, w in np.ndenumerate(reduce(np.multiply.outer, stencils)) if w]
+            slope_at = partial(self._slope, source, derivative, direction)
             table = reduce(
-                iadd,
-                (
-                    weight
-                    * deviation
-                    * self._slope(source, derivative, direction, tuple(np.subtract(at, middle)))
-                    for at, weight in np.ndenumerate(reduce(np.multiply.outer, stencils))
-                    if weight
-                ),
+                iadd, (w * deviation * slope_at(tuple(np.subtract(at, middle))) for at, w in nodes)
             )
             self._sensitivities[key] = np.ascontiguousarray(table.reshape(-1, table.shape[-1]).T)
         return self._sensitivities[key]

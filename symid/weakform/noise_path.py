@@ -17,6 +17,9 @@ from symid.weakform.lattice import Lattice, Sensitivity
 # With fewer columns at once, the many short calls would hold up a second thread.
 SUMMED_AT_ONCE, SUMMED_COLUMNS = 40_000, 3
 
+# By the field of an equation, and operators along its axes.
+ByOperators = dict[tuple[str, Operators], np.ndarray]
+
 
 class Channel(NamedTuple):
     """operators(sensitivity * noise), in the equation of `field`."""
@@ -56,12 +59,10 @@ class NoisePath:
         self._products = np.zeros((0, 0))
 
     def _band(self, index: int, operator: AxisOperator) -> Band:
-        """From white noise along one axis to the rows."""
+        """The map from white noise along one axis to the rows."""
         if (index, operator) not in self._bands:
-            weights, band = (
-                self.block.design.noise[self.field].correlation_filter[index],
-                self.block.axes[index].weak(operator),
-            )
+            weights = self.block.design.noise[self.field].correlation_filter[index]
+            band = self.block.axes[index].weak(operator)
             if len(weights) > 1:
                 # Wrapped around, the noise at the ends is as strong as elsewhere.
                 band = replace(band, periodic=True).after_stencil(np.array(weights), -(len(weights) // 2))
@@ -69,7 +70,7 @@ class NoisePath:
         return self._bands[index, operator]
 
     def _adjoint(self, index: int, operator: AxisOperator) -> Band:
-        """From the rows back to the lattice, along one axis."""
+        """The map from the rows back to the lattice, along one axis."""
         if (index, operator) not in self._adjoints:
             self._adjoints[index, operator] = self._band(index, operator).transposed(
                 self.lattice.points[index]
@@ -81,18 +82,18 @@ class NoisePath:
 
         Without holes, the sum over rows is taken here too, which leaves an array.
         """
-        if (found := self._overlaps.get((index, first, second))) is None:
+        if (overlap := self._overlaps.get((index, first, second))) is None:
             band, edges = self._band(index, first), self.lattice.cells[index]
             columns, values = band.times(self._band(index, second))
             if self.block.has_holes:
                 cells = np.searchsorted(edges, columns.ravel(), "right") - 1
                 rows = np.repeat(np.arange(band.rows), columns.shape[1])
                 anchors = self._adjoint(index, first).anchors
-                found = Band.of_entries(cells, rows, values.ravel(), anchors, band.rows, band.periodic)
+                overlap = Band.of_entries(cells, rows, values.ravel(), anchors, band.rows, band.periodic)
             else:
-                found = np.add.reduceat(np.bincount(columns.ravel(), values.ravel(), edges[-1]), edges[:-1])
-            self._overlaps[index, first, second] = self._overlaps[index, second, first] = found
-        return found
+                overlap = np.add.reduceat(np.bincount(columns.ravel(), values.ravel(), edges[-1]), edges[:-1])
+            self._overlaps[index, first, second] = self._overlaps[index, second, first] = overlap
+        return overlap
 
     def _overlap(self, first: Operators, second: Operators) -> np.ndarray:
         """The product of two operators, summed over all rows and over each cell."""
@@ -112,9 +113,9 @@ class NoisePath:
         for channel in channels:
             members[channel.field, channel.operators].append(channel)
         groups, size = [], len(self._products)
-        for (field, operators), some in members.items():
-            tables, start = [self.lattice.sensitivity(*channel.sensitivity) for channel in some], size
-            for channel, table in zip(some, tables, strict=True):
+        for (field, operators), alike in members.items():
+            tables, start = [self.lattice.sensitivity(*channel.sensitivity) for channel in alike], size
+            for channel, table in zip(alike, tables, strict=True):
                 self._places[channel], size = size + np.arange(len(table)), size + len(table)
             table = np.vstack(tables) if len(tables) > 1 else tables[0]
             groups.append(_Group(field, operators, table, np.arange(start, size)))
@@ -149,6 +150,7 @@ class NoisePath:
                 self._multiply(group, others)
 
     def noise_gram(self, responses: list[Response], size: int) -> np.ndarray:
+        """Return (size, size): the expectation of E'E, where E is this noise's part of the columns."""
         self._add_channels([c for c in dict.fromkeys(r.channel for r in responses) if c not in self._places])
         is_complex = any(isinstance(response.weight, complex) for response in responses)
         weights = np.zeros((len(self._products), size), complex if is_complex else float)
@@ -157,9 +159,7 @@ class NoisePath:
             weights[places, start + np.arange(len(places))] += weight
         return (weights.conj().T @ self._products @ weights).real
 
-    def _strengths(
-        self, responses: list[Response], pilot: np.ndarray
-    ) -> dict[tuple[str, Operators], np.ndarray]:
+    def _strengths(self, responses: list[Response], pilot: np.ndarray) -> ByOperators:
         """How much noise each operator of the pilot law takes in, at each point of the lattice."""
         totals: dict[tuple[str, Operators], np.ndarray | float] = defaultdict(float)
         for start, weight, (field, operators, sensitivity) in responses:
@@ -170,9 +170,7 @@ class NoisePath:
         roots = np.sqrt(self.lattice.volumes)
         return {key: (np.conj(total) * roots).reshape(self.lattice.shape) for key, total in totals.items()}
 
-    def _back(
-        self, field: str, operators: Operators, known: dict[tuple[str, Operators], np.ndarray]
-    ) -> np.ndarray:
+    def _back(self, field: str, operators: Operators, known: ByOperators) -> np.ndarray:
         """The columns under the adjoint of `operators`. `known` has them for some beginning of these."""
         if (field, operators) in known:
             return known[field, operators]
@@ -189,11 +187,9 @@ class NoisePath:
         strengths, points = self._strengths(responses, pilot), len(self.lattice.volumes)
         size, count = len(next(iter(columns.values()))), max(SUMMED_COLUMNS, SUMMED_AT_ONCE // points)
         gradient = np.zeros((size, *self.lattice.shape))
-        for some in (slice(start, start + count) for start in range(0, size, count)):
-            known: dict[tuple[str, Operators], np.ndarray] = {
-                (field, ()): own[some] for field, own in columns.items()
-            }
+        for batch in (slice(start, start + count) for start in range(0, size, count)):
+            known: ByOperators = {(field, ()): columns[field][batch] for field in columns}
             for key, strength in strengths.items():
-                gradient[some] += (strength * self._back(*key, known)).real
+                gradient[batch] += (strength * self._back(*key, known)).real
         gradient = gradient.reshape(size, points)
         return gradient @ gradient.T

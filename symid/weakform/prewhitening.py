@@ -22,8 +22,7 @@ from symid.weakform.block import Block
 # variance is allowed for along each further mode.
 NONLINEAR_LEAK = 0.1
 # A few dozen frames give a flicker's variance within a factor of two, and windows flatten its mode
-# severalfold.
-# It takes only two rows of each frame, so erring on the safe side costs little.
+# severalfold. It takes only two rows of each frame, so erring on the safe side costs little.
 FLICKER_MARGIN = 10.0
 
 
@@ -43,7 +42,7 @@ class _Mode(NamedTuple):
 def _modes(
     regressors: Sequence[np.ndarray], variances: Iterable[float], leak: float, gain: float
 ) -> list[_Mode]:
-    """`gain` turns a mode's variance over these rows into its ratio to the noise's."""
+    """Keep 1 / sqrt(1 + r) of each mode, where r is `gain` times its variance: the ratio to the noise's."""
     return [
         _Mode(mode, 1 / np.sqrt(1 + gain * (variance * squares + leak * len(mode))))
         for (mode, squares), variance in zip(orthogonal_modes(regressors), variances, strict=True)
@@ -57,7 +56,7 @@ def _shrunk(columns: np.ndarray, modes: Sequence[_Mode]) -> np.ndarray:
 
 
 class Prewhitener:
-    """For the equation of one field.
+    """Scales down the modes of the rows in which a detector's errors lie, in the equation of one field.
 
     Its modes have the shape (rows in time, rows in space), or the reverse.
     """
@@ -68,27 +67,26 @@ class Prewhitener:
             FieldDerivative.of(field, tuple(int(a == axis) for a in range(axes))) for axis in range(1, axes)
         ]
         factors = [sympy.S.One, slopes[0].underived, *slopes]
-        one, level, *tilts = (
-            means := windowed(block, field, factors).reshape(axes + 1, rows[0], -1)
-        ) / means[0].max()
+        means = windowed(block, field, factors).reshape(axes + 1, rows[0], -1)
+        flat, level, *tilts = means / means[0].max()
         self.field, self._in_time, self._in_space = field, list[_Mode](), list[_Mode]()
         if any(pixels := noise.patterns.of_pixels):
-            change = one * (level - level.mean(axis=0))
-            modes = [one, level, tilts[0] * block.design.axes[1].step, *tilts[1:], change**2, change**3]
+            change = flat * (level - level.mean(axis=0))
+            modes = [flat, level, tilts[0] * block.design.axes[1].step, *tilts[1:], change**2, change**3]
             leak = NONLINEAR_LEAK * (pixels[0] + pixels[1] * float(np.mean(change**2)))
             variances = [*pixels, *[0.0] * (len(modes) - len(pixels))]
             self._in_time = _modes(modes, variances, leak, block.shape[0] / rows[0] / noise.variance)
         if any(frames := noise.patterns.of_frames):
             gain = FLICKER_MARGIN * prod(block.shape[1:]) / prod(rows[1:]) / noise.variance
-            self._in_space = _modes([one.T, level.T], frames, 0.0, gain)
+            self._in_space = _modes([flat.T, level.T], frames, 0.0, gain)
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
-        """Of the shape (n, *rows)."""
+        """Prewhiten columns of the shape (n, *rows)."""
         flat = _shrunk(columns.reshape(*columns.shape[:2], -1), self._in_time)
         return _shrunk(flat.swapaxes(1, 2), self._in_space).swapaxes(1, 2).reshape(columns.shape)
 
     def noise_share(self, feature: Feature) -> float:
-        """The modes are made of the noisy field, so a column among them shrinks with its noise."""
+        """The share of a column's noise that is kept, given that the modes are made of the noisy field."""
         orders = [sum(operator.order for operator in piece.operators) for piece in feature.pieces]
         integrand = feature.pieces[0].integrand if len(orders) == 1 else None
         if (
@@ -106,7 +104,7 @@ class Prewhitener:
 
 
 def prewhiteners(block: Block, fields: Iterable[str]) -> dict[str, Prewhitener]:
-    """For those of the fields that have patterns."""
+    """A prewhitener for each of the fields whose noise has patterns."""
     noises = block.design.noise
     return {
         field: Prewhitener(block, field)

@@ -2,8 +2,8 @@
 
 To first order, a column's noise is a sum of operators applied to (sensitivity * noise), where the
 sensitivity is the integrand's derivative with respect to a field derivative. That derivative moves into the
-operator by Leibniz' rule. The sums over points that follow are smooth,
-so they are taken on a thinned lattice.
+operator by Leibniz' rule. The sums over points that follow are smooth, so they are taken on a thinned
+lattice.
 """
 
 from collections import defaultdict
@@ -32,21 +32,16 @@ LARGEST_COLUMN = 1e140
 def _by_leibniz(piece: Piece) -> Iterator[tuple[FieldDerivative, int, Operators, Orders]]:
     """s * D^n e = sum over k of (-1)^k C(n, k) D^(n - k) (D^k s * e), as (e, multiple, operators, k)."""
     for derivative in piece.integrand.derivatives:
-        for orders in product(
-            *[range(n + 1 if sum(derivative.orders) <= LEIBNIZ_ORDER else 1) for n in derivative.orders]
-        ):
+        is_expanded = sum(derivative.orders) <= LEIBNIZ_ORDER
+        for orders in product(*[range(n + 1 if is_expanded else 1) for n in derivative.orders]):
             operators = piece.operators
             if any(derivative.orders) or any(derivative.shifts):
                 moves = zip(operators, derivative.orders, orders, derivative.shifts, strict=True)
                 operators = tuple(
                     s._replace(order=s.order + n - k, shift=s.shift + d) for s, n, k, d in moves
                 )
-            yield (
-                derivative,
-                (-1) ** sum(orders) * prod(map(comb, derivative.orders, orders)),
-                operators,
-                orders,
-            )
+            multiple = (-1) ** sum(orders) * prod(map(comb, derivative.orders, orders))
+            yield derivative, multiple, operators, orders
 
 
 class NoisyBlock:
@@ -65,26 +60,19 @@ class NoisyBlock:
         self, features: Sequence[Feature], weights: Mapping[str, float]
     ) -> dict[tuple[str, complex], list[Response]]:
         """For each independent noise, a field and a direction, what it does to the columns."""
-        responses, start = defaultdict(list), 0
+        responses, start = defaultdict[tuple[str, complex], list[Response]](list), 0
         for feature in features:
             for piece in feature.pieces:
                 weight = weights[piece.field] * (piece.weight if piece.weight.imag else piece.weight.real)
                 for derivative, multiple, operators, orders in _by_leibniz(piece):
                     for direction in directions(self.block.fields[derivative.field]):
-                        channel = Channel(
-                            piece.field,
-                            operators,
-                            ((piece.integrand, feature.basis), derivative, direction, orders),
-                        )
-                        responses[derivative.field, direction].append(
+                        sensitivity = (piece.integrand, feature.basis), derivative, direction, orders
+                        channel = Channel(piece.field, operators, sensitivity)
+                        responses[derivative.field, direction] += [
                             Response(start, multiple * weight, channel)
-                        )
+                        ]
             start += feature.width
-        return {
-            noise: found
-            for noise, found in responses.items()
-            if self.block.design.noise[noise[0]].variance > 0
-        }
+        return {key: responses[key] for key in responses if self.block.design.noise[key[0]].variance > 0}
 
     def gram(
         self, features: Sequence[Feature], weights: Mapping[str, float], pilot: np.ndarray | None
@@ -104,7 +92,7 @@ class NoisyBlock:
         size, filters = sum(feature.width for feature in features), prewhiteners(self.block, weights)
         if filters:
             pairs = zip(weights, instruments, strict=True)
-            instruments = np.array([filters[field](own) if field in filters else own for field, own in pairs])
+            instruments = np.array([filters[field](z) if field in filters else z for field, z in pairs])
         (data, covariance), noise = np.zeros((2, *[instruments.shape[1]] * 2)), np.zeros((size, size))
         with np.errstate(over="ignore", invalid="ignore"):
             for matrix in instruments.reshape(*instruments.shape[:2], -1):

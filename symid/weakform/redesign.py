@@ -1,4 +1,4 @@
-"""Other designs that a fitted law asks for: a solver's stencils, other windows, and effects of the instrument.
+"""Redesigns that a fitted law asks for: a solver's stencils, other windows, and effects of the instrument.
 
 The first design comes from the spectrum of the data, before any law is known.
 """
@@ -26,7 +26,7 @@ from symid.inference.cross_validation import cross_validated
 from symid.inference.estimate import Estimate
 from symid.inference.nuisance import Scales, likeliest_scales
 from symid.inference.penalised import penalised_fit
-from symid.inference.prior import Support
+from symid.inference.prior import Support, whole_support
 from symid.inference.ties import parts_of_tie
 from symid.observation.choices import HARMLESS_NOISE
 from symid.weakform.evidence import WeakEvidence
@@ -48,7 +48,7 @@ def evidence_of(candidate: GmmCandidate) -> WeakEvidence:
 
 
 def noise_share(pilot: GmmCandidate) -> float:
-    """The least-squares residual over what the noise should leave, if that is clearly less than 1. Otherwise 1."""
+    """The least-squares residual over what the noise should leave if that is clearly under 1, or else 1."""
     moments = pilot.estimate.moments
     gram, unfitted = moments.gram, 1 - moments.dictionary.size / moments.effective_rows
     residual = gram.residual(moments.pilot)
@@ -77,11 +77,7 @@ def _carries_stencil_error(
     atoms = {part for atom in estimate.support.atoms for part in parts_of_tie(dictionary, atom) or [atom]}
     if dictionary.library.declared:
         # Under the wrong stencil a declared term may have been dropped, to make up for it.
-        atoms |= {
-            i
-            for i, atom in enumerate(dictionary.atoms)
-            if not atom.exponents and dictionary.selectable_atoms[i]
-        }
+        atoms.update(whole_support(dictionary).atoms)
     vectors = estimate.prior.directions(replace(estimate.support, atoms=tuple(sorted(atoms))))
     admitted = {block.name: float(block.name != SOLVER) for block in moments.nuisance}
     matrix = moments.whitened(estimate.lack_of_fit, 0, admitted).matrix
@@ -107,11 +103,8 @@ def match_stencils(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
     for accuracy in COMMON_ACCURACIES:
         # Solvers nearly always treat the axes alike, and together they give stronger evidence.
         for tried in dict.fromkeys([axes, *((axis,) for axis in axes)]):
-            if (
-                tried
-                and not stencils.keys() & set(tried)
-                and _carries_stencil_error(estimate, kinds, tried, accuracy)
-            ):
+            is_open = tried and stencils.keys().isdisjoint(tried)
+            if is_open and _carries_stencil_error(estimate, kinds, tried, accuracy):
                 stencils |= dict.fromkeys(tried, accuracy)
     if not stencils:
         return None
@@ -152,9 +145,7 @@ def resize_windows(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
             and outcome.diagnostics.predicts
         )
 
-    pilot = replace(evidence, assembler=assembler, window_trend=factor).pilot(
-        best.estimate.dictionary.library
-    )
+    pilot = replace(evidence, assembler=assembler, window_trend=factor).pilot(best.dictionary.library)
     return Redesign(f"windows {factor:.2g} times as wide", pilot, accepts=is_clearer, then=SIMPLIFICATIONS)
 
 
@@ -185,7 +176,7 @@ def admit_effects(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
     blocks = [block for block in estimate.moments.nuisance if not block.scale]
 
     def deviance(scales: Scales) -> float:
-        whitened = estimate.moments.whitened_with(estimate.for_selection.discrepancy, scales)
+        whitened = estimate.selection_under(scales)
         cost = sum(block.cost for block in blocks if scales[block.name] and block.name in suspects)
         return estimate.deviance(whitened, estimate.nearest_support(whitened), scales) + cost
 

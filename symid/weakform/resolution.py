@@ -9,16 +9,20 @@ from symid.weakform.truncation import TIME_ERROR_MARGIN
 
 
 def _is_rough(block: Block, field: str, axis: int) -> bool:
-    """Whether second differences along the axis are as large as first ones, beyond what noise gives."""
+    """Whether second differences along the axis are as large as first ones, beyond what noise gives.
+
+    That means about six samples to a wavelength. They must also dominate the noise, whose model is least
+    exact at the grid scale.
+    """
     if block.shape[axis] < 3 or block.has_holes:
         return False
     noise, steps = block.design.noise[field], np.diff(block.fields[field].real, axis=axis)
     variance = np.mean(noise.variances_at(block.fields[field])[0])
     weights = noise.correlation_filter[axis]
     # The errors of pixels are white along space, and those of frames along time.
-    own = noise.patterns.of_pixels if axis else noise.patterns.of_frames
+    variances = noise.patterns.of_pixels if axis else noise.patterns.of_frames
     sizes = (1.0, block.fields[field].real.var())
-    pattern = sum(one * size for one, size in zip(own, sizes, strict=False))
+    pattern = sum(part * size for part, size in zip(variances, sizes, strict=False))
     floors = [
         variance * np.sum(np.convolve(weights, s) ** 2) + pattern * np.dot(s, s)
         for s in ([1, -1], [1, -2, 1])
@@ -38,7 +42,7 @@ def _leaps(block: Block, field: str) -> bool:
 
 
 def sparse_axes(block: Block, field: str) -> frozenset[int]:
-    """Those with a few probes or frames, or with features of fewer than about six samples."""
+    """The axes with a few probes or frames, or with features of fewer than about six samples."""
     return frozenset(
         axis
         for axis, size in enumerate(block.shape)
@@ -47,7 +51,7 @@ def sparse_axes(block: Block, field: str) -> frozenset[int]:
 
 
 def unresolved_axes(moments: Moments) -> frozenset[int]:
-    """Those along which the stencils err noticeably for this law."""
+    """The axes along which the stencils err noticeably for this law."""
     errors = moments.discretisation
     by_axis = [errors.by_axis[0] + errors.certain, *errors.by_axis[1:]]
     return frozenset(a for a, error in enumerate(by_axis) if error > COARSE_SHARE**2 * moments.signal > 0)

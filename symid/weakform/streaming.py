@@ -57,7 +57,7 @@ def _tile_grams(part: Fields, domain: Domain, run: int, requests: Sequence[GramR
 
 
 def _sums(*parts: Reduction) -> Reduction:
-    grams = [reduce(add, some) for some in zip(*(part.grams for part in parts), strict=True)]
+    grams = [reduce(add, summands) for summands in zip(*(part.grams for part in parts), strict=True)]
     return Reduction(grams, reduce(add, (part.summary for part in parts)))
 
 
@@ -75,11 +75,11 @@ def _total(items: Iterable[Item], count: int, combine: Callable[..., Item]) -> I
 
 
 def _run_grams(run: Run, requests: Sequence[GramRequest]) -> Reduction:
-    """Of all tiles of a run that is no pilot. It gets its designs here, and is forgotten afterwards."""
+    """Reduce all tiles of a run that is no pilot. It gets its designs here, and is forgotten afterwards."""
     run = run.unloaded()
-    own = [request._replace(designs=[design_for(run, request.requirements)]) for request in requests]
+    designed = [request._replace(designs=[design_for(run, request.requirements)]) for request in requests]
     regions = run.domain.regions(run.recording.tile_points)
-    tiles = (_tile_grams(run.samples.isel(region), run.domain.cut(region), 0, own) for region in regions)
+    tiles = (_tile_grams(run.samples.isel(region), run.domain.cut(region), 0, designed) for region in regions)
     return _total(tiles, len(regions), _sums)
 
 

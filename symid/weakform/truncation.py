@@ -51,23 +51,28 @@ def _difference(pieces: list[Piece], axis: int, accuracy: int) -> Feature:
 
 
 def truncations(dictionary: Dictionary, pilot: np.ndarray, designs: Sequence[Design]) -> list[Truncation]:
-    """Second-order errors come term by term, as solvers differ in how they write each. Others whole."""
+    """List the pilot's truncation errors: its law under a coarse stencil, less that under the design's.
+
+    Second-order errors come term by term, as solvers differ in how they write each. Others come whole.
+    """
     terms = dictionary.weighted_pieces(pilot)
-    found = []
+    errors = []
     for axis in range(len(designs[0].axes)):
-        own = min(design.axes[axis].accuracy for design in designs)
-        derived = [some for pieces in terms if (some := [p for p in pieces if p.operators[axis].order])]
-        if own > 2:
-            found += [Truncation(_difference(pieces, axis, 2), axis, 2) for pieces in derived]
-        if own > 4 and derived:
-            found.append(Truncation(_difference([p for pieces in derived for p in pieces], axis, 4), axis, 4))
+        accuracy = min(design.axes[axis].accuracy for design in designs)
+        derived = [moved for pieces in terms if (moved := [p for p in pieces if p.operators[axis].order])]
+        if accuracy > 2:
+            errors += [Truncation(_difference(pieces, axis, 2), axis, 2) for pieces in derived]
+        if accuracy > 4 and derived:
+            errors.append(
+                Truncation(_difference([p for pieces in derived for p in pieces], axis, 4), axis, 4)
+            )
     half_step = designs[0].axes[0].step / 2
     for piece in (dictionary.pieces_of(column)[0] for column in dictionary.lhs):
         if piece.operators[0].order == 1:
-            found.append(
+            errors.append(
                 Truncation(Feature((_changed(piece, 0, order=2)._replace(weight=half_step + 0j),)), 0, 1)
             )
-    return found
+    return errors
 
 
 def _time_error(moments: Moments, euler: np.ndarray, accuracy: int) -> float:
@@ -83,9 +88,10 @@ def _time_error(moments: Moments, euler: np.ndarray, accuracy: int) -> float:
 def discretisation_of(
     moments: Moments, designs: Sequence[Design], is_decided: bool
 ) -> tuple[Discretisation, NuisanceBlock]:
-    """The sizes of the errors and their prior, from moments whose first nuisance columns are their pilot's `truncations`.
+    """Measure the errors of discretisation, and give the prior of their columns.
 
-    `is_decided` says that the stencils were given, or found in the data.
+    The first nuisance columns of the moments must be their pilot's `truncations`.
+    `is_decided` says that the stencils were given, or errors in the data.
     """
     gram, errors = moments.gram, truncations(moments.dictionary, moments.pilot, designs)
     columns, spreads = np.eye(len(gram.data)), []

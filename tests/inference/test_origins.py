@@ -25,8 +25,8 @@ def test_a_constant_added_to_a_field_costs_at_most_one_number(plain, seed):
     random = np.random.default_rng(seed)
     offset = random.choice([-1, 1]) * 100 ** random.uniform(seed, seed + 1) * float(data.u.std())
     shifted = symid.discover(data + offset)
-    found = score(shifted.to_dict(), data.attrs["equation"], {"u": offset})
-    assert found.right and max(found.distances) < 2
+    scored = score(shifted.to_dict(), data.attrs["equation"], {"u": offset})
+    assert scored.right and max(scored.distances) < 2
     assert shifted.status == model.status == "identified"
     assert fitted_numbers(shifted) <= fitted_numbers(model) + 1
 
@@ -91,9 +91,9 @@ def test_a_formula_far_from_zero_keeps_its_kind_and_its_printed_digits_suffice(c
     make, ansatz = CURVES[curve]
     data = systems.add_noise(make(), 0.005)
     near, far = (symid.discover(data + level, ansatz) for level in (0, offset))
-    own, shifted = (model.record.equations[0].curves[0] for model in (near, far))
-    assert shifted.kind == own.kind != "polynomial" and far.status == near.status
-    assert shifted.value == pytest.approx(own.value, abs=0.01 * np.ptp(own.value))
+    plain, shifted = (model.record.equations[0].curves[0] for model in (near, far))
+    assert shifted.kind == plain.kind != "polynomial" and far.status == near.status
+    assert shifted.value == pytest.approx(plain.value, abs=0.01 * np.ptp(plain.value))
     run = as_printed(far).simulate(data.isel(t=0) + offset, t=data.t[:20])
     assert float(abs(run.u - offset - data.u).mean()) < 0.01 * float(data.u.std())
 

@@ -30,9 +30,9 @@ def posterior_of(slope_and_bend, rate):
     dictionary = Dictionary(library, knots_for=None, resolves=lambda term: True, levels={})
     random = np.random.default_rng(0)
     columns, (lhs,) = random.normal(size=(ROWS, dictionary.size)), dictionary.lhs
-    own = [atom.column for atom in dictionary.atoms]
-    columns[:, own[:2]] = slope_and_bend(random)
-    columns[:, lhs] = rate(*columns[:, own].T, random) + STD * random.normal(size=ROWS)
+    terms = [atom.column for atom in dictionary.atoms]
+    columns[:, terms[:2]] = slope_and_bend(random)
+    columns[:, lhs] = rate(*columns[:, terms].T, random) + STD * random.normal(size=ROWS)
     noise = np.diag(ROWS * STD**2 * (np.arange(dictionary.size) == lhs))
     first = Estimate.first(Moments(dictionary, Gram(columns.T @ columns, noise, 0 * noise, ROWS), ROWS, None))
     estimate = first.with_moments(first.moments, first.proposal)

@@ -14,8 +14,8 @@ FIRST, SECOND = np.meshgrid(NODES, NODES)
 
 
 def mean_of(factor, values, variances):
-    found = evaluate(Integrand(factor), None, values, variances)[..., 0]
-    return WEIGHTS @ found @ WEIGHTS / WEIGHTS.sum() ** 2
+    corrected = evaluate(Integrand(factor), None, values, variances)[..., 0]
+    return WEIGHTS @ corrected @ WEIGHTS / WEIGHTS.sum() ** 2
 
 
 @pytest.mark.parametrize("factor", [U, U**2, U**3, U**6, U**2 * V**3])
