@@ -26,6 +26,10 @@ NEGLIGIBLE_SHARE = 1e-3
 FORBIDDING_COST = 1e14
 # Of any fixed-point iteration, such as reweighting and selecting. Nearly all settle in one or two.
 MAX_ROUNDS = 4
+# Of one that converges only linearly, such as a damped step or the update of a smoothing weight.
+MAX_ITERATIONS = 25
+# A screen passes on this many candidates, since the true one may look a little worse than it is.
+SHORTLIST = 6
 # An iteration has converged once it moves by this much in its natural unit: a chi-square, a degree of
 # freedom or a frame.
 CONVERGED = 1e-3

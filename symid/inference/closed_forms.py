@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from symid.inference.choices import COMMON_DEGREE, ROUGH_SHARE, STRONG_EVIDENCE
+from symid.inference.choices import COMMON_DEGREE, MAX_ITERATIONS, MAX_ROUNDS, ROUGH_SHARE, STRONG_EVIDENCE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.formulas import RankedForm, best_formula, declared_formula
@@ -21,10 +21,8 @@ from symid.symbolic.flux_form import lower
 # Users' own formulas, by the name of their curve. Those under None are for all curves.
 TemplatesByCurve = Mapping[str | None, Sequence[sympy.Expr]]
 
-# A formula is already fitted when the joint refit starts, so Gauss-Newton converges at once.
-REFITS = 2
-# A declared one takes up to so many steps, each this share of the way.
-MOST_STEPS, STEP_SHARE = 20, 0.4
+# A declared formula approaches its joint fit in steps, each this share of the way.
+STEP_SHARE = 0.4
 # A step may bend a formula from its linearisation by this share of its range. More is a pole or a runaway.
 LINEARISATION_ERROR = 0.05
 
@@ -119,7 +117,7 @@ def _relinearised(law: Law, share: float) -> Law:
 
 def _approached(law: Law) -> Law:
     """Take damped Gauss-Newton steps, as limits and shared constants may hold a formula far from its fit."""
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_ITERATIONS):
         if _is_near(law):
             break
         law = _relinearised(law, STEP_SHARE)
@@ -157,7 +155,7 @@ def symbolic_fit(
     law = Law(estimate, first)
     if any(formula.kind == "declared" for formula in formulas.values()):
         law = _approached(law)
-    for _ in range(REFITS if formulas else 0):
+    for _ in range(MAX_ROUNDS if formulas else 0):
         if not _is_near(law):
             break
         law = _relinearised(law, 1.0)

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from symid.inference.choices import CONVERGED, DEVIATIONS_FOR_95, EQUAL_FIT, STRONG_EVIDENCE
+from symid.inference.choices import CONVERGED, DEVIATIONS_FOR_95, EQUAL_FIT, SHORTLIST, STRONG_EVIDENCE
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
 from symid.inference.posterior import OtherDelay
-
-# Minima of the scan that are refined: the true one may fall between two points and look shallow.
-REFINED_MINIMA = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ def profile_delay(
     # A dip is ranked by the bottom of the parabola through it and its neighbours.
     before, after = (np.pad(misfits, 1, mode="reflect")[dips + side] for side in (0, 2))
     bends = np.maximum(before + after - 2 * misfits[dips], np.finfo(float).tiny)
-    for dip in dips[np.argsort(misfits[dips] - (after - before) ** 2 / (8 * bends))][:REFINED_MINIMA]:
+    for dip in dips[np.argsort(misfits[dips] - (after - before) ** 2 / (8 * bends))][:SHORTLIST]:
         bounds = (max(delays[dip] - spacing, frame), min(delays[dip] + spacing, delays[-1]))
         minima.append(minimize_scalar(misfit, bounds=bounds, options={"xatol": CONVERGED * frame}))
 

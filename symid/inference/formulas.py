@@ -21,7 +21,7 @@ from symid.inference.choices import (
 )
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import largest_misfit
-from symid.inference.moments import Marginal
+from symid.inference.moments import CURVE_POINTS, Marginal
 from symid.inference.penalised import penalised_fit
 from symid.inference.prior import Support, on_the_right, parameter_cost, whole_support
 from symid.inference.projection import project_out
@@ -32,8 +32,6 @@ from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import placeholders
 from symid.symbolic.numeric import value_of
 
-# Five points or more for each spline.
-GRID_POINTS = 220
 # The projection follows the data's density, but no part of the range counts less than this share of the mean.
 LEAST_DENSITY = 0.05
 # Just enough smoothing to settle splines that lie beyond the grid.
@@ -76,12 +74,14 @@ def _transfer(
     dictionary, curve = estimate.dictionary, estimate.dictionary.curves[term]
     breaks, blur = curve.basis.lines[0].breaks, curve.blur[0]
     if dictionary.terms[term].parts[0].kernel:
-        grid = np.interp(np.linspace(0, 1, GRID_POINTS), np.linspace(0, 1, len(breaks)), breaks)
-        weights = np.ones(GRID_POINTS)
+        grid = np.interp(np.linspace(0, 1, CURVE_POINTS), np.linspace(0, 1, len(breaks)), breaks)
+        weights = np.ones(CURVE_POINTS)
     else:
         margin = min(blur, (breaks[-1] - breaks[0]) / 4)
         low, high = breaks[0] + margin, breaks[-1] - margin
-        grid = np.linspace(high / GRID_POINTS if is_positive and low <= 0 < high else low, high, GRID_POINTS)
+        grid = np.linspace(
+            high / CURVE_POINTS if is_positive and low <= 0 < high else low, high, CURVE_POINTS
+        )
         edges = np.linspace(grid[0], grid[-1], len(breaks))
         shares = marginal.shares(edges)
         density = np.interp(grid, (edges[1:] + edges[:-1]) / 2, shares / (shares.mean() or 1.0))

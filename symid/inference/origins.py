@@ -15,6 +15,7 @@ from symid.inference.choices import (
     CONVERGED,
     FORBIDDING_COST,
     MAX_ROUNDS,
+    SHORTLIST,
     STRONG_EVIDENCE,
 )
 from symid.inference.dictionary import Origins
@@ -25,8 +26,6 @@ from symid.inference.subsets import Subset, SubsetSearch
 from symid.operators.least_squares import scaled_lstsq
 from symid.operators.orthogonal import orthonormal
 
-# The best origin of one field shows only once the next has its own, so several are followed.
-FOLLOWED = 6
 # A coefficient that is rounding error has roots beyond this, whose fifth powers, squared, would overflow.
 FARTHEST = 1e25
 # Scores this close belong to one law in two spellings.
@@ -164,7 +163,8 @@ def about_best_origins(estimate: Estimate) -> Estimate:
             for start in beam
             for origin in [0.0, *family.roots(start.origins, name)]
         ]
-        beam = nsmallest(FOLLOWED, trials, key=lambda trial: trial.score)
+        # The best origin of one field shows only once the next has its own, so several are followed.
+        beam = nsmallest(SHORTLIST, trials, key=lambda trial: trial.score)
     beam = list(map(family.pruned, beam))
     lowest = min(trial.score for trial in beam)
     if best.score > lowest + TIE:

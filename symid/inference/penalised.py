@@ -5,11 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symid.inference.choices import CONVERGED, DEVIATIONS_FOR_95
+from symid.inference.choices import CONVERGED, DEVIATIONS_FOR_95, MAX_ITERATIONS
 from symid.inference.projection import gram_schmidt
-
-# The Fellner-Schall update gains about a digit in three rounds, and a smoothing weight needs one digit.
-SMOOTHING_ROUNDS = 25
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def penalised_fit(design: np.ndarray, target: np.ndarray, roughness: Sequence[np
     for members in penalised:
         precision[members] = rough[members] / rough[members].max() / (1 + target @ target)
     triangle = np.linalg.qr(np.column_stack([unit, target]), mode="r")
-    for _ in range(SMOOTHING_ROUNDS if penalised else 1):
+    for _ in range(MAX_ITERATIONS if penalised else 1):
         stacked = np.vstack([triangle, np.column_stack([np.diag(np.sqrt(precision)), np.zeros(len(rough))])])
         upper = np.asarray(np.linalg.qr(stacked, mode="r"))[: len(rough)]
         root = np.linalg.inv(upper[:, :-1])
