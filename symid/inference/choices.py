@@ -128,8 +128,8 @@ EQUAL_FIT = 1.3
 # A field is narrow if it varies by under this share of its mean, as a temperature in kelvin does. Its powers
 # then act alike, and a formula about zero could fit it only by coincidence.
 NARROW_FIELD = 0.05
-# Hansen's J test rejects a rival, or a formula beside its spline, at this level. A dozen may be tested.
-RIVAL_LEVEL = 1e-3
+# Hansen's J test rejects a rival, or a formula beside its spline, at its Bonferroni share of the level.
+RIVAL_LEVEL = TEST_LEVEL / MAX_RIVALS
 
 # Hypotheses that a user compares
 

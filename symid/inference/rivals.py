@@ -24,8 +24,6 @@ from symid.inference.selection import Selector
 
 # One drift or decay fits any travelling wave or single mode, and the true law may have up to this many more.
 LONGER_THAN_ONE_TERM = 2
-# So many rivals of a one-term law get their own weights, if their misfit is within this factor of chance.
-RETRIALS, RETRIAL_FACTOR = 8, 4.0
 
 
 def _needs_every_term(selector: Selector, rival: Support) -> bool:
@@ -94,7 +92,7 @@ class RivalSearch:
         present = self._summands(best.atoms)
         is_plain = len(best.atoms) == 1 and all(sum(o.order for o in summand[1]) <= 1 for summand in present)
         is_noisy = estimate.noise_variance > estimate.for_selection.discrepancy
-        self._retrials = RETRIALS if is_plain and is_noisy else 0
+        self._retrials = MAX_RIVALS if is_plain and is_noisy else 0
         self._rivals: dict[frozenset[tuple], OtherTerms] = {}
         self._in_reach: list[Support] = []
         allowed = selector.allowed_beside(best.curves, selector.prior.costs < FORBIDDING_COST)
@@ -120,7 +118,7 @@ class RivalSearch:
                 handicap = min(handicap, max(rival.misfit - best.misfit, 0))
             if summands != present and handicap < STRONG_EVIDENCE:
                 self._rivals.setdefault(summands, OtherTerms(handicap, rival))
-            elif is_stranger and rival.misfit < RETRIAL_FACTOR * len(selector.matrix):
+            elif is_stranger and rival.misfit < DOMINANCE * len(selector.matrix):
                 self._in_reach.append(rival)
 
     def pending(self) -> list[Support]:
