@@ -104,8 +104,6 @@ FEWEST_FOLDS = 4
 
 # A residual under this share of the expected one shows that signal at the grid scale was taken for noise.
 OVERESTIMATED_NOISE = 0.4
-# A low-order stencil is taken when it lowers the misfit by this much, and its error has a coefficient near 1.
-STENCIL_EVIDENCE, STENCIL_TOLERANCE = 8.0, 0.25
 # A term with less than this share may be the instrument's work.
 SMALL_TERM = 0.1
 # So may one with less than this share, if in the whole record it moves the field by less than its spread.
@@ -159,7 +157,7 @@ LAWLESS_SHARE = sqrt(0.5)
 NOISIEST_LAW = 0.85
 # Solvers and sampling commonly leave this share, in no form that a term could take. Noise may hide it.
 DISCRETISATION_SHARE = 0.01
-# Stencils cannot be exact either: this part of a second-order stencil's error is allowed for the rest.
+# A solver's stencils are never quite the modelled ones, so their error is known only to this part.
 TRUNCATION_SHARE = 0.2
 # The J test rejects the best law at this level, which leaves room for a noise level that is a little off.
 MISFIT_LEVEL = 1e-6
