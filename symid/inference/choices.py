@@ -83,8 +83,8 @@ UNSEEN_DISCREPANCY = DISCREPANCY_FREEDOM / 4
 # No term is admitted for less than about this share: solvers are seldom better.
 RESOLUTION = 5e-4
 # A lack of fit under this share is numerical. It sits at a few sharp places, where a false term easily
-# mimics it, so a term must remove this many times as much of it.
-NUMERICAL_SHARE, NUMERICAL_CAUTION = 0.02, 8.0
+# mimics it, so the selection allows for its unseen part too.
+NUMERICAL_SHARE = 0.02
 # Prior deviation of a truncation error's coefficient, which is 0 for measurements and 1 for plain stencils.
 TRUNCATION_SPREAD = 0.5
 # Solvers take many steps a frame, so Euler's error is allowed this share. More would pass for diffusion.

@@ -11,7 +11,6 @@ from symid.inference.choices import (
     DISCRETISATION_SHARE,
     FORBIDDING_COST,
     MAX_ROUNDS,
-    NUMERICAL_CAUTION,
     NUMERICAL_SHARE,
     PLAIN_ORDER,
     TEST_LEVEL,
@@ -101,7 +100,7 @@ class Estimate:
         for _ in range(MAX_ROUNDS):
             lack_of_fit = moments.lack_of_fit(self.fitted(whitened, best))
             is_numerical = lack_of_fit < NUMERICAL_SHARE**2 * moments.signal
-            lack_of_fit *= NUMERICAL_CAUTION if is_numerical else 1
+            lack_of_fit *= UNSEEN_DISCREPANCY if is_numerical else 1
             if moments.discrepancy(lack_of_fit) <= 2 * whitened.discrepancy:
                 break
             stricter = moments.whitened(lack_of_fit)
