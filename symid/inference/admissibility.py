@@ -9,9 +9,9 @@ import sympy
 from symid.inference.choices import (
     CANCELLED_NOISE,
     DIFFERENCE_SHARE,
-    IDENTITY_SHARE,
     ILL_POSED_STATES,
     OVERESTIMATED_NOISE,
+    ROUGH_SHARE,
     WEAK_COEFFICIENT,
 )
 from symid.inference.dictionary import Dictionary
@@ -143,7 +143,7 @@ def restated_identity(estimate: Estimate) -> list[int]:
     directions = moments.padded(estimate.prior.atoms[:, atoms])
     data, noise = (directions.T @ gram @ directions for gram in (moments.gram.data, moments.gram.noise))
     law_noise = moments.gram.noise_residual(estimate.coefficients)
-    least = max(moments.gram.residual(estimate.coefficients), IDENTITY_SHARE**2 * moments.signal)
+    least = max(moments.gram.residual(estimate.coefficients), ROUGH_SHARE**2 * moments.signal)
     if least < CANCELLED_NOISE * law_noise:
         # The fields share their noise. The terms that bring most of it are those that cancel.
         brought = np.linalg.lstsq(directions, estimate.coefficients)[0] ** 2 * np.diag(noise)
@@ -160,7 +160,7 @@ def restated_identity(estimate: Estimate) -> list[int]:
     is_across = len({fields[place] for place in members} - {frozenset()}) > 1
     # What a whole law leaves is its left side, as for a signal that follows its source closely.
     is_part = len(members) < len(atoms)
-    is_identity = is_across and is_part and shares[0] < IDENTITY_SHARE**2
+    is_identity = is_across and is_part and shares[0] < ROUGH_SHARE**2
     return [atoms[place] for place in members] if is_identity else []
 
 

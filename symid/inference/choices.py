@@ -95,10 +95,10 @@ SOLVER = "truncation error"
 
 # Laws that are only roughly true
 
-# A built-in law that leaves more than this share is one.
-ROUGH_SHARE = 0.04
-# Its terms must each lower the error of prediction, in at least so many stretches of the record.
-FEWEST_FOLDS = 4
+# A relation that leaves more than this share is one. Different stencils can disagree by as much.
+ROUGH_SHARE = 0.05
+# Cross-validation takes so many stretches of time in each tile. More would overlap through their windows.
+FOLDS = 6
 
 # The design
 
@@ -112,8 +112,6 @@ MINOR_TERM = 0.5
 BLEACHED_SHARE = 0.2
 # The optics leave no more than this share unexplained.
 LARGEST_ARTEFACT = 0.2
-# A law with many parameters may mimic standing waves, and hide a misfit of this share in its own noise.
-LOOSE_SHARE = 0.05
 # With more noise than this share of its spread, the rate blurs any bend of a transformation of it.
 NOISIEST_RATE = 0.15
 
@@ -143,8 +141,6 @@ WINNING_PROBABILITY = 0.95
 ILL_POSED_STATES = 0.1
 # A coefficient under this share of its largest value counts as none: noise may have given it its sign.
 WEAK_COEFFICIENT = 0.2
-# Terms of several fields that cancel to within this share restate an identity. Stencils differ by as much.
-IDENTITY_SHARE = 0.05
 # A law that leaves under this part of the noise of its terms cancels that noise, which only an identity can.
 CANCELLED_NOISE = 0.1
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.choices import FEWEST_FOLDS, FORBIDDING_COST, WORTHWHILE_GAIN
+from symid.inference.choices import FOLDS, FORBIDDING_COST, WORTHWHILE_GAIN
 from symid.inference.estimate import Estimate
 from symid.inference.gmm import least_squares
 from symid.inference.prior import Support
@@ -31,7 +31,7 @@ def cross_validated(estimate: Estimate, folds: np.ndarray) -> Estimate:
     and of each atom, over stretches of the record. An atom stays if its gain, less one standard error, is
     worthwhile.
     """
-    if len(folds) < FEWEST_FOLDS:
+    if len(folds) < FOLDS:
         return estimate
     kept = list(range(1, 1 + len(estimate.support.atoms)))
     while len(kept) > 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.evidence.source import SAMPLING, Findings
-from symid.inference.choices import NOISIEST_RATE
+from symid.inference.choices import FOLDS, NOISIEST_RATE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -37,8 +37,6 @@ from symid.weakform.resolution import unresolved_axes
 from symid.weakform.streaming import GramRequest, stream
 from symid.weakform.truncation import discretisation_of, truncations
 
-# Stretches of time in each tile. More would overlap through their windows.
-FOLDS = 6
 DIVERGENCE = Criterion(
     "divergence", "approximate", "Each flow has as little divergence in the data as in the law."
 )

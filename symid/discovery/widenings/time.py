@@ -17,7 +17,7 @@ from symid.discovery.widenings.widening import (
     missed_share,
 )
 from symid.evidence.source import Source
-from symid.inference.choices import LARGEST_ARTEFACT, LOOSE_SHARE, WORTHWHILE_GAIN
+from symid.inference.choices import LARGEST_ARTEFACT, ROUGH_SHARE, WORTHWHILE_GAIN
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.posterior import Posterior
 from symid.observation.observations import Observations
@@ -50,7 +50,7 @@ class SourceInTime(Widening):
             _uniform_share(source.observations, field),
         )
         return (
-            libraries.builtin(source, field, has_source=True) if least < share < 1 - LOOSE_SHARE**2 else None
+            libraries.builtin(source, field, has_source=True) if least < share < 1 - ROUGH_SHARE**2 else None
         )
 
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from symid.discovery.solution import Solution
 from symid.evidence.source import Source
-from symid.inference.choices import FEW_PARAMETERS, LOOSE_SHARE
+from symid.inference.choices import FEW_PARAMETERS, ROUGH_SHARE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.posterior import Posterior
@@ -49,7 +49,7 @@ def missed_share(estimate: Estimate) -> float:
 
 def may_be_mimicry(estimate: Estimate) -> bool:
     """Whether a law is so long and so noisy that it could stand in for a few standing waves."""
-    return estimate.support.size > FEW_PARAMETERS and missed_share(estimate) > LOOSE_SHARE
+    return estimate.support.size > FEW_PARAMETERS and missed_share(estimate) > ROUGH_SHARE
 
 
 def is_unsettled(diagnostics: Diagnostics) -> bool:
