@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 from scipy.constants import golden_ratio
 
-from symid.inference.choices import FAR_FROM_ZERO
+from symid.inference.choices import FAR_FROM_ZERO, NARROW_FIELD
 from symid.inference.dictionary import Dictionary
 from symid.inference.moments import CURVE_POINTS, Marginal
 from symid.symbolic.field_derivatives import FieldDerivative, carried_out
@@ -19,13 +19,11 @@ Sampler = Callable[[sympy.Expr], np.ndarray]
 
 # So many states show what holds in a tenth of them.
 STATES = 64
-# An image whose mean is more than so many times its spread shows nothing.
-FAINTEST_CONTRAST = 30.0
 
 
 def may_be_light(mean: float, spread: float) -> bool:
-    """Whether a field with this mean and standard deviation could be an intensity."""
-    return 0 < mean < FAINTEST_CONTRAST * spread
+    """Whether a field with this mean and standard deviation could be an intensity, which is not narrow."""
+    return 0 < NARROW_FIELD * mean < spread
 
 
 def level_of(by_run: Sequence[tuple[float, float]]) -> float:
