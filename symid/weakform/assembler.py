@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from symid.errors import InputError
+from symid.inference.choices import MAX_ROUNDS
 from symid.inference.gmm import Gram
 from symid.observation.choices import NOTABLE_NOISE
 from symid.observation.observations import Observations
@@ -22,12 +23,12 @@ from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import rows_of
 from symid.threads import on_threads
 from symid.weakform.block import Block
-from symid.weakform.design import Design, Requirements, design_for
+from symid.weakform.design import WINDOW_STEP, Design, Requirements, design_for
 from symid.weakform.propagation import NoisyBlock
 from symid.weakform.resolution import sparse_axes
 
 # A window that touches a hole is lost. Windows narrow, step by step, until this share of the data keeps one.
-KEPT_BESIDE_HOLES, NARROWING, NARROWINGS = 0.4, 0.7, 5
+KEPT_BESIDE_HOLES = 0.4
 
 Designer = Callable[[Run, Requirements], Design]
 
@@ -39,7 +40,7 @@ class Assembler:
         self, observations: Observations, requirements: Requirements, designer: Designer = design_for
     ) -> None:
         self.observations, self.runs = observations, observations.pilot_runs
-        for _ in range(NARROWINGS):
+        for _ in range(MAX_ROUNDS):
             self.requirements = requirements
             self.designs = [designer(run, requirements) for run in self.runs]
             self.blocks = [
@@ -49,7 +50,7 @@ class Assembler:
             ]
             if all(b.row_mask.mean() >= KEPT_BESIDE_HOLES * (1 - b.holes.mean()) for b in self.blocks):
                 break
-            requirements = replace(requirements, stretch=requirements.stretch * NARROWING)
+            requirements = replace(requirements, stretch=requirements.stretch / WINDOW_STEP)
         self.rows = sum(int(block.row_mask.sum()) for block in self.blocks)
         if not self.rows:
             raise InputError(

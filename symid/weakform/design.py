@@ -60,6 +60,8 @@ MAX_ACCURACY = 8
 MARGIN_SHARE = 0.2
 # A window's standard deviation times the wavenumber at which the signal meets the noise.
 WIDTH_TIMES_BAND = 2.0
+# Windows change by this factor: much less would change the fit by less than its scatter.
+WINDOW_STEP = 1.7
 # Below this width a sampled window is no low-pass filter.
 MIN_WIDTH = 0.9
 # A window is at most this share of its axis, so that some lie wholly inside.

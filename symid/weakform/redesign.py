@@ -12,6 +12,8 @@ from symid.inference.choices import (
     DOMINANCE,
     LARGEST_ARTEFACT,
     LAWLESS_SHARE,
+    NOISIEST_LAW,
+    NUMERICAL_SHARE,
     OVERESTIMATED_NOISE,
     ROUGH_SHARE,
     SIGNIFICANT,
@@ -29,14 +31,11 @@ from symid.inference.penalised import penalised_fit
 from symid.inference.prior import Support, whole_support
 from symid.inference.ties import parts_of_tie
 from symid.observation.choices import HARMLESS_NOISE
+from symid.weakform.design import WINDOW_STEP
 from symid.weakform.evidence import WeakEvidence
 from symid.weakform.iterated_gmm import SIMPLIFICATIONS, GmmCandidate, exclude_inadmissible
 from symid.weakform.truncation import COMMON_ACCURACIES, truncations
 
-# Windows change by this factor: much less would change the fit by less than its scatter.
-WINDOW_STEP = 1.7
-# A lack of fit of this share is neither noise nor hopeless. It may lie at small scales, so windows widen.
-UNEXPLAINED_RANGE = (0.02, 0.9)
 # Above this part of the signal's variance, one side's noise limits the fit: the right side's asks for wider
 # windows, and the left side's, if it dominates, for narrower ones.
 LIMITING_NOISE = 0.15
@@ -124,9 +123,11 @@ def _window_factor(best: GmmCandidate) -> float | None:
         return None
     left = moments.gram.noise_residual(moments.lhs) / moments.signal
     right = moments.gram.noise_residual(estimate.coefficients) / moments.signal - left
-    # Without noise, what is left is the data's own error, and wider windows would only let terms mimic it.
-    low, high = UNEXPLAINED_RANGE if assembler.is_noisy(estimate.dictionary.library.fields) else (0, 0)
-    if low**2 < estimate.lack_of_fit / moments.signal < high**2 or right > max(left, LIMITING_NOISE):
+    # A lack of fit that is neither numerical nor hopeless may lie at small scales. Without noise it is the
+    # data's own error, and wider windows would only let terms mimic it.
+    is_misfitted = NUMERICAL_SHARE**2 < estimate.lack_of_fit / moments.signal < NOISIEST_LAW
+    is_noisy = assembler.is_noisy(estimate.dictionary.library.fields)
+    if (is_noisy and is_misfitted) or right > max(left, LIMITING_NOISE):
         return WINDOW_STEP
     return 1 / WINDOW_STEP if left > max(DOMINANCE * right, LIMITING_NOISE) and right else None
 
