@@ -7,7 +7,8 @@ from math import ceil, prod
 import numpy as np
 
 from symid.errors import InputError
-from symid.inference.choices import DISCRETISATION_SHARE
+from symid.inference.choices import DISCRETISATION_SHARE, ROWS_PER_PARAMETER
+from symid.inference.subsets import MAX_TERMS
 from symid.observation.noise import Noise
 from symid.observation.run import Run
 from symid.observation.samples import Domain
@@ -72,10 +73,10 @@ VARYING_WIDTH_SHARE = 1 / 45
 MIN_WINDOWED_POINTS = 6
 # Windows this many widths apart keep nearly all that they pass; at the largest spacing they still touch.
 STRIDE_PER_WIDTH, MAX_STRIDE_PER_WIDTH = 1.5, 3.0
-# Enough rows to test an ansatz of dozens of columns, and few enough for a block's columns to fit in memory.
-MIN_ROWS, MAX_ROWS = 200, 30_000
-# Without noise narrow windows cost nothing, and the fine splines that it allows need more rows.
-MIN_CLEAN_ROWS = 2000
+# Few enough rows for a block's columns to fit in memory.
+MAX_ROWS = 30_000
+# All splines of a library share this many columns, and take no more than one for every few rows.
+SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 5
 # With this half-width times the band's wavenumber, the smoother leaves the band intact. A narrower one than
 # the least is not worth having, and a wider one than the most gains little.
 SMOOTHING_TIMES_BAND, MIN_SMOOTHING, MAX_SMOOTHING = 3.5, 4, 64
@@ -199,7 +200,10 @@ def design_for(run: Run, requirements: Requirements) -> Design:
             band = bands[-1] if floors == levels else _band(fields, levels, index, domain)
             smoothing = min(round(SMOOTHING_TIMES_BAND / band), MAX_SMOOTHING)
             axes[index] = replace(axes[index], smoothing=smoothing if smoothing >= MIN_SMOOTHING else 0)
-    fewest = MIN_CLEAN_ROWS if is_clean and requirements.stretch <= 1 else MIN_ROWS
+    fewest = ROWS_PER_PARAMETER * MAX_TERMS
+    if is_clean and requirements.stretch <= 1:
+        # Without noise narrow windows cost nothing, so there are to be rows enough for the finest splines.
+        fewest = ROWS_PER_SPLINE_COLUMN * SPLINE_COLUMNS
     widths, strides = _spaced(widths, usable, fewest)
     axes = [replace(axis, width=w, stride=s) for axis, w, s in zip(axes, widths, strides, strict=True)]
     return Design(tuple(axes), noise)

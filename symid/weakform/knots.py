@@ -8,9 +8,8 @@ from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import lower
 from symid.symbolic.library import Library, Term
 from symid.weakform.assembler import Assembler
+from symid.weakform.design import ROWS_PER_SPLINE_COLUMN, SPLINE_COLUMNS
 
-# All splines of a library share this many columns, and take no more than one for every few rows.
-SPLINE_COLUMNS, ROWS_PER_SPLINE_COLUMN = 400, 5
 # Knots closer than this many noise deviations would ask for detail that the noise has blurred away.
 KNOT_SPACING_PER_NOISE = 2.0
 # Forty cubic pieces follow a smooth curve to 1e-5 and a kink to 0.3%. A surface gets fewer along each side.
