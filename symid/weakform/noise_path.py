@@ -13,9 +13,9 @@ from symid.operators.band import Band
 from symid.weakform.block import Operators
 from symid.weakform.lattice import Lattice, Sensitivity
 
-# So many numbers of the moments' gradient, and the few arrays that add up to them, stay in the cache.
-# With fewer columns at once, the many short calls would hold up a second thread.
-SUMMED_AT_ONCE, SUMMED_COLUMNS = 40_000, 3
+# So many columns of the moments' gradient stay in the cache. With fewer at once, the many short calls would
+# hold up a second thread.
+SUMMED_COLUMNS = 4
 
 # By the field of an equation, and operators along its axes.
 ByOperators = dict[tuple[str, Operators], np.ndarray]
@@ -185,9 +185,9 @@ class NoisePath:
         `columns` are the instruments Z in each equation, with the shape (instruments, *rows).
         """
         strengths, points = self._strengths(responses, pilot), len(self.lattice.volumes)
-        size, count = len(next(iter(columns.values()))), max(SUMMED_COLUMNS, SUMMED_AT_ONCE // points)
+        size = len(next(iter(columns.values())))
         gradient = np.zeros((size, *self.lattice.shape))
-        for batch in (slice(start, start + count) for start in range(0, size, count)):
+        for batch in (slice(start, start + SUMMED_COLUMNS) for start in range(0, size, SUMMED_COLUMNS)):
             known: ByOperators = {(field, ()): columns[field][batch] for field in columns}
             for key, strength in strengths.items():
                 gradient[batch] += (strength * self._back(*key, known)).real
