@@ -48,8 +48,6 @@ DECLARED_MARGIN = 2.0
 COST_PER_ORDER = 1.0
 # A free curve also pays for each of its directions: above Akaike's 2, so that noise alone does not earn one.
 COST_PER_DIRECTION = 3.0
-# A built-in curve that no power hints at may mimic the error at a kink. It must win back its cost this often.
-CLEAR_CURVE = 2.0
 # Polynomials of a field up to this degree are the commonest laws. A formula needs strong evidence to win.
 COMMON_DEGREE = 3
 # Common terms have up to so many derivatives and powers. A solver's errors are of higher order.
