@@ -25,8 +25,8 @@ from symid.weakform.prewhitening import prewhiteners
 
 # For derivatives of higher order, whose noise is all in the leading term, the slope is taken to vary slowly.
 LEIBNIZ_ORDER = 2
-# Sums of squares of larger numbers overflow.
-LARGEST_COLUMN = 1e140
+# Squares of larger numbers leave no room below overflow for the inverse of a rounding error.
+LARGEST_COLUMN = np.sqrt(np.finfo(float).max) * np.finfo(float).eps
 
 
 def _by_leibniz(piece: Piece) -> Iterator[tuple[FieldDerivative, int, Operators, Orders]]:
@@ -99,7 +99,7 @@ class NoisyBlock:
                 data += (matrix.conj() @ matrix.T).real
         if not data.diagonal().max() < LARGEST_COLUMN**2:
             raise InputError(
-                f"In these units a term exceeds {LARGEST_COLUMN:g}. "
+                f"In these units a term exceeds {LARGEST_COLUMN:.0e}. "
                 "Choose units that bring the fields nearer 1."
             )
         for source, responses in self._responses(features, weights).items():
