@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sympy
 
+from symid.inference.choices import DIFFERENCE_SHARE
 from symid.latent.grid import Grid
 from symid.latent.inverse_problem import Component, InverseProblem
 from symid.operators.axis import AxisOperator
@@ -17,8 +18,6 @@ from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Feature, Integrand, Piece
 from symid.symbolic.numeric import Values
 
-# A central difference over this share of a value's spread gives a slope to about ten digits.
-DIFFERENCE_SHARE = 1e-5
 # A node on the axis is taken this share of a cell off it. The law there then says that the field is flat.
 OFF_AXIS = 0.05
 
