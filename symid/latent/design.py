@@ -11,8 +11,6 @@ from symid.latent.inverse_problem import InverseProblem, TooLargeError, space_or
 from symid.latent.kriging import Process
 from symid.symbolic.library import Term
 
-# The variance of a Matérn 5/2 process beyond the wavenumber k is this over (k * length)**5.
-MATERN_TAIL = 19.0
 # What the grid cannot hold stays under this share of the noise that is left in the smoothed field.
 GRID_ERROR = 0.05
 # In lengths of the process. The finest step is where a smooth field has long left the Matérn spectrum.
@@ -28,9 +26,7 @@ MAX_WORK = 1e9
 MAX_STORAGE = 3e6
 # A whole search with this share of the most work takes some seconds.
 QUICK_SHARE = 0.05
-# Before it is refused, a grid may be this much coarser than the spectrum asks.
-MOST_COARSENING = 2.0
-# It may also have as few steps as this between two probes.
+# Rather than be refused, a grid may have as few steps as this between two probes.
 STEPS_PER_GAP = 3.0
 
 
@@ -48,13 +44,21 @@ def pace_of(grid: Grid, state: np.ndarray, spreads: np.ndarray) -> Pace:
     return grid.times, np.append(0, progress / progress[-1])
 
 
+def _matern_cutoff(share: float) -> float:
+    """The wavenumber beyond which a Matérn 5/2 process of unit length has this small share of its variance.
+
+    With a = sqrt(5), its spectrum is 16/3 a**5 / (a**2 + k**2)**3, so the tail holds 16 (a/k)**5 / (15 pi).
+    """
+    return np.sqrt(5) * (16 / (15 * np.pi * share)) ** (1 / 5)
+
+
 def _steps_for(process: Process, count: float, spans: np.ndarray) -> np.ndarray:
     """The steps whose Nyquist wavenumber leaves out only a small part of the noise after smoothing."""
     lengths = np.array(process.lengths)
     # So many samples lie within half a length of a point, and are averaged there.
     neighbours = max(count * np.prod(np.minimum(lengths / 2 / spans, 1)), 1.0)
     allowed = (GRID_ERROR * process.noise / process.amplitude) ** 2 / neighbours
-    return lengths * np.clip(np.pi * (allowed / MATERN_TAIL) ** (1 / 5), *STEP_RANGE)
+    return lengths * np.clip(np.pi / _matern_cutoff(allowed), *STEP_RANGE)
 
 
 def choose_steps(problem: InverseProblem) -> np.ndarray:
@@ -65,7 +69,8 @@ def choose_steps(problem: InverseProblem) -> np.ndarray:
     steps = np.min(
         [_steps_for(problem.measured[name], float(count), spans) for name, count in counts.items()], axis=0
     )
-    coarser = [REFINEMENT * steps, MOST_COARSENING * steps]
+    # Before it is refused, a grid may be two refinements coarser than the spectrum asks.
+    coarser = [REFINEMENT * steps, REFINEMENT**2 * steps]
     if len(spans) > 1:
         # A few probes tell the field's lengths poorly, and show nothing that is far finer than their gap.
         probes = np.mean([len(np.unique(points[:, 1:], axis=0)) for points in places])
