@@ -16,12 +16,10 @@ from symid.inference.nomination import Proposal
 from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.evidence import LatentEvidence, family_of
-from symid.latent.field import Assimilation, Family, LatentField
+from symid.latent.field import MOST_STEPS, Assimilation, Family, LatentField
 from symid.latent.probes import USUAL
 from symid.latent.run import Weights
 
-# Of Gauss-Newton. Under noise it converges only linearly, but nearly always within ten steps.
-MOST_STEPS = 25
 # The error of a probe's place falls about tenfold each time that it is moved.
 RELOCATIONS = 2
 # An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the

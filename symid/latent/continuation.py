@@ -17,16 +17,15 @@ from symid.inference.prior import Prior, Support, prior_of
 from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
 from symid.latent.evidence import LatentEvidence
-from symid.latent.field import LatentField
+from symid.latent.field import LOOSE_STEPS, WARM_STEPS, LatentField
 
 # Before this stage the field has hardly felt the law, and its proposals are poor.
 FIRST_PROPOSING_STAGE = 2
-# Of Gauss-Newton: at each stage if a field is hidden, and under the last stage's law otherwise.
-HIDDEN_STEPS, LOOSE_STEPS = 6, 2
 
 
 def loose_steps(field: LatentField) -> int:
-    return HIDDEN_STEPS if field.problem.hidden else LOOSE_STEPS
+    """The steps of Gauss-Newton under a loose law. A hidden field has no samples to hold it, and needs more."""
+    return WARM_STEPS if field.problem.hidden else LOOSE_STEPS
 
 
 def simplest_first(prior: Prior, proposals: Iterable[Proposal]) -> list[Proposal]:
@@ -40,7 +39,7 @@ def continue_through_stages(
 
     Of several `starts`, the one that does best in the first stage goes on.
     """
-    steps, firsts, proposals = HIDDEN_STEPS if starts[0].problem.hidden else 1, [], list[Proposal]()
+    steps, firsts, proposals = WARM_STEPS if starts[0].problem.hidden else 1, [], list[Proposal]()
     for field in starts:
         dictionary = LatentEvidence(field).dictionary()
         first = Proposal(support_in(dictionary), dictionary.fixed)

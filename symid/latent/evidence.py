@@ -38,7 +38,7 @@ from symid.inference.verdict import Check, Criterion
 from symid.inference.visited import level_of, marginals_of, states_of
 from symid.instrument.effect import Sampling
 from symid.latent.equations import Equations
-from symid.latent.field import Family, LatentField, linearisation_at
+from symid.latent.field import WARM_STEPS, Family, LatentField, linearisation_at
 from symid.latent.findings import describe_undetermined, report_detector
 from symid.latent.inverse_problem import Component
 from symid.latent.probes import stretch_error
@@ -56,8 +56,6 @@ INTERVALS = (10, 4)
 KNOT_MARGIN = 0.03
 # Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
 CANCELLATION = 1e-9
-# Of Gauss-Newton, for a rival that starts from the best law's field.
-RIVAL_STEPS = 8
 # A grid whose error makes more than this misfit, which is a few deviations, is too coarse.
 COARSE_GRID = 8.0
 
@@ -220,7 +218,7 @@ class LatentEvidence(Evidence):
         for support in supports:
             family = family_of(dictionary, estimate.prior, support)
             try:
-                fit = self.field.assimilate(family, estimate.moments.pilot, RIVAL_STEPS)
+                fit = self.field.assimilate(family, estimate.moments.pilot, WARM_STEPS)
                 moments.append(replace(self, field=fit.field).moments(dictionary, fit.coefficients))
             except np.linalg.LinAlgError:
                 moments.append(estimate.moments)

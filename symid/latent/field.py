@@ -18,6 +18,9 @@ from symid.operators.orthogonal import orthonormaliser
 from symid.symbolic.flux_form import Feature
 from symid.threads import on_threads
 
+# Steps of Gauss-Newton: under a loose law, which is nearly linear in the field; from a neighbouring optimum;
+# and at most. Under noise it converges only linearly, but nearly always within ten steps.
+LOOSE_STEPS, WARM_STEPS, MOST_STEPS = 2, 7, 25
 # A Gauss-Newton step moves a field by at most this share of its spread, in the root mean square.
 LONGEST_STEP = 0.5
 # The iteration has converged once the least misfit moves by under this, or under this share of itself.

@@ -9,10 +9,9 @@ from symid.inference.choices import ALIKE_NOISE
 from symid.latent.candidate import LatentCandidate
 from symid.latent.design import REFINEMENT, is_affordable, make_grids
 from symid.latent.evidence import COARSE_GRID
+from symid.latent.field import WARM_STEPS
 from symid.operators.least_squares import scaled_lstsq
 
-# The field starts next to its optimum, so Gauss-Newton needs few steps.
-STEPS = 4
 # A grid is fine enough if a finer one gains less than `COARSE_GRID` in risk, and moves the law by less than
 # this misfit.
 SHIFT = 1.0
@@ -44,7 +43,7 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
             if not is_affordable(problem, make_grids(problem, steps), REFINABLE):
                 continue
             with suppress(np.linalg.LinAlgError):
-                finer = best.refit(best.field.regrid(steps), STEPS)
+                finer = best.refit(best.field.regrid(steps), WARM_STEPS)
                 errors[axis] = _shift(best, finer)
                 if errors[axis] < SHIFT and best.risk - finer.risk < COARSE_GRID:
                     waiting.remove(axis)

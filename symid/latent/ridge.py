@@ -13,13 +13,12 @@ import numpy as np
 from symid.inference.choices import DEVIATIONS_FOR_95, STRONG_EVIDENCE
 from symid.inference.moments import Moments
 from symid.latent.candidate import LatentCandidate
+from symid.latent.field import WARM_STEPS
 from symid.latent.findings import UNDETERMINED
 from symid.operators.orthogonal import orthonormaliser
 
 # Each stride along a ridge goes this many times as far, up to so many times the linearised half-width.
 STRIDE, STRIDES = 2.5, 7
-# Of Gauss-Newton, from the last point of the ridge.
-STEPS = 8
 
 
 class Ridge(NamedTuple):
@@ -55,7 +54,7 @@ def _walk(start: LatentCandidate, place: int, half_width: float) -> Iterator[Lat
         )
         guess = law.assimilation.coefficients + (distance - reached) * direction
         try:
-            assimilation = law.field.assimilate(family, guess, STEPS)
+            assimilation = law.field.assimilate(family, guess, WARM_STEPS)
         except np.linalg.LinAlgError:
             return
         law, reached = replace(start, assimilation=assimilation), distance

@@ -20,10 +20,9 @@ from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
 from symid.latent.continuation import loose_steps, simplest_first
 from symid.latent.design import work_of
+from symid.latent.field import WARM_STEPS
 from symid.symbolic.library import Library
 
-# Of Gauss-Newton, from a loose law to the strict one.
-STRICT_STEPS = 7
 # A round has about a second's work for its proposals, but their number stays in this range.
 ROUND_WORK, PROPOSALS = 1.5e8, (5, 16)
 # For each equation. A law of more terms, or of more free curves, is a black box and not worth a fit.
@@ -56,7 +55,7 @@ def proposals_near(best: LatentCandidate) -> Iterator[Proposal]:
             yield proposal_of(estimate, support)
 
 
-def fit_strictly(loose: LatentCandidate, steps: int = STRICT_STEPS) -> LatentCandidate:
+def fit_strictly(loose: LatentCandidate, steps: int = WARM_STEPS) -> LatentCandidate:
     strict = loose.refit(tuning.strict(loose.field), steps)
     return replace(strict, is_pilot=False, proposals=(), selected_under=strict.field.weights)
 
@@ -93,6 +92,6 @@ def screen_candidates(proposals: Iterable[Proposal], near: LatentCandidate) -> l
             strict = fit_strictly(loose)
             # A fit that has not converged may owe its lead to one lucky linearisation, so it starts anew.
             if not (near.is_pilot or strict.assimilation.is_converged) and near.handicap_of(strict) < 0:
-                strict = strict.refit(strict.field, STRICT_STEPS)
+                strict = strict.refit(strict.field, WARM_STEPS)
             fits.append(strict)
     return fits

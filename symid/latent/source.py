@@ -18,11 +18,11 @@ from symid.inference.origins import about_best_origins
 from symid.inference.posterior import Posterior
 from symid.inference.prior import whole_support
 from symid.latent import redesign, tuning
-from symid.latent.candidate import MOST_STEPS, LatentCandidate
+from symid.latent.candidate import LatentCandidate
 from symid.latent.continuation import calibrate_pilot, continue_through_stages, linear_support, plain_support
 from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
-from symid.latent.field import LatentField
+from symid.latent.field import MOST_STEPS, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.probes import probes_of
 from symid.latent.ridge import ridge_through

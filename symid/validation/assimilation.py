@@ -20,11 +20,10 @@ from symid.inference.nomination import Proposal
 from symid.inference.prior import prior_of, whole_support
 from symid.inference.verdict import Check, Criterion
 from symid.latent import tuning
-from symid.latent.candidate import MOST_STEPS, LatentCandidate
-from symid.latent.continuation import LOOSE_STEPS
+from symid.latent.candidate import LatentCandidate
 from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence, family_of
-from symid.latent.field import Assimilation, Family, LatentField
+from symid.latent.field import LOOSE_STEPS, MOST_STEPS, Assimilation, Family, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.refinement import refine
