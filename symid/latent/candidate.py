@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.evidence.source import Candidate
 from symid.inference.admissibility import ill_posed_fields
-from symid.inference.choices import ALIKE_NOISE
+from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
@@ -16,12 +16,10 @@ from symid.inference.nomination import Proposal
 from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.evidence import LatentEvidence, family_of
-from symid.latent.field import MOST_STEPS, Assimilation, Family, LatentField
+from symid.latent.field import MOST_STEPS, SETTLED, Assimilation, Family, LatentField
 from symid.latent.probes import USUAL
 from symid.latent.run import Weights
 
-# The error of a probe's place falls about tenfold each time that it is moved.
-RELOCATIONS = 2
 # An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
 # misfit by this much, and by this share.
 ILL_POSED_COST, ILL_POSED_SHARE = 20.0, 0.2
@@ -105,8 +103,10 @@ class LatentCandidate(Candidate):
         field = tuning.with_likeliest_error_scales(law.assimilation, law.family)
         law = law if field.weights == law.field.weights else with_noise(law.refit(field, steps))
         has_moved_probes = any(shifts.any() for run in law.field.runs for shifts in run.shifts)
-        for _ in range(RELOCATIONS if has_moved_probes else 0):
-            law = law.refit(law.assimilation.relocate_probes(), steps)
+        for _ in range(MAX_ROUNDS if has_moved_probes else 0):
+            before, law = law, law.refit(law.assimilation.relocate_probes(), steps)
+            if abs(law.assimilation.misfit - before.assimilation.misfit) < SETTLED:
+                break
         return law
 
     def settle(self) -> "LatentCandidate":
