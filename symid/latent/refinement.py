@@ -5,22 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.choices import ALIKE_NOISE
+from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS
 from symid.latent.candidate import LatentCandidate
 from symid.latent.design import REFINEMENT, is_affordable, make_grids
 from symid.latent.evidence import COARSE_GRID
 from symid.latent.field import WARM_STEPS
+from symid.latent.grid import STAGES
 from symid.operators.least_squares import scaled_lstsq
 
 # A grid is fine enough if a finer one gains less than `COARSE_GRID` in risk, and moves the law by less than
 # this misfit.
 SHIFT = 1.0
-# Below this, the finer grid is not even worth keeping.
-SLIGHT_SHIFT = 0.1
-# So often may each axis be refined, while a step takes under this share of the most work.
-REFINEMENTS, REFINABLE = 3, 0.15
-# The error on the finer of two grids is under this share of their difference.
-REMAINING_ERROR = 0.4
+# Each axis is refined while a step takes under this share of the most work.
+REFINABLE = 0.15
+
+
+def _richardson_share(ratio: float, order: int) -> float:
+    """The error on the finer of two grids, as a share of the difference between them."""
+    return 1 / (ratio**order - 1)
 
 
 def _shift(coarse: LatentCandidate, fine: LatentCandidate) -> float:
@@ -37,7 +39,8 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
     """
     problem, axes = best.field.problem, np.arange(len(best.field.steps))
     errors, waiting, has_moved = np.zeros(len(axes)), axes[::-1].tolist(), False
-    for _ in range(REFINEMENTS):
+    remaining = _richardson_share(REFINEMENT, STAGES + 1) ** 2
+    for _ in range(MAX_ROUNDS):
         for axis in waiting.copy():
             steps = best.field.steps / np.where(axes == axis, REFINEMENT, 1)
             if not is_affordable(problem, make_grids(problem, steps), REFINABLE):
@@ -47,7 +50,8 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
                 errors[axis] = _shift(best, finer)
                 if errors[axis] < SHIFT and best.risk - finer.risk < COARSE_GRID:
                     waiting.remove(axis)
-                    if errors[axis] < SLIGHT_SHIFT or not finer.assimilation.is_converged:
+                    # The coarser grid stays if it errs no more than a finer one is allowed to.
+                    if errors[axis] < remaining * SHIFT or not finer.assimilation.is_converged:
                         continue
                 else:
                     finer = finer.settle()
@@ -58,5 +62,5 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
                         waiting.remove(axis)
                         continue
                     has_moved = True
-                best, errors[axis] = finer, REMAINING_ERROR**2 * errors[axis]
+                best, errors[axis] = finer, remaining * errors[axis]
     return replace(best, grid_errors=errors), has_moved
