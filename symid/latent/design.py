@@ -24,8 +24,8 @@ FEWEST_ELEMENTS = 3
 MAX_WORK = 1e9
 # The same with their square, which takes about a gigabyte.
 MAX_STORAGE = 3e6
-# A whole search with this share of the most work takes some seconds.
-QUICK_SHARE = 0.05
+# The most for what a fit can do without: a step on a finer grid, or one step for each proposal of a round.
+SPARE_WORK = 0.15 * MAX_WORK
 # Rather than be refused, a grid may have as few steps as this between two probes.
 STEPS_PER_GAP = 3.0
 
@@ -76,10 +76,10 @@ def choose_steps(problem: InverseProblem) -> np.ndarray:
         probes = np.mean([len(np.unique(points[:, 1:], axis=0)) for points in places])
         gap = (np.prod(spans[1:]) / probes) ** (1 / len(spans[1:]))
         coarser.append(np.maximum(coarser[-1], (np.arange(len(spans)) > 0) * gap / STEPS_PER_GAP))
+    # A second opinion must be quick, so it is sought only where even a finer grid would be spare work.
+    finer, budget = (REFINEMENT, SPARE_WORK) if problem.is_quick else (1, MAX_WORK)
     for tried in [steps] if problem.is_quick else [steps, *coarser]:
-        if is_affordable(
-            problem, grids := make_grids(problem, tried), QUICK_SHARE if problem.is_quick else 1
-        ):
+        if is_affordable(problem, grids := make_grids(problem, tried / finer), budget):
             return tried
     sizes = " by ".join(map(str, (*grids[0].shape, len(grids[0].times))))
     raise TooLargeError(
@@ -94,8 +94,8 @@ def work_of(problem: InverseProblem, grids: Sequence[Grid], power: int = 3) -> f
     return sum(grid.elements * float(grid.size * len(problem.components)) ** power for grid in grids)
 
 
-def is_affordable(problem: InverseProblem, grids: Sequence[Grid], share: float = 1.0) -> bool:
-    return work_of(problem, grids) <= share * MAX_WORK and work_of(problem, grids, 2) <= MAX_STORAGE
+def is_affordable(problem: InverseProblem, grids: Sequence[Grid], budget: float) -> bool:
+    return work_of(problem, grids) <= budget and work_of(problem, grids, 2) <= MAX_STORAGE
 
 
 def _edges(times: np.ndarray, step: float, pace: Pace | None) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS
 from symid.latent.candidate import LatentCandidate
-from symid.latent.design import REFINEMENT, is_affordable, make_grids
+from symid.latent.design import REFINEMENT, SPARE_WORK, is_affordable, make_grids
 from symid.latent.evidence import COARSE_GRID
 from symid.latent.field import WARM_STEPS
 from symid.latent.grid import STAGES
@@ -16,8 +16,6 @@ from symid.operators.least_squares import scaled_lstsq
 # A grid is fine enough if a finer one gains less than `COARSE_GRID` in risk, and moves the law by less than
 # this misfit.
 SHIFT = 1.0
-# Each axis is refined while a step takes under this share of the most work.
-REFINABLE = 0.15
 
 
 def _richardson_share(ratio: float, order: int) -> float:
@@ -43,7 +41,7 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
     for _ in range(MAX_ROUNDS):
         for axis in waiting.copy():
             steps = best.field.steps / np.where(axes == axis, REFINEMENT, 1)
-            if not is_affordable(problem, make_grids(problem, steps), REFINABLE):
+            if not is_affordable(problem, make_grids(problem, steps), SPARE_WORK):
                 continue
             with suppress(np.linalg.LinAlgError):
                 finer = best.refit(best.field.regrid(steps), WARM_STEPS)

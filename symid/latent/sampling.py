@@ -5,6 +5,7 @@ from math import prod
 import numpy as np
 
 from symid.inference.choices import FEW
+from symid.latent.design import MAX_WORK
 from symid.latent.inverse_problem import MAX_SAMPLES, MAX_SPACE_AXES
 from symid.observation.observations import Observations
 from symid.observation.run import Run
@@ -17,14 +18,13 @@ SOME_PROBES = 32
 LONG_RECORD, BINNED_FRAMES = 3000, 1000
 # A series of fewer samples leaves the weak form too few windows.
 SHORT_SERIES = 48
-# A plane of more points is fine enough for the weak form, and too large for a latent field.
-MOST_PLANE_POINTS = 900
 
 
 def _why_run_is_sparse(run: Run) -> str | None:
     frames, *points = map(len, run.domain.points)
     is_large = min(frames, LONG_RECORD) * prod(points) > MAX_SAMPLES or len(points) > MAX_SPACE_AXES
-    if is_large or (len(points) > 1 and prod(points) > MOST_PLANE_POINTS):
+    # A plane on which a single element would spend all the work is fine enough for the weak form.
+    if is_large or (len(points) > 1 and prod(points) ** 3 > MAX_WORK):
         return None
     if not points and frames < SHORT_SERIES:
         return f"the series has only {frames} samples"

@@ -19,12 +19,12 @@ from symid.inference.rivals import nearby_supports
 from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
 from symid.latent.continuation import loose_steps, simplest_first
-from symid.latent.design import work_of
+from symid.latent.design import SPARE_WORK, work_of
 from symid.latent.field import WARM_STEPS
 from symid.symbolic.library import Library
 
-# A round has about a second's work for its proposals, but their number stays in this range.
-ROUND_WORK, PROPOSALS = 1.5e8, (5, 16)
+# A round takes as many proposals as the spare work allows, within this range.
+PROPOSALS = (5, 16)
 # For each equation. A law of more terms, or of more free curves, is a black box and not worth a fit.
 MOST_TERMS, MOST_CURVES = 9, 2
 # So many go on to the strict law, if their loose score is within this of the leader's, plus its lack of fit.
@@ -63,7 +63,7 @@ def fit_strictly(loose: LatentCandidate, steps: int = WARM_STEPS) -> LatentCandi
 def _survivors(proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
     """Fit the proposals under a loose law, and return the few that can compete with `near`."""
     field, loose = tuning.at_stage(near.field, -1), []
-    room = np.clip(ROUND_WORK / work_of(field.problem, [run.grid for run in field.runs]), *PROPOSALS)
+    room = np.clip(SPARE_WORK / work_of(field.problem, [run.grid for run in field.runs]), *PROPOSALS)
     fresh = list(islice(proposals, int(np.ceil(room))))
     offspring = replace(near, generation=near.generation + 1, is_calibrated=False, grid_errors=None)
     fresh = fresh and [near.as_proposal, *fresh]
