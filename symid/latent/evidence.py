@@ -23,6 +23,7 @@ from symid.inference.choices import (
     FEW,
     LEVEL_UNCERTAINTY,
     NEGLIGIBLE_SHARE,
+    STRONG_EVIDENCE,
     UNSEEN_DISCREPANCY,
 )
 from symid.inference.diagnostics import Diagnostics
@@ -56,8 +57,6 @@ INTERVALS = (10, 4)
 KNOT_MARGIN = 0.03
 # Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
 CANCELLATION = 1e-9
-# A grid whose error makes more than this misfit, which is a few deviations, is too coarse.
-COARSE_GRID = 8.0
 
 CONVERGENCE = Criterion("convergence", "approximate", "Gauss-Newton converged.")
 DETERMINED = Criterion("determined", "ambiguous", "No other constants fit as well with other hidden fields.")
@@ -263,7 +262,9 @@ class LatentEvidence(Evidence):
                 "known. Measure those fields, fix a constant, or record faster and finer changes."
             )
         coarse = [axis for process in problem.measured.values() for axis in process.unresolved]
-        coarse += [] if self.grid_errors is None else np.flatnonzero(self.grid_errors > COARSE_GRID).tolist()
+        coarse += (
+            [] if self.grid_errors is None else np.flatnonzero(self.grid_errors > STRONG_EVIDENCE).tolist()
+        )
         axis = coarse and problem.library.scope.array_axes[min(coarse)]
         yield SAMPLING.result(
             axis

@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS
+from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS, STRONG_EVIDENCE
 from symid.latent.candidate import LatentCandidate
 from symid.latent.design import REFINEMENT, SPARE_WORK, is_affordable, make_grids
-from symid.latent.evidence import COARSE_GRID
 from symid.latent.field import WARM_STEPS
 from symid.latent.grid import STAGES
 from symid.operators.least_squares import scaled_lstsq
 
-# A grid is fine enough if a finer one gains less than `COARSE_GRID` in risk, and moves the law by less than
-# this misfit.
+# A grid is fine enough if a finer one is not strongly favoured, and moves the law by under this misfit.
 SHIFT = 1.0
 
 
@@ -46,7 +44,7 @@ def refine(best: LatentCandidate) -> tuple[LatentCandidate, bool]:
             with suppress(np.linalg.LinAlgError):
                 finer = best.refit(best.field.regrid(steps), WARM_STEPS)
                 errors[axis] = _shift(best, finer)
-                if errors[axis] < SHIFT and best.risk - finer.risk < COARSE_GRID:
+                if errors[axis] < SHIFT and best.risk - finer.risk < STRONG_EVIDENCE:
                     waiting.remove(axis)
                     # The coarser grid stays if it errs no more than a finer one is allowed to.
                     if errors[axis] < remaining * SHIFT or not finer.assimilation.is_converged:
