@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import FAR_FROM_ZERO, ROWS_PER_PARAMETER
+from symid.inference.choices import FAR_FROM_ZERO, ROWS_PER_PARAMETER, TEST_LEVEL
 from symid.inference.nuisance import Scales, likeliest_scales
 from symid.instrument.detector import DetectorError, Gains, Offsets, Positions
 from symid.instrument.instrument import Instrument
@@ -21,8 +21,6 @@ from symid.operators.orthogonal import orthonormal
 USUAL: Scales = {effect.name: 1.0 for effect in (Offsets, Gains, Positions)}
 # Larger errors would be noticed and mended, and would only stand in for physics.
 FACTORS = (0.0, 0.1, 0.3, 1.0, 3.0)
-# -2 ln of the prior odds of each effect: one in a hundred and fifty, so that chance seldom shows any.
-EFFECT_COST = 10.0
 # With more probes or frames than this, the error of each matters little.
 MOST_MEMBERS = 64
 
@@ -162,7 +160,9 @@ def likeliest_error_scales(
     def deviance(scales: Scales) -> float:
         parts = [run.marginalise(scales) for run in runs]
         misfit = least_misfit(np.sum([part.misfit for part in parts], axis=0))
-        return misfit + sum(part.occam for part in parts) + EFFECT_COST * sum(map(bool, scales.values()))
+        # Each effect is as likely beforehand as a false alarm, so that chance seldom shows any.
+        log_prior = np.log(TEST_LEVEL) * sum(map(bool, scales.values()))
+        return misfit + sum(part.occam for part in parts) - 2 * log_prior
 
     groups = [group for run in runs for group in run.groups]
     declared = {g.effect.name: 1.0 for g in groups if g.moves_probes and g.effect.declared}

@@ -3,7 +3,13 @@
 import numpy as np
 import scipy
 
-from symid.inference.choices import ALIKE_NOISE, DISCREPANCY_FREEDOM, DISCRETISATION_SHARE, SIGNIFICANT
+from symid.inference.choices import (
+    ALIKE_NOISE,
+    DISCREPANCY_FREEDOM,
+    DISCRETISATION_SHARE,
+    SIGNIFICANT,
+    TEST_LEVEL,
+)
 from symid.instrument.instrument import Instrument
 from symid.latent.field import Assimilation, Family, LatentField, linearisation_at, minimise_over
 from symid.latent.kriging import NOISE_RANGE
@@ -30,8 +36,8 @@ ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
 BLOCK_LENGTHS, FEWEST_BLOCKS, LEAST_HARM = (2, 4, 16, 64, 256), 16, 1.25
 # Errors that are correlated along one axis are so along the other too, over about this many samples.
 CROSS_CORRELATION = 2.0
-# Probes differ in noise if their variances have this ratio, and Bartlett's test objects at this level.
-UNEQUAL_RATIO, UNEQUAL_LEVEL = 5.0, 1e-4
+# Probes differ in noise if their variances have this ratio, and Bartlett's test objects.
+UNEQUAL_RATIO = 5.0
 # Values within this share of a step from whole multiples of it are counts, even if they were saved rounded.
 WHOLE_COUNT = 0.2
 # With more than this many in a sample, the steps can no longer be told from rounding.
@@ -173,7 +179,7 @@ def _probe_precisions(samples: Samples, fitted: np.ndarray) -> np.ndarray | None
         return None
     if variances.max() < UNEQUAL_RATIO * np.median(variances):
         return None
-    if scipy.stats.bartlett(*(series[::2] for series in steps)).pvalue > UNEQUAL_LEVEL:
+    if scipy.stats.bartlett(*(series[::2] for series in steps)).pvalue > TEST_LEVEL:
         return None
     # A quiet probe gets no more weight than a usual one, as its other errors are no smaller.
     variances = np.maximum(variances, np.median(variances))[probes[1]]
