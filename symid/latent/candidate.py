@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.evidence.source import Candidate
 from symid.inference.admissibility import ill_posed_fields
-from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS
+from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS, SIGNIFICANT
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
@@ -17,12 +17,9 @@ from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.evidence import LatentEvidence, family_of
 from symid.latent.field import MOST_STEPS, SETTLED, Assimilation, Family, LatentField
+from symid.latent.inverse_problem import NOISE_TOLERANCE
 from symid.latent.probes import USUAL
 from symid.latent.run import Weights
-
-# An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
-# misfit by this much, and by this share.
-ILL_POSED_COST, ILL_POSED_SHARE = 20.0, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +159,9 @@ class LatentCandidate(Candidate):
 
     @property
     def cost(self) -> float:
-        surcharge = ILL_POSED_COST + ILL_POSED_SHARE * self.assimilation.misfit
+        # An ill-posed law keeps noise alive, and so fits a little better than it should. It must lower the
+        # misfit by more than chance and an error of the noise level could.
+        surcharge = SIGNIFICANT**2 + NOISE_TOLERANCE * self.assimilation.misfit
         return self.prior.cost_of(self.support) + self.is_ill_posed * surcharge
 
     @property

@@ -21,7 +21,6 @@ from symid.inference.choices import (
     DEVIATIONS_FOR_95,
     DISCREPANCY_FREEDOM,
     FEW,
-    LEVEL_UNCERTAINTY,
     NEGLIGIBLE_SHARE,
     STRONG_EVIDENCE,
     UNSEEN_DISCREPANCY,
@@ -41,7 +40,7 @@ from symid.instrument.effect import Sampling
 from symid.latent.equations import Equations
 from symid.latent.field import WARM_STEPS, Family, LatentField, linearisation_at
 from symid.latent.findings import describe_undetermined, report_detector
-from symid.latent.inverse_problem import Component
+from symid.latent.inverse_problem import NOISE_TOLERANCE, Component
 from symid.latent.probes import stretch_error
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.run import GaussNewtonModel, Linearisation
@@ -169,7 +168,7 @@ class LatentEvidence(Evidence):
         weights = self.field.weights
         share = np.average(np.divide(weights.noises, weights.variances), weights=self.field.counts)
         # Correlated residuals have told the law's error from the noise, so no allowance is left for chance.
-        share /= 1 + 2 * LEVEL_UNCERTAINTY * (weights.variance_inflation > 1)
+        share /= 1 + NOISE_TOLERANCE * (weights.variance_inflation > 1)
         noise[unit, unit] += share * spare + sum(model.background_cost for model in models)
         return Gram(data, noise, data, round(spare))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.evidence.problem import Walls
-from symid.inference.choices import FEW, NEGLIGIBLE_SHARE
+from symid.inference.choices import FEW, LEVEL_UNCERTAINTY, NEGLIGIBLE_SHARE
 from symid.latent.kriging import Process, process_of
 from symid.latent.walls import KnownWall, known_walls
 from symid.observation.observations import Observations
@@ -27,8 +27,8 @@ Sums = Mapping[str, Mapping[str, float]]
 MAX_SPACE_AXES = 2
 # Beyond this many, the samples no longer fit in memory beside their interpolation weights.
 MAX_SAMPLES = 500_000
-# A declared noise may be too low by this factor.
-DECLARED_MARGIN = 1.2
+# The share by which a noise's variance may be off. A declared level is allowed as much, as two deviations.
+NOISE_TOLERANCE = 2 * LEVEL_UNCERTAINTY
 
 
 class TooLargeError(InputError):
@@ -106,7 +106,7 @@ class InverseProblem:
                 raise InputError(f"{name} has under {FEW} samples. Record more, or leave it out of the data.")
             processes[name] = process = process_of(runs)
             if (noise := instrument.size("noise")) and not instrument.size("count"):
-                processes[name] = replace(process, noise=noise, most_noise=DECLARED_MARGIN * noise)
+                processes[name] = replace(process, noise=noise, most_noise=(1 + NOISE_TOLERANCE) * noise)
         return processes
 
     @cached_property
