@@ -7,11 +7,13 @@ from symid.inference.choices import (
     ALIKE_NOISE,
     DISCREPANCY_FREEDOM,
     DISCRETISATION_SHARE,
+    FEW,
     SIGNIFICANT,
     TEST_LEVEL,
 )
 from symid.instrument.instrument import Instrument
 from symid.latent.field import Assimilation, Family, LatentField, linearisation_at, minimise_over
+from symid.latent.inverse_problem import NOISE_TOLERANCE
 from symid.latent.kriging import NOISE_RANGE
 from symid.latent.probes import USUAL, likeliest_error_scales, probes_of
 from symid.latent.run import Precisions
@@ -31,9 +33,6 @@ LAST_PRIOR = 1e-4
 # A first state or wall that costs more than this for each degree of freedom is rougher than the rest of the
 # record. Its prior is then weakened, down to this weight, provided that the law fits.
 ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
-# Residuals are tested in blocks of these lengths, if there are so many. Their means must scatter this many
-# times as much as white noise's.
-BLOCK_LENGTHS, FEWEST_BLOCKS, LEAST_HARM = (2, 4, 16, 64, 256), 16, 1.25
 # Errors that are correlated along one axis are so along the other too, over about this many samples.
 CROSS_CORRELATION = 2.0
 # Probes differ in noise if their variances have this ratio, and Bartlett's test objects.
@@ -71,10 +70,10 @@ def _correlation(series: np.ndarray) -> tuple[float, float]:
     Both are 0 unless the means over blocks of some length scatter clearly more than chance allows.
     """
     white, variances = float(np.mean(series**2)), [(0.0, 0.0)]
-    for length in (length for length in BLOCK_LENGTHS if len(series) >= FEWEST_BLOCKS * length):
+    for length in 2 ** np.arange(1, (len(series) // FEW).bit_length()):
         means = series[: len(series) // length * length].reshape(-1, length).mean(axis=1)
         harm = length * float(np.mean(means**2))
-        if harm > white * max(LEAST_HARM, 1 + SIGNIFICANT * np.sqrt(2 / len(means))):
+        if harm > white * (1 + max(NOISE_TOLERANCE, SIGNIFICANT * np.sqrt(2 / len(means)))):
             variances.append(((harm - white) / (length - 1), harm))
     return max(error for error, _ in variances), max(harm for _, harm in variances)
 
