@@ -31,8 +31,8 @@ STRICT, PRECISION_RANGE = 30.0, (300.0, 1e4)
 # What is then left of the prior on the whole field only keeps an ill-posed law solvable.
 LAST_PRIOR = 1e-4
 # A first state or wall that costs more than this for each degree of freedom is rougher than the rest of the
-# record. Its prior is then weakened, down to this weight, provided that the law fits.
-ROUGH_START, LEAST_FREE_WEIGHT = 0.5, 1e-3
+# record. Its prior is then weakened, provided that the law fits.
+ROUGH_START = 0.5
 # Errors that are correlated along one axis are so along the other too, over about this many samples.
 CROSS_CORRELATION = 2.0
 # Probes differ in noise if their variances have this ratio, and Bartlett's test objects.
@@ -96,7 +96,7 @@ def with_fitted_noise(fit: Assimilation) -> LatentField:
         variances.append(inflated if scatter > noises[-1] else noises[-1])
     free, roughness = field.weights.free, sum(model.background_cost for model in fit.models)
     if variances == noises and not field.weights.window and roughness > ROUGH_START * fit.freedom:
-        free = max(free * FREE_WEIGHT * fit.freedom / roughness, LEAST_FREE_WEIGHT)
+        free = max(free * FREE_WEIGHT * fit.freedom / roughness, LAST_PRIOR)
     return field.reweight(variances=tuple(variances), noises=tuple(noises), free=free)
 
 
