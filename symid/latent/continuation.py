@@ -24,7 +24,7 @@ FIRST_PROPOSING_STAGE = 2
 
 
 def loose_steps(field: LatentField) -> int:
-    """The steps of Gauss-Newton under a loose law. A hidden field has no samples to hold it, and needs more."""
+    """The steps of Gauss-Newton under a loose law. A hidden field has no samples, and needs more."""
     return WARM_STEPS if field.problem.hidden else LOOSE_STEPS
 
 

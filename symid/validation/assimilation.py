@@ -1,10 +1,10 @@
 """Validation where no frame can start a simulation: a latent field under the law predicts held-out samples.
 
-A field that is fitted can hide much of a wrong law. So each term also gets a free factor, which must be near
-1.
+A field that is fitted can hide much of a wrong law. So each term also gets a free factor, which must be
+near 1.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,14 +15,14 @@ from scipy.special import chdtri
 from symid.data.scattered import SAMPLE
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
-from symid.inference.choices import ROWS_PER_PARAMETER, SIGNIFICANT
+from symid.inference.choices import ROWS_PER_PARAMETER
 from symid.inference.nomination import Proposal
 from symid.inference.prior import prior_of, whole_support
 from symid.inference.verdict import Check, Criterion
 from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
 from symid.latent.design import choose_steps
-from symid.latent.evidence import LatentEvidence, family_of
+from symid.latent.evidence import LatentEvidence
 from symid.latent.field import LOOSE_STEPS, MOST_STEPS, Assimilation, Family, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.reconstruction import error_factors, reconstruction
@@ -30,13 +30,15 @@ from symid.latent.refinement import refine
 from symid.latent.sampling import is_thin, shortened, why_sparse
 from symid.observation.observations import Observations, names_in
 from symid.observation.points import SampledRun, Samples
+from symid.operators.least_squares import scaled_lstsq
 from symid.symbolic.builtin import MAX_ORDER, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
 from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, PREDICTION_FACTOR, TESTED_FACTOR
 from symid.validation.hold_out import Split, split_of
 from symid.validation.predictor import NumericLaw, Options, Predictor, ScaledLaw
-from symid.validation.result import ERROR, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Validation
+from symid.validation.result import ERROR, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Errors, Validation
+from symid.validation.scores import chance
 
 # A factor that the samples say nothing about has this variance, rather than an infinite one.
 VAGUE = 1e6
@@ -63,22 +65,17 @@ class _Prediction(NamedTuple):
     allowed: float
     miss: float
 
-    @property
-    def error(self) -> float:
-        return float(np.sqrt(np.mean((self.measured - self.predicted) ** 2)))
 
-
-def _fitted(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
-    """With free factors, which settles the grid and the noise, and then under the law as it is."""
+def _fit(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
+    """Assimilate with free factors, which settles the grid and the noise, and then under the law as it is."""
     field = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smooth(problem))).starts()[0]
     dictionary = LatentEvidence(field).dictionary()
     prior, support = prior_of(dictionary, None), whole_support(dictionary)
     law = prior.fixed + prior.directions(support).sum(axis=1)
     fixed = Family(dictionary.features, law, np.zeros((len(law), 0)), [])
+    steps = LOOSE_STEPS if problem.hidden else 1
     for stage in range(len(tuning.STAGES)):
-        field = (
-            tuning.at_stage(field, stage).assimilate(fixed, law, LOOSE_STEPS if problem.hidden else 1).field
-        )
+        field = tuning.at_stage(field, stage).assimilate(fixed, law, steps).field
     free = LatentCandidate.of(dictionary, prior, Proposal(support, law), tuning.strict(field), MOST_STEPS)
     free = free.settle()
     free = free if free.is_poor else refine(free)[0]
@@ -86,75 +83,64 @@ def _fitted(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
 
 
 def _miss(held: Samples, predicted: np.ndarray, has_probe_errors: bool) -> float:
+    """The root mean square error of a prediction, less any errors of the held-out probes themselves."""
     residuals = held.values - predicted
     _, member = np.unique(held.places[:, 1:], axis=0, return_inverse=True)
-    for own in (member == probe for probe in range(member.max() + 1) if has_probe_errors):
-        if own.sum() >= ROWS_PER_PARAMETER:
+    for at_probe in (member == probe for probe in range(member.max() + 1) if has_probe_errors):
+        if len(series := predicted[at_probe]) >= ROWS_PER_PARAMETER:
             # An offset, a gain, and a shift, which in a wave is one in time.
-            shapes = np.column_stack([np.ones(own.sum()), predicted[own], np.gradient(predicted[own])])
-            residuals[own] -= shapes @ np.linalg.lstsq(shapes, residuals[own])[0]
+            shapes = np.column_stack([np.ones(len(series)), series, np.gradient(series)])
+            residuals[at_probe] -= shapes @ scaled_lstsq(shapes, residuals[at_probe])
     return float(np.sqrt(np.mean(residuals**2)))
 
 
-def _predictions(
-    found: Assimilation, errors: np.ndarray, split: Split, has_probe_errors: bool
-) -> Iterator[tuple[str, _Prediction]]:
-    field = found.field
-    (run,), (state,) = field.runs, field.states
+def _predict(
+    field: LatentField, errors: np.ndarray, split: Split, has_probe_errors: bool
+) -> dict[str, _Prediction]:
+    """Predict the held-out samples of each variable. `errors` factor the field's covariance."""
+    (run,), (state,), predictions = field.runs, field.states, {}
     for (name, process), variance in zip(field.problem.measured.items(), field.weights.noises, strict=True):
-        if not len((held := split.held[name]).values):
+        places, values = (held := split.held[name]).places, held.values
+        if not len(values):
             continue
-        cause, growth = run.precisions.get(name), 1.0
-        if cause:
-            growth = held.values.mean() / process.mean if cause.is_counted else 1 / cause.values.min()
-        noise = growth * process.most_noise**2 * (1 + SIGNIFICANT * np.sqrt(2 / len(held.values)))
-        doubt = np.mean(np.sum(run.at(name, held.places, errors) ** 2, axis=1))
-        earlier = np.column_stack([np.full(len(held.values), split.since), held.places[:, 1:]])
-        yield (
-            name,
-            _Prediction(
-                held.values,
-                run.at(name, held.places, state),
-                run.at(name, earlier, state),
-                growth * variance,
-                float(np.sqrt(noise + PREDICTION_FACTOR**2 * doubt)),
-                _miss(held, run.at(name, held.places, state), has_probe_errors),
-            ),
-        )
+        growth = 1.0
+        if shape := run.precisions.get(name):
+            growth = values.mean() / process.mean if shape.is_counted else 1 / shape.values.min()
+        noise = growth * (process.most_noise**2 + chance(process.most_noise, len(values)))
+        doubt = np.mean(np.sum(run.at(name, places, errors) ** 2, axis=1))
+        allowed = float(np.sqrt(noise + PREDICTION_FACTOR**2 * doubt))
+        earlier = np.column_stack([np.full(len(values), split.since), places[:, 1:]])
+        predicted, unchanged = run.at(name, places, state), run.at(name, earlier, state)
+        miss = _miss(held, predicted, has_probe_errors)
+        predictions[name] = _Prediction(values, predicted, unchanged, growth * variance, allowed, miss)
+    return predictions
 
 
 class _FactorTest(NamedTuple):
-    """What the samples hold against the coefficients, the terms that they cannot test, and if they test the
-    pace.
-    """
+    """The `objection` to the coefficients, the `untested` terms, and whether any error would show."""
 
     objection: str = ""
     untested: Sequence[str] = ()
     has_power: bool = True
 
 
-def _test_of_factors(free: LatentCandidate, fixed: Assimilation, law: ScaledLaw) -> _FactorTest:
+def _test_factors(free: LatentCandidate, fixed: Assimilation, law: ScaledLaw) -> _FactorTest:
+    """Test that all free factors are 1, by the smaller of Wald's statistic and the likelihood ratio's."""
     terms = [free.dictionary.term_of(atom) for atom in free.support.atoms]
     if not terms:
         return _FactorTest()
     order, unit = [law.factors.index(term.name) for term in terms], np.eye(len(terms))
     excess = max(free.assimilation.misfit / (free.field.counts.sum() - free.assimilation.freedom), 1.0)
     information = free.assimilation.quadratic[1:, 1:] / excess
-    own = np.linalg.inv(information + unit / VAGUE)
-    covariance = own + law.covariance[np.ix_(order, order)] + PACE_ERROR**2 * unit
-    shifts = np.linalg.lstsq(
-        free.prior.directions(free.support), free.assimilation.coefficients - fixed.coefficients
-    )[0]
-    names, deviations = (
-        [describe(term, law.scope, TERM_DIGITS) for term in terms],
-        np.sqrt(np.diag(covariance)),
-    )
+    covariance = np.linalg.inv(information + unit / VAGUE)
+    covariance += law.covariance[np.ix_(order, order)] + PACE_ERROR**2 * unit
+    shifts = scaled_lstsq(free.family.directions, free.assimilation.coefficients - fixed.coefficients)
+    names = [describe(term, law.scope, TERM_DIGITS) for term in terms]
+    deviations = np.sqrt(np.diag(covariance))
     untested = [name for name, size in zip(names, deviations, strict=True) if size > TESTED_FACTOR]
     # Along a curved ridge the first figure misleads, and where the law's own errors are large the second.
-    distance = min(
-        shifts @ np.linalg.solve(covariance, shifts), (fixed.misfit - free.assimilation.misfit) / excess
-    )
-    if distance <= chdtri(len(terms), FACTOR_LEVEL):
+    wald = shifts @ np.linalg.solve(covariance, shifts)
+    if min(wald, (fixed.misfit - free.assimilation.misfit) / excess) <= chdtri(len(terms), FACTOR_LEVEL):
         return _FactorTest("", untested, len(untested) < len(terms) or information.sum() > TESTED_FACTOR**-2)
     worst = int(np.argmax(abs(shifts) / deviations))
     size = f"{1 + shifts[worst]:.3g} ± {deviations[worst]:.2g}"
@@ -168,8 +154,8 @@ def _lacking_term(free: LatentCandidate) -> str:
     if not others:
         return ""
     selector = estimate.selector(estimate.for_selection)
-    own = selector.scored(support.atoms, support.curves).misfit
-    gains = {a: own - selector.scored((*support.atoms, a), support.curves).misfit for a in others}
+    misfit = selector.scored(support.atoms, support.curves).misfit
+    gains = {a: misfit - selector.scored((*support.atoms, a), support.curves).misfit for a in others}
     atom = max(gains, key=gains.__getitem__)
     if gains[atom] < chdtri(1, FACTOR_LEVEL / len(others)):
         return ""
@@ -191,10 +177,11 @@ def _checks(
     ]
     name, worst = max(predictions.items(), key=lambda pair: pair[1].miss / pair[1].allowed)
     cause = next((f", and {check.text}" for check in of_law if check.has_failed), ".")
-    miss = f"the prediction of {what} misses {name} by {worst.miss:.3g}, where {worst.allowed:.3g} is allowed{cause}"
+    miss = f"misses {name} by {worst.miss:.3g}, where {worst.allowed:.3g} is allowed{cause}"
+    ratio = worst.miss / worst.allowed
     return [
         FINITE.result(""),
-        ERROR.result(worst.miss > worst.allowed and miss, effect=worst.miss / worst.allowed),
+        ERROR.result(ratio > 1 and f"the prediction of {what} {miss}", effect=ratio),
         *of_law,
         POWER.result(
             not test.has_power
@@ -203,69 +190,52 @@ def _checks(
     ]
 
 
-def _as_dataset(run: SampledRun, axes: Sequence[str], extra: Mapping[str, np.ndarray]) -> xr.Dataset:
+def _as_dataset(run: SampledRun, axes: Sequence[str], predictions: Mapping[str, _Prediction]) -> xr.Dataset:
     parts = []
-    for name, own in run.items():
-        values = {name: own.values} | ({name + PREDICTED_SUFFIX: extra[name]} if name in extra else {})
-        places = dict(zip(axes, own.places.T, strict=True))
-        parts.append(
-            xr.Dataset(*({key: (SAMPLE, one) for key, one in some.items()} for some in (values, places)))
-        )
+    for name, samples in run.items():
+        coords = {axis: (SAMPLE, points) for axis, points in zip(axes, samples.places.T, strict=True)}
+        parts.append(xr.Dataset({name: (SAMPLE, samples.values)}, coords))
+        if name in predictions:
+            parts[-1][name + PREDICTED_SUFFIX] = SAMPLE, predictions[name].predicted
     return xr.concat(parts, SAMPLE, data_vars="all", coords="minimal")
 
 
-def _relative_errors(predictions: Sequence[_Prediction]) -> tuple[float, float, float, float]:
-    """Of the law, the noise and no change over the samples' norm, and of the law over their spread."""
-    power = sum(np.sum(one.measured**2) for one in predictions) or np.nan
-    squares = [
-        sum(np.sum((one.measured - one.predicted) ** 2) for one in predictions),
-        sum(one.noise * len(one.measured) for one in predictions),
-        sum(np.sum((one.measured - one.unchanged) ** 2) for one in predictions),
-    ]
-    error, floor, persistence = np.sqrt(np.divide(squares, power)).tolist()
-    return (
-        error,
-        floor,
-        persistence,
-        float(np.sqrt(np.mean([p.error**2 / (p.measured.var() or np.nan) for p in predictions]))),
-    )
+def _relative_errors(predictions: Collection[_Prediction]) -> Errors:
+    misses = [np.sum((p.measured - p.predicted) ** 2) for p in predictions]
+    spreads = [len(p.measured) * p.measured.var() or np.nan for p in predictions]
+    noise = sum(p.noise * len(p.measured) for p in predictions)
+    change = sum(np.sum((p.measured - p.unchanged) ** 2) for p in predictions)
+    power = sum(np.sum(p.measured**2) for p in predictions) or np.nan
+    squares = sum(misses) / power, noise / power, change / power, np.mean(np.divide(misses, spreads))
+    return Errors(*np.sqrt(squares).tolist())
 
 
 class Assimilating(Predictor):
-    """`span` names the samples to hold out. By default the sampling does."""
+    """Predicts held-out samples by a latent field. They are those in `span`, or else the sampling decides."""
 
-    title, unused = (
-        "a latent field",
-        ("noise", "large_scale_noise", "draw", "wraps", "accuracy", "ranges", "effort"),
-    )
+    title = "a latent field"
+    unused = ("noise", "large_scale_noise", "draw", "wraps", "accuracy", "ranges", "effort")
 
     @staticmethod
     def suits(law: NumericLaw, observations: Observations) -> bool:
         if law.scaled is None:
             return False
-        is_hidden = law.source == "latent" and not set(law.scaled().scope.fields) <= set(
-            observations.scope.fields
-        )
-        return bool(
-            is_hidden or why_sparse(observations) or (law.source == "latent" and is_thin(observations))
-        )
+        if law.source == "latent":
+            has_hidden = not set(law.scaled().scope.fields) <= set(observations.scope.fields)
+            if has_hidden or is_thin(observations):
+                return True
+        return bool(why_sparse(observations))
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         super().__init__(law, observations, options)
         if law.scaled is None:
             raise InputError("This law needs a grid, so no latent field can obey it.")
         self.scaled, scope = (scaled := law.scaled()), scaled.scope
-        library, measured = (
-            joined(libraries_from(scaled.equations, scope)),
-            [f for f in scope.fields if f in scaled.sums],
-        )
+        library = joined(libraries_from(scaled.equations, scope))
+        measured = [field for field in scope.fields if field in scaled.sums]
         library = with_builtin_instruments(library, measured, (MAX_ORDER,) * len(scope.space))
-        periodic, walls = read_walls(
-            options.boundary,
-            scope.space,
-            library.fields,
-            [*observations.periodic, *names_in(options.periodic)],
-        )
+        periodic = (*observations.periodic, *names_in(options.periodic))
+        periodic, walls = read_walls(options.boundary, scope.space, library.fields, periodic)
         whole = InverseProblem.of(shortened(observations.wrapped(periodic)), library, scaled.sums, walls)
         self.split = split_of(whole.runs[0], options.span)
         self.problem = replace(whole, runs=[self.split.fitted], held_out=[self.split.held])
@@ -276,33 +246,26 @@ class Assimilating(Predictor):
         times = np.concatenate([samples.places[:, 0] for samples in split.held.values()])
         extent, observed = (float(times.min()), float(times.max())), _as_dataset(split.fitted, axes, {})
         try:
-            free, fixed = _fitted(self.problem)
-            (errors,) = error_factors(
-                fixed.field, family_of(free.dictionary, free.prior, free.support), fixed.coefficients
-            )
+            free, fixed = _fit(self.problem)
+            (factors,) = error_factors(fixed.field, free.family, fixed.coefficients)
         except np.linalg.LinAlgError:
             failure = "no field obeys the equation near these samples: it is infinite or far too fast there."
             return Validation([FINITE.result(failure)], extent, observed, xr.Dataset())
         has_probe_errors = self.scaled.has_probe_errors or bool(fixed.field.weights.error_scales)
-        predictions, test = (
-            dict(_predictions(fixed, errors, split, has_probe_errors)),
-            _test_of_factors(free, fixed, self.scaled),
-        )
-        error, floor, persistence, normalised = _relative_errors(list(predictions.values()))
+        predictions = _predict(fixed.field, factors, split, has_probe_errors)
+        test, errors = _test_factors(free, fixed, self.scaled), _relative_errors(predictions.values())
         # Samples that hardly change are a weak test, and no evidence against the law.
         skill = SKILL._replace(status="inconclusive").result(
-            not error < persistence and "the prediction is no better than forecasting no change."
+            not errors.error < errors.persistence
+            and "the prediction is no better than forecasting no change."
         )
         weak = f" The samples are too weak a test of {', '.join(test.untested)}." * bool(test.untested)
         return Validation(
             [*_checks(predictions, free, test, split.what), skill],
             extent,
             observed,
-            reconstruction(fixed.field, 0, errors),
+            reconstruction(fixed.field, 0, factors),
             f"the prediction of {split.what} is as close as noise and the other samples allow.{weak}",
-            error,
-            floor,
-            persistence,
-            normalised,
-            held_out=_as_dataset(split.held, axes, {name: p.predicted for name, p in predictions.items()}),
+            *errors,
+            held_out=_as_dataset(split.held, axes, predictions),
         )

@@ -72,9 +72,8 @@ class Forecaster:
         for index, (mark, following) in enumerate(zip(marks[1:-1], marks[2:], strict=True)):
             begin = self._usable(mark)
             if left > 0 and begin < following:
-                later = self._forecast(
-                    begin, min(following, begin + longest), left / (len(marks) - 2 - index) / 2
-                )
+                share = left / (len(marks) - 2 - index) / 2
+                later = self._forecast(begin, min(following, begin + longest), share)
                 left -= later.trajectory.work + later.member.work
                 yield later
 

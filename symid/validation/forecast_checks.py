@@ -7,21 +7,22 @@ from symid.inference.verdict import Check
 from symid.printable import percent
 from symid.validation.choices import LARGEST_ERROR_BOUND, LARGEST_UNRESOLVED
 from symid.validation.hindcast import Hindcast
-from symid.validation.result import ERROR, FINITE, POWER, SKILL, STATISTICS, Statistic, Validation
+from symid.validation.result import ERROR, FINITE, POWER, SKILL, STATISTICS, Errors, Statistic, Validation
 from symid.validation.scores import Scores
 from symid.validation.skill import relative, skill_by_lead
 
 
 def check_forecasts(hindcast: Hindcast) -> Validation:
+    """Pool the errors of the forecasts, and check them against what a right law would leave."""
     scores, first = hindcast.scores, hindcast.scores[0]
     sensitive = first.is_sensitive and not hindcast.failure
     counted = scores if sensitive else [first]
-    lengths = [one.predictable if sensitive else len(one.leads) for one in counted]
+    lengths = [forecast.predictable if sensitive else len(forecast.leads) for forecast in counted]
     ratios = ("misfit", "power"), ("noisy", "power"), ("persistence", "power"), ("misfit", "variance")
-    error, noise_floor, persistence, normalised_error = (
-        relative(counted, lengths, *names) if lengths[0] else np.nan for names in ratios
-    )
-    ends = [one.start + _lead(one, length) for one, length in zip(counted, lengths, strict=True)]
+    errors = Errors(*(relative(counted, lengths, *names) if lengths[0] else np.nan for names in ratios))
+    ends = [
+        forecast.start + _lead(forecast, length) for forecast, length in zip(counted, lengths, strict=True)
+    ]
     horizon = _horizon(scores) if sensitive else None
     skill = None if hindcast.failure else skill_by_lead(scores, list(map(str, hindcast.observed.data_vars)))
     if skill is None:
@@ -29,7 +30,7 @@ def check_forecasts(hindcast: Hindcast) -> Validation:
     else:
         # Both ways, as an offset gives each of several fields another weight.
         no_change = relative(counted, lengths, "persistence", "variance")
-        is_skilful = error < persistence and normalised_error < no_change
+        is_skilful = errors.error < errors.persistence and errors.normalised_error < no_change
         checks, agreement = _checks(hindcast, _Comparison(skill), is_skilful, horizon)
     return Validation(
         checks,
@@ -37,11 +38,8 @@ def check_forecasts(hindcast: Hindcast) -> Validation:
         hindcast.observed,
         hindcast.simulated,
         agreement,
-        error,
-        noise_floor,
-        persistence,
-        normalised_error,
-        [one.start for one in scores],
+        *errors,
+        [forecast.start for forecast in scores],
         horizon,
         skill,
         hindcast.statistics,
@@ -55,8 +53,8 @@ def _lead(scores: Scores, count: int) -> float:
 
 def _horizon(scores: list[Scores]) -> float:
     """The median time until a forecast leaves the record. One that ended sooner counts like the first."""
-    times = [_lead(one, one.followed) for one in scores]
-    ended = [one.followed == len(one.leads) for one in scores]
+    times = [_lead(forecast, forecast.followed) for forecast in scores]
+    ended = [forecast.followed == len(forecast.leads) for forecast in scores]
     return float(np.median(np.where(ended, np.maximum(times, times[0]), times)))
 
 
@@ -117,10 +115,8 @@ def _checks(
 ) -> tuple[list[Check], str]:
     """The checks of forecasts that stayed finite, and what to say if they all pass."""
     count, no_skill = len(hindcast.scores), "forecast is no better than forecasting no change."
-    forecasts, doubt = (
-        f"forecasts from {count} frames" if count > 1 else "the forecast frames",
-        comparison.doubt(),
-    )
+    forecasts = f"forecasts from {count} frames" if count > 1 else "the forecast frames"
+    doubt = comparison.doubt()
     checks = [
         FINITE.result(""),
         ERROR.result(comparison.miss(forecasts), effect=np.max(comparison.missed / comparison.allowed)),

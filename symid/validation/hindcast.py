@@ -47,7 +47,7 @@ def run_hindcast(
     ranges: Ranges,
     budget: float,
 ) -> Hindcast:
-    """One slice of the selection is in memory at a time. The first forecast that diverges ends the work."""
+    """Forecast each slice of the selection, with one in memory at a time, until a forecast diverges."""
     hindcast = Hindcast(xr.Dataset(), xr.Dataset(), notes=_selection_notes(record, axes, selection))
     random = np.random.default_rng(0)
     for frames in selection.frames:

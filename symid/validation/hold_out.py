@@ -19,7 +19,7 @@ EDGE_SHARE = 0.03
 
 
 class Split(NamedTuple):
-    """`what` was `held` out, in words.
+    """The samples that are `fitted` and those that are `held` out, which `what` puts in words.
 
     Forecasting no change keeps the field as it was at the time `since`.
     """
@@ -31,12 +31,12 @@ class Split(NamedTuple):
 
 
 def _split(run: SampledRun, chosen: dict[str, np.ndarray], what: str, since: float) -> Split:
-    parts = [{name: run[name].where(own == side) for name, own in chosen.items()} for side in (False, True)]
+    parts = [{name: run[name].where(mask == side) for name, mask in chosen.items()} for side in (False, True)]
     return Split(parts[0], parts[1], what, float(since))
 
 
 def _at_edges(positions: np.ndarray) -> np.ndarray:
-    """The outermost samples stay in, as no law foretells what its unknown walls will do."""
+    """Mark the outermost samples. They stay in, as no law foretells what its unknown walls will do."""
     low, high = positions.min(axis=0, initial=np.inf), positions.max(axis=0, initial=-np.inf)
     return (np.minimum(positions - low, high - positions) <= EDGE_SHARE * (high - low)).any(axis=1)
 
@@ -46,15 +46,15 @@ def _in_span(run: SampledRun, times: np.ndarray, span: tuple[float, float]) -> S
         raise InputError(
             f"The span from {span[0]:g} to {span[1]:g} needs samples in it, and others before it."
         )
-    run = {name: own.where(own.places[:, 0] <= span[1]) for name, own in run.items()}
-    late = {name: (own.places[:, 0] >= span[0]) & ~_at_edges(own.places[:, 1:]) for name, own in run.items()}
-    if not any(map(np.any, late.values())):
-        late = {name: own.places[:, 0] >= span[0] for name, own in run.items()}
-    return _split(run, late, f"the samples from t = {span[0]:.4g} on", times[times < span[0]][-1])
+    run = {name: samples.where(samples.places[:, 0] <= span[1]) for name, samples in run.items()}
+    late = {name: samples.places[:, 0] >= span[0] for name, samples in run.items()}
+    inner = {name: late[name] & ~_at_edges(samples.places[:, 1:]) for name, samples in run.items()}
+    chosen = inner if any(map(np.any, inner.values())) else late
+    return _split(run, chosen, f"the samples from t = {span[0]:.4g} on", times[times < span[0]][-1])
 
 
 def split_of(run: SampledRun, span: tuple[float, float] | None) -> Split:
-    """Those in the span. Without one: the last of few frames, inner ones of few probes, or else any."""
+    """Hold out the span, or else the last of few frames, inner ones of few probes, or random samples."""
     places = np.concatenate([samples.places for samples in run.values()])
     times, probes = np.unique(places[:, 0]), np.unique(places[:, 1:], axis=0)
     if span or FEWEST_SETS <= len(times) <= FEW and len(probes) > 1:
@@ -62,10 +62,8 @@ def split_of(run: SampledRun, span: tuple[float, float] | None) -> Split:
     if FEWEST_SETS <= len(probes) <= min(MOST_PROBES, len(places) / ROWS_PER_PARAMETER):
         count = round(HELD_SHARE * len(probes))
         held = probes[(len(probes) * np.arange(1, count + 1)) // (count + 1)]
-        chosen = {
-            name: (own.places[:, None, 1:] == held).all(axis=2).any(axis=1) for name, own in run.items()
-        }
+        chosen = {name: (run[name].places[:, None, 1:] == held).all(axis=2).any(axis=1) for name in run}
         return _split(run, chosen, f"{count} of the {len(probes)} probes", times[0])
     random = np.random.default_rng(0)
-    chosen = {name: random.permutation(n := len(own.values)) < HELD_SHARE * n for name, own in run.items()}
+    chosen = {name: random.permutation(n := len(run[name].values)) < HELD_SHARE * n for name in run}
     return _split(run, chosen, "a random fifth of the samples", times[0])

@@ -3,7 +3,7 @@
 import html
 from dataclasses import dataclass, field
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,6 +27,15 @@ ERROR = Criterion("error", "disagrees", "The prediction is as close as that of a
 STATISTICS = Criterion("statistics", "disagrees", "The record has the statistics of the law's own runs.")
 POWER = Criterion("power", "inconclusive", "The record would have shown an error of the law.")
 SKILL = Criterion("skill", "disagrees", "The prediction is better than forecasting no change.")
+
+
+class Errors(NamedTuple):
+    """The relative errors of a prediction, as `Validation` has them."""
+
+    error: float
+    noise_floor: float
+    persistence: float
+    normalised_error: float
 
 
 @dataclass(frozen=True)
@@ -113,21 +122,15 @@ class Validation:
     def quality(self) -> str:
         """What the forecast is worth: "within the noise", "useful" or "no better than no change"."""
         missed, change = (max(error**2 - self.noise_floor**2, 0) for error in (self.error, self.persistence))
-        if self.status == "agrees" or (
-            self.error < self.persistence and self.error <= _AT_FLOOR * self.noise_floor
-        ):
+        is_at_floor = self.error < self.persistence and self.error <= _AT_FLOOR * self.noise_floor
+        if self.status == "agrees" or is_at_floor:
             return "within the noise"
-        return (
-            "useful"
-            if self.status != "diverged" and missed < _USEFUL**2 * change
-            else "no better than no change"
-        )
+        is_useful = self.status != "diverged" and missed < _USEFUL**2 * change
+        return "useful" if is_useful else "no better than no change"
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the arrays, ready for JSON."""
-        errors = {
-            name: getattr(self, name) for name in ("error", "noise_floor", "persistence", "normalised_error")
-        }
+        """Return everything but the arrays, ready for JSON."""
+        errors = {name: getattr(self, name) for name in Errors._fields}
         return {
             "status": self.status,
             "reason": self.reason,
@@ -139,14 +142,16 @@ class Validation:
             "held_out": None if self.held_out is None else self.held_out["t"].size,
             "horizon": self.horizon,
             "statistics": [
-                {"name": one.name, "field": one.field, "distance": one.distance, "allowed": one.allowed}
-                for one in self.statistics
+                {key: getattr(statistic, key) for key in ("name", "field", "distance", "allowed")}
+                for statistic in self.statistics
             ],
             "checks": msgspec.to_builtins(self.checks),
             "notes": self.notes,
         }
 
-    def _details(self) -> list[str]:
+    @property
+    def details(self) -> list[str]:
+        """Sentences on the errors and on what the forecast is worth, and then the notes."""
         if self.status == "diverged":
             return self.notes
         pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
@@ -161,20 +166,24 @@ class Validation:
         worth = [] if self.status == "agrees" else [f"The forecast is {self.quality}."]
         return [errors, *worth, *self.notes]
 
+    @property
+    def headline(self) -> str:
+        return f"Re-simulation {self.status}: {self.reason}"
+
     def __str__(self) -> str:
-        return "\n  ".join([f"Re-simulation {self.status}: {self.reason}", *self._details()])
+        return "\n  ".join([self.headline, *self.details])
 
     __repr__ = __str__
 
     def _repr_markdown_(self) -> str:
         lines = [
             f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>"
-            for text in (self.reason, *self._details())
+            for text in (self.reason, *self.details)
         ]
         return "\n\n".join([f"Re-simulation **{self.status}**", *lines])
 
     def plot(self, *args: Any, **options: Any) -> Any:
-        """The record beside the simulation; see `symid.plots.plot_validation`."""
+        """Draw the record beside the simulation; see `symid.plots.plot_validation`."""
         from symid.plots import plot_validation
 
         return plot_validation(self, *args, **options)

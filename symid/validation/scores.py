@@ -128,10 +128,12 @@ def _chunk_squares(
     known = run.simulated & ~np.isnan(record)
     count = known.sum(axis=tuple(range(2, known.ndim)))
 
-    def mean(one: np.ndarray, other: np.ndarray | None = None) -> np.ndarray:
-        """Of the product, or of the square of `one` alone."""
-        one = np.where(known[: len(one)], one, 0)
-        return _inner(one, one if other is None else np.nan_to_num(other)) / np.maximum(count[: len(one)], 1)
+    def mean(first: np.ndarray, second: np.ndarray | None = None) -> np.ndarray:
+        """Average the product, or the square of `first` alone, over the known points."""
+        first = np.where(known[: len(first)], first, 0)
+        return _inner(first, first if second is None else np.nan_to_num(second)) / np.maximum(
+            count[: len(first)], 1
+        )
 
     ensemble, other = np.full(count.shape, np.inf), member.frames[leads]
     ensemble[: len(other)] = mean(forecast[: len(other)] - other)
@@ -161,7 +163,7 @@ def _roughness(frames: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return total
 
 
-def _inner(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def _inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The real inner product over space, of shape (frames, fields)."""
-    shape = *one.shape[:2], int(np.prod(one.shape[2:]))
-    return np.vecdot(one.reshape(shape), other.reshape(shape)).real
+    shape = *first.shape[:2], int(np.prod(first.shape[2:]))
+    return np.vecdot(first.reshape(shape), second.reshape(shape)).real

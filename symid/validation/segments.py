@@ -1,7 +1,7 @@
 """Read consecutive frames of a record, and make them fit to start forecasts from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -39,15 +39,13 @@ class NoiseLevels:
 
     @classmethod
     def of(cls, measurement: Measurement) -> "NoiseLevels":
-        # The start and the frame that it is compared with each have a pattern's error.
-        patterns = {name: np.sqrt(2) * measurement.pattern_level(name) for name in measurement.noise}
-        return cls(
-            {name: float(np.hypot(measurement.level(name), size)) for name, size in patterns.items()},
-            {
-                name: float(np.hypot(measurement.large_scale_level(name), size))
-                for name, size in patterns.items()
-            },
-        )
+        at_points, at_large_scales = {}, {}
+        for name in measurement.noise:
+            # The start and the frame that it is compared with each have a pattern's error.
+            pattern = np.sqrt(2) * measurement.pattern_level(name)
+            at_points[name] = float(np.hypot(measurement.level(name), pattern))
+            at_large_scales[name] = float(np.hypot(measurement.large_scale_level(name), pattern))
+        return cls(at_points, at_large_scales)
 
 
 @dataclass
@@ -56,7 +54,7 @@ class Segment:
 
     Attributes:
         observed: the fields with an equation, as recorded, of shape (frames, fields, *grid).
-        estimate, resampled: all fields denoised and deblurred, for the forecasts and for the members of their ensemble.
+        estimate, resampled: all fields denoised and deblurred, for the forecasts and for their members.
         origins: for each field its mean, if that is an offset larger than its range, and otherwise zero.
         memory: the frames over which the filter's error persists.
         first: the first frame from which a forecast may start.
@@ -102,7 +100,7 @@ def read_segments(
     instrument: Instrument,
     earliest: float,
 ) -> tuple[list[Segment], list[str]]:
-    """The longest parts of these frames between pauses, and notes on what was set aside.
+    """Read the longest parts of these frames between pauses, with notes on what was set aside.
 
     No forecast will start before the time `earliest`.
     """
@@ -123,27 +121,21 @@ def read_segments(
     }
     parts, resumptions = _between_pauses(times, observed, system, earliest)
     if len(resumptions):
-        notes.append(
-            f"The record resumes after a pause at t = {_listed(resumptions)}. No forecast crosses one."
-        )
+        at = _listed(resumptions)
+        notes.append(f"The record resumes after a pause at t = {at}. No forecast crosses one.")
     axes, segments = [axis.about(origins) for axis in axes], []
     for part in parts:
-        own = {name: values[part] for name, values in samples.items()}
-        estimate = StateEstimate.of(times[part], axes, own, noise.at_large_scales)
-        resampled = estimate.resampled(own, np.random.default_rng(0))
+        in_part = {name: values[part] for name, values in samples.items()}
+        estimate = StateEstimate.of(times[part], axes, in_part, noise.at_large_scales)
+        resampled = estimate.resampled(in_part, np.random.default_rng(0))
         levels = np.array([noise.at_points.get(field, 0.0) for field in system.fields])
         spread = np.maximum([estimate.fields[field].std() or 1.0 for field in system.fields], levels)
         memory = estimate.memory(resampled)
         run_up = max(RUN_UP, _RUN_UP_MEMORIES * memory)
         first = _first_start(times[part], system, earliest, run_up * (levels > NOTABLE_NOISE * spread).any())
         grid = grid_axes(times[part], axes)
-        estimate, resampled = (
-            replace(
-                state,
-                fields={name: instrument.inverted(values, grid) for name, values in state.fields.items()},
-            )
-            for state in (estimate, resampled)
-        )
+        for state in (estimate, resampled):
+            state.fields = {name: instrument.inverted(values, grid) for name, values in state.fields.items()}
         segments.append(
             Segment(observed[part], estimate, resampled, origins, memory, first, levels, spread, instrument)
         )

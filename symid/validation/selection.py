@@ -42,12 +42,11 @@ class FrameSelection:
 def select_frames(
     data: xr.Dataset, system: EvolutionSystem, span: tuple[float, float] | None, tile_points: int
 ) -> FrameSelection:
-    """If a segment would lie mostly in a gap, the longest part of the span without one is taken."""
+    """Select the frames of a span. If a segment lies mostly in a gap, take the longest part without one."""
     first, last = _frames_within(data["t"].values, span)
     selection = _selection(data, system, _TILES * tile_points, first, last)
-    if any(
-        _probe(data, cut.start, cut.stop - 1, _SEGMENT_PROBES)[1].mean() < 0.5 for cut in selection.frames
-    ):
+    probes = (_probe(data, cut.start, cut.stop - 1, _SEGMENT_PROBES) for cut in selection.frames)
+    if any(is_known.mean() < 0.5 for _, is_known in probes):
         frames, is_known = _probe(data, first, last, _RECORD_PROBES)
         parts = [part for part in np.split(frames, np.flatnonzero(np.diff(is_known)) + 1) if len(part) > 1]
         if known := [part for part in parts if is_known[frames == part[0]]]:

@@ -50,7 +50,7 @@ class StateEstimate:
         return cls(times, axes, fields, filtered)
 
     def resampled(self, samples: Mapping[str, np.ndarray], random: np.random.Generator) -> "StateEstimate":
-        """With fresh noise added and removed again: a parametric bootstrap of the filter's error.
+        """Add fresh noise and remove it again: a parametric bootstrap of the filter's error.
 
         Short gaps in the `samples` are bridged in another way, which shows the error of interpolation.
         """
@@ -71,9 +71,9 @@ class StateEstimate:
         """The frames after which the filter's error has lost half of its correlation; 1 without a filter."""
         longest = 1
         for name in (name for name, noise in self.noise.items() if noise):
-            own, other = (one.fields[name].reshape(len(self.times), -1) for one in (self, resampled))
-            skip = 1 + own.size // _MEMORY_VALUES
-            error, lag = own[:, ::skip] - other[:, ::skip], 1
+            first, second = (state.fields[name].reshape(len(self.times), -1) for state in (self, resampled))
+            skip = 1 + first.size // _MEMORY_VALUES
+            error, lag = first[:, ::skip] - second[:, ::skip], 1
             half = np.vdot(error, error).real / 2
             while lag < len(error) and np.vdot(error[lag:], error[:-lag]).real > half:
                 lag += 1 + lag // _LAGS_PER_DOUBLING

@@ -54,7 +54,7 @@ def long_run_statistics(
 def _compare(
     name: str, field: str, samples: list[np.ndarray], spread: float, steps: list[float]
 ) -> Statistic:
-    """`samples` are the record, the simulation and, if it lasted, its member of the ensemble."""
+    """Compare one curve of the `samples`: the record, the simulation and, if it lasted, its member."""
     half = len(samples[0]) // 2
 
     def curve(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,8 +62,8 @@ def _compare(
             return _cumulative_spectrum(sample, steps, half)
         return _QUANTILES, _quantiles(sample)
 
-    def distance(one: np.ndarray, other: np.ndarray) -> float:
-        gaps = np.abs(one - other)
+    def distance(first: np.ndarray, second: np.ndarray) -> float:
+        gaps = np.abs(first - second)
         return float(gaps.max() / spread**2 if name == "spectrum" else gaps.mean() / spread)
 
     at, observed = curve(samples[0])
@@ -82,7 +82,10 @@ def _quantiles(sample: np.ndarray) -> np.ndarray:
 def _cumulative_spectrum(
     sample: np.ndarray, steps: list[float], length: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Over space if `steps` has its spacings, else over time in pieces of `length` frames."""
+    """The variance up to each wavenumber, or without `steps` in space, up to each frequency.
+
+    That in time is averaged over pieces of `length` frames (Bartlett's method).
+    """
     centred = sample - sample.mean()
     if len(steps) > 1:
         pieces, spacings = centred, steps[1:]

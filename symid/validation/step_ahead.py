@@ -1,7 +1,7 @@
 """Validation of a law with a random force. No run can follow the record, so their statistics are compared.
 
-The model makes replicates of the record, noise and all. Whatever is measured on the record is measured on them
-too.
+This is a parametric bootstrap: the model makes replicates of the record, noise and all, and whatever is
+measured on the record is measured on them too.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,23 +53,28 @@ Forces = Mapping[str, Forcing]
 
 
 def _compared(name: str, field: str, at: np.ndarray, curves: np.ndarray, errors: np.ndarray) -> Statistic:
-    """`curves` are the record's and then each replicate's, and `errors` what chance does to their logarithms."""
+    """Compare the record's curve with its replicates', which follow it in `curves`.
+
+    `errors` are the standard errors of their logarithms.
+    """
     logs, weights = np.log(np.maximum(curves, np.finfo(float).tiny)), 1 / (errors**2 + (SMALL_GAP / 4) ** 2)
     gap, apart, chance = (
-        np.sqrt(np.average(own**2, weights=weights))
-        for own in (logs[0] - logs[1:].mean(axis=0), logs[1] - logs[2], errors)
+        np.sqrt(np.average(gaps**2, weights=weights))
+        for gaps in (logs[0] - logs[1:].mean(axis=0), logs[1] - logs[2], errors)
     )
     allowed = np.hypot(SMALL_GAP, CHANCE_FACTOR * max(chance, apart / 2))
     return Statistic(name, field, at, curves[0], np.exp(logs[1:].mean(axis=0)), float(gap), float(allowed))
 
 
+def _spectra(records: np.ndarray) -> np.ndarray:
+    """The cosine modes (records, t, modes) of frames (records, t, *space)."""
+    return cosines(records.reshape(*records.shape[:2], -1), records.shape[2:])
+
+
 def _long_run(field: str, records: np.ndarray, steps: Sequence[float]) -> Iterator[Statistic]:
     """The structure factor and the correlation time. `records` is (record and replicates, t, *space)."""
     shape, count = records.shape[2:], records.shape[1]
-    bands, spectra = (
-        Bands.of_cosines(shape, steps[1:]),
-        cosines(records.reshape(len(records), count, -1), shape),
-    )
+    bands, spectra = Bands.of_cosines(shape, steps[1:]), _spectra(records)
     spectra -= spectra.mean(axis=1, keepdims=True)
     power = bands.means(np.abs(np.fft.rfft(spectra, 2 * count, axis=1)) ** 2)
     products = np.fft.irfft(power, axis=1)
@@ -92,22 +97,19 @@ def _long_run(field: str, records: np.ndarray, steps: Sequence[float]) -> Iterat
 
 
 def _misplacement(records: np.ndarray, white: np.ndarray) -> np.ndarray:
-    """For the replicates, the noise that errors of localisation give a density: rough in space, and white in time.
+    """Make the replicates' noise of localisation, which in a density is rough in space and white in time.
 
     Its spectrum is what the record's variogram has beyond theirs at a lag of zero.
     """
-    shape, count = records.shape[2:], records.shape[1]
-    bands, spectra = (
-        Bands.of_cosines(shape, [1.0] * len(shape)),
-        cosines(records.reshape(len(records), count, -1), shape),
-    )
+    shape = records.shape[2:]
+    bands, spectra = Bands.of_cosines(shape, [1.0] * len(shape)), _spectra(records)
     first, second = (
         bands.means(np.mean((spectra[:, lag:] - spectra[:, :-lag]) ** 2, axis=1)) / 2 for lag in (1, 2)
     )
     nuggets = 2 * first - second
     local = np.sqrt(records[1:].clip(0) / records[1:].clip(0).mean()) * white
     scales = np.sqrt((nuggets[0] - nuggets[1:].mean(axis=0)).clip(0))[bands.labels]
-    return on_grid(cosines(local.reshape(len(white), count, -1), shape) * scales, shape).reshape(white.shape)
+    return on_grid(_spectra(local) * scales, shape).reshape(white.shape)
 
 
 def _check_statistics(statistics: Sequence[Statistic]) -> Check:
@@ -132,22 +134,21 @@ class SurrogateSimulator:
     def run(
         self, frames: np.ndarray, start: int, ends: Any, forces: Forces, budget: float = np.inf
     ) -> Trajectory:
-        """From one of the frames, to the times of those at `ends`."""
+        """Simulate from one of the frames to the times of those at `ends`."""
         now, fields = self.times[start : start + 1], zip(self.system.fields, frames[start], strict=True)
-        histories = {name: FrameHistory(now, own[None]) for name, own in fields} | self.inputs
-        problem = InitialValueProblem(
-            self.system, self.axes, histories, now[0], np.zeros(frames.shape[2:], bool)
-        )
+        histories = {name: FrameHistory(now, frame[None]) for name, frame in fields} | self.inputs
+        holes = np.zeros(frames.shape[2:], bool)
+        problem = InitialValueProblem(self.system, self.axes, histories, now[0], holes)
         return forced_run(problem, self.times[ends], forces, self.random, budget)
 
     def misses(self, frames: np.ndarray, starts: np.ndarray, forces: Forces) -> np.ndarray:
-        """(starts, leads, fields, *space): of forecasts without the force. They are NaN after a blow-up."""
+        """The errors (starts, leads, fields, *space) of forecasts without the force; NaN after a blow-up."""
         drift_only = {name: Forcing((0.0,), (0.0,), offset=force.offset) for name, force in forces.items()}
-        found = np.full((len(starts), len(LEADS), *frames.shape[1:]), np.nan)
-        for own, start in zip(found, starts, strict=True):
+        misses = np.full((len(starts), len(LEADS), *frames.shape[1:]), np.nan)
+        for by_lead, start in zip(misses, starts, strict=True):
             forecast = self.run(frames, start, ends := start + np.array(LEADS), drift_only).frames
-            own[: len(forecast)] = forecast - frames[ends[: len(forecast)]]
-        return found
+            by_lead[: len(forecast)] = forecast - frames[ends[: len(forecast)]]
+        return misses
 
     def inside(self, values: np.ndarray) -> np.ndarray:
         for place, axis in enumerate(self.axes, -len(self.axes)):
@@ -156,7 +157,7 @@ class SurrogateSimulator:
         return values
 
     def mean_squares(self, values: np.ndarray, width: float = 0.0) -> np.ndarray:
-        """Over space, after a blur of `width` cells."""
+        """Average the squares over space, after a blur of `width` cells."""
         space = tuple(range(-len(self.axes), 0))
         blurred = gaussian_filter(values, width, axes=space) if width and space else values
         return np.mean(self.inside(blurred) ** 2, axis=space)
@@ -165,14 +166,15 @@ class SurrogateSimulator:
         steps = [float(np.diff(self.times).mean()), *(axis.step for axis in self.axes)]
         squares = np.nan_to_num(self.mean_squares(misses, FINEST), nan=np.inf)
         for row, name in enumerate(self.system.fields):
-            own, leads = squares[..., row], steps[0] * np.array(LEADS)
-            errors = (own[1:].std(axis=1) / own[1:].mean(axis=1)).mean(axis=0) / np.sqrt(own.shape[1])
-            yield _compared("error of short forecasts", name, leads, own.mean(axis=1), errors)
+            of_field, leads = squares[..., row], steps[0] * np.array(LEADS)
+            scatter = (of_field[1:].std(axis=1) / of_field[1:].mean(axis=1)).mean(axis=0)
+            errors = scatter / np.sqrt(of_field.shape[1])
+            yield _compared("error of short forecasts", name, leads, of_field.mean(axis=1), errors)
             yield from _long_run(name, self.inside(records[:, :, row]), steps)
 
 
 class StepAhead(Predictor):
-    """An axis with no condition wraps if it may, and otherwise has closed walls."""
+    """Compares a record with replicates. An axis with no condition wraps if it may, or has closed walls."""
 
     title, unused = "short forecasts under a random force", ("draw", "large_scale_noise")
 
@@ -183,32 +185,32 @@ class StepAhead(Predictor):
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         super().__init__(law, observations, options)
         system = EvolutionSystem(law.equations)
-        record = select_fields(
-            as_frames(self.run.samples, system, system.fields[0]), system, [*system.fields, *system.inputs]
-        )
+        record = as_frames(self.run.samples, system, system.fields[0])
+        record = select_fields(record, system, [*system.fields, *system.inputs])
         if (record := record.sel(t=slice(*options.span or (None,)))).sizes["t"] < FEW:
             raise InputError(f"A law with a random force is validated on at least {FEW} frames.")
-        self.record = record = record.isel(
-            t=slice(max(MOST_VALUES // record[system.fields[0]][0].size, 2 * FEW))
-        )
+        most_frames = max(MOST_VALUES // record[system.fields[0]][0].size, 2 * FEW)
+        self.record = record = record.isel(t=slice(most_frames))
         wraps, times = names_in(options.wraps), record["t"].values
         guessed = {
             a: "periodic" if a in wraps or may_be_periodic(record, a) else "neumann" for a in system.space
         }
-        declared = declared_conditions(
-            system, [*observations.periodic, *names_in(options.periodic)], options.boundary
-        )
-        values = {str(name): read_values(field) for name, field in record.items()}
-        filled = {
-            name: inpaint(v if AS_IS in record[name].attrs else cleaned(v)[0]) for name, v in values.items()
-        }
+        periodic = [*observations.periodic, *names_in(options.periodic)]
+        declared = declared_conditions(system, periodic, options.boundary)
+        filled = {}
+        for name, field in record.items():
+            values = read_values(field)
+            filled[name] = inpaint(values if AS_IS in field.attrs else cleaned(values)[0])
         inputs = {name: FrameHistory(times, filled[name]) for name in system.inputs}
         axes = make_axes(record, system, guessed | declared, options.accuracy)
         self.simulator = SurrogateSimulator(system, axes, times, inputs, np.random.default_rng(0))
         self.observed = np.stack([filled[name] for name in system.fields], axis=1)
 
     def _as_measured(self, replicates: Sequence[np.ndarray]) -> np.ndarray:
-        """(1 + replicates, t, fields, *space): the record, and each replicate through the instrument and its noise."""
+        """Stack the record and the replicates, which get the instrument's effects and noise.
+
+        The shape is (1 + replicates, t, fields, *space).
+        """
         simulator, count = self.simulator, min(map(len, replicates))
         records = np.array([frames[:count] for frames in (self.observed, *replicates)])
         axes, instrument = grid_axes(simulator.times[:count], simulator.axes), self.observations.instrument
@@ -216,11 +218,8 @@ class StepAhead(Predictor):
             records[1:, :, row] = instrument.applied(records[1:, :, row], axes)
             white = simulator.random.standard_normal(records[1:, :, row].shape)
             level = (self.options.noise or {}).get(name, 0.0)
-            records[1:, :, row] += (
-                _misplacement(records[:, :, row], white)
-                if self.record[name].attrs.get(AS_IS)
-                else level * white
-            )
+            is_density = self.record[name].attrs.get(AS_IS)
+            records[1:, :, row] += _misplacement(records[:, :, row], white) if is_density else level * white
         return records
 
     def validate(self) -> Validation:
@@ -228,9 +227,8 @@ class StepAhead(Predictor):
         system, times, budget = simulator.system, simulator.times, self.options.effort * MOST_STEPS
         replicates = [simulator.run(observed, 0, slice(None), forces, budget) for _ in range(REPLICATES)]
         count = min(len(replicate.frames) for replicate in replicates)
-        failure = next(
-            (r.failure for r in replicates if r.failure), "the steps are too short" * (count < FEW)
-        )
+        too_short = "the steps are too short" if count < FEW else ""
+        failure = next((replicate.failure for replicate in replicates if replicate.failure), too_short)
         shown, frames = self.record[list(system.fields)].isel(t=slice(count)), replicates[0].frames[:count]
         validation = Validation(
             [FINITE.result(failure and f"{failure}.")],
@@ -243,10 +241,8 @@ class StepAhead(Predictor):
             return validation
         records = self._as_measured([replicate.frames for replicate in replicates])
         starts = np.unique(np.linspace(0, count - 1 - LEADS[-1], STARTS).astype(int))
-        misses, later = (
-            np.array([simulator.misses(record, starts, forces) for record in records]),
-            observed[np.add.outer(starts, LEADS)],
-        )
+        misses = np.array([simulator.misses(record, starts, forces) for record in records])
+        later = observed[np.add.outer(starts, LEADS)]
         statistics = list(simulator.statistics(records, misses))
         missed, expected, unchanged, size, spread = (
             float(np.sqrt(simulator.mean_squares(values).mean()))

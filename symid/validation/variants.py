@@ -12,7 +12,7 @@ _DIGITS = 50
 
 
 def about(equations: Sequence[sympy.Eq], origins: Mapping[str, float]) -> list[sympy.Eq]:
-    """The equations for u - origin, again called u. Polynomials are expanded, so that offsets cancel."""
+    """Rewrite the equations for u - origin, again called u. Polynomials expand, so that offsets cancel."""
     if not any(origins.values()):
         return list(equations)
 
@@ -32,7 +32,7 @@ def about(equations: Sequence[sympy.Eq], origins: Mapping[str, float]) -> list[s
 
 
 def rescaled(equations: Sequence[sympy.Eq], length_error: float, rate_error: float) -> list[sympy.Eq]:
-    """With all lengths too long by one share, and the rates too fast and too slow by turns by another.
+    """Make all lengths too long by one share, and the rates too fast and too slow by turns by another.
 
     That changes each term by a small multiple of these shares, and leaves the uniform steady states in place.
     """
