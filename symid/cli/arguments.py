@@ -1,12 +1,12 @@
-"""The commands and their flags."""
+"""The commands and their flags. Nothing heavy is loaded here, so that the help prints at once."""
 
 import argparse
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from symid import __version__
-from symid.cli.reading_flags import add_lists, add_reading
 from symid.errors import InputError
 
 _EXAMPLES = """examples:
@@ -44,11 +44,9 @@ def _number(
     wanted: str, read: Callable[[str], float], holds: Callable[[float], bool]
 ) -> Callable[[str], float]:
     def convert(text: str) -> float:
-        try:
+        with suppress(ValueError):
             if holds(value := read(text)):
                 return value
-        except ValueError:
-            pass
         raise argparse.ArgumentTypeError(f"give {wanted}, not {text!r}")
 
     return convert
@@ -68,8 +66,26 @@ def _start(text: str) -> float:
     return math.inf if text == "last" else _time(text)
 
 
-def _add_edges(command: argparse.ArgumentParser) -> None:
-    add_lists(
+def _add_lists(group: Any, *flags: tuple[str, str, str]) -> None:
+    """Flags whose entries stand between commas, and which may be given more than once."""
+    for flag, example, purpose in flags:
+        group.add_argument(flag, metavar=example, help=purpose, action="append", default=[])
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    _add_lists(
+        command.add_argument_group("reading, needed only where the file does not settle it"),
+        ("--field", "NAME", "the array or column to take; a,b takes several, and T=Tr renames"),
+        ("--dims", "x,t", "the axes in their stored order"),
+        ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
+        ("--units", "x=mm,t=s", "the units of axes and fields, if the file states none"),
+        ("--positions", "0,5,12", "where the probes of a logger's table are; TC1=0,TC2=5 names them"),
+        ("--run", "N", "which of the runs in a file to take, as in 2 or 1,3 or 1:10"),
+    )
+
+
+def _add_conditions(command: argparse.ArgumentParser, has_instrument: bool = True) -> None:
+    _add_lists(
         command.add_argument_group("edges"),
         ("--periodic", "x,y", "space axes that wrap around"),
         (
@@ -79,17 +95,10 @@ def _add_edges(command: argparse.ArgumentParser) -> None:
             "x=LOW:HIGH sets each end, and a condition alone sets all axes",
         ),
     )
-
-
-def _add_instrument(command: argparse.ArgumentParser) -> None:
-    add_lists(
-        command.add_argument_group("instrument"),
-        ("--instrument", "blur=1.5,dark=FILE", "what is known of it: " + ", ".join(INSTRUMENT_KEYS)),
-    )
-
-
-def _add_controls(command: argparse.ArgumentParser) -> None:
-    add_lists(
+    if has_instrument:
+        known = f"what is known of it: {', '.join(INSTRUMENT_KEYS)}"
+        _add_lists(command.add_argument_group("instrument"), ("--instrument", "blur=1.5,dark=FILE", known))
+    _add_lists(
         command.add_argument_group("controls"),
         ("--control", "P=1,1.1,1.2", "a number that was held fixed in each run, in the order of the files"),
     )
@@ -107,17 +116,21 @@ def _add_results(command: argparse.ArgumentParser, saves: bool = True) -> Any:
     return group
 
 
-def _demo(command: argparse.ArgumentParser) -> None:
-    _add_results(command)
+def _add_files(command: argparse.ArgumentParser, purpose: str = "one or more runs of one system") -> None:
+    command.add_argument("files", metavar="FILE", nargs="+", help=purpose)
+    _add_reading(command)
+
+
+def _add_explain(group: Any) -> None:
+    group.add_argument("--explain", action="store_true", help="print the search's decisions, and every check")
 
 
 def _info(command: argparse.ArgumentParser) -> None:
-    command.add_argument("files", metavar="FILE", nargs="+", help="a data file, or a folder of pictures")
-    add_reading(command)
+    _add_files(command, "a data file, or a folder of pictures")
 
 
 def _add_meanings(group: Any) -> None:
-    add_lists(
+    _add_lists(
         group,
         ("--constants", "K=1,m=0:4", "constants of the ansatz that are fixed, or bounded as LOW:HIGH"),
         ("--vectors", "V=u,v", "a vector and its components; give the flag once for each vector"),
@@ -135,29 +148,25 @@ def _add_meanings(group: Any) -> None:
 
 
 def _compare(command: argparse.ArgumentParser) -> None:
-    command.add_argument("files", metavar="FILE", nargs="+", help="one or more runs of one system")
-    add_reading(command)
+    _add_files(command)
     fitting = command.add_argument_group("fitting")
-    add_lists(
+    _add_lists(
         fitting, ("--ansatz", "TEXT", 'a hypothesis, as in "Fisher: u_t = D*u_xx + r*u"; give two or more')
     )
     _add_meanings(fitting)
-    _add_edges(command)
-    _add_instrument(command)
-    _add_controls(command)
+    _add_conditions(command)
     results = command.add_argument_group("results")
     results.add_argument("--json", action="store_true", help="print JSON alone on stdout")
     results.add_argument("--latex", action="store_true", help="print the table in LaTeX too")
 
 
 def _discover(command: argparse.ArgumentParser) -> None:
-    command.add_argument("files", metavar="FILE", nargs="+", help="one or more runs of one system")
-    add_reading(command)
+    _add_files(command)
     fitting = command.add_argument_group("fitting")
     fitting.add_argument(
         "--ansatz", metavar="TEXT", help='the terms to try, as in "u_t = D*u_xx + f(u)" (default: built-in)'
     )
-    add_lists(
+    _add_lists(
         fitting,
         ("--inputs", "S,v", "fields that get no equation from the built-in ansatz"),
         ("--template", "FORMULA", 'a closed form to try: "a*u/(b + u)", or "f = a*u/(b + u)" for f alone'),
@@ -177,9 +186,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
     fitting.add_argument(
         "--scheduler", metavar="ADDRESS", help="fit on this dask cluster (needs symid[dask])"
     )
-    _add_edges(command)
-    _add_instrument(command)
-    _add_controls(command)
+    _add_conditions(command)
     checking = command.add_argument_group("validation").add_mutually_exclusive_group()
     checking.add_argument("--no-validate", action="store_true", help="do not re-simulate")
     checking.add_argument(
@@ -189,9 +196,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
         help="fit without this last share of frames, and validate on it",
     )
     results = _add_results(command)
-    results.add_argument(
-        "--explain", action="store_true", help="print the search's decisions, and every check"
-    )
+    _add_explain(results)
     results.add_argument("--latex", action="store_true", help="print the law and its parameters in LaTeX too")
     results.add_argument(
         "--fields", metavar="fields.nc", help="save the latent fields, with their standard deviations"
@@ -200,12 +205,9 @@ def _discover(command: argparse.ArgumentParser) -> None:
 
 def _validate(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="a model written by --save")
-    command.add_argument("files", metavar="FILE", nargs="+", help="one or more records to compare with")
-    add_reading(command)
-    _add_edges(command)
-    _add_instrument(command)
-    _add_controls(command)
-    _add_results(command, saves=False)
+    _add_files(command, "one or more records to compare with")
+    _add_conditions(command)
+    _add_explain(_add_results(command, saves=False))
 
 
 def _simulate(command: argparse.ArgumentParser) -> None:
@@ -225,13 +227,12 @@ def _simulate(command: argparse.ArgumentParser) -> None:
     add("--seed", metavar="N", type=_seed, default=0, help="of a random force (default: 0)")
     add("--members", metavar="N", type=_frame_count, help="run an ensemble under a random force")
     add("--raw", action="store_true", help="start from the frame as it is, without denoising")
-    add_reading(command)
-    _add_edges(command)
-    _add_controls(command)
+    _add_reading(command)
+    _add_conditions(command, has_instrument=False)
 
 
 _COMMANDS = {
-    "demo": (_demo, "find the Swift-Hohenberg equation in three generated frames"),
+    "demo": (_add_results, "find the Swift-Hohenberg equation in three generated frames"),
     "info": (_info, "say how a data file is understood"),
     "discover": (_discover, "find the equation behind data, and re-simulate it"),
     "compare": (_compare, "rank several hypotheses on the same data"),

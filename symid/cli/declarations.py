@@ -12,16 +12,16 @@ from symid.printable import printable
 
 
 def _lists(texts: Sequence[str], flag: str, example: str) -> dict[str, list[str]]:
-    """From "P=1,2,Q=3,4", or the same over several flags."""
-    found: dict[str, list[str]] = {}
+    """Read lists by name from "P=1,2,Q=3,4", or the same over several flags."""
+    lists: dict[str, list[str]] = {}
     for entry in (entry.strip() for text in texts for entry in text.replace(";", ",").split(",")):
         name, equals, value = (part.strip() for part in entry.rpartition("="))
-        if not (name.isidentifier() and name not in found if equals else found) or not value:
+        if not (name.isidentifier() and name not in lists if equals else lists) or not value:
             raise InputError(
                 f"Give {flag} a name and its list, once, as in {example}, unlike {printable(entry)!r}."
             )
-        found.setdefault(name if equals else next(reversed(found)), []).append(value)
-    return found
+        lists.setdefault(name if equals else next(reversed(lists)), []).append(value)
+    return lists
 
 
 def read_vectors(options: Namespace) -> dict[str, list[str]]:
@@ -29,7 +29,7 @@ def read_vectors(options: Namespace) -> dict[str, list[str]]:
 
 
 def with_controls(runs: Sequence[xr.Dataset], options: Namespace) -> list[xr.Dataset]:
-    """Each run with its value of each control of --control. One value holds for all."""
+    """Give each run its value of each control of --control. A single value holds for all."""
     runs = list(runs)
     for name, texts in _lists(options.control, "--control", "P=1,1.1,1.2").items():
         try:
@@ -48,23 +48,20 @@ def with_controls(runs: Sequence[xr.Dataset], options: Namespace) -> list[xr.Dat
         ]
         if name in runs[0].data_vars or name in runs[0].dims or not stored[0]:
             raise InputError(f"{name} names a field or an axis, so it cannot name a control. Choose another.")
-        runs = [run.assign_coords(own) for run, own in zip(runs, stored, strict=True)]
+        runs = [run.assign_coords(coordinate) for run, coordinate in zip(runs, stored, strict=True)]
     return runs
 
 
 def read_constants(options: Namespace) -> dict[str, float | list[float | None]]:
-    """From "K=1,m=0:4,D=0:"."""
-    found: dict[str, float | list[float | None]] = {}
+    """Read the fixed values and the bounds of --constants, as in "K=1,m=0:4,D=0:"."""
+    constants: dict[str, float | list[float | None]] = {}
     for name, texts in _lists(options.constants, "--constants", "K=1,m=0:4").items():
         try:
             (text,) = texts
-            found[name] = (
-                [float(end) if end.strip() else None for end in text.split(":")]
-                if ":" in text
-                else float(text)
-            )
+            bounds = [float(end) if end.strip() else None for end in text.split(":")]
+            constants[name] = bounds if ":" in text else float(text)
         except ValueError:
             raise InputError(
                 f"--constants {name} takes a number or LOW:HIGH, not {printable(','.join(texts))}."
             ) from None
-    return found
+    return constants

@@ -16,8 +16,8 @@ from symid.report import write_figures, write_report
 from symid.report.findings import CheckedRun, worst_first
 
 
-def checked_run(model: Model, run: Observations, console: Console, **options: Any) -> CheckedRun:
-    """The run with its validation, or with the reason why it has none."""
+def check_run(model: Model, run: Observations, console: Console, **options: Any) -> CheckedRun:
+    """Validate a model on a run, or say why that could not be done."""
     data = run.records[0]
     if model.status == "none":
         return CheckedRun(data, "There is no law to re-simulate.")
@@ -35,18 +35,13 @@ def deliver(model: Model, runs: Sequence[CheckedRun], options: Namespace, consol
     if path := getattr(options, "save", None):
         model.save(path)
         console.say(f"Saved the model as {printable(path)}")
+    outcomes, records = [run.outcome for run in runs], [run.data for run in runs]
     if options.report:
+        command = shell_command(options.arguments)
         with console.stage("Writing the report"):
-            write_report(
-                model,
-                options.report,
-                validation=[run.outcome for run in runs],
-                data=[run.data for run in runs],
-                command=shell_command(options.arguments),
-            )
+            write_report(model, options.report, validation=outcomes, data=records, command=command)
         console.say(f"Wrote the report {printable(options.report)}")
     if options.figures:
-        outcomes, records = [run.outcome for run in runs], [run.data for run in runs]
         saved = write_figures(model, options.figures, validation=outcomes, data=records)
         console.say(f"Saved {len(saved)} figures in {printable(options.figures)}")
     worst = worst_first(runs)[0].validation

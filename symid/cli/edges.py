@@ -7,6 +7,7 @@ import numpy as np
 
 from symid.cli.reading import entries
 from symid.errors import InputError
+from symid.evidence.walls import read_walls
 from symid.simulation.boundaries import parse_sides
 
 _VALUED_KINDS = ("dirichlet", "neumann")
@@ -16,7 +17,7 @@ _SPELLING = (
 
 
 def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] = ()) -> dict[str, object]:
-    """A condition for each axis that the flags speak of. One with no axis spares the `periodic` axes."""
+    """Read a condition for each axis that the flags name. One with no axis spares the `periodic` axes."""
     named: dict[str, object] = dict.fromkeys(entries(options.periodic), "periodic")
     general: dict[str, object] = {}
     for entry in entries(options.boundary):
@@ -29,20 +30,18 @@ def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] 
             )
         else:
             named[axis] = _both_ends(condition)
-    if unknown := [axis for axis in named if axis not in axes]:
-        raise InputError(
-            f"--periodic or --boundary names {unknown[0]}, "
-            f"but the space axes are: {', '.join(axes) or 'none'}."
-        )
-    return general | named
+    wrapped, _ = read_walls(general | named, axes, [""], ())  # what the fit would refuse is refused at once
+    return general | named | dict.fromkeys(wrapped, "periodic")
+
+
+def periodic_axes(edges: dict[str, object]) -> list[str]:
+    return [axis for axis, ends in edges.items() if ends == "periodic"]
 
 
 def _both_ends(condition: str) -> object:
     ends = tuple(condition.split(":")) if ":" in condition else condition
     try:
-        low, high = parse_sides(ends, "", np.arange(2.0))  # on any grid: only the spelling is checked now
+        parse_sides(ends, "", np.arange(2.0))  # on any grid: only the spelling is checked now
     except InputError:
         raise InputError(f"Cannot read the boundary condition {condition!r}. {_SPELLING}") from None
-    if (low.kind == "periodic") != (high.kind == "periodic"):
-        raise InputError(f"An axis is periodic at both ends or at neither, so {condition!r} cannot hold.")
-    return "periodic" if low.kind == "periodic" else ends
+    return ends

@@ -17,7 +17,7 @@ class _RehearsalOver(Exception):
 
 
 def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str] = ()) -> None:
-    """`outputs` are paths by their flag. Each must be writable, and neither an input nor another output."""
+    """Refuse an output, given by its flag, that is not writable, or is an input or another output."""
     taken: dict[Path, str] = {}
     for flag, name in outputs.items():
         if name is None:

@@ -13,7 +13,7 @@ from symid.simulation.system import EvolutionSystem
 
 
 def system_of(model: Model) -> EvolutionSystem:
-    """For its names and its kind alone: each control has the value of the first run that was fitted."""
+    """Build a model's system for its names and its kind alone, at the controls of the first fitted run."""
     values = {name: model.record.controls[0][name] for name in model.controls}
     forces = {model.scope.field(name): sympy.S.Zero for name in forces_of(model.record)}
     equations = [sympy.Eq(e.lhs, e.rhs.xreplace(forces), evaluate=False) for e in model.equations]
@@ -21,15 +21,14 @@ def system_of(model: Model) -> EvolutionSystem:
 
 
 def check_names(system: EvolutionSystem, run: xr.Dataset, measured: Collection[str] = ()) -> None:
-    """The library would refuse the same, but could not name the flag that mends it.
+    """Refuse a run that lacks the model's fields or axes, and name the flag that mends it.
 
     Beside the variables that were `measured` for the model, its fields may be hidden.
     """
     fields, axes = list(map(str, run.data_vars)), list(axes_of(run)[1:])
     needed = (*system.fields, *system.inputs)
-    if absent := [
-        name for name in (needed if set(needed) <= set(fields) else measured or needed) if name not in fields
-    ]:
+    required = needed if set(needed) <= set(fields) else measured or needed
+    if absent := [name for name in required if name not in fields]:
         raise InputError(
             f"The model needs the field {absent[0]}, but {run.attrs['source']} has {', '.join(fields)}. "
             f"If it goes by another name there, give --field {absent[0]}=NAME."

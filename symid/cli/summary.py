@@ -35,8 +35,10 @@ def model_summary(model: Model) -> list[str]:
 
 
 def validation_summary(run: CheckedRun, named: bool) -> str:
-    first, *details = str(run.validation or f"Not re-simulated: {run.outcome}").split("\n")
-    lines = [_prose(first), *(_prose(detail.strip(), INDENT) for detail in details)]
+    if check := run.validation:
+        lines = [_prose(check.headline), *(_prose(detail, INDENT) for detail in check.details)]
+    else:
+        lines = [_prose(f"Not re-simulated: {run.outcome}")]
     return "\n".join([f"{printable(run.source)}:", *lines] if named else lines)
 
 
@@ -73,7 +75,7 @@ def _curve_block(curve: RoundedCurve) -> str:
     lines = [
         f"{curve.call} = {curve.form}" if curve.form else f"{curve.call} has no good closed form",
         f"{INDENT}{curve.kind}, supported for {curve.support}",
-        *(f"{INDENT}runner-up ({one.kind}, score {one.handicap}): {one.form}" for one in curve.runners_up),
+        *(f"{INDENT}runner-up ({standing}): {form}" for standing, form in curve.runners_up),
     ]
     return "\n".join(INDENT + printable(line) for line in lines)
 

@@ -17,6 +17,7 @@ from symid.model.schema import Bound, Coefficient, Curve, Equation, Parameter
 from symid.printable import percent
 from symid.symbolic.printing import format_float
 from symid.validation import Validation
+from symid.validation.result import STATUSES
 
 NO_LAW = "No law was found."
 MEANINGS = {
@@ -44,21 +45,14 @@ class RoundedNumber:
 
 
 @dataclass(frozen=True)
-class RunnerUp:
-    """`handicap` is its score less that of the chosen form: misfit, plus a price for complexity."""
-
-    kind: str
-    form: str
-    handicap: str
-
-
-@dataclass(frozen=True)
 class RoundedCurve:
+    """Each of the `runners_up` has its kind and how much worse it scores, in words, and its form."""
+
     call: str
     kind: str
     form: str | None
     support: str
-    runners_up: list[RunnerUp]
+    runners_up: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -86,18 +80,18 @@ class Findings:
     @classmethod
     def of(cls, model: Model) -> Self:
         record = model.record
-        levels = ", ".join(
-            f"{level:.2g} {displayed(record.units.get(field))}".rstrip() + f" in {field}"
-            for field, level in record.noise.items()
-        )
+        levels = ", ".join(quantity(level, 2, record.units.get(f), f) for f, level in record.noise.items())
         noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
-        by_field = {
-            _field_of(equation): own for equation, own in zip(model.equations, record.equations, strict=True)
-        }
+        by_field = dict(zip(map(_field_of, model.equations), record.equations, strict=True))
         # The components of a vector share their evidence, which is shown once.
-        stated = [replace(by_field[one.fields[0]], lhs=one.lhs, terms=one.terms) for one in record.statements]
+        stated = [replace(by_field[law.fields[0]], lhs=law.lhs, terms=law.terms) for law in record.statements]
         equations = [_equation(equation, model) for equation in stated or record.equations]
         return cls(equations, noise, list(dict.fromkeys(model.notes)))
+
+
+def quantity(value: float, digits: int, units: str | None, name: str) -> str:
+    """Format a size along an axis or of a field, as in "0.05 mm in x"."""
+    return f"{value:.{digits}g} {displayed(units)}".rstrip() + f" in {name}"
 
 
 def _field_of(equation: sympy.Eq) -> str:
@@ -119,24 +113,20 @@ def _equation(record: Equation, model: Model) -> RoundedEquation:
 
     return RoundedEquation(
         **{key: getattr(record, key) for key in ("lhs", "status", "reason", "dropped", "rivals", "missing")},
-        bounds=[_bound(one) for one in sorted(record.bounds, key=lambda one: -(one.share or math.inf))],
+        bounds=list(map(_bound, sorted(record.bounds, key=lambda bound: -(bound.share or math.inf)))),
         psi=_psi(record.psi),
         unexplained=percent(record.unexplained),
-        terms=[_number(rounded(one.term), one.coefficient, one) for one in record.terms],
-        parameters=[_number(one.name, one.value, one) for one in record.parameters] + _force(record),
+        terms=[_number(rounded(term.term), term.coefficient, term) for term in record.terms],
+        parameters=[_number(p.name, p.value, p) for p in [*record.parameters, *_force(record)]],
         curves=[_curve(curve, rounded) for curve in record.curves],
     )
 
 
-def _force(record: Equation) -> list[RoundedNumber]:
+def _force(record: Equation) -> list[Parameter]:
     if not (force := record.random_force):
         return []
     digits = Uncertain(force.strength, force.interval[1] - force.strength).digits
-    return [
-        _number(
-            "random force", force.strength, Parameter("", force.strength, force.interval, digits, force.units)
-        )
-    ]
+    return [Parameter("random force", force.strength, force.interval, digits, force.units)]
 
 
 def _number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:
@@ -160,21 +150,18 @@ def _psi(psi: float) -> str:
 
 def _curve(record: Curve, rounded: Callable[[str], str]) -> RoundedCurve:
     ranked, argument, (low, high) = record.alternatives, rounded(record.argument), record.support
-    own = next((one for one in ranked if one.kind == record.kind), None)
-    others = [one for one in ranked if one is not own]
+    chosen = next((other for other in ranked if other.kind == record.kind), None)
+    others = [other for other in ranked if other is not chosen]
     return RoundedCurve(
         call=f"{record.name}({argument})",
         kind=record.kind,
         form=record.form and rounded(record.form),
         support=f"{argument} from {low:.4g} to {high:.4g}",
         runners_up=[
-            RunnerUp(one.kind, one.form, f"{one.score - (own or ranked[0]).score:+.3g}")
-            for one in others[:MOST_RUNNERS_UP]
+            (f"{other.kind}, score {other.score - (chosen or ranked[0]).score:+.3g}", other.form)
+            for other in others[:MOST_RUNNERS_UP]
         ],
     )
-
-
-_WORST_FIRST = ("diverged", "disagrees", "inconclusive", "agrees")
 
 
 @dataclass(frozen=True)
@@ -198,11 +185,11 @@ class CheckedRun:
 
 
 def worst_first(runs: Sequence[CheckedRun]) -> list[CheckedRun]:
-    """By status and then by error, with the runs that were not validated last."""
+    """Sort by status and then by error, with the runs that were not validated last."""
 
     def rank(run: CheckedRun) -> tuple[int, float]:
         if run.validation is None:
-            return len(_WORST_FIRST), 0.0
-        return _WORST_FIRST.index(run.validation.status), -(run.validation.to_dict()["error"] or 0.0)
+            return 1, 0.0
+        return -STATUSES.index(run.validation.status), -(run.validation.to_dict()["error"] or 0.0)
 
     return sorted(runs, key=rank)

@@ -63,12 +63,12 @@ def write_figures(
         "function": pictures.of_functions(model),
         "field": pictures.of_latent_fields(model),
         "delay": pictures.of_delays(model),
+        "forecast": [panel for run in runs for panel in pictures.of_run(run)],
     }
-    groups["forecast"] = [panel for run in runs for panel in pictures.of_run(run)]
     files = {
         Path(folder, f"{kind}{n}.pdf"): panel
-        for kind, own in groups.items()
-        for n, panel in enumerate(own, 1)
+        for kind, panels in groups.items()
+        for n, panel in enumerate(panels, 1)
     }
     try:
         Path(folder).mkdir(exist_ok=True)

@@ -12,10 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from symid.data.scattered import is_scattered
+from symid.inference.transformation import Transformation
 from symid.model.model import Model
 from symid.plots import plot_delay
 from symid.plots.panels import PANEL_SIZE, Panel
 from symid.plots.samples import draw_samples, fields_in, reconstruction_panels
+from symid.plots.subjects import FitLike
 from symid.plots.transformations import function_panels, transformation_panels
 from symid.plots.validation import simulated_fields, validation_panels
 from symid.plots.views import draw_view, part_of, view_of
@@ -35,27 +37,27 @@ def of_functions(model: Model) -> list[Panel]:
     return [] if model.status == "none" else function_panels(model)
 
 
+def _curves(fit: FitLike) -> dict[str, Transformation]:
+    """A constant, and a left side that is not transformed, are straight lines and show nothing."""
+    return {name: curve for name, curve in fit.transformations.items() if f"{name}(" in curve.term}
+
+
 def of_transformations(model: Model) -> list[Panel]:
     if model.status == "none" or model.fit is None:
         return []
-    # A constant, and a left side that is not transformed, are straight lines and show nothing.
-    shown = [
-        name
-        for name, one in model.fit.transformations.items()
-        if one.kept and f"{name}(" in one.term and len(one.at) == 1
-    ]
-    return transformation_panels(model, shown)
+    curves = _curves(model.fit)
+    return transformation_panels(
+        model, [n for n, curve in curves.items() if curve.kept and len(curve.at) == 1]
+    )
 
 
 def of_redundant_terms(model: Model) -> list[Panel]:
-    """As they were before they were dropped. Only for a user's own ansatz: the built-in one has dozens."""
+    """Panels of the terms before they were dropped. The built-in ansatz has dozens, and gets none."""
     fit = model.fit
     if fit is None or not fit.dropped or not fit.is_declared:
         return []
     whole = replace(fit, selected=False)
-    return transformation_panels(
-        whole, [n for n, one in whole.transformations.items() if not one.kept and f"{n}(" in one.term]
-    )
+    return transformation_panels(whole, [name for name, curve in _curves(whole).items() if not curve.kept])
 
 
 def of_delays(model: Model) -> list[Panel]:
@@ -67,7 +69,7 @@ def of_delays(model: Model) -> list[Panel]:
 
 
 def of_latent_fields(model: Model) -> list[Panel]:
-    """Of the first run."""
+    """Panels of the latent fields of the first run."""
     if model.status == "none" or model.fit is None or not model.fit.reconstructions:
         return []
     fields, record = model.reconstructions[0], model.fit.experiment.records[0]
@@ -93,10 +95,10 @@ def _draw_data(data: xr.Dataset, name: str, ax: Axes) -> None:
 
 
 def rendered(panel: Panel, kind: str) -> bytes:
-    """As "svg" or "pdf", with no date or random names, so that the same result gives the same file."""
+    """Draw as "svg" or "pdf", with no date or random names, so that the same result gives the same file."""
     figure, file = Figure(figsize=PANEL_SIZE, layout="constrained"), io.BytesIO()  # unknown to pyplot
     panel.draw(ax := figure.add_subplot())
-    for marks in (own for own in ax.collections if np.size(own.get_offsets()) > MOST_MARKS):
+    for marks in (marks for marks in ax.collections if np.size(marks.get_offsets()) > MOST_MARKS):
         marks.set_rasterized(True)
     with rc_context({"svg.hashsalt": "symid"}):
         metadata = {"Creator": None, "Date" if kind == "svg" else "CreationDate": None}

@@ -109,7 +109,7 @@ def test_a_template_becomes_the_closed_form(cli):
     add_noise(data, 0.002).to_netcdf("odd.nc")
     flags = ["--ansatz", "u_t = D*u_xx + f(u)", "--template", "f(u) = a*u*cos(b*u**2)", "--no-validate"]
     outcome = cli("discover", "odd.nc", *flags, "--json")
-    values = {one["name"]: one["value"] for one in outcome.json["equations"][0]["parameters"]}
+    values = {entry["name"]: entry["value"] for entry in outcome.json["equations"][0]["parameters"]}
     assert (values["f.a"], abs(values["f.b"])) == pytest.approx((1, 1), rel=0.02)
     assert "cos(" in outcome.err and "supported for u from" in outcome.err
 
@@ -117,8 +117,8 @@ def test_a_template_becomes_the_closed_form(cli):
 def test_the_demo_finds_swift_hohenberg_and_writes_nothing(cli, tmp_path):
     record = cli("demo", "--json").json
     truth = {"u": -0.9, "u**3": -1, "u_xx": -2, "u_yy": -2, "u_xxxx": -1, "u_xxyy": -2, "u_yyyy": -1}
-    found = {term["term"]: term["coefficient"] for term in record["equations"][0]["terms"]}
-    assert found == pytest.approx(truth, rel=0.005)
+    coefficients = {term["term"]: term["coefficient"] for term in record["equations"][0]["terms"]}
+    assert coefficients == pytest.approx(truth, rel=0.005)
     assert len(record["equations"][0]["dropped"]) == 12
     assert record["validation"]["status"] == "agrees"
     assert not list(tmp_path.iterdir())

@@ -91,3 +91,25 @@ def test_an_added_term_is_an_edit_and_a_bad_one_names_the_file(cli, heat_file, m
     record["equations"][0]["rhs"] = "u_yy"
     Path("bad.json").write_text(json.dumps(record))
     assert cli("validate", "bad.json", heat_file).is_refusal("bad.json: ")
+
+
+def test_explain_prints_the_same_for_a_new_and_a_saved_model(cli, heat_file):
+    discovered = cli("discover", heat_file, "--explain", "--no-validate", "--save", "m.json")
+    explanation = symid.load_model("m.json").explain()
+    assert "1. Asked " in explanation and "lack-of-fit: passed" in explanation
+    assert explanation in discovered.out
+    assert explanation in cli("validate", "m.json", heat_file, "--explain").out
+    assert "Decisions" not in cli("validate", "m.json", heat_file).out
+    as_json = cli("validate", "m.json", heat_file, "--explain", "--json")
+    assert explanation in as_json.err and as_json.json["validation"]["status"] == "agrees"
+
+
+def test_a_steady_record_is_inconclusive_and_ranks_under_one_that_agrees(cli, heat, heat_file, model_of):
+    xr.ones_like(heat()).to_netcdf("steady.nc")
+    outcome = cli("validate", model_of("0.1*u_xx"), heat_file, "steady.nc", "--json", "--report", "r.html")
+    assert [file["validation"]["status"] for file in outcome.json["files"]] == ["agrees", "inconclusive"]
+    assert outcome.json["validation"]["status"] == "inconclusive"
+    assert "Re-simulation inconclusive: there is too little to test" in outcome.err
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "re-simulation</a> is inconclusive." in page and "That check was inconclusive" in page
+    assert ".inconclusive { --tone" in page

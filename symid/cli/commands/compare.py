@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from symid.cli.console import Console
 from symid.cli.declarations import read_constants, read_vectors, with_controls
-from symid.cli.edges import read_edges
+from symid.cli.edges import periodic_axes, read_edges
 from symid.cli.reading import read_files, read_instrument
 from symid.data import as_runs
 from symid.discovery.comparison import compare
@@ -15,16 +15,16 @@ from symid.printable import printable
 
 
 def _hypotheses(texts: Sequence[str]) -> dict[str, str]:
-    """No ansatz has a colon, so all before the last one is the name. Without one, it goes by its number."""
-    found = {}
+    """Split each "name: ansatz" at its last colon, as no ansatz has one. The default name is its number."""
+    hypotheses = {}
     for number, text in enumerate(texts, 1):
         name, _, ansatz = text.rpartition(":")
-        if (name := name.strip() or str(number)) in found:
+        if (name := name.strip() or str(number)) in hypotheses:
             raise InputError(f"Two hypotheses are called {printable(name)}. Give each a name of its own.")
-        found[name] = ansatz
-    if len(found) < 2:
+        hypotheses[name] = ansatz
+    if len(hypotheses) < 2:
         raise InputError('Give --ansatz once for each of two or more hypotheses, as in "Fisher: u_t = ...".')
-    return found
+    return hypotheses
 
 
 def run(options: Namespace, console: Console) -> None:
@@ -33,16 +33,16 @@ def run(options: Namespace, console: Console) -> None:
     records = with_controls(as_runs(files), options)
     edges = read_edges(options, scope_of(records[:1]).space)
     with console.stage("Fitting"):
-        found = compare(
+        comparison = compare(
             records,
             hypotheses,
             constants=constants,
-            periodic=[axis for axis, ends in edges.items() if ends == "periodic"],
+            periodic=periodic_axes(edges),
             boundary=edges,
             instrument=read_instrument(options),
             vectors=read_vectors(options),
             geometry=options.geometry,
             evidence=options.evidence,
         )
-    console.say(str(found), found.latex_table() * options.latex)
-    console.emit(found.to_dict())
+    console.say(str(comparison), comparison.latex_table() * options.latex)
+    console.emit(comparison.to_dict())

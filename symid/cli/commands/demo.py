@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from symid.cli.console import Console
-from symid.cli.delivery import checked_run, deliver
+from symid.cli.delivery import check_run, deliver
 from symid.cli.outputs import check_outputs
 from symid.cli.summary import model_summary
 from symid.data import as_dataset
@@ -28,11 +28,11 @@ def run(options: Namespace, console: Console) -> None:
     with console.stage(f"Fitting {len(PAPER_OPERATORS)} transformations"):
         fitted = fit(experiment, transformations("u_t", PAPER_OPERATORS, free_lhs=True))
         rows = [
-            f"  {one.term:<16} slope {one.slope:z8.4f}{'' if one.kept else '   redundant'}"
-            for one in fitted.transformations.values()
+            f"  {curve.term:<16} slope {curve.slope:z8.4f}{'' if curve.kept else '   redundant'}"
+            for curve in fitted.transformations.values()
         ]
     console.say("\n".join([f"An unknown curve for each operator gives Psi = {fitted.psi:.6f}", *rows]))
     with console.stage("Choosing closed forms"):
         model = fitted.select().closed_form()
     console.say(*model_summary(model))
-    deliver(model, [checked_run(model, experiment, console)], options, console)
+    deliver(model, [check_run(model, experiment, console)], options, console)

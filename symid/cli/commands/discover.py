@@ -12,8 +12,8 @@ from sympy.core.function import AppliedUndef
 
 from symid.cli.console import Console
 from symid.cli.declarations import read_constants, read_vectors, with_controls
-from symid.cli.delivery import checked_run, deliver
-from symid.cli.edges import read_edges
+from symid.cli.delivery import check_run, deliver
+from symid.cli.edges import periodic_axes, read_edges
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import entries, instrument_files, read_files, read_instrument
 from symid.cli.summary import model_summary
@@ -39,15 +39,12 @@ MIN_HELD_FRAMES = 2
 
 
 def run(options: Namespace, console: Console) -> None:
-    check_outputs(
-        {"--save": options.save, "--report": options.report, "--fields": options.fields},
-        [*options.files, *instrument_files(options)],
-    )
+    outputs = {"--save": options.save, "--report": options.report, "--fields": options.fields}
+    check_outputs(outputs, [*options.files, *instrument_files(options)])
     check_netcdf_name("--fields", options.fields)
     instrument = Instrument.of(read_instrument(options))
-    records = with_controls(
-        as_runs(read_files(options.files, options, console, names=options.ansatz or "")), options
-    )
+    files = read_files(options.files, options, console, names=options.ansatz or "")
+    records = with_controls(as_runs(files), options)
     scope = scope_of(records[:1], geometry=geometry_of(records[0], options.geometry))
     scope = replace(scope, vectors=declared_vectors(vectors := read_vectors(options), scope))
     edges = read_edges(options, scope.space)
@@ -56,10 +53,10 @@ def run(options: Namespace, console: Console) -> None:
         if span:
             console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
     templates = _templates(options, scope)
-    periodic = [axis for axis, ends in edges.items() if ends == "periodic"]
+    periodic = periodic_axes(edges)
     with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
         given = Observations.of(fitted, periodic=periodic, instrument=instrument)
-        found = fit(
+        selection = fit(
             given,
             options.ansatz,
             inputs=entries(options.inputs),
@@ -71,21 +68,21 @@ def run(options: Namespace, console: Console) -> None:
             boundary=edges,
             pointwise=options.pointwise,
             accuracy=options.accuracy,
-        )
-        model = found.select().closed_form(templates)
+        ).select()
+        model = selection.closed_form(templates)
         if options.refine:
             model = _refined(model, given, edges, console)
         fields = _fields(model, console) if options.fields else None
-    console.say(
-        *model_summary(model), *_for_a_paper(model, options), model.explain() if options.explain else ""
-    )
+    console.say(*model_summary(model), *_for_a_paper(model, options))
+    if options.explain:
+        console.say(model.explain())
     if options.no_validate:
         runs = [CheckedRun(record, "--no-validate was given.") for record in records]
     else:
         is_whole = options.holdout is None and options.scheduler is None
         whole = given if is_whole else Observations.of(records, periodic=periodic, instrument=instrument)
         runs = [
-            checked_run(model, replace(whole, runs=(run,)), console, boundary=edges, span=span)
+            check_run(model, replace(whole, runs=(run,)), console, boundary=edges, span=span)
             for run, span in zip(whole.runs, spans, strict=True)
         ]
     if fields is not None:
@@ -95,7 +92,7 @@ def run(options: Namespace, console: Console) -> None:
 
 
 def _for_a_paper(model: Model, options: Namespace) -> Iterator[str]:
-    """The fit may have taken an hour, and stands if a formula cannot be derived from it."""
+    """Yield the derived quantities and the LaTeX. A long fit stands if a formula cannot be derived."""
     derived = []
     for formula in options.derive:
         try:
@@ -108,7 +105,7 @@ def _for_a_paper(model: Model, options: Namespace) -> Iterator[str]:
 
 
 def _refined(model: Model, given: Observations, edges: dict[str, object], console: Console) -> Model:
-    """The fit may have taken an hour, and stands if it cannot be refined."""
+    """Refine the model. A long fit stands if that is refused."""
     try:
         return model.refine(given, boundary=edges)
     except InputError as error:
@@ -117,16 +114,16 @@ def _refined(model: Model, given: Observations, edges: dict[str, object], consol
 
 
 def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
-    """Several runs become the groups run1, run2 and so on."""
+    """Gather the latent fields. Several runs become the groups run1, run2 and so on."""
     if model.record.evidence != "latent":
         console.say("No latent field was fitted, so --fields saves nothing. Add --refine to fit one.")
         return None
-    first, *others = every = model.reconstructions
-    return xr.DataTree.from_dict({f"run{n}": own for n, own in enumerate(every, 1)}) if others else first
+    runs = {f"run{number}": fields for number, fields in enumerate(model.reconstructions, 1)}
+    return xr.DataTree.from_dict(runs) if len(runs) > 1 else runs["run1"]
 
 
 def _templates(options: Namespace, scope: Scope) -> dict:
-    """Formulas by the name of their curve, or under None for all. Checked now, as the fit may take long."""
+    """Read the formulas by the name of their curve, or under None for all, and check them before the fit."""
     by_curve: dict = {}
     for text in options.template:
         left, equals, formula = text.partition("=")
@@ -183,10 +180,9 @@ def _join(address: str) -> Any:
     if not address.strip():  # dask would start a cluster of its own
         raise InputError("--scheduler needs an address, as in tcp://HOST:8786.")
     try:
-        client = Client(address)
+        return Client(address)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot join a dask scheduler at {address}: {error}. "
             "Check that it runs, and give the address that it printed, as in tcp://HOST:8786."
         ) from None
-    return client

@@ -27,14 +27,11 @@ def run(options: Namespace, console: Console) -> None:
     check_outputs({"--out": options.out}, [options.model, options.file])
     check_netcdf_name("--out", options.out)
     model = load_model(options.model)
-    system, record = system_of(model), model.to_dict()
-    edges = dict.fromkeys(record["periodic"], "periodic") | read_edges(
-        options, system.space, record["periodic"]
-    )
-    (data,) = with_controls(
-        read_files([options.file], options, console, system.space, " ".join(model.record.fields)), options
-    )
-    data = density(data, record["periodic"]) if is_tracks(data) else data
+    system, periodic = system_of(model), model.record.periodic
+    edges = dict.fromkeys(periodic, "periodic") | read_edges(options, system.space, periodic)
+    files = read_files([options.file], options, console, system.space, " ".join(model.record.fields))
+    (data,) = with_controls(files, options)
+    data = density(data, periodic) if is_tracks(data) else data
     if is_scattered(data) or (model.record.measured and not set(model.record.fields) <= set(data.data_vars)):
         raise InputError(
             f"A simulation starts from a frame of {', '.join(model.record.fields)} on a grid, which "
@@ -48,16 +45,14 @@ def run(options: Namespace, console: Console) -> None:
     times = output_times(data, system, start, options.until, options.frames)
     console.say(headline(model))
     with console.stage(f"Simulating to t = {times[-1]:g}"):
-        span = (start, options.until)
-        frames, treatment = (
-            (data, "as it is")
-            if options.raw or model.record.evidence == "increments"
-            else starting_frames(data, system, span, edges, model.record.wrapping)
-        )
+        frames, treatment = data, "as it is"
+        if not (options.raw or model.record.evidence == "increments"):
+            span = start, options.until
+            frames, treatment = starting_frames(data, system, span, edges, model.record.wrapping)
         drawn = {"seed": options.seed, "members": options.members}
         result = model.simulate(frames, times, boundary=edges, inputs=data, **drawn)
     result.attrs |= {
-        "equation": "; ".join(f"{equation['lhs']} = {equation['rhs']}" for equation in record["equations"]),
+        "equation": "; ".join(f"{equation.lhs} = {equation.rhs}" for equation in model.record.equations),
         "model_status": model.status,
         "start": f"the frame at t = {start:g}, {treatment}",
         "history": shell_command(options.arguments),

@@ -28,12 +28,9 @@ def run(options: Namespace, console: Console) -> None:
         check_names(law, record, model.record.measured)
         check_units(model.record, record)  # of every file, before any is simulated
     console.say(headline(model))
+    if options.explain:
+        console.say(model.explain())
     for record in records:
         with console.stage(f"Re-simulating {record.attrs['source']}"):
-            runs.append(
-                CheckedRun(
-                    record,
-                    model.validate(record, boundary=edges, instrument=instrument),
-                )
-            )
+            runs.append(CheckedRun(record, model.validate(record, boundary=edges, instrument=instrument)))
     deliver(model, runs, options, console)
