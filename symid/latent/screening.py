@@ -12,7 +12,7 @@ from itertools import chain, islice
 import numpy as np
 from tqdm import tqdm
 
-from symid.inference.choices import STRONG_EVIDENCE
+from symid.inference.choices import MANY_PARAMETERS, STRONG_EVIDENCE
 from symid.inference.nomination import Proposal, proposal_of, simple_proposals
 from symid.inference.prior import Support
 from symid.inference.rivals import nearby_supports
@@ -25,14 +25,14 @@ from symid.symbolic.library import Library
 
 # A round takes as many proposals as the spare work allows, within this range.
 PROPOSALS = (5, 16)
-# For each equation. A law of more terms, or of more free curves, is a black box and not worth a fit.
-MOST_TERMS, MOST_CURVES = 9, 2
+# A law of more free curves, like one of many terms, is a black box and not worth a fit.
+MOST_CURVES = 2
 # So many go on to the strict law, if their loose score is within this of the leader's, plus its lack of fit.
 SURVIVORS, SURVIVAL_MARGIN = 3, 25.0
 
 
 def is_readable(support: Support, library: Library) -> bool:
-    is_short = len(support.atoms) <= MOST_TERMS * len(library.lhs) and len(support.curves) <= MOST_CURVES
+    is_short = len(support.atoms) <= MANY_PARAMETERS * len(library.lhs) and len(support.curves) <= MOST_CURVES
     return library.declared or is_short
 
 
