@@ -121,8 +121,8 @@ class Equations:
                 equation = self.fields.index(piece.field)
                 for by in piece.integrand.derivatives:
                     key = in_time, equation, self._component(by), in_space, by.orders[1:]
-                    slope = self._slope(feature, piece.integrand, by, weights)
-                    slopes[key] = slopes[key] + piece.weight.real * slope
+                    pointwise = self._slope(feature, piece.integrand, by, weights)
+                    slopes[key] = slopes[key] + piece.weight.real * pointwise
         none = (0,) * len(self.grid.lines)
         for equation, rate in enumerate(self.rates, len(self.fields)):
             slopes[1, equation, self.components.index(Component(rate.field)), none, none] = 1.0

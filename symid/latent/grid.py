@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from numpy.polynomial import Legendre, polynomial
+from numpy.polynomial import legendre, polynomial
 from scipy.interpolate import BSpline, make_interp_spline
 
 # A spline of this degree has a fourth derivative that is good to 1% at four nodes to a wavelength.
@@ -27,8 +27,8 @@ def radau_rule(stages: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
         The levels, which are 0 and the nodes; the weights of the quadrature on the nodes; in column j the
         coefficients of the Lagrange polynomial of level j; and (stages, levels), its slope at each node.
     """
-    difference = Legendre.basis(stages, [0, 1]) - Legendre.basis(stages - 1, [0, 1])
-    levels = np.array([0, *difference.roots()[:-1], 1])
+    nodes = (1 + legendre.legroots([0] * (stages - 1) + [-1, 1])) / 2
+    levels = np.array([0, *nodes[:-1], 1])
     cardinal = np.linalg.inv(polynomial.polyvander(levels, stages))
     quadrature = polynomial.polyval(1, polynomial.polyint(cardinal))[1:]
     return levels, quadrature, cardinal, polynomial.polyval(levels[1:], polynomial.polyder(cardinal)).T

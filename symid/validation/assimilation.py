@@ -206,7 +206,7 @@ def _relative_errors(predictions: Collection[_Prediction]) -> Errors:
     noise = sum(p.noise * len(p.measured) for p in predictions)
     change = sum(np.sum((p.measured - p.unchanged) ** 2) for p in predictions)
     power = sum(np.sum(p.measured**2) for p in predictions) or np.nan
-    squares = sum(misses) / power, noise / power, change / power, np.mean(np.divide(misses, spreads))
+    squares = np.append(np.divide([sum(misses), noise, change], power), np.divide(misses, spreads).mean())
     return Errors(*np.sqrt(squares).tolist())
 
 
