@@ -30,7 +30,7 @@ def radau_rule(stages: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
     nodes = (1 + legendre.legroots([0] * (stages - 1) + [-1, 1])) / 2
     levels = np.array([0, *nodes[:-1], 1])
     cardinal = np.linalg.inv(polynomial.polyvander(levels, stages))
-    quadrature = polynomial.polyval(1, polynomial.polyint(cardinal))[1:]
+    quadrature = polynomial.polyint(cardinal).sum(axis=0)[1:]
     return levels, quadrature, cardinal, polynomial.polyval(levels[1:], polynomial.polyder(cardinal)).T
 
 
