@@ -14,8 +14,8 @@ from symid.operators.orthogonal import orthonormal
 
 # A curve is worth a search of its own once it wins back this share of its cost with the terms as they are.
 PROMISING_SHARE = 0.6
-# So many curves in each turn, and so many subsets of each size, are judged in full.
-FINALISTS = 3
+# So many curves are tried in each turn, and so many subsets of each size are judged by their own noise.
+CURVE_TRIALS, FINALISTS = 3, 2
 
 
 class Selector:
@@ -80,7 +80,7 @@ class Selector:
             promise[key] = (gain + self.prior.costs[powers].sum()) / curve.cost_of(count)
         return sorted(
             (key for key in promise if promise[key] > PROMISING_SHARE), key=lambda key: -promise[key]
-        )[:FINALISTS]
+        )[:CURVE_TRIALS]
 
     def _with_curve(self, key: int, support: Support, allowed: np.ndarray) -> Support:
         curve = self.prior.curves[key]
