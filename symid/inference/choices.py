@@ -122,7 +122,7 @@ EQUAL_FIT = 1.3
 # A field is narrow if it varies by under this share of its mean, as a temperature in kelvin does. Its powers
 # then act alike, and a formula about zero could fit it only by coincidence.
 NARROW_FIELD = 0.05
-# Hansen's J test rejects a law, a rival or a formula at its Bonferroni share of the test level.
+# Hansen's J test rejects a rival, or a formula beside its spline, at its Bonferroni share of the level.
 RIVAL_LEVEL = TEST_LEVEL / MAX_RIVALS
 
 # Hypotheses that a user compares
@@ -153,6 +153,8 @@ NOISIEST_LAW = 0.85
 DISCRETISATION_SHARE = 0.01
 # A solver's stencils are never quite the modelled ones, so their error is known only to this part.
 TRUNCATION_SHARE = 0.2
+# The J test rejects the best law at this level, which leaves room for a noise level that is a little off.
+MISFIT_LEVEL = 1e-6
 # Sampling is too coarse where a fourth-order stencil is off by this share.
 COARSE_SHARE = 0.03
 # With fewer rows for each parameter, and for the residual, a fit may be exact by chance.

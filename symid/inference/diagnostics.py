@@ -15,8 +15,8 @@ from symid.inference.choices import (
     LAWLESS_SHARE,
     LEVEL_UNCERTAINTY,
     MINOR_TERM,
+    MISFIT_LEVEL,
     NARROW_FIELD,
-    RIVAL_LEVEL,
     SMALL_TERM,
     SOLVER,
     STRONG_EVIDENCE,
@@ -150,7 +150,7 @@ class Diagnostics:
             return True
         if estimate.lack_of_fit > DISCRETISATION_SHARE**2 * moments.signal + moments.discretisation.tolerated:
             return True
-        return self.j_test < RIVAL_LEVEL
+        return self.j_test < MISFIT_LEVEL
 
     @cached_property
     def j_test(self) -> float:
