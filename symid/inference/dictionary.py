@@ -125,8 +125,9 @@ def power_parts(parts: tuple[Part, ...], exponents: Exponents) -> tuple[Part, ..
 
 
 def _normalised(pieces: tuple[Piece, ...]) -> tuple[float, tuple[Piece, ...]]:
+    """A scale and the pieces over it, rounded so that multiples of one column are equal as keys."""
     scale = pieces[0].weight.real or pieces[0].weight.imag
-    return scale, tuple(piece._replace(weight=piece.weight / scale) for piece in pieces)
+    return scale, tuple(piece._replace(weight=complex(f"{piece.weight / scale:.12g}")) for piece in pieces)
 
 
 def _precedence(term: Term) -> tuple:

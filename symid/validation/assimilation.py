@@ -16,6 +16,7 @@ from symid.data.scattered import SAMPLE
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
 from symid.inference.choices import ROWS_PER_PARAMETER
+from symid.inference.dictionary import Dictionary
 from symid.inference.nomination import Proposal
 from symid.inference.prior import prior_of, whole_support
 from symid.inference.verdict import Check, Criterion
@@ -66,8 +67,8 @@ class _Prediction(NamedTuple):
     miss: float
 
 
-def _fit(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
-    """Assimilate with free factors, which settles the grid and the noise, and then under the law as it is."""
+def _approach(problem: InverseProblem) -> tuple[Dictionary, Family, LatentField]:
+    """The law with all factors at 1, and a field that has been through the stages of continuation under it."""
     field = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smooth(problem))).starts()[0]
     dictionary = LatentEvidence(field).dictionary()
     prior, support = prior_of(dictionary, None), whole_support(dictionary)
@@ -76,10 +77,16 @@ def _fit(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
     steps = LOOSE_STEPS if problem.hidden else 1
     for stage in range(len(tuning.STAGES)):
         field = tuning.at_stage(field, stage).assimilate(fixed, law, steps).field
-    free = LatentCandidate.of(dictionary, prior, Proposal(support, law), tuning.strict(field), MOST_STEPS)
-    free = free.settle()
+    return dictionary, fixed, tuning.strict(field)
+
+
+def _fit(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
+    """Assimilate with free factors, which settles the grid and the noise, and then under the law as it is."""
+    dictionary, fixed, field = _approach(problem)
+    start = Proposal(whole_support(dictionary), fixed.fixed)
+    free = LatentCandidate.of(dictionary, prior_of(dictionary, None), start, field, MOST_STEPS).settle()
     free = free if free.is_poor else refine(free)[0]
-    return free, free.field.assimilate(fixed, law, MOST_STEPS)
+    return free, free.field.assimilate(fixed, fixed.fixed, MOST_STEPS)
 
 
 def _miss(held: Samples, predicted: np.ndarray, has_probe_errors: bool) -> float:
@@ -240,6 +247,18 @@ class Assimilating(Predictor):
         self.split = split_of(whole.runs[0], options.span)
         self.problem = replace(whole, runs=[self.split.fitted], held_out=[self.split.held])
         choose_steps(self.problem)
+
+    def error(self) -> float:
+        """On the first grid and under the first weights, which are the same for every law."""
+        _, law, field = _approach(self.problem)
+        field = field.assimilate(law, law.fixed, MOST_STEPS).field
+        shares = [
+            np.mean((field.runs[0].at(name, held.places, field.states[0]) - held.values) ** 2)
+            / self.problem.measured[name].spread ** 2
+            for name, held in self.split.held.items()
+            if len(held.values)
+        ]
+        return float(np.sqrt(np.mean(shares)))
 
     def validate(self) -> Validation:
         split, axes = self.split, self.scaled.scope.array_axes

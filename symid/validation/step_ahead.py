@@ -167,10 +167,16 @@ class SurrogateSimulator:
         squares = np.nan_to_num(self.mean_squares(misses, FINEST), nan=np.inf)
         for row, name in enumerate(self.system.fields):
             of_field, leads = squares[..., row], steps[0] * np.array(LEADS)
-            scatter = (of_field[1:].std(axis=1) / of_field[1:].mean(axis=1)).mean(axis=0)
+            scatter = (
+                of_field[1:].std(axis=1) / np.maximum(of_field[1:].mean(axis=1), np.finfo(float).tiny)
+            ).mean(axis=0)
             errors = scatter / np.sqrt(of_field.shape[1])
             yield _compared("error of short forecasts", name, leads, of_field.mean(axis=1), errors)
             yield from _long_run(name, self.inside(records[:, :, row]), steps)
+
+
+def _starts(frames: int) -> np.ndarray:
+    return np.unique(np.linspace(0, frames - 1 - LEADS[-1], STARTS).astype(int))
 
 
 class StepAhead(Predictor):
@@ -222,6 +228,11 @@ class StepAhead(Predictor):
             records[1:, :, row] += _misplacement(records[:, :, row], white) if is_density else level * white
         return records
 
+    def error(self) -> float:
+        """That of the short forecasts alone, which needs no replicates."""
+        misses = self.simulator.misses(self.observed, _starts(len(self.observed)), self.law.forces)
+        return float(np.sqrt(self.simulator.mean_squares(misses).mean() / self.observed.var()))
+
     def validate(self) -> Validation:
         simulator, observed, forces = self.simulator, self.observed, self.law.forces
         system, times, budget = simulator.system, simulator.times, self.options.effort * MOST_STEPS
@@ -240,7 +251,7 @@ class StepAhead(Predictor):
         if failure:
             return validation
         records = self._as_measured([replicate.frames for replicate in replicates])
-        starts = np.unique(np.linspace(0, count - 1 - LEADS[-1], STARTS).astype(int))
+        starts = _starts(count)
         misses = np.array([simulator.misses(record, starts, forces) for record in records])
         later = observed[np.add.outer(starts, LEADS)]
         statistics = list(simulator.statistics(records, misses))
