@@ -1,7 +1,7 @@
 """Which source of evidence is asked, when a second one is, and how prediction decides between the two."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from symid.discovery.driver import solve_with
 from symid.discovery.fit import Fit
@@ -17,6 +17,9 @@ from symid.weakform.source import WeakForm
 # From the most particular to the most general. The first that the data calls for is asked first.
 SOURCES: tuple[type[Source], ...] = (LatentSource, Increments, WeakForm)
 
+# The fit of each source that was asked, or None if it could not take the problem or its premise failed.
+Answers = dict[Source, Fit | None]
+
 
 def _ask(source: Source, reason: str) -> Fit:
     source.log.append(f"Asked {source.title}, as {reason}.")
@@ -24,72 +27,69 @@ def _ask(source: Source, reason: str) -> Fit:
     return solve_with(source)
 
 
-def _first_fit(sources: list[Source]) -> Fit:
-    """The fit of the first source that suits the data and can take it. Those asked leave the list."""
-
-    def indicated() -> Iterator[tuple[Source, str]]:
-        return ((source, reason) for source in sources if (reason := source.indication()))
-
-    while True:
-        source, reason = next(indicated())
-        sources.remove(source)
-        try:
-            fit = _ask(source, reason)
-        except InputError as error:
-            if isinstance(error, OptionError) or not any(indicated()):
-                raise
-            source.log.append(f"It could not take the problem: {error}")
-            continue
-        if not (failed := fit.failed_checks & source.premises) or not any(indicated()):
-            return fit
+def _ask_tentatively(source: Source, reason: str, is_bound_by_options: bool) -> Fit | None:
+    """The fit of a source for which another can stand in."""
+    try:
+        fit = _ask(source, reason)
+    except InputError as error:
+        if is_bound_by_options and isinstance(error, OptionError):
+            raise
+        source.log.append(f"It could not take the problem: {error}")
+        return None
+    if failed := fit.failed_checks & source.premises:
         source.log.append(f"Withdrew it, as the check {min(failed)} failed.")
+        return None
+    return fit
 
 
-def _second_fit(first: Fit, sources: list[Source]) -> Fit | None:
-    """That of one more source, if it is the remedy for a check that has failed."""
-    for source in (source for source in sources if source.is_remedy(first.source.name, first.failed_checks)):
-        try:
-            fit = _ask(
-                source, f"{first.source.title} failed the check {', '.join(sorted(first.failed_checks))}"
-            )
-        except InputError as error:
-            source.log.append(f"It could not take the problem: {error}")
-            continue
-        if not (failed := fit.failed_checks & source.premises):
+def _first_fit(sources: Sequence[Source], answers: Answers) -> Fit:
+    """The fit of the first source that suits the data, can take it, and is not in doubt."""
+    *particular, last = [(source, reason) for source in sources if (reason := source.indication())]
+    for source, reason in particular:
+        answers[source] = fit = _ask_tentatively(source, reason, is_bound_by_options=True)
+        if fit and not (doubts := fit.failed_checks & source.doubts):
             return fit
-        source.log.append(f"Withdrew it, as the check {min(failed)} failed.")
-        break
+        if fit:
+            source.log.append(f"Set it aside, as the check {min(doubts)} failed.")
+    return _ask(*last)
+
+
+def _second_fit(first: Fit, sources: Sequence[Source], answers: Answers) -> Fit | None:
+    """The fit of one more source, if it is the remedy for a check that has failed."""
+    reason = f"{first.source.title} failed the check {', '.join(sorted(first.failed_checks))}"
+    for source in sources:
+        if source.name != first.source.name and source.is_remedy(first.source.name, first.failed_checks):
+            if answers.get(source):
+                source.log.append(f"Took up {source.title} again, as {reason}.")
+            if fit := answers[source] if source in answers else _ask_tentatively(source, reason, False):
+                return fit
     return None
 
 
 def _better_predictor(first: Fit, second: Fit) -> Fit:
     """The fit whose law predicts the same samples better.
 
-    The second was asked to remedy a fault of the first, so it wins a near tie, unless the first would be the
-    remedy for its own faults.
+    The second was asked to remedy a fault of the first, so it wins a near tie.
     """
     from symid.model.checking import prediction_errors  # most fits need not wait for scipy's integrators
 
     log = first.source.log
     # Without a law there is nothing to predict with, and an ill-posed one has no forecast.
     for fatal in (NO_LAW, {"well-posed"}):
-        if unfit := [fit for fit in (first, second) if fit.failed_checks & fatal]:
-            log.append(
-                f"No prediction can be made by the law from {' or '.join(f.source.title for f in unfit)}."
-            )
-            return first if unfit == [second] else second
+        if unfit := [fit.source.title for fit in (first, second) if fit.failed_checks & fatal]:
+            log.append(f"No prediction can be made by the law from {' or '.join(unfit)}.")
+            return first if unfit == [second.source.title] else second
     models = [fit.select().closed_form() for fit in (first, second)]
-    is_mutual = first.source.is_remedy(second.source.name, second.failed_checks)
-    if models[0].intervals.keys() == models[1].intervals.keys() and not is_mutual:
+    if models[0].intervals.keys() == models[1].intervals.keys():
         log.append("Both sources give the same terms.")
         return second
     errors = prediction_errors(models, second.experiment)
-    texts = [percent(error) if math.isfinite(error) else "no prediction" for error in errors]
+    texts = [percent(error) if math.isfinite(error) else "infinite" for error in errors]
     log.append(
         f"The errors of prediction are {texts[0]} for {first.source.title} "
         f"and {texts[1]} for {second.source.title}."
     )
-    return first if errors[0] < (1 - WORTHWHILE_GAIN * (not is_mutual)) * errors[1] else second
+    return first if errors[0] < (1 - WORTHWHILE_GAIN) * errors[1] else second
 
 
 def solve(problem: Problem) -> Fit:
@@ -98,8 +98,9 @@ def solve(problem: Problem) -> Fit:
     sources = [source(problem, log) for source in SOURCES]
     if problem.evidence:
         return _ask(next(source for source in sources if source.name == problem.evidence), "it was asked for")
-    fit = _first_fit(sources)
-    if second := _second_fit(fit, sources):
+    answers: Answers = {}
+    fit = _first_fit(sources, answers)
+    if second := _second_fit(fit, sources, answers):
         fit = _better_predictor(fit, second)
         log.append(f"Took the law from {fit.source.title}.")
     return fit

@@ -157,6 +157,7 @@ class Source(ABC, Generic[C]):
     Attributes:
         name, title: By which a user asks for it, and what a sentence calls it.
         premises: The codes of checks without which its law means nothing.
+        doubts: The codes of checks without which a more general source goes first.
         is_linear: Whether the moments of one law hold for its neighbours, which then need no fit as rivals.
         log: The decisions of the search so far, as sentences. A source adds its own.
         notes: What a reader of its law should know of how it read the data.
@@ -166,6 +167,7 @@ class Source(ABC, Generic[C]):
     name: ClassVar[SourceName]
     title: ClassVar[str]
     premises: ClassVar[frozenset[str]] = frozenset()
+    doubts: ClassVar[frozenset[str]] = frozenset()
     is_linear: ClassVar[bool] = True
 
     def __init__(self, problem: Problem, log: list[str]) -> None:

@@ -134,6 +134,7 @@ def _settle_instruments(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
 
 class Increments(GmmSource):
     name, title, premises = "increments", "the method of increments", frozenset({"force", "white-residual"})
+    doubts = frozenset({"force-beyond-noise"})
 
     @cached_property
     def _frames(self) -> int:

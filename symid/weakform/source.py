@@ -27,12 +27,8 @@ class WeakForm(GmmSource):
         return "the samples fill a grid" if self.observations.is_gridded and not self.problem.hidden else None
 
     def is_remedy(self, first: SourceName, failed: Collection[str]) -> bool:
-        is_doubtful = "force-beyond-noise" in failed or not NO_LAW.isdisjoint(failed)
-        return (
-            is_doubtful
-            and bool(self.indication())
-            and not (first == "increments" and self.observations.particles)
-        )
+        has_force = first == "increments" and self.observations.particles
+        return bool(self.indication()) and not (has_force or NO_LAW.isdisjoint(failed))
 
     def require(self, libraries: Sequence[Library]) -> None:
         super().require(libraries)
