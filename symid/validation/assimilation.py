@@ -68,7 +68,7 @@ class _Prediction(NamedTuple):
 
 
 def _approach(problem: InverseProblem) -> tuple[Dictionary, Family, LatentField]:
-    """The law with all factors at 1, and a field that has been through the stages of continuation under it."""
+    """The law with all factors at 1, and a field that continuation has brought near to obeying it."""
     field = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smooth(problem))).starts()[0]
     dictionary = LatentEvidence(field).dictionary()
     prior, support = prior_of(dictionary, None), whole_support(dictionary)

@@ -62,7 +62,7 @@ def test_a_source_in_time_goes_before_a_law_of_second_order():
 def test_a_derived_field_does_not_enter_through_its_identity(burgers):
     data = add_noise(burgers, 0.02)
     model = symid.discover(data.assign(w=data.u.differentiate("x")), inputs="w")
-    assert model.status != "identified" or score(model.to_dict(), burgers.attrs["equation"]).right
+    assert not any("w" in term for term in model.intervals if term not in ("u*w", "w_x"))
     assert max(abs(term.coefficient) for term in model.record.equations[0].terms) < 2
 
 
@@ -83,7 +83,7 @@ def test_the_interval_of_each_axis_holds_its_own_diffusivity(along_y):
 
 def test_a_declared_tie_that_fails_its_test_is_not_identified():
     model = symid.discover(plane(0.1, 0.11), "u_t = D*laplacian(u)")
-    assert model.status != "identified" and "different coefficients" in model.reason
+    assert model.status == "approximate" and "different coefficients" in model.reason
 
 
 def test_a_blur_is_named_and_adds_no_term():
@@ -102,7 +102,8 @@ def test_slight_bleaching_is_not_identified_as_decay():
 
 def test_a_few_probes_lower_the_status():
     model = symid.discover(add_noise(modes(lambda k: -0.08 * k * k, x=X[::14], count=3), 0.01))
-    assert model.status != "identified" and "samples in x are too few" in model.reason
+    assert model.status == "ambiguous" and "samples in x are too few" in model.reason
+    assert np.mean(model.intervals["u_xx"]) == pytest.approx(0.08, rel=0.1)
 
 
 def test_a_declared_law_is_not_identified_where_a_built_in_one_fits_as_well():
@@ -151,7 +152,7 @@ def test_counting_noise_adds_no_drift():
 def test_a_complex_field_with_an_offset_beside_its_intensity_is_fitted_and_not_falsely_identified():
     data = add_noise(systems.ginzburg_landau(), 0.02).isel(t=slice(60), x=slice(100))
     model = symid.discover(data.assign(w=data.u * data.u.conj()) + 50, inputs="w")
-    assert model.status != "identified"
+    assert model.status == "approximate" and "neither this law nor noise" in model.reason
 
 
 def test_a_bound_species_that_is_not_told_from_the_free_one_is_not_identified():
@@ -161,7 +162,9 @@ def test_a_bound_species_that_is_not_told_from_the_free_one_is_not_identified():
     total = (expm(t[:, None, None, None] * np.array(rates)) @ [1 / 3, 2 / 3]).sum(axis=-1)
     data = xr.Dataset({"u": (("t", "x"), np.fft.irfft(spot * total))}, {"t": t, "x": x})
     for seed in range(3):
-        assert symid.discover(add_noise(data, 0.02, seed=seed)).status != "identified"
+        model = symid.discover(add_noise(data, 0.02, seed=seed))
+        assert model.status == "ambiguous"
+        assert "not measured" in model.reason or "hidden field" in model.reason
 
 
 def forced(source, noise=0.02):
@@ -174,7 +177,8 @@ def forced(source, noise=0.02):
 def test_a_weak_steady_source_is_named():
     assert symid.discover(forced(0.0)).status == "identified"
     model = symid.discover(forced(0.004))
-    assert model.status != "identified" and "source" in model.reason
+    assert model.status == "ambiguous" and "source" in model.reason
+    assert np.mean(model.intervals["u_xx"]) == pytest.approx(0.08, rel=0.05)
 
 
 def test_a_weak_hidden_species_is_named():
@@ -183,7 +187,7 @@ def test_a_weak_hidden_species_is_named():
     measured = np.fft.irfft(waves * expm(T[:, None, None, None] * np.array(rates))[..., 0, 0])
     data = xr.Dataset({"u": (("t", "x"), measured)}, {"t": T, "x": X})
     model = symid.discover(add_noise(data, 0.005), "u_t = c*u_x + D*u_xx")
-    assert model.status != "identified"
+    assert model.status == "approximate" and "u" in model.record.equations[0].missing
 
 
 @pytest.mark.parametrize("axis", ["x", "t"])
@@ -199,7 +203,8 @@ def test_uneven_light_is_not_identified_as_a_source():
     spot = 1 - 0.7 * np.sqrt(8 / (8 + 3 * t)) * np.exp(-(x**2) / (16 + 6 * t))
     data = xr.Dataset({"u": (("t", "x"), spot * (1 - 0.25 * (x / 19) ** 2))}, {"t": t.ravel(), "x": x})
     for ansatz in None, "u_t = D*u_xx + s":
-        assert symid.discover(add_noise(data, 0.1), ansatz).status != "identified"
+        model = symid.discover(add_noise(data, 0.1), ansatz)
+        assert model.status == "ambiguous" and "uneven light" in model.reason
 
 
 def test_a_field_that_is_the_square_of_another_stays_out_of_its_law(burgers):

@@ -23,6 +23,10 @@ def exact_interface(frames=1500, interval=0.03, seed=0, length=0.0):
     return xr.Dataset({"u": (("t", "x"), np.fft.irfft(kicks))}, {"t": interval * np.arange(frames), "x": x})
 
 
+def failed_checks(model):
+    return {check.code for check in model.record.equations[0].checks if check.has_failed}
+
+
 def force_of(model):
     return model.to_dict()["equations"][0]["random_force"]
 
@@ -83,12 +87,13 @@ def test_validation_tells_a_record_with_another_force_or_rate(model, record):
 
 def test_frames_that_forget_each_other_are_named_as_the_cause():
     model = symid.discover(exact_interface(frames=200, interval=30.0))
-    assert model.status != "identified" and "too far apart" in str(model)
+    assert model.status == "none" and "too far apart" in str(model)
 
 
 def test_a_record_thinned_in_space_is_not_identified():
     fine = systems.fluctuating_phases(is_conserved=True, interval=0.05, frames=1200)
-    assert symid.discover(fine.isel(x=slice(None, None, 2), t=slice(None, None, 2))).status != "identified"
+    model = symid.discover(fine.isel(x=slice(None, None, 2), t=slice(None, None, 2)))
+    assert model.record.evidence == "increments" and "sampling" in failed_checks(model)
 
 
 @pytest.fixture(scope="module")

@@ -177,7 +177,8 @@ def test_a_measured_sum_gives_slow_binding_rates():
 @pytest.mark.slow
 def test_fast_binding_shows_only_an_effective_diffusivity():
     model = binding(400, 200)
-    assert model.status != "identified"
+    assert model.status == "ambiguous"
+    assert model.derive("D*c/(a + c)").value == pytest.approx(1 / 3, rel=0.1)
 
 
 def test_a_misspelt_field_is_not_taken_for_a_hidden_one():
