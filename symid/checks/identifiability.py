@@ -36,6 +36,8 @@ def _count_rivals(subject: Subject, kind: type[Rival]) -> int:
 
 @rule("settled-formulas", "ambiguous", "The data settles the constants inside each declared formula.")
 def settled_formulas(subject: Subject, criterion: Criterion) -> Check:
+    if not subject.library.constants.formulas:
+        return criterion.not_run("The ansatz declares no formula.")
     curve = next(iter(subject.posterior.law.unfitted_formulas), "")
     return criterion.result(
         curve
@@ -77,6 +79,8 @@ def no_mimicry(subject: Subject, criterion: Criterion) -> Check:
 
 @rule("declared-width", "ambiguous", "No term depends on the size of a declared blur or exposure.")
 def declared_width(subject: Subject, criterion: Criterion) -> Check:
+    if not subject.posterior.estimate.moments.nuisance_means.any():
+        return criterion.not_run("The moments have no column for a declared width.")
     atoms = subject.diagnostics.overcorrected
     return criterion.result(
         atoms
@@ -129,8 +133,8 @@ def varies_in_space(subject: Subject, criterion: Criterion) -> Check:
 
 @rule("control-values", "ambiguous", "Each control of the law was recorded at more than two values.")
 def control_values(subject: Subject, criterion: Criterion) -> Check:
-    if subject.library.declared:
-        return criterion.not_run(_DECLARED)
+    if subject.library.declared or not subject.library.scope.controls:
+        return criterion.not_run("It applies only to the built-in ansatz, on runs with controls.")
     used = level_names(*(part.factor for part, _ in subject.posterior.law.right_side(subject.lhs.field)))
     states = subject.diagnostics.coverage.states
     names = [n for n in subject.library.scope.controls if n in used and len(set(states.get(n, ()))) == 2]
@@ -196,7 +200,10 @@ def nonzero_coefficients(subject: Subject, criterion: Criterion) -> Check:
 
 @rule("isotropy", "ambiguous", "Summands that share a coefficient need no coefficients of their own.")
 def isotropy(subject: Subject, criterion: Criterion) -> Check:
-    return criterion.result(describe_broken_tie(subject))
+    objection = describe_broken_tie(subject)
+    if not (objection or subject.posterior.law.ties):
+        return criterion.not_run("No summands share a coefficient.")
+    return criterion.result(objection)
 
 
 @rule("uniform-source", "ambiguous", "The law has no source that a drifting zero could have made.")
@@ -225,6 +232,8 @@ def j_test(subject: Subject, criterion: Criterion) -> Check:
 
 @rule("rival-forms", "ambiguous", "No other closed form fits a curve as well.")
 def rival_forms(subject: Subject, criterion: Criterion) -> Check:
+    if not subject.posterior.forms:
+        return criterion.not_run("No closed form was chosen.")
     return criterion.result(
         _count_rivals(subject, OtherForm)
         and "The terms are settled, but other closed forms fit a curve as well. Less noise, "
@@ -234,6 +243,8 @@ def rival_forms(subject: Subject, criterion: Criterion) -> Check:
 
 @rule("rival-delays", "ambiguous", "No other delay fits as well.")
 def rival_delays(subject: Subject, criterion: Criterion) -> Check:
+    if not subject.library.lags:
+        return criterion.not_run("The ansatz has no unknown delay.")
     return criterion.result(
         _count_rivals(subject, OtherDelay)
         and "Other delays fit as well, as they do for a periodic record. A transient would tell them apart."

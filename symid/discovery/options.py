@@ -68,21 +68,16 @@ def _rival_systems(ansatzes: Sequence[Any], scope: Scope) -> list[System]:
 
 
 def _evolving(system: System) -> list[str]:
-    return [min(equation.lhs.atoms(AppliedUndef), key=str).name for equation in system.equations]
+    """The fields that stand on the left side of an equation."""
+    calls = {call.name for equation in system.equations for call in equation.lhs.atoms(AppliedUndef)}
+    return [field for field in system.scope.fields if field in calls]
 
 
 def with_walls(problem: Problem, boundary: object) -> Problem:
     """The problem with these boundary conditions, as `simulate` takes them."""
     observations, scope = problem.observations, problem.observations.scope
-    fields = (
-        _evolving(problem.system) if problem.system else [f for f in scope.fields if f not in problem.inputs]
-    )
-    periodic, walls = read_walls(
-        boundary,
-        scope.space,
-        [f for f in fields if f in (problem.system or observations).scope.fields],
-        observations.periodic,
-    )
+    fields = _evolving(problem.system) if problem.system else sorted({*scope.fields} - {*problem.inputs})
+    periodic, walls = read_walls(boundary, scope.space, fields, observations.periodic)
     return replace(problem, observations=observations.wrapped(periodic), walls=walls)
 
 
@@ -133,6 +128,8 @@ def pose_problem(
             "Constants can be fixed or bounded, and rivals set beside it, only in an ansatz. Declare one."
         )
     problem = with_walls(Problem(observations, system, inputs, {}, evidence, pointwise, accuracy), boundary)
+    if both := [axis for axis in observations.periodic if axis in problem.walls]:
+        raise InputError(f"The axis {both[0]} has two conditions. Name it once, in periodic= or boundary=.")
     observations = problem.observations
     if is_scattered_flow(observations) and evidence != "latent":
         observations = on_grids(observations)[0]

@@ -13,7 +13,9 @@ from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
 from symid.instrument.instrument import Instrument
+from symid.model.checking import notes_on_calibrations
 from symid.model.model import Model
+from symid.model.running import with_known_walls
 from symid.model.schema import Equation
 from symid.model.units import check_units
 from symid.observation.observations import Names, Observations
@@ -125,7 +127,8 @@ def refine(
 ) -> Model:
     """Fit a model's terms through a latent field. A curve is fitted anew, and may get another closed form.
 
-    `periodic` is by default as it was declared for the model. The other options are those of `fit`.
+    `periodic` and `boundary` are by default as they were declared for the model. The other options are
+    `instrument` and those for reading, as for `fit`.
     """
     if model.status == "none":
         raise InputError("No law was found, so there is none to refine.")
@@ -144,6 +147,11 @@ def refine(
             f"{', '.join(observations.scope.fields)} in {', '.join(observations.scope.axes)}."
         )
     notes = [note for run in observations.records for note in check_units(record, run)]
+    if not (reading.get("instrument") or isinstance(data, Observations)):
+        notes += notes_on_calibrations(record)
+    boundary = with_known_walls(
+        record, observations.records[0], {"boundary": boundary, "periodic": periodic}
+    )["boundary"]
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {symbol.name for e in record.equations for symbol in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)
@@ -153,6 +161,7 @@ def refine(
     has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
     fit = solve(with_walls(Problem(observations, system, evidence="latent", selects=has_curves), boundary))
     fit.source.notes[:] = "The model was refined through a latent field.", *notes
+    fit.source.log[:1] = *record.decisions, "Refined these terms through a latent field."
     refined = fit.closed_form(ansatz.templates)
     # The names that stood in for plain coefficients are no parameters of the user's.
     made_up = {str(symbol) for e in system.equations for symbol in e.free_symbols} - model.parameters.keys()

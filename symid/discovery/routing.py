@@ -14,7 +14,7 @@ from symid.printable import percent
 from symid.stochastic.source import Increments
 from symid.weakform.source import WeakForm
 
-# From the most particular to the most general. The first that the data calls for is asked first.
+# From the most particular to the most general, which is also the cheapest.
 SOURCES: tuple[type[Source], ...] = (LatentSource, Increments, WeakForm)
 
 # The fit of each source that was asked, or None if it could not take the problem or its premise failed.
@@ -28,7 +28,7 @@ def _ask(source: Source, reason: str) -> Fit:
 
 
 def _ask_tentatively(source: Source, reason: str, is_bound_by_options: bool) -> Fit | None:
-    """The fit of a source for which another can stand in."""
+    """The fit of a source for which another can stand in, unless it refuses or its premise fails."""
     try:
         fit = _ask(source, reason)
     except InputError as error:
@@ -39,6 +39,8 @@ def _ask_tentatively(source: Source, reason: str, is_bound_by_options: bool) -> 
     if failed := fit.failed_checks & source.premises:
         source.log.append(f"Withdrew it, as the check {min(failed)} failed.")
         return None
+    if doubts := fit.failed_checks & source.doubts:
+        source.log.append(f"Set it aside, as the check {min(doubts)} failed.")
     return fit
 
 
@@ -47,17 +49,15 @@ def _first_fit(sources: Sequence[Source], answers: Answers) -> Fit:
     *particular, last = [(source, reason) for source in sources if (reason := source.indication())]
     for source, reason in particular:
         answers[source] = fit = _ask_tentatively(source, reason, is_bound_by_options=True)
-        if fit and not (doubts := fit.failed_checks & source.doubts):
+        if fit and not fit.failed_checks & source.doubts:
             return fit
-        if fit:
-            source.log.append(f"Set it aside, as the check {min(doubts)} failed.")
     return _ask(*last)
 
 
 def _second_fit(first: Fit, sources: Sequence[Source], answers: Answers) -> Fit | None:
-    """The fit of one more source, if it is the remedy for a check that has failed."""
+    """The fit of one more source, the cheapest that is the remedy for a check that has failed."""
     reason = f"{first.source.title} failed the check {', '.join(sorted(first.failed_checks))}"
-    for source in sources:
+    for source in reversed(sources):
         if source.name != first.source.name and source.is_remedy(first.source.name, first.failed_checks):
             if answers.get(source):
                 source.log.append(f"Took up {source.title} again, as {reason}.")

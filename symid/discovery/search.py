@@ -14,6 +14,9 @@ from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
 from symid.symbolic.library import describe, spelled
 
+# Of an origin or a known factor in the log.
+DIGITS = 4
+
 
 class Selection(NamedTuple):
     """The `best` law, and the last contest of terms that it went through.
@@ -35,7 +38,8 @@ def describe_terms(candidate: Candidate) -> str:
     terms = [dictionary.as_term(atom, candidate.prior.origins) for atom in support.atoms]
     terms += [dictionary.terms[curve] for curve in support.curves]
     left = ", ".join(spelled(lhs, dictionary.library.scope) for lhs in dictionary.library.lhs)
-    return f"{left}: {', '.join(describe(term, dictionary.library.scope) for term in terms) or 'no term'}"
+    right = ", ".join(describe(term, dictionary.library.scope, DIGITS) for term in terms)
+    return f"{left}: {right or 'no term'}"
 
 
 def select_terms(source: Source, start: Candidate, seeds: Sequence[Proposal] = ()) -> Selection:
@@ -100,8 +104,6 @@ def search(source: Source, pilot: Candidate, incumbent: Candidate | None = None)
     selection = select_terms(
         source, source.warm_up(pilot), _same_terms(incumbent, pilot) if incumbent else ()
     )
-    count = len(selection.tried)
-    source.log.append(
-        f"Selected {describe_terms(selection.best)}{f', of {count} laws fitted' * (count > 1)}."
-    )
+    verb, count = "Selected" if source.problem.selects else "Fitted", len(selection.tried)
+    source.log.append(f"{verb} {describe_terms(selection.best)}{f', of {count} laws tried' * (count > 1)}.")
     return revise_design(source, selection, source.redesigns())

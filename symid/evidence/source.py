@@ -32,9 +32,8 @@ from symid.symbolic.library import Library
 from symid.symbolic.scope import Scope
 
 SAMPLING = Criterion("sampling", "ambiguous", "The samples lie close enough along every axis.")
-# A law that fails one of these leaves more than noise, or is no law at all.
+# What fails one of these checks is no law at all.
 NO_LAW = frozenset({"any-term", "explained-share", "predictive"})
-INADEQUATE = NO_LAW | {"lack-of-fit", "well-posed"}
 
 
 class OptionError(InputError):

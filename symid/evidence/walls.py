@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from symid.errors import InputError
 from symid.evidence.problem import Walls
-from symid.simulation.boundaries import parse_sides
+from symid.simulation.boundaries import NO_BOUNDED_AXIS, parse_sides
 
 
 def read_walls(
@@ -16,8 +16,8 @@ def read_walls(
     other axes.
     """
     if boundary is not None and not isinstance(boundary, Mapping):
-        if not space:
-            raise InputError("The data has no space axis, so it has no boundary. Leave that out.")
+        if set(space) <= set(periodic) and boundary != "periodic":
+            raise InputError(NO_BOUNDED_AXIS)
         boundary = {axis: boundary for axis in space if axis not in periodic}
     walls, wrapped = {}, set(periodic)
     for axis, condition in (boundary or {}).items():

@@ -16,6 +16,7 @@ from scipy import sparse
 from scipy.sparse.linalg import matrix_power
 
 from symid.data.scattered import axes_of
+from symid.data.units import units_of
 from symid.errors import InputError
 from symid.inference.choices import DEVIATIONS_FOR_95, LEVEL_UNCERTAINTY, SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.nuisance import NuisanceBlock
@@ -60,12 +61,13 @@ def _commutator(piece: Piece, axis: int, deviation: float, scope: Scope) -> list
 def averaging_matrix(axis: GridAxis, variance: float) -> sparse.csr_array:
     """(points, points): an average of this variance, as explicit steps of the heat equation.
 
-    It is exact for a parabola on any points. An end that does not wrap takes the curvature of its neighbour.
+    It is exact for a parabola on any points.
     """
     size, gaps = len(axis.points), np.diff(axis.points)
     centres = np.arange(size) if axis.periodic else np.arange(size).clip(1, size - 2)
     before, after = gaps.take([centres - 1, centres], mode="clip")
     weights = np.column_stack([after, -before - after, before]) / (before * after * (before + after))[:, None]
+    weights[[0, -1]] *= axis.periodic or not axis.keeps_ends
     columns = np.add.outer(centres, [-1, 0, 1]) % size
     half_curvature = sparse.csr_array(
         (weights.ravel(), columns.ravel(), 3 * np.arange(size + 1)), (size, size)
@@ -98,7 +100,8 @@ class Averaging(Effect):
             if deviation > WIDEST_BLUR * (span := float(np.ptp(record[axis].values))) > 0:
                 raise InputError(
                     f"The instrument would average over much of the record, which spans {span:.4g} in "
-                    f"{axis}. Give a blur, a binning or an exposure in the units of the coordinates, "
+                    f"{axis}. Give a blur, a binning or an exposure in "
+                    f"{units_of(record[axis]) or 'the units of the coordinates'}, "
                     "not in pixels or frames."
                 )
 

@@ -56,9 +56,12 @@ class Sampling(NamedTuple):
 
 
 class GridAxis(NamedTuple):
+    """An average keeps the slope at an end that does not wrap, or with `keeps_ends` the value there."""
+
     name: str
     points: np.ndarray
     periodic: bool = False
+    keeps_ends: bool = False
 
 
 def nonnegative(key: str, value: Any) -> float:

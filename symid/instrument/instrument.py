@@ -10,7 +10,6 @@ import xarray as xr
 
 from symid.data.variables import PartKey, is_on_disk, lazy_variable
 from symid.errors import InputError
-from symid.inference.choices import MAX_ROUNDS
 from symid.instrument.averaging import Averaging, Blur, Exposure
 from symid.instrument.detector import ConstantNoise, CountingNoise, Flicker, Gains, Offsets, Positions
 from symid.instrument.effect import Effect, EffectRecord, GridAxis
@@ -121,14 +120,14 @@ class Instrument:
             values = effect.applied(values, axes)
         return values
 
-    def inverted(self, samples: np.ndarray, axes: Sequence[GridAxis]) -> np.ndarray:
-        """The field behind smooth samples, by Van Cittert's iteration.
+    def inverted(self, samples: np.ndarray, axes: Sequence[GridAxis], steps: int) -> np.ndarray:
+        """The field behind smooth samples, by so many steps of Van Cittert's iteration.
 
         After n steps, a mode that the instrument passes with the gain g errs by (1 - g)**(n + 1), and noise
         grows by at most n + 1. See P. H. van Cittert, Z. Phys. 69, 298 (1931).
         """
         field = samples
-        for _ in range(MAX_ROUNDS):
+        for _ in range(steps):
             if (seen := self.applied(field, axes)) is field:
                 break
             field = field + samples - seen

@@ -267,7 +267,7 @@ class LatentEvidence(Evidence):
         axis = coarse and problem.library.scope.array_axes[min(coarse)]
         yield SAMPLING.result(
             axis
-            and f"The samples in {axis} are too few or too far apart for its derivatives, which shifts "
+            and f"The samples in {axis} are too few or too far apart for the field, which shifts "
             f"coefficients and makes false terms. Sample {axis} more closely, or crop the record to a "
             "few features."
         )

@@ -9,8 +9,10 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.evidence.problem import Walls
+from symid.evidence.source import OptionError
 from symid.inference.choices import FEW, LEVEL_UNCERTAINTY, NEGLIGIBLE_SHARE
 from symid.latent.kriging import Process, process_of
+from symid.latent.probes import probes_of
 from symid.latent.walls import KnownWall, known_walls
 from symid.observation.observations import Observations
 from symid.observation.points import SampledRun
@@ -73,6 +75,9 @@ class InverseProblem:
                 f"The data has {count:,} samples, and a latent field takes {MAX_SAMPLES:,}. Crop or thin it."
             )
         runs = [{name: run.recording.points[name] for name in sums} for run in observations.runs]
+        has_probes = any(probes_of(samples) for run in runs for samples in run.values())
+        if observations.instrument.size("position_error") and not has_probes:
+            raise OptionError("A position_error needs probes that stay in their places. Leave it out.")
         return InverseProblem(
             library, observations, sums, runs, [known_walls(walls, library, run) for run in runs]
         )

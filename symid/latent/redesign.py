@@ -34,10 +34,10 @@ def calibrate_noise(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
         return None
     law, before = _calibrate(best), best.field.weights.error_scales
     scales = law.field.weights.error_scales
-    errors = "".join(f", {name}" for name in scales)
+    errors = f", with the detector's {' and '.join(scales)}" if scales and law.field.has_probes else ""
     has_grown = any(scale > before.get(name, 0) for name, scale in scales.items())
     return _proposed(
-        f"the noise that the residuals show{errors and ', with errors of the detector:'}{errors[1:]}",
+        f"the noise that the residuals show{errors}",
         law,
         has_grown,
     )

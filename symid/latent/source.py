@@ -24,7 +24,6 @@ from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
 from symid.latent.field import MOST_STEPS, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
-from symid.latent.probes import probes_of
 from symid.latent.ridge import ridge_through
 from symid.latent.sampling import is_thin, shortened, why_sparse
 from symid.latent.screening import fit_strictly, is_readable, proposals_near, screen_candidates
@@ -95,11 +94,7 @@ class LatentSource(Source[LatentCandidate]):
                 f"A latent field is needed, as {self.indication() or 'it was asked for'}, and it has no "
                 f"stencils. Leave out {options[0]}."
             )
-        problem = self._inverse_problem(libraries)
-        has_probes = any(probes_of(samples) for run in problem.runs for samples in run.values())
-        if self.observations.instrument.size("position_error") and not has_probes:
-            raise OptionError("A position_error needs probes that stay in their places. Leave it out.")
-        choose_steps(problem)
+        choose_steps(self._inverse_problem(libraries))
         self.notes.insert(0, f"A latent field was fitted, as {self.reason}.")
 
     def start(self, libraries: Sequence[Library]) -> list[LatentCandidate]:

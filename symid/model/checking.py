@@ -24,6 +24,7 @@ from symid.model.running import (
     with_known_walls,
 )
 from symid.model.scaled_law import scaled_law
+from symid.model.schema import ModelRecord
 from symid.model.units import check_units
 from symid.observation.flow_samples import is_scattered_flow, on_grids
 from symid.observation.observations import Observations
@@ -79,19 +80,25 @@ def _read_run(model: Runnable, data: Any, instrument: Any) -> Observations:
     return observations
 
 
+def notes_on_calibrations(record: ModelRecord) -> list[str]:
+    """A reminder of a declared effect that changes a record's values, and that a model does not keep."""
+    calibrations = {effect.name for effect in (Offsets, Gains, Flicker, Bleaching)}
+    declared = [
+        entry.effect for entry in record.instrument if entry.declared and entry.effect in calibrations
+    ]
+    return [
+        f"The fit was corrected for {name}. If this record needs that too, pass instrument=."
+        for name in declared[:1]
+    ]
+
+
 def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validation:
     """The validation of a model on one run, seen through its instrument unless another is declared."""
     record, options = model.record, dict(options)
     observations = _read_run(model, data, instrument := options.pop("instrument", None))
     notes, defaults = check_units(record, observations.records[0]), _defaults(model, observations)
-    calibrations = {effect.name for effect in (Offsets, Gains, Flicker, Bleaching)}
-    declared = [
-        effect.effect for effect in record.instrument if effect.declared and effect.effect in calibrations
-    ]
-    if declared and instrument is None and not isinstance(data, Run | Observations):
-        notes.append(
-            f"The fit was corrected for {declared[0]}. If this record needs that too, pass instrument=."
-        )
+    if instrument is None and not isinstance(data, Run | Observations):
+        notes += notes_on_calibrations(record)
     observations = observations.seen_through(Instrument.restored(record.instrument, record.scope))
     if not observations.is_gridded and is_scattered_flow(
         flow := replace(observations, vectors=record.scope.vectors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any, Protocol
 
@@ -183,6 +184,9 @@ def _ensemble(
 def simulated(
     model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
 ) -> xr.Dataset:
+    known = {*signature(simulate).parameters, "members"}
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"A simulation has no option {unknown[0]}=. Leave it out.")
     # What is not labelled data is left for the simulation to refuse.
     names, is_labelled = " ".join(model.record.fields), isinstance(initial, xr.Dataset | xr.DataArray)
     initial = with_standard_names(initial, names) if is_labelled else initial
@@ -202,5 +206,7 @@ def simulated(
     options = {"forces": forcings_of(model.record)} | options
     result = _ensemble(partial(simulate, equations, initial, t), **model.settings(options))
     notes += [*notes_on_controls(model.record, values), *result.attrs["notes"].splitlines()]
+    for name in model.record.units.keys() & set(map(str, result.data_vars)):
+        result[name].attrs["units"] = model.record.units[name]
     stored = control_coordinates(xr.Dataset(values))
     return result.assign_coords(stored).assign_attrs(notes="\n".join(notes))

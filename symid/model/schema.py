@@ -10,7 +10,7 @@ from scipy.interpolate import NdBSpline
 from symid.errors import InputError
 from symid.evidence.force import RandomForce
 from symid.evidence.problem import SourceName
-from symid.inference.verdict import Check, Status
+from symid.inference.verdict import STATUSES, Check, Status
 from symid.instrument.effect import EffectRecord, Finite, Interval
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
 from symid.symbolic.geometry import Geometry, Kind
@@ -117,6 +117,10 @@ class Equation(Struct, frozen=True, kw_only=True):
     random_force: RandomForce | None = None
     checks: list[Check] = []
 
+    def __post_init__(self) -> None:
+        if any(check.status not in STATUSES or not 0 <= (check.p_value or 0) <= 1 for check in self.checks):
+            raise ValueError("a check needs a known status, and a p-value from 0 to 1")
+
 
 class Covariance(Struct, frozen=True):
     names: list[str]
@@ -169,6 +173,10 @@ class WallRecord(Struct, frozen=True):
     value: Finite
     offset: Finite | None
     place: Finite
+
+    def __post_init__(self) -> None:
+        if self.offset not in (None, 0, 0.5):
+            raise ValueError("a wall's offset is 0 or 0.5")
 
     @staticmethod
     def of(wall: Any, place: float) -> "WallRecord":
@@ -271,6 +279,11 @@ class Provenance(Struct, frozen=True, kw_only=True):
             raise ValueError("its fields and axes need distinct, plain names")
         if not {*self.periodic, *self.wrapping, *self.accuracy, *self.walls} <= set(self.axes):
             raise ValueError("periodic, wrapping, accuracy and walls may only name its axes")
+        if not all(by_field and by_field.keys() <= set(self.fields) for by_field in self.walls.values()):
+            raise ValueError("the walls of an axis must be those of its fields")
+        widths = [pair for effect in self.instrument for pair in effect.widths.items()]
+        if not all(axis in ("t", *self.axes) and width >= 0 for axis, width in widths):
+            raise ValueError("the widths of its instrument must lie along its axes, and not be negative")
         if not all(
             weights and weights.keys() <= set(self.fields) and all(weights.values())
             for weights in self.measured.values()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import xarray as xr
 
 from symid.data import as_runs
 from symid.data.names import called_as_in
+from symid.data.options import ReadOptions
 from symid.data.scattered import axes_of, is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
@@ -88,6 +90,8 @@ class Observations:
             reading: `field`, `dims` and `spacing`, as for `load`.
         """
         axes = names_in(periodic)
+        if unknown := [name for name in reading if name not in signature(ReadOptions.of).parameters]:
+            raise InputError(f"There is no option {unknown[0]}= here. Leave it out.")
         if isinstance(data, cls):
             if reading or instrument or tile_points is not None or not set(axes) <= set(data.periodic):
                 raise InputError(
@@ -139,9 +143,8 @@ class Observations:
     ) -> Self:
         if refused := [key for key in instrument.declared if key not in KEYS_FOR_TRACKS]:
             raise InputError(
-                f"Tracks hold positions, and no values that a {refused[0]} could have changed. Errors of "
-                f"localisation are found by themselves. Of the instrument, they take "
-                f"{' and '.join(KEYS_FOR_TRACKS)}."
+                f"Tracks hold positions and no values, so they take no {refused[0]}. Errors of localisation "
+                f"are found by themselves. Of the instrument, they take {' and '.join(KEYS_FOR_TRACKS)}."
             )
         runs = []
         for tracks in records:

@@ -12,7 +12,7 @@ import xarray as xr
 from symid.data import even_step
 from symid.errors import InputError
 from symid.observation.periodicity import looks_periodic, may_be_periodic
-from symid.simulation.boundaries import Sides, parse_sides
+from symid.simulation.boundaries import NO_BOUNDED_AXIS, Sides, parse_sides
 from symid.simulation.system import EvolutionSystem
 from symid.symbolic.numeric import value_of
 
@@ -90,7 +90,9 @@ def declared_conditions(
     """Return the conditions that the caller gave, by axis. A lone one holds on all that are not periodic."""
     wrapped = dict.fromkeys([periodic] if isinstance(periodic, str) else periodic, "periodic")
     if boundary is not None and not isinstance(boundary, Mapping):
-        parse_sides(boundary, "", np.arange(2.0))  # it is checked even if no axis is left to take it
+        parse_sides(boundary, "", np.arange(2.0))
+        if set(system.space) <= wrapped.keys() and boundary != "periodic":
+            raise InputError(NO_BOUNDED_AXIS)
         boundary = {axis: boundary for axis in system.space if axis not in wrapped}
     conditions = {**wrapped, **(boundary or {})}
     check_names("A boundary condition", conditions, system.space, "space axes")

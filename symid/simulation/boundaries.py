@@ -16,6 +16,10 @@ from symid.errors import InputError
 
 _KINDS = ("dirichlet", "neumann", "data", "periodic")
 _HOW = 'Use "neumann", "dirichlet", "dirichlet=1.5", "data", "periodic", a Wall, or a pair (low, high).'
+NO_BOUNDED_AXIS = (
+    "A lone boundary condition holds on the axes that are not periodic, and there is none. Leave it out, or "
+    'name its axis, as in boundary={"x": "neumann"}.'
+)
 # Coordinates that were stored in single precision agree to about this share of a cell.
 _CELL_ROUNDING = 1e-4
 # As a share of the time: a central difference then has about eight digits.
@@ -120,7 +124,7 @@ def parse_sides(condition: object, field: str, points: np.ndarray | None = None)
 def _parse_wall(condition: object) -> Wall:
     if isinstance(condition, Wall):
         return condition
-    if isinstance(condition, Real) or callable(condition):
+    if (isinstance(condition, Real) and not isinstance(condition, bool)) or callable(condition):
         return Wall("dirichlet", condition)  # type: ignore[arg-type]
     kind, _, value = str(condition).lower().partition("=")
     try:

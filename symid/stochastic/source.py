@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.evidence.problem import SourceName
-from symid.evidence.source import INADEQUATE, Evidence, OptionError, Redesign, Redesigner
+from symid.evidence.source import NO_LAW, Evidence, OptionError, Redesign, Redesigner
 from symid.inference.choices import FEW, MAX_ROUNDS, SIGNIFICANT
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
@@ -160,7 +160,8 @@ class Increments(GmmSource):
         return "the variogram in time rises as that of a random walk does"
 
     def is_remedy(self, first: SourceName, failed: Collection[str]) -> bool:
-        return not INADEQUATE.isdisjoint(failed) and self._random_walk_fraction > POSSIBLE_FORCE
+        leaves_more_than_noise = "lack-of-fit" in failed or not NO_LAW.isdisjoint(failed)
+        return leaves_more_than_noise and self._random_walk_fraction > POSSIBLE_FORCE
 
     def require(self, libraries: Sequence[Library]) -> None:
         super().require(libraries)

@@ -38,6 +38,8 @@ def validate_law(
     """Validate by the first suitable way that can take the law, the run, and the `given` options."""
     given = {name: value for name, value in given.items() if value is not None}
     Options.checked(given, observations.scope)
+    if "noise" in given and observations.instrument.size("noise"):
+        raise InputError("The noise is given twice. Give it as noise= or in instrument=.")
     options, refusals = Options(**{**defaults, **given}), list[str]()
     for kind in predictors_for([law], observations):
         try:

@@ -94,9 +94,8 @@ class Forecaster:
             histories = segment.resampled.histories(system, segment.memory, crude=True)
             problem = InitialValueProblem(system, axes, histories, float(times[0]), holes)
             member = integrate(problem, times[: len(trajectory.frames)], self.tolerance, 2 * budget)
-        trajectory, member = (
-            replace(t, frames=segment.as_seen(t.frames, start)) for t in (trajectory, member)
-        )
+        trajectory = replace(trajectory, frames=segment.as_seen(trajectory.frames, start))
+        member = replace(member, frames=segment.as_seen(member.frames, start, is_member=True))
         scores = score(segment, start, trajectory, member, bool(self.system.map_step))
         return Forecast(start, trajectory, member, scores)
 

@@ -83,6 +83,8 @@ class Options:
                 raise InputError(
                     'Give the noise as a standard deviation for each field, as in noise={"u": 0.01}.'
                 )
+        if not isinstance(options.accuracy, Mapping | None):
+            raise InputError('Give the accuracy for each axis, as in accuracy={"x": 2}.')
         named = {"noise": scope.fields, "large_scale_noise": scope.fields, "ranges": scope.fields}
         for option, names in (named | dict.fromkeys(("periodic", "wraps", "accuracy"), scope.space)).items():
             if unknown := [name for name in names_in(given.get(option) or ()) if name not in names]:

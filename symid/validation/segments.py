@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from symid.errors import InputError
+from symid.inference.choices import MAX_ROUNDS
 from symid.instrument.effect import GridAxis
 from symid.instrument.instrument import Instrument
 from symid.observation.choices import NOTABLE_NOISE
@@ -82,14 +83,25 @@ class Segment:
         count, *grid = self.observed.shape[1:]
         return np.reshape(list(self.origins.values())[:count], (count, *(1 for _ in grid)))
 
-    def as_seen(self, frames: np.ndarray, start: int = 0) -> np.ndarray:
+    def as_seen(self, frames: np.ndarray, start: int = 0, is_member: bool = False) -> np.ndarray:
         """What the instrument makes of frames (t, fields, *grid) that begin at frame `start`."""
-        axes = grid_axes(self.times[start : start + len(frames)], self.estimate.axes)
+        axes = grid_axes(self.times[start : start + len(frames)], self.estimate.axes, is_member)
         return self.instrument.applied(frames.swapaxes(0, 1), axes).swapaxes(0, 1)
 
 
-def grid_axes(times: np.ndarray, axes: Sequence[SpaceAxis]) -> list[GridAxis]:
-    return [GridAxis("t", times), *(GridAxis(axis.name, axis.points, axis.periodic) for axis in axes)]
+def grid_axes(times: np.ndarray, axes: Sequence[SpaceAxis], is_member: bool = False) -> list[GridAxis]:
+    """The axes as the instrument takes them.
+
+    What a blur brings in from beyond an end is unknown, so a member of the ensemble takes the other case.
+    """
+    holds_value = [
+        any(wall.kind == "dirichlet" for sides in a.walls.values() for wall in sides) for a in axes
+    ]
+    space = [
+        GridAxis(a.name, a.points, a.periodic, held != is_member)
+        for a, held in zip(axes, holds_value, strict=True)
+    ]
+    return [GridAxis("t", times), *space]
 
 
 def read_segments(
@@ -133,9 +145,12 @@ def read_segments(
         memory = estimate.memory(resampled)
         run_up = max(RUN_UP, _RUN_UP_MEMORIES * memory)
         first = _first_start(times[part], system, earliest, run_up * (levels > NOTABLE_NOISE * spread).any())
-        grid = grid_axes(times[part], axes)
-        for state in (estimate, resampled):
-            state.fields = {name: instrument.inverted(values, grid) for name, values in state.fields.items()}
+        # The member is deblurred by half as many steps, which shows the error of that.
+        for state, steps in ((estimate, 2 * MAX_ROUNDS), (resampled, MAX_ROUNDS)):
+            grid = grid_axes(times[part], axes, is_member=state is resampled)
+            state.fields = {
+                name: instrument.inverted(values, grid, steps) for name, values in state.fields.items()
+            }
         segments.append(
             Segment(observed[part], estimate, resampled, origins, memory, first, levels, spread, instrument)
         )

@@ -190,6 +190,10 @@ class StepAhead(Predictor):
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         super().__init__(law, observations, options)
+        if refused := [key for key in ("position_error", "count") if observations.instrument.size(key)]:
+            raise InputError(
+                f"The replicates of a law with a random force take no {refused[0]}. Leave it out."
+            )
         system = EvolutionSystem(law.equations)
         record = as_frames(self.run.samples, system, system.fields[0])
         record = select_fields(record, system, [*system.fields, *system.inputs])

@@ -178,3 +178,40 @@ def test_the_true_law_agrees_with_an_averaged_record_through_its_instrument(key,
     assert law.validate(record, instrument={key: width}).status == "agrees"
     if key == "blur" or (key, probes) == ("binning", slice(None)):  # the others are too slight to show
         assert law.validate(record).status == "disagrees"
+
+
+def heat_between_walls(blur=0.0):
+    x, t = np.linspace(0, np.pi, 65), np.linspace(0, 1, 60)[:, None]
+    modes = sum(np.exp(-(0.3 * t + blur**2 / 2) * k**2) * np.sin(k * x) for k in (1, 2, 3, 5))
+    return systems.add_noise(xr.Dataset({"u": (("t", "x"), modes)}, {"t": t[:, 0], "x": x}), 0.002)
+
+
+@pytest.mark.parametrize("boundary", [None, "dirichlet"])
+def test_a_blur_that_reaches_beyond_a_wall_does_not_reject_the_true_law(boundary):
+    record = heat_between_walls(blur=0.2)
+    model = symid.discover(record, "u_t = D*u_xx", instrument={"blur": 0.2})
+    assert model.validate(record, boundary=boundary).status == "agrees"
+
+
+def test_a_refined_model_keeps_its_walls_and_its_decisions():
+    record = heat_between_walls().isel(t=slice(None, None, 4), x=slice(None, None, 4))
+    model = symid.discover(record, "u_t = D*u_xx", boundary="dirichlet", evidence="weak")
+    refined = model.refine(record)
+    assert refined.record.walls == model.record.walls != {}
+    assert refined.record.decisions[: len(model.record.decisions)] == model.record.decisions
+    assert refined.parameters["D"] == pytest.approx(0.3, rel=0.01)
+
+
+def test_options_that_contradict_each_other_or_do_not_exist_are_refused():
+    record, model = record_for("weak"), symid.discover(record_for("weak"), ANSATZ, periodic="x")
+    for refused, cause in [
+        (lambda: symid.fit(record, periodic="x", boundary={"x": "neumann"}), "two conditions"),
+        (lambda: symid.fit(record, periodic="x", boundary="neumann"), "lone"),
+        (lambda: symid.fit(record, boundary=True), "true"),
+        (lambda: model.validate(record, boundary="neumann"), "lone"),
+        (lambda: model.validate(record, noise={"u": 0.1}, instrument={"noise": 0.2}), "twice"),
+        (lambda: model.refine(record, accuracy=2), "accuracy"),
+        (lambda: model.simulate(record, [1.0], instrument={}), "instrument"),
+    ]:
+        with pytest.raises(symid.InputError, match=cause):
+            refused()
