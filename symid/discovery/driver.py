@@ -110,7 +110,7 @@ def _solve(source: Source) -> Fit:
     if not source.problem.system:
         solutions = [solution for solution in solutions if not _is_input(solution)] or solutions
     checks = (check for solution in solutions for check in solution.posterior.source_checks)
-    if not any(check.has_failed and check.code in source.premises for check in checks):
+    if not any(check.has_failed and check.code in source.premises | source.doubts for check in checks):
         tried = {solution.library for solution in solutions}
         for widening in WIDENINGS:
             solutions = _widen(source, widening, solutions, tried)

@@ -48,6 +48,8 @@ DECLARED_MARGIN = 2.0
 COST_PER_ORDER = 1.0
 # A free curve also pays for each of its directions: above Akaike's 2, so that noise alone does not earn one.
 COST_PER_DIRECTION = 3.0
+# A built-in curve that no power hints at may mimic the error at a kink. It must win back its cost this often.
+CLEAR_CURVE = 2.0
 # Polynomials of a field up to this degree are the commonest laws. A formula needs strong evidence to win.
 COMMON_DEGREE = 3
 # Common terms have up to so many derivatives and powers. A solver's errors are of higher order.
@@ -102,6 +104,8 @@ FOLDS = 6
 
 # A residual under this share of the expected one shows that signal at the grid scale was taken for noise.
 OVERESTIMATED_NOISE = 0.4
+# A low-order stencil is taken when it lowers the misfit by this much, and its error has a coefficient near 1.
+STENCIL_EVIDENCE, STENCIL_TOLERANCE = 8.0, 0.25
 # A term with less than this share may be the instrument's work.
 SMALL_TERM = 0.1
 # So may one with less than this share, if in the whole record it moves the field by less than its spread.
@@ -151,7 +155,7 @@ LAWLESS_SHARE = sqrt(0.5)
 NOISIEST_LAW = 0.85
 # Solvers and sampling commonly leave this share, in no form that a term could take. Noise may hide it.
 DISCRETISATION_SHARE = 0.01
-# A solver's stencils are never quite the modelled ones, so their error is known only to this part.
+# Stencils cannot be exact either: this part of a second-order stencil's error is allowed for the rest.
 TRUNCATION_SHARE = 0.2
 # The J test rejects the best law at this level, which leaves room for a noise level that is a little off.
 MISFIT_LEVEL = 1e-6

@@ -7,6 +7,7 @@ import numpy as np
 
 from symid.inference.choices import (
     ALIKE_NOISE,
+    CLEAR_CURVE,
     DISCRETISATION_SHARE,
     FORBIDDING_COST,
     MAX_ROUNDS,
@@ -112,7 +113,7 @@ class Estimate:
                 break
         if self.dictionary.library.declared:
             return best, whitened
-        best, whitened = self._without_solver_errors(best, whitened)
+        best, whitened = self._without_solver_errors(self._without_faint_curves(best, whitened), whitened)
         for tie, parts in self.broken_ties(best, whitened).items():
             best = self.selector(whitened).scored(untied(best.atoms, tie, parts), best.curves)
         return best, whitened
@@ -146,6 +147,15 @@ class Estimate:
         selector, curves = self.selector(whitened), self.support.curves
         allowed = selector.allowed_beside(curves, self.dictionary.selectable_atoms)
         return Support(selector.search(curves).polish(self.support.atoms, allowed), curves)
+
+    def _without_faint_curves(self, support: Support, whitened: WhitenedMoments) -> Support:
+        if not (free := self.prior.free_curves(support)):
+            return support
+        sparse = self.without_curves(whitened, support)
+        is_hinted = any(self.dictionary.atoms[atom].term in free for atom in sparse.atoms)
+        gain = sparse.misfit - support.misfit
+        cost = support.score - sparse.score + gain
+        return support if is_hinted or gain > CLEAR_CURVE * cost else sparse
 
     def _without_solver_errors(
         self, support: Support, whitened: WhitenedMoments

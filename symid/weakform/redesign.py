@@ -19,9 +19,9 @@ from symid.inference.choices import (
     SIGNIFICANT,
     SMALL_TERM,
     SOLVER,
-    STRONG_EVIDENCE,
+    STENCIL_EVIDENCE,
+    STENCIL_TOLERANCE,
     TEST_LEVEL,
-    TRUNCATION_SHARE,
     WORTHWHILE_GAIN,
 )
 from symid.inference.cross_validation import cross_validated
@@ -84,10 +84,10 @@ def _carries_stencil_error(
     fitted = penalised_fit(design, matrix @ moments.padded(dictionary.fixed), [np.zeros(design.shape[1])])
     size, variance = fitted.mean[-1], fitted.covariance[-1, -1]
     # Solvers seldom treat one axis apart, so that takes twice the evidence.
-    evidence = STRONG_EVIDENCE * (1 if len(axes) == len(dictionary.library.scope.space) else 2)
+    evidence = STENCIL_EVIDENCE * (1 if len(axes) == len(dictionary.library.scope.space) else 2)
     is_better = size**2 - (size - 1) ** 2 > evidence * variance
     return bool(
-        variance > 0 and is_better and abs(size - 1) < TRUNCATION_SHARE + SIGNIFICANT * np.sqrt(variance)
+        variance > 0 and is_better and abs(size - 1) < STENCIL_TOLERANCE + SIGNIFICANT * np.sqrt(variance)
     )
 
 
