@@ -6,6 +6,7 @@ near 1.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from symid.symbolic.builtin import MAX_ORDER, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
 from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, PREDICTION_FACTOR, TESTED_FACTOR
-from symid.validation.hold_out import Split, split_of
+from symid.validation.hold_out import HELD_SHARE, Split, split_of
 from symid.validation.predictor import NumericLaw, Options, Predictor, ScaledLaw
 from symid.validation.result import ERROR, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Errors, Validation
 from symid.validation.scores import chance
@@ -243,19 +244,26 @@ class Assimilating(Predictor):
         library = with_builtin_instruments(library, measured, (MAX_ORDER,) * len(scope.space))
         periodic = (*observations.periodic, *names_in(options.periodic))
         periodic, walls = read_walls(options.boundary, scope.space, library.fields, periodic)
-        whole = InverseProblem.of(shortened(observations.wrapped(periodic)), library, scaled.sums, walls)
+        self.whole = whole = InverseProblem.of(
+            shortened(observations.wrapped(periodic)), library, scaled.sums, walls
+        )
         self.split = split_of(whole.runs[0], options.span)
         self.problem = replace(whole, runs=[self.split.fitted], held_out=[self.split.held])
         choose_steps(self.problem)
 
     def error(self) -> float:
-        """On the first grid and under the first weights, which are the same for every law."""
-        _, law, field = _approach(self.problem)
+        """That of a forecast of the last frames, on the first grid and under the first weights.
+
+        A law of higher order has more free walls, which would flatter it in an interpolation between probes.
+        """
+        times = np.unique(self.whole.places(0)[:, 0])
+        split = split_of(self.whole.runs[0], (times[-ceil(HELD_SHARE * len(times))], times[-1]))
+        _, law, field = _approach(replace(self.whole, runs=[split.fitted], held_out=[split.held]))
         field = field.assimilate(law, law.fixed, MOST_STEPS).field
         shares = [
             np.mean((field.runs[0].at(name, held.places, field.states[0]) - held.values) ** 2)
             / self.problem.measured[name].spread ** 2
-            for name, held in self.split.held.items()
+            for name, held in split.held.items()
             if len(held.values)
         ]
         return float(np.sqrt(np.mean(shares)))

@@ -111,6 +111,7 @@ def test_no_key_of_the_instrument_goes_untested():
     assert set(KEYS) <= {*OPTIONS, *CALIBRATIONS}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", CALIBRATIONS)
 @pytest.mark.parametrize("source", SOURCES[:3])
 def test_a_declared_calibration_gives_the_law_of_the_clean_record(source, key):
@@ -141,6 +142,7 @@ def model_for(source):
     return symid.discover(record_for(source), ANSATZ)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -164,6 +166,7 @@ def fronts():
     return systems.burgers(points=256, frames=301, duration=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["blur", "binning", "exposure"])
 @pytest.mark.parametrize("probes", [slice(None), slice(100, 160, 6)], ids=["shooting", "latent"])
 def test_the_true_law_agrees_with_an_averaged_record_through_its_instrument(key, probes):

@@ -60,6 +60,7 @@ def test_a_left_transformation_that_degenerates_says_so(public):
     assert "Phi0 degenerated" in model.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "level", "target"),
     [

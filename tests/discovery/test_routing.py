@@ -35,12 +35,14 @@ def test_a_random_force_is_put_to_increments_alone(forced):
     assert model.intervals.keys() == {"u", "u**3", "u_xx"}
 
 
+@pytest.mark.slow
 def test_a_few_frames_are_put_to_a_latent_field_alone(fronts):
     model = symid.discover(fronts.isel(t=slice(0, 50, 10), x=slice(60, 160, 4)), "u_t = a*u*u_x + D*u_xx")
     assert asked(model) == ["Asked a latent field"]
     assert model.parameters == pytest.approx({"a": -1, "D": 0.1}, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_source_that_is_named_is_the_only_one_asked(forced, fronts):
     weak = symid.discover(forced, evidence="weak")
     assert asked(weak) == ["Asked the weak form"] and weak.record.equations[0].random_force is None
@@ -87,6 +89,7 @@ def test_a_model_explains_its_search_and_every_check_after_it_was_saved(fronts, 
     assert "1. Asked the weak form" in model.explain() and "rival-terms: not run" in model.explain()
 
 
+@pytest.mark.slow
 def test_spikes_do_not_raise_the_noise_of_a_latent_field(fronts):
     probes = fronts.isel(x=slice(100, 150, 5), t=slice(None, None, 3))
     spiked = probes.copy(deep=True)

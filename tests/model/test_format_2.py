@@ -26,6 +26,7 @@ def test_every_stored_value_is_kept(kind):
     assert {key: new[key] for key in old} == old
 
 
+@pytest.mark.slow
 @each_kind
 def test_it_prints_and_simulates_as_the_release_did(kind):
     shown = runpy.run_path(FOLDER / "save.py")["shown"](symid.load_model(FOLDER / f"{kind}.json"), kind)
