@@ -13,8 +13,8 @@ data = symid.systems.add_noise(symid.systems.kuramoto_sivashinsky(), 0.2)
 model = symid.discover(data)
 print(model)
 
-found = score(model.to_dict(), data.attrs["equation"])
-assert model.status == "identified" and found.right and found.error < 0.01
+scored = score(model.to_dict(), data.attrs["equation"])
+assert model.status == "identified" and scored.right and scored.error < 0.01
 
 # %% [markdown]
 # ## Check it by simulation

@@ -35,12 +35,12 @@ plt.show()
 
 # %%
 true_slopes = {"u_xx": -2, "u_yy": -2, "u_xxxx": -1, "u_xxyy": -2, "u_yyyy": -1}
-by_operator = {one.arguments[0]: one for one in fit.transformations.values()}
-redundant = [one for one in by_operator.values() if not one.kept]
+by_operator = {curve.arguments[0]: curve for curve in fit.transformations.values()}
+redundant = [curve for curve in by_operator.values() if not curve.kept]
 
 assert fit.psi >= 0.9999
 assert all(abs(by_operator[name].slope / slope - 1) < 0.005 for name, slope in true_slopes.items())
-assert len(redundant) == 12 and all(abs(one.slope) < 0.001 for one in redundant)
+assert len(redundant) == 12 and all(abs(curve.slope) < 0.001 for curve in redundant)
 
 # %% [markdown]
 # ## Figure 3a: the nonlinearity
@@ -107,7 +107,7 @@ plt.show()
 truth = np.array(list(true_slopes.values()))
 errors = {}
 for method, fits in methods.items():
-    slopes = np.array([[one.transformations[name].slope for name in "abcde"] for one in fits])
+    slopes = np.array([[trial.transformations[name].slope for name in "abcde"] for trial in fits])
     errors[method] = np.abs(slopes.mean(axis=0) / truth - 1)
     print(f"{method}: mean {slopes.mean(axis=0).round(2)}, spread {slopes.std(axis=0).round(2)}")
 
