@@ -5,7 +5,7 @@ from symid.inference.choices import LAWLESS_SHARE, RIVAL_LEVEL
 from symid.inference.transformation import inverse_of
 from symid.inference.verdict import Check, Criterion
 from symid.printable import percent
-from symid.symbolic.library import spelled
+from symid.symbolic.library import as_ansatz_text
 
 
 def _advice(subject: Subject) -> str:
@@ -31,7 +31,7 @@ def change(subject: Subject, criterion: Criterion) -> Check:
 
 @rule("monotone-left-side", "none", "The left side determines the rate.")
 def monotone_left_side(subject: Subject, criterion: Criterion) -> Check:
-    law, rate = subject.posterior.law, spelled(subject.lhs, subject.library.scope)
+    law, rate = subject.posterior.law, as_ansatz_text(subject.lhs, subject.library.scope)
     shape = law.transformation_of(subject.lhs)
     if not shape or inverse_of(law, shape, subject.diagnostics.coverage) is not None:
         return criterion.result("")

@@ -11,7 +11,7 @@ from symid.cli.console import Console
 from symid.data.loading import records_of
 from symid.data.names import called_as_in
 from symid.data.options import ReadOptions
-from symid.data.runs import lone
+from symid.data.runs import only_run
 from symid.errors import InputError
 from symid.printable import printable
 
@@ -37,7 +37,7 @@ def read_files(
         with console.stage(f"Reading {path}"):
             records = records_of(path, replace(reading, frame_axes=tuple(frame_axes or ())))
         if frame_axes is not None:
-            records = [lone(records)]
+            records = [only_run(records)]
         records = [called_as_in(record, names) for record in records]
         for understood, count in Counter(record.attrs["understood"] for record in records).items():
             share = str(count) if count == len(records) else f"{count} of {len(records)}"

@@ -19,7 +19,7 @@ from symid.data.formats.tables.data_frames import runs_of_data_frame
 from symid.data.labelled import as_named_dataset, fields_of_dataset
 from symid.data.names import RUN, TIME, axis_name, listed
 from symid.data.options import Reading, ReadOptions
-from symid.data.runs import harmonise_runs, lone, select_runs, split_runs, stack_runs
+from symid.data.runs import harmonise_runs, only_run, select_runs, split_runs, stack_runs
 from symid.data.scattered import is_scattered, split_samples
 from symid.data.tracks import is_tracks
 from symid.data.units import COUNTS, units_differ, units_of
@@ -48,7 +48,7 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
 
 def load_start(path: str | os.PathLike[str], axes: Sequence[str], **reading: Unpack[Reading]) -> xr.Dataset:
     """Read a file as `load` does, for a simulation on these axes: it may be one frame with no time."""
-    return lone(_read_records(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
+    return only_run(_read_records(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
 
 
 def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:
@@ -56,7 +56,7 @@ def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:
 
     The source is not changed, lazy values stay lazy, and checking a checked Dataset changes nothing.
     """
-    return lone(_read_records(source, ReadOptions.of(**reading)))
+    return only_run(_read_records(source, ReadOptions.of(**reading)))
 
 
 def as_runs(sources: Source | Sequence[Source], **reading: Unpack[Reading]) -> list[xr.Dataset]:

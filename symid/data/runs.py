@@ -42,7 +42,7 @@ def select_runs(runs: Sequence[xr.Dataset], spans: Sequence[range]) -> list[xr.D
     return [runs[number - 1] for number in dict.fromkeys(n for span in spans for n in span)] or list(runs)
 
 
-def lone(runs: Sequence[xr.Dataset]) -> xr.Dataset:
+def only_run(runs: Sequence[xr.Dataset]) -> xr.Dataset:
     """Return the only run, and refuse several."""
     if len(runs) > 1:
         raise InputError(

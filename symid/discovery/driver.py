@@ -16,7 +16,7 @@ from symid.discovery.widenings import WIDENINGS, Widening
 from symid.errors import InputError
 from symid.evidence.source import Source
 from symid.inference.delay_profile import DelayProfile
-from symid.symbolic.library import Library, spelled
+from symid.symbolic.library import Library, as_ansatz_text
 from symid.symbolic.scope import Vector
 
 
@@ -70,7 +70,11 @@ def _widen(
     wider: dict[int, Library] = {}
     for place, solution in enumerate(solutions):
         library = widening.library(source, solution)
-        if library and library not in tried and source.affords(library, solution.posterior.diagnostics):
+        if (
+            library
+            and library not in tried
+            and source.is_worth_trying(library, solution.posterior.diagnostics)
+        ):
             tried.add(wider.setdefault(place, library))
     if not wider:
         return solutions
@@ -93,7 +97,9 @@ def _widen(
     }
     for place, library in wider.items():
         choice = "Took" if place in better else "Did not take"
-        source.log.append(f"{choice} the wider library's law for {spelled(library.lhs[0], library.scope)}.")
+        source.log.append(
+            f"{choice} the wider library's law for {as_ansatz_text(library.lhs[0], library.scope)}."
+        )
     return [better.get(place, solution) for place, solution in enumerate(solutions)]
 
 
@@ -110,7 +116,9 @@ def _solve(source: Source) -> Fit:
     if not source.problem.system:
         solutions = [solution for solution in solutions if not _is_input(solution)] or solutions
     checks = (check for solution in solutions for check in solution.posterior.source_checks)
-    if not any(check.has_failed and check.code in source.premises | source.doubts for check in checks):
+    if not any(
+        check.has_failed and check.code in source.premises | source.priority_checks for check in checks
+    ):
         tried = {solution.library for solution in solutions}
         for widening in WIDENINGS:
             solutions = _widen(source, widening, solutions, tried)

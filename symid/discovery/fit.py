@@ -28,7 +28,7 @@ from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Observations
 from symid.printable import percent
-from symid.symbolic.library import describe, spelled
+from symid.symbolic.library import as_ansatz_text, describe
 from symid.symbolic.scope import Scope
 from symid.threads import one_blas_thread
 
@@ -91,7 +91,7 @@ class Fit:
     def _checks(self) -> dict[str, list[Check]]:
         """By the left side of each equation."""
         pairs = ((solution.posterior, lhs) for solution in self.solutions for lhs in solution.library.lhs)
-        return {spelled(lhs, self.scope): run_checks(posterior, lhs) for posterior, lhs in pairs}
+        return {as_ansatz_text(lhs, self.scope): run_checks(posterior, lhs) for posterior, lhs in pairs}
 
     @property
     def failed_checks(self) -> set[str]:

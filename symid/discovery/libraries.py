@@ -107,7 +107,7 @@ def _beside(library: Library, others: Sequence[Library]) -> Library:
         parts = tuple(part for part in term.parts if part.field in library.fields)
         if parts and parts not in present and not term.transforms_lhs:
             present.add(parts)
-            added.append(Term(f"other{len(added) + 1}", parts, instrument_only=True))
+            added.append(Term(f"other{len(added) + 1}", parts, instrument_only=True, of_rival=True))
     return replace(library, terms=(*library.terms, *added))
 
 

@@ -39,8 +39,8 @@ def _ask_tentatively(source: Source, reason: str, is_bound_by_options: bool) -> 
     if failed := fit.failed_checks & source.premises:
         source.log.append(f"Withdrew it, as the check {min(failed)} failed.")
         return None
-    if doubts := fit.failed_checks & source.doubts:
-        source.log.append(f"Set it aside, as the check {min(doubts)} failed.")
+    if failed := fit.failed_checks & source.priority_checks:
+        source.log.append(f"Set it aside, as the check {min(failed)} failed.")
     return fit
 
 
@@ -49,7 +49,7 @@ def _first_fit(sources: Sequence[Source], answers: Answers) -> Fit:
     *particular, last = [(source, reason) for source in sources if (reason := source.indication())]
     for source, reason in particular:
         answers[source] = fit = _ask_tentatively(source, reason, is_bound_by_options=True)
-        if fit and not fit.failed_checks & source.doubts:
+        if fit and not fit.failed_checks & source.priority_checks:
             return fit
     return _ask(*last)
 

@@ -12,7 +12,7 @@ from symid.evidence.source import Candidate, Redesigner, Source
 from symid.inference.choices import MAX_ROUNDS
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
-from symid.symbolic.library import describe, spelled
+from symid.symbolic.library import as_ansatz_text, describe
 
 # Of an origin or a known factor in the log.
 DIGITS = 4
@@ -37,7 +37,7 @@ def describe_terms(candidate: Candidate) -> str:
     dictionary, support = candidate.dictionary, candidate.support
     terms = [dictionary.as_term(atom, candidate.prior.origins) for atom in support.atoms]
     terms += [dictionary.terms[curve] for curve in support.curves]
-    left = ", ".join(spelled(lhs, dictionary.library.scope) for lhs in dictionary.library.lhs)
+    left = ", ".join(as_ansatz_text(lhs, dictionary.library.scope) for lhs in dictionary.library.lhs)
     right = ", ".join(describe(term, dictionary.library.scope, DIGITS) for term in terms)
     return f"{left}: {right or 'no term'}"
 

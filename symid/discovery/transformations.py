@@ -14,8 +14,8 @@ from symid.inference.shapes import Polynomial
 from symid.inference.transformation import Transformation, function_of
 from symid.inference.visited import Sampler, samples_of
 from symid.model.dimensions import Dimensions, combined
-from symid.symbolic.field_derivatives import carried_out, to_fields, with_derivative
-from symid.symbolic.library import Part, describe, spelled
+from symid.symbolic.field_derivatives import to_fields, total_derivative, with_derivative
+from symid.symbolic.library import Part, as_ansatz_text, describe
 from symid.symbolic.printing import to_latex
 from symid.symbolic.scope import Scope
 
@@ -53,7 +53,7 @@ def _sampled(
     return Transformation(
         name=name,
         term=term,
-        arguments=tuple(spelled(argument, scope) for argument in arguments),
+        arguments=tuple(as_ansatz_text(argument, scope) for argument in arguments),
         latex=tuple(to_latex(to_fields(argument, scope), scope) for argument in arguments),
         at=at,
         value=value,
@@ -94,7 +94,7 @@ def transformations_of(law: Law, sample: Sampler, units: Mapping[str, str]) -> l
     dimensions = Dimensions(scope, units)
     for lhs in library.lhs:
         shapes = [shape for shape in law.shapes if dictionary.terms[shape.term].parts[0].field == lhs.field]
-        declared, rate = law.transformation_of(lhs), spelled(lhs, scope)
+        declared, rate = law.transformation_of(lhs), as_ansatz_text(lhs, scope)
         name = next((t.name for t in dictionary.terms if t.transforms_lhs and lhs.field in t.fields), rate)
         label = rate if name == rate else f"{name}({rate})"
         function = partial(function_of, law, declared) if declared else _identity
@@ -107,7 +107,7 @@ def transformations_of(law: Law, sample: Sampler, units: Mapping[str, str]) -> l
                 term.name if library.declared or not isinstance(shape, Polynomial) else f"{text} in {label}"
             )
             arguments = term.parts[0].arguments or [
-                sum(carried_out(p.factor, p.outer, scope) for p in term.first_parts)
+                sum(total_derivative(p.factor, p.outer, scope) for p in term.first_parts)
             ]
             samples = samples_of(dictionary, shape.term, sample)
             curve = _sampled(partial(function_of, law, shape), name, text, arguments, samples, scope)

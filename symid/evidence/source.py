@@ -156,7 +156,7 @@ class Source(ABC, Generic[C]):
     Attributes:
         name, title: By which a user asks for it, and what a sentence calls it.
         premises: The codes of checks without which its law means nothing.
-        doubts: The codes of checks without which a more general source goes first.
+        priority_checks: The codes of checks without which a more general source goes first.
         is_linear: Whether the moments of one law hold for its neighbours, which then need no fit as rivals.
         log: The decisions of the search so far, as sentences. A source adds its own.
         notes: What a reader of its law should know of how it read the data.
@@ -166,7 +166,7 @@ class Source(ABC, Generic[C]):
     name: ClassVar[SourceName]
     title: ClassVar[str]
     premises: ClassVar[frozenset[str]] = frozenset()
-    doubts: ClassVar[frozenset[str]] = frozenset()
+    priority_checks: ClassVar[frozenset[str]] = frozenset()
     is_linear: ClassVar[bool] = True
 
     def __init__(self, problem: Problem, log: list[str]) -> None:
@@ -224,7 +224,7 @@ class Source(ABC, Generic[C]):
     def common_misfits(self, laws: Sequence[Sequence[tuple[Evidence, Posterior]]]) -> np.ndarray:
         """-2 ln of the likelihood of each hypothesis, under the design of the one that fits best."""
 
-    def affords(self, library: Library, incumbent: Diagnostics) -> bool:
+    def is_worth_trying(self, library: Library, incumbent: Diagnostics) -> bool:
         """Whether a search of this wider library is worth its cost, beside the law so far."""
         return True
 

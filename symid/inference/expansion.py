@@ -11,7 +11,7 @@ import sympy
 from symid.inference.law import Law
 from symid.inference.shapes import Formula, Polynomial, Shape
 from symid.symbolic.curves import convolve
-from symid.symbolic.field_derivatives import carried_out, summands, to_fields, with_derivative
+from symid.symbolic.field_derivatives import summands, to_fields, total_derivative, with_derivative
 from symid.symbolic.flux_form import as_flux
 from symid.symbolic.library import Part, placeholders
 from symid.symbolic.origins import about
@@ -99,8 +99,11 @@ class Expansion:
         total = sympy.S.Zero
         for inner in np.ndindex(*np.add(part.outer, 1)):
             rest = tuple(order - taken for order, taken in zip(part.outer, inner, strict=True))
-            count, operand = prod(map(comb, part.outer, inner)), carried_out(part.factor, inner, self.scope)
-            total += count * carried_out(part.multiplier, rest, self.scope) * convolve(kernel, operand)
+            count, operand = (
+                prod(map(comb, part.outer, inner)),
+                total_derivative(part.factor, inner, self.scope),
+            )
+            total += count * total_derivative(part.multiplier, rest, self.scope) * convolve(kernel, operand)
         return total
 
     def terms(self, field: str, without: Container[Shape | None] = ()) -> dict[sympy.Expr, sympy.Expr]:
@@ -114,7 +117,7 @@ class Expansion:
                 whole = self._convolution(part, self.numeric(unknown))
             else:
                 carrier = part.carrier or sympy.S.One
-                whole = carrier * carried_out(part.factor / carrier * unknown, part.outer, self.scope)
+                whole = carrier * total_derivative(part.factor / carrier * unknown, part.outer, self.scope)
             for coefficient, rest in map(self._split, summands(whole)):
                 collected[self.numeric(about(_with_moduli(rest), origins))] += coefficient
         return {term: coefficient for term, coefficient in collected.items() if coefficient != 0}

@@ -10,7 +10,7 @@ from scipy.constants import golden_ratio
 from symid.inference.choices import FAR_FROM_ZERO, NARROW_FIELD
 from symid.inference.dictionary import Dictionary
 from symid.inference.moments import CURVE_POINTS, Marginal
-from symid.symbolic.field_derivatives import FieldDerivative, carried_out
+from symid.symbolic.field_derivatives import FieldDerivative, total_derivative
 from symid.symbolic.library import Library
 from symid.symbolic.origins import level_names
 
@@ -41,7 +41,9 @@ def samples_of(dictionary: Dictionary, index: int, sample: Sampler) -> list[np.n
         return [axis.ravel() for axis in np.meshgrid(*lags)]
     if term.arity:
         return [np.concatenate([sample(p.arguments[i]).real for p in term.parts]) for i in range(term.arity)]
-    values = sample(sum(carried_out(p.factor, p.outer, dictionary.library.scope) for p in term.first_parts))
+    values = sample(
+        sum(total_derivative(p.factor, p.outer, dictionary.library.scope) for p in term.first_parts)
+    )
     return [np.concatenate([values.real, values.imag]) if np.iscomplexobj(values) else values]
 
 

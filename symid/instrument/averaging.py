@@ -21,8 +21,8 @@ from symid.errors import InputError
 from symid.inference.choices import DEVIATIONS_FOR_95, LEVEL_UNCERTAINTY, SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.nuisance import NuisanceBlock
 from symid.instrument.effect import Effect, EffectRecord, GridAxis, Sampling, nonnegative
-from symid.symbolic.field_derivatives import carried_out, derivatives_in
-from symid.symbolic.flux_form import Feature, Piece, centred, lower, merged
+from symid.symbolic.field_derivatives import derivatives_in, total_derivative
+from symid.symbolic.flux_form import Feature, Piece, centred, collect_pieces, lower
 from symid.symbolic.library import Part
 from symid.symbolic.scope import TIME, Scope
 
@@ -45,7 +45,7 @@ def is_local_function(piece: Piece) -> bool:
 @lru_cache(maxsize=256)
 def _curvature_term(factor: sympy.Expr, axis: int, scope: Scope) -> sympy.Expr:
     """F''(u) * u_a**2: the second derivative of F along the axis, less its part in those of the fields."""
-    second = carried_out(factor, tuple(2 * (a == axis) for a in range(len(scope.axes))), scope)
+    second = total_derivative(factor, tuple(2 * (a == axis) for a in range(len(scope.axes))), scope)
     return second.xreplace({d: sympy.S.Zero for d in derivatives_in(second) if d.orders[axis] == 2})
 
 
@@ -110,7 +110,7 @@ class Averaging(Effect):
         axes = sampling.scope.array_axes
         declared = self.deviations(axes)
         widths = declared or {axis: sampling.steps[axes.index(axis)] for axis in self.axes_among(axes)}
-        pieces = merged(
+        pieces = collect_pieces(
             summand
             for piece in filter(is_local_function, law)
             for axis, width in widths.items()

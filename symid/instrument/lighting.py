@@ -17,7 +17,7 @@ from symid.inference.nuisance import NuisanceBlock
 from symid.instrument.averaging import is_local_function
 from symid.instrument.effect import Effect, EffectRecord, Sampling
 from symid.printable import percent
-from symid.symbolic.flux_form import Feature, Piece, merged
+from symid.symbolic.flux_form import Feature, Piece, collect_pieces
 from symid.symbolic.numeric import value_of
 from symid.symbolic.parser import parse_expression
 from symid.symbolic.printing import to_text
@@ -81,7 +81,7 @@ class Lighting(Effect):
             return None
         local = list(filter(is_local_function, law))
         features = [
-            Feature(merged(summand for piece in local for summand in _gain_terms(piece, gain, means)))
+            Feature(collect_pieces(summand for piece in local for summand in _gain_terms(piece, gain, means)))
             for gain in basis
             for means in ({}, sampling.intensities)
         ]

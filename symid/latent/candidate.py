@@ -29,7 +29,7 @@ class LatentCandidate(Candidate):
     Attributes:
         proposals: Of a pilot, the laws that the stages of its continuation proposed.
         pilot_excess: The `excess` of the pilot from which it descends.
-        sharp_pilot: That pilot under the true noise, if its terms were selected under a larger one.
+        strict_pilot: That pilot under the true noise, if its terms were selected under a larger one.
         generation: How many rounds of the search led to it.
         selected_under: The weights under which it last competed.
         is_calibrated: Whether its weights are those that its own residuals show.
@@ -44,7 +44,7 @@ class LatentCandidate(Candidate):
     is_pilot: bool = False
     proposals: Sequence[Proposal] = ()
     pilot_excess: float = 0.0
-    sharp_pilot: "LatentCandidate | None" = None
+    strict_pilot: "LatentCandidate | None" = None
     generation: int = 0
     selected_under: Weights | None = None
     is_calibrated: bool = False

@@ -59,14 +59,14 @@ def refine_grid(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
 
 def seek_small_terms(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
     """Search again under the true noise, if the terms that matter miss by only a little."""
-    if not (best.sharp_pilot and best.is_rough and best.error_share < SMALL_ERROR):
+    if not (best.strict_pilot and best.is_rough and best.error_share < SMALL_ERROR):
         return None
 
     def is_exact(law: LatentCandidate) -> bool:
         is_short = law.support.size <= best.support.size + SMALL_TERMS or law.support.curves
         return bool(is_short) and not (law.is_rough or law.is_ill_posed)
 
-    pilot = calibrate_pilot(best.sharp_pilot, proposes=True)
+    pilot = calibrate_pilot(best.strict_pilot, proposes=True)
     return Redesign("a search for small terms", pilot, accepts=is_exact, then=(calibrate_noise, refine_grid))
 
 

@@ -49,7 +49,7 @@ def why_sparse(observations: Observations) -> str | None:
     return first if (first := next(reasons)) and all(reasons) else None
 
 
-def is_thin(observations: Observations) -> bool:
+def is_coarsely_sampled(observations: Observations) -> bool:
     """Whether they are a line of rather few probes or frames, which a latent field fits in seconds."""
     if not observations.is_gridded or observations.complex_fields or observations.other_runs:
         return False

@@ -25,7 +25,7 @@ from symid.latent.evidence import LatentEvidence
 from symid.latent.field import MOST_STEPS, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.ridge import ridge_through
-from symid.latent.sampling import is_thin, shortened, why_sparse
+from symid.latent.sampling import is_coarsely_sampled, shortened, why_sparse
 from symid.latent.screening import fit_strictly, is_readable, proposals_near, screen_candidates
 from symid.observation.observations import Observations
 from symid.symbolic.library import Library
@@ -61,7 +61,12 @@ class LatentSource(Source[LatentCandidate]):
         return None if needs_grid and self.observations.is_gridded else why_sparse(self.observations)
 
     def is_remedy(self, first: SourceName, failed: Collection[str]) -> bool:
-        return first == "weak" and bool(failed) and not self._stencil_options and is_thin(self.observations)
+        return (
+            first == "weak"
+            and bool(failed)
+            and not self._stencil_options
+            and is_coarsely_sampled(self.observations)
+        )
 
     @cached_property
     def _fitted_observations(self) -> Observations:
@@ -126,7 +131,7 @@ class LatentSource(Source[LatentCandidate]):
         sharp, start = calibrate_pilot(pilot, proposes=False), pilot
         if (noisier := tuning.with_discrepancy(pilot.field, sharp.assimilation)) is not pilot.field:
             start = continue_through_stages([noisier], plain_support, proposes=True)
-        return replace(start, pilot_excess=pilot.excess, sharp_pilot=sharp if start.is_rough else None)
+        return replace(start, pilot_excess=pilot.excess, strict_pilot=sharp if start.is_rough else None)
 
     def propose(self, best: LatentCandidate) -> Iterator[Proposal]:
         """Along a ridge a term may be zero at one end and large at the other, so none is dropped there."""
@@ -154,7 +159,7 @@ class LatentSource(Source[LatentCandidate]):
             for law in candidates
         ]
 
-    def affords(self, library: Library, incumbent: Diagnostics) -> bool:
+    def is_worth_trying(self, library: Library, incumbent: Diagnostics) -> bool:
         """Only a law of second order in time, and only if the first one is poor or long."""
         is_plain = (
             incumbent.unexplained < SECOND_ORDER_SHARE and incumbent.estimate.support.size <= FEW_PARAMETERS

@@ -36,7 +36,7 @@ from symid.model.schema import (
 from symid.model.statements import Statements, eliminated_terms
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.field_derivatives import FieldDerivative, to_fields
-from symid.symbolic.library import describe, placeholders, spelled
+from symid.symbolic.library import as_ansatz_text, describe, placeholders
 from symid.symbolic.origins import about, level_name
 from symid.symbolic.printing import summand_rank, to_text
 from symid.symbolic.products import replaced
@@ -122,7 +122,7 @@ class _EquationWriter:
         self._store_splines(rhs, shapes)
         dropped = diagnostics.dropped({shape.term for shape in self.law.shapes})
         equation = Equation(
-            lhs=spelled(lhs, self.scope),
+            lhs=as_ansatz_text(lhs, self.scope),
             rhs=to_text(rhs, self.scope),
             conservation_form=to_text(form, self.scope),
             symbols=symbols + [FreeSymbol(profile.name, profile.name, profile.delay) for profile in delays],
@@ -185,7 +185,9 @@ class _EquationWriter:
             written, key=lambda term: (summand_rank(written[term], self.scope), str(written[term]))
         ):
             text = to_text(written[term], self.scope)
-            number = self.numbers.add(label(text, spelled(lhs, self.scope), self.count), summands[term])
+            number = self.numbers.add(
+                label(text, as_ansatz_text(lhs, self.scope), self.count), summands[term]
+            )
             coefficients.append(Coefficient(text, number.value, number.interval, number.digits))
         return coefficients
 
@@ -260,7 +262,7 @@ class _EquationWriter:
         return parameters
 
     def _origin(self, of: str, symbol: sympy.Symbol, lhs: FieldDerivative) -> Parameter:
-        name = label(f"{of}.origin", spelled(lhs, self.scope), self.count)
+        name = label(f"{of}.origin", as_ansatz_text(lhs, self.scope), self.count)
         wish = f"{of}0" if self.count == 1 else f"{of}0{lhs.field}"
         number = self.numbers.add(name, symbol, wish)
         return Parameter(name, number.value, number.interval, number.digits)
@@ -292,7 +294,7 @@ class _EquationWriter:
         applied = about(
             replaced(unknown, {placeholder: argument}), {level_name(argument) or "": origin} if origin else {}
         )
-        return spelled(applied, self.scope, digits and digits + ORIGIN_DIGITS * bool(origin))
+        return as_ansatz_text(applied, self.scope, digits and digits + ORIGIN_DIGITS * bool(origin))
 
     def _is_reported_curve(self, shape: Shape) -> bool:
         """A built-in flux is a curve only so that it could bend. As a polynomial it is plain terms."""
@@ -323,7 +325,7 @@ class _EquationWriter:
         ]
         return Curve(
             name=term.name,
-            argument=spelled(term.parts[0].arguments[0], self.scope),
+            argument=as_ansatz_text(term.parts[0].arguments[0], self.scope),
             term=describe(term, self.scope),
             kind=kind,
             form=form,

@@ -31,7 +31,7 @@ def _replace_spline(equation: sympy.Eq, new: type[SplineFunction]) -> sympy.Eq:
     return sympy.Eq(equation.lhs, rhs, evaluate=False)
 
 
-def drawn(
+def draw_parameters(
     record: ModelRecord,
     equations: list[sympy.Eq],
     curves: Mapping[str, type[SplineFunction]],

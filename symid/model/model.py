@@ -17,13 +17,19 @@ from symid.errors import InputError
 from symid.inference.verdict import Status
 from symid.model import schema, storage
 from symid.model.derivation import Derived, derived
-from symid.model.drawing import drawn
+from symid.model.drawing import draw_parameters
 from symid.model.edits import without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
 from symid.model.functions import functions_of
 from symid.model.quantities import ansatz_of
 from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
-from symid.model.typesetting import aligned, in_symbols, parameter_table, parameters_of, with_uncertainties
+from symid.model.typesetting import (
+    align_equations,
+    in_symbols,
+    parameter_table,
+    parameters_of,
+    with_uncertainties,
+)
 from symid.printable import printable
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.parser import parse_equations, parse_expression, parse_written
@@ -58,7 +64,7 @@ class Model:
 
         An equation that was edited is "approximate", and has no terms, parameters or intervals.
         """
-        stored = cls(schema.from_builtins(storage.migrated(record)))
+        stored = cls(schema.from_builtins(storage.migrate(record)))
         model = cls(without_stale_evidence(stored.record, stored.parse))
         model._check()
         return model
@@ -260,7 +266,7 @@ class Model:
         if self.record.covariance is None:
             return None
         return self._with_values(
-            *drawn(self.record, self.symbolic, self.curves, np.random.default_rng(generator))
+            *draw_parameters(self.record, self.symbolic, self.curves, np.random.default_rng(generator))
         )
 
     @cached_property
@@ -306,10 +312,12 @@ class Model:
         record = self.record
         if symbols:
             equations, scope, values = self._in_symbols()
-            return aligned(in_symbols(record, equations, scope, values if uncertainty else [], self.parse))
+            return align_equations(
+                in_symbols(record, equations, scope, values if uncertainty else [], self.parse)
+            )
         if uncertainty:
-            return aligned(with_uncertainties(record, self.written, self.digits_of, self.parse))
-        return aligned([to_latex(equation, self.scope, self.digits_of) for equation in self.written])
+            return align_equations(with_uncertainties(record, self.written, self.digits_of, self.parse))
+        return align_equations([to_latex(equation, self.scope, self.digits_of) for equation in self.written])
 
     def _in_symbols(self) -> tuple[list[sympy.Eq], Scope, list[Parameter]]:
         """The ansatz as it was declared, unless the fit dropped a part of it."""

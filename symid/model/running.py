@@ -22,7 +22,7 @@ from symid.observation.run import Run
 from symid.simulation import simulate
 from symid.simulation.boundaries import Wall
 from symid.simulation.forcing import Forcing
-from symid.simulation.recovery import imbalance, potential, without_gradient
+from symid.simulation.recovery import equation_residual, potential, without_gradient
 from symid.symbolic.products import replaced
 
 # A steady force is averaged over at most so many values of the record, which take about 400 MB to denoise.
@@ -120,7 +120,7 @@ def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any])
     ]
     noise = {name: run.measurement.large_scale_level(name) for name in run.measurement.noise}
     wraps = run.recording.wrapping_axes
-    excess = imbalance(equations, frames, noise, wraps)
+    excess = equation_residual(equations, frames, noise, wraps)
     along = [sign * excess[name] for sign, name in zip(vector.signs, vector.components, strict=True)]
     if kind == "pressure":
         return potential(along, wraps).to_dataset(name=vector.pressure)

@@ -31,7 +31,7 @@ def _from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
 _MIGRATIONS = {1: _from_format_1}
 
 
-def migrated(plain: Any) -> Mapping[str, Any]:
+def migrate(plain: Any) -> Mapping[str, Any]:
     """Bring a saved model of any released format to the present one, without checking its contents."""
     if not isinstance(plain, Mapping) or type(plain.get("format")) is not int:
         raise InputError(

@@ -36,7 +36,7 @@ def _format_number(
     return text + (rf" \times 10^{{{power}}}" if power else "") + (rf"\,{unit}" if unit else "")
 
 
-def aligned(lines: Sequence[str]) -> str:
+def align_equations(lines: Sequence[str]) -> str:
     """Stack equations, aligned at their equals signs."""
     if len(lines) == 1:
         return lines[0]

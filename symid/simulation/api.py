@@ -20,7 +20,7 @@ from symid.simulation.axes import (
     guessed_conditions,
     make_axes,
 )
-from symid.simulation.forcing import Forcing, forced_run
+from symid.simulation.forcing import Forcing, integrate_with_force
 from symid.simulation.frames import as_frames, read_values, select_fields
 from symid.simulation.history import TIME_ROUNDING, FrameHistory
 from symid.simulation.integrate import Trajectory, integrate
@@ -91,7 +91,9 @@ def simulate(
     ]
     frames = select_fields(given, system, [*system.fields, *rates])
     start = _start_time(frames["t"].values, times[0])
-    declared = declared_conditions(system, _axis_names("periodic=", periodic, system), boundary)
+    declared = declared_conditions(
+        system.space, system.fields, _axis_names("periodic=", periodic, system), boundary
+    )
     open_axes = [axis for axis in system.space if axis not in declared]
     guessed, notes = guessed_conditions(frames[list(system.fields)], open_axes, times[-1], wraps)
     conditions = declared | guessed
@@ -99,13 +101,17 @@ def simulate(
     axes = make_axes(grid, system, conditions, accuracy)
     has_edges = any(axis.follows_data for axis in axes)
     histories, holes = _state_histories(system, grid, start, times[-1], has_edges)
+    if inputs is not None and not system.inputs:
+        raise InputError("Every field of these equations has an equation, so they take no inputs=.")
     sources = given if inputs is None else as_frames(inputs, system, (*system.inputs, "input")[0])
     problem = InitialValueProblem(
         system, axes, histories | _input_histories(system, sources, grid, start, times[-1]), start, holes
     )
     random = np.random.default_rng(seed)
     trajectory = (
-        forced_run(problem, times, forces, random) if forces else integrate(problem, times, tolerance)
+        integrate_with_force(problem, times, forces, random)
+        if forces
+        else integrate(problem, times, tolerance)
     )
     notes += assumption_notes(problem, times[-1]) + range_notes(system, trajectory.frames, times, ranges)
     return _as_dataset(trajectory, problem, frames, times, notes)

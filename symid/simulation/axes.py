@@ -1,7 +1,7 @@
 """The space axes of a run, each with its boundary conditions: those that were declared, or else guessed."""
 
 import reprlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -85,21 +85,29 @@ def as_mapping(option: str, given: object, example: str) -> Mapping:
 
 
 def declared_conditions(
-    system: EvolutionSystem, periodic: Iterable[str], boundary: object
+    space: Sequence[str], fields: Sequence[str], periodic: Iterable[str], boundary: object
 ) -> dict[str, object]:
     """Return the conditions that the caller gave, by axis. A lone one holds on all that are not periodic."""
     wrapped = dict.fromkeys([periodic] if isinstance(periodic, str) else periodic, "periodic")
     if boundary is not None and not isinstance(boundary, Mapping):
         parse_sides(boundary, "", np.arange(2.0))
-        if set(system.space) <= wrapped.keys() and boundary != "periodic":
+        if set(space) <= wrapped.keys() and boundary != "periodic":
             raise InputError(NO_BOUNDED_AXIS)
-        boundary = {axis: boundary for axis in system.space if axis not in wrapped}
+        boundary = {axis: boundary for axis in space if axis not in wrapped}
     conditions = {**wrapped, **(boundary or {})}
-    check_names("A boundary condition", conditions, system.space, "space axes")
+    check_names("A boundary condition", conditions, space, "space axes")
     for condition in conditions.values():
         if isinstance(condition, Mapping):
-            check_names("A boundary condition", condition, system.fields, "fields with an equation")
+            check_names("A boundary condition", condition, fields, "fields with an equation")
     return conditions
+
+
+def is_periodic(axis: str, walls: Mapping[str, Sides]) -> bool:
+    """Return whether an axis with these conditions, by field, wraps around. It cannot do so in part."""
+    wraps = {wall.kind == "periodic" for sides in walls.values() for wall in sides}
+    if len(wraps) > 1:
+        raise InputError(f"The axis {axis} must be periodic at both ends, for all fields, or not at all.")
+    return True in wraps
 
 
 def guessed_conditions(
@@ -144,9 +152,7 @@ def make_axes(
             )
         walls = {field: parse_sides(conditions[name], field, points) for field in system.fields}
         axis = SpaceAxis(name, points, walls, order, _singular_ends(system, name, points))
-        if len({wall.kind == "periodic" for sides in walls.values() for wall in sides}) > 1:
-            raise InputError(f"The axis {name} must be periodic at both ends, for all fields, or not at all.")
-        if axis.periodic and not axis.is_even:
+        if is_periodic(name, walls) and not axis.is_even:
             raise InputError(f"The axis {name} is unevenly spaced, so it cannot be periodic.")
         axes.append(axis)
     return axes

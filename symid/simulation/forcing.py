@@ -66,7 +66,7 @@ def _draw_increment(
     return total
 
 
-def forced_run(
+def integrate_with_force(
     problem: InitialValueProblem,
     times: np.ndarray,
     forces: Mapping[str, Forcing],

@@ -66,6 +66,12 @@ def select_fields(frames: xr.Dataset, system: EvolutionSystem, names: Iterable[s
     return selected.transpose(*dims)
 
 
+def select_record(source: xr.Dataset | xr.DataArray, system: EvolutionSystem) -> xr.Dataset:
+    """Select every field that the equations read, with dimensions (t, *space) and ascending coordinates."""
+    frames = as_frames(source, system, system.fields[0])
+    return select_fields(frames, system, [*system.fields, *system.inputs])
+
+
 def read_values(field: xr.DataArray) -> np.ndarray:
     """Read a field's values in double precision."""
     values = np.asarray(field)

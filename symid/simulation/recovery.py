@@ -23,7 +23,7 @@ from symid.simulation.system import EvolutionSystem
 _TOLERANCE = 1e-6
 
 
-def imbalance(
+def equation_residual(
     equations: Sequence[sympy.Eq], record: xr.Dataset, noise: Mapping[str, float], wraps: Sequence[str]
 ) -> xr.Dataset:
     """Return each field's right side minus its rate, from denoised frames; NaN near edges and holes."""

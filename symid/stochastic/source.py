@@ -134,7 +134,7 @@ def _settle_instruments(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
 
 class Increments(GmmSource):
     name, title, premises = "increments", "the method of increments", frozenset({"force", "white-residual"})
-    doubts = frozenset({"force-beyond-noise"})
+    priority_checks = frozenset({"force-beyond-noise"})
 
     @cached_property
     def _frames(self) -> int:
@@ -204,7 +204,7 @@ class Increments(GmmSource):
     def redesigns(self) -> Sequence[Redesigner[GmmCandidate]]:
         return *_ON_TERMS, _settle_instruments
 
-    def affords(self, library: Library, incumbent: Diagnostics) -> bool:
+    def is_worth_trying(self, library: Library, incumbent: Diagnostics) -> bool:
         return _is_first_order(library) and not (incumbent.is_adequate or self.observations.particles)
 
     def complete(self, candidates: Sequence[GmmCandidate]) -> list[tuple[Evidence, Estimate]]:

@@ -14,12 +14,12 @@ from symid.symbolic.field_derivatives import (
     FieldDerivative,
     Orders,
     add_orders,
-    carried_out,
     derivative_for,
     derivatives_in,
     orders_of,
     summands,
     to_fields,
+    total_derivative,
     unit_orders,
     with_derivative,
 )
@@ -77,7 +77,7 @@ class _Decomposer:
 
     def without_outer(self, expression: sympy.Expr) -> sympy.Expr:
         return expression.replace(
-            _Outer, lambda operand, *orders: carried_out(operand, tuple(map(int, orders)), self.scope)
+            _Outer, lambda operand, *orders: total_derivative(operand, tuple(map(int, orders)), self.scope)
         )
 
     def is_weighted(self, summand: sympy.Expr, flux: sympy.Expr) -> bool:

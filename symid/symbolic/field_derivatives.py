@@ -126,7 +126,7 @@ def _derivative_along(expression: sympy.Expr, index: int, scope: Scope) -> sympy
     return total.xreplace({dummy: conjugate for conjugate, dummy in conjugates.items()})
 
 
-def carried_out(expression: sympy.Expr, orders: Orders, scope: Scope) -> sympy.Expr:
+def total_derivative(expression: sympy.Expr, orders: Orders, scope: Scope) -> sympy.Expr:
     """Return the total derivative of an expression in field derivatives, by the chain rule."""
     if isinstance(expression, FieldDerivative):
         return expression.derived(orders)

@@ -193,7 +193,7 @@ def lower(parts: tuple[Part, ...]) -> tuple[Piece, ...]:
     A kernel's part is lowered without its kernel, which the caller puts into the operators.
     """
     bare = [replace(part, arguments=(), kernel=False) if part.kernel else part for part in parts]
-    return merged(piece for part in bare for piece in _lower(part))
+    return collect_pieces(piece for part in bare for piece in _lower(part))
 
 
 def convolved(part: Part, kernels: Mapping[int, Callable[[np.ndarray], np.ndarray]]) -> list[Piece]:
@@ -233,7 +233,7 @@ def _sort_key(integrand: Integrand) -> tuple:
     return tuple(e.sort_key() for e in (integrand.factor, *integrand.arguments)), integrand.order
 
 
-def merged(pieces: Iterable[Piece]) -> tuple[Piece, ...]:
+def collect_pieces(pieces: Iterable[Piece]) -> tuple[Piece, ...]:
     """Add up the pieces that differ only in their weight, and sort them."""
     weights: dict[Piece, complex] = defaultdict(complex)
     for piece in pieces:

@@ -52,6 +52,7 @@ class Term:
         degree: The highest power of a polynomial closed form.
         surcharge: Added to its cost under the prior.
         instrument_only: No law may have it. It sharpens the fit of the others, and shows what they miss.
+        of_rival: It is an instrument because a rival hypothesis has it.
         transforms_lhs: It is what a declared Phi0 adds to the identity, with its sign reversed.
         written: How it is printed, if not expanded.
         geometry: That in which it is what is written, where the scope leaves this open.
@@ -67,6 +68,7 @@ class Term:
     written: Written = ()
     geometry: Geometry | None = None
     constant: sympy.Expr | None = None
+    of_rival: bool = False
 
     @property
     def arity(self) -> int:
@@ -157,7 +159,7 @@ def describe(term: Term, scope: Scope, digits: int | None = None) -> str:
     return to_text(sums[0] if sympy.Add(*sums) == 0 else sympy.Add(*sums), scope, digits)
 
 
-def spelled(expression: sympy.Expr, scope: Scope, digits: int | None = None) -> str:
+def as_ansatz_text(expression: sympy.Expr, scope: Scope, digits: int | None = None) -> str:
     """Write an expression in field derivatives as ansatz text."""
     return to_text(to_fields(expression, scope), scope, digits)
 

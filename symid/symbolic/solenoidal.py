@@ -11,7 +11,7 @@ from itertools import permutations
 import sympy
 
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, unit_orders
-from symid.symbolic.flux_form import Feature, Piece, merged
+from symid.symbolic.flux_form import Feature, Piece, collect_pieces
 from symid.symbolic.library import Part
 from symid.symbolic.scope import Scope, Vector
 
@@ -68,7 +68,7 @@ def eliminates(scope: Scope) -> bool:
     return any(vector.pressure or vector.force for vector in scope.vectors)
 
 
-def tested(pieces: Iterable[Piece], scope: Scope) -> tuple[Piece, ...]:
+def project_on_solenoidal(pieces: Iterable[Piece], scope: Scope) -> tuple[Piece, ...]:
     """Eliminate the pressure from a law's pieces by a curl, and a steady force by a derivative in time."""
     rows: list[Piece] = []
     for piece in pieces:
@@ -78,14 +78,14 @@ def tested(pieces: Iterable[Piece], scope: Scope) -> tuple[Piece, ...]:
     # The derivative of a number is zero, and not the rounding error that a stencil makes of it.
     constant = [piece for piece in rows if not piece.integrand.arguments and piece.integrand.factor == 1]
     vanishing = [piece for piece in constant if any(operator.order for operator in piece.operators)]
-    return merged(piece for piece in rows if piece not in vanishing)
+    return collect_pieces(piece for piece in rows if piece not in vanishing)
 
 
 def tested_features(features: list[Feature], scope: Scope) -> list[Feature]:
     """Eliminate any pressure and steady force from each feature, as `tested` does."""
     if not eliminates(scope):
         return features
-    return [feature._replace(pieces=tested(feature.pieces, scope)) for feature in features]
+    return [feature._replace(pieces=project_on_solenoidal(feature.pieces, scope)) for feature in features]
 
 
 def rows_of(fields: Iterable[str], scope: Scope) -> list[str]:

@@ -9,17 +9,17 @@ import xarray as xr
 from symid.errors import InputError
 from symid.observation.observations import Observations
 from symid.observation.run import Run
-from symid.simulation.frames import as_frames, select_fields
+from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
 from symid.threads import one_blas_thread
-from symid.validation.assimilation import Assimilating
-from symid.validation.predictor import Draw, NumericLaw, Options, Predictor
+from symid.validation.assimilation import LatentPredictor
+from symid.validation.predictor import Draw, NumericLaw, Options, Predictor, check_options
 from symid.validation.result import Validation
 from symid.validation.shooting import Shooting
 from symid.validation.step_ahead import StepAhead
 
 # From the most particular to the most general.
-PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, Assimilating, Shooting)
+PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, LatentPredictor, Shooting)
 
 
 def predictors_for(laws: Sequence[NumericLaw], observations: Observations) -> list[type[Predictor]]:
@@ -37,7 +37,7 @@ def validate_law(
 ) -> Validation:
     """Validate by the first suitable way that can take the law, the run, and the `given` options."""
     given = {name: value for name, value in given.items() if value is not None}
-    Options.checked(given, observations.scope)
+    check_options(given, observations.scope)
     if "noise" in given and observations.instrument.size("noise"):
         raise InputError("The noise is given twice. Give it as noise= or in instrument=.")
     options, refusals = Options(**{**defaults, **given}), list[str]()
@@ -90,9 +90,7 @@ def validate(
     """
     system = EvolutionSystem(equations)
     if not isinstance(data, Run):
-        data = Run.of(
-            select_fields(as_frames(data, system, system.fields[0]), system, [*system.fields, *system.inputs])
-        )
+        data = Run.of(select_record(data, system))
     options = {
         "noise": noise,
         "large_scale_noise": large_scale_noise,

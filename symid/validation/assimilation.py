@@ -29,7 +29,7 @@ from symid.latent.field import LOOSE_STEPS, MOST_STEPS, Assimilation, Family, La
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.refinement import refine
-from symid.latent.sampling import is_thin, shortened, why_sparse
+from symid.latent.sampling import is_coarsely_sampled, shortened, why_sparse
 from symid.observation.observations import Observations, names_in
 from symid.observation.points import SampledRun, Samples
 from symid.operators.least_squares import scaled_lstsq
@@ -218,7 +218,7 @@ def _relative_errors(predictions: Collection[_Prediction]) -> Errors:
     return Errors(*np.sqrt(squares).tolist())
 
 
-class Assimilating(Predictor):
+class LatentPredictor(Predictor):
     """Predicts held-out samples by a latent field. They are those in `span`, or else the sampling decides."""
 
     title = "a latent field"
@@ -230,7 +230,7 @@ class Assimilating(Predictor):
             return False
         if law.source == "latent":
             has_hidden = not set(law.scaled().scope.fields) <= set(observations.scope.fields)
-            if has_hidden or is_thin(observations):
+            if has_hidden or is_coarsely_sampled(observations):
                 return True
         return bool(why_sparse(observations))
 

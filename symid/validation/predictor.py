@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import sympy
@@ -66,38 +66,35 @@ class Options:
     span: tuple[float, float] | None = None
     effort: float = 1.0
 
-    @classmethod
-    def checked(cls, given: Mapping[str, Any], scope: Scope) -> Self:
-        """Refuse what is no option, and names and numbers that cannot hold for data with this scope."""
-        known = [option.name for option in fields(cls)]
-        if unknown := [name for name in given if name not in known]:
+
+def check_options(given: Mapping[str, Any], scope: Scope) -> None:
+    """Refuse what is no option, and names and numbers that cannot hold for data with this scope."""
+    known = [option.name for option in fields(Options)]
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(f"validate has no option {unknown[0]}=. It has {', '.join(known)} and instrument.")
+    options = Options(**given)
+    for levels in (options.noise, options.large_scale_noise):
+        is_valid = isinstance(levels, Mapping) and all(
+            isinstance(v, Real) and 0 <= float(v) < np.inf for v in levels.values()
+        )
+        if levels is not None and not is_valid:
             raise InputError(
-                f"validate has no option {unknown[0]}=. It has {', '.join(known)} and instrument."
+                'Give the noise as a standard deviation for each field, as in noise={"u": 0.01}.'
             )
-        options = cls(**given)
-        for levels in (options.noise, options.large_scale_noise):
-            is_valid = isinstance(levels, Mapping) and all(
-                isinstance(v, Real) and 0 <= float(v) < np.inf for v in levels.values()
+    if not isinstance(options.accuracy, Mapping | None):
+        raise InputError('Give the accuracy for each axis, as in accuracy={"x": 2}.')
+    named = {"noise": scope.fields, "large_scale_noise": scope.fields, "ranges": scope.fields}
+    for option, names in (named | dict.fromkeys(("periodic", "wraps", "accuracy"), scope.space)).items():
+        if unknown := [name for name in names_in(given.get(option) or ()) if name not in names]:
+            raise InputError(
+                f"{option}= names {unknown[0]!r}, but the data has {', '.join(names) or 'no space axis'}."
             )
-            if levels is not None and not is_valid:
-                raise InputError(
-                    'Give the noise as a standard deviation for each field, as in noise={"u": 0.01}.'
-                )
-        if not isinstance(options.accuracy, Mapping | None):
-            raise InputError('Give the accuracy for each axis, as in accuracy={"x": 2}.')
-        named = {"noise": scope.fields, "large_scale_noise": scope.fields, "ranges": scope.fields}
-        for option, names in (named | dict.fromkeys(("periodic", "wraps", "accuracy"), scope.space)).items():
-            if unknown := [name for name in names_in(given.get(option) or ()) if name not in names]:
-                raise InputError(
-                    f"{option}= names {unknown[0]!r}, but the data has {', '.join(names) or 'no space axis'}."
-                )
-        if not (isinstance(options.effort, Real) and options.effort > 0):
-            raise InputError("The effort must be a positive number.")
-        try:
-            low, high = (0, 0) if options.span is None else map(float, options.span)
-        except (TypeError, ValueError):
-            raise InputError("The span must be two times, as in span=(5, 10).") from None
-        return options
+    if not (isinstance(options.effort, Real) and options.effort > 0):
+        raise InputError("The effort must be a positive number.")
+    try:
+        low, high = (0, 0) if options.span is None else map(float, options.span)
+    except (TypeError, ValueError):
+        raise InputError("The span must be two times, as in span=(5, 10).") from None
 
 
 class Predictor(ABC):

@@ -8,7 +8,7 @@ from symid.observation.choices import HARMLESS_NOISE
 from symid.observation.observations import Observations, names_in
 from symid.observation.periodicity import may_be_periodic, wrap
 from symid.simulation.axes import declared_conditions, make_axes
-from symid.simulation.frames import as_frames, select_fields
+from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
 from symid.validation.forecast_checks import check_forecasts
 from symid.validation.hindcast import run_hindcast
@@ -42,9 +42,7 @@ class Shooting(Predictor):
 
     def validate(self) -> Validation:
         system, options, run = EvolutionSystem(self.law.equations), self.options, self.run
-        record = select_fields(
-            as_frames(run.samples, system, system.fields[0]), system, [*system.fields, *system.inputs]
-        )
+        record = select_record(run.samples, system)
         selection = select_frames(record, system, options.span, run.recording.tile_points)
         noise = (
             NoiseLevels.of(run.measurement)
@@ -53,14 +51,14 @@ class Shooting(Predictor):
         )
         noise = NoiseLevels(noise.at_points, {**noise.at_large_scales, **(options.large_scale_noise or {})})
         periodic = [*run.recording.periodic, *names_in(options.periodic)]
-        conditions = declared_conditions(system, periodic, options.boundary) | dict.fromkeys(
-            selection.crop, "data"
-        )
+        conditions = declared_conditions(
+            system.space, system.fields, periodic, options.boundary
+        ) | dict.fromkeys(selection.crop, "data")
         record = record.isel(selection.crop)
         first = record[list(system.fields)].isel(t=selection.frames[0])
         for axis in set(system.space) - conditions.keys():
             # A smooth seam can be wrapped, but noise can hide the kink at a wall that holds a value.
-            is_pinned = any(
+            is_pinned = axis not in names_in(options.wraps) and any(
                 _is_pinned(first[name], axis, noise.at_points.get(name, 0.0)) for name in system.fields
             )
             wraps = not (system.metric_along(axis) or is_pinned) and may_be_periodic(first, axis)

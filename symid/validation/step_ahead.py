@@ -21,8 +21,8 @@ from symid.observation.periodicity import may_be_periodic
 from symid.observation.samples import AS_IS, cleaned
 from symid.printable import percent
 from symid.simulation.axes import SpaceAxis, declared_conditions, describe_boundaries, make_axes
-from symid.simulation.forcing import Forcing, forced_run
-from symid.simulation.frames import as_frames, read_values, select_fields
+from symid.simulation.forcing import Forcing, integrate_with_force
+from symid.simulation.frames import read_values, select_record
 from symid.simulation.history import FrameHistory
 from symid.simulation.integrate import Trajectory
 from symid.simulation.notes import range_notes
@@ -139,7 +139,7 @@ class SurrogateSimulator:
         histories = {name: FrameHistory(now, frame[None]) for name, frame in fields} | self.inputs
         holes = np.zeros(frames.shape[2:], bool)
         problem = InitialValueProblem(self.system, self.axes, histories, now[0], holes)
-        return forced_run(problem, self.times[ends], forces, self.random, budget)
+        return integrate_with_force(problem, self.times[ends], forces, self.random, budget)
 
     def misses(self, frames: np.ndarray, starts: np.ndarray, forces: Forces) -> np.ndarray:
         """The errors (starts, leads, fields, *space) of forecasts without the force; NaN after a blow-up."""
@@ -195,8 +195,7 @@ class StepAhead(Predictor):
                 f"The replicates of a law with a random force take no {refused[0]}. Leave it out."
             )
         system = EvolutionSystem(law.equations)
-        record = as_frames(self.run.samples, system, system.fields[0])
-        record = select_fields(record, system, [*system.fields, *system.inputs])
+        record = select_record(self.run.samples, system)
         if (record := record.sel(t=slice(*options.span or (None,)))).sizes["t"] < FEW:
             raise InputError(f"A law with a random force is validated on at least {FEW} frames.")
         most_frames = max(MOST_VALUES // record[system.fields[0]][0].size, 2 * FEW)
@@ -206,7 +205,7 @@ class StepAhead(Predictor):
             a: "periodic" if a in wraps or may_be_periodic(record, a) else "neumann" for a in system.space
         }
         periodic = [*observations.periodic, *names_in(options.periodic)]
-        declared = declared_conditions(system, periodic, options.boundary)
+        declared = declared_conditions(system.space, system.fields, periodic, options.boundary)
         filled = {}
         for name, field in record.items():
             values = read_values(field)

@@ -17,7 +17,7 @@ from symid.operators.stencils import half_width
 from symid.operators.windows import signal_band
 from symid.symbolic.flux_form import Piece, lower, lower_lhs
 from symid.symbolic.library import Library
-from symid.symbolic.solenoidal import eliminates, tested
+from symid.symbolic.solenoidal import eliminates, project_on_solenoidal
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def requirements_of(libraries: Iterable[Library], windows: bool, accuracy: int |
             arguments = [argument for part in term.parts if not part.kernel for argument in part.arguments]
             varying |= {axes.index(s.name) for a in arguments for s in a.free_symbols if s.name in axes}
         for piece in lowered:
-            pieces += tested([piece], library.scope) if eliminates(library.scope) else [piece]
+            pieces += project_on_solenoidal([piece], library.scope) if eliminates(library.scope) else [piece]
         # A map's states may change completely from one step or site to the next: windows would erase them.
         windows = windows and all(any(lhs.orders) for lhs in library.lhs)
     return Requirements(tuple(pieces), frozenset(kernels), frozenset(varying), windows, accuracy)

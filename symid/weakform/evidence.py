@@ -25,7 +25,7 @@ from symid.observation.measurement import Measurement
 from symid.observation.summary import Summary
 from symid.observation.variogram import UNDERSAMPLED, is_undersampled_in_time
 from symid.printable import percent
-from symid.symbolic.library import Library, Term, spelled
+from symid.symbolic.library import Library, Term, as_ansatz_text
 from symid.symbolic.solenoidal import tested_features
 from symid.weakform.block import NotFiniteError
 from symid.weakform.design import STRIDE_PER_WIDTH
@@ -110,7 +110,7 @@ class WeakEvidence(GriddedEvidence):
         try:
             gram = self.assembler.gram(request.features, request.weights, request.pilot)
         except NotFiniteError as error:
-            term = spelled(error.args[0].factor, dictionary.library.scope)
+            term = as_ansatz_text(error.args[0].factor, dictionary.library.scope)
             raise InputError(
                 f"The term {term} is infinite or undefined on this data. Crop the data, or change the term."
             ) from None

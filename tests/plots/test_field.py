@@ -16,7 +16,7 @@ def record(*axes, factor=1):
     return xr.DataArray(values, {axis: np.arange(size) / 2 for axis, size in sizes.items()}, tuple(sizes))
 
 
-def drawn(ax):
+def draw_parameters(ax):
     return ax.lines[0].get_ydata() if ax.lines else np.asarray(ax.collections[0].get_array()).T
 
 
@@ -34,14 +34,14 @@ def drawn(ax):
 def test_the_right_cut_is_drawn_on_the_given_axes(axes, at, cut):
     data, ax = record(*axes), Figure().add_subplot()
     assert plot_field(data, at=at, ax=ax) is ax
-    assert drawn(ax) == pytest.approx(data.isel(cut).values)
+    assert draw_parameters(ax) == pytest.approx(data.isel(cut).values)
     assert not pyplot.get_fignums()
 
 
 def test_a_lone_frame_and_the_parts_of_a_complex_field():
     frame = record("x", "y", factor=3 + 4j).isel(t=1)
-    assert drawn(plot_field(frame)) == pytest.approx(np.abs(frame.values))
-    assert drawn(plot_field(frame, part="imag")) == pytest.approx(frame.values.imag)
+    assert draw_parameters(plot_field(frame)) == pytest.approx(np.abs(frame.values))
+    assert draw_parameters(plot_field(frame, part="imag")) == pytest.approx(frame.values.imag)
 
 
 def test_units_from_a_file_are_not_mathtext():

@@ -27,7 +27,7 @@ def checked(text, data, noise=0.0):
     return validate(equations, data, noise={"u": noise}, periodic=axes)
 
 
-def drawn(ax):
+def draw_parameters(ax):
     return ax.lines[-1].get_ydata() if ax.lines else np.asarray(ax.collections[0].get_array()).T
 
 
@@ -39,7 +39,7 @@ def test_data_simulation_and_difference(axes, cut):
     panels = checked("u_t = -2*u", decay(axes)).plot()
     assert len(panels) == 4
     for ax, expected in zip(panels, (data, simulation, simulation - data), strict=False):
-        assert drawn(ax) == pytest.approx(expected, abs=1e-3)
+        assert draw_parameters(ax) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_system_has_a_row_for_each_field_on_the_datas_colours():
@@ -51,8 +51,8 @@ def test_a_system_has_a_row_for_each_field_on_the_datas_colours():
 
 def test_a_wrong_phase_shows_in_the_difference():
     panels = checked("u_t = -I*u", decay(rate=1j)).plot()
-    assert drawn(panels[0]) == pytest.approx(drawn(panels[1]), abs=1e-3)
-    assert drawn(panels[2]).max() == pytest.approx(3 * 2 * np.sin(1), rel=1e-3)
+    assert draw_parameters(panels[0]) == pytest.approx(draw_parameters(panels[1]), abs=1e-3)
+    assert draw_parameters(panels[2]).max() == pytest.approx(3 * 2 * np.sin(1), rel=1e-3)
 
 
 def test_the_noise_floor_is_the_noise():
@@ -76,5 +76,5 @@ def test_chaos_shows_the_horizon_and_the_statistics():
     at = np.linspace(0, 1, 9)
     statistics = [Statistic(name, "u", at, at, at**2, 0.2, 0.1) for name in ("spectrum", "distribution")]
     panels = replace(checked("u_t = -u", decay("xy")), horizon=4 / 11, statistics=statistics).plot()
-    assert drawn(panels[0]) == pytest.approx(decay("xy")["u"].values[4])
-    assert [list(drawn(ax)) for ax in panels[4:]] == [list(at**2)] * 2
+    assert draw_parameters(panels[0]) == pytest.approx(decay("xy")["u"].values[4])
+    assert [list(draw_parameters(ax)) for ax in panels[4:]] == [list(at**2)] * 2

@@ -4,7 +4,7 @@ from symid.errors import InputError
 from symid.symbolic.builtin import builtin_library
 from symid.symbolic.canonical import canonical
 from symid.symbolic.decomposition import libraries_from
-from symid.symbolic.field_derivatives import FieldDerivative, carried_out
+from symid.symbolic.field_derivatives import FieldDerivative, total_derivative
 from symid.symbolic.library import describe
 from symid.symbolic.scope import Scope
 
@@ -76,7 +76,7 @@ def test_a_term_that_cannot_be_fitted_is_refused_by_name(text, words):
 
 def test_outer_derivatives_are_carried_out_by_the_chain_rule():
     bend = FieldDerivative.of("u", (0, 2))
-    assert carried_out(U**3, (0, 2), SCOPE).expand() == 6 * U * U_X**2 + 3 * U**2 * bend
+    assert total_derivative(U**3, (0, 2), SCOPE).expand() == 6 * U * U_X**2 + 3 * U**2 * bend
 
 
 @pytest.mark.parametrize(("space", "derivatives"), [("x", 4), ("xy", 14), ("xyz", 34)])

@@ -12,7 +12,7 @@ import xarray as xr
 from symid.data.formats.frame_names import frame_files
 from symid.data.formats.suffixes import READERS
 from symid.data.options import ReadOptions
-from symid.data.runs import join_in_time, lone
+from symid.data.runs import join_in_time, only_run
 from symid.errors import InputError
 
 _READERS_OF_FOLDERS = ("zarr_store", "pictures", "tables", "meshes")
@@ -25,7 +25,7 @@ def _read_runs(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Da
     if reader != "tables":
         options.refuse_positions()
     if path.is_dir() and reader not in _READERS_OF_FOLDERS:
-        parts = [(file, lone(_read_runs(file, options, notes))) for file in frame_files(path, notes)]
+        parts = [(file, only_run(_read_runs(file, options, notes))) for file in frame_files(path, notes)]
         return [join_in_time(parts)]
     runs = import_module(f"{__name__}.{reader}").read(path, options, notes)
     return runs if isinstance(runs, list) else [runs]

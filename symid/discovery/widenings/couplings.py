@@ -20,9 +20,7 @@ class AllInstruments(Widening):
         is_wanting = library.declared and not solution.posterior.diagnostics.is_adequate
         if not is_wanting or len(source.scope.fields) > libraries.MAX_BUILTIN_FIELDS:
             return None
-        declared = tuple(
-            term for term in library.terms if not term.instrument_only or term.name.startswith("other")
-        )
+        declared = tuple(term for term in library.terms if not term.instrument_only or term.of_rival)
         return libraries.with_instruments(source, replace(library, terms=declared), couples_all=True)
 
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:

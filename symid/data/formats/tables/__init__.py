@@ -16,7 +16,7 @@ from symid.data.formats.tables.rows import WORKBOOK_SUFFIXES, check_size, read_s
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import listed
 from symid.data.options import ReadOptions, flag_and_keyword
-from symid.data.runs import lone
+from symid.data.runs import only_run
 from symid.errors import InputError
 
 
@@ -35,7 +35,7 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]
         )
     parts = []
     for sheet, new_name in options.fields.items():
-        part = lone(runs_of_table(TextTable.of(sheets[sheet], notes), replace(options, fields={}), notes))
+        part = only_run(runs_of_table(TextTable.of(sheets[sheet], notes), replace(options, fields={}), notes))
         notes.append(f"The sheet {listed([sheet])} was read.")
         if len(part.data_vars) == 1 and (new_name or len(options.fields) > 1):
             part = part.rename({next(iter(part)): new_name or sheet})
