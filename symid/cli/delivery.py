@@ -21,6 +21,9 @@ def check_run(model: Model, run: Observations, console: Console, **options: Any)
     data = run.records[0]
     if model.status == "none":
         return CheckedRun(data, "There is no law to re-simulate.")
+    for tested, validation in model.validations if options.get("span") is None else ():
+        if tested is run.runs[0]:
+            return CheckedRun(data, validation)
     try:
         with console.stage(f"Re-simulating {data.attrs.get('source', 'the data')}"):
             return CheckedRun(data, model.validate(run, **options))

@@ -1,13 +1,15 @@
 """The entry points: `fit`, and `discover`, which takes every step."""
 
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from typing import Any
 
+from symid.discovery.decision import decide
 from symid.discovery.fit import Fit
 from symid.discovery.options import pose_problem
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
-from symid.evidence.problem import SourceName
+from symid.evidence.problem import Problem, SourceName
 from symid.model.model import Model
 from symid.observation.observations import Names, Observations
 from symid.threads import one_blas_thread
@@ -56,28 +58,44 @@ def fit(
         beside: Other ansätze whose terms serve as instruments, as in `compare`.
         reading: `field`, `dims` and `spacing`, as for `load`.
     """
-    observations = Observations.of(
-        data, periodic=periodic, instrument=instrument, names=str(ansatz), **reading
+    return solve(
+        read_problem(
+            data,
+            ansatz,
+            periodic=periodic,
+            instrument=instrument,
+            inputs=inputs,
+            constants=constants,
+            vectors=vectors,
+            geometry=geometry,
+            steady_force=steady_force,
+            pointwise=pointwise,
+            accuracy=accuracy,
+            evidence=evidence,
+            boundary=boundary,
+            beside=beside,
+            **reading,
+        )
     )
-    problem = pose_problem(
-        observations,
-        ansatz,
-        inputs=inputs,
-        constants=constants,
-        vectors=vectors,
-        geometry=geometry,
-        steady_force=steady_force,
-        pointwise=pointwise,
-        accuracy=accuracy,
-        evidence=evidence,
-        boundary=boundary,
-        beside=beside,
-    )
-    return solve(problem)
 
 
+def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem:
+    """Read the data, and check the options of `fit` against it."""
+    of_law = {key: options.pop(key) for key in signature(pose_problem).parameters if key in options}
+    return pose_problem(Observations.of(data, names=str(ansatz), **options), ansatz, **of_law)
+
+
+@one_blas_thread()
 def discover(
     data: Any, ansatz: Any = None, *, periodic: Names = (), templates: Templates = (), **options: Any
 ) -> Model:
-    """Find the equation behind the data: `fit(data, ansatz, ...).select().closed_form(templates)`."""
-    return fit(data, ansatz, periodic=periodic, **options).select().closed_form(templates)
+    """Find the equation behind the data, as `fit(data, ansatz, ...).select().closed_form(templates)` does.
+
+    It is faster where a simulation settles the law by itself, as the transformations are then not fitted.
+    """
+    problem = read_problem(data, ansatz, periodic=periodic, **options)
+
+    def propose() -> Model:
+        return solve(problem).select().proposed_model(templates)
+
+    return decide(problem, propose, has_templates=bool(templates))

@@ -2,27 +2,35 @@
 
 import html
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
+from symid.discovery import proposals
+from symid.discovery.decision import calls_for_refit, has_few_probes, is_predictable
 from symid.discovery.fit import Fit
 from symid.discovery.options import pose_problem
+from symid.discovery.refit import Refit, Refitter
+from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
 from symid.errors import InputError
-from symid.inference.choices import WINNING_PROBABILITY
+from symid.evidence.problem import Problem
+from symid.inference.choices import STRONG_EVIDENCE, TEST_LEVEL, WINNING_PROBABILITY
 from symid.inference.hypotheses import cost_of, log_odds_against
 from symid.inference.posterior import Posterior
 from symid.model.model import Model
 from symid.model.typesetting import tabular
 from symid.observation.observations import Observations
+from symid.prediction.redesign import common_deviances
+from symid.prediction.segments import Unpredictable
 from symid.printable import percent, printable
 from symid.symbolic.escaping import escaped
+from symid.symbolic.hidden import System
 from symid.threads import one_blas_thread
 from symid.validation.hold_out import HELD_SHARE
 
@@ -136,42 +144,48 @@ class _Hypothesis(NamedTuple):
     model: Model
 
 
-def _fit_hypothesis(
-    name: str,
-    ansatzes: Mapping[str, Any],
-    observations: Observations,
-    constants: Mapping[str, Any],
-    options: Mapping[str, Any],
-) -> _Hypothesis:
-    """With the terms of the others as instruments, so that all are tested on the same moments."""
-    words, others = re.findall(r"\w+", str(ansatzes[name])), [a for n, a in ansatzes.items() if n != name]
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
     try:
-        if ansatzes[name] is None:
-            raise InputError("It needs an ansatz. symid.discover searches without one.")
-        used = {key: value for key, value in constants.items() if key in words}
-        fit = solve(pose_problem(observations, ansatzes[name], constants=used, beside=others, **options))
-        return _Hypothesis(fit, posteriors := fit.posteriors(), fit.model_of(posteriors))
+        yield
     except InputError as error:
         raise InputError(f"The hypothesis {printable(name)}: {error}") from None
 
 
-def _fit_by_one_source(
+def _pose_problems(
     ansatzes: Mapping[str, Any],
     observations: Observations,
     constants: Mapping[str, Any],
     options: Mapping[str, Any],
-) -> list[_Hypothesis]:
-    """Fit all by the most particular source that any has taken, as misfits of two sources do not compare."""
+) -> dict[str, Problem]:
+    """Each has the terms of the others as instruments, so that all are tested on the same moments."""
     if unused := [name for name in constants if name not in re.findall(r"\w+", str(list(ansatzes.values())))]:
         raise InputError(f"{unused[0]} is no constant of any hypothesis.")
-    fitted = {name: _fit_hypothesis(name, ansatzes, observations, constants, options) for name in ansatzes}
+    problems = {}
+    for name, ansatz in ansatzes.items():
+        words, others = re.findall(r"\w+", str(ansatz)), [a for n, a in ansatzes.items() if n != name]
+        with _blaming(name):
+            if ansatz is None:
+                raise InputError("It needs an ansatz. symid.discover searches without one.")
+            used = {key: value for key, value in constants.items() if key in words}
+            problems[name] = pose_problem(observations, ansatz, constants=used, beside=others, **options)
+    return problems
+
+
+def _fit_hypothesis(name: str, problem: Problem) -> _Hypothesis:
+    with _blaming(name):
+        fit = solve(problem)
+        return _Hypothesis(fit, posteriors := fit.posteriors(), fit.model_of(posteriors))
+
+
+def _fit_by_one_source(problems: Mapping[str, Problem]) -> list[_Hypothesis]:
+    """Fit all by the most particular source that any has taken, as misfits of two sources do not compare."""
+    fitted = {name: _fit_hypothesis(name, problem) for name, problem in problems.items()}
     common = next(kind for kind in SOURCES if any(isinstance(h.fit.source, kind) for h in fitted.values()))
     for name in [
         name for name, hypothesis in fitted.items() if not isinstance(hypothesis.fit.source, common)
     ]:
-        fitted[name] = _fit_hypothesis(
-            name, ansatzes, observations, constants, {**options, "evidence": common.name}
-        )
+        fitted[name] = _fit_hypothesis(name, replace(problems[name], evidence=common.name))
     explained = {
         ", ".join(sorted(h.model.record.measured or [f for s in h.fit.solutions for f in s.library.fields]))
         for h in fitted.values()
@@ -184,15 +198,17 @@ def _fit_by_one_source(
     return list(fitted.values())
 
 
-def _forecast_error(hypothesis: _Hypothesis, boundary: object) -> float | None:
+def _forecast_error(
+    model: Model, problem: Problem, refit: Callable[[Problem], Model], boundary: object
+) -> float | None:
     """The root mean square over the runs. On a grid, the law is fitted again without the last frames."""
-    model, problem, observations = hypothesis.model, hypothesis.fit.source.problem, hypothesis.fit.experiment
+    observations = problem.observations
     spans: list[tuple[float, float] | None] = [None] * len(runs := observations.runs)
     with suppress(InputError):
         if all(run.samples.sizes.get("t", 0) >= FEWEST_FRAMES for run in runs):
             cuts = [(run, round((1 - HELD_SHARE) * run.samples.sizes["t"])) for run in runs]
             parts = tuple(run.with_samples(run.samples.isel(t=slice(cut))) for run, cut in cuts)
-            model = solve(replace(problem, observations=replace(observations, runs=parts))).closed_form()
+            model = refit(replace(problem, observations=replace(observations, runs=parts)))
             spans = [tuple(run.samples["t"].values[[cut, -1]]) for run, cut in cuts]
         checks = [
             model.validate(replace(observations, runs=(run,)), boundary=boundary, span=span)
@@ -201,6 +217,72 @@ def _forecast_error(hypothesis: _Hypothesis, boundary: object) -> float | None:
         if all(check.status != "diverged" and np.isfinite(check.error) for check in checks):
             return float(np.sqrt(np.mean([check.error**2 for check in checks])))
     return None
+
+
+class _Contest(NamedTuple):
+    """Models on one scale of `scores`, which are -2 log of their odds.
+
+    `against` are the log odds that a law outside them is better than the best, and `refit` fits a problem
+    in the way in which they were fitted.
+    """
+
+    problems: Sequence[Problem]
+    models: Sequence[Model]
+    scores: np.ndarray
+    against: float
+    refit: Callable[[Problem], Model]
+
+
+def _by_sources(problems: Mapping[str, Problem]) -> _Contest:
+    fitted = _fit_by_one_source(problems)
+    laws = [[(s.evidence, p) for s, p in zip(h.fit.solutions, h.posteriors, strict=True)] for h in fitted]
+    try:
+        scores = fitted[0].fit.source.common_misfits(laws) + [sum(map(cost_of, h.posteriors)) for h in fitted]
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "One hypothesis cannot be fitted under the weights of the best. Leave out the poorest."
+        ) from None
+    against = logsumexp(list(map(log_odds_against, fitted[int(np.argmin(scores))].posteriors)))
+    models = [confirm(h.model, h.fit.source.problem) for h in fitted]
+    return _Contest(
+        [h.fit.source.problem for h in fitted], models, scores, against, lambda p: solve(p).proposed_model()
+    )
+
+
+def _by_prediction(problems: Mapping[str, Problem]) -> _Contest:
+    """Rank by the likelihood of the samples, under the best law's noise. Raises `Unpredictable` if one has none."""
+
+    def refit(problem: Problem) -> Refit:
+        assert problem.system is not None
+        return Refitter(problem)(proposals.from_ansatz(problem.system), selects=False)
+
+    for problem in problems.values():  # One that cannot be simulated is found before any is fitted.
+        proposals.from_ansatz(cast(System, problem.system))
+    refits = list(map(refit, problems.values()))
+    fits = [refitted.assessment.fit for refitted in refits]
+    if len({fit.segments[0].variables for fit in fits}) > 1:
+        raise Unpredictable("The hypotheses explain different fields.")
+    scores = common_deviances(fits) + STRONG_EVIDENCE * np.array([len(fit.law.constants) for fit in fits])
+    against = np.log(TEST_LEVEL) * (1 if refits[int(np.argmin(scores))].assessment.is_exact else -1)
+    models = [confirm(refitted.model(), refitted.problem) for refitted in refits]
+    return _Contest(list(problems.values()), models, scores, against, lambda problem: refit(problem).model())
+
+
+def _contest(problems: Mapping[str, Problem]) -> _Contest:
+    """Prediction decides for a few probes, or where the sources' best law is in doubt."""
+    first = next(iter(problems.values()))
+    if first.evidence == "prediction":
+        return _by_prediction(problems)
+    is_possible = is_predictable(first)
+    with suppress(Unpredictable):
+        if is_possible and has_few_probes(first.observations):
+            is_possible = False
+            return _by_prediction(problems)
+    contest = _by_sources(problems)
+    with suppress(Unpredictable):
+        if is_possible and calls_for_refit(contest.models[int(np.argmin(contest.scores))]):
+            return _by_prediction(problems)
+    return contest
 
 
 @one_blas_thread()
@@ -219,21 +301,17 @@ def compare(
     ansatzes = {str(name): ansatz for name, ansatz in hypotheses.items()}
     of_law = {key: options.pop(key) for key in signature(pose_problem).parameters if key in options}
     observations = Observations.of(data, names=str(list(ansatzes.values())), **options)
-    fitted = _fit_by_one_source(ansatzes, observations, constants or {}, of_law)
-    laws = [[(s.evidence, p) for s, p in zip(h.fit.solutions, h.posteriors, strict=True)] for h in fitted]
-    try:
-        scores = fitted[0].fit.source.common_misfits(laws) + [sum(map(cost_of, h.posteriors)) for h in fitted]
-    except np.linalg.LinAlgError:
-        raise InputError(
-            "One hypothesis cannot be fitted under the weights of the best. Leave out the poorest."
-        ) from None
-    probabilities = softmax(-scores / 2)
+    contest = _contest(_pose_problems(ansatzes, observations, constants or {}, of_law))
+    probabilities = softmax(-contest.scores / 2)
     ranked = [
         Ranked(
-            name, float(probability), _forecast_error(hypothesis, of_law.get("boundary")), hypothesis.model
+            name, float(chance), _forecast_error(model, problem, contest.refit, of_law.get("boundary")), model
         )
-        for name, hypothesis, probability in zip(ansatzes, fitted, probabilities, strict=True)
+        for name, problem, model, chance in zip(
+            ansatzes, contest.problems, contest.models, probabilities, strict=True
+        )
     ]
-    best = int(np.argmin(scores))
-    against = logsumexp(list(map(log_odds_against, fitted[best].posteriors))) + np.log(probabilities[best])
-    return Comparison([ranked[place] for place in np.argsort(scores, kind="stable")], float(expit(against)))
+    order = np.argsort(contest.scores, kind="stable")
+    return Comparison(
+        [ranked[place] for place in order], float(expit(contest.against + np.log(probabilities.max())))
+    )

@@ -10,6 +10,7 @@ import xarray as xr
 from msgspec import structs
 
 from symid.checks import run_checks
+from symid.discovery.decision import decide
 from symid.discovery.provenance import provenance_of, units_in
 from symid.discovery.solution import Solution, in_closed_form
 from symid.discovery.templates import Templates, read_templates
@@ -141,9 +142,16 @@ class Fit:
     def closed_form(self, templates: Templates = ()) -> Model:
         """Give each curve its simplest adequate form, which may be zero, and refit everything jointly.
 
+        The law is then checked by simulating it, and refitted by that where the source leaves it in doubt.
         Without `select`, every unknown constant stays in the equation. `templates` are formulas to try
         as well, such as "a*u/(b + u)": a list for all curves, or a list for each curve's name.
         """
+        return decide(
+            self.source.problem, lambda: self.proposed_model(templates), self.selected, bool(templates)
+        )
+
+    def proposed_model(self, templates: Templates = ()) -> Model:
+        """The closed form with the source's own numbers and checks, before any simulation."""
         return self.model_of(self.posteriors(templates))
 
     def posteriors(self, templates: Templates = ()) -> list[Posterior]:

@@ -7,6 +7,7 @@ from math import isfinite
 
 import numpy as np
 import xarray as xr
+from msgspec import structs
 
 from symid.data import even_step
 from symid.data.units import units_of
@@ -21,11 +22,13 @@ from symid.observation.faults import Fault
 from symid.observation.flow_samples import GRIDDED_NOTE
 from symid.observation.observations import Observations
 from symid.symbolic.geometry import Geometry
-from symid.symbolic.library import describe
+from symid.symbolic.library import Constants, describe
 from symid.symbolic.origins import level_names
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import constraint
+
+Sums = Mapping[str, Mapping[str, float]]
 
 CORRECTIONS = {
     "outliers": "Outliers, taken as missing",
@@ -88,20 +91,14 @@ def _found_geometry(scope: Scope, posteriors: Sequence[Posterior]) -> tuple[Geom
     return Geometry(), [f"The law has no term that would make {axis} a radius."] * is_search
 
 
-def _effects(
-    observations: Observations,
-    solutions: Sequence[Solution],
-    posteriors: Sequence[Posterior],
-    units: Mapping[str, str],
+def _fitted_effects(
+    observations: Observations, solutions: Sequence[Solution], posteriors: Sequence[Posterior]
 ) -> Iterator[EffectRecord]:
-    """The declared effects, and then each fitted one as the first equation that shows it has it."""
-    effects, axes = observations.instrument.effects, observations.scope.array_axes
-    for effect in effects:
-        yield from effect.report_declared({axis: units[axis] for axis in axes})
+    """Each as the first equation that shows it has it."""
     fitted = [
         (s.evidence.sampling, p.law.nuisance_sizes()) for s, p in zip(solutions, posteriors, strict=True)
     ]
-    for effect in effects:
+    for effect in observations.instrument.effects:
         reports = (
             effect.report_fitted(*sizes[effect.name], sampling)
             for sampling, sizes in fitted
@@ -140,16 +137,9 @@ def _notes(source: Source, posteriors: Sequence[Posterior], findings: Sequence[F
     yield from (f"{label}: {counts[kind]}." for kind, label in CORRECTIONS.items() if counts[kind])
 
 
-def provenance_of(
-    source: Source,
-    solutions: Sequence[Solution],
-    posteriors: Sequence[Posterior],
-    findings: Sequence[Findings],
-) -> Provenance:
-    """All that a model remembers beside its equations, from the posterior and findings of each solution."""
-    observations, scope, runs = source.observations, source.scope, source.observations.runs
-    geometry, on_geometry = _found_geometry(scope, posteriors)
-    constants, measured = posteriors[0].law.dictionary.library.constants, findings[0].measured
+def provenance_of_problem(problem: Problem, scope: Scope, constants: Constants, measured: Sums) -> Provenance:
+    """What a model remembers of its data and its declarations, before anything is fitted."""
+    observations, runs = problem.observations, problem.observations.runs
     with_sums = replace(scope, fields=tuple({*scope.fields, *measured})).with_eliminated
     units, controls = units_in(observations.records, scope), [dict(run.controls) for run in runs]
     steps = {
@@ -157,37 +147,62 @@ def provenance_of(
         for axis in scope.array_axes
         if observations.is_gridded
     }
-    notes = [*_notes(source, posteriors, findings), *on_geometry, *_notes_on_controls(controls, posteriors)]
+    axis_units = {axis: units[axis] for axis in scope.array_axes}
+    declared = [r for effect in observations.instrument.effects for r in effect.report_declared(axis_units)]
     return Provenance(
         fields=list(scope.fields),
         axes=list(scope.space),
         periodic=list(observations.periodic),
         wrapping=[axis for axis in scope.space if all(axis in run.recording.wrapping_axes for run in runs)],
-        grid={axis: AxisRecord(units[axis], steps.get(axis)) for axis in scope.array_axes},
+        grid={axis: AxisRecord(unit, steps.get(axis)) for axis, unit in axis_units.items()},
         units={name: units[name] for name in (*scope.fields, *scope.controls) if units[name]},
         controls=controls if any(controls) else [],
-        accuracy={axis: order for finding in findings for axis, order in finding.accuracy.items()},
-        noise={name: level for finding in findings[::-1] for name, level in finding.noise.items()},
-        ranges=findings[0].ranges,
-        notes=list(dict.fromkeys(notes)),
-        evidence=source.name,
-        measured=measured,
-        instrument=[
-            *_effects(observations, solutions, posteriors, units),
-            *findings[0].effects,
-            *_faults(observations),
-        ],
+        accuracy={},
+        noise={},
+        ranges={},
+        notes=[],
+        measured={name: dict(weights) for name, weights in measured.items()},
+        instrument=[*declared, *_faults(observations)],
         vectors={vector.name: VectorRecord.of(vector) for vector in scope.vectors},
         constraints=[
             to_text(constraint(vector, scope), scope) for vector in scope.vectors if vector.is_solenoidal
         ],
-        geometry=geometry.kind,
-        radians=geometry.radians,
+        geometry=scope.geometry.kind,
+        radians=scope.geometry.radians,
         ansatz=[to_text(equation, with_sums) for equation in constants.ansatz],
         fixed=dict(constants.fixed),
         limits={
             name: [end if isfinite(end) else None for end in ends] for name, ends in constants.limits.items()
         },
-        walls=_constant_walls(source.problem),
+        walls=_constant_walls(problem),
+    )
+
+
+def provenance_of(
+    source: Source,
+    solutions: Sequence[Solution],
+    posteriors: Sequence[Posterior],
+    findings: Sequence[Findings],
+) -> Provenance:
+    """All that a model remembers beside its equations, from the posterior and findings of each solution."""
+    geometry, on_geometry = _found_geometry(source.scope, posteriors)
+    constants = posteriors[0].law.dictionary.library.constants
+    known = provenance_of_problem(source.problem, source.scope, constants, findings[0].measured)
+    notes = [
+        *_notes(source, posteriors, findings),
+        *on_geometry,
+        *_notes_on_controls(known.controls, posteriors),
+    ]
+    fitted = [*_fitted_effects(source.observations, solutions, posteriors), *findings[0].effects]
+    return structs.replace(
+        known,
+        accuracy={axis: order for finding in findings for axis, order in finding.accuracy.items()},
+        noise={name: level for finding in findings[::-1] for name, level in finding.noise.items()},
+        ranges=findings[0].ranges,
+        notes=list(dict.fromkeys(notes)),
+        evidence=source.name,
+        instrument=sorted([*fitted, *known.instrument], key=lambda effect: not effect.declared),
+        geometry=geometry.kind,
+        radians=geometry.radians,
         decisions=list(source.log),
     )

@@ -1,5 +1,6 @@
-"""A model's own terms, fitted anew through a latent field."""
+"""A model's own terms, fitted anew to the samples themselves."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,10 @@ import sympy
 from msgspec.structs import replace
 from sympy.core.function import AppliedUndef
 
+from symid.discovery import proposals
 from symid.discovery.options import with_walls
+from symid.discovery.refit import Refitter
+from symid.discovery.resimulation import confirm
 from symid.discovery.routing import solve
 from symid.errors import InputError
 from symid.evidence.problem import Problem
@@ -19,6 +23,7 @@ from symid.model.running import with_known_walls
 from symid.model.schema import Equation
 from symid.model.units import check_units
 from symid.observation.observations import Names, Observations
+from symid.prediction.segments import Unpredictable
 from symid.symbolic.canonical import canonical
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.hidden import System, system_of
@@ -121,14 +126,55 @@ def _with_rivals_of(before: Equation, refined: Equation) -> Equation:
     return replace(refined, checks=checks, **verdict_of(checks)._asdict())
 
 
+def _by_prediction(model: Model, problem: Problem, notes: list[str]) -> Model:
+    """Refit by simulation. Raises `Unpredictable` if that cannot take the law, or does not converge."""
+    try:
+        proposal = proposals.from_model(model)
+    except Unpredictable:
+        if not problem.system or any(equation.dropped for equation in model.record.equations):
+            raise
+        proposal = proposals.from_ansatz(problem.system).starting_at(model.parameters)
+    refit = Refitter(problem)(proposal, selects=False)
+    if not refit.assessment.fit.is_converged or refit.assessment.checks[0].has_failed:
+        raise Unpredictable("The fit by prediction did not converge.")
+    refined = refit.model(model)
+    record, new = model.record, refined.record
+    dropped = {equation.lhs: equation.dropped for equation in record.equations}
+    return refined.with_record(
+        replace(
+            new,
+            equations=[replace(equation, dropped=dropped[equation.lhs]) for equation in new.equations],
+            notes=[*new.notes, *notes],
+            fixed=record.fixed,
+        )
+    )
+
+
+def _by_latent_field(model: Model, ansatz: _Ansatz, problem: Problem, notes: list[str]) -> Model:
+    assert problem.system is not None
+    fit = solve(problem)
+    fit.source.notes[:] = "The model was refined through a latent field.", *notes
+    fit.source.log[:1] = *model.record.decisions, "Refined these terms through a latent field."
+    refined = fit.proposed_model(ansatz.templates)
+    # The names that stood in for plain coefficients are no parameters of the user's.
+    made_up = {str(s) for e in problem.system.equations for s in e.free_symbols} - model.parameters.keys()
+    made_up = set() if problem.system.constants.ansatz else made_up
+    equations = [
+        replace(e, parameters=[parameter for parameter in e.parameters if parameter.name not in made_up])
+        for e in refined.record.equations
+    ]
+    return refined.with_record(replace(refined.record, equations=equations))
+
+
 @one_blas_thread()
 def refine(
     model: Model, data: Any, *, periodic: Names | None = None, boundary: Any = None, **reading: Any
 ) -> Model:
-    """Fit a model's terms through a latent field. A curve is fitted anew, and may get another closed form.
+    """Fit a model's terms by simulating them, or through a latent field where no simulation can fit them.
 
-    `periodic` and `boundary` are by default as they were declared for the model. The other options are
-    `instrument` and those for reading, as for `fit`.
+    In a latent field a curve is fitted anew, and may get another closed form. If the refit fails, the model
+    comes back as it was, with a note. `periodic` and `boundary` are by default as they were declared for the
+    model. The other options are `instrument` and those for reading, as for `fit`.
     """
     if model.status == "none":
         raise InputError("No law was found, so there is none to refine.")
@@ -159,18 +205,19 @@ def refine(
         # The law's own numbers have lost the way in which the user's constants make them.
         system = system_of(record.ansatz, observations.scope, {**record.fixed, **record.limits})
     has_curves = any(c.name not in record.fields for e in system.equations for c in e.atoms(AppliedUndef))
-    fit = solve(with_walls(Problem(observations, system, evidence="latent", selects=has_curves), boundary))
-    fit.source.notes[:] = "The model was refined through a latent field.", *notes
-    fit.source.log[:1] = *record.decisions, "Refined these terms through a latent field."
-    refined = fit.closed_form(ansatz.templates)
-    # The names that stood in for plain coefficients are no parameters of the user's.
-    made_up = {str(symbol) for e in system.equations for symbol in e.free_symbols} - model.parameters.keys()
-    made_up = set() if system.constants.ansatz else made_up
-    equations = [
-        replace(e, parameters=[parameter for parameter in e.parameters if parameter.name not in made_up])
-        for e in refined.record.equations
-    ]
+    problem = with_walls(Problem(observations, system, evidence="latent", selects=has_curves), boundary)
+    try:
+        declared = dataclasses.replace(problem, system=system if system.constants.ansatz else None)
+        refined = _by_prediction(model, declared, notes)
+    except Unpredictable:
+        refined = _by_latent_field(model, ansatz, problem, notes)
+        if refined.status == "none" or any(
+            c.has_failed and c.code == "convergence" for c in refined.record.equations[0].checks
+        ):
+            failure = f"The refit failed, so these are the numbers from before it. {refined.reason}"
+            return model.with_record(replace(record, notes=[*record.notes, failure]))
     before = {e.lhs: e for e in record.equations}
-    equations = [_with_rivals_of(before[e.lhs], e) for e in equations]
+    equations = [_with_rivals_of(before[e.lhs], e) for e in refined.record.equations]
     verdict = overall({e.lhs: Verdict(e.status, e.reason) for e in equations})
-    return Model(replace(refined.record, equations=equations, ansatz=record.ansatz, **verdict._asdict()), fit)
+    revised = replace(refined.record, equations=equations, ansatz=record.ansatz, **verdict._asdict())
+    return confirm(refined.with_record(revised), problem)

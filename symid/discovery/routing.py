@@ -79,7 +79,7 @@ def _better_predictor(first: Fit, second: Fit) -> Fit:
         if unfit := [fit.source.title for fit in (first, second) if fit.failed_checks & fatal]:
             log.append(f"No prediction can be made by the law from {' or '.join(unfit)}.")
             return first if unfit == [second.source.title] else second
-    models = [fit.select().closed_form() for fit in (first, second)]
+    models = [fit.select().proposed_model() for fit in (first, second)]
     if models[0].intervals.keys() == models[1].intervals.keys():
         log.append("Both sources give the same terms.")
         return second
@@ -96,7 +96,7 @@ def solve(problem: Problem) -> Fit:
     """The fit from the source that was asked for, or else from the one that suits the data."""
     log: list[str] = []
     sources = [source(problem, log) for source in SOURCES]
-    if problem.evidence:
+    if problem.evidence not in (None, "prediction"):
         return _ask(next(source for source in sources if source.name == problem.evidence), "it was asked for")
     answers: Answers = {}
     fit = _first_fit(sources, answers)

@@ -227,7 +227,8 @@ class Diagnostics:
             size = np.sqrt(estimate.atom_sizes[atom] / (estimate.moments.gram.data[unit, unit] or np.inf))
             effect = size * self.coverage.duration ** lhs.orders[0]
             mean, spread = self.coverage.means[lhs.field].real, self.coverage.spreads[lhs.field]
-            is_light = self._may_be_a_movie(lhs.field)
+            # A user who declares a slow decay expects one, so it is not taken for bleaching.
+            is_light = self._may_be_a_movie(lhs.field) and not dictionary.library.declared
             limit = max(spread * (atom in minor), BLEACHED_SHARE * mean * is_light * (len(sizes) > 1))
             return bool(lhs.orders[0] and effect < limit)
 

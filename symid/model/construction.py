@@ -335,7 +335,15 @@ class _EquationWriter:
             low=(value - half_width).tolist(),
             high=(value + half_width).tolist(),
             alternatives=alternatives,
+            formula=form and self._formula(shape),
         )
+
+    def _formula(self, shape: Shape) -> str | None:
+        """A curve's closed form in the symbols of the conservation form. A kernel has none there."""
+        (part, *_), (placeholder,) = self.terms[shape.term].parts, placeholders(1)
+        applied = replaced(self.expansion.unknowns[shape], {placeholder: part.arguments[0]})
+        formula = self.numbers.in_known_symbols(about(applied, self.expansion.origins_of(shape)))
+        return None if formula is None or part.kernel else as_ansatz_text(formula, self.scope)
 
     def _digits_of(self, name: str) -> int:
         """Enough for a rival's origin to be as sharp, beside the field's spread, as its other numbers."""

@@ -128,6 +128,11 @@ class FittedNumbers:
         spelled = expression.xreplace({parameter: self._symbols[parameter][1] for parameter in present})
         return spelled, [self._symbols[parameter][0] for parameter in present]
 
+    def in_known_symbols(self, expression: sympy.Expr) -> sympy.Expr | None:
+        """Rewrite an expression in the symbols that were handed out, or return None if it needs another."""
+        spelled = expression.xreplace({parameter: known[1] for parameter, known in self._symbols.items()})
+        return None if spelled.has(*self._expansion.symbols) else spelled
+
     @property
     def covariance(self) -> tuple[list[str], np.ndarray]:
         shape = len(self._gradients), len(self._expansion.symbols)

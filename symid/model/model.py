@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,7 @@ from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import div
 
 if TYPE_CHECKING:
+    from symid.observation.run import Run
     from symid.validation import Validation
 
 # For numbers that have no interval of their own.
@@ -50,13 +51,32 @@ class Model:
 
     Attributes:
         record: All that is saved, as typed and frozen structures.
-        fit: The `Fit` that it came from. None for a model that was loaded from a file.
+        proposal: The `Fit` of the source that proposed its terms, if one did.
+        refit: The fit by prediction that gave its numbers, if one did.
+        validations: The runs on which its verdict was tested, each with the result.
         scope: The names of its fields, vectors, controls and space axes.
     """
 
-    def __init__(self, record: ModelRecord, fit: Any = None) -> None:
-        self.record, self.fit = record, fit
-        self.scope = record.scope.with_eliminated
+    def __init__(
+        self,
+        record: ModelRecord,
+        proposal: Any = None,
+        refit: Any = None,
+        solve: Callable[[], Any] | None = None,
+    ) -> None:
+        self.record, self.proposal, self.refit, self._solve = record, proposal, refit, solve
+        self.scope, self.validations = record.scope.with_eliminated, list[tuple["Run", "Validation"]]()
+
+    @cached_property
+    def fit(self) -> Any:
+        """The `Fit` of its ansatz, which is made now if the model needed none. None for a loaded model."""
+        return self.proposal or (self._solve and self._solve())
+
+    def with_record(self, record: ModelRecord) -> "Model":
+        """The same fit, with a revised record of the same law."""
+        model = Model(record, self.proposal, self.refit, self._solve)
+        model.validations = self.validations
+        return model
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Model":
@@ -445,7 +465,7 @@ class Model:
         return validated(self, data, options)
 
     def refine(self, data: Any, **options: Any) -> "Model":
-        """The same terms, fitted through a latent field, which comes near the statistical limit.
+        """The same terms, fitted to the samples by a simulation or a latent field, which comes near the statistical limit.
 
         The options are `periodic`, `boundary` and those for reading, as for `fit`.
         """
@@ -456,7 +476,7 @@ class Model:
     @property
     def reconstructions(self) -> list[xr.Dataset]:
         """For each run, the latent fields with their standard deviations, as in `u` and `u_std`."""
-        if self.fit is None or not (fields := self.fit.reconstructions):
+        if not (fitted := self.refit or self.proposal) or not (fields := fitted.reconstructions):
             raise InputError("This model has no latent field. model.refine(data) fits one.")
         return fields
 

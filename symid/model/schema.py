@@ -73,7 +73,10 @@ class Alternative(Struct, frozen=True):
 
 
 class Curve(Struct, frozen=True, omit_defaults=True):
-    """A curve of one argument, sampled with its 95% band over the range that the data supports."""
+    """A curve of one argument, sampled with its 95% band over the range that the data supports.
+
+    `form` is its closed form in numbers, and `formula` the same in the symbols of the conservation form.
+    """
 
     name: str
     argument: str
@@ -88,6 +91,7 @@ class Curve(Struct, frozen=True, omit_defaults=True):
     alternatives: list[Alternative]
     units: str | None = None
     argument_units: str | None = None
+    formula: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < len(self.at) == len(self.value) == len(self.low) == len(self.high):

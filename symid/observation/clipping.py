@@ -52,7 +52,8 @@ def _excess_over_limit(values: np.ndarray, limit: float, side: int) -> np.ndarra
     # Without noise to speak of, a plateau belongs to the field, unless it is the top value of a camera.
     if near <= max(level, NOTABLE_NOISE * np.nanmax(distances)):
         return np.full(pile.sum(), np.nan) if side > 0 and limit in FULL_SCALES else None
-    if side < 0 and near < FADING_NOISE * far:
+    # A few frames show no noise in time, so their zeros are taken as they are.
+    if side < 0 and (near < FADING_NOISE * far or (limit == 0 and len(values) < FEW)):
         return None
     # A large pile is a flat background. A small one is a peak, which may lie far beyond the limit.
     if pile.mean() < RARE_SHARE:

@@ -13,7 +13,7 @@ def plot_delay(fit: FitLike | ModelLike, name: str | None = None, *, ax: Axes | 
 
     `name` is the delay's name in the ansatz; by default the first.
     """
-    source = fit.fit if isinstance(fit, ModelLike) else fit
+    source = fit.proposal if isinstance(fit, ModelLike) else fit
     scans = {scan.name: scan for scan in getattr(source, "delays", ())}
     if not scans:
         raise InputError(

@@ -54,7 +54,7 @@ def plot_reconstruction(
 
     `run` counts from 0, and `at` is as for `plot_field`.
     """
-    fields, record = model.reconstructions[run], model.fit.experiment.records[run]
+    fields, record = model.reconstructions[run], (model.refit or model.proposal).experiment.records[run]
     panels = [
         panel for name in fields_in(fields) for panel in reconstruction_panels(fields, name, record, at=at)
     ]

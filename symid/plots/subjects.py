@@ -20,10 +20,10 @@ class FitLike(Protocol):
 
 @runtime_checkable
 class ModelLike(Protocol):
-    """A model. `record` is what it saves, and `fit` is None for one that was loaded."""
+    """A model. `record` is what it saves, and `proposal` the fit of a source, if it has one."""
 
     record: Any
-    fit: FitLike | None
+    proposal: FitLike | None
 
     @property
     def functions(self) -> Sequence[Any]: ...

@@ -57,7 +57,7 @@ def plot_functions(model: ModelLike, *, axes: Axes | Iterable[Axes] | None = Non
 
 def function_panels(model: ModelLike) -> list[Panel]:
     """Return a panel for each function of a law. With its fit, a model also shows densities and surfaces."""
-    fitted = model.fit.transformations if model.fit else {}
+    fitted = model.proposal.transformations if model.proposal else {}
     panels = []
     for curve in model.functions:
         shown, fit = _from_record(curve), fitted.get(curve.name)
@@ -80,7 +80,7 @@ def transformation_panels(
         raise InputError(f"The scale is one of {', '.join(SCALES)}, not {scale!r}.")
     if not isinstance(fit, FitLike | ModelLike):
         raise InputError(f"Transformations belong to a Fit or a Model, not to a {type(fit).__name__}.")
-    source, equations = (fit.fit, fit.record.equations) if isinstance(fit, ModelLike) else (fit, [])
+    source, equations = (fit.proposal, fit.record.equations) if isinstance(fit, ModelLike) else (fit, [])
     closed = {curve.name: _from_record(curve) for equation in equations for curve in equation.curves}
     formulas = {curve.name for equation in equations for curve in equation.curves if curve.form}
     if source is None and normalised:

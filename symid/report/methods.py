@@ -23,6 +23,10 @@ _ESTIMATORS = {
         "The coefficients were fitted together with a spline field that obeys the equation and approaches "
         "the samples": "J. O. Ramsay, G. Hooker, D. Campbell and J. Cao, J. R. Stat. Soc. B 69, 741 (2007).",
     },
+    "prediction": {
+        "The coefficients were fitted by the error of a simulation, whose first state and walls were estimated "
+        "with them": "L. Ljung, System Identification: Theory for the User, 2nd edition (Prentice Hall, 1999).",
+    },
     "increments": {
         "The law and its random force, in Itô's sense, were fitted to the changes between frames": (
             "A. Frishman and P. Ronceray, Phys. Rev. X 10, 021009 (2020)."
@@ -41,7 +45,7 @@ def _terms(model: Model) -> Iterator[str]:
     record = model.record
     if record.ansatz:
         yield f"The ansatz was {'; '.join(record.ansatz)}"
-    elif model.fit and not model.fit.is_declared:
+    elif model.proposal and not model.proposal.is_declared:
         yield "The terms were selected from the program's built-in library, by their misfit and a prior cost"
     for name, value in record.fixed.items():
         yield f"{name} was fixed at {value:g}"

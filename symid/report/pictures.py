@@ -43,9 +43,9 @@ def _curves(fit: FitLike) -> dict[str, Transformation]:
 
 
 def of_transformations(model: Model) -> list[Panel]:
-    if model.status == "none" or model.fit is None:
+    if model.status == "none" or model.proposal is None:
         return []
-    curves = _curves(model.fit)
+    curves = _curves(model.proposal)
     return transformation_panels(
         model, [n for n, curve in curves.items() if curve.kept and len(curve.at) == 1]
     )
@@ -53,7 +53,7 @@ def of_transformations(model: Model) -> list[Panel]:
 
 def of_redundant_terms(model: Model) -> list[Panel]:
     """Panels of the terms before they were dropped. The built-in ansatz has dozens, and gets none."""
-    fit = model.fit
+    fit = model.proposal
     if fit is None or not fit.dropped or not fit.is_declared:
         return []
     whole = replace(fit, selected=False)
@@ -64,15 +64,15 @@ def of_delays(model: Model) -> list[Panel]:
     def draw(name: str, ax: Axes) -> None:
         plot_delay(model, name, ax=ax)
 
-    scans = model.fit.delays if model.fit else ()
+    scans = model.proposal.delays if model.proposal else ()
     return [Panel(f"The fit against the delay {scan.name}", partial(draw, scan.name)) for scan in scans]
 
 
 def of_latent_fields(model: Model) -> list[Panel]:
     """Panels of the latent fields of the first run."""
-    if model.status == "none" or model.fit is None or not model.fit.reconstructions:
+    if model.status == "none" or not (fitted := model.refit or model.proposal) or not fitted.reconstructions:
         return []
-    fields, record = model.reconstructions[0], model.fit.experiment.records[0]
+    fields, record = model.reconstructions[0], fitted.experiment.records[0]
     names = fields_in(fields)[:MOST_FIELDS]
     return [panel for name in names for panel in reconstruction_panels(fields, name, record)]
 

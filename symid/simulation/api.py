@@ -101,8 +101,6 @@ def simulate(
     axes = make_axes(grid, system, conditions, accuracy)
     has_edges = any(axis.follows_data for axis in axes)
     histories, holes = _state_histories(system, grid, start, times[-1], has_edges)
-    if inputs is not None and not system.inputs:
-        raise InputError("Every field of these equations has an equation, so they take no inputs=.")
     sources = given if inputs is None else as_frames(inputs, system, (*system.inputs, "input")[0])
     problem = InitialValueProblem(
         system, axes, histories | _input_histories(system, sources, grid, start, times[-1]), start, holes

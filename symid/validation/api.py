@@ -1,6 +1,7 @@
 """The one validator: it chooses a way to predict from the law and the sampling, and runs that."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import sympy
@@ -13,13 +14,14 @@ from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
 from symid.threads import one_blas_thread
 from symid.validation.assimilation import LatentPredictor
+from symid.validation.multiple_shooting import MultipleShooting
 from symid.validation.predictor import Draw, NumericLaw, Options, Predictor, check_options
 from symid.validation.result import Validation
 from symid.validation.shooting import Shooting
 from symid.validation.step_ahead import StepAhead
 
 # From the most particular to the most general.
-PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, LatentPredictor, Shooting)
+PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, MultipleShooting, LatentPredictor, Shooting)
 
 
 def predictors_for(laws: Sequence[NumericLaw], observations: Observations) -> list[type[Predictor]]:
@@ -52,6 +54,11 @@ def validate_law(
             refusals.append(str(error))
             continue
         validation = predictor.validate()
+        if kind is Shooting and not validation.conclusive and not given.keys() & {*MultipleShooting.unused}:
+            # A first state from all frames is far sharper than one that was denoised.
+            with suppress(InputError):
+                sharper = MultipleShooting(law, observations, options).validate()
+                validation = sharper if sharper.conclusive else validation
         validation.notes += [
             f"It was tested by {kind.title}, as the usual way was refused. {text}" for text in refusals
         ]

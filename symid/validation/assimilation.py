@@ -36,21 +36,18 @@ from symid.operators.least_squares import scaled_lstsq
 from symid.symbolic.builtin import MAX_ORDER, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
-from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, PREDICTION_FACTOR, TESTED_FACTOR
+from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, PREDICTION_FACTOR, TERM_DIGITS, TESTED_FACTOR
 from symid.validation.hold_out import HELD_SHARE, Split, split_of
 from symid.validation.predictor import NumericLaw, Options, Predictor, ScaledLaw
-from symid.validation.result import ERROR, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Errors, Validation
+from symid.validation.result import ERROR, FACTORS, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Errors, Validation
 from symid.validation.scores import chance
 
 # A factor that the samples say nothing about has this variance, rather than an infinite one.
 VAGUE = 1e6
-# Enough to find a term in the printed equation.
-TERM_DIGITS = 3
 
 MISSING_TERM = Criterion(
     "missing-term", "disagrees", "The samples ask for no built-in term that the law lacks."
 )
-FACTORS = Criterion("factors", "disagrees", "A free factor on each term comes out near 1.")
 WHITE = Criterion("white-residual", "disagrees", "With free factors, the law leaves only noise.")
 
 
@@ -228,7 +225,7 @@ class LatentPredictor(Predictor):
     def suits(law: NumericLaw, observations: Observations) -> bool:
         if law.scaled is None:
             return False
-        if law.source == "latent":
+        if law.source in ("latent", "prediction"):
             has_hidden = not set(law.scaled().scope.fields) <= set(observations.scope.fields)
             if has_hidden or is_coarsely_sampled(observations):
                 return True

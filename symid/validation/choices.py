@@ -65,3 +65,5 @@ PREDICTION_FACTOR = 3.0
 FACTOR_LEVEL = 1e-3
 # A term counts as tested if its factor has a smaller deviation than this: half of it would then stand out.
 TESTED_FACTOR = 0.2
+# Enough digits to find a term in the printed equation.
+TERM_DIGITS = 3

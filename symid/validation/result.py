@@ -25,6 +25,7 @@ STATUSES = ("agrees", "inconclusive", "disagrees", "diverged")
 FINITE = Criterion("finite", "diverged", "The prediction stays finite.")
 ERROR = Criterion("error", "disagrees", "The prediction is as close as that of a right law would be.")
 STATISTICS = Criterion("statistics", "disagrees", "The record has the statistics of the law's own runs.")
+FACTORS = Criterion("factors", "disagrees", "A free factor on each term comes out near 1.")
 POWER = Criterion("power", "inconclusive", "The record would have shown an error of the law.")
 SKILL = Criterion("skill", "disagrees", "The prediction is better than forecasting no change.")
 

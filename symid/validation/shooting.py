@@ -1,11 +1,15 @@
 """Prediction by shooting: forecasts from denoised frames, which are short ones where errors grow."""
 
+from itertools import pairwise
+
 import numpy as np
 import xarray as xr
 
 from symid.data.values import sample_frames
+from symid.inference.choices import FEW
 from symid.observation.choices import HARMLESS_NOISE
 from symid.observation.observations import Observations, names_in
+from symid.observation.pauses import pauses
 from symid.observation.periodicity import may_be_periodic, wrap
 from symid.simulation.axes import declared_conditions, make_axes
 from symid.simulation.frames import select_record
@@ -33,6 +37,12 @@ def _is_pinned(field: xr.DataArray, axis: str, noise: float) -> bool:
     return bool(along[0] < limit < along[: len(along) // 8].max() / 2)
 
 
+def _longest_part(points: np.ndarray) -> slice:
+    """The most points without a wide gap between them. It is empty if the axis has no gap."""
+    edges = [0, *pauses(points).tolist(), len(points)]
+    return slice(*max(pairwise(edges), key=lambda pair: pair[1] - pair[0])) if len(edges) > 2 else slice(0, 0)
+
+
 class Shooting(Predictor):
     title = "shooting from denoised frames"
 
@@ -43,6 +53,10 @@ class Shooting(Predictor):
     def validate(self) -> Validation:
         system, options, run = EvolutionSystem(self.law.equations), self.options, self.run
         record = select_record(run.samples, system)
+        # No stencil bridges a wide gap in space, so the longest part between gaps is simulated.
+        parts = {axis: _longest_part(record[axis].values) for axis in system.space}
+        parts = {axis: part for axis, part in parts.items() if part.stop - part.start >= FEW}
+        record = record.isel(parts)
         selection = select_frames(record, system, options.span, run.recording.tile_points)
         noise = (
             NoiseLevels.of(run.measurement)
@@ -53,7 +67,7 @@ class Shooting(Predictor):
         periodic = [*run.recording.periodic, *names_in(options.periodic)]
         conditions = declared_conditions(
             system.space, system.fields, periodic, options.boundary
-        ) | dict.fromkeys(selection.crop, "data")
+        ) | dict.fromkeys([*selection.crop, *parts], "data")
         record = record.isel(selection.crop)
         first = record[list(system.fields)].isel(t=selection.frames[0])
         for axis in set(system.space) - conditions.keys():

@@ -100,10 +100,11 @@ def test_slight_bleaching_is_not_identified_as_decay():
     assert model.status == "ambiguous" and "bleaching" in model.reason
 
 
-def test_a_few_probes_lower_the_status():
+def test_a_few_probes_are_settled_by_prediction():
     model = symid.discover(add_noise(modes(lambda k: -0.08 * k * k, x=X[::14], count=3), 0.01))
-    assert model.status == "ambiguous" and "samples in x are too few" in model.reason
-    assert np.mean(model.intervals["u_xx"]) == pytest.approx(0.08, rel=0.1)
+    assert model.status == "identified" and list(model.intervals) == ["u_xx"]
+    low, high = model.intervals["u_xx"]
+    assert low < 0.08 < high < 1.02 * low
 
 
 def test_a_declared_law_is_not_identified_where_a_built_in_one_fits_as_well():

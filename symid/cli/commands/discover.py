@@ -115,7 +115,7 @@ def _refined(model: Model, given: Observations, edges: dict[str, object], consol
 
 def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
     """Gather the latent fields. Several runs become the groups run1, run2 and so on."""
-    if model.record.evidence != "latent":
+    if model.record.evidence not in ("latent", "prediction"):
         console.say("No latent field was fitted, so --fields saves nothing. Add --refine to fit one.")
         return None
     runs = {f"run{number}": fields for number, fields in enumerate(model.reconstructions, 1)}

@@ -1,0 +1,193 @@
+"""Sources propose, and prediction decides: which laws are refitted by simulation, and which of them is taken."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+from msgspec import structs
+
+from symid.discovery import proposals
+from symid.discovery.proposals import Proposal
+from symid.discovery.refit import Refit, Refitter
+from symid.discovery.resimulation import AGREES, confirm
+from symid.evidence.problem import Problem
+from symid.evidence.source import OptionError
+from symid.inference.choices import FEW, LARGEST_ARTEFACT
+from symid.instrument.detector import CountingNoise, Offsets
+from symid.latent.sampling import is_coarsely_sampled
+from symid.model.model import Model
+from symid.observation.observations import Observations
+from symid.prediction.assessment import EXPLAINS, SAMPLES
+from symid.prediction.choices import HELPFUL_GAIN
+from symid.prediction.segments import Unpredictable, check_sampling
+
+# With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
+LONG_RECORD = 500
+# Between close probes any law predicts much. One that explains the record halves a straight line's error.
+USEFUL_SKILL = 0.5
+# These checks are of the equation's residual, and the prediction makes them anew on the samples themselves.
+RETESTED = frozenset(
+    {"sampling", "omitted-variables", "j-test", "lack-of-fit", "explained-share", "predictive", "any-term"}
+    | {
+        "re-simulation",
+        "well-posed",
+        "shared-constants",
+        "settled-formulas",
+        "convergence",
+        "white-residual",
+        "determined",
+    }
+)
+# Of the instrument's effects that a source finds, the fit by prediction allows only for these.
+MODELLED_EFFECTS = frozenset({Offsets.name, CountingNoise.name, "unequal noise", "faulty probe"})
+
+
+def check_predictable(problem: Problem) -> None:
+    """Raise `Unpredictable` if the options or the sampling rule out a fit by prediction."""
+    if problem.evidence not in (None, "prediction") or problem.pointwise or problem.accuracy:
+        raise Unpredictable("A fit by prediction has no stencils. Leave out pointwise= and accuracy=.")
+    check_sampling(problem.observations)
+
+
+def is_predictable(problem: Problem) -> bool:
+    with suppress(Unpredictable):
+        check_predictable(problem)
+        return True
+    return False
+
+
+def has_few_probes(observations: Observations) -> bool:
+    """Whether they are a line of few places that were read many times."""
+    return is_coarsely_sampled(observations) and len(observations.runs[0].samples["t"]) >= FEW
+
+
+def _own_proposals(problem: Problem) -> Iterator[Proposal]:
+    """The ansatz, or else diffusion and then diffusion with advection."""
+    with suppress(Unpredictable):
+        if problem.system:
+            yield proposals.from_ansatz(problem.system)
+        else:
+            yield from (proposals.transport(problem, count) for count in (1, 2))
+
+
+def _goes_first(problem: Problem) -> bool:
+    """Whether few probes or frames call for a simulation, and no source is needed to propose its terms."""
+    observations = problem.observations
+    is_long = max(len(run.samples["t"]) for run in observations.runs) > LONG_RECORD
+    return is_coarsely_sampled(observations) and bool(problem.system or is_long)
+
+
+def _is_final(refit: Refit) -> bool:
+    """Whether no source could do better: the fit has converged, and leaves little that the probes may cause."""
+    assessment = refit.assessment
+    is_close = assessment.unexplained < LARGEST_ARTEFACT and (
+        assessment.is_white or assessment.skill < USEFUL_SKILL
+    )
+    is_tested = not any(
+        check.has_failed and check.code in (EXPLAINS.code, SAMPLES.code) for check in assessment.checks
+    )
+    is_sound = assessment.fit.is_converged and is_tested and not assessment.has_probe_errors
+    return is_sound and (assessment.is_declared or is_close)
+
+
+def _failed_checks(model: Model) -> set[str]:
+    return {
+        check.code for equation in model.record.equations for check in equation.checks if check.has_failed
+    }
+
+
+def calls_for_refit(model: Model) -> bool:
+    """Whether a source's verdict rests on the equation's residual alone, on a record that the predictor can mimic."""
+    record = model.record
+    failed = _failed_checks(model)
+    is_modelled = all(effect.declared or effect.effect in MODELLED_EFFECTS for effect in record.instrument)
+    is_hopeful = model.status != "none" or bool(record.ansatz) or record.evidence == "latent"
+    # A record that is too weak a test of a law gains nothing from another fit of it.
+    failed -= {AGREES.code} if model.status == "ambiguous" else set()
+    is_open = model.status in ("approximate", "none") or failed <= RETESTED
+    return (
+        bool(failed)
+        and is_open
+        and is_modelled
+        and is_hopeful
+        and not record.accuracy
+        and record.evidence != "increments"
+    )
+
+
+def _proposals_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, bool]]:
+    """The source's law and the predictor's own, each with whether its terms are open to selection."""
+    is_rough = model.status != "ambiguous"
+    with suppress(Unpredictable):
+        if problem.system:
+            yield proposals.from_ansatz(problem.system).starting_at(model.parameters), True
+            return
+    with suppress(Unpredictable):
+        yield proposals.from_model(model), is_rough and not problem.system
+    if is_rough and has_few_probes(problem.observations) and not problem.system and not _goes_first(problem):
+        yield from ((proposal, True) for proposal in _own_proposals(problem))
+
+
+def _rank(refit: Refit) -> tuple[bool, float]:
+    """A law that leaves only noise goes first. Otherwise each constant must lower the error by its share."""
+    assessment, count = refit.assessment, len(refit.assessment.fit.law.constants)
+    variances = assessment.fit.last_step.variances
+    if assessment.is_white:
+        return False, count + float(np.mean(variances.total)) / (1 + float(np.mean(variances.total)))
+    return True, float(np.log(variances.structured.max()) / 2 - count * np.log(1 - HELPFUL_GAIN))
+
+
+def _with_decisions(model: Model, decisions: list[str]) -> Model:
+    return model.with_record(structs.replace(model.record, decisions=[*model.record.decisions, *decisions]))
+
+
+def _replaces(refit: Refit, model: Model) -> bool:
+    """A refit never replaces a law that leaves only noise by one that leaves more, nor a law by none."""
+    assessment = refit.assessment
+    if not assessment.fit.is_converged or assessment.checks[0].has_failed:
+        return False
+    is_rough = model.status in ("approximate", "none") and _failed_checks(model) != {AGREES.code}
+    return assessment.is_exact or is_rough
+
+
+def decide(
+    problem: Problem, propose: Callable[[], Model], selects: bool = True, has_templates: bool = False
+) -> Model:
+    """The model of a problem. `propose` gives that of the sources, which are asked only if they are needed."""
+    if problem.evidence == "prediction":
+        check_predictable(problem)
+    elif not is_predictable(problem):
+        return confirm(propose(), problem)
+    refitter, refits, log = Refitter(problem), list[Refit](), list[str]()
+
+    def solve() -> object:
+        return propose().proposal
+
+    def attempt(proposal: Proposal, is_open: bool) -> bool:
+        """Refit a proposal, and say whether that needs no other."""
+        try:
+            refits.append(refitter(proposal, selects and is_open))
+        except Unpredictable as refusal:
+            log.append(f"Could not fit a law by prediction. {refusal}")
+            return False
+        return _is_final(refits[-1])
+
+    if problem.evidence or (_goes_first(problem) and not has_templates):
+        is_final = any(attempt(proposal, True) for proposal in _own_proposals(problem))
+        if is_final or (problem.evidence and refits):
+            return confirm(min(refits, key=_rank).model(solve=solve), problem)
+        if problem.evidence:
+            raise OptionError(
+                log[0] if log else "A fit by prediction takes no such ansatz or data. Leave out evidence=."
+            )
+    model = confirm(propose(), problem)
+    if not calls_for_refit(model):
+        return model
+    for proposal, is_open in _proposals_after(model, problem):
+        if attempt(proposal, is_open) and refits[-1].assessment.is_white:
+            break
+    if not (better := [refit for refit in refits if _replaces(refit, model)]):
+        return _with_decisions(
+            model, log + ["Kept this law, as no refit by prediction did better."] * bool(refits)
+        )
+    return confirm(min(better, key=_rank).model(_with_decisions(model, log)), problem)

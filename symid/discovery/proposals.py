@@ -1,0 +1,101 @@
+"""Laws with finitely many constants, as the fit by prediction takes them: from an ansatz, or from a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import sympy
+from sympy.core.function import AppliedUndef
+
+from symid.evidence.problem import Problem
+from symid.model.model import Model
+from symid.model.schema import Curve
+from symid.prediction.segments import Unpredictable
+from symid.prediction.selection import transport_terms, with_terms
+from symid.prediction.state_space import orders_of_law
+from symid.symbolic.canonical import map_right_sides
+from symid.symbolic.hidden import System
+from symid.symbolic.library import placeholders
+from symid.symbolic.parametric import ParametricLaw, Values
+from symid.symbolic.scope import TIME
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A law to fit. Making one raises `Unpredictable` if no simulation can fit it.
+
+    Attributes:
+        values: Those of its constants that are known from another fit.
+        names: Those of the constants that a model reports as parameters.
+        curves: By left side, the closed forms that the law holds.
+    """
+
+    law: ParametricLaw
+    values: Values = field(default_factory=dict)
+    names: Mapping[sympy.Symbol, str] = field(default_factory=dict)
+    curves: Mapping[str, Sequence[Curve]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        orders_of_law(self.law)
+        if not self.law.constants:
+            raise Unpredictable("A fit by prediction needs a constant to fit.")
+
+    def starting_at(self, parameters: Mapping[str, float]) -> "Proposal":
+        """With the values that another fit gave to constants of the same names."""
+        return replace(
+            self, values={c: parameters[c.name] for c in self.law.constants if c.name in parameters}
+        )
+
+
+def from_ansatz(system: System) -> Proposal:
+    """The ansatz in the user's own constants."""
+    formulas, (placeholder,) = system.constants.formulas, placeholders(1)
+
+    def written_out(call: AppliedUndef) -> sympy.Expr:
+        declared = formulas[call.name]
+        return declared.formula.xreplace({**declared.meanings, placeholder: call.args[0]})
+
+    def with_formulas(right: sympy.Expr) -> sympy.Expr:
+        return right.xreplace({c: written_out(c) for c in right.atoms(AppliedUndef) if c.name in formulas})
+
+    equations = tuple(map_right_sides(with_formulas, system.equations))
+    law = ParametricLaw(system.scope, equations, system.sums, system.constants.limits)
+    return Proposal(law, names={constant: constant.name for constant in law.constants})
+
+
+def from_model(model: Model) -> Proposal:
+    """The closed form of a model, in its symbols. An origin that is only a convention stays where it is."""
+    record = model.record
+    symbols = {sympy.Symbol(s.symbol): s.name for equation in record.equations for s in equation.symbols}
+    curves = {equation.lhs: equation.curves for equation in record.equations}
+    is_whole = record.covariance and all(curve.formula for some in curves.values() for curve in some)
+    if not is_whole or record.splines or record.constraints or any(e.random_force for e in record.equations):
+        raise Unpredictable(
+            "A fit by prediction takes a law in closed form, with no constraint or random force."
+        )
+    if record.limits or any(
+        name.isidentifier() and name not in symbols.values() for name in model.parameters
+    ):
+        raise Unpredictable("The law's numbers have lost the way in which its named constants make them.")
+    evolving = [equation.lhs.atoms(AppliedUndef).pop().name for equation in model.symbolic]
+    sums = record.measured or {name: {name: 1.0} for name in evolving}
+    assert record.covariance is not None
+    fixed = {s: model.symbols[s] for s, name in symbols.items() if not record.covariance.of([name]).any()}
+    if fixed and any(curves.values()):
+        raise Unpredictable("A curve of this law is written about a fixed origin.")
+    law = ParametricLaw(model.scope, tuple(model.symbolic), sums).with_fixed(fixed)
+    names = {symbol: name for symbol, name in symbols.items() if name in model.parameters}
+    return Proposal(law, model.symbols, names, curves)
+
+
+def transport(problem: Problem, count: int) -> Proposal:
+    """A start for the search by prediction: so many of diffusion and advection, for one field on a straight axis."""
+    scope = problem.observations.scope
+    if len(scope.fields) > 1 or len(scope.space) != 1 or scope.controls or scope.geometry.kind != "cartesian":
+        raise Unpredictable(
+            "The search by prediction takes one field along one straight axis, with no control."
+        )
+    (name,) = scope.fields
+    rest = sympy.Eq(scope.derivative(scope.field(name), {TIME: 1}), sympy.S.Zero, evaluate=False)
+    return Proposal(
+        with_terms(ParametricLaw(scope, (rest,), {name: {name: 1.0}}), transport_terms(scope)[:count])[0]
+    )

@@ -1,0 +1,173 @@
+"""From a proposed law to a model, by the error of its prediction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import sympy
+import xarray as xr
+from msgspec.structs import replace
+
+from symid.discovery.proposals import Proposal
+from symid.discovery.provenance import provenance_of_problem
+from symid.evidence.problem import Problem
+from symid.instrument.detector import Offsets
+from symid.instrument.effect import EffectRecord
+from symid.latent.sampling import is_coarsely_sampled
+from symid.model.derivation import notes_on_constants
+from symid.model.model import Model
+from symid.model.quantities import with_units
+from symid.model.refitted import record_of_prediction
+from symid.observation.observations import Observations
+from symid.prediction.assessment import Assessment
+from symid.prediction.choices import LEAST_NOISE
+from symid.prediction.dynamics import Diverged
+from symid.prediction.reconstruction import reconstructions
+from symid.prediction.redesign import STEADY_WALLS, find_steady_walls, fit_law, refine_basis
+from symid.prediction.segments import Segment, Unpredictable, segments_of
+from symid.prediction.selection import cost_of, drop_negligible, grow, prune, transport_terms
+from symid.prediction.starts import starts_for
+from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
+from symid.symbolic.parametric import Values
+from symid.symbolic.parser import parse_expression
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A proposal that was fitted to the samples of a problem, with the `decisions` that led to its terms."""
+
+    problem: Problem
+    proposal: Proposal
+    assessment: Assessment
+    decisions: Sequence[str]
+
+    @property
+    def experiment(self) -> Observations:
+        return self.problem.observations
+
+    @cached_property
+    def reconstructions(self) -> list[xr.Dataset]:
+        """For each run, the simulated fields, each with its standard deviation as in `u_std`."""
+        return reconstructions(self.assessment.fit, self.assessment.uncertainty.covariance)
+
+    def _notes(self) -> Iterator[str]:
+        fit, system = self.assessment.fit, self.problem.system
+        yield "The constants were fitted by simulating the law."
+        yield from system.notes if system else ()
+        if scatters := list(dict.fromkeys(self.assessment.uncertainty.scatters)):
+            yield f"The law is only roughly true, so its intervals are the scatter between {' and between '.join(scatters)}."
+        if any(fit.segments[0].steady_orders):
+            walls = (STEADY_WALLS.get(orders, "moving") for orders in fit.segments[0].steady_orders)
+            yield "The walls were found to be {} at the low end, and {} at the high end.".format(*walls)
+        free = fit.free_columns(fit.regression)
+        for constant, column in zip(fit.law.constants, fit.regression.constants, strict=True):
+            if column not in free:
+                yield f"{constant} lies at its bound, so its interval and those of the other numbers are rough."
+
+    def _offsets(self) -> Iterator[EffectRecord]:
+        fit = self.assessment.fit
+        segment = fit.segments[0]
+        for name, offsets in zip(segment.variables, fit.last_step.offsets[0], strict=True):
+            if offsets.any():
+                yield Offsets.report_errors(name, segment.places[:, None], offsets, fit.law.scope.space)
+
+    def model(self, earlier: Model | None = None, solve: Callable[[], object] | None = None) -> Model:
+        """The model, after the decisions of an `earlier` one. `solve` gives the fit of a source on demand."""
+        fit, system, proposed = self.assessment.fit, self.problem.system, self.proposal.law
+        scope, step, segment = fit.law.scope, fit.last_step, fit.segments[0]
+        has_hidden = bool(fit.law.hidden)
+        known = provenance_of_problem(
+            self.problem,
+            scope,
+            system.constants if system else NO_CONSTANTS,
+            fit.law.sums if has_hidden else {},
+        )
+        white = segment.noise * np.sqrt(np.minimum(step.variances.weights.outer, step.variances.total))
+        white = np.where(
+            white > 2 * LEAST_NOISE * segment.spread, white, np.minimum(white, segment.measured_noise)
+        )
+        fields = {
+            name: [
+                z @ (m.segment.sampler @ m.space.coefficients(name)).T
+                for m, z in zip(fit.models, step.iterate.states, strict=True)
+            ]
+            for name in fit.models[0].space.layouts
+        }
+        provenance = replace(
+            known,
+            geometry=earlier.record.geometry
+            if earlier
+            else "cartesian"
+            if known.geometry == "radial"
+            else known.geometry,
+            noise=dict(zip(segment.variables, white.tolist(), strict=True)),
+            ranges={
+                name: [min(map(np.min, parts)), max(map(np.max, parts))] for name, parts in fields.items()
+            },
+            notes=list(self._notes()),
+            evidence="prediction",
+            instrument=[*known.instrument, *self._offsets()],
+            decisions=[*(earlier.record.decisions if earlier else ()), *self.decisions],
+        )
+        lost = set(proposed.coefficients) - set(fit.law.constants)
+        dropped = {
+            as_ansatz_text(lhs, scope): [proposed.term_text(c) for c in sorted(lost, key=str) if right.has(c)]
+            for lhs, right in proposed.rates.items()
+        }
+
+        def parse(text: str) -> sympy.Expr:
+            return parse_expression(text, scope)
+
+        record = record_of_prediction(
+            self.assessment, provenance, self.proposal.names, dropped, self.proposal.curves, parse
+        )
+        record = with_units(record, parse)
+        record = replace(record, notes=[*record.notes, *notes_on_constants(record)])
+        return Model(record, earlier.proposal if earlier else None, self, solve)
+
+
+class Refitter:
+    """Fits proposals to the samples of one problem, which it reads once. Raises `Unpredictable` beyond its limits."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._segments = problem, dict[tuple[str, ...], list[Segment]]()
+
+    def segments(self, proposal: Proposal) -> list[Segment]:
+        """Those of the variables that a proposal predicts."""
+        variables = proposal.law.variables
+        if variables not in self._segments:
+            self._segments[variables] = segments_of(self.problem.observations, variables, self.problem.walls)
+        return self._segments[variables]
+
+    def _starts(self, proposal: Proposal) -> Iterator[Values]:
+        """The values of another fit, and then those from the data, so that no single bad start decides."""
+        if is_whole := proposal.values.keys() >= set(proposal.law.constants):
+            yield proposal.values
+        starts = starts_for(proposal.law, self.segments(proposal))
+        yield from chain(
+            ({**start, **proposal.values} for start in starts[: bool(proposal.values) and not is_whole]),
+            starts,
+        )
+
+    def __call__(self, proposal: Proposal, selects: bool) -> Refit:
+        """Fit a proposal. If it `selects`, a declared law loses negligible terms, and any other is searched from."""
+        is_declared, decisions = self.problem.system is not None, list[str]()
+        try:
+            fit = fit_law(proposal.law, self._starts(proposal), self.segments(proposal))
+        except Diverged:
+            raise Unpredictable("The law could not be simulated from any start.") from None
+        decisions.append(f"Fitted {', '.join(map(fit.law.term_text, fit.law.coefficients))} by prediction.")
+        with np.errstate(all="ignore"):
+            if selects and is_declared:
+                fit = drop_negligible(fit, decisions.append)
+            elif selects:
+                terms = transport_terms(fit.law.scope)
+                fit = prune(fit, cost_of(len(terms)), decisions.append)
+                # On a fine grid, a source has searched far more terms than these.
+                if is_coarsely_sampled(self.problem.observations):
+                    fit = grow(fit, terms, decisions.append)
+            if fit.law is not proposal.law and len(decisions) > 1:
+                fit = refine_basis(find_steady_walls(fit))
+        return Refit(self.problem, proposal, Assessment(fit, is_declared or not selects), decisions)

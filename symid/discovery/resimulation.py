@@ -1,0 +1,90 @@
+"""The part of the verdict that needs a finished model: no law is identified unless its re-simulation agrees."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from symid.discovery import proposals
+from symid.errors import InputError
+from symid.evidence.problem import Problem
+from symid.inference.choices import TEST_LEVEL
+from symid.inference.verdict import Check, Criterion, Verdict, overall, verdict_of
+from symid.model.model import Model
+from symid.prediction.assessment import OMITTED, Assessment
+from symid.prediction.choices import CHECKED_FUNCTIONS
+from symid.prediction.dynamics import Diverged
+from symid.prediction.fitting import converge, first_iterate
+from symid.prediction.redesign import PILOT_STEPS
+from symid.prediction.segments import Unpredictable, busiest_part, check_sampling, segments_of
+
+# The score tests take so many frames, and a record whose noise is below this share of its spread.
+QUESTIONED_FRAMES, NOISIEST_RECORD = 100, 0.3
+
+AGREES = Criterion("re-simulation", "approximate", "Re-simulating the law agrees with the record.")
+# A record that is too weak a test is no evidence against the law.
+CONCLUSIVE = AGREES._replace(status="ambiguous")
+PREDICTED_OMISSIONS = OMITTED._replace(code="predicted-omissions")
+
+
+def with_checks(model: Model, checks: Sequence[Check]) -> Model:
+    """The model with more checks of every equation, and the status of all."""
+    equations = []
+    for equation in model.record.equations:
+        every = [*equation.checks, *checks]
+        equations.append(structs.replace(equation, checks=every, **verdict_of(every)._asdict()))
+    verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
+    return model.with_record(structs.replace(model.record, equations=equations, **verdict._asdict()))
+
+
+def resimulation_check(model: Model, problem: Problem) -> Check:
+    """Validate the model on each pilot run, and keep the results. None may contradict it, and one must confirm it."""
+    observations = problem.observations
+    boundary = {axis: dict(walls) for axis, walls in problem.walls.items()} or None
+    for run in observations.pilot_runs:
+        try:
+            validation = model.validate(replace(observations, runs=(run,)), boundary=boundary)
+        except InputError as error:
+            return AGREES.not_run(str(error))
+        except (ArithmeticError, np.linalg.LinAlgError) as error:
+            return CONCLUSIVE.result(f"The re-simulation failed: {error}")
+        model.validations.append((run, validation))
+        if validation.status in ("disagrees", "diverged"):
+            return AGREES.result(validation.headline, effect=validation.normalised_error)
+    if not any(validation.conclusive for _, validation in model.validations):
+        return CONCLUSIVE.result(validation.headline)
+    return AGREES.result("", effect=max(validation.normalised_error for _, validation in model.validations))
+
+
+def omission_check(model: Model, problem: Problem) -> Check:
+    """Score tests on the prediction of a bounded part of the record, where a weak hidden field would show."""
+    try:
+        check_sampling(problem.observations)
+        law = (proposal := proposals.from_model(model)).law
+        if model.record.accuracy or any(not effect.declared for effect in model.record.instrument):
+            raise Unpredictable("The simulation lacks the stencil or the effects that the source found.")
+        observations = replace(problem.observations, runs=problem.observations.runs[:1])
+        segments = segments_of(observations, law.variables, problem.walls)
+        part = busiest_part(
+            max(segments, key=lambda segment: len(segment.times)), CHECKED_FUNCTIONS, QUESTIONED_FRAMES
+        )
+        if np.any(part.noise > NOISIEST_RECORD * part.spread):
+            raise Unpredictable("The noise hides scales that a nonlinear law needs, and any weak cause.")
+        fit = converge(first_iterate(law, proposal.values, [part]), most_steps=PILOT_STEPS)
+        if not (fit.is_converged and (omissions := Assessment(fit, True).omissions)):
+            raise Unpredictable("The prediction does not leave white noise, which these tests need.")
+    except (Unpredictable, Diverged) as refusal:
+        return PREDICTED_OMISSIONS.not_run(str(refusal))
+    cause, chance = min(omissions.causes.items(), key=lambda pair: pair[1])
+    return PREDICTED_OMISSIONS.result(chance < TEST_LEVEL and cause, chance)
+
+
+def confirm(model: Model, problem: Problem) -> Model:
+    """Add the check by re-simulation, which only a law that has passed all others needs."""
+    if model.status != "identified":
+        return with_checks(model, [AGREES.not_run("Another check had failed.")])
+    checks = [resimulation_check(model, problem)]
+    if model.refit is None and not checks[0].has_failed:
+        checks.append(omission_check(model, problem))
+    return with_checks(model, checks)

@@ -1,0 +1,301 @@
+"""What speaks for and against a law that was fitted by prediction: its checks, rivals and intervals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from symid.inference.choices import (
+    DEVIATIONS_FOR_95,
+    FEW,
+    LAWLESS_SHARE,
+    ROWS_PER_PARAMETER,
+    STRONG_EVIDENCE,
+    TEST_LEVEL,
+)
+from symid.inference.verdict import Check, Criterion
+from symid.operators.least_squares import scaled_lstsq
+from symid.prediction.choices import HELPFUL_GAIN
+from symid.prediction.fitting import PredictionFit
+from symid.prediction.omissions import Omissions, score_omissions
+from symid.prediction.regression import inverse_of, loose_constants
+from symid.prediction.selection import (
+    Term,
+    absent_terms,
+    cost_of,
+    helpful_terms,
+    is_supported,
+    share_of,
+    transport_terms,
+    with_terms,
+)
+from symid.prediction.uncertainty import Alternative, Uncertainty, equally_good, uncertainty_of
+from symid.printable import percent
+from symid.symbolic.parametric import ParametricLaw, pointwise
+from symid.symbolic.printing import to_text
+
+CONVERGED = Criterion("converged", "approximate", "The fit by prediction has converged.")
+EXPLAINS = Criterion(
+    "explained-share", "none", "The prediction explains most of the change beyond the noise."
+)
+WHITE = Criterion("lack-of-fit", "approximate", "The prediction leaves only noise.")
+MISSING = Criterion("missing-term", "approximate", "The error of prediction asks for no further plain term.")
+LIMITS = Criterion("shared-constants", "approximate", "The data agrees with the bounds of the constants.")
+OMITTED = Criterion(
+    "omitted-variables", "ambiguous", "Score tests on the prediction show no hidden field, source or drift."
+)
+RIVALS = Criterion("rival-terms", "ambiguous", "No other choice of terms predicts about as well.")
+SETTLED = Criterion("settled-constants", "ambiguous", "The data settles every constant within half its size.")
+SAMPLES = Criterion("rows", "ambiguous", "Many more samples are predicted than the law has numbers.")
+
+
+class RivalLaw(NamedTuple):
+    """Another law with its values. Its odds against the best one are exp(-handicap / 2)."""
+
+    law: ParametricLaw
+    values: dict[sympy.Symbol, float]
+    handicap: float
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """A finished fit. Only a law that was searched for has rivals."""
+
+    fit: PredictionFit
+    is_declared: bool
+
+    @property
+    def is_white(self) -> bool:
+        return self.fit.last_step.variances.is_white
+
+    @cached_property
+    def _signal(self) -> np.ndarray:
+        """For each variable, the variance in time at the inner places, in units of the noise's variance."""
+        parts = [
+            np.nanmean(np.nanvar(s.values[..., s.is_inner], axis=0), axis=1) / s.noise**2
+            for s in self.fit.segments
+        ]
+        return np.average(parts, axis=0, weights=[len(segment.times) for segment in self.fit.segments])
+
+    @property
+    def unexplained(self) -> float:
+        """The root-mean-square share of the change that is neither predicted nor noise."""
+        variances = self.fit.last_step.variances
+        change = np.maximum(self._signal - variances.total + variances.structured, np.finfo(float).tiny)
+        return float(np.sqrt(np.max(variances.structured / np.maximum(change, variances.structured))))
+
+    @property
+    def skill(self) -> float:
+        """The error over that of a straight line between the outer probes, with an offset for each inner one."""
+        errors = []
+        for s in self.fit.segments:
+            share = (s.places - s.places[0]) / (np.ptp(s.places) or 1.0)
+            line = s.denoised[..., :1] * (1 - share) + s.denoised[..., -1:] * share
+            errors.append(
+                np.nanmean(np.nanvar((s.values - line)[..., s.is_inner], axis=0), axis=1) / s.noise**2
+            )
+        return float(np.sqrt(np.max(self.fit.last_step.variances.total / np.mean(errors, axis=0))))
+
+    @property
+    def correlation(self) -> float:
+        """Between the samples and their prediction."""
+        return float(np.sqrt(np.min(np.maximum(1 - self.fit.last_step.variances.total / self._signal, 0))))
+
+    @cached_property
+    def has_probe_errors(self) -> bool:
+        """Whether a gain and a shift of each probe, which this fit lacks, would explain what it leaves.
+
+        An error of the law does so too where there are few probes, so this is only a reason to look closer.
+        """
+        fit, sums = self.fit, np.zeros(2)
+        if self.is_white or not fit.regression.offsets or len(fit.segments[0].places) < FEW:
+            return False
+        for model, states, predicted in zip(
+            fit.models, fit.last_step.iterate.states, fit.last_step.predictions, strict=True
+        ):
+            segment, field = model.segment, next(iter(fit.law.sums[model.segment.variables[0]]))
+            slopes = states @ (segment.basis.at(segment.places, 1) @ model.space.coefficients(field)).T
+            errors = np.nan_to_num(segment.values - predicted)[:, 0]
+            for place in np.flatnonzero(segment.is_inner):
+                columns = np.column_stack([np.ones(len(errors)), predicted[:, 0, place], slopes[:, place]])
+                left = errors[:, place] - columns @ scaled_lstsq(columns, errors[:, place])
+                sums += errors[1:, place] @ errors[:-1, place], left[1:] @ left[:-1]
+        return bool(sums[1] < HELPFUL_GAIN * sums[0])
+
+    @cached_property
+    def absent(self) -> list[Term]:
+        """The plain terms that the equations of measured fields lack."""
+        hidden = self.fit.law.hidden
+        return absent_terms(
+            self.fit.law, [t for t in transport_terms(self.fit.law.scope) if t.field not in hidden]
+        )
+
+    @cached_property
+    def omissions(self) -> Omissions | None:
+        """None for a rough law, which omits something anyway."""
+        with np.errstate(all="ignore"):
+            return score_omissions(self.fit, self.absent) if self.is_white else None
+
+    @cached_property
+    def missing(self) -> list[Term]:
+        """What the data asks for most among the plain terms. A search has added those already to a rough law."""
+        if not self.omissions:
+            is_asked = self.is_declared and self.absent and self.unexplained < LAWLESS_SHARE
+            with np.errstate(all="ignore"):
+                return [
+                    term
+                    for added, _ in (
+                        helpful_terms(self.fit, self.absent, len(self.absent))[:1] if is_asked else ()
+                    )
+                    for term in added
+                ]
+        chances = self.omissions.terms
+        return sorted((term for term, p in chances.items() if p < TEST_LEVEL), key=chances.__getitem__)[:1]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether nothing but noise is seen to be left."""
+        return bool(self.omissions and min(self.omissions.causes.values()) >= TEST_LEVEL and not self.missing)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return uncertainty_of(self.fit, not self.is_exact)
+
+    @cached_property
+    def equally_good(self) -> list[Alternative]:
+        """Other constants that predict as well. Only hidden fields make such ridges likely."""
+        return equally_good(self.fit, self.uncertainty.covariance) if self.fit.law.hidden else []
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of the constants. Along a ridge, each interval reaches the farthest value that predicts as well."""
+        local, values = self.uncertainty.covariance, self.fit.iterate.values
+        reach = np.max([0 * values, *(np.abs(other.values - values) for other in self.equally_good)], axis=0)
+        return local + np.diag(np.maximum((reach / DEVIATIONS_FOR_95) ** 2 - np.diag(local), 0))
+
+    @cached_property
+    def signed(self) -> set[sympy.Symbol]:
+        """The loose coefficients whose term the prediction needs, so that zero is ruled out."""
+        law, loose = self.fit.law, loose_constants(self.fit.iterate.values, self.uncertainty.covariance)
+        constants = {law.constants[place] for place in loose}
+        coefficients = constants & {*law.coefficients}
+        return (constants - coefficients) | {
+            c for c in coefficients if is_supported(self.fit, c, STRONG_EVIDENCE)[0]
+        }
+
+    @cached_property
+    def rivals(self) -> list[RivalLaw]:
+        """The laws that have another plain term in the place of one of this law's, and predict as well."""
+        if self.is_declared or not self.omissions:
+            return []
+        regression, law, values = self.omissions.regression, self.fit.law, self.fit.iterate.values
+        scale, rivals = regression.best_offsets(regression.constants)[1], []
+        least = regression.gram[0] @ regression.solve(regression.constants, scale)
+        for constant in law.coefficients:
+            place = law.constants.index(constant)
+            others = np.delete(regression.constants, place).tolist()
+            gram = regression.shifted_gram(regression.constants[place], -values[place])
+            for term, column in zip(self.absent, regression.extras, strict=False):
+                coefficients = regression.solve([*others, column], scale, gram)
+                handicap = (
+                    gram[0] @ coefficients
+                    - least
+                    + cost_of(1, term.order)
+                    - cost_of(1, law.order_of(constant))
+                )
+                if handicap < STRONG_EVIDENCE:
+                    rival, (added,) = with_terms(law, [term])
+                    moved = dict(zip(law.constants, values + coefficients[regression.constants], strict=True))
+                    rivals.append(
+                        RivalLaw(rival, moved | {constant: 0.0, added: coefficients[column]}, handicap)
+                    )
+        return sorted(rivals, key=lambda rival: rival.handicap)
+
+    @cached_property
+    def bounds(self) -> dict[Term, tuple[float, float]]:
+        """For each absent term, the largest coefficient that the data allows at 95%, and its share then."""
+        if not self.omissions:
+            return {}
+        regression, bounds = self.omissions.regression, {}
+        scale = regression.best_offsets(regression.constants)[1]
+        for term, column in zip(self.absent, regression.extras, strict=False):
+            free = [column, *regression.constants]
+            variance = inverse_of(regression.information(regression.gram, free, scale)[1])[0, 0]
+            size = abs(regression.solve(free, scale)[column]) + DEVIATIONS_FOR_95 * np.sqrt(variance)
+            bounds[term] = (
+                size,
+                size * share_of(self.fit, {term.field: pointwise(term.expression, self.fit.law.scope)}),
+            )
+        return bounds
+
+    def _limit_check(self) -> Check:
+        regression, law = self.fit.regression, self.fit.law
+        free = self.fit.free_columns(regression)
+        held = [
+            c.name
+            for c, column in zip(law.constants, regression.constants, strict=True)
+            if column not in free
+        ]
+        conflict = regression.misfit(free, 0.0) - regression.misfit(regression.constants, 0.0)
+        objection = f"The data asks for other coefficients than the bounds of {', '.join(held)} allow."
+        return LIMITS.result(conflict > 2 * STRONG_EVIDENCE and objection)
+
+    def _settled_check(self) -> Check:
+        fit = self.fit
+        places = loose_constants(fit.iterate.values, self.covariance)
+        names = [
+            fit.law.constants[p].name if self.is_declared else fit.law.term_text(fit.law.constants[p])
+            for p in places
+        ]
+        return SETTLED.result(
+            names
+            and f"The data does not settle {', '.join(names)}: very different values predict as well. Fix a "
+            "constant, or record more places or a wider range."
+        )
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        fit, share, count = self.fit, self.unexplained, len(self.rivals)
+        samples = sum(np.isfinite(segment.values[1:, :, segment.is_inner]).sum() for segment in fit.segments)
+        is_lawless = share > LAWLESS_SHARE or self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
+        terms = ", ".join(to_text(term.expression, fit.law.scope) for term in self.missing)
+        advice = terms and f" These terms outside the ansatz would help: {terms}."
+        checks = [
+            EXPLAINS.result(
+                is_lawless and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
+                effect=share,
+            ),
+            WHITE.result(
+                not self.is_white
+                and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause may be "
+                f"another field, a source, an uneven medium, or errors of the probes.{advice}",
+                effect=share,
+            ),
+            CONVERGED.result(not fit.is_converged and "The fit by prediction did not converge."),
+        ]
+        if self.omissions:
+            cause, chance = min(self.omissions.causes.items(), key=lambda pair: pair[1])
+            checks += [
+                MISSING.result(advice.strip()),
+                self._limit_check(),
+                self._settled_check(),
+                OMITTED.result(chance < TEST_LEVEL and cause, chance),
+                RIVALS.result(
+                    count
+                    and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} about as "
+                    "well. Another run, or more probes, would tell them apart."
+                ),
+            ]
+        else:
+            checks += [
+                c.not_run("A graver check had failed.") for c in (MISSING, LIMITS, SETTLED, OMITTED, RIVALS)
+            ]
+        too_few = (
+            f"Only {samples} samples are predicted, too few to test a law. Record more points or frames."
+        )
+        return [
+            *checks,
+            SAMPLES.result(samples < ROWS_PER_PARAMETER * (len(fit.law.constants) + 1) and too_few),
+        ]

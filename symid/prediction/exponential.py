@@ -1,0 +1,67 @@
+"""Exponential integration of dz/dt = L z + N(t, z) with a full matrix L, for many states at once."""
+
+from collections.abc import Callable
+from math import factorial
+
+import numpy as np
+from scipy import linalg
+
+# For a matrix of norm 1/2 or less, so many terms of a Taylor series reach rounding error.
+TAYLOR_TERMS = 12
+
+Remainder = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def _doubled(phis: list[np.ndarray]) -> list[np.ndarray]:
+    """From phi_k(A) to phi_k(2 A). See B. Skaflestad and W. Wright, Appl. Numer. Math. 59, 783 (2009)."""
+    return [
+        (phis[0] @ phis[k] + sum(phis[j] / factorial(k - j) for j in range(1, k + 1))) / 2**k
+        for k in range(len(phis))
+    ]
+
+
+def matrix_phi_functions(matrix: np.ndarray) -> list[np.ndarray]:
+    """Return [phi_0, ..., phi_3] of a square matrix A: phi_0 = exp(A), and A phi_(k+1) = phi_k - 1/k!."""
+    balanced, (scales, _) = linalg.matrix_balance(matrix, permute=False, separate=True)
+    doublings = max(int(np.frexp(np.linalg.norm(balanced, 1))[1]) + 1, 0)
+    small, unit = balanced / 2.0**doublings, np.eye(len(matrix))
+    phis = [unit / factorial(TAYLOR_TERMS)]
+    for power in reversed(range(TAYLOR_TERMS)):
+        phis = [small @ phis[0] + unit / factorial(power), *phis[:3]]
+    for _ in range(doublings):
+        phis = _doubled(phis)
+    return [phi * scales[:, None] / scales for phi in phis]
+
+
+def apply(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Multiply the vectors along the last axis by a matrix, in one product."""
+    return (vectors.reshape(-1, vectors.shape[-1]) @ matrix.T).reshape(*vectors.shape[:-1], len(matrix))
+
+
+class ExponentialStep:
+    """A step of this `size` by the fourth-order scheme of S. Krogstad, J. Comput. Phys. 203, 75 (2005).
+
+    Attributes:
+        propagator: exp(size L).
+        constant, ramp: The responses over the step to a forcing that is 1, and that grows from 0 to 1.
+    """
+
+    def __init__(self, matrix: np.ndarray, size: float) -> None:
+        half = matrix_phi_functions(matrix * size / 2)
+        self.size, (self.propagator, first, second, third) = size, _doubled(half)
+        self.constant, self.ramp = size * first, size * second
+        self._half = half[0], size / 2 * half[1], size * half[2]
+        self._weights = size * (2 * second - 4 * third), size * (4 * third - second)
+
+    def __call__(self, remainder: Remainder | None, times: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Advance the states (count, n) from their `times` (count,)."""
+        free = apply(self.propagator, states)
+        if remainder is None:
+            return free
+        first, middle = remainder(times, states), times + self.size / 2
+        midway = apply(self._half[0], states) + apply(self._half[1], first)
+        second = remainder(middle, midway) - first
+        third = remainder(middle, midway + apply(self._half[2], second)) - first
+        euler = free + apply(self.constant, first)
+        fourth = remainder(times + self.size, euler + 2 * apply(self.ramp, third)) - first
+        return euler + apply(self._weights[0], second + third) + apply(self._weights[1], fourth)

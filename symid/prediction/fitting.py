@@ -1,0 +1,315 @@
+"""Fit a law's constants and the states of its segments, by Gauss-Newton steps on the error of prediction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
+from symid.prediction.choices import CONVERGED_GAIN, MOST_PROBES, RELAXATION, STEP_ERROR
+from symid.prediction.dynamics import PRODUCTS, Diverged, Dynamics, Forcing
+from symid.prediction.forward_model import ForwardModel, LinearisedModel
+from symid.prediction.regression import Regression
+from symid.prediction.residuals import ResidualVariances, Weights, residual_variances
+from symid.prediction.segments import Segment
+from symid.prediction.state_space import StatePrior
+from symid.symbolic.parametric import ParametricLaw, Values
+
+# A step is taken back if it raises the misfit by this share. The misfit is only that of a linearisation.
+SETBACK = 0.02
+# At the start, a law is taken to miss this share of the spread.
+FIRST_ERROR = 0.3
+# A step is halved down to this share of it.
+SHORTEST_STEP = 1 / 32
+# The states have converged once their samples move by this share of the residual.
+CONVERGED_STATES = 0.1
+
+# Gives further columns for a segment's regression, from its model and its present states.
+Extras = Callable[[ForwardModel, np.ndarray], Forcing]
+
+
+class Iterate(NamedTuple):
+    """The `values` of the law's constants, in their order, and the `states` of each segment."""
+
+    values: np.ndarray
+    states: Sequence[np.ndarray]
+
+    def toward(self, other: "Iterate", share: float) -> "Iterate":
+        states = [old + share * (new - old) for old, new in zip(self.states, other.states, strict=True)]
+        return Iterate(self.values + share * (other.values - self.values), states)
+
+
+@dataclass(eq=False)
+class PredictionFit:
+    """A law on its segments, at one iterate of the fit.
+
+    Attributes:
+        weights, priors, relaxation: Under which the next step is taken.
+        substeps: For each segment, how many a step from frame to frame takes.
+        is_converged: Whether a further step would change nothing that matters.
+        is_refined: Whether a finer basis would not either.
+    """
+
+    law: ParametricLaw
+    models: Sequence[ForwardModel]
+    iterate: Iterate
+    weights: Weights
+    priors: Sequence[StatePrior]
+    substeps: Sequence[int]
+    relaxation: float = 0.0
+    is_converged: bool = field(default=False, init=False)
+    is_refined: bool = field(default=False, init=False)
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [model.segment for model in self.models]
+
+    @property
+    def values(self) -> dict[sympy.Symbol, float]:
+        return dict(zip(self.law.constants, self.iterate.values.tolist(), strict=True))
+
+    @property
+    def truncation(self) -> float:
+        """The largest share of the nonlinear terms that a basis cannot hold, where the samples are finer than it."""
+        pairs = zip(self.segments, self.dynamics, strict=True)
+        return max((d.truncation for s, d in pairs if len(s.places) > 2 * s.basis.size), default=0.0)
+
+    @property
+    def work(self) -> float:
+        """The multiplications of one pass, but for a steady gain, which costs next to nothing."""
+        parts = zip(self.linearised, self.dynamics, self.substeps, strict=True)
+        return sum(
+            PRODUCTS
+            * len(model.filter.gains)
+            * dynamics.space.size**3
+            * (1 + substeps * (not dynamics.is_linear))
+            for model, dynamics, substeps in parts
+        )
+
+    @cached_property
+    def dynamics(self) -> list[Dynamics]:
+        pairs = zip(self.models, self.iterate.states, strict=True)
+        return [Dynamics(model.galerkin, self.values, states) for model, states in pairs]
+
+    @cached_property
+    def offset_patterns(self) -> list[np.ndarray]:
+        """For each segment, the change (offsets, samples of a frame) that each probe's offset makes."""
+        probes = {
+            (s.run, row, place): spread
+            for s in self.segments
+            for row, spread in enumerate(s.spread)
+            for place in range(len(s.places))
+            if s.basis.has_walls and len(s.places) <= MOST_PROBES and len(s.times) >= FEW
+        }
+        probes = probes if len(probes) <= 2 * MOST_PROBES else {}
+        patterns = [np.zeros((len(probes), *segment.values.shape[1:])) for segment in self.segments]
+        for column, ((run, row, place), spread) in enumerate(probes.items()):
+            for segment, pattern in zip(self.segments, patterns, strict=True):
+                if segment.run == run:
+                    pattern[column, row, place] = spread
+        return [
+            p.reshape(len(probes), s.values[0].size) for p, s in zip(patterns, self.segments, strict=True)
+        ]
+
+    def linearise(self, extras: Extras | None = None) -> tuple[list[LinearisedModel], Regression]:
+        """Predict every sample from the earlier ones, with a column for each constant and each extra."""
+        slopes = list(map(self.law.slopes, constants := self.law.constants))
+        linearised, parts = [], []
+        for place, (model, dynamics) in enumerate(zip(self.models, self.dynamics, strict=True)):
+            forcings = [model.without_ripples(model.galerkin.forcing(slopes, self.values), dynamics.states)]
+            forcings += [extras(model, dynamics.states)] if extras else []
+
+            def forcing(times: np.ndarray, states: np.ndarray, each: list[Forcing] = forcings) -> np.ndarray:
+                return np.concatenate([columns(times, states) for columns in each], axis=1)
+
+            settings = self.substeps[place], forcing, self.priors[place], self.weights, self.relaxation
+            linearised.append(LinearisedModel(model, dynamics, *settings))
+            parts.append(linearised[-1].innovations(self.offset_patterns[place]))
+        rows, labels = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        ends = [1 + len(constants), rows.shape[1] - len(self.offset_patterns[0])]
+        columns = [part.tolist() for part in np.split(np.arange(rows.shape[1]), ends)]
+        log_determinant = sum(model.filter.log_determinant for model in linearised)
+        regression = Regression(rows, labels, columns[0][1:], columns[1], columns[2], log_determinant)
+        if not np.isfinite(regression.gram).all():
+            raise Diverged
+        return linearised, regression
+
+    @cached_property
+    def _linearisation(self) -> tuple[list[LinearisedModel], Regression]:
+        return self.linearise()
+
+    @property
+    def linearised(self) -> list[LinearisedModel]:
+        return self._linearisation[0]
+
+    @property
+    def regression(self) -> Regression:
+        return self._linearisation[1]
+
+    def free_columns(self, regression: Regression) -> list[int]:
+        """Those of the constants, but for any that lies at a limit and that the data would take beyond it."""
+        step = regression.solve(regression.constants, 0.0)[regression.constants]
+        is_held = np.clip(self.iterate.values + step, *self.limits) == self.iterate.values
+        return np.array(regression.constants, int)[~is_held | (step == 0)].tolist()
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """(2, constants): the least and the largest value of each."""
+        limits = [self.law.limits.get(constant.name, (-np.inf, np.inf)) for constant in self.law.constants]
+        return np.reshape(limits, (-1, 2)).T
+
+    def step(self, moves_constants: bool = True) -> "Step":
+        """The Gauss-Newton step from this iterate."""
+        linearised, regression = self._linearisation
+        free = self.free_columns(regression) if moves_constants else []
+        scale = regression.best_offsets(free)[1]
+        coefficients = regression.solve(free, scale)
+        change = coefficients[regression.constants]
+        change = np.clip(self.iterate.values + change, *self.limits) - self.iterate.values
+        offsets = [coefficients[regression.offsets] @ patterns for patterns in self.offset_patterns]
+        states = [model.smoothed(change, offset) for model, offset in zip(linearised, offsets, strict=True)]
+        offsets = [o.reshape(s.values.shape[1:]) for o, s in zip(offsets, self.segments, strict=True)]
+        predictions = [
+            m.predict(z) + offset for m, z, offset in zip(self.models, states, offsets, strict=True)
+        ]
+        before, after = (
+            float(regression.gram[0] @ regression.solve(columns, scale)) for columns in ((), free)
+        )
+        variances = residual_variances(self.segments, predictions)
+        return Step(
+            Iterate(self.iterate.values + change, states), offsets, predictions, variances, before, after
+        )
+
+    @cached_property
+    def last_step(self) -> "Step":
+        return self.step()
+
+    def choose_substeps(self) -> None:
+        """Take as many substeps as this iterate needs. They need be no more accurate than the constants can be."""
+        first, samples = self.segments[0], sum(segment.values[:, 0].size for segment in self.segments)
+        precision = np.min(first.noise / first.spread * np.sqrt(self.weights.inner / samples))
+        tolerance = float(np.clip(precision / 4, *STEP_ERROR))
+        pairs = zip(self.dynamics, self.substeps, strict=True)
+        self.substeps = [dynamics.substeps(least, tolerance) for dynamics, least in pairs]
+
+
+class Step(NamedTuple):
+    """Where a Gauss-Newton step leads, with the `offsets` (variables, places) and samples of each segment.
+
+    The chi-square is `before` at the old constants, and `after` at the new ones to first order.
+    """
+
+    iterate: Iterate
+    offsets: Sequence[np.ndarray]
+    predictions: Sequence[np.ndarray]
+    variances: ResidualVariances
+    before: float
+    after: float
+
+
+def first_iterate(law: ParametricLaw, values: Values, segments: Sequence[Segment]) -> PredictionFit:
+    """The law with these constants, at the denoised frames, which it need not connect."""
+    models = [ForwardModel(law, segment) for segment in segments]
+    states, ones = [model.first_guess for model in models], np.ones(len(segments[0].variables))
+    priors = [model.prior(model.first_guess) for model in models]
+    iterate = Iterate(np.array([values[constant] for constant in law.constants], float), states)
+    # Until the law is near, few probes must hold the walls in place, as they do in a plain simulation.
+    first = segments[0]
+    inner = np.maximum(FIRST_ERROR * first.spread / first.noise * (len(first.places) <= MOST_PROBES), 1) ** 2
+    fit = PredictionFit(law, models, iterate, Weights(inner, ones), priors, [1] * len(models))
+    return replace(fit, iterate=iterate._replace(values=iterate.values.clip(*fit.limits)))
+
+
+def _trusted_share(fit: PredictionFit, step: Step) -> float:
+    """The share of a step within which no constant inside a function changes by more than half."""
+    inside = [constant not in fit.law.coefficients for constant in fit.law.constants]
+    changes = np.abs(step.iterate.values / fit.iterate.values - 1)[inside]
+    return float(1 / np.max(2 * changes[np.isfinite(changes)], initial=1.0))
+
+
+def _turns_back(fit: PredictionFit, step: Step, earlier: tuple[PredictionFit, Step] | None) -> bool:
+    """Whether a step undoes most of the one before it, in the metric of the information."""
+    if earlier is None or fit.relaxation or earlier[0].relaxation:
+        return False
+    taken, proposed = fit.iterate.values - earlier[0].iterate.values, step.iterate.values - fit.iterate.values
+    information = fit.regression.information(fit.regression.gram, fit.regression.constants, 0.0)[1]
+    return bool(2 * proposed @ information @ taken < -taken @ information @ taken)
+
+
+def _is_setback(fit: PredictionFit, step: Step, earlier: PredictionFit, earlier_step: Step) -> bool:
+    """Whether the misfit has risen. Under other weights, only a far larger residual shows that."""
+    if earlier.relaxation:
+        return not np.isfinite(step.before)
+    if fit.weights is earlier.weights:
+        return not step.before <= (1 + SETBACK) * earlier_step.before
+    return not np.all(step.variances.total <= DOMINANCE * earlier_step.variances.total)
+
+
+def _has_settled(fit: PredictionFit, step: Step, share: float) -> bool:
+    """Whether this share of a step moves neither the constants nor the samples by much."""
+    moves = [
+        np.mean(((model.predict(new) - model.predict(old)) / model.segment.noise[:, None]) ** 2, axis=(0, 2))
+        for model, new, old in zip(fit.models, step.iterate.states, fit.iterate.states, strict=True)
+    ]
+    is_still = np.all(np.mean(moves, axis=0) < CONVERGED_STATES**2 * step.variances.total)
+    return bool(is_still and max(share, 1 / 4) ** 2 * (step.before - step.after) < CONVERGED_GAIN)
+
+
+def converge(
+    fit: PredictionFit,
+    *,
+    is_near: bool = False,
+    keeps_weights: bool = False,
+    most_steps: int = MAX_ITERATIONS,
+    most_truncation: float = np.inf,
+) -> PredictionFit:
+    """Take damped Gauss-Newton steps, and update the weights by the residuals on the way.
+
+    Unless the states are near the law's already, a nonlinear law or one with hidden fields is first imposed
+    weakly, which widens the basin of convergence. It ends early on a basis that is too coarse.
+    Raises `Diverged` if the law cannot be simulated at the start.
+    """
+    with np.errstate(all="ignore"):  # overflow is an outcome here
+        has_hidden = bool(fit.law.hidden)
+        is_easy = is_near or (fit.dynamics[0].is_linear and not has_hidden)
+        relaxations = [] if is_easy else [*RELAXATION[:has_hidden], *RELAXATION]
+        accepted: tuple[PredictionFit, Step] | None = None
+        share = 1.0
+        for _ in range(most_steps):
+            try:
+                fit = replace(fit, relaxation=next(iter(relaxations), 0.0))
+                fit.choose_substeps()
+                step = fit.step(False) if len(relaxations) > len(RELAXATION) else fit.last_step
+                is_setback = accepted is not None and _is_setback(fit, step, *accepted)
+            except (Diverged, np.linalg.LinAlgError):
+                is_setback = True
+            if is_setback:
+                if accepted is None:
+                    raise Diverged
+                if (share := share / 2) < SHORTEST_STEP:
+                    break
+                fit = replace(accepted[0], iterate=accepted[0].iterate.toward(accepted[1].iterate, share))
+                continue
+            is_reweighted = not keeps_weights and step.variances.weights.differs_from(fit.weights)
+            share = (
+                min(2 * share, _trusted_share(fit, step))
+                if not _turns_back(fit, step, accepted)
+                else share / 2
+            )
+            if not (relaxations or is_reweighted) and _has_settled(fit, step, share):
+                fit.is_converged = True
+                return fit
+            if accepted and fit.truncation > most_truncation:
+                return fit
+            accepted = fit, step
+            fit = replace(fit, iterate=fit.iterate.toward(step.iterate, share))
+            if has_hidden and relaxations:
+                fit = replace(fit, priors=list(map(ForwardModel.prior, fit.models, step.iterate.states)))
+            if is_reweighted and not relaxations:
+                fit = replace(fit, weights=step.variances.weights)
+            relaxations = relaxations[1:]
+    assert accepted is not None
+    return accepted[0]

@@ -1,0 +1,141 @@
+"""Score tests on the errors of prediction: directed questions about what a law may omit.
+
+Each question is a few more columns of the regression, so none needs a fit. See C. R. Rao, Proc. Cambridge
+Philos. Soc. 44, 50 (1948), and for noise that varies J. M. Wooldridge, Econom. Theory 6, 17 (1990).
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.linalg import toeplitz
+from scipy.special import chdtrc
+
+from symid.prediction.dynamics import Forcing
+from symid.prediction.fitting import PredictionFit
+from symid.prediction.forward_model import ForwardModel
+from symid.prediction.regression import Regression, inverse_of
+from symid.prediction.selection import Term, columns_of
+
+# A hidden field is tried with these lags, as shares of the record. Other lags look much like their mixtures.
+LAGS = (0.1, 0.25, 0.6)
+# A smooth source has so many modes in space, and is a polynomial with so many coefficients in time.
+SOURCE_MODES, SOURCE_POWERS = 7, 3
+# A slow change is represented at so many even times.
+SLOW_TIMES = 256
+# The simulation itself errs by about this share of a field's spread, so no smaller effect is evidence.
+NUMERICAL_ERROR = 3e-4
+
+HIDDEN_FIELD = (
+    "The error of prediction follows the field's past, as a field that was not measured would make it. "
+    "Measure that field, or declare it."
+)
+SOURCE = (
+    "The error of prediction has a smooth pattern, as a source that the law lacks would leave. Declare one, "
+    "or record a blank."
+)
+DRIFT = (
+    "The prediction asks for coefficients that change in time or in space. Compare with a part of the record."
+)
+
+
+class Omissions(NamedTuple):
+    """The p-value of each cause and of each further term, and the regression that has their columns."""
+
+    causes: dict[str, float]
+    terms: dict[Term, float]
+    regression: Regression
+
+
+class _Questions:
+    """The columns of the causes, for the equations of measured fields. `tests` has each one's cause and columns."""
+
+    def __init__(self, fit: PredictionFit) -> None:
+        self.fit, model = fit, fit.models[0]
+        self.fields = [
+            field for field in model.space.layouts if field not in model.law.hidden
+        ] or model.law.hidden[:1]
+        self.modes = min(SOURCE_MODES, *(min(s.basis.size, len(s.places)) for s in fit.segments))
+        lags, start = 2 * len(LAGS), 0
+        self.tests: list[tuple[str, range]] = []
+        for _ in self.fields:
+            # A hidden field most often starts from nothing, so that is asked for each lag, and then any start.
+            self.tests += [(HIDDEN_FIELD, range(start + lag, start + lag + 1)) for lag in range(0, lags, 2)]
+            ends = start + np.cumsum([0, lags, self.modes, SOURCE_POWERS * self.modes])
+            self.tests += zip((HIDDEN_FIELD, SOURCE, SOURCE), map(range, ends, ends[1:]), strict=True)
+            start = int(ends[-1])
+        self.tests.append((DRIFT, range(start, start + 2 * len(fit.law.coefficients))))
+
+    def __call__(self, model: ForwardModel, states: np.ndarray) -> Forcing:
+        times, basis, fit = model.segment.times, model.segment.basis, self.fit
+        even = np.linspace(times[0], times[-1], SLOW_TIMES)
+        slopes = list(map(fit.law.slopes, fit.law.coefficients))
+        middle = sum(basis.ends) / 2
+        uneven = [{f: (sum(model.galerkin.axes) - middle) * s for f, s in slope.items()} for slope in slopes]
+        drifts = model.galerkin.forcing([*slopes, *uneven], fit.values)
+        lagging = {}
+        for field in self.fields:
+            history = states @ (model.space.layouts[field].to_inner @ model.space.coefficients(field)).T
+            # Means over even intervals, so that a fast oscillation leaves no alias.
+            integral = make_interp_spline(times, history, 1).antiderivative()(even)
+            means, columns = np.gradient(integral, even, axis=0), []
+            for decay in np.exp(-1 / (SLOW_TIMES * np.array(LAGS))):
+                memory = decay ** np.arange(SLOW_TIMES)
+                columns += [np.tril(toeplitz((1 - decay) * memory)) @ means, np.outer(memory, history[0])]
+            lagging[field] = make_interp_spline(even, np.stack(columns, axis=1), 1)
+
+        def forcing(at: np.ndarray, states: np.ndarray) -> np.ndarray:
+            powers = np.polynomial.legendre.legvander(2 * (at - times[0]) / np.ptp(times) - 1, SOURCE_POWERS)
+            blocks = []
+            for field in self.fields:
+                shapes = (model.space.layouts[field].to_inner @ basis.modes[:, : self.modes]).T
+                sources = (powers[:, :, None, None] * shapes).reshape(len(at), -1, shapes.shape[1])
+                blocks.append(np.zeros((len(at), 2 * len(LAGS) + sources.shape[1], model.space.size)))
+                blocks[-1][..., model.galerkin.rows[field]] = np.concatenate([lagging[field](at), sources], 1)
+            changes = drifts(at, states)
+            changes[:, : len(slopes)] *= powers[:, 1, None, None]
+            return np.concatenate([*blocks, changes], axis=1)
+
+        return forcing
+
+
+def _chance(regression: Regression, columns: Sequence[int], scale: float, floor: float) -> float:
+    """The p-value of the smaller of the plain and the robust score statistic, less a `floor`."""
+    base, information = regression.information(regression.gram, regression.constants, scale)
+    # The parts of the columns that the law's own constants and the offsets cannot imitate.
+    parts = np.eye(len(regression.gram))[:, columns]
+    parts[base] = -inverse_of(information) @ regression.gram[np.ix_(base, columns)]
+    parts /= np.sqrt(np.diag(regression.gram)[columns].clip(np.finfo(float).tiny))
+    sizes, axes = np.linalg.eigh(parts.T @ regression.gram @ parts)
+    # Sensitivities are good to a hundredth at best, so what is left below a thousandth is their error.
+    parts = parts @ (axes[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6]))
+    if not parts.size:
+        return 1.0
+    scores = parts.T @ regression.gram @ regression.solve(regression.constants, scale)
+    robust = scores @ inverse_of(parts.T @ regression.weighted_gram(scale) @ parts) @ scores
+    return float(chdtrc(len(scores), max(min(scores @ scores, robust) - floor, 0)))
+
+
+def score_omissions(fit: PredictionFit, terms: Sequence[Term]) -> Omissions:
+    """Test for a hidden field, a source, drifting coefficients, and each of these further terms."""
+    questions, term_columns = _Questions(fit), columns_of(terms, fit.law.scope)
+
+    def extras(model: ForwardModel, states: np.ndarray) -> Forcing:
+        forcings = term_columns(model, states), questions(model, states)
+        return lambda *at: np.concatenate([forcing(*at) for forcing in forcings], axis=1)
+
+    regression = fit.linearise(extras)[1]
+    scale = regression.best_offsets(regression.constants)[1]
+    floor = sum(
+        segment.values[:, 0].size
+        * np.sum((NUMERICAL_ERROR * segment.spread / segment.noise) ** 2 / fit.weights.inner)
+        for segment in fit.segments
+    )
+    of_terms, of_causes = regression.extras[: len(terms)], regression.extras[len(terms) :]
+    causes: dict[str, float] = {}
+    for cause, places in questions.tests:
+        chance = _chance(regression, [of_causes[place] for place in places], scale, floor)
+        causes[cause] = min(causes.get(cause, 1.0), chance * len(questions.tests))
+    chances = [min(_chance(regression, [column], scale, floor) * len(terms), 1.0) for column in of_terms]
+    return Omissions(causes, dict(zip(terms, chances, strict=True)), regression)

@@ -1,0 +1,229 @@
+"""From a start to a finished fit: as many functions of space as the law needs, and the simplest walls."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from symid.inference.choices import FEW, MAX_ROUNDS, STRONG_EVIDENCE
+from symid.prediction.choices import CHEAP_WORK, LARGEST_BASIS, NEEDED_GAIN, SMALLEST_BASIS
+from symid.prediction.dynamics import Diverged
+from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
+from symid.prediction.forward_model import ForwardModel
+from symid.prediction.regression import inverse_of, loose_constants
+from symid.prediction.residuals import ResidualVariances, Weights
+from symid.prediction.segments import Segment, Unpredictable
+from symid.prediction.state_space import orders_of_law
+from symid.symbolic.parametric import ParametricLaw, Values
+
+# Each refinement takes this many times the functions of space.
+REFINEMENT = 1.4
+# A fit that may yet be refined takes at most so many steps.
+PILOT_STEPS = 10
+# A basis is refined if it loses the first share of the nonlinear terms, and at once if it loses the second.
+FINE_TRUNCATION, COARSE_TRUNCATION = 0.05, 0.15
+# So many frames show whether a wall is steady.
+TRIAL_FRAMES = 200
+# The walls that do no work, by the orders of the derivatives that they hold.
+STEADY_WALLS = {
+    (0,): "fixed",
+    (1,): "closed",
+    (0, 1): "clamped",
+    (0, 2): "pinned",
+    (1, 3): "sliding",
+    (2, 3): "free",
+}
+
+
+def carried_over(
+    fit: PredictionFit, law: ParametricLaw, values: Values, segments: Sequence[Segment]
+) -> PredictionFit:
+    """Start a law of the same fields from the fields of a fit, on the first frames of its segments in any basis."""
+    start, states = first_iterate(law, values, segments), []
+    for old, new, trajectory in zip(fit.models, start.models, fit.last_step.iterate.states, strict=True):
+        trajectory = trajectory[: len(new.segment.times)]
+        if new.segment is old.segment and orders_of_law(law) == orders_of_law(fit.law):
+            states.append(trajectory)
+            continue
+        basis = new.segment.basis
+        transfer = basis.from_nodes @ old.segment.basis.at(basis.nodes)
+        fields = {
+            field: [
+                trajectory @ (transfer @ old.space.coefficients(field, rate)).T
+                for rate in range(len(layout.interior))
+            ]
+            for field, layout in old.space.layouts.items()
+        }
+        states.append(new.space.states_of(fields))
+    priors = [
+        model.prior(trajectory, is_fitted=True)
+        for model, trajectory in zip(start.models, states, strict=True)
+    ]
+    return replace(start, iterate=Iterate(start.iterate.values, states), weights=fit.weights, priors=priors)
+
+
+def _distance(first: PredictionFit, second: PredictionFit) -> float:
+    """The squared difference of two fits' constants, in the second one's standard deviations."""
+    shift, regression = second.iterate.values - first.iterate.values, second.regression
+    return float(shift @ regression.information(regression.gram, regression.constants, 0.0)[1] @ shift)
+
+
+def pilot_fit(start: PredictionFit, is_near: bool = False) -> PredictionFit:
+    """A few steps, which end early if the basis will have to be refined anyway."""
+    return converge(start, is_near=is_near, most_steps=PILOT_STEPS, most_truncation=COARSE_TRUNCATION)
+
+
+def _is_fine_enough(fit: PredictionFit) -> bool:
+    """Whether that is known without trying a finer basis."""
+    variances, sizes = fit.last_step.variances, [segment.basis.size for segment in fit.segments]
+    is_ample = all(s.basis.size >= max(s.ample_size, 2 * SMALLEST_BASIS - 1) for s in fit.segments)
+    # Where the law's own error outweighs the noise, the basis that the samples need will do.
+    is_rough = max(sizes) < len(fit.segments[0].places) and np.any(2 * variances.structured > variances.total)
+    return bool(
+        fit.is_refined
+        or max(sizes) in (1, LARGEST_BASIS)
+        or (is_ample and fit.dynamics[0].is_linear)
+        or is_rough
+    )
+
+
+def refine_basis(fit: PredictionFit) -> PredictionFit:
+    """Add functions of space until that no longer moves the constants, or until the work is too great.
+
+    The error falls faster than any power, so the last fit is far closer than the last change was.
+    """
+    last = 0.0
+    while not _is_fine_enough(fit):
+        sizes = [min(round(REFINEMENT * segment.basis.size), LARGEST_BASIS) for segment in fit.segments]
+        segments = [replace(segment, size=size) for segment, size in zip(fit.segments, sizes, strict=True)]
+        try:
+            finer = pilot_fit(carried_over(fit, fit.law, fit.values, segments), is_near=not fit.relaxation)
+        except (Diverged, Unpredictable):
+            break
+        is_gaining = FINE_TRUNCATION < finer.truncation < fit.truncation / 2
+        distance, was_coarse, fit = _distance(fit, finer), fit.truncation > FINE_TRUNCATION, finer
+        if not is_gaining and (was_coarse or distance < STRONG_EVIDENCE or distance**2 < last):
+            break
+        last = distance
+    fit = fit if fit.is_converged else converge(fit, is_near=not fit.relaxation)
+    fit.is_refined = True
+    return fit
+
+
+def _with_walls(
+    fit: PredictionFit, orders: Sequence[tuple[int, ...]], frames: int | None = None
+) -> PredictionFit:
+    segments = [
+        replace(segment.during(slice(frames)), steady_orders=tuple(orders)) for segment in fit.segments
+    ]
+    return carried_over(fit, fit.law, fit.values, segments)
+
+
+def _is_no_worse(new: ResidualVariances, old: ResidualVariances, absorbed: float) -> bool:
+    """Whether the residual has grown by no more than twice the share that moving walls had `absorbed`.
+
+    Beside a rough law, moving walls must help as much as a term would have to.
+    """
+    allowed = (1 + 2 * absorbed) * old.total + NEEDED_GAIN * old.structured
+    return new.is_white >= old.is_white and bool(np.all(new.total < allowed))
+
+
+def find_steady_walls(fit: PredictionFit) -> PredictionFit:
+    """For a wave or a few frames, take the walls to be fixed or closed if that predicts as well.
+
+    Unknown walls could feed or drain a standing wave, and a few frames do not show what they do in between.
+    """
+    in_time, in_space = max(orders_of_law(fit.law).values())
+    conditions, segment = -(-in_space // 2), fit.segments[0]
+    is_wave = in_time > 1 and fit.last_step.variances.is_white
+    is_unknown = conditions and segment.drives_wall.sum() == 2
+    if not (is_unknown and (is_wave or len(segment.times) < FEW)):
+        return fit
+
+    def trial(*orders: tuple[int, ...]) -> ResidualVariances:
+        return _with_walls(fit, orders, TRIAL_FRAMES).last_step.variances
+
+    with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
+        moving, absorbed, chosen = trial((), ()), conditions / len(segment.places), list[tuple[int, ...]]()
+        for end in (0, 1):
+            trials = {o: trial((), o) if end else trial(o, ()) for o in STEADY_WALLS if len(o) == conditions}
+            best = min(trials, key=lambda orders: trials[orders].total.sum())
+            chosen.append(best if _is_no_worse(trials[best], moving, absorbed) else ())
+        if any(chosen):
+            steady = converge(_with_walls(fit, chosen), most_steps=PILOT_STEPS)
+            if _is_no_worse(steady.last_step.variances, fit.last_step.variances, 2 * absorbed):
+                return steady
+    return fit
+
+
+def deviance(fit: PredictionFit, weights: Weights, is_marginal: bool = False) -> float:
+    """Minus twice the log-likelihood under these weights, at the best states or with the states integrated out.
+
+    It is known up to a constant, which fits on the same segments and basis share.
+    """
+    with suppress(Diverged):
+        if fit.weights is not weights:
+            fit = converge(
+                replace(fit, weights=weights), is_near=True, keeps_weights=True, most_steps=MAX_ROUNDS
+            )
+        return fit.regression.best_offsets(())[0] + is_marginal * fit.regression.log_determinant
+    return np.inf
+
+
+def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
+    """The deviances of several laws on the same samples, in the finest basis.
+
+    All have the best one's noise and its steady walls, and the same prior for the measured fields. Where one law has
+    more unknown walls than another, the states are integrated out, so that it pays for that freedom.
+    """
+    sizes = np.max([[segment.basis.size for segment in fit.segments] for fit in fits], axis=0).tolist()
+    best, deviances = min(fits, key=lambda fit: fit.last_step.variances.total.prod()), []
+    weights = Weights(*[best.last_step.variances.long_run] * 2)
+    segments = [replace(segment, size=size) for segment, size in zip(best.segments, sizes, strict=True)]
+    for fit in fits:
+        start = carried_over(fit, fit.law, fit.values, segments)
+        priors = list(map(ForwardModel.prior, start.models, start.iterate.states))
+        deviances.append(
+            deviance(
+                replace(start, priors=priors),
+                weights,
+                is_marginal=len({max(orders_of_law(f.law).values()) for f in fits}) > 1,
+            )
+        )
+    return np.array(deviances)
+
+
+def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment]) -> PredictionFit:
+    """Fit a law from several starts, and finish the best fit. Raises `Diverged` if none runs.
+
+    One start is enough if it settles a law that leaves white noise, or one that is linear in fields and constants.
+    """
+    fits: list[PredictionFit] = []
+    for values in starts:
+        with suppress(Diverged):
+            fit = pilot_fit(first_iterate(law, values, segments))
+            fit = refine_basis(fit) if fit.truncation > COARSE_TRUNCATION else fit
+            is_repeated = any(_distance(other, fit) < STRONG_EVIDENCE for other in fits)
+            fits.append(fit)
+            is_linear = fit.dynamics[0].is_linear and law.constants == law.coefficients and not fit.law.hidden
+            information = fit.regression.information(fit.regression.gram, fit.regression.constants, 0.0)[1]
+            is_loose = len(loose_constants(fit.iterate.values, inverse_of(information))) and fit.law.hidden
+            if len(fits) == MAX_ROUNDS or (fit.is_converged and fit.work > CHEAP_WORK):
+                break
+            if not is_loose and (
+                is_repeated or (fit.is_converged and (is_linear or fit.last_step.variances.is_white))
+            ):
+                break
+    if not fits:
+        raise Diverged
+    best = min(fits, key=lambda fit: fit.last_step.variances.total.prod())
+    if len(fits) > 1:
+        # Of fits that are equally good, the one whose constants keep their written signs is taken.
+        fits = [fit for fit in fits if fit.segments[0].basis.size == best.segments[0].basis.size]
+        deviances = np.array([deviance(fit, best.weights) for fit in fits])
+        flips = [np.sum(fit.iterate.values < 0) for fit in fits]
+        best = fits[
+            np.lexsort(np.array([deviances, flips, deviances > deviances.min() + STRONG_EVIDENCE]))[0]
+        ]
+    return refine_basis(find_steady_walls(best))

@@ -1,0 +1,273 @@
+"""The samples that a prediction is compared with: stretches of frames without a pause, with a first guess."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from symid.errors import InputError
+from symid.evidence.problem import Walls
+from symid.inference.choices import FEW
+from symid.observation.denoising import denoise
+from symid.observation.gaps import blank_frames
+from symid.observation.observations import Observations
+from symid.observation.pauses import pauses
+from symid.observation.run import Run
+from symid.observation.samples import cleaned
+from symid.prediction.basis import DEGREE, Basis, BSplineBasis, FourierBasis
+from symid.prediction.choices import (
+    LARGEST_BASIS,
+    LEAST_NOISE,
+    MOST_PROBES,
+    MOST_SAMPLES,
+    PROJECTION_ERROR,
+    SMALLEST_BASIS,
+    SPARE_FUNCTIONS,
+    STRETCHES,
+)
+from symid.simulation.boundaries import Sides, parse_sides
+
+# Time stamps within this share of a step of an even clock were only rounded.
+ROUNDED_CLOCK = 0.02
+# Each length of a step needs a matrix exponential. Beyond so many, times move to a clock this much finer.
+STEP_LENGTHS = 32
+# So many frames show how many functions of space a record needs.
+SAMPLED_FRAMES = 48
+
+
+class Unpredictable(InputError):
+    """A law or a record that the fit by prediction cannot take."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """Frames of one run without a pause between them.
+
+    Attributes:
+        values, denoised: Of shape (frames, variables, places). Only the first has NaN, where samples lack.
+        measured_noise: The standard deviation of each variable's white noise.
+        walls: By field, the conditions that were declared.
+        blur: The standard deviation of the patch over which a sample averages.
+        size: The number of functions of space. By default the denoised frames decide.
+        steady_orders: For each end, the orders of the derivatives that are taken to be zero there.
+            The field itself may be any constant.
+    """
+
+    run: int
+    times: np.ndarray
+    places: np.ndarray
+    variables: tuple[str, ...]
+    values: np.ndarray
+    denoised: np.ndarray
+    measured_noise: np.ndarray
+    is_periodic: bool
+    walls: Mapping[str, Sides]
+    controls: Mapping[str, float]
+    blur: float = 0.0
+    size: int | None = None
+    steady_orders: tuple[tuple[int, ...], ...] = ((), ())
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """The time from each frame to the next, rounded so that few distinct lengths occur."""
+        elapsed, steps = self.times - self.times[0], np.diff(self.times)
+        counts = np.maximum(np.round(steps / np.median(steps)), 1)
+        unit = elapsed[-1] / counts.sum()
+        if np.abs(unit * counts.cumsum() - elapsed[1:]).max() < ROUNDED_CLOCK * unit:
+            return unit * counts
+        if len(steps) <= STEP_LENGTHS:
+            return steps
+        unit /= STEP_LENGTHS
+        return unit * np.maximum(np.diff(np.round(elapsed / unit)), 1)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The standard deviation of each variable."""
+        return np.nanstd(self.values, axis=(0, 2))
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """The measured noise, or the error of a simulation if that is larger."""
+        return np.maximum(self.measured_noise, LEAST_NOISE * self.spread)
+
+    @cached_property
+    def is_inner(self) -> np.ndarray:
+        """For each place, whether its samples are predicted. An outer one tells what an unknown wall does."""
+        inner = np.ones(len(self.places), bool)
+        for end in (0, -1) if self.basis.has_walls else ():
+            inner[end] = bool(self.walls) and all(sides[end].kind != "data" for sides in self.walls.values())
+        return inner
+
+    @property
+    def drives_wall(self) -> np.ndarray:
+        """For each place, whether a wall that moves in an unknown way follows its samples."""
+        drives = ~self.is_inner
+        drives[[0, -1]] &= [not orders for orders in self.steady_orders]
+        return drives
+
+    @cached_property
+    def stretches(self) -> np.ndarray:
+        """For each frame, the number of its stretch. The fields change by as much in each stretch."""
+        changes = np.linalg.norm(np.diff(self.denoised, axis=0) / self.spread[:, None], axis=(1, 2))
+        progress = (changes.cumsum() - changes / 2) / (changes.sum() or 1.0)
+        numbers = np.minimum(STRETCHES * progress, STRETCHES - 1).astype(int)
+        return np.concatenate([numbers[:1], numbers])
+
+    def during(self, frames: slice) -> "Segment":
+        """These frames alone, in the same basis."""
+        arrays = {name: getattr(self, name)[frames] for name in ("times", "values", "denoised")}
+        return replace(self, **arrays, size=self.basis.size)
+
+    def within(self, places: slice) -> "Segment":
+        """These places alone, between walls that are unknown."""
+        arrays = {name: getattr(self, name)[..., places] for name in ("places", "values", "denoised")}
+        return replace(self, **arrays, is_periodic=False, walls={}, size=None)
+
+    @property
+    def ample_size(self) -> int:
+        """So many functions hold any detail that a linear law could show at these places."""
+        return len(self.places) + min(len(self.places), SMALLEST_BASIS) + DEGREE
+
+    def _basis_of(self, size: int) -> Basis:
+        places = self.places
+        if self.is_periodic:
+            step = np.ptp(places) / (len(places) - 1) if len(places) > 1 else 1.0
+            return FourierBasis(places[0], step * len(places), size)
+        offsets = [wall.offset or 0.0 for wall in next(iter(self.walls.values()), ())] or [0.0, 0.0]
+        low, high = places[[0, -1]] + offsets * (places[[0, -1]] - places[[1, -2]])
+        return BSplineBasis(places, (low, high), size)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """A basis with somewhat more functions than the denoised frames need."""
+        if self.size or len(self.places) == 1:
+            return self._basis_of(self.size or 1)
+        frames = self.denoised[:: -(-len(self.times) // SAMPLED_FRAMES)]
+        allowed, size = (PROJECTION_ERROR * self.noise) ** 2, SMALLEST_BASIS
+        while size < len(self.places):
+            spanned = np.linalg.qr(self._basis_of(size).at(self.places))[0]
+            if (np.mean((frames - frames @ spanned @ spanned.T) ** 2, axis=(0, 2)) <= allowed).all():
+                return self._basis_of(min(round(SPARE_FUNCTIONS * size), LARGEST_BASIS))
+            if size == LARGEST_BASIS:
+                raise Unpredictable(
+                    f"The record has more detail than {LARGEST_BASIS} functions of space hold."
+                )
+            size = min(size * 6 // 5, LARGEST_BASIS)
+        # The samples do not resolve the field, which may have any detail between them.
+        return self._basis_of(int(np.clip(self.ample_size, SMALLEST_BASIS, LARGEST_BASIS)))
+
+    @cached_property
+    def interpolation(self) -> np.ndarray:
+        """(size, places): the coefficients of the smoothest function through values at the places."""
+        return self.basis.interpolation(self.places)
+
+    @cached_property
+    def patterns(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each frame the number of its pattern of known samples, and their masks. The first is alone."""
+        is_known = ~np.isnan(self.values)
+        packed = np.packbits(is_known[1:].reshape(len(is_known) - 1, -1), axis=1)
+        _, frames, numbers = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+        return np.append(0, numbers + 1), is_known[np.append(0, frames + 1)]
+
+    @cached_property
+    def sampler(self) -> np.ndarray:
+        """(places, size): what each place's sample shows of each function, by Gauss-Hermite quadrature."""
+        if not self.blur:
+            return self.basis.at(self.places)
+        shifts, weights = np.polynomial.hermite_e.hermegauss(FEW)
+        points = self.places + self.blur * shifts[:, None]
+        if self.basis.has_walls:
+            low, high = self.basis.ends
+            points = 2 * points.clip(low, high) - points
+        return np.tensordot(weights / weights.sum(), list(map(self.basis.at, points)), 1)
+
+
+def _filled(values: np.ndarray, times: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Interpolate the gaps of (frames, places) in time, and then places that have no sample in space."""
+    filled = values.copy()
+    for lines, points in ((filled.T, times), (filled, places)):
+        for index in np.flatnonzero(np.isnan(lines).any(axis=1)):
+            if (known := ~np.isnan(lines[index])).any():
+                lines[index] = np.interp(points, points[known], lines[index, known])
+    return filled
+
+
+def _read(run: Run, name: str) -> np.ndarray:
+    values = cleaned(np.asarray(run.samples[name], dtype=float))[0]
+    values = values.reshape(len(values), -1)
+    return np.where(blank_frames(values)[:, None], np.nan, values) if values.shape[1] > 1 else values
+
+
+def _busiest(changes: np.ndarray, length: int) -> slice:
+    start = int(np.convolve(changes, np.ones(min(length, len(changes))), "valid").argmax())
+    return slice(start, start + length)
+
+
+def busiest_part(segment: Segment, most_functions: int, most_frames: int) -> Segment:
+    """The part of a segment that changes most, with at most so many frames and functions of space."""
+
+    def fits(part: Segment) -> bool:
+        with suppress(Unpredictable):
+            return len(part.places) < 2 * FEW or part.basis.size * len(part.variables) <= most_functions
+        return False
+
+    changes, part = (np.diff(segment.denoised, axis=0) / segment.spread[:, None]) ** 2, segment
+    while not fits(part):
+        part = segment.within(_busiest(changes.sum(axis=(0, 1)), 2 * len(part.places) // 3))
+    changes = (np.diff(part.denoised, axis=0) / segment.spread[:, None]) ** 2
+    frames = _busiest(changes.sum(axis=(1, 2)), most_frames)
+    return part.during(slice(frames.start, frames.stop + 1))
+
+
+def check_sampling(observations: Observations) -> None:
+    """Refuse observations that are not real values on a line or at a point, before any is read."""
+    axes = observations.scope.array_axes
+    if len(axes) > 2 or not observations.is_gridded or observations.particles or observations.complex_fields:
+        raise Unpredictable("A fit by prediction takes real values on a grid with at most one space axis.")
+    if sum(field.size for record in observations.records for field in record.values()) > MOST_SAMPLES:
+        raise Unpredictable(f"A fit by prediction takes at most {MOST_SAMPLES:,} samples.")
+    declared = observations.instrument.declared
+    if observations.instrument.deviations(axes)[0] or {"position_error", "noise", "count"} & declared.keys():
+        raise Unpredictable("A fit by prediction takes no declared exposure, noise or error of position.")
+    if any(len(points) == 2 for run in observations.runs for points in run.domain.points[1:]):
+        raise Unpredictable("Two probes give the walls, and leave nothing to predict.")
+
+
+def segments_of(observations: Observations, variables: Sequence[str], walls: Walls) -> list[Segment]:
+    """Read these variables of every run, cut at its pauses. Raises `Unpredictable` beyond the limits."""
+    check_sampling(observations)
+    segments, blur = [], sum(observations.instrument.deviations(observations.scope.array_axes))
+    for number, run in enumerate(observations.runs):
+        times, places, *_ = *run.domain.points, np.zeros(1)
+        values = np.stack([_read(run, name) for name in variables], axis=1)
+        has_samples = ~np.isnan(values).all(axis=(0, 1))
+        # Coarse samples cannot show that a ring closes exactly, and unknown walls serve a ring too.
+        is_fine = len(times) >= FEW and len(places) > 2 * MOST_PROBES
+        wraps = run.recording.wrapping_axes if is_fine and not walls else run.recording.periodic
+        is_periodic = len(places) == 1 or bool(wraps)
+        if not is_periodic:
+            values, places = values[..., has_samples], places[has_samples]
+        spread = np.nanstd(values, axis=(0, 2))
+        if not spread.all() or len(places) == 2:
+            raise Unpredictable("A field does not vary, so there is nothing to predict.")
+        noise = np.array([run.measurement.level(name) for name in variables])
+        sides = {f: parse_sides(s, f, places) for by_field in walls.values() for f, s in by_field.items()}
+        frames = np.flatnonzero(~np.isnan(values).all(axis=(1, 2)))
+        for first, end in pairwise([0, *pauses(times[frames]), len(frames)]):
+            part, at = values[frames[first:end]], times[frames[first:end]]
+            if len(at) < 3 or np.isnan(part).all(axis=(0, 2)).any() or not np.nanstd(part, axis=(0, 2)).all():
+                continue
+            denoised = [
+                denoise(_filled(part[:, row], at, places), level, [is_periodic])
+                for row, level in enumerate(noise)
+            ]
+            described = noise, is_periodic, sides, run.controls, blur
+            segments.append(
+                Segment(number, at, places, (*variables,), part, np.stack(denoised, 1), *described)
+            )
+    if not segments:
+        raise Unpredictable("A fit by prediction needs three frames without a pause between them.")
+    return segments

@@ -1,0 +1,303 @@
+"""Which terms a law keeps: those that lower the error of prediction in most stretches of the record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, combinations
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from symid.inference.choices import CHANCE_MARGIN, COST_PER_ORDER, MANY_PARAMETERS, MAX_ROUNDS, SMALL_TERM
+from symid.prediction.choices import NEEDED_GAIN, STRETCHES
+from symid.prediction.dynamics import Diverged
+from symid.prediction.fitting import Extras, PredictionFit, converge
+from symid.prediction.redesign import PILOT_STEPS, carried_over
+from symid.prediction.regression import Regression, inverse_of
+from symid.prediction.segments import Unpredictable
+from symid.symbolic.parametric import ParametricLaw, pointwise, slope_of
+from symid.symbolic.scope import Scope
+
+Log = Callable[[str], None]
+
+
+class Term(NamedTuple):
+    """A canonical `expression` that the equation of a `field` may gain. Each power or derivative adds `order`."""
+
+    field: str
+    expression: sympy.Expr
+    order: int
+    is_linear: bool
+
+
+def transport_terms(scope: Scope) -> list[Term]:
+    """The plain terms of up to second order in space, for each field. Diffusion comes first."""
+    terms = []
+    for name in scope.fields:
+        u = scope.field(name)
+        powers = [(power, order) for power in (1, 2) for order in (2, 1) if scope.space]
+        for power, order in [*powers, *((power, 0) for power in range(4))]:
+            expression = scope.derivative(u**power, dict.fromkeys(scope.space, order))
+            terms.append(Term(name, expression, power + order, power < 2))
+    return terms
+
+
+def with_terms(law: ParametricLaw, terms: Sequence[Term]) -> tuple[ParametricLaw, list[sympy.Symbol]]:
+    """The law with a new constant times each term, and those constants."""
+    names = (law.scope.unused(f"c{number}") for number in range(1, len(law.constants) + len(terms) + 1))
+    constants = [symbol for symbol in map(sympy.Symbol, names) if symbol not in law.constants][: len(terms)]
+    equations = []
+    for equation, lhs in zip(law.equations, law.rates, strict=True):
+        added = [
+            c * term.expression for c, term in zip(constants, terms, strict=True) if term.field == lhs.field
+        ]
+        equations.append(sympy.Eq(equation.lhs, sympy.Add(equation.rhs, *added), evaluate=False))
+    return replace(law, equations=tuple(equations)), constants
+
+
+def absent_terms(law: ParametricLaw, terms: Sequence[Term]) -> list[Term]:
+    """Those that no constant of the law multiplies already, in the equations that the law has."""
+    rights = {lhs.field: right for lhs, right in law.rates.items()}
+    present = {
+        (field, slope_of(right, constant).as_content_primitive()[1] * sign)
+        for field, right in rights.items()
+        for constant in law.coefficients
+        for sign in (1, -1)
+    }
+    return [
+        term
+        for term in terms
+        if term.field in rights
+        and (term.field, pointwise(term.expression, law.scope).as_content_primitive()[1]) not in present
+    ]
+
+
+def columns_of(terms: Sequence[Term], scope: Scope) -> Extras:
+    """A column of the regression for each of these terms."""
+    additions = [{term.field: pointwise(term.expression, scope)} for term in terms]
+    return lambda model, _: model.galerkin.forcing(additions, {})
+
+
+def cost_of(count: int, order: int = 0) -> float:
+    """The misfit that a term of this order must remove, if it is one of so many that were tried."""
+    return 2 * np.log(max(count, 2)) + CHANCE_MARGIN + COST_PER_ORDER * order
+
+
+def gain_of(regression: Regression, base: Sequence[int], added: Sequence[int]) -> float:
+    """How much of the misfit the `added` columns remove. The probes' offsets may take their place."""
+    return regression.best_offsets(base)[0] - regression.best_offsets([*base, *added])[0]
+
+
+def removal(fit: PredictionFit, constant: sympy.Symbol) -> Regression:
+    """The regression about the law in which this coefficient is zero."""
+    regression, place = fit.regression, fit.law.constants.index(constant)
+    rows = regression.rows.copy()
+    rows[:, 0] -= fit.iterate.values[place] * rows[:, regression.constants[place]]
+    return replace(regression, rows=rows)
+
+
+def helps_in_most(
+    regression: Regression, base: Sequence[int], added: Sequence[int], roughness: float
+) -> bool:
+    """Whether the `added` columns improve the prediction of most stretches, each from all the others.
+
+    They must lower the part of the error that is not noise, which is the share `roughness` of its variance,
+    by `HELPFUL_GAIN`. Offsets count as error here, so that they cannot stand in for a term.
+    """
+    votes, every = [], [*base, *added]
+    scale = regression.best_offsets(every)[1]
+    for gram in regression.stretch_grams:
+        others = regression.gram - gram
+        if not all(gram[column, column] > regression.gram[column, column] / STRETCHES**3 for column in added):
+            continue  # The term does nothing in this stretch.
+        fitted = [regression.solve(free, 0.0, others) for free in (base, every)]
+        without, with_it = (coefficients @ gram @ coefficients for coefficients in fitted)
+        left = (calibrated := regression.solve(every, scale, others)) @ gram @ calibrated
+        votes.append(without - with_it > roughness * left * NEEDED_GAIN)
+    return 2 * sum(votes) > len(votes)
+
+
+def roughness_of(fit: PredictionFit) -> float:
+    """The share of the residual's variance that is not white noise."""
+    variances = fit.last_step.variances
+    return float(np.max(variances.structured / variances.total))
+
+
+def share_of(fit: PredictionFit, additions: Mapping[str, sympy.Expr]) -> float:
+    """The root mean square of an addition to the right sides over that of those. The largest of any field."""
+    model, states = fit.models[0], fit.iterate.states[0]
+    sample = slice(None, None, -(-len(states) // STRETCHES**3))
+    evaluate = model.galerkin.evaluator(fit.values, model.segment.times[sample], states[sample])
+    # Halfway to the walls, a high derivative no longer holds their noise.
+    inner = slice((quarter := len(model.segment.basis.nodes) // 4), -quarter or None)
+    sizes = [
+        [np.linalg.norm(evaluate(side)[:, inner]) for side in (additions.get(lhs.field, sympy.S.Zero), right)]
+        for lhs, right in fit.law.rates.items()
+    ]
+    return max(float(part / (whole or np.inf)) for part, whole in sizes)
+
+
+def _refit(
+    fit: PredictionFit, law: ParametricLaw, values: Mapping[sympy.Symbol, float]
+) -> PredictionFit | None:
+    with suppress(Diverged, Unpredictable):
+        return converge(carried_over(fit, law, values, fit.segments), most_steps=PILOT_STEPS)
+    return None
+
+
+def _without(fit: PredictionFit, constant: sympy.Symbol, regression: Regression) -> PredictionFit | None:
+    """Refit without a term: from the linearised values of the others, or else from their present ones."""
+    others = [
+        column for c, column in zip(fit.law.constants, regression.constants, strict=True) if c != constant
+    ]
+    moved = fit.iterate.values + regression.solve(others, 0.0)[regression.constants]
+    law = fit.law.with_fixed({constant: 0.0})
+    return _refit(fit, law, dict(zip(fit.law.constants, moved, strict=True))) or _refit(fit, law, fit.values)
+
+
+def _earns(
+    fit: PredictionFit, regression: Regression, base: Sequence[int], added: Sequence[int], cost: float
+) -> bool:
+    """Whether columns remove more misfit than they cost. Beside a rough law, that only rules out offsets."""
+    is_moot = roughness_of(fit) and not regression.best_offsets(base)[1]
+    return bool(is_moot) or gain_of(regression, base, added) > cost
+
+
+def is_supported(fit: PredictionFit, constant: sympy.Symbol, cost: float) -> tuple[bool, float]:
+    """To first order, whether a term earns this cost and helps in most stretches, and the misfit that it removes."""
+    regression = removal(fit, constant)
+    column = regression.constants[fit.law.constants.index(constant)]
+    others = [other for other in regression.constants if other != column]
+    is_helpful = helps_in_most(regression, others, [column], roughness_of(fit))
+    return is_helpful and _earns(fit, regression, others, [column], cost), gain_of(
+        regression, others, [column]
+    )
+
+
+def _errors_by_stretch(fit: PredictionFit) -> np.ndarray:
+    """The squared errors at the inner places of each stretch of each segment, in units of the noise.
+
+    The probes' offsets count as errors.
+    """
+    sums = []
+    for segment, predicted, offsets in zip(
+        fit.segments, fit.last_step.predictions, fit.last_step.offsets, strict=True
+    ):
+        errors = ((segment.values - predicted + offsets) / segment.noise[:, None])[1:, :, segment.is_inner]
+        sums.append(np.bincount(segment.stretches[1:], np.nansum(errors**2, axis=(1, 2))))
+    return np.concatenate(sums)
+
+
+def predicts_worse(simpler: PredictionFit, fit: PredictionFit, cost: float) -> bool:
+    """Whether a refitted law misses more than chance allows, and by `HELPFUL_GAIN` more in most stretches."""
+    without, with_it = _errors_by_stretch(simpler), _errors_by_stretch(fit)
+    gains = (without - with_it)[with_it > 0]
+    votes = gains > roughness_of(fit) * with_it[with_it > 0] * NEEDED_GAIN
+    return bool(votes.mean() > 0.5 and gains.sum() > cost * fit.last_step.variances.total.mean())
+
+
+def prune(fit: PredictionFit, cost: float, log: Log) -> PredictionFit:
+    """Drop the weakest unsupported term if a refit confirms that, and repeat. The last term stays."""
+    while len(fit.law.coefficients) > 1:
+        tests = {constant: is_supported(fit, constant, cost) for constant in fit.law.coefficients}
+        for constant in sorted((c for c in tests if not tests[c][0]), key=tests.__getitem__):
+            simpler = _without(fit, constant, removal(fit, constant))
+            is_offsets = simpler and tests[constant][1] <= cost and np.any(simpler.last_step.offsets[0])
+            if simpler and (is_offsets or not predicts_worse(simpler, fit, cost)):
+                log(
+                    f"Dropped {fit.law.term_text(constant)}, which does not improve the prediction in most stretches."
+                )
+                fit = simpler
+                break
+        else:
+            break
+    return fit
+
+
+def drop_negligible(fit: PredictionFit, log: Log) -> PredictionFit:
+    """Drop each declared term that the data neither needs nor allows to be more than small.
+
+    One that may be large stays, so that the intervals of the others allow for it.
+    """
+    # With a hidden field, what a term can do depends on constants that may be far from their estimates.
+    for constant in () if fit.law.hidden else fit.law.coefficients:
+        if constant not in fit.law.constants or len(fit.law.coefficients) < 2:
+            continue
+        regression, place = fit.regression, fit.law.constants.index(constant)
+        information = regression.information(regression.gram, regression.constants, 0.0)[1]
+        value, deviation = abs(fit.iterate.values[place]), np.sqrt(inverse_of(information)[place, place])
+        is_small = (value + 2 * deviation) * share_of(fit, fit.law.slopes(constant)) < SMALL_TERM
+        is_allowed = fit.limits[0, place] <= 0 <= fit.limits[1, place]
+        is_idle = is_small and is_allowed and (value / deviation) ** 2 < CHANCE_MARGIN
+        if is_idle and (simpler := _without(fit, constant, removal(fit, constant))):
+            log(f"Dropped {fit.law.term_text(constant)}, which the data shows to be negligible.")
+            fit = simpler
+    return fit
+
+
+def helpful_terms(
+    fit: PredictionFit, terms: Sequence[Term], count: int
+) -> list[tuple[dict[Term, float], np.ndarray]]:
+    """The single terms and pairs that would earn their cost and help in most stretches, the best first.
+
+    Each comes with its coefficients, and with the changes of the law's constants.
+    """
+    regression = fit.linearise(columns_of(terms, fit.law.scope))[1]
+    base, roughness = regression.constants, roughness_of(fit)
+    of_column = dict(zip(regression.extras, terms, strict=True))
+
+    def cost(columns: Sequence[int]) -> float:
+        return sum(cost_of(count, of_column[column].order) for column in columns)
+
+    def score(columns: Sequence[int]) -> float:
+        """Beside a rough law, each term must leave a smaller part of the misfit."""
+        left = regression.best_offsets([*base, *columns])[0]
+        return -left * (1 + roughness * NEEDED_GAIN) ** len(columns) - cost(columns)
+
+    def helpful(columns: Sequence[int]) -> list[tuple[int, ...]]:
+        # A linearisation understates what a refit gains, so half of the usual margin will do.
+        return [
+            chosen
+            for chosen in chain(combinations(columns, 1), combinations(columns, 2))
+            if _earns(fit, regression, base, chosen, cost(chosen))
+            and helps_in_most(regression, base, chosen, roughness / 2)
+        ]
+
+    # A nonlinear term can imitate a linear one, so it is tried only once none of those helps.
+    choices = helpful([c for c, term in of_column.items() if term.is_linear]) or helpful(regression.extras)
+    proposals = []
+    for chosen in sorted(choices, key=score, reverse=True)[:2]:
+        coefficients = regression.solve([*base, *chosen], 0.0)
+        proposals.append(({of_column[column]: coefficients[column] for column in chosen}, coefficients[base]))
+    return proposals
+
+
+def grow(fit: PredictionFit, terms: Sequence[Term], log: Log) -> PredictionFit:
+    """Stepwise selection: add what the residual asks for, refit, and prune, until the law stays as it is."""
+    seen, cost = {fit.law.shape}, cost_of(len(terms))
+    for _ in range(MAX_ROUNDS):
+        absent = absent_terms(fit.law, terms)
+        for added, changes in helpful_terms(fit, absent, len(terms)) if absent else ():
+            law, constants = with_terms(fit.law, list(added))
+            moved = dict(
+                zip(
+                    [*fit.law.constants, *constants],
+                    [*(fit.iterate.values + changes), *added.values()],
+                    strict=True,
+                )
+            )
+            # A full step may leave the well-posed laws.
+            cautious = fit.values | {constant: moved[constant] / MANY_PARAMETERS for constant in constants}
+            if wider := _refit(fit, law, moved) or _refit(fit, law, cautious):
+                decisions = [
+                    f"Added {', '.join(map(law.term_text, constants))}, as the residual asked for that."
+                ]
+                wider = prune(wider, cost, decisions.append)
+                if wider.law.shape not in seen and predicts_worse(fit, wider, cost):
+                    list(map(log, decisions))
+                    fit, seen = wider, seen | {wider.law.shape}
+                    break
+        else:
+            break
+    return fit

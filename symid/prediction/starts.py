@@ -1,0 +1,127 @@
+"""First values for the constants of a law, from the residual of its equation on the denoised frames."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sympy
+
+from symid.inference.choices import MAX_ROUNDS
+from symid.operators.least_squares import scaled_lstsq
+from symid.prediction.forward_model import ForwardModel
+from symid.prediction.segments import Segment
+from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, summands
+from symid.symbolic.parametric import ParametricLaw, Values, slope_of
+
+# A constant inside a function may have any unit, so it is sought among these, and then among these factors.
+MAGNITUDES, FACTORS = np.geomspace(1e-12, 1e12, 73), np.geomspace(1 / 3, 3, 13)
+# So many steps of each segment are compared.
+SAMPLED_STEPS = 128
+# A principal component with less than this share of the first one's size is no test function.
+LEAST_COMPONENT = 0.01
+# The rates of hidden fields are tried at these multiples of the pace at which the measured ones change.
+HIDDEN_PACES = (1.0, 10.0, 100.0, 0.1)
+
+
+def _test_functions(model: ForwardModel) -> np.ndarray:
+    """(tests, basis): integrals against the leading principal components of the frames, tapered at walls.
+
+    They are smooth where the record is, so the noise of high derivatives integrates away.
+    """
+    segment, basis = model.segment, model.segment.basis
+    frames = (segment.denoised - segment.denoised.mean(axis=(0, 2), keepdims=True)) / segment.spread[:, None]
+    frames = frames[:: -(-len(frames) // SAMPLED_STEPS)].reshape(-1, len(segment.places))
+    shapes = frames @ (basis.at(basis.nodes) @ segment.interpolation).T
+    _, sizes, components = np.linalg.svd(shapes, full_matrices=False)
+    taper = np.sin(np.pi * (basis.nodes - basis.ends[0]) / np.ptp(basis.ends)) ** (4 * basis.has_walls)
+    return (taper * components[sizes > LEAST_COMPONENT * sizes[0]]) @ basis.from_nodes.T @ basis.mass
+
+
+class _EquationError:
+    """Both sides of the equations midway between frames, in weak form."""
+
+    def __init__(self, law: ParametricLaw, segments: Sequence[Segment]) -> None:
+        self.law, self._parts = law, []
+        lefts: dict[str, list[np.ndarray]] = {lhs.field: [] for lhs in law.rates}
+        for segment in segments:
+            model, steps = ForwardModel(law, segment), np.arange(len(segment.steps))
+            steps, states = steps[:: -(-len(steps) // SAMPLED_STEPS)], model.first_guess
+            middle = segment.times[steps] + segment.steps[steps] / 2, (states[steps + 1] + states[steps]) / 2
+            rates, tests = (
+                (states[steps + 1] - states[steps]) / segment.steps[steps, None],
+                _test_functions(model),
+            )
+            self._parts.append((model.galerkin, middle, tests @ segment.basis.from_nodes))
+            for lhs in law.rates:
+                lefts[lhs.field].append(
+                    rates @ (tests @ model.space.coefficients(lhs.field, lhs.orders[0] - 1)).T
+                )
+        self.lefts = {field: np.concatenate(parts, axis=None) for field, parts in lefts.items()}
+
+    def right(self, expression: sympy.Expr, values: Values) -> np.ndarray:
+        parts = [galerkin.evaluator(values, *at)(expression) @ tests.T for galerkin, at, tests in self._parts]
+        return np.concatenate(parts, axis=None)
+
+    def project(self, values: Values, free: Sequence[sympy.Symbol]) -> tuple[float, Values]:
+        """The least error over the `free` coefficients, in the measured fields' equations, and the values."""
+        values, blocks = {**values, **dict.fromkeys(free, 0.0)}, []
+        for lhs, right in self.law.rates.items():
+            left = self.lefts[lhs.field]
+            if left.any():
+                columns = [self.right(slope_of(right, c), values) for c in free]
+                blocks.append(np.column_stack([left - self.right(right, values), *columns]) / left.std())
+        if not np.isfinite(matrix := np.vstack(blocks)).all():
+            return np.inf, values
+        solution = scaled_lstsq(matrix[:, 1:], matrix[:, 0]) if free else np.zeros(0)
+        error = np.sum((matrix[:, 0] - matrix[:, 1:] @ solution) ** 2)
+        return float(error), values | dict(zip(free, solution.tolist(), strict=True))
+
+    def natural_size(self, constant: sympy.Symbol, values: Values) -> float:
+        """The coefficient with which its largest summand would be as large as the left side.
+
+        A measured field stands in for each hidden one.
+        """
+        proxy, sizes = next(lhs.field for lhs in self.law.rates if self.lefts[lhs.field].any()), []
+        for lhs, right in self.law.rates.items():
+            field = proxy if lhs.field in self.law.hidden else lhs.field
+            for summand in summands(slope_of(right, constant)):
+                used = [d for d in derivatives_in(summand) if d.field in self.law.hidden]
+                summand = summand.xreplace({d: FieldDerivative.of(proxy, d.orders) for d in used})
+                size = np.linalg.norm(self.right(summand, values))
+                sizes += [np.linalg.norm(self.lefts[field]) / size] if size > 0 else []
+        return float(min(sizes, default=1.0))
+
+
+def _scan_inner_constants(error: _EquationError, free: Sequence[sympy.Symbol], values: Values) -> Values:
+    """Search each constant that is no coefficient in turn, with the coefficients projected out."""
+    law = error.law
+    inner = [constant for constant in law.constants if constant not in law.coefficients]
+    least, values = error.project(values, free)
+    for turn in range(MAX_ROUNDS if len(inner) > 1 else 2):
+        for constant in inner:
+            tried = FACTORS * values[constant] if turn % 2 else np.concatenate([MAGNITUDES, -MAGNITUDES])
+            for value in np.unique(tried.clip(*law.limits.get(constant.name, (None, np.inf))))[::-1].tolist():
+                trial, at = error.project({**values, constant: value}, free)
+                if trial < least * (1 - 1e-6):
+                    least, values = trial, at
+    return values
+
+
+def starts_for(law: ParametricLaw, segments: Sequence[Segment]) -> list[Values]:
+    """Values from which to fit, the most promising first.
+
+    The first minimise the equation's residual. That can give a wrong sign where samples are few, so the next
+    make each term a part of the left side with the sign in which it was written.
+    """
+    error, ones = _EquationError(law, segments), dict.fromkeys(law.constants, 1.0)
+    of_hidden = law.hidden_coefficients
+    free = [constant for constant in law.coefficients if constant not in of_hidden]
+    with np.errstate(all="ignore"):
+        fitted = _scan_inner_constants(error, free, ones | dict.fromkeys(of_hidden, 0.0))
+        sizes = {constant: error.natural_size(constant, fitted) for constant in law.coefficients}
+    positive = {constant: abs(fitted[constant]) for constant in free}
+    natural = {constant: sizes[constant] / len(sizes) for constant in free}
+    paces = [
+        {constant: pace * sizes[constant] / len(sizes) for constant in of_hidden} for pace in HIDDEN_PACES
+    ]
+    starts = [{**fitted, **others, **pace} for others in ({}, positive, natural) for pace in paces]
+    return [start for place, start in enumerate(starts) if start not in starts[:place]]

@@ -1,0 +1,112 @@
+"""The covariance of a fit's constants: from the noise for an exact law, and from scatter for a rough one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, stdtrit
+
+from symid.inference.choices import DEVIATIONS_FOR_95, TEST_LEVEL
+from symid.prediction.choices import STRETCHES
+from symid.prediction.dynamics import Diverged
+from symid.prediction.fitting import PredictionFit, converge, first_iterate
+from symid.prediction.redesign import PILOT_STEPS, deviance
+from symid.prediction.regression import Regression, inverse_of, loose_constants
+from symid.prediction.segments import Unpredictable
+from symid.prediction.starts import starts_for
+
+# The simulation leaves a relative error of about this size in any constant.
+LEAST_DEVIATION = 5e-5
+# A scatter needs so many groups. With two, Student's factor of 13 would say nothing.
+FEWEST_GROUPS = 3
+
+
+class Uncertainty(NamedTuple):
+    """The `covariance` of the constants, and for each the name of the scatter that set its variance, if any."""
+
+    covariance: np.ndarray
+    scatters: Sequence[str] = ()
+
+
+def jackknife(
+    regression: Regression, grams: np.ndarray, free: Sequence[int], scale: float
+) -> np.ndarray | None:
+    """The covariance of the `free` coefficients by leaving out each group of rows, whose Grams are given.
+
+    It is widened so that a normal interval is Student's. None if too few groups bear on the coefficients.
+    See B. Efron and C. Stein, Ann. Stat. 9, 586 (1981).
+    """
+    shares = (grams[:, free, free] / regression.gram[free, free].clip(np.finfo(float).tiny)).max(axis=1)
+    grams = grams[shares > STRETCHES**-2]
+    if (count := len(grams)) < FEWEST_GROUPS:
+        return None
+    estimates = np.array([regression.solve(free, scale, regression.gram - gram)[free] for gram in grams])
+    deviations = estimates - estimates.mean(axis=0)
+    return (stdtrit(count - 1, 0.975) / DEVIATIONS_FOR_95) ** 2 * (1 - 1 / count) * deviations.T @ deviations
+
+
+def _widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
+    """Each constant's largest variance, with the correlations of the sum."""
+    total = np.sum(covariances, axis=0)
+    factors = np.sqrt(
+        np.max(list(map(np.diag, covariances)), axis=0) / np.diag(total).clip(np.finfo(float).tiny)
+    )
+    return total * np.outer(factors, factors)
+
+
+def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
+    """For a rough law, the widest of the scatters between stretches of time, between places and between runs."""
+    regression, free = fit.regression, fit.regression.constants
+    scale = regression.best_offsets(free)[1]
+    scatters = {}
+    if is_rough and free:
+        groups = {
+            "stretches of time": regression.stretch_grams,
+            "places": regression.grams_by(regression.labels[:, 2]),
+            "runs": regression.grams_by(regression.labels[:, 0]),
+        }
+        scatters = {name: jackknife(regression, grams, free, scale) for name, grams in groups.items()}
+    known = {name: covariance for name, covariance in scatters.items() if covariance is not None}
+    floor = np.diag((LEAST_DEVIATION * fit.iterate.values) ** 2)
+    if known:
+        names = [list(known)[place] for place in np.argmax(list(map(np.diag, known.values())), axis=0)]
+        return Uncertainty(_widest(list(known.values())) + floor, names)
+    # By the weights of the rows, and by their actual squares, which allows for noise that varies.
+    columns, information = regression.information(regression.gram, free, scale)
+    squares = regression.information(regression.weighted_gram(scale), free, scale)[1]
+    inverse, kept = inverse_of(information), slice(len(free))
+    excess = np.max(fit.last_step.variances.long_run / fit.weights.inner)
+    return Uncertainty(
+        _widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
+    )
+
+
+class Alternative(NamedTuple):
+    """Other `values` of the constants that predict as well, with their own `covariance`."""
+
+    values: np.ndarray
+    covariance: np.ndarray
+
+
+def equally_good(fit: PredictionFit, covariance: np.ndarray) -> list[Alternative]:
+    """If some constant is loose, hold each of a hidden field at values far apart, refit the others, and keep what predicts as well.
+
+    Those lie in the joint confidence region of the likelihood ratio.
+    A quadratic misfit says nothing about a curved ridge, or about other optima. See D. M. Bates and
+    D. G. Watts, Nonlinear Regression Analysis and Its Applications (1988), chapter 6.
+    """
+    starts = starts_for(fit.law, fit.segments) if len(loose_constants(fit.iterate.values, covariance)) else []
+    trials = {(c, start[c]): start for start in starts for c in fit.law.hidden_coefficients}
+    least, alternatives = deviance(fit, fit.weights), []
+    for (constant, value), start in trials.items():
+        held = float(np.clip(value, *fit.limits[:, fit.law.constants.index(constant)]))
+        law = replace(fit.law, limits={**fit.law.limits, constant.name: (held, held)})
+        with suppress(Diverged, Unpredictable):
+            other = converge(first_iterate(law, start, fit.segments), most_steps=2 * PILOT_STEPS)
+            if deviance(other, fit.weights) < least + chdtri(len(fit.law.constants), TEST_LEVEL):
+                alternatives.append(
+                    Alternative(other.iterate.values, uncertainty_of(other, False).covariance)
+                )
+    return alternatives

@@ -1,0 +1,136 @@
+"""A law with finitely many unknown constants, as a simulation can fit it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Self
+
+import sympy
+from sympy.core.function import AppliedUndef
+
+from symid.symbolic.canonical import map_right_sides
+from symid.symbolic.constants import constants_in
+from symid.symbolic.field_derivatives import (
+    FieldDerivative,
+    derivative_for,
+    derivatives_in,
+    orders_of,
+    total_derivative,
+)
+from symid.symbolic.printing import to_text
+from symid.symbolic.products import replaced
+from symid.symbolic.scope import Scope
+
+Values = Mapping[sympy.Symbol, float]
+
+
+def pointwise(expression: sympy.Expr, scope: Scope) -> sympy.Expr:
+    """Write a canonical expression in flat field derivatives, with every outer derivative carried out."""
+    if isinstance(expression, AppliedUndef) and expression.name in scope.fields:
+        return derivative_for(expression, scope)
+    if isinstance(expression, sympy.Derivative) and set(expression.variables) <= set(scope.coordinates):
+        return total_derivative(pointwise(expression.expr, scope), orders_of(expression, scope), scope)
+    arguments = [pointwise(argument, scope) for argument in expression.args]
+    return expression.func(*arguments) if arguments else expression
+
+
+@lru_cache(maxsize=1024)
+def slope_of(expression: sympy.Expr, symbol: sympy.Symbol) -> sympy.Expr:
+    """Differentiate as by a real variable, so that Abs and Max have derivatives."""
+    real = {s: sympy.Dummy(real=True) for s in expression.free_symbols | {symbol}}
+    slope = expression.xreplace(real).diff(real[symbol]).replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
+    return slope.xreplace({dummy: s for s, dummy in real.items()})
+
+
+@dataclass(frozen=True)
+class ParametricLaw:
+    """Canonical equations for the fields of `scope`, whose unknowns are all symbols.
+
+    Attributes:
+        sums: For each measured variable, the weight of each field in it.
+        limits: The bounds of those constants that have any, by name.
+    """
+
+    scope: Scope
+    equations: tuple[sympy.Eq, ...]
+    sums: Mapping[str, Mapping[str, float]]
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+
+    @cached_property
+    def constants(self) -> tuple[sympy.Symbol, ...]:
+        """The unknowns, in alphabetical order."""
+        return tuple(sorted({s for e in self.equations for s in constants_in(e.rhs, self.scope)}, key=str))
+
+    @cached_property
+    def rates(self) -> dict[FieldDerivative, sympy.Expr]:
+        """The right side for each left side, as a function of the field derivatives at one point."""
+        return {pointwise(e.lhs, self.scope): pointwise(e.rhs, self.scope) for e in self.equations}
+
+    @cached_property
+    def coefficients(self) -> tuple[sympy.Symbol, ...]:
+        """As many constants as possible in which the right sides are jointly linear."""
+        rates, linear = sympy.Tuple(*self.rates.values()), list[sympy.Symbol]()
+        slopes = {constant: sympy.Tuple(*(r.diff(constant) for r in rates)) for constant in self.constants}
+        for constant in self.constants:
+            if not slopes[constant].has(constant, *linear):
+                linear.append(constant)
+        return tuple(linear)
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The measured variables that the law predicts."""
+        evolving = {lhs.field for lhs in self.rates}
+        return tuple(name for name, weights in self.sums.items() if weights.keys() <= evolving)
+
+    @cached_property
+    def hidden(self) -> list[str]:
+        """The fields that have an equation, and were not measured on their own."""
+        return [lhs.field for lhs in self.rates if lhs.field not in self.sums]
+
+    @cached_property
+    def hidden_coefficients(self) -> list[sympy.Symbol]:
+        """Those that stand in a hidden field's equation, or multiply such a field."""
+        return [
+            constant
+            for constant in self.coefficients
+            if any(
+                slope != 0 and {field, *(d.field for d in derivatives_in(slope))} & {*self.hidden}
+                for field, slope in self.slopes(constant).items()
+            )
+        ]
+
+    def slopes(self, constant: sympy.Symbol) -> dict[str, sympy.Expr]:
+        """By field, the derivative of its right side by a constant."""
+        return {lhs.field: slope_of(right, constant) for lhs, right in self.rates.items()}
+
+    @cached_property
+    def shape(self) -> frozenset[tuple[sympy.Expr, ...]]:
+        """The terms, whatever their coefficients are called."""
+        return frozenset(tuple(self.slopes(constant).values()) for constant in self.coefficients)
+
+    def term_text(self, constant: sympy.Symbol, digits: int | None = None) -> str:
+        """The summands that hold a constant, without it, as ansatz text."""
+        summands = [s for e in self.equations for s in sympy.Add.make_args(e.rhs) if s.has(constant)]
+        return " + ".join(
+            to_text(summand.xreplace({constant: sympy.S.One}), self.scope, digits) for summand in summands
+        )
+
+    def order_of(self, constant: sympy.Symbol) -> int:
+        """The most derivatives plus powers in a summand of a coefficient: 3 for u_xx, u*u_x and u**3."""
+        powers = [
+            s.as_powers_dict() for slope in self.slopes(constant).values() for s in sympy.Add.make_args(slope)
+        ]
+        return max(
+            sum(
+                (1 + sum(d.orders)) * int(p[d])
+                for d in derivatives_in(*p)
+                if sympy.S(p.get(d, 0.5)).is_Integer
+            )
+            for p in powers
+        )
+
+    def with_fixed(self, values: Mapping[sympy.Symbol, float]) -> Self:
+        """Put numbers in the place of some constants. A zero removes its terms."""
+        numbers = {symbol: sympy.Float(value) if value else sympy.S.Zero for symbol, value in values.items()}
+        equations = map_right_sides(lambda right: replaced(right, numbers), self.equations)
+        return replace(self, equations=tuple(equations))

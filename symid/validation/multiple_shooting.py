@@ -1,0 +1,222 @@
+"""Validation by the simulation that a fit by prediction uses, with its first state and walls estimated.
+
+The outermost probes and the first frame tell how the experiment ran, and the other samples are predicted.
+Each term also gets a free factor, which must be near 1.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+import xarray as xr
+from scipy.special import chdtri
+
+from symid.errors import InputError
+from symid.evidence.walls import read_walls
+from symid.inference.choices import MAX_ROUNDS
+from symid.inference.verdict import Check
+from symid.latent.sampling import is_coarsely_sampled
+from symid.observation.observations import Observations, names_in
+from symid.prediction.choices import CHECKED_FUNCTIONS
+from symid.prediction.dynamics import Diverged
+from symid.prediction.fitting import PredictionFit, converge, first_iterate
+from symid.prediction.redesign import (
+    PILOT_STEPS,
+    carried_over,
+    deviance,
+    find_steady_walls,
+    pilot_fit,
+    refine_basis,
+)
+from symid.prediction.regression import inverse_of
+from symid.prediction.segments import Segment, busiest_part, check_sampling, segments_of
+from symid.prediction.state_space import orders_of_law
+from symid.prediction.uncertainty import uncertainty_of
+from symid.symbolic.parametric import ParametricLaw
+from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, TERM_DIGITS, TESTED_FACTOR
+from symid.validation.predictor import NumericLaw, Options, Predictor
+from symid.validation.result import ERROR, FACTORS, FINITE, POWER, SKILL, Errors, Validation
+
+# Values of the record, and as many of the simulation, that a result keeps for plots.
+KEPT_VALUES = 1_000_000
+# Of a record that forecasts cannot settle, so many frames are simulated.
+CHECKED_FRAMES = 40
+
+
+def _hide_span(segment: Segment, span: tuple[float, float]) -> Segment:
+    """Without the frames after the span, and without the inner samples in it. The first frame always stays."""
+    part = segment.during(slice(int(np.searchsorted(segment.times, span[1], "right"))))
+    is_hidden = ((part.times >= span[0]) & (part.times > part.times[0]))[:, None, None] & part.is_inner
+    return replace(part, values=np.where(is_hidden, np.nan, part.values))
+
+
+def _cut(segment: Segment, span: tuple[float, float]) -> Segment | None:
+    """The frames of the span, and those before it that make three in all."""
+    inside = np.flatnonzero((segment.times >= span[0]) & (segment.times <= span[1]))
+    if not len(inside) or inside[-1] < 2:
+        return None
+    return segment.during(slice(min(max(inside[0] - 1, 0), inside[-1] - 2), inside[-1] + 1))
+
+
+class MultipleShooting(Predictor):
+    title = "a simulation between its walls"
+    unused = ("noise", "large_scale_noise", "draw", "wraps", "accuracy", "ranges", "effort")
+
+    @staticmethod
+    def suits(law: NumericLaw, observations: Observations) -> bool:
+        if law.source != "prediction" or law.scaled is None or not observations.is_gridded:
+            return False
+        # No frame gives the state of a hidden field, and noisy edges make a wave ring.
+        has_hidden = not set(law.scaled().scope.fields) <= set(observations.scope.fields)
+        is_wave = any(
+            equation.lhs.derivative_count > 1 for equation in law.equations if equation.lhs.is_Derivative
+        )
+        return has_hidden or is_wave or is_coarsely_sampled(observations)
+
+    def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
+        super().__init__(law, observations, options)
+        if law.scaled is None:
+            raise InputError("This law needs a grid.")
+        check_sampling(observations)
+        self.scaled = scaled = law.scaled()
+        self.factors = [sympy.Symbol(name) for name in scaled.factors]
+        self.free = ParametricLaw(scaled.scope, tuple(scaled.equations), scaled.sums)
+        self.held = replace(self.free, limits=dict.fromkeys(scaled.factors, (1.0, 1.0)))
+        fields = list(orders_of_law(self.free))
+        periodic = (*observations.periodic, *names_in(options.periodic))
+        periodic, walls = read_walls(options.boundary, scaled.scope.space, fields, periodic)
+        self.whole = segments_of(observations.wrapped(periodic), self.free.variables, walls)
+        self.span, self.notes = options.span or (-np.inf, np.inf), list[str]()
+        if not (
+            options.span
+            or self.suits(law, observations)
+            and law.scaled().scope.fields == observations.scope.fields
+        ):
+            longest = max(self.whole, key=lambda segment: len(segment.times))
+            self.whole = [busiest_part(longest, CHECKED_FUNCTIONS, CHECKED_FRAMES)]
+            self.notes.append("Only the part of the record that changes most was simulated.")
+        self.tested = [part for segment in self.whole if (part := _cut(segment, self.span))]
+        if not self.tested:
+            raise InputError(
+                f"The span from {self.span[0]:g} to {self.span[1]:g} needs samples in it, and three frames up to its end."
+            )
+
+    def _start(self, law: ParametricLaw, segments: Sequence[Segment]) -> PredictionFit:
+        return first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
+
+    def _fit(self) -> tuple[PredictionFit, PredictionFit]:
+        """Simulate with free factors, which settles the basis and the walls, and then the law as it is."""
+        free = pilot_fit(self._start(self.free, self.tested))
+        free = find_steady_walls(free)
+        # A finer basis could only clear the law, so it is needed only if something speaks against that.
+        if not (free.is_converged and free.last_step.variances.is_white) or self._distance(free) > 1:
+            free = refine_basis(free)
+        held = carried_over(free, self.held, dict.fromkeys(self.factors, 1.0), free.segments)
+        return free, converge(held, is_near=True, most_steps=MAX_ROUNDS)
+
+    def _forecast(self, held: PredictionFit) -> tuple[list[Segment], list[np.ndarray]]:
+        """The segments with their predictions. In a span, those have not seen the inner samples."""
+        if self.options.span is None:
+            return held.segments, list(held.last_step.predictions)
+        size, orders = held.segments[0].basis.size, held.segments[0].steady_orders
+        segments = [replace(s, size=size, steady_orders=orders) for s in self.whole if _cut(s, self.span)]
+        start = replace(
+            self._start(self.held, [_hide_span(s, self.span) for s in segments]), weights=held.weights
+        )
+        return segments, list(
+            converge(start, keeps_weights=True, most_steps=PILOT_STEPS).last_step.predictions
+        )
+
+    def _shifts(self, free: PredictionFit) -> tuple[np.ndarray, np.ndarray]:
+        """How far the free factors are from 1, and the covariance of that under a right law."""
+        order = [self.factors.index(constant) for constant in free.law.constants]
+        covariance = uncertainty_of(free, not free.last_step.variances.is_white).covariance
+        covariance += self.scaled.covariance[np.ix_(order, order)] + PACE_ERROR**2 * np.eye(len(order))
+        return free.iterate.values - 1, covariance
+
+    def _distance(self, free: PredictionFit) -> float:
+        """Wald's statistic of the factors, over the value at which it rejects the law."""
+        shifts, covariance = self._shifts(free)
+        return float(shifts @ inverse_of(covariance) @ shifts / chdtri(max(len(shifts), 1), FACTOR_LEVEL))
+
+    def _factor_objection(self, free: PredictionFit, held: PredictionFit) -> str:
+        """Test that all factors are 1, by the smaller of Wald's statistic and the likelihood ratio's."""
+        shifts, covariance = self._shifts(free)
+        deviations = np.sqrt(np.diag(covariance))
+        # Along a curved ridge the first figure misleads, and where the law's own errors are large the second.
+        if self._distance(free) < 1:
+            return ""
+        if deviance(held, free.weights) - deviance(free, free.weights) < chdtri(len(shifts), FACTOR_LEVEL):
+            return ""
+        worst = int(np.argmax(abs(shifts) / deviations))
+        size, term = f"{1 + shifts[worst]:.3g} ± {deviations[worst]:.2g}", free.law.constants[worst]
+        return f"the samples ask for {size} times the term {free.law.term_text(term, TERM_DIGITS)}."
+
+    def _checks(self, free: PredictionFit, held: PredictionFit) -> list[Check]:
+        variances, segment = free.last_step.variances, free.segments[0]
+        measured = uncertainty_of(free, not variances.is_white).covariance
+        row = int(np.argmax(variances.structured / variances.total))
+        missed = f"misses {segment.variables[row]} by {np.sqrt(variances.structured[row]) * segment.noise[row]:.3g}"
+        # The information about a factor on all terms at once, which sets the pace.
+        is_weak = (
+            len(measured) and inverse_of(measured).sum() < TESTED_FACTOR**-2 > 1 / np.diag(measured).min()
+        )
+        return [
+            FINITE.result(""),
+            ERROR.result(
+                not variances.is_white and f"with any coefficients the simulation {missed} beyond the noise.",
+                effect=np.sqrt(variances.structured[row] / variances.total[row]),
+            ),
+            FACTORS.result(self._factor_objection(free, held)),
+            POWER.result(
+                is_weak and "there is too little to test the equation: any term could be twice as large."
+            ),
+        ]
+
+    def _labelled(self, segment: Segment, values: np.ndarray, frames: np.ndarray) -> xr.Dataset:
+        axes, frames = self.scaled.scope.array_axes, frames[:: -(-values[frames].size // KEPT_VALUES)]
+        shape = (len(frames), len(segment.places))[: len(axes)]
+        arrays = {
+            name: (axes, values[frames, row].reshape(shape)) for row, name in enumerate(segment.variables)
+        }
+        return xr.Dataset(arrays, dict(zip(axes, (segment.times[frames], segment.places), strict=False)))
+
+    def validate(self) -> Validation:
+        extent = max(self.tested[0].times[0], self.span[0]), self.tested[-1].times[-1]
+        extent, first = (float(extent[0]), float(extent[1])), self.tested[0]
+        try:
+            with np.errstate(all="ignore"):
+                free, held = self._fit()
+                checks, (segments, predictions) = self._checks(free, held), self._forecast(held)
+        except Diverged:
+            failure = "the equation cannot be simulated near these samples: it is ill-posed, infinite or far too fast."
+            observed = self._labelled(first, first.values, np.arange(len(first.times)))
+            return Validation([FINITE.result(failure)], extent, observed, observed.isel(t=slice(1)))
+        white, sums, shown = held.last_step.variances.weights.outer, 0.0, []
+        for segment, predicted in zip(segments, predictions, strict=True):
+            frames = np.flatnonzero(segment.times[: len(predicted)] >= self.span[0])
+            shown.append([self._labelled(segment, values, frames) for values in (segment.values, predicted)])
+            frames = frames[frames > 0]
+            measured, predicted = (
+                values[frames][..., segment.is_inner] for values in (segment.values, predicted)
+            )
+            last = segment.denoised[frames[0] - 1][:, segment.is_inner]
+            noise = 0 * measured + (segment.noise * np.sqrt(white))[:, None]
+            centred = measured - np.nanmean(measured, axis=(0, 2), keepdims=True)
+            parts = measured - predicted, noise, measured - last, measured, centred
+            sums = sums + np.array([np.nansum(part**2, axis=(0, 2)) for part in parts])
+        *misses, power, variance = np.asarray(sums)
+        errors = Errors(
+            *np.sqrt([*(np.sum(misses, axis=1) / power.sum()), np.mean(misses[0] / variance)]).tolist()
+        )
+        # Samples that hardly change are a weak test, and no evidence against the law.
+        skill = SKILL._replace(status="inconclusive")
+        checks.append(
+            skill.result(errors.error >= errors.persistence and "the prediction is no better than no change.")
+        )
+        observed, simulated = (xr.concat(parts, "t", join="outer") for parts in zip(*shown, strict=True))
+        notes = ["The first state and any unknown walls were estimated from the record.", *self.notes]
+        agreement = "the simulation stays as close as noise and small errors in the coefficients allow."
+        starts = [float(segment.times[0]) for segment in segments]
+        return Validation(checks, extent, observed, simulated, agreement, *errors, starts, notes=notes)
