@@ -35,6 +35,7 @@ TABLES = {
     "constants": ("named_constants", "constants", 1),
     "hypotheses": ("named_constants", "hypotheses", 20),
     "spiral": ("spiral", "spiral", 1),
+    "hand-fit": ("hand_fit", "against_hand_fit", 1),
     "laboratory": ("laboratory", "laboratory", 1),
 }
 PROCESSES = 2

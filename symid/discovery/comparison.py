@@ -250,7 +250,7 @@ def _by_sources(problems: Mapping[str, Problem]) -> _Contest:
 
 
 def _by_prediction(problems: Mapping[str, Problem]) -> _Contest:
-    """Rank by the likelihood of the samples, under the best law's noise. Raises `Unpredictable` if one has none."""
+    """Rank by the likelihood of the samples. Raises `Unpredictable` if some law cannot be simulated."""
 
     def refit(problem: Problem) -> Refit:
         assert problem.system is not None

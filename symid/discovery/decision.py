@@ -1,4 +1,4 @@
-"""Sources propose, and prediction decides: which laws are refitted by simulation, and which of them is taken."""
+"""Sources propose, and prediction decides: which laws are refitted by simulation, and which is taken."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -78,7 +78,7 @@ def _goes_first(problem: Problem) -> bool:
 
 
 def _is_final(refit: Refit) -> bool:
-    """Whether no source could do better: the fit has converged, and leaves little that the probes may cause."""
+    """Whether no source could do better: the fit has converged, and what it leaves is small."""
     assessment = refit.assessment
     is_close = assessment.unexplained < LARGEST_ARTEFACT and (
         assessment.is_white or assessment.skill < USEFUL_SKILL
@@ -97,7 +97,7 @@ def _failed_checks(model: Model) -> set[str]:
 
 
 def calls_for_refit(model: Model) -> bool:
-    """Whether a source's verdict rests on the equation's residual alone, on a record that the predictor can mimic."""
+    """Whether a source doubts its law only by the equation's residual, and a simulation can test that."""
     record = model.record
     failed = _failed_checks(model)
     is_modelled = all(effect.declared or effect.effect in MODELLED_EFFECTS for effect in record.instrument)
@@ -153,7 +153,7 @@ def _replaces(refit: Refit, model: Model) -> bool:
 def decide(
     problem: Problem, propose: Callable[[], Model], selects: bool = True, has_templates: bool = False
 ) -> Model:
-    """The model of a problem. `propose` gives that of the sources, which are asked only if they are needed."""
+    """The model of a problem. `propose` gives that of the sources, which are asked only if needed."""
     if problem.evidence == "prediction":
         check_predictable(problem)
     elif not is_predictable(problem):

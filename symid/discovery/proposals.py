@@ -88,7 +88,7 @@ def from_model(model: Model) -> Proposal:
 
 
 def transport(problem: Problem, count: int) -> Proposal:
-    """A start for the search by prediction: so many of diffusion and advection, for one field on a straight axis."""
+    """A start for the search by prediction: so many of diffusion and advection, for one field on a line."""
     scope = problem.observations.scope
     if len(scope.fields) > 1 or len(scope.space) != 1 or scope.controls or scope.geometry.kind != "cartesian":
         raise Unpredictable(

@@ -26,7 +26,7 @@ from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
 from symid.prediction.reconstruction import reconstructions
 from symid.prediction.redesign import STEADY_WALLS, find_steady_walls, fit_law, refine_basis
-from symid.prediction.segments import Segment, Unpredictable, segments_of
+from symid.prediction.segments import Segment, Unpredictable, affordable_parts, segments_of
 from symid.prediction.selection import cost_of, drop_negligible, grow, prune, transport_terms
 from symid.prediction.starts import starts_for
 from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
@@ -55,16 +55,24 @@ class Refit:
     def _notes(self) -> Iterator[str]:
         fit, system = self.assessment.fit, self.problem.system
         yield "The constants were fitted by simulating the law."
+        if any(
+            len(s.places) < len(self.experiment.runs[s.run].domain.points[-1])
+            for s in fit.segments
+            if fit.law.scope.space
+        ):
+            low, high = fit.segments[0].places[[0, -1]]
+            yield f"Only the places from {low:.4g} to {high:.4g} were fitted."
         yield from system.notes if system else ()
         if scatters := list(dict.fromkeys(self.assessment.uncertainty.scatters)):
-            yield f"The law is only roughly true, so its intervals are the scatter between {' and between '.join(scatters)}."
+            between = " and between ".join(scatters)
+            yield f"The law is only roughly true, so its intervals are the scatter between {between}."
         if any(fit.segments[0].steady_orders):
             walls = (STEADY_WALLS.get(orders, "moving") for orders in fit.segments[0].steady_orders)
             yield "The walls were found to be {} at the low end, and {} at the high end.".format(*walls)
         free = fit.free_columns(fit.regression)
         for constant, column in zip(fit.law.constants, fit.regression.constants, strict=True):
             if column not in free:
-                yield f"{constant} lies at its bound, so its interval and those of the other numbers are rough."
+                yield f"{constant} lies at its bound, so all intervals are rough."
 
     def _offsets(self) -> Iterator[EffectRecord]:
         fit = self.assessment.fit
@@ -129,7 +137,7 @@ class Refit:
 
 
 class Refitter:
-    """Fits proposals to the samples of one problem, which it reads once. Raises `Unpredictable` beyond its limits."""
+    """Fits proposals to a problem's samples, which it reads once. It may raise `Unpredictable`."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._segments = problem, dict[tuple[str, ...], list[Segment]]()
@@ -139,7 +147,9 @@ class Refitter:
         variables = proposal.law.variables
         if variables not in self._segments:
             self._segments[variables] = segments_of(self.problem.observations, variables, self.problem.walls)
-        return self._segments[variables]
+        # Only for hidden fields is a part of the record better than what a source makes of the whole.
+        segments = self._segments[variables]
+        return affordable_parts(segments, len(proposal.law.rates)) if proposal.law.hidden else segments
 
     def _starts(self, proposal: Proposal) -> Iterator[Values]:
         """The values of another fit, and then those from the data, so that no single bad start decides."""
@@ -152,7 +162,7 @@ class Refitter:
         )
 
     def __call__(self, proposal: Proposal, selects: bool) -> Refit:
-        """Fit a proposal. If it `selects`, a declared law loses negligible terms, and any other is searched from."""
+        """If it `selects`, a declared law loses its negligible terms, and any other starts a search."""
         is_declared, decisions = self.problem.system is not None, list[str]()
         try:
             fit = fit_law(proposal.law, self._starts(proposal), self.segments(proposal))

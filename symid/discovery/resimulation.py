@@ -1,4 +1,4 @@
-"""The part of the verdict that needs a finished model: no law is identified unless its re-simulation agrees."""
+"""The checks that need a finished model: no law is identified unless its re-simulation agrees."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,7 +39,7 @@ def with_checks(model: Model, checks: Sequence[Check]) -> Model:
 
 
 def resimulation_check(model: Model, problem: Problem) -> Check:
-    """Validate the model on each pilot run, and keep the results. None may contradict it, and one must confirm it."""
+    """Validate on each pilot run, and keep the results. None may contradict the law, and one must agree."""
     observations = problem.observations
     boundary = {axis: dict(walls) for axis, walls in problem.walls.items()} or None
     for run in observations.pilot_runs:

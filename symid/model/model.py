@@ -465,7 +465,7 @@ class Model:
         return validated(self, data, options)
 
     def refine(self, data: Any, **options: Any) -> "Model":
-        """The same terms, fitted to the samples by a simulation or a latent field, which comes near the statistical limit.
+        """The same terms, fitted to the samples themselves, which comes near the statistical limit.
 
         The options are `periodic`, `boundary` and those for reading, as for `fit`.
         """

@@ -40,7 +40,7 @@ from symid.symbolic.products import product, replaced
 def expanded_terms(
     law: ParametricLaw, lhs: FieldDerivative, values: Values, origins: Mapping[str, sympy.Symbol]
 ) -> dict[sympy.Expr, sympy.Expr]:
-    """The canonical summands of one right side, about these origins, each with its coefficient in the constants."""
+    """The summands of a right side about these origins, each with its coefficient in the constants."""
     right, numbers = law.rates[lhs], {symbol: sympy.Float(value) for symbol, value in values.items()}
     origins = {name: origin for name, origin in origins.items() if right.has(origin)}
     shifted = {s: s + origins[name] for s in right.free_symbols if (name := level_name(s) or "") in origins}
@@ -174,7 +174,8 @@ def _equation(
             and (not assessment.is_declared or to_text(term.expression, scope) in dropped)
         ],
         rivals=[
-            f"{left} = {to_text(_total(expanded_terms(r.law, lhs, r.values, origins), r.values), scope, RIVAL_DIGITS)}"
+            f"{left} = "
+            + to_text(_total(expanded_terms(r.law, lhs, r.values, origins), r.values), scope, RIVAL_DIGITS)
             for r in rivals
         ],
         probabilities=softmax(-np.array([0.0, *(rival.handicap for rival in rivals)]) / 2).tolist(),

@@ -88,7 +88,7 @@ class Assessment:
 
     @property
     def skill(self) -> float:
-        """The error over that of a straight line between the outer probes, with an offset for each inner one."""
+        """The error over that of a straight line between the outer probes, less the probes' offsets."""
         errors = []
         for s in self.fit.segments:
             share = (s.places - s.places[0]) / (np.ptp(s.places) or 1.0)
@@ -140,7 +140,7 @@ class Assessment:
 
     @cached_property
     def missing(self) -> list[Term]:
-        """What the data asks for most among the plain terms. A search has added those already to a rough law."""
+        """The plain terms that the data asks for most. A search has added those to a rough law already."""
         if not self.omissions:
             is_asked = self.is_declared and self.absent and self.unexplained < LAWLESS_SHARE
             with np.errstate(all="ignore"):
@@ -269,8 +269,8 @@ class Assessment:
             ),
             WHITE.result(
                 not self.is_white
-                and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause may be "
-                f"another field, a source, an uneven medium, or errors of the probes.{advice}",
+                and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause "
+                f"may be another field, a source, an uneven medium, or errors of the probes.{advice}",
                 effect=share,
             ),
             CONVERGED.result(not fit.is_converged and "The fit by prediction did not converge."),
@@ -284,8 +284,8 @@ class Assessment:
                 OMITTED.result(chance < TEST_LEVEL and cause, chance),
                 RIVALS.result(
                     count
-                    and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} about as "
-                    "well. Another run, or more probes, would tell them apart."
+                    and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} "
+                    "about as well. Another run, or more probes, would tell them apart."
                 ),
             ]
         else:

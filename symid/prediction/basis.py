@@ -1,4 +1,4 @@
-"""The functions of space in which a predicted field is expanded: Fourier modes, or B-splines between walls."""
+"""The functions of space in which a field is expanded: Fourier modes, or B-splines between walls."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -60,7 +60,7 @@ class Basis(ABC):
 
 
 class FourierBasis(Basis):
-    """The constant, and the first sines and cosines of a ring. One function alone serves for no space axis."""
+    """The constant, and the first sines and cosines of a ring. The constant alone serves a series."""
 
     def __init__(self, start: float, period: float, size: int) -> None:
         self.size, self.ends = size | 1, (start, start + period)

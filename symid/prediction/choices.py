@@ -8,7 +8,7 @@ MOST_SAMPLES = 1_500_000
 SMALLEST_BASIS, LARGEST_BASIS = 16, 160
 # Of one pass over the record, in multiplications. It is counted, not timed, so any machine gives one result.
 MOST_WORK = 2e10
-# Beyond this work, which takes a twentieth of a second, a fit that has converged is not tried from other starts.
+# Beyond this work, about a twentieth of a second, a converged fit is not tried from other starts.
 CHEAP_WORK = 1e9
 # Splines of degree seven have no more derivatives in space that converge.
 HIGHEST_ORDER = 4

@@ -8,6 +8,7 @@ from scipy import linalg
 
 # For a matrix of norm 1/2 or less, so many terms of a Taylor series reach rounding error.
 TAYLOR_TERMS = 12
+NEGLIGIBLE = 1e-15
 
 Remainder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -30,7 +31,10 @@ def matrix_phi_functions(matrix: np.ndarray) -> list[np.ndarray]:
         phis = [small @ phis[0] + unit / factorial(power), *phis[:3]]
     for _ in range(doublings):
         phis = _doubled(phis)
-    return [phi * scales[:, None] / scales for phi in phis]
+    # Entries below rounding error would become subnormal in products, which are many times slower.
+    return [
+        np.where(abs(phi) > NEGLIGIBLE * abs(phi).max(), phi, 0) * scales[:, None] / scales for phi in phis
+    ]
 
 
 def apply(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:

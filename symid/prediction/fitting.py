@@ -37,10 +37,6 @@ class Iterate(NamedTuple):
     values: np.ndarray
     states: Sequence[np.ndarray]
 
-    def toward(self, other: "Iterate", share: float) -> "Iterate":
-        states = [old + share * (new - old) for old, new in zip(self.states, other.states, strict=True)]
-        return Iterate(self.values + share * (other.values - self.values), states)
-
 
 @dataclass(eq=False)
 class PredictionFit:
@@ -73,7 +69,7 @@ class PredictionFit:
 
     @property
     def truncation(self) -> float:
-        """The largest share of the nonlinear terms that a basis cannot hold, where the samples are finer than it."""
+        """The largest share of the nonlinear terms that a basis loses, where the samples are finer."""
         pairs = zip(self.segments, self.dynamics, strict=True)
         return max((d.truncation for s, d in pairs if len(s.places) > 2 * s.basis.size), default=0.0)
 
@@ -187,8 +183,16 @@ class PredictionFit:
     def last_step(self) -> "Step":
         return self.step()
 
+    def toward(self, target: Iterate, share: float) -> "PredictionFit":
+        """Go this share of the way. A divisor moves as its reciprocal does, even through infinity."""
+        (values, states), is_divisor = self.iterate, [c in self.law.divisors for c in self.law.constants]
+        change = share * (target.values - values)
+        values = np.where(is_divisor, values / (1 - change / values), values + change).clip(*self.limits)
+        states = [old + share * (new - old) for old, new in zip(states, target.states, strict=True)]
+        return replace(self, iterate=Iterate(values, states))
+
     def choose_substeps(self) -> None:
-        """Take as many substeps as this iterate needs. They need be no more accurate than the constants can be."""
+        """Take enough substeps to be as accurate as the constants can be."""
         first, samples = self.segments[0], sum(segment.values[:, 0].size for segment in self.segments)
         precision = np.min(first.noise / first.spread * np.sqrt(self.weights.inner / samples))
         tolerance = float(np.clip(precision / 4, *STEP_ERROR))
@@ -225,7 +229,7 @@ def first_iterate(law: ParametricLaw, values: Values, segments: Sequence[Segment
 
 def _trusted_share(fit: PredictionFit, step: Step) -> float:
     """The share of a step within which no constant inside a function changes by more than half."""
-    inside = [constant not in fit.law.coefficients for constant in fit.law.constants]
+    inside = [constant not in (*fit.law.coefficients, *fit.law.divisors) for constant in fit.law.constants]
     changes = np.abs(step.iterate.values / fit.iterate.values - 1)[inside]
     return float(1 / np.max(2 * changes[np.isfinite(changes)], initial=1.0))
 
@@ -291,7 +295,7 @@ def converge(
                     raise Diverged
                 if (share := share / 2) < SHORTEST_STEP:
                     break
-                fit = replace(accepted[0], iterate=accepted[0].iterate.toward(accepted[1].iterate, share))
+                fit = accepted[0].toward(accepted[1].iterate, share)
                 continue
             is_reweighted = not keeps_weights and step.variances.weights.differs_from(fit.weights)
             share = (
@@ -305,7 +309,7 @@ def converge(
             if accepted and fit.truncation > most_truncation:
                 return fit
             accepted = fit, step
-            fit = replace(fit, iterate=fit.iterate.toward(step.iterate, share))
+            fit = fit.toward(step.iterate, share)
             if has_hidden and relaxations:
                 fit = replace(fit, priors=list(map(ForwardModel.prior, fit.models, step.iterate.states)))
             if is_reweighted and not relaxations:

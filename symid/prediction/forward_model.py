@@ -47,7 +47,7 @@ class ForwardModel:
     def prior(self, states: np.ndarray, is_fitted: bool = False) -> StatePrior:
         """The prior from the denoised frames, and for hidden fields from these states.
 
-        States that were fitted under a nonlinear law know the scales that the noise hides, and give the spectrum.
+        States that were fitted know the scales that the noise hides, and give the spectrum instead.
         """
         mixed = self.first_guess.copy()
         for layout in (self.space.layouts[field] for field in self.law.hidden):
@@ -77,7 +77,7 @@ class ForwardModel:
 
 
 class Innovations(NamedTuple):
-    """Whitened errors of prediction (rows, columns), and for each row its run, stretch and group of places."""
+    """Whitened errors of prediction (rows, columns), and each row's run, stretch and group of places."""
 
     rows: np.ndarray
     labels: np.ndarray
@@ -128,7 +128,7 @@ class LinearisedModel:
         return np.concatenate([responses, self._responses[-1:]]) if is_short else responses
 
     def innovations(self, offsets: np.ndarray) -> Innovations:
-        """The columns are those of the data, of the forcing, and of these changes (count, samples) of a frame."""
+        """With columns for the data, the forcing, and these changes (count, samples) of every frame."""
         forced, size, segment = slice(1, 1 + self._responses.shape[1]), len(self._first), self.model.segment
         width = forced.stop + len(offsets)
 

@@ -89,6 +89,8 @@ class KalmanFilter:
         noise: np.ndarray,
     ) -> None:
         self.gains: list[Gain] = []
+        # Without a floor, the variance of a damped mode becomes subnormal, which is many times slower.
+        noise = noise + np.finfo(float).eps ** 2 * np.diag(covariance.diagonal())
         is_steady, before, mask = False, None, carried[:, None].astype(float)
         for frame, pair in enumerate(zip(designs, transitions, strict=True)):
             repeats = before is not None and pair[0] is before[0] and pair[1] is before[1]

@@ -49,7 +49,7 @@ class Omissions(NamedTuple):
 
 
 class _Questions:
-    """The columns of the causes, for the equations of measured fields. `tests` has each one's cause and columns."""
+    """The columns of the causes, in measured fields' equations. `tests` has the causes and columns."""
 
     def __init__(self, fit: PredictionFit) -> None:
         self.fit, model = fit, fit.models[0]
@@ -60,7 +60,7 @@ class _Questions:
         lags, start = 2 * len(LAGS), 0
         self.tests: list[tuple[str, range]] = []
         for _ in self.fields:
-            # A hidden field most often starts from nothing, so that is asked for each lag, and then any start.
+            # A hidden field most often starts from nothing. That is asked for each lag, and then any start.
             self.tests += [(HIDDEN_FIELD, range(start + lag, start + lag + 1)) for lag in range(0, lags, 2)]
             ends = start + np.cumsum([0, lags, self.modes, SOURCE_POWERS * self.modes])
             self.tests += zip((HIDDEN_FIELD, SOURCE, SOURCE), map(range, ends, ends[1:]), strict=True)

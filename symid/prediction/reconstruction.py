@@ -50,7 +50,7 @@ def _state_errors(model: LinearisedModel, prior: StatePrior, covariance: np.ndar
 
 
 def reconstructions(fit: PredictionFit, covariance: np.ndarray) -> list[xr.Dataset]:
-    """For each run, each field and measured sum, with its deviation as in u_std, at the times of the frames."""
+    """For each run, each field and measured sum at the frames' times, with its deviation as in u_std."""
     scope, parts = fit.law.scope, []
     sums = {name: {name: 1.0} for name in scope.fields} | dict(fit.law.sums)
     for linearised, prior, states in zip(

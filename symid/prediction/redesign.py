@@ -39,7 +39,7 @@ STEADY_WALLS = {
 def carried_over(
     fit: PredictionFit, law: ParametricLaw, values: Values, segments: Sequence[Segment]
 ) -> PredictionFit:
-    """Start a law of the same fields from the fields of a fit, on the first frames of its segments in any basis."""
+    """Start a law from the fields of a fit. The segments may have another basis, or end sooner."""
     start, states = first_iterate(law, values, segments), []
     for old, new, trajectory in zip(fit.models, start.models, fit.last_step.iterate.states, strict=True):
         trajectory = trajectory[: len(new.segment.times)]
@@ -158,7 +158,7 @@ def find_steady_walls(fit: PredictionFit) -> PredictionFit:
 
 
 def deviance(fit: PredictionFit, weights: Weights, is_marginal: bool = False) -> float:
-    """Minus twice the log-likelihood under these weights, at the best states or with the states integrated out.
+    """Minus twice the log-likelihood under these weights, at the best states or marginal over them.
 
     It is known up to a constant, which fits on the same segments and basis share.
     """
@@ -174,7 +174,7 @@ def deviance(fit: PredictionFit, weights: Weights, is_marginal: bool = False) ->
 def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
     """The deviances of several laws on the same samples, in the finest basis.
 
-    All have the best one's noise and its steady walls, and the same prior for the measured fields. Where one law has
+    All have the best one's noise and steady walls, and one prior for the measured fields. Where a law has
     more unknown walls than another, the states are integrated out, so that it pays for that freedom.
     """
     sizes = np.max([[segment.basis.size for segment in fit.segments] for fit in fits], axis=0).tolist()
@@ -197,7 +197,7 @@ def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
 def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment]) -> PredictionFit:
     """Fit a law from several starts, and finish the best fit. Raises `Diverged` if none runs.
 
-    One start is enough if it settles a law that leaves white noise, or one that is linear in fields and constants.
+    One start is enough for a law that leaves white noise, or that is linear in fields and constants.
     """
     fits: list[PredictionFit] = []
     for values in starts:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
-from symid.inference.choices import SIGNIFICANT
+from symid.inference.choices import RIVAL_LEVEL, SIGNIFICANT
 from symid.prediction.choices import LEAST_NOISE, STRETCHES, TOLERATED_CORRELATION
 from symid.prediction.segments import Segment
 
@@ -13,7 +14,7 @@ from symid.prediction.segments import Segment
 class Weights(NamedTuple):
     """The variances of each variable's samples, in units of a segment's noise variance.
 
-    The `outer` samples are the first frame and the outermost places, from which the `inner` ones are predicted.
+    The `inner` samples are predicted from the `outer` ones: the first frame and the outermost places.
     """
 
     inner: np.ndarray
@@ -54,7 +55,7 @@ def _pooled_mean(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _block_variances(segment: Segment, residuals: np.ndarray, groups: int) -> np.ndarray:
-    """The squared sum over each stretch and each of so many groups of places, divided by its number of samples."""
+    """The squared sum over each stretch and each of so many groups of places, over its count."""
     frames = np.unique(segment.stretches[1:], return_index=True)[1]
     places = np.unique(np.arange(groups) * residuals.shape[2] // groups)
     sums, counts = (
@@ -73,7 +74,7 @@ def residual_variances(segments: Sequence[Segment], predictions: Sequence[np.nda
         ((segment.values - predicted) / segment.noise[:, None])[1:, :, segment.is_inner]
         for segment, predicted in zip(segments, predictions, strict=True)
     ]
-    total = _pooled_mean([r**2 for r in residuals])[0]
+    total, samples = _pooled_mean([r**2 for r in residuals])
     floor = np.max([(LEAST_NOISE * segment.spread / segment.noise) ** 2 for segment in segments], axis=0)
     structured = np.zeros_like(total)
     for products in ([r[1:] * r[:-1] for r in residuals], [r[..., 1:] * r[..., :-1] for r in residuals]):
@@ -85,5 +86,11 @@ def residual_variances(segments: Sequence[Segment], predictions: Sequence[np.nda
     blocks = (
         [_block_variances(*pair, n) for pair in zip(segments, residuals, strict=True)] for n in (1, STRETCHES)
     )
-    batches = np.max([_pooled_mean(variances)[0] for variances in blocks], axis=0)
+    (whole, count), (parts, _) = map(_pooled_mean, blocks)
+    # A small error that a whole stretch shares shows in its mean, long before it does between neighbours.
+    shared = (whole - total) * count / samples
+    is_real = (whole * count > total * chdtri(count, RIVAL_LEVEL)) & (
+        shared > TOLERATED_CORRELATION * total + floor
+    )
+    structured, batches = np.maximum(structured, np.where(is_real, shared, 0)), np.maximum(whole, parts)
     return ResidualVariances(total, structured, np.where(structured > 0, np.maximum(batches, total), total))

@@ -23,11 +23,13 @@ from symid.prediction.choices import (
     LEAST_NOISE,
     MOST_PROBES,
     MOST_SAMPLES,
+    MOST_WORK,
     PROJECTION_ERROR,
     SMALLEST_BASIS,
     SPARE_FUNCTIONS,
     STRETCHES,
 )
+from symid.prediction.frames import fill_linearly, finest_level, relative_variances
 from symid.simulation.boundaries import Sides, parse_sides
 
 # Time stamps within this share of a step of an even clock were only rounded.
@@ -166,11 +168,24 @@ class Segment:
 
     @cached_property
     def patterns(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each frame the number of its pattern of known samples, and their masks. The first is alone."""
+        """For each frame the number of its pattern of known samples and weights, and a frame of each pattern.
+
+        The first frame is alone, and so is each of a few frames.
+        """
         is_known = ~np.isnan(self.values)
+        if len(is_known) < FEW:
+            return np.arange(len(is_known)), np.arange(len(is_known))
         packed = np.packbits(is_known[1:].reshape(len(is_known) - 1, -1), axis=1)
         _, frames, numbers = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
-        return np.append(0, numbers + 1), is_known[np.append(0, frames + 1)]
+        return np.append(0, numbers + 1), np.append(0, frames + 1)
+
+    @cached_property
+    def noise_shape(self) -> np.ndarray:
+        """Each sample's variance over the mean one. It is modelled only for a few frames."""
+        if not len(self.times) < FEW <= len(self.places):
+            return np.broadcast_to(1.0, self.values.shape)
+        filled = (fill_linearly(values, self.times, self.places) for values in self.values.swapaxes(0, 1))
+        return np.stack(list(map(relative_variances, filled)), axis=1)
 
     @cached_property
     def sampler(self) -> np.ndarray:
@@ -183,16 +198,6 @@ class Segment:
             low, high = self.basis.ends
             points = 2 * points.clip(low, high) - points
         return np.tensordot(weights / weights.sum(), list(map(self.basis.at, points)), 1)
-
-
-def _filled(values: np.ndarray, times: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Interpolate the gaps of (frames, places) in time, and then places that have no sample in space."""
-    filled = values.copy()
-    for lines, points in ((filled.T, times), (filled, places)):
-        for index in np.flatnonzero(np.isnan(lines).any(axis=1)):
-            if (known := ~np.isnan(lines[index])).any():
-                lines[index] = np.interp(points, points[known], lines[index, known])
-    return filled
 
 
 def _read(run: Run, name: str) -> np.ndarray:
@@ -220,6 +225,22 @@ def busiest_part(segment: Segment, most_functions: int, most_frames: int) -> Seg
     changes = (np.diff(part.denoised, axis=0) / segment.spread[:, None]) ** 2
     frames = _busiest(changes.sum(axis=(1, 2)), most_frames)
     return part.during(slice(frames.start, frames.stop + 1))
+
+
+def affordable_parts(segments: Sequence[Segment], fields: int) -> list[Segment]:
+    """The segments, or the busiest places of each if the whole would be too much work for so many fields."""
+    frames = sum(len(segment.times) for segment in segments)
+    # A nonlinear step takes some tens of products of two matrices.
+    most = int((MOST_WORK / 50 / frames) ** (1 / 3) / fields * len(segments[0].variables))
+
+    def is_affordable(segment: Segment) -> bool:
+        with suppress(Unpredictable):
+            return segment.basis.size * len(segment.variables) <= most or fields == 1
+        return False
+
+    return [
+        s if is_affordable(s) else busiest_part(s, max(most, SMALLEST_BASIS), len(s.times)) for s in segments
+    ]
 
 
 def check_sampling(observations: Observations) -> None:
@@ -254,6 +275,11 @@ def segments_of(observations: Observations, variables: Sequence[str], walls: Wal
         if not spread.all() or len(places) == 2:
             raise Unpredictable("A field does not vary, so there is nothing to predict.")
         noise = np.array([run.measurement.level(name) for name in variables])
+        if len(times) < FEW <= len(places) // 2:
+            noise = np.maximum(
+                noise,
+                [finest_level(fill_linearly(values[:, row], times, places)) for row in range(len(noise))],
+            )
         sides = {f: parse_sides(s, f, places) for by_field in walls.values() for f, s in by_field.items()}
         frames = np.flatnonzero(~np.isnan(values).all(axis=(1, 2)))
         for first, end in pairwise([0, *pauses(times[frames]), len(frames)]):
@@ -261,7 +287,7 @@ def segments_of(observations: Observations, variables: Sequence[str], walls: Wal
             if len(at) < 3 or np.isnan(part).all(axis=(0, 2)).any() or not np.nanstd(part, axis=(0, 2)).all():
                 continue
             denoised = [
-                denoise(_filled(part[:, row], at, places), level, [is_periodic])
+                denoise(fill_linearly(part[:, row], at, places), level, [is_periodic])
                 for row, level in enumerate(noise)
             ]
             described = noise, is_periodic, sides, run.controls, blur

@@ -23,7 +23,7 @@ Log = Callable[[str], None]
 
 
 class Term(NamedTuple):
-    """A canonical `expression` that the equation of a `field` may gain. Each power or derivative adds `order`."""
+    """An `expression` that the equation of a `field` may gain. `order` counts powers and derivatives."""
 
     field: str
     expression: sympy.Expr
@@ -165,7 +165,7 @@ def _earns(
 
 
 def is_supported(fit: PredictionFit, constant: sympy.Symbol, cost: float) -> tuple[bool, float]:
-    """To first order, whether a term earns this cost and helps in most stretches, and the misfit that it removes."""
+    """To first order, whether a term earns this cost and helps in most stretches, and its gain."""
     regression = removal(fit, constant)
     column = regression.constants[fit.law.constants.index(constant)]
     others = [other for other in regression.constants if other != column]
@@ -205,9 +205,7 @@ def prune(fit: PredictionFit, cost: float, log: Log) -> PredictionFit:
             simpler = _without(fit, constant, removal(fit, constant))
             is_offsets = simpler and tests[constant][1] <= cost and np.any(simpler.last_step.offsets[0])
             if simpler and (is_offsets or not predicts_worse(simpler, fit, cost)):
-                log(
-                    f"Dropped {fit.law.term_text(constant)}, which does not improve the prediction in most stretches."
-                )
+                log(f"Dropped {fit.law.term_text(constant)}, which does not help in most stretches.")
                 fit = simpler
                 break
         else:

@@ -32,14 +32,16 @@ class Sensing:
 
     def __init__(self, space: StateSpace, samples: np.ndarray, weights: Weights) -> None:
         self.segment = segment = space.segment
-        self.patterns, masks = segment.patterns
+        self.patterns, frames = segment.patterns
         self.reducers, self.groups = [], []
-        for pattern, mask in enumerate(masks):
-            variances = np.where(
-                ~segment.drives_wall & bool(pattern), weights.inner[:, None], weights.outer[:, None]
-            )
+        for frame in frames.tolist():
+            # The law's error is the same everywhere, and adds to the noise of the predicted samples.
+            excess = np.outer(weights.inner - weights.outer, ~segment.drives_wall & bool(frame))
+            variances = weights.outer[:, None] * segment.noise_shape[frame] + excess
             factors = 1 / (segment.noise[:, None] * np.sqrt(variances))
-            reducers, groups = zip(*map(self._reducer, mask, factors), strict=True)
+            reducers, groups = zip(
+                *map(self._reducer, ~np.isnan(segment.values[frame]), factors), strict=True
+            )
             self.reducers.append(block_diag(*reducers))
             self.groups.append(np.concatenate(groups))
         designs = [reducer @ samples for reducer in self.reducers]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import MAX_ROUNDS, WORTHWHILE_GAIN
 from symid.operators.least_squares import scaled_lstsq
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.segments import Segment
@@ -101,7 +101,8 @@ def _scan_inner_constants(error: _EquationError, free: Sequence[sympy.Symbol], v
             tried = FACTORS * values[constant] if turn % 2 else np.concatenate([MAGNITUDES, -MAGNITUDES])
             for value in np.unique(tried.clip(*law.limits.get(constant.name, (None, np.inf))))[::-1].tolist():
                 trial, at = error.project({**values, constant: value}, free)
-                if trial < least * (1 - 1e-6):
+                # A constant is more often positive, so a negative one must be clearly better.
+                if trial < least * (1 - 1e-6 - WORTHWHILE_GAIN * (value < 0 < values[constant])):
                     least, values = trial, at
     return values
 

@@ -15,6 +15,7 @@ from scipy import linalg, ndimage
 from scipy.interpolate import CubicSpline
 from sympy.core.function import AppliedUndef
 
+from symid.inference.choices import FEW
 from symid.prediction.choices import HIGHEST_ORDER
 from symid.prediction.segments import Segment, Unpredictable
 from symid.simulation.boundaries import Wall
@@ -26,6 +27,8 @@ from symid.symbolic.parametric import ParametricLaw
 CUBIC = 4
 # The power of a mode is taken to be the largest among so many neighbours, as any one may be small by chance.
 NEIGHBOURING_MODES = 3
+# Over a few frames and modes, noise seldom has this many times its mean power.
+CLEAR_POWER = 2.5
 
 
 class WallValue(NamedTuple):
@@ -157,7 +160,7 @@ class StateSpace:
     def states_of(self, fields: Mapping[str, Sequence[np.ndarray]]) -> np.ndarray:
         """The states (frames, size) of fields with these coefficients (frames, basis).
 
-        Each field's may be followed by those of its rate. Other derivatives in time are those of cubic splines.
+        Each field's may be followed by those of its rate. Other rates are those of cubic splines.
         """
         times = self.segment.times
         states = np.zeros((len(times), self.size))
@@ -180,12 +183,22 @@ class StateSpace:
                 states[:, indices] = spline(times, rate)
         return states
 
-    def _power(self, amplitudes: np.ndarray) -> np.ndarray:
+    def _power(self, field: str, amplitudes: np.ndarray) -> np.ndarray:
         """The variance of each mode at the start, from its amplitudes (frames, modes) in the record."""
-        power = np.maximum(np.mean(amplitudes**2, axis=0), amplitudes[0] ** 2)
-        power = ndimage.maximum_filter1d(power, NEIGHBOURING_MODES)
+        segment, mean = self.segment, np.mean(amplitudes**2, axis=0)
+        power = ndimage.maximum_filter1d(np.maximum(mean, amplitudes[0] ** 2), NEIGHBOURING_MODES)
+        resolved = min(len(segment.places), len(power))
+        if len(amplitudes) < FEW and field in segment.variables:
+            # A few frames cannot be denoised, and a first state that kept their noise would shun diffusion.
+            noise = segment.noise[segment.variables.index(field)] ** 2 / len(segment.places)
+            is_signal = (
+                ndimage.uniform_filter1d(mean[:resolved], 2 * NEIGHBOURING_MODES + 1) > CLEAR_POWER * noise
+            )
+            resolved = int(np.flatnonzero(is_signal).max(initial=0)) + 1
+            power[resolved - 1 :] = np.eye(1, len(power) - resolved + 1) * max(
+                mean[resolved - 1] - noise, noise / 2
+            )
         # Modes that the places do not resolve fall off as those of a field with kinks do.
-        resolved = min(len(self.segment.places), len(power))
         tail = power[resolved - 1] * (resolved / np.arange(resolved, len(power))) ** 4
         power[resolved:] = np.maximum(power[resolved:], tail)
         # A mode that the record is too noisy to show may still be there.
@@ -209,7 +222,7 @@ class StateSpace:
                 rows = np.concatenate([np.arange(self.size)[part], layout.chain[rate]])
                 to_state = np.vstack([layout.to_inner, layout.to_walls]) @ basis.modes
                 mean[rows] = level * to_state[:, 0]
-                covariance[np.ix_(rows, rows)] = to_state * self._power(amplitudes) @ to_state.T
+                covariance[np.ix_(rows, rows)] = to_state * self._power(field, amplitudes) @ to_state.T
             for wall, chain in zip(layout.walls, layout.chain.T, strict=True):
                 if wall.is_steady:
                     covariance[chain[1]] = covariance[:, chain[1]] = mean[chain[1]] = 0

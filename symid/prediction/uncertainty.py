@@ -24,7 +24,7 @@ FEWEST_GROUPS = 3
 
 
 class Uncertainty(NamedTuple):
-    """The `covariance` of the constants, and for each the name of the scatter that set its variance, if any."""
+    """The `covariance` of the constants, and for each the scatter that set its variance, if any."""
 
     covariance: np.ndarray
     scatters: Sequence[str] = ()
@@ -57,7 +57,7 @@ def _widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
-    """For a rough law, the widest of the scatters between stretches of time, between places and between runs."""
+    """For a rough law, the widest of the scatters between stretches of time, places and runs."""
     regression, free = fit.regression, fit.regression.constants
     scale = regression.best_offsets(free)[1]
     scatters = {}
@@ -91,7 +91,7 @@ class Alternative(NamedTuple):
 
 
 def equally_good(fit: PredictionFit, covariance: np.ndarray) -> list[Alternative]:
-    """If some constant is loose, hold each of a hidden field at values far apart, refit the others, and keep what predicts as well.
+    """If a constant is loose, hold those of hidden fields far apart, and keep the refits that are as good.
 
     Those lie in the joint confidence region of the likelihood ratio.
     A quadratic misfit says nothing about a curved ridge, or about other optima. See D. M. Bates and

@@ -24,8 +24,8 @@ _ESTIMATORS = {
         "the samples": "J. O. Ramsay, G. Hooker, D. Campbell and J. Cao, J. R. Stat. Soc. B 69, 741 (2007).",
     },
     "prediction": {
-        "The coefficients were fitted by the error of a simulation, whose first state and walls were estimated "
-        "with them": "L. Ljung, System Identification: Theory for the User, 2nd edition (Prentice Hall, 1999).",
+        "The coefficients were fitted by the error of a simulation, whose first state and walls were "
+        "estimated with them": "L. Ljung, System Identification, 2nd edition (Prentice Hall, 1999).",
     },
     "increments": {
         "The law and its random force, in Itô's sense, were fitted to the changes between frames": (

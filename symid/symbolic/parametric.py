@@ -77,6 +77,17 @@ class ParametricLaw:
         return tuple(linear)
 
     @cached_property
+    def divisors(self) -> list[sympy.Symbol]:
+        """The constants in whose reciprocal the right sides are linear, as K is in r*u*(1 - u/K)."""
+        others = [constant for constant in self.constants if constant not in self.coefficients]
+        return [
+            c
+            for c in others
+            if not any(slope_of(r.xreplace({c: 1 / c}), c).has(c) for r in self.rates.values())
+            and any(r.has(1 / c) for r in self.rates.values())
+        ]
+
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """The measured variables that the law predicts."""
         evolving = {lhs.field for lhs in self.rates}
@@ -109,11 +120,15 @@ class ParametricLaw:
         return frozenset(tuple(self.slopes(constant).values()) for constant in self.coefficients)
 
     def term_text(self, constant: sympy.Symbol, digits: int | None = None) -> str:
-        """The summands that hold a constant, without it, as ansatz text."""
+        """What a coefficient multiplies, as ansatz text."""
+        if constant not in self.coefficients:
+            return constant.name
         summands = [s for e in self.equations for s in sympy.Add.make_args(e.rhs) if s.has(constant)]
-        return " + ".join(
-            to_text(summand.xreplace({constant: sympy.S.One}), self.scope, digits) for summand in summands
-        )
+        parts = [
+            s.xreplace({constant: sympy.S.One}) - s.xreplace({constant: sympy.S.Zero}).doit()
+            for s in summands
+        ]
+        return " + ".join(to_text(part, self.scope, digits) for part in parts)
 
     def order_of(self, constant: sympy.Symbol) -> int:
         """The most derivatives plus powers in a summand of a coefficient: 3 for u_xx, u*u_x and u**3."""

@@ -14,7 +14,7 @@ from scipy.special import chdtri
 
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import FEW, MAX_ROUNDS
 from symid.inference.verdict import Check
 from symid.latent.sampling import is_coarsely_sampled
 from symid.observation.observations import Observations, names_in
@@ -30,7 +30,7 @@ from symid.prediction.redesign import (
     refine_basis,
 )
 from symid.prediction.regression import inverse_of
-from symid.prediction.segments import Segment, busiest_part, check_sampling, segments_of
+from symid.prediction.segments import Segment, affordable_parts, busiest_part, check_sampling, segments_of
 from symid.prediction.state_space import orders_of_law
 from symid.prediction.uncertainty import uncertainty_of
 from symid.symbolic.parametric import ParametricLaw
@@ -45,7 +45,7 @@ CHECKED_FRAMES = 40
 
 
 def _hide_span(segment: Segment, span: tuple[float, float]) -> Segment:
-    """Without the frames after the span, and without the inner samples in it. The first frame always stays."""
+    """Without the frames after the span, and without the inner samples in it but for the first frame's."""
     part = segment.during(slice(int(np.searchsorted(segment.times, span[1], "right"))))
     is_hidden = ((part.times >= span[0]) & (part.times > part.times[0]))[:, None, None] & part.is_inner
     return replace(part, values=np.where(is_hidden, np.nan, part.values))
@@ -88,19 +88,17 @@ class MultipleShooting(Predictor):
         periodic, walls = read_walls(options.boundary, scaled.scope.space, fields, periodic)
         self.whole = segments_of(observations.wrapped(periodic), self.free.variables, walls)
         self.span, self.notes = options.span or (-np.inf, np.inf), list[str]()
-        if not (
-            options.span
-            or self.suits(law, observations)
-            and law.scaled().scope.fields == observations.scope.fields
-        ):
-            longest = max(self.whole, key=lambda segment: len(segment.times))
-            self.whole = [busiest_part(longest, CHECKED_FUNCTIONS, CHECKED_FRAMES)]
-            self.notes.append("Only the part of the record that changes most was simulated.")
+        if options.span or self.suits(law, observations):
+            parts = affordable_parts(self.whole, len(self.free.rates))
+        else:
+            parts = [
+                busiest_part(max(self.whole, key=lambda s: len(s.times)), CHECKED_FUNCTIONS, CHECKED_FRAMES)
+            ]
+        if parts != self.whole:
+            self.whole, self.notes = parts, ["Only the part of the record that changes most was simulated."]
         self.tested = [part for segment in self.whole if (part := _cut(segment, self.span))]
         if not self.tested:
-            raise InputError(
-                f"The span from {self.span[0]:g} to {self.span[1]:g} needs samples in it, and three frames up to its end."
-            )
+            raise InputError("The span needs samples in it, and three frames up to its end.")
 
     def _start(self, law: ParametricLaw, segments: Sequence[Segment]) -> PredictionFit:
         return first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
@@ -108,7 +106,7 @@ class MultipleShooting(Predictor):
     def _fit(self) -> tuple[PredictionFit, PredictionFit]:
         """Simulate with free factors, which settles the basis and the walls, and then the law as it is."""
         free = pilot_fit(self._start(self.free, self.tested))
-        free = find_steady_walls(free)
+        free = find_steady_walls(free) if len(free.segments[0].times) >= FEW else free
         # A finer basis could only clear the law, so it is needed only if something speaks against that.
         if not (free.is_converged and free.last_step.variances.is_white) or self._distance(free) > 1:
             free = refine_basis(free)
@@ -157,7 +155,8 @@ class MultipleShooting(Predictor):
         variances, segment = free.last_step.variances, free.segments[0]
         measured = uncertainty_of(free, not variances.is_white).covariance
         row = int(np.argmax(variances.structured / variances.total))
-        missed = f"misses {segment.variables[row]} by {np.sqrt(variances.structured[row]) * segment.noise[row]:.3g}"
+        size = np.sqrt(variances.structured[row]) * segment.noise[row]
+        missed = f"misses {segment.variables[row]} by {size:.3g}"
         # The information about a factor on all terms at once, which sets the pace.
         is_weak = (
             len(measured) and inverse_of(measured).sum() < TESTED_FACTOR**-2 > 1 / np.diag(measured).min()
@@ -190,7 +189,7 @@ class MultipleShooting(Predictor):
                 free, held = self._fit()
                 checks, (segments, predictions) = self._checks(free, held), self._forecast(held)
         except Diverged:
-            failure = "the equation cannot be simulated near these samples: it is ill-posed, infinite or far too fast."
+            failure = "the equation is ill-posed, infinite or far too fast near these samples."
             observed = self._labelled(first, first.values, np.arange(len(first.times)))
             return Validation([FINITE.result(failure)], extent, observed, observed.isel(t=slice(1)))
         white, sums, shown = held.last_step.variances.weights.outer, 0.0, []

@@ -1,0 +1,48 @@
+"""The gaps and the noise of one variable's values (frames, places), before any law is fitted."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+# Where nothing is counted, the variance is taken as that at this share of the mean level.
+LOWEST_LEVEL = 0.02
+# A variance that grows as a lower power of the level is uniform, within the scatter of that estimate.
+LOWEST_POWER = 0.3
+
+
+def fill_linearly(values: np.ndarray, times: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Interpolate the gaps in time, and then places that have no sample in space."""
+    filled = values.copy()
+    for lines, points in ((filled.T, times), (filled, places)):
+        for index in np.flatnonzero(np.isnan(lines).any(axis=1)):
+            if (known := ~np.isnan(lines[index])).any():
+                lines[index] = np.interp(points, points[known], lines[index, known])
+    return filled
+
+
+def finest_level(values: np.ndarray) -> float:
+    """The root mean square of the finest third of the frames' cosine modes.
+
+    Unlike a robust estimate, it is the mean level of noise that varies, as that of counts does.
+    """
+    modes = fft.dct(np.nan_to_num(values), norm="ortho")
+    return float(np.sqrt(np.mean(modes[:, 2 * values.shape[1] // 3 :] ** 2)))
+
+
+def relative_variances(values: np.ndarray) -> np.ndarray:
+    """Each sample's variance over the mean one, as a power from 0 to 1 of its level. Counts have the power 1.
+
+    The power comes from the third differences in the lowest and the highest third of the levels. A sample's
+    level is the mean of its neighbours, as its own value would give low samples too much weight.
+    """
+    if values.min() < 0:
+        return np.ones(values.shape)
+    levels = (
+        ndimage.convolve1d(values, np.array([1, 2, 0, 2, 1]) / 6, mode="mirror")
+        + LOWEST_LEVEL * values.mean()
+    )
+    squares, between = np.diff(values, 3).ravel() ** 2, (levels[:, 1:-2] + levels[:, 2:-1]).ravel() / 2
+    low, _, high = np.array_split(np.argsort(between), 3)
+    with np.errstate(all="ignore"):
+        power = np.divide(*(np.log(np.median(a[high]) / np.median(a[low])) for a in (squares, between)))
+    variances = levels ** (min(power, 1.0) if power > LOWEST_POWER else 0.0)
+    return variances / variances.mean()
