@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from symid.inference.choices import MAX_ROUNDS, WORTHWHILE_GAIN
+from symid.inference.choices import MAX_ROUNDS
 from symid.operators.least_squares import scaled_lstsq
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.segments import Segment
@@ -91,20 +91,26 @@ class _EquationError:
         return float(min(sizes, default=1.0))
 
 
-def _scan_inner_constants(error: _EquationError, free: Sequence[sympy.Symbol], values: Values) -> Values:
+def _scan_inner_constants(
+    error: _EquationError, free: Sequence[sympy.Symbol], values: Values, magnitudes: np.ndarray
+) -> tuple[float, Values]:
     """Search each constant that is no coefficient in turn, with the coefficients projected out."""
     law = error.law
     inner = [constant for constant in law.constants if constant not in law.coefficients]
-    least, values = error.project(values, free)
+    least, values = np.inf, error.project(values, free)[1]
     for turn in range(MAX_ROUNDS if len(inner) > 1 else 2):
         for constant in inner:
-            tried = FACTORS * values[constant] if turn % 2 else np.concatenate([MAGNITUDES, -MAGNITUDES])
-            for value in np.unique(tried.clip(*law.limits.get(constant.name, (None, np.inf))))[::-1].tolist():
+            tried = FACTORS * values[constant] if turn % 2 else magnitudes
+            for value in np.unique(tried.clip(*law.limits.get(constant.name, (None, np.inf)))).tolist():
                 trial, at = error.project({**values, constant: value}, free)
-                # A constant is more often positive, so a negative one must be clearly better.
-                if trial < least * (1 - 1e-6 - WORTHWHILE_GAIN * (value < 0 < values[constant])):
-                    least, values = trial, at
-    return values
+                least, values = (trial, at) if trial < least else (least, values)
+    return least, values
+
+
+def _natural_scales(segment: Segment) -> np.ndarray:
+    """The sizes that a constant inside a function is likely to have: of a field, a length, a time or none."""
+    extents = np.array([np.ptp(segment.times), np.ptp(segment.places) or 1.0])[:, None] * [0.03, 0.3]
+    return np.concatenate([np.nanmax(np.abs(segment.values), axis=(0, 2)), *extents, *1 / extents, [1.0]])
 
 
 def starts_for(law: ParametricLaw, segments: Sequence[Segment]) -> list[Values]:
@@ -117,12 +123,18 @@ def starts_for(law: ParametricLaw, segments: Sequence[Segment]) -> list[Values]:
     of_hidden = law.hidden_coefficients
     free = [constant for constant in law.coefficients if constant not in of_hidden]
     with np.errstate(all="ignore"):
-        fitted = _scan_inner_constants(error, free, ones | dict.fromkeys(of_hidden, 0.0))
+        zeros = ones | dict.fromkeys(of_hidden, 0.0)
+        (near, fitted), (far, wide) = (
+            _scan_inner_constants(error, free, zeros, magnitudes)
+            for magnitudes in (_natural_scales(segments[0]), np.concatenate([MAGNITUDES, -MAGNITUDES]))
+        )
+        # The residual of a few noisy frames often falls a little toward a limit in which a constant is lost.
+        fitted, other = (wide, fitted) if 2 * far < near else (fitted, wide)
         sizes = {constant: error.natural_size(constant, fitted) for constant in law.coefficients}
     positive = {constant: abs(fitted[constant]) for constant in free}
     natural = {constant: sizes[constant] / len(sizes) for constant in free}
     paces = [
         {constant: pace * sizes[constant] / len(sizes) for constant in of_hidden} for pace in HIDDEN_PACES
     ]
-    starts = [{**fitted, **others, **pace} for others in ({}, positive, natural) for pace in paces]
+    starts = [{**fitted, **others, **pace} for others in ({}, positive, natural, other) for pace in paces]
     return [start for place, start in enumerate(starts) if start not in starts[:place]]
