@@ -19,7 +19,8 @@ from symid.model.model import Model
 from symid.observation.observations import Observations
 from symid.prediction.assessment import EXPLAINS, SAMPLES
 from symid.prediction.choices import HELPFUL_GAIN
-from symid.prediction.segments import Unpredictable, check_sampling
+from symid.prediction.reading import check_sampling
+from symid.prediction.segments import Unpredictable
 
 # With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
 LONG_RECORD = 500
@@ -63,11 +64,14 @@ def has_few_probes(observations: Observations) -> bool:
 
 def _own_proposals(problem: Problem) -> Iterator[Proposal]:
     """The ansatz, or else diffusion and then diffusion with advection."""
-    with suppress(Unpredictable):
+    try:
         if problem.system:
             yield proposals.from_ansatz(problem.system)
         else:
             yield from (proposals.transport(problem, count) for count in (1, 2))
+    except Unpredictable:
+        if problem.evidence:
+            raise
 
 
 def _goes_first(problem: Problem) -> bool:
@@ -177,9 +181,7 @@ def decide(
         if is_final or (problem.evidence and refits):
             return confirm(min(refits, key=_rank).model(solve=solve), problem)
         if problem.evidence:
-            raise OptionError(
-                log[0] if log else "A fit by prediction takes no such ansatz or data. Leave out evidence=."
-            )
+            raise OptionError(f"{log[0]} Leave out evidence=.")
     model = confirm(propose(), problem)
     if not calls_for_refit(model):
         return model

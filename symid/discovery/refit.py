@@ -24,9 +24,10 @@ from symid.observation.observations import Observations
 from symid.prediction.assessment import Assessment
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
+from symid.prediction.reading import segments_of
 from symid.prediction.reconstruction import reconstructions
 from symid.prediction.redesign import STEADY_WALLS, find_steady_walls, fit_law, refine_basis
-from symid.prediction.segments import Segment, Unpredictable, affordable_parts, segments_of
+from symid.prediction.segments import Segment, Unpredictable, affordable_parts
 from symid.prediction.selection import cost_of, drop_negligible, grow, prune, transport_terms
 from symid.prediction.starts import starts_for
 from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text

@@ -16,8 +16,9 @@ from symid.prediction.assessment import OMITTED, Assessment
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import converge, first_iterate
+from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import PILOT_STEPS
-from symid.prediction.segments import Unpredictable, busiest_part, check_sampling, segments_of
+from symid.prediction.segments import Unpredictable, busiest_part
 
 # The score tests take so many frames, and a record whose noise is below this share of its spread.
 QUESTIONED_FRAMES, NOISIEST_RECORD = 100, 0.3

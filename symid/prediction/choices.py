@@ -10,6 +10,8 @@ SMALLEST_BASIS, LARGEST_BASIS = 16, 160
 MOST_WORK = 2e10
 # Beyond this work, about a twentieth of a second, a converged fit is not tried from other starts.
 CHEAP_WORK = 1e9
+# Each step that has matrices of its own keeps a few. All together may have so many entries: about 300 MB.
+MOST_ENTRIES = 1e7
 # Splines of degree seven have no more derivatives in space that converge.
 HIGHEST_ORDER = 4
 # A short check takes at most so many functions of space.

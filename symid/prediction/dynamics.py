@@ -234,7 +234,7 @@ class Dynamics:
         return states
 
     @cached_property
-    def _groups(self) -> list[np.ndarray]:
+    def groups(self) -> list[np.ndarray]:
         """The indices of the steps of each length."""
         return [np.flatnonzero(self.segment.steps == size) for size in np.unique(self.segment.steps)]
 
@@ -247,7 +247,7 @@ class Dynamics:
         changes = [np.mean(np.diff(f, axis=0) ** 2) / (f.var(axis=0).mean() or np.inf) for f in fields]
         count = max(least, int(np.ceil(np.sqrt(max(changes)) / SUBSTEP_CHANGE)))
         work = PRODUCTS * len(self.states) * self.space.size**3 * (not self.is_linear)
-        sample = self._groups[-1][:: -(-len(self._groups[-1]) // SAMPLED_STEPS)]
+        sample = self.groups[-1][:: -(-len(self.groups[-1]) // SAMPLED_STEPS)]
         # The samples show only the smoother modes.
         seen = len(self.segment.places) // 2 + 1
         rows = [
@@ -311,7 +311,7 @@ class Dynamics:
         ends, responses = np.empty((count, size)), np.empty((count, columns, size), np.float32)
         transitions: list = [None] * count
         batch = max(BATCH_VALUES // (size * (columns + 1 + size * (not self.is_linear))), 1)
-        for group in self._groups:
+        for group in self.groups:
             shared = np.linalg.matrix_power(
                 self._step(self.segment.steps[group[0]] / substeps).propagator, substeps
             )

@@ -9,12 +9,12 @@ import numpy as np
 import sympy
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
-from symid.prediction.choices import CONVERGED_GAIN, MOST_PROBES, RELAXATION, STEP_ERROR
+from symid.prediction.choices import CONVERGED_GAIN, MOST_ENTRIES, MOST_PROBES, RELAXATION, STEP_ERROR
 from symid.prediction.dynamics import PRODUCTS, Diverged, Dynamics, Forcing
 from symid.prediction.forward_model import ForwardModel, LinearisedModel
 from symid.prediction.regression import Regression
 from symid.prediction.residuals import ResidualVariances, Weights, residual_variances
-from symid.prediction.segments import Segment
+from symid.prediction.segments import Segment, Unpredictable
 from symid.prediction.state_space import StatePrior
 from symid.symbolic.parametric import ParametricLaw, Values
 
@@ -175,8 +175,26 @@ class PredictionFit:
             float(regression.gram[0] @ regression.solve(columns, scale)) for columns in ((), free)
         )
         variances = residual_variances(self.segments, predictions)
+        weights = variances.weights
+        if regression.offsets and not (scale or variances.is_white):
+            # Offsets that are taken for an error of the law would lower their own weight until they
+            # did not show.
+            means = [
+                np.nan_to_num(np.nanmean(s.values - p, axis=0))
+                for s, p in zip(self.segments, predictions, strict=True)
+            ]
+            centred = residual_variances(self.segments, list(map(np.add, predictions, means)))
+            weights = (
+                centred.weights if np.all(variances.long_run > DOMINANCE * centred.long_run) else weights
+            )
         return Step(
-            Iterate(self.iterate.values + change, states), offsets, predictions, variances, before, after
+            Iterate(self.iterate.values + change, states),
+            offsets,
+            predictions,
+            variances,
+            weights,
+            before,
+            after,
         )
 
     @cached_property
@@ -196,6 +214,13 @@ class PredictionFit:
         first, samples = self.segments[0], sum(segment.values[:, 0].size for segment in self.segments)
         precision = np.min(first.noise / first.spread * np.sqrt(self.weights.inner / samples))
         tolerance = float(np.clip(precision / 4, *STEP_ERROR))
+        entries = sum(
+            len(d.states) * d.space.size**2 for d in self.dynamics if not d.is_linear or len(d.groups) > FEW
+        )
+        if entries > MOST_ENTRIES:
+            raise Unpredictable(
+                "The record is too long and too detailed for a fit of this law by prediction."
+            )
         pairs = zip(self.dynamics, self.substeps, strict=True)
         self.substeps = [dynamics.substeps(least, tolerance) for dynamics, least in pairs]
 
@@ -203,13 +228,15 @@ class PredictionFit:
 class Step(NamedTuple):
     """Where a Gauss-Newton step leads, with the `offsets` (variables, places) and samples of each segment.
 
-    The chi-square is `before` at the old constants, and `after` at the new ones to first order.
+    `weights` suit its residuals. The chi-square is `before` at the old constants, and
+    `after` at the new ones to first order.
     """
 
     iterate: Iterate
     offsets: Sequence[np.ndarray]
     predictions: Sequence[np.ndarray]
     variances: ResidualVariances
+    weights: Weights
     before: float
     after: float
 
@@ -239,7 +266,7 @@ def _turns_back(fit: PredictionFit, step: Step, earlier: tuple[PredictionFit, St
     if earlier is None or fit.relaxation or earlier[0].relaxation:
         return False
     taken, proposed = fit.iterate.values - earlier[0].iterate.values, step.iterate.values - fit.iterate.values
-    information = fit.regression.information(fit.regression.gram, fit.regression.constants, 0.0)[1]
+    information = fit.regression.of_constants
     return bool(2 * proposed @ information @ taken < -taken @ information @ taken)
 
 
@@ -297,7 +324,7 @@ def converge(
                     break
                 fit = accepted[0].toward(accepted[1].iterate, share)
                 continue
-            is_reweighted = not keeps_weights and step.variances.weights.differs_from(fit.weights)
+            is_reweighted = not keeps_weights and step.weights.differs_from(fit.weights)
             share = (
                 min(2 * share, _trusted_share(fit, step))
                 if not _turns_back(fit, step, accepted)
@@ -313,7 +340,7 @@ def converge(
             if has_hidden and relaxations:
                 fit = replace(fit, priors=list(map(ForwardModel.prior, fit.models, step.iterate.states)))
             if is_reweighted and not relaxations:
-                fit = replace(fit, weights=step.variances.weights)
+                fit = replace(fit, weights=step.weights)
             relaxations = relaxations[1:]
     assert accepted is not None
     return accepted[0]

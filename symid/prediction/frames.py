@@ -2,7 +2,12 @@
 
 import numpy as np
 from scipy import fft, ndimage
+from scipy.interpolate import CubicSpline
 
+from symid.observation.gaps import MAX_GAP
+
+# Time stamps within this share of a step of an even clock were only rounded.
+ROUNDED_CLOCK = 0.02
 # Where nothing is counted, the variance is taken as that at this share of the mean level.
 LOWEST_LEVEL = 0.02
 # A variance that grows as a lower power of the level is uniform, within the scatter of that estimate.
@@ -46,3 +51,22 @@ def relative_variances(values: np.ndarray) -> np.ndarray:
         power = np.divide(*(np.log(np.median(a[high]) / np.median(a[low])) for a in (squares, between)))
     variances = levels ** (min(power, 1.0) if power > LOWEST_POWER else 0.0)
     return variances / variances.mean()
+
+
+def resample_evenly(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put values (frames, ...) on the clock of their usual step, by cubic splines. Long gaps stay NaN."""
+    steps = np.diff(times)
+    ratios = steps / np.median(steps)
+    is_whole = np.abs(ratios - ratios.round()).mean() < ROUNDED_CLOCK
+    even = np.linspace(times[0], times[-1], round((ratios.round() if is_whole else ratios).sum()) + 1)
+    if len(even) == len(times) and is_whole and not np.isnan(values).any():
+        return times, values
+    columns = np.full((values[0].size, len(even)), np.nan)
+    for column, series in zip(columns, values.reshape(len(times), -1).T, strict=True):
+        if len(known := times[~np.isnan(series)]) > 1:
+            after = np.searchsorted(known, even).clip(1, len(known) - 1)
+            is_near = np.abs(known[after] - even) + np.abs(even - known[after - 1]) < (MAX_GAP + 1.5) * (
+                even[1] - even[0]
+            )
+            column[is_near] = CubicSpline(known, series[~np.isnan(series)])(even[is_near])
+    return even, columns.T.reshape(-1, *values.shape[1:])

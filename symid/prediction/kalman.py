@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from symid.prediction.exponential import apply
 
 # A gain is steady once the innovations' deviations change by less than this share from frame to frame.
-STEADY = 1e-6
+STEADY = 1e-5
 # Frames under one gain are filtered in blocks of at most so many, which bounds the memory.
 LONGEST_BLOCK = 2048
 

@@ -66,7 +66,7 @@ def carried_over(
 def _distance(first: PredictionFit, second: PredictionFit) -> float:
     """The squared difference of two fits' constants, in the second one's standard deviations."""
     shift, regression = second.iterate.values - first.iterate.values, second.regression
-    return float(shift @ regression.information(regression.gram, regression.constants, 0.0)[1] @ shift)
+    return float(shift @ regression.of_constants @ shift)
 
 
 def pilot_fit(start: PredictionFit, is_near: bool = False) -> PredictionFit:
@@ -194,6 +194,26 @@ def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
     return np.array(deviances)
 
 
+def _needs_no_other_start(fit: PredictionFit, earlier: Sequence[PredictionFit]) -> bool:
+    law = fit.law
+    if fit.is_converged and fit.work > CHEAP_WORK:
+        return True
+    if law.hidden and len(loose_constants(fit.iterate.values, inverse_of(fit.regression.of_constants))):
+        return False
+    is_linear = fit.dynamics[0].is_linear and law.constants == law.coefficients and not law.hidden
+    is_repeated = any(_distance(other, fit) < STRONG_EVIDENCE for other in earlier)
+    return fit.is_converged and (is_linear or is_repeated or fit.last_step.variances.is_white)
+
+
+def _best_of(fits: Sequence[PredictionFit]) -> PredictionFit:
+    """Of fits that are equally good, the one whose constants keep their written signs."""
+    best = min(fits, key=lambda fit: fit.last_step.variances.total.prod())
+    fits = [fit for fit in fits if fit.segments[0].basis.size == best.segments[0].basis.size]
+    deviances = np.array([deviance(fit, best.weights) for fit in fits])
+    flips = [np.sum(fit.iterate.values < 0) for fit in fits]
+    return fits[np.lexsort(np.array([deviances, flips, deviances > deviances.min() + STRONG_EVIDENCE]))[0]]
+
+
 def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment]) -> PredictionFit:
     """Fit a law from several starts, and finish the best fit. Raises `Diverged` if none runs.
 
@@ -203,27 +223,9 @@ def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Seg
     for values in starts:
         with suppress(Diverged):
             fit = pilot_fit(first_iterate(law, values, segments))
-            fit = refine_basis(fit) if fit.truncation > COARSE_TRUNCATION else fit
-            is_repeated = any(_distance(other, fit) < STRONG_EVIDENCE for other in fits)
-            fits.append(fit)
-            is_linear = fit.dynamics[0].is_linear and law.constants == law.coefficients and not fit.law.hidden
-            information = fit.regression.information(fit.regression.gram, fit.regression.constants, 0.0)[1]
-            is_loose = len(loose_constants(fit.iterate.values, inverse_of(information))) and fit.law.hidden
-            if len(fits) == MAX_ROUNDS or (fit.is_converged and fit.work > CHEAP_WORK):
-                break
-            if not is_loose and (
-                is_repeated or (fit.is_converged and (is_linear or fit.last_step.variances.is_white))
-            ):
+            fits.append(refine_basis(fit) if fit.truncation > COARSE_TRUNCATION else fit)
+            if len(fits) == MAX_ROUNDS or _needs_no_other_start(fits[-1], fits[:-1]):
                 break
     if not fits:
         raise Diverged
-    best = min(fits, key=lambda fit: fit.last_step.variances.total.prod())
-    if len(fits) > 1:
-        # Of fits that are equally good, the one whose constants keep their written signs is taken.
-        fits = [fit for fit in fits if fit.segments[0].basis.size == best.segments[0].basis.size]
-        deviances = np.array([deviance(fit, best.weights) for fit in fits])
-        flips = [np.sum(fit.iterate.values < 0) for fit in fits]
-        best = fits[
-            np.lexsort(np.array([deviances, flips, deviances > deviances.min() + STRONG_EVIDENCE]))[0]
-        ]
-    return refine_basis(find_steady_walls(best))
+    return refine_basis(find_steady_walls(_best_of(fits)))

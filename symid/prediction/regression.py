@@ -61,6 +61,11 @@ class Regression:
     def gram(self) -> np.ndarray:
         return gram_of(self.rows)
 
+    @property
+    def of_constants(self) -> np.ndarray:
+        """The information about the constants, if no offset is free."""
+        return self.gram[np.ix_(self.constants, self.constants)]
+
     def grams_by(self, keys: np.ndarray) -> np.ndarray:
         """The Gram of the rows with each distinct key, of shape (keys, columns, columns)."""
         return np.array([gram_of(self.rows[keys == key]) for key in np.unique(keys)])

@@ -4,36 +4,24 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from symid.errors import InputError
-from symid.evidence.problem import Walls
 from symid.inference.choices import FEW
-from symid.observation.denoising import denoise
-from symid.observation.gaps import blank_frames
-from symid.observation.observations import Observations
-from symid.observation.pauses import pauses
-from symid.observation.run import Run
-from symid.observation.samples import cleaned
 from symid.prediction.basis import DEGREE, Basis, BSplineBasis, FourierBasis
 from symid.prediction.choices import (
     LARGEST_BASIS,
     LEAST_NOISE,
-    MOST_PROBES,
-    MOST_SAMPLES,
     MOST_WORK,
     PROJECTION_ERROR,
     SMALLEST_BASIS,
     SPARE_FUNCTIONS,
     STRETCHES,
 )
-from symid.prediction.frames import fill_linearly, finest_level, relative_variances
-from symid.simulation.boundaries import Sides, parse_sides
+from symid.prediction.frames import ROUNDED_CLOCK, fill_linearly, relative_variances
+from symid.simulation.boundaries import Sides
 
-# Time stamps within this share of a step of an even clock were only rounded.
-ROUNDED_CLOCK = 0.02
 # Each length of a step needs a matrix exponential. Beyond so many, times move to a clock this much finer.
 STEP_LENGTHS = 32
 # So many frames show how many functions of space a record needs.
@@ -200,12 +188,6 @@ class Segment:
         return np.tensordot(weights / weights.sum(), list(map(self.basis.at, points)), 1)
 
 
-def _read(run: Run, name: str) -> np.ndarray:
-    values = cleaned(np.asarray(run.samples[name], dtype=float))[0]
-    values = values.reshape(len(values), -1)
-    return np.where(blank_frames(values)[:, None], np.nan, values) if values.shape[1] > 1 else values
-
-
 def _busiest(changes: np.ndarray, length: int) -> slice:
     start = int(np.convolve(changes, np.ones(min(length, len(changes))), "valid").argmax())
     return slice(start, start + length)
@@ -241,59 +223,3 @@ def affordable_parts(segments: Sequence[Segment], fields: int) -> list[Segment]:
     return [
         s if is_affordable(s) else busiest_part(s, max(most, SMALLEST_BASIS), len(s.times)) for s in segments
     ]
-
-
-def check_sampling(observations: Observations) -> None:
-    """Refuse observations that are not real values on a line or at a point, before any is read."""
-    axes = observations.scope.array_axes
-    if len(axes) > 2 or not observations.is_gridded or observations.particles or observations.complex_fields:
-        raise Unpredictable("A fit by prediction takes real values on a grid with at most one space axis.")
-    if sum(field.size for record in observations.records for field in record.values()) > MOST_SAMPLES:
-        raise Unpredictable(f"A fit by prediction takes at most {MOST_SAMPLES:,} samples.")
-    declared = observations.instrument.declared
-    if observations.instrument.deviations(axes)[0] or {"position_error", "noise", "count"} & declared.keys():
-        raise Unpredictable("A fit by prediction takes no declared exposure, noise or error of position.")
-    if any(len(points) == 2 for run in observations.runs for points in run.domain.points[1:]):
-        raise Unpredictable("Two probes give the walls, and leave nothing to predict.")
-
-
-def segments_of(observations: Observations, variables: Sequence[str], walls: Walls) -> list[Segment]:
-    """Read these variables of every run, cut at its pauses. Raises `Unpredictable` beyond the limits."""
-    check_sampling(observations)
-    segments, blur = [], sum(observations.instrument.deviations(observations.scope.array_axes))
-    for number, run in enumerate(observations.runs):
-        times, places, *_ = *run.domain.points, np.zeros(1)
-        values = np.stack([_read(run, name) for name in variables], axis=1)
-        has_samples = ~np.isnan(values).all(axis=(0, 1))
-        # Coarse samples cannot show that a ring closes exactly, and unknown walls serve a ring too.
-        is_fine = len(times) >= FEW and len(places) > 2 * MOST_PROBES
-        wraps = run.recording.wrapping_axes if is_fine and not walls else run.recording.periodic
-        is_periodic = len(places) == 1 or bool(wraps)
-        if not is_periodic:
-            values, places = values[..., has_samples], places[has_samples]
-        spread = np.nanstd(values, axis=(0, 2))
-        if not spread.all() or len(places) == 2:
-            raise Unpredictable("A field does not vary, so there is nothing to predict.")
-        noise = np.array([run.measurement.level(name) for name in variables])
-        if len(times) < FEW <= len(places) // 2:
-            noise = np.maximum(
-                noise,
-                [finest_level(fill_linearly(values[:, row], times, places)) for row in range(len(noise))],
-            )
-        sides = {f: parse_sides(s, f, places) for by_field in walls.values() for f, s in by_field.items()}
-        frames = np.flatnonzero(~np.isnan(values).all(axis=(1, 2)))
-        for first, end in pairwise([0, *pauses(times[frames]), len(frames)]):
-            part, at = values[frames[first:end]], times[frames[first:end]]
-            if len(at) < 3 or np.isnan(part).all(axis=(0, 2)).any() or not np.nanstd(part, axis=(0, 2)).all():
-                continue
-            denoised = [
-                denoise(fill_linearly(part[:, row], at, places), level, [is_periodic])
-                for row, level in enumerate(noise)
-            ]
-            described = noise, is_periodic, sides, run.controls, blur
-            segments.append(
-                Segment(number, at, places, (*variables,), part, np.stack(denoised, 1), *described)
-            )
-    if not segments:
-        raise Unpredictable("A fit by prediction needs three frames without a pause between them.")
-    return segments

@@ -97,24 +97,50 @@ def removal(fit: PredictionFit, constant: sympy.Symbol) -> Regression:
     return replace(regression, rows=rows)
 
 
+def _errors_by_stretch(fit: PredictionFit, offsets: float = 0.0) -> np.ndarray:
+    """The squared errors (stretches of runs, variables) at the inner places, in units of the noise.
+
+    With `offsets` at 1, the probes' offsets count as errors.
+    """
+    keys, squares, step = [], [], fit.last_step
+    for segment, predicted, offset in zip(fit.segments, step.predictions, step.offsets, strict=True):
+        errors = (segment.values - predicted + offsets * offset) / segment.noise[:, None]
+        squares.append(np.nansum(errors[..., segment.is_inner] ** 2, axis=2))
+        squares[-1][0] = 0
+        keys.append(segment.run * STRETCHES + segment.stretches)
+    sums = np.zeros((len(unique := np.unique(labels := np.concatenate(keys))), squares[0].shape[1]))
+    np.add.at(sums, np.searchsorted(unique, labels), np.concatenate(squares))
+    return sums
+
+
+def _misfits_of_walls(fit: PredictionFit) -> np.ndarray:
+    """The part of each stretch's misfit that is no error of the law, but surprise at the walls."""
+    regression = fit.regression
+    coefficients = regression.solve(regression.constants, regression.best_offsets(regression.constants)[1])
+    return regression.stretch_grams @ coefficients @ coefficients - _errors_by_stretch(fit) @ (
+        1 / fit.weights.inner
+    )
+
+
 def helps_in_most(
-    regression: Regression, base: Sequence[int], added: Sequence[int], roughness: float
+    regression: Regression, base: Sequence[int], added: Sequence[int], margin: float, of_walls: np.ndarray
 ) -> bool:
     """Whether the `added` columns improve the prediction of most stretches, each from all the others.
 
-    They must lower the part of the error that is not noise, which is the share `roughness` of its variance,
-    by `HELPFUL_GAIN`. Offsets count as error here, so that they cannot stand in for a term.
+    They must remove the share `margin` of what they leave, beside the misfit `of_walls`. Offsets count as
+    errors in that gain, so that they cannot stand in for a term.
     """
     votes, every = [], [*base, *added]
     scale = regression.best_offsets(every)[1]
-    for gram in regression.stretch_grams:
+    for gram, idle in zip(regression.stretch_grams, of_walls, strict=True):
         others = regression.gram - gram
         if not all(gram[column, column] > regression.gram[column, column] / STRETCHES**3 for column in added):
             continue  # The term does nothing in this stretch.
-        fitted = [regression.solve(free, 0.0, others) for free in (base, every)]
-        without, with_it = (coefficients @ gram @ coefficients for coefficients in fitted)
-        left = (calibrated := regression.solve(every, scale, others)) @ gram @ calibrated
-        votes.append(without - with_it > roughness * left * NEEDED_GAIN)
+        choices = (base, 0.0), (every, 0.0), (every, scale)
+        without, with_it, left = (
+            gram @ c @ c for c in (regression.solve(*choice, others) for choice in choices)
+        )
+        votes.append(without - with_it > margin * max(left - idle, 0))
     return 2 * sum(votes) > len(votes)
 
 
@@ -169,32 +195,22 @@ def is_supported(fit: PredictionFit, constant: sympy.Symbol, cost: float) -> tup
     regression = removal(fit, constant)
     column = regression.constants[fit.law.constants.index(constant)]
     others = [other for other in regression.constants if other != column]
-    is_helpful = helps_in_most(regression, others, [column], roughness_of(fit))
+    is_helpful = helps_in_most(
+        regression, others, [column], roughness_of(fit) * NEEDED_GAIN, _misfits_of_walls(fit)
+    )
     return is_helpful and _earns(fit, regression, others, [column], cost), gain_of(
         regression, others, [column]
     )
 
 
-def _errors_by_stretch(fit: PredictionFit) -> np.ndarray:
-    """The squared errors at the inner places of each stretch of each segment, in units of the noise.
-
-    The probes' offsets count as errors.
-    """
-    sums = []
-    for segment, predicted, offsets in zip(
-        fit.segments, fit.last_step.predictions, fit.last_step.offsets, strict=True
-    ):
-        errors = ((segment.values - predicted + offsets) / segment.noise[:, None])[1:, :, segment.is_inner]
-        sums.append(np.bincount(segment.stretches[1:], np.nansum(errors**2, axis=(1, 2))))
-    return np.concatenate(sums)
-
-
 def predicts_worse(simpler: PredictionFit, fit: PredictionFit, cost: float) -> bool:
     """Whether a refitted law misses more than chance allows, and by `HELPFUL_GAIN` more in most stretches."""
-    without, with_it = _errors_by_stretch(simpler), _errors_by_stretch(fit)
+    without, with_it = (
+        _errors_by_stretch(f, 1.0) @ (1 / fit.last_step.variances.total) for f in (simpler, fit)
+    )
     gains = (without - with_it)[with_it > 0]
     votes = gains > roughness_of(fit) * with_it[with_it > 0] * NEEDED_GAIN
-    return bool(votes.mean() > 0.5 and gains.sum() > cost * fit.last_step.variances.total.mean())
+    return bool(votes.mean() > 0.5 and gains.sum() > cost)
 
 
 def prune(fit: PredictionFit, cost: float, log: Log) -> PredictionFit:
@@ -223,7 +239,7 @@ def drop_negligible(fit: PredictionFit, log: Log) -> PredictionFit:
         if constant not in fit.law.constants or len(fit.law.coefficients) < 2:
             continue
         regression, place = fit.regression, fit.law.constants.index(constant)
-        information = regression.information(regression.gram, regression.constants, 0.0)[1]
+        information = regression.of_constants
         value, deviation = abs(fit.iterate.values[place]), np.sqrt(inverse_of(information)[place, place])
         is_small = (value + 2 * deviation) * share_of(fit, fit.law.slopes(constant)) < SMALL_TERM
         is_allowed = fit.limits[0, place] <= 0 <= fit.limits[1, place]
@@ -242,7 +258,7 @@ def helpful_terms(
     Each comes with its coefficients, and with the changes of the law's constants.
     """
     regression = fit.linearise(columns_of(terms, fit.law.scope))[1]
-    base, roughness = regression.constants, roughness_of(fit)
+    base, roughness, of_walls = regression.constants, roughness_of(fit), _misfits_of_walls(fit)
     of_column = dict(zip(regression.extras, terms, strict=True))
 
     def cost(columns: Sequence[int]) -> float:
@@ -250,20 +266,22 @@ def helpful_terms(
 
     def score(columns: Sequence[int]) -> float:
         """Beside a rough law, each term must leave a smaller part of the misfit."""
-        left = regression.best_offsets([*base, *columns])[0]
+        left = max(regression.best_offsets([*base, *columns])[0] - of_walls.sum(), 0)
         return -left * (1 + roughness * NEEDED_GAIN) ** len(columns) - cost(columns)
 
-    def helpful(columns: Sequence[int]) -> list[tuple[int, ...]]:
-        # A linearisation understates what a refit gains, so half of the usual margin will do.
+    def helpful(columns: Sequence[int], margin: float) -> list[tuple[int, ...]]:
         return [
             chosen
             for chosen in chain(combinations(columns, 1), combinations(columns, 2))
             if _earns(fit, regression, base, chosen, cost(chosen))
-            and helps_in_most(regression, base, chosen, roughness / 2)
+            and helps_in_most(regression, base, chosen, roughness * margin, of_walls)
         ]
 
     # A nonlinear term can imitate a linear one, so it is tried only once none of those helps.
-    choices = helpful([c for c, term in of_column.items() if term.is_linear]) or helpful(regression.extras)
+    # A linearisation understates what a refit gains, and that of a linear term is cheap, so it
+    # gets more leeway.
+    linear = [column for column, term in of_column.items() if term.is_linear]
+    choices = helpful(linear, NEEDED_GAIN / 2) or helpful(regression.extras, NEEDED_GAIN)
     proposals = []
     for chosen in sorted(choices, key=score, reverse=True)[:2]:
         coefficients = regression.solve([*base, *chosen], 0.0)

@@ -103,6 +103,8 @@ def _scan_inner_constants(
             tried = FACTORS * values[constant] if turn % 2 else magnitudes
             for value in np.unique(tried.clip(*law.limits.get(constant.name, (None, np.inf)))).tolist():
                 trial, at = error.project({**values, constant: value}, free)
+                # A law is mostly written so that its constants are positive.
+                trial *= 2 ** sum(number < 0 for number in at.values())
                 least, values = (trial, at) if trial < least else (least, values)
     return least, values
 

@@ -21,6 +21,7 @@ from symid.observation.observations import Observations, names_in
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
+from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import (
     PILOT_STEPS,
     carried_over,
@@ -30,7 +31,7 @@ from symid.prediction.redesign import (
     refine_basis,
 )
 from symid.prediction.regression import inverse_of
-from symid.prediction.segments import Segment, affordable_parts, busiest_part, check_sampling, segments_of
+from symid.prediction.segments import Segment, affordable_parts, busiest_part
 from symid.prediction.state_space import orders_of_law
 from symid.prediction.uncertainty import uncertainty_of
 from symid.symbolic.parametric import ParametricLaw

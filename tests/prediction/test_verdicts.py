@@ -1,0 +1,126 @@
+"""The fit by prediction as users meet it: through discover, validate, refine and compare."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy.integrate import solve_ivp
+
+import symid
+from symid import systems
+
+
+def holds(model, truth):
+    return all(model.intervals[name][0] < value < model.intervals[name][1] for name, value in truth.items())
+
+
+@pytest.mark.parametrize(
+    ("law", "truth"),
+    [({}, {"u_xx": 0.3}), ({"k": 0.4}, {"u_xx": 0.3, "u": -0.4}), ({"v": 1.5}, {"u_xx": 0.3, "u_x": -1.5})],
+)
+def test_a_long_log_gives_its_law_of_transport(law, truth, probes):
+    model = symid.discover(data := probes(frames=700, **law))
+    assert model.intervals.keys() == truth.keys() and holds(model, truth) and model.status == "identified"
+    assert model.record.evidence == "prediction" and model.validate(data).status == "agrees"
+
+
+def test_a_longer_log_narrows_the_interval(probes):
+    short, long = (np.ptp(symid.discover(probes(frames=n)).intervals["u_xx"]) for n in (600, 5400))
+    assert 0.25 < long / short < 0.5
+
+
+def test_runs_that_differ_set_the_interval_of_a_rough_law(probes):
+    truths = 0.27, 0.3, 0.33, 0.31
+    model = symid.discover([probes(D=D, seed=n) for n, D in enumerate(truths)], "u_t = D*u_xx")
+    student = 3.182 * np.std(truths, ddof=1) / 2
+    assert model.status == "approximate" and "scatter between runs" in str(model)
+    assert np.ptp(model.intervals["D"]) / 2 == pytest.approx(student, rel=0.15)
+
+
+def test_a_declared_law_keeps_what_matters_and_names_what_it_lacks(probes):
+    model = symid.discover(probes(k=0.4), "u_t = D*u_xx - v*u_x - k*u")
+    assert model.record.equations[0].dropped == ["-u_x"] and holds(model, {"D": 0.3, "k": 0.4})
+    lacking = symid.discover(probes(v=0.5), "u_t = D*u_xx")
+    assert lacking.status == "approximate" and lacking.record.equations[0].missing == ["u_x"]
+
+
+def test_constants_may_be_fixed_or_bounded(probes):
+    data, ansatz = probes(k=0.4), "u_t = D*u_xx - k*u"
+    assert symid.discover(data, ansatz, constants={"k": 0.4}).parameters == pytest.approx(
+        {"D": 0.3}, rel=0.005
+    )
+    bounded = symid.discover(data, ansatz, constants={"k": (0, 0.2)})
+    assert bounded.parameters["k"] == 0.2 and bounded.status == "approximate"
+
+
+def test_a_model_is_saved_validated_and_drawn_like_any_other(probes, tmp_path):
+    model = symid.discover(data := probes(), "u_t = D*u_xx")
+    model.save(tmp_path / "model.json")
+    again = symid.load_model(tmp_path / "model.json")
+    assert again.to_dict() == model.to_dict() and again.derive("2*D").value == 2 * model.parameters["D"]
+    forecast = again.validate(data, span=(10, 15))
+    assert forecast.status == "agrees" and forecast.error == pytest.approx(forecast.noise_floor, rel=0.2)
+    assert "times the term" in again.validate(probes(D=0.33)).reason
+    (fields,) = model.reconstructions
+    errors = (fields.u - probes(fields.x, noise=0).u) / fields.u_std
+    assert 0.5 < errors.std() < 2 and forecast.plot().size
+
+
+def test_a_source_with_a_width_does_not_cost_the_diffusion():
+    x, t = np.arange(100) + 0.5, np.linspace(0, 600, 40)
+
+    def rate(_, u):
+        return 2 * np.diff(np.r_[u[0], u, u[-1]], 2) - 0.004 * u + np.exp(-((x - 30) ** 2) / 72)
+
+    u = solve_ivp(rate, (0, 600), 0 * x, "LSODA", t, rtol=1e-8).y.T
+    data = systems.add_noise(xr.Dataset({"u": (("t", "x"), u)}, {"t": t, "x": x}), 0.1)
+    model = symid.discover(data, "u_t = D*u_xx - k*u + A*exp(-(x - m)**2/(2*w**2))", evidence="prediction")
+    assert model.parameters == pytest.approx({"D": 2, "k": 0.004, "A": 1, "m": 30, "w": 6}, rel=0.1)
+
+
+def test_compare_ranks_laws_of_probes_by_prediction(probes):
+    ranking = symid.compare(probes(k=0.4), {"drift": "u_t = D*u_xx - v*u_x", "leak": "u_t = D*u_xx - k*u"})
+    assert ranking.winner == ranking.by_forecast[0] == "leak" and ranking.none < 0.05
+
+
+def test_no_law_is_identified_against_its_own_simulation():
+    t, x = np.arange(600)[:, None] / 100, np.linspace(0, 1, 50)
+    # The weak form sees only the slow mode of this beam, which a row of springs fits.
+    u = sum(np.cos(2 * n**2 * np.pi * t) * np.sin(n * np.pi * x) / n**4 for n in (1, 3))
+    data = systems.add_noise(xr.Dataset({"u": (("t", "x"), u)}, {"t": t[:, 0], "x": x}), 0.005)
+    springs = symid.discover(data, "u_tt = -k*u")
+    assert springs.status == "approximate" and springs.validate(data).status == "disagrees"
+
+
+@pytest.mark.parametrize(
+    ("data", "ansatz", "words"),
+    [
+        (lambda: systems.heat(dimensions=2, points=16, frames=13), None, "at most one space axis"),
+        (systems.heat, "u_t = D*u_xx + f(u)", "no free curve"),
+    ],
+)
+def test_what_cannot_be_fitted_by_prediction_is_refused(data, ansatz, words):
+    with pytest.raises(symid.InputError, match=words):
+        symid.discover(data(), ansatz, evidence="prediction")
+
+
+def test_a_river_bed_gives_conduction(public_data):
+    values = pd.read_csv(public_data / "streambed.csv", skiprows=1).iloc[8:1434, 2:6].to_numpy(float)
+    axes = {"t": np.arange(len(values)) / 4, "z": [10.0, 20.0, 30.0, 40.0]}
+    ((term, interval),) = symid.discover(xr.Dataset({"T": (("t", "z"), values)}, axes)).intervals.items()
+    assert term == "T_zz" and 26 < interval[0] < interval[1] < 31
+
+
+def test_a_cable_keeps_its_leak_beside_the_offsets(public_data):
+    files = {node: public_data / "cable" / f"data_V{node}.csv" for node in range(2, 14)}
+    model = symid.discover(symid.load_probes(files).isel(t=slice(580, 3000)))
+    assert model.intervals.keys() == {"u", "u_xx"} and holds(model, {"u_xx": 5.45, "u": -0.129})
+
+
+def test_the_dishes_of_an_assay_give_the_hand_fit(public_data):
+    path = public_data / "scratch" / "CellDensity_14.csv"
+    dishes = [symid.load(path, field=f"u=Dens{number}") for number in (1, 2, 3)]
+    dishes = [dish.rename({dish.u.dims[1]: "x"}) for dish in dishes]
+    model = symid.discover(dishes, "u_t = D*u_xx + r*u*(1 - u/K)")
+    assert [model.parameters[name] for name in "Dr"] == pytest.approx([635, 0.053], rel=0.1)
+    assert model.intervals["D"][0] > 0 and np.ptp(model.intervals["D"]) / 2 < 1.5 * 345
