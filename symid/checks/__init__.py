@@ -27,6 +27,7 @@ RULES: tuple[Rule, ...] = (
     identifiability.varies_in_space,
     identifiability.control_values,
     identifiability.few_curves,
+    identifiability.no_taylor_series,
     identifiability.no_instrumental_term,
     identifiability.signal_to_noise,
     identifiability.nonzero_coefficients,

@@ -164,6 +164,19 @@ def few_curves(subject: Subject, criterion: Criterion) -> Check:
     )
 
 
+@rule("taylor-series", "ambiguous", "The law is no mere Taylor series about a fitted point.")
+def no_taylor_series(subject: Subject, criterion: Criterion) -> Check:
+    if subject.library.declared or subject.library.scope.space:
+        return criterion.not_run("It applies only to the built-in ansatz, on records without a space axis.")
+    law = subject.posterior.law
+    names = [name for name in law.origins if law.dictionary.degree_in(name, law.estimate.support.atoms) > 1]
+    return criterion.result(
+        names
+        and f"Powers of {names[0]} about a fitted point can follow any smooth law along one path. Subtract "
+        "the instrument's zero if it has one, or declare the form that you expect, and compare."
+    )
+
+
 @rule(
     "instrumental-term", "ambiguous", "No term is as small as bleaching, drift or uneven light would make it."
 )

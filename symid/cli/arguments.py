@@ -142,7 +142,7 @@ def _add_meanings(group: Any) -> None:
     )
     group.add_argument(
         "--evidence",
-        choices=("weak", "increments", "latent"),
+        choices=("weak", "increments", "latent", "prediction"),
         help="the source of evidence (default: the data decides)",
     )
 
@@ -180,7 +180,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
         "--accuracy", type=int, metavar="N", help="of the stencils: 2, 4, 6 or 8, for a solver's output"
     )
     fitting.add_argument(
-        "--refine", action="store_true", help="fit the terms found again, through a latent field"
+        "--refine", action="store_true", help="fit the terms found again, by simulating them"
     )
     fitting.add_argument("--pointwise", action="store_true", help="plain stencils, with no handling of noise")
     fitting.add_argument(
@@ -188,7 +188,9 @@ def _discover(command: argparse.ArgumentParser) -> None:
     )
     _add_conditions(command)
     checking = command.add_argument_group("validation").add_mutually_exclusive_group()
-    checking.add_argument("--no-validate", action="store_true", help="do not re-simulate")
+    checking.add_argument(
+        "--no-validate", action="store_true", help="leave out the report of the re-simulation"
+    )
     checking.add_argument(
         "--holdout",
         metavar="SHARE",
@@ -199,7 +201,7 @@ def _discover(command: argparse.ArgumentParser) -> None:
     _add_explain(results)
     results.add_argument("--latex", action="store_true", help="print the law and its parameters in LaTeX too")
     results.add_argument(
-        "--fields", metavar="fields.nc", help="save the latent fields, with their standard deviations"
+        "--fields", metavar="fields.nc", help="save the estimated fields, with their standard deviations"
     )
 
 

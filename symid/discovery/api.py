@@ -50,9 +50,10 @@ def fit(
         steady_force: Allow for a force of unknown shape on the first vector, which does not change in time.
         pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
-        evidence: "weak", "increments" or "latent", to name the source. By default the data decides.
-        boundary: Walls that are known, as for `simulate`. A latent field obeys them, and the model keeps
-            constant ones for its simulations.
+        evidence: "weak", "increments" or "latent", to name the only source. `discover` also takes
+            "prediction", to fit by simulation alone. By default the data decides.
+        boundary: Walls that are known, as for `simulate`. A simulation or a latent field obeys them, and
+            the model keeps constant ones.
         instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried
             anyway.
         beside: Other ansätze whose terms serve as instruments, as in `compare`.

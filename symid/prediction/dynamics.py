@@ -17,7 +17,7 @@ from symid.symbolic.parametric import ParametricLaw, Values, slope_of
 from symid.symbolic.scope import TIME
 
 # A batch of steps holds about so many numbers in each array, which keeps it in the processor's cache.
-BATCH_VALUES = 250_000
+BATCH_VALUES = 100_000
 # So many steps show how many substeps all need.
 SAMPLED_STEPS = 16
 # A law that needs more substeps between two frames is too stiff or too fast for this scheme.

@@ -19,7 +19,7 @@ from symid.prediction.exponential import apply
 # A gain is steady once the innovations' deviations change by less than this share from frame to frame.
 STEADY = 1e-5
 # Frames under one gain are filtered in blocks of at most so many, which bounds the memory.
-LONGEST_BLOCK = 2048
+LONGEST_BLOCK = 256
 
 # For a slice of frames, an array (frames, columns, size).
 ByFrames = Callable[[slice], np.ndarray]

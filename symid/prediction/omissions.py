@@ -56,7 +56,7 @@ class _Questions:
         self.fields = [
             field for field in model.space.layouts if field not in model.law.hidden
         ] or model.law.hidden[:1]
-        self.modes = min(SOURCE_MODES, *(min(s.basis.size, len(s.places)) for s in fit.segments))
+        self.modes = min(SOURCE_MODES, *(min(s.basis.size, int(s.is_inner.sum())) for s in fit.segments))
         lags, start = 2 * len(LAGS), 0
         self.tests: list[tuple[str, range]] = []
         for _ in self.fields:

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import xarray as xr
+from scipy.integrate import solve_ivp
 
 import symid
 from symid import systems
@@ -94,3 +96,14 @@ def test_intervals_hold_the_truth_and_identified_laws_are_right():
     assert 0.9 <= np.mean(covered) <= 0.99
     assert right[identified].mean() >= 0.98
     assert identified[right].mean() >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("rate", "start"),
+    [(lambda u: u * (1 - u / 50) / 2 - 3 * u / (2 + u), 25), (lambda u: 2 - np.sqrt(u) + 9 / u, 20)],
+)
+def test_a_parabola_through_one_path_is_not_taken_for_its_law(rate, start):
+    t = np.linspace(0, 6, 200)
+    path = solve_ivp(lambda _, u: rate(u), (0, 6), [start], t_eval=t, rtol=1e-6).y[0]
+    model = symid.discover(xr.Dataset({"u": ("t", path)}, {"t": t}))
+    assert model.status == "ambiguous" and "about a fitted point" in model.reason
