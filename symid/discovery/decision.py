@@ -12,7 +12,7 @@ from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, confirm
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
-from symid.inference.choices import FEW, LARGEST_ARTEFACT
+from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT
 from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
@@ -77,21 +77,21 @@ def _own_proposals(problem: Problem) -> Iterator[Proposal]:
 def _goes_first(problem: Problem) -> bool:
     """Whether few probes or frames call for a simulation, and no source is needed to propose its terms."""
     observations = problem.observations
-    is_long = max(len(run.samples["t"]) for run in observations.runs) > LONG_RECORD
-    return is_coarsely_sampled(observations) and bool(problem.system or is_long)
+    return is_coarsely_sampled(observations) if problem.system else has_few_probes(observations)
 
 
 def _is_final(refit: Refit) -> bool:
     """Whether no source could do better: the fit has converged, and what it leaves is small."""
     assessment = refit.assessment
-    is_close = assessment.unexplained < LARGEST_ARTEFACT and (
-        assessment.is_white or assessment.skill < USEFUL_SKILL
-    )
+    if max(len(segment.times) for segment in assessment.fit.segments) > LONG_RECORD:
+        is_close = assessment.is_white or assessment.skill < USEFUL_SKILL
+    else:
+        is_close = assessment.is_exact or assessment.unexplained < DISCRETISATION_SHARE
     is_tested = not any(
         check.has_failed and check.code in (EXPLAINS.code, SAMPLES.code) for check in assessment.checks
     )
     is_sound = assessment.fit.is_converged and is_tested and not assessment.has_probe_errors
-    return is_sound and (assessment.is_declared or is_close)
+    return is_sound and (assessment.is_declared or (is_close and assessment.unexplained < LARGEST_ARTEFACT))
 
 
 def _failed_checks(model: Model) -> set[str]:
@@ -128,8 +128,6 @@ def _proposals_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal,
             return
     with suppress(Unpredictable):
         yield proposals.from_model(model), is_rough and not problem.system
-    if is_rough and has_few_probes(problem.observations) and not problem.system and not _goes_first(problem):
-        yield from ((proposal, True) for proposal in _own_proposals(problem))
 
 
 def _rank(refit: Refit) -> tuple[bool, float]:

@@ -15,8 +15,6 @@ from symid.observation.samples import TILE_POINTS
 MOST_PROBES = 64
 # A fault is gross: what a probe does differs by this factor from what its neighbours do.
 GROSS = 10.0
-# The two neighbours speak for a probe if they correlate this well.
-ALIKE = 0.8
 # A value that lies so many times the range of all others from them is a logger's code, such as -999.
 WILD_GAP = 20.0
 
@@ -49,7 +47,8 @@ def _is_dead(series: np.ndarray, neighbours: np.ndarray) -> bool:
     """Whether a probe's series (n,) holds only noise, while its neighbours (2, n) move together."""
     signals = [max(probe.var() - np.mean(np.diff(probe) ** 2) / 2, 0) for probe in (series, *neighbours)]
     is_lively = min(signals[1:]) > max(GROSS**2 * signals[0], series.var()) and min(signals[1:]) > 0
-    return is_lively and np.corrcoef(neighbours)[0, 1] > ALIKE
+    # Around a node of the field, they move against each other.
+    return is_lively and np.corrcoef(neighbours)[0, 1] > 0
 
 
 def _stuck_spans(series: np.ndarray, neighbours: np.ndarray) -> Iterator[slice]:
@@ -61,7 +60,7 @@ def _stuck_spans(series: np.ndarray, neighbours: np.ndarray) -> Iterator[slice]:
         is_clipped = series[first] in (series.min(), series.max())
         moves = neighbours[:, first : last + 1]
         do_move = np.ptp(moves, axis=1).min() > GROSS * np.median(abs(steps[steps != 0]))
-        if do_move and not is_clipped and np.corrcoef(moves)[0, 1] > ALIKE:
+        if do_move and not is_clipped and np.corrcoef(moves)[0, 1] > 0:
             yield slice(first + 1, last + 1)
 
 

@@ -9,6 +9,7 @@ import sympy
 
 from symid.inference.choices import (
     DEVIATIONS_FOR_95,
+    DOMINANCE,
     FEW,
     LAWLESS_SHARE,
     ROWS_PER_PARAMETER,
@@ -179,7 +180,10 @@ class Assessment:
     def signed(self) -> set[sympy.Symbol]:
         """The loose coefficients whose term the prediction needs, so that zero is ruled out."""
         law, loose = self.fit.law, loose_constants(self.fit.iterate.values, self.uncertainty.covariance)
-        constants = {law.constants[place] for place in loose}
+        # The test of a term takes the information as it is, and so means nothing where noise feigns that.
+        plain = np.diag(inverse_of(self.fit.regression.of_constants))
+        is_feigned = (np.diag(self.uncertainty.covariance) > DOMINANCE * plain) & self.is_exact
+        constants = {law.constants[place] for place in loose if not is_feigned[place]}
         coefficients = constants & {*law.coefficients}
         return (constants - coefficients) | {
             c for c in coefficients if is_supported(self.fit, c, STRONG_EVIDENCE)[0]

@@ -102,7 +102,9 @@ class Galerkin:
     ) -> Callable[[sympy.Expr], np.ndarray]:
         """A function that gives any expression at the nodes of these states, of shape (count, nodes)."""
         nodes = self.space.basis.nodes
-        known: dict = {**values, **self._controls, sympy.Symbol(TIME): times[:, None]}
+        # A float of numpy overflows to infinity, where one of Python raises.
+        known: dict = {symbol: np.float64(value) for symbol, value in values.items()}
+        known |= {**self._controls, sympy.Symbol(TIME): times[:, None]}
         known |= dict.fromkeys(self.axes, nodes)
 
         def evaluate(expression: sympy.Expr) -> np.ndarray:

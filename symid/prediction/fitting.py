@@ -110,17 +110,18 @@ class PredictionFit:
             p.reshape(len(probes), s.values[0].size) for p, s in zip(patterns, self.segments, strict=True)
         ]
 
+    def forcing(self, place: int, extras: Extras | None = None) -> Forcing:
+        """On one segment, the slopes of the law by its constants, and then the extras."""
+        model, states = self.models[place], self.iterate.states[place]
+        slopes = model.galerkin.forcing(list(map(self.law.slopes, self.law.constants)), self.values)
+        each = [model.without_ripples(slopes, states), *([extras(model, states)] if extras else [])]
+        return lambda *at: np.concatenate([columns(*at) for columns in each], axis=1)
+
     def linearise(self, extras: Extras | None = None) -> tuple[list[LinearisedModel], Regression]:
         """Predict every sample from the earlier ones, with a column for each constant and each extra."""
-        slopes = list(map(self.law.slopes, constants := self.law.constants))
-        linearised, parts = [], []
+        linearised, parts, constants = [], [], self.law.constants
         for place, (model, dynamics) in enumerate(zip(self.models, self.dynamics, strict=True)):
-            forcings = [model.without_ripples(model.galerkin.forcing(slopes, self.values), dynamics.states)]
-            forcings += [extras(model, dynamics.states)] if extras else []
-
-            def forcing(times: np.ndarray, states: np.ndarray, each: list[Forcing] = forcings) -> np.ndarray:
-                return np.concatenate([columns(times, states) for columns in each], axis=1)
-
+            forcing = self.forcing(place, extras)
             settings = self.substeps[place], forcing, self.priors[place], self.weights, self.relaxation
             linearised.append(LinearisedModel(model, dynamics, *settings))
             parts.append(linearised[-1].innovations(self.offset_patterns[place]))

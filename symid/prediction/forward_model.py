@@ -1,6 +1,7 @@
 """One segment under one law: its states, their samples, and the errors of predicting those."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -103,7 +104,7 @@ class LinearisedModel:
     ) -> None:
         self.model, self.states, space = model, dynamics.states, model.space
         self.sensing = Sensing(space, model.samples, weights)
-        ends, transitions, self._responses = dynamics.linearise(substeps, forcing)
+        ends, transitions, self.responses = dynamics.linearise(substeps, forcing)
         carried = ~(space.is_renewed | space.is_declared)
         defects = (ends * carried - self.states[1:]) * ~space.is_declared
         self._defects, self._first = np.vstack([defects, 0 * defects[:1]]), prior.mean - self.states[0]
@@ -118,18 +119,25 @@ class LinearisedModel:
             len(ends) + 1, -1
         )
 
+    def of_errors(self, errors: np.ndarray) -> "LinearisedModel":
+        """The same filter for these errors of the samples alone, about states that are otherwise right."""
+        other = copy(self)
+        other._errors = errors.reshape(self._errors.shape)
+        other._defects, other._first = 0 * self._defects, 0 * self._first
+        return other
+
     def _reducer(self, frames: slice) -> np.ndarray:
         return self.sensing.reducers[self.sensing.patterns[frames.start]]
 
     def responses_of(self, frames: slice) -> np.ndarray:
         """With one more for the last frame, which leads nowhere."""
-        responses = self._responses[frames]
+        responses = self.responses[frames]
         is_short = len(responses) < frames.stop - frames.start
-        return np.concatenate([responses, self._responses[-1:]]) if is_short else responses
+        return np.concatenate([responses, self.responses[-1:]]) if is_short else responses
 
     def innovations(self, offsets: np.ndarray) -> Innovations:
         """With columns for the data, the forcing, and these changes (count, samples) of every frame."""
-        forced, size, segment = slice(1, 1 + self._responses.shape[1]), len(self._first), self.model.segment
+        forced, size, segment = slice(1, 1 + self.responses.shape[1]), len(self._first), self.model.segment
         width = forced.stop + len(offsets)
 
         def observations(frames: slice) -> np.ndarray:
@@ -158,6 +166,6 @@ class LinearisedModel:
             return ((self._errors[frames] - offset) @ self._reducer(frames).T)[:, None]
 
         defects = self._defects.copy()
-        defects[:-1] += np.asarray(coefficients, np.float32) @ self._responses
+        defects[:-1] += np.asarray(coefficients, np.float32) @ self.responses
         drives: Callable[[slice], np.ndarray] = lambda frames: defects[frames, None]  # noqa: E731
         return self.states + self.filter.smooth(self._first[None], observations, drives)[:, 0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.choices import FEW, MAX_ROUNDS, STRONG_EVIDENCE
+from symid.inference.choices import FEW, MAX_ROUNDS, SIGNIFICANT, STRONG_EVIDENCE
 from symid.prediction.choices import CHEAP_WORK, LARGEST_BASIS, NEEDED_GAIN, SMALLEST_BASIS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
@@ -129,6 +129,14 @@ def _is_no_worse(new: ResidualVariances, old: ResidualVariances, absorbed: float
     return new.is_white >= old.is_white and bool(np.all(new.total < allowed))
 
 
+def _follows(fit: PredictionFit, end: int) -> bool:
+    """Whether the errors at the outermost place on this side are uncorrelated in time, as far as is seen."""
+    errors = np.nan_to_num(fit.segments[0].values - fit.last_step.predictions[0])[..., end]
+    errors /= fit.segments[0].noise
+    scatter = max(np.mean(errors**2), 1) * SIGNIFICANT / np.sqrt(errors.size)
+    return bool(np.mean(errors[1:] * errors[:-1]) < scatter)
+
+
 def find_steady_walls(fit: PredictionFit) -> PredictionFit:
     """For a wave or a few frames, take the walls to be fixed or closed if that predicts as well.
 
@@ -138,18 +146,20 @@ def find_steady_walls(fit: PredictionFit) -> PredictionFit:
     conditions, segment = -(-in_space // 2), fit.segments[0]
     is_wave = in_time > 1 and fit.last_step.variances.is_white
     is_unknown = conditions and segment.drives_wall.sum() == 2
-    if not (is_unknown and (is_wave or len(segment.times) < FEW)):
+    if segment.walls or not (is_unknown and (is_wave or len(segment.times) < FEW)):
         return fit
 
-    def trial(*orders: tuple[int, ...]) -> ResidualVariances:
-        return _with_walls(fit, orders, TRIAL_FRAMES).last_step.variances
+    def trial(*orders: tuple[int, ...]) -> PredictionFit:
+        return _with_walls(fit, orders, TRIAL_FRAMES)
 
     with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
-        moving, absorbed, chosen = trial((), ()), conditions / len(segment.places), list[tuple[int, ...]]()
-        for end in (0, 1):
+        moving, absorbed = trial((), ()).last_step.variances, conditions / len(segment.places)
+        chosen = list[tuple[int, ...]]()
+        for end in (0, -1):
             trials = {o: trial((), o) if end else trial(o, ()) for o in STEADY_WALLS if len(o) == conditions}
-            best = min(trials, key=lambda orders: trials[orders].total.sum())
-            chosen.append(best if _is_no_worse(trials[best], moving, absorbed) else ())
+            orders, best = min(trials.items(), key=lambda pair: pair[1].last_step.variances.total.sum())
+            is_steady = _is_no_worse(best.last_step.variances, moving, absorbed) and _follows(best, end)
+            chosen.append(orders if is_steady else ())
         if any(chosen):
             steady = converge(_with_walls(fit, chosen), most_steps=PILOT_STEPS)
             if _is_no_worse(steady.last_step.variances, fit.last_step.variances, 2 * absorbed):

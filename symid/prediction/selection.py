@@ -14,8 +14,9 @@ from symid.prediction.choices import NEEDED_GAIN, STRETCHES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Extras, PredictionFit, converge
 from symid.prediction.redesign import PILOT_STEPS, carried_over
-from symid.prediction.regression import Regression, inverse_of
+from symid.prediction.regression import Regression
 from symid.prediction.segments import Unpredictable
+from symid.prediction.uncertainty import uncertainty_of
 from symid.symbolic.parametric import ParametricLaw, pointwise, slope_of
 from symid.symbolic.scope import Scope
 
@@ -235,18 +236,20 @@ def drop_negligible(fit: PredictionFit, log: Log) -> PredictionFit:
     One that may be large stays, so that the intervals of the others allow for it.
     """
     # With a hidden field, what a term can do depends on constants that may be far from their estimates.
-    for constant in () if fit.law.hidden else fit.law.coefficients:
+    if fit.law.hidden or len(fit.law.coefficients) < 2:
+        return fit
+    covariance = uncertainty_of(fit, False).covariance
+    for constant in fit.law.coefficients:
         if constant not in fit.law.constants or len(fit.law.coefficients) < 2:
             continue
-        regression, place = fit.regression, fit.law.constants.index(constant)
-        information = regression.of_constants
-        value, deviation = abs(fit.iterate.values[place]), np.sqrt(inverse_of(information)[place, place])
+        place = fit.law.constants.index(constant)
+        value, deviation = abs(fit.iterate.values[place]), np.sqrt(covariance[place, place])
         is_small = (value + 2 * deviation) * share_of(fit, fit.law.slopes(constant)) < SMALL_TERM
         is_allowed = fit.limits[0, place] <= 0 <= fit.limits[1, place]
         is_idle = is_small and is_allowed and (value / deviation) ** 2 < CHANCE_MARGIN
         if is_idle and (simpler := _without(fit, constant, removal(fit, constant))):
             log(f"Dropped {fit.law.term_text(constant)}, which the data shows to be negligible.")
-            fit = simpler
+            fit, covariance = simpler, uncertainty_of(simpler, False).covariance
     return fit
 
 

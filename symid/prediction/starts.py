@@ -8,7 +8,7 @@ import sympy
 from symid.inference.choices import MAX_ROUNDS
 from symid.operators.least_squares import scaled_lstsq
 from symid.prediction.forward_model import ForwardModel
-from symid.prediction.segments import Segment
+from symid.prediction.segments import Segment, Unpredictable
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, summands
 from symid.symbolic.parametric import ParametricLaw, Values, slope_of
 
@@ -56,6 +56,8 @@ class _EquationError:
                     rates @ (tests @ model.space.coefficients(lhs.field, lhs.orders[0] - 1)).T
                 )
         self.lefts = {field: np.concatenate(parts, axis=None) for field, parts in lefts.items()}
+        if not any(left.any() for left in self.lefts.values()):
+            raise Unpredictable("The fields change by no more than their noise.")
 
     def right(self, expression: sympy.Expr, values: Values) -> np.ndarray:
         parts = [galerkin.evaluator(values, *at)(expression) @ tests.T for galerkin, at, tests in self._parts]

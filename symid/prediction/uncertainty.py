@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import chdtri, stdtrit
 
-from symid.inference.choices import DEVIATIONS_FOR_95, TEST_LEVEL
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW, TEST_LEVEL
 from symid.prediction.choices import STRETCHES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
+from symid.prediction.perturbations import gain_scores, noise_gram
 from symid.prediction.redesign import PILOT_STEPS, deviance
 from symid.prediction.regression import Regression, inverse_of, loose_constants
 from symid.prediction.segments import Unpredictable
@@ -21,6 +23,8 @@ from symid.prediction.starts import starts_for
 LEAST_DEVIATION = 5e-5
 # A scatter needs so many groups. With two, Student's factor of 13 would say nothing.
 FEWEST_GROUPS = 3
+# One draw of noise cannot tell a smaller share of the information from none.
+LEAST_SIGNAL = 0.05
 
 
 class Uncertainty(NamedTuple):
@@ -56,6 +60,20 @@ def _widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
     return total * np.outer(factors, factors)
 
 
+def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Widen a covariance for the information that noise feigns, and by the bias that it makes.
+
+    `inverse` is that of the information.
+    """
+    gram, root = noise_gram(fit), np.sqrt(np.diag(inverse))
+    sizes, axes = eigh(inverse / np.outer(root, root))
+    whitener = root[:, None] * axes * np.sqrt(sizes.clip(np.finfo(float).eps))
+    shares, axes = eigh(whitener.T @ gram[1:, 1:] @ whitener)
+    axes, signals = whitener @ axes, np.maximum(1 - shares, LEAST_SIGNAL)
+    bias = axes @ (gram[0, 1:] @ axes / signals)
+    return covariance + axes * (signals**-2 - 1) @ axes.T + np.outer(bias, bias)
+
+
 def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
     """For a rough law, the widest of the scatters between stretches of time, places and runs."""
     regression, free = fit.regression, fit.regression.constants
@@ -70,17 +88,23 @@ def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
         scatters = {name: jackknife(regression, grams, free, scale) for name, grams in groups.items()}
     known = {name: covariance for name, covariance in scatters.items() if covariance is not None}
     floor = np.diag((LEAST_DEVIATION * fit.iterate.values) ** 2)
+    inverse, kept = inverse_of(regression.information(regression.gram, free, scale)[1]), slice(len(free))
+    has_probes = free and all(s.drives_wall.any() and len(s.times) >= FEW for s in fit.segments)
     if known:
+        if has_probes and "places" not in known and len(fit.segments[0].places) < FEW:
+            # Too few probes to show their own scatter.
+            shifts = gain_scores(fit) @ inverse_of(regression.of_constants)
+            known["probes whose gains differ as they usually do"] = shifts.T @ shifts
         names = [list(known)[place] for place in np.argmax(list(map(np.diag, known.values())), axis=0)]
         return Uncertainty(_widest(list(known.values())) + floor, names)
     # By the weights of the rows, and by their actual squares, which allows for noise that varies.
-    columns, information = regression.information(regression.gram, free, scale)
     squares = regression.information(regression.weighted_gram(scale), free, scale)[1]
-    inverse, kept = inverse_of(information), slice(len(free))
     excess = np.max(fit.last_step.variances.long_run / fit.weights.inner)
-    return Uncertainty(
-        _widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
-    )
+    covariance = _widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
+    if has_probes:
+        with suppress(Diverged), np.errstate(all="ignore"):
+            covariance = _with_noisy_walls(fit, inverse[kept, kept], covariance)
+    return Uncertainty(covariance)
 
 
 class Alternative(NamedTuple):
