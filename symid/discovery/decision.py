@@ -90,7 +90,7 @@ def _is_final(refit: Refit) -> bool:
     is_tested = not any(
         check.has_failed and check.code in (EXPLAINS.code, SAMPLES.code) for check in assessment.checks
     )
-    is_sound = assessment.fit.is_converged and is_tested and not assessment.has_probe_errors
+    is_sound = assessment.is_converged and is_tested and not assessment.has_probe_errors
     return is_sound and (assessment.is_declared or (is_close and assessment.unexplained < LARGEST_ARTEFACT))
 
 
@@ -146,7 +146,7 @@ def _with_decisions(model: Model, decisions: list[str]) -> Model:
 def _replaces(refit: Refit, model: Model) -> bool:
     """A refit never replaces a law that leaves only noise by one that leaves more, nor a law by none."""
     assessment = refit.assessment
-    if not assessment.fit.is_converged or assessment.checks[0].has_failed:
+    if not assessment.is_converged or assessment.checks[0].has_failed:
         return False
     is_rough = model.status in ("approximate", "none") and _failed_checks(model) != {AGREES.code}
     return assessment.is_exact or is_rough

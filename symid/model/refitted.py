@@ -32,7 +32,7 @@ from symid.symbolic.field_derivatives import FieldDerivative, summands, to_field
 from symid.symbolic.library import as_ansatz_text
 from symid.symbolic.numeric import value_of
 from symid.symbolic.origins import about, level_name
-from symid.symbolic.parametric import ParametricLaw, Values, slope_of
+from symid.symbolic.parametric import ParametricLaw, Values, pointwise, slope_of
 from symid.symbolic.printing import summand_rank, to_text
 from symid.symbolic.products import product, replaced
 
@@ -41,7 +41,8 @@ def expanded_terms(
     law: ParametricLaw, lhs: FieldDerivative, values: Values, origins: Mapping[str, sympy.Symbol]
 ) -> dict[sympy.Expr, sympy.Expr]:
     """The summands of a right side about these origins, each with its coefficient in the constants."""
-    right, numbers = law.rates[lhs], {symbol: sympy.Float(value) for symbol, value in values.items()}
+    right = pointwise(law.equations[list(law.rates).index(lhs)].rhs, law.scope)
+    numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
     origins = {name: origin for name, origin in origins.items() if right.has(origin)}
     shifted = {s: s + origins[name] for s in right.free_symbols if (name := level_name(s) or "") in origins}
     collected: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)

@@ -9,7 +9,6 @@ import sympy
 
 from symid.inference.choices import (
     DEVIATIONS_FOR_95,
-    DOMINANCE,
     FEW,
     LAWLESS_SHARE,
     ROWS_PER_PARAMETER,
@@ -164,6 +163,11 @@ class Assessment:
     def uncertainty(self) -> Uncertainty:
         return uncertainty_of(self.fit, not self.is_exact)
 
+    @property
+    def is_converged(self) -> bool:
+        """Along a ridge that only noise tilts, there is no point to converge to."""
+        return self.fit.is_converged or (self.is_white and self.uncertainty.is_feigned)
+
     @cached_property
     def equally_good(self) -> list[Alternative]:
         """Other constants that predict as well. Only hidden fields make such ridges likely."""
@@ -180,10 +184,7 @@ class Assessment:
     def signed(self) -> set[sympy.Symbol]:
         """The loose coefficients whose term the prediction needs, so that zero is ruled out."""
         law, loose = self.fit.law, loose_constants(self.fit.iterate.values, self.uncertainty.covariance)
-        # The test of a term takes the information as it is, and so means nothing where noise feigns that.
-        plain = np.diag(inverse_of(self.fit.regression.of_constants))
-        is_feigned = (np.diag(self.uncertainty.covariance) > DOMINANCE * plain) & self.is_exact
-        constants = {law.constants[place] for place in loose if not is_feigned[place]}
+        constants = set() if self.uncertainty.is_feigned else {law.constants[place] for place in loose}
         coefficients = constants & {*law.coefficients}
         return (constants - coefficients) | {
             c for c in coefficients if is_supported(self.fit, c, STRONG_EVIDENCE)[0]
@@ -277,7 +278,7 @@ class Assessment:
                 f"may be another field, a source, an uneven medium, or errors of the probes.{advice}",
                 effect=share,
             ),
-            CONVERGED.result(not fit.is_converged and "The fit by prediction did not converge."),
+            CONVERGED.result(not self.is_converged and "The fit by prediction did not converge."),
         ]
         if self.omissions:
             cause, chance = min(self.omissions.causes.items(), key=lambda pair: pair[1])

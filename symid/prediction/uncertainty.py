@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import chdtri, stdtrit
 
-from symid.inference.choices import DEVIATIONS_FOR_95, FEW, TEST_LEVEL
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW, MAX_NOISE_SHARE, TEST_LEVEL
 from symid.prediction.choices import STRETCHES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
@@ -28,10 +28,14 @@ LEAST_SIGNAL = 0.05
 
 
 class Uncertainty(NamedTuple):
-    """The `covariance` of the constants, and for each the scatter that set its variance, if any."""
+    """The `covariance` of the constants, and for each the scatter that set its variance, if any.
+
+    It `is_feigned` if noise makes most of the information about some combination of the constants.
+    """
 
     covariance: np.ndarray
     scatters: Sequence[str] = ()
+    is_feigned: bool = False
 
 
 def jackknife(
@@ -60,7 +64,7 @@ def _widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
     return total * np.outer(factors, factors)
 
 
-def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.ndarray) -> Uncertainty:
     """Widen a covariance for the information that noise feigns, and by the bias that it makes.
 
     `inverse` is that of the information.
@@ -71,7 +75,11 @@ def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.nd
     shares, axes = eigh(whitener.T @ gram[1:, 1:] @ whitener)
     axes, signals = whitener @ axes, np.maximum(1 - shares, LEAST_SIGNAL)
     bias = axes @ (gram[0, 1:] @ axes / signals)
-    return covariance + axes * (signals**-2 - 1) @ axes.T + np.outer(bias, bias)
+    widened = covariance + axes * (signals**-2 - 1) @ axes.T + np.outer(bias, bias)
+    if shares.max() < MAX_NOISE_SHARE:
+        return Uncertainty(widened)
+    # The fit has then slid along a ridge, whose length no local figure shows.
+    return Uncertainty(widened + np.diag(fit.iterate.values**2), is_feigned=True)
 
 
 def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
@@ -103,7 +111,7 @@ def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
     covariance = _widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
     if has_probes:
         with suppress(Diverged), np.errstate(all="ignore"):
-            covariance = _with_noisy_walls(fit, inverse[kept, kept], covariance)
+            return _with_noisy_walls(fit, inverse[kept, kept], covariance)
     return Uncertainty(covariance)
 
 

@@ -23,6 +23,9 @@ from symid.symbolic.scope import Scope
 
 Values = Mapping[sympy.Symbol, float]
 
+# It keeps the slope of a power finite where its base is zero.
+TINY = 1e-100
+
 
 def pointwise(expression: sympy.Expr, scope: Scope) -> sympy.Expr:
     """Write a canonical expression in flat field derivatives, with every outer derivative carried out."""
@@ -32,6 +35,14 @@ def pointwise(expression: sympy.Expr, scope: Scope) -> sympy.Expr:
         return total_derivative(pointwise(expression.expr, scope), orders_of(expression, scope), scope)
     arguments = [pointwise(argument, scope) for argument in expression.args]
     return expression.func(*arguments) if arguments else expression
+
+
+def with_real_powers(expression: sympy.Expr) -> sympy.Expr:
+    """Take each fractional power of a field of its magnitude, as noise or a basis may dip below zero."""
+    return expression.replace(
+        lambda part: part.is_Pow and not part.exp.is_integer and part.base.has(AppliedUndef),
+        lambda power: (power.base**2 + TINY) ** (power.exp / 2),
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -64,7 +75,10 @@ class ParametricLaw:
     @cached_property
     def rates(self) -> dict[FieldDerivative, sympy.Expr]:
         """The right side for each left side, as a function of the field derivatives at one point."""
-        return {pointwise(e.lhs, self.scope): pointwise(e.rhs, self.scope) for e in self.equations}
+        return {
+            pointwise(e.lhs, self.scope): pointwise(with_real_powers(e.rhs), self.scope)
+            for e in self.equations
+        }
 
     @cached_property
     def coefficients(self) -> tuple[sympy.Symbol, ...]:

@@ -124,3 +124,22 @@ def test_the_dishes_of_an_assay_give_the_hand_fit(public_data):
     model = symid.discover(dishes, "u_t = D*u_xx + r*u*(1 - u/K)")
     assert [model.parameters[name] for name in "Dr"] == pytest.approx([635, 0.053], rel=0.1)
     assert model.intervals["D"][0] > 0 and np.ptp(model.intervals["D"]) / 2 < 1.5 * 345
+
+
+def test_probes_that_hold_only_noise_settle_nothing(probes):
+    models = [symid.discover(probes(noise=1e3, seed=seed), "u_t = D*u_xx") for seed in range(4)]
+    assert all(model.status == "none" or "does not settle D" in model.reason for model in models)
+
+
+def test_a_fractional_power_is_fitted_in_small_units_where_noise_dips_below_zero():
+    t, x = np.linspace(0, 4, 6), (np.arange(40) + 0.5) / 40
+
+    def rate(_, u):
+        return 0.004 * 40**2 * np.diff(np.r_[u[0], u, u[-1]], 2) + u * (1 - np.abs(u) ** 1.5)
+
+    u = solve_ivp(rate, (0, 4), 0.4 * np.exp(-((x / 0.2) ** 2)), t_eval=t, rtol=1e-8, atol=1e-10).y.T
+    u = 2e-3 * (u + 0.01 * np.random.default_rng(0).normal(size=u.shape))
+    data = xr.Dataset({"u": (("t", "x"), u)}, {"t": t, "x": x})
+    model = symid.discover(data, "u_t = D*u_xx + r*u*(1 - (u/K)**m)", boundary="neumann")
+    assert model.record.evidence == "prediction" and "e-100" not in str(model)
+    assert model.parameters == pytest.approx({"D": 0.004, "r": 1, "K": 2e-3, "m": 1.5}, rel=0.15)

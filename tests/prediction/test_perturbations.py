@@ -1,0 +1,48 @@
+"""Errors of the outer probes, which drive the simulation."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import symid
+
+
+def holds(model, name, value):
+    low, high = model.intervals[name]
+    return low < value < high
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_of_a_wall_does_not_settle_what_one_rhythm_leaves_open(seed):
+    t, x = 0.05 * np.arange(900), np.array([0, 0.1, 0.25, 0.45, 0.7, 1])
+    wavenumber = (0.5 - np.sqrt(0.25 + 1.2 * (2j + 0.4))) / 0.6
+    u = np.exp(2j * t[:, None] + wavenumber * x).real + 0.01 * np.random.default_rng(seed).normal(
+        size=(900, 6)
+    )
+    model = symid.discover(xr.Dataset({"u": (("t", "x"), u)}, {"t": t, "x": x}), "u_t = D*u_xx - v*u_x - k*u")
+    assert model.status == "ambiguous" and "does not settle" in model.reason
+    assert holds(model, "v", 0.5) and holds(model, "k", 0.4)
+
+
+def test_four_probes_with_ordinary_gains_give_intervals_that_hold_the_truth(probes):
+    models = [
+        symid.discover(probes(x=(0, 0.2, 0.5, 1), noise=0.002, seed=seed) * gains, "u_t = D*u_xx")
+        for seed, gains in enumerate(1 + 0.015 * np.random.default_rng(0).normal(size=(10, 4)))
+    ]
+    assert sum(holds(model, "D", 0.3) for model in models) >= 9
+    assert max(np.ptp(model.intervals["D"]) for model in models) < 0.05
+
+
+def test_a_probe_that_swings_is_no_fixed_wall():
+    t, x = np.linspace(0, 6, 300)[:, None], np.array([0.08, 0.2, 0.37, 0.55, 0.71, 0.9])
+    u = sum(np.cos(2 * n * np.pi * t + n) * np.sin(n * np.pi * x) / n for n in range(1, 4))
+    u += 0.2 * np.random.default_rng(1).normal(size=u.shape)
+    model = symid.discover(xr.Dataset({"u": (("t", "x"), u)}, {"t": t[:, 0], "x": x}), "u_tt = c*u_xx")
+    assert holds(model, "c", 4) and not any("walls were found" in note for note in model.notes)
+
+
+def test_a_dead_probe_is_set_aside_though_its_neighbours_lag(probes):
+    data = probes(x=(0, 0.1, 0.5, 0.9, 1), D=0.15)
+    data.u[:, 2] = 0.0
+    model = symid.discover(data, "u_t = D*u_xx")
+    assert holds(model, "D", 0.15) and any("x = 0.5 was dead" in note for note in model.notes)
