@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.inference.choices import FEW, MAX_ROUNDS, SIGNIFICANT, STRONG_EVIDENCE
+from symid.inference.choices import DOMINANCE, FEW, MAX_ROUNDS, SIGNIFICANT, STRONG_EVIDENCE
 from symid.prediction.choices import CHEAP_WORK, LARGEST_BASIS, NEEDED_GAIN, SMALLEST_BASIS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
@@ -218,7 +218,12 @@ def _needs_no_other_start(fit: PredictionFit, earlier: Sequence[PredictionFit]) 
 def _best_of(fits: Sequence[PredictionFit]) -> PredictionFit:
     """Of fits that are equally good, the one whose constants keep their written signs."""
     best = min(fits, key=lambda fit: fit.last_step.variances.total.prod())
-    fits = [fit for fit in fits if fit.segments[0].basis.size == best.segments[0].basis.size]
+    fits = [
+        fit
+        for fit in fits
+        if fit.segments[0].basis.size == best.segments[0].basis.size
+        and np.all(fit.last_step.variances.total <= DOMINANCE * best.last_step.variances.total)
+    ]
     deviances = np.array([deviance(fit, best.weights) for fit in fits])
     flips = [np.sum(fit.iterate.values < 0) for fit in fits]
     return fits[np.lexsort(np.array([deviances, flips, deviances > deviances.min() + STRONG_EVIDENCE]))[0]]
