@@ -34,7 +34,7 @@ def check_sampling(observations: Observations) -> None:
         raise Unpredictable(f"A fit by prediction takes at most {MOST_SAMPLES:,} samples.")
     declared = observations.instrument.declared
     if observations.instrument.deviations(axes)[0] or {"position_error", "noise", "count"} & declared.keys():
-        raise Unpredictable("A fit by prediction takes no declared exposure, noise or error of position.")
+        raise Unpredictable("A fit by prediction takes no declared exposure, noise, count or position_error.")
 
 
 def _read(run: Run, name: str) -> np.ndarray:

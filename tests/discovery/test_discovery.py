@@ -104,6 +104,7 @@ def test_the_data_is_left_as_it_was(noisy):
     xr.testing.assert_identical(holed, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", [{"t": slice(20, 23)}, {"x": slice(100, 109)}], ids=["frames", "patch"])
 def test_three_frames_or_one_small_patch_are_enough(part, error_of):
     data = systems.kuramoto_sivashinsky(points=512, duration=60, frames=601)

@@ -183,6 +183,7 @@ def test_an_unknown_kernel(follow_through):
     follow_through(model, data)
 
 
+@pytest.mark.slow
 def test_a_small_spiral_gives_both_laws_of_an_excitable_medium(follow_through):
     data = systems.baer_eiswirth(points=48, spin_up=15, duration=3, frames=61)
     model = symid.discover(data, "u_t = D*laplacian(u) + h(u, v); v_t = f(u) + b*v")

@@ -87,6 +87,7 @@ def coarsely_solved_flame(frames, step=0.1):
     )
 
 
+@pytest.mark.slow
 def test_a_solver_s_error_under_noise_is_not_taken_for_a_term():
     terms = terms_of(symid.discover(add_noise(coarsely_solved_flame(8000), 0.04)))
     assert terms == pytest.approx({"u*u_x": -1, "u_xx": -1, "u_xxxx": -1}, rel=0.01)

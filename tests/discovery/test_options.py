@@ -12,7 +12,7 @@ from symid import systems
 from symid.instrument.instrument import KEYS
 
 ANSATZ = "u_t = D*u_xx + r*u + s*u**3"
-SOURCES = ("weak", "increments", "latent", "scattered", "tracks")
+SOURCES = ("weak", "increments", "latent", "prediction", "scattered", "tracks")
 
 
 @cache
@@ -26,7 +26,7 @@ def record_for(source):
     if source == "weak":
         return systems.add_noise(clean, 0.02)
     probes = systems.add_noise(clean.isel(x=slice(20, 50, 3), t=slice(None, None, 3)), 0.02)
-    if source == "latent":
+    if source in ("latent", "prediction"):
         return probes
     return (
         systems.add_noise(clean.isel(x=slice(20, 50)), 0.02)
@@ -39,7 +39,11 @@ def record_for(source):
 def fitted(source, data=None, **options):
     """The numbers of the law and of its force, and the walls that it keeps."""
     ansatz = "u_t = D*u_xx" if source == "tracks" else ANSATZ
-    model = symid.fit(record_for(source) if data is None else data, ansatz, **options).closed_form()
+    data = record_for(source) if data is None else data
+    if source == "prediction":
+        model = symid.discover(data, ansatz, **{"evidence": source} | options)
+    else:
+        model = symid.fit(data, ansatz, **options).proposed_model()
     assert model.record.evidence == {"scattered": "latent", "tracks": "increments"}.get(source, source)
     return np.ravel([model.intervals.get(name, (0, 0)) for name in "Drs"]), model.record.walls
 
@@ -48,8 +52,8 @@ plain = cache(fitted)
 
 # The options that change a fit, each with the sources that refuse it and a word of their reason.
 OPTIONS = {
-    "accuracy": ({"accuracy": 4}, {"scattered", "tracks"}),
-    "pointwise": ({"pointwise": True}, {"scattered"}),
+    "accuracy": ({"accuracy": 4}, {"prediction", "scattered", "tracks"}),
+    "pointwise": ({"pointwise": True}, {"prediction", "scattered"}),
     "periodic": ({"periodic": "x"}, set()),
     "boundary": ({"boundary": "neumann"}, set()),
     "constants": ({"constants": {"D": 0.123}}, set()),
@@ -57,10 +61,13 @@ OPTIONS = {
     "input": ({"inputs": "u"}, set(SOURCES)),
     "blur": ({"instrument": {"blur": 0.3}}, {"tracks"}),
     "binning": ({"instrument": {"binning": 0.8}}, {"tracks"}),
-    "exposure": ({"instrument": {"exposure": 0.07}}, {"increments", "tracks"}),
-    "noise": ({"instrument": {"noise": 0.1}}, {"tracks"}),
-    "count": ({"instrument": {"count": 0.001}}, {"tracks"}),
-    "position_error": ({"instrument": {"position_error": 0.05}}, {"increments", "scattered", "tracks"}),
+    "exposure": ({"instrument": {"exposure": 0.07}}, {"increments", "prediction", "tracks"}),
+    "noise": ({"instrument": {"noise": 0.1}}, {"prediction", "tracks"}),
+    "count": ({"instrument": {"count": 0.001}}, {"prediction", "tracks"}),
+    "position_error": (
+        {"instrument": {"position_error": 0.05}},
+        {"increments", "prediction", "scattered", "tracks"},
+    ),
     "dark": ({"instrument": {"dark": 0.1}}, {"tracks"}),
     "offset": ({"instrument": {"offset": 0.1}}, {"tracks"}),
     "gain": ({"instrument": {"gain": 2}}, {"tracks"}),
@@ -113,7 +120,7 @@ def test_no_key_of_the_instrument_goes_untested():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("key", CALIBRATIONS)
-@pytest.mark.parametrize("source", SOURCES[:3])
+@pytest.mark.parametrize("source", SOURCES[:4])
 def test_a_declared_calibration_gives_the_law_of_the_clean_record(source, key):
     data, declared = corrupted(record_for(source), key)
     assert fitted(source, data, instrument={key: declared})[0] == pytest.approx(plain(source)[0], rel=1e-3)
@@ -139,7 +146,7 @@ def test_a_wrong_option_of_a_fit_is_refused_on_every_source(source, options, cau
 
 @cache
 def model_for(source):
-    return symid.discover(record_for(source), ANSATZ)
+    return symid.discover(record_for(source), ANSATZ, evidence="latent" if source == "latent" else None)
 
 
 @pytest.mark.slow
@@ -155,7 +162,7 @@ def model_for(source):
         ({"efort": 1}, "efort"),
     ],
 )
-@pytest.mark.parametrize("source", SOURCES[:4])
+@pytest.mark.parametrize("source", SOURCES[:5])
 def test_a_wrong_option_of_a_validation_is_refused_on_every_route(source, options, cause):
     with pytest.raises(symid.InputError, match=cause):
         model_for(source).validate(record_for(source), **options)

@@ -11,6 +11,11 @@ WIRE_RADII = (7, 12, 17, 22, 27)  # in tenths of a millimetre
 GLYCEROL_DIFFUSIVITY = 9.24e-8
 
 
+def proposed(data):
+    """The law of the source alone, for tests of many draws that need no re-simulation."""
+    return symid.fit(data).select().proposed_model()
+
+
 @pytest.mark.parametrize(
     "name", ["burgers", "kdv", "kuramoto_sivishinky", "kdv_tall", "ks_coarse", "allen_cahn"]
 )
@@ -21,6 +26,7 @@ def test_a_clean_file_gives_its_law_with_no_options(name, public, public_data, e
     assert model.validate(public(name)).status == "agrees"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["inviscid_burgers", "porous_medium"])
 def test_a_solution_with_a_kink_resimulates_if_it_is_identified(name, public):
     data = public(name)
@@ -72,24 +78,27 @@ def test_a_left_transformation_that_degenerates_says_so(public):
 )  # fmt: skip
 def test_heavy_noise_needs_no_settings(name, level, target, public):
     data = public(name)
-    models = [symid.discover(add_noise(data, level, seed=seed)) for seed in range(5)]
+    models = [proposed(add_noise(data, level, seed=seed)) for seed in range(5)]
     scores = [score(model.to_dict(), data.attrs["equation"]) for model in models]
     assert np.mean([scored.right for scored in scores]) >= (16 if level == 1 else 19) / 20
     assert np.median([scored.error for scored in scores]) <= target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["inviscid_burgers", "kdv_tall", "ks_coarse"])
 def test_noise_as_large_as_the_signal_leaves_the_right_terms(name, public):
     data = public(name)
-    models = [symid.discover(add_noise(data, 1.0, seed=seed)) for seed in range(5)]
+    models = [proposed(add_noise(data, 1.0, seed=seed)) for seed in range(5)]
     assert np.mean([score(model.to_dict(), data.attrs["equation"]).right for model in models]) >= 16 / 20
 
 
+@pytest.mark.slow
 def test_a_noisy_porous_medium_in_two_dimensions(public, error_of):
     data = public("porous_medium")
     assert error_of(symid.discover(add_noise(data, 0.2)), data) <= 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["multiplicative", "quantised", "correlated", "outliers"])
 @pytest.mark.parametrize("name", ["burgers", "kuramoto_sivishinky"])
 def test_noise_that_is_not_white_leaves_the_right_terms(name, kind, public):

@@ -36,10 +36,11 @@ def test_a_random_force_is_put_to_increments_alone(forced):
 
 
 @pytest.mark.slow
-def test_a_few_frames_are_put_to_a_latent_field_alone(fronts):
-    model = symid.discover(fronts.isel(t=slice(0, 50, 10), x=slice(60, 160, 4)), "u_t = a*u*u_x + D*u_xx")
-    assert asked(model) == ["Asked a latent field"]
-    assert model.parameters == pytest.approx({"a": -1, "D": 0.1}, rel=0.1)
+def test_a_few_frames_are_fitted_by_prediction_and_else_put_to_a_latent_field_alone(fronts):
+    frames, ansatz = fronts.isel(t=slice(0, 50, 10), x=slice(60, 160, 4)), "u_t = a*u*u_x + D*u_xx"
+    models = symid.discover(frames, ansatz), symid.fit(frames, ansatz).proposed_model()
+    assert list(map(asked, models)) == [[], ["Asked a latent field"]]
+    assert all(model.parameters == pytest.approx({"a": -1, "D": 0.1}, rel=0.1) for model in models)
 
 
 @pytest.mark.slow
@@ -70,7 +71,7 @@ def test_prediction_decides_between_two_sources_whose_terms_differ():
     x, t = np.linspace(0, 1, 14), np.linspace(0, 3, 150)[:, None]
     waves = sum(np.exp(-np.sqrt(w / 0.1) * x) * np.cos(w * t - np.sqrt(w / 0.1) * x) for w in (2, 5, 9))
     probes = add_noise(xr.Dataset({"u": (("t", "x"), waves)}, {"t": t[:, 0], "x": x}), 0.01)
-    model = symid.discover(probes + 0.02 * np.random.default_rng(0).normal(size=14))
+    model = symid.fit(probes + 0.02 * np.random.default_rng(0).normal(size=14)).select().proposed_model()
     assert asked(model) == ["Asked the weak form", "Asked a latent field"]
     assert "errors of prediction" in model.record.decisions[-2]
     assert model.intervals.keys() == {"u_xx"}

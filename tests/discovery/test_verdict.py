@@ -61,6 +61,7 @@ def test_an_ansatz_without_advection_is_not_identified_and_names_the_gap(level, 
     assert "diff(u**2, x)" in model.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [0, 0.05])
 def test_a_saturating_law_forced_into_a_cubic_is_approximate(level):
     data = systems.reaction_diffusion(lambda u: 2 * u / (1 + 4 * u**2) - 0.5 * u)

@@ -59,6 +59,7 @@ def test_the_covariance_holds_every_interval(kind):
     assert (np.linalg.eigvalsh(covariance / np.outer(deviations, deviations)) > -1e-6).all()
 
 
+@pytest.mark.slow
 def test_the_covariance_is_that_of_repeated_experiments():
     clean = systems.fisher(points=128, frames=51)
     ansatz, names = "u_t = D*u_xx + r*u + s*u**2", ["D", "r", "s"]

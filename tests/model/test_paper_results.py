@@ -158,6 +158,7 @@ def test_compare_prefers_the_true_law(law):
     assert best["forecast_error"] < other["forecast_error"] and ranking.none < 0.3
 
 
+@pytest.mark.slow
 def test_compare_says_when_none_is_right_and_when_it_cannot_tell():
     assert symid.compare(solved(lambda u: growth(u) * (u - 0.3)), HYPOTHESES).none > 0.95
     few = solved(growth, frames=5, level=0.5).isel(x=slice(None, None, 6))
@@ -209,6 +210,7 @@ def test_the_latex_compiles(model, hostile, colony, tmp_path):
     assert run.returncode == 0, run.stdout[-800:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ansatz", "boundary"),
     [(FISHER, None), (FISHER, ("dirichlet=0.5", "neumann=0.1")), ("u_t = D*u_xx + f(u)", "neumann")],

@@ -64,6 +64,7 @@ def test_a_file_that_is_read_tile_by_tile_gives_the_same_model(data, in_memory, 
     assert discovered(tmp_path / "run.nc").to_dict() == in_memory.to_dict()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_model_for_any_chunks_and_after_losing_a_worker(data, in_memory, tmp_path):
     distributed = pytest.importorskip("distributed")
     lost = tmp_path / "lost"
