@@ -140,6 +140,10 @@ class Galerkin:
         return tests.T * (weights * function(*map(known.get, symbols))) @ self.sampling(derivative, points)
 
 
+def _step_of(matrix: np.ndarray, space: StateSpace, size: float) -> ExponentialStep:
+    return ExponentialStep(matrix, size, space.units(size))
+
+
 class Dynamics:
     """dz/dt = L z + N(t, z) for one law at given `values` of its constants, near the `states` of a segment.
 
@@ -175,7 +179,7 @@ class Dynamics:
                 self._rest[lhs.field] = rest
         if not np.isfinite(self.matrix).all() or self._is_ill_posed(evaluate):
             raise Diverged
-        self._step = cache(partial(ExponentialStep, self.matrix))
+        self._step = cache(partial(_step_of, self.matrix, self.space))
 
     def _is_ill_posed(self, evaluate: Callable[[sympy.Expr], np.ndarray]) -> bool:
         """Whether a field's highest even derivative makes short waves grow, in most of the states."""

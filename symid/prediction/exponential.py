@@ -48,10 +48,13 @@ class ExponentialStep:
     Attributes:
         propagator: exp(size L).
         constant, ramp: The responses over the step to a forcing that is 1, and that grows from 0 to 1.
+
+    `units` are the natural sizes of the state's entries. Balancing cannot find those of a triangular block.
     """
 
-    def __init__(self, matrix: np.ndarray, size: float) -> None:
-        half = matrix_phi_functions(matrix * size / 2)
+    def __init__(self, matrix: np.ndarray, size: float, units: np.ndarray | float = 1.0) -> None:
+        ratios = np.divide.outer(units, units)
+        half = [phi * ratios for phi in matrix_phi_functions(matrix / ratios * size / 2)]
         self.size, (self.propagator, first, second, third) = size, _doubled(half)
         self.constant, self.ramp = size * first, size * second
         self._half = half[0], size / 2 * half[1], size * half[2]

@@ -157,6 +157,18 @@ class StateSpace:
             mask[layout.chain[2:]] = True
         return mask & ~self.is_declared
 
+    def units(self, step: float) -> np.ndarray:
+        """The natural size of each entry, as a share of its field's, in a step of this length."""
+        units = np.ones(self.size)
+        for layout in self.layouts.values():
+            for rate, part in enumerate(layout.interior):
+                units[part] = step**-rate
+            for wall, chain in zip(layout.walls, layout.chain.T, strict=True):
+                units[chain] = (
+                    step ** -np.arange(len(chain), dtype=float) / np.ptp(self.basis.ends) ** wall.order
+                )
+        return units
+
     def states_of(self, fields: Mapping[str, Sequence[np.ndarray]]) -> np.ndarray:
         """The states (frames, size) of fields with these coefficients (frames, basis).
 

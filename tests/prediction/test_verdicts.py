@@ -143,3 +143,11 @@ def test_a_fractional_power_is_fitted_in_small_units_where_noise_dips_below_zero
     model = symid.discover(data, "u_t = D*u_xx + r*u*(1 - (u/K)**m)", boundary="neumann")
     assert model.record.evidence == "prediction" and "e-100" not in str(model)
     assert model.parameters == pytest.approx({"D": 0.004, "r": 1, "K": 2e-3, "m": 1.5}, rel=0.15)
+
+
+@pytest.mark.parametrize(("second", "metre"), [(1e7, 1), (1e-7, 1), (1e6, 1e-6)])
+def test_the_units_of_time_and_length_change_nothing(second, metre, probes):
+    data = probes()
+    scaled = data.assign_coords(t=data.t * second, x=data.x * metre)
+    usual, other = (np.array(symid.discover(d, "u_t = D*u_xx").intervals["D"]) for d in (data, scaled))
+    assert other * second / metre**2 == pytest.approx(usual, rel=1e-4)
