@@ -85,6 +85,7 @@ CURVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("curve", CURVES)
 @pytest.mark.parametrize("offset", [300, 101325])
 def test_a_formula_far_from_zero_keeps_its_kind_and_its_printed_digits_suffice(curve, offset):

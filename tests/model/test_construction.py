@@ -36,6 +36,7 @@ def value_on_waves(rhs, scope):
     return complex(rhs.doit().xreplace(dict.fromkeys(coordinates, sympy.Float(0.3))).evalf())
 
 
+@pytest.mark.slow
 @each_kind
 def test_each_spelling_is_the_same_law_and_survives_the_file(kind, tmp_path):
     fitted(kind).save(tmp_path / "model.json")
