@@ -1,12 +1,11 @@
 """The entry points: `fit`, and `discover`, which takes every step."""
 
 from collections.abc import Mapping, Sequence
-from inspect import signature
 from typing import Any
 
 from symid.discovery.decision import decide
 from symid.discovery.fit import Fit
-from symid.discovery.options import pose_problem
+from symid.discovery.options import pose_problem, split_options
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
 from symid.evidence.problem import Problem, SourceName
@@ -82,8 +81,8 @@ def fit(
 
 def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem:
     """Read the data, and check the options of `fit` against it."""
-    of_law = {key: options.pop(key) for key in signature(pose_problem).parameters if key in options}
-    return pose_problem(Observations.of(data, names=str(ansatz), **options), ansatz, **of_law)
+    of_law, reading = split_options(options)
+    return pose_problem(Observations.of(data, names=str(ansatz), **reading), ansatz, **of_law)
 
 
 @one_blas_thread()

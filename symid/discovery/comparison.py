@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from inspect import signature
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy.special import expit, logsumexp, softmax
 from symid.discovery import proposals
 from symid.discovery.decision import calls_for_refit, has_few_probes, is_predictable
 from symid.discovery.fit import Fit
-from symid.discovery.options import pose_problem
+from symid.discovery.options import pose_problem, split_options
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
@@ -299,8 +298,8 @@ def compare(
             'as in {"Fisher": "u_t = ...", "porous": "u_t = ..."}.'
         )
     ansatzes = {str(name): ansatz for name, ansatz in hypotheses.items()}
-    of_law = {key: options.pop(key) for key in signature(pose_problem).parameters if key in options}
-    observations = Observations.of(data, names=str(list(ansatzes.values())), **options)
+    of_law, reading = split_options(options)
+    observations = Observations.of(data, names=str(list(ansatzes.values())), **reading)
     contest = _contest(_pose_problems(ansatzes, observations, constants or {}, of_law))
     probabilities = softmax(-contest.scores / 2)
     ranked = [

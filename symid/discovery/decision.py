@@ -23,7 +23,7 @@ from symid.prediction.reading import check_sampling
 from symid.prediction.segments import Unpredictable
 
 # With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
-LONG_RECORD = 500
+LATENT_SEARCH_FRAMES = 500
 # Between close probes any law predicts much. One that explains the record halves a straight line's error.
 USEFUL_SKILL = 0.5
 # These checks are of the equation's residual, and the prediction makes them anew on the samples themselves.
@@ -83,7 +83,7 @@ def _goes_first(problem: Problem) -> bool:
 def _is_final(refit: Refit) -> bool:
     """Whether no source could do better: the fit has converged, and what it leaves is small."""
     assessment = refit.assessment
-    if max(len(segment.times) for segment in assessment.fit.segments) > LONG_RECORD:
+    if max(len(segment.times) for segment in assessment.fit.segments) > LATENT_SEARCH_FRAMES:
         is_close = assessment.is_white or assessment.skill < USEFUL_SKILL
     else:
         is_close = assessment.is_exact or assessment.unexplained < DISCRETISATION_SHARE

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from inspect import signature
 from typing import Any, get_args
 
 import numpy as np
@@ -135,3 +136,9 @@ def pose_problem(
         observations = on_grids(observations)[0]
     observations = observations if system else with_flows(observations)
     return replace(problem, observations=with_steady_force(observations) if steady_force else observations)
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Separate the options of `pose_problem` from the others, which say how to read the data."""
+    of_law = {key: options[key] for key in signature(pose_problem).parameters if key in options}
+    return of_law, {key: value for key, value in options.items() if key not in of_law}

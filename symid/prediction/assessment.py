@@ -166,7 +166,7 @@ class Assessment:
     @property
     def is_converged(self) -> bool:
         """Along a ridge that only noise tilts, there is no point to converge to."""
-        return self.fit.is_converged or (self.is_white and self.uncertainty.is_feigned)
+        return self.fit.is_converged or (self.is_white and self.uncertainty.is_noise_dominated)
 
     @cached_property
     def equally_good(self) -> list[Alternative]:
@@ -184,7 +184,9 @@ class Assessment:
     def signed(self) -> set[sympy.Symbol]:
         """The loose coefficients whose term the prediction needs, so that zero is ruled out."""
         law, loose = self.fit.law, loose_constants(self.fit.iterate.values, self.uncertainty.covariance)
-        constants = set() if self.uncertainty.is_feigned else {law.constants[place] for place in loose}
+        constants = (
+            set() if self.uncertainty.is_noise_dominated else {law.constants[place] for place in loose}
+        )
         coefficients = constants & {*law.coefficients}
         return (constants - coefficients) | {
             c for c in coefficients if is_supported(self.fit, c, STRONG_EVIDENCE)[0]

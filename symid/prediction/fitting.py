@@ -114,7 +114,7 @@ class PredictionFit:
         """On one segment, the slopes of the law by its constants, and then the extras."""
         model, states = self.models[place], self.iterate.states[place]
         slopes = model.galerkin.forcing(list(map(self.law.slopes, self.law.constants)), self.values)
-        each = [model.without_ripples(slopes, states), *([extras(model, states)] if extras else [])]
+        each = [model.signal_forcing(slopes, states), *([extras(model, states)] if extras else [])]
         return lambda *at: np.concatenate([columns(*at) for columns in each], axis=1)
 
     def linearise(self, extras: Extras | None = None) -> tuple[list[LinearisedModel], Regression]:

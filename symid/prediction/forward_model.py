@@ -60,7 +60,7 @@ class ForwardModel:
         """The samples of these states, in the shape of the segment's values."""
         return (states @ self.samples.T).reshape(self.segment.values.shape)
 
-    def without_ripples(self, forcing: Forcing, states: np.ndarray) -> Forcing:
+    def signal_forcing(self, forcing: Forcing, states: np.ndarray) -> Forcing:
         """For a dispersive law, the forcing on these states less what lies below the noise.
 
         Spare waves of the first state fit the noise at their present frequencies, and would then hold the

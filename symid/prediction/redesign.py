@@ -129,7 +129,7 @@ def _is_no_worse(new: ResidualVariances, old: ResidualVariances, absorbed: float
     return new.is_white >= old.is_white and bool(np.all(new.total < allowed))
 
 
-def _follows(fit: PredictionFit, end: int) -> bool:
+def _has_white_errors_at(fit: PredictionFit, end: int) -> bool:
     """Whether the errors at the outermost place on this side are uncorrelated in time, as far as is seen."""
     errors = np.nan_to_num(fit.segments[0].values - fit.last_step.predictions[0])[..., end]
     errors /= fit.segments[0].noise
@@ -158,7 +158,9 @@ def find_steady_walls(fit: PredictionFit) -> PredictionFit:
         for end in (0, -1):
             trials = {o: trial((), o) if end else trial(o, ()) for o in STEADY_WALLS if len(o) == conditions}
             orders, best = min(trials.items(), key=lambda pair: pair[1].last_step.variances.total.sum())
-            is_steady = _is_no_worse(best.last_step.variances, moving, absorbed) and _follows(best, end)
+            is_steady = _is_no_worse(best.last_step.variances, moving, absorbed) and _has_white_errors_at(
+                best, end
+            )
             chosen.append(orders if is_steady else ())
         if any(chosen):
             steady = converge(_with_walls(fit, chosen), most_steps=PILOT_STEPS)

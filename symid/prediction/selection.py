@@ -238,8 +238,8 @@ def drop_negligible(fit: PredictionFit, log: Log) -> PredictionFit:
     # With a hidden field, what a term can do depends on constants that may be far from their estimates.
     if fit.law.hidden or len(fit.law.coefficients) < 2:
         return fit
-    covariance, _, is_feigned = uncertainty_of(fit, False)
-    for constant in () if is_feigned else fit.law.coefficients:
+    covariance, _, is_noise_dominated = uncertainty_of(fit, False)
+    for constant in () if is_noise_dominated else fit.law.coefficients:
         if constant not in fit.law.constants or len(fit.law.coefficients) < 2:
             continue
         place = fit.law.constants.index(constant)

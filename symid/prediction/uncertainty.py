@@ -30,12 +30,12 @@ LEAST_SIGNAL = 0.05
 class Uncertainty(NamedTuple):
     """The `covariance` of the constants, and for each the scatter that set its variance, if any.
 
-    It `is_feigned` if noise makes most of the information about some combination of the constants.
+    It `is_noise_dominated` if noise makes most of the information about some combination of the constants.
     """
 
     covariance: np.ndarray
     scatters: Sequence[str] = ()
-    is_feigned: bool = False
+    is_noise_dominated: bool = False
 
 
 def jackknife(
@@ -79,7 +79,7 @@ def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.nd
     if shares.max() < MAX_NOISE_SHARE:
         return Uncertainty(widened)
     # The fit has then slid along a ridge, whose length no local figure shows.
-    return Uncertainty(widened + np.diag(fit.iterate.values**2), is_feigned=True)
+    return Uncertainty(widened + np.diag(fit.iterate.values**2), is_noise_dominated=True)
 
 
 def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:

@@ -6,6 +6,7 @@ Each term also gets a free factor, which must be near 1.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import sympy
@@ -60,6 +61,10 @@ def _cut(segment: Segment, span: tuple[float, float]) -> Segment | None:
     return segment.during(slice(min(max(inside[0] - 1, 0), inside[-1] - 2), inside[-1] + 1))
 
 
+def _covariance_of(fit: PredictionFit) -> np.ndarray:
+    return uncertainty_of(fit, not fit.last_step.variances.is_white).covariance
+
+
 class MultipleShooting(Predictor):
     title = "a simulation between its walls"
     unused = ("noise", "large_scale_noise", "draw", "wraps", "accuracy", "ranges", "effort")
@@ -81,6 +86,8 @@ class MultipleShooting(Predictor):
             raise InputError("This law needs a grid.")
         check_sampling(observations)
         self.scaled = scaled = law.scaled()
+        # Several checks need it, and it can take a pass over the record.
+        self._covariance_of = cache(_covariance_of)
         self.factors = [sympy.Symbol(name) for name in scaled.factors]
         self.free = ParametricLaw(scaled.scope, tuple(scaled.equations), scaled.sums)
         self.held = replace(self.free, limits=dict.fromkeys(scaled.factors, (1.0, 1.0)))
@@ -130,9 +137,8 @@ class MultipleShooting(Predictor):
     def _shifts(self, free: PredictionFit) -> tuple[np.ndarray, np.ndarray]:
         """How far the free factors are from 1, and the covariance of that under a right law."""
         order = [self.factors.index(constant) for constant in free.law.constants]
-        covariance = uncertainty_of(free, not free.last_step.variances.is_white).covariance
-        covariance += self.scaled.covariance[np.ix_(order, order)] + PACE_ERROR**2 * np.eye(len(order))
-        return free.iterate.values - 1, covariance
+        of_model = self.scaled.covariance[np.ix_(order, order)] + PACE_ERROR**2 * np.eye(len(order))
+        return free.iterate.values - 1, self._covariance_of(free) + of_model
 
     def _distance(self, free: PredictionFit) -> float:
         """Wald's statistic of the factors, over the value at which it rejects the law."""
@@ -154,7 +160,7 @@ class MultipleShooting(Predictor):
 
     def _checks(self, free: PredictionFit, held: PredictionFit) -> list[Check]:
         variances, segment = free.last_step.variances, free.segments[0]
-        measured = uncertainty_of(free, not variances.is_white).covariance
+        measured = self._covariance_of(free)
         row = int(np.argmax(variances.structured / variances.total))
         size = np.sqrt(variances.structured[row]) * segment.noise[row]
         missed = f"misses {segment.variables[row]} by {size:.3g}"
