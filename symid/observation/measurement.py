@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
+from operator import mul
 from typing import Self
 
 import numpy as np
@@ -63,9 +64,7 @@ class Measurement:
         """The root mean square of the errors that the detector repeats, but for those of its positions."""
         patterns, sizes = self.noise[field].patterns, (1.0, self.spreads[field] ** 2)
         return float(
-            np.sqrt(
-                sum(v * size for variances in patterns for v, size in zip(variances, sizes, strict=False))
-            )
+            np.sqrt(sum([*map(mul, patterns.of_pixels, sizes), *map(mul, patterns.of_frames, sizes)]))
         )
 
     def as_declared(self, instrument: Instrument, domain: Domain) -> Self:
@@ -77,11 +76,11 @@ class Measurement:
         floor, count = instrument.size("noise") ** 2, instrument.size("count")
         for name, estimate in noise.items() if floor or count else ():
             variance = floor + count * (mean := abs(self.means[name]))
-            growth = (count / variance, 1.0) if count else (1.0,)
+            growth = (1.0, count / variance) if count else (1.0,)
             noise[name] = Noise(
                 variance,
                 ((1.0,),) * len(estimate.correlation_filter),
-                growth,
+                (growth,),
                 centre=mean,
                 patterns=estimate.patterns,
             )

@@ -6,14 +6,18 @@ white noise, scaled by a variance that may depend on the field's value, then fil
 """
 
 from dataclasses import dataclass, replace
+from itertools import cycle
 from math import comb, prod
+from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
-from symid.inference.choices import FEW, LEVEL_UNCERTAINTY
+from symid.inference.choices import DIFFERENCE_SHARE, FEW, LEVEL_UNCERTAINTY
 from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
+from symid.operators.least_squares import scaled_lstsq
 
 # The variance is measured in cells of about this many points, so that fronts spoil only a few.
 CELL_POINTS = 256
@@ -34,12 +38,31 @@ DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
 VARYING_INFLATION = 2.0
 
 
+def _components(values: np.ndarray) -> list[np.ndarray]:
+    return [values.real, values.imag] if np.iscomplexobj(values) else [values]
+
+
+def _regressors(values: np.ndarray, centre: float) -> list[list[np.ndarray]]:
+    """For each component, what its variance may depend on: a level, its square, and the component itself."""
+    if not np.iscomplexobj(values):
+        return [[level := values - centre, level * level]]
+    return [[*_regressors(np.abs(values), centre)[0], component] for component in _components(values)]
+
+
+class Scatter(NamedTuple):
+    """The variance of the error of a real value, and its slope by that value."""
+
+    variance: np.ndarray | float
+    growth: np.ndarray | float = 0.0
+
+
 @dataclass(frozen=True)
 class Noise:
     """The noise of one field.
 
-    For a complex field `variance` is the mean over its two components, and `real_share` the real one's part
-    of their sum. The variance at value v is `variance * polyval(variance_function, (|v| or v) - centre)`.
+    For a complex field `variance` is the mean over its two components. Each component, or both alike, has one
+    of the `variance_functions`: the factor on `variance`, as coefficients of 1, d and d**2, where d is the
+    value or the modulus less `centre`, and lastly of that component of a complex value.
     `correlation_filter[axis]` is the symmetric, unit-norm filter that gives white noise its correlation along
     that axis. Where this model is crude, a fit's moments may scatter `variance_inflation` times as much as it
     says. The `patterns` come on top.
@@ -47,8 +70,7 @@ class Noise:
 
     variance: float
     correlation_filter: tuple[tuple[float, ...], ...]
-    variance_function: tuple[float, ...] = (1.0,)
-    real_share: float = 0.5
+    variance_functions: tuple[tuple[float, ...], ...] = ((1.0,),)
     variance_inflation: float = 1.0
     centre: float = 0.0
     patterns: Patterns = Patterns()
@@ -59,18 +81,32 @@ class Noise:
 
     @property
     def is_uniform(self) -> bool:
-        return len(self.variance_function) == 1
+        return all(len(function) == 1 for function in self.variance_functions)
 
     def variances_at(self, values: np.ndarray) -> tuple[np.ndarray | float, ...]:
         """One variance for real values, and one for each component of complex ones."""
-        is_complex = np.iscomplexobj(values)
-        variance: np.ndarray | float = self.variance
-        if not self.is_uniform:
-            levels = np.abs(values) if is_complex else values
-            variance = variance * np.maximum(np.polyval(self.variance_function, levels - self.centre), 0)
-        if is_complex:
-            return 2 * self.real_share * variance, 2 * (1 - self.real_share) * variance
-        return (variance,)
+        regressors = (
+            [[] for _ in _components(values)] if self.is_uniform else _regressors(values, self.centre)
+        )
+        return tuple(
+            self.variance * np.maximum(sum(map(mul, slopes, columns), constant), 0)
+            for (constant, *slopes), columns in zip(cycle(self.variance_functions), regressors)
+        )
+
+    def scatter_at(self, values: np.ndarray, gain: float = 1.0) -> tuple[Scatter, ...]:
+        """What biases the powers of each component, after a filter with this gain on the variance.
+
+        A fixed pattern of offsets does so as noise does.
+        """
+        variances, move = self.variances_at(values), DIFFERENCE_SHARE * self.std or 1.0
+        shares = self.patterns.real_share, 1 - self.patterns.real_share
+        return tuple(
+            Scatter(
+                gain * (variance + share * sum(self.patterns.of_pixels[:1])),
+                gain * (self.variances_at(values + unit * move)[part] - variance) / move,
+            )
+            for part, (variance, share, unit) in enumerate(zip(variances, shares, (1, 1j), strict=False))
+        )
 
 
 def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order: int) -> np.ndarray:
@@ -101,27 +137,25 @@ def _power(values: np.ndarray) -> np.ndarray:
     return (values.real**2 + values.imag**2) / 2 if np.iscomplexobj(values) else values**2
 
 
-def _variance_function(cells: np.ndarray, level: np.ndarray) -> np.ndarray | None:
-    """A quadratic in the field's value that explains the cell variances, if one does.
+def _variance_function(cells: np.ndarray, regressors: list[np.ndarray]) -> np.ndarray:
+    """The coefficients of 1 and of the regressors that explain the cell variances, or else just their mean.
 
-    It is fitted as a gamma regression, by reweighted least squares.
+    They are fitted as a gamma regression, by reweighted least squares.
     """
-    usable = np.isfinite(cells)
-    cells, firsts, seconds = cells[usable], _cell_means(level)[usable], _cell_means(level * level)[usable]
-    scale = float(np.sqrt(seconds.mean())) or 1.0
-    design = np.column_stack([seconds / scale**2, firsts / scale, np.ones(len(cells))])
+    design = np.column_stack([np.ones(len(cells)), *map(_cell_means, regressors)])[np.isfinite(cells)]
+    cells = cells[np.isfinite(cells)]
+    if not cells.any():
+        return np.zeros(1)
     # Cells quieter than this hardly matter to a fit, and their logarithms would dominate the test.
     floor = cells.mean() / 20
     fitted = np.full(len(cells), cells.mean())
     for _ in range(3):
         weights = 1 / (fitted + floor)
-        variance_function = np.linalg.lstsq(design * weights[:, None], cells * weights)[0]
+        variance_function = scaled_lstsq(design * weights[:, None], cells * weights)
         fitted = np.maximum(design @ variance_function, 0)
     before, after = np.std(np.log(cells + floor)), np.std(np.log((cells + floor) / (fitted + floor)))
     is_clear = after < VARYING_SCATTER and len(cells) * (before**2 - after**2) > VARYING_EVIDENCE * after**2
-    if len(cells) < 4 * len(variance_function) or not is_clear:
-        return None
-    return variance_function / scale ** np.arange(2, -1, -1)
+    return variance_function if is_clear and len(cells) >= 4 * len(variance_function) else cells.mean()[None]
 
 
 def _is_evenly_spread(values: np.ndarray) -> bool:
@@ -230,15 +264,17 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
     if np.nanmean(cells) < DITHERED * rounding:
         return Noise(rounding, white, variance_inflation=STAIRCASE_INFLATION)
     level = values[tuple(slice(o // 2, o // 2 + n) for o, n in zip(orders, corner.shape, strict=True))]
-    typical, real_share = np.nanmedian(cells), 1.0
-    if np.iscomplexobj(corner):
-        real_share = float(np.nansum(corner.real**2) / np.nansum(np.abs(corner) ** 2))
-    variance = float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * typical]))
-    level = np.abs(level) if np.iscomplexobj(level) else level
-    variance_function = _variance_function(cells, level - (centre := float(np.nanmean(level))))
-    if variance_function is not None:
-        mean = float(np.nanmean(cells))
-        return Noise(mean, white, tuple(variance_function / mean), real_share, VARYING_INFLATION, centre)
+    mean, centre = (
+        float(np.nanmean(cells)),
+        float(np.nanmean(abs(level) if np.iscomplexobj(level) else level)),
+    )
+    functions = tuple(
+        tuple((_variance_function(_cell_means(component**2), regressors) / mean).tolist())
+        for component, regressors in zip(_components(corner), _regressors(level, centre), strict=True)
+    )
+    if not (varying := Noise(mean, white, functions, VARYING_INFLATION, centre)).is_uniform:
+        return varying
+    variance = float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * np.nanmedian(cells)]))
     filters = [
         _correlation_filter(strip, axis) if long_axes > 1 and may_correlate else None
         for axis, strip in enumerate(strips)
@@ -247,4 +283,4 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
         if correlation_filter is not None:
             variance *= float(np.nanmean(_power(strip)) / np.nanmean(cells))
     variance = max(variance, rounding)
-    return Noise(variance, tuple(weights or (1.0,) for weights in filters), real_share=real_share)
+    return Noise(variance, tuple(weights or (1.0,) for weights in filters), functions)

@@ -103,7 +103,7 @@ def counting_noise(grid: xr.Dataset) -> Noise:
     """The Poisson noise of a density, by which its powers are corrected."""
     space, mean = axes_of(grid)[1:], float(grid[DENSITY].mean())
     per_particle = prod(SPLINE_SQUARE / float(grid[axis][1] - grid[axis][0]) for axis in space)
-    return Noise(per_particle * mean, ((1.0,),) * (1 + len(space)), (1 / mean, 0.0))
+    return Noise(per_particle * mean, ((1.0,),) * (1 + len(space)), ((0.0, 1 / mean),))
 
 
 def _steps(tracks: xr.Dataset, axis: str, wraps: bool) -> np.ndarray:

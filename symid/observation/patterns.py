@@ -33,14 +33,21 @@ Differencer = Callable[[np.ndarray, int, int], np.ndarray]
 class Patterns(NamedTuple):
     """Variances: of each pixel's factors on 1, u and u_x, and of each frame's on 1 and u.
 
-    Each of these regressors is taken less its part along the earlier ones.
+    Each of these regressors is taken less its part along the earlier ones. Of the variance of complex
+    offsets, the `real_share` is that of their real part.
     """
 
     of_pixels: tuple[float, ...] = ()
     of_frames: tuple[float, ...] = ()
+    real_share: float = 1.0
 
     def __bool__(self) -> bool:
         return any(self.of_pixels) or any(self.of_frames)
+
+
+def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The inner product of each pair of columns."""
+    return np.einsum("ij,ij->j", first.conj(), second)
 
 
 def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -50,10 +57,10 @@ def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndar
     """
     done: list[np.ndarray] = []
     for regressor in regressors:
-        whole = np.einsum("ij,ij->j", regressor, regressor)
+        whole = _products(regressor, regressor).real
         for earlier in done:
-            regressor = regressor - earlier * np.einsum("ij,ij->j", earlier, regressor)
-        squares = np.einsum("ij,ij->j", regressor, regressor)
+            regressor = regressor - earlier * _products(earlier, regressor)
+        squares = _products(regressor, regressor).real
         # What rounding leaves of a regressor that the others span is no direction.
         squares[squares < SPANNED * whole] = 0
         regressor = regressor * (squares > 0)
@@ -69,10 +76,10 @@ def _variances(
     This is a regression with random coefficients, estimated by moments.
     """
     modes = list(orthogonal_modes(regressors))
-    factors = [np.einsum("ij,ij->j", mode, differences) for mode, _ in modes]
+    factors = [_products(mode, differences) for mode, _ in modes]
     residual_squares = (
-        differences - sum(factor * mode for factor, (mode, _) in zip(factors, modes, strict=True))
-    ) ** 2
+        abs(differences - sum(factor * mode for factor, (mode, _) in zip(factors, modes, strict=True))) ** 2
+    )
     # The median of n normal squares has the relative error 1 / (2 q phi(q) sqrt(n)), with q = NORMAL_MAD.
     count = residual_squares.shape[1] / DIFFERENCES_PER_VALUE**axes
     error = np.sqrt(np.pi / (2 * count)) * np.exp(NORMAL_MAD**2 / 2) / NORMAL_MAD
@@ -81,10 +88,10 @@ def _variances(
     for factor, (mode, squares) in zip(factors, modes, strict=True):
         # The noise may grow with the field, so each mode meets it where it is large itself.
         lively = squares >= np.median(squares)
-        chance = np.einsum("ij,ij->j", mode**2, residual_squares) + np.finfo(float).tiny
-        variance = max(np.mean((factor**2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
+        chance = _products(abs(mode) ** 2, residual_squares) + np.finfo(float).tiny
+        variance = max(np.mean((abs(factor) ** 2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
         size = np.sqrt(variance * squares.mean() / len(differences)) / spread
-        is_clear = np.median((factor**2 / chance)[lively]) > least * NORMAL_MAD**2
+        is_clear = np.median((abs(factor) ** 2 / chance)[lively]) > least * NORMAL_MAD**2
         variances.append(variance if is_clear and HARMLESS_NOISE < size < LARGEST_PATTERN else 0.0)
     return np.array(variances)
 
@@ -118,16 +125,17 @@ def _white_along(
 
 
 def patterns_of(values: np.ndarray, difference: Differencer) -> Patterns:
-    """Estimate the patterns of a real field (t, *space) without holes. Positions are in cells."""
-    if values.ndim < 2 or min(values.shape) < 2 or np.iscomplexobj(values) or not values.std() > 0:
+    """Estimate the patterns of a field (t, *space) without holes. Positions are in cells."""
+    if values.ndim < 2 or min(values.shape) < 2 or not values.std() > 0:
         return Patterns()
     # A neighbour stands in for each value, as a regressor must not share the noise of the differences.
     later = np.concatenate([values[1:], values[-2:-1]])
     beside = np.concatenate([values[:, 1:], values[:, -2:-1]], axis=1)
     slopes = [np.gradient(later, axis=1)] if values.ndim == 2 else []
     pixels = _white_along(range(1, values.ndim), values, [later, *slopes], difference)
-    frames, mean = _white_along([0], values, [beside], difference), float(values.mean())
-    if frames and may_be_light(mean, float(values.std())):
+    frames, mean = _white_along([0], values, [beside], difference), float(values.real.mean())
+    if frames and np.isrealobj(values) and may_be_light(mean, float(values.std())):
         # Light that flickers does so in proportion, though only its mean may show that.
         frames = frames[0], max(frames[1], frames[0] / mean**2)
-    return Patterns(pixels, frames)
+    offsets = difference(values.mean(axis=0, keepdims=True), 1, ORDERS[-1]) if any(pixels) else np.ones(1)
+    return Patterns(pixels, frames, float(np.sum(offsets.real**2) / np.sum(abs(offsets) ** 2)))

@@ -137,8 +137,7 @@ class Block:
             whole, gain = self.derivative(derivative, integrand.smooth)
             values[derivative] = whole[index]
             noise, field = self.design.noise[derivative.field], self.fields[derivative.field]
-            raw = noise.variances_at(field if noise.is_uniform else field[index])
-            variances[derivative] = tuple(gain * variance for variance in raw)
+            variances[derivative] = noise.scatter_at(field if noise.is_uniform else field[index], gain)
         return values, variances
 
     def _finite(self, source: IntegrandKey, box: Slices) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Evaluates an integrand on noisy values so that its mean is the integrand of the true ones.
 
 A power becomes a Hermite polynomial (in each component of a complex value), which is exactly unbiased under
-Gaussian noise. Any other known function f becomes f - variance * f''/2, by differences. A spline basis is
+Gaussian noise. Where the variance grows with the value it becomes a factorial polynomial, which is so under
+Poisson's noise. Any other known function f becomes f - variance * f''/2, by differences. A spline basis is
 left as it is: its mean is the blurred basis, and the fitted curve is read in that one.
 See L. A. Stefanski, Commun. Stat. Theory Methods 18, 4335 (1989).
 """
@@ -13,13 +14,14 @@ from math import comb, factorial
 import numpy as np
 import sympy
 
+from symid.observation.noise import Scatter
 from symid.operators.splines import SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Integrand
 from symid.symbolic.numeric import Values, value_of
 
-# One variance for a real value; for a complex one, that of each component.
-Variance = tuple[np.ndarray | float, ...]
+# One for a real value; for a complex one, that of each component.
+Variance = tuple[Scatter, ...]
 Variances = Mapping[sympy.Symbol, Variance]
 
 
@@ -46,25 +48,27 @@ def _split(factor: sympy.Expr) -> tuple[dict[FieldDerivative, list[int]], sympy.
     return powers, rest
 
 
-def _hermite(values: np.ndarray, degree: int, variance: np.ndarray | float) -> np.ndarray:
-    """Return s**n He_n(values / s) for s**2 = variance. Under Gaussian noise its mean is the true power."""
+def _real_power(values: np.ndarray, degree: int, scatter: Scatter) -> np.ndarray:
+    """The polynomial in noisy values whose mean is this power of the true ones.
+
+    Without growth it is s**n He_n(y / s) for s**2 = variance. For counts it is y (y - 1) ... (y - n + 1).
+    """
     if degree < 2:
         return values if degree else np.ones(())
-    square = values * values
-    coefficients = [
-        (-variance / 2) ** k * factorial(degree) / (factorial(k) * factorial(degree - 2 * k))
-        for k in range(1, degree // 2 + 1)
-    ]
-    total = square + coefficients[0]
-    for coefficient in coefficients[1:]:
-        total *= square
-        total += coefficient
-    return total * values if degree % 2 else total
+    variance, growth = scatter
+    # The coefficients are the moments of an "inverse noise", which follow from its cumulants.
+    cumulants = [-variance * factorial(k) * (-growth) ** (k - 1) for k in range(1, degree)]
+    moments, total = [1.0, 0.0], values.copy()
+    for n in range(2, degree + 1):
+        moments.append(sum(comb(n - 1, k) * cumulants[k - 1] * moments[n - 1 - k] for k in range(1, n)))
+        total *= values
+        total += comb(degree, n) * moments[n]
+    return total
 
 
 def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: Variance) -> np.ndarray:
     if not np.iscomplexobj(values):
-        return _hermite(values, plain + conjugated, variance[0])
+        return _real_power(values, plain + conjugated, variance[0])
     # Expand (a + ib)**plain (a - ib)**conjugated: the components are independent.
     direct, mirrored = (
         [comb(n, k) * unit**k for k in range(n + 1)] for n, unit in ((plain, 1j), (conjugated, -1j))
@@ -73,7 +77,7 @@ def _unbiased_power(values: np.ndarray, plain: int, conjugated: int, variance: V
     real, imaginary = np.ascontiguousarray(values.real), np.ascontiguousarray(values.imag)
     degree = plain + conjugated
     products = (
-        _hermite(real, degree - k, variance[0]) * _hermite(imaginary, k, variance[1])
+        _real_power(real, degree - k, variance[0]) * _real_power(imaginary, k, variance[1])
         for k in range(degree + 1)
     )
     return np.asarray(sum(weight * product for weight, product in zip(weights, products, strict=True)))
@@ -87,7 +91,7 @@ def directions(values: np.ndarray) -> tuple[complex, ...]:
 def _unbiased_function(expression: sympy.Expr, values: Values, variances: Variances) -> np.ndarray:
     centre = total = value_of(expression, values)
     for symbol in sorted(expression.free_symbols & variances.keys(), key=str):
-        for direction, variance in zip(directions(values[symbol]), variances[symbol], strict=True):
+        for direction, (variance, _) in zip(directions(values[symbol]), variances[symbol], strict=True):
             move = direction * np.sqrt(variance)
             sides = [value_of(expression, {**values, symbol: values[symbol] + s * move}) for s in (1, -1)]
             with np.errstate(invalid="ignore"):

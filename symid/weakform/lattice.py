@@ -100,7 +100,7 @@ class Lattice:
             if not (source[0].smooth or any(raw.orders) or any(raw.shifts) or any(offsets)):
                 denoised = self._denoised[raw.field]
                 values[raw] = denoised + (values[raw] - denoised) / np.sqrt(2)
-        variance = variances[derivative][directions(values[derivative]).index(direction)]
+        variance = variances[derivative][directions(values[derivative]).index(direction)].variance
         # A difference over +-d averages the derivative with variance d**2 / 3.
         move = np.maximum(
             np.sqrt(1.5 * np.asarray(variance)), DIFFERENCE_SHARE * (float(np.std(values[derivative])) or 1.0)

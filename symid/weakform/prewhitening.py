@@ -51,7 +51,9 @@ def _modes(
 
 def _shrunk(columns: np.ndarray, modes: Sequence[_Mode]) -> np.ndarray:
     for direction, kept in modes:
-        columns = columns - direction * ((1 - kept) * np.einsum("nij,ij->nj", columns, direction))[:, None]
+        columns = (
+            columns - direction * ((1 - kept) * np.einsum("nij,ij->nj", columns, direction.conj()))[:, None]
+        )
     return columns
 
 
@@ -68,12 +70,14 @@ class Prewhitener:
         ]
         factors = [sympy.S.One, slopes[0].underived, *slopes]
         means = windowed(block, field, factors).reshape(axes + 1, rows[0], -1)
-        flat, level, *tilts = means / means[0].max()
+        flat, level, *tilts = means / means[0].real.max()
         self.field, self._in_time, self._in_space = field, list[_Mode](), list[_Mode]()
         if any(pixels := noise.patterns.of_pixels):
             change = flat * (level - level.mean(axis=0))
-            modes = [flat, level, tilts[0] * block.design.axes[1].step, *tilts[1:], change**2, change**3]
-            leak = NONLINEAR_LEAK * (pixels[0] + pixels[1] * float(np.mean(change**2)))
+            power = abs(change) ** 2
+            modes = [flat, level, tilts[0] * block.design.axes[1].step, *tilts[1:], power, power * change]
+            modes += [change**2] * np.iscomplexobj(change)
+            leak = NONLINEAR_LEAK * (pixels[0] + pixels[1] * float(power.mean()))
             variances = [*pixels, *[0.0] * (len(modes) - len(pixels))]
             self._in_time = _modes(modes, variances, leak, block.shape[0] / rows[0] / noise.variance)
         if any(frames := noise.patterns.of_frames):

@@ -16,7 +16,7 @@ EVEN = [None, None]
 def test_white_noise_is_measured_beside_a_front(std):
     noise = estimate_noise(SIGNAL + std * NOISE, EVEN)
     assert noise.std == pytest.approx(std, rel=0.03)
-    assert (noise.correlation_filter, noise.variance_function) == (((1.0,), (1.0,)), (1.0,))
+    assert (noise.correlation_filter, noise.variance_functions) == (((1.0,), (1.0,)), ((1.0,),))
 
 
 @pytest.mark.parametrize("values", [SIGNAL, 0 * SIGNAL])
@@ -59,3 +59,10 @@ def test_levels_of_a_dataset_allow_for_uneven_points_and_holes():
     data = xr.Dataset({"u": (("t", "x"), SIGNAL + 0.01 * NOISE), "v": (("t", "x"), holed)}, {"t": T, "x": X})
     uneven = data.isel(x=np.sort(np.random.default_rng(0).choice(len(X), 200, replace=False)))
     assert list(map(Run.of(uneven).measurement.level, "uv")) == pytest.approx([0.01, 0.03], rel=0.05)
+
+
+def test_each_part_of_a_complex_field_has_the_variance_of_its_own_counts():
+    real, imaginary = np.random.default_rng(0).poisson([100 * (1 + SIGNAL), 400 * (5 - SIGNAL[::-1])])
+    noise = estimate_noise(real + 1j * imaginary + NOISE, EVEN)
+    found = noise.scatter_at(np.array([200 + 800j, 400 + 1600j]))
+    assert np.ravel([part.variance for part in found]) == pytest.approx([200, 400, 800, 1600], rel=0.1)

@@ -29,3 +29,11 @@ def test_flicker():
 def test_a_flawless_record_has_none(system, noise):
     values = getattr(systems, system)().u.values
     assert not patterns(values, noise) and not patterns(values[::2, ::2], noise)
+
+
+def test_the_offsets_of_a_complex_field_bias_the_powers_of_each_part():
+    random = np.random.default_rng(0)
+    offsets, noise = random.normal(size=(2, 40, 40)), random.normal(size=(2, *FIELD.shape))
+    values = np.exp(2j * FIELD) + 0.04 * offsets[0] + 0.02j * offsets[1] + 0.01 * (noise[0] + 1j * noise[1])
+    found = estimate_noise(values, [None] * 3).scatter_at(values)
+    assert np.sqrt([part.variance for part in found]) == pytest.approx(np.hypot([0.04, 0.02], 0.01), rel=0.15)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import sympy
+from scipy import stats
 
+from symid.observation.noise import Scatter
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import Integrand
 from symid.weakform.integrands import evaluate
@@ -14,7 +16,8 @@ FIRST, SECOND = np.meshgrid(NODES, NODES)
 
 
 def mean_of(factor, values, variances):
-    corrected = evaluate(Integrand(factor), None, values, variances)[..., 0]
+    scatters = {symbol: tuple(map(Scatter, parts)) for symbol, parts in variances.items()}
+    corrected = evaluate(Integrand(factor), None, values, scatters)[..., 0]
     return WEIGHTS @ corrected @ WEIGHTS / WEIGHTS.sum() ** 2
 
 
@@ -29,6 +32,14 @@ def test_complex_powers_are_unbiased_under_unequal_noise(plain, conjugated):
     value, factor = 0.7 - 0.4j, U**plain * sympy.conjugate(U) ** conjugated
     mean = mean_of(factor, {U: value + 0.5 * FIRST + 0.2j * SECOND}, {U: (0.25, 0.04)})
     assert mean == pytest.approx(value**plain * np.conj(value) ** conjugated)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 5])
+def test_powers_of_counts_are_unbiased(degree):
+    count, dark, counts = 0.2, -1.0, np.arange(100)
+    scatter = Scatter(count**2 * counts, count)
+    powers = evaluate(Integrand(U**degree), None, {U: dark + count * counts}, {U: (scatter,)})
+    assert stats.poisson.pmf(counts, 12) @ powers[:, 0] == pytest.approx((dark + count * 12) ** degree)
 
 
 def test_the_bias_of_another_function_is_of_fourth_order_in_the_noise():
