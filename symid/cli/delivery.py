@@ -11,9 +11,12 @@ from symid.cli.summary import validation_summary
 from symid.errors import InputError
 from symid.model.model import Model
 from symid.observation.observations import Observations
-from symid.printable import printable
+from symid.printable import percent, printable
 from symid.report import write_figures, write_report
 from symid.report.findings import CheckedRun, worst_first
+
+# A law that misses more of the change than this forecasts nothing, and is the slowest to simulate.
+HOPELESS_SHARE = 0.5
 
 
 def check_run(model: Model, run: Observations, console: Console, **options: Any) -> CheckedRun:
@@ -21,6 +24,10 @@ def check_run(model: Model, run: Observations, console: Console, **options: Any)
     data = run.records[0]
     if model.status == "none":
         return CheckedRun(data, "There is no law to re-simulate.")
+    if (missed := max(equation.unexplained for equation in model.record.equations)) > HOPELESS_SHARE:
+        return CheckedRun(
+            data, f"The law misses {percent(missed)} of the change. symid validate tests it anyway."
+        )
     for tested, validation in model.validations if options.get("span") is None else ():
         if tested is run.runs[0]:
             return CheckedRun(data, validation)

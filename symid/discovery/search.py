@@ -5,17 +5,37 @@ for a latent field it is Gauss-Newton with a choice of terms between the steps.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
+from math import inf
 from typing import NamedTuple
 
 from symid.evidence.source import Candidate, Redesigner, Source
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import MAX_ROUNDS, ROUGH_SHARE
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
 from symid.symbolic.library import as_ansatz_text, describe
 
 # Of an origin or a known factor in the log.
 DIGITS = 4
+# The redesigns that a poor law of a single field may try.
+REDESIGNS_OF_POOR_LAW = 24
+
+
+@dataclass
+class Budget:
+    """The redesigns left to one search. They bind only while its law is no more than roughly true."""
+
+    redesigns: float
+
+    @staticmethod
+    def of(source: Source) -> "Budget":
+        """Each scalar or vector has a search, and slows every step of the others, so they share it."""
+        count = len({source.scope.vector_of(field) or field for field in source.scope.fields})
+        return Budget(inf if source.problem.system else REDESIGNS_OF_POOR_LAW // count**2)
+
+    def stops(self, best: Candidate) -> bool:
+        return self.redesigns <= 0 and best.diagnostics.unexplained > ROUGH_SHARE
 
 
 class Selection(NamedTuple):
@@ -67,18 +87,25 @@ def select_terms(source: Source, start: Candidate, seeds: Sequence[Proposal] = (
     return Selection(best, best, fitted, tried)
 
 
-def revise_design(source: Source, selection: Selection, redesigners: Sequence[Redesigner]) -> Selection:
-    """Ask each redesigner in turn, and again for as long as its proposals are accepted."""
+def revise_design(
+    source: Source, selection: Selection, redesigners: Sequence[Redesigner], budget: Budget
+) -> Selection:
+    """Ask each redesigner in turn, and again for as long as its proposals are accepted.
+
+    The source's last redesigner gives a poor law its final form, so it is asked whatever the budget.
+    """
     for redesigner in redesigners:
         for _ in range(MAX_ROUNDS):
-            if (redesign := redesigner(selection.best)) is None:
+            is_cut = redesigner is not source.redesigns()[-1] and budget.stops(selection.best)
+            if is_cut or (redesign := redesigner(selection.best)) is None:
                 break
+            budget.redesigns -= 1
             trial = (
                 select_terms(source, redesign.start)
                 if redesign.reselects
                 else selection._replace(best=redesign.start)
             )
-            trial = revise_design(source, trial, redesign.then)
+            trial = revise_design(source, trial, redesign.then, budget)
             is_accepted = redesign.accepts(trial.best)
             terms = describe_terms(trial.best)
             source.log.append(
@@ -101,9 +128,13 @@ def _same_terms(law: Candidate, pilot: Candidate) -> list[Proposal]:
 
 def search(source: Source, pilot: Candidate, incumbent: Candidate | None = None) -> Selection:
     """The terms and the design that suit each other, from a pilot and the law of any narrower library."""
+    budget = Budget.of(source)
     selection = select_terms(
         source, source.warm_up(pilot), _same_terms(incumbent, pilot) if incumbent else ()
     )
     verb, count = "Selected" if source.problem.selects else "Fitted", len(selection.tried)
     source.log.append(f"{verb} {describe_terms(selection.best)}{f', of {count} laws tried' * (count > 1)}.")
-    return revise_design(source, selection, source.redesigns())
+    selection = revise_design(source, selection, source.redesigns(), budget)
+    if budget.stops(selection.best):
+        source.log.append("Ended this search, as its budget is spent and its law still explains little.")
+    return selection

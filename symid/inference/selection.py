@@ -5,10 +5,10 @@ from heapq import nsmallest
 
 import numpy as np
 
-from symid.inference.choices import MANY_PARAMETERS
+from symid.inference.choices import DOMINANCE, MANY_PARAMETERS
 from symid.inference.prior import Prior, Support
 from symid.inference.projection import gram_schmidt
-from symid.inference.subsets import Subset, SubsetSearch
+from symid.inference.subsets import MAX_TERMS, Subset, SubsetSearch
 from symid.operators.least_squares import scaled_lstsq
 from symid.operators.orthogonal import orthonormal
 
@@ -106,4 +106,8 @@ class Selector:
             best = min([support, *trials], key=lambda trial: trial.score)
             if best.score >= support.score:
                 return support
+            # Curves that leave a black box, and much of its misfit, only patch a poor fit. So would more.
+            is_black_box = len(best.atoms) == MAX_TERMS and len(self.prior.free_curves(best)) >= CURVE_TRIALS
+            if is_black_box and DOMINANCE * best.misfit > support.misfit:
+                return best
             support = best

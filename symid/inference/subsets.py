@@ -124,11 +124,23 @@ class SubsetSearch:
                 best, lowest = tuple(sorted(members[alive].tolist())), change
         return best
 
+    def _remainders_near(self, subset: Subset, bases: list[Subset]) -> np.ndarray:
+        """The remainders of the `bases`: the subset, and then the subset without each of its columns.
+
+        To drop a column gives back the table's part along that column's vector of the dual basis.
+        """
+        basis, triangle = np.linalg.qr(self._table[:, subset])
+        if len(subset) > len(triangle) or np.any(np.diag(triangle) ** 2 <= SPANNED):
+            return np.stack([self._remainder(base) for base in bases])
+        dual = np.linalg.solve(triangle, basis.T)
+        dual = np.vstack([np.zeros(len(basis)), dual / np.linalg.norm(dual, axis=1, keepdims=True)])
+        return self._remainder(subset) + dual[:, :, None] * (dual @ self._table)[:, None, :]
+
     def polish(self, subset: Subset, allowed: np.ndarray, longest: int = MAX_TERMS) -> Subset:
         """Add, drop or swap one column at a time while that lowers the score."""
         while True:
             bases = [subset, *(subset[:i] + subset[i + 1 :] for i in range(len(subset)))]
-            remainders = np.stack([self._remainder(base) for base in bases])
+            remainders = self._remainders_near(subset, bases)
             misfits = self._misfits_with_one_more(remainders, allowed)
             columns, neighbours = np.argmin(misfits + self.costs, axis=1).tolist(), []
             for base, rest, column, after in zip(bases, remainders[:, :, -1], columns, misfits, strict=True):

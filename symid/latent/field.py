@@ -27,6 +27,8 @@ LONGEST_STEP = 0.5
 SETTLED, SETTLED_SHARE = 0.3, 1e-4
 # A step after which the least misfit is this many times larger went too far, and is halved.
 OVERSHOOT = 1.05
+# An iteration that still overshoots so many steps after its least misfit has stalled: no field obeys the law.
+STALLED_STEPS = 4
 
 
 class Family(NamedTuple):
@@ -215,7 +217,7 @@ class LatentField:
         Raises LinAlgError if not even the first step can be made.
         """
         columns = np.column_stack([family.fixed, family.directions])
-        field, best, share = self, None, 1.0
+        field, best, share, misfits = self, None, 1.0, []
         for _ in range(most_steps):
             try:
                 models = field.linearise(linearisation_at(family.features, coefficients, columns))
@@ -227,7 +229,10 @@ class LatentField:
                 if best is None:
                     raise
                 misfit = np.inf
+            misfits.append(misfit)
             if best is not None and misfit > OVERSHOOT * best.misfit + 1:
+                if len(misfits) - np.argmin(misfits) > STALLED_STEPS:
+                    break
                 share /= 2
             else:
                 change = np.inf if best is None else abs(misfit - best.misfit)

@@ -48,3 +48,13 @@ def test_of_two_equal_columns_the_cheaper_is_taken_and_an_empty_one_never():
     columns = np.column_stack([column, 0 * column, 3 * column])
     search = SubsetSearch(columns, 10 * column, np.array([5.0, 1.0, 4.0]), np.zeros((ROWS, 0)))
     assert search.best(np.ones(3, bool)) == (2,)
+
+
+@pytest.mark.parametrize("subset", [(), (1, 4, 6), (0, 2, 8)])
+def test_polishing_records_the_least_squares_misfit_of_each_neighbour(subset):
+    random = np.random.default_rng(0)
+    columns, target = random.normal(size=(ROWS, COLUMNS)), random.normal(size=ROWS)
+    columns[:, 8] = columns[:, 0] - columns[:, 2]
+    search = SubsetSearch(columns, target, np.ones(COLUMNS), np.zeros((ROWS, 0)))
+    search.polish(subset, np.ones(COLUMNS, bool))
+    assert search.seen == pytest.approx({s: misfit_of(columns[:, s], target) for s in search.seen})
