@@ -53,6 +53,9 @@ def _defaults(model: Runnable, observations: Observations) -> dict[str, Any]:
         # Chaos or a force looks like noise, so only the fit's residual could measure that.
         declared = observations.instrument.size("noise")
         defaults["noise"] = {name: declared or level for name, level in record.noise.items()}
+    if record.evidence != "increments":
+        # A fit may wrap two walls that hold the same value, which a forecast must tell from a seam.
+        del defaults["wraps"]
     if record.covariance is not None:
         defaults["draw"] = lambda random: [*at_controls(model.draw(random) or [], values), *model.constraints]
     return defaults

@@ -9,7 +9,7 @@ from symid.errors import InputError
 from symid.simulation.field_operators import FieldOperator
 from symid.simulation.grid import DifferenceGrid
 from symid.simulation.history import StepHistory
-from symid.simulation.implicit import Inertia, Projection, solenoidal_histories
+from symid.simulation.implicit import Inertia, Projection, projection_of, solenoidal_histories
 from symid.simulation.linear_stability import LinearisedTerm, advection_speeds, linearise
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.stencils import WENO_GHOST_POINTS, Stencil, weno_differences
@@ -67,12 +67,13 @@ class FiniteDifferences:
         self.initial = self._pack(start)
 
     @cached_property
-    def _implicit(self) -> list[Inertia | Projection]:
+    def projections(self) -> list[Projection]:
         flows = self.problem.system.flows
-        return [
-            *self._inertia,
-            *(Projection(self.grid, flow, [self.free[row] for row, _ in flow]) for flow in flows),
-        ]
+        return [projection_of(self.grid, flow, [self.free[row] for row, _ in flow]) for flow in flows]
+
+    @cached_property
+    def _implicit(self) -> list[Inertia | Projection]:
+        return [*self._inertia, *self.projections]
 
     def upwind(self, terms: list[LinearisedTerm]) -> bool:
         """Add upwind damping where advection dominates, and return whether a flux may form shocks."""
@@ -90,7 +91,7 @@ class FiniteDifferences:
             if fluxes and not (system.flows or np.iscomplexobj(self._template)):
                 self._shocks |= fluxes
             elif self.grid.accuracies[index] > 2:
-                self._add_linear(row, row, self.grid.damping(index) * speed)
+                self._add_linear(row, row, self.grid.damping(index) * (speed * (1 + self.problem.crude)))
         return bool(self._shocks)
 
     def state(self, time: float, vector: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The Fourier discretisation, for smooth solutions on grids that are periodic along every axis."""
 
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import fft
@@ -49,7 +49,8 @@ class FourierModes:
         for rows, _ in self._normals:
             # Only what all components share commutes with the projection.
             stiff[rows] = (exact + stiff)[rows].mean(axis=0) - exact[rows]
-        self._couplings += [(row, row, -part) for row, part in enumerate(stiff) if part.any()]
+        kept = self._unaliased if problem.crude else 1
+        self._couplings += [(row, row, -part * kept) for row, part in enumerate(stiff) if part.any()]
         diagonal = (exact + stiff) / self._inertia
         self.diagonal = diagonal if diagonal.imag.any() else diagonal.real
 
@@ -59,6 +60,12 @@ class FourierModes:
         waves = np.array([sign * self._multiplier(plain("", unit)).imag for (_, sign), unit in pairs])
         lengths = np.linalg.norm(waves, axis=0)
         return [row for row, _ in flow], waves / np.where(lengths > 0, lengths, 1)
+
+    @cached_property
+    def _unaliased(self) -> np.ndarray:
+        """The mask of the modes that Orszag's two-thirds rule keeps. Data that obey a stencil need all."""
+        masks = [(abs(fft.fftfreq(len(a.points))) < 1 / 3) | bool(a.accuracy) for a in self.problem.axes]
+        return reduce(np.multiply.outer, masks)[..., : self.initial.shape[-1]]
 
     def _project(self, spectra: np.ndarray) -> np.ndarray:
         """Apply the Leray projection to each solenoidal vector, in place."""
@@ -71,6 +78,8 @@ class FourierModes:
         rest = np.empty_like(self.problem.state)
         self.problem.system.rest(self._read(time, spectra), self.problem.mesh, time, rest)
         rates = self._forward(rest)
+        if self.problem.crude:
+            rates *= self._unaliased
         for row, column, multiplier in self._couplings:
             rates[row] += multiplier * spectra[column]
         return self._project(rates / self._inertia if self.problem.system.inertia else rates)

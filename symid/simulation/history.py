@@ -19,6 +19,7 @@ class FrameHistory:
 
     A `crude` history interpolates with one frame fewer, and so differs by about what the frames leave open.
     Values are clipped to the `bounds`, if there are any. Derivatives use frames `stride` apart.
+    `is_solenoidal` marks a component of a vector whose divergence has been removed.
     """
 
     times: np.ndarray
@@ -26,6 +27,7 @@ class FrameHistory:
     crude: bool = False
     bounds: tuple[float, float] | None = None
     stride: int = 1
+    is_solenoidal: bool = False
 
     def __post_init__(self) -> None:
         self._times: list[float] = self.times.tolist()

@@ -11,7 +11,7 @@ from functools import reduce
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from symid.errors import InputError
 from symid.simulation.field_operators import plain
@@ -24,6 +24,8 @@ from symid.symbolic.field_derivatives import unit_orders
 _SHIFT = 1e-10
 # With holes or walls the pressure's matrix is factorised, which beyond so many points in 3D takes minutes.
 _MOST_POINTS_IN_SPACE = 30_000
+# A pass over so many entries of sparse factors takes as long as a right side does at one point.
+_ENTRIES_PER_POINT = 40
 
 Solver = Callable[[np.ndarray], np.ndarray]
 
@@ -52,19 +54,22 @@ class Inertia:
 
 
 class Projection:
-    """The discrete Leray projection: the least change at the `free` points that leaves no divergence."""
+    """The discrete Leray projection: the least change at the `free` points that leaves no divergence.
+
+    `work` is the cost of a solve with sparse factors, as a number of grid points of a right side.
+    """
 
     def __init__(
         self, grid: DifferenceGrid, flow: Sequence[tuple[int, int]], free: Sequence[np.ndarray]
     ) -> None:
         if not all(axis.is_even for axis in grid.axes):
             raise InputError("A flow is simulated on evenly spaced points. Interpolate it first.")
-        self._grid, self._rows, self._free = grid, [row for row, _ in flow], free
+        self._rows, self._free = [row for row, _ in flow], free
         variables = [grid.problem.system.variables[row] for row in self._rows]
         self._ghosts = [grid.ghosts[variable] for variable in variables]
         triples = zip(variables, flow, unit_orders(len(flow)), strict=True)
         self._stencils = [grid.stencil(plain(field, unit)) * sign for (field, _), (_, sign), unit in triples]
-        self._tested = self._tested_points(variables[0][0])
+        self._tested = self._tested_points(grid, variables[0][0])
         pairs = zip(self._stencils, self._ghosts, free, strict=True)
         blocks = [(stencil.matrix @ ghosts.matrix)[:, mask.ravel()] for stencil, ghosts, mask in pairs]
         divergence = sparse.hstack(blocks, format="csr")[self._tested.ravel()]
@@ -78,13 +83,14 @@ class Projection:
             for name, _ in variables
             for wall in axis.walls[name]
         )
-        self._solve = (
-            self._fast_diagonalisation() if is_box else _factorise(divergence @ self._gradient, len(flow))
-        )
+        if is_box:
+            self._solve, self.work = self._fast_diagonalisation(grid), 0.0
+        else:
+            factors = _factorise(divergence @ self._gradient, len(flow))
+            self._solve, self.work = factors.solve, factors.nnz / _ENTRIES_PER_POINT
 
-    def _tested_points(self, field: str) -> np.ndarray:
+    def _tested_points(self, grid: DifferenceGrid, field: str) -> np.ndarray:
         """Return the points whose divergence holds a free value, and no unknown one."""
-        grid = self._grid
         tested = grid.dilate(np.any(self._free, axis=0), grid.reaches)
         tested &= ~grid.dilate(grid.problem.holes, grid.reaches)
         for index, (axis, reach) in enumerate(zip(grid.axes, grid.reaches, strict=True)):
@@ -93,17 +99,17 @@ class Projection:
                 inward[:reach] &= wall.kind != "data"
         return tested
 
-    def _fast_diagonalisation(self) -> Solver:
+    def _fast_diagonalisation(self, grid: DifferenceGrid) -> Solver:
         """Return a Poisson solver for a box, by fast diagonalisation (Lynch, Rice and Thomas 1964).
 
         The matrix is a sum of Kronecker products, which a generalised eigenbasis for each axis makes
         diagonal.
         """
         bases, slopes, masses = [], [], []
-        for index, axis in enumerate(self._grid.axes):
+        for index, axis in enumerate(grid.axes):
             others = tuple(other for other in range(len(self._free)) if other != index)
             kept = np.ix_(self._tested.any(axis=others), self._free[0].any(axis=others))
-            weights, identity = self._grid.axis_weights(index, 1, 0.0), np.eye(len(axis.points))
+            weights, identity = grid.axis_weights(index, 1, 0.0), np.eye(len(axis.points))
             slope = reduce(np.add, (w * np.roll(identity, cells, 1) for cells, w in weights.items()))[kept]
             mass = np.diag(identity[kept].sum(axis=1))
             shares, basis = linalg.eigh(slope @ slope.T, slope @ slope.T + mass / axis.step**2)
@@ -128,14 +134,24 @@ class Projection:
             state[row][free] -= change[start : (start := start + int(free.sum()))]
 
 
-def _factorise(matrix: sparse.csr_array, dimensions: int) -> Solver:
+def _factorise(matrix: sparse.csr_array, dimensions: int) -> SuperLU:
     if dimensions > 2 and matrix.shape[0] > _MOST_POINTS_IN_SPACE:
         raise InputError(
             f"A flow in 3D with holes or walls is simulated on at most {_MOST_POINTS_IN_SPACE:,} points. "
             "Crop it to a box without them."
         )
     shifted = sparse.csc_array(matrix + _SHIFT * matrix.diagonal().max() * sparse.eye_array(matrix.shape[0]))
-    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+def projection_of(
+    grid: DifferenceGrid, flow: Sequence[tuple[int, int]], free: Sequence[np.ndarray]
+) -> Projection:
+    """Return the projection for these free points, which is made once for all problems that share it."""
+    key, known = (*flow, *(mask.tobytes() for mask in free)), grid.problem.projections
+    if key not in known:
+        known[key] = Projection(grid, flow, free)
+    return known[key]
 
 
 def solenoidal_histories(grid: DifferenceGrid) -> Mapping[str, FrameHistory]:
@@ -143,11 +159,15 @@ def solenoidal_histories(grid: DifferenceGrid) -> Mapping[str, FrameHistory]:
     problem, histories = grid.problem, dict(grid.problem.histories)
     for flow in problem.system.flows:
         fields = [problem.system.variables[row][0] for row, _ in flow]
-        projection = Projection(grid, flow, [~problem.holes] * len(flow))
+        if all(histories[field].is_solenoidal for field in fields):
+            continue
+        projection = projection_of(grid, flow, [~problem.holes] * len(flow))
         frames = np.zeros((len(histories[fields[0]].times), *problem.state.shape))
         frames[:, [row for row, _ in flow]] = np.stack([histories[field].values for field in fields], axis=1)
         for time, frame in zip(histories[fields[0]].times, frames, strict=True):
             projection.resolve(frame, time)
         for field, (row, _) in zip(fields, flow, strict=True):
-            histories[field] = replace(histories[field], values=frames[:, row], bounds=None)
+            histories[field] = replace(
+                histories[field], values=frames[:, row], bounds=None, is_solenoidal=True
+            )
     return histories

@@ -93,8 +93,11 @@ def _record(
 ) -> int:
     """Write the frames that the steps pass into `trajectory`, and return how many it then has."""
     monitor, first = _DivergenceMonitor(ode, times[-1]), done
+    solves = (
+        sum(projection.work for projection in ode.projections) if isinstance(ode, FiniteDifferences) else 0
+    )
     for step in stream:
-        trajectory.work = ode.evaluations * (ode.problem.state.size + _OVERHEAD)
+        trajectory.work = ode.evaluations * (ode.problem.state.size + _OVERHEAD + solves)
         if symptom := monitor.symptom(step):
             trajectory.failure = monitor.diagnose(symptom)
             return done

@@ -75,7 +75,7 @@ def limit_degenerate_diffusion(problem: InitialValueProblem) -> bool:
 def advection_speeds(
     problem: InitialValueProblem, terms: list[LinearisedTerm]
 ) -> dict[tuple[int, int], float]:
-    """Return the top speed for each (variable, axis) whose shortest waves are ruled by advection."""
+    """For each (variable, axis) ruled by advection, the top speed beyond what higher derivatives balance."""
     speeds = {}
     for row in range(len(problem.state)):
         for index, axis in enumerate(problem.axes):
@@ -87,8 +87,8 @@ def advection_speeds(
             ]
             speed = sum(size for order, size in sizes if order == 1)
             higher = sum(size * wavenumber**order for order, size in sizes if order > 1)
-            if axis.accuracy is None and higher < _ADVECTION_RULES * speed * wavenumber:
-                speeds[row, index] = speed
+            if axis.accuracy is None and (excess := speed - higher / (_ADVECTION_RULES * wavenumber)) > 0:
+                speeds[row, index] = excess
     return speeds
 
 

@@ -1,8 +1,10 @@
 """An initial-value problem, ready to discretise."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,9 @@ class InitialValueProblem:
             the state at `start`, its past, its boundary layers and the inputs. A history named like u_t
             gives that derivative, which otherwise comes from the frames of u.
         holes: grid points without a known state. They stay NaN, and their rim follows the histories.
+        crude: upwinding is doubled, or products of Fourier modes are dealiased. The run then differs by about
+            the error of the discretisation.
+        projections: the pressure solvers made so far, which problems on one grid may share.
     """
 
     system: EvolutionSystem
@@ -27,8 +32,10 @@ class InitialValueProblem:
     histories: Mapping[str, FrameHistory]
     start: float
     holes: np.ndarray
+    crude: bool = False
+    projections: dict[tuple, Any] = dataclasses.field(default_factory=dict)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.points) for axis in self.axes)
 

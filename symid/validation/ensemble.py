@@ -5,13 +5,17 @@ with fresh errors of denoising and of interpolation between frames. Pooled over 
 distances are what these errors do to this system.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from symid.observation.divergence import SOLENOIDAL
 from symid.observation.gaps import holes_at
+from symid.simulation.grid import DifferenceGrid
+from symid.simulation.history import FrameHistory
+from symid.simulation.implicit import Projection, solenoidal_histories
 from symid.simulation.integrate import Trajectory, integrate
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.system import EvolutionSystem
@@ -19,6 +23,7 @@ from symid.validation.choices import ERROR_PER_NOISE, ROUNDING_ERROR
 from symid.validation.predictor import Draw
 from symid.validation.scores import Scores, score
 from symid.validation.segments import Segment
+from symid.validation.state_estimate import StateEstimate
 from symid.validation.variants import about, rescaled
 
 # The error of one time step: far below the members' errors on clean data, and far below the noise otherwise.
@@ -56,6 +61,9 @@ class Forecaster:
         self._level = float((segment.noise / segment.spread).max())
         self.tolerance = min(max(_STEP_ERROR_PER_NOISE * self._level, _TIGHTEST), _LOOSEST)
         self.missing = np.isnan(segment.observed).any(axis=1)
+        # A flow's pressure solvers and projected frames are kept while the holes stay the same.
+        self._holes, self._projections = np.zeros(0, bool), dict[tuple, Projection]()
+        self._solenoidal: dict[bool, Mapping[str, FrameHistory]] = {}
 
     def forecasts(self, budget: float) -> Iterator[Forecast]:
         """One forecast to the end of the segment or of its budget, then shorter ones from later frames."""
@@ -84,20 +92,44 @@ class Forecaster:
         return frame + int(np.argmax(known >= _NEARLY_COMPLETE * known.max()))
 
     def _forecast(self, start: int, end: int, budget: float) -> Forecast:
-        segment, axes = self.segment, list(self.segment.estimate.axes)
-        times = segment.times[start : end + 1]
-        holes = np.asarray(holes_at(self.missing, start) & bool(axes))
-        problem = InitialValueProblem(self.system, axes, self._histories, float(times[0]), holes)
-        trajectory = member = integrate(problem, times, self.tolerance, budget)
+        trajectory = member = self._run(start, end + 1, budget, is_member=False)
         if not trajectory.failure:
-            system = self._member()
-            histories = segment.resampled.histories(system, segment.memory, crude=True)
-            problem = InitialValueProblem(system, axes, histories, float(times[0]), holes)
-            member = integrate(problem, times[: len(trajectory.frames)], self.tolerance, 2 * budget)
-        trajectory = replace(trajectory, frames=segment.as_seen(trajectory.frames, start))
-        member = replace(member, frames=segment.as_seen(member.frames, start, is_member=True))
-        scores = score(segment, start, trajectory, member, bool(self.system.map_step))
+            member = self._run(start, start + len(trajectory.frames), 2 * budget, is_member=True)
+        scores = score(self.segment, start, trajectory, member, bool(self.system.map_step))
         return Forecast(start, trajectory, member, scores)
+
+    def _run(self, start: int, stop: int, budget: float, is_member: bool) -> Trajectory:
+        """Simulate from frame `start`, as the instrument would see it."""
+        segment, system = self.segment, self._member() if is_member else self.system
+        state = segment.resampled if is_member else segment.estimate
+        histories = state.histories(system, segment.memory, crude=True) if is_member else self._histories
+        times, holes = segment.times[start:stop], np.asarray(holes_at(self.missing, start) & bool(state.axes))
+        if not np.array_equal(holes, self._holes):
+            self._holes, self._projections, self._solenoidal = holes, {}, {}
+        problem = InitialValueProblem(
+            system, list(state.axes), histories, float(times[0]), holes, is_member, self._projections
+        )
+        if system.flows and (holes.any() or any(axis.follows_data for axis in state.axes)):
+            if is_member not in self._solenoidal:
+                self._solenoidal[is_member] = solenoidal_histories(DifferenceGrid(problem))
+            problem = replace(problem, histories=self._solenoidal[is_member])
+        run = integrate(problem, times, self.tolerance, budget)
+        self._restore_divergence(run.frames, start, state, problem)
+        return replace(run, frames=segment.as_seen(run.frames, start, is_member))
+
+    def _restore_divergence(
+        self, frames: np.ndarray, start: int, state: StateEstimate, problem: InitialValueProblem
+    ) -> None:
+        """Add to the frames what the projection took from the record, if that is as little as a fit accepts.
+
+        Sound, or flow through the plane of view, is no error of the momentum equation.
+        """
+        during = slice(start, start + len(frames))
+        for row, field in enumerate(self.system.fields):
+            if (history := problem.histories[field]).is_solenoidal:
+                gradient = state.fields[field][during] - history.values[during]
+                if np.sqrt(np.mean(gradient**2)) < SOLENOIDAL * self.segment.spread[row]:
+                    frames[:, row] += gradient
 
     def _member(self) -> EvolutionSystem:
         drawn = self._draw(self._random) if self._draw else None

@@ -91,7 +91,8 @@ def _keep_first(
     if len(system.variables) > len(system.fields) and len(times) < FEWEST_WAVE_FRAMES:
         hindcast.notes.append("So few frames mostly test the starting velocity, which came from them.")
     # Past the horizon, edges from the record belong to another trajectory and distort the statistics.
-    if forecast.scores.is_sensitive and not any(axis.follows_data for axis in axes):
+    # A linear law has no attractor, so its statistics never forget the error of the start.
+    if forecast.scores.is_sensitive and system.operators and not any(axis.follows_data for axis in axes):
         steps = [float(np.diff(times).mean()), *(axis.step for axis in axes)]
         hindcast.statistics = long_run_statistics(segment, forecast, system.fields, steps)
 

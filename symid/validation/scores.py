@@ -158,8 +158,9 @@ def _roughness(frames: np.ndarray, noise: np.ndarray) -> np.ndarray:
     total = np.zeros(frames.shape[:2])
     for axis in range(2, frames.ndim):
         short = np.diff(frames, 4, axis=axis) / 16
+        count = (~np.isnan(short)).sum(axis=tuple(range(2, short.ndim)))
         short[np.isnan(short)] = 0
-        total += _inner(short, short) / np.prod(frames.shape[2:]) - _NOISE_IN_ROUGHNESS * noise**2
+        total += (_inner(short, short) - count * _NOISE_IN_ROUGHNESS * noise**2) / np.maximum(count, 1)
     return total
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from scipy.integrate import solve_ivp
 from scipy.special import j0
 
+import symid
 from symid.data import load
 from symid.errors import InputError
 from symid.observation.denoising import denoise
@@ -325,6 +326,44 @@ def test_a_system_an_input_and_a_wave_between_walls():
     assert check("u_t = v_x/1000; v_t = 1000*u_x", data, 0.05).status == "agrees"
     assert check("u_t = v_x/1000", data, 0.01).status == "agrees"
     assert check("u_t = v_x/800", data, 0.01).status == "disagrees"
+
+
+@pytest.mark.parametrize(
+    ("sound", "viscosity", "status"),
+    [(0.03, 0.1, "agrees"), (0.03, 0.12, "disagrees"), (0.3, 0.1, "disagrees")],
+)
+def test_a_flow_may_carry_faint_sound(sound, viscosity, status):
+    coords = {"t": np.linspace(0, 2, 11), "x": np.linspace(0, np.pi, 24), "y": np.linspace(0, np.pi, 24)}
+    t, x, y = np.meshgrid(*coords.values(), indexing="ij")
+    vortex, wave = np.exp(-0.2 * t), sound * np.cos(9 * t)
+    u = (vortex + wave) * np.sin(x) * np.cos(y)
+    v = (wave - vortex) * np.cos(x) * np.sin(y)
+    data = xr.Dataset({"u": (tuple(coords), u), "v": (tuple(coords), v)}, coords)
+    laws = [f"{c}_t = -u*{c}_x - v*{c}_y - p_{a} + {viscosity}*({c}_xx + {c}_yy)" for c, a in ("ux", "vy")]
+    equations = parse_equations("; ".join([*laws, "u_x + v_y = 0"]), Scope(("u", "v", "p"), ("x", "y")))
+    assert validate(equations, data, noise={}, boundary="data").status == status
+
+
+def test_upwinding_adds_only_the_damping_that_diffusion_lacks():
+    data = record(
+        lambda t, x: np.exp(-0.14 * 0.3**2 * t) * np.sin(0.3 * (x - t)), t=np.arange(60.0), x=np.arange(200.0)
+    )
+    assert check("u_t = -u_x + 0.14*u_xx", data, boundary="data").error < 1.5e-4
+
+
+@pytest.mark.slow
+def test_a_model_does_not_wrap_walls_that_noise_hides():
+    data = record(
+        lambda t, x: sum(
+            np.exp(-(k**2) / 60) * np.sin(k * np.pi / 2) * np.sin(k * x) * np.cos(k * t) for k in range(20)
+        ),
+        t=np.linspace(0, 3, 150),
+        x=np.linspace(0, np.pi, 200),
+    )
+    noisy = data + 0.2 * float(data.u.std()) * np.random.default_rng(0).standard_normal(data.u.shape)
+    model = symid.discover(noisy, "u_tt = c*u_xx", evidence="weak")
+    assert model.record.wrapping == ["x"]
+    assert model.validate(noisy).status == "agrees"
 
 
 def test_five_points_recorded_for_a_long_time():
