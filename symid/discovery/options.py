@@ -128,6 +128,9 @@ def pose_problem(
         raise InputError(
             "Constants can be fixed or bounded, and rivals set beside it, only in an ansatz. Declare one."
         )
+    else:
+        observations = observations.without_derived(inputs)
+        inputs = tuple(name for name in inputs if name not in observations.derived)
     problem = with_walls(Problem(observations, system, inputs, {}, evidence, pointwise, accuracy), boundary)
     if both := [axis for axis in observations.periodic if axis in problem.walls]:
         raise InputError(f"The axis {both[0]} has two conditions. Name it once, in periodic= or boundary=.")

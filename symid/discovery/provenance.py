@@ -129,6 +129,7 @@ def _constant_walls(problem: Problem) -> dict[str, dict[str, list[WallRecord]]]:
 def _notes(source: Source, posteriors: Sequence[Posterior], findings: Sequence[Findings]) -> Iterator[str]:
     problem, observations = source.problem, source.observations
     yield from [GRIDDED_NOTE] * observations.is_interpolated
+    yield from observations.notes
     yield from (*source.notes, *(problem.system.notes if problem.system else ()))
     yield from (note for finding in findings for note in finding.notes)
     yield from (note for posterior in posteriors for note in _notes_on_ties(posterior))

@@ -63,7 +63,7 @@ class Refit:
         ):
             low, high = fit.segments[0].places[[0, -1]]
             yield f"Only the places from {low:.4g} to {high:.4g} were fitted."
-        yield from system.notes if system else ()
+        yield from system.notes if system else self.experiment.notes
         if scatters := list(dict.fromkeys(self.assessment.uncertainty.scatters)):
             between = " and between ".join(scatters)
             yield f"The law is only roughly true, so its intervals are the scatter between {between}."

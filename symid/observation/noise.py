@@ -38,7 +38,8 @@ DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
 VARYING_INFLATION = 2.0
 
 
-def _components(values: np.ndarray) -> list[np.ndarray]:
+def components_of(values: np.ndarray) -> list[np.ndarray]:
+    """Real values alone, or the two parts of complex ones."""
     return [values.real, values.imag] if np.iscomplexobj(values) else [values]
 
 
@@ -46,7 +47,7 @@ def _regressors(values: np.ndarray, centre: float) -> list[list[np.ndarray]]:
     """For each component, what its variance may depend on: a level, its square, and the component itself."""
     if not np.iscomplexobj(values):
         return [[level := values - centre, level * level]]
-    return [[*_regressors(np.abs(values), centre)[0], component] for component in _components(values)]
+    return [[*_regressors(np.abs(values), centre)[0], component] for component in components_of(values)]
 
 
 class Scatter(NamedTuple):
@@ -86,7 +87,7 @@ class Noise:
     def variances_at(self, values: np.ndarray) -> tuple[np.ndarray | float, ...]:
         """One variance for real values, and one for each component of complex ones."""
         regressors = (
-            [[] for _ in _components(values)] if self.is_uniform else _regressors(values, self.centre)
+            [[] for _ in components_of(values)] if self.is_uniform else _regressors(values, self.centre)
         )
         return tuple(
             self.variance * np.maximum(sum(map(mul, slopes, columns), constant), 0)
@@ -270,7 +271,7 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
     )
     functions = tuple(
         tuple((_variance_function(_cell_means(component**2), regressors) / mean).tolist())
-        for component, regressors in zip(_components(corner), _regressors(level, centre), strict=True)
+        for component, regressors in zip(components_of(corner), _regressors(level, centre), strict=True)
     )
     if not (varying := Noise(mean, white, functions, VARYING_INFLATION, centre)).is_uniform:
         return varying

@@ -1,6 +1,6 @@
 """The one container of what was observed: calibrated, cleaned runs of one system, and their instrument."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from inspect import signature
@@ -16,6 +16,7 @@ from symid.data.scattered import axes_of, is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.instrument.instrument import Instrument
+from symid.observation.derived import derived_fields
 from symid.observation.divergence import Slopes
 from symid.observation.faults import Fault, WildValue, without_faults
 from symid.observation.measurement import Measurement
@@ -56,6 +57,7 @@ class Observations:
         faults: What was set aside as no measurement.
         particles: What the tracks say beyond their density.
         is_interpolated: Whether the grids were made from scattered samples.
+        derived: The fields that were left out, as they were computed from the others.
     """
 
     runs: tuple[Run, ...]
@@ -66,6 +68,7 @@ class Observations:
     geometry: Geometry | None = None
     particles: Particles | None = None
     is_interpolated: bool = False
+    derived: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -183,6 +186,21 @@ class Observations:
         runs = tuple(run if samples is run.samples else run.with_samples(samples) for run, samples in pairs)
         return replace(self, runs=runs, instrument=merged)
 
+    def without_derived(self, inputs: Collection[str]) -> Self:
+        """Leave out the scalars that were computed from other fields, unless only inputs would be left."""
+        if not self.is_gridded or len(self.scope.fields) < 2:
+            return self
+        scalars = [str(name) for name in self.records[0] if not self.scope.vector_of(str(name))]
+        suspects = sorted(scalars[::-1], key=lambda name: name not in inputs)
+        derived = sorted(set.intersection(*(derived_fields(run, suspects) for run in self.pilot_runs)))
+        if not derived or {*derived, *inputs} >= set(self.scope.fields):
+            return self
+        runs = (
+            Run.of(r.samples.drop_vars(derived), self.periodic, r.recording.tile_points) for r in self.runs
+        )
+        measured = (run.measured_with(self.instrument).unloaded() for run in runs)
+        return replace(self, runs=tuple(measured), derived=tuple(derived))
+
     def binned(self, most_frames: int) -> Self:
         """Clean each long grid and average its frames in even groups, which leaves a linear law exact."""
 
@@ -211,6 +229,12 @@ class Observations:
             places += [int(np.argmin(values)), int(np.argmax(values))]
         between = np.linspace(0, len(self.runs) - 1, max(PILOT_RUNS - len(set(places)), 0)).astype(int)
         return sorted({*places, *between.tolist()})
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any law should know of how these were prepared."""
+        cause = "was computed from the other fields, so it was left out. Declare an ansatz to use it."
+        return [f"{name} {cause}" for name in self.derived]
 
     @property
     def records(self) -> tuple[xr.Dataset, ...]:

@@ -59,9 +59,16 @@ def test_a_source_in_time_goes_before_a_law_of_second_order():
     assert model.status == "ambiguous" and "source" in model.reason
 
 
-def test_a_derived_field_does_not_enter_through_its_identity(burgers):
-    data = add_noise(burgers, 0.02)
-    model = symid.discover(data.assign(w=data.u.differentiate("x")), inputs="w")
+@pytest.mark.slow
+def test_a_field_that_was_computed_from_the_samples_is_left_out():
+    data = add_noise(modes(drifting), 0.02)
+    model = symid.discover(data.assign(w=data.u.differentiate("x")))
+    assert len(model.text()) == 1 and score(model.to_dict(), DRIFTING).right
+    assert any(note.startswith("w was computed") for note in model.notes)
+
+
+def test_a_gradient_that_was_measured_does_not_enter_through_its_identity(burgers):
+    model = symid.discover(add_noise(burgers.assign(w=burgers.u.differentiate("x")), 0.02), inputs="w")
     assert not any("w" in term for term in model.intervals if term not in ("u*w", "w_x"))
     assert max(abs(term.coefficient) for term in model.record.equations[0].terms) < 2
 
