@@ -191,7 +191,7 @@ class Observations:
         if not self.is_gridded or len(self.scope.fields) < 2:
             return self
         scalars = [str(name) for name in self.records[0] if not self.scope.vector_of(str(name))]
-        suspects = sorted(scalars[::-1], key=lambda name: name not in inputs)
+        suspects = sorted(scalars, key=inputs.__contains__)[::-1]
         derived = sorted(set.intersection(*(derived_fields(run, suspects) for run in self.pilot_runs)))
         if not derived or {*derived, *inputs} >= set(self.scope.fields):
             return self
