@@ -1,6 +1,5 @@
 """The entry points: `fit`, and `discover`, which takes every step."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from symid.discovery.decision import decide
@@ -8,31 +7,14 @@ from symid.discovery.fit import Fit
 from symid.discovery.options import pose_problem, split_options
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
-from symid.evidence.problem import Problem, SourceName
+from symid.evidence.problem import Problem
 from symid.model.model import Model
-from symid.observation.observations import Names, Observations
+from symid.observation.observations import Observations
 from symid.threads import one_blas_thread
 
 
 @one_blas_thread()
-def fit(
-    data: Any,
-    ansatz: Any = None,
-    *,
-    periodic: Names = (),
-    inputs: Names = (),
-    constants: Mapping[str, Any] | None = None,
-    vectors: Mapping[str, Any] | None = None,
-    geometry: str | None = None,
-    steady_force: bool = False,
-    pointwise: bool = False,
-    accuracy: int | None = None,
-    evidence: SourceName | None = None,
-    boundary: Any = None,
-    instrument: Mapping[str, Any] | None = None,
-    beside: Sequence[Any] = (),
-    **reading: Any,
-) -> Fit:
+def fit(data: Any, ansatz: Any = None, **options: Any) -> Fit:
     """Estimate the transformation of every term of an ansatz.
 
     Args:
@@ -40,6 +22,8 @@ def fit(
             `Experiment`.
         ansatz: A sympy equation, a list of them, or text. None takes the built-in ansatz, of first or,
             if that fails, second order in time.
+
+    Keyword Args:
         periodic: Space axes that wrap around. Without it, a few points are lost at their ends.
         inputs: With the built-in ansatz, fields that get no equation of their own.
         constants: A number for each that is fixed, and a pair for each that is bounded: {"K": 1, "m": (0,
@@ -56,27 +40,9 @@ def fit(
         instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried
             anyway.
         beside: Other ansätze whose terms serve as instruments, as in `compare`.
-        reading: `field`, `dims` and `spacing`, as for `load`.
+        field, dims, spacing: As for `load`.
     """
-    return solve(
-        read_problem(
-            data,
-            ansatz,
-            periodic=periodic,
-            instrument=instrument,
-            inputs=inputs,
-            constants=constants,
-            vectors=vectors,
-            geometry=geometry,
-            steady_force=steady_force,
-            pointwise=pointwise,
-            accuracy=accuracy,
-            evidence=evidence,
-            boundary=boundary,
-            beside=beside,
-            **reading,
-        )
-    )
+    return solve(read_problem(data, ansatz, **options))
 
 
 def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem:
@@ -86,14 +52,12 @@ def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem:
 
 
 @one_blas_thread()
-def discover(
-    data: Any, ansatz: Any = None, *, periodic: Names = (), templates: Templates = (), **options: Any
-) -> Model:
+def discover(data: Any, ansatz: Any = None, *, templates: Templates = (), **options: Any) -> Model:
     """Find the equation behind the data, as `fit(data, ansatz, ...).select().closed_form(templates)` does.
 
     It is faster where a simulation settles the law by itself, as the transformations are then not fitted.
     """
-    problem = read_problem(data, ansatz, periodic=periodic, **options)
+    problem = read_problem(data, ansatz, **options)
 
     def propose() -> Model:
         return solve(problem).select().proposed_model(templates)
