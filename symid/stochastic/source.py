@@ -170,6 +170,12 @@ class Increments(GmmSource):
             raise InputError(
                 f"Increments need {fewest} frames, and the data has {self._frames}. Record more."
             )
+        for run in self.pieces.runs:
+            if None in (steps := run.domain.steps[1:]):
+                raise InputError(
+                    "Increments need evenly spaced places, as they resolve the force into waves, but "
+                    f"{run.domain.names[1 + steps.index(None)]} is uneven. Select an even part of it."
+                )
         if (
             observations.complex_fields
             or eliminates(observations.scope)

@@ -134,3 +134,14 @@ def test_a_trap_is_found_and_keeps_its_particles():
     terms = {term.term: term.coefficient for term in model.record.equations[0].terms}
     assert terms == pytest.approx({"u": 0.05, "x*u_x": 0.05, "u_xx": 0.025}, rel=0.06)
     assert terms["u"] == pytest.approx(terms["x*u_x"])
+
+
+@pytest.mark.slow
+def test_increments_refuse_uneven_places_and_another_source_is_asked():
+    uneven = exact_interface(frames=300).isel(x=np.flatnonzero(np.arange(128) % 5 != 2))
+    with pytest.raises(symid.InputError, match="x is uneven"):
+        symid.fit(uneven, "u_t = D*u_xx + a*u", evidence="increments")
+    model = symid.fit(uneven, "u_t = D*u_xx + a*u").proposed_model()
+    assert (
+        model.record.evidence == "weak" and model.status != "identified" and "x is uneven" in model.explain()
+    )
