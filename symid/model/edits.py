@@ -6,11 +6,15 @@ import math
 
 import sympy
 from msgspec.structs import astuple, replace
+from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
-from symid.model.quantities import Parser
+from symid.model.quantities import Parser, ansatz_of, parameters_of
 from symid.model.schema import Covariance, Equation, ModelRecord, label
+from symid.symbolic.parser import scalar_equations
+from symid.symbolic.printing import to_text
+from symid.symbolic.scope import Scope
 
 # Hexadecimal digits: enough that no edit keeps the checksum by chance.
 CHECKSUM_LENGTH = 16
@@ -38,6 +42,50 @@ def _is_edited(equation: Equation, parse: Parser) -> bool:
         return True
     written, listed = (sympy.expand_mul(side).as_coefficients_dict() for side in (parse(equation.rhs), terms))
     return any(value and not math.isclose(value, written.get(term, 0)) for term, value in listed.items())
+
+
+def _variables(expression: sympy.Expr, scope: Scope) -> set[sympy.Expr]:
+    """The measured or hidden fields and their derivatives in an expression, with any shifts left out."""
+    if expression.is_Derivative and scope.is_field(expression.expr):
+        fields = _variables(expression.expr, scope)
+        return {sympy.Derivative(field, *expression.variable_count).canonical for field in fields}
+    if isinstance(expression, AppliedUndef) and expression.name in scope.fields:
+        return {scope.field(expression.name)}
+    return set().union(*(_variables(argument, scope) for argument in expression.args))
+
+
+def _products(expression: sympy.Expr, scope: Scope) -> set[sympy.Expr]:
+    """The summands of a polynomial in the fields, without their coefficients. Anything else has none."""
+    summands = sympy.Add.make_args(sympy.expand(expression))
+    products = {term.as_independent(AppliedUndef, as_Add=False)[1] for term in summands}
+    powers = (factor.as_base_exp() for product in products - {1} for factor in sympy.Mul.make_args(product))
+    variables = _variables(expression, scope)
+    return products if all(base in variables and power.is_Integer for base, power in powers) else set()
+
+
+def beyond_ansatz(record: ModelRecord, equations: list[sympy.Eq]) -> str:
+    """A left side, term or named constant of the law that its ansatz cannot have given, or else "".
+
+    The law may have less than the ansatz, as terms are dropped.
+    """
+    written, scope = ansatz_of(record)
+    declared = [(e.lhs - e.rhs).doit() for e in scalar_equations(written, scope)]
+    unmeasured = {*scope.fields} - {*record.fields}
+    for law in equations:
+        left = _variables(law.lhs, record.scope)
+        origins = [side for side in declared if left <= _variables(side, record.scope)]
+        if not origins:
+            return f"an equation for {to_text(law.lhs, scope)}"
+        stray = _variables(law.lhs - law.rhs, record.scope).difference(
+            *(_variables(o, scope) for o in origins)
+        )
+        if all(products := [_products(origin, scope) for origin in origins]):
+            stray |= _products(law.rhs, record.scope).difference(*products)
+        if stray := {term for term in stray if not any(term.has(scope.field(name)) for name in unmeasured)}:
+            return to_text(min(stray, key=str), scope)
+    names = {symbol.name for equation in written for symbol in equation.free_symbols}
+    named = (p.name.removesuffix("_im") for p in parameters_of(record) if p.name.isidentifier())
+    return next((f"the constant {name}" for name in named if name not in names), "")
 
 
 def _withdrawn(equation: Equation) -> Equation:

@@ -18,7 +18,7 @@ from symid.inference.verdict import Status
 from symid.model import schema, storage
 from symid.model.derivation import Derived, derived
 from symid.model.drawing import draw_parameters
-from symid.model.edits import without_stale_evidence
+from symid.model.edits import beyond_ansatz, without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
 from symid.model.functions import functions_of
 from symid.model.quantities import ansatz_of
@@ -101,7 +101,10 @@ class Model:
             raise InputError(
                 f"The model is damaged: its ansatz {malformed[0]!r} is no equation. {schema.REMEDY}"
             )
-        ansatz_of(self.record)
+        if self.record.ansatz and (stray := beyond_ansatz(self.record, self.equations)):
+            raise InputError(
+                f"The model is damaged: its law has {stray}, which its ansatz lacks. {schema.REMEDY}"
+            )
         if len({equation.lhs for equation in self.symbolic}) < count:
             raise InputError(f"The model is damaged: it has one left side twice. {schema.REMEDY}")
 

@@ -41,3 +41,19 @@ def test_it_says_that_it_kept_no_decisions_or_checks():
 def test_a_damaged_ansatz_is_refused_on_opening(ansatz):
     with pytest.raises(symid.InputError):
         symid.Model.from_dict(saved("named") | {"ansatz": ansatz})
+
+
+@pytest.mark.parametrize(
+    ("kind", "ansatz", "stray"),
+    [
+        ("named", "u_t = r*u*(1 - u/K) + D*u_xxxx", "u_xx"),
+        ("named", "u_tt = r*u*(1 - u/K) + D*u_xx", "an equation for u_t"),
+        ("named", "u_t = r*u*(1 - u**2/K) + D*u_xx", r"u\*\*2"),
+        ("named", "u_t = r*u*(1 - u/K) + E*u_xx", "the constant D"),
+        ("spline", "u_t = f(u) + D*u_x", "u_xx"),
+        ("units", "u_t = D*u_xx", "u_yy"),
+    ],
+)
+def test_an_ansatz_that_cannot_have_given_the_law_is_refused(kind, ansatz, stray):
+    with pytest.raises(symid.InputError, match=f"its law has {stray}, which its ansatz lacks"):
+        symid.Model.from_dict(saved(kind) | {"ansatz": [ansatz]})
