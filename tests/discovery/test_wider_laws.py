@@ -47,6 +47,13 @@ def test_latitude_and_longitude_are_on_a_sphere():
     assert model.validate(data).status == "agrees"
 
 
+@pytest.mark.slow
+def test_diffusion_is_found_on_a_noisy_sphere_with_no_ansatz():
+    model = symid.discover(add_noise(systems.heat_on_sphere(), 0.02))
+    (term,) = model.record.statements[0].terms
+    assert (term.term, term.coefficient) == ("∇²u", pytest.approx(0.01, rel=0.01))
+
+
 def decaying(diffusivity, rate, seed):
     """Exact modes of u_t = diffusivity*u_xx + rate*u."""
     grid = xr.Dataset(coords={"t": np.linspace(0, 2, 50), "x": np.arange(96) * 2 * np.pi / 96})
