@@ -3,15 +3,13 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import xarray as xr
 
 from symid.cli.console import Console
-from symid.data.loading import records_of
+from symid.data.loading import records_of, start_of
 from symid.data.names import called_as_in
 from symid.data.options import ReadOptions
-from symid.data.runs import only_run
 from symid.errors import InputError
 from symid.printable import printable
 
@@ -23,7 +21,10 @@ def read_files(
     frame_axes: Sequence[str] | None = None,
     names: str = "",
 ) -> list[xr.Dataset]:
-    """The runs in all files. With `frame_axes`, a model's space axes, each holds one run or a lone frame."""
+    """The runs in all files.
+
+    With `frame_axes`, a model's space axes, each holds one run or a lone frame, which keeps its own units.
+    """
     reading = ReadOptions.of(
         field=options.field,
         dims=options.dims,
@@ -35,9 +36,9 @@ def read_files(
     runs = []
     for path in paths:
         with console.stage(f"Reading {path}"):
-            records = records_of(path, replace(reading, frame_axes=tuple(frame_axes or ())))
-        if frame_axes is not None:
-            records = [only_run(records)]
+            records = (
+                records_of(path, reading) if frame_axes is None else [start_of(path, frame_axes, reading)]
+            )
         records = [called_as_in(record, names) for record in records]
         for understood, count in Counter(record.attrs["understood"] for record in records).items():
             share = str(count) if count == len(records) else f"{count} of {len(records)}"

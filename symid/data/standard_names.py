@@ -30,26 +30,27 @@ from symid.errors import InputError
 Frames = TypeVar("Frames", xr.Dataset, xr.DataArray)
 
 
-def with_standard_names(data: Frames, names: str = "") -> Frames:
+def with_standard_names(data: Frames, names: str = "", unifies: bool = True) -> Frames:
     """Give frames the names and units that `as_runs` and then `called_as_in(record, names)` would give.
 
     Time may be an axis, a scalar or absent. A rate such as u_t follows its field, and controls stay as they
     are. Nothing is checked, sorted or broadcast, and lazy values stay lazy. An array without a name gets
-    none. Scattered samples and tracks are no frames, and are returned as they are.
+    none. Scattered samples and tracks are no frames, and are returned as they are. Without `unifies`, lengths
+    and velocities keep their units.
     """
     if isinstance(data, xr.Dataset):
-        return _standardise(data, names)
+        return _standardise(data, names, unifies)
     dataset = as_named_dataset(data)
-    (field,) = _standardise(dataset, names).data_vars.values()
+    (field,) = _standardise(dataset, names, unifies).data_vars.values()
     return field if data.name in dataset.data_vars else field.rename(data.name)
 
 
-def _standardise(data: xr.Dataset, names: str) -> xr.Dataset:
+def _standardise(data: xr.Dataset, names: str, unifies: bool) -> xr.Dataset:
     if is_scattered(data) or is_tracks(data):
         return data
     frames = _standardise_axes(identify_axes(read_labels(data), []))
     labels, rates = _fields_and_rates(frames)
-    frames = _unify_lengths(frames, labels, rates)
+    frames = _unify_lengths(frames, labels, rates) if unifies else frames
     stored = {label: frames.variables[label] for label in labels}
     fields = rename_variables(stored, name_lone_field(dict.fromkeys(labels)), ())
     named = called_as_in(xr.Dataset(rename_fields(fields, {TIME, *map(str, frames.dims)})), names)

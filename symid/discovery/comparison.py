@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
@@ -19,6 +19,7 @@ from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
 from symid.errors import InputError
 from symid.evidence.problem import Problem
+from symid.evidence.source import OptionError
 from symid.inference.choices import STRONG_EVIDENCE, TEST_LEVEL, WINNING_PROBABILITY
 from symid.inference.hypotheses import cost_of, log_odds_against
 from symid.inference.posterior import Posterior
@@ -143,12 +144,8 @@ class _Hypothesis(NamedTuple):
     model: Model
 
 
-@contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"The hypothesis {printable(name)}: {error}") from None
+def _blame(name: str, error: object) -> InputError:
+    return InputError(f"The hypothesis {printable(name)}: {error}")
 
 
 def _pose_problems(
@@ -160,21 +157,31 @@ def _pose_problems(
     """Each has the terms of the others as instruments, so that all are tested on the same moments."""
     if unused := [name for name in constants if name not in re.findall(r"\w+", str(list(ansatzes.values())))]:
         raise InputError(f"{unused[0]} is no constant of any hypothesis.")
-    problems = {}
+    problems, refusals = {}, {}
     for name, ansatz in ansatzes.items():
         words, others = re.findall(r"\w+", str(ansatz)), [a for n, a in ansatzes.items() if n != name]
-        with _blaming(name):
-            if ansatz is None:
-                raise InputError("It needs an ansatz. symid.discover searches without one.")
-            used = {key: value for key, value in constants.items() if key in words}
+        if ansatz is None:
+            raise _blame(name, "It needs an ansatz. symid.discover searches without one.")
+        used = {key: value for key, value in constants.items() if key in words}
+        try:
             problems[name] = pose_problem(observations, ansatz, constants=used, beside=others, **options)
+        except InputError as error:
+            refusals[name] = str(error)
+    for name, refusal in refusals.items():
+        # What all are refused for lies in the data or in the options that they share.
+        is_shared = list(refusals.values()).count(refusal) == len(ansatzes)
+        raise InputError(refusal) if is_shared else _blame(name, refusal)
     return problems
 
 
 def _fit_hypothesis(name: str, problem: Problem) -> _Hypothesis:
-    with _blaming(name):
+    try:
         fit = solve(problem)
         return _Hypothesis(fit, posteriors := fit.posteriors(), fit.model_of(posteriors))
+    except OptionError:
+        raise
+    except InputError as error:
+        raise _blame(name, error) from None
 
 
 def _fit_by_one_source(problems: Mapping[str, Problem]) -> list[_Hypothesis]:

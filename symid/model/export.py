@@ -1,6 +1,6 @@
 """A model as an equation of py-pde.
 
-Its operators take their ghost cells from the walls of the field, so they are applied to plain fields alone.
+Its operators take their ghost cells from the walls of the field, whatever they are applied to.
 """
 
 import keyword
@@ -34,12 +34,16 @@ def _interpolant(points: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray
 
 
 class _Translator:
-    """Translates a law into sympy with py-pde's names. `functions` gathers the tables of its curves."""
+    """Translates a law into sympy with py-pde's names. `functions` gathers the tables of its curves.
+
+    Along the `inhomogeneous` axes, a wall has a value or a slope other than zero.
+    """
 
     def __init__(self, record: ModelRecord, second_order: set[str]) -> None:
         self.scope, self.second_order = record.scope, second_order
         self.axes = dict(zip(record.axes, "r" if self.scope.geometry.is_curved else "xyz", strict=False))
         self.functions: dict[str, Callable] = {}
+        self.inhomogeneous: set[str] = set()
 
     def _curve(self, points: np.ndarray, values: np.ndarray, argument: sympy.Expr) -> sympy.Expr:
         self.functions[name := f"curve{len(self.functions)}"] = _interpolant(points, values)
@@ -71,7 +75,14 @@ class _Translator:
             derivative = sympy.Symbol(f"{node.expr.name}_t")
         for axis, order in orders.items():
             for name in [f"d2_d{self.axes[axis]}2"] * (order // 2) + [f"d_d{self.axes[axis]}"] * (order % 2):
-                derivative = sympy.Function(name)(derivative)
+                operator = sympy.Function(name)
+                # A wall's constant is the field's, and drops out of its rate and of its slope along the wall.
+                # The operator is affine in its operand, so this difference has the wall without the constant.
+                is_derived = in_time or not derivative.is_Symbol
+                has_constant = is_derived and self.axes[axis] in self.inhomogeneous
+                derivative = (
+                    operator(2 * derivative) - operator(derivative) if has_constant else operator(derivative)
+                )
         return derivative
 
     def translate(self, node: sympy.Basic) -> sympy.Expr:
@@ -137,6 +148,13 @@ def as_py_pde(
     if not all(isinstance(equation.lhs, sympy.Derivative) for equation in equations):
         raise InputError("py-pde has no lattice maps. Use model.simulate.")
     translator = _Translator(record, {e.lhs.expr.name for e in equations if e.lhs.derivative_count == 2})
+    is_high_order = any(d.derivative_count > 2 for e in equations for d in e.rhs.atoms(sympy.Derivative))
+    by_field = [_translate_walls(boundary, name, translator.axes, is_high_order) for name in record.fields]
+    if any(walls != by_field[0] for walls in by_field):
+        raise InputError("py-pde sets walls by equation, not by field. Give all fields the same ones.")
+    translator.inhomogeneous = {
+        side[:-1] for side, wall in by_field[0].items() if isinstance(wall, dict) and any(wall.values())
+    }
     rates, noise = dict[str, str](), dict[str, float]()
     for equation, stored in zip(equations, record.equations, strict=True):
         name, force = equation.lhs.expr.name, stored.random_force
@@ -148,10 +166,6 @@ def as_py_pde(
         noise[name] = force.strength**2 if force else 0.0
     used = {call.name for equation in equations for call in equation.rhs.atoms(AppliedUndef)}
     rates |= {name: "0" for name in record.fields if name in used and name not in rates}
-    is_high_order = any(d.derivative_count > 2 for e in equations for d in e.rhs.atoms(sympy.Derivative))
-    by_field = [_translate_walls(boundary, name, translator.axes, is_high_order) for name in record.fields]
-    if any(walls != by_field[0] for walls in by_field):
-        raise InputError("py-pde sets walls by equation, not by field. Give all fields the same ones.")
     variances = [noise.get(name, 0.0) for name in rates]
     return pde.PDE(
         rates, bc=by_field[0], user_funcs=translator.functions, noise=variances if any(variances) else 0

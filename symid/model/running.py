@@ -10,9 +10,12 @@ import numpy as np
 import sympy
 import xarray as xr
 from numpy.typing import ArrayLike
+from sympy.core.function import AppliedUndef
 
 from symid.data import with_standard_names
 from symid.data.controls import control_coordinates
+from symid.data.conversion import convert_variable
+from symid.data.units import conversion, units_differ, units_of
 from symid.errors import InputError
 from symid.model.schema import ModelRecord
 from symid.model.statements import eliminated_terms
@@ -24,6 +27,7 @@ from symid.simulation.boundaries import Wall
 from symid.simulation.forcing import Forcing
 from symid.simulation.recovery import equation_residual, potential, without_gradient
 from symid.symbolic.products import replaced
+from symid.symbolic.scope import TIME
 
 # A steady force is averaged over at most so many values of the record, which take about 400 MB to denoise.
 FORCE_VALUES = 6_000_000
@@ -181,6 +185,26 @@ def _ensemble(
     return xr.concat(every, "member", join="outer").assign_attrs(worst.attrs)
 
 
+def law_fields(model: Runnable, data: xr.Dataset) -> xr.Dataset:
+    """Select the fields that stand in the law."""
+    used = {call.name for equation in model.conservation_form for call in equation.atoms(AppliedUndef)}
+    return data[[name for name in data.data_vars if name in used]]
+
+
+def in_units_of(given: xr.Dataset | xr.DataArray, result: xr.Dataset) -> xr.Dataset:
+    """Undo the conversion of lengths and velocities to one unit. An axis gets its very points back."""
+    for name in map(str, list(result.variables)):
+        is_given = name in given.coords or (isinstance(given, xr.Dataset) and name in given)
+        units, target = units_of(result[name]), units_of(given[name]) if is_given else ""
+        if name == TIME or not (units_differ(units, target) and conversion(units, target)):
+            continue
+        if name in result.dims and result.sizes[name] == given.sizes.get(name):
+            result = result.assign_coords({name: given[name].sortby(name).variable})
+        else:
+            result = convert_variable(result, name, units, target)
+    return result
+
+
 def simulated(
     model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
 ) -> xr.Dataset:
@@ -189,6 +213,7 @@ def simulated(
         raise InputError(f"A simulation has no option {unknown[0]}=. Leave it out.")
     # What is not labelled data is left for the simulation to refuse.
     names, is_labelled = " ".join(model.record.fields), isinstance(initial, xr.Dataset | xr.DataArray)
+    given = with_standard_names(initial, names, unifies=False) if is_labelled else initial
     initial = with_standard_names(initial, names) if is_labelled else initial
     if isinstance(options.get("inputs"), xr.Dataset | xr.DataArray):
         options = options | {"inputs": with_standard_names(options["inputs"], names)}
@@ -200,7 +225,9 @@ def simulated(
     if (forces := forces_of(model.record)) and isinstance(inputs, xr.Dataset) and forces[0] not in inputs:
         if inputs.sizes.get("t", 1) < FEWEST_FRAMES:
             raise InputError("The law has a steady force. Pass it as inputs=model.force(record).")
-        options = options | {"inputs": inputs.assign(recovered(model, inputs, "force", {}))}
+        options = options | {
+            "inputs": law_fields(model, inputs).assign(recovered(model, inputs, "force", {}))
+        }
         notes.append("The steady force was recovered from the given frames.")
     equations = [*at_controls(model.conservation_form, values), *model.constraints]
     options = {"forces": forcings_of(model.record)} | options
@@ -209,4 +236,4 @@ def simulated(
     for name in model.record.units.keys() & set(map(str, result.data_vars)):
         result[name].attrs["units"] = model.record.units[name]
     stored = control_coordinates(xr.Dataset(values))
-    return result.assign_coords(stored).assign_attrs(notes="\n".join(notes))
+    return in_units_of(given, result).assign_coords(stored).assign_attrs(notes="\n".join(notes))

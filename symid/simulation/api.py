@@ -70,7 +70,7 @@ def simulate(
             see `Wall`. It overrides `periodic`. An axis without one is periodic if a pattern is seen to
             cross its ends, takes its edges from `initial` if that spans the run, and otherwise has
             no-flux walls.
-        inputs: fields that have no equation, if they are not in `initial`.
+        inputs: fields that have no equation, if they are not in `initial`. One that the law lacks is refused.
         ranges: for a field, the values that the fit's data supported. Leaving them gets a note.
         tolerance: the relative error of one time step.
         forces, seed: the random force on each field that has one, and the seed of its noise.
@@ -102,6 +102,8 @@ def simulate(
     has_edges = any(axis.follows_data for axis in axes)
     histories, holes = _state_histories(system, grid, start, times[-1], has_edges)
     sources = given if inputs is None else as_frames(inputs, system, (*system.inputs, "input")[0])
+    if inputs is not None:
+        check_names("inputs=", map(str, sources.data_vars), (*system.fields, *system.inputs), "fields")
     problem = InitialValueProblem(
         system, axes, histories | _input_histories(system, sources, grid, start, times[-1]), start, holes
     )

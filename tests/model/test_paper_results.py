@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,3 +240,66 @@ def test_py_pde_solves_the_same_law(ansatz, boundary):
 def test_units_follow_the_way_that_a_law_is_written(colony, ansatz, units):
     model = symid.discover(colony.assign(u=colony.u.assign_attrs(units="µM")), ansatz)
     assert units.items() <= model.units.items() and model.latex_table().isascii()
+
+
+def plane_law(rhs, lhs="u_t"):
+    """A model on a plane in mm, with this law in place of the saved one."""
+    record = json.loads((Path(__file__).parent / "format2" / "units.json").read_text())
+    record["equations"][0] |= {"lhs": lhs, "rhs": rhs}
+    return symid.Model.from_dict(record)
+
+
+@pytest.mark.slow
+def test_py_pde_applies_the_constant_of_a_wall_to_the_field_alone():
+    pde = pytest.importorskip("pde")
+    grid = pde.CartesianGrid([(0, 2 * np.pi), (0, np.pi)], 64, periodic=[True, False])
+    x, y = np.moveaxis(grid.cell_coords, -1, 0)
+    wave = pde.ScalarField(grid, np.sin(x) * np.sin(y / 2))
+    law = plane_law("u_xy + u_yt", "u_tt").to_pde({"y": ("dirichlet=2", "neumann=3")})
+    rates = law.evolution_rate(pde.FieldCollection([wave + 2 + 3 * y, wave]))
+    np.testing.assert_allclose(rates[1].data, (np.cos(x) + np.sin(x)) * np.cos(y / 2) / 2, atol=0.01)
+
+
+def test_a_simulation_comes_back_in_the_units_of_its_start(tmp_path):
+    model, points = plane_law("0.1*u_xx + 0.1*u_yy"), np.arange(16) * np.pi / 8
+    assert model.record.grid["y"].units == "mm"
+    axes = {"x": ("x", points, {"units": "mm"}), "y": ("y", points / 1000, {"units": "m"})}
+    start = xr.Dataset({"u": (("x", "y"), np.outer(np.sin(points), np.cos(points)))}, axes)
+    end = model.simulate(start, [0, 1], periodic="x,y").isel(t=-1, drop=True)
+    assert (end.x.units, end.y.units) == ("mm", "m") and np.array_equal(end.y, start.y)
+    xr.testing.assert_allclose(end.u, np.exp(-0.2) * start.u, atol=1e-4)
+    model.save(law := str(tmp_path / "law.json"))
+    start.to_netcdf(path := str(tmp_path / "start.nc"))
+    assert (
+        main(
+            [
+                "simulate",
+                law,
+                path,
+                "--until",
+                "1",
+                "--periodic",
+                "x,y",
+                "--out",
+                out := str(tmp_path / "end.nc"),
+            ]
+        )
+        == 0
+    )
+    saved = xr.load_dataset(out)
+    assert saved.y.units == "m"
+    xr.testing.assert_allclose(saved.u.isel(t=-1, drop=True), end.u, atol=1e-4)
+
+
+@pytest.mark.parametrize("option", [{"accuracy": 3}, {"boundary": "nuemann"}, {"inputs": "w"}])
+def test_no_hypothesis_is_blamed_for_an_option_of_all(colony, option):
+    with pytest.raises(symid.InputError) as alone:
+        symid.fit(colony, FISHER, **option)
+    with pytest.raises(symid.InputError) as compared:
+        symid.compare(colony, HYPOTHESES, **option)
+    assert str(compared.value) == str(alone.value)
+
+
+def test_a_hypothesis_is_blamed_for_its_own_fault(colony):
+    with pytest.raises(symid.InputError, match="The hypothesis broken: "):
+        symid.compare(colony, {"Fisher": FISHER, "broken": "u_t = D*(u_xx"})

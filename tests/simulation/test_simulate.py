@@ -187,6 +187,8 @@ def test_a_system_and_an_input_field():
     assert error(simulate(law("u_t = -v_x; v_t = -u_x", "uv"), data.isel(t=0), times), u) < 1e-5
     driven = simulate(law("u_t = -v_x", "uv"), u[0], times[::20], inputs=v)
     assert error(driven, u[::20]) < 1e-5
+    with pytest.raises(InputError, match="inputs= names 'w'"):
+        simulate(law("u_t = -v_x", "uv"), u[0], times[::20], inputs=xr.Dataset({"v": v, "w": v}))
     with pytest.raises(InputError, match="inputs="):
         simulate(law("u_t = -v_x", "uv"), u[0], times)
 

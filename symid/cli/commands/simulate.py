@@ -14,10 +14,12 @@ from symid.cli.saved import check_names, system_of
 from symid.cli.schedule import output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
+from symid.data.conversion import unify_lengths
 from symid.data.scattered import is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.model.model import load_model
+from symid.model.running import in_units_of, law_fields
 from symid.model.units import check_units, with_model_steps
 from symid.observation.particles import density
 from symid.printable import printable
@@ -30,7 +32,8 @@ def run(options: Namespace, console: Console) -> None:
     system, periodic = system_of(model), model.record.periodic
     edges = dict.fromkeys(periodic, "periodic") | read_edges(options, system.space, periodic)
     files = read_files([options.file], options, console, system.space, " ".join(model.record.fields))
-    (data,) = with_controls(files, options)
+    (stated,) = with_controls(files, options)
+    data = unify_lengths(stated)
     data = density(data, periodic) if is_tracks(data) else data
     if is_scattered(data) or (model.record.measured and not set(model.record.fields) <= set(data.data_vars)):
         raise InputError(
@@ -50,7 +53,8 @@ def run(options: Namespace, console: Console) -> None:
             span = start, options.until
             frames, treatment = starting_frames(data, system, span, edges, model.record.wrapping)
         drawn = {"seed": options.seed, "members": options.members}
-        result = model.simulate(frames, times, boundary=edges, inputs=data, **drawn)
+        result = model.simulate(frames, times, boundary=edges, inputs=law_fields(model, data), **drawn)
+    result = in_units_of(stated, result)
     result.attrs |= {
         "equation": "; ".join(f"{equation.lhs} = {equation.rhs}" for equation in model.record.equations),
         "model_status": model.status,
