@@ -13,6 +13,8 @@ from symid.simulation.linear_stability import LinearisedTerm, linearise
 from symid.simulation.problem import InitialValueProblem
 from symid.symbolic.field_derivatives import unit_orders
 
+_Fields = dict[tuple[str, int], np.ndarray]
+
 
 class FourierModes:
     """dv/dt = diagonal * v + remainder(t, v), for the Fourier coefficients v of the variables.
@@ -75,9 +77,20 @@ class FourierModes:
 
     def remainder(self, time: float, spectra: np.ndarray) -> np.ndarray:
         self.evaluations += 1
-        rest = np.empty_like(self.problem.state)
-        self.problem.system.rest(self._read(time, spectra), self.problem.mesh, time, rest)
-        rates = self._forward(rest)
+        system, fields = self.problem.system, _Fields()
+        if system.has_only_fluxes:
+            rates = np.zeros_like(spectra)
+        else:
+            rest = np.empty_like(self.problem.state)
+            values = [
+                np.zeros(()) if r in system.fluxes else self._read(r, time, spectra, fields)
+                for r in system.operators
+            ]
+            system.rest(values, self.problem.mesh, time, rest)
+            rates = self._forward(rest)
+        # A flux stays in Fourier space, which saves its transform there and back.
+        for operator, row in system.fluxes.items():
+            rates[row] += self._spectrum(operator, time, spectra, fields)
         if self.problem.crude:
             rates *= self._unaliased
         for row, column, multiplier in self._couplings:
@@ -88,35 +101,40 @@ class FourierModes:
         return self._backward(spectra)
 
     def terms(self, time: float, spectra: np.ndarray) -> list[LinearisedTerm]:
-        return linearise(self.problem, self._read(time, spectra), time, self._backward(spectra))
+        values = [self._read(operator, time, spectra, {}) for operator in self.problem.system.operators]
+        return linearise(self.problem, values, time, self._backward(spectra))
 
     def enforce_real(self, spectra: np.ndarray) -> np.ndarray:
         """Restore the Hermitian symmetry of real fields: the remainder would not limit any other part."""
         return self._forward(self._backward(spectra)) if self._real else spectra
 
-    def _read(self, time: float, spectra: np.ndarray) -> list[np.ndarray]:
+    def _read(self, operator: FieldOperator, time: float, spectra: np.ndarray, fields: _Fields) -> np.ndarray:
+        """Return the value of an operator on the grid. `fields` keeps the variables that were transformed."""
+        if operator.is_value:
+            return self._field(operator, time, spectra, fields)
+        return self._backward(self._spectrum(operator, time, spectra, fields))
+
+    def _spectrum(
+        self, operator: FieldOperator, time: float, spectra: np.ndarray, fields: _Fields
+    ) -> np.ndarray:
         system = self.problem.system
-        fields: dict[tuple[str, int], np.ndarray] = {}
+        if operator.inner is not None:
+            operand = self._forward(system.inners[operator](self._field(operator, time, spectra, fields)))
+        elif system.is_state(operator):
+            operand = spectra[system.variables.index(operator.variable)]
+        else:
+            operand = self._forward(self._field(operator, time, spectra, fields))
+        return self._multipliers[operator] * operand
 
-        def field(operator: FieldOperator) -> np.ndarray:
-            if not system.is_state(operator):
-                return self.problem.recorded(operator.variable, time - operator.lag)
-            if operator.variable not in fields:
-                fields[operator.variable] = self._backward(spectra[system.variables.index(operator.variable)])
-            return fields[operator.variable]
-
-        def read(operator: FieldOperator) -> np.ndarray:
-            if operator.is_value:
-                return field(operator)
-            if operator.inner is not None:
-                spectrum = self._forward(system.inners[operator](field(operator)))
-            elif system.is_state(operator):
-                spectrum = spectra[system.variables.index(operator.variable)]
-            else:
-                spectrum = self._forward(field(operator))
-            return self._backward(self._multipliers[operator] * spectrum)
-
-        return [read(operator) for operator in system.operators]
+    def _field(
+        self, operator: FieldOperator, time: float, spectra: np.ndarray, fields: _Fields
+    ) -> np.ndarray:
+        system, variable = self.problem.system, operator.variable
+        if not system.is_state(operator):
+            return self.problem.recorded(variable, time - operator.lag)
+        if variable not in fields:
+            fields[variable] = self._backward(spectra[system.variables.index(variable)])
+        return fields[variable]
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         if len(self._axes) == 1:  # the one-dimensional calls have half the overhead

@@ -26,6 +26,8 @@ class EvolutionSystem:
         inputs: fields that are read but have no equation.
         linear: (i, operator, constant) for the terms that are linear in the present state.
         operators: the arguments of `rest`.
+        fluxes: for each operator with an inner function that is just a summand of one rest_i, that i.
+        has_only_fluxes: whether `rest` has no other summands.
         inners: the compiled inner function of each operator that has one.
         flows: for each vector whose pressure keeps it free of divergence, the row and sign of each component.
         inertia: (i, operator, constant) for terms such as u_xxt. The operator acts on dw_i/dt.
@@ -60,6 +62,15 @@ class EvolutionSystem:
         self.inners = {
             operator: PointwiseFunction(operator) for operator in self.operators if operator.inner is not None
         }
+        terms = [
+            (row, term) for row, rest in enumerate(rests) for term in sympy.Add.make_args(rest) if term != 0
+        ]
+        self.fluxes = {
+            used[term]: row
+            for row, term in terms
+            if used.get(term) in self.inners and sum(other.has(term) for _, other in terms) == 1
+        }
+        self.has_only_fluxes = len(self.fluxes) == len(terms)
         self.is_complex = any(equation.rhs.has(sympy.I) for equation in self.equations)
         self.lags = sorted({operator.lag for operator in self.all_operators if operator.lag})
         self._rest = compiled([*dummies, *table.space, TIME], rests, optimise=True)

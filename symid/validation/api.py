@@ -1,7 +1,6 @@
 """The one validator: it chooses a way to predict from the law and the sampling, and runs that."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import sympy
@@ -37,33 +36,36 @@ def validate_law(
     given: Mapping[str, Any],
     defaults: Mapping[str, Any],
 ) -> Validation:
-    """Validate by the first suitable way that can take the law, the run, and the `given` options."""
+    """Validate by the first suitable way that can take the law, the run, and the `given` options.
+
+    If that is inconclusive or refuses, its reserve is asked.
+    """
     given = {name: value for name, value in given.items() if value is not None}
     check_options(given, observations.scope)
     if "noise" in given and observations.instrument.size("noise"):
         raise InputError("The noise is given twice. Give it as noise= or in instrument=.")
-    options, refusals = Options(**{**defaults, **given}), list[str]()
-    for kind in predictors_for([law], observations):
+    options, refusals, results = Options(**{**defaults, **given}), list[str](), list[Validation]()
+    ways = predictors_for([law], observations)
+    for kind in dict.fromkeys([*ways, *filter(None, (way.reserve for way in ways))]):
         try:
             if unused := [name for name in kind.unused if name in given]:
                 raise InputError(
                     f"These samples are predicted by {kind.title}, so {unused[0]}= has no use. Leave it out."
                 )
-            predictor = kind(law, observations, options)
+            results.append(validation := kind(law, observations, options).validate())
         except InputError as error:
             refusals.append(str(error))
             continue
-        validation = predictor.validate()
-        if kind is Shooting and not validation.conclusive and not given.keys() & {*MultipleShooting.unused}:
-            # A first state from all frames is far sharper than one that was denoised.
-            with suppress(InputError):
-                sharper = MultipleShooting(law, observations, options).validate()
-                validation = sharper if sharper.conclusive else validation
         validation.notes += [
             f"It was tested by {kind.title}, as the usual way was refused. {text}" for text in refusals
         ]
-        return validation
-    raise InputError(next(iter(refusals), "This law can be tested only on a grid."))
+        if validation.conclusive:
+            return validation
+        if not kind.reserve:
+            break
+    if not results:
+        raise InputError(next(iter(refusals), "This law can be tested only on a grid."))
+    return results[0]
 
 
 def validate(

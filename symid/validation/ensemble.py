@@ -1,8 +1,8 @@
 """Forecasts from frames of a segment, and an ensemble that shows how far a right equation may stray.
 
-Each forecast has one member. That has coefficients drawn from their covariance, and starts from a state
-with fresh errors of denoising and of interpolation between frames. Pooled over the forecasts, the members'
-distances are what these errors do to this system.
+A forecast has one member. That has coefficients drawn from their covariance and a cruder discretisation, and
+starts from a state with fresh errors of denoising and of interpolation between frames. Pooled over the
+forecasts, the members' distances are what these errors do to this system.
 """
 
 from collections.abc import Iterator, Mapping
@@ -23,6 +23,7 @@ from symid.validation.choices import ERROR_PER_NOISE, ROUNDING_ERROR
 from symid.validation.predictor import Draw
 from symid.validation.scores import Scores, score
 from symid.validation.segments import Segment
+from symid.validation.skill import leaves_no_doubt
 from symid.validation.state_estimate import StateEstimate
 from symid.validation.variants import about, rescaled
 
@@ -40,7 +41,10 @@ _FIRST_SHARE = 0.35
 
 @dataclass
 class Forecast:
-    """A trajectory from frame `start` of a segment, that of its member of the ensemble, and their scores."""
+    """A trajectory from frame `start` of a segment, that of its member of the ensemble, and their scores.
+
+    Where no member was run, the trajectory stands in for it.
+    """
 
     start: int
     trajectory: Trajectory
@@ -65,14 +69,25 @@ class Forecaster:
         self._holes, self._projections = np.zeros(0, bool), dict[tuple, Projection]()
         self._solenoidal: dict[bool, Mapping[str, FrameHistory]] = {}
 
-    def forecasts(self, budget: float) -> Iterator[Forecast]:
-        """One forecast to the end of the segment or of its budget, then shorter ones from later frames."""
-        last = len(self.segment.times) - 1
-        first = self._forecast(self._usable(self.segment.first), last, _FIRST_SHARE * budget)
-        start, left = first.start, budget - first.trajectory.work - first.member.work
+    def forecasts(self, budget: float, may_stop: bool) -> Iterator[Forecast]:
+        """One forecast to the end of the segment or of its budget, then shorter ones from later frames.
+
+        If it `may_stop`, the test is sequential: once the first forecast follows the whole segment and leaves
+        no doubt, neither its member nor another forecast is added.
+        """
+        last, start = len(self.segment.times) - 1, self._usable(self.segment.first)
+        trajectory = self._run(start, last + 1, _FIRST_SHARE * budget, is_member=False)
+        may_stop = may_stop and start + len(trajectory.frames) > last
+        first = self._scored(start, trajectory, trajectory)
+        if not (is_settled := may_stop and leaves_no_doubt(first.scores)):
+            first = self._with_member(start, trajectory, _FIRST_SHARE * budget)
+            is_settled = may_stop and leaves_no_doubt(first.scores)
+        left = budget - first.trajectory.work - first.member.work
         horizon, length = first.scores.predictable, len(first.scores.leads)
         yield first
-        del first  # its frames may be as large as the segment
+        if is_settled:
+            return
+        del first, trajectory  # their frames may be as large as the segment
         count = _LATER_STARTS if horizon == length else _SENSITIVE_STARTS
         count = _FEW_POINT_STARTS if self.missing[0].size < _FEW_POINTS and horizon < length else count
         marks = np.unique(np.linspace(start, last, count + 2).astype(int)).tolist()
@@ -81,7 +96,8 @@ class Forecaster:
             begin = self._usable(mark)
             if left > 0 and begin < following:
                 share = left / (len(marks) - 2 - index) / 2
-                later = self._forecast(begin, min(following, begin + longest), share)
+                trajectory = self._run(begin, min(following, begin + longest) + 1, share, is_member=False)
+                later = self._with_member(begin, trajectory, share)
                 left -= later.trajectory.work + later.member.work
                 yield later
 
@@ -91,10 +107,13 @@ class Forecaster:
         known = 1 - gaps.reshape(len(gaps), -1).mean(axis=1)
         return frame + int(np.argmax(known >= _NEARLY_COMPLETE * known.max()))
 
-    def _forecast(self, start: int, end: int, budget: float) -> Forecast:
-        trajectory = member = self._run(start, end + 1, budget, is_member=False)
-        if not trajectory.failure:
-            member = self._run(start, start + len(trajectory.frames), 2 * budget, is_member=True)
+    def _with_member(self, start: int, trajectory: Trajectory, budget: float) -> Forecast:
+        if trajectory.failure:
+            return self._scored(start, trajectory, trajectory)
+        member = self._run(start, start + len(trajectory.frames), 2 * budget, is_member=True)
+        return self._scored(start, trajectory, member)
+
+    def _scored(self, start: int, trajectory: Trajectory, member: Trajectory) -> Forecast:
         scores = score(self.segment, start, trajectory, member, bool(self.system.map_step))
         return Forecast(start, trajectory, member, scores)
 

@@ -1,15 +1,13 @@
 """From the scores of all forecasts to the checks of a validation."""
 
 import numpy as np
-import xarray as xr
 
 from symid.inference.verdict import Check
 from symid.printable import percent
-from symid.validation.choices import LARGEST_ERROR_BOUND, LARGEST_UNRESOLVED
 from symid.validation.hindcast import Hindcast
 from symid.validation.result import ERROR, FINITE, POWER, SKILL, STATISTICS, Errors, Statistic, Validation
 from symid.validation.scores import Scores
-from symid.validation.skill import relative, skill_by_lead
+from symid.validation.skill import Comparison, relative, skill_by_lead
 
 
 def check_forecasts(hindcast: Hindcast) -> Validation:
@@ -31,7 +29,7 @@ def check_forecasts(hindcast: Hindcast) -> Validation:
         # Both ways, as an offset gives each of several fields another weight.
         no_change = relative(counted, lengths, "persistence", "variance")
         is_skilful = errors.error < errors.persistence and errors.normalised_error < no_change
-        checks, agreement = _checks(hindcast, _Comparison(skill), is_skilful, horizon)
+        checks, agreement = _checks(hindcast, Comparison(skill), is_skilful, horizon)
     return Validation(
         checks,
         (first.start, max(ends)),
@@ -58,60 +56,8 @@ def _horizon(scores: list[Scores]) -> float:
     return float(np.median(np.where(ended, np.maximum(times, times[0]), times)))
 
 
-class _Comparison:
-    """The columns of a table of skill, each of shape (leads, fields), and the two tests on them."""
-
-    def __init__(self, skill: xr.Dataset) -> None:
-        self.leads, self.fields = skill["lead"].values, skill["field"].values
-        self.missed, self.allowed, self.change, self.unresolved = (
-            skill[name].values for name in ("unexplained", "allowed", "change", "unresolved")
-        )
-        # Fine scales may spoil a forecast, but only those that change can hide a wrong coefficient.
-        coarseness = skill["unresolved_change"].values
-        hidden = np.sqrt(np.maximum(self.allowed**2 - self.unresolved**2, 0) + coarseness**2)
-        with np.errstate(divide="ignore"):
-            # The most that the equation's own error can be, as a share of the record's change.
-            self.bound = (self.missed + hidden) / self.change
-        self.is_resolved = coarseness <= LARGEST_UNRESOLVED * self.change
-        # An equivalence test for each field: not to be contradicted is not yet to be confirmed.
-        self.is_confirmed = ((self.bound < LARGEST_ERROR_BOUND) & self.is_resolved).any(axis=0)
-
-    def miss(self, forecasts: str) -> str:
-        """Where the record contradicts the forecasts most, or "" if nowhere."""
-        excess = self.missed / self.allowed
-        if excess.max() <= 1:
-            return ""
-        at = lead, field = np.unravel_index(excess.argmax(), excess.shape)
-        coarse = "" if self.is_resolved[at] else " The grid is coarse, which may be the cause."
-        return (
-            f"at a lead of {self.leads[lead]:.3g}, {forecasts} miss {self.fields[field]} by "
-            f"{self.missed[at]:.3g} beyond the noise, where {self.allowed[at]:.3g} is allowed and the record "
-            f"changes by {self.change[at]:.3g}.{coarse}"
-        )
-
-    def doubt(self) -> str:
-        """Why forecasts that nothing contradicts still confirm nothing, or "" if they do."""
-        if self.is_confirmed.any():
-            return ""
-        if not (self.change > self.allowed).any():
-            return "the record changes by less than a right equation may miss."
-        if not self.is_resolved.flat[self.bound.argmin()]:
-            return "the grid is too coarse to tell its error from that of the derivatives."
-        return (
-            "the noise and the uncertainty of the start and of the coefficients could hide an error of "
-            f"{percent(self.bound.min())} of the record's change."
-        )
-
-    def agreement(self, forecasts: str) -> str:
-        needs_grid = (self.missed**2 > self.allowed**2 - self.unresolved**2).any()
-        limit = "the grid's resolution" if needs_grid else "small errors in the coefficients"
-        untested = ", ".join(self.fields[~self.is_confirmed])
-        weak = f" The record is too weak a test of {untested}." if untested else ""
-        return f"{forecasts} stay as close as noise and {limit} allow.{weak}"
-
-
 def _checks(
-    hindcast: Hindcast, comparison: _Comparison, is_skilful: bool, horizon: float | None
+    hindcast: Hindcast, comparison: Comparison, is_skilful: bool, horizon: float | None
 ) -> tuple[list[Check], str]:
     """The checks of forecasts that stayed finite, and what to say if they all pass."""
     count, no_skill = len(hindcast.scores), "forecast is no better than forecasting no change."

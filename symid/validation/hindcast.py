@@ -55,9 +55,11 @@ def run_hindcast(
             record.isel(t=frames), system, axes, noise, instrument, selection.earliest
         )
         hindcast.notes += [note for note in notes if note not in hindcast.notes]
-        share = budget / len(selection.frames) / len(segments)
+        count = len(selection.frames) * len(segments)
         for segment in segments:
-            for forecast in Forecaster(system, segment, draw, random).forecasts(share):
+            for forecast in Forecaster(system, segment, draw, random).forecasts(
+                budget / count, may_stop=count == 1
+            ):
                 if not hindcast.scores:
                     _keep_first(hindcast, system, segment, forecast, ranges)
                 hindcast.scores.append(forecast.scores)

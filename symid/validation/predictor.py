@@ -103,10 +103,12 @@ class Predictor(ABC):
     Attributes:
         title: What a sentence calls it.
         unused: The options that can have no effect on it.
+        reserve: A way that may decide where this one cannot.
     """
 
     title: ClassVar[str]
     unused: ClassVar[tuple[str, ...]] = ()
+    reserve: ClassVar[type["Predictor"] | None] = None
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         self.law, self.observations, self.options, self.run = law, observations, options, observations.runs[0]

@@ -16,6 +16,7 @@ from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
 from symid.validation.forecast_checks import check_forecasts
 from symid.validation.hindcast import run_hindcast
+from symid.validation.multiple_shooting import MultipleShooting
 from symid.validation.predictor import NumericLaw, Predictor
 from symid.validation.result import Validation
 from symid.validation.scores import chance
@@ -45,6 +46,8 @@ def _longest_part(points: np.ndarray) -> slice:
 
 class Shooting(Predictor):
     title = "shooting from denoised frames"
+    # A first state from all frames is far sharper than one that was denoised.
+    reserve = MultipleShooting
 
     @staticmethod
     def suits(law: NumericLaw, observations: Observations) -> bool:

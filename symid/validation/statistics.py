@@ -76,7 +76,9 @@ def _compare(
 
 
 def _quantiles(sample: np.ndarray) -> np.ndarray:
-    return np.quantile(np.abs(sample) if np.iscomplexobj(sample) else sample, _QUANTILES)
+    # For so many quantiles, one sort is several times faster than numpy's partitions.
+    ordered = np.sort(np.abs(sample) if np.iscomplexobj(sample) else sample, axis=None)
+    return ordered[np.rint(_QUANTILES * (len(ordered) - 1)).astype(int)]
 
 
 def _cumulative_spectrum(

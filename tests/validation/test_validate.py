@@ -71,7 +71,8 @@ def test_a_right_equation_follows_the_whole_record(burgers):
     result = check(BURGERS, burgers)
     assert (result.status, result.span, result.horizon) == ("agrees", (0, 5), None)
     assert result.error < 1e-4 < 0.1 < result.persistence
-    assert len(result.starts) > 1
+    assert result.starts == [0]
+    assert len(check("u_t = -u*u_x + 0.11*u_xx", burgers).starts) > 1
     assert result.simulated.u.shape == result.observed.u.shape == burgers.u.shape
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["status"] == "agrees"
     assert str(result).startswith("Re-simulation agrees")
