@@ -1,6 +1,6 @@
 """Record what `discover` gives on every suite and public file, or compare two such records.
 
-    python benchmarks/snapshot.py record before.jsonl [--quick] [--suites plain,sparse]
+    python benchmarks/snapshot.py record before.jsonl [--quick] [--suites plain,sparse] [--validate]
     python benchmarks/snapshot.py compare before.jsonl after.jsonl
 
 Rounds from 40 on are kept out of development: record them only to confirm a finished change.
@@ -33,7 +33,8 @@ class Entry(NamedTuple):
     """One case's result. `terms` has the coefficient and the ends of the interval of each term.
 
     `right` is None where the truth is unknown. `distances` are those of `Score`. `mebibytes` is the peak of
-    the process, which runs one batch.
+    the process, which runs one batch. `validation` is the status of a fresh validation of an identified model,
+    "refused", or empty if none was asked for.
     """
 
     key: list
@@ -45,6 +46,7 @@ class Entry(NamedTuple):
     error: float = 1.0
     seconds: float = 0.0
     mebibytes: float = 0.0
+    validation: str = ""
 
     @property
     def is_false(self) -> bool:
@@ -52,10 +54,19 @@ class Entry(NamedTuple):
         return self.status == "identified" and is_wrong
 
 
-def _entry(key: list, case: Case) -> Entry:
+def _validation(model: symid.Model, case: Case) -> str:
+    """The status on the record itself, of a copy that keeps nothing of the fit's own validation."""
+    try:
+        return symid.Model.from_dict(model.to_dict()).validate(case.data).status
+    except symid.InputError:
+        return "refused"
+
+
+def _entry(key: list, case: Case, validates: bool) -> Entry:
     try:
         seconds, model = timed(symid.discover, case.data, **case.options)
         scored = case.scorer and case.scorer(model)
+        validation = _validation(model, case) if validates and model.status == "identified" else ""
     except symid.InputError as error:
         return Entry(key, "refused", str(error))
     except Exception:  # a fault is an outcome, and must not cost the rest of the suite
@@ -67,23 +78,24 @@ def _entry(key: list, case: Case) -> Entry:
     }
     right, distances, error = (scored.right, scored.distances, scored.error) if scored else (None, [], 0.0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return Entry(key, model.status, model.reason, terms, right, distances, error, seconds, peak)
+    return Entry(key, model.status, model.reason, terms, right, distances, error, seconds, peak, validation)
 
 
-def _batch(job: tuple[str, str, int, Path | None]) -> list[Entry]:
-    suite, family, turn, folder = job
+def _batch(job: tuple[str, str, int, Path | None, bool]) -> list[Entry]:
+    suite, family, turn, folder, validates = job
     cases = SUITES[suite].cases(family, turn, folder)
-    return [_entry([suite, family, turn, case.name], case) for case in cases]
+    return [_entry([suite, family, turn, case.name], case, validates) for case in cases]
 
 
 def record(given: argparse.Namespace) -> None:
     rounds = range(given.first_round, given.first_round + given.rounds)
     jobs = [
-        (name, family, turn, given.data)
+        (name, family, turn, given.data, given.validate)
         for name in given.suites.split(",")
         if given.data or not SUITES[name].is_of_files
         for turn in ([0] if SUITES[name].is_of_files else rounds)
         for family in (quick_sample(name) if given.quick else SUITES[name].families)
+        if not given.family or family in given.family
     ]
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # the workers inherit these
     context = get_context("forkserver")
@@ -108,6 +120,11 @@ def _mean_over_right(pairs: Sequence[tuple[Entry, ...]], side: int, of: Callable
     return f"{geometric_mean(max(of(entry), LEAST_ERROR) for entry in both):.3%}" if both else ""
 
 
+def _among_validated(entries: Sequence[Entry], *statuses: str) -> str:
+    validations = [entry.validation for entry in entries if entry.validation]
+    return f"{sum(map(validations.count, statuses))} of {len(validations)}" if validations else ""
+
+
 def _summary(pairs: Sequence[tuple[Entry, ...]], side: int) -> Row:
     entries = [pair[side] for pair in pairs]
     right = [entry for entry in entries if entry.right]
@@ -115,6 +132,8 @@ def _summary(pairs: Sequence[tuple[Entry, ...]], side: int) -> Row:
         "right": str(len(right)),
         "identified": str(sum(entry.status == "identified" for entry in entries)),
         "falsely": str(sum(entry.is_false for entry in entries)),
+        "contradicted": _among_validated(entries, "disagrees", "diverged"),
+        "not validated": _among_validated(entries, "refused"),
         "failed": str(sum(entry.status in ("refused", "crashed") for entry in entries)),
         "coverage": share([distance <= 1 for entry in right for distance in entry.distances]),
         "error": _mean_over_right(pairs, side, lambda entry: entry.error),
@@ -160,6 +179,8 @@ def main() -> None:
     recording.add_argument("path", type=Path)
     recording.add_argument("--suites", default=",".join(SUITES), help="separated by commas (all)")
     recording.add_argument("--quick", action="store_true", help="only every third family of each suite")
+    recording.add_argument("--family", action="append", help="only this family; may be repeated")
+    recording.add_argument("--validate", action="store_true", help="validate each identified model afresh")
     recording.add_argument("--rounds", type=int, default=1, help="rounds of the generated problems (1)")
     recording.add_argument("--first-round", type=int, default=0, help="seed of the first round (0)")
     recording.add_argument("--processes", type=int, default=2, help="batches that run at once (2)")
