@@ -210,7 +210,7 @@ class Estimate:
         moments = self.moments
         for block in moments.nuisance:
             is_tested = block.is_positive and scales.get(block.name)
-            if is_tested and self.fitted(whitened, support)[moments.columns_of(block)].sum() < 0:
+            if is_tested and self.fitted(whitened, support)[moments.columns_of(block).start] < 0:
                 return np.inf
         return self.selector(whitened).scored(support.atoms, support.curves).score + whitened.occam
 

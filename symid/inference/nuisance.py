@@ -21,7 +21,7 @@ class NuisanceBlock(NamedTuple):
         scale: The factor under which terms are selected.
         choices: The factors among which the marginal likelihood chooses for the intervals, if it may.
         cost: -2 ln of the prior odds that the block is present at all.
-        is_positive: Whether its coefficients are variances, which cannot be negative.
+        is_positive: Whether its first coefficient is a variance, which cannot be negative.
     """
 
     name: str

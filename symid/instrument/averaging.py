@@ -1,12 +1,14 @@
 """Samples that average the field over a patch: blur and binning in space, and exposure in time.
 
 An average of variance s**2 along an axis commutes with every linear term. Beside a nonlinear term F(u) it
-leaves s**2/2 * F''(u) * u_a**2, which a search would take for a small term of the law.
+leaves s**2/2 * F''(u) * u_a**2, which a search would take for a small term of the law. The same step,
+applied to that term and halved, gives the next order.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from math import ceil
+from itertools import product
+from math import ceil, factorial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -21,7 +23,7 @@ from symid.errors import InputError
 from symid.inference.choices import DEVIATIONS_FOR_95, LEVEL_UNCERTAINTY, SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.nuisance import NuisanceBlock
 from symid.instrument.effect import Effect, EffectRecord, GridAxis, Sampling, nonnegative
-from symid.symbolic.field_derivatives import derivatives_in, total_derivative
+from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flux_form import Feature, Piece, centred, collect_pieces, lower
 from symid.symbolic.library import Part
 from symid.symbolic.scope import TIME, Scope
@@ -44,18 +46,35 @@ def is_local_function(piece: Piece) -> bool:
 
 @lru_cache(maxsize=256)
 def _curvature_term(factor: sympy.Expr, axis: int, scope: Scope) -> sympy.Expr:
-    """F''(u) * u_a**2: the second derivative of F along the axis, less its part in those of the fields."""
-    second = total_derivative(factor, tuple(2 * (a == axis) for a in range(len(scope.axes))), scope)
-    return second.xreplace({d: sympy.S.Zero for d in derivatives_in(second) if d.orders[axis] == 2})
+    """F''(u) * u_a**2: the second derivative of F along the axis, less its part in those of its arguments."""
+    step, orders = sympy.Dummy(real=True), tuple(int(a == axis) for a in range(len(scope.axes)))
+    # A conjugate is a variable of its own, and real symbols give Abs and Max their derivatives.
+    slopes = {
+        form(d): form(d.derived(orders))
+        for d in derivatives_in(factor)
+        for form in (sympy.Id, sympy.conjugate)
+    }
+    real = {symbol: sympy.Dummy(real=True) for pair in slopes.items() for symbol in pair}
+    moved = factor.xreplace({symbol: real[symbol] + step * real[slope] for symbol, slope in slopes.items()})
+    return moved.diff(step, 2).xreplace({step: sympy.S.Zero} | {dummy: s for s, dummy in real.items()})
 
 
-def _commutator(piece: Piece, axis: int, deviation: float, scope: Scope) -> list[Piece]:
-    """What an average of this standard deviation along one axis adds to a summand of the law."""
-    part = Part(piece.field, (0,) * len(scope.axes), _curvature_term(piece.integrand.factor, axis, scope))
-    return [
-        inner._replace(operators=piece.operators, weight=inner.weight * piece.weight * deviation**2 / 2)
-        for inner in centred(lower((part,)), dict(piece.integrand.centres))
-    ]
+def _commutator(
+    law: Iterable[Piece], deviations: Mapping[str, float], order: int, scope: Scope
+) -> tuple[Piece, ...]:
+    """What an average with these standard deviations adds to a law, at this order in its variance."""
+    pieces = []
+    for piece, axes in product(filter(is_local_function, law), product(deviations, repeat=order)):
+        factor, weight = piece.integrand.factor, piece.weight / factorial(order)
+        for axis in axes:
+            factor = _curvature_term(factor, scope.array_axes.index(axis), scope)
+            weight *= deviations[axis] ** 2 / 2
+        lowered = lower((Part(piece.field, (0,) * len(scope.axes), factor),))
+        pieces += [
+            inner._replace(operators=piece.operators, weight=inner.weight * weight)
+            for inner in centred(lowered, dict(piece.integrand.centres))
+        ]
+    return collect_pieces(pieces)
 
 
 def averaging_matrix(axis: GridAxis, variance: float) -> sparse.csr_array:
@@ -106,21 +125,22 @@ class Averaging(Effect):
                 )
 
     def nuisance(self, law: Sequence[Piece], sampling: Sampling) -> NuisanceBlock | None:
-        """One column, whose coefficient is the variance over the declared one, or else in steps squared."""
+        """One column, whose coefficient is the variance over the declared one, or else in steps squared.
+
+        A patch that was found gets a second column, for the square of its variance.
+        """
         axes = sampling.scope.array_axes
         declared = self.deviations(axes)
         widths = declared or {axis: sampling.steps[axes.index(axis)] for axis in self.axes_among(axes)}
-        pieces = collect_pieces(
-            summand
-            for piece in filter(is_local_function, law)
-            for axis, width in widths.items()
-            for summand in _commutator(piece, axes.index(axis), width, sampling.scope)
-        )
-        if not pieces:
+        orders = (1, 2) if self.name in sampling.found else (1,)
+        features = tuple(Feature(_commutator(law, widths, order, sampling.scope)) for order in orders)
+        if not features[0].pieces:
             return None
         if declared:
-            return NuisanceBlock(self.name, (Feature(pieces),), (LEVEL_UNCERTAINTY,), mean=1.0)
-        optional = (Feature(pieces),), (self.prior_variance,), 0.0, 0.0, (0.0, 1.0), STRONG_EVIDENCE
+            return NuisanceBlock(self.name, features, (LEVEL_UNCERTAINTY,), mean=1.0)
+        # The root mean squares of a normal variable, and of its square.
+        spreads = (self.prior_variance, 3**0.5 * self.prior_variance**2)[: len(orders)]
+        optional = features, spreads, 0.0, 0.0, (0.0, 1.0), STRONG_EVIDENCE
         return NuisanceBlock(self.name, *optional, is_positive=True)
 
     def applied(self, values: np.ndarray, axes: Sequence[GridAxis]) -> np.ndarray:
@@ -140,7 +160,7 @@ class Averaging(Effect):
             yield EffectRecord(self.name, text, True, size=widths[axis], widths=widths)
 
     def report_fitted(self, sizes: np.ndarray, errors: np.ndarray, sampling: Sampling) -> EffectRecord | None:
-        axes, (variance,), (error,) = sampling.scope.array_axes, sizes.tolist(), errors.tolist()
+        axes, variance, error = sampling.scope.array_axes, float(sizes[0]), float(errors[0])
         if self.deviations(axes) or variance < SIGNIFICANT * error:
             return None
         width, share = variance**0.5, DEVIATIONS_FOR_95 * error / (2 * variance)

@@ -1,6 +1,6 @@
 """What every effect of an instrument can do, and how a model records one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -47,12 +47,14 @@ class Sampling(NamedTuple):
         steps: The spacing of each axis, time first. It is 0 where the samples are no pixels or frames.
         extents: The ends of time, and of each space axis that does not wrap around.
         intensities: The mean of each field, if all may be intensities of light. Otherwise it is empty.
+        found: The names of the undeclared effects that the record has shown.
     """
 
     scope: Scope
     steps: Sequence[float]
     extents: Mapping[str, Sequence[float]] = {}
     intensities: Mapping[str, float] = {}
+    found: Collection[str] = ()
 
 
 class GridAxis(NamedTuple):

@@ -84,7 +84,8 @@ class WeakEvidence(GriddedEvidence):
         wanted = [
             effect for effect in instrument.effects if effect.is_routine or effect.name in self.effect_scales
         ]
-        blocks = (effect.nuisance(law, self.sampling) for effect in wanted)
+        sampling = self.sampling._replace(found=[name for name, scale in self.effect_scales.items() if scale])
+        blocks = (effect.nuisance(law, sampling) for effect in wanted)
         return [
             block._replace(scale=self.effect_scales.get(block.name, block.scale))
             for block in blocks

@@ -163,15 +163,17 @@ def _may_have_artefacts(best: GmmCandidate) -> bool:
 
 def admit_effects(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
     """Select terms with those undeclared effects of the instrument that raise the marginal likelihood."""
-    evidence, estimate = evidence_of(best), best.estimate
+    evidence, estimate, dictionary = evidence_of(best), best.estimate, best.dictionary
     if evidence.effect_scales:
         return None
     suspects = [
         effect.name for effect in evidence.assembler.observations.instrument.effects if not effect.is_routine
     ]
     trial = replace(evidence, effect_scales=dict.fromkeys(suspects, 0.0))
-    if _may_have_artefacts(best) and any(
-        block.name in suspects for block in trial.effect_blocks(estimate.dictionary, estimate.moments.pilot)
+    # The columns of an effect follow only the powers of a law, and a free curve may stand in for them.
+    has_curves = bool(best.support.curves) and not dictionary.library.declared
+    if _may_have_artefacts(best) and (
+        has_curves or any(b.name in suspects for b in trial.effect_blocks(dictionary, estimate.moments.pilot))
     ):
         estimate = trial.reweight(estimate, estimate.without_curves(estimate.for_selection, Support()))
     blocks = [block for block in estimate.moments.nuisance if not block.scale]
@@ -186,21 +188,23 @@ def admit_effects(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
     if not (admitted := {name: scale for name, scale in scales.items() if scale}):
         return None
 
-    def is_no_longer(outcome: GmmCandidate) -> bool:
-        return outcome.estimate.prior.cost_of(outcome.support) <= best.estimate.prior.cost_of(best.support)
+    def is_worthwhile(outcome: GmmCandidate) -> bool:
+        """Any effect must displace a free curve, and a rare one must not lengthen the law."""
+        if has_curves and len(outcome.support.curves) >= len(best.support.curves):
+            return False
+        is_no_longer = outcome.prior.cost_of(outcome.support) <= best.prior.cost_of(best.support)
+        return is_no_longer or (admitted.keys().isdisjoint(suspects) and not has_curves)
 
-    is_routine = admitted.keys().isdisjoint(suspects)
-    estimate = best.estimate if is_routine else estimate
-    nuisance = tuple(
-        block._replace(scale=admitted.get(block.name, block.scale)) for block in estimate.moments.nuisance
-    )
-    estimate = replace(estimate, moments=replace(estimate.moments, nuisance=nuisance))
-    start = GmmCandidate(replace(evidence, effect_scales=admitted), estimate, is_pilot=not is_routine)
+    # The terms that mimicked the effect have bent its columns, and may have moved the origins.
+    evidence, whitened = replace(evidence, effect_scales=admitted), estimate.selection_under(admitted)
+    support = estimate.nearest_support(whitened)
+    moments = evidence.moments(dictionary, estimate.fitted(whitened, support)[: dictionary.size])
+    prior = estimate.prior.about(dictionary.centres, dictionary)
     return Redesign(
         f"an allowance for {' and '.join(admitted)}",
-        start,
-        accepts=lambda law: is_routine or is_no_longer(law),
-        then=() if is_routine else (*SIMPLIFICATIONS, exclude_inadmissible),
+        GmmCandidate(evidence, replace(estimate, moments=moments, prior=prior, support=support), True),
+        accepts=is_worthwhile,
+        then=(*SIMPLIFICATIONS, exclude_inadmissible),
     )
 
 

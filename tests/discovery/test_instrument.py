@@ -129,6 +129,15 @@ def test_a_blur_is_measured_or_declared():
         assert result.right and result.error < 0.01 and model.validate(data).status == "agrees"
 
 
+@pytest.mark.slow
+def test_a_wide_blur_leaves_no_terms_of_second_order_in_its_variance():
+    clean = systems.burgers(seed=61)
+    data = systems.add_noise(clean.copy(data={"u": gaussian_filter(clean.u, (0, 2.8), mode="wrap")}), 0.01)
+    model = symid.discover(data)
+    assert score(model.to_dict(), clean.equation).right
+    assert effects(model)["blur"]["size"] == pytest.approx(2.8 * float(clean.x[1]), rel=0.03)
+
+
 @pytest.mark.parametrize(
     "instrument, message",
     [
