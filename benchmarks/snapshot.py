@@ -33,8 +33,8 @@ class Entry(NamedTuple):
     """One case's result. `terms` has the coefficient and the ends of the interval of each term.
 
     `right` is None where the truth is unknown. `distances` are those of `Score`. `mebibytes` is the peak of
-    the process, which runs one batch. `validation` is the status of a fresh validation of an identified model,
-    "refused", or empty if none was asked for.
+    the process, which runs one batch. `validation` is the status of a fresh validation of an identified
+    model, "refused", or empty if none was asked for.
     """
 
     key: list
