@@ -3,13 +3,14 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import xarray as xr
 
 from symid.cli.console import Console
-from symid.data.loading import records_of, start_of
+from symid.data.loading import load_start, records_of
 from symid.data.names import called_as_in
-from symid.data.options import ReadOptions
+from symid.data.options import Reading, ReadOptions
 from symid.errors import InputError
 from symid.printable import printable
 
@@ -25,19 +26,13 @@ def read_files(
 
     With `frame_axes`, a model's space axes, each holds one run or a lone frame, which keeps its own units.
     """
-    reading = ReadOptions.of(
-        field=options.field,
-        dims=options.dims,
-        spacing=options.spacing,
-        positions=options.positions,
-        run=options.run,
-        units=options.units,
-    )
+    reading: Any = {key: getattr(options, key) for key in Reading.__annotations__}
+    checked = ReadOptions.of(**reading)
     runs = []
     for path in paths:
         with console.stage(f"Reading {path}"):
             records = (
-                records_of(path, reading) if frame_axes is None else [start_of(path, frame_axes, reading)]
+                records_of(path, checked) if frame_axes is None else [load_start(path, frame_axes, **reading)]
             )
         records = [called_as_in(record, names) for record in records]
         for understood, count in Counter(record.attrs["understood"] for record in records).items():

@@ -48,11 +48,7 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
 
 def load_start(path: str | os.PathLike[str], axes: Sequence[str], **reading: Unpack[Reading]) -> xr.Dataset:
     """Read a file as `load` does, for a simulation on these axes: it may be one frame with no time."""
-    return start_of(path, axes, ReadOptions.of(**reading))
-
-
-def start_of(path: str | os.PathLike[str], axes: Sequence[str], options: ReadOptions) -> xr.Dataset:
-    return only_run(_read_records(path, replace(options, frame_axes=tuple(axes))))
+    return only_run(_read_records(path, replace(ReadOptions.of(**reading), frame_axes=tuple(axes))))
 
 
 def as_dataset(source: Source, **reading: Unpack[Reading]) -> xr.Dataset:

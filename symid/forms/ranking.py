@@ -119,11 +119,11 @@ def _sort_key(fit: FamilyFit, penalty: float) -> tuple[float, int]:
     return round(fit.score(penalty), TIE_DECIMALS), int((fit.coordinates < 0).sum())
 
 
-def _converged_form(objective: QuadraticMisfit, rough: FamilyFit, penalty: float) -> Form:
+def _converged_form(objective: QuadraticMisfit, initial: FamilyFit, penalty: float) -> Form:
     """Refine a fit to full precision, unless it then loses its identifiability, and write its formula."""
-    family, support = rough.family, rough.support
-    (exact,) = refine(objective, family, [support], rough.coordinates[None], STOP_WHEN_EXACT)
-    fit = exact if is_identifiable(objective, exact) else rough
+    family, support = initial.family, initial.support
+    (exact,) = refine(objective, family, [support], initial.coordinates[None], STOP_WHEN_EXACT)
+    fit = exact if is_identifiable(objective, exact) else initial
     values = [value.item() for value in family.values(fit.coordinates[None], objective.span)]
     expression, fitted = family.express(dict(zip(support, fit.coefficients.tolist(), strict=True)), values)
     complexity = family.complexity(support)

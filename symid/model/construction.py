@@ -131,7 +131,8 @@ class _EquationWriter:
             unexplained=diagnostics.unexplained,
             terms=terms,
             curves=[self._curve(shape) for shape in shapes if self._is_reported_curve(shape)],
-            parameters=parameters + list(map(self._delay, delays)),
+            parameters=parameters
+            + [Parameter(d.name, *Uncertain(d.delay, d.half_width).stored) for d in delays],
             dropped=[describe(term, self.scope) for term in dropped if term.parts[0].field == field],
             bounds=self._bounds(field),
             rivals=[self._rival(rival, lhs) for rival in self.posterior.rivals_in(field)],
@@ -167,9 +168,7 @@ class _EquationWriter:
         for term in sorted(summands, key=lambda term: (summand_rank(term, self.scope), str(term))):
             if summands[term].free_symbols:
                 number = self.numbers.uncertain(summands[term])
-                terms.append(
-                    Coefficient(to_text(term, self.scope), number.value, number.interval, number.digits)
-                )
+                terms.append(Coefficient(to_text(term, self.scope), *number.stored))
         return Statement(
             to_text(left, self.scope), to_text(self.expansion.total(summands), self.scope), fields, terms
         )
@@ -188,7 +187,7 @@ class _EquationWriter:
             number = self.numbers.add(
                 label(text, as_ansatz_text(lhs, self.scope), self.count), summands[term]
             )
-            coefficients.append(Coefficient(text, number.value, number.interval, number.digits))
+            coefficients.append(Coefficient(text, *number.stored))
         return coefficients
 
     def _bounds(self, field: str) -> list[Bound]:
@@ -240,8 +239,7 @@ class _EquationWriter:
         return list(parameters.values())
 
     def _parameter(self, name: str, expression: sympy.Expr) -> Parameter:
-        number = self.numbers.add(name, expression, name.replace(".", "_"))
-        return Parameter(name, number.value, number.interval, number.digits)
+        return Parameter(name, *self.numbers.add(name, expression, name.replace(".", "_")).stored)
 
     def _parameters(self, shape: Shape) -> list[Parameter]:
         """Those of a closed form, and the two parts of a complex constant."""
@@ -264,12 +262,7 @@ class _EquationWriter:
     def _origin(self, of: str, symbol: sympy.Symbol, lhs: FieldDerivative) -> Parameter:
         name = label(f"{of}.origin", as_ansatz_text(lhs, self.scope), self.count)
         wish = f"{of}0" if self.count == 1 else f"{of}0{lhs.field}"
-        number = self.numbers.add(name, symbol, wish)
-        return Parameter(name, number.value, number.interval, number.digits)
-
-    def _delay(self, profile: DelayProfile) -> Parameter:
-        number = Uncertain(profile.delay, profile.half_width)
-        return Parameter(profile.name, number.value, number.interval, number.digits)
+        return Parameter(name, *self.numbers.add(name, symbol, wish).stored)
 
     def _with_delays(self, form: sympy.Expr) -> sympy.Expr:
         """With each fitted delay under its name again."""

@@ -57,6 +57,11 @@ class Uncertain:
         supported = min(max(self._digits_to_resolve(self.half_width), MIN_DIGITS), MAX_DIGITS)
         return min(max(supported, self._digits_to_resolve(self.slack)), ALL_DIGITS)
 
+    @property
+    def stored(self) -> tuple[float, list[float], int]:
+        """The value, interval and digits, as a saved parameter or coefficient has them."""
+        return self.value, self.interval, self.digits
+
 
 class SymbolNames:
     """Hands out names that an ansatz reads as constants, each once."""

@@ -180,9 +180,9 @@ def _ensemble(
         return run(seed=random, **options)
     if not isinstance(members, Integral) or members < 1:
         raise InputError(f"The members of an ensemble must be a whole number from 1, not {members!r}.")
-    every = [run(seed=generator, **options) for generator in random.spawn(members)]
-    worst = max(every, key=lambda member: member.attrs["status"] == "diverged")
-    return xr.concat(every, "member", join="outer").assign_attrs(worst.attrs)
+    runs = [run(seed=generator, **options) for generator in random.spawn(members)]
+    worst = max(runs, key=lambda member: member.attrs["status"] == "diverged")
+    return xr.concat(runs, "member", join="outer").assign_attrs(worst.attrs)
 
 
 def law_fields(model: Runnable, data: xr.Dataset) -> xr.Dataset:

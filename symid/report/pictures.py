@@ -16,7 +16,7 @@ from symid.inference.transformation import Transformation
 from symid.model.model import Model
 from symid.plots import plot_delay
 from symid.plots.panels import PANEL_SIZE, Panel
-from symid.plots.samples import draw_samples, fields_in, reconstruction_panels
+from symid.plots.samples import MOST_MARKS, draw_samples, fields_in, reconstruction_panels
 from symid.plots.subjects import FitLike
 from symid.plots.transformations import function_panels, transformation_panels
 from symid.plots.validation import simulated_fields, validation_panels
@@ -29,8 +29,6 @@ DOTS_PER_INCH = 160
 MOST_PIXELS = 512
 # Of a system with more fields than this, the first are shown.
 MOST_FIELDS = 6
-# More marks than this are drawn as pixels, as each takes about 100 bytes.
-MOST_MARKS = 1500
 
 
 def of_functions(model: Model) -> list[Panel]:
@@ -99,7 +97,7 @@ def rendered(panel: Panel, kind: str) -> bytes:
     figure, file = Figure(figsize=PANEL_SIZE, layout="constrained"), io.BytesIO()  # unknown to pyplot
     panel.draw(ax := figure.add_subplot())
     for marks in (marks for marks in ax.collections if np.size(marks.get_offsets()) > MOST_MARKS):
-        marks.set_rasterized(True)
+        marks.set_rasterized(True)  # each would take about 100 bytes
     with rc_context({"svg.hashsalt": "symid"}):
         metadata = {"Creator": None, "Date" if kind == "svg" else "CreationDate": None}
         figure.savefig(file, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)

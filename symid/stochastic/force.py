@@ -82,13 +82,15 @@ class Force:
 
 def _relaxations(values: np.ndarray, drift: np.ndarray, bands: Bands) -> np.ndarray:
     """For each band, the rate at which the law's drift answers the field's fastest fluctuations."""
-    rough, answer = np.diff(values, 3, axis=0), np.diff(drift, 3, axis=0)
-    products, squares = bands.means(np.array([(rough * answer).sum(axis=0), (rough**2).sum(axis=0)]))
+    differences, response = np.diff(values, 3, axis=0), np.diff(drift, 3, axis=0)
+    products, squares = bands.means(
+        np.array([(differences * response).sum(axis=0), (differences**2).sum(axis=0)])
+    )
     return -products / np.where(squares > 0, squares, 1)
 
 
 def _spectra(relaxations: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """The spectra in time (2, bands, frequencies) of the residual * step, for a unit kick and noise.
+    """The spectra in time (2, bands, frequencies) of the residual * step, for a unit force and noise.
 
     With the relaxation x, the trapezoid rule has the squared gain g = 2 - 2 cos w + x**2 (1 + cos w) / 2.
     Noise gives g, and a force g times the spectrum of a sampled Ornstein-Uhlenbeck process.
@@ -159,7 +161,7 @@ def _cut(tile: Tile, frames: slice) -> Tile:
     )
 
 
-def _passed_noise(rows: Rows, drift_of: Callable[[Rows], np.ndarray]) -> np.ndarray:
+def _propagated_noise(rows: Rows, drift_of: Callable[[Rows], np.ndarray]) -> np.ndarray:
     """The variance (equations, bands) that the noise of all fields gives the drift, found by adding more."""
     tile = _cut(rows.tile, slice(None, None, max(len(rows.times) // LONG_RECORD, 1)))
     random, noise = np.random.default_rng(0), rows.design.noise
@@ -176,37 +178,38 @@ def _fit_force(
     name: str,
     residual: np.ndarray,
     drift: np.ndarray,
-    passed: np.ndarray,
+    drift_noise: np.ndarray,
     is_lattice: bool,
     blur: Sequence[float],
 ) -> Force:
     """Fit the force of one equation to its `residual` (increments, points).
 
-    The law's `drift` is (frames, points). `passed` is the variance that noise gives it in each band, and
+    The law's `drift` is (frames, points). `drift_noise` is the variance that noise gives it in each band, and
     `blur` the declared one along each axis.
     """
     bands, known, step = rows.bands, rows.known(TRAPEZOID), float(np.diff(rows.times).mean())
     steps = [axis.step for axis in rows.design.axes[1:]]
-    values, guesses = (
+    values, predicted = (
         source.block.fields[name][source.block.interior].reshape(drift.shape)
         for source in (rows, rows.earlier)
     )
     relaxations = step * _relaxations(rows.spectra(values), rows.spectra(drift), bands)
     periodogram = Periodogram.of(rows.spectra(residual) * step / np.sqrt(known.mean()), bands)
-    (kicks, noises), (errors, noise_errors), model = periodogram.fitted(
+    (force_power, noise_power), (errors, noise_errors), model = periodogram.fitted(
         _spectra(relaxations, periodogram.frequencies)
     )
     slow = relaxations <= max(UNRESOLVED, np.quantile(relaxations, 0.2))
     if not is_lattice:
         slow &= bands.means(rows.beyond_stencils) < RESOLVED_MODE
-    misses = (
+    excess_log_misfit = (
         np.log(np.maximum(periodogram.power, model / 100) / model) ** 2 - CHANCE_COLOUR / periodogram.counts
     )
     is_white = (
-        np.average(misses, axis=1, weights=np.minimum(periodogram.counts, 2 / BAND_ERROR)) < WHITE_ENOUGH**2
+        np.average(excess_log_misfit, axis=1, weights=np.minimum(periodogram.counts, 2 / BAND_ERROR))
+        < WHITE_ENOUGH**2
     )
     # The error of a law lies in its long waves, and a force in any.
-    telling = bands.counts * slow * (~is_white | (kicks > SIGNIFICANT * errors))
+    band_weights = bands.counts * slow * (~is_white | (force_power > SIGNIFICANT * errors))
     slow = slow & is_white if (slow & is_white).any() else slow
     waves = [
         2 * np.sin(k * h / 2) / h if is_lattice else k for k, h in zip(bands.wavenumbers, steps, strict=True)
@@ -215,7 +218,7 @@ def _fit_force(
     # The flux through the two ends of an axis reaches every cosine alike.
     leak = sum(4 / (size * h**2) for size, h in zip(rows.shape, steps, strict=True))
     leak *= _variance_on_faces(residual.reshape(-1, *rows.shape))
-    kicks -= np.maximum(step**2 * passed - relaxations**2 * rows.design.noise[name].variance, 0)
+    force_power -= np.maximum(step**2 * drift_noise - relaxations**2 * rows.design.noise[name].variance, 0)
 
     transfer = bands.means(
         np.exp(-Bands([k * s for k, s in zip(bands.wavenumbers, blur, strict=True)]).squares)
@@ -223,7 +226,7 @@ def _fit_force(
 
     def fitted(shape: np.ndarray) -> tuple[float, ...]:
         return _fit_spatial_spectrum(
-            squares[slow], (shape * transfer)[slow], kicks[slow], errors[slow], min(steps, default=0.0)
+            squares[slow], (shape * transfer)[slow], force_power[slow], errors[slow], min(steps, default=0.0)
         )
 
     mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), FEW)] if steps else []
@@ -234,9 +237,11 @@ def _fit_force(
     is_conserved, (_, size, error, length) = best < len(mixtures), fits[best]
     mixture = mixtures[best] if is_conserved else 0.0
     strength, upper = np.sqrt(np.array([size, size + error]) * prod(steps) / step)
-    levels, shares, doubts = _amplitudes(residual, guesses.clip(0) if values.min() >= 0 else guesses, known)
-    carried = bands.counts * bands.means(np.mean(rows.spectra(guesses - guesses.mean()) ** 2, axis=0))
-    carried *= relaxations**2 / model.mean(axis=1)
+    levels, shares, share_errors = _amplitudes(
+        residual, predicted.clip(0) if values.min() >= 0 else predicted, known
+    )
+    information = bands.counts * bands.means(np.mean(rows.spectra(predicted - predicted.mean()) ** 2, axis=0))
+    information *= relaxations**2 / model.mean(axis=1)
     return Force(
         float(strength),
         float(np.hypot(upper - strength, BAND_ERROR * strength / 2)),
@@ -244,10 +249,10 @@ def _fit_force(
         float(length),
         levels,
         strength * shares,
-        strength * DEVIATIONS_FOR_95 * doubts,
-        float(np.sqrt(max(np.average(noises[slow], weights=noise_errors[slow] ** -2), 0))),
-        bool(telling @ is_white >= WHITE_SHARE * telling.sum()),
-        float(carried @ relaxations / carried.sum()) if carried.any() else np.inf,
+        strength * DEVIATIONS_FOR_95 * share_errors,
+        float(np.sqrt(max(np.average(noise_power[slow], weights=noise_errors[slow] ** -2), 0))),
+        bool(band_weights @ is_white >= WHITE_SHARE * band_weights.sum()),
+        float(information @ relaxations / information.sum()) if information.any() else np.inf,
         float(strength * np.sqrt(mixture)),
     )
 
@@ -270,10 +275,10 @@ def forces_of(evidence: IncrementEvidence, dictionary: Dictionary, law: np.ndarr
     residuals = np.einsum("ectp,c->etp", rows.increments(features, plain, TRAPEZOID), coefficients)
     offsets = -errors[-1] * evidence.subgrid_rates(dictionary, law) / list(units.values())
     # The noise of a count is the force's own doing.
-    passed = _passed_noise(rows, drift_of) * (not evidence.assembler.observations.particles)
+    drift_noise = _propagated_noise(rows, drift_of) * (not evidence.assembler.observations.particles)
     blur = evidence.assembler.observations.instrument.deviations(tile.domain.names)[1:]
     for name, residual, drift, offset, noise in zip(
-        units, residuals, drift_of(rows), offsets, passed, strict=True
+        units, residuals, drift_of(rows), offsets, drift_noise, strict=True
     ):
         residual += rows.known(TRAPEZOID) * (errors[1] * np.diff(drift, axis=0) / 2 - offset)
         forces[name] = replace(

@@ -37,14 +37,14 @@ class Scatter:
     local: np.ndarray | None
 
     @staticmethod
-    def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...], is_rough: bool) -> "Scatter":
+    def of(residual: np.ndarray, bands: Bands, shape: tuple[int, ...], has_drift: bool) -> "Scatter":
         """Fit the spectrum force + noise * (2 - 2 cos w) to the residual's modes, (increments, modes).
 
-        If `is_rough`, the residual still holds the law's change. The low frequencies are then left out, and
+        If `has_drift`, the residual still holds the law's change. The low frequencies are then left out, and
         the variance is taken to be even.
         """
         periodogram = Periodogram.of(residual, bands)
-        if is_rough:
+        if has_drift:
             is_fast = periodogram.frequencies @ periodogram.pooling > SLOWEST_ROUGH
             periodogram = replace(periodogram, counts=periodogram.counts * is_fast)
         differenced = 2 - 2 * np.cos(periodogram.frequencies)
@@ -54,7 +54,7 @@ class Scatter:
         # A mean of n squares has the relative error sqrt(2 / n).
         rows = 2 / LEVEL_UNCERTAINTY**2
         means, local = uniform_filter(squares, round(rows ** (1 / squares.ndim))), None
-        if means.std() > UNEVEN * squares.mean() and not is_rough:
+        if means.std() > UNEVEN * squares.mean() and not has_drift:
             local = np.maximum(uniform_filter(squares, 3), 0).reshape(residual.shape) / squares.mean()
         return Scatter(
             bands, shape, force + np.finfo(float).tiny ** 0.25, np.maximum(noise, -force / 5), local
@@ -68,8 +68,8 @@ class Scatter:
     def is_like(self, other: "Scatter") -> bool:
         if (self.local is None) != (other.local is None):
             return False
-        misses = np.log(self.weights / other.weights)
-        return bool(np.sqrt(np.mean(self.bands.means(misses) ** 2)) < LEVEL_UNCERTAINTY)
+        log_ratios = np.log(self.weights / other.weights)
+        return bool(np.sqrt(np.mean(self.bands.means(log_ratios) ** 2)) < LEVEL_UNCERTAINTY)
 
     def _parts(self, tests: np.ndarray, levels: np.ndarray) -> Iterator[np.ndarray]:
         """Arrays whose Grams add up to the covariance of tests against a noise of these levels by band."""

@@ -39,15 +39,15 @@ class _Rule:
         carrier = next((vector for vector in self.solenoidal if (flux / vector) in self.scalars), None)
         return div(flux) if carrier is None else dot(carrier, grad(flux / carrier))
 
-    def _advected(self, degree: int, carried: list[sympy.Expr]) -> list[sympy.Expr]:
-        triples = product(self.scalar_products(degree - 2), self.vectors, carried)
+    def _advected(self, degree: int, transported: list[sympy.Expr]) -> list[sympy.Expr]:
+        triples = product(self.scalar_products(degree - 2), self.vectors, transported)
         return [factor * dot(carrier, grad(field)) for factor, carrier, field in triples]
 
     def _compressed(self, factors: list[sympy.Expr]) -> list[sympy.Expr]:
         return [a * div(b) for a, b in product(factors, self.vectors) if b not in self.solenoidal]
 
-    def _diffused(self, degree: int, carried: list[sympy.Expr]) -> list[sympy.Expr]:
-        return [div(factor * grad(w)) for factor, w in product(self.scalar_products(degree - 1), carried)]
+    def _diffused(self, degree: int, transported: list[sympy.Expr]) -> list[sympy.Expr]:
+        return [div(factor * grad(w)) for factor, w in product(self.scalar_products(degree - 1), transported)]
 
     def for_scalar(self, order: int, degree: int) -> list[sympy.Expr]:
         if order % 2 == 0:

@@ -72,9 +72,9 @@ def naming_term(term: Callable[[], str]) -> Iterator[None]:
         raise TermError(term(), "it has no mathematical meaning") from None
 
 
-def parse_equations(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> list[sympy.Eq]:
-    """Parse equations separated by ``;`` or new lines. `curves` maps names to their functions."""
-    return scalar_equations(read_equations(text, Vocabulary(scope, curves)), scope)
+def parse_equations(text: str, scope: Scope) -> list[sympy.Eq]:
+    """Parse equations separated by ``;`` or new lines."""
+    return scalar_equations(read_equations(text, Vocabulary(scope)), scope)
 
 
 def scalar_equations(written: Sequence[sympy.Eq], scope: Scope) -> list[sympy.Eq]:

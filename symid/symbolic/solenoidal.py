@@ -33,15 +33,16 @@ def with_transport(parts: Sequence[Part], scope: Scope) -> list[Part]:
         carriers = [FieldDerivative.of(name, (0,) * count) for name in vector.components]
         for first in [part for part in parts if not any(part.outer) and not part.arguments]:
             for slope in (d for d in derivatives_in(first.factor) if d.orders == steps[0]):
-                weight, carried = first.factor / (vector.signs[0] * carriers[0] * slope), slope.underived
+                weight, advected = first.factor / (vector.signs[0] * carriers[0] * slope), slope.underived
                 factors = [weight * sign * u for sign, u in zip(vector.signs, carriers, strict=True)]
                 group = [
-                    replace(first, factor=f * carried.derived(s)) for f, s in zip(factors, steps, strict=True)
+                    replace(first, factor=f * advected.derived(s))
+                    for f, s in zip(factors, steps, strict=True)
                 ]
                 is_constant = {symbol.name for symbol in weight.free_symbols} <= set(scope.controls)
                 if is_constant and set(group) <= set(parts):
                     parts = [part for part in parts if part not in group] + [
-                        Part(first.field, step, factor * carried, carrier=carrier)
+                        Part(first.field, step, factor * advected, carrier=carrier)
                         for step, factor, carrier in zip(steps, factors, carriers, strict=True)
                     ]
     return parts

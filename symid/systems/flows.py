@@ -99,10 +99,10 @@ def toner_tu(
 
     def rest(state: np.ndarray, time: float) -> np.ndarray:
         density, velocity = state[0], state[1:]
-        carried = (velocity[:, None] * box.gradient(velocity)).sum(axis=0)
+        convection = (velocity[:, None] * box.gradient(velocity)).sum(axis=0)
         order = velocity * (1 - (velocity**2).sum(axis=0))
         loss = np.trace(box.gradient(density * velocity))
-        return np.stack([-loss, *(order - advection * carried - stiffness * box.gradient(density))])
+        return np.stack([-loss, *(order - advection * convection - stiffness * box.gradient(density))])
 
     fluxes = dict.fromkeys(["n*u_x", "n*v_y", "u*n_x", "v*n_y"], -1 + 0j)
     laws = [equation("n_t", fluxes | laplacian_terms("n", diffusivity, 2))] + [

@@ -18,6 +18,7 @@ from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import entries, instrument_files, read_files, read_instrument
 from symid.cli.summary import model_summary
 from symid.data import as_runs
+from symid.data.formats.extras import from_extra
 from symid.data.scattered import SAMPLE, is_scattered
 from symid.discovery.api import fit
 from symid.discovery.options import MIN_FRAMES
@@ -170,17 +171,11 @@ def _on_cluster(address: str | None, runs: Sequence[xr.Dataset]) -> Iterator[lis
 
 
 def _join(address: str) -> Any:
-    try:
-        import dask.array  # noqa: F401
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            '--scheduler needs the extra symid[dask]. In the folder of symid, run: pip install ".[dask]"'
-        ) from None
+    _, distributed = (from_extra(module, "dask", "--scheduler") for module in ("dask.array", "distributed"))
     if not address.strip():  # dask would start a cluster of its own
         raise InputError("--scheduler needs an address, as in tcp://HOST:8786.")
     try:
-        return Client(address)
+        return distributed.Client(address)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot join a dask scheduler at {address}: {error}. "
