@@ -11,7 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from symid.evidence.source import Candidate, Redesigner, Source
-from symid.inference.choices import MAX_ROUNDS, ROUGH_SHARE
+from symid.inference.choices import MAX_ROUNDS, ROUGH_SHARE, WORTHWHILE_GAIN
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
 from symid.symbolic.library import as_ansatz_text, describe
@@ -62,10 +62,12 @@ def describe_terms(candidate: Candidate) -> str:
     return f"{left}: {right or 'no term'}"
 
 
-def select_terms(source: Source, start: Candidate, seeds: Sequence[Proposal] = ()) -> Selection:
+def select_terms(
+    source: Source, start: Candidate, budget: Budget, seeds: Sequence[Proposal] = ()
+) -> Selection:
     """Move to the best of the proposed supports until none beats the one that proposes.
 
-    The `seeds` compete with the first proposals.
+    The `seeds` compete with the first proposals. Once the budget is spent, a poor law must improve to go on.
     """
     best, fitted = start, [start] * (not start.is_pilot)
     tried = [candidate.support for candidate in fitted]
@@ -81,7 +83,12 @@ def select_terms(source: Source, start: Candidate, seeds: Sequence[Proposal] = (
         if best.is_pilot:
             best = min(challengers, key=lambda candidate: candidate.score)
         elif challengers and (leader := min([best, *challengers], key=best.handicap_of)) is not best:
-            best = leader
+            best, previous = leader, best
+            if (
+                budget.stops(best)
+                and best.diagnostics.unexplained > (1 - WORTHWHILE_GAIN) * previous.diagnostics.unexplained
+            ):
+                break
         else:
             break
     return Selection(best, best, fitted, tried)
@@ -101,7 +108,7 @@ def revise_design(
                 break
             budget.redesigns -= 1
             trial = (
-                select_terms(source, redesign.start)
+                select_terms(source, redesign.start, budget)
                 if redesign.reselects
                 else selection._replace(best=redesign.start)
             )
@@ -130,7 +137,7 @@ def search(source: Source, pilot: Candidate, incumbent: Candidate | None = None)
     """The terms and the design that suit each other, from a pilot and the law of any narrower library."""
     budget = Budget.of(source)
     selection = select_terms(
-        source, source.warm_up(pilot), _same_terms(incumbent, pilot) if incumbent else ()
+        source, source.warm_up(pilot), budget, _same_terms(incumbent, pilot) if incumbent else ()
     )
     verb, count = "Selected" if source.problem.selects else "Fitted", len(selection.tried)
     source.log.append(f"{verb} {describe_terms(selection.best)}{f', of {count} laws tried' * (count > 1)}.")
