@@ -29,10 +29,16 @@ def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _lagged(field: np.ndarray, relaxation: float) -> np.ndarray:
-    """Solves h_t = u - relaxation * h from h = 0, by the trapezoid rule, up to a factor."""
+    """Two solutions for a lagging field, up to factors: the forced one, and the decay of its first state.
+
+    The first solves h_t = u - relaxation * h from h = 0, by the trapezoid rule. A record seldom starts when
+    the field does, and its first rows lie later still, so by then h is some multiple of u.
+    """
     steps = field.shape[1]
     bands = np.repeat([[1.0], [-np.exp(-relaxation / steps)]], steps, axis=1)
-    return solve_banded((1, 0), bands, field.reshape(steps, -1)).reshape(field.shape) - field / 2
+    forced = solve_banded((1, 0), bands, field.reshape(steps, -1)).reshape(field.shape) - field / 2
+    free = np.multiply.outer(np.exp(-relaxation * np.arange(steps) / steps), field[0, 0])
+    return np.concatenate([forced, free[None]])
 
 
 def _of_equation(field: np.ndarray, terms: np.ndarray) -> Iterator[tuple[Cause, np.ndarray]]:
