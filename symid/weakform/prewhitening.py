@@ -7,6 +7,7 @@ The same goes for a pixel's gain and position, and across the space axes for a f
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -40,13 +41,16 @@ class _Mode(NamedTuple):
 
 
 def _modes(
-    regressors: Sequence[np.ndarray], variances: Iterable[float], leak: float, gain: float
+    regressors: Sequence[np.ndarray], variances: Sequence[float], leak: float, gain: float
 ) -> list[_Mode]:
     """Keep 1 / sqrt(1 + r) of each mode, where r is `gain` times its variance: the ratio to the noise's."""
-    return [
-        _Mode(mode, 1 / np.sqrt(1 + gain * (variance * squares + leak * len(mode))))
-        for (mode, squares), variance in zip(orthogonal_modes(regressors), variances, strict=True)
-    ]
+    modes = []
+    for mode, _ in orthogonal_modes(regressors):
+        parts = (abs(np.einsum("ij,ij->j", mode.conj(), regressor)) ** 2 for regressor in regressors)
+        modes.append(
+            _Mode(mode, 1 / np.sqrt(1 + gain * (sum(map(mul, variances, parts)) + leak * len(mode))))
+        )
+    return modes
 
 
 def _shrunk(columns: np.ndarray, modes: Sequence[_Mode]) -> np.ndarray:
@@ -71,6 +75,7 @@ class Prewhitener:
         factors = [sympy.S.One, slopes[0].underived, *slopes]
         means = windowed(block, field, factors).reshape(axes + 1, rows[0], -1)
         flat, level, *tilts = means / means[0].real.max()
+        level = level - flat * block.fields[field].mean()
         self.field, self._in_time, self._in_space = field, list[_Mode](), list[_Mode]()
         if any(pixels := noise.patterns.of_pixels):
             change = flat * (level - level.mean(axis=0))
@@ -78,8 +83,7 @@ class Prewhitener:
             modes = [flat, level, tilts[0] * block.design.axes[1].step, *tilts[1:], power, power * change]
             modes += [change**2] * np.iscomplexobj(change)
             leak = NONLINEAR_LEAK * (pixels[0] + pixels[1] * float(power.mean()))
-            variances = [*pixels, *[0.0] * (len(modes) - len(pixels))]
-            self._in_time = _modes(modes, variances, leak, block.shape[0] / rows[0] / noise.variance)
+            self._in_time = _modes(modes, pixels, leak, block.shape[0] / rows[0] / noise.variance)
         if any(frames := noise.patterns.of_frames):
             gain = FLICKER_MARGIN * prod(block.shape[1:]) / prod(rows[1:]) / noise.variance
             self._in_space = _modes([flat.T, level.T], frames, 0.0, gain)
