@@ -43,19 +43,24 @@ def resimulation_check(model: Model, problem: Problem) -> Check:
     """Validate on each pilot run, and keep the results. None may contradict the law, and one must agree."""
     observations = problem.observations
     boundary = {axis: dict(walls) for axis, walls in problem.walls.items()} or None
+    validations, refusal = [], ""
     for run in observations.pilot_runs:
         try:
             validation = model.validate(replace(observations, runs=(run,)), boundary=boundary)
         except InputError as error:
-            return AGREES.not_run(str(error))
+            refusal = str(error)
+            continue
         except (ArithmeticError, np.linalg.LinAlgError) as error:
             return CONCLUSIVE.result(f"The re-simulation failed: {error}")
         model.validations.append((run, validation))
+        validations.append(validation)
         if validation.status in ("disagrees", "diverged"):
             return AGREES.result(validation.headline, effect=validation.normalised_error)
-    if not any(validation.conclusive for _, validation in model.validations):
-        return CONCLUSIVE.result(validation.headline)
-    return AGREES.result("", effect=max(validation.normalised_error for _, validation in model.validations))
+    if not validations:
+        return AGREES.not_run(refusal)
+    if not any(validation.conclusive for validation in validations):
+        return CONCLUSIVE.result(validations[-1].headline)
+    return AGREES.result("", effect=max(validation.normalised_error for validation in validations))
 
 
 def omission_check(model: Model, problem: Problem) -> Check:
