@@ -286,7 +286,9 @@ def _contest(problems: Mapping[str, Problem]) -> _Contest:
             return _by_prediction(problems)
     contest = _by_sources(problems)
     with suppress(Unpredictable):
-        if is_possible and calls_for_refit(contest.models[int(np.argmin(contest.scores))]):
+        if is_possible and calls_for_refit(
+            contest.models[int(np.argmin(contest.scores))], first.observations
+        ):
             return _by_prediction(problems)
     return contest
 

@@ -19,6 +19,7 @@ from symid.model.model import Model
 from symid.observation.observations import Observations
 from symid.prediction.assessment import EXPLAINS, SAMPLES
 from symid.prediction.choices import HELPFUL_GAIN
+from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling
 from symid.prediction.segments import Unpredictable
 
@@ -68,7 +69,7 @@ def _own_proposals(problem: Problem) -> Iterator[Proposal]:
         if problem.system:
             yield proposals.from_ansatz(problem.system)
         else:
-            yield from (proposals.transport(problem, count) for count in (1, 2))
+            yield from (proposals.transport(problem, is_advected) for is_advected in (False, True))
     except Unpredictable:
         if problem.evidence:
             raise
@@ -77,6 +78,8 @@ def _own_proposals(problem: Problem) -> Iterator[Proposal]:
 def _goes_first(problem: Problem) -> bool:
     """Whether few probes or frames call for a simulation, and no source is needed to propose its terms."""
     observations = problem.observations
+    if len(observations.scope.space) > 1:
+        return all(record.sizes["t"] < FEW for record in observations.records)
     return is_coarsely_sampled(observations) if problem.system else has_few_probes(observations)
 
 
@@ -90,7 +93,7 @@ def _is_final(refit: Refit) -> bool:
     is_tested = not any(
         check.has_failed and check.code in (EXPLAINS.code, SAMPLES.code) for check in assessment.checks
     )
-    is_sound = assessment.is_converged and is_tested and not assessment.has_probe_errors
+    is_sound = assessment.is_converged and is_tested
     return is_sound and (assessment.is_declared or (is_close and assessment.unexplained < LARGEST_ARTEFACT))
 
 
@@ -100,11 +103,12 @@ def _failed_checks(model: Model) -> set[str]:
     }
 
 
-def calls_for_refit(model: Model) -> bool:
+def calls_for_refit(model: Model, observations: Observations) -> bool:
     """Whether a source doubts its law only by the equation's residual, and a simulation can test that."""
     record = model.record
     failed = _failed_checks(model)
-    is_modelled = all(effect.declared or effect.effect in MODELLED_EFFECTS for effect in record.instrument)
+    modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
+    is_modelled = all(effect.declared or effect.effect in modelled for effect in record.instrument)
     is_hopeful = model.status != "none" or bool(record.ansatz) or record.evidence == "latent"
     # A record that is too weak a test of a law gains nothing from another fit of it.
     failed -= {AGREES.code} if model.status == "ambiguous" else set()
@@ -181,7 +185,7 @@ def decide(
         if problem.evidence:
             raise OptionError(f"{log[0]} Leave out evidence=.")
     model = confirm(propose(), problem)
-    if not calls_for_refit(model):
+    if not calls_for_refit(model, problem.observations):
         return model
     for proposal, is_open in _proposals_after(model, problem):
         if attempt(proposal, is_open) and refits[-1].assessment.is_white:

@@ -87,15 +87,16 @@ def from_model(model: Model) -> Proposal:
     return Proposal(law, model.symbols, names, curves)
 
 
-def transport(problem: Problem, count: int) -> Proposal:
-    """A start for the search by prediction: so many of diffusion and advection, for one field on a line."""
+def transport(problem: Problem, is_advected: bool) -> Proposal:
+    """A start for the search by prediction: diffusion of one field, which may be advected."""
     scope = problem.observations.scope
-    if len(scope.fields) > 1 or len(scope.space) != 1 or scope.controls or scope.geometry.kind != "cartesian":
-        raise Unpredictable(
-            "The search by prediction takes one field along one straight axis, with no control."
-        )
+    if len(scope.fields) > 1 or not scope.space or scope.controls or scope.geometry.kind != "cartesian":
+        raise Unpredictable("The search by prediction takes one field along straight axes, with no control.")
     (name,) = scope.fields
     rest = sympy.Eq(scope.derivative(scope.field(name), {TIME: 1}), sympy.S.Zero, evaluate=False)
     return Proposal(
-        with_terms(ParametricLaw(scope, (rest,), {name: {name: 1.0}}), transport_terms(scope)[:count])[0]
+        with_terms(
+            ParametricLaw(scope, (rest,), {name: {name: 1.0}}),
+            transport_terms(scope)[: 1 + is_advected * len(scope.space)],
+        )[0]
     )

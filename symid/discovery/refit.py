@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from symid.discovery.proposals import Proposal
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
-from symid.instrument.detector import Offsets
-from symid.instrument.effect import EffectRecord
+from symid.inference.choices import FEW
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
@@ -24,9 +23,10 @@ from symid.observation.observations import Observations
 from symid.prediction.assessment import Assessment
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
+from symid.prediction.probes import report_errors
 from symid.prediction.reading import segments_of
 from symid.prediction.reconstruction import reconstructions
-from symid.prediction.redesign import STEADY_WALLS, find_steady_walls, fit_law, refine_basis
+from symid.prediction.redesign import STEADY_WALLS, finish, fit_law
 from symid.prediction.segments import Segment, Unpredictable, affordable_parts
 from symid.prediction.selection import cost_of, drop_negligible, grow, prune, transport_terms
 from symid.prediction.starts import starts_for
@@ -56,31 +56,25 @@ class Refit:
     def _notes(self) -> Iterator[str]:
         fit, system = self.assessment.fit, self.problem.system
         yield "The constants were fitted by simulating the law."
-        if any(
-            len(s.places) < len(self.experiment.runs[s.run].domain.points[-1])
-            for s in fit.segments
-            if fit.law.scope.space
-        ):
-            low, high = fit.segments[0].places[[0, -1]]
-            yield f"Only the places from {low:.4g} to {high:.4g} were fitted."
+        first, scope = fit.segments[0], fit.law.scope
+        whole = self.experiment.runs[first.run].domain.points[1:]
+        for name, axis, points in zip(scope.space, first.axes, whole, strict=False):
+            if np.ptp(axis.places) < np.ptp(points):
+                yield f"Only the places from {name} = {axis.places[0]:.4g} to {axis.places[-1]:.4g} were fitted."
+            if any(axis.steady_orders):
+                low, high = (STEADY_WALLS.get(orders, "moving") for orders in axis.steady_orders)
+                yield f"The walls were found to be {low} at the low end of {name}, and {high} at the high end."
+        fitted = sum(len(segment.times) for segment in fit.segments)
+        if first.is_box and fitted < (count := sum(run.sizes["t"] for run in self.experiment.records)):
+            yield f"Only {fitted} of the {count} frames were fitted."
         yield from system.notes if system else self.experiment.notes
         if scatters := list(dict.fromkeys(self.assessment.uncertainty.scatters)):
             between = " and between ".join(scatters)
             yield f"The law is only roughly true, so its intervals are the scatter between {between}."
-        if any(fit.segments[0].steady_orders):
-            walls = (STEADY_WALLS.get(orders, "moving") for orders in fit.segments[0].steady_orders)
-            yield "The walls were found to be {} at the low end, and {} at the high end.".format(*walls)
         free = fit.free_columns(fit.regression)
         for constant, column in zip(fit.law.constants, fit.regression.constants, strict=True):
             if column not in free:
                 yield f"{constant} lies at its bound, so all intervals are rough."
-
-    def _offsets(self) -> Iterator[EffectRecord]:
-        fit = self.assessment.fit
-        segment = fit.segments[0]
-        for name, offsets in zip(segment.variables, fit.last_step.offsets[0], strict=True):
-            if offsets.any():
-                yield Offsets.report_errors(name, segment.places[:, None], offsets, fit.law.scope.space)
 
     def model(self, earlier: Model | None = None, solve: Callable[[], object] | None = None) -> Model:
         """The model, after the decisions of an `earlier` one. `solve` gives the fit of a source on demand."""
@@ -97,13 +91,17 @@ class Refit:
         white = np.where(
             white > 2 * LEAST_NOISE * segment.spread, white, np.minimum(white, segment.measured_noise)
         )
-        fields = {
-            name: [
-                z @ (m.segment.sampler @ m.space.coefficients(name)).T
-                for m, z in zip(fit.models, step.iterate.states, strict=True)
-            ]
-            for name in fit.models[0].space.layouts
+        fields = [
+            m.segment.joined(
+                {f: z @ (m.segment.sampler @ m.space.coefficients(f)).T for f in m.space.layouts}
+            )
+            for m, z in zip(fit.models, step.iterate.states, strict=True)
+        ]
+        ranges = {
+            name: [float(end([end(part[name]) for part in fields])) for end in (np.min, np.max)]
+            for name in fields[0].keys() - segment.complex_fields
         }
+        noise = segment.joined(dict(zip(segment.variables, white, strict=True)))
         provenance = replace(
             known,
             geometry=earlier.record.geometry
@@ -111,13 +109,16 @@ class Refit:
             else "cartesian"
             if known.geometry == "radial"
             else known.geometry,
-            noise=dict(zip(segment.variables, white.tolist(), strict=True)),
-            ranges={
-                name: [min(map(np.min, parts)), max(map(np.max, parts))] for name, parts in fields.items()
-            },
+            noise={name: float(abs(level)) for name, level in noise.items()},
+            ranges=known.ranges | dict(sorted(ranges.items())),
             notes=list(self._notes()),
             evidence="prediction",
-            instrument=[*known.instrument, *self._offsets()],
+            instrument=[
+                *known.instrument,
+                *report_errors(
+                    fit.models[0], fit.probe_columns[0], fit.probe_errors, step.probe_coefficients
+                ),
+            ],
             decisions=[*(earlier.record.decisions if earlier else ()), *self.decisions],
         )
         lost = set(proposed.coefficients) - set(fit.law.constants)
@@ -141,16 +142,17 @@ class Refitter:
     """Fits proposals to a problem's samples, which it reads once. It may raise `Unpredictable`."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._segments = problem, dict[tuple[str, ...], list[Segment]]()
+        self.problem, self._segments = problem, dict[tuple, list[Segment]]()
 
     def segments(self, proposal: Proposal) -> list[Segment]:
         """Those of the variables that a proposal predicts."""
-        variables = proposal.law.variables
-        if variables not in self._segments:
-            self._segments[variables] = segments_of(self.problem.observations, variables, self.problem.walls)
-        # Only for hidden fields is a part of the record better than what a source makes of the whole.
-        segments = self._segments[variables]
-        return affordable_parts(segments, len(proposal.law.rates)) if proposal.law.hidden else segments
+        law = proposal.law
+        if (key := (law.variables, law.inputs)) not in self._segments:
+            self._segments[key] = segments_of(self.problem.observations, law, self.problem.walls)
+        # A part of the record is better than what a source makes of the whole only if that is little.
+        segments = self._segments[key]
+        is_needed = law.hidden or (segments[0].is_box and len(segments[0].times) < FEW)
+        return affordable_parts(segments, len(law.rates)) if is_needed else segments
 
     def _starts(self, proposal: Proposal) -> Iterator[Values]:
         """The values of another fit, and then those from the data, so that no single bad start decides."""
@@ -177,8 +179,8 @@ class Refitter:
                 terms = transport_terms(fit.law.scope)
                 fit = prune(fit, cost_of(len(terms)), decisions.append)
                 # On a fine grid, a source has searched far more terms than these.
-                if is_coarsely_sampled(self.problem.observations):
+                if is_coarsely_sampled(self.problem.observations) or len(fit.segments[0].times) < FEW:
                     fit = grow(fit, terms, decisions.append)
             if fit.law is not proposal.law and len(decisions) > 1:
-                fit = refine_basis(find_steady_walls(fit))
+                fit = finish(fit)
         return Refit(self.problem, proposal, Assessment(fit, is_declared or not selects), decisions)

@@ -71,7 +71,7 @@ def omission_check(model: Model, problem: Problem) -> Check:
         if model.record.accuracy or any(not effect.declared for effect in model.record.instrument):
             raise Unpredictable("The simulation lacks the stencil or the effects that the source found.")
         observations = replace(problem.observations, runs=problem.observations.runs[:1])
-        segments = segments_of(observations, law.variables, problem.walls)
+        segments = segments_of(observations, law, problem.walls)
         part = busiest_part(
             max(segments, key=lambda segment: len(segment.times)), CHECKED_FUNCTIONS, QUESTIONED_FRAMES
         )

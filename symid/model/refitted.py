@@ -48,6 +48,8 @@ def expanded_terms(
     collected: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
     for summand in summands(right.xreplace(shifted)):
         coefficient, term = summand.as_independent(*summand.free_symbols - {*law.constants}, as_Add=False)
+        if coefficient.has(sympy.I):
+            coefficient, term = coefficient / sympy.I, sympy.I * term
         collected[to_fields(replaced(about(term, origins), numbers), law.scope)] += coefficient
     order = sorted(collected, key=lambda term: (summand_rank(term, law.scope), str(term)))
     return {term: collected[term] for term in order if collected[term] != 0}

@@ -9,15 +9,12 @@ import sympy
 
 from symid.inference.choices import (
     DEVIATIONS_FOR_95,
-    FEW,
     LAWLESS_SHARE,
     ROWS_PER_PARAMETER,
     STRONG_EVIDENCE,
     TEST_LEVEL,
 )
 from symid.inference.verdict import Check, Criterion
-from symid.operators.least_squares import scaled_lstsq
-from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.omissions import Omissions, score_omissions
 from symid.prediction.regression import inverse_of, loose_constants
@@ -91,7 +88,7 @@ class Assessment:
         """The error over that of a straight line between the outer probes, less the probes' offsets."""
         errors = []
         for s in self.fit.segments:
-            share = (s.places - s.places[0]) / (np.ptp(s.places) or 1.0)
+            share = (s.places[0] - s.places[0][0]) / (np.ptp(s.places[0]) or 1.0)
             line = s.denoised[..., :1] * (1 - share) + s.denoised[..., -1:] * share
             errors.append(
                 np.nanmean(np.nanvar((s.values - line)[..., s.is_inner], axis=0), axis=1) / s.noise**2
@@ -104,33 +101,12 @@ class Assessment:
         return float(np.sqrt(np.min(np.maximum(1 - self.fit.last_step.variances.total / self._signal, 0))))
 
     @cached_property
-    def has_probe_errors(self) -> bool:
-        """Whether a gain and a shift of each probe, which this fit lacks, would explain what it leaves.
-
-        An error of the law does so too where there are few probes, so this is only a reason to look closer.
-        """
-        fit, sums = self.fit, np.zeros(2)
-        if self.is_white or not fit.regression.offsets or len(fit.segments[0].places) < FEW:
-            return False
-        for model, states, predicted in zip(
-            fit.models, fit.last_step.iterate.states, fit.last_step.predictions, strict=True
-        ):
-            segment, field = model.segment, next(iter(fit.law.sums[model.segment.variables[0]]))
-            slopes = states @ (segment.basis.at(segment.places, 1) @ model.space.coefficients(field)).T
-            errors = np.nan_to_num(segment.values - predicted)[:, 0]
-            for place in np.flatnonzero(segment.is_inner):
-                columns = np.column_stack([np.ones(len(errors)), predicted[:, 0, place], slopes[:, place]])
-                left = errors[:, place] - columns @ scaled_lstsq(columns, errors[:, place])
-                sums += errors[1:, place] @ errors[:-1, place], left[1:] @ left[:-1]
-        return bool(sums[1] < HELPFUL_GAIN * sums[0])
-
-    @cached_property
     def absent(self) -> list[Term]:
         """The plain terms that the equations of measured fields lack."""
-        hidden = self.fit.law.hidden
-        return absent_terms(
-            self.fit.law, [t for t in transport_terms(self.fit.law.scope) if t.field not in hidden]
-        )
+        terms = [
+            term for term in transport_terms(self.fit.law.scope) if term.field not in self.fit.law.hidden
+        ]
+        return absent_terms(self.fit.models[0].law, terms)
 
     @cached_property
     def omissions(self) -> Omissions | None:

@@ -1,11 +1,16 @@
 """The functions of space in which a field is expanded: Fourier modes, or B-splines between walls."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import repeat
+from math import prod
 
 import numpy as np
 from scipy import linalg
 from scipy.interpolate import BSpline
+
+from symid.prediction.kronecker import Operator, kronecker
 
 # Splines of this degree represent a wave with four cells to its length to about 1e-4.
 DEGREE = 7
@@ -99,3 +104,43 @@ class BSplineBasis(Basis):
 
     def at(self, points: np.ndarray, order: int = 0) -> np.ndarray:
         return self._splines(points, order)
+
+
+class ProductBasis:
+    """The products of one function of each axis. Values on a grid, and coefficients, are flat in C order.
+
+    Attributes:
+        nodes: Those of each axis.
+        coordinates: For each axis, the coordinate of every node of their grid.
+    """
+
+    def __init__(self, factors: Sequence[Basis]) -> None:
+        self.factors, self.shape = factors, tuple(factor.size for factor in factors)
+        self.size, self.nodes = prod(self.shape), [factor.nodes for factor in factors]
+        self.coordinates = [grid.ravel() for grid in np.meshgrid(*self.nodes, indexing="ij")]
+
+    def at(self, points: Sequence[np.ndarray], orders: Sequence[int] = ()) -> Operator:
+        """(grid, size): a derivative of each function, on the grid of these points along each axis."""
+        return kronecker(
+            f.at(p, n) for f, p, n in zip(self.factors, points, orders or repeat(0), strict=False)
+        )
+
+    @cached_property
+    def mass(self) -> Operator:
+        return kronecker(factor.mass for factor in self.factors)
+
+    @cached_property
+    def from_nodes(self) -> Operator:
+        return kronecker(factor.from_nodes for factor in self.factors)
+
+    @cached_property
+    def taper(self) -> np.ndarray:
+        """At each node, the product of sines that are 1 midway between the walls and 0 at them."""
+        sines = [np.sin(np.pi * (f.nodes - f.ends[0]) / np.ptp(f.ends)) ** f.has_walls for f in self.factors]
+        return reduce(np.multiply.outer, sines).ravel()
+
+    def smoothest(self, count: int) -> np.ndarray:
+        """(count, size): the orthonormal modes that have the fewest nodal lines."""
+        ranks = reduce(np.add.outer, [np.arange(size) ** 2 for size in self.shape]).ravel()
+        is_chosen = np.arange(self.size) == np.argsort(ranks, kind="stable")[:count, None]
+        return (1.0 * is_chosen) @ kronecker(factor.modes for factor in self.factors).T

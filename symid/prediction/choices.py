@@ -4,8 +4,8 @@
 
 # More samples than this take over a gigabyte, with their sensitivities.
 MOST_SAMPLES = 1_500_000
-# A step costs the cube of the number of functions of space.
-SMALLEST_BASIS, LARGEST_BASIS = 16, 160
+# By the number of axes, the fewest and the most functions along each. A line's step costs their cube.
+BASIS_SIZES = {1: (16, 160), 2: (12, 72), 3: (10, 20)}
 # Of one pass over the record, in multiplications. It is counted, not timed, so any machine gives one result.
 MOST_WORK = 2e10
 # Beyond this work, about a twentieth of a second, a converged fit is not tried from other starts.

@@ -1,10 +1,12 @@
-"""Exponential integration of dz/dt = L z + N(t, z) with a full matrix L, for many states at once."""
+"""Exponential integration of dz/dt = L z + N(t, z) with a matrix L, for many states at once."""
 
 from collections.abc import Callable
 from math import factorial
 
 import numpy as np
 from scipy import linalg
+
+from symid.prediction.kronecker import apply
 
 # For a matrix of norm 1/2 or less, so many terms of a Taylor series reach rounding error.
 TAYLOR_TERMS = 12
@@ -22,10 +24,15 @@ def _doubled(phis: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def matrix_phi_functions(matrix: np.ndarray) -> list[np.ndarray]:
-    """Return [phi_0, ..., phi_3] of a square matrix A: phi_0 = exp(A), and A phi_(k+1) = phi_k - 1/k!."""
-    balanced, (scales, _) = linalg.matrix_balance(matrix, permute=False, separate=True)
-    doublings = max(int(np.frexp(np.linalg.norm(balanced, 1))[1]) + 1, 0)
-    small, unit = balanced / 2.0**doublings, np.eye(len(matrix))
+    """Return [phi_0, ..., phi_3] of a square matrix A: phi_0 = exp(A), and A phi_(k+1) = phi_k - 1/k!.
+
+    A stack of matrices gives stacks.
+    """
+    largest = np.abs(matrix).reshape(-1, *matrix.shape[-2:]).max(axis=0)
+    scales = linalg.matrix_balance(largest, permute=False, separate=True)[1][0]
+    balanced = matrix / scales[:, None] * scales
+    doublings = max(int(np.frexp(np.abs(balanced).sum(axis=-2).max())[1]) + 1, 0)
+    small, unit = balanced / 2.0**doublings, np.eye(len(scales))
     phis = [unit / factorial(TAYLOR_TERMS)]
     for power in reversed(range(TAYLOR_TERMS)):
         phis = [small @ phis[0] + unit / factorial(power), *phis[:3]]
@@ -37,11 +44,6 @@ def matrix_phi_functions(matrix: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def apply(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Multiply the vectors along the last axis by a matrix, in one product."""
-    return (vectors.reshape(-1, vectors.shape[-1]) @ matrix.T).reshape(*vectors.shape[:-1], len(matrix))
-
-
 class ExponentialStep:
     """A step of this `size` by the fourth-order scheme of S. Krogstad, J. Comput. Phys. 203, 75 (2005).
 
@@ -50,12 +52,17 @@ class ExponentialStep:
         constant, ramp: The responses over the step to a forcing that is 1, and that grows from 0 to 1.
 
     `units` are the natural sizes of the state's entries. Balancing cannot find those of a triangular block.
+    An array (m, m, n) is a matrix of diagonal blocks, and then each block has one unit.
     """
 
     def __init__(self, matrix: np.ndarray, size: float, units: np.ndarray | float = 1.0) -> None:
-        ratios = np.divide.outer(units, units)
-        half = [phi * ratios for phi in matrix_phi_functions(matrix / ratios * size / 2)]
-        self.size, (self.propagator, first, second, third) = size, _doubled(half)
+        ratios, stack = np.divide.outer(units, units), np.moveaxis(matrix, (0, 1), (-2, -1))
+        half = [phi * ratios for phi in matrix_phi_functions(stack / ratios * size / 2)]
+        half, whole = (
+            [np.ascontiguousarray(np.moveaxis(phi, (-2, -1), (0, 1))) for phi in phis]
+            for phis in (half, _doubled(half))
+        )
+        self.size, (self.propagator, first, second, third) = size, whole
         self.constant, self.ramp = size * first, size * second
         self._half = half[0], size / 2 * half[1], size * half[2]
         self._weights = size * (2 * second - 4 * third), size * (4 * third - second)

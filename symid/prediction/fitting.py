@@ -3,19 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
 from symid.prediction.choices import CONVERGED_GAIN, MOST_ENTRIES, MOST_PROBES, RELAXATION, STEP_ERROR
-from symid.prediction.dynamics import PRODUCTS, Diverged, Dynamics, Forcing
-from symid.prediction.forward_model import ForwardModel, LinearisedModel
+from symid.prediction.dynamics import Diverged, Dynamics
+from symid.prediction.forward_model import ForwardModel
+from symid.prediction.galerkin import Forcing
+from symid.prediction.probes import OFFSETS, ProbeErrors, probe_columns
 from symid.prediction.regression import Regression
 from symid.prediction.residuals import ResidualVariances, Weights, residual_variances
 from symid.prediction.segments import Segment, Unpredictable
-from symid.prediction.state_space import StatePrior
+from symid.prediction.smoother import ProbeColumns, Smoother
 from symid.symbolic.parametric import ParametricLaw, Values
 
 # A step is taken back if it raises the misfit by this share. The misfit is only that of a linearisation.
@@ -44,6 +46,7 @@ class PredictionFit:
 
     Attributes:
         weights, priors, relaxation: Under which the next step is taken.
+        probe_errors: The kinds of error that each of a few probes may have.
         substeps: For each segment, how many a step from frame to frame takes.
         is_converged: Whether a further step would change nothing that matters.
         is_refined: Whether a finer basis would not either.
@@ -53,9 +56,10 @@ class PredictionFit:
     models: Sequence[ForwardModel]
     iterate: Iterate
     weights: Weights
-    priors: Sequence[StatePrior]
+    priors: Sequence[Any]
     substeps: Sequence[int]
     relaxation: float = 0.0
+    probe_errors: ProbeErrors = OFFSETS
     is_converged: bool = field(default=False, init=False)
     is_refined: bool = field(default=False, init=False)
 
@@ -71,75 +75,53 @@ class PredictionFit:
     def truncation(self) -> float:
         """The largest share of the nonlinear terms that a basis loses, where the samples are finer."""
         pairs = zip(self.segments, self.dynamics, strict=True)
-        return max((d.truncation for s, d in pairs if len(s.places) > 2 * s.basis.size), default=0.0)
+        return max((d.truncation for s, d in pairs if s.place_count > 2 * s.basis.size), default=0.0)
 
     @property
     def work(self) -> float:
-        """The multiplications of one pass, but for a steady gain, which costs next to nothing."""
-        parts = zip(self.linearised, self.dynamics, self.substeps, strict=True)
-        return sum(
-            PRODUCTS
-            * len(model.filter.gains)
-            * dynamics.space.size**3
-            * (1 + substeps * (not dynamics.is_linear))
-            for model, dynamics, substeps in parts
-        )
+        """The multiplications of one pass."""
+        return sum(smoother.work for smoother in self.linearised)
 
     @cached_property
     def dynamics(self) -> list[Dynamics]:
         pairs = zip(self.models, self.iterate.states, strict=True)
-        return [Dynamics(model.galerkin, self.values, states) for model, states in pairs]
+        return [model.scheme.dynamics(model.galerkin, self.values, states) for model, states in pairs]
 
     @cached_property
-    def offset_patterns(self) -> list[np.ndarray]:
-        """For each segment, the change (offsets, samples of a frame) that each probe's offset makes."""
-        probes = {
-            (s.run, row, place): spread
-            for s in self.segments
-            for row, spread in enumerate(s.spread)
-            for place in range(len(s.places))
-            if s.basis.has_walls and len(s.places) <= MOST_PROBES and len(s.times) >= FEW
-        }
-        probes = probes if len(probes) <= 2 * MOST_PROBES else {}
-        patterns = [np.zeros((len(probes), *segment.values.shape[1:])) for segment in self.segments]
-        for column, ((run, row, place), spread) in enumerate(probes.items()):
-            for segment, pattern in zip(self.segments, patterns, strict=True):
-                if segment.run == run:
-                    pattern[column, row, place] = spread
-        return [
-            p.reshape(len(probes), s.values[0].size) for p, s in zip(patterns, self.segments, strict=True)
-        ]
+    def probe_columns(self) -> list[ProbeColumns]:
+        """For each segment, what the errors of the probes add to its samples."""
+        return probe_columns(self.models, self.iterate.states, self.probe_errors)
 
     def forcing(self, place: int, extras: Extras | None = None) -> Forcing:
         """On one segment, the slopes of the law by its constants, and then the extras."""
         model, states = self.models[place], self.iterate.states[place]
-        slopes = model.galerkin.forcing(list(map(self.law.slopes, self.law.constants)), self.values)
+        slopes = model.galerkin.forcing(list(map(model.law.slopes, self.law.constants)), self.values)
         each = [model.signal_forcing(slopes, states), *([extras(model, states)] if extras else [])]
         return lambda *at: np.concatenate([columns(*at) for columns in each], axis=1)
 
-    def linearise(self, extras: Extras | None = None) -> tuple[list[LinearisedModel], Regression]:
+    def linearise(self, extras: Extras | None = None) -> tuple[list[Smoother], Regression]:
         """Predict every sample from the earlier ones, with a column for each constant and each extra."""
         linearised, parts, constants = [], [], self.law.constants
         for place, (model, dynamics) in enumerate(zip(self.models, self.dynamics, strict=True)):
             forcing = self.forcing(place, extras)
             settings = self.substeps[place], forcing, self.priors[place], self.weights, self.relaxation
-            linearised.append(LinearisedModel(model, dynamics, *settings))
-            parts.append(linearised[-1].innovations(self.offset_patterns[place]))
+            linearised.append(model.scheme.smoother(dynamics, model.samples, *settings))
+            parts.append(linearised[-1].innovations(self.probe_columns[place]))
         rows, labels = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        ends = [1 + len(constants), rows.shape[1] - len(self.offset_patterns[0])]
+        ends = [1 + len(constants), rows.shape[1] - len(self.probe_columns[0].errors)]
         columns = [part.tolist() for part in np.split(np.arange(rows.shape[1]), ends)]
-        log_determinant = sum(model.filter.log_determinant for model in linearised)
+        log_determinant = sum(model.log_determinant for model in linearised)
         regression = Regression(rows, labels, columns[0][1:], columns[1], columns[2], log_determinant)
         if not np.isfinite(regression.gram).all():
             raise Diverged
         return linearised, regression
 
     @cached_property
-    def _linearisation(self) -> tuple[list[LinearisedModel], Regression]:
+    def _linearisation(self) -> tuple[list[Smoother], Regression]:
         return self.linearise()
 
     @property
-    def linearised(self) -> list[LinearisedModel]:
+    def linearised(self) -> list[Smoother]:
         return self._linearisation[0]
 
     @property
@@ -166,9 +148,9 @@ class PredictionFit:
         coefficients = regression.solve(free, scale)
         change = coefficients[regression.constants]
         change = np.clip(self.iterate.values + change, *self.limits) - self.iterate.values
-        offsets = [coefficients[regression.offsets] @ patterns for patterns in self.offset_patterns]
+        offsets = [columns.total(coefficients[regression.offsets]) for columns in self.probe_columns]
         states = [model.smoothed(change, offset) for model, offset in zip(linearised, offsets, strict=True)]
-        offsets = [o.reshape(s.values.shape[1:]) for o, s in zip(offsets, self.segments, strict=True)]
+        offsets = [o.reshape(s.values.shape) for o, s in zip(offsets, self.segments, strict=True)]
         predictions = [
             m.predict(z) + offset for m, z, offset in zip(self.models, states, offsets, strict=True)
         ]
@@ -190,6 +172,7 @@ class PredictionFit:
             )
         return Step(
             Iterate(self.iterate.values + change, states),
+            coefficients[regression.offsets],
             offsets,
             predictions,
             variances,
@@ -216,7 +199,9 @@ class PredictionFit:
         precision = np.min(first.noise / first.spread * np.sqrt(self.weights.inner / samples))
         tolerance = float(np.clip(precision / 4, *STEP_ERROR))
         entries = sum(
-            len(d.states) * d.space.size**2 for d in self.dynamics if not d.is_linear or len(d.groups) > FEW
+            len(d.states) * d.space.size**2
+            for d in self.dynamics
+            if not d.segment.is_box and (not d.is_linear or len(d.groups) > FEW)
         )
         if entries > MOST_ENTRIES:
             raise Unpredictable(
@@ -227,13 +212,14 @@ class PredictionFit:
 
 
 class Step(NamedTuple):
-    """Where a Gauss-Newton step leads, with the `offsets` (variables, places) and samples of each segment.
+    """Where a Gauss-Newton step leads, with the samples of each segment, and the probes' `offsets` in those.
 
     `weights` suit its residuals. The chi-square is `before` at the old constants, and
     `after` at the new ones to first order.
     """
 
     iterate: Iterate
+    probe_coefficients: np.ndarray
     offsets: Sequence[np.ndarray]
     predictions: Sequence[np.ndarray]
     variances: ResidualVariances
@@ -250,7 +236,7 @@ def first_iterate(law: ParametricLaw, values: Values, segments: Sequence[Segment
     iterate = Iterate(np.array([values[constant] for constant in law.constants], float), states)
     # Until the law is near, few probes must hold the walls in place, as they do in a plain simulation.
     first = segments[0]
-    inner = np.maximum(FIRST_ERROR * first.spread / first.noise * (len(first.places) <= MOST_PROBES), 1) ** 2
+    inner = np.maximum(FIRST_ERROR * first.spread / first.noise * (first.place_count <= MOST_PROBES), 1) ** 2
     fit = PredictionFit(law, models, iterate, Weights(inner, ones), priors, [1] * len(models))
     return replace(fit, iterate=iterate._replace(values=iterate.values.clip(*fit.limits)))
 

@@ -1,4 +1,6 @@
-"""The gaps and the noise of one variable's values (frames, places), before any law is fitted."""
+"""The gaps and the noise of one variable's values (frames, *places), before any law is fitted."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft, ndimage
@@ -14,13 +16,14 @@ LOWEST_LEVEL = 0.02
 LOWEST_POWER = 0.3
 
 
-def fill_linearly(values: np.ndarray, times: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Interpolate the gaps in time, and then places that have no sample in space."""
+def fill_linearly(values: np.ndarray, times: np.ndarray, places: Sequence[np.ndarray]) -> np.ndarray:
+    """Interpolate the gaps in time, and then places that have no sample along each space axis."""
     filled = values.copy()
-    for lines, points in ((filled.T, times), (filled, places)):
-        for index in np.flatnonzero(np.isnan(lines).any(axis=1)):
+    for axis, points in enumerate([times, *places]):
+        lines = np.moveaxis(filled, axis, -1)
+        for index in map(tuple, np.argwhere(np.isnan(lines).any(axis=-1))):
             if (known := ~np.isnan(lines[index])).any():
-                lines[index] = np.interp(points, points[known], lines[index, known])
+                lines[index] = np.interp(points, points[known], lines[index][known])
     return filled
 
 
@@ -30,7 +33,7 @@ def finest_level(values: np.ndarray) -> float:
     Unlike a robust estimate, it is the mean level of noise that varies, as that of counts does.
     """
     modes = fft.dct(np.nan_to_num(values), norm="ortho")
-    return float(np.sqrt(np.mean(modes[:, 2 * values.shape[1] // 3 :] ** 2)))
+    return float(np.sqrt(np.mean(modes[..., 2 * values.shape[-1] // 3 :] ** 2)))
 
 
 def relative_variances(values: np.ndarray) -> np.ndarray:
@@ -45,7 +48,7 @@ def relative_variances(values: np.ndarray) -> np.ndarray:
         ndimage.convolve1d(values, np.array([1, 2, 0, 2, 1]) / 6, mode="mirror")
         + LOWEST_LEVEL * values.mean()
     )
-    squares, between = np.diff(values, 3).ravel() ** 2, (levels[:, 1:-2] + levels[:, 2:-1]).ravel() / 2
+    squares, between = np.diff(values, 3).ravel() ** 2, (levels[..., 1:-2] + levels[..., 2:-1]).ravel() / 2
     low, _, high = np.array_split(np.argsort(between), 3)
     with np.errstate(all="ignore"):
         power = np.divide(*(np.log(np.median(a[high]) / np.median(a[low])) for a in (squares, between)))

@@ -12,9 +12,9 @@ from scipy.interpolate import make_interp_spline
 from scipy.linalg import toeplitz
 from scipy.special import chdtrc
 
-from symid.prediction.dynamics import Forcing
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.forward_model import ForwardModel
+from symid.prediction.galerkin import Forcing
 from symid.prediction.regression import Regression, inverse_of
 from symid.prediction.selection import Term, columns_of
 
@@ -65,16 +65,16 @@ class _Questions:
             ends = start + np.cumsum([0, lags, self.modes, SOURCE_POWERS * self.modes])
             self.tests += zip((HIDDEN_FIELD, SOURCE, SOURCE), map(range, ends, ends[1:]), strict=True)
             start = int(ends[-1])
-        self.tests.append((DRIFT, range(start, start + 2 * len(fit.law.coefficients))))
+        self.tests.append((DRIFT, range(start, start + len(fit.law.scope.axes) * len(fit.law.coefficients))))
 
     def __call__(self, model: ForwardModel, states: np.ndarray) -> Forcing:
         times, basis, fit = model.segment.times, model.segment.basis, self.fit
         even = np.linspace(times[0], times[-1], SLOW_TIMES)
-        slopes = list(map(fit.law.slopes, fit.law.coefficients))
-        middle = sum(basis.ends) / 2
-        uneven = [{f: (sum(model.galerkin.axes) - middle) * s for f, s in slope.items()} for slope in slopes]
+        slopes = list(map(model.law.slopes, fit.law.coefficients))
+        shifts = [axis - np.mean(f.ends) for axis, f in zip(model.galerkin.axes, basis.factors, strict=False)]
+        uneven = [{f: shift * s for f, s in slope.items()} for shift in shifts for slope in slopes]
         drifts = model.galerkin.forcing([*slopes, *uneven], fit.values)
-        lagging = {}
+        lagging, smoothest = {}, basis.smoothest(self.modes)
         for field in self.fields:
             history = states @ (model.space.layouts[field].to_inner @ model.space.coefficients(field)).T
             # Means over even intervals, so that a fast oscillation leaves no alias.
@@ -89,7 +89,7 @@ class _Questions:
             powers = np.polynomial.legendre.legvander(2 * (at - times[0]) / np.ptp(times) - 1, SOURCE_POWERS)
             blocks = []
             for field in self.fields:
-                shapes = (model.space.layouts[field].to_inner @ basis.modes[:, : self.modes]).T
+                shapes = smoothest @ model.space.layouts[field].to_inner.T
                 sources = (powers[:, :, None, None] * shapes).reshape(len(at), -1, shapes.shape[1])
                 blocks.append(np.zeros((len(at), 2 * len(LAGS) + sources.shape[1], model.space.size)))
                 blocks[-1][..., model.galerkin.rows[field]] = np.concatenate([lagging[field](at), sources], 1)
@@ -102,18 +102,21 @@ class _Questions:
 
 def _chance(regression: Regression, columns: Sequence[int], scale: float, floor: float) -> float:
     """The p-value of the smaller of the plain and the robust score statistic, less a `floor`."""
-    base, information = regression.information(regression.gram, regression.constants, scale)
+    base = regression.information(regression.gram, regression.constants, scale)[0]
+    gram, robust_gram = (
+        regression.with_prior(g, scale) for g in (regression.gram, regression.weighted_gram(scale))
+    )
     # The parts of the columns that the law's own constants and the offsets cannot imitate.
-    parts = np.eye(len(regression.gram))[:, columns]
-    parts[base] = -inverse_of(information) @ regression.gram[np.ix_(base, columns)]
-    parts /= np.sqrt(np.diag(regression.gram)[columns].clip(np.finfo(float).tiny))
-    sizes, axes = np.linalg.eigh(parts.T @ regression.gram @ parts)
+    parts = np.eye(len(gram))[:, columns]
+    parts[base] = -inverse_of(gram[np.ix_(base, base)]) @ gram[np.ix_(base, columns)]
+    parts /= np.sqrt(np.diag(gram)[columns].clip(np.finfo(float).tiny))
+    sizes, axes = np.linalg.eigh(parts.T @ gram @ parts)
     # Sensitivities are good to a hundredth at best, so what is left below a thousandth is their error.
     parts = parts @ (axes[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6]))
     if not parts.size:
         return 1.0
-    scores = parts.T @ regression.gram @ regression.solve(regression.constants, scale)
-    robust = scores @ inverse_of(parts.T @ regression.weighted_gram(scale) @ parts) @ scores
+    scores = parts.T @ gram @ regression.solve(regression.constants, scale)
+    robust = scores @ inverse_of(parts.T @ robust_gram @ parts) @ scores
     return float(chdtrc(len(scores), max(min(scores @ scores, robust) - floor, 0)))
 
 

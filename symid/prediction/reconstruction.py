@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 
 from symid.prediction.fitting import PredictionFit
-from symid.prediction.forward_model import LinearisedModel
-from symid.prediction.state_space import StatePrior
+from symid.prediction.smoother import covariance_root
 
 # So many draws give a standard deviation within a tenth.
 DRAWS = 48
@@ -16,61 +15,36 @@ DRAWN_VALUES, FEWEST_DRAWS = 4_000_000, 8
 DEVIATION_SUFFIX = "_std"
 
 
-def _root(covariance: np.ndarray) -> np.ndarray:
-    """A matrix R with R.T @ R = covariance, which may be singular."""
-    scales = np.sqrt(np.diag(covariance)).clip(np.finfo(float).tiny ** 0.25)
-    values, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    return np.sqrt(values.clip(0))[:, None] * axes.T * scales
-
-
-def _state_errors(model: LinearisedModel, prior: StatePrior, covariance: np.ndarray) -> np.ndarray:
-    """Draws (frames, draws, state) from the states' posterior about its mean, by smoothing random data.
-
-    See J. Durbin and S. J. Koopman, Biometrika 89, 603 (2002).
-    """
-    random, count = (
-        np.random.default_rng(0),
-        int(np.clip(DRAWN_VALUES // model.states.size, FEWEST_DRAWS, DRAWS)),
-    )
-    first, constants = (
-        random.normal(size=(count, len(c))) @ _root(c) for c in (prior.covariance, covariance)
-    )
-    walls = _root(prior.wall_noise)
-
-    def observations(frames: slice) -> np.ndarray:
-        return random.normal(
-            size=(frames.stop - frames.start, count, len(model.sensing.designs[frames.start]))
-        )
-
-    def drives(frames: slice) -> np.ndarray:
-        noise = random.normal(size=(frames.stop - frames.start, count, len(walls))) @ walls
-        return noise + constants @ model.responses_of(frames)
-
-    return model.filter.smooth(first, observations, drives)
-
-
 def reconstructions(fit: PredictionFit, covariance: np.ndarray) -> list[xr.Dataset]:
     """For each run, each field and measured sum at the frames' times, with its deviation as in u_std."""
-    scope, parts = fit.law.scope, []
-    sums = {name: {name: 1.0} for name in scope.fields} | dict(fit.law.sums)
-    for linearised, prior, states in zip(
-        fit.linearised, fit.priors, fit.last_step.iterate.states, strict=True
-    ):
-        segment, space = linearised.model.segment, linearised.model.space
-        is_sparse = len(segment.places) < segment.basis.size
-        points = (
-            np.linspace(segment.places[0], segment.places[-1], 2 * segment.basis.size)
-            if is_sparse
-            else segment.places
+    scope, law, parts = fit.law.scope, fit.models[0].law, []
+    sums = {name: {name: 1.0} for name in fit.models[0].space.layouts}
+    sums |= {name: dict(law.sums[name]) for name in law.variables}
+    random = np.random.default_rng(0)
+    for model, smoother, states in zip(fit.models, fit.linearised, fit.last_step.iterate.states, strict=True):
+        segment, means, deviations = model.segment, {}, {}
+        points = [
+            np.linspace(places[0], places[-1], 2 * size) if len(places) < size else places
+            for places, size in zip(segment.places, segment.basis.shape, strict=True)
+        ]
+        count = int(np.clip(DRAWN_VALUES // max(states.size, segment.values.size), FEWEST_DRAWS, DRAWS))
+        shifts = random.normal(size=(count, len(covariance))) @ covariance_root(covariance)
+        errors, shape = (
+            smoother.state_errors(shifts, random),
+            (len(states), *map(len, points))[: len(scope.axes)],
         )
-        errors, variables = _state_errors(linearised, prior, covariance), {}
-        shape = (len(states), len(points))[: len(scope.axes)]
         for name, weights in sums.items():
-            sampler = segment.basis.at(points) @ sum(w * space.coefficients(f) for f, w in weights.items())
-            variance = sum((draw @ sampler.T) ** 2 for draw in errors.swapaxes(0, 1)) / errors.shape[1]
-            variables[name] = scope.array_axes, (states @ sampler.T).reshape(shape)
-            variables[name + DEVIATION_SUFFIX] = scope.array_axes, np.sqrt(variance).reshape(shape)
-        coordinates = dict(zip(scope.array_axes, (segment.times, points), strict=False))
+            sampler = segment.basis.at(points) @ model.coefficients_of(weights)
+            variance = sum((draw @ sampler.T) ** 2 for draw in errors.swapaxes(0, 1)) / count
+            means[name], deviations[name] = (
+                (states @ sampler.T).reshape(shape),
+                np.sqrt(variance).reshape(shape),
+            )
+        spreads = {name + DEVIATION_SUFFIX: abs(array) for name, array in segment.joined(deviations).items()}
+        variables = {
+            name: (scope.array_axes, array) for name, array in (segment.joined(means) | spreads).items()
+        }
+        coordinates = dict(zip(scope.array_axes, (segment.times, *points), strict=False))
         parts.append((segment.run, xr.Dataset(variables, coordinates)))
     runs = [[fields for _, fields in group] for _, group in groupby(parts, key=lambda part: part[0])]
     return [

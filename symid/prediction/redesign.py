@@ -1,16 +1,18 @@
 """From a start to a finished fit: as many functions of space as the law needs, and the simplest walls."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ROUNDS, SIGNIFICANT, STRONG_EVIDENCE
-from symid.prediction.choices import CHEAP_WORK, LARGEST_BASIS, NEEDED_GAIN, SMALLEST_BASIS
+from symid.prediction.choices import CHEAP_WORK, NEEDED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
 from symid.prediction.forward_model import ForwardModel
+from symid.prediction.probes import ALL_ERRORS, is_usual
 from symid.prediction.regression import inverse_of, loose_constants
 from symid.prediction.residuals import ResidualVariances, Weights
 from symid.prediction.segments import Segment, Unpredictable
@@ -23,7 +25,7 @@ REFINEMENT = 1.4
 PILOT_STEPS = 10
 # A basis is refined if it loses the first share of the nonlinear terms, and at once if it loses the second.
 FINE_TRUNCATION, COARSE_TRUNCATION = 0.05, 0.15
-# So many frames show whether a wall is steady.
+# So many frames show whether a wall is steady, or whether the probes err.
 TRIAL_FRAMES = 200
 # The walls that do no work, by the orders of the derivatives that they hold.
 STEADY_WALLS = {
@@ -35,6 +37,9 @@ STEADY_WALLS = {
     (2, 3): "free",
 }
 
+# For an axis and an end, the orders that a steady wall holds there.
+Walls = Mapping[tuple[int, int], tuple[int, ...]]
+
 
 def carried_over(
     fit: PredictionFit, law: ParametricLaw, values: Values, segments: Sequence[Segment]
@@ -43,7 +48,7 @@ def carried_over(
     start, states = first_iterate(law, values, segments), []
     for old, new, trajectory in zip(fit.models, start.models, fit.last_step.iterate.states, strict=True):
         trajectory = trajectory[: len(new.segment.times)]
-        if new.segment is old.segment and orders_of_law(law) == orders_of_law(fit.law):
+        if new.segment is old.segment and orders_of_law(new.law) == orders_of_law(old.law):
             states.append(trajectory)
             continue
         basis = new.segment.basis
@@ -60,7 +65,13 @@ def carried_over(
         model.prior(trajectory, is_fitted=True)
         for model, trajectory in zip(start.models, states, strict=True)
     ]
-    return replace(start, iterate=Iterate(start.iterate.values, states), weights=fit.weights, priors=priors)
+    return replace(
+        start,
+        iterate=Iterate(start.iterate.values, states),
+        weights=fit.weights,
+        priors=priors,
+        probe_errors=fit.probe_errors,
+    )
 
 
 def _distance(first: PredictionFit, second: PredictionFit) -> float:
@@ -76,15 +87,20 @@ def pilot_fit(start: PredictionFit, is_near: bool = False) -> PredictionFit:
 
 def _is_fine_enough(fit: PredictionFit) -> bool:
     """Whether that is known without trying a finer basis."""
-    variances, sizes = fit.last_step.variances, [segment.basis.size for segment in fit.segments]
-    is_ample = all(s.basis.size >= max(s.ample_size, 2 * SMALLEST_BASIS - 1) for s in fit.segments)
+    variances, first = fit.last_step.variances, fit.segments[0]
+    sized = [pair for s in fit.segments for pair in zip(s.axes, s.basis.shape, strict=True)]
+    is_ample = all(size >= max(axis.ample_size, 2 * first.size_limits[0] - 1) for axis, size in sized)
+    is_resolved = all(size < len(axis.places) for axis, size in sized)
     # Where the law's own error outweighs the noise, the basis that the samples need will do.
-    is_rough = max(sizes) < len(fit.segments[0].places) and np.any(2 * variances.structured > variances.total)
+    is_rough = is_resolved and np.any(2 * variances.structured > variances.total)
+    # In a box a finer basis costs much, and is tried only if the law is seen to need it.
+    is_held = first.is_box and is_resolved and variances.is_white and fit.truncation < FINE_TRUNCATION
     return bool(
         fit.is_refined
-        or max(sizes) in (1, LARGEST_BASIS)
+        or max(size for _, size in sized) in (1, first.size_limits[1])
         or (is_ample and fit.dynamics[0].is_linear)
         or is_rough
+        or is_held
     )
 
 
@@ -95,8 +111,10 @@ def refine_basis(fit: PredictionFit) -> PredictionFit:
     """
     last = 0.0
     while not _is_fine_enough(fit):
-        sizes = [min(round(REFINEMENT * segment.basis.size), LARGEST_BASIS) for segment in fit.segments]
-        segments = [replace(segment, size=size) for segment, size in zip(fit.segments, sizes, strict=True)]
+        segments = [
+            replace(s, sizes=tuple(min(round(REFINEMENT * size), s.size_limits[1]) for size in s.basis.shape))
+            for s in fit.segments
+        ]
         try:
             finer = pilot_fit(carried_over(fit, fit.law, fit.values, segments), is_near=not fit.relaxation)
         except (Diverged, Unpredictable):
@@ -111,12 +129,11 @@ def refine_basis(fit: PredictionFit) -> PredictionFit:
     return fit
 
 
-def _with_walls(
-    fit: PredictionFit, orders: Sequence[tuple[int, ...]], frames: int | None = None
-) -> PredictionFit:
-    segments = [
-        replace(segment.during(slice(frames)), steady_orders=tuple(orders)) for segment in fit.segments
+def _with_walls(fit: PredictionFit, walls: Walls, frames: int | None = None) -> PredictionFit:
+    orders = [
+        tuple(walls.get((axis, end), ()) for end in (0, -1)) for axis in range(len(fit.segments[0].axes))
     ]
+    segments = [segment.during(slice(frames)).with_walls(orders) for segment in fit.segments]
     return carried_over(fit, fit.law, fit.values, segments)
 
 
@@ -129,10 +146,11 @@ def _is_no_worse(new: ResidualVariances, old: ResidualVariances, absorbed: float
     return new.is_white >= old.is_white and bool(np.all(new.total < allowed))
 
 
-def _has_white_errors_at(fit: PredictionFit, end: int) -> bool:
-    """Whether the errors at the outermost place on this side are uncorrelated in time, as far as is seen."""
-    errors = np.nan_to_num(fit.segments[0].values - fit.last_step.predictions[0])[..., end]
-    errors /= fit.segments[0].noise
+def _has_white_errors_at(fit: PredictionFit, axis: int, end: int) -> bool:
+    """Whether the errors at the outermost places on this side are uncorrelated in time, as far as is seen."""
+    segment = fit.segments[0]
+    errors = np.nan_to_num(segment.values - fit.last_step.predictions[0]) / segment.noise[:, None]
+    errors = segment.on_grid(errors).take(end, 2 + axis)
     scatter = max(np.mean(errors**2), 1) * SIGNIFICANT / np.sqrt(errors.size)
     return bool(np.mean(errors[1:] * errors[:-1]) < scatter)
 
@@ -142,30 +160,57 @@ def find_steady_walls(fit: PredictionFit) -> PredictionFit:
 
     Unknown walls could feed or drain a standing wave, and a few frames do not show what they do in between.
     """
-    in_time, in_space = max(orders_of_law(fit.law).values())
-    conditions, segment = -(-in_space // 2), fit.segments[0]
-    is_wave = in_time > 1 and fit.last_step.variances.is_white
-    is_unknown = conditions and segment.drives_wall.sum() == 2
-    if segment.walls or not (is_unknown and (is_wave or len(segment.times) < FEW)):
+    orders, segment = max(orders_of_law(fit.law).values()), fit.segments[0]
+    is_wave = orders.in_time > 1 and fit.last_step.variances.is_white
+    conditions = {
+        number: -(-order // 2)
+        for number, (axis, order) in enumerate(zip(segment.axes, orders.along, strict=True))
+        if order and not axis.walls and axis.drives_wall.sum() == 2
+    }
+    if not (conditions and (is_wave or len(segment.times) < FEW)):
+        return fit
+    with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
+        moving, chosen = _with_walls(fit, {}, TRIAL_FRAMES).last_step.variances, {}
+        absorbed = {axis: count / len(segment.places[axis]) for axis, count in conditions.items()}
+        sides = list(product(conditions, (0, -1)))
+        # A trial in a box costs much, so all of its walls are tried together.
+        for group in [sides] if segment.is_box else [[side] for side in sides]:
+            kinds = [kind for kind in STEADY_WALLS if len(kind) == conditions[group[0][0]]]
+            trials = {kind: _with_walls(fit, dict.fromkeys(group, kind), TRIAL_FRAMES) for kind in kinds}
+            kind, best = min(trials.items(), key=lambda pair: pair[1].last_step.variances.total.sum())
+            is_no_worse = _is_no_worse(best.last_step.variances, moving, sum(absorbed[a] for a, _ in group))
+            if is_no_worse and all(_has_white_errors_at(best, *side) for side in group):
+                chosen |= dict.fromkeys(group, kind)
+        if chosen:
+            steady = converge(_with_walls(fit, chosen), most_steps=PILOT_STEPS)
+            if _is_no_worse(steady.last_step.variances, fit.last_step.variances, 2 * sum(absorbed.values())):
+                return steady
+    return fit
+
+
+def find_probe_errors(fit: PredictionFit) -> PredictionFit:
+    """Give each of a few probes a gain and an error of position too, if then only noise is left.
+
+    They would imitate a part of any error of the law, so a law that stays rough does not get them.
+    """
+    variances = fit.last_step.variances
+    if variances.is_white or not fit.regression.offsets or fit.probe_errors == ALL_ERRORS:
         return fit
 
-    def trial(*orders: tuple[int, ...]) -> PredictionFit:
-        return _with_walls(fit, orders, TRIAL_FRAMES)
+    def with_errors(frames: int | None) -> PredictionFit:
+        start = carried_over(fit, fit.law, fit.values, [s.during(slice(frames)) for s in fit.segments])
+        # The weights of a rough law would leave the errors no evidence.
+        noise = Weights(*[np.minimum(variances.total, 1)] * 2)
+        return replace(start, probe_errors=ALL_ERRORS, weights=noise)
 
-    with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
-        moving, absorbed = trial((), ()).last_step.variances, conditions / len(segment.places)
-        chosen = list[tuple[int, ...]]()
-        for end in (0, -1):
-            trials = {o: trial((), o) if end else trial(o, ()) for o in STEADY_WALLS if len(o) == conditions}
-            orders, best = min(trials.items(), key=lambda pair: pair[1].last_step.variances.total.sum())
-            is_steady = _is_no_worse(best.last_step.variances, moving, absorbed) and _has_white_errors_at(
-                best, end
-            )
-            chosen.append(orders if is_steady else ())
-        if any(chosen):
-            steady = converge(_with_walls(fit, chosen), most_steps=PILOT_STEPS)
-            if _is_no_worse(steady.last_step.variances, fit.last_step.variances, 2 * absorbed):
-                return steady
+    with suppress(Diverged, Unpredictable), np.errstate(all="ignore"):
+        trial = with_errors(TRIAL_FRAMES)
+        trial.choose_substeps()
+        left = trial.last_step.variances.structured
+        if np.all(DOMINANCE * left <= variances.structured) and is_usual(trial.last_step.probe_coefficients):
+            wider = converge(with_errors(None), is_near=True, most_steps=PILOT_STEPS)
+            if wider.last_step.variances.is_white and is_usual(wider.last_step.probe_coefficients):
+                return wider
     return fit
 
 
@@ -189,10 +234,10 @@ def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
     All have the best one's noise and steady walls, and one prior for the measured fields. Where a law has
     more unknown walls than another, the states are integrated out, so that it pays for that freedom.
     """
-    sizes = np.max([[segment.basis.size for segment in fit.segments] for fit in fits], axis=0).tolist()
+    sizes = np.max([[segment.basis.shape for segment in fit.segments] for fit in fits], axis=0).tolist()
     best, deviances = min(fits, key=lambda fit: fit.last_step.variances.total.prod()), []
     weights = Weights(*[best.last_step.variances.long_run] * 2)
-    segments = [replace(segment, size=size) for segment, size in zip(best.segments, sizes, strict=True)]
+    segments = [replace(segment, sizes=(*size,)) for segment, size in zip(best.segments, sizes, strict=True)]
     for fit in fits:
         start = carried_over(fit, fit.law, fit.values, segments)
         priors = list(map(ForwardModel.prior, start.models, start.iterate.states))
@@ -200,7 +245,7 @@ def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
             deviance(
                 replace(start, priors=priors),
                 weights,
-                is_marginal=len({max(orders_of_law(f.law).values()) for f in fits}) > 1,
+                is_marginal=len({max(orders_of_law(f.law).values())[:2] for f in fits}) > 1,
             )
         )
     return np.array(deviances)
@@ -231,6 +276,11 @@ def _best_of(fits: Sequence[PredictionFit]) -> PredictionFit:
     return fits[np.lexsort(np.array([deviances, flips, deviances > deviances.min() + STRONG_EVIDENCE]))[0]]
 
 
+def finish(fit: PredictionFit) -> PredictionFit:
+    """Settle the walls, the basis and the errors of the probes for the terms that a fit has."""
+    return find_probe_errors(refine_basis(find_steady_walls(fit)))
+
+
 def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment]) -> PredictionFit:
     """Fit a law from several starts, and finish the best fit. Raises `Diverged` if none runs.
 
@@ -245,4 +295,4 @@ def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Seg
                 break
     if not fits:
         raise Diverged
-    return refine_basis(find_steady_walls(_best_of(fits)))
+    return finish(_best_of(fits))

@@ -75,13 +75,18 @@ class Regression:
         """For each stretch of each run."""
         return self.grams_by(self.labels[:, 0].astype(int) * STRETCHES + self.labels[:, 1])
 
+    def with_prior(self, gram: np.ndarray, scale: float) -> np.ndarray:
+        """A Gram with the precision of offsets that have this prior deviation, if it is not zero."""
+        gram = gram.copy()
+        gram[self.offsets, self.offsets] += scale and scale**-2
+        return gram
+
     def information(
         self, gram: np.ndarray, free: Sequence[int], scale: float
     ) -> tuple[list[int], np.ndarray]:
         """The `free` columns and the offsets, which have this prior deviation, and their information."""
         columns = [*free, *self.offsets * bool(scale)]
-        precisions = [0.0] * len(free) + [(scale or 1.0) ** -2] * (len(columns) - len(free))
-        return columns, gram[np.ix_(columns, columns)] + np.diag(precisions)
+        return columns, self.with_prior(gram, scale)[np.ix_(columns, columns)]
 
     def solve(self, free: Sequence[int], scale: float, gram: np.ndarray | None = None) -> np.ndarray:
         """The coefficients of all columns that are most probable if only the `free` and offsets may move."""

@@ -25,6 +25,13 @@ class Weights(NamedTuple):
         return bool(np.abs(np.log2(np.divide(self, other))).max() > 1)
 
 
+def sample_variances(segment: Segment, weights: Weights, frames: slice) -> np.ndarray:
+    """(frames, variables, places): the law's error is the same everywhere, and adds to the predicted samples."""
+    is_predicted = ~segment.drives_wall & (np.arange(len(segment.times))[frames, None, None] > 0)
+    excess = (weights.inner - weights.outer)[:, None] * is_predicted
+    return segment.noise[:, None] ** 2 * (weights.outer[:, None] * segment.noise_shape[frames] + excess)
+
+
 class ResidualVariances(NamedTuple):
     """For each variable, of the residuals at inner places, in units of a segment's noise variance.
 

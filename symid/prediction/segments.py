@@ -2,25 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
 from symid.errors import InputError
 from symid.inference.choices import FEW
-from symid.prediction.basis import DEGREE, Basis, BSplineBasis, FourierBasis
+from symid.prediction.axis import SpaceAxis
+from symid.prediction.basis import ProductBasis
 from symid.prediction.choices import (
-    LARGEST_BASIS,
+    BASIS_SIZES,
     LEAST_NOISE,
     MOST_WORK,
     PROJECTION_ERROR,
-    SMALLEST_BASIS,
-    SPARE_FUNCTIONS,
     STRETCHES,
 )
 from symid.prediction.frames import ROUNDED_CLOCK, fill_linearly, relative_variances
-from symid.simulation.boundaries import Sides
+from symid.prediction.kronecker import Operator, kronecker
+from symid.symbolic.real_form import PARTS
 
 # Each length of a step needs a matrix exponential. Beyond so many, times move to a clock this much finer.
 STEP_LENGTHS = 32
@@ -37,28 +37,45 @@ class Segment:
     """Frames of one run without a pause between them.
 
     Attributes:
-        values, denoised: Of shape (frames, variables, places). Only the first has NaN, where samples lack.
+        values, denoised: Of shape (frames, variables, places), with the places of a grid in C order. Only
+            the first has NaN, where samples lack.
         measured_noise: The standard deviation of each variable's white noise.
-        walls: By field, the conditions that were declared.
-        blur: The standard deviation of the patch over which a sample averages.
-        size: The number of functions of space. By default the denoised frames decide.
-        steady_orders: For each end, the orders of the derivatives that are taken to be zero there.
-            The field itself may be any constant.
+        inputs: The denoised values (frames, places) of the fields that act on the law, and have no equation.
+        sizes: The number of functions along each axis. By default the denoised frames decide.
+        progress: The shares of its run's change that have happened at its first and its last frame.
+        complex_fields: Each of these stands among the variables or inputs as its two real parts.
     """
 
     run: int
     times: np.ndarray
-    places: np.ndarray
+    axes: tuple[SpaceAxis, ...]
     variables: tuple[str, ...]
     values: np.ndarray
     denoised: np.ndarray
     measured_noise: np.ndarray
-    is_periodic: bool
-    walls: Mapping[str, Sides]
     controls: Mapping[str, float]
-    blur: float = 0.0
-    size: int | None = None
-    steady_orders: tuple[tuple[int, ...], ...] = ((), ())
+    inputs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    sizes: tuple[int, ...] | None = None
+    progress: tuple[float, float] = (0.0, 1.0)
+    complex_fields: frozenset[str] = frozenset()
+
+    @property
+    def is_box(self) -> bool:
+        """Whether it has more than one space axis."""
+        return len(self.axes) > 1
+
+    @property
+    def places(self) -> list[np.ndarray]:
+        """Along each axis."""
+        return [axis.places for axis in self.axes]
+
+    @property
+    def place_count(self) -> int:
+        return self.values.shape[2]
+
+    def on_grid(self, values: np.ndarray) -> np.ndarray:
+        """An array (..., places) with one axis for each space axis."""
+        return values.reshape(*values.shape[:-1], *map(len, self.places))
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -86,73 +103,82 @@ class Segment:
     @cached_property
     def is_inner(self) -> np.ndarray:
         """For each place, whether its samples are predicted. An outer one tells what an unknown wall does."""
-        inner = np.ones(len(self.places), bool)
-        for end in (0, -1) if self.basis.has_walls else ():
-            inner[end] = bool(self.walls) and all(sides[end].kind != "data" for sides in self.walls.values())
-        return inner
+        return reduce(np.logical_and.outer, [axis.is_inner for axis in self.axes]).ravel()
 
     @property
     def drives_wall(self) -> np.ndarray:
         """For each place, whether a wall that moves in an unknown way follows its samples."""
-        drives = ~self.is_inner
-        drives[[0, -1]] &= [not orders for orders in self.steady_orders]
-        return drives
+        return reduce(np.logical_or.outer, [axis.drives_wall for axis in self.axes]).ravel()
 
     @cached_property
     def stretches(self) -> np.ndarray:
         """For each frame, the number of its stretch. The fields change by as much in each stretch."""
         changes = np.linalg.norm(np.diff(self.denoised, axis=0) / self.spread[:, None], axis=(1, 2))
         progress = (changes.cumsum() - changes / 2) / (changes.sum() or 1.0)
-        numbers = np.minimum(STRETCHES * progress, STRETCHES - 1).astype(int)
+        numbers = np.minimum(STRETCHES * np.interp(progress, (0, 1), self.progress), STRETCHES - 1).astype(
+            int
+        )
         return np.concatenate([numbers[:1], numbers])
+
+    def joined(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Arrays by variable, with the two parts of each complex field put together."""
+        whole = dict[str, np.ndarray]()
+        for name, array in arrays.items():
+            stem, _, part = name.rpartition(".") if name.endswith(PARTS) else (name, "", "")
+            whole[stem] = whole.get(stem, 0) + (1j * array if part == "imag" else array)
+        return whole
 
     def during(self, frames: slice) -> "Segment":
         """These frames alone, in the same basis."""
         arrays = {name: getattr(self, name)[frames] for name in ("times", "values", "denoised")}
-        return replace(self, **arrays, size=self.basis.size)
+        inputs = {name: values[frames] for name, values in self.inputs.items()}
+        return replace(self, **arrays, inputs=inputs, sizes=self.basis.shape)
 
-    def within(self, places: slice) -> "Segment":
-        """These places alone, between walls that are unknown."""
-        arrays = {name: getattr(self, name)[..., places] for name in ("places", "values", "denoised")}
-        return replace(self, **arrays, is_periodic=False, walls={}, size=None)
+    def within(self, axis: int, places: slice) -> "Segment":
+        """These places along one axis alone, between walls that are unknown."""
+        kept = self.on_grid(np.arange(self.place_count))[(slice(None),) * axis + (places,)].ravel()
+        arrays = {name: getattr(self, name)[..., kept] for name in ("values", "denoised")}
+        inputs = {name: values[:, kept] for name, values in self.inputs.items()}
+        axes = (*self.axes[:axis], self.axes[axis].within(places), *self.axes[axis + 1 :])
+        return replace(self, **arrays, inputs=inputs, axes=axes, sizes=None)
+
+    def with_walls(self, orders: Sequence[tuple[tuple[int, ...], ...]]) -> "Segment":
+        """With these `steady_orders` for each axis."""
+        axes = (replace(axis, steady_orders=pair) for axis, pair in zip(self.axes, orders, strict=True))
+        return replace(self, axes=tuple(axes))
 
     @property
-    def ample_size(self) -> int:
-        """So many functions hold any detail that a linear law could show at these places."""
-        return len(self.places) + min(len(self.places), SMALLEST_BASIS) + DEGREE
+    def size_limits(self) -> tuple[int, int]:
+        """The fewest and the most functions along an axis."""
+        return BASIS_SIZES[len(self.axes)]
 
-    def _basis_of(self, size: int) -> Basis:
-        places = self.places
-        if self.is_periodic:
-            step = np.ptp(places) / (len(places) - 1) if len(places) > 1 else 1.0
-            return FourierBasis(places[0], step * len(places), size)
-        offsets = [wall.offset or 0.0 for wall in next(iter(self.walls.values()), ())] or [0.0, 0.0]
-        low, high = places[[0, -1]] + offsets * (places[[0, -1]] - places[[1, -2]])
-        return BSplineBasis(places, (low, high), size)
+    def _needed_size(self, axis: int) -> int:
+        frames = self.denoised[:: -(-len(self.times) // SAMPLED_FRAMES)].swapaxes(0, 1)
+        scaled = np.moveaxis(
+            self.on_grid(frames / (PROJECTION_ERROR * self.noise[:, None, None])), 2 + axis, -1
+        )
+        profiles = scaled.reshape(len(scaled), -1, scaled.shape[-1])
+        if not (size := self.axes[axis].size_for(profiles, *self.size_limits)):
+            raise Unpredictable(
+                f"The record has more detail than {self.size_limits[1]} functions of an axis hold."
+            )
+        return size
 
     @cached_property
-    def basis(self) -> Basis:
+    def basis(self) -> ProductBasis:
         """A basis with somewhat more functions than the denoised frames need."""
-        if self.size or len(self.places) == 1:
-            return self._basis_of(self.size or 1)
-        frames = self.denoised[:: -(-len(self.times) // SAMPLED_FRAMES)]
-        allowed, size = (PROJECTION_ERROR * self.noise) ** 2, SMALLEST_BASIS
-        while size < len(self.places):
-            spanned = np.linalg.qr(self._basis_of(size).at(self.places))[0]
-            if (np.mean((frames - frames @ spanned @ spanned.T) ** 2, axis=(0, 2)) <= allowed).all():
-                return self._basis_of(min(round(SPARE_FUNCTIONS * size), LARGEST_BASIS))
-            if size == LARGEST_BASIS:
-                raise Unpredictable(
-                    f"The record has more detail than {LARGEST_BASIS} functions of space hold."
-                )
-            size = min(size * 6 // 5, LARGEST_BASIS)
-        # The samples do not resolve the field, which may have any detail between them.
-        return self._basis_of(int(np.clip(self.ample_size, SMALLEST_BASIS, LARGEST_BASIS)))
+        sizes = self.sizes or map(self._needed_size, range(len(self.axes)))
+        return ProductBasis(list(map(SpaceAxis.basis, self.axes, sizes)))
 
     @cached_property
-    def interpolation(self) -> np.ndarray:
+    def interpolation(self) -> Operator:
         """(size, places): the coefficients of the smoothest function through values at the places."""
-        return self.basis.interpolation(self.places)
+        return kronecker(f.interpolation(p) for f, p in zip(self.basis.factors, self.places, strict=True))
+
+    @cached_property
+    def sampler(self) -> Operator:
+        """(places, size): what each place's sample shows of each function."""
+        return kronecker(map(SpaceAxis.sampler, self.axes, self.basis.factors))
 
     @cached_property
     def patterns(self) -> tuple[np.ndarray, np.ndarray]:
@@ -170,22 +196,10 @@ class Segment:
     @cached_property
     def noise_shape(self) -> np.ndarray:
         """Each sample's variance over the mean one. It is modelled only for a few frames."""
-        if not len(self.times) < FEW <= len(self.places):
+        if not len(self.times) < FEW <= len(self.places[-1]):
             return np.broadcast_to(1.0, self.values.shape)
-        filled = (fill_linearly(values, self.times, self.places) for values in self.values.swapaxes(0, 1))
-        return np.stack(list(map(relative_variances, filled)), axis=1)
-
-    @cached_property
-    def sampler(self) -> np.ndarray:
-        """(places, size): what each place's sample shows of each function, by Gauss-Hermite quadrature."""
-        if not self.blur:
-            return self.basis.at(self.places)
-        shifts, weights = np.polynomial.hermite_e.hermegauss(FEW)
-        points = self.places + self.blur * shifts[:, None]
-        if self.basis.has_walls:
-            low, high = self.basis.ends
-            points = 2 * points.clip(low, high) - points
-        return np.tensordot(weights / weights.sum(), list(map(self.basis.at, points)), 1)
+        filled = (fill_linearly(self.on_grid(v), self.times, self.places) for v in self.values.swapaxes(0, 1))
+        return np.stack(list(map(relative_variances, filled)), axis=1).reshape(self.values.shape)
 
 
 def _busiest(changes: np.ndarray, length: int) -> slice:
@@ -198,12 +212,16 @@ def busiest_part(segment: Segment, most_functions: int, most_frames: int) -> Seg
 
     def fits(part: Segment) -> bool:
         with suppress(Unpredictable):
-            return len(part.places) < 2 * FEW or part.basis.size * len(part.variables) <= most_functions
+            is_narrow = max(map(len, part.places)) < 2 * FEW
+            return is_narrow or part.basis.size * len(part.variables) <= most_functions
         return False
 
-    changes, part = (np.diff(segment.denoised, axis=0) / segment.spread[:, None]) ** 2, segment
+    part = segment
     while not fits(part):
-        part = segment.within(_busiest(changes.sum(axis=(0, 1)), 2 * len(part.places) // 3))
+        changes = part.on_grid(((np.diff(part.denoised, axis=0) / segment.spread[:, None]) ** 2).sum((0, 1)))
+        axis = int(np.argmax(changes.shape))
+        along = np.moveaxis(changes, axis, 0).reshape(changes.shape[axis], -1).sum(axis=1)
+        part = part.within(axis, _busiest(along, 2 * len(along) // 3))
     changes = (np.diff(part.denoised, axis=0) / segment.spread[:, None]) ** 2
     frames = _busiest(changes.sum(axis=(1, 2)), most_frames)
     return part.during(slice(frames.start, frames.stop + 1))
@@ -213,7 +231,9 @@ def affordable_parts(segments: Sequence[Segment], fields: int) -> list[Segment]:
     """The segments, or the busiest places of each if the whole would be too much work for so many fields."""
     frames = sum(len(segment.times) for segment in segments)
     # A nonlinear step takes some tens of products of two matrices.
-    most = int((MOST_WORK / 50 / frames) ** (1 / 3) / fields * len(segments[0].variables))
+    most = segments[0].size_limits[1] ** len(segments[0].axes)
+    most = most if segments[0].is_box else (MOST_WORK / 50 / frames) ** (1 / 3)
+    most = int(most / fields * len(segments[0].variables))
 
     def is_affordable(segment: Segment) -> bool:
         with suppress(Unpredictable):
@@ -221,5 +241,6 @@ def affordable_parts(segments: Sequence[Segment], fields: int) -> list[Segment]:
         return False
 
     return [
-        s if is_affordable(s) else busiest_part(s, max(most, SMALLEST_BASIS), len(s.times)) for s in segments
+        s if is_affordable(s) else busiest_part(s, max(most, s.size_limits[0]), len(s.times))
+        for s in segments
     ]

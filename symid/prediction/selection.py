@@ -37,10 +37,11 @@ def transport_terms(scope: Scope) -> list[Term]:
     terms = []
     for name in scope.fields:
         u = scope.field(name)
-        powers = [(power, order) for power in (1, 2) for order in (2, 1) if scope.space]
-        for power, order in [*powers, *((power, 0) for power in range(4))]:
-            expression = scope.derivative(u**power, dict.fromkeys(scope.space, order))
-            terms.append(Term(name, expression, power + order, power < 2))
+        for power in (1, 2) if scope.space else ():
+            slopes, bends = ([scope.derivative(u**power, {axis: n}) for axis in scope.space] for n in (1, 2))
+            terms.append(Term(name, sympy.Add(*bends), power + 2, power < 2))
+            terms += [Term(name, slope, power + 1, power < 2) for slope in slopes]
+        terms += [Term(name, u**power, power, power < 2) for power in range(4)]
     return terms
 
 
@@ -58,7 +59,7 @@ def with_terms(law: ParametricLaw, terms: Sequence[Term]) -> tuple[ParametricLaw
 
 
 def absent_terms(law: ParametricLaw, terms: Sequence[Term]) -> list[Term]:
-    """Those that no constant of the law multiplies already, in the equations that the law has."""
+    """Those that no constant of a real law multiplies already, in the equations that it has."""
     rights = {lhs.field: right for lhs, right in law.rates.items()}
     present = {
         (field, slope_of(right, constant).as_content_primitive()[1] * sign)
@@ -157,10 +158,10 @@ def share_of(fit: PredictionFit, additions: Mapping[str, sympy.Expr]) -> float:
     sample = slice(None, None, -(-len(states) // STRETCHES**3))
     evaluate = model.galerkin.evaluator(fit.values, model.segment.times[sample], states[sample])
     # Halfway to the walls, a high derivative no longer holds their noise.
-    inner = slice((quarter := len(model.segment.basis.nodes) // 4), -quarter or None)
+    inner = model.segment.basis.taper**2 > 1 / 2
     sizes = [
         [np.linalg.norm(evaluate(side)[:, inner]) for side in (additions.get(lhs.field, sympy.S.Zero), right)]
-        for lhs, right in fit.law.rates.items()
+        for lhs, right in model.law.rates.items()
     ]
     return max(float(part / (whole or np.inf)) for part, whole in sizes)
 
@@ -220,7 +221,7 @@ def prune(fit: PredictionFit, cost: float, log: Log) -> PredictionFit:
         tests = {constant: is_supported(fit, constant, cost) for constant in fit.law.coefficients}
         for constant in sorted((c for c in tests if not tests[c][0]), key=tests.__getitem__):
             simpler = _without(fit, constant, removal(fit, constant))
-            is_offsets = simpler and tests[constant][1] <= cost and np.any(simpler.last_step.offsets[0])
+            is_offsets = simpler and tests[constant][1] <= cost and simpler.last_step.probe_coefficients.any()
             if simpler and (is_offsets or not predicts_worse(simpler, fit, cost)):
                 log(f"Dropped {fit.law.term_text(constant)}, which does not help in most stretches.")
                 fit = simpler
@@ -244,7 +245,7 @@ def drop_negligible(fit: PredictionFit, log: Log) -> PredictionFit:
             continue
         place = fit.law.constants.index(constant)
         value, deviation = abs(fit.iterate.values[place]), np.sqrt(covariance[place, place])
-        is_small = (value + 2 * deviation) * share_of(fit, fit.law.slopes(constant)) < SMALL_TERM
+        is_small = (value + 2 * deviation) * share_of(fit, fit.models[0].law.slopes(constant)) < SMALL_TERM
         is_allowed = fit.limits[0, place] <= 0 <= fit.limits[1, place]
         is_idle = is_small and is_allowed and (value / deviation) ** 2 < CHANCE_MARGIN
         if is_idle and (simpler := _without(fit, constant, removal(fit, constant))):
@@ -296,7 +297,7 @@ def grow(fit: PredictionFit, terms: Sequence[Term], log: Log) -> PredictionFit:
     """Stepwise selection: add what the residual asks for, refit, and prune, until the law stays as it is."""
     seen, cost = {fit.law.shape}, cost_of(len(terms))
     for _ in range(MAX_ROUNDS):
-        absent = absent_terms(fit.law, terms)
+        absent = absent_terms(fit.models[0].law, terms)
         for added, changes in helpful_terms(fit, absent, len(terms)) if absent else ():
             law, constants = with_terms(fit.law, list(added))
             moved = dict(

@@ -29,21 +29,21 @@ def _test_functions(model: ForwardModel) -> np.ndarray:
     """
     segment, basis = model.segment, model.segment.basis
     frames = (segment.denoised - segment.denoised.mean(axis=(0, 2), keepdims=True)) / segment.spread[:, None]
-    frames = frames[:: -(-len(frames) // SAMPLED_STEPS)].reshape(-1, len(segment.places))
+    frames = frames[:: -(-len(frames) // SAMPLED_STEPS)].reshape(-1, segment.place_count)
     shapes = frames @ (basis.at(basis.nodes) @ segment.interpolation).T
     _, sizes, components = np.linalg.svd(shapes, full_matrices=False)
-    taper = np.sin(np.pi * (basis.nodes - basis.ends[0]) / np.ptp(basis.ends)) ** (4 * basis.has_walls)
-    return (taper * components[sizes > LEAST_COMPONENT * sizes[0]]) @ basis.from_nodes.T @ basis.mass
+    return (basis.taper**4 * components[sizes > LEAST_COMPONENT * sizes[0]]) @ basis.from_nodes.T @ basis.mass
 
 
 class _EquationError:
     """Both sides of the equations midway between frames, in weak form."""
 
     def __init__(self, law: ParametricLaw, segments: Sequence[Segment]) -> None:
-        self.law, self._parts = law, []
+        models, self._parts = [ForwardModel(law, segment) for segment in segments], []
+        self.law = law = models[0].law
         lefts: dict[str, list[np.ndarray]] = {lhs.field: [] for lhs in law.rates}
-        for segment in segments:
-            model, steps = ForwardModel(law, segment), np.arange(len(segment.steps))
+        for model in models:
+            segment, steps = model.segment, np.arange(len(model.segment.steps))
             steps, states = steps[:: -(-len(steps) // SAMPLED_STEPS)], model.first_guess
             middle = segment.times[steps] + segment.steps[steps] / 2, (states[steps + 1] + states[steps]) / 2
             rates, tests = (
@@ -53,7 +53,7 @@ class _EquationError:
             self._parts.append((model.galerkin, middle, tests @ segment.basis.from_nodes))
             for lhs in law.rates:
                 lefts[lhs.field].append(
-                    rates @ (tests @ model.space.coefficients(lhs.field, lhs.orders[0] - 1)).T
+                    rates @ model.space.coefficients(lhs.field, lhs.orders[0] - 1).T @ tests.T
                 )
         self.lefts = {field: np.concatenate(parts, axis=None) for field, parts in lefts.items()}
         if not any(left.any() for left in self.lefts.values()):
@@ -113,7 +113,7 @@ def _scan_inner_constants(
 
 def _natural_scales(segment: Segment) -> np.ndarray:
     """The sizes that a constant inside a function is likely to have: of a field, a length, a time or none."""
-    extents = np.array([np.ptp(segment.times), np.ptp(segment.places) or 1.0])[:, None] * [0.03, 0.3]
+    extents = np.array([np.ptp(segment.times), np.ptp(segment.places[0]) or 1.0])[:, None] * [0.03, 0.3]
     return np.concatenate([np.nanmax(np.abs(segment.values), axis=(0, 2)), *extents, *1 / extents, [1.0]])
 
 

@@ -10,10 +10,11 @@ from scipy.linalg import eigh
 from scipy.special import chdtri, stdtrit
 
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW, MAX_NOISE_SHARE, TEST_LEVEL
+from symid.instrument.detector import Positions
 from symid.prediction.choices import STRETCHES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
-from symid.prediction.perturbations import gain_scores, noise_gram
+from symid.prediction.perturbations import gain_scores, noise_gram, stretch_score
 from symid.prediction.redesign import PILOT_STEPS, deviance
 from symid.prediction.regression import Regression, inverse_of, loose_constants
 from symid.prediction.segments import Unpredictable
@@ -96,10 +97,15 @@ def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
         scatters = {name: jackknife(regression, grams, free, scale) for name, grams in groups.items()}
     known = {name: covariance for name, covariance in scatters.items() if covariance is not None}
     floor = np.diag((LEAST_DEVIATION * fit.iterate.values) ** 2)
+    if free and Positions in fit.probe_errors:
+        shift = stretch_score(fit) @ inverse_of(regression.of_constants)
+        floor = floor + np.outer(shift, shift)
     inverse, kept = inverse_of(regression.information(regression.gram, free, scale)[1]), slice(len(free))
-    has_probes = free and all(s.drives_wall.any() and len(s.times) >= FEW for s in fit.segments)
+    has_probes = free and all(
+        s.drives_wall.any() and len(s.times) >= FEW and not s.is_box for s in fit.segments
+    )
     if known:
-        if has_probes and "places" not in known and len(fit.segments[0].places) < FEW:
+        if has_probes and "places" not in known and fit.segments[0].place_count < FEW:
             # Too few probes to show their own scatter.
             shifts = gain_scores(fit) @ inverse_of(regression.of_constants)
             known["probes whose gains differ as they usually do"] = shifts.T @ shifts

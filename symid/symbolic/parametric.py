@@ -108,6 +108,12 @@ class ParametricLaw:
         return tuple(name for name, weights in self.sums.items() if weights.keys() <= evolving)
 
     @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The fields that act on the law, and have no equation."""
+        used = {derivative.field for derivative in derivatives_in(*self.rates.values())}
+        return tuple(sorted(used - {lhs.field for lhs in self.rates}))
+
+    @cached_property
     def hidden(self) -> list[str]:
         """The fields that have an equation, and were not measured on their own."""
         return [lhs.field for lhs in self.rates if lhs.field not in self.sums]

@@ -22,6 +22,7 @@ from symid.observation.observations import Observations, names_in
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
+from symid.prediction.probes import ALL_ERRORS, OFFSETS
 from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import (
     PILOT_STEPS,
@@ -94,7 +95,7 @@ class MultipleShooting(Predictor):
         fields = list(orders_of_law(self.free))
         periodic = (*observations.periodic, *names_in(options.periodic))
         periodic, walls = read_walls(options.boundary, scaled.scope.space, fields, periodic)
-        self.whole = segments_of(observations.wrapped(periodic), self.free.variables, walls)
+        self.whole = segments_of(observations.wrapped(periodic), self.free, walls)
         self.span, self.notes = options.span or (-np.inf, np.inf), list[str]()
         if options.span or self.suits(law, observations):
             parts = affordable_parts(self.whole, len(self.free.rates))
@@ -109,7 +110,8 @@ class MultipleShooting(Predictor):
             raise InputError("The span needs samples in it, and three frames up to its end.")
 
     def _start(self, law: ParametricLaw, segments: Sequence[Segment]) -> PredictionFit:
-        return first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
+        start = first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
+        return replace(start, probe_errors=ALL_ERRORS if self.scaled.has_probe_errors else OFFSETS)
 
     def _fit(self) -> tuple[PredictionFit, PredictionFit]:
         """Simulate with free factors, which settles the basis and the walls, and then the law as it is."""
@@ -125,8 +127,8 @@ class MultipleShooting(Predictor):
         """The segments with their predictions. In a span, those have not seen the inner samples."""
         if self.options.span is None:
             return held.segments, list(held.last_step.predictions)
-        size, orders = held.segments[0].basis.size, held.segments[0].steady_orders
-        segments = [replace(s, size=size, steady_orders=orders) for s in self.whole if _cut(s, self.span)]
+        sizes, axes = held.segments[0].basis.shape, held.segments[0].axes
+        segments = [replace(s, sizes=sizes, axes=axes) for s in self.whole if _cut(s, self.span)]
         start = replace(
             self._start(self.held, [_hide_span(s, self.span) for s in segments]), weights=held.weights
         )
@@ -182,11 +184,10 @@ class MultipleShooting(Predictor):
 
     def _labelled(self, segment: Segment, values: np.ndarray, frames: np.ndarray) -> xr.Dataset:
         axes, frames = self.scaled.scope.array_axes, frames[:: -(-values[frames].size // KEPT_VALUES)]
-        shape = (len(frames), len(segment.places))[: len(axes)]
-        arrays = {
-            name: (axes, values[frames, row].reshape(shape)) for row, name in enumerate(segment.variables)
-        }
-        return xr.Dataset(arrays, dict(zip(axes, (segment.times[frames], segment.places), strict=False)))
+        shape = (len(frames), *map(len, segment.places))[: len(axes)]
+        parts = dict(zip(segment.variables, values[frames].swapaxes(0, 1), strict=True))
+        arrays = {name: (axes, part.reshape(shape)) for name, part in segment.joined(parts).items()}
+        return xr.Dataset(arrays, dict(zip(axes, (segment.times[frames], *segment.places), strict=False)))
 
     def validate(self) -> Validation:
         extent = max(self.tested[0].times[0], self.span[0]), self.tested[-1].times[-1]

@@ -31,6 +31,6 @@ def posed():
     def pose(data, ansatz, **options):
         observations = Observations.of(data, **options)
         law = from_ansatz(system_of(ansatz, observations.scope)).law
-        return law, segments_of(observations, law.variables, {})
+        return law, segments_of(observations, law, {})
 
     return pose

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from symid.prediction.dynamics import Diverged, Dynamics
+from symid.prediction.dynamics import Diverged
 from symid.prediction.forward_model import ForwardModel
 
 
@@ -18,7 +18,7 @@ def shock(posed):
 def linearised(model, states, D=0.2, a=1.0):
     values = dict(zip(model.law.constants, (D, a), strict=True))
     forcing = model.galerkin.forcing(list(map(model.law.slopes, values)), values)
-    return Dynamics(model.galerkin, values, states).linearise(8, forcing)
+    return model.scheme.dynamics(model.galerkin, values, states).linearise(8, forcing)
 
 
 def test_each_frame_of_an_exact_solution_leads_to_the_next(shock):

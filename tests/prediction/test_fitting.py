@@ -33,7 +33,7 @@ def test_offsets_are_found_and_leave_the_leak_alone(fitted, probes):
     fit = fitted(probes(k=0.5) + xr.DataArray(offsets, dims="x"), "u_t = D*u_xx - k*u")
     assert fit.iterate.values == pytest.approx([0.3, 0.5], rel=0.02) and fit.last_step.variances.is_white
     # An offset that the law itself could hold is left to the prior, so only the bends are known.
-    assert np.diff(fit.last_step.offsets[0][0], 2) == pytest.approx(np.diff(offsets, 2), abs=0.02)
+    assert np.diff(fit.last_step.offsets[0][0, 0], 2) == pytest.approx(np.diff(offsets, 2), abs=0.02)
 
 
 def test_gaps_and_an_uneven_clock_change_nothing(fitted, probes):
@@ -49,7 +49,7 @@ def test_a_standing_wave_gets_its_walls_and_its_damping(fitted):
     u = sum(np.exp(-0.1 * t) * np.cos(np.sqrt(k**2 - 0.01) * t) * np.sin(k * x) / k for k in waves)
     u += 0.01 * np.random.default_rng(0).normal(size=u.shape)
     fit = fitted(xr.Dataset({"u": (("t", "x"), u)}, {"t": t[:, 0], "x": x}), "u_tt = a*u_xx - b*u_t")
-    assert fit.segments[0].steady_orders == ((0,), (1,))
+    assert fit.segments[0].axes[0].steady_orders == ((0,), (1,))
     assert fit.iterate.values == pytest.approx([1, 0.2], rel=0.01)
 
 

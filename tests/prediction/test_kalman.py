@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
-from symid.prediction.kalman import KalmanFilter, linear_recurrence
+from symid.prediction.line.kalman import KalmanFilter, linear_recurrence
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -14,7 +14,7 @@ from math import isqrt
 import numpy as np
 from scipy.linalg import lapack
 
-from symid.prediction.exponential import apply
+from symid.prediction.kronecker import apply
 
 # A gain is steady once the innovations' deviations change by less than this share from frame to frame.
 STEADY = 1e-5

@@ -1,20 +1,11 @@
 """The measurement equation: from the state of a prediction to the weighted samples of each frame."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from scipy.linalg import block_diag
 
 from symid.prediction.choices import MOST_PROBES, STRETCHES
-from symid.prediction.residuals import Weights
-from symid.prediction.state_space import StateSpace
-
-
-def sample_matrix(space: StateSpace, sums: Mapping[str, Mapping[str, float]]) -> np.ndarray:
-    """(variables * places, state): the samples of a state, where each variable is a sum of fields."""
-    segment = space.segment
-    mixtures = [sum(w * space.coefficients(f) for f, w in sums[name].items()) for name in segment.variables]
-    return np.vstack([segment.sampler @ mixture for mixture in mixtures])
+from symid.prediction.residuals import Weights, sample_variances
+from symid.prediction.segments import Segment
 
 
 class Sensing:
@@ -30,15 +21,12 @@ class Sensing:
         groups: For each pattern, the group of places to which each row belongs.
     """
 
-    def __init__(self, space: StateSpace, samples: np.ndarray, weights: Weights) -> None:
-        self.segment = segment = space.segment
+    def __init__(self, segment: Segment, samples: np.ndarray, weights: Weights) -> None:
+        self.segment = segment
         self.patterns, frames = segment.patterns
         self.reducers, self.groups = [], []
         for frame in frames.tolist():
-            # The law's error is the same everywhere, and adds to the noise of the predicted samples.
-            excess = np.outer(weights.inner - weights.outer, ~segment.drives_wall & bool(frame))
-            variances = weights.outer[:, None] * segment.noise_shape[frame] + excess
-            factors = 1 / (segment.noise[:, None] * np.sqrt(variances))
+            factors = sample_variances(segment, weights, slice(frame, frame + 1))[0] ** -0.5
             reducers, groups = zip(
                 *map(self._reducer, ~np.isnan(segment.values[frame]), factors), strict=True
             )
@@ -48,7 +36,7 @@ class Sensing:
         self.designs = [designs[pattern] for pattern in self.patterns.tolist()]
 
     def _reducer(self, is_known: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        segment, basis = self.segment, self.segment.basis
+        segment, (basis,) = self.segment, self.segment.basis.factors
         # The outer places go first, so that the innovations of the others are errors given the walls.
         places = np.flatnonzero(is_known)[np.argsort(segment.is_inner[is_known], kind="stable")]
         if len(places) > max(basis.size, MOST_PROBES):

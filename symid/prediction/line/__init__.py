@@ -1,0 +1,1 @@
+"""The scheme for a line or a point: full matrices, and a Kalman smoother."""
