@@ -60,10 +60,12 @@ class Refit:
         whole = self.experiment.runs[first.run].domain.points[1:]
         for name, axis, points in zip(scope.space, first.axes, whole, strict=False):
             if np.ptp(axis.places) < np.ptp(points):
-                yield f"Only the places from {name} = {axis.places[0]:.4g} to {axis.places[-1]:.4g} were fitted."
+                yield "Only the places from {} = {:.4g} to {:.4g} were fitted.".format(
+                    name, *axis.places[[0, -1]]
+                )
             if any(axis.steady_orders):
                 low, high = (STEADY_WALLS.get(orders, "moving") for orders in axis.steady_orders)
-                yield f"The walls were found to be {low} at the low end of {name}, and {high} at the high end."
+                yield f"The walls were found to be {low} at the low end of {name}, and {high} at the other."
         fitted = sum(len(segment.times) for segment in fit.segments)
         if first.is_box and fitted < (count := sum(run.sizes["t"] for run in self.experiment.records)):
             yield f"Only {fitted} of the {count} frames were fitted."
@@ -109,8 +111,8 @@ class Refit:
             else "cartesian"
             if known.geometry == "radial"
             else known.geometry,
-            noise={name: float(abs(level)) for name, level in noise.items()},
-            ranges=known.ranges | dict(sorted(ranges.items())),
+            noise={name: float(level.real) for name, level in noise.items()},
+            ranges=dict(sorted(ranges.items())),
             notes=list(self._notes()),
             evidence="prediction",
             instrument=[

@@ -67,6 +67,8 @@ def omission_check(model: Model, problem: Problem) -> Check:
     """Score tests on the prediction of a bounded part of the record, where a weak hidden field would show."""
     try:
         check_sampling(problem.observations)
+        if len(problem.observations.scope.space) > 1:
+            raise Unpredictable("Any part of a movie that is simulated in a second is too small a test.")
         law = (proposal := proposals.from_model(model)).law
         if model.record.accuracy or any(not effect.declared for effect in model.record.instrument):
             raise Unpredictable("The simulation lacks the stencil or the effects that the source found.")

@@ -1,4 +1,4 @@
-"""What errors of the samples do to the normal equations of a fit: the walls' noise, and the probes' errors."""
+"""What the walls' noise and the probes' errors do to the normal equations of a fit."""
 
 import numpy as np
 

@@ -34,7 +34,7 @@ def _first_columns(segments: Sequence[Segment]) -> tuple[dict[int, int], int]:
 def _patterns(kind: type[DetectorError], segment: Segment) -> np.ndarray:
     """(samples, samples): the errors that a coefficient of 1 stands for. For an offset that is the spread.
 
-    No record shows a gain that all probes share, nor a shift or a stretch of their line, so those are left out.
+    No record shows a gain that all probes share, or a shift or stretch of their line. Those are left out.
     """
     places = segment.places[0][:, None]
     sizes = np.array([kind().prior_deviation(spread, places) for spread in segment.spread])

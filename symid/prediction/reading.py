@@ -59,12 +59,6 @@ def _read(run: Run, name: str) -> np.ndarray:
     )
 
 
-def _noise_of(run: Run, level: float, values: np.ndarray, places: Sequence[np.ndarray]) -> float:
-    times = run.domain.points[0]
-    has_few_frames = len(times) < FEW <= len(places[-1]) // 2
-    return max(level, finest_level(fill_linearly(values, times, places))) if has_few_frames else level
-
-
 def _between_pauses(times: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The times and values (frames, variables, *places) of each part without a pause."""
     frames = np.flatnonzero(~np.isnan(values).reshape(len(values), -1).all(axis=1))
@@ -105,20 +99,12 @@ def _axes_of(
         yield SpaceAxis(points, name in wraps or len(points) == 1, sides, blur)
 
 
-def _segments_of_run(
-    observations: Observations, number: int, law: ParametricLaw, walls: Walls
-) -> Iterator[Segment]:
-    run, names = observations.runs[number], (*law.variables, *law.inputs)
-    complex_fields, (times, *places) = observations.complex_fields & {*names}, run.domain.points
-    variables, input_names = (
-        [p for n in some for p in part_names(n, complex_fields)] for some in (law.variables, law.inputs)
-    )
-    fields, count = [_read(run, name) for name in names], len(variables)
-    levels = [
-        run.measurement.level(n) / np.sqrt(f.shape[1])
-        for n, f in zip(names, fields, strict=True)
-        for _ in f[0]
-    ]
+def _read_run(
+    observations: Observations, run: Run, names: Sequence[str], walls: Walls
+) -> tuple[tuple[SpaceAxis, ...], np.ndarray, np.ndarray]:
+    """The axes, the values (frames, real parts of the fields, *places), and the noise of each part."""
+    (times, *places), fields = run.domain.points, [_read(run, name) for name in names]
+    levels = [run.measurement.level(name) for name, f in zip(names, fields, strict=True) for _ in f[0]]
     values = np.concatenate(fields, axis=1)
     blurs = observations.instrument.deviations(observations.scope.array_axes)[1:]
     axes, is_unseen = tuple(_axes_of(run, places, walls, blurs)), np.isnan(values).all(axis=(0, 1))
@@ -129,22 +115,45 @@ def _segments_of_run(
     if any(len(axis.places) < 3 and not axis.is_periodic for axis in axes):
         raise Unpredictable("Two probes give the walls, and leave nothing to predict.")
     axes = axes or (SpaceAxis(np.zeros(1), True),)
+    places = [axis.places for axis in axes]
+    if len(times) < FEW <= len(places[-1]) // 2:
+        finest = [finest_level(fill_linearly(part, times, places)) for part in values.swapaxes(0, 1)]
+        return axes, values, np.maximum(levels, finest)
+    return axes, values, np.array(levels)
+
+
+def _segments_of_run(
+    observations: Observations, number: int, law: ParametricLaw, walls: Walls
+) -> Iterator[Segment]:
+    run, complex_fields = observations.runs[number], observations.complex_fields
+    axes, values, noise = _read_run(observations, run, (*law.variables, *law.inputs), walls)
+    variables, inputs = (
+        tuple(part for name in names for part in part_names(name, complex_fields))
+        for names in (law.variables, law.inputs)
+    )
     places, periodic = [axis.places for axis in axes], [axis.is_periodic for axis in axes]
-    noise = np.array([_noise_of(run, level, values[:, row], places) for row, level in enumerate(levels)])
-    for at, part in _between_pauses(times, values):
-        share = len(at) / len(times) / len(observations.runs)
+    for times, part in _between_pauses(run.domain.points[0], values):
+        share, count = len(times) / len(values) / len(observations.runs), len(variables)
         windows = _windows(part, noise, share) if len(axes) > 1 else [slice(None)]
         for place, window in enumerate(windows):
             flat = part[window].reshape(*part[window].shape[:2], -1)
             if not np.all((np.fmax.reduce(flat, axis=(0, 2)) > np.fmin.reduce(flat, axis=(0, 2)))[:count]):
                 continue
-            filled = (fill_linearly(series, at[window], places) for series in part[window].swapaxes(0, 1))
+            filled = (fill_linearly(series, times[window], places) for series in part[window].swapaxes(0, 1))
             denoised = np.stack(list(map(denoise, filled, noise, repeat(periodic))), 1).reshape(flat.shape)
-            inputs = dict(zip(input_names, denoised.swapaxes(0, 1)[count:], strict=True))
-            samples = flat[:, :count], denoised[:, :count], noise[:count]
-            progress = place / len(windows), (place + 1) / len(windows)
-            described = run.controls, inputs, None, progress, complex_fields
-            yield Segment(number, at[window], axes, (*variables,), *samples, *described)
+            yield Segment(
+                number,
+                times[window],
+                axes,
+                variables,
+                values=flat[:, :count],
+                denoised=denoised[:, :count],
+                measured_noise=noise[:count],
+                controls=run.controls,
+                inputs=dict(zip(inputs, denoised.swapaxes(0, 1)[count:], strict=True)),
+                progress=(place / len(windows), (place + 1) / len(windows)),
+                complex_fields=complex_fields,
+            )
 
 
 def segments_of(observations: Observations, law: ParametricLaw, walls: Walls) -> list[Segment]:

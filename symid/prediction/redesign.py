@@ -170,7 +170,8 @@ def find_steady_walls(fit: PredictionFit) -> PredictionFit:
     if not (conditions and (is_wave or len(segment.times) < FEW)):
         return fit
     with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
-        moving, chosen = _with_walls(fit, {}, TRIAL_FRAMES).last_step.variances, {}
+        chosen: dict[tuple[int, int], tuple[int, ...]] = {}
+        moving = _with_walls(fit, chosen, TRIAL_FRAMES).last_step.variances
         absorbed = {axis: count / len(segment.places[axis]) for axis, count in conditions.items()}
         sides = list(product(conditions, (0, -1)))
         # A trial in a box costs much, so all of its walls are tried together.

@@ -26,7 +26,7 @@ class Weights(NamedTuple):
 
 
 def sample_variances(segment: Segment, weights: Weights, frames: slice) -> np.ndarray:
-    """(frames, variables, places): the law's error is the same everywhere, and adds to the predicted samples."""
+    """(frames, variables, places): the noise, and in predicted samples the law's error too."""
     is_predicted = ~segment.drives_wall & (np.arange(len(segment.times))[frames, None, None] > 0)
     excess = (weights.inner - weights.outer)[:, None] * is_predicted
     return segment.noise[:, None] ** 2 * (weights.outer[:, None] * segment.noise_shape[frames] + excess)

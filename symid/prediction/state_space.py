@@ -152,4 +152,4 @@ class StateSpace(ABC):
 
     @abstractmethod
     def prior(self, states: np.ndarray, motion: np.ndarray) -> Any:
-        """For the scheme's smoother: the first state has the spectrum of `states`, and walls move as in `motion`."""
+        """For the smoother: the first state has the spectrum of `states`, and the walls follow `motion`."""

@@ -95,7 +95,7 @@ def test_no_law_is_identified_against_its_own_simulation():
 @pytest.mark.parametrize(
     ("data", "ansatz", "words"),
     [
-        (lambda: systems.heat(dimensions=2, points=16, frames=13), None, "at most one space axis"),
+        (lambda: systems.heat().to_dataframe().reset_index().iloc[::97], None, "on a grid"),
         (systems.heat, "u_t = D*u_xx + f(u)", "no free curve"),
     ],
 )

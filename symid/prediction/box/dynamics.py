@@ -25,7 +25,7 @@ Slopes = list[np.ndarray]
 class TangentStep(NamedTuple):
     """The `matrices` of a substep, and the `slopes` at both ends of each substep of one step."""
 
-    matrices: tuple[np.ndarray, np.ndarray, np.ndarray]
+    matrices: list[np.ndarray]
     slopes: list[Slopes]
 
 
@@ -176,7 +176,7 @@ class BoxDynamics(Dynamics):
             states = np.vstack(path)
             slopes, forced = self._slopes_at(times, states), forcing(times, states).astype(np.float32)
             matrices = (m.astype(np.float32) for m in (step.propagator, step.constant, step.ramp))
-            steps.append(TangentStep((*matrices,), [[s[k] for s in slopes] for k in range(substeps + 1)]))
+            steps.append(TangentStep(list(matrices), [[s[k] for s in slopes] for k in range(substeps + 1)]))
             ends.append(states[-1])
             responses.append(self.tangent(steps[-1], 0 * forced[0], 0.0, list(forced)))
             if not (np.isfinite(ends[-1]).all() and np.isfinite(responses[-1]).all()):

@@ -94,7 +94,7 @@ class BoxSmoother(Smoother):
         return self._path(first * self._deviations, later * self._deviations[self._moving])
 
     def _driven(self, coefficients: np.ndarray) -> np.ndarray:
-        """The changes of all states with no controls, for rows of coefficients of the data and the forcing."""
+        """The changes of all states with no controls, for each row of weights of the data and forcing."""
         data, forcing = coefficients[:, :1].astype(np.float32), coefficients[:, 1:].astype(np.float32)
         drives = data * self._defects[:, None] + forcing @ self.responses
         return self._path(data * self._departures[0], data * self._departures[1:, None, self._moving], drives)
@@ -120,7 +120,7 @@ class BoxSmoother(Smoother):
         return self._gradient(rows.reshape(len(rows), len(self.states), -1).swapaxes(0, 1))
 
     def _solve(self, rows: np.ndarray, controls: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Minimise each column's |rows - G v|² + |v|², from these controls. The `rows` become the residuals."""
+        """Minimise each column's |rows - G v|² + |v|² from these controls. `rows` become residuals."""
         if controls.any():
             rows -= self._observed(self._controlled(controls))
         residuals = self._gradient(rows) - controls
@@ -143,7 +143,6 @@ class BoxSmoother(Smoother):
             new_gains = _dot(residuals[active], scaled)
             directions[active] = scaled + (new_gains / gains[active]).astype(np.float32)[:, None] * direction
             gains[active] = new_gains
-            COUNT[0] += 1
         return controls
 
     def _labels(self) -> np.ndarray:
@@ -205,6 +204,3 @@ class BoxSmoother(Smoother):
         rows = self._observed(path)
         rows = random.standard_normal(rows.shape, np.float32) - rows
         return path + self._controlled(self._solve(rows, 0 * controls, np.ones(len(shifts))))
-
-
-COUNT = [0]

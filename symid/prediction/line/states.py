@@ -31,14 +31,14 @@ class StatePrior(NamedTuple):
 
 
 class LineStates(StateSpace):
-    """For each field, `chains` has the indices (4, walls) of the wall values and their derivatives in time."""
+    """By field, `chains` has the indices (4, walls) of the wall values and their derivatives in time."""
 
     def __init__(self, segment: Segment, orders: Mapping[str, Orders]) -> None:
         super().__init__(segment)
         self.size, self.splits, self.chains = 0, dict[str, WallSplit](), dict[str, np.ndarray]()
         for field, order in orders.items():
             split = self.splits[field] = split_at_walls(
-                *segment.axes, *self.basis.factors, field, order.in_space
+                segment.axes[0], self.basis.factors[0], field, order.in_space
             )
             count, start = len(split.to_inner), self.size
             interior = [slice(start + r * count, start + (r + 1) * count) for r in range(order.in_time)]
