@@ -1,7 +1,7 @@
 """symid beside the fit that a scientist writes by hand: simulate the textbook law, and call `least_squares`.
 
-Both are told the law and see the same samples. The constants of each then go into the same simulation of
-samples that neither has seen: once the hand fit's own, and once one that is four times finer. The generated
+Both are told the law and see the same samples. Each then forecasts samples that neither has seen, from the
+first frame and the outer probes. symid's constants also go into the hand fit's simulation. The generated
 records obey a law that differs from the told one by 5 to 20%.
 """
 
@@ -15,7 +15,6 @@ import xarray as xr
 from measuring import timed
 from public_files import path_of
 from scipy.integrate import solve_ivp
-from scipy.interpolate import CubicSpline
 from scipy.optimize import least_squares
 from scipy.signal import lsim
 from tables import Bench, Row, count
@@ -26,7 +25,6 @@ import symid
 GENERATED = 100
 # The hand fit's grid between the outer probes has so many cells.
 CELLS = 48
-FINER = 4
 HELD_SHARE = 0.25
 # symid's error may be this many times the hand fit's.
 ALLOWED = 1.05
@@ -37,51 +35,55 @@ FISHER = "u_t = D*u_xx + r*u*(1 - u/K)"
 
 
 class Contest(NamedTuple):
-    """Runs to fit, and `errors(constants, held, finer)` of simulating the fitted or the held-out samples.
+    """Runs to fit, and `errors(constants, held)` of simulating the fitted or the held-out samples.
 
-    The simulation has `finer` times the cells and steps.
-    `start` is the hand fit's first guess of each constant.
+    `start` is the hand fit's first guess of each constant. `forecast_errors` are those of a model of symid.
     """
 
     runs: Sequence[xr.Dataset]
     ansatz: str
     start: dict[str, float]
-    errors: Callable[[dict[str, float], bool, int], np.ndarray]
+    errors: Callable[[dict[str, float], bool], np.ndarray]
+    forecast_errors: Callable[[symid.Model], np.ndarray]
 
 
 class Outcome(NamedTuple):
-    """Ratios to the hand fit: of the held-out error in its own simulation and in a finer one, and of time."""
+    """Ratios to the hand fit: the held-out errors of symid's forecast and of its constants, and time."""
 
-    own_error: float
-    fine_error: float
+    forecast_error: float
+    constants_error: float
     time: float
 
 
-def between_probes(data: xr.Dataset, finer: int, D: float, v: float = 0.0, k: float = 0.0) -> np.ndarray:
+def between_probes(data: xr.Dataset, D: float, v: float = 0.0, k: float = 0.0) -> np.ndarray:
     """The errors at the inner probes of a simulation whose walls follow the outer ones."""
-    cells = finer * CELLS
-    u, x = data.u.values, np.linspace(*data.x.values[[0, -1]], cells + 1)
-    h, rows = x[1] - x[0], np.arange(cells - 1)
-    rates = np.zeros((cells - 1, cells + 1))
+    u, x = data.u.values, np.linspace(*data.x.values[[0, -1]], CELLS + 1)
+    h, rows = x[1] - x[0], np.arange(CELLS - 1)
+    rates = np.zeros((CELLS - 1, CELLS + 1))
     for shift, weight in enumerate([D / h**2 + v / (2 * h), -2 * D / h**2 - k, D / h**2 - v / (2 * h)]):
         rates[rows, rows + shift] = weight
-    sampler = np.array([np.interp(data.x[1:-1], x, unit) for unit in np.eye(cells + 1)]).T
+    sampler = np.array([np.interp(data.x[1:-1], x, unit) for unit in np.eye(CELLS + 1)]).T
     system = rates[:, 1:-1], rates[:, [0, -1]], sampler[:, 1:-1], sampler[:, [0, -1]]
-    times = np.linspace(0, np.ptp(data.t.values), finer * (len(u) - 1) + 1)
-    walls = CubicSpline(times[::finer], u[:, [0, -1]])(times) if finer > 1 else u[:, [0, -1]]
-    simulated = lsim(system, walls, times, np.interp(x[1:-1], data.x, u[0]))[1]
-    return simulated[::finer].reshape(len(u), -1) - u[:, 1:-1]
+    times = np.linspace(0, np.ptp(data.t.values), len(u))
+    simulated = lsim(system, u[:, [0, -1]], times, np.interp(x[1:-1], data.x, u[0]))[1]
+    return simulated.reshape(len(u), -1) - u[:, 1:-1]
 
 
-def from_first_frame(data: xr.Dataset, finer: int, D: float, r: float, K: float) -> np.ndarray:
-    """The errors of Fisher's law from the first frame, between closed walls."""
-    u, t, h = data.u.values, data.t.values, float(data.x[1] - data.x[0]) / finer
+def from_first_frame(data: xr.Dataset, is_inner: bool, D: float, r: float, K: float) -> np.ndarray:
+    """The errors of Fisher's law from the first frame, between closed walls, at the inner places or all."""
+    u, t, h = data.u.values, data.t.values, float(data.x[1] - data.x[0])
 
     def rate(_: float, u: np.ndarray) -> np.ndarray:
         return D * np.diff(np.r_[u[0], u, u[-1]], 2) / h**2 + r * u * (1 - u / K)
 
-    simulated = solve_ivp(rate, t[[0, -1]], u[0].repeat(finer), t_eval=t, rtol=1e-6, atol=1e-9 * u.max()).y.T
-    return simulated.reshape(*u.shape, finer).mean(axis=2)[1:] - u[1:]
+    simulated = solve_ivp(rate, t[[0, -1]], u[0], t_eval=t, rtol=1e-6, atol=1e-9 * u.max()).y.T
+    return (simulated - u)[1:, 1:-1] if is_inner else (simulated - u)[1:]
+
+
+def forecast_errors(model: symid.Model, data: xr.Dataset, first: int) -> np.ndarray:
+    """At the inner places from this frame on, whose samples the simulation does not see."""
+    check = model.validate(data, span=data.t.values[[first, -1]].tolist())
+    return (check.simulated.u.reindex_like(data) - data.u).values[first:, 1:-1]
 
 
 def probe_contest(data: xr.Dataset, start: dict[str, float]) -> Contest:
@@ -89,23 +91,22 @@ def probe_contest(data: xr.Dataset, start: dict[str, float]) -> Contest:
     cut = round((1 - HELD_SHARE) * data.sizes["t"])
     fitted = data.isel(t=slice(cut))
 
-    def errors(constants: dict[str, float], held: bool, finer: int) -> np.ndarray:
-        return (
-            between_probes(data, finer, **constants)[cut:]
-            if held
-            else between_probes(fitted, finer, **constants)
-        )
+    def errors(constants: dict[str, float], held: bool) -> np.ndarray:
+        return between_probes(data, **constants)[cut:] if held else between_probes(fitted, **constants)
 
-    return Contest([fitted], "u_t = " + " + ".join(TRANSPORT[name] for name in start), start, errors)
+    ansatz = "u_t = " + " + ".join(TRANSPORT[name] for name in start)
+    return Contest([fitted], ansatz, start, errors, lambda model: forecast_errors(model, data, cut))
 
 
 def assay_contest(
     fitted: Sequence[xr.Dataset], others: Sequence[xr.Dataset], start: dict[str, float]
 ) -> Contest:
-    def errors(constants: dict[str, float], held: bool, finer: int) -> np.ndarray:
-        return np.array([from_first_frame(run, finer, **constants) for run in (others if held else fitted)])
+    def errors(constants: dict[str, float], held: bool) -> np.ndarray:
+        return np.array([from_first_frame(run, held, **constants) for run in (others if held else fitted)])
 
-    return Contest(fitted, FISHER, start, errors)
+    return Contest(
+        fitted, FISHER, start, errors, lambda m: np.array([forecast_errors(m, run, 1) for run in others])
+    )
 
 
 def generated_probes(seed: int) -> Contest:
@@ -210,7 +211,7 @@ def hand_fit(contest: Contest) -> dict[str, float]:
 
     scale = contest.runs[0].u.values.std()
     fit = least_squares(
-        lambda at: contest.errors(constants(at), False, 1).ravel() / scale, np.zeros(len(contest.start))
+        lambda at: contest.errors(constants(at), False).ravel() / scale, np.zeros(len(contest.start))
     )
     return constants(fit.x)
 
@@ -220,16 +221,15 @@ def play(make: Callable[..., Contest], *arguments: object) -> Outcome:
     hand_seconds, by_hand = timed(hand_fit, contest)
     seconds, model = timed(symid.discover, list(contest.runs), contest.ansatz)
     found = {name: model.parameters.get(name, 0.0) for name in by_hand}
-    norms = [
-        [np.linalg.norm(contest.errors(c, True, finer)) for c in (found, by_hand)] for finer in (1, FINER)
-    ]
-    return Outcome(*(float(ours / theirs) for ours, theirs in norms), seconds / hand_seconds)
+    ours = contest.forecast_errors(model), contest.errors(found, True)
+    theirs = np.linalg.norm(contest.errors(by_hand, True))
+    return Outcome(*(float(np.linalg.norm(errors) / theirs) for errors in ours), seconds / hand_seconds)
 
 
 def _row(name: str, outcomes: Sequence[Outcome]) -> Row:
     *errors, times = np.transpose(outcomes)
     row = {"records": name}
-    for simulation, ratios in zip(("hand fit's simulation", "finer one"), errors, strict=True):
+    for simulation, ratios in zip(("forecast", "constants"), errors, strict=True):
         row[f"median error ratio, {simulation}"] = f"{np.median(ratios):.3f}"
         row[f"at most {ALLOWED}, {simulation}"] = count(list(ratios <= ALLOWED))
     return row | {"time ratio, median": f"{np.median(times):.1f}", "at most 5": count(list(times <= 5))}

@@ -20,7 +20,7 @@ from symid.observation.observations import Observations
 from symid.prediction.assessment import EXPLAINS, SAMPLES
 from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.probes import ALL_ERRORS
-from symid.prediction.reading import check_sampling
+from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
 
 # With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
@@ -79,7 +79,7 @@ def _goes_first(problem: Problem) -> bool:
     """Whether few probes or frames call for a simulation, and no source is needed to propose its terms."""
     observations = problem.observations
     if len(observations.scope.space) > 1:
-        return all(record.sizes["t"] < FEW for record in observations.records)
+        return has_few_frames(observations)
     return is_coarsely_sampled(observations) if problem.system else has_few_probes(observations)
 
 

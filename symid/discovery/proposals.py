@@ -94,9 +94,6 @@ def transport(problem: Problem, is_advected: bool) -> Proposal:
         raise Unpredictable("The search by prediction takes one field along straight axes, with no control.")
     (name,) = scope.fields
     rest = sympy.Eq(scope.derivative(scope.field(name), {TIME: 1}), sympy.S.Zero, evaluate=False)
-    return Proposal(
-        with_terms(
-            ParametricLaw(scope, (rest,), {name: {name: 1.0}}),
-            transport_terms(scope)[: 1 + is_advected * len(scope.space)],
-        )[0]
-    )
+    diffusion, *others = transport_terms(scope)
+    drifts = [term for term in others if term.is_linear and term.order == 2 and is_advected]
+    return Proposal(with_terms(ParametricLaw(scope, (rest,), {name: {name: 1.0}}), [diffusion, *drifts])[0])

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from symid.discovery.proposals import Proposal
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
@@ -24,7 +23,7 @@ from symid.prediction.assessment import Assessment
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
 from symid.prediction.probes import report_errors
-from symid.prediction.reading import segments_of
+from symid.prediction.reading import has_few_frames, segments_of
 from symid.prediction.reconstruction import reconstructions
 from symid.prediction.redesign import STEADY_WALLS, finish, fit_law
 from symid.prediction.segments import Segment, Unpredictable, affordable_parts
@@ -153,7 +152,7 @@ class Refitter:
             self._segments[key] = segments_of(self.problem.observations, law, self.problem.walls)
         # A part of the record is better than what a source makes of the whole only if that is little.
         segments = self._segments[key]
-        is_needed = law.hidden or (segments[0].is_box and len(segments[0].times) < FEW)
+        is_needed = law.hidden or (segments[0].is_box and has_few_frames(self.problem.observations))
         return affordable_parts(segments, len(law.rates)) if is_needed else segments
 
     def _starts(self, proposal: Proposal) -> Iterator[Values]:
@@ -181,7 +180,9 @@ class Refitter:
                 terms = transport_terms(fit.law.scope)
                 fit = prune(fit, cost_of(len(terms)), decisions.append)
                 # On a fine grid, a source has searched far more terms than these.
-                if is_coarsely_sampled(self.problem.observations) or len(fit.segments[0].times) < FEW:
+                if is_coarsely_sampled(self.problem.observations) or has_few_frames(
+                    self.problem.observations
+                ):
                     fit = grow(fit, terms, decisions.append)
             if fit.law is not proposal.law and len(decisions) > 1:
                 fit = finish(fit)

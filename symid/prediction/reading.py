@@ -48,6 +48,11 @@ def check_sampling(observations: Observations) -> None:
         raise Unpredictable("A fit by prediction takes no declared position_error.")
 
 
+def has_few_frames(observations: Observations) -> bool:
+    """Whether they are pictures at a few times, between which nothing can be differentiated."""
+    return bool(observations.scope.space) and all(run.sizes["t"] < FEW for run in observations.records)
+
+
 def _read(run: Run, name: str) -> np.ndarray:
     """The cleaned values (frames, parts, *places) of a real or complex field, with NaN in blank frames."""
     field = np.asarray(run.samples[name])

@@ -94,7 +94,7 @@ def _is_fine_enough(fit: PredictionFit) -> bool:
     # Where the law's own error outweighs the noise, the basis that the samples need will do.
     is_rough = is_resolved and np.any(2 * variances.structured > variances.total)
     # In a box a finer basis costs much, and is tried only if the law is seen to need it.
-    is_held = first.is_box and is_resolved and variances.is_white and fit.truncation < FINE_TRUNCATION
+    is_held = first.is_box and variances.is_white and fit.truncation < FINE_TRUNCATION
     return bool(
         fit.is_refined
         or max(size for _, size in sized) in (1, first.size_limits[1])

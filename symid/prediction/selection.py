@@ -40,6 +40,7 @@ def transport_terms(scope: Scope) -> list[Term]:
         for power in (1, 2) if scope.space else ():
             slopes, bends = ([scope.derivative(u**power, {axis: n}) for axis in scope.space] for n in (1, 2))
             terms.append(Term(name, sympy.Add(*bends), power + 2, power < 2))
+            terms += [Term(name, bend, 3, True) for bend in bends[:-1] if power == 1]  # anisotropy
             terms += [Term(name, slope, power + 1, power < 2) for slope in slopes]
         terms += [Term(name, u**power, power, power < 2) for power in range(4)]
     return terms
@@ -67,12 +68,15 @@ def absent_terms(law: ParametricLaw, terms: Sequence[Term]) -> list[Term]:
         for constant in law.coefficients
         for sign in (1, -1)
     }
-    return [
-        term
-        for term in terms
-        if term.field in rights
-        and (term.field, pointwise(term.expression, law.scope).as_content_primitive()[1]) not in present
-    ]
+
+    def is_present(term: Term) -> bool:
+        whole = pointwise(term.expression, law.scope)
+        return any(
+            all((term.field, part.as_content_primitive()[1]) in present for part in parts)
+            for parts in ([whole], sympy.Add.make_args(whole))
+        )
+
+    return [term for term in terms if term.field in rights and not is_present(term)]
 
 
 def columns_of(terms: Sequence[Term], scope: Scope) -> Extras:

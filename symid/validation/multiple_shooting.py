@@ -17,13 +17,13 @@ from symid.errors import InputError
 from symid.evidence.walls import read_walls
 from symid.inference.choices import FEW, MAX_ROUNDS
 from symid.inference.verdict import Check
-from symid.latent.sampling import is_coarsely_sampled
+from symid.latent.sampling import is_coarsely_sampled, why_sparse
 from symid.observation.observations import Observations, names_in
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
 from symid.prediction.probes import ALL_ERRORS, OFFSETS
-from symid.prediction.reading import check_sampling, segments_of
+from symid.prediction.reading import check_sampling, has_few_frames, segments_of
 from symid.prediction.redesign import (
     PILOT_STEPS,
     carried_over,
@@ -79,7 +79,10 @@ class MultipleShooting(Predictor):
         is_wave = any(
             equation.lhs.derivative_count > 1 for equation in law.equations if equation.lhs.is_Derivative
         )
-        return has_hidden or is_wave or is_coarsely_sampled(observations)
+        is_coarse = is_coarsely_sampled(observations) or has_few_frames(observations)
+        return (
+            has_hidden or is_wave or is_coarse or bool(observations.scope.space and why_sparse(observations))
+        )
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         super().__init__(law, observations, options)

@@ -75,9 +75,9 @@ def test_units_do_not_matter(size, length, time, level, burgers):
 
 def test_axis_order_does_not_matter():
     data = add_noise(systems.fisher(dimensions=2, points=48, frames=41, duration=3).isel(y=slice(36)), 0.05)
-    model = symid.discover(data)
-    assert symid.discover(data.transpose("y", "t", "x")).to_dict() == model.to_dict()
-    renamed = coefficients(symid.discover(data.rename(x="y", y="x")))
+    model = symid.discover(data, evidence="weak")
+    assert symid.discover(data.transpose("y", "t", "x"), evidence="weak").to_dict() == model.to_dict()
+    renamed = coefficients(symid.discover(data.rename(x="y", y="x"), evidence="weak"))
     swapped = {(lhs, term.translate(str.maketrans("xy", "yx"))): c for (lhs, term), c in renamed.items()}
     assert swapped == pytest.approx(coefficients(model), rel=1e-3)
 

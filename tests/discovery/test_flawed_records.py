@@ -90,7 +90,9 @@ def test_the_interval_of_each_axis_holds_its_own_diffusivity(along_y):
 
 def test_a_declared_tie_that_fails_its_test_is_not_identified():
     model = symid.discover(plane(0.1, 0.11), "u_t = D*laplacian(u)")
-    assert model.status == "approximate" and "different coefficients" in model.reason
+    assert model.status == "approximate" and model.record.equations[0].missing == ["u_xx"]
+    weak = symid.discover(plane(0.1, 0.11), "u_t = D*laplacian(u)", evidence="weak")
+    assert weak.status == "approximate" and "different coefficients" in weak.reason
 
 
 def test_a_blur_is_named_and_adds_no_term():

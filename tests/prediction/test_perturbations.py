@@ -46,3 +46,13 @@ def test_a_dead_probe_is_set_aside_though_its_neighbours_lag(probes):
     data.u[:, 2] = 0.0
     model = symid.discover(data, "u_t = D*u_xx")
     assert holds(model, "D", 0.15) and any("x = 0.5 was dead" in note for note in model.notes)
+
+
+@pytest.mark.parametrize("count", [5, pytest.param(14, marks=pytest.mark.slow)])
+def test_gains_and_errors_of_position_are_found_and_add_no_term(count, probes):
+    random, x = np.random.default_rng(count), np.linspace(0, 1, count)
+    gains, shifts = 1 + 0.02 * random.normal(size=count), 0.05 * x[1] * random.normal(size=count)
+    model = symid.discover(probes(x=x + shifts, frames=400).assign_coords(x=x) * gains)
+    assert model.intervals.keys() == {"u_xx"} and holds(model, "u_xx", 0.3) and model.status == "identified"
+    (estimated,) = (effect.values for effect in model.record.instrument if effect.effect == "positions")
+    assert estimated == pytest.approx(shifts - np.polyval(np.polyfit(x, shifts, 1), x), abs=0.03 * x[1])

@@ -151,3 +151,25 @@ def test_the_units_of_time_and_length_change_nothing(second, metre, probes):
     scaled = data.assign_coords(t=data.t * second, x=data.x * metre)
     usual, other = (np.array(symid.discover(d, "u_t = D*u_xx").intervals["D"]) for d in (data, scaled))
     assert other * second / metre**2 == pytest.approx(usual, rel=1e-4)
+
+
+def test_an_input_drives_the_simulation(probes):
+    data = probes(x=np.linspace(0, 1, 7))
+    data["q"] = np.cos(3 * data.t) * np.cos(2 * data.x)
+    data["u"] = data.u + (2 * np.exp(3j * data.t) / (3j + 1.2)).real * np.cos(2 * data.x)
+    model = symid.discover(data, "u_t = D*u_xx + a*q")
+    assert model.record.evidence == "prediction" and model.status == "identified"
+    assert model.parameters == pytest.approx({"D": 0.3, "a": 2}, rel=0.005)
+
+
+@pytest.mark.slow
+def test_a_complex_field_is_fitted_by_its_two_parts():
+    t, x = np.linspace(0, 1.5, 60)[:, None], np.linspace(-3, 3, 25)
+    # The bound pair of solitons of Satsuma and Yajima.
+    u = 4 * np.exp(0.5j * t) * (np.cosh(3 * x) + 3 * np.exp(4j * t) * np.cosh(x))
+    u /= np.cosh(4 * x) + 4 * np.cosh(2 * x) + 3 * np.cos(4 * t)
+    u += 0.05 * np.random.default_rng(0).normal(size=(*u.shape, 2)) @ [1, 1j]
+    data = xr.Dataset({"u": (("t", "x"), u)}, {"t": t[:, 0], "x": x})
+    model = symid.discover(data, "u_t = I*a*u_xx + I*b*Abs(u)**2*u", evidence="prediction")
+    assert model.parameters == pytest.approx({"a": 0.5, "b": 1}, rel=0.015) and model.status == "identified"
+    assert model.record.noise["u"] == pytest.approx(0.05, rel=0.1)

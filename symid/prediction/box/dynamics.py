@@ -103,7 +103,7 @@ class BoxDynamics(Dynamics):
 
     def _slopes_at(self, times: np.ndarray, states: np.ndarray) -> Slopes:
         evaluate = self.galerkin.evaluator(self.values, times, states)
-        return [evaluate(slope).astype(np.float32)[:, None] for slope in self.slopes.values()]
+        return [evaluate(slope).astype(np.float32) for slope in self.slopes.values()]
 
     def _jacobian(self, slopes: Slopes, changes: np.ndarray) -> np.ndarray:
         """The change of N under these changes (..., size) of the state."""
