@@ -103,8 +103,11 @@ class PredictionFit:
         """Predict every sample from the earlier ones, with a column for each constant and each extra."""
         linearised, parts, constants = [], [], self.law.constants
         for place, (model, dynamics) in enumerate(zip(self.models, self.dynamics, strict=True)):
-            forcing = self.forcing(place, extras)
-            settings = self.substeps[place], forcing, self.priors[place], self.weights, self.relaxation
+            forcing, prior = self.forcing(place, extras), self.priors[place]
+            if self.probe_errors != OFFSETS and not model.segment.is_box:
+                # A tight prior would favour any gain under which the walls move less.
+                prior = prior._replace(wall_noise=DOMINANCE**2 * prior.wall_noise)
+            settings = self.substeps[place], forcing, prior, self.weights, self.relaxation
             linearised.append(model.scheme.smoother(dynamics, model.samples, *settings))
             parts.append(linearised[-1].innovations(self.probe_columns[place]))
         rows, labels = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))

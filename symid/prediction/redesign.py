@@ -1,9 +1,8 @@
 """From a start to a finished fit: as many functions of space as the law needs, and the simplest walls."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -36,9 +35,6 @@ STEADY_WALLS = {
     (1, 3): "sliding",
     (2, 3): "free",
 }
-
-# For an axis and an end, the orders that a steady wall holds there.
-Walls = Mapping[tuple[int, int], tuple[int, ...]]
 
 
 def carried_over(
@@ -129,11 +125,10 @@ def refine_basis(fit: PredictionFit) -> PredictionFit:
     return fit
 
 
-def _with_walls(fit: PredictionFit, walls: Walls, frames: int | None = None) -> PredictionFit:
-    orders = [
-        tuple(walls.get((axis, end), ()) for end in (0, -1)) for axis in range(len(fit.segments[0].axes))
-    ]
-    segments = [segment.during(slice(frames)).with_walls(orders) for segment in fit.segments]
+def _with_walls(
+    fit: PredictionFit, orders: Sequence[tuple[int, ...]], frames: int | None = None
+) -> PredictionFit:
+    segments = [segment.during(slice(frames)).with_steady_walls(orders) for segment in fit.segments]
     return carried_over(fit, fit.law, fit.values, segments)
 
 
@@ -146,11 +141,10 @@ def _is_no_worse(new: ResidualVariances, old: ResidualVariances, absorbed: float
     return new.is_white >= old.is_white and bool(np.all(new.total < allowed))
 
 
-def _has_white_errors_at(fit: PredictionFit, axis: int, end: int) -> bool:
-    """Whether the errors at the outermost places on this side are uncorrelated in time, as far as is seen."""
-    segment = fit.segments[0]
-    errors = np.nan_to_num(segment.values - fit.last_step.predictions[0]) / segment.noise[:, None]
-    errors = segment.on_grid(errors).take(end, 2 + axis)
+def _has_white_errors_at(fit: PredictionFit, end: int) -> bool:
+    """Whether the errors at the outermost place on this side are uncorrelated in time, as far as is seen."""
+    errors = np.nan_to_num(fit.segments[0].values - fit.last_step.predictions[0])[..., end]
+    errors /= fit.segments[0].noise
     scatter = max(np.mean(errors**2), 1) * SIGNIFICANT / np.sqrt(errors.size)
     return bool(np.mean(errors[1:] * errors[:-1]) < scatter)
 
@@ -159,32 +153,31 @@ def find_steady_walls(fit: PredictionFit) -> PredictionFit:
     """For a wave or a few frames, take the walls to be fixed or closed if that predicts as well.
 
     Unknown walls could feed or drain a standing wave, and a few frames do not show what they do in between.
+    In a box the many outer samples show that well enough.
     """
-    orders, segment = max(orders_of_law(fit.law).values()), fit.segments[0]
-    is_wave = orders.in_time > 1 and fit.last_step.variances.is_white
-    conditions = {
-        number: -(-order // 2)
-        for number, (axis, order) in enumerate(zip(segment.axes, orders.along, strict=True))
-        if order and not axis.walls and axis.drives_wall.sum() == 2
-    }
-    if not (conditions and (is_wave or len(segment.times) < FEW)):
+    in_time, in_space, _ = max(orders_of_law(fit.law).values())
+    conditions, segment = -(-in_space // 2), fit.segments[0]
+    is_wave = in_time > 1 and fit.last_step.variances.is_white
+    is_unknown = conditions and segment.drives_wall.sum() == 2
+    if segment.is_box or segment.axes[0].walls or not (is_unknown and (is_wave or len(segment.times) < FEW)):
         return fit
+
+    def trial(*orders: tuple[int, ...]) -> PredictionFit:
+        return _with_walls(fit, orders, TRIAL_FRAMES)
+
     with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
-        chosen: dict[tuple[int, int], tuple[int, ...]] = {}
-        moving = _with_walls(fit, chosen, TRIAL_FRAMES).last_step.variances
-        absorbed = {axis: count / len(segment.places[axis]) for axis, count in conditions.items()}
-        sides = list(product(conditions, (0, -1)))
-        # A trial in a box costs much, so all of its walls are tried together.
-        for group in [sides] if segment.is_box else [[side] for side in sides]:
-            kinds = [kind for kind in STEADY_WALLS if len(kind) == conditions[group[0][0]]]
-            trials = {kind: _with_walls(fit, dict.fromkeys(group, kind), TRIAL_FRAMES) for kind in kinds}
-            kind, best = min(trials.items(), key=lambda pair: pair[1].last_step.variances.total.sum())
-            is_no_worse = _is_no_worse(best.last_step.variances, moving, sum(absorbed[a] for a, _ in group))
-            if is_no_worse and all(_has_white_errors_at(best, *side) for side in group):
-                chosen |= dict.fromkeys(group, kind)
-        if chosen:
+        moving, absorbed = trial((), ()).last_step.variances, conditions / segment.place_count
+        chosen = list[tuple[int, ...]]()
+        for end in (0, -1):
+            trials = {o: trial((), o) if end else trial(o, ()) for o in STEADY_WALLS if len(o) == conditions}
+            orders, best = min(trials.items(), key=lambda pair: pair[1].last_step.variances.total.sum())
+            is_steady = _is_no_worse(best.last_step.variances, moving, absorbed) and _has_white_errors_at(
+                best, end
+            )
+            chosen.append(orders if is_steady else ())
+        if any(chosen):
             steady = converge(_with_walls(fit, chosen), most_steps=PILOT_STEPS)
-            if _is_no_worse(steady.last_step.variances, fit.last_step.variances, 2 * sum(absorbed.values())):
+            if _is_no_worse(steady.last_step.variances, fit.last_step.variances, 2 * absorbed):
                 return steady
     return fit
 

@@ -142,10 +142,9 @@ class Segment:
         axes = (*self.axes[:axis], self.axes[axis].within(places), *self.axes[axis + 1 :])
         return replace(self, **arrays, inputs=inputs, axes=axes, sizes=None)
 
-    def with_walls(self, orders: Sequence[tuple[tuple[int, ...], ...]]) -> "Segment":
-        """With these `steady_orders` for each axis."""
-        axes = (replace(axis, steady_orders=pair) for axis, pair in zip(self.axes, orders, strict=True))
-        return replace(self, axes=tuple(axes))
+    def with_steady_walls(self, orders: Sequence[tuple[int, ...]]) -> "Segment":
+        """A line with these `steady_orders`."""
+        return replace(self, axes=(replace(self.axes[0], steady_orders=tuple(orders)),))
 
     @property
     def size_limits(self) -> tuple[int, int]:

@@ -22,12 +22,12 @@ from symid.observation.observations import Observations, names_in
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
-from symid.prediction.probes import ALL_ERRORS, OFFSETS
 from symid.prediction.reading import check_sampling, has_few_frames, segments_of
 from symid.prediction.redesign import (
     PILOT_STEPS,
     carried_over,
     deviance,
+    find_probe_errors,
     find_steady_walls,
     pilot_fit,
     refine_basis,
@@ -113,13 +113,13 @@ class MultipleShooting(Predictor):
             raise InputError("The span needs samples in it, and three frames up to its end.")
 
     def _start(self, law: ParametricLaw, segments: Sequence[Segment]) -> PredictionFit:
-        start = first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
-        return replace(start, probe_errors=ALL_ERRORS if self.scaled.has_probe_errors else OFFSETS)
+        return first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
 
     def _fit(self) -> tuple[PredictionFit, PredictionFit]:
         """Simulate with free factors, which settles the basis and the walls, and then the law as it is."""
         free = pilot_fit(self._start(self.free, self.tested))
         free = find_steady_walls(free) if len(free.segments[0].times) >= FEW else free
+        free = find_probe_errors(free) if self.scaled.has_probe_errors else free
         # A finer basis could only clear the law, so it is needed only if something speaks against that.
         if not (free.is_converged and free.last_step.variances.is_white) or self._distance(free) > 1:
             free = refine_basis(free)
@@ -133,7 +133,9 @@ class MultipleShooting(Predictor):
         sizes, axes = held.segments[0].basis.shape, held.segments[0].axes
         segments = [replace(s, sizes=sizes, axes=axes) for s in self.whole if _cut(s, self.span)]
         start = replace(
-            self._start(self.held, [_hide_span(s, self.span) for s in segments]), weights=held.weights
+            self._start(self.held, [_hide_span(s, self.span) for s in segments]),
+            weights=held.weights,
+            probe_errors=held.probe_errors,
         )
         return segments, list(
             converge(start, keeps_weights=True, most_steps=PILOT_STEPS).last_step.predictions

@@ -83,7 +83,7 @@ def test_the_preconditioner_tames_a_few_large_eigenvalues_over_an_uneven_diagona
     assert np.linalg.cond(hessian) > 1e6 and sizes.max() / sizes.min() < 200
 
 
-def test_five_pictures_give_the_law_and_forecast_the_last():
+def test_five_pictures_give_the_constants_of_a_law():
     x = np.linspace(0, 1, 26)
     data = record(lambda *at: puff(*at, velocity=(0.3, 0)), np.linspace(0, 0.6, 5), x, x, noise=0.01)
     model = symid.discover(data, HEAT + " - v*u_x")
@@ -96,7 +96,8 @@ def test_the_search_finds_the_drift_in_a_plane():
     x = np.linspace(0, 1, 26)
     data = record(lambda *at: puff(*at, velocity=(0, 0.3)), np.linspace(0, 0.6, 6), x, x, noise=0.01)
     model = symid.discover(data)
-    assert model.intervals.keys() == {"u_xx", "u_yy", "u_y"} and holds(model, {"u_xx": 0.05, "u_y": -0.3})
+    assert model.intervals.keys() == {"u_xx", "u_yy", "u_y"} and model.status == "identified"
+    assert [model.intervals[name][0] for name in ("u_xx", "u_y")] == pytest.approx([0.05, -0.3], rel=0.03)
     check = model.validate(data, span=(0.45, 0.6))
     assert check.status == "agrees" and float((check.simulated - check.observed).u.std()) < 0.012
 
@@ -119,7 +120,7 @@ def test_declared_walls_hold_in_a_box():
 
 
 @pytest.mark.slow
-def test_the_intervals_in_a_plane_are_those_of_repeated_experiments(posed):
+def test_the_intervals_in_a_plane_are_those_of_repeated_experiments():
     x, scores = np.linspace(0, 1, 24), []
     for seed in range(12):
         model = symid.discover(record(puff, np.linspace(0, 0.6, 6), x, x, noise=0.02, seed=seed), HEAT)

@@ -2,7 +2,7 @@
 
 Along each axis the functions are the inner ones, and then those that carry the walls' values. A product of
 inner functions evolves under the law. Any other product is a value on a face, an edge or a corner, which is
-declared, or constant in time, or unknown at every frame.
+declared, or else unknown at every frame.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ from symid.symbolic.field_derivatives import FieldDerivative
 # A prior is this many times as wide as what the samples leave open. A tighter one would bias the constants:
 # the many modes near the noise would then fit more of it under a law that lets them last.
 VAGUE = 10.0
-INNER, MOVING, STEADY, DECLARED = range(4)
+INNER, MOVING, DECLARED = range(3)
 
 
 @dataclass
@@ -49,7 +49,7 @@ def _outer(combine: np.ufunc, vectors: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _kinds(split: WallSplit) -> np.ndarray:
-    walls = [DECLARED if wall.declared else STEADY if wall.is_steady else MOVING for wall in split.walls]
+    walls = [DECLARED if wall.declared else MOVING for wall in split.walls]
     return np.array([INNER] * len(split.to_inner) + walls)
 
 
@@ -58,7 +58,7 @@ class BoxStates(StateSpace):
 
     Attributes:
         splits: For each field, the functions of each axis.
-        kinds: For each entry, whether it is INNER, MOVING, STEADY or DECLARED.
+        kinds: For each entry, whether it is INNER, MOVING or DECLARED.
     """
 
     def __init__(self, segment: Segment, orders: Mapping[str, Orders]) -> None:
@@ -118,7 +118,6 @@ class BoxStates(StateSpace):
             entries = [np.array(coefficients @ to_entries.T) for coefficients in fields[field]]
             kinds = self.kinds[layout.interior[0]]
             self._impose_walls(field, entries[0].reshape(len(times), *self.basis.shape))
-            entries[0][:, kinds == STEADY] = entries[0][:, kinds == STEADY].mean(axis=0)
             parts.append(entries[0])
             for rate in range(1, len(layout.interior)):
                 slopes = CubicSpline(times, entries[0])(times, rate)

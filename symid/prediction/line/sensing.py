@@ -19,13 +19,12 @@ class Sensing:
         reducers: For each pattern, the map (rows, variables * places) from samples to rows.
         designs: For each frame, the map (rows, state) from the state to its rows.
         groups: For each pattern, the group of places to which each row belongs.
-        is_outer: For each pattern, whether each row is the sample that a moving wall follows.
     """
 
     def __init__(self, segment: Segment, samples: np.ndarray, weights: Weights) -> None:
         self.segment = segment
         self.patterns, frames = segment.patterns
-        self.reducers, self.groups, self.is_outer = [], [], []
+        self.reducers, self.groups = [], []
         for frame in frames.tolist():
             factors = sample_variances(segment, weights, slice(frame, frame + 1))[0] ** -0.5
             reducers, groups = zip(
@@ -33,9 +32,6 @@ class Sensing:
             )
             self.reducers.append(block_diag(*reducers))
             self.groups.append(np.concatenate(groups))
-            self.is_outer.append(
-                ~self.reducers[-1][:, ~np.tile(segment.drives_wall, len(factors))].any(axis=1)
-            )
         designs = [reducer @ samples for reducer in self.reducers]
         self.designs = [designs[pattern] for pattern in self.patterns.tolist()]
 

@@ -96,13 +96,7 @@ class LineSmoother(Smoother):
         rows, start = np.empty((counts.sum(), width), np.float32), 0
         for _, _, block in self.filter.run(np.eye(width, 1) * self._first, observations, drives):
             rows[start : (start := start + block.size // width)] = block.swapaxes(1, 2).reshape(-1, width)
-        groups, is_outer = (
-            np.concatenate([of_patterns[pattern] for pattern in self.sensing.patterns.tolist()])
-            for of_patterns in (self.sensing.groups, self.sensing.is_outer)
-        )
-        if probes and len(probes.regressors) > 1:
-            # How the walls move is no evidence of a gain, though a smaller motion would suit their prior.
-            rows[is_outer, forced.stop :] = 0
+        groups = np.concatenate([self.sensing.groups[pattern] for pattern in self.sensing.patterns.tolist()])
         labels = np.column_stack([np.full(len(rows), segment.run), segment.stretches.repeat(counts), groups])
         return Innovations(rows, labels.astype(np.int16))
 
