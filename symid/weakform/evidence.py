@@ -146,7 +146,7 @@ class WeakEvidence(GriddedEvidence):
         if not self.assembler.requirements.windows:
             return None
         request = self.request(estimate.dictionary, estimate.moments.pilot)
-        return omitted_variables(self.assembler.noisy_blocks, request.features, request.weights, estimate)
+        return omitted_variables(self.assembler.blocks, request.features, request.weights, estimate)
 
     def folds(self, estimate: Estimate) -> np.ndarray:
         """The Grams of a law's fixed part and of each of its atoms, over stretches of the pilot tiles."""

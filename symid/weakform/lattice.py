@@ -28,10 +28,10 @@ POINTS_PER_ROW, MAX_LATTICE_POINTS = (3, 3, 5, 25), (32_000, 32_000, 32_000, 80_
 Sensitivity = tuple[IntegrandKey, FieldDerivative, complex, Orders]
 
 
-def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
+def _cells(shape: Sequence[int], rows: Sequence[int], least: int) -> list[np.ndarray]:
     """Edges, along each axis, of the lattice's cells, spread like the rows."""
     kind = min(len(shape), len(POINTS_PER_ROW)) - 1
-    room = float(np.clip(POINTS_PER_ROW[kind] * prod(rows), MIN_LATTICE_POINTS, MAX_LATTICE_POINTS[kind]))
+    room = float(max(min(POINTS_PER_ROW[kind] * prod(rows), MAX_LATTICE_POINTS[kind]), least))
     # An axis no longer than a stencil is kept whole, since its points play different roles in it.
     counts, stencil = list(shape), len(central_weights(1, MAX_ACCURACY))
     waiting = sorted(range(len(shape)), key=lambda axis: (shape[axis] > stencil, shape[axis] / rows[axis]))
@@ -46,9 +46,9 @@ def _cells(shape: Sequence[int], rows: Sequence[int]) -> list[np.ndarray]:
 class Lattice:
     """One point in each of the `cells`, which hold `volumes` points of the block."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, least_points: int = MIN_LATTICE_POINTS) -> None:
         self.block = block
-        self.cells = _cells(block.shape, [axis.rows for axis in block.axes])
+        self.cells = _cells(block.shape, [axis.rows for axis in block.axes], least_points)
         self.points = [
             edges[:-1] + ((np.arange(len(edges) - 1) * golden_ratio + 0.5) % 1 * np.diff(edges)).astype(int)
             for edges in self.cells

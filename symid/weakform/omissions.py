@@ -16,6 +16,7 @@ from symid.symbolic.flux_form import Feature, lower
 from symid.symbolic.library import Part
 from symid.symbolic.solenoidal import tested_features
 from symid.weakform.block import Block
+from symid.weakform.lattice import MAX_LATTICE_POINTS, Lattice
 from symid.weakform.propagation import NoisyBlock
 
 
@@ -31,19 +32,23 @@ def _windowed(block: Block, weights: Mapping[str, float], dictionary: Dictionary
 
 
 def _of_block(
-    noisy: NoisyBlock, features: Sequence[Feature], weights: Mapping[str, float], estimate: Estimate
+    block: Block, features: Sequence[Feature], weights: Mapping[str, float], estimate: Estimate
 ) -> OmittedVariables:
-    block, directions = noisy.block, law_columns(estimate)
+    directions = law_columns(estimate)
     laws = block.on_rows(block.columns(features, weights) @ directions)
     fields = list(_windowed(block, weights, estimate.dictionary))
     columns, alternatives = with_alternatives(laws, fields, estimate.support.size)
-    gram = noisy.gram_against(columns * block.row_mask, features, weights, estimate.coefficients)
+    # A smooth column takes in noise mostly at the ends of the axes, which a thin lattice would miss.
+    fine = NoisyBlock(block, Lattice(block, min(MAX_LATTICE_POINTS)))
+    by_feature = np.split(directions, np.cumsum([feature.width for feature in features]))
+    used = [f if rows.any() else f._replace(pieces=()) for f, rows in zip(features, by_feature, strict=False)]
+    gram = fine.gram_against(columns * block.row_mask, used, weights, estimate.coefficients)
     noise = np.pad(directions.T @ gram.noise @ directions, (0, len(gram.data) - laws.shape[1]))
     return OmittedVariables(Gram(gram.data, noise, gram.covariance, gram.rows), alternatives)
 
 
 def omitted_variables(
-    blocks: Sequence[NoisyBlock],
+    blocks: Sequence[Block],
     features: Sequence[Feature],
     weights: Mapping[str, float],
     estimate: Estimate,

@@ -47,8 +47,8 @@ def _by_leibniz(piece: Piece) -> Iterator[tuple[FieldDerivative, int, Operators,
 class NoisyBlock:
     """A block, with what is needed to follow its noise."""
 
-    def __init__(self, block: Block) -> None:
-        self.block, self.lattice = block, Lattice(block)
+    def __init__(self, block: Block, lattice: Lattice | None = None) -> None:
+        self.block, self.lattice = block, lattice or Lattice(block)
         self._paths: dict[tuple[str, complex], NoisePath] = {}
 
     def release(self) -> None:

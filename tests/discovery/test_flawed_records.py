@@ -221,3 +221,10 @@ def test_a_field_that_is_the_square_of_another_stays_out_of_its_law(burgers):
     data = add_noise(burgers, 0.08)
     model = symid.discover(data.assign(w=data.u**2), inputs="w")
     assert score(model.to_dict(), burgers.attrs["equation"]).right
+
+
+@pytest.mark.slow
+def test_score_tests_on_a_flawless_movie_seldom_object():
+    clean = systems.heat(dimensions=2, points=56, frames=41, diffusivity=0.2, seed=62)
+    fits = (symid.fit(add_noise(clean, 0.1, seed=seed), evidence="weak") for seed in range(100, 106))
+    assert np.median([min(fit.solutions[0].posterior.omissions.values()) for fit in fits]) > 0.05

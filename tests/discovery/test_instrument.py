@@ -186,3 +186,10 @@ def test_a_term_that_only_a_declared_blur_makes_is_doubted():
 def test_no_instrument_is_blamed_in_a_record_without_noise(capsys):
     assert main(["demo", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["status"] == "identified"
+
+
+def test_flicker_makes_no_source_or_decay():
+    clean = systems.heat(diffusivity=0.165, seed=61)
+    gains = 1 + 0.015 * xr.DataArray(np.random.default_rng(18).normal(size=clean.sizes["t"]), dims="t")
+    model = symid.fit(systems.add_noise(clean * gains, 0.01)).select().proposed_model()
+    assert score(model.to_dict(), clean.equation).right
