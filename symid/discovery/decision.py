@@ -12,7 +12,7 @@ from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, confirm
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
-from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT
+from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
 from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
@@ -109,6 +109,8 @@ def calls_for_refit(model: Model, observations: Observations) -> bool:
     failed = _failed_checks(model)
     modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
     is_modelled = all(effect.declared or effect.effect in modelled for effect in record.instrument)
+    # Beside a large error of the law, those of the instrument hardly matter.
+    is_modelled |= "lack-of-fit" in failed and max(e.unexplained or 0 for e in record.equations) > ROUGH_SHARE
     is_hopeful = model.status != "none" or bool(record.ansatz) or record.evidence == "latent"
     # A record that is too weak a test of a law gains nothing from another fit of it.
     failed -= {AGREES.code} if model.status == "ambiguous" else set()

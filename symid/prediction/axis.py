@@ -62,8 +62,13 @@ class SpaceAxis:
         low, high = places[[0, -1]] + offsets * (places[[0, -1]] - places[[1, -2]])
         return BSplineBasis(places, (low, high), size)
 
-    def size_for(self, profiles: np.ndarray, smallest: int, largest: int) -> int | None:
-        """Somewhat more functions than hold these profiles (variables, count, places) within an error of 1.
+    def projection_error(self, profiles: np.ndarray, size: int) -> np.ndarray:
+        """For each variable, the rms that so many functions miss of profiles (variables, count, places)."""
+        spanned = np.linalg.qr(self.basis(size).at(self.places))[0]
+        return np.sqrt(np.mean((profiles - profiles @ spanned @ spanned.T) ** 2, axis=(1, 2)))
+
+    def size_for(self, profiles: np.ndarray, allowed: np.ndarray, smallest: int, largest: int) -> int | None:
+        """Somewhat more functions than hold these profiles within the `allowed` error of each variable.
 
         None if that takes more than the `largest` number.
         """
@@ -71,8 +76,7 @@ class SpaceAxis:
             return 1
         size = smallest
         while size < len(self.places):
-            spanned = np.linalg.qr(self.basis(size).at(self.places))[0]
-            if (np.mean((profiles - profiles @ spanned @ spanned.T) ** 2, axis=(1, 2)) <= 1).all():
+            if np.all(self.projection_error(profiles, size) <= allowed):
                 return min(round(SPARE_FUNCTIONS * size), largest)
             if size == largest:
                 return None

@@ -30,7 +30,7 @@ LONG_LOG = 3000
 LARGEST_MOVIE, MOVIE_FRAMES, MOVIE_SAMPLES = 20_000_000, 60, 250_000
 # In spreads of the field, how far it may move between two of those frames, and along one segment. Chaos
 # takes longer than the second to amplify an error.
-FRAME_CHANGE, SEGMENT_CHANGE = 0.2, 4.0
+FRAME_CHANGE, SEGMENT_CHANGE = 0.4, 4.0
 
 
 def check_sampling(observations: Observations) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from symid.errors import InputError
-from symid.inference.choices import FEW
+from symid.inference.choices import FEW, LARGEST_ARTEFACT
 from symid.prediction.axis import SpaceAxis
 from symid.prediction.basis import ProductBasis
 from symid.prediction.choices import (
@@ -16,6 +16,7 @@ from symid.prediction.choices import (
     LEAST_NOISE,
     MOST_WORK,
     PROJECTION_ERROR,
+    SPARE_FUNCTIONS,
     STRETCHES,
 )
 from symid.prediction.frames import ROUNDED_CLOCK, fill_linearly, relative_variances
@@ -152,15 +153,17 @@ class Segment:
         return BASIS_SIZES[len(self.axes)]
 
     def _needed_size(self, axis: int) -> int:
-        frames = self.denoised[:: -(-len(self.times) // SAMPLED_FRAMES)].swapaxes(0, 1)
-        scaled = np.moveaxis(
-            self.on_grid(frames / (PROJECTION_ERROR * self.noise[:, None, None])), 2 + axis, -1
-        )
-        profiles = scaled.reshape(len(scaled), -1, scaled.shape[-1])
-        if not (size := self.axes[axis].size_for(profiles, *self.size_limits)):
-            raise Unpredictable(
-                f"The record has more detail than {self.size_limits[1]} functions of an axis hold."
-            )
+        frames = self.on_grid(self.denoised[:: -(-len(self.times) // SAMPLED_FRAMES)].swapaxes(0, 1))
+        profiles = np.moveaxis(frames, 2 + axis, -1).reshape(len(frames), -1, len(self.places[axis]))
+        along, (smallest, largest) = self.axes[axis], self.size_limits
+        size = along.size_for(profiles, PROJECTION_ERROR * self.noise, smallest, largest)
+        if size is None and self.is_box:
+            # Pictures may have a texture above their noise. The basis need only hold what stands out of it.
+            texture = along.projection_error(profiles, largest) / np.sqrt(1 - largest / len(along.places))
+            if np.all(texture < LARGEST_ARTEFACT * self.spread):
+                size = along.size_for(profiles, SPARE_FUNCTIONS * texture, smallest, largest)
+        if size is None:
+            raise Unpredictable(f"The record has more detail than {largest} functions of an axis hold.")
         return size
 
     @cached_property
