@@ -83,7 +83,7 @@ def from_first_frame(data: xr.Dataset, is_inner: bool, D: float, r: float, K: fl
 def forecast_errors(model: symid.Model, data: xr.Dataset, first: int) -> np.ndarray:
     """At the inner places from this frame on, whose samples the simulation does not see."""
     check = model.validate(data, span=data.t.values[[first, -1]].tolist())
-    return (check.simulated.u.reindex_like(data) - data.u).values[first:, 1:-1]
+    return (check.simulated.u.reindex_like(data, method="nearest") - data.u).values[first:, 1:-1]
 
 
 def probe_contest(data: xr.Dataset, start: dict[str, float]) -> Contest:

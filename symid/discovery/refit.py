@@ -25,7 +25,7 @@ from symid.prediction.dynamics import Diverged
 from symid.prediction.probes import report_errors
 from symid.prediction.reading import has_few_frames, segments_of
 from symid.prediction.reconstruction import reconstructions
-from symid.prediction.redesign import STEADY_WALLS, finish, fit_law
+from symid.prediction.redesign import STEADY_WALLS, finish, fit_law, without_confounded_errors
 from symid.prediction.segments import Segment, Unpredictable, affordable_parts
 from symid.prediction.selection import cost_of, drop_negligible, grow, prune, transport_terms
 from symid.prediction.starts import starts_for
@@ -186,4 +186,6 @@ class Refitter:
                     fit = grow(fit, terms, decisions.append)
             if fit.law is not proposal.law and len(decisions) > 1:
                 fit = finish(fit)
-        return Refit(self.problem, proposal, Assessment(fit, is_declared or not selects), decisions)
+            plain = without_confounded_errors(fit)
+        assessment = Assessment(plain, is_declared or not selects, [fit] * (plain is not fit))
+        return Refit(self.problem, proposal, assessment, decisions)

@@ -1,5 +1,6 @@
 """What speaks for and against a law that was fitted by prediction: its checks, rivals and intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -58,10 +59,14 @@ class RivalLaw(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A finished fit. Only a law that was searched for has rivals."""
+    """A finished fit. Only a law that was searched for has rivals.
+
+    The intervals also reach those of `other_fits` of the same law.
+    """
 
     fit: PredictionFit
     is_declared: bool
+    other_fits: Sequence[PredictionFit] = ()
 
     @property
     def is_white(self) -> bool:
@@ -137,7 +142,17 @@ class Assessment:
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
-        return uncertainty_of(self.fit, not self.is_exact)
+        """The interval of a Laplacian's coefficient covers each axis on its own."""
+        law, uncertainty = self.fit.law, uncertainty_of(self.fit, not self.is_exact)
+        reach = np.zeros(len(law.constants))
+        for term, (size, _) in self.bounds.items():
+            part = pointwise(term.expression, law.scope)
+            reach += [
+                size / 2 * (part in law.slopes(c)[term.field].as_ordered_terms()) for c in law.constants
+            ]
+        return uncertainty._replace(
+            covariance=uncertainty.covariance + np.diag(reach / DEVIATIONS_FOR_95) ** 2
+        )
 
     @property
     def is_converged(self) -> bool:
@@ -147,7 +162,8 @@ class Assessment:
     @cached_property
     def equally_good(self) -> list[Alternative]:
         """Other constants that predict as well. Only hidden fields make such ridges likely."""
-        return equally_good(self.fit, self.uncertainty.covariance) if self.fit.law.hidden else []
+        others = [Alternative(f.iterate.values, uncertainty_of(f, False).covariance) for f in self.other_fits]
+        return others + (equally_good(self.fit, self.uncertainty.covariance) if self.fit.law.hidden else [])
 
     @cached_property
     def covariance(self) -> np.ndarray:

@@ -74,9 +74,15 @@ def probe_columns(
     return columns
 
 
-def is_usual(coefficients: np.ndarray) -> bool:
-    """Whether the errors that these coefficients stand for are no larger than real probes have."""
-    return bool(np.sqrt(np.mean(coefficients**2)) < SIGNIFICANT * Offsets.usual_size)
+def is_usual(columns: ProbeColumns, coefficients: np.ndarray) -> bool:
+    """Whether gains and errors of position are no larger than real probes have, and vary from probe to probe.
+
+    An uneven medium acts as smooth ones would. Independent errors have a von Neumann ratio near 2.
+    """
+    errors = np.tensordot(coefficients, columns.errors, 1)[1:]
+    errors = errors / np.abs(columns.errors[:, 1:]).max(axis=(0, 2))[:, None]
+    is_small = np.sqrt(np.mean(coefficients**2)) < SIGNIFICANT * Offsets.usual_size
+    return bool(is_small and np.sum(np.diff(errors) ** 2) > np.sum(errors**2))
 
 
 def report_errors(

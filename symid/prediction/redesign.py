@@ -11,7 +11,7 @@ from symid.prediction.choices import CHEAP_WORK, NEEDED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
 from symid.prediction.forward_model import ForwardModel
-from symid.prediction.probes import ALL_ERRORS, is_usual
+from symid.prediction.probes import ALL_ERRORS, OFFSETS, is_usual
 from symid.prediction.regression import inverse_of, loose_constants
 from symid.prediction.residuals import ResidualVariances, Weights
 from symid.prediction.segments import Segment, Unpredictable
@@ -191,6 +191,11 @@ def find_probe_errors(fit: PredictionFit) -> PredictionFit:
     if variances.is_white or not fit.regression.offsets or fit.probe_errors == ALL_ERRORS:
         return fit
 
+    def has_usual_errors(other: PredictionFit) -> bool:
+        return is_usual(
+            max(other.probe_columns, key=lambda c: c.errors.size), other.last_step.probe_coefficients
+        )
+
     def with_errors(frames: int | None) -> PredictionFit:
         start = carried_over(fit, fit.law, fit.values, [s.during(slice(frames)) for s in fit.segments])
         # The weights of a rough law would leave the errors no evidence.
@@ -201,11 +206,18 @@ def find_probe_errors(fit: PredictionFit) -> PredictionFit:
         trial = with_errors(TRIAL_FRAMES)
         trial.choose_substeps()
         left = trial.last_step.variances.structured
-        if np.all(DOMINANCE * left <= variances.structured) and is_usual(trial.last_step.probe_coefficients):
+        if np.all(DOMINANCE * left <= variances.structured) and has_usual_errors(trial):
             wider = converge(with_errors(None), is_near=True, most_steps=PILOT_STEPS)
-            if wider.last_step.variances.is_white and is_usual(wider.last_step.probe_coefficients):
+            if wider.last_step.variances.is_white and has_usual_errors(wider):
                 return wider
     return fit
+
+
+def without_confounded_errors(fit: PredictionFit) -> PredictionFit:
+    """The gains and positions of very few probes keep false terms out, but would absorb the law itself."""
+    if fit.probe_errors == OFFSETS or 2 * fit.segments[0].place_count >= FEW:
+        return fit
+    return converge(replace(carried_over(fit, fit.law, fit.values, fit.segments), probe_errors=OFFSETS))
 
 
 def deviance(fit: PredictionFit, weights: Weights, is_marginal: bool = False) -> float:

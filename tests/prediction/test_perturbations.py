@@ -48,7 +48,7 @@ def test_a_dead_probe_is_set_aside_though_its_neighbours_lag(probes):
     assert holds(model, "D", 0.15) and any("x = 0.5 was dead" in note for note in model.notes)
 
 
-@pytest.mark.parametrize("count", [5, pytest.param(14, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [7, pytest.param(14, marks=pytest.mark.slow)])
 def test_gains_and_errors_of_position_are_found_and_add_no_term(count, probes):
     random, x = np.random.default_rng(count), np.linspace(0, 1, count)
     gains, shifts = 1 + 0.02 * random.normal(size=count), 0.05 * x[1] * random.normal(size=count)
