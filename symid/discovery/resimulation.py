@@ -70,8 +70,8 @@ def omission_check(model: Model, problem: Problem) -> Check:
         if len(problem.observations.scope.space) > 1:
             raise Unpredictable("Any part of a movie that is simulated in a second is too small a test.")
         law = (proposal := proposals.from_model(model)).law
-        if model.record.accuracy or any(not effect.declared for effect in model.record.instrument):
-            raise Unpredictable("The simulation lacks the stencil or the effects that the source found.")
+        if model.record.accuracy:
+            raise Unpredictable("The simulation lacks the stencil that the source found.")
         observations = replace(problem.observations, runs=problem.observations.runs[:1])
         segments = segments_of(observations, law, problem.walls)
         part = busiest_part(

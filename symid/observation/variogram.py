@@ -1,6 +1,7 @@
 """What the change of a field over one, two and three frames says before any law is known."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from symid.inference.choices import SIGNIFICANT
 from symid.observation.choices import LARGE_SAMPLE, LONG_RECORD
@@ -10,6 +11,8 @@ from symid.observation.modes import Bands, cosines
 GROUP_EDGES = (0.03, 0.1, 0.2, 0.35, 0.6)
 # A smooth change makes a variogram's second rise 5/3 of the first, and a random walk at most as large.
 STRAIGHT = 1.2
+# The parabola through lags of 1, 2 and 3 frames has these weights at no lag.
+TO_NO_LAG = (3, -3, 1)
 # A variogram is flat within this share. A field is smooth if its long waves have this many times the power
 # of its short ones.
 FLAT, SMOOTH = 0.15, 3.0
@@ -19,39 +22,54 @@ UNDERSAMPLED = (
 )
 
 
-def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Half the mean square change over lags of 1, 2 and 3 frames, and the counts of those squares.
-
-    The shapes are (groups, 3) and (groups,), for groups of cosine modes from long waves to short ones.
-    """
+def _grouped_modes(values: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The amplitudes (frames, modes) of the cosine modes, and their groups from long waves to short ones."""
     values = values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)]
     values = np.nan_to_num(values - values[:1]) if np.isnan(values).any() else values
     squares = Bands.of_cosines(values.shape[1:], [1.0] * (values.ndim - 1)).squares
-    spectra = cosines(values.reshape(len(values), -1), values.shape[1:])
-    # The same frames at each lag, or a transient would pass for a bend.
-    lags = np.array(
-        [np.mean((spectra[lag:][: len(values) - 3] - spectra[:-3]) ** 2, axis=0) for lag in (1, 2, 3)]
-    )
     edges = np.unique(np.round(np.multiply(GROUP_EDGES, len(squares))).astype(int))
     groups = [group for group in np.split(np.argsort(squares), edges) if group.size]
-    counts = np.array([len(values) * group.size for group in groups])
+    return cosines(values.reshape(len(values), -1), values.shape[1:]), groups
+
+
+def _innovation_variances(series: np.ndarray) -> np.ndarray:
+    """For each column, the variance that an autoregression on its four last values leaves."""
+    windows = sliding_window_view(series - series.mean(axis=0), 5, axis=0).swapaxes(0, 1)
+    return np.linalg.qr(windows, "r")[:, -1, -1] ** 2 / (windows.shape[1] - windows.shape[2])
+
+
+def _variograms(spectra: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Half the mean square change over lags of 1, 2 and 3 frames, and the counts of those squares.
+
+    The shapes are (groups, 3) and (groups,).
+    """
+    # The same frames at each lag, or a transient would pass for a bend.
+    lags = np.array(
+        [np.mean((spectra[lag:][: len(spectra) - 3] - spectra[:-3]) ** 2, axis=0) for lag in (1, 2, 3)]
+    )
+    counts = np.array([len(spectra) * group.size for group in groups])
     return np.array([lags[:, group].mean(axis=1) / 2 for group in groups]), counts
 
 
 def random_walk_fraction(values: np.ndarray) -> float:
     """How much some modes move as a random walk does, over the change of all: as a share of variances.
 
-    Their variogram then rises, but no faster than the lag.
+    Their variogram then rises, but no faster than the lag. So does that of a fast wave, which unlike
+    them is foretold by its past.
     """
-    variograms, counts = _variograms(values)
+    spectra, groups = _grouped_modes(values)
+    variograms, counts = _variograms(spectra, groups)
     first, second = np.diff(variograms).T
     is_walk = (first > SIGNIFICANT * variograms[:, 1] * np.sqrt(2 / counts)) & (second < STRAIGHT * first)
+    noise = variograms[-1] @ TO_NO_LAG
+    for place in np.flatnonzero(is_walk):
+        is_walk[place] = _innovation_variances(spectra[:, groups[place]]).mean() > first[place] + noise
     return float(first[is_walk].max() / np.average(abs(first), weights=counts)) if is_walk.any() else 0.0
 
 
 def is_undersampled_in_time(values: np.ndarray) -> bool:
     """Whether each frame is smooth, but tells next to nothing of the next."""
-    variograms, counts = _variograms(values)
+    variograms, counts = _variograms(*_grouped_modes(values))
     is_flat = variograms[0, 2] < (1 + FLAT) * variograms[0, 0]
     return bool(len(counts) > 1 and is_flat and variograms[0, 0] > SMOOTH * variograms[-1, 0])
 
@@ -61,4 +79,4 @@ def nugget(values: np.ndarray) -> float:
 
     A force gives it a slope and a smooth change a bend. Modes that relax within a frame look like noise.
     """
-    return max(float((_variograms(values)[0] @ [3, -3, 1]).min()), 0.0)
+    return max(float((_variograms(*_grouped_modes(values))[0] @ TO_NO_LAG).min()), 0.0)

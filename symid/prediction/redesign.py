@@ -282,6 +282,22 @@ def _best_of(fits: Sequence[PredictionFit]) -> PredictionFit:
     return fits[np.lexsort(np.array([deviances, flips, deviances > deviances.min() + STRONG_EVIDENCE]))[0]]
 
 
+def _before_ridge(start: PredictionFit, fit: PredictionFit) -> PredictionFit | None:
+    """The start, if a fit has slid far from it along a ridge that only the walls' noise tilts.
+
+    Toward one end of it the states fit more of the noise, which the marginal likelihood sees through.
+    """
+    is_far = np.any(np.abs(fit.iterate.values - start.iterate.values) > np.abs(fit.iterate.values))
+    has_probes = fit.regression.offsets and fit.dynamics[0].is_linear and not fit.law.hidden
+    if not (is_far and has_probes and fit.last_step.variances.is_white):
+        return None
+    held = replace(start.law, limits={c.name: (value, value) for c, value in start.values.items()})
+    early = converge(replace(start, law=held), most_steps=PILOT_STEPS)
+    if deviance(early, fit.weights, is_marginal=True) > deviance(fit, fit.weights, is_marginal=True):
+        return None
+    return replace(early, law=start.law)
+
+
 def finish(fit: PredictionFit) -> PredictionFit:
     """Settle the walls, the basis and the errors of the probes for the terms that a fit has."""
     return find_probe_errors(refine_basis(find_steady_walls(fit)))
@@ -295,7 +311,9 @@ def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Seg
     fits: list[PredictionFit] = []
     for values in starts:
         with suppress(Diverged):
-            fit = pilot_fit(first_iterate(law, values, segments))
+            fit = pilot_fit(start := first_iterate(law, values, segments))
+            if early := _before_ridge(start, fit):
+                return early
             fits.append(refine_basis(fit) if fit.truncation > COARSE_TRUNCATION else fit)
             if len(fits) == MAX_ROUNDS or _needs_no_other_start(fits[-1], fits[:-1]):
                 break
