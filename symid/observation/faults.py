@@ -12,7 +12,7 @@ from symid.observation.choices import LONG_RECORD
 from symid.observation.samples import TILE_POINTS
 
 # A line of more points is no set of probes.
-MOST_PROBES = 64
+LONGEST_CHECKED_LINE = 64
 # A fault is gross: what a probe does differs by this factor from what its neighbours do.
 GROSS = 10.0
 # A value that lies so many times the range of all others from them is a logger's code, such as -999.
@@ -83,7 +83,17 @@ def _offset_spans(series: np.ndarray, neighbours: np.ndarray) -> Iterator[slice]
 
 
 def _faults(values: np.ndarray) -> Iterator[tuple[int, slice, str]]:
-    """The probe, frames and kind of each fault in values (t, probes). An outer probe may be a wall."""
+    """The probe, frames and kind of each fault in values (t, probes)."""
+    # A still outer probe may be a wall, but the field does not move most right beside one.
+    for probe, inward in ((0, 1), (values.shape[1] - 1, -1)) if values.shape[1] > 3 else ():
+        three = values[:, probe + inward * np.arange(3)]
+        series, neighbours = np.split(three[~np.isnan(three).any(axis=1)].T, [1])
+        if (
+            series.size >= LONG_RECORD
+            and _is_dead(series[0], neighbours)
+            and np.diff(neighbours.var(axis=1)) < 0
+        ):
+            yield probe, slice(0, len(values)), "dead"
     for probe in range(1, values.shape[1] - 1):
         series, neighbours = values[:, probe], values[:, [probe - 1, probe + 1]].T
         if np.isnan(series).all() or np.isnan(neighbours).all(axis=1).any():
@@ -107,7 +117,7 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, Sequence[Fault | Wil
     if is_scattered(record):
         return _without_wild_values(record)
     space, faults = [str(axis) for axis in record.dims if axis != "t"], []
-    if len(record.dims) != 2 or record.sizes[space[0]] > MOST_PROBES:
+    if len(record.dims) != 2 or record.sizes[space[0]] > LONGEST_CHECKED_LINE:
         return record, []
     times, places = record["t"].values, record[space[0]].values
     for name, field in record.items():

@@ -114,6 +114,7 @@ def _read_run(
     blurs = observations.instrument.deviations(observations.scope.array_axes)[1:]
     axes, is_unseen = tuple(_axes_of(run, places, walls, blurs)), np.isnan(values).all(axis=(0, 1))
     if len(axes) == 1 and not axes[0].is_periodic:
+        is_unseen[[0, -1]] &= ~axes[0].is_inner[[0, -1]]  # a declared wall stays where it is
         values, axes = values[..., ~is_unseen], (replace(axes[0], places=places[0][~is_unseen]),)
     elif len(axes) > 1 and ndimage.binary_erosion(is_unseen, border_value=1).any():
         raise Unpredictable("A fit by prediction takes no masked region, where the law may not hold.")

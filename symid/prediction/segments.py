@@ -104,7 +104,8 @@ class Segment:
     @cached_property
     def is_inner(self) -> np.ndarray:
         """For each place, whether its samples are predicted. An outer one tells what an unknown wall does."""
-        return reduce(np.logical_and.outer, [axis.is_inner for axis in self.axes]).ravel()
+        is_inside = reduce(np.logical_and.outer, [axis.is_inner for axis in self.axes]).ravel()
+        return is_inside & ~np.isnan(self.values).all(axis=0).any(axis=0)
 
     @property
     def drives_wall(self) -> np.ndarray:

@@ -41,11 +41,14 @@ def test_a_probe_that_swings_is_no_fixed_wall():
     assert holds(model, "c", 4) and not any("walls were found" in note for note in model.notes)
 
 
-def test_a_dead_probe_is_set_aside_though_its_neighbours_lag(probes):
+@pytest.mark.parametrize("dead", [0, 2])
+def test_a_dead_probe_is_set_aside_though_its_neighbours_lag(dead, probes):
     data = probes(x=(0, 0.1, 0.5, 0.9, 1), D=0.15)
-    data.u[:, 2] = 0.0
+    data.u[:, dead] = 0.0
     model = symid.discover(data, "u_t = D*u_xx")
-    assert holds(model, "D", 0.15) and any("x = 0.5 was dead" in note for note in model.notes)
+    assert holds(model, "D", 0.15) and any(
+        f"x = {data.x[dead].item():g} was dead" in note for note in model.notes
+    )
 
 
 @pytest.mark.parametrize("count", [7, pytest.param(14, marks=pytest.mark.slow)])
@@ -57,3 +60,12 @@ def test_gains_and_errors_of_position_are_found_and_add_no_term(count, probes):
     (estimated,) = (effect.values for effect in model.record.instrument if effect.effect == "positions")
     seen = shifts - np.polyval(np.polyfit(x, shifts, 1), x)
     assert np.std(estimated - seen) < 0.7 * np.std(seen)
+
+
+def test_a_declared_wall_stays_in_place_if_its_probe_has_no_samples():
+    t, x = np.linspace(0, 1, 40)[:, None], np.linspace(0, 1, 8)
+    u = sum(np.exp(-0.1 * (n * np.pi) ** 2 * t) * np.sin(n * np.pi * x) for n in (1, 2))
+    u += 0.005 * np.random.default_rng(0).normal(size=u.shape)
+    data = xr.Dataset({"u": (("t", "x"), np.where(x > 0, u, np.nan))}, {"t": t[:, 0], "x": x})
+    model = symid.discover(data, "u_t = D*u_xx", boundary="dirichlet", evidence="prediction")
+    assert model.parameters["D"] == pytest.approx(0.1, rel=0.01)
