@@ -30,15 +30,8 @@ USEFUL_SKILL = 0.5
 # These checks are of the equation's residual, and the prediction makes them anew on the samples themselves.
 RETESTED = frozenset(
     {"sampling", "omitted-variables", "j-test", "lack-of-fit", "explained-share", "predictive", "any-term"}
-    | {
-        "re-simulation",
-        "well-posed",
-        "shared-constants",
-        "settled-formulas",
-        "convergence",
-        "white-residual",
-        "determined",
-    }
+    | {"re-simulation", "well-posed", "shared-constants", "settled-formulas", "convergence"}
+    | {"white-residual", "determined"}
 )
 # Of the instrument's effects that a source finds, the fit by prediction allows only for these.
 MODELLED_EFFECTS = frozenset({Offsets.name, CountingNoise.name, "unequal noise", "faulty probe"})
@@ -103,37 +96,36 @@ def _failed_checks(model: Model) -> set[str]:
     }
 
 
+def _can_model_instrument(model: Model, observations: Observations) -> bool:
+    """Whether a refit has the effects that the source found, or the law's own error outweighs them."""
+    record = model.record
+    modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
+    missed = max(equation.unexplained or 0 for equation in record.equations)
+    is_rough = "lack-of-fit" in _failed_checks(model) and missed > ROUGH_SHARE
+    return is_rough or all(effect.declared or effect.effect in modelled for effect in record.instrument)
+
+
 def calls_for_refit(model: Model, observations: Observations) -> bool:
     """Whether a source doubts its law only by the equation's residual, and a simulation can test that."""
-    record = model.record
-    failed = _failed_checks(model)
-    modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
-    is_modelled = all(effect.declared or effect.effect in modelled for effect in record.instrument)
-    # Beside a large error of the law, those of the instrument hardly matter.
-    is_modelled |= "lack-of-fit" in failed and max(e.unexplained or 0 for e in record.equations) > ROUGH_SHARE
-    is_hopeful = model.status != "none" or bool(record.ansatz) or record.evidence == "latent"
-    # A record that is too weak a test of a law gains nothing from another fit of it.
-    failed -= {AGREES.code} if model.status == "ambiguous" else set()
-    is_open = model.status in ("approximate", "none") or failed <= RETESTED
-    return (
-        bool(failed)
-        and is_open
-        and is_modelled
-        and is_hopeful
-        and not record.accuracy
-        and record.evidence != "increments"
-    )
+    record, failed = model.record, _failed_checks(model)
+    if record.accuracy or record.evidence == "increments" or not _can_model_instrument(model, observations):
+        return False
+    if model.status == "ambiguous":
+        # A record that is too weak a test of a law gains nothing from another fit of it.
+        return bool(failed - {AGREES.code}) and failed <= RETESTED
+    if model.status == "none":
+        return bool(record.ansatz) or record.evidence == "latent"
+    return model.status == "approximate"
 
 
-def _proposals_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, bool]]:
-    """The source's law and the predictor's own, each with whether its terms are open to selection."""
-    is_rough = model.status != "ambiguous"
+def _proposal_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, bool]]:
+    """The source's law if a simulation can fit it, with whether its terms are open to selection."""
     with suppress(Unpredictable):
         if problem.system:
             yield proposals.from_ansatz(problem.system).starting_at(model.parameters), True
             return
     with suppress(Unpredictable):
-        yield proposals.from_model(model), is_rough and not problem.system
+        yield proposals.from_model(model), model.status != "ambiguous" and not problem.system
 
 
 def _rank(refit: Refit) -> tuple[bool, float]:
@@ -158,6 +150,23 @@ def _replaces(refit: Refit, model: Model) -> bool:
     return assessment.is_exact or is_rough
 
 
+class _Refits:
+    """The fits by prediction of one problem so far, and the reasons for those that could not be made."""
+
+    def __init__(self, problem: Problem, selects: bool) -> None:
+        self.refitter, self.selects = Refitter(problem), selects
+        self.made, self.refusals = list[Refit](), list[str]()
+
+    def attempt(self, proposal: Proposal, is_open: bool = True) -> bool:
+        """Refit a proposal, and say whether that needs no other."""
+        try:
+            self.made.append(self.refitter(proposal, self.selects and is_open))
+        except Unpredictable as refusal:
+            self.refusals.append(f"Could not fit a law by prediction. {refusal}")
+            return False
+        return _is_final(self.made[-1])
+
+
 def decide(
     problem: Problem, propose: Callable[[], Model], selects: bool = True, has_templates: bool = False
 ) -> Model:
@@ -166,34 +175,21 @@ def decide(
         check_predictable(problem)
     elif not is_predictable(problem):
         return confirm(propose(), problem)
-    refitter, refits, log = Refitter(problem), list[Refit](), list[str]()
+    refits = _Refits(problem, selects)
 
-    def solve() -> object:
-        return propose().proposal
-
-    def attempt(proposal: Proposal, is_open: bool) -> bool:
-        """Refit a proposal, and say whether that needs no other."""
-        try:
-            refits.append(refitter(proposal, selects and is_open))
-        except Unpredictable as refusal:
-            log.append(f"Could not fit a law by prediction. {refusal}")
-            return False
-        return _is_final(refits[-1])
-
+    # Coarse samples are simulated first.
     if problem.evidence or (_goes_first(problem) and not has_templates):
-        is_final = any(attempt(proposal, True) for proposal in _own_proposals(problem))
-        if is_final or (problem.evidence and refits):
-            return confirm(min(refits, key=_rank).model(solve=solve), problem)
+        if any(map(refits.attempt, _own_proposals(problem))) or (problem.evidence and refits.made):
+            return confirm(min(refits.made, key=_rank).model(solve=lambda: propose().proposal), problem)
         if problem.evidence:
-            raise OptionError(f"{log[0]} Leave out evidence=.")
+            raise OptionError(f"{refits.refusals[0]} Leave out evidence=.")
+
     model = confirm(propose(), problem)
     if not calls_for_refit(model, problem.observations):
         return model
-    for proposal, is_open in _proposals_after(model, problem):
-        if attempt(proposal, is_open) and refits[-1].assessment.is_white:
-            break
-    if not (better := [refit for refit in refits if _replaces(refit, model)]):
-        return _with_decisions(
-            model, log + ["Kept this law, as no refit by prediction did better."] * bool(refits)
-        )
-    return confirm(min(better, key=_rank).model(_with_decisions(model, log)), problem)
+    for proposal, is_open in _proposal_after(model, problem):
+        refits.attempt(proposal, is_open)
+    if better := [refit for refit in refits.made if _replaces(refit, model)]:
+        return confirm(min(better, key=_rank).model(_with_decisions(model, refits.refusals)), problem)
+    kept = ["Kept this law, as no refit by prediction did better."] if refits.made else []
+    return _with_decisions(model, refits.refusals + kept)

@@ -1,9 +1,11 @@
 """A model's own terms, fitted anew to the samples themselves."""
 
 import dataclasses
+import operator
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import sympy
 from msgspec.structs import replace
 from sympy.core.function import AppliedUndef
@@ -139,6 +141,10 @@ def _by_prediction(model: Model, problem: Problem, notes: list[str]) -> Model:
         raise Unpredictable("The fit by prediction did not converge.")
     refined = refit.model(model)
     record, new = model.record, refined.record
+    widths = [[np.ptp(m.intervals.get(name, 0)) for name in model.intervals] for m in (model, refined)]
+    if operator.lt(*refit.frame_counts) and model.status == "identified" and np.all(np.less(*widths)):
+        note = "A refit of a part of this movie was less precise, so these are the numbers from before it."
+        return model.with_record(replace(record, notes=[*record.notes, note]))
     dropped = {equation.lhs: equation.dropped for equation in record.equations}
     return refined.with_record(
         replace(

@@ -1,5 +1,6 @@
 """From a proposed law to a model, by the error of its prediction."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +48,12 @@ class Refit:
     def experiment(self) -> Observations:
         return self.problem.observations
 
+    @property
+    def frame_counts(self) -> tuple[int, int]:
+        """How many frames were fitted, and how many there are. Only those of a movie are thinned."""
+        segments, count = self.assessment.fit.segments, sum(run.sizes["t"] for run in self.experiment.records)
+        return sum(len(segment.times) for segment in segments) if segments[0].is_box else count, count
+
     @cached_property
     def reconstructions(self) -> list[xr.Dataset]:
         """For each run, the simulated fields, each with its standard deviation as in `u_std`."""
@@ -65,9 +72,8 @@ class Refit:
             if any(axis.steady_orders):
                 low, high = (STEADY_WALLS.get(orders, "moving") for orders in axis.steady_orders)
                 yield f"The walls were found to be {low} at the low end of {name}, and {high} at the other."
-        fitted = sum(len(segment.times) for segment in fit.segments)
-        if first.is_box and fitted < (count := sum(run.sizes["t"] for run in self.experiment.records)):
-            yield f"Only {fitted} of the {count} frames were fitted."
+        if operator.lt(*self.frame_counts):
+            yield "Only {} of the {} frames were fitted.".format(*self.frame_counts)
         yield from system.notes if system else self.experiment.notes
         if scatters := list(dict.fromkeys(self.assessment.uncertainty.scatters)):
             between = " and between ".join(scatters)

@@ -13,7 +13,7 @@ HELD_SHARE = 0.2
 # With fewer frames or probes than this, the rest would not carry a field.
 FEWEST_SETS = 4
 # Beyond so many probes, a single one tells little.
-MOST_PROBES = 60
+MOST_HELD_PROBES = 60
 # Of each space axis, at each end.
 EDGE_SHARE = 0.03
 
@@ -59,7 +59,7 @@ def split_of(run: SampledRun, span: tuple[float, float] | None) -> Split:
     times, probes = np.unique(places[:, 0]), np.unique(places[:, 1:], axis=0)
     if span or FEWEST_SETS <= len(times) <= FEW and len(probes) > 1:
         return _in_span(run, times, span or (times[-round(HELD_SHARE * len(times))], times[-1]))
-    if FEWEST_SETS <= len(probes) <= min(MOST_PROBES, len(places) / ROWS_PER_PARAMETER):
+    if FEWEST_SETS <= len(probes) <= min(MOST_HELD_PROBES, len(places) / ROWS_PER_PARAMETER):
         count = round(HELD_SHARE * len(probes))
         held = probes[(len(probes) * np.arange(1, count + 1)) // (count + 1)]
         chosen = {name: (run[name].places[:, None, 1:] == held).all(axis=2).any(axis=1) for name in run}
