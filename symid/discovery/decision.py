@@ -57,12 +57,12 @@ def has_few_probes(observations: Observations) -> bool:
 
 
 def _own_proposals(problem: Problem) -> Iterator[Proposal]:
-    """The ansatz, or else diffusion and then diffusion with advection."""
+    """The ansatz, or else the plain laws from which a search starts."""
     try:
         if problem.system:
             yield proposals.from_ansatz(problem.system)
         else:
-            yield from (proposals.transport(problem, is_advected) for is_advected in (False, True))
+            yield from proposals.plain_laws(problem)
     except Unpredictable:
         if problem.evidence:
             raise
@@ -72,7 +72,7 @@ def _goes_first(problem: Problem) -> bool:
     """Whether few probes or frames call for a simulation, and no source is needed to propose its terms."""
     observations = problem.observations
     if len(observations.scope.space) > 1:
-        return has_few_frames(observations)
+        return has_few_frames(observations) or bool(problem.hidden)
     return is_coarsely_sampled(observations) if problem.system else has_few_probes(observations)
 
 

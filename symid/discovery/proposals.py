@@ -1,7 +1,8 @@
 """Laws with finitely many constants, as the fit by prediction takes them: from an ansatz, or from a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations_with_replacement
 
 import sympy
 from sympy.core.function import AppliedUndef
@@ -9,8 +10,9 @@ from sympy.core.function import AppliedUndef
 from symid.evidence.problem import Problem
 from symid.model.model import Model
 from symid.model.schema import Curve
+from symid.prediction.reading import has_few_frames
 from symid.prediction.segments import Unpredictable
-from symid.prediction.selection import transport_terms, with_terms
+from symid.prediction.selection import Term, transport_terms, with_terms
 from symid.prediction.state_space import orders_of_law
 from symid.symbolic.canonical import map_right_sides
 from symid.symbolic.hidden import System
@@ -87,13 +89,25 @@ def from_model(model: Model) -> Proposal:
     return Proposal(law, model.symbols, names, curves)
 
 
-def transport(problem: Problem, is_advected: bool) -> Proposal:
-    """A start for the search by prediction: diffusion of one field, which may be advected."""
-    scope = problem.observations.scope
-    if len(scope.fields) > 1 or not scope.space or scope.controls or scope.geometry.kind != "cartesian":
-        raise Unpredictable("The search by prediction takes one field along straight axes, with no control.")
-    (name,) = scope.fields
-    rest = sympy.Eq(scope.derivative(scope.field(name), {TIME: 1}), sympy.S.Zero, evaluate=False)
-    diffusion, *others = transport_terms(scope)
-    drifts = [term for term in others if term.is_linear and term.order == 2 and is_advected]
-    return Proposal(with_terms(ParametricLaw(scope, (rest,), {name: {name: 1.0}}), [diffusion, *drifts])[0])
+def plain_laws(problem: Problem) -> Iterator[Proposal]:
+    """Starts for the search by prediction: diffusion, alone and with advection.
+
+    Between a few frames a field may grow manyfold, so there each also has the reactions of up to two fields.
+    """
+    scope, has_reactions = problem.observations.scope, has_few_frames(problem.observations)
+    is_plain = scope.space and not (scope.controls or scope.vectors or problem.observations.complex_fields)
+    if len(scope.fields) > 1 + has_reactions or not is_plain or scope.geometry.kind != "cartesian":
+        raise Unpredictable(
+            "The search by prediction takes one real field along straight axes, or two in a few frames, "
+            "with no control."
+        )
+    fields = list(map(scope.field, scope.fields))
+    rests = (sympy.Eq(scope.derivative(u, {TIME: 1}), sympy.S.Zero, evaluate=False) for u in fields)
+    law = ParametricLaw(scope, (*rests,), {name: {name: 1.0} for name in scope.fields})
+    terms = transport_terms(scope)
+    diffusions = [next(term for term in terms if term.field == name) for name in scope.fields]
+    drifts = [term for term in terms if term.is_linear and term.order == 2]
+    products = [sympy.Mul(*some) for n in (1, 2) for some in combinations_with_replacement(fields, n)]
+    reactions = [Term(name, p, 2, False) for name in scope.fields for p in products if has_reactions]
+    for others in (reactions, reactions + drifts):
+        yield Proposal(with_terms(law, diffusions + others)[0])

@@ -28,7 +28,7 @@ from symid.prediction.reading import has_few_frames, segments_of
 from symid.prediction.reconstruction import reconstructions
 from symid.prediction.redesign import STEADY_WALLS, finish, fit_law, without_confounded_errors
 from symid.prediction.segments import Segment, Unpredictable, affordable_parts
-from symid.prediction.selection import cost_of, drop_negligible, grow, prune, transport_terms
+from symid.prediction.selection import cost_of, drop_negligible, grow, grow_at_once, prune, transport_terms
 from symid.prediction.starts import starts_for
 from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
 from symid.symbolic.parametric import Values
@@ -189,7 +189,7 @@ class Refitter:
                 if is_coarsely_sampled(self.problem.observations) or has_few_frames(
                     self.problem.observations
                 ):
-                    fit = grow(fit, terms, decisions.append)
+                    fit = grow_at_once(grow(fit, terms, decisions.append), terms, decisions.append)
             if fit.law is not proposal.law and len(decisions) > 1:
                 fit = finish(fit)
             plain = without_confounded_errors(fit)

@@ -61,12 +61,14 @@ def _outlier_indices(values: np.ndarray) -> np.ndarray:
         return np.zeros(0, int)
     # Gaussian noise stays within so many deviations at all points, but for TEST_LEVEL (Bonferroni).
     deviations, spread = -ndtri(TEST_LEVEL / (2 * values.size)), _robust_spread(sample)
+    # On an empty background, a few counts are noise, though most differences there are zero.
+    quantum = np.diff(levels).min() if len(levels := np.unique(sample)) > 2 else 0.0
     suspect, least, noise = np.isfinite(values), np.array(np.nan), np.inf
     for axis in sorted(axes, key=lambda axis: -values.shape[axis]):
         bends = _bends(values, axis)
         # Along a coarse axis the field itself bends, and would pass for noise.
         noise = min(noise, noise_of_bends(np.fmax(bends.ravel()[::thinning], 0)))
-        suspect &= ~(bends <= 2 * max(deviations * noise, SUSPECT_SHARE * spread))
+        suspect &= ~(bends <= 2 * max(deviations * noise, SUSPECT_SHARE * spread, SIGNIFICANT * quantum))
         if not suspect.any():
             return np.zeros(0, int)
         least = np.fmin(least, bends, out=bends)

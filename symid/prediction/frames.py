@@ -1,6 +1,7 @@
 """The gaps and the noise of one variable's values (frames, *places), before any law is fitted."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from scipy import fft, ndimage
@@ -44,9 +45,12 @@ def relative_variances(values: np.ndarray) -> np.ndarray:
     """
     if values.min() < 0:
         return np.ones(values.shape)
+    # A picture has room for a wider mean, whose own noise then leaves the weights alone.
+    line = np.array([1.0, 2, 2, 2, 1] if values.ndim == 2 else [1.0, 2, 3, 4, 3, 2, 1])
+    kernel = reduce(np.multiply.outer, [line] * (values.ndim - 1))
+    kernel.flat[kernel.size // 2] = 0
     levels = (
-        ndimage.convolve1d(values, np.array([1, 2, 0, 2, 1]) / 6, mode="mirror")
-        + LOWEST_LEVEL * values.mean()
+        ndimage.convolve(values, kernel[None] / kernel.sum(), mode="mirror") + LOWEST_LEVEL * values.mean()
     )
     squares, between = np.diff(values, 3).ravel() ** 2, (levels[..., 1:-2] + levels[..., 2:-1]).ravel() / 2
     low, _, high = np.array_split(np.argsort(between), 3)

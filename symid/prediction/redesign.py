@@ -213,9 +213,14 @@ def find_probe_errors(fit: PredictionFit) -> PredictionFit:
     return fit
 
 
+def has_enough_probes(fit: PredictionFit) -> bool:
+    """Whether their own errors can be told from those of the law."""
+    return 2 * fit.segments[0].place_count >= FEW
+
+
 def without_confounded_errors(fit: PredictionFit) -> PredictionFit:
     """The gains and positions of very few probes keep false terms out, but would absorb the law itself."""
-    if fit.probe_errors == OFFSETS or 2 * fit.segments[0].place_count >= FEW:
+    if fit.probe_errors == OFFSETS or has_enough_probes(fit):
         return fit
     return converge(replace(carried_over(fit, fit.law, fit.values, fit.segments), probe_errors=OFFSETS))
 

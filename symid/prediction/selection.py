@@ -13,7 +13,13 @@ from symid.inference.choices import CHANCE_MARGIN, COST_PER_ORDER, MANY_PARAMETE
 from symid.prediction.choices import NEEDED_GAIN, STRETCHES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Extras, PredictionFit, converge
-from symid.prediction.redesign import PILOT_STEPS, carried_over
+from symid.prediction.redesign import (
+    PILOT_STEPS,
+    TRIAL_FRAMES,
+    carried_over,
+    find_probe_errors,
+    has_enough_probes,
+)
 from symid.prediction.regression import Regression
 from symid.prediction.segments import Unpredictable
 from symid.prediction.uncertainty import uncertainty_of
@@ -191,9 +197,13 @@ def _without(fit: PredictionFit, constant: sympy.Symbol, regression: Regression)
 def _earns(
     fit: PredictionFit, regression: Regression, base: Sequence[int], added: Sequence[int], cost: float
 ) -> bool:
-    """Whether columns remove more misfit than they cost. Beside a rough law, that only rules out offsets."""
-    is_moot = roughness_of(fit) and not regression.best_offsets(base)[1]
-    return bool(is_moot) or gain_of(regression, base, added) > cost
+    """Whether columns remove more misfit than they cost.
+
+    The misfit of a rough law is no chi-square, so there they need only do what offsets cannot.
+    """
+    if not roughness_of(fit):
+        return gain_of(regression, base, added) > cost
+    return not regression.best_offsets(base)[1] or gain_of(regression, base, added) > len(added)
 
 
 def is_supported(fit: PredictionFit, constant: sympy.Symbol, cost: float) -> tuple[bool, float]:
@@ -210,13 +220,19 @@ def is_supported(fit: PredictionFit, constant: sympy.Symbol, cost: float) -> tup
 
 
 def predicts_worse(simpler: PredictionFit, fit: PredictionFit, cost: float) -> bool:
-    """Whether a refitted law misses more than chance allows, and by `HELPFUL_GAIN` more in most stretches."""
-    without, with_it = (
-        _errors_by_stretch(f, 1.0) @ (1 / fit.last_step.variances.total) for f in (simpler, fit)
-    )
-    gains = (without - with_it)[with_it > 0]
-    votes = gains > roughness_of(fit) * with_it[with_it > 0] * NEEDED_GAIN
-    return bool(votes.mean() > 0.5 and gains.sum() > cost)
+    """Whether a refitted law misses more than chance allows, and by `HELPFUL_GAIN` more in most stretches.
+
+    It may do so with the offsets of both laws, or only without them, if its own stand in for a term.
+    """
+    for offsets in (0.0, 1.0):
+        without, with_it = (
+            _errors_by_stretch(f, offsets) @ (1 / fit.last_step.variances.total) for f in (simpler, fit)
+        )
+        gains = (without - with_it)[with_it > 0]
+        votes = gains > roughness_of(fit) * with_it[with_it > 0] * NEEDED_GAIN
+        if votes.mean() > 0.5 and gains.sum() > cost:
+            return True
+    return False
 
 
 def prune(fit: PredictionFit, cost: float, log: Log) -> PredictionFit:
@@ -324,4 +340,26 @@ def grow(fit: PredictionFit, terms: Sequence[Term], log: Log) -> PredictionFit:
                     break
         else:
             break
+    return fit
+
+
+def grow_at_once(fit: PredictionFit, terms: Sequence[Term], log: Log) -> PredictionFit:
+    """Give a rough law on some probes all linear terms and the probes' errors, if then only noise is left.
+
+    Each of those alone may remove too little of the error to be taken.
+    """
+    linear = [term for term in absent_terms(fit.models[0].law, terms) if term.is_linear]
+    if not (linear and roughness_of(fit) and fit.regression.offsets and has_enough_probes(fit)):
+        return fit
+    law, constants = with_terms(fit.law, linear)
+    values = fit.values | dict.fromkeys(constants, 0.0)
+    with suppress(Diverged, Unpredictable):
+        for frames in (TRIAL_FRAMES, None):
+            start = carried_over(
+                fit, law, values, [segment.during(slice(frames)) for segment in fit.segments]
+            )
+            if roughness_of(wider := find_probe_errors(converge(start, most_steps=PILOT_STEPS))):
+                return fit
+        log(f"Added {', '.join(map(law.term_text, constants))}, which together leave only noise.")
+        return prune(wider, cost_of(len(terms)), log)
     return fit
