@@ -76,7 +76,10 @@ class Assessment:
     def _signal(self) -> np.ndarray:
         """For each variable, the variance in time at the inner places, in units of the noise's variance."""
         parts = [
-            np.nanmean(np.nanvar(s.values[..., s.is_inner], axis=0), axis=1) / s.noise**2
+            np.nanmean(
+                np.ma.masked_invalid(s.values[..., s.is_inner]).var(axis=0, ddof=1).filled(np.nan), axis=1
+            )
+            / s.noise**2
             for s in self.fit.segments
         ]
         return np.average(parts, axis=0, weights=[len(segment.times) for segment in self.fit.segments])

@@ -37,25 +37,24 @@ def finest_level(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(modes[..., 2 * values.shape[-1] // 3 :] ** 2)))
 
 
-def relative_variances(values: np.ndarray) -> np.ndarray:
+def relative_variances(values: np.ndarray, expected: np.ndarray | None = None) -> np.ndarray:
     """Each sample's variance over the mean one, as a power from 0 to 1 of its level. Counts have the power 1.
 
     The power comes from the third differences in the lowest and the highest third of the levels. A sample's
-    level is the mean of its neighbours, as its own value would give low samples too much weight.
+    level is its `expected` value, or else the mean of its neighbours. Its own value would give low samples
+    too much weight.
     """
     if values.min() < 0:
         return np.ones(values.shape)
-    # A picture has room for a wider mean, whose own noise then leaves the weights alone.
-    line = np.array([1.0, 2, 2, 2, 1] if values.ndim == 2 else [1.0, 2, 3, 4, 3, 2, 1])
-    kernel = reduce(np.multiply.outer, [line] * (values.ndim - 1))
+    kernel = reduce(np.multiply.outer, [np.array([1.0, 2, 2, 2, 1])] * (values.ndim - 1))
     kernel.flat[kernel.size // 2] = 0
-    levels = (
-        ndimage.convolve(values, kernel[None] / kernel.sum(), mode="mirror") + LOWEST_LEVEL * values.mean()
-    )
+    floor = LOWEST_LEVEL * values.mean()
+    levels = ndimage.convolve(values, kernel[None] / kernel.sum(), mode="mirror") + floor
     squares, between = np.diff(values, 3).ravel() ** 2, (levels[..., 1:-2] + levels[..., 2:-1]).ravel() / 2
     low, _, high = np.array_split(np.argsort(between), 3)
     with np.errstate(all="ignore"):
         power = np.divide(*(np.log(np.median(a[high]) / np.median(a[low])) for a in (squares, between)))
+    levels = levels if expected is None else expected.clip(0) + floor
     variances = levels ** (min(power, 1.0) if power > LOWEST_POWER else 0.0)
     return variances / variances.mean()
 

@@ -303,9 +303,22 @@ def _before_ridge(start: PredictionFit, fit: PredictionFit) -> PredictionFit | N
     return replace(early, law=start.law)
 
 
+def reweight_counts(fit: PredictionFit) -> PredictionFit:
+    """Take the variance of counts from the prediction. From the samples, it would bias a few counts low."""
+    if all(np.ptp(segment.noise_shape) == 0 for segment in fit.segments if len(segment.times) < FEW):
+        return fit
+    pairs = zip(fit.segments, fit.last_step.predictions, strict=True)
+    segments = [replace(segment, expected=expected, sizes=segment.basis.shape) for segment, expected in pairs]
+    with suppress(Diverged):
+        reweighted = converge(carried_over(fit, fit.law, fit.values, segments), is_near=True)
+        reweighted.is_refined = fit.is_refined
+        return reweighted
+    return fit
+
+
 def finish(fit: PredictionFit) -> PredictionFit:
-    """Settle the walls, the basis and the errors of the probes for the terms that a fit has."""
-    return find_probe_errors(refine_basis(find_steady_walls(fit)))
+    """Settle the walls, the basis, the weights and the errors of the probes for the terms that a fit has."""
+    return find_probe_errors(reweight_counts(refine_basis(find_steady_walls(fit))))
 
 
 def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment]) -> PredictionFit:

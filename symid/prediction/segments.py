@@ -45,6 +45,7 @@ class Segment:
         sizes: The number of functions along each axis. By default the denoised frames decide.
         progress: The shares of its run's change that have happened at its first and its last frame.
         complex_fields: Each of these stands among the variables or inputs as its two real parts.
+        expected: The values that a fit predicts, from which noise that grows with the level is taken.
     """
 
     run: int
@@ -59,6 +60,7 @@ class Segment:
     sizes: tuple[int, ...] | None = None
     progress: tuple[float, float] = (0.0, 1.0)
     complex_fields: frozenset[str] = frozenset()
+    expected: np.ndarray | None = None
 
     @property
     def is_box(self) -> bool:
@@ -133,8 +135,9 @@ class Segment:
     def during(self, frames: slice) -> "Segment":
         """These frames alone, in the same basis."""
         arrays = {name: getattr(self, name)[frames] for name in ("times", "values", "denoised")}
+        expected = None if self.expected is None else self.expected[frames]
         inputs = {name: values[frames] for name, values in self.inputs.items()}
-        return replace(self, **arrays, inputs=inputs, sizes=self.basis.shape)
+        return replace(self, **arrays, inputs=inputs, sizes=self.basis.shape, expected=expected)
 
     def within(self, axis: int, places: slice) -> "Segment":
         """These places along one axis alone, between walls that are unknown."""
@@ -201,8 +204,11 @@ class Segment:
         """Each sample's variance over the mean one. It is modelled only for a few frames."""
         if not len(self.times) < FEW <= len(self.places[-1]):
             return np.broadcast_to(1.0, self.values.shape)
-        filled = (fill_linearly(self.on_grid(v), self.times, self.places) for v in self.values.swapaxes(0, 1))
-        return np.stack(list(map(relative_variances, filled)), axis=1).reshape(self.values.shape)
+        shapes = []
+        for row, values in enumerate(self.on_grid(self.values).swapaxes(0, 1)):
+            expected = None if self.expected is None else self.on_grid(self.expected[:, row])
+            shapes.append(relative_variances(fill_linearly(values, self.times, self.places), expected))
+        return np.stack(shapes, axis=1).reshape(self.values.shape)
 
 
 def _busiest(changes: np.ndarray, length: int) -> slice:

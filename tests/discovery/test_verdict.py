@@ -78,7 +78,7 @@ def test_a_known_equation_is_judged_without_any_unknown(burgers):
 def test_coarse_sampling_is_flagged_along_its_axis():
     data = systems.kuramoto_sivashinsky(duration=50, frames=201)
     assert symid.discover(data).to_dict()["notes"] == []
-    (note,) = symid.discover(data.isel(x=slice(None, None, 6))).to_dict()["notes"]
+    (note,) = symid.discover(data.isel(x=slice(None, None, 6)), evidence="weak").to_dict()["notes"]
     assert "sampling in x is too coarse" in note
 
 

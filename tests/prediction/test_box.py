@@ -126,3 +126,13 @@ def test_the_intervals_in_a_plane_are_those_of_repeated_experiments():
         model = symid.discover(record(puff, np.linspace(0, 0.6, 6), x, x, noise=0.02, seed=seed), HEAT)
         scores.append((model.parameters["D"] - 0.05) / np.ptp(model.intervals["D"]) * 3.92)
     assert abs(np.mean(scores)) < 0.9 and 0.6 < np.std(scores) < 1.5
+
+
+@pytest.mark.slow
+def test_a_few_counts_on_an_empty_background_are_no_outliers_and_give_the_law():
+    x = np.linspace(-6, 22, 48)
+    clean = record(front, np.linspace(0, 8, 5), x, x)
+    data = clean.copy(data={"u": 1.0 * np.random.default_rng(0).poisson(20 * clean.u)})
+    model = symid.discover(data, HEAT + " + r*u*(1 - u/K)")
+    assert model.parameters == pytest.approx({"D": 1, "r": 1, "K": 20}, rel=0.2)
+    assert not np.isnan(model.validate(data).observed.u).any()

@@ -173,3 +173,11 @@ def test_a_complex_field_is_fitted_by_its_two_parts():
     model = symid.discover(data, "u_t = I*a*u_xx + I*b*Abs(u)**2*u", evidence="prediction")
     assert model.parameters == pytest.approx({"a": 0.5, "b": 1}, rel=0.015) and model.status == "identified"
     assert model.record.noise["u"] == pytest.approx(0.05, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_large_offsets_hide_neither_advection_nor_a_leak(seed, probes):
+    data = probes(x=np.linspace(0, 1, 8), frames=520, v=0.4, k=0.3, seed=seed)
+    model = symid.discover(data + xr.DataArray(0.1 * np.random.default_rng(seed).normal(size=8), dims="x"))
+    assert model.intervals.keys() == {"u_xx", "u_x", "u"}
+    assert np.mean(model.intervals["u_x"]) == pytest.approx(-0.4, rel=0.03)
