@@ -43,7 +43,9 @@ def follow_through(tmp_path):
 @pytest.mark.parametrize(
     ("make", "options", "level", "target"),
     [
-        (systems.fitzhugh_nagumo, SMALL_SQUARE | {"duration": 7.5}, 0.02, 0.03),
+        pytest.param(
+            systems.fitzhugh_nagumo, SMALL_SQUARE | {"duration": 7.5}, 0.02, 0.03, marks=pytest.mark.slow
+        ),
         (systems.gray_scott, SMALL_SQUARE | {"length": 40.0, "duration": 150.0}, 0.02, 0.03),
         (systems.lambda_omega, SMALL_SQUARE | {"length": 10.0, "duration": 4.0}, 0.02, 0.03),
         (systems.ginzburg_landau, {}, 0.02, 0.03),

@@ -37,7 +37,8 @@ def test_a_curve_is_found_over_the_whole_range_that_the_values_drift_through():
     rate, bend = 1 / 40 - 0.44 * np.cos(p) + 0.219 * np.cos(q), -0.4 * np.sin(p) - 2.7 * np.sin(q)
     measured = u + 0.01 * np.random.default_rng(0).normal(size=u.shape)
     data = record(t, u=measured, S=rate - 0.2 * bend - np.sin(2 * u))
-    tiled = symid.discover(Experiment.of(data, tile_points=50_000), "u_t = D*u_xx + f(u) + S").to_dict()
+    in_tiles = Experiment.of(data, tile_points=50_000)
+    tiled = symid.discover(in_tiles, "u_t = D*u_xx + f(u) + S", evidence="weak").to_dict()
     (curve,) = tiled["equations"][0]["curves"]
     assert tiled["ranges"]["u"] == pytest.approx([u.min(), u.max()], abs=0.15)
     assert curve["value"] == pytest.approx(np.sin(2 * np.array(curve["at"])), abs=0.03)
