@@ -65,7 +65,8 @@ class Refit:
         first, scope = fit.segments[0], fit.law.scope
         whole = self.experiment.runs[first.run].domain.points[1:]
         for name, axis, points in zip(scope.space, first.axes, whole, strict=False):
-            if np.ptp(axis.places) < np.ptp(points):
+            # Binning takes less than two of its steps off the length.
+            if np.ptp(axis.places) * (1 + 2 / len(axis.places)) < np.ptp(points):
                 yield "Only the places from {} = {:.4g} to {:.4g} were fitted.".format(
                     name, *axis.places[[0, -1]]
                 )

@@ -145,10 +145,10 @@ class Assessment:
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
-        """The interval of a Laplacian's coefficient covers each axis on its own."""
+        """Unless a Laplacian was declared, the interval of its coefficient covers each axis on its own."""
         law, uncertainty = self.fit.law, uncertainty_of(self.fit, not self.is_exact)
         reach = np.zeros(len(law.constants))
-        for term, (size, _) in self.bounds.items():
+        for term, (size, _) in () if self.is_declared else self.bounds.items():
             part = pointwise(term.expression, law.scope)
             reach += [
                 size / 2 * (part in law.slopes(c)[term.field].as_ordered_terms()) for c in law.constants

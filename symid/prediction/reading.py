@@ -17,8 +17,8 @@ from symid.observation.pauses import pauses
 from symid.observation.run import Run
 from symid.observation.samples import cleaned
 from symid.prediction.axis import SpaceAxis
-from symid.prediction.choices import MOST_PROBES, MOST_SAMPLES
-from symid.prediction.frames import fill_linearly, finest_level, resample_evenly
+from symid.prediction.choices import BASIS_SIZES, MOST_PROBES, MOST_SAMPLES
+from symid.prediction.frames import bin_means, fill_linearly, finest_level, resample_evenly
 from symid.prediction.segments import Segment, Unpredictable
 from symid.simulation.boundaries import parse_sides
 from symid.symbolic.parametric import ParametricLaw
@@ -107,7 +107,10 @@ def _axes_of(
 def _read_run(
     observations: Observations, run: Run, names: Sequence[str], walls: Walls
 ) -> tuple[tuple[SpaceAxis, ...], np.ndarray, np.ndarray]:
-    """The axes, the values (frames, real parts of the fields, *places), and the noise of each part."""
+    """The axes, the values (frames, real parts of the fields, *places), and the noise of each part.
+
+    Pictures with far more pixels than any basis has functions are binned.
+    """
     (times, *places), fields = run.domain.points, [_read(run, name) for name in names]
     levels = [run.measurement.level(name) for name, f in zip(names, fields, strict=True) for _ in f[0]]
     values = np.concatenate(fields, axis=1)
@@ -121,6 +124,17 @@ def _read_run(
     if any(len(axis.places) < 3 and not axis.is_periodic for axis in axes):
         raise Unpredictable("Two probes give the walls, and leave nothing to predict.")
     axes = axes or (SpaceAxis(np.zeros(1), True),)
+    for number, axis in enumerate(axes if len(axes) > 1 else ()):
+        factor = len(axis.places) // (2 * BASIS_SIZES[len(axes)][1])
+        if factor > 1 and not axis.walls and not (axis.is_periodic and len(axis.places) % factor):
+            binned = replace(axis, places=bin_means(axis.places, 0, factor))
+            axes, values = (
+                (*axes[:number], binned, *axes[number + 1 :]),
+                bin_means(values, 2 + number, factor),
+            )
+            levels = [level / np.sqrt(factor) for level in levels]
+    if FEW * values[0].size > MOST_SAMPLES < values.size:
+        raise Unpredictable(f"A fit by prediction takes at most {MOST_SAMPLES:,} samples in {FEW} frames.")
     places = [axis.places for axis in axes]
     if len(times) < FEW <= len(places[-1]) // 2:
         finest = [finest_level(fill_linearly(part, times, places)) for part in values.swapaxes(0, 1)]

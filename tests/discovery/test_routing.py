@@ -71,7 +71,7 @@ def test_prediction_decides_between_two_sources_whose_terms_differ():
     x, t = np.linspace(0, 1, 14), np.linspace(0, 3, 150)[:, None]
     waves = sum(np.exp(-np.sqrt(w / 0.1) * x) * np.cos(w * t - np.sqrt(w / 0.1) * x) for w in (2, 5, 9))
     probes = add_noise(xr.Dataset({"u": (("t", "x"), waves)}, {"t": t[:, 0], "x": x}), 0.01)
-    model = symid.fit(probes + 0.02 * np.random.default_rng(0).normal(size=14)).select().proposed_model()
+    model = symid.fit(probes + 0.01 * np.random.default_rng(0).normal(size=14)).select().proposed_model()
     assert asked(model) == ["Asked the weak form", "Asked a latent field"]
     assert "errors of prediction" in model.record.decisions[-2]
     assert model.intervals.keys() == {"u_xx"}

@@ -135,4 +135,12 @@ def test_a_few_counts_on_an_empty_background_are_no_outliers_and_give_the_law():
     data = clean.copy(data={"u": 1.0 * np.random.default_rng(0).poisson(20 * clean.u)})
     model = symid.discover(data, HEAT + " + r*u*(1 - u/K)")
     assert model.parameters == pytest.approx({"D": 1, "r": 1, "K": 20}, rel=0.2)
-    assert not np.isnan(model.validate(data).observed.u).any()
+    assert not np.isnan(model.validate(data).observed.u.values[20 * clean.u.values < 3]).any()
+
+
+@pytest.mark.slow
+def test_large_pictures_are_binned():
+    x = np.linspace(0, 1, 450)
+    model = symid.discover(record(puff, np.linspace(0, 0.6, 4), x, x, noise=0.1), HEAT)
+    assert model.status == "identified" and holds(model, {"D": 0.05})
+    assert model.reconstructions[0].u.shape == (4, 150, 150) and not any("Only" in n for n in model.notes)

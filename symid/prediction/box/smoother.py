@@ -167,6 +167,7 @@ class BoxSmoother(Smoother):
         return np.array([known.get(column, np.zeros(self._count)) for column in columns.tolist()], np.float32)
 
     def innovations(self, probes: ProbeColumns | None = None) -> Innovations:
+        """Pixels have no errors of their own, so there are no columns for `probes`."""
         count, samples = 1 + self.responses.shape[1], self._errors.size
         table = np.empty((samples + self._count, count), np.float32)
         batch = max(BATCH_SAMPLES // samples, 1)
@@ -175,15 +176,13 @@ class BoxSmoother(Smoother):
             if columns[0] == 0:
                 rows[:, :1] += self._errors[:, None] * self._factors
             controls = self._solve(rows, self._starts(columns), columns)
-            table[:samples, columns], table[samples:, columns] = (
-                rows.swapaxes(1, 2).reshape(samples, -1),
-                controls.T,
-            )
+            table[:samples, columns] = rows.swapaxes(1, 2).reshape(samples, -1)
+            table[samples:, columns] = controls.T
         self._solutions, labels = table[samples:].T.copy(), self._labels()
         self._memory.solutions = list(self._solutions[: self._own])
-        return Innovations(
-            table, np.vstack([labels, labels[np.linspace(0, samples - 1, self._count).astype(int)]])
-        )
+        # The rows of the prior belong to no stretch or place, and are shared out evenly.
+        of_prior = labels[np.linspace(0, samples - 1, self._count).astype(int)]
+        return Innovations(table, np.vstack([labels, of_prior]))
 
     def smoothed(self, coefficients: Sequence[float] | np.ndarray, offsets: np.ndarray | float) -> np.ndarray:
         coefficients = np.r_[1.0, coefficients][None]
