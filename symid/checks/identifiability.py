@@ -93,8 +93,8 @@ def declared_width(subject: Subject, criterion: Criterion) -> Check:
 def omitted_variables(subject: Subject, criterion: Criterion) -> Check:
     if not subject.posterior.omissions:
         return criterion.not_run("Score tests are not valid under a random force, nor on single points.")
-    # The tests overlap, and each allows for a discrepancy, so together they already keep the level.
-    cause, chance = next(iter(subject.posterior.omissions.items()))
+    cause, least = next(iter(subject.posterior.omissions.items()))
+    chance = min(least * len(Cause), 1)  # Bonferroni's bound for the least of several
     return criterion.result(chance < TEST_LEVEL and _OMISSIONS[cause], chance)
 
 
