@@ -9,10 +9,11 @@ from msgspec import structs
 from symid.discovery import proposals
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
-from symid.discovery.resimulation import AGREES, confirm
+from symid.discovery.resimulation import AGREES, confirm, with_checks
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
+from symid.inference.verdict import Check
 from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
@@ -27,9 +28,11 @@ from symid.prediction.segments import Unpredictable
 LATENT_SEARCH_FRAMES = 500
 # Between close probes any law predicts much. One that explains the record halves a straight line's error.
 USEFUL_SKILL = 0.5
+# Where this check fails, the source's terms and numbers are off, whatever else is in doubt.
+COARSE = "sampling"
 # These checks are of the equation's residual, and the prediction makes them anew on the samples themselves.
 RETESTED = frozenset(
-    {"sampling", "omitted-variables", "j-test", "lack-of-fit", "explained-share", "predictive", "any-term"}
+    {COARSE, "omitted-variables", "j-test", "lack-of-fit", "explained-share", "predictive", "any-term"}
     | {"re-simulation", "well-posed", "shared-constants", "settled-formulas", "convergence"}
     | {"white-residual", "determined"}
 )
@@ -112,7 +115,7 @@ def calls_for_refit(model: Model, observations: Observations) -> bool:
         return False
     if model.status == "ambiguous":
         # A record that is too weak a test of a law gains nothing from another fit of it.
-        return bool(failed - {AGREES.code}) and failed <= RETESTED
+        return COARSE in failed or (bool(failed - {AGREES.code}) and failed <= RETESTED)
     if model.status == "none":
         return bool(record.ansatz) or record.evidence == "latent"
     return model.status == "approximate"
@@ -125,7 +128,8 @@ def _proposal_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, 
             yield proposals.from_ansatz(problem.system).starting_at(model.parameters), True
             return
     with suppress(Unpredictable):
-        yield proposals.from_model(model), model.status != "ambiguous" and not problem.system
+        is_open = model.status != "ambiguous" or COARSE in _failed_checks(model)
+        yield proposals.from_model(model), is_open and not problem.system
 
 
 def _rank(refit: Refit) -> tuple[bool, float]:
@@ -139,6 +143,12 @@ def _rank(refit: Refit) -> tuple[bool, float]:
 
 def _with_decisions(model: Model, decisions: list[str]) -> Model:
     return model.with_record(structs.replace(model.record, decisions=[*model.record.decisions, *decisions]))
+
+
+def _standing_doubts(model: Model) -> list[Check]:
+    """The objections to an ambiguous law that a fit by prediction does not test again."""
+    checks = (c for e in model.record.equations for c in e.checks if model.status == "ambiguous")
+    return list({c.code: c for c in checks if c.has_failed and c.code not in RETESTED}.values())
 
 
 def _replaces(refit: Refit, model: Model) -> bool:
@@ -190,6 +200,7 @@ def decide(
     for proposal, is_open in _proposal_after(model, problem):
         refits.attempt(proposal, is_open)
     if better := [refit for refit in refits.made if _replaces(refit, model)]:
-        return confirm(min(better, key=_rank).model(_with_decisions(model, refits.refusals)), problem)
+        refitted = min(better, key=_rank).model(_with_decisions(model, refits.refusals))
+        return confirm(with_checks(refitted, _standing_doubts(model)), problem)
     kept = ["Kept this law, as no refit by prediction did better."] if refits.made else []
     return _with_decisions(model, refits.refusals + kept)

@@ -26,7 +26,7 @@ class Diverged(ArithmeticError):
     """The law cannot be simulated with these constants."""
 
     def __str__(self) -> str:
-        return "The law could not be simulated near the samples."
+        return super().__str__() or "The law could not be simulated near the samples."
 
 
 @lru_cache(maxsize=256)

@@ -44,3 +44,10 @@ def test_filter_and_smoother_equal_the_dense_gaussian_posterior(is_steady):
     assert kalman.log_determinant == pytest.approx(np.linalg.slogdet(total)[1], rel=1e-4)
     posterior = mean + prior @ design.T @ np.linalg.solve(total, errors)
     assert kalman.smooth(*given_data).ravel() == pytest.approx(posterior, abs=1e-3)
+
+
+def test_a_frame_without_samples_only_carries_the_covariance_on():
+    designs = [np.eye(1), np.zeros((0, 1)), np.zeros((0, 1)), np.eye(1)]
+    kalman = KalmanFilter(designs, [np.eye(1)] * 4, np.ones(1, bool), np.eye(1), np.eye(1))
+    # The first sample halves the variance, and three steps then add 1 each.
+    assert kalman.log_determinant == pytest.approx(np.log(2) + np.log(1 + 0.5 + 3))

@@ -181,3 +181,17 @@ def test_large_offsets_hide_neither_advection_nor_a_leak(seed, probes):
     model = symid.discover(data + xr.DataArray(0.1 * np.random.default_rng(seed).normal(size=8), dims="x"))
     assert model.intervals.keys() == {"u_xx", "u_x", "u"}
     assert np.mean(model.intervals["u_x"]) == pytest.approx(-0.4, rel=0.03)
+
+
+def test_coarse_frames_of_a_wave_are_refitted_whatever_else_is_in_doubt():
+    random, x, t = np.random.default_rng(0), np.arange(96) / 16, np.linspace(0, 2.4, 21)[:, None]
+    phases = [
+        2 * np.pi * m * (x + sign * 2 * t) / 6 + random.uniform(0, 7) for m in range(1, 7) for sign in (1, -1)
+    ]
+    u = sum(random.normal() * np.cos(phase) for phase in phases)
+    data = xr.Dataset(
+        {"u": (("t", "x"), u + 0.02 * u.std() * random.normal(size=u.shape))}, {"t": t[:, 0], "x": x}
+    )
+    intervals = symid.discover(data).intervals
+    assert list(intervals) == ["u_xx"]
+    assert np.mean(intervals["u_xx"]) == pytest.approx(4, rel=2e-3)

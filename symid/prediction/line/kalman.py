@@ -115,12 +115,14 @@ class KalmanFilter:
             innovation = cross @ design.T
             innovation.flat[:: len(design) + 1] += 1
             factor, failure = lapack.dpotrf(innovation, lower=True)
-            if failure or not np.isfinite(factor[-1, -1]):
+            if failure or not np.isfinite(factor.diagonal()).all():
                 raise np.linalg.LinAlgError("The covariance of the innovations is not positive.")
-            whitener = lapack.dtrtri(factor, lower=True)[0]
+            # A frame without any sample only carries the covariance on.
+            whitener = lapack.dtrtri(factor, lower=True)[0] if factor.size else factor
             update = (whitener @ cross).T
             is_steady = (
-                repeats and abs(factor.diagonal() * self.gains[-1].whitener.diagonal() - 1).max() < STEADY
+                bool(repeats and factor.size)
+                and abs(factor.diagonal() * self.gains[-1].whitener.diagonal() - 1).max() < STEADY
             )
             self.gains.append(Gain(slice(frame, frame + 1), design, transition, covariance, whitener, update))
             covariance = transition @ (covariance - update @ update.T) @ transition.T + noise
