@@ -80,20 +80,23 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
         ("--units", "x=mm,t=s", "the units of axes and fields, if the file states none"),
         ("--positions", "0,5,12", "where the probes of a logger's table are; TC1=0,TC2=5 names them"),
+        ("--at", "t=100", "the time of a lone profile, or the place of a lone probe"),
         ("--run", "N", "which of the runs in a file to take, as in 2 or 1,3 or 1:10"),
     )
 
 
 def _add_conditions(command: argparse.ArgumentParser, has_instrument: bool = True) -> None:
     _add_lists(
-        command.add_argument_group("edges"),
+        command.add_argument_group("walls and the initial state"),
         ("--periodic", "x,y", "space axes that wrap around"),
         (
             "--boundary",
             "x=neumann",
-            "known walls: neumann, dirichlet, dirichlet=1.5, data or periodic; "
-            "x=LOW:HIGH sets each end, and a condition alone sets all axes",
+            "known walls: neumann, dirichlet, dirichlet=1.5, data, periodic, or equations such as "
+            '"x=u_x = -q:u = 0"; x=LOW:HIGH sets each end, and a condition alone sets all axes',
         ),
+        ("--domain", "x=0:60", "where the walls are, if beyond the samples; an end may be inf"),
+        ("--initial", "TEXT", 'the state at t = 0, as in "Heaviside(x - x0)"; "m=1,b=0" names the fields'),
     )
     if has_instrument:
         known = f"what is known of it: {', '.join(INSTRUMENT_KEYS)}"
@@ -214,7 +217,9 @@ def _validate(command: argparse.ArgumentParser) -> None:
 
 def _simulate(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="a model written by --save")
-    command.add_argument("file", metavar="FILE", help="the data that holds the starting frame")
+    command.add_argument(
+        "file", metavar="FILE", nargs="?", help="the starting frame, if no state is declared"
+    )
     add = command.add_argument_group("the run").add_argument
     add("--until", metavar="T", type=_time, required=True, help="the last time, on the file's own clock")
     add("--out", metavar="result.nc", required=True, help="the netCDF file to write")

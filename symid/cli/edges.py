@@ -1,28 +1,35 @@
-"""Reads --periodic and --boundary."""
+"""Reads the flags that describe an experiment: --periodic, --boundary, --domain and --initial."""
 
+import re
 from argparse import Namespace
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from symid.cli.reading import entries
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
-from symid.simulation.boundaries import parse_sides
+from symid.experiment.reading import read_domain
+from symid.experiment.walls import ends_of, has_equations, kind_of
+from symid.symbolic.parser import split_outside_brackets
 
 _VALUED_KINDS = ("dirichlet", "neumann")
 _SPELLING = (
-    "Write neumann, dirichlet, dirichlet=1.5, data or periodic, as in --boundary x=dirichlet=1:neumann."
+    "Write neumann, dirichlet, dirichlet=1.5, data, periodic or an equation, as in --boundary "
+    "x=dirichlet=1:neumann."
 )
 
 
 def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] = ()) -> dict[str, object]:
     """Read a condition for each axis that the flags name. One with no axis spares the `periodic` axes."""
+    axes = list(dict.fromkeys([*axes, *read_experiment(options).get("domain", ())]))
     named: dict[str, object] = dict.fromkeys(entries(options.periodic), "periodic")
     general: dict[str, object] = {}
-    for entry in entries(options.boundary):
+    for entry in _entries(options.boundary):
         axis, equals, condition = (part.strip() for part in entry.partition("="))
-        if not equals or axis.rpartition(":")[2].lower() in _VALUED_KINDS:
+        # In "u_x = 0" the first name is no axis, and in "y=u_x = 0" or "y=neumann" it is meant as one.
+        first = condition.partition(":")[0].partition(";")[0]
+        is_general = axis not in axes and "=" not in first and not re.fullmatch(r"[a-z]{4,}", first.strip())
+        if not equals or is_general or axis.rpartition(":")[2].lower() in _VALUED_KINDS:
             general = dict.fromkeys((axis for axis in axes if axis not in periodic), _both_ends(entry))
         elif axis in named:
             raise InputError(
@@ -30,8 +37,34 @@ def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] 
             )
         else:
             named[axis] = _both_ends(condition)
+    if has_equations(general | named):
+        return general | named
     wrapped, _ = read_walls(general | named, axes, [""], ())  # what the fit would refuse is refused at once
     return general | named | dict.fromkeys(wrapped, "periodic")
+
+
+def _entries(lists: Sequence[str]) -> list[str]:
+    """The entries between those commas that no formula's brackets enclose."""
+    return [entry.strip() for text in lists for entry in split_outside_brackets(text, ",") if entry.strip()]
+
+
+def read_experiment(options: Namespace) -> dict[str, Any]:
+    """The options `initial` and `domain`, as far as their flags were given."""
+    given: dict[str, Any] = {}
+    if options.domain:
+        parts = (entry.partition("=") for entry in entries(options.domain))
+        given["domain"] = read_domain(
+            {axis.strip(): [end.strip() or None for end in ends.split(":")] for axis, _, ends in parts}
+        )
+    if states := [split_outside_brackets(entry, "=") for entry in _entries(options.initial)]:
+        if {len(parts) for parts in states} != {2} and (len(states), len(states[0])) != (1, 1):
+            raise InputError(
+                'Give --initial one state, or each field with its own, as in --initial "m=1,b=0".'
+            )
+        given["initial"] = (
+            states[0][0] if len(states[0]) == 1 else {name.strip(): text for name, text in states}
+        )
+    return given
 
 
 def periodic_axes(edges: dict[str, object]) -> list[str]:
@@ -41,7 +74,8 @@ def periodic_axes(edges: dict[str, object]) -> list[str]:
 def _both_ends(condition: str) -> object:
     ends = tuple(condition.split(":")) if ":" in condition else condition
     try:
-        parse_sides(ends, "", np.arange(2.0))  # on any grid: only the spelling is checked now
+        for end in ends_of(ends):
+            kind_of(end)  # only the spelling is checked now
     except InputError:
         raise InputError(f"Cannot read the boundary condition {condition!r}. {_SPELLING}") from None
     return ends

@@ -18,12 +18,12 @@ MOST_FRAMES, MOST_VALUES = 1_000_000, 500_000_000
 ROUNDING = 1e-6
 
 
-def start_time(data: xr.Dataset, system: EvolutionSystem, wanted: float | None) -> float:
+def start_time(data: xr.Dataset, delay: float, wanted: float | None) -> float:
     """The time of the frame nearest to `wanted`. By default the first that has the history for a delay."""
     times = data["t"].values
     step = _step_of(times) or 0.0
     if wanted is None:
-        wanted = min(times[0] + max(system.lags, default=0.0), times[-1])
+        wanted = min(times[0] + delay, times[-1])
         return float(times[np.searchsorted(times, wanted - ROUNDING * step)])
     if wanted == math.inf:
         return float(times[-1])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from symid.data.controls import controls_of
+from symid.data.controls import PLACE, controls_of, lone_places
 from symid.data.coordinates import check_coordinate, check_positions
 from symid.data.description import described
 from symid.data.names import STORED_AS, TIME, axis_name, excerpt, field_names, listed
@@ -32,17 +32,20 @@ def check_dataset(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str
     if TIME not in record.dims:
         record = record.isel({record[TIME].dims[0]: np.argsort(record[TIME].values, kind="stable")})
     controls = {name: data.variables[name] for name in controls_of(data) if name not in record.variables}
+    controls |= {name: place for name, place in lone_places(data).items() if name not in record.variables}
     return described(record.assign_coords(controls).assign_attrs(data.attrs), notes)
 
 
 def _check_grid(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str]) -> xr.Dataset:
     labels = axis_labels(data)
     _refuse_unknown_axes(spacing, list(labels))
-    coordinates, indexers = {}, dict[str, Any]()
+    coordinates, indexers, places = {}, dict[str, Any](), {}
     for axis, label in labels.items():
         if axis != TIME and data.sizes[label] == 1:
             notes.append(f"The axis {axis} has one point, and was dropped.")
             indexers[axis] = 0
+            if label in data.coords and data[label].dtype.kind in "iuf":
+                places[axis] = xr.Variable((), float(data[label].item()), data[label].attrs | {"role": PLACE})
             continue
         size, stored = data.sizes[label], data.variables.get(label)
         coordinates[axis], indexers[axis] = check_coordinate(axis, size, stored, spacing.get(axis), notes)
@@ -57,7 +60,9 @@ def _check_grid(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str])
     for name, stored in rename_fields(data.data_vars.variables, sizes).items():
         stored.dims = tuple(axis_of[dim] for dim in stored.dims)
         fields[name] = check_field(name, stored.isel(indexers, missing_dims="ignore"), sizes, notes)
-    return xr.Dataset(fields, coordinates)
+    return xr.Dataset(
+        fields, coordinates | {axis: place for axis, place in places.items() if axis not in fields}
+    )
 
 
 def rename_fields(stored: Mapping[Any, xr.Variable], axes: Iterable[str]) -> dict[str, xr.Variable]:

@@ -7,10 +7,10 @@ tells it from the coordinate that `isel` leaves behind, and is kept by netCDF an
 import numpy as np
 import xarray as xr
 
-from symid.data.names import axis_meant_by
+from symid.data.names import TIME, axis_meant_by
 from symid.data.variables import plain_variable
 
-_ROLE = "control"
+_ROLE, PLACE = "control", "place"
 _SETTINGS_TOO = ("T", "r")  # as one number, more often a temperature and a rate than a time and a radius
 _GRID_MAPPING_NAMES = ("crs", "spatial_ref")  # as GIS programs call it, even where nothing refers to it
 
@@ -41,6 +41,17 @@ def control_coordinates(data: xr.Dataset) -> dict[str, xr.Variable]:
             if np.isfinite(value):
                 controls[name] = plain_variable((), value, {**variable.attrs, "role": _ROLE})
     return controls
+
+
+def lone_places(data: xr.Dataset) -> dict[str, xr.Variable]:
+    """Collect each scalar coordinate that is the place of the whole record along a space axis."""
+    return {
+        str(name): variable
+        for name, variable in data.coords.variables.items()
+        if not variable.ndim and getattr(variable.dtype, "kind", "O") in "iuf"
+        if variable.attrs.get("role") == PLACE
+        or (axis_meant_by(str(name)) == name != TIME and "role" not in variable.attrs)
+    }
 
 
 def _is_grid_mapping(name: str, data: xr.Dataset) -> bool:

@@ -8,7 +8,7 @@ import xarray as xr
 from symid.data.controls import controls_of
 from symid.data.coordinates import even_step
 from symid.data.names import STORED_AS, TIME, excerpt
-from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
+from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, is_steady
 from symid.data.tracks import DETECTION, PARTICLE, UNLINKED, is_tracks
 from symid.data.units import COUNTS, units_of
 
@@ -20,14 +20,15 @@ def described(data: xr.Dataset, notes: Iterable[str] = ()) -> xr.Dataset:
     """Update `attrs["understood"]`: a line on the fields and the grid, then the old notes and the new."""
     axes = [*axes_of(data)[1:], TIME]
     fields = ", ".join(_describe_field(str(name), field) for name, field in data.data_vars.variables.items())
-    coordinates = {axis: data[axis] for axis in axes if data[axis].size > 1}
+    coordinates = {axis: data[axis] for axis in axes if data[axis].size > 1 and not is_steady(data, axis)}
     if is_tracks(data):
         fields, sizes = "Tracks", _describe_detections(data)
     elif is_scattered(data):
         runs = f" in {len(set(data[RUN].values))} runs" if RUN in data.coords else ""
         sizes = f"{data.sizes[SAMPLE]} samples{runs}"
     else:
-        sizes = " by ".join(f"{data.sizes[axis]} {axis}" for axis in axes)
+        sizes = " by ".join(f"{data.sizes[axis]} {axis}" for axis in axes if not is_steady(data, axis))
+    sizes += ", with no time" * is_steady(data)
     extents = map(_describe_step if TIME in data.dims else _describe_extent, coordinates.values())
     earlier = str(data.attrs.get("understood", "")).splitlines()[1:]
     lines = [", ".join([f"{fields}: {sizes}", *extents])]

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
-from symid.data.controls import control_coordinates
+from symid.data.controls import control_coordinates, lone_places
 from symid.data.conventions import name_time_axis
 from symid.data.names import (
     TIME,
@@ -82,7 +82,7 @@ def fields_of_dataset(data: xr.Dataset, options: ReadOptions, notes: list[str]) 
     grid = data.variables[main].dims  # as renamed
     fields = rename_variables({name: data.variables[name] for name in chosen}, name_lone_field(chosen), grid)
     axes = {dim: _load(data.variables[dim]) for dim in grid if dim in data.coords}
-    controls = {name: value for name, value in controls.items() if name not in {*fields, *grid}}
+    controls = {n: v for n, v in (lone_places(data) | controls).items() if n not in {*fields, *grid}}
     return unindexed(fields, axes | controls).assign_attrs(data.attrs)
 
 
@@ -173,7 +173,7 @@ def _attach_coordinates(data: xr.Dataset, notes: list[str]) -> xr.Dataset:
 
 
 def _ensure_time_axis(data: xr.Dataset, main: str, options: ReadOptions) -> xr.Dataset:
-    """Name the axes as `options.dims` says, or make a scalar time an axis. Refuse data with no time."""
+    """Name the axes as `options.dims` says, or make a scalar time an axis. Refuse axes of unclear meaning."""
     labels = tuple(map(str, data.variables[main].dims))
     if all(_PLACEHOLDER_AXIS.fullmatch(label) for label in labels):
         options = options.for_shape(data.variables[main].shape)
@@ -194,7 +194,8 @@ def _ensure_time_axis(data: xr.Dataset, main: str, options: ReadOptions) -> xr.D
         for name, coordinate in data.coords.variables.items():
             if coordinate.ndim == 0 and axis_name(str(name)) == TIME:  # one frame, as `isel(t=0)` leaves it
                 return data.expand_dims(name)
-        if len(labels) == len(options.frame_axes):
+        is_profile = TIME in dict(options.at) or all(map(axis_meant_by, labels))
+        if is_profile or len(labels) == len(options.frame_axes):
             return data
     example = (TIME, *"xyz"[: len(labels) - 1])
     raise InputError(

@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.checks import check_dataset
+from symid.data.controls import PLACE
 from symid.data.conversion import convert_to_first_units, unify_lengths
 from symid.data.description import described
 from symid.data.formats import read
@@ -20,8 +21,7 @@ from symid.data.labelled import as_named_dataset, fields_of_dataset
 from symid.data.names import RUN, TIME, axis_name, listed
 from symid.data.options import Reading, ReadOptions
 from symid.data.runs import harmonise_runs, only_run, select_runs, split_runs, stack_runs
-from symid.data.scattered import is_scattered, split_samples
-from symid.data.tracks import is_tracks
+from symid.data.scattered import SAMPLE, STEADY, is_scattered, is_steady, split_samples
 from symid.data.units import COUNTS, units_differ, units_of
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
 from symid.errors import InputError
@@ -38,6 +38,7 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     positions: where the probes of a logger's table are: [0, 5, 12], or {"TC1": 0, "TC2": 5}.
     run: which of several runs to take, counted from 1: 2, [1, 3] or "1:10".
     units: of axes and fields for which the file states none: {"x": "mm", "u": "mM"}.
+    at: the time of a lone profile, or the place of a lone probe: {"t": 100}. A profile with no time is steady.
 
     Each may also be text, as on the command line, and is needed only where the file does not settle it.
     Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.
@@ -117,13 +118,28 @@ def _check_runs(parts: list[xr.Dataset], options: ReadOptions, notes: list[str])
     records = []
     for run in select_runs(runs, options.runs):
         run_notes = list(notes)
-        has_time = is_scattered(run) or is_tracks(run) or TIME in map(axis_name, map(str, run.dims))
-        if options.frame_axes and not has_time:
-            run_notes.append("The frame has no time, and is taken at t = 0.")
-            run = run.expand_dims({TIME: [0.0]})
-        record = check_dataset(run, options.spacing, run_notes)
+        record = check_dataset(_with_lone_axes(run, options, run_notes), options.spacing, run_notes)
         records.append(described(_attach_units(record, options), run_notes) if options.units else record)
     return records
+
+
+def _with_lone_axes(run: xr.Dataset, options: ReadOptions, notes: list[str]) -> xr.Dataset:
+    """Give a record the time and the places of `at`. One that then has no time is marked as steady."""
+    places, axes = (
+        dict(options.at),
+        {axis_name(str(name)) for name in (*run.dims, *run.coords) if run[name].ndim},
+    )
+    if twice := [axis for axis in places if axis in axes | {*run.data_vars} and not is_steady(run, axis)]:
+        raise InputError(f"The data has {twice[0]} already. Leave it out of --at (at=).")
+    if TIME not in axes or (TIME in places and is_steady(run)):
+        is_timed = TIME in places or options.frame_axes
+        attrs = {} if is_timed else {STEADY: 1}
+        if options.frame_axes and TIME not in places:
+            notes.append("The frame has no time, and is taken at t = 0.")
+        dim = SAMPLE if set(run.dims) == {SAMPLE} else TIME
+        run = run if dim in run.dims else run.expand_dims(TIME)
+        run = run.assign_coords({TIME: (dim, np.full(run.sizes[dim], places.get(TIME, 0.0)), attrs)})
+    return run.assign_coords({a: ((), value, {"role": PLACE}) for a, value in places.items() if a != TIME})
 
 
 def _attach_units(record: xr.Dataset, options: ReadOptions) -> xr.Dataset:

@@ -26,6 +26,11 @@ _AXIS_LETTER = re.compile(
 )
 _TEMPERATURE_UNIT = re.compile(r"(?:[°º]|deg(?:rees?)?[ _.]?)? ?[cfk]|[℃℉]|kelvin|celsius")
 _UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|\s/\s*(\S+)|\sin\s+(\S+))")
+# "T5cm", "T_5cm (K)", "Temp @ 0.5 m" or "T (5 cm)"
+PROBE_AT = re.compile(
+    r"([^\W\d_][^\W\d]*?(?: [^\W\d]+?)*?)(?: at |[ _@(]*)(-?\d+(?:[.,p]\d+)?)[ _]?"
+    r"(km|m|cm|mm|um|[µμ]m|ft|in|CM)\)?(?: ?[(\[](.*)[)\]])?"
+)
 
 
 def split_unit(label: str) -> tuple[str, str]:
@@ -143,8 +148,21 @@ def numbered_families(labels: Iterable[str]) -> dict[str, dict[int, str]]:
     return {stem: dict(sorted(family.items())) for stem, family in families.items() if len(family) > 1}
 
 
+def _as_lone_probe(data: xr.Dataset, text: str) -> xr.Dataset:
+    """Read a lone series with a label such as "C30cm" as C at x = 30 cm, if a text has that axis."""
+    name = next(map(str, data)) if len(data) == 1 and set(data.dims) == {TIME} else ""
+    match = name and PROBE_AT.fullmatch(str(data[name].attrs.get(STORED_AS, name)))
+    if not match or not re.search(r"(\b|_)x+\b", text):
+        return data
+    if name == identifier(match[0]) and name not in text:
+        data = data.rename({name: identifier(match[1])})
+    place = (), float(re.sub("[,p]", ".", match[2])), {"units": match[3].lower()}
+    return data if "x" in data.coords else data.assign_coords(x=place)
+
+
 def called_as_in(data: xr.Dataset, text: str) -> xr.Dataset:
     """Give the field u its stored name back if a text, such as an ansatz, uses that name and not u."""
+    data = _as_lone_probe(data, text)
     if "u" not in data.data_vars:
         return data
     stored = identifier(str(data.variables["u"].attrs.get(STORED_AS, "u")).rpartition("/")[2])

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from symid.data.names import TIME, axis_name, identifier, listed, split_unit
+from symid.data.names import axis_name, identifier, listed, split_unit
 from symid.errors import InputError
 
 Spacing = float | tuple[float, float]
@@ -19,10 +19,11 @@ SpacingOption = str | Mapping[str, float | Sequence[float]] | None
 PositionsOption = str | Iterable[float | str] | Mapping[str, float | str] | None
 RunOption = str | int | Iterable[int | str] | None
 UnitsOption = str | Sequence[str] | Mapping[str, str] | None
+AtOption = str | Sequence[str] | Mapping[str, float] | None
 
 _POSITION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d_]*)")
 # For each option that takes text alone, and no bare numbers.
-_EXAMPLES = {"spacing": "x=0.1,t=0.02", "dims": "x,t", "field": "u,v", "units": "x=mm"}
+_EXAMPLES = {"spacing": "x=0.1,t=0.02", "dims": "x,t", "field": "u,v", "units": "x=mm", "at": "t=100"}
 
 
 class Reading(TypedDict, total=False):
@@ -34,6 +35,7 @@ class Reading(TypedDict, total=False):
     positions: PositionsOption
     run: RunOption
     units: UnitsOption
+    at: AtOption
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class ReadOptions:
     positions: tuple[Position, ...] = ()
     runs: tuple[range, ...] = ()
     units: tuple[tuple[str, str], ...] = ()
+    at: tuple[tuple[str, float], ...] = ()
     frame_axes: tuple[str, ...] = ()
 
     @classmethod
@@ -71,6 +74,7 @@ class ReadOptions:
         positions: PositionsOption = None,
         run: RunOption = None,
         units: UnitsOption = None,
+        at: AtOption = None,
     ) -> "ReadOptions":
         return cls(
             {str(stored): name or None for name, stored in _split_pairs(field, "field")},
@@ -79,6 +83,7 @@ class ReadOptions:
             _parse_positions(positions),
             _parse_runs(run),
             _parse_units(units),
+            _parse_places(at),
         )
 
     def refuse_positions(self) -> None:
@@ -107,10 +112,8 @@ class ReadOptions:
                 f"--dims (dims=) names {len(axes)} axes, but {name} has {len(shape)}, with shape {shape}. "
                 "Name each axis once, in the stored order."
             )
-        if len(set(axes)) < len(axes) or (TIME not in axes and not self.frame_axes):
-            raise InputError(
-                f"--dims (dims=) must name each axis once and call one of them t, not {listed(self.dims)}."
-            )
+        if len(set(axes)) < len(axes):
+            raise InputError(f"--dims (dims=) must name each axis once, not {listed(self.dims)}.")
         return axes
 
     def lone_name(self, default: str = "u") -> str:
@@ -203,6 +206,15 @@ def _parse_units(option: UnitsOption) -> tuple[tuple[str, str], ...]:
     if not all(name and unit for name, unit in units):
         raise InputError("--units (units=) takes a name and its unit, as in x=mm,t=s.")
     return units
+
+
+def _parse_places(option: AtOption) -> tuple[tuple[str, float], ...]:
+    with suppress(TypeError, ValueError):
+        places = tuple((axis_name(axis), float(value)) for axis, value in _split_pairs(option, "at") if axis)
+        is_finite = all(math.isfinite(value) for _, value in places)
+        if is_finite and len(dict(places)) == len(_split_pairs(option, "at")):
+            return places
+    raise InputError('--at (at=) takes an axis and its one value, as in --at t=100 or at={"x": 30}.')
 
 
 def _split_pairs(option: object, keyword: str) -> list[tuple[str, Any]]:

@@ -14,6 +14,8 @@ from symid.data.names import RUN, TIME, axis_meant_by, axis_name
 from symid.data.tracks import TRACK_AXES, is_tracks
 
 SAMPLE = "sample"
+# The attribute of a time that the source did not have.
+STEADY = "steady"
 
 # Samples that fill under this share of the grid through them are scattered, whatever their pattern.
 EMPTIEST_GRID = 0.1
@@ -25,6 +27,11 @@ CLOCK_JITTER = 0.1
 
 def is_scattered(data: xr.Dataset) -> bool:
     return set(data.dims) == {SAMPLE} and TIME in data.coords and data[TIME].dims == (SAMPLE,)
+
+
+def is_steady(data: xr.Dataset, axis: str = TIME) -> bool:
+    """Return whether a checked Dataset has this axis only in name, as a profile with no time has t = 0."""
+    return axis in data.coords and STEADY in data[axis].attrs
 
 
 def axes_of(data: xr.Dataset) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from symid.discovery.decision import decide
-from symid.discovery.fit import Fit
-from symid.discovery.options import pose_problem, split_options
+from symid.discovery.described import DescribedFit, DescribedProblem, pose
+from symid.discovery.options import split_options
+from symid.discovery.response import with_response_tried
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
 from symid.evidence.problem import Problem
@@ -14,7 +15,7 @@ from symid.threads import one_blas_thread
 
 
 @one_blas_thread()
-def fit(data: Any, ansatz: Any = None, **options: Any) -> Fit:
+def fit(data: Any, ansatz: Any = None, **options: Any) -> Any:
     """Estimate the transformation of every term of an ansatz.
 
     Args:
@@ -35,20 +36,26 @@ def fit(data: Any, ansatz: Any = None, **options: Any) -> Fit:
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
         evidence: "weak", "increments" or "latent", to name the only source. `discover` also takes
             "prediction", to fit by simulation alone. By default the data decides.
-        boundary: Walls that are known, as for `simulate`. A simulation or a latent field obeys them, and
-            the model keeps constant ones.
+        boundary: Walls that are known, by their kind as for `simulate`, or as equations with unknown
+            constants: {"x": ("u_x = -q", "u = 0")}.
+        initial: The state at t = 0: text, a number or a DataArray, or a dict of those by field.
+        domain: The ends of each space axis, if they lie beyond the samples: {"x": (0, 60)}.
         instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried
             anyway.
         beside: Other ansätze whose terms serve as instruments, as in `compare`.
-        field, dims, spacing: As for `load`.
+        field, dims, spacing, at: As for `load`.
+
+    Returns:
+        A `Fit`, or for a described experiment a `DescribedFit`, which has the same steps to a model.
     """
-    return solve(read_problem(data, ansatz, **options))
+    problem = read_problem(data, ansatz, **options)
+    return DescribedFit.of(problem) if isinstance(problem, DescribedProblem) else solve(problem)
 
 
-def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem:
+def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem | DescribedProblem:
     """Read the data, and check the options of `fit` against it."""
     of_law, reading = split_options(options)
-    return pose_problem(Observations.of(data, names=str(ansatz), **reading), ansatz, **of_law)
+    return pose(Observations.of(data, names=str(ansatz), **reading), ansatz, **of_law)
 
 
 @one_blas_thread()
@@ -58,8 +65,10 @@ def discover(data: Any, ansatz: Any = None, *, templates: Templates = (), **opti
     It is faster where a simulation settles the law by itself, as the transformations are then not fitted.
     """
     problem = read_problem(data, ansatz, **options)
+    if isinstance(problem, DescribedProblem):
+        return DescribedFit.of(problem).select().closed_form(templates)
 
     def propose() -> Model:
         return solve(problem).select().proposed_model(templates)
 
-    return decide(problem, propose, has_templates=bool(templates))
+    return with_response_tried(decide(problem, propose, has_templates=bool(templates)), problem)

@@ -12,8 +12,9 @@ from scipy.special import expit, logsumexp, softmax
 
 from symid.discovery import proposals
 from symid.discovery.decision import calls_for_refit, has_few_probes, is_predictable
+from symid.discovery.described import DescribedFit, DescribedProblem, is_described, pose, pose_described
 from symid.discovery.fit import Fit
-from symid.discovery.options import pose_problem, split_options
+from symid.discovery.options import split_options
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
@@ -153,18 +154,22 @@ def _pose_problems(
     observations: Observations,
     constants: Mapping[str, Any],
     options: Mapping[str, Any],
-) -> dict[str, Problem]:
+) -> dict[str, Any]:
     """Each has the terms of the others as instruments, so that all are tested on the same moments."""
-    if unused := [name for name in constants if name not in re.findall(r"\w+", str(list(ansatzes.values())))]:
+    shared = re.findall(r"\w+", str([options.get("boundary"), options.get("initial")]))
+    if unused := [c for c in constants if c not in re.findall(r"\w+", str(list(ansatzes.values()))) + shared]:
         raise InputError(f"{unused[0]} is no constant of any hypothesis.")
     problems, refusals = {}, {}
+    # Misfits compare only if all are fitted in one way.
+    is_any_described = any(is_described(observations, ansatz, options) for ansatz in ansatzes.values())
+    pose_one = pose_described if is_any_described else pose
     for name, ansatz in ansatzes.items():
         words, others = re.findall(r"\w+", str(ansatz)), [a for n, a in ansatzes.items() if n != name]
         if ansatz is None:
             raise _blame(name, "It needs an ansatz. symid.discover searches without one.")
-        used = {key: value for key, value in constants.items() if key in words}
+        used = {key: value for key, value in constants.items() if key in words + shared}
         try:
-            problems[name] = pose_problem(observations, ansatz, constants=used, beside=others, **options)
+            problems[name] = pose_one(observations, ansatz, constants=used, beside=others, **options)
         except InputError as error:
             refusals[name] = str(error)
     for name, refusal in refusals.items():
@@ -217,7 +222,11 @@ def _forecast_error(
             model = refit(replace(problem, observations=replace(observations, runs=parts)))
             spans = [tuple(run.samples["t"].values[[cut, -1]]) for run, cut in cuts]
         checks = [
-            model.validate(replace(observations, runs=(run,)), boundary=boundary, span=span)
+            model.validate(
+                replace(observations, runs=(run,)),
+                boundary=None if model.record.experiment else boundary,
+                span=span,
+            )
             for run, span in zip(runs, spans, strict=True)
         ]
         if all(check.status != "diverged" and np.isfinite(check.error) for check in checks):
@@ -232,11 +241,11 @@ class _Contest(NamedTuple):
     in the way in which they were fitted.
     """
 
-    problems: Sequence[Problem]
+    problems: Sequence[Any]
     models: Sequence[Model]
     scores: np.ndarray
     against: float
-    refit: Callable[[Problem], Model]
+    refit: Callable[[Any], Model]
 
 
 def _by_sources(problems: Mapping[str, Problem]) -> _Contest:
@@ -274,9 +283,35 @@ def _by_prediction(problems: Mapping[str, Problem]) -> _Contest:
     return _Contest(list(problems.values()), models, scores, against, lambda problem: refit(problem).model())
 
 
-def _contest(problems: Mapping[str, Problem]) -> _Contest:
+def _as_experiments(problems: Mapping[str, DescribedProblem]) -> _Contest:
+    """Rank by the chi-square of the samples under the best fit's noise, and a price for each unknown."""
+    fits = []
+    for name, problem in problems.items():
+        try:
+            fits.append(DescribedFit.of(problem))
+        except InputError as error:
+            raise _blame(name, error) from None
+    points = [fit.assessment.point for fit in fits]
+    if len({(tuple(p.shooting.windows[0].samples), len(p.predicted)) for p in points}) > 1:
+        raise InputError("The hypotheses explain different fields. Give each an equation for the same ones.")
+    best = min(points, key=lambda point: point.misfit)
+    precision = best.shooting.layout.means(best.weights**2)
+    misfits = [np.sum(precision[p.shooting.layout.variables] * p.residuals**2) for p in points]
+    scores = misfits + STRONG_EVIDENCE * np.array([fit.assessment.freedom for fit in fits])
+    models = [fit.closed_form() for fit in fits]
+    against = np.log(TEST_LEVEL) * (
+        1 if models[int(np.argmin(scores))].status in ("identified", "ambiguous") else -1
+    )
+    return _Contest(
+        list(problems.values()), models, scores, against, lambda p: DescribedFit.of(p).closed_form()
+    )
+
+
+def _contest(problems: Mapping[str, Any]) -> _Contest:
     """Prediction decides for a few probes, or where the sources' best law is in doubt."""
     first = next(iter(problems.values()))
+    if isinstance(first, DescribedProblem):
+        return _as_experiments(problems)
     if first.evidence == "prediction":
         return _by_prediction(problems)
     is_possible = is_predictable(first)

@@ -12,6 +12,7 @@ from msgspec import structs
 from symid.checks import run_checks
 from symid.discovery.decision import decide
 from symid.discovery.provenance import provenance_of, units_in
+from symid.discovery.response import with_response_tried
 from symid.discovery.solution import Solution, in_closed_form
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
@@ -146,9 +147,9 @@ class Fit:
         Without `select`, every unknown constant stays in the equation. `templates` are formulas to try
         as well, such as "a*u/(b + u)": a list for all curves, or a list for each curve's name.
         """
-        return decide(
-            self.source.problem, lambda: self.proposed_model(templates), self.selected, bool(templates)
-        )
+        problem = self.source.problem
+        model = decide(problem, lambda: self.proposed_model(templates), self.selected, bool(templates))
+        return with_response_tried(model, problem) if self.selected else model
 
     def proposed_model(self, templates: Templates = ()) -> Model:
         """The closed form with the source's own numbers and checks, before any simulation."""

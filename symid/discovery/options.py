@@ -28,7 +28,7 @@ from symid.weakform.design import MAX_ACCURACY
 MIN_FRAMES = 3
 
 
-def _check_plain_options(evidence: object, accuracy: object, **switches: object) -> None:
+def check_plain_options(evidence: object, accuracy: object, **switches: object) -> None:
     if evidence not in (None, *get_args(SourceName)):
         names = ", ".join(f'"{name}"' for name in get_args(SourceName))
         raise InputError(
@@ -98,7 +98,7 @@ def pose_problem(
     beside: Sequence[Any] = (),
 ) -> Problem:
     """Check the options of `fit` against the data and against each other."""
-    _check_plain_options(evidence, accuracy, steady_force=steady_force, pointwise=pointwise)
+    check_plain_options(evidence, accuracy, steady_force=steady_force, pointwise=pointwise)
     if (frames := min(len(np.unique(record["t"].values)) for record in observations.records)) < 2:
         raise InputError(
             f"The data has {frames} frame, but a rate of change needs {MIN_FRAMES}. Record more frames."
@@ -143,5 +143,9 @@ def pose_problem(
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Separate the options of `pose_problem` from the others, which say how to read the data."""
-    of_law = {key: options[key] for key in signature(pose_problem).parameters if key in options}
+    of_law = {
+        key: options[key]
+        for key in (*signature(pose_problem).parameters, "initial", "domain")
+        if key in options
+    }
     return of_law, {key: value for key, value in options.items() if key not in of_law}

@@ -146,7 +146,7 @@ def provenance_of_problem(problem: Problem, scope: Scope, constants: Constants, 
     steps = {
         axis: even_step(np.asarray(runs[0].samples[axis]))
         for axis in scope.array_axes
-        if observations.is_gridded
+        if observations.is_gridded and axis in runs[0].samples.dims
     }
     axis_units = {axis: units[axis] for axis in scope.array_axes}
     declared = [r for effect in observations.instrument.effects for r in effect.report_declared(axis_units)]

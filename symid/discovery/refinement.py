@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sympy.core.function import AppliedUndef
 
 from symid.discovery import proposals
+from symid.discovery.described import refitted_experiment
 from symid.discovery.options import with_walls
 from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
@@ -20,6 +21,7 @@ from symid.evidence.problem import Problem
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
 from symid.instrument.instrument import Instrument
 from symid.model.checking import notes_on_calibrations
+from symid.model.experiment_runs import is_experiment
 from symid.model.model import Model
 from symid.model.running import with_known_walls
 from symid.model.schema import Equation
@@ -184,6 +186,8 @@ def refine(
     """
     if model.status == "none":
         raise InputError("No law was found, so there is none to refine.")
+    if is_experiment(model.record, options := {"periodic": periodic, "boundary": boundary, **reading}):
+        return refitted_experiment(model, data, options)
     record, ansatz = model.record, _Ansatz(model)
     periodic = (() if isinstance(data, Observations) else record.periodic) if periodic is None else periodic
     observations = Observations.of(

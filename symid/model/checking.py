@@ -71,8 +71,9 @@ def _with_steady_force(model: Runnable, observations: Observations) -> Observati
     return replace(observations, runs=(run.with_samples(samples),))
 
 
-def _read_run(model: Runnable, data: Any, instrument: Any) -> Observations:
-    names, is_list = " ".join(model.record.measured or model.record.fields), isinstance(data, list | tuple)
+def read_run(data: Any, names: str, instrument: Any) -> Observations:
+    """The one run of some data, with its fields called as in `names`."""
+    is_list = isinstance(data, list | tuple)
     if isinstance(data, Run):
         data = Observations((data,), is_gridded=data.is_gridded)
     if is_list or len((observations := Observations.of(data, instrument=instrument, names=names)).runs) > 1:
@@ -98,7 +99,8 @@ def notes_on_calibrations(record: ModelRecord) -> list[str]:
 def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validation:
     """The validation of a model on one run, seen through its instrument unless another is declared."""
     record, options = model.record, dict(options)
-    observations = _read_run(model, data, instrument := options.pop("instrument", None))
+    names, instrument = " ".join(record.measured or record.fields), options.pop("instrument", None)
+    observations = read_run(data, names, instrument)
     notes, defaults = check_units(record, observations.records[0]), _defaults(model, observations)
     if instrument is None and not isinstance(data, Run | Observations):
         notes += notes_on_calibrations(record)

@@ -17,6 +17,7 @@ from symid.errors import InputError
 from symid.symbolic.curves import convolve, split_curve
 from symid.symbolic.library import Constants
 from symid.symbolic.printing import to_text
+from symid.symbolic.reductions import Reduction
 from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import Operator, vector
 
@@ -144,6 +145,12 @@ class Dimensions:
             if not base or sympy.sympify(exponent).is_real:
                 return combined((base, float(exponent))) if base else {}
             return {sympy.Dummy(): 1.0}
+        if isinstance(node, Reduction):
+            for condition in node.atoms(sympy.Rel):
+                self._of_sum(condition.args)
+            return self.of(node.args[0])
+        if isinstance(node, sympy.Heaviside | sympy.DiracDelta):
+            return combined((self.of(node.args[0]), -isinstance(node, sympy.DiracDelta)))
         factors = [(self.of(argument), 1.0) for argument in node.args if isinstance(argument, sympy.Expr)]
         if isinstance(node, Operator):
             length = self.named(self.scope.space[0]) if self.scope.space else {}
@@ -163,7 +170,7 @@ class Dimensions:
 
         A decimal coefficient may have any unit. A whole number has none where that settles a constant.
         """
-        left, conflicts = self.of(equation.lhs), []
+        left, conflicts = self.of(equation.lhs) if equation.lhs != 0 else {sympy.Dummy(): 1.0}, []
         for term in sorted(sympy.Add.make_args(equation.rhs), key=_is_scaled):
             dimension, number = self.of(term), term.as_coeff_Mul()[0]
             is_open = number.is_Float or term.is_number or (abs(number) != 1 and not self._has_unknowns(term))

@@ -144,6 +144,10 @@ def as_py_pde(
     """
     pde, record = from_extra("pde", "pde", "model.to_pde"), model.record
     _refuse_unsupported(record)
+    if record.experiment:
+        raise InputError(
+            "py-pde cannot take a described experiment with its walls and sensors. Use model.simulate."
+        )
     equations = at_controls(equations, control_values(model, None, controls))
     if not all(isinstance(equation.lhs, sympy.Derivative) for equation in equations):
         raise InputError("py-pde has no lattice maps. Use model.simulate.")

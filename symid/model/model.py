@@ -4,6 +4,7 @@ import html
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sympy.core.function import AppliedUndef
 from symid.errors import InputError
 from symid.inference.verdict import Status
 from symid.model import schema, storage
+from symid.model.conditions import Condition, conditions_of
 from symid.model.derivation import Derived, derived
 from symid.model.drawing import draw_parameters
 from symid.model.edits import beyond_ansatz, without_stale_evidence
@@ -101,7 +103,9 @@ class Model:
             raise InputError(
                 f"The model is damaged: its ansatz {malformed[0]!r} is no equation. {schema.REMEDY}"
             )
-        if self.record.ansatz and (stray := beyond_ansatz(self.record, self.equations)):
+        if self.record.experiment:
+            self.conditions  # noqa: B018
+        elif self.record.ansatz and (stray := beyond_ansatz(self.record, self.equations)):
             raise InputError(
                 f"The model is damaged: its law has {stray}, which its ansatz lacks. {schema.REMEDY}"
             )
@@ -241,6 +245,8 @@ class Model:
         standing.
         """
         statements = self.record.statements
+        if self.record.experiment:
+            return [*self.conservation_form, *(c.equation for c in self.conditions if not c.where)]
         if not statements:
             return [*self.equations, *self.constraints]
         sides = [
@@ -253,10 +259,16 @@ class Model:
         ]
         return [sympy.Eq(*pair, evaluate=False) for pair in sides]
 
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        """The sensors, walls and initial state of a described experiment, with the fitted numbers."""
+        return conditions_of(self.record, self.curves, has_numbers=True)
+
     @property
     def controls(self) -> tuple[str, ...]:
         """Those on which the law depends."""
-        used = {symbol.name for equation in self.equations for symbol in equation.free_symbols}
+        equations = [*self.equations, *(condition.equation for condition in self.conditions)]
+        used = {symbol.name for equation in equations for symbol in equation.free_symbols}
         return tuple(name for name in self.scope.controls if name in used)
 
     @cached_property
@@ -323,8 +335,9 @@ class Model:
         return self._digits.get(size, DEFAULT_DIGITS)
 
     def text(self) -> list[str]:
-        """Each equation, with the digits that its intervals support."""
-        return [to_text(equation, self.scope, self.digits_of) for equation in self.written]
+        """Each equation, and then any walls and initial state, with the digits that the intervals support."""
+        lines = [to_text(equation, self.scope, self.digits_of) for equation in self.written]
+        return lines + [c.text(self.scope, self.digits_of) for c in self.conditions if c.where]
 
     def latex(self, *, symbols: bool = False, uncertainty: bool = False) -> str:
         """LaTeX for math mode, with the digits of `text`.
@@ -332,15 +345,22 @@ class Model:
         With `symbols`, the constants stand under their names. With `uncertainty`, each number has the
         half-width of its 95% interval and its unit. With both, the values follow the equation.
         """
-        record = self.record
+        record, named = self.record, conditions_of(self.record)
+        walls = [c.latex(self.scope) for c in named if c.where]
         if symbols:
             equations, scope, values = self._in_symbols()
-            return align_equations(
-                in_symbols(record, equations, scope, values if uncertainty else [], self.parse)
-            )
+            lines = in_symbols(record, equations, scope, values if uncertainty else [], self.parse)
+            return align_equations([*lines[: len(equations)], *walls, *lines[len(equations) :]])
         if uncertainty:
-            return align_equations(with_uncertainties(record, self.written, self.digits_of, self.parse))
-        return align_equations([to_latex(equation, self.scope, self.digits_of) for equation in self.written])
+            return align_equations(
+                [*with_uncertainties(record, self.written, self.digits_of, self.parse), *walls]
+            )
+        return align_equations(self.latex_lines())
+
+    def latex_lines(self) -> list[str]:
+        """The lines of `text` in LaTeX."""
+        lines = [to_latex(equation, self.scope, self.digits_of) for equation in self.written]
+        return lines + [c.latex(self.scope, self.digits_of) for c in self.conditions if c.where]
 
     def _in_symbols(self) -> tuple[list[sympy.Eq], Scope, list[Parameter]]:
         """The ansatz as it was declared, unless the fit dropped a part of it."""
@@ -427,8 +447,8 @@ class Model:
 
     def simulate(
         self,
-        initial: xr.Dataset | xr.DataArray,
-        t: ArrayLike,
+        initial: Any = None,
+        t: ArrayLike | None = None,
         controls: Mapping[str, float] | None = None,
         **options: Any,
     ) -> xr.Dataset:
@@ -436,9 +456,20 @@ class Model:
 
         `controls` has their values, as in {"P": 1.4}. By default they are the scalars of `initial`.
         A random force is drawn from `seed`. `members=8` gives an ensemble, and `forces={}` a run without it.
+        A described experiment starts from its own state by default, and takes `domain=` and `places=` too.
         """
-        from symid.model.running import simulated  # a fit need not wait for scipy's integrators
+        # A fit need not wait for scipy's integrators.
+        from symid.model.experiment_runs import is_experiment, simulated_experiment
+        from symid.model.running import simulated
 
+        if (
+            is_experiment(self.record, options)
+            or isinstance(initial, str | Real | Mapping)
+            and not isinstance(initial, xr.Dataset)
+        ):
+            return simulated_experiment(self, initial, t, controls or {}, options)
+        if t is None:
+            raise InputError("A simulation needs its output times, as in t=[0, 0.5, 1].")
         return simulated(self, initial, t, controls or {}, options)
 
     def pressure(self, data: Any, **reading: Any) -> xr.DataArray:
@@ -464,8 +495,11 @@ class Model:
         run that is too sparse to start from, or lacks a field, held-out samples are predicted instead.
         """
         from symid.model.checking import validated
+        from symid.model.experiment_runs import is_experiment, validated_experiment
 
-        return validated(self, data, options)
+        return (validated_experiment if is_experiment(self.record, options) else validated)(
+            self, data, options
+        )
 
     def refine(self, data: Any, **options: Any) -> "Model":
         """The same terms, fitted to the samples themselves, which comes near the statistical limit.

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import sympy
 from msgspec.structs import replace
 
+from symid.model.conditions import conditions_of
 from symid.model.dimensions import Dimensions, combined
-from symid.model.schema import Coefficient, Equation, ModelRecord, Parameter
+from symid.model.schema import Coefficient, Curve, Equation, ModelRecord, Parameter
 from symid.symbolic.constants import constants_in
 from symid.symbolic.parser import parse_written
 from symid.symbolic.scope import TIME, Scope
@@ -41,6 +42,9 @@ def dimensions_of(record: ModelRecord, parse: Parser) -> Dimensions:
         return dimensions
     for declared in ansatz:
         dimensions.demand(declared)
+    for condition in conditions_of(record) if record.experiment else ():
+        # A number in a wall or an initial state has the unit that its place needs.
+        dimensions.demand(condition.equation)
     # The ansatz alone settles the units of its constants.
     constants = [constant for declared in ansatz for constant in constants_in(declared, scope)]
     for equation in record.equations:
@@ -75,13 +79,17 @@ def with_units(record: ModelRecord, parse: Parser) -> ModelRecord:
         parsed = ((parse_written(text, dimensions.scope), power) for text, power in factors)
         return dimensions.text(combined(*((dimensions.of(node), power) for node, power in parsed)))
 
+    def curve_unit(curve: Curve) -> str | None:
+        if curve.name.endswith("'"):
+            return unit((f"{curve.name}({curve.argument})", 1))
+        return dimensions.text(dimensions.named(curve.name))
+
     def label_terms(lhs: str, terms: list[Coefficient]) -> list[Coefficient]:
         return [replace(t, units=None if "'" in t.term else unit((lhs, 1), (t.term, -1))) for t in terms]
 
     def label_equation(equation: Equation) -> Equation:
         curves = [
-            replace(c, units=dimensions.text(dimensions.named(c.name)), argument_units=unit((c.argument, 1)))
-            for c in equation.curves
+            replace(c, units=curve_unit(c), argument_units=unit((c.argument, 1))) for c in equation.curves
         ]
         if force := equation.random_force:
             cell = [(axis, 0.5) for axis in (TIME, *record.axes)]

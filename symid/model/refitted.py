@@ -28,34 +28,35 @@ from symid.model.schema import (
 )
 from symid.prediction.assessment import Assessment
 from symid.prediction.regression import inverse_of
-from symid.symbolic.field_derivatives import FieldDerivative, summands, to_fields
+from symid.symbolic.field_derivatives import summands, to_fields
 from symid.symbolic.library import as_ansatz_text
 from symid.symbolic.numeric import value_of
 from symid.symbolic.origins import about, level_name
-from symid.symbolic.parametric import ParametricLaw, Values, pointwise, slope_of
+from symid.symbolic.parametric import Values, pointwise, slope_of
 from symid.symbolic.printing import summand_rank, to_text
 from symid.symbolic.products import product, replaced
+from symid.symbolic.scope import Scope
 
 
 def expanded_terms(
-    law: ParametricLaw, lhs: FieldDerivative, values: Values, origins: Mapping[str, sympy.Symbol]
+    equation: sympy.Eq, scope: Scope, values: Values, origins: Mapping[str, sympy.Symbol]
 ) -> dict[sympy.Expr, sympy.Expr]:
     """The summands of a right side about these origins, each with its coefficient in the constants."""
-    right = pointwise(law.equations[list(law.rates).index(lhs)].rhs, law.scope)
+    right = pointwise(equation.rhs, scope)
     numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
     origins = {name: origin for name, origin in origins.items() if right.has(origin)}
     shifted = {s: s + origins[name] for s in right.free_symbols if (name := level_name(s) or "") in origins}
     collected: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
     for summand in summands(right.xreplace(shifted)):
-        coefficient, term = summand.as_independent(*summand.free_symbols - {*law.constants}, as_Add=False)
+        coefficient, term = summand.as_independent(*summand.free_symbols - {*values}, as_Add=False)
         if coefficient.has(sympy.I):
             coefficient, term = coefficient / sympy.I, sympy.I * term
-        collected[to_fields(replaced(about(term, origins), numbers), law.scope)] += coefficient
-    order = sorted(collected, key=lambda term: (summand_rank(term, law.scope), str(term)))
+        collected[to_fields(replaced(about(term, origins), numbers), scope)] += coefficient
+    order = sorted(collected, key=lambda term: (summand_rank(term, scope), str(term)))
     return {term: collected[term] for term in order if collected[term] != 0}
 
 
-def _total(terms: Mapping[sympy.Expr, sympy.Expr], values: Values) -> sympy.Expr:
+def total_of(terms: Mapping[sympy.Expr, sympy.Expr], values: Values) -> sympy.Expr:
     numbers = {symbol: sympy.Float(value) if value else sympy.S.Zero for symbol, value in values.items()}
     return sympy.Add(*[product(coefficient.xreplace(numbers), term) for term, coefficient in terms.items()])
 
@@ -147,7 +148,7 @@ def _equation(
         for c in used
         if (name := names.get(c, "")).endswith(".origin")
     }
-    expanded = expanded_terms(law, lhs, values, origins)
+    expanded = expanded_terms(written, scope, values, origins)
     texts = {
         to_text(term, scope): coefficient
         for term, coefficient in expanded.items()
@@ -156,7 +157,7 @@ def _equation(
     rivals = [rival for rival in assessment.rivals if rival.law.rates[lhs] != law.rates[lhs]]
     equation = Equation(
         lhs=left,
-        rhs=to_text(_total(expanded, values), scope),
+        rhs=to_text(total_of(expanded, values), scope),
         conservation_form=to_text(written.rhs, scope),
         terms=[
             Coefficient(text, *numbers.add(label(text, left, len(law.rates)), c)) for text, c in texts.items()
@@ -178,7 +179,11 @@ def _equation(
         ],
         rivals=[
             f"{left} = "
-            + to_text(_total(expanded_terms(r.law, lhs, r.values, origins), r.values), scope, RIVAL_DIGITS)
+            + to_text(
+                total_of(expanded_terms(r.law.equations[place], scope, r.values, origins), r.values),
+                scope,
+                RIVAL_DIGITS,
+            )
             for r in rivals
         ],
         probabilities=softmax(-np.array([0.0, *(rival.handicap for rival in rivals)]) / 2).tolist(),

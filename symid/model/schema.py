@@ -221,6 +221,31 @@ class Statement(Struct, frozen=True):
     terms: list[Coefficient]
 
 
+class SetupRecord(Struct, frozen=True):
+    """A described experiment, in ansatz text.
+
+    Attributes:
+        domain: The ends of each space axis. None stands for an infinite one.
+        sampled: The range of each axis that was measured, or else that in which something happens.
+        boundary: By axis and field, the two walls: equations, "data" or "none". Other axes are periodic.
+        initial: The state of each field at the time `start`. Without one it comes from the first frame.
+        sensors: What each measured variable is, if it is not a field itself.
+        values: Of the fitted constants.
+        arrays: The splines that stand for declared arrays and functions.
+        variables: The fields that were in the data, inputs included.
+    """
+
+    domain: dict[str, Annotated[list[Finite | None], Meta(min_length=2, max_length=2)]]
+    sampled: dict[str, Interval]
+    boundary: dict[str, dict[str, Annotated[list[str], Meta(min_length=2, max_length=2)]]]
+    initial: dict[str, str]
+    start: Finite
+    sensors: dict[str, str]
+    values: dict[str, Finite]
+    arrays: dict[str, StoredSpline]
+    variables: list[str]
+
+
 class Provenance(Struct, frozen=True, kw_only=True):
     """What a model remembers of its experiment.
 
@@ -235,6 +260,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
         radians: Whether the angles of a curved `geometry` are in radians, rather than in degrees.
         ansatz: The equations that were declared, with the constants that were `fixed` or given `limits`.
         walls: By axis and field, the constant conditions that were declared at the two ends.
+        experiment: Its initial state, domain, walls and sensors, if those were described.
         decisions: What the search tried and what it took, in order.
     """
 
@@ -261,6 +287,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     limits: dict[str, Annotated[list[Finite | None], Meta(min_length=2, max_length=2)]] = {}
     walls: dict[str, dict[str, Annotated[list[WallRecord], Meta(min_length=2, max_length=2)]]] = {}
     decisions: list[str] = []
+    experiment: SetupRecord | None = None
 
     @property
     def scope(self) -> Scope:
@@ -285,6 +312,9 @@ class Provenance(Struct, frozen=True, kw_only=True):
             raise ValueError("periodic, wrapping, accuracy and walls may only name its axes")
         if not all(by_field and by_field.keys() <= set(self.fields) for by_field in self.walls.values()):
             raise ValueError("the walls of an axis must be those of its fields")
+        setup = self.experiment
+        if setup and not (set(setup.boundary) <= set(setup.domain) == set(setup.sampled) == set(self.axes)):
+            raise ValueError("its experiment needs a domain along each axis")
         widths = [pair for effect in self.instrument for pair in effect.widths.items()]
         if not all(axis in ("t", *self.axes) and width >= 0 for axis, width in widths):
             raise ValueError("the widths of its instrument must lie along its axes, and not be negative")

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from symid.data.scattered import is_scattered
 from symid.data.units import units_of
 from symid.errors import InputError
 from symid.plots.panels import Panel, draw_panels
@@ -78,6 +79,13 @@ def validation_panels(
             for panel in reconstruction_panels(validation.simulated, name, validation.observed, held_out, at)
             + prediction_panels(held_out, name)
         ]
+    if is_scattered(validation.observed):
+        predicted = {f"{name}_predicted": validation.simulated[name] for name in names}
+        return [
+            panel
+            for name in names
+            for panel in prediction_panels(validation.observed.assign(predicted), name)
+        ]
     place = {**_default_cut(validation), **(at or {})}
     panels = [panel for name in names for panel in _comparison_panels(validation, name, place, part)]
     if validation.skill is not None:
@@ -94,7 +102,7 @@ def validation_panels(
 def _default_cut(validation: ValidationLike) -> dict[str, float]:
     """Choose the frame that stands for a run. Past the horizon, even a right model has left the record."""
     times = validation.simulated["t"].values
-    if len(validation.simulated.dims) <= 2:
+    if len(validation.simulated.dims) <= 2 or len(times) == 1:
         return {}
     return {"t": times[-1] if validation.horizon is None else times[0] + validation.horizon}
 

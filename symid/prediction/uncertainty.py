@@ -56,7 +56,7 @@ def jackknife(
     return (stdtrit(count - 1, 0.975) / DEVIATIONS_FOR_95) ** 2 * (1 - 1 / count) * deviations.T @ deviations
 
 
-def _widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
+def widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
     """Each constant's largest variance, with the correlations of the sum."""
     total = np.sum(covariances, axis=0)
     factors = np.sqrt(
@@ -110,11 +110,11 @@ def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
             shifts = gain_scores(fit) @ inverse_of(regression.of_constants)
             known["probes whose gains differ as they usually do"] = shifts.T @ shifts
         names = [list(known)[place] for place in np.argmax(list(map(np.diag, known.values())), axis=0)]
-        return Uncertainty(_widest(list(known.values())) + floor, names)
+        return Uncertainty(widest(list(known.values())) + floor, names)
     # By the weights of the rows, and by their actual squares, which allows for noise that varies.
     squares = regression.information(regression.weighted_gram(scale), free, scale)[1]
     excess = np.max(fit.last_step.variances.long_run / fit.weights.inner)
-    covariance = _widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
+    covariance = widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
     if has_probes:
         with suppress(Diverged), np.errstate(all="ignore"):
             return _with_noisy_walls(fit, inverse[kept, kept], covariance)

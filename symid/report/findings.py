@@ -82,7 +82,11 @@ class Findings:
         record = model.record
         levels = ", ".join(quantity(level, 2, record.units.get(f), f) for f, level in record.noise.items())
         noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
-        by_field = dict(zip(map(_field_of, model.equations), record.equations, strict=True))
+        by_field = (
+            dict(zip(map(_field_of, model.equations), record.equations, strict=True))
+            if record.statements
+            else {}
+        )
         # The components of a vector share their evidence, which is shown once.
         stated = [replace(by_field[law.fields[0]], lhs=law.lhs, terms=law.terms) for law in record.statements]
         equations = [_equation(equation, model) for equation in stated or record.equations]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from symid import __version__
+from symid.model.conditions import conditions_of
 from symid.model.model import Model
 from symid.printable import percent
 from symid.report.findings import quantity
@@ -27,6 +28,11 @@ _ESTIMATORS = {
         "The coefficients were fitted by the error of a simulation, whose first state and walls were "
         "estimated with them": "L. Ljung, System Identification, 2nd edition (Prentice Hall, 1999).",
     },
+    "experiment": {
+        "The constants were fitted by least squares on a Galerkin simulation of the experiment": (
+            "D. M. Bates and D. G. Watts, Nonlinear Regression Analysis and Its Applications (Wiley, 1988)."
+        ),
+    },
     "increments": {
         "The law and its random force, in Itô's sense, were fitted to the changes between frames": (
             "A. Frishman and P. Ronceray, Phys. Rev. X 10, 021009 (2020)."
@@ -47,6 +53,8 @@ def _terms(model: Model) -> Iterator[str]:
         yield f"The ansatz was {'; '.join(record.ansatz)}"
     elif model.proposal and not model.proposal.is_declared:
         yield "The terms were selected from the program's built-in library, by their misfit and a prior cost"
+    if conditions := [condition.text(model.scope) for condition in conditions_of(record) if condition.where]:
+        yield f"The experiment was described by {'; '.join(conditions)}"
     for name, value in record.fixed.items():
         yield f"{name} was fixed at {value:g}"
     for name, ends in record.limits.items():
@@ -91,7 +99,7 @@ def methods_of(model: Model, validations: Sequence[Validation] = ()) -> Methods:
     """Write the paragraph. The worst of the `validations` must come first."""
     basis = "which builds on nonparametric regression of its terms"
     cited = {f"The equation was inferred with symid {__version__}, {basis}": _VOSS}
-    cited |= _ESTIMATORS[model.record.evidence]
+    cited |= _ESTIMATORS["experiment" if model.record.experiment else model.record.evidence]
     first, *estimator = (f"{text} [{number}]" for number, text in enumerate(cited, 1))
     sentences = [first, *_terms(model), *estimator, *_settings(model), *_checks(validations)]
     return Methods(". ".join(sentences) + ".", list(cited.values()))

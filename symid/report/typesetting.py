@@ -7,15 +7,13 @@ from latex2mathml.converter import convert
 from markupsafe import Markup
 
 from symid.model.model import Model
-from symid.symbolic.printing import to_latex
 
 _TOKEN = re.compile(r"(?P<open>\\left\b|\\begin\b|\{)|(?P<close>\\right\b|\\end\b|\})|\\.|(?P<sign> [-+] )")
 
 
 def formulas(model: Model) -> list[list[Markup]]:
     """For each equation, one <math> element for each summand: browsers never break a line inside one."""
-    lines = [to_latex(equation, model.scope, model.digits_of) for equation in model.written]
-    return [[_mathml(piece) for piece in summands(line)] for line in lines]
+    return [[_mathml(piece) for piece in summands(line)] for line in model.latex_lines()]
 
 
 def summands(latex: str) -> list[str]:

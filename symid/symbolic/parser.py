@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import sympy
 
 from symid.errors import InputError
 from symid.symbolic import limits
 from symid.symbolic.printing import to_text
 from symid.symbolic.products import product
+from symid.symbolic.reductions import at, mean
 from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import RankError, components, has_vector_calculus, in_components
 from symid.symbolic.vocabulary import Vocabulary, power
@@ -103,8 +105,13 @@ def parse_expression(text: str, scope: Scope, curves: Mapping[str, Any] | None =
 
 def parse_written(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> sympy.Expr:
     """Parse one side of an equation, and leave its vector calculus as it is written."""
+    return read_expression(text, Vocabulary(scope, curves))
+
+
+def read_expression(text: str, vocabulary: Vocabulary) -> sympy.Expr:
+    """Parse an expression as it is written, with a vocabulary that other text may share."""
     _check_text(text)
-    return _Reader(text, Vocabulary(scope, curves)).read()
+    return _Reader(text, vocabulary).read()
 
 
 def read_equations(text: str, vocabulary: Vocabulary) -> list[sympy.Eq]:
@@ -125,8 +132,16 @@ def _check_text(text: str) -> None:
         raise InputError(f"The ansatz has {len(text)} characters, but the limit is {limits.MAX_LENGTH}.")
 
 
+def split_outside_brackets(text: str, separator: str | re.Pattern[str]) -> list[str]:
+    """Split at each match of a pattern that no pair of brackets encloses."""
+    depths = np.cumsum([(letter in "([") - (letter in ")]") for letter in text])
+    cuts = [cut for cut in re.finditer(separator, text) if depths[cut.start()] <= 0 or depths[-1] != 0]
+    starts, ends = [0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(text)]
+    return [text[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
 def _read_equation(text: str, vocabulary: Vocabulary) -> sympy.Eq:
-    sides = _EQUALS.split(text)
+    sides = split_outside_brackets(text, _EQUALS)
     if len(sides) > 2:
         raise TermError(text, "it has more than one '='; put ';' between equations")
     if len(sides) < 2 or not all(side.strip() for side in sides):
@@ -184,7 +199,7 @@ class _Reader:
     def _around(self, position: int) -> str:
         return self._text[max(0, position - QUOTED_LENGTH // 2) :]
 
-    def _source(self, node: ast.expr) -> str:
+    def _source(self, node: ast.expr | ast.keyword) -> str:
         return self._text[node.col_offset : node.end_col_offset]
 
     @contextmanager
@@ -224,6 +239,8 @@ class _Reader:
                 return self._product(node)
             case ast.BinOp(op=ast.Pow()):
                 return power(self._expression(node.left), self._expression(node.right))
+            case ast.Call(func=ast.Name()) if self._vocabulary.is_reduction(self._source(node.func)):
+                return self._reduction(node)
             case ast.Call(keywords=[]):
                 return self._call(node)
             case ast.Compare():
@@ -277,6 +294,20 @@ class _Reader:
         if name in ("diff", "Derivative"):  # sympy's spelling of an order: (x, 2)
             arguments = [element for argument in arguments for element in _elements(argument)]
         return self._vocabulary.call(name, [self._expression(argument) for argument in arguments], orders)
+
+    def _reduction(self, node: ast.Call) -> sympy.Expr:
+        """Read ``mean(c, r < 2)`` or ``at(c_x, x=0)``."""
+        scope, name = self._vocabulary.scope, self._source(node.func)
+        if name == "mean" and not node.keywords and 1 <= len(node.args) <= 2 and scope.space:
+            return mean(self._expression(node.args[0]), *map(self._condition, node.args[1:]))
+        place = {self._source(pair).partition("=")[0].strip(): pair.value for pair in node.keywords}
+        if name == "at" and len(node.args) == 1 and place and place.keys() <= set(scope.space):
+            pairs = [(sympy.Symbol(axis), self._expression(place[axis])) for axis in sorted(place)]
+            return at(self._expression(node.args[0]), *(part for pair in pairs for part in pair))
+        raise InputError(
+            f"write mean(c), mean(c, x < 2) or at(c, x=0), along the space axes "
+            f"({', '.join(scope.space) or 'there are none; name one in domain='})"
+        )
 
     def _callee(self, node: ast.expr) -> tuple[str, list[int]]:
         """Return the name and the orders in ``g``, ``g''`` or ``h[1, 0]``."""

@@ -12,6 +12,7 @@ from sympy.printing.str import StrPrinter
 
 from symid.symbolic.curves import curve_latex, split_curve
 from symid.symbolic.escaping import with_plain_letters
+from symid.symbolic.reductions import Reduction, at
 from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import Operator, curl, div, dot, grad, laplacian
 from symid.symbolic.vocabulary import derivative_order
@@ -62,6 +63,7 @@ class _Layout:
     DOT: ClassVar[str]
     SQUARE: ClassVar[str]
     BRACKETS: ClassVar[str]
+    CALL: ClassVar[str]
     # Each printer spells these in its own way.
     _field: Callable[..., str]
     _curve: Callable[..., str]
@@ -78,6 +80,11 @@ class _Layout:
     def _print(self, expression: Any, **options: Any) -> str:
         if isinstance(expression, Operator):
             return self._operator(expression)
+        if isinstance(expression, Reduction):
+            place = expression.place.items() if isinstance(expression, at) else ()
+            where = [f"{self._print(axis)}={self._print(value)}" for axis, value in place]
+            parts = list(map(self._print, expression.args[:1] if where else expression.args))
+            return self.CALL.format(expression.func.__name__, ", ".join(parts + where))
         # Sorting by text prints each part several times.
         if options or not isinstance(expression, sympy.Derivative | AppliedUndef):
             return self._printed(expression, **options)
@@ -172,6 +179,7 @@ def _join_summands(summands: Sequence[str]) -> str:
 class _TextPrinter(_Layout, StrPrinter):
     NABLAS = {grad: "∇", div: "∇·", curl: "∇×", laplacian: "∇²"}
     POWERS, DOT, SQUARE, BRACKETS = ("∇⁴", "∇⁶"), "·", "|{}|²", "({})"
+    CALL = "{}({})"
 
     def _listed(self, name: str, arguments: list[str]) -> str:
         return f"[{', '.join(arguments)}]" if name == "vector" else f"{name}({', '.join(arguments)})"
@@ -227,7 +235,7 @@ class _TextPrinter(_Layout, StrPrinter):
 class _LatexPrinter(_Layout, LatexPrinter):
     NABLAS = {grad: r"\nabla ", div: r"\nabla\cdot ", curl: r"\nabla\times ", laplacian: r"\nabla^{2} "}
     POWERS, DOT, SQUARE = (r"\nabla^{4} ", r"\nabla^{6} "), r"\cdot ", r"\left|{}\right|^{{2}}"
-    BRACKETS = r"\left({}\right)"
+    BRACKETS, CALL = r"\left({}\right)", r"\operatorname{{{}}}\left({}\right)"
     numbers: Mapping[float, str]
 
     def _listed(self, name: str, arguments: list[str]) -> str:

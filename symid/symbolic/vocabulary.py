@@ -79,6 +79,10 @@ class Vocabulary:
         self._declare_unknown(name, 0)
         return sympy.Symbol(name)
 
+    def is_reduction(self, name: str) -> bool:
+        """Return whether a call of this name is `mean` or `at`, and no field or fitted curve."""
+        return name in ("mean", "at") and name not in self._curves and name not in self.scope.names
+
     def call(self, name: str, arguments: Sequence[sympy.Expr], orders: Sequence[int] = ()) -> sympy.Expr:
         """Read a name with arguments. `orders` says how often a curve is differentiated by each of them."""
         _check_spelling(name)

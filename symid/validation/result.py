@@ -158,8 +158,9 @@ class Validation:
         pooled = "" if self.horizon is None else f"{len(self.starts)} short forecasts within "
         if self.held_out is not None:
             pooled = f"{self.held_out['t'].size} held-out samples within "
+        span = f"over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} " * (self.span[1] > self.span[0])
         errors = (
-            f"Error {percent(self.error)} over {pooled}t = {self.span[0]:.4g} to {self.span[1]:.4g} "
+            f"Error {percent(self.error)} {span}"
             f"(noise floor {percent(self.noise_floor)}, no change {percent(self.persistence)})."
         )
         if self.normalised_error > _LARGE_OFFSET * self.error:

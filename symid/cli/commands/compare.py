@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from symid.cli.console import Console
 from symid.cli.declarations import read_constants, read_vectors, with_controls
-from symid.cli.edges import periodic_axes, read_edges
+from symid.cli.edges import periodic_axes, read_edges, read_experiment
 from symid.cli.reading import read_files, read_instrument
 from symid.data import as_runs
 from symid.discovery.comparison import compare
@@ -43,6 +43,7 @@ def run(options: Namespace, console: Console) -> None:
             vectors=read_vectors(options),
             geometry=options.geometry,
             evidence=options.evidence,
+            **read_experiment(options),
         )
     console.say(str(comparison), comparison.latex_table() * options.latex)
     console.emit(comparison.to_dict())

@@ -13,7 +13,7 @@ from sympy.core.function import AppliedUndef
 from symid.cli.console import Console
 from symid.cli.declarations import read_constants, read_vectors, with_controls
 from symid.cli.delivery import check_run, deliver
-from symid.cli.edges import periodic_axes, read_edges
+from symid.cli.edges import periodic_axes, read_edges, read_experiment
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import entries, instrument_files, read_files, read_instrument
 from symid.cli.summary import model_summary
@@ -53,7 +53,7 @@ def run(options: Namespace, console: Console) -> None:
     for record, span in zip(records, spans, strict=True):
         if span:
             console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
-    templates = _templates(options, scope)
+    templates = _templates(options, scope) if options.template else {}
     periodic = periodic_axes(edges)
     with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
         given = Observations.of(fitted, periodic=periodic, instrument=instrument)
@@ -69,9 +69,12 @@ def run(options: Namespace, console: Console) -> None:
             boundary=edges,
             pointwise=options.pointwise,
             accuracy=options.accuracy,
+            **read_experiment(options),
         ).select()
         model = selection.closed_form(templates)
-        if options.refine:
+        # A described experiment keeps its walls, and was fitted by simulation already.
+        edges = {} if model.record.experiment else edges
+        if options.refine and not model.record.experiment:
             model = _refined(model, given, edges, console)
         fields = _fields(model, console) if options.fields else None
     console.say(*model_summary(model), *_for_a_paper(model, options))
@@ -116,6 +119,9 @@ def _refined(model: Model, given: Observations, edges: dict[str, object], consol
 
 def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
     """Gather the latent fields. Several runs become the groups run1, run2 and so on."""
+    if model.record.experiment:
+        console.say("--fields saves nothing for a described experiment. symid simulate gives its fields.")
+        return None
     if model.record.evidence not in ("latent", "prediction"):
         console.say("No latent field was fitted, so --fields saves nothing. Add --refine to fit one.")
         return None

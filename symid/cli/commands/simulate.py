@@ -1,24 +1,28 @@
 """`symid simulate`: a saved model, run forward from a frame of a file."""
 
 from argparse import Namespace
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from symid.cli.console import Console
 from symid.cli.declarations import with_controls
 from symid.cli.delivery import shell_command
-from symid.cli.edges import read_edges
+from symid.cli.edges import read_edges, read_experiment
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import read_files
 from symid.cli.saved import check_names, system_of
-from symid.cli.schedule import output_times, start_time
+from symid.cli.schedule import DEFAULT_FRAMES, output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
+from symid.data import controls_of
 from symid.data.conversion import unify_lengths
 from symid.data.scattered import is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
-from symid.model.model import load_model
+from symid.model.experiment_runs import is_experiment
+from symid.model.model import Model, load_model
 from symid.model.running import in_units_of, law_fields
 from symid.model.units import check_units, with_model_steps
 from symid.observation.particles import density
@@ -26,11 +30,63 @@ from symid.printable import printable
 
 
 def run(options: Namespace, console: Console) -> None:
-    check_outputs({"--out": options.out}, [options.model, options.file])
+    check_outputs({"--out": options.out}, [options.model, *filter(None, [options.file])])
     check_netcdf_name("--out", options.out)
     model = load_model(options.model)
+    edges, described = read_edges(options, model.record.axes, model.record.periodic), read_experiment(options)
+    if is_experiment(model.record, {"boundary": edges, **described}):
+        result = _of_experiment(model, options, console, {"boundary": edges, **described})
+    elif options.file is None:
+        raise InputError("Give the file that holds the starting frame, or declare a state with --initial.")
+    else:
+        result = _from_frame(
+            model, options, console, dict.fromkeys(model.record.periodic, "periodic") | edges
+        )
+    result.attrs |= {
+        "equation": "; ".join(f"{equation.lhs} = {equation.rhs}" for equation in model.record.equations),
+        "model_status": model.status,
+        "history": shell_command(options.arguments),
+    }
+    save_netcdf(result, options.out)
+    console.say(_outcome(result), _saved(result, options.out))
+
+
+def _of_experiment(
+    model: Model, options: Namespace, console: Console, described: dict[str, Any]
+) -> xr.Dataset:
+    """Start from the declared state. A file gives the inputs, or the first frame where none is declared."""
+    if options.members or options.raw:
+        raise InputError("A described experiment takes neither --members nor --raw. Leave it out.")
+    saved, initial = model.record.experiment, described.pop("initial", None)
+    start, origin = saved.start if saved and initial is None else 0.0, "the declared state"
+    names = " ".join([*model.record.fields, *model.record.axes])
+    (data,) = with_controls(
+        read_files([options.file], options, console, model.record.axes, names)
+        if options.file
+        else [xr.Dataset()],
+        options,
+    )
+    if options.file and initial is None and not (saved and saved.initial and options.start is None):
+        start = start_time(data, 0.0, options.start)
+        initial, origin = data, f"the frame at t = {start:g}"
+    elif options.start is not None:
+        raise InputError(
+            "--from chooses a frame of a file, and a declared state has its own time. Leave one out."
+        )
+    elif options.file:
+        described["inputs"] = data
+    if options.until <= start:
+        raise InputError(
+            f"--until {options.until:g} is not after the start, t = {start:g}. Give a later time."
+        )
+    console.say(headline(model))
+    with console.stage(f"Simulating to t = {options.until:g}"):
+        times = np.linspace(start, options.until, options.frames or DEFAULT_FRAMES)
+        return model.simulate(initial, times, controls_of(data), **described).assign_attrs(start=origin)
+
+
+def _from_frame(model: Model, options: Namespace, console: Console, edges: dict[str, object]) -> xr.Dataset:
     system, periodic = system_of(model), model.record.periodic
-    edges = dict.fromkeys(periodic, "periodic") | read_edges(options, system.space, periodic)
     files = read_files([options.file], options, console, system.space, " ".join(model.record.fields))
     (stated,) = with_controls(files, options)
     data = unify_lengths(stated)
@@ -44,7 +100,7 @@ def run(options: Namespace, console: Console) -> None:
     data, note = with_model_steps(model.record.grid, data)
     console.say(note)
     check_units(model.record, data)  # before the work of denoising
-    start = start_time(data, system, options.start)
+    start = start_time(data, max(system.lags, default=0.0), options.start)
     times = output_times(data, system, start, options.until, options.frames)
     console.say(headline(model))
     with console.stage(f"Simulating to t = {times[-1]:g}"):
@@ -54,15 +110,7 @@ def run(options: Namespace, console: Console) -> None:
             frames, treatment = starting_frames(data, system, span, edges, model.record.wrapping)
         drawn = {"seed": options.seed, "members": options.members}
         result = model.simulate(frames, times, boundary=edges, inputs=law_fields(model, data), **drawn)
-    result = in_units_of(stated, result)
-    result.attrs |= {
-        "equation": "; ".join(f"{equation.lhs} = {equation.rhs}" for equation in model.record.equations),
-        "model_status": model.status,
-        "start": f"the frame at t = {start:g}, {treatment}",
-        "history": shell_command(options.arguments),
-    }
-    save_netcdf(result, options.out)
-    console.say(_outcome(result), _saved(result, options.out))
+    return in_units_of(stated, result).assign_attrs(start=f"the frame at t = {start:g}, {treatment}")
 
 
 def _outcome(result: xr.Dataset) -> str:

@@ -5,12 +5,13 @@ from argparse import Namespace
 from symid.cli.console import Console
 from symid.cli.declarations import with_controls
 from symid.cli.delivery import deliver
-from symid.cli.edges import read_edges
+from symid.cli.edges import read_edges, read_experiment
 from symid.cli.outputs import check_outputs
 from symid.cli.reading import instrument_files, read_files, read_instrument
 from symid.cli.saved import check_names, system_of
 from symid.cli.summary import headline
 from symid.data import as_runs
+from symid.model.experiment_runs import is_experiment
 from symid.model.model import load_model
 from symid.model.units import check_units
 from symid.report.findings import CheckedRun
@@ -19,18 +20,25 @@ from symid.report.findings import CheckedRun
 def run(options: Namespace, console: Console) -> None:
     check_outputs({"--report": options.report}, [options.model, *options.files, *instrument_files(options)])
     model = load_model(options.model)
-    law = system_of(model)
-    edges = read_edges(options, law.space, model.record.periodic)
-    files, runs = read_files(options.files, options, console, names=" ".join(model.record.fields)), []
+    edges, described = read_edges(options, model.record.axes, model.record.periodic), read_experiment(options)
+    files, runs = (
+        read_files(
+            options.files, options, console, names=" ".join([*model.record.fields, *model.record.axes])
+        ),
+        [],
+    )
     records = with_controls([run for data in files for run in as_runs(data)], options)
     instrument = read_instrument(options) or None
     for record in records:
-        check_names(law, record, model.record.measured)
+        if not is_experiment(model.record, {"boundary": edges, **described}):
+            check_names(system_of(model), record, model.record.measured)
         check_units(model.record, record)  # of every file, before any is simulated
     console.say(headline(model))
     if options.explain:
         console.say(model.explain())
     for record in records:
         with console.stage(f"Re-simulating {record.attrs['source']}"):
-            runs.append(CheckedRun(record, model.validate(record, boundary=edges, instrument=instrument)))
+            runs.append(
+                CheckedRun(record, model.validate(record, boundary=edges, instrument=instrument, **described))
+            )
     deliver(model, runs, options, console)

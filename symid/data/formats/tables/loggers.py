@@ -10,6 +10,7 @@ import xarray as xr
 from symid.data.formats.tables.roles import attrs_of_label, axis_of_column
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import (
+    PROBE_AT,
     TIME,
     axis_name,
     listed,
@@ -22,11 +23,6 @@ from symid.data.options import Position, ReadOptions, find_label
 from symid.data.units import conversion, unit_attrs
 from symid.errors import InputError
 
-# "T5cm", "T_5cm (K)", "Temp @ 0.5 m" or "T (5 cm)"
-_PROBE_AT = re.compile(
-    r"([^\W\d_][^\W\d]*?(?: [^\W\d]+?)*?)(?: at |[ _@(]*)(-?\d+(?:[.,p]\d+)?)[ _]?"
-    r"(km|m|cm|mm|um|[µμ]m|ft|in|CM)\)?(?: ?[(\[](.*)[)\]])?"
-)
 # So many numbered columns are more likely probes than the variables of one system.
 _MANY_PROBES = 4
 
@@ -36,7 +32,7 @@ Probes = dict[str, list[Position]]
 
 def _probes_in_headers(labels: Sequence[str]) -> Probes:
     probes: Probes = {}
-    for match in filter(None, map(_PROBE_AT.fullmatch, labels)):
+    for match in filter(None, map(PROBE_AT.fullmatch, labels)):
         name, number, length, unit = match.groups()
         position = Position(match[0], float(re.sub("[,p]", ".", number)), length.lower())
         probes.setdefault(f"{name} ({unit})" if unit else name, []).append(position)

@@ -123,10 +123,10 @@ def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, 
         exact = stored in columns or len(meant) != 1
         label = find_label(stored, list(columns), "--dims (dims=)") if exact else meant[0]
         axes[axis_name(new or axis_of_column(label) or label)] = label
-    if (TIME not in axes and not options.frame_axes) or len(axes) < len(options.dims):
+    if len(axes) < len(options.dims):
         raise InputError(
-            "--dims (dims=) must name each axis once, and one of them must be time. A column of any name "
-            f"becomes time when it is written t=NAME, as in --dims t={excerpt(options.dims[0])}."
+            "--dims (dims=) must name each axis once. A column of any name becomes time when it is written "
+            f"t=NAME, as in --dims t={excerpt(options.dims[0])}."
         )
     return axes
 
@@ -138,7 +138,7 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
     times = list(filter(is_time, times)) or times
     times = [label for label in times if not label.lower().startswith("frame")] or times
     space = {axis: label for label in free if (axis := axis_of_column(label))}
-    if options.frame_axes and space and not times:
+    if space and not times and (options.frame_axes or len(space) < len(columns)):
         return space
     if len(times) != 1:
         names = listed(times or columns)

@@ -1,0 +1,282 @@
+"""A described experiment: when a call is one, its options, and its way from a fit to a model."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import sympy
+import xarray as xr
+from msgspec import structs
+
+from symid.data.scattered import is_steady
+from symid.discovery.options import check_plain_options, pose_problem, split_options
+from symid.discovery.provenance import provenance_of_problem, units_in
+from symid.discovery.resimulation import AGREES, with_checks
+from symid.discovery.templates import Templates
+from symid.errors import InputError
+from symid.evidence.problem import Problem
+from symid.experiment.assessment import ExperimentAssessment
+from symid.experiment.fitting import ExperimentFit, fit_experiment
+from symid.experiment.laws import needs_description
+from symid.experiment.reading import Description, read_domain, read_setup
+from symid.experiment.runs import (
+    check_observations,
+    cleaned_records,
+    lone_axes,
+    sampled_points,
+    scope_with_axes,
+)
+from symid.experiment.setup import Setup
+from symid.experiment.terms import select_terms
+from symid.experiment.walls import has_equations
+from symid.experiment.windows import own_axes
+from symid.inference.verdict import Status, verdict_of
+from symid.model.dimensions import check_agreement
+from symid.model.experiment_record import record_of_experiment
+from symid.model.experiment_runs import saved_description
+from symid.model.model import Model
+from symid.model.quantities import with_units
+from symid.observation.observations import Names, Observations, names_in
+from symid.observation.scoping import check_controls
+from symid.prediction.dynamics import Diverged
+from symid.symbolic.curves import spline_function
+from symid.symbolic.library import Constants
+from symid.symbolic.scope import TIME, Scope
+from symid.threads import one_blas_thread
+from symid.validation.experiment import validation_of
+
+
+@dataclass(frozen=True)
+class DescribedProblem:
+    """Observations of an experiment, with its constants as they were declared and notes on what was assumed.
+
+    Unless its law `is_declared`, that is only where a search starts.
+    """
+
+    observations: Observations
+    setup: Setup
+    constants: Constants
+    notes: Sequence[str]
+    is_declared: bool = True
+
+
+def is_described(observations: Observations, ansatz: Any, options: Mapping[str, Any]) -> bool:
+    """Whether the options, the data or the ansatz call for a simulation of the whole experiment."""
+    if options.get("initial") is not None or options.get("domain") or has_equations(options.get("boundary")):
+        return True
+    if ansatz is None:
+        return is_steady(observations.records[0])
+    return is_steady(observations.records[0]) or needs_description(ansatz, observations.scope)
+
+
+def _plain_ansatz(observations: Observations, scope: Scope, inputs: Sequence[str], taken: set[str]) -> str:
+    """Diffusion with a drift for each field, from which a search starts."""
+    record, laws = observations.records[0], []
+    is_uniform = [name for name in scope.fields if own_axes(record[name]).ndim < record[name].ndim]
+    for name in (name for name in scope.fields if name not in {*inputs, *is_uniform}):
+
+        def constant(letter: str) -> str:
+            wishes = (f"{letter}{number if number > 1 else ''}" for number in range(1, 1000))
+            taken.add(chosen := next(w for w in wishes if w not in taken and scope.unused(w) == w))
+            return chosen
+
+        if is_steady(record):
+            laws.append(f"laplacian({name}) = {constant('k')}*{name}")
+        elif scope.space:
+            drifts = [
+                f" - {constant('v')}*{name}_{axis}" for axis in scope.space if not scope.geometry.is_curved
+            ]
+            laws.append(f"{name}_t = {constant('D')}*laplacian({name})" + "".join(drifts))
+        else:
+            laws.append(f"{name}_t = -{constant('k')}*{name}")
+    return "; ".join(laws)
+
+
+def pose_described(
+    observations: Observations,
+    ansatz: Any,
+    *,
+    initial: Any = None,
+    domain: Any = None,
+    boundary: Any = None,
+    constants: Mapping[str, Any] | None = None,
+    geometry: str | None = None,
+    inputs: Names = (),
+    evidence: str | None = None,
+    curves: Mapping[str, Any] | None = None,
+    **others: Any,
+) -> DescribedProblem:
+    """Check the description and the options of `fit` against the data."""
+    check_plain_options(evidence, None)
+    others.pop("beside", None)
+    if refused := [name for name, value in others.items() if value] + ["evidence"] * (
+        evidence not in (None, "prediction")
+    ):
+        raise InputError(
+            f"A described experiment is fitted by simulating it, and takes no {refused[0]}=. Leave it out."
+        )
+    check_observations(observations)
+    text = str([ansatz, boundary, initial if not isinstance(initial, xr.DataArray | xr.Dataset) else ""])
+    named = [axis for axis in lone_axes(observations) if re.search(rf"(\b|_){axis}+\b|laplacian|∇", text)]
+    scope, inputs = scope_with_axes(observations, {*read_domain(domain), *named}, geometry), names_in(inputs)
+    if unknown := [name for name in inputs if name not in scope.fields]:
+        raise InputError(f"The input {unknown[0]} is not a field. The fields are {', '.join(scope.fields)}.")
+    law = (
+        ansatz
+        if ansatz is not None
+        else _plain_ansatz(observations, scope, inputs, set(re.findall(r"\w+", text)))
+    )
+    description = Description(initial, domain, boundary, observations.periodic, constants)
+    setup, declared, notes = read_setup(
+        law, scope, sampled_points(observations.records, scope), description, curves
+    )
+    if driven := [name for name in inputs if name in setup.laws]:
+        raise InputError(f"{driven[0]} is an input, but the ansatz has an equation for it. Leave one out.")
+    check_controls(
+        observations.records, [c for c in scope.controls if setup.expressions.has(sympy.Symbol(c))]
+    )
+    if ansatz is not None:
+        check_agreement(declared, setup.scope, units_in(observations.records, setup.scope))
+    return DescribedProblem(observations, setup, declared, notes, ansatz is not None)
+
+
+def pose(observations: Observations, ansatz: Any, **options: Any) -> Problem | DescribedProblem:
+    """The problem that a call of `fit` poses."""
+    if is_described(observations, ansatz, options):
+        return pose_described(observations, ansatz, **options)
+    return pose_problem(
+        observations, ansatz, **{k: v for k, v in options.items() if k not in ("initial", "domain")}
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DescribedFit:
+    """A fitted experiment. `select` drops the terms that it does not need, and `closed_form` makes a `Model`."""
+
+    problem: DescribedProblem
+    records: Sequence[xr.Dataset]
+    fit: ExperimentFit
+    notes: Sequence[str]
+    decisions: Sequence[str]
+    dropped: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, problem: DescribedProblem) -> Self:
+        records, notes = cleaned_records(problem.observations, problem.setup.sensors)
+        try:
+            fit = fit_experiment(problem.setup, records)
+        except Diverged as failure:
+            raise InputError(
+                f"The experiment could not be simulated with any constants that were tried. {failure} Check the "
+                "signs of its terms and its walls, or bound the constants with constants=."
+            ) from None
+        shooting = fit.point.shooting
+        decisions = ["Simulated the described experiment, and fitted its unknowns to the samples."]
+        if len(shooting.windows) > len(records):
+            decisions.append(
+                f"Cut the record into {len(shooting.windows)} windows, as small errors grow in it."
+            )
+        if problem.setup.initial and any(record[TIME].min() < problem.setup.start for record in records):
+            notes.append(f"The samples before t = {problem.setup.start:g} were left out.")
+        return cls(problem, records, fit, [*problem.notes, *notes], decisions)
+
+    @property
+    def experiment(self) -> Observations:
+        """The data that was fitted."""
+        return self.problem.observations
+
+    @cached_property
+    def assessment(self) -> ExperimentAssessment:
+        return ExperimentAssessment(self.fit, self.problem.is_declared)
+
+    @property
+    def status(self) -> Status:
+        return verdict_of(self.assessment.checks).status
+
+    @property
+    def psi(self) -> float:
+        """The correlation between the samples and their prediction."""
+        return float(np.sqrt(max(1 - self.fit.point.misfit, 0)))
+
+    @one_blas_thread()
+    def select(self) -> Self:
+        """The fit of only those terms that the prediction needs. Without an ansatz, it also adds some."""
+        decisions = list(self.decisions)
+        fit, dropped = select_terms(self.fit, self.problem.is_declared, decisions)
+        return replace(self, fit=fit, decisions=decisions, dropped=dropped * self.problem.is_declared)
+
+    @one_blas_thread()
+    def closed_form(self, templates: Templates = ()) -> Model:
+        """The model. Its curves stay splines."""
+        if templates:
+            raise InputError("A described experiment takes no templates. Write the formula in the ansatz.")
+        assessment, setup, constants = self.assessment, self.fit.setup, self.problem.constants
+        if not self.problem.is_declared:
+            constants = replace(constants, ansatz=tuple(setup.laws.values()))
+        used = {*setup.laws, *setup.sensors, *setup.inputs}
+        scope = replace(setup.scope, fields=tuple(name for name in setup.scope.fields if name in used))
+        notes = [
+            *self.notes,
+            *(
+                f"The law is only roughly true, so its intervals are the widest scatter between {' or '.join(assessment.scatters)}.",
+            )
+            * bool(assessment.scatters),
+        ]
+        if not setup.initial:
+            notes += [
+                f"Any other origin and unit of the argument of {name} would fit as well, unless the law fixes them."
+                for name in assessment.point.shooting.balances.responses
+            ]
+        provenance = structs.replace(
+            provenance_of_problem(Problem(self.experiment), scope, constants, {}),
+            periodic=setup.periodic,
+            wrapping=setup.periodic,
+            evidence="prediction",
+            notes=notes,
+            decisions=list(self.decisions),
+        )
+        record = record_of_experiment(assessment, provenance, self.dropped)
+        model = Model(with_units(record, Model(record).parse), solve=lambda: self)
+        for number, run in enumerate(self.experiment.runs):
+            model.validations.append((run, validation_of(assessment.point, self.records[number], number)))
+        validation = model.validations[0][1]
+        objection = validation.status == "disagrees" and validation.headline
+        return with_checks(model, [AGREES.result(objection, effect=validation.normalised_error)])
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """The samples of the first run beside their simulation."""
+        return validation_of(self.fit.point, self.records[0]).plot(*args, **options)
+
+    def __repr__(self) -> str:
+        return str(self.closed_form())
+
+
+def refitted_experiment(model: Model, data: Any, options: Mapping[str, Any]) -> Model:
+    """Fit a model's law again, in its own experiment or in the one that the options describe."""
+    record, saved = model.record, model.record.experiment
+    of_law, reading = split_options({key: value for key, value in options.items() if value is not None})
+    ansatz = record.ansatz or [f"{e.lhs} = {e.conservation_form or e.rhs}" for e in record.equations]
+    observations = Observations.of(data, names=str(ansatz), **reading)
+    description = saved_description(
+        record, {**of_law, **reading}, sampled_points(observations.records, record.scope)
+    )
+    with suppress(InputError):
+        observations = observations.wrapped(description.periodic)
+    words = re.findall(r"\w+", str([ansatz, description.boundary, description.initial]))
+    given = {
+        "initial": description.initial,
+        "domain": description.domain,
+        "boundary": description.boundary,
+        "constants": {
+            name: value for name, value in {**record.fixed, **record.limits}.items() if name in words
+        },
+        "geometry": record.geometry,
+        "curves": {
+            name: spline_function(name, s.spline()) for name, s in (saved.arrays if saved else {}).items()
+        },
+    }
+    return DescribedFit.of(pose_described(observations, ansatz, **(of_law | given))).select().closed_form()

@@ -1,0 +1,1 @@
+"""Experiments that a user describes by their initial state, walls and sensors, fitted by single shooting."""

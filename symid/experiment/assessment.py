@@ -1,0 +1,199 @@
+"""What speaks for and against a fitted experiment: its covariance, its loose constants and its checks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy
+from scipy.special import stdtrit
+
+from symid.experiment.combinations import settled_combinations
+from symid.experiment.fitting import ExperimentFit
+from symid.experiment.least_squares import Iterate, covariance_of
+from symid.experiment.scales import Scales
+from symid.experiment.terms import ScoreTests, Term, optional_constants
+from symid.experiment.unknowns import UnknownCurve
+from symid.inference.choices import DEVIATIONS_FOR_95, LAWLESS_SHARE, ROWS_PER_PARAMETER
+from symid.inference.verdict import Check
+from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, RIVALS, SAMPLES, SETTLED, WHITE
+from symid.prediction.choices import LOOSE_CONSTANT
+from symid.prediction.regression import gram_of
+from symid.prediction.uncertainty import FEWEST_GROUPS, LEAST_DEVIATION, widest
+from symid.printable import percent
+from symid.symbolic.printing import to_text
+
+
+def unexplained_share(point: Iterate) -> float:
+    """The root-mean-square share of the samples' variation that is neither predicted nor noise."""
+    layout = point.shooting.layout
+    total = layout.means(point.residuals**2)
+    structured = point.noise.structured * total
+    return float(
+        np.sqrt(np.max(structured / np.maximum(layout.spreads**2 - total + structured, structured + 1e-300)))
+    )
+
+
+def has_signal(point: Iterate) -> bool:
+    """Whether the prediction explains far more of the samples' variance than chance would."""
+    return (1 - point.misfit) * len(point.predicted) > 2 * ROWS_PER_PARAMETER
+
+
+def _jackknife(point: Iterate, groups: np.ndarray) -> np.ndarray | None:
+    """The covariance of z by leaving out each group of samples, widened to Student's interval."""
+    if (count := len(numbers := np.unique(groups))) < FEWEST_GROUPS:
+        return None
+    information, shifts = point.gram + point.penalty, []
+    for is_left_out in groups == numbers[:, None]:
+        rest = information - gram_of(point.jacobian[is_left_out], point.weights[is_left_out])
+        shifts.append(covariance_of(rest) @ point.score(point.residuals * is_left_out))
+    deviations = shifts - np.mean(shifts, axis=0)
+    return (stdtrit(count - 1, 0.975) / DEVIATIONS_FOR_95) ** 2 * (1 - 1 / count) * deviations.T @ deviations
+
+
+@dataclass(frozen=True, eq=False)
+class ExperimentAssessment:
+    """A finished fit. Only a law that was searched for has rivals."""
+
+    fit: ExperimentFit
+    is_declared: bool
+
+    @property
+    def point(self) -> Iterate:
+        return self.fit.point
+
+    @cached_property
+    def freedom(self) -> float:
+        """The effective number of unknowns."""
+        return float(np.sum(covariance_of(self.point.gram + self.point.penalty) * self.point.gram))
+
+    @cached_property
+    def scatters(self) -> dict[str, np.ndarray]:
+        """For a rough law, the covariance of z between each kind of groups of the samples."""
+        groups = {} if self.point.noise.is_white else self.point.shooting.layout.groups
+        scatters = {name: _jackknife(self.point, numbers) for name, numbers in groups.items()}
+        return {name: scatter for name, scatter in scatters.items() if scatter is not None}
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of z: from the noise, or the widest scatter, and from the simulation's own error."""
+        point, count = self.point, len(self.point.predicted)
+        spare = max(count - self.freedom, 1)
+        factor = count / spare * (stdtrit(spare, 0.975) / DEVIATIONS_FOR_95) ** 2
+        local = covariance_of((point.gram + point.penalty) / factor)
+        floors = np.zeros(len(local))
+        floors[list(point.unknowns.places.values())] = LEAST_DEVIATION**2
+        return (
+            widest([local, *self.scatters.values()])
+            + np.diag(floors)
+            + np.outer(self.fit.shift, self.fit.shift)
+        )
+
+    def covariance_among(self, names: list[str]) -> np.ndarray:
+        """Of these constants."""
+        unknowns = self.point.unknowns
+        places, slopes = ([table[name] for name in names] for table in (unknowns.places, unknowns.slopes))
+        return self.covariance[np.ix_(places, places)] * np.outer(slopes, slopes)
+
+    @cached_property
+    def loose(self) -> list[str]:
+        """The constants that are not known within half their size. That of a place or a level is its range."""
+        names, shooting = self.fit.setup.constants, self.point.shooting
+        spans = Scales(shooting.balances, shooting.windows).locations
+        sizes = [
+            np.ptp(spans[name]) if name in spans else abs(self.point.unknowns.values[name]) for name in names
+        ]
+        widths = DEVIATIONS_FOR_95 * np.sqrt(np.diag(self.covariance_among(names)))
+        return [
+            name
+            for name, size, width in zip(names, sizes, widths, strict=True)
+            if width > LOOSE_CONSTANT * size
+        ]
+
+    @cached_property
+    def combinations(self) -> list[sympy.Expr]:
+        """Of the loose constants, that the data does settle."""
+        values = {name: value for name in self.loose if (value := self.point.unknowns.values[name])}
+        left = frozenset(
+            symbol.name for law in self.fit.setup.laws.values() for symbol in law.lhs.free_symbols
+        )
+        return (
+            settled_combinations(values, self.covariance_among(list(values)), left) if len(values) > 1 else []
+        )
+
+    @cached_property
+    def scaling(self) -> list[str]:
+        """The loose constants that only the scale of a curve can make up for. The bands hold them fixed."""
+        curves = [p for block, p in self.point.unknowns if isinstance(block, UnknownCurve) and not block.ends]
+        deviations = np.sqrt(np.diag(self.covariance))
+        correlations = abs(self.covariance / np.outer(deviations, deviations))
+        places = self.point.unknowns.places
+        return [
+            name for name in self.loose if any(correlations[places[name], p].max() > 0.99 for p in curves)
+        ]
+
+    @cached_property
+    def curve_covariance(self) -> np.ndarray:
+        """Of z, given the constants that only set the scale of a curve."""
+        held = [self.point.unknowns.places[name] for name in self.scaling[:1]]
+        cross = self.covariance[:, held]
+        return self.covariance - cross @ np.linalg.solve(cross[held], cross.T)
+
+    @cached_property
+    def tests(self) -> ScoreTests:
+        return ScoreTests(self.point)
+
+    @cached_property
+    def rivals(self) -> list[tuple[str, Term]]:
+        """Each coefficient whose term another could replace, with that one."""
+        names = [] if self.is_declared else optional_constants(self.point)
+        return [(name, term) for name in names for term in self.tests.substitutes(name)]
+
+    @property
+    def _unsettled(self) -> str:
+        combined = sorted({symbol.name for formula in self.combinations for symbol in formula.free_symbols})
+        alone = [name for name in self.loose if name not in {*combined, *self.scaling}]
+        formulas = ", ".join(to_text(formula, self.fit.setup.scope) for formula in self.combinations)
+        sentences = [
+            combined and f"The data cannot separate {', '.join(combined)}. It settles only {formulas}.",
+            self.scaling
+            and f"The data cannot separate {', '.join(self.scaling)} from the scale of a curve, whose band is for "
+            "the printed value.",
+            alone and f"The data does not settle {', '.join(alone)}: very different values predict as well.",
+        ]
+        return " ".join([*filter(None, sentences), "Fix a constant, or measure more."]) * bool(self.loose)
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        point, share, count = self.point, unexplained_share(self.point), len(self.point.predicted)
+        is_lawless = share > LAWLESS_SHARE or not has_signal(point)
+        terms = (
+            []
+            if is_lawless
+            else [to_text(term.expression, self.fit.setup.scope) for term in self.tests.helpful[:1]]
+        )
+        advice = "".join(f" This term outside the ansatz would help: {term}." for term in terms)
+        return [
+            EXPLAINS.result(
+                is_lawless and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
+                effect=share,
+            ),
+            WHITE.result(
+                not point.noise.is_white
+                and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause may lie in "
+                f"the law, the walls, the initial state or the sensors.{advice}",
+                effect=share,
+            ),
+            CONVERGED.result(not point.is_converged and "The fit of the experiment did not converge."),
+            MISSING.result(advice.strip()),
+            SETTLED.result(self._unsettled),
+            RIVALS.result(
+                self.rivals
+                and "Another choice of terms predicts about as well. More probes would tell them apart."
+            )
+            if not self.is_declared
+            else RIVALS.not_run("It applies only to the built-in ansatz."),
+            SAMPLES.result(
+                count < 2 * (self.freedom + 1) + ROWS_PER_PARAMETER
+                and f"Only {count} samples are predicted, too few to test a law. Record more points or frames."
+            ),
+        ]

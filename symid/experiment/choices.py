@@ -1,0 +1,45 @@
+"""The choices of the fit of a described experiment, each with its reason."""
+
+# Limits
+
+# By the number of space axes: the unknowns of the finest mesh, whose factorisation takes under a second.
+MOST_UNKNOWNS = (100, 1500, 4000, 2500)
+# Of a larger record so many samples are drawn. Their sensitivities take about 100 MB.
+MOST_SAMPLES = 100_000
+# The search for starting values sees so many samples of each window.
+PILOT_SAMPLES = 1500
+# An undeclared initial state or wall is fitted with the law if it has at most so many coefficients.
+MOST_NUISANCE = 64
+
+# The mesh
+
+# By the number of space axes: the cells across the sampled region on the coarsest mesh, and how many times
+# smaller they are at a wall or a jump.
+CELLS, GRADING = (0, 20, 8, 4), (0, 12, 3, 1.5)
+# By the number of space axes: the parts into which a cell is cut to integrate a jump.
+SUBCELLS = (1, 8, 3, 1)
+# An infinite domain ends this many sampled lengths away, and a well's radius is this many times smaller
+# than the nearest sample's. Both errors are of the order of its inverse square.
+FAR = 300.0
+
+# The time steps
+
+# A step may err by this share of a field's size in the search, and at most in the fit.
+PILOT_TOLERANCE, LOOSEST_TOLERANCE = 1e-2, 3e-3
+# A law that depends on t takes at least so many steps, or one could pass over a pulse.
+FEWEST_FORCED_STEPS = 50
+
+# The fit
+
+# So many starting values are tried, and the best few of them improved.
+STARTS, IMPROVED_STARTS = 24, 4
+# A record with an undeclared initial state is searched on three of so many windows.
+PILOT_WINDOWS = 8
+# Within one window, an error of the initial state may grow by e to this power. More makes the fit stiff.
+MOST_GROWTH = 2.5
+# An unknown curve has so many knot intervals. Its penalty sets how many of them it uses.
+CURVE_INTERVALS = 20
+# An unknown that the data leaves open gets this deviation, in units of its own size.
+OPEN_DEVIATION = 10.0
+# The mesh and the steps are refined until that moves no constant by this many standard deviations.
+HARMLESS_SHIFT = 0.4

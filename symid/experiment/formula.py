@@ -1,0 +1,122 @@
+"""Expressions as numpy functions of a batch of nearby parameters, whose differences are the sensitivities.
+
+Every array ends in an axis over the members of the batch, of which the first is the base. An array that is
+the same for all has the length 1 there.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from scipy.interpolate import NdBSpline
+from sympy.core.symbol import Str
+
+from symid.symbolic.curves import SplineFunction
+from symid.symbolic.numeric import compiled
+
+
+class Table(sympy.Function):
+    """``Table(name, orders, *arguments)`` is a derivative of the spline of that name, which is given later."""
+
+    is_number = False
+
+    @classmethod
+    def of(cls, name: str, *arguments: sympy.Expr, orders: Sequence[int] = ()) -> sympy.Expr:
+        arguments = arguments or (sympy.S.Zero,)
+        return cls(Str(name), sympy.Tuple(*(orders or [0] * len(arguments))), *arguments)
+
+    @classmethod
+    def _should_evalf(cls, argument: sympy.Basic) -> int:
+        return -1
+
+    @property
+    def name(self) -> str:
+        return self.args[0].name
+
+    @property
+    def orders(self) -> tuple[int, ...]:
+        return tuple(map(int, self.args[1]))
+
+    @property
+    def arguments(self) -> tuple[sympy.Expr, ...]:
+        return self.args[2:]
+
+    def _eval_derivative(self, variable: sympy.Symbol) -> sympy.Expr:
+        raised = np.eye(len(self.orders), dtype=int) + self.orders
+        return sympy.Add(
+            *(
+                Table.of(self.name, *self.arguments, orders=orders.tolist()) * argument.diff(variable)
+                for orders, argument in zip(raised, self.arguments, strict=True)
+            )
+        )
+
+
+class Parameters(NamedTuple):
+    """The values (members,) of each constant, and each spline with its coefficients (..., members)."""
+
+    constants: Mapping[sympy.Symbol, np.ndarray]
+    splines: Mapping[str, NdBSpline]
+
+    @property
+    def members(self) -> int:
+        return max([1, *map(len, self.constants.values()), *(s.c.shape[-1] for s in self.splines.values())])
+
+    @property
+    def base(self) -> "Parameters":
+        return Parameters(
+            {symbol: values[:1] for symbol, values in self.constants.items()},
+            {name: NdBSpline(s.t, s.c[..., :1], s.k) for name, s in self.splines.items()},
+        )
+
+
+def spline_values(spline: NdBSpline, orders: Sequence[int], arguments: Sequence[np.ndarray]) -> np.ndarray:
+    """A derivative of a batch of splines, to first order in the members' distance from the base.
+
+    Beyond its knots a spline continues as a straight line.
+    """
+    arguments = np.broadcast_arrays(*map(np.atleast_1d, arguments))
+    ends = [(knots[0], knots[-1]) for knots in spline.t]
+    base = np.stack([a[..., 0].clip(*pair) for a, pair in zip(arguments, ends, strict=True)], axis=-1)
+    values = spline(base, nu=orders)
+    for axis, argument in enumerate(arguments):
+        offsets = argument - base[..., axis, None]
+        if orders[axis]:
+            is_inside = offsets[..., :1] == 0
+            values, offsets = values * (is_inside | (orders[axis] == 1)), offsets * is_inside
+        if offsets.any() and orders[axis] < spline.k[axis]:
+            values = values + offsets * spline(base, nu=np.add(orders, np.arange(len(ends)) == axis))
+    return values
+
+
+class Formula:
+    """A list of expressions in symbols and tables. `symbols` are those whose values a call needs."""
+
+    def __init__(self, expressions: Sequence[sympy.Expr]) -> None:
+        body = sympy.Tuple(*expressions)
+        self.symbols = sorted(body.free_symbols, key=str)
+        self._tables = []
+        inner = {call for table in body.atoms(Table) for a in table.arguments for call in a.atoms(Table)}
+        for table in sorted(body.atoms(Table), key=lambda table: (table in inner, str(table))):
+            if body.has(table):
+                body = body.xreplace({table: (symbol := sympy.Dummy())})
+                self._tables.append((symbol, table.name, table.orders, formula_of(table.arguments)))
+        self._arguments = sorted(body.free_symbols, key=str)
+        self._function = compiled(self._arguments, list(body), optimise=not body.has(SplineFunction))
+
+    def __call__(
+        self, known: Mapping[sympy.Symbol, np.ndarray], splines: Mapping[str, NdBSpline]
+    ) -> list[np.ndarray]:
+        if self._tables:
+            tables = {
+                s: spline_values(splines[n], orders, of(known, splines)) for s, n, orders, of in self._tables
+            }
+            known = {**known, **tables}
+        return self._function(*[known[symbol] for symbol in self._arguments])  # type: ignore[return-value]
+
+
+@lru_cache(maxsize=512)
+def formula_of(expressions: tuple[sympy.Expr, ...]) -> Formula:
+    """A formula is compiled once for all meshes and windows."""
+    return Formula(expressions)

@@ -1,0 +1,130 @@
+"""Steps and point sources: where they lie, and their smoothing over a small part of a cell."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import sympy
+from scipy.optimize import brentq
+
+from symid.experiment.formula import Parameters, Table, formula_of
+from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.parametric import TINY, slope_of
+
+# Sign changes are sought between so many points.
+SCANNED_POINTS = 4097
+
+
+def width_of(axis: sympy.Symbol) -> sympy.Symbol:
+    """The symbol of the standard deviation over which a jump along this axis is smoothed."""
+    return sympy.Symbol(f"width|{axis.name}")
+
+
+def indicator(condition: sympy.Basic) -> sympy.Expr:
+    """A condition as steps: 1 where it holds, and 0 elsewhere."""
+    if isinstance(condition, sympy.And | sympy.Or):
+        parts = list(map(indicator, condition.args))
+        return (
+            sympy.Mul(*parts) if isinstance(condition, sympy.And) else 1 - sympy.Mul(*(1 - p for p in parts))
+        )
+    if isinstance(condition, sympy.Not):
+        return 1 - indicator(condition.args[0])
+    if hasattr(condition, "gts"):
+        return sympy.Heaviside(condition.gts - condition.lts)
+    return sympy.Integer(condition == sympy.true or isinstance(condition, sympy.Ne))
+
+
+def with_steps(expression: sympy.Expr, space: Sequence[sympy.Symbol]) -> sympy.Expr:
+    """Write each sign and each choice by place as Heaviside's steps, which have derivatives."""
+
+    def as_steps(choice: sympy.Piecewise) -> sympy.Expr:
+        total = sympy.S.Zero
+        for value, condition in reversed(choice.args):
+            total = value * (holds := indicator(condition)) + total * (1 - holds)
+        return total
+
+    def is_by_place(node: sympy.Basic) -> bool:
+        return node.has(*space) and not node.has(sympy.core.function.AppliedUndef)
+
+    expression = expression.replace(
+        lambda n: isinstance(n, sympy.sign) and is_by_place(n), lambda n: 2 * sympy.Heaviside(n.args[0]) - 1
+    )
+    return expression.replace(
+        lambda n: isinstance(n, sympy.Piecewise) and is_by_place(sympy.Tuple(*(c for _, c in n.args))),
+        as_steps,
+    )
+
+
+def mollified(expression: sympy.Expr, domain: Mapping[sympy.Symbol, tuple[float, float]]) -> sympy.Expr:
+    """Convolve each step and point source in space with a narrow Gaussian, so that it can move smoothly.
+
+    A point source is mirrored in the walls, so that one that lies on a wall counts whole.
+    """
+
+    def deviation(level: sympy.Expr) -> sympy.Expr:
+        return sympy.sqrt(sum((slope_of(level, axis) * width_of(axis)) ** 2 for axis in domain) + TINY)
+
+    def smooth(jump: sympy.Expr) -> sympy.Expr:
+        level, spread = jump.args[0], deviation(jump.args[0])
+        if isinstance(jump, sympy.Heaviside):
+            return sympy.erfc(-level / spread / sympy.sqrt(2)) / 2
+        walls = [
+            (axis, end)
+            for axis, ends in domain.items()
+            for end in ends
+            if level.has(axis) and np.isfinite(end)
+        ]
+        levels = [level, *(level.xreplace({axis: 2 * end - axis}) for axis, end in walls)]
+        return (
+            sum(sympy.exp(-((image / spread) ** 2) / 2) for image in levels)
+            / spread
+            / sympy.sqrt(2 * sympy.pi)
+        )
+
+    return expression.replace(
+        lambda n: (
+            isinstance(n, sympy.Heaviside | sympy.DiracDelta) and n.has(*domain) and not derivatives_in(n)
+        ),
+        smooth,
+    )
+
+
+def switches(expressions: sympy.Basic, axis: sympy.Symbol) -> list[sympy.Expr]:
+    """The functions of an axis, and of no field, at whose zeros some expression jumps or has a kink."""
+    levels = {
+        node.args[0] for node in expressions.atoms(sympy.Heaviside, sympy.DiracDelta, sympy.sign, sympy.Abs)
+    }
+    levels |= {node.args[0] - node.args[1] for node in expressions.atoms(sympy.Rel, sympy.Max, sympy.Min)}
+    return sorted((s for s in levels if s.has(axis) and not derivatives_in(s) and not s.has(Table)), key=str)
+
+
+def zeros_of(
+    levels: Sequence[sympy.Expr], axis: sympy.Symbol, scanned: np.ndarray, parameters: Parameters
+) -> np.ndarray:
+    """The zeros among the `scanned` points for each member, of shape (zeros, members), in ascending order.
+
+    Other coordinates, and constants that have no value, count as zero. Those of the members follow from the base's by one step of Newton's.
+    """
+    zeros = [np.zeros((0, parameters.members))]
+    for level in levels:
+        level = level.xreplace(
+            dict.fromkeys(level.free_symbols - {axis, *parameters.constants}, sympy.S.Zero)
+        )
+        formula, base = formula_of((level, slope_of(level, axis))), parameters.base.constants
+
+        def value(at: np.ndarray | float, formula=formula, base=base) -> np.ndarray:  # type: ignore[no-untyped-def]
+            return formula({**base, axis: np.atleast_1d(at)}, {})[0] + 0 * np.atleast_1d(at)
+
+        is_above = value(scanned) > 0
+        cells = np.flatnonzero(is_above[1:] != is_above[:-1])
+        roots = np.array(
+            [
+                brentq(lambda at: value(at)[0], *scanned[[cell, cell + 1]], xtol=TINY, disp=False)
+                for cell in cells
+            ]
+        )
+        values, slopes = formula({**parameters.constants, axis: roots[:, None]}, {})
+        zeros.append(
+            roots[:, None] - np.nan_to_num(values / slopes, posinf=0, neginf=0) + np.zeros(parameters.members)
+        )
+    every = np.concatenate(zeros)
+    return every[np.argsort(every[:, 0])]

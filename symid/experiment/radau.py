@@ -1,0 +1,209 @@
+"""The Radau IIA method of order five for d/dt storage(c) = rate(c, t), and Newton's method for a steady state.
+
+scipy's Radau takes no storage and no algebraic rows. All members of a batch take the base's steps and share
+its factorisation, so that their differences are smooth in the parameters (internal numerical
+differentiation: H. G. Bock, in Modelling of Chemical Reaction Systems, Springer 1981). For the method see
+E. Hairer and G. Wanner, Solving Ordinary Differential Equations II (1996), section IV.8.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import splu
+
+from symid.experiment.formula import Parameters
+from symid.experiment.galerkin import RATE, STORAGE, Galerkin
+from symid.prediction.dynamics import Diverged
+
+# The start of a step and its three stages, as shares of it.
+NODES = np.array([0, (4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
+_POWERS = np.arange(4)
+_TO_POWERS = np.linalg.inv(NODES[:, None] ** _POWERS)
+# The slopes at the nodes of the cubic that starts at zero and has given values at the stages.
+_SLOPES = (_POWERS * NODES[:, None] ** np.maximum(_POWERS - 1, 0)) @ _TO_POWERS[:, 1:]
+_eigenvalues, _eigenvectors = np.linalg.eig(_SLOPES[1:])
+# One real mode, and one of a conjugate pair.
+_MODES = np.argsort(_eigenvalues.imag)[1:]
+_RATES, _TO_MODES = _eigenvalues[_MODES], np.linalg.inv(_eigenvectors)[_MODES]
+_FROM_MODES = _eigenvectors[:, _MODES] * [1, 2]
+
+NEWTON_STEPS, DAMPED_STEPS = 7, 40
+# Newton's method stops at this share of the tolerance. A Jacobian is renewed if it contracts less.
+NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.03, 0.03
+# The first step after a switch, and the shortest, as shares of the time to the next.
+FIRST_STEP, SHORTEST_STEP = 1e-4, 1e-13
+# A field that exceeds its size this many times has blown up.
+BLOWN_UP = 1e8
+
+Solver = Callable[[np.ndarray], np.ndarray]
+
+
+def lagrange_weights(shares: np.ndarray) -> np.ndarray:
+    """The weights (..., 4) of the nodes in the cubic through them, at these shares of a step."""
+    return shares[..., None] ** _POWERS @ _TO_POWERS
+
+
+class Step(NamedTuple):
+    """The `times` (4, members) of the nodes of one step, and the `states` (unknowns, 4, members) then."""
+
+    times: np.ndarray
+    states: np.ndarray
+
+
+class _Newton(NamedTuple):
+    """The Jacobian of the storage, and the solvers of the two modes."""
+
+    mass: csc_array
+    real: Solver
+    complex: Solver
+
+
+class Radau:
+    """Integrates one batch.
+
+    Args:
+        scales: For each unknown, the size of its field, to which the `tolerance` is relative.
+        weights: For each unknown, its share in the mean square of an error.
+    """
+
+    def __init__(
+        self,
+        system: Galerkin,
+        parameters: Parameters,
+        scales: np.ndarray,
+        weights: np.ndarray,
+        tolerance: float,
+    ) -> None:
+        self.system, self.parameters, self.base = system, parameters, parameters.base
+        self.scales, self.weights, self.tolerance = scales, weights / weights.sum(), tolerance
+
+    def _norm(self, change: np.ndarray) -> float:
+        """The root mean square of the base member's change, in tolerances."""
+        relative = change[..., 0] / self.scales[:, None]
+        return float(np.sqrt(np.mean(self.weights @ relative**2))) / self.tolerance
+
+    def _factorised(self, entries: np.ndarray) -> Solver:
+        """Solve with the matrix of these entries, whose rows differ in scale by many decades."""
+        scales = 1 / np.bincount(self.system.rows, abs(entries))
+        try:
+            factors = splu(self.system.matrix(entries * scales[self.system.rows]))
+        except RuntimeError:
+            raise Diverged("The equations do not determine the fields.") from None
+        return lambda right: factors.solve(right * scales[:, None])
+
+    def consistent(self, state: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """The state (unknowns, 1, members) with the same storage that meets the algebraic rows at this time.
+
+        A step of Newton's is halved until the next correction is smaller (P. Deuflhard, Newton Methods for
+        Nonlinear Problems, 2004, section 3.3). If every row is algebraic, this is the steady state.
+        """
+        system, is_algebraic = self.system, self.system.is_algebraic
+        totals = system.evaluate(state, time[None], self.parameters)
+        stored = totals[STORAGE].copy()
+
+        def defect(totals: np.ndarray) -> np.ndarray:
+            return np.where(is_algebraic[:, None, None], totals[RATE], totals[STORAGE] - stored)[:, 0]
+
+        for _ in range(DAMPED_STEPS):
+            jacobians = system.jacobians(state[..., :1], time[0], self.base)
+            solve = self._factorised(np.where(is_algebraic[system.rows], jacobians[RATE], jacobians[STORAGE]))
+            step = solve(defect(totals))[:, None]
+            for damping in 0.5 ** np.arange(DAMPED_STEPS // 2):
+                totals = system.evaluate(trial := state - damping * step, time[None], self.parameters)
+                following = solve(defect(totals))[:, None]
+                if self._norm(following) < NEWTON_TOLERANCE**2:
+                    return trial - following
+                if self._norm(following) < self._norm(step):
+                    break
+            else:
+                break
+            state = trial
+        raise Diverged("Newton's method found no state that meets the walls.")
+
+    def _stages(
+        self, guess: np.ndarray, times: np.ndarray, lengths: np.ndarray, stored: np.ndarray, newton: _Newton
+    ) -> tuple[np.ndarray, np.ndarray, float] | None:
+        """The stages by simplified Newton steps, their storage, and the contraction. None if that fails."""
+        stages, previous = guess, np.inf
+        for count in range(NEWTON_STEPS):
+            storage, rate = self.system.evaluate(stages, times, self.parameters)
+            modes = _TO_MODES @ (rate - _SLOPES[1:] @ (storage - stored) / lengths)
+            changes = np.stack([newton.real(modes[:, 0].real), newton.complex(modes[:, 1])], axis=1)
+            size = self._norm(step := (_FROM_MODES @ changes).real)
+            # The members need the second step, in which their own residuals are those of a solution.
+            if count and size < NEWTON_TOLERANCE:
+                storage += (newton.mass @ step.reshape(len(step), -1)).reshape(step.shape)
+                return stages + step, storage, size / previous if previous > NEWTON_TOLERANCE else 0.0
+            if not size < previous:
+                return None
+            stages, previous = stages + step, size
+        return None
+
+    def _newton(self, jacobians: np.ndarray, length: float) -> _Newton:
+        shifts = _RATES[0].real / length, _RATES[1] / length
+        solvers = (self._factorised(shift * jacobians[STORAGE] - jacobians[RATE]) for shift in shifts)
+        return _Newton(self.system.matrix(jacobians[STORAGE]), *solvers)
+
+    def steps(
+        self, state: np.ndarray, switches: np.ndarray, longest: Callable[[float], float], most: int
+    ) -> Iterator[Step]:
+        """Yield at `most` so many steps from the first of the `switches` (n, members) to the last.
+
+        The equations may jump at each. Between two, each member's clock runs so that all arrive together.
+        `longest` gives the longest step that may start at a time.
+        """
+        system = self.system
+        for start, end in pairwise(switches):
+            span, inset = end - start, 1e-10 * (end[0] - start[0]) + 4 * np.spacing(abs(end[0]))
+            state = self.consistent(state, start + inset)
+            stored, rate = system.evaluate(state, start[None] + inset, self.parameters)
+            done, length, last = 0.0, FIRST_STEP, None
+            jacobians, factorised, is_fresh = None, 0.0, False
+            while done < 1:
+                now = start[0] + done * span[0]
+                if (most := most - 1) < 0 or length < SHORTEST_STEP:
+                    raise Diverged(f"The simulation could not pass t = {now:.4g}.")
+                length = min(length, longest(now) / span[0])
+                length = 1 - done if done + 1.1 * length > 1 else length
+                if jacobians is None:
+                    jacobians, factorised, is_fresh = (
+                        system.jacobians(state[..., :1], now + inset, self.base),
+                        0.0,
+                        True,
+                    )
+                if length != factorised:
+                    newton, factorised = self._newton(jacobians, length * span[0]), length
+                times = start + (done + length * NODES[:, None]) * span
+                guess = (
+                    state.repeat(3, axis=1)
+                    if last is None
+                    else lagrange_weights(1 + NODES[1:] * length / last[0]) @ last[1]
+                )
+                solved = self._stages(
+                    guess, np.minimum(times[1:], end - inset), length * span, stored, newton
+                )
+                if solved is None:
+                    length, jacobians, last = (
+                        (length / 3, jacobians, None) if is_fresh else (length, None, last)
+                    )
+                    continue
+                stages, storage, contraction = solved
+                slopes = _SLOPES @ (storage - stored) / (length * span)
+                defect = np.where(system.is_algebraic[:, None], 0, rate[:, 0, :1] - slopes[:, 0, :1])
+                error = self._norm(newton.real(defect)[:, None])
+                factor = float(np.clip(0.9 * max(error, 1e-10) ** -0.25, 0.2, 8))
+                if error > 1:
+                    length *= factor
+                    continue
+                nodes = np.concatenate([state, stages], axis=1)
+                yield Step(times, nodes)
+                state, stored, rate = stages[:, 2:], storage[:, 2:], slopes[:, 3:]
+                if not (abs(state[:, 0, 0]) < BLOWN_UP * self.scales).all():
+                    raise Diverged(f"The fields blew up at t = {now:.4g}.")
+                done, last, is_fresh = 1.0 if length == 1 - done else done + length, (length, nodes), False
+                jacobians = None if contraction > SLOW_CONTRACTION else jacobians
+                # A step of the same length keeps the factorisation.
+                length *= 1 if 0.9 < factor < 1.4 else factor

@@ -1,0 +1,91 @@
+"""Splines through the samples of a grid, with as few knots as their noise allows."""
+
+from collections.abc import Sequence
+from math import comb
+
+import numpy as np
+from scipy.interpolate import NdBSpline, make_lsq_spline
+
+from symid.observation.choices import NORMAL_MAD
+from symid.prediction.choices import LEAST_NOISE
+from symid.symbolic.curves import SplineFunction, spline_function
+
+DEGREE = 3
+# Noise is measured by differences of this order, which a smooth signal hardly has.
+NOISE_ORDER = 4
+# An interval is split if its residual exceeds the noise's by this many standard deviations.
+SPLIT_DEVIATIONS = 2.5
+
+
+def clamped_knots(breaks: np.ndarray, degree: int) -> np.ndarray:
+    return np.pad(breaks, degree, mode="edge")
+
+
+def _noise_of(values: np.ndarray) -> float:
+    """A robust standard deviation from high differences along the longest axis, or 0 if that is short."""
+    axis = int(np.argmax(values.shape))
+    if values.shape[axis] < 4 * NOISE_ORDER:
+        return 0.0
+    differences = np.diff(values, NOISE_ORDER, axis)
+    return float(np.median(abs(differences)) / (NORMAL_MAD * np.sqrt(comb(2 * NOISE_ORDER, NOISE_ORDER))))
+
+
+def _fit_along(points: np.ndarray, lines: np.ndarray, noise: float) -> tuple[np.ndarray, int, np.ndarray]:
+    """The knots, degree and coefficients of a least-squares spline through each column of `lines`.
+
+    Intervals are halved while they leave more than noise, as in P. Dierckx, Curve and Surface Fitting with
+    Splines (1993), chapter 5. The knots are data sites, so that the limit is the not-a-knot interpolant.
+    """
+    degree, last = min(DEGREE, len(points) - 1), len(points) - 1
+    if not last:
+        return points[0] + np.array([0, 1.0]), 0, lines
+    cuts = np.array([0, last])
+    while True:
+        knots = clamped_knots(points[cuts], degree)
+        spline = make_lsq_spline(points, lines, knots, degree)
+        residuals = (lines - spline(points)) / noise
+        counts = np.diff(np.r_[cuts[:-1], len(points)]) * lines.shape[1]
+        # White noise has its variance, and no correlation between neighbours.
+        excess = np.add.reduceat((residuals**2 - 1).sum(axis=1), cuts[:-1]) / np.sqrt(2 * counts)
+        shared = np.add.reduceat((residuals[1:] * residuals[:-1]).sum(axis=1), cuts[:-1]) / np.sqrt(counts)
+        middles = ((cuts[:-1] + cuts[1:]) // 2)[np.maximum(excess, shared) > SPLIT_DEVIATIONS]
+        new = np.setdiff1d(middles.clip(2, last - 2), cuts) if last > DEGREE else []
+        if not len(new):
+            return knots, degree, spline.c
+        cuts = np.union1d(cuts, new)
+
+
+def _without_holes(values: np.ndarray, points: Sequence[np.ndarray]) -> np.ndarray:
+    """Fill each NaN by linear interpolation, along the first axis on which it has known neighbours."""
+    values = values.copy()
+    for axis, along in enumerate(points):
+        lines = np.moveaxis(values, axis, -1)
+        for index in np.argwhere(np.isnan(lines).any(axis=-1) & ~np.isnan(lines).all(axis=-1)):
+            line = lines[tuple(index)]
+            line[:] = np.interp(along, along[~np.isnan(line)], line[~np.isnan(line)])
+    return values
+
+
+def smoothing_spline(
+    values: np.ndarray, points: Sequence[np.ndarray], noise: float | None = None
+) -> NdBSpline:
+    """A tensor spline through values on the grid of these points, or a constant if there are none.
+
+    By default the noise is estimated from the values.
+    """
+    points = list(points) or [np.zeros(1)]
+    coefficients = _without_holes(np.array(values, float, ndmin=1), points)
+    floor = LEAST_NOISE * (coefficients.std() or abs(coefficients).max() or 1.0)
+    noise, knots, degrees = max(_noise_of(coefficients) if noise is None else noise, floor), [], []
+    for axis, along in enumerate(points):
+        lines = np.moveaxis(coefficients, axis, 0)
+        knot_vector, degree, fitted = _fit_along(along, lines.reshape(len(along), -1), noise)
+        coefficients = np.moveaxis(fitted.reshape(-1, *lines.shape[1:]), 0, axis)
+        knots.append(knot_vector)
+        degrees.append(degree)
+    return NdBSpline(tuple(knots), coefficients, tuple(degrees))
+
+
+def known_function(name: str, values: np.ndarray, points: Sequence[np.ndarray]) -> type[SplineFunction]:
+    """Exact values on a grid of one or two axes, as a sympy function."""
+    return spline_function(name, smoothing_spline(values, points, 0.0))
