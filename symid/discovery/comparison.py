@@ -296,7 +296,7 @@ def _as_experiments(problems: Mapping[str, DescribedProblem]) -> _Contest:
         raise InputError("The hypotheses explain different fields. Give each an equation for the same ones.")
     best = min(points, key=lambda point: point.misfit)
     precision = best.shooting.layout.means(best.weights**2)
-    misfits = [np.sum(precision[p.shooting.layout.variables] * p.residuals**2) for p in points]
+    misfits = [np.sum(precision[p.shooting.layout.variables] * p.noise.errors**2) for p in points]
     scores = misfits + STRONG_EVIDENCE * np.array([fit.assessment.freedom for fit in fits])
     models = [fit.closed_form() for fit in fits]
     against = np.log(TEST_LEVEL) * (

@@ -31,7 +31,7 @@ from symid.experiment.runs import (
     scope_with_axes,
 )
 from symid.experiment.setup import Setup
-from symid.experiment.terms import select_terms
+from symid.experiment.terms import select_terms, unused_name
 from symid.experiment.walls import has_equations
 from symid.experiment.windows import own_axes
 from symid.inference.verdict import Status, verdict_of
@@ -76,23 +76,22 @@ def is_described(observations: Observations, ansatz: Any, options: Mapping[str, 
 def _plain_ansatz(observations: Observations, scope: Scope, inputs: Sequence[str], taken: set[str]) -> str:
     """Diffusion with a drift for each field, from which a search starts."""
     record, laws = observations.records[0], []
-    is_uniform = [name for name in scope.fields if own_axes(record[name]).ndim < record[name].ndim]
-    for name in (name for name in scope.fields if name not in {*inputs, *is_uniform}):
+    inputs = [*inputs, *(name for name in scope.fields if own_axes(record[name]).ndim < record[name].ndim)]
 
-        def constant(letter: str) -> str:
-            wishes = (f"{letter}{number if number > 1 else ''}" for number in range(1, 1000))
-            taken.add(chosen := next(w for w in wishes if w not in taken and scope.unused(w) == w))
-            return chosen
+    def constant(letter: str) -> str:
+        taken.add(name := unused_name(letter, scope, taken))
+        return name
 
+    for name in (name for name in scope.fields if name not in inputs):
         if is_steady(record):
-            laws.append(f"laplacian({name}) = {constant('k')}*{name}")
+            law = f"laplacian({name}) = {constant('k')}*{name}"
         elif scope.space:
-            drifts = [
-                f" - {constant('v')}*{name}_{axis}" for axis in scope.space if not scope.geometry.is_curved
-            ]
-            laws.append(f"{name}_t = {constant('D')}*laplacian({name})" + "".join(drifts))
+            axes = () if scope.geometry.is_curved else scope.space
+            law = f"{name}_t = {constant('D')}*laplacian({name})"
+            law += "".join(f" - {constant('v')}*{name}_{axis}" for axis in axes)
         else:
-            laws.append(f"{name}_t = -{constant('k')}*{name}")
+            law = f"{name}_t = -{constant('k')}*{name}"
+        laws.append(law + "".join(f" + {constant('a')}*{other}" for other in sorted({*inputs} - taken)))
     return "; ".join(laws)
 
 
@@ -226,6 +225,8 @@ class DescribedFit:
             )
             * bool(assessment.scatters),
         ]
+        if outliers := int(np.isinf(assessment.point.noise.deviations).sum()):
+            notes.append(f"Outliers, taken as missing: {outliers}.")
         if not setup.initial:
             notes += [
                 f"Any other origin and unit of the argument of {name} would fit as well, unless the law fixes them."

@@ -26,7 +26,7 @@ from symid.symbolic.printing import to_text
 def unexplained_share(point: Iterate) -> float:
     """The root-mean-square share of the samples' variation that is neither predicted nor noise."""
     layout = point.shooting.layout
-    total = layout.means(point.residuals**2)
+    total = layout.means(point.noise.errors**2)
     structured = point.noise.structured * total
     return float(
         np.sqrt(np.max(structured / np.maximum(layout.spreads**2 - total + structured, structured + 1e-300)))

@@ -27,9 +27,11 @@ from symid.experiment.setup import Setup
 from symid.experiment.shooting import DIFFERENCE, Shooting
 from symid.experiment.starts import SAME_MISFIT, search
 from symid.experiment.unknowns import Block, Constant, Nuisance, UnknownCurve, Unknowns
-from symid.experiment.windows import Window, cut_record, input_axes
+from symid.experiment.windows import Window, cut_record, from_resolved_frame, input_axes
 from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS
+from symid.inference.moments import CURVE_POINTS
 from symid.observation.points import Samples
+from symid.prediction.choices import TOLERATED_CORRELATION
 from symid.prediction.dynamics import Diverged
 from symid.prediction.uncertainty import LEAST_DEVIATION
 from symid.symbolic.field_derivatives import derivatives_in
@@ -42,6 +44,12 @@ REFINEMENT = 1.6
 MOST_COEFFICIENTS = 600
 # The range of a curve's argument is taken at so many times, and places along each axis.
 SUPPORT_POINTS = 24
+# The samples draw knots to where they are up to this many times denser than on average.
+CROWDING = 4.0
+# A simulation of more unknowns times steps than this, which takes about a second, is refined no further.
+MOST_WORK = 1e5
+# Neighbours whose residuals share more than this of their variance show an error that no refinement removes.
+ROUGH_CORRELATION = 0.5
 
 
 class ExperimentFit(NamedTuple):
@@ -111,8 +119,11 @@ def _windows(balances: Balances, records: Sequence[xr.Dataset], growth_rate: flo
     return [w.thinned(MOST_SAMPLES * len(w.values) // total) if total > MOST_SAMPLES else w for w in windows]
 
 
-def _support(shooting: Shooting, unknowns: Unknowns, name: str) -> tuple[float, float]:
-    """The range of a curve's argument in the simulations, at the times and about the places of the samples."""
+def _breaks(shooting: Shooting, unknowns: Unknowns, name: str) -> tuple[float, ...]:
+    """The knots of a curve, over the range of its argument in the simulations.
+
+    Half of their density is even, and half follows that of the samples if the argument was measured.
+    """
     balances, values = shooting.balances, []
     arguments = {table.arguments[0] for table in balances.tables if table.name == name}
     for number, simulator in enumerate(shooting.simulators):
@@ -128,33 +139,53 @@ def _support(shooting: Shooting, unknowns: Unknowns, name: str) -> tuple[float, 
         values += simulator.read(
             readers, shooting.parameters(unknowns, number), shooting.tolerance, shooting.most_steps
         )
-    for variable, sensor in balances.sensors.items():
-        if sensor in arguments:
-            # The samples know the range of a measured argument better than a coarse simulation does.
-            measured = [window.samples[variable].values for window in shooting.windows]
-            values = measured + values * bool(balances.initial)
-    low, high = np.nanmin(every := np.concatenate(list(map(np.ravel, values)))), np.nanmax(every)
-    return (float(low), float(high)) if high > low else (float(low), float(low) + 1)
+    read = [variable for variable, sensor in balances.sensors.items() if sensor in arguments]
+    measured = [window.samples[variable].values for window in shooting.windows for variable in read]
+    # The samples know the range of a measured argument better than a coarse simulation does.
+    every = np.concatenate([some.ravel() for some in measured + values * bool(balances.initial or not read)])
+    low, high = np.nanmin(every), np.nanmax(every)
+    points = np.linspace(low, high if high > low else low + 1, CURVE_POINTS)
+    shares = np.linspace(0, 1, CURVE_POINTS)
+    if measured:
+        below = np.searchsorted(np.sort(np.concatenate(measured)), points, "right")
+        # A level at which the field merely rests gets no more than a few knots.
+        density = np.minimum(np.diff(below), CROWDING * below[-1] / CURVE_POINTS)
+        shares += np.r_[0, np.cumsum(density)] / max(density.sum(), 1)
+    return tuple(np.interp(np.linspace(0, shares[-1], CURVE_INTERVALS + 1), shares, points).tolist())
 
 
-def _all_unknowns(shooting: Shooting) -> Iterator[tuple[Block, np.ndarray | float]]:
-    """The pilot's, with each curve free to bend, and then the coefficients of the first frames and walls."""
-    unknowns, spread = shooting.design, shooting.layout.spreads.max()
-    for block, z in unknowns.pairs:
-        if isinstance(block, UnknownCurve) and not block.intervals:
-            support = block.support if block.ends else _support(shooting, unknowns, block.name)
-            block = replace(block, support=support, intervals=CURVE_INTERVALS)
+def _with_free_curves(shooting: Shooting) -> Iterator[tuple[Block, np.ndarray | float]]:
+    """The pilot's unknowns, with each curve free to bend over the range of its argument."""
+    for block, z in shooting.design.pairs:
+        if isinstance(block, UnknownCurve):
+            even = tuple(np.linspace(0, 1, CURVE_INTERVALS + 1).tolist())
+            block = replace(block, breaks=even if block.ends else _breaks(shooting, shooting.design, block.name))
         yield block, z
-    tables = [
-        (name, n, spline)
-        for n, window in enumerate(shooting.windows)
-        for name, spline in window.tables.items()
-    ]
-    total = 0
+
+
+def _nuisances(shooting: Shooting) -> Iterator[tuple[Block, float]]:
+    """The coefficients of the first frames and of the walls that follow the data, as far as they are few."""
+    tables = [(name, n, spline) for n, window in enumerate(shooting.windows) for name, spline in window.tables.items()]
+    total, spread = 0, shooting.layout.spreads.max()
     for name, number, spline in sorted(tables, key=lambda table: table[2].c.size):
         if spline.c.size <= MOST_NUISANCE and (total := total + spline.c.size) <= MOST_COEFFICIENTS:
             is_level = name.endswith("|0") or name.removeprefix("initial|") in shooting.balances.orders
             yield Nuisance(name, number, spline, spread if is_level else abs(spline.c).max() or spread), 0.0
+
+
+def _first_iterate(shooting: Shooting) -> Iterate:
+    """With all unknowns. Curves take their shape first, and a law that stays rough then gets no nuisance.
+
+    The noise of a first frame or a wall matters only beside a law that leaves nothing else.
+    """
+    unknowns, nuisances = shooting.design, list(_nuisances(shooting))
+    if not (nuisances and any(isinstance(block, UnknownCurve) for block in unknowns.blocks)):
+        return Iterate.at(shooting, Unknowns.of([*unknowns.pairs, *nuisances]))
+    shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, 1.0)
+    point = Iterate.at(shooting, Unknowns.of([*shaped.unknowns.pairs, *nuisances]), shaped.smoothing)
+    step = covariance_of(point.gram + point.penalty) @ point.gradient
+    is_rough = shooting.layout.noise(point.predicted + point.jacobian @ step).structured.max() > ROUGH_CORRELATION
+    return shaped if is_rough else point
 
 
 def _finer_samples(point: Iterate, finer: Shooting) -> tuple[Shooting, np.ndarray, np.ndarray]:
@@ -164,20 +195,18 @@ def _finer_samples(point: Iterate, finer: Shooting) -> tuple[Shooting, np.ndarra
     harmless = np.hypot(HARMLESS_SHIFT * np.sqrt(np.diag(covariance)), LEAST_DEVIATION)[constants]
     is_same = finer.refinement == point.shooting.refinement
     samples = point.predicted - point.shooting.correction if is_same else finer.predict(point.unknowns)
-    for round_ in range(MAX_ROUNDS):
-        finest = finer.refined(point.unknowns, REFINEMENT)
-        change, samples = (following := finest.predict(point.unknowns)) - samples, following
+    for _ in range(MAX_ROUNDS):
+        coarser, finer = finer, finer.refined(point.unknowns, REFINEMENT)
+        change, samples = (following := finer.predict(point.unknowns)) - samples, following
         # The error that is left is a third of this change if the method has only the order three.
-        shift = covariance @ point.score(change) / 3
-        is_close = (
-            np.mean((change / 3 / point.noise.deviations) ** 2) < 0.01
-            or not len(constants)
-            and np.mean((change / point.noise.deviations) ** 2) < 0.2
+        shift, error = (
+            covariance @ point.score(change / 3),
+            np.mean((change / 3 / point.noise.deviations) ** 2),
         )
-        if (is_close and (abs(shift[constants]) <= harmless).all()) or round_ == MAX_ROUNDS - 1:
+        is_harmless = error < TOLERATED_CORRELATION / 2 and (abs(shift[constants]) <= harmless).all()
+        if is_harmless or finer.work > MOST_WORK:
             break
-        finer = finest
-    return finer, samples, shift
+    return coarser, samples, shift
 
 
 def finish(point: Iterate) -> ExperimentFit:
@@ -186,7 +215,7 @@ def finish(point: Iterate) -> ExperimentFit:
     That defect correction needs no fine sensitivities. See H. J. Stetter, Numer. Math. 29, 425 (1978).
     """
     point, finer, shift = converge(point, 2 * MAX_ITERATIONS, 1.0), point.shooting, 0 * point.unknowns.z
-    for _ in range(MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS if point.noise.is_white else 2):
         try:
             finer, samples, shift = _finer_samples(point, finer)
         except Diverged:
@@ -212,6 +241,7 @@ def under_setup(point: Iterate, setup: Setup, unknowns: Unknowns) -> Iterate:
 def fit_experiment(setup: Setup, records: Sequence[xr.Dataset]) -> ExperimentFit:
     """Fit the constants and curves to the runs. Raises `Diverged` if no start can be simulated."""
     balances = Balances(setup, input_axes(setup, records[0]))
+    records = [from_resolved_frame(balances, record) for record in records]
     scales = Scales(balances, _pilot_windows(balances, records))
     pilot = _with_gauges(search(scales))
     windows = _windows(balances, records, _growth_rate(pilot))
@@ -224,5 +254,4 @@ def fit_experiment(setup: Setup, records: Sequence[xr.Dataset]) -> ExperimentFit
     )
     tolerance = float(np.clip(0.1 * np.sqrt(pilot.misfit), 3e-4, LOOSEST_TOLERANCE))
     shooting = Shooting(balances, windows, whole.sizes(), unknowns, tolerance)
-    unknowns = Unknowns.of(list(_all_unknowns(shooting)))
-    return finish(Iterate.at(replace(shooting, design=unknowns), unknowns))
+    return finish(_first_iterate(replace(shooting, design=Unknowns.of(list(_with_free_curves(shooting))))))

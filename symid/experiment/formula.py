@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
-from scipy.interpolate import NdBSpline
+from scipy.interpolate import BSpline, NdBSpline
 from sympy.core.symbol import Str
 
 from symid.symbolic.curves import SplineFunction
@@ -71,22 +71,35 @@ class Parameters(NamedTuple):
         )
 
 
+def _on_a_line(spline: NdBSpline, order: int, argument: np.ndarray) -> np.ndarray:
+    """As `spline_values`, for one argument, where scipy is several times faster."""
+    (knots,), (degree,) = spline.t, spline.k
+    base = argument[..., 0].clip(knots[0], knots[-1])
+    values = BSpline.construct_fast(knots, spline.c, degree)(base, order)
+    offsets = argument - base[..., None]
+    if order:
+        is_inside = offsets[..., :1] == 0
+        values, offsets = values * (is_inside | (order == 1)), offsets * is_inside
+    if order < degree and offsets.any():
+        slopes = BSpline.construct_fast(knots, spline.c[:, :1].copy(), degree)(base, order + 1)
+        values = values + offsets * slopes
+    return values
+
+
 def spline_values(spline: NdBSpline, orders: Sequence[int], arguments: Sequence[np.ndarray]) -> np.ndarray:
     """A derivative of a batch of splines, to first order in the members' distance from the base.
 
-    Beyond its knots a spline continues as a straight line.
+    Beyond its knots, a spline of one argument continues as a straight line. Others keep their edge values.
     """
-    arguments = np.broadcast_arrays(*map(np.atleast_1d, arguments))
-    ends = [(knots[0], knots[-1]) for knots in spline.t]
-    base = np.stack([a[..., 0].clip(*pair) for a, pair in zip(arguments, ends, strict=True)], axis=-1)
+    if len(arguments) == 1:
+        return _on_a_line(spline, orders[0], np.atleast_1d(arguments[0]))
+    pairs = zip(np.broadcast_arrays(*map(np.atleast_1d, arguments)), spline.t, strict=True)
+    points = np.stack([argument.clip(knots[0], knots[-1]) for argument, knots in pairs], axis=-1)
+    base = points[..., 0, :]
     values = spline(base, nu=orders)
-    for axis, argument in enumerate(arguments):
-        offsets = argument - base[..., axis, None]
-        if orders[axis]:
-            is_inside = offsets[..., :1] == 0
-            values, offsets = values * (is_inside | (orders[axis] == 1)), offsets * is_inside
-        if offsets.any() and orders[axis] < spline.k[axis]:
-            values = values + offsets * spline(base, nu=np.add(orders, np.arange(len(ends)) == axis))
+    for axis, offsets in enumerate(np.moveaxis(points - base[..., None, :], -1, 0)):
+        if offsets.any():
+            values = values + offsets * spline(base, nu=np.add(orders, np.arange(len(orders)) == axis))
     return values
 
 

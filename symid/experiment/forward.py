@@ -45,11 +45,11 @@ def _inverse(
 
 
 class Simulator:
-    """Simulates one window on one mesh."""
+    """Simulates one window on one mesh. `failure` and `step_count` are those of its last simulation."""
 
     def __init__(self, balances: Balances, window: Window, bases: Sequence[Basis]) -> None:
         self.balances, self.window, self.space = balances, window, Space(balances, bases)
-        self.system = Galerkin(self.space)
+        self.system, self.failure, self.step_count = Galerkin(self.space), "", 0
 
     @cached_property
     def _projection(self) -> tuple[dict, list[np.ndarray]]:
@@ -162,11 +162,11 @@ class Simulator:
         Within a step, a reading is the cubic through those at its nodes.
         """
         readings = [np.full((len(times), parameters.members), np.nan) for *_, times in readers]
-        done, self.failure = [0] * len(readers), ""
+        done, self.failure, self.step_count = [0] * len(readers), "", 0
         try:
             with np.errstate(all="ignore"):
                 for step in self.steps(parameters, tolerance, most_steps):
-                    begin, finish = step.times[[0, -1]]
+                    (begin, finish), self.step_count = step.times[[0, -1]], self.step_count + 1
                     for number, (probe, places, times) in enumerate(readers):
                         reach = (
                             finish[0]

@@ -13,6 +13,7 @@ from symid.symbolic.canonical import as_written, canonical_of
 from symid.symbolic.constants import constants_in
 from symid.symbolic.curves import convolve
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
+from symid.symbolic.geometry import Geometry
 from symid.symbolic.parametric import pointwise
 from symid.symbolic.printing import to_text
 from symid.symbolic.reductions import Reduction
@@ -85,7 +86,8 @@ def needs_description(ansatz: Any, measured: Scope) -> bool:
     if all(isinstance(law, str) for law in laws) and all(map(_PLAIN_LAW.match, texts)):
         return False
     try:
-        equations = read_equations(ansatz, Vocabulary(scope := with_hidden_fields(ansatz, measured)))[1]
+        scope = with_hidden_fields(ansatz, replace(measured, geometry=Geometry()))
+        equations = read_equations(ansatz, Vocabulary(scope))[1]
         sides = [(e, pointwise(e.lhs, scope), pointwise(e.rhs, scope)) for e in equations]
     except InputError:
         return bool(re.search(r"\b(mean|at)\(", str(ansatz)))

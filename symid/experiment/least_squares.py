@@ -26,12 +26,14 @@ FIRST_RADIUS, LARGEST_RADIUS, SMALLEST_RADIUS = 1.0, 3.0, 1e-5
 # The sensitivities have four good digits, so a smaller relative eigenvalue of their Gram is none at all.
 NULL_EIGENVALUE = 1e-9
 # The weight of a curve's roughness starts at the first, and stays between the others.
-FIRST_SMOOTHING, SMOOTHING_RANGE = 1e3, (0.1, 1e8)
+FIRST_SMOOTHING, SMOOTHING_RANGE = 1e3, (1.0, 1e8)
+# A rough law has converged once a step would remove less than this share of its misfit.
+ROUGH_GAIN = 0.01
 
 
 def covariance_of(information: np.ndarray) -> np.ndarray:
     """The inverse of an information matrix. What that leaves open gets the deviation `OPEN_DEVIATION`."""
-    scales = np.sqrt(np.diag(information)).clip(1 / OPEN_DEVIATION)
+    scales = np.sqrt(np.diag(information).clip(OPEN_DEVIATION**-2))
     outer = np.outer(scales, scales)
     values, axes = eigh(information / outer)
     known = axes * np.where(values > NULL_EIGENVALUE, values, 0) @ axes.T
@@ -96,7 +98,7 @@ class Iterate:
     def misfit(self) -> float:
         """The geometric mean over the variables of the mean square residual, over that of their spread."""
         layout = self.shooting.layout
-        return float(np.exp(np.log(layout.means(self.residuals**2) / layout.spreads**2 + 1e-30).mean()))
+        return float(np.exp(np.log(layout.means(self.noise.errors**2) / layout.spreads**2 + 1e-30).mean()))
 
     def with_fields(self, **changes: object) -> "Iterate":
         """A copy that keeps the noise and the Gram matrix."""
@@ -107,7 +109,7 @@ class Iterate:
 
 def _curves(unknowns: Unknowns) -> list[tuple[UnknownCurve, slice]]:
     return [
-        (block, place) for block, place in unknowns if isinstance(block, UnknownCurve) and block.intervals
+        (block, place) for block, place in unknowns if isinstance(block, UnknownCurve) and block.breaks
     ]
 
 
@@ -142,11 +144,17 @@ def _step(point: Iterate, information: np.ndarray, radius: float) -> np.ndarray:
 
 def converge(point: Iterate, most_steps: int, enough: float = CONVERGED_GAIN) -> Iterate:
     """Iterate until a full step would lower the chi-square by less than `enough`."""
-    radius = FIRST_RADIUS
+    radius, least = FIRST_RADIUS, enough
     for _ in range(most_steps):
         if not len(point.unknowns.z):
             return point.with_fields(is_converged=True)
         former, point = point.smoothing, _with_smoothing(point)
+        # The intervals of a rough law are far wider than its chi-square suggests.
+        enough = (
+            least
+            if point.noise.is_white
+            else max(least, ROUGH_GAIN * np.sum((point.weights * point.residuals) ** 2))
+        )
         z, penalty = point.unknowns.z, point.penalty
         information, gradient = point.gram + penalty, point.gradient
         full, step = (_step(point, information, reach) for reach in (LARGEST_RADIUS, radius))

@@ -147,63 +147,71 @@ class Radau:
         solvers = (self._factorised(shift * jacobians[STORAGE] - jacobians[RATE]) for shift in shifts)
         return _Newton(self.system.matrix(jacobians[STORAGE]), *solvers)
 
+    def _steps_between(
+        self, state: np.ndarray, start: np.ndarray, end: np.ndarray, longest: Callable[[float], float]
+    ) -> Iterator[Step | None]:
+        """Yield each step, and None for each rejected one. Lengths are shares of each member's span."""
+        system, span = self.system, end - start
+        # The equations are read just inside the span, at whose ends they may jump.
+        inset = 1e-10 * span[0] + 4 * np.spacing(abs(end[0]))
+        state, done, length = self.consistent(state, start + inset), 0.0, FIRST_STEP
+        last: tuple[float, np.ndarray] | None = None
+        jacobians, is_fresh, factorised = None, False, 0.0
+        while done < 1:
+            now = start + done * span + inset
+            if length < SHORTEST_STEP or not (abs(state[:, 0, 0]) < BLOWN_UP * self.scales).all():
+                raise Diverged(f"The simulation blew up at t = {now[0]:.4g}.")
+            length = min(length, longest(now[0]) / span[0])
+            length = 1 - done if done + 1.1 * length > 1 else length
+            if last is None:
+                stored, rate = system.evaluate(state, now[None], self.parameters)
+            if jacobians is None:
+                jacobians, is_fresh, factorised = (
+                    system.jacobians(state[..., :1], now[0], self.base),
+                    True,
+                    0.0,
+                )
+            if length != factorised:
+                newton, factorised = self._newton(jacobians, length * span[0]), length
+            times = start + (done + length * NODES[:, None]) * span
+            guess = (
+                lagrange_weights(1 + NODES[1:] * length / last[0]) @ last[1] if last else state.repeat(3, 1)
+            )
+            solved = self._stages(guess, np.minimum(times[1:], end - inset), length * span, stored, newton)
+            if solved is None:
+                length, jacobians, last = (length / 3, jacobians, None) if is_fresh else (length, None, last)
+                yield None
+                continue
+            stages, storage, contraction = solved
+            # The collocation polynomial misses the equations at the step's start by about the step's error.
+            slopes = _SLOPES @ (storage - stored) / (length * span)
+            defect = np.where(system.is_algebraic[:, None], 0, rate[:, 0, :1] - slopes[:, 0, :1])
+            error = self._norm(newton.real(defect)[:, None])
+            factor = float(np.clip(0.9 * max(error, 1e-10) ** -0.25, 0.2, 8))
+            if error > 1:
+                length *= factor
+                yield None
+                continue
+            last = length, np.concatenate([state, stages], axis=1)
+            yield Step(times, last[1])
+            state, stored, rate = stages[:, 2:], storage[:, 2:], slopes[:, 3:]
+            done, is_fresh = 1.0 if length == 1 - done else done + length, False
+            jacobians = None if contraction > SLOW_CONTRACTION else jacobians
+            # A step of the same length keeps the factorisation.
+            length *= 1 if 0.9 < factor < 1.4 else factor
+
     def steps(
         self, state: np.ndarray, switches: np.ndarray, longest: Callable[[float], float], most: int
     ) -> Iterator[Step]:
-        """Yield at `most` so many steps from the first of the `switches` (n, members) to the last.
+        """Yield the steps from the first of the `switches` (n, members) to the last, in at `most` so many tries.
 
         The equations may jump at each. Between two, each member's clock runs so that all arrive together.
         `longest` gives the longest step that may start at a time.
         """
-        system = self.system
         for start, end in pairwise(switches):
-            span, inset = end - start, 1e-10 * (end[0] - start[0]) + 4 * np.spacing(abs(end[0]))
-            state = self.consistent(state, start + inset)
-            stored, rate = system.evaluate(state, start[None] + inset, self.parameters)
-            done, length, last = 0.0, FIRST_STEP, None
-            jacobians, factorised, is_fresh = None, 0.0, False
-            while done < 1:
-                now = start[0] + done * span[0]
-                if (most := most - 1) < 0 or length < SHORTEST_STEP:
-                    raise Diverged(f"The simulation could not pass t = {now:.4g}.")
-                length = min(length, longest(now) / span[0])
-                length = 1 - done if done + 1.1 * length > 1 else length
-                if jacobians is None:
-                    jacobians, factorised, is_fresh = (
-                        system.jacobians(state[..., :1], now + inset, self.base),
-                        0.0,
-                        True,
-                    )
-                if length != factorised:
-                    newton, factorised = self._newton(jacobians, length * span[0]), length
-                times = start + (done + length * NODES[:, None]) * span
-                guess = (
-                    state.repeat(3, axis=1)
-                    if last is None
-                    else lagrange_weights(1 + NODES[1:] * length / last[0]) @ last[1]
-                )
-                solved = self._stages(
-                    guess, np.minimum(times[1:], end - inset), length * span, stored, newton
-                )
-                if solved is None:
-                    length, jacobians, last = (
-                        (length / 3, jacobians, None) if is_fresh else (length, None, last)
-                    )
-                    continue
-                stages, storage, contraction = solved
-                slopes = _SLOPES @ (storage - stored) / (length * span)
-                defect = np.where(system.is_algebraic[:, None], 0, rate[:, 0, :1] - slopes[:, 0, :1])
-                error = self._norm(newton.real(defect)[:, None])
-                factor = float(np.clip(0.9 * max(error, 1e-10) ** -0.25, 0.2, 8))
-                if error > 1:
-                    length *= factor
-                    continue
-                nodes = np.concatenate([state, stages], axis=1)
-                yield Step(times, nodes)
-                state, stored, rate = stages[:, 2:], storage[:, 2:], slopes[:, 3:]
-                if not (abs(state[:, 0, 0]) < BLOWN_UP * self.scales).all():
-                    raise Diverged(f"The fields blew up at t = {now:.4g}.")
-                done, last, is_fresh = 1.0 if length == 1 - done else done + length, (length, nodes), False
-                jacobians = None if contraction > SLOW_CONTRACTION else jacobians
-                # A step of the same length keeps the factorisation.
-                length *= 1 if 0.9 < factor < 1.4 else factor
+            for step in self._steps_between(state, start, end, longest):
+                if (most := most - 1) < 0:
+                    raise Diverged("The simulation needs too many steps.")
+                if step:
+                    state = step.states[:, 3:]
+                    yield step

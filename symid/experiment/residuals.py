@@ -6,16 +6,20 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.ndimage import rank_filter
 from scipy.special import chdtrc, ndtri
 
 from symid.experiment.windows import Window
 from symid.inference.choices import FEW, RIVAL_LEVEL, TEST_LEVEL
+from symid.observation.choices import NORMAL_MAD, RARE_SHARE
 from symid.prediction.choices import LEAST_NOISE, STRETCHES, TOLERATED_CORRELATION
 
 # The noise may differ between so many ranges of the signal, of equal width.
 NOISE_LEVELS = 6
 # Correlated residuals count as at least so many independent ones, or a curve could not bend to remove them.
 FEWEST_INDEPENDENT = 300
+# A lone residual of so many standard deviations is an outlier.
+OUTLYING = 6.0
 
 
 def _groups(values: np.ndarray) -> np.ndarray:
@@ -28,17 +32,38 @@ class Noise(NamedTuple):
     """The standard `deviations` of the samples, and for each variable two shares of its residual variance.
 
     Attributes:
+        errors: The residuals, with zero for each outlier. An outlier's deviation is infinite.
         structured: The share that neighbours have in common, or zero if chance explains that.
         inflation: The variance of a long mean, over what white noise would give.
     """
 
     deviations: np.ndarray
+    errors: np.ndarray
     structured: np.ndarray
     inflation: np.ndarray
 
     @property
     def is_white(self) -> bool:
         return not self.structured.any()
+
+
+def _deviations(residuals: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Of one variable's samples. They follow its level if Bartlett's test finds that they differ."""
+    variance, levels = np.mean(residuals**2), np.sort(predicted)
+    edges = np.searchsorted(levels, np.linspace(levels[0], levels[-1], NOISE_LEVELS + 1)[1:-1])
+    # Each range has so many samples at least, as a variance from fewer would be a poor weight.
+    least = 2 * FEW
+    edges = np.unique(np.minimum(np.maximum(edges, least), len(levels) - least) // least) * least
+    ranges = np.unique(np.searchsorted(levels[edges[edges > 0]], predicted, "right"), return_inverse=True)[1]
+    counts = np.bincount(ranges)
+    variances, centres = (np.bincount(ranges, values) / counts for values in (residuals**2, predicted))
+    if (
+        len(counts) > 1
+        and variances.all()
+        and chdtrc(len(counts) - 1, counts @ np.log(variance / variances)) < TEST_LEVEL
+    ):
+        return np.sqrt(np.interp(predicted, centres, variances))
+    return np.full(len(residuals), np.sqrt(variance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,23 +113,28 @@ class Layout:
         along_space = _groups(self.places[:, -1]) * (self.places.shape[1] > 1)
         return {"stretches of time": _groups(self.places[:, 0]), "places": along_space, "runs": self.runs}
 
-    def _deviations(self, residuals: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """Of one variable. They follow its level if Bartlett's test finds that they differ."""
-        variance, squares = np.mean(residuals**2), residuals**2 + np.finfo(float).tiny
-        order = np.sort(predicted)
-        edges = np.searchsorted(order, np.linspace(order[0], order[-1], NOISE_LEVELS + 1)[1:-1])
-        # Each range has at least so many samples, as a variance from fewer would be a poor weight.
-        edges = np.unique(edges.clip(2 * FEW, len(order) - 2 * FEW) // (2 * FEW)) * (2 * FEW)
-        levels = (
-            np.unique(np.searchsorted(order[edges[edges > 0]], predicted, "right"), return_inverse=True)[1]
-            if len(order) > 4 * FEW
-            else np.zeros(len(order), int)
+    @cached_property
+    def _blocks(self) -> np.ndarray:
+        """The number of each sample's run, stretch of time and group of places together."""
+        return np.unique(list(self.groups.values()), axis=1, return_inverse=True)[1].ravel()
+
+    @cached_property
+    def _along_lines(self) -> np.ndarray:
+        """The order of the samples along the axis that has the most neighbours."""
+        axis = np.argmax([len(np.unique(points)) for points in self.places.T])
+        return np.lexsort(
+            [self.places[:, axis], *np.delete(self.places, axis, 1).T, self.windows, self.variables]
         )
-        counts = np.bincount(levels)
-        variances, centres = np.bincount(levels, squares) / counts, np.bincount(levels, predicted) / counts
-        if len(counts) > 1 and chdtrc(len(counts) - 1, counts @ np.log(variance / variances)) < TEST_LEVEL:
-            return np.sqrt(np.interp(predicted, centres, variances))
-        return np.full(len(residuals), np.sqrt(variance))
+
+    def _outliers(self, residuals: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """Whether each residual is far larger than both its neighbours and its variable's usual one."""
+        order, is_outlier = self._along_lines, np.zeros(len(residuals), bool)
+        usual = [np.median(abs(residuals[self.variables == n])) / NORMAL_MAD for n in range(len(floors))]
+        scaled = abs(residuals / np.maximum(usual, floors)[self.variables])[order]
+        # The third largest of a few neighbours is about their deviation, even if two outliers lie together.
+        near = rank_filter(scaled, -3, size=FEW - 3, mode="mirror")
+        is_outlier[order] = scaled > OUTLYING * np.maximum(near, 1)
+        return is_outlier & (is_outlier.sum() <= 1 + RARE_SHARE * len(residuals))
 
     def _shared(self, scaled: np.ndarray, is_own: np.ndarray, tolerated: float) -> float:
         """The correlation of one variable's scaled residuals among neighbours or in blocks, if it is real."""
@@ -114,12 +144,7 @@ class Layout:
                 products = scaled[pairs[0]] * scaled[pairs[1]]
                 chance = np.sqrt(np.mean(products**2) / len(products))
                 shares.append(products.mean() * (products.mean() > tolerated - ndtri(RIVAL_LEVEL) * chance))
-        blocks = np.unique(
-            np.ravel_multi_index(tuple(self.groups.values()), [g.max() + 1 for g in self.groups.values()])[
-                is_own
-            ],
-            return_inverse=True,
-        )[1]
+        blocks = np.unique(self._blocks[is_own], return_inverse=True)[1]
         counts = np.bincount(blocks)
         between = np.sum(np.bincount(blocks, scaled[is_own]) ** 2 / counts)
         share = (between - len(counts)) / counts.sum()
@@ -128,6 +153,7 @@ class Layout:
     def noise(self, predicted: np.ndarray) -> Noise:
         """Only white noise is weighted by its level: a law's error would excuse itself where it is large."""
         residuals, floors = self.values - predicted, LEAST_NOISE * self.spreads
+        residuals[is_outlier := self._outliers(residuals, floors)] = 0
         variances = np.maximum(self.means(residuals**2), floors**2)
         deviations = np.sqrt(variances)[self.variables]
         structured, inflation = np.zeros(len(variances)), np.ones(len(variances))
@@ -138,5 +164,5 @@ class Layout:
             # As for an autoregression of first order.
             inflation[variable] = min((1 + share) / (1 - share), max(is_own.sum() / FEWEST_INDEPENDENT, 1))
             if not share:
-                deviations[is_own] = np.maximum(self._deviations(residuals[is_own], predicted[is_own]), floor)
-        return Noise(deviations, structured, inflation)
+                deviations[is_own] = np.maximum(_deviations(residuals[is_own], predicted[is_own]), floor)
+        return Noise(np.where(is_outlier, np.inf, deviations), residuals, structured, inflation)

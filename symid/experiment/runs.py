@@ -7,13 +7,15 @@ import numpy as np
 import xarray as xr
 
 from symid.data.controls import lone_places
-from symid.data.scattered import SAMPLE, is_scattered
+from symid.data.scattered import is_scattered
 from symid.errors import InputError
+from symid.inference.choices import FEW
 from symid.instrument.detector import Flicker, Gains, Offsets
 from symid.instrument.lighting import Bleaching
+from symid.observation.choices import RARE_SHARE
+from symid.observation.clipping import without_clipping
+from symid.observation.faults import WILD_GAP
 from symid.observation.observations import Observations
-from symid.observation.outliers import scattered_outliers
-from symid.observation.samples import cleaned
 from symid.observation.scoping import geometry_of
 from symid.symbolic.geometry import KINDS, Geometry, radius_in
 from symid.symbolic.scope import Scope
@@ -69,25 +71,29 @@ def sampled_points(records: Sequence[xr.Dataset], scope: Scope) -> dict[str, np.
     return {axis: np.unique(np.concatenate([np.ravel(record[axis]) for record in records])) for axis in axes}
 
 
+def _is_no_measurement(values: np.ndarray, is_grid: bool) -> np.ndarray:
+    """Whether each value is clipped, or a logger's code that lies far beyond nearly all the others."""
+    distances = abs(values - np.nanmedian(values))
+    # The peak of a point source is far out too, but no gap parts it from the rest.
+    farthest = np.sort(distances[~np.isnan(values)])[-2 - int(RARE_SHARE * values.size) :]
+    gaps = np.flatnonzero((farthest[1:] > WILD_GAP * farthest[:-1]) & (farthest[:-1] > 0))
+    is_wild = distances > (farthest[gaps[0]] if len(gaps) and values.size >= FEW else np.inf)
+    kept = np.where(is_wild, np.nan, values)
+    return ~np.isnan(values) & ((without_clipping(kept)[0] if is_grid else kept) != values)
+
+
 def cleaned_records(
     observations: Observations, variables: Collection[str]
 ) -> tuple[list[xr.Dataset], list[str]]:
-    """The records in memory, with NaN for the outliers and clipped values of these variables, and a note."""
+    """The records in memory, with NaN where these variables hold no measurement, and a note on that.
+
+    Other outliers are left to the fit, as a transient's steepest samples would pass for such.
+    """
     records, count = [], 0
     for record in (record.compute() for record in observations.records):
         for name in variables:
-            values = np.array(record[name], dtype=float)
-            if is_scattered(record):
-                known = ~np.isnan(values)
-                places = np.column_stack([v.values for v in record.coords.values() if v.dims == (SAMPLE,)])
-                is_bad = np.zeros(len(values), bool)
-                is_bad[known] = scattered_outliers(places[known], values[known])
-            else:
-                is_bad = ~np.isnan(values) & (cleaned(values)[0] != values)
-                if len(values) > 1:
-                    # A transient is steepest in its first frame, which so stands apart from the next.
-                    is_bad[0] &= ~(abs(values[0] - values[1]) < np.nanmax(values[1:]) - np.nanmin(values[1:]))
-            count += int(is_bad.sum())
+            is_bad = _is_no_measurement(values := np.array(record[name], float), not is_scattered(record))
             record = record.assign({name: record[name].copy(data=np.where(is_bad, np.nan, values))})
+            count += int(is_bad.sum())
         records.append(record)
-    return records, [f"Outliers and clipped values, taken as missing: {count}."] * bool(count)
+    return records, [f"Clipped or wild values, taken as missing: {count}."] * bool(count)

@@ -77,6 +77,11 @@ class Shooting:
     def layout(self) -> Layout:
         return Layout.of(self.windows)
 
+    @property
+    def work(self) -> int:
+        """The unknowns times the steps of the last simulation."""
+        return sum(simulator.space.size * simulator.step_count for simulator in self.simulators)
+
     def refined(self, unknowns: Unknowns, factor: float) -> Self:
         """With cells and steps that are shorter by this factor."""
         return replace(

@@ -6,6 +6,7 @@ from math import comb
 import numpy as np
 from scipy.interpolate import NdBSpline, make_lsq_spline
 
+from symid.inference.choices import SIGNIFICANT
 from symid.observation.choices import NORMAL_MAD
 from symid.prediction.choices import LEAST_NOISE
 from symid.symbolic.curves import SplineFunction, spline_function
@@ -28,6 +29,21 @@ def _noise_of(values: np.ndarray) -> float:
         return 0.0
     differences = np.diff(values, NOISE_ORDER, axis)
     return float(np.median(abs(differences)) / (NORMAL_MAD * np.sqrt(comb(2 * NOISE_ORDER, NOISE_ORDER))))
+
+
+def unresolved_lead(series: np.ndarray, spread: float) -> int:
+    """The number of first frames of a series (t, ...) between which a cubic would err by more than the noise.
+
+    It is 0 if that holds for more than a quarter of the series, as no cut could help then.
+    """
+    if len(series) < 4 * NOISE_ORDER:
+        return 0
+    noise = max(_noise_of(np.nan_to_num(series)), LEAST_NOISE * spread)
+    differences = (
+        abs(np.diff(series, NOISE_ORDER, axis=0)).reshape(len(series) - NOISE_ORDER, -1).mean(axis=1)
+    )
+    first = int(np.argmin(differences > SIGNIFICANT * np.sqrt(comb(2 * NOISE_ORDER, NOISE_ORDER)) * noise))
+    return first * (first < len(series) / 4)
 
 
 def _fit_along(points: np.ndarray, lines: np.ndarray, noise: float) -> tuple[np.ndarray, int, np.ndarray]:

@@ -1,6 +1,7 @@
 """Plain terms that an experiment's laws lack, their score tests, and the choice among terms."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,16 +13,17 @@ from scipy.special import chdtri
 
 from symid.experiment.choices import OPEN_DEVIATION
 from symid.experiment.fitting import ExperimentFit, finish, under_setup
-from symid.experiment.least_squares import Iterate, covariance_of
+from symid.experiment.least_squares import SMOOTHING_RANGE, Iterate, covariance_of
 from symid.experiment.scales import Scales
 from symid.experiment.setup import Setup
 from symid.experiment.starts import LINEAR_SHARE
 from symid.experiment.unknowns import Constant, Unknowns
-from symid.inference.choices import STRONG_EVIDENCE, TEST_LEVEL
+from symid.inference.choices import RESOLUTION, STRONG_EVIDENCE, TEST_LEVEL
 from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.symbolic.printing import to_text
 from symid.symbolic.reductions import Reduction
+from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import components, div, grad
 
 # A term whose effect the law's own unknowns imitate to within this share cannot be tested.
@@ -57,13 +59,17 @@ def plain_terms(point: Iterate) -> Iterator[Term]:
             yield Term(name, components(div(field * grad(field)), scope).item(), "E")
 
 
+def unused_name(letter: str, scope: Scope, taken: Container[str]) -> str:
+    """The letter, with the least number after it that makes it a new name."""
+    wishes = (f"{letter}{number if number > 1 else ''}" for number in itertools.count(1))
+    return next(wish for wish in wishes if wish not in taken and scope.unused(wish) == wish)
+
+
 def with_terms(setup: Setup, terms: list[Term]) -> tuple[Setup, list[str]]:
     """The laws with these terms, and the new name of each one's coefficient."""
     laws, names = dict(setup.laws), list[str]()
     for term in terms:
-        taken = {*setup.constants, *setup.curves, *names}
-        wishes = (f"{term.letter}{number if number > 1 else ''}" for number in range(1, 1000))
-        names.append(next(wish for wish in wishes if wish not in taken and setup.scope.unused(wish) == wish))
+        names.append(unused_name(term.letter, setup.scope, {*setup.constants, *setup.curves, *names}))
         law = laws[term.field]
         laws[term.field] = sympy.Eq(
             law.lhs, law.rhs + sympy.Symbol(names[-1]) * term.expression, evaluate=False
@@ -85,7 +91,9 @@ class ScoreTests:
     def __init__(self, point: Iterate) -> None:
         self.point, self.terms = point, list(plain_terms(point))
         try:
-            self.extended = _extended(point, self.terms)
+            # A term that only lets a curve be smoother is no evidence against the law.
+            loosely = point.with_fields(smoothing=[SMOOTHING_RANGE[0]] * len(point.smoothing))
+            self.extended = _extended(loosely, self.terms)
         except Diverged:
             self.extended, self.terms = point, []
 
@@ -105,7 +113,9 @@ class ScoreTests:
     @property
     def helpful(self) -> list[Term]:
         """Those that chance does not explain. Beside a rough law, a term must also remove much of its error."""
-        least = chdtri(1, TEST_LEVEL / max(len(self.terms), 1))
+        layout = self.point.shooting.layout
+        resolved = np.sum((RESOLUTION * layout.spreads[layout.variables] * self.point.weights) ** 2)
+        least = chdtri(1, TEST_LEVEL / max(len(self.terms), 1)) + resolved
         if not self.point.noise.is_white:
             least = max(
                 least,

@@ -44,7 +44,7 @@ class Held:
 
 @dataclass(frozen=True)
 class UnknownCurve:
-    """A cubic spline on equal intervals of its `support`, or with none a constant or a straight line.
+    """A cubic spline on these `breaks`, or without any a constant or a straight line.
 
     z has its coefficients over the `scale`, or their logarithms, or those of its slope's. A `response`
     rises from `ends[0]` to `ends[1]`. See N. Pya and S. N. Wood, Stat. Comput. 25, 543 (2015).
@@ -53,17 +53,16 @@ class UnknownCurve:
     name: str
     shape: Literal["free", "positive", "monotone"]
     scale: float
-    support: tuple[float, float] = (0.0, 1.0)
-    intervals: int = 0
+    breaks: tuple[float, ...] = ()
     ends: tuple[float, float] | None = None
 
     @property
     def size(self) -> int:
-        return self.intervals + DEGREE - (self.shape == "monotone") if self.intervals else 1
+        return len(self.breaks) - 1 + DEGREE - (self.shape == "monotone") if self.breaks else 1
 
     @cached_property
     def knots(self) -> np.ndarray:
-        return clamped_knots(np.linspace(*self.support, max(self.intervals, 1) + 1), DEGREE)
+        return clamped_knots(np.array(self.breaks or (0.0, 1.0)), DEGREE)
 
     def value(self, z: np.ndarray) -> NdBSpline:
         knots, count = self.knots, len(self.knots) - DEGREE - 1
@@ -80,7 +79,7 @@ class UnknownCurve:
         """The matrix whose quadratic form in z is the sum of the squared second divided differences."""
         order = DEGREE - (self.shape == "monotone")
         knots = self.knots[DEGREE - order : len(self.knots) - DEGREE + order]
-        sites = np.convolve(knots[1:-1], np.ones(order) / order, "valid") / np.diff(knots).max()
+        sites = np.convolve(knots[1:-1], np.ones(order) / order, "valid") / np.diff(self.breaks).mean()
         bends = np.diff(np.diff(np.eye(self.size), axis=0) / np.diff(sites)[:, None], axis=0)
         return bends.T @ bends
 

@@ -15,7 +15,7 @@ from symid.data.scattered import is_scattered
 from symid.errors import InputError
 from symid.experiment.balance import Balances, initial_table, wall_table
 from symid.experiment.setup import Setup, velocity_name
-from symid.experiment.smoothing import smoothing_spline
+from symid.experiment.smoothing import smoothing_spline, unresolved_lead
 from symid.observation.points import Samples
 from symid.symbolic.scope import TIME
 
@@ -170,3 +170,13 @@ def cut_record(record: xr.Dataset, count: int) -> list[xr.Dataset]:
     """So many stretches of a record on a grid, with about equally many frames."""
     edges = np.linspace(0, record.sizes.get(TIME, 0), count + 1).round().astype(int)
     return [record.isel({TIME: slice(*pair)}) for pair in pairwise(edges)] if count > 1 else [record]
+
+
+def from_resolved_frame(balances: Balances, record: xr.Dataset) -> xr.Dataset:
+    """Leave out the first frames while a wall that follows the data moves too fast to be interpolated."""
+    setup, first = balances.setup, 0
+    for name, axis, side in balances.walls if balances.first_frames and not is_scattered(record) else ():
+        field = record[variable] if (variable := setup.sensor_of(name)) else None
+        if field is not None and setup.walls[axis][name][side] == "data" and axis in field.dims:
+            first = max(first, unresolved_lead(field.isel({axis: -side}).values, float(field.std())))
+    return record.isel({TIME: slice(first, None)}) if first else record

@@ -212,7 +212,7 @@ def record_of_experiment(
     numbers, point = _Numbers(assessment), assessment.point
     equations = [_equation(numbers, name, dropped) for name in assessment.fit.setup.laws]
     layout, samples = point.shooting.layout, point.shooting.windows[0].samples
-    noise = np.sqrt(layout.means(point.residuals**2) * (1 - point.noise.structured))
+    noise = np.sqrt(layout.means(point.noise.errors**2) * (1 - point.noise.structured))
     values = [layout.values[layout.variables == number] for number in range(len(samples))]
     provenance = replace(
         provenance,

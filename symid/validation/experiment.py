@@ -40,7 +40,7 @@ def validation_of(point: Iterate, record: xr.Dataset, run: int = 0) -> Validatio
             names, is_own & (layout.variables == np.arange(len(names))[:, None]), strict=True
         )
     }
-    values, residuals, share = layout.values[is_own], point.residuals[is_own], unexplained_share(point)
+    values, residuals, share = layout.values[is_own], point.noise.errors[is_own], unexplained_share(point)
     variables = layout.variables[is_own]
     changes = values - layout.means(layout.values)[variables]
     error, size = np.linalg.norm(residuals), np.linalg.norm(values) or 1.0
