@@ -36,6 +36,7 @@ TABLES = {
     "hypotheses": ("named_constants", "hypotheses", 20),
     "spiral": ("spiral", "spiral", 1),
     "hand-fit": ("hand_fit", "against_hand_fit", 1),
+    "experiments": ("described_experiments", "described_experiments", 20),
     "laboratory": ("laboratory", "laboratory", 1),
 }
 PROCESSES = 2

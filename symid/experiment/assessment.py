@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from symid.experiment.combinations import settled_combinations
 from symid.experiment.fitting import ExperimentFit
-from symid.experiment.least_squares import Iterate, covariance_of
+from symid.experiment.least_squares import Iterate, covariance_of, has_signal, unexplained_share
 from symid.experiment.scales import Scales
 from symid.experiment.terms import ScoreTests, Term, optional_constants
 from symid.experiment.unknowns import UnknownCurve
@@ -21,21 +21,6 @@ from symid.prediction.regression import gram_of
 from symid.prediction.uncertainty import FEWEST_GROUPS, LEAST_DEVIATION, widest
 from symid.printable import percent
 from symid.symbolic.printing import to_text
-
-
-def unexplained_share(point: Iterate) -> float:
-    """The root-mean-square share of the samples' variation that is neither predicted nor noise."""
-    layout = point.shooting.layout
-    total = layout.means(point.noise.errors**2)
-    structured = point.noise.structured * total
-    return float(
-        np.sqrt(np.max(structured / np.maximum(layout.spreads**2 - total + structured, structured + 1e-300)))
-    )
-
-
-def has_signal(point: Iterate) -> bool:
-    """Whether the prediction explains far more of the samples' variance than chance would."""
-    return (1 - point.misfit) * len(point.predicted) > 2 * ROWS_PER_PARAMETER
 
 
 def _jackknife(point: Iterate, groups: np.ndarray) -> np.ndarray | None:

@@ -28,7 +28,7 @@ from symid.experiment.shooting import DIFFERENCE, Shooting
 from symid.experiment.starts import SAME_MISFIT, search
 from symid.experiment.unknowns import Block, Constant, Nuisance, UnknownCurve, Unknowns
 from symid.experiment.windows import Window, cut_record, from_resolved_frame, input_axes
-from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS
+from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
 from symid.inference.moments import CURVE_POINTS
 from symid.observation.points import Samples
 from symid.prediction.choices import TOLERATED_CORRELATION
@@ -47,7 +47,7 @@ SUPPORT_POINTS = 24
 # The samples draw knots to where they are up to this many times denser than on average.
 CROWDING = 4.0
 # A simulation of more unknowns times steps than this, which takes about a second, is refined no further.
-MOST_WORK = 1e5
+MOST_WORK = 3e5
 # Neighbours whose residuals share more than this of their variance show an error that no refinement removes.
 ROUGH_CORRELATION = 0.5
 
@@ -159,13 +159,19 @@ def _with_free_curves(shooting: Shooting) -> Iterator[tuple[Block, np.ndarray | 
     for block, z in shooting.design.pairs:
         if isinstance(block, UnknownCurve):
             even = tuple(np.linspace(0, 1, CURVE_INTERVALS + 1).tolist())
-            block = replace(block, breaks=even if block.ends else _breaks(shooting, shooting.design, block.name))
+            block = replace(
+                block, breaks=even if block.ends else _breaks(shooting, shooting.design, block.name)
+            )
         yield block, z
 
 
 def _nuisances(shooting: Shooting) -> Iterator[tuple[Block, float]]:
     """The coefficients of the first frames and of the walls that follow the data, as far as they are few."""
-    tables = [(name, n, spline) for n, window in enumerate(shooting.windows) for name, spline in window.tables.items()]
+    tables = [
+        (name, n, spline)
+        for n, window in enumerate(shooting.windows)
+        for name, spline in window.tables.items()
+    ]
     total, spread = 0, shooting.layout.spreads.max()
     for name, number, spline in sorted(tables, key=lambda table: table[2].c.size):
         if spline.c.size <= MOST_NUISANCE and (total := total + spline.c.size) <= MOST_COEFFICIENTS:
@@ -184,7 +190,9 @@ def _first_iterate(shooting: Shooting) -> Iterate:
     shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, 1.0)
     point = Iterate.at(shooting, Unknowns.of([*shaped.unknowns.pairs, *nuisances]), shaped.smoothing)
     step = covariance_of(point.gram + point.penalty) @ point.gradient
-    is_rough = shooting.layout.noise(point.predicted + point.jacobian @ step).structured.max() > ROUGH_CORRELATION
+    is_rough = (
+        shooting.layout.noise(point.predicted + point.jacobian @ step).structured.max() > ROUGH_CORRELATION
+    )
     return shaped if is_rough else point
 
 
@@ -215,7 +223,7 @@ def finish(point: Iterate) -> ExperimentFit:
     That defect correction needs no fine sensitivities. See H. J. Stetter, Numer. Math. 29, 425 (1978).
     """
     point, finer, shift = converge(point, 2 * MAX_ITERATIONS, 1.0), point.shooting, 0 * point.unknowns.z
-    for _ in range(MAX_ROUNDS if point.noise.is_white else 2):
+    for _ in range(MAX_ROUNDS):
         try:
             finer, samples, shift = _finer_samples(point, finer)
         except Diverged:
@@ -223,10 +231,11 @@ def finish(point: Iterate) -> ExperimentFit:
         shooting = point.shooting.corrected(samples - point.predicted + point.shooting.correction)
         start = Iterate(shooting, point.unknowns, samples, point.jacobian, point.smoothing)
         point = converge(start, MAX_ITERATIONS)
-        # The correction holds if the unknowns have hardly moved since it was made.
-        if (
-            abs(point.unknowns.z - start.unknowns.z).max(initial=0) < 0.05
-            or np.sum((start.weights * (point.predicted - samples)) ** 2) < 4
+        # The correction holds if the prediction has hardly moved since it was made.
+        moved = np.sum((start.weights * (point.predicted - samples)) ** 2)
+        if moved < max(
+            SIGNIFICANT,
+            SAME_MISFIT * np.sum((start.weights * start.residuals) ** 2) * (not start.noise.is_white),
         ):
             break
     return ExperimentFit(point, shift)

@@ -16,7 +16,7 @@ from symid.experiment.choices import OPEN_DEVIATION
 from symid.experiment.residuals import Noise
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import UnknownCurve, Unknowns
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import MAX_ROUNDS, ROWS_PER_PARAMETER
 from symid.prediction.choices import CONVERGED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.regression import gram_of
@@ -107,10 +107,23 @@ class Iterate:
         return other
 
 
+def unexplained_share(point: Iterate) -> float:
+    """The root-mean-square share of the samples' variation that is neither predicted nor noise."""
+    layout = point.shooting.layout
+    total = layout.means(point.noise.errors**2)
+    structured = point.noise.structured * total
+    return float(
+        np.sqrt(np.max(structured / np.maximum(layout.spreads**2 - total + structured, structured + 1e-300)))
+    )
+
+
+def has_signal(point: Iterate) -> bool:
+    """Whether the prediction explains far more of the samples' variance than chance would."""
+    return (1 - point.misfit) * len(point.predicted) > 2 * ROWS_PER_PARAMETER
+
+
 def _curves(unknowns: Unknowns) -> list[tuple[UnknownCurve, slice]]:
-    return [
-        (block, place) for block, place in unknowns if isinstance(block, UnknownCurve) and block.breaks
-    ]
+    return [(block, place) for block, place in unknowns if isinstance(block, UnknownCurve) and block.breaks]
 
 
 def _with_smoothing(point: Iterate) -> Iterate:

@@ -32,7 +32,7 @@ _FROM_MODES = _eigenvectors[:, _MODES] * [1, 2]
 
 NEWTON_STEPS, DAMPED_STEPS = 7, 40
 # Newton's method stops at this share of the tolerance. A Jacobian is renewed if it contracts less.
-NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.03, 0.03
+NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.1, 0.03
 # The first step after a switch, and the shortest, as shares of the time to the next.
 FIRST_STEP, SHORTEST_STEP = 1e-4, 1e-13
 # A field that exceeds its size this many times has blown up.
@@ -165,21 +165,19 @@ class Radau:
             length = 1 - done if done + 1.1 * length > 1 else length
             if last is None:
                 stored, rate = system.evaluate(state, now[None], self.parameters)
-            if jacobians is None:
-                jacobians, is_fresh, factorised = (
-                    system.jacobians(state[..., :1], now[0], self.base),
-                    True,
-                    0.0,
-                )
-            if length != factorised:
-                newton, factorised = self._newton(jacobians, length * span[0]), length
             times = start + (done + length * NODES[:, None]) * span
             guess = (
                 lagrange_weights(1 + NODES[1:] * length / last[0]) @ last[1] if last else state.repeat(3, 1)
             )
+            if jacobians is None:
+                # In the middle of the step, it is nearest to that of every stage.
+                jacobians = system.jacobians(guess[:, 1:2, :1], times[2, 0], self.base)
+                is_fresh, factorised = True, 0.0
+            if length != factorised:
+                newton, factorised = self._newton(jacobians, length * span[0]), length
             solved = self._stages(guess, np.minimum(times[1:], end - inset), length * span, stored, newton)
             if solved is None:
-                length, jacobians, last = (length / 3, jacobians, None) if is_fresh else (length, None, last)
+                length, jacobians, last = (length / 2, None, None) if is_fresh else (length, None, last)
                 yield None
                 continue
             stages, storage, contraction = solved
@@ -187,7 +185,10 @@ class Radau:
             slopes = _SLOPES @ (storage - stored) / (length * span)
             defect = np.where(system.is_algebraic[:, None], 0, rate[:, 0, :1] - slopes[:, 0, :1])
             error = self._norm(newton.real(defect)[:, None])
-            factor = float(np.clip(0.9 * max(error, 1e-10) ** -0.25, 0.2, 8))
+            # A longer step would contract less.
+            factor = float(
+                np.clip(0.9 * max(error, 1e-10) ** -0.25, 0.2, np.clip(0.3 / max(contraction, 1e-10), 1, 8))
+            )
             if error > 1:
                 length *= factor
                 yield None

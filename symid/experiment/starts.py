@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import count, islice
 
 import numpy as np
 
 from symid.experiment.balance import gauge_symbols
 from symid.experiment.choices import IMPROVED_STARTS, PILOT_TOLERANCE, STARTS
-from symid.experiment.least_squares import Iterate, converge
+from symid.experiment.least_squares import Iterate, converge, has_signal
+from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.scales import Scales
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import Block, Constant, UnknownCurve, Unknowns
+from symid.inference.choices import MAX_ROUNDS
 from symid.prediction.dynamics import Diverged
 from symid.symbolic.field_derivatives import derivatives_in
 
@@ -24,6 +27,10 @@ PILOT_TIME_STEPS, PILOT_STEPS = 400, 25
 PILOT_GAIN = 0.01
 # Starts whose misfits agree within this share have found the same optimum.
 SAME_MISFIT = 0.05
+# A fit that leaves less than this share of the variance is hardly a false optimum.
+CLOSE_MISFIT = 0.03
+# The search's mesh has this share of the fit's cells.
+COARSE = 0.7
 
 
 def unknowns_at(scales: Scales, sizes: Mapping[str, float], values: Mapping[str, float]) -> Unknowns:
@@ -49,15 +56,15 @@ def unknowns_at(scales: Scales, sizes: Mapping[str, float], values: Mapping[str,
     return Unknowns.of(pairs)
 
 
-def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, dict[str, float], int]]:
-    """Yield unknowns with the sizes of the fields and their count of negative constants.
+def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, int]]:
+    """Yield unknowns without end, each with its count of negative constants.
 
     Each balances the terms at one length and one time. Every other one has signs at random.
     """
     setup, random = scales.balances.setup, np.random.default_rng(0)
     names = [*setup.constants, *setup.curves]
-    for number in range(STARTS if names else 1):
-        length, time, offset = random.random(3) if number else (0.3, 0.2, 0)
+    for number in count() if names else [0]:
+        length, time, offset = random.random(3) ** [2, 1, 1] if number else (0.1, 0.2, 0)
         sizes = scales.sizes(FINEST_PATTERN**-length, FINEST_PATTERN**-time, offset)
         is_negative = (random.random(len(names)) < 0.4) & (number % 2 == 1)
         factors = np.exp(random.normal(0, 0.5, len(names)) * bool(number)) * (1 - 2 * is_negative)
@@ -76,7 +83,7 @@ def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, dict[str, float], in
                     if low > -np.inf
                     else high - abs(values[name])
                 )
-        yield unknowns_at(scales, sizes, values), sizes, int(is_negative.sum())
+        yield unknowns_at(scales, sizes, values), int(is_negative.sum())
 
 
 def _promise(shooting: Shooting, predicted: np.ndarray) -> float:
@@ -88,38 +95,42 @@ def _promise(shooting: Shooting, predicted: np.ndarray) -> float:
     return float(np.sqrt(np.mean(plain.clip(0, 10) * (1.001 - explained))))
 
 
-def pilot_of(scales: Scales, unknowns: Unknowns) -> Shooting:
-    """A coarse simulation of the windows."""
-    return Shooting(
-        scales.balances, scales.windows, scales.sizes(), unknowns, PILOT_TOLERANCE, 0.7, PILOT_TIME_STEPS
+def _is_found(fits: list[Iterate]) -> bool:
+    """Whether some fit leaves only noise, or two starts have reached the same close one."""
+    least = min((fit.misfit for fit in fits), default=np.inf)
+    best = [fit for fit in fits if fit.misfit < (1 + SAME_MISFIT) * least]
+    return any(fit.noise.is_white and has_signal(fit) for fit in best) or (
+        len(best) > 1 and least < CLOSE_MISFIT
     )
 
 
 def search(scales: Scales) -> Iterate:
-    """The best coarse fit from several starts. It stops at one that leaves only noise, or that two reach."""
-    ranked, failure, shooting = [], Diverged(), None
-    for unknowns, _, negatives in _candidates(scales):
-        shooting = shooting or pilot_of(scales, unknowns)
-        try:
-            # Of starts that are as good, the one with the plainest signs goes first.
-            ranked.append((_promise(shooting, shooting.predict(unknowns)) * 1.01**negatives, unknowns))
-        except Diverged as error:
-            failure = error
-    fits: list[Iterate] = []
-    for _, unknowns in sorted(ranked, key=lambda pair: pair[0])[:IMPROVED_STARTS]:
-        assert shooting is not None
-        with suppress(Diverged):
-            fits.append(
-                converge(
-                    Iterate.at(shooting, unknowns),
-                    PILOT_STEPS,
-                    PILOT_GAIN * min(len(shooting.layout.values), 300),
-                )
-            )
-        least = min((fit.misfit for fit in fits), default=np.inf)
-        agreeing = sum(fit.misfit < (1 + SAME_MISFIT) * least for fit in fits)
-        if fits and (fits[-1].noise.is_white and fits[-1].misfit < 0.5 or agreeing > 1 and least < 0.1):
+    """The best coarse fit from the most promising starts. Raises `Diverged` if none can be simulated."""
+    candidates, fits, failure = _candidates(scales), list[Iterate](), Diverged()
+    first = next(_candidates(scales))[0]
+    shooting = Shooting(
+        scales.balances, scales.windows, scales.sizes(), first, PILOT_TOLERANCE, COARSE, PILOT_TIME_STEPS
+    )
+    enough = PILOT_GAIN * min(len(shooting.layout.values), FEWEST_INDEPENDENT)
+    # In a plane or in space each start costs too much for a second draw.
+    for _ in range(MAX_ROUNDS if len(scales.balances.setup.scope.space) < 2 else 1):
+        ranked = []
+        for unknowns, negatives in islice(
+            candidates, STARTS // (1 + (len(scales.balances.setup.scope.space) > 1))
+        ):
+            try:
+                # Of starts that are as good, the one with the plainest signs goes first.
+                ranked.append((_promise(shooting, shooting.predict(unknowns)) * 1.01**negatives, unknowns))
+            except Diverged as error:
+                failure = error
+        for _, unknowns in sorted(ranked, key=lambda pair: pair[0])[:IMPROVED_STARTS]:
+            with suppress(Diverged):
+                fits.append(converge(Iterate.at(shooting, unknowns), PILOT_STEPS, enough))
+            if _is_found(fits):
+                break
+        if _is_found(fits):
             break
     if not fits:
         raise failure
-    return next(fit for fit in fits if fit.misfit < (1 + SAME_MISFIT) * least)
+    least = min(fit.misfit for fit in fits)
+    return next(fit for fit in fits if fit.misfit <= (1 + SAME_MISFIT) * least)

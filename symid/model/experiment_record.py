@@ -7,10 +7,11 @@ import sympy
 from msgspec.structs import asdict, replace
 from scipy.interpolate import BSpline, NdBSpline
 
-from symid.experiment.assessment import ExperimentAssessment, unexplained_share
+from symid.experiment.assessment import ExperimentAssessment
 from symid.experiment.balance import gauge_symbols
 from symid.experiment.formula import spline_values
 from symid.experiment.laws import derivatives_of
+from symid.experiment.least_squares import unexplained_share
 from symid.experiment.scales import Scales
 from symid.experiment.setup import End, Setup
 from symid.experiment.shooting import DIFFERENCE

@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 
 from symid.data.scattered import is_scattered
-from symid.experiment.assessment import has_signal, unexplained_share
-from symid.experiment.least_squares import Iterate
+from symid.experiment.least_squares import Iterate, has_signal, unexplained_share
 from symid.experiment.windows import own_axes
 from symid.printable import percent
 from symid.validation.result import ERROR, FINITE, POWER, Validation
