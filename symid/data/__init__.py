@@ -6,8 +6,9 @@ are plain identifiers, NaN marks holes, and `attrs["understood"]` says how the s
 their stored type and stay on disk or in dask if they were there: read them by `np.asarray(field.isel(...))`.
 Samples that lie on no grid have a layout of their own, which `scattered` describes, and so have `tracks`.
 A coordinate has the attribute reversed = 1 if it was stored in descending order, and positive = "down" if it
-counts the rows of pictures or its file says so. A profile with no time has the one time 0 with the attribute steady = 1, and a lone probe has its place as a
-scalar coordinate. Only `load` may give several runs on a grid, along "run".
+counts the rows of pictures or its file says so. A profile with no time has the one time 0, with the attribute
+steady = 1, and a lone probe has its place as a scalar coordinate.
+Only `load` may give several runs on a grid, along "run".
 """
 
 from symid.data.controls import controls_of

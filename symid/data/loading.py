@@ -38,7 +38,7 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     positions: where the probes of a logger's table are: [0, 5, 12], or {"TC1": 0, "TC2": 5}.
     run: which of several runs to take, counted from 1: 2, [1, 3] or "1:10".
     units: of axes and fields for which the file states none: {"x": "mm", "u": "mM"}.
-    at: the time of a lone profile, or the place of a lone probe: {"t": 100}. A profile with no time is steady.
+    at: the time of a lone profile, or the place of a lone probe: {"t": 100}. With no time it is steady.
 
     Each may also be text, as on the command line, and is needed only where the file does not settle it.
     Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.

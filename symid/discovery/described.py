@@ -1,7 +1,7 @@
 """A described experiment: when a call is one, its options, and its way from a fit to a model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from symid.discovery.templates import Templates
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.experiment.assessment import ExperimentAssessment
+from symid.experiment.balance import gauge_symbols
 from symid.experiment.fitting import ExperimentFit, fit_experiment
 from symid.experiment.laws import needs_description
 from symid.experiment.reading import Description, read_domain, read_setup
@@ -154,7 +155,7 @@ def pose(observations: Observations, ansatz: Any, **options: Any) -> Problem | D
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DescribedFit:
-    """A fitted experiment. `select` drops the terms that it does not need, and `closed_form` makes a `Model`."""
+    """A fitted experiment. `select` drops needless terms, and `closed_form` makes a `Model`."""
 
     problem: DescribedProblem
     records: Sequence[xr.Dataset]
@@ -170,7 +171,7 @@ class DescribedFit:
             fit = fit_experiment(problem.setup, records)
         except Diverged as failure:
             raise InputError(
-                f"The experiment could not be simulated with any constants that were tried. {failure} Check the "
+                f"The experiment could not be simulated from any starting values. {failure} Check the "
                 "signs of its terms and its walls, or bound the constants with constants=."
             ) from None
         shooting = fit.point.shooting
@@ -208,6 +209,16 @@ class DescribedFit:
         fit, dropped = select_terms(self.fit, self.problem.is_declared, decisions)
         return replace(self, fit=fit, decisions=decisions, dropped=dropped * self.problem.is_declared)
 
+    def _notes_on_fit(self) -> Iterator[str]:
+        point, scatters = self.fit.point, " or ".join(self.assessment.scatters)
+        if scatters:
+            yield f"The law is only roughly true, so its intervals are the widest scatter between {scatters}."
+        if outliers := int(np.isinf(point.noise.deviations).sum()):
+            yield f"Outliers, taken as missing: {outliers}."
+        for name in point.shooting.balances.responses:
+            if gauge_symbols(name)[1].name not in point.unknowns.values:
+                yield f"The data gives no unit to the argument of {name}, which so spans 1 over the record."
+
     @one_blas_thread()
     def closed_form(self, templates: Templates = ()) -> Model:
         """The model. Its curves stay splines."""
@@ -218,26 +229,12 @@ class DescribedFit:
             constants = replace(constants, ansatz=tuple(setup.laws.values()))
         used = {*setup.laws, *setup.sensors, *setup.inputs}
         scope = replace(setup.scope, fields=tuple(name for name in setup.scope.fields if name in used))
-        notes = [
-            *self.notes,
-            *(
-                f"The law is only roughly true, so its intervals are the widest scatter between {' or '.join(assessment.scatters)}.",
-            )
-            * bool(assessment.scatters),
-        ]
-        if outliers := int(np.isinf(assessment.point.noise.deviations).sum()):
-            notes.append(f"Outliers, taken as missing: {outliers}.")
-        if not setup.initial:
-            notes += [
-                f"Any other origin and unit of the argument of {name} would fit as well, unless the law fixes them."
-                for name in assessment.point.shooting.balances.responses
-            ]
         provenance = structs.replace(
             provenance_of_problem(Problem(self.experiment), scope, constants, {}),
             periodic=setup.periodic,
             wrapping=setup.periodic,
             evidence="prediction",
-            notes=notes,
+            notes=[*self.notes, *self._notes_on_fit()],
             decisions=list(self.decisions),
         )
         record = record_of_experiment(assessment, provenance, self.dropped)

@@ -144,7 +144,11 @@ def _by_prediction(model: Model, problem: Problem, notes: list[str]) -> Model:
     refined = refit.model(model)
     record, new = model.record, refined.record
     widths = [[np.ptp(m.intervals.get(name, 0)) for name in model.intervals] for m in (model, refined)]
-    if operator.lt(*refit.frame_counts) and model.status == "identified" and np.all(np.less(*widths)):
+    if (
+        operator.lt(*refit.frame_counts)
+        and model.status == "identified"
+        and np.all(np.less(widths[0], widths[1]))
+    ):
         note = "A refit of a part of this movie was less precise, so these are the numbers from before it."
         return model.with_record(replace(record, notes=[*record.notes, note]))
     dropped = {equation.lhs: equation.dropped for equation in record.equations}

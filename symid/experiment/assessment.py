@@ -76,12 +76,12 @@ class ExperimentAssessment:
     def covariance_among(self, names: list[str]) -> np.ndarray:
         """Of these constants."""
         unknowns = self.point.unknowns
-        places, slopes = ([table[name] for name in names] for table in (unknowns.places, unknowns.slopes))
+        places, slopes = [unknowns.places[name] for name in names], [unknowns.slopes[name] for name in names]
         return self.covariance[np.ix_(places, places)] * np.outer(slopes, slopes)
 
     @cached_property
     def loose(self) -> list[str]:
-        """The constants that are not known within half their size. That of a place or a level is its range."""
+        """The constants that are not known within half their size, or for a place half of its range."""
         names, shooting = self.fit.setup.constants, self.point.shooting
         spans = Scales(shooting.balances, shooting.windows).locations
         sizes = [
@@ -138,14 +138,17 @@ class ExperimentAssessment:
         combined = sorted({symbol.name for formula in self.combinations for symbol in formula.free_symbols})
         alone = [name for name in self.loose if name not in {*combined, *self.scaling}]
         formulas = ", ".join(to_text(formula, self.fit.setup.scope) for formula in self.combinations)
-        sentences = [
-            combined and f"The data cannot separate {', '.join(combined)}. It settles only {formulas}.",
-            self.scaling
-            and f"The data cannot separate {', '.join(self.scaling)} from the scale of a curve, whose band is for "
-            "the printed value.",
-            alone and f"The data does not settle {', '.join(alone)}: very different values predict as well.",
-        ]
-        return " ".join([*filter(None, sentences), "Fix a constant, or measure more."]) * bool(self.loose)
+        sentences = []
+        if combined:
+            sentences.append(f"The data cannot separate {', '.join(combined)}. It settles only {formulas}.")
+        if self.scaling:
+            sentences.append(
+                f"The data cannot separate {', '.join(self.scaling)} from the scale of a curve, whose band "
+                "is for the printed value."
+            )
+        if alone:
+            sentences.append(f"The data does not settle {', '.join(alone)}: very different values fit too.")
+        return " ".join([*sentences, "Fix a constant, or measure more."]) if sentences else ""
 
     @cached_property
     def checks(self) -> list[Check]:
@@ -164,8 +167,8 @@ class ExperimentAssessment:
             ),
             WHITE.result(
                 not point.noise.is_white
-                and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause may lie in "
-                f"the law, the walls, the initial state or the sensors.{advice}",
+                and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause "
+                f"may lie in the law, the walls, the initial state or the sensors.{advice}",
                 effect=share,
             ),
             CONVERGED.result(not point.is_converged and "The fit of the experiment did not converge."),
@@ -179,6 +182,6 @@ class ExperimentAssessment:
             else RIVALS.not_run("It applies only to the built-in ansatz."),
             SAMPLES.result(
                 count < 2 * (self.freedom + 1) + ROWS_PER_PARAMETER
-                and f"Only {count} samples are predicted, too few to test a law. Record more points or frames."
+                and f"Only {count} samples are predicted, too few to test a law. Record more of them."
             ),
         ]

@@ -30,7 +30,7 @@ def settled_combinations(
     names, count = list(values)[:MOST_COMBINED], min(len(values), MOST_COMBINED)
     numbers, symbols = np.array([values[name] for name in names]), sympy.symbols(names)
     relative = covariance[:count, :count] / np.outer(numbers, numbers)
-    candidates = []
+    candidates: list[tuple[float, np.ndarray, int]] = []
     for size in range(2, MOST_FACTORS + 1):
         for places, powers in product(combinations(range(count), size), product(POWERS, repeat=size)):
             if powers[0] > 0 and gcd(*powers) == 1:

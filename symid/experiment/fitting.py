@@ -80,7 +80,7 @@ def _pilot_windows(balances: Balances, records: Sequence[xr.Dataset]) -> list[Wi
 
 
 def _with_gauges(pilot: Iterate) -> Iterate:
-    """Hold the scale of a field behind an unknown response, and its origin, where the fit has no use for them."""
+    """Hold the unit and the origin of a field behind an unknown response, if the fit is blind to them."""
     for name in pilot.shooting.balances.responses:
         offset, gain = (symbol.name for symbol in gauge_symbols(name))
         scale = next(b.scale for b in pilot.unknowns.blocks if isinstance(b, Constant) and b.name == gain)
@@ -154,14 +154,14 @@ def _breaks(shooting: Shooting, unknowns: Unknowns, name: str) -> tuple[float, .
     return tuple(np.interp(np.linspace(0, shares[-1], CURVE_INTERVALS + 1), shares, points).tolist())
 
 
-def _with_free_curves(shooting: Shooting) -> Iterator[tuple[Block, np.ndarray | float]]:
+def _with_free_curves(shooting: Shooting, scales: Scales) -> Iterator[tuple[Block, np.ndarray | float]]:
     """The pilot's unknowns, with each curve free to bend over the range of its argument."""
+    even = tuple(np.linspace(0, 1, CURVE_INTERVALS + 1).tolist())
     for block, z in shooting.design.pairs:
-        if isinstance(block, UnknownCurve):
-            even = tuple(np.linspace(0, 1, CURVE_INTERVALS + 1).tolist())
-            block = replace(
-                block, breaks=even if block.ends else _breaks(shooting, shooting.design, block.name)
-            )
+        if isinstance(block, UnknownCurve) and block.ends:
+            block = replace(block, breaks=even, ends=scales.spans[shooting.balances.responses[block.name]])
+        elif isinstance(block, UnknownCurve):
+            block = replace(block, breaks=_breaks(shooting, shooting.design, block.name))
         yield block, z
 
 
@@ -255,12 +255,7 @@ def fit_experiment(setup: Setup, records: Sequence[xr.Dataset]) -> ExperimentFit
     pilot = _with_gauges(search(scales))
     windows = _windows(balances, records, _growth_rate(pilot))
     whole = Scales(balances, windows)
-    unknowns = Unknowns.of(
-        [
-            (replace(b, ends=whole.spans[balances.responses[b.name]]) if getattr(b, "ends", None) else b, z)
-            for b, z in pilot.unknowns.pairs
-        ]
-    )
     tolerance = float(np.clip(0.1 * np.sqrt(pilot.misfit), 3e-4, LOOSEST_TOLERANCE))
-    shooting = Shooting(balances, windows, whole.sizes(), unknowns, tolerance)
-    return finish(_first_iterate(replace(shooting, design=Unknowns.of(list(_with_free_curves(shooting))))))
+    shooting = Shooting(balances, windows, whole.sizes(), pilot.unknowns, tolerance)
+    unknowns = Unknowns.of(list(_with_free_curves(shooting, whole)))
+    return finish(_first_iterate(replace(shooting, design=unknowns)))

@@ -18,7 +18,7 @@ from symid.symbolic.numeric import compiled
 
 
 class Table(sympy.Function):
-    """``Table(name, orders, *arguments)`` is a derivative of the spline of that name, which is given later."""
+    """``Table(name, orders, *arguments)`` is a derivative of a spline that is given later by name."""
 
     is_number = False
 

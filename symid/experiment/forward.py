@@ -64,7 +64,7 @@ class Simulator:
         state = np.zeros((space.size, 1, parameters.members))
         for name, rows in space.slices.items():
             expression = balances.initial.get(name, balances.first_frames.get(name))
-            variable = balances.setup.sensor_of(name)
+            variable = balances.setup.sensor_of(name) or ""
             known = {**parameters.constants, space.time: np.array([[self.window.start]])}
             if expression is None:
                 is_read = variable in self.window.samples and balances.sensors[variable] == balances.level(
@@ -188,7 +188,7 @@ class Simulator:
         return readings
 
     def predict(self, parameters: Parameters, tolerance: float, most_steps: int) -> np.ndarray:
-        """All samples of the window, of shape (samples, members). Raises `Diverged` unless they are finite."""
+        """The samples of the window, as (samples, members). Raises `Diverged` unless they are finite."""
         predicted = np.concatenate(self.read(self.readers, parameters, tolerance, most_steps))
         if not np.isfinite(predicted).all():
             raise Diverged(self.failure or "What the sensor reads is not finite.")

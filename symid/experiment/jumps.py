@@ -6,7 +6,7 @@ import numpy as np
 import sympy
 from scipy.optimize import brentq
 
-from symid.experiment.formula import Parameters, Table, formula_of
+from symid.experiment.formula import Formula, Parameters, Table, formula_of
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.parametric import TINY, slope_of
 
@@ -97,34 +97,34 @@ def switches(expressions: sympy.Basic, axis: sympy.Symbol) -> list[sympy.Expr]:
     return sorted((s for s in levels if s.has(axis) and not derivatives_in(s) and not s.has(Table)), key=str)
 
 
+def _roots(formula: Formula, axis: sympy.Symbol, scanned: np.ndarray, constants: Mapping) -> np.ndarray:
+    """Where the first expression of a formula changes its sign between two scanned points."""
+
+    def level(points: np.ndarray | float) -> np.ndarray:
+        return formula({**constants, axis: np.atleast_1d(points)}, {})[0] + np.zeros_like(points)
+
+    cells = np.flatnonzero(np.diff(level(scanned) > 0))
+    return np.array(
+        [brentq(lambda at: level(at)[0], *scanned[[c, c + 1]], xtol=TINY, disp=False) for c in cells]
+    )
+
+
 def zeros_of(
     levels: Sequence[sympy.Expr], axis: sympy.Symbol, scanned: np.ndarray, parameters: Parameters
 ) -> np.ndarray:
     """The zeros among the `scanned` points for each member, of shape (zeros, members), in ascending order.
 
-    Other coordinates, and constants that have no value, count as zero. Those of the members follow from the base's by one step of Newton's.
+    Other coordinates count as zero. The zeros of the members follow from the base's by one step of Newton's.
     """
     zeros = [np.zeros((0, parameters.members))]
     for level in levels:
-        level = level.xreplace(
+        on_axis = level.xreplace(
             dict.fromkeys(level.free_symbols - {axis, *parameters.constants}, sympy.S.Zero)
         )
-        formula, base = formula_of((level, slope_of(level, axis))), parameters.base.constants
-
-        def value(at: np.ndarray | float, formula=formula, base=base) -> np.ndarray:  # type: ignore[no-untyped-def]
-            return formula({**base, axis: np.atleast_1d(at)}, {})[0] + 0 * np.atleast_1d(at)
-
-        is_above = value(scanned) > 0
-        cells = np.flatnonzero(is_above[1:] != is_above[:-1])
-        roots = np.array(
-            [
-                brentq(lambda at: value(at)[0], *scanned[[cell, cell + 1]], xtol=TINY, disp=False)
-                for cell in cells
-            ]
-        )
-        values, slopes = formula({**parameters.constants, axis: roots[:, None]}, {})
-        zeros.append(
-            roots[:, None] - np.nan_to_num(values / slopes, posinf=0, neginf=0) + np.zeros(parameters.members)
-        )
+        formula = formula_of((on_axis, slope_of(on_axis, axis)))
+        roots = _roots(formula, axis, scanned, parameters.base.constants)[:, None]
+        with np.errstate(all="ignore"):
+            steps = np.divide(*formula({**parameters.constants, axis: roots}, {}))
+        zeros.append(roots - np.nan_to_num(steps, posinf=0, neginf=0) + np.zeros(parameters.members))
     every = np.concatenate(zeros)
     return every[np.argsort(every[:, 0])]

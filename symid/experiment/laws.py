@@ -140,7 +140,7 @@ def sort_equations(
         raise InputError("A measured variable has two equations. Leave one out.")
     laws: dict[str, sympy.Eq] = {}
     ranked = [(d, e) for e in balances for d in derivatives_of(e, scope)]
-    for derivative, equation in sorted(ranked, key=lambda pair: _rank(*pair, scope), reverse=True):
+    for derivative, equation in sorted(ranked, key=lambda pair: _rank(pair[0], pair[1], scope), reverse=True):
         if derivative.field in sensors:
             raise InputError(f"{derivative.field} is what a sensor reads, so it cannot stand in a law too.")
         is_own = any(derivative.orders) or derivative.field not in measured

@@ -104,7 +104,7 @@ class Basis:
 
     def vanishing(self, orders: Sequence[Sequence[int]]) -> sparse.csr_array:
         """The combinations whose derivatives of these orders vanish at each end, of shape (functions, n)."""
-        blocks, taken = [], [max(at_end, default=-1) + 1 for at_end in orders]
+        blocks, taken = list[np.ndarray](), [max(at_end, default=-1) + 1 for at_end in orders]
         for end, at_end, count in zip(self.breaks[[0, -1]], orders, taken, strict=True):
             columns = slice(-count, None) if blocks else slice(count)
             rows = [self.at(np.array([end]), order).toarray()[0, columns] for order in at_end]

@@ -43,18 +43,17 @@ def landmarks(balances: Balances, window: Window, axis: str) -> np.ndarray:
 
 
 def jumps_along(balances: Balances, axis: str, marks: np.ndarray, parameters: Parameters) -> np.ndarray:
-    """The places at which the law, the initial state or a sensor's region jumps."""
+    """The places at which the law, the initial state or a sensor's region jumps, as far as they are known."""
     ends, symbol = balances.setup.domain[axis], sympy.Symbol(axis)
-    scanned = (
-        np.linspace(*ends, SCANNED_POINTS)
-        if np.isfinite(ends).all()
-        else np.sinh(np.linspace(-20, 20, SCANNED_POINTS)) * (abs(marks).max(initial=0) or 1) / FAR
-    )
-    scanned = np.unique(scanned.clip(*ends))
-    scanned[[0, -1]] += 1e-6 * np.diff(scanned)[[0, -1]] * [-1, 1]
-    return zeros_of(switches(balances.expressions, symbol), symbol, scanned, parameters.base)[:, 0].clip(
-        *ends
-    )
+    known = {*balances.setup.scope.coordinates, *parameters.constants}
+    levels = [level for level in switches(balances.expressions, symbol) if level.free_symbols <= known]
+    if np.isfinite(ends).all():
+        # A point source may lie on a wall.
+        scanned = np.mean(ends) + np.ptp(ends) * np.linspace(-0.500001, 0.500001, SCANNED_POINTS)
+    else:
+        scanned = np.sinh(np.linspace(-20, 20, SCANNED_POINTS - 1)) * (abs(marks).max(initial=0) or 1) / FAR
+    zeros = zeros_of(levels, symbol, scanned, parameters.base)[:, 0]
+    return zeros[np.isclose(zeros, zeros.clip(*ends), atol=1e-12 * np.diff(scanned).min())].clip(*ends)
 
 
 def core_of(marks: np.ndarray, ends: tuple[float, float]) -> tuple[float, float]:

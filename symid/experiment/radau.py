@@ -1,4 +1,4 @@
-"""The Radau IIA method of order five for d/dt storage(c) = rate(c, t), and Newton's method for a steady state.
+"""Radau IIA of order five for d/dt storage(c) = rate(c, t), and Newton's method for a steady state.
 
 scipy's Radau takes no storage and no algebraic rows. All members of a batch take the base's steps and share
 its factorisation, so that their differences are smooth in the parameters (internal numerical
@@ -204,7 +204,7 @@ class Radau:
     def steps(
         self, state: np.ndarray, switches: np.ndarray, longest: Callable[[float], float], most: int
     ) -> Iterator[Step]:
-        """Yield the steps from the first of the `switches` (n, members) to the last, in at `most` so many tries.
+        """Yield the steps from the first of the `switches` (n, members) to the last. It tries `most`.
 
         The equations may jump at each. Between two, each member's clock runs so that all arrive together.
         `longest` gives the longest step that may start at a time.

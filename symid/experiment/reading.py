@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from symid.experiment.laws import (
     sort_equations,
     with_hidden_fields,
 )
-from symid.experiment.setup import Setup, as_numbers, velocity_name
+from symid.experiment.setup import End, Setup, as_numbers, velocity_name
 from symid.experiment.smoothing import known_function
 from symid.experiment.walls import WallReader, ends_of, kind_of
 from symid.prediction.choices import HIGHEST_ORDER
@@ -88,6 +89,10 @@ def _conditions_by_axis(description: Description, scope: Scope) -> tuple[dict[st
     return conditions, sorted(periodic)
 
 
+def _is_radius(axis: str, scope: Scope) -> bool:
+    return scope.geometry.kind in ("polar", "spherical") and axis == scope.geometry.curved_axis(scope.space)
+
+
 def _default_ends(
     axis: str, points: np.ndarray, condition: object, is_periodic: bool, scope: Scope
 ) -> list[float]:
@@ -104,7 +109,7 @@ def _default_ends(
     for side, end in enumerate(given):
         if end is not None and (wall := kind_of(end) or Wall("dirichlet")).kind != "data":
             ends[side] += (2 * side - 1) * steps[side] * (parse_sides(wall, "", points)[0].offset or 0)
-    if scope.geometry.kind in ("polar", "spherical") and axis == scope.geometry.curved_axis(scope.space):
+    if _is_radius(axis, scope):
         ends[0] *= given[0] is not None or ends[0] > steps[0]
     return ends
 
@@ -138,8 +143,8 @@ def _state(given: Any, name: str, vocabulary: Vocabulary) -> sympy.Expr:
         axes = [axis for axis in scope.space if axis in array.dims]
         if len(axes) < array.ndim or not set(axes) <= set(array.coords) or len(axes) > MAX_CURVE_ARGUMENTS:
             raise InputError(
-                f"An initial array needs coordinates along one or two of the space axes ({', '.join(scope.space)}), "
-                f"and no other axis. That of {name} has ({', '.join(map(str, array.dims))})."
+                f"An initial array needs coordinates along one or two of the space axes "
+                f"({', '.join(scope.space)}), and no other axis, unlike that of {name}."
             )
         if np.isinf(array).any() or array.isnull().all() or array.dtype.kind == "c":
             raise InputError(f"The initial array of {name} must hold real, finite numbers.")
@@ -155,9 +160,7 @@ def _state(given: Any, name: str, vocabulary: Vocabulary) -> sympy.Expr:
         )
     is_number = isinstance(given, Real) and not isinstance(given, bool)
     if not (is_number and np.isfinite(given) or isinstance(given, str | sympy.Expr)):
-        raise InputError(
-            f"The initial state of {name} is text, a finite number or a DataArray, not {type(given).__name__}."
-        )
+        raise InputError(f"The initial state of {name} must be text, a finite number or a DataArray.")
     try:
         text = repr(float(given)).removesuffix(".0") if is_number else str(given)
         state = components(read_expression(text, vocabulary), scope).item()
@@ -179,8 +182,8 @@ def _initial_states(
     if initial is None:
         if unread := [name for name in evolving if not setup.sensor_of(name)]:
             raise InputError(
-                f"No sensor reads {unread[0]} point by point, so the data cannot give its first state. Declare "
-                'the state at t = 0, as in initial=0 or --initial "exp(-x**2)".'
+                f"No sensor reads {unread[0]} point by point, so the data cannot give its first state. "
+                'Declare the state at t = 0, as in initial=0 or --initial "exp(-x**2)".'
             )
         return {}, 0.0
     if not evolving:
@@ -207,6 +210,36 @@ def _initial_states(
     return states, float(arrays[0][TIME].item()) if arrays else 0.0
 
 
+def _walls_along(
+    reader: WallReader,
+    condition: object,
+    ends: tuple[float, float],
+    points: np.ndarray,
+    setup: Setup,
+    notes: list[str],
+) -> dict[str, tuple[End, End]]:
+    """A wall that was not declared follows a sensor that lies on it, and is closed otherwise."""
+    axis = reader.axis
+    if isinstance(condition, Mapping):
+        check_names("A boundary condition", condition, list(setup.laws), "fields with an equation")
+    is_centre = _is_radius(axis, setup.scope) and ends[0] == 0
+    is_sampled = np.isclose(points[[0, -1]], ends, ROUNDING, 0) if len(points) else [False, False]
+    can_follow = {name: [bool(flag and setup.sensor_of(name)) for flag in is_sampled] for name in setup.laws}
+    is_default = [len(points) > 1 and not is_centre, len(points) > 1]
+    kinds = {
+        name: ["data" if can and may else "neumann" for can, may in zip(flags, is_default, strict=True)]
+        for name, flags in can_follow.items()
+    }
+    walls = reader.read(condition, kinds)
+    for (name, pair), side in product(walls.items(), (0, 1)):
+        place, is_wall = f"{axis} = {ends[side]:g}", np.isfinite(ends[side]) and (side or not is_centre)
+        if pair[side] == "data" and not can_follow[name][side]:
+            raise InputError(f"No sensor reads {name} at {place}, so that wall cannot follow the data.")
+        if condition is None and is_wall and pair[side] not in ((), "data"):
+            notes.append(f"No wall was declared at {place}, so it was taken to be closed to {name}.")
+    return walls
+
+
 def read_setup(
     ansatz: Any,
     measured: Scope,
@@ -230,7 +263,7 @@ def read_setup(
                 f"A described experiment takes up to 2 derivatives in time, and {HIGHEST_ORDER} in space."
             )
     scope = replace(scope, geometry=_geometry_of_laws(list(laws.values()), scope))
-    setup, notes = Setup(scope, laws, sensors), []
+    setup, notes = Setup(scope, laws, sensors), list[str]()
     states, start = _initial_states(description.initial, setup, vocabulary)
     conditions, periodic = _conditions_by_axis(description, scope)
     domain, walls = read_domain(description.domain), {}
@@ -240,42 +273,9 @@ def read_setup(
         low, high = domain.get(axis) or _default_ends(axis, points, condition, axis in periodic, scope)
         domain[axis] = low, high
         _check_domain(axis, low, high, points, axis in periodic, scope)
-        if axis in periodic:
-            continue
-        if isinstance(condition, Mapping):
-            check_names("A boundary condition", condition, list(laws), "fields with an equation")
-        is_axis = scope.geometry.is_curved and axis == scope.geometry.curved_axis(scope.space) and low == 0
-        is_sampled = [
-            len(points) > 1 and np.isclose(points[-side], end, ROUNDING, 0)
-            for side, end in enumerate((low, high))
-        ]
-        is_sampled[0] &= not is_axis
-        kinds = {
-            name: tuple(
-                "data" if sampled_end and setup.sensor_of(name) else "neumann" for sampled_end in is_sampled
-            )
-            for name in laws
-        }
-        walls[axis] = WallReader(axis, laws, vocabulary, times).read(condition, kinds)  # type: ignore[arg-type]
-        for name, ends in walls[axis].items():
-            for side, end in enumerate(ends):
-                place = f"{axis} = {(low, high)[side]:g}"
-                if end == "data" and not (
-                    len(points)
-                    and np.isclose(points[-side], (low, high)[side], ROUNDING, 0)
-                    and setup.sensor_of(name)
-                ):
-                    raise InputError(
-                        f"No sensor reads {name} at {place}, so that wall cannot follow the data."
-                    )
-                if (
-                    condition is None
-                    and end
-                    and end != "data"
-                    and np.isfinite((low, high)[side])
-                    and not (is_axis and not side)
-                ):
-                    notes.append(f"No wall was declared at {place}, so it was taken to be closed to {name}.")
+        if axis not in periodic:
+            reader = WallReader(axis, laws, vocabulary, times)
+            walls[axis] = _walls_along(reader, condition, (low, high), points, setup, notes)
     setup = replace(
         setup, domain={axis: domain[axis] for axis in scope.space}, walls=walls, initial=states, start=start
     )
@@ -293,11 +293,10 @@ def _check_domain(
     slack = ROUNDING * np.abs(points).max(initial=0)
     if len(points) and (points[0] < low - slack or points[-1] > high + slack):
         raise InputError(
-            f"The samples reach from {axis} = {points[0]:g} to {points[-1]:g}, beyond the domain from {low:g} "
-            f"to {high:g}. Widen it, or check its units."
+            f"The samples reach from {axis} = {points[0]:g} to {points[-1]:g}, beyond the domain "
+            f"from {low:g} to {high:g}. Widen it, or check its units."
         )
     if is_periodic and not np.isfinite(high - low):
         raise InputError(f"The periodic axis {axis} needs a finite domain.")
-    if scope.geometry.is_curved and scope.geometry.kind != "sphere":
-        if axis == scope.geometry.curved_axis(scope.space) and low < 0:
-            raise InputError(f"The radius {axis} cannot start below 0.")
+    if _is_radius(axis, scope) and low < 0:
+        raise InputError(f"The radius {axis} cannot start below 0.")

@@ -98,7 +98,7 @@ class Layout:
 
     @cached_property
     def neighbours(self) -> list[np.ndarray]:
-        """For each axis with more than one value, the pairs (2, n) of samples that follow each other on it."""
+        """For each axis that varies, the pairs (2, n) of samples that follow each other along it."""
         pairs = []
         for axis in np.flatnonzero(np.ptp(self.places, axis=0)):
             lines = np.c_[np.delete(self.places, axis, axis=1), self.windows, self.variables]

@@ -29,8 +29,8 @@ def check_observations(observations: Observations) -> None:
     calibrations = {key for effect in (Offsets, Gains, Flicker, Bleaching) for key in effect.keys}
     if others := [key for key in observations.instrument.declared if key not in calibrations]:
         raise InputError(
-            f"A described experiment takes no {others[0]} of the instrument. Say what its sensor reads in the "
-            "ansatz instead, as in F = mean(c, x < 1) or tau*u_t = c - u."
+            f"A described experiment takes no {others[0]} of the instrument. Say what its sensor reads "
+            "in the ansatz instead, as in F = mean(c, x < 1) or tau*u_t = c - u."
         )
     if observations.particles or observations.complex_fields:
         raise InputError("A described experiment takes real fields, and neither complex ones nor tracks.")

@@ -154,7 +154,7 @@ class Scales:
             for w in walls
         ]
         for balance in (*balances.laws.values(), *declared):
-            sides = [(balance.storage, -self._of_axis("t")), (balance.source, 0)]
+            sides = [(balance.storage, -self._of_axis("t")), (balance.source, self._of_number(1))]
             sides += [(flux, -self._of_axis(axis)) for axis, flux in balance.fluxes.items()]
             self._alike(
                 [(part, factor) for side, factor in sides for part in sympy.Add.make_args(side)], equations
@@ -190,7 +190,7 @@ class Scales:
     @cached_property
     def locations(self) -> Mapping[str, tuple[float, float]]:
         """The constants that are subtracted from an axis or a variable, each with the range of that."""
-        locations = {}
+        locations: dict[str, tuple[float, float]] = {}
         for difference in sorted(self._differences(), key=str):
             weights = {getattr(part, "name", ""): w for part, w in difference.as_coefficients_dict().items()}
             for variable in sorted(weights.keys() & self.spans.keys()):

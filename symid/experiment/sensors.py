@@ -27,7 +27,7 @@ def _outermost(node: sympy.Basic) -> set[Reduction]:
 
 
 class Probe:
-    """Evaluates expressions of the fields at `places` (n, axes). NaN marks an axis that they must not need."""
+    """Evaluates expressions of the fields at `places` (n, axes). NaN marks an axis that is unknown."""
 
     def __init__(
         self, space: Space, places: np.ndarray, expressions: Sequence[sympy.Expr], subcells: int = 1
@@ -38,8 +38,9 @@ class Probe:
         for axis, along in zip(space.axes, places.T, strict=True):
             if np.isnan(along).any() and (derivatives_in(*local) or sympy.Tuple(*local).has(axis)):
                 raise InputError(
-                    f'The data does not say where along {axis} it was measured. Give that place, as in at={{"{axis}": 30}} '
-                    f"or --at {axis}=30, or say what the sensor reads, as in F = mean(c, {axis} < 2)."
+                    f"The data does not say where along {axis} it was measured. Give that place, as in "
+                    f'at={{"{axis}": 30}} or --at {axis}=30, or say what the sensor reads, as in '
+                    f"F = mean(c, {axis} < 2)."
                 )
         self.space, self.count, self.formula = space, len(places), formula_of(local)
         self.known, ones = (

@@ -65,7 +65,7 @@ def _fit_along(points: np.ndarray, lines: np.ndarray, noise: float) -> tuple[np.
         excess = np.add.reduceat((residuals**2 - 1).sum(axis=1), cuts[:-1]) / np.sqrt(2 * counts)
         shared = np.add.reduceat((residuals[1:] * residuals[:-1]).sum(axis=1), cuts[:-1]) / np.sqrt(counts)
         middles = ((cuts[:-1] + cuts[1:]) // 2)[np.maximum(excess, shared) > SPLIT_DEVIATIONS]
-        new = np.setdiff1d(middles.clip(2, last - 2), cuts) if last > DEGREE else []
+        new = np.setdiff1d(middles.clip(2, last - 2), cuts) if last > DEGREE else cuts[:0]
         if not len(new):
             return knots, degree, spline.c
         cuts = np.union1d(cuts, new)

@@ -112,7 +112,7 @@ class ScoreTests:
 
     @property
     def helpful(self) -> list[Term]:
-        """Those that chance does not explain. Beside a rough law, a term must also remove much of its error."""
+        """Those that chance does not explain. Beside a rough law they must remove much of its error."""
         layout = self.point.shooting.layout
         resolved = np.sum((RESOLUTION * layout.spreads[layout.variables] * self.point.weights) ** 2)
         least = chdtri(1, TEST_LEVEL / max(len(self.terms), 1)) + resolved

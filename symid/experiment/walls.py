@@ -85,8 +85,8 @@ class WallReader:
             bounded = [name for name, order in self.orders.items() if order]
             if not any(d.field in bounded for d in derivatives):
                 raise InputError(
-                    f"The wall {to_text(equation, self.scope)} says nothing of a field that needs a condition "
-                    f"along {self.axis}. Those are: {', '.join(bounded) or 'none'}."
+                    f"The wall {to_text(equation, self.scope)} says nothing of a field that needs a "
+                    f"condition along {self.axis}. Those are: {', '.join(bounded) or 'none'}."
                 )
             for d in derivatives:
                 if d.orders[self.index] >= max(self.orders[d.field], 1):
@@ -160,7 +160,7 @@ class WallReader:
         )
         return low, high
 
-    def read(self, condition: object, defaults: Mapping[str, tuple[str, str]]) -> dict[str, tuple[End, End]]:
+    def read(self, condition: object, defaults: Mapping[str, Sequence[str]]) -> dict[str, tuple[End, End]]:
         """Both ends for each field. An end for which the condition is None takes the field's default kind."""
         by_field = condition if isinstance(condition, Mapping) else dict.fromkeys(self.orders, condition)
         walls = {}

@@ -83,7 +83,7 @@ def _tables_of_data(balances: Balances, record: xr.Dataset) -> Iterator[tuple[st
             _check_first_frame(field, setup)
             yield initial_table(name), _spline_of(field, space)
         if is_open and orders[0] > 1:
-            rate = field.isel({TIME: slice(3)}).differentiate(TIME, min(field.sizes[TIME] - 1, 2))
+            rate = field.isel({TIME: slice(3)}).differentiate(TIME, 2 if field.sizes[TIME] > 2 else 1)
             yield initial_table(velocity_name(name)), _spline_of(rate, space)
         for axis, side in ends:
             for order in range(len(balances.walls[name, axis, side])):
@@ -133,8 +133,8 @@ class Window:
         start = setup.start if setup.initial else float(record[TIME].min())
         if balances.first_frames and np.ptp(record[TIME].values) == 0:
             raise InputError(
-                "The data has 1 frame, but a rate of change needs 3. Record more frames, or declare the state at "
-                "t = 0 with initial= (--initial) and the time of this frame with at= (--at t=100)."
+                "The data has 1 frame, but a rate of change needs 3. Record more frames, or declare the "
+                "state at t = 0 with initial= (--initial) and this frame's time with at= (--at t=100)."
             )
         if setup.initial:
             first = max(np.nextafter(start, np.inf), record.attrs.get(SEEN_FROM, start))

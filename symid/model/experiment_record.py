@@ -112,9 +112,18 @@ class _Numbers:
         for title, values in zip((name, f"{name}'"), samples[: 1 + has_slope], strict=False):
             gradients = (values[:, 1:] - values[:, :1]).T / DIFFERENCE
             value, reach = values[:, 0], delta_half_width(gradients, self.assessment.curve_covariance)
-            bands = (some.tolist() for some in (at, value, value - reach, value + reach))
             yield Curve(
-                title, argument, f"{title}({argument})", "spline", None, at[[0, -1]].tolist(), *bands, []
+                name=title,
+                argument=argument,
+                term=f"{title}({argument})",
+                kind="spline",
+                form=None,
+                support=at[[0, -1]].tolist(),
+                at=at.tolist(),
+                value=value.tolist(),
+                low=(value - reach).tolist(),
+                high=(value + reach).tolist(),
+                alternatives=[],
             )
 
     @property

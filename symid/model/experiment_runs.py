@@ -141,7 +141,7 @@ def validated_experiment(model: Runnable, data: Any, options: Mapping[str, Any])
 
 
 def _within(run: xr.Dataset, span: Any, setup: Setup) -> xr.Dataset:
-    """Only the samples of a span of time. Inputs, and walls that follow the data, keep what came before it."""
+    """Only the samples of a span of time. After a declared state, earlier ones still drive the walls."""
     try:
         first, last = map(float, span)
     except (TypeError, ValueError):
@@ -155,7 +155,7 @@ def _within(run: xr.Dataset, span: Any, setup: Setup) -> xr.Dataset:
 
 
 def _first_frame(model: Runnable, initial: xr.Dataset | xr.DataArray, start: float) -> tuple[Any, xr.Dataset]:
-    """The fields' state if the data holds it, and the data from the last frame that is not after the start."""
+    """The fields' state if the data holds it, and the data from its last frame up to the start on."""
     record = model.record
     fields = [
         name
@@ -187,7 +187,7 @@ def simulated_experiment(
 ) -> xr.Dataset:
     """The fields and what each sensor reads, at the times `t` and at the `places` along each axis."""
     _check_options(options, "domain", "boundary", "periodic", "inputs", "places")
-    record, saved = model.record, model.record.experiment
+    record = model.record
     times = np.atleast_1d(np.asarray([0.0] if t is None else t, float))
     if times.ndim > 1 or not times.size or not np.isfinite(times).all() or (np.diff(times) <= 0).any():
         raise InputError("The output times must be finite numbers in ascending order.")
@@ -259,7 +259,7 @@ def _places(
         if axis in (given or {}) or len(sampled.get(axis, ())) > 1:
             places[axis] = np.unique(np.asarray((given or {}).get(axis, sampled.get(axis)), float))
         elif np.isfinite(ends).all():
-            places[axis] = np.linspace(*ends, DEFAULT_PLACES[len(record.axes)])
+            places[axis] = np.linspace(ends[0], ends[1], DEFAULT_PLACES[len(record.axes)])
         else:
             raise InputError(
                 f'Say where to simulate, as in domain={{"{axis}": (0, 1)}} or places={{"{axis}": [0, 1]}}.'

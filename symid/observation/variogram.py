@@ -35,7 +35,7 @@ def _grouped_modes(values: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
 def _innovation_variances(series: np.ndarray) -> np.ndarray:
     """For each column, the variance that an autoregression on its four last values leaves."""
     windows = sliding_window_view(series - series.mean(axis=0), 5, axis=0).swapaxes(0, 1)
-    return np.linalg.qr(windows, "r")[:, -1, -1] ** 2 / (windows.shape[1] - windows.shape[2])
+    return np.asarray(np.linalg.qr(windows, "r"))[:, -1, -1] ** 2 / (windows.shape[1] - windows.shape[2])
 
 
 def _variograms(spectra: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

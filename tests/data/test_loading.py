@@ -26,7 +26,7 @@ SAME_DATA = {
     "float32 x": lambda data: data.assign_coords(x=data.x.astype("f4")),
     "rounding error": lambda data: data + 1e-9j,
     "unnamed": lambda data: data.u.rename(None),
-    "flat axis": lambda data: data.expand_dims(z=[3.0]),
+    "flat axis": lambda data: data.expand_dims("z"),
     "extras": lambda data: data.assign(u_x=data.u * 2, label=("t", list("abcdefg"))),
     "x(nx)": lambda data: data.swap_dims(t="nt", x="nx").reset_coords(),
     "time(step)": lambda data: data.rename(t="time").swap_dims(time="step"),

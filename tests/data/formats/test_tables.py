@@ -209,7 +209,7 @@ def test_dates_whose_order_is_settled(read):
         ("t,x,T\n0 s,0,1\n0 s,1,2\n1 s,0,3\n1 s,1,4\n", "Line 2 has '0 s'"),
         ("t,x,u\n0,0mm,1\n0,1mm,2\n1,0mm,3\n1,1mm,4\n", "Line 2 has '0mm'"),
         ("t,x,u\n0,0,1 °C\n0,1,2 °C\n1,0,3 °C\n1,1,4 °C\n", "Line 2 has '1 °C'"),
-        ("x,T (K)\n0,280\n1,290\n", "is called t or time"),
+        ("depth,T (K)\n0,280\n1,290\n", "is called t or time"),
         ("t,x,u\n#DIV/0!,0,1\n0,1,2\n1,0,2\n1,1,3\n", "Line 2 has '#DIV/0!'"),
         ("t/x,0,oops,2,3\n0,5,6,7,8\n1,6,7,8,9\n", "Line 1 has 'oops'"),
         ("1," * 50_000, "20000 columns"),
