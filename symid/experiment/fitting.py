@@ -21,7 +21,8 @@ from symid.experiment.choices import (
     PILOT_WINDOWS,
 )
 from symid.experiment.formula import Parameters
-from symid.experiment.least_squares import Iterate, converge, covariance_of
+from symid.experiment.least_squares import ROUGH_GAIN, Iterate, converge, covariance_of
+from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.scales import Scales
 from symid.experiment.setup import Setup
 from symid.experiment.shooting import DIFFERENCE, Shooting
@@ -176,7 +177,17 @@ def _nuisances(shooting: Shooting) -> Iterator[tuple[Block, float]]:
     for name, number, spline in sorted(tables, key=lambda table: table[2].c.size):
         if spline.c.size <= MOST_NUISANCE and (total := total + spline.c.size) <= MOST_COEFFICIENTS:
             is_level = name.endswith("|0") or name.removeprefix("initial|") in shooting.balances.orders
-            yield Nuisance(name, number, spline, spread if is_level else abs(spline.c).max() or spread), 0.0
+            yield (
+                Nuisance(
+                    name, number, spline, spread if is_level else abs(spline.c).max() or spread, is_level
+                ),
+                0.0,
+            )
+
+
+def _coarse_gain(shooting: Shooting) -> float:
+    """The fall of the chi-square that a simulation's own errors may feign, before it is corrected."""
+    return 1 + ROUGH_GAIN * min(len(shooting.layout.values), 10 * FEWEST_INDEPENDENT)
 
 
 def _first_iterate(shooting: Shooting) -> Iterate:
@@ -187,7 +198,7 @@ def _first_iterate(shooting: Shooting) -> Iterate:
     unknowns, nuisances = shooting.design, list(_nuisances(shooting))
     if not (nuisances and any(isinstance(block, UnknownCurve) for block in unknowns.blocks)):
         return Iterate.at(shooting, Unknowns.of([*unknowns.pairs, *nuisances]))
-    shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, 1.0)
+    shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, _coarse_gain(shooting))
     point = Iterate.at(shooting, Unknowns.of([*shaped.unknowns.pairs, *nuisances]), shaped.smoothing)
     step = covariance_of(point.gram + point.penalty) @ point.gradient
     is_rough = (
@@ -222,13 +233,17 @@ def finish(point: Iterate) -> ExperimentFit:
 
     That defect correction needs no fine sensitivities. See H. J. Stetter, Numer. Math. 29, 425 (1978).
     """
-    point, finer, shift = converge(point, 2 * MAX_ITERATIONS, 1.0), point.shooting, 0 * point.unknowns.z
+    point, finer, shift = (
+        converge(point, 2 * MAX_ITERATIONS, _coarse_gain(point.shooting)),
+        point.shooting,
+        0 * point.unknowns.z,
+    )
     for _ in range(MAX_ROUNDS):
         try:
             finer, samples, shift = _finer_samples(point, finer)
+            shooting = point.shooting.matched(point.unknowns, samples)
         except Diverged:
             return ExperimentFit(point.with_fields(is_converged=False), shift)
-        shooting = point.shooting.corrected(samples - point.predicted + point.shooting.correction)
         start = Iterate(shooting, point.unknowns, samples, point.jacobian, point.smoothing)
         point = converge(start, MAX_ITERATIONS)
         # The correction holds if the prediction has hardly moved since it was made.

@@ -45,11 +45,15 @@ def _inverse(
 
 
 class Simulator:
-    """Simulates one window on one mesh. `failure` and `step_count` are those of its last simulation."""
+    """Simulates one window on one mesh. `failure` and the `lengths` of the steps are of its last run.
+
+    It repeats the steps of its `plan`, if it has one.
+    """
 
     def __init__(self, balances: Balances, window: Window, bases: Sequence[Basis]) -> None:
         self.balances, self.window, self.space = balances, window, Space(balances, bases)
-        self.system, self.failure, self.step_count = Galerkin(self.space), "", 0
+        self.system, self.failure = Galerkin(self.space), ""
+        self.lengths, self.plan = list[float](), list[float]()
 
     @cached_property
     def _projection(self) -> tuple[dict, list[np.ndarray]]:
@@ -110,7 +114,12 @@ class Simulator:
         # Neither a far cell nor a tiny one at a wall should rule the steps.
         volumes = np.minimum(system.volumes, np.median(system.volumes))
         radau = Radau(
-            system, parameters, np.repeat(sizes, len(volumes)), np.tile(volumes, len(sizes)), tolerance
+            system,
+            parameters,
+            np.repeat(sizes, len(volumes)),
+            np.tile(volumes, len(sizes)),
+            tolerance,
+            self.plan,
         )
         state, (levels, tables, is_forced) = self._first_state(parameters), self._forcing
         if self.balances.is_steady or end == start:
@@ -162,11 +171,12 @@ class Simulator:
         Within a step, a reading is the cubic through those at its nodes.
         """
         readings = [np.full((len(times), parameters.members), np.nan) for *_, times in readers]
-        done, self.failure, self.step_count = [0] * len(readers), "", 0
+        done, self.failure, self.lengths = [0] * len(readers), "", []
         try:
             with np.errstate(all="ignore"):
                 for step in self.steps(parameters, tolerance, most_steps):
-                    (begin, finish), self.step_count = step.times[[0, -1]], self.step_count + 1
+                    begin, finish = step.times[[0, -1]]
+                    self.lengths.append(step.length)
                     for number, (probe, places, times) in enumerate(readers):
                         reach = (
                             finish[0]

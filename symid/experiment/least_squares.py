@@ -17,7 +17,7 @@ from symid.experiment.residuals import Noise
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import UnknownCurve, Unknowns
 from symid.inference.choices import MAX_ROUNDS, ROWS_PER_PARAMETER
-from symid.prediction.choices import CONVERGED_GAIN
+from symid.prediction.choices import CONVERGED_GAIN, LEAST_NOISE
 from symid.prediction.dynamics import Diverged
 from symid.prediction.regression import gram_of
 
@@ -29,6 +29,8 @@ NULL_EIGENVALUE = 1e-9
 FIRST_SMOOTHING, SMOOTHING_RANGE = 1e3, (1.0, 1e8)
 # A rough law has converged once a step would remove less than this share of its misfit.
 ROUGH_GAIN = 0.01
+# A first frame or a wall may move by about so many standard deviations of the residuals.
+NUISANCE_REACH = 10.0
 
 
 def covariance_of(information: np.ndarray) -> np.ndarray:
@@ -84,7 +86,11 @@ class Iterate:
 
     @property
     def penalty(self) -> np.ndarray:
-        matrix = np.zeros_like(self.gram)
+        """The precision of the prior of z: curves are smooth, and a nuisance stays near its samples."""
+        is_level = [
+            getattr(block, "is_level", False) for block in self.unknowns.blocks for _ in range(block.size)
+        ]
+        matrix = np.diag(is_level) / (NUISANCE_REACH**2 * max(self.misfit, LEAST_NOISE**2))
         for (curve, place), weight in zip(_curves(self.unknowns), self.smoothing, strict=True):
             matrix[place, place] = weight * curve.roughness
         return matrix
@@ -94,7 +100,7 @@ class Iterate:
         """Half the rate at which the penalised misfit falls."""
         return self.score(self.residuals) - self.penalty @ self.unknowns.z
 
-    @property
+    @cached_property
     def misfit(self) -> float:
         """The geometric mean over the variables of the mean square residual, over that of their spread."""
         layout = self.shooting.layout

@@ -1,6 +1,7 @@
 """The samples of all windows as one function of the unknowns, with its Jacobian."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -80,7 +81,7 @@ class Shooting:
     @property
     def work(self) -> int:
         """The unknowns times the steps of the last simulation."""
-        return sum(simulator.space.size * simulator.step_count for simulator in self.simulators)
+        return sum(simulator.space.size * len(simulator.lengths) for simulator in self.simulators)
 
     def refined(self, unknowns: Unknowns, factor: float) -> Self:
         """With cells and steps that are shorter by this factor."""
@@ -92,11 +93,17 @@ class Shooting:
             correction=0.0,
         )
 
-    def corrected(self, correction: np.ndarray) -> Self:
-        """The same simulations, to whose samples this is added."""
-        other = replace(self, correction=correction)
-        other.__dict__.update(simulators=self.simulators, layout=self.layout)
-        return other
+    def matched(self, unknowns: Unknowns, samples: np.ndarray) -> Self:
+        """The simulations with the steps that suit these unknowns, corrected to give these samples there."""
+        simulators = list(map(copy, self.simulators))
+        matched = replace(self, correction=0.0)
+        matched.__dict__.update(simulators=simulators, layout=self.layout)
+        for simulator in simulators:
+            simulator.plan = []
+        matched.__dict__.update(correction=samples - matched.predict(unknowns))
+        for simulator in simulators:
+            simulator.plan = simulator.lengths
+        return matched
 
     def _batch(self, unknowns: Unknowns, window: int, columns: np.ndarray) -> np.ndarray:
         batch = np.tile(unknowns.z[:, None], 1 + len(columns))

@@ -86,12 +86,16 @@ class UnknownCurve:
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
-    """The initial state or a wall of one `window`: a spline through the data, plus `scale` times z."""
+    """The initial state or a wall of one `window`: a spline through the data, plus `scale` times z.
+
+    Unless it `is_level`, it is a slope or a rate, which the data gives far less well than its noise.
+    """
 
     name: str
     window: int
     spline: NdBSpline
     scale: float
+    is_level: bool = True
 
     @property
     def size(self) -> int:

@@ -1,12 +1,14 @@
 """A model in a described experiment: its simulation, and its validation on a record."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.special import chdtri
 
 from symid.data import as_dataset, with_standard_names
 from symid.data.scattered import SAMPLE, is_scattered
@@ -18,6 +20,7 @@ from symid.experiment.setup import Setup, as_numbers
 from symid.experiment.simulation import simulate_setup
 from symid.experiment.walls import has_equations
 from symid.experiment.windows import SEEN_FROM
+from symid.inference.choices import RIVAL_LEVEL
 from symid.instrument.instrument import Instrument
 from symid.model.checking import read_run
 from symid.model.running import Runnable, control_values
@@ -29,7 +32,7 @@ from symid.symbolic.curves import spline_function
 from symid.symbolic.scope import TIME
 from symid.validation import Validation
 from symid.validation.experiment import validation_of
-from symid.validation.result import FINITE
+from symid.validation.result import ERROR, FINITE
 
 # A simulation whose places are not given has so many along each axis, by the number of axes.
 DEFAULT_PLACES = (0, 201, 65, 25)
@@ -75,8 +78,8 @@ def saved_description(
 
 def _setup(
     model: Runnable, variables: list[str], sampled: Mapping[str, np.ndarray], description: Description
-) -> tuple[Setup, list[str]]:
-    """The experiment under the model's law, with every number in place, and notes on what was assumed."""
+) -> tuple[Setup, dict[str, float], list[str]]:
+    """The experiment under the model's law, the value of each constant, and notes on what was assumed."""
     record, saved = model.record, model.record.experiment
     if record.constraints or any(equation.random_force for equation in record.equations):
         raise InputError("A law with a pressure or a random force cannot be run in a described experiment.")
@@ -100,10 +103,36 @@ def _setup(
         raise InputError(
             f"The model has no value for {unknown[0]}. Write a number, or fit it with symid.discover."
         )
-    is_own_state = saved and description.initial is saved.initial
-    return replace(
-        setup.with_values(as_numbers(values)), start=saved.start if saved and is_own_state else setup.start
-    ), notes
+    start = saved.start if saved and description.initial is saved.initial else setup.start
+    return replace(setup, start=start), {name: values[name] for name in setup.constants}, notes
+
+
+def _agrees_within_intervals(
+    record: ModelRecord, setup: Setup, values: Mapping[str, float], run: xr.Dataset
+) -> bool:
+    """Whether other constants leave only noise, which the model's covariance does not tell from its own."""
+    rows = {symbol.symbol: symbol.name for equation in record.equations for symbol in equation.symbols}
+    if not (record.covariance and (free := [name for name in values if name in rows])):
+        return False
+    covariance, centre = (
+        record.covariance.of([rows[name] for name in free]),
+        np.array([values[n] for n in free]),
+    )
+    deviations, limit = np.sqrt(np.diag(covariance)), chdtri(len(free), RIVAL_LEVEL)
+    if not deviations.all():
+        return False
+    bounds = centre + np.sqrt(limit) * deviations * [[-1], [1]]
+    held = as_numbers({name: value for name, value in values.items() if name not in free})
+    with suppress(Diverged):
+        point = fit_experiment(
+            replace(setup.with_values(held), limits=dict(zip(free, bounds.T, strict=True))), [run]
+        ).point
+        distances = (np.array([point.unknowns.values[name] for name in free]) - centre) / deviations
+        correlation = covariance / np.outer(deviations, deviations)
+        return point.noise.is_white and bool(
+            distances @ np.linalg.pinv(correlation, hermitian=True) @ distances < limit
+        )
+    return False
 
 
 def _variables(record: ModelRecord) -> list[str]:
@@ -127,15 +156,24 @@ def validated_experiment(model: Runnable, data: Any, options: Mapping[str, Any])
         )
     notes, sampled = check_units(record, run), sampled_points([run], record.scope)
     control_values(model, run, {})
-    setup, assumed = _setup(model, list(scope.fields), sampled, saved_description(record, options, sampled))
+    setup, values, assumed = _setup(
+        model, list(scope.fields), sampled, saved_description(record, options, sampled)
+    )
     (run,), cleaning = cleaned_records(observations, setup.sensors)
     if (span := options.get("span")) is not None:
         run = _within(run, span, setup)
     try:
-        validation = validation_of(fit_experiment(setup, [run]).point, run)
+        validation = validation_of(fit_experiment(setup.with_values(as_numbers(values)), [run]).point, run)
     except Diverged as failure:
         times = float(run[TIME].min()), float(run[TIME].max())
         validation = Validation([FINITE.result(str(failure))], times, run, xr.Dataset())
+    if validation.status == "disagrees" and _agrees_within_intervals(record, setup, values, run):
+        validation.checks = [
+            ERROR.result("") if check.code == ERROR.code else check for check in validation.checks
+        ]
+        validation.agreement = (
+            "The simulation follows the record to within its noise and the model's intervals."
+        )
     validation.notes = [*notes, *assumed, *cleaning]
     return validation
 
@@ -212,10 +250,10 @@ def simulated_experiment(
         description, closed = _without_data_walls(description, record)
         notes += closed
     places = _places(record, options.get("places"), sampled, description)
-    setup, assumed = _setup(model, _variables(record), places | sampled, description)
+    setup, constants, assumed = _setup(model, _variables(record), places | sampled, description)
     if t is None and (setup.initial or is_labelled and initial is not None):
         raise InputError("A simulation needs its output times, as in t=[0, 0.5, 1].")
-    result = simulate_setup(setup, data, times, places, values)
+    result = simulate_setup(setup.with_values(as_numbers(constants)), data, times, places, values)
     for name in map(str, result.variables):
         if units := record.units.get(name) or (name in record.grid and record.grid[name].units):
             result[name].attrs["units"] = units

@@ -192,3 +192,17 @@ def test_loading_does_not_import_dask(wave, tmp_path):
     command = [sys.executable, "-c", script, tmp_path / "run.nc", tmp_path / "run.npz"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert printed == [str(wave.u.values[1, 2])] * 2 + ["False"]
+
+
+def test_a_lone_probe_keeps_its_place_and_a_lone_profile_takes_its_time(wave):
+    for probe in (
+        wave.isel(x=2),
+        wave.isel(x=[2]),
+        as_dataset(wave.isel(x=2, drop=True), at={"x": wave.x[2]}),
+    ):
+        assert as_dataset(probe).x.item() == wave.x[2]
+    profile = wave.isel(t=0, drop=True)
+    assert as_dataset(as_dataset(profile), at="t=100").t.values.tolist() == [100]
+    assert "with no time" in as_dataset(profile).attrs["understood"]
+    with pytest.raises(InputError, match="has t already"):
+        as_dataset(wave, at={"t": 1})
