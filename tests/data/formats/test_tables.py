@@ -276,3 +276,11 @@ def test_a_long_data_frame_in_single_precision_keeps_its_grid():
     t, x = (mesh.ravel() for mesh in np.meshgrid(np.arange(1500) / 10, np.arange(4) / 4))
     data = load(pd.DataFrame({"t": t, "x": x, "u": np.sin(x - t)}, dtype="float32"))
     assert dict(data.sizes) == {"t": 1500, "x": 4} and data.u.notnull().all()
+
+
+def test_a_logger_keeps_a_chosen_series_beside_its_probes(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("time (s),T1cm,T2cm,Tw (K)\n0,1,2,7\n1,3,4,8\n2,5,6,9\n")
+    data = load(path, field="T,Tw")
+    assert data["T"].values.tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert (data.Tw.values[:, 0].tolist(), data.Tw.attrs["constant_along"]) == ([7, 8, 9], "x")

@@ -77,7 +77,14 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
     if not is_logger or (options.dims and not options.positions):
         options.refuse_positions()
         return None
-    is_chosen = options.fields.keys() & {*table.value_columns, *(split_unit(label)[0] for label in labels)}
+    by_name = {name: label for label in labels for name in (label, split_unit(label)[0])}
+    is_chosen = options.fields.keys() & {*table.value_columns, *by_name}
+    # Beside a line of probes, a chosen column is a series, such as the temperature of a bath.
+    series = {}
+    if not options.positions and options.fields.keys() - is_chosen:
+        series = {by_name[name]: new for name, new in options.fields.items() if name in by_name}
+        options = replace(options, fields={n: new for n, new in options.fields.items() if n not in by_name})
+        is_chosen -= by_name.keys()
     if options.positions:
         probes = _probes_as_given(labels, options)
     else:
@@ -109,7 +116,9 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
             notes.append(
                 "Their hyphens were read as minus signs. --positions (positions=) gives other places."
             )
-    known = {"", *axes, *(probe.column for probe in used)}
+    fields |= {label: xr.Variable(TIME, table[label], attrs_of_label(label)) for label in series}
+    chosen |= series
+    known = {"", *axes, *series, *(probe.column for probe in used)}
     note_left_out(notes, (label for label in table.header if label not in known))
     times = TIME, table[axes[0]], attrs_of_label(axes[0])
     positions = axis, points, unit_attrs(used[0].unit)
