@@ -21,9 +21,10 @@ from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.experiment.assessment import ExperimentAssessment
 from symid.experiment.balance import gauge_symbols
-from symid.experiment.fitting import ExperimentFit, fit_experiment
+from symid.experiment.fitting import fit_experiment
 from symid.experiment.laws import needs_description
 from symid.experiment.reading import Description, read_domain, read_setup
+from symid.experiment.refinement import ExperimentFit
 from symid.experiment.runs import (
     check_observations,
     cleaned_records,
@@ -38,7 +39,7 @@ from symid.experiment.windows import own_axes
 from symid.inference.verdict import Status, verdict_of
 from symid.model.dimensions import check_agreement
 from symid.model.experiment_record import record_of_experiment
-from symid.model.experiment_runs import saved_description
+from symid.model.experiment_setup import saved_description
 from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Names, Observations, names_in

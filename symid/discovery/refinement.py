@@ -21,7 +21,7 @@ from symid.evidence.problem import Problem
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
 from symid.instrument.instrument import Instrument
 from symid.model.checking import notes_on_calibrations
-from symid.model.experiment_runs import is_experiment
+from symid.model.experiment_setup import is_experiment
 from symid.model.model import Model
 from symid.model.running import with_known_walls
 from symid.model.schema import Equation

@@ -8,8 +8,8 @@ import sympy
 from scipy.special import stdtrit
 
 from symid.experiment.combinations import settled_combinations
-from symid.experiment.fitting import ExperimentFit
 from symid.experiment.least_squares import Iterate, covariance_of, has_signal, unexplained_share
+from symid.experiment.refinement import ExperimentFit
 from symid.experiment.scales import Scales
 from symid.experiment.terms import ScoreTests, Term, optional_constants
 from symid.experiment.unknowns import UnknownCurve

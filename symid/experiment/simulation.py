@@ -8,9 +8,9 @@ import xarray as xr
 
 from symid.errors import InputError
 from symid.experiment.balance import Balances
-from symid.experiment.fitting import REFINEMENT
 from symid.experiment.forward import Simulator
 from symid.experiment.meshing import bases_of
+from symid.experiment.refinement import REFINEMENT
 from symid.experiment.setup import Setup
 from symid.experiment.shooting import MOST_STEPS, known_parameters
 from symid.experiment.windows import Window, input_axes, splines_of_data

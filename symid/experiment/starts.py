@@ -56,6 +56,16 @@ def unknowns_at(scales: Scales, sizes: Mapping[str, float], values: Mapping[str,
     return Unknowns.of(pairs)
 
 
+def _within(value: float, limits: tuple[float, float], random: np.random.Generator) -> float:
+    """The value if it obeys its bounds, and else one that does."""
+    low, high = limits
+    if low < value < high:
+        return value
+    if np.isfinite(high - low):
+        return random.uniform(low, high)
+    return low + abs(value) if np.isfinite(low) else high - abs(value)
+
+
 def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, int]]:
     """Yield unknowns without end, each with its count of negative constants.
 
@@ -73,16 +83,8 @@ def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, int]]:
             name: random.uniform(*span) if number else np.mean(span)
             for name, span in sorted(scales.locations.items())
         }
-        for name, (low, high) in setup.limits.items():
-            if not low < values.get(name, np.nan) < high and name in values:
-                bounded = np.isfinite(high - low)
-                values[name] = (
-                    random.uniform(low, high)
-                    if bounded
-                    else low + abs(values[name])
-                    if low > -np.inf
-                    else high - abs(values[name])
-                )
+        for name in sorted(setup.limits.keys() & values.keys()):
+            values[name] = _within(values[name], setup.limits[name], random)
         yield unknowns_at(scales, sizes, values), int(is_negative.sum())
 
 
@@ -112,12 +114,11 @@ def search(scales: Scales) -> Iterate:
         scales.balances, scales.windows, scales.sizes(), first, PILOT_TOLERANCE, COARSE, PILOT_TIME_STEPS
     )
     enough = PILOT_GAIN * min(len(shooting.layout.values), FEWEST_INDEPENDENT)
-    # In a plane or in space each start costs too much for a second draw.
-    for _ in range(MAX_ROUNDS if len(scales.balances.setup.scope.space) < 2 else 1):
+    # In a plane or in space each start costs far more.
+    rounds, starts = (MAX_ROUNDS, STARTS) if len(scales.balances.setup.scope.space) < 2 else (1, STARTS // 2)
+    for _ in range(rounds):
         ranked = []
-        for unknowns, negatives in islice(
-            candidates, STARTS // (1 + (len(scales.balances.setup.scope.space) > 1))
-        ):
+        for unknowns, negatives in islice(candidates, starts):
             try:
                 # Of starts that are as good, the one with the plainest signs goes first.
                 ranked.append((_promise(shooting, shooting.predict(unknowns)) * 1.01**negatives, unknowns))

@@ -12,8 +12,9 @@ import sympy
 from scipy.special import chdtri
 
 from symid.experiment.choices import OPEN_DEVIATION
-from symid.experiment.fitting import ExperimentFit, finish, under_setup
+from symid.experiment.fitting import under_setup
 from symid.experiment.least_squares import SMOOTHING_RANGE, Iterate, covariance_of
+from symid.experiment.refinement import ExperimentFit, finish
 from symid.experiment.scales import Scales
 from symid.experiment.setup import Setup
 from symid.experiment.starts import LINEAR_SHARE

@@ -459,7 +459,8 @@ class Model:
         A described experiment starts from its own state by default, and takes `domain=` and `places=` too.
         """
         # A fit need not wait for scipy's integrators.
-        from symid.model.experiment_runs import is_experiment, simulated_experiment
+        from symid.model.experiment_running import simulated_experiment
+        from symid.model.experiment_setup import is_experiment
         from symid.model.running import simulated
 
         if (
@@ -495,7 +496,8 @@ class Model:
         run that is too sparse to start from, or lacks a field, held-out samples are predicted instead.
         """
         from symid.model.checking import validated
-        from symid.model.experiment_runs import is_experiment, validated_experiment
+        from symid.model.experiment_checking import validated_experiment
+        from symid.model.experiment_setup import is_experiment
 
         return (validated_experiment if is_experiment(self.record, options) else validated)(
             self, data, options

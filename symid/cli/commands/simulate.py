@@ -21,7 +21,7 @@ from symid.data.conversion import unify_lengths
 from symid.data.scattered import is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
-from symid.model.experiment_runs import is_experiment
+from symid.model.experiment_setup import is_experiment
 from symid.model.model import Model, load_model
 from symid.model.running import in_units_of, law_fields
 from symid.model.units import check_units, with_model_steps

@@ -11,7 +11,7 @@ from symid.cli.reading import instrument_files, read_files, read_instrument
 from symid.cli.saved import check_names, system_of
 from symid.cli.summary import headline
 from symid.data import as_runs
-from symid.model.experiment_runs import is_experiment
+from symid.model.experiment_setup import is_experiment
 from symid.model.model import load_model
 from symid.model.units import check_units
 from symid.report.findings import CheckedRun
