@@ -221,7 +221,12 @@ def _simulate(command: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", nargs="?", help="the starting frame, if no state is declared"
     )
     add = command.add_argument_group("the run").add_argument
-    add("--until", metavar="T", type=_time, required=True, help="the last time, on the file's own clock")
+    add(
+        "--until",
+        metavar="T",
+        type=_time,
+        help="the last time, on the file's own clock, unless the law is steady",
+    )
     add("--out", metavar="result.nc", required=True, help="the netCDF file to write")
     add(
         "--from",

@@ -12,6 +12,9 @@ import sympy
 import xarray as xr
 from msgspec import structs
 
+from symid.data import as_runs
+from symid.data.names import identifier
+from symid.data.options import Reading
 from symid.data.scattered import is_steady
 from symid.discovery.options import check_plain_options, pose_problem, split_options
 from symid.discovery.provenance import provenance_of_problem, units_in
@@ -39,7 +42,7 @@ from symid.experiment.windows import own_axes
 from symid.inference.verdict import Status, verdict_of
 from symid.model.dimensions import check_agreement
 from symid.model.experiment_record import record_of_experiment
-from symid.model.experiment_setup import saved_description
+from symid.model.experiment_setup import placed, saved_description
 from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Names, Observations, names_in
@@ -137,6 +140,14 @@ def pose_described(
     )
     if driven := [name for name in inputs if name in setup.laws]:
         raise InputError(f"{driven[0]} is an input, but the ansatz has an equation for it. Leave one out.")
+    understood = observations.records[0].attrs.get("understood", "")
+    left_out = ", ".join(re.findall(r"^Left out: (.*)\.$", understood, re.MULTILINE)).split(", ")
+    if unread := {identifier(label) for label in left_out if label} & {*setup.constants}:
+        fields = ",".join([*scope.fields, *sorted(unread)])
+        raise InputError(
+            f"The file has {min(unread)}, which was left out and would be fitted as a constant. Read it with "
+            f'--field {fields} (field="{fields}"), or give the constant another name.'
+        )
     check_controls(
         observations.records, [c for c in scope.controls if setup.expressions.has(sympy.Symbol(c))]
     )
@@ -259,6 +270,8 @@ def refitted_experiment(model: Model, data: Any, options: Mapping[str, Any]) -> 
     record, saved = model.record, model.record.experiment
     of_law, reading = split_options({key: value for key, value in options.items() if value is not None})
     ansatz = record.ansatz or [f"{e.lhs} = {e.conservation_form or e.rhs}" for e in record.equations]
+    stored = {key: reading.pop(key) for key in Reading.__annotations__ if key in reading and key != "at"}
+    data = placed(as_runs(data, **stored) if stored else data, record, reading.pop("at", None), str(ansatz))
     observations = Observations.of(data, names=str(ansatz), **reading)
     description = saved_description(
         record, {**of_law, **reading}, sampled_points(observations.records, record.scope)

@@ -246,6 +246,15 @@ class Balances:
     def expressions(self) -> sympy.Tuple:
         return sympy.Tuple(*self.dynamics, *self.sensors.values(), *self.initial.values())
 
+    def reservoirs(self, name: str) -> Iterator[tuple[int, sympy.Expr]]:
+        """Yield each side of a line whose wall stores a field, with the declared state exactly there."""
+        setup = self.setup
+        for axis in setup.scope.space if name in setup.initial and len(setup.scope.space) == 1 else ():
+            for side, end in enumerate(setup.domain[axis]):
+                if any(wall.storage != 0 for wall in self.walls.get((name, axis, side), ())):
+                    content = self.flat(setup.initial[name]).xreplace({sympy.Symbol(axis): sympy.Float(end)})
+                    yield from [(side, content)] * (not content.has(sympy.DiracDelta))
+
     @cached_property
     def first_frames(self) -> dict[str, sympy.Expr]:
         """For each evolving field without a declared state, what its sensor reads in the first frame."""

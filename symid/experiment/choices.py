@@ -18,15 +18,14 @@ MOST_NUISANCE = 64
 CELLS, GRADING = (0, 20, 8, 4), (0, 12, 3, 1.5)
 # By the number of space axes: the parts into which a cell is cut to integrate a jump.
 SUBCELLS = (1, 8, 3, 1)
-# An infinite domain ends this many sampled lengths away, and a well's radius is this many times smaller
-# than the nearest sample's. Both errors are of the order of its inverse square.
+# On the coarsest mesh, an infinite line ends this many sampled lengths away.
 FAR = 300.0
 
 # The time steps
 
 # A step may err by this share of a field's size in the search, and at most in the fit.
 PILOT_TOLERANCE, LOOSEST_TOLERANCE = 1e-2, 1e-2
-# A law that depends on t takes at least so many steps, or one could pass over a pulse.
+# A source that moves takes at least so many steps, or one could pass over it.
 FEWEST_FORCED_STEPS = 50
 
 # The fit

@@ -9,13 +9,12 @@ import xarray as xr
 
 from symid.experiment.balance import Balances, gauge_symbols
 from symid.experiment.choices import (
-    LOOSEST_TOLERANCE,
     MOST_NUISANCE,
 )
 from symid.experiment.cutting import growth_rate_in, pilot_windows, windows_of
-from symid.experiment.knots import with_free_curves
+from symid.experiment.knots import axis_breaks, with_free_curves
 from symid.experiment.least_squares import Iterate, converge, covariance_of
-from symid.experiment.refinement import ExperimentFit, coarse_gain, finish
+from symid.experiment.refinement import ExperimentFit, coarse_gain, finish, tolerance_for
 from symid.experiment.scales import Scales
 from symid.experiment.setup import Setup
 from symid.experiment.shooting import Shooting
@@ -23,10 +22,13 @@ from symid.experiment.starts import SAME_MISFIT, search
 from symid.experiment.unknowns import Block, Constant, Nuisance, UnknownCurve, Unknowns
 from symid.experiment.windows import from_resolved_frame, input_axes
 from symid.inference.choices import MAX_ITERATIONS
+from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
 
 # The initial states and walls of all windows together have at most so many free coefficients.
 MOST_COEFFICIENTS = 600
+# A first frame or a wall may move by about so many standard deviations of the pilot's residuals.
+NUISANCE_REACH = 10.0
 # Neighbours whose residuals share more than this of their variance show an error that no refinement removes.
 ROUGH_CORRELATION = 0.5
 
@@ -45,27 +47,34 @@ def _with_gauges(pilot: Iterate) -> Iterate:
     return pilot
 
 
-def _nuisances(shooting: Shooting) -> Iterator[tuple[Block, float]]:
-    """The coefficients of the first frames and of the walls that follow the data, as far as they are few."""
-    tables = [
-        (name, n, spline)
-        for n, window in enumerate(shooting.windows)
-        for name, spline in window.tables.items()
-    ]
-    total, spread = 0, shooting.layout.spreads.max()
-    for name, number, spline in sorted(tables, key=lambda table: table[2].c.size):
-        if spline.c.size <= MOST_NUISANCE and (total := total + spline.c.size) <= MOST_COEFFICIENTS:
+def _nuisances(shooting: Shooting, misfit: float) -> Iterator[tuple[Block, float]]:
+    """The coefficients of first frames, of walls that follow the data and of noisy inputs, if they are few.
+
+    A first frame or a wall is among the samples, so its prior is wide. `misfit` is that of the pilot.
+    """
+    spread, nuisances, total = shooting.layout.spreads.max(), [], 0
+    reach = NUISANCE_REACH * max(np.sqrt(misfit), LEAST_NOISE) * spread
+    for number, window in enumerate(shooting.windows):
+        nuisances += [
+            Nuisance(name, number, window.inputs[name], root) for name, root in window.roots.items()
+        ]
+        for name, spline in window.tables.items():
+            # The data gives a slope or a rate far less well than a level.
             is_level = name.endswith("|0") or name.removeprefix("initial|") in shooting.balances.orders
-            scale = spread if is_level else abs(spline.c).max() or spread
-            yield Nuisance(name, number, spline, scale, is_level), 0.0
+            deviation = reach if is_level else abs(spline.c).max() or spread
+            if spline.c.size <= MOST_NUISANCE:
+                nuisances.append(Nuisance(name, number, spline, deviation * np.eye(spline.c.size)))
+    for nuisance in sorted(nuisances, key=lambda block: block.size):
+        if nuisance.size <= 2 * MOST_NUISANCE and (total := total + nuisance.size) <= MOST_COEFFICIENTS:
+            yield nuisance, 0.0
 
 
-def _first_iterate(shooting: Shooting) -> Iterate:
+def _first_iterate(shooting: Shooting, misfit: float) -> Iterate:
     """With all unknowns. Curves take their shape first, and a law that stays rough then gets no nuisance.
 
     The noise of a first frame or a wall matters only beside a law that leaves nothing else.
     """
-    unknowns, nuisances = shooting.design, list(_nuisances(shooting))
+    unknowns, nuisances = shooting.design, list(_nuisances(shooting, misfit))
     if not (nuisances and any(isinstance(block, UnknownCurve) for block in unknowns.blocks)):
         return Iterate.at(shooting, Unknowns.of([*unknowns.pairs, *nuisances]))
     shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, coarse_gain(shooting))
@@ -86,10 +95,10 @@ def fit_experiment(setup: Setup, records: Sequence[xr.Dataset]) -> ExperimentFit
     balances = Balances(setup, input_axes(setup, records[0]))
     records = [from_resolved_frame(balances, record) for record in records]
     scales = Scales(balances, pilot_windows(balances, records))
-    pilot = _with_gauges(search(scales))
+    pilot = _with_gauges(search(scales, axis_breaks(balances, records)))
     windows = windows_of(balances, records, growth_rate_in(pilot))
     whole = Scales(balances, windows)
-    tolerance = float(np.clip(0.1 * np.sqrt(pilot.misfit), 3e-4, LOOSEST_TOLERANCE))
+    tolerance = tolerance_for(pilot.misfit)
     shooting = Shooting(balances, windows, whole.sizes(), pilot.unknowns, tolerance)
     unknowns = Unknowns.of(list(with_free_curves(shooting, whole)))
-    return finish(_first_iterate(replace(shooting, design=unknowns)))
+    return finish(_first_iterate(replace(shooting, design=unknowns), pilot.misfit))

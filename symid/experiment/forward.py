@@ -8,10 +8,10 @@ import sympy
 
 from symid.errors import InputError
 from symid.experiment.balance import Balances, size_symbol
-from symid.experiment.choices import FEWEST_FORCED_STEPS, SUBCELLS
-from symid.experiment.formula import Parameters, Table, formula_of
+from symid.experiment.choices import SUBCELLS
+from symid.experiment.forcing import Forcing
+from symid.experiment.formula import Parameters, formula_of
 from symid.experiment.galerkin import Galerkin, Space, along_axes
-from symid.experiment.jumps import SCANNED_POINTS, switches, zeros_of
 from symid.experiment.mesh import Basis
 from symid.experiment.radau import DAMPED_STEPS, Radau, Step, lagrange_weights
 from symid.experiment.sensors import Probe
@@ -67,45 +67,29 @@ class Simulator:
         balances, space = self.balances, self.space
         state = np.zeros((space.size, 1, parameters.members))
         for name, rows in space.slices.items():
-            expression = balances.initial.get(name, balances.first_frames.get(name))
             variable = balances.setup.sensor_of(name) or ""
-            known = {**parameters.constants, space.time: np.array([[self.window.start]])}
-            if expression is None:
-                is_read = variable in self.window.samples and balances.sensors[variable] == balances.level(
-                    name
-                )
-                state[rows] = (
-                    np.nanmean(self.window.samples[variable].values) if is_read else known[size_symbol(name)]
-                )
-                continue
-            coordinates, projectors = self._projection
-            values = formula_of((space.smoothed(expression),))(
-                known := known | coordinates, parameters.splines
-            )[0]
-            values = np.broadcast_to(values, (*(p.shape[1] for p in projectors), *state.shape[1:]))
-            if variable and name not in balances.initial:
-                values = _inverse(
-                    space.smoothed(balances.sensors[variable]),
-                    balances.level(name),
-                    values,
-                    known,
-                    parameters.splines,
-                )
-            state[rows] = along_axes(projectors, values).reshape(-1, *state.shape[1:])
-        return np.nan_to_num(state) if balances.is_steady else state
+            if name in balances.initial or name in balances.first_frames:
+                state[rows] = self._projected(name, variable, parameters).reshape(-1, *state.shape[1:])
+            elif variable in self.window.samples and balances.sensors[variable] == balances.level(name):
+                state[rows] = self.window.samples[variable].values.mean()
+            else:
+                state[rows] = parameters.constants[size_symbol(name)]
+        return state
 
-    @cached_property
-    def _forcing(self) -> tuple[list[sympy.Expr], list[tuple[str, int]], bool]:
-        """The switches in time, the splines of time, and whether any formula varies smoothly with it."""
-        time, dynamics = (
-            self.space.time,
-            sympy.Tuple(*self.balances.dynamics, *self.balances.sensors.values()),
-        )
-        tables = [(t.name, n) for t in dynamics.atoms(Table) for n, a in enumerate(t.arguments) if a == time]
-        smooth = dynamics.xreplace(dict.fromkeys(dynamics.atoms(Table, sympy.Heaviside), sympy.Dummy()))
-        levels = [level for level in switches(dynamics, time) if not level.has(*self.space.axes)]
-        is_moving = len(levels) < len(switches(dynamics, time))
-        return levels, tables, smooth.has(time) or is_moving
+    def _projected(self, name: str, variable: str, parameters: Parameters) -> np.ndarray:
+        """The coefficients of a field's declared state, or of the one that gives the first frame."""
+        balances, space, (coordinates, projectors) = self.balances, self.space, self._projection
+        known = {**parameters.constants, space.time: np.array([[self.window.start]]), **coordinates}
+        expression = space.smoothed(balances.initial.get(name, balances.first_frames.get(name)), True)
+        values = formula_of((expression,))(known, parameters.splines)[0]
+        values = np.broadcast_to(values, (*(p.shape[1] for p in projectors), 1, parameters.members))
+        if variable and name not in balances.initial:
+            sensor = space.smoothed(balances.sensors[variable])
+            values = _inverse(sensor, balances.level(name), values, known, parameters.splines)
+        coefficients = np.array(along_axes(projectors, values))
+        for side, content in balances.reservoirs(name):
+            coefficients[-side] = formula_of((content,))(known, parameters.splines)[0]
+        return coefficients
 
     def steps(self, parameters: Parameters, tolerance: float, most_steps: int) -> Iterator[Step]:
         """Raises `Diverged` if the simulation fails. A steady state is one step that spans all times."""
@@ -113,35 +97,21 @@ class Simulator:
         sizes = [parameters.constants[size_symbol(name)][0] for name in self.space.slices]
         # Neither a far cell nor a tiny one at a wall should rule the steps.
         volumes = np.minimum(system.volumes, np.median(system.volumes))
-        radau = Radau(
-            system,
-            parameters,
-            np.repeat(sizes, len(volumes)),
-            np.tile(volumes, len(sizes)),
-            tolerance,
-            self.plan,
-        )
-        state, (levels, tables, is_forced) = self._first_state(parameters), self._forcing
+        scales, weights = np.repeat(sizes, len(volumes)), np.tile(volumes, len(sizes))
+        radau = Radau(system, parameters, scales, weights, tolerance, self.plan)
+        state = self._first_state(parameters)
         if self.balances.is_steady or end == start:
-            if end > start and (levels or tables or is_forced):
+            if end > start and self.balances.dynamics.has(self.space.time):
                 raise InputError("A steady law cannot follow what changes in time. Give each time as a run.")
             times = np.linspace(start, end + (end == start), 4)[:, None]
             yield Step(times, radau.consistent(state, times[0]).repeat(4, axis=1))
             return
-        inner = zeros_of(levels, self.space.time, np.linspace(start, end, SCANNED_POINTS), parameters)
-        inner = inner[np.diff(inner[:, 0], prepend=start) > 1e-9 * (end - start)]
-        ends = np.full((2, parameters.members), [[start], [end]])
-        knots = [np.r_[np.unique(parameters.splines[name].t[place]), [np.inf] * 4] for name, place in tables]
+        schedule = self._forcing.schedule(start, end, parameters)
+        yield from radau.steps(state, schedule.switches, schedule.longest, schedule.allowance(most_steps))
 
-        def longest(now: float) -> float:
-            """A step has three stages, so it may span three intervals of a spline."""
-            ahead = [some[np.searchsorted(some, now, "right") + 2] - now for some in knots]
-            return min([(end - start) / FEWEST_FORCED_STEPS**is_forced, *ahead])
-
-        times = np.vstack([ends[0], inner[inner[:, 0] < end - 1e-9 * (end - start)], ends[1]])
-        yield from radau.steps(
-            state, times, longest, most_steps * (1 + len(inner)) + 4 * sum(map(len, knots))
-        )
+    @cached_property
+    def _forcing(self) -> Forcing:
+        return Forcing(self.balances)
 
     def reader(self, expression: sympy.Expr, samples: Samples) -> tuple[Probe, np.ndarray, np.ndarray]:
         """A probe at the distinct places of some samples, and the place and time of each sample."""

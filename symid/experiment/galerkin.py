@@ -15,15 +15,16 @@ import sympy
 from scipy import sparse
 
 from symid.experiment.balance import Balance, Balances
+from symid.experiment.banded import BandedPattern
 from symid.experiment.formula import Parameters, formula_of
-from symid.experiment.jumps import mollified, width_of
+from symid.experiment.jumps import growth_of, mollified, width_of
 from symid.experiment.mesh import Basis
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.parametric import slope_of
 
 STORAGE, RATE = 0, 1
 # A jump is smoothed over this share of a cell of the quadrature, which Gauss points still integrate well.
-JUMP_WIDTH = 0.35
+JUMP_WIDTH = 0.5
 
 
 def along_axes(matrices: Sequence[sparse.csr_array | np.ndarray], array: np.ndarray) -> np.ndarray:
@@ -45,15 +46,17 @@ class Space:
         self.slices = {name: slice(n * count, (n + 1) * count) for n, name in enumerate(balances.fields)}
         self.size = count * len(self.slices)
 
-    def smoothed(self, expression: sympy.Expr) -> sympy.Expr:
-        return mollified(expression, dict(zip(self.axes, self.balances.setup.domain.values(), strict=True)))
+    def smoothed(self, expression: sympy.Expr, may_overshoot: bool = False) -> sympy.Expr:
+        domain = dict(zip(self.axes, self.balances.setup.domain.values(), strict=True))
+        return mollified(expression, domain, may_overshoot)
 
     def coordinates(self, points: Sequence[np.ndarray], subcells: int) -> dict[sympy.Symbol, np.ndarray]:
         """The coordinates of these points, which broadcast to their grid, and the width of a jump there."""
         known = {}
         for axis, basis, along in zip(self.axes, self.bases, points, strict=True):
             known[axis] = along[..., None, None]
-            known[width_of(axis)] = JUMP_WIDTH / subcells * basis.cell_size(known[axis])
+            for order, symbol in enumerate((width_of(axis), growth_of(axis))):
+                known[symbol] = JUMP_WIDTH / subcells * basis.cell_size(known[axis], order)
         return known
 
 
@@ -209,34 +212,26 @@ class Galerkin:
         return totals
 
     @cached_property
-    def _pattern(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The place of each entry among those of both Jacobians, and their rows and column pointers."""
+    def _layout(self) -> tuple[BandedPattern, np.ndarray]:
+        """The pattern that both Jacobians share, and the place of each coupling's entries in the two."""
         size, couplings = self.space.size, [c for integral in self.integrals for c in integral.couplings]
-        keys, places = np.unique(
-            np.concatenate([columns * size + rows for _, rows, columns, _ in couplings]), return_inverse=True
-        )
+        keys = np.concatenate([rows * size + columns for _, rows, columns, _ in couplings])
         kinds = np.concatenate([np.full(len(rows), kind) for kind, rows, _, _ in couplings])
-        pointers = np.searchsorted(keys, size * np.arange(size + 1))
-        return places + len(keys) * kinds, (keys % size).astype(np.intc), pointers.astype(np.intc)
+        distinct, places = np.unique(keys, return_inverse=True)
+        pattern = BandedPattern(distinct // size, distinct % size, size, len(self.space.slices))
+        return pattern, places + len(distinct) * kinds
+
+    @property
+    def pattern(self) -> BandedPattern:
+        return self._layout[0]
 
     def jacobians(self, state: np.ndarray, time: float, parameters: Parameters) -> np.ndarray:
         """The entries (2, nonzeros) of the derivatives of storage and rate, for one member and one stage."""
-        known, (places, rows, _) = (
-            {**parameters.constants, self.space.time: np.array([[time]])},
-            self._pattern,
-        )
+        known, (pattern, places) = {**parameters.constants, self.space.time: np.array([[time]])}, self._layout
         entries = [
             e for integral in self.integrals for e in integral.entries(state, known, parameters.splines)
         ]
-        return np.bincount(places, np.concatenate(entries), 2 * len(rows)).reshape(2, -1)
-
-    @property
-    def rows(self) -> np.ndarray:
-        """The row of each entry of a Jacobian."""
-        return self._pattern[1]
-
-    def matrix(self, entries: np.ndarray) -> sparse.csc_array:
-        return sparse.csc_array((entries, *self._pattern[1:]), shape=(self.space.size,) * 2)
+        return np.bincount(places, np.concatenate(entries), 2 * len(pattern.rows)).reshape(2, -1)
 
     @cached_property
     def volumes(self) -> np.ndarray:

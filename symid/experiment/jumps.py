@@ -19,6 +19,11 @@ def width_of(axis: sympy.Symbol) -> sympy.Symbol:
     return sympy.Symbol(f"width|{axis.name}")
 
 
+def growth_of(axis: sympy.Symbol) -> sympy.Symbol:
+    """The symbol of the slope of that width along its axis."""
+    return sympy.Symbol(f"growth|{axis.name}")
+
+
 def indicator(condition: sympy.Basic) -> sympy.Expr:
     """A condition as steps: 1 where it holds, and 0 elsewhere."""
     if isinstance(condition, sympy.And | sympy.Or):
@@ -54,38 +59,49 @@ def with_steps(expression: sympy.Expr, space: Sequence[sympy.Symbol]) -> sympy.E
     )
 
 
-def mollified(expression: sympy.Expr, domain: Mapping[sympy.Symbol, tuple[float, float]]) -> sympy.Expr:
+def mollified(
+    expression: sympy.Expr, domain: Mapping[sympy.Symbol, tuple[float, float]], may_overshoot: bool = False
+) -> sympy.Expr:
     """Convolve each step and point source in space with a narrow Gaussian, so that it can move smoothly.
 
-    A point source is mirrored in the walls, so that one that lies on a wall counts whole.
+    If it `may_overshoot`, the kernel is that of Gram and Charlier, which adds no variance. A point source
+    is mirrored in the walls, so that one that lies on a wall counts whole.
     """
 
-    def deviation(level: sympy.Expr) -> sympy.Expr:
-        return sympy.sqrt(sum((slope_of(level, axis) * width_of(axis)) ** 2 for axis in domain) + TINY)
+    def scaled(level: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
+        """The level in units of its smoothing, and that unit."""
+        unit = sympy.sqrt(sum((slope_of(level, axis) * width_of(axis)) ** 2 for axis in domain) + TINY)
+        return level / unit, unit
+
+    def gaussian(z: sympy.Expr) -> sympy.Expr:
+        return sympy.exp(-(z**2) / 2) / sympy.sqrt(2 * sympy.pi)
+
+    def step(level: sympy.Expr) -> sympy.Expr:
+        z = scaled(level)[0]
+        return sympy.erfc(-z / sympy.sqrt(2)) / 2 + int(may_overshoot) * z * gaussian(z) / 2
+
+    def source(level: sympy.Expr) -> sympy.Expr:
+        """The slope of the step, whose width changes along the mesh, so that the mass is exact."""
+        z, unit = scaled(level)
+        widening = sum(slope_of(level, axis) * width_of(axis) * growth_of(axis) for axis in domain) / unit
+        return gaussian(z) * (1 + int(may_overshoot) * (1 - z**2) / 2) * (1 - z * widening) / unit
 
     def smooth(jump: sympy.Expr) -> sympy.Expr:
-        level, spread = jump.args[0], deviation(jump.args[0])
+        level = jump.args[0]
         if isinstance(jump, sympy.Heaviside):
-            return sympy.erfc(-level / spread / sympy.sqrt(2)) / 2
-        walls = [
-            (axis, end)
-            for axis, ends in domain.items()
-            for end in ends
-            if level.has(axis) and np.isfinite(end)
-        ]
-        levels = [level, *(level.xreplace({axis: 2 * end - axis}) for axis, end in walls)]
+            return step(level)
+        walls = [(axis, end) for axis, ends in domain.items() for end in ends if level.has(axis)]
+        images = [level.xreplace({axis: 2 * end - axis}) for axis, end in walls if np.isfinite(end)]
+        return sum(map(source, [level, *images]))
+
+    def is_jump(node: sympy.Basic) -> bool:
         return (
-            sum(sympy.exp(-((image / spread) ** 2) / 2) for image in levels)
-            / spread
-            / sympy.sqrt(2 * sympy.pi)
+            isinstance(node, sympy.Heaviside | sympy.DiracDelta)
+            and node.has(*domain)
+            and not derivatives_in(node)
         )
 
-    return expression.replace(
-        lambda n: (
-            isinstance(n, sympy.Heaviside | sympy.DiracDelta) and n.has(*domain) and not derivatives_in(n)
-        ),
-        smooth,
-    )
+    return expression.replace(is_jump, smooth)
 
 
 def switches(expressions: sympy.Basic, axis: sympy.Symbol) -> list[sympy.Expr]:

@@ -1,10 +1,12 @@
 """The knots of an experiment's unknown curves, from the range of their arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 
+from symid.experiment.balance import Balances
 from symid.experiment.choices import (
     CURVE_INTERVALS,
 )
@@ -19,6 +21,8 @@ from symid.symbolic.field_derivatives import derivatives_in
 SUPPORT_POINTS = 24
 # The samples draw knots to where they are up to this many times denser than on average.
 CROWDING = 4.0
+# A curve of an axis has an interval for about so many of its samples.
+SAMPLES_PER_INTERVAL = 4
 
 
 def _breaks(shooting: Shooting, unknowns: Unknowns, name: str) -> tuple[float, ...]:
@@ -56,12 +60,28 @@ def _breaks(shooting: Shooting, unknowns: Unknowns, name: str) -> tuple[float, .
     return tuple(np.interp(np.linspace(0, shares[-1], CURVE_INTERVALS + 1), shares, points).tolist())
 
 
+def axis_breaks(balances: Balances, records: Sequence[xr.Dataset]) -> dict[str, tuple[float, ...]]:
+    """The knots of each free curve of an axis, such as a wall's history, which no constant resembles."""
+    setup, breaks = balances.setup, dict[str, tuple[float, ...]]()
+    for name, call in setup.curves.items():
+        axis = str(call.args[0])
+        if balances.shape_of(name) == "free" and axis in setup.scope.axes and axis in records[0].coords:
+            points = np.unique(np.concatenate([np.ravel(record[axis]) for record in records]))
+            ends = [setup.start] * bool(setup.initial) if axis == "t" else setup.domain[axis]
+            span = np.r_[points, [end for end in ends if np.isfinite(end)]]
+            count = np.clip(len(points) // SAMPLES_PER_INTERVAL, CURVE_INTERVALS, 3 * CURVE_INTERVALS)
+            breaks |= (
+                {name: tuple(np.linspace(span.min(), span.max(), count + 1).tolist())} if np.ptp(span) else {}
+            )
+    return breaks
+
+
 def with_free_curves(shooting: Shooting, scales: Scales) -> Iterator[tuple[Block, np.ndarray | float]]:
     """The pilot's unknowns, with each curve free to bend over the range of its argument."""
     even = tuple(np.linspace(0, 1, CURVE_INTERVALS + 1).tolist())
     for block, z in shooting.design.pairs:
         if isinstance(block, UnknownCurve) and block.ends:
             block = replace(block, breaks=even, ends=scales.spans[shooting.balances.responses[block.name]])
-        elif isinstance(block, UnknownCurve):
+        elif isinstance(block, UnknownCurve) and not block.breaks:
             block = replace(block, breaks=_breaks(shooting, shooting.design, block.name))
         yield block, z

@@ -15,9 +15,9 @@ from scipy.linalg import eigh
 from symid.experiment.choices import OPEN_DEVIATION
 from symid.experiment.residuals import Noise
 from symid.experiment.shooting import Shooting
-from symid.experiment.unknowns import UnknownCurve, Unknowns
+from symid.experiment.unknowns import Nuisance, UnknownCurve, Unknowns
 from symid.inference.choices import MAX_ROUNDS, ROWS_PER_PARAMETER
-from symid.prediction.choices import CONVERGED_GAIN, LEAST_NOISE
+from symid.prediction.choices import CONVERGED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.regression import gram_of
 
@@ -29,8 +29,6 @@ NULL_EIGENVALUE = 1e-9
 FIRST_SMOOTHING, SMOOTHING_RANGE = 1e3, (1.0, 1e8)
 # A rough law has converged once a step would remove less than this share of its misfit.
 ROUGH_GAIN = 0.01
-# A first frame or a wall may move by about so many standard deviations of the residuals.
-NUISANCE_REACH = 10.0
 
 
 def covariance_of(information: np.ndarray) -> np.ndarray:
@@ -87,10 +85,9 @@ class Iterate:
     @property
     def penalty(self) -> np.ndarray:
         """The precision of the prior of z: curves are smooth, and a nuisance stays near its samples."""
-        is_level = [
-            getattr(block, "is_level", False) for block in self.unknowns.blocks for _ in range(block.size)
-        ]
-        matrix = np.diag(is_level) / (NUISANCE_REACH**2 * max(self.misfit, LEAST_NOISE**2))
+        matrix = np.diag(
+            [float(isinstance(b, Nuisance)) for b in self.unknowns.blocks for _ in range(b.size)]
+        )
         for (curve, place), weight in zip(_curves(self.unknowns), self.smoothing, strict=True):
             matrix[place, place] = weight * curve.roughness
         return matrix

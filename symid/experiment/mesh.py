@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy import sparse
-from scipy.interpolate import BSpline
+from scipy.interpolate import BSpline, PchipInterpolator
 from scipy.linalg import null_space
 
 from symid.experiment.smoothing import clamped_knots
@@ -91,9 +91,15 @@ class Basis:
         points = (edges[:-1, None] + halves * (1 + nodes)).ravel()
         return points, (halves * weights).ravel() * points**self.power
 
-    def cell_size(self, points: np.ndarray) -> np.ndarray:
-        """The width of the cells about these points, as a continuous function."""
-        return np.interp(points, (self.breaks[1:] + self.breaks[:-1]) / 2, np.diff(self.breaks))
+    @cached_property
+    def _sizes(self) -> PchipInterpolator:
+        widths = np.pad(np.diff(self.breaks), 1, mode="edge")
+        return PchipInterpolator(self.breaks, np.minimum(widths[1:], widths[:-1]))
+
+    def cell_size(self, points: np.ndarray, order: int = 0) -> np.ndarray:
+        """The width of the cells about these points as a smooth function, or its slope."""
+        inside = np.clip(points, self.breaks[0], self.breaks[-1])
+        return self._sizes(inside, order)
 
     def projector(self, subcells: int) -> np.ndarray:
         """The matrix that takes values at the quadrature's points to the nearest spline's coefficients."""

@@ -16,6 +16,8 @@ from symid.symbolic.reductions import at
 
 # On the coarsest mesh, each cell is larger than its neighbour by this share, times the number of axes.
 GROWTH = 0.35
+# On the coarsest mesh, a well's radius is this share of the nearest sample's.
+WELL_RADIUS = 1e-4
 
 
 def is_closed(balances: Balances, axis: str, side: int) -> bool:
@@ -90,10 +92,10 @@ def bases_of(balances: Balances, window: Window, parameters: Parameters, refinem
         walls = [end for side, end in enumerate((low, high)) if not is_closed(balances, axis, side)]
         features = [(place, size / GRADING[count]) for place in (*walls, *jumps) if np.isfinite(place)]
         if is_radius and low in walls and np.isfinite(low):
-            # Around a well, the field varies as the logarithm of the radius.
-            low = low or np.min(marks[marks > 0], initial=core[1]) / FAR
+            # Around a well, the field varies as the logarithm or a low power of the radius.
+            low = low or np.min(marks[marks > 0], initial=core[1]) * WELL_RADIUS / refinement**8
             features.append((low, GROWTH * low))
-        reach = FAR * (core[1] - core[0])
+        reach = FAR ** (1 / count) * refinement**2 * (core[1] - core[0])
         ends = max(low, core[0] - reach), min(high, core[1] + reach)
         degree = 3 if max(orders[index] for orders in balances.orders.values()) <= 2 else 5
         power = {"polar": 1, "spherical": 2}.get(scope.geometry.kind, 0) * is_radius

@@ -11,9 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
-from scipy.sparse.linalg import splu
+from scipy.sparse import csr_array
 
+from symid.experiment.banded import Solver
 from symid.experiment.formula import Parameters
 from symid.experiment.galerkin import RATE, STORAGE, Galerkin
 from symid.prediction.dynamics import Diverged
@@ -36,11 +36,9 @@ NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.1, 0.03
 # The first step after a switch, and the shortest, as shares of the time to the next.
 FIRST_STEP, SHORTEST_STEP = 1e-4, 1e-13
 # A field that exceeds its size this many times has blown up.
-BLOWN_UP = 1e8
+BLOWN_UP = 1e7
 # A step of a plan may exceed the tolerance this many times.
 PLANNED_EXCESS = 5.0
-
-Solver = Callable[[np.ndarray], np.ndarray]
 
 
 def lagrange_weights(shares: np.ndarray) -> np.ndarray:
@@ -62,7 +60,7 @@ class Step(NamedTuple):
 class _Newton(NamedTuple):
     """The Jacobian of the storage, and the solvers of the two modes."""
 
-    mass: csc_array
+    mass: csr_array
     real: Solver
     complex: Solver
 
@@ -95,15 +93,6 @@ class Radau:
         relative = change[..., 0] / self.scales[:, None]
         return float(np.sqrt(np.mean(self.weights @ relative**2))) / self.tolerance
 
-    def _factorised(self, entries: np.ndarray) -> Solver:
-        """Solve with the matrix of these entries, whose rows differ in scale by many decades."""
-        scales = 1 / np.bincount(self.system.rows, abs(entries))
-        try:
-            factors = splu(self.system.matrix(entries * scales[self.system.rows]))
-        except RuntimeError:
-            raise Diverged("The equations do not determine the fields.") from None
-        return lambda right: factors.solve(right * scales[:, None])
-
     def consistent(self, state: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The state (unknowns, 1, members) with the same storage that meets the algebraic rows at this time.
 
@@ -119,7 +108,9 @@ class Radau:
 
         for _ in range(DAMPED_STEPS):
             jacobians = system.jacobians(state[..., :1], time[0], self.base)
-            solve = self._factorised(np.where(is_algebraic[system.rows], jacobians[RATE], jacobians[STORAGE]))
+            solve = self.system.pattern.solver(
+                np.where(is_algebraic[system.pattern.rows], jacobians[RATE], jacobians[STORAGE])
+            )
             step = solve(defect(totals))[:, None]
             for damping in 0.5 ** np.arange(DAMPED_STEPS // 2):
                 totals = system.evaluate(trial := state - damping * step, time[None], self.parameters)
@@ -154,8 +145,10 @@ class Radau:
 
     def _newton(self, jacobians: np.ndarray, length: float) -> _Newton:
         shifts = _RATES[0].real / length, _RATES[1] / length
-        solvers = (self._factorised(shift * jacobians[STORAGE] - jacobians[RATE]) for shift in shifts)
-        return _Newton(self.system.matrix(jacobians[STORAGE]), *solvers)
+        solvers = (
+            self.system.pattern.solver(shift * jacobians[STORAGE] - jacobians[RATE]) for shift in shifts
+        )
+        return _Newton(self.system.pattern.matrix(jacobians[STORAGE]), *solvers)
 
     def _steps_between(
         self, state: np.ndarray, start: np.ndarray, end: np.ndarray, longest: Callable[[float], float]
@@ -211,7 +204,7 @@ class Radau:
             done, is_fresh = 1.0 if length == 1 - done else done + length, False
             jacobians = None if contraction > SLOW_CONTRACTION else jacobians
             # A step of the same length keeps the factorisation.
-            length *= 1 if 0.9 < factor < 1.4 else factor
+            length *= 1 if 0.9 < factor < (1.4 if len(system.space.axes) < 2 else 2.5) else factor
 
     def steps(
         self, state: np.ndarray, switches: np.ndarray, longest: Callable[[float], float], most: int

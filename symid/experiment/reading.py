@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 import xarray as xr
+from sympy.core.function import AppliedUndef
 
 from symid.data import with_standard_names
 from symid.errors import InputError
@@ -34,7 +36,7 @@ from symid.symbolic.parser import read_expression
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import TIME, Scope
 from symid.symbolic.vector_calculus import components
-from symid.symbolic.vocabulary import Vocabulary
+from symid.symbolic.vocabulary import KNOWN_FUNCTIONS, Vocabulary
 
 # Samples may lie beyond the domain by this share of it, as either may have been rounded.
 ROUNDING = 1e-6
@@ -91,6 +93,18 @@ def _conditions_by_axis(description: Description, scope: Scope) -> tuple[dict[st
 
 def _is_radius(axis: str, scope: Scope) -> bool:
     return scope.geometry.kind in ("polar", "spherical") and axis == scope.geometry.curved_axis(scope.space)
+
+
+def _per_volume(expression: sympy.Expr, axis: str, scope: Scope) -> sympy.Expr:
+    """Read a plain DiracDelta(r) as a unit point source at the centre, where it would have no volume."""
+    radius = sympy.Symbol(axis)
+    area = 2 * sympy.pi * radius if scope.geometry.kind == "polar" else 4 * sympy.pi * radius**2
+    source, slot = sympy.DiracDelta(radius), sympy.Dummy()
+    if not expression.has(source):
+        return expression
+    weight = expression.xreplace({source: slot}).diff(slot)
+    is_plain = not weight.xreplace(dict.fromkeys(weight.atoms(AppliedUndef), slot)).has(radius)
+    return expression.xreplace({source: source / area}) if is_plain else expression
 
 
 def _default_ends(
@@ -276,10 +290,21 @@ def read_setup(
         if axis not in periodic:
             reader = WallReader(axis, laws, vocabulary, times)
             walls[axis] = _walls_along(reader, condition, (low, high), points, setup, notes)
+    if scope.space and _is_radius(radius := scope.geometry.curved_axis(scope.space) or "", scope):
+        states = {name: _per_volume(state, radius, scope) for name, state in states.items()}
+        setup = replace(
+            setup,
+            laws={
+                n: sympy.Eq(*(_per_volume(s, radius, scope) for s in law.args), evaluate=False)
+                for n, law in laws.items()
+            },
+        )
     setup = replace(
         setup, domain={axis: domain[axis] for axis in scope.space}, walls=walls, initial=states, start=start
     )
     for name, call in setup.curves.items():
+        for meant in get_close_matches(name, KNOWN_FUNCTIONS, 1) if len(name) > 2 else ():
+            notes.append(f"{name} was fitted as an unknown curve. If you meant {meant}, mend its spelling.")
         if len(call.args) > 1:
             raise InputError(f"In a described experiment a curve takes one argument, but {name} has more.")
     constants = declared_constants(description.constants, list(setup.expressions), scope)

@@ -6,6 +6,7 @@ import numpy as np
 
 from symid.experiment.choices import (
     HARMLESS_SHIFT,
+    LOOSEST_TOLERANCE,
 )
 from symid.experiment.least_squares import ROUGH_GAIN, Iterate, converge, covariance_of
 from symid.experiment.residuals import FEWEST_INDEPENDENT
@@ -13,7 +14,7 @@ from symid.experiment.setup import Setup
 from symid.experiment.shooting import Shooting
 from symid.experiment.starts import SAME_MISFIT
 from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
-from symid.prediction.choices import TOLERATED_CORRELATION
+from symid.prediction.choices import LEAST_NOISE, TOLERATED_CORRELATION
 from symid.prediction.dynamics import Diverged
 from symid.prediction.uncertainty import LEAST_DEVIATION
 
@@ -21,6 +22,8 @@ from symid.prediction.uncertainty import LEAST_DEVIATION
 REFINEMENT = 1.6
 # A simulation of more unknowns times steps than this, which takes about a second, is refined no further.
 MOST_WORK = 3e5
+# A mesh that gains less than this factor of unknowns has reached its limit.
+WORTHWHILE_GROWTH = 1.15
 
 
 class ExperimentFit(NamedTuple):
@@ -32,6 +35,11 @@ class ExperimentFit(NamedTuple):
     @property
     def setup(self) -> Setup:
         return self.point.shooting.balances.setup
+
+
+def tolerance_for(misfit: float) -> float:
+    """The error that a step may have beside residuals with this share of the variance."""
+    return float(np.clip(0.1 * np.sqrt(misfit), LEAST_NOISE / 5, LOOSEST_TOLERANCE))
 
 
 def coarse_gain(shooting: Shooting) -> float:
@@ -46,9 +54,19 @@ def _finer_samples(point: Iterate, finer: Shooting) -> tuple[Shooting, np.ndarra
     harmless = np.hypot(HARMLESS_SHIFT * np.sqrt(np.diag(covariance)), LEAST_DEVIATION)[constants]
     is_same = finer.refinement == point.shooting.refinement
     samples = point.predicted - point.shooting.correction if is_same else finer.predict(point.unknowns)
-    for _ in range(MAX_ROUNDS):
-        coarser, finer = finer, finer.refined(point.unknowns, REFINEMENT)
-        change, samples = (following := finer.predict(point.unknowns)) - samples, following
+    coarser, shift = finer, np.zeros(len(covariance))
+    for round_ in range(MAX_ROUNDS):
+        finest = finer.refined(point.unknowns, REFINEMENT)
+        try:
+            # Beyond the limits of the mesh or of the arithmetic, the last shift stands.
+            if round_ and finest.balances.setup.scope.space and finest.size < WORTHWHILE_GROWTH * finer.size:
+                break
+            following = finest.predict(point.unknowns)
+        except Diverged:
+            if round_:
+                break
+            raise
+        coarser, finer, change, samples = finer, finest, following - samples, following
         # The error that is left is a third of this change if the method has only the order three.
         shift = covariance @ point.score(change / 3)
         error = np.mean((change / 3 / point.noise.deviations) ** 2)
@@ -68,10 +86,13 @@ def finish(point: Iterate) -> ExperimentFit:
     for _ in range(MAX_ROUNDS):
         try:
             finer, samples, shift = _finer_samples(point, finer)
-            shooting = point.shooting.matched(point.unknowns, samples)
+            shooting = point.shooting.matched(point.unknowns, samples, tolerance_for(point.misfit))
+            # The sensitivities are only as good as the steps with which they were taken.
+            is_stale = shooting.tolerance < point.shooting.tolerance / 2
+            jacobian = shooting.linearise(point.unknowns)[1] if is_stale else point.jacobian
         except Diverged:
             return ExperimentFit(point.with_fields(is_converged=False), shift)
-        start = Iterate(shooting, point.unknowns, samples, point.jacobian, point.smoothing)
+        start = Iterate(shooting, point.unknowns, samples, jacobian, point.smoothing)
         point = converge(start, MAX_ITERATIONS)
         # The correction holds if the prediction has hardly moved since it was made.
         moved = np.sum((start.weights * (point.predicted - samples)) ** 2)

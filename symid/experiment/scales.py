@@ -16,6 +16,7 @@ from symid.experiment.balance import Balances
 from symid.experiment.formula import Parameters, Table
 from symid.experiment.meshing import core_of, jumps_along, landmarks
 from symid.experiment.windows import Window
+from symid.inference.choices import FEW
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.reductions import Reduction
 
@@ -189,14 +190,41 @@ class Scales:
 
     @cached_property
     def locations(self) -> Mapping[str, tuple[float, float]]:
-        """The constants that are subtracted from an axis or a variable, each with the range of that."""
+        """The unknowns that are subtracted from an axis or a variable, each with the range of that."""
         locations: dict[str, tuple[float, float]] = {}
         for difference in sorted(self._differences(), key=str):
             weights = {getattr(part, "name", ""): w for part, w in difference.as_coefficients_dict().items()}
             for variable in sorted(weights.keys() & self.spans.keys()):
-                for name in weights.keys() & set(self.balances.setup.constants):
+                for name in weights.keys() & {*self.balances.setup.constants, *self.balances.setup.curves}:
                     low, high = sorted(
                         -float(weights[variable] / weights[name]) * np.array(self.spans[variable])
                     )
                     locations |= {name: (low, high)} if high > low else {}
         return locations
+
+    @cached_property
+    def frequencies(self) -> dict[str, float]:
+        """The constant in each sine of time, at the value of the samples' strongest rhythm."""
+        time, values = self.balances.setup.scope.coordinates[-1], {}
+        paces = [wave.args[0].diff(time) for wave in self.balances.dynamics.atoms(sympy.sin, sympy.cos)]
+        for pace in (pace for pace in paces if len(pace.free_symbols) == 1 and not pace.has(time)):
+            (constant,) = pace.free_symbols
+            factor, power = pace.as_coeff_exponent(constant)
+            if constant.name in self.names and factor.is_number and power:
+                values[constant.name] = float(abs(self._strongest_pace / factor) ** (1 / power))
+        return values
+
+    @cached_property
+    def _strongest_pace(self) -> float:
+        """The angular frequency at which the Lomb-Scargle periodograms of the probes add up to most."""
+        from scipy.signal import lombscargle  # it takes a third of a second to import
+
+        samples = next(iter(self.windows[0].samples.values()))
+        probes = np.unique(np.nan_to_num(samples.places[:, 1:]), axis=0, return_inverse=True)[1].ravel()
+        paces = np.arange(4, 4 * np.bincount(probes).max() + 5) * np.pi / 4 / np.ptp(self.spans["t"])
+        power = np.zeros(len(paces))
+        for probe in range(0, probes.max() + 1, probes.max() // FEW + 1):
+            times, values = samples.places[probes == probe, 0], samples.values[probes == probe]
+            if len(np.unique(times)) > 2:
+                power += lombscargle(times, values - np.polyval(np.polyfit(times, values, 1), times), paces)
+        return float(paces[np.argmax(power)])

@@ -22,6 +22,8 @@ from symid.experiment.windows import Window
 DIFFERENCE = 1e-6
 # A simulation that needs more steps between two switches is given up.
 MOST_STEPS = 20_000
+# No measurement asks for a smaller error of a step, and on graded meshes rounding would not allow it.
+FINEST_TOLERANCE = 2e-6
 
 
 def known_parameters(balances: Balances, window: Window, sizes: Mapping[str, float]) -> Parameters:
@@ -79,6 +81,11 @@ class Shooting:
         return Layout.of(self.windows)
 
     @property
+    def size(self) -> int:
+        """The unknowns of all meshes."""
+        return sum(simulator.space.size for simulator in self.simulators)
+
+    @property
     def work(self) -> int:
         """The unknowns times the steps of the last simulation."""
         return sum(simulator.space.size * len(simulator.lengths) for simulator in self.simulators)
@@ -89,14 +96,14 @@ class Shooting:
             self,
             design=unknowns,
             refinement=self.refinement * factor,
-            tolerance=self.tolerance / factor**4,
+            tolerance=max(self.tolerance / factor**4, FINEST_TOLERANCE),
             correction=0.0,
         )
 
-    def matched(self, unknowns: Unknowns, samples: np.ndarray) -> Self:
+    def matched(self, unknowns: Unknowns, samples: np.ndarray, tolerance: float) -> Self:
         """The simulations with the steps that suit these unknowns, corrected to give these samples there."""
         simulators = list(map(copy, self.simulators))
-        matched = replace(self, correction=0.0)
+        matched = replace(self, correction=0.0, tolerance=min(tolerance, self.tolerance))
         matched.__dict__.update(simulators=simulators, layout=self.layout)
         for simulator in simulators:
             simulator.plan = []

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import comb
 
 import numpy as np
-from scipy.interpolate import NdBSpline, make_lsq_spline
+from scipy.interpolate import BSpline, NdBSpline, make_lsq_spline
 
-from symid.inference.choices import SIGNIFICANT
+from symid.inference.choices import FEW, SIGNIFICANT
 from symid.observation.choices import NORMAL_MAD
 from symid.prediction.choices import LEAST_NOISE
 from symid.symbolic.curves import SplineFunction, spline_function
@@ -100,6 +100,32 @@ def smoothing_spline(
         knots.append(knot_vector)
         degrees.append(degree)
     return NdBSpline(tuple(knots), coefficients, tuple(degrees))
+
+
+def with_spare_knots(spline: NdBSpline, points: np.ndarray, values: np.ndarray) -> NdBSpline:
+    """The least-squares spline of a series with each interval halved, so that it has hardly any bias."""
+    points, values = points[~np.isnan(values)], values[~np.isnan(values)]
+    cuts = np.unique(np.searchsorted(points, spline.t[0]).clip(0, len(points) - 1))
+    cuts = np.union1d(cuts, ((cuts[:-1] + cuts[1:]) // 2)[np.diff(cuts) > 2 * DEGREE])
+    knots = clamped_knots(points[cuts], DEGREE)
+    return NdBSpline((knots,), make_lsq_spline(points, values, knots, DEGREE).c, DEGREE)
+
+
+def error_root(spline: NdBSpline, points: np.ndarray, values: np.ndarray) -> np.ndarray | None:
+    """A square root of the covariance of the coefficients of a spline that smooths a noisy series.
+
+    None if the series has no noise that matters, or no more values than the spline has coefficients.
+    """
+    points, values = points[~np.isnan(values)], values[~np.isnan(values)]
+    design, spare = (
+        BSpline.design_matrix(points, spline.t[0], spline.k[0]).toarray(),
+        len(points) - spline.c.size,
+    )
+    noise = np.linalg.norm(values - design @ spline.c) / np.sqrt(max(spare, 1))
+    if spare < FEW or noise <= 2 * LEAST_NOISE * values.std():
+        return None
+    _, sizes, axes = np.linalg.svd(design, full_matrices=False)
+    return noise * axes.T / sizes.clip(0.1)
 
 
 def known_function(name: str, values: np.ndarray, points: Sequence[np.ndarray]) -> type[SplineFunction]:

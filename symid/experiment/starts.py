@@ -32,9 +32,14 @@ CLOSE_MISFIT = 0.03
 # The search's mesh has this share of the fit's cells.
 COARSE = 0.7
 
+# The knots of some curves, by name.
+Breaks = Mapping[str, tuple[float, ...]]
 
-def unknowns_at(scales: Scales, sizes: Mapping[str, float], values: Mapping[str, float]) -> Unknowns:
-    """The constants at these values, and each curve as the constant or the line that has its size."""
+
+def unknowns_at(
+    scales: Scales, sizes: Mapping[str, float], values: Mapping[str, float], breaks: Breaks | None = None
+) -> Unknowns:
+    """The constants at these values, and each curve without `breaks` as a constant or a line."""
     balances, setup, pairs = scales.balances, scales.balances.setup, list[tuple[Block, np.ndarray | float]]()
     for name in setup.constants:
         low, high = scales.locations.get(name, (0.0, 0.0))
@@ -52,7 +57,10 @@ def unknowns_at(scales: Scales, sizes: Mapping[str, float], values: Mapping[str,
             pairs += [(offset, offset.coordinate(float(sign < 0))), (gain, gain.coordinate(sign / size))]
             pairs.append((UnknownCurve(name, "monotone", 1.0, ends=scales.spans[variable]), 0.0))
         else:
-            pairs.append((UnknownCurve(name, balances.shape_of(name), sizes[name]), 0.0))
+            low, high = scales.locations.get(name, (0.0, 0.0))
+            scale = high - low or sizes[name]
+            curve = UnknownCurve(name, balances.shape_of(name), scale, (breaks or {}).get(name, ()))
+            pairs.append((curve, (low + high) / 2 / scale * (curve.shape == "free")))
     return Unknowns.of(pairs)
 
 
@@ -66,7 +74,7 @@ def _within(value: float, limits: tuple[float, float], random: np.random.Generat
     return low + abs(value) if np.isfinite(low) else high - abs(value)
 
 
-def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, int]]:
+def _candidates(scales: Scales, breaks: Breaks) -> Iterator[tuple[Unknowns, int]]:
     """Yield unknowns without end, each with its count of negative constants.
 
     Each balances the terms at one length and one time. Every other one has signs at random.
@@ -83,9 +91,10 @@ def _candidates(scales: Scales) -> Iterator[tuple[Unknowns, int]]:
             name: random.uniform(*span) if number else np.mean(span)
             for name, span in sorted(scales.locations.items())
         }
+        values |= scales.frequencies if number % 4 < 3 else {}
         for name in sorted(setup.limits.keys() & values.keys()):
             values[name] = _within(values[name], setup.limits[name], random)
-        yield unknowns_at(scales, sizes, values), int(is_negative.sum())
+        yield unknowns_at(scales, sizes, values, breaks), int(is_negative.sum())
 
 
 def _promise(shooting: Shooting, predicted: np.ndarray) -> float:
@@ -106,10 +115,10 @@ def _is_found(fits: list[Iterate]) -> bool:
     )
 
 
-def search(scales: Scales) -> Iterate:
+def search(scales: Scales, breaks: Breaks) -> Iterate:
     """The best coarse fit from the most promising starts. Raises `Diverged` if none can be simulated."""
-    candidates, fits, failure = _candidates(scales), list[Iterate](), Diverged()
-    first = next(_candidates(scales))[0]
+    candidates, fits, failure = _candidates(scales, breaks), list[Iterate](), Diverged()
+    first = next(_candidates(scales, breaks))[0]
     shooting = Shooting(
         scales.balances, scales.windows, scales.sizes(), first, PILOT_TOLERANCE, COARSE, PILOT_TIME_STEPS
     )

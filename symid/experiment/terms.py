@@ -11,7 +11,6 @@ import numpy as np
 import sympy
 from scipy.special import chdtri
 
-from symid.experiment.choices import OPEN_DEVIATION
 from symid.experiment.fitting import under_setup
 from symid.experiment.least_squares import SMOOTHING_RANGE, Iterate, covariance_of
 from symid.experiment.refinement import ExperimentFit, finish
@@ -169,27 +168,26 @@ def optional_constants(point: Iterate) -> list[str]:
     return optional
 
 
-def _without_weakest(fit: ExperimentFit, least_gain: float) -> tuple[ExperimentFit, str] | None:
+def _without_weakest(
+    fit: ExperimentFit, least_gain: float, is_declared: bool
+) -> tuple[ExperimentFit, str] | None:
     """The fit without the term that gains least, if that is under `least_gain`, and that term."""
-    point, setup = fit.point, fit.setup
-    unknowns, variances = point.unknowns, np.diag(covariance_of(point.gram + point.penalty))
-    gains = {
-        name: (unknowns.values[name] / unknowns.slopes[name]) ** 2 / variances[unknowns.places[name]]
-        for name in optional_constants(point)
-        # A coefficient that only lacks a partner is needed, however loose it is.
-        if variances[unknowns.places[name]] < OPEN_DEVIATION**2 / 100
-    }
-    if not gains or gains[name := min(gains, key=gains.__getitem__)] > least_gain:
-        return None
-    simpler = setup.with_values({sympy.Symbol(name): sympy.S.Zero})
-    kept = [(b, z) for b, z in unknowns.pairs if b.name not in {*setup.constants} - {*simpler.constants}]
-    with suppress(Diverged):
-        refit = finish(under_setup(point, simpler, Unknowns.of(kept)))
-        if point.weights**2 @ (refit.point.residuals**2 - point.residuals**2) < 2 * least_gain:
-            term = sum(
-                law.rhs - law.lhs - simpler.laws[n].rhs + simpler.laws[n].lhs for n, law in setup.laws.items()
-            )
-            return refit, to_text(term, setup.scope)
+    point, setup, gains = fit.point, fit.setup, {}
+    unknowns, information = point.unknowns, point.gram + point.penalty
+    variances = np.diag(covariance_of(information))
+    for name in optional_constants(point):
+        place = unknowns.places[name]
+        # A declared coefficient that the others can make up for is not shown to be small.
+        if not is_declared or IMITATED * variances[place] * information[place, place] < 1:
+            gains[name] = (unknowns.values[name] / unknowns.slopes[name]) ** 2 / variances[place]
+    for name in sorted((name for name in gains if gains[name] < least_gain), key=gains.__getitem__):
+        simpler = setup.with_values({sympy.Symbol(name): sympy.S.Zero})
+        kept = [(b, z) for b, z in unknowns.pairs if b.name not in {*setup.constants} - {*simpler.constants}]
+        with suppress(Diverged):
+            refit = finish(under_setup(point, simpler, Unknowns.of(kept)))
+            if point.weights**2 @ (refit.point.residuals**2 - point.residuals**2) < 2 * least_gain:
+                whole, rest = (sum(law.rhs - law.lhs for law in s.laws.values()) for s in (setup, simpler))
+                return refit, to_text(whole - rest, setup.scope)
     return None
 
 
@@ -217,7 +215,7 @@ def select_terms(fit: ExperimentFit, is_declared: bool, log: list[str]) -> tuple
             STRONG_EVIDENCE * (1 if is_declared else 1.5),
             rough_gain * np.sum((fit.point.weights * fit.point.residuals) ** 2),
         )
-        if not (simpler := _without_weakest(fit, least)):
+        if not (simpler := _without_weakest(fit, least, is_declared)):
             break
         fit = simpler[0]
         dropped.append(simpler[1])

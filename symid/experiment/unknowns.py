@@ -86,23 +86,22 @@ class UnknownCurve:
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
-    """The initial state or a wall of one `window`: a spline through the data, plus `scale` times z.
+    """A spline of one `window` that comes from the data. Its coefficients move by `root` @ z.
 
-    Unless it `is_level`, it is a slope or a rate, which the data gives far less well than its noise.
+    z has a standard normal prior, so `root` is a square root of their covariance.
     """
 
     name: str
     window: int
     spline: NdBSpline
-    scale: float
-    is_level: bool = True
+    root: np.ndarray
 
     @property
     def size(self) -> int:
         return self.spline.c.size
 
     def value(self, z: np.ndarray) -> NdBSpline:
-        change = self.scale * z.reshape(*self.spline.c.shape, -1)
+        change = (self.root @ z).reshape(*self.spline.c.shape, -1)
         return NdBSpline(self.spline.t, self.spline.c[..., None] + change, self.spline.k)
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import sympy
 import xarray as xr
 from scipy.interpolate import NdBSpline
 
@@ -14,8 +15,9 @@ from symid.data import controls_of
 from symid.data.scattered import is_scattered
 from symid.errors import InputError
 from symid.experiment.balance import Balances, initial_table, wall_table
+from symid.experiment.formula import Table
 from symid.experiment.setup import Setup, velocity_name
-from symid.experiment.smoothing import smoothing_spline, unresolved_lead
+from symid.experiment.smoothing import error_root, smoothing_spline, unresolved_lead, with_spare_knots
 from symid.observation.points import Samples
 from symid.symbolic.scope import TIME
 
@@ -101,12 +103,30 @@ def _check_first_frame(field: xr.DataArray, setup: Setup) -> None:
             )
 
 
-def splines_of_data(
-    balances: Balances, record: xr.Dataset
-) -> tuple[dict[str, NdBSpline], dict[str, NdBSpline]]:
-    """Those of the inputs, and those of any first frame and walls that follow the data."""
-    inputs = {name: _spline_of(record[name], along) for name, along in balances.input_axes.items()}
-    return inputs, dict(_tables_of_data(balances, record))
+def _known_series(balances: Balances, record: xr.Dataset) -> Iterator[tuple[str, xr.DataArray]]:
+    """Yield each input, and each initial array along one axis, as a field along its own axes."""
+    for name, axes in balances.input_axes.items():
+        yield name, record[name].isel({axis: 0 for axis in record[name].dims if axis not in axes}, drop=True)
+    for table in sympy.Tuple(*balances.initial.values()).atoms(Table):
+        if table.name in balances.known_splines and len(table.arguments) == 1:
+            spline = balances.known_splines[table.name].spline
+            points = np.unique(spline.t[0])
+            yield table.name, xr.DataArray(spline(points[:, None]), {"x": points}, name=table.name)
+
+
+def splines_of_data(balances: Balances, record: xr.Dataset) -> tuple[dict, dict, dict]:
+    """The `inputs`, `tables` and `roots` of a `Window`."""
+    inputs, roots = {}, {}
+    for name, field in _known_series(balances, record):
+        axes = balances.input_axes.get(name, ["x"])
+        spline = _spline_of(field, axes)
+        series = (field[axes[0]].values, field.values) if len(axes) == 1 else None
+        if series and error_root(spline, *series) is not None:
+            inputs[name] = with_spare_knots(spline, *series)
+            roots[name] = error_root(inputs[name], *series)
+        elif name in balances.input_axes:
+            inputs[name] = spline
+    return inputs, dict(_tables_of_data(balances, record)), {n: r for n, r in roots.items() if r is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +137,7 @@ class Window:
         samples: For each variable, those that are predicted. Their places have time first.
         inputs: The splines of the measured fields that act on the experiment.
         tables: Those of any initial state and walls that come from the data.
+        roots: For each noisy input along one axis, a square root of the covariance of its coefficients.
     """
 
     run: int
@@ -125,6 +146,7 @@ class Window:
     controls: Mapping[str, float]
     inputs: Mapping[str, NdBSpline]
     tables: Mapping[str, NdBSpline]
+    roots: Mapping[str, np.ndarray]
 
     @classmethod
     def of(cls, balances: Balances, record: xr.Dataset, run: int = 0) -> Self:

@@ -20,6 +20,7 @@ from symid.instrument.instrument import Instrument
 from symid.model.checking import read_run
 from symid.model.experiment_setup import (
     check_options,
+    placed,
     saved_description,
     setup_of,
     variables_of,
@@ -59,9 +60,10 @@ def _agrees_within_intervals(
 
 def validated_experiment(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validation:
     """Only what the description leaves to the data is fitted: a first frame, and walls that follow it."""
-    check_options(options, "initial", "domain", "boundary", "periodic", "span", "instrument")
+    check_options(options, "initial", "domain", "boundary", "periodic", "span", "instrument", "at")
     record, variables = model.record, variables_of(model.record)
-    observations = read_run(data, " ".join([*variables, *record.axes]), options.get("instrument"))
+    names = " ".join([*variables, *record.axes])
+    observations = read_run(placed(data, record, options.get("at"), names), names, options.get("instrument"))
     observations = observations.seen_through(
         Instrument.restored([e for e in record.instrument if e.declared], record.scope)
     )

@@ -187,6 +187,9 @@ def _setup_record(assessment: ExperimentAssessment) -> SetupRecord:
     setup, shooting = assessment.fit.setup, assessment.point.shooting
     scope, spans = setup.scope, Scales(shooting.balances, shooting.windows).spans
 
+    places = np.concatenate([window.places for window in shooting.windows])
+    lone = {a: x for a, x in zip(scope.array_axes, places.T, strict=True) if a != "t" or setup.initial}
+
     def text(end: End) -> str:
         return (
             end if isinstance(end, str) else "; ".join(to_text(condition, scope) for condition in end) or FREE
@@ -211,6 +214,7 @@ def _setup_record(assessment: ExperimentAssessment) -> SetupRecord:
             name: StoredSpline.of(function.spline)
             for name, function in shooting.balances.known_splines.items()
         },
+        at={axis: float(points[0]) for axis, points in lone.items() if np.ptp(points) == 0},
         variables=sorted({*setup.sensors, *setup.inputs}),
     )
 

@@ -83,7 +83,7 @@ def simulated_experiment(
     places = _places(record, options.get("places"), sampled, description)
     setup, constants, assumed = setup_of(model, variables_of(record), places | sampled, description)
     if t is None and (setup.initial or is_labelled and initial is not None):
-        raise InputError("A simulation needs its output times, as in t=[0, 0.5, 1].")
+        raise InputError("A simulation needs its output times, as in t=[0, 0.5, 1] or --until 1.")
     result = simulate_setup(setup.with_values(as_numbers(constants)), data, times, places, values)
     for name in map(str, result.variables):
         if units := record.units.get(name) or (name in record.grid and record.grid[name].units):

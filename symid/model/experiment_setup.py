@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from symid.data import as_runs, called_as_in
+from symid.data.scattered import is_steady
 from symid.errors import InputError
 from symid.experiment.reading import Description, read_domain, read_setup
 from symid.experiment.setup import Setup
 from symid.experiment.walls import has_equations
 from symid.model.running import Runnable
 from symid.model.schema import ModelRecord
-from symid.observation.observations import names_in
+from symid.observation.observations import Observations, names_in
+from symid.observation.run import Run
 from symid.symbolic.curves import spline_function
 
 
@@ -87,3 +90,20 @@ def setup_of(
 
 def variables_of(record: ModelRecord) -> list[str]:
     return record.experiment.variables if record.experiment else list(record.measured or record.fields)
+
+
+def placed(data: Any, record: ModelRecord, at: Any, names: str) -> Any:
+    """The data at the given place or time, or else at the model's own where the data lacks one."""
+    saved = record.experiment.at if record.experiment else {}
+    if isinstance(data, Run | Observations):
+        if at:
+            raise InputError(
+                "This Experiment has been read already. Give at= to Experiment.of, with the data."
+            )
+        return data
+    runs = [called_as_in(run, names) for run in as_runs(data, at=at)]
+    lacking = {
+        axis: value for axis, value in saved.items() if axis not in runs[0].coords or is_steady(runs[0], axis)
+    }
+    runs = as_runs(runs, at=lacking)
+    return runs if len(runs) > 1 else runs[0]

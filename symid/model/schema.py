@@ -233,6 +233,7 @@ class SetupRecord(Struct, frozen=True):
         values: Of the fitted constants.
         arrays: The splines that stand for declared arrays and functions.
         variables: The fields that were in the data, inputs included.
+        at: The one value of each axis along which the data had no more.
     """
 
     domain: dict[str, Annotated[list[Finite | None], Meta(min_length=2, max_length=2)]]
@@ -244,6 +245,7 @@ class SetupRecord(Struct, frozen=True):
     values: dict[str, Finite]
     arrays: dict[str, StoredSpline]
     variables: list[str]
+    at: dict[str, Finite]
 
 
 class Provenance(Struct, frozen=True, kw_only=True):

@@ -189,7 +189,7 @@ def _read_lhs(lhs: sympy.Expr, scope: Scope) -> tuple[FieldDerivative, Term | No
                 return derivative, None
             part = Part(derivative.field, (0,) * len(derivative.orders), sympy.S.One, (derivative,))
             return derivative, Term(declared.name, (part,), transforms_lhs=True)
-    name = scope.fields[0]
+    name = (*scope.fields, "u")[0]
     raise InputError(
         f"The left side {to_text(lhs, scope)} must be {name}_t, {name}_tt, {name}(t + 1) or a transformation "
         f"of one, such as Phi0({name}_t). Move everything else to the right."

@@ -299,7 +299,9 @@ class _Reader:
         """Read ``mean(c, r < 2)`` or ``at(c_x, x=0)``."""
         scope, name = self._vocabulary.scope, self._source(node.func)
         if name == "mean" and not node.keywords and 1 <= len(node.args) <= 2 and scope.space:
-            return mean(self._expression(node.args[0]), *map(self._condition, node.args[1:]))
+            region = list(map(self._condition, node.args[1:]))
+            if all(condition.has(*scope.coordinates[:-1]) for condition in region):
+                return mean(self._expression(node.args[0]), *region)
         place = {self._source(pair).partition("=")[0].strip(): pair.value for pair in node.keywords}
         if name == "at" and len(node.args) == 1 and place and place.keys() <= set(scope.space):
             pairs = [(sympy.Symbol(axis), self._expression(place[axis])) for axis in sorted(place)]

@@ -37,6 +37,6 @@ def test_a_lone_profile_takes_its_time_and_is_steady_without_one(cli):
     found = cli("discover", "couple.csv", *step, "--at", "t=100", "--report", "r.html", "--json")
     assert parameters(found) == pytest.approx({"D": 0.01, "x0": 4}, rel=0.02)
     assert cli("discover", "couple.csv", *step).is_refusal("--at t=100")
-    write_table("steady.csv", "x,u", x, np.exp(-x / 3))
-    found = cli("discover", "steady.csv", "--ansatz", "u_xx = u/L**2", "--boundary", "x=u = 1:data", "--json")
+    write_table("steady.csv", "x,T", x, np.exp(-x / 3))
+    found = cli("discover", "steady.csv", "--ansatz", "T_xx = T/L**2", "--boundary", "x=T = 1:data", "--json")
     assert abs(parameters(found)["L"]) == pytest.approx(3, rel=0.01)

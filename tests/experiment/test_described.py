@@ -95,6 +95,36 @@ def test_a_wall_follows_a_measured_series_in_each_run(noisy):
     assert_holds(model, D=0.4)
 
 
+@pytest.fixture(scope="module")
+def swinging(noisy):
+    """Two probes in kelvin behind a wall at 293 + 2*sin(3*t), and that wall's series with 3% noise."""
+    t, x = np.linspace(0, 15, 240), np.array([0, 0.3, 0.6])
+    u = 293 + 2 * np.imag(np.exp(3j * t[:, None] - np.sqrt(3j / 0.4) * x))
+    state = "293 - 2*exp(-1.93649*x)*sin(1.93649*x)"
+    data = noisy(u[:, 1:], t=t, x=x[1:]).assign(Tw=noisy(u[:, 0], 0.03, seed=1, t=t).u)
+    return data, {"initial": state, "domain": {"x": (0, 6)}}
+
+
+@pytest.mark.parametrize(
+    "wall", ["u = Tw", "u = 293 + A*sin(w*t)", pytest.param("u = q(t)", marks=pytest.mark.slow)]
+)
+def test_a_wall_that_is_noisy_or_of_unknown_frequency_or_history(swinging, wall):
+    data, options = swinging
+    model = symid.discover(data, "u_t = D*u_xx", boundary={"x": (wall, "u = 293")}, **options)
+    assert model.status == "identified"
+    assert_holds(model, D=0.4)
+
+
+def test_the_place_of_a_lone_probe_is_saved(outlet):
+    series = outlet.drop_vars("x")
+    model = symid.discover(series, "u_t = D*u_xx - v*u_x", at={"x": 12}, **COLUMN)
+    assert (model.validate(series).status, model.validate(series, at={"x": 11}).status) == (
+        "agrees",
+        "disagrees",
+    )
+    assert model.refine(series).parameters == pytest.approx(model.parameters)
+
+
 def test_a_diffusivity_from_one_profile_has_a_band_around_the_truth(noisy):
     centres = np.linspace(-9.99, 9.99, 1000)
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import NdBSpline
 
 from symid.experiment.balance import Balances
+from symid.experiment.banded import BandedPattern
 from symid.experiment.combinations import settled_combinations
 from symid.experiment.formula import spline_values
 from symid.experiment.least_squares import covariance_of
@@ -46,6 +47,19 @@ def test_a_basis_differentiates_a_polynomial_exactly(degree):
     assert tests.shape == (basis.size, basis.size - 3)
     assert (basis.at(x[:1], 1) @ tests).toarray() == pytest.approx(0, abs=1e-10)
     assert (basis.at(x[-1:], 2) @ tests).toarray() == pytest.approx(0, abs=1e-10)
+
+
+@pytest.mark.parametrize("is_ring", [False, True])
+def test_a_banded_solver_equals_a_dense_one(is_ring):
+    random, distances = np.random.default_rng(0), abs(np.subtract.outer(*[np.arange(20)] * 2))
+    is_near = (np.minimum(distances, 20 - distances) if is_ring else distances) < 3
+    matrix = (np.tile(is_near, (2, 2)) * random.normal(size=(40, 40)) * (1 + 1j))[random.permutation(40)]
+    rows, columns = np.nonzero(matrix)
+    solve, right = (
+        BandedPattern(rows, columns, 40, 2).solver(matrix[rows, columns]),
+        random.normal(size=(40, 3)),
+    )
+    assert solve(right + 0j) == pytest.approx(np.linalg.solve(matrix, right))
 
 
 def test_a_smoothing_spline_puts_its_knots_at_a_front():

@@ -53,6 +53,29 @@ def test_a_point_release_keeps_its_whole_mass(solve, domain, images):
     )
 
 
+@pytest.mark.parametrize(("geometry", "dimensions"), [("polar", 2), ("spherical", 3)])
+def test_a_point_release_at_the_centre(solve, geometry, dimensions):
+    r, t = np.array([0, 1, 2]), T[1:, None]
+    u = solve(
+        "u_t = laplacian(u)", T[1:], {"r": r}, geometry, initial="DiracDelta(r)", domain={"r": (0, inf)}
+    ).u
+    assert u.values == pytest.approx(
+        np.exp(-(r**2) / (4 * t)) / (4 * np.pi * t) ** (dimensions / 2), rel=1e-3
+    )
+
+
+def test_a_short_smooth_pulse_is_not_passed_over(solve):
+    walls = {"x": ("u_x = -exp(-pi*(t - 50)**2/0.01)", "neumann")}
+    u = solve("u_t = u_xx", [100], {"x": [0.5]}, initial=0, domain={"x": (0, 1)}, boundary=walls).u
+    assert u.item() == pytest.approx(0.1, rel=1e-3)
+
+
+def test_a_full_reservoir_drains_into_an_empty_medium(solve):
+    state, walls = "Piecewise((1, x <= 0), (0, True))", {"x": ("u_t = u_x", "neumann")}
+    u = solve("u_t = u_xx", T, {"x": [0]}, initial=state, domain=HALF_LINE, boundary=walls).u
+    assert u.values[:, 0] == pytest.approx(erfcx(np.sqrt(T)), abs=2e-3)
+
+
 def test_the_flux_into_a_ball(solve):
     ansatz, n = "c_t = laplacian(c); u = at(c_r, r=1)", np.arange(1, 50)
     walls = {"r": ("neumann", "c = 1")}

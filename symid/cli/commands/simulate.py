@@ -18,6 +18,7 @@ from symid.cli.starting import starting_frames
 from symid.cli.summary import headline
 from symid.data import controls_of
 from symid.data.conversion import unify_lengths
+from symid.data.options import ReadOptions
 from symid.data.scattered import is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
@@ -36,6 +37,8 @@ def run(options: Namespace, console: Console) -> None:
     edges, described = read_edges(options, model.record.axes, model.record.periodic), read_experiment(options)
     if is_experiment(model.record, {"boundary": edges, **described}):
         result = _of_experiment(model, options, console, {"boundary": edges, **described})
+    elif options.until is None:
+        raise InputError("The following arguments are required: --until. See `symid simulate --help`.")
     elif options.file is None:
         raise InputError("Give the file that holds the starting frame, or declare a state with --initial.")
     else:
@@ -75,13 +78,19 @@ def _of_experiment(
         )
     elif options.file:
         described["inputs"] = data
-    if options.until <= start:
+    if options.at and not options.file:
+        described["places"] = {axis: [value] for axis, value in ReadOptions.of(at=options.at).at}
+    if options.until is not None and options.until <= start:
         raise InputError(
             f"--until {options.until:g} is not after the start, t = {start:g}. Give a later time."
         )
     console.say(headline(model))
-    with console.stage(f"Simulating to t = {options.until:g}"):
-        times = np.linspace(start, options.until, options.frames or DEFAULT_FRAMES)
+    with console.stage("Simulating"):
+        times = (
+            None
+            if options.until is None
+            else np.linspace(start, options.until, options.frames or DEFAULT_FRAMES)
+        )
         return model.simulate(initial, times, controls_of(data), **described).assign_attrs(start=origin)
 
 
@@ -121,6 +130,8 @@ def _outcome(result: xr.Dataset) -> str:
 
 
 def _saved(result: xr.Dataset, path: str) -> str:
+    if "t" not in result.dims:
+        return f"Saved the steady state as {printable(path)}"
     times = result["t"].values
     count = f"{len(times)} frame{'s' * (len(times) != 1)}"
     which = f"the {count} before that" if result.attrs["status"] == "diverged" else count

@@ -137,6 +137,10 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
     times = [label for label in free if axis_of_column(label) == TIME]
     times = list(filter(is_time, times)) or times
     times = [label for label in times if not label.lower().startswith("frame")] or times
+    others = [label for label in columns if label != "T"]
+    if times == ["T"] and others and all(label[0].islower() and axis_of_column(label) for label in others):
+        # Beside x and y alone, a capital T is what was measured.
+        times, free = [], others
     space = {axis: label for label in free if (axis := axis_of_column(label))}
     if space and not times and (options.frame_axes or len(space) < len(columns)):
         return space
@@ -144,7 +148,8 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
         names = listed(times or columns)
         cause = f"{names} could each be time" if times else f"None of {names} is called t or time"
         example = flag_and_keyword("dims", f"t={(times or list(columns) or ['NAME'])[0]}", "x")
-        raise InputError(f"{cause}. Name the columns that are axes, such as {example}.")
+        profile = "" if times else " For a profile with no time, write --dims x=NAME."
+        raise InputError(f"{cause}. Name the columns that are axes, such as {example}.{profile}")
     axes = {TIME: times[0]}
     if table.count_distinct(columns[times[0]]) == len(table.lines):
         # No time comes twice, so these may be series, even if they are called x, y and z.
