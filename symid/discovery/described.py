@@ -189,8 +189,10 @@ class DescribedFit:
         shooting = fit.point.shooting
         decisions = ["Simulated the described experiment, and fitted its unknowns to the samples."]
         if len(shooting.windows) > len(records):
+            simulated = sum(window.end - window.start for window in shooting.windows)
+            share = simulated / sum(np.ptp(record[TIME].values) for record in records)
             decisions.append(
-                f"Cut the record into {len(shooting.windows)} windows, as small errors grow in it."
+                f"Simulated {len(shooting.windows)} windows, which span {share:.0%} of the time."
             )
         if problem.setup.initial and any(record[TIME].min() < problem.setup.start for record in records):
             notes.append(f"The samples before t = {problem.setup.start:g} were left out.")

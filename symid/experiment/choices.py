@@ -6,6 +6,8 @@
 MOST_UNKNOWNS = (100, 1500, 4000, 2500)
 # Of a larger record so many samples are drawn. Their sensitivities take about 100 MB.
 MOST_SAMPLES = 100_000
+# Of a run whose walls or inputs have more knots in time, stretches with so many in all are simulated.
+MOST_KNOTS = 2000
 # The search for starting values sees so many samples of each window.
 PILOT_SAMPLES = 1500
 # An undeclared initial state or wall is fitted with the law if it has at most so many coefficients.

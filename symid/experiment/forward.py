@@ -97,7 +97,9 @@ class Simulator:
         sizes = [parameters.constants[size_symbol(name)][0] for name in self.space.slices]
         # Neither a far cell nor a tiny one at a wall should rule the steps.
         volumes = np.minimum(system.volumes, np.median(system.volumes))
-        scales, weights = np.repeat(sizes, len(volumes)), np.tile(volumes, len(sizes))
+        # The error of a velocity counts only as far as it moves its field.
+        is_field = [name in self.balances.orders for name in self.space.slices]
+        scales, weights = np.repeat(sizes, len(volumes)), np.kron(is_field, volumes)
         radau = Radau(system, parameters, scales, weights, tolerance, self.plan)
         state = self._first_state(parameters)
         if self.balances.is_steady or end == start:

@@ -58,7 +58,8 @@ def _fit_along(points: np.ndarray, lines: np.ndarray, noise: float) -> tuple[np.
     cuts = np.array([0, last])
     while True:
         knots = clamped_knots(points[cuts], degree)
-        spline = make_lsq_spline(points, lines, knots, degree)
+        # The default, by QR, takes a time that grows as the points times the knots.
+        spline = make_lsq_spline(points, lines, knots, degree, method="norm-eq")
         residuals = (lines - spline(points)) / noise
         counts = np.diff(np.r_[cuts[:-1], len(points)]) * lines.shape[1]
         # White noise has its variance, and no correlation between neighbours.

@@ -227,3 +227,13 @@ def test_an_ordinary_model_runs_in_a_described_experiment(slab):
 def test_a_bad_description_is_refused_with_its_cause(slab, options, cause):
     with pytest.raises(symid.InputError, match=cause):
         symid.discover(slab, **{"ansatz": "u_t = D*u_xx", **options})
+
+
+def test_a_long_log_with_restless_walls_is_fitted_in_stretches(noisy, monkeypatch):
+    monkeypatch.setattr("symid.experiment.cutting.MOST_KNOTS", 400)
+    t, x = np.arange(6000.0), np.linspace(0, 1, 5)
+    rates = 2 * np.pi / np.array([24, 61, 170.0])[:, None, None]
+    waves = np.exp(1j * rates * t[:, None] - np.sqrt(1j * rates / 0.05) * x).real.sum(axis=0)
+    model = symid.discover(noisy(waves, t=t, x=x), "diff(R*u, t) = u_xx")
+    assert_holds(model, R=20)
+    assert "Simulated 8 windows" in model.explain()
