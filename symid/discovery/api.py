@@ -5,7 +5,7 @@ from typing import Any
 from symid.discovery.decision import decide
 from symid.discovery.described import DescribedFit, DescribedProblem, pose
 from symid.discovery.options import split_options
-from symid.discovery.response import with_response_tried
+from symid.discovery.remedies import with_remedies_tried
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
 from symid.evidence.problem import Problem
@@ -71,4 +71,4 @@ def discover(data: Any, ansatz: Any = None, *, templates: Templates = (), **opti
     def propose() -> Model:
         return solve(problem).select().proposed_model(templates)
 
-    return with_response_tried(decide(problem, propose, has_templates=bool(templates)), problem)
+    return with_remedies_tried(decide(problem, propose, has_templates=bool(templates)), problem)

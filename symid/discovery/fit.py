@@ -12,7 +12,7 @@ from msgspec import structs
 from symid.checks import run_checks
 from symid.discovery.decision import decide
 from symid.discovery.provenance import provenance_of, units_in
-from symid.discovery.response import with_response_tried
+from symid.discovery.remedies import with_remedies_tried
 from symid.discovery.solution import Solution, in_closed_form
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
@@ -149,7 +149,7 @@ class Fit:
         """
         problem = self.source.problem
         model = decide(problem, lambda: self.proposed_model(templates), self.selected, bool(templates))
-        return with_response_tried(model, problem) if self.selected else model
+        return with_remedies_tried(model, problem) if self.selected else model
 
     def proposed_model(self, templates: Templates = ()) -> Model:
         """The closed form with the source's own numbers and checks, before any simulation."""

@@ -136,7 +136,8 @@ def search(scales: Scales, breaks: Breaks) -> Iterate:
         for _, unknowns in sorted(ranked, key=lambda pair: pair[0])[:IMPROVED_STARTS]:
             with suppress(Diverged):
                 fits.append(converge(Iterate.at(shooting, unknowns), PILOT_STEPS, enough))
-            if _is_found(fits):
+            # A steady state is one solve, so every promising start is worth its cost.
+            if _is_found(fits) and not scales.balances.is_steady:
                 break
         if _is_found(fits):
             break
