@@ -177,7 +177,7 @@ def converge(point: Iterate, most_steps: int, enough: float = CONVERGED_GAIN) ->
         remaining, promised = (s @ (2 * gradient - information @ s) for s in (full, step))
         if remaining < enough or radius < SMALLEST_RADIUS or promised < enough / 10:
             if np.allclose(former, point.smoothing, 0.5) or remaining >= enough:
-                # A gain within the scatter of the unknowns' chi-square may be lost in the simulation's errors.
+                # A gain within the scatter of a chi-square may be lost in the simulation's errors.
                 return point.with_fields(is_converged=bool(remaining < max(enough, np.sqrt(len(z)))))
             continue
         gain = -np.inf
