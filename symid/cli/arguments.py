@@ -99,6 +99,11 @@ def _add_conditions(command: argparse.ArgumentParser, has_instrument: bool = Tru
         ("--initial", "TEXT", 'the state at t = 0, as in "Heaviside(x - x0)"; "m=1,b=0" names the fields'),
     )
     if has_instrument:
+        command.add_argument_group("region").add_argument(
+            "--where",
+            metavar="TEXT",
+            help='the part that counts, as in "t > 1 and x < 30", or the file of a mask; True takes all',
+        )
         known = f"what is known of it: {', '.join(INSTRUMENT_KEYS)}"
         _add_lists(command.add_argument_group("instrument"), ("--instrument", "blur=1.5,dark=FILE", known))
     _add_lists(
@@ -145,7 +150,7 @@ def _add_meanings(group: Any) -> None:
     )
     group.add_argument(
         "--evidence",
-        choices=("weak", "increments", "latent", "prediction"),
+        choices=("weak", "increments", "latent", "prediction", "cells"),
         help="the source of evidence (default: the data decides)",
     )
 

@@ -3,14 +3,13 @@
 from typing import Any
 
 from symid.discovery.decision import decide
-from symid.discovery.described import DescribedFit, DescribedProblem, pose
+from symid.discovery.described import DescribedFit, DescribedProblem, observed, pose
 from symid.discovery.options import split_options
 from symid.discovery.remedies import with_remedies_tried
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
 from symid.evidence.problem import Problem
 from symid.model.model import Model
-from symid.observation.observations import Observations
 from symid.threads import one_blas_thread
 
 
@@ -35,13 +34,15 @@ def fit(data: Any, ansatz: Any = None, **options: Any) -> Any:
         pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
         evidence: "weak", "increments" or "latent", to name the only source. `discover` also takes
-            "prediction", to fit by simulation alone. By default the data decides.
+            "prediction" or "cells", to fit by simulation alone. By default the data decides.
         boundary: Walls that are known, by their kind as for `simulate`, or as equations with unknown
             constants: {"x": ("u_x = -q", "u = 0")}.
         initial: The state at t = 0: text, a number or a DataArray, or a dict of those by field.
         domain: The ends of each space axis, if they lie beyond the samples: {"x": (0, 60)}.
         instrument: What is known of it, as in {"blur": 1.5} or {"dark": frame}. Its ordinary flaws are tried
             anyway.
+        where: The part of the record that counts: a condition such as "t > 1 and x < 30", a boolean
+            DataArray, or the file of a mask. By default a bleach or a background is found. True takes all.
         beside: Other ansätze whose terms serve as instruments, as in `compare`.
         field, dims, spacing, at: As for `load`.
 
@@ -55,7 +56,7 @@ def fit(data: Any, ansatz: Any = None, **options: Any) -> Any:
 def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem | DescribedProblem:
     """Read the data, and check the options of `fit` against it."""
     of_law, reading = split_options(options)
-    return pose(Observations.of(data, names=str(ansatz), **reading), ansatz, **of_law)
+    return pose(observed(data, [ansatz], of_law, reading), ansatz, **of_law)
 
 
 @one_blas_thread()
@@ -68,7 +69,7 @@ def discover(data: Any, ansatz: Any = None, *, templates: Templates = (), **opti
     if isinstance(problem, DescribedProblem):
         return DescribedFit.of(problem).select().closed_form(templates)
 
-    def propose() -> Model:
-        return solve(problem).select().proposed_model(templates)
+    def propose(posed: Problem) -> Model:
+        return solve(posed).select().proposed_model(templates)
 
     return with_remedies_tried(decide(problem, propose, has_templates=bool(templates)), problem)

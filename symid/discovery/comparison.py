@@ -12,7 +12,14 @@ from scipy.special import expit, logsumexp, softmax
 
 from symid.discovery import proposals
 from symid.discovery.decision import calls_for_refit, has_few_probes, is_predictable
-from symid.discovery.described import DescribedFit, DescribedProblem, is_described, pose, pose_described
+from symid.discovery.described import (
+    DescribedFit,
+    DescribedProblem,
+    is_described,
+    observed,
+    pose,
+    pose_described,
+)
 from symid.discovery.fit import Fit
 from symid.discovery.options import split_options
 from symid.discovery.refit import Refit, Refitter
@@ -343,7 +350,7 @@ def compare(
         )
     ansatzes = {str(name): ansatz for name, ansatz in hypotheses.items()}
     of_law, reading = split_options(options)
-    observations = Observations.of(data, names=str(list(ansatzes.values())), **reading)
+    observations = observed(data, list(ansatzes.values()), of_law, reading)
     contest = _contest(_pose_problems(ansatzes, observations, constants or {}, of_law))
     probabilities = softmax(-contest.scores / 2)
     ranked = [

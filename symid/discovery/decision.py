@@ -1,15 +1,18 @@
 """Sources propose, and prediction decides: which laws are refitted by simulation, and which is taken."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
 from symid.discovery import proposals
+from symid.discovery.cell_search import PLAIN, CellSearch, needs_cells, suits_cells
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, confirm, with_checks
+from symid.discovery.search import NoPlainLaw
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
@@ -24,6 +27,9 @@ from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
 
+# It gives the model of the sources.
+Proposer = Callable[[Problem], Model]
+
 # With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
 LATENT_SEARCH_FRAMES = 500
 # Between close probes any law predicts much. One that explains the record halves a straight line's error.
@@ -36,6 +42,8 @@ RETESTED = frozenset(
     | {"re-simulation", "well-posed", "shared-constants", "settled-formulas", "convergence"}
     | {"white-residual", "determined"}
 )
+# These checks fail where a source or a hidden field is left out.
+OMISSIONS = frozenset({"omitted-variables", "predicted-omissions", "j-test", "white-residual"})
 # Of the instrument's effects that a source finds, the fit by prediction allows only for these.
 MODELLED_EFFECTS = frozenset({Offsets.name, CountingNoise.name, "unequal noise", "faulty probe"})
 
@@ -177,24 +185,26 @@ class _Refits:
         return _is_final(self.made[-1])
 
 
-def decide(
-    problem: Problem, propose: Callable[[], Model], selects: bool = True, has_templates: bool = False
-) -> Model:
-    """The model of a problem. `propose` gives that of the sources, which are asked only if needed."""
+def _by_sources_and_refits(problem: Problem, propose: Proposer, selects: bool, has_templates: bool) -> Model:
     if problem.evidence == "prediction":
         check_predictable(problem)
     elif not is_predictable(problem):
-        return confirm(propose(), problem)
+        return confirm(propose(problem), problem)
     refits = _Refits(problem, selects)
 
     # Coarse samples are simulated first.
     if problem.evidence or (_goes_first(problem) and not has_templates):
         if any(map(refits.attempt, _own_proposals(problem))) or (problem.evidence and refits.made):
-            return confirm(min(refits.made, key=_rank).model(solve=lambda: propose().proposal), problem)
+            return confirm(
+                min(refits.made, key=_rank).model(
+                    solve=lambda: propose(replace(problem, is_first_look=False)).proposal
+                ),
+                problem,
+            )
         if problem.evidence:
             raise OptionError(f"{refits.refusals[0]} Leave out evidence=.")
 
-    model = confirm(propose(), problem)
+    model = confirm(propose(problem), problem)
     if not calls_for_refit(model, problem.observations):
         return model
     for proposal, is_open in _proposal_after(model, problem):
@@ -204,3 +214,51 @@ def decide(
         return confirm(with_checks(refitted, _standing_doubts(model)), problem)
     kept = ["Kept this law, as no refit by prediction did better."] if refits.made else []
     return _with_decisions(model, refits.refusals + kept)
+
+
+def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
+    """A law that leaves only noise goes first. A rough one replaces none that a prediction fitted."""
+    if model.status == "identified" or (
+        model.status == "ambiguous" and not _failed_checks(model) & OMISSIONS
+    ):
+        return False
+    other = search.model
+    if other.status == "identified":
+        return not search.is_plain or model.status != "ambiguous"
+    is_movie = len(model.scope.space) > 1
+    is_open = model.status == "none" or (model.status == "approximate" and is_movie and not model.refit)
+    return other.status != "none" and is_open and (is_movie or bool(search.problem.system))
+
+
+def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templates: bool = False) -> Model:
+    """The model of a problem. The sources are asked only if needed.
+
+    A movie goes to the cells first if its ansatz needs them, or if a first look shows no plain law.
+    """
+
+    def taken(search: CellSearch, earlier: Sequence[str] = ()) -> Model:
+        record = structs.replace(search.model.record, decisions=[*earlier, *search.model.record.decisions])
+        return confirm(Model(record, solve=lambda: propose(problem).proposal), problem)
+
+    if problem.evidence == "cells":
+        try:
+            return taken(CellSearch(problem))
+        except Unpredictable as refusal:
+            raise OptionError(f"{refusal} Leave out evidence=.") from None
+    if problem.evidence or has_templates or not suits_cells(problem):
+        return _by_sources_and_refits(problem, propose, selects, has_templates)
+    search, model = CellSearch(problem), None
+    is_movie_search = not problem.system and len(problem.observations.scope.space) > 1
+    with suppress(NoPlainLaw):
+        if not needs_cells(problem):
+            model = _by_sources_and_refits(
+                replace(problem, is_first_look=is_movie_search), propose, selects, False
+            )
+    with suppress(Unpredictable):
+        if model is None and (problem.system or search.best[0] != PLAIN):
+            return taken(search)
+    model = model or _by_sources_and_refits(problem, propose, selects, False)
+    with suppress(Unpredictable):
+        if _is_bettered_on_cells(model, search):
+            return taken(search, model.record.decisions)
+    return _with_decisions(model, search.fitter.decisions)

@@ -40,6 +40,7 @@ from symid.experiment.terms import select_terms, unused_name
 from symid.experiment.walls import has_equations
 from symid.experiment.windows import own_axes
 from symid.inference.verdict import Status, verdict_of
+from symid.model.checking import in_region_of
 from symid.model.dimensions import check_agreement
 from symid.model.experiment_record import record_of_experiment
 from symid.model.experiment_setup import placed, saved_description
@@ -76,6 +77,16 @@ def is_described(observations: Observations, ansatz: Any, options: Mapping[str, 
     if ansatz is None:
         return is_steady(observations.records[0])
     return is_steady(observations.records[0]) or needs_description(ansatz, observations.scope)
+
+
+def observed(
+    data: Any, ansatzes: Sequence[Any], of_law: Mapping[str, Any], reading: Mapping[str, Any]
+) -> Observations:
+    """The part of the data that counts. A described experiment has its own start and switches."""
+    crops = not (of_law.get("boundary") or of_law.get("domain") or of_law.get("initial") is not None)
+    observations = Observations.of(data, names=str(ansatzes), crops=crops, **reading)
+    is_whole = any(is_described(observations, ansatz, of_law) for ansatz in ansatzes)
+    return observations if is_whole else observations.surveyed(crops)
 
 
 def _plain_ansatz(observations: Observations, scope: Scope, inputs: Sequence[str], taken: set[str]) -> str:
@@ -274,7 +285,8 @@ def refitted_experiment(model: Model, data: Any, options: Mapping[str, Any]) -> 
     ansatz = record.ansatz or [f"{e.lhs} = {e.conservation_form or e.rhs}" for e in record.equations]
     stored = {key: reading.pop(key) for key in Reading.__annotations__ if key in reading and key != "at"}
     data = placed(as_runs(data, **stored) if stored else data, record, reading.pop("at", None), str(ansatz))
-    observations = Observations.of(data, names=str(ansatz), **reading)
+    where = reading.pop("where", None)
+    observations = in_region_of(record, Observations.of(data, names=str(ansatz), **reading), where, False)
     description = saved_description(
         record, {**of_law, **reading}, sampled_points(observations.records, record.scope)
     )

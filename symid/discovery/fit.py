@@ -148,7 +148,7 @@ class Fit:
         as well, such as "a*u/(b + u)": a list for all curves, or a list for each curve's name.
         """
         problem = self.source.problem
-        model = decide(problem, lambda: self.proposed_model(templates), self.selected, bool(templates))
+        model = decide(problem, lambda _: self.proposed_model(templates), self.selected, bool(templates))
         return with_remedies_tried(model, problem) if self.selected else model
 
     def proposed_model(self, templates: Templates = ()) -> Model:

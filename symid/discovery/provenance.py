@@ -21,6 +21,7 @@ from symid.model.schema import AxisRecord, Provenance, VectorRecord, WallRecord
 from symid.observation.faults import Fault
 from symid.observation.flow_samples import GRIDDED_NOTE
 from symid.observation.observations import Observations
+from symid.observation.regions.masks import Region
 from symid.symbolic.geometry import Geometry
 from symid.symbolic.library import Constants, describe
 from symid.symbolic.origins import level_names
@@ -176,6 +177,9 @@ def provenance_of_problem(problem: Problem, scope: Scope, constants: Constants, 
             name: [end if isfinite(end) else None for end in ends] for name, ends in constants.limits.items()
         },
         walls=_constant_walls(problem),
+        region=observations.region or Region(1.0, ""),
+        scale=dict.fromkeys(scope.array_axes, 1),
+        hidden=[name for name in scope.fields if name not in observations.scope.fields],
     )
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sympy.core.function import AppliedUndef
 
 from symid.discovery import proposals
+from symid.discovery.cells import CellFitter
 from symid.discovery.described import refitted_experiment
 from symid.discovery.options import with_walls
 from symid.discovery.refit import Refitter
@@ -20,7 +21,7 @@ from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
 from symid.instrument.instrument import Instrument
-from symid.model.checking import notes_on_calibrations
+from symid.model.checking import in_region_of, notes_on_calibrations
 from symid.model.experiment_setup import is_experiment
 from symid.model.model import Model
 from symid.model.running import with_known_walls
@@ -194,9 +195,9 @@ def refine(
         return refitted_experiment(model, data, options)
     record, ansatz = model.record, _Ansatz(model)
     periodic = (() if isinstance(data, Observations) else record.periodic) if periodic is None else periodic
-    observations = Observations.of(
-        data, periodic=periodic, names=" ".join(record.measured or record.fields), **reading
-    )
+    where, names = reading.pop("where", None), " ".join(record.measured or record.fields)
+    observations = Observations.of(data, periodic=periodic, names=names, **reading)
+    observations = in_region_of(record, observations, where, not (boundary or record.walls))
     observations = observations.seen_through(
         Instrument.restored([e for e in record.instrument if e.declared], model.scope)
     )
@@ -212,6 +213,9 @@ def refine(
     boundary = with_known_walls(
         record, observations.records[0], {"boundary": boundary, "periodic": periodic}
     )["boundary"]
+    if record.evidence == "cells":
+        system = system_of(record.ansatz, observations.scope, {**record.fixed, **record.limits})
+        return confirm(CellFitter(problem := Problem(observations, system)).declared(), problem)
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {symbol.name for e in record.equations for symbol in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)

@@ -19,11 +19,13 @@ from symid.prediction.fitting import converge, first_iterate
 from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import PILOT_STEPS
 from symid.prediction.segments import Unpredictable, busiest_part
+from symid.printable import percent
 
 # The score tests take so many frames, and a record whose noise is below this share of its spread.
 QUESTIONED_FRAMES, NOISIEST_RECORD = 100, 0.3
 
 AGREES = Criterion("re-simulation", "approximate", "Re-simulating the law agrees with the record.")
+MAJORITY = Criterion("region", "approximate", "The law holds on most of what moves.")
 # A record that is too weak a test is no evidence against the law.
 CONCLUSIVE = AGREES._replace(status="ambiguous")
 PREDICTED_OMISSIONS = OMITTED._replace(code="predicted-omissions")
@@ -90,9 +92,12 @@ def omission_check(model: Model, problem: Problem) -> Check:
 
 def confirm(model: Model, problem: Problem) -> Model:
     """Add the check by re-simulation, which only a law that has passed all others needs."""
+    if (region := model.record.region).is_found:
+        objection = f"The law holds on only {percent(region.active_share)} of what moves in the record."
+        model = with_checks(model, [MAJORITY.result(region.active_share < 0.5 and objection)])
     if model.status != "identified":
         return with_checks(model, [AGREES.not_run("Another check had failed.")])
     checks = [resimulation_check(model, problem)]
-    if model.refit is None and not checks[0].has_failed:
+    if model.record.evidence not in ("prediction", "cells") and not checks[0].has_failed:
         checks.append(omission_check(model, problem))
     return with_checks(model, checks)

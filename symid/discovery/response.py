@@ -6,12 +6,11 @@ import sympy
 from msgspec import structs
 
 from symid.discovery.described import DescribedFit, pose_described
-from symid.discovery.resimulation import PREDICTED_OMISSIONS, with_checks
+from symid.discovery.resimulation import with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
-from symid.prediction.assessment import OMITTED
 from symid.symbolic.field_derivatives import derivatives_in, summands
 from symid.symbolic.parametric import pointwise, slope_of
 
@@ -76,11 +75,7 @@ def with_response_tried(model: Model, problem: Problem) -> Model:
     )
     objection = (
         f"A linear law behind a nonlinear response {curve} of the sensor fits, as does a nonlinear law of "
-        f"{scope.fields[0]} itself. A calibration of the sensor would tell them apart."
+        f"{scope.fields[0]} itself. A calibration of the sensor would tell them apart. A field that was not "
+        "measured, or a source, could look like either."
     )
-    if any(
-        c.has_failed and c.code in (OMITTED.code, PREDICTED_OMISSIONS.code)
-        for c in model.record.equations[0].checks
-    ):
-        objection += " A field that was not measured, or a source, could look like either."
     return with_checks(rival.with_record(record), [RESPONSE.result(objection)])

@@ -96,7 +96,7 @@ def solve(problem: Problem) -> Fit:
     """The fit from the source that was asked for, or else from the one that suits the data."""
     log: list[str] = []
     sources = [source(problem, log) for source in SOURCES]
-    if problem.evidence not in (None, "prediction"):
+    if problem.evidence not in (None, "prediction", "cells"):
         return _ask(next(source for source in sources if source.name == problem.evidence), "it was asked for")
     answers: Answers = {}
     fit = _first_fit(sources, answers)

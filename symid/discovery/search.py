@@ -11,7 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from symid.evidence.source import Candidate, Redesigner, Source
-from symid.inference.choices import MAX_ROUNDS, ROUGH_SHARE, WORTHWHILE_GAIN
+from symid.inference.choices import FEW_PARAMETERS, MAX_ROUNDS, ROUGH_SHARE, WORTHWHILE_GAIN
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
 from symid.symbolic.library import as_ansatz_text, describe
@@ -20,6 +20,10 @@ from symid.symbolic.library import as_ansatz_text, describe
 DIGITS = 4
 # The redesigns that a poor law of a single field may try.
 REDESIGNS_OF_POOR_LAW = 24
+
+
+class NoPlainLaw(Exception):
+    """The first look at a record shows no short law that leaves only noise."""
 
 
 @dataclass
@@ -133,12 +137,19 @@ def _same_terms(law: Candidate, pilot: Candidate) -> list[Proposal]:
     return [proposal_of(pilot.estimate, Support(atoms))] if is_same and law.diagnostics.is_adequate else []
 
 
+def _is_plain(source: Source, law: Candidate) -> bool:
+    is_short = law.support.size <= FEW_PARAMETERS and not law.support.curves
+    return is_short and law.diagnostics.is_adequate and not source.premises
+
+
 def search(source: Source, pilot: Candidate, incumbent: Candidate | None = None) -> Selection:
     """The terms and the design that suit each other, from a pilot and the law of any narrower library."""
     budget = Budget.of(source)
     selection = select_terms(
         source, source.warm_up(pilot), budget, _same_terms(incumbent, pilot) if incumbent else ()
     )
+    if source.problem.is_first_look and not (incumbent or _is_plain(source, selection.best)):
+        raise NoPlainLaw
     verb, count = "Selected" if source.problem.selects else "Fitted", len(selection.tried)
     source.log.append(f"{verb} {describe_terms(selection.best)}{f', of {count} laws tried' * (count > 1)}.")
     selection = revise_design(source, selection, source.redesigns(), budget)

@@ -8,7 +8,7 @@ from symid.observation.observations import Observations
 from symid.simulation.boundaries import Sides
 from symid.symbolic.hidden import System
 
-SourceName = Literal["weak", "increments", "latent", "prediction"]
+SourceName = Literal["weak", "increments", "latent", "prediction", "cells"]
 # By space axis and by field, the conditions at the two ends.
 Walls = Mapping[str, Mapping[str, Sides]]
 
@@ -24,6 +24,7 @@ class Problem:
         evidence: The source that was asked for. With None the data decides.
         pointwise, accuracy: As for `fit`.
         selects: Whether terms may be dropped from the ansatz.
+        is_first_look: Whether the search is to stop unless the first terms that it selects are a plain law.
     """
 
     observations: Observations
@@ -34,6 +35,7 @@ class Problem:
     pointwise: bool = False
     accuracy: int | None = None
     selects: bool = True
+    is_first_look: bool = False
 
     @property
     def hidden(self) -> list[str]:

@@ -28,6 +28,7 @@ from symid.model.schema import ModelRecord
 from symid.model.units import check_units
 from symid.observation.flow_samples import is_scattered_flow, on_grids
 from symid.observation.observations import Observations
+from symid.observation.regions.declared import declared_region
 from symid.observation.run import Run
 from symid.validation import Validation
 from symid.validation.api import predictors_for, validate_law
@@ -41,7 +42,7 @@ def _numeric_law(model: Runnable, observations: Observations) -> NumericLaw:
     needs_grid = observations.is_gridded and (record.accuracy or record.constraints)
     scaled = None if needs_grid else cache(partial(scaled_law, record, symbolic, model.symbols, scope))
     equations = [*at_controls(model.conservation_form, values), *model.constraints]
-    return NumericLaw(equations, record.evidence, forcings_of(record), scaled)
+    return NumericLaw(equations, record.evidence, forcings_of(record), scaled, record.measured)
 
 
 def _defaults(model: Runnable, observations: Observations) -> dict[str, Any]:
@@ -84,6 +85,26 @@ def read_run(data: Any, names: str, instrument: Any) -> Observations:
     return observations
 
 
+def in_region_of(record: ModelRecord, observations: Observations, where: Any, crops: bool) -> Observations:
+    """The samples in the declared region, or else in the model's. One that was found is found anew."""
+    if where is not None:
+        return observations.within(declared_region(where, observations.records), crops)
+    if observations.region or record.region.share == 1 and not record.region.is_found:
+        return observations
+    return (
+        observations.surveyed(crops) if record.region.is_found else observations.within(record.region, crops)
+    )
+
+
+def longest_run_in_region(
+    record: ModelRecord, observations: Observations, options: dict[str, Any]
+) -> Observations:
+    """It takes the option where= out."""
+    has_walls = record.walls or record.experiment or options.get("boundary")
+    inside = in_region_of(record, observations, options.pop("where", None), not has_walls)
+    return replace(inside, runs=(max(inside.runs, key=lambda run: run.samples["t"].size),))
+
+
 def notes_on_calibrations(record: ModelRecord) -> list[str]:
     """A reminder of a declared effect that changes a record's values, and that a model does not keep."""
     calibrations = {effect.name for effect in (Offsets, Gains, Flicker, Bleaching)}
@@ -100,7 +121,7 @@ def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validat
     """The validation of a model on one run, seen through its instrument unless another is declared."""
     record, options = model.record, dict(options)
     names, instrument = " ".join(record.measured or record.fields), options.pop("instrument", None)
-    observations = read_run(data, names, instrument)
+    observations = longest_run_in_region(record, read_run(data, names, instrument), options)
     notes, defaults = check_units(record, observations.records[0]), _defaults(model, observations)
     if instrument is None and not isinstance(data, Run | Observations):
         notes += notes_on_calibrations(record)

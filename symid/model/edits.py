@@ -12,6 +12,7 @@ from symid.errors import InputError
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
 from symid.model.quantities import Parser, ansatz_of, parameters_of
 from symid.model.schema import Covariance, Equation, ModelRecord, label
+from symid.symbolic.hidden import IMMOBILE
 from symid.symbolic.parser import scalar_equations
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
@@ -85,7 +86,7 @@ def beyond_ansatz(record: ModelRecord, equations: list[sympy.Eq]) -> str:
             return to_text(min(stray, key=str), scope)
     names = {symbol.name for equation in written for symbol in equation.free_symbols}
     named = (p.name.removesuffix("_im") for p in parameters_of(record) if p.name.isidentifier())
-    return next((f"the constant {name}" for name in named if name not in names), "")
+    return next((f"the constant {name}" for name in named if name not in {*names, IMMOBILE}), "")
 
 
 def _withdrawn(equation: Equation) -> Equation:

@@ -17,7 +17,7 @@ from symid.experiment.setup import Setup, as_numbers
 from symid.experiment.windows import SEEN_FROM
 from symid.inference.choices import RIVAL_LEVEL
 from symid.instrument.instrument import Instrument
-from symid.model.checking import read_run
+from symid.model.checking import longest_run_in_region, read_run
 from symid.model.experiment_setup import (
     check_options,
     placed,
@@ -60,11 +60,11 @@ def _agrees_within_intervals(
 
 def validated_experiment(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validation:
     """Only what the description leaves to the data is fitted: a first frame, and walls that follow it."""
-    check_options(options, "initial", "domain", "boundary", "periodic", "span", "instrument", "at")
+    check_options(options, "initial", "domain", "boundary", "periodic", "span", "instrument", "at", "where")
     record, variables = model.record, variables_of(model.record)
     names = " ".join([*variables, *record.axes])
     observations = read_run(placed(data, record, options.get("at"), names), names, options.get("instrument"))
-    observations = observations.seen_through(
+    observations = longest_run_in_region(record, observations, dict(options)).seen_through(
         Instrument.restored([e for e in record.instrument if e.declared], record.scope)
     )
     check_observations(observations)

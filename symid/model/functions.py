@@ -1,10 +1,12 @@
 """The nonlinear functions of a law, each as one curve: r*u and -r*u**2/K are one rate of growth."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import sympy
+import xarray as xr
 
 from symid.inference.moments import CURVE_POINTS
 from symid.model.fitted_numbers import delta_half_width
@@ -100,3 +102,19 @@ def _is_held(curve: Curve, equation: Equation) -> bool:
     spellings = {c.term.replace(f"{c.name}(", "F(") for c in equation.curves if c.argument == curve.argument}
     # A flux has many spellings, so any curve that is not a plain summand may hold one.
     return term in spellings or (term.startswith("diff(") and bool(spellings - {f"F({curve.argument})"}))
+
+
+def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq], curves: Mapping[str, Any]) -> xr.Dataset:
+    """Each function that has `deviations`, at the centres of its cells or steps."""
+    calls = {call.name: call for equation in equations for call in equation.atoms(SplineFunction)}
+    maps = []
+    for name in sorted(record.deviations.keys() & calls.keys()):
+        deviation = record.deviations[name].spline()
+        # A spline of the first degree has a knot at each node, and two more at each end.
+        places = {str(axis): knots[2:-2] for axis, knots in zip(calls[name].args, deviation.t, strict=True)}
+        grids = np.meshgrid(*places.values(), indexing="ij")
+        arrays = {name: curves[name].evaluate(*grids), f"{name}_std": deviation(np.stack(grids, axis=-1))}
+        units = {axis: record.grid[axis].units for axis in places if axis in record.grid}
+        axes = {a: (a, at, {"units": units[a]} if units.get(a) else {}) for a, at in places.items()}
+        maps.append(xr.Dataset({key: (list(places), values) for key, values in arrays.items()}, axes))
+    return xr.merge(maps, join="outer", compat="no_conflicts")

@@ -22,7 +22,7 @@ from symid.model.derivation import Derived, derived
 from symid.model.drawing import draw_parameters
 from symid.model.edits import beyond_ansatz, without_stale_evidence
 from symid.model.fitted_numbers import Uncertain
-from symid.model.functions import functions_of
+from symid.model.functions import functions_of, maps_of
 from symid.model.quantities import ansatz_of
 from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
 from symid.model.typesetting import (
@@ -139,8 +139,12 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        """What a reader should know beside the status: first what the instrument did."""
-        return [*(effect.text for effect in self.record.instrument), *self.record.notes]
+        """What a reader should know beside the status: first the region, and what the instrument did."""
+        return [
+            *filter(None, [self.record.region.text]),
+            *(effect.text for effect in self.record.instrument),
+            *self.record.notes,
+        ]
 
     def explain(self) -> str:
         """The decisions of the search in order, and then every check of each equation with its outcome."""
@@ -245,7 +249,7 @@ class Model:
         standing.
         """
         statements = self.record.statements
-        if self.record.experiment:
+        if self.record.experiment or self.record.deviations:
             return [*self.conservation_form, *(c.equation for c in self.conditions if not c.where)]
         if not statements:
             return [*self.equations, *self.constraints]
@@ -392,7 +396,7 @@ class Model:
         return functions_of(self.record, self.parse)
 
     def plot(self, *args: Any, **options: Any) -> Any:
-        """Each nonlinear function with its band; see `symid.plots.plot_functions`."""
+        """Each nonlinear function with its band, and each map; see `symid.plots.plot_functions`."""
         from symid import plots  # matplotlib takes a second to import
 
         return plots.plot_functions(self, *args, **options)
@@ -488,6 +492,29 @@ class Model:
         from symid.model.running import recovered
 
         return recovered(self, data, "force", reading)
+
+    def region(self, data: Any, **reading: Any) -> xr.DataArray:
+        """Whether each sample of one run lies in the part to which the law applies.
+
+        That is the region that was declared. One that was found is found anew in this record.
+        """
+        from symid.model.leftovers import region_in
+
+        return region_in(self.record, data, reading)
+
+    def source(self, data: Any, **reading: Any) -> xr.Dataset:
+        """For each field, its rate less the law's terms, as in `u`, with its standard deviation in `u_std`.
+
+        A free source of the law counts as left over. It is NaN at the edges, and outside the region.
+        """
+        from symid.model.leftovers import source_in
+
+        return source_in(self, data, reading)
+
+    @cached_property
+    def maps(self) -> xr.Dataset:
+        """Each function of space or time that was fitted on cells, with its deviation as in `D_std`."""
+        return maps_of(self.record, self.symbolic, self.curves)
 
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate one run and compare. `span=(start, end)` limits that to held-out frames.

@@ -1,7 +1,8 @@
 """The record of a law that was fitted by prediction."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 import sympy
@@ -26,16 +27,52 @@ from symid.model.schema import (
     Provenance,
     label,
 )
-from symid.prediction.assessment import Assessment
+from symid.prediction.assessment import RivalLaw
 from symid.prediction.regression import inverse_of
+from symid.prediction.selection import Term
+from symid.prediction.uncertainty import Alternative
 from symid.symbolic.field_derivatives import summands, to_fields
 from symid.symbolic.library import as_ansatz_text
 from symid.symbolic.numeric import value_of
 from symid.symbolic.origins import about, level_name
-from symid.symbolic.parametric import Values, pointwise, slope_of
+from symid.symbolic.parametric import ParametricLaw, Values, pointwise, slope_of
 from symid.symbolic.printing import summand_rank, to_text
 from symid.symbolic.products import product, replaced
 from symid.symbolic.scope import Scope
+
+
+class Assessed(Protocol):
+    """What a record needs of a fit by prediction, as `prediction.assessment.Assessment` describes it.
+
+    `values` may have further constants than the law, which then belong to its first equation.
+    """
+
+    @property
+    def law(self) -> ParametricLaw: ...
+    @property
+    def values(self) -> Values: ...
+    @property
+    def local_covariance(self) -> np.ndarray: ...
+    @property
+    def covariance(self) -> np.ndarray: ...
+    @property
+    def checks(self) -> list[Check]: ...
+    @property
+    def correlation(self) -> float: ...
+    @property
+    def unexplained(self) -> float: ...
+    @property
+    def is_declared(self) -> bool: ...
+    @property
+    def missing(self) -> Sequence[Term]: ...
+    @property
+    def signed(self) -> Collection[sympy.Symbol]: ...
+    @property
+    def equally_good(self) -> Sequence[Alternative]: ...
+    @property
+    def rivals(self) -> Sequence[RivalLaw]: ...
+    @property
+    def bounds(self) -> Mapping[Term, tuple[float, float]]: ...
 
 
 def expanded_terms(
@@ -64,27 +101,27 @@ def total_of(terms: Mapping[sympy.Expr, sympy.Expr], values: Values) -> sympy.Ex
 class _Numbers:
     """Functions of a fit's constants, with their intervals. Each named one is a row of the covariance."""
 
-    def __init__(self, assessment: Assessment) -> None:
-        self.assessment, self.fit = assessment, assessment.fit
+    def __init__(self, assessment: Assessed) -> None:
+        self.assessment, self.constants = assessment, list(assessment.values)
         self.gradients: dict[str, np.ndarray] = {}
-        self.local, self.covariance = assessment.uncertainty.covariance, assessment.covariance
+        self.local, self.covariance = assessment.local_covariance, assessment.covariance
         self._slack = NOTICED_DEVIATIONS / np.sqrt(np.diag(inverse_of(self.local)))
 
     def _at(self, expression: sympy.Expr, values: np.ndarray) -> float:
-        return float(value_of(expression, dict(zip(self.fit.law.constants, values, strict=True))))
+        return float(value_of(expression, dict(zip(self.constants, values, strict=True))))
 
     def _gradient(self, expression: sympy.Expr, values: np.ndarray) -> np.ndarray:
-        return np.array([self._at(slope_of(expression, c), values) for c in self.fit.law.constants])
+        return np.array([self._at(slope_of(expression, c), values) for c in self.constants])
 
     def add(self, name: str, expression: sympy.Expr) -> tuple[float, list[float], int]:
         """The value, the 95% interval and the digits of a function of the constants."""
-        best = self.fit.iterate.values
+        best = np.array(list(self.assessment.values.values()))
         self.gradients[name] = gradient = self._gradient(expression, best)
         value, half_width = self._at(expression, best), float(delta_half_width(gradient, self.local))
         ends = [value - half_width, value + half_width]
         if (
             half_width > abs(value) > 0
-            and expression.free_symbols <= self.assessment.signed
+            and expression.free_symbols <= {*self.assessment.signed}
             and not expression.is_Add
         ):
             # The data rules out zero, so the interval is that of the logarithm. It spans six decades at most.
@@ -98,25 +135,25 @@ class _Numbers:
             )
             ends += [middle - reach, middle + reach]
         interval = np.clip(
-            [min(ends), max(ends)], *self.fit.law.limits.get(str(expression), (-np.inf, np.inf))
+            [min(ends), max(ends)], *self.assessment.law.limits.get(str(expression), (-np.inf, np.inf))
         )
         slack = np.min(np.abs(gradient) * self._slack, where=gradient != 0, initial=np.inf)
         return value, interval.tolist(), Uncertain(value, float(np.ptp(interval)) / 2, float(slack)).digits
 
     def curve(self, curve: Curve, parse: Parser) -> Curve:
         """The same curve at the new constants. One whose terms were dropped has a formula in the others."""
-        law, argument = self.fit.law, sympy.Dummy()
+        law, argument = self.assessment.law, sympy.Dummy()
         formula = parse(curve.formula or "0")
         formula = formula.xreplace(
             dict.fromkeys(formula.free_symbols - {*law.constants} - law.scope.known_symbols, sympy.S.Zero)
         )
         function, at = formula.xreplace({parse(curve.argument): argument}), np.array(curve.at)
-        known: dict = {**self.fit.values, argument: at}
+        known: dict = {**self.assessment.values, argument: at}
         value, *slopes = (
             value_of(f, known) + 0 * at for f in [function, *(slope_of(function, c) for c in law.constants)]
         )
         half_width = delta_half_width(np.array(slopes), self.covariance)
-        numbers = {symbol: sympy.Float(number) for symbol, number in self.fit.values.items()}
+        numbers = {symbol: sympy.Float(number) for symbol, number in self.assessment.values.items()}
         return replace(
             curve,
             form=to_text(replaced(formula, numbers), law.scope),
@@ -140,7 +177,7 @@ def _equation(
     dropped: Sequence[str],
     checks: list[Check],
 ) -> Equation:
-    assessment, law, values = numbers.assessment, numbers.fit.law, numbers.fit.values
+    assessment, law, values = numbers.assessment, numbers.assessment.law, numbers.assessment.values
     lhs, written, scope = list(law.rates)[place], law.equations[place], law.scope
     left, used = as_ansatz_text(lhs, scope), [c for c in law.constants if written.rhs.has(c)]
     origins = {
@@ -148,6 +185,7 @@ def _equation(
         for c in used
         if (name := names.get(c, "")).endswith(".origin")
     }
+    further = [c for c in values if c not in law.constants and not place]
     expanded = expanded_terms(written, scope, values, origins)
     texts = {
         to_text(term, scope): coefficient
@@ -162,7 +200,7 @@ def _equation(
         terms=[
             Coefficient(text, *numbers.add(label(text, left, len(law.rates)), c)) for text, c in texts.items()
         ],
-        parameters=[Parameter(names[c], *numbers.add(names[c], c)) for c in used if c in names],
+        parameters=[Parameter(names[c], *numbers.add(names[c], c)) for c in [*used, *further] if c in names],
         symbols=[
             FreeSymbol(c.name, names.get(c, c.name), numbers.add(names.get(c, c.name), c)[0]) for c in used
         ],
@@ -195,7 +233,7 @@ def _equation(
 
 
 def record_of_prediction(
-    assessment: Assessment,
+    assessment: Assessed,
     provenance: Provenance,
     names: Mapping[sympy.Symbol, str],
     dropped: Mapping[str, Sequence[str]],
@@ -208,7 +246,7 @@ def record_of_prediction(
         names: Those of the constants that are reported as parameters.
         dropped, curves: By left side, the terms that were left out, and the curves of the law's first fit.
     """
-    numbers, law, equations = _Numbers(assessment), assessment.fit.law, []
+    numbers, law, equations = _Numbers(assessment), assessment.law, []
     for place, lhs in enumerate(law.rates):
         left = as_ansatz_text(lhs, law.scope)
         equation = _equation(numbers, place, names, dropped.get(left, ()), assessment.checks)

@@ -12,6 +12,7 @@ from symid.evidence.force import RandomForce
 from symid.evidence.problem import SourceName
 from symid.inference.verdict import STATUSES, Check, Status
 from symid.instrument.effect import EffectRecord, Finite, Interval
+from symid.observation.regions.masks import Region
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
 from symid.symbolic.geometry import Geometry, Kind
 from symid.symbolic.scope import Scope, Vector
@@ -263,6 +264,9 @@ class Provenance(Struct, frozen=True, kw_only=True):
         ansatz: The equations that were declared, with the constants that were `fixed` or given `limits`.
         walls: By axis and field, the constant conditions that were declared at the two ends.
         experiment: Its initial state, domain, walls and sensors, if those were described.
+        scale: The number of samples in a bin along each axis.
+        hidden: The fields that were not measured on their own.
+        region: The part of the record that was fitted.
         decisions: What the search tried and what it took, in order.
     """
 
@@ -290,6 +294,9 @@ class Provenance(Struct, frozen=True, kw_only=True):
     walls: dict[str, dict[str, Annotated[list[WallRecord], Meta(min_length=2, max_length=2)]]] = {}
     decisions: list[str] = []
     experiment: SetupRecord | None = None
+    scale: dict[str, Annotated[int, Meta(ge=1)]] = {}
+    hidden: list[str] = []
+    region: Region = Region(1.0, "")
 
     @property
     def scope(self) -> Scope:
@@ -335,6 +342,8 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     covariance: Covariance | None
     splines: dict[str, StoredSpline]
     statements: list[Statement] = []
+    # The standard deviation of each unknown function of space or time that was fitted on cells.
+    deviations: dict[str, StoredSpline] = {}
 
 
 def label(name: str, lhs: str, equations: int) -> str:

@@ -22,6 +22,9 @@ from symid.observation.faults import Fault, WildValue, without_faults
 from symid.observation.measurement import Measurement
 from symid.observation.particles import DENSITY, Particles, counting_noise, density, particles_of
 from symid.observation.points import is_mostly_holes
+from symid.observation.regions.declared import declared_region
+from symid.observation.regions.masks import Region, restricted
+from symid.observation.regions.survey import survey
 from symid.observation.run import Run
 from symid.observation.samples import TILE_POINTS, cleaned
 from symid.observation.scoping import scope_of
@@ -58,6 +61,7 @@ class Observations:
         particles: What the tracks say beyond their density.
         is_interpolated: Whether the grids were made from scattered samples.
         derived: The fields that were left out, as they were computed from the others.
+        region: The part of the records that the runs are, unless no part was chosen.
     """
 
     runs: tuple[Run, ...]
@@ -69,6 +73,7 @@ class Observations:
     particles: Particles | None = None
     is_interpolated: bool = False
     derived: tuple[str, ...] = ()
+    region: Region | None = None
 
     @classmethod
     def of(
@@ -79,6 +84,8 @@ class Observations:
         tile_points: int | None = None,
         instrument: Any = None,
         names: str = "",
+        where: Any = None,
+        crops: bool = True,
         **reading: Any,
     ) -> Self:
         """Read the data, undo what is known of the instrument, and estimate the noise.
@@ -90,6 +97,8 @@ class Observations:
             tile_points: The most points that are worked on at once. The default, 2**21, takes about 300 MB.
             instrument: What is known of it, as for `fit`.
             names: A text such as an ansatz. A field keeps its stored name if that uses it.
+            where: The part that counts, as for `fit`.
+            crops: Whether to cut off the margins in space that lie outside it. Declared walls need them.
             reading: `field`, `dims` and `spacing`, as for `load`.
         """
         axes = names_in(periodic)
@@ -101,7 +110,7 @@ class Observations:
                     "This Experiment has been read already. Give periodic=, tile_points=, instrument=, "
                     "field=, dims= and spacing= to Experiment.of, with the data."
                 )
-            return data
+            return data if where is None else data.within(declared_region(where, data.records), crops)
         if tile_points is not None and not (
             isinstance(tile_points, int) and tile_points >= LEAST_TILE_POINTS
         ):
@@ -115,8 +124,17 @@ class Observations:
                 f"--periodic (periodic=) names {unknown[0]!r}, which is not a space axis. "
                 f"The space axes are: {', '.join(space) or 'none'}."
             )
-        make = cls._of_tracks if is_tracks(records[0]) else cls._of_fields
-        return make(records, axes, tile_points or TILE_POINTS, Instrument.of(instrument))
+        region, make = None if where is None else declared_region(where, records), cls._of_fields
+        if is_tracks(records[0]):
+            make, records = (
+                cls._of_tracks,
+                [restricted(r, region.at(r), ()) if region else r for r in records],
+            )
+        whole = make(records, axes, tile_points or TILE_POINTS, Instrument.of(instrument))
+        if region and whole.particles:
+            runs = [r.with_samples(restricted(r.samples, region.at(r.samples), axes)) for r in whole.runs]
+            return replace(whole, runs=tuple(runs), region=region)
+        return whole.within(region, crops) if region else whole
 
     @classmethod
     def _of_fields(
@@ -154,6 +172,48 @@ class Observations:
             run = Run.of(grid := instrument.calibrated(density(tracks, periodic)), periodic, tile_points)
             runs.append(Run(run.recording, replace(run.measurement, noise={DENSITY: counting_noise(grid)})))
         return cls(tuple(runs), instrument, particles=particles_of(records, periodic))
+
+    def _of_parts(self, parts: Iterable[xr.Dataset], region: Region) -> Self:
+        runs = (Run.of(part, self.periodic, self.runs[0].recording.tile_points) for part in parts)
+        measured = (run.measured_with(self.instrument) if self.is_gridded else run for run in runs)
+        return replace(self, runs=tuple(measured), region=region)
+
+    def _whole_axes(self, crops: bool) -> tuple[str, ...]:
+        return self.periodic if crops else self.scope.space
+
+    def within(self, region: Region, crops: bool = True) -> Self:
+        """The samples inside a region, measured anew."""
+        if self.particles:
+            raise InputError(
+                "Tracks are cut as they are read, so give where= to Experiment.of, with the data."
+            )
+        if all(region.at(record).values.all() for record in self.records):
+            return replace(self, region=region)
+        return self._of_parts(
+            (restricted(r, region.at(r), self._whole_axes(crops)) for r in self.records), region
+        )
+
+    def surveyed(self, crops: bool = True) -> Self:
+        """Without what the records show to be no part of their dynamics, unless a region was chosen.
+
+        Each stretch between jumps becomes a run.
+        """
+        if self.region or self.particles or not self.is_gridded or self.other_runs:
+            return self
+        if not any(surveys := list(map(survey, self.records))):
+            return self
+        parts = []
+        for record, found in zip(self.records, surveys, strict=True):
+            cuts = [record.isel(t=frames) for frames in found.stretches] if found else []
+            parts += [restricted(c, found.region.at(c), self._whole_axes(crops)) for c in cuts if found] or [
+                record
+            ]
+        regions = [found.region if found else Region(1.0, "") for found in surveys]
+        texts = [
+            f"Run {n}: {r.text}" if len(regions) > 1 else r.text for n, r in enumerate(regions, 1) if r.text
+        ]
+        share, active = np.mean([(region.share, region.active_share) for region in regions], axis=0).tolist()
+        return self._of_parts(parts, Region(share, " ".join(texts), is_found=True, active_share=active))
 
     @cached_property
     def in_pieces(self) -> Self:

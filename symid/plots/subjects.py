@@ -28,6 +28,11 @@ class ModelLike(Protocol):
     @property
     def functions(self) -> Sequence[Any]: ...
 
+    @property
+    def maps(self) -> xr.Dataset: ...
+
+    def region(self, data: Any) -> xr.DataArray: ...
+
 
 class ValidationLike(Protocol):
     horizon: float | None

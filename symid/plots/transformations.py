@@ -12,6 +12,7 @@ from symid.errors import InputError
 from symid.inference.transformation import Transformation
 from symid.plots.curve import draw_curve, draw_surface, supported_values
 from symid.plots.panels import Panel, draw_panels
+from symid.plots.regions import map_panels
 from symid.plots.subjects import FitLike, ModelLike
 
 COLUMNS = 4
@@ -66,6 +67,7 @@ def function_panels(model: ModelLike) -> list[Panel]:
             old, new = (np.linspace(at[0], at[-1], len(fit.counts) + 1) for at in (fit.at[0], curve.at))
             shown = replace(shown, counts=np.diff(np.interp(new, old, np.append(0, fit.counts.cumsum()))))
         panels.append(Panel(f"The function {curve.term}", partial(draw_curve, shown, title, 0.0, None)))
+    panels += map_panels(model)
     return panels + [_panel(fit, 0.0, None) for fit in fitted.values() if fit.kept and len(fit.at) > 1]
 
 

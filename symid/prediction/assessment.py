@@ -69,6 +69,18 @@ class Assessment:
     other_fits: Sequence[PredictionFit] = ()
 
     @property
+    def law(self) -> ParametricLaw:
+        return self.fit.law
+
+    @property
+    def values(self) -> dict[sympy.Symbol, float]:
+        return self.fit.values
+
+    @property
+    def local_covariance(self) -> np.ndarray:
+        return self.uncertainty.covariance
+
+    @property
     def is_white(self) -> bool:
         return self.fit.last_step.variances.is_white
 

@@ -13,10 +13,25 @@ from symid.observation.gaps import MAX_GAP
 
 # Time stamps within this share of a step of an even clock were only rounded.
 ROUNDED_CLOCK = 0.02
+# Each length of a step needs a matrix exponential. Beyond so many, times move to a clock this much finer.
+STEP_LENGTHS = 32
 # Where nothing is counted, the variance is taken as that at this share of the mean level.
 LOWEST_LEVEL = 0.02
 # A variance that grows as a lower power of the level is uniform, within the scatter of that estimate.
 LOWEST_POWER = 0.3
+
+
+def rounded_steps(times: np.ndarray) -> np.ndarray:
+    """The time from each frame to the next, rounded so that few distinct lengths occur."""
+    elapsed, steps = times - times[0], np.diff(times)
+    counts = np.maximum(np.round(steps / np.median(steps)), 1)
+    unit = elapsed[-1] / counts.sum()
+    if np.abs(unit * counts.cumsum() - elapsed[1:]).max() < ROUNDED_CLOCK * unit:
+        return unit * counts
+    if len(steps) <= STEP_LENGTHS:
+        return steps
+    unit /= STEP_LENGTHS
+    return unit * np.maximum(np.diff(np.round(elapsed / unit)), 1)
 
 
 def fill_linearly(values: np.ndarray, times: np.ndarray, places: Sequence[np.ndarray]) -> np.ndarray:

@@ -19,12 +19,10 @@ from symid.prediction.choices import (
     SPARE_FUNCTIONS,
     STRETCHES,
 )
-from symid.prediction.frames import ROUNDED_CLOCK, fill_linearly, relative_variances
+from symid.prediction.frames import fill_linearly, relative_variances, rounded_steps
 from symid.prediction.kronecker import Operator, kronecker
 from symid.symbolic.real_form import PARTS
 
-# Each length of a step needs a matrix exponential. Beyond so many, times move to a clock this much finer.
-STEP_LENGTHS = 32
 # So many frames show how many functions of space a record needs.
 SAMPLED_FRAMES = 48
 
@@ -82,16 +80,7 @@ class Segment:
 
     @cached_property
     def steps(self) -> np.ndarray:
-        """The time from each frame to the next, rounded so that few distinct lengths occur."""
-        elapsed, steps = self.times - self.times[0], np.diff(self.times)
-        counts = np.maximum(np.round(steps / np.median(steps)), 1)
-        unit = elapsed[-1] / counts.sum()
-        if np.abs(unit * counts.cumsum() - elapsed[1:]).max() < ROUNDED_CLOCK * unit:
-            return unit * counts
-        if len(steps) <= STEP_LENGTHS:
-            return steps
-        unit /= STEP_LENGTHS
-        return unit * np.maximum(np.diff(np.round(elapsed / unit)), 1)
+        return rounded_steps(self.times)
 
     @cached_property
     def spread(self) -> np.ndarray:

@@ -28,6 +28,10 @@ _ESTIMATORS = {
         "The coefficients were fitted by the error of a simulation, whose first state and walls were "
         "estimated with them": "L. Ljung, System Identification, 2nd edition (Prentice Hall, 1999).",
     },
+    "cells": {
+        "The coefficients were fitted by the error of a simulation on binned cells, whose walls followed the "
+        "data, with refined instrumental variables": "P. Young, Automatica 6, 271 (1970).",
+    },
     "experiment": {
         "The constants were fitted by least squares on a Galerkin simulation of the experiment": (
             "D. M. Bates and D. G. Watts, Nonlinear Regression Analysis and Its Applications (Wiley, 1988)."

@@ -62,6 +62,7 @@ def write_figures(
     groups = {
         "function": pictures.of_functions(model),
         "field": pictures.of_latent_fields(model),
+        "region": pictures.of_region(model, runs),
         "delay": pictures.of_delays(model),
         "forecast": [panel for run in runs for panel in pictures.of_run(run)],
     }
@@ -123,6 +124,7 @@ def _render(model: Model, runs: list[CheckedRun], command: str | None) -> str:
         transformations=pictures.of_transformations(model),
         redundant=pictures.of_redundant_terms(model),
         latent_fields=pictures.of_latent_fields(model),
+        region=pictures.of_region(model, runs),
         delays=pictures.of_delays(model),
         runs=[(run, pictures.of_run(run) if n < MOST_PICTURED_RUNS else []) for n, run in enumerate(runs)],
         sources=[os.path.basename(os.path.normpath(run.source)) for run in runs if run.source],

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from symid.inference.transformation import Transformation
 from symid.model.model import Model
 from symid.plots import plot_delay
 from symid.plots.panels import PANEL_SIZE, Panel
+from symid.plots.regions import region_panels
 from symid.plots.samples import MOST_MARKS, draw_samples, fields_in, reconstruction_panels
 from symid.plots.subjects import FitLike
 from symid.plots.transformations import function_panels, transformation_panels
@@ -73,6 +75,16 @@ def of_latent_fields(model: Model) -> list[Panel]:
     fields, record = model.reconstructions[0], fitted.experiment.records[0]
     names = fields_in(fields)[:MOST_FIELDS]
     return [panel for name in names for panel in reconstruction_panels(fields, name, record)]
+
+
+def of_region(model: Model, runs: Sequence[CheckedRun]) -> list[Panel]:
+    """The part of the first record that was fitted, unless that is all of it."""
+    data = runs[0].data
+    return (
+        region_panels(model, data)
+        if model.record.region.share < 1 and data and not is_scattered(data)
+        else []
+    )
 
 
 def of_run(run: CheckedRun) -> list[Panel]:

@@ -19,6 +19,9 @@ from symid.symbolic.library import NO_CONSTANTS, Constants, Part
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
+# The parameter that holds the share of a measured sum that never moves.
+IMMOBILE = "immobile"
+
 _RATE = re.compile(r"(?:^|[;\n])\s*(?:([^\W\d]\w*?)_tt?\s*=|diff\(\s*([^\W\d]\w*)[^=;\n]*=)")
 
 # Of a name that has been replaced by a null character.

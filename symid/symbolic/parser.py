@@ -103,6 +103,15 @@ def parse_expression(text: str, scope: Scope, curves: Mapping[str, Any] | None =
     return entries.item()
 
 
+def parse_condition(text: str, scope: Scope) -> sympy.Basic:
+    """Parse comparisons that are joined by and, or and not, such as "t > 1 and x < 30"."""
+    try:
+        chosen = parse_expression(f"Piecewise((1, {text}), (0, True))", scope)
+    except InputError:
+        raise InputError(f'{text!r} is neither a file nor a condition such as "t > 1 and x < 30".') from None
+    return chosen.args[0].cond if isinstance(chosen, sympy.Piecewise) else sympy.S(bool(chosen))
+
+
 def parse_written(text: str, scope: Scope, curves: Mapping[str, Any] | None = None) -> sympy.Expr:
     """Parse one side of an equation, and leave its vector calculus as it is written."""
     return read_expression(text, Vocabulary(scope, curves))

@@ -13,6 +13,7 @@ from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
 from symid.threads import one_blas_thread
 from symid.validation.assimilation import LatentPredictor
+from symid.validation.cells import OnCells
 from symid.validation.multiple_shooting import MultipleShooting
 from symid.validation.predictor import Draw, NumericLaw, Options, Predictor, check_options
 from symid.validation.result import Validation
@@ -20,7 +21,7 @@ from symid.validation.shooting import Shooting
 from symid.validation.step_ahead import StepAhead
 
 # From the most particular to the most general.
-PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, MultipleShooting, LatentPredictor, Shooting)
+PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, OnCells, MultipleShooting, LatentPredictor, Shooting)
 
 
 def predictors_for(laws: Sequence[NumericLaw], observations: Observations) -> list[type[Predictor]]:

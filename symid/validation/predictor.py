@@ -43,12 +43,14 @@ class NumericLaw:
         source: The source of evidence that gave it.
         forces: By field, its random force.
         scaled: Gives the law with a free factor on each term. It is None for one that needs a grid.
+        sums: For each measured variable, the weight of each field in it, if any field is hidden.
     """
 
     equations: Sequence[sympy.Eq]
     source: SourceName = "weak"
     forces: Mapping[str, Forcing] = field(default_factory=dict)
     scaled: Callable[[], ScaledLaw] | None = None
+    sums: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ def run(options: Namespace, console: Console) -> None:
             vectors=read_vectors(options),
             geometry=options.geometry,
             evidence=options.evidence,
+            where=options.where,
             **read_experiment(options),
         )
     console.say(str(comparison), comparison.latex_table() * options.latex)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from symid.cli.summary import model_summary
 from symid.data import as_runs
 from symid.data.formats.extras import from_extra
 from symid.data.scattered import SAMPLE, is_scattered
-from symid.discovery.api import fit
+from symid.discovery.api import discover
 from symid.discovery.options import MIN_FRAMES
 from symid.discovery.templates import read_templates
 from symid.errors import InputError
@@ -41,7 +42,7 @@ MIN_HELD_FRAMES = 2
 
 def run(options: Namespace, console: Console) -> None:
     outputs = {"--save": options.save, "--report": options.report, "--fields": options.fields}
-    check_outputs(outputs, [*options.files, *instrument_files(options)])
+    check_outputs(outputs, [*options.files, *instrument_files(options), *filter(None, [options.where])])
     check_netcdf_name("--fields", options.fields)
     instrument = Instrument.of(read_instrument(options))
     files = read_files(options.files, options, console, names=options.ansatz or "")
@@ -54,10 +55,17 @@ def run(options: Namespace, console: Console) -> None:
         if span:
             console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
     templates = _templates(options, scope) if options.template else {}
-    periodic = periodic_axes(edges)
+    crops = not (edges or options.domain or options.initial)
+    observed = partial(
+        Observations.of,
+        periodic=periodic_axes(edges),
+        instrument=instrument,
+        where=options.where,
+        crops=crops,
+    )
     with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
-        given = Observations.of(fitted, periodic=periodic, instrument=instrument)
-        selection = fit(
+        given = observed(fitted)
+        model = discover(
             given,
             options.ansatz,
             inputs=entries(options.inputs),
@@ -69,9 +77,9 @@ def run(options: Namespace, console: Console) -> None:
             boundary=edges,
             pointwise=options.pointwise,
             accuracy=options.accuracy,
+            templates=templates,
             **read_experiment(options),
-        ).select()
-        model = selection.closed_form(templates)
+        )
         # A described experiment keeps its walls, and was fitted by simulation already.
         edges = {} if model.record.experiment else edges
         if options.refine and not model.record.experiment:
@@ -84,7 +92,7 @@ def run(options: Namespace, console: Console) -> None:
         runs = [CheckedRun(record, "--no-validate was given.") for record in records]
     else:
         is_whole = options.holdout is None and options.scheduler is None
-        whole = given if is_whole else Observations.of(records, periodic=periodic, instrument=instrument)
+        whole = given if is_whole else observed(records)
         runs = [
             check_run(model, replace(whole, runs=(run,)), console, boundary=edges, span=span)
             for run, span in zip(whole.runs, spans, strict=True)
@@ -122,6 +130,11 @@ def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
     if model.record.experiment:
         console.say("--fields saves nothing for a described experiment. symid simulate gives its fields.")
         return None
+    if model.record.evidence == "cells":
+        console.say(
+            "A fit on cells has no latent field, so --fields saves its sources and maps, if it has any."
+        )
+        return model.maps or None
     if model.record.evidence not in ("latent", "prediction"):
         console.say("No latent field was fitted, so --fields saves nothing. Add --refine to fit one.")
         return None

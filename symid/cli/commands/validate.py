@@ -39,6 +39,11 @@ def run(options: Namespace, console: Console) -> None:
     for record in records:
         with console.stage(f"Re-simulating {record.attrs['source']}"):
             runs.append(
-                CheckedRun(record, model.validate(record, boundary=edges, instrument=instrument, **described))
+                CheckedRun(
+                    record,
+                    model.validate(
+                        record, boundary=edges, instrument=instrument, where=options.where, **described
+                    ),
+                )
             )
     deliver(model, runs, options, console)

@@ -1,0 +1,177 @@
+"""The search on cells for diffusion beside a hidden species or a source, and when it is worth making."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from symid.discovery.cells import CellFitter, check_cells, split_of
+from symid.evidence.problem import Problem
+from symid.inference.choices import FEW, LARGEST_ARTEFACT, MAX_ROUNDS
+from symid.model.model import Model
+from symid.prediction.modal.assessment import CellAssessment, plain_terms
+from symid.prediction.modal.binning import is_relaxing
+from symid.prediction.modal.fitting import CellFit
+from symid.prediction.segments import Unpredictable
+from symid.prediction.selection import Term
+from symid.printable import percent
+from symid.symbolic.field_derivatives import FieldDerivative, to_fields
+from symid.symbolic.hidden import System, system_of
+from symid.symbolic.printing import to_text
+
+# The laws of the search, from the simplest. {terms} are further linear terms of the field that diffuses.
+FORMS = {
+    "diffusion": "{u}_t = {D}*laplacian({u}){terms}",
+    "an immobile share": "{m}_t = {D}*laplacian({m}){terms}; {b}_t = 0; {u} = {m} + {b}",
+    "a steady source": "{u}_t = {D}*laplacian({u}){terms} + {s}({space})",
+    "a steady source and a changing level": "{u}_t = {D}*laplacian({u}){terms} + {s}({space}) + {q}(t)",
+    "a bound species": "{m}_t = {D}*laplacian({m}) - {k_on}*{m} + {k_off}*{b}{terms}; "
+    "{b}_t = {k_on}*{m} - {k_off}*{b}; {u} = {m} + {b}",
+    "a source that changes": "{u}_t = {D}*laplacian({u}){terms} + {s}({space})*{q}(t)",
+}
+LETTERS = {"D": "D", "m": "m", "b": "b", "s": "s", "q": "q", "k_on": "kon", "k_off": "koff"}
+
+
+PLAIN = next(iter(FORMS))
+
+
+def suits_cells(problem: Problem) -> bool:
+    """Whether the ansatz has a hidden field or a function of a coordinate, or the record may need one."""
+    observations = problem.observations
+    with suppress(Unpredictable):
+        check_cells(problem)
+        if min(observations.runs[0].samples.sizes[axis] for axis in observations.scope.space) < 2 * FEW:
+            return False
+        if not problem.system:
+            return is_relaxing(observations.runs[0].first_tile.fields[observations.scope.fields[0]])
+        return bool(split_of(problem.system).functions or len(observations.scope.space) > 1)
+    return False
+
+
+def needs_cells(problem: Problem) -> bool:
+    """Whether an ansatz that suits them has more unknowns in a movie than any other way can fit."""
+    if not problem.system or len(problem.observations.scope.space) < 2:
+        return False
+    return bool(problem.hidden) or any(len(axes) > 1 for axes in split_of(problem.system).functions.values())
+
+
+class Trial(NamedTuple):
+    """A form with further `terms`, as a system and as its fit on the pilot's cells."""
+
+    system: System
+    terms: Sequence[sympy.Expr]
+    assessment: CellAssessment
+
+    @property
+    def fit(self) -> CellFit:
+        return self.assessment.fit
+
+
+class CellSearch:
+    """Tries each form on the pilot's cells, once. It may raise `Unpredictable`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.fitter = problem, CellFitter(problem)
+
+    @cached_property
+    def _letters(self) -> dict[str, str]:
+        scope = self.problem.observations.scope
+        letters = {key: scope.unused(letter) for key, letter in LETTERS.items()}
+        return letters | {"u": scope.fields[0], "space": ", ".join(scope.space)}
+
+    def _summand(self, term: sympy.Expr, field: str) -> str:
+        """A term of the measured field as one of this field, with a constant of the usual sign and name."""
+        scope = self.problem.observations.scope
+        if isinstance(term, FieldDerivative):
+            axis = scope.array_axes[int(np.argmax(term.orders))]
+            sign, name = [("-", "k"), ("-", f"v{axis}"), ("+", f"D{axis}")][sum(term.orders)]
+            term = FieldDerivative.of(field, term.orders)
+        else:
+            sign, name = "+", "c" if term == 1 else f"a{[t.expression for t in self._terms].index(term)}"
+        of_field = scope.with_fields((field,))
+        summand = sympy.Symbol(scope.unused(name)) * to_fields(term, of_field)
+        return f" {sign} {to_text(summand, of_field)}"
+
+    def _fitted(self, form: str, terms: Sequence[sympy.Expr], near: CellFit | None = None) -> Trial:
+        """The pilot fit of a form with further terms, which act on the field that diffuses."""
+        field = self._letters["m" if "{m}" in form else "u"]
+        text = form.format(**self._letters, terms="".join(self._summand(term, field) for term in terms))
+        system = system_of(text, self.problem.observations.scope)
+        return Trial(system, terms, CellAssessment(self.fitter.pilot(system, near and near.named), False))
+
+    def _with_terms(self, form: str, best: Trial, is_linear: bool = True) -> Trial:
+        """Add the terms for which the residual asks, and then drop those that others have made needless."""
+        for _ in range(MAX_ROUNDS):
+            helpful = (t.expression for t in best.assessment.helpful if t.is_linear or not is_linear)
+            if (term := next((term for term in helpful if term not in best.terms), None)) is None:
+                break
+            # A decay is most often towards a level, unless a steady source has that already.
+            is_decay = isinstance(term, FieldDerivative) and not any(term.orders)
+            level = [sympy.S.One] * (is_decay and (best.fit.split.is_modulated or not best.fit.split.source))
+            trial = self._fitted(form, list(dict.fromkeys([*best.terms, term, *level])), best.fit)
+            if not trial.fit.is_better_than(best.fit):
+                break
+            best = trial
+        for term in best.terms[::-1] if len(best.terms) > 1 and is_linear else ():
+            trial = self._fitted(form, [other for other in best.terms if other != term], best.fit)
+            best = best if best.fit.is_better_than(trial.fit) else trial
+        return best
+
+    def _is_diffusive(self, fit: CellFit) -> bool:
+        return fit.named[sympy.Symbol(self._letters["D"])] > 0
+
+    @cached_property
+    def _diffusion(self) -> Trial:
+        return self._fitted(FORMS[PLAIN], ())
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return plain_terms(self._diffusion.fit)
+
+    @cached_property
+    def best(self) -> tuple[str, Trial]:
+        """The last form that does better than all simpler ones. The search ends once only noise is left."""
+        name, best, log = PLAIN, self._with_terms(FORMS[PLAIN], self._diffusion), self.fitter.decisions.append
+        log(f"Fitted diffusion on cells, which misses {percent(best.assessment.unexplained)}.")
+        for title, form in list(FORMS.items())[1:]:
+            if best.assessment.is_exact:
+                break
+            with suppress(Unpredictable):
+                trial = self._fitted(form, ())
+                if trial.assessment.unexplained < 2 * LARGEST_ARTEFACT:
+                    trial = self._with_terms(form, trial)
+                is_better = self._is_diffusive(trial.fit) and trial.fit.is_better_than(best.fit)
+                verb = "Took" if is_better else "Tried and rejected"
+                log(f"{verb} {title}, which misses {percent(trial.assessment.unexplained)}.")
+                name, best = (title, trial) if is_better else (name, best)
+        return name, best
+
+    def _beats_nonlinear_law(self, fit: CellFit) -> bool:
+        """A free source or a hidden field can imitate a nonlinear term of a field that keeps its shape."""
+        if not (is_better := fit.is_better_than(self._with_terms(FORMS[PLAIN], self._diffusion, False).fit)):
+            self.fitter.decisions.append("Rejected that, as a nonlinear law predicts as well.")
+        return is_better
+
+    @cached_property
+    def model(self) -> Model:
+        """That of the ansatz, or of the best form if it leaves little, and no nonlinear term would help."""
+        if self.problem.system:
+            return self.fitter.declared()
+        title, (system, _, pilot) = self.best
+        is_close = pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_diffusive(pilot.fit)
+        is_linear = is_close and all(term.is_linear for term in pilot.helpful)
+        if not (is_linear and (title == PLAIN or self._beats_nonlinear_law(pilot.fit))):
+            raise Unpredictable("No law of diffusion with a hidden species or a source explains the record.")
+        return self.fitter.model(system, self.fitter.finished(pilot.fit))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the law has neither a hidden field nor an unknown function."""
+        return (
+            not (self.model.record.hidden or self.model.record.splines)
+            if self.problem.system
+            else self.best[0] == PLAIN
+        )

@@ -1,0 +1,77 @@
+"""The times at which a whole record jumps, as at a bleach, or when a probe is pulled out."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from scipy import ndimage
+
+from symid.observation.faults import GROSS, LONGEST_CHECKED_LINE
+
+# A jump takes up to so many steps, and is compared with as many on each side.
+LONGEST_JUMP = 3
+# In the middle of a movie it is this many times as fast as those. Elsewhere it is gross.
+ABRUPT = 4.0
+# A stretch counts if it has so many frames, and changes by this share of the busiest one's change.
+FEWEST_FRAMES, LEAST_CHANGE = 4, 0.2
+
+
+def _speeds(sizes: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """From the size of each step's change."""
+    # A reading that is rounded stands still between its steps, and noise does not grow with a step's length.
+    lengths = np.diff(times)
+    return np.maximum(sizes, sizes.mean() / ABRUPT) / np.maximum(lengths / np.median(lengths), 1)
+
+
+def _jumps(speeds: np.ndarray, is_movie: bool) -> np.ndarray:
+    """For each step, whether it belongs to a jump."""
+    is_jump, padded = np.zeros(len(speeds), bool), np.pad(speeds, 2 * LONGEST_JUMP)
+    around = np.lib.stride_tricks.sliding_window_view(padded, LONGEST_JUMP).max(axis=1)
+    for length in range(1, min(LONGEST_JUMP, len(speeds) - FEWEST_FRAMES) + 1):
+        least = np.lib.stride_tricks.sliding_window_view(speeds, length).min(axis=1)
+        firsts = np.arange(len(least))
+        others = np.maximum(around[firsts + LONGEST_JUMP], around[firsts + 2 * LONGEST_JUMP + length])
+        # A law itself may start abruptly from a sharp state.
+        is_abrupt = least > np.where(is_movie & (firsts > 0), ABRUPT, GROSS) * others
+        is_jump |= np.convolve(is_abrupt, np.ones(length)) > 0
+    return is_jump
+
+
+def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool) -> np.ndarray:
+    """Of values (frames, places). Most of a few probes must take part, though some may jump sooner."""
+    steps = np.nan_to_num(abs(np.diff(values, axis=0)))
+    of_any = _jumps(_speeds(np.sqrt(np.mean(steps**2, axis=1)), times), is_movie)
+    if is_movie:
+        return of_any
+    of_most = _jumps(_speeds(np.median(steps, axis=1), times), is_movie)
+    return ndimage.binary_propagation(of_most, mask=of_most | of_any)
+
+
+def _change(values: np.ndarray) -> float:
+    """The root mean square of the variation in time, beyond the noise."""
+    excess = np.nanmean(values.var(axis=0, ddof=1)) - np.nanmean(np.diff(values, 2, axis=0) ** 2) / 6
+    return float(np.sqrt(max(excess, 0) * len(values)))
+
+
+def stretches_between_jumps(values: np.ndarray, times: np.ndarray) -> Iterator[tuple[slice, bool]]:
+    """Yield the frames of each stretch of values (frames, fields, *space), and whether it counts.
+
+    A jump shows in every field.
+    """
+    is_movie, frames = values[0, 0].size > LONGEST_CHECKED_LINE, values.reshape(*values.shape[:2], -1)
+    if is_movie:
+        # Means of neighbours show a faint jump above the noise.
+        smooth = ndimage.uniform_filter(np.nan_to_num(values), 3, axes=range(2, values.ndim)) + 0 * values
+        frames = smooth.reshape(frames.shape)
+    is_jump = np.all([_jumps_of(field, times, is_movie) for field in frames.swapaxes(0, 1)], axis=0)
+    stretches = [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(is_jump) + 1).tolist(), len(times)])]
+    changes = [
+        _change(frames[cut, 0]) if len(times[cut]) >= FEWEST_FRAMES and is_jump.any() else 0
+        for cut in stretches
+    ]
+    if not any(changes):
+        yield slice(0, len(times)), True
+        return
+    yield from (
+        (cut, change >= LEAST_CHANGE * max(changes)) for cut, change in zip(stretches, changes, strict=True)
+    )

@@ -1,0 +1,390 @@
+"""Fit a split law to movies, by refined instrumental variables.
+
+The denoised frames give the first estimate and all derivatives, and the frames themselves the residuals. So
+the noise of walls and of terms biases nothing. See P. Young, Automatica 6, 271 (1970).
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import sympy
+from scipy.optimize import least_squares
+
+from symid.inference.choices import (
+    DISCRETISATION_SHARE,
+    MAX_ROUNDS,
+    SIGNIFICANT,
+    STRONG_EVIDENCE,
+    WORTHWHILE_GAIN,
+)
+from symid.prediction.choices import CONVERGED_GAIN, NEEDED_GAIN
+from symid.prediction.modal.binning import Movie
+from symid.prediction.modal.choices import NOISE_UNCERTAINTY, TEST_DRAWS
+from symid.prediction.modal.priors import Posterior, best_posterior
+from symid.prediction.modal.profiles import Nodes, SpaceColumns, TimeColumns, columns_of
+from symid.prediction.modal.response import Response, term_values
+from symid.prediction.modal.splitting import Part, SplitLaw
+from symid.prediction.modal.walls import WallNoise
+from symid.prediction.regression import inverse_of
+from symid.prediction.segments import Unpredictable
+from symid.symbolic.field_derivatives import FieldDerivative, summands, unit_orders
+from symid.symbolic.parametric import Values
+
+# A derivative is a difference over this share of a constant's size.
+DIFFERENCE = 1e-6
+# At the start, each term makes this share of the rate, and a hidden field this share of a variable.
+FIRST_SHARE = 0.3
+# The rates of hidden fields start at these multiples of the rate of change.
+PACES = (1.0, 8.0)
+# A rough law has converged once a step removes less than this share of its misfit.
+ROUGH_GAIN = 0.01
+# At most so many predictions from one start, and so many steps with an unknown function.
+MOST_EVALUATIONS, MOST_STEPS = 30, 16
+
+
+@dataclass(eq=False)
+class CellFit:
+    """A law on movies that share their constants.
+
+    Attributes:
+        values, sizes: Of each of the split law's constants. A size is that of a start.
+        profile: The unknowns of its function that is no source, or none.
+        posterior: That of those unknowns, from the step that led here.
+        source: The values of its source on the known cells. By default each of its modes is free.
+        is_held: Whether the profile is known.
+    """
+
+    split: SplitLaw
+    movies: Sequence[Movie]
+    values: np.ndarray
+    sizes: np.ndarray
+    profile: np.ndarray
+    is_tied: bool = True
+    posterior: Posterior | None = None
+    source: np.ndarray | None = None
+    is_held: bool = False
+    is_converged: bool = field(default=False, init=False)
+
+    @property
+    def named(self) -> dict[sympy.Symbol, float]:
+        return dict(zip(self.split.constants, self.values.tolist(), strict=True))
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes(self.split, self.movies[0], self.split.profile)
+
+    @cached_property
+    def responses(self) -> list[Response]:
+        name = self.split.profile
+        functions = {name: self.nodes.values(self.profile)[self.nodes.owners]} if name else {}
+        functions |= {} if self.source is None else {self.split.source: self.source}
+        return [Response(self.split, movie, self.named, functions, self.is_tied) for movie in self.movies]
+
+    def at(self, values: np.ndarray) -> "CellFit":
+        """With other constants. It shares what does not depend on them."""
+        other = replace(self, values=values)
+        other.__dict__["responses"] = [replace(r, values=other.named) for r in self.responses]
+        return other
+
+    @cached_property
+    def residuals(self) -> list[np.ndarray]:
+        return [response.residuals(response.movie) for response in self.responses]
+
+    @cached_property
+    def denoised_residuals(self) -> list[np.ndarray]:
+        return [response.residuals(response.movie.denoised) for response in self.responses]
+
+    def noise_residuals(self, seed: int) -> list[np.ndarray]:
+        """What one draw of the noise adds to the residuals."""
+        pairs, random = zip(self.responses, self.denoised_residuals, strict=True), np.random.default_rng(seed)
+        return [response.residuals(response.movie.with_more_noise(random)) - base for response, base in pairs]
+
+    @cached_property
+    def noise_draws(self) -> list[list[np.ndarray]]:
+        return list(map(self.noise_residuals, range(TEST_DRAWS)))
+
+    @cached_property
+    def noise_misfits(self) -> np.ndarray:
+        return np.array([sum(np.vdot(r, r) for r in draw) for draw in self.noise_draws])
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The places of the constants that are fitted. The shares matter only to a tied start."""
+        return np.arange(len(self.split.constants if self.is_tied else self.split.law.constants))
+
+    @cached_property
+    def jacobians(self) -> list[np.ndarray]:
+        """For each movie (frames, free constants, variables, modes): the prediction's derivatives."""
+        columns = [np.zeros((len(r), len(self.free), *r.shape[1:])) for r in self.denoised_residuals]
+        for place in self.free:
+            step = DIFFERENCE * max(abs(self.values[place]), self.sizes[place])
+            moved = self.at(self.values + step * np.eye(len(self.values))[place]).denoised_residuals
+            for some, old, new in zip(columns, self.denoised_residuals, moved, strict=True):
+                some[:, place] = (old - new) / step
+        return columns
+
+    @cached_property
+    def _walls(self) -> list[WallNoise]:
+        is_weighted = len(self.free) and not self.split.profile
+        return list(map(WallNoise, self.responses, self.jacobians)) if is_weighted else []
+
+    def weighted(self, columns: list[np.ndarray]) -> list[np.ndarray]:
+        """Columns for each movie, weighted for the noise of the walls unless a profile is fitted."""
+        return list(map(WallNoise.weighted, self._walls, columns)) or columns
+
+    @cached_property
+    def instruments(self) -> list[np.ndarray]:
+        return self.weighted(self.jacobians)
+
+    def score(self, residuals: Sequence[np.ndarray]) -> np.ndarray:
+        """The products of the instruments with some residuals."""
+        return np.sum(
+            [np.einsum("tcvk,tvk->c", *pair) for pair in zip(self.instruments, residuals, strict=True)], 0
+        )
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        pairs = zip(self.instruments, self.jacobians, strict=True)
+        return np.sum([np.einsum("tcvk,tdvk->cd", *pair, optimize=True) for pair in pairs], 0)
+
+    @cached_property
+    def predictions(self) -> list[Movie]:
+        """The fitted variables, between the denoised walls."""
+        movies = []
+        for movie, residuals in zip(self.movies, self.denoised_residuals, strict=True):
+            values, count = movie.denoised.values.copy(), residuals.shape[1]
+            values[:, :count, movie.mesh.is_inner] -= (
+                movie.noise[:count, None] * residuals @ movie.mesh.spectrum[1].T
+            )
+            movies.append(movie.with_values(values))
+        return movies
+
+    @cached_property
+    def columns(self) -> SpaceColumns | TimeColumns:
+        return columns_of(self.responses[0], self.nodes)
+
+    @property
+    def count(self) -> int:
+        """Of the residuals."""
+        return sum(residuals.size for residuals in self.residuals)
+
+    @property
+    def misfit(self) -> float:
+        return float(sum(np.sum(residuals**2) for residuals in self.residuals))
+
+    @cached_property
+    def excess(self) -> float:
+        """The misfit beyond that which noise alone would give."""
+        spent = self.posterior.freedom if self.posterior else 0
+        return self.misfit + spent - float(self.noise_misfits.mean())
+
+    @cached_property
+    def signal(self) -> float:
+        """The sum of squares of the change, in the units of the misfit."""
+        pairs = zip(self.movies, self.residuals, strict=True)
+        return float(sum(r[:, 0].size * np.sum((m.change / m.noise)[: r.shape[1]] ** 2) for m, r in pairs))
+
+    @property
+    def amplitudes(self) -> int:
+        """How many are free."""
+        each = (len(self.split.sums) if self.is_tied else len(self.split.fields)) + bool(self.split.source)
+        return each * sum(residuals.shape[2] for residuals in self.residuals) + len(self.profile)
+
+    @property
+    def limits(self) -> np.ndarray:
+        """(2, constants)."""
+        limits = [self.split.law.limits.get(c.name, (-np.inf, np.inf)) for c in self.split.constants]
+        return np.reshape(limits, (-1, 2)).T
+
+    def is_worthwhile(self, gain: float) -> bool:
+        """Whether a fall of the misfit is more than discretisation or a rough law would give."""
+        rough = NEEDED_GAIN * max(self.excess - gain - NOISE_UNCERTAINTY * self.count, 0)
+        return bool(gain > rough + (DISCRETISATION_SHARE / 3) ** 2 * self.signal)
+
+    def is_better_than(self, simpler: "CellFit") -> bool:
+        """Whether its further unknowns gain more than chance would, and enough to matter."""
+        chance = max(
+            np.std(simpler.noise_misfits - self.noise_misfits, ddof=1),
+            np.sqrt(2 * abs(self.amplitudes - simpler.amplitudes)),
+        )
+        price = STRONG_EVIDENCE * error_variance(self) * max(len(self.free) - len(simpler.free), 1)
+        gain = simpler.excess - self.excess
+        return gain > SIGNIFICANT * (chance + price) and simpler.is_worthwhile(gain)
+
+
+def _balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
+    """The sizes of the constants, and of the profile, at which each summand makes a share of the rate."""
+    movie, variable = movie.denoised, split.law.variables[0]
+    rate = np.sqrt(np.mean((np.diff(movie.values[:, 0], axis=0) / movie.steps[:, None]) ** 2))
+    level, second = (
+        FieldDerivative.of(variable, tuple(n * o for o in unit_orders(len(movie.scale))[1])) for n in (0, 2)
+    )
+    ones, profile = dict.fromkeys(split.constants, 1.0), sympy.Dummy()
+
+    def size(term: sympy.Expr) -> float:
+        return float(np.sqrt(np.nanmean(term_values(split, Part("", 1, term), ones, movie) ** 2)))
+
+    pairs = [(factor, movie.change[0] if split.law.hidden else size(level)) for factor in split.reactions]
+    pairs += [(factor, size(second)) for factor in split.diffusivities]
+    for part in (part for part in split.parts if part.of_space != split.source or not split.source):
+        factor = part.factor * (profile if split.profile and split.profile in part[3:5] else 1)
+        pairs.append((factor, size(part.term if part.axis is None else second)))
+    unknowns, rows, targets = [*split.law.constants, profile], [], []
+    for summand, term in (
+        (s, term) for factor, term in pairs if term > 0 for s in summands(factor) if s != 0
+    ):
+        powers = summand.as_powers_dict()
+        rows.append([float(p) if (p := sympy.S(powers.get(u, 0))).is_number else 0.0 for u in unknowns])
+        targets.append(np.log(FIRST_SHARE * rate / term / abs(float(summand.as_coeff_Mul()[0]))))
+    *constants, of_profile = np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0])
+    return np.array([*constants, *[FIRST_SHARE] * len(split.shares)]), float(of_profile)
+
+
+def _starts(split: SplitLaw, movies: Sequence[Movie], known: Values) -> Iterator[CellFit]:
+    sizes, level = _balanced_sizes(split, movies[0])
+    count = int(Nodes(split, movies[0], split.profile).is_node.sum()) if split.profile else 0
+    profile = np.full(count, np.log(level) if split.is_diffusivity(split.profile) else level)
+    if split.is_modulated:
+        # Beside a source, the Laplacian of the field follows that source's course in time.
+        inner, walls = movies[0].denoised.amplitudes
+        course = np.linalg.svd((inner - walls)[:, 0] * movies[0].mesh.spectrum[0], full_matrices=False)[0][
+            :, 0
+        ]
+        profile = (course[1:] + course[:-1]) / (2 * course[np.argmax(abs(course))])
+    # Where the user's spelling makes a diffusivity or a decay negative, its constant starts negative.
+    dissipation = (split.diffusivities - split.reactions).trace()
+    ones = dict.fromkeys(split.constants, 1)
+    signs = [-1 if dissipation.diff(c).subs(ones) < 0 else 1 for c in split.constants]
+    is_rate = np.array(
+        [split.reactions.has(c) and bool(split.law.hidden) and c not in known for c in split.constants]
+    )
+    for pace in PACES[: 1 + is_rate.any()]:
+        values = [
+            known.get(c, v) for c, v in zip(split.constants, sizes * signs * pace**is_rate, strict=True)
+        ]
+        start = CellFit(split, movies, np.array(values), sizes, profile)
+        yield replace(start, values=start.values.clip(*start.limits))
+
+
+def _to_denoised(fit: CellFit) -> CellFit:
+    """The constants that fit the denoised frames best."""
+    free, (low, high) = fit.free, fit.limits[:, fit.free] / fit.sizes[fit.free]
+    last = [fit]
+
+    def at(scaled: np.ndarray) -> CellFit:
+        values = np.append(scaled * fit.sizes[free], fit.values[len(free) :])
+        last[0] = last[0] if np.array_equal(values, last[0].values) else fit.at(values)
+        return last[0]
+
+    def residuals(scaled: np.ndarray) -> np.ndarray:
+        return np.concatenate([r.ravel() for r in at(scaled).denoised_residuals])
+
+    def jacobian(scaled: np.ndarray) -> np.ndarray:
+        rows = [np.moveaxis(some, 1, -1).reshape(-1, len(free)) for some in at(scaled).jacobians]
+        return -np.vstack(rows) * fit.sizes[free]
+
+    if not len(free):
+        return fit
+    start = fit.values[free] / fit.sizes[free]
+    return at(least_squares(residuals, start, jacobian, (low, high), ftol=1e-3, max_nfev=MOST_EVALUATIONS).x)
+
+
+def error_variance(fit: CellFit) -> float:
+    """Of white noise that would scatter the estimates as the residuals do, which may correlate in time."""
+    shared = sum(np.sum(r[1:] * r[:-1]) for r in fit.residuals) / fit.misfit if fit.misfit else 0.0
+    correlation = np.clip(shared, 0, 1 - 2 / len(fit.residuals[0]))
+    level = max(fit.misfit / fit.count, 0.5) * max(movie.relevant_noise for movie in fit.movies)
+    return float(level * (1 + correlation) / (1 - correlation))
+
+
+def _step(fit: CellFit) -> tuple[np.ndarray, Posterior | None, float]:
+    """The Gauss-Newton step of the free constants, the profile's posterior, and the step's chi-square."""
+    inverse, score, variance = inverse_of(fit.gram), fit.score(fit.residuals), error_variance(fit)
+    if fit.is_held or not fit.split.profile:
+        return inverse @ score, None, float(score @ inverse @ score / variance)
+    products = fit.columns.products(np.concatenate([fit.residuals[0][:, None], fit.jacobians[0]], axis=1))
+    gradient, cross = products[:, 0], products[:, 1:]
+    gram = (fit.columns.gram - cross @ inverse @ cross.T) / variance
+    if fit.split.is_modulated:
+        # A free source takes up any factor of the function that it multiplies.
+        gram += np.trace(gram) * np.outer(fit.profile, fit.profile) / np.sum(fit.profile**2)
+    target = gram @ fit.profile + (gradient - cross @ inverse @ score) / variance
+    posterior = best_posterior(gram, target, fit.nodes.differences)
+    change = posterior.mean - fit.profile
+    step = inverse @ (score - cross.T @ change)
+    return (
+        step,
+        posterior,
+        float(change @ gram @ change / posterior.freedom + score @ inverse @ score / variance),
+    )
+
+
+def _converged(fit: CellFit) -> CellFit:
+    """Steps on the residuals of the frames themselves, halved while they clearly raise the misfit."""
+    is_logarithm = fit.split.is_diffusivity(fit.split.profile)
+    for _ in range(MOST_STEPS if fit.split.profile else 2 * MAX_ROUNDS):
+        step, posterior, gain = _step(fit)
+        step = np.pad(step, (0, len(fit.values) - len(step)))
+        change = posterior.mean - fit.profile if posterior else fit.profile
+        # The choice between priors makes a profile waver by a part of its own deviation.
+        is_last = gain < (1 if posterior else CONVERGED_GAIN) or not (step.any() or posterior)
+        for share in 0.5 ** np.arange(MAX_ROUNDS + 2):
+            values = (fit.values + share * step).clip(*fit.limits)
+            moved = (share * change).clip(-1, 1) if is_logarithm else share * change
+            trial = (
+                replace(fit, values=values, profile=fit.profile + moved, posterior=posterior)
+                if posterior
+                else fit.at(values)
+            )
+            if trial.misfit < (1 + WORTHWHILE_GAIN) * fit.misfit:
+                break
+        else:
+            break
+        # The intervals of a rough law are far wider than its chi-square suggests.
+        is_rough = abs(fit.misfit - trial.misfit) < ROUGH_GAIN * (fit.misfit - 2 * fit.count)
+        is_held, fit = np.array_equal(values, fit.values) and not posterior, trial
+        if is_last or is_rough or is_held:
+            fit.is_converged = True
+            break
+    return fit
+
+
+def refitted(start: CellFit) -> CellFit:
+    """The fit from a start. Raises `Unpredictable` if that cannot be simulated."""
+    try:
+        with np.errstate(all="ignore"):
+            return _converged(start if start.posterior else _to_denoised(start))
+    except (ValueError, np.linalg.LinAlgError):
+        raise Unpredictable("The law could not be simulated on cells.") from None
+
+
+def with_best_start(tied: CellFit) -> CellFit:
+    """Free the first states of the hidden fields, if that helps even at the same constants."""
+    free = replace(tied, is_tied=False)
+    return refitted(free) if tied.split.resting and free.is_better_than(tied) else tied
+
+
+def fit_on_cells(split: SplitLaw, movies: Sequence[Movie], known: Mapping[sympy.Symbol, float]) -> CellFit:
+    """The best fit from a few starts, which have the `known` values."""
+    if split.functions and len(movies) > 1:
+        raise Unpredictable("A fit on cells takes unknown functions only for one run without a pause.")
+    fits = list[CellFit]()
+    for start in _starts(split, movies, known):
+        fits.append(refitted(start))
+        if fits[-1].excess < NOISE_UNCERTAINTY * fits[-1].count:
+            break
+    return with_best_start(min(fits, key=lambda fit: fit.misfit))
+
+
+def source_posterior(fit: CellFit) -> tuple[Nodes, Posterior, np.ndarray]:
+    """The source under a prior, at the constants that were fitted without one, and its slopes by those."""
+    nodes = Nodes(fit.split, fit.movies[0], fit.split.source)
+    without = replace(fit, source=np.zeros(len(nodes.owners)))
+    columns, variance = SpaceColumns(without.responses[0], nodes), error_variance(fit)
+    walls = WallNoise(without.responses[0], columns.responses)
+    target = columns.products(walls.weighted(without.residuals[0][:, None]))[:, 0]
+    posterior = best_posterior(walls.weighted_gram(columns) / variance, target / variance, nodes.differences)
+    cross = columns.products(walls.weighted(replace(fit, source=posterior.mean[nodes.owners]).jacobians[0]))
+    return nodes, posterior, posterior.covariance @ cross / variance

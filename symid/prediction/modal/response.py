@@ -1,0 +1,221 @@
+"""The prediction of a movie, mode by mode, and what the best first states and source leave of it.
+
+A mode with the eigenvalue λ obeys y' = (A - λ D) y + λ D q + f. The walls would hold it at q, and f comes
+from the law's further parts. The first state and a free source enter linearly, so they are removed by
+variable projection: see G. Golub and V. Pereyra, Inverse Problems 19, R1 (2003).
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import repeat
+
+import numpy as np
+import sympy
+
+from symid.prediction.exponential import matrix_phi_functions
+from symid.prediction.modal.binning import Movie
+from symid.prediction.modal.splitting import Part, SplitLaw
+from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.numeric import compiled, value_of
+from symid.symbolic.parametric import Values
+from symid.symbolic.scope import TIME
+
+# It keeps amplitudes finite whose responses are alike, as a share of a response's squared norm.
+RIDGE = 1e-10
+
+
+@lru_cache(maxsize=32)
+def _matrices(split: SplitLaw) -> Callable[..., np.ndarray]:
+    return compiled(split.constants, [*split.reactions, *split.diffusivities])
+
+
+def term_values(split: SplitLaw, part: Part, values: Values, movie: Movie) -> np.ndarray:
+    """(frames, inner cells): a part's term on the samples. That of a flux is the slope on each face."""
+    mesh, scope = movie.mesh, split.law.scope
+    fields = {d: movie.values[:, movie.names.index(d.field)] for d in derivatives_in(part.term)}
+    if part.axis is not None:
+        return fields[part.term] @ mesh.differences[part.axis].T / mesh.steps[part.axis] ** 2
+    known = {symbol: np.array(value) for symbol, value in values.items()}
+    known |= {sympy.Symbol(name): np.array(value) for name, value in movie.controls.items()}
+    known |= {sympy.Symbol(a): p[i] for a, p, i in zip(scope.space, mesh.places, mesh.indices, strict=True)}
+    known |= {d: mesh.derivative(samples, d.orders[1:]) for d, samples in fields.items()}
+    result = value_of(part.term, known | {sympy.Symbol(TIME): movie.times[:, None]})
+    return np.broadcast_to(result, (len(movie.times), len(mesh.indices[0])))
+
+
+def face_values(movie: Movie, axis: int, diffusivity: np.ndarray) -> np.ndarray:
+    """The harmonic mean of the two cells at each face, which is exact for layers."""
+    return 2 / (abs(movie.mesh.differences[axis]) @ (1 / diffusivity))
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """A law with these constants, on the modes of a movie.
+
+    Attributes:
+        functions: The values on each known cell, or in each step of time. A source that is left out is free.
+        is_tied: Whether the hidden fields start as fixed shares of what is measured.
+        forcings: The amplitudes of parts, which stay valid while the functions do.
+    """
+
+    split: SplitLaw
+    movie: Movie
+    values: Values
+    functions: Mapping[str, np.ndarray]
+    is_tied: bool
+    forcings: dict = field(default_factory=dict)
+
+    def factor(self, part: Part) -> np.ndarray:
+        """(steps,): the constants of a part times its function of time."""
+        number = value_of(part.factor, {symbol: np.array(value) for symbol, value in self.values.items()})
+        return number * self.functions.get(part.of_time, np.ones(len(self.movie.steps)))
+
+    @cached_property
+    def _base(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A, D, and the part of D's diagonal that only stands in for a diffusivity that varies."""
+        count, space = len(self.split.fields), self.split.law.scope.space
+        numbers = _matrices(self.split)(*(self.values[constant] for constant in self.split.constants))
+        reactions, diffusivities = np.reshape(numbers, (2, count, count)).astype(float)
+        means = np.zeros(count)
+        for part in (part for part in self.split.parts if part.axis is not None):
+            mean = self.factor(part).mean() * np.median(self.functions[part.of_space]) / len(space)
+            means[self.split.fields.index(part.field)] += mean
+        return reactions, diffusivities + np.diag(means), means
+
+    @cached_property
+    def _from_resting(self) -> np.ndarray:
+        """(fields, resting): a change of a resting field that the variables do not show."""
+        units = np.eye(len(self.split.fields))[:, self.split.resting]
+        return units - self.split.from_variables @ self.split.sums @ units
+
+    @cached_property
+    def _system(self) -> tuple[np.ndarray, np.ndarray]:
+        """The matrices (modes, state, state) and (modes, state, variables) of the state and of q.
+
+        The state has the fields, and then the q of each resting field, which the data does not give.
+        """
+        (reactions, diffusivities, _), resting = self._base, self.split.resting
+        rates = self.movie.mesh.spectrum[0][:, None, None] * diffusivities
+        by_walls = np.concatenate([rates, reactions[resting] + 0 * rates[:, :1]], axis=1)
+        by_fields = np.concatenate([reactions - rates, 0 * by_walls[:, : len(resting)]], axis=1)
+        return np.concatenate(
+            [by_fields, by_walls @ self._from_resting], 2
+        ), by_walls @ self.split.from_variables
+
+    @cached_property
+    def _steps(self) -> dict[float, np.ndarray]:
+        """By length, (3, state, state, modes): the propagator, and the responses to a forcing at each end."""
+        steps = {}
+        for length in np.unique(self.movie.steps).tolist():
+            free, constant, ramp, _ = matrix_phi_functions(length * self._system[0])
+            steps[length] = np.moveaxis(
+                np.array([free, length * (constant - ramp), length * ramp]), 1, -1
+            ).copy()
+        return steps
+
+    @property
+    def size(self) -> int:
+        """Of the state of one mode."""
+        return len(self.split.fields) + len(self.split.resting)
+
+    def respond(
+        self, starts: np.ndarray, ends: Iterable[np.ndarray | None], modes: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """(frames, columns, variables, modes): the variables in units of their noise.
+
+        `starts` (columns, state, modes) are the first states, and `ends` (steps, 2, columns, state, modes)
+        the forcing at both ends of each step, which is linear between them. Both are broadcast.
+        """
+        sums = self.split.sums / self.movie.noise[: len(self.split.sums), None]
+        steps = {length: matrices[..., modes] for length, matrices in self._steps.items()}
+        state, states = starts, [starts]
+        for length, forcing in zip(self.movie.steps.tolist(), ends, strict=False):
+            state = np.einsum("ijk,cjk->cik", steps[length][0], state)
+            if forcing is not None:
+                state = state + np.einsum("eijk,ecjk->cik", steps[length][1:], forcing)
+            states.append(state)
+        states[0] = np.broadcast_to(starts, state.shape)
+        return sums @ np.array(states)[:, :, : sums.shape[1]]
+
+    def at_ends(self, part: Part, series: np.ndarray) -> np.ndarray:
+        """(steps, 2, columns, state, modes): the forcing by a part whose term is (frames, columns, modes)."""
+        ends = np.stack([series[:-1], series[1:]], axis=1) * self.factor(part)[:, None, None, None]
+        return ends[:, :, :, None] * np.eye(self.size)[self.split.fields.index(part.field), :, None]
+
+    def amplitudes(self, part: Part, movie: Movie) -> np.ndarray:
+        """(frames, modes): those of a part's term times its function of space."""
+        key = part, id(movie), *(self.values[c] for c in self.split.constants if part.term.has(c))
+        if key not in self.forcings:
+            mesh, values = movie.mesh, term_values(self.split, part, self.values, movie)
+            if part.axis is not None:
+                fluxes = values * face_values(movie, part.axis, self.functions[part.of_space])
+                values = -(fluxes @ mesh.differences[part.axis])[:, mesh.is_inner]
+            elif part.of_space:
+                values = values * self.functions[part.of_space][mesh.is_inner]
+            self.forcings[key] = movie, values @ mesh.spectrum[1]
+        return self.forcings[key][1]
+
+    def _is_free(self, part: Part) -> bool:
+        return bool(part.of_space) and part.of_space not in self.functions
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """(resting, variables): each one's first state as a share of its sum, or of the first variable."""
+        owners = np.eye(len(self.split.sums))[np.argmax(self.split.sums[:, self.split.resting] != 0, axis=0)]
+        return np.array([self.values[share] for share in self.split.shares])[:, None] * owners
+
+    @cached_property
+    def _linear(self) -> tuple[np.ndarray, np.ndarray]:
+        """The responses (frames, columns, variables, modes) to the free amplitudes, and the inverse Gram."""
+        count = len(self.split.fields)
+        starts = (
+            self.split.from_variables + self._from_resting @ self._shares if self.is_tied else np.eye(count)
+        )
+        starts, rest = (
+            np.pad(starts.T, ((0, 0), (0, self.size - count)))[..., None],
+            np.zeros((1, self.size, 1)),
+        )
+        columns = [self.respond(starts, repeat(None))]
+        if free := list(filter(self._is_free, self.split.parts)):
+            series = (term_values(self.split, part, self.values, self.movie)[:, :1, None] for part in free)
+            columns.append(self.respond(rest, np.sum(list(map(self.at_ends, free, series)), axis=0)))
+        responses = np.concatenate(columns, axis=1)
+        gram = np.einsum("tcvk,tdvk->kcd", responses, responses)
+        ridge = np.eye(gram.shape[1]) * (RIDGE * gram + np.finfo(float).tiny ** 0.5)
+        return responses, np.linalg.inv(gram + ridge)
+
+    def free_amplitudes(self, series: np.ndarray, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(columns, free, modes): the first states, and last any source, that come nearest to some series."""
+        responses, inverse = self._linear
+        products = np.einsum("tdvk,tcvk->cdk", responses[..., modes], series)
+        return np.einsum("ked,cdk->cek", inverse[modes], products)
+
+    def projected(self, series: np.ndarray, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """What the free amplitudes leave of series (frames, columns, variables, modes)."""
+        amplitudes = self.free_amplitudes(series, modes)
+        return series - np.einsum("tdvk,cdk->tcvk", self._linear[0][..., modes], amplitudes)
+
+    def from_walls(self, walls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The starts and the forcing of `respond` for the q of (frames, columns, variables, modes)."""
+        forcing = np.einsum("ksv,tcvk->tcsk", self._system[1], walls)
+        starts = np.pad(self._shares @ walls[0], ((0, 0), (len(self.split.fields), 0), (0, 0)))
+        return starts, np.stack([forcing[:-1], forcing[1:]], axis=1)
+
+    def unforced(self, movie: Movie) -> np.ndarray:
+        """(frames, 1, variables, modes): a movie on this mesh, less what the walls and the parts make."""
+        split, count = self.split, len(self.split.sums)
+        inner, walls = (amplitudes[:, None, :count] for amplitudes in movie.amplitudes)
+        starts, ends = self.from_walls(walls)
+        for place in np.flatnonzero(means := self._base[2]):
+            laplacian = split.from_variables[place] @ (walls - inner) * movie.mesh.spectrum[0]
+            ends -= self.at_ends(
+                Part(split.fields[place], sympy.S.One, sympy.S.One), means[place] * laplacian
+            )
+        for part in (part for part in split.parts if not self._is_free(part)):
+            ends += self.at_ends(part, self.amplitudes(part, movie)[:, None])
+        return inner / movie.noise[:count, None] - self.respond(starts, ends)
+
+    def residuals(self, movie: Movie) -> np.ndarray:
+        """(frames, variables, modes): the errors of prediction of a movie on this mesh, over its noise."""
+        return self.projected(self.unforced(movie))[:, 0]

@@ -1,0 +1,100 @@
+"""The validation of a law on binned cells, with its constants, sources and maps held."""
+
+import numpy as np
+import sympy
+import xarray as xr
+from sympy.core.function import AppliedUndef
+
+from symid.errors import InputError
+from symid.observation.observations import Observations
+from symid.prediction.modal.assessment import CellAssessment
+from symid.prediction.modal.binning import Binner, Movie
+from symid.prediction.modal.choices import MOST_CELLS
+from symid.prediction.modal.fitting import FIRST_SHARE, CellFit, refitted, with_best_start
+from symid.prediction.modal.profiles import Nodes
+from symid.prediction.modal.splitting import SplitLaw
+from symid.printable import percent
+from symid.symbolic.curves import SplineFunction
+from symid.symbolic.parametric import ParametricLaw
+from symid.validation.predictor import NumericLaw, Predictor
+from symid.validation.result import ERROR, FINITE, POWER, Validation
+
+
+class OnCells(Predictor):
+    """Only the first state is fitted. The walls follow the data."""
+
+    title = "a simulation on cells"
+    unused = ("noise", "large_scale_noise", "accuracy", "ranges", "effort")
+
+    @staticmethod
+    def suits(law: NumericLaw, observations: Observations) -> bool:
+        return law.source == "cells" and observations.is_gridded
+
+    def _fit(self) -> CellFit:
+        equations, scope = sympy.Tuple(*self.law.equations), self.observations.scope
+        splines = {call.name: call for call in equations.atoms(SplineFunction)}
+        equations = equations.xreplace({c: sympy.Function(name)(*c.args) for name, c in splines.items()})
+        fields = {call.name for call in equations.atoms(AppliedUndef)} - splines.keys()
+        sums = self.law.sums or {name: {name: 1.0} for name in sorted(fields)}
+        if absent := sorted(sums.keys() - {*scope.fields}):
+            raise InputError(f"The law needs {absent[0]}, but the data has {', '.join(scope.fields)}.")
+        split = SplitLaw(ParametricLaw(scope.with_fields(tuple(sorted(fields))), tuple(equations), sums))
+        run = self.run
+        if self.options.span:
+            run = run.with_samples(run.samples.sel(t=slice(*self.options.span)))
+        binner = Binner(run, 0, (*split.law.variables, *split.law.inputs), crops=not splines)
+        movies = binner.movies(MOST_CELLS, bool(split.law.hidden))
+        movies = [max(movies, key=lambda movie: len(movie.times))]
+
+        def sampled(name: str) -> np.ndarray:
+            nodes = Nodes(split, movies[0], name)
+            grids = dict(zip(nodes.axes, np.meshgrid(*nodes.places, indexing="ij"), strict=True))
+            return splines[name].evaluate(*(grids[axis] for axis in split.functions[name]))[nodes.is_node]
+
+        profile = sampled(split.profile) if split.profile else np.zeros(0)
+        shares = np.full(len(split.shares), FIRST_SHARE)
+        profile = np.log(profile) if split.is_diffusivity(split.profile) else profile
+        source = sampled(split.source) if split.source else None
+        return with_best_start(
+            refitted(CellFit(split, movies, shares, shares, profile, source=source, is_held=True))
+        )
+
+    def _dataset(self, movie: Movie, values: np.ndarray) -> xr.Dataset:
+        axes, grids = self.observations.scope.array_axes, movie.mesh.on_grid(values).swapaxes(0, 1)
+        coordinates = dict(zip(axes, (movie.times, *movie.mesh.places), strict=True))
+        return xr.Dataset(
+            {name: (axes, grid) for name, grid in zip(movie.names, grids, strict=False)}, coordinates
+        )
+
+    def validate(self) -> Validation:
+        fit = self._fit()
+        (movie,), (residuals,), assessment = fit.movies, fit.residuals, CellAssessment(fit, True)
+        values = movie.values[:, : residuals.shape[1]]
+        units, inner = movie.noise[: residuals.shape[1], None], values[..., movie.mesh.is_inner]
+        errors = units * residuals @ movie.mesh.spectrum[1].T
+        error, size, share = np.linalg.norm(errors), np.linalg.norm(inner) or 1.0, assessment.unexplained
+        checks = [
+            FINITE.result(""),
+            ERROR.result(
+                not assessment.is_white
+                and f"The simulation misses {percent(share)} of the change, beyond the noise.",
+                effect=share,
+            ),
+            POWER.result(
+                assessment.is_white
+                and not assessment.has_signal
+                and "The record hardly rises above its noise, so it tests no law."
+            ),
+        ]
+        return Validation(
+            checks,
+            (float(movie.times[0]), float(movie.times[-1])),
+            self._dataset(movie, values),
+            self._dataset(movie, inner - errors),
+            "The simulation on cells follows the record to within its noise.",
+            error=float(error / size),
+            noise_floor=float(error / size * np.sqrt(min(fit.noise_misfits.mean() / fit.misfit, 1))),
+            persistence=float(np.linalg.norm(inner - inner[0]) / size),
+            normalised_error=float(error / np.linalg.norm(inner - inner.mean(axis=(0, 2), keepdims=True))),
+            starts=[float(movie.times[0])],
+        )
