@@ -4,15 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import sympy
 import xarray as xr
+from outcomes import CURVE_TOLERANCE
 from problems import FAMILIES
 from scipy import ndimage
 from scipy.signal import lfilter
 
-from symid import systems
+from symid import Model, systems
 from symid.simulation import simulate
+from symid.symbolic.curves import SplineFunction
+from symid.symbolic.numeric import value_of
 from symid.symbolic.parser import parse_equations
+from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
+from symid.systems.scoring import Score, score
 
 Random = np.random.Generator
 
@@ -24,7 +30,10 @@ NO_FLAW = "none"
 
 @dataclass(frozen=True)
 class Record:
-    """The data obeys `truth` once each field's `offsets` is subtracted. `inputs` get no equation."""
+    """The data obeys `truth` once each field's `offsets` is subtracted. `inputs` get no equation.
+
+    Any `source` is a further summand of the first equation. A hidden field is called v, or else w.
+    """
 
     family: str
     data: xr.Dataset
@@ -33,6 +42,7 @@ class Record:
     noise: float = 0.0
     offsets: dict[str, float] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    source: str = ""
 
 
 Flaw = Callable[[Record, Random], Record]
@@ -65,7 +75,7 @@ def _resolved(record: Record, extra: str, equation: str = "", **start: xr.DataAr
     first, *others = record.truth.split("; ")
     truth, data = "; ".join([f"{first} + {extra}", *others]), record.data
     scope = Scope((*map(str, data.data_vars), *start), tuple(_space(record)))
-    equations = parse_equations(f"{truth}; {equation}", scope)
+    equations = parse_equations(f"{truth}; {equation}".replace("=", f"= {record.source or 0} +", 1), scope)
     run = simulate(equations, data.isel(t=0).assign(start), data.t, periodic=scope.space, tolerance=1e-7)
     return replace(record, data=run[list(data.data_vars)], truth=truth)
 
@@ -80,7 +90,8 @@ def _unknown_source(record: Record, random: Random) -> Record:
     x, duration = record.data.x.values, float(record.data.t[-1])
     wave, pace = 2 * np.pi * int(random.integers(1, 4)) / (len(x) * x[1]), random.uniform(1, 4) / duration
     shape = random.choice([f"exp(-{pace}*t)", f"sin({wave}*x)", f"sin({wave}*x)*cos({3 * pace}*t)"])
-    return _resolved(record, f"{_size(random, 0.03, 0.5) * _rate(record)}*{shape}")
+    source = f"{_size(random, 0.03, 0.5) * _rate(record)}*{shape}"
+    return replace(_resolved(record, source), truth=record.truth, source=source)
 
 
 def _hidden_species(record: Record, random: Random) -> Record:
@@ -89,9 +100,10 @@ def _hidden_species(record: Record, random: Random) -> Record:
     step = relaxation * float(u.t[1])
     hidden = lfilter([step], [1, step - 1], u.values, axis=0)
     coupling = _size(random, 0.03, 0.3) * _rate(record) / float(np.abs(hidden).mean())
-    return _resolved(
-        record, f"{-coupling}*hidden", f"hidden_t = {relaxation}*(u - hidden)", hidden=0 * u.isel(t=0)
-    )
+    name = "w" if "v" in record.data else "v"
+    law = f"{name}_t = {coupling * relaxation}*u - {relaxation}*{name}"
+    resolved = _resolved(record, f"-{name}", law, **{name: 0 * u.isel(t=0)})
+    return replace(resolved, truth=f"{resolved.truth}; {law}")
 
 
 def _anisotropy(record: Record, random: Random) -> Record:
@@ -233,3 +245,32 @@ def flawed_records(family: str, turn: int) -> Iterator[Record]:
         for name in (name for name in STAGES if name in flaws or name == NO_FLAW):
             record = STAGES[name](record, random)
         yield replace(record, flaws=tuple(name for name in FLAWS if name in flaws))
+
+
+def scored(record: Record, model: Model) -> Score:
+    """A source counts if the summands that hold no field are within the tolerance of a curve."""
+    plain, first = model.to_dict(), model.equations[0]
+    fields = list(map(model.scope.field, model.scope.fields))
+    free = [summand for summand in sympy.Add.make_args(first.rhs) if not summand.has(*fields)]
+    if any(call.has(*fields) for equation in model.equations for call in equation.atoms(SplineFunction)):
+        return Score(False, 1.0, [])
+    if record.source:
+        level = model.parse(record.truth.split("; ")[0].partition("=")[2]).as_coeff_Add()[0]
+        free.append(-level)
+        places = dict(
+            zip(sympy.symbols("t x"), np.ix_(record.data.t.values, record.data.x.values), strict=True)
+        )
+        true, fitted = (
+            value_of(e, places) + 0 * sum(places.values())
+            for e in (model.parse(record.source), sympy.Add(*free))
+        )
+        if record.offsets or not np.linalg.norm(fitted - true) < CURVE_TOLERANCE * np.linalg.norm(true):
+            return Score(False, 1.0, [])
+        equation = plain["equations"][0]
+        equation["rhs"] = to_text(first.rhs - sympy.Add(*free), model.scope)
+        equation["terms"] = [term for term in equation["terms"] if model.parse(term["term"]).has(*fields)]
+    elif model.curves:
+        return Score(False, 1.0, [])
+    if len(model.record.hidden) != ("hidden species" in record.flaws):
+        return Score(False, 1.0, [])
+    return score(plain, record.truth, record.offsets)

@@ -55,9 +55,7 @@ def _generated(family: str, turn: int, _: Path | None) -> Iterator[Case]:
 
 def _flawed(family: str, turn: int, _: Path | None) -> Iterator[Case]:
     for index, record in enumerate(flaws.flawed_records(family, turn)):
-        # No equation of the measured fields is right beside a hidden one.
-        is_hidden = "hidden species" in record.flaws
-        scorer = (lambda _: WRONG) if is_hidden else _against_polynomial(record.truth, record.offsets)
+        scorer = partial(flaws.scored, record)
         yield Case(f"{index} {', '.join(record.flaws)}", record.data, scorer, {"inputs": record.inputs})
 
 

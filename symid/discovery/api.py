@@ -4,8 +4,8 @@ from typing import Any
 
 from symid.discovery.decision import decide
 from symid.discovery.described import DescribedFit, DescribedProblem, observed, pose
+from symid.discovery.fit import with_remedies_tried
 from symid.discovery.options import split_options
-from symid.discovery.remedies import with_remedies_tried
 from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
 from symid.evidence.problem import Problem

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,8 +10,11 @@ import numpy as np
 import sympy
 
 from symid.discovery.cells import CellFitter, check_cells, split_of
+from symid.discovery.resimulation import LEFT_OVER, confirm, with_checks
+from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, LARGEST_ARTEFACT, MAX_ROUNDS
+from symid.inference.choices import FEW, FEW_PARAMETERS, LARGEST_ARTEFACT, MAX_ROUNDS
+from symid.inference.verdict import Criterion
 from symid.model.model import Model
 from symid.prediction.modal.assessment import CellAssessment, plain_terms
 from symid.prediction.modal.binning import is_relaxing
@@ -30,12 +34,28 @@ FORMS = {
     "a steady source and a changing level": "{u}_t = {D}*laplacian({u}){terms} + {s}({space}) + {q}(t)",
     "a bound species": "{m}_t = {D}*laplacian({m}) - {k_on}*{m} + {k_off}*{b}{terms}; "
     "{b}_t = {k_on}*{m} - {k_off}*{b}; {u} = {m} + {b}",
+    "a field that follows": "{u}_t = {D}*laplacian({u}) - {v}{terms}; {v}_t = {a}*{u} - {b}*{v}",
     "a source that changes": "{u}_t = {D}*laplacian({u}){terms} + {s}({space})*{q}(t)",
 }
-LETTERS = {"D": "D", "m": "m", "b": "b", "s": "s", "q": "q", "k_on": "kon", "k_off": "koff"}
+LETTERS = {
+    "D": "D",
+    "m": "m",
+    "b": "b",
+    "s": "s",
+    "q": "q",
+    "v": "v",
+    "a": "a",
+    "k_on": "kon",
+    "k_off": "koff",
+}
 
 
 PLAIN = next(iter(FORMS))
+SOURCE_OR_OTHER = Criterion("free-source", "ambiguous", "The terms were selected beside the source.")
+_OTHER_CAUSE = (
+    "A free source explains what these terms leave over, but another term or a hidden field might too. "
+    "Declare the source if you know of one."
+)
 
 
 def suits_cells(problem: Problem) -> bool:
@@ -100,7 +120,9 @@ class CellSearch:
         field = self._letters["m" if "{m}" in form else "u"]
         text = form.format(**self._letters, terms="".join(self._summand(term, field) for term in terms))
         system = system_of(text, self.problem.observations.scope)
-        return Trial(system, terms, CellAssessment(self.fitter.pilot(system, near and near.named), False))
+        return Trial(
+            system, terms, CellAssessment(self.fitter.pilot(system, near.named if near else {}), False)
+        )
 
     def _with_terms(self, form: str, best: Trial, is_linear: bool = True) -> Trial:
         """Add the terms for which the residual asks, and then drop those that others have made needless."""
@@ -170,8 +192,46 @@ class CellSearch:
     @property
     def is_plain(self) -> bool:
         """Whether the law has neither a hidden field nor an unknown function."""
-        return (
-            not (self.model.record.hidden or self.model.record.splines)
-            if self.problem.system
-            else self.best[0] == PLAIN
-        )
+        if self.problem.system:
+            return not (self.problem.hidden or split_of(self.problem.system).functions)
+        return self.best[0] == PLAIN
+
+    @property
+    def has_found_source(self) -> bool:
+        """Which flicker or a fixed pattern of the detector could imitate."""
+        return not self.problem.system and bool(self.best[1].fit.split.source)
+
+
+def with_source_tried(model: Model, problem: Problem) -> Model:
+    """A short law with a free source beside it if that leaves only noise, and else the model."""
+    record, scope = model.record, model.scope
+    is_open = not (
+        problem.system
+        or problem.evidence
+        or record.instrument
+        or record.splines
+        or record.hidden
+        or record.experiment
+    )
+    is_short = len(record.equations) == 1 and 0 < len(model.symbols) <= FEW_PARAMETERS
+    is_wanting = any(c.has_failed and c.code in LEFT_OVER for c in record.equations[0].checks)
+    if not (is_open and is_short and is_wanting and record.evidence in ("weak", "prediction")):
+        return model
+    law, steady = to_text(model.symbolic[0], scope), f"{scope.unused('s')}({', '.join(scope.space)})"
+    for source in (steady, f"{steady}*{scope.unused('q')}(t)"):
+        with suppress(InputError):
+            posed = replace(
+                problem, system=(system := system_of(f"{law} + {source}", problem.observations.scope))
+            )
+            if not suits_cells(posed):
+                return model
+            fitter = CellFitter(posed)
+            if not CellAssessment(pilot := fitter.pilot(system, model.symbols), True).is_exact:
+                continue
+            fitter.decisions = [
+                *record.decisions,
+                f"Added the free source {source}, and fitted that law on cells.",
+            ]
+            if (other := fitter.model(system, fitter.finished(pilot))).status == "identified":
+                return confirm(with_checks(other, [SOURCE_OR_OTHER.result(_OTHER_CAUSE)]), posed)
+    return model

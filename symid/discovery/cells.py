@@ -73,9 +73,9 @@ class CellFitter:
             ]
         return self._movies[key]
 
-    def pilot(self, system: System, known: Values | None = None) -> CellFit:
+    def pilot(self, system: System, known: Values) -> CellFit:
         split = split_of(system)
-        return fit_on_cells(split, self.movies(split, PILOT_CELLS), known or {})
+        return fit_on_cells(split, self.movies(split, PILOT_CELLS), known)
 
     def finished(self, pilot: CellFit) -> CellAssessment:
         """The fit on the finest cells, from that on the pilot's."""
@@ -102,6 +102,6 @@ class CellFitter:
     def declared(self) -> Model:
         """The model of the problem's own ansatz."""
         assert self.problem.system is not None
-        assessment = self.finished(self.pilot(self.problem.system))
+        assessment = self.finished(self.pilot(self.problem.system, {}))
         self.decisions.append("Fitted the ansatz by prediction on cells.")
         return self.model(self.problem.system, assessment)

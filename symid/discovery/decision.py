@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import structs
 
 from symid.discovery import proposals
-from symid.discovery.cell_search import PLAIN, CellSearch, needs_cells, suits_cells
+from symid.discovery.cell_search import CellSearch, needs_cells, suits_cells
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
-from symid.discovery.resimulation import AGREES, confirm, with_checks
+from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, with_checks
 from symid.discovery.search import NoPlainLaw
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
@@ -42,8 +42,6 @@ RETESTED = frozenset(
     | {"re-simulation", "well-posed", "shared-constants", "settled-formulas", "convergence"}
     | {"white-residual", "determined"}
 )
-# These checks fail where a source or a hidden field is left out.
-OMISSIONS = frozenset({"omitted-variables", "predicted-omissions", "j-test", "white-residual"})
 # Of the instrument's effects that a source finds, the fit by prediction allows only for these.
 MODELLED_EFFECTS = frozenset({Offsets.name, CountingNoise.name, "unequal noise", "faulty probe"})
 
@@ -216,14 +214,23 @@ def _by_sources_and_refits(problem: Problem, propose: Proposer, selects: bool, h
     return _with_decisions(model, refits.refusals + kept)
 
 
+def _is_left_to_sources(search: CellSearch) -> bool:
+    """They model the flicker and the fixed pattern of a detector, unless the law is rough even so."""
+    has_patterns = any(
+        noise.patterns for noise in search.problem.observations.runs[0].measurement.noise.values()
+    )
+    return has_patterns and search.has_found_source and search.best[1].assessment.is_white
+
+
 def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     """A law that leaves only noise goes first. A rough one replaces none that a prediction fitted."""
     if model.status == "identified" or (
-        model.status == "ambiguous" and not _failed_checks(model) & OMISSIONS
+        model.status == "ambiguous" and not _failed_checks(model) & LEFT_OVER
     ):
         return False
-    other = search.model
-    if other.status == "identified":
+    if model.record.instrument and model.status != "none" and search.has_found_source:
+        return False
+    if (other := search.model).status == "identified":
         return not search.is_plain or model.status != "ambiguous"
     is_movie = len(model.scope.space) > 1
     is_open = model.status == "none" or (model.status == "approximate" and is_movie and not model.refit)
@@ -255,7 +262,7 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
                 replace(problem, is_first_look=is_movie_search), propose, selects, False
             )
     with suppress(Unpredictable):
-        if model is None and (problem.system or search.best[0] != PLAIN):
+        if model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search))):
             return taken(search)
     model = model or _by_sources_and_refits(problem, propose, selects, False)
     with suppress(Unpredictable):

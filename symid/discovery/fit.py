@@ -10,12 +10,15 @@ import xarray as xr
 from msgspec import structs
 
 from symid.checks import run_checks
+from symid.discovery.cell_search import with_source_tried
 from symid.discovery.decision import decide
+from symid.discovery.lagged_field import with_hidden_field_tried
 from symid.discovery.provenance import provenance_of, units_in
-from symid.discovery.remedies import with_remedies_tried
+from symid.discovery.response import with_response_tried
 from symid.discovery.solution import Solution, in_closed_form
 from symid.discovery.templates import Templates, read_templates
 from symid.discovery.transformations import transformations_of
+from symid.evidence.problem import Problem
 from symid.evidence.source import Source
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.estimate import Estimate
@@ -212,3 +215,9 @@ class Fit:
                 f"  {curve.term:<28} slope {curve.slope:>11.5g}{'' if curve.kept else '  (redundant)'}"
             )
         return "\n".join([*rows, ": ".join(self._verdict)])
+
+
+def with_remedies_tried(model: Model, problem: Problem) -> Model:
+    """Try a hidden field, a sensor's response and a free source, where a law leaves something over."""
+    model = with_hidden_field_tried(model, problem, lambda *solved: Fit(*solved).select().proposed_model())
+    return with_source_tried(with_response_tried(model, problem), problem)

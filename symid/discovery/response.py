@@ -49,7 +49,7 @@ def _hints_at_response(model: Model, problem: Problem) -> bool:
 
 def with_response_tried(model: Model, problem: Problem) -> Model:
     """The law of transport behind a monotone response if that leaves only noise, and else the model."""
-    if not _hints_at_response(model, problem):
+    if model.record.hidden or model.record.deviations or not _hints_at_response(model, problem):
         return model
     scope = model.scope
     hidden, curve, drift = (scope.unused(name) for name in ("c", "g", "v"))

@@ -125,7 +125,8 @@ def source_in(model: Runnable, data: Any, reading: Mapping[str, Any]) -> xr.Data
         equations, noisier, {name: np.sqrt(2) * level for name, level in noise.items()}, wraps
     )
     sources = {}
-    for equation, (name, field) in zip(equations, excess.items(), strict=True):
+    for equation in equations:
+        field = excess[name := equation.lhs.expr.name]
         left, deviation = _at_clearest_scale(-field.values, (other[name] - field).values)
         free, variance = (
             part.transpose(*field.dims).values for part in _free_source(equation, record, excess)

@@ -18,7 +18,7 @@ def fit_raises(monkeypatch):
         def fail(*args, **options):
             raise error
 
-        monkeypatch.setattr("symid.cli.commands.discover.fit", fail)
+        monkeypatch.setattr("symid.cli.commands.discover.discover", fail)
 
     return install
 

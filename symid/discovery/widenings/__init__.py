@@ -2,7 +2,8 @@
 
 from symid.discovery.widenings.couplings import AllInstruments
 from symid.discovery.widenings.fluxes import Fluxes, FluxesOfAnyLaw
-from symid.discovery.widenings.time import SecondOrder, SourceInTime
+from symid.discovery.widenings.sources import FreeSource
+from symid.discovery.widenings.time import SecondOrder
 from symid.discovery.widenings.widening import Widening
 
 __all__ = ["WIDENINGS", "Widening"]
@@ -11,7 +12,8 @@ __all__ = ["WIDENINGS", "Widening"]
 WIDENINGS: tuple[Widening, ...] = (
     AllInstruments(),
     Fluxes(),
-    SourceInTime(),
+    FreeSource(is_in_time=True),
     SecondOrder(),
+    FreeSource(is_in_time=False),
     FluxesOfAnyLaw(),
 )

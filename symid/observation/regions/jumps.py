@@ -20,7 +20,9 @@ def _speeds(sizes: np.ndarray, times: np.ndarray) -> np.ndarray:
     """From the size of each step's change."""
     # A reading that is rounded stands still between its steps, and noise does not grow with a step's length.
     lengths = np.diff(times)
-    return np.maximum(sizes, sizes.mean() / ABRUPT) / np.maximum(lengths / np.median(lengths), 1)
+    return np.maximum(sizes, max(np.median(sizes), sizes.mean() / ABRUPT)) / np.maximum(
+        lengths / np.median(lengths), 1
+    )
 
 
 def _jumps(speeds: np.ndarray, is_movie: bool) -> np.ndarray:
@@ -39,7 +41,10 @@ def _jumps(speeds: np.ndarray, is_movie: bool) -> np.ndarray:
 
 def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool) -> np.ndarray:
     """Of values (frames, places). Most of a few probes must take part, though some may jump sooner."""
-    steps = np.nan_to_num(abs(np.diff(values, axis=0)))
+    # A flash or a hot pixel in one frame leaves the record as it was.
+    before, after = np.vstack([values[:1], values[:-1]]), np.vstack([values[1:], values[-1:]])
+    steps = abs(np.diff(values.clip(np.minimum(before, after), np.maximum(before, after)), axis=0))
+    steps = np.where(np.isnan(steps), np.nanmean(steps) if np.isfinite(steps).any() else 0, steps)
     of_any = _jumps(_speeds(np.sqrt(np.mean(steps**2, axis=1)), times), is_movie)
     if is_movie:
         return of_any
@@ -49,7 +54,9 @@ def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool) -> np.ndarr
 
 def _change(values: np.ndarray) -> float:
     """The root mean square of the variation in time, beyond the noise."""
-    excess = np.nanmean(values.var(axis=0, ddof=1)) - np.nanmean(np.diff(values, 2, axis=0) ** 2) / 6
+    excess = np.nan_to_num(
+        values.var(axis=0, ddof=1) - np.mean(np.diff(values, 2, axis=0) ** 2, axis=0) / 6
+    ).mean()
     return float(np.sqrt(max(excess, 0) * len(values)))
 
 

@@ -58,7 +58,7 @@ class Mask(Struct, frozen=True):
         return xr.Variable(list(numbers), boxes).isel(numbers)
 
 
-class Region(Struct, frozen=True, omit_defaults=True):
+class Region(Struct, frozen=True):
     """The part of a record that was fitted.
 
     Attributes:

@@ -10,7 +10,7 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.prediction.segments import Unpredictable
-from symid.symbolic.curves import SplineFunction
+from symid.symbolic.curves import SplineFunction, convolve
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, summands, unit_orders
 from symid.symbolic.hidden import IMMOBILE
 from symid.symbolic.parametric import ParametricLaw, pointwise
@@ -43,13 +43,17 @@ class SplitLaw:
 
     def __post_init__(self) -> None:
         scope = self.law.scope
-        if any(sum(lhs.orders) != 1 or not lhs.orders[0] for lhs in self.law.rates):
+        rates = [sympy.Derivative(field, sympy.Symbol(TIME)) for field in map(scope.field, scope.fields)]
+        if any(equation.lhs not in rates for equation in self.law.equations):
             raise Unpredictable("A fit on cells takes laws of first order in time.")
+        calls = {call for e in self.law.equations for call in e.atoms(AppliedUndef, convolve)}
+        if any(c.func == convolve or (c.name in scope.fields and c != scope.field(c.name)) for c in calls):
+            raise Unpredictable("A fit on cells takes no delay, shift or kernel.")
         if scope.vectors or scope.geometry.is_curved or any(e.has(sympy.I) for e in self.law.equations):
             raise Unpredictable("A fit on cells takes real scalars along straight axes.")
         for derivative in derivatives_in(*(part.term for part in self.parts)):
             orders = derivative.orders
-            if derivative.field in self.law.hidden or any(derivative.shifts):
+            if derivative.field in self.law.hidden:
                 raise Unpredictable("In a fit on cells, hidden fields only diffuse and react linearly.")
             if orders[0] or sum(orders) > min(max(orders), 2):
                 raise Unpredictable("A fit on cells takes first and second derivatives along single axes.")
@@ -126,9 +130,9 @@ class SplitLaw:
                 parts.append(part)
                 continue
             place = self.fields.index(part.field), self.fields.index(term.field)
-            if not any(term.orders + term.shifts) and (is_linear or self.law.hidden):
+            if not any(term.orders) and (is_linear or self.law.hidden):
                 reactions[place] += part.factor
-            elif term.orders in seconds and not any(term.shifts):
+            elif term.orders in seconds:
                 along[place][seconds.index(term.orders)] += part.factor
             else:
                 parts.append(part)

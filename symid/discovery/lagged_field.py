@@ -1,0 +1,169 @@
+"""The search for a hidden field that follows a measured one on a line, as an inhibitor does.
+
+If v_t = a u - b v, then v is the past of u under an exponential weight. A few such means of the past join the
+built-in library, whose search then proposes a law. The fit by prediction gives it the field itself.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import sympy
+import xarray as xr
+from msgspec import structs
+
+from symid.discovery import libraries, proposals
+from symid.discovery.proposals import Proposal
+from symid.discovery.refit import Refitter
+from symid.discovery.resimulation import LEFT_OVER, confirm
+from symid.discovery.search import search
+from symid.discovery.solution import Solution, complete_solutions
+from symid.errors import InputError
+from symid.evidence.problem import Problem
+from symid.evidence.source import Source
+from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS
+from symid.inference.verdict import STATUSES
+from symid.model.model import Model
+from symid.observation.run import Run
+from symid.observation.samples import AS_IS, TILE_POINTS
+from symid.prediction.frames import fill_linearly
+from symid.symbolic.builtin import written_term
+from symid.symbolic.curves import SplineFunction
+from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.library import Library
+from symid.symbolic.parametric import ParametricLaw
+from symid.weakform.source import WeakForm
+
+# It gives the closed form of a source's solutions.
+Modeller = Callable[[Source, Sequence[Solution]], Model]
+
+# The lags that are tried, as shares of the record. Any other is nearly a mixture of two of them.
+LAGS = (0.04, 0.12, 0.3, 0.7)
+
+
+def _is_wanted(model: Model, problem: Problem) -> bool:
+    observations, record = problem.observations, model.record
+    is_open = not (
+        problem.system or problem.evidence or problem.pointwise or problem.accuracy or record.hidden
+    )
+    if not (is_open and len(observations.runs) == len(record.axes) == 1 and observations.is_gridded):
+        return False
+    field = next(iter(observations.records[0].values()))
+    is_real = not (observations.complex_fields or observations.particles or record.evidence == "increments")
+    has_failed = any(c.has_failed and c.code in LEFT_OVER for e in record.equations for c in e.checks)
+    return is_real and has_failed and min(field.shape) >= 2 * FEW and field.size * FEW < TILE_POINTS
+
+
+def past_mean(field: xr.DataArray, lag: float) -> xr.DataArray:
+    """The solution of lag h_t = u - h from h = 0, for a field (t, x) that is linear between its frames."""
+    times = field["t"].values
+    values, means = fill_linearly(field.values.astype(float), times, [field[field.dims[1]].values]), [0.0]
+    for step, before, after in zip(np.diff(times) / lag, values, values[1:], strict=False):
+        decay, mean = np.exp(-step), -np.expm1(-step) / step
+        means.append(decay * means[-1] + (mean - decay) * before + (1 - mean) * after)
+    return field.copy(data=np.stack(np.broadcast_arrays(*means))).assign_attrs({AS_IS: True})
+
+
+def _libraries(plain: Library, source: WeakForm, names: list[str]) -> Iterator[Library]:
+    """With the means of the past. The second has no drift, which alone explains any travelling wave."""
+    scope, field = source.scope, plain.fields[0]
+    means = [written_term(f"{field}|{name}", scope.field(name), field, scope) for name in names]
+    yield replace(plain, scope=scope, terms=(*plain.terms, *means))
+    even = [
+        term
+        for term in plain.terms
+        if not any(
+            (part.outer[1] + sum(d.orders[1] for d in derivatives_in(part.factor))) % 2 for part in term.parts
+        )
+    ]
+    yield replace(plain, scope=scope, terms=(*even, *means))
+
+
+def _with_cubics(model: Model) -> Proposal:
+    """A model as a proposal, with a cubic for each curve that has no closed form."""
+    if not model.curves:
+        return proposals.from_model(model)
+    values, cubics = model.symbols, {}
+    for call in {call for equation in model.symbolic for call in equation.atoms(SplineFunction)}:
+        at = np.linspace(*call.support[0], FEW)
+        numbers = np.polynomial.polynomial.polyfit(at, call.evaluate(at), COMMON_DEGREE)
+        symbols = [sympy.Symbol(model.scope.unused(f"{call.name}{power}")) for power in range(len(numbers))]
+        cubics[call] = sum(symbol * call.args[0] ** power for power, symbol in enumerate(symbols))
+        values |= dict(zip(symbols, numbers.tolist(), strict=True))
+    equations = tuple(equation.xreplace(cubics) for equation in model.symbolic)
+    return Proposal(
+        ParametricLaw(model.scope, equations, {e.lhs.expr.name: {e.lhs.expr.name: 1.0} for e in equations}),
+        values,
+    )
+
+
+def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem: Problem) -> Proposal | None:
+    """A law with means of the past as a proposal with one hidden field in their place, if it has any."""
+    proposal, scope = _with_cubics(model), problem.observations.scope
+    law, values = proposal.law, dict(proposal.values)
+    weights = {c: name for c in law.coefficients for name in lags if law.term_text(c) == name}
+    if not weights or len(law.constants) > MANY_PARAMETERS + len(weights):
+        return None
+    rates, sizes = np.array([(1 / lags[name], values[c]) for c, name in weights.items()]).T
+    rate = float(np.exp(np.average(np.log(rates), weights=abs(sizes))))
+    name = scope.unused("w" if "v" in scope.fields else "v")
+    scope = scope.with_fields(tuple(sorted((*scope.fields, name))))
+    hidden, (gain, decay) = scope.field(name), (sympy.Symbol(scope.unused(f"{name}{n}")) for n in (1, 2))
+    equations = [
+        sympy.Eq(e.lhs, e.rhs - hidden * int(e.lhs.expr.name == field), evaluate=False)
+        for e in law.with_fixed(dict.fromkeys(weights, 0.0)).equations
+    ]
+    equations.append(sympy.Eq(scope.derivative(hidden, {"t": 1}), gain * scope.field(field) - decay * hidden))
+    values |= {gain: -sizes.sum() * rate, decay: rate}
+    return Proposal(ParametricLaw(scope, tuple(equations), law.sums), values, proposal.names)
+
+
+def _proposal(model: Model, problem: Problem, model_of: Modeller) -> Proposal | None:
+    """For the first field whose equation is in doubt. Any other equation is searched anew beside it."""
+    observations, log = problem.observations, list[str]()
+    samples, plain = observations.records[0], WeakForm(problem, log)
+    orders = {e.lhs.expr.name: len(e.lhs.variables) for e in model.equations}
+    doubted = [
+        name for name, e in zip(orders, model.record.equations, strict=True) if e.status != "identified"
+    ]
+    field, duration = doubted[0], float(np.ptp(samples["t"].values))
+    lags = {observations.scope.unused(f"past{number}"): lag * duration for number, lag in enumerate(LAGS)}
+    run = Run.of(
+        samples.assign({n: past_mean(samples[field], lag) for n, lag in lags.items()}), observations.periodic
+    )
+    source = WeakForm(replace(problem, observations=replace(observations, runs=(run,))), log)
+    bases = {name: libraries.builtin(plain, name, order) for name, order in orders.items()}
+    others = [replace(base, scope=source.scope) for name, base in bases.items() if name != field]
+    laws = []
+    for library in _libraries(bases[field], source, list(lags)):
+        selections = [search(source, pilot) for pilot in source.start([library, *others])]
+        laws.append(law := model_of(source, complete_solutions(source, selections)))
+        has_drift = f"{field}_{model.scope.space[0]}" in {term.term for term in law.record.equations[0].terms}
+        if law.status == "identified" or not has_drift:
+            break
+    best = min(laws, key=lambda law: STATUSES.index(law.status))
+    return (
+        None
+        if best.status == "none" or any(len(c.support) > 1 for c in best.curves.values())
+        else _with_hidden_field(best, field, lags, problem)
+    )
+
+
+def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) -> Model:
+    """The law with a hidden field if its prediction leaves only noise, and else the model."""
+    if not _is_wanted(model, problem):
+        return model
+    decisions = [
+        *model.record.decisions,
+        "Searched with means of the field's past, as a hidden field would be.",
+    ]
+    model = model.with_record(structs.replace(model.record, decisions=decisions))
+    with suppress(InputError, np.linalg.LinAlgError):
+        if proposal := _proposal(model, problem, model_of):
+            refit = Refitter(problem)(proposal, selects=True)
+            assessment = refit.assessment
+            is_coupled = len(assessment.law.hidden_coefficients) == 2
+            if is_coupled and assessment.is_converged and assessment.is_white:
+                return confirm(refit.model(model), problem)
+    return model

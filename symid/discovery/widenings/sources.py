@@ -1,0 +1,63 @@
+"""A free source that varies in time alone, or along a line alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symid.discovery import libraries
+from symid.discovery.solution import Solution
+from symid.discovery.widenings.widening import Widening, builtin_field, is_unsettled, missed_share
+from symid.evidence.source import Source
+from symid.inference.choices import FEW, RIVAL_LEVEL, ROUGH_SHARE, WORTHWHILE_GAIN
+from symid.inference.omissions import Cause
+from symid.inference.posterior import Posterior
+from symid.observation.observations import Observations
+from symid.symbolic.library import Library
+from symid.symbolic.scope import TIME
+
+
+def _uniform_share(observations: Observations, field: str) -> float:
+    """The share of a real field's variance in time that all points of a grid have in common."""
+    frames = np.ma.masked_invalid(observations.runs[0].first_tile.fields[field])
+    changes = (frames - frames.mean(axis=0)).reshape(len(frames), -1)
+    return float(changes.mean(axis=1).var() / (changes.var() or np.inf))
+
+
+def has_source(posterior: Posterior) -> bool:
+    return any(posterior.estimate.dictionary.terms[term].is_source for term in posterior.estimate.kept_terms)
+
+
+def _lacks_source(posterior: Posterior) -> bool:
+    """By the score test, which also sees a source that a long law has half imitated."""
+    return (posterior.omissions or {}).get(Cause.SOURCE, 1) < RIVAL_LEVEL
+
+
+@dataclass(frozen=True)
+class FreeSource(Widening):
+    is_in_time: bool
+
+    title = "a free source"
+
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        field, posterior, observations = builtin_field(solution), solution.posterior, source.observations
+        is_plain = observations.is_gridded and source.scope.space and not source.scope.vector_of(field or "")
+        if not (field and is_plain) or field in observations.complex_fields or has_source(posterior):
+            return None
+        is_open = is_unsettled(posterior.diagnostics)
+        if self.is_in_time:
+            # Enough of the change must be common to all points to be what is missing, but not all of it.
+            least = WORTHWHILE_GAIN * missed_share(posterior.estimate) ** 2 * is_open
+            is_possible = least < _uniform_share(observations, field) < 1 - ROUGH_SHARE**2
+        else:
+            # Offsets of the pixels act as a steady source does.
+            has_offsets = observations.runs[0].measurement.noise[field].patterns.of_pixels
+            is_possible = source.name == "weak" and len(source.axis_sizes) == 1 and not any(has_offsets)
+            is_possible = is_possible and source.axis_sizes[0] >= 4 * FEW and len(observations.runs) == 1
+        if not (is_possible and (is_open or _lacks_source(posterior))):
+            return None
+        axis = TIME if self.is_in_time else source.scope.space[0]
+        return libraries.builtin(source, field, solution.library.lhs[0].orders[0], axis)
+
+    def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
+        is_whole = not _lacks_source(wide) or (self.is_in_time and is_unsettled(narrow.diagnostics))
+        return has_source(wide) and wide.diagnostics.is_adequate and is_whole
