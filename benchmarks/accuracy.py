@@ -37,6 +37,7 @@ TABLES = {
     "spiral": ("spiral", "spiral", 1),
     "hand-fit": ("hand_fit", "against_hand_fit", 1),
     "experiments": ("described_experiments", "described_experiments", 20),
+    "raw-movies": ("raw_movies", "raw_movies", 10),
     "laboratory": ("laboratory", "laboratory", 1),
 }
 PROCESSES = 2

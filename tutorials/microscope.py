@@ -1,9 +1,9 @@
 # %% [markdown]
-# # A microscope movie
+# # A raw FRAP movie
 #
-# A bleached spot recovers by diffusion, with $D = 2$ µm²/s. The movie is made here, so that we know the
-# answer, but it has what real ones have: photon noise, a lamp that flickers, pixels that differ in their dark
-# level, and light that fades toward the corners.
+# A spot in a cell is bleached at t = 1 s, and recovers by diffusion with $D = 2$ µm²/s. A quarter of the dye
+# cannot move. The movie is made here, so that we know the answer, but it has what real ones have: frames from
+# before the bleach, a dark background around the cell, the camera's offset and photon noise.
 
 # %%
 import matplotlib.pyplot as plt
@@ -14,42 +14,70 @@ import symid
 
 random = np.random.default_rng(0)
 t, x = np.arange(60) / 5, np.arange(64) / 2 - 16
-radii = x**2 + x[:, None] ** 2
-variance = 9 + 4 * t[:, None, None]
-dye = 1 - 7 / variance * np.exp(-radii / (2 * variance))
+cell = (x / 14) ** 2 + (x[:, None] / 11) ** 2 < 1
+first = cell * (1 - 0.8 * np.exp(-((x - 2) ** 2 + x[:, None] ** 2) / 12))
 
-light = 1500 * np.exp(-radii / 1200)
-lamp = 1 + 0.005 * random.normal(size=(60, 1, 1))
-dark = 100 + 8 * random.normal(size=(64, 64))
-counts = random.poisson(dye * light * lamp) + dark
+mobile, dye = 0.75 * first, [1.0 * cell] * 5
+for _ in t[5:]:
+    dye.append(mobile + 0.25 * first)
+    for axis in [0, 1] * 10:
+        # No dye crosses the cell's edge.
+        flux = (np.roll(mobile, -1, axis) - mobile) * (cell & np.roll(cell, -1, axis))
+        mobile = mobile + 2 * 0.02 / 0.5**2 * (flux - np.roll(flux, 1, axis))
+
+counts = 100 + random.poisson(600 * np.array(dye) + 5)
 movie = xr.Dataset({"c": (("t", "y", "x"), counts)}, {"t": t, "y": x, "x": x})
-
-symid.plots.plot_field(movie, at={"t": 0})
-plt.show()
 
 # %% [markdown]
 # ## With no options
 #
-# symid finds the flicker and the pattern, and gives them their due weight. The smooth fall of the light is
-# harder, as it acts much like a source. The status says so.
+# symid finds the bleach and the outline, and fits what lies after the one and inside the other. Plain
+# diffusion leaves much over there, so it tries a share that does not move.
 
 # %%
 model = symid.discover(movie)
 print(model)
+print(model.validate(movie))
 
-assert "flicker" in str(model) and "fixed pattern" in str(model)
-assert model.status != "identified"
+assert abs(model.parameters["D"] - 2) < 0.1 and abs(model.parameters["immobile"] - 0.25) < 0.02
+
+# %% [markdown]
+# The picture shows what was left out. Pass `where=` to choose that yourself.
+
+# %%
+symid.plots.plot_region(model, movie)
+plt.show()
+
+assert not model.region(movie).isel(t=slice(5)).any()
+
+# %% [markdown]
+# ## Is the dye bound, or immobile?
+#
+# A dye that binds and comes free again would also recover slowly. `compare` weighs both laws on the same
+# cells.
+
+# %%
+laws = {
+    "immobile": "m_t = D*laplacian(m); b_t = 0; c = m + b",
+    "binding": "m_t = D*laplacian(m) - a*m + k*b; b_t = a*m - k*b; c = m + b",
+}
+ranking = symid.compare(movie, laws)
+print(ranking)
+
+assert ranking.models[0].name == "immobile"
 
 # %% [markdown]
 # ## With a dark and a flat frame
 #
-# Take one stack with the shutter closed, and one of an even sample. Here each is the mean of 200 frames.
+# Pixels differ in their dark level, and the light fades toward the corners. To undo both, take one stack with
+# the shutter closed, and one of an even sample.
 
 # %%
-frames = {"dark": dark, "flat": dark + random.poisson(200 * light) / 200}
-model = symid.discover(movie, instrument=frames)
-print(model)
-print(model.validate(movie, instrument=frames))
+dark = 100 + 8 * random.normal(size=(64, 64))
+light = 600 * np.exp(-(x**2 + x[:, None] ** 2) / 600)
+uneven = movie.copy(data={"c": dark + random.poisson(light * np.array(dye) + 5)})
 
-low, high = model.intervals["c_xx"]
-assert set(model.intervals) == {"c_xx", "c_yy"} and low < 2 < high
+model = symid.discover(uneven, instrument={"dark": dark, "flat": dark + light})
+print(model)
+
+assert abs(model.parameters["D"] - 2) < 0.1 and abs(model.parameters["immobile"] - 0.25) < 0.02

@@ -93,8 +93,8 @@ class Trial(NamedTuple):
 class CellSearch:
     """Tries each form on the pilot's cells, once. It may raise `Unpredictable`."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.fitter = problem, CellFitter(problem)
+    def __init__(self, problem: Problem, selects: bool = True) -> None:
+        self.problem, self.selects, self.fitter = problem, selects, CellFitter(problem)
 
     @cached_property
     def _letters(self) -> dict[str, str]:
@@ -181,7 +181,7 @@ class CellSearch:
     def model(self) -> Model:
         """That of the ansatz, or of the best form if it leaves little, and no nonlinear term would help."""
         if self.problem.system:
-            return self.fitter.declared()
+            return self.fitter.declared(self.selects)
         title, (system, _, pilot) = self.best
         is_close = pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_diffusive(pilot.fit)
         is_linear = is_close and all(term.is_linear for term in pilot.helpful)

@@ -1,25 +1,35 @@
 """From a law to a model, by its prediction on binned cells."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import xarray as xr
 from msgspec import structs
 
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
+from symid.inference.choices import STRONG_EVIDENCE
 from symid.model.cell_record import record_on_cells
 from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
 from symid.model.quantities import with_units
+from symid.observation.observations import Observations
 from symid.prediction.modal.assessment import CellAssessment
 from symid.prediction.modal.binning import Binner, Movie
-from symid.prediction.modal.choices import MOST_CELLS, PILOT_CELLS
-from symid.prediction.modal.fitting import CellFit, fit_on_cells, refitted
+from symid.prediction.modal.choices import MOST_CELLS, PILOT_CELLS, TEST_DRAWS
+from symid.prediction.modal.fitting import CellFit, error_variance, fit_on_cells, refitted
 from symid.prediction.modal.profiles import Nodes
 from symid.prediction.modal.splitting import SplitLaw
+from symid.prediction.reconstruction import DEVIATION_SUFFIX
+from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.symbolic.hidden import System
 from symid.symbolic.parametric import ParametricLaw, Values
+from symid.symbolic.printing import to_text
 
 
 def split_of(system: System) -> SplitLaw:
@@ -46,30 +56,58 @@ def check_cells(problem: Problem) -> None:
         raise Unpredictable("The search on cells takes one field along straight axes, with no control.")
 
 
-class CellFitter:
-    """Fits laws to a problem's samples, which it reads once. It may raise `Unpredictable`."""
+@dataclass(frozen=True, eq=False)
+class CellRefit:
+    """The fit on cells behind a model."""
 
-    def __init__(self, problem: Problem) -> None:
+    experiment: Observations
+    assessment: CellAssessment
+
+    @cached_property
+    def reconstructions(self) -> list[xr.Dataset]:
+        """For each run, the fields on the inner cells, each with the deviation that the noise gives it."""
+        split, runs = self.assessment.fit.split, defaultdict(list)
+        for response in self.assessment.fit.responses:
+            movie, axes = response.movie, split.law.scope.array_axes
+            noisier = (movie.with_more_noise(np.random.default_rng(seed)) for seed in range(TEST_DRAWS))
+            means, deviations = (
+                response.fields(movie),
+                np.std(list(map(response.fields, noisier)), axis=0, ddof=1),
+            )
+            names = [*split.fields, *(name + DEVIATION_SUFFIX for name in split.fields)]
+            grids = movie.mesh.on_grid(np.concatenate([means, deviations], axis=1)).swapaxes(0, 1)
+            places = dict(zip(axes, (movie.times, *movie.mesh.places), strict=True))
+            fields = xr.Dataset({name: (axes, grid) for name, grid in zip(names, grids, strict=True)}, places)
+            runs[movie.run].append(fields.isel(dict.fromkeys(axes[1:], slice(1, -1))))
+        return [xr.concat(parts, "t") for parts in runs.values()]
+
+
+class CellFitter:
+    """Fits laws to a problem's samples, which it reads once. It may raise `Unpredictable`.
+
+    The laws of the `systems`, or with none any law of the search, are all fitted to the same cells.
+    """
+
+    def __init__(self, problem: Problem, systems: Sequence[System] = ()) -> None:
         check_cells(problem)
         self.problem, self.decisions = problem, list[str]()
+        splits = list(map(split_of, systems or filter(None, [problem.system])))
+        # A declared function is wanted everywhere, and otherwise the part that moves is enough.
+        self._crops = not any(split.functions for split in splits)
+        self._thins = not splits or any(split.law.hidden for split in splits)
         self._binners, self._movies = dict[tuple, list[Binner]](), dict[tuple, list[Movie]]()
 
     def movies(self, split: SplitLaw, most_cells: int) -> list[Movie]:
-        """A declared function is wanted everywhere, and otherwise the part that moves is enough."""
-        names, crops = (
-            (*split.law.variables, *split.law.inputs),
-            not (self.problem.system and split.functions),
-        )
-        if split.functions and any(
-            self.problem.observations.instrument.deviations(split.law.scope.array_axes)
-        ):
+        observations, names = self.problem.observations, (*split.law.variables, *split.law.inputs)
+        if split.functions and any(observations.instrument.deviations(split.law.scope.array_axes)):
             raise Unpredictable("A fit on cells does not undo a declared blur of an unknown function.")
         if names not in self._binners:
-            runs = self.problem.observations.runs
-            self._binners[names] = [Binner(run, number, names, crops) for number, run in enumerate(runs)]
-        if (key := (names, most_cells, bool(split.law.hidden))) not in self._movies:
+            self._binners[names] = [
+                Binner(run, n, names, self._crops) for n, run in enumerate(observations.runs)
+            ]
+        if (key := (names, most_cells)) not in self._movies:
             self._movies[key] = [
-                movie for binner in self._binners[names] for movie in binner.movies(*key[1:])
+                m for binner in self._binners[names] for m in binner.movies(most_cells, self._thins)
             ]
         return self._movies[key]
 
@@ -88,20 +126,42 @@ class CellFitter:
         fit = refitted(replace(pilot, movies=movies, profile=profile, posterior=None))
         return CellAssessment(fit, bool(self.problem.system), pilot)
 
-    def model(self, system: System, assessment: CellAssessment) -> Model:
+    def model(
+        self, system: System, assessment: CellAssessment, dropped: Mapping[str, list[str]] | None = None
+    ) -> Model:
         law = assessment.fit.split.law
         known = provenance_of_problem(
             self.problem, law.scope, system.constants, law.sums if law.hidden else {}
         )
         notes = [*known.notes, *self.problem.observations.notes, *system.notes]
         known = structs.replace(known, notes=notes, decisions=list(self.decisions), geometry="cartesian")
-        record = record_on_cells(assessment, known, {})
+        record = record_on_cells(assessment, known, dropped or {})
         record = with_units(record, Model(record).parse)
-        return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]))
+        record = structs.replace(record, notes=[*record.notes, *notes_on_constants(record)])
+        return Model(record, refit=CellRefit(self.problem.observations, assessment))
 
-    def declared(self) -> Model:
+    def _without_needless(self, pilot: CellFit, dropped: dict[str, list[str]]) -> CellFit:
+        """Drop each declared term that does not help, and list it by its left side."""
+        for constant in pilot.split.law.coefficients:
+            law, place = pilot.split.law, pilot.split.constants.index(constant)
+            variance = inverse_of(pilot.gram)[place, place] * error_variance(pilot)
+            if pilot.values[place] ** 2 < STRONG_EVIDENCE * variance:
+                with suppress(Unpredictable):
+                    split = SplitLaw(law.with_fixed({constant: 0.0}))
+                    if (
+                        len(split.law.constants) + 1 == len(law.constants)
+                        and split.functions == pilot.split.functions
+                    ):
+                        lhs = next(e.lhs for e in law.equations if e.rhs.has(constant))
+                        pilot = fit_on_cells(split, pilot.movies, pilot.named)
+                        dropped.setdefault(to_text(lhs, law.scope), []).append(law.term_text(constant))
+        return pilot
+
+    def declared(self, selects: bool = False) -> Model:
         """The model of the problem's own ansatz."""
         assert self.problem.system is not None
-        assessment = self.finished(self.pilot(self.problem.system, {}))
+        pilot, dropped = self.pilot(self.problem.system, {}), dict[str, list[str]]()
+        # Hidden fields make ridges, along which any one constant looks needless.
+        pilot = self._without_needless(pilot, dropped) if selects and not self.problem.hidden else pilot
         self.decisions.append("Fitted the ansatz by prediction on cells.")
-        return self.model(self.problem.system, assessment)
+        return self.model(self.problem.system, self.finished(pilot), dropped)

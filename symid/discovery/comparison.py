@@ -11,6 +11,8 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from symid.discovery import proposals
+from symid.discovery.cell_search import needs_cells, suits_cells
+from symid.discovery.cells import CellFitter
 from symid.discovery.decision import calls_for_refit, has_few_probes, is_predictable
 from symid.discovery.described import (
     DescribedFit,
@@ -34,6 +36,7 @@ from symid.inference.posterior import Posterior
 from symid.model.model import Model
 from symid.model.typesetting import tabular
 from symid.observation.observations import Observations
+from symid.prediction.modal.fitting import error_variance
 from symid.prediction.redesign import common_deviances
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent, printable
@@ -314,6 +317,23 @@ def _as_experiments(problems: Mapping[str, DescribedProblem]) -> _Contest:
     )
 
 
+def _on_cells(problems: Mapping[str, Problem]) -> _Contest:
+    """Rank by Akaike's criterion on the same cells. Raises `Unpredictable` if they cannot take some law."""
+    systems = [cast(System, problem.system) for problem in problems.values()]
+    fitter = CellFitter(next(iter(problems.values())), systems)
+    assessments = [fitter.finished(fitter.pilot(system, {})) for system in systems]
+    fits = [assessment.fit for assessment in assessments]
+    if len({fit.movies[0].names for fit in fits}) > 1:
+        raise Unpredictable("The hypotheses explain different fields.")
+    variance = min(map(error_variance, fits))
+    scores = np.array(
+        [(fit.excess + fit.amplitudes) / variance + STRONG_EVIDENCE * len(fit.free) for fit in fits]
+    )
+    against = np.log(TEST_LEVEL) * (1 if assessments[int(np.argmin(scores))].is_exact else -1)
+    models = list(map(confirm, map(fitter.model, systems, assessments), problems.values()))
+    return _Contest(list(problems.values()), models, scores, against, lambda p: CellFitter(p).declared())
+
+
 def _contest(problems: Mapping[str, Any]) -> _Contest:
     """Prediction decides for a few probes, or where the sources' best law is in doubt."""
     first = next(iter(problems.values()))
@@ -321,6 +341,11 @@ def _contest(problems: Mapping[str, Any]) -> _Contest:
         return _as_experiments(problems)
     if first.evidence == "prediction":
         return _by_prediction(problems)
+    if first.evidence == "cells":
+        return _on_cells(problems)
+    with suppress(Unpredictable):
+        if not first.evidence and any(suits_cells(p) and needs_cells(p) for p in problems.values()):
+            return _on_cells(problems)
     is_possible = is_predictable(first)
     with suppress(Unpredictable):
         if is_possible and has_few_probes(first.observations):

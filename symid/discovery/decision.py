@@ -245,16 +245,16 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
 
     def taken(search: CellSearch, earlier: Sequence[str] = ()) -> Model:
         record = structs.replace(search.model.record, decisions=[*earlier, *search.model.record.decisions])
-        return confirm(Model(record, solve=lambda: propose(problem).proposal), problem)
+        return confirm(Model(record, None, search.model.refit, lambda: propose(problem).proposal), problem)
 
     if problem.evidence == "cells":
         try:
-            return taken(CellSearch(problem))
+            return taken(CellSearch(problem, selects))
         except Unpredictable as refusal:
             raise OptionError(f"{refusal} Leave out evidence=.") from None
     if problem.evidence or has_templates or not suits_cells(problem):
         return _by_sources_and_refits(problem, propose, selects, has_templates)
-    search, model = CellSearch(problem), None
+    search, model = CellSearch(problem, selects), None
     is_movie_search = not problem.system and len(problem.observations.scope.space) > 1
     with suppress(NoPlainLaw):
         if not needs_cells(problem):

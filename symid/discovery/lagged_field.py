@@ -86,7 +86,7 @@ def _with_cubics(model: Model) -> Proposal:
         return proposals.from_model(model)
     values, cubics = model.symbols, {}
     for call in {call for equation in model.symbolic for call in equation.atoms(SplineFunction)}:
-        at = np.linspace(*call.support[0], FEW)
+        at = np.linspace(call.support[0][0], call.support[0][1], FEW)
         numbers = np.polynomial.polynomial.polyfit(at, call.evaluate(at), COMMON_DEGREE)
         symbols = [sympy.Symbol(model.scope.unused(f"{call.name}{power}")) for power in range(len(numbers))]
         cubics[call] = sum(symbol * call.args[0] ** power for power, symbol in enumerate(symbols))

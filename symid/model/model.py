@@ -54,7 +54,7 @@ class Model:
     Attributes:
         record: All that is saved, as typed and frozen structures.
         proposal: The `Fit` of the source that proposed its terms, if one did.
-        refit: The fit by prediction that gave its numbers, if one did.
+        refit: The fit by prediction, or on cells, that gave its numbers, if one did.
         validations: The runs on which its verdict was tested, each with the result.
         scope: The names of its fields, vectors, controls and space axes.
     """

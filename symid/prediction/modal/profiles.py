@@ -24,7 +24,7 @@ WEAKEST_COURSE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """Where a function has its values: in the middle of each step of time, or on the cells along its axes.
+    """Where a function has its values: on the cells along its axes, on their faces, or amid each time step.
 
     The unknowns of a diffusivity are its logarithms, which keeps it positive.
     """
@@ -39,25 +39,31 @@ class Nodes:
         return tuple(a for a in self.split.law.scope.array_axes if a in self.split.functions[self.name])
 
     @property
+    def _is_staggered(self) -> bool:
+        return self.axes == (TIME,) or self.split.is_on_faces(self.name)
+
+    @property
     def places(self) -> list[np.ndarray]:
-        times, space = self.movie.times, self.split.law.scope.space
-        along = {TIME: (times[1:] + times[:-1]) / 2, **dict(zip(space, self.movie.mesh.places, strict=True))}
-        return [along[axis] for axis in self.axes]
+        along = dict(
+            zip(self.split.law.scope.array_axes, (self.movie.times, *self.movie.mesh.places), strict=True)
+        )
+        return [(p[1:] + p[:-1]) / 2 if self._is_staggered else p for p in map(along.__getitem__, self.axes)]
 
     @cached_property
     def is_node(self) -> np.ndarray:
         """For each point of the grid of `places`."""
-        if self.axes == (TIME,):
-            return np.ones(len(self.movie.steps), bool)
+        is_known = np.ones(len(self.movie.times), bool) if self.axes == (TIME,) else self.movie.mesh.is_known
+        if self._is_staggered:
+            return is_known[1:] & is_known[:-1]
         others = tuple(n for n, axis in enumerate(self.split.law.scope.space) if axis not in self.axes)
-        return np.asarray(self.movie.mesh.is_known.any(axis=others))
+        return np.asarray(is_known.any(axis=others))
 
     @cached_property
     def owners(self) -> np.ndarray:
-        """The node of each known cell, or of each step."""
+        """The node of each known cell, face or step."""
+        if self._is_staggered:
+            return np.arange(self.is_node.sum())
         numbers = np.cumsum(self.is_node).reshape(self.is_node.shape) - 1
-        if self.axes == (TIME,):
-            return numbers
         cells, space = np.nonzero(self.movie.mesh.is_known), self.split.law.scope.space
         return numbers[tuple(cells[space.index(axis)] for axis in self.axes)]
 
@@ -90,11 +96,13 @@ class SpaceColumns:
         return part.field, part.of_time
 
     def _slopes(self, part: Part, term: np.ndarray) -> sparse.csr_array:
-        """(known cells, known cells): the derivative of the forcing by the unknown on each cell."""
+        """(known cells, cells or faces): the derivative of the forcing by the unknown on each."""
         mesh = self.movie.mesh
         if part.axis is None:
             return sparse.diags_array(np.nan_to_num(mesh.on_grid(term)[mesh.is_known]), format="csr")
         diffusivity, across = self.response.functions[part.of_space], mesh.differences[part.axis]
+        if self.response.split.is_on_faces(part.of_space):
+            return -(across.T @ sparse.diags_array(term * diffusivity))
         weights = term * face_values(self.movie, part.axis, diffusivity) ** 2 / 2
         return -(across.T @ sparse.diags_array(weights) @ abs(across) @ sparse.diags_array(1 / diffusivity))
 

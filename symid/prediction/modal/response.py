@@ -5,7 +5,7 @@ from the law's further parts. The first state and a free source enter linearly, 
 variable projection: see G. Golub and V. Pereyra, Inverse Problems 19, R1 (2003).
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import repeat
@@ -20,6 +20,9 @@ from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.numeric import compiled, value_of
 from symid.symbolic.parametric import Values
 from symid.symbolic.scope import TIME
+
+# For each step, the forcing at its two ends, or None.
+Ends = Iterable[np.ndarray | None]
 
 # It keeps amplitudes finite whose responses are alike, as a share of a response's squared norm.
 RIDGE = 1e-10
@@ -45,7 +48,7 @@ def term_values(split: SplitLaw, part: Part, values: Values, movie: Movie) -> np
 
 
 def face_values(movie: Movie, axis: int, diffusivity: np.ndarray) -> np.ndarray:
-    """The harmonic mean of the two cells at each face, which is exact for layers."""
+    """The harmonic mean of the two cells at each face."""
     return 2 / (abs(movie.mesh.differences[axis]) @ (1 / diffusivity))
 
 
@@ -54,7 +57,7 @@ class Response:
     """A law with these constants, on the modes of a movie.
 
     Attributes:
-        functions: The values on each known cell, or in each step of time. A source that is left out is free.
+        functions: The values on each known cell or face, or in each step of time. A source that is left out is free.
         is_tied: Whether the hidden fields start as fixed shares of what is measured.
         forcings: The amplitudes of parts, which stay valid while the functions do.
     """
@@ -119,15 +122,7 @@ class Response:
         """Of the state of one mode."""
         return len(self.split.fields) + len(self.split.resting)
 
-    def respond(
-        self, starts: np.ndarray, ends: Iterable[np.ndarray | None], modes: np.ndarray | slice = slice(None)
-    ) -> np.ndarray:
-        """(frames, columns, variables, modes): the variables in units of their noise.
-
-        `starts` (columns, state, modes) are the first states, and `ends` (steps, 2, columns, state, modes)
-        the forcing at both ends of each step, which is linear between them. Both are broadcast.
-        """
-        sums = self.split.sums / self.movie.noise[: len(self.split.sums), None]
+    def _states(self, starts: np.ndarray, ends: Ends, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
         steps = {length: matrices[..., modes] for length, matrices in self._steps.items()}
         state, states = starts, [starts]
         for length, forcing in zip(self.movie.steps.tolist(), ends, strict=False):
@@ -136,7 +131,16 @@ class Response:
                 state = state + np.einsum("eijk,ecjk->cik", steps[length][1:], forcing)
             states.append(state)
         states[0] = np.broadcast_to(starts, state.shape)
-        return sums @ np.array(states)[:, :, : sums.shape[1]]
+        return np.array(states)[:, :, : len(self.split.fields)]
+
+    def respond(self, starts: np.ndarray, ends: Ends, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(frames, columns, variables, modes): the variables in units of their noise.
+
+        `starts` (columns, state, modes) are the first states, and `ends` (steps, 2, columns, state, modes)
+        the forcing at both ends of each step, which is linear between them. Both are broadcast.
+        """
+        sums = self.split.sums / self.movie.noise[: len(self.split.sums), None]
+        return sums @ self._states(starts, ends, modes)
 
     def at_ends(self, part: Part, series: np.ndarray) -> np.ndarray:
         """(steps, 2, columns, state, modes): the forcing by a part whose term is (frames, columns, modes)."""
@@ -149,7 +153,8 @@ class Response:
         if key not in self.forcings:
             mesh, values = movie.mesh, term_values(self.split, part, self.values, movie)
             if part.axis is not None:
-                fluxes = values * face_values(movie, part.axis, self.functions[part.of_space])
+                given, is_on_faces = self.functions[part.of_space], self.split.is_on_faces(part.of_space)
+                fluxes = values * (given if is_on_faces else face_values(movie, part.axis, given))
                 values = -(fluxes @ mesh.differences[part.axis])[:, mesh.is_inner]
             elif part.of_space:
                 values = values * self.functions[part.of_space][mesh.is_inner]
@@ -165,22 +170,19 @@ class Response:
         owners = np.eye(len(self.split.sums))[np.argmax(self.split.sums[:, self.split.resting] != 0, axis=0)]
         return np.array([self.values[share] for share in self.split.shares])[:, None] * owners
 
+    def _free_inputs(self) -> Iterator[tuple[np.ndarray, Ends]]:
+        """The arguments of `respond` for a unit of each free amplitude: the first states, and any source."""
+        count, tied = len(self.split.fields), self.split.from_variables + self._from_resting @ self._shares
+        starts = np.pad(tied.T if self.is_tied else np.eye(count), ((0, 0), (0, self.size - count)))
+        yield starts[..., None], repeat(None)
+        if free := list(filter(self._is_free, self.split.parts)):
+            series = (term_values(self.split, part, self.values, self.movie)[:, :1, None] for part in free)
+            yield np.zeros((1, self.size, 1)), np.sum(list(map(self.at_ends, free, series)), axis=0)
+
     @cached_property
     def _linear(self) -> tuple[np.ndarray, np.ndarray]:
         """The responses (frames, columns, variables, modes) to the free amplitudes, and the inverse Gram."""
-        count = len(self.split.fields)
-        starts = (
-            self.split.from_variables + self._from_resting @ self._shares if self.is_tied else np.eye(count)
-        )
-        starts, rest = (
-            np.pad(starts.T, ((0, 0), (0, self.size - count)))[..., None],
-            np.zeros((1, self.size, 1)),
-        )
-        columns = [self.respond(starts, repeat(None))]
-        if free := list(filter(self._is_free, self.split.parts)):
-            series = (term_values(self.split, part, self.values, self.movie)[:, :1, None] for part in free)
-            columns.append(self.respond(rest, np.sum(list(map(self.at_ends, free, series)), axis=0)))
-        responses = np.concatenate(columns, axis=1)
+        responses = np.concatenate([self.respond(*inputs) for inputs in self._free_inputs()], axis=1)
         gram = np.einsum("tcvk,tdvk->kcd", responses, responses)
         ridge = np.eye(gram.shape[1]) * (RIDGE * gram + np.finfo(float).tiny ** 0.5)
         return responses, np.linalg.inv(gram + ridge)
@@ -202,8 +204,7 @@ class Response:
         starts = np.pad(self._shares @ walls[0], ((0, 0), (len(self.split.fields), 0), (0, 0)))
         return starts, np.stack([forcing[:-1], forcing[1:]], axis=1)
 
-    def unforced(self, movie: Movie) -> np.ndarray:
-        """(frames, 1, variables, modes): a movie on this mesh, less what the walls and the parts make."""
+    def _known_inputs(self, movie: Movie) -> tuple[np.ndarray, np.ndarray]:
         split, count = self.split, len(self.split.sums)
         inner, walls = (amplitudes[:, None, :count] for amplitudes in movie.amplitudes)
         starts, ends = self.from_walls(walls)
@@ -214,7 +215,18 @@ class Response:
             )
         for part in (part for part in split.parts if not self._is_free(part)):
             ends += self.at_ends(part, self.amplitudes(part, movie)[:, None])
-        return inner / movie.noise[:count, None] - self.respond(starts, ends)
+        return starts, ends
+
+    def unforced(self, movie: Movie) -> np.ndarray:
+        """(frames, 1, variables, modes): a movie on this mesh, less what the walls and the parts make."""
+        inner = (movie.amplitudes[0] / movie.noise[:, None])[:, None, : len(self.split.sums)]
+        return inner - self.respond(*self._known_inputs(movie))
+
+    def fields(self, movie: Movie) -> np.ndarray:
+        """(frames, fields, inner cells): those that come nearest to a movie on this mesh."""
+        units = np.concatenate([self._states(*inputs) for inputs in self._free_inputs()], axis=1)
+        free = np.einsum("tdfk,dk->tfk", units, self.free_amplitudes(self.unforced(movie))[0])
+        return (self._states(*self._known_inputs(movie))[:, 0] + free) @ movie.mesh.spectrum[1].T
 
     def residuals(self, movie: Movie) -> np.ndarray:
         """(frames, variables, modes): the errors of prediction of a movie on this mesh, over its noise."""

@@ -182,6 +182,11 @@ class SplitLaw:
     def is_diffusivity(self, name: str) -> bool:
         return any(part.of_space == name and part.axis is not None for part in self.parts)
 
+    def is_on_faces(self, name: str) -> bool:
+        """Whether a function is only the diffusivity of a line. Values between its cells hold any layers."""
+        axes = [part.axis for part in self.parts if part.of_space == name]
+        return len(self.law.scope.space) == 1 and set(axes) == {0}
+
     @cached_property
     def diffusing(self) -> np.ndarray:
         """For each field, whether its Laplacian stands in the law."""
