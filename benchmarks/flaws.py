@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import sympy
 import xarray as xr
-from outcomes import CURVE_TOLERANCE
 from problems import FAMILIES
 from scipy import ndimage
 from scipy.signal import lfilter
@@ -26,6 +25,8 @@ NOISE_RANGE = (0.003, 0.1)
 # These three also come in two dimensions, for the flaw that needs a second axis.
 PLANAR = {"heat": systems.heat, "fisher": systems.fisher, "allen_cahn": systems.allen_cahn}
 NO_FLAW = "none"
+# A free source is right if its root-mean-square error is under this share of the true one.
+SOURCE_TOLERANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -248,7 +249,7 @@ def flawed_records(family: str, turn: int) -> Iterator[Record]:
 
 
 def scored(record: Record, model: Model) -> Score:
-    """A source counts if the summands that hold no field are within the tolerance of a curve."""
+    """A source counts if the summands that hold no field are close to it."""
     plain, first = model.to_dict(), model.equations[0]
     fields = list(map(model.scope.field, model.scope.fields))
     free = [summand for summand in sympy.Add.make_args(first.rhs) if not summand.has(*fields)]
@@ -264,7 +265,7 @@ def scored(record: Record, model: Model) -> Score:
             value_of(e, places) + 0 * sum(places.values())
             for e in (model.parse(record.source), sympy.Add(*free))
         )
-        if record.offsets or not np.linalg.norm(fitted - true) < CURVE_TOLERANCE * np.linalg.norm(true):
+        if record.offsets or not np.linalg.norm(fitted - true) < SOURCE_TOLERANCE * np.linalg.norm(true):
             return Score(False, 1.0, [])
         equation = plain["equations"][0]
         equation["rhs"] = to_text(first.rhs - sympy.Add(*free), model.scope)

@@ -226,7 +226,7 @@ def no_uniform_source(subject: Subject, criterion: Criterion) -> Check:
     estimate = subject.posterior.estimate
     return criterion.result(
         any(estimate.dictionary.terms[term].is_source for term in estimate.kept_terms)
-        and "A source in time or in space alone cannot be told from a change of the instrument's zero. "
+        and "A source that was not declared cannot be told from a change of the instrument's zero. "
         "A record of a blank would tell."
     )
 

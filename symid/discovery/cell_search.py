@@ -218,20 +218,19 @@ def with_source_tried(model: Model, problem: Problem) -> Model:
     if not (is_open and is_short and is_wanting and record.evidence in ("weak", "prediction")):
         return model
     law, steady = to_text(model.symbolic[0], scope), f"{scope.unused('s')}({', '.join(scope.space)})"
-    for source in (steady, f"{steady}*{scope.unused('q')}(t)"):
-        with suppress(InputError):
-            posed = replace(
-                problem, system=(system := system_of(f"{law} + {source}", problem.observations.scope))
-            )
-            if not suits_cells(posed):
-                return model
-            fitter = CellFitter(posed)
-            if not CellAssessment(pilot := fitter.pilot(system, model.symbols), True).is_exact:
+    with suppress(InputError):
+        texts = law, f"{law} + {steady}", f"{law} + {steady}*{scope.unused('q')}(t)"
+        plain, *systems = (system_of(text, problem.observations.scope) for text in texts)
+        if not suits_cells(replace(problem, system=systems[0])):
+            return model
+        fitter = CellFitter(problem, systems)
+        if CellAssessment(without := fitter.pilot(plain, model.symbols), True).is_exact:
+            return model
+        for system in systems:
+            pilot = fitter.pilot(system, model.symbols)
+            if not (pilot.is_better_than(without) and CellAssessment(pilot, True).is_exact):
                 continue
-            fitter.decisions = [
-                *record.decisions,
-                f"Added the free source {source}, and fitted that law on cells.",
-            ]
+            fitter.decisions = [*record.decisions, "Added a free source, and fitted that law on cells."]
             if (other := fitter.model(system, fitter.finished(pilot))).status == "identified":
-                return confirm(with_checks(other, [SOURCE_OR_OTHER.result(_OTHER_CAUSE)]), posed)
+                return confirm(with_checks(other, [SOURCE_OR_OTHER.result(_OTHER_CAUSE)]), problem)
     return model

@@ -228,7 +228,12 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
         model.status == "ambiguous" and not _failed_checks(model) & LEFT_OVER
     ):
         return False
-    if model.record.instrument and model.status != "none" and search.has_found_source:
+    if (
+        model.record.instrument
+        and model.status != "none"
+        and not search.problem.system
+        and not search.is_plain
+    ):
         return False
     if (other := search.model).status == "identified":
         return not search.is_plain or model.status != "ambiguous"

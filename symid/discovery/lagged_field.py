@@ -4,6 +4,7 @@ If v_t = a u - b v, then v is the past of u under an exponential weight. A few s
 built-in library, whose search then proposes a law. The fit by prediction gives it the field itself.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from symid.discovery import libraries, proposals
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import LEFT_OVER, confirm
-from symid.discovery.search import search
+from symid.discovery.search import Budget, describe_terms, search, select_terms
 from symid.discovery.solution import Solution, complete_solutions
 from symid.errors import InputError
 from symid.evidence.problem import Problem
@@ -137,17 +138,19 @@ def _proposal(model: Model, problem: Problem, model_of: Modeller) -> Proposal | 
     others = [replace(base, scope=source.scope) for name, base in bases.items() if name != field]
     laws = []
     for library in _libraries(bases[field], source, list(lags)):
-        selections = [search(source, pilot) for pilot in source.start([library, *others])]
-        laws.append(law := model_of(source, complete_solutions(source, selections)))
-        has_drift = f"{field}_{model.scope.space[0]}" in {term.term for term in law.record.equations[0].terms}
-        if law.status == "identified" or not has_drift:
+        pilots = source.start([library, *others])
+        # Most records have no hidden field, which the first choice of terms shows already.
+        first = describe_terms(select_terms(source, source.warm_up(pilots[0]), Budget(0)).best)
+        if any(name in first for name in lags):
+            selections = [search(source, pilot) for pilot in pilots]
+            laws.append(model_of(source, complete_solutions(source, selections)))
+        has_drift = f"{field}_{model.scope.space[0]}" in re.split(r"[:,] ", first)
+        if not has_drift or (laws and laws[-1].status == "identified"):
             break
-    best = min(laws, key=lambda law: STATUSES.index(law.status))
-    return (
-        None
-        if best.status == "none" or any(len(c.support) > 1 for c in best.curves.values())
-        else _with_hidden_field(best, field, lags, problem)
-    )
+    best = min(laws, key=lambda law: STATUSES.index(law.status), default=None)
+    if best is None or best.status == "none" or any(len(curve.support) > 1 for curve in best.curves.values()):
+        return None
+    return _with_hidden_field(best, field, lags, problem)
 
 
 def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) -> Model:

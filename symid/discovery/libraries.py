@@ -45,7 +45,7 @@ def varied_controls(observations: Observations) -> dict[str, list[float]]:
     return varied
 
 
-def builtin(source: Source, field: str, time_order: int = 1, source_axis: str = "") -> Library:
+def builtin(source: Source, field: str, time_order: int = 1, source_axes: tuple[str, ...] = ()) -> Library:
     """The built-in ansatz for a field, or for the vector of which it is a component."""
     observations, scope = source.observations, source.scope
     for axis, size in zip(scope.space, source.axis_sizes, strict=True):
@@ -59,7 +59,7 @@ def builtin(source: Source, field: str, time_order: int = 1, source_axis: str = 
     idle = {name for name in observations.constant_fields - {field} if not scope.vector_of(name)}
     idle |= {vector.pressure for vector in scope.vectors}
     scope = scope.with_fields(tuple(name for name in scope.fields if name not in idle))
-    library = builtin_library(field, scope, orders, time_order, observations.complex_fields, source_axis)
+    library = builtin_library(field, scope, orders, time_order, observations.complex_fields, source_axes)
     if particles := observations.particles:
         library = for_particles(library, particles.is_conserved)
     return with_controls(library, tuple(varied_controls(observations)))
@@ -67,8 +67,8 @@ def builtin(source: Source, field: str, time_order: int = 1, source_axis: str = 
 
 def is_builtin(source: Source, library: Library) -> bool:
     """Whether the library is one that `builtin` gives, with nothing added."""
-    axis = "".join(str(term.parts[0].arguments[0]) for term in library.terms if term.is_source)
-    return library == builtin(source, library.fields[0], library.lhs[0].orders[0], axis)
+    axes = tuple(str(axis) for term in library.terms if term.is_source for axis in term.parts[0].arguments)
+    return library == builtin(source, library.fields[0], library.lhs[0].orders[0], axes)
 
 
 def plain_libraries(source: Source) -> list[Library]:

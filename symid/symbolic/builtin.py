@@ -219,11 +219,11 @@ def builtin_library(
     orders: tuple[int, ...],
     time_order: int,
     complex_fields: frozenset[str],
-    source_axis: str = "",
+    source_axes: tuple[str, ...] = (),
 ) -> Library:
     """Build the built-in ansatz for one field, or for the vector that it is part of.
 
-    It has derivatives up to orders[i] along space axis i and, with a `source_axis`, a curve of that.
+    It has derivatives up to orders[i] along space axis i and, with `source_axes`, a curve of those.
     """
     if field not in complex_fields:
         usable = tuple(name for name in scope.fields if name not in complex_fields)
@@ -237,8 +237,9 @@ def builtin_library(
         library.add_real_terms()
     if time_order == 2:
         library.add_constant([((1, *library.no_orders[1:]), library.u)])  # damping
-    if source_axis:
-        library.add_curve(library.no_orders, sympy.Symbol(source_axis), MAX_PRODUCT_DEGREE)
+    if source_axes:
+        source = Part(field, library.no_orders, sympy.S.One, tuple(map(sympy.Symbol, source_axes)))
+        library.terms.append(Term(next(library.names), (source,), MAX_PRODUCT_DEGREE))
     lhs = FieldDerivative.of(field, (time_order, *library.no_orders[1:]))
     return Library(scope, (lhs,), (), tuple(library.terms), declared=False)
 

@@ -12,8 +12,9 @@ __all__ = ["WIDENINGS", "Widening"]
 WIDENINGS: tuple[Widening, ...] = (
     AllInstruments(),
     Fluxes(),
-    FreeSource(is_in_time=True),
+    FreeSource(in_space=False, in_time=True),
     SecondOrder(),
-    FreeSource(is_in_time=False),
+    FreeSource(in_space=True, in_time=False),
+    FreeSource(in_space=True, in_time=True),
     FluxesOfAnyLaw(),
 )

@@ -1,4 +1,4 @@
-"""A free source that varies in time alone, or along a line alone."""
+"""A free source that varies in time, along a line, or in both."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ from symid.symbolic.scope import TIME
 
 def _uniform_share(observations: Observations, field: str) -> float:
     """The share of a real field's variance in time that all points of a grid have in common."""
-    frames = np.ma.masked_invalid(observations.runs[0].first_tile.fields[field])
+    frames = np.ma.masked_invalid(observations.runs[0].first_tile.fields[field].real)
     changes = (frames - frames.mean(axis=0)).reshape(len(frames), -1)
     return float(changes.mean(axis=1).var() / (changes.var() or np.inf))
 
@@ -34,17 +34,18 @@ def _lacks_source(posterior: Posterior) -> bool:
 
 @dataclass(frozen=True)
 class FreeSource(Widening):
-    is_in_time: bool
+    in_space: bool
+    in_time: bool
 
     title = "a free source"
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         field, posterior, observations = builtin_field(solution), solution.posterior, source.observations
         is_plain = observations.is_gridded and source.scope.space and not source.scope.vector_of(field or "")
-        if not (field and is_plain) or field in observations.complex_fields or has_source(posterior):
+        if not (field and is_plain) or has_source(posterior):
             return None
         is_open = is_unsettled(posterior.diagnostics)
-        if self.is_in_time:
+        if not self.in_space:
             # Enough of the change must be common to all points to be what is missing, but not all of it.
             least = WORTHWHILE_GAIN * missed_share(posterior.estimate) ** 2 * is_open
             is_possible = least < _uniform_share(observations, field) < 1 - ROUGH_SHARE**2
@@ -55,9 +56,9 @@ class FreeSource(Widening):
             is_possible = is_possible and source.axis_sizes[0] >= 4 * FEW and len(observations.runs) == 1
         if not (is_possible and (is_open or _lacks_source(posterior))):
             return None
-        axis = TIME if self.is_in_time else source.scope.space[0]
-        return libraries.builtin(source, field, solution.library.lhs[0].orders[0], axis)
+        axes = (*source.scope.space * self.in_space, *[TIME] * self.in_time)
+        return libraries.builtin(source, field, solution.library.lhs[0].orders[0], axes)
 
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
-        is_whole = not _lacks_source(wide) or (self.is_in_time and is_unsettled(narrow.diagnostics))
+        is_whole = not _lacks_source(wide) or (not self.in_space and is_unsettled(narrow.diagnostics))
         return has_source(wide) and wide.diagnostics.is_adequate and is_whole

@@ -1,7 +1,7 @@
 """A region as it is saved, and the samples that it leaves of any record."""
 
 from collections.abc import Hashable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from operator import and_
 from typing import Annotated
@@ -11,8 +11,10 @@ import xarray as xr
 from msgspec import Meta, Struct
 
 from symid.data.scattered import axes_of
+from symid.data.variables import PartKey, is_on_disk, lazy_variable
 from symid.errors import InputError
 from symid.instrument.effect import Finite
+from symid.observation.samples import TILE_POINTS
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.numeric import value_of
 from symid.symbolic.parametric import pointwise
@@ -95,10 +97,15 @@ def _holds(text: str, record: xr.Dataset) -> xr.Variable:
     return xr.Variable(list(sizes), np.broadcast_to(value_of(condition, arrays), list(sizes.values())))
 
 
+def _read_inside(values: xr.Variable, inside: xr.Variable, key: PartKey) -> np.ndarray:
+    part = dict(zip(values.dims, key, strict=True))
+    return values.isel(part).where(inside.isel(part, missing_dims="ignore")).values
+
+
 def restricted(record: xr.Dataset, inside: xr.Variable, whole_axes: Iterable[Hashable]) -> xr.Dataset:
     """Without the frames, the rows and the margins that lie outside, and with NaN in what else does.
 
-    Nothing is cut off the `whole_axes`.
+    Nothing is cut off the `whole_axes`. Many values on disk stay there.
     """
     if not inside.values.any():
         raise InputError("where= leaves no sample of the record. Check it against the ranges of the axes.")
@@ -108,4 +115,14 @@ def restricted(record: xr.Dataset, inside: xr.Variable, whole_axes: Iterable[Has
         is_span = len(used) == used[-1] + 1 - used[0] or (dim != TIME and dim in record.coords)
         kept[dim] = slice(used[0], used[-1] + 1) if is_span else used
     record, inside = record.isel(kept), inside.isel(kept)
-    return record if inside.values.all() else record.where(xr.DataArray(inside))
+    if inside.values.all():
+        return record
+    fields = {}
+    for name, values in record.data_vars.variables.items():
+        read, kind = partial(_read_inside, values, inside), np.result_type(values.dtype, np.float32)
+        is_large = is_on_disk(values) and values.size > TILE_POINTS
+        fields[name] = (
+            lazy_variable(values.dims, read, values.shape, kind) if is_large else values.where(inside)
+        )
+        fields[name].attrs = values.attrs
+    return record.assign(fields)

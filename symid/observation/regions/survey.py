@@ -16,7 +16,7 @@ from symid.observation.samples import TILE_POINTS, is_in_dask
 from symid.printable import percent
 
 # A record of more samples is not surveyed, as that would take one more reading of it.
-LARGEST_RECORD = 100_000_000
+LARGEST_RECORD = 1_000_000_000
 
 
 class Survey(NamedTuple):

@@ -57,7 +57,7 @@ class Response:
     """A law with these constants, on the modes of a movie.
 
     Attributes:
-        functions: The values on each known cell or face, or in each step of time. A source that is left out is free.
+        functions: Their values on each cell, face or step. A source that is left out is free.
         is_tied: Whether the hidden fields start as fixed shares of what is measured.
         forcings: The amplitudes of parts, which stay valid while the functions do.
     """
