@@ -13,7 +13,7 @@ from symid.discovery.cells import CellFitter, check_cells, split_of
 from symid.discovery.resimulation import LEFT_OVER, confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, FEW_PARAMETERS, LARGEST_ARTEFACT, MAX_ROUNDS
+from symid.inference.choices import FEW, FEW_PARAMETERS, LARGEST_ARTEFACT, MAX_ROUNDS, SMALL_TERM
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
 from symid.prediction.modal.assessment import CellAssessment, plain_terms
@@ -51,7 +51,7 @@ LETTERS = {
 
 
 PLAIN = next(iter(FORMS))
-SOURCE_OR_OTHER = Criterion("free-source", "ambiguous", "The terms were selected beside the source.")
+FREE_SOURCE = Criterion("free-source", "ambiguous", "Most of the record tests the law without its source.")
 _OTHER_CAUSE = (
     "A free source explains what these terms leave over, but another term or a hidden field might too. "
     "Declare the source if you know of one."
@@ -76,6 +76,14 @@ def needs_cells(problem: Problem) -> bool:
     if not problem.system or len(problem.observations.scope.space) < 2:
         return False
     return bool(problem.hidden) or any(len(axes) > 1 for axes in split_of(problem.system).functions.values())
+
+
+def _is_confined(assessment: CellAssessment) -> bool:
+    """Whether the source leaves most places alone. One that is everywhere can imitate many a term."""
+    split = assessment.fit.split
+    sizes = abs(assessment.functions[split.source].values)
+    is_local = np.mean(sizes > SMALL_TERM * sizes.max()) < LARGEST_ARTEFACT
+    return bool(is_local) and (split.is_modulated or not split.profile)
 
 
 class Trial(NamedTuple):
@@ -187,7 +195,10 @@ class CellSearch:
         is_linear = is_close and all(term.is_linear for term in pilot.helpful)
         if not (is_linear and (title == PLAIN or self._beats_nonlinear_law(pilot.fit))):
             raise Unpredictable("No law of diffusion with a hidden species or a source explains the record.")
-        return self.fitter.model(system, self.fitter.finished(pilot.fit))
+        model = self.fitter.model(system, assessment := self.fitter.finished(pilot.fit))
+        if not assessment.functions:
+            return model
+        return with_checks(model, [FREE_SOURCE.result(not _is_confined(assessment) and _OTHER_CAUSE)])
 
     @property
     def is_plain(self) -> bool:
@@ -232,5 +243,5 @@ def with_source_tried(model: Model, problem: Problem) -> Model:
                 continue
             fitter.decisions = [*record.decisions, "Added a free source, and fitted that law on cells."]
             if (other := fitter.model(system, fitter.finished(pilot))).status == "identified":
-                return confirm(with_checks(other, [SOURCE_OR_OTHER.result(_OTHER_CAUSE)]), problem)
+                return confirm(with_checks(other, [FREE_SOURCE.result(_OTHER_CAUSE)]), problem)
     return model

@@ -23,12 +23,14 @@ from symid.discovery.solution import Solution, complete_solutions
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.evidence.source import Source
-from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS
+from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS, ROUGH_SHARE
 from symid.inference.verdict import STATUSES
 from symid.model.model import Model
 from symid.observation.run import Run
 from symid.observation.samples import AS_IS, TILE_POINTS
+from symid.prediction.assessment import SETTLED
 from symid.prediction.frames import fill_linearly
+from symid.prediction.segments import Unpredictable
 from symid.symbolic.builtin import written_term
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.field_derivatives import derivatives_in
@@ -82,13 +84,17 @@ def _libraries(plain: Library, source: WeakForm, names: list[str]) -> Iterator[L
 
 
 def _with_cubics(model: Model) -> Proposal:
-    """A model as a proposal, with a cubic for each curve that has no closed form."""
+    """A model as a proposal, with a cubic for each curve that has no closed form, if that is close."""
     if not model.curves:
         return proposals.from_model(model)
     values, cubics = model.symbols, {}
     for call in {call for equation in model.symbolic for call in equation.atoms(SplineFunction)}:
         at = np.linspace(call.support[0][0], call.support[0][1], FEW)
-        numbers = np.polynomial.polynomial.polyfit(at, call.evaluate(at), COMMON_DEGREE)
+        numbers = np.polynomial.polynomial.polyfit(at, values_at := call.evaluate(at), COMMON_DEGREE)
+        if np.std(np.polynomial.polynomial.polyval(at, numbers) - values_at) > ROUGH_SHARE * np.std(
+            values_at
+        ):
+            raise Unpredictable("A fit by prediction takes a law in closed form.")
         symbols = [sympy.Symbol(model.scope.unused(f"{call.name}{power}")) for power in range(len(numbers))]
         cubics[call] = sum(symbol * call.args[0] ** power for power, symbol in enumerate(symbols))
         values |= dict(zip(symbols, numbers.tolist(), strict=True))
@@ -167,6 +173,7 @@ def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) 
             refit = Refitter(problem)(proposal, selects=True)
             assessment = refit.assessment
             is_coupled = len(assessment.law.hidden_coefficients) == 2
-            if is_coupled and assessment.is_converged and assessment.is_white:
+            is_loose = any(check.has_failed and check.code == SETTLED.code for check in assessment.checks)
+            if is_coupled and assessment.is_converged and assessment.is_white and not is_loose:
                 return confirm(refit.model(model), problem)
     return model

@@ -12,6 +12,8 @@ from symid.observation.faults import GROSS, LONGEST_CHECKED_LINE
 LONGEST_JUMP = 3
 # In the middle of a movie it is this many times as fast as those. Elsewhere it is gross.
 ABRUPT = 4.0
+# More jumps than this are the record's own dynamics, as where a shock passes from cell to cell.
+MOST_JUMPS = 4
 # A stretch counts if it has so many frames, and changes by this share of the busiest one's change.
 FEWEST_FRAMES, LEAST_CHANGE = 4, 0.2
 
@@ -76,7 +78,7 @@ def stretches_between_jumps(values: np.ndarray, times: np.ndarray) -> Iterator[t
         _change(frames[cut, 0]) if len(times[cut]) >= FEWEST_FRAMES and is_jump.any() else 0
         for cut in stretches
     ]
-    if not any(changes):
+    if not any(changes) or ndimage.label(is_jump)[1] > MOST_JUMPS:
         yield slice(0, len(times)), True
         return
     yield from (
