@@ -16,6 +16,7 @@ from symid.evidence.problem import Problem
 from symid.inference.choices import FEW, FEW_PARAMETERS, LARGEST_ARTEFACT, MAX_ROUNDS, SMALL_TERM
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
+from symid.prediction.assessment import RIVALS
 from symid.prediction.modal.assessment import CellAssessment, plain_terms
 from symid.prediction.modal.binning import is_relaxing
 from symid.prediction.modal.fitting import CellFit
@@ -50,7 +51,7 @@ LETTERS = {
 }
 
 
-PLAIN = next(iter(FORMS))
+PLAIN, BOUND = "diffusion", "a bound species"
 FREE_SOURCE = Criterion("free-source", "ambiguous", "Most of the record tests the law without its source.")
 _OTHER_CAUSE = (
     "A free source explains what these terms leave over, but another term or a hidden field might too. "
@@ -98,11 +99,17 @@ class Trial(NamedTuple):
         return self.assessment.fit
 
 
+def _size(trial: Trial) -> tuple[int, int]:
+    """Its free amplitudes, and then its constants."""
+    return trial.fit.amplitudes, len(trial.fit.split.law.constants)
+
+
 class CellSearch:
     """Tries each form on the pilot's cells, once. It may raise `Unpredictable`."""
 
     def __init__(self, problem: Problem, selects: bool = True) -> None:
         self.problem, self.selects, self.fitter = problem, selects, CellFitter(problem)
+        self._rival: Trial | None = None
 
     @cached_property
     def _letters(self) -> dict[str, str]:
@@ -163,20 +170,38 @@ class CellSearch:
 
     @cached_property
     def best(self) -> tuple[str, Trial]:
-        """The last form that does better than all simpler ones. The search ends once only noise is left."""
+        """The last form that does better than all simpler ones, or as well with fewer unknowns.
+
+        Once only noise is left, the forms with a hidden field are still tried, as they imitate each other.
+        """
         name, best, log = PLAIN, self._with_terms(FORMS[PLAIN], self._diffusion), self.fitter.decisions.append
         log(f"Fitted diffusion on cells, which misses {percent(best.assessment.unexplained)}.")
         for title, form in list(FORMS.items())[1:]:
-            if best.assessment.is_exact:
-                break
+            is_exact = best.assessment.is_exact
+            # Without further terms, only a slow release can hide behind an immobile share.
+            is_rival = "{s}" not in form and (
+                best.terms or best.fit.split.source or (title == BOUND and name != PLAIN)
+            )
+            if is_exact and not is_rival:
+                continue
             with suppress(Unpredictable):
                 trial = self._fitted(form, ())
-                if trial.assessment.unexplained < 2 * LARGEST_ARTEFACT:
+                if not is_exact and trial.assessment.unexplained < 2 * LARGEST_ARTEFACT:
                     trial = self._with_terms(form, trial)
-                is_better = self._is_diffusive(trial.fit) and trial.fit.is_better_than(best.fit)
-                verb = "Took" if is_better else "Tried and rejected"
-                log(f"{verb} {title}, which misses {percent(trial.assessment.unexplained)}.")
-                name, best = (title, trial) if is_better else (name, best)
+                is_level = (
+                    trial.assessment.is_exact
+                    and trial.fit.is_converged
+                    and not best.fit.is_better_than(trial.fit)
+                )
+                is_better = trial.fit.is_better_than(best.fit) or (is_level and _size(trial) < _size(best))
+                is_taken, missed = is_better and self._is_diffusive(trial.fit), trial.assessment.unexplained
+                log(
+                    f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {percent(missed)}."
+                )
+                if is_taken:
+                    name, best, self._rival = title, trial, None
+                elif is_level and _size(trial) == _size(best):
+                    self._rival = trial
         return name, best
 
     def _beats_nonlinear_law(self, fit: CellFit) -> bool:
@@ -196,6 +221,11 @@ class CellSearch:
         if not (is_linear and (title == PLAIN or self._beats_nonlinear_law(pilot.fit))):
             raise Unpredictable("No law of diffusion with a hidden species or a source explains the record.")
         model = self.fitter.model(system, assessment := self.fitter.finished(pilot.fit))
+        if self._rival:
+            law = "; ".join(
+                to_text(equation, self._rival.system.scope) for equation in self._rival.system.equations
+            )
+            return with_checks(model, [RIVALS.result(f"Another law predicts about as well: {law}.")])
         if not assessment.functions:
             return model
         return with_checks(model, [FREE_SOURCE.result(not _is_confined(assessment) and _OTHER_CAUSE)])

@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 import xarray as xr
 from msgspec import structs
+from numpy.polynomial import polynomial
 
 from symid.discovery import libraries, proposals
 from symid.discovery.proposals import Proposal
@@ -23,7 +24,7 @@ from symid.discovery.solution import Solution, complete_solutions
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.evidence.source import Source
-from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS, ROUGH_SHARE
+from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS, SMALL_TERM
 from symid.inference.verdict import STATUSES
 from symid.model.model import Model
 from symid.observation.run import Run
@@ -88,12 +89,11 @@ def _with_cubics(model: Model) -> Proposal:
     if not model.curves:
         return proposals.from_model(model)
     values, cubics = model.symbols, {}
+    curves = {curve.name: curve for equation in model.record.equations for curve in equation.curves}
     for call in {call for equation in model.symbolic for call in equation.atoms(SplineFunction)}:
-        at = np.linspace(call.support[0][0], call.support[0][1], FEW)
-        numbers = np.polynomial.polynomial.polyfit(at, values_at := call.evaluate(at), COMMON_DEGREE)
-        if np.std(np.polynomial.polynomial.polyval(at, numbers) - values_at) > ROUGH_SHARE * np.std(
-            values_at
-        ):
+        at, samples = curves[call.name].at, np.array(curves[call.name].value)
+        numbers = polynomial.polyfit(at, samples, COMMON_DEGREE)
+        if np.std(polynomial.polyval(at, numbers) - samples) > SMALL_TERM * samples.std():
             raise Unpredictable("A fit by prediction takes a law in closed form.")
         symbols = [sympy.Symbol(model.scope.unused(f"{call.name}{power}")) for power in range(len(numbers))]
         cubics[call] = sum(symbol * call.args[0] ** power for power, symbol in enumerate(symbols))
@@ -113,6 +113,9 @@ def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem
     if not weights or len(law.constants) > MANY_PARAMETERS + len(weights):
         return None
     rates, sizes = np.array([(1 / lags[name], values[c]) for c, name in weights.items()]).T
+    # Means that cancel each other imitate a derivative, and no field.
+    if abs(sizes).sum() > 3 * abs(sizes.sum()):
+        return None
     rate = float(np.exp(np.average(np.log(rates), weights=abs(sizes))))
     name = scope.unused("w" if "v" in scope.fields else "v")
     scope = scope.with_fields(tuple(sorted((*scope.fields, name))))

@@ -146,6 +146,11 @@ class CellAssessment:
             norm, score, *chance = (
                 float(sum(map(np.vdot, weighted, r))) for r in (own, fit.residuals, *fit.noise_draws)
             )
+            if fit.posterior and norm > 0:
+                # A profile would follow the term, and take up this much of it.
+                shared = fit.columns.products(own[0][:, None])[:, 0]
+                kept = max(1 - shared @ fit.posterior.covariance @ shared / error_variance(fit) / norm, 0)
+                norm, chance = kept * norm, [np.sqrt(kept) * draw for draw in chance]
             # The stencils leave this much of a column that the law has already.
             if norm > 1e-4 * sum(map(np.vdot, column, column)):
                 variance = max(float(np.mean(np.square(chance))), norm * error_variance(fit) * self.is_white)

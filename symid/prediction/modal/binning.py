@@ -155,12 +155,13 @@ def _moving_box(values: np.ndarray) -> tuple[slice, ...]:
 
 def is_relaxing(values: np.ndarray) -> bool:
     """Whether a few patterns hold nearly all the change of values (frames, *space), unlike in a wave."""
-    sizes = values.shape[1:]
-    binned = _bin_means(values[:: -(-len(values) // (4 * FEW))], _factors(sizes, [1] * len(sizes), 1, 1000))
-    changes = np.nan_to_num(binned - binned.mean(axis=0)).reshape(len(binned), -1)
-    powers = np.linalg.eigvalsh(changes @ changes.T)[::-1][: min(changes.shape)]
-    signals = (powers - 2 * np.median(powers)).clip(0)
-    return bool(signals[:FEW_PATTERNS].sum() > (1 - LARGEST_ARTEFACT**2) * signals.sum())
+    sizes, firsts = values.shape[1:], np.unique(np.linspace(0, len(values) - 2, 3 * FEW).astype(int))
+    pairs = _bin_means(values[[firsts, firsts + 1]], _factors(sizes, [1] * len(sizes), 1, 1000))
+    first, second = np.nan_to_num(pairs - pairs.mean(axis=(0, 1))).reshape(2, len(firsts), -1)
+    patterns = np.linalg.svd(first + second, full_matrices=False)[2][:FEW_PATTERNS].T
+    # Successive frames share their signal, and not their noise.
+    held, total = np.vdot(first @ patterns, second @ patterns), np.vdot(first, second)
+    return bool(held > (1 - LARGEST_ARTEFACT**2) * total > LARGEST_ARTEFACT**2 * np.vdot(first, first))
 
 
 class Binner:

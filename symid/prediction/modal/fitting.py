@@ -38,6 +38,8 @@ DIFFERENCE = 1e-6
 FIRST_SHARE = 0.3
 # The rates of hidden fields start at these multiples of the rate of change.
 PACES = (1.0, 8.0)
+# Beside a source that changes, a start tries these multiples of each diffusivity.
+DIFFUSIVITY_FACTORS = np.geomspace(0.03, 10, 12)
 # A rough law has converged once a step removes less than this share of its misfit.
 ROUGH_GAIN = 0.01
 # At most so many predictions from one start, and so many steps with an unknown function.
@@ -103,11 +105,11 @@ class CellFit:
 
     @cached_property
     def noise_draws(self) -> list[list[np.ndarray]]:
-        return list(map(self.noise_residuals, range(TEST_DRAWS)))
+        return [[r.astype(np.float32) for r in self.noise_residuals(seed)] for seed in range(TEST_DRAWS)]
 
     @cached_property
     def noise_misfits(self) -> np.ndarray:
-        return np.array([sum(np.vdot(r, r) for r in draw) for draw in self.noise_draws])
+        return np.array([sum(np.sum(r**2, dtype=float) for r in draw) for draw in self.noise_draws])
 
     @cached_property
     def free(self) -> np.ndarray:
@@ -242,17 +244,25 @@ def _balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
     return np.array([*constants, *[FIRST_SHARE] * len(split.shares)]), float(of_profile)
 
 
+def _with_best_course(start: CellFit) -> CellFit:
+    """Try several diffusivities, each with the main course in time of the forcing that it would need."""
+    movie, trials = start.movies[0].denoised, []
+    inner, walls = (amplitudes[:, 0] for amplitudes in movie.amplitudes)
+    rates, bends = np.diff(inner, axis=0) / movie.steps[:, None], (inner - walls) * movie.mesh.spectrum[0]
+    is_diffusivity = np.array([start.split.diffusivities.has(constant) for constant in start.split.constants])
+    for factor in DIFFUSIVITY_FACTORS:
+        trial = replace(start, values=(start.values * factor**is_diffusivity).clip(*start.limits))
+        diffusivity = float(start.split.diffusivities.trace().subs(trial.named))
+        forcing = rates + diffusivity * (bends[1:] + bends[:-1]) / 2
+        course = np.linalg.eigh(forcing @ forcing.T)[1][:, -1]
+        trials.append(replace(trial, profile=course / course[np.argmax(abs(course))]))
+    return min(trials, key=lambda trial: np.nan_to_num(trial.misfit, nan=np.inf))
+
+
 def _starts(split: SplitLaw, movies: Sequence[Movie], known: Values) -> Iterator[CellFit]:
     sizes, level = _balanced_sizes(split, movies[0])
     count = int(Nodes(split, movies[0], split.profile).is_node.sum()) if split.profile else 0
     profile = np.full(count, np.log(level) if split.is_diffusivity(split.profile) else level)
-    if split.is_modulated:
-        # Beside a source, the Laplacian of the field follows that source's course in time.
-        inner, walls = movies[0].denoised.amplitudes
-        course = np.linalg.svd((inner - walls)[:, 0] * movies[0].mesh.spectrum[0], full_matrices=False)[0][
-            :, 0
-        ]
-        profile = (course[1:] + course[:-1]) / (2 * course[np.argmax(abs(course))])
     # Where the user's spelling makes a diffusivity or a decay negative, its constant starts negative.
     dissipation = (split.diffusivities - split.reactions).trace()
     ones = dict.fromkeys(split.constants, 1)
@@ -265,7 +275,8 @@ def _starts(split: SplitLaw, movies: Sequence[Movie], known: Values) -> Iterator
             known.get(c, v) for c, v in zip(split.constants, sizes * signs * pace**is_rate, strict=True)
         ]
         start = CellFit(split, movies, np.array(values), sizes, profile)
-        yield replace(start, values=start.values.clip(*start.limits))
+        start = replace(start, values=start.values.clip(*start.limits))
+        yield _with_best_course(start) if split.is_modulated else start
 
 
 def _to_denoised(fit: CellFit) -> CellFit:

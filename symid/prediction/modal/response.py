@@ -150,16 +150,19 @@ class Response:
     def amplitudes(self, part: Part, movie: Movie) -> np.ndarray:
         """(frames, modes): those of a part's term times its function of space."""
         key = part, id(movie), *(self.values[c] for c in self.split.constants if part.term.has(c))
-        if key not in self.forcings:
-            mesh, values = movie.mesh, term_values(self.split, part, self.values, movie)
-            if part.axis is not None:
-                given, is_on_faces = self.functions[part.of_space], self.split.is_on_faces(part.of_space)
-                fluxes = values * (given if is_on_faces else face_values(movie, part.axis, given))
-                values = -(fluxes @ mesh.differences[part.axis])[:, mesh.is_inner]
-            elif part.of_space:
-                values = values * self.functions[part.of_space][mesh.is_inner]
-            self.forcings[key] = movie, values @ mesh.spectrum[1]
-        return self.forcings[key][1]
+        if key in self.forcings:
+            return self.forcings[key]
+        mesh, values = movie.mesh, term_values(self.split, part, self.values, movie)
+        if part.axis is not None:
+            given, is_on_faces = self.functions[part.of_space], self.split.is_on_faces(part.of_space)
+            fluxes = values * (given if is_on_faces else face_values(movie, part.axis, given))
+            values = -(fluxes @ mesh.differences[part.axis])[:, mesh.is_inner]
+        elif part.of_space:
+            values = values * self.functions[part.of_space][mesh.is_inner]
+        amplitudes = values @ mesh.spectrum[1]
+        if movie is self.movie or movie is self.movie.denoised:
+            self.forcings[key] = amplitudes
+        return amplitudes
 
     def _is_free(self, part: Part) -> bool:
         return bool(part.of_space) and part.of_space not in self.functions
