@@ -83,7 +83,7 @@ def _is_confined(assessment: CellAssessment) -> bool:
     """Whether the source leaves most places alone. One that is everywhere can imitate many a term."""
     split = assessment.fit.split
     sizes = abs(assessment.functions[split.source].values)
-    is_local = np.mean(sizes > SMALL_TERM * sizes.max()) < LARGEST_ARTEFACT
+    is_local = np.mean(sizes > SMALL_TERM * sizes.max()) < 0.5
     return bool(is_local) and (split.is_modulated or not split.profile)
 
 
@@ -142,7 +142,12 @@ class CellSearch:
     def _with_terms(self, form: str, best: Trial, is_linear: bool = True) -> Trial:
         """Add the terms for which the residual asks, and then drop those that others have made needless."""
         for _ in range(MAX_ROUNDS):
-            helpful = (t.expression for t in best.assessment.helpful if t.is_linear or not is_linear)
+            # A free source hides much of a decay from the score test.
+            wanted = (
+                best.assessment.helpful
+                + self._terms[: best.fit.split.is_modulated and not best.assessment.is_white]
+            )
+            helpful = (term.expression for term in wanted if term.is_linear or not is_linear)
             if (term := next((term for term in helpful if term not in best.terms), None)) is None:
                 break
             # A decay is most often towards a level, unless a steady source has that already.

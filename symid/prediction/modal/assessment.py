@@ -16,6 +16,7 @@ from symid.inference.choices import DEVIATIONS_FOR_95, DISCRETISATION_SHARE, LAW
 from symid.inference.verdict import Check
 from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, SETTLED, WHITE
 from symid.prediction.choices import STRETCHES
+from symid.prediction.modal.binning import Movie
 from symid.prediction.modal.choices import NOISE_DRAWS, NOISE_UNCERTAINTY, TEST_DRAWS
 from symid.prediction.modal.fitting import CellFit, error_variance, source_posterior
 from symid.prediction.modal.profiles import Nodes
@@ -121,10 +122,16 @@ class CellAssessment:
     def correlation(self) -> float:
         return float(np.sqrt(max(1 - self.fit.misfit / self.fit.signal, 0)))
 
+    @cached_property
+    def _centred(self) -> list[Movie]:
+        """The predictions less their means, whose powers would all look like a constant."""
+        guides = (response.guide for response in self.fit.responses)
+        return [m.with_values(m.values - m.values.mean(axis=(0, 2), keepdims=True)) for m in guides]
+
     def _column(self, term: Term) -> list[np.ndarray]:
         """For each movie, what a term adds to the projected prediction."""
         columns = []
-        for response, predicted in zip(self.fit.responses, self.fit.predictions, strict=True):
+        for response, predicted in zip(self.fit.responses, self._centred, strict=True):
             parts = [Part(term.field, sympy.S.One, summand) for summand in summands(term.expression)]
             series = np.sum([response.amplitudes(part, predicted) for part in parts], axis=0)
             forced = response.respond(

@@ -11,9 +11,9 @@ from math import comb, prod
 
 import numpy as np
 import xarray as xr
-from scipy import ndimage
+from scipy import fft, ndimage
 
-from symid.inference.choices import FEW, LARGEST_ARTEFACT
+from symid.inference.choices import FEW, LARGEST_ARTEFACT, SIGNIFICANT
 from symid.observation.denoising import denoise
 from symid.observation.gaps import inpaint
 from symid.observation.pauses import pauses
@@ -88,6 +88,23 @@ class Movie:
             outside = ndimage.gaussian_filter(grid[(..., *nearest)], 1.0, axes=range(1, grid.ndim))
             fields.append(denoise(np.where(is_known, grid, outside), noise, [False] * is_known.ndim))
         return self.with_values(np.stack(fields, axis=1)[..., is_known])
+
+    @cached_property
+    def between_smooth_walls(self) -> "Movie":
+        """The denoised frames, whose walls keep only their clear cosine modes in time and patterns in space.
+
+        A filter of the whole picture leaves them much of their own noise, and adds that of the inner cells.
+        """
+        is_wall, patterns = ~self.mesh.is_inner, self.mesh.wall_patterns
+        walls, values = self.values[..., is_wall], self.denoised.values.copy()
+        mean, noise = (
+            walls.mean(axis=(0, 2), keepdims=True),
+            self.noise[:, None] * np.sqrt(self.relevant_noise),
+        )
+        modes = fft.dct((walls - mean) @ patterns, axis=0, norm="ortho")
+        clear = np.where(abs(modes) > SIGNIFICANT * noise, modes, 0)
+        values[..., is_wall] = mean + fft.idct(clear, axis=0, norm="ortho") @ patterns.T
+        return self.with_values(values)
 
     @cached_property
     def local_noise(self) -> np.ndarray:

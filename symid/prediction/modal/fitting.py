@@ -1,7 +1,8 @@
 """Fit a split law to movies, by refined instrumental variables.
 
-The denoised frames give the first estimate and all derivatives, and the frames themselves the residuals. So
-the noise of walls and of terms biases nothing. See P. Young, Automatica 6, 271 (1970).
+The denoised frames give the first estimate. The prediction then gives the derivatives, and the frames
+themselves the residuals, so the noise of walls and of terms biases nothing.
+See P. Young, Automatica 6, 271 (1970).
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -116,16 +117,20 @@ class CellFit:
         """The places of the constants that are fitted. The shares matter only to a tied start."""
         return np.arange(len(self.split.constants if self.is_tied else self.split.law.constants))
 
-    @cached_property
-    def jacobians(self) -> list[np.ndarray]:
-        """For each movie (frames, free constants, variables, modes): the prediction's derivatives."""
-        columns = [np.zeros((len(r), len(self.free), *r.shape[1:])) for r in self.denoised_residuals]
+    def derivatives(self, movies: Sequence[Movie]) -> list[np.ndarray]:
+        """For each of these movies (frames, free constants, variables, modes): those of its prediction."""
+        bases = list(map(Response.residuals, self.responses, movies))
+        columns = [np.zeros((len(r), len(self.free), *r.shape[1:])) for r in bases]
         for place in self.free:
             step = DIFFERENCE * max(abs(self.values[place]), self.sizes[place])
-            moved = self.at(self.values + step * np.eye(len(self.values))[place]).denoised_residuals
-            for some, old, new in zip(columns, self.denoised_residuals, moved, strict=True):
+            moved = self.at(self.values + step * np.eye(len(self.values))[place]).responses
+            for some, old, new in zip(columns, bases, map(Response.residuals, moved, movies), strict=True):
                 some[:, place] = (old - new) / step
         return columns
+
+    @cached_property
+    def jacobians(self) -> list[np.ndarray]:
+        return self.derivatives([response.guide for response in self.responses])
 
     @cached_property
     def _walls(self) -> list[WallNoise]:
@@ -150,18 +155,6 @@ class CellFit:
     def gram(self) -> np.ndarray:
         pairs = zip(self.instruments, self.jacobians, strict=True)
         return np.sum([np.einsum("tcvk,tdvk->cd", *pair, optimize=True) for pair in pairs], 0)
-
-    @cached_property
-    def predictions(self) -> list[Movie]:
-        """The fitted variables, between the denoised walls."""
-        movies = []
-        for movie, residuals in zip(self.movies, self.denoised_residuals, strict=True):
-            values, count = movie.denoised.values.copy(), residuals.shape[1]
-            values[:, :count, movie.mesh.is_inner] -= (
-                movie.noise[:count, None] * residuals @ movie.mesh.spectrum[1].T
-            )
-            movies.append(movie.with_values(values))
-        return movies
 
     @cached_property
     def columns(self) -> SpaceColumns | TimeColumns:
@@ -282,7 +275,7 @@ def _starts(split: SplitLaw, movies: Sequence[Movie], known: Values) -> Iterator
 def _to_denoised(fit: CellFit) -> CellFit:
     """The constants that fit the denoised frames best."""
     free, (low, high) = fit.free, fit.limits[:, fit.free] / fit.sizes[fit.free]
-    last = [fit]
+    last, smooth = [fit], [movie.denoised for movie in fit.movies]
 
     def at(scaled: np.ndarray) -> CellFit:
         values = np.append(scaled * fit.sizes[free], fit.values[len(free) :])
@@ -293,7 +286,7 @@ def _to_denoised(fit: CellFit) -> CellFit:
         return np.concatenate([r.ravel() for r in at(scaled).denoised_residuals])
 
     def jacobian(scaled: np.ndarray) -> np.ndarray:
-        rows = [np.moveaxis(some, 1, -1).reshape(-1, len(free)) for some in at(scaled).jacobians]
+        rows = [np.moveaxis(some, 1, -1).reshape(-1, len(free)) for some in at(scaled).derivatives(smooth)]
         return -np.vstack(rows) * fit.sizes[free]
 
     if not len(free):

@@ -78,6 +78,11 @@ class Mesh:
         inner, walls = laplacian[:, self.is_inner], laplacian[:, ~self.is_inner]
         return -splu(inner.tocsc()).solve(walls.toarray()).T @ self.spectrum[1]
 
+    @cached_property
+    def wall_patterns(self) -> np.ndarray:
+        """(walls, walls): orthonormal columns, from those that reach farthest inside to the finest."""
+        return np.linalg.eigh(self.lift @ self.lift.T)[1][:, ::-1]
+
     def on_grid(self, values: np.ndarray) -> np.ndarray:
         """An array over the known or the inner cells, with one axis for each of space and NaN elsewhere."""
         grid = np.full((*values.shape[:-1], *self.is_known.shape), np.nan)

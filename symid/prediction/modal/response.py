@@ -12,7 +12,9 @@ from itertools import repeat
 
 import numpy as np
 import sympy
+from scipy import ndimage
 
+from symid.inference.choices import FEW
 from symid.prediction.exponential import matrix_phi_functions
 from symid.prediction.modal.binning import Movie
 from symid.prediction.modal.splitting import Part, SplitLaw
@@ -230,6 +232,25 @@ class Response:
         units = np.concatenate([self._states(*inputs) for inputs in self._free_inputs()], axis=1)
         free = np.einsum("tdfk,dk->tfk", units, self.free_amplitudes(self.unforced(movie))[0])
         return (self._states(*self._known_inputs(movie))[:, 0] + free) @ movie.mesh.spectrum[1].T
+
+    @cached_property
+    def guide(self) -> Movie:
+        """The prediction between smooth walls, without the modes that hold only noise.
+
+        It depends on the inner samples only through the free amplitudes, which the residuals are free of.
+        """
+        smooth, count = self.movie.between_smooth_walls, len(self.split.sums)
+        forced = self.respond(*self._known_inputs(smooth))
+        unforced = (self.movie.amplitudes[0] / self.movie.noise[:, None])[:, None, :count] - forced
+        fitted = (unforced - self.projected(unforced))[:, 0]
+        powers = np.sum(fitted**2, axis=(0, 1)) / self._linear[0].shape[1]
+        gains = 1 - 2 / np.maximum(np.maximum(powers, ndimage.uniform_filter1d(powers, FEW)), 2)
+        amplitudes = gains * fitted + forced[:, 0]
+        values = smooth.values.copy()
+        values[:, :count, smooth.mesh.is_inner] = (
+            smooth.noise[:count, None] * amplitudes @ smooth.mesh.spectrum[1].T
+        )
+        return smooth.with_values(values)
 
     def residuals(self, movie: Movie) -> np.ndarray:
         """(frames, variables, modes): the errors of prediction of a movie on this mesh, over its noise."""
