@@ -28,13 +28,14 @@ from symid.symbolic.hidden import System, system_of
 from symid.symbolic.printing import to_text
 
 # The laws of the search, from the simplest. {terms} are further linear terms of the field that diffuses.
+# A decay among them is also the {fading} of a species that does not.
 FORMS = {
     "diffusion": "{u}_t = {D}*laplacian({u}){terms}",
-    "an immobile share": "{m}_t = {D}*laplacian({m}){terms}; {b}_t = 0; {u} = {m} + {b}",
+    "an immobile share": "{m}_t = {D}*laplacian({m}){terms}; {b}_t = 0{fading}; {u} = {m} + {b}",
     "a steady source": "{u}_t = {D}*laplacian({u}){terms} + {s}({space})",
     "a steady source and a changing level": "{u}_t = {D}*laplacian({u}){terms} + {s}({space}) + {q}(t)",
     "a bound species": "{m}_t = {D}*laplacian({m}) - {k_on}*{m} + {k_off}*{b}{terms}; "
-    "{b}_t = {k_on}*{m} - {k_off}*{b}; {u} = {m} + {b}",
+    "{b}_t = {k_on}*{m} - {k_off}*{b}{fading}; {u} = {m} + {b}",
     "a field that follows": "{u}_t = {D}*laplacian({u}) - {v}{terms}; {v}_t = {a}*{u} - {b}*{v}",
     "a source that changes": "{u}_t = {D}*laplacian({u}){terms} + {s}({space})*{q}(t)",
 }
@@ -51,11 +52,16 @@ LETTERS = {
 }
 
 
-PLAIN, BOUND = "diffusion", "a bound species"
+PLAIN, IMMOBILE, BOUND = "diffusion", "an immobile share", "a bound species"
 FREE_SOURCE = Criterion("free-source", "ambiguous", "Most of the record tests the law without its source.")
 _OTHER_CAUSE = (
     "A free source explains what these terms leave over, but another term or a hidden field might too. "
     "Declare the source if you know of one."
+)
+STILL_PATTERN = Criterion("still-pattern", "ambiguous", "What does not move is a share of the first frame.")
+_UNEVEN = (
+    "A part of the picture does not move. That may be an immobile species, a steady source, or an uneven "
+    "stain or light. Pass the mean of frames at rest as the instrument's flat to tell."
 )
 
 
@@ -101,7 +107,20 @@ class Trial(NamedTuple):
 
 def _size(trial: Trial) -> tuple[int, int]:
     """Its free amplitudes, and then its constants."""
-    return trial.fit.amplitudes, len(trial.fit.split.law.constants)
+    return trial.fit.amplitudes, len(trial.fit.free)
+
+
+def _is_decay(term: sympy.Expr) -> bool:
+    return isinstance(term, FieldDerivative) and not any(term.orders)
+
+
+def _is_level(trial: Trial, best: Trial) -> bool:
+    return trial.assessment.is_exact and trial.fit.is_converged and not best.fit.is_better_than(trial.fit)
+
+
+def _is_preferred(trial: Trial, best: Trial) -> bool:
+    """Whether it does better, or as well with fewer unknowns."""
+    return trial.fit.is_better_than(best.fit) or (_is_level(trial, best) and _size(trial) < _size(best))
 
 
 class CellSearch:
@@ -117,8 +136,11 @@ class CellSearch:
         letters = {key: scope.unused(letter) for key, letter in LETTERS.items()}
         return letters | {"u": scope.fields[0], "space": ", ".join(scope.space)}
 
-    def _summand(self, term: sympy.Expr, field: str) -> str:
-        """A term of the measured field as one of this field, with a constant of the usual sign and name."""
+    def _summand(self, term: sympy.Expr, field: str, diffuses: bool = True) -> str:
+        """A term of the measured field as one of this field, with a constant of the usual sign and name.
+
+        The field that diffuses holds the camera's offset, so it decays towards the level of any background.
+        """
         scope = self.problem.observations.scope
         if isinstance(term, FieldDerivative):
             axis = scope.array_axes[int(np.argmax(term.orders))]
@@ -127,13 +149,21 @@ class CellSearch:
         else:
             sign, name = "+", "c" if term == 1 else f"a{[t.expression for t in self._terms].index(term)}"
         of_field = scope.with_fields((field,))
-        summand = sympy.Symbol(scope.unused(name)) * to_fields(term, of_field)
+        region = self.problem.observations.region
+        dark = region.background if region and _is_decay(term) and diffuses else 0
+        summand = sympy.Symbol(scope.unused(name)) * (to_fields(term, of_field) - (dark or 0))
         return f" {sign} {to_text(summand, of_field)}"
 
     def _fitted(self, form: str, terms: Sequence[sympy.Expr], near: CellFit | None = None) -> Trial:
         """The pilot fit of a form with further terms, which act on the field that diffuses."""
         field = self._letters["m" if "{m}" in form else "u"]
-        text = form.format(**self._letters, terms="".join(self._summand(term, field) for term in terms))
+        text = form.format(
+            **self._letters,
+            terms="".join(self._summand(term, field) for term in terms),
+            fading="".join(
+                self._summand(term, self._letters["b"], False) for term in terms if _is_decay(term)
+            ),
+        )
         system = system_of(text, self.problem.observations.scope)
         return Trial(
             system, terms, CellAssessment(self.fitter.pilot(system, near.named if near else {}), False)
@@ -142,24 +172,26 @@ class CellSearch:
     def _with_terms(self, form: str, best: Trial, is_linear: bool = True) -> Trial:
         """Add the terms for which the residual asks, and then drop those that others have made needless."""
         for _ in range(MAX_ROUNDS):
-            # A free source hides much of a decay from the score test.
-            wanted = (
-                best.assessment.helpful
-                + self._terms[: best.fit.split.is_modulated and not best.assessment.is_white]
+            # A free source or a free first state hides much of a decay from the score test.
+            hides_decay = not best.fit.is_tied or (
+                best.fit.split.is_modulated and not best.assessment.is_white
             )
+            wanted = best.assessment.helpful + self._terms[:hides_decay]
             helpful = (term.expression for term in wanted if term.is_linear or not is_linear)
             if (term := next((term for term in helpful if term not in best.terms), None)) is None:
                 break
-            # A decay is most often towards a level, unless a steady source has that already.
-            is_decay = isinstance(term, FieldDerivative) and not any(term.orders)
-            level = [sympy.S.One] * (is_decay and (best.fit.split.is_modulated or not best.fit.split.source))
-            trial = self._fitted(form, list(dict.fromkeys([*best.terms, term, *level])), best.fit)
-            if not trial.fit.is_better_than(best.fit):
+            # A decay and a level imitate each other, and often come together. A steady source has a level.
+            has_level = best.fit.split.source and not best.fit.split.is_modulated
+            is_paired = term in (pair := [t.expression for t in self._terms[:2]]) and not has_level
+            trial = self._fitted(form, list(dict.fromkeys([*best.terms, *pair * is_paired, term])), best.fit)
+            # Terms are taken from the samples, so one that outweighs the diffusion would copy their noise.
+            copies = 2 * trial.fit.noise_misfits.mean() < best.fit.noise_misfits.mean()
+            if copies or not _is_preferred(trial, best):
                 break
             best = trial
         for term in best.terms[::-1] if len(best.terms) > 1 and is_linear else ():
             trial = self._fitted(form, [other for other in best.terms if other != term], best.fit)
-            best = best if best.fit.is_better_than(trial.fit) else trial
+            best = best if _is_preferred(best, trial) else trial
         return best
 
     def _is_diffusive(self, fit: CellFit) -> bool:
@@ -183,57 +215,72 @@ class CellSearch:
         log(f"Fitted diffusion on cells, which misses {percent(best.assessment.unexplained)}.")
         for title, form in list(FORMS.items())[1:]:
             is_exact = best.assessment.is_exact
-            # Without further terms, only a slow release can hide behind an immobile share.
-            is_rival = "{s}" not in form and (
-                best.terms or best.fit.split.source or (title == BOUND and name != PLAIN)
-            )
+            # An immobile share can hide in plain diffusion, and a slow release in an immobile share.
+            is_next = (name, title) in ((PLAIN, IMMOBILE), (IMMOBILE, BOUND))
+            is_rival = "{s}" not in form and (best.terms or best.fit.split.source or is_next)
             if is_exact and not is_rival:
                 continue
             with suppress(Unpredictable):
                 trial = self._fitted(form, ())
                 if not is_exact and trial.assessment.unexplained < 2 * LARGEST_ARTEFACT:
                     trial = self._with_terms(form, trial)
-                is_level = (
-                    trial.assessment.is_exact
-                    and trial.fit.is_converged
-                    and not best.fit.is_better_than(trial.fit)
+                # A still pattern of any shape is the same as a steady source, but likelier after a bleach.
+                is_apt = (
+                    title != IMMOBILE or trial.fit.is_tied or self.problem.observations.region is not None
                 )
-                is_better = trial.fit.is_better_than(best.fit) or (is_level and _size(trial) < _size(best))
-                is_taken, missed = is_better and self._is_diffusive(trial.fit), trial.assessment.unexplained
+                is_taken = is_apt and _is_preferred(trial, best) and self._is_diffusive(trial.fit)
+                missed = trial.assessment.unexplained
                 log(
                     f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {percent(missed)}."
                 )
                 if is_taken:
                     name, best, self._rival = title, trial, None
-                elif is_level and _size(trial) == _size(best):
+                elif _is_level(trial, best) and _size(trial) == _size(best):
                     self._rival = trial
         return name, best
 
-    def _beats_nonlinear_law(self, fit: CellFit) -> bool:
+    @cached_property
+    def _nonlinear(self) -> Trial:
         """A free source or a hidden field can imitate a nonlinear term of a field that keeps its shape."""
-        if not (is_better := fit.is_better_than(self._with_terms(FORMS[PLAIN], self._diffusion, False).fit)):
-            self.fitter.decisions.append("Rejected that, as a nonlinear law predicts as well.")
-        return is_better
+        return self._with_terms(FORMS[PLAIN], self._diffusion, False)
+
+    @property
+    def _nonlinear_rival(self) -> Trial | None:
+        title, best = self.best
+        return None if title == PLAIN or best.fit.is_better_than(self._nonlinear.fit) else self._nonlinear
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the best form leaves little, and the record is unlikely to follow a nonlinear law."""
+        if self.problem.system:
+            return True
+        if not self._is_close or self._nonlinear_rival:
+            return False
+        is_linear = all(term.is_linear for term in self.best[1].assessment.helpful)
+        return is_linear or self._nonlinear.assessment.unexplained > 2 * LARGEST_ARTEFACT
+
+    @property
+    def _is_close(self) -> bool:
+        pilot = self.best[1].assessment
+        return pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_diffusive(pilot.fit)
 
     @cached_property
     def model(self) -> Model:
-        """That of the ansatz, or of the best form if it leaves little, and no nonlinear term would help."""
+        """That of the ansatz, or of the best form if it leaves little."""
         if self.problem.system:
             return self.fitter.declared(self.selects)
-        title, (system, _, pilot) = self.best
-        is_close = pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_diffusive(pilot.fit)
-        is_linear = is_close and all(term.is_linear for term in pilot.helpful)
-        if not (is_linear and (title == PLAIN or self._beats_nonlinear_law(pilot.fit))):
+        if not self._is_close:
             raise Unpredictable("No law of diffusion with a hidden species or a source explains the record.")
-        model = self.fitter.model(system, assessment := self.fitter.finished(pilot.fit))
-        if self._rival:
-            law = "; ".join(
-                to_text(equation, self._rival.system.scope) for equation in self._rival.system.equations
-            )
-            return with_checks(model, [RIVALS.result(f"Another law predicts about as well: {law}.")])
-        if not assessment.functions:
-            return model
-        return with_checks(model, [FREE_SOURCE.result(not _is_confined(assessment) and _OTHER_CAUSE)])
+        title, (system, _, pilot) = self.best
+        assessment, checks = self.fitter.finished(pilot.fit), []
+        if rival := self._rival or self._nonlinear_rival:
+            law = "; ".join(to_text(equation, rival.system.scope) for equation in rival.system.equations)
+            checks.append(RIVALS.result(f"Another law predicts about as well: {law}."))
+        if assessment.functions:
+            checks.append(FREE_SOURCE.result(not _is_confined(assessment) and _OTHER_CAUSE))
+        if title == IMMOBILE:
+            checks.append(STILL_PATTERN.result(not pilot.fit.is_tied and _UNEVEN))
+        return with_checks(self.fitter.model(system, assessment), checks)
 
     @property
     def is_plain(self) -> bool:

@@ -11,7 +11,7 @@ from symid.discovery import proposals
 from symid.discovery.cell_search import CellSearch, needs_cells, suits_cells
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
-from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, with_checks
+from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, resimulation_check, with_checks
 from symid.discovery.search import NoPlainLaw
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
@@ -109,8 +109,7 @@ def _can_model_instrument(model: Model, observations: Observations) -> bool:
     """Whether a refit has the effects that the source found, or the law's own error outweighs them."""
     record = model.record
     modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
-    missed = max(equation.unexplained or 0 for equation in record.equations)
-    is_rough = "lack-of-fit" in _failed_checks(model) and missed > ROUGH_SHARE
+    is_rough = "lack-of-fit" in _failed_checks(model) and _unexplained(model) > ROUGH_SHARE
     return is_rough or all(effect.declared or effect.effect in modelled for effect in record.instrument)
 
 
@@ -222,24 +221,45 @@ def _is_left_to_sources(search: CellSearch) -> bool:
     return has_patterns and search.has_found_source and search.best[1].assessment.is_white
 
 
+def _unexplained(model: Model) -> float:
+    return max(equation.unexplained or 0 for equation in model.record.equations)
+
+
+def _missed_by_simulation(model: Model, problem: Problem) -> float:
+    """The share of the change that a re-simulation misses. It is zero unless that contradicts the law."""
+    if not model.validations:
+        resimulation_check(model, problem)
+    for _, validation in model.validations:
+        if validation.status in ("disagrees", "diverged"):
+            return max(validation.missed_share, _unexplained(model))
+    return 0.0
+
+
 def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
-    """A law that leaves only noise goes first. A rough one replaces none that a prediction fitted."""
-    if model.status == "identified" or (
-        model.status == "ambiguous" and not _failed_checks(model) & LEFT_OVER
-    ):
+    """A law that misses far less goes first, and then one that leaves only noise.
+
+    Otherwise a rough law replaces none that a prediction fitted.
+    """
+    if model.status == "identified":
         return False
-    if (
-        model.record.instrument
-        and model.status != "none"
-        and not search.problem.system
-        and not search.is_plain
-    ):
+    is_found, field = not search.problem.system, model.scope.fields[0]
+    bends = {f"{field}_{axis}{axis}" for axis in model.scope.space}
+    is_other_law = is_found and len(bends) > 1 and not bends & model.intervals.keys()
+    is_left_over = model.status != "ambiguous" or _failed_checks(model) & LEFT_OVER
+    if not (is_left_over or is_other_law) or (other := search.model).status == "none":
         return False
-    if (other := search.model).status == "identified":
-        return not search.is_plain or model.status != "ambiguous"
+    if is_found and _missed_by_simulation(model, search.problem) > max(
+        2 * _unexplained(other), LARGEST_ARTEFACT
+    ):
+        return True
+    has_effects = model.record.instrument and model.status != "none"
+    if not search.is_clear or (has_effects and is_found and not (search.is_plain or is_other_law)):
+        return False
+    if other.status == "identified":
+        return is_other_law or not search.is_plain or model.status != "ambiguous"
     is_movie = len(model.scope.space) > 1
     is_open = model.status == "none" or (model.status == "approximate" and is_movie and not model.refit)
-    return other.status != "none" and is_open and (is_movie or bool(search.problem.system))
+    return is_open and (is_movie or not is_found)
 
 
 def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templates: bool = False) -> Model:
@@ -267,7 +287,8 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
                 replace(problem, is_first_look=is_movie_search), propose, selects, False
             )
     with suppress(Unpredictable):
-        if model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search))):
+        is_needed = model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search)))
+        if is_needed and search.is_clear:
             return taken(search)
     model = model or _by_sources_and_refits(problem, propose, selects, False)
     with suppress(Unpredictable):

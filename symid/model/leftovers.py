@@ -70,9 +70,12 @@ def _free_source(
     """The summands of fitted functions that multiply no field, and their standard deviation."""
     axes, total, variance = record.scope.array_axes, 0.0, 0.0
     places = dict(zip(map(sympy.Symbol, axes), np.ix_(*(samples[axis].values for axis in axes)), strict=True))
+    curves = [curve for fitted in record.equations for curve in fitted.curves]
     for summand in sympy.Add.make_args(equation.rhs):
         calls = summand.atoms(SplineFunction)
-        if calls and not summand.has(*map(record.scope.field, record.fields)):
+        # A fitted function may have got a closed form.
+        is_fitted = calls or (summand.has(*places) and any(c.argument in axes for c in curves))
+        if is_fitted and not summand.has(*map(record.scope.field, record.fields)):
             total = total + value_of(summand, places)
             for call in (call for call in calls if call.name in record.deviations):
                 deviation = spline_function(call.name, record.deviations[call.name].spline())(*call.args)

@@ -212,8 +212,8 @@ class Observations:
         texts = [
             f"Run {n}: {r.text}" if len(regions) > 1 else r.text for n, r in enumerate(regions, 1) if r.text
         ]
-        share, active = np.mean([(region.share, region.active_share) for region in regions], axis=0).tolist()
-        return self._of_parts(parts, Region(share, " ".join(texts), is_found=True, active_share=active))
+        share, active, dark = np.mean([(r.share, r.active_share, r.background) for r in regions], 0).tolist()
+        return self._of_parts(parts, Region(share, " ".join(texts), "", [], True, active, dark))
 
     @cached_property
     def in_pieces(self) -> Self:

@@ -1,5 +1,7 @@
 """The validation of a law on binned cells, with its constants, sources and maps held."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import sympy
 import xarray as xr
@@ -18,6 +20,15 @@ from symid.symbolic.curves import SplineFunction
 from symid.symbolic.parametric import ParametricLaw
 from symid.validation.predictor import NumericLaw, Predictor
 from symid.validation.result import ERROR, FINITE, POWER, Validation
+
+
+def _extent(function: SplineFunction, axes: Sequence[str]) -> dict[str, slice]:
+    """The box of the cells on which it was fitted. Its spline reaches as many further as its degree."""
+    box, spline = {}, function.spline
+    for axis, knots, degree, count in zip(axes, spline.t, spline.k, spline.c.shape, strict=True):
+        margin = (degree - 0.5) * (knots[-1] - knots[0]) / (count - 1)
+        box[axis] = slice(knots[0] + margin, knots[-1] - margin)
+    return box
 
 
 class OnCells(Predictor):
@@ -42,6 +53,10 @@ class OnCells(Predictor):
         run = self.run
         if self.options.span:
             run = run.with_samples(run.samples.sel(t=slice(*self.options.span)))
+        if split.source:
+            run = run.with_samples(
+                run.samples.sel(_extent(splines[split.source], split.functions[split.source]))
+            )
         binner = Binner(run, 0, (*split.law.variables, *split.law.inputs), crops=not splines)
         movies = binner.movies(MOST_CELLS, bool(split.law.hidden))
         movies = [max(movies, key=lambda movie: len(movie.times))]

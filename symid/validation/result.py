@@ -120,14 +120,18 @@ class Validation:
         return self.status != "inconclusive"
 
     @property
+    def missed_share(self) -> float:
+        """The error beyond the noise, as a share of that of forecasting no change. It is at most 1."""
+        missed, change = (max(error**2 - self.noise_floor**2, 0) for error in (self.error, self.persistence))
+        return (missed / change) ** 0.5 if self.status != "diverged" and missed < change else 1.0
+
+    @property
     def quality(self) -> str:
         """What the forecast is worth: "within the noise", "useful" or "no better than no change"."""
-        missed, change = (max(error**2 - self.noise_floor**2, 0) for error in (self.error, self.persistence))
         is_at_floor = self.error < self.persistence and self.error <= _AT_FLOOR * self.noise_floor
         if self.status == "agrees" or is_at_floor:
             return "within the noise"
-        is_useful = self.status != "diverged" and missed < _USEFUL**2 * change
-        return "useful" if is_useful else "no better than no change"
+        return "useful" if self.missed_share < _USEFUL else "no better than no change"
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the arrays, ready for JSON."""

@@ -12,6 +12,8 @@ from symid.observation.faults import GROSS, LONGEST_CHECKED_LINE
 LONGEST_JUMP = 3
 # In the middle of a movie it is this many times as fast as those. Elsewhere it is gross.
 ABRUPT = 4.0
+# A picture has so many patches along each axis.
+PATCHES = 5
 # More jumps than this are the record's own dynamics, as where a shock passes from cell to cell.
 MOST_JUMPS = 4
 # A stretch counts if it has so many frames, and changes by this share of the busiest one's change.
@@ -41,13 +43,13 @@ def _jumps(speeds: np.ndarray, is_movie: bool) -> np.ndarray:
     return is_jump
 
 
-def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool) -> np.ndarray:
+def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool, norm: float) -> np.ndarray:
     """Of values (frames, places). Most of a few probes must take part, though some may jump sooner."""
     # A flash or a hot pixel in one frame leaves the record as it was.
     before, after = np.vstack([values[:1], values[:-1]]), np.vstack([values[1:], values[-1:]])
     steps = abs(np.diff(values.clip(np.minimum(before, after), np.maximum(before, after)), axis=0))
     steps = np.where(np.isnan(steps), np.nanmean(steps) if np.isfinite(steps).any() else 0, steps)
-    of_any = _jumps(_speeds(np.sqrt(np.mean(steps**2, axis=1)), times), is_movie)
+    of_any = _jumps(_speeds(np.linalg.norm(steps, norm, axis=1), times), is_movie)
     if is_movie:
         return of_any
     of_most = _jumps(_speeds(np.median(steps, axis=1), times), is_movie)
@@ -67,12 +69,14 @@ def stretches_between_jumps(values: np.ndarray, times: np.ndarray) -> Iterator[t
 
     A jump shows in every field.
     """
-    is_movie, frames = values[0, 0].size > LONGEST_CHECKED_LINE, values.reshape(*values.shape[:2], -1)
-    if is_movie:
-        # Means of neighbours show a faint jump above the noise.
-        smooth = ndimage.uniform_filter(np.nan_to_num(values), 3, axes=range(2, values.ndim)) + 0 * values
-        frames = smooth.reshape(frames.shape)
-    is_jump = np.all([_jumps_of(field, times, is_movie) for field in frames.swapaxes(0, 1)], axis=0)
+    is_movie = values[0, 0].size > LONGEST_CHECKED_LINE
+    is_jump, space = np.zeros(len(times) - 1, bool), range(2, values.ndim)
+    # Means of neighbours show a faint jump above the noise, and those over patches a small spot's.
+    patch = [max(size // PATCHES, 3) for size in values.shape[2:]]
+    for width, norm in [(patch, np.inf)] * (is_movie and len(space) > 1) + [(3 if is_movie else 1, 2)]:
+        smooth = ndimage.uniform_filter(np.nan_to_num(values), width, axes=space) + 0 * values
+        frames = smooth.reshape(*values.shape[:2], -1)
+        is_jump |= np.all([_jumps_of(f, times, is_movie, norm) for f in frames.swapaxes(0, 1)], axis=0)
     stretches = [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(is_jump) + 1).tolist(), len(times)])]
     changes = [
         _change(frames[cut, 0]) if len(times[cut]) >= FEWEST_FRAMES and is_jump.any() else 0

@@ -68,6 +68,7 @@ class Region(Struct, frozen=True):
         condition, masks: What holds inside it.
         is_found: Whether the record itself showed it, so that another record shows its own.
         active_share: Of the samples that are no background and no still frames.
+        background: The level outside an outline that was found, or else zero.
     """
 
     share: Annotated[float, Meta(ge=0, le=1)]
@@ -76,6 +77,7 @@ class Region(Struct, frozen=True):
     masks: list[Mask] = []
     is_found: bool = False
     active_share: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    background: float = 0.0
 
     def at(self, record: xr.Dataset) -> xr.Variable:
         """Whether each sample lies inside. It has only the dimensions along which that varies."""

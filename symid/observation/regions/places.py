@@ -7,6 +7,8 @@ from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
 
 # An outline rises from a tenth to nine tenths of its contrast within so many pixels.
 WIDEST_EDGE = 6.0
+# An outline shows in a picture whose spread is this many times its noise.
+CLEAR_RATIO = 5.0
 # A background is this share of the picture or more, and so is what it surrounds.
 SMALLEST_PART = 0.02
 
@@ -53,23 +55,27 @@ def background(values: np.ndarray) -> np.ndarray:
     if np.isnan(values).any():
         return none
     groups = np.array([part.mean(axis=0) for part in np.array_split(values, min(FEW, len(values)))])
-    brightest = ndimage.median_filter(groups.max(axis=0), 3)
+    # A dim picture needs the mean of more frames.
+    noise = np.mean(np.diff(values, 2, axis=0) ** 2) / 6
+    count = np.clip(len(values) * values.mean(axis=0).var() / (CLEAR_RATIO**2 * noise or 1), 1, len(groups))
+    means = [part.mean(axis=0) for part in np.array_split(groups, int(count))]
+    brightest = ndimage.median_filter(np.max(means, axis=0), 3)
     if not np.ptp(brightest):
         return none
     low, high = _two_levels(brightest)
     level = (brightest - low) / (high - low)
-    # The inside may be uneven, so the edge is measured against what lies right behind it.
+    # The inside may be uneven, so the edge's lower half is measured against what lies right behind it.
     is_inside = ndimage.binary_opening(level > 0.25)
     if not SMALLEST_PART < is_inside.mean() < 1 - SMALLEST_PART:
         return none
     depths = ndimage.distance_transform_edt(is_inside) - ndimage.distance_transform_edt(~is_inside)
     rise = level / np.maximum(ndimage.maximum_filter(level, 2 * int(WIDEST_EDGE) + 1), 0.25)
-    is_edge = (abs(depths) <= 2 * WIDEST_EDGE) & (rise > 0.1) & (rise < 0.8)
-    width = is_edge.sum() / np.sum(depths == 1)
+    is_edge = (abs(depths) <= 2 * WIDEST_EDGE) & (rise > 0.1) & (rise < 0.45)
+    width = 2 * is_edge.sum() / np.sum(depths == 1)
     smooth = ndimage.uniform_filter(groups, 3, axes=space)
     changes = smooth.var(axis=0) - np.mean(np.diff(smooth, 2, axis=0) ** 2, axis=0) / 6
     is_core, is_outside = depths > width + 1, depths < -width - 1
-    if width > WIDEST_EDGE / 2 or min(is_core.mean(), is_outside.mean()) < SMALLEST_PART:
+    if width > WIDEST_EDGE or min(is_core.mean(), is_outside.mean()) < SMALLEST_PART:
         return none
     # A front changes most at its edge, and a spot that spreads changes its surround too.
     is_still = changes[is_core].sum() > max(changes[~is_core].sum(), DOMINANCE * changes[depths < 0].sum())

@@ -65,7 +65,8 @@ def survey(record: xr.Dataset) -> Survey | None:
     stretches = list(stretches_between_jumps(_stacked(record, **cuts), times))
     is_kept = np.concatenate([np.full(len(times[cut]), counts) for cut, counts in stretches])
     texts = list(_texts_on_times(times, stretches)) if len(stretches) > 1 else []
-    is_empty = is_frozen = is_random = np.zeros(first.shape[1:], bool)
+    dark, is_empty = 0.0, np.zeros(first.shape[1:], bool)
+    is_frozen = is_random = is_empty
     if len(axes) > 1 and min(first.shape[1:]) >= 2 * FEW and prod(first.shape[1:]) <= 2 * TILE_POINTS:
         frames = _stacked(record, t=slice(None, None, -(-len(times) // (2 * FEW))))
         if (is_empty := background(frames[:, 0]) & (len(record) == 1)).any():
@@ -73,6 +74,7 @@ def survey(record: xr.Dataset) -> Survey | None:
                 f"{percent(1 - is_empty.mean())} of the picture, within {_extent(~is_empty, record, axes)}"
             )
             texts.append(f"The field has an outline around {inside}. The background was left out.")
+            dark = float(f"{np.median(frames[:, 0].mean(axis=0)[is_empty]):.3g}")
         start = max((cut for cut, _ in stretches), key=lambda cut: cut.stop - cut.start).start
         successive = _stacked(record, t=slice(start, start + 2 * FEW)).swapaxes(0, 1)
         patches = np.any(list(map(frozen_or_random, successive)), axis=0) & ~is_empty
@@ -87,5 +89,5 @@ def survey(record: xr.Dataset) -> Survey | None:
     places = xr.DataArray(is_moving & ~is_random, {axis: record[axis].values for axis in axes}, axes)
     masks = [Mask.of(xr.DataArray(is_kept, {"t": times})), Mask.of(places)]
     share, active = float(is_kept.mean() * places.mean()), float(1 - is_random[is_moving].mean())
-    region = Region(share, " ".join(texts), "", [mask for mask in masks if mask.edges], True, active)
+    region = Region(share, " ".join(texts), "", [mask for mask in masks if mask.edges], True, active, dark)
     return Survey(region, [cut for cut, counts in stretches if counts])

@@ -271,7 +271,8 @@ class CellAssessment:
     @property
     def has_signal(self) -> bool:
         """Whether the law explains far more of the change than its free amplitudes would by chance."""
-        return self.fit.signal - self.fit.misfit > SIGNIFICANT * self.fit.amplitudes
+        fits = filter(None, (self.fit, self.coarser))
+        return any(f.signal - f.misfit > f.amplitudes + SIGNIFICANT * np.sqrt(2 * f.amplitudes) for f in fits)
 
     @cached_property
     def checks(self) -> list[Check]:

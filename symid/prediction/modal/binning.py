@@ -173,7 +173,7 @@ def _moving_box(values: np.ndarray) -> tuple[slice, ...]:
 def is_relaxing(values: np.ndarray) -> bool:
     """Whether a few patterns hold nearly all the change of values (frames, *space), unlike in a wave."""
     sizes, firsts = values.shape[1:], np.unique(np.linspace(0, len(values) - 2, 3 * FEW).astype(int))
-    pairs = _bin_means(values[[firsts, firsts + 1]], _factors(sizes, [1] * len(sizes), 1, 1000))
+    pairs = _bin_means(values[[firsts, firsts + 1]], _factors(sizes, [1] * len(sizes), 1, FEW**2))
     first, second = np.nan_to_num(pairs - pairs.mean(axis=(0, 1))).reshape(2, len(firsts), -1)
     patterns = np.linalg.svd(first + second, full_matrices=False)[2][:FEW_PATTERNS].T
     # Successive frames share their signal, and not their noise.

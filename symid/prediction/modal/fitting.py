@@ -206,7 +206,9 @@ class CellFit:
         )
         price = STRONG_EVIDENCE * error_variance(self) * max(len(self.free) - len(simpler.free), 1)
         gain = simpler.excess - self.excess
-        return gain > SIGNIFICANT * (chance + price) and simpler.is_worthwhile(gain)
+        # A term that amplifies the noise has an excess that is known too poorly to count by itself.
+        is_closer = self.misfit < simpler.misfit
+        return is_closer and gain > SIGNIFICANT * (chance + price) and simpler.is_worthwhile(gain)
 
 
 def _balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:

@@ -213,7 +213,10 @@ class SplitLaw:
     @cached_property
     def shares(self) -> list[sympy.Symbol]:
         """For each resting field, the constant that gives its first state as a share of a variable's."""
-        is_immobile = [not any(self.reactions[n, :]) and self.sums[:, n].any() for n in self.resting]
+        # It may fade, but nothing feeds it.
+        is_immobile = [
+            not any(np.delete(self.reactions[n, :], n)) and self.sums[:, n].any() for n in self.resting
+        ]
         names = [f"{self.fields[n]}.share" for n in self.resting]
         return list(map(sympy.Symbol, [IMMOBILE] if is_immobile == [True] else names))
 
