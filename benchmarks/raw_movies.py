@@ -67,8 +67,10 @@ class Scene:
         )
 
 
-def _bleached(scene: Scene, bound: float, rates: tuple[float, float]) -> xr.Dataset:
-    """A cell with a wavy outline, frames from before the bleach, and photon noise."""
+def _bleached(
+    scene: Scene, bound: float, rates: tuple[float, float], photons: float = 300, fading: float = 0
+) -> xr.Dataset:
+    """A cell with a wavy outline, frames from before the bleach, and up to ten times so many photons."""
     across, down = scene.x - 0.5, scene.x[:, None] - 0.5
     cell = np.hypot(across, down) < 0.42 + 0.04 * np.cos(
         3 * np.arctan2(down, across) + scene.random.uniform(0, 6)
@@ -82,14 +84,20 @@ def _bleached(scene: Scene, bound: float, rates: tuple[float, float]) -> xr.Data
     before = cell.reshape(scene.pixels, 2, -1, 2).mean(axis=(1, 3)) + np.zeros(
         (scene.random.integers(3, 12), 1, 1)
     )
-    return scene.record(
-        100 + scene.random.poisson(scene.random.uniform(300, 3000) * np.vstack([before, after]) + 5)
-    )
+    dye = np.vstack([before, after])
+    dye *= np.exp(-fading * np.arange(len(dye)) / scene.frames)[:, None, None]
+    return scene.record(100 + scene.random.poisson(scene.random.uniform(photons, 10 * photons) * dye + 5))
 
 
 def immobile(scene: Scene) -> Case:
     bound = scene.random.uniform(0.1, 0.5)
     return Case(_bleached(scene, bound, (0, 0)), None, {"D": scene.diffusivity, "immobile": bound})
+
+
+def dim_and_fading(scene: Scene) -> Case:
+    bound, fading = scene.random.uniform(0.1, 0.5, 2)
+    truth = {"D": scene.diffusivity, "immobile": bound, "k": fading}
+    return Case(_bleached(scene, bound, (0, 0), 15, fading), None, truth)
 
 
 def binding(scene: Scene) -> Case:
@@ -123,6 +131,7 @@ def declared_source(scene: Scene) -> Case:
 
 KINDS = {
     "immobile share": immobile,
+    "the same, dim and fading": dim_and_fading,
     "bound species": binding,
     "heater": heater,
     "declared source": declared_source,

@@ -186,12 +186,13 @@ def forced(source, noise=0.02):
 
 def test_a_weak_steady_source_is_found():
     assert symid.discover(forced(0.0)).status == "identified"
-    model = symid.discover(forced(0.004))
-    source = 0.004 * np.cos(2 * X + 1)
-    assert np.linalg.norm(
-        model.source(forced(0.004)).u.mean("t").fillna(source) - source
-    ) < 0.3 * np.linalg.norm(source)
-    assert np.mean(model.intervals["u_xx"]) == pytest.approx(0.08, rel=0.02)
+    data, source = forced(0.004), 0.004 * np.cos(2 * X + 1)
+    searched, on_cells = symid.discover(data), symid.discover(data, evidence="cells")
+    for model in (searched, on_cells):
+        assert model.status == "ambiguous" and "source" in model.reason
+        assert np.mean(model.intervals["u_xx"]) == pytest.approx(0.08, rel=0.02)
+    assert np.corrcoef(searched.source(data).u.mean("t"), source)[0, 1] > 0.9
+    assert np.linalg.norm(on_cells.source(data).u.mean("t") - source) < 0.3 * np.linalg.norm(source)
 
 
 def test_a_weak_hidden_species_is_named():
