@@ -89,6 +89,10 @@ def _bleached(
     return scene.record(100 + scene.random.poisson(scene.random.uniform(photons, 10 * photons) * dye + 5))
 
 
+def free(scene: Scene) -> Case:
+    return Case(_bleached(scene, 0, (0, 0), scene.random.choice([15, 300])), None, {"D": scene.diffusivity})
+
+
 def immobile(scene: Scene) -> Case:
     bound = scene.random.uniform(0.1, 0.5)
     return Case(_bleached(scene, bound, (0, 0)), None, {"D": scene.diffusivity, "immobile": bound})
@@ -130,6 +134,7 @@ def declared_source(scene: Scene) -> Case:
 
 
 KINDS = {
+    "free dye, dim or bright": free,
     "immobile share": immobile,
     "the same, dim and fading": dim_and_fading,
     "bound species": binding,

@@ -13,7 +13,14 @@ from symid.discovery.cells import CellFitter, check_cells, split_of
 from symid.discovery.resimulation import LEFT_OVER, confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, FEW_PARAMETERS, LARGEST_ARTEFACT, MAX_ROUNDS, SMALL_TERM
+from symid.inference.choices import (
+    FEW,
+    FEW_PARAMETERS,
+    LARGEST_ARTEFACT,
+    MAX_ROUNDS,
+    SMALL_TERM,
+    STRONG_EVIDENCE,
+)
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
 from symid.prediction.assessment import RIVALS
@@ -123,6 +130,15 @@ def _is_preferred(trial: Trial, best: Trial) -> bool:
     return trial.fit.is_better_than(best.fit) or (_is_level(trial, best) and _size(trial) < _size(best))
 
 
+def _is_tie(trial: Trial, best: Trial) -> bool:
+    """Whether neither is preferred, and it is as simple or needs none of the other's further terms."""
+    if not _is_level(trial, best) or _is_preferred(trial, best):
+        return False
+    gain = best.fit.excess - trial.fit.excess
+    is_shorter = len(trial.terms) < len(best.terms) and trial.fit.amplitudes == best.fit.amplitudes
+    return _size(trial) == _size(best) or (is_shorter and gain > STRONG_EVIDENCE)
+
+
 class CellSearch:
     """Tries each form on the pilot's cells, once. It may raise `Unpredictable`."""
 
@@ -222,21 +238,25 @@ class CellSearch:
                 continue
             with suppress(Unpredictable):
                 trial = self._fitted(form, ())
-                if not is_exact and trial.assessment.unexplained < 2 * LARGEST_ARTEFACT:
+                if (
+                    not (is_exact and trial.fit.is_tied)
+                    and trial.assessment.unexplained < 2 * LARGEST_ARTEFACT
+                ):
                     trial = self._with_terms(form, trial)
                 # A still pattern of any shape is the same as a steady source, but likelier after a bleach.
                 is_apt = (
                     title != IMMOBILE or trial.fit.is_tied or self.problem.observations.region is not None
                 )
-                is_taken = is_apt and _is_preferred(trial, best) and self._is_diffusive(trial.fit)
-                missed = trial.assessment.unexplained
-                log(
-                    f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {percent(missed)}."
-                )
+                is_sound = is_apt and self._is_diffusive(trial.fit)
+                is_tie = is_sound and _is_tie(trial, best)
+                is_likelier = best.fit.excess - trial.fit.excess > STRONG_EVIDENCE
+                is_taken = is_likelier if is_tie else is_sound and _is_preferred(trial, best)
+                missed = percent(trial.assessment.unexplained)
+                log(f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {missed}.")
+                if is_tie or is_taken:
+                    self._rival = (best if is_taken else trial) if is_tie else None
                 if is_taken:
-                    name, best, self._rival = title, trial, None
-                elif _is_level(trial, best) and _size(trial) == _size(best):
-                    self._rival = trial
+                    name, best = title, trial
         return name, best
 
     @cached_property
@@ -281,6 +301,11 @@ class CellSearch:
         if title == IMMOBILE:
             checks.append(STILL_PATTERN.result(not pilot.fit.is_tied and _UNEVEN))
         return with_checks(self.fitter.model(system, assessment), checks)
+
+    @property
+    def shows_diffusion(self) -> bool:
+        """Whether the interval of the best form's diffusivity lies above zero."""
+        return self.model.intervals[self._letters["D"]][0] > 0
 
     @property
     def is_plain(self) -> bool:

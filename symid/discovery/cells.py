@@ -123,7 +123,7 @@ class CellFitter:
         profile = pilot.profile
         if split.profile and (nodes := Nodes(split, movies[0], split.profile)).axes != ("t",):
             profile = np.full(nodes.is_node.sum(), np.median(profile))
-        fit = refitted(replace(pilot, movies=movies, profile=profile, posterior=None))
+        fit = refitted(replace(pilot, movies=movies, profile=profile, posterior=None), not split.profile)
         return CellAssessment(fit, bool(self.problem.system), pilot)
 
     def model(

@@ -241,24 +241,28 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     Otherwise a rough law replaces none that a prediction fitted.
     """
     is_found, is_movie = not search.problem.system, len(model.scope.space) > 1
-    diffuses = any(f"{model.scope.fields[0]}_{axis}{axis}" in model.intervals for axis in model.scope.space)
+    diffuses = any(f"_{axis}{axis}" in term for axis in model.scope.space for term in model.intervals)
     # Among the noisy pixels of a movie, the sources can miss the diffusion altogether.
     is_other_law = is_found and is_movie and not diffuses
     is_left_over = model.status != "ambiguous" or _failed_checks(model) & LEFT_OVER
     if model.status == "identified" or not (is_left_over or is_other_law):
         return False
     # The cells would take an effect of the instrument for a source or a hidden field.
-    has_effects = is_found and diffuses and model.record.instrument and model.status != "none"
+    is_close = model.status != "none" and _unexplained(model) < LARGEST_ARTEFACT
+    has_effects = is_found and diffuses and model.record.instrument and is_close
     if (has_effects and not search.is_plain) or (other := search.model).status == "none":
         return False
     if is_found and _missed_by_simulation(model, search.problem) > max(
         2 * _unexplained(other), LARGEST_ARTEFACT
     ):
         return True
+    if is_other_law and not _unexplained(other) and search.shows_diffusion:
+        return True
     if not search.is_clear:
         return False
     if other.status == "identified":
-        return is_other_law or not search.is_plain or model.status != "ambiguous"
+        # On a line, the sources' own prediction has put the same questions to the same law.
+        return not search.is_plain or model.status != "ambiguous" or (is_movie and not has_effects)
     is_open = model.status == "none" or (model.status == "approximate" and is_movie and not model.refit)
     return is_open and (is_movie or not is_found)
 

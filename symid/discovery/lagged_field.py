@@ -17,7 +17,7 @@ from numpy.polynomial import polynomial
 
 from symid.discovery import libraries, proposals
 from symid.discovery.proposals import Proposal
-from symid.discovery.refit import Refitter
+from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import LEFT_OVER, confirm
 from symid.discovery.search import Budget, describe_terms, search, select_terms
 from symid.discovery.solution import Solution, complete_solutions
@@ -30,6 +30,7 @@ from symid.model.model import Model
 from symid.observation.run import Run
 from symid.observation.samples import AS_IS, TILE_POINTS
 from symid.prediction.assessment import SETTLED
+from symid.prediction.dynamics import Diverged
 from symid.prediction.frames import fill_linearly
 from symid.prediction.segments import Unpredictable
 from symid.symbolic.builtin import written_term
@@ -37,6 +38,7 @@ from symid.symbolic.curves import SplineFunction
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.library import Library
 from symid.symbolic.parametric import ParametricLaw
+from symid.symbolic.scope import Scope
 from symid.weakform.source import WeakForm
 
 # It gives the closed form of a source's solutions.
@@ -44,6 +46,8 @@ Modeller = Callable[[Source, Sequence[Solution]], Model]
 
 # The lags that are tried, as shares of the record. Any other is nearly a mixture of two of them.
 LAGS = (0.04, 0.12, 0.3, 0.7)
+# Both score tests for a hidden field object in these words.
+PAST = "the field's past"
 
 
 def _is_wanted(model: Model, problem: Problem) -> bool:
@@ -105,6 +109,20 @@ def _with_cubics(model: Model) -> Proposal:
     )
 
 
+def _with_follower(plain: Proposal, field: str, size: float, rate: float, scope: Scope) -> Proposal:
+    """A law less a hidden field, which relaxes at this rate towards `size` times the measured one."""
+    name = scope.unused("w" if "v" in scope.fields else "v")
+    scope = scope.with_fields(tuple(sorted((*scope.fields, name))))
+    hidden, (gain, decay) = scope.field(name), (sympy.Symbol(scope.unused(f"{name}{n}")) for n in (1, 2))
+    equations = [
+        sympy.Eq(e.lhs, e.rhs - hidden * int(e.lhs.expr.name == field), evaluate=False)
+        for e in plain.law.equations
+    ]
+    equations.append(sympy.Eq(scope.derivative(hidden, {"t": 1}), gain * scope.field(field) - decay * hidden))
+    values = {**plain.values, gain: size * rate, decay: rate}
+    return Proposal(ParametricLaw(scope, tuple(equations), plain.law.sums), values, plain.names)
+
+
 def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem: Problem) -> Proposal | None:
     """A law with means of the past as a proposal with one hidden field in their place, if it has any."""
     proposal, scope = _with_cubics(model), problem.observations.scope
@@ -117,16 +135,8 @@ def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem
     if abs(sizes).sum() > 3 * abs(sizes.sum()):
         return None
     rate = float(np.exp(np.average(np.log(rates), weights=abs(sizes))))
-    name = scope.unused("w" if "v" in scope.fields else "v")
-    scope = scope.with_fields(tuple(sorted((*scope.fields, name))))
-    hidden, (gain, decay) = scope.field(name), (sympy.Symbol(scope.unused(f"{name}{n}")) for n in (1, 2))
-    equations = [
-        sympy.Eq(e.lhs, e.rhs - hidden * int(e.lhs.expr.name == field), evaluate=False)
-        for e in law.with_fixed(dict.fromkeys(weights, 0.0)).equations
-    ]
-    equations.append(sympy.Eq(scope.derivative(hidden, {"t": 1}), gain * scope.field(field) - decay * hidden))
-    values |= {gain: -sizes.sum() * rate, decay: rate}
-    return Proposal(ParametricLaw(scope, tuple(equations), law.sums), values, proposal.names)
+    plain = Proposal(law.with_fixed(dict.fromkeys(weights, 0.0)), values, proposal.names)
+    return _with_follower(plain, field, -sizes.sum(), rate, scope)
 
 
 def _proposal(model: Model, problem: Problem, model_of: Modeller) -> Proposal | None:
@@ -162,6 +172,29 @@ def _proposal(model: Model, problem: Problem, model_of: Modeller) -> Proposal | 
     return _with_hidden_field(best, field, lags, problem)
 
 
+def _proposals(model: Model, problem: Problem, model_of: Modeller) -> Iterator[Proposal]:
+    """That of the search, and then the law itself beside a weak field, if its residual follows the past."""
+    with suppress(InputError, np.linalg.LinAlgError):
+        if proposal := _proposal(model, problem, model_of):
+            yield proposal
+    duration = float(np.ptp(problem.observations.records[0]["t"].values))
+    for equation, fitted in zip(model.equations, model.record.equations, strict=True):
+        is_lagging = any(check.has_failed and PAST in check.text for check in fitted.checks)
+        if is_lagging and not model.curves and len(fitted.symbols) <= MANY_PARAMETERS:
+            size, rate = SMALL_TERM / duration ** len(equation.lhs.variables), 1 / (LAGS[-2] * duration)
+            yield _with_follower(proposals.from_model(model), equation.lhs.expr.name, size, rate, model.scope)
+            return
+
+
+def _if_settled(refit: Refit, model: Model, problem: Problem) -> Model | None:
+    assessment = refit.assessment
+    is_coupled = len(assessment.law.hidden_coefficients) == 2
+    if not (is_coupled and assessment.is_converged and assessment.is_white):
+        return None
+    is_loose = any(check.has_failed and check.code == SETTLED.code for check in assessment.checks)
+    return None if is_loose else confirm(refit.model(model), problem)
+
+
 def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) -> Model:
     """The law with a hidden field if its prediction leaves only noise, and else the model."""
     if not _is_wanted(model, problem):
@@ -170,13 +203,10 @@ def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) 
         *model.record.decisions,
         "Searched with means of the field's past, as a hidden field would be.",
     ]
-    model = model.with_record(structs.replace(model.record, decisions=decisions))
-    with suppress(InputError, np.linalg.LinAlgError):
-        if proposal := _proposal(model, problem, model_of):
-            refit = Refitter(problem)(proposal, selects=True)
-            assessment = refit.assessment
-            is_coupled = len(assessment.law.hidden_coefficients) == 2
-            is_loose = any(check.has_failed and check.code == SETTLED.code for check in assessment.checks)
-            if is_coupled and assessment.is_converged and assessment.is_white and not is_loose:
-                return confirm(refit.model(model), problem)
+    model, refitter = model.with_record(structs.replace(model.record, decisions=decisions)), Refitter(problem)
+    with suppress(InputError):
+        for proposal in _proposals(model, problem, model_of):
+            with suppress(InputError, Diverged, np.linalg.LinAlgError):
+                if other := _if_settled(refitter(proposal, selects=True), model, problem):
+                    return other
     return model

@@ -30,7 +30,9 @@ MAJORITY = Criterion("region", "approximate", "The law holds on most of what mov
 CONCLUSIVE = AGREES._replace(status="ambiguous")
 PREDICTED_OMISSIONS = OMITTED._replace(code="predicted-omissions")
 # These checks fail where a law leaves out a source or a hidden field.
-LEFT_OVER = frozenset({OMITTED.code, PREDICTED_OMISSIONS.code, AGREES.code, "lack-of-fit", "j-test"})
+LEFT_OVER = frozenset(
+    {OMITTED.code, PREDICTED_OMISSIONS.code, AGREES.code, "lack-of-fit", "j-test", "ill-posed-rival"}
+)
 
 
 def with_checks(model: Model, checks: Sequence[Check]) -> Model:

@@ -1,6 +1,7 @@
 """What speaks for and against a law that was fitted by prediction: its checks, rivals and intervals."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from symid.inference.choices import (
     TEST_LEVEL,
 )
 from symid.inference.verdict import Check, Criterion
+from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.omissions import Omissions, score_omissions
 from symid.prediction.regression import inverse_of, loose_constants
@@ -130,9 +132,10 @@ class Assessment:
 
     @cached_property
     def omissions(self) -> Omissions | None:
-        """None for a rough law, which omits something anyway."""
-        with np.errstate(all="ignore"):
+        """None for a rough law, which omits something anyway, and for one whose responses overflow."""
+        with np.errstate(all="ignore"), suppress(Diverged):
             return score_omissions(self.fit, self.absent) if self.is_white else None
+        return None
 
     @cached_property
     def missing(self) -> list[Term]:

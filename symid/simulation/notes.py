@@ -30,7 +30,7 @@ def range_notes(
         values = frames[:, row].reshape(len(frames), -1)
         values = np.abs(values) if np.iscomplexobj(values) else values
         origin = origins[field] if origins else 0.0
-        lows, highs = origin + np.nanmin(values, axis=1), origin + np.nanmax(values, axis=1)
+        lows, highs = origin + np.fmin.reduce(values, axis=1), origin + np.fmax.reduce(values, axis=1)
         slack = _RANGE_SLACK * (high - low)
         outside = np.flatnonzero((lows < low - slack) | (highs > high + slack))
         if len(outside):

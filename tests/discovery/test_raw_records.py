@@ -64,8 +64,8 @@ def test_a_raw_recovery_gives_its_bleach_and_immobile_share(bleached, tmp_path, 
     assert model.validate(bleached.assign_coords(t=1.3 * T)).status == "disagrees"
 
 
-@pytest.mark.parametrize("photons", [30, 400])
-def test_a_dim_cell_that_fades_keeps_its_law(photons):
+@pytest.mark.parametrize(("photons", "status"), [(30, "ambiguous"), (400, "identified")])
+def test_a_dim_cell_that_fades_keeps_its_law(photons, status):
     t, x = np.arange(60) / 10, np.arange(56) + 0.5
     squares, age = (x - 28) ** 2 + (x[:, None] - 28) ** 2, (t - 0.5).clip(0)[:, None, None]
     mobile = 30 / (30 + 12 * age) * np.exp(-squares / (30 + 12 * age))
@@ -74,7 +74,7 @@ def test_a_dim_cell_that_fades_keeps_its_law(photons):
         photons * dye * (squares < 625) * np.exp(-0.05 * t)[:, None, None] + 1
     )
     model = symid.discover(record(100 + counts, 1, t=t, y=x, x=x))
-    assert model.status == "identified" and model.record.region.background == 101
+    assert model.status == status and model.record.region.background == 101
     for name, value in {"D": 3, "immobile": 0.3, "k": 0.05}.items():
         assert abs(model.parameters[name] - value) < np.ptp(model.intervals[name]) < 0.6 * value
 

@@ -39,11 +39,13 @@ DIFFERENCE = 1e-6
 FIRST_SHARE = 0.3
 # The rates of hidden fields start at these multiples of the rate of change.
 PACES = (1.0, 8.0)
+# With hidden fields, the first estimate of a constant is at most this multiple of its start.
+FARTHEST_FACTOR = 20
 # Beside a source that changes, a start tries these multiples of each diffusivity.
 DIFFUSIVITY_FACTORS = np.geomspace(0.03, 10, 12)
 # A rough law has converged once a step removes less than this share of its misfit.
 ROUGH_GAIN = 0.01
-# At most so many predictions from one start, and so many steps with an unknown function.
+# At most so many predictions from one start, and so many steps with an unknown function or field.
 MOST_EVALUATIONS, MOST_STEPS = 30, 16
 
 
@@ -176,6 +178,14 @@ class CellFit:
         return self.misfit + spent - float(self.noise_misfits.mean())
 
     @cached_property
+    def _shared_excess(self) -> float:
+        """The part of the excess that successive frames share, which a wrong level of noise leaves alone."""
+        own, *chance = (
+            sum(np.vdot(r[1:], r[:-1]) for r in some) for some in (self.residuals, *self.noise_draws)
+        )
+        return float(own - np.mean(chance))
+
+    @cached_property
     def signal(self) -> float:
         """The sum of squares of the change, in the units of the misfit."""
         pairs = zip(self.movies, self.residuals, strict=True)
@@ -195,7 +205,7 @@ class CellFit:
 
     def is_worthwhile(self, gain: float) -> bool:
         """Whether a fall of the misfit is more than discretisation or a rough law would give."""
-        rough = NEEDED_GAIN * max(self.excess - gain - NOISE_UNCERTAINTY * self.count, 0)
+        rough = NEEDED_GAIN * max(min(self.excess, self._shared_excess) - gain, 0)
         return bool(gain > rough + (DISCRETISATION_SHARE / 3) ** 2 * self.signal)
 
     def is_better_than(self, simpler: "CellFit") -> bool:
@@ -208,7 +218,7 @@ class CellFit:
         gain = simpler.excess - self.excess
         # A term that amplifies the noise has an excess that is known too poorly to count by itself.
         is_closer = self.misfit < simpler.misfit
-        return is_closer and gain > SIGNIFICANT * (chance + price) and simpler.is_worthwhile(gain)
+        return is_closer and gain > SIGNIFICANT * chance + 2 * price and simpler.is_worthwhile(gain)
 
 
 def _balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
@@ -294,6 +304,10 @@ def _to_denoised(fit: CellFit) -> CellFit:
     if not len(free):
         return fit
     start = fit.values[free] / fit.sizes[free]
+    if fit.split.law.hidden:
+        # Denoised frames favour ever faster diffusion with ever tighter binding, from where no step returns.
+        reach = FARTHEST_FACTOR * np.maximum(abs(start), 1)
+        low, high = np.maximum(low, -reach), np.minimum(high, reach)
     return at(least_squares(residuals, start, jacobian, (low, high), ftol=1e-3, max_nfev=MOST_EVALUATIONS).x)
 
 
@@ -330,7 +344,7 @@ def _step(fit: CellFit) -> tuple[np.ndarray, Posterior | None, float]:
 def _converged(fit: CellFit) -> CellFit:
     """Steps on the residuals of the frames themselves, halved while they clearly raise the misfit."""
     is_logarithm = fit.split.is_diffusivity(fit.split.profile)
-    for _ in range(MOST_STEPS if fit.split.profile else 2 * MAX_ROUNDS):
+    for _ in range(MOST_STEPS if fit.split.profile or fit.split.law.hidden else 2 * MAX_ROUNDS):
         step, posterior, gain = _step(fit)
         step = np.pad(step, (0, len(fit.values) - len(step)))
         change = posterior.mean - fit.profile if posterior else fit.profile
@@ -357,11 +371,11 @@ def _converged(fit: CellFit) -> CellFit:
     return fit
 
 
-def refitted(start: CellFit) -> CellFit:
-    """The fit from a start. Raises `Unpredictable` if that cannot be simulated."""
+def refitted(start: CellFit, is_near: bool = False) -> CellFit:
+    """The fit from a start, through the denoised frames unless it is near. It may raise `Unpredictable`."""
     try:
         with np.errstate(all="ignore"):
-            return _converged(start if start.posterior else _to_denoised(start))
+            return _converged(start if is_near or start.posterior else _to_denoised(start))
     except (ValueError, np.linalg.LinAlgError):
         raise Unpredictable("The law could not be simulated on cells.") from None
 
