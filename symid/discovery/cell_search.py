@@ -1,6 +1,6 @@
 """The search on cells for diffusion beside a hidden species or a source, and when it is worth making."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from symid.inference.choices import (
     SMALL_TERM,
     STRONG_EVIDENCE,
 )
-from symid.inference.verdict import Criterion
+from symid.inference.verdict import Check, Criterion
 from symid.model.model import Model
 from symid.prediction.assessment import RIVALS
 from symid.prediction.modal.assessment import CellAssessment, plain_terms
@@ -89,7 +89,9 @@ def needs_cells(problem: Problem) -> bool:
     """Whether an ansatz that suits them has more unknowns in a movie than any other way can fit."""
     if not problem.system or len(problem.observations.scope.space) < 2:
         return False
-    return bool(problem.hidden) or any(len(axes) > 1 for axes in split_of(problem.system).functions.values())
+    split = split_of(problem.system)
+    is_map = split.is_diffusivity(split.profile) or any(len(axes) > 1 for axes in split.functions.values())
+    return bool(problem.hidden) or is_map
 
 
 def _is_confined(assessment: CellAssessment) -> bool:
@@ -284,11 +286,31 @@ class CellSearch:
         pilot = self.best[1].assessment
         return pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_diffusive(pilot.fit)
 
+    def _checks_of_map(self) -> Iterator[Check]:
+        """A map of the diffusivity can imitate one that depends on a field that keeps its shape."""
+        pilot, scope = self.fitter.declared_pilot, self.problem.observations.scope
+        if (
+            pilot.split.is_diffusivity(pilot.split.profile)
+            and len(pilot.split.fields) == len(scope.fields) == 1
+        ):
+            with suppress(Unpredictable, InputError):
+                flux = next(t.expression for t in self._terms if t.order > 1)
+                uniform = self._with_terms(FORMS[PLAIN], self._diffusion)
+                nonlinear = self._fitted(FORMS[PLAIN], [*uniform.terms, flux], uniform.fit).fit
+                # Bins blur a nonlinear flux, so it need not explain all that the map does.
+                is_rival = (
+                    nonlinear.is_better_than(uniform.fit)
+                    and 2 * nonlinear.excess < uniform.fit.excess + pilot.excess
+                )
+                yield RIVALS.result(
+                    is_rival and "A diffusivity that depends on the field explains most of what the map does."
+                )
+
     @cached_property
     def model(self) -> Model:
         """That of the ansatz, or of the best form if it leaves little."""
         if self.problem.system:
-            return self.fitter.declared(self.selects)
+            return with_checks(self.fitter.declared(self.selects), list(self._checks_of_map()))
         if not self._is_close:
             raise Unpredictable("No law of diffusion with a hidden species or a source explains the record.")
         title, (system, _, pilot) = self.best

@@ -157,10 +157,15 @@ class CellFitter:
                         dropped.setdefault(to_text(lhs, law.scope), []).append(law.term_text(constant))
         return pilot
 
+    @cached_property
+    def declared_pilot(self) -> CellFit:
+        assert self.problem.system is not None
+        return self.pilot(self.problem.system, {})
+
     def declared(self, selects: bool = False) -> Model:
         """The model of the problem's own ansatz."""
         assert self.problem.system is not None
-        pilot, dropped = self.pilot(self.problem.system, {}), dict[str, list[str]]()
+        pilot, dropped = self.declared_pilot, dict[str, list[str]]()
         # Hidden fields make ridges, along which any one constant looks needless.
         pilot = self._without_needless(pilot, dropped) if selects and not self.problem.hidden else pilot
         self.decisions.append("Fitted the ansatz by prediction on cells.")

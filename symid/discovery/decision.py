@@ -13,6 +13,7 @@ from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, resimulation_check, with_checks
 from symid.discovery.search import NoPlainLaw
+from symid.discovery.stretches import on_sound_stretches
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
@@ -182,11 +183,25 @@ class _Refits:
         return _is_final(self.made[-1])
 
 
+def _of_plain_law(problem: Problem, selects: bool) -> Model | None:
+    """That of the ansatz or of a law of transport, if its prediction comes close."""
+    refits = _Refits(problem, selects)
+    any(map(refits.attempt, _own_proposals(problem)))
+    best = min(refits.made, key=_rank, default=None)
+    is_close = (
+        best and best.assessment.unexplained < LARGEST_ARTEFACT and not best.assessment.checks[0].has_failed
+    )
+    return confirm(best.model(), problem) if best and is_close else None
+
+
 def _by_sources_and_refits(problem: Problem, propose: Proposer, selects: bool, has_templates: bool) -> Model:
     if problem.evidence == "prediction":
         check_predictable(problem)
     elif not is_predictable(problem):
         return confirm(propose(problem), problem)
+    is_log = has_few_probes(problem.observations) and not has_templates
+    if is_log and (trimmed := on_sound_stretches(problem, lambda part: _of_plain_law(part, selects))):
+        return trimmed
     refits = _Refits(problem, selects)
 
     # Coarse samples are simulated first.
@@ -291,10 +306,15 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
             model = _by_sources_and_refits(
                 replace(problem, is_first_look=is_movie_search), propose, selects, False
             )
-    with suppress(Unpredictable):
+    try:
         is_needed = model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search)))
         if is_needed and search.is_clear:
             return taken(search)
+    except Unpredictable as refusal:
+        if problem.system:
+            model = _by_sources_and_refits(problem, propose, selects, False)
+            notes = [*model.record.notes, f"{refusal} So the law's residual was fitted, which is less exact."]
+            return model.with_record(structs.replace(model.record, notes=notes))
     model = model or _by_sources_and_refits(problem, propose, selects, False)
     with suppress(Unpredictable):
         if _is_bettered_on_cells(model, search):

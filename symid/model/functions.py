@@ -8,6 +8,7 @@ import numpy as np
 import sympy
 import xarray as xr
 
+from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.moments import CURVE_POINTS
 from symid.model.fitted_numbers import delta_half_width
 from symid.model.quantities import Parser, dimensions_of
@@ -105,7 +106,7 @@ def _is_held(curve: Curve, equation: Equation) -> bool:
 
 
 def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq], curves: Mapping[str, Any]) -> xr.Dataset:
-    """Each function that has `deviations`, at the centres of its cells or steps."""
+    """Each function that has `deviations`, at the centres of its cells or steps, and curves of an axis."""
     calls = {call.name: call for equation in equations for call in equation.atoms(SplineFunction)}
     maps = []
     for name in sorted(record.deviations.keys() & calls.keys()):
@@ -117,4 +118,11 @@ def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq], curves: Mapping[
         units = {axis: record.grid[axis].units for axis in places if axis in record.grid}
         axes = {a: (a, at, {"units": units[a]} if units.get(a) else {}) for a, at in places.items()}
         maps.append(xr.Dataset({key: (list(places), values) for key, values in arrays.items()}, axes))
+    for curve in (curve for equation in record.equations for curve in equation.curves):
+        if curve.argument in record.scope.array_axes and curve.name not in record.deviations:
+            spread = (np.array(curve.high) - curve.low) / (2 * DEVIATIONS_FOR_95)
+            arrays = {curve.name: np.array(curve.value), f"{curve.name}_std": spread}
+            maps.append(
+                xr.Dataset({k: (curve.argument, v) for k, v in arrays.items()}, {curve.argument: curve.at})
+            )
     return xr.merge(maps, join="outer", compat="no_conflicts")

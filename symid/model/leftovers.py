@@ -140,4 +140,5 @@ def source_in(model: Runnable, data: Any, reading: Mapping[str, Any]) -> xr.Data
         )
         sources[name] = field.copy(data=left + free).assign_attrs(attrs)
         sources[f"{name}_std"] = field.copy(data=np.sqrt(deviation**2 + variance)).assign_attrs(attrs)
-    return xr.Dataset(sources).reindex(t=samples["t"])
+    # The rates of the first and the last frame are one-sided, and far off after a sharp start.
+    return xr.Dataset(sources).isel(t=slice(1, -1)).reindex(t=samples["t"])

@@ -513,7 +513,7 @@ class Model:
 
     @cached_property
     def maps(self) -> xr.Dataset:
-        """Each function of space or time that was fitted on cells, with its deviation as in `D_std`."""
+        """Each fitted function of space or time, with its deviation as in `D_std`."""
         return maps_of(self.record, self.symbolic, self.curves)
 
     def validate(self, data: Any, **options: Any) -> "Validation":

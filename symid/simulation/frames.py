@@ -54,7 +54,10 @@ def select_fields(frames: xr.Dataset, system: EvolutionSystem, names: Iterable[s
     for name in names:
         if name not in frames.data_vars:
             known = ", ".join(map(str, frames.data_vars))
-            raise InputError(f"The equations need the field {name}, but the data has only: {known}.")
+            raise InputError(
+                f"The equations need the field {name}, but the data has only: {known}. If it is hidden, "
+                "start from a frame of model.reconstructions."
+            )
         if extra := [str(dim) for dim in frames[name].dims if dim not in dims]:
             raise InputError(
                 f"{name} has the axis {extra[0]}, which the equations lack. Select one value of it."

@@ -121,6 +121,18 @@ def test_two_layers_get_their_levels_and_their_edge():
     assert model.maps.D.sel(x=slice(0.66, None)).values == pytest.approx(1.2, rel=0.1)
 
 
+@pytest.mark.parametrize(("pulled", "status"), [(200, "identified"), (100, "approximate")])
+def test_the_rows_after_some_probes_are_pulled_out_are_left_out(pulled, status):
+    t, x = np.arange(300) / 4, np.arange(8) / 25
+    waves = [(size, w, np.sqrt(1j * w / 0.002)) for size, w in [(5, 0.26), (2, 0.09)]]
+    values = 15 + sum(size * np.exp(1j * w * t[:, None] - k * x).imag for size, w, k in waves)
+    values[pulled:, :2] = 24
+    log = record(values, 0.02, t=t, x=x)
+    model = symid.discover(log)
+    assert model.status == status and np.mean(model.intervals["u_xx"]) == pytest.approx(0.002, rel=0.02)
+    assert (model.region(log).all("x") == (t < t[pulled])).all()
+
+
 def test_a_mean_of_the_past_solves_its_equation():
     t = np.cumsum(np.random.default_rng(0).uniform(0.1, 1, 20))
     t -= t[0]

@@ -116,3 +116,14 @@ def test_a_condition_picks_scattered_samples_and_tracks():
 def test_a_bad_region_is_refused_with_its_cause(where, cause):
     with pytest.raises(symid.InputError, match=cause):
         symid.Experiment.of(movie(spot()), where=where)
+
+
+def test_what_lies_beyond_a_mask_is_outside_and_a_plain_array_finds_its_axes(tmp_path):
+    record = movie(spot()).isel(y=slice(30))
+    inside = (abs(record.x - 10) < 9.5) & (record.y >= 0)
+    np.save(tmp_path / "mask.npy", inside.values.T)
+    for where in (inside.sel(x=slice(1, 19.5)), inside.values, tmp_path / "mask.npy"):
+        (kept,) = symid.Experiment.of(record, where=where).records
+        xr.testing.assert_equal(kept, record.sel(x=slice(1, 19.5)))
+    with pytest.raises(symid.InputError, match="no sample"):
+        symid.Experiment.of(record, where=inside.assign_coords(x=record.x + 500))

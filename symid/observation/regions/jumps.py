@@ -43,17 +43,32 @@ def _jumps(speeds: np.ndarray, is_movie: bool) -> np.ndarray:
     return is_jump
 
 
-def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool, norm: float) -> np.ndarray:
-    """Of values (frames, places). Most of a few probes must take part, though some may jump sooner."""
-    # A flash or a hot pixel in one frame leaves the record as it was.
+def _lasting_steps(values: np.ndarray) -> np.ndarray:
+    """The sizes of the steps of values (frames, places), without a flash or a hot pixel in one frame."""
     before, after = np.vstack([values[:1], values[:-1]]), np.vstack([values[1:], values[-1:]])
     steps = abs(np.diff(values.clip(np.minimum(before, after), np.maximum(before, after)), axis=0))
-    steps = np.where(np.isnan(steps), np.nanmean(steps) if np.isfinite(steps).any() else 0, steps)
+    return np.where(np.isnan(steps), np.nanmean(steps) if np.isfinite(steps).any() else 0, steps)
+
+
+def _jumps_of(values: np.ndarray, times: np.ndarray, is_movie: bool, norm: float) -> np.ndarray:
+    """Of values (frames, places). Most of a few probes must take part, though some may jump sooner."""
+    steps = _lasting_steps(values)
     of_any = _jumps(_speeds(np.linalg.norm(steps, norm, axis=1), times), is_movie)
     if is_movie:
         return of_any
     of_most = _jumps(_speeds(np.median(steps, axis=1), times), is_movie)
     return ndimage.binary_propagation(of_most, mask=of_most | of_any)
+
+
+def onsets(values: np.ndarray, times: np.ndarray) -> list[int]:
+    """The frames of values (frames, probes) with which any probe starts a gross jump, if they are few."""
+    speeds = np.transpose([_speeds(steps, times) for steps in _lasting_steps(values).T])
+    before = np.pad(speeds, ((2 * LONGEST_JUMP, 0), (0, 0)), constant_values=np.inf)[:-1]
+    earlier = np.lib.stride_tricks.sliding_window_view(before, 2 * LONGEST_JUMP, axis=0).max(axis=-1)
+    is_onset = np.any((speeds > ABRUPT * earlier) & (speeds > GROSS * np.median(speeds, axis=0)), axis=1)
+    frames = np.flatnonzero(is_onset) + 1
+    frames = frames[np.diff(frames, prepend=-np.inf) > LONGEST_JUMP]
+    return frames.tolist() if len(frames) <= MOST_JUMPS else []
 
 
 def _change(values: np.ndarray) -> float:

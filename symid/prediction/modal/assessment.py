@@ -72,6 +72,19 @@ def _shared_power(residuals: Sequence[np.ndarray]) -> np.ndarray:
     return np.sum([[np.vdot(r[1:], r[:-1]), np.linalg.eigvalsh(r @ r.T)[-1]] for r in flat], axis=0)
 
 
+def _error_of_fluxes(fit: CellFit, diffusivities: np.ndarray) -> np.ndarray:
+    """At each node, the error of a diffusivity from differences of second order.
+
+    Those carry its departure from the median. They miss (kh)²/12 of a wave and of its own bends, and the
+    mean over a cell misses as much again.
+    """
+    movie, differences = fit.movies[0], fit.nodes.differences
+    squares, changes = movie.mesh.spectrum[0], np.diff(movie.denoised.amplitudes[0][:, 0], axis=0) ** 2
+    wave = np.average(squares, weights=changes.sum(axis=0) + 1e-300) * max(movie.mesh.steps) ** 2
+    departures = abs(diffusivities - np.median(diffusivities))
+    return (wave * departures + abs(differences.T @ differences @ diffusivities)) / 6
+
+
 def plain_terms(fit: CellFit) -> list[Term]:
     """In the first variable: a decay, a constant, drifts, an anisotropy, and the simplest nonlinear terms."""
     split = fit.split
@@ -81,8 +94,9 @@ def plain_terms(fit: CellFit) -> list[Term]:
     bends = [slope.derived(unit) for slope, unit in zip(slopes, units, strict=True)]
     squares, field = sum(slope**2 for slope in slopes), split.fields[int(np.argmax(split.diffusing))]
     linear = [u, sympy.S.One, *slopes, *bends[1:]]
-    nonlinear = [u**2, u**3, squares, squares + u * sum(bends), *(u * slope for slope in slopes)]
-    return [Term(field, term, 1, term in linear) for term in (*linear, *nonlinear)]
+    flux = squares + u * sum(bends)
+    nonlinear = [u**2, u**3, squares, flux, *(u * slope for slope in slopes)]
+    return [Term(field, term, 1 + (term == flux), term in linear) for term in (*linear, *nonlinear)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +158,7 @@ class CellAssessment:
     def helpful(self) -> list[Term]:
         """The plain terms for which a score test asks, those that gain most first."""
         fit, gains = self.fit, {}
-        inverse = inverse_of(fit.gram)
+        inverse, is_map = inverse_of(fit.gram), fit.split.is_diffusivity(fit.split.profile)
         for term in plain_terms(fit):
             column = self._column(term)
             imitation = inverse @ fit.score(column)
@@ -162,7 +176,8 @@ class CellAssessment:
             if norm > 1e-4 * sum(map(np.vdot, column, column)):
                 variance = max(float(np.mean(np.square(chance))), norm * error_variance(fit) * self.is_white)
                 # The errors of cells lie where the field is steep, which a nonlinear term picks out.
-                floor = DISCRETISATION_SHARE**2 * fit.signal * (not term.is_linear)
+                # Those of a map lie everywhere.
+                floor = DISCRETISATION_SHARE**2 * fit.signal * (not term.is_linear or is_map)
                 if score**2 > SIGNIFICANT**2 * variance and fit.is_worthwhile(score**2 / norm - floor):
                     gains[term] = score**2 / norm
         return sorted(gains, key=gains.__getitem__, reverse=True)
@@ -228,7 +243,9 @@ class CellAssessment:
             # Richardson's estimate for the second order, which the walls and the steps have.
             shift = (fit.values - self.coarser.values)[fit.free] / max(ratio**2 - 1, 1)
             total = total + np.outer(shift, shift)
-        return total + np.diag((LEAST_DEVIATION * fit.values[fit.free]) ** 2)
+        # The walls are straight between frames, which misses the kink where a source switches.
+        least = max(LEAST_DEVIATION, DISCRETISATION_SHARE / 4 * fit.split.is_modulated)
+        return total + np.diag((least * fit.values[fit.free]) ** 2)
 
     @property
     def local_covariance(self) -> np.ndarray:
@@ -245,9 +262,9 @@ class CellAssessment:
         gauge = fit.profile[np.argmax(abs(fit.profile))] if split.is_modulated else 1.0
         if fit.posterior:
             values, deviations = fit.nodes.values(fit.profile), fit.posterior.deviations
-            deviations = (
-                deviations * values if split.is_diffusivity(split.profile) else deviations / abs(gauge)
-            )
+            if split.is_diffusivity(split.profile):
+                deviations = np.hypot(deviations * values, _error_of_fluxes(fit, values))
+            deviations = deviations / abs(gauge)
             functions[split.profile] = FittedFunction(
                 fit.nodes, values / gauge, deviations, fit.posterior.is_sharp
             )
