@@ -14,6 +14,7 @@ from symid.discovery.resimulation import LEFT_OVER, confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.choices import (
+    DOMINANCE,
     FEW,
     FEW_PARAMETERS,
     LARGEST_ARTEFACT,
@@ -26,6 +27,7 @@ from symid.model.model import Model
 from symid.prediction.assessment import RIVALS
 from symid.prediction.modal.assessment import CellAssessment, plain_terms
 from symid.prediction.modal.binning import is_relaxing
+from symid.prediction.modal.choices import NOISE_UNCERTAINTY
 from symid.prediction.modal.fitting import CellFit
 from symid.prediction.segments import Unpredictable
 from symid.prediction.selection import Term
@@ -297,13 +299,12 @@ class CellSearch:
                 flux = next(t.expression for t in self._terms if t.order > 1)
                 uniform = self._with_terms(FORMS[PLAIN], self._diffusion)
                 nonlinear = self._fitted(FORMS[PLAIN], [*uniform.terms, flux], uniform.fit).fit
-                # Bins blur a nonlinear flux, so it need not explain all that the map does.
-                is_rival = (
-                    nonlinear.is_better_than(uniform.fit)
-                    and 2 * nonlinear.excess < uniform.fit.excess + pilot.excess
-                )
+                # Bins blur a nonlinear flux, so it may leave several times what the map does.
+                is_near = nonlinear.excess < DOMINANCE * max(pilot.excess, NOISE_UNCERTAINTY * pilot.count)
                 yield RIVALS.result(
-                    is_rival and "A diffusivity that depends on the field explains most of what the map does."
+                    is_near
+                    and nonlinear.is_better_than(uniform.fit)
+                    and "A diffusivity that depends on the field explains nearly all that the map does."
                 )
 
     @cached_property
