@@ -214,8 +214,9 @@ class CellSearch:
             best = best if _is_preferred(best, trial) else trial
         return best
 
-    def _is_diffusive(self, fit: CellFit) -> bool:
-        return fit.named[sympy.Symbol(self._letters["D"])] > 0
+    def _is_physical(self, fit: CellFit) -> bool:
+        """Whether the diffusivity and the rates of any hidden field are positive."""
+        return all(fit.named.get(sympy.Symbol(self._letters[k]), 1) > 0 for k in ("D", "k_on", "k_off", "b"))
 
     @cached_property
     def _diffusion(self) -> Trial:
@@ -251,7 +252,7 @@ class CellSearch:
                 is_apt = (
                     title != IMMOBILE or trial.fit.is_tied or self.problem.observations.region is not None
                 )
-                is_sound = is_apt and self._is_diffusive(trial.fit)
+                is_sound = is_apt and self._is_physical(trial.fit)
                 is_tie = is_sound and _is_tie(trial, best)
                 is_likelier = best.fit.excess - trial.fit.excess > STRONG_EVIDENCE
                 is_taken = is_likelier if is_tie else is_sound and _is_preferred(trial, best)
@@ -286,7 +287,7 @@ class CellSearch:
     @property
     def _is_close(self) -> bool:
         pilot = self.best[1].assessment
-        return pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_diffusive(pilot.fit)
+        return pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_physical(pilot.fit)
 
     def _checks_of_map(self) -> Iterator[Check]:
         """A map of the diffusivity can imitate one that depends on a field that keeps its shape."""

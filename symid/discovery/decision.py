@@ -267,11 +267,13 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     has_effects = is_found and diffuses and model.record.instrument and is_close
     if (has_effects and not search.is_plain) or (other := search.model).status == "none":
         return False
+    if is_found and not search.shows_diffusion:
+        return False
     if is_found and _missed_by_simulation(model, search.problem) > max(
         2 * _unexplained(other), LARGEST_ARTEFACT
     ):
         return True
-    if is_other_law and not _unexplained(other) and search.shows_diffusion:
+    if is_other_law and not _unexplained(other):
         return True
     if not search.is_clear:
         return False
