@@ -6,9 +6,11 @@ import sympy
 import xarray as xr
 
 from symid.data.scattered import axes_of
+from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.model.model import Model
 from symid.model.running import at_controls, forces_of
+from symid.observation.particles import DENSITY
 from symid.simulation.system import EvolutionSystem
 
 
@@ -25,7 +27,7 @@ def check_names(system: EvolutionSystem, run: xr.Dataset, measured: Collection[s
 
     Beside the variables that were `measured` for the model, its fields may be hidden.
     """
-    fields, axes = list(map(str, run.data_vars)), list(axes_of(run)[1:])
+    fields, axes = [DENSITY] if is_tracks(run) else list(map(str, run.data_vars)), list(axes_of(run)[1:])
     needed = (*system.fields, *system.inputs)
     required = needed if set(needed) <= set(fields) else measured or needed
     if absent := [name for name in required if name not in fields]:

@@ -27,6 +27,7 @@ from symid.discovery.options import split_options
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
+from symid.discovery.steps import StepFitter, suits_steps
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
@@ -334,6 +335,20 @@ def _on_cells(problems: Mapping[str, Problem]) -> _Contest:
     return _Contest(list(problems.values()), models, scores, against, lambda p: CellFitter(p).declared())
 
 
+def _by_steps(problems: Mapping[str, Problem]) -> _Contest:
+    """Rank by the likelihood of the steps. Raises `Unpredictable` if some law is no linear motion."""
+    systems, fitter = (
+        [cast(System, p.system) for p in problems.values()],
+        StepFitter(next(iter(problems.values()))),
+    )
+    fits = list(map(fitter.fit, systems))
+    scores = np.array([fit.misfit + STRONG_EVIDENCE * len(fit.unknowns) for fit in fits])
+    models = list(map(confirm, map(fitter.model, systems, fits), problems.values()))
+    is_whole = models[int(np.argmin(scores))].status in ("identified", "ambiguous")
+    against = np.log(TEST_LEVEL) * (1 if is_whole else -1)
+    return _Contest(list(problems.values()), models, scores, against, lambda p: StepFitter(p).declared())
+
+
 def _contest(problems: Mapping[str, Any]) -> _Contest:
     """Prediction decides for a few probes, or where the sources' best law is in doubt."""
     first = next(iter(problems.values()))
@@ -343,6 +358,11 @@ def _contest(problems: Mapping[str, Any]) -> _Contest:
         return _by_prediction(problems)
     if first.evidence == "cells":
         return _on_cells(problems)
+    if first.evidence == "steps":
+        return _by_steps(problems)
+    with suppress(Unpredictable):
+        if not first.evidence and all(map(suits_steps, problems.values())):
+            return _by_steps(problems)
     with suppress(Unpredictable):
         if not first.evidence and any(suits_cells(p) and needs_cells(p) for p in problems.values()):
             return _on_cells(problems)

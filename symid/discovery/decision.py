@@ -13,7 +13,9 @@ from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, resimulation_check, with_checks
 from symid.discovery.search import NoPlainLaw
+from symid.discovery.steps import StepFitter, suits_steps
 from symid.discovery.stretches import on_sound_stretches
+from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
@@ -27,6 +29,7 @@ from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
+from symid.steps.questions import OF_TERMS
 
 # It gives the model of the sources.
 Proposer = Callable[[Problem], Model]
@@ -117,7 +120,7 @@ def _can_model_instrument(model: Model, observations: Observations) -> bool:
 def calls_for_refit(model: Model, observations: Observations) -> bool:
     """Whether a source doubts its law only by the equation's residual, and a simulation can test that."""
     record, failed = model.record, _failed_checks(model)
-    if record.accuracy or record.evidence == "increments" or not _can_model_instrument(model, observations):
+    if record.accuracy or record.has_force or not _can_model_instrument(model, observations):
         return False
     if model.status == "ambiguous":
         # A record that is too weak a test of a law gains nothing from another fit of it.
@@ -284,6 +287,22 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     return is_open and (is_movie or not is_found)
 
 
+def _by_steps(problem: Problem, propose: Proposer, selects: bool) -> Model:
+    """The law of the steps. The sources are asked only if those call for other terms."""
+    steps = StepFitter(problem).best(selects)
+    model = confirm(Model(steps.record, solve=lambda: propose(problem).proposal), problem)
+    if problem.evidence or not (model.status == "none" or _failed_checks(model) & OF_TERMS):
+        return model
+    with suppress(InputError):
+        other = _by_sources_and_refits(problem, propose, selects, False)
+        is_new = other.intervals.keys() - model.intervals.keys()
+        # A density that is nearly flat fits many a law, and says less than the steps do.
+        is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
+        if model.status == "none" or (is_new and is_sound):
+            return _with_decisions(other, [f"Set aside the law of the steps. {model.reason}"])
+    return model
+
+
 def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templates: bool = False) -> Model:
     """The model of a problem. The sources are asked only if needed.
 
@@ -294,6 +313,14 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
         record = structs.replace(search.model.record, decisions=[*earlier, *search.model.record.decisions])
         return confirm(Model(record, None, search.model.refit, lambda: propose(problem).proposal), problem)
 
+    if problem.evidence == "steps" or (not (problem.evidence or has_templates) and suits_steps(problem)):
+        try:
+            return _by_steps(problem, propose, selects)
+        except Unpredictable as refusal:
+            if problem.evidence:
+                raise OptionError(f"{refusal} Leave out evidence=.") from None
+            if (particles := problem.observations.particles) and particles.limit:
+                raise InputError(f"{refusal} {particles.limit}") from None
     if problem.evidence == "cells":
         try:
             return taken(CellSearch(problem, selects))

@@ -58,7 +58,7 @@ def _is_wanted(model: Model, problem: Problem) -> bool:
     if not (is_open and len(observations.runs) == len(record.axes) == 1 and observations.is_gridded):
         return False
     field = next(iter(observations.records[0].values()))
-    is_real = not (observations.complex_fields or observations.particles or record.evidence == "increments")
+    is_real = not (observations.complex_fields or observations.particles or record.has_force)
     has_failed = any(c.has_failed and c.code in LEFT_OVER for e in record.equations for c in e.checks)
     return is_real and has_failed and min(field.shape) >= 2 * FEW and field.size * FEW < TILE_POINTS
 

@@ -17,6 +17,7 @@ from symid.discovery.options import with_walls
 from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import solve
+from symid.discovery.steps import StepFitter
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
@@ -213,9 +214,13 @@ def refine(
     boundary = with_known_walls(
         record, observations.records[0], {"boundary": boundary, "periodic": periodic}
     )["boundary"]
-    if record.evidence == "cells":
+    if record.evidence in ("cells", "steps"):
         system = system_of(record.ansatz, observations.scope, {**record.fixed, **record.limits})
-        return confirm(CellFitter(problem := Problem(observations, system)).declared(), problem)
+        problem, fitter = (
+            Problem(observations, system),
+            CellFitter if record.evidence == "cells" else StepFitter,
+        )
+        return confirm(fitter(problem).declared(), problem)
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {symbol.name for e in record.equations for symbol in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)

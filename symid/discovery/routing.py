@@ -94,9 +94,13 @@ def _better_predictor(first: Fit, second: Fit) -> Fit:
 
 def solve(problem: Problem) -> Fit:
     """The fit from the source that was asked for, or else from the one that suits the data."""
+    if (particles := problem.observations.particles) and particles.limit:
+        raise InputError(
+            f"{particles.limit} discover fits a linear drift to the steps of any number of them."
+        )
     log: list[str] = []
     sources = [source(problem, log) for source in SOURCES]
-    if problem.evidence not in (None, "prediction", "cells"):
+    if problem.evidence not in (None, "prediction", "cells", "steps"):
         return _ask(next(source for source in sources if source.name == problem.evidence), "it was asked for")
     answers: Answers = {}
     fit = _first_fit(sources, answers)

@@ -50,11 +50,11 @@ def _defaults(model: Runnable, observations: Observations) -> dict[str, Any]:
     record, defaults = model.record, model.settings({})
     values = control_values(model, observations.records[0], {})
     is_map = not all(isinstance(equation.lhs, sympy.Derivative) for equation in model.symbolic)
-    if is_map or record.evidence == "increments":
+    if is_map or record.has_force:
         # Chaos or a force looks like noise, so only the fit's residual could measure that.
         declared = observations.instrument.size("noise")
         defaults["noise"] = {name: declared or level for name, level in record.noise.items()}
-    if record.evidence != "increments":
+    if not record.has_force:
         # A fit may wrap two walls that hold the same value, which a forecast must tell from a seam.
         del defaults["wraps"]
     if record.covariance is not None:

@@ -7,20 +7,23 @@ from numbers import Integral, Real
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import sympy
 import xarray as xr
 from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
-from symid.data import with_standard_names
+from symid.data import as_dataset, with_standard_names
 from symid.data.controls import control_coordinates
 from symid.data.conversion import convert_variable
+from symid.data.tracks import is_tracks
 from symid.data.units import conversion, units_differ, units_of
 from symid.errors import InputError
 from symid.model.schema import ModelRecord
 from symid.model.statements import eliminated_terms
 from symid.model.units import check_units
 from symid.observation.observations import Experiment, names_in
+from symid.observation.particles import density, with_even_clock
 from symid.observation.run import Run
 from symid.simulation import simulate
 from symid.simulation.boundaries import Wall
@@ -211,6 +214,9 @@ def simulated(
     known = {*signature(simulate).parameters, "members"}
     if unknown := [name for name in options if name not in known]:
         raise InputError(f"A simulation has no option {unknown[0]}=. Leave it out.")
+    if isinstance(initial, pd.DataFrame) or is_tracks(initial):
+        table = as_dataset(initial)
+        initial = density(with_even_clock(table), model.record.periodic) if is_tracks(table) else table
     # What is not labelled data is left for the simulation to refuse.
     names, is_labelled = " ".join(model.record.fields), isinstance(initial, xr.Dataset | xr.DataArray)
     given = with_standard_names(initial, names, unifies=False) if is_labelled else initial

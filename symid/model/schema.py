@@ -299,6 +299,11 @@ class Provenance(Struct, frozen=True, kw_only=True):
     region: Region = Region(1.0, "")
 
     @property
+    def has_force(self) -> bool:
+        """Whether the law was fitted as one under a random force."""
+        return self.evidence in ("increments", "steps")
+
+    @property
     def scope(self) -> Scope:
         """Of what was measured."""
         vectors = tuple(vector.named(name) for name, vector in self.vectors.items())

@@ -16,11 +16,21 @@ from symid.data.scattered import axes_of, is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.instrument.instrument import Instrument
+from symid.observation.clock import on_clock
 from symid.observation.derived import derived_fields
 from symid.observation.divergence import Slopes
 from symid.observation.faults import Fault, WildValue, without_faults
 from symid.observation.measurement import Measurement
-from symid.observation.particles import DENSITY, Particles, counting_noise, density, particles_of
+from symid.observation.particles import (
+    DENSITY,
+    Particles,
+    counting_noise,
+    density,
+    is_linked,
+    particles_of,
+    with_even_clock,
+)
+from symid.observation.paths import INSIDE, Events, Steps, steps_of
 from symid.observation.points import is_mostly_holes
 from symid.observation.regions.declared import declared_region
 from symid.observation.regions.masks import Region, restricted
@@ -124,17 +134,9 @@ class Observations:
                 f"--periodic (periodic=) names {unknown[0]!r}, which is not a space axis. "
                 f"The space axes are: {', '.join(space) or 'none'}."
             )
-        region, make = None if where is None else declared_region(where, records), cls._of_fields
-        if is_tracks(records[0]):
-            make, records = (
-                cls._of_tracks,
-                [restricted(r, region.at(r), ()) if region else r for r in records],
-            )
+        make = cls._of_tracks if is_tracks(records[0]) else cls._of_fields
         whole = make(records, axes, tile_points or TILE_POINTS, Instrument.of(instrument))
-        if region and whole.particles:
-            runs = [r.with_samples(restricted(r.samples, region.at(r.samples), axes)) for r in whole.runs]
-            return replace(whole, runs=tuple(runs), region=region)
-        return whole.within(region, crops) if region else whole
+        return whole if where is None else whole.within(declared_region(where, records), crops)
 
     @classmethod
     def _of_fields(
@@ -161,17 +163,55 @@ class Observations:
         periodic: tuple[str, ...],
         tile_points: int,
         instrument: Instrument,
+        region: Region | None = None,
     ) -> Self:
         if refused := [key for key in instrument.declared if key not in KEYS_FOR_TRACKS]:
             raise InputError(
                 f"Tracks hold positions and no values, so they take no {refused[0]}. Errors of localisation "
                 f"are found by themselves. Of the instrument, they take {' and '.join(KEYS_FOR_TRACKS)}."
             )
-        runs = []
-        for tracks in records:
-            run = Run.of(grid := instrument.calibrated(density(tracks, periodic)), periodic, tile_points)
-            runs.append(Run(run.recording, replace(run.measurement, noise={DENSITY: counting_noise(grid)})))
-        return cls(tuple(runs), instrument, particles=particles_of(records, periodic))
+        runs, parts = [], []
+        for tracks in map(with_even_clock, records):
+            inside = region.at(tracks).set_dims(tracks.sizes) if region else None
+            parts.append(tracks if inside is None else restricted(tracks, inside, ()))
+            grid = instrument.calibrated(density(parts[-1], periodic))
+            noise = {DENSITY: counting_noise(grid)}
+            run = Run.of(
+                restricted(grid, region.at(grid), periodic) if region else grid, periodic, tile_points
+            )
+            # A step counts by where it starts, so the detections outside a region are kept.
+            whole = replace(
+                run.recording, tracks=tracks if inside is None else tracks.assign_coords({INSIDE: inside})
+            )
+            runs.append(Run(whole, replace(run.measurement, noise=noise)))
+        return cls(tuple(runs), instrument, particles=particles_of(parts, periodic), region=region)
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether every run has tracks with identities, or is real series in time alone."""
+        if self.particles or any(run.recording.tracks is not None for run in self.runs):
+            return all(
+                run.recording.tracks is not None and is_linked(run.recording.tracks) for run in self.runs
+            )
+        return self.is_gridded and not (self.scope.space or self.complex_fields)
+
+    def steps(self, stride: int = 1, span: tuple[float, float] | None = None) -> tuple[Steps, Events]:
+        """Between every `stride`-th frame, within a span of time and within that of each run's samples."""
+        records = []
+        for run in self.runs:
+            record, ends = run.recording.tracks, run.samples["t"].values[[0, -1]]
+            if record is None:
+                record = run.samples.assign_coords(t=on_clock(run.samples["t"].values))
+                ends = np.array([-np.inf, np.inf])
+            low, high = np.clip(span or ends, *ends)
+            slack = 1e-6 * np.ptp(record["t"].values)
+            is_within = (record["t"].values >= low - slack) & (record["t"].values <= high + slack)
+            if not is_within.any():
+                raise InputError(f"The span from {low:g} to {high:g} holds no step.")
+            records.append(record.isel({record["t"].dims[0]: is_within}))
+        return steps_of(
+            records, [axis in self.periodic for axis in self.scope.space or self.scope.fields], stride
+        )
 
     def _of_parts(self, parts: Iterable[xr.Dataset], region: Region) -> Self:
         runs = (Run.of(part, self.periodic, self.runs[0].recording.tile_points) for part in parts)
@@ -183,9 +223,10 @@ class Observations:
 
     def within(self, region: Region, crops: bool = True) -> Self:
         """The samples inside a region, measured anew."""
-        if self.particles:
-            raise InputError(
-                "Tracks are cut as they are read, so give where= to Experiment.of, with the data."
+        if tracks := [run.recording.tracks for run in self.runs if run.recording.tracks is not None]:
+            whole = [record.drop_vars(INSIDE, errors="ignore") for record in tracks]
+            return self._of_tracks(
+                whole, self.periodic, self.runs[0].recording.tile_points, self.instrument, region
             )
         if all(region.at(record).values.all() for record in self.records):
             return replace(self, region=region)

@@ -11,17 +11,19 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from symid.data.controls import controls_of
 from symid.data.coordinates import even_step
 from symid.data.description import described
 from symid.data.scattered import axes_of
-from symid.data.tracks import PARTICLE, UNLINKED
+from symid.data.tracks import DETECTION, PARTICLE, UNLINKED
 from symid.data.units import units_of
 from symid.errors import InputError
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEVEL_UNCERTAINTY
 from symid.observation.choices import FEWEST_CELLS
+from symid.observation.clock import on_clock
 from symid.observation.noise import Noise
 from symid.observation.samples import AS_IS
 
@@ -34,6 +36,8 @@ STRAYS = 1e-4
 SPLINE_SQUARE = 0.55
 # The most cells of all frames together, which take 160 MB.
 MOST_VALUES = 20_000_000
+# A density that is only drawn has so many frames.
+SHOWN_FRAMES = 200
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,13 @@ class Particles:
     """What tracks say beyond their density.
 
     `count` is the mean number in a frame, and `is_conserved` whether all frames have as many. Each of the
-    `diffusivities`, by axis, has its standard error.
+    `diffusivities`, by axis, has its standard error. `limit` says why their density cannot be fitted.
     """
 
     count: float
     diffusivities: Sequence[tuple[float, float]]
     is_conserved: bool
+    limit: str = ""
 
 
 def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray:
@@ -57,30 +62,22 @@ def _edges(tracks: xr.Dataset, axis: str, cells: int, wraps: bool) -> np.ndarray
     return np.linspace(low, high, cells + 1)
 
 
-def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
-    """The number of particles in a unit of length or area, as a checked Dataset.
-
-    Each is spread over three cells along each axis by a quadratic B-spline (triangular-shaped cloud).
-    """
-    space, (times, frames) = axes_of(tracks)[1:], np.unique(tracks["t"].values, return_inverse=True)
-    if (count := len(frames) / len(times)) < FEW:
-        raise InputError(
-            f"There are {count:.2g} particles at each time, and a density needs {FEW}. Give all "
-            "particles of a frame the same time, or if this is a field, add a column of its values."
-        )
-    cells = int(np.clip((count / PER_CELL) ** (1 / len(space)), FEWEST_CELLS, MOST_CELLS[len(space) - 1]))
-    if prod(shape := (len(times), *[cells] * len(space))) > MOST_VALUES:
-        raise InputError(
-            f"The limit for these tracks is {MOST_VALUES // prod(shape[1:])} frames. Take fewer."
-        )
-    edges, shares = {axis: _edges(tracks, axis, cells, axis in periodic) for axis in space}, []
-    for axis, bounds in edges.items():
-        place = (tracks[axis].values - bounds[0]) / (bounds[1] - bounds[0])
+def _spread(
+    frames: np.ndarray,
+    places: Sequence[np.ndarray],
+    edges: Sequence[np.ndarray],
+    wraps: Sequence[bool],
+    count: int,
+) -> np.ndarray:
+    """The density (count, *cells). A quadratic B-spline spreads each particle over three cells."""
+    shape, shares = (count, *(len(bounds) - 1 for bounds in edges)), []
+    for along, bounds, is_periodic, cells in zip(places, edges, wraps, shape[1:], strict=True):
+        place = (along - bounds[0]) / (bounds[1] - bounds[0])
         cell, offset = np.floor(place).astype(int), place % 1 - 0.5
         spline = (0.5 - offset) ** 2 / 2, 0.75 - offset**2, (0.5 + offset) ** 2 / 2
         # Each cell with its share. At a bounded end, the share beyond is mirrored, and strays are dropped.
-        inside = (cell >= 0) & (cell < cells) | (axis in periodic)
-        mode: Any = "wrap" if axis in periodic else "clip"
+        inside = (cell >= 0) & (cell < cells) | is_periodic
+        mode: Any = "wrap" if is_periodic else "clip"
         shares.append(
             [(np.arange(cells).take(cell + m, mode=mode), inside * s) for m, s in enumerate(spline, -1)]
         )
@@ -88,9 +85,72 @@ def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
     for corner in product(*shares):
         indices, weights = zip(*corner, strict=True)
         counts += np.bincount(np.ravel_multi_index((frames, *indices), shape), prod(weights), counts.size)
+    return counts.reshape(shape) / prod(bounds[1] - bounds[0] for bounds in edges)
+
+
+def density_on(
+    grid: xr.Dataset, times: np.ndarray, places: np.ndarray, periodic: Sequence[str]
+) -> xr.Dataset:
+    """The density of other detections (axes, detections), on the cells and at the frames of a density."""
+    clock, space = grid["t"].values, axes_of(grid)[1:]
+    frames = np.searchsorted((clock[1:] + clock[:-1]) / 2, times)
+    is_shown = abs(clock[frames] - times) <= 1e-9 * np.ptp(clock)
+    edges = [
+        np.append(at, 2 * at[-1] - at[-2]) - (at[1] - at[0]) / 2 for at in (grid[a].values for a in space)
+    ]
+    values = _spread(
+        frames[is_shown], list(places[:, is_shown]), edges, [a in periodic for a in space], len(clock)
+    )
+    return grid.copy(data={DENSITY: values + 0 * grid[DENSITY].values})
+
+
+def _cells(count: float, dimensions: int) -> int:
+    """Along each axis, for so many particles in a frame."""
+    return int(np.clip((count / PER_CELL) ** (1 / dimensions), FEWEST_CELLS, MOST_CELLS[dimensions - 1]))
+
+
+def density_limit(tracks: xr.Dataset) -> str:
+    """Why a law cannot be fitted to the density of these tracks, or nothing."""
+    frames, dimensions = len(np.unique(tracks["t"].values)), len(axes_of(tracks)) - 1
+    if (count := tracks["t"].size / frames) < FEW:
+        return (
+            f"There are {count:.2g} particles at each time, and a density needs {FEW}. Give all "
+            "particles of a frame the same time, or if this is a field, add a column of its values."
+        )
+    most = MOST_VALUES // _cells(count, dimensions) ** dimensions
+    return f"The limit for the density of these tracks is {most} frames. Take fewer." * (frames > most)
+
+
+def is_linked(tracks: xr.Dataset) -> bool:
+    """Whether some particle was seen twice."""
+    particles = tracks[PARTICLE].values if PARTICLE in tracks.coords else np.zeros(0)
+    return bool(pd.Index(particles[particles != UNLINKED]).has_duplicates)
+
+
+def with_even_clock(tracks: xr.Dataset) -> xr.Dataset:
+    """Without the rounding of its times."""
+    times, frames = np.unique(tracks["t"].values, return_inverse=True)
+    return tracks.assign_coords(t=tracks["t"].variable.copy(data=on_clock(times)[frames]))
+
+
+def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
+    """The number of particles in a unit of length or area, as a checked Dataset.
+
+    Linked tracks need no density for their law, so beyond its limits they get one at a few frames.
+    """
+    if (limit := density_limit(tracks)) and not is_linked(tracks):
+        raise InputError(limit)
+    space, times = axes_of(tracks)[1:], np.unique(tracks["t"].values)
+    cells = _cells(tracks["t"].size / len(times), len(space))
+    edges = {axis: _edges(tracks, axis, cells, axis in periodic) for axis in space}
+    if limit:
+        times = np.unique(times[np.linspace(0, len(times) - 1, SHOWN_FRAMES).round().astype(int)])
+        tracks = tracks.isel({DETECTION: np.isin(tracks["t"].values, times)})
+    frames = np.searchsorted(times, tracks["t"].values)
+    places = [tracks[axis].values for axis in space]
+    values = _spread(frames, places, list(edges.values()), [axis in periodic for axis in space], len(times))
     lengths = [units_of(tracks[axis]) for axis in space]
     units = {"units": f"1/({' '.join(lengths)})"} if all(lengths) else {}
-    values = counts.reshape(shape) / prod(bounds[1] - bounds[0] for bounds in edges.values())
     coordinates = {
         axis: (axis, (bounds[1:] + bounds[:-1]) / 2, tracks[axis].attrs) for axis, bounds in edges.items()
     }
@@ -143,4 +203,4 @@ def particles_of(runs: Sequence[xr.Dataset], periodic: Sequence[str]) -> Particl
     diffusivities = tuple(map(_diffusivity, steps)) if is_measurable else ()
     is_precise = any(error < LEVEL_UNCERTAINTY * value for value, error in diffusivities)
     is_conserved = not any(np.ptp(np.unique(run["t"].values, return_counts=True)[1]) for run in runs)
-    return Particles(count, diffusivities if is_precise else (), is_conserved)
+    return Particles(count, diffusivities if is_precise else (), is_conserved, max(map(density_limit, runs)))

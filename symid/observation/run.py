@@ -28,11 +28,13 @@ class Recording:
     """A checked Dataset. Its values stay on disk or in dask, but for a few pilot tiles.
 
     Every source reads cleaned samples from here: any record as `points`, and one on a grid as tiles too.
+    A density keeps the `tracks` that it was made from.
     """
 
     samples: xr.Dataset
     periodic: tuple[str, ...]
     tile_points: int
+    tracks: xr.Dataset | None = None
 
     @classmethod
     def of(cls, samples: xr.Dataset, periodic: tuple[str, ...], tile_points: int) -> Self:
@@ -143,9 +145,8 @@ class Run:
 
     def with_samples(self, samples: xr.Dataset) -> Self:
         """Other frames from the same instrument, such as those that were held out of a fit."""
-        return replace(
-            self, recording=Recording.of(samples, self.recording.periodic, self.recording.tile_points)
-        )
+        recording = Recording.of(samples, self.recording.periodic, self.recording.tile_points)
+        return replace(self, recording=replace(recording, tracks=self.recording.tracks))
 
     def unloaded(self) -> Self:
         """The same run, with no tile in memory yet."""

@@ -159,7 +159,7 @@ def _draw_skill(skill: xr.Dataset, record: xr.Dataset, ax: Axes) -> None:
 
 def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
     time, size, length = _units(record, "t", statistic.field, list(record.sizes)[-1])
-    at, field = statistic.at, statistic.field
+    at, field, step = statistic.at, statistic.field, length if len(record.dims) > 1 else size
     ax.plot(at, statistic.observed, color=DATA, label="data")
     ax.plot(at, statistic.simulated, "--", color=MODEL, label="simulation")
     title = f"{statistic.name}: gap {statistic.distance:.2g}, allowed {statistic.allowed:.2g}"
@@ -169,6 +169,16 @@ def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
         label(ax, title, "wavenumber or frequency", f"cumulative variance of {field}")
     elif statistic.name == "distribution":
         label(ax, title, "probability", in_units(f"quantile of {field}", size))
+    elif statistic.name == "distribution of steps":
+        label(ax, title.partition(": ")[2], "probability", in_units("quantile of the steps", step))
+    elif statistic.name == "mean square displacement":
+        ax.set(xscale="log", yscale="log")
+        label(
+            ax,
+            title.partition(": ")[2],
+            in_units("lag", time),
+            in_units(statistic.name, step and f"({step})^2"),
+        )
     else:
         ax.set_yscale("log", nonpositive="mask")
         is_forecast = "forecast" in statistic.name

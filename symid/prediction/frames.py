@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import fft, ndimage
 from scipy.interpolate import CubicSpline
 
+from symid.observation.clock import ticks
 from symid.observation.gaps import MAX_GAP
 
 # Time stamps within this share of a step of an even clock were only rounded.
@@ -24,13 +25,11 @@ LOWEST_POWER = 0.3
 def rounded_steps(times: np.ndarray) -> np.ndarray:
     """The time from each frame to the next, rounded so that few distinct lengths occur."""
     elapsed, steps = times - times[0], np.diff(times)
-    counts = np.maximum(np.round(steps / np.median(steps)), 1)
-    unit = elapsed[-1] / counts.sum()
-    if np.abs(unit * counts.cumsum() - elapsed[1:]).max() < ROUNDED_CLOCK * unit:
-        return unit * counts
+    if clock := ticks(times, ROUNDED_CLOCK):
+        return clock[0] * clock[1]
     if len(steps) <= STEP_LENGTHS:
         return steps
-    unit /= STEP_LENGTHS
+    unit = elapsed[-1] / np.maximum(np.round(steps / np.median(steps)), 1).sum() / STEP_LENGTHS
     return unit * np.maximum(np.diff(np.round(elapsed / unit)), 1)
 
 

@@ -37,6 +37,11 @@ _ESTIMATORS = {
             "D. M. Bates and D. G. Watts, Nonlinear Regression Analysis and Its Applications (Wiley, 1988)."
         ),
     },
+    "steps": {
+        "The law was fitted by the exact likelihood of the steps, with errors of localisation and blur": (
+            "A. J. Berglund, Phys. Rev. E 82, 011917 (2010)."
+        ),
+    },
     "increments": {
         "The law and its random force, in Itô's sense, were fitted to the changes between frames": (
             "A. Frishman and P. Ronceray, Phys. Rev. X 10, 021009 (2020)."

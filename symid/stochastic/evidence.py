@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from symid.evidence.source import Findings
 from symid.inference.admissibility import is_product_of_slopes
+from symid.inference.choices import SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -34,8 +36,8 @@ from symid.stochastic.rows import (
     design_of,
     features_of_law,
 )
+from symid.stochastic.sheet import Sheet
 from symid.stochastic.tracers import tracer_rows
-from symid.stochastic.weighting import Scatter
 from symid.symbolic.flux_form import Feature
 from symid.symbolic.library import Library
 from symid.weakform.assembler import Assembler
@@ -51,10 +53,10 @@ RANK_TOLERANCE = 1e-10
 # integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a
 # prior weight, their means, and their deviations.
 SOLVERS = (
-    (0.35, (0.0, 0.0, 0.0), (0.02, 0.04, 0.02)),  # a lattice, with many steps in a frame
+    (0.35, (0.0, 0.0, 0.0), (0.02, 0.025, 0.02)),  # a lattice, with many steps in a frame
     (0.35, (1.0, 0.0, 1.0), (0.02, 0.02, 0.5)),  # the continuum
     (0.1, (0.0, 1.0, 0.0), (0.02, 0.02, 0.02)),  # a lattice, with one step of Euler's
-    (0.2, (0.5, 0.1, 0.3), (0.5, 0.3, 0.5)),  # anything between, as a thinned record is
+    (0.002, (0.5, 0.1, 0.3), (0.5, 0.3, 0.5)),  # anything between, as a thinned record is
 )
 
 
@@ -66,6 +68,31 @@ class GridErrors:
     covariance: np.ndarray
 
 
+class _Hypothesis(NamedTuple):
+    """A kind of solver, with its log likelihood, and the errors and the coefficients that follow from it."""
+
+    score: float
+    errors: GridErrors
+    law: np.ndarray
+
+
+def _under(
+    prior: GridErrors, law: np.ndarray, directions: np.ndarray, moments: tuple[np.ndarray, np.ndarray]
+) -> _Hypothesis:
+    """What the whitened moments of the columns and errors say of a prior, given a law's free directions."""
+    matrix, errors = moments
+    solver = np.linalg.pinv(terms := matrix @ directions)
+    residual, own = (part - terms @ (solver @ part) for part in (matrix @ law, errors))
+    left, spread = residual + own @ prior.mean, own @ prior.covariance
+    inverse = np.linalg.inv(np.eye(len(left)) + spread @ own.T)
+    mean = prior.mean - spread.T @ inverse @ left
+    return _Hypothesis(
+        (np.linalg.slogdet(inverse)[1] - left @ inverse @ left) / 2,
+        GridErrors(mean, prior.covariance - spread.T @ inverse @ spread),
+        law - directions @ solver @ (matrix @ law + errors @ mean),
+    )
+
+
 def _priors(accuracy: int | None) -> list[tuple[float, GridErrors]]:
     """The weight and the errors of each kind of solver that may have stencils of this declared accuracy."""
     return [
@@ -73,35 +100,6 @@ def _priors(accuracy: int | None) -> list[tuple[float, GridErrors]]:
         for weight, means, spreads in SOLVERS
         if accuracy is None or means[0] == (accuracy > LATTICE)
     ]
-
-
-@dataclass
-class _EquationModes:
-    """One equation on one tile: the modes of its columns and of its instruments."""
-
-    rows: Rows
-    columns: np.ndarray
-    instruments: np.ndarray
-    weighed: dict[int, tuple[Scatter, np.ndarray, np.ndarray]] = field(default_factory=dict)
-
-    def _tests(self, scatter: Scatter, delay: int) -> np.ndarray:
-        return self.instruments[:, : self.instruments.shape[1] - delay] * scatter.weights
-
-    def sums(
-        self, law: np.ndarray, errors: np.ndarray, shares: np.ndarray, delay: int
-    ) -> tuple[np.ndarray, ...]:
-        """The moments of the columns and of the `errors`, and their covariance under this law."""
-        residual = np.tensordot(law, self.columns, 1) + np.tensordot(shares, errors, 1)
-        # Before any term is known, the weights need only be rough.
-        scatter = Scatter.of(residual, self.rows.bands, self.rows.shape, np.count_nonzero(law) == 1)
-        count = len(self.instruments)
-        if delay not in self.weighed or not scatter.is_like(self.weighed[delay][0]):
-            tests = self._tests(scatter, delay)
-            products = tests.reshape(count, -1) @ self.columns[:, delay:].reshape(len(law), -1).T
-            self.weighed[delay] = scatter, products, scatter.covariance(tests)
-        scatter, products, covariance = self.weighed[delay]
-        later = np.pad(errors[:, delay:] * scatter.weights, ((0, 0), (0, delay), (0, 0)))
-        return products, self.instruments.reshape(count, -1) @ later.reshape(len(errors), -1).T, covariance
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:
@@ -134,7 +132,7 @@ class IncrementEvidence(GriddedEvidence):
     errors: np.ndarray = field(default_factory=lambda: np.zeros(0))
     is_lasting: bool = False
     assessment: tuple[Sequence[Check], Findings] | None = None
-    sheets: dict[Library, list[_EquationModes]] = field(default_factory=dict)
+    sheets: dict[Library, list[Sheet]] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -189,16 +187,18 @@ class IncrementEvidence(GriddedEvidence):
         vars(other)["_tiles"] = self._tiles
         return other
 
-    def _sheets(self, dictionary: Dictionary) -> list[_EquationModes]:
+    def _sheets(self, dictionary: Dictionary) -> list[Sheet]:
         """The sheets of a library. Only the last library's are kept, as they are large."""
         if dictionary.library not in self.sheets:
             self.sheets.clear()
             weights, sheets = self.assembler.weights(dictionary.library), []
             for rows, _ in self._tiles:
                 columns = rows.spectra(rows.increments(dictionary.features, weights))
+                factors = rows.transition_factors(dictionary.features, weights)
+                columns[:, ~are_rates(dictionary.features)] *= factors[:, None, None]
                 rows.block.release()
                 instruments = rows.spectra(rows.instruments(dictionary.features, weights))
-                sheets += [_EquationModes(rows, *pair) for pair in zip(columns, instruments, strict=True)]
+                sheets += [Sheet(rows, *some) for some in zip(columns, instruments, factors, strict=True)]
             self.sheets[dictionary.library] = sheets
         return self.sheets[dictionary.library]
 
@@ -220,13 +220,17 @@ class IncrementEvidence(GriddedEvidence):
             rough, smooth = (rows.increments(features, weights) for rows in (lattice, continuum))
             first = lattice.frames(features, weights)[:, :, : 1 - NODES]
             stencils = np.einsum("ectp,c->etp", smooth - rough, coefficients)
-            steps = np.einsum("ectp,c->etp", first - rough, drift)
+            firsts, means = (np.einsum("ectp,c->etp", columns, drift) for columns in (first, rough))
             known: Iterable[np.ndarray] = (
                 continuum.increments(blur, weights).transpose(1, 0, 2, 3) if blur else []
             )
-            errors = np.stack([stencils, steps, 0 * steps + subgrid[:, None, None], *known], axis=1)
-            modes = lattice.spectra(errors * lattice.known(NODES))
-            by_sheet += list(np.insert(modes, 2, modes[:, 0] * lattice.beyond_stencils, axis=1))
+            errors = np.stack([stencils, firsts, means, 0 * means + subgrid[:, None, None], *known], axis=1)
+            for modes in lattice.spectra(errors * lattice.known(NODES)):
+                factors = self._sheets(dictionary)[len(by_sheet)].factors
+                modes[0] *= factors
+                modes[1] -= factors * modes[2]
+                modes[2] = modes[0] * lattice.beyond_stencils
+                by_sheet.append(modes)
         return by_sheet
 
     def _whitened(self, dictionary: Dictionary, law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -257,19 +261,25 @@ class IncrementEvidence(GriddedEvidence):
         return Moments(dictionary, gram, len(matrix), law, is_weighed, is_projected=True)
 
     def with_learned_errors(self, estimate: Estimate) -> "IncrementEvidence":
-        """Update the errors of discretisation by the law's residual, as a Bayesian average over SOLVERS."""
-        matrix, errors = self._whitened(estimate.dictionary, estimate.coefficients)
-        terms = np.linalg.qr(matrix @ estimate.prior.directions(estimate.support))[0]
-        residual, errors = (
-            part - terms @ (terms.T @ part) for part in (matrix @ estimate.coefficients, errors)
-        )
-        scores, means, squares = [], [], []
-        for weight, prior in _priors(self.accuracy):
-            left, spread = residual + errors @ prior.mean, errors @ prior.covariance
-            inverse = np.linalg.inv(np.eye(len(left)) + spread @ errors.T)
-            scores.append(np.log(weight) + (np.linalg.slogdet(inverse)[1] - left @ inverse @ left) / 2)
-            means.append(mean := prior.mean - spread.T @ inverse @ left)
-            squares.append(prior.covariance - spread.T @ inverse @ spread + np.outer(mean, mean))
+        """Update the errors of discretisation by the law's residual, as a Bayesian average over SOLVERS.
+
+        Each is scored under its own weights, as some errors shrink the residual without explaining it.
+        """
+        weights, priors = zip(*_priors(self.accuracy), strict=True)
+        dictionary, directions = estimate.dictionary, estimate.prior.directions(estimate.support)
+        moments = self._whitened(dictionary, estimate.coefficients)
+        hypotheses = [_under(prior, estimate.coefficients, directions, moments) for prior in priors]
+        scores = np.log(weights) + [hypothesis.score for hypothesis in hypotheses]
+        for place in np.flatnonzero(scores > scores.max() - SIGNIFICANT**2):
+            _, errors, law = hypotheses[place]
+            moments = self.changed(discretisation=errors)._whitened(dictionary, law)
+            hypotheses[place] = _under(priors[place], law, directions, moments)
+            scores[place] = np.log(weights[place]) + hypotheses[place].score
+        # Even a small share of the widest prior would let the estimates run along its ridge.
+        scores[scores < scores.max() - STRONG_EVIDENCE / 2] = -np.inf
+        scores[-1] = scores[-1] if scores[-1] == scores.max() else -np.inf
+        means = [hypothesis.errors.mean for hypothesis in hypotheses]
+        squares = [h.errors.covariance + np.outer(h.errors.mean, h.errors.mean) for h in hypotheses]
         mean, square = (np.average(moment, 0, softmax(scores)) for moment in (means, squares))
         # The last error has a plain prior, which the moments integrate out by themselves.
         covariance = np.diag([0.0, 0.0, 0.0, 1.0])

@@ -187,11 +187,10 @@ def _fit_force(
     The law's `drift` is (frames, points). `drift_noise` is the variance that noise gives it in each band, and
     `blur` the declared one along each axis.
     """
-    bands, known, step = rows.bands, rows.known(TRAPEZOID), float(np.diff(rows.times).mean())
+    bands, known, step = rows.bands, rows.known(TRAPEZOID), rows.step
     steps = [axis.step for axis in rows.design.axes[1:]]
     values, predicted = (
-        source.block.fields[name][source.block.interior].reshape(drift.shape)
-        for source in (rows, rows.earlier)
+        source.block.fields[name][source.inside].reshape(drift.shape) for source in (rows, rows.earlier)
     )
     relaxations = step * _relaxations(rows.spectra(values), rows.spectra(drift), bands)
     periodogram = Periodogram.of(rows.spectra(residual) * step / np.sqrt(known.mean()), bands)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from symid.observation.clock import on_clock
 from symid.observation.measurement import Measurement
 from symid.observation.modes import Bands, cosines
 from symid.observation.noise import Noise
@@ -16,15 +17,21 @@ from symid.symbolic.flux_form import Feature, Piece
 from symid.weakform.block import Block
 from symid.weakform.design import STRIDE_PER_WIDTH, Design, Requirements, with_stencils
 
-# Adams-Moulton over so many frames errs by under 1% at any rate that an earlier frame can still predict.
+# Adams-Moulton over so many frames integrates each term, and the exact transition corrects each mode.
 # Frames before the increment must not enter, as they hold the noise that the instruments have.
 NODES, TRAPEZOID = 4, 2
 # The stencils of a lattice, and those that stand for the continuum.
 LATTICE, CONTINUUM = 2, 6
+# The relaxations in one frame at which the quadrature is corrected. A faster mode cannot be predicted.
+RELAXATIONS = np.linspace(1e-6, 2.5, 100)
 
 
 def _in_space(piece: Piece) -> Piece:
     return piece._replace(operators=(piece.operators[0]._replace(order=0), *piece.operators[1:]))
+
+
+def _is_plain_rate(piece: Piece) -> bool:
+    return piece.operators[0].order > 0 and not any(operator.order for operator in piece.operators[1:])
 
 
 def design_of(
@@ -100,13 +107,38 @@ class Rows:
 
     @cached_property
     def times(self) -> np.ndarray:
-        inside = self.block.axes[0].inside
-        return self.tile.domain.points[0][inside.start : inside.stop]
+        return on_clock(self.tile.domain.points[0][self.inside[0]])
+
+    @property
+    def inside(self) -> tuple[slice, ...]:
+        """The samples that have a row."""
+        frames = self.block.axes[0].inside
+        return slice(frames.start, frames.stop), *self.block.interior[1:]
+
+    @cached_property
+    def step(self) -> float:
+        """The usual time between frames."""
+        return float(np.median(np.diff(self.times)))
+
+    @cached_property
+    def _is_usual(self) -> np.ndarray:
+        """For each step, whether no frame was dropped in it. If most are uneven, all count."""
+        is_usual = np.isclose(np.diff(self.times) / self.step, 1)
+        return is_usual | (is_usual.mean() < 3 / 4)
+
+    @property
+    def has_holes(self) -> bool:
+        return self.block.has_holes or not self._is_usual.all()
 
     def known(self, nodes: int) -> np.ndarray:
-        """(increments, points): False where any frame of the quadrature has a hole."""
-        mask = self.block.row_mask.reshape(len(self.times), -1)
-        return np.lib.stride_tricks.sliding_window_view(mask, nodes, axis=0).min(axis=-1) > 0
+        """(increments, points): False where any frame of the quadrature has a hole, or one was dropped."""
+        mask, windows = (
+            self.block.row_mask.reshape(len(self.times), -1),
+            np.lib.stride_tricks.sliding_window_view,
+        )
+        return (windows(mask, nodes, axis=0).min(axis=-1) > 0) & np.asarray(
+            windows(self._is_usual, nodes - 1).all(1)
+        )[:, None]
 
     def frames(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
         """The columns at each frame, without any derivative in time."""
@@ -123,7 +155,7 @@ class Rows:
         for column, is_rate in enumerate(are_rates(features)):
             for equation, values in enumerate(frames[:, column]):
                 means[equation, column] = (rate if is_rate else mean) @ values
-        return means * self.known(nodes) if self.block.has_holes else means
+        return means * self.known(nodes) if self.has_holes else means
 
     def spectra(self, columns: np.ndarray) -> np.ndarray:
         return cosines(columns, self.shape)
@@ -145,7 +177,32 @@ class Rows:
         columns = self.earlier.frames(still, weights)[:, :, : 1 - NODES]
         self.earlier.block.release()
         columns[:, :, 0] = 0  # no frame comes before the first
-        return columns * self.known(NODES) if self.block.has_holes else columns
+        return columns * self.known(NODES) if self.has_holes else columns
+
+    def transition_factors(self, features: Sequence[Feature], weights: Mapping[str, float]) -> np.ndarray:
+        """(equations, modes): the exact mean of a term over a step, over that by the quadrature.
+
+        Given the past, a mode decays as exp(-x) in a step. The quadrature Q(x) of that exceeds its mean
+        (1 - exp(-x)) / x by 1% at x = 1, and by 10% at x = 2. Each band's x follows from its own rate.
+        """
+        lhs = [f for f in features if all(_is_plain_rate(piece) for piece in f.pieces)]
+        fields = [feature._replace(pieces=tuple(map(_in_space, feature.pieces))) for feature in lhs]
+        columns = (
+            self.increments(lhs, weights),
+            self.increments(fields, weights),
+            self.instruments(fields, weights),
+        )
+        rates, means, guesses = (self.spectra(some.sum(axis=1)) for some in columns)
+        guesses -= guesses.mean(axis=1, keepdims=True)
+        decays, levels = (
+            self.bands.means(np.sum(guesses * part, axis=1)) for part in (-self.step * rates, means)
+        )
+        nodes = _over_increments(np.arange(float(NODES)), NODES)[1].toarray()[0]
+        quadratures, losses = np.exp(-np.outer(RELAXATIONS, range(NODES))) @ nodes, -np.expm1(-RELAXATIONS)
+        ratios = np.divide(decays, levels, out=np.zeros_like(decays), where=levels > 0)
+        return np.interp(ratios, losses / quadratures, losses / RELAXATIONS / quadratures)[
+            :, self.bands.labels
+        ]
 
 
 def are_rates(features: Sequence[Feature]) -> np.ndarray:

@@ -61,22 +61,31 @@ class Scatter:
         )
 
     @property
+    def band_weights(self) -> np.ndarray:
+        """The inverse of the variance that a mode of each band gives a slowly changing instrument."""
+        return 1 / (self.force + INSTRUMENT_CHANGE * self.levels[1])
+
+    @property
+    def levels(self) -> np.ndarray:
+        """(2, bands): the force and the noise.
+
+        A negative noise is what fast relaxation does to the quadrature. It acts on slow tests as none does.
+        """
+        return np.array([self.force, np.maximum(self.noise, 0)])
+
+    @property
     def weights(self) -> np.ndarray:
-        """The weight of each mode: the inverse of the variance that it gives a slowly changing instrument."""
-        return 1 / (self.force + INSTRUMENT_CHANGE * np.maximum(self.noise, 0))[self.bands.labels]
+        """Of each mode."""
+        return self.band_weights[self.bands.labels]
 
     def is_like(self, other: "Scatter") -> bool:
-        if (self.local is None) != (other.local is None):
-            return False
         log_ratios = np.log(self.weights / other.weights)
         return bool(np.sqrt(np.mean(self.bands.means(log_ratios) ** 2)) < LEVEL_UNCERTAINTY)
 
     def _parts(self, tests: np.ndarray, levels: np.ndarray) -> Iterator[np.ndarray]:
         """Arrays whose Grams add up to the covariance of tests against a noise of these levels by band."""
         by_mode = levels[self.bands.labels]
-        if self.local is None:
-            yield tests * np.sqrt(by_mode)
-            return
+        assert self.local is not None
         # What exceeds the level of the longest waves is the divergence of a flux, which a slope tests.
         plain, local = np.minimum(by_mode, levels[:2].mean()), np.sqrt(self.local[-tests.shape[1] :])
         if np.mean(plain / np.where(by_mode > 0, by_mode, 1)) > 1 - LEVEL_UNCERTAINTY:
@@ -87,7 +96,7 @@ class Scatter:
         for axis, along in enumerate(np.meshgrid(*self.bands.wavenumbers, indexing="ij")):
             yield on_grid(tests * (np.sqrt(flux) * along.ravel()), self.shape, axis) * local
 
-    def covariance(self, tests: np.ndarray) -> np.ndarray:
+    def uneven_covariance(self, tests: np.ndarray) -> np.ndarray:
         """The covariance of the sums of the residual times each of the `tests` (columns, increments,
         modes).
 
@@ -99,10 +108,14 @@ class Scatter:
             parts = (part.reshape(len(part), -1) for part in self._parts(series, levels))
             return np.sum([part @ part.T for part in parts], axis=0)
 
-        # A negative level is what fast relaxation does to the quadrature. It acts on slow tests as none does.
-        noise = np.maximum(self.noise, 0)
-        if np.mean(noise / self.force) < LEVEL_UNCERTAINTY:
-            return gram(tests, self.force + INSTRUMENT_CHANGE * noise)
-        steps = tests.copy()
-        steps[:, :-1] -= tests[:, 1:]
-        return gram(tests, self.force) + gram(steps, noise)
+        force, noise = self.levels
+        if np.mean(noise / force) < LEVEL_UNCERTAINTY:
+            return gram(tests, force + INSTRUMENT_CHANGE * noise)
+        return gram(tests, force) + gram(changes_of(tests), noise)
+
+
+def changes_of(tests: np.ndarray) -> np.ndarray:
+    """Each increment of (columns, increments, modes) less the next, which is zero after the last."""
+    changes = tests.copy()
+    changes[:, :-1] -= tests[:, 1:]
+    return changes

@@ -19,9 +19,17 @@ from symid.validation.predictor import Draw, NumericLaw, Options, Predictor, che
 from symid.validation.result import Validation
 from symid.validation.shooting import Shooting
 from symid.validation.step_ahead import StepAhead
+from symid.validation.steps import BySteps
 
 # From the most particular to the most general.
-PREDICTORS: tuple[type[Predictor], ...] = (StepAhead, OnCells, MultipleShooting, LatentPredictor, Shooting)
+PREDICTORS: tuple[type[Predictor], ...] = (
+    BySteps,
+    StepAhead,
+    OnCells,
+    MultipleShooting,
+    LatentPredictor,
+    Shooting,
+)
 
 
 def predictors_for(laws: Sequence[NumericLaw], observations: Observations) -> list[type[Predictor]]:

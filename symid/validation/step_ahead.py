@@ -186,7 +186,7 @@ class StepAhead(Predictor):
 
     @staticmethod
     def suits(law: NumericLaw, observations: Observations) -> bool:
-        return law.source == "increments" and observations.is_gridded
+        return law.source in ("increments", "steps") and observations.is_gridded
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         super().__init__(law, observations, options)

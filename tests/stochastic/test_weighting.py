@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.linalg import eigvalsh
 
 from symid.observation.modes import Bands, cosines
+from symid.stochastic.sheet import Sheet
 from symid.stochastic.weighting import Scatter
 
 INCREMENTS, POINTS, DRAWS = 120, 48, 2000
@@ -28,6 +31,11 @@ def draw_residual(random, noise, amplitude, is_conserved):
     return force + noise * np.diff(random.normal(size=(INCREMENTS + 1, POINTS)), axis=0)
 
 
+def covariance_of_unweighted_tests(scatter):
+    tests = cosines(TESTS, (POINTS,)) / scatter.weights
+    return Sheet(SimpleNamespace(bands=BANDS), tests, tests, np.ones(POINTS)).covariance(scatter)
+
+
 @pytest.mark.parametrize(
     ("noise", "amplitude", "is_conserved"),
     [(0, 1, False), (1, 1, False), (3, 1, False), (0.5, 1, True), (0, BUMP, False), (0, BUMP, True)],
@@ -38,6 +46,6 @@ def test_the_predicted_covariance_is_that_of_monte_carlo(noise, amplitude, is_co
     residuals = np.array([draw_residual(random, noise, amplitude, is_conserved) for _ in range(DRAWS)])
     moments = np.tensordot(TESTS, residuals, ((1, 2), (1, 2)))
     scatters = [Scatter.of(modes, BANDS, (POINTS,), False) for modes in cosines(residuals[:20], (POINTS,))]
-    predicted = np.mean([scatter.covariance(cosines(TESTS, (POINTS,))) for scatter in scatters], axis=0)
+    predicted = np.mean([covariance_of_unweighted_tests(scatter) for scatter in scatters], axis=0)
     # The generalised eigenvalues bound the ratio of variances for any combination of the moments.
     assert eigvalsh(np.cov(moments), predicted) == pytest.approx(1, abs=0.15)

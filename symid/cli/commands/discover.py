@@ -20,7 +20,6 @@ from symid.cli.reading import entries, instrument_files, read_files, read_instru
 from symid.cli.summary import model_summary
 from symid.data import as_runs
 from symid.data.formats.extras import from_extra
-from symid.data.scattered import SAMPLE, is_scattered
 from symid.discovery.api import discover
 from symid.discovery.options import MIN_FRAMES
 from symid.discovery.templates import read_templates
@@ -169,7 +168,7 @@ def _hold_out(run: xr.Dataset, share: float | None) -> tuple[xr.Dataset, Span | 
             f"{len(times) - held} and {held}, but the fit needs {MIN_FRAMES} and the validation "
             f"{MIN_HELD_FRAMES}. Change the share, or leave it out."
         )
-    kept = {SAMPLE: run["t"].values < times[-held]} if is_scattered(run) else {"t": slice(-held)}
+    kept = {"t": slice(-held)} if "t" in run.dims else {run["t"].dims[0]: run["t"].values < times[-held]}
     return run.isel(kept), (float(times[-held]), float(times[-1]))
 
 

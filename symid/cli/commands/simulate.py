@@ -114,7 +114,7 @@ def _from_frame(model: Model, options: Namespace, console: Console, edges: dict[
     console.say(headline(model))
     with console.stage(f"Simulating to t = {times[-1]:g}"):
         frames, treatment = data, "as it is"
-        if not (options.raw or model.record.evidence == "increments"):
+        if not (options.raw or model.record.has_force):
             span = start, options.until
             frames, treatment = starting_frames(data, system, span, edges, model.record.wrapping)
         drawn = {"seed": options.seed, "members": options.members}
