@@ -36,7 +36,7 @@ from symid.stochastic.rows import (
     design_of,
     features_of_law,
 )
-from symid.stochastic.sheet import Sheet
+from symid.stochastic.sheet import Sheet, sheets_of
 from symid.stochastic.tracers import tracer_rows
 from symid.symbolic.flux_form import Feature
 from symid.symbolic.library import Library
@@ -48,7 +48,7 @@ from symid.weakform.knots import KnotPlacer
 # A force leaves a curve far less detail than noise does.
 SPLINE_INTERVALS = 8
 # Combinations of instruments with less than this share of the largest variance are rounding error.
-RANK_TOLERANCE = 1e-10
+RANK_TOLERANCE = 1e-8
 # Three errors of discretisation, each as a share of the way: from a lattice's stencils to fine ones, from an
 # integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a
 # prior weight, their means, and their deviations.
@@ -191,15 +191,10 @@ class IncrementEvidence(GriddedEvidence):
         """The sheets of a library. Only the last library's are kept, as they are large."""
         if dictionary.library not in self.sheets:
             self.sheets.clear()
-            weights, sheets = self.assembler.weights(dictionary.library), []
-            for rows, _ in self._tiles:
-                columns = rows.spectra(rows.increments(dictionary.features, weights))
-                factors = rows.transition_factors(dictionary.features, weights)
-                columns[:, ~are_rates(dictionary.features)] *= factors[:, None, None]
-                rows.block.release()
-                instruments = rows.spectra(rows.instruments(dictionary.features, weights))
-                sheets += [Sheet(rows, *some) for some in zip(columns, instruments, factors, strict=True)]
-            self.sheets[dictionary.library] = sheets
+            weights = self.assembler.weights(dictionary.library)
+            self.sheets[dictionary.library] = [
+                sheet for rows, _ in self._tiles for sheet in sheets_of(rows, dictionary.features, weights)
+            ]
         return self.sheets[dictionary.library]
 
     def subgrid_rates(self, dictionary: Dictionary, law: np.ndarray) -> np.ndarray:
@@ -225,7 +220,7 @@ class IncrementEvidence(GriddedEvidence):
                 continuum.increments(blur, weights).transpose(1, 0, 2, 3) if blur else []
             )
             errors = np.stack([stencils, firsts, means, 0 * means + subgrid[:, None, None], *known], axis=1)
-            for modes in lattice.spectra(errors * lattice.known(NODES)):
+            for modes in lattice.spectra((errors * lattice.known(NODES)).astype(np.float32)):
                 factors = self._sheets(dictionary)[len(by_sheet)].factors
                 modes[0] *= factors
                 modes[1] -= factors * modes[2]

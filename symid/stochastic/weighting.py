@@ -111,11 +111,4 @@ class Scatter:
         force, noise = self.levels
         if np.mean(noise / force) < LEVEL_UNCERTAINTY:
             return gram(tests, force + INSTRUMENT_CHANGE * noise)
-        return gram(tests, force) + gram(changes_of(tests), noise)
-
-
-def changes_of(tests: np.ndarray) -> np.ndarray:
-    """Each increment of (columns, increments, modes) less the next, which is zero after the last."""
-    changes = tests.copy()
-    changes[:, :-1] -= tests[:, 1:]
-    return changes
+        return gram(tests, force) + gram(np.diff(tests, axis=1, append=0), noise)

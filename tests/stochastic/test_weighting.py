@@ -1,11 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.linalg import eigvalsh
 
 from symid.observation.modes import Bands, cosines
-from symid.stochastic.sheet import Sheet
+from symid.stochastic.sheet import Sheet, packed
 from symid.stochastic.weighting import Scatter
 
 INCREMENTS, POINTS, DRAWS = 120, 48, 2000
@@ -32,8 +30,8 @@ def draw_residual(random, noise, amplitude, is_conserved):
 
 
 def covariance_of_unweighted_tests(scatter):
-    tests = cosines(TESTS, (POINTS,)) / scatter.weights
-    return Sheet(SimpleNamespace(bands=BANDS), tests, tests, np.ones(POINTS)).covariance(scatter)
+    tests = packed(cosines(TESTS, (POINTS,)) / scatter.weights, BANDS)
+    return Sheet(BANDS, (POINTS,), tests, tests, np.ones(POINTS), np.ones(4), np.ones(4)).covariance(scatter)
 
 
 @pytest.mark.parametrize(
