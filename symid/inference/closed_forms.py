@@ -17,6 +17,7 @@ from symid.inference.posterior import OtherForm
 from symid.inference.prior import FreeCurve, Support
 from symid.inference.shapes import Formula, Spline, shapes_of
 from symid.symbolic.flux_form import lower
+from symid.symbolic.limits import MAX_POWER
 
 # Users' own formulas, by the name of their curve. Those under None are for all curves.
 TemplatesByCurve = Mapping[str | None, Sequence[sympy.Expr]]
@@ -100,6 +101,13 @@ def _is_near(law: Law) -> bool:
     """Whether each formula, once refitted, is still the curve that its linearisation promised."""
     for shape in (shape for shape in law.shapes if isinstance(shape, Formula)):
         grid, theta = [shape.grid], law.theta(shape)
+        # A saved law with a higher power could not be read.
+        exponents = {power.exp for power in shape.formula.atoms(sympy.Pow)}
+        if any(
+            p in exponents and abs(value) > MAX_POWER
+            for p, value in zip(shape.parameters, theta, strict=True)
+        ):
+            return False
         promised = shape.values(grid, shape.point) + shape.jacobian(grid) @ (theta - shape.point)
         if not np.abs(shape.values(grid, theta) - promised).max() <= LINEARISATION_ERROR * np.ptp(promised):
             return False

@@ -195,7 +195,9 @@ class Observations:
             )
         return self.is_gridded and not (self.scope.space or self.complex_fields)
 
-    def steps(self, stride: int = 1, span: tuple[float, float] | None = None) -> tuple[Steps, Events]:
+    def steps(
+        self, stride: int = 1, span: tuple[float, float] | None = None, periodic: Collection[str] = ()
+    ) -> tuple[Steps, Events]:
         """Between every `stride`-th frame, within a span of time and within that of each run's samples."""
         records = []
         for run in self.runs:
@@ -210,7 +212,9 @@ class Observations:
                 raise InputError(f"The span from {low:g} to {high:g} holds no step.")
             records.append(record.isel({record["t"].dims[0]: is_within}))
         return steps_of(
-            records, [axis in self.periodic for axis in self.scope.space or self.scope.fields], stride
+            records,
+            [axis in {*self.periodic, *periodic} for axis in self.scope.space or self.scope.fields],
+            stride,
         )
 
     def _of_parts(self, parts: Iterable[xr.Dataset], region: Region) -> Self:

@@ -15,7 +15,6 @@ import pandas as pd
 import xarray as xr
 
 from symid.data.controls import controls_of
-from symid.data.coordinates import even_step
 from symid.data.description import described
 from symid.data.scattered import axes_of
 from symid.data.tracks import DETECTION, PARTICLE, UNLINKED
@@ -169,13 +168,14 @@ def counting_noise(grid: xr.Dataset) -> Noise:
 def _steps(tracks: xr.Dataset, axis: str, wraps: bool) -> np.ndarray:
     """(4, n): each run of four successive steps of a particle, in units in which a frame takes 1."""
     times, frames = np.unique(tracks["t"].values, return_inverse=True)
-    if PARTICLE not in tracks.coords or not (interval := even_step(times)):
+    if PARTICLE not in tracks.coords or len(times) < 2 or tracks["t"].size < 5:
         return np.zeros((4, 0))
-    order = np.lexsort((frames, tracks[PARTICLE].values))
+    order, interval = np.lexsort((frames, tracks[PARTICLE].values)), np.median(np.diff(times))
+    is_usual = np.isclose(np.diff(times[frames[order]]) / interval, 1)
     particles, places = tracks[PARTICLE].values[order], tracks[axis].values[order]
     steps, length = np.diff(places), np.ptp(places)
     steps -= length * np.round(steps / length) * wraps
-    is_step = (np.diff(particles) == 0) & (np.diff(frames[order]) == 1) & (particles[1:] != UNLINKED)
+    is_step = (np.diff(particles) == 0) & is_usual & (particles[1:] != UNLINKED)
     runs = np.lib.stride_tricks.sliding_window_view(np.where(is_step, steps, np.nan), 4)
     return runs[~np.isnan(runs).any(axis=1)].T / np.sqrt(interval)
 

@@ -172,7 +172,6 @@ def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
     elif statistic.name == "distribution of steps":
         label(ax, title.partition(": ")[2], "probability", in_units("quantile of the steps", step))
     elif statistic.name == "mean square displacement":
-        ax.set(xscale="log", yscale="log")
         label(
             ax,
             title.partition(": ")[2],

@@ -92,10 +92,27 @@ class LawFit:
         ]
 
     @cached_property
+    def _rows(self) -> list[sympy.Expr]:
+        return motion_of(self.law, self.motion.centres.tolist(), self.unknowns[len(self.law.constants) :])
+
+    @cached_property
     def _functions(self) -> tuple[Callable, Callable]:
-        rows = motion_of(self.law, self.motion.centres.tolist(), self.unknowns[len(self.law.constants) :])
-        slopes = [row.diff(unknown) for row in rows for unknown in self.unknowns]
-        return compiled(self.unknowns, rows), compiled(self.unknowns, slopes)
+        slopes = [row.diff(unknown) for row in self._rows for unknown in self.unknowns]
+        return compiled(self.unknowns, self._rows), compiled(self.unknowns, slopes)
+
+    def _sizes(self) -> np.ndarray:
+        """The constants at which each summand is as large as the value that it adds to."""
+        sizes = np.hypot(self.motion.values, np.sqrt(np.diag(self.motion.covariance)))
+        sizes[DIFFUSION:-1:NUGGET] = np.exp(self.motion.values[DIFFUSION:-1:NUGGET])
+        powers, targets = [], []
+        for row, size in zip(self._rows, sizes, strict=True):
+            # A sum of several may nearly cancel, as about a far centre, and so says little of their sizes.
+            weight = 1 if len(summands := sympy.Add.make_args(row)) == 1 else 1e-3
+            for summand in filter(None, summands):
+                exponents = [sympy.S(summand.as_powers_dict().get(unknown, 0)) for unknown in self.unknowns]
+                powers.append([weight * float(power) if power.is_number else 0.0 for power in exponents])
+                targets.append(weight * np.log(size / abs(float(summand.as_coeff_Mul()[0]))))
+        return np.exp(np.linalg.lstsq(np.reshape(powers, (len(targets), -1)), np.array(targets))[0])
 
     def _linearised(self, constants: np.ndarray, least: float = LEAST_RATIO) -> tuple[np.ndarray, np.ndarray]:
         """The law's values and their derivatives."""
@@ -109,7 +126,7 @@ class LawFit:
     @cached_property
     def _solution(self) -> tuple[np.ndarray, np.ndarray]:
         """The constants, and the values at which they aim."""
-        whitener, constants = self.motion.whitener, np.ones(len(self.unknowns))
+        whitener, constants = self.motion.whitener, self._sizes()
         limits = [self.law.limits.get(c.name, (-np.inf, np.inf)) for c in self.law.constants]
         low, high = np.reshape(limits + [(0, np.inf)] * (len(constants) - len(limits)), (-1, 2)).T
         # Gauss-Newton steps, with D in the place of its logarithm, find the size of each constant.

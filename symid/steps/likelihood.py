@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import chndtr, exprel, ndtr
+from scipy.special import exprel, ndtr
 
 from symid.inference.choices import MAX_ROUNDS
 from symid.observation.paths import Steps
@@ -23,6 +23,8 @@ from symid.prediction.segments import Unpredictable
 DIFFUSION, VELOCITY, STIFFNESS, NUGGET = range(4)
 # A derivative is a difference over this share of a parameter's size.
 DIFFERENCE = 1e-6
+# No step that was linked had a smaller chance of it.
+LEAST_SHARE = 1e-4
 # The search ends after so many steps, or when one lowers the chi-square by less than this.
 MOST_STEPS, CONVERGED_GAIN = 40, 1e-2
 
@@ -128,15 +130,35 @@ class Likelihood:
     def linked_shares(self, innovations: np.ndarray, reach: float, every: int = 1) -> np.ndarray:
         """The chance that a step lies within a reach, from the innovations (axes, 2, counted steps)."""
         shifts, innovations = self.steps.shifts[:, self._counted][:, ::every], innovations[..., ::every]
-        means, variances = shifts - innovations[:, 0], innovations[:, 1].mean(axis=0)
+        means, deviations = shifts - innovations[:, 0], np.sqrt(innovations[:, 1])
+        # The wider axis is integrated by quadrature, and the narrower one exactly.
+        narrow, wide = np.argsort(self.steps.sizes)[[0, -1]]
+
+        def within(half: float) -> np.ndarray:
+            return ndtr((half - means[narrow]) / deviations[narrow]) - ndtr(
+                (-half - means[narrow]) / deviations[narrow]
+            )
+
         if len(means) == 1:
-            return np.subtract(*ndtr((np.array([[reach], [-reach]]) - means) / np.sqrt(variances)))
-        return chndtr(reach**2 / variances, len(means), np.sum(means**2, axis=0) / variances)
+            return within(reach)
+        # Over the angle, the midpoint rule converges faster than any power. Opposite chords are equal.
+        count, total = int(3 + 1.5 * reach / self.steps.sizes[wide]), np.zeros(means.shape[1])
+        for angle in (np.arange(count) + 0.5) * np.pi / (2 * count):
+            half, across = reach * np.cos(angle), reach * np.sin(angle) * np.array([[1], [-1]])
+            total += (
+                half
+                * within(half)
+                * np.exp(-(((across - means[wide]) / deviations[wide]) ** 2) / 2).sum(axis=0)
+            )
+        return total * np.sqrt(np.pi / 8) / (count * deviations[wide])
 
     def logarithms(self, innovations: np.ndarray) -> np.ndarray:
         """The log likelihood of each counted step."""
         plain = -np.sum(innovations[:, 0] ** 2 / innovations[:, 1] + np.log(innovations[:, 1]), axis=0) / 2
-        return plain - np.log(self.linked_shares(innovations, self.reach)) if self.reach < np.inf else plain
+        if self.reach == np.inf:
+            return plain
+        # A share that has lost its digits would pass for a huge likelihood.
+        return plain - np.log(self.linked_shares(innovations, self.reach).clip(LEAST_SHARE))
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -144,6 +144,9 @@ def beyond_memory(read: Callable[[int], tuple[Steps, Events]], is_series: bool) 
     finest = Tracked.of(*read(1), is_series)
     if memory(finest.fit).size <= LEVEL_UNCERTAINTY or finest.cut_share > TEST_LEVEL:
         return finest
+    # A drift that the law lacks looks like a memory, and does more harm over longer steps.
+    if variation(finest.fit, VELOCITY).size > 2 * ROUGH_SHARE:
+        return finest
     with suppress(Unpredictable):
         for stride in STRIDES:
             if not memory(Tracked.of(*read(stride), is_series).fit).size:
@@ -180,15 +183,15 @@ def checks_of(tracked: Tracked) -> list[Check]:
         return checks
     unlike, growth = dispersity(fit), _uneven_growth(tracked)
     return [
-        *checks,
-        GROWTH.result(
-            growth.size > LEVEL_UNCERTAINTY and "The rate at which particles appear or vanish changes.",
-            *growth,
-        ),
         ALIKE.result(
             unlike.size > 2 * LARGEST_ARTEFACT
             and f"The particles' diffusivities differ by {percent(unlike.size)}, so this is only a mean.",
             *unlike,
+        ),
+        *checks,
+        GROWTH.result(
+            growth.size > LEVEL_UNCERTAINTY and "The rate at which particles appear or vanish changes.",
+            *growth,
         ),
         LINKED.result(
             tracked.cut_share > MOST_CUT

@@ -44,6 +44,8 @@ def _variance_of_change(counts: np.ndarray, least: float) -> float:
 
 def _is_cut(fit: StepFit, reach: float, events: Events) -> bool:
     """Whether many steps should exceed the longest one, and enough tracks end to account for them."""
+    if reach > 2 * SIGNIFICANT * fit.likelihood.steps.sizes.max():
+        return False
     every = max(len(fit.logarithms) // SAMPLED_STEPS, 1)
     missing = every * np.sum(1 - fit.likelihood.linked_shares(fit.innovations, reach, every))
     return bool(2 * SIGNIFICANT < missing < 2 * events.ends.sum())

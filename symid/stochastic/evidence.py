@@ -51,11 +51,12 @@ SPLINE_INTERVALS = 8
 RANK_TOLERANCE = 1e-8
 # Three errors of discretisation, each as a share of the way: from a lattice's stencils to fine ones, from an
 # integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a
-# prior weight, their means, and their deviations.
+# prior weight, their means, and their deviations. The last two can imitate the first, and no measurement has
+# them, so they need clear evidence.
 SOLVERS = (
     (0.35, (0.0, 0.0, 0.0), (0.02, 0.025, 0.02)),  # a lattice, with many steps in a frame
     (0.35, (1.0, 0.0, 1.0), (0.02, 0.02, 0.5)),  # the continuum
-    (0.1, (0.0, 1.0, 0.0), (0.02, 0.02, 0.02)),  # a lattice, with one step of Euler's
+    (0.002, (0.0, 1.0, 0.0), (0.02, 0.02, 0.02)),  # a lattice, with one step of Euler's
     (0.002, (0.5, 0.1, 0.3), (0.5, 0.3, 0.5)),  # anything between, as a thinned record is
 )
 

@@ -49,7 +49,7 @@ def validate_law(
 
     If that is inconclusive or refuses, its reserve is asked.
     """
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value is not None and value != {}}
     check_options(given, observations.scope)
     if "noise" in given and observations.instrument.size("noise"):
         raise InputError("The noise is given twice. Give it as noise= or in instrument=.")

@@ -1,6 +1,6 @@
 """The validation of a law of particles, or of a series, by their steps and by those of a replicate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -8,9 +8,10 @@ import numpy as np
 import sympy
 import xarray as xr
 
+from symid.errors import InputError
 from symid.inference.choices import LARGEST_ARTEFACT, ROUGH_SHARE, SIGNIFICANT
 from symid.inference.verdict import Check
-from symid.observation.observations import Observations
+from symid.observation.observations import Observations, names_in
 from symid.observation.particles import density_on
 from symid.observation.paths import MARGIN, Steps
 from symid.printable import percent
@@ -118,7 +119,7 @@ class BySteps(Predictor):
     """The effects of tracking are fitted anew. The diffusivities, drifts and growth are the law's."""
 
     title = "the steps of single particles"
-    unused = ("noise", "large_scale_noise", "accuracy", "ranges", "effort", "boundary", "wraps")
+    unused = ("noise", "large_scale_noise", "accuracy", "ranges", "effort", "wraps")
 
     @staticmethod
     def suits(law: NumericLaw, observations: Observations) -> bool:
@@ -126,7 +127,14 @@ class BySteps(Predictor):
 
     @cached_property
     def _tracked(self) -> Tracked:
-        read = partial(self.observations.steps, span=self.options.span)
+        walls = self.options.boundary or {}
+        if not isinstance(walls, Mapping) or any(wall != "periodic" for wall in walls.values()):
+            raise InputError('The steps near a wall are left out, so boundary= takes only "periodic" axes.')
+        read = partial(
+            self.observations.steps,
+            span=self.options.span,
+            periodic=[*names_in(self.options.periodic), *walls],
+        )
         return beyond_memory(read, not self.observations.scope.space)
 
     def _values(self, equations: Sequence[sympy.Eq]) -> np.ndarray:
@@ -213,7 +221,6 @@ class BySteps(Predictor):
             persistence=unchanged,
             normalised_error=error,
             starts=[span[0]],
-            horizon=steps.interval,
             statistics=statistics,
             notes=["The error is that of forecasting one step, of which a right law leaves the noise floor."],
         )

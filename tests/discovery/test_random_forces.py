@@ -23,10 +23,6 @@ def exact_interface(frames=1500, interval=0.03, seed=0, length=0.0):
     return xr.Dataset({"u": (("t", "x"), np.fft.irfft(kicks))}, {"t": interval * np.arange(frames), "x": x})
 
 
-def failed_checks(model):
-    return {check.code for check in model.record.equations[0].checks if check.has_failed}
-
-
 def force_of(model):
     return model.to_dict()["equations"][0]["random_force"]
 
@@ -93,7 +89,19 @@ def test_frames_that_forget_each_other_are_named_as_the_cause():
 def test_a_record_thinned_in_space_is_not_identified():
     fine = systems.fluctuating_phases(is_conserved=True, interval=0.05, frames=1200)
     model = symid.discover(fine.isel(x=slice(None, None, 2), t=slice(None, None, 2)))
-    assert model.record.evidence == "increments" and "sampling" in failed_checks(model)
+    assert model.record.evidence == "increments" and model.status == "ambiguous"
+
+
+def test_fast_modes_bias_no_rate_and_a_dropped_or_rounded_time_changes_none():
+    records = [exact_interface(frames=600, interval=0.12, seed=seed) for seed in range(4)]
+    rates = [symid.discover(record, "u_t = D*u_xx - a*u").parameters["D"] for record in records]
+    assert np.mean(rates) == pytest.approx(1, abs=0.03)
+    flawed = (
+        records[0].assign_coords(t=(records[0].t / 3.6).round(3).astype("float32")).drop_isel(t=[100, 333])
+    )
+    assert symid.discover(flawed, "u_t = D*u_xx - a*u").parameters["D"] / 3.6 == pytest.approx(
+        rates[0], rel=0.02
+    )
 
 
 @pytest.fixture(scope="module")
