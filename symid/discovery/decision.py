@@ -29,7 +29,7 @@ from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
-from symid.steps.questions import OF_TERMS
+from symid.steps.questions import OF_TERMS, SHORT_TIMES
 
 # It gives the model of the sources.
 Proposer = Callable[[Problem], Model]
@@ -298,8 +298,18 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool) -> Model:
         is_new = other.intervals.keys() - model.intervals.keys()
         # A density that is nearly flat fits many a law, and says less than the steps do.
         is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
-        if model.status == "none" or (is_new and is_sound):
+        if (is_new and is_sound) or (model.status == "none" and (is_sound or not model.scope.space)):
             return _with_decisions(other, [f"Set aside the law of the steps. {model.reason}"])
+    return model
+
+
+def _or_by_steps(model: Model, problem: Problem, selects: bool) -> Model:
+    """A slow filter makes a series look smooth, so its random walk shows only over longer steps."""
+    with suppress(Unpredictable):
+        if model.status == "none" and not (problem.evidence or problem.observations.scope.space):
+            other = StepFitter(problem).best(selects)
+            if _failed_checks(other) == {SHORT_TIMES.code}:
+                return confirm(other, problem)
     return model
 
 
@@ -320,14 +330,18 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
             if problem.evidence:
                 raise OptionError(f"{refusal} Leave out evidence=.") from None
             if (particles := problem.observations.particles) and particles.limit:
-                raise InputError(f"{refusal} {particles.limit}") from None
+                raise InputError(
+                    f"{refusal} The particles are too few, or too many, for a density."
+                ) from None
     if problem.evidence == "cells":
         try:
             return taken(CellSearch(problem, selects))
         except Unpredictable as refusal:
             raise OptionError(f"{refusal} Leave out evidence=.") from None
     if problem.evidence or has_templates or not suits_cells(problem):
-        return _by_sources_and_refits(problem, propose, selects, has_templates)
+        return _or_by_steps(
+            _by_sources_and_refits(problem, propose, selects, has_templates), problem, selects
+        )
     search, model = CellSearch(problem, selects), None
     is_movie_search = not problem.system and len(problem.observations.scope.space) > 1
     with suppress(NoPlainLaw):

@@ -108,6 +108,7 @@ class StepFitter:
     def _questions(self) -> list[Check]:
         return [*checks_of(self._tracked), *check_stride(self._tracked)]
 
+    @np.errstate(all="ignore")
     def fit(self, system: System) -> LawFit:
         """A law that loses no particles is excused their loss, which is then bleaching."""
         law = _law_of(system)
@@ -124,6 +125,7 @@ class StepFitter:
                 "loss of particles", f"Particles bleach or die at a rate of {rate:.2g}.", size=rate
             )
 
+    @np.errstate(all="ignore")
     def model(
         self, system: System, fit: LawFit, rivals: list[Check] | None = None, dropped: Mapping | None = None
     ) -> Model:
@@ -141,6 +143,7 @@ class StepFitter:
         record = with_units(record, Model(record).parse)
         return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]))
 
+    @np.errstate(all="ignore")
     def declared(self, selects: bool = False) -> Model:
         """The model of the problem's own ansatz. If it `selects`, without the terms that the steps lack."""
         assert self.problem.system is not None
@@ -154,6 +157,7 @@ class StepFitter:
                     fit = shorter
         return self.model(self.problem.system, fit, dropped=dropped)
 
+    @np.errstate(all="ignore")
     def searched(self) -> Model:
         """The model of the best built-in law."""
         scope = self.observations.scope

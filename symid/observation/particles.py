@@ -160,7 +160,7 @@ def density(tracks: xr.Dataset, periodic: Sequence[str]) -> xr.Dataset:
 
 def counting_noise(grid: xr.Dataset) -> Noise:
     """The Poisson noise of a density, by which its powers are corrected."""
-    space, mean = axes_of(grid)[1:], float(grid[DENSITY].mean())
+    space, mean = axes_of(grid)[1:], float(grid[DENSITY].mean()) or 1.0
     per_particle = prod(SPLINE_SQUARE / float(grid[axis][1] - grid[axis][0]) for axis in space)
     return Noise(per_particle * mean, ((1.0,),) * (1 + len(space)), ((0.0, 1 / mean),))
 

@@ -109,12 +109,23 @@ def _detections(record: xr.Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray,
     return particles[order], times[order], places[:, order], is_inside[order]
 
 
-def _of_run(record: xr.Dataset, wraps: np.ndarray, stride: int) -> tuple[Steps, Events]:
-    if stride > 1:
-        times = record["t"].values
-        record = record.isel({record["t"].dims[0]: np.isin(times, np.unique(times)[::stride])})
-    particles, times, places, is_inside = _detections(record)
+def _frames(particles: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The number of each detection's frame. A scanning microscope gives each its own time within that."""
     clock, frames = np.unique(times, return_inverse=True)
+    lengths = np.diff(times)[np.diff(particles) == 0]
+    if len(lengths) and 2 * np.median(np.diff(clock)) < (interval := np.median(lengths)):
+        return np.unique(np.round((times - clock[0]) / interval), return_inverse=True)[1]
+    return frames
+
+
+def _of_run(record: xr.Dataset, wraps: np.ndarray, stride: int) -> tuple[Steps, Events]:
+    particles, times, places, is_inside = _detections(record)
+    is_kept = _frames(particles, times) % stride == 0
+    particles, times, places, is_inside = (
+        some[..., is_kept] for some in (particles, times, places, is_inside)
+    )
+    frames = _frames(particles, times)
+    clock = np.bincount(frames, times) / np.bincount(frames)
     goes_on = np.diff(particles, append=particles[-1] + 1) == 0
     first = np.flatnonzero(goes_on)
     shifts, extents = places[:, first + 1] - places[:, first], np.ptp(places, axis=1)
@@ -124,7 +135,7 @@ def _of_run(record: xr.Dataset, wraps: np.ndarray, stride: int) -> tuple[Steps, 
     for axis in np.flatnonzero(~wraps) if is_tracks(record) else ():
         depths[axis] = _depths(places[axis], sizes[axis])
     pairs = np.array([frames[first], frames[first + 1]])
-    numbers, lengths = np.cumsum(~np.roll(goes_on, 1))[first], np.diff(clock[pairs], axis=0)[0]
+    numbers, lengths = np.cumsum(~np.roll(goes_on, 1))[first], times[first + 1] - times[first]
     steps = Steps(
         places[:, first], shifts, depths[:, first], times[first], lengths, pairs, numbers, is_inside[first]
     )

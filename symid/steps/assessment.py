@@ -98,6 +98,6 @@ class StepAssessment:
             CONVERGED.result(self.tracked.fit.gain > 1 and "The fit of the steps did not converge."),
             self._check_motion(),
             SETTLED.result(
-                loose and f"The steps do not settle {', '.join(loose)}. Record more or longer tracks."
+                loose and f"The steps do not settle {', '.join(loose)}. Fix a constant, or record more."
             ),
         ]

@@ -114,7 +114,11 @@ class Likelihood:
     def frame_means(self, values: np.ndarray) -> np.ndarray:
         """For each frame, the mean of its steps' values less that of all frames. It is zero with no step."""
         chosen, counts = self._in_frames
-        sums = np.bincount(self.steps.frames[0, chosen], values[chosen] - values[chosen].mean(), len(counts))
+        sums = np.bincount(
+            self.steps.frames[0, chosen],
+            values[chosen] - values[chosen].sum() / max(len(chosen), 1),
+            len(counts),
+        )
         return sums / np.maximum(counts, 1)
 
     def innovations(self, axis: int, parameters: np.ndarray) -> np.ndarray:
@@ -172,7 +176,10 @@ class Likelihood:
         for shifts, offsets, size in zip(self.steps.shifts, self.offsets, self.steps.sizes, strict=True):
             design = np.transpose([lengths, -lengths * offsets / size])
             velocity, slope = solution = np.linalg.lstsq(design, shifts)[0]
-            variance = np.mean((shifts - design @ solution) ** 2 / lengths)
+            variance = (
+                np.mean((shifts - design @ solution) ** 2 / lengths)
+                + (DIFFERENCE * size) ** 2 / lengths.mean()
+            )
             rows.append([np.log(variance / 2), velocity, slope / size, 0.0])
         return np.array(rows)
 

@@ -37,10 +37,11 @@ def _covariance(tracked: Tracked) -> np.ndarray:
 
 
 def _doubts(tracked: Tracked, blurs: np.ndarray) -> np.ndarray:
-    """(axes, 4): the further deviations from a memory, a stage and the unknown exposure."""
+    """(axes, 4): the further deviations from a memory, swapped links, a stage and the unknown exposure."""
     parameters, doubts = tracked.fit.parameters, np.zeros(tracked.fit.parameters.shape)
     lasting = memory(tracked.fit).size / 2
-    doubts[:, DIFFUSION] = np.hypot(lasting, np.ptp(blurs, axis=0) / 3)
+    # A swap also turns the next step back, which lowers D by about as much again.
+    doubts[:, DIFFUSION] = np.hypot(lasting + 1.5 * tracked.swapped_share, np.ptp(blurs, axis=0) / 3)
     doubts[:, STIFFNESS] = lasting * parameters[:, STIFFNESS]
     if tracked.fit.likelihood.has_stage:
         duration = np.count_nonzero(tracked.fit.likelihood.frame_counts) * tracked.steps.interval

@@ -10,7 +10,6 @@ from scipy.special import chdtrc
 
 from symid.inference.choices import (
     FEW,
-    LARGEST_ARTEFACT,
     LEVEL_UNCERTAINTY,
     ROUGH_SHARE,
     SIGNIFICANT,
@@ -31,6 +30,8 @@ LAGS = 8
 STRIDES = (2, 4, 8)
 # Beyond this share of cut steps, the diffusivity hangs on the steps being exactly Gaussian.
 MOST_CUT = 0.25
+# Beads of one nominal size differ by less than this in their diffusivities.
+MOST_DISPERSITY = 0.25
 
 DRIFT = Criterion("linear-drift", "approximate", "The drift is linear in the place, and steady.")
 DIFFUSIVITY = Criterion(
@@ -41,8 +42,10 @@ MEMORY = Criterion("white-residual", "approximate", "No step depends on earlier 
 SHORT_TIMES = Criterion("short-times", "approximate", "The law holds from one frame to the next.")
 ALIKE = Criterion("one-population", "approximate", "The particles have about the same diffusivity.")
 LINKED = Criterion("linker", "ambiguous", "The linker has left most steps whole.")
+UNSWAPPED = Criterion("swapped-links", "ambiguous", "The linker has seldom confused two particles.")
+RESOLVED = Criterion("sampling", "ambiguous", "A trap takes more than a frame to relax.")
 RANDOM = Criterion("force", "none", "A random walk stands out of the noise.")
-_REMEMBERS = "The steps remember earlier ones, as behind a slow camera, in a gel, or for a swimmer."
+_REMEMBERS = "The steps remember earlier ones, as behind a slow camera, in a gel or cage, or for a swimmer."
 # Where one of these fails, a law with other terms may hold.
 OF_TERMS = frozenset({DRIFT.code, DIFFUSIVITY.code, GROWTH.code})
 
@@ -165,6 +168,10 @@ def checks_of(tracked: Tracked) -> list[Check]:
         RANDOM.result(
             np.any(kicks < ROUGH_SHARE**2) and "The steps are those of noise alone, around a smooth course.",
         ),
+        RESOLVED.result(
+            np.any(fit.parameters[:, STIFFNESS] * tracked.steps.interval > 1)
+            and "The trap relaxes within a frame, so its force can hardly be told from noise. Record faster."
+        ),
         DRIFT.result(
             drift.size > 0 and f"The drift is not linear in the {subject}, or it changes with time.", *drift
         ),
@@ -184,7 +191,7 @@ def checks_of(tracked: Tracked) -> list[Check]:
     unlike, growth = dispersity(fit), _uneven_growth(tracked)
     return [
         ALIKE.result(
-            unlike.size > 2 * LARGEST_ARTEFACT
+            unlike.size > MOST_DISPERSITY
             and f"The particles' diffusivities differ by {percent(unlike.size)}, so this is only a mean.",
             *unlike,
         ),
@@ -197,6 +204,11 @@ def checks_of(tracked: Tracked) -> list[Check]:
             tracked.cut_share > MOST_CUT
             and f"The linker has cut {percent(tracked.cut_share)} of the steps. Give it a longer reach.",
             effect=tracked.cut_share,
+        ),
+        UNSWAPPED.result(
+            tracked.swapped_share > ROUGH_SHARE / 2
+            and "The particles lie too close to be linked safely. Dilute them, or record faster.",
+            effect=tracked.swapped_share,
         ),
     ]
 

@@ -13,6 +13,7 @@ from symid.observation.paths import Events, Steps
 from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent
+from symid.steps.crossings import lost_to_swaps
 from symid.steps.likelihood import DIFFUSION, NUGGET, Likelihood, StepFit, maximised
 
 # A law of diffusion has four numbers along each axis, and its checks need several steps for each.
@@ -22,7 +23,7 @@ STEP_TEST_LEVEL = TEST_LEVEL / 50
 # So many steps show how many of all should be longer than the longest.
 SAMPLED_STEPS = 20_000
 # The shift of the stage is the mean step of at least so many particles in a frame.
-FEWEST_IN_FRAME = 4
+FEWEST_IN_FRAME = 2
 
 
 def block_sums(values: np.ndarray) -> np.ndarray:
@@ -52,7 +53,10 @@ def _is_cut(fit: StepFit, reach: float, events: Events) -> bool:
 
 
 def _has_stage(fit: StepFit) -> bool:
-    """Whether the particles of a frame, or of a stretch of frames, move together."""
+    """Whether the particles of a frame, or of a stretch of frames, move together more or less than by chance.
+
+    They do so less if their mean step was taken off before.
+    """
     likelihood, counts = fit.likelihood, fit.likelihood.frame_counts
     if counts.sum() < FEWEST_IN_FRAME * np.count_nonzero(counts) or np.count_nonzero(counts) < 2:
         return False
@@ -61,7 +65,10 @@ def _has_stage(fit: StepFit) -> bool:
     sums = np.array(list(map(likelihood.frame_means, scaled))) * counts
     for totals, sizes in ((sums.T, counts), (block_sums(sums), block_sums(counts))):
         squares = np.sum(totals[sizes > 0] ** 2 / sizes[sizes > 0, None])
-        if chdtrc(len(sums) * (np.count_nonzero(sizes) - 1), squares) < STEP_TEST_LEVEL:
+        chance = chdtrc(len(sums) * (np.count_nonzero(sizes) - 1), squares)
+        if chance < STEP_TEST_LEVEL or (
+            1 - chance < STEP_TEST_LEVEL and 2 * squares < np.count_nonzero(sizes) * len(sums)
+        ):
             return True
     return False
 
@@ -102,6 +109,11 @@ class Tracked:
         if (reach := self.fit.likelihood.reach) == np.inf:
             return 0.0
         return float(1 - 1 / np.mean(1 / self.fit.likelihood.linked_shares(self.fit.innovations, reach)))
+
+    @cached_property
+    def swapped_share(self) -> float:
+        """Of the mean square step between successive frames, the part that confused links have taken."""
+        return 0.0 if self.is_series else lost_to_swaps((self.finest or self).steps)
 
     @cached_property
     def stage_shifts(self) -> np.ndarray:
@@ -153,6 +165,9 @@ class Tracked:
             reach = self.fit.likelihood.reach
             text = f"No step beyond {reach:.3g} was linked, which cut {percent(self.cut_share)} of them."
             yield EffectRecord("linker", f"{text} The fit allows for that.", size=reach)
+        if self.swapped_share:
+            text = f"Swapped links between neighbours lower D by {percent(self.swapped_share)} or more."
+            yield EffectRecord("swapped links", text, size=self.swapped_share)
         if near := float(np.mean(steps.is_inside & ~steps.is_counted)):
             text = f"The {percent(near)} of the steps that start near an edge of the view were left out."
             yield EffectRecord("edge of the view", text, size=near)
@@ -161,6 +176,11 @@ class Tracked:
         if self.fit.likelihood.has_stage:
             size = float(np.sqrt(np.cumsum(self.stage_shifts, axis=1).var(axis=1).sum()))
             text = f"All particles wander together by {size:.2g}, as when a stage drifts. That was removed."
+            if (
+                np.mean(self.stage_shifts**2 * self.fit.likelihood.frame_counts)
+                < np.mean(self.steps.sizes**2) / 2
+            ):
+                text = "The mean step of each frame had been taken off. The fit allows for that."
             yield EffectRecord("stage drift", text, size=size)
 
     @property

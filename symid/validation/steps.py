@@ -19,7 +19,7 @@ from symid.steps.assessment import quantity_names
 from symid.steps.laws import motion_of
 from symid.steps.likelihood import DIFFUSION, NUGGET, solve_bidiagonal
 from symid.steps.motion import Motion
-from symid.steps.questions import LINKED, beyond_memory, checks_of
+from symid.steps.questions import beyond_memory, checks_of
 from symid.steps.tracking import Tracked
 from symid.symbolic.parametric import ParametricLaw
 from symid.validation.predictor import NumericLaw, Predictor
@@ -39,7 +39,10 @@ def _replicate(tracked: Tracked, parameters: np.ndarray) -> Steps:
         drift, loss, couplings, variances = likelihood.transition(axis, parameters[axis])
         kicks = np.sqrt(variances) * random.standard_normal(len(steps))
         kicks[1:] += couplings * kicks[:-1]
-        kicks += likelihood.has_stage * np.diff(np.cumsum(np.r_[0, stage])[steps.frames], axis=0)[0]
+        if likelihood.has_stage:
+            kicks += np.diff(
+                np.cumsum(np.r_[0, stage - likelihood.frame_means(kicks)])[steps.frames], axis=0
+            )[0]
         below = (loss - 1)[1:] * ~steps.is_first[1:]
         ends = solve_bidiagonal(below, drift + kicks + steps.is_first * (1 - loss) * offsets)
         starts = np.where(steps.is_first, offsets, np.roll(ends, 1))
@@ -106,7 +109,7 @@ def _statistics(name: str, steps: Steps, replicate: Steps, reach: float) -> Iter
 
 
 def _check_statistics(statistics: Sequence[Statistic], questions: Sequence[Check]) -> Check:
-    objections = [check.text for check in questions if check.has_failed and check.code != LINKED.code]
+    objections = [check.text for check in questions if check.has_failed and check.status != "ambiguous"]
     objections += [
         f"The {s.name} is off by {percent(s.distance)}, where chance allows {percent(s.allowed)}."
         for s in statistics
@@ -184,6 +187,7 @@ class BySteps(Predictor):
         }
         return observed, observed.copy(data=series)
 
+    @np.errstate(all="ignore")
     def validate(self) -> Validation:
         tracked, values = self._tracked, self._values(self.law.equations)
         steps, parameters = tracked.steps, tracked.fit.parameters.copy()

@@ -5,7 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
+from scipy.spatial.distance import cdist
 
 import symid
 from symid.cli import main
@@ -77,6 +79,29 @@ def test_a_linker_is_allowed_for_until_it_cuts_too_much(reach, status):
     assert effects(model)["linker"] == pytest.approx(reach, rel=0.01)
 
 
+def test_links_to_the_nearest_detection_are_doubted_in_a_crowd():
+    places = walks(particles=1200, frames=30)
+    assert_law(symid.discover(table_of(places)), D=0.5)
+    for frame in range(1, len(places)):
+        places[frame] = places[
+            frame, linear_sum_assignment(cdist(*places[frame - 1 : frame + 1], "sqeuclidean"))[1]
+        ]
+    model = symid.discover(table_of(places), evidence="steps")
+    assert model.status != "identified" and model.intervals["D"][0] < 0.5 < model.intervals["D"][1]
+    assert effects(model)["swapped links"] == pytest.approx(
+        1 - np.mean(np.diff(places, axis=0) ** 2) / 0.1, rel=0.4
+    )
+
+
+def test_a_mean_step_that_was_taken_off_and_a_scanned_frame_bias_nothing():
+    places = walks(particles=4, frames=3000)
+    assert_law(symid.discover(table_of(places - places.mean(axis=1, keepdims=True))), D=0.5)
+    table = table_of(walks())
+    model = symid.discover(table.assign(t=table.t + table.particle / 10_000))
+    assert_law(model, D=0.5)
+    assert "missed detections" not in effects(model)
+
+
 def test_bleaching_is_a_term_unless_it_is_declared_or_the_ansatz_lacks_it():
     lives = np.random.default_rng(1).exponential(1 / 0.2, 1500)
     table = table_of(walks(particles=1500, axes=1), np.arange(80)[:, None] / 10 < lives)
@@ -105,7 +130,7 @@ def test_one_bead_in_a_fast_or_a_slow_trap(stiffness):
     bead = pd.DataFrame({"t": np.arange(40_000) / 10, "u": values})
     assert_law(model := symid.discover(bead), k=stiffness)
     assert model.record.equations[0].random_force.strength == pytest.approx(1, rel=0.03)
-    assert_law(symid.discover(bead.rename(columns={"u": "x"})), D=0.5, k=stiffness)
+    assert_law(symid.discover(bead.rename(columns={"u": "x"}).assign(particle=0)), D=0.5, k=stiffness)
     assert model.validate(bead.assign(u=1.3 * values)).status == "disagrees"
 
 
@@ -113,6 +138,13 @@ def test_a_slow_camera_is_outlasted():
     places = lfilter([0.5], [1, -0.5], walks(frames=200), axis=0)[20:]
     assert_law(model := symid.discover(table_of(places)), "approximate", D=0.5)
     assert "remember" in model.reason
+
+
+def test_a_trap_behind_a_slow_filter_is_found_over_longer_steps():
+    values = lfilter([0.25], [1, -0.75], walks(1, 100_000, 1, 0.1).ravel())
+    assert_law(
+        symid.discover(pd.DataFrame({"t": np.arange(100_000) / 10, "u": values})), "approximate", k=0.1
+    )
 
 
 def test_laws_that_the_steps_do_not_have_are_not_identified():

@@ -63,7 +63,7 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     rest = [c for c, name in enumerate(names) if c not in used and name and not _ROW_LABEL.fullmatch(name)]
     has_field = any(_is_measured(table, c) and names[c].lower() != "frame" for c in rest)
     has_frames = table.count_distinct(axes[TIME]) < len(table.lines)
-    if has_field and not linking and not (has_frames and set(names) >= _FEATURES):
+    if not linking and not (has_frames and (not has_field or set(names) >= _FEATURES)):
         return []
     if deep := [table.header[c] for axis, c in axes.items() if axis == "z" and table.count_distinct(c) > 1]:
         raise InputError(
@@ -75,9 +75,6 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     coordinates = {axis: _coordinate(table, axes[axis]) for axis in kept}
     if linking or naming:
         coordinates[PARTICLE] = xr.Variable(DETECTION, _identities(table, (linking or naming)[0]))
-    elif not has_frames:
-        notes.append("Each time has one position, so they are taken as the track of one particle.")
-        coordinates[PARTICLE] = xr.Variable(DETECTION, np.zeros(len(table.lines), int))
     is_whole = np.all([np.isfinite(coordinates[axis].values) for axis in kept], axis=0)
     if not is_whole.all():
         count, line = np.sum(~is_whole), table.lines[int(np.argmin(is_whole))]
