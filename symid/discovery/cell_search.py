@@ -61,7 +61,7 @@ LETTERS = {
 }
 
 
-PLAIN, IMMOBILE, BOUND = "diffusion", "an immobile share", "a bound species"
+PLAIN, IMMOBILE, BOUND, FOLLOWER = "diffusion", "an immobile share", "a bound species", "a field that follows"
 FREE_SOURCE = Criterion("free-source", "ambiguous", "Most of the record tests the law without its source.")
 _OTHER_CAUSE = (
     "A free source explains what these terms leave over, but another term or a hidden field might too. "
@@ -286,7 +286,10 @@ class CellSearch:
 
     @property
     def _is_close(self) -> bool:
-        pilot = self.best[1].assessment
+        """A field that follows can roughly imitate most nonlinear terms, so none must be wanted beside it."""
+        title, (_, _, pilot) = self.best
+        if title == FOLLOWER and not all(term.is_linear for term in pilot.helpful):
+            return False
         return pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_physical(pilot.fit)
 
     def _checks_of_map(self) -> Iterator[Check]:

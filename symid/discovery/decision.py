@@ -267,7 +267,7 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
         return False
     # The cells would take an effect of the instrument for a source or a hidden field.
     is_close = model.status != "none" and _unexplained(model) < LARGEST_ARTEFACT
-    has_effects = is_found and diffuses and model.record.instrument and is_close
+    has_effects = is_found and diffuses and is_close and any(not e.declared for e in model.record.instrument)
     if (has_effects and not search.is_plain) or (other := search.model).status == "none":
         return False
     if is_found and not search.shows_diffusion:
