@@ -13,6 +13,7 @@ from symid.model.refitted import record_of_prediction
 from symid.model.schema import ModelRecord, Provenance
 from symid.steps.assessment import StepAssessment
 from symid.steps.likelihood import DIFFUSION, NUGGET
+from symid.steps.motion import PER_AXIS
 from symid.symbolic.parser import parse_expression
 
 
@@ -53,7 +54,7 @@ def record_of_steps(
 ) -> ModelRecord:
     """`samples` are those of the first run. `dropped` has, by left side, the terms that were left out."""
     fit, tracked, scope = assessment.fit, assessment.tracked, assessment.law.scope
-    logs, slopes = fit.values[DIFFUSION:-1:NUGGET], fit.directions[DIFFUSION:-1:NUGGET]
+    logs, slopes = fit.values[DIFFUSION:-1:PER_AXIS], fit.directions[DIFFUSION:-1:PER_AXIS]
     if not tracked.is_series:
         logs, slopes = logs.mean(keepdims=True), slopes.mean(axis=0, keepdims=True)
     forces = {

@@ -14,7 +14,8 @@ from symid.inference.verdict import Check
 from symid.prediction.assessment import CONVERGED, MISSING, SETTLED
 from symid.prediction.regression import loose_constants
 from symid.steps.laws import LawFit
-from symid.steps.likelihood import NUGGET, VELOCITY
+from symid.steps.likelihood import VELOCITY
+from symid.steps.motion import PER_AXIS
 from symid.steps.tracking import STEP_TEST_LEVEL, Tracked
 from symid.symbolic.parametric import ParametricLaw
 
@@ -86,7 +87,7 @@ class StepAssessment:
         fit, names = self.fit, [constant.name for constant in self.law.constants]
         # The size of a velocity or a centre depends on the origin, and may rightly be near zero.
         is_placing = np.zeros(len(fit.values), bool)
-        is_placing[VELOCITY::NUGGET] = True
+        is_placing[VELOCITY::PER_AXIS] = True
         matters = fit.directions[~is_placing].any(axis=0) | (
             np.linalg.matrix_rank(fit.scaled_directions) < len(fit.unknowns)
         )

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 from symid.inference.choices import SIGNIFICANT
 from symid.observation.paths import Steps
 
-# About so many steps, in whole frames, are each compared with so many neighbours.
+# About so many steps are enough to test a linker. Each is compared with so many neighbours.
 SAMPLED_STEPS, NEIGHBOURS = 20_000, 4
 
 
@@ -27,10 +27,10 @@ def lost_to_swaps(steps: Steps) -> float:
     distances, others = KDTree(places).query(
         places, NEIGHBOURS + 1, distance_upper_bound=SIGNIFICANT * spread
     )
-    own, rank = np.nonzero(np.isfinite(distances) & (others > np.arange(len(chosen))[:, None]))
-    gaps, changes = (values[others[own, rank]] - values[own] for values in (starts, shifts))
+    firsts, rank = np.nonzero(np.isfinite(distances) & (others > np.arange(len(chosen))[:, None]))
+    gaps, changes = (values[others[firsts, rank]] - values[firsts] for values in (starts, shifts))
     left = 2 * np.sum(-gaps * (gaps + changes), axis=1).clip(0)
-    z = distances[own, rank] / spread
+    z = distances[firsts, rank] / spread
     expected = 2 * spread**2 * np.sum(z * (np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z)))
     # A saving is about as large as the square of the spread, which gives their sum's scatter.
     is_clear = left.sum() < expected / 2 and expected - left.sum() > SIGNIFICANT * spread * np.sqrt(expected)

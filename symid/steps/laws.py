@@ -12,8 +12,8 @@ from sympy.core.function import AppliedUndef
 from symid.inference.choices import FEW
 from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
-from symid.steps.likelihood import DIFFUSION, NUGGET
-from symid.steps.motion import Motion
+from symid.steps.likelihood import DIFFUSION
+from symid.steps.motion import PER_AXIS, Motion
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, unit_orders
 from symid.symbolic.numeric import compiled
 from symid.symbolic.parametric import ParametricLaw
@@ -64,7 +64,7 @@ def motion_of(
     rows = [sympy.expand(row) for row in rows]
     known = {*law.constants, *diffusivities}
     is_plain = all(row.free_symbols <= known and not row.atoms(AppliedUndef) for row in rows)
-    if not is_plain or derivatives_in(*rows) or any(row == 0 for row in rows[DIFFUSION:-1:NUGGET]):
+    if not is_plain or derivatives_in(*rows) or any(row == 0 for row in rows[DIFFUSION:-1:PER_AXIS]):
         raise Unpredictable(_LIMIT)
     return rows
 
@@ -103,7 +103,7 @@ class LawFit:
     def _sizes(self) -> np.ndarray:
         """The constants at which each summand is as large as the value that it adds to."""
         sizes = np.hypot(self.motion.values, np.sqrt(np.diag(self.motion.covariance)))
-        sizes[DIFFUSION:-1:NUGGET] = np.exp(self.motion.values[DIFFUSION:-1:NUGGET])
+        sizes[DIFFUSION:-1:PER_AXIS] = np.exp(self.motion.values[DIFFUSION:-1:PER_AXIS])
         powers, targets = [], []
         for row, size in zip(self._rows, sizes, strict=True):
             # A sum of several may nearly cancel, as about a far centre, and so says little of their sizes.
@@ -117,7 +117,7 @@ class LawFit:
     def _linearised(self, constants: np.ndarray, least: float = LEAST_RATIO) -> tuple[np.ndarray, np.ndarray]:
         """The law's values and their derivatives."""
         values, slopes = (np.array(function(*constants), float) for function in self._functions)
-        slopes, logs = slopes.reshape(len(values), -1), slice(DIFFUSION, -1, NUGGET)
+        slopes, logs = slopes.reshape(len(values), -1), slice(DIFFUSION, -1, PER_AXIS)
         floors = least * np.exp(self.motion.values[logs])
         above = np.maximum(values[logs], floors) if least < 1 else floors
         values[logs], slopes[logs] = np.log(above) + values[logs] / above - 1, slopes[logs] / above[:, None]

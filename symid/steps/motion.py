@@ -19,6 +19,8 @@ from symid.steps.likelihood import DIFFUSION, NUGGET, STIFFNESS, VELOCITY
 from symid.steps.questions import memory
 from symid.steps.tracking import Tracked, block_sums
 
+# A motion has so many values for each axis: log D, v and k.
+PER_AXIS = 3
 # The scatter of the scores is measured between at least so many groups of steps.
 GROUPS = 200
 # The chi-square that a constant must save. The test for a trap in a free walk has wider tails.
@@ -95,7 +97,7 @@ class Motion:
         See M. G. Kendall, Biometrika 41, 403 (1954).
         """
         values = self.values.copy()
-        for place in range(STIFFNESS, len(values), NUGGET):
+        for place in range(STIFFNESS, len(values), PER_AXIS):
             rows = directions[[place, place - 1]]
             if rows[0].any():
                 scaled = rows / np.maximum(np.linalg.norm(rows, axis=0), np.finfo(float).tiny)
@@ -117,8 +119,8 @@ class Form(NamedTuple):
 
     def directions(self, centres: np.ndarray) -> np.ndarray:
         """(values, constants)."""
-        units = np.eye(NUGGET * len(centres) + 1)
-        log, velocity, stiffness = (units[place:-1:NUGGET] for place in (DIFFUSION, VELOCITY, STIFFNESS))
+        units = np.eye(PER_AXIS * len(centres) + 1)
+        log, velocity, stiffness = (units[place:-1:PER_AXIS] for place in (DIFFUSION, VELOCITY, STIFFNESS))
         about = np.where(np.isin(range(len(centres)), self.drifts), 0, centres)
         pulls = stiffness - about[:, None] * velocity
         columns = [log[list(axes)].sum(axis=0) for axes in self.diffusivities]

@@ -80,7 +80,7 @@ def _groupings(fit: StepFit) -> Iterator[np.ndarray]:
 
 def variation(fit: StepFit, parameter: int) -> Excess:
     """How much a parameter differs between groups. The size is a root mean square, in that of a step."""
-    scores, found = fit.scores[parameter :: fit.parameters.shape[1]], []
+    scores, excesses = fit.scores[parameter :: fit.parameters.shape[1]], []
     particles = fit.likelihood.steps.particles[fit.likelihood.steps.is_counted]
     for groups in _groupings(fit):
         counts = np.bincount(groups)
@@ -93,8 +93,8 @@ def variation(fit: StepFit, parameter: int) -> Excess:
         squares = np.sum(sums[:, counts > 0] ** 2 / variances[:, counts > 0])
         freedom = len(scores) * (int(np.count_nonzero(counts)) - 1)
         information = np.sum(scores**2) if parameter == DIFFUSION else scores.size
-        found.append(Excess.of(squares, freedom, np.sqrt(max(squares - freedom, 0) / information)))
-    return min(found)
+        excesses.append(Excess.of(squares, freedom, np.sqrt(max(squares - freedom, 0) / information)))
+    return min(excesses)
 
 
 def memory(fit: StepFit) -> Excess:

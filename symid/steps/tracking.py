@@ -13,15 +13,13 @@ from symid.observation.paths import Events, Steps
 from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent
-from symid.steps.crossings import lost_to_swaps
+from symid.steps.crossings import SAMPLED_STEPS, lost_to_swaps
 from symid.steps.likelihood import DIFFUSION, NUGGET, Likelihood, StepFit, maximised
 
 # A law of diffusion has four numbers along each axis, and its checks need several steps for each.
 FEWEST_STEPS = 2 * FEW
 # A few dozen tests are made of each record, so each has this level.
 STEP_TEST_LEVEL = TEST_LEVEL / 50
-# So many steps show how many of all should be longer than the longest.
-SAMPLED_STEPS = 20_000
 # The shift of the stage is the mean step of at least so many particles in a frame.
 FEWEST_IN_FRAME = 2
 

@@ -51,7 +51,7 @@ SPLINE_INTERVALS = 8
 RANK_TOLERANCE = 1e-8
 # Three errors of discretisation, each as a share of the way: from a lattice's stencils to fine ones, from an
 # integral over the frame to its first value, and from fine stencils to exact derivatives. Each row has a
-# prior weight, their means, and their deviations. The last two can imitate the first, and no measurement has
+# prior weight, their means, and their deviations. The last two can imitate the others, and no measurement has
 # them, so they need clear evidence.
 SOLVERS = (
     (0.35, (0.0, 0.0, 0.0), (0.02, 0.025, 0.02)),  # a lattice, with many steps in a frame
@@ -77,15 +77,15 @@ class _Hypothesis(NamedTuple):
     law: np.ndarray
 
 
-def _under(
+def _updated_hypothesis(
     prior: GridErrors, law: np.ndarray, directions: np.ndarray, moments: tuple[np.ndarray, np.ndarray]
 ) -> _Hypothesis:
     """What the whitened moments of the columns and errors say of a prior, given a law's free directions."""
     matrix, errors = moments
     solver = np.linalg.pinv(terms := matrix @ directions)
-    residual, own = (part - terms @ (solver @ part) for part in (matrix @ law, errors))
-    left, spread = residual + own @ prior.mean, own @ prior.covariance
-    inverse = np.linalg.inv(np.eye(len(left)) + spread @ own.T)
+    residual, projected = (part - terms @ (solver @ part) for part in (matrix @ law, errors))
+    left, spread = residual + projected @ prior.mean, projected @ prior.covariance
+    inverse = np.linalg.inv(np.eye(len(left)) + spread @ projected.T)
     mean = prior.mean - spread.T @ inverse @ left
     return _Hypothesis(
         (np.linalg.slogdet(inverse)[1] - left @ inverse @ left) / 2,
@@ -264,12 +264,14 @@ class IncrementEvidence(GriddedEvidence):
         weights, priors = zip(*_priors(self.accuracy), strict=True)
         dictionary, directions = estimate.dictionary, estimate.prior.directions(estimate.support)
         moments = self._whitened(dictionary, estimate.coefficients)
-        hypotheses = [_under(prior, estimate.coefficients, directions, moments) for prior in priors]
+        hypotheses = [
+            _updated_hypothesis(prior, estimate.coefficients, directions, moments) for prior in priors
+        ]
         scores = np.log(weights) + [hypothesis.score for hypothesis in hypotheses]
         for place in np.flatnonzero(scores > scores.max() - SIGNIFICANT**2):
             _, errors, law = hypotheses[place]
             moments = self.changed(discretisation=errors)._whitened(dictionary, law)
-            hypotheses[place] = _under(priors[place], law, directions, moments)
+            hypotheses[place] = _updated_hypothesis(priors[place], law, directions, moments)
             scores[place] = np.log(weights[place]) + hypotheses[place].score
         # Even a small share of the widest prior would let the estimates run along its ridge.
         scores[scores < scores.max() - STRONG_EVIDENCE / 2] = -np.inf

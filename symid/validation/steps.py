@@ -18,7 +18,7 @@ from symid.printable import percent
 from symid.steps.assessment import quantity_names
 from symid.steps.laws import motion_of
 from symid.steps.likelihood import DIFFUSION, NUGGET, solve_bidiagonal
-from symid.steps.motion import Motion
+from symid.steps.motion import PER_AXIS, Motion
 from symid.steps.questions import beyond_memory, checks_of
 from symid.steps.tracking import Tracked
 from symid.symbolic.parametric import ParametricLaw
@@ -146,7 +146,7 @@ class BySteps(Predictor):
         forces = [sympy.Float(force.strengths[0] ** 2 / 2) for _, force in sorted(self.law.forces.items())]
         law = ParametricLaw(scope, tuple(equations), {name: {name: 1.0} for name in scope.fields})
         values = np.array(motion_of(law, self._tracked.steps.centres.tolist(), forces), float)
-        values[DIFFUSION:-1:NUGGET] = np.log(values[DIFFUSION:-1:NUGGET].clip(np.finfo(float).tiny))
+        values[DIFFUSION:-1:PER_AXIS] = np.log(values[DIFFUSION:-1:PER_AXIS].clip(np.finfo(float).tiny))
         return values
 
     def _check_motion(self, values: np.ndarray) -> Check:
@@ -157,13 +157,13 @@ class BySteps(Predictor):
         random, draw = np.random.default_rng(0), self.options.draw
         draws = [self._values(equations) for _ in range(DRAWS) if draw and (equations := draw(random))]
         variances = np.diag(motion.covariance) + np.mean((np.array(draws or [values]) - values) ** 2, axis=0)
-        variances[DIFFUSION:-1:NUGGET] += (ROUGH_SHARE / SIGNIFICANT) ** 2
+        variances[DIFFUSION:-1:PER_AXIS] += (ROUGH_SHARE / SIGNIFICANT) ** 2
         gaps = (motion.values - values) / np.sqrt(variances)
         # Any record may lose its particles to bleaching.
         gaps[-1] *= gaps[-1] > 0 or values[-1] > 0
         worst = int(np.argmax(abs(gaps)))
         name = quantity_names(scope.space or scope.fields)[worst]
-        shown = np.exp if worst % NUGGET == DIFFUSION and worst < len(gaps) - 1 else float
+        shown = np.exp if worst % PER_AXIS == DIFFUSION and worst < len(gaps) - 1 else float
         return ERROR.result(
             abs(gaps[worst]) > SIGNIFICANT
             and f"The {name} is {shown(motion.values[worst]):.3g} in the steps, and "
@@ -191,7 +191,7 @@ class BySteps(Predictor):
     def validate(self) -> Validation:
         tracked, values = self._tracked, self._values(self.law.equations)
         steps, parameters = tracked.steps, tracked.fit.parameters.copy()
-        parameters[:, :NUGGET] = values[:-1].reshape(-1, NUGGET)
+        parameters[:, :PER_AXIS] = values[:-1].reshape(-1, PER_AXIS)
         # The blur of a record that is faster than the law could exceed the law's own steps.
         ratios = np.exp(parameters[:, DIFFUSION] - tracked.fit.parameters[:, DIFFUSION])
         parameters[:, NUGGET] *= np.where(parameters[:, NUGGET] < 0, np.minimum(ratios, 1), 1)
