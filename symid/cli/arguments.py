@@ -150,7 +150,7 @@ def _add_meanings(group: Any) -> None:
     )
     group.add_argument(
         "--evidence",
-        choices=("weak", "increments", "latent", "prediction", "cells", "steps"),
+        choices=("weak", "increments", "latent", "prediction", "cells", "steps", "series"),
         help="the source of evidence (default: the data decides)",
     )
 

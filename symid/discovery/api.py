@@ -34,7 +34,8 @@ def fit(data: Any, ansatz: Any = None, **options: Any) -> Any:
         pointwise: The paper's method: plain stencils, with no windows and no correction for noise.
         accuracy: The accuracy of the stencils, instead of the one that the data chooses.
         evidence: "weak", "increments" or "latent", to name the only source. `discover` also takes
-            "prediction" or "cells", to fit by simulation alone, and "steps". By default the data decides.
+            "prediction" or "cells", to fit by simulation alone, "steps" and "series". By default the data
+            decides.
         boundary: Walls that are known, by their kind as for `simulate`, or as equations with unknown
             constants: {"x": ("u_x = -q", "u = 0")}.
         initial: The state at t = 0: text, a number or a DataArray, or a dict of those by field.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from msgspec import structs
@@ -13,6 +14,7 @@ from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, resimulation_check, with_checks
 from symid.discovery.search import NoPlainLaw
+from symid.discovery.series import is_short, refit_series, suits_series
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.discovery.stretches import on_sound_stretches
 from symid.errors import InputError
@@ -316,8 +318,36 @@ def _or_by_steps(model: Model, problem: Problem, selects: bool) -> Model:
 def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templates: bool = False) -> Model:
     """The model of a problem. The sources are asked only if needed.
 
-    A movie goes to the cells first if its ansatz needs them, or if a first look shows no plain law.
+    A short series is predicted first, and a long one if no source settles its law.
     """
+    other = cache(lambda: _decide_on_fields(problem, propose, selects, has_templates))
+    if problem.evidence != "series" and (problem.evidence or has_templates or not suits_series(problem)):
+        return other()
+    if not (problem.evidence or is_short(problem)) and (
+        other().status == "identified" or _is_random(other())
+    ):
+        return other()
+    try:
+        refit = refit_series(problem, selects)
+    except Unpredictable as refusal:
+        if problem.evidence:
+            raise OptionError(f"{refusal} Leave out evidence=.") from None
+        return other()
+    model = refit.model(lambda: propose(problem).proposal)
+    if not (problem.evidence or refit.assessment.is_adequate):
+        is_closer = other().status == "approximate" and 2 * _unexplained(model) < _unexplained(other())
+        if model.status == "none" or _is_random(other()) or not (is_closer or other().status == "none"):
+            return other()
+    return confirm(model, problem)
+
+
+def _is_random(model: Model) -> bool:
+    """Whether a random force accounts for what the law leaves."""
+    return model.record.has_force and model.status in ("identified", "ambiguous")
+
+
+def _decide_on_fields(problem: Problem, propose: Proposer, selects: bool, has_templates: bool) -> Model:
+    """A movie goes to the cells first if its ansatz needs them, or if a first look shows no plain law."""
 
     def taken(search: CellSearch, earlier: Sequence[str] = ()) -> Model:
         record = structs.replace(search.model.record, decisions=[*earlier, *search.model.record.decisions])

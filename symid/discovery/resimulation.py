@@ -102,6 +102,6 @@ def confirm(model: Model, problem: Problem) -> Model:
     if model.status != "identified":
         return with_checks(model, [AGREES.not_run("Another check had failed.")])
     checks = [resimulation_check(model, problem)]
-    if model.record.evidence not in ("prediction", "cells", "steps") and not checks[0].has_failed:
+    if model.record.evidence not in ("prediction", "cells", "steps", "series") and not checks[0].has_failed:
         checks.append(omission_check(model, problem))
     return with_checks(model, checks)

@@ -100,7 +100,7 @@ def solve(problem: Problem) -> Fit:
         )
     log: list[str] = []
     sources = [source(problem, log) for source in SOURCES]
-    if problem.evidence not in (None, "prediction", "cells", "steps"):
+    if problem.evidence not in (None, "prediction", "cells", "steps", "series"):
         return _ask(next(source for source in sources if source.name == problem.evidence), "it was asked for")
     answers: Answers = {}
     fit = _first_fit(sources, answers)

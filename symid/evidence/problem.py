@@ -8,7 +8,7 @@ from symid.observation.observations import Observations
 from symid.simulation.boundaries import Sides
 from symid.symbolic.hidden import System
 
-SourceName = Literal["weak", "increments", "latent", "prediction", "cells", "steps"]
+SourceName = Literal["weak", "increments", "latent", "prediction", "cells", "steps", "series"]
 # By space axis and by field, the conditions at the two ends.
 Walls = Mapping[str, Mapping[str, Sides]]
 

@@ -42,6 +42,10 @@ _ESTIMATORS = {
             "A. J. Berglund, Phys. Rev. E 82, 011917 (2010)."
         ),
     },
+    "series": {
+        "The constants, the trajectory and the noise were fitted together, by the likelihood of predicting "
+        "each sample from the earlier ones": "H. I. Britt and R. H. Luecke, Technometrics 15, 233 (1973).",
+    },
     "increments": {
         "The law and its random force, in Itô's sense, were fitted to the changes between frames": (
             "A. Frishman and P. Ronceray, Phys. Rev. X 10, 021009 (2020)."

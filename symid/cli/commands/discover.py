@@ -129,7 +129,7 @@ def _fields(model: Model, console: Console) -> xr.DataTree | xr.Dataset | None:
     if model.record.experiment:
         console.say("--fields saves nothing for a described experiment. symid simulate gives its fields.")
         return None
-    if model.record.evidence not in ("latent", "prediction", "cells"):
+    if model.record.evidence not in ("latent", "prediction", "cells", "series"):
         console.say("No latent field was fitted, so --fields saves nothing. Add --refine to fit one.")
         return None
     runs = {f"run{number}": fields for number, fields in enumerate(model.reconstructions, 1)}

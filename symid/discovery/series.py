@@ -1,0 +1,270 @@
+"""From a few variables in time alone to a model, by the likelihood of their prediction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import sympy
+import xarray as xr
+from msgspec import structs
+
+from symid.discovery import proposals
+from symid.discovery.libraries import MAX_BUILTIN_FIELDS
+from symid.discovery.provenance import provenance_of_problem
+from symid.evidence.problem import Problem
+from symid.inference.choices import FEW, RESOLUTION, STRONG_EVIDENCE
+from symid.model.derivation import notes_on_constants
+from symid.model.model import Model
+from symid.model.quantities import with_units
+from symid.model.refitted import record_of_prediction
+from symid.observation.observations import Observations
+from symid.observation.samples import cleaned
+from symid.prediction.assessment import RivalLaw
+from symid.prediction.reconstruction import DEVIATION_SUFFIX
+from symid.prediction.segments import Unpredictable
+from symid.printable import percent
+from symid.series.assessment import SeriesAssessment
+from symid.series.declared import LawDynamics
+from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series
+from symid.series.likelihood import CONSTANT, PROPORTIONAL
+from symid.series.record import HOLDS, Series
+from symid.series.search import search_orders
+from symid.series.writing import Writer
+from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
+from symid.symbolic.parametric import ParametricLaw
+from symid.symbolic.parser import parse_expression
+
+# Up to so many frames, windows would lose much of a series, and its prediction is fitted first.
+SHORT_SERIES = 500
+# The terms are chosen on at most so many values, and their constants are fitted to at most so many.
+SEARCHED_VALUES, FITTED_VALUES = 5000, 100_000
+# A series is thinned until it turns by this many radians in a step.
+THINNED_TURN = 0.3
+_HOLD_NOTES = {
+    "smooth": "The inputs were smoothed, as the law shows them to be noisy.",
+    "previous": "Each input was found to hold its value until the next sample.",
+    "next": "Each sample of an input was found to be its mean since the sample before.",
+}
+
+
+def check_series(problem: Problem) -> None:
+    """Raise `Unpredictable` if the options or the data rule out a fit of the series."""
+    observations, scope = problem.observations, problem.observations.scope
+    if scope.space or not observations.is_gridded or observations.complex_fields or observations.particles:
+        raise Unpredictable("A series has real variables in time alone.")
+    if problem.pointwise or problem.accuracy or problem.hidden or observations.instrument.declared:
+        raise Unpredictable("A fit of a series takes no stencils, hidden fields or declared instrument.")
+    if (
+        len(scope.fields) > MAX_BUILTIN_FIELDS
+        or len({(*run.controls.items(),) for run in observations.runs}) > 1
+    ):
+        raise Unpredictable(
+            f"A fit of a series takes {MAX_BUILTIN_FIELDS} variables, under the same controls."
+        )
+
+
+def suits_series(problem: Problem) -> bool:
+    with suppress(Unpredictable):
+        check_series(problem)
+        return True
+    return False
+
+
+def is_short(problem: Problem) -> bool:
+    return sum(record.sizes["t"] for record in problem.observations.records) <= SHORT_SERIES
+
+
+def series_of(
+    observations: Observations, variables: Sequence[str], inputs: Sequence[str], orders: tuple
+) -> Series:
+    """The runs, cut at their pauses. Inputs are taken as they are, but for their gaps."""
+    pieces = [run.samples for run in observations.in_pieces.runs if run.samples.sizes["t"] >= FEW // 2]
+    if not pieces:
+        raise Unpredictable(f"A fit of a series needs {FEW // 2} frames in a row.")
+
+    def table(names: Sequence[str], read: Callable[[xr.DataArray], np.ndarray]) -> np.ndarray:
+        columns = [np.concatenate([read(piece[name]) for piece in pieces]) for name in names]
+        return np.reshape(columns, (len(names), sum(piece.sizes["t"] for piece in pieces))).T
+
+    series = Series(
+        table(["t"], lambda times: np.asarray(times, float))[:, 0],
+        np.repeat(np.arange(len(pieces)), [piece.sizes["t"] for piece in pieces]),
+        table(variables, lambda field: cleaned(np.asarray(field, float))[0]),
+        table(
+            inputs, lambda field: field.astype(float).to_series().interpolate(limit_direction="both").values
+        ),
+        orders,
+    )
+    counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
+    if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
+        raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
+    return series
+
+
+def _bounded(series: Series, most_values: int) -> Series:
+    """At most so many values: thinned where the frames lie closer than need be, and then cut short."""
+    if (needed := -(-series.values.size // most_values)) == 1:
+        return series
+    start = series.at(slice(FITTED_VALUES // len(series.states)))
+    stride = 1 if series.inputs.size else int(np.clip(THINNED_TURN / start.turn, 1, needed))
+    part = series.at(np.arange(0, len(series.times), stride)[: most_values // len(series.states)])
+    return part.at(np.bincount(part.runs)[part.runs] >= FEW // 2)
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesRefit:
+    """A law that was fitted to the series of a problem, with the `decisions` that led to its terms."""
+
+    problem: Problem
+    assessment: SeriesAssessment
+    decisions: Sequence[str]
+    dropped: dict[str, list[str]]
+
+    @property
+    def experiment(self) -> Observations:
+        return self.problem.observations
+
+    @cached_property
+    def reconstructions(self) -> list[xr.Dataset]:
+        """For each run, the fitted trajectory, with its standard deviation as in `u_std`."""
+        fit, names = self.assessment.fit, self.assessment.writer.variables
+        arrays = dict(zip(names, fit.iterate.states.T, strict=False))
+        arrays |= {
+            name + DEVIATION_SUFFIX: errors for name, errors in zip(names, fit.state_errors().T, strict=False)
+        }
+        whole = xr.Dataset({name: ("t", values) for name, values in arrays.items()}, {"t": fit.series.times})
+        ends = np.flatnonzero(np.diff(fit.series.times) <= 0) + 1
+        return [whole.isel(t=frames) for frames in np.split(np.arange(whole.sizes["t"]), ends)]
+
+    def _notes(self) -> Iterator[str]:
+        fit, system = self.assessment.fit, self.problem.system
+        series, variances = fit.series, fit.iterate.variances
+        yield "The constants were fitted by the error of the law's prediction."
+        if len(series.times) < (frames := sum(record.sizes["t"] for record in self.experiment.records)) - FEW:
+            yield f"Only {len(series.times)} of the {frames} frames were fitted."
+        for place, name in enumerate(self.assessment.writer.variables if self.assessment.is_white else ()):
+            proportional = variances[PROPORTIONAL, place]
+            if proportional * np.var(series.smooth[:, place]) > variances[CONSTANT, place]:
+                yield f"The noise of {name} is {percent(np.sqrt(proportional))} of its value."
+        if series.hold in _HOLD_NOTES:
+            yield _HOLD_NOTES[series.hold]
+        yield from system.notes if system else self.experiment.notes
+
+    def model(self, solve: Callable[[], object] | None = None) -> Model:
+        """`solve` gives the fit of a source on demand."""
+        assessment, system = self.assessment, self.problem.system
+        fit, law, names = assessment.fit, assessment.law, assessment.writer.variables
+        noise = np.sqrt(
+            np.mean(fit.regression.covariance.noise, axis=0, where=np.isfinite(fit.series.values))
+        )
+        provenance = structs.replace(
+            provenance_of_problem(self.problem, law.scope, system.constants if system else NO_CONSTANTS, {}),
+            noise=dict.fromkeys(law.scope.fields, 0.0) | dict(zip(names, noise.tolist(), strict=False)),
+            ranges={
+                n: [float(u.min()), float(u.max())] for n, u in zip(names, fit.iterate.states.T, strict=False)
+            },
+            notes=list(self._notes()),
+            evidence="series",
+            decisions=list(self.decisions),
+        )
+        named = {c: c.name for c in law.constants if system or c not in law.coefficients}
+
+        def parse(text: str) -> sympy.Expr:
+            return parse_expression(text, law.scope)
+
+        record = with_units(
+            record_of_prediction(assessment, provenance, named, self.dropped, {}, parse), parse
+        )
+        return Model(
+            structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]), None, self, solve
+        )
+
+
+def _finished(dynamics: LawDynamics, start: Iterate) -> SeriesFit:
+    """The fit without errors of the law's own, unless it has them."""
+    fit = fit_series(dynamics.series, dynamics, start)
+    with suppress(Diverged):
+        exact = fit_series(dynamics.series, dynamics, fit.iterate, is_exact=True) if fit.exact else fit
+        return exact if exact.deviance < fit.deviance + STRONG_EVIDENCE else fit
+    return fit
+
+
+def _on_all(
+    law: ParametricLaw, values: np.ndarray, part: SeriesFit, whole: Series, inputs: Sequence[str]
+) -> SeriesFit:
+    """The finished fit to as much of a series as can be afforded, from one to a part of it."""
+    series, start = part.series, part.iterate._replace(values=values)
+    if len(whole.times) > len(series.times):
+        series = _bounded(replace(whole, orders=series.orders, hold=series.hold), FITTED_VALUES)
+        start = Iterate.of_pilot(series, values, RESOLUTION)
+    return _finished(LawDynamics(law, series, inputs), start)
+
+
+def _searched(problem: Problem) -> SeriesRefit:
+    observations, scope = problem.observations, problem.observations.scope
+    fields = [name for name in sorted(scope.fields) if name not in observations.constant_fields]
+    variables, inputs = (
+        [n for n in fields if n not in problem.inputs],
+        [n for n in fields if n in problem.inputs],
+    )
+    if not variables:
+        raise Unpredictable("No variable changes.")
+    whole = series_of(observations, variables, inputs, (1,) * len(variables))
+    search = search_orders(_bounded(whole, SEARCHED_VALUES))
+    writer = Writer(search.series, scope, variables, inputs)
+    law, values = writer.law(search.best.law)
+    fit = _on_all(law, np.array([values[c] for c in law.constants]), search.best.fit, whole, inputs)
+    rivals = [RivalLaw(*writer.law(rival.law), handicap) for handicap, rival in search.rivals()]
+    decision = f"Selected the terms by their prediction of the series, of {len(search.fitted)} laws fitted."
+    return SeriesRefit(problem, SeriesAssessment(law, fit, writer, False, rivals), [decision], {})
+
+
+def _declared(problem: Problem, selects: bool) -> SeriesRefit:
+    assert problem.system is not None
+    law, dropped = proposals.from_ansatz(problem.system).law, dict[str, list[str]]()
+    law = law.with_fixed(
+        {sympy.Symbol(name): value for name, value in problem.observations.runs[0].controls.items()}
+    )
+    variables, inputs = [lhs.field for lhs in law.rates], law.inputs
+    whole = series_of(problem.observations, variables, inputs, tuple(lhs.orders[0] for lhs in law.rates))
+    series = _bounded(whole, SEARCHED_VALUES)
+    dynamics = LawDynamics(law, series, inputs)
+    if not sympy.Tuple(*law.rates.values()).free_symbols <= {*dynamics.arguments, *law.constants}:
+        raise Unpredictable("A fit of a series takes no delays, and no rates on the right side.")
+    fit, *others = dynamics.fits()
+    for hold in HOLDS[1:] if inputs else ():
+        with suppress(Diverged):
+            held = replace(series, hold=hold)
+            trial = fit_series(held, LawDynamics(law, held, inputs), fit.iterate)
+            fit, others = (trial, []) if trial.deviance < fit.deviance - STRONG_EVIDENCE else (fit, others)
+    for constant in law.coefficients if selects else ():
+        shorter, values = (
+            law.with_fixed({constant: 0.0}),
+            dict(zip(law.constants, fit.iterate.values, strict=True)),
+        )
+        with suppress(Diverged):
+            start = fit.iterate._replace(values=np.array([values[c] for c in shorter.constants]))
+            ceiling = fit.deviance + STRONG_EVIDENCE * (len(values) - len(shorter.constants))
+            trial = fit_series(fit.series, LawDynamics(shorter, fit.series, inputs), start, ceiling=ceiling)
+            if trial.deviance < ceiling and shorter.constants:
+                lhs = next(lhs for lhs, right in law.rates.items() if right.has(constant))
+                dropped.setdefault(as_ansatz_text(lhs, law.scope), []).append(law.term_text(constant))
+                law, fit, others = shorter, trial, []
+    is_whole = len(whole.times) == len(series.times)
+    fit = _on_all(law, fit.iterate.values, fit, whole, inputs)
+    assessment = SeriesAssessment(
+        law, fit, Writer(series, law.scope, variables, inputs), True, (), others * is_whole
+    )
+    return SeriesRefit(problem, assessment, ["Fitted the ansatz by its prediction of the series."], dropped)
+
+
+@np.errstate(all="ignore")
+def refit_series(problem: Problem, selects: bool) -> SeriesRefit:
+    """The ansatz, or else the best built-in law. It may raise `Unpredictable`."""
+    check_series(problem)
+    try:
+        return _declared(problem, selects) if problem.system else _searched(problem)
+    except (Diverged, np.linalg.LinAlgError):
+        raise Unpredictable("No law could be fitted to the series from any start.") from None

@@ -1,0 +1,273 @@
+"""What speaks for and against a law that was fitted to a series: its checks, rivals and intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import sympy
+from scipy.special import chdtrc
+
+from symid.inference.choices import (
+    COMMON_DEGREE,
+    DEVIATIONS_FOR_95,
+    DISCRETISATION_SHARE,
+    LAWLESS_SHARE,
+    RESOLUTION,
+    RIVAL_LEVEL,
+    ROUGH_SHARE,
+    ROWS_PER_PARAMETER,
+    SIGNIFICANT,
+    STRONG_EVIDENCE,
+)
+from symid.inference.projection import project_out
+from symid.inference.verdict import Check, Criterion
+from symid.prediction import selection
+from symid.prediction.assessment import (
+    CONVERGED,
+    EXPLAINS,
+    MISSING,
+    RIVALS,
+    SAMPLES,
+    SETTLED,
+    WHITE,
+    RivalLaw,
+)
+from symid.prediction.regression import inverse_of, loose_constants
+from symid.prediction.uncertainty import Alternative
+from symid.printable import percent
+from symid.series.fitting import MEMORY, NUMERICAL_ERROR, SeriesFit
+from symid.series.terms import TermLibrary
+from symid.series.writing import Writer
+from symid.symbolic.oscillation import frequency_laws, oscillating_constants
+from symid.symbolic.parametric import ParametricLaw
+from symid.symbolic.printing import to_text
+from symid.symbolic.scope import TIME
+
+FAINT = Criterion("signal-to-noise", "ambiguous", "No plain term of any weight could hide in the noise.")
+TAYLOR = Criterion("taylor-series", "ambiguous", "The law is no mere Taylor series along one path.")
+OPTIMA = Criterion("other-optima", "ambiguous", "No other values of the constants predict as well.")
+
+# A term that has less than this share beside the law's own terms only restates them.
+RESTATED = 1e-6
+
+
+class Absent(NamedTuple):
+    """A plain term that a law lacks, with the `estimate` of its coefficient and the `error` of that.
+
+    `size` is the share of the rate that it makes for a coefficient of 1, and `novelty` that which the law's
+    own terms cannot imitate.
+    """
+
+    term: selection.Term
+    estimate: float
+    error: float
+    size: float
+    novelty: float
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesAssessment:
+    """A finished `fit` of a `law`. Only one that was searched for has `rivals`.
+
+    `other_fits` are of the same law from other starts.
+    """
+
+    law: ParametricLaw
+    fit: SeriesFit
+    writer: Writer
+    is_declared: bool
+    rivals: Sequence[RivalLaw] = ()
+    other_fits: Sequence[SeriesFit] = ()
+
+    signed: ClassVar[tuple] = ()
+
+    @cached_property
+    def values(self) -> dict[sympy.Symbol, float]:
+        return dict(zip(self.law.constants, self.fit.iterate.values.tolist(), strict=True))
+
+    @cached_property
+    def _memory_chance(self) -> float:
+        gains = self.fit.regression.memory_gains
+        return min(float(chdtrc(MEMORY, gains.max())) * len(gains), 1.0)
+
+    @cached_property
+    def _is_numerical(self) -> np.ndarray:
+        """(variables,): whether its errors are as small as a solver's."""
+        return self.fit.regression.log_variances < 2 * np.log(NUMERICAL_ERROR)
+
+    @property
+    def _has_memory(self) -> bool:
+        return self._memory_chance < RIVAL_LEVEL
+
+    @property
+    def is_white(self) -> bool:
+        """Whether the errors of prediction are noise of the samples, and independent."""
+        return not (self.unexplained or self._has_memory or self._is_numerical.any())
+
+    @property
+    def unexplained(self) -> float:
+        return self.fit.missed_share
+
+    @property
+    def is_adequate(self) -> bool:
+        """Whether it leaves only noise, or no more than a solver does."""
+        return not any(check.has_failed and check.status != "ambiguous" for check in self.checks)
+
+    @property
+    def correlation(self) -> float:
+        """Between the samples and the fitted trajectory."""
+        series = self.fit.series
+        errors = np.nanstd(series.measured - self.fit.iterate.states[:, : len(series.orders)], axis=0)
+        return float(np.sqrt(max(1 - np.max(errors / series.spreads) ** 2, 0)))
+
+    @cached_property
+    def _inflation(self) -> float:
+        """Of every variance. Smooth errors may lie along the terms, and then no number of samples helps."""
+        return (
+            float(self.fit.regression.counts.max()) if self._has_memory or self._is_numerical.any() else 1.0
+        )
+
+    def _covariance_of(self, fit: SeriesFit) -> np.ndarray:
+        design, counts = fit.regression.table[:, 1:], fit.regression.counts.sum()
+        variance = np.sum(fit.regression.innovations**2) / max(counts - design.shape[1], 1)
+        return self._inflation * variance * inverse_of(design.T @ design)
+
+    @cached_property
+    def local_covariance(self) -> np.ndarray:
+        return self._covariance_of(self.fit)
+
+    @cached_property
+    def equally_good(self) -> list[Alternative]:
+        """The optima that predict as well by other rates. Mirror images, such as ±w, give the same rates."""
+        rates, errors = self.fit.regression.linearisation.rates, np.sqrt(np.diag(self.local_covariance))
+        return [
+            Alternative(fit.iterate.values, self._covariance_of(fit))
+            for fit in self.other_fits
+            if fit.deviance < self.fit.deviance + STRONG_EVIDENCE
+            and np.any(abs(fit.iterate.values - self.fit.iterate.values) > SIGNIFICANT * errors)
+            and np.std(fit.regression.linearisation.rates - rates) > DISCRETISATION_SHARE * np.std(rates)
+        ]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.local_covariance
+
+    @cached_property
+    def absent(self) -> list[Absent]:
+        """Every product up to cubic that the law does not hold, by the score test of adding it."""
+        regression, series, absent = self.fit.regression, self.fit.series, []
+        linearisation, library = regression.linearisation, TermLibrary(series)
+        arguments = series.arguments(linearisation.iterate.stages)
+        slopes = linearisation.dynamics.linearised(arguments, linearisation.iterate.values)[2]
+        for place, (name, state) in enumerate(zip(self.writer.variables, series.driven, strict=True)):
+            terms = [term for term in library.polynomials(place) if len(term.factors) <= COMMON_DEGREE]
+            values = np.stack([term.value(np, arguments) + 0 * arguments[0] for term in terms], axis=-1)
+            columns = regression.covariance.whitened(linearisation.steps.weights[..., state] @ values)
+            columns = project_out(regression.table[:, 1:], columns)
+            flat = values.reshape(-1, len(terms))
+            novel = project_out(slopes[place].reshape(-1, len(flat)).T, flat)
+            sizes, novelties = (
+                np.sqrt(np.mean(a**2, axis=0)) / series.rate_sizes[state] for a in (flat, novel)
+            )
+            for term, column, size, novelty in zip(terms, columns.T, sizes, novelties, strict=True):
+                if novelty > RESTATED * size:
+                    written = selection.Term(
+                        name, self.writer.term(term), len(term.factors), len(term.factors) < 2
+                    )
+                    estimate = column @ regression.innovations / (column @ column)
+                    absent.append(
+                        Absent(written, estimate, np.sqrt(self._inflation / (column @ column)), size, novelty)
+                    )
+        return absent
+
+    @cached_property
+    def bounds(self) -> Mapping[selection.Term, tuple[float, float]]:
+        """For each absent term, the largest coefficient that the data allows at 95%, and its share then."""
+        largest = (abs(absent.estimate) + DEVIATIONS_FOR_95 * absent.error for absent in self.absent)
+        return {a.term: (bound, bound * a.size) for a, bound in zip(self.absent, largest, strict=True)}
+
+    @cached_property
+    def missing(self) -> list[selection.Term]:
+        """The plain term outside a declared ansatz that the data asks for most, if it clearly asks for one."""
+        gains = [(a.estimate / a.error) ** 2 * self._inflation for a in self.absent if self.is_declared]
+        is_asked = gains and len(gains) * chdtrc(1, max(gains)) < RIVAL_LEVEL
+        is_worth_it = self.is_white or self.unexplained > RESOLUTION
+        return [self.absent[int(np.argmax(gains))].term] if is_asked and is_worth_it else []
+
+    def _check_settled(self) -> Check:
+        law, rights = self.law, self.law.rates.values()
+        # A phase or a centre depends on the origin, and may rightly be near zero.
+        placing = oscillating_constants(*rights) - frequency_laws(sympy.Symbol(TIME), *rights).keys()
+        loose = [law.constants[place] for place in loose_constants(self.fit.iterate.values, self.covariance)]
+        names = [c.name if self.is_declared else law.term_text(c) for c in loose if c not in placing]
+        return SETTLED.result(
+            names
+            and f"The data does not settle {', '.join(names)}: very different values predict as well. Fix a "
+            "constant, or record a wider range."
+        )
+
+    def _check_faint(self) -> Check:
+        if self.is_declared or not self.absent:
+            return FAINT.not_run("It applies only to the built-in ansatz.")
+        worst = max(self.absent, key=lambda absent: absent.error * absent.novelty)
+        share = SIGNIFICANT * worst.error * worst.novelty
+        return FAINT.result(
+            share > ROUGH_SHARE
+            and f"A term such as {to_text(worst.term.expression, self.law.scope)} could make {percent(share)} "
+            f"of the change of {worst.term.field}, and hide in the noise. Less noise or more data would tell.",
+            effect=share,
+        )
+
+    def _check_taylor(self) -> Check:
+        """One variable of first order moves one way, so its record is a single arc of its rate."""
+        series = self.fit.series
+        if self.is_declared or len(series.states) > 1 or series.inputs.size or series.run_count > 1:
+            return TAYLOR.not_run("It applies only to the built-in ansatz, on one run of one variable.")
+        lacking = {absent.term.order for absent in self.absent}
+        return TAYLOR.result(
+            lacking.isdisjoint(range(COMMON_DEGREE))
+            and "A full polynomial can follow any smooth law along one path. Add a run from another start, or "
+            "declare the form that you expect, and compare."
+        )
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        share, count, samples = self.unexplained, len(self.rivals), int(self.fit.regression.counts.sum())
+        terms = ", ".join(to_text(term.expression, self.law.scope) for term in self.missing)
+        advice = terms and f" These terms outside the ansatz would help: {terms}."
+        is_rough = share > RESOLUTION or (self._has_memory and not self._is_numerical.all())
+        left = f"misses {percent(share)} of the change, beyond the noise" if share else "errs with a memory"
+        return [
+            EXPLAINS.result(
+                (share > LAWLESS_SHARE or not any(self.law.rates.values()))
+                and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
+                effect=share,
+            ),
+            WHITE.result(
+                is_rough
+                and f"The prediction {left}. The cause may be a variable that was not measured, a random "
+                f"force, or a slow sensor.{advice}",
+                self._memory_chance,
+                share,
+            ),
+            CONVERGED.result(self.fit.change > STRONG_EVIDENCE and "The fit by prediction did not converge."),
+            MISSING.result(advice.strip()),
+            RIVALS.result(
+                count
+                and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} about as "
+                "well. A run from another initial state, or less noise, would tell them apart."
+            ),
+            OPTIMA.result(
+                self.equally_good
+                and "Other values of the constants predict as well, and the intervals reach them. Give bounds."
+            ),
+            self._check_settled(),
+            self._check_faint(),
+            self._check_taylor(),
+            SAMPLES.result(
+                samples < ROWS_PER_PARAMETER * (len(self.values) + 1)
+                and f"Only {samples} samples are predicted, too few to test a law. Record more frames."
+            ),
+        ]

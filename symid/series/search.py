@@ -1,0 +1,286 @@
+"""The search for the law of a series: polynomials first, and then the terms of the wider steps.
+
+The prediction of the best law so far is linearised, each equation in turn is screened for other right
+sides, and the few best of those get a fit of their own.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from symid.inference.choices import (
+    CHANCE_MARGIN,
+    MAX_RIVALS,
+    MAX_ROUNDS,
+    NEGLIGIBLE_SHARE,
+    RESOLUTION,
+    ROUGH_SHARE,
+    STRONG_EVIDENCE,
+)
+from symid.operators.orthogonal import orthonormal
+from symid.series.fitting import Diverged, Iterate, Linearisation, Regression, SeriesFit, fit_series, tempered
+from symid.series.likelihood import PROCESS
+from symid.series.record import HOLDS, Series
+from symid.series.screening import Screening
+from symid.series.spectrum import strongest_frequencies
+from symid.series.sums import Equation, Summand, SumOfTerms, term_values
+from symid.series.terms import PEAKS, Step, Term, TermLibrary
+
+# The first laws are screened as if they missed these shares of the rates.
+PILOT_SHARES = (0.3, 0.03, 0.003)
+# So many right sides of each screen get a fit, and a fit takes at most so many steps.
+FITTED, TRIAL_STEPS = 6, 10
+# A right side is fitted if the screen puts it within this deviance of the best.
+HOPEFUL = 25.0
+# A term that another equation has too costs this much less: what one variable loses, another often gains.
+SHARED_DISCOUNT = 3.0
+# Summands are seldom more than this many times as large as the rate that they add up to.
+USUAL_SIZE = 5.0
+# Laws are compared at states that lie this share of the way to other states of the record.
+ASIDE = 0.5
+# So many variables may have equations of second order, which doubles their states.
+MOST_OSCILLATORS = 2
+# The work of one search, in fits of a hundred values.
+BUDGET = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A law with its fit."""
+
+    law: SumOfTerms
+    fit: SeriesFit
+    library: TermLibrary
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        """The root mean square of each summand, as a share of that of its equation's rate."""
+        series, spans = self.fit.series, self.law.spans
+        arguments, rates = series.arguments(self.fit.iterate.stages), series.rate_sizes[series.driven]
+        summands = (
+            (place, s.coefficient * term_values(s.term, arguments, s.coordinates, spans))
+            for place, s in self.law
+        )
+        return [float(np.sqrt(np.mean(values**2)) / rates[place]) for place, values in summands]
+
+    @cached_property
+    def cost(self) -> float:
+        """-2 ln of its prior probability. Large summands that cancel are unlikely, as under Cauchy's law."""
+        terms = [summand.term for _, summand in self.law]
+        cost = sum(self.library.cost(place, summand.term) for place, summand in self.law)
+        shared = sum(terms.count(term) - 1 for term in set(terms) if len(term.factors) + len(term.places) > 1)
+        return (
+            cost - SHARED_DISCOUNT * shared + 2 * float(np.log1p(np.square(self.sizes) / USUAL_SIZE**2).sum())
+        )
+
+    @property
+    def price(self) -> float:
+        """The part of the cost that is for terms of the wider steps."""
+        return sum(s.term.step + s.term.shape.surcharge for _, s in self.law if s.term.shape)
+
+    def differs_from(self, other: "Candidate") -> bool:
+        """Whether the rates differ by more than a negligible share, at states a little off the other's path."""
+        series, stages = other.fit.series, other.fit.iterate.stages
+        moved = stages + ASIDE * (np.random.default_rng(0).permutation(stages) - stages)
+        first, second = (c.law.linearised(series.arguments(moved), c.law.values)[0] for c in (self, other))
+        shares = np.sqrt(np.mean((first - second) ** 2, axis=(1, 2))) / series.rate_sizes[series.driven]
+        return not shares.max() < NEGLIGIBLE_SHARE
+
+    @cached_property
+    def score(self) -> float:
+        return float(np.nan_to_num(self.fit.deviance + self.cost, nan=np.inf))
+
+
+class SeriesSearch:
+    """`fitted` keeps every law that got a fit, and `best` is the one of the least score."""
+
+    def __init__(self, series: Series) -> None:
+        self.series, self.library = series, TermLibrary(series)
+        self.fitted: dict[tuple, Candidate] = {}
+        self._tried: set[tuple] = set()
+        self._work = 0.0
+        self._start()
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.fitted.values(), key=lambda candidate: candidate.score)
+
+    def _try(self, law: SumOfTerms, near: Iterate, ceiling: float = np.inf) -> None:
+        if law.key in self._tried or self._work > BUDGET:
+            return
+        self._tried.add(law.key)
+        self._work += 1 + self.series.values.size / 100 / 2
+        cost = sum(self.library.cost(place, summand.term) - SHARED_DISCOUNT for place, summand in law)
+        with suppress(Diverged):
+            start = near._replace(values=law.values)
+            fit = fit_series(self.series, law, start, ceiling=ceiling - cost, most_steps=TRIAL_STEPS)
+            if fit.change < HOPEFUL or not law.values.size:
+                self.fitted[law.key] = Candidate(law.at(fit.iterate.values), fit, self.library)
+
+    def _screen(
+        self, regression: Regression, place: int, terms: Sequence[Term], is_alone: bool
+    ) -> Iterator[Equation]:
+        """The most hopeful right sides of an equation.
+
+        One that `is_alone` is judged by its own errors only, as befits a law whose errors exceed the noise.
+        """
+        series, linearisation = self.series, regression.linearisation
+        law, state = linearisation.dynamics, series.driven[place]
+        assert isinstance(law, SumOfTerms)
+        present, spans = law.at(linearisation.iterate.values).equations[place], list(law.spans)
+        spans[-1] = spans[-1]._replace(frequencies=self._frequencies(regression, place))
+        arguments, weights = (
+            series.arguments(linearisation.iterate.stages),
+            linearisation.steps.weights[..., state],
+        )
+        rows = np.tile([variable == place or not is_alone for variable, _ in series.states], len(weights))
+        others = orthonormal(regression.table[rows, 1:][:, (law.owners != place) & (not is_alone)])
+        misfit = np.sum(regression.innovations[rows] ** 2)
+        count = regression.counts[place] if is_alone else regression.counts.sum()
+        elsewhere = {s.term for other, s in law if other != place and len(s.term.factors + s.term.places) > 1}
+
+        def whitened(defects: np.ndarray) -> np.ndarray:
+            columns = regression.covariance.whitened(defects)[rows]
+            return columns - others @ (others.T @ columns) if others.size else columns
+
+        def deviance(misfits: np.ndarray) -> np.ndarray:
+            logs = regression.log_variances[place] + np.log(misfits / misfit)
+            return tempered(logs, logs, count)
+
+        screening = Screening(
+            arguments,
+            spans,
+            lambda values: whitened(weights @ values),
+            whitened(linearisation.defects + weights @ linearisation.rates[place][..., None])[:, 0],
+            cache(lambda term: self.library.cost(place, term) - SHARED_DISCOUNT * (term in elsewhere)),
+            deviance,
+        )
+        (least, best), *_ = ranked = screening.ranked(terms, present)
+        hopeful = [equation for score, equation in ranked[:FITTED] if score < least + HOPEFUL]
+        # Smooth errors count for less than the screen thinks, so the best of each shorter length is fitted too.
+        shorter = {len(e): (score, e) for score, e in reversed(ranked) if is_alone and len(e) < len(best)}
+        bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + HOPEFUL
+        return iter(hopeful + [equation for score, equation in shorter.values() if score < bar])
+
+    def _frequencies(self, regression: Regression, place: int) -> list[float]:
+        """The peaks in the spectra of an equation's errors and of its variable."""
+        series, linked = self.series, self.series.is_linked
+        middles = (series.times[:-1] + series.steps / 2)[linked]
+        rates = (np.diff(series.smooth[:, place]) / series.steps)[linked]
+        signals = regression.by_variable[:, place], rates
+        return [w for signal in signals for w in strongest_frequencies(middles, signal, PEAKS)]
+
+    def _try_screened(self, law: SumOfTerms, near: Iterate) -> None:
+        """Fit the polynomials that a screen of each equation alone puts first."""
+        with suppress(Diverged, np.linalg.LinAlgError):
+            regression = Linearisation(self.series, law, near).under(near.variances)
+            places = range(len(law.equations))
+            equations = [next(self._screen(regression, p, self.library.polynomials(p), True)) for p in places]
+            self._try(replace(law, equations=tuple(equations)), near)
+
+    def _start(self) -> None:
+        """Screen the smoothed samples, and the trajectory under all quadratic terms.
+
+        The latter is far better between frames that lie too far apart for a spline.
+        """
+        series, count = self.series, len(self.series.orders)
+        nothing = SumOfTerms.nothing(series, self.library.spans)
+        quadratic = tuple(Summand(term, 0.0) for term in self.library.polynomials(0) if len(term.factors) < 3)
+        generous = replace(nothing, equations=(quadratic,) * count)
+        for share in PILOT_SHARES:
+            self._try_screened(nothing, Iterate.of_pilot(series, nothing.values, share))
+        with suppress(Diverged):
+            fit = fit_series(series, generous, Iterate.of_pilot(series, generous.values, PILOT_SHARES[0]))
+            self._try_screened(generous, fit.iterate)
+        self._try(nothing, Iterate.of_pilot(series, nothing.values, 1.0))
+        if not self.fitted:
+            raise Diverged
+
+    def _challenge(self, place: int, terms: Sequence[Term]) -> None:
+        """Fit other right sides of one equation, beside the best law's other equations."""
+        best = self.best
+        with suppress(Diverged, np.linalg.LinAlgError):
+            linearisation = Linearisation(self.series, best.law, best.fit.iterate)
+            variances, strict = best.fit.iterate.variances, best.fit.iterate.variances.copy()
+            strict[PROCESS:, self.series.driven[place]] = 0
+            loose, tight = linearisation.under(variances), linearisation.under(strict)
+            is_rough = tight.deviance > loose.deviance + STRONG_EVIDENCE
+            is_noisy = (
+                loose.covariance.log_determinants - tight.covariance.log_determinants
+            ).sum() < loose.counts[place]
+            proposals = [*(self._screen(loose, place, terms, True) if is_rough or not is_noisy else ())]
+            proposals += self._screen(tight, place, terms, False) if is_noisy else ()
+            for equation in proposals:
+                self._try(best.law.replaced(place, equation), best.fit.iterate, self.best.score + HOPEFUL)
+
+    def rivals(self) -> list[tuple[float, Candidate]]:
+        """The other laws that predict about as well, each with its handicap, the best first.
+
+        A wider step's price keeps its law from winning, but not from being a rival. A law with the same rates
+        is none.
+        """
+        best, rivals = self.best, []
+        for other in self.fitted.values():
+            is_longer = all(map(frozenset.issubset, best.law.key, other.law.key))
+            discount = max(other.price - best.price, 0) * (len(other.law.values) <= len(best.law.values))
+            handicap = other.score - best.score + CHANCE_MARGIN * is_longer
+            if other is not best and handicap - discount < STRONG_EVIDENCE and other.differs_from(best):
+                rivals.append((handicap, other))
+        return sorted(rivals, key=lambda pair: pair[0])[:MAX_RIVALS]
+
+    def improve(self, is_wide: bool) -> bool:
+        """Challenge each equation until none changes, and say whether any did."""
+        first, count, unchanged = self.best, len(self.series.orders), 0
+        for turn in range(MAX_ROUNDS * count):
+            if unchanged >= count or self._work > BUDGET:
+                break
+            before, place = self.best, turn % count
+            self._challenge(place, self.library.polynomials(place) + self.library.shaped * is_wide)
+            unchanged = unchanged + 1 if self.best.score > before.score - STRONG_EVIDENCE else 0
+        return self.best is not first
+
+
+def _polynomial_search(series: Series) -> SeriesSearch:
+    search = SeriesSearch(series)
+    search.improve(is_wide=False)
+    return search
+
+
+def _other_readings(best: Candidate) -> Iterator[Series]:
+    """The series with another first guess or another hold of its inputs, where this law asks for one."""
+    series, deviances = best.fit.series, {}
+    if not best.fit.exact and series.noise_shares.max() > ROUGH_SHARE:
+        yield replace(series, is_raw=True)
+    for hold in HOLDS if series.inputs.size else ():
+        with suppress(Diverged):
+            fit = fit_series(replace(series, hold=hold), best.law, best.fit.iterate)
+            deviances[hold] = fit.deviance + STRONG_EVIDENCE * (hold != series.hold)
+    if (hold := min(deviances, key=deviances.__getitem__, default=series.hold)) != series.hold:
+        yield replace(series, hold=hold)
+
+
+@np.errstate(all="ignore")
+def search_series(series: Series) -> SeriesSearch:
+    """The finished search. It raises `Diverged` if no law can be fitted."""
+    searches = [_polynomial_search(series)]
+    for other in _other_readings(searches[0].best):
+        with suppress(Diverged):
+            searches.append(_polynomial_search(other))
+    search = min(searches, key=lambda search: search.best.score)
+    search.improve(is_wide=True)
+    return search
+
+
+def search_orders(series: Series) -> SeriesSearch:
+    """The search of first order, or that of second if the first leaves something over or needs a drive."""
+    first = search_series(series)
+    is_driven = any(summand.term.step == Step.DRIVE for _, summand in first.best.law)
+    if len(series.orders) > MOST_OSCILLATORS or (first.best.fit.missed_share < RESOLUTION and not is_driven):
+        return first
+    with suppress(Diverged):
+        second = search_series(replace(series, orders=(2,) * len(series.orders)))
+        return second if second.best.score < first.best.score - STRONG_EVIDENCE else first
+    return first
