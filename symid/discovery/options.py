@@ -131,6 +131,8 @@ def pose_problem(
     else:
         observations = observations.without_derived(inputs)
         inputs = tuple(name for name in inputs if name not in observations.derived)
+    driving = {*observations.scope.fields} - {*_evolving(system)} if system else ()
+    observations = observations.with_exact_inputs({*inputs, *observations.uniform_fields(driving)})
     problem = with_walls(Problem(observations, system, inputs, {}, evidence, pointwise, accuracy), boundary)
     if both := [axis for axis in observations.periodic if axis in problem.walls]:
         raise InputError(f"The axis {both[0]} has two conditions. Name it once, in periodic= or boundary=.")

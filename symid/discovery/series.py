@@ -38,10 +38,8 @@ from symid.symbolic.parser import parse_expression
 
 # Up to so many frames, windows would lose much of a series, and its prediction is fitted first.
 SHORT_SERIES = 500
-# The terms are chosen on at most so many values, and their constants are fitted to at most so many.
-SEARCHED_VALUES, FITTED_VALUES = 5000, 100_000
-# A series is thinned until it turns by this many radians in a step.
-THINNED_TURN = 0.3
+# At most so many values serve to choose the terms, and to fit their constants.
+SELECTED_VALUES, FITTED_VALUES = 6000, 100_000
 _HOLD_NOTES = {
     "smooth": "The inputs were smoothed, as the law shows them to be noisy.",
     "previous": "Each input was found to hold its value until the next sample.",
@@ -76,6 +74,11 @@ def is_short(problem: Problem) -> bool:
     return sum(record.sizes["t"] for record in problem.observations.records) <= SHORT_SERIES
 
 
+def _cleaned(values: np.ndarray) -> np.ndarray:
+    """Without outliers and clipping. A first value that stands apart is most often a fast transient."""
+    return np.append(values[0], cleaned(values)[0][1:])
+
+
 def series_of(
     observations: Observations, variables: Sequence[str], inputs: Sequence[str], orders: tuple
 ) -> Series:
@@ -91,7 +94,7 @@ def series_of(
     series = Series(
         table(["t"], lambda times: np.asarray(times, float))[:, 0],
         np.repeat(np.arange(len(pieces)), [piece.sizes["t"] for piece in pieces]),
-        table(variables, lambda field: cleaned(np.asarray(field, float))[0]),
+        table(variables, lambda field: _cleaned(np.asarray(field, float))),
         table(
             inputs, lambda field: field.astype(float).to_series().interpolate(limit_direction="both").values
         ),
@@ -101,16 +104,6 @@ def series_of(
     if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
         raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
     return series
-
-
-def _bounded(series: Series, most_values: int) -> Series:
-    """At most so many values: thinned where the frames lie closer than need be, and then cut short."""
-    if (needed := -(-series.values.size // most_values)) == 1:
-        return series
-    start = series.at(slice(FITTED_VALUES // len(series.states)))
-    stride = 1 if series.inputs.size else int(np.clip(THINNED_TURN / start.turn, 1, needed))
-    part = series.at(np.arange(0, len(series.times), stride)[: most_values // len(series.states)])
-    return part.at(np.bincount(part.runs)[part.runs] >= FEW // 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,9 +149,7 @@ class SeriesRefit:
         """`solve` gives the fit of a source on demand."""
         assessment, system = self.assessment, self.problem.system
         fit, law, names = assessment.fit, assessment.law, assessment.writer.variables
-        noise = np.sqrt(
-            np.mean(fit.regression.covariance.noise, axis=0, where=np.isfinite(fit.series.values))
-        )
+        noise = np.sqrt(np.median(fit.regression.covariance.noise, axis=0))
         provenance = structs.replace(
             provenance_of_problem(self.problem, law.scope, system.constants if system else NO_CONSTANTS, {}),
             noise=dict.fromkeys(law.scope.fields, 0.0) | dict(zip(names, noise.tolist(), strict=False)),
@@ -197,7 +188,7 @@ def _on_all(
     """The finished fit to as much of a series as can be afforded, from one to a part of it."""
     series, start = part.series, part.iterate._replace(values=values)
     if len(whole.times) > len(series.times):
-        series = _bounded(replace(whole, orders=series.orders, hold=series.hold), FITTED_VALUES)
+        series = replace(whole, orders=series.orders, hold=series.hold).bounded(FITTED_VALUES)
         start = Iterate.of_pilot(series, values, RESOLUTION)
     return _finished(LawDynamics(law, series, inputs), start)
 
@@ -212,7 +203,7 @@ def _searched(problem: Problem) -> SeriesRefit:
     if not variables:
         raise Unpredictable("No variable changes.")
     whole = series_of(observations, variables, inputs, (1,) * len(variables))
-    search = search_orders(_bounded(whole, SEARCHED_VALUES))
+    search = search_orders(whole.bounded(SELECTED_VALUES))
     writer = Writer(search.series, scope, variables, inputs)
     law, values = writer.law(search.best.law)
     fit = _on_all(law, np.array([values[c] for c in law.constants]), search.best.fit, whole, inputs)
@@ -229,7 +220,7 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     )
     variables, inputs = [lhs.field for lhs in law.rates], law.inputs
     whole = series_of(problem.observations, variables, inputs, tuple(lhs.orders[0] for lhs in law.rates))
-    series = _bounded(whole, SEARCHED_VALUES)
+    series = whole.bounded(SELECTED_VALUES)
     dynamics = LawDynamics(law, series, inputs)
     if not sympy.Tuple(*law.rates.values()).free_symbols <= {*dynamics.arguments, *law.constants}:
         raise Unpredictable("A fit of a series takes no delays, and no rates on the right side.")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from sympy.core.function import AppliedUndef
 
 from symid.data.units import with_units_of
 from symid.errors import InputError
@@ -122,6 +123,9 @@ def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validat
     record, options = model.record, dict(options)
     names, instrument = " ".join(record.measured or record.fields), options.pop("instrument", None)
     observations = longest_run_in_region(record, read_run(data, names, instrument), options)
+    evolving = {call.name for equation in model.symbolic for call in equation.lhs.atoms(AppliedUndef)}
+    driving = observations.uniform_fields({*record.fields} - evolving - record.measured.keys())
+    observations = observations.with_exact_inputs(driving)
     notes, defaults = check_units(record, observations.records[0]), _defaults(model, observations)
     if instrument is None and not isinstance(data, Run | Observations):
         notes += notes_on_calibrations(record)

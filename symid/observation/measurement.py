@@ -1,6 +1,6 @@
 """The model of a measurement: what stands between the true fields and their samples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
 from operator import mul
@@ -97,6 +97,10 @@ class Measurement:
             for name, estimate in self.noise.items()
         }
         return replace(self, noise=noise)
+
+    def without_noise_in(self, names: Iterable[str]) -> Self:
+        silent = self.whitened(0).noise
+        return replace(self, noise={**self.noise, **{name: silent[name] for name in names}})
 
     def without_rounding_noise(self) -> Self:
         is_exact = all(noise.std < NO_NOISE * self.spreads[name] for name, noise in self.noise.items())

@@ -36,7 +36,7 @@ from symid.observation.regions.declared import declared_region
 from symid.observation.regions.masks import Region, restricted
 from symid.observation.regions.survey import survey
 from symid.observation.run import Run
-from symid.observation.samples import TILE_POINTS, cleaned
+from symid.observation.samples import AS_IS, TILE_POINTS, cleaned
 from symid.observation.scoping import scope_of
 from symid.symbolic.geometry import Geometry
 from symid.symbolic.scope import Scope, Vector
@@ -47,6 +47,8 @@ Names = str | Iterable[str]
 LEAST_TILE_POINTS = 1000
 # A fit is designed on about so many runs, each of which may take dozens of megabytes. Others are streamed.
 PILOT_RUNS = 8
+# An input is rough, and not noisy, if what looks like noise is more than this share of its spread.
+ROUGH_INPUT = 0.25
 # These change how many particles are detected. The other keys are of the values that a detector reads.
 KEYS_FOR_TRACKS = ("bleaching", "frame_gain")
 
@@ -305,6 +307,33 @@ class Observations:
         )
         measured = (run.measured_with(self.instrument).unloaded() for run in runs)
         return replace(self, runs=tuple(measured), derived=tuple(derived))
+
+    def with_exact_inputs(self, names: Collection[str]) -> Self:
+        """Take these fields as they are, with no outliers and no clipping.
+
+        Noise on a smooth signal is still allowed for. What is rough throughout, as rain is, is no noise.
+        """
+
+        def exact(run: Run) -> Run:
+            marked = {name: run.samples[name].assign_attrs({AS_IS: 1}) for name in names}
+            run = Run.of(run.samples.assign(marked), self.periodic, run.recording.tile_points)
+            if not self.is_gridded:
+                return run
+            rough = [name for name in names if run.measurement.is_noisy(name, ROUGH_INPUT)]
+            run = run.measured_with(self.instrument)
+            return replace(run, known_measurement=run.measurement.without_noise_in(rough))
+
+        is_marked = all(AS_IS in self.records[0][name].attrs for name in names)
+        return self if is_marked else replace(self, runs=tuple(map(exact, self.runs)))
+
+    def uniform_fields(self, names: Iterable[str]) -> list[str]:
+        """Those of these fields that are the same at every place, as a pump's rate or the rain is."""
+        uniform = {*self.scope.space}.issubset
+        return [
+            n
+            for n in names
+            if n in self.records[0] and uniform(self.records[0][n].attrs.get("constant_along", "").split())
+        ]
 
     def binned(self, most_frames: int) -> Self:
         """Clean each long grid and average its frames in even groups, which leaves a linear law exact."""

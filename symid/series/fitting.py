@@ -236,8 +236,9 @@ class SeriesFit:
     @cached_property
     def missed_share(self) -> float:
         """The largest share of a rate that the law's own errors make."""
-        series, process = self.series, self.regression.covariance.process
-        shares = np.sqrt(process[series.is_linked].mean(axis=0)) / series.rate_sizes
+        series, covariance = self.series, self.regression.covariance
+        defects = covariance.process * covariance.multipliers(self.regression.innovations[:, None])[..., 0]
+        shares = np.sqrt(np.mean(defects[series.is_linked] ** 2, axis=0)) / series.rate_sizes
         return 0.0 if self.exact else min(float(shares[series.driven].max()), 1.0)
 
     @cached_property

@@ -7,9 +7,11 @@ from math import factorial
 from typing import Literal, Self, get_args
 
 import numpy as np
+from pandas import DataFrame
 from scipy.interpolate import make_interp_spline
 from scipy.ndimage import maximum_filter1d
 
+from symid.inference.choices import FEW
 from symid.series.collocation import radau_tableau
 from symid.series.smoothing import SMOOTHING_WEIGHTS, Smoothed, smoothed
 
@@ -25,6 +27,8 @@ FEW_VALUES = 1000
 HARMONICS = 4.0
 # A step is to err by less than this share of its change, or else by a small share of the noise.
 STEP_ERROR, NOISE_SHARE = 1e-7, 1e-3
+# A series may be thinned until it turns by this many radians in a step.
+THINNED_TURN = 0.4
 # Splines of this degree take the first estimate from the frames to the stages.
 SPLINE_DEGREE = 5
 
@@ -122,10 +126,10 @@ class Series:
 
     @cached_property
     def turn(self) -> float:
-        """By how many radians the fastest variable turns in a step, where it is fastest."""
+        """By how many radians the fastest variable turns in a step. Fourth powers stress its fast moments."""
         changes = [np.diff(self.smooth[run], axis=0) for run in self._pieces]
         bends = np.vstack([np.diff(change, axis=0) for change in changes])
-        return float(np.max(abs(bends).max(axis=0) / abs(np.vstack(changes)).max(axis=0)))
+        return float(np.max(np.linalg.norm(bends, 4, axis=0) / np.linalg.norm(np.vstack(changes), 4, axis=0)))
 
     @cached_property
     def tableau(self) -> np.ndarray:
@@ -196,3 +200,20 @@ class Series:
         """Some of the frames."""
         parts = {name: getattr(self, name)[frames] for name in ("times", "runs", "measured", "inputs")}
         return replace(self, **parts)
+
+    def bounded(self, most_values: int) -> Self:
+        """At most so many values: thinned where frames lie closer than need be, and then the busiest part."""
+        if (needed := -(-self.values.size // most_values)) == 1:
+            return self
+        frames = most_values // len(self.states)
+        turn = self.at(slice(FEW * frames)).turn if needed > FEW else self.turn
+        stride = 1 if self.inputs.size else int(np.clip(THINNED_TURN / turn, 1, needed))
+        part = self.at(slice(None, None, stride))
+        variances = DataFrame(part.measured / self.spreads).rolling(frames, min_periods=frames // 2).var()
+        activity = (
+            np.log(variances + np.finfo(float).eps).sum(axis=1).to_numpy()[min(frames, len(variances)) - 1 :]
+        )
+        # The start of a run holds its transient, so it is preferred.
+        start = int(np.argmax(activity > activity.max() - len(self.orders)))
+        part = part.at(slice(start, start + frames))
+        return part.at(np.bincount(part.runs)[part.runs] > SPLINE_DEGREE)

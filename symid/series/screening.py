@@ -24,6 +24,8 @@ WIDTH = 3
 # The subsets that go on at each size: of polynomials alone, with a shape, and with parameters.
 BEAM_WIDTHS = (32, 10, 14)
 MOST_TERMS = 9
+# With more constants inside its shapes, a right side can follow anything.
+MOST_PARAMETERS = 4
 # The search ends after so many sizes that bring nothing better.
 PATIENCE = 3
 # A unit column with less than this squared length beside a subset is spanned by it, up to rounding.
@@ -31,7 +33,7 @@ SPANNED = 1e-11
 # The best so many subsets have each of their terms exchanged, in each of so many passes.
 EXCHANGED, PASSES = 5, 2
 # So many subsets of each size leave the scan's points, by so many steps of Gauss-Newton.
-REFINED, REFINEMENTS = 8, 3
+REFINED, REFINEMENTS = 4, 3
 
 
 class Groups(NamedTuple):
@@ -142,6 +144,8 @@ class Screen:
         misfits = np.array([self.seen[parent] for parent in parents])[:, None]
         spent = np.array([self.costs[list(parent)].sum() for parent in parents])[:, None]
         scores = self.deviance(np.maximum(misfits - gains, SPANNED * misfits)) + spent + self.costs
+        inner = np.array([np.sum(self._sizes[list(parent)] - 1) for parent in parents])[:, None]
+        gains[inner + self._sizes - 1 > MOST_PARAMETERS] = 0
         # Of each term's scan, only the best point goes on.
         least = np.repeat(
             np.minimum.reduceat(scores, self._firsts, axis=1),
@@ -228,9 +232,9 @@ class Screening(NamedTuple):
 
     def ranked(self, terms: Sequence[Term], present: Equation) -> list[tuple[float, Equation]]:
         """The best right sides of each length that these terms make, by their scores."""
-        screen, counts, scored = self._screen(terms, present), Counter[tuple[int, bool]](), []
+        screen, counts, scored = self._screen(terms, present), Counter[tuple[int, int]](), []
         for subset in screen.search(tuple(range(len(present)))):
-            kind = len(subset), any(screen.groups.coordinates[group] for group in subset)
+            kind = len(subset), sum(len(screen.groups.coordinates[group]) for group in subset)
             counts[kind] += 1
             if counts[kind] <= REFINED:
                 scored.append((screen.score(subset), screen.equation(subset)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import product
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from symid.series.likelihood import PROCESS
 from symid.series.record import HOLDS, Series
 from symid.series.screening import Screening
 from symid.series.spectrum import strongest_frequencies
-from symid.series.sums import Equation, Summand, SumOfTerms, term_values
+from symid.series.sums import Equation, Summand, SumOfTerms, size_of, term_values
 from symid.series.terms import PEAKS, Step, Term, TermLibrary
 
 # The first laws are screened as if they missed these shares of the rates.
@@ -43,6 +44,8 @@ USUAL_SIZE = 5.0
 ASIDE = 0.5
 # So many variables may have equations of second order, which doubles their states.
 MOST_OSCILLATORS = 2
+# The terms of the wider steps are screened on at most so many values.
+SCREENED_VALUES = 1200
 # The work of one search, in fits of a hundred values.
 BUDGET = 1500
 
@@ -97,16 +100,30 @@ class Candidate:
 class SeriesSearch:
     """`fitted` keeps every law that got a fit, and `best` is the one of the least score."""
 
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: Series, starts: Sequence[SumOfTerms] = ()) -> None:
         self.series, self.library = series, TermLibrary(series)
         self.fitted: dict[tuple, Candidate] = {}
         self._tried: set[tuple] = set()
         self._work = 0.0
-        self._start()
+        self.try_all(starts)
+        if not self.fitted:
+            self._start()
+
+    @property
+    def leaders(self) -> list[SumOfTerms]:
+        """The few laws that may be the best on other frames."""
+        ranked = sorted(self.fitted.values(), key=lambda candidate: candidate.score)[:FITTED]
+        return [candidate.law for candidate in ranked if candidate.score < ranked[0].score + HOPEFUL]
 
     @property
     def best(self) -> Candidate:
         return min(self.fitted.values(), key=lambda candidate: candidate.score)
+
+    def try_all(self, laws: Sequence[SumOfTerms]) -> None:
+        """Fit laws that were found on other frames."""
+        for law in laws:
+            law = law.rebased(self.library.spans)
+            self._try(law, Iterate.of_pilot(self.series, law.values, PILOT_SHARES[1]))
 
     def _try(self, law: SumOfTerms, near: Iterate, ceiling: float = np.inf) -> None:
         if law.key in self._tried or self._work > BUDGET:
@@ -143,7 +160,8 @@ class SeriesSearch:
         elsewhere = {s.term for other, s in law if other != place and len(s.term.factors + s.term.places) > 1}
 
         def whitened(defects: np.ndarray) -> np.ndarray:
-            columns = regression.covariance.whitened(defects)[rows]
+            columns = regression.covariance.whitened(defects)
+            columns = columns[rows] if is_alone else columns
             return columns - others @ (others.T @ columns) if others.size else columns
 
         def deviance(misfits: np.ndarray) -> np.ndarray:
@@ -160,8 +178,8 @@ class SeriesSearch:
         )
         (least, best), *_ = ranked = screening.ranked(terms, present)
         hopeful = [equation for score, equation in ranked[:FITTED] if score < least + HOPEFUL]
-        # Smooth errors count for less than the screen thinks, so the best of each shorter length is fitted too.
-        shorter = {len(e): (score, e) for score, e in reversed(ranked) if is_alone and len(e) < len(best)}
+        # The screen overrates what more constants gain, so the best with each smaller number is fitted too.
+        shorter = {size_of(e): (score, e) for score, e in reversed(ranked) if size_of(e) < size_of(best)}
         bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + HOPEFUL
         return iter(hopeful + [equation for score, equation in shorter.values() if score < bar])
 
@@ -231,16 +249,17 @@ class SeriesSearch:
                 rivals.append((handicap, other))
         return sorted(rivals, key=lambda pair: pair[0])[:MAX_RIVALS]
 
-    def improve(self, is_wide: bool) -> bool:
-        """Challenge each equation until none changes, and say whether any did."""
-        first, count, unchanged = self.best, len(self.series.orders), 0
-        for turn in range(MAX_ROUNDS * count):
-            if unchanged >= count or self._work > BUDGET:
-                break
-            before, place = self.best, turn % count
-            self._challenge(place, self.library.polynomials(place) + self.library.shaped * is_wide)
-            unchanged = unchanged + 1 if self.best.score > before.score - STRONG_EVIDENCE else 0
-        return self.best is not first
+    def improve(self, is_wide: bool) -> None:
+        """Challenge each equation, and again whenever its terms or its errors have changed."""
+        challenged: dict[int, tuple[frozenset, float]] = {}
+        for _, place in product(range(MAX_ROUNDS), range(len(self.series.orders))):
+            terms, log_variance = self.best.law.key[place], self.best.fit.regression.log_variances[place]
+            before = challenged.get(place)
+            if self._work < BUDGET and not (
+                before and before[0] == terms and before[1] < log_variance + np.log(2)
+            ):
+                challenged[place] = terms, log_variance
+                self._challenge(place, self.library.polynomials(place) + self.library.shaped * is_wide)
 
 
 def _polynomial_search(series: Series) -> SeriesSearch:
@@ -264,20 +283,33 @@ def _other_readings(best: Candidate) -> Iterator[Series]:
 
 @np.errstate(all="ignore")
 def search_series(series: Series) -> SeriesSearch:
-    """The finished search. It raises `Diverged` if no law can be fitted."""
+    """The finished search. It raises `Diverged` if no law can be fitted.
+
+    A long series widens only if polynomials leave something over, and the wider terms are chosen on a part.
+    """
     searches = [_polynomial_search(series)]
     for other in _other_readings(searches[0].best):
         with suppress(Diverged):
             searches.append(_polynomial_search(other))
     search = min(searches, key=lambda search: search.best.score)
-    search.improve(is_wide=True)
+    if (part := search.series.bounded(SCREENED_VALUES)) is search.series:
+        search.improve(is_wide=True)
+    elif search.best.fit.missed_share > RESOLUTION:
+        with suppress(Diverged):
+            wide = SeriesSearch(part, search.leaders[:1])
+            wide.improve(is_wide=True)
+            search.try_all(wide.leaders)
+            search.improve(is_wide=False)
     return search
 
 
 def search_orders(series: Series) -> SeriesSearch:
     """The search of first order, or that of second if the first leaves something over or needs a drive."""
     first = search_series(series)
-    is_driven = any(summand.term.step == Step.DRIVE for _, summand in first.best.law)
+    # One variable that a drive alone moves may as well swing by itself.
+    is_driven = len(series.orders) == 1 and any(
+        summand.term.step == Step.DRIVE for _, summand in first.best.law
+    )
     if len(series.orders) > MOST_OSCILLATORS or (first.best.fit.missed_share < RESOLUTION and not is_driven):
         return first
     with suppress(Diverged):

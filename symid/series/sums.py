@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import root
 
 from symid.series.record import Series
 from symid.series.terms import FREQUENCY, Span, Term
@@ -31,6 +32,11 @@ class Summand(NamedTuple):
 
 
 Equation = tuple[Summand, ...]
+
+
+def size_of(equation: Equation) -> int:
+    """The number of its constants."""
+    return sum(1 + len(summand.coordinates) for summand in equation)
 
 
 def term_values(
@@ -90,6 +96,19 @@ class SumOfTerms:
             for equation in self.equations
         ]
         return SumOfTerms(tuple(equations), self.spans, self.size)
+
+    def rebased(self, spans: Sequence[Span]) -> "SumOfTerms":
+        """The same law, in the search coordinates of other spans."""
+
+        def moved(summand: Summand) -> Summand:
+            if not (summand.coordinates and (shape := summand.term.shape)):
+                return summand
+            old, new = (some[summand.term.places[0]] for some in (self.spans, spans))
+            wanted = np.array(shape.values(summand.coordinates, old))
+            solution = root(lambda z: shape.values(z, new) - wanted, summand.coordinates)
+            return summand._replace(coordinates=tuple(solution.x.tolist()))
+
+        return SumOfTerms(tuple(tuple(map(moved, equation)) for equation in self.equations), spans, self.size)
 
     def replaced(self, place: int, equation: Equation) -> "SumOfTerms":
         equations = (*self.equations[:place], equation, *self.equations[place + 1 :])

@@ -22,7 +22,7 @@ PARAMETER_COST, RARE = 9.0, 3.0
 # Noise takes a concentration below zero, by up to this share of its largest value.
 UNDERSHOOT = 0.05
 # So many peaks of a spectrum are tried as the frequency of a drive.
-PEAKS = 4
+PEAKS = 3
 
 
 class Step(IntEnum):
@@ -79,7 +79,18 @@ STEEPNESS = _scanned("k", -0.3, 3.3, 6, lambda z, span: np.exp(z) / span.width)
 # From one side of the range to the other, and beyond each as far as the sigmoid still bends.
 CENTRE = _scanned("m", -1, 1, 10, lambda z, _: z)
 WAVENUMBER = _scanned("k", 1.5, 18, 12, lambda z, span: z / span.width)
-FREQUENCY = Parameter("w", lambda span: np.multiply(span.frequencies, span.width), 1.0, WAVENUMBER.value)
+# In radians over the record. A transient shifts a peak by up to half the resolution, which is 2π.
+FREQUENCY_SPACING = 1.5
+
+
+def _around_peaks(span: Span) -> np.ndarray:
+    places = np.rint(np.multiply(span.frequencies, span.width / FREQUENCY_SPACING))[:, None] + np.arange(
+        -2, 3
+    )
+    return FREQUENCY_SPACING * np.unique(places[places > 1])
+
+
+FREQUENCY = Parameter("w", _around_peaks, FREQUENCY_SPACING, WAVENUMBER.value, (np.pi, np.inf))
 # It is searched for in the middle of the range, where it depends least on the frequency.
 PHASE = Parameter("phi", lambda _: np.arange(4) * np.pi / 4, np.pi / 4, lambda z, _: z)
 
