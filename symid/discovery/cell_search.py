@@ -46,6 +46,7 @@ FORMS = {
     "a bound species": "{m}_t = {D}*laplacian({m}) - {k_on}*{m} + {k_off}*{b}{terms}; "
     "{b}_t = {k_on}*{m} - {k_off}*{b}{fading}; {u} = {m} + {b}",
     "a field that follows": "{u}_t = {D}*laplacian({u}) - {v}{terms}; {v}_t = {a}*{u} - {b}*{v}",
+    "an uneven medium": "{u}_t = div({D}({space})*grad({u})){terms}",
     "a source that changes": "{u}_t = {D}*laplacian({u}){terms} + {s}({space})*{q}(t)",
 }
 LETTERS = {
@@ -62,13 +63,18 @@ LETTERS = {
 
 
 PLAIN, IMMOBILE, BOUND, FOLLOWER = "diffusion", "an immobile share", "a bound species", "a field that follows"
+UNEVEN = "an uneven medium"
 FREE_SOURCE = Criterion("free-source", "ambiguous", "Most of the record tests the law without its source.")
 _OTHER_CAUSE = (
     "A free source explains what these terms leave over, but another term or a hidden field might too. "
     "Declare the source if you know of one."
 )
+_OTHER_MEDIUM = (
+    "A map of the diffusivity explains the record, but uneven light or a source might too. Declare the map "
+    "if the medium is known to be uneven."
+)
 STILL_PATTERN = Criterion("still-pattern", "ambiguous", "What does not move is a share of the first frame.")
-_UNEVEN = (
+_STILL_PART = (
     "A part of the picture does not move. That may be an immobile species, a steady source, or an uneven "
     "stain or light. Pass the mean of frames at rest as the instrument's flat to tell."
 )
@@ -238,7 +244,7 @@ class CellSearch:
             is_exact = best.assessment.is_exact
             # An immobile share can hide in plain diffusion, and a slow release in an immobile share.
             is_next = (name, title) in ((PLAIN, IMMOBILE), (IMMOBILE, BOUND))
-            is_rival = "{s}" not in form and (best.terms or best.fit.split.source or is_next)
+            is_rival = "({space})" not in form and (best.terms or best.fit.split.source or is_next)
             if is_exact and not is_rival:
                 continue
             with suppress(Unpredictable):
@@ -323,16 +329,18 @@ class CellSearch:
         if rival := self._rival or self._nonlinear_rival:
             law = "; ".join(to_text(equation, rival.system.scope) for equation in rival.system.equations)
             checks.append(RIVALS.result(f"Another law predicts about as well: {law}."))
-        if assessment.functions:
+        if title == UNEVEN:
+            checks.append(FREE_SOURCE.result(_OTHER_MEDIUM))
+        elif assessment.functions:
             checks.append(FREE_SOURCE.result(not _is_confined(assessment) and _OTHER_CAUSE))
         if title == IMMOBILE:
-            checks.append(STILL_PATTERN.result(not pilot.fit.is_tied and _UNEVEN))
+            checks.append(STILL_PATTERN.result(not pilot.fit.is_tied and _STILL_PART))
         return with_checks(self.fitter.model(system, assessment), checks)
 
     @property
     def shows_diffusion(self) -> bool:
         """Whether the interval of the best form's diffusivity lies above zero."""
-        return self.model.intervals[self._letters["D"]][0] > 0
+        return self.best[0] == UNEVEN or self.model.intervals[self._letters["D"]][0] > 0
 
     @property
     def is_plain(self) -> bool:

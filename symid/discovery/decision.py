@@ -32,6 +32,8 @@ from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
 from symid.steps.questions import OF_TERMS, SHORT_TIMES
+from symid.symbolic.oscillation import frequency_laws
+from symid.symbolic.parser import parse_equations
 
 # It gives the model of the sources.
 Proposer = Callable[[Problem], Model]
@@ -119,14 +121,25 @@ def _can_model_instrument(model: Model, observations: Observations) -> bool:
     return is_rough or all(effect.declared or effect.effect in modelled for effect in record.instrument)
 
 
+def _has_waves(model: Model) -> bool:
+    """Whether its ansatz has a sine or cosine of a coordinate, with an unknown frequency."""
+    waves = [text for text in model.record.ansatz if "sin(" in text or "cos(" in text]
+    rights = [equation.rhs for text in waves for equation in parse_equations(text, model.scope)]
+    return any(frequency_laws(axis, *rights) for axis in model.scope.coordinates)
+
+
 def calls_for_refit(model: Model, observations: Observations) -> bool:
     """Whether a source doubts its law only by the equation's residual, and a simulation can test that."""
     record, failed = model.record, _failed_checks(model)
+    if model.status != "identified" and _has_waves(model):
+        # A wave that is too fast for its spline is left to the instrument's flicker or offsets.
+        return not record.has_force
     if record.accuracy or record.has_force or not _can_model_instrument(model, observations):
         return False
     if model.status == "ambiguous":
-        # A record that is too weak a test of a law gains nothing from another fit of it.
-        return COARSE in failed or (bool(failed - {AGREES.code}) and failed <= RETESTED)
+        # A record that is too weak a test gains nothing from another fit, and a movie's takes long.
+        slight = {AGREES.code, *["j-test"] * (len(model.scope.space) > 1)}
+        return COARSE in failed or (bool(failed - slight) and failed <= RETESTED)
     if model.status == "none":
         return bool(record.ansatz) or record.evidence == "latent"
     return model.status == "approximate"
@@ -136,7 +149,8 @@ def _proposal_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, 
     """The source's law if a simulation can fit it, with whether its terms are open to selection."""
     with suppress(Unpredictable):
         if problem.system:
-            yield proposals.from_ansatz(problem.system).starting_at(model.parameters), True
+            near = {} if _has_waves(model) else model.parameters
+            yield proposals.from_ansatz(problem.system).starting_at(near), True
             return
     with suppress(Unpredictable):
         is_open = model.status != "ambiguous" or COARSE in _failed_checks(model)

@@ -7,15 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from symid.discovery import libraries
+from symid.discovery.amplitudes import with_amplitudes
 from symid.discovery.delays import declared_with_delays
 from symid.discovery.fit import Fit
 from symid.discovery.search import Selection, search
 from symid.discovery.solution import Solution, complete_solutions
 from symid.discovery.vector_readings import mirrored, notes_on_vectors, other_readings
 from symid.discovery.widenings import WIDENINGS, Widening
+from symid.discovery.widenings.widening import is_in_doubt, lacks_something
 from symid.errors import InputError
 from symid.evidence.source import Source
 from symid.inference.delay_profile import DelayProfile
+from symid.observation.observations import Observations
+from symid.observation.periodicity import ends_meet
 from symid.symbolic.library import Library, as_ansatz_text
 from symid.symbolic.scope import Vector
 
@@ -25,15 +29,18 @@ def _search_all(source: Source, some: Sequence[Library]) -> list[Selection]:
     return [search(source, pilot) for pilot in source.start(some)]
 
 
-def _read_as(source: Source, vectors: tuple[Vector, ...]) -> tuple[Source, list[Selection]]:
-    """Search the built-in library with the fields taken as these vectors."""
-    problem = replace(source.problem, observations=replace(source.observations, vectors=vectors))
-    other = type(source)(problem, source.log)
+def _read_as(source: Source, observations: Observations, decision: str) -> tuple[Source, list[Selection]]:
+    """Search the built-in library on another reading of the same samples."""
+    other = type(source)(replace(source.problem, observations=observations), source.log)
     other.reason = source.reason
-    source.log.append(
-        f"Read the vectors anew. {' '.join(notes_on_vectors(problem.observations, False))}".strip()
-    )
+    source.log.append(decision)
     return other, _search_all(other, libraries.plain_libraries(other))
+
+
+def _read_vectors_as(source: Source, vectors: tuple[Vector, ...]) -> tuple[Source, list[Selection]]:
+    observations = replace(source.observations, vectors=vectors)
+    notes = " ".join(notes_on_vectors(observations, False))
+    return _read_as(source, observations, f"Read the vectors anew. {notes}".strip())
 
 
 def _search_readings(source: Source) -> tuple[Source, list[Selection]]:
@@ -47,13 +54,36 @@ def _search_readings(source: Source) -> tuple[Source, list[Selection]]:
         other_readings(source.observations) if source.scope.vectors and not explain(selections) else ()
     ):
         with suppress(InputError):
-            if explain((trial := _read_as(source, vectors))[1]):
+            if explain((trial := _read_vectors_as(source, vectors))[1]):
                 source, selections = trial
                 break
             source.log.append("Rejected that reading, which does not explain the data either.")
     if vectors := mirrored(source.observations, [selection.best for selection in selections]):
-        return _read_as(source, vectors)
+        return _read_vectors_as(source, vectors)
     return source, selections
+
+
+def _with_seams_joined(source: Source, solutions: list[Solution]) -> tuple[Source, list[Solution]]:
+    """Wrap the axes whose two ends go together, if the law is in doubt and holds across their seams.
+
+    A pattern that began with a jump at a seam keeps its sharpest features there, which test a law best.
+    """
+    observations = source.observations
+    if source.name != "weak" or observations.particles or not any(map(is_in_doubt, solutions)):
+        return source, solutions
+    free = (
+        axis for axis in source.scope.space if axis not in {*observations.periodic, *source.problem.walls}
+    )
+    if not (axes := [axis for axis in free if all(ends_meet(run, axis) for run in observations.records)]):
+        return source, solutions
+    wrapped = observations.wrapped([*observations.periodic, *axes])
+    other, selections = _read_as(source, wrapped, f"Joined the two ends of {' and '.join(axes)}.")
+    joined = with_amplitudes(other, complete_solutions(other, selections))
+    if all(s.posterior.diagnostics.is_adequate and not lacks_something(s.posterior) for s in joined):
+        other.notes.append(f"The law holds across the ends of {' and '.join(axes)}, which were joined.")
+        return other, joined
+    source.log.append("Parted them again, as no law holds across them.")
+    return source, solutions
 
 
 def _is_input(solution: Solution) -> bool:
@@ -114,6 +144,8 @@ def _solve(source: Source) -> Fit:
         source, selections = _search_readings(source)
     solutions = complete_solutions(source, selections)
     if not source.problem.system:
+        source, solutions = _with_seams_joined(source, solutions)
+        solutions = with_amplitudes(source, solutions)
         solutions = [solution for solution in solutions if not _is_input(solution)] or solutions
     checks = (check for solution in solutions for check in solution.posterior.source_checks)
     if not any(

@@ -12,6 +12,7 @@ from msgspec import structs
 from symid.checks import run_checks
 from symid.discovery.cell_search import with_source_tried
 from symid.discovery.decision import decide
+from symid.discovery.drives import with_drive_tried
 from symid.discovery.lagged_field import with_hidden_field_tried
 from symid.discovery.provenance import provenance_of, units_in
 from symid.discovery.response import with_response_tried
@@ -218,6 +219,7 @@ class Fit:
 
 
 def with_remedies_tried(model: Model, problem: Problem) -> Model:
-    """Try a hidden field, a sensor's response and a free source, where a law leaves something over."""
+    """Try a drive, a hidden field, a sensor's response and a free source, where a law leaves something over."""
+    model = with_drive_tried(model, problem)
     model = with_hidden_field_tried(model, problem, lambda *solved: Fit(*solved).select().proposed_model())
     return with_source_tried(with_response_tried(model, problem), problem)

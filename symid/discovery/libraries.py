@@ -12,7 +12,7 @@ from symid.observation.scoping import check_controls
 from symid.operators.stencils import half_width
 from symid.symbolic.builtin import MAX_ORDER, builtin_library, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
-from symid.symbolic.extensions import for_particles, with_controls
+from symid.symbolic.extensions import for_particles, with_controls, without_kinetic_gradient
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.hidden import System
 from symid.symbolic.library import Library, Term, describe
@@ -60,6 +60,8 @@ def builtin(source: Source, field: str, time_order: int = 1, source_axes: tuple[
     idle |= {vector.pressure for vector in scope.vectors}
     scope = scope.with_fields(tuple(name for name in scope.fields if name not in idle))
     library = builtin_library(field, scope, orders, time_order, observations.complex_fields, source_axes)
+    if (vector := scope.vector_of(field)) and observations.has_no_curl(vector):
+        library = without_kinetic_gradient(library)
     if particles := observations.particles:
         library = for_particles(library, particles.is_conserved)
     return with_controls(library, tuple(varied_controls(observations)))

@@ -6,24 +6,12 @@ from dataclasses import replace
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.errors import InputError
 from symid.evidence.source import Candidate
-from symid.observation.divergence import MOST_POINTS, SOLENOIDAL
+from symid.observation.divergence import SOLENOIDAL
 from symid.observation.observations import Observations
 from symid.symbolic.scope import Scope, Vector
 from symid.symbolic.vector_calculus import dot, grad
 
-# On a shorter axis, the stencils of the test leave no point.
-FEWEST_POINTS = 8
-
 _PRESSURES = ("p", "P", "pressure")
-
-
-def _can_tell(observations: Observations) -> bool:
-    if not observations.is_gridded:
-        return False
-    scope, sizes = observations.scope, observations.runs[0].samples.sizes
-    is_flat = scope.geometry.kind == "cartesian" and len(scope.space) in MOST_POINTS
-    real = set(scope.fields) - observations.complex_fields
-    return is_flat and len(real) >= len(scope.space) and min(sizes[a] for a in scope.space) >= FEWEST_POINTS
 
 
 def with_signs_of_data(observations: Observations) -> Observations:
@@ -34,7 +22,7 @@ def with_signs_of_data(observations: Observations) -> Observations:
             return vector
         return observations.slopes.solenoidal(vector.name, vector.components) or vector
 
-    if not (observations.vectors and _can_tell(observations)):
+    if not (observations.vectors and observations.has_slopes):
         return observations
     return replace(observations, vectors=tuple(map(signed, observations.vectors)))
 
@@ -45,13 +33,21 @@ def _as_flow(vector: Vector, scope: Scope) -> Vector:
     return replace(vector, is_solenoidal=True, pressure=measured[0] if measured else scope.unused("p"))
 
 
+def _is_potential(flow: Vector) -> bool:
+    """Whether a plane flow lacks a divergence only with its components out of their names' order.
+
+    In that order they have no curl, as in sound or a wave on water.
+    """
+    return len(flow.components) == 2 and flow.components[0] > flow.components[1] and -1 in flow.signs
+
+
 def with_flows(observations: Observations) -> Observations:
     """For the built-in ansatz: each vector without divergence is solenoidal, and the first has a pressure."""
     scope, vectors = observations.scope, list(observations.vectors)
-    if not _can_tell(observations) or len(scope.fields) > MAX_BUILTIN_FIELDS:
+    if not observations.has_slopes or len(scope.fields) > MAX_BUILTIN_FIELDS:
         return observations
     if not vectors and (flow := observations.slopes.solenoidal(scope.unused("V"))):
-        vectors = [flow]
+        vectors = [flow.turned if _is_potential(flow) else flow]
     for place, vector in enumerate(vectors):
         if observations.slopes.divergence(vector) < SOLENOIDAL:
             has_pressure = any(other.pressure for other in vectors)
@@ -84,6 +80,8 @@ def other_readings(observations: Observations) -> Iterator[tuple[Vector, ...]]:
         yield tuple(
             replace(vector, signs=(vector.signs[0], -vector.signs[1])) for vector in observations.vectors
         )
+    if not others and observations.has_no_curl(first):
+        yield (_as_flow(first.turned, observations.scope),)
     if not first.force:
         yield with_steady_force(observations).vectors
 

@@ -14,12 +14,14 @@ from symid.forms.family import ARGUMENT, Family, NumpyAlgebra
 from symid.forms.misfit import QuadraticMisfit
 from symid.forms.parameters import ArgumentRange, NonlinearParameter
 from symid.symbolic.numeric import value_of
+from symid.symbolic.oscillation import frequency_laws, phases_in
 
 MOST_NONLINEAR = 5  # a scan of more dimensions is too thin to find the optimum
 SCAN_POINTS = 3000  # about ten milliseconds' worth
 STARTS = 24  # nothing is known of a template's landscape, so it is refined from many points
 UNIT_POWERS = (-2, -1, 0, 1, 2)  # a parameter's unit is unknown, but likely one of these powers of u's
 MAGNITUDES = np.geomspace(1 / 32, 32, 21)  # tried around each such unit, a factor of 1.4 apart
+FASTEST_TURN = 1.0  # radians between the grid's points; the splines behind it show no faster wave
 POSITIONS = 17  # tried across the range, for a parameter that is a position
 REDUNDANCY_PROBES = 16  # random values at which the parameters may show that they are independent
 # Probes are positive and of order one, where most formulas are defined and none overflows.
@@ -37,6 +39,7 @@ class Template(Family):
     linear: tuple[sympy.Symbol, ...]
     nonlinear: tuple[sympy.Symbol, ...]
     denominators: Callable[..., Sequence[Any]]
+    phases: Callable[..., Sequence[Any]]
     starts: int = STARTS
 
     @cached_property
@@ -53,6 +56,10 @@ class Template(Family):
         blank = sum(
             (0 * NumpyAlgebra.nonzero(d + 0 * grid) for d in self.denominators(grid, *values)), 0 * grid
         )
+        # Between the grid's points, a faster wave would pass for a slower one.
+        for phase in self.phases(grid, *values):
+            turn = abs(np.diff(phase + 0 * grid, axis=-1)).max(axis=-1, keepdims=True)
+            blank = blank + np.where(turn < FASTEST_TURN, 0, np.nan)
         return [term + blank for term in self.terms(grid, *values)]
 
     def express(
@@ -70,7 +77,7 @@ def template_family(formula: Any, objective: QuadraticMisfit) -> Template:
     """
     formula = _checked_formula(formula)
     try:
-        linear, nonlinear, terms, denominators = _separate_parameters(formula)
+        linear, nonlinear, terms, denominators, phases = _separate_parameters(formula)
         terms(objective.grid, *np.ones((len(nonlinear), 1, 1)))
     except (NameError, NotImplementedError, TypeError):
         raise InputError(f"The template {formula} cannot be evaluated with numpy and scipy.") from None
@@ -79,9 +86,12 @@ def template_family(formula: Any, objective: QuadraticMisfit) -> Template:
             f"The template {formula} is nonlinear in {len(nonlinear)} parameters, but at most "
             f"{MOST_NONLINEAR} can be searched. Give some of them values."
         )
-    scan = _scan_values(objective.span)
+    scans = dict.fromkeys(nonlinear, _scan_values(objective.span))
+    frequencies = np.arange(1, FASTEST_TURN * len(objective.grid)) / objective.span.width
+    scans |= {symbol: np.sort(law(frequencies)) for symbol, law in frequency_laws(ARGUMENT, formula).items()}
     parameters = tuple(
-        NonlinearParameter(symbol.name, scan, lambda z, *_: z, unbounded=True) for symbol in nonlinear
+        NonlinearParameter(symbol.name, scans[symbol], lambda z, *_: z, unbounded=True)
+        for symbol in nonlinear
     )
     seen = [objective.sees_offset or formula.diff(symbol).free_symbols for symbol in linear]
     supports = {tuple(index for index in range(len(linear)) if seen[index]): 0.0}
@@ -94,6 +104,7 @@ def template_family(formula: Any, objective: QuadraticMisfit) -> Template:
         linear=linear,
         nonlinear=nonlinear,
         denominators=denominators,
+        phases=phases,
     )
 
 
@@ -111,8 +122,8 @@ def _checked_formula(formula: Any) -> sympy.Expr:
 
 
 @lru_cache(CACHED_TEMPLATES)
-def _separate_parameters(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable]:
-    """Return the linear and nonlinear parameters, and functions for the terms and denominators."""
+def _separate_parameters(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, Callable, Callable]:
+    """Return the linear and nonlinear parameters, and functions for the terms, denominators and phases."""
     symbols = sorted(formula.free_symbols - {ARGUMENT}, key=sympy.default_sort_key)
     # Real stand-ins, so that Abs and Max differentiate cleanly.
     stand_ins = {symbol: sympy.Dummy(real=True) for symbol in symbols}
@@ -128,7 +139,8 @@ def _separate_parameters(formula: sympy.Expr) -> tuple[tuple, tuple, Callable, C
     rest = flat.xreplace({stand_ins[symbol]: sympy.S.Zero for symbol in linear})
     arguments = [ARGUMENT, *(stand_ins[symbol] for symbol in nonlinear)]
     terms = _as_numpy(arguments, [*linear.values(), rest])
-    return tuple(linear), nonlinear, terms, _as_numpy(arguments, _denominators(flat))
+    denominators, phases = (_as_numpy(arguments, parts) for parts in (_denominators(flat), phases_in(flat)))
+    return tuple(linear), nonlinear, terms, denominators, phases
 
 
 def _as_numpy(

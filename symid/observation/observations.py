@@ -18,7 +18,7 @@ from symid.errors import InputError
 from symid.instrument.instrument import Instrument
 from symid.observation.clock import on_clock
 from symid.observation.derived import derived_fields
-from symid.observation.divergence import Slopes
+from symid.observation.divergence import FEWEST_POINTS, MOST_POINTS, SOLENOIDAL, Slopes
 from symid.observation.faults import Fault, WildValue, without_faults
 from symid.observation.measurement import Measurement
 from symid.observation.particles import (
@@ -386,6 +386,23 @@ class Observations:
     @cached_property
     def scope(self) -> Scope:
         return scope_of(self.records, self.vectors, self.geometry)
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether `slopes` can tell which fields are a flow."""
+        if not self.is_gridded:
+            return False
+        scope, sizes = self.scope, self.runs[0].samples.sizes
+        is_flat = scope.geometry.kind == "cartesian" and len(scope.space) in MOST_POINTS
+        real = set(scope.fields) - self.complex_fields
+        return (
+            is_flat and len(real) >= len(scope.space) and min(sizes[a] for a in scope.space) >= FEWEST_POINTS
+        )
+
+    def has_no_curl(self, vector: Vector) -> bool:
+        """Whether a compressible vector in a plane is a gradient."""
+        is_plane = len(vector.components) == 2 and not vector.is_solenoidal and self.has_slopes
+        return is_plane and self.slopes.divergence(vector.turned) < SOLENOIDAL
 
     @cached_property
     def slopes(self) -> Slopes:

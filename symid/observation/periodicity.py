@@ -24,6 +24,8 @@ _FRAMES = 256  # enough that the noise in a mean square is under a tenth of it
 _SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpest front may sit there
 _MUCH_SMOOTHER = 0.1  # in mean square; noise alone changes the roughness of a place by far less
 _REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
+# An end that varies by this share of the field's variance is held by no wall.
+_LIVELY_END = 0.1
 
 
 def may_be_periodic(data: xr.Dataset, axis: str) -> bool:
@@ -59,6 +61,19 @@ def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
             note = f"The last point of the periodic axis {axis} repeats the first, and was dropped."
             data = described(data.isel({axis: slice(-1)}), [note])
     return data
+
+
+def ends_meet(data: xr.Dataset, axis: str) -> bool:
+    """Whether the two ends change together as neighbours do, even if the seam is rougher than the rest."""
+    samples = _ring_samples(data, axis)
+    if not samples or looks_periodic(data, axis):
+        return False
+    lines = np.vstack(samples)
+    ends, gap = (
+        _mean_square(lines[:, [0, -1]] - np.nanmean(lines[:, [0, -1]], axis=0)),
+        lines[:, 0] - lines[:, -1],
+    )
+    return bool(ends.min() > _LIVELY_END and _mean_square(gap) < ends.mean())
 
 
 def _require_space_axis(data: xr.Dataset, axis: str) -> None:

@@ -16,6 +16,8 @@ TO_NO_LAG = (3, -3, 1)
 # A variogram is flat within this share. A field is smooth if its long waves have this many times the power
 # of its short ones.
 FLAT, SMOOTH = 0.15, 3.0
+# For Gaussian changes, the squared mean size over the mean square is 2/π. Under half of that, they are jerks.
+STEADY_SHAKING = 1 / np.pi
 UNDERSAMPLED = (
     "The frames are too far apart to resolve the relaxation: the field forgets too much of one frame before "
     "the next. Record several frames within its correlation time."
@@ -51,12 +53,20 @@ def _variograms(spectra: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarr
     return np.array([lags[:, group].mean(axis=1) / 2 for group in groups]), counts
 
 
+def _is_intermittent(values: np.ndarray) -> bool:
+    """Whether each place changes in a few jerks, as where a shock passes. A force shakes it all the time."""
+    bends = np.nan_to_num(abs(np.diff(values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)], 2, axis=0)))
+    return bool(np.sum(bends.mean(axis=0) ** 2) < STEADY_SHAKING * np.sum(np.mean(bends**2, axis=0)))
+
+
 def random_walk_fraction(values: np.ndarray) -> float:
     """How much some modes move as a random walk does, over the change of all: as a share of variances.
 
     Their variogram then rises, but no faster than the lag. So does that of a fast wave, which unlike
     them is foretold by its past.
     """
+    if values.ndim > 1 and _is_intermittent(values):
+        return 0.0
     spectra, groups = _grouped_modes(values)
     variograms, counts = _variograms(spectra, groups)
     first, second = np.diff(variograms).T

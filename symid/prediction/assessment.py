@@ -33,6 +33,7 @@ from symid.prediction.selection import (
 )
 from symid.prediction.uncertainty import Alternative, Uncertainty, equally_good, uncertainty_of
 from symid.printable import percent
+from symid.symbolic.oscillation import phase_constants
 from symid.symbolic.parametric import ParametricLaw, pointwise
 from symid.symbolic.printing import to_text
 
@@ -265,6 +266,7 @@ class Assessment:
         names = [
             fit.law.constants[p].name if self.is_declared else fit.law.term_text(fit.law.constants[p])
             for p in places
+            if fit.law.constants[p] not in phase_constants(*fit.law.rates.values())
         ]
         return SETTLED.result(
             names

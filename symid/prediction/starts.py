@@ -5,15 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import FEW, MAX_ROUNDS
 from symid.operators.least_squares import scaled_lstsq
+from symid.operators.spectrum import strongest_frequencies
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.segments import Segment, Unpredictable
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, summands
+from symid.symbolic.oscillation import frequency_laws, phase_constants
 from symid.symbolic.parametric import ParametricLaw, Values, slope_of
+from symid.symbolic.scope import TIME
 
 # A constant inside a function may have any unit, so it is sought among these, and then among these factors.
 MAGNITUDES, FACTORS = np.geomspace(1e-12, 1e12, 73), np.geomspace(1 / 3, 3, 13)
+# A frequency is tried this many radians over the record beside each peak of the spectrum.
+PEAK_SHIFTS = np.arange(-3, 4.0)
 # So many steps of each segment are compared.
 SAMPLED_STEPS = 128
 # A principal component with less than this share of the first one's size is no test function.
@@ -56,8 +61,30 @@ class _EquationError:
                     rates @ model.space.coefficients(lhs.field, lhs.orders[0] - 1).T @ tests.T
                 )
         self.lefts = {field: np.concatenate(parts, axis=None) for field, parts in lefts.items()}
+        self.waves = self._wave_values(segments[0])
         if not any(left.any() for left in self.lefts.values()):
             raise Unpredictable("The fields change by no more than their noise.")
+
+    def _wave_values(self, segment: Segment) -> dict[sympy.Symbol, np.ndarray]:
+        """For each frequency the values around the peaks of the record's spectrum, and for each phase a few."""
+        rights, scope = list(self.law.rates.values()), self.law.scope
+        values = dict.fromkeys(
+            phase_constants(*rights) & {*self.law.constants}, np.linspace(-1, 1, FEW + 1) * np.pi / 2
+        )
+        rates = np.diff(segment.denoised[:, 0], axis=0) / segment.steps[:, None]
+        along = {TIME: (segment.times[:-1] + segment.steps / 2, rates)}
+        along |= {axis: (segment.places[0], rates.T) for axis in scope.space if len(scope.space) == 1}
+        for axis, (points, table) in along.items():
+            if laws := frequency_laws(sympy.Symbol(axis), *rights):
+                signals = table.mean(axis=1), *np.linalg.svd(table, full_matrices=False)[0].T[:2]
+                peaks = [w for signal in signals for w in strongest_frequencies(points, signal, 2)]
+                frequencies = np.add.outer(peaks, PEAK_SHIFTS / np.ptp(points)).ravel()
+                values |= {constant: law(frequencies[frequencies > 0]) for constant, law in laws.items()}
+        return {constant: tried for constant, tried in values.items() if len(tried)}
+
+    def is_signless(self, constant: sympy.Symbol) -> bool:
+        """Whether it is a wave's phase or amplitude, whose sign says nothing."""
+        return constant in self.waves or any(s.has(*self.waves) for s in self.law.slopes(constant).values())
 
     def right(self, expression: sympy.Expr, values: Values) -> np.ndarray:
         parts = [galerkin.evaluator(values, *at)(expression) @ tests.T for galerkin, at, tests in self._parts]
@@ -102,11 +129,11 @@ def _scan_inner_constants(
     least, values = np.inf, error.project(values, free)[1]
     for turn in range(MAX_ROUNDS if len(inner) > 1 else 2):
         for constant in inner:
-            tried = FACTORS * values[constant] if turn % 2 else magnitudes
+            tried = error.waves.get(constant, FACTORS * values[constant] if turn % 2 else magnitudes)
             for value in np.unique(tried.clip(*law.limits.get(constant.name, (None, np.inf)))).tolist():
                 trial, at = error.project({**values, constant: value}, free)
                 # A law is mostly written so that its constants are positive.
-                trial *= 2 ** sum(number < 0 for number in at.values())
+                trial *= 2 ** sum(number < 0 for c, number in at.items() if not error.is_signless(c))
                 least, values = (trial, at) if trial < least else (least, values)
     return least, values
 

@@ -40,10 +40,9 @@ from symid.printable import percent
 from symid.series.fitting import MEMORY, NUMERICAL_ERROR, SeriesFit
 from symid.series.terms import TermLibrary
 from symid.series.writing import Writer
-from symid.symbolic.oscillation import frequency_laws, oscillating_constants
+from symid.symbolic.oscillation import phase_constants
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.printing import to_text
-from symid.symbolic.scope import TIME
 
 FAINT = Criterion("signal-to-noise", "ambiguous", "No plain term of any weight could hide in the noise.")
 TAYLOR = Criterion("taylor-series", "ambiguous", "The law is no mere Taylor series along one path.")
@@ -198,8 +197,8 @@ class SeriesAssessment:
 
     def _check_settled(self) -> Check:
         law, rights = self.law, self.law.rates.values()
-        # A phase or a centre depends on the origin, and may rightly be near zero.
-        placing = oscillating_constants(*rights) - frequency_laws(sympy.Symbol(TIME), *rights).keys()
+        # A phase depends on the origin, and may rightly be near zero.
+        placing = phase_constants(*rights)
         loose = [law.constants[place] for place in loose_constants(self.fit.iterate.values, self.covariance)]
         names = [c.name if self.is_declared else law.term_text(c) for c in loose if c not in placing]
         return SETTLED.result(

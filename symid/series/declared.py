@@ -10,9 +10,9 @@ import sympy
 
 from symid.inference.choices import SHORTLIST
 from symid.operators.least_squares import scaled_lstsq
+from symid.operators.spectrum import strongest_frequencies
 from symid.series.fitting import Diverged, Iterate, Linearisation, SeriesFit, fit_series
 from symid.series.record import Series
-from symid.series.spectrum import strongest_frequencies
 from symid.series.sums import SumOfTerms
 from symid.series.terms import PEAKS, TermLibrary
 from symid.symbolic.field_derivatives import FieldDerivative

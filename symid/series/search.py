@@ -22,11 +22,11 @@ from symid.inference.choices import (
     STRONG_EVIDENCE,
 )
 from symid.operators.orthogonal import orthonormal
+from symid.operators.spectrum import strongest_frequencies
 from symid.series.fitting import Diverged, Iterate, Linearisation, Regression, SeriesFit, fit_series, tempered
 from symid.series.likelihood import PROCESS
 from symid.series.record import HOLDS, Series
 from symid.series.screening import Screening
-from symid.series.spectrum import strongest_frequencies
 from symid.series.sums import Equation, Summand, SumOfTerms, size_of, term_values
 from symid.series.terms import PEAKS, Step, Term, TermLibrary
 

@@ -3,7 +3,7 @@
 Each would slow every search and give every law more rivals, so none is there from the start.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cache
@@ -12,19 +12,17 @@ from itertools import product
 import sympy
 
 from symid.symbolic.builtin import (
-    MAX_PRODUCT_DEGREE,
     UNUSUAL_SURCHARGE,
-    curve_names,
     laplacian_terms,
-    written_term,
 )
 from symid.symbolic.decomposition import parts_of
 from symid.symbolic.field_derivatives import to_fields
 from symid.symbolic.flux_form import Piece, lower
 from symid.symbolic.isotropic import FURTHER_ORDERS, isotropic_terms
-from symid.symbolic.library import Library, Part, Term
+from symid.symbolic.library import Library, Term
 from symid.symbolic.scope import Scope
-from symid.symbolic.vector_calculus import div, grad, laplacian, vector
+from symid.symbolic.vector_calculus import div, dot, grad, laplacian, vector
+from symid.symbolic.wider import name_of, powers_of, terms_of, unused_names, with_new_terms
 
 # A quadratic mobility times the slope of a quartic free energy is a flux of this degree.
 POTENTIAL_DEGREE = 5
@@ -37,23 +35,12 @@ class Family(Enum):
     HIGHER_ORDER = auto()
 
 
-def _name_of(library: Library) -> str:
-    """Return the name of the field, or of the vector, whose equation a library is for."""
-    parent = library.scope.vector_of(library.fields[0])
-    return parent.name if parent else library.fields[0]
-
-
-def _unused_names(library: Library) -> Iterator[str]:
-    taken = {term.name for term in library.terms}
-    return (name for name in curve_names(_name_of(library), library.scope) if name not in taken)
-
-
 def _family_terms(family: Family, library: Library, scope: Scope) -> list[sympy.Expr]:
-    name = _name_of(library)
+    name = name_of(library)
     u, is_scalar = scope.field(name), name in scope.fields
     others = [field for field in scope.scalars if field != u]
     if family is Family.MOBILITY and is_scalar:
-        mobility = sympy.Function(next(_unused_names(library)))(u)
+        mobility = sympy.Function(next(unused_names(library)))(u)
         powers = [laplacian(u**power) for power in range(1, POTENTIAL_DEGREE + 1)]
         return [div(mobility * grad(laplacian(u))), *powers]
     if family is Family.CROSS_DIFFUSION and is_scalar:
@@ -71,27 +58,16 @@ def _family_terms(family: Family, library: Library, scope: Scope) -> list[sympy.
 @cache
 def extended(library: Library, families: tuple[Family, ...]) -> Library:
     """Add to a built-in library of real fields the terms of these families that it lacks."""
-    name, scope = _name_of(library), library.scope
+    name, scope = name_of(library), library.scope
     flat = replace(scope, geometry=scope.geometry._replace(kind="cartesian"))
     target = flat if scope.geometry.kind == "radial" else scope
-    candidates = dict.fromkeys(e for family in families for e in _family_terms(family, library, target))
-    terms = [
-        written_term(_term_name(written, f"{name}|+{n}", scope), written, name, target, UNUSUAL_SURCHARGE)
-        for n, written in enumerate(candidates)
-    ]
+    candidates = (e for family in families for e in _family_terms(family, library, target))
+    terms = terms_of(library, candidates, target, UNUSUAL_SURCHARGE)
     if target is not scope:
         terms = [replace(term, geometry=flat.geometry) for term in terms]
     if Family.HIGHER_ORDER in families and scope.geometry.kind != "cartesian" and name in scope.fields:
         terms += laplacian_terms(f"{name}|+", scope.field(name), 2, name, scope, 0.0)
-    present = {lower(term.parts) for term in library.terms}
-    new = [term for term in terms if lower(term.parts) not in present]
-    return replace(library, terms=(*library.terms, *new))
-
-
-def _term_name(written: sympy.Expr, otherwise: str, scope: Scope) -> str:
-    """Return the name of a term's unknown curve, or `otherwise` if it has none."""
-    calls = written.atoms(sympy.core.function.AppliedUndef)
-    return next((call.name for call in calls if not scope.is_field(call)), otherwise)
+    return with_new_terms(library, terms, is_anchored=False)
 
 
 def scaled_term(
@@ -106,20 +82,6 @@ def scaled_term(
         parts=tuple(replace(part, factor=factor * part.factor, arguments=arguments) for part in term.parts),
         written=tuple((name, multiplier * spelling) for name, spelling in term.written),
     )
-
-
-def powers_of(term: Term) -> list[Term]:
-    """Expand a curve of a field into a constant term for each power up to the cube. A constant stays."""
-    if not term.arity:
-        return [term]
-    # The derivative of the zeroth power vanishes.
-    lowest, monomials = int(any(term.parts[0].outer) and term.parts[0].factor == 1), []
-    for power in range(lowest, min(term.degree, MAX_PRODUCT_DEGREE) + 1):
-        parts = tuple(Part(p.field, p.outer, p.factor * p.arguments[0] ** power) for p in term.parts)
-        curve = sympy.Function(term.name)
-        written = tuple((name, e.replace(curve, lambda a, k=power: a**k)) for name, e in term.written)
-        monomials.append(replace(term, name=f"{term.name}|{power}", parts=parts, written=written))
-    return monomials
 
 
 @cache
@@ -139,7 +101,7 @@ def with_control_curves(library: Library, kept: Container[str], inverses: Mappin
 
     `inverses` has the controls, and for each whether its reciprocal is to be tried too.
     """
-    names, terms = _unused_names(library), list(library.terms)
+    names, terms = unused_names(library), list(library.terms)
     for name, term in product(inverses, library.terms):
         if term.name in kept and term.name.endswith(f"|{name}"):
             control = sympy.Symbol(name)
@@ -167,4 +129,15 @@ def for_particles(library: Library, is_conserved: bool) -> Library:
     for axis in scope.coordinates[:-1]:
         trap = sympy.Derivative(axis * scope.field(name), axis)
         terms.append(Term(f"{name}|trap {axis}", parts_of(trap, name, scope), surcharge=UNUSUAL_SURCHARGE))
+    return replace(library, terms=tuple(terms))
+
+
+@cache
+def without_kinetic_gradient(library: Library) -> Library:
+    """Keep the gradient of |V|² as an instrument only. Without a curl it is twice the advection of V."""
+    name = name_of(library)
+    gradient = ((name, grad(dot(library.scope.field(name), library.scope.field(name)))),)
+    terms = (
+        replace(term, instrument_only=True) if term.written == gradient else term for term in library.terms
+    )
     return replace(library, terms=tuple(terms))

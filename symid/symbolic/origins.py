@@ -29,7 +29,7 @@ def level_names(*expressions: sympy.Expr) -> frozenset[str]:
 def movable_names(term: Term, is_builtin: bool) -> frozenset[str]:
     """Return the names whose origin symid may choose in a term. What a user wrote out stays as it is."""
     first, factors = term.parts[0], [part.factor for part in term.parts]
-    if is_builtin:
+    if is_builtin and not term.is_anchored:
         # A coordinate in a factor is the geometry's, or a control.
         return level_names(*derivatives_in(*factors), *first.arguments)
     if first.kernel or any(part.arguments != first.arguments for part in term.parts):

@@ -18,6 +18,12 @@ def oscillating_constants(*expressions: sympy.Expr) -> set[sympy.Symbol]:
     return {symbol for phase in phases_in(*expressions) for symbol in phase.free_symbols}
 
 
+def phase_constants(*expressions: sympy.Expr) -> set[sympy.Symbol]:
+    """The symbols that are merely added inside a sine or a cosine, beside what varies."""
+    summands = (s for phase in phases_in(*expressions) if phase.is_Add for s in phase.args)
+    return {symbol for s in summands if type(symbol := s.as_coeff_Mul()[1]) is sympy.Symbol}
+
+
 def _power_law(factor: float, exponent: float, frequency: float) -> float:
     return (frequency / factor) ** (1 / exponent)
 

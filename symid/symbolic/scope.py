@@ -30,6 +30,11 @@ class Vector:
     force: str = ""
 
     @property
+    def turned(self) -> "Vector":
+        """In a plane: turned by a right angle, which exchanges its divergence and its curl."""
+        return Vector(self.name, self.components[::-1], (1, -self.signs[0] * self.signs[1]))
+
+    @property
     def forcing(self) -> "Vector":
         """The steady force on this vector, as a vector itself."""
         return Vector(self.force, tuple(self.force + name for name in self.components), self.signs)

@@ -1,7 +1,8 @@
 """The wider libraries that the search tries, in order, where the law so far falls short."""
 
-from symid.discovery.widenings.couplings import AllInstruments
+from symid.discovery.widenings.coefficients import Couplings, VaryingCoefficients
 from symid.discovery.widenings.fluxes import Fluxes, FluxesOfAnyLaw
+from symid.discovery.widenings.instruments import AllInstruments
 from symid.discovery.widenings.sources import FreeSource
 from symid.discovery.widenings.time import SecondOrder
 from symid.discovery.widenings.widening import Widening
@@ -15,6 +16,8 @@ WIDENINGS: tuple[Widening, ...] = (
     FreeSource(in_space=False, in_time=True),
     SecondOrder(),
     FreeSource(in_space=True, in_time=False),
+    Couplings(),
+    VaryingCoefficients(),
     FreeSource(in_space=True, in_time=True),
     FluxesOfAnyLaw(),
 )

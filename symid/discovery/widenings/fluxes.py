@@ -1,24 +1,16 @@
 """Mobilities, cross-diffusion, mixed derivatives, and coefficients that bend with a control."""
 
-from collections.abc import Iterable
-
 from symid.discovery import libraries
 from symid.discovery.solution import Solution
-from symid.discovery.widenings.widening import Widening, builtin_field, is_unsettled
+from symid.discovery.widenings.widening import Widening, builtin_field, has_new_terms, is_unsettled, pieces_of
 from symid.evidence.source import SAMPLING, Source
 from symid.inference.admissibility import space_order
 from symid.inference.choices import TEST_LEVEL
 from symid.inference.diagnostics import Diagnostics
-from symid.inference.dictionary import Dictionary
 from symid.inference.posterior import OtherTerms, Posterior
-from symid.inference.prior import Support
 from symid.symbolic.extensions import Family, extended, with_control_curves
-from symid.symbolic.flux_form import Piece, lower
+from symid.symbolic.flux_form import lower
 from symid.symbolic.library import Library
-
-
-def _pieces(dictionary: Dictionary, atoms: Iterable[int]) -> list[Piece]:
-    return [piece for atom in atoms for piece in dictionary.pieces_of(dictionary.atoms[atom].column)]
 
 
 def _families(diagnostics: Diagnostics) -> tuple[Family, ...]:
@@ -28,7 +20,7 @@ def _families(diagnostics: Diagnostics) -> tuple[Family, ...]:
         return ()
     if is_unsettled(diagnostics) or diagnostics.j_test < TEST_LEVEL:
         return tuple(Family)
-    pieces = _pieces(dictionary, support.atoms)
+    pieces = pieces_of(dictionary, support.atoms)
     pieces += [piece for term in support.curves for piece in lower(dictionary.terms[term].parts)]
     orders = set(map(space_order, pieces))
     diffusing = {d.field for piece in pieces if space_order(piece) == 2 for d in piece.integrand.derivatives}
@@ -39,16 +31,6 @@ def _families(diagnostics: Diagnostics) -> tuple[Family, ...]:
         Family.MIXED_DERIVATIVE: 3 in orders and support.size > 2,
     }
     return tuple(family for family, is_hinted in hints.items() if is_hinted)
-
-
-def _is_new(wide: Dictionary, support: Support, narrow: Dictionary) -> bool:
-    """Whether a support has a curve, or a summand, that the narrow dictionary lacks."""
-    present, known = (
-        {(piece.field, piece.operators, piece.integrand.factor) for piece in pieces}
-        for pieces in (_pieces(wide, support.atoms), _pieces(narrow, range(len(narrow.atoms))))
-    )
-    curves = {wide.terms[term].name for term in support.curves}
-    return not (present <= known and curves <= {term.name for term in narrow.terms})
 
 
 class FluxesOfAnyLaw(Widening):
@@ -80,7 +62,8 @@ class FluxesOfAnyLaw(Widening):
         """Whether the wider library has brought a term to the law, or to a rival of it."""
         supports = wide.estimate.support, *(r.support for r in wide.rivals if isinstance(r, OtherTerms))
         is_new = any(
-            _is_new(wide.estimate.dictionary, support, narrow.estimate.dictionary) for support in supports
+            has_new_terms(wide.estimate.dictionary, support, narrow.estimate.dictionary)
+            for support in supports
         )
         return is_new and self.is_promising(wide.diagnostics, narrow.diagnostics)
 

@@ -1,16 +1,20 @@
 """What the driver asks of a wider library, and when a law is unsettled enough to want one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
 
 from symid.discovery.solution import Solution
 from symid.evidence.source import Source
-from symid.inference.choices import FEW_PARAMETERS, ROUGH_SHARE
+from symid.inference.choices import FEW_PARAMETERS, RIVAL_LEVEL, ROUGH_SHARE
 from symid.inference.diagnostics import Diagnostics
+from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.posterior import Posterior
+from symid.inference.prior import Support
+from symid.symbolic.flux_form import Piece
 from symid.symbolic.library import Library
 
 
@@ -54,3 +58,29 @@ def may_be_mimicry(estimate: Estimate) -> bool:
 
 def is_unsettled(diagnostics: Diagnostics) -> bool:
     return not diagnostics.is_adequate or may_be_mimicry(diagnostics.estimate)
+
+
+def lacks_something(posterior: Posterior) -> bool:
+    """Whether a score test shows something that the law leaves out."""
+    return min((posterior.omissions or {}).values(), default=1) < RIVAL_LEVEL
+
+
+def is_in_doubt(solution: Solution) -> bool:
+    """Whether a law that moves its field leaves something over, or has rivals."""
+    posterior = solution.posterior
+    is_open = is_unsettled(posterior.diagnostics) or lacks_something(posterior) or bool(posterior.rivals)
+    return is_open and not posterior.diagnostics.is_static
+
+
+def pieces_of(dictionary: Dictionary, atoms: Iterable[int]) -> list[Piece]:
+    return [piece for atom in atoms for piece in dictionary.pieces_of(dictionary.atoms[atom].column)]
+
+
+def has_new_terms(wide: Dictionary, support: Support, narrow: Dictionary) -> bool:
+    """Whether a support has a curve, or a summand, that the narrow dictionary lacks."""
+    present, known = (
+        {(piece.field, piece.operators, piece.integrand.factor) for piece in pieces}
+        for pieces in (pieces_of(wide, support.atoms), pieces_of(narrow, range(len(narrow.atoms))))
+    )
+    curves = {wide.terms[term].name for term in support.curves}
+    return not (present <= known and curves <= {term.name for term in narrow.terms})

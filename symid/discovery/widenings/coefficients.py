@@ -1,0 +1,111 @@
+"""Quotients, curves times fields, resonances of complex amplitudes, and coefficients that vary."""
+
+import numpy as np
+
+from symid.discovery import libraries
+from symid.discovery.solution import Solution
+from symid.discovery.widenings.widening import (
+    Widening,
+    builtin_field,
+    has_new_terms,
+    is_unsettled,
+    lacks_something,
+)
+from symid.evidence.source import SAMPLING, Source
+from symid.inference.choices import FEW, SIGNIFICANT
+from symid.inference.diagnostics import Diagnostics
+from symid.inference.posterior import Posterior
+from symid.observation.observations import Observations
+from symid.symbolic.field_derivatives import FieldDerivative
+from symid.symbolic.library import Library
+from symid.symbolic.wider import with_couplings, with_resonances, with_varying_coefficients
+
+# The coefficients of so many of a law's largest terms may vary, beside those of the plain ones.
+VARIED_TERMS = 3
+
+
+def _positive_fields(observations: Observations, library: Library) -> tuple[str, ...]:
+    """The scalars that stay well above zero and their noise, and yet vary."""
+    run, scope = observations.runs[0], library.scope
+    lowest = {
+        name: np.nanmin(run.first_tile.fields[name]) for name in scope.fields if not scope.vector_of(name)
+    }
+    noise, spreads = run.measurement.noise, run.measurement.spreads
+    return tuple(
+        name for name, low in lowest.items() if low > SIGNIFICANT * noise[name].std + spreads[name] / FEW
+    )
+
+
+def _narrow_library(source: Source, solution: Solution) -> Library | None:
+    """The built-in library of a law on a fine, straight grid, which the windows of the weak form can widen."""
+    field, scope, posterior = builtin_field(solution), source.scope, solution.posterior
+    is_coarse = any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
+    is_plain = (
+        source.name == "weak" and scope.geometry.kind == "cartesian" and not source.observations.particles
+    )
+    if not (field and is_plain and libraries.has_room(source)) or is_coarse or posterior.diagnostics.is_still:
+        return None
+    return libraries.builtin(source, field, solution.library.lhs[0].orders[0])
+
+
+def _has_free_curve(posterior: Posterior) -> bool:
+    """A flux with a free curve, or several curves, may stand in for a term of a wider step."""
+    terms = [posterior.estimate.dictionary.terms[term] for term in posterior.estimate.support.curves]
+    return len(terms) > 1 or any(any(term.parts[0].outer) for term in terms)
+
+
+def _is_wanting(posterior: Posterior) -> bool:
+    return is_unsettled(posterior.diagnostics) or lacks_something(posterior)
+
+
+class _Dearer(Widening):
+    """A step whose law must mend what the narrow one leaves, or be shorter, by terms that this lacks."""
+
+    def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
+        is_closer = not (narrow.is_adequate or wide.ill_posed) and wide.unexplained < narrow.unexplained / 2
+        return wide.is_adequate or is_closer
+
+    def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
+        if not has_new_terms(wide.estimate.dictionary, wide.estimate.support, narrow.estimate.dictionary):
+            return False
+        if not narrow.diagnostics.is_adequate:
+            return self.is_promising(wide.diagnostics, narrow.diagnostics)
+        is_shorter = wide.estimate.support.size < narrow.estimate.support.size
+        return not _is_wanting(wide) and (is_shorter or _is_wanting(narrow))
+
+
+class Couplings(_Dearer):
+    title = "quotients and further couplings"
+
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        posterior, amplitudes = solution.posterior, source.observations.complex_fields
+        is_wanted = _is_wanting(posterior) or _has_free_curve(posterior)
+        if not (is_wanted and (library := _narrow_library(source, solution))):
+            return None
+        if (field := library.fields[0]) in amplitudes:
+            return with_resonances(library, tuple(sorted(amplitudes - {field})))
+        return (
+            with_couplings(library, _positive_fields(source.observations, library))
+            if source.scope.space
+            else None
+        )
+
+
+class VaryingCoefficients(_Dearer):
+    title = "coefficients that vary along an axis"
+
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        posterior, observations, scope = solution.posterior, source.observations, source.scope
+        is_wanted = _is_wanting(posterior) or _has_free_curve(posterior)
+        library = _narrow_library(source, solution) if is_wanted and scope.space else None
+        if not library or scope.vector_of(library.fields[0]) or observations.complex_fields:
+            return None
+        estimate, sizes = posterior.estimate, observations.runs[0].samples.sizes
+        plain = [atom for atom in estimate.atom_sizes if not estimate.dictionary.term_of(atom).is_source]
+        largest = sorted(plain, key=estimate.atom_sizes.__getitem__)[-VARIED_TERMS:]
+        kept = tuple(estimate.dictionary.as_term(atom, {}) for atom in largest)
+        kept = tuple(
+            term for term in kept if {type(s) for s in term.parts[0].factor.free_symbols} == {FieldDerivative}
+        )
+        axes = tuple(axis for axis in scope.axes if sizes[axis] >= 3 * FEW)
+        return with_varying_coefficients(library, axes, kept) if axes else None
