@@ -20,7 +20,6 @@ from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.model.refitted import record_of_prediction
 from symid.observation.observations import Observations
-from symid.observation.samples import cleaned
 from symid.prediction.assessment import RivalLaw
 from symid.prediction.reconstruction import DEVIATION_SUFFIX
 from symid.prediction.segments import Unpredictable
@@ -29,6 +28,7 @@ from symid.series.assessment import SeriesAssessment
 from symid.series.declared import LawDynamics
 from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
+from symid.series.reading import is_series, series_of
 from symid.series.record import HOLDS, Series
 from symid.series.search import search_orders
 from symid.series.writing import Writer
@@ -50,7 +50,7 @@ _HOLD_NOTES = {
 def check_series(problem: Problem) -> None:
     """Raise `Unpredictable` if the options or the data rule out a fit of the series."""
     observations, scope = problem.observations, problem.observations.scope
-    if scope.space or not observations.is_gridded or observations.complex_fields or observations.particles:
+    if not is_series(observations):
         raise Unpredictable("A series has real variables in time alone.")
     if problem.pointwise or problem.accuracy or problem.hidden or observations.instrument.declared:
         raise Unpredictable("A fit of a series takes no stencils, hidden fields or declared instrument.")
@@ -72,38 +72,6 @@ def suits_series(problem: Problem) -> bool:
 
 def is_short(problem: Problem) -> bool:
     return sum(record.sizes["t"] for record in problem.observations.records) <= SHORT_SERIES
-
-
-def _cleaned(values: np.ndarray) -> np.ndarray:
-    """Without outliers and clipping. A first value that stands apart is most often a fast transient."""
-    return np.append(values[0], cleaned(values)[0][1:])
-
-
-def series_of(
-    observations: Observations, variables: Sequence[str], inputs: Sequence[str], orders: tuple
-) -> Series:
-    """The runs, cut at their pauses. Inputs are taken as they are, but for their gaps."""
-    pieces = [run.samples for run in observations.in_pieces.runs if run.samples.sizes["t"] >= FEW // 2]
-    if not pieces:
-        raise Unpredictable(f"A fit of a series needs {FEW // 2} frames in a row.")
-
-    def table(names: Sequence[str], read: Callable[[xr.DataArray], np.ndarray]) -> np.ndarray:
-        columns = [np.concatenate([read(piece[name]) for piece in pieces]) for name in names]
-        return np.reshape(columns, (len(names), sum(piece.sizes["t"] for piece in pieces))).T
-
-    series = Series(
-        table(["t"], lambda times: np.asarray(times, float))[:, 0],
-        np.repeat(np.arange(len(pieces)), [piece.sizes["t"] for piece in pieces]),
-        table(variables, lambda field: _cleaned(np.asarray(field, float))),
-        table(
-            inputs, lambda field: field.astype(float).to_series().interpolate(limit_direction="both").values
-        ),
-        orders,
-    )
-    counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
-    if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
-        raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
-    return series
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,12 @@ def restated_identity(estimate: Estimate) -> list[int]:
     is_across = len({fields[place] for place in members} - {frozenset()}) > 1
     # What a whole law leaves is its left side, as for a signal that follows its source closely.
     is_part = len(members) < len(atoms)
-    is_identity = is_across and is_part and shares[0] < ROUGH_SHARE**2
+    # A fast reaction holds a product near the field that it makes, and what is left drives the law.
+    pieces = [
+        piece for place in members for piece in dictionary.pieces_of(dictionary.atoms[atoms[place]].column)
+    ]
+    is_reaction = not any(map(space_order, pieces)) and any(len(fields[place]) > 1 for place in members)
+    is_identity = is_across and is_part and not is_reaction and shares[0] < ROUGH_SHARE**2
     return [atoms[place] for place in members] if is_identity else []
 
 

@@ -51,9 +51,8 @@ def _defaults(model: Runnable, observations: Observations) -> dict[str, Any]:
     record, defaults = model.record, model.settings({})
     values = control_values(model, observations.records[0], {})
     is_map = not all(isinstance(equation.lhs, sympy.Derivative) for equation in model.symbolic)
-    is_driven = record.evidence == "series" and len(record.fields) > len(record.equations)
-    if is_map or record.has_force or is_driven:
-        # Chaos, a force or a rough input looks like noise, so only the fit's residual could measure that.
+    if is_map or record.has_force:
+        # Chaos or a force looks like noise, so only the fit's residual could measure that.
         declared = observations.instrument.size("noise")
         defaults["noise"] = {name: declared or level for name, level in record.noise.items()}
     if not record.has_force:

@@ -15,7 +15,7 @@ from symid.observation.gaps import blank_frames
 from symid.observation.observations import Observations
 from symid.observation.pauses import pauses
 from symid.observation.run import Run
-from symid.observation.samples import cleaned
+from symid.observation.samples import AS_IS, cleaned
 from symid.prediction.axis import SpaceAxis
 from symid.prediction.choices import BASIS_SIZES, MOST_PROBES, MOST_SAMPLES
 from symid.prediction.frames import bin_means, fill_linearly, finest_level, resample_evenly
@@ -56,9 +56,10 @@ def has_few_frames(observations: Observations) -> bool:
 def _read(run: Run, name: str) -> np.ndarray:
     """The cleaned values (frames, parts, *places) of a real or complex field, with NaN in blank frames."""
     field = np.asarray(run.samples[name])
-    parts = [
-        cleaned(part.astype(float))[0] for part in (field.real, field.imag)[: 1 + np.iscomplexobj(field)]
-    ]
+    parts = [part.astype(float) for part in (field.real, field.imag)[: 1 + np.iscomplexobj(field)]]
+    if AS_IS in run.samples[name].attrs:
+        return np.stack([part.reshape(len(part), *part.shape[1:] or (1,)) for part in parts], 1)
+    parts = [cleaned(part)[0] for part in parts]
     return np.stack(
         [np.where(blank_frames(p), np.nan, p.T).T if p.ndim > 1 else p[:, None] for p in parts], 1
     )

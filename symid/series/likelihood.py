@@ -25,6 +25,8 @@ PROBES = 8
 ROUNDING, LEAST_PROPORTION = 1e-9, 3e-3
 # An unknown value counts as a sample at its present estimate, with this many times the variance of a step.
 VAGUE = 1e4
+# A variable that dies out and returns makes C singular in floating point. This share of its diagonal is added.
+JITTER = 1e-12
 # A variance falls by at most this factor in one step, as the information is that of the present ones.
 STEEPEST_FALL = 1e-4
 
@@ -65,6 +67,7 @@ class DefectCovariance:
         blocks[:-1, n : 2 * n] = -starts[1:] @ steps.ends[:-1].swapaxes(1, 2)
         columns = np.arange(n)[:, None]
         bands = blocks[:, columns + np.arange(2 * n), columns].reshape(count * n, 2 * n).T
+        bands[0] *= 1 + JITTER
         self._root = cholesky_banded(bands, lower=True, check_finite=False)
         logs = 2 * np.log(self._root[0]).reshape(count, n).sum(axis=0)
         # A run's first derivatives have a flat prior, whose width is a spread for each step.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from symid.inference.choices import COMMON_DEGREE
 from symid.series.sums import Equation, Summand, with_tangents
 from symid.series.terms import Span, Term
 
@@ -174,14 +175,26 @@ class Screen:
             distinct.setdefault(self._key(subset), subset)
         return list(distinct.values())
 
+    def _eliminate(self, degree: int) -> None:
+        """Drop one by one from all products up to a degree, which finds terms that pay only together."""
+        terms = self.groups.terms
+        subset = [g for g, term in enumerate(terms) if not term.shape and len(term.factors) <= degree]
+        while 1 < len(subset) < len(self.target) // WIDTH:
+            inverse, theta = self._fit(tuple(subset))
+            if len(subset) > MOST_TERMS:
+                del self.seen[tuple(subset)], self._fits[tuple(subset)]
+            del subset[int(np.argmin(theta**2 / np.sum(inverse**2, axis=1)))]
+
     def search(self, present: Subset) -> list[Subset]:
-        """Grow subsets from none, then exchange terms of the best ones and of the `present` one."""
+        """Grow subsets from none and shrink them from all, then exchange terms of the best ones and of the `present` one."""
         beam: list[Subset] = [()]
         best: Subset = ()
         for size in range(1, min(MOST_TERMS, len(self.target) // (2 * WIDTH)) + 1):
             if size > len(best) + PATIENCE or not (beam := self._extended(beam)):
                 break
             best = min(best, *beam, key=self.score)
+        for degree in (COMMON_DEGREE - 1, COMMON_DEGREE):
+            self._eliminate(degree)
         done: set[Subset] = set()
         for _ in range(PASSES):
             leaders = [present, *self.ranked(list(self.seen))[:EXCHANGED]]

@@ -38,8 +38,8 @@ FITTED, TRIAL_STEPS = 6, 10
 HOPEFUL = 25.0
 # A term that another equation has too costs this much less: what one variable loses, another often gains.
 SHARED_DISCOUNT = 3.0
-# Summands are seldom more than this many times as large as the rate that they add up to.
-USUAL_SIZE = 5.0
+# A summand is usually between these multiples of the rate that it is a part of.
+USUAL_SIZES = 0.03, 5.0
 # Laws are compared at states that lie this share of the way to other states of the record.
 ASIDE = 0.5
 # So many variables may have equations of second order, which doubles their states.
@@ -71,13 +71,13 @@ class Candidate:
 
     @cached_property
     def cost(self) -> float:
-        """-2 ln of its prior probability. Large summands that cancel are unlikely, as under Cauchy's law."""
+        """-2 ln of its prior probability. Tiny summands are unlikely, and so are large ones that cancel."""
         terms = [summand.term for _, summand in self.law]
         cost = sum(self.library.cost(place, summand.term) for place, summand in self.law)
         shared = sum(terms.count(term) - 1 for term in set(terms) if len(term.factors) + len(term.places) > 1)
-        return (
-            cost - SHARED_DISCOUNT * shared + 2 * float(np.log1p(np.square(self.sizes) / USUAL_SIZE**2).sum())
-        )
+        sizes = np.array(self.sizes)
+        unusual = np.log1p((sizes / USUAL_SIZES[1]) ** 2) + np.log1p(USUAL_SIZES[0] / sizes)
+        return cost - SHARED_DISCOUNT * shared + 2 * float(unusual.sum())
 
     @property
     def price(self) -> float:

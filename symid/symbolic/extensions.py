@@ -67,7 +67,7 @@ def extended(library: Library, families: tuple[Family, ...]) -> Library:
         terms = [replace(term, geometry=flat.geometry) for term in terms]
     if Family.HIGHER_ORDER in families and scope.geometry.kind != "cartesian" and name in scope.fields:
         terms += laplacian_terms(f"{name}|+", scope.field(name), 2, name, scope, 0.0)
-    return with_new_terms(library, terms, is_anchored=False)
+    return with_new_terms(library, terms, is_anchored=bool(scope.vectors))
 
 
 def scaled_term(

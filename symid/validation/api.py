@@ -17,6 +17,7 @@ from symid.validation.cells import OnCells
 from symid.validation.multiple_shooting import MultipleShooting
 from symid.validation.predictor import Draw, NumericLaw, Options, Predictor, check_options
 from symid.validation.result import Validation
+from symid.validation.series import ByTrajectory
 from symid.validation.shooting import Shooting
 from symid.validation.step_ahead import StepAhead
 from symid.validation.steps import BySteps
@@ -26,6 +27,7 @@ PREDICTORS: tuple[type[Predictor], ...] = (
     BySteps,
     StepAhead,
     OnCells,
+    ByTrajectory,
     MultipleShooting,
     LatentPredictor,
     Shooting,
@@ -74,7 +76,7 @@ def validate_law(
             break
     if not results:
         raise InputError(next(iter(refusals), "This law can be tested only on a grid."))
-    return results[0]
+    return results[min(ways[0].yields, len(results) - 1)]
 
 
 def validate(

@@ -15,7 +15,7 @@ from symid.observation.choices import NOTABLE_NOISE
 from symid.observation.gaps import blank_frames
 from symid.observation.measurement import Measurement
 from symid.observation.pauses import pauses
-from symid.observation.samples import cleaned
+from symid.observation.samples import AS_IS, cleaned
 from symid.simulation.axes import SpaceAxis
 from symid.simulation.frames import read_values
 from symid.simulation.history import TIME_ROUNDING
@@ -123,7 +123,7 @@ def read_segments(
         if name in system.fields and (blank := blank_frames(values)).any():
             values = np.where(blank.reshape(-1, *(1 for _ in axes)), np.nan, values)
             notes.append(f"{name} is blank at t = {_listed(times[blank])}, and was set aside there.")
-        values = cleaned(values)[0]
+        values = values if AS_IS in frames[name].attrs else cleaned(values)[0]
         origins[name] = _offset(values)
         samples[name] = values - origins[name] if origins[name] else values
     del values  # only the stack below is to stay in memory

@@ -1,0 +1,51 @@
+"""The series of some observations."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from symid.inference.choices import FEW
+from symid.observation.observations import Observations
+from symid.observation.samples import cleaned
+from symid.prediction.segments import Unpredictable
+from symid.series.record import Series
+
+
+def is_series(observations: Observations) -> bool:
+    """Whether they are real variables in time alone."""
+    return observations.is_gridded and not (
+        observations.scope.space or observations.complex_fields or observations.particles
+    )
+
+
+def _cleaned(values: np.ndarray) -> np.ndarray:
+    """Without outliers and clipping. A first value that stands apart is most often a fast transient."""
+    return np.append(values[0], cleaned(values)[0][1:])
+
+
+def series_of(
+    observations: Observations, variables: Sequence[str], inputs: Sequence[str], orders: tuple
+) -> Series:
+    """The runs, cut at their pauses. Inputs are taken as they are, but for their gaps."""
+    pieces = [run.samples for run in observations.in_pieces.runs if run.samples.sizes["t"] >= FEW // 2]
+    if not pieces:
+        raise Unpredictable(f"A fit of a series needs {FEW // 2} frames in a row.")
+
+    def table(names: Sequence[str], read: Callable[[xr.DataArray], np.ndarray]) -> np.ndarray:
+        columns = [np.concatenate([read(piece[name]) for piece in pieces]) for name in names]
+        return np.reshape(columns, (len(names), sum(piece.sizes["t"] for piece in pieces))).T
+
+    series = Series(
+        table(["t"], lambda times: np.asarray(times, float))[:, 0],
+        np.repeat(np.arange(len(pieces)), [piece.sizes["t"] for piece in pieces]),
+        table(variables, lambda field: _cleaned(np.asarray(field, float))),
+        table(
+            inputs, lambda field: field.astype(float).to_series().interpolate(limit_direction="both").values
+        ),
+        orders,
+    )
+    counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
+    if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
+        raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
+    return series
