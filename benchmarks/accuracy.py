@@ -42,6 +42,7 @@ TABLES = {
     "experiments": ("described_experiments", "described_experiments", 20),
     "raw-movies": ("raw_movies", "raw_movies", 10),
     "laboratory": ("laboratory", "laboratory", 1),
+    "outside": ("outside", "outside_benchmarks", 1),
 }
 PROCESSES = 2
 

@@ -1,5 +1,7 @@
 """A wake from a lattice-Boltzmann solver, which shares no code and no discretisation with symid."""
 
+from functools import cache
+
 import numpy as np
 import xarray as xr
 
@@ -42,3 +44,53 @@ def wake(reynolds: float = 100.0) -> xr.Dataset:
     times = np.arange(FRAMES) * STEPS_PER_FRAME * SPEED / DIAMETER
     record = xr.Dataset(fields, {"t": times, "x": x[:, 0] / DIAMETER, "y": y[0] / DIAMETER})
     return record.sel(x=slice(-1.5, 7.5), y=slice(-2, 2))
+
+
+@cache
+def reacting_wake() -> xr.Dataset:
+    """The flow past a cylinder of Schäfer and Turek at a Reynolds number of 100, from t = 1 to 2.
+
+    It carries a and b from two spots upstream, and they react to c, which decays. The part behind the
+    cylinder is kept, at every second cell.
+    """
+    cell, step, viscosity = 0.005, 2.5e-4, 0.001
+    x, y = np.meshgrid(cell * np.arange(360), cell * (np.arange(84) - 0.5), indexing="ij")
+    solid = (np.hypot(x - 0.2, y - 0.2) < 0.05) | (y < 0) | (y > 0.41)
+    unit, rate = cell / step, 1 / (3 * viscosity * step / cell**2 + 0.5)
+    velocity = np.float32([6 * y * (0.41 - y) / 0.41**2 / unit * ~solid, 0 * y])
+    inflow, ones = velocity[:, :1].copy(), np.ones_like(velocity[0])
+    populations, frames, species = _equilibrium(ones, velocity), [], np.zeros((3, *x.shape))
+    spots = np.array([0.1 * (np.hypot(x - 0.1, y - at) < 0.05) for at in (0.1, 0.3, np.inf)])
+    earlier = 0 * species
+    for count in range(8001):
+        density, velocity = populations.sum(axis=0), np.tensordot(STEPS.T.astype(np.float32), populations, 1)
+        if count >= 4000 and count % 80 == 0:
+            frames.append(
+                np.vstack([unit * velocity, [unit**2 * (density - 1) / 3], species])[:, 88:264:2, 17:67:2]
+            )
+        if count % 2:
+            padded = np.pad(species, ((0, 0), (1, 1), (1, 1)), "edge")
+            east, west, north, south = (
+                padded[:, 2:, 1:-1],
+                padded[:, :-2, 1:-1],
+                padded[:, 1:-1, 2:],
+                padded[:, 1:-1, :-2],
+            )
+            carried = (
+                unit * ~solid * (velocity[0] * (east - west) + velocity[1] * (north - south)) / (2 * cell)
+            )
+            change = spots - carried + 0.01 * (east + west + north + south - 4 * species) / cell**2
+            change += np.multiply.outer([-10, -10, 10], species[0] * species[1])
+            change[2] -= 10 * species[2]
+            # Adams and Bashforth's step, as Euler's would take a share of the diffusion.
+            species, earlier = species + step * (3 * change - earlier), change
+        relaxed = populations + rate * (_equilibrium(density, velocity) - populations)
+        relaxed[:, solid] = populations[:, solid][OPPOSITE]
+        populations = np.array([np.roll(p, move, (0, 1)) for p, move in zip(relaxed, STEPS, strict=True)])
+        populations[:, :1] = _equilibrium(density[1:2], inflow)
+        populations[:, -1:] = _equilibrium(ones[:1], velocity[:, -2:-1])
+    fields = {
+        name: (("t", "x", "y"), values)
+        for name, values in zip("uvpabc", np.swapaxes(frames, 0, 1), strict=True)
+    }
+    return xr.Dataset(fields, {"t": np.linspace(1, 2, 51), "x": x[88:264:2, 0], "y": y[0, 17:67:2]})

@@ -16,7 +16,7 @@ import sympy
 from symid.errors import InputError
 from symid.evidence.source import Candidate, Evidence, Findings, Redesign, Source
 from symid.inference.admissibility import behind_identity, of_highest_order
-from symid.inference.choices import MAX_ROUNDS, SIGNIFICANT
+from symid.inference.choices import FEW_PARAMETERS, MAX_ROUNDS, PLAIN_ORDER, SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -25,12 +25,13 @@ from symid.inference.moments import ROUNDING, Coverage, Moments
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.origins import about_best_origins
 from symid.inference.posterior import Posterior
-from symid.inference.prior import Prior, Support
+from symid.inference.prior import Prior, Support, complexity_of
 from symid.inference.visited import level_of, marginals_of, may_be_light, states_of
 from symid.instrument.effect import Sampling
 from symid.observation.observations import Observations
 from symid.observation.summary import Summary
 from symid.printable import percent
+from symid.symbolic.builtin import UNUSUAL_SURCHARGE
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.library import Library
 from symid.weakform.assembler import Assembler
@@ -234,6 +235,30 @@ def drop_curves(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
     start = GmmCandidate(best.evidence, sparse)
     return Redesign(
         "a law without free curves", start, False, lambda law: law.score < best.score and not is_excused
+    )
+
+
+def drop_unusual_terms(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
+    """A long law of rare terms can be a fixed point of its own weights, so start again from common ones."""
+    estimate, dictionary = best.estimate, best.dictionary
+    surcharges = np.array([dictionary.term_of(atom).surcharge for atom in range(len(dictionary.atoms))])
+    is_rare = (surcharges >= UNUSUAL_SURCHARGE)[list(best.support.atoms)]
+    if best.support.size <= FEW_PARAMETERS or not (is_rare.any() and estimate.moments.gram.noise.any()):
+        return None
+    orders = np.array([complexity_of(dictionary.pieces_of(atom.column)) for atom in dictionary.atoms])
+    degrees = np.array(
+        [len(dictionary.pieces_of(atom.column)[0].integrand.derivatives) for atom in dictionary.atoms]
+    )
+    is_common = (
+        dictionary.selectable_atoms
+        & (surcharges < UNUSUAL_SURCHARGE)
+        & (orders < PLAIN_ORDER)
+        & (degrees < 3)
+    )
+    common = estimate.selector(estimate.for_selection).best(is_common, [])
+    start = GmmCandidate(best.evidence, best.evidence.reweight(estimate, common))
+    return Redesign(
+        "a law of common terms", start, accepts=lambda law: law.score < best.score - STRONG_EVIDENCE
     )
 
 

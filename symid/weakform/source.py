@@ -17,7 +17,13 @@ from symid.weakform import redesign
 from symid.weakform.assembler import Assembler
 from symid.weakform.design import requirements_of
 from symid.weakform.evidence import WeakEvidence, add_other_tiles
-from symid.weakform.iterated_gmm import SIMPLIFICATIONS, GmmCandidate, GmmSource, exclude_inadmissible
+from symid.weakform.iterated_gmm import (
+    SIMPLIFICATIONS,
+    GmmCandidate,
+    GmmSource,
+    drop_unusual_terms,
+    exclude_inadmissible,
+)
 
 
 class WeakForm(GmmSource):
@@ -70,6 +76,7 @@ class WeakForm(GmmSource):
 
     def redesigns(self) -> Sequence[Redesigner[GmmCandidate]]:
         return (
+            drop_unusual_terms,
             *SIMPLIFICATIONS,
             redesign.match_stencils,
             redesign.resize_windows,
