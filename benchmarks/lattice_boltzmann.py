@@ -68,22 +68,19 @@ def reacting_wake() -> xr.Dataset:
             frames.append(
                 np.vstack([unit * velocity, [unit**2 * (density - 1) / 3], species])[:, 88:264:2, 17:67:2]
             )
-        if count % 2:
-            padded = np.pad(species, ((0, 0), (1, 1), (1, 1)), "edge")
-            east, west, north, south = (
-                padded[:, 2:, 1:-1],
-                padded[:, :-2, 1:-1],
-                padded[:, 1:-1, 2:],
-                padded[:, 1:-1, :-2],
-            )
-            carried = (
-                unit * ~solid * (velocity[0] * (east - west) + velocity[1] * (north - south)) / (2 * cell)
-            )
-            change = spots - carried + 0.01 * (east + west + north + south - 4 * species) / cell**2
-            change += np.multiply.outer([-10, -10, 10], species[0] * species[1])
-            change[2] -= 10 * species[2]
-            # Adams and Bashforth's step, as Euler's would take a share of the diffusion.
-            species, earlier = species + step * (3 * change - earlier), change
+        padded = np.pad(species, ((0, 0), (1, 1), (1, 1)), "edge")
+        east, west, north, south = (
+            padded[:, 2:, 1:-1],
+            padded[:, :-2, 1:-1],
+            padded[:, 1:-1, 2:],
+            padded[:, 1:-1, :-2],
+        )
+        carried = unit * ~solid * (velocity[0] * (east - west) + velocity[1] * (north - south)) / (2 * cell)
+        change = spots - carried + 0.01 * (east + west + north + south - 4 * species) / cell**2
+        change += np.multiply.outer([-10, -10, 10], species[0] * species[1])
+        change[2] -= 10 * species[2]
+        # Adams and Bashforth's step, as Euler's would take a share of the diffusion.
+        species, earlier = species + step * (3 * change - earlier) / 2, change
         relaxed = populations + rate * (_equilibrium(density, velocity) - populations)
         relaxed[:, solid] = populations[:, solid][OPPOSITE]
         populations = np.array([np.roll(p, move, (0, 1)) for p, move in zip(relaxed, STEPS, strict=True)])

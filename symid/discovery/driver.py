@@ -17,6 +17,7 @@ from symid.discovery.widenings import WIDENINGS, Widening
 from symid.discovery.widenings.widening import is_in_doubt, lacks_something
 from symid.errors import InputError
 from symid.evidence.source import Source
+from symid.inference.choices import ROUGH_SHARE
 from symid.inference.delay_profile import DelayProfile
 from symid.observation.observations import Observations
 from symid.observation.periodicity import ends_meet
@@ -50,9 +51,10 @@ def _search_readings(source: Source) -> tuple[Source, list[Selection]]:
         return all(s.best.diagnostics.is_adequate or s.best.diagnostics.is_static for s in selections)
 
     selections = _search_all(source, libraries.plain_libraries(source))
-    for vectors in (
-        other_readings(source.observations) if source.scope.vectors and not explain(selections) else ()
-    ):
+    # Another reading of a compressible vector is another law, and never a small correction.
+    is_close = max(s.best.diagnostics.unexplained for s in selections) < ROUGH_SHARE
+    is_open = any(vector.is_solenoidal or not is_close for vector in source.scope.vectors)
+    for vectors in other_readings(source.observations) if is_open and not explain(selections) else ():
         with suppress(InputError):
             if explain((trial := _read_vectors_as(source, vectors))[1]):
                 source, selections = trial

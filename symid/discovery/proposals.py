@@ -70,9 +70,10 @@ def from_model(model: Model) -> Proposal:
     symbols = {sympy.Symbol(s.symbol): s.name for equation in record.equations for s in equation.symbols}
     curves = {equation.lhs: equation.curves for equation in record.equations}
     is_whole = record.covariance and all(curve.formula for some in curves.values() for curve in some)
-    if not is_whole or record.splines or record.constraints or any(e.random_force for e in record.equations):
+    has_force = any(e.random_force for e in record.equations) or any(v.force for v in record.vectors.values())
+    if not is_whole or record.splines or record.constraints or has_force:
         raise Unpredictable(
-            "A fit by prediction takes a law in closed form, with no constraint or random force."
+            "A fit by prediction takes a law in closed form, with no constraint or unknown force."
         )
     if record.limits or any(
         name.isidentifier() and name not in symbols.values() for name in model.parameters

@@ -1,7 +1,8 @@
-"""A linear law behind a sensor's nonlinear response, as a rival of a law with several nonlinear terms."""
+"""A sensor's nonlinear response, or a capacity, as rivals of a law with several nonlinear terms."""
 
 from contextlib import suppress
 
+import numpy as np
 import sympy
 from msgspec import structs
 
@@ -9,8 +10,10 @@ from symid.discovery.described import DescribedFit, pose_described
 from symid.discovery.resimulation import with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
+from symid.inference.choices import STRONG_EVIDENCE
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
+from symid.prediction.assessment import RIVALS
 from symid.symbolic.field_derivatives import derivatives_in, summands
 from symid.symbolic.parametric import pointwise, slope_of
 
@@ -47,35 +50,52 @@ def _hints_at_response(model: Model, problem: Problem) -> bool:
     )
 
 
+def _white_fit(ansatz: str, model: Model, problem: Problem) -> tuple[float, Model] | None:
+    """The misfit and the model of an ansatz whose simulation leaves only noise."""
+    with suppress(InputError):
+        fit = DescribedFit.of(pose_described(problem.observations, ansatz, geometry=model.record.geometry))
+        noise = fit.fit.point.noise
+        if noise.is_white and (other := fit.select().closed_form()).status in ("identified", "ambiguous"):
+            squares = max(np.mean(noise.errors**2), np.mean(noise.deviations**2) / 2)
+            return len(noise.errors) * float(np.log(squares)), other
+    return None
+
+
 def with_response_tried(model: Model, problem: Problem) -> Model:
-    """The law of transport behind a monotone response if that leaves only noise, and else the model."""
+    """Diffusion with a capacity, or behind a monotone response, if that leaves only noise. Else the model.
+
+    The response brings a hidden field, so it must fit clearly better than the capacity.
+    """
     if model.record.hidden or model.record.deviations or not _hints_at_response(model, problem):
         return model
-    scope = model.scope
+    scope, (u,), (x,) = model.scope, model.scope.fields, model.scope.space
     hidden, curve, drift = (scope.unused(name) for name in ("c", "g", "v"))
-    ansatz = f"{hidden}_t = {scope.unused('D')}*laplacian({hidden}) - {drift}*{hidden}_{scope.space[0]}"
-    rival = None
-    with suppress(InputError):
-        described = pose_described(
-            problem.observations,
-            f"{ansatz}; {scope.fields[0]} = {curve}({hidden})",
-            geometry=model.record.geometry,
-        )
-        if (fit := DescribedFit.of(described)).fit.point.noise.is_white:
-            rival = fit.select().closed_form()
-    decisions = [*model.record.decisions, "Tried a linear law behind a nonlinear response of the sensor."]
-    if rival is None or rival.status not in ("identified", "ambiguous"):
+    transport = f"{hidden}_t = {scope.unused('D')}*laplacian({hidden}) - {drift}*{hidden}_{x}"
+    response = _white_fit(f"{transport}; {u} = {curve}({hidden})", model, problem)
+    capacity = _white_fit(f"{u}_t = {curve}({u})*laplacian({u})", model, problem)
+    tried = "Tried a linear law behind a nonlinear response of the sensor, and a capacity."
+    decisions = [*model.record.decisions, tried]
+    if capacity and not (response and response[0] < capacity[0] - STRONG_EVIDENCE):
+        best, rival = capacity[1], response[1] if response else model
+    elif response:
+        best, rival = response[1], model
+    else:
         return with_checks(
             model.with_record(structs.replace(model.record, decisions=decisions)), [RESPONSE.result("")]
         )
     # The field as it was measured obeys a law too, and no record of it can tell which is the cause.
-    equation = structs.replace(rival.record.equations[0], rivals=model.text(), probabilities=[0.5, 0.5])
+    equation = structs.replace(
+        best.record.equations[0], rivals=["; ".join(rival.text())], probabilities=[0.5, 0.5]
+    )
     record = structs.replace(
-        rival.record, equations=[equation], decisions=[*decisions, *rival.record.decisions]
+        best.record, equations=[equation], decisions=[*decisions, *best.record.decisions]
     )
     objection = (
         f"A linear law behind a nonlinear response {curve} of the sensor fits, as does a nonlinear law of "
-        f"{scope.fields[0]} itself. A calibration of the sensor would tell them apart. A field that was not "
+        f"{u} itself. A calibration of the sensor would tell them apart. A field that was not "
         "measured, or a source, could look like either."
     )
-    return with_checks(rival.with_record(record), [RESPONSE.result(objection)])
+    other_terms = RIVALS.result(
+        "A capacity fits, as do several nonlinear fluxes. Another run would tell them apart."
+    )
+    return with_checks(best.with_record(record), [RESPONSE.result(objection) if response else other_terms])

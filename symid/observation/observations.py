@@ -72,7 +72,7 @@ class Observations:
         faults: What was set aside as no measurement.
         particles: What the tracks say beyond their density.
         is_interpolated: Whether the grids were made from scattered samples.
-        derived: The fields that were left out, as they were computed from the others.
+        derived: The fields that were left out, as they were computed from the others or are `still`.
         region: The part of the records that the runs are, unless no part was chosen.
     """
 
@@ -85,6 +85,7 @@ class Observations:
     particles: Particles | None = None
     is_interpolated: bool = False
     derived: tuple[str, ...] = ()
+    still: tuple[str, ...] = ()
     region: Region | None = None
 
     @classmethod
@@ -294,19 +295,21 @@ class Observations:
         return replace(self, runs=runs, instrument=merged)
 
     def without_derived(self, inputs: Collection[str]) -> Self:
-        """Leave out the scalars that were computed from other fields, unless only inputs would be left."""
+        """Leave out the scalars that are constant or computed from others, unless only inputs would be left."""
         if not self.is_gridded or len(self.scope.fields) < 2:
             return self
         scalars = [str(name) for name in self.records[0] if not self.scope.vector_of(str(name))]
         suspects = sorted(scalars, key=inputs.__contains__)[::-1]
         derived = sorted(set.intersection(*(derived_fields(run, suspects) for run in self.pilot_runs)))
+        still = [name for name in scalars if name in self.constant_fields and name not in derived]
+        derived += still
         if not derived or {*derived, *inputs} >= set(self.scope.fields):
             return self
         runs = (
             Run.of(r.samples.drop_vars(derived), self.periodic, r.recording.tile_points) for r in self.runs
         )
         measured = (run.measured_with(self.instrument).unloaded() for run in runs)
-        return replace(self, runs=tuple(measured), derived=tuple(derived))
+        return replace(self, runs=tuple(measured), derived=tuple(derived), still=tuple(still))
 
     def with_exact_inputs(self, names: Collection[str]) -> Self:
         """Take these fields as they are, with no outliers and no clipping.
@@ -367,8 +370,11 @@ class Observations:
     @property
     def notes(self) -> list[str]:
         """What a reader of any law should know of how these were prepared."""
-        cause = "was computed from the other fields, so it was left out. Declare an ansatz to use it."
-        return [f"{name} {cause}" for name in self.derived]
+        causes = "was computed from the other fields", "is one number throughout"
+        return [
+            f"{name} {causes[name in self.still]}, so it was left out. Declare an ansatz to use it."
+            for name in self.derived
+        ]
 
     @property
     def records(self) -> tuple[xr.Dataset, ...]:

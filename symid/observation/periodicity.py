@@ -73,7 +73,8 @@ def ends_meet(data: xr.Dataset, axis: str) -> bool:
         _mean_square(lines[:, [0, -1]] - np.nanmean(lines[:, [0, -1]], axis=0)),
         lines[:, 0] - lines[:, -1],
     )
-    return bool(ends.min() > _LIVELY_END and _mean_square(gap) < ends.mean())
+    along = _mean_square(lines - np.nanmean(lines, axis=1, keepdims=True)).mean()
+    return bool(min(*ends, along) > _LIVELY_END and _mean_square(gap) < ends.mean())
 
 
 def _require_space_axis(data: xr.Dataset, axis: str) -> None:

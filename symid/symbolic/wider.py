@@ -66,6 +66,11 @@ def powers_of(term: Term) -> list[Term]:
     return monomials
 
 
+def _bend(field: sympy.Expr, scope: Scope) -> sympy.Expr:
+    """The Laplacian, which on a line is written as a plain derivative."""
+    return scope.derivative(field, {scope.space[0]: 2}) if len(scope.space) == 1 else laplacian(field)
+
+
 def _slopes(field: sympy.Expr, scope: Scope) -> list[sympy.Expr]:
     return [scope.derivative(field, {axis: 1}) for axis in scope.space]
 
@@ -77,7 +82,10 @@ def with_couplings(library: Library, positive: tuple[str, ...]) -> Library:
     A curve times a field holds saturating kinetics, and a curve times a Laplacian a capacity.
     """
     scope, names = library.scope, unused_names(library)
-    u, divisors = scope.field(name_of(library)), [scope.field(name) for name in positive]
+    u, divisors = (
+        scope.field(name_of(library)),
+        [scope.field(name) for name in positive if name not in library.fields],
+    )
     others = [field for field in scope.scalars if field != u]
     if name_of(library) not in scope.fields:
         numerators = [laplacian(u), *map(grad, others)]
@@ -96,18 +104,21 @@ def with_couplings(library: Library, positive: tuple[str, ...]) -> Library:
         rest = [w for w in fields if w != r]
         products = [a * b for a, b in combinations_with_replacement(rest, 2)]
         dearer += [numerator / r for numerator in chain(rest, products, *(_slopes(w, scope) for w in fields))]
-        dearer += [laplacian(w) / r for w in fields]
+        dearer += [_bend(w, scope) / r for w in fields]
         dearer += [flux for ab in products if ab.has(u) for flux in _slopes(ab / r, scope)]
-    dearer += [curve(u) * laplacian(u), *(a * curve(b) for w in others for a, b in ((u, w), (w, u)))]
+    dearer += [curve(u) * _bend(u, scope), *(a * curve(b) for w in others for a, b in ((u, w), (w, u)))]
     library = with_new_terms(library, terms_of(library, transport, scope, COUPLING_PRICE))
     return with_new_terms(library, terms_of(library, dearer, scope, QUOTIENT_PRICE))
 
 
 @cache
-def with_varying_coefficients(library: Library, axes: tuple[str, ...], kept: tuple[Term, ...]) -> Library:
+def with_varying_coefficients(
+    library: Library, axes: tuple[str, ...], radii: tuple[str, ...], kept: tuple[Term, ...]
+) -> Library:
     """Add a curve of each of the `axes` as the coefficient of growth, drift, diffusion and the `kept` terms.
 
-    Along a space axis, drift and diffusion come both as a flux and with the coefficient outside.
+    Along a space axis, drift and diffusion come both as a flux and with the coefficient outside. An axis
+    among the `radii` stays clear of zero, and gets the reciprocals that curved coordinates bring.
     """
     scope, names = library.scope, unused_names(library)
     u, candidates = scope.field(name_of(library)), list[sympy.Expr]()
@@ -116,9 +127,17 @@ def with_varying_coefficients(library: Library, axes: tuple[str, ...], kept: tup
         def curve(axis: str = axis) -> sympy.Expr:
             return sympy.Function(next(names))(sympy.Symbol(axis))
 
-        candidates += [curve() * operand for operand in (u, *_slopes(u, scope), laplacian(u))]
+        candidates += [curve() * operand for operand in (u, *_slopes(u, scope), _bend(u, scope))]
         if axis != TIME:
-            candidates += [scope.derivative(curve() * u, {axis: 1}), div(curve() * grad(u))]
+            is_line, diffusivity = len(scope.space) == 1, curve()
+            flux = (
+                scope.derivative(diffusivity * _slopes(u, scope)[0], {axis: 1})
+                if is_line
+                else div(diffusivity * grad(u))
+            )
+            candidates += [scope.derivative(curve() * u, {axis: 1}), flux]
+    for r in map(sympy.Symbol, radii):
+        candidates += [scope.derivative(u, {r.name: 1}) / r, u / r, u / r**2]
     terms = terms_of(library, candidates, scope, VARYING_PRICE)
     for axis, term in product(axes, kept):
         parts = tuple(replace(part, arguments=(sympy.Symbol(axis),)) for part in term.parts)
@@ -138,7 +157,7 @@ def with_resonances(library: Library, others: tuple[str, ...]) -> Library:
         pairs = combinations_with_replacement((a, b), 2)
         candidates += [x * y * sympy.conjugate(z) for (x, y), z in product(pairs, (a, b))]
         candidates += [b**2, b * sympy.conjugate(a), sympy.conjugate(b)]
-        candidates += [*_slopes(b, scope), laplacian(b)] if scope.space else []
+        candidates += [*_slopes(b, scope), _bend(b, scope)] if scope.space else []
     complex_ones = (unit * term for term in candidates for unit in (sympy.S.One, sympy.I))
     return with_new_terms(library, terms_of(library, complex_ones, scope, COUPLING_PRICE))
 

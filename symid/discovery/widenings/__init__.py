@@ -1,23 +1,25 @@
 """The wider libraries that the search tries, in order, where the law so far falls short."""
 
 from symid.discovery.widenings.coefficients import Couplings, VaryingCoefficients
-from symid.discovery.widenings.fluxes import Fluxes, FluxesOfAnyLaw
+from symid.discovery.widenings.fluxes import Fluxes
 from symid.discovery.widenings.instruments import AllInstruments
 from symid.discovery.widenings.sources import FreeSource
 from symid.discovery.widenings.time import SecondOrder
-from symid.discovery.widenings.widening import Widening
+from symid.discovery.widenings.widening import OfNearLaw, Widening
 
 __all__ = ["WIDENINGS", "Widening"]
 
-# Wider fluxes are tried in a moment, and spare the search for sources and inertia where they succeed.
+# The dearer terms come first for a law that accounts for most of the change, as they mostly complete it. One
+# that does not more often lacks a source or inertia.
 WIDENINGS: tuple[Widening, ...] = (
     AllInstruments(),
-    Fluxes(),
+    OfNearLaw(Fluxes()),
     FreeSource(in_space=False, in_time=True),
+    OfNearLaw(Couplings()),
     SecondOrder(),
     FreeSource(in_space=True, in_time=False),
     Couplings(),
     VaryingCoefficients(),
     FreeSource(in_space=True, in_time=True),
-    FluxesOfAnyLaw(),
+    Fluxes(),
 )

@@ -12,9 +12,11 @@ from symid.discovery.widenings.widening import (
     lacks_something,
 )
 from symid.evidence.source import SAMPLING, Source
-from symid.inference.choices import FEW, SIGNIFICANT
+from symid.inference.admissibility import space_order
+from symid.inference.choices import FEW, FEW_PARAMETERS, SIGNIFICANT
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.posterior import Posterior
+from symid.inference.prior import complexity_of
 from symid.observation.observations import Observations
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.library import Library
@@ -48,10 +50,17 @@ def _narrow_library(source: Source, solution: Solution) -> Library | None:
     return libraries.builtin(source, field, solution.library.lhs[0].orders[0])
 
 
-def _has_free_curve(posterior: Posterior) -> bool:
-    """A flux with a free curve, or several curves, may stand in for a term of a wider step."""
-    terms = [posterior.estimate.dictionary.terms[term] for term in posterior.estimate.support.curves]
-    return len(terms) > 1 or any(any(term.parts[0].outer) for term in terms)
+def _may_be_stand_in(posterior: Posterior) -> bool:
+    """Whether a law has a free flux or several nonlinear ones, or is long and has rivals, as an imitation has."""
+    estimate, dictionary = posterior.estimate, posterior.estimate.dictionary
+    terms = [dictionary.terms[term] for term in estimate.support.curves]
+    pieces = (dictionary.pieces_of(dictionary.atoms[atom].column) for atom in estimate.support.atoms)
+    bends = sum(
+        max(map(space_order, some)) > 1 and complexity_of(some) > max(map(space_order, some)) + 1
+        for some in pieces
+    )
+    is_loose = estimate.support.size > FEW_PARAMETERS and bool(posterior.rivals)
+    return is_loose or bends > 1 or len(terms) > 1 or any(any(term.parts[0].outer) for term in terms)
 
 
 def _is_wanting(posterior: Posterior) -> bool:
@@ -79,7 +88,7 @@ class Couplings(_Dearer):
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         posterior, amplitudes = solution.posterior, source.observations.complex_fields
-        is_wanted = _is_wanting(posterior) or _has_free_curve(posterior)
+        is_wanted = _is_wanting(posterior) or _may_be_stand_in(posterior)
         if not (is_wanted and (library := _narrow_library(source, solution))):
             return None
         if (field := library.fields[0]) in amplitudes:
@@ -96,7 +105,7 @@ class VaryingCoefficients(_Dearer):
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         posterior, observations, scope = solution.posterior, source.observations, source.scope
-        is_wanted = _is_wanting(posterior) or _has_free_curve(posterior)
+        is_wanted = _is_wanting(posterior) or _may_be_stand_in(posterior)
         library = _narrow_library(source, solution) if is_wanted and scope.space else None
         if not library or scope.vector_of(library.fields[0]) or observations.complex_fields:
             return None
@@ -108,4 +117,5 @@ class VaryingCoefficients(_Dearer):
             term for term in kept if {type(s) for s in term.parts[0].factor.free_symbols} == {FieldDerivative}
         )
         axes = tuple(axis for axis in scope.axes if sizes[axis] >= 3 * FEW)
-        return with_varying_coefficients(library, axes, kept) if axes else None
+        radii = tuple(a for a in scope.space if all(record[a].min() > 0 for record in observations.records))
+        return with_varying_coefficients(library, axes, radii, kept) if axes else None

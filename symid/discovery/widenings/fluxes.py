@@ -33,7 +33,7 @@ def _families(diagnostics: Diagnostics) -> tuple[Family, ...]:
     return tuple(family for family, is_hinted in hints.items() if is_hinted)
 
 
-class FluxesOfAnyLaw(Widening):
+class Fluxes(Widening):
     title = "rarer fluxes and curves of the controls"
 
     def library(self, source: Source, solution: Solution) -> Library | None:
@@ -66,10 +66,3 @@ class FluxesOfAnyLaw(Widening):
             for support in supports
         )
         return is_new and self.is_promising(wide.diagnostics, narrow.diagnostics)
-
-
-class Fluxes(FluxesOfAnyLaw):
-    """Only for a law that accounts for most of the change already."""
-
-    def library(self, source: Source, solution: Solution) -> Library | None:
-        return super().library(source, solution) if solution.posterior.diagnostics.is_law else None

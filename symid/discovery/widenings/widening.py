@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from symid.symbolic.library import Library
 class Widening(ABC):
     """One step of the search to a wider library. Its `title` names the terms that it adds."""
 
-    title: ClassVar[str]
+    title: str
 
     @abstractmethod
     def library(self, source: Source, solution: Solution) -> Library | None:
@@ -34,6 +33,22 @@ class Widening(ABC):
     @abstractmethod
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
         """Whether the wider law is to replace the narrower one."""
+
+
+class OfNearLaw(Widening):
+    """A `step` that is taken only for a law that accounts for most of the change already."""
+
+    def __init__(self, step: Widening) -> None:
+        self.step, self.title = step, step.title
+
+    def library(self, source: Source, solution: Solution) -> Library | None:
+        return self.step.library(source, solution) if solution.posterior.diagnostics.is_law else None
+
+    def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
+        return self.step.is_promising(wide, narrow)
+
+    def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
+        return self.step.is_better(wide, narrow)
 
 
 def builtin_field(solution: Solution) -> str | None:
