@@ -1,6 +1,6 @@
 """The 63 systems of ODEBench (d'Ascoli et al., ICLR 2024), as MDBench sets them (arXiv 2509.20529).
 
-`odebench_systems.csv` states each system's rates, in the variables u, v, w and z, and its two starts. A law is
+`odebench_systems.csv` states each system's rates, in u, v, w and z, and its two starts. A law is
 fitted to the run from the first, and judged by its rates along the run from the second.
 """
 

@@ -1,4 +1,4 @@
-"""The PDEs of MDBench (arXiv 2509.20529), and nine of PDEBench, SGA-PDE and DISCOVER, from solvers of our own.
+"""The PDEs of MDBench (arXiv 2509.20529), and nine of PDEBench, SGA-PDE and DISCOVER, from our own solvers.
 
 Each generator says where its grid is smaller than the benchmark's.
 """
@@ -108,7 +108,8 @@ def spiral() -> xr.Dataset:
     z = np.add.outer(x, 1j * x)
     start = np.tanh(abs(z)) * z / np.maximum(abs(z), 1e-9) * np.exp(-1j * abs(z))
     a = _solved(lambda _, a: 0.1 * (d(a, 2) + d(a, 2, 0)) + a * (1 - (1 + 1j) * abs(a) ** 2), start, t)
-    law = "u_t = 0.1*laplacian(u) + u + (u**2 + v**2)*(v - u); v_t = 0.1*laplacian(v) + v - (u**2 + v**2)*(u + v)"
+    law = "u_t = 0.1*laplacian(u) + u + (u**2 + v**2)*(v - u); "
+    law += "v_t = 0.1*laplacian(v) + v - (u**2 + v**2)*(u + v)"
     return _record(law, {"u": a.real, "v": a.imag}, x=x, y=x, t=t)
 
 

@@ -27,6 +27,7 @@ from symid.discovery.options import split_options
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
+from symid.discovery.series import refit_series, suits_series
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.errors import InputError
 from symid.evidence.problem import Problem
@@ -349,6 +350,23 @@ def _by_steps(problems: Mapping[str, Problem]) -> _Contest:
     return _Contest(list(problems.values()), models, scores, against, lambda p: StepFitter(p).declared())
 
 
+def _by_series(problems: Mapping[str, Problem]) -> _Contest:
+    """Rank by the likelihood of the series. Raises `Unpredictable` unless the best law leaves only noise."""
+    refits = [refit_series(problem, selects=False) for problem in problems.values()]
+    assessments = [refit.assessment for refit in refits]
+    if len({frozenset(assessment.writer.variables) for assessment in assessments}) > 1:
+        raise Unpredictable("The laws of a series are compared only if they are for the same variables.")
+    scores = np.array([a.fit.deviance + STRONG_EVIDENCE * len(a.values) for a in assessments])
+    is_whole = assessments[int(np.argmin(scores))].is_adequate
+    if not (is_whole or refits[0].problem.evidence):
+        raise Unpredictable("No law leaves only noise.")
+    models = [confirm(refit.model(), refit.problem) for refit in refits]
+    against = np.log(TEST_LEVEL) * (1 if is_whole else -1)
+    return _Contest(
+        list(problems.values()), models, scores, against, lambda p: refit_series(p, False).model()
+    )
+
+
 def _contest(problems: Mapping[str, Any]) -> _Contest:
     """Prediction decides for a few probes, or where the sources' best law is in doubt."""
     first = next(iter(problems.values()))
@@ -360,6 +378,11 @@ def _contest(problems: Mapping[str, Any]) -> _Contest:
         return _on_cells(problems)
     if first.evidence == "steps":
         return _by_steps(problems)
+    if first.evidence == "series":
+        return _by_series(problems)
+    with suppress(Unpredictable):
+        if not first.evidence and all(map(suits_series, problems.values())):
+            return _by_series(problems)
     with suppress(Unpredictable):
         if not first.evidence and all(map(suits_steps, problems.values())):
             return _by_steps(problems)

@@ -22,7 +22,7 @@ from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.scope import TIME
 
 OF_INSTRUMENT = Criterion("uniform-source", "ambiguous", "")
-_DOUBT = "A drive that was not declared cannot be told from a hum of the instrument. A record of a blank would tell."
+_DOUBT = "A drive that was not declared may be a hum of the instrument. A record of a blank would tell."
 
 
 def _with_sinusoid(model: Model) -> Proposal | None:

@@ -219,7 +219,7 @@ class Fit:
 
 
 def with_remedies_tried(model: Model, problem: Problem) -> Model:
-    """Try a drive, a hidden field, a sensor's response and a free source, where a law leaves something over."""
+    """Try a drive, a hidden field, a sensor's response and a free source, where a law is wanting."""
     model = with_drive_tried(model, problem)
     model = with_hidden_field_tried(model, problem, lambda *solved: Fit(*solved).select().proposed_model())
     return with_source_tried(with_response_tried(model, problem), problem)

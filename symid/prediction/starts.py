@@ -66,7 +66,7 @@ class _EquationError:
             raise Unpredictable("The fields change by no more than their noise.")
 
     def _wave_values(self, segment: Segment) -> dict[sympy.Symbol, np.ndarray]:
-        """For each frequency the values around the peaks of the record's spectrum, and for each phase a few."""
+        """For each frequency the values around the peaks of the spectrum, and for each phase a few."""
         rights, scope = list(self.law.rates.values()), self.law.scope
         values = dict.fromkeys(
             phase_constants(*rights) & {*self.law.constants}, np.linspace(-1, 1, FEW + 1) * np.pi / 2

@@ -189,7 +189,7 @@ class SeriesAssessment:
 
     @cached_property
     def missing(self) -> list[selection.Term]:
-        """The plain term outside a declared ansatz that the data asks for most, if it clearly asks for one."""
+        """The plain term outside a declared ansatz that the data asks for most, if it asks for one."""
         gains = [(a.estimate / a.error) ** 2 * self._inflation for a in self.absent if self.is_declared]
         is_asked = gains and len(gains) * chdtrc(1, max(gains)) < RIVAL_LEVEL
         is_worth_it = self.is_white or self.unexplained > RESOLUTION
@@ -214,8 +214,8 @@ class SeriesAssessment:
         share = SIGNIFICANT * worst.error * worst.novelty
         return FAINT.result(
             share > ROUGH_SHARE
-            and f"A term such as {to_text(worst.term.expression, self.law.scope)} could make {percent(share)} "
-            f"of the change of {worst.term.field}, and hide in the noise. Less noise or more data would tell.",
+            and f"A term such as {to_text(worst.term.expression, self.law.scope)} could hide in the noise, "
+            f"and make {percent(share)} of the change of {worst.term.field}. More data would tell.",
             effect=share,
         )
 
@@ -227,8 +227,8 @@ class SeriesAssessment:
         lacking = {absent.term.order for absent in self.absent}
         return TAYLOR.result(
             lacking.isdisjoint(range(COMMON_DEGREE))
-            and "A full polynomial can follow any smooth law along one path. Add a run from another start, or "
-            "declare the form that you expect, and compare."
+            and "A full polynomial can follow any smooth law along one path. Add a run from another start, "
+            "or declare the form that you expect, and compare."
         )
 
     @cached_property
@@ -260,7 +260,7 @@ class SeriesAssessment:
             ),
             OPTIMA.result(
                 self.equally_good
-                and "Other values of the constants predict as well, and the intervals reach them. Give bounds."
+                and "Other values of the constants predict as well. The intervals reach them. Give bounds."
             ),
             self._check_settled(),
             self._check_faint(),

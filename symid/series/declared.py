@@ -23,7 +23,7 @@ from symid.symbolic.scope import TIME
 
 # So many combinations of the nonlinear constants are scanned.
 SCAN_POINTS = 400
-# A constant's unit is unknown. It is tried at these multiples of 1, and of each argument's size or reciprocal.
+# A constant of unknown unit is tried at these multiples of 1, and of each argument's size and reciprocal.
 MAGNITUDES = np.geomspace(1 / 16, 16, 9)
 # The scan takes the law to miss this share of the rates.
 SCAN_SHARE = 0.1

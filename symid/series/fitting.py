@@ -181,7 +181,7 @@ class Regression:
         gains = []
         for errors in self.by_variable.T:
             lagged = np.lib.stride_tricks.sliding_window_view(errors, MEMORY + 1)
-            triangle = np.linalg.qr(lagged, mode="r")
+            triangle = np.asarray(np.linalg.qr(lagged, mode="r"))
             gains.append(len(lagged) * np.log(np.sum(triangle[:, -1] ** 2) / triangle[-1, -1] ** 2))
         return np.array(gains)
 

@@ -3,8 +3,8 @@
 A sample x has noise of variance a + b x², and the law itself errs by a white rate of variance q + r ρ².
 Here ρ is the roughness of a step: solvers, and first guesses, err most where the motion is fast. The
 defects are linear in both, so their covariance C is block tridiagonal, and its Cholesky factor gives the
-errors of predicting each frame from all earlier ones. With q = r = 0 that is the likelihood of shooting from a
-free first state, but it stays stable under chaos.
+errors of predicting each frame from all earlier ones. With q = r = 0 that is the likelihood of shooting from
+a free first state, but it stays stable under chaos.
 """
 
 from functools import cache
@@ -25,7 +25,7 @@ PROBES = 8
 ROUNDING, LEAST_PROPORTION = 1e-9, 3e-3
 # An unknown value counts as a sample at its present estimate, with this many times the variance of a step.
 VAGUE = 1e4
-# A variable that dies out and returns makes C singular in floating point. This share of its diagonal is added.
+# A variable that dies out and returns makes C singular in floating point. Its diagonal gains this share.
 JITTER = 1e-12
 # A variance falls by at most this factor in one step, as the information is that of the present ones.
 STEEPEST_FALL = 1e-4

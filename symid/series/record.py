@@ -149,7 +149,7 @@ class Series:
         return self.times[:-1, None] + self.steps[:, None] * self.tableau.sum(axis=1)
 
     def _between(self, values: np.ndarray, degree: int, order: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """A derivative of the spline through (frames, k), at the frames and (steps, stages, k) at the stages."""
+        """A derivative of the spline through (frames, k), at the frames and at the stages."""
         at_frames = np.empty_like(values)
         at_stages = np.empty((len(values), len(self.tableau), values.shape[1]))
         for run in self._pieces:

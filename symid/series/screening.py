@@ -103,7 +103,7 @@ class Screen:
             table = np.vstack([*(self._columns[: self._sizes[g], g] for g in subset), self.target])
             count = len(table) - 1
             ridge = np.sqrt(SPANNED) * np.eye(count, count + 1) / 100
-            triangle = np.linalg.qr(np.vstack([table.T, ridge]), mode="r")
+            triangle = np.asarray(np.linalg.qr(np.vstack([table.T, ridge]), mode="r"))
             inverse = solve_triangular(triangle[:count, :count], np.eye(count), check_finite=False)
             self._fits[subset] = inverse, inverse @ triangle[:count, -1]
             self.seen[subset] = float(triangle[-1, -1] ** 2)
@@ -155,7 +155,7 @@ class Screen:
         )
         is_open = (scores == least) & (gains > 0)
         kinds = np.maximum([[self._kinds[list(parent)].max(initial=0)] for parent in parents], self._kinds)
-        children = []
+        children: list[Subset] = []
         for kind, width in enumerate(BEAM_WIDTHS):
             places, chosen = np.argwhere(is_open & (kinds == kind)), dict[frozenset, Subset]()
             for parent, group in places[np.argsort(scores[tuple(places.T)])[: MOST_TERMS * width]].tolist():
@@ -186,7 +186,7 @@ class Screen:
             del subset[int(np.argmin(theta**2 / np.sum(inverse**2, axis=1)))]
 
     def search(self, present: Subset) -> list[Subset]:
-        """Grow subsets from none and shrink them from all, then exchange terms of the best ones and of the `present` one."""
+        """Grow subsets from none, shrink them from all, and exchange terms of the best and the `present`."""
         beam: list[Subset] = [()]
         best: Subset = ()
         for size in range(1, min(MOST_TERMS, len(self.target) // (2 * WIDTH)) + 1):

@@ -85,7 +85,7 @@ class Candidate:
         return sum(s.term.step + s.term.shape.surcharge for _, s in self.law if s.term.shape)
 
     def differs_from(self, other: "Candidate") -> bool:
-        """Whether the rates differ by more than a negligible share, at states a little off the other's path."""
+        """Whether the rates differ by more than a negligible share, a little off the other's path."""
         series, stages = other.fit.series, other.fit.iterate.stages
         moved = stages + ASIDE * (np.random.default_rng(0).permutation(stages) - stages)
         first, second = (c.law.linearised(series.arguments(moved), c.law.values)[0] for c in (self, other))

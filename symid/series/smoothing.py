@@ -34,7 +34,7 @@ def _penalty(times: np.ndarray) -> sparse.csr_array:
 def _under_weights(
     values: np.ndarray, weights: np.ndarray, penalty: sparse.csr_array, smoothings: np.ndarray
 ) -> tuple[float, float, np.ndarray]:
-    """The restricted deviance, the noise's variance at unit weight, and the values, for the best smoothing."""
+    """The restricted deviance, the noise's variance at unit weight, and the best smooth values."""
     normal, is_seen = penalty.T @ penalty, weights > 0
     bands = np.array([np.pad(normal.diagonal(lag), (0, lag)) for lag in range(ORDER + 1)])
     freedom, level, fits = is_seen.sum() - ORDER, np.average(values, weights=weights), []

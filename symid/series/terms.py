@@ -200,7 +200,7 @@ class Term(NamedTuple):
     def step(self) -> Step:
         return self.shape.step if self.shape else Step.POLYNOMIAL
 
-    def value(self, m: Any, arguments: Sequence[Any], parameters: Sequence[Any] = ()) -> Any:
+    def value(self, m: Any, arguments: Sequence[Any] | np.ndarray, parameters: Sequence[Any] = ()) -> Any:
         value = self.shape.formula(m, *(arguments[p] for p in self.places), *parameters) if self.shape else 1
         for place in self.factors:
             value = value * arguments[place]

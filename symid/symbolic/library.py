@@ -57,7 +57,7 @@ class Term:
         written: How it is printed, if not expanded.
         geometry: That in which it is what is written, where the scope leaves this open.
         constant: What a real coefficient stands for in the user's constants, such as r/K.
-        is_anchored: Its factor stays about zero, as the library lacks the lower powers that a shift would add.
+        is_anchored: Its factor stays about zero, as the library lacks the lower powers of a shift.
     """
 
     name: str

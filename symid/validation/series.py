@@ -25,7 +25,7 @@ PREDICTED_VALUES = 6000
 
 
 class ByTrajectory(Predictor):
-    """It can only confirm a law. One that has no such trajectory is left to forecasts, which say how far off it is.
+    """It can only confirm a law. One without such a trajectory is left to forecasts, which measure its error.
 
     A forecast from a denoised frame fails a right law where the noise hides a variable that will grow.
     """

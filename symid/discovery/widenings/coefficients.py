@@ -39,7 +39,7 @@ def _positive_fields(observations: Observations, library: Library) -> tuple[str,
 
 
 def _narrow_library(source: Source, solution: Solution) -> Library | None:
-    """The built-in library of a law on a fine, straight grid, which the windows of the weak form can widen."""
+    """The built-in library of a law on a fine, straight grid, which the weak form can widen."""
     field, scope, posterior = builtin_field(solution), source.scope, solution.posterior
     is_coarse = any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
     is_plain = (
@@ -51,7 +51,7 @@ def _narrow_library(source: Source, solution: Solution) -> Library | None:
 
 
 def _may_be_stand_in(posterior: Posterior) -> bool:
-    """Whether a law has a free flux or several nonlinear ones, or is long and has rivals, as an imitation has."""
+    """Whether a law has a free flux or several nonlinear ones, or is long and has rivals."""
     estimate, dictionary = posterior.estimate, posterior.estimate.dictionary
     terms = [dictionary.terms[term] for term in estimate.support.curves]
     pieces = (dictionary.pieces_of(dictionary.atoms[atom].column) for atom in estimate.support.atoms)

@@ -1,0 +1,85 @@
+"""The kernels of the fit of a series, against exact solutions and dense algebra."""
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+
+from symid.operators.spectrum import strongest_frequencies
+from symid.series.collocation import radau_tableau
+from symid.series.fitting import Iterate, Linearisation, fit_series
+from symid.series.likelihood import CONSTANT, PROPORTIONAL
+from symid.series.record import Series
+from symid.series.smoothing import smoothed
+from symid.series.sums import Summand, SumOfTerms
+from symid.series.terms import Term, TermLibrary
+
+MATRIX = np.array([[-0.1, 1.0], [-2.0, -0.3]])
+
+
+def spring(times, noise=0.0, seed=0):
+    states = np.array([expm(MATRIX * t) @ [1.0, 0.5] for t in times])
+    measured = states + noise * np.random.default_rng(seed).normal(size=states.shape)
+    series = Series(times, np.zeros(len(times), int), measured, np.zeros((len(times), 0)), (1, 1))
+    rows = tuple(tuple(Summand(Term((j,)), entry) for j, entry in enumerate(row)) for row in MATRIX)
+    return series, SumOfTerms(rows, TermLibrary(series).spans, 2)
+
+
+@pytest.mark.parametrize("stages", [2, 3, 4, 5])
+def test_the_last_row_of_a_tableau_integrates_polynomials_to_its_order(stages):
+    tableau = radau_tableau(stages)
+    powers = np.arange(2 * stages - 1)
+    assert np.allclose(tableau[-1] @ tableau.sum(axis=1)[:, None] ** powers, 1 / (powers + 1))
+
+
+def test_a_step_of_a_linear_law_is_its_matrix_exponential():
+    series, law = spring(np.cumsum(np.random.default_rng(0).uniform(0.2, 0.6, 30)))
+    steps = Linearisation(series, law, Iterate.of_pilot(series, law.values, 0.1)).steps
+    assert np.allclose(np.linalg.solve(steps.ends, steps.starts), [expm(MATRIX * h) for h in series.steps])
+
+
+def test_the_likelihood_of_an_exact_law_is_that_of_shooting_from_a_free_state():
+    series, law = spring(np.linspace(0, 6, 25), 0.05)
+    variances = np.zeros((4, 2))
+    variances[CONSTANT] = 0.05**2
+    regression = Linearisation(series, law, Iterate.of_pilot(series, law.values, 0.1)).under(variances)
+    design = np.vstack([expm(MATRIX * t) for t in series.times]) / 0.05
+    squares = np.linalg.lstsq(design, series.measured.ravel() / 0.05)[1][0]
+    volume = np.linalg.slogdet(design.T @ design)[1] + series.measured.size * np.log(0.05**2)
+    assert np.sum(regression.table[:, 0] ** 2) == pytest.approx(squares)
+    assert regression.covariance.log_determinants.sum() == pytest.approx(volume)
+
+
+def test_three_samples_a_period_give_the_constants():
+    series, law = spring(np.arange(25) * 1.4)
+    series = Series(series.times, series.runs, series.measured, series.inputs, (1, 1), is_raw=True)
+    fit = fit_series(series, law, Iterate.of_pilot(series, 1.1 * law.values, 0.1))
+    assert np.allclose(fit.iterate.values, MATRIX.ravel(), atol=1e-4)
+
+
+def test_the_errors_of_the_constants_are_as_large_as_their_covariance_says():
+    squares = []
+    for seed in range(30):
+        series, law = spring(np.linspace(0, 12, 80), 0.03, seed)
+        fit = fit_series(series, law, Iterate.of_pilot(series, law.values, 0.1), is_exact=True)
+        squares.append(np.sum((fit.regression.table[:, 1:] @ (fit.iterate.values - MATRIX.ravel())) ** 2))
+    assert 2.8 < np.mean(squares) < 5.6
+
+
+def test_proportional_noise_is_told_from_even_noise():
+    times, random = np.linspace(0, 4, 300), np.random.default_rng(0)
+    measured = np.exp(-times) * (1 + 0.1 * random.normal(size=300))
+    assert smoothed(times, measured).proportional == pytest.approx(0.01, rel=0.3)
+    assert smoothed(times, np.exp(-times) + 0.02 * random.normal(size=300))[1:3] == pytest.approx(
+        (4e-4, 0), rel=0.3
+    )
+    series = Series(times, np.zeros(300, int), measured[:, None], np.zeros((300, 0)), (1,))
+    law = SumOfTerms(((Summand(Term((0,)), -0.5),),), TermLibrary(series).spans, 1)
+    fit = fit_series(series, law, Iterate.of_pilot(series, law.values, 0.1))
+    assert fit.iterate.variances[PROPORTIONAL, 0] == pytest.approx(0.01, rel=0.25)
+    assert fit.iterate.values[0] == pytest.approx(-1, abs=0.015) and not fit.missed_share
+
+
+def test_the_spectrum_gives_the_strongest_waves_first_on_uneven_times():
+    times = np.sort(np.random.default_rng(0).uniform(0, 50, 600))
+    signal = 0.5 * np.sin(2.3 * times) + np.cos(0.9 * times)
+    assert strongest_frequencies(times, signal, 2) == pytest.approx([0.9, 2.3], abs=0.03)
