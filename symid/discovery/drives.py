@@ -12,9 +12,10 @@ from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import STRONG_EVIDENCE
+from symid.inference.choices import FEW, STRONG_EVIDENCE
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
+from symid.operators.spectrum import strongest_frequencies
 from symid.prediction.reading import check_sampling
 from symid.symbolic.canonical import map_right_sides
 from symid.symbolic.curves import SplineFunction
@@ -25,15 +26,36 @@ OF_INSTRUMENT = Criterion("uniform-source", "ambiguous", "")
 _DOUBT = "A drive that was not declared may be a hum of the instrument. A record of a blank would tell."
 
 
-def _with_sinusoid(model: Model) -> Proposal | None:
-    """The law of a model whose one free curve is of time, with a level and a sinusoid in its place."""
+def _has_common_wave(problem: Problem) -> bool:
+    """Whether the rate of one real field's mean is mostly a sinusoid, of more periods than a spline follows."""
+    observations = problem.observations
+    if len(observations.scope.fields) > 1 or observations.complex_fields:
+        return False
+    tile = observations.runs[0].first_tile
+    (values,), times = tile.fields.values(), tile.domain.points[0]
+    rates = np.nan_to_num(np.diff(np.nanmean(values.reshape(len(times), -1), axis=1)) / np.diff(times))
+    waves = (
+        np.exp(1j * w * times[1:])
+        for w in strongest_frequencies(times[1:], rates, 1)
+        if w * np.ptp(times) > 2 * FEW
+    )
+    return any(2 * abs(np.mean((rates - rates.mean()) * wave)) ** 2 > rates.var() / 2 for wave in waves)
+
+
+def _with_sinusoid(model: Model, problem: Problem) -> Proposal | None:
+    """The law with a level and a sinusoid: in the place of its one free curve of time, or else as its source."""
     scope, time, equations = model.scope, sympy.Symbol(TIME), model.symbolic
-    curves = sympy.Tuple(*equations).atoms(SplineFunction)
-    if len(curves) != 1 or (curve := curves.pop()).args != (time,) or model.constraints:
-        return None
     level, size, frequency, phase = (sympy.Symbol(scope.unused(name)) for name in ("g0", "g1", "w", "phi"))
-    wave = level + size * sympy.sin(frequency * time + phase)
-    driven = map_right_sides(lambda right: right.xreplace({curve: wave}), equations)
+    wave, curves = (
+        level + size * sympy.sin(frequency * time + phase),
+        sympy.Tuple(*equations).atoms(SplineFunction),
+    )
+    if [curve.args for curve in curves] == [(time,)]:
+        driven = map_right_sides(lambda right: right.xreplace(dict.fromkeys(curves, wave)), equations)
+    elif not curves and model.status in ("approximate", "none") and _has_common_wave(problem):
+        driven = map_right_sides(lambda right: right + wave, equations)
+    else:
+        return None
     law = ParametricLaw(scope, tuple(driven), {name: {name: 1.0} for name in scope.fields})
     return Proposal(law, names={constant: constant.name for constant in (frequency, phase)})
 
@@ -54,18 +76,19 @@ def _without_phase(refit: Refit) -> Proposal | None:
 
 
 def with_drive_tried(model: Model, problem: Problem) -> Model:
-    """A found law with a sinusoid in the place of a free curve of time, if that leaves only noise."""
-    if problem.system or problem.evidence or model.record.evidence != "weak" or not model.record.splines:
+    """A found law with a sinusoid in it, if that leaves only noise. Else the model."""
+    is_open = not (problem.system or problem.evidence or model.constraints or model.record.hidden)
+    if not (is_open and model.scope.space and model.record.evidence in ("weak", "prediction")):
         return model
     with suppress(InputError):
         check_sampling(problem.observations)
-        if proposal := _with_sinusoid(model):
+        if proposal := _with_sinusoid(model, problem):
             refit = (refitter := Refitter(problem))(proposal, selects=True)
             refit = refitter(plain, selects=True) if (plain := _without_phase(refit)) else refit
             if refit.assessment.is_white and refit.assessment.is_converged:
                 decisions = [
                     *model.record.decisions,
-                    "Put a sinusoid in the place of the free curve of time.",
+                    "Tried a sinusoid in time.",
                 ]
                 other = refit.model(model.with_record(structs.replace(model.record, decisions=decisions)))
                 return confirm(with_checks(other, [OF_INSTRUMENT.result(_DOUBT)]), problem)

@@ -120,26 +120,35 @@ def with_varying_coefficients(
     Along a space axis, drift and diffusion come both as a flux and with the coefficient outside. An axis
     among the `radii` stays clear of zero, and gets the reciprocals that curved coordinates bring.
     """
-    scope, names = library.scope, unused_names(library)
+    # All curves share one budget of splines, so the fluxes of the field keep only their low powers.
+    plain = (powers_of(term) if any(term.parts[0].outer) else [term] for term in library.terms)
+    names, library = unused_names(library), replace(library, terms=tuple(chain.from_iterable(plain)))
+    scope = library.scope
     u, candidates = scope.field(name_of(library)), list[sympy.Expr]()
     for axis in axes:
 
         def curve(axis: str = axis) -> sympy.Expr:
             return sympy.Function(next(names))(sympy.Symbol(axis))
 
-        candidates += [curve() * operand for operand in (u, *_slopes(u, scope), _bend(u, scope))]
-        if axis != TIME:
-            is_line, diffusivity = len(scope.space) == 1, curve()
-            flux = (
-                scope.derivative(diffusivity * _slopes(u, scope)[0], {axis: 1})
-                if is_line
-                else div(diffusivity * grad(u))
-            )
-            candidates += [scope.derivative(curve() * u, {axis: 1}), flux]
+        # A derivative along another axis stands outside, where the windows take it.
+        slopes = [
+            curve() * scope.derivative(u, {a: 1}) if a == axis else scope.derivative(curve() * u, {a: 1})
+            for a in scope.space
+        ]
+        candidates += [curve() * u, *slopes]
+        if axis == TIME:
+            candidates.append(_bend(curve() * u, scope))
+            continue
+        outside, inside = curve() * _bend(u, scope), curve()
+        line = scope.derivative(inside * _slopes(u, scope)[0], {axis: 1})
+        flux = line if len(scope.space) == 1 else div(inside * grad(u))
+        candidates += [outside, scope.derivative(curve() * u, {axis: 1}), flux]
     for r in map(sympy.Symbol, radii):
         candidates += [scope.derivative(u, {r.name: 1}) / r, u / r, u / r**2]
     terms = terms_of(library, candidates, scope, VARYING_PRICE)
     for axis, term in product(axes, kept):
+        if all(isinstance(part.factor, FieldDerivative) and sum(part.outer) <= 2 for part in term.parts):
+            continue
         parts = tuple(replace(part, arguments=(sympy.Symbol(axis),)) for part in term.parts)
         terms.append(Term(next(names), parts, surcharge=VARYING_PRICE))
     return with_new_terms(library, (replace(term, degree=VARYING_DEGREE) for term in terms))

@@ -19,7 +19,8 @@ WIDENINGS: tuple[Widening, ...] = (
     SecondOrder(),
     FreeSource(in_space=True, in_time=False),
     Couplings(),
-    VaryingCoefficients(),
+    VaryingCoefficients(in_time=False),
+    VaryingCoefficients(in_time=True),
     FreeSource(in_space=True, in_time=True),
     Fluxes(),
 )

@@ -1,5 +1,7 @@
 """Quotients, curves times fields, resonances of complex amplitudes, and coefficients that vary."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from symid.discovery import libraries
@@ -20,6 +22,7 @@ from symid.inference.prior import complexity_of
 from symid.observation.observations import Observations
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.library import Library
+from symid.symbolic.scope import TIME
 from symid.symbolic.wider import with_couplings, with_resonances, with_varying_coefficients
 
 # The coefficients of so many of a law's largest terms may vary, beside those of the plain ones.
@@ -100,7 +103,10 @@ class Couplings(_Dearer):
         )
 
 
+@dataclass
 class VaryingCoefficients(_Dearer):
+    in_time: bool
+
     title = "coefficients that vary along an axis"
 
     def library(self, source: Source, solution: Solution) -> Library | None:
@@ -116,6 +122,8 @@ class VaryingCoefficients(_Dearer):
         kept = tuple(
             term for term in kept if {type(s) for s in term.parts[0].factor.free_symbols} == {FieldDerivative}
         )
-        axes = tuple(axis for axis in scope.axes if sizes[axis] >= 3 * FEW)
-        radii = tuple(a for a in scope.space if all(record[a].min() > 0 for record in observations.records))
+        axes = tuple(axis for axis in ((TIME,) if self.in_time else scope.space) if sizes[axis] >= 3 * FEW)
+        radii = tuple(
+            a for a in axes if a != TIME and all(record[a].min() > 0 for record in observations.records)
+        )
         return with_varying_coefficients(library, axes, radii, kept) if axes else None
