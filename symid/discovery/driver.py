@@ -118,7 +118,10 @@ def _widen(
     source.log.append(f"Widened the library by {widening.title}.")
     promising = {}
     for place, pilot in zip(wider, source.start(list(wider.values())), strict=True):
-        if source.may_improve(pilot, solutions[place].candidate):
+        is_in_reach = source.name != "weak" or widening.is_in_reach(
+            pilot.estimate, solutions[place].posterior.diagnostics
+        )
+        if is_in_reach and source.may_improve(pilot, solutions[place].candidate):
             selection = search(source, pilot, solutions[place].candidate)
             # Only a promising law is worth a second reading of a large record.
             if widening.is_promising(selection.best.diagnostics, solutions[place].posterior.diagnostics):

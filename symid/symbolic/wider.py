@@ -45,6 +45,8 @@ def terms_of(library: Library, candidates: Iterable[sympy.Expr], scope: Scope, p
 
 def with_new_terms(library: Library, terms: Iterable[Term], is_anchored: bool = True) -> Library:
     """The library with those of the terms that it lacks."""
+    # On a line, these terms read best without nablas.
+    terms = (replace(t, written=()) if is_anchored and len(library.scope.space) < 2 else t for t in terms)
     by_pieces = {lower(term.parts): replace(term, is_anchored=is_anchored) for term in terms}
     present = {lower(term.parts) for term in library.terms}
     return replace(

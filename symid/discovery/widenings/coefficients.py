@@ -7,6 +7,7 @@ import numpy as np
 from symid.discovery import libraries
 from symid.discovery.solution import Solution
 from symid.discovery.widenings.widening import (
+    FLEXIBLE_REACH,
     Widening,
     builtin_field,
     has_new_terms,
@@ -20,7 +21,7 @@ from symid.inference.diagnostics import Diagnostics
 from symid.inference.posterior import Posterior
 from symid.inference.prior import complexity_of
 from symid.observation.observations import Observations
-from symid.symbolic.field_derivatives import FieldDerivative
+from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.library import Library
 from symid.symbolic.scope import TIME
 from symid.symbolic.wider import with_couplings, with_resonances, with_varying_coefficients
@@ -57,6 +58,7 @@ def _may_be_stand_in(posterior: Posterior) -> bool:
     """Whether a law has a free flux or several nonlinear ones, or is long and has rivals."""
     estimate, dictionary = posterior.estimate, posterior.estimate.dictionary
     terms = [dictionary.terms[term] for term in estimate.support.curves]
+    terms = [term for term in terms if derivatives_in(*term.parts[0].arguments)]
     pieces = (dictionary.pieces_of(dictionary.atoms[atom].column) for atom in estimate.support.atoms)
     bends = sum(
         max(map(space_order, some)) > 1 and complexity_of(some) > max(map(space_order, some)) + 1
@@ -72,6 +74,8 @@ def _is_wanting(posterior: Posterior) -> bool:
 
 class _Dearer(Widening):
     """A step whose law must mend what the narrow one leaves, or be shorter, by terms that this lacks."""
+
+    reach = FLEXIBLE_REACH
 
     def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
         is_closer = not (narrow.is_adequate or wide.ill_posed) and wide.unexplained < narrow.unexplained / 2

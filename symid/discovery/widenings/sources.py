@@ -6,7 +6,13 @@ import numpy as np
 
 from symid.discovery import libraries
 from symid.discovery.solution import Solution
-from symid.discovery.widenings.widening import Widening, builtin_field, is_unsettled, missed_share
+from symid.discovery.widenings.widening import (
+    FLEXIBLE_REACH,
+    Widening,
+    builtin_field,
+    is_unsettled,
+    missed_share,
+)
 from symid.evidence.source import Source
 from symid.inference.choices import FEW, RIVAL_LEVEL, ROUGH_SHARE, WORTHWHILE_GAIN
 from symid.inference.omissions import Cause
@@ -37,7 +43,7 @@ class FreeSource(Widening):
     in_space: bool
     in_time: bool
 
-    title = "a free source"
+    title, reach = "a free source", FLEXIBLE_REACH
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         field, posterior, observations = builtin_field(solution), solution.posterior, source.observations

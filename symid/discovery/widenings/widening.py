@@ -7,7 +7,7 @@ import numpy as np
 
 from symid.discovery.solution import Solution
 from symid.evidence.source import Source
-from symid.inference.choices import FEW_PARAMETERS, RIVAL_LEVEL, ROUGH_SHARE
+from symid.inference.choices import ALIKE_NOISE, FEW_PARAMETERS, NUMERICAL_SHARE, RIVAL_LEVEL, ROUGH_SHARE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -16,11 +16,31 @@ from symid.inference.prior import Support
 from symid.symbolic.flux_form import Piece
 from symid.symbolic.library import Library
 
+# Splines of the coordinates and long lists of terms fit much of anything, so they must fit far better.
+FLEXIBLE_REACH = 0.15
+
 
 class Widening(ABC):
-    """One step of the search to a wider library. Its `title` names the terms that it adds."""
+    """One step of the search to a wider library. Its `title` names the terms that it adds.
+
+    It is searched only if all its terms together leave less than `reach` times what the narrow law does.
+    """
 
     title: str
+    reach = 0.5
+
+    def is_in_reach(self, pilot: Estimate, narrow: Diagnostics) -> bool:
+        """By the least-squares fit of all terms, whose residual bounds that of any law among them."""
+        moments, is_alike = (
+            pilot.moments,
+            pilot.dictionary.library.lhs == narrow.estimate.dictionary.library.lhs,
+        )
+        if pilot.dictionary.library.declared or not (is_alike and moments.has_plain_columns):
+            return True
+        excess = moments.gram.residual(moments.pilot) - ALIKE_NOISE * moments.gram.noise_residual(
+            moments.pilot
+        )
+        return excess < max(self.reach * narrow.unexplained, NUMERICAL_SHARE) ** 2 * abs(moments.signal)
 
     @abstractmethod
     def library(self, source: Source, solution: Solution) -> Library | None:
@@ -39,7 +59,7 @@ class OfNearLaw(Widening):
     """A `step` that is taken only for a law that accounts for most of the change already."""
 
     def __init__(self, step: Widening) -> None:
-        self.step, self.title = step, step.title
+        self.step, self.title, self.reach = step, step.title, step.reach
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         return self.step.library(source, solution) if solution.posterior.diagnostics.is_law else None
