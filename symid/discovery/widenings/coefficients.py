@@ -119,6 +119,11 @@ class VaryingCoefficients(_Dearer):
         library = _narrow_library(source, solution) if is_wanted and scope.space else None
         if not library or scope.vector_of(library.fields[0]) or observations.complex_fields:
             return None
+        # Gains that differ between the pixels act as such coefficients do.
+        if not self.in_time and any(
+            observations.runs[0].measurement.noise[library.fields[0]].patterns.of_pixels
+        ):
+            return None
         estimate, sizes = posterior.estimate, observations.runs[0].samples.sizes
         plain = [atom for atom in estimate.atom_sizes if not estimate.dictionary.term_of(atom).is_source]
         largest = sorted(plain, key=estimate.atom_sizes.__getitem__)[-VARIED_TERMS:]
