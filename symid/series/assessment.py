@@ -224,11 +224,10 @@ class SeriesAssessment:
         series = self.fit.series
         if self.is_declared or len(series.states) > 1 or series.inputs.size or series.run_count > 1:
             return TAYLOR.not_run("It applies only to the built-in ansatz, on one run of one variable.")
-        lacking = {absent.term.order for absent in self.absent}
         return TAYLOR.result(
-            lacking.isdisjoint(range(COMMON_DEGREE))
-            and "A full polynomial can follow any smooth law along one path. Add a run from another start, "
-            "or declare the form that you expect, and compare."
+            len(self.values) >= COMMON_DEGREE
+            and f"With {len(self.values)} constants, many a formula follows one path of one variable. Add a run "
+            "from another start, or declare the form that you expect, and compare."
         )
 
     @cached_property

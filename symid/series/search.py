@@ -14,6 +14,7 @@ import numpy as np
 
 from symid.inference.choices import (
     CHANCE_MARGIN,
+    DOMINANCE,
     MAX_RIVALS,
     MAX_ROUNDS,
     NEGLIGIBLE_SHARE,
@@ -23,7 +24,17 @@ from symid.inference.choices import (
 )
 from symid.operators.orthogonal import orthonormal
 from symid.operators.spectrum import strongest_frequencies
-from symid.series.fitting import Diverged, Iterate, Linearisation, Regression, SeriesFit, fit_series, tempered
+from symid.series.fitting import (
+    NUMERICAL_ERROR,
+    SMOOTH_FREEDOM,
+    Diverged,
+    Iterate,
+    Linearisation,
+    Regression,
+    SeriesFit,
+    fit_series,
+    tempered,
+)
 from symid.series.likelihood import PROCESS
 from symid.series.record import HOLDS, Series
 from symid.series.screening import Screening
@@ -87,7 +98,8 @@ class Candidate:
     def differs_from(self, other: "Candidate") -> bool:
         """Whether the rates differ by more than a negligible share, a little off the other's path."""
         series, stages = other.fit.series, other.fit.iterate.stages
-        moved = stages + ASIDE * (np.random.default_rng(0).permutation(stages) - stages)
+        others = np.random.default_rng(0).permuted(stages, axis=0)
+        moved = stages + ASIDE * (others - stages)
         first, second = (c.law.linearised(series.arguments(moved), c.law.values)[0] for c in (self, other))
         shares = np.sqrt(np.mean((first - second) ** 2, axis=(1, 2))) / series.rate_sizes[series.driven]
         return not shares.max() < NEGLIGIBLE_SHARE
@@ -181,6 +193,10 @@ class SeriesSearch:
         # The screen overrates what more constants gain, so the best with each smaller number is fitted too.
         shorter = {size_of(e): (score, e) for score, e in reversed(ranked) if size_of(e) < size_of(best)}
         bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + HOPEFUL
+        # Those that are as long or one longer, and are not the best with a further term, may be its rivals.
+        keys = {summand.key for summand in best}
+        others = {size_of(e): e for _, e in reversed(ranked) if not keys <= {summand.key for summand in e}}
+        hopeful += [others[size] for size in (size_of(best), size_of(best) + 1) if size in others]
         return iter(hopeful + [equation for score, equation in shorter.values() if score < bar])
 
     def _frequencies(self, regression: Regression, place: int) -> list[float]:
@@ -232,20 +248,25 @@ class SeriesSearch:
             proposals = [*(self._screen(loose, place, terms, True) if is_rough or not is_noisy else ())]
             proposals += self._screen(tight, place, terms, False) if is_noisy else ()
             for equation in proposals:
-                self._try(best.law.replaced(place, equation), best.fit.iterate, self.best.score + HOPEFUL)
+                self._try(best.law.replaced(place, equation), best.fit.iterate, self.best.score + 2 * HOPEFUL)
 
     def rivals(self) -> list[tuple[float, Candidate]]:
         """The other laws that predict about as well, each with its handicap, the best first.
 
-        A wider step's price keeps its law from winning, but not from being a rival. A law with the same rates
-        is none.
+        A wider step's price keeps its law from winning, but not from being a rival. Where only a solver's
+        errors are left, one path holds few independent numbers, and many a short formula can follow it. A law
+        must then be far closer than any other of its size, and a formula than any with one more constant.
         """
         best, rivals = self.best, []
+        is_numerical = best.fit.regression.log_variances.min() < 2 * np.log(NUMERICAL_ERROR)
         for other in self.fitted.values():
             is_longer = all(map(frozenset.issubset, best.law.key, other.law.key))
-            discount = max(other.price - best.price, 0) * (len(other.law.values) <= len(best.law.values))
+            excess = len(other.law.values) - len(best.law.values)
             handicap = other.score - best.score + CHANCE_MARGIN * is_longer
-            if other is not best and handicap - discount < STRONG_EVIDENCE and other.differs_from(best):
+            is_near = handicap - max(other.price - best.price, 0) * (excess <= 0) < STRONG_EVIDENCE
+            if is_numerical and not is_longer and excess <= (best.price > 0):
+                is_near |= other.fit.deviance - best.fit.deviance < SMOOTH_FREEDOM * 2 * np.log(DOMINANCE)
+            if is_near and other is not best and other.differs_from(best):
                 rivals.append((handicap, other))
         return sorted(rivals, key=lambda pair: pair[0])[:MAX_RIVALS]
 

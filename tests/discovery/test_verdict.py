@@ -107,4 +107,4 @@ def test_a_parabola_through_one_path_is_not_taken_for_its_law(rate, start):
     t = np.linspace(0, 6, 200)
     path = solve_ivp(lambda _, u: rate(u), (0, 6), [start], t_eval=t, rtol=1e-6).y[0]
     model = symid.discover(xr.Dataset({"u": ("t", path)}, {"t": t}))
-    assert model.status == "ambiguous" and "about a fitted point" in model.reason
+    assert model.status == "ambiguous" and "another" in model.reason
