@@ -27,7 +27,7 @@ _DOUBT = "A drive that was not declared may be a hum of the instrument. A record
 
 
 def _has_common_wave(problem: Problem) -> bool:
-    """Whether the rate of one real field's mean is mostly a sinusoid, of more periods than a spline follows."""
+    """Whether the rate of one real field's mean is mostly a sinusoid, too fast for a spline."""
     observations = problem.observations
     if len(observations.scope.fields) > 1 or observations.complex_fields:
         return False
@@ -43,7 +43,7 @@ def _has_common_wave(problem: Problem) -> bool:
 
 
 def _with_sinusoid(model: Model, problem: Problem) -> Proposal | None:
-    """The law with a level and a sinusoid: in the place of its one free curve of time, or else as its source."""
+    """The law with a level and a sinusoid: in the place of its free curve of time, or as its source."""
     scope, time, equations = model.scope, sympy.Symbol(TIME), model.symbolic
     level, size, frequency, phase = (sympy.Symbol(scope.unused(name)) for name in ("g0", "g1", "w", "phi"))
     wave, curves = (
@@ -63,8 +63,10 @@ def _with_sinusoid(model: Model, problem: Problem) -> Proposal | None:
 def _without_phase(refit: Refit) -> Proposal | None:
     """The same law with a plain sine or cosine, if the interval of its phase allows one."""
     law, values = refit.assessment.law, refit.assessment.values
+    times = refit.experiment.records[0][TIME].values
     frequency, phase = refit.proposal.names
-    if phase not in values:
+    # From a distant zero, the frequency could stand in for the phase.
+    if phase not in values or abs(times[0]) > np.ptp(times):
         return None
     quarters, place = round(values[phase] / (np.pi / 2)), law.constants.index(phase)
     if (values[phase] - quarters * np.pi / 2) ** 2 > STRONG_EVIDENCE * refit.assessment.covariance[

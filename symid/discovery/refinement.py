@@ -17,6 +17,7 @@ from symid.discovery.options import with_walls
 from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import solve
+from symid.discovery.series import refine_series
 from symid.discovery.steps import StepFitter
 from symid.errors import InputError
 from symid.evidence.problem import Problem
@@ -231,7 +232,8 @@ def refine(
     problem = with_walls(Problem(observations, system, evidence="latent", selects=has_curves), boundary)
     try:
         declared = dataclasses.replace(problem, system=system if system.constants.ansatz else None)
-        refined = _by_prediction(model, declared, notes)
+        is_series = record.evidence == "series"
+        refined = refine_series(model, declared) if is_series else _by_prediction(model, declared, notes)
     except Unpredictable:
         refined = _by_latent_field(model, ansatz, problem, notes)
         if refined.status == "none" or any(

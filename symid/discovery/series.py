@@ -29,10 +29,12 @@ from symid.series.declared import LawDynamics
 from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
 from symid.series.reading import is_series, series_of
-from symid.series.record import HOLDS, Series
+from symid.series.record import Series
 from symid.series.search import search_orders
 from symid.series.writing import Writer
+from symid.simulation.history import HOLDS
 from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
+from symid.symbolic.oscillation import phase_constants, phases_in
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.parser import parse_expression
 
@@ -126,6 +128,7 @@ class SeriesRefit:
             },
             notes=list(self._notes()),
             evidence="series",
+            hold=fit.series.hold if law.inputs else "smooth",
             decisions=list(self.decisions),
         )
         named = {c: c.name for c in law.constants if system or c not in law.coefficients}
@@ -180,24 +183,61 @@ def _searched(problem: Problem) -> SeriesRefit:
     return SeriesRefit(problem, SeriesAssessment(law, fit, writer, False, rivals), [decision], {})
 
 
+def _under_best_hold(law: ParametricLaw, fit: SeriesFit) -> SeriesFit:
+    for hold in HOLDS[1:] if law.inputs else ():
+        with suppress(Diverged):
+            held = replace(fit.series, hold=hold)
+            trial = fit_series(held, LawDynamics(law, held, law.inputs), fit.iterate)
+            fit = trial if trial.deviance < fit.deviance - STRONG_EVIDENCE else fit
+    return fit
+
+
+def _series_for(law: ParametricLaw, observations: Observations) -> tuple[Series, Writer]:
+    variables, orders = zip(*((lhs.field, lhs.orders[0]) for lhs in law.rates), strict=True)
+    series = series_of(observations, variables, law.inputs, orders)
+    return series, Writer(series, law.scope, variables, law.inputs)
+
+
+def _with_wrapped_phases(law: ParametricLaw, values: np.ndarray) -> np.ndarray:
+    """The constants, with each plain phase within half a turn of zero."""
+    phases = phases_in(*law.rates.values())
+    is_phase = [
+        c in phase_constants(*law.rates.values()) and all(abs(p.diff(c)) in (0, 1) for p in phases)
+        for c in law.constants
+    ]
+    is_free = [c.name not in law.limits for c in law.constants]
+    return np.where(np.logical_and(is_phase, is_free), (values + np.pi) % (2 * np.pi) - np.pi, values)
+
+
+@np.errstate(all="ignore")
+def refine_series(model: Model, problem: Problem) -> Model:
+    """The same law, fitted to the series of a problem from the model's constants."""
+    proposal = proposals.from_model(model)
+    series, writer = _series_for(law := proposal.law, problem.observations)
+    series = series.bounded(FITTED_VALUES)
+    start = Iterate.of_pilot(series, np.array([proposal.values[c] for c in law.constants]), RESOLUTION**0.5)
+    try:
+        fit = _under_best_hold(law, fit_series(series, LawDynamics(law, series, law.inputs), start))
+        fit = _finished(LawDynamics(law, fit.series, law.inputs), fit.iterate)
+    except Diverged:
+        raise Unpredictable("The law could not be fitted to this series.") from None
+    return SeriesRefit(problem, SeriesAssessment(law, fit, writer, True), ["Refitted the law."], {}).model()
+
+
 def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     assert problem.system is not None
     law, dropped = proposals.from_ansatz(problem.system).law, dict[str, list[str]]()
     law = law.with_fixed(
         {sympy.Symbol(name): value for name, value in problem.observations.runs[0].controls.items()}
     )
-    variables, inputs = [lhs.field for lhs in law.rates], law.inputs
-    whole = series_of(problem.observations, variables, inputs, tuple(lhs.orders[0] for lhs in law.rates))
+    (whole, writer), inputs = _series_for(law, problem.observations), law.inputs
     series = whole.bounded(SELECTED_VALUES)
     dynamics = LawDynamics(law, series, inputs)
     if not sympy.Tuple(*law.rates.values()).free_symbols <= {*dynamics.arguments, *law.constants}:
         raise Unpredictable("A fit of a series takes no delays, and no rates on the right side.")
     fit, *others = dynamics.fits()
-    for hold in HOLDS[1:] if inputs else ():
-        with suppress(Diverged):
-            held = replace(series, hold=hold)
-            trial = fit_series(held, LawDynamics(law, held, inputs), fit.iterate)
-            fit, others = (trial, []) if trial.deviance < fit.deviance - STRONG_EVIDENCE else (fit, others)
+    if (held := _under_best_hold(law, fit)) is not fit:
+        fit, others = held, []
     for constant in law.coefficients if selects else ():
         shorter, values = (
             law.with_fixed({constant: 0.0}),
@@ -212,10 +252,8 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
                 dropped.setdefault(as_ansatz_text(lhs, law.scope), []).append(law.term_text(constant))
                 law, fit, others = shorter, trial, []
     is_whole = len(whole.times) == len(series.times)
-    fit = _on_all(law, fit.iterate.values, fit, whole, inputs)
-    assessment = SeriesAssessment(
-        law, fit, Writer(series, law.scope, variables, inputs), True, (), others * is_whole
-    )
+    fit = _on_all(law, _with_wrapped_phases(law, fit.iterate.values), fit, whole, inputs)
+    assessment = SeriesAssessment(law, fit, writer, True, (), others * is_whole)
     return SeriesRefit(problem, assessment, ["Fitted the ansatz by its prediction of the series."], dropped)
 
 

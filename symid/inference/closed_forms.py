@@ -76,6 +76,15 @@ def _is_worth_a_search(estimate: Estimate, term: int, has_templates: bool) -> bo
     return has_templates or len(powers) != 1 or powers[0][0] > COMMON_DEGREE
 
 
+def _without_shared_powers(estimate: Estimate, term: int, support: Support) -> Support:
+    """Low powers of a free curve times a field belong to plain terms, but its formula replaces them."""
+    dictionary = estimate.dictionary
+    if not (dictionary.terms[term].is_anchored and term in support.curves):
+        return support
+    shared = {power.column for power in dictionary.curves[term].powers}
+    return replace(support, atoms=tuple(a for a in support.atoms if dictionary.atoms[a].column not in shared))
+
+
 def _with_formula(estimate: Estimate, formula: Formula) -> Estimate:
     """Put a formula in the place of its curve, and select the other terms anew.
 
@@ -156,7 +165,9 @@ def symbolic_fit(
             if formula := declared_formula(estimate, term, declared.formula, marginal):
                 formulas[term], estimate = formula, _with_formula(estimate, formula)
         elif _is_worth_a_search(estimate, term, bool(suggested)):
-            formula, forms[term] = best_formula(estimate, term, present(), suggested, marginal)
+            formula, forms[term] = best_formula(
+                estimate, term, _without_shared_powers(estimate, term, present()), suggested, marginal
+            )
             if formula is not None and not _is_runaway(changed := _with_formula(estimate, formula), estimate):
                 formulas[term], estimate = formula, changed
     first = [formulas.get(shape.term, shape) for shape in shapes_of(estimate, present())]

@@ -236,7 +236,7 @@ def simulated(
         }
         notes.append("The steady force was recovered from the given frames.")
     equations = [*at_controls(model.conservation_form, values), *model.constraints]
-    options = {"forces": forcings_of(model.record)} | options
+    options = {"forces": forcings_of(model.record), "hold": model.record.hold} | options
     result = _ensemble(partial(simulate, equations, initial, t), **model.settings(options))
     notes += [*notes_on_controls(model.record, values), *result.attrs["notes"].splitlines()]
     for name in model.record.units.keys() & set(map(str, result.data_vars)):

@@ -13,6 +13,7 @@ from symid.evidence.problem import SourceName
 from symid.inference.verdict import STATUSES, Check, Status
 from symid.instrument.effect import EffectRecord, Finite, Interval
 from symid.observation.regions.masks import Region
+from symid.simulation.history import Hold
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
 from symid.symbolic.geometry import Geometry, Kind
 from symid.symbolic.scope import Scope, Vector
@@ -266,6 +267,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
         experiment: Its initial state, domain, walls and sensors, if those were described.
         scale: The number of samples in a bin along each axis.
         hidden: The fields that were not measured on their own.
+        hold: How an input runs between its samples.
         region: The part of the record that was fitted.
         decisions: What the search tried and what it took, in order.
     """
@@ -296,6 +298,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     experiment: SetupRecord | None = None
     scale: dict[str, Annotated[int, Meta(ge=1)]] = {}
     hidden: list[str] = []
+    hold: Hold = "smooth"
     region: Region = Region(1.0, "")
 
     @property

@@ -295,7 +295,7 @@ class Observations:
         return replace(self, runs=runs, instrument=merged)
 
     def without_derived(self, inputs: Collection[str]) -> Self:
-        """Leave out the scalars that are constant or computed from others, unless only inputs would remain."""
+        """Leave out scalars that are constant or computed from others, unless only inputs would remain."""
         if not self.is_gridded or len(self.scope.fields) < 2:
             return self
         scalars = [str(name) for name in self.records[0] if not self.scope.vector_of(str(name))]

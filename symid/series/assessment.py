@@ -14,6 +14,7 @@ from symid.inference.choices import (
     DEVIATIONS_FOR_95,
     DISCRETISATION_SHARE,
     LAWLESS_SHARE,
+    MISFIT_LEVEL,
     RESOLUTION,
     RIVAL_LEVEL,
     ROUGH_SHARE,
@@ -27,6 +28,7 @@ from symid.prediction import selection
 from symid.prediction.assessment import (
     CONVERGED,
     EXPLAINS,
+    LIMITS,
     MISSING,
     RIVALS,
     SAMPLES,
@@ -46,6 +48,7 @@ from symid.symbolic.printing import to_text
 
 FAINT = Criterion("signal-to-noise", "ambiguous", "No plain term of any weight could hide in the noise.")
 TAYLOR = Criterion("taylor-series", "ambiguous", "The law is no mere Taylor series along one path.")
+STRUCTURE = Criterion("j-test", "ambiguous", "The errors of prediction have no structure.")
 OPTIMA = Criterion("other-optima", "ambiguous", "No other values of the constants predict as well.")
 
 # A term that has less than this share beside the law's own terms only restates them.
@@ -207,6 +210,19 @@ class SeriesAssessment:
             "constant, or record a wider range."
         )
 
+    def _check_limits(self) -> Check:
+        held = [
+            c.name
+            for c, value in self.values.items()
+            if np.isclose(value, self.law.limits.get(c.name, ()), atol=0).any()
+        ]
+        table = self.fit.regression.table
+        conflict = np.sum(self.fit.regression.innovations**2) - np.sum(
+            project_out(table[:, 1:], table[:, 0]) ** 2
+        )
+        objection = f"The data asks for other constants than the bounds of {', '.join(held)} allow."
+        return LIMITS.result(held and conflict > STRONG_EVIDENCE and objection)
+
     def _check_faint(self) -> Check:
         if self.is_declared or not self.absent:
             return FAINT.not_run("It applies only to the built-in ansatz.")
@@ -226,8 +242,8 @@ class SeriesAssessment:
             return TAYLOR.not_run("It applies only to the built-in ansatz, on one run of one variable.")
         return TAYLOR.result(
             len(self.values) >= COMMON_DEGREE
-            and f"With {len(self.values)} constants, many a formula follows one path of one variable. Add a run "
-            "from another start, or declare the form that you expect, and compare."
+            and f"With {len(self.values)} constants, many a formula follows one path of one variable. "
+            "Add a run from another start, or declare the form that you expect, and compare."
         )
 
     @cached_property
@@ -235,14 +251,19 @@ class SeriesAssessment:
         share, count, samples = self.unexplained, len(self.rivals), int(self.fit.regression.counts.sum())
         terms = ", ".join(to_text(term.expression, self.law.scope) for term in self.missing)
         advice = terms and f" These terms outside the ansatz would help: {terms}."
-        is_rough = share > RESOLUTION or (self._has_memory and not self._is_numerical.all())
+        is_rough = share > DISCRETISATION_SHARE or (
+            self._memory_chance < MISFIT_LEVEL and not self._is_numerical.all() and not share
+        )
+        is_uneven = share > RESOLUTION or (self._has_memory and not self._is_numerical.all())
+        is_lawless = share > LAWLESS_SHARE or self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
         left = f"misses {percent(share)} of the change, beyond the noise" if share else "errs with a memory"
         return [
             EXPLAINS.result(
-                (share > LAWLESS_SHARE or not any(self.law.rates.values()))
+                (is_lawless or not any(self.law.rates.values()))
                 and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
                 effect=share,
             ),
+            self._check_limits(),
             WHITE.result(
                 is_rough
                 and f"The prediction {left}. The cause may be a variable that was not measured, a random "
@@ -252,6 +273,13 @@ class SeriesAssessment:
             ),
             CONVERGED.result(self.fit.change > STRONG_EVIDENCE and "The fit by prediction did not converge."),
             MISSING.result(advice.strip()),
+            STRUCTURE.result(
+                is_uneven
+                and "The errors of prediction have a faint structure, as a solver's loose tolerance or a "
+                "weak term that the law lacks would leave. Another run would tell.",
+                self._memory_chance,
+                share,
+            ),
             RIVALS.result(
                 count
                 and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} about as "

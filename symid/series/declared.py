@@ -47,7 +47,11 @@ class LawDynamics:
     def linearised(self, arguments: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
         count, shape = len(self.law.rates), arguments.shape[1:]
         parts = np.array(
-            [np.broadcast_to(part, shape) for part in self._function(*arguments, *values)], float
+            [
+                np.broadcast_to(part, shape)
+                for part in self._function(*arguments[:-1], arguments[-1] + self.series.origin, *values)
+            ],
+            float,
         )
         rates, by_state, by_constant = np.split(parts, [count, count * (1 + len(self.series.states))])
         return rates, by_state.reshape(count, -1, *shape), by_constant.reshape(count, len(values), *shape)

@@ -1,6 +1,7 @@
 """The series of some observations."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -48,4 +49,6 @@ def series_of(
     counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
     if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
         raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
-    return series
+    # From a distant zero, a drive's frequency could stand in for its phase.
+    first = float(series.times.min())
+    return replace(series, origin=first) if abs(first) > np.ptp(series.times) else series

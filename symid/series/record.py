@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import factorial
-from typing import Literal, Self, get_args
+from typing import Self
 
 import numpy as np
 from pandas import DataFrame
@@ -14,11 +14,7 @@ from scipy.ndimage import maximum_filter1d
 from symid.inference.choices import FEW
 from symid.series.collocation import radau_tableau
 from symid.series.smoothing import SMOOTHING_WEIGHTS, Smoothed, smoothed
-
-# How an input runs between its samples: along a smooth curve through its noise, in straight lines, or at
-# the value of the sample before or after.
-Hold = Literal["linear", "smooth", "previous", "next"]
-HOLDS: tuple[Hold, ...] = get_args(Hold)
+from symid.simulation.history import Hold
 
 STAGE_COUNTS = range(2, 6)
 # Up to so many values the most stages cost little, and smoothing may have taken a fast motion for noise.
@@ -44,6 +40,7 @@ class Series:
         orders: For each variable, the order in time of its equation. Its lower derivatives are further
             states, which follow all the variables.
         is_raw: Whether the first guess is that the samples have next to no noise, however rough they look.
+        origin: The time from which a built-in law counts.
     """
 
     times: np.ndarray
@@ -53,6 +50,7 @@ class Series:
     orders: tuple[int, ...]
     hold: Hold = "linear"
     is_raw: bool = False
+    origin: float = 0.0
 
     @cached_property
     def states(self) -> list[tuple[int, int]]:
@@ -182,7 +180,7 @@ class Series:
 
     @cached_property
     def known(self) -> np.ndarray:
-        """(inputs + 1, steps, stages): the inputs, and last the time, at the stages."""
+        """(inputs + 1, steps, stages): the inputs, and last the time since the origin, at the stages."""
         if self.hold in ("previous", "next") or not self.inputs.size:
             held = self.inputs[1:] if self.hold == "next" else self.inputs[:-1]
             inputs = np.repeat(held[:, None], len(self.tableau), axis=1)
@@ -190,7 +188,7 @@ class Series:
             inputs = self._between(self._joined(self._smoothed(self.inputs)), SPLINE_DEGREE)[1]
         else:
             inputs = self._between(self.inputs, 1)[1]
-        return np.concatenate([np.moveaxis(inputs, -1, 0), self.stage_times[None]])
+        return np.concatenate([np.moveaxis(inputs, -1, 0), self.stage_times[None] - self.origin])
 
     def arguments(self, stages: np.ndarray) -> np.ndarray:
         """(states + inputs + 1, steps, stages): all on which a law may depend."""

@@ -36,10 +36,11 @@ from symid.series.fitting import (
     tempered,
 )
 from symid.series.likelihood import PROCESS
-from symid.series.record import HOLDS, Series
+from symid.series.record import Series
 from symid.series.screening import Screening
 from symid.series.sums import Equation, Summand, SumOfTerms, size_of, term_values
 from symid.series.terms import PEAKS, Step, Term, TermLibrary
+from symid.simulation.history import HOLDS
 
 # The first laws are screened as if they missed these shares of the rates.
 PILOT_SHARES = (0.3, 0.03, 0.003)
@@ -195,8 +196,8 @@ class SeriesSearch:
         bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + HOPEFUL
         # Those that are as long or one longer, and are not the best with a further term, may be its rivals.
         keys = {summand.key for summand in best}
-        others = {size_of(e): e for _, e in reversed(ranked) if not keys <= {summand.key for summand in e}}
-        hopeful += [others[size] for size in (size_of(best), size_of(best) + 1) if size in others]
+        unlike = {size_of(e): e for _, e in reversed(ranked) if not keys <= {summand.key for summand in e}}
+        hopeful += [unlike[size] for size in (size_of(best), size_of(best) + 1) if size in unlike]
         return iter(hopeful + [equation for score, equation in shorter.values() if score < bar])
 
     def _frequencies(self, regression: Regression, place: int) -> list[float]:

@@ -20,7 +20,7 @@ class Writer:
         self.scope, self.variables = scope, variables
         fields = list(map(scope.field, variables))
         states = [scope.derivative(fields[variable], {TIME: order}) for variable, order in series.states]
-        self._arguments = [*states, *map(scope.field, inputs), sympy.Symbol(TIME)]
+        self._arguments = [*states, *map(scope.field, inputs), sympy.Symbol(TIME) - (series.origin or 0)]
         self._lefts = [scope.derivative(u, {TIME: n}) for u, n in zip(fields, series.orders, strict=True)]
 
     def term(self, term: Term, parameters: Sequence[sympy.Symbol] = ()) -> sympy.Expr:

@@ -1,6 +1,7 @@
 """The entry point: equations and frames in, frames at any times out."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -22,7 +23,7 @@ from symid.simulation.axes import (
 )
 from symid.simulation.forcing import Forcing, integrate_with_force
 from symid.simulation.frames import as_frames, read_values, select_fields
-from symid.simulation.history import TIME_ROUNDING, FrameHistory
+from symid.simulation.history import HOLDS, TIME_ROUNDING, FrameHistory, Hold
 from symid.simulation.integrate import Trajectory, integrate
 from symid.simulation.notes import assumption_notes, range_notes
 from symid.simulation.problem import InitialValueProblem, derivative_name
@@ -48,6 +49,7 @@ def simulate(
     accuracy: Mapping[str, int | None] | None = None,
     boundary: object = None,
     inputs: Frames | None = None,
+    hold: Hold = "smooth",
     ranges: Mapping[str, tuple[float, float]] | None = None,
     tolerance: float = 1e-6,
     forces: Mapping[str, Forcing] | None = None,
@@ -71,6 +73,7 @@ def simulate(
             cross its ends, takes its edges from `initial` if that spans the run, and otherwise has
             no-flux walls.
         inputs: fields that have no equation, if they are not in `initial`. One that the law lacks is refused.
+        hold: how the inputs run between their frames: "smooth", "linear", or as the "previous" or "next" one.
         ranges: for a field, the values that the fit's data supported. Leaving them gets a note.
         tolerance: the relative error of one time step.
         forces, seed: the random force on each field that has one, and the seed of its noise.
@@ -83,6 +86,7 @@ def simulate(
     system, times = EvolutionSystem(equations), _checked_times(t)
     if not _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
         raise InputError(f"The tolerance must lie between {_TOLERANCES[0]:g} and {_TOLERANCES[1]:g}.")
+    check_names("hold=", [hold], HOLDS, "holds")
     wraps = _axis_names("wraps=", wraps, system)
     ranges, forces = _checked_ranges(ranges, system), _checked_forces(forces, system)
     given = as_frames(initial, system, system.fields[0])
@@ -104,9 +108,9 @@ def simulate(
     sources = given if inputs is None else as_frames(inputs, system, (*system.inputs, "input")[0])
     if inputs is not None:
         check_names("inputs=", map(str, sources.data_vars), (*system.fields, *system.inputs), "fields")
-    problem = InitialValueProblem(
-        system, axes, histories | _input_histories(system, sources, grid, start, times[-1]), start, holes
-    )
+    for name, history in _input_histories(system, sources, grid, start, times[-1]).items():
+        histories[name] = replace(history, hold=hold)
+    problem = InitialValueProblem(system, axes, histories, start, holes)
     random = np.random.default_rng(seed)
     trajectory = (
         integrate_with_force(problem, times, forces, random)

@@ -4,9 +4,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import factorial
+from typing import Literal, get_args
 
 import numpy as np
 
+# How an input runs between its samples: in straight lines, along a smooth curve, or at the value of the
+# sample before or after.
+Hold = Literal["linear", "smooth", "previous", "next"]
+HOLDS: tuple[Hold, ...] = get_args(Hold)
 # Times that differ by this share are one time, rounded in two ways.
 TIME_ROUNDING = 1e-9
 # Frames in the polynomial that gives a value, or a time derivative: of fourth order even if one-sided.
@@ -19,7 +24,8 @@ class FrameHistory:
 
     A `crude` history interpolates with one frame fewer, and so differs by about what the frames leave open.
     Values are clipped to the `bounds`, if there are any. Derivatives use frames `stride` apart.
-    `is_solenoidal` marks a component of a vector whose divergence has been removed.
+    `is_solenoidal` marks a component of a vector whose divergence has been removed. Unless its `hold` is
+    smooth, a value runs straight from frame to frame, or is that of the previous or the next frame.
     """
 
     times: np.ndarray
@@ -28,6 +34,7 @@ class FrameHistory:
     bounds: tuple[float, float] | None = None
     stride: int = 1
     is_solenoidal: bool = False
+    hold: Hold = "smooth"
 
     def __post_init__(self) -> None:
         self._times: list[float] = self.times.tolist()
@@ -35,7 +42,12 @@ class FrameHistory:
     def at(self, time: float, rate: int = 0) -> np.ndarray:
         """Return the value at a time by cubic interpolation, or its `rate`-th time derivative."""
         time = min(max(time, self._times[0]), self._times[-1])
+        if not rate and self.hold == "previous":
+            return self.values[bisect_right(self._times, time) - 1]
+        if not rate and self.hold == "next":
+            return self.values[bisect_left(self._times, time)]
         wanted = (_DERIVATIVE_FRAMES if rate else _VALUE_FRAMES) - self.crude
+        wanted = 2 if not rate and self.hold == "linear" else wanted
         count, stride = min(wanted, len(self._times)), 1
         if rate:
             stride = max(min(self.stride, len(self._times) // wanted), 1)

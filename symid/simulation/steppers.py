@@ -129,9 +129,13 @@ def _longest_step(ode: FiniteDifferences) -> float:
     """Return the longest step that outruns neither a delay nor the frames that it reads."""
     problem = ode.problem
     read = problem.system.inputs if ode.free.all() else problem.histories
-    frames = [np.diff(problem.histories[name].times) for name in read]
+    # An input that is not smooth may hold a pulse of one frame, which a longer step would pass by.
     limits = [
-        _FRAMES_PER_STEP * max(gaps.mean(), gaps.sum() / _FINEST_DIVISION) for gaps in frames if len(gaps)
+        _FRAMES_PER_STEP * max(gaps.mean(), gaps.sum() / _FINEST_DIVISION)
+        if history.hold == "smooth"
+        else gaps.mean()
+        for history in map(problem.histories.__getitem__, read)
+        if len(gaps := np.diff(history.times))
     ]
     return min([*problem.system.lags, *limits], default=np.inf)
 

@@ -14,7 +14,8 @@ from symid.prediction.regression import inverse_of
 from symid.series.declared import LawDynamics
 from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series
 from symid.series.reading import is_series, series_of
-from symid.series.record import HOLDS, Series
+from symid.series.record import Series
+from symid.simulation.history import HOLDS
 from symid.symbolic.parametric import ParametricLaw
 from symid.validation.predictor import NumericLaw, Predictor
 from symid.validation.result import ERROR, FACTORS, FINITE, POWER, Validation
@@ -50,14 +51,17 @@ class ByTrajectory(Predictor):
         return series.bounded(round(PREDICTED_VALUES * self.options.effort))
 
     def _fit(self, law: ParametricLaw, series: Series) -> SeriesFit | None:
-        """The first that leaves only noise, under any hold of the inputs."""
-        for held in (replace(series, hold=hold) for hold in HOLDS[: None if law.inputs else 1]):
-            for reading in (held, replace(held, is_raw=True)):
+        """The best under any hold of the inputs, if it leaves only noise."""
+        for is_raw in (False, True):
+            fits = []
+            for hold in HOLDS[: None if law.inputs else 1]:
                 with suppress(Diverged):
+                    reading = replace(series, hold=hold, is_raw=is_raw)
                     start = Iterate.of_pilot(reading, np.ones(len(law.constants)), RESOLUTION**0.5)
-                    fit = fit_series(reading, LawDynamics(law, reading, law.inputs), start)
-                    if fit.missed_share < RESOLUTION and fit.change < 1:
-                        return fit
+                    fits.append(fit_series(reading, LawDynamics(law, reading, law.inputs), start))
+            best = min(fits, key=lambda fit: fit.deviance, default=None)
+            if best and best.missed_share < RESOLUTION and best.change < 1:
+                return best
         return None
 
     @np.errstate(all="ignore")

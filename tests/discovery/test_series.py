@@ -90,6 +90,7 @@ def test_pulses_with_true_zeros_are_an_exact_input(shift):
     model = symid.discover(data, inputs="q")
     terms = {term["term"]: term["coefficient"] for term in model.to_dict()["equations"][0]["terms"]}
     assert model.status == "identified" and terms == pytest.approx({"q": 0.7, "c": -0.2}, rel=0.01)
+    assert model.simulate(data, data.t).c.values == pytest.approx(level, abs=0.06)
 
 
 def test_the_powers_of_a_switch_are_no_rivals():
