@@ -73,8 +73,9 @@ def _add_lists(group: Any, *flags: tuple[str, str, str]) -> None:
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("reading, needed only where the file does not settle it")
     _add_lists(
-        command.add_argument_group("reading, needed only where the file does not settle it"),
+        group,
         ("--field", "NAME", "the array or column to take; a,b takes several, and T=Tr renames"),
         ("--dims", "x,t", "the axes in their stored order"),
         ("--spacing", "x=0.1,t=0.02", "the step of each axis, or its ends as in x=1:2"),
@@ -82,6 +83,9 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         ("--positions", "0,5,12", "where the probes of a logger's table are; TC1=0,TC2=5 names them"),
         ("--at", "t=100", "the time of a lone profile, or the place of a lone probe"),
         ("--run", "N", "which of the runs in a file to take, as in 2 or 1,3 or 1:10"),
+    )
+    group.add_argument(
+        "--time-format", metavar="FORMAT", help='how a table writes its dates: "%%d/%%m/%%y %%H:%%M"'
     )
 
 

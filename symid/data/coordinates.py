@@ -196,6 +196,9 @@ def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
         return (values - known[0]) / np.timedelta64(1, "s") if known.size else np.full(values.size, np.nan)
     if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):  # datetime, with a zone or a CF calendar
         return np.array([(moment - values[0]).total_seconds() for moment in values])
+    if attrs.get("units") == "day as %Y%m%d.%f":  # the absolute time of CDO
+        days = pd.to_datetime(values.astype(int).astype(str), format="%Y%m%d").to_numpy()
+        return _as_seconds(days + pd.to_timedelta(values % 1, "D").round("s").to_numpy(), {})
     unit, since, _ = str(attrs.get("units", "")).lower().partition(" since ")
     unit = symbol_of(unit.strip())
     if unit not in TIME_UNITS or not (since or str(attrs.get("dtype", "")).startswith("timedelta")):

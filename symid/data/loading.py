@@ -39,6 +39,7 @@ def load(path: Source, **reading: Unpack[Reading]) -> xr.Dataset:
     run: which of several runs to take, counted from 1: 2, [1, 3] or "1:10".
     units: of axes and fields for which the file states none: {"x": "mm", "u": "mM"}.
     at: the time of a lone profile, or the place of a lone probe: {"t": 100}. With no time it is steady.
+    time_format: how a table writes its dates, in the codes of `strftime`: "%d/%m/%y %H:%M".
 
     Each may also be text, as on the command line, and is needed only where the file does not settle it.
     Several runs on one grid lie along a first dimension "run", and `as_runs` lists any runs.
@@ -96,7 +97,7 @@ def _read_records(source: Source, options: ReadOptions) -> list[xr.Dataset]:
 def _read_object(source: Source, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     if isinstance(source, pd.DataFrame):
         return runs_of_data_frame(source, options, notes)
-    options.refuse_positions()
+    options.refuse_table_options()
     if isinstance(source, xr.DataArray):
         source = as_named_dataset(source)
     if isinstance(source, xr.Dataset):

@@ -26,11 +26,16 @@ _AXIS_LETTER = re.compile(
 )
 _TEMPERATURE_UNIT = re.compile(r"(?:[°º]|deg(?:rees?)?[ _.]?)? ?[cfk]|[℃℉]|kelvin|celsius")
 _UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|\s/\s*(\S+)|\sin\s+(\S+))")
-# "T5cm", "T_5cm (K)", "Temp @ 0.5 m" or "T (5 cm)"
+# "T5cm", "T_5cm_Avg (K)", "Temp @ 0.5 m" or "TC1 (5 cm)"
 PROBE_AT = re.compile(
-    r"([^\W\d_][^\W\d]*?(?: [^\W\d]+?)*?)(?: at |[ _@(]*)(-?\d+(?:[.,p]\d+)?)[ _]?"
-    r"(km|m|cm|mm|um|[µμ]m|ft|in|CM)\)?(?: ?[(\[](.*)[)\]])?"
+    r"([^\W\d_][^\W\d]*?(?: [^\W\d]+?)*?)(?:\d+(?= ?[(\[@]))?(?: at |[ _@(\[]*)([-−]?\d+(?:[.,p]\d+)?)[ _]?"
+    r"(km|m|cm|mm|um|[µμ]m|ft|in|CM)[)\]]?(_[A-Za-z]+)?(?: ?[(\[](.*)[)\]])?"
 )
+
+
+def place_of_probe(match: re.Match[str]) -> tuple[float, str]:
+    """Return the position and its unit from a match of `PROBE_AT`."""
+    return float(match[2].translate(str.maketrans(",p−", "..-"))), match[3].lower()
 
 
 def split_unit(label: str) -> tuple[str, str]:
@@ -156,8 +161,8 @@ def _as_lone_probe(data: xr.Dataset, text: str) -> xr.Dataset:
         return data
     if name == identifier(match[0]) and name not in text:
         data = data.rename({name: identifier(match[1])})
-    place = (), float(re.sub("[,p]", ".", match[2])), {"units": match[3].lower()}
-    return data if "x" in data.coords else data.assign_coords(x=place)
+    place, unit = place_of_probe(match)
+    return data if "x" in data.coords else data.assign_coords(x=((), place, {"units": unit}))
 
 
 def called_as_in(data: xr.Dataset, text: str) -> xr.Dataset:

@@ -36,6 +36,7 @@ class Reading(TypedDict, total=False):
     run: RunOption
     units: UnitsOption
     at: AtOption
+    time_format: str | None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class ReadOptions:
     runs: tuple[range, ...] = ()
     units: tuple[tuple[str, str], ...] = ()
     at: tuple[tuple[str, float], ...] = ()
+    time_format: str = ""
     frame_axes: tuple[str, ...] = ()
 
     @classmethod
@@ -75,6 +77,7 @@ class ReadOptions:
         run: RunOption = None,
         units: UnitsOption = None,
         at: AtOption = None,
+        time_format: str | None = None,
     ) -> "ReadOptions":
         return cls(
             {str(stored): name or None for name, stored in _split_pairs(field, "field")},
@@ -84,6 +87,7 @@ class ReadOptions:
             _parse_runs(run),
             _parse_units(units),
             _parse_places(at),
+            str(time_format or ""),
         )
 
     def refuse_positions(self) -> None:
@@ -92,6 +96,11 @@ class ReadOptions:
                 "--positions (positions=) is for a table with a column for each probe. Leave it out; "
                 "--spacing (spacing=) gives the step of an axis."
             )
+
+    def refuse_table_options(self) -> None:
+        self.refuse_positions()
+        if self.time_format:
+            raise InputError("--time-format (time_format=) is for the dates in a table. Leave it out.")
 
     def for_shape(self, shape: tuple[int, ...]) -> "ReadOptions":
         """Fill in `dims` for an array without axis names, if its shape is that of a lone frame."""

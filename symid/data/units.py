@@ -79,6 +79,11 @@ def is_common_unit(text: str) -> bool:
     return symbol_of(text) in _SYMBOLS.values()
 
 
+def is_unit(text: str) -> bool:
+    """Return whether a text is made of units that pint knows, and of counts: "cells/mm²", but not "5 cm"."""
+    return is_common_unit(text) or all(is_common_unit(name) or parse_unit(name) for name in powers_in(text))
+
+
 def units_differ(first: str, second: str) -> bool:
     """Return whether both units are stated, and are not two spellings of the same one."""
     return bool(first and second) and symbol_of(first) != symbol_of(second)

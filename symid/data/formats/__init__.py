@@ -23,7 +23,7 @@ _CAUSE_LENGTH = 200  # some libraries quote the whole damaged header
 def _read_runs(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     reader = _reader_for(path)
     if reader != "tables":
-        options.refuse_positions()
+        options.refuse_table_options()
     if path.is_dir() and reader not in _READERS_OF_FOLDERS:
         parts = [(file, only_run(_read_runs(file, options, notes))) for file in frame_files(path, notes)]
         return [join_in_time(parts)]
@@ -61,7 +61,7 @@ def _reader_for(path: Path) -> str:
         return "zarr_store" if is_store else READERS[frame_files(path)[0].suffix.lower()]
     if not path.is_file() or path.stat().st_size == 0:
         raise InputError("The file is empty. Copy or save it again.")
-    if (suffix := path.suffix.lower()) not in READERS:
+    if (suffix := path.suffix.lower() or ".txt") not in READERS:  # OpenFOAM's tables have none
         raise InputError(
             f"The suffix {suffix!r} is not a format that symid reads. Save the data as one of "
             f"{' '.join(READERS)}, a Zarr store or a folder of frames."

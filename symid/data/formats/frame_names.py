@@ -15,6 +15,8 @@ from symid.data.options import ReadOptions
 from symid.errors import InputError
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+_SECONDS = {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "ms": 1e-3, "m": 60, "sec": 1, "s": 1}
+_DURATION = re.compile(rf"(?<![\d.])(?:\d+(?:\.\d+)?(?:{'|'.join(_SECONDS)})(?![a-z]))+(?!\d)")
 _CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|chan|channel)[_ -]?(\d+)", re.IGNORECASE)
 # A clock written as 100055 has two decimal places for each of its sixty seconds or minutes.
 _PLACES, _SIXTY = 100, 60
@@ -33,10 +35,28 @@ def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
         )
     files = [file for file in visible if READERS.get(file.suffix.lower()) == kinds.most_common(1)[0][0]]
     files = natsorted(files, key=lambda file: file.stem, alg=ns.FLOAT | ns.NOEXP | ns.IGNORECASE)
+    timed = {file: seconds for file in files if (seconds := _duration(file.stem)) is not None}
+    if 2 * len(timed) > len(files) and durations_in_names(list(timed)) is not None:
+        files = sorted(timed, key=timed.__getitem__)
     if notes is not None:
         notes.append(f"The frames run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
         note_left_out(notes, sorted(file.name for file in {*visible} - {*files}))
     return files
+
+
+def _duration(stem: str) -> float | None:
+    if len(durations := _DURATION.findall(stem)) != 1:
+        return None
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([a-z]+)", durations[0]))
+
+
+def durations_in_names(files: Sequence[Path]) -> NDArray[np.float64] | None:
+    """Read seconds from names such as 50s and 1m30s, if each has its own. An m alone could be metres."""
+    seconds = [_duration(file.stem) for file in files]
+    is_metres = all(re.search(r"\dm(?![a-z\d])", file.stem) for file in files)
+    return (
+        None if None in seconds or is_metres or len(set(seconds)) < max(len(files), 2) else np.array(seconds)
+    )
 
 
 def channels_in_names(stems: list[str]) -> dict[str, list[int]]:

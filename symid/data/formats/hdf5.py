@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from symid.data.axis_inference import Arrays, base_name
 from symid.data.conventions import decode_variable
 from symid.data.formats import netcdf
-from symid.data.formats.solvers import pdebench_runs, py_pde_run, split_components
+from symid.data.formats.solvers import pdebench_runs, py_pde_run, runs_of_the_well, split_components
 from symid.data.groups import rename_lone_field, runs_of_groups
 from symid.data.labelled import fields_of_dataset
 from symid.data.names import excerpt
@@ -108,6 +108,8 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]
     arrays, scaled = Arrays(), dict[str, Any]()
     with h5py.File(path, "r") as file:
         is_netcdf, settings = "_NCProperties" in file.attrs, file.attrs.get("field_attributes")
+        written = file.attrs.get("data_length")
+        space = list(file["dimensions"].attrs.get("spatial_dims", ())) if "t0_fields" in file else []
         for name, node in () if is_netcdf else _walk(file, "", {file.id}):
             if isinstance(node, h5py.Dataset) and node.shape is not None:
                 arrays[name] = _variable(path, name, node)
@@ -118,7 +120,8 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]
                     arrays[f"{name}/{key}".lstrip("/")] = loose_array(node.attrs[key])
     if is_netcdf:
         return netcdf.read(path, options, notes)
-    if runs := [py_pde_run(arrays, settings)] if settings else pdebench_runs(arrays):
+    runs = runs_of_the_well(arrays, space, notes) if space else pdebench_runs(arrays)
+    if runs := [py_pde_run(arrays, settings, written and int(written))] if settings else runs:
         return [fields_of_dataset(run, options, notes) for run in runs]
     groups = _group_by_path(scaled, arrays)
     if scaled and {base_name(name) for name in options.fields} <= set().union(*groups.values()):

@@ -68,6 +68,8 @@ def _read_czi(path: Path, notes: list[str]) -> Iterator[Stack]:
     dimensions = _look_up(about, "Information", "Image", "Dimensions")
     if interval := float(_look_up(dimensions, "T", "Positions", "Interval", "Increment") or 0):
         scales[TIME] = Scale(interval, "s")
+    if offsets := _look_up(dimensions, "T", "Positions", "List", "Offsets"):
+        scales[TIME] = Scale(1.0, "s", points=list(map(float, offsets.split()))[: sizes[0]])
     names = [channel.get("@Name", "") for channel in as_list(_look_up(dimensions, "Channels", "Channel"))]
     for scene, first in firsts.items():
         shape = (*sizes, *first.shape)

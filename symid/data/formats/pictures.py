@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from PIL import Image, ImageOps
 
-from symid.data.formats.frame_names import channels_in_names, frame_files, times_in_names
+from symid.data.formats.frame_names import channels_in_names, durations_in_names, frame_files, times_in_names
 from symid.data.formats.frames import CHANNEL, COLOUR, PAGE, Scale, Stack, fields_of_stack
 from symid.data.formats.suffixes import TIFF_SUFFIXES
 from symid.data.formats.tiff import read_tiff
@@ -84,6 +84,9 @@ def _time_scale(
                 "Each file has a clock of its own. Pass the files as runs, and not their folder."
             )
         return replace(scale, points=stamps.tolist())
+    if TIME not in parts[0].values.dims and (seconds := durations_in_names(files)) is not None:
+        notes.append("The times of the frames are those in their names.")
+        return Scale(1.0, "s", points=seconds.tolist())
     counts = times_in_names(files, options, notes)
     if counts is not None and TIME in parts[0].values.dims:
         raise InputError(

@@ -1,13 +1,15 @@
-"""The layouts in which py-pde and PDEBench keep their output in HDF5. Neither labels its axes there."""
+"""The layouts in which py-pde, PDEBench and The Well keep their output in HDF5, with unlabelled axes."""
 
 import json
+import re
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from symid.data.axis_inference import Arrays
-from symid.data.names import RUN, TIME
+from symid.data.names import RUN, TIME, field_names, note_left_out
 from symid.data.variables import plain_variable, rename_dims, unindexed
 from symid.errors import InputError
 
@@ -44,18 +46,22 @@ def _cell_centres(grid: dict[str, Any]) -> dict[str, xr.Variable]:
     return centres
 
 
-def py_pde_run(arrays: Arrays, text: str) -> xr.Dataset:
-    """Read py-pde's storage, given its `field_attributes`. Fields go by their labels, or are u, v and w."""
+def py_pde_run(arrays: Arrays, text: str, written: int | None) -> xr.Dataset:
+    """Read the written frames of py-pde, given its `field_attributes`. Fields without a label are u, v, w."""
     settings = json.loads(text)
     members = _entry(settings, "fields") or [settings]
     centres, times = _cell_centres(_entry(members[0], "grid")), arrays["times"].values
-    data, fields, start = arrays["data"], Arrays(), 0
-    for number, member in enumerate(members):
-        name = _entry(member, "label") or ("uvw"[number] if len(members) <= 3 else f"u{number + 1}")
+    data, times, fields, start = arrays["data"][:written], times[:written], Arrays(), 0
+    labels = [_entry(member, "label") for member in members]
+    spare = (
+        name for name in chain("uvw" * (len(members) <= 3), map("u{}".format, count(1))) if name not in labels
+    )
+    names = field_names([label or next(spare) for label in labels], centres)
+    for name, member in zip(names, members, strict=True):
         rank = _RANKS[_entry(member, "class")]
-        values, count = data, len(centres) ** rank
+        values, size = data, len(centres) ** rank
         if "fields" in settings:
-            values, start = data[:, slice(start, start + count) if rank else start], start + count
+            values, start = data[:, slice(start, start + size) if rank else start], start + size
         inner = [f"{_COMPONENT}{place}" for place in range(values.ndim - 1 - len(centres))]
         fields |= split_components(name, rename_dims(values, [TIME, *inner, *centres]))
     if start not in (0, data.shape[1]):
@@ -88,5 +94,36 @@ def pdebench_runs(arrays: Arrays) -> list[xr.Dataset]:
         data = arrays[f"{group}/data"]
         if TIME in points and data.ndim == 1 + len(points) and data.shape[-1] <= 3:
             fields = {"uvw"[n]: data[..., n] for n in range(data.shape[-1])}
-            runs.append(_pdebench_dataset(fields, points, []))
+            # Its generator of two reacting species stores rows of y. That of shallow water stores x first.
+            order = (TIME, "y", "x") if len(fields) == 2 and "y" in points else points
+            runs.append(_pdebench_dataset(fields, {axis: points[axis] for axis in order}, []))
     return runs
+
+
+def runs_of_the_well(arrays: Arrays, space: list[str], notes: list[str]) -> list[xr.Dataset]:
+    """Read The Well's fields of each tensor rank, which are stored over (run, t, *space, *components)."""
+    points = {TIME: arrays["dimensions/time"], **{axis: arrays[f"dimensions/{axis}"] for axis in space}}
+    shape, fields, others = tuple(vector.shape[-1] for vector in points.values()), {}, []
+    for path, array in arrays.items():
+        if match := re.fullmatch(r"t([012])_fields/([^/]+)", path):
+            if array.shape[1 : array.ndim - int(match[1])] == shape:
+                fields[match[2]] = rename_dims(
+                    array, [RUN, *points, *(f"dim_{n}" for n in range(int(match[1])))]
+                )
+            elif array.ndim > 1:
+                others.append(match[2])
+    note_left_out(notes, others)
+    return [
+        unindexed(
+            {
+                part: values
+                for name in fields
+                for part, values in split_components(name, fields[name][run]).items()
+            },
+            {
+                axis: plain_variable([axis], (v[run] if v.ndim > 1 else v).values)
+                for axis, v in points.items()
+            },
+        )
+        for run in range(int(arrays["n_trajectories"].values))
+    ]

@@ -11,6 +11,6 @@ _SUFFIXES = {
     "microscopes": (".nd2", ".czi", ".lif"),
     "video": (".gif", ".mp4", ".avi", ".mov", ".mkv", ".webm"),
     "meshes": (".pvd", ".xdmf", ".xmf", ".vtk", ".vti", ".vtr", ".vts", ".vtu"),
-    "tables": (".csv", ".tsv", ".txt", ".dat", ".tab", ".lvm", ".tec", ".xlsx", ".xlsm"),
+    "tables": (".csv", ".tsv", ".txt", ".dat", ".tab", ".lvm", ".tec", ".vec", ".xlsx", ".xlsm"),
 }
 READERS = {suffix: reader for reader, suffixes in _SUFFIXES.items() for suffix in suffixes}

@@ -46,7 +46,9 @@ def test_unsettled_names_are_refused(folder, names, words):
         (CLOCK, "t=0:15", [0, 5, 10, 15]),
         (["a0", "a1", "a2", "a4"], "t=5", [0, 5, 10, 15]),
         (["a0", "a1", "a2", "a4"], "t=0:20", [0, 5, 10, 20]),
-        (["a0_0.0s", "a1_0.5s", "a2_1.0s"], None, [0, 1, 2]),
+        (["a0_0.0s", "a1_0.5s", "a2_1.0s"], None, [0, 0.5, 1]),
+        (["50s", "1m", "1m30s", "2h", "before"], None, [50, 60, 90, 7200]),
+        (["100ms_1", "100ms_2", "100ms_3"], None, [0, 1, 2]),
     ],
 )
 def test_times(folder, names, spacing, times):

@@ -204,7 +204,7 @@ def test_dates_whose_order_is_settled(read):
         ("t,u,u\n0,1,2\n1,2,3\n", "Several columns are called u"),
         ("t;u\n0;1,234\n1;2,345\n", "1,234 on line 2"),
         ("t;u\n0;1,5\n1;2.5\n", "decimal comma"),
-        ("t,u\n01/02/2024,1\n02/02/2024,2\n", "day or the month"),
+        ("t,u\n01/02/2024,1\n02/02/2024,2\n", "d/m/y .2024-02-01. or m/d/y .2024-01-02"),
         ("t,x,u\n", "no rows of numbers"),
         ("t,x,T\n0 s,0,1\n0 s,1,2\n1 s,0,3\n1 s,1,4\n", "Line 2 has '0 s'"),
         ("t,x,u\n0,0mm,1\n0,1mm,2\n1,0mm,3\n1,1mm,4\n", "Line 2 has '0mm'"),

@@ -22,7 +22,7 @@ from symid.errors import InputError
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     if path.is_dir():
-        return runs_of_table(read_folder(frame_files(path, notes), options, notes), options, notes)
+        return read_folder(frame_files(path, notes), options, notes)
     if check_size(path).suffix.lower() not in WORKBOOK_SUFFIXES:
         return runs_of_table(parse_text(read_text(path), notes), options, notes)
     sheets = read_sheets(path)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from symid.data.formats.tables.times import parse_times
@@ -39,10 +40,10 @@ def is_value(cell: str) -> bool:
 
 
 class Numbers(Sequence[str]):
-    """A column that is numbers already. A cell is spelled only when it is asked for."""
+    """A column that is numbers or dates already. A cell is spelled only when it is asked for."""
 
     def __init__(self, values: NDArray[Any], mark: str = ".") -> None:
-        self.values, self.mark = values, mark
+        self.values, self.mark = values if values.dtype.kind in "Mm" else np.asarray(values, float), mark
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,6 +51,8 @@ class Numbers(Sequence[str]):
     def __getitem__(self, place: Any) -> Any:
         if isinstance(place, slice):
             return Numbers(self.values[place], self.mark)
+        if self.values.dtype.kind in "Mm":
+            return "" if np.isnat(value := self.values[place]) else str(pd.Index([value])[0])
         return repr(float(self.values[place])).removesuffix(".0").replace(".", self.mark)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from symid.data.formats.tables.cells import is_hole
-from symid.data.formats.tables.roles import RUN_LABEL, attrs_of_label, axis_of_column
+from symid.data.formats.tables.roles import RUN_LABEL, attrs_of_label, axis_of_column, is_counter
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import TIME, listed, split_unit
 from symid.data.options import ReadOptions
@@ -17,7 +17,6 @@ _TRACK_LABEL = re.compile(
     r"(particle|track|trajectory|traj)([_ ]?(id|no\.?|n°|number))?|cell[_ ]?id", re.IGNORECASE
 )
 _IDENTITY_LABEL = re.compile(r"id|identity|label|cell", re.IGNORECASE)
-_ROW_LABEL = re.compile(r"index|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
 # What trackpy says of each feature, before any are linked.
 _FEATURES = {"mass", "size", "ecc"}
 
@@ -60,7 +59,7 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
         for pattern in (_TRACK_LABEL, _IDENTITY_LABEL, RUN_LABEL)
     )
     used = {*axes.values(), *(linking or naming)[:1], *runs[:1]}
-    rest = [c for c, name in enumerate(names) if c not in used and name and not _ROW_LABEL.fullmatch(name)]
+    rest = [c for c, name in enumerate(names) if c not in used and not is_counter(name)]
     has_field = any(_is_measured(table, c) and names[c].lower() != "frame" for c in rest)
     has_frames = table.count_distinct(axes[TIME]) < len(table.lines)
     if not linking and not (has_frames and (not has_field or set(names) >= _FEATURES)):

@@ -1,4 +1,4 @@
-"""The text exports of COMSOL, Tecplot and LabVIEW, whose headers state what their columns are."""
+"""The text exports of solvers and instruments, whose headers state what their columns are."""
 
 import re
 from dataclasses import replace
@@ -9,12 +9,15 @@ from symid.data.formats.tables.bulk import parse_plain_text
 from symid.data.formats.tables.cells import Numbers
 from symid.data.formats.tables.roles import is_time
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, listed
+from symid.data.names import TIME, listed, split_unit
+from symid.data.units import is_unit
 from symid.errors import InputError
 
 # A format states itself within so many characters.
 _PREAMBLE = 4000
 _COMSOL_VALUE = re.compile(r'([^@,"\s][^@,"]*?) @ t=([-+\d.eE]+)( ?[a-zµ]+(?=[,;"]|\s\s|$))?')
+_HOBO_LABEL = re.compile(r"([^,]+), ?([^(]+?) ?\(LGR S/N:.*?(?:LBL: ?(.*))?\)")
+_FOAM_UNSET = -1e299  # OpenFOAM writes -1e300 for a probe outside the mesh
 _ZONE = re.compile(r"^\s*ZONE\b", re.IGNORECASE | re.MULTILINE)
 _FIRST_NUMBER = re.compile(r"^[ \t]*[-+.\d][^=\n]*$", re.MULTILINE)
 
@@ -44,7 +47,7 @@ def _parse_comsol(text: str, notes: list[str]) -> TextTable:
     for column, (name, time, _) in enumerate(values, len(axes)):
         frames[time][name] = table.values(column)
     clock = f"{TIME} ({values[0][2].strip()})".removesuffix(" ()")
-    whole = TextTable.of_frames(list(frames.values()), clock, list(frames))
+    whole = TextTable.of_frames(list(frames.values()), clock, list(map(float, frames)))
     return replace(whole, lines=np.tile(table.lines, len(frames)))
 
 
@@ -54,6 +57,10 @@ def _parse_tecplot(text: str) -> TextTable:
     declared = re.split(r"VARIABLES\s*=", preamble, flags=re.IGNORECASE)[1]
     declared = re.split(r"^\s*[A-Z]+(?: \w+)?\s*=", declared, flags=re.MULTILINE)[0]
     names = re.findall(r'"([^"]*)"', declared) or re.findall(r"[^\s,]+", declared)
+    parts = (name.rpartition(" ") for name in names)  # Insight writes "U m/s"
+    names = [
+        f"{stem} ({end})" if len(stem) == 1 and is_unit(end) else stem + gap + end for stem, gap, end in parts
+    ]
     frames, times = list[dict[str, np.ndarray]](), []
     for zone in zones:
         start = first.start() if (first := _FIRST_NUMBER.search(zone, zone.find("\n"))) else len(zone)
@@ -74,7 +81,7 @@ def _parse_tecplot(text: str) -> TextTable:
     if any(map(is_time, names)):
         return TextTable.of_frames(frames)
     if all(times):
-        return TextTable.of_frames(frames, "time", times)
+        return TextTable.of_frames(frames, "time", np.array(times, dtype=float))
     return TextTable.of_frames(frames, "frame" if len(frames) > 1 else "")
 
 
@@ -88,7 +95,7 @@ def _parse_labview(text: str, notes: list[str]) -> TextTable:
     table = parse_plain_text(_blank_other_lines(text, re.compile(rf"{separator}?[-+.\d]")), notes)
     names, units = labels.split(separator), setting("Y_Unit_Label")
     header = [
-        names[place] + (f" ({units[place]})" if any(units[place : place + 1]) else "")
+        f"{split_unit(names[place])[0]} ({units[place]})" if any(units[place : place + 1]) else names[place]
         for place in table.places
     ]
     if table.places[0]:
@@ -104,6 +111,65 @@ def _parse_labview(text: str, notes: list[str]) -> TextTable:
     return table.select(column for column in range(len(header)) if column not in clocks)
 
 
+def _parse_davis(text: str, notes: list[str]) -> TextTable:
+    """Parse the vectors of DaVis, whose first line has their units. It writes a disabled vector as zeros."""
+    table = parse_plain_text(_blank_other_lines(text, re.compile("[^#]")), notes)
+    units = re.findall(r'"[^"]*" "([^"]*)"', text.partition("\n")[0])
+    if len(units) != len("xyu") or len(table.columns) not in (len("xyuv"), len("xyuvw")):
+        raise InputError("This export of DaVis has other columns than x, y and one vector. Export those.")
+    names = "xyuvw"[: len(table.columns)]
+    frame = {f"{name} ({units[min(place, 2)]})": table.values(place) for place, name in enumerate(names)}
+    return TextTable.of_frames([frame | {"valid": np.any(list(frame.values())[2:], axis=0)}])
+
+
+def _parse_foam_probes(text: str, notes: list[str]) -> TextTable:
+    """Parse OpenFOAM's probes: their places in comments, and a scalar or a vector for each at each time."""
+    places = np.array(re.findall(r"^# Probe \d+ \((\S+) (\S+) (\S+)\)", text, re.MULTILINE), dtype=float)
+    table = parse_plain_text(re.sub(r"#.*|[()]", " ", text), notes)
+    values = np.transpose([table.values(column) for column in range(1, len(table.columns))])
+    values = np.where(values < _FOAM_UNSET, np.nan, values).reshape(len(values), len(places), -1)
+    axes = {axis: points for axis, points in zip("xyz", places.T, strict=True) if np.ptp(points)}
+    names = ["u"] if values.shape[2] == 1 else [f"u{n + 1}" for n in range(values.shape[2])]
+    names = [*"uvw"] if len(names) == len("uvw") else names
+    frames = [axes | dict(zip(names, frame.T, strict=True)) for frame in values]
+    return TextTable.of_frames(frames, "time", table.values(0))
+
+
+def _with_hobo_labels(table: TextTable) -> TextTable:
+    """Relabel "Temp, °C (LGR S/N: 1, SEN S/N: 2)" as "Temp (°C)". Namesakes take their label or a number."""
+    matches = [_HOBO_LABEL.fullmatch(label) for label in table.header]
+    names, labels = ([match and match[group] for match in matches] for group in (1, 3))
+    header = list(table.header)
+    for column, match in enumerate(matches):
+        if match:
+            number = names[: column + 1].count(match[1]) if names.count(match[1]) > 1 else ""
+            name = (
+                f"{match[1]} {match[3]}"
+                if match[3] and number and labels.count(match[3]) == 1
+                else f"{match[1]}{number}"
+            )
+            header[column] = f"{name} ({match[2]})"
+    return replace(table, header=header)
+
+
+def _with_paraview_labels(table: TextTable) -> TextTable:
+    """Relabel "Points:0" as x and "U:0" as Ux. An axis with one point is dropped, with its components."""
+    points = {label[-1]: c for c, label in enumerate(table.header) if re.fullmatch(r"Points[:_][012]", label)}
+    kept = {end: "xyz"[int(end)] for end, column in points.items() if table.count_distinct(column) > 1}
+    labels = {}
+    for column, label in enumerate(table.header):
+        if not (match := re.fullmatch(r"(.+)[:_]([012])", label)):
+            labels[column] = "valid" if label == "vtkValidPointMask" else label
+        elif match[2] in kept:
+            labels[column] = match[1].removeprefix("Points") + kept[match[2]]
+    labels = {
+        c: label
+        for c, label in labels.items()
+        if not re.match(r"vtk|arc_length|TimeStep|\w+_Magnitude", label)
+    }
+    return replace(table.select(labels), header=list(labels.values()))
+
+
 def parse_text(text: str, notes: list[str]) -> TextTable:
     """Parse the text of a file, as the export that it says it is or else as a plain table."""
     start = text[:_PREAMBLE]
@@ -111,6 +177,21 @@ def parse_text(text: str, notes: list[str]) -> TextTable:
         return _parse_labview(text, notes)
     if start.startswith("%") and re.search(r"^%.* @ t=", start, re.MULTILINE):
         return _parse_comsol(text, notes)
+    if re.match(r"#DaVis .*-vector ", start):
+        return _parse_davis(text, notes)
+    if start.startswith("# Probe 0 ("):
+        return _parse_foam_probes(text, notes)
+    if re.match(r"TITLE=.* VARIABLES=.* ZONE ", start):  # Insight puts Tecplot's header on one line
+        return _parse_tecplot(re.sub(r" (?=VARIABLES=|DATASETAUXDATA |ZONE )", "\n", text))
     if re.search(r"^\s*VARIABLES\s*=", start, re.IGNORECASE | re.MULTILINE) and _ZONE.search(start):
         return _parse_tecplot(text)
-    return parse_plain_text(text, notes)
+    if re.match(r'"?TOA5\b', start):  # the station, the names, the units, and how each value was processed
+        _, names, units, _, rows = text.split("\n", 4)
+        names = re.sub(r"\((\d+)\)", r"_\1", names)  # the entries of an array, and no units
+        text = f"\n{names}\n{units}\n\n{rows}"
+    table = parse_plain_text(text, notes)
+    return (
+        _with_paraview_labels(table)
+        if {"Points:0", "Points_0"} & set(table.header)
+        else _with_hobo_labels(table)
+    )

@@ -1,48 +1,92 @@
-"""A folder with a table for each frame, as PIV software writes it, to one long table."""
+"""A folder of tables to one long table. Each file is a frame, a stretch of time, a run or a probe."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
-from symid.data.formats.frame_names import times_in_names
+from symid.data.formats.frame_names import durations_in_names, times_in_names
 from symid.data.formats.tables.exports import parse_text
+from symid.data.formats.tables.layouts import runs_of_table, with_time_column
+from symid.data.formats.tables.loggers import convert_positions
 from symid.data.formats.tables.roles import axis_of_column, is_time
 from symid.data.formats.tables.rows import check_size, read_text
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, excerpt, listed
-from symid.data.options import ReadOptions
+from symid.data.names import TIME, excerpt, listed, split_unit
+from symid.data.options import Position, ReadOptions, find_label
 from symid.errors import InputError
 
+_LENGTH_IN_NAME = re.compile(r"(?<![\d.])(\d+(?:[.p]\d+)?)[ _]?(km|m|cm|mm|um|ft)(?![a-z])")
+Columns = dict[str, np.ndarray]
 
-def _read_frame(file: Path, options: ReadOptions, notes: list[str]) -> dict[str, np.ndarray]:
+
+def _read_columns(file: Path, options: ReadOptions, notes: list[str]) -> Columns:
     try:
-        table = parse_text(read_text(check_size(file)), notes)
+        table = with_time_column(parse_text(read_text(check_size(file)), notes), options, notes)
         given = [axis for axis in options.dims if axis_of_column(axis) != TIME]
-        if given and not table.header:
-            labels = [*given, *"uvw", *(f"column{c}" for c in range(len(table.columns)))]
+        if not table.header and (given or len(table.columns) == 2):
+            labels = [*(given or [TIME]), *"uvw", *(f"column{c}" for c in range(len(table.columns)))]
             table = replace(table, header=labels[: len(table.columns)])
-        columns = {label: table[label] for label in table.value_columns}
+        if not table.header:
+            raise InputError(
+                "It has no header. Name the columns of frames with --dims t,x,y, or pass a file for each "
+                "probe to symid.load_probes."
+            )
+        return {label: table[label] for label in table.value_columns}
     except InputError as error:
         raise InputError(f"{excerpt(file.name)}: {error}") from None
-    if not columns or any(is_time(label) and len(np.unique(columns[label])) > 1 for label in columns):
+
+
+def _places_of_probes(files: Sequence[Path], options: ReadOptions) -> tuple[str, np.ndarray]:
+    """Return the label of the axis and a place for each file, as given or as a name such as T_7mm has it."""
+    stems, given = [file.stem for file in files], list(options.positions)
+    if given and given[0].column:
+        by_name = {find_label(p.column, stems, "--positions (positions=)"): p for p in given}
+        given = [by_name[stem] for stem in stems if stem in by_name]
+    named = filter(None, map(_LENGTH_IN_NAME.search, stems))
+    places = given or [Position("", float(match[1].replace("p", ".")), match[2]) for match in named]
+    if len(set(places)) != len(files):
         raise InputError(
-            f"{excerpt(file.name)} is no single frame with a header. Pass several runs as several files, "
-            "and a file for each probe to symid.load_probes. Name the columns of frames without a header: "
-            "--dims t,x,y."
+            f"Each file is a series in time, with no place. If {listed(stems)} are probes, give their "
+            "places in that order: --positions 0,5,12 (positions=). If they are runs, pass the files."
         )
-    return columns
+    return f"x ({places[0].unit})".removesuffix(" ()"), convert_positions(places, places[0].unit)
 
 
-def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -> TextTable:
-    frames = [_read_frame(file, options, notes) for file in files]
-    for file, frame in zip(files, frames, strict=True):
-        if frame.keys() != frames[0].keys():
+def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    parts = [_read_columns(file, options, notes) for file in files]
+    for file, part in zip(files, parts, strict=True):
+        if part.keys() != parts[0].keys():
             raise InputError(
-                f"{excerpt(file.name)} has the columns {listed(frame)}, but {excerpt(files[0].name)} has "
-                f"{listed(frames[0])}. Keep only the frames of one movie in the folder."
+                f"{excerpt(file.name)} has the columns {listed(part)}, but {excerpt(files[0].name)} has "
+                f"{listed(parts[0])}. Keep only the files of one record in the folder."
             )
-    if any(map(is_time, frames[0])):
-        return TextTable.of_frames(frames)
-    return TextTable.of_frames(frames, "frame", times_in_names(files, options, notes))
+    options, named = (
+        replace(options, time_format=""),
+        dict(entry.rpartition("=")[::2] for entry in options.dims),
+    )
+    clock = next(
+        (label for label in parts[0] if is_time(label) or split_unit(label)[0] == named.get(TIME)), ""
+    )
+    spans = sorted((part[clock].min(), part[clock].max()) for part in parts if clock)
+    overlap = any(start < end for (_, end), (start, _) in pairwise(spans))
+    has_space = len(options.dims) > 1 or any(axis_of_column(label) not in (None, TIME) for label in parts[0])
+    if not has_space and (overlap or not clock):
+        axis, places = _places_of_probes(files, options)
+        notes.append("Each file was taken as a probe.")
+        dims = (*options.dims, axis) if options.dims else ()
+        table, options = TextTable.of_frames(parts, axis, places), replace(options, positions=(), dims=dims)
+    elif overlap:
+        notes.append("The files cover the same times, and each was taken as a run.")
+        return [run for part in parts for run in runs_of_table(TextTable.of_frames([part]), options, notes)]
+    elif clock:
+        table = TextTable.of_frames(parts)
+    elif (seconds := durations_in_names(files)) is not None:
+        table = TextTable.of_frames(parts, "time (s)", seconds)
+    else:
+        table = TextTable.of_frames(parts, "frame", times_in_names(files, options, notes))
+    return runs_of_table(table, options, notes)

@@ -22,7 +22,8 @@ from symid.data.formats.tables.loggers import fields_of_probes
 from symid.data.formats.tables.long import fields_of_long_table
 from symid.data.formats.tables.replicates import split_replicates
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, axis_meant_by, axis_name, listed, note_left_out, split_unit
+from symid.data.formats.tables.times import spell_in_format
+from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, listed, note_left_out, split_unit
 from symid.data.options import ReadOptions
 from symid.data.units import unit_attrs
 from symid.errors import InputError
@@ -36,8 +37,7 @@ _FEWEST_EDGE_POINTS = 4  # fewer values are evenly spaced by chance
 
 def runs_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     """Read a table by the first layout that fits: a logger's, tracks, a matrix, a series or a long table."""
-    if not options.dims:
-        table = _label_dates_as_time(_join_date_and_clock(table), notes)
+    table = with_time_column(table, options, notes)
     if (probes := fields_of_probes(table, options, notes)) is not None:
         return [probes]
     if tracks := tracks_of_table(table, options, notes):
@@ -67,6 +67,23 @@ def _fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -
     if table.header:
         return fields_of_long_table(table, options, notes)
     return _read_headerless(table, options, notes)
+
+
+def with_time_column(table: TextTable, options: ReadOptions, notes: list[str]) -> TextTable:
+    """Join dates and clock times in one column that is labelled as time, and apply a given format."""
+    table = table if options.dims else _join_date_and_clock(table)
+    table = _with_formatted_dates(table, options.time_format) if options.time_format else table
+    return table if options.dims else _label_dates_as_time(table, notes)
+
+
+def _with_formatted_dates(table: TextTable, time_format: str) -> TextTable:
+    for column, cells in enumerate(table.columns):
+        if spell_in_format(cells[:2], time_format) and (dates := spell_in_format(cells, time_format)):
+            return replace(table, columns=[*table.columns[:column], dates, *table.columns[column + 1 :]])
+    raise InputError(
+        f"No column has the --time-format (time_format=) {excerpt(time_format)!r}. The first row is "
+        f"{listed(cells[0] for cells in table.columns)}."
+    )
 
 
 def _dated_columns(table: TextTable) -> dict[int, str]:

@@ -1,13 +1,12 @@
 """A logger's table: a column of times, and one for each probe."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from symid.data.formats.tables.roles import attrs_of_label, axis_of_column
+from symid.data.formats.tables.roles import attrs_of_label, axis_of_column, is_counter
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import (
     PROBE_AT,
@@ -16,6 +15,7 @@ from symid.data.names import (
     listed,
     note_left_out,
     numbered_families,
+    place_of_probe,
     rename_variables,
     split_unit,
 )
@@ -33,9 +33,8 @@ Probes = dict[str, list[Position]]
 def _probes_in_headers(labels: Sequence[str]) -> Probes:
     probes: Probes = {}
     for match in filter(None, map(PROBE_AT.fullmatch, labels)):
-        name, number, length, unit = match.groups()
-        position = Position(match[0], float(re.sub("[,p]", ".", number)), length.lower())
-        probes.setdefault(f"{name} ({unit})" if unit else name, []).append(position)
+        name = match[1] + (match[4] or "") + (f" ({match[5]})" if match[5] else "")
+        probes.setdefault(name, []).append(Position(match[0], *place_of_probe(match)))
     return {name: positions for name, positions in probes.items() if len(positions) > 1}
 
 
@@ -62,7 +61,7 @@ def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
     return probes
 
 
-def _convert_positions(probes: Sequence[Position], unit: str) -> np.ndarray:
+def convert_positions(probes: Sequence[Position], unit: str) -> np.ndarray:
     conversions = [conversion(probe.unit, unit) for probe in probes]
     if None in conversions:
         raise InputError(f"The positions mix the units {listed({p.unit for p in probes})}. Use one length.")
@@ -72,7 +71,7 @@ def _convert_positions(probes: Sequence[Position], unit: str) -> np.ndarray:
 def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset | None:
     """Read a logger's table. Return None for any other, or if single probes are chosen as fields."""
     axes = [label for label in table.value_columns if axis_of_column(label)]
-    labels = [label for label in table.value_columns if label not in axes]
+    labels = [label for label in table.value_columns if label not in axes and not is_counter(label)]
     is_logger = labels and list(map(axis_of_column, axes)) == [TIME]
     if not is_logger or (options.dims and not options.positions):
         options.refuse_positions()
@@ -102,14 +101,14 @@ def fields_of_probes(table: TextTable, options: ReadOptions, notes: list[str]) -
         chosen = options.chosen_from(probes) or dict.fromkeys(probes)
     used = [probe for name in chosen for probe in probes[name]]
     axis = next((name for name in map(axis_name, options.dims) if name != TIME), "x")
-    points, fields = np.unique(_convert_positions(used, used[0].unit)), {}
+    points, fields = np.unique(convert_positions(used, used[0].unit)), {}
     for name in chosen:
-        places = np.searchsorted(points, _convert_positions(probes[name], used[0].unit))
+        places = np.searchsorted(points, convert_positions(probes[name], used[0].unit))
         if len(set(places)) < len(places):
             raise InputError(f"Two probes of {name} have one position. Keep one of them.")
         values = np.full((len(table.lines), len(points)), np.nan)
         values[:, places] = np.transpose([table[probe.column] for probe in probes[name]])
-        fields[name] = xr.Variable((TIME, axis), values, unit_attrs(split_unit(name)[1]))
+        fields[name] = xr.Variable((TIME, axis), values, attrs_of_label(name))
     if not options.positions:
         notes.append(f"The headers give the place of each probe of {listed(chosen)}.")
         if points.max() < 0:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ from symid.errors import InputError
 
 _SAME_POINT = 1e-9  # of the range: 0.30000000000000004 and 0.3 are one point
 _DATE_LABELS = ("date", "datetime")  # a spreadsheet may save these as a count of days
+# How the columns of PIV programs mark a vector that was masked, rejected or filled in.
+_INVALID: dict[str, Callable[[NDArray[Any]], NDArray[np.bool_]]] = {
+    **dict.fromkeys(("valid", "isvalid", "is_valid", "chc"), lambda codes: codes <= 0),
+    **dict.fromkeys(("flags", "mask", "isnan"), lambda codes: codes > 0),
+    "vector type": lambda codes: np.isin(codes, (0, 2)),
+}
 _VARIABLE_LABEL = re.compile(r"variable|field|species|quantity|channel", re.IGNORECASE)
 
 
@@ -78,11 +85,11 @@ def _pivot_variables(table: TextTable, notes: list[str]) -> TextTable:
 def _masked_rows(table: TextTable, chosen: Container[str]) -> NDArray[np.bool_]:
     """Find the rows that PIV software marks as not valid."""
     named = {split_unit(label)[0].lower(): label for label in table.value_columns if label not in chosen}
-    masked = np.zeros(len(table.lines), bool)
-    for name in named.keys() & {"valid", "isvalid", "is_valid", "vector type"}:
-        masked |= table[named[name]] == 0
-    # Without OpenPIV's flags beside it, a mask's 1 could as well mark the good rows.
-    return masked | (table[named["mask"]] != 0) if {"flags", "mask"} <= named.keys() else masked
+    # Without OpenPIV's other columns beside it, a mask's 1 could as well mark the good rows.
+    if "flags" not in named and table.header[:4] != [*"xyuv"]:
+        named.pop("mask", None)
+    marks = (is_invalid(table[named[name]]) for name, is_invalid in _INVALID.items() if name in named)
+    return reduce(np.logical_or, marks, np.zeros(len(table.lines), bool))
 
 
 def _run_labels(table: TextTable, column: int) -> NDArray[np.str_]:

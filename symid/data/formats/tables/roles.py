@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.data.checks import MAX_FIELDS
+from symid.data.coordinates import even_step
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import (
     TIME,
@@ -19,19 +20,23 @@ from symid.data.names import (
 )
 from symid.data.options import ReadOptions, find_label, flag_and_keyword
 from symid.data.scattered import are_positions
-from symid.data.units import FRAMES, unit_attrs
+from symid.data.units import FRAMES, is_unit, unit_attrs
 from symid.errors import InputError
 
 _NUMBER = r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?"
 # With a unit after it, or a sign before it: "0.5 s", "(0.5)", "<0.5".
 _MARKED_NUMBER = re.compile(rf"{_NUMBER}\s?[^\d\s.,:]+|[(<>~≈$€£]\s?{_NUMBER}\)?")
-_ROW_LABEL = re.compile(r"|index|id|row|no\.?|#|unnamed: \d+", re.IGNORECASE)
+_ROW_LABEL = re.compile(
+    r"|index|id|row|no\.?|#|unnamed: \d+|record|scan|(point|cell) ?id|serial( ?(no\.?|number))?",
+    re.IGNORECASE,
+)
 _UNIT_SUFFIX = re.compile(
     r"(.+?)[_/ ](s|sec|seconds|ms|us|ns|min|h|days?|m|km|cm|mm|um|µm|nm|px)", re.IGNORECASE
 )
 RUN_LABEL = re.compile(r"(run|replicate|rep|repeat|trial|experiment)([_ ]?(id|no\.?|number))?", re.IGNORECASE)
 # What PIV software says of each vector.
-_QUALITY_LABEL = re.compile(r"flags?|mask|(is_?)?valid|vector type|s2n|sig2noise", re.IGNORECASE)
+_QUALITY_LABEL = re.compile(r"flags?|mask|(is_?)?valid|isnan|chc|vector type|s2n|sig2noise", re.IGNORECASE)
+_LEVEL_LABEL = re.compile(r"(depth|height|elevation|altitude)(_[cmk]?m)?", re.IGNORECASE)
 _PROBE_LABEL = re.compile(r"(probe|sensor|well|station|site|sample)([_ ]?(id|no\.?|number))?", re.IGNORECASE)
 
 
@@ -71,6 +76,11 @@ def _is_mixed(table: TextTable, label: str) -> bool:
     return table.count_distinct(table.header.index(label)) > 1
 
 
+def is_counter(label: str) -> bool:
+    """Return whether a label names a count of rows or a serial number, which is no measurement."""
+    return bool(_ROW_LABEL.fullmatch(split_unit(label)[0]))
+
+
 def _is_identity(table: TextTable, label: str) -> bool:
     """Return whether a column has whole numbers under a name such as "replicate" or "well"."""
     is_named = RUN_LABEL.fullmatch(label) or _PROBE_LABEL.fullmatch(label)
@@ -80,7 +90,11 @@ def _is_identity(table: TextTable, label: str) -> bool:
 def name_and_unit(label: str) -> tuple[str, str]:
     """Split a label into name and unit. An axis may have its unit as a suffix, as in "x_mm"."""
     suffixed = _UNIT_SUFFIX.fullmatch(label)
-    return (suffixed[1], suffixed[2]) if suffixed and axis_meant_by(suffixed[1]) else split_unit(label)
+    return (
+        (suffixed[1], suffixed[2])
+        if suffixed and (axis_meant_by(suffixed[1]) or _LEVEL_LABEL.fullmatch(label))
+        else split_unit(label)
+    )
 
 
 def axis_of_column(label: str) -> str | None:
@@ -96,7 +110,8 @@ def is_time(label: str) -> bool:
 
 def attrs_of_label(label: str) -> dict[str, str]:
     """Return the attributes that state a column's unit, which is frames for a column of frame numbers."""
-    return unit_attrs(name_and_unit(label)[1] or FRAMES * (label.lower() in ("frame", "frames")))
+    unit = name_and_unit(label)[1] or FRAMES * (label.lower() in ("frame", "frames"))
+    return unit_attrs(unit if unit and is_unit(unit) else "")
 
 
 def _refuse_marked_numbers(table: TextTable, options: ReadOptions) -> None:
@@ -143,6 +158,18 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
         times, free = [], others
     space = {axis: label for label in free if (axis := axis_of_column(label))}
     if space and not times and (options.frame_axes or len(space) < len(columns)):
+        even = [label for label in columns if len(table.lines) > 3 and even_step(np.sort(table[label]))]
+        if (
+            len(space) == 1
+            and len(columns) == 2
+            and even
+            and not {*even} & {*space.values()}
+            and not options.fields
+        ):
+            raise InputError(
+                f"{listed(space.values())} is named like an axis, but {listed(even)} has the even steps. "
+                f"Say which is the axis, as in {flag_and_keyword('dims', f'x={even[0]}')}."
+            )
         return space
     if len(times) != 1:
         names = listed(times or columns)
@@ -163,6 +190,10 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
                 f"{listed([axes[axis], label])} could each be the axis {axis}. "
                 f"Name the columns that are axes, such as {flag_and_keyword('dims', times[0], label)}."
             )
+    # A depth is a field beside another axis of space. It is the axis if it comes again at other times.
+    levels = [label for label in free if _LEVEL_LABEL.fullmatch(split_unit(label)[0])]
+    if len(axes) == len(levels) == 1 and 2 * table.count_distinct(columns[levels[0]]) <= len(table.lines):
+        axes["x"] = levels[0]
     return axes
 
 
@@ -176,7 +207,7 @@ def _evident_fields(table: TextTable, rest: list[str]) -> list[str]:
     fields = [
         label
         for label in rest
-        if not (_ROW_LABEL.fullmatch(label) or label.lower() == "frame" or is_stored_derivative(label, rest))
+        if not (is_counter(label) or label.lower() == "frame" or is_stored_derivative(label, rest))
         and not _QUALITY_LABEL.fullmatch(split_unit(label)[0])
         and table[label].dtype.kind == "f"
     ]

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,7 +21,7 @@ Entry = TypeVar("Entry")
 MAX_BYTES = 200_000_000  # reading takes five to twenty times the file's size in memory
 MAX_COLUMNS = 20_000  # Excel stops at 16,384
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-# Those that Excel saves in, and one that takes any bytes.
+# Those that Excel saves in, and one that takes any bytes. The first that fits is taken.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 WHITESPACE = " "
 _DELIMITERS = ("\t", ";", ",", "|", WHITESPACE)  # on a tie the earlier wins: it keeps empty cells
@@ -73,9 +74,8 @@ def subsample(entries: Sequence[Entry], count: int) -> Sequence[Entry]:
 
 def read_text(path: Path) -> str:
     """Decode a text file, and end each line with a plain newline."""
-    best = from_bytes(
-        path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
+    fits = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: min(map(_ENCODINGS.index, fit.could_be_from_charset)), default=None)
     if best is None or "\0" in (text := str(best)):
         raise InputError("It is not text. Save the table as CSV or as xlsx.")
     return text.removeprefix("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
@@ -111,13 +111,20 @@ def split_lines(lines: Sequence[str], delimiter: str) -> Rows:
 
 
 def _score_delimiter(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
-    """Score a delimiter: by the most lines split into values, then by the fewest words left in them."""
+    """Score a delimiter: by the most lines split into values, then by the fewest words left in them.
+
+    Only lines with their words in the same columns count together, so a title has no say.
+    """
     try:
         rows = [row for row in split_lines(lines, delimiter) if len(row) > 1]
     except csv.Error:  # a wide line is one overlong cell under the wrong delimiter
         return 0, 0
-    good = [row for row in rows if not any(map(_is_torn, row)) and sum(map(is_value, row)) > 1]
-    return len(good), -sum(not is_value(cell) and not is_hole(cell) for row in good for cell in row)
+    patterns = Counter(
+        tuple(not is_value(cell) and not is_hole(cell) for cell in row)
+        for row in rows
+        if not any(map(_is_torn, row)) and sum(map(is_value, row)) > 1
+    )
+    return max(((count, -sum(are_words)) for are_words, count in patterns.items()), default=(0, 0))
 
 
 def _is_tabbed_header(line: str) -> bool:

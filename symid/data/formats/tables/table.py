@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count, zip_longest
+from itertools import count, filterfalse, islice, zip_longest
 from statistics import mode
 from typing import Any
 
@@ -70,7 +70,7 @@ class TextTable:
         padded = (row if len(row) == width else (row + [""] * width)[:width] for _, row in body)
         columns = list(zip(*padded, strict=True))
         header = _find_header(above, width) or _header_beside_row_names(above, columns)
-        used = [index for index in range(width) if any(columns[index])]
+        used = [index for index in range(width) if any(columns[index]) or any(header[index : index + 1])]
         has_commas = any("," in "".join(column) for column in columns)
         return cls(
             header=[header[index] for index in used] if header else [],
@@ -92,7 +92,7 @@ class TextTable:
         sizes = [len(next(iter(frame.values()))) for frame in frames]
         if clock:
             columns[clock] = np.repeat(np.arange(len(frames)) if times is None else times, sizes)
-        numbers: list[Sequence[str]] = [Numbers(np.asarray(values, float)) for values in columns.values()]
+        numbers: list[Sequence[str]] = list(map(Numbers, columns.values()))
         return cls(list(columns), numbers, 1 + np.arange(sum(sizes)))
 
     @cached_property
@@ -125,8 +125,9 @@ class TextTable:
 
     def holds_values(self, column: int) -> bool:
         """Return whether a column holds numbers or dates, rather than remarks."""
-        known = [cell for cell in subsample(self.columns[column], _SAMPLE_ROWS) if not is_hole(cell)]
-        return 2 * sum(map(is_value, known)) >= len(known) and not all(map(is_hole, self.columns[column]))
+        known = list(filterfalse(is_hole, subsample(cells := self.columns[column], _SAMPLE_ROWS)))
+        known = known or list(islice(filterfalse(is_hole, cells), _SAMPLE_ROWS))
+        return 2 * sum(map(is_value, known)) >= len(known) > 0
 
 
 def _find_body(rows: Rows) -> tuple[int, int]:

@@ -23,6 +23,7 @@ _CLOCKS = {
 _COMPACT_DATE = re.compile(
     r"((?:19|20)\d\d)(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(?:([012]\d)([0-5]\d)([0-5]\d)?)?"
 )
+_USUAL_ORDERS = ("d.m.y", "d/m/y", "m/d/y", "d-m-y", "m-d-y")
 _HALF_DAY = r"^(\d\d?)(:.*?) ?([AP])M$"
 
 
@@ -37,25 +38,42 @@ def parse_times(
     def fault(index: Any) -> tuple[str, int]:
         return excerpt(distinct[index]), lines[int(np.argmax(places == index))]
 
-    readings = [_parse_durations(text)] if are_clocks else _parse_dates(text)
-    complete = [reading.to_numpy() for reading in readings if reading[known].notna().all()]
+    readings = {"": _parse_durations(text)} if are_clocks else _parse_dates(text)
+    complete = {order: times for order, times in readings.items() if times[known].notna().all()}
     if not complete:
-        cell, line = fault(np.argmax(min(readings, key=lambda times: times.isna().sum()).isna() & known))
+        closest = min(readings.values(), key=lambda times: times.isna().sum())
+        cell, line = fault(np.argmax(closest.isna() & known))
         raise InputError(
             f"Line {line} has {cell!r} where a time should be. Write dates as 2024-01-31 12:00:00."
         )
-    elapsed = [reading[known] - reading[known][0] for reading in complete]
-    if not np.array_equal(elapsed[0], elapsed[-1]):
+    first, *rivals = _likely_orders({order: times[known].to_numpy() for order, times in complete.items()})
+    if rivals:
         cell, line = fault(np.argmax(known))
+        examples = (f"{order} ({complete[order][known].iloc[0].date()})" for order in (first, rivals[0]))
         raise InputError(
-            f"Dates such as {cell} on line {line} could have the day or the month first. "
-            "Write them as 2024-01-31."
+            f"Dates such as {cell} on line {line} could be {' or '.join(examples)}. "
+            'Say which, as in --time-format "%d/%m/%Y %H:%M" (time_format= in Python).'
         )
-    return complete[0][places]
+    return complete[first].to_numpy()[places]
+
+
+def _likely_orders(readings: dict[str, NDArray[Any]]) -> list[str]:
+    """Keep the readings that run one way in even steps, and of those with the same steps the first.
+
+    Steps are even if gaps take up less than half of the span. A rare order must also be the shortest.
+    """
+    if len(readings) == 1 or len(next(iter(readings.values()))) == 1:
+        return list(readings)[:1]
+    steps = {order: np.diff(times) / _DAY for order, times in readings.items()}
+    steps = {o: s for o, s in steps.items() if (s >= 0).all() or (s <= 0).all()} or steps
+    steps = {o: s for o, s in steps.items() if abs(s).mean() <= 2 * np.median(abs(s))} or steps
+    shortest = min(steps, key=lambda order: abs(steps[order]).sum())
+    likely = [order for order in steps if order in _USUAL_ORDERS or order == shortest]
+    return [o for o in likely if o == likely[0] or not np.array_equal(steps[o], steps[likely[0]])]
 
 
 def _parse_durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Parse clock times in order of first appearance, in which a clock that falls back has turned over."""
+    """Parse clock times in order of first appearance, in which a jump of most of a turn is midnight."""
     text = text.str.replace(r",(?=\d)", ".", regex=True).str.replace(
         _HALF_DAY,
         lambda m: f"{int(m[1]) % 12 + 12 * (m[3] in 'Pp')}{m[2]}" + ":00" * (len(m[2]) == 3),
@@ -69,9 +87,10 @@ def _parse_durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
         )
     times = pd.to_timedelta(text.where(~in_minutes, "0:" + text), errors="coerce")
     turn, known = _HOUR if in_minutes.any() else _DAY, times.dropna()
-    falls = known.diff() < -turn / 2
-    if falls.any() and (known < turn).all() and (known + turn * falls.cumsum()).is_monotonic_increasing:
-        times[known.index] = known + turn * falls.cumsum()
+    unwound = known - turn * (known.diff() / turn).round().fillna(0).cumsum()
+    is_backward = unwound.is_monotonic_decreasing and not known.is_monotonic_increasing
+    if (known < turn).all() and (unwound.is_monotonic_increasing or is_backward):
+        times[known.index] = unwound
     return times
 
 
@@ -86,22 +105,27 @@ def _expand_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
     return years.where(short.isna(), whole.astype("Int64").astype(str))
 
 
-def _parse_dates(text: "pd.Series[Any]") -> "list[pd.Series[Any]]":
-    """Parse dates in each possible order. Only slashes and dashes with the year last leave it open."""
-    parts = text.str.extract(r"^(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
-    if parts[0].isna().all():
-        spellings = [text]
-    else:
-        year = _expand_years(parts[3])
-        orders = [(2, 0)] if (parts[1] == ".").any() else [(2, 0), (0, 2)]
-        spellings = []
-        for month, day in orders:
-            possible = pd.to_numeric(parts[month]) <= 12  # pandas would swap an impossible month with the day
-            spellings.append((year + "-" + parts[month] + "-" + parts[day] + parts[4]).where(possible))
-    return [
-        pd.to_datetime(spelling, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
-        for spelling in spellings
-    ]
+def _parse_dates(text: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
+    """Parse dates in each order that their digits allow, by the name of that order, such as "d/m/y"."""
+    parts = text.str.extract(r"^(\d\d?)[-/.](\d\d?)([-/.])(\d{4}|\d\d)(?!\d)(.*)")
+    spellings = {"": text} if parts[0].isna().all() else {}
+    for order in () if spellings else ("dmy", "mdy", "ymd"):
+        year, month, day = (parts[(0, 1, 3)[order.index(letter)]] for letter in "ymd")
+        # pandas would swap an impossible month with the day.
+        is_possible = (pd.to_numeric(month) <= 12) & (day.str.len() <= 2) & (year.str.len() >= 2)
+        spelled = _expand_years(year) + "-" + month + "-" + day + parts[4]
+        spellings[parts[2].dropna().iloc[0].join(order)] = spelled.where(is_possible)
+    return {
+        order: pd.to_datetime(spelled, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
+        for order, spelled in spellings.items()
+    }
+
+
+def spell_in_format(cells: Sequence[str], time_format: str) -> list[str] | None:
+    """Spell dates of a `strftime` format as ISO does, and leave other cells. Return None if there is none."""
+    text = pd.Series(list(cells), dtype=object)
+    dates = pd.to_datetime(text, format=time_format, errors="coerce", utc=True)
+    return dates.dt.strftime("%Y-%m-%d %H:%M:%S.%f").fillna(text).tolist() if dates.notna().any() else None
 
 
 def spell_out_clocks(cells: Sequence[str], unit: str) -> Sequence[str]:
