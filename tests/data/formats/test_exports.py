@@ -145,3 +145,9 @@ def test_a_folder_of_series_is_probes_or_stretches_of_time(tmp_path):
         symid.load(tmp_path / "well")
     assert symid.load(tmp_path / "well", positions="well20=1,well5=2,well10=3").u.sel(t=1, x=1) == 21
     assert symid.load(tmp_path / "day").t.values.tolist() == list(range(18))
+
+
+@pytest.mark.parametrize("header", ["TIME (S),X (MM),U", "time （s）,x （mm）,u"])
+def test_the_units_of_axes_survive_capitals_and_wide_brackets(read, header):
+    data = read(header, *(f"{t},{x},{t + x}" for t in range(4) for x in range(3)))
+    assert (data.t.units, data.x.units) == ("s", "mm")

@@ -21,6 +21,7 @@ from symid.data.formats.tables.detections import tracks_of_table
 from symid.data.formats.tables.loggers import fields_of_probes
 from symid.data.formats.tables.long import fields_of_long_table
 from symid.data.formats.tables.replicates import split_replicates
+from symid.data.formats.tables.roles import attrs_of_label
 from symid.data.formats.tables.table import TextTable
 from symid.data.formats.tables.times import spell_in_format
 from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, listed, note_left_out, split_unit
@@ -190,7 +191,7 @@ def _read_matrix(
             f"The table is a {values.shape[0]} by {values.shape[1]} matrix, and nothing says which edge is "
             'time. Name its rows and columns: --dims t,x (dims="t,x" in Python) or --dims x,t.'
         )
-    units = [split_unit(label)[1] for label in labels] or ["", ""]
+    units = [attrs_of_label(label).get("units", "") for label in labels] or ["", ""]
     side_unit, *stated = table.units or [""]
     if len(set(stated) - {""}) > 1:
         raise InputError(f"The row of units mixes {listed(dict.fromkeys(stated))}. Write all values in one.")

@@ -111,6 +111,8 @@ def is_time(label: str) -> bool:
 def attrs_of_label(label: str) -> dict[str, str]:
     """Return the attributes that state a column's unit, which is frames for a column of frame numbers."""
     unit = name_and_unit(label)[1] or FRAMES * (label.lower() in ("frame", "frames"))
+    if axis_of_column(label) and label.isupper():  # TIME (S) is in no siemens
+        unit = unit.lower()
     return unit_attrs(unit if unit and is_unit(unit) else "")
 
 

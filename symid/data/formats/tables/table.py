@@ -31,6 +31,7 @@ _MOST_TITLE_ROWS = 200  # instruments write a few dozen lines of settings
 
 _QUOTED_NAMES = re.compile(r'"([^"]+)"')
 _CLOCK_UNITS = ("TS", "hh:mm:ss")  # as loggers write them
+_WIDE_BRACKETS = str.maketrans("（）［］", "()[]")  # of East Asian keyboards
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 
@@ -218,7 +219,7 @@ def _is_full(labels: list[str], width: int) -> bool:
 
 def _parse_labels(row: list[str], width: int) -> list[str]:
     """Read a row as labels, even if it is a comment or has a delimiter of its own."""
-    row = list(row)
+    row = [cell.translate(_WIDE_BRACKETS) for cell in row]
     if is_comment(row):  # numpy.savetxt writes its header as a comment
         row[0] = row[0].lstrip("#%/ ")
         row = row[1:] if not row[0] and len(row) > width else row
