@@ -50,7 +50,8 @@ def split_unit(label: str) -> tuple[str, str]:
 def axis_meant_by(label: str) -> str | None:
     """Return the axis (t, x, y, z or r) that a label such as "Time (s)" or "x_grid" stands for, if any."""
     name, unit = (part.lower() for part in split_unit(label))
-    if name == TIME and _TEMPERATURE_UNIT.fullmatch(unit):  # "T (K)"
+    # "T (K)", "Ts (C)" and "T (5 cm)" are temperatures.
+    if name.startswith(TIME) and (_TEMPERATURE_UNIT.fullmatch(unit) or PROBE_AT.fullmatch(label)):
         return None
     if match := _AXIS_LETTER.fullmatch(name):
         return match[1]

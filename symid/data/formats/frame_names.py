@@ -45,15 +45,16 @@ def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
 
 
 def _duration(stem: str) -> float | None:
-    if len(durations := _DURATION.findall(stem)) != 1:
+    if len(durations := _DURATION.findall(re.sub(r"(?<=\d)p(?=\d)", ".", stem))) != 1:
         return None
-    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([a-z]+)", durations[0]))
+    sign = -1 if re.search(rf"(^|[_ =])-{re.escape(durations[0])}", stem) else 1
+    return sign * sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([a-z]+)", durations[0]))
 
 
 def durations_in_names(files: Sequence[Path]) -> NDArray[np.float64] | None:
     """Read seconds from names such as 50s and 1m30s, if each has its own. An m alone could be metres."""
     seconds = [_duration(file.stem) for file in files]
-    is_metres = all(re.search(r"\dm(?![a-z\d])", file.stem) for file in files)
+    is_metres = all(re.search(r"(?<![\d.])(?<!\d[dh])[\d.]+m(?![a-z\d])", file.stem) for file in files)
     return (
         None if None in seconds or is_metres or len(set(seconds)) < max(len(files), 2) else np.array(seconds)
     )

@@ -99,6 +99,10 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
         raise InputError(
             "There is one frame. Pass the series' .pvd file, or the folder that holds all the frames."
         )
+    names = dict.fromkeys(name for frame in frames for name in frame)  # fields may have times of their own
+    frames = [
+        {name: frame.get(name, np.nan * next(iter(frame.values()))) for name in names} for frame in frames
+    ]
     if None in times:
         table = TextTable.of_frames(frames, "frame", times_in_names(files, options, notes))
     else:

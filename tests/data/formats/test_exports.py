@@ -47,7 +47,11 @@ def test_a_title_has_no_say_in_the_separator(read):
 
 @pytest.mark.parametrize(
     ("header", "places"),
-    [("T −10 cm,T 0 cm,T 10 cm", [-10, 0, 10]), ("TC1 (5 cm),TC2 (10 cm),TC3 (15 cm)", [5, 10, 15])],
+    [
+        ("T −10 cm,T 0 cm,T 10 cm", [-10, 0, 10]),
+        ("TC1 (5 cm),TC2 (10 cm),TC3 (15 cm)", [5, 10, 15]),
+        ("T (5 cm),T (7 cm),T (9 cm)", [5, 7, 9]),
+    ],
 )
 def test_places_in_headers_are_no_units(read, header, places):
     (field,) = read(f"time (s),{header}", *(f"{t},{t},{2 * t},{3 * t}" for t in range(5))).values()
@@ -151,3 +155,38 @@ def test_a_folder_of_series_is_probes_or_stretches_of_time(tmp_path):
 def test_the_units_of_axes_survive_capitals_and_wide_brackets(read, header):
     data = read(header, *(f"{t},{x},{t + x}" for t in range(4) for x in range(3)))
     assert (data.t.units, data.x.units) == ("s", "mm")
+
+
+def test_a_temperature_named_like_times_is_a_field(read):
+    assert list(read("TIMESTAMP,Ts (C)", *(f"{time},{n}" for n, time in enumerate(NIGHT)))) == ["Ts"]
+
+
+def test_an_empty_last_column_does_not_shift_a_header_that_starts_with_a_hash(read):
+    data = read("#,time,Temp,RH,End", *(f"{n},{time},20,60," for n, time in enumerate(NIGHT)))
+    assert {name: field.max().item() for name, field in data.items()} == {"Temp": 20, "RH": 60}
+
+
+def test_daily_files_show_the_order_of_their_dates_together(tmp_path):
+    for day in (4, 5, 6):
+        rows = (f"03/{day:02}/2024 {hour:02}:00,{hour}" for hour in range(24))
+        (tmp_path / f"day{day}.csv").write_text("\n".join(["time,u", *rows]))
+    assert np.diff(symid.load(tmp_path).t).tolist() == [3600] * 71
+
+
+def test_a_capital_t_beside_places_that_come_once_is_a_temperature(read):
+    assert read("x,T,p", *(f"{x},{300 + x * x},{x % 3}" for x in range(8)))["T"].max() == 349
+    assert read("T,x,p", *(f"{t},{x},{t + x}" for t in range(4) for x in range(3))).p.shape == (4, 3)
+
+
+@pytest.mark.parametrize(("time_format", "cause"), [("%H%M%S", "as a clock"), ("%H:%M", "hours or minutes")])
+def test_a_clock_in_a_given_format_passes_midnight(read, time_format, cause):
+    lines = "time,u", *(f"{time.strftime(time_format)},{n}" for n, time in enumerate(NIGHT))
+    with pytest.raises(symid.InputError, match=cause):
+        read(*lines)
+    data = read(*lines, time_format=time_format)
+    assert np.diff(data.t).tolist() == [1800] * 11 and data.u.values.tolist() == list(range(12))
+
+
+def test_a_clock_of_twelve_hours_needs_its_half_of_the_day(read):
+    with pytest.raises(symid.InputError, match="AM and PM"):
+        read("time,u", *(f"{time:%I:%M:%S},{n}" for n, time in enumerate(NIGHT)))

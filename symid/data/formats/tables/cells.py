@@ -20,7 +20,8 @@ _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,'’\u00a0\u202f]*|[.,]\d+)(?:[eEdD]
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 _CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _DATE = re.compile(
-    r"(?:\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ,].*)?"
+    r"(?:\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ,_].*)?"
+    r"|\d{8}T\d{4,6}Z?|(?:19|20)\d\d(?:-\d\d|:\d\d:\d\d \d.*)|[A-Za-z]{3} [A-Za-z]{3} +\d+ [\d:]+ \d{4}"
 )
 _DURATION = re.compile(rf"(?:\d+ days?,? )?{_CLOCK}(?: ?[AaPp][Mm])?")
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}

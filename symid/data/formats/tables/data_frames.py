@@ -22,6 +22,7 @@ def runs_of_data_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[st
         raise InputError(
             "The DataFrame has several levels of columns. Stack them, for a row for each sample."
         )
+    frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
     if any(frame.index.names) or frame.index.dtype.kind in "fMm":
         names = [name or ("t" if frame.index.dtype.kind in "Mm" else "") for name in frame.index.names]
         # trackpy keeps the frame both as the index and as a column.

@@ -188,7 +188,7 @@ def parse_text(text: str, notes: list[str]) -> TextTable:
     if re.match(r'"?TOA5\b', start):  # the station, the names, the units, and how each value was processed
         _, names, units, _, rows = text.split("\n", 4)
         names = re.sub(r"\((\d+)\)", r"_\1", names)  # the entries of an array, and no units
-        text = f"\n{names}\n{units}\n\n{rows}"
+        text = f"\n{names}\n{units}\n\n" + re.sub(r",-7999(?![\d.])", ",NAN", rows)  # its mark of a fault
     table = parse_plain_text(text, notes)
     return (
         _with_paraview_labels(table)

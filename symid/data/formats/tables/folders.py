@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 from symid.data.formats.frame_names import durations_in_names, times_in_names
+from symid.data.formats.tables.cells import Numbers
 from symid.data.formats.tables.exports import parse_text
 from symid.data.formats.tables.layouts import runs_of_table, with_time_column
 from symid.data.formats.tables.loggers import convert_positions
@@ -20,11 +21,12 @@ from symid.data.names import TIME, excerpt, listed, split_unit
 from symid.data.options import Position, ReadOptions, find_label
 from symid.errors import InputError
 
-_LENGTH_IN_NAME = re.compile(r"(?<![\d.])(\d+(?:[.p]\d+)?)[ _]?(km|m|cm|mm|um|ft)(?![a-z])")
+_LENGTH_IN_NAME = re.compile(r"(?<![\d.])((?:(?<=[_ =])-)?\d+(?:[.p]\d+)?)[ _]?(km|m|cm|mm|um|ft)(?![a-z])")
 Columns = dict[str, np.ndarray]
 
 
-def _read_columns(file: Path, options: ReadOptions, notes: list[str]) -> Columns:
+def _read_table(file: Path, options: ReadOptions, notes: list[str]) -> tuple[TextTable, Columns]:
+    """Read a file as a table, and its columns but for that of time."""
     try:
         table = with_time_column(parse_text(read_text(check_size(file)), notes), options, notes)
         given = [axis for axis in options.dims if axis_of_column(axis) != TIME]
@@ -36,9 +38,20 @@ def _read_columns(file: Path, options: ReadOptions, notes: list[str]) -> Columns
                 "It has no header. Name the columns of frames with --dims t,x,y, or pass a file for each "
                 "probe to symid.load_probes."
             )
-        return {label: table[label] for label in table.value_columns}
+        return table, {label: table[label] for label in table.value_columns if not is_time(label)}
     except InputError as error:
         raise InputError(f"{excerpt(file.name)}: {error}") from None
+
+
+def _times_of_all(tables: Sequence[TextTable], label: str) -> list[np.ndarray]:
+    """Parse the times of all files at once, as one day alone does not show the order of a date."""
+    columns = [table.columns[table.value_columns[label]] for table in tables]
+    if all(isinstance(cells, Numbers) for cells in columns):
+        return [table[label] for table in tables]
+    lines = np.concatenate([table.lines for table in tables])
+    mark = min(table.mark for table in tables)  # a comma, if any file has one
+    times = TextTable([label], [list(chain(*columns))], lines, mark).values(0)
+    return np.split(times, np.cumsum(list(map(len, columns)))[:-1])
 
 
 def _places_of_probes(files: Sequence[Path], options: ReadOptions) -> tuple[str, np.ndarray]:
@@ -58,13 +71,17 @@ def _places_of_probes(files: Sequence[Path], options: ReadOptions) -> tuple[str,
 
 
 def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    parts = [_read_columns(file, options, notes) for file in files]
-    for file, part in zip(files, parts, strict=True):
-        if part.keys() != parts[0].keys():
+    tables, parts = zip(*(_read_table(file, options, notes) for file in files), strict=True)
+    for file, table in zip(files, tables, strict=True):
+        if table.value_columns.keys() != tables[0].value_columns.keys():
             raise InputError(
-                f"{excerpt(file.name)} has the columns {listed(part)}, but {excerpt(files[0].name)} has "
-                f"{listed(parts[0])}. Keep only the files of one record in the folder."
+                f"{excerpt(file.name)} has the columns {listed(table.value_columns)}, but "
+                f"{excerpt(files[0].name)} has {listed(tables[0].value_columns)}. Keep only the files of one "
+                "record in the folder."
             )
+    for label in filter(is_time, tables[0].value_columns):
+        for part, times in zip(parts, _times_of_all(tables, label), strict=True):
+            part[label] = times
     options, named = (
         replace(options, time_format=""),
         dict(entry.rpartition("=")[::2] for entry in options.dims),

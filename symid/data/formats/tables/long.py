@@ -39,6 +39,10 @@ def fields_of_long_table(table: TextTable, options: ReadOptions, notes: list[str
         points[axis], index = _axis_points(table, label)
         indices.append(index)
         if name_and_unit(label)[0].lower() in _DATE_LABELS and points[axis].dtype.kind == "f":
+            if re.fullmatch(r"\d{7,8}\.0", str(points[axis][-1])):  # too long for a count of days
+                raise InputError(
+                    f'Say how {excerpt(label)} is written, as in --time-format "%d%m%Y" (time_format=).'
+                )
             notes.append(f"{excerpt(label)} holds plain numbers, which were not read as dates.")
     shape, values = tuple(map(len, points.values())), {label: table[label] for label in chosen}
     if dates := [label for label in values if values[label].dtype.kind != "f"]:

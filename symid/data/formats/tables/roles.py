@@ -148,16 +148,29 @@ def _requested_axes(columns: dict[str, int], options: ReadOptions) -> dict[str, 
     return axes
 
 
+def _is_capital_t_time(table: TextTable) -> bool:
+    """Return whether a column T is time, and no temperature.
+
+    In a series it must lead and run one way. Beside x and y, the places must come again, with another field.
+    """
+    labels = [label for label in table.value_columns if not is_counter(label)]
+    space = [label for label in labels if axis_of_column(label) not in (None, TIME)]
+    steps = np.diff(table["T"]).astype(float)
+    leads = labels[0] == "T" and bool((steps >= 0).all() or (steps <= 0).all())
+    if not space or not all(label[0].islower() for label in space):
+        return leads or bool(space) or table["T"].dtype.kind != "f"
+    places = np.unique(np.transpose([table[label] for label in space]), axis=0)
+    return len(labels) > len(space) + 1 and (leads or len(places) < len(table.lines))
+
+
 def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
     columns = table.value_columns
     free = [label for label in columns if label not in options.fields]
     times = [label for label in free if axis_of_column(label) == TIME]
     times = list(filter(is_time, times)) or times
     times = [label for label in times if not label.lower().startswith("frame")] or times
-    others = [label for label in columns if label != "T"]
-    if times == ["T"] and others and all(label[0].islower() and axis_of_column(label) for label in others):
-        # Beside x and y alone, a capital T is what was measured.
-        times, free = [], others
+    if times == ["T"] and not _is_capital_t_time(table):
+        times, free = [], [label for label in free if label != "T"]
     space = {axis: label for label in free if (axis := axis_of_column(label))}
     if space and not times and (options.frame_axes or len(space) < len(columns)):
         even = [label for label in columns if len(table.lines) > 3 and even_step(np.sort(table[label]))]

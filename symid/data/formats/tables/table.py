@@ -59,6 +59,9 @@ class TextTable:
         start, stop = _find_body([row for _, row in filled])
         above = [row for _, row in filled[:start]]
         body = [(line, row) for line, row in filled[start:stop] if not is_comment(row) and row not in above]
+        # A # above a column of its own counts the rows, and starts no comment.
+        stored = mode(len(row) for _, row in body)
+        above = [["no.", *row[1:]] if row[0] == "#" and len(row) == stored else row for row in above]
         if footer := [row for _, row in filled[stop:] if not is_comment(row)]:
             first_line = excerpt(" ".join(footer[0]).strip())
             notes.append(f"The text below the table was left out, from {first_line!r}.")

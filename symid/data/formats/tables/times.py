@@ -21,8 +21,9 @@ _CLOCKS = {
     "hhmmss": (r"^(\d\d)(\d\d)(\d\d)", r"\1:\2:\3"),
 }
 _COMPACT_DATE = re.compile(
-    r"((?:19|20)\d\d)(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(?:([012]\d)([0-5]\d)([0-5]\d)?)?"
+    r"((?:19|20)\d\d)(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(?:([012]\d)([0-5]\d)?([0-5]\d)?)?"
 )
+_CLOCK_SAMPLE = 4000  # rows; at one a second they pass an hour
 _USUAL_ORDERS = ("d.m.y", "d/m/y", "m/d/y", "d-m-y", "m-d-y")
 _HALF_DAY = r"^(\d\d?)(:.*?) ?([AP])M$"
 
@@ -44,17 +45,27 @@ def parse_times(
         closest = min(readings.values(), key=lambda times: times.isna().sum())
         cell, line = fault(np.argmax(closest.isna() & known))
         raise InputError(
-            f"Line {line} has {cell!r} where a time should be. Write dates as 2024-01-31 12:00:00."
+            f"Line {line} has {cell!r} where a time should be. Write dates as 2024-01-31 12:00:00, or "
+            "give their --time-format (time_format=)."
         )
     first, *rivals = _likely_orders({order: times[known].to_numpy() for order, times in complete.items()})
     if rivals:
-        cell, line = fault(np.argmax(known))
-        examples = (f"{order} ({complete[order][known].iloc[0].date()})" for order in (first, rivals[0]))
+        cell, line = fault(place := np.argmax(known & (complete[first] != complete[rivals[0]])))
+        examples = (f"{order} ({complete[order][place].date()})" for order in (first, rivals[0]))
         raise InputError(
-            f"Dates such as {cell} on line {line} could be {' or '.join(examples)}. "
-            'Say which, as in --time-format "%d/%m/%Y %H:%M" (time_format= in Python).'
+            f"Dates such as {cell} on line {line} could be {' or '.join(examples)}. Say which with "
+            '--time-format (time_format= in Python), as in "%d/%m/%Y", or "%m/%d/%y %H:%M" with a clock.'
         )
-    return complete[first].to_numpy()[places]
+    times = complete[first].to_numpy()
+    hours = (times[known] - np.zeros(1, times.dtype)) / _HOUR
+    falls = np.diff(hours)[np.diff(hours) < 0]
+    if (
+        0 < 2 * len(falls) < len(hours) - 1
+        and (abs(falls + 11) < 1).all()
+        and (abs(hours % 24 - 7) <= 6).all()
+    ):
+        raise InputError("The clock falls back from 12 to 1. Add AM and PM, or write the hours from 0 to 23.")
+    return times[places]
 
 
 def _likely_orders(readings: dict[str, NDArray[Any]]) -> list[str]:
@@ -107,6 +118,9 @@ def _expand_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def _parse_dates(text: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
     """Parse dates in each order that their digits allow, by the name of that order, such as "d/m/y"."""
+    text = text.str.replace(
+        r"^(\d{4})[-:](\d\d)[-:](\d\d)[_ ](\d\d)[-:](\d\d)[-:]", r"\1-\2-\3 \4:\5:", regex=True
+    )
     parts = text.str.extract(r"^(\d\d?)[-/.](\d\d?)([-/.])(\d{4}|\d\d)(?!\d)(.*)")
     spellings = {"": text} if parts[0].isna().all() else {}
     for order in () if spellings else ("dmy", "mdy", "ymd"):
@@ -124,8 +138,16 @@ def _parse_dates(text: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
 def spell_in_format(cells: Sequence[str], time_format: str) -> list[str] | None:
     """Spell dates of a `strftime` format as ISO does, and leave other cells. Return None if there is none."""
     text = pd.Series(list(cells), dtype=object)
-    dates = pd.to_datetime(text, format=time_format, errors="coerce", utc=True)
-    return dates.dt.strftime("%Y-%m-%d %H:%M:%S.%f").fillna(text).tolist() if dates.notna().any() else None
+    try:
+        dates = pd.to_datetime(text, format=time_format, errors="coerce", utc=True)
+    except (ValueError, re.error):
+        raise InputError(
+            f"{excerpt(time_format)!r} is no format of strftime, such as %d/%m/%Y %H:%M."
+        ) from None
+    # Without a date it stays a clock, which may turn over.
+    codes = set(re.findall("%(.)", time_format))
+    spelling = "%Y-%m-%d " * bool(codes - set("HIpMSfzZ")) + "%H:" * bool(codes - set("MSf")) + "%M:%S.%f"
+    return dates.dt.strftime(spelling).fillna(text).tolist() if dates.notna().any() else None
 
 
 def spell_out_clocks(cells: Sequence[str], unit: str) -> Sequence[str]:
@@ -133,8 +155,28 @@ def spell_out_clocks(cells: Sequence[str], unit: str) -> Sequence[str]:
     if unit.lower() in _CLOCKS:
         pattern, whole = _CLOCKS[unit.lower()]
         return [re.sub(pattern, whole, cell.zfill(len(unit)) if cell.isdigit() else cell) for cell in cells]
-    if unit or not (len(cells) and all(_COMPACT_DATE.fullmatch(cells[place]) for place in (0, -1))):
+    if unit or not len(cells):
+        return cells
+    if not all(_COMPACT_DATE.fullmatch(cells[place]) for place in (0, -1)):
+        _refuse_clock_in_digits(cells)
         return cells
     matches = list(filter(None, map(_COMPACT_DATE.fullmatch, cells)))
     dates = ["{}-{}-{} {}:{}:{}".format(*match.groups("00")) for match in matches]
     return dates if len(dates) == len(cells) else cells
+
+
+def _refuse_clock_in_digits(cells: Sequence[str]) -> None:
+    """Refuse numbers such as 095950, 100000, 100010, whose steps are even only if they end in a clock."""
+    if not re.fullmatch(r"\d{6,}", cells[0]):
+        return
+    numbers = pd.to_numeric(pd.Series(list(cells[:_CLOCK_SAMPLE])), errors="coerce").dropna().unique()
+    last, before, first = (numbers // 100**place % 100 for place in range(3))
+    clocks = (60 * before + last, 24 * 60), (3600 * first + 60 * before + last, 24 * 3600)
+    if len(set(np.diff(numbers))) > 1 and any(
+        len(set(np.diff(ticks) % day)) == 1 and last.max() < 60 and np.diff(ticks).all()
+        for ticks, day in clocks
+    ):
+        raise InputError(
+            f"Times such as {excerpt(cells[0])} have even steps only as a clock. Give their --time-format "
+            '(time_format= in Python), such as "%H%M%S", or a unit in the header, as in time (s).'
+        )
