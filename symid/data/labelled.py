@@ -23,6 +23,7 @@ from symid.data.names import (
 from symid.data.options import ReadOptions, flag_and_keyword
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, place_labels
 from symid.data.tracks import is_tracks
+from symid.data.units import is_unit
 from symid.data.variables import NUMERIC_KINDS, plain_variable, unindexed
 from symid.errors import InputError
 
@@ -44,7 +45,7 @@ def read_labels(data: xr.Dataset) -> xr.Dataset:
     texts = {name: str(name) for name in {*data.variables, *data.dims} if not isinstance(name, str)}
     data = data.assign_coords(zoned).rename(texts).copy(deep=False)
     for label, variable in data.variables.items():
-        if unit := split_unit(str(label))[1]:
+        if (unit := split_unit(str(label))[1]) and is_unit(unit):
             variable.attrs = {"units": unit} | variable.attrs
     return data
 

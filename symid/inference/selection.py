@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from heapq import nsmallest
+from itertools import combinations
 
 import numpy as np
 
-from symid.inference.choices import DOMINANCE, MANY_PARAMETERS
+from symid.inference.choices import DOMINANCE, FEW_PARAMETERS, MANY_PARAMETERS
 from symid.inference.prior import Prior, Support
 from symid.inference.projection import gram_schmidt
 from symid.inference.subsets import MAX_TERMS, Subset, SubsetSearch
@@ -16,6 +17,8 @@ from symid.operators.orthogonal import orthonormal
 PROMISING_SHARE = 0.6
 # So many curves are tried in each turn, and so many subsets of each size are judged by their own noise.
 CURVE_TRIALS, FINALISTS = 3, 2
+# So many atoms have 90,000 subsets of four, which take a tenth of a second.
+ENUMERATED_ATOMS = 40
 
 
 class Selector:
@@ -59,6 +62,24 @@ class Selector:
         return min(
             (self.scored(atoms, settled) for atoms in sorted(finalists)), key=lambda support: support.score
         )
+
+    def best_short(self, allowed: np.ndarray) -> Support:
+        """The best support of a few atoms, among all subsets of that size of the cheapest atoms.
+
+        Terms that balance each other, as transport and reaction do in a steady plume, explain nothing
+        until all of them are there, so no search that adds one at a time finds them.
+        """
+        settled = self.prior.settled
+        atoms = np.flatnonzero(self.allowed_beside(settled, allowed) & self._atoms.any(axis=0))
+        atoms = np.sort(atoms[np.argsort(self.prior.costs[atoms], kind="stable")[:ENUMERATED_ATOMS]])
+        columns = self._atoms[:, atoms] / np.linalg.norm(self._atoms[:, atoms], axis=0)
+        gram = columns.T @ columns + np.finfo(float).eps ** 0.75 * np.eye(len(atoms))
+        subsets = np.array(list(combinations(range(len(atoms)), min(FEW_PARAMETERS, len(atoms)))), dtype=int)
+        products = (self._target @ columns)[subsets, None]
+        gains = products * np.linalg.solve(gram[subsets[:, :, None], subsets[:, None]], products)
+        finalists = subsets[np.argsort(-gains.sum(axis=(1, 2)))[:ENUMERATED_ATOMS]]
+        supports = (self.scored(tuple(atoms[subset].tolist()), settled) for subset in finalists)
+        return min(supports, key=lambda support: support.score)
 
     def best_count(self, key: int, support: Support) -> tuple[int, float]:
         """How many directions of a curve pay for themselves beside `support`, and what they gain."""

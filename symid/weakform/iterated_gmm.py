@@ -255,7 +255,8 @@ def drop_unusual_terms(best: GmmCandidate) -> Redesign[GmmCandidate] | None:
         & (orders < PLAIN_ORDER)
         & (degrees < 3)
     )
-    common = estimate.selector(estimate.for_selection).best(is_common, [])
+    selector = estimate.selector(estimate.for_selection)
+    common = min(selector.best(is_common, []), selector.best_short(is_common), key=lambda law: law.score)
     start = GmmCandidate(best.evidence, best.evidence.reweight(estimate, common))
     return Redesign(
         "a law of common terms", start, accepts=lambda law: law.score < best.score - STRONG_EVIDENCE

@@ -30,3 +30,14 @@ def test_a_bend_that_no_atom_follows_frees_the_curve_as_far_as_needed():
     support = support_for(20 * np.polynomial.Legendre.basis(7)(AT) + 20 * AT)
     assert (support.atoms, support.curves) == ((4,), {0: 8})
     assert support.misfit == pytest.approx(len(AT), rel=0.25)
+
+
+def test_four_terms_that_matter_only_together_are_found():
+    random = np.random.default_rng(0)
+    columns, true = random.normal(size=(200, 30)), [3, 11, 17, 28]
+    columns[:, 28] = -columns[:, true[:3]].sum(axis=1) + 0.01 * random.normal(size=200)
+    target = -1000 * columns[:, true].sum(axis=1) + random.normal(size=200)
+    prior = Prior(np.eye(31)[0], np.eye(31)[:, 1:], np.full(30, 10.0), {})
+    selector = Selector(np.column_stack([target, columns]), prior, lambda coefficients: 1.0)
+    assert list(selector.best_short(np.ones(30, bool)).atoms) == true
+    assert selector.best_short(np.zeros(30, bool)).atoms == ()
