@@ -19,12 +19,14 @@ from symid.data.conversion import convert_variable
 from symid.data.tracks import is_tracks
 from symid.data.units import conversion, units_differ, units_of
 from symid.errors import InputError
+from symid.inference.choices import FEW
 from symid.model.schema import ModelRecord
 from symid.model.statements import eliminated_terms
 from symid.model.units import check_units
 from symid.observation.observations import Experiment, names_in
 from symid.observation.particles import density, with_even_clock
 from symid.observation.run import Run
+from symid.series.smoothing import smoothed
 from symid.simulation import simulate
 from symid.simulation.boundaries import Wall
 from symid.simulation.forcing import Forcing
@@ -208,6 +210,18 @@ def in_units_of(given: xr.Dataset | xr.DataArray, result: xr.Dataset) -> xr.Data
     return result
 
 
+def _smoothed_for_velocity(frames: xr.Dataset, equations: Sequence[sympy.Eq]) -> xr.Dataset:
+    """Smooth each series whose first velocity must come from its samples, as differences amplify noise."""
+    names = {equation.lhs.expr.name for equation in equations if equation.lhs.derivative_count > 1}
+    return frames.assign(
+        {
+            name: series.copy(data=smoothed(frames[TIME].values, series.values).values)
+            for name, series in frames.items()
+            if name in names and f"{name}_t" not in frames and series.dims == (TIME,) and series.count() > FEW
+        }
+    )
+
+
 def simulated(
     model: Runnable, initial: Any, t: ArrayLike, controls: Mapping[str, float], options: dict[str, Any]
 ) -> xr.Dataset:
@@ -235,6 +249,8 @@ def simulated(
             "inputs": law_fields(model, inputs).assign(recovered(model, inputs, "force", {}))
         }
         notes.append("The steady force was recovered from the given frames.")
+    if model.record.evidence == "series" and isinstance(initial, xr.Dataset):
+        initial = _smoothed_for_velocity(initial, model.conservation_form)
     equations = [*at_controls(model.conservation_form, values), *model.constraints]
     options = {"forces": forcings_of(model.record), "hold": model.record.hold} | options
     result = _ensemble(partial(simulate, equations, initial, t), **model.settings(options))

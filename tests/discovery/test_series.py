@@ -43,6 +43,8 @@ def test_an_angle_alone_gives_the_pendulum_and_survives_saving(tmp_path):
     model = symid.load_model(tmp_path / "law.json")
     terms = {term["term"]: term["coefficient"] for term in model.to_dict()["equations"][0]["terms"]}
     assert terms == pytest.approx({"sin(u)": -4, "u_t": -0.15}, rel=0.02)
+    swing = record(lambda _, y: [y[1], -4 * np.sin(y[0]) - 0.15 * y[1]], [1, 1], 6, 150, 0.03, "u")
+    assert abs(model.simulate(swing, swing.t).u - swing.u).mean() < 0.08
     assert model.validate(data).status == "agrees"
     assert model.validate(data.assign_coords(t=1.3 * data.t)).status == "disagrees"
 
