@@ -38,6 +38,6 @@ def with_amplitudes(source: Source, solutions: list[Solution]) -> list[Solution]
             source.log.append(f"Took {' and '.join(names)} as the parts of a complex amplitude.")
             (joint,) = complete_solutions(source, [search(source, *source.start([library]))])
             if joint.posterior.diagnostics.is_adequate and not lacks_something(joint.posterior):
-                return [joint, *(solution for solution in solutions if not any(solution is s for s in pair))]
+                return [joint if s is pair[0] else s for s in solutions if s is not pair[1]]
             source.log.append("Did not take the amplitude's law.")
     return solutions

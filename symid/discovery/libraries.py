@@ -7,7 +7,6 @@ import sympy
 
 from symid.errors import InputError
 from symid.evidence.source import Source
-from symid.inference.choices import FEW
 from symid.observation.observations import Observations
 from symid.observation.scoping import check_controls
 from symid.operators.stencils import half_width
@@ -55,7 +54,7 @@ def builtin(source: Source, field: str, time_order: int = 1, source_axes: tuple[
                 f"The axis {axis} has {size} of the 3 points that a derivative needs. "
                 "Record more points, or select one and drop the axis."
             )
-    orders = tuple(MAX_ORDER if size >= FEW else 2 for size in source.axis_sizes)
+    orders = tuple(min(MAX_ORDER, (size - 1) // 2 * 2) for size in source.axis_sizes)
     # A field that is one number throughout would only repeat every term.
     idle = {name for name in observations.constant_fields - {field} if not scope.vector_of(name)}
     idle |= {vector.pressure for vector in scope.vectors}

@@ -45,6 +45,7 @@ from symid.series.writing import Writer
 from symid.symbolic.oscillation import phase_constants
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.printing import to_text
+from symid.symbolic.scope import TIME
 
 FAINT = Criterion("signal-to-noise", "ambiguous", "No plain term of any weight could hide in the noise.")
 TAYLOR = Criterion("taylor-series", "ambiguous", "The law is no mere Taylor series along one path.")
@@ -238,8 +239,9 @@ class SeriesAssessment:
     def _check_taylor(self) -> Check:
         """One variable of first order moves one way, so its record is a single arc of its rate."""
         series = self.fit.series
-        if self.is_declared or len(series.states) > 1 or series.inputs.size or series.run_count > 1:
-            return TAYLOR.not_run("It applies only to the built-in ansatz, on one run of one variable.")
+        is_driven = series.inputs.size or sympy.Tuple(*self.law.rates.values()).has(sympy.Symbol(TIME))
+        if self.is_declared or len(series.states) > 1 or is_driven or series.run_count > 1:
+            return TAYLOR.not_run("It applies only to the built-in ansatz, on one run of one free variable.")
         return TAYLOR.result(
             len(self.values) >= COMMON_DEGREE
             and f"With {len(self.values)} constants, many a formula follows one path of one variable. "
