@@ -27,9 +27,9 @@ def with_amplitudes(source: Source, solutions: list[Solution]) -> list[Solution]
     scope = source.scope
     if source.name != "weak" or source.observations.complex_fields or scope.vectors or scope.controls:
         return solutions
-    for pair in (
-        combinations(filter(builtin_field, solutions), 2) if scope.geometry.kind == "cartesian" else ()
-    ):
+    if scope.geometry.kind != "cartesian":
+        return solutions
+    for pair in combinations(filter(builtin_field, solutions), 2):
         names = [solution.library.fields[0] for solution in pair]
         is_long = max(solution.posterior.estimate.support.size for solution in pair) > FEW_PARAMETERS
         is_noisy = any(map(source.observations.runs[0].measurement.is_noisy, names))

@@ -15,7 +15,7 @@ from symid.evidence.problem import Problem
 from symid.inference.choices import FEW, STRONG_EVIDENCE
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
-from symid.operators.spectrum import strongest_frequencies
+from symid.operators.spectrum import origin_of_phase, strongest_frequencies
 from symid.prediction.reading import check_sampling
 from symid.symbolic.canonical import map_right_sides
 from symid.symbolic.curves import SplineFunction
@@ -65,8 +65,7 @@ def _without_phase(refit: Refit) -> Proposal | None:
     law, values = refit.assessment.law, refit.assessment.values
     times = refit.experiment.records[0][TIME].values
     frequency, phase = refit.proposal.names
-    # From a distant zero, the frequency could stand in for the phase.
-    if phase not in values or abs(times[0]) > np.ptp(times):
+    if phase not in values or origin_of_phase(times):
         return None
     quarters, place = round(values[phase] / (np.pi / 2)), law.constants.index(phase)
     if (values[phase] - quarters * np.pi / 2) ** 2 > STRONG_EVIDENCE * refit.assessment.covariance[

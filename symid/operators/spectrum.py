@@ -1,7 +1,6 @@
 """The frequencies from which the fit of a periodic drive starts."""
 
 import numpy as np
-from scipy.signal import find_peaks
 
 # The spectrum is sampled this many times more finely than the record resolves.
 OVERSAMPLING = 8
@@ -14,6 +13,8 @@ def strongest_frequencies(times: np.ndarray, values: np.ndarray, count: int) -> 
 
     Uneven times, and those of several runs, are rounded to the median step.
     """
+    from scipy.signal import find_peaks  # slow to import, and most records have no drive
+
     gaps = np.diff(times)
     step = max(float(np.median(gaps[gaps > 0])), np.ptp(times) / (OVERSAMPLING * len(times)))
     places = np.rint((times - times.min()) / step).astype(int)
@@ -22,3 +23,12 @@ def strongest_frequencies(times: np.ndarray, values: np.ndarray, count: int) -> 
     peaks = find_peaks(power, distance=2 * OVERSAMPLING)[0]
     peaks = peaks[peaks >= FEWEST_PERIODS * OVERSAMPLING]
     return (2 * np.pi / (size * step) * peaks[np.argsort(-power[peaks])[:count]]).tolist()
+
+
+def origin_of_phase(times: np.ndarray) -> float:
+    """The time from which a drive's phase is counted: zero, or the first if zero is over a span away.
+
+    From a distant zero, a small change of the frequency could stand in for the phase.
+    """
+    first = float(times.min())
+    return first if abs(first) > np.ptp(times) else 0.0

@@ -9,6 +9,7 @@ import xarray as xr
 from symid.inference.choices import FEW
 from symid.observation.observations import Observations
 from symid.observation.samples import cleaned
+from symid.operators.spectrum import origin_of_phase
 from symid.prediction.segments import Unpredictable
 from symid.series.record import Series
 
@@ -49,6 +50,4 @@ def series_of(
     counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
     if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
         raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
-    # From a distant zero, a drive's frequency could stand in for its phase.
-    first = float(series.times.min())
-    return replace(series, origin=first) if abs(first) > np.ptp(series.times) else series
+    return replace(series, origin=origin_of_phase(series.times))

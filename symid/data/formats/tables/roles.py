@@ -159,8 +159,20 @@ def _is_capital_t_time(table: TextTable) -> bool:
     leads = labels[0] == "T" and bool((steps >= 0).all() or (steps <= 0).all())
     if not space or not all(label[0].islower() for label in space):
         return leads or bool(space) or table["T"].dtype.kind != "f"
-    places = np.unique(np.transpose([table[label] for label in space]), axis=0)
-    return len(labels) > len(space) + 1 and (leads or len(places) < len(table.lines))
+    places = np.transpose([table[label] for label in space])
+    return len(labels) > len(space) + 1 and (leads or len(np.unique(places, axis=0)) < len(places))
+
+
+def _refuse_swapped_profile(table: TextTable, axis: str) -> None:
+    """Refuse two columns of which only the one that is not named like an axis has even steps."""
+    even = [
+        label for label in table.value_columns if len(table.lines) > 3 and even_step(np.sort(table[label]))
+    ]
+    if even and axis not in even:
+        raise InputError(
+            f"{excerpt(axis)} is named like an axis, but {listed(even)} has the even steps. "
+            f"Say which is the axis, as in {flag_and_keyword('dims', f'x={even[0]}')}."
+        )
 
 
 def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
@@ -173,18 +185,8 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
         times, free = [], [label for label in free if label != "T"]
     space = {axis: label for label in free if (axis := axis_of_column(label))}
     if space and not times and (options.frame_axes or len(space) < len(columns)):
-        even = [label for label in columns if len(table.lines) > 3 and even_step(np.sort(table[label]))]
-        if (
-            len(space) == 1
-            and len(columns) == 2
-            and even
-            and not {*even} & {*space.values()}
-            and not options.fields
-        ):
-            raise InputError(
-                f"{listed(space.values())} is named like an axis, but {listed(even)} has the even steps. "
-                f"Say which is the axis, as in {flag_and_keyword('dims', f'x={even[0]}')}."
-            )
+        if len(space) == 1 and len(columns) == 2 and not options.fields:
+            _refuse_swapped_profile(table, *space.values())
         return space
     if len(times) != 1:
         names = listed(times or columns)
