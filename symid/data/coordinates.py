@@ -27,6 +27,7 @@ _COARSEST_DIGIT_IF_FEW = 0.05  # a few short numbers (0, 0.2, 0.5) lie near a li
 _FEW_POINTS = 16
 _MOST_DIGITS = 12  # longer numbers were not rounded enough to matter
 _CLOCK_TICKS = (86400, 3600, 60, 1)  # in seconds
+_ABSOLUTE_TIMES = ("day as %Y%m%d.%f", "month as %Y%m.%f")
 _FULL_TURN = 360.0
 _EAST = re.compile(r"degrees?_?(east|E)")
 _SEAM = 1.5  # in steps; a wider gap between the last longitude and the first is a true edge
@@ -196,9 +197,8 @@ def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
         return (values - known[0]) / np.timedelta64(1, "s") if known.size else np.full(values.size, np.nan)
     if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):  # datetime, with a zone or a CF calendar
         return np.array([(moment - values[0]).total_seconds() for moment in values])
-    if attrs.get("units") == "day as %Y%m%d.%f":  # the absolute time of CDO
-        days = pd.to_datetime(values.astype(int).astype(str), format="%Y%m%d").to_numpy()
-        return _as_seconds(days + pd.to_timedelta(values % 1, "D").round("s").to_numpy(), {})
+    if attrs.get("units") in _ABSOLUTE_TIMES:
+        return _absolute_seconds(values, attrs)
     unit, since, _ = str(attrs.get("units", "")).lower().partition(" since ")
     unit = symbol_of(unit.strip())
     if unit not in TIME_UNITS or not (since or str(attrs.get("dtype", "")).startswith("timedelta")):
@@ -213,6 +213,18 @@ def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
             if _ULPS * resolution < tick and np.abs(seconds - ticked).max() <= resolution:
                 return ticked
     return seconds
+
+
+def _absolute_seconds(values: Points, attrs: dict[Any, Any]) -> Points:
+    """Read CDO's numbers, such as 20240131.5 or 202401.51, in their calendar. Months start on their first."""
+    import cftime
+
+    is_daily, calendar = attrs["units"].startswith("day"), attrs.get("calendar", "standard")
+    digits = values.astype(int) if is_daily else 100 * values.astype(int) + 1
+    days = [cftime.datetime(n // 10000, n // 100 % 100, n % 100, calendar=calendar) for n in digits]
+    return (
+        np.array([(day - days[0]).total_seconds() for day in days]) + is_daily * (values % 1 * 86400).round()
+    )
 
 
 def _ascending_order(axis: str, points: Points) -> Indexer:

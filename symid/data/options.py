@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -14,13 +14,6 @@ from symid.errors import InputError
 
 Spacing = float | tuple[float, float]
 FieldOption = str | Sequence[str] | Mapping[str, str] | None
-DimsOption = str | Sequence[str] | None
-SpacingOption = str | Mapping[str, float | Sequence[float]] | None
-PositionsOption = str | Iterable[float | str] | Mapping[str, float | str] | None
-RunOption = str | int | Iterable[int | str] | None
-UnitsOption = str | Sequence[str] | Mapping[str, str] | None
-AtOption = str | Sequence[str] | Mapping[str, float] | None
-
 _POSITION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d_]*)")
 # For each option that takes text alone, and no bare numbers.
 _EXAMPLES = {"spacing": "x=0.1,t=0.02", "dims": "x,t", "field": "u,v", "units": "x=mm", "at": "t=100"}
@@ -30,12 +23,12 @@ class Reading(TypedDict, total=False):
     """The keywords that `load` describes."""
 
     field: FieldOption
-    dims: DimsOption
-    spacing: SpacingOption
-    positions: PositionsOption
-    run: RunOption
-    units: UnitsOption
-    at: AtOption
+    dims: str | Sequence[str] | None
+    spacing: str | Mapping[str, float | Sequence[float]] | None
+    positions: str | Iterable[float | str] | Mapping[str, float | str] | None
+    run: str | int | Iterable[int | str] | None
+    units: str | Sequence[str] | Mapping[str, str] | None
+    at: str | Sequence[str] | Mapping[str, float] | None
     time_format: str | None
 
 
@@ -67,27 +60,18 @@ class ReadOptions:
     frame_axes: tuple[str, ...] = ()
 
     @classmethod
-    def of(
-        cls,
-        *,
-        field: FieldOption = None,
-        dims: DimsOption = None,
-        spacing: SpacingOption = None,
-        positions: PositionsOption = None,
-        run: RunOption = None,
-        units: UnitsOption = None,
-        at: AtOption = None,
-        time_format: str | None = None,
-    ) -> "ReadOptions":
+    def of(cls, **reading: Unpack[Reading]) -> "ReadOptions":
+        if unknown := reading.keys() - Reading.__annotations__:
+            raise TypeError(f"There is no keyword {listed(unknown)}. Use {listed(Reading.__annotations__)}.")
         return cls(
-            {str(stored): name or None for name, stored in _split_pairs(field, "field")},
-            tuple(_split_entries(dims, "dims")),
-            parse_spacing(spacing),
-            _parse_positions(positions),
-            _parse_runs(run),
-            _parse_units(units),
-            _parse_places(at),
-            str(time_format or ""),
+            {str(stored): name or None for name, stored in _split_pairs(reading.get("field"), "field")},
+            tuple(_split_entries(reading.get("dims"), "dims")),
+            parse_spacing(reading.get("spacing")),
+            _parse_positions(reading.get("positions")),
+            _parse_runs(reading.get("run")),
+            _parse_units(reading.get("units")),
+            _parse_places(reading.get("at")),
+            str(reading.get("time_format") or ""),
         )
 
     def refuse_positions(self) -> None:
@@ -157,7 +141,7 @@ def flag_and_keyword(option: str, *names: str) -> str:
     return f'--{option} {value} ({option}="{value}" in Python)'
 
 
-def parse_spacing(spacing: SpacingOption) -> dict[str, Spacing]:
+def parse_spacing(spacing: object) -> dict[str, Spacing]:
     """Read "x=1:2,t=0.02" or {"x": (1, 2), "t": 0.02}: for each axis a step, or its first and last point."""
     parsed: dict[str, Spacing] = {}
     for axis, value in _split_pairs(spacing, "spacing"):
@@ -186,7 +170,7 @@ def _step_or_range(axis: str, value: Any) -> Spacing:
     )
 
 
-def _parse_positions(positions: PositionsOption) -> tuple[Position, ...]:
+def _parse_positions(positions: object) -> tuple[Position, ...]:
     pairs, parsed = _split_pairs(positions, "positions"), []
     for column, place in pairs:
         if not (match := _POSITION.fullmatch(str(place).strip())) or bool(column) != bool(pairs[0][0]):
@@ -198,7 +182,7 @@ def _parse_positions(positions: PositionsOption) -> tuple[Position, ...]:
     return tuple(parsed)
 
 
-def _parse_runs(run: RunOption) -> tuple[range, ...]:
+def _parse_runs(run: object) -> tuple[range, ...]:
     spans = []
     for entry in _split_entries(run, "run"):
         match = re.fullmatch(r"([1-9]\d{0,8})(?::([1-9]\d{0,8}))?", entry)
@@ -210,14 +194,14 @@ def _parse_runs(run: RunOption) -> tuple[range, ...]:
     return tuple(spans)
 
 
-def _parse_units(option: UnitsOption) -> tuple[tuple[str, str], ...]:
+def _parse_units(option: object) -> tuple[tuple[str, str], ...]:
     units = tuple((name, str(unit).strip()) for name, unit in _split_pairs(option, "units"))
     if not all(name and unit for name, unit in units):
         raise InputError("--units (units=) takes a name and its unit, as in x=mm,t=s.")
     return units
 
 
-def _parse_places(option: AtOption) -> tuple[tuple[str, float], ...]:
+def _parse_places(option: object) -> tuple[tuple[str, float], ...]:
     with suppress(TypeError, ValueError):
         places = tuple((axis_name(axis), float(value)) for axis, value in _split_pairs(option, "at") if axis)
         is_finite = all(math.isfinite(value) for _, value in places)

@@ -1,17 +1,17 @@
 """One Dataset from series that were recorded separately, each at its own position."""
 
-import os
 from collections.abc import Mapping
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from symid.data.checks import check_dataset
-from symid.data.conversion import convert_to_first_units
-from symid.data.coordinates import even_step
 from symid.data.loading import Source, as_dataset
-from symid.data.names import TIME, axis_name, listed
+from symid.data.names import TIME, axis_name
 from symid.data.options import FieldOption
+from symid.data.runs import harmonise_runs
 from symid.errors import InputError
 
 _SAME_TIME = 1e-3  # in steps; clocks closer than this tick together, and their values are not interpolated
@@ -36,74 +36,48 @@ def load_probes(
     whose times differ from those are interpolated linearly. Dates count from each file's own first date.
     """
     axis = axis_name(axis)
-    try:
-        positions = np.array(list(probes.keys()), dtype=float)
-    except (AttributeError, TypeError, ValueError):
-        positions = np.array([])
-    if positions.ndim != 1 or positions.size < 2 or axis == TIME:
+    is_placed = isinstance(probes, Mapping) and all(isinstance(position, Real) for position in probes)
+    if not is_placed or len(probes) < 2 or axis == TIME:
         raise InputError(
             'Give two or more probes by their position on a space axis: {0.1: "near.csv", 0.2: "far.csv"}.'
         )
-    span = None if baseline is None else _parse_baseline(baseline)
-    series = [_read_series(position, source, time, field, span) for position, source in probes.items()]
-    names = list(series[0].data_vars)
-    for position, probe in zip(positions, series, strict=True):
-        if set(probe.data_vars) != set(names):
-            raise InputError(
-                f"The probe at {position:g} has {listed(probe)}, but the first has {listed(names)}. "
-                "Choose what they share with field=."
-            )
-    series = convert_to_first_units(series)
+    dims, notes = time and [f"{TIME}={time}"], list[str]()
+    series = [as_dataset(source, field=field, dims=dims) for source in probes.values()]
+    for position, probe in zip(probes, series, strict=True):
+        if list(probe.dims) != [TIME] or probe.sizes[TIME] < 2:
+            raise InputError(f"The probe at {position:g} is not a series in time alone. Use load.")
+    series = harmonise_runs(series)
+    if baseline is not None:
+        series = [_subtract_baseline(probe, baseline, notes) for probe in series]
     clock = _common_times(series)
-    notes = [f"{len(series)} probes were aligned on their common times, {clock[0]:g} to {clock[-1]:g}."]
+    notes.append(f"{len(series)} probes were aligned on their common times, {clock[0]:g} to {clock[-1]:g}.")
     aligned = [_resample(probe, clock, notes) for probe in series]
-    if span:
-        notes.append(f"Each probe's mean over {span[0]:g} <= t < {span[1]:g} was subtracted.")
     fields = {
-        name: ((TIME, axis), np.column_stack([probe[name] for probe in aligned]), series[0][name].attrs)
-        for name in names
+        name: ((TIME, axis), np.column_stack([probe[name] for probe in aligned]), first.attrs)
+        for name, first in series[0].items()
     }
-    coordinates = {TIME: (TIME, clock, series[0][TIME].attrs), axis: positions}
+    coordinates = {TIME: (TIME, clock, series[0][TIME].attrs), axis: np.array(list(probes), float)}
     return check_dataset(xr.Dataset(fields, coordinates), {}, notes)
 
 
-def _read_series(
-    position: float,
-    source: Source,
-    time: str | None,
-    field: FieldOption,
-    baseline: tuple[float, float] | None,
-) -> xr.Dataset:
-    title = os.fspath(source) if isinstance(source, str | os.PathLike) else f"The probe at {position}"
-    series = as_dataset(source, field=field, dims=None if time is None else [f"{TIME}={time}"])
-    if list(series.dims) != [TIME] or series.sizes[TIME] < 2:
-        raise InputError(
-            f"{title} is not a series in time alone: its sizes are {dict(series.sizes)}. Use load."
-        )
-    if baseline is None:
-        return series
-    start, stop = baseline
+def _subtract_baseline(series: xr.Dataset, span: Any, notes: list[str]) -> xr.Dataset:
+    if np.shape(span) != (2,) or not all(end is None or isinstance(end, Real) for end in span):
+        raise InputError(f"baseline= is a span of time, such as (None, 0), not {span!r}.")
+    start, stop = -np.inf if span[0] is None else span[0], np.inf if span[1] is None else span[1]
     times = series[TIME].values + _SAME_TIME * _typical_step(series[TIME].values)  # 0 may be stored as -1e-16
     quiet = series.isel({TIME: (times >= start) & (times < stop)})
-    if not all(values.count() for values in quiet.data_vars.values()):
+    if not all(values.count() for values in quiet.values()):
         raise InputError(
-            f"{title} has no values in {start:g} <= t < {stop:g}: it runs from {series[TIME].values[0]:g} "
-            f"to {series[TIME].values[-1]:g}. Give baseline= a span inside that."
+            f"{series.attrs.get('source', 'A probe')} has no values in {start:g} <= t < {stop:g}: it runs "
+            f"from {series[TIME].values[0]:g} to {series[TIME].values[-1]:g}. Give baseline= a span in that."
         )
+    notes.append(f"Each probe's mean over {start:g} <= t < {stop:g} was subtracted.")
     with xr.set_options(keep_attrs=True):
         return series - quiet.mean()
 
 
-def _parse_baseline(baseline: tuple[float | None, float | None]) -> tuple[float, float]:
-    try:
-        start, stop = baseline
-        return -np.inf if start is None else float(start), np.inf if stop is None else float(stop)
-    except (TypeError, ValueError):
-        raise InputError(f"baseline= is a span of time, such as (None, 0), not {baseline!r}.") from None
-
-
 def _typical_step(times: np.ndarray) -> float:
-    return even_step(times) or float(np.median(np.diff(times)))
+    return float(np.median(np.diff(times)))
 
 
 def _common_times(series: list[xr.Dataset]) -> np.ndarray:

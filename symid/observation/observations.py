@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import xarray as xr
 
 from symid.data import as_runs
 from symid.data.names import called_as_in
-from symid.data.options import ReadOptions
+from symid.data.options import Reading
 from symid.data.scattered import axes_of, is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
@@ -115,7 +114,7 @@ class Observations:
             reading: `field`, `dims` and `spacing`, as for `load`.
         """
         axes = names_in(periodic)
-        if unknown := [name for name in reading if name not in signature(ReadOptions.of).parameters]:
+        if unknown := [name for name in reading if name not in Reading.__annotations__]:
             raise InputError(f"There is no option {unknown[0]}= here. Leave it out.")
         if isinstance(data, cls):
             if reading or instrument or tile_points is not None or not set(axes) <= set(data.periodic):

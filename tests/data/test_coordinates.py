@@ -56,3 +56,16 @@ def test_descending_range_flips_the_axis():
 def test_range_does_not_mirror_a_descending_coordinate():
     source = xr.DataArray([[1, 2, 3]], {"t": [0], "y": [2, 1, 0]})
     assert as_dataset(source, spacing="y=4:0").u.values.tolist() == [[3, 2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("units", "calendar", "stamps", "days"),
+    [
+        ("day as %Y%m%d.%f", "360_day", [20200229.5, 20200230.5, 20200301.75], [0, 1, 2.25]),
+        ("month as %Y%m.%f", "standard", [202011.51, 202012.51, 202101.51], [0, 30, 61]),
+    ],
+)
+def test_the_absolute_times_of_cdo_follow_their_calendar(units, calendar, stamps, days):
+    time = "time", stamps, {"units": units, "calendar": calendar}
+    data = as_dataset(xr.Dataset({"u": ("time", [1.0, 2, 4])}, {"time": time}))
+    assert (data.t / 86400).values.tolist() == days

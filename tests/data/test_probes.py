@@ -35,7 +35,7 @@ def test_bad_probes(wave):
     for probes, options, message in [
         ([early, late], {}, "by their position"),
         ({0: early, 1: late}, {}, "share no span"),
-        ({0: early, 1: early.rename("v")}, {}, "probe at 1 has v"),
+        ({0: early, 1: early.rename("v")}, {}, "run 2 has v"),
         ({0: early, 1: wave}, {}, "not a series"),
         ({0: early, 1: early}, {"baseline": (None, 0)}, "no values"),
         ({0: early, 1: early}, {"baseline": 0}, "span of time"),

@@ -216,8 +216,7 @@ def test_the_latex_compiles(model, hostile, colony, tmp_path):
     ("ansatz", "boundary"),
     [(FISHER, None), (FISHER, ("dirichlet=0.5", "neumann=0.1")), ("u_t = D*u_xx + f(u)", "neumann")],
 )
-def test_py_pde_solves_the_same_law(ansatz, boundary):
-    pde = pytest.importorskip("pde")
+def test_py_pde_solves_the_same_law(pde, ansatz, boundary):
     data = solved(lambda u: growth(u) + (ansatz != FISHER) * 0.05 * np.sin(5 * u**2) * u, level=0.002)
     model, start = symid.discover(data, ansatz), (1 + 0.5 * np.cos(np.pi * data.x / 5)).to_dataset(name="u")
     assert bool(model.curves) == (ansatz != FISHER)
@@ -249,15 +248,38 @@ def plane_law(rhs, lhs="u_t"):
     return symid.Model.from_dict(record)
 
 
-@pytest.mark.slow
-def test_py_pde_applies_the_constant_of_a_wall_to_the_field_alone():
-    pde = pytest.importorskip("pde")
+@pytest.fixture
+def pde(monkeypatch):
+    """py-pde without numba's compiler, which takes ten seconds for each law."""
+    monkeypatch.setattr(pytest.importorskip("numba").config, "DISABLE_JIT", True)
+    return pytest.importorskip("pde")
+
+
+def test_py_pde_applies_the_constant_of_a_wall_to_the_field_alone(pde):
     grid = pde.CartesianGrid([(0, 2 * np.pi), (0, np.pi)], 64, periodic=[True, False])
     x, y = np.moveaxis(grid.cell_coords, -1, 0)
     wave = pde.ScalarField(grid, np.sin(x) * np.sin(y / 2))
     law = plane_law("u_xy + u_yt", "u_tt").to_pde({"y": ("dirichlet=2", "neumann=3")})
     rates = law.evolution_rate(pde.FieldCollection([wave + 2 + 3 * y, wave]))
     np.testing.assert_allclose(rates[1].data, (np.cos(x) + np.sin(x)) * np.cos(y / 2) / 2, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("walls", "profile"),
+    [
+        ("dirichlet=1", lambda x: 1 + np.sin(x)),
+        ("neumann", np.cos),
+        (("neumann=-0.2", "dirichlet=0.5"), lambda x: np.cos(x / 2) + 0.5 - 0.2 * (x - np.pi)),
+    ],
+)
+def test_py_pde_has_the_rates_of_the_simulation_up_to_each_wall(pde, walls, profile):
+    grid = pde.CartesianGrid([(0, np.pi)] * 2, 48, periodic=[False, True])
+    x, y = grid.axes_coords
+    start = profile(x)[:, None] + np.outer(np.sin(x) ** 3, np.sin(2 * y)) / 5
+    model, boundary = plane_law("u_xy + u*u_x + u_xx + u_yy"), {"x": walls, "y": "periodic"}
+    run = model.simulate(xr.DataArray(start, {"x": x, "y": y}), [0, 1e-5], boundary=boundary).u.values
+    theirs = model.to_pde(boundary).evolution_rate(pde.ScalarField(grid, start)).data
+    np.testing.assert_allclose(theirs, (run[1] - run[0]) / 1e-5, atol=0.02 * np.abs(theirs).max())
 
 
 def test_a_simulation_comes_back_in_the_units_of_its_start(tmp_path):

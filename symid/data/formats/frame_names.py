@@ -3,7 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from natsort import natsorted, ns
@@ -12,11 +15,14 @@ from numpy.typing import NDArray
 from symid.data.formats.suffixes import READERS
 from symid.data.names import TIME, excerpt, listed, note_left_out
 from symid.data.options import ReadOptions
+from symid.data.units import FRAMES
 from symid.errors import InputError
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 _SECONDS = {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "ms": 1e-3, "m": 60, "sec": 1, "s": 1}
 _DURATION = re.compile(rf"(?<![\d.])(?:\d+(?:\.\d+)?(?:{'|'.join(_SECONDS)})(?![a-z]))+(?!\d)")
+# 2024-01-31_12-00-30 or 20240131T120030, with any separators, and perhaps a fraction of a second.
+_STAMP = re.compile(r"(?<!\d)((?:19|20)\d\d)" + r"\D?(\d\d)" * 5 + r"(?:\.(\d{1,6}))?(?!\d)")
 _CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|chan|channel)[_ -]?(\d+)", re.IGNORECASE)
 # A clock written as 100055 has two decimal places for each of its sixty seconds or minutes.
 _PLACES, _SIXTY = 100, 60
@@ -36,7 +42,7 @@ def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
     files = [file for file in visible if READERS.get(file.suffix.lower()) == kinds.most_common(1)[0][0]]
     files = natsorted(files, key=lambda file: file.stem, alg=ns.FLOAT | ns.NOEXP | ns.IGNORECASE)
     timed = {file: seconds for file in files if (seconds := _duration(file.stem)) is not None}
-    if 2 * len(timed) > len(files) and durations_in_names(list(timed)) is not None:
+    if 2 * len(timed) > len(files) and _seconds_in_names(list(timed)) is not None:
         files = sorted(timed, key=timed.__getitem__)
     if notes is not None:
         notes.append(f"The frames run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
@@ -45,19 +51,23 @@ def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
 
 
 def _duration(stem: str) -> float | None:
+    if stamp := _STAMP.search(stem):
+        with suppress(ValueError):  # the digits are no date
+            moment = datetime.strptime("".join(stamp.groups("0")), "%Y%m%d%H%M%S%f")
+            return moment.replace(tzinfo=UTC).timestamp()
     if len(durations := _DURATION.findall(re.sub(r"(?<=\d)p(?=\d)", ".", stem))) != 1:
         return None
     sign = -1 if re.search(rf"(^|[_ =])-{re.escape(durations[0])}", stem) else 1
     return sign * sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([a-z]+)", durations[0]))
 
 
-def durations_in_names(files: Sequence[Path]) -> NDArray[np.float64] | None:
-    """Read seconds from names such as 50s and 1m30s, if each has its own. An m alone could be metres."""
-    seconds = [_duration(file.stem) for file in files]
+def _seconds_in_names(files: Sequence[Path]) -> NDArray[np.float64] | None:
+    """Read seconds from names such as 50s, 1m30s or a date and a clock. An m alone could be metres."""
+    seconds = np.array([_duration(file.stem) for file in files], dtype=float)
     is_metres = all(re.search(r"(?<![\d.])(?<!\d[dh])[\d.]+m(?![a-z\d])", file.stem) for file in files)
-    return (
-        None if None in seconds or is_metres or len(set(seconds)) < max(len(files), 2) else np.array(seconds)
-    )
+    if np.isnan(seconds).any() or is_metres or len(set(seconds)) < max(len(files), 2):
+        return None
+    return (seconds - seconds.min()).round(6) if _STAMP.search(files[0].stem) else seconds
 
 
 def channels_in_names(stems: list[str]) -> dict[str, list[int]]:
@@ -79,8 +89,15 @@ def channels_in_names(stems: list[str]) -> dict[str, list[int]]:
 
 def times_in_names(
     files: Sequence[Path], options: ReadOptions, notes: list[str]
-) -> NDArray[np.float64] | None:
-    """Read times, in frames, from sorted names that count unevenly. Return None if the frames are even."""
+) -> tuple[NDArray[np.float64] | None, str]:
+    """Read the times of sorted files with their unit: seconds, or else frames, which are None if even."""
+    if (seconds := _seconds_in_names(files)) is None:
+        return _uneven_counts(files, options, notes), FRAMES
+    notes.append("The times of the frames are those in their names.")
+    return seconds, "s"
+
+
+def _uneven_counts(files: Sequence[Path], options: ReadOptions, notes: list[str]) -> Any:
     stems, spacing = [file.stem for file in files], options.spacing.get(TIME)
     if not (written := _counter(stems)):
         return None

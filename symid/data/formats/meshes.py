@@ -103,9 +103,7 @@ def read(path: Path, options: ReadOptions, notes: list[str]) -> xr.Dataset:
     frames = [
         {name: frame.get(name, np.nan * next(iter(frame.values()))) for name in names} for frame in frames
     ]
-    if None in times:
-        table = TextTable.of_frames(frames, "frame", times_in_names(files, options, notes))
-    else:
-        table = TextTable.of_frames(frames, "time", times)
+    stamps, unit = times_in_names(files, options, notes) if None in times else (times, "")
+    table = TextTable.of_frames(frames, f"time ({unit})", stamps)
     axes = (f"{TIME}={table.header[-1]}", *(axis for axis in "xyz" if axis in table.header))
     return fields_of_long_table(table, replace(options, dims=options.dims or axes), notes)

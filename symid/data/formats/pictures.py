@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from PIL import Image, ImageOps
 
-from symid.data.formats.frame_names import channels_in_names, durations_in_names, frame_files, times_in_names
+from symid.data.formats.frame_names import channels_in_names, frame_files, times_in_names
 from symid.data.formats.frames import CHANNEL, COLOUR, PAGE, Scale, Stack, fields_of_stack
 from symid.data.formats.suffixes import TIFF_SUFFIXES
 from symid.data.formats.tiff import read_tiff
@@ -84,15 +84,13 @@ def _time_scale(
                 "Each file has a clock of its own. Pass the files as runs, and not their folder."
             )
         return replace(scale, points=stamps.tolist())
-    if TIME not in parts[0].values.dims and (seconds := durations_in_names(files)) is not None:
-        notes.append("The times of the frames are those in their names.")
-        return Scale(1.0, "s", points=seconds.tolist())
-    counts = times_in_names(files, options, notes)
-    if counts is not None and TIME in parts[0].values.dims:
-        raise InputError(
-            "The numbers in the names have a gap, so a part of the movie is missing. Restore it."
-        )
-    return scale if counts is None else replace(scale, points=(scale.step * counts).tolist())
+    times, unit = times_in_names(files, options, notes)
+    if times is None or (TIME in parts[0].values.dims and unit != FRAMES):
+        return scale
+    if TIME in parts[0].values.dims:
+        raise InputError("The names have a gap, so a part of the movie is missing. Restore it.")
+    scale = scale if unit == FRAMES else Scale(1.0, unit)
+    return replace(scale, points=(scale.step * times).tolist())
 
 
 def _read_movie(files: Sequence[Path], is_large: bool, options: ReadOptions, notes: list[str]) -> Stack:

@@ -100,6 +100,7 @@ def test_a_profile_whose_values_have_the_even_steps_is_a_question(read):
     ("header", "good", "bad"),
     [
         ("# x\ty\tu\tv\tflags\tmask", "{}\t{}\t1.5\t2\t0\t0", "{}\t{}\t0\t0\t1\t0"),
+        ("x [mm];y [mm];Velocity u [m/s];Velocity v [m/s]", "{};{};1.5;2", "{};{};0;-0"),
         ("# x y u v mask", "{} {} 1.5 2 0", "{} {} 7 7 1"),
         ('VARIABLES = "x", "y", "u", "v", "isNaN"\nZONE I=5, J=4', "{} {} 1.5 2 0", "{} {} 0 0 1"),
         (
@@ -190,3 +191,34 @@ def test_a_clock_in_a_given_format_passes_midnight(read, time_format, cause):
 def test_a_clock_of_twelve_hours_needs_its_half_of_the_day(read):
     with pytest.raises(symid.InputError, match="AM and PM"):
         read("time,u", *(f"{time:%I:%M:%S},{n}" for n, time in enumerate(NIGHT)))
+
+
+@pytest.mark.parametrize(
+    ("header", "stamps"),
+    [
+        ("time", ["2024-01-31 23:00", "2024-01-31 24:00", "2024-02-01 01:00"]),
+        ("time", ["2024-01-31 23:00 PST", "2024-02-01 00:00 PST", "2024-02-01 01:00 PST"]),
+        ("Date,Hour", ["2024-01-31,23", "2024-01-31,24", "2024-02-01,1"]),
+        ("time", ["31.12.68 23:00", "01.01.69 00:00", "01.01.69 01:00"]),
+    ],
+)
+def test_spellings_of_three_hours_around_midnight(read, header, stamps):
+    data = read(f"{header},u", *(f"{stamp},{n}" for n, stamp in enumerate(stamps)))
+    assert data.t.values.tolist() == [0, 3600, 7200] and data.u.values.tolist() == [0, 1, 2]
+
+
+def test_dates_in_the_names_of_frames_are_their_times(tmp_path):
+    for n, name in enumerate(["20240131_235800", "20240131_235930", "20240201_000100.5"]):
+        (tmp_path / f"cam2_{name}.csv").write_text("\n".join(["x,u", *(f"{x},{n}" for x in range(4))]))
+    data = symid.load(tmp_path)
+    assert data.t.values.tolist() == [0, 90, 180.5] and data.u.mean("x").values.tolist() == [0, 1, 2]
+
+
+def test_pivlab_has_its_units_in_a_comment(read):
+    header = (
+        "# x [m] y [m] u [m/s] v [m/s] isNaN?",
+        'VARIABLES = "x", "y", "u", "v", "isNaN"',
+        "ZONE I=5, J=4",
+    )
+    data = read(*header, *(f"{x} {y} 1 2 0" for x, y in PLANE), name="a.dat")
+    assert (data.x.units, data.v.units) == ("m", "m/s")

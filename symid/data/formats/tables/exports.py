@@ -61,6 +61,10 @@ def _parse_tecplot(text: str) -> TextTable:
     names = [
         f"{stem} ({end})" if len(stem) == 1 and is_unit(end) else stem + gap + end for stem, gap, end in parts
     ]
+    stated = dict(
+        re.findall(r"(\w+) \[(\S+)\]", " ".join(re.findall(r"^# x \[.*", text, re.MULTILINE)))
+    )  # PIVlab
+    names = [f"{name} ({stated[name]})" if name in stated else name for name in names]
     frames, times = list[dict[str, np.ndarray]](), []
     for zone in zones:
         start = first.start() if (first := _FIRST_NUMBER.search(zone, zone.find("\n"))) else len(zone)

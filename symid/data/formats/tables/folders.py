@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from symid.data.formats.frame_names import durations_in_names, times_in_names
+from symid.data.formats.frame_names import times_in_names
 from symid.data.formats.tables.cells import Numbers
 from symid.data.formats.tables.exports import parse_text
-from symid.data.formats.tables.layouts import runs_of_table, with_time_column
+from symid.data.formats.tables.layouts import runs_of_table
 from symid.data.formats.tables.loggers import convert_positions
 from symid.data.formats.tables.roles import axis_of_column, is_time
 from symid.data.formats.tables.rows import check_size, read_text
 from symid.data.formats.tables.table import TextTable
+from symid.data.formats.tables.time_column import with_time_column
 from symid.data.names import TIME, excerpt, listed, split_unit
 from symid.data.options import Position, ReadOptions, find_label
 from symid.errors import InputError
@@ -102,8 +103,7 @@ def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -
         return [run for part in parts for run in runs_of_table(TextTable.of_frames([part]), options, notes)]
     elif clock:
         table = TextTable.of_frames(parts)
-    elif (seconds := durations_in_names(files)) is not None:
-        table = TextTable.of_frames(parts, "time (s)", seconds)
     else:
-        table = TextTable.of_frames(parts, "frame", times_in_names(files, options, notes))
+        stamps, unit = times_in_names(files, options, notes)
+        table = TextTable.of_frames(parts, f"time ({unit})", stamps)
     return runs_of_table(table, options, notes)

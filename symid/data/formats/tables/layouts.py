@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from symid.data.coordinates import even_step, snap_to_grid
 from symid.data.formats.tables.cells import (
     detect_decimal_mark,
-    is_clock,
     is_hole,
     is_number,
     is_value,
@@ -23,8 +22,8 @@ from symid.data.formats.tables.long import fields_of_long_table
 from symid.data.formats.tables.replicates import split_replicates
 from symid.data.formats.tables.roles import attrs_of_label
 from symid.data.formats.tables.table import TextTable
-from symid.data.formats.tables.times import spell_in_format
-from symid.data.names import TIME, axis_meant_by, axis_name, excerpt, listed, note_left_out, split_unit
+from symid.data.formats.tables.time_column import with_time_column
+from symid.data.names import TIME, axis_meant_by, axis_name, listed, note_left_out, split_unit
 from symid.data.options import ReadOptions
 from symid.data.units import unit_attrs
 from symid.errors import InputError
@@ -43,74 +42,22 @@ def runs_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> l
         return [probes]
     if tracks := tracks_of_table(table, options, notes):
         return tracks
-    table = _move_side_first(table, notes)
+    if (matrix := _read_labelled_matrix(table, options, notes)) is not None:
+        return [matrix]
     return [_fields_of_table(table, run, notes) for run in split_replicates(table, options, notes)]
 
 
 def _fields_of_table(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset:
-    stated = [split_unit(label) for label in table.header[1:]]
-    if len(stated) > 1 and all(unit for _, unit in stated):
-        header = [table.header[0], *(name for name, _ in stated)]
-        if _edge_in_header(header):
-            table = replace(table, header=header, units=["", *(unit for _, unit in stated)])
-    if len(table.header) > 2 and (edge := _edge_in_header(table.header)):
-        label, cells = edge
-        lines = [table.lines[0] - 1] * len(cells)
-        top = parse_cells(cells, lines, detect_decimal_mark(zip(lines, cells, strict=True)))
-        return _read_matrix(table, options, notes, [table.header[0], label], top, first_row=0)
     corner, *top_cells = (column[0] for column in table.columns)
     has_top_edge = len(top_cells) > 1 and 2 * sum(map(is_value, top_cells)) > len(top_cells)
     if has_top_edge and not is_value(corner) and not _is_long(table):
-        labels = [] if is_hole(corner) else _corner_labels(corner)
-        return _read_matrix(table, options, notes, labels, _top_edge(table), first_row=1)
+        labels = [] if is_hole(corner) else corner_labels(corner)
+        return read_matrix(table, options, notes, labels, _top_edge(table), first_row=1)
     if len(table.header) == 1 and axis_meant_by(table.header[0]) != TIME:  # a series with no times
         return xr.Dataset({_field_name(options, table.header[0]): (_lone_axis(options), table.values(0))})
     if table.header:
         return fields_of_long_table(table, options, notes)
     return _read_headerless(table, options, notes)
-
-
-def with_time_column(table: TextTable, options: ReadOptions, notes: list[str]) -> TextTable:
-    """Join dates and clock times in one column that is labelled as time, and apply a given format."""
-    table = table if options.dims else _join_date_and_clock(table)
-    table = _with_formatted_dates(table, options.time_format) if options.time_format else table
-    return table if options.dims else _label_dates_as_time(table, notes)
-
-
-def _with_formatted_dates(table: TextTable, time_format: str) -> TextTable:
-    for column, cells in enumerate(table.columns):
-        if spell_in_format(cells[:2], time_format) and (dates := spell_in_format(cells, time_format)):
-            return replace(table, columns=[*table.columns[:column], dates, *table.columns[column + 1 :]])
-    raise InputError(
-        f"No column has the --time-format (time_format=) {excerpt(time_format)!r}. The first row is "
-        f"{listed(cells[0] for cells in table.columns)}."
-    )
-
-
-def _dated_columns(table: TextTable) -> dict[int, str]:
-    """Return the first cell of each labelled column that starts with a date or a clock time."""
-    firsts = (cells[0] for cells in table.columns[: len(table.header)])
-    return {column: cell for column, cell in enumerate(firsts) if is_value(cell) and not is_number(cell)}
-
-
-def _label_dates_as_time(table: TextTable, notes: list[str]) -> TextTable:
-    """Label the only column of dates as time, unless another has a name of time."""
-    dates = list(_dated_columns(table))
-    if TIME in map(axis_meant_by, table.header) or len(dates) != 1 or not table.header[dates[0]]:
-        return table
-    notes.append(f"The dates under {listed([table.header[dates[0]]])} were taken as time.")
-    return replace(table, header=["time" if c in dates else label for c, label in enumerate(table.header)])
-
-
-def _join_date_and_clock(table: TextTable) -> TextTable:
-    firsts = _dated_columns(table)
-    clocks = [column for column, cell in firsts.items() if is_clock(cell)]
-    days = [column for column, cell in firsts.items() if ":" not in cell]
-    if len(clocks) != 1 or len(days) != 1:
-        return table
-    joined = tuple(map("{} {}".format, table.columns[days[0]], table.columns[clocks[0]]))
-    rest = table.select(column for column in range(len(table.header)) if column not in (*clocks, *days))
-    return replace(rest, header=["time", *rest.header], columns=[joined, *rest.columns])
 
 
 def _lone_axis(options: ReadOptions) -> str:
@@ -146,7 +93,7 @@ def _read_headerless(table: TextTable, options: ReadOptions, notes: list[str]) -
     has_edges = _is_edge(top) and _is_edge(table.values(0, first_row=1))
     if has_edges and not _is_edge(table.values(1, first_row=1)):
         notes.append("The first row and column are evenly spaced, and were taken as coordinates.")
-        return _read_matrix(table, options, notes, [], top, first_row=1)
+        return read_matrix(table, options, notes, [], top, first_row=1)
     values = np.column_stack([table.values(column) for column in range(width)])
     axes = options.axes_for("the table", values.shape)
     coordinates = {}
@@ -166,7 +113,7 @@ def _has_grid_columns(table: TextTable) -> bool:
     return 2 * pairs > max(first * second, len(table.lines)) and min(first, second) > 1
 
 
-def _read_matrix(
+def read_matrix(
     table: TextTable,
     options: ReadOptions,
     notes: list[str],
@@ -210,42 +157,31 @@ def _field_name(options: ReadOptions, default: str = "u") -> str:
     return options.lone_name(default)
 
 
-def _edge_in_header(header: list[str]) -> tuple[str, tuple[str, ...]] | None:
-    """Read the axis with its unit, and the numbers, from headers such as "x=0.5" or "0.5 mm"."""
-    across = "x" if axis_meant_by(header[0]) == TIME else TIME
-    parts = []
-    for label in header[1:]:
-        if match := _EDGE_LABEL.fullmatch(label):
-            parts.append(match.groups())
-        elif axis_meant_by(header[0]) and (match := _MEASURE.fullmatch(label)):
-            parts.append((across, *match.groups()))
-        else:
-            return None
-    names, cells, units = zip(*parts, strict=True)
-    if len(set(names)) > 1 or not all(map(is_number, cells)):
+def _read_labelled_matrix(table: TextTable, options: ReadOptions, notes: list[str]) -> xr.Dataset | None:
+    """Read a matrix with headers such as "x=0.5" or "0.5 mm (K)", beside one side and any remarks."""
+    side = next((column for column, label in enumerate(table.header) if axis_meant_by(label)), 0)
+    rows, edge = table.header and axis_meant_by(table.header[side]), {}
+    for column, (name, unit) in enumerate(map(split_unit, table.header)):
+        if match := _EDGE_LABEL.fullmatch(table.header[column]):
+            edge[column] = (*match.groups(), "")
+        elif match := _EDGE_LABEL.fullmatch(name):
+            edge[column] = (*match.groups(), unit)
+        elif rows and (match := _MEASURE.fullmatch(name)):
+            edge[column] = ("x" if rows == TIME else TIME, *match.groups(), unit)
+    remarks = [column for column in range(len(table.header)) if column != side and column not in edge]
+    if len(edge) < 2 or side in edge or any(map(table.holds_values, remarks)):
         return None
-    stated = [unit for unit in dict.fromkeys(units) if unit]
-    if len(stated) > 1:
+    axes, cells, lengths, units = zip(*edge.values(), strict=True)
+    if len(set(axes)) > 1 or not all(map(is_number, cells)):
+        return None
+    if len(stated := [unit for unit in dict.fromkeys(lengths) if unit]) > 1:
         raise InputError(f"The headers mix the units {listed(stated)}. Write them all in one.")
-    return f"{names[0]} ({stated[0]})" if stated else names[0], cells
-
-
-def _move_side_first(table: TextTable, notes: list[str]) -> TextTable:
-    """Move the side of a matrix to the first column, and drop its remarks. Leave any other table as it is."""
-    sides = [column for column, label in enumerate(table.header) if axis_meant_by(label)]
-    if len(sides) != 1:
-        return table
-    kept = sides + [
-        column
-        for column, label in enumerate(table.header)
-        if column not in sides and (_EDGE_LABEL.fullmatch(label) or _MEASURE.fullmatch(label))
-    ]
-    header = [table.header[column] for column in kept]
-    rest = [column for column in range(len(table.header)) if column not in kept]
-    if len(kept) <= 2 or any(map(table.holds_values, rest)) or not _edge_in_header(header):
-        return table
-    note_left_out(notes, (table.header[column] for column in rest))
-    return table.select(kept)
+    note_left_out(notes, (table.header[column] for column in remarks))
+    lines, labels = [table.lines[0] - 1] * len(cells), [table.header[side], f"{axes[0]} ({max(lengths)})"]
+    top = parse_cells(cells, lines, detect_decimal_mark(zip(lines, cells, strict=True)))
+    return read_matrix(
+        replace(table.select([side, *edge]), units=["", *units]), options, notes, labels, top, 0
+    )
 
 
 def _top_edge(table: TextTable) -> NDArray[Any]:
@@ -253,7 +189,7 @@ def _top_edge(table: TextTable) -> NDArray[Any]:
     return parse_cells(cells, [table.lines[0]] * len(cells), table.mark)
 
 
-def _corner_labels(corner: str) -> list[str]:
+def corner_labels(corner: str) -> list[str]:
     """Read the axes of rows and columns from a corner such as "t\\x", or "t" for the rows alone."""
     parts = [part.strip() for part in _CORNER_SPLIT.split(corner)]
     if len(parts) == 2 and [axis_meant_by(part) == TIME for part in parts].count(True) == 1:

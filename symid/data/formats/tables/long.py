@@ -27,6 +27,7 @@ _INVALID: dict[str, Callable[[NDArray[Any]], NDArray[np.bool_]]] = {
     **dict.fromkeys(("flags", "mask", "isnan"), lambda codes: codes > 0),
     "vector type": lambda codes: np.isin(codes, (0, 2)),
 }
+_DAVIS_COMPONENT = re.compile(r"Velocity ([uvw])")
 _VARIABLE_LABEL = re.compile(r"variable|field|species|quantity|channel", re.IGNORECASE)
 
 
@@ -93,7 +94,10 @@ def _masked_rows(table: TextTable, chosen: Container[str]) -> NDArray[np.bool_]:
     if "flags" not in named and table.header[:4] != [*"xyuv"]:
         named.pop("mask", None)
     marks = (is_invalid(table[named[name]]) for name, is_invalid in _INVALID.items() if name in named)
-    return reduce(np.logical_or, marks, np.zeros(len(table.lines), bool))
+    # DaVis 10 writes a disabled vector as zeros, and has no column for it in a CSV file.
+    vector = [label for label in table.value_columns if _DAVIS_COMPONENT.fullmatch(split_unit(label)[0])]
+    is_disabled = ~np.any([table[label] for label in vector], axis=0) if len(vector) > 1 else False
+    return reduce(np.logical_or, marks, np.zeros(len(table.lines), bool) | is_disabled)
 
 
 def _run_labels(table: TextTable, column: int) -> NDArray[np.str_]:
@@ -110,6 +114,8 @@ def _default_name(label: str, chosen: list[str], capitals: bool) -> str:
     name = split_unit(label)[0]
     if len(chosen) == 1 and name.lower() in MEANINGLESS_NAMES:
         return "u"
+    if component := _DAVIS_COMPONENT.fullmatch(name):
+        return component[1]
     # Under the header T, X, U the capital is a matter of style. Beside t and x it is the field's name.
     return name.lower() if capitals and name in ("U", "V", "W") and name.lower() not in chosen else label
 

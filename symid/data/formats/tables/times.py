@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from symid.data.names import excerpt
 from symid.errors import InputError
 
-_DAY, _HOUR, _CENTURY = np.timedelta64(1, "D"), np.timedelta64(1, "h"), 100
+_DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
 # A spreadsheet shows minutes and seconds as 59:58.0. Without the fraction they could be hours and minutes.
 _MINUTES = r"^\d+:\d\d\.\d+$"
 _CLOCKS = {
@@ -25,6 +25,7 @@ _COMPACT_DATE = re.compile(
 )
 _CLOCK_SAMPLE = 4000  # rows; at one a second they pass an hour
 _USUAL_ORDERS = ("d.m.y", "d/m/y", "m/d/y", "d-m-y", "m-d-y")
+_MIDNIGHT, _ZONE = r"(?<=[ T])24(?=:00(?::00)?(?![:\d]))", r" (?![AP]M)([A-Z]{2,5})(?= \d{4}$|$)"
 _HALF_DAY = r"^(\d\d?)(:.*?) ?([AP])M$"
 
 
@@ -106,13 +107,10 @@ def _parse_durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _expand_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Put two-digit years in whichever centuries bring them closest together."""
+    """Put two-digit years within half a century of the first."""
     short = pd.to_numeric(years.where(years.str.len() == 2))
-    seen = np.unique(short.dropna())
-    if not seen.size:
-        return years
-    first = seen[np.diff(seen, prepend=seen[-1] - _CENTURY).argmax()]
-    whole = short + 2000 - _CENTURY * ((short >= first) & (first > seen[0]))
+    first = short.bfill().iloc[0]
+    whole = 2000 + first + (short - first + 50) % 100 - 50
     return years.where(short.isna(), whole.astype("Int64").astype(str))
 
 
@@ -121,6 +119,10 @@ def _parse_dates(text: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
     text = text.str.replace(
         r"^(\d{4})[-:](\d\d)[-:](\d\d)[_ ](\d\d)[-:](\d\d)[-:]", r"\1-\2-\3 \4:\5:", regex=True
     )
+    # One zone throughout moves no step. pandas knows few by name, and no 24:00.
+    zones, is_midnight = text.str.extract(_ZONE)[0], text.str.contains(_MIDNIGHT, na=False)
+    text = text.str.replace(_ZONE, "", regex=True) if zones.nunique() == 1 else text
+    text = text.str.replace(_MIDNIGHT, "00", regex=True)
     parts = text.str.extract(r"^(\d\d?)[-/.](\d\d?)([-/.])(\d{4}|\d\d)(?!\d)(.*)")
     spellings = {"": text} if parts[0].isna().all() else {}
     for order in () if spellings else ("dmy", "mdy", "ymd"):
@@ -131,6 +133,7 @@ def _parse_dates(text: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
         spellings[parts[2].dropna().iloc[0].join(order)] = spelled.where(is_possible)
     return {
         order: pd.to_datetime(spelled, format="mixed", errors="coerce", utc=True).dt.tz_localize(None)
+        + is_midnight.astype(int) * _DAY
         for order, spelled in spellings.items()
     }
 
