@@ -222,3 +222,8 @@ def test_pivlab_has_its_units_in_a_comment(read):
     )
     data = read(*header, *(f"{x} {y} 1 2 0" for x, y in PLANE), name="a.dat")
     assert (data.x.units, data.v.units) == ("m", "m/s")
+
+
+def test_probes_that_are_named_for_their_places_are_one_field(read):
+    data = read("time,x1,x2,x3", *(f"{t},{t},{2 * t},{3 * t}" for t in range(5)), positions=[3, 9, 20])
+    assert data.u.sel(t=2, x=9) == 4

@@ -54,6 +54,7 @@ def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
     probes: Probes = {}
     for columns in fitting:
         stem = next((stem for stem, family in families.items() if set(columns) <= set(family.values())), "u")
+        stem = "u" if axis_of_column(stem) and stem != "T" else stem  # x1 to x6 are named for their places
         name = f"{stem} ({split_unit(columns[0])[1]})".removesuffix(" ()")
         probes.setdefault(name, [replace(p, column=c) for p, c in zip(positions, columns, strict=True)])
         if set(columns) == set(fitting[-1]) or len(options.fields) > 1:
