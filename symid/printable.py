@@ -1,9 +1,13 @@
 """Makes text from files safe to show, and numbers easy to read."""
 
+import textwrap
+from collections.abc import Iterable
 from decimal import Decimal
 
 # Below this a share is rounding error, and its zeros are hard to count.
 SMALLEST_SHARE = 1e-6
+# Prose is broken into lines of this length.
+WIDTH = 110
 
 
 def printable(text: object, keep: str = "") -> str:
@@ -16,3 +20,17 @@ def percent(share: float) -> str:
     if 0 < share < SMALLEST_SHARE:
         return f"under {percent(SMALLEST_SHARE)}"
     return f"{Decimal(f'{100 * share:.2g}'):f}%"
+
+
+def wrapped(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(width, indent, "  ", break_long_words=False, break_on_hyphens=False)
+    return wrapper.wrap(printable(text))
+
+
+def fitting(texts: Iterable[str], room: int, width: int = WIDTH, indent: str = "") -> list[str]:
+    """Break into lines as many of the texts, in their order and each whole, as there is room for."""
+    lines: list[str] = []
+    for text in texts:
+        broken = wrapped(text, width, indent)
+        lines += broken if len(lines) + len(broken) <= room else []
+    return lines

@@ -134,7 +134,7 @@ def _add_files(command: argparse.ArgumentParser, purpose: str = "one or more run
 
 
 def _add_explain(group: Any) -> None:
-    group.add_argument("--explain", action="store_true", help="print the search's decisions, and every check")
+    group.add_argument("--explain", action="store_true", help="print every term, note, decision and check")
 
 
 def _info(command: argparse.ArgumentParser) -> None:

@@ -2,17 +2,15 @@
 
 import json
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 from symid.errors import InputError
-from symid.printable import printable
+from symid.printable import WIDTH, printable
 
-# The clock beside a stage shows whole seconds.
-TICK_SECONDS = 0.5
+# Prose is hard to read in shorter lines, whatever the terminal's width.
+NARROWEST = 40
 
 
 @dataclass
@@ -22,10 +20,22 @@ class Console:
     out: TextIO
     err: TextIO
     json_only: bool = False
+    lines: int = 0  # how many were printed
+
+    @property
+    def width(self) -> int:
+        return min(max(shutil.get_terminal_size((WIDTH, 0)).columns, NARROWEST), WIDTH)
 
     def say(self, *blocks: str) -> None:
-        """Print each block of lines, and an empty line after it."""
-        _write(self.err if self.json_only else self.out, "".join(f"{block}\n\n" for block in blocks if block))
+        """Print each block of lines, with an empty line before all but the first."""
+        for block in filter(None, blocks):
+            self.add(*[""] * bool(self.lines), block)
+
+    def add(self, *lines: str) -> None:
+        """Continue the last block."""
+        text = "".join(f"{line}\n" for line in lines)
+        _write(self.err if self.json_only else self.out, text)
+        self.lines += text.count("\n")
 
     def complain(self, message: str) -> None:
         _write(self.err, f"symid: {message}\n")
@@ -38,31 +48,6 @@ class Console:
 
     def flush(self) -> None:
         _write(self.out, "")
-
-    @contextmanager
-    def stage(self, doing: str) -> Iterator[None]:
-        """In a terminal, show what is being done and for how long, and wipe that afterwards."""
-        if not self.err.isatty():
-            yield
-            return
-        from tqdm import tqdm  # the bar of the block loop then places itself below this line
-
-        done = threading.Event()
-        with tqdm(
-            desc=printable(doing), bar_format="{desc} ... {elapsed}", file=self.err, leave=False
-        ) as line:
-
-            def tick() -> None:
-                while not done.wait(TICK_SECONDS):
-                    line.refresh()
-
-            clock = threading.Thread(target=tick, daemon=True)
-            clock.start()
-            try:
-                yield
-            finally:
-                done.set()
-                clock.join()
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -1,59 +1,44 @@
 """Hands over the results of a command: the validations, the files and the JSON."""
 
 import os
+import re
 import shlex
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from symid.cli.console import Console
-from symid.cli.summary import validation_summary
-from symid.errors import InputError
 from symid.model.model import Model
-from symid.observation.observations import Observations
-from symid.printable import percent, printable
+from symid.printable import printable
 from symid.report import write_figures, write_report
-from symid.report.findings import CheckedRun, worst_first
+from symid.report.runs import CheckedRun, worst_first
 
-# A law that misses more of the change than this forecasts nothing, and is the slowest to simulate.
-HOPELESS_SHARE = 0.5
-
-
-def check_run(model: Model, run: Observations, console: Console, **options: Any) -> CheckedRun:
-    """Validate a model on a run, or say why that could not be done."""
-    data = run.records[0]
-    if model.status == "none":
-        return CheckedRun(data, "There is no law to re-simulate.")
-    if (missed := max(equation.unexplained for equation in model.record.equations)) > HOPELESS_SHARE:
-        return CheckedRun(
-            data, f"The law misses {percent(missed)} of the change. symid validate tests it anyway."
-        )
-    for tested, validation in model.validations if options.get("span") is None else ():
-        if tested is run.runs[0]:
-            return CheckedRun(data, validation)
-    try:
-        with console.stage(f"Re-simulating {data.attrs.get('source', 'the data')}"):
-            return CheckedRun(data, model.validate(run, **options))
-    except InputError as error:
-        return CheckedRun(data, str(error))
-    except Exception as error:  # the fit may have taken an hour, and stands without this check
-        return CheckedRun(data, f"The simulation failed with {type(error).__name__}: {error}")
+# The value of a setting such as dark=frames/dark.tif.
+_PATH = re.compile(r"(?<==)[^=,]+")
 
 
 def deliver(model: Model, runs: Sequence[CheckedRun], options: Namespace, console: Console) -> None:
-    console.say(*(validation_summary(run, named=len(runs) > 1) for run in runs))
-    if path := getattr(options, "save", None):
-        model.save(path)
-        console.say(f"Saved the model as {printable(path)}")
-    outcomes, records = [run.outcome for run in runs], [run.data for run in runs]
-    if options.report:
-        command = shell_command(options.arguments)
-        with console.stage("Writing the report"):
-            write_report(model, options.report, validation=outcomes, data=records, command=command)
-        console.say(f"Wrote the report {printable(options.report)}")
-    if options.figures:
-        saved = write_figures(model, options.figures, validation=outcomes, data=records)
-        console.say(f"Saved {len(saved)} figures in {printable(options.figures)}")
+    """Write the files that were asked for, and the JSON."""
+    outcomes, records, written = [run.outcome for run in runs], [run.data for run in runs], []
+    try:
+        if path := getattr(options, "save", None):
+            model.save(path)
+            written.append(f"Saved the model as {printable(path)}")
+        if options.report:
+            write_report(
+                model,
+                options.report,
+                validation=outcomes,
+                data=records,
+                command=shell_command(options.arguments),
+            )
+            written.append(f"Wrote the report {printable(options.report)}")
+        if options.figures:
+            saved = write_figures(model, options.figures, validation=outcomes, data=records)
+            written.append(f"Saved {len(saved)} figures in {printable(options.figures)}")
+    finally:
+        console.add(*["; ".join(written)] * bool(written))
     worst = worst_first(runs)[0].validation
     files = [_file_record(run) for run in runs]
     console.emit({**model.to_dict(), "validation": worst.to_dict() if worst else None, "files": files})
@@ -69,10 +54,23 @@ def _file_record(run: CheckedRun) -> dict[str, Any]:
 
 
 def shell_command(arguments: Sequence[str]) -> str:
-    """The line to type in a POSIX shell. A word with unprintable characters is spelled as $'...'."""
-    return " ".join(
-        shlex.quote(word) if word.isprintable() else _spelled(word) for word in ("symid", *arguments)
+    """The line to type in a POSIX shell, in the files' own folder, which it does not name.
+
+    A word with unprintable characters is spelled as $'...'.
+    """
+    words = (
+        _PATH.sub(_without_folder, word) if not _is_path(word) else Path(word).name for word in arguments
     )
+    return " ".join(shlex.quote(word) if word.isprintable() else _spelled(word) for word in ("symid", *words))
+
+
+def _is_path(text: str) -> bool:
+    """Return whether a word names a place in a folder that exists, as a quotient such as u/K does not."""
+    return os.path.isdir(os.path.dirname(os.path.expanduser(text.rstrip(os.sep))))
+
+
+def _without_folder(match: re.Match[str]) -> str:
+    return Path(match[0]).name if _is_path(match[0]) else match[0]
 
 
 def _spelled(word: str) -> str:

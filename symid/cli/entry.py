@@ -2,8 +2,10 @@
 
 import gc
 import io
+import logging
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -44,6 +46,8 @@ def program() -> int:
     """`main` in a process of its own, which can spare what only slows its start."""
     # Imports make no garbage, and searching them for it takes a fifth of their time.
     gc.disable()
+    logging.lastResort = None  # which would print the warnings that libraries log
+    logging.raiseExceptions = False
     if not any(argument.startswith("--scheduler") for argument in sys.argv):
         # xarray would import dask merely to see that an array is none of its own.
         sys.modules["dask"] = None  # type: ignore[assignment]
@@ -60,7 +64,8 @@ def _run(arguments: list[str], console: Console) -> None:
         console.flush()
         return
     console.json_only = getattr(options, "json", False)
-    with redirect_stdout(sys.stderr):  # whatever a library prints is no part of the result
+    # Whatever a library prints is no part of the result.
+    with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         command = import_module(f"symid.cli.commands.{options.command}")
         if not gc.isenabled():
             gc.freeze()

@@ -12,7 +12,11 @@ from symid.data.loading import load_start, records_of
 from symid.data.names import called_as_in
 from symid.data.options import Reading, ReadOptions
 from symid.errors import InputError
-from symid.printable import printable
+from symid.printable import fitting, printable
+from symid.progress import stage
+
+# `symid info` and --explain give all notes on how a file was read.
+NOTE_LINES = 2
 
 
 def read_files(
@@ -28,19 +32,31 @@ def read_files(
     """
     reading: Any = {key: getattr(options, key) for key in Reading.__annotations__}
     checked = ReadOptions.of(**reading)
-    runs = []
+    runs, is_verbose = [], options.command == "info" or getattr(options, "explain", False)
     for path in paths:
-        with console.stage(f"Reading {path}"):
+        with stage(f"Reading {path}"):
             records = (
                 records_of(path, checked) if frame_axes is None else [load_start(path, frame_axes, **reading)]
             )
         records = [called_as_in(record, names) for record in records]
-        for understood, count in Counter(record.attrs["understood"] for record in records).items():
+        runs += records
+        for understood, count in (
+            Counter(r.attrs["understood"] for r in records).items() if is_verbose else ()
+        ):
             share = str(count) if count == len(records) else f"{count} of {len(records)}"
             title = printable(path) + (f": {share} runs" if len(records) > 1 else "")
             console.say("\n  ".join([title, *understood.split("\n")]))
-        runs += records
+    if not is_verbose:
+        console.say("\n".join(_in_brief(paths[0], runs, console.width)))
     return runs
+
+
+def _in_brief(path: str, runs: Sequence[xr.Dataset], width: int) -> list[str]:
+    """Describe the first run in a line, and add the notes that fit, first those that name an option."""
+    summary, *notes = runs[0].attrs["understood"].split("\n")
+    title = printable(path) + f", the first of {len(runs)} runs" * (len(runs) > 1)
+    notes.sort(key=lambda note: "--" not in note)
+    return [f"{title}: {summary}", *fitting(notes, NOTE_LINES, width, "  ")]
 
 
 def entries(lists: Sequence[str]) -> list[str]:

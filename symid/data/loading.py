@@ -25,6 +25,7 @@ from symid.data.scattered import SAMPLE, STEADY, is_scattered, is_steady, split_
 from symid.data.units import COUNTS, units_differ, units_of
 from symid.data.unlabelled import BARE, fields_of_arrays, loose_array
 from symid.errors import InputError
+from symid.progress import entry_point
 
 Source: TypeAlias = str | os.PathLike[str] | xr.Dataset | xr.DataArray | pd.DataFrame | NDArray[Any]
 
@@ -79,6 +80,7 @@ def records_of(source: Source, options: ReadOptions) -> list[xr.Dataset]:
     return [unify_lengths(record) for record in _read_records(source, options)]
 
 
+@entry_point("Reading")
 def _read_records(source: Source, options: ReadOptions) -> list[xr.Dataset]:
     """Read and check each chosen run. Those of a table stay one list of samples, unless some are chosen."""
     notes: list[str] = []

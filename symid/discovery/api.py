@@ -10,10 +10,10 @@ from symid.discovery.routing import solve
 from symid.discovery.templates import Templates
 from symid.evidence.problem import Problem
 from symid.model.model import Model
-from symid.threads import one_blas_thread
+from symid.progress import entry_point
 
 
-@one_blas_thread()
+@entry_point("Fitting")
 def fit(data: Any, ansatz: Any = None, **options: Any) -> Any:
     """Estimate the transformation of every term of an ansatz.
 
@@ -60,7 +60,7 @@ def read_problem(data: Any, ansatz: Any, **options: Any) -> Problem | DescribedP
     return pose(observed(data, [ansatz], of_law, reading), ansatz, **of_law)
 
 
-@one_blas_thread()
+@entry_point("Fitting")
 def discover(data: Any, ansatz: Any = None, *, templates: Templates = (), **options: Any) -> Model:
     """Find the equation behind the data, as `fit(data, ansatz, ...).select().closed_form(templates)` does.
 

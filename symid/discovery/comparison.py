@@ -42,9 +42,9 @@ from symid.prediction.modal.fitting import error_variance
 from symid.prediction.redesign import common_deviances
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent, printable
+from symid.progress import entry_point
 from symid.symbolic.escaping import escaped
 from symid.symbolic.hidden import System
-from symid.threads import one_blas_thread
 from symid.validation.hold_out import HELD_SHARE
 
 # Each hypothesis takes a fit, and lends its terms to all others as instruments.
@@ -403,7 +403,7 @@ def _contest(problems: Mapping[str, Any]) -> _Contest:
     return contest
 
 
-@one_blas_thread()
+@entry_point("Comparing")
 def compare(
     data: Any, hypotheses: Mapping[str, Any], *, constants: Mapping[str, Any] | None = None, **options: Any
 ) -> Comparison:

@@ -49,10 +49,10 @@ from symid.model.quantities import with_units
 from symid.observation.observations import Names, Observations, names_in
 from symid.observation.scoping import check_controls
 from symid.prediction.dynamics import Diverged
+from symid.progress import entry_point
 from symid.symbolic.curves import spline_function
 from symid.symbolic.library import Constants
 from symid.symbolic.scope import TIME, Scope
-from symid.threads import one_blas_thread
 from symid.validation.experiment import validation_of
 
 
@@ -227,7 +227,7 @@ class DescribedFit:
         """The correlation between the samples and their prediction."""
         return float(np.sqrt(max(1 - self.fit.point.misfit, 0)))
 
-    @one_blas_thread()
+    @entry_point("Fitting")
     def select(self) -> Self:
         """The fit of only those terms that the prediction needs. Without an ansatz, it also adds some."""
         decisions = list(self.decisions)
@@ -244,7 +244,7 @@ class DescribedFit:
             if gauge_symbols(name)[1].name not in point.unknowns.values:
                 yield f"The data gives no unit to the argument of {name}, which so spans 1 over the record."
 
-    @one_blas_thread()
+    @entry_point("Fitting")
     def closed_form(self, templates: Templates = ()) -> Model:
         """The model. Its curves stay splines."""
         if templates:

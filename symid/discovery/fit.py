@@ -34,9 +34,9 @@ from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Observations
 from symid.printable import percent
+from symid.progress import entry_point
 from symid.symbolic.library import as_ansatz_text, describe
 from symid.symbolic.scope import Scope
-from symid.threads import one_blas_thread
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -119,7 +119,7 @@ class Fit:
         return min(law.psi for law in self._laws)
 
     @cached_property
-    @one_blas_thread()
+    @entry_point("Fitting")
     def transformations(self) -> dict[str, Transformation]:
         """By name, with each equation's left side before its terms."""
         pairs = zip(self._laws, self.solutions, strict=True)
@@ -143,7 +143,7 @@ class Fit:
         """The fit of only those terms whose evidence stands out of the noise."""
         return replace(self, selected=True)
 
-    @one_blas_thread()
+    @entry_point("Fitting")
     def closed_form(self, templates: Templates = ()) -> Model:
         """Give each curve its simplest adequate form, which may be zero, and refit everything jointly.
 
@@ -183,7 +183,7 @@ class Fit:
         return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]), self)
 
     @cached_property
-    @one_blas_thread()
+    @entry_point("Fitting")
     def reconstructions(self) -> list[xr.Dataset]:
         """For each run, the latent fields, each with its standard deviation as in `u_std`.
 

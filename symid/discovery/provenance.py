@@ -25,6 +25,7 @@ from symid.observation.regions.masks import Region
 from symid.symbolic.geometry import Geometry
 from symid.symbolic.library import Constants, describe
 from symid.symbolic.origins import level_names
+from symid.symbolic.parser import spellings_in
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 from symid.symbolic.solenoidal import constraint
@@ -151,6 +152,7 @@ def provenance_of_problem(problem: Problem, scope: Scope, constants: Constants, 
     }
     axis_units = {axis: units[axis] for axis in scope.array_axes}
     declared = [r for effect in observations.instrument.effects for r in effect.report_declared(axis_units)]
+    spellings = spellings_in(constants.text, with_sums)
     return Provenance(
         fields=list(scope.fields),
         axes=list(scope.space),
@@ -171,7 +173,7 @@ def provenance_of_problem(problem: Problem, scope: Scope, constants: Constants, 
         ],
         geometry=scope.geometry.kind,
         radians=scope.geometry.radians,
-        ansatz=[to_text(equation, with_sums) for equation in constants.ansatz],
+        ansatz=[spellings.get(equation) or to_text(equation, with_sums) for equation in constants.ansatz],
         fixed=dict(constants.fixed),
         limits={
             name: [end if isfinite(end) else None for end in ends] for name, ends in constants.limits.items()

@@ -31,11 +31,11 @@ from symid.model.schema import Equation
 from symid.model.units import check_units
 from symid.observation.observations import Names, Observations
 from symid.prediction.segments import Unpredictable
+from symid.progress import entry_point
 from symid.symbolic.canonical import canonical
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.parser import parse_expression
-from symid.threads import one_blas_thread
 
 EARLIER_RIVALS = Criterion("earlier-rivals", "ambiguous", "The search for these terms had found no rival.")
 
@@ -181,7 +181,7 @@ def _by_latent_field(model: Model, ansatz: _Ansatz, problem: Problem, notes: lis
     return refined.with_record(replace(refined.record, equations=equations))
 
 
-@one_blas_thread()
+@entry_point("Refining")
 def refine(
     model: Model, data: Any, *, periodic: Names | None = None, boundary: Any = None, **reading: Any
 ) -> Model:

@@ -12,6 +12,7 @@ from symid.evidence.problem import Problem
 from symid.inference.choices import TEST_LEVEL
 from symid.inference.verdict import Check, Criterion, Verdict, overall, verdict_of
 from symid.model.model import Model
+from symid.model.schema import Forecast
 from symid.prediction.assessment import OMITTED, Assessment
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.dynamics import Diverged
@@ -20,6 +21,7 @@ from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import PILOT_STEPS
 from symid.prediction.segments import Unpredictable, busiest_part
 from symid.printable import percent
+from symid.validation.result import severity
 
 # The score tests take so many frames, and a record whose noise is below this share of its spread.
 QUESTIONED_FRAMES, NOISIEST_RECORD = 100, 0.3
@@ -104,4 +106,6 @@ def confirm(model: Model, problem: Problem) -> Model:
     checks = [resimulation_check(model, problem)]
     if model.record.evidence not in ("prediction", "cells", "steps", "series") and not checks[0].has_failed:
         checks.append(omission_check(model, problem))
+    worst = max((validation for _, validation in model.validations), key=severity, default=None)
+    model = model.with_record(structs.replace(model.record, forecast=worst and Forecast.of(worst)))
     return with_checks(model, checks)

@@ -32,7 +32,7 @@ from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
 from symid.symbolic.geometry import Geometry
 from symid.symbolic.library import Constants
 from symid.symbolic.parametric import pointwise
-from symid.symbolic.parser import read_expression
+from symid.symbolic.parser import as_typed, read_expression
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import TIME, Scope
 from symid.symbolic.vector_calculus import components
@@ -309,7 +309,7 @@ def read_setup(
             raise InputError(f"In a described experiment a curve takes one argument, but {name} has more.")
     constants = declared_constants(description.constants, list(setup.expressions), scope)
     setup = replace(setup, limits=constants.limits).with_values(as_numbers(constants.fixed))
-    return setup, replace(constants, ansatz=tuple(written)), notes
+    return setup, replace(constants, ansatz=tuple(written), text=as_typed(ansatz)), notes
 
 
 def _check_domain(

@@ -60,7 +60,7 @@ class Verdict(NamedTuple):
 
 
 IDENTIFIED = Verdict(
-    "identified", "The residual is what noise and discretisation explain, and no rival fits as well."
+    "identified", "This law explains the record up to its noise, and no other that was tried does as well."
 )
 
 

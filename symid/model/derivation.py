@@ -13,12 +13,13 @@ from sympy.core.function import AppliedUndef
 
 from symid.data.units import displayed, parse_unit, unit_registry
 from symid.errors import InputError
-from symid.model.fitted_numbers import delta_half_width
+from symid.model.fitted_numbers import Uncertain, delta_half_width
 from symid.model.quantities import Parser, ansatz_of, dimensions_of, parameters_of
 from symid.model.schema import ModelRecord, Parameter
 from symid.printable import printable
 from symid.symbolic.constants import constants_in
 from symid.symbolic.numeric import value_of
+from symid.symbolic.printing import format_float
 
 if TYPE_CHECKING:
     import pint
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Two constants are hardly separated if each is uncertain by this share, and their product or ratio is
 # this many times sharper.
 LOOSE_CONSTANT, SHARPER = 0.3, 4.0
+UNSUPPORTED = "The data supports no term that would give a value to"
 
 
 def plus_minus(value: float, interval: Sequence[float]) -> tuple[str, str, int]:
@@ -39,6 +41,17 @@ def plus_minus(value: float, interval: Sequence[float]) -> tuple[str, str, int]:
     decimals = 1 - math.floor(math.log10(half_width / 10.0**power))
     value, half_width = (round(number / 10.0**power, decimals) for number in (value, half_width))
     return f"{value:.{max(decimals, 0)}f}", f"{half_width:.{max(decimals, 0)}f}", power
+
+
+def with_interval(value: float, interval: Sequence[float]) -> str:
+    """Format a value as 2.06 ± 0.65, or with both ends of an interval that is far from symmetric."""
+    below, above = value - interval[0], interval[1] - value
+    if max(below, above) > 2 * min(below, above):
+        digits = Uncertain(value, max(below, above)).digits
+        return "{} (from {} to {})".format(*(format_float(float(n), digits) for n in (value, *interval)))
+    centre, half_width, power = plus_minus(value, interval)
+    number = f"{centre} ± {half_width}" if half_width else centre
+    return f"({number})e{power}" if power else number
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,9 +76,7 @@ class Derived:
         return unit_registry().Quantity(self.value, unit)
 
     def __repr__(self) -> str:
-        value, half_width, power = plus_minus(self.value, self.interval)
-        number = f"{value} ± {half_width}" if half_width else value
-        number = f"({number})e{power}" if power else number
+        number = with_interval(self.value, self.interval)
         return printable(f"{self.formula} = {number} {displayed(self.units)}".rstrip())
 
 
@@ -121,7 +132,7 @@ def notes_on_constants(record: ModelRecord) -> Iterator[str]:
         named = " ".join([*record.fixed, *(parameter.name for parameter in parameters), *record.notes])
         declared = {symbol.name for equation in ansatz for symbol in constants_in(equation, scope)}
         if lost := sorted(declared - set(re.findall(r"\w+", named))):
-            yield f"The data supports no term that would give a value to {', '.join(lost)}."
+            yield f"{UNSUPPORTED} {', '.join(lost)}."
     loose = {
         p.name: (p.name, p.value)
         for p in parameters

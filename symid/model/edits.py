@@ -141,5 +141,6 @@ def without_stale_evidence(record: ModelRecord, parse: Parser) -> ModelRecord:
         notes=notes,
         statements=[],
         ansatz=[],
+        forecast=None,
         **verdict._asdict(),
     )

@@ -18,26 +18,24 @@ from symid.errors import InputError
 from symid.inference.verdict import Status
 from symid.model import schema, storage
 from symid.model.conditions import Condition, conditions_of
+from symid.model.declared_form import DeclaredForm, declared_form
 from symid.model.derivation import Derived, derived
 from symid.model.drawing import draw_parameters
 from symid.model.edits import beyond_ansatz, without_stale_evidence
+from symid.model.explanation import explanation
+from symid.model.findings import Findings
 from symid.model.fitted_numbers import Uncertain
 from symid.model.functions import functions_of, maps_of
-from symid.model.quantities import ansatz_of
+from symid.model.next_step import next_step
 from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
-from symid.model.typesetting import (
-    align_equations,
-    in_symbols,
-    parameter_table,
-    parameters_of,
-    with_uncertainties,
-)
-from symid.printable import printable
+from symid.model.screen import FEWEST_REMARKS, Screen, describe_prediction, reported_numbers
+from symid.model.textbook import Line, Textbook
+from symid.model.typesetting import align_equations, format_values, parameter_table, with_uncertainties
+from symid.progress import entry_point
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.parser import parse_equations, parse_expression, parse_written
 from symid.symbolic.printing import to_latex, to_text
 from symid.symbolic.products import is_about_origin, replaced
-from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import div
 
 if TYPE_CHECKING:
@@ -98,7 +96,7 @@ class Model:
             absent := {s.name for e in self.record.equations for s in e.symbols} - {*covariance.names}
         ):
             raise InputError(f"The model is damaged: its covariance lacks {min(absent)}. {schema.REMEDY}")
-        self.written, self.constraints  # noqa: B018
+        self.symbolic, self.constraints  # noqa: B018
         if malformed := [text for text in self.record.ansatz if " = " not in text]:
             raise InputError(
                 f"The model is damaged: its ansatz {malformed[0]!r} is no equation. {schema.REMEDY}"
@@ -111,6 +109,7 @@ class Model:
             )
         if len({equation.lhs for equation in self.symbolic}) < count:
             raise InputError(f"The model is damaged: it has one left side twice. {schema.REMEDY}")
+        self.text(symbols=True)
 
     def to_dict(self) -> dict[str, Any]:
         return schema.to_builtins(self.record)
@@ -140,20 +139,16 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What a reader should know beside the status: first the region, and what the instrument did."""
-        return [
-            *filter(None, [self.record.region.text]),
-            *(effect.text for effect in self.record.instrument),
-            *self.record.notes,
-        ]
+        return self.record.remarks
+
+    @cached_property
+    def findings(self) -> Findings:
+        """Its numbers and its evidence, rounded for display."""
+        return Findings.of(self.record, self.digits_of)
 
     def explain(self) -> str:
-        """The decisions of the search in order, and then every check of each equation with its outcome."""
-        decisions = [f"  {number}. {text}" for number, text in enumerate(self.record.decisions, 1)]
-        lines = ["Decisions:", *(decisions or ["  None were saved with this model."])]
-        for equation in self.record.equations:
-            checks = [f"  {check}" for check in equation.checks] or ["  None were saved with this model."]
-            lines += [f"Checks of the equation for {equation.lhs}, which is {equation.status}:", *checks]
-        return "\n".join(map(printable, lines))
+        """Every term and note, the decisions of the search in order, and each check with its outcome."""
+        return explanation(self.record, self.text(), self.findings)
 
     @property
     def rivals(self) -> list[str]:
@@ -244,24 +239,26 @@ class Model:
         ]
 
     @cached_property
+    def _textbook(self) -> Textbook:
+        return Textbook(self.record, self.parse)
+
+    @cached_property
+    def _declared(self) -> DeclaredForm | None:
+        return declared_form(self._textbook)
+
+    @cached_property
+    def _lines(self) -> list[Line]:
+        lines = self._textbook.lines(partial(parse_written, scope=self.scope, curves=self.curves))
+        solenoidal = (self.scope.field(vector.name) for vector in self.scope.vectors if vector.is_solenoidal)
+        constraints = [sympy.Eq(div(vector), 0, evaluate=False) for vector in solenoidal]
+        others = constraints if self.record.statements else self.constraints
+        sensors = [condition.equation for condition in self.conditions if not condition.where]
+        return lines + [Line(equation, []) for equation in [*others, *sensors]]
+
+    @property
     def written(self) -> list[sympy.Eq]:
-        """The equations and constraints as they are printed, with `grad`, `div` and `laplacian` left
-        standing.
-        """
-        statements = self.record.statements
-        if self.record.experiment or self.record.deviations:
-            return [*self.conservation_form, *(c.equation for c in self.conditions if not c.where)]
-        if not statements:
-            return [*self.equations, *self.constraints]
-        sides = [
-            [parse_written(side, self.scope, self.curves) for side in (s.lhs, s.rhs)] for s in statements
-        ]
-        sides += [
-            [div(self.scope.field(vector.name)), sympy.S.Zero]
-            for vector in self.scope.vectors
-            if vector.is_solenoidal
-        ]
-        return [sympy.Eq(*pair, evaluate=False) for pair in sides]
+        """The equations, constraints and sensors in numbers, as a textbook would write them."""
+        return [line.equation for line in self._lines]
 
     @cached_property
     def conditions(self) -> list[Condition]:
@@ -313,11 +310,8 @@ class Model:
         equations = self.record.equations
         parameters = {abs(parameter.value): parameter.digits for e in equations for parameter in e.parameters}
         digits = parameters | {abs(term.coefficient): term.digits for e in equations for term in e.terms}
-        digits |= {
-            abs(term.coefficient): term.digits
-            for statement in self.record.statements
-            for term in statement.terms
-        }
+        lines = [*self._lines, *(self._declared.curves if self._declared else ())]
+        digits |= {abs(term.coefficient): term.digits for line in lines for term in line.terms}
         if any(name.endswith(".origin") for name in self.parameters):
             for size, step in self._sensitive_numbers():
                 digits[size] = max(digits.get(size, 0), Uncertain(size, np.inf, step).digits)
@@ -338,48 +332,54 @@ class Model:
         """The significant digits with which a number of this magnitude is printed."""
         return self._digits.get(size, DEFAULT_DIGITS)
 
-    def text(self) -> list[str]:
-        """Each equation, and then any walls and initial state, with the digits that the intervals support."""
-        lines = [to_text(equation, self.scope, self.digits_of) for equation in self.written]
-        return lines + [c.text(self.scope, self.digits_of) for c in self.conditions if c.where]
+    def text(self, symbols: bool = False) -> list[str]:
+        """Each equation, and then any walls and initial state, with the digits that the intervals support.
 
-    def latex(self, *, symbols: bool = False, uncertainty: bool = False) -> str:
-        """LaTeX for math mode, with the digits of `text`.
-
-        With `symbols`, the constants stand under their names. With `uncertainty`, each number has the
-        half-width of its 95% interval and its unit. With both, the values follow the equation.
+        With `symbols`, a law that was declared with named constants stands as it was written.
         """
-        record, named = self.record, conditions_of(self.record)
-        walls = [c.latex(self.scope) for c in named if c.where]
-        if symbols:
-            equations, scope, values = self._in_symbols()
-            lines = in_symbols(record, equations, scope, values if uncertainty else [], self.parse)
-            return align_equations([*lines[: len(equations)], *walls, *lines[len(equations) :]])
-        if uncertainty:
-            return align_equations(
-                [*with_uncertainties(record, self.written, self.digits_of, self.parse), *walls]
-            )
-        return align_equations(self.latex_lines())
+        form = self._declared if symbols else None
+        lines = [equation.text() for equation in form.equations] if form else []
+        lines += [
+            to_text(e.equation, self.scope, self.digits_of) for e in (form.curves if form else self._lines)
+        ]
+        conditions = conditions_of(self.record, self.curves) if form else self.conditions
+        return lines + [c.text(self.scope, self.digits_of) for c in conditions if c.where]
 
-    def latex_lines(self) -> list[str]:
-        """The lines of `text` in LaTeX."""
-        lines = [to_latex(equation, self.scope, self.digits_of) for equation in self.written]
-        return lines + [c.latex(self.scope, self.digits_of) for c in self.conditions if c.where]
+    def latex_lines(self, symbols: bool = True) -> list[str]:
+        """The lines of `text` in LaTeX, by default in the form in which they were declared."""
+        form = self._declared if symbols else None
+        lines = [equation.latex(form.scope) for equation in form.equations] if form else []
+        lines += [
+            to_latex(e.equation, self.scope, self.digits_of) for e in (form.curves if form else self._lines)
+        ]
+        conditions = conditions_of(self.record, self.curves) if form else self.conditions
+        return lines + [c.latex(self.scope, self.digits_of) for c in conditions if c.where]
 
-    def _in_symbols(self) -> tuple[list[sympy.Eq], Scope, list[Parameter]]:
-        """The ansatz as it was declared, unless the fit dropped a part of it."""
-        record = self.record
-        if (
-            record.ansatz
-            and not record.vectors
-            and not any(equation.dropped for equation in record.equations)
-        ):
-            return *ansatz_of(record), parameters_of(record)
+    def latex(self, *, symbols: bool | None = None, uncertainty: bool = False) -> str:
+        """LaTeX for math mode, in the form and with the digits that `print` shows.
+
+        `symbols=True` gives names to the constants of any law, and `symbols=False` puts numbers in their
+        place. With `uncertainty`, each number has the half-width of its 95% interval and its unit.
+        """
+        record, form = self.record, self._declared if symbols is not False else None
+        walls = [c.latex(self.scope) for c in conditions_of(record) if c.where]
+        if form and uncertainty:
+            lines = [equation.latex(form.scope) for equation in form.equations] + walls
+            lines += with_uncertainties(record, form.curves, self.digits_of, self.parse, has_law=False)
+        elif symbols and not form:
+            lines = [to_latex(equation, self.scope) for equation in self.symbolic] + walls
+            lines += format_values(record, self._symbol_values(), self.parse) if uncertainty else []
+        elif uncertainty:
+            lines = with_uncertainties(record, self._lines, self.digits_of, self.parse) + walls
+        else:
+            lines = self.latex_lines(bool(form))
+        return align_equations(lines)
+
+    def _symbol_values(self) -> list[Parameter]:
         numbers = {symbol.name: self.derive(symbol) for symbol in self.symbols}
-        values = [
+        return [
             Parameter(name, n.value, list(n.interval), DEFAULT_DIGITS, n.units) for name, n in numbers.items()
         ]
-        return self.symbolic, self.scope, values
 
     def latex_table(self, *derived: str) -> str:
         """A LaTeX `tabular` of the parameters, and of any formulas in them, with 95% intervals and units."""
@@ -388,13 +388,18 @@ class Model:
             for n in map(self.derive, derived)
         ]
         parse_term = partial(parse_written, scope=self.scope, curves=self.curves)
-        return parameter_table(self.record, self.digits_of, self.parse, parse_term, extra)
+        return parameter_table(self.record, self._shown_lines, self.digits_of, parse_term, extra)
+
+    @property
+    def _shown_lines(self) -> list[Line]:
+        return self._declared.curves if self._declared else self._lines
 
     @cached_property
     def functions(self) -> list[Curve]:
         """Each nonlinear function of one argument, sampled `at` points with its `value`, `low` and `high`."""
         return functions_of(self.record, self.parse)
 
+    @entry_point("Drawing")
     def plot(self, *args: Any, **options: Any) -> Any:
         """Each nonlinear function with its band, and each map; see `symid.plots.plot_functions`."""
         from symid import plots  # matplotlib takes a second to import
@@ -407,19 +412,21 @@ class Model:
 
         return as_py_pde(self, self.equations, boundary, controls or {})
 
-    def __str__(self) -> str:
-        rivals = [f"  rival: {rival}" for rival in self.rivals]
-        return "\n".join(
-            [*self.text(), *self._constants(), f"{self.status}: {self.reason}", *rivals, *self.notes]
+    @cached_property
+    def screen(self) -> Screen:
+        """What `print` shows, before it is laid out in lines."""
+        record, text = self.record, self.text(symbols=True)
+        count = len(text) - sum(bool(condition.where) for condition in self.conditions)
+        numbers = reported_numbers(record, self._shown_lines, self.digits_of)
+        return Screen(
+            record, text[:count], text[count:], numbers, self._declared.dropped if self._declared else []
         )
 
-    def _constants(self) -> list[str]:
-        named = (
-            parameter
-            for parameter in parameters_of(self.record)
-            if self.record.ansatz and "." not in parameter.name
-        )
-        return [f"  {Derived(p.name, p.value, (p.interval[0], p.interval[1]), p.units)}" for p in named]
+    def __str__(self) -> str:
+        screen, step = self.screen, next_step(self.record)
+        result = screen.result(screen.height - FEWEST_REMARKS)
+        remarks = describe_prediction(self.record), f"{step.purpose}: {step.in_python}"
+        return "\n".join([*result, *screen.remarks(*remarks, screen.height - len(result))])
 
     __repr__ = __str__
 
@@ -427,14 +434,9 @@ class Model:
         return rf"$\displaystyle {self.latex()} \qquad \text{{({self.status})}}$"
 
     def _repr_markdown_(self) -> str:
-        details = [
-            *self._constants(),
-            self.reason,
-            *(f"rival: {rival}" for rival in self.rivals),
-            *self.notes,
-        ]
-        lines = [f"<pre style='white-space: pre-wrap'>{html.escape(text)}</pre>" for text in details]
-        return "\n\n".join([f"$${self.latex()}$$", f"**{self.status}**", *lines])
+        details = str(self).split("\n", 0 if self.status == "none" else len(self.screen.law))[-1]
+        law = f"$${self.latex()}$$\n\n" * (self.status != "none")
+        return f"{law}**{self.status}**\n\n<pre style='white-space: pre-wrap'>{html.escape(details)}</pre>"
 
     def settings(self, options: dict[str, Any]) -> dict[str, Any]:
         """What a simulation takes from the fit, unless these options say otherwise."""
@@ -449,6 +451,7 @@ class Model:
         }
         return defaults | options
 
+    @entry_point("Simulating")
     def simulate(
         self,
         initial: Any = None,
@@ -477,6 +480,7 @@ class Model:
             raise InputError("A simulation needs its output times, as in t=[0, 0.5, 1].")
         return simulated(self, initial, t, controls or {}, options)
 
+    @entry_point("Finding the pressure")
     def pressure(self, data: Any, **reading: Any) -> xr.DataArray:
         """The pressure over the density that a flow's law needs for this record, with mean zero in each
         frame.
@@ -487,6 +491,7 @@ class Model:
 
         return next(iter(recovered(self, data, "pressure", reading).values()))
 
+    @entry_point("Finding the force")
     def force(self, data: Any, **reading: Any) -> xr.Dataset:
         """The components of the steady force that the law needs for this record, less any gradient."""
         from symid.model.running import recovered
@@ -502,6 +507,7 @@ class Model:
 
         return region_in(self.record, data, reading)
 
+    @entry_point("Finding the source")
     def source(self, data: Any, **reading: Any) -> xr.Dataset:
         """For each field, its rate less the law's terms, as in `u`, with its standard deviation in `u_std`.
 
@@ -516,6 +522,7 @@ class Model:
         """Each fitted function of space or time, with its deviation as in `D_std`."""
         return maps_of(self.record, self.symbolic, self.curves)
 
+    @entry_point("Re-simulating")
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate one run and compare. `span=(start, end)` limits that to held-out frames.
 

@@ -13,6 +13,7 @@ from symid.evidence.problem import SourceName
 from symid.inference.verdict import STATUSES, Check, Status
 from symid.instrument.effect import EffectRecord, Finite, Interval
 from symid.observation.regions.masks import Region
+from symid.printable import percent
 from symid.simulation.history import Hold
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
 from symid.symbolic.geometry import Geometry, Kind
@@ -342,6 +343,26 @@ class Provenance(Struct, frozen=True, kw_only=True):
             raise ValueError("what was measured must be made of its fields")
 
 
+class Forecast(Struct, frozen=True):
+    """The status and the relative errors of a re-simulation, as `Validation` has them."""
+
+    status: str
+    error: Finite | None
+    noise_floor: Finite | None
+    persistence: Finite | None
+
+    @staticmethod
+    def of(validation: Any) -> "Forecast":
+        return msgspec.convert(validation.to_dict(), Forecast, strict=False)
+
+    def __str__(self) -> str:
+        outcome = f"Re-simulation {'is ' * (self.status == 'inconclusive')}{self.status}"
+        if self.error is None or self.status == "diverged":
+            return f"{outcome}."
+        error, floor, still = (percent(n or 0) for n in (self.error, self.noise_floor, self.persistence))
+        return f"{outcome}: the error is {error} (noise alone: {floor}; no change: {still})."
+
+
 class ModelRecord(Provenance, frozen=True, kw_only=True):
     format: int = FORMAT
     status: Status
@@ -352,6 +373,13 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     statements: list[Statement] = []
     # The standard deviation of each unknown function of space or time that was fitted on cells.
     deviations: dict[str, StoredSpline] = {}
+    # The worst of the re-simulations that the verdict took, if it took any.
+    forecast: Forecast | None = None
+
+    @property
+    def remarks(self) -> list[str]:
+        """The region, what the instrument did, and the other notes."""
+        return [*filter(None, [self.region.text]), *(effect.text for effect in self.instrument), *self.notes]
 
 
 def label(name: str, lhs: str, equations: int) -> str:

@@ -1,15 +1,15 @@
 """A model in LaTeX, for a paper. It needs amsmath alone, and users' text is escaped."""
 
 import re
-from collections.abc import Callable, Sequence
-from itertools import zip_longest
-from typing import Any
+from collections.abc import Sequence
 
 import sympy
 
 from symid.model.derivation import plus_minus
+from symid.model.findings import random_force_of
 from symid.model.quantities import Parser, dimensions_of, parameters_of
 from symid.model.schema import Coefficient, ModelRecord, Parameter
+from symid.model.textbook import Line
 from symid.symbolic.escaping import escaped
 from symid.symbolic.printing import Digits, to_latex
 from symid.symbolic.scope import Scope
@@ -58,54 +58,48 @@ def _fixed_parameters(record: ModelRecord, parse: Parser) -> list[Parameter]:
     return [Parameter(n, v, [v, v], 1, dimensions.text(dimensions.named(n))) for n, v in record.fixed.items()]
 
 
-def _format_values(parameters: Sequence[Parameter], scope: Scope, parse: Parser) -> list[str]:
+def format_values(record: ModelRecord, parameters: Sequence[Parameter], parse: Parser) -> list[str]:
+    """Typeset each parameter, and then each fixed constant, with its half-width and its unit."""
+    scope = record.scope.with_eliminated
     return [
         f"{_format_name(p.name, scope, parse)} = {_format_number(p.value, p.interval, p.units)}"
-        for p in parameters
+        for p in [*parameters, *_fixed_parameters(record, parse)]
     ]
 
 
 def with_uncertainties(
-    record: ModelRecord, written: Sequence[sympy.Eq], digits: Digits, parse: Parser
+    record: ModelRecord, lines: Sequence[Line], digits: Digits, parse: Parser, has_law: bool = True
 ) -> list[str]:
-    """Typeset the law with each coefficient's half-width and unit, and then its other parameters."""
-    scope, lines, shown = record.scope.with_eliminated, [], set[float]()
-    owners: Sequence[Any] = record.statements or record.equations
+    """Typeset lines with each coefficient's half-width and unit, and then the other parameters.
+
+    If they are the law, and not only its curves, they get its random forces.
+    """
+    scope, typeset, shown = record.scope.with_eliminated, [], set[float]()
     parameters = parameters_of(record)
     # A parameter inside a formula stands there under its name, and has its value below.
     inside = {abs(p.value): _format_name(p.name, scope, parse) for p in parameters if p.value > 0}
-    for equation, terms in zip_longest(
-        written, [owner.terms for owner in owners], fillvalue=list[Coefficient]()
-    ):
+    for equation, terms in lines:
         by_size = {abs(term.coefficient): _format_magnitude(term) for term in terms}
-        lines.append(to_latex(equation, scope, digits, inside | by_size))
+        typeset.append(to_latex(equation, scope, digits, inside | by_size))
         shown |= by_size.keys()
     for place, force in enumerate(equation.random_force for equation in record.equations):
-        if force and len(owners) == len(record.equations):
+        if force and has_law and len(record.statements) in (0, len(record.equations)):
             noise = r"\nabla\cdot\boldsymbol{\xi}" if force.conserved else r"\xi"
-            lines[place] += (
+            typeset[place] += (
                 rf" + {_format_number(force.strength, force.interval, force.units, True)}\,{noise}"
             )
-    return lines + _format_values([p for p in parameters if abs(p.value) not in shown], scope, parse)
+    forces = [] if has_law else [force for e in record.equations for force in random_force_of(e)]
+    strengths = [rf"\text{{{f.name}}} = {_format_number(f.value, f.interval, f.units)}" for f in forces]
+    return (
+        typeset
+        + format_values(record, [p for p in parameters if abs(p.value) not in shown], parse)
+        + strengths
+    )
 
 
 def _format_magnitude(term: Coefficient) -> str:
     interval = term.interval if term.coefficient >= 0 else [-term.interval[1], -term.interval[0]]
     return _format_number(abs(term.coefficient), interval, term.units, is_factor=True)
-
-
-def in_symbols(
-    record: ModelRecord,
-    equations: Sequence[sympy.Eq],
-    scope: Scope,
-    values: Sequence[Parameter],
-    parse: Parser,
-) -> list[str]:
-    """Typeset symbolic equations, and then any values of their symbols, with the fixed constants."""
-    fixed = _fixed_parameters(record, parse) if values else []
-    return [to_latex(equation, scope) for equation in equations] + _format_values(
-        [*values, *fixed], scope, parse
-    )
 
 
 def tabular(columns: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -116,33 +110,27 @@ def tabular(columns: str, head: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def parameter_table(
-    record: ModelRecord,
-    digits: Digits,
-    parse: Parser,
-    parse_term: Callable[[str], sympy.Expr],
-    extra: Sequence[Parameter],
+    record: ModelRecord, lines: Sequence[Line], digits: Digits, parse: Parser, extra: Sequence[Parameter]
 ) -> str:
-    """Tabulate the user's constants or, if there are none, the coefficient of each term."""
-    scope, owners = record.scope.with_eliminated, list[Any](record.statements or record.equations)
-    cells = []
-
-    def add_row(title: str, value: float, interval: Sequence[float], units: str | None) -> None:
-        cells.append(
-            [
-                title,
-                f"${_format_number(value, interval)}$",
-                f"${unit}$" if (unit := units_latex(units)) else "",
-            ]
-        )
-
-    for p in (*parameters_of(record), *extra):
-        add_row(f"${_format_name(p.name, scope, parse)}$", p.value, p.interval, p.units)
-    for p in _fixed_parameters(record, parse):
-        add_row(f"${_format_name(p.name, scope, parse)}$ (fixed)", p.value, p.interval, p.units)
-    for owner in () if record.ansatz and parameters_of(record) else owners:
-        where = f" in ${to_latex(parse_term(owner.lhs), scope)}$" * (len(owners) > 1)
-        for term in owner.terms:
-            title = f"Coefficient of ${to_latex(parse_term(term.term), scope, digits)}${where}"
-            add_row(title, term.coefficient, term.interval, term.units)
+    """Tabulate the constants, any `extra` quantities, and the coefficient of each term of `lines`."""
+    scope = record.scope.with_eliminated
+    rows = [(f"${_format_name(p.name, scope, parse)}$", p) for p in (*parameters_of(record), *extra)]
+    rows += [(f"${_format_name(p.name, scope, parse)}$ (fixed)", p) for p in _fixed_parameters(record, parse)]
+    for equation, terms in lines:
+        where = f" in ${to_latex(equation.lhs, scope)}$" * (len(record.equations) > 1)
+        for term in terms:
+            quantity, _, name = term.term.rpartition(" of ")  # as in "capacity of u"
+            title = (
+                f"{quantity.capitalize() or 'Coefficient'} of ${to_latex(parse(name), scope, digits)}${where}"
+            )
+            rows.append((title, Parameter(name, term.coefficient, term.interval, term.digits, term.units)))
+    cells = [
+        [
+            title,
+            f"${_format_number(p.value, p.interval)}$",
+            f"${unit}$" if (unit := units_latex(p.units)) else "",
+        ]
+        for title, p in rows
+    ]
     head = ["Parameter", r"Value (95\% interval)"] + ["Unit"] * any(row[2] for row in cells)
     return tabular("l" * len(head), head, [row[: len(head)] for row in cells])

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from symid import __version__
 from symid.model.conditions import conditions_of
+from symid.model.findings import quantity
 from symid.model.model import Model
 from symid.printable import percent
-from symid.report.findings import quantity
 from symid.validation import Validation
 
 _VOSS = "H. Voss, M. J. Bünner and M. Abel, Phys. Rev. E 57, 2820 (1998)."

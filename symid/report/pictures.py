@@ -23,7 +23,7 @@ from symid.plots.subjects import FitLike
 from symid.plots.transformations import function_panels, transformation_panels
 from symid.plots.validation import simulated_fields, validation_panels
 from symid.plots.views import draw_view, part_of, view_of
-from symid.report.findings import CheckedRun
+from symid.report.runs import CheckedRun
 
 # Of the fields, which are pixels within a vector picture: sharp on a phone, and on paper at this size.
 DOTS_PER_INCH = 160

@@ -16,6 +16,7 @@ from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flows import read_ansatz
 from symid.symbolic.library import NO_CONSTANTS, Constants, Part
+from symid.symbolic.parser import as_typed
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
@@ -150,4 +151,11 @@ def system_of(ansatz: Any, measured: Scope, given: Mapping[str, Any] | None = No
                 f"to 1, and the other coefficients are for {field} in that unit."
             )
     sums = {name: {name: 1.0} for name in scope.fields if name not in hidden} | sums
-    return System(scope, equations, sums, notes, written, replace(constants, formulas=reader.formulas))
+    return System(
+        scope,
+        equations,
+        sums,
+        notes,
+        written,
+        replace(constants, formulas=reader.formulas, text=as_typed(ansatz)),
+    )

@@ -105,12 +105,16 @@ class DeclaredFormula(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Constants:
-    """An ansatz as written, its fixed and its bounded constants, and its formulas by their curve's name."""
+    """An ansatz as written, its fixed and its bounded constants, and its formulas by their curve's name.
+
+    `text` is the ansatz as it was typed, or is empty.
+    """
 
     ansatz: Sequence[sympy.Eq] = ()
     fixed: Mapping[str, float] = dataclasses.field(default_factory=dict)
     limits: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     formulas: Mapping[str, DeclaredFormula] = dataclasses.field(default_factory=dict)
+    text: str = ""
 
 
 NO_CONSTANTS = Constants()

@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -126,12 +126,32 @@ def read_expression(text: str, vocabulary: Vocabulary) -> sympy.Expr:
 def read_equations(text: str, vocabulary: Vocabulary) -> list[sympy.Eq]:
     """Parse equations as they are written, with a vocabulary that other text may share."""
     _check_text(text)
-    lines = "\n".join(filter(None, map(str.strip, text.splitlines())))
-    statements = filter(None, map(str.strip, re.split(r"[;\n]", _CONTINUATION.sub(" ", lines))))
-    equations = [_read_equation(statement, vocabulary) for statement in statements]
+    equations = [_read_equation(statement, vocabulary) for statement in _statements(text)]
     if not equations:
         raise InputError("The ansatz is empty. Give an equation such as 'u_t = D*u_xx + f(u)'.")
     return equations
+
+
+def _statements(text: str) -> Iterator[str]:
+    lines = "\n".join(filter(None, map(str.strip, text.splitlines())))
+    return filter(None, map(str.strip, re.split(r"[;\n]", _CONTINUATION.sub(" ", lines))))
+
+
+def as_typed(ansatz: object) -> str:
+    """Join those equations of an ansatz that were given as text."""
+    return "; ".join(
+        e for e in (ansatz if isinstance(ansatz, list | tuple) else [ansatz]) if isinstance(e, str)
+    )
+
+
+def spellings_in(text: str, scope: Scope) -> dict[sympy.Eq, str]:
+    """Map each equation of a text that this scope can read to its spelling, with single spaces."""
+    spellings = {}
+    for statement in _statements(text):
+        with suppress(InputError):
+            sides = (" ".join(side.split()) for side in split_outside_brackets(statement, _EQUALS))
+            spellings[_read_equation(statement, Vocabulary(scope))] = " = ".join(sides)
+    return spellings
 
 
 def _check_text(text: str) -> None:

@@ -12,6 +12,7 @@ from sympy.printing.str import StrPrinter
 
 from symid.symbolic.curves import curve_latex, split_curve
 from symid.symbolic.escaping import with_plain_letters
+from symid.symbolic.products import is_about_origin
 from symid.symbolic.reductions import Reduction, at
 from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import Operator, curl, div, dot, grad, laplacian
@@ -49,7 +50,10 @@ def format_float(value: float, digits: Digits = None) -> str:
         digits = digits(abs(value))
     if digits is None:
         return repr(value)
-    return f"{value:#.{max(digits, 1)}g}".replace(".e", "e").rstrip(".")
+    mantissa, _, exponent = f"{value:#.{max(digits, 1)}g}".partition("e")
+    if exponent and 0 < int(exponent) < 4:  # 570, and not 5.7e2
+        return f"{float(f'{mantissa}e{exponent}'):.0f}"
+    return mantissa.rstrip(".") + (exponent and f"e{int(exponent)}")
 
 
 class _Layout:
@@ -152,7 +156,10 @@ class _Layout:
         size = abs(coefficient)
         numbers = size.as_numer_denom() if size.is_Rational else (size, sympy.S.One)
         above, below = ([] if number is sympy.S.One else [number] for number in numbers)
-        for factor in sorted(factors, key=lambda f: (factor_rank(f, self._scope), self._print(f))):
+        for factor in sorted(
+            factors,
+            key=lambda f: (factor_rank(f, self._scope), f.is_Add and not is_about_origin(f), self._print(f)),
+        ):
             if _is_reciprocal(factor):
                 below.append(sympy.Pow(factor.base, -factor.exp))
             else:

@@ -9,9 +9,9 @@ import xarray as xr
 from symid.errors import InputError
 from symid.observation.observations import Observations
 from symid.observation.run import Run
+from symid.progress import entry_point
 from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
-from symid.threads import one_blas_thread
 from symid.validation.assimilation import LatentPredictor
 from symid.validation.cells import OnCells
 from symid.validation.multiple_shooting import MultipleShooting
@@ -40,7 +40,7 @@ def predictors_for(laws: Sequence[NumericLaw], observations: Observations) -> li
     return suitable[:1] if StepAhead in suitable else suitable
 
 
-@one_blas_thread()
+@entry_point("Re-simulating")
 def validate_law(
     law: NumericLaw,
     observations: Observations,

@@ -193,3 +193,8 @@ class Validation:
         from symid.plots import plot_validation
 
         return plot_validation(self, *args, **options)
+
+
+def severity(validation: Validation) -> tuple[int, float]:
+    """Order validations from best to worst: by status, and then by error."""
+    return STATUSES.index(validation.status), float(np.nan_to_num(validation.error))

@@ -27,21 +27,45 @@ def test_json_is_the_saved_model_with_its_validation(cli, heat_file, tmp_path):
     assert record == json.loads((tmp_path / "model.json").read_text())
 
 
-def test_summary_has_the_reading_the_equation_and_its_evidence(cli, heat_file):
-    outcome = cli("discover", heat_file, *ANSATZ)
+def test_the_answer_fits_on_one_screen_and_the_evidence_is_explained(cli, heat_file):
+    outcome = cli("discover", heat_file, *ANSATZ, "--save", "law.json")
     parts = [
         "48 x by 41 t",
-        "\nu_t = ",
-        "identified: ",
+        "\nu_t = D*u_xx",
+        "\n  D = ",
         "95% interval",
-        "\n  D ",
+        "identified: ",
+        "Re-simulation agrees",
+    ]
+    places = [outcome.out.index(part) for part in [*parts, "Dropped", "--report report.html", "law.json"]]
+    assert places == sorted(places) and len(outcome.out.splitlines()) <= 15
+    assert (outcome.status, outcome.err) == (0, "")
+    explained = cli("discover", heat_file, *ANSATZ, "--explain").out
+    for part in (
         "Dropped: u_x",
         "u_x: a coefficient up to",
         "Psi = ",
-    ]
-    places = [outcome.out.index(part) for part in [*parts, "Noise: ", "Re-simulation agrees"]]
-    assert places == sorted(places)
-    assert (outcome.status, outcome.err) == (0, "")
+        "Noise: ",
+        "Decisions:",
+        "Boundaries:",
+    ):
+        assert part in explained and part not in outcome.out
+
+
+def test_a_report_names_files_and_no_folders(cli, heat, tmp_path):
+    (folder := tmp_path / "private").mkdir()
+    heat().to_netcdf(folder / "run.nc")
+    np.save(folder / "dark.npy", np.zeros(48))
+    options = (
+        "--instrument",
+        f"dark={folder}/dark.npy",
+        f"--save={folder}/law.json",
+        "--report",
+        "private/a.html",
+    )
+    assert cli("discover", str(folder / "run.nc"), "--ansatz", "u_t = u_xx/K + f(u)", *options).status == 0
+    page = (folder / "a.html").read_text()
+    assert "private" not in page and "run.nc" in page and "dark=dark.npy" in page and "u_xx/K" in page
 
 
 def test_white_noise_leads_with_no_law(cli, heat):
@@ -111,7 +135,7 @@ def test_a_template_becomes_the_closed_form(cli):
     outcome = cli("discover", "odd.nc", *flags, "--json")
     values = {entry["name"]: entry["value"] for entry in outcome.json["equations"][0]["parameters"]}
     assert (values["f.a"], abs(values["f.b"])) == pytest.approx((1, 1), rel=0.02)
-    assert "cos(" in outcome.err and "supported for u from" in outcome.err
+    assert "cos(" in outcome.err and "f(u) = " in outcome.err
 
 
 def test_the_demo_finds_swift_hohenberg_and_writes_nothing(cli, tmp_path):

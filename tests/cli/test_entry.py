@@ -120,15 +120,6 @@ def test_a_shell_reads_the_reproduced_command_back():
     assert os.fsdecode(echoed).split("\0")[:-1] == words
 
 
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_stages_show_only_in_a_terminal(is_terminal):
-    out, err = io.StringIO(), io.StringIO()
-    err.isatty = lambda: is_terminal
-    with Console(out, err).stage("Fitting"):
-        assert ("Fitting" in err.getvalue()) == is_terminal
-    assert out.getvalue() == ""
-
-
 def test_json_has_no_nan():
     out = io.StringIO()
     Console(out, io.StringIO(), json_only=True).emit({"a": [float("nan"), float("inf"), 0.1]})

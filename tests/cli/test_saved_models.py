@@ -111,5 +111,5 @@ def test_a_steady_record_is_inconclusive_and_ranks_under_one_that_agrees(cli, he
     assert outcome.json["validation"]["status"] == "inconclusive"
     assert "Re-simulation inconclusive: there is too little to test" in outcome.err
     page = Path("r.html").read_text(encoding="utf-8")
-    assert "re-simulation</a> is inconclusive." in page and "That check was inconclusive" in page
+    assert "Re-simulation is inconclusive" in page and "That check was inconclusive" in page
     assert ".inconclusive { --tone" in page

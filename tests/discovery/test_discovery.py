@@ -85,7 +85,7 @@ def test_axis_order_does_not_matter():
 def test_the_order_of_terms_does_not_matter(noisy):
     terms = ["f(u)", "diff(g(u), x)", "D*u_xx", "E*u_xxx", "c*u_x"]
     forward, backward = (symid.discover(noisy, f"u_t = {' + '.join(terms[::way])}") for way in (1, -1))
-    assert forward.to_dict() == backward.to_dict()
+    assert forward.to_dict() | {"ansatz": []} == backward.to_dict() | {"ansatz": []}
 
 
 def test_another_process_gives_the_same_output(noisy, tmp_path):

@@ -19,7 +19,7 @@ def follow_through(tmp_path):
     def follow(model, data, clean=None, start=0, steps=5):
         for line, equation in zip(model.text(), model.to_dict()["equations"], strict=True):
             assert line.startswith(f"{equation['lhs']} = ")
-            assert line in str(model)
+            assert line in model.explain()
         assert model.latex().count("=") >= len(model.equations)
         model.save(tmp_path / "model.json")
         loaded = symid.load_model(tmp_path / "model.json")

@@ -51,7 +51,7 @@ def test_one_mode_or_wave_is_ambiguous_and_lists_the_true_law(solution, length, 
     assert model.status == "ambiguous"
     assert min(rival_errors(model, truth), default=1) < 0.05
     assert "another initial state" in model.reason
-    assert all(rival in str(model) for rival in model.rivals)
+    assert all(rival in model.explain() for rival in model.rivals)
 
 
 @pytest.mark.parametrize("level", [0, 0.05])

@@ -47,7 +47,7 @@ def test_a_temperature_in_kelvin_is_printed_and_saved_about_its_origin(ansatz, t
     assert low - 0.002 < 293 < high + 0.002 and high - low < 0.01
     model.save(tmp_path / "model.json")
     (text,) = symid.load_model(tmp_path / "model.json").text()
-    assert text == model.text()[0] and text.count("*(u - 29") == 2
+    assert text == model.text()[0] and text.count("(u - 29") == 2
     difference = model.equations[0].rhs - model.conservation_form[0].rhs.doit()
     assert max(map(abs, sympy.expand(difference).as_coefficients_dict().values())) < 1e-8
 

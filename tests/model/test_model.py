@@ -73,7 +73,7 @@ def test_printed_digits_follow_the_interval():
         last_place, width = 10.0 ** -len(shown.partition(".")[2]), np.ptp(term["interval"])
         assert abs(float(shown) - term["coefficient"]) <= last_place / 2
         assert width / 100 < last_place < width
-        assert shown in model.latex()
+        assert shown in model.latex(symbols=False)
         lengths.append(len(shown))
     assert lengths[0] > lengths[1]
 

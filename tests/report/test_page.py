@@ -9,7 +9,6 @@ from matplotlib import pyplot
 import symid
 from symid.model.schema import from_builtins
 from symid.report import write_report
-from symid.report.findings import Findings
 from symid.report.typesetting import summands
 
 MARKUP = "</pre><script>alert('x')</script> {{ 7*7 }}"
@@ -75,7 +74,7 @@ def test_the_page_is_whole_and_needs_no_network(model, data, page_of):
         assert part in shown
     for image in page.all("img"):
         assert b"<svg" in base64.b64decode(image["src"].removeprefix("data:image/svg+xml;base64,"))
-    assert len(page.all("math")) == 2
+    assert len(page.all("math")) == 3
     assert not page.all("script") + page.all("link") and all(a["href"][0] == "#" for a in page.all("a"))
     assert pyplot.get_fignums() == figures
 
@@ -88,8 +87,14 @@ def test_a_loaded_model_shows_its_curves_and_text_stays_text(model, data, page_o
     assert not page.all("script")
     assert page.text.count(MARKUP) >= 6
     assert [image["alt"] for image in page.all("img")] == [
-        f"The function {curve.term}" for curve in model.functions
-    ] + ["The data for u"]
+        "The data for u",
+        *(f"The function {curve.term}" for curve in model.functions),
+    ]
+
+
+def test_a_fitted_model_alone_leads_with_its_data_beside_its_prediction(model, page_of):
+    shown = [image["alt"] for image in page_of(model).all("img")]
+    assert shown[:3] == ["The data for u", "The simulation of u", "The residual of u"]
 
 
 def test_no_law_comes_first_and_offers_nothing_to_copy(model, page_of):
@@ -99,7 +104,9 @@ def test_no_law_comes_first_and_offers_nothing_to_copy(model, page_of):
 
 
 def test_a_piecewise_law_is_typeset(model, page_of):
-    page = page_of(edited(model, {"rhs": "u_xx + Piecewise((0, u < 0.5), (u - 0.5, True))", "curves": []}))
+    page = page_of(
+        edited(model, {"rhs": "u_xx + Piecewise((0, u < 0.5), (u - 0.5, True))", "curves": []}, ansatz=[])
+    )
     assert (len(page.all("math")), len(page.all("mtr"))) == (2, 2)
 
 
@@ -126,9 +133,9 @@ def test_digits_follow_the_intervals(model):
         }
     ]
     parameters = [{"name": "f.b", "value": 4.019755799, "interval": [3.7, 4.34], "digits": 2}]
-    (equation,) = Findings.of(
-        edited(model, {"terms": terms, "parameters": parameters, "psi": 0.999973})
-    ).equations
+    (equation,) = edited(
+        model, {"terms": terms, "parameters": parameters, "psi": 0.999973}
+    ).findings.equations
     assert vars(equation.terms[0]) == {
         "name": "u/(4.0 + u)",
         "value": "2.01",

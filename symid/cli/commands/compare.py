@@ -12,6 +12,7 @@ from symid.discovery.comparison import compare
 from symid.errors import InputError
 from symid.observation.scoping import scope_of
 from symid.printable import printable
+from symid.progress import stage
 
 
 def _hypotheses(texts: Sequence[str]) -> dict[str, str]:
@@ -32,7 +33,7 @@ def run(options: Namespace, console: Console) -> None:
     files = read_files(options.files, options, console, names=" ".join(hypotheses.values()))
     records = with_controls(as_runs(files), options)
     edges = read_edges(options, scope_of(records[:1]).space)
-    with console.stage("Fitting"):
+    with stage("Fitting"):
         comparison = compare(
             records,
             hypotheses,

@@ -13,11 +13,11 @@ from sympy.core.function import AppliedUndef
 
 from symid.cli.console import Console
 from symid.cli.declarations import read_constants, read_vectors, with_controls
-from symid.cli.delivery import check_run, deliver
+from symid.cli.delivery import deliver
 from symid.cli.edges import periodic_axes, read_edges, read_experiment
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import entries, instrument_files, read_files, read_instrument
-from symid.cli.summary import model_summary
+from symid.cli.summary import show_remarks, show_result, show_validations
 from symid.data import as_runs
 from symid.data.formats.extras import from_extra
 from symid.discovery.api import discover
@@ -29,7 +29,8 @@ from symid.model.model import Model
 from symid.observation.observations import Observations
 from symid.observation.scoping import declared_vectors, geometry_of, scope_of
 from symid.printable import printable
-from symid.report.findings import CheckedRun
+from symid.progress import stage
+from symid.report.runs import CheckedRun, check_run
 from symid.symbolic.hidden import system_of
 from symid.symbolic.scope import Scope
 
@@ -50,9 +51,8 @@ def run(options: Namespace, console: Console) -> None:
     scope = replace(scope, vectors=declared_vectors(vectors := read_vectors(options), scope))
     edges = read_edges(options, scope.space)
     parts, spans = zip(*(_hold_out(record, options.holdout) for record in records), strict=True)
-    for record, span in zip(records, spans, strict=True):
-        if span:
-            console.say(f"Held out of the fit: t = {span[0]:g} to {span[1]:g} of {record.attrs['source']}")
+    if held := [f"t = {span[0]:g} to {span[1]:g}" for span in dict.fromkeys(spans) if span]:
+        console.add(f"  Held out of the fit: {', '.join(held)}")
     templates = _templates(options, scope) if options.template else {}
     crops = not (edges or options.domain or options.initial)
     observed = partial(
@@ -62,7 +62,7 @@ def run(options: Namespace, console: Console) -> None:
         where=options.where,
         crops=crops,
     )
-    with console.stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
+    with stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
         given = observed(fitted)
         model = discover(
             given,
@@ -84,21 +84,24 @@ def run(options: Namespace, console: Console) -> None:
         if options.refine and not model.record.experiment:
             model = _refined(model, given, edges, console)
         fields = _fields(model, console) if options.fields else None
-    console.say(*model_summary(model), *_for_a_paper(model, options))
-    if options.explain:
-        console.say(model.explain())
+    show_result(model, console)
     if options.no_validate:
         runs = [CheckedRun(record, "--no-validate was given.") for record in records]
     else:
         is_whole = options.holdout is None and options.scheduler is None
         whole = given if is_whole else observed(records)
         runs = [
-            check_run(model, replace(whole, runs=(run,)), console, boundary=edges, span=span)
+            check_run(model, replace(whole, runs=(run,)), boundary=edges, span=span)
             for run, span in zip(whole.runs, spans, strict=True)
         ]
+    show_remarks(model, runs, options, console)
+    console.say(*_for_a_paper(model, options))
+    if options.explain:
+        console.say(model.explain())
+        show_validations(runs, console)
     if fields is not None:
         save_netcdf(fields, options.fields)
-        console.say(f"Saved the latent fields as {printable(options.fields)}")
+        console.add(f"Saved the latent fields as {printable(options.fields)}")
     deliver(model, runs, options, console)
 
 

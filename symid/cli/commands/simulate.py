@@ -15,7 +15,7 @@ from symid.cli.reading import read_files
 from symid.cli.saved import check_names, system_of
 from symid.cli.schedule import DEFAULT_FRAMES, output_times, start_time
 from symid.cli.starting import starting_frames
-from symid.cli.summary import headline
+from symid.cli.summary import show_result
 from symid.data import controls_of
 from symid.data.conversion import unify_lengths
 from symid.data.options import ReadOptions
@@ -28,6 +28,7 @@ from symid.model.running import in_units_of, law_fields
 from symid.model.units import check_units, with_model_steps
 from symid.observation.particles import density
 from symid.printable import printable
+from symid.progress import stage
 
 
 def run(options: Namespace, console: Console) -> None:
@@ -84,8 +85,8 @@ def _of_experiment(
         raise InputError(
             f"--until {options.until:g} is not after the start, t = {start:g}. Give a later time."
         )
-    console.say(headline(model))
-    with console.stage("Simulating"):
+    show_result(model, console)
+    with stage("Simulating"):
         times = (
             None
             if options.until is None
@@ -111,8 +112,8 @@ def _from_frame(model: Model, options: Namespace, console: Console, edges: dict[
     check_units(model.record, data)  # before the work of denoising
     start = start_time(data, max(system.lags, default=0.0), options.start)
     times = output_times(data, system, start, options.until, options.frames)
-    console.say(headline(model))
-    with console.stage(f"Simulating to t = {times[-1]:g}"):
+    show_result(model, console)
+    with stage(f"Simulating to t = {times[-1]:g}"):
         frames, treatment = data, "as it is"
         if not (options.raw or model.record.has_force):
             span = start, options.until

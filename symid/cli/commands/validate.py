@@ -9,12 +9,13 @@ from symid.cli.edges import read_edges, read_experiment
 from symid.cli.outputs import check_outputs
 from symid.cli.reading import instrument_files, read_files, read_instrument
 from symid.cli.saved import check_names, system_of
-from symid.cli.summary import headline
+from symid.cli.summary import show_result, show_validations
 from symid.data import as_runs
 from symid.model.experiment_setup import is_experiment
 from symid.model.model import load_model
 from symid.model.units import check_units
-from symid.report.findings import CheckedRun
+from symid.progress import stage
+from symid.report.runs import CheckedRun
 
 
 def run(options: Namespace, console: Console) -> None:
@@ -33,11 +34,11 @@ def run(options: Namespace, console: Console) -> None:
         if not is_experiment(model.record, {"boundary": edges, **described}):
             check_names(system_of(model), record, model.record.measured)
         check_units(model.record, record)  # of every file, before any is simulated
-    console.say(headline(model))
+    show_result(model, console)
     if options.explain:
         console.say(model.explain())
     for record in records:
-        with console.stage(f"Re-simulating {record.attrs['source']}"):
+        with stage(f"Re-simulating {record.attrs['source']}"):
             runs.append(
                 CheckedRun(
                     record,
@@ -46,4 +47,5 @@ def run(options: Namespace, console: Console) -> None:
                     ),
                 )
             )
+    show_validations(runs, console)
     deliver(model, runs, options, console)

@@ -1,27 +1,21 @@
-"""A model and its validations as the page and the terminal show them, each in its own layout."""
+"""The numbers and the evidence of a model, rounded, as its explanation and its report show them."""
 
 import math
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import sympy
-import xarray as xr
 from msgspec.structs import replace
 
 from symid.data.units import displayed
 from symid.model.fitted_numbers import Uncertain
-from symid.model.model import Model
-from symid.model.schema import Bound, Coefficient, Curve, Equation, Parameter
+from symid.model.schema import Bound, Coefficient, Curve, Equation, ModelRecord, Parameter
 from symid.printable import percent
-from symid.symbolic.printing import format_float
-from symid.validation import Validation
-from symid.validation.result import STATUSES
+from symid.symbolic.printing import Digits, format_float
 
 NO_LAW = "No law was found."
 MEANINGS = {
-    "identified": "The data supports this law, and no other that was tried.",
+    "identified": "",
     "ambiguous": "This law fits the data, but the data does not settle it.",
     "approximate": "This law describes the data only roughly, so judge it by its forecast.",
     "none": "No law that was tried describes the data.",
@@ -78,28 +72,22 @@ class Findings:
     notes: list[str]
 
     @classmethod
-    def of(cls, model: Model) -> Self:
-        record = model.record
+    def of(cls, record: ModelRecord, digits: Digits) -> Self:
         levels = ", ".join(quantity(level, 2, record.units.get(f), f) for f, level in record.noise.items())
         noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
-        by_field = (
-            dict(zip(map(_field_of, model.equations), record.equations, strict=True))
-            if record.statements
-            else {}
-        )
+        by_field = {equation.lhs.rpartition("_")[0]: equation for equation in record.equations}
         # The components of a vector share their evidence, which is shown once.
-        stated = [replace(by_field[law.fields[0]], lhs=law.lhs, terms=law.terms) for law in record.statements]
-        equations = [_equation(equation, model) for equation in stated or record.equations]
-        return cls(equations, noise, list(dict.fromkeys(model.notes)))
+        stated = [
+            replace(by_field.get(law.fields[0], record.equations[0]), lhs=law.lhs, terms=law.terms)
+            for law in record.statements
+        ]
+        equations = [_equation(equation, digits) for equation in stated or record.equations]
+        return cls(equations, noise, list(dict.fromkeys(record.remarks)))
 
 
 def quantity(value: float, digits: int, units: str | None, name: str) -> str:
     """Format a size along an axis or of a field, as in "0.05 mm in x"."""
     return f"{value:.{digits}g} {displayed(units)}".rstrip() + f" in {name}"
-
-
-def _field_of(equation: sympy.Eq) -> str:
-    return getattr(equation.lhs, "expr", equation.lhs).name
 
 
 def _bound(bound: Bound) -> str:
@@ -110,30 +98,33 @@ def _bound(bound: Bound) -> str:
     )
 
 
-def _equation(record: Equation, model: Model) -> RoundedEquation:
-    def rounded(text: str) -> str:
-        """With the digits that the printed equation has."""
-        return _DECIMAL.sub(lambda number: format_float(float(number[0]), model.digits_of), text)
+def rounded(text: str, digits: Digits) -> str:
+    """Give the numbers in a text the digits that they have in the printed equation."""
+    return _DECIMAL.sub(lambda number: format_float(float(number[0]), digits), text)
 
+
+def _equation(record: Equation, digits: Digits) -> RoundedEquation:
     return RoundedEquation(
         **{key: getattr(record, key) for key in ("lhs", "status", "reason", "dropped", "rivals", "missing")},
         bounds=list(map(_bound, sorted(record.bounds, key=lambda bound: -(bound.share or math.inf)))),
         psi=_psi(record.psi),
         unexplained=percent(record.unexplained),
-        terms=[_number(rounded(term.term), term.coefficient, term) for term in record.terms],
-        parameters=[_number(p.name, p.value, p) for p in [*record.parameters, *_force(record)]],
-        curves=[_curve(curve, rounded) for curve in record.curves],
+        terms=[rounded_number(rounded(term.term, digits), term.coefficient, term) for term in record.terms],
+        parameters=[
+            rounded_number(p.name, p.value, p) for p in [*record.parameters, *random_force_of(record)]
+        ],
+        curves=[_curve(curve, digits) for curve in record.curves],
     )
 
 
-def _force(record: Equation) -> list[Parameter]:
+def random_force_of(record: Equation) -> list[Parameter]:
     if not (force := record.random_force):
         return []
     digits = Uncertain(force.strength, force.interval[1] - force.strength).digits
     return [Parameter("random force", force.strength, force.interval, digits, force.units)]
 
 
-def _number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:
+def rounded_number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:
     (low, high), shown, units = number.interval, number.digits, displayed(number.units)
     half_width = high / 2 - low / 2
 
@@ -152,48 +143,17 @@ def _psi(psi: float) -> str:
     return f"{psi:.{min(max(decimals, fewest), most)}f}"
 
 
-def _curve(record: Curve, rounded: Callable[[str], str]) -> RoundedCurve:
-    ranked, argument, (low, high) = record.alternatives, rounded(record.argument), record.support
+def _curve(record: Curve, digits: Digits) -> RoundedCurve:
+    ranked, argument, (low, high) = record.alternatives, rounded(record.argument, digits), record.support
     chosen = next((other for other in ranked if other.kind == record.kind), None)
     others = [other for other in ranked if other is not chosen]
     return RoundedCurve(
         call=f"{record.name}({argument})",
         kind=record.kind,
-        form=record.form and rounded(record.form),
+        form=record.form and rounded(record.form, digits),
         support=f"{argument} from {low:.4g} to {high:.4g}",
         runners_up=[
             (f"{other.kind}, score {other.score - (chosen or ranked[0]).score:+.3g}", other.form)
             for other in others[:MOST_RUNNERS_UP]
         ],
     )
-
-
-@dataclass(frozen=True)
-class CheckedRun:
-    """`outcome` is a validation, or a sentence that says why there is none."""
-
-    data: xr.Dataset | None
-    outcome: Validation | str
-
-    @property
-    def validation(self) -> Validation | None:
-        return None if isinstance(self.outcome, str) else self.outcome
-
-    @property
-    def source(self) -> str | None:
-        return None if self.data is None else self.data.attrs.get("source")
-
-    @property
-    def understood(self) -> str:
-        return "" if self.data is None else self.data.attrs.get("understood", "")
-
-
-def worst_first(runs: Sequence[CheckedRun]) -> list[CheckedRun]:
-    """Sort by status and then by error, with the runs that were not validated last."""
-
-    def rank(run: CheckedRun) -> tuple[int, float]:
-        if run.validation is None:
-            return 1, 0.0
-        return -STATUSES.index(run.validation.status), -(run.validation.to_dict()["error"] or 0.0)
-
-    return sorted(runs, key=rank)

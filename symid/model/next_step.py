@@ -1,0 +1,73 @@
+"""The one thing that is most worth doing with a result, as an option or a call that can be pasted."""
+
+import shlex
+from itertools import count
+from typing import NamedTuple
+
+from symid.data.units import COUNTS
+from symid.model.schema import ModelRecord
+
+# A longer ansatz would not fit on a line.
+LONGEST_ANSATZ = 90
+
+
+class Step(NamedTuple):
+    """A purpose, such as "To see why", and how to reach it in Python and on the command line."""
+
+    purpose: str
+    in_python: str
+    in_shell: str
+
+
+EXPLAIN = Step("To see why", "print(model.explain())", "--explain")
+PUBLISH = Step(
+    "For figures and LaTeX", 'symid.report.write_report(model, "report.html")', "--report report.html"
+)
+
+
+def _with_option(purpose: str, keyword: str, value: str) -> Step:
+    quoted = f'"{value}"' if not set(value) & set('"$`\\!') else shlex.quote(value)
+    return Step(purpose, f"{keyword}={value!r}".replace("'", '"'), f"--{keyword} {quoted}")
+
+
+def _wider_ansatz(record: ModelRecord) -> str:
+    """Add to each declared equation the terms that its fit called for, each with a new constant."""
+    names = (name for n in count(1) if (name := f"k{n}") not in " ".join(record.ansatz))
+    missing = {equation.lhs: equation.missing for equation in record.equations}
+    equations = []
+    for text in record.ansatz:
+        terms = missing.get(text.partition(" = ")[0], [])[:2]
+        products = (
+            f"{next(names)}*({term})" if " + " in term or " - " in term else f"{next(names)}*{term}"
+            for term in terms
+        )
+        equations.append(" + ".join([text, *(product.removesuffix("*1") for product in products)]))
+    return "; ".join(equations)
+
+
+def _ansatz_to_try(record: ModelRecord) -> tuple[str, str]:
+    """Return a purpose and an ansatz, which is empty if none suggests itself."""
+    if record.ansatz:
+        wider = _wider_ansatz(record)
+        return "To add what is missing", wider * (wider != "; ".join(record.ansatz))
+    if record.status == "none":
+        laws = (f"{name}_t = D*laplacian({name}) + f({name})" for name in record.fields)
+        return "To fit a law that you expect", next(laws) * bool(record.axes and len(record.fields) == 1)
+    is_plain = not (record.vectors or record.hidden or any(equation.rivals for equation in record.equations))
+    laws = (f"{equation.lhs} = {equation.conservation_form}" for equation in record.equations)
+    return "To fit a form of your own, start from", "; ".join(laws) * (
+        is_plain and record.geometry != "sphere"
+    )
+
+
+def next_step(record: ModelRecord) -> Step:
+    """Suggest a remedy for a law in doubt, and for a settled one its units, or else its report."""
+    if record.status == "identified":
+        counted = [axis for axis, points in record.grid.items() if points.units in COUNTS]
+        steps = ",".join(f"{axis}=1" for axis in counted)
+        return _with_option("For physical units, give your steps", "spacing", steps) if counted else PUBLISH
+    purpose, ansatz = _ansatz_to_try(record)
+    is_usable = (
+        record.covariance and (record.ansatz or not record.experiment) and 0 < len(ansatz) <= LONGEST_ANSATZ
+    )
+    return _with_option(purpose, "ansatz", ansatz) if is_usable else EXPLAIN

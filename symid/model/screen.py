@@ -1,0 +1,128 @@
+"""A model on one screen: its law, numbers and verdict, how well it predicts, and a next step."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from math import isclose
+from typing import NamedTuple
+
+from symid.data.units import displayed
+from symid.model.derivation import UNSUPPORTED, with_interval
+from symid.model.findings import NO_LAW, random_force_of, rounded
+from symid.model.quantities import parameters_of
+from symid.model.schema import Forecast, ModelRecord, Parameter
+from symid.model.textbook import Line
+from symid.printable import WIDTH, fitting, percent, printable, wrapped
+from symid.symbolic.printing import Digits, to_text
+
+# The lines for one equation, and those for each further one.
+LINES, LINES_PER_EQUATION = 15, 4
+# The prediction and the next step always have a line.
+FEWEST_REMARKS, MOST_RIVALS = 2, 2
+
+
+def first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)[0]
+
+
+def _packed(entries: Sequence[str], width: int) -> list[str]:
+    """Put as many entries on each line as fit there, and break none."""
+    unbreakable = "; ".join(entry.replace(" ", "\0") for entry in entries)
+    lines = textwrap.wrap(unbreakable, width - 2, break_long_words=False, break_on_hyphens=False)
+    return ["  " + line.replace("\0", " ") for line in lines]
+
+
+def _term_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> Iterator[Parameter]:
+    """Name each fitted number of these lines in words, with its equation if there are several."""
+    for equation, terms in lines:
+        is_only = len(record.equations) == 1 and equation.lhs.is_Derivative
+        place = "" if is_only else f" in {to_text(equation.lhs, record.scope.with_eliminated)}"
+        for term in terms:
+            name = "constant term" if term.term == "1" else f"coefficient of {rounded(term.term, digits)}"
+            name = term.term if " of " in term.term else name + place  # as "capacity of u" is
+            yield Parameter(name, term.coefficient, term.interval, term.digits, term.units)
+
+
+def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> list[Parameter]:
+    """List each fitted number once: the user's constants in their order, those of `lines`, and any force."""
+    words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), parameters_of(record)
+    named = [p for p in parameters if record.ansatz and "." not in p.name]
+    numbers = sorted(named, key=lambda p: words.index(p.name) if p.name in words else len(words))
+    for group in (list(_term_numbers(record, lines, digits)), parameters):
+        numbers += [new for new in group if not any(isclose(abs(new.value), abs(n.value)) for n in numbers)]
+    # The noise in the density of tracks is no property of theirs, as it follows from their number.
+    is_density = record.evidence == "steps" and record.axes
+    forced = (e for e in record.equations if e.random_force and not (is_density and e.random_force.conserved))
+    return numbers + [force for equation in forced for force in random_force_of(equation)]
+
+
+class Screen(NamedTuple):
+    """What is shown of a model.
+
+    Attributes:
+        law, conditions: Its equations, and any walls and initial state, as text.
+        numbers: The constants by name, and the coefficients by their term.
+        dropped: The summands of a declared law that the data does not support.
+    """
+
+    record: ModelRecord
+    law: list[str]
+    conditions: list[str]
+    numbers: list[Parameter]
+    dropped: list[str]
+
+    @property
+    def height(self) -> int:
+        return LINES + LINES_PER_EQUATION * (len(self.record.equations) - 1)
+
+    def _number_lines(self, room: int, width: int) -> list[str]:
+        """Give each number a line, or pack them if there is no room for that."""
+        entries = [
+            printable(f"{n.name} = {with_interval(n.value, n.interval)} {displayed(n.units)}".rstrip())
+            for n in self.numbers
+        ]
+        entries[:1] = [f"{entry}   (95% interval{'s' * (len(entries) > 1)})" for entry in entries[:1]]
+        entries += [printable(f"{name} = {value:g} (fixed)") for name, value in self.record.fixed.items()]
+        lines = [f"  {entry}" for entry in entries] if len(entries) <= room else _packed(entries, width)
+        return (
+            lines
+            if len(lines) <= max(room, 1)
+            else [*lines[: max(room - 1, 0)], "  The explanation has all numbers."]
+        )
+
+    def result(self, room: int, width: int = WIDTH) -> list[str]:
+        """The law, its numbers and its verdict, in at most `room` lines if its equations leave that."""
+        verdict = wrapped(f"{self.record.status}: {first_sentence(self.record.reason)}", width)
+        law = list(map(printable, self.law))
+        if self.record.status == "none":
+            return [NO_LAW, *verdict, *(f"Best attempt, not to be used: {line}" for line in law)]
+        law += _packed(list(map(printable, self.conditions)), width)
+        return [*law, *self._number_lines(room - len(law) - len(verdict), width), *verdict]
+
+    def remarks(self, prediction: str, step: str, room: int, width: int = WIDTH) -> list[str]:
+        """How well it predicts, as many notes as there is `room` for, and the next step."""
+        record, lines = self.record, wrapped(prediction, width)
+        notes = [f"Dropped, as the data does not support it: {', '.join(self.dropped)}"] * bool(self.dropped)
+        rivals = (f"A close rival: {rival}" for e in record.equations for rival in e.rivals)
+        notes += [rival for rival in rivals if len(rival) <= width and record.status != "none"][:MOST_RIVALS]
+        notes += [
+            n for n in dict.fromkeys(record.remarks) if not (self.dropped and n.startswith(UNSUPPORTED))
+        ]
+        return [*lines, *fitting(notes, room - len(lines) - 1, width), printable(step)]
+
+
+def describe_prediction(record: ModelRecord, forecast: Forecast | None = None) -> str:
+    """Say how well a law predicts: by its re-simulation, or else by what its fit left unexplained."""
+    if forecast := forecast or record.forecast:
+        return str(forecast)
+    if record.status == "none" or record.covariance is None:
+        return ""
+    share = max(equation.unexplained for equation in record.equations)
+    if record.evidence in ("weak", "latent", "increments"):
+        left = f"{percent(share)} of the rate of change is" if share else "Only noise is"
+        return f"{left} left unexplained. Validation would show how well the law predicts."
+    if not share:
+        return "Its prediction follows the record to within the noise."
+    return f"Its prediction misses {percent(share)} of the change, beyond the noise." * (
+        percent(share) not in record.reason
+    )

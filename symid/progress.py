@@ -1,0 +1,55 @@
+"""What a user sees of long work: a clock beside the present stage, and no warnings of libraries."""
+
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from symid.printable import printable
+from symid.threads import one_blas_thread
+
+# In seconds: shorter work needs no clock, which then shows whole seconds.
+DELAY, TICK = 1.0, 0.5
+
+# The stages that are under way, from the outermost.
+_stages: list[str] = []
+
+
+def _show_clock(done: threading.Event) -> None:
+    if done.wait(DELAY):
+        return
+    from tqdm import tqdm  # the bar of a loop over blocks then places itself below this line
+
+    with tqdm(bar_format="{desc} ... {elapsed}", file=sys.stderr, leave=False) as line:
+        line.start_t -= DELAY
+        while not done.is_set():
+            line.set_description_str(printable(": ".join(dict.fromkeys(_stages[:1] + _stages[-1:]))))
+            done.wait(TICK)
+
+
+@contextmanager
+def stage(doing: str) -> Iterator[None]:
+    """Name the work of a block. A terminal or a notebook shows it with a clock, and wipes it afterwards."""
+    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    clock = threading.Thread(target=_show_clock, args=[done := threading.Event()], daemon=True)
+    _stages.append(doing)
+    if is_watched and len(_stages) == 1:
+        clock.start()
+    try:
+        yield
+    finally:
+        done.set()
+        if clock.is_alive():
+            clock.join()
+        _stages.remove(doing)
+
+
+@contextmanager
+def entry_point(doing: str) -> Iterator[None]:
+    """Run a public function as a stage, on one BLAS thread, and without the warnings of libraries.
+
+    symid issues no warnings itself: what a user should know is in a result's status and notes.
+    """
+    with stage(doing), one_blas_thread(), warnings.catch_warnings(action="ignore"):
+        yield

@@ -1,0 +1,101 @@
+"""How a law is shown: in its user's form or a textbook's, and on one screen."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sympy
+import xarray as xr
+from scipy.integrate import solve_ivp
+
+import symid
+from symid.model.next_step import next_step
+
+SAVED = sorted(path for path in Path(__file__).parent.glob("format*/*.json") if path.stem != "shown")
+POROUS = "u_t = D*diff(u*u_x, x) + r*u*(1 - u/K)"
+
+
+@pytest.fixture(scope="module")
+def colony():
+    """The porous Fisher equation with D = 0.3, r = 0.8 and K = 2, by Fourier collocation, with 0.5% noise."""
+    x, t = np.arange(128) * 20 / 128, np.linspace(0, 4, 61)
+    k = 2 * np.pi * np.fft.rfftfreq(128, x[1])
+
+    def rate(_, u):
+        return np.fft.irfft(-0.15 * k**2 * np.fft.rfft(u**2)) + 0.8 * u * (1 - u / 2)
+
+    start = 1.3 + 0.7 * np.sin(0.3 * np.pi * x) + 0.4 * np.cos(0.7 * np.pi * x + 1)
+    u = solve_ivp(rate, (0, 4), start, t_eval=t, rtol=1e-9, atol=1e-9).y.T
+    u += 0.005 * u.std() * np.random.default_rng(0).normal(size=u.shape)
+    return xr.Dataset({"u": (("t", "x"), u)}, {"t": ("t", t, {"units": "h"}), "x": ("x", x, {"units": "mm"})})
+
+
+def printed_number(model, name):
+    line = next(line for line in str(model).splitlines() if line.startswith(f"  {name} = "))
+    return float(re.match(r"[-\d.]+", line.partition(" = ")[2])[0])
+
+
+def test_a_declared_law_is_shown_as_it_was_written(colony, tmp_path):
+    model = symid.discover(colony, POROUS)
+    assert str(model).splitlines()[0] == POROUS and "1/h" in str(model)
+    assert [printed_number(model, name) for name in "DrK"] == pytest.approx([0.3, 0.8, 2], rel=0.01)
+    assert model.latex().startswith(r"u_{t} = D\,\partial_{x}\left(u\,u_{x}\right) + r\,u")
+    assert "D" not in model.latex(symbols=False) and "K &= " in model.latex(uncertainty=True)
+    model.save(tmp_path / "law.json")
+    assert str(symid.load_model(tmp_path / "law.json")) == str(model)
+
+
+@pytest.mark.parametrize(
+    ("ansatz", "shown"),
+    [
+        ("u_t=-v*u_x+D*diff(u*u_x,x)+r*u*(1-u/K)", "u_t = D*diff(u*u_x,x) + r*u*(1-u/K)\n"),
+        ("u_t = 8e-1*u - a*u^2 + D*diff(u*u_x, x)", "u_t = 8e-1*u - a*u^2 + D*diff(u*u_x, x)\n"),
+        ("u_t = D*diff(u*u_x, x) + f(u)", "u_t = D*diff(u*u_x, x) + f(u)\nf(u) = 0."),
+        ("u_t = diff((D*u + E)*u_x, x) + r*u*(1 - u/K)", "u_t = 0."),
+    ],
+)
+def test_no_part_of_an_ansatz_is_shown_that_the_law_lacks(colony, ansatz, shown):
+    assert str(symid.discover(colony, ansatz)).startswith(shown)
+
+
+def test_a_found_law_has_its_flux_whole_and_its_growth_factored(colony):
+    model = symid.discover(colony)
+    assert re.fullmatch(r"u_t = [\d.]+\*u\*\(1 - u/[\d.]+\) \+ [\d.]+\*diff\(u\*u_x, x\)", model.text()[0])
+    names = "growth rate of u", "capacity of u", "coefficient of diff(u*u_x, x)"
+    assert [printed_number(model, name) for name in names] == pytest.approx([0.8, 2, 0.3], rel=0.01)
+    assert "Capacity of $u$" in model.latex_table() and "Re-simulation agrees" in str(model)
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_every_saved_law_fits_on_a_screen_and_is_the_same_law_as_it_is_written(path):
+    model = symid.load_model(path)
+    assert len(str(model).splitlines()) <= 15 + 4 * (len(model.equations) - 1)
+    for written, expanded in zip(
+        model.written * (not model.record.statements), model.equations, strict=False
+    ):
+        difference = sympy.expand((written.rhs - expanded.rhs).doit())
+        assert all(abs(n) < 1e-9 for n in difference.as_coefficients_dict().values())
+
+
+def test_a_logistic_term_leaves_the_laplacian_beside_it():
+    r, t = np.arange(0.05, 12, 0.1), np.linspace(0, 5, 51)
+
+    def rate(_, u):
+        flux = np.r_[0, (r[1:] - 0.05) * np.diff(u) / 0.1, 0]
+        return 0.5 * np.diff(flux) / (0.1 * r) + u * (1 - u)
+
+    u = solve_ivp(rate, (0, 5), 0.5 * np.exp(-(r**2) / 2), t_eval=t, rtol=1e-8, atol=1e-10).y.T
+    data = symid.systems.add_noise(xr.Dataset({"u": (("t", "r"), u)}, {"t": t, "r": r}), 0.01)
+    assert re.fullmatch(r"u_t = .*\*u\*\(1 - u/.*\) \+ 0\.[45]\d*\*∇²u", symid.discover(data).text()[0])
+
+
+def test_the_next_step_can_be_pasted_and_helps(colony):
+    model = symid.discover(colony, "u_t = D*diff(u*u_x, x) + r*u")
+    flag, ansatz = shlex.split(next_step(model.record).in_shell)
+    assert flag == "--ansatz" and f'ansatz="{ansatz}"' in str(model).splitlines()[-1]
+    assert (
+        symid.discover(colony, ansatz).record.equations[0].unexplained
+        < model.record.equations[0].unexplained / 2
+    )
