@@ -88,7 +88,8 @@ def declared_form(textbook: Textbook) -> DeclaredForm | None:
     ansatz, scope = ansatz_of(record)
     unknowns, is_whole = _unknowns(sympy.Tuple(*ansatz), scope), not any(e.dropped for e in record.equations)
     valued = {name for p in parameters_of(record) if "." not in p.name for name in re.findall(r"\w+", p.name)}
-    if not unknowns & (valued | {*record.fixed}) or record.splines.keys() - unknowns:
+    is_named = unknowns & {*valued, *record.fixed} or (record.experiment and record.experiment.values)
+    if not is_named or record.splines.keys() - unknowns:
         return None
     curves = {line.equation.lhs.name: line for line in _closed_forms(textbook, ansatz, scope)}
     kept = {*valued, *record.fixed, *record.splines, *curves}

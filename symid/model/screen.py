@@ -35,7 +35,7 @@ def _packed(entries: Sequence[str], width: int) -> list[str]:
 def _term_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> Iterator[Parameter]:
     """Name each fitted number of these lines in words, with its equation if there are several."""
     for equation, terms in lines:
-        is_only = len(record.equations) == 1 and equation.lhs.is_Derivative
+        is_only = len(record.statements or record.equations) == 1 and equation.lhs.is_Derivative
         place = "" if is_only else f" in {to_text(equation.lhs, record.scope.with_eliminated)}"
         for term in terms:
             name = "constant term" if term.term == "1" else f"coefficient of {rounded(term.term, digits)}"

@@ -6,6 +6,7 @@ axes. None changes matplotlib's settings or shows a window. Names are drawn as p
 
 from symid.plots.delay import plot_delay
 from symid.plots.field import plot_field, plot_reconstruction
+from symid.plots.prediction import plot_prediction
 from symid.plots.regions import plot_region
 from symid.plots.transformations import plot_functions, plot_transformations
 from symid.plots.validation import plot_validation
@@ -14,6 +15,7 @@ __all__ = [
     "plot_delay",
     "plot_field",
     "plot_functions",
+    "plot_prediction",
     "plot_reconstruction",
     "plot_region",
     "plot_transformations",

@@ -97,20 +97,18 @@ def reconstruction_panels(
     ]
 
 
-def _draw_predictions(held_out: xr.Dataset, name: str, ax: Axes) -> None:
+def _draw_predictions(held_out: xr.Dataset, name: str, title: str, ax: Axes) -> None:
     stride = slice(None, None, held_out[name].size // MOST_MARKS + 1)
     ax.plot(held_out[f"{name}_predicted"][stride], held_out[name][stride], ".", color=MODEL, markersize=4)
     ax.axline((middle := float(held_out[name].mean()), middle), slope=1, color=FAINT, linewidth=1)
-    label(
-        ax, "held-out samples", *(f"{kind} {with_unit(held_out[name])}" for kind in ("predicted", "measured"))
-    )
+    label(ax, title, *(f"{kind} {with_unit(held_out[name])}" for kind in ("predicted", "measured")))
 
 
-def prediction_panels(held_out: xr.Dataset, name: str) -> list[Panel]:
+def prediction_panels(held_out: xr.Dataset, name: str, title: str = "held-out samples") -> list[Panel]:
     """Return a panel of held-out samples against their predictions, or none for a hidden field."""
-    description = f"Held-out samples of {name} against their predictions"
+    description = f"{title.capitalize()} of {name} against their predictions"
     is_measured = f"{name}_predicted" in held_out
-    return [Panel(description, partial(_draw_predictions, held_out, name))] if is_measured else []
+    return [Panel(description, partial(_draw_predictions, held_out, name, title))] if is_measured else []
 
 
 def fields_in(reconstruction: xr.Dataset) -> list[str]:

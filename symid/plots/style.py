@@ -34,8 +34,8 @@ def label(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
             locator.set_params(nbins=MOST_TICKS)
 
 
-def legend(ax: Axes) -> None:
-    ax.legend(fontsize="x-small", loc="best", framealpha=0.8, edgecolor="none")
+def legend(ax: Axes, columns: int = 1) -> None:
+    ax.legend(ncols=columns, fontsize="x-small", loc="best", framealpha=0.8, edgecolor="none")
 
 
 def with_unit(values: xr.DataArray) -> str:

@@ -84,7 +84,7 @@ def validation_panels(
         return [
             panel
             for name in names
-            for panel in prediction_panels(validation.observed.assign(predicted), name)
+            for panel in prediction_panels(validation.observed.assign(predicted), name, "samples")
         ]
     place = {**_default_cut(validation), **(at or {})}
     panels = [panel for name in names for panel in _comparison_panels(validation, name, place, part)]

@@ -17,6 +17,7 @@ from symid.inference.transformation import Transformation
 from symid.model.model import Model
 from symid.plots import plot_delay
 from symid.plots.panels import PANEL_SIZE, Panel
+from symid.plots.prediction import MOST_CURVES, count_curves, curve_panels
 from symid.plots.regions import region_panels
 from symid.plots.samples import MOST_MARKS, draw_samples, fields_in, reconstruction_panels
 from symid.plots.subjects import FitLike
@@ -88,8 +89,17 @@ def of_region(model: Model, runs: Sequence[CheckedRun]) -> list[Panel]:
 
 
 def of_run(run: CheckedRun) -> list[Panel]:
-    if run.validation and (fields := simulated_fields(run.validation)):
-        return validation_panels(run.validation, fields[:MOST_FIELDS])
+    """The panels of a run. The first show its data with the prediction, as suits its sampling."""
+    if (check := run.validation) and (fields := simulated_fields(check)[:MOST_FIELDS]):
+        maps, curves = (
+            validation_panels(check, fields),
+            [p for name in fields for p in curve_panels(check, name)],
+        )
+        if any(statistic.name == "mean square displacement" for statistic in check.statistics):
+            return maps[len(maps) - len(check.statistics) :]  # a picture of a few particles shows nothing
+        if count_curves(check) > MOST_CURVES:
+            return maps + curves[::2]
+        return curves[::2] + curves[1::2] + maps[3 * len(fields) :] if curves else maps
     if (data := run.data) is None:
         return []
     names = list(map(str, data))[:MOST_FIELDS]

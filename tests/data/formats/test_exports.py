@@ -227,3 +227,10 @@ def test_pivlab_has_its_units_in_a_comment(read):
 def test_probes_that_are_named_for_their_places_are_one_field(read):
     data = read("time,x1,x2,x3", *(f"{t},{t},{2 * t},{3 * t}" for t in range(5)), positions=[3, 9, 20])
     assert data.u.sel(t=2, x=9) == 4
+
+
+def test_the_axis_of_a_folder_of_probes_can_be_named(tmp_path):
+    for place in (100, 200, 400):
+        (tmp_path / f"well{place}.txt").write_text("\n".join(f"{t} {t / place}" for t in range(6)))
+    data = symid.load(tmp_path, positions="1m,2m,4m", dims="t,r")
+    assert data.u.sel(t=4, r=2) == 0.02 and data.r.units == "m"

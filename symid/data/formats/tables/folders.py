@@ -55,7 +55,7 @@ def _times_of_all(tables: Sequence[TextTable], label: str) -> list[np.ndarray]:
     return np.split(times, np.cumsum(list(map(len, columns)))[:-1])
 
 
-def _places_of_probes(files: Sequence[Path], options: ReadOptions) -> tuple[str, np.ndarray]:
+def _places_of_probes(files: Sequence[Path], axis: str, options: ReadOptions) -> tuple[str, np.ndarray]:
     """Return the label of the axis and a place for each file, as given or as a name such as T_7mm has it."""
     stems, given = [file.stem for file in files], list(options.positions)
     if given and given[0].column:
@@ -68,10 +68,14 @@ def _places_of_probes(files: Sequence[Path], options: ReadOptions) -> tuple[str,
             f"Each file is a series in time, with no place. If {listed(stems)} are probes, give their "
             "places in that order: --positions 0,5,12 (positions=). If they are runs, pass the files."
         )
-    return f"x ({places[0].unit})".removesuffix(" ()"), convert_positions(places, places[0].unit)
+    return f"{axis} ({places[0].unit})".removesuffix(" ()"), convert_positions(places, places[0].unit)
 
 
 def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
+    line = "x"
+    if options.positions and len(options.dims) == 2:  # the axis of the probes is no column of theirs
+        time, line = sorted(options.dims, key=lambda entry: axis_of_column(entry.partition("=")[0]) != TIME)
+        options = replace(options, dims=(time,) * ("=" in time))
     tables, parts = zip(*(_read_table(file, options, notes) for file in files), strict=True)
     for file, table in zip(files, tables, strict=True):
         if table.value_columns.keys() != tables[0].value_columns.keys():
@@ -94,9 +98,9 @@ def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -
     overlap = any(start < end for (_, end), (start, _) in pairwise(spans))
     has_space = len(options.dims) > 1 or any(axis_of_column(label) not in (None, TIME) for label in parts[0])
     if not has_space and (overlap or not clock):
-        axis, places = _places_of_probes(files, options)
+        axis, places = _places_of_probes(files, line, options)
         notes.append("Each file was taken as a probe.")
-        dims = (*options.dims, axis) if options.dims else ()
+        dims = (*(options.dims or [TIME]), axis) if options.dims or line != "x" else ()
         table, options = TextTable.of_frames(parts, axis, places), replace(options, positions=(), dims=dims)
     elif overlap:
         notes.append("The files cover the same times, and each was taken as a run.")
