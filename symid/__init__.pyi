@@ -7,9 +7,9 @@ from .data import load as load
 from .data import load_probes as load_probes
 from .discovery.api import discover as discover
 from .discovery.api import fit as fit
-from .discovery.comparison import Comparison as Comparison
 from .discovery.comparison import compare as compare
 from .discovery.fit import Fit as Fit
+from .discovery.ranking import Comparison as Comparison
 from .discovery.refinement import refine as refine
 from .errors import InputError as InputError
 from .model.model import Model as Model

@@ -85,7 +85,7 @@ def _own_proposals(problem: Problem) -> Iterator[Proposal]:
             raise
 
 
-def _goes_first(problem: Problem) -> bool:
+def goes_first(problem: Problem) -> bool:
     """Whether few probes or frames call for a simulation, and no source is needed to propose its terms."""
     observations = problem.observations
     if len(observations.scope.space) > 1:
@@ -224,7 +224,7 @@ def _by_sources_and_refits(problem: Problem, propose: Proposer, selects: bool, h
     refits = _Refits(problem, selects)
 
     # Coarse samples are simulated first.
-    if problem.evidence or (_goes_first(problem) and not has_templates):
+    if problem.evidence or (goes_first(problem) and not has_templates):
         if any(map(refits.attempt, _own_proposals(problem))) or (problem.evidence and refits.made):
             return confirm(
                 min(refits.made, key=_rank).model(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from symid.observation.observations import Observations
 from symid.simulation.boundaries import Sides
@@ -25,6 +25,7 @@ class Problem:
         pointwise, accuracy: As for `fit`.
         selects: Whether terms may be dropped from the ansatz.
         is_first_look: Whether the search is to stop unless the first terms that it selects are a plain law.
+        design: Evidence of the weak form for another law on these samples, whose windows are to be kept.
     """
 
     observations: Observations
@@ -36,6 +37,7 @@ class Problem:
     accuracy: int | None = None
     selects: bool = True
     is_first_look: bool = False
+    design: Any = None
 
     @property
     def hidden(self) -> list[str]:

@@ -118,7 +118,9 @@ def notes_on_calibrations(record: ModelRecord) -> list[str]:
     ]
 
 
-def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validation:
+def validated(
+    model: Runnable, data: Any, options: Mapping[str, Any], needs_verdict: bool = True
+) -> Validation:
     """The validation of a model on one run, seen through its instrument unless another is declared."""
     record, options = model.record, dict(options)
     names, instrument = " ".join(record.measured or record.fields), options.pop("instrument", None)
@@ -141,7 +143,7 @@ def validated(model: Runnable, data: Any, options: Mapping[str, Any]) -> Validat
         )
     options = with_known_walls(record, observations.records[0], options)
     law = _numeric_law(model, observations)
-    validation = validate_law(law, _with_steady_force(model, observations), options, defaults)
+    validation = validate_law(law, _with_steady_force(model, observations), options, defaults, needs_verdict)
     validation.notes = [*notes, *validation.notes]
     for shown in filter(None, (validation.observed, validation.simulated, validation.held_out)):
         with_units_of(shown, observations.records[0])

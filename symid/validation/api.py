@@ -46,10 +46,11 @@ def validate_law(
     observations: Observations,
     given: Mapping[str, Any],
     defaults: Mapping[str, Any],
+    needs_verdict: bool = True,
 ) -> Validation:
     """Validate by the first suitable way that can take the law, the run, and the `given` options.
 
-    If that is inconclusive or refuses, its reserve is asked.
+    If that refuses, or is inconclusive where the caller `needs_verdict`, its reserve is asked.
     """
     given = {name: value for name, value in given.items() if value is not None and value != {}}
     check_options(given, observations.scope)
@@ -70,7 +71,7 @@ def validate_law(
         validation.notes += [
             f"It was tested by {kind.title}, as the usual way was refused. {text}" for text in refusals
         ]
-        if validation.conclusive:
+        if validation.conclusive or not needs_verdict:
             return validation
         if not kind.reserve:
             break

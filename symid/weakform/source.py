@@ -56,9 +56,15 @@ class WeakForm(GmmSource):
 
     def design(self, libraries: Sequence[Library]) -> WeakEvidence:
         """The windows and stencils that the spectrum of the data suggests for these libraries."""
+        if self.problem.design:
+            return self.problem.design
         requirements = requirements_of(libraries, not self.problem.pointwise, self.problem.accuracy)
         stretch = GRIDDED_STRETCH if self.observations.is_interpolated else 1.0
         return WeakEvidence(Assembler(self._as_measured, replace(requirements, stretch=stretch)))
+
+    def adopted(self, design: WeakEvidence) -> WeakEvidence:
+        """The windows, stencils and effects of a design for other samples, on those of this source."""
+        return replace(design, assembler=Assembler(self._as_measured, design.assembler.requirements))
 
     def start(self, libraries: Sequence[Library]) -> list[GmmCandidate]:
         """Least squares bounds the noise from above, which shows if fine signal was taken for noise."""
@@ -75,6 +81,8 @@ class WeakForm(GmmSource):
         return pilots
 
     def redesigns(self) -> Sequence[Redesigner[GmmCandidate]]:
+        if self.problem.design:
+            return *SIMPLIFICATIONS, redesign.prune_rough_law
         return (
             drop_unusual_terms,
             *SIMPLIFICATIONS,
