@@ -101,12 +101,13 @@ class Noise:
         """
         variances, move = self.variances_at(values), DIFFERENCE_SHARE * self.std or 1.0
         shares = self.patterns.real_share, 1 - self.patterns.real_share
+        growths = [
+            0.0 if self.is_uniform else (self.variances_at(values + unit * move)[part] - variance) / move
+            for part, (variance, unit) in enumerate(zip(variances, (1, 1j), strict=False))
+        ]
         return tuple(
-            Scatter(
-                gain * (variance + share * sum(self.patterns.of_pixels[:1])),
-                gain * (self.variances_at(values + unit * move)[part] - variance) / move,
-            )
-            for part, (variance, share, unit) in enumerate(zip(variances, shares, (1, 1j), strict=False))
+            Scatter(gain * (variance + share * sum(self.patterns.of_pixels[:1])), gain * growth)
+            for variance, share, growth in zip(variances, shares, growths, strict=False)
         )
 
 
