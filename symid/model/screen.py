@@ -3,12 +3,15 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from math import isclose
+from math import floor, isclose, log10
 from typing import NamedTuple
+
+import numpy as np
 
 from symid.data.units import displayed
 from symid.model.derivation import UNSUPPORTED, with_interval
 from symid.model.findings import NO_LAW, random_force_of, rounded
+from symid.model.fitted_numbers import Uncertain
 from symid.model.quantities import parameters_of
 from symid.model.schema import Forecast, ModelRecord, Parameter
 from symid.model.textbook import Line
@@ -19,6 +22,8 @@ from symid.symbolic.printing import Digits, to_text
 LINES, LINES_PER_EQUATION = 15, 4
 # The prediction and the next step always have a line.
 FEWEST_REMARKS, MOST_RIVALS = 2, 2
+# Where a free curve is given in numbers, as shares of the range that the data supports.
+SAMPLED_SHARES = (0.1, 0.5, 0.9)
 
 
 def first_sentence(text: str) -> str:
@@ -43,8 +48,21 @@ def _term_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) ->
             yield Parameter(name, term.coefficient, term.interval, term.digits, term.units)
 
 
+def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
+    """Sample each curve that has no closed form at a few round values of its argument."""
+    for curve in {c.name: c for e in record.equations for c in e.curves if not c.form}.values():
+        low, high = curve.support
+        decimals = 1 - floor(log10((high - low) / 4 or 1))
+        for place in np.round(low + (high - low) * np.array(SAMPLED_SHARES), decimals).tolist():
+            value, *ends = (
+                float(np.interp(place, curve.at, y)) for y in (curve.value, curve.low, curve.high)
+            )
+            digits = Uncertain(value, ends[1] - value).digits
+            yield Parameter(f"{curve.name}({place + 0:g})", value, ends, digits, curve.units)
+
+
 def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> list[Parameter]:
-    """List each fitted number once: the user's constants in their order, those of `lines`, and any force."""
+    """List each fitted number once: the user's constants in their order, those of `lines`, and others."""
     words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), parameters_of(record)
     named = [p for p in parameters if record.ansatz and "." not in p.name]
     numbers = sorted(named, key=lambda p: words.index(p.name) if p.name in words else len(words))
@@ -53,7 +71,9 @@ def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits)
     # The noise in the density of tracks is no property of theirs, as it follows from their number.
     is_density = record.evidence == "steps" and record.axes
     forced = (e for e in record.equations if e.random_force and not (is_density and e.random_force.conserved))
-    return numbers + [force for equation in forced for force in random_force_of(equation)]
+    return [*numbers, *_curve_numbers(record)] + [
+        force for equation in forced for force in random_force_of(equation)
+    ]
 
 
 class Screen(NamedTuple):

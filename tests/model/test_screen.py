@@ -99,3 +99,13 @@ def test_the_next_step_can_be_pasted_and_helps(colony):
         symid.discover(colony, ansatz).record.equations[0].unexplained
         < model.record.equations[0].unexplained / 2
     )
+
+
+def test_a_curve_without_a_formula_is_given_at_three_points():
+    model = symid.load_model(Path(__file__).parent / "format2" / "spline.json")
+    (name, curve), *_ = model.curves.items()
+    rows = re.findall(rf"  {name}\((\S+)\) = ([-\d.]+) ± ", str(model))
+    assert len(rows) == 3
+    assert [float(value) for _, value in rows] == pytest.approx(
+        curve.evaluate(np.array([float(at) for at, _ in rows])), abs=0.01
+    )
