@@ -100,7 +100,11 @@ class Comparison:
         rows = [_HEAD, *self._rows()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        laws = [f"{printable(ranked.name)}: {'; '.join(ranked.model.text())}" for ranked in self.models]
+        laws = []
+        for ranked in self.models:
+            screen = ranked.model.screen
+            laws += [printable(f"{ranked.name}: {'; '.join([*screen.law, *screen.conditions])}")]
+            laws += [f"  {'; '.join(screen.entries)}"] * bool(screen.numbers)
         return "\n".join([*table, printable(self.verdict), *laws])
 
     def _repr_html_(self) -> str:

@@ -51,6 +51,8 @@ def _term_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) ->
 def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
     """Sample each curve that has no closed form at a few round values of its argument."""
     for curve in {c.name: c for e in record.equations for c in e.curves if not c.form}.values():
+        if np.all(np.multiply(curve.low, curve.high) <= 0):  # its band holds zero throughout
+            continue
         low, high = curve.support
         decimals = 1 - floor(log10((high - low) / 4 or 1))
         for place in np.round(low + (high - low) * np.array(SAMPLED_SHARES), decimals).tolist():
@@ -95,12 +97,17 @@ class Screen(NamedTuple):
     def height(self) -> int:
         return LINES + LINES_PER_EQUATION * (len(self.record.equations) - 1)
 
+    @property
+    def entries(self) -> list[str]:
+        """Each number with its interval and its unit."""
+        texts = (
+            f"{n.name} = {with_interval(n.value, n.interval)} {displayed(n.units)}" for n in self.numbers
+        )
+        return [printable(text.rstrip()) for text in texts]
+
     def _number_lines(self, room: int, width: int) -> list[str]:
         """Give each number a line, or pack them if there is no room for that."""
-        entries = [
-            printable(f"{n.name} = {with_interval(n.value, n.interval)} {displayed(n.units)}".rstrip())
-            for n in self.numbers
-        ]
+        entries = self.entries
         entries[:1] = [f"{entry}   (95% interval{'s' * (len(entries) > 1)})" for entry in entries[:1]]
         entries += [printable(f"{name} = {value:g} (fixed)") for name, value in self.record.fixed.items()]
         lines = [f"  {entry}" for entry in entries] if len(entries) <= room else _packed(entries, width)

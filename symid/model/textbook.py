@@ -52,9 +52,20 @@ class Textbook:
 
     def _split(self, symbolic: sympy.Expr) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
         """Yield the real coefficient, in symbols, and the term of each summand."""
+        known = self.scope.known_symbols
         for summand in sympy.Add.make_args(symbolic):
-            coefficient, term = summand.as_independent(*self.scope.known_symbols, as_Add=False)
-            yield (coefficient / sympy.I, sympy.I * term) if coefficient.has(sympy.I) else (coefficient, term)
+            coefficient, term = summand.as_independent(*known, as_Add=False)
+            # A sum such as 1 - u/K hides a coefficient, while u - u0 is one variable.
+            sums = (factor for factor in sympy.Mul.make_args(term) if factor.is_Add)
+            nested = (s for s in sums if any(a.has(*known) and a.free_symbols - known for a in s.args))
+            if (total := next(nested, None)) is not None:
+                yield from self._split(sympy.Add(*(summand / total * part for part in total.args)))
+            else:
+                yield (
+                    (coefficient / sympy.I, sympy.I * term)
+                    if coefficient.has(sympy.I)
+                    else (coefficient, term)
+                )
 
     def _flux(self, term: sympy.Expr) -> sympy.Expr:
         """Carry out a derivative if that gives one term, as u*u_x. Write (u²)_xx as 2 (u u_x)_x."""

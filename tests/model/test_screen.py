@@ -42,6 +42,7 @@ def test_a_declared_law_is_shown_as_it_was_written(colony, tmp_path):
     assert str(model).splitlines()[0] == POROUS and "1/h" in str(model)
     assert [printed_number(model, name) for name in "DrK"] == pytest.approx([0.3, 0.8, 2], rel=0.01)
     assert model.latex().startswith(r"u_{t} = D\,\partial_{x}\left(u\,u_{x}\right) + r\,u")
+    assert re.search(r"\*u\*\(1 - u/[\d.]+\) \+ 0\.\d+\*diff", model.text()[0])
     assert "D" not in model.latex(symbols=False) and "K &= " in model.latex(uncertainty=True)
     model.save(tmp_path / "law.json")
     assert str(symid.load_model(tmp_path / "law.json")) == str(model)
