@@ -47,6 +47,8 @@ class PredictionFit:
     Attributes:
         weights, priors, relaxation: Under which the next step is taken.
         probe_errors: The kinds of error that each of a few probes may have.
+        probed_states: Those by which the gains and the positions of the probes act. If they followed the
+            iterate, the noise of its slopes would keep the fit from converging.
         substeps: For each segment, how many a step from frame to frame takes.
         is_converged: Whether a further step would change nothing that matters.
         is_refined: Whether a finer basis would not either.
@@ -60,6 +62,7 @@ class PredictionFit:
     substeps: Sequence[int]
     relaxation: float = 0.0
     probe_errors: ProbeErrors = OFFSETS
+    probed_states: Sequence[np.ndarray] = ()
     is_converged: bool = field(default=False, init=False)
     is_refined: bool = field(default=False, init=False)
 
@@ -90,7 +93,7 @@ class PredictionFit:
     @cached_property
     def probe_columns(self) -> list[ProbeColumns]:
         """For each segment, what the errors of the probes add to its samples."""
-        return probe_columns(self.models, self.iterate.states, self.probe_errors)
+        return probe_columns(self.models, self.probed_states or self.iterate.states, self.probe_errors)
 
     def forcing(self, place: int, extras: Extras | None = None) -> Forcing:
         """On one segment, the slopes of the law by its constants, and then the extras."""

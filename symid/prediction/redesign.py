@@ -67,6 +67,7 @@ def carried_over(
         weights=fit.weights,
         priors=priors,
         probe_errors=fit.probe_errors,
+        probed_states=states,
     )
 
 
