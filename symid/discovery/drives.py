@@ -33,7 +33,10 @@ def _has_common_wave(problem: Problem) -> bool:
         return False
     tile = observations.runs[0].first_tile
     (values,), times = tile.fields.values(), tile.domain.points[0]
-    rates = np.nan_to_num(np.diff(np.nanmean(values.reshape(len(times), -1), axis=1)) / np.diff(times))
+    frames = values.reshape(len(times), -1)
+    is_measured = np.isfinite(frames).any(axis=1)
+    frames, times = frames[is_measured], times[is_measured]
+    rates = np.diff(np.nanmean(frames, axis=1)) / np.diff(times)
     waves = (
         np.exp(1j * w * times[1:])
         for w in strongest_frequencies(times[1:], rates, 1)
@@ -86,7 +89,8 @@ def with_drive_tried(model: Model, problem: Problem) -> Model:
         if proposal := _with_sinusoid(model, problem):
             refit = (refitter := Refitter(problem))(proposal, selects=True)
             refit = refitter(plain, selects=True) if (plain := _without_phase(refit)) else refit
-            if refit.assessment.is_white and refit.assessment.is_converged:
+            is_driven = any(right.has(sympy.Symbol(TIME)) for right in refit.assessment.law.rates.values())
+            if is_driven and refit.assessment.is_white and refit.assessment.is_converged:
                 decisions = [
                     *model.record.decisions,
                     "Tried a sinusoid in time.",
