@@ -4,6 +4,7 @@ A law and all its lower powers fit alike about any origin. Each coefficient is t
 origin, and at each of its roots the law has one term fewer. Those roots are the candidates.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from heapq import nsmallest
 from typing import NamedTuple
@@ -30,6 +31,8 @@ from symid.operators.orthogonal import orthonormal
 FARTHEST = 1e25
 # Scores this close belong to one law in two spellings.
 TIE = 0.5
+# The roots are only near the best origins, so more of them are refined than go on.
+REFINED_ORIGINS = 3 * SHORTLIST
 
 
 class _Spelling(NamedTuple):
@@ -117,16 +120,19 @@ class _Family:
         shifts = [root.real for row in np.transpose(series) for root in np.roots(row[::-1])]
         return sorted({origins.get(name, 0.0) + float(root) for root in shifts if abs(root) < FARTHEST})
 
-    def shortest(self, origins: Origins) -> _Spelling:
-        """The best subset of the family about these origins, which then follow it."""
-        places = all_places = tuple(range(len(self.atoms)))
-        for _ in range(2):
-            search = SubsetSearch(
-                self.design(origins, all_places), self.target, self.costs, self.matrix[:, :0]
-            )
-            places = search.polish(places, np.ones(len(all_places), bool))
-            origins = self.refined(origins, places)
-        return self.spelling(origins, places)
+    def _polished(self, origins: Origins, places: Subset) -> _Spelling:
+        """The best subset near these places. Its score lacks the cost of the origins."""
+        all_places = tuple(range(len(self.atoms)))
+        search = SubsetSearch(self.design(origins, all_places), self.target, self.costs, self.matrix[:, :0])
+        places = search.polish(places, np.ones(len(all_places), bool))
+        return _Spelling(search.score(places), origins, places)
+
+    def shortest(self, trials: Iterable[Origins]) -> Iterator[_Spelling]:
+        """The best subset of the family about each of the more promising origins, which then follow it."""
+        rough = [self._polished(origins, tuple(range(len(self.atoms)))) for origins in trials]
+        for _, origins, places in nsmallest(REFINED_ORIGINS, rough, key=lambda trial: trial.score):
+            _, origins, places = self._polished(self.refined(origins, places), places)
+            yield self.spelling(self.refined(origins, places), places)
 
     def pruned(self, spelling: _Spelling) -> _Spelling:
         """Drop each atom that only makes up for an origin that is a little off."""
@@ -158,11 +164,11 @@ def about_best_origins(estimate: Estimate) -> Estimate:
         return estimate
     names, beam = family.names(family.kept), [best]
     for name in names:
-        trials = [
-            family.shortest({**start.origins, name: origin})
+        trials = family.shortest(
+            {**start.origins, name: origin}
             for start in beam
             for origin in [0.0, *family.roots(start.origins, name)]
-        ]
+        )
         # The best origin of one field shows only once the next has its own, so several are followed.
         beam = nsmallest(SHORTLIST, trials, key=lambda trial: trial.score)
     beam = list(map(family.pruned, beam))

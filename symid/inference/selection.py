@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from heapq import nsmallest
-from itertools import combinations
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from symid.operators.orthogonal import orthonormal
 PROMISING_SHARE = 0.6
 # So many curves are tried in each turn, and so many subsets of each size are judged by their own noise.
 CURVE_TRIALS, FINALISTS = 3, 2
-# So many atoms have 90,000 subsets of four, which take a tenth of a second.
-ENUMERATED_ATOMS = 40
 
 
 class Selector:
@@ -70,16 +67,8 @@ class Selector:
         until all of them are there, so no search that adds one at a time finds them.
         """
         settled = self.prior.settled
-        atoms = np.flatnonzero(self.allowed_beside(settled, allowed) & self._atoms.any(axis=0))
-        atoms = np.sort(atoms[np.argsort(self.prior.costs[atoms], kind="stable")[:ENUMERATED_ATOMS]])
-        columns = self._atoms[:, atoms] / np.linalg.norm(self._atoms[:, atoms], axis=0)
-        gram = columns.T @ columns + np.finfo(float).eps ** 0.75 * np.eye(len(atoms))
-        subsets = np.array(list(combinations(range(len(atoms)), min(FEW_PARAMETERS, len(atoms)))), dtype=int)
-        products = (self._target @ columns)[subsets, None]
-        gains = products * np.linalg.solve(gram[subsets[:, :, None], subsets[:, None]], products)
-        finalists = subsets[np.argsort(-gains.sum(axis=(1, 2)))[:ENUMERATED_ATOMS]]
-        supports = (self.scored(tuple(atoms[subset].tolist()), settled) for subset in finalists)
-        return min(supports, key=lambda support: support.score)
+        subsets = self.search(settled).best_of_size(self.allowed_beside(settled, allowed), FEW_PARAMETERS)
+        return min((self.scored(atoms, settled) for atoms in subsets), key=lambda support: support.score)
 
     def best_count(self, key: int, support: Support) -> tuple[int, float]:
         """How many directions of a curve pay for themselves beside `support`, and what they gain."""
@@ -107,8 +96,10 @@ class Selector:
         curve = self.prior.curves[key]
         generous = {**support.curves, key: len(curve.roughness)}
         allowed = self.allowed_beside(generous, allowed)
-        kept = tuple(atom for atom in support.atoms if allowed[atom])
-        atoms = self.search(generous).best(allowed, [kept])
+        search, atoms = self.search(generous), tuple(atom for atom in support.atoms if allowed[atom])
+        # A black box that keeps its length beside the curve hides no short law that is worth a new search.
+        atoms = search.polish(atoms, allowed) if len(support.atoms) == MAX_TERMS else atoms
+        atoms = search.best(allowed, [atoms]) if len(atoms) < MAX_TERMS else atoms
         curves = dict(support.curves)
         for other in [key, *self.prior.free_curves(support)]:
             rest = {k: n for k, n in curves.items() if k != other}

@@ -1,11 +1,12 @@
 """Finds the subset S of columns that minimises |target + columns[:, S] @ theta|**2 + costs[S].sum()."""
 
 from collections.abc import Iterable
+from itertools import combinations
 
 import numpy as np
 
 from symid.inference.projection import project_out
-from symid.operators.orthogonal import SPANNED, orthonormal
+from symid.operators.orthogonal import RANK_TOLERANCE, SPANNED, orthonormal
 
 Subset = tuple[int, ...]
 
@@ -17,6 +18,15 @@ PATIENCE = 5
 MAX_TERMS = 24
 # Projected tables that a search keeps: enough for a subset's neighbours, and a few dozen megabytes at most.
 REMEMBERED = 200
+# So many columns have 90,000 subsets of four, which take a tenth of a second.
+ENUMERATED_COLUMNS = 40
+
+
+def _misfits_with_one_more(
+    misfits: np.ndarray | float, lengths: np.ndarray, overlaps: np.ndarray, is_usable: np.ndarray
+) -> np.ndarray:
+    """Infinite for a column that is not usable. `overlaps` are the columns' products with the residual."""
+    return np.where(is_usable, np.maximum(misfits - overlaps**2 / np.where(is_usable, lengths, 1), 0), np.inf)
 
 
 class SubsetSearch:
@@ -56,24 +66,24 @@ class SubsetSearch:
     def score(self, subset: Subset) -> float:
         return self.misfit(subset) + sum(map(self._cost_list.__getitem__, subset))
 
-    @staticmethod
-    def _misfits_with_one_more(remainders: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        """(..., columns): infinite for a column that is not allowed, or adds nothing."""
-        lengths = np.einsum("...mn,...mn->...n", remainders, remainders)
-        overlaps = np.einsum("...mn,...m->...n", remainders, remainders[..., -1])[..., :-1]
-        usable = allowed & (lengths[..., :-1] > SPANNED)
-        gains = overlaps**2 / np.where(usable, lengths[..., :-1], 1)
-        return np.where(usable, np.maximum(lengths[..., -1:] - gains, 0), np.inf)
+    def _products(self, subset: Subset) -> tuple[np.ndarray, np.ndarray]:
+        """Of each column of the subset's remainder: its squared length, and its product with the residual."""
+        rest = self._remainder(subset)
+        return np.einsum("mn,mn->n", rest, rest), rest[:, -1] @ rest
 
     def gains(self, subset: Subset) -> np.ndarray:
         """How much each further column would lower the misfit."""
-        after = self._misfits_with_one_more(self._remainder(subset), np.ones(len(self.costs), bool))
+        lengths, overlaps = (products[:-1] for products in self._products(subset))
+        after = _misfits_with_one_more(self.misfit(subset), lengths, overlaps, lengths > SPANNED)
         return np.maximum(self.misfit(subset) - after, 0)
 
     def explore(self, allowed: np.ndarray, depth: int | None = None) -> Subset:
         """Beam search to subsets of size `depth`, or until no larger one can be better."""
         beam: list[Subset] = [()]
-        remainders, spent = self._table[None], np.zeros(1)
+        table, spent = self._table[:, :-1], np.zeros(1)
+        # For each subset of the beam: an orthonormal basis, the residual, and what is left of each column.
+        bases, residuals = np.zeros((1, 0, len(table))), self._table[None, :, -1]
+        lengths = np.sum(table**2, axis=0)[None] * allowed
         best: Subset = ()
         reach = orthonormal(self._table[:, :-1][:, allowed])
         lowest, floor = self.score(best), self.misfit(()) - float(np.sum((self._table[:, -1] @ reach) ** 2))
@@ -81,10 +91,15 @@ class SubsetSearch:
         for size, cheapest in enumerate(least_costs, start=1):
             if depth is None and (floor + cheapest > lowest or size > len(best) + PATIENCE):
                 break
-            misfits = self._misfits_with_one_more(remainders, allowed)
+            # Lengths that are kept by subtraction have only the digits of a Gram matrix.
+            left = np.sum(residuals**2, axis=1, keepdims=True)
+            misfits = _misfits_with_one_more(left, lengths, residuals @ table, lengths > RANK_TOLERANCE)
             scores = misfits + spent[:, None] + self.costs
+            flat_scores = scores.ravel()
+            count = min(BEAM_WIDTH * size, scores.size)
+            leaders = np.flatnonzero(flat_scores <= np.partition(flat_scores, count - 1)[count - 1])
             children: dict[Subset, tuple[int, int]] = {}
-            for flat in np.argsort(scores, axis=None, kind="stable")[: BEAM_WIDTH * size].tolist():
+            for flat in leaders[np.argsort(flat_scores[leaders], kind="stable")].tolist():
                 parent, column = divmod(flat, scores.shape[1])
                 if len(children) == BEAM_WIDTH or scores[parent, column] == np.inf:
                     break
@@ -92,15 +107,29 @@ class SubsetSearch:
             if not children:
                 break
             beam, (parents, columns) = list(children), np.array(list(children.values())).T
-            self.seen.update(zip(beam, misfits[parents, columns].tolist(), strict=True))
-            if scores[parents[0], columns[0]] < lowest:
-                best, lowest = beam[0], scores[parents[0], columns[0]]
-            added = remainders[parents, :, columns]
-            added /= np.linalg.norm(added, axis=1, keepdims=True)
-            remainders = remainders[parents]
-            remainders -= added[:, :, None] * (added[:, None, :] @ remainders)
-            spent = spent[parents] + self.costs[columns]
+            bases, residuals, added = bases[parents], residuals[parents], table.T[columns, None]
+            for _ in range(2):  # Gram-Schmidt needs a second pass to stay orthogonal.
+                added = added - added @ bases.swapaxes(1, 2) @ bases
+            added /= np.linalg.norm(added, axis=2, keepdims=True)
+            bases, units = np.concatenate([bases, added], axis=1), added[:, 0]
+            residuals -= units * np.sum(units * residuals, axis=1, keepdims=True)
+            lengths, spent = lengths[parents] - (units @ table) ** 2, spent[parents] + self.costs[columns]
+            misfits = np.sum(residuals**2, axis=1)
+            self.seen.update(zip(beam, misfits.tolist(), strict=True))
+            if misfits[0] + spent[0] < lowest:
+                best, lowest = beam[0], misfits[0] + spent[0]
         return best
+
+    def best_of_size(self, allowed: np.ndarray, size: int) -> list[Subset]:
+        """The subsets of this size with the least misfits, among all that the cheapest columns make."""
+        places = np.flatnonzero(allowed & self._table[:, :-1].any(axis=0))
+        places = np.sort(places[np.argsort(self.costs[places], kind="stable")[:ENUMERATED_COLUMNS]])
+        columns = self._table[:, places]
+        gram = columns.T @ columns + RANK_TOLERANCE * np.eye(len(places))
+        subsets = np.array(list(combinations(range(len(places)), min(size, len(places)))), dtype=int)
+        products = (self._table[:, -1] @ columns)[subsets, None]
+        gains = products * np.linalg.solve(gram[subsets[:, :, None], subsets[:, None]], products)
+        return list(map(tuple, places[subsets[np.argsort(-gains.sum(axis=(1, 2)))[:BEAM_WIDTH]]].tolist()))
 
     def _backward(self, allowed: np.ndarray) -> Subset:
         """Drop columns one by one from an independent set of the cheapest, and keep the best stage."""
@@ -124,29 +153,33 @@ class SubsetSearch:
                 best, lowest = tuple(sorted(members[alive].tolist())), change
         return best
 
-    def _remainders_near(self, subset: Subset, bases: list[Subset]) -> np.ndarray:
-        """The remainders of the `bases`: the subset, and then the subset without each of its columns.
-
-        To drop a column gives back the table's part along that column's vector of the dual basis.
-        """
-        basis, triangle = np.linalg.qr(self._table[:, subset])
-        if len(subset) > len(triangle) or np.any(np.diag(triangle) ** 2 <= SPANNED):
-            return np.stack([self._remainder(base) for base in bases])
-        dual = np.linalg.solve(triangle, basis.T)
-        dual = np.vstack([np.zeros(len(basis)), dual / np.linalg.norm(dual, axis=1, keepdims=True)])
-        return self._remainder(subset) + dual[:, :, None] * (dual @ self._table)[:, None, :]
+    def _independent(self, subset: Subset) -> Subset:
+        """The cheapest of these columns that span them all."""
+        kept: Subset = ()
+        for column in sorted(subset, key=self._cost_list.__getitem__):
+            kept += (column,) * bool(np.sum(self._remainder(kept)[:, column] ** 2) > SPANNED)
+        return tuple(column for column in subset if column in kept)
 
     def polish(self, subset: Subset, allowed: np.ndarray, longest: int = MAX_TERMS) -> Subset:
         """Add, drop or swap one column at a time while that lowers the score."""
+        subset = self._independent(subset)
         while True:
             bases = [subset, *(subset[:i] + subset[i + 1 :] for i in range(len(subset)))]
-            remainders = self._remainders_near(subset, bases)
-            misfits = self._misfits_with_one_more(remainders, allowed)
+            # To drop a column gives back the table's part along that column's vector of the dual basis.
+            basis, triangle = np.linalg.qr(self._table[:, subset])
+            dual = np.linalg.solve(triangle, basis.T)
+            dual = np.vstack([np.zeros(len(basis)), dual / np.linalg.norm(dual, axis=1, keepdims=True)])
+            parts, (lengths, overlaps) = dual @ self._table, self._products(subset)
+            lengths, overlaps = lengths + parts**2, overlaps + parts * parts[:, -1:]
+            left, lengths = lengths[:, -1:], lengths[:, :-1]
+            misfits = _misfits_with_one_more(left, lengths, overlaps[:, :-1], allowed & (lengths > SPANNED))
             columns, neighbours = np.argmin(misfits + self.costs, axis=1).tolist(), []
-            for base, rest, column, after in zip(bases, remainders[:, :, -1], columns, misfits, strict=True):
-                self.seen.setdefault(base, float(rest @ rest))
+            for base, misfit, column, after in zip(
+                bases, left.ravel().tolist(), columns, misfits, strict=True
+            ):
+                self.seen.setdefault(base, misfit)
                 neighbours.append(base)
-                if after[column] < np.inf and len(base) < longest:
+                if after[column] < np.inf and len(base) < longest and column not in base:
                     neighbours.append(tuple(sorted((*base, column))))
                     self.seen.setdefault(neighbours[-1], float(after[column]))
             best = min(neighbours, key=self.score)
