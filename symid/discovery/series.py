@@ -14,7 +14,7 @@ from symid.discovery import proposals
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, RESOLUTION, STRONG_EVIDENCE
+from symid.inference.choices import FEW, RESOLUTION, ROUGH_SHARE, STRONG_EVIDENCE
 from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
 from symid.model.quantities import with_units
@@ -26,13 +26,12 @@ from symid.prediction.segments import Unpredictable
 from symid.printable import percent
 from symid.series.assessment import SeriesAssessment
 from symid.series.declared import LawDynamics
-from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series
+from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series, with_best_hold
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
 from symid.series.reading import is_series, series_of
 from symid.series.record import Series
 from symid.series.search import search_orders
 from symid.series.writing import Writer
-from symid.simulation.history import HOLDS
 from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
 from symid.symbolic.oscillation import phase_constants, phases_in
 from symid.symbolic.parametric import ParametricLaw
@@ -156,9 +155,12 @@ def _finished(dynamics: LawDynamics, start: Iterate) -> SeriesFit:
 def _on_all(
     law: ParametricLaw, values: np.ndarray, part: SeriesFit, whole: Series, inputs: Sequence[str]
 ) -> SeriesFit:
-    """The finished fit to as much of a series as can be afforded, from one to a part of it."""
+    """The finished fit to as much of a series as can be afforded, from one to a part of it.
+
+    More frames would only refine the constants of a rough law, so that stays on the part.
+    """
     series, start = part.series, part.iterate._replace(values=values)
-    if len(whole.times) > len(series.times):
+    if len(whole.times) > len(series.times) and part.missed_share < ROUGH_SHARE:
         series = replace(whole, orders=series.orders, hold=series.hold).bounded(FITTED_VALUES)
         start = Iterate.of_pilot(series, values, RESOLUTION)
     return _finished(LawDynamics(law, series, inputs), start)
@@ -184,12 +186,7 @@ def _searched(problem: Problem) -> SeriesRefit:
 
 
 def _under_best_hold(law: ParametricLaw, fit: SeriesFit) -> SeriesFit:
-    for hold in HOLDS[1:] if law.inputs else ():
-        with suppress(Diverged):
-            held = replace(fit.series, hold=hold)
-            trial = fit_series(held, LawDynamics(law, held, law.inputs), fit.iterate)
-            fit = trial if trial.deviance < fit.deviance - STRONG_EVIDENCE else fit
-    return fit
+    return with_best_hold(fit, lambda series: LawDynamics(law, series, law.inputs))
 
 
 def _series_for(law: ParametricLaw, observations: Observations) -> tuple[Series, Writer]:

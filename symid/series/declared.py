@@ -10,11 +10,10 @@ import sympy
 
 from symid.inference.choices import SHORTLIST
 from symid.operators.least_squares import scaled_lstsq
-from symid.operators.spectrum import strongest_frequencies
 from symid.series.fitting import Diverged, Iterate, Linearisation, SeriesFit, fit_series
 from symid.series.record import Series
 from symid.series.sums import SumOfTerms
-from symid.series.terms import PEAKS, TermLibrary
+from symid.series.terms import TermLibrary
 from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.numeric import compiled
 from symid.symbolic.oscillation import frequency_laws, oscillating_constants
@@ -78,17 +77,16 @@ class LawDynamics:
             values = np.concatenate([magnitudes, magnitudes, -magnitudes])
         return np.clip(values, *self._limits[:, self.law.constants.index(constant)])
 
-    def _frequencies(self, pilot: Iterate) -> list[float]:
+    def _drive_frequencies(self, pilot: Iterate) -> list[float]:
         """The peaks in the spectra of the rates, and of what the terms without a drive leave of them."""
         series = self.series
         calm = self.law.with_fixed({c: 0.0 for c in self.law.coefficients if self._is_driven(c)})
-        signals = list((np.diff(series.smooth, axis=0) / series.steps[:, None])[series.is_linked].T)
+        signals = [series.smooth_rates]
         with suppress(Diverged, np.linalg.LinAlgError):
             other = LawDynamics(calm, series, [str(a.field) for a in self.arguments[len(series.states) : -1]])
             start = pilot._replace(values=np.ones(len(calm.constants)))
-            signals += list(Linearisation(series, other, start).under(pilot.variances).by_variable.T)
-        middles = (series.times[:-1] + series.steps / 2)[series.is_linked]
-        return [w for signal in signals for w in strongest_frequencies(middles, signal, PEAKS)]
+            signals.append(Linearisation(series, other, start).under(pilot.variances).by_variable)
+        return series.peak_frequencies(np.hstack(signals))
 
     def _is_driven(self, coefficient: sympy.Symbol) -> bool:
         return any(slope.has(sympy.Symbol(TIME)) for slope in self.law.slopes(coefficient).values())
@@ -99,7 +97,7 @@ class LawDynamics:
         is_linear = np.array([constant in self.law.coefficients for constant in constants], bool)
         pilot = Iterate.of_pilot(series, np.zeros(len(constants)), SCAN_SHARE)
         has_drive = frequency_laws(sympy.Symbol(TIME), *self.law.rates.values())
-        frequencies = self._frequencies(pilot) if has_drive else []
+        frequencies = self._drive_frequencies(pilot) if has_drive else []
         points = np.zeros((SCAN_POINTS, len(constants)))
         for place in np.flatnonzero(~is_linear):
             points[:, place] = random.choice(self._trial_values(constants[place], frequencies), SCAN_POINTS)

@@ -4,18 +4,21 @@ Each step linearises about the present trajectory, and solves for all of them at
 errors-in-variables method of Britt and Luecke, Technometrics 15, 233 (1973).
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from symid.inference.choices import MAX_ITERATIONS
+from symid.inference.choices import MAX_ITERATIONS, STRONG_EVIDENCE
 from symid.inference.projection import project_out
 from symid.operators.least_squares import scaled_lstsq
 from symid.series.collocation import Steps
 from symid.series.likelihood import PROCESS, ROUGH, DefectCovariance, with_floors
 from symid.series.record import Series
+from symid.simulation.history import HOLDS
 
 # A fit has settled once its deviance changes by less than this.
 SETTLED = 0.2
@@ -234,12 +237,16 @@ class SeriesFit:
             return None
 
     @cached_property
-    def missed_share(self) -> float:
-        """The largest share of a rate that the law's own errors make."""
+    def missed_shares(self) -> np.ndarray:
+        """(variables,): the share of each rate that the law's own errors make."""
         series, covariance = self.series, self.regression.covariance
         defects = covariance.process * covariance.multipliers(self.regression.innovations[:, None])[..., 0]
         shares = np.sqrt(np.mean(defects[series.is_linked] ** 2, axis=0)) / series.rate_sizes
-        return 0.0 if self.exact else min(float(shares[series.driven].max()), 1.0)
+        return np.minimum(shares[series.driven], 0.0 if self.exact else 1.0)
+
+    @property
+    def missed_share(self) -> float:
+        return float(self.missed_shares.max())
 
     @cached_property
     def deviance(self) -> float:
@@ -288,3 +295,13 @@ def fit_series(
             iterate = fit.iterate
     except (np.linalg.LinAlgError, ValueError, RuntimeError):
         raise Diverged from None
+
+
+def with_best_hold(fit: SeriesFit, dynamics_on: Callable[[Series], Dynamics]) -> SeriesFit:
+    """Refit under each other hold of the inputs, and take the best if the evidence for it is strong."""
+    trials = [(fit.deviance - STRONG_EVIDENCE, fit)]
+    for hold in (hold for hold in HOLDS if fit.series.inputs.size and hold != fit.series.hold):
+        with suppress(Diverged):
+            held = replace(fit.series, hold=hold)
+            trials.append(((trial := fit_series(held, dynamics_on(held), fit.iterate)).deviance, trial))
+    return min(trials, key=lambda pair: pair[0])[1]

@@ -12,6 +12,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.ndimage import maximum_filter1d
 
 from symid.inference.choices import FEW
+from symid.operators.spectrum import strongest_frequencies
 from symid.series.collocation import radau_tableau
 from symid.series.smoothing import SMOOTHING_WEIGHTS, Smoothed, smoothed
 from symid.simulation.history import Hold
@@ -27,6 +28,8 @@ STEP_ERROR, NOISE_SHARE = 1e-7, 1e-3
 THINNED_TURN = 0.4
 # Splines of this degree take the first estimate from the frames to the stages.
 SPLINE_DEGREE = 5
+# So many peaks of a spectrum are tried as the frequency of a drive.
+PEAKS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +196,16 @@ class Series:
     def arguments(self, stages: np.ndarray) -> np.ndarray:
         """(states + inputs + 1, steps, stages): all on which a law may depend."""
         return np.concatenate([np.moveaxis(stages, -1, 0), self.known])
+
+    def peak_frequencies(self, signals: np.ndarray) -> list[float]:
+        """The strongest angular frequencies of each column of (linked steps, k)."""
+        middles = (self.times[:-1] + self.steps / 2)[self.is_linked]
+        return [w for signal in signals.T for w in strongest_frequencies(middles, signal, PEAKS)]
+
+    @cached_property
+    def smooth_rates(self) -> np.ndarray:
+        """(linked steps, variables): the difference quotients of the smoothed values."""
+        return (np.diff(self.smooth, axis=0) / self.steps[:, None])[self.is_linked]
 
     def at(self, frames: np.ndarray | slice) -> Self:
         """Some of the frames."""

@@ -10,7 +10,7 @@ from itertools import accumulate, combinations, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgeqrf, dtrtri
 
 from symid.inference.choices import COMMON_DEGREE
 from symid.series.sums import Equation, Summand, with_tangents
@@ -35,20 +35,21 @@ SPANNED = 1e-11
 EXCHANGED, PASSES = 5, 2
 # So many subsets of each size leave the scan's points, by so many steps of Gauss-Newton.
 REFINED, REFINEMENTS = 4, 3
+# So many columns are whitened at once, which keeps them in the processor's cache.
+BATCH_COLUMNS = 400
 
 
 class Groups(NamedTuple):
-    """For each group its term and its coordinates, and `values` (steps, stages, groups, width)."""
+    """For each group its term and its coordinates, and the whitened `columns` (width, groups, rows)."""
 
     terms: list[Term]
     coordinates: list[tuple[float, ...]]
-    values: np.ndarray
+    columns: np.ndarray
 
     @staticmethod
-    def of(
-        terms: Sequence[Term], present: Equation, arguments: np.ndarray, spans: Sequence[Span]
-    ) -> "Groups":
+    def of(terms: Sequence[Term], present: Equation, screening: "Screening") -> "Groups":
         """Those of the `present` summands come first. Slopes are for a step of the scan's spacing."""
+        arguments, spans = screening.arguments, screening.spans
         scans = [(summand.term, np.array([summand.coordinates])) for summand in present]
         known = {summand.term for summand in present if not summand.coordinates}
         for term in (term for term in terms if term not in known):
@@ -56,36 +57,37 @@ class Groups(NamedTuple):
                 (term, np.array(list(product(*(p.scan(spans[term.places[0]]) for p in term.parameters)))))
             )
         scans = [(term, points) for term, points in scans if len(points)]
-        width = 1 + max(points.shape[1] for _, points in scans)
-        values, start = np.zeros((sum(len(points) for _, points in scans), width, *arguments.shape[1:])), 0
-        for term, points in scans:
+        sizes = np.array([1 + points.shape[1] for _, points in scans for _ in points])
+        groups, slopes = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
+        columns, start, batch = np.zeros((sizes.max(), len(sizes), len(screening.target))), 0, []
+        for number, (term, points) in enumerate(scans, 1):
             spacings = np.array([1, *(p.spacing for p in term.parameters)])[:, None, None]
             block = spacings * with_tangents(term, arguments, points, spans)
-            values[start : start + len(points), : len(spacings)] = np.where(
-                np.isfinite(block.sum()), block, 0
-            )
-            start += len(points)
+            batch += list(np.where(np.isfinite(block.sum()), block, 0).reshape(-1, *arguments.shape[1:]))
+            if len(batch) > BATCH_COLUMNS or number == len(scans):
+                places = slice(start, start := start + len(batch))
+                columns[slopes[places], groups[places]] = screening.columns(
+                    np.moveaxis(np.array(batch), 0, -1)
+                ).T
+                batch = []
         return Groups(
             [term for term, points in scans for _ in points],
             [tuple(point) for _, points in scans for point in points.tolist()],
-            values.transpose(2, 3, 0, 1),
+            columns,
         )
 
 
 class Screen:
     """Looks for subsets of groups that minimise deviance(|target - columns @ θ|²) plus their `costs`.
 
-    `columns` is (rows, groups, width), and `seen` keeps the misfit of every subset that was fitted.
+    It scales the groups' columns in place. `seen` keeps the misfit of every subset that was fitted.
     """
 
-    def __init__(
-        self, groups: Groups, columns: np.ndarray, target: np.ndarray, costs: np.ndarray, deviance: Deviance
-    ) -> None:
+    def __init__(self, groups: Groups, target: np.ndarray, costs: np.ndarray, deviance: Deviance) -> None:
         self.groups, self.target, self.costs, self.deviance = groups, target, costs, deviance
-        norms = np.linalg.norm(columns[..., 0], axis=0)
+        norms = np.linalg.norm(groups.columns[0], axis=1)
         self._norms = np.where(norms > 0, norms, 1)
-        # (width, groups, rows)
-        self._columns = np.ascontiguousarray((columns / self._norms[:, None]).T)
+        self._columns = np.divide(groups.columns, self._norms[:, None], out=groups.columns)
         self._gram = np.einsum("agr,bgr->abg", self._columns, self._columns)
         self._dots = self._columns @ target
         self._sizes = np.array([1 + len(point) for point in groups.coordinates])
@@ -95,6 +97,8 @@ class Screen:
         )
         self._cross: dict[int, np.ndarray] = {}
         self._fits: dict[Subset, tuple[np.ndarray, np.ndarray]] = {}
+        self._scores: dict[Subset, float] = {}
+        self._keys = [Summand(term, 0, point).key for term, point in zip(*groups[:2], strict=True)]
         self.seen: dict[Subset, float] = {(): float(target @ target)}
 
     def _fit(self, subset: Subset) -> tuple[np.ndarray, np.ndarray]:
@@ -102,17 +106,21 @@ class Screen:
         if subset not in self._fits:
             table = np.vstack([*(self._columns[: self._sizes[g], g] for g in subset), self.target])
             count = len(table) - 1
-            ridge = np.sqrt(SPANNED) * np.eye(count, count + 1) / 100
-            triangle = np.asarray(np.linalg.qr(np.vstack([table.T, ridge]), mode="r"))
-            inverse = solve_triangular(triangle[:count, :count], np.eye(count), check_finite=False)
+            ridge = np.sqrt(SPANNED) * np.eye(count + 1, count) / 100
+            triangle = dgeqrf(np.hstack([table, ridge]).T, overwrite_a=True)[0][: count + 1]
+            inverse = np.triu(dtrtri(triangle[:count, :count])[0])
             self._fits[subset] = inverse, inverse @ triangle[:count, -1]
             self.seen[subset] = float(triangle[-1, -1] ** 2)
         return self._fits[subset]
 
     def score(self, subset: Subset) -> float:
-        if subset:
-            self._fit(subset)
-        return float(self.deviance(np.array(self.seen[subset]))) + float(self.costs[list(subset)].sum())
+        if subset not in self._scores:
+            if subset:
+                self._fit(subset)
+            self._scores[subset] = float(
+                self.deviance(np.array(self.seen[subset])) + self.costs[list(subset)].sum()
+            )
+        return self._scores[subset]
 
     def _gains(self, subset: Subset) -> np.ndarray:
         """(groups,): by how much each would lower the misfit. Slopes count only within the scan's spacing."""
@@ -166,7 +174,7 @@ class Screen:
         return children
 
     def _key(self, subset: Subset) -> frozenset:
-        return frozenset(Summand(self.groups.terms[g], 0, self.groups.coordinates[g]).key for g in subset)
+        return frozenset(map(self._keys.__getitem__, subset))
 
     def ranked(self, subsets: Iterable[Subset]) -> list[Subset]:
         """From the best, and each set of terms once."""
@@ -236,12 +244,8 @@ class Screening(NamedTuple):
     deviance: Deviance
 
     def _screen(self, terms: Sequence[Term], present: Equation) -> Screen:
-        groups = Groups.of(terms, present, self.arguments, self.spans)
-        columns = self.columns(groups.values.reshape(*groups.values.shape[:2], -1))
-        costs = np.array(list(map(self.cost, groups.terms)))
-        return Screen(
-            groups, columns.reshape(len(columns), len(costs), -1), self.target, costs, self.deviance
-        )
+        groups = Groups.of(terms, present, self)
+        return Screen(groups, self.target, np.array(list(map(self.cost, groups.terms))), self.deviance)
 
     def ranked(self, terms: Sequence[Term], present: Equation) -> list[tuple[float, Equation]]:
         """The best right sides of each length that these terms make, by their scores."""

@@ -21,9 +21,9 @@ from symid.inference.choices import (
     RESOLUTION,
     ROUGH_SHARE,
     STRONG_EVIDENCE,
+    WORTHWHILE_GAIN,
 )
 from symid.operators.orthogonal import orthonormal
-from symid.operators.spectrum import strongest_frequencies
 from symid.series.fitting import (
     NUMERICAL_ERROR,
     SMOOTH_FREEDOM,
@@ -34,20 +34,20 @@ from symid.series.fitting import (
     SeriesFit,
     fit_series,
     tempered,
+    with_best_hold,
 )
 from symid.series.likelihood import PROCESS
 from symid.series.record import Series
 from symid.series.screening import Screening
 from symid.series.sums import Equation, Summand, SumOfTerms, size_of, term_values
-from symid.series.terms import PEAKS, Step, Term, TermLibrary
-from symid.simulation.history import HOLDS
+from symid.series.terms import Step, Term, TermLibrary
 
 # The first laws are screened as if they missed these shares of the rates.
 PILOT_SHARES = (0.3, 0.03, 0.003)
 # So many right sides of each screen get a fit, and a fit takes at most so many steps.
 FITTED, TRIAL_STEPS = 6, 10
 # A right side is fitted if the screen puts it within this deviance of the best.
-HOPEFUL = 25.0
+SCREENING_MARGIN = 25.0
 # A term that another equation has too costs this much less: what one variable loses, another often gains.
 SHARED_DISCOUNT = 3.0
 # A summand is usually between these multiples of the rate that it is a part of.
@@ -105,20 +105,36 @@ class Candidate:
         shares = np.sqrt(np.mean((first - second) ** 2, axis=(1, 2))) / series.rate_sizes[series.driven]
         return not shares.max() < NEGLIGIBLE_SHARE
 
+    def is_rough(self, place: int) -> bool:
+        """Whether this equation is no more than roughly true."""
+        return bool(self.fit.missed_shares[place] > ROUGH_SHARE)
+
+    def advances(self, earlier: "Candidate", place: int) -> bool:
+        """Whether an equation has new terms or half its error variance. A rough one must just miss less."""
+        old, new = earlier.fit, self.fit
+        gain = old.regression.log_variances[place] - new.regression.log_variances[place]
+        if self.is_rough(place):
+            is_closer = new.missed_shares[place] < (1 - WORTHWHILE_GAIN) * old.missed_shares[place]
+            return bool(is_closer or gain > WORTHWHILE_GAIN)
+        return bool(gain >= np.log(2)) or self.law.key[place] != earlier.law.key[place]
+
     @cached_property
     def score(self) -> float:
         return float(np.nan_to_num(self.fit.deviance + self.cost, nan=np.inf))
 
 
 class SeriesSearch:
-    """`fitted` keeps every law that got a fit, and `best` is the one of the least score."""
+    """`fitted` keeps every law that got a fit, and `best` is the one of the least score.
 
-    def __init__(self, series: Series, starts: Sequence[SumOfTerms] = ()) -> None:
-        self.series, self.library = series, TermLibrary(series)
+    A `pilot` is a search on a part of the series. It gives the first laws, and screens the wider terms.
+    """
+
+    def __init__(self, series: Series, pilot: "SeriesSearch | None" = None) -> None:
+        self.series, self.library, self.pilot = series, TermLibrary(series), pilot
         self.fitted: dict[tuple, Candidate] = {}
         self._tried: set[tuple] = set()
         self._work = 0.0
-        self.try_all(starts)
+        self.try_all(pilot.leaders[:1] if pilot else ())
         if not self.fitted:
             self._start()
 
@@ -126,17 +142,23 @@ class SeriesSearch:
     def leaders(self) -> list[SumOfTerms]:
         """The few laws that may be the best on other frames."""
         ranked = sorted(self.fitted.values(), key=lambda candidate: candidate.score)[:FITTED]
-        return [candidate.law for candidate in ranked if candidate.score < ranked[0].score + HOPEFUL]
+        return [candidate.law for candidate in ranked if candidate.score < ranked[0].score + SCREENING_MARGIN]
+
+    @property
+    def is_rough(self) -> bool:
+        return self.best.fit.missed_share > ROUGH_SHARE
 
     @property
     def best(self) -> Candidate:
         return min(self.fitted.values(), key=lambda candidate: candidate.score)
 
     def try_all(self, laws: Sequence[SumOfTerms]) -> None:
-        """Fit laws that were found on other frames."""
+        """Fit laws that were found on other frames, the best first, and stop if the result is rough."""
         for law in laws:
             law = law.rebased(self.library.spans)
             self._try(law, Iterate.of_pilot(self.series, law.values, PILOT_SHARES[1]))
+            if law.key in self.fitted and self.is_rough:
+                break
 
     def _try(self, law: SumOfTerms, near: Iterate, ceiling: float = np.inf) -> None:
         if law.key in self._tried or self._work > BUDGET:
@@ -147,13 +169,13 @@ class SeriesSearch:
         with suppress(Diverged):
             start = near._replace(values=law.values)
             fit = fit_series(self.series, law, start, ceiling=ceiling - cost, most_steps=TRIAL_STEPS)
-            if fit.change < HOPEFUL or not law.values.size:
+            if fit.change < SCREENING_MARGIN or not law.values.size:
                 self.fitted[law.key] = Candidate(law.at(fit.iterate.values), fit, self.library)
 
     def _screen(
         self, regression: Regression, place: int, terms: Sequence[Term], is_alone: bool
     ) -> Iterator[Equation]:
-        """The most hopeful right sides of an equation.
+        """The most promising right sides of an equation.
 
         One that `is_alone` is judged by its own errors only, as befits a law whose errors exceed the noise.
         """
@@ -161,7 +183,8 @@ class SeriesSearch:
         law, state = linearisation.dynamics, series.driven[place]
         assert isinstance(law, SumOfTerms)
         present, spans = law.at(linearisation.iterate.values).equations[place], list(law.spans)
-        spans[-1] = spans[-1]._replace(frequencies=self._frequencies(regression, place))
+        signals = np.column_stack([regression.by_variable[:, place], series.smooth_rates[:, place]])
+        spans[-1] = spans[-1]._replace(frequencies=series.peak_frequencies(signals))
         arguments, weights = (
             series.arguments(linearisation.iterate.stages),
             linearisation.steps.weights[..., state],
@@ -190,23 +213,15 @@ class SeriesSearch:
             deviance,
         )
         (least, best), *_ = ranked = screening.ranked(terms, present)
-        hopeful = [equation for score, equation in ranked[:FITTED] if score < least + HOPEFUL]
+        shortlist = [equation for score, equation in ranked[:FITTED] if score < least + SCREENING_MARGIN]
         # The screen overrates what more constants gain, so the best with each smaller number is fitted too.
         shorter = {size_of(e): (score, e) for score, e in reversed(ranked) if size_of(e) < size_of(best)}
-        bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + HOPEFUL
+        bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + SCREENING_MARGIN
         # Those that are as long or one longer, and are not the best with a further term, may be its rivals.
         keys = {summand.key for summand in best}
         unlike = {size_of(e): e for _, e in reversed(ranked) if not keys <= {summand.key for summand in e}}
-        hopeful += [unlike[size] for size in (size_of(best), size_of(best) + 1) if size in unlike]
-        return iter(hopeful + [equation for score, equation in shorter.values() if score < bar])
-
-    def _frequencies(self, regression: Regression, place: int) -> list[float]:
-        """The peaks in the spectra of an equation's errors and of its variable."""
-        series, linked = self.series, self.series.is_linked
-        middles = (series.times[:-1] + series.steps / 2)[linked]
-        rates = (np.diff(series.smooth[:, place]) / series.steps)[linked]
-        signals = regression.by_variable[:, place], rates
-        return [w for signal in signals for w in strongest_frequencies(middles, signal, PEAKS)]
+        shortlist += [unlike[size] for size in (size_of(best), size_of(best) + 1) if size in unlike]
+        return iter(shortlist + [equation for score, equation in shorter.values() if score < bar])
 
     def _try_screened(self, law: SumOfTerms, near: Iterate) -> None:
         """Fit the polynomials that a screen of each equation alone puts first."""
@@ -234,9 +249,14 @@ class SeriesSearch:
         if not self.fitted:
             raise Diverged
 
-    def _challenge(self, place: int, terms: Sequence[Term]) -> None:
+    def _challenge(self, place: int, is_wide: bool) -> None:
         """Fit other right sides of one equation, beside the best law's other equations."""
-        best = self.best
+        if is_wide and self.pilot:
+            self.pilot.try_all([self.best.law])
+            self.pilot._challenge(place, is_wide)
+            self.try_all(self.pilot.leaders[:1])
+            return
+        best, terms = self.best, self.library.polynomials(place) + self.library.shaped * is_wide
         with suppress(Diverged, np.linalg.LinAlgError):
             linearisation = Linearisation(self.series, best.law, best.fit.iterate)
             variances, strict = best.fit.iterate.variances, best.fit.iterate.variances.copy()
@@ -246,10 +266,22 @@ class SeriesSearch:
             is_noisy = (
                 loose.covariance.log_determinants - tight.covariance.log_determinants
             ).sum() < loose.counts[place]
-            proposals = [*(self._screen(loose, place, terms, True) if is_rough or not is_noisy else ())]
-            proposals += self._screen(tight, place, terms, False) if is_noisy else ()
-            for equation in proposals:
-                self._try(best.law.replaced(place, equation), best.fit.iterate, self.best.score + 2 * HOPEFUL)
+            screens = [(loose, True)] * int(is_rough or not is_noisy) + [(tight, False)] * int(is_noisy)
+            for regression, is_alone in screens:
+                for equation in self._screen(regression, place, terms, is_alone):
+                    law = best.law.replaced(place, equation)
+                    self._try(law, best.fit.iterate, self.best.score + 2 * SCREENING_MARGIN)
+                    # Those that the screen ranks below a rough one are rough too.
+                    if (
+                        (fitted := self.fitted.get(law.key))
+                        and fitted.is_rough(place)
+                        and self.best.is_rough(place)
+                    ):
+                        break
+        if 0 < best.score - self.best.score < SCREENING_MARGIN:
+            # The winner may owe its lead to further steps of the variances, so the loser gets them too.
+            self._tried.discard(best.law.key)
+            self._try(best.law, self.best.fit.iterate)
 
     def rivals(self) -> list[tuple[float, Candidate]]:
         """The other laws that predict about as well, each with its handicap, the best first.
@@ -272,55 +304,56 @@ class SeriesSearch:
         return sorted(rivals, key=lambda pair: pair[0])[:MAX_RIVALS]
 
     def improve(self, is_wide: bool) -> None:
-        """Challenge each equation, and again whenever its terms or its errors have changed."""
-        challenged: dict[int, tuple[frozenset, float]] = {}
-        for _, place in product(range(MAX_ROUNDS), range(len(self.series.orders))):
-            terms, log_variance = self.best.law.key[place], self.best.fit.regression.log_variances[place]
-            before = challenged.get(place)
-            if self._work < BUDGET and not (
-                before and before[0] == terms and before[1] < log_variance + np.log(2)
+        """Challenge each equation, the roughest first, and again for as long as it makes progress.
+
+        The search ends at a rough equation that the wider terms do not improve, as no change of the others
+        can then make the law adequate. So does one that goes on from a pilot, which had its polynomials.
+        """
+        challenged: dict[int, Candidate] = {}
+        places = np.argsort(-np.maximum(self.best.fit.missed_shares, ROUGH_SHARE), kind="stable").tolist()
+        for _, place in product(range(MAX_ROUNDS), places):
+            if self._work < BUDGET and (
+                place not in challenged or self.best.advances(challenged[place], place)
             ):
-                challenged[place] = terms, log_variance
-                self._challenge(place, self.library.polynomials(place) + self.library.shaped * is_wide)
-
-
-def _polynomial_search(series: Series) -> SeriesSearch:
-    search = SeriesSearch(series)
-    search.improve(is_wide=False)
-    return search
+                challenged[place] = self.best
+                self._challenge(place, is_wide)
+                is_stuck = self.best.is_rough(place) and not self.best.advances(challenged[place], place)
+                if is_stuck and (is_wide or self.pilot):
+                    return
 
 
 def _other_readings(best: Candidate) -> Iterator[Series]:
     """The series with another first guess or another hold of its inputs, where this law asks for one."""
-    series, deviances = best.fit.series, {}
+    series = best.fit.series
     if not best.fit.exact and series.noise_shares.max() > ROUGH_SHARE:
         yield replace(series, is_raw=True)
-    for hold in HOLDS if series.inputs.size else ():
-        with suppress(Diverged):
-            fit = fit_series(replace(series, hold=hold), best.law, best.fit.iterate)
-            deviances[hold] = fit.deviance + STRONG_EVIDENCE * (hold != series.hold)
-    if (hold := min(deviances, key=deviances.__getitem__, default=series.hold)) != series.hold:
-        yield replace(series, hold=hold)
+    if (held := with_best_hold(best.fit, lambda _: best.law)) is not best.fit:
+        yield held.series
 
 
 @np.errstate(all="ignore")
 def search_series(series: Series) -> SeriesSearch:
     """The finished search. It raises `Diverged` if no law can be fitted.
 
-    A long series widens only if polynomials leave something over, and the wider terms are chosen on a part.
+    A long series is searched on a part first, and widens only if polynomials leave something over.
     """
-    searches = [_polynomial_search(series)]
-    for other in _other_readings(searches[0].best):
+    search = SeriesSearch(part := series.bounded(SCREENED_VALUES))
+    search.improve(is_wide=False)
+    for reading in _other_readings(search.best):
         with suppress(Diverged):
-            searches.append(_polynomial_search(other))
-    search = min(searches, key=lambda search: search.best.score)
-    if (part := search.series.bounded(SCREENED_VALUES)) is search.series:
+            if (other := SeriesSearch(reading)).best.score < search.best.score + SCREENING_MARGIN:
+                other.improve(is_wide=False)
+                search = min(search, other, key=lambda search: search.best.score)
+    if part is series:
         search.improve(is_wide=True)
-    elif search.best.fit.missed_share > RESOLUTION:
-        with suppress(Diverged):
-            wide = SeriesSearch(part, search.leaders[:1])
-            wide.improve(is_wide=True)
-            search.try_all(wide.leaders)
+        return search
+    pilot = search
+    search = SeriesSearch(replace(series, hold=pilot.series.hold, is_raw=pilot.series.is_raw), pilot)
+    search.improve(is_wide=False)
+    if search.best.fit.missed_share > RESOLUTION:
+        search.improve(is_wide=True)
+        if not search.is_rough:
+            search.try_all(pilot.leaders)
             search.improve(is_wide=False)
     return search
 

@@ -21,8 +21,6 @@ HIGHEST_POWER = 5
 PARAMETER_COST, RARE = 9.0, 3.0
 # Noise takes a concentration below zero, by up to this share of its largest value.
 UNDERSHOOT = 0.05
-# So many peaks of a spectrum are tried as the frequency of a drive.
-PEAKS = 3
 
 
 class Step(IntEnum):
