@@ -13,13 +13,13 @@ from symid.inference.choices import FEW_PARAMETERS
 from symid.symbolic.wider import amplitude_library
 
 # The parts of an amplitude whose phase turns have the same variance and no correlation, within this share.
-ROUND = 0.3
+MOST_NONCIRCULARITY = 0.3
 
 
-def _is_round(source: Source, names: list[str]) -> bool:
+def _is_circular(source: Source, names: list[str]) -> bool:
     """Whether the values of two fields fill a ring or a disc around zero."""
     u, v = (source.observations.runs[0].first_tile.fields[name] for name in names)
-    return bool(abs(np.nanmean((u + 1j * v) ** 2)) < ROUND * np.nanmean(u**2 + v**2))
+    return bool(abs(np.nanmean((u + 1j * v) ** 2)) < MOST_NONCIRCULARITY * np.nanmean(u**2 + v**2))
 
 
 def with_amplitudes(source: Source, solutions: list[Solution]) -> list[Solution]:
@@ -33,7 +33,7 @@ def with_amplitudes(source: Source, solutions: list[Solution]) -> list[Solution]
         names = [solution.library.fields[0] for solution in pair]
         is_long = max(solution.posterior.estimate.support.size for solution in pair) > FEW_PARAMETERS
         is_noisy = any(map(source.observations.runs[0].measurement.is_noisy, names))
-        if (any(map(is_in_doubt, pair)) or (is_long and is_noisy)) and _is_round(source, names):
+        if (any(map(is_in_doubt, pair)) or (is_long and is_noisy)) and _is_circular(source, names):
             library = amplitude_library(*(libraries.builtin(source, name) for name in names))
             source.log.append(f"Took {' and '.join(names)} as the parts of a complex amplitude.")
             (joint,) = complete_solutions(source, [search(source, *source.start([library]))])
