@@ -39,6 +39,7 @@ from symid.experiment.setup import Setup
 from symid.experiment.terms import select_terms, unused_name
 from symid.experiment.walls import has_equations
 from symid.experiment.windows import own_axes
+from symid.inference.choices import MAX_ROUNDS
 from symid.inference.verdict import Status, verdict_of
 from symid.model.checking import in_region_of
 from symid.model.dimensions import check_agreement
@@ -188,10 +189,10 @@ class DescribedFit:
     dropped: Sequence[str] = ()
 
     @classmethod
-    def of(cls, problem: DescribedProblem) -> Self:
+    def of(cls, problem: DescribedProblem, rounds: int = MAX_ROUNDS) -> Self:
         records, notes = cleaned_records(problem.observations, problem.setup.sensors)
         try:
-            fit = fit_experiment(problem.setup, records)
+            fit = fit_experiment(problem.setup, records, rounds)
         except Diverged as failure:
             raise InputError(
                 f"The experiment could not be simulated from any starting values. {failure} Check the "

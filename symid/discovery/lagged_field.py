@@ -23,7 +23,7 @@ from symid.discovery.search import Budget, describe_terms, search, select_terms
 from symid.discovery.solution import Solution, complete_solutions
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.evidence.source import Source
+from symid.evidence.source import SAMPLING, Source
 from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS, SMALL_TERM
 from symid.inference.verdict import STATUSES
 from symid.model.model import Model
@@ -59,7 +59,9 @@ def _is_wanted(model: Model, problem: Problem) -> bool:
         return False
     field = next(iter(observations.records[0].values()))
     is_real = not (observations.complex_fields or observations.particles or record.has_force)
-    has_failed = any(c.has_failed and c.code in LEFT_OVER for e in record.equations for c in e.checks)
+    failed = {check.code for equation in record.equations for check in equation.checks if check.has_failed}
+    # Samples that are too coarse for the weak form leave something over by themselves.
+    has_failed = bool(failed & LEFT_OVER) and SAMPLING.code not in failed
     return is_real and has_failed and min(field.shape) >= 2 * FEW and field.size * FEW < TILE_POINTS
 
 
@@ -207,6 +209,6 @@ def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) 
     with suppress(InputError):
         for proposal in _proposals(model, problem, model_of):
             with suppress(InputError, Diverged, np.linalg.LinAlgError):
-                if other := _if_settled(refitter(proposal, selects=True), model, problem):
+                if other := _if_settled(refitter(proposal, selects=True, needs_white=True), model, problem):
                     return other
     return model

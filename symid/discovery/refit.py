@@ -172,18 +172,22 @@ class Refitter:
             starts,
         )
 
-    def __call__(self, proposal: Proposal, selects: bool) -> Refit:
-        """If it `selects`, a declared law loses its negligible terms, and any other starts a search."""
+    def __call__(self, proposal: Proposal, selects: bool, needs_white: bool = False) -> Refit:
+        """If it `selects`, a declared law loses its negligible terms, and any other starts a search.
+
+        A law that `needs_white` residuals to be of any use starts none without them.
+        """
         is_declared, decisions = self.problem.system is not None, list[str]()
+        is_near = not is_declared and proposal.values.keys() >= set(proposal.law.constants)
         try:
-            fit = fit_law(proposal.law, self._starts(proposal), self.segments(proposal))
+            fit = fit_law(proposal.law, self._starts(proposal), self.segments(proposal), is_near)
         except Diverged:
             raise Unpredictable("The law could not be simulated from any start.") from None
         decisions.append(f"Fitted {', '.join(map(fit.law.term_text, fit.law.coefficients))} by prediction.")
         with np.errstate(all="ignore"):
             if selects and is_declared:
                 fit = drop_negligible(fit, decisions.append)
-            elif selects:
+            elif selects and (fit.last_step.variances.is_white or not needs_white):
                 terms = transport_terms(fit.law.scope)
                 fit = prune(fit, cost_of(len(terms)), decisions.append)
                 # On a fine grid, a source has searched far more terms than these.

@@ -53,7 +53,9 @@ def _hints_at_response(model: Model, problem: Problem) -> bool:
 def _white_fit(ansatz: str, model: Model, problem: Problem) -> tuple[float, Model] | None:
     """The misfit and the model of an ansatz whose simulation leaves only noise."""
     with suppress(InputError):
-        fit = DescribedFit.of(pose_described(problem.observations, ansatz, geometry=model.record.geometry))
+        # Diffusion has no false optima, so more starts would only find the same misfit again.
+        described = pose_described(problem.observations, ansatz, geometry=model.record.geometry)
+        fit = DescribedFit.of(described, rounds=1)
         noise = fit.fit.point.noise
         if noise.is_white and (other := fit.select().closed_form()).status in ("identified", "ambiguous"):
             squares = max(np.mean(noise.errors**2), np.mean(noise.deviations**2) / 2)

@@ -21,7 +21,7 @@ from symid.experiment.shooting import Shooting
 from symid.experiment.starts import SAME_MISFIT, search
 from symid.experiment.unknowns import Block, Constant, Nuisance, UnknownCurve, Unknowns
 from symid.experiment.windows import from_resolved_frame, input_axes
-from symid.inference.choices import MAX_ITERATIONS
+from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
 
@@ -90,12 +90,12 @@ def under_setup(point: Iterate, setup: Setup, unknowns: Unknowns) -> Iterate:
     return Iterate.at(replace(point.shooting, balances=balances, design=unknowns), unknowns, point.smoothing)
 
 
-def fit_experiment(setup: Setup, records: Sequence[xr.Dataset]) -> ExperimentFit:
-    """Fit the constants and curves to the runs. Raises `Diverged` if no start can be simulated."""
+def fit_experiment(setup: Setup, records: Sequence[xr.Dataset], rounds: int = MAX_ROUNDS) -> ExperimentFit:
+    """Fit the constants and curves, from at most so many `rounds` of starts. It may raise `Diverged`."""
     balances = Balances(setup, input_axes(setup, records[0]))
     records = [from_resolved_frame(balances, record) for record in records]
     scales = Scales(balances, pilot_windows(balances, records))
-    pilot = _with_gauges(search(scales, axis_breaks(balances, records)))
+    pilot = _with_gauges(search(scales, axis_breaks(balances, records), rounds))
     windows = windows_of(balances, records, growth_rate_in(pilot))
     whole = Scales(balances, windows)
     tolerance = tolerance_for(pilot.misfit)

@@ -17,7 +17,7 @@ from symid.experiment.residuals import Noise
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import Nuisance, UnknownCurve, Unknowns
 from symid.inference.choices import MAX_ROUNDS, ROWS_PER_PARAMETER
-from symid.prediction.choices import CONVERGED_GAIN
+from symid.prediction.choices import CONVERGED_GAIN, ROUGH_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.regression import gram_of
 
@@ -27,8 +27,6 @@ FIRST_RADIUS, LARGEST_RADIUS, SMALLEST_RADIUS = 1.0, 3.0, 1e-5
 NULL_EIGENVALUE = 1e-9
 # The weight of a curve's roughness starts at the first, and stays between the others.
 FIRST_SMOOTHING, SMOOTHING_RANGE = 1e3, (1.0, 1e8)
-# A rough law has converged once a step would remove less than this share of its misfit.
-ROUGH_GAIN = 0.01
 
 
 def covariance_of(information: np.ndarray) -> np.ndarray:
@@ -165,7 +163,6 @@ def converge(point: Iterate, most_steps: int, enough: float = CONVERGED_GAIN) ->
         if not len(point.unknowns.z):
             return point.with_fields(is_converged=True)
         former, point = point.smoothing, _with_smoothing(point)
-        # The intervals of a rough law are far wider than its chi-square suggests.
         enough = (
             least
             if point.noise.is_white

@@ -8,13 +8,13 @@ from symid.experiment.choices import (
     HARMLESS_SHIFT,
     LOOSEST_TOLERANCE,
 )
-from symid.experiment.least_squares import ROUGH_GAIN, Iterate, converge, covariance_of
+from symid.experiment.least_squares import Iterate, converge, covariance_of
 from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.setup import Setup
 from symid.experiment.shooting import Shooting
 from symid.experiment.starts import SAME_MISFIT
 from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
-from symid.prediction.choices import LEAST_NOISE, TOLERATED_CORRELATION
+from symid.prediction.choices import LEAST_NOISE, ROUGH_GAIN, TOLERATED_CORRELATION
 from symid.prediction.dynamics import Diverged
 from symid.prediction.uncertainty import LEAST_DEVIATION
 

@@ -36,6 +36,9 @@ SUBSTEP_CHANGE = 0.3
 RELAXATION = (0.3, 0.03)
 # A fit has converged once a step would gain this little of the chi-square, which is a fifth of a deviation.
 CONVERGED_GAIN = 0.04
+# A rough law has converged once a step would remove less than this share of its misfit: its intervals are far
+# wider than its chi-square suggests.
+ROUGH_GAIN = 0.01
 # Probes may each have an offset if there are up to so many.
 MOST_PROBES = 32
 

@@ -9,7 +9,14 @@ import numpy as np
 import sympy
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
-from symid.prediction.choices import CONVERGED_GAIN, MOST_ENTRIES, MOST_PROBES, RELAXATION, STEP_ERROR
+from symid.prediction.choices import (
+    CONVERGED_GAIN,
+    MOST_ENTRIES,
+    MOST_PROBES,
+    RELAXATION,
+    ROUGH_GAIN,
+    STEP_ERROR,
+)
 from symid.prediction.dynamics import Diverged, Dynamics
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.galerkin import Forcing
@@ -273,7 +280,12 @@ def _is_setback(fit: PredictionFit, step: Step, earlier: PredictionFit, earlier_
 
 
 def _has_settled(fit: PredictionFit, step: Step, share: float) -> bool:
-    """Whether this share of a step moves neither the constants nor the samples by much."""
+    """Whether this share of a step moves neither the constants nor the samples by much.
+
+    For a rough law it is enough that the whole step would hardly lower the misfit.
+    """
+    if step.variances.is_rough and step.before - step.after < ROUGH_GAIN * step.before:
+        return True
     moves = [
         np.mean(((model.predict(new) - model.predict(old)) / model.segment.noise[:, None]) ** 2, axis=(0, 2))
         for model, new, old in zip(fit.models, step.iterate.states, fit.iterate.states, strict=True)
@@ -326,7 +338,7 @@ def converge(
             if not (relaxations or is_reweighted) and _has_settled(fit, step, share):
                 fit.is_converged = True
                 return fit
-            if accepted and fit.truncation > most_truncation:
+            if accepted and (fit.truncation > most_truncation):
                 return fit
             accepted = fit, step
             fit = fit.toward(step.iterate, share)

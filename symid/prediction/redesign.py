@@ -322,10 +322,14 @@ def finish(fit: PredictionFit) -> PredictionFit:
     return find_probe_errors(reweight_counts(refine_basis(find_steady_walls(fit))))
 
 
-def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment]) -> PredictionFit:
+def fit_law(
+    law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Segment], is_near: bool = False
+) -> PredictionFit:
     """Fit a law from several starts, and finish the best fit. Raises `Diverged` if none runs.
 
-    One start is enough for a law that leaves white noise, or that is linear in fields and constants.
+    One start is enough for a law that leaves white noise, or that is linear in fields and constants. A
+    costly fit whose first start `is_near`, as a source's estimate is, gets no other. If that neither
+    converges nor comes close, the law is at fault, and the fit is given up.
     """
     fits: list[PredictionFit] = []
     for values in starts:
@@ -334,6 +338,9 @@ def fit_law(law: ParametricLaw, starts: Iterable[Values], segments: Sequence[Seg
             if early := _before_ridge(start, fit):
                 return early
             fits.append(refine_basis(fit) if fit.truncation > COARSE_TRUNCATION else fit)
+            if is_near and fit.work > CHEAP_WORK:
+                fits = [last for last in fits if last.is_converged or not last.last_step.variances.is_rough]
+                break
             if len(fits) == MAX_ROUNDS or _needs_no_other_start(fits[-1], fits[:-1]):
                 break
     if not fits:

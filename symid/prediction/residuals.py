@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from symid.inference.choices import RIVAL_LEVEL, SIGNIFICANT
+from symid.inference.choices import DOMINANCE, RIVAL_LEVEL, SIGNIFICANT
 from symid.prediction.choices import LEAST_NOISE, STRETCHES, TOLERATED_CORRELATION
 from symid.prediction.segments import Segment
 
@@ -48,6 +48,11 @@ class ResidualVariances(NamedTuple):
     @property
     def is_white(self) -> bool:
         return not self.structured.any()
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the law's own error dominates the noise of some variable."""
+        return bool(np.any(self.structured > DOMINANCE * (self.total - self.structured)))
 
     @property
     def weights(self) -> Weights:

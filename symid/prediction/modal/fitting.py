@@ -20,7 +20,7 @@ from symid.inference.choices import (
     STRONG_EVIDENCE,
     WORTHWHILE_GAIN,
 )
-from symid.prediction.choices import CONVERGED_GAIN, NEEDED_GAIN
+from symid.prediction.choices import CONVERGED_GAIN, NEEDED_GAIN, ROUGH_GAIN
 from symid.prediction.modal.binning import Movie
 from symid.prediction.modal.choices import NOISE_UNCERTAINTY, TEST_DRAWS
 from symid.prediction.modal.priors import Posterior, best_posterior
@@ -43,8 +43,6 @@ PACES = (1.0, 8.0)
 FARTHEST_FACTOR = 20
 # Beside a source that changes, a start tries these multiples of each diffusivity.
 DIFFUSIVITY_FACTORS = np.geomspace(0.03, 10, 12)
-# A rough law has converged once a step removes less than this share of its misfit.
-ROUGH_GAIN = 0.01
 # At most so many predictions from one start, and so many steps with an unknown function or field.
 MOST_EVALUATIONS, MOST_STEPS = 30, 16
 
@@ -362,7 +360,6 @@ def _converged(fit: CellFit) -> CellFit:
                 break
         else:
             break
-        # The intervals of a rough law are far wider than its chi-square suggests.
         is_rough = abs(fit.misfit - trial.misfit) < ROUGH_GAIN * (fit.misfit - 2 * fit.count)
         is_held, fit = np.array_equal(values, fit.values) and not posterior, trial
         if is_last or is_rough or is_held:

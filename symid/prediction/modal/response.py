@@ -126,12 +126,18 @@ class Response:
 
     def _states(self, starts: np.ndarray, ends: Ends, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
         steps = {length: matrices[..., modes] for length, matrices in self._steps.items()}
-        state, states = starts, [starts]
-        for length, forcing in zip(self.movie.steps.tolist(), ends, strict=False):
+        state, states, lengths = starts, [starts], self.movie.steps.tolist()
+        drives: Ends
+        if isinstance(ends, np.ndarray) and len(steps) == 1:
+            drives = np.einsum("eijk,tecjk->tcik", steps[lengths[0]][1:], ends)
+        else:
+            drives = (
+                None if forcing is None else np.einsum("eijk,ecjk->cik", steps[length][1:], forcing)
+                for length, forcing in zip(lengths, ends, strict=False)
+            )
+        for length, drive in zip(lengths, drives, strict=False):
             state = np.einsum("ijk,cjk->cik", steps[length][0], state)
-            if forcing is not None:
-                state = state + np.einsum("eijk,ecjk->cik", steps[length][1:], forcing)
-            states.append(state)
+            states.append(state := state if drive is None else state + drive)
         states[0] = np.broadcast_to(starts, state.shape)
         return np.array(states)[:, :, : len(self.split.fields)]
 
