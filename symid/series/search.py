@@ -124,17 +124,14 @@ class Candidate:
 
 
 class SeriesSearch:
-    """`fitted` keeps every law that got a fit, and `best` is the one of the least score.
+    """`fitted` keeps every law that got a fit, and `best` is the one of the least score."""
 
-    A `pilot` is a search on a part of the series. It gives the first laws, and screens the wider terms.
-    """
-
-    def __init__(self, series: Series, pilot: "SeriesSearch | None" = None) -> None:
-        self.series, self.library, self.pilot = series, TermLibrary(series), pilot
+    def __init__(self, series: Series, starts: Sequence[SumOfTerms] = ()) -> None:
+        self.series, self.library = series, TermLibrary(series)
         self.fitted: dict[tuple, Candidate] = {}
         self._tried: set[tuple] = set()
         self._work = 0.0
-        self.try_all(pilot.leaders[:1] if pilot else ())
+        self.try_all(starts)
         if not self.fitted:
             self._start()
 
@@ -251,11 +248,6 @@ class SeriesSearch:
 
     def _challenge(self, place: int, is_wide: bool) -> None:
         """Fit other right sides of one equation, beside the best law's other equations."""
-        if is_wide and self.pilot:
-            self.pilot.try_all([self.best.law])
-            self.pilot._challenge(place, is_wide)
-            self.try_all(self.pilot.leaders[:1])
-            return
         best, terms = self.best, self.library.polynomials(place) + self.library.shaped * is_wide
         with suppress(Diverged, np.linalg.LinAlgError):
             linearisation = Linearisation(self.series, best.law, best.fit.iterate)
@@ -266,18 +258,14 @@ class SeriesSearch:
             is_noisy = (
                 loose.covariance.log_determinants - tight.covariance.log_determinants
             ).sum() < loose.counts[place]
-            screens = [(loose, True)] * int(is_rough or not is_noisy) + [(tight, False)] * int(is_noisy)
-            for regression, is_alone in screens:
-                for equation in self._screen(regression, place, terms, is_alone):
-                    law = best.law.replaced(place, equation)
-                    self._try(law, best.fit.iterate, self.best.score + 2 * SCREENING_MARGIN)
-                    # Those that the screen ranks below a rough one are rough too.
-                    if (
-                        (fitted := self.fitted.get(law.key))
-                        and fitted.is_rough(place)
-                        and self.best.is_rough(place)
-                    ):
-                        break
+            proposals = [*(self._screen(loose, place, terms, True) if is_rough or not is_noisy else ())]
+            proposals += self._screen(tight, place, terms, False) if is_noisy else ()
+            for equation in proposals:
+                self._try(
+                    best.law.replaced(place, equation),
+                    best.fit.iterate,
+                    self.best.score + 2 * SCREENING_MARGIN,
+                )
         if 0 < best.score - self.best.score < SCREENING_MARGIN:
             # The winner may owe its lead to further steps of the variances, so the loser gets them too.
             self._tried.discard(best.law.key)
@@ -306,19 +294,17 @@ class SeriesSearch:
     def improve(self, is_wide: bool) -> None:
         """Challenge each equation, the roughest first, and again for as long as it makes progress.
 
-        The search ends at a rough equation that the wider terms do not improve, as no change of the others
-        can then make the law adequate. So does one that goes on from a pilot, which had its polynomials.
+        It ends at a rough equation that these terms do not improve, as no change of the others can then make
+        the law adequate.
         """
         challenged: dict[int, Candidate] = {}
         places = np.argsort(-np.maximum(self.best.fit.missed_shares, ROUGH_SHARE), kind="stable").tolist()
         for _, place in product(range(MAX_ROUNDS), places):
-            if self._work < BUDGET and (
-                place not in challenged or self.best.advances(challenged[place], place)
-            ):
+            is_due = place not in challenged or self.best.advances(challenged[place], place)
+            if is_due and self._work < BUDGET:
                 challenged[place] = self.best
                 self._challenge(place, is_wide)
-                is_stuck = self.best.is_rough(place) and not self.best.advances(challenged[place], place)
-                if is_stuck and (is_wide or self.pilot):
+                if self.best.is_rough(place) and not self.best.advances(challenged[place], place):
                     return
 
 
@@ -347,15 +333,21 @@ def search_series(series: Series) -> SeriesSearch:
     if part is series:
         search.improve(is_wide=True)
         return search
-    pilot = search
-    search = SeriesSearch(replace(series, hold=pilot.series.hold, is_raw=pilot.series.is_raw), pilot)
-    search.improve(is_wide=False)
-    if search.best.fit.missed_share > RESOLUTION:
+    whole = SeriesSearch(
+        replace(series, hold=search.series.hold, is_raw=search.series.is_raw), search.leaders[:1]
+    )
+    if not search.is_rough:
+        whole.improve(is_wide=False)
+    # All the frames may show a hold that the part does not.
+    if (held := with_best_hold(whole.best.fit, lambda _: whole.best.law)) is not whole.best.fit:
+        whole = SeriesSearch(held.series, whole.leaders[:1])
+    if whole.best.fit.missed_share > RESOLUTION:
+        search.try_all(whole.leaders[:1])
         search.improve(is_wide=True)
+        whole.try_all(search.leaders)
         if not search.is_rough:
-            search.try_all(pilot.leaders)
-            search.improve(is_wide=False)
-    return search
+            whole.improve(is_wide=False)
+    return whole
 
 
 def search_orders(series: Series) -> SeriesSearch:

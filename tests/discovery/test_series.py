@@ -106,6 +106,15 @@ def test_the_powers_of_a_switch_are_no_rivals():
 
 
 @pytest.mark.slow
+def test_a_long_record_goes_on_widening_while_its_rough_law_improves():
+    def pendulum(t, y):
+        return [y[1], -np.sin(y[0]) - 0.05 * y[1] + 0.6 * np.cos(0.7 * t)]
+
+    model = symid.discover(record(pendulum, [2.8, 0], 60, 1200, 0.005))
+    assert rates_at(model, u=1, v=2) == pytest.approx(pendulum(0, [1, 2]), rel=0.03)
+
+
+@pytest.mark.slow
 def test_chaos_at_six_samples_a_turn():
     def rossler(_, y):
         return [-y[1] - y[2], y[0] + 0.15 * y[1], 0.2 + y[2] * (y[0] - 4)]

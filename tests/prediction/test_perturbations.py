@@ -69,3 +69,17 @@ def test_a_declared_wall_stays_in_place_if_its_probe_has_no_samples():
     data = xr.Dataset({"u": (("t", "x"), np.where(x > 0, u, np.nan))}, {"t": t[:, 0], "x": x})
     model = symid.discover(data, "u_t = D*u_xx", boundary="dirichlet", evidence="prediction")
     assert model.parameters["D"] == pytest.approx(0.1, rel=0.01)
+
+
+def test_a_fit_with_misplaced_probes_converges_on_uneven_times():
+    random = np.random.default_rng(0)
+    depths = np.linspace(2, 50, 24) + random.uniform(-0.8, 0.8, 24)
+    t, true_depths = np.cumsum(random.uniform(0.15, 0.5, 400)), depths + 0.3 * random.normal(size=24)
+    field = 0.02 * random.normal(size=(400, 24))
+    for period, amplitude in ((24, 6), (12, 1.5), (61, 2), (97, 2)):
+        frequency = 2 * np.pi / period
+        lags = true_depths * np.sqrt(frequency / 36)
+        field += amplitude * np.exp(-lags) * np.cos(frequency * t[:, None] - lags + period)
+    model = symid.discover(xr.Dataset({"T": (("t", "z"), field)}, {"t": t, "z": depths}))
+    low, high = model.intervals["T_zz"]
+    assert model.status == "identified" and low < 18 < high

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from scipy.linalg import expm
+from scipy.ndimage import gaussian_filter1d
 
 from symid.operators.spectrum import strongest_frequencies
 from symid.series.collocation import radau_tableau
 from symid.series.fitting import Iterate, Linearisation, fit_series
-from symid.series.likelihood import CONSTANT, PROPORTIONAL
+from symid.series.likelihood import CONSTANT, PROPORTIONAL, WIDE_BLOCK
 from symid.series.record import Series
+from symid.series.search import SeriesSearch, search_series
 from symid.series.smoothing import smoothed
 from symid.series.sums import Summand, SumOfTerms
 from symid.series.terms import Term, TermLibrary
@@ -47,6 +49,29 @@ def test_the_likelihood_of_an_exact_law_is_that_of_shooting_from_a_free_state():
     volume = np.linalg.slogdet(design.T @ design)[1] + series.measured.size * np.log(0.05**2)
     assert np.sum(regression.table[:, 0] ** 2) == pytest.approx(squares)
     assert regression.covariance.log_determinants.sum() == pytest.approx(volume)
+
+
+def test_a_wide_table_is_whitened_as_each_of_its_columns_is():
+    series, law = spring(np.linspace(0, 6, 25), 0.05)
+    pilot = Iterate.of_pilot(series, law.values, 0.1)
+    covariance = Linearisation(series, law, pilot).under(pilot.variances).covariance
+    table = np.random.default_rng(0).normal(size=(24, 2, WIDE_BLOCK))
+    singly = np.hstack([covariance.whitened(table[..., [k]]) for k in range(WIDE_BLOCK)])
+    assert np.allclose(covariance.whitened(table), singly)
+
+
+def test_a_search_ends_at_the_first_equation_that_no_term_improves(monkeypatch):
+    values = gaussian_filter1d(np.random.default_rng(0).normal(size=(200, 3)), 4, axis=0)
+    values += 0.002 * np.random.default_rng(1).normal(size=values.shape)
+    series = Series(np.arange(200.0), np.zeros(200, int), values, np.zeros((200, 0)), (1, 1, 1))
+    challenge, widened = SeriesSearch._challenge, []
+
+    def counted(search, place, is_wide):
+        widened.extend([place] * is_wide)
+        challenge(search, place, is_wide)
+
+    monkeypatch.setattr(SeriesSearch, "_challenge", counted)
+    assert search_series(series).is_rough and len(widened) == 1
 
 
 def test_three_samples_a_period_give_the_constants():
