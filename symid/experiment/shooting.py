@@ -17,9 +17,8 @@ from symid.experiment.meshing import bases_of
 from symid.experiment.residuals import Layout
 from symid.experiment.unknowns import Unknowns
 from symid.experiment.windows import Window
+from symid.inference.choices import FORWARD_DIFFERENCE
 
-# The members of a batch differ from the base by this much in one z each.
-DIFFERENCE = 1e-6
 # A simulation that needs more steps between two switches is given up.
 MOST_STEPS = 20_000
 # No measurement asks for a smaller error of a step, and on graded meshes rounding would not allow it.
@@ -114,7 +113,7 @@ class Shooting:
 
     def _batch(self, unknowns: Unknowns, window: int, columns: np.ndarray) -> np.ndarray:
         batch = np.tile(unknowns.z[:, None], 1 + len(columns))
-        batch[columns, 1 + np.arange(len(columns))] += DIFFERENCE
+        batch[columns, 1 + np.arange(len(columns))] += FORWARD_DIFFERENCE
         parameters = self.parameters(unknowns, window, batch)
         return self.simulators[window].predict(parameters, self.tolerance, self.most_steps)
 
@@ -130,5 +129,8 @@ class Shooting:
         for window in range(len(self.windows)):
             batch = self._batch(unknowns, window, columns := unknowns.columns(window))
             rows, first = slice(first, first + len(batch)), first + len(batch)
-            predicted[rows], jacobian[rows, columns] = batch[:, 0], (batch[:, 1:] - batch[:, :1]) / DIFFERENCE
+            predicted[rows], jacobian[rows, columns] = (
+                batch[:, 0],
+                (batch[:, 1:] - batch[:, :1]) / FORWARD_DIFFERENCE,
+            )
         return predicted + self.correction, jacobian
