@@ -44,3 +44,5 @@ CURVE_INTERVALS = 20
 OPEN_DEVIATION = 10.0
 # The mesh and the steps are refined until that moves no constant by this many standard deviations.
 HARMLESS_SHIFT = 0.4
+# A record or a result is held whole, in double precision. So many values take 400 MB.
+MOST_VALUES = 50_000_000

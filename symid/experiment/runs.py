@@ -9,6 +9,7 @@ import xarray as xr
 from symid.data.controls import lone_places
 from symid.data.scattered import is_scattered
 from symid.errors import InputError
+from symid.experiment.choices import MOST_VALUES
 from symid.inference.choices import FEW
 from symid.instrument.detector import Flicker, Gains, Offsets
 from symid.instrument.lighting import Bleaching
@@ -19,9 +20,6 @@ from symid.observation.observations import Observations
 from symid.observation.scoping import geometry_of
 from symid.symbolic.geometry import KINDS, Geometry, radius_in
 from symid.symbolic.scope import Scope
-
-# A record is read whole, in double precision. So many values take 400 MB.
-MOST_VALUES = 50_000_000
 
 
 def check_observations(observations: Observations) -> None:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from symid.errors import InputError
 from symid.experiment.balance import Balances
+from symid.experiment.choices import MOST_VALUES
 from symid.experiment.forward import Simulator
 from symid.experiment.meshing import bases_of
 from symid.experiment.refinement import REFINEMENT
@@ -22,8 +23,6 @@ from symid.symbolic.scope import TIME
 
 # The first simulation has this tolerance. They are refined until they change by less than the second share.
 FIRST_TOLERANCE, ACCURACY = 1e-3, 1e-4
-# So many values of the result take 400 MB.
-MOST_VALUES = 50_000_000
 
 
 def _varies_along(expression: sympy.Basic, axis: sympy.Symbol) -> bool:

@@ -35,6 +35,12 @@ SHORTLIST = 6
 CONVERGED = 1e-3
 # A central difference over this share of a value's spread gives a slope to about eight digits.
 DIFFERENCE_SHARE = 1e-4
+# A forward difference of a simulation, which has fewer digits than a formula, is over this share of a value.
+FORWARD_DIFFERENCE = 1e-6
+# So many random draws give the standard deviation of a fitted state within a tenth.
+STATE_DRAWS = 48
+# Errors below this share of a field's spread are a solver's: neither white nor Gaussian, and no evidence.
+NUMERICAL_ERROR = 3e-4
 # Fewer frames, probes or samples than this along an axis support no derivative, and no statistic.
 FEW = 12
 

@@ -3,11 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from symid.inference.choices import STATE_DRAWS
 from symid.latent.field import Family, LatentField, linearisation_at
 from symid.operators.orthogonal import orthonormaliser
 
-# So many draws give a standard deviation within a tenth.
-DRAWS = 48
 # The grid of the result is this many times finer than the latent one, so that plots are smooth.
 FINER = 2
 DEVIATION_SUFFIX = "_std"
@@ -20,9 +19,13 @@ def error_factors(field: LatentField, family: Family, coefficients: np.ndarray) 
     parameters.
     """
     columns = np.column_stack([coefficients, family.directions])
-    models = field.linearise(linearisation_at(family.features, coefficients, columns)._replace(draws=DRAWS))
+    models = field.linearise(
+        linearisation_at(family.features, coefficients, columns)._replace(draws=STATE_DRAWS)
+    )
     root = orthonormaliser(np.sum([model.misfit for model in models], axis=0)[1:, 1:])
-    return [np.concatenate([m.draws / np.sqrt(DRAWS), m.steps[..., 1:] @ root], axis=-1) for m in models]
+    return [
+        np.concatenate([m.draws / np.sqrt(STATE_DRAWS), m.steps[..., 1:] @ root], axis=-1) for m in models
+    ]
 
 
 def reconstruction(field: LatentField, run: int, errors: np.ndarray) -> xr.Dataset:

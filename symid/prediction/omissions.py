@@ -12,6 +12,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.linalg import toeplitz
 from scipy.special import chdtrc
 
+from symid.inference.choices import NUMERICAL_ERROR
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.galerkin import Forcing
@@ -24,8 +25,6 @@ LAGS = (0.1, 0.25, 0.6)
 SOURCE_MODES, SOURCE_POWERS = 7, 3
 # A slow change is represented at so many even times.
 SLOW_TIMES = 256
-# The simulation itself errs by about this share of a field's spread, so no smaller effect is evidence.
-NUMERICAL_ERROR = 3e-4
 
 HIDDEN_FIELD = (
     "The error of prediction follows the field's past, as a field that was not measured would make it. "

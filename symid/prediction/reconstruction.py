@@ -5,11 +5,10 @@ from itertools import groupby
 import numpy as np
 import xarray as xr
 
+from symid.inference.choices import STATE_DRAWS
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.smoother import covariance_root
 
-# So many draws give a standard deviation within a tenth.
-DRAWS = 48
 # A long record gets fewer draws, so that they hold about so many values, but no fewer than the second number.
 DRAWN_VALUES, FEWEST_DRAWS = 4_000_000, 8
 DEVIATION_SUFFIX = "_std"
@@ -27,7 +26,7 @@ def reconstructions(fit: PredictionFit, covariance: np.ndarray) -> list[xr.Datas
             np.linspace(places[0], places[-1], 2 * size) if len(places) < size else places
             for places, size in zip(segment.places, segment.basis.shape, strict=True)
         ]
-        count = int(np.clip(DRAWN_VALUES // max(states.size, segment.values.size), FEWEST_DRAWS, DRAWS))
+        count = int(np.clip(DRAWN_VALUES // max(states.size, segment.values.size), FEWEST_DRAWS, STATE_DRAWS))
         shifts = random.normal(size=(count, len(covariance))) @ covariance_root(covariance)
         errors, shape = (
             smoother.state_errors(shifts, random),

@@ -15,6 +15,7 @@ from symid.inference.choices import (
     DISCRETISATION_SHARE,
     LAWLESS_SHARE,
     MISFIT_LEVEL,
+    NUMERICAL_ERROR,
     RESOLUTION,
     RIVAL_LEVEL,
     ROUGH_SHARE,
@@ -39,7 +40,7 @@ from symid.prediction.assessment import (
 from symid.prediction.regression import inverse_of, loose_constants
 from symid.prediction.uncertainty import Alternative
 from symid.printable import percent
-from symid.series.fitting import MEMORY, NUMERICAL_ERROR, SeriesFit
+from symid.series.fitting import MEMORY, SeriesFit
 from symid.series.terms import TermLibrary
 from symid.series.writing import Writer
 from symid.symbolic.oscillation import phase_constants

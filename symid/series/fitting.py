@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from symid.inference.choices import MAX_ITERATIONS, STRONG_EVIDENCE
+from symid.inference.choices import MAX_ITERATIONS, NUMERICAL_ERROR, STATE_DRAWS, STRONG_EVIDENCE
 from symid.inference.projection import project_out
 from symid.operators.least_squares import scaled_lstsq
 from symid.series.collocation import Steps
@@ -23,10 +23,6 @@ from symid.simulation.history import HOLDS
 # A fit has settled once its deviance changes by less than this.
 SETTLED = 0.2
 HALVINGS = 3
-# So many draws give a standard deviation to 10%.
-DRAWS = 50
-# Errors below this share of a variable's spread are a solver's, and are neither white nor Gaussian.
-NUMERICAL_ERROR = 3e-4
 # The smooth part of the errors of a variable counts as so many independent ones.
 SMOOTH_FREEDOM = 8
 # That part is what so many earlier errors predict.
@@ -218,7 +214,7 @@ class SeriesFit:
             np.random.default_rng(0),
         )
         noise, defects = (
-            np.sqrt(v)[..., None] * random.normal(size=(*v.shape, DRAWS))
+            np.sqrt(v)[..., None] * random.normal(size=(*v.shape, STATE_DRAWS))
             for v in (covariance.noise, covariance.process)
         )
         innovations = project_out(design, covariance.whitened(covariance.steps.of_states(noise) + defects))

@@ -18,6 +18,7 @@ from symid.inference.choices import (
     MAX_RIVALS,
     MAX_ROUNDS,
     NEGLIGIBLE_SHARE,
+    NUMERICAL_ERROR,
     RESOLUTION,
     ROUGH_SHARE,
     STRONG_EVIDENCE,
@@ -25,7 +26,6 @@ from symid.inference.choices import (
 )
 from symid.operators.orthogonal import orthonormal
 from symid.series.fitting import (
-    NUMERICAL_ERROR,
     SMOOTH_FREEDOM,
     Diverged,
     Iterate,

@@ -14,15 +14,13 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import exprel, ndtr
 
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import FORWARD_DIFFERENCE, MAX_ROUNDS
 from symid.observation.paths import Steps
 from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 
 # The places of an axis's parameters: log D, v, k and η.
 DIFFUSION, VELOCITY, STIFFNESS, NUGGET = range(4)
-# A derivative is a difference over this share of a parameter's size.
-DIFFERENCE = 1e-6
 # No step that was linked had a smaller chance of it.
 LEAST_SHARE = 1e-4
 # The search ends after so many steps, or when one lowers the chi-square by less than this.
@@ -178,7 +176,7 @@ class Likelihood:
             velocity, slope = solution = np.linalg.lstsq(design, shifts)[0]
             variance = (
                 np.mean((shifts - design @ solution) ** 2 / lengths)
-                + (DIFFERENCE * size) ** 2 / lengths.mean()
+                + (FORWARD_DIFFERENCE * size) ** 2 / lengths.mean()
             )
             rows.append([np.log(variance / 2), velocity, slope / size, 0.0])
         return np.array(rows)
@@ -208,7 +206,10 @@ class StepFit:
             np.eye(self.parameters.size),
         )
         for axis, (errors, variances) in enumerate(self.innovations):
-            steps, block = DIFFERENCE * likelihood.sizes[axis], slice(count * axis, count * (axis + 1))
+            steps, block = (
+                FORWARD_DIFFERENCE * likelihood.sizes[axis],
+                slice(count * axis, count * (axis + 1)),
+            )
             moved = np.array(
                 [likelihood.innovations(axis, self.parameters[axis] + step) for step in np.diag(steps)]
             )
@@ -250,8 +251,8 @@ class StepFit:
         ratios = self.innovations[:, 0] / deviations
         for axis in range(len(ratios) * (self.likelihood.reach < np.inf)):
             moved = self.innovations.copy()
-            moved[axis, 0] -= DIFFERENCE * deviations[axis]
-            ratios[axis] = (self.likelihood.logarithms(moved) - self.logarithms) / DIFFERENCE
+            moved[axis, 0] -= FORWARD_DIFFERENCE * deviations[axis]
+            ratios[axis] = (self.likelihood.logarithms(moved) - self.logarithms) / FORWARD_DIFFERENCE
         return ratios / np.sqrt(np.mean(ratios**2, axis=1, keepdims=True))
 
 

@@ -15,6 +15,7 @@ from scipy.optimize import least_squares
 
 from symid.inference.choices import (
     DISCRETISATION_SHARE,
+    FORWARD_DIFFERENCE,
     MAX_ROUNDS,
     SIGNIFICANT,
     STRONG_EVIDENCE,
@@ -33,8 +34,6 @@ from symid.prediction.segments import Unpredictable
 from symid.symbolic.field_derivatives import FieldDerivative, summands, unit_orders
 from symid.symbolic.parametric import Values
 
-# A derivative is a difference over this share of a constant's size.
-DIFFERENCE = 1e-6
 # At the start, each term makes this share of the rate, and a hidden field this share of a variable.
 FIRST_SHARE = 0.3
 # The rates of hidden fields start at these multiples of the rate of change.
@@ -122,7 +121,7 @@ class CellFit:
         bases = list(map(Response.residuals, self.responses, movies))
         columns = [np.zeros((len(r), len(self.free), *r.shape[1:])) for r in bases]
         for place in self.free:
-            step = DIFFERENCE * max(abs(self.values[place]), self.sizes[place])
+            step = FORWARD_DIFFERENCE * max(abs(self.values[place]), self.sizes[place])
             moved = self.at(self.values + step * np.eye(len(self.values))[place]).responses
             for some, old, new in zip(columns, bases, map(Response.residuals, moved, movies), strict=True):
                 some[:, place] = (old - new) / step
