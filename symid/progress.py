@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from symid.printable import printable
 from symid.threads import one_blas_thread
@@ -16,15 +17,17 @@ DELAY, TICK = 1.0, 0.5
 _stages: list[str] = []
 
 
-def _show_clock(done: threading.Event) -> None:
+def _title() -> str:
+    return printable(": ".join(dict.fromkeys(_stages[:1] + _stages[-1:])))
+
+
+def _show_clock(tqdm: Any, done: threading.Event) -> None:
     if done.wait(DELAY):
         return
-    from tqdm import tqdm  # the bar of a loop over blocks then places itself below this line
-
-    with tqdm(bar_format="{desc} ... {elapsed}", file=sys.stderr, leave=False) as line:
+    with tqdm(desc=_title(), bar_format="{desc} ... {elapsed}", file=sys.stderr, leave=False) as line:
         line.start_t -= DELAY
         while not done.is_set():
-            line.set_description_str(printable(": ".join(dict.fromkeys(_stages[:1] + _stages[-1:]))))
+            line.set_description_str(_title())
             done.wait(TICK)
 
 
@@ -32,15 +35,19 @@ def _show_clock(done: threading.Event) -> None:
 def stage(doing: str) -> Iterator[None]:
     """Name the work of a block. A terminal or a notebook shows it with a clock, and wipes it afterwards."""
     is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    clock = threading.Thread(target=_show_clock, args=[done := threading.Event()], daemon=True)
+    clock, done = None, threading.Event()
     _stages.append(doing)
     if is_watched and len(_stages) == 1:
+        from tqdm import tqdm  # here, since a thread that competes with a fit takes seconds to import it
+
+        tqdm.get_lock()  # which imports multiprocessing
+        clock = threading.Thread(target=_show_clock, args=[tqdm, done], daemon=True)
         clock.start()
     try:
         yield
     finally:
         done.set()
-        if clock.is_alive():
+        if clock:
             clock.join()
         _stages.remove(doing)
 

@@ -31,7 +31,9 @@ def show_remarks(model: Model, runs: Sequence[CheckedRun], options: Namespace, c
         is_wanted = model.status != "none" and not getattr(options, "no_validate", False)
         prediction = f"Not re-simulated: {worst.outcome}" if is_wanted else describe_prediction(model.record)
     step = next_step(model.record)
-    is_taken = {EXPLAIN: getattr(options, "explain", True), PUBLISH: options.report}.get(step)
+    is_taken = {EXPLAIN: getattr(options, "explain", True), PUBLISH: options.report or options.figures}.get(
+        step
+    )
     advice = "" if is_taken else f"{step.purpose}: {step.in_shell}"
     console.add(*filter(None, model.screen.remarks(prediction, advice, _room(model, console), console.width)))
 

@@ -141,7 +141,9 @@ class StepFitter:
         assessment = StepAssessment(self._tracked, fit, questions, problem.system is not None)
         record = record_of_steps(assessment, known, self.observations.records[0], dropped or {})
         record = with_units(record, Model(record).parse)
-        return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]))
+        model = Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]))
+        model.experiment = self.problem.observations
+        return model
 
     @np.errstate(all="ignore")
     def declared(self, selects: bool = False) -> Model:

@@ -18,8 +18,8 @@ from symid.experiment.choices import (
 from symid.experiment.forcing import Forcing
 from symid.experiment.formula import Parameters
 from symid.experiment.least_squares import Iterate
-from symid.experiment.shooting import DIFFERENCE
 from symid.experiment.windows import Window, cut_record, splines_of_data
+from symid.inference.choices import FORWARD_DIFFERENCE
 from symid.prediction.dynamics import Diverged
 
 # A window has at least so many frames.
@@ -72,7 +72,11 @@ def growth_rate_in(pilot: Iterate) -> float:
         window, parameters = simulator.window, shooting.parameters(pilot.unknowns, number)
         name = next(iter(shooting.balances.first_frames.values())).name
         first = parameters.splines[name]
-        kick = DIFFERENCE * shooting.layout.spreads[0] * np.random.default_rng(0).uniform(0, 2, first.c.shape)
+        kick = (
+            FORWARD_DIFFERENCE
+            * shooting.layout.spreads[0]
+            * np.random.default_rng(0).uniform(0, 2, first.c.shape)
+        )
         disturbed = NdBSpline(first.t, np.concatenate([first.c, first.c + kick], axis=-1), first.k)
         with suppress(Diverged):
             batch = Parameters(parameters.constants, {**parameters.splines, name: disturbed})

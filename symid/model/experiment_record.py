@@ -14,9 +14,9 @@ from symid.experiment.laws import derivatives_of
 from symid.experiment.least_squares import unexplained_share
 from symid.experiment.scales import Scales
 from symid.experiment.setup import End, Setup
-from symid.experiment.shooting import DIFFERENCE
 from symid.experiment.terms import with_terms
 from symid.experiment.walls import FREE
+from symid.inference.choices import FORWARD_DIFFERENCE
 from symid.inference.moments import CURVE_POINTS
 from symid.inference.verdict import verdict_of
 from symid.model.edits import checksum
@@ -95,7 +95,9 @@ class _Numbers:
         """Yield a curve with its band, and then the slope of a stored amount. Its spline is kept."""
         shooting, z = self.assessment.point.shooting, self.unknowns.z
         balances, scope = shooting.balances, shooting.balances.setup.scope
-        batch = shooting.parameters(self.unknowns, 0, np.c_[z, z[:, None] + DIFFERENCE * np.eye(len(z))])
+        batch = shooting.parameters(
+            self.unknowns, 0, np.c_[z, z[:, None] + FORWARD_DIFFERENCE * np.eye(len(z))]
+        )
         spline, is_response = batch.splines[name], name in balances.responses
         offset, gain = (
             (batch.constants[s] for s in gauge_symbols(name)) if is_response else (np.zeros(1), np.ones(1))
@@ -105,12 +107,12 @@ class _Numbers:
         samples = [gain**n * spline_values(spline, [n], [offset + gain * at[:, None]]) for n in (0, 1)]
         coefficients = np.linalg.lstsq(BSpline.design_matrix(at, knots, spline.k[0]).toarray(), samples[0])[0]
         self.splines[name] = StoredSpline.of(NdBSpline((knots,), coefficients[:, 0], spline.k))
-        slopes = (coefficients[:, 1:] - coefficients[:, :1]) / DIFFERENCE
+        slopes = (coefficients[:, 1:] - coefficients[:, :1]) / FORWARD_DIFFERENCE
         self.gradients |= dict(zip(coefficient_names(name, len(slopes)), slopes, strict=True))
         argument = to_text(balances.setup.curves[name].args[0], scope)
         has_slope = balances.shape_of(name) == "monotone" and not is_response
         for title, values in zip((name, f"{name}'"), samples[: 1 + has_slope], strict=False):
-            gradients = (values[:, 1:] - values[:, :1]).T / DIFFERENCE
+            gradients = (values[:, 1:] - values[:, :1]).T / FORWARD_DIFFERENCE
             value, reach = values[:, 0], delta_half_width(gradients, self.assessment.curve_covariance)
             yield Curve(
                 name=title,

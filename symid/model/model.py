@@ -53,6 +53,7 @@ class Model:
         record: All that is saved, as typed and frozen structures.
         proposal: The `Fit` of the source that proposed its terms, if one did.
         refit: The fit by prediction, or on cells, that gave its numbers, if one did.
+        experiment: The records to which it was fitted. A loaded model has none.
         validations: The runs on which its verdict was tested, each with the result.
         scope: The names of its fields, vectors, controls and space axes.
     """
@@ -66,6 +67,7 @@ class Model:
     ) -> None:
         self.record, self.proposal, self.refit, self._solve = record, proposal, refit, solve
         self.scope, self.validations = record.scope.with_eliminated, list[tuple["Run", "Validation"]]()
+        self.experiment: Any = fitted.experiment if (fitted := refit or proposal) else None
 
     @cached_property
     def fit(self) -> Any:
@@ -75,7 +77,7 @@ class Model:
     def with_record(self, record: ModelRecord) -> "Model":
         """The same fit, with a revised record of the same law."""
         model = Model(record, self.proposal, self.refit, self._solve)
-        model.validations = self.validations
+        model.validations, model.experiment = self.validations, self.experiment
         return model
 
     @classmethod

@@ -360,7 +360,7 @@ class Forecast(Struct, frozen=True):
         if self.error is None or self.status == "diverged":
             return f"{outcome}."
         error, floor, still = (percent(n or 0) for n in (self.error, self.noise_floor, self.persistence))
-        return f"{outcome}: the error is {error} (noise alone: {floor}; no change: {still})."
+        return f"{outcome}: the error is {error} (noise alone: {floor}; assuming no change: {still})."
 
 
 class ModelRecord(Provenance, frozen=True, kw_only=True):

@@ -91,8 +91,8 @@ def write_figures(
 
 
 def _runs(model: Model, validation: Any, data: Any) -> list[CheckedRun]:
-    if validation is None and data is None and (fitted := model.refit or model.proposal):
-        return [check_run(model, replace(fitted.experiment, runs=(run,))) for run in fitted.experiment.runs]
+    if validation is None and data is None and (fitted := model.experiment):
+        return [check_run(model, replace(fitted, runs=(run,))) for run in fitted.runs]
     data = data.records if isinstance(data, Experiment) else data
     outcomes, records = (
         [] if given is None else list(given) if isinstance(given, list | tuple) else [given]

@@ -122,7 +122,7 @@ def rendered(panel: Panel, kind: str) -> bytes:
         marks.set_rasterized(True)  # each would take about 100 bytes
     with rc_context({"svg.hashsalt": "symid"}):
         metadata = {"Creator": None, "Date" if kind == "svg" else "CreationDate": None}
-        figure.savefig(file, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)
+        figure.savefig(file, format=kind, dpi=DOTS_PER_INCH, metadata=metadata, bbox_inches="tight")
     figure.clear()  # a figure is full of cycles, and would hold its arrays until the next collection
     return file.getvalue()
 
