@@ -19,6 +19,7 @@ from symid.inference.choices import (
     FEW_PARAMETERS,
     LARGEST_ARTEFACT,
     MAX_ROUNDS,
+    ROUGH_SHARE,
     SMALL_TERM,
     STRONG_EVIDENCE,
 )
@@ -289,6 +290,14 @@ class CellSearch:
             return False
         is_linear = all(term.is_linear for term in self.best[1].assessment.helpful)
         return is_linear or self._nonlinear.assessment.unexplained > 2 * LARGEST_ARTEFACT
+
+    @property
+    def may_be_nonlinear(self) -> bool:
+        """Whether the best form is rough and calls for a nonlinear term, which only the sources can find."""
+        if self.problem.system:
+            return False
+        assessment = self.best[1].assessment
+        return assessment.unexplained > ROUGH_SHARE and not all(t.is_linear for t in assessment.helpful)
 
     @property
     def _is_close(self) -> bool:

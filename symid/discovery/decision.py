@@ -397,7 +397,7 @@ def _decide_on_fields(problem: Problem, propose: Proposer, selects: bool, has_te
             )
     try:
         is_needed = model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search)))
-        if is_needed and search.is_clear:
+        if is_needed and search.is_clear and not search.may_be_nonlinear:
             return taken(search)
     except Unpredictable as refusal:
         if problem.system:

@@ -78,7 +78,7 @@ def from_model(model: Model) -> Proposal:
     if record.limits or any(
         name.isidentifier() and name not in symbols.values() for name in model.parameters
     ):
-        raise Unpredictable("The law's numbers have lost the way in which its named constants make them.")
+        raise Unpredictable("The law's coefficients are formulas in its constants, or have limits.")
     evolving = [equation.lhs.atoms(AppliedUndef).pop().name for equation in model.symbolic]
     sums = record.measured or {name: {name: 1.0} for name in evolving}
     assert record.covariance is not None

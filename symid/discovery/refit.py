@@ -74,7 +74,7 @@ class Refit:
                 low, high = (STEADY_WALLS.get(orders, "moving") for orders in axis.steady_orders)
                 yield f"The walls were found to be {low} at the low end of {name}, and {high} at the other."
         if operator.lt(*self.frame_counts):
-            yield "Only {} of the {} frames were fitted.".format(*self.frame_counts)
+            yield "To save time, {} of the {} frames were fitted.".format(*self.frame_counts)
         yield from system.notes if system else self.experiment.notes
         if scatters := list(dict.fromkeys(self.assessment.uncertainty.scatters)):
             between = " and between ".join(scatters)

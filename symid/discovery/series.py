@@ -105,7 +105,7 @@ class SeriesRefit:
         series, variances = fit.series, fit.iterate.variances
         yield "The constants were fitted by the error of the law's prediction."
         if len(series.times) < (frames := sum(record.sizes["t"] for record in self.experiment.records)) - FEW:
-            yield f"Only {len(series.times)} of the {frames} frames were fitted."
+            yield f"To save time, {len(series.times)} of the {frames} frames were fitted."
         for place, name in enumerate(self.assessment.writer.variables if self.assessment.is_white else ()):
             proportional = variances[PROPORTIONAL, place]
             if proportional * np.var(series.smooth[:, place]) > variances[CONSTANT, place]:

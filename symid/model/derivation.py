@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 # this many times sharper.
 LOOSE_CONSTANT, SHARPER = 0.3, 4.0
 UNSUPPORTED = "The data supports no term that would give a value to"
+# A formula may start with a name of its own, as in "c = 2*sqrt(D*r)".
+_NAMED = re.compile(r"^\s*\w+\s*=(?!=)")
 
 
 def plus_minus(value: float, interval: Sequence[float]) -> tuple[str, str, int]:
@@ -107,11 +109,13 @@ def derived(record: ModelRecord, given: str | sympy.Expr, parse: Parser) -> Deri
     known = {s.symbol: (s.name, s.value) for e in record.equations for s in e.symbols}
     known |= {p.name: (p.name, p.value) for p in parameters_of(record)}
     known |= {name: (name, value) for name, value in record.fixed.items()}
-    formula = given if isinstance(given, sympy.Expr) else parse(given)
+    formula = given if isinstance(given, sympy.Expr) else parse(_NAMED.sub("", given))
     if unknown := sorted(s.name for s in formula.atoms(sympy.Symbol, AppliedUndef) if s.name not in known):
+        law = "; ".join(f"{e.lhs} = {e.conservation_form}" for e in record.equations if e.conservation_form)
+        where = f", as in {law}" * bool(law and not record.ansatz)
         raise InputError(
-            f"{unknown[0]} is no parameter of this model, which has {', '.join(known) or 'none'}. Declare an "
-            "ansatz to name the constants. Those of a term that was dropped have no value."
+            f"{unknown[0]} is no parameter of this model, which has {', '.join(known) or 'none'}{where}. "
+            "Declare an ansatz to name the constants. Those of a term that was dropped have no value."
         )
     number, dimensions = _evaluate(record, formula, known), dimensions_of(record, parse)
     if not np.isfinite(number.interval).all():

@@ -386,7 +386,7 @@ class Model:
     def latex_table(self, *derived: str) -> str:
         """A LaTeX `tabular` of the parameters, and of any formulas in them, with 95% intervals and units."""
         extra = [
-            Parameter(n.formula, n.value, list(n.interval), DEFAULT_DIGITS, n.units)
+            Parameter(n.formula.partition("=")[0].strip(), n.value, list(n.interval), DEFAULT_DIGITS, n.units)
             for n in map(self.derive, derived)
         ]
         parse_term = partial(parse_written, scope=self.scope, curves=self.curves)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from math import isclose
+from math import isclose, nan
 from typing import NamedTuple
 
 import sympy
@@ -17,6 +17,9 @@ from symid.model.schema import Coefficient, ModelRecord
 from symid.symbolic.printing import to_text
 from symid.symbolic.products import product, replaced
 from symid.symbolic.vector_calculus import Operator
+
+# As a share of the data's range: how far from its low end a baseline may lie, since noise widens the range.
+NEAR = 0.1
 
 
 class Line(NamedTuple):
@@ -110,24 +113,40 @@ class Textbook:
         plain = term.xreplace({field: sympy.Dummy()})
         return not plain.has(sympy.Derivative, Operator, AppliedUndef, *self.scope.known_symbols)
 
+    def _logistic_form(
+        self, local: dict[sympy.Expr, sympy.Expr], field: sympy.Expr
+    ) -> tuple[sympy.Expr, sympy.Expr, sympy.Expr, sympy.Expr] | None:
+        """Return v, r, K and b of r (v - b) (1 - (v - b)/K), if these terms with their coefficients are that.
+
+        A constant term counts as a baseline b only if the data rests there, as on a camera's offset.
+        """
+        level = next((term for term in local if term != 1 and {term, term**2} == set(local) - {1}), None)
+        if level is None or level.diff(field) != 1:
+            return None
+        rate, crowding, baseline = local[level], -local[level**2], sympy.S.Zero
+        if (constant := local.get(sympy.S.One)) is not None:
+            rate = sympy.sqrt(rate**2 + 4 * crowding * constant)
+            baseline = (local[level] - rate) / (2 * crowding)
+        if not all(c.free_symbols and c.xreplace(self.values).is_positive for c in (rate, crowding)):
+            return None
+        if baseline:
+            low, high = self.record.ranges.get(field.name, (nan, nan))
+            if level != field or not abs(float(baseline.xreplace(self.values)) - low) < NEAR * (high - low):
+                return None
+        return level, rate, rate / crowding, baseline
+
     def _with_logistic_term(self, line: Line, symbolic: sympy.Expr, name: str) -> Line:
         """Factor a u - b u² as r u (1 - u/K), if a and b are positive and are all the field's own growth."""
         if name not in self.record.fields:
             return line
         field = self.scope.field(name)
         local = {term: c for c, term in self._split(symbolic) if self._is_local(term, field)}
-        level = next((term for term in local if term != 1 and {term, term**2} == set(local)), None)
-        if level is None or level.diff(field) != 1:
+        if (form := self._logistic_form(local, field)) is None:
             return line
-        rate, crowding = local[level], -local[level**2]
-        if not all(c.free_symbols and c.xreplace(self.values) > 0 for c in (rate, crowding)):
-            return line
-        terms = [
-            self._coefficient(f"growth rate of {name}", rate),
-            self._coefficient(f"capacity of {name}", rate / crowding),
-        ]
-        r, capacity = (sympy.Float(term.coefficient) for term in terms)
-        level = replaced(level, self.values)
+        titles = ("growth rate", "capacity", "baseline")
+        terms = [self._coefficient(f"{t} of {name}", c) for t, c in zip(titles, form[1:], strict=True) if c]
+        r, capacity, *baseline = (sympy.Float(term.coefficient) for term in terms)
+        level = replaced(form[0], self.values) - sum(baseline)
         share = sympy.Mul(-1, level, sympy.Pow(capacity, -1, evaluate=False), evaluate=False)
         logistic = sympy.Mul(r, level, sympy.Add(1, share, evaluate=False), evaluate=False)
         rest = [term for term in sympy.Add.make_args(line.equation.rhs) if not self._is_local(term, field)]

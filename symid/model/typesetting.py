@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from math import isclose
 
 import sympy
 
@@ -90,11 +91,8 @@ def with_uncertainties(
             )
     forces = [] if has_law else [force for e in record.equations for force in random_force_of(e)]
     strengths = [rf"\text{{{f.name}}} = {_format_number(f.value, f.interval, f.units)}" for f in forces]
-    return (
-        typeset
-        + format_values(record, [p for p in parameters if abs(p.value) not in shown], parse)
-        + strengths
-    )
+    others = [p for p in parameters if not any(isclose(abs(p.value), size) for size in shown)]
+    return typeset + format_values(record, others, parse) + strengths
 
 
 def _format_magnitude(term: Coefficient) -> str:
@@ -119,10 +117,11 @@ def parameter_table(
     for equation, terms in lines:
         where = f" in ${to_latex(equation.lhs, scope)}$" * (len(record.equations) > 1)
         for term in terms:
+            if any(isclose(abs(term.coefficient), abs(p.value)) for p in parameters_of(record)):
+                continue
             quantity, _, name = term.term.rpartition(" of ")  # as in "capacity of u"
-            title = (
-                f"{quantity.capitalize() or 'Coefficient'} of ${to_latex(parse(name), scope, digits)}${where}"
-            )
+            title = f"{quantity.capitalize() or 'Coefficient'} of ${to_latex(parse(name), scope, digits)}$"
+            title = ("Constant term" if name == "1" else title) + where
             rows.append((title, Parameter(name, term.coefficient, term.interval, term.digits, term.units)))
     cells = [
         [

@@ -145,8 +145,8 @@ def _draw_skill(skill: xr.Dataset, record: xr.Dataset, ax: Axes) -> None:
     # What the noise explains of the error: the error of a perfect forecast.
     floor = np.sqrt(np.maximum(error**2 - skill["unexplained"].values ** 2, 0))
     limit = np.hypot(floor, skill["allowed"].values)
-    ax.plot(lead, skill["persistence"].values, ".-", color=FAINT, label="nothing changes")
-    ax.plot(lead, limit, "_--", color=INK, linewidth=1, label="most that agrees")
+    ax.plot(lead, skill["persistence"].values, ".-", color=FAINT, label="assuming no change")
+    ax.plot(lead, limit, "_--", color=INK, linewidth=1, label="tolerance")
     ax.plot(lead, error, "o-", color=MODEL, markersize=4, label="forecast")
     if floor.max() > FARTHEST_FLOOR * error.min():
         ax.plot(lead, floor, "_:", color=DATA, label="noise floor")

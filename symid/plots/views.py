@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from symid.data.units import displayed
 from symid.errors import InputError
 from symid.plots.style import BOTH_SIGNS, DATA, DIFFERENCE, ONE_SIGN, PLAIN, label, with_unit
 
@@ -75,7 +76,11 @@ def colours_for(view: xr.DataArray, signed: bool = False) -> dict[str, Any]:
 
 def draw_view(ax: Axes, view: xr.DataArray, title: str, **style: Any) -> None:
     """Draw a line, or a plane with its colour bar. `style` goes to `plot` or to `pcolormesh`."""
-    place = ", ".join(f"{axis} = {float(at):.4g}" for axis, at in view.coords.items() if at.ndim == 0)
+    place = ", ".join(
+        f"{axis} = {float(at):.4g} {displayed(at.attrs.get('units'))}".rstrip()
+        for axis, at in view.coords.items()
+        if at.ndim == 0
+    )
     title = f"{title} at {place}" if place else title
     first = view[view.dims[0]]
     if view.ndim == 1:
@@ -91,4 +96,5 @@ def draw_view(ax: Axes, view: xr.DataArray, title: str, **style: Any) -> None:
     elongation = np.ptp(first.values) / np.ptp(second.values) if "t" not in view.dims else np.inf
     if 1 / MOST_ELONGATED < elongation < MOST_ELONGATED:
         ax.set_aspect("equal")
+    ax.yaxis.set_inverted(second.attrs.get("positive") == "down")  # as the rows of a picture run
     label(ax, title, with_unit(first), with_unit(second))

@@ -62,7 +62,7 @@ def test_the_noise_floor_is_the_noise():
         line.get_label(): line for line in checked("u_t = -u", add_noise(clean, 0.1), noise).plot()[3].lines
     }
     assert lines["noise floor"].get_ydata() == pytest.approx(noise, rel=0.2)
-    assert lines["nothing changes"].get_ydata()[-1] > 2 * lines["forecast"].get_ydata()[-1]
+    assert lines["assuming no change"].get_ydata()[-1] > 2 * lines["forecast"].get_ydata()[-1]
 
 
 def test_a_run_that_diverged_at_once_is_drawn():

@@ -45,7 +45,7 @@ def frame_files(folder: Path, notes: list[str] | None = None) -> list[Path]:
     if 2 * len(timed) > len(files) and _seconds_in_names(list(timed)) is not None:
         files = sorted(timed, key=timed.__getitem__)
     if notes is not None:
-        notes.append(f"The frames run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
+        notes.append(f"The files run from {excerpt(files[0].name)} to {excerpt(files[-1].name)}.")
         note_left_out(notes, sorted(file.name for file in {*visible} - {*files}))
     return files
 

@@ -245,7 +245,9 @@ class CellAssessment:
             total = total + np.outer(shift, shift)
         # The walls are straight between frames, which misses the kink where a source switches.
         least = max(LEAST_DEVIATION, DISCRETISATION_SHARE / 4 * fit.split.is_modulated)
-        return total + np.diag((least * fit.values[fit.free]) ** 2)
+        # A constant that no longer moves the prediction, as a capacity that ran to infinity, is unknown.
+        shares = np.where(np.diag(fit.gram) > 0, least, 1.0)
+        return total + np.diag((shares * fit.values[fit.free]) ** 2)
 
     @property
     def local_covariance(self) -> np.ndarray:
