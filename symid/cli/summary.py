@@ -26,7 +26,8 @@ def show_remarks(model: Model, runs: Sequence[CheckedRun], options: Namespace, c
     """Print how well the law predicts its worst run, the notes that fit, and a step that is not yet taken."""
     worst = worst_first(runs)[0]
     if worst.validation:
-        prediction = str(Forecast.of(worst.validation)) + f" Worst of {len(runs)} runs." * (len(runs) > 1)
+        prediction = describe_prediction(model.record, Forecast.of(worst.validation))
+        prediction += f" Worst of {len(runs)} runs." * (len(runs) > 1)
     else:
         is_wanted = model.status != "none" and not getattr(options, "no_validate", False)
         prediction = f"Not re-simulated: {worst.outcome}" if is_wanted else describe_prediction(model.record)

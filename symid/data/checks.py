@@ -13,6 +13,7 @@ from symid.data.names import STORED_AS, TIME, axis_name, excerpt, field_names, l
 from symid.data.options import Spacing
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered
 from symid.data.tracks import DETECTION, PARTICLE, is_tracks, number_particles, scale_counts
+from symid.data.units import COUNTS
 from symid.data.values import check_field
 from symid.errors import InputError
 
@@ -101,6 +102,16 @@ def _check_tracks(data: xr.Dataset, spacing: dict[str, Spacing], notes: list[str
     if PARTICLE in data.coords:
         numbers = number_particles(data.variables[PARTICLE].values, coordinates[TIME].values)
         coordinates[PARTICLE] = xr.Variable(DETECTION, numbers)
+    space = [axis for axis in axes_of(data) if axis != TIME]
+    bare = [a for a in space if a not in spacing and coordinates[a].attrs.get("units", "") in ("", *COUNTS)]
+    if bare and spacing.keys() & set(space):
+        raise InputError(
+            f"--spacing (spacing=) scales one axis of the tracks, but not {bare[0]}. Give both, with "
+            f"{bare[0]}=1 if that needs no scale."
+        )
+    if bare and not coordinates["x"].attrs.get("units"):
+        example = ",".join(f"{axis}=0.16um" for axis in bare)
+        notes.append(f"Places are taken as they stand. If they count pixels, give --spacing {example}.")
     coordinates |= {axis: scale_counts(axis, coordinates[axis], step) for axis, step in spacing.items()}
     return xr.Dataset(coords=coordinates)
 

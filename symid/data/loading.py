@@ -157,7 +157,8 @@ def _attach_units(record: xr.Dataset, options: ReadOptions) -> xr.Dataset:
             )
         if units_differ(stated, unit) and name not in options.spacing:
             raise InputError(
-                f"The data states {name} in {stated}, not in {unit}. Leave it out of --units (units=)."
+                f"The data states {name} in {stated}, not in {unit}. Leave it out of --units (units=), which "
+                'changes no number. --derive "D in m^2/day" converts a result.'
             )
         record[name].attrs = record[name].attrs | {"units": unit}
     return record

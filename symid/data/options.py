@@ -63,14 +63,19 @@ class ReadOptions:
     def of(cls, **reading: Unpack[Reading]) -> "ReadOptions":
         if unknown := reading.keys() - Reading.__annotations__:
             raise TypeError(f"There is no keyword {listed(unknown)}. Use {listed(Reading.__annotations__)}.")
+        (steps, of_steps), (places, of_places) = (_split_units(reading.get(k), k) for k in ("spacing", "at"))
+        units = dict(_parse_units(reading.get("units")))
+        for axis, unit in of_steps + of_places:
+            if units.setdefault(axis, unit) != unit:
+                raise InputError(f"{axis} is given both in {unit} and in {units[axis]}. Give it one unit.")
         return cls(
             {str(stored): name or None for name, stored in _split_pairs(reading.get("field"), "field")},
             tuple(_split_entries(reading.get("dims"), "dims")),
-            parse_spacing(reading.get("spacing")),
+            parse_spacing(steps),
             _parse_positions(reading.get("positions")),
             _parse_runs(reading.get("run")),
-            _parse_units(reading.get("units")),
-            _parse_places(reading.get("at")),
+            tuple(units.items()),
+            _parse_places(places),
             str(reading.get("time_format") or ""),
         )
 
@@ -208,6 +213,18 @@ def _parse_places(option: object) -> tuple[tuple[str, float], ...]:
         if is_finite and len(dict(places)) == len(_split_pairs(option, "at")):
             return places
     raise InputError('--at (at=) takes an axis and its one value, as in --at t=100 or at={"x": 30}.')
+
+
+def _split_units(option: object, keyword: str) -> tuple[object, list[tuple[str, str]]]:
+    """Take the units off entries such as "x=0.16um". Return the bare option, and each axis with its unit."""
+    pairs, units = _split_pairs(option, keyword), []
+    for place, (axis, value) in enumerate(pairs):
+        match = _POSITION.fullmatch(value) if isinstance(value, str) else None
+        if axis and match and match[2]:
+            pairs[place] = axis, match[1]
+            units.append((axis_name(axis), match[2]))
+    is_text = not isinstance(option, Mapping)
+    return ([f"{a}={v}" for a, v in pairs] if is_text else dict(pairs)) if units else option, units
 
 
 def _split_pairs(option: object, keyword: str) -> list[tuple[str, Any]]:

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from sympy.core.function import AppliedUndef
 
-from symid.data.units import displayed, parse_unit, unit_registry
+from symid.data.units import conversion, displayed, parse_unit, unit_registry
 from symid.errors import InputError
 from symid.model.fitted_numbers import Uncertain, delta_half_width
 from symid.model.quantities import Parser, ansatz_of, dimensions_of, parameters_of
@@ -76,6 +76,15 @@ class Derived:
                 f"{self.formula} may be a temperature or a difference of two. Convert its value yourself."
             )
         return unit_registry().Quantity(self.value, unit)
+
+    def to(self, units: str) -> "Derived":
+        """Convert the value and its interval to another unit."""
+        factor, offset = (self.units and conversion(self.units, units)) or (0.0, 0.0)
+        if offset or not factor:
+            stated = displayed(self.units) or "no known unit"
+            raise InputError(f"{self.formula} is in {stated}, which no factor converts to {units}.")
+        low, high = self.interval
+        return Derived(self.formula, factor * self.value, (factor * low, factor * high), units)
 
     def __repr__(self) -> str:
         number = with_interval(self.value, self.interval)

@@ -124,6 +124,13 @@ def random_force_of(record: Equation) -> list[Parameter]:
     return [Parameter("random force", force.strength, force.interval, digits, force.units)]
 
 
+def reported_forces(record: ModelRecord) -> list[Parameter]:
+    """The random forces, without the noise in a density of tracks, which follows from their number."""
+    forced = (e for e in record.equations if e.random_force)
+    kept = (e for e in forced if not (record.is_of_tracks and e.random_force and e.random_force.conserved))
+    return [force for equation in kept for force in random_force_of(equation)]
+
+
 def rounded_number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:
     (low, high), shown, units = number.interval, number.digits, displayed(number.units)
     half_width = high / 2 - low / 2

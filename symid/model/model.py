@@ -211,7 +211,13 @@ class Model:
         return None if stored is None else pd.DataFrame(stored.of(stored.names), stored.names, stored.names)
 
     def derive(self, formula: str | sympy.Expr) -> Derived:
-        """A function of the parameters, such as "2*sqrt(D*r)", with its 95% interval and its units."""
+        """A function of the parameters, such as "2*sqrt(D*r)", with its 95% interval and its units.
+
+        It may have a name, and a unit to be converted to: "c = 2*sqrt(D*r) in mm/day".
+        """
+        if isinstance(formula, str) and " in " in formula:
+            formula, _, units = formula.partition(" in ")
+            return derived(self.record, formula, self.parse).to(units.strip())
         return derived(self.record, formula, self.parse)
 
     @property
@@ -528,13 +534,18 @@ class Model:
     def validate(self, data: Any, **options: Any) -> "Validation":
         """Re-simulate one run and compare. `span=(start, end)` limits that to held-out frames.
 
-        `data` may be an `Experiment` or one of its `runs`. The other options are those of `validate`. Of a
-        run that is too sparse to start from, or lacks a field, held-out samples are predicted instead.
+        `data` may be an `Experiment` or one of its `runs`. The other options are those of `validate`, and
+        of `load`. Of a run that is too sparse to start from, or lacks a field, held-out samples are
+        predicted instead.
         """
+        from symid.data import as_dataset
+        from symid.data.options import Reading
         from symid.model.checking import validated
         from symid.model.experiment_checking import validated_experiment
         from symid.model.experiment_setup import is_experiment
 
+        if keys := options.keys() & Reading.__annotations__.keys() - {"at"}:
+            data = as_dataset(data, **{key: options.pop(key) for key in keys})
         return (validated_experiment if is_experiment(self.record, options) else validated)(
             self, data, options
         )
@@ -553,6 +564,11 @@ class Model:
         """For each run, the latent fields with their standard deviations, as in `u` and `u_std`."""
         if not (fitted := self.refit or self.proposal) or not (fields := fitted.reconstructions):
             raise InputError("This model has no latent field. model.refine(data) fits one.")
+        units = {**self.record.units, **{axis: points.units for axis, points in self.record.grid.items()}}
+        for run in fields:
+            for name, variable in run.variables.items():
+                if unit := units.get(name) or units.get(name.removesuffix("_std")):
+                    variable.attrs["units"] = unit
         return fields
 
 

@@ -377,6 +377,11 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     forecast: Forecast | None = None
 
     @property
+    def is_of_tracks(self) -> bool:
+        """Whether it was fitted to the steps of particles. Its grid then serves only for pictures."""
+        return self.evidence == "steps" and bool(self.axes)
+
+    @property
     def remarks(self) -> list[str]:
         """The region, what the instrument did, and the other notes."""
         return [*filter(None, [self.region.text]), *(effect.text for effect in self.instrument), *self.notes]

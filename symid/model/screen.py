@@ -7,10 +7,11 @@ from math import floor, isclose, log10
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from symid.data.units import displayed
 from symid.model.derivation import UNSUPPORTED, with_interval
-from symid.model.findings import NO_LAW, random_force_of, rounded
+from symid.model.findings import NO_LAW, reported_forces, rounded
 from symid.model.fitted_numbers import Uncertain
 from symid.model.quantities import parameters_of
 from symid.model.schema import Forecast, ModelRecord, Parameter
@@ -70,12 +71,7 @@ def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits)
     numbers = sorted(named, key=lambda p: words.index(p.name) if p.name in words else len(words))
     for group in (list(_term_numbers(record, lines, digits)), parameters):
         numbers += [new for new in group if not any(isclose(abs(new.value), abs(n.value)) for n in numbers)]
-    # The noise in the density of tracks is no property of theirs, as it follows from their number.
-    is_density = record.evidence == "steps" and record.axes
-    forced = (e for e in record.equations if e.random_force and not (is_density and e.random_force.conserved))
-    return [*numbers, *_curve_numbers(record)] + [
-        force for equation in forced for force in random_force_of(equation)
-    ]
+    return [*numbers, *_curve_numbers(record), *reported_forces(record)]
 
 
 class Screen(NamedTuple):
@@ -141,7 +137,8 @@ class Screen(NamedTuple):
 def describe_prediction(record: ModelRecord, forecast: Forecast | None = None) -> str:
     """Say how well a law predicts: by its re-simulation, or else by what its fit left unexplained."""
     if forecast := forecast or record.forecast:
-        return str(forecast)
+        # The error of a density is all noise. Tracks are judged by their statistics.
+        return str(replace(forecast, error=None) if record.is_of_tracks else forecast)
     if record.status == "none" or record.covariance is None:
         return ""
     share = max(equation.unexplained for equation in record.equations)

@@ -22,7 +22,9 @@ def _force(log_diffusivity: float, error: float, field: xr.DataArray, is_density
     values = field.values[np.isfinite(field.values)]
     levels = np.linspace(values.min(), values.max(), FEW if is_density else 2)
     shapes, mean = (levels, values.mean()) if is_density else (np.ones(2), 1.0)
-    factors = np.sqrt(2 * np.exp(log_diffusivity + DEVIATIONS_FOR_95 * error * np.array([0, -1, 1])))
+    logs = log_diffusivity + DEVIATIONS_FOR_95 * error * np.array([0, -1, 1])
+    # Steps of noise alone leave it unbounded, and a saved model has only finite numbers.
+    factors = np.sqrt(2 * np.exp(np.minimum(logs, np.log(np.finfo(np.float32).max))))
     strength, *interval = (factors * np.sqrt(mean)).tolist()
     value, low, high = np.outer(factors, np.sqrt(shapes)).tolist()
     return RandomForce(

@@ -7,7 +7,7 @@ from math import isclose
 import sympy
 
 from symid.model.derivation import plus_minus
-from symid.model.findings import random_force_of
+from symid.model.findings import reported_forces
 from symid.model.quantities import Parser, dimensions_of, parameters_of
 from symid.model.schema import Coefficient, ModelRecord, Parameter
 from symid.model.textbook import Line
@@ -89,7 +89,7 @@ def with_uncertainties(
             typeset[place] += (
                 rf" + {_format_number(force.strength, force.interval, force.units, True)}\,{noise}"
             )
-    forces = [] if has_law else [force for e in record.equations for force in random_force_of(e)]
+    forces = [] if has_law else reported_forces(record)
     strengths = [rf"\text{{{f.name}}} = {_format_number(f.value, f.interval, f.units)}" for f in forces]
     others = [p for p in parameters if not any(isclose(abs(p.value), size) for size in shown)]
     return typeset + format_values(record, others, parse) + strengths

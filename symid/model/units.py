@@ -48,8 +48,8 @@ def check_units(record: Provenance, data: xr.Dataset | xr.DataArray) -> list[str
     if counted := _counted_axes(grid, data):
         counts = " and ".join(dict.fromkeys(stated[axis] for axis in counted))
         raise InputError(
-            f"The model was fitted with a spacing, but {source} is in {counts}. Give its steps; those of "
-            f"the fit were --spacing {_format_steps(grid, counted)} (spacing= in Python)."
+            f"The model was fitted with a spacing, but {source} is in {counts}. Give its steps, as the "
+            f"fit had them: --spacing {_format_steps(grid, counted)} (spacing= in Python)."
         )
     unitless = [axis for axis, units in stated.items() if grid[axis].units in COUNTS and not units]
     spaced = [axis for axis in unitless if data[axis].size > 1 and even_step(data[axis].values) != 1]

@@ -13,13 +13,14 @@ from symid.data.scattered import axes_of
 from symid.data.units import displayed, units_of
 from symid.errors import InputError
 from symid.plots.panels import Panel, draw_panels
-from symid.plots.style import DATA, FAINT, MODEL, ONE_SIGN, label, legend, with_unit
+from symid.plots.style import DATA, FAINT, MODEL, ONE_SIGN, in_units, label, legend, with_unit
 from symid.plots.subjects import ValidationLike
 
 # More probes or frames than these cannot be told apart, so a few evenly spaced frames stand for them.
 MOST_CURVES, SHOWN_FRAMES = 12, 5
 # Each curve is thinned to so many samples.
 MOST_POINTS = 600
+LONG_TIMES = {"days": 86400, "h": 3600}
 
 
 def _samples(validation: ValidationLike, name: str) -> pd.DataFrame:
@@ -48,6 +49,11 @@ def _draw(validation: ValidationLike, name: str, is_residual: bool, ax: Axes) ->
     across, along = (
         ("t", *set(axes) - {"t"}) if count_curves(validation) > MOST_CURVES else (axes[0], axes[-1])
     )
+    units = {axis: units_of(record[axis]) for axis in axes}
+    # Dates are read as seconds, of which a logger's record has too many for an axis.
+    for unit, seconds in LONG_TIMES.items():
+        if units["t"] == "s" and np.ptp(table["t"]) > 2 * seconds:
+            table, units["t"] = table.assign(t=table["t"] / seconds), unit
     levels = np.unique(table[across]) if across != along else np.array([np.nan])
     if len(levels) > MOST_CURVES:
         levels = levels[np.linspace(0, len(levels) - 1, SHOWN_FRAMES).round().astype(int)]
@@ -60,14 +66,14 @@ def _draw(validation: ValidationLike, name: str, is_residual: bool, ax: Axes) ->
             curve[along], values, ".", color=dots, alpha=0.6, markersize=np.clip(200 / len(curve), 1.5, 5)
         )
         if not is_residual:
-            place = f"{across} = {level:.4g} {displayed(units_of(record[across]))}"
+            place = f"{across} = {level:.4g} {displayed(units[across])}"
             ax.plot(curve[along], curve["prediction"], color=line, linewidth=1, label=place)
     if is_residual:
         ax.axhline(0, color=FAINT, linewidth=1)
     elif len(levels) > 1:
         legend(ax, columns=1 + (len(levels) > MOST_CURVES // 2))
     title = "data − prediction" if is_residual else "data (dots) and prediction (lines)"
-    label(ax, title, with_unit(record[along]), with_unit(record[name]))
+    label(ax, title, in_units(along, units[along]), with_unit(record[name]))
 
 
 def curve_panels(validation: ValidationLike, name: str) -> list[Panel]:

@@ -157,12 +157,16 @@ def _draw_skill(skill: xr.Dataset, record: xr.Dataset, ax: Axes) -> None:
     legend(ax)
 
 
+def _squared(units: str) -> str:
+    return units and (f"{units}^2" if units.isalpha() else f"({units})^2")
+
+
 def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
     time, size, length = _units(record, "t", statistic.field, list(record.sizes)[-1])
     at, field, step = statistic.at, statistic.field, length if len(record.dims) > 1 else size
     ax.plot(at, statistic.observed, color=DATA, label="data")
     ax.plot(at, statistic.simulated, "--", color=MODEL, label="simulation")
-    title = f"{statistic.name}: gap {statistic.distance:.2g}, allowed {statistic.allowed:.2g}"
+    title = f"{statistic.name}: difference {statistic.distance:.2g}, tolerance {statistic.allowed:.2g}"
     if statistic.name == "spectrum":
         ends = [np.searchsorted(c, SHOWN_VARIANCE * c[-1]) for c in (statistic.observed, statistic.simulated)]
         ax.set_xlim(0, at[min(max(ends) + 1, len(at) - 1)])
@@ -176,7 +180,7 @@ def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
             ax,
             title.partition(": ")[2],
             in_units("lag", time),
-            in_units(statistic.name, step and f"({step})^2"),
+            in_units(statistic.name, _squared(step)),
         )
     else:
         ax.set_yscale("log", nonpositive="mask")
@@ -186,6 +190,6 @@ def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
             ax,
             title.partition(": ")[2],
             in_units("lead time", time) if is_forecast else in_units("wavenumber", length and f"1/{length}"),
-            in_units(f"{quantity} of {field}", time if "time" in quantity else size and f"({size})^2"),
+            in_units(f"{quantity} of {field}", time if "time" in quantity else _squared(size)),
         )
     legend(ax)

@@ -79,7 +79,8 @@ def _terms(model: Model) -> Iterator[str]:
 
 def _settings(model: Model) -> Iterator[str]:
     record = model.record
-    if steps := [quantity(axis.step, 3, axis.units, name) for name, axis in record.grid.items() if axis.step]:
+    grid = {} if record.is_of_tracks else record.grid
+    if steps := [quantity(axis.step, 3, axis.units, name) for name, axis in grid.items() if axis.step]:
         yield f"The samples were spaced by {', '.join(steps)}"
     if record.periodic:
         yield f"The domain was taken to be periodic in {' and '.join(record.periodic)}"

@@ -166,7 +166,9 @@ def checks_of(tracked: Tracked) -> list[Check]:
     kicks = 2 * np.exp(fit.parameters[:, DIFFUSION]) * tracked.steps.interval / tracked.steps.sizes**2
     checks = [
         RANDOM.result(
-            np.any(kicks < ROUGH_SHARE**2) and "The steps are those of noise alone, around a smooth course.",
+            np.any(kicks < ROUGH_SHARE**2)
+            and "The steps are those of noise alone, around a smooth course"
+            + ("." if tracked.is_series else " (if each bead has its own trap, subtract each track's mean)."),
         ),
         RESOLVED.result(
             np.any(fit.parameters[:, STIFFNESS] * tracked.steps.interval > 1)

@@ -145,7 +145,8 @@ class Tracked:
         ends = abs(nugget) + DEVIATIONS_FOR_95 * error * np.array([-1, 0, 1])
         if nugget > 0:
             low, size, high = np.sqrt(ends).tolist()
-            text = f"Each {'value' if self.is_series else 'place'} has an error of {size:.2g}, net of blur."
+            subject, unit = ("value", "") if self.is_series else ("place", " in the unit of x")
+            text = f"Each {subject} has an error of {size:.2g} ± {(high - low) / 2:.1g}{unit}, net of blur."
             yield EffectRecord("localisation", text, size=size, interval=[low, high])
         else:
             low, size, high = (3 * ends / diffusivity).tolist()

@@ -204,6 +204,8 @@ class Vocabulary:
         advice = f"if {name} is meant as an unknown, write it without the underscore"
         if subscript.isalpha() and self.scope.read_field(stem):
             axes = ", ".join(self.scope.axes)
+            if not self.scope.space:
+                advice = f"one curve needs its place, as in --at {subscript[0]}=30 (at=); {advice}"
             raise InputError(f"the subscript {subscript} is not made of the data's axes ({axes}); {advice}")
         if stem and self.scope.read_subscript(subscript):
             self.unmeasured.append(stem)

@@ -41,7 +41,8 @@ def _probes_in_headers(labels: Sequence[str]) -> Probes:
 def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
     """Assign the given positions to the columns that they name, or else the chosen, the numbered or all."""
     positions, families = options.positions, numbered_families(labels)
-    choices = [*(list(family.values()) for family in families.values()), list(labels)]
+    headed = {name: [p.column for p in probes] for name, probes in _probes_in_headers(labels).items()}
+    choices = [*headed.values(), *(list(family.values()) for family in families.values()), list(labels)]
     if len(options.fields) > 1:
         choices.insert(0, [find_label(name, labels, "--field (field=)") for name in options.fields])
     if positions[0].column:
@@ -56,6 +57,7 @@ def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
         stem = next((stem for stem, family in families.items() if set(columns) <= set(family.values())), "u")
         stem = "u" if axis_of_column(stem) and stem != "T" else stem  # x1 to x6 are named for their places
         name = f"{stem} ({split_unit(columns[0])[1]})".removesuffix(" ()")
+        name = next((field for field, own in headed.items() if set(columns) <= set(own)), name)
         probes.setdefault(name, [replace(p, column=c) for p, c in zip(positions, columns, strict=True)])
         if set(columns) == set(fitting[-1]) or len(options.fields) > 1:
             break
