@@ -33,6 +33,7 @@ from symid.prediction.modal.fitting import CellFit
 from symid.prediction.segments import Unpredictable
 from symid.prediction.selection import Term
 from symid.printable import percent
+from symid.progress import stage
 from symid.symbolic.field_derivatives import FieldDerivative, to_fields
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.printing import to_text
@@ -234,6 +235,7 @@ class CellSearch:
         return plain_terms(self._diffusion.fit)
 
     @cached_property
+    @stage("trying sources and hidden fields")
     def best(self) -> tuple[str, Trial]:
         """The last form that does better than all simpler ones, or as well with fewer unknowns.
 

@@ -31,6 +31,7 @@ from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
+from symid.progress import stage
 from symid.steps.questions import OF_TERMS, SHORT_TIMES
 from symid.symbolic.oscillation import frequency_laws
 from symid.symbolic.parser import parse_equations
@@ -192,6 +193,7 @@ class _Refits:
         self.refitter, self.selects = Refitter(problem), selects
         self.made, self.refusals = list[Refit](), list[str]()
 
+    @stage("fitting by simulation")
     def attempt(self, proposal: Proposal, is_open: bool = True) -> bool:
         """Refit a proposal, and say whether that needs no other."""
         try:
@@ -303,6 +305,7 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     return is_open and (is_movie or not is_found)
 
 
+@stage("fitting the steps")
 def _by_steps(problem: Problem, propose: Proposer, selects: bool) -> Model:
     """The law of the steps. The sources are asked only if those call for other terms."""
     steps = StepFitter(problem).best(selects)

@@ -34,7 +34,7 @@ from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Observations
 from symid.printable import percent
-from symid.progress import entry_point
+from symid.progress import entry_point, stage
 from symid.symbolic.library import as_ansatz_text, describe
 from symid.symbolic.scope import Scope
 
@@ -218,6 +218,7 @@ class Fit:
         return "\n".join([*rows, ": ".join(self._verdict)])
 
 
+@stage("trying remedies")
 def with_remedies_tried(model: Model, problem: Problem) -> Model:
     """Try a drive, a hidden field, a sensor's response and a free source, where a law is wanting."""
     model = with_drive_tried(model, problem)

@@ -21,6 +21,7 @@ from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import PILOT_STEPS
 from symid.prediction.segments import Unpredictable, busiest_part
 from symid.printable import percent
+from symid.progress import stage
 from symid.validation.result import severity
 
 # The score tests take so many frames, and a record whose noise is below this share of its spread.
@@ -96,6 +97,7 @@ def omission_check(model: Model, problem: Problem) -> Check:
     return PREDICTED_OMISSIONS.result(chance < TEST_LEVEL and cause, chance)
 
 
+@stage("checking the law")
 def confirm(model: Model, problem: Problem) -> Model:
     """Add the check by re-simulation, which only a law that has passed all others needs."""
     if (region := model.record.region).is_found:

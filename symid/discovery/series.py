@@ -24,6 +24,7 @@ from symid.prediction.assessment import RivalLaw
 from symid.prediction.reconstruction import DEVIATION_SUFFIX
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent
+from symid.progress import stage
 from symid.series.assessment import SeriesAssessment
 from symid.series.declared import LawDynamics
 from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series, with_best_hold
@@ -254,6 +255,7 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     return SeriesRefit(problem, assessment, ["Fitted the ansatz by its prediction of the series."], dropped)
 
 
+@stage("searching the series")
 @np.errstate(all="ignore")
 def refit_series(problem: Problem, selects: bool) -> SeriesRefit:
     """The ansatz, or else the best built-in law. It may raise `Unpredictable`."""

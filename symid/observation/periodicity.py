@@ -25,7 +25,7 @@ _SEAM_EXCESS = 3.0  # in mean square, over the roughest place inside: the sharpe
 _MUCH_SMOOTHER = 0.1  # in mean square; noise alone changes the roughness of a place by far less
 _REPEAT_GAP = 0.01  # in mean square: the ends differ by a tenth of what neighbours do
 # An end that varies by this share of the field's variance is held by no wall.
-_LIVELY_END = 0.1
+_LEAST_END_VARIANCE = 0.1
 
 
 def may_be_periodic(data: xr.Dataset, axis: str) -> bool:
@@ -74,7 +74,7 @@ def ends_meet(data: xr.Dataset, axis: str) -> bool:
         lines[:, 0] - lines[:, -1],
     )
     along = _mean_square(lines - np.nanmean(lines, axis=1, keepdims=True)).mean()
-    return bool(min(*ends, along) > _LIVELY_END and _mean_square(gap) < ends.mean())
+    return bool(min(*ends, along) > _LEAST_END_VARIANCE and _mean_square(gap) < ends.mean())
 
 
 def _require_space_axis(data: xr.Dataset, axis: str) -> None:

@@ -17,7 +17,7 @@ TO_NO_LAG = (3, -3, 1)
 # of its short ones.
 FLAT, SMOOTH = 0.15, 3.0
 # For Gaussian changes, the squared mean size over the mean square is 2/π. Under half of that, they are jerks.
-STEADY_SHAKING = 1 / np.pi
+LEAST_GEARY_RATIO_SQUARED = 1 / np.pi
 UNDERSAMPLED = (
     "The frames are too far apart to resolve the relaxation: the field forgets too much of one frame before "
     "the next. Record several frames within its correlation time."
@@ -56,7 +56,9 @@ def _variograms(spectra: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarr
 def _is_intermittent(values: np.ndarray) -> bool:
     """Whether each place changes in a few jerks, as where a shock passes. A force shakes it all the time."""
     bends = np.nan_to_num(abs(np.diff(values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)], 2, axis=0)))
-    return bool(np.sum(bends.mean(axis=0) ** 2) < STEADY_SHAKING * np.sum(np.mean(bends**2, axis=0)))
+    return bool(
+        np.sum(bends.mean(axis=0) ** 2) < LEAST_GEARY_RATIO_SQUARED * np.sum(np.mean(bends**2, axis=0))
+    )
 
 
 def random_walk_fraction(values: np.ndarray) -> float:

@@ -77,7 +77,7 @@ def validate_law(
             break
     if not results:
         raise InputError(next(iter(refusals), "This law can be tested only on a grid."))
-    return results[min(ways[0].yields, len(results) - 1)]
+    return results[min(ways[0].defers_to_reserve, len(results) - 1)]
 
 
 def validate(

@@ -106,13 +106,13 @@ class Predictor(ABC):
         title: What a sentence calls it.
         unused: The options that can have no effect on it.
         reserve: A way that may decide where this one cannot.
-        yields: Whether the reserve's result stands even if that is inconclusive too.
+        defers_to_reserve: Whether the reserve's result stands even if that is inconclusive too.
     """
 
     title: ClassVar[str]
     unused: ClassVar[tuple[str, ...]] = ()
     reserve: ClassVar[type["Predictor"] | None] = None
-    yields: ClassVar[bool] = False
+    defers_to_reserve: ClassVar[bool] = False
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
         self.law, self.observations, self.options, self.run = law, observations, options, observations.runs[0]

@@ -34,7 +34,7 @@ class ByTrajectory(Predictor):
     title = "one trajectory through all samples"
     unused = ("noise", "large_scale_noise", "ranges")
     reserve = Shooting
-    yields = True
+    defers_to_reserve = True
 
     @staticmethod
     def suits(law: NumericLaw, observations: Observations) -> bool:

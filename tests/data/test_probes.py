@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from symid import load
 from symid.data import load_probes
 from symid.errors import InputError
 
@@ -49,3 +50,10 @@ def test_heated_wire(public_data):
     data = load_probes(paths, axis="r", time="tc", field="T=Tr", baseline=(None, 0))
     assert data.attrs["understood"].startswith("T from Tr: 5 r by 43190 t, dr = 0.0005, dt = 0.002")
     assert np.all(np.diff(data["T"].sel(t=slice(5, 10)).mean("t")) < 0)
+
+
+def test_positions_pass_over_a_column_that_is_no_probe(tmp_path):
+    rows = "".join(f"{n},{n + 1},{n + 2},{n + 4},3.6\n" for n in range(9))
+    (tmp_path / "bed.csv").write_text("t,T_5cm,T_10cm,T_20cm,Batt (V)\n" + rows)
+    data = load(tmp_path / "bed.csv", positions="6cm,11cm,21cm")
+    assert data["x"].values.tolist() == [6, 11, 21] and data["T"][0].values.tolist() == [1, 2, 4]

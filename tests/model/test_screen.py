@@ -110,3 +110,30 @@ def test_a_curve_without_a_formula_is_given_at_three_points():
     assert [float(value) for _, value in rows] == pytest.approx(
         curve.evaluate(np.array([float(at) for at, _ in rows])), abs=0.01
     )
+
+
+def test_growth_above_a_baseline_is_factored_about_it():
+    x, t = np.arange(128) * 0.4, np.linspace(0, 8, 81)
+    k = 2 * np.pi * np.fft.rfftfreq(128, x[1])
+
+    def rate(_, u):
+        return np.fft.irfft(-0.5 * k**2 * np.fft.rfft(u)) + u * (1 - u / 30)
+
+    start = 20 * np.exp(-((x - 15) ** 2)) + 5 * np.exp(-((x - 36) ** 2) / 4)
+    u = solve_ivp(rate, (0, 8), start, t_eval=t, rtol=1e-9, atol=1e-9).y.T
+    model = symid.discover(
+        symid.systems.add_noise(xr.Dataset({"u": (("t", "x"), u + 10)}, {"t": t, "x": x}), 0.005)
+    )
+    numbers = {number.name: number.value for number in model.screen.numbers}
+    truth = {"growth rate of u": 1, "capacity of u": 30, "baseline of u": 10, "coefficient of u_xx": 0.5}
+    assert numbers == pytest.approx(truth, rel=0.02)
+    assert "Baseline of $u$" in model.latex_table()
+
+
+def test_a_derived_quantity_takes_a_name_and_another_unit(colony):
+    model = symid.discover(colony, POROUS)
+    plain, converted = model.derive("r"), model.derive("g = r in 1/day")
+    assert [converted.value, *converted.interval] == pytest.approx(24 * np.r_[plain.value, plain.interval])
+    assert "$g$ & $19." in model.latex_table("g = r in 1/day")
+    with pytest.raises(symid.InputError, match="no factor converts to kg"):
+        model.derive("r in kg")
