@@ -51,7 +51,7 @@ def _notes_on_ties(posterior: Posterior) -> Iterator[str]:
     for shape in posterior.law.ties:
         text = describe(posterior.diagnostics.as_term(shape.atoms[0]), posterior.law.dictionary.library.scope)
         if len(posterior.law.ties[shape]) > 1 and any(sign in text for sign in (" + ", " - ", "∇")):
-            yield f"The summands of {text} share one coefficient. Its interval covers each on its own."
+            yield f"The terms of {text} share one coefficient, whose interval covers a fit of each alone."
 
 
 def _notes_on_controls(
