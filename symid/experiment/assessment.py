@@ -140,7 +140,7 @@ class ExperimentAssessment:
         formulas = ", ".join(to_text(formula, self.fit.setup.scope) for formula in self.combinations)
         sentences = []
         if combined:
-            sentences.append(f"The data cannot separate {', '.join(combined)}. It settles only {formulas}.")
+            sentences.append(f"The data cannot separate {', '.join(combined)}, but gives {formulas}.")
         if self.scaling:
             sentences.append(
                 f"The data cannot separate {', '.join(self.scaling)} from the scale of a curve, whose band "

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
+from msgspec import structs
 from msgspec.structs import replace
 
 from symid.data.units import displayed
@@ -128,7 +129,12 @@ def reported_forces(record: ModelRecord) -> list[Parameter]:
     """The random forces, without the noise in a density of tracks, which follows from their number."""
     forced = (e for e in record.equations if e.random_force)
     kept = (e for e in forced if not (record.is_of_tracks and e.random_force and e.random_force.conserved))
-    return [force for equation in kept for force in random_force_of(equation)]
+    is_only = len(record.equations) == 1
+    return [
+        force if is_only else structs.replace(force, name=f"{force.name} in {equation.lhs}")
+        for equation in kept
+        for force in random_force_of(equation)
+    ]
 
 
 def rounded_number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:

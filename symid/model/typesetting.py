@@ -90,7 +90,9 @@ def with_uncertainties(
                 rf" + {_format_number(force.strength, force.interval, force.units, True)}\,{noise}"
             )
     forces = [] if has_law else reported_forces(record)
-    strengths = [rf"\text{{{f.name}}} = {_format_number(f.value, f.interval, f.units)}" for f in forces]
+    strengths = [
+        rf"\text{{{escaped(f.name)}}} = {_format_number(f.value, f.interval, f.units)}" for f in forces
+    ]
     others = [p for p in parameters if not any(isclose(abs(p.value), size) for size in shown)]
     return typeset + format_values(record, others, parse) + strengths
 
