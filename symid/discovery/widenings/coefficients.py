@@ -60,12 +60,14 @@ def _may_be_stand_in(posterior: Posterior) -> bool:
     terms = [dictionary.terms[term] for term in estimate.support.curves]
     terms = [term for term in terms if derivatives_in(*term.parts[0].arguments)]
     pieces = (dictionary.pieces_of(dictionary.atoms[atom].column) for atom in estimate.support.atoms)
-    bends = sum(
-        max(map(space_order, some)) > 1 and complexity_of(some) > max(map(space_order, some)) + 1
+    # The components of one anisotropic flux, as (u²)_xx and (u²)_xy, count once.
+    fluxes = {
+        frozenset((piece.integrand.factor, space_order(piece)) for piece in some)
         for some in pieces
-    )
+        if (order := max(map(space_order, some))) > 1 and complexity_of(some) > order + 1
+    }
     is_loose = estimate.support.size > FEW_PARAMETERS and bool(posterior.rivals)
-    return is_loose or bends > 1 or len(terms) > 1 or any(any(term.parts[0].outer) for term in terms)
+    return is_loose or len(fluxes) > 1 or len(terms) > 1 or any(any(term.parts[0].outer) for term in terms)
 
 
 def _is_wanting(posterior: Posterior) -> bool:
