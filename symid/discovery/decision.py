@@ -391,7 +391,7 @@ def _decide_on_fields(problem: Problem, propose: Proposer, selects: bool, has_te
         return _or_by_steps(
             _by_sources_and_refits(problem, propose, selects, has_templates), problem, selects
         )
-    search, model = CellSearch(problem, selects), None
+    search, model, widens = CellSearch(problem, selects), None, True
     is_movie_search = not problem.system and len(problem.observations.scope.space) > 1
     with suppress(NoPlainLaw):
         if not needs_cells(problem):
@@ -402,12 +402,16 @@ def _decide_on_fields(problem: Problem, propose: Proposer, selects: bool, has_te
         is_needed = model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search)))
         if is_needed and search.is_clear and not search.may_be_nonlinear:
             return taken(search)
+        # No dearer term can mend a plain law whose prediction leaves only noise.
+        widens = not (
+            is_movie_search and model is None and search.is_plain and search.best[1].assessment.is_white
+        )
     except Unpredictable as refusal:
         if problem.system:
             model = _by_sources_and_refits(problem, propose, selects, False)
             notes = [*model.record.notes, f"{refusal} So the law's residual was fitted, which is less exact."]
             return model.with_record(structs.replace(model.record, notes=notes))
-    model = model or _by_sources_and_refits(problem, propose, selects, False)
+    model = model or _by_sources_and_refits(replace(problem, widens=widens), propose, selects, False)
     with suppress(Unpredictable):
         if _is_bettered_on_cells(model, search):
             return taken(search, model.record.decisions)

@@ -25,6 +25,7 @@ class Problem:
         pointwise, accuracy: As for `fit`.
         selects: Whether terms may be dropped from the ansatz.
         is_first_look: Whether the search is to stop unless the first terms that it selects are a plain law.
+        widens: Whether a search may go beyond the narrowest library.
         design: Evidence of the weak form for another law on these samples, whose windows are to be kept.
     """
 
@@ -37,6 +38,7 @@ class Problem:
     accuracy: int | None = None
     selects: bool = True
     is_first_look: bool = False
+    widens: bool = True
     design: Any = None
 
     @property
