@@ -14,7 +14,6 @@ from symid.prediction.choices import (
     MOST_ENTRIES,
     MOST_PROBES,
     RELAXATION,
-    ROUGH_GAIN,
     STEP_ERROR,
 )
 from symid.prediction.dynamics import Diverged, Dynamics
@@ -280,12 +279,7 @@ def _is_setback(fit: PredictionFit, step: Step, earlier: PredictionFit, earlier_
 
 
 def _has_settled(fit: PredictionFit, step: Step, share: float) -> bool:
-    """Whether this share of a step moves neither the constants nor the samples by much.
-
-    For a rough law it is enough that the whole step would hardly lower the misfit.
-    """
-    if step.variances.is_rough and step.before - step.after < ROUGH_GAIN * step.before:
-        return True
+    """Whether this share of a step moves neither the constants nor the samples by much."""
     moves = [
         np.mean(((model.predict(new) - model.predict(old)) / model.segment.noise[:, None]) ** 2, axis=(0, 2))
         for model, new, old in zip(fit.models, step.iterate.states, fit.iterate.states, strict=True)
