@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from symid.data.names import excerpt
 from symid.errors import InputError
 
-_DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+_DAY, _HOUR, _CENTURY = np.timedelta64(1, "D"), np.timedelta64(1, "h"), 100
 # A spreadsheet shows minutes and seconds as 59:58.0. Without the fraction they could be hours and minutes.
 _MINUTES = r"^\d+:\d\d\.\d+$"
 _CLOCKS = {
@@ -107,10 +107,13 @@ def _parse_durations(text: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _expand_years(years: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Put two-digit years within half a century of the first."""
+    """Put two-digit years in whichever centuries bring them closest together."""
     short = pd.to_numeric(years.where(years.str.len() == 2))
-    first = short.bfill().iloc[0]
-    whole = 2000 + first + (short - first + 50) % 100 - 50
+    seen = np.unique(short.dropna())
+    if not seen.size:
+        return years
+    first = seen[np.diff(seen, prepend=seen[-1] - _CENTURY).argmax()]
+    whole = short + 2000 - _CENTURY * ((short >= first) & (first > seen[0]))
     return years.where(short.isna(), whole.astype("Int64").astype(str))
 
 
