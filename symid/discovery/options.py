@@ -19,6 +19,7 @@ from symid.model.dimensions import check_agreement
 from symid.observation.flow_samples import is_scattered_flow, on_grids
 from symid.observation.observations import Names, Observations, names_in
 from symid.observation.scoping import check_controls, declared_vectors, geometry_of
+from symid.series.reading import switches_in
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.scope import Scope
@@ -131,6 +132,7 @@ def pose_problem(
     else:
         observations = observations.without_derived(inputs)
         inputs = tuple(name for name in inputs if name not in observations.derived)
+        inputs += tuple(name for name in switches_in(observations) if name not in inputs)
     driving = {*observations.scope.fields} - {*_evolving(system)} if system else ()
     observations = observations.with_exact_inputs({*inputs, *observations.uniform_fields(driving)})
     problem = with_walls(Problem(observations, system, inputs, {}, evidence, pointwise, accuracy), boundary)

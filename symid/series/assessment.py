@@ -43,6 +43,7 @@ from symid.printable import percent
 from symid.series.fitting import MEMORY, SeriesFit
 from symid.series.terms import TermLibrary
 from symid.series.writing import Writer
+from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.oscillation import phase_constants
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.printing import to_text
@@ -238,14 +239,19 @@ class SeriesAssessment:
         )
 
     def _check_taylor(self) -> Check:
-        """One variable of first order moves one way, so its record is a single arc of its rate."""
-        series = self.fit.series
-        is_driven = series.inputs.size or sympy.Tuple(*self.law.rates.values()).has(sympy.Symbol(TIME))
+        """The record of one variable of first order is a single arc of its rate, unless a drive moves it.
+
+        Any curve obeys some law in time, so only a periodic drive against a restoring term counts as one.
+        """
+        series, rates, time = self.fit.series, sympy.Tuple(*self.law.rates.values()), sympy.Symbol(TIME)
+        calm = rates.replace(lambda node: node.func in (sympy.sin, sympy.cos) and node.has(time), lambda _: 1)
+        is_driven = series.inputs.size or (rates.has(time) and not calm.has(time) and derivatives_in(calm))
         if self.is_declared or len(series.states) > 1 or is_driven or series.run_count > 1:
             return TAYLOR.not_run("It applies only to the built-in ansatz, on one run of one free variable.")
+        freedom = "terms in time" if rates.has(time) else f"{len(self.values)} constants"
         return TAYLOR.result(
-            len(self.values) >= COMMON_DEGREE
-            and f"With {len(self.values)} constants, many a formula follows one path of one variable. "
+            (rates.has(time) or len(self.values) >= COMMON_DEGREE)
+            and f"With {freedom}, many a formula follows one path of one variable. "
             "Add a run from another start, or declare the form that you expect, and compare."
         )
 

@@ -21,6 +21,22 @@ def is_series(observations: Observations) -> bool:
     )
 
 
+def switches_in(observations: Observations) -> tuple[str, ...]:
+    """The variables of a series that stand still and jump, which no differential equation makes them do.
+
+    A variable that was merely rounded moves by far less than its spread. If all are such, none is a switch.
+    """
+
+    def is_switch(name: str) -> bool:
+        runs = [np.asarray(record[name], float) for record in observations.records]
+        steps = np.nan_to_num(abs(np.concatenate(list(map(np.diff, runs)))))
+        return np.count_nonzero(steps) * FEW < len(steps) and steps.max() > np.nanstd(np.concatenate(runs))
+
+    names = observations.scope.fields
+    switches = tuple(filter(is_switch, names)) if is_series(observations) else ()
+    return switches if len(switches) < len(names) else ()
+
+
 def _cleaned(values: np.ndarray) -> np.ndarray:
     """Without outliers and clipping. A first value that stands apart is most often a fast transient."""
     return np.append(values[0], cleaned(values)[0][1:])

@@ -321,7 +321,8 @@ def _other_readings(best: Candidate) -> Iterator[Series]:
 def search_series(series: Series) -> SeriesSearch:
     """The finished search. It raises `Diverged` if no law can be fitted.
 
-    A long series is searched on a part first, and widens only if polynomials leave something over.
+    A long series is searched on a part first. It widens even if polynomials leave only noise, as enough
+    powers can follow any function.
     """
     search = SeriesSearch(part := series.bounded(SCREENED_VALUES))
     search.improve(is_wide=False)
@@ -341,12 +342,12 @@ def search_series(series: Series) -> SeriesSearch:
     # All the frames may show a hold that the part does not.
     if (held := with_best_hold(whole.best.fit, lambda _: whole.best.law)) is not whole.best.fit:
         whole = SeriesSearch(held.series, whole.leaders[:1])
-    if whole.best.fit.missed_share > RESOLUTION:
-        search.try_all(whole.leaders[:1])
-        search.improve(is_wide=True)
-        whole.try_all(search.leaders)
-        if not search.is_rough:
-            whole.improve(is_wide=False)
+    search.try_all(whole.leaders[:1])
+    search.improve(is_wide=True)
+    leader = whole.best
+    whole.try_all(search.leaders)
+    if whole.best is not leader and not search.is_rough:
+        whole.improve(is_wide=False)
     return whole
 
 
