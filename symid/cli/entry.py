@@ -6,7 +6,7 @@ import logging
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 
@@ -21,10 +21,14 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `symid` with these arguments, by default those of the process, and return the exit status."""
+    return _status_of(sys.argv[1:] if argv is None else argv, lambda: None)
+
+
+def _status_of(arguments: Sequence[str], after_imports: Callable[[], None]) -> int:
     # Python has None for a stream that the caller closed.
     console = Console(sys.stdout or io.StringIO(), sys.stderr or io.StringIO())
     try:
-        _run(list(sys.argv[1:] if argv is None else argv), console)
+        _run(list(arguments), console, after_imports)
     except InputError as error:
         console.complain(str(error))
         return BAD_INPUT
@@ -52,12 +56,24 @@ def program() -> int:
         # xarray would import dask merely to see that an array is none of its own.
         sys.modules["dask"] = None  # type: ignore[assignment]
     try:
-        return main()
+        return _status_of(sys.argv[1:], _end_imports)
     finally:
         gc.freeze()
 
 
-def _run(arguments: list[str], console: Console) -> None:
+def _end_imports() -> None:
+    import xarray as xr
+
+    if "pint" not in sys.modules:
+        # xarray looks for pint's arrays once, on its first conversion. pint is needed only for stated units.
+        sys.modules["pint"] = None  # type: ignore[assignment]
+        xr.Variable((), 0).to_numpy()
+        del sys.modules["pint"]
+    gc.freeze()
+    gc.enable()
+
+
+def _run(arguments: list[str], console: Console, after_imports: Callable[[], None]) -> None:
     try:
         options = parse_arguments(arguments)
     except SystemExit:  # argparse, after the help or the version
@@ -67,7 +83,5 @@ def _run(arguments: list[str], console: Console) -> None:
     # Whatever a library prints is no part of the result.
     with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         command = import_module(f"symid.cli.commands.{options.command}")
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
+        after_imports()
         command.run(options, console)

@@ -16,7 +16,6 @@ from symid.data.controls import PLACE
 from symid.data.conversion import convert_to_first_units, unify_lengths
 from symid.data.description import described
 from symid.data.formats import read
-from symid.data.formats.tables.data_frames import runs_of_data_frame
 from symid.data.labelled import as_named_dataset, fields_of_dataset
 from symid.data.names import RUN, TIME, axis_name, listed
 from symid.data.options import Reading, ReadOptions
@@ -98,6 +97,8 @@ def _read_records(source: Source, options: ReadOptions) -> list[xr.Dataset]:
 
 def _read_object(source: Source, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     if isinstance(source, pd.DataFrame):
+        from symid.data.formats.tables.data_frames import runs_of_data_frame  # as late as a file's reader
+
         return runs_of_data_frame(source, options, notes)
     options.refuse_table_options()
     if isinstance(source, xr.DataArray):

@@ -29,7 +29,6 @@ from symid.model.model import Model
 from symid.observation.observations import Observations
 from symid.observation.scoping import declared_vectors, geometry_of, scope_of
 from symid.printable import printable
-from symid.progress import stage
 from symid.report.runs import CheckedRun, check_run
 from symid.symbolic.hidden import system_of
 from symid.symbolic.scope import Scope
@@ -62,7 +61,7 @@ def run(options: Namespace, console: Console) -> None:
         where=options.where,
         crops=crops,
     )
-    with stage("Fitting"), _on_cluster(options.scheduler, parts) as fitted:
+    with _on_cluster(options.scheduler, parts) as fitted:
         given = observed(fitted)
         model = discover(
             given,
