@@ -9,13 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from symid.discovery.contest import Contest, blame, hold_contest
-from symid.discovery.described import (
-    is_described,
-    observed,
-    pose,
-    pose_described,
-)
+from symid.discovery.contest import Contest, hold_contest, refusal_of
+from symid.discovery.described import is_described, observed, pose, pose_described
 from symid.discovery.options import split_options
 from symid.discovery.ranking import Comparison, Ranked
 from symid.errors import InputError
@@ -49,7 +44,7 @@ def _pose_problems(
     for name, ansatz in ansatzes.items():
         words, others = re.findall(r"\w+", str(ansatz)), [a for n, a in ansatzes.items() if n != name]
         if ansatz is None:
-            raise blame(name, "It needs an ansatz. symid.discover searches without one.")
+            raise refusal_of(name, "It needs an ansatz. symid.discover searches without one.")
         used = {key: value for key, value in constants.items() if key in words + shared}
         try:
             problems[name] = pose_one(observations, ansatz, constants=used, beside=others, **options)
@@ -58,7 +53,7 @@ def _pose_problems(
     for name, refusal in refusals.items():
         # What all are refused for lies in the data or in the options that they share.
         is_shared = list(refusals.values()).count(refusal) == len(ansatzes)
-        raise InputError(refusal) if is_shared else blame(name, refusal)
+        raise InputError(refusal) if is_shared else refusal_of(name, refusal)
     return problems
 
 
@@ -77,9 +72,9 @@ def _without_last_frames(contest: Contest) -> tuple[list[Model | None], list[tup
         except InputError:  # the shorter runs have no room for these windows
             design = None
         problems = [replace(problem, design=design) for problem in problems]
-    for problem in problems:
+    for model, problem in zip(contest.models, problems, strict=True):
         try:
-            models.append(contest.refit(problem))
+            models.append(contest.refit(model, problem))
         except InputError:
             models.append(None)
     return models, [tuple(run.samples["t"].values[[cut, -1]]) for run, cut in cuts]

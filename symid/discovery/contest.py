@@ -13,19 +13,17 @@ from symid.discovery.cell_search import needs_cells, suits_cells
 from symid.discovery.cells import CellFitter
 from symid.discovery.decision import calls_for_refit, goes_first, is_predictable
 from symid.discovery.delays import unknown_lags
-from symid.discovery.described import (
-    DescribedFit,
-    DescribedProblem,
-)
+from symid.discovery.described import DescribedFit, DescribedProblem
 from symid.discovery.fit import Fit
 from symid.discovery.libraries import declared
-from symid.discovery.refit import Refit, Refitter
+from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
 from symid.discovery.series import refit_series, suits_series
+from symid.discovery.solution import carried_over
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.errors import InputError
-from symid.evidence.problem import Problem
+from symid.evidence.problem import Problem, SourceName
 from symid.evidence.source import OptionError
 from symid.inference.choices import STRONG_EVIDENCE, TEST_LEVEL
 from symid.inference.hypotheses import cost_of, log_odds_against
@@ -45,7 +43,8 @@ class _Hypothesis(NamedTuple):
     model: Model
 
 
-def blame(name: str, error: object) -> InputError:
+def refusal_of(name: str, error: object) -> InputError:
+    """An error that names the hypothesis in which it lies."""
     return InputError(f"The hypothesis {printable(name)}: {error}")
 
 
@@ -56,7 +55,7 @@ def _fit_hypothesis(name: str, problem: Problem) -> _Hypothesis:
     except OptionError:
         raise
     except InputError as error:
-        raise blame(name, error) from None
+        raise refusal_of(name, error) from None
 
 
 def _leader(problems: Mapping[str, Problem]) -> str | None:
@@ -112,15 +111,36 @@ def _fit_by_one_source(problems: Mapping[str, Problem]) -> list[_Hypothesis]:
 class Contest(NamedTuple):
     """Models on one scale of `scores`, which are -2 log of their odds.
 
-    `against` are the log odds that a law outside them is better than the best, and `refit` fits a problem
-    in the way in which they were fitted.
+    `against` are the log odds that a law outside them is better than the best. `refit` fits one of the
+    models to another problem, in the way in which they were fitted.
     """
 
     problems: Sequence[Any]
     models: Sequence[Model]
     scores: np.ndarray
     against: float
-    refit: Callable[[Any], Model]
+    refit: Callable[[Model, Any], Model]
+
+
+def _log_odds_against(is_whole: Sequence[bool], scores: np.ndarray) -> float:
+    """Those of a test at `TEST_LEVEL`, by whether the law with the least score leaves only noise."""
+    return np.log(TEST_LEVEL) * (1 if is_whole[int(np.argmin(scores))] else -1)
+
+
+def _are_whole(models: Sequence[Model]) -> list[bool]:
+    return [model.status in ("identified", "ambiguous") for model in models]
+
+
+def _systems(problems: Mapping[str, Problem]) -> list[System]:
+    return [cast(System, problem.system) for problem in problems.values()]
+
+
+def _refit_by_source(model: Model, problem: Problem) -> Model:
+    """Under a shared design the terms and the weights are known, so nothing is searched again."""
+    if not problem.design:
+        return solve(problem).proposed_model()
+    source = WeakForm(problem, [])
+    return Fit(source, carried_over(model.proposal.solutions, source), model.proposal.delays).proposed_model()
 
 
 def _by_sources(problems: Mapping[str, Problem]) -> Contest:
@@ -134,28 +154,26 @@ def _by_sources(problems: Mapping[str, Problem]) -> Contest:
         ) from None
     against = logsumexp(list(map(log_odds_against, fitted[int(np.argmin(scores))].posteriors)))
     models = [confirm(h.model, h.fit.source.problem) for h in fitted]
-    return Contest(
-        [h.fit.source.problem for h in fitted], models, scores, against, lambda p: solve(p).proposed_model()
-    )
+    return Contest([h.fit.source.problem for h in fitted], models, scores, against, _refit_by_source)
 
 
 def _by_prediction(problems: Mapping[str, Problem]) -> Contest:
     """Rank by the likelihood of the samples. Raises `Unpredictable` if some law cannot be simulated."""
 
-    def refit(problem: Problem) -> Refit:
-        assert problem.system is not None
-        return Refitter(problem)(proposals.from_ansatz(problem.system), selects=False)
+    def refit(model: Model, problem: Problem) -> Model:
+        near = proposals.from_ansatz(cast(System, problem.system)).starting_at(model.parameters)
+        return Refitter(problem)(near, selects=False).model()
 
-    for problem in problems.values():  # One that cannot be simulated is found before any is fitted.
-        proposals.from_ansatz(cast(System, problem.system))
-    refits = list(map(refit, problems.values()))
+    # One that cannot be simulated is found before any is fitted.
+    proposed = list(map(proposals.from_ansatz, _systems(problems)))
+    refits = [Refitter(p)(law, selects=False) for p, law in zip(problems.values(), proposed, strict=True)]
     fits = [refitted.assessment.fit for refitted in refits]
     if len({fit.segments[0].variables for fit in fits}) > 1:
         raise Unpredictable("The hypotheses explain different fields.")
     scores = common_deviances(fits) + STRONG_EVIDENCE * np.array([len(fit.law.constants) for fit in fits])
-    against = np.log(TEST_LEVEL) * (1 if refits[int(np.argmin(scores))].assessment.is_exact else -1)
+    against = _log_odds_against([refitted.assessment.is_exact for refitted in refits], scores)
     models = [confirm(refitted.model(), refitted.problem) for refitted in refits]
-    return Contest(list(problems.values()), models, scores, against, lambda problem: refit(problem).model())
+    return Contest(list(problems.values()), models, scores, against, refit)
 
 
 def _as_experiments(problems: Mapping[str, DescribedProblem]) -> Contest:
@@ -165,7 +183,7 @@ def _as_experiments(problems: Mapping[str, DescribedProblem]) -> Contest:
         try:
             fits.append(DescribedFit.of(problem))
         except InputError as error:
-            raise blame(name, error) from None
+            raise refusal_of(name, error) from None
     points = [fit.assessment.point for fit in fits]
     if len({(tuple(p.shooting.windows[0].samples), len(p.predicted)) for p in points}) > 1:
         raise InputError("The hypotheses explain different fields. Give each an equation for the same ones.")
@@ -174,17 +192,15 @@ def _as_experiments(problems: Mapping[str, DescribedProblem]) -> Contest:
     misfits = [np.sum(precision[p.shooting.layout.variables] * p.noise.errors**2) for p in points]
     scores = misfits + STRONG_EVIDENCE * np.array([fit.assessment.freedom for fit in fits])
     models = [fit.closed_form() for fit in fits]
-    against = np.log(TEST_LEVEL) * (
-        1 if models[int(np.argmin(scores))].status in ("identified", "ambiguous") else -1
-    )
+    against = _log_odds_against(_are_whole(models), scores)
     return Contest(
-        list(problems.values()), models, scores, against, lambda p: DescribedFit.of(p).closed_form()
+        [*problems.values()], models, scores, against, lambda _, p: DescribedFit.of(p).closed_form()
     )
 
 
 def _on_cells(problems: Mapping[str, Problem]) -> Contest:
     """Rank by Akaike's criterion on the same cells. Raises `Unpredictable` if they cannot take some law."""
-    systems = [cast(System, problem.system) for problem in problems.values()]
+    systems = _systems(problems)
     fitter = CellFitter(next(iter(problems.values())), systems)
     assessments = [fitter.finished(fitter.pilot(system, {})) for system in systems]
     fits = [assessment.fit for assessment in assessments]
@@ -194,23 +210,19 @@ def _on_cells(problems: Mapping[str, Problem]) -> Contest:
     scores = np.array(
         [(fit.excess + fit.amplitudes) / variance + STRONG_EVIDENCE * len(fit.free) for fit in fits]
     )
-    against = np.log(TEST_LEVEL) * (1 if assessments[int(np.argmin(scores))].is_exact else -1)
+    against = _log_odds_against([assessment.is_exact for assessment in assessments], scores)
     models = list(map(confirm, map(fitter.model, systems, assessments), problems.values()))
-    return Contest(list(problems.values()), models, scores, against, lambda p: CellFitter(p).declared())
+    return Contest(list(problems.values()), models, scores, against, lambda _, p: CellFitter(p).declared())
 
 
 def _by_steps(problems: Mapping[str, Problem]) -> Contest:
     """Rank by the likelihood of the steps. Raises `Unpredictable` if some law is no linear motion."""
-    systems, fitter = (
-        [cast(System, p.system) for p in problems.values()],
-        StepFitter(next(iter(problems.values()))),
-    )
+    systems, fitter = _systems(problems), StepFitter(next(iter(problems.values())))
     fits = list(map(fitter.fit, systems))
     scores = np.array([fit.misfit + STRONG_EVIDENCE * len(fit.unknowns) for fit in fits])
     models = list(map(confirm, map(fitter.model, systems, fits), problems.values()))
-    is_whole = models[int(np.argmin(scores))].status in ("identified", "ambiguous")
-    against = np.log(TEST_LEVEL) * (1 if is_whole else -1)
-    return Contest(list(problems.values()), models, scores, against, lambda p: StepFitter(p).declared())
+    against = _log_odds_against(_are_whole(models), scores)
+    return Contest(list(problems.values()), models, scores, against, lambda _, p: StepFitter(p).declared())
 
 
 def _by_series(problems: Mapping[str, Problem]) -> Contest:
@@ -220,12 +232,25 @@ def _by_series(problems: Mapping[str, Problem]) -> Contest:
     if len({frozenset(assessment.writer.variables) for assessment in assessments}) > 1:
         raise Unpredictable("The laws of a series are compared only if they are for the same variables.")
     scores = np.array([a.fit.deviance + STRONG_EVIDENCE * len(a.values) for a in assessments])
-    is_whole = assessments[int(np.argmin(scores))].is_adequate
-    if not (is_whole or refits[0].problem.evidence):
+    against = _log_odds_against([assessment.is_adequate for assessment in assessments], scores)
+    if against > 0 and not refits[0].problem.evidence:
         raise Unpredictable("No law leaves only noise.")
     models = [confirm(refit.model(), refit.problem) for refit in refits]
-    against = np.log(TEST_LEVEL) * (1 if is_whole else -1)
-    return Contest(list(problems.values()), models, scores, against, lambda p: refit_series(p, False).model())
+    return Contest([*problems.values()], models, scores, against, lambda _, p: refit_series(p, False).model())
+
+
+_BY_EVIDENCE: dict[SourceName | None, Callable[[Mapping[str, Problem]], Contest]] = {
+    "prediction": _by_prediction,
+    "cells": _on_cells,
+    "steps": _by_steps,
+    "series": _by_series,
+}
+# In the order of trial: each way, and what all or any of the problems must be like for it.
+_BY_DATA = (
+    (_by_series, all, suits_series),
+    (_by_steps, all, suits_steps),
+    (_on_cells, any, lambda problem: suits_cells(problem) and needs_cells(problem)),
+)
 
 
 def hold_contest(problems: Mapping[str, Any]) -> Contest:
@@ -233,23 +258,12 @@ def hold_contest(problems: Mapping[str, Any]) -> Contest:
     first = next(iter(problems.values()))
     if isinstance(first, DescribedProblem):
         return _as_experiments(problems)
-    if first.evidence == "prediction":
-        return _by_prediction(problems)
-    if first.evidence == "cells":
-        return _on_cells(problems)
-    if first.evidence == "steps":
-        return _by_steps(problems)
-    if first.evidence == "series":
-        return _by_series(problems)
-    with suppress(Unpredictable):
-        if not first.evidence and all(map(suits_series, problems.values())):
-            return _by_series(problems)
-    with suppress(Unpredictable):
-        if not first.evidence and all(map(suits_steps, problems.values())):
-            return _by_steps(problems)
-    with suppress(Unpredictable):
-        if not first.evidence and any(suits_cells(p) and needs_cells(p) for p in problems.values()):
-            return _on_cells(problems)
+    if contest_by := _BY_EVIDENCE.get(first.evidence):
+        return contest_by(problems)
+    for contest_by, holds_for, suits in _BY_DATA if not first.evidence else ():
+        with suppress(Unpredictable):
+            if holds_for(map(suits, problems.values())):
+                return contest_by(problems)
     is_possible = is_predictable(first)
     with suppress(Unpredictable):
         if is_possible and goes_first(first):

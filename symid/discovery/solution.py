@@ -8,12 +8,15 @@ from symid.evidence.source import Candidate, Evidence, Source
 from symid.inference.choices import CHANCE_MARGIN, STRONG_EVIDENCE
 from symid.inference.closed_forms import TemplatesByCurve, rival_forms, symbolic_fit
 from symid.inference.diagnostics import Diagnostics
+from symid.inference.estimate import Estimate
 from symid.inference.law import Law
 from symid.inference.omissions import omission_chances
 from symid.inference.posterior import OtherTerms, Posterior
 from symid.inference.rivals import RivalSearch
 from symid.inference.shapes import shapes_of
 from symid.symbolic.library import Library
+from symid.weakform.iterated_gmm import GmmCandidate
+from symid.weakform.source import WeakForm
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class Solution:
     @property
     def library(self) -> Library:
         return self.posterior.estimate.dictionary.library
+
+
+def _law_of(estimate: Estimate) -> Law:
+    return Law(estimate, shapes_of(estimate, estimate.support))
 
 
 def _linearised_rivals(evidence: Evidence, diagnostics: Diagnostics) -> list[OtherTerms]:
@@ -70,12 +77,21 @@ def complete_solutions(source: Source, selections: Sequence[Selection]) -> list[
     completed = source.complete([selection.best for selection in selections]) if selections else []
     solutions = []
     for selection, (evidence, estimate) in zip(selections, completed, strict=True):
-        posterior = _assess(
-            evidence, Law(estimate, shapes_of(estimate, estimate.support)), evidence.diagnose(estimate)
-        )
+        posterior = _assess(evidence, _law_of(estimate), evidence.diagnose(estimate))
         posterior = posterior if source.is_linear else _with_fitted_rivals(posterior, selection)
         solutions.append(Solution(selection.best, evidence, posterior))
     return solutions
+
+
+def carried_over(solutions: Sequence[Solution], source: WeakForm) -> list[Solution]:
+    """The same terms, fitted to the samples of another source under its design, with no search or rivals."""
+    design = source.design([solution.library for solution in solutions])
+    estimates = (solution.posterior.estimate for solution in solutions)
+    candidates = [GmmCandidate(design, design.reweight(estimate, estimate.support)) for estimate in estimates]
+    return [
+        Solution(candidate, evidence, Posterior(_law_of(estimate), evidence.diagnose(estimate)))
+        for candidate, (evidence, estimate) in zip(candidates, source.complete(candidates), strict=True)
+    ]
 
 
 def in_closed_form(solution: Solution, templates: TemplatesByCurve, kept: tuple[int, ...]) -> Posterior:

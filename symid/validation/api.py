@@ -50,7 +50,8 @@ def validate_law(
 ) -> Validation:
     """Validate by the first suitable way that can take the law, the run, and the `given` options.
 
-    If that refuses, or is inconclusive where the caller `needs_verdict`, its reserve is asked.
+    If that refuses or is inconclusive, its reserve is asked. Unless the caller `needs_verdict`, only the
+    errors of the result count, and the first way that gives them is taken.
     """
     given = {name: value for name, value in given.items() if value is not None and value != {}}
     check_options(given, observations.scope)
@@ -64,7 +65,8 @@ def validate_law(
                 raise InputError(
                     f"These samples are predicted by {kind.title}, so {unused[0]}= has no use. Leave it out."
                 )
-            results.append(validation := kind(law, observations, options).validate())
+            predictor = kind(law, observations, options)
+            results.append(validation := predictor.validate() if needs_verdict else predictor.forecast())
         except InputError as error:
             refusals.append(str(error))
             continue

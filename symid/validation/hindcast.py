@@ -12,14 +12,11 @@ from symid.simulation.notes import range_notes
 from symid.simulation.system import EvolutionSystem
 from symid.validation.ensemble import Forecast, Forecaster
 from symid.validation.predictor import Draw
-from symid.validation.result import Statistic
+from symid.validation.result import KEPT_VALUES, Statistic
 from symid.validation.scores import Scores
 from symid.validation.segments import FEWEST_WAVE_FRAMES, NoiseLevels, Segment, read_segments
 from symid.validation.selection import FrameSelection
 from symid.validation.statistics import long_run_statistics
-
-# Values of the record, and as many of the simulation, that a result keeps for plots.
-_KEPT_VALUES = 1_000_000
 
 Ranges = Mapping[str, tuple[float, float]] | None
 
@@ -46,8 +43,12 @@ def run_hindcast(
     instrument: Instrument,
     ranges: Ranges,
     budget: float,
+    needs_verdict: bool,
 ) -> Hindcast:
-    """Forecast each slice of the selection, with one in memory at a time, until a forecast diverges."""
+    """Forecast each slice of the selection, with one in memory at a time, until a forecast diverges.
+
+    Unless errors grow, the first forecast alone sets the error, and the later ones serve only a verdict.
+    """
     hindcast = Hindcast(xr.Dataset(), xr.Dataset(), notes=_selection_notes(record, axes, selection))
     random = np.random.default_rng(0)
     for frames in selection.frames:
@@ -65,6 +66,7 @@ def run_hindcast(
                 hindcast.scores.append(forecast.scores)
                 if failure := forecast.trajectory.failure:
                     hindcast.failure = f"from the frame at t = {forecast.scores.start:.4g}, {failure}"
+                if failure or not (needs_verdict or hindcast.scores[0].is_sensitive):
                     return hindcast
         del segments, segment, forecast
     return hindcast
@@ -76,7 +78,7 @@ def _keep_first(
     """Take from the first, long forecast what needs its frames."""
     frames, axes = forecast.trajectory.frames, segment.estimate.axes
     times = segment.times[forecast.start :][: len(frames)]
-    kept = np.unique(np.linspace(0, len(frames) - 1, max(_KEPT_VALUES // frames[0].size, 2)).astype(int))
+    kept = np.unique(np.linspace(0, len(frames) - 1, max(KEPT_VALUES // frames[0].size, 2)).astype(int))
     coords = {"t": times[kept], **{axis.name: axis.points for axis in axes}}
     hindcast.observed, hindcast.simulated = (
         xr.Dataset({name: (tuple(coords), values[:, row]) for row, name in enumerate(system.fields)}, coords)

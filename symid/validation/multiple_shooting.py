@@ -4,7 +4,7 @@ The outermost probes and the first frame tell how the experiment ran, and the ot
 Each term also gets a free factor, which must be near 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -39,10 +39,8 @@ from symid.prediction.uncertainty import uncertainty_of
 from symid.symbolic.parametric import ParametricLaw
 from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, TERM_DIGITS, TESTED_FACTOR
 from symid.validation.predictor import NumericLaw, Options, Predictor
-from symid.validation.result import ERROR, FACTORS, FINITE, POWER, SKILL, Errors, Validation
+from symid.validation.result import ERROR, FACTORS, FINITE, KEPT_VALUES, POWER, SKILL, Errors, Validation
 
-# Values of the record, and as many of the simulation, that a result keeps for plots.
-KEPT_VALUES = 1_000_000
 # Of a record that forecasts cannot settle, so many frames are simulated.
 CHECKED_FRAMES = 40
 
@@ -115,18 +113,23 @@ class MultipleShooting(Predictor):
     def _start(self, law: ParametricLaw, segments: Sequence[Segment]) -> PredictionFit:
         return first_iterate(law, dict.fromkeys(self.factors, 1.0), segments)
 
-    def _fit(self) -> tuple[PredictionFit, PredictionFit]:
+    def _pilot(self, law: ParametricLaw) -> PredictionFit:
+        """Fit the states to the tested samples, with the walls and the probes' errors that those show."""
+        fit = pilot_fit(self._start(law, self.tested))
+        fit = find_steady_walls(fit) if len(fit.segments[0].times) >= FEW else fit
+        return find_probe_errors(fit) if self.scaled.has_probe_errors else fit
+
+    def _fit_and_check(self) -> tuple[PredictionFit, list[Check]]:
         """Simulate with free factors, which settles the basis and the walls, and then the law as it is."""
-        free = pilot_fit(self._start(self.free, self.tested))
-        free = find_steady_walls(free) if len(free.segments[0].times) >= FEW else free
-        free = find_probe_errors(free) if self.scaled.has_probe_errors else free
+        free = self._pilot(self.free)
         # A finer basis could only clear the law, so it is needed only if something speaks against that.
         if not (free.is_converged and free.last_step.variances.is_white) or self._distance(free) > 1:
             free = refine_basis(free)
         held = carried_over(free, self.held, dict.fromkeys(self.factors, 1.0), free.segments)
-        return free, converge(held, is_near=True, most_steps=MAX_ROUNDS)
+        held = converge(held, is_near=True, most_steps=MAX_ROUNDS)
+        return held, self._checks(free, held)
 
-    def _forecast(self, held: PredictionFit) -> tuple[list[Segment], list[np.ndarray]]:
+    def _predictions(self, held: PredictionFit) -> tuple[list[Segment], list[np.ndarray]]:
         """The segments with their predictions. In a span, those have not seen the inner samples."""
         if self.options.span is None:
             return held.segments, list(held.last_step.predictions)
@@ -195,12 +198,19 @@ class MultipleShooting(Predictor):
         return xr.Dataset(arrays, dict(zip(axes, (segment.times[frames], *segment.places), strict=False)))
 
     def validate(self) -> Validation:
+        return self._result(self._fit_and_check)
+
+    def forecast(self) -> Validation:
+        return self._result(lambda: (self._pilot(self.held), []))
+
+    def _result(self, fit: Callable[[], tuple[PredictionFit, list[Check]]]) -> Validation:
+        """The errors of the simulation that `fit` gives, with its checks."""
         extent = max(self.tested[0].times[0], self.span[0]), self.tested[-1].times[-1]
         extent, first = (float(extent[0]), float(extent[1])), self.tested[0]
         try:
             with np.errstate(all="ignore"):
-                free, held = self._fit()
-                checks, (segments, predictions) = self._checks(free, held), self._forecast(held)
+                held, checks = fit()
+                segments, predictions = self._predictions(held)
         except Diverged:
             failure = "the equation is ill-posed, infinite or far too fast near these samples."
             observed = self._labelled(first, first.values, np.arange(len(first.times)))

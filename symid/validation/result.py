@@ -18,6 +18,9 @@ _LARGE_OFFSET = 2.0
 _AT_FLOOR = 1.1
 # A useful forecast misses, beyond the noise, under this share of what no change misses: half of the variance.
 _USEFUL = 0.5**0.5
+# Values of the record, and as many of the simulation, that a result keeps for plots.
+KEPT_VALUES = 1_000_000
+
 PREDICTED_SUFFIX = "_predicted"
 
 # From best to worst.

@@ -54,6 +54,12 @@ class Shooting(Predictor):
         return observations.is_gridded
 
     def validate(self) -> Validation:
+        return self._shoot(needs_verdict=True)
+
+    def forecast(self) -> Validation:
+        return self._shoot(needs_verdict=False)
+
+    def _shoot(self, needs_verdict: bool) -> Validation:
         system, options, run = EvolutionSystem(self.law.equations), self.options, self.run
         record = select_record(run.samples, system)
         # No stencil bridges a wide gap in space, so the longest part between gaps is simulated.
@@ -93,5 +99,6 @@ class Shooting(Predictor):
                 instrument,
                 options.ranges,
                 options.effort * BUDGET,
+                needs_verdict,
             )
         )

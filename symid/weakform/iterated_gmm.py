@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import cast
 
 import numpy as np
 import sympy
@@ -206,16 +207,12 @@ class GmmSource(Source[GmmCandidate]):
     def common_misfits(self, laws: Sequence[Sequence[tuple[Evidence, Posterior]]]) -> np.ndarray:
         """The excess of each J statistic over its number of moments."""
         best = min(laws, key=lambda law: max(posterior.diagnostics.unexplained for _, posterior in law))
-        evidence, estimates = (
-            best[0][0],
-            [[whole_estimate(posterior) for _, posterior in law] for law in laws],
-        )
+        evidence, estimates = best[0][0], [[whole_estimate(p) for _, p in law] for law in laws]
         assert isinstance(evidence, GriddedEvidence)
+        assemblers = {cast(GriddedEvidence, own).assembler for law in laws for own, _ in law}
         # The first weights under another design are those of a rough law, so they are renewed once more.
-        for _ in range(2):
-            estimates = [
-                [evidence.reweight(estimate, estimate.support) for estimate in law] for law in estimates
-            ]
+        for _ in range(2 if len(assemblers) > 1 else 0):
+            estimates = [[evidence.reweight(e, e.support) for e in law] for law in estimates]
         share = min(
             max(estimate.lack_of_fit / abs(estimate.moments.signal) for estimate in law) for law in estimates
         )
