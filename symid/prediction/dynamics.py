@@ -157,8 +157,12 @@ class Dynamics(ABC):
             shares.append(np.median(np.linalg.norm(lost, axis=1)) / np.median(np.linalg.norm(rates, axis=1)))
         return float(np.nanmax(shares))
 
+    @cached_property
+    def _rest_forcing(self) -> Forcing:
+        return self.galerkin.forcing([self.rest], self.values)
+
     def _remainder(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:
-        return self.galerkin.forcing([self.rest], self.values)(times, states)[:, 0]
+        return self._rest_forcing(times, states)[:, 0]
 
     def _advance(self, step: ExponentialStep, times: np.ndarray, states: np.ndarray) -> np.ndarray:
         return step(None if self.is_exact else self._remainder, times, states)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
+from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS, WORTHWHILE_GAIN
 from symid.prediction.choices import (
     CONVERGED_GAIN,
     MOST_ENTRIES,
@@ -56,6 +56,7 @@ class PredictionFit:
         probed_states: Those by which the gains and the positions of the probes act. If they followed the
             iterate, the noise of its slopes would keep the fit from converging.
         substeps: For each segment, how many a step from frame to frame takes.
+        substeps_for: The constants and the tolerance for which those were chosen.
         is_converged: Whether a further step would change nothing that matters.
         is_refined: Whether a finer basis would not either.
     """
@@ -69,6 +70,7 @@ class PredictionFit:
     relaxation: float = 0.0
     probe_errors: ProbeErrors = OFFSETS
     probed_states: Sequence[np.ndarray] = ()
+    substeps_for: Sequence[float] | np.ndarray = ()
     is_converged: bool = field(default=False, init=False)
     is_refined: bool = field(default=False, init=False)
 
@@ -206,10 +208,17 @@ class PredictionFit:
         return replace(self, iterate=Iterate(values, states))
 
     def choose_substeps(self) -> None:
-        """Take enough substeps to be as accurate as the constants can be."""
+        """Take enough substeps to be as accurate as the constants can be.
+
+        Step doubling costs as much as a linearisation, so it is repeated only once the constants or the
+        weights have moved.
+        """
         first, samples = self.segments[0], sum(segment.values[:, 0].size for segment in self.segments)
         precision = np.min(first.noise / first.spread * np.sqrt(self.weights.inner / samples))
         tolerance = float(np.clip(precision / 4, *STEP_ERROR))
+        settings = np.append(self.iterate.values, tolerance)
+        if len(self.substeps_for) and np.allclose(settings, self.substeps_for, WORTHWHILE_GAIN, 0):
+            return
         entries = sum(
             len(d.states) * d.space.size**2
             for d in self.dynamics
@@ -221,6 +230,7 @@ class PredictionFit:
             )
         pairs = zip(self.dynamics, self.substeps, strict=True)
         self.substeps = [dynamics.substeps(least, tolerance) for dynamics, least in pairs]
+        self.substeps_for = settings
 
 
 class Step(NamedTuple):

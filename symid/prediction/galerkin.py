@@ -1,7 +1,7 @@
 """Galerkin's method: expressions in the fields, evaluated at nodes and projected onto a state's functions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import sympy
@@ -37,6 +37,7 @@ class Galerkin:
     def __init__(self, space: StateSpace, law: ParametricLaw) -> None:
         self.space, self.law, segment = space, law, space.segment
         self.axes = list(map(sympy.Symbol, law.scope.space))
+        self._time, self._node_count = sympy.Symbol(TIME), len(space.basis.coordinates[0])
         self._controls = {sympy.Symbol(name): value for name, value in segment.controls.items()}
         self.at_nodes = cache(lambda derivative: self.sampling(derivative, space.basis.nodes))
         self.projections = {
@@ -64,38 +65,50 @@ class Galerkin:
         known: dict = {**values, **self._controls, **dict(zip(self.axes, points, strict=False))}
         return function(*map(known.get, symbols))
 
+    def _constants(self, values: Values) -> dict:
+        """What every symbol but time and the fields stands for."""
+        # A float of numpy overflows to infinity, where one of Python raises.
+        known: dict = {symbol: np.float64(value) for symbol, value in values.items()}
+        return known | self._controls | dict(zip(self.axes, self.space.basis.coordinates, strict=False))
+
+    def _evaluate(
+        self, expression: sympy.Expr, known: dict, times: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """Evaluate an expression, and keep in `known` the derivatives that it needed."""
+        symbols, function = _function_of(expression)
+        for symbol in symbols:
+            if symbol in known:
+                continue
+            if symbol == self._time:
+                known[symbol] = times[:, None]
+            elif symbol.field in self.rows:
+                known[symbol] = apply(self.at_nodes(symbol), states)
+            else:
+                known[symbol] = self._input_at_nodes(symbol)(times)
+        result, shape = function(*map(known.get, symbols)), (len(times), self._node_count)
+        return result if np.shape(result) == shape else np.broadcast_to(result, shape)
+
     def evaluator(
         self, values: Values, times: np.ndarray, states: np.ndarray
     ) -> Callable[[sympy.Expr], np.ndarray]:
         """A function that gives any expression at the nodes of these states, of shape (count, nodes)."""
-        coordinates = self.space.basis.coordinates
-        # A float of numpy overflows to infinity, where one of Python raises.
-        known: dict = {symbol: np.float64(value) for symbol, value in values.items()}
-        known |= {**self._controls, sympy.Symbol(TIME): times[:, None]}
-        known |= zip(self.axes, coordinates, strict=False)
-
-        def evaluate(expression: sympy.Expr) -> np.ndarray:
-            symbols, function = _function_of(expression)
-            for derivative in (symbol for symbol in symbols if symbol not in known):
-                if derivative.field in self.rows:
-                    known[derivative] = apply(self.at_nodes(derivative), states)
-                else:
-                    known[derivative] = self._input_at_nodes(derivative)(times)
-            return np.broadcast_to(function(*map(known.get, symbols)), (len(times), len(coordinates[0])))
-
-        return evaluate
+        return partial(self._evaluate, known=self._constants(values), times=times, states=states)
 
     def forcing(self, additions: Sequence[Addition], values: Values) -> Forcing:
         """The forcing with one column for each of these additions to the right sides."""
+        constants = self._constants(values)
+        parts = [
+            (column, self.rows[field], self.projections[field].T, expression)
+            for column, addition in enumerate(additions)
+            for field, expression in addition.items()
+            if expression != 0
+        ]
 
         def columns(times: np.ndarray, states: np.ndarray) -> np.ndarray:
-            evaluate = self.evaluator(values, times, states)
-            rates = np.zeros((len(times), len(additions), self.space.size))
-            for column, addition in enumerate(additions):
-                for field, expression in addition.items():
-                    if expression != 0:
-                        at_nodes = evaluate(expression).astype(float, copy=False)
-                        rates[:, column, self.rows[field]] = at_nodes @ self.projections[field].T
+            known, rates = dict(constants), np.zeros((len(times), len(additions), self.space.size))
+            for column, rows, projection, expression in parts:
+                at_nodes = self._evaluate(expression, known, times, states)
+                rates[:, column, rows] = at_nodes.astype(float, copy=False) @ projection
             return rates
 
         return columns

@@ -94,7 +94,7 @@ def apply(matrix: Operator, vectors: np.ndarray) -> np.ndarray:
 
     An array (m, m, n) is a matrix of m by m blocks, each of them diagonal.
     """
-    if isinstance(matrix, Kronecker):
+    if isinstance(matrix, Kronecker) or matrix.ndim == vectors.ndim == 2:
         return vectors @ matrix.T
     if matrix.ndim == 2:
         return (vectors.reshape(-1, vectors.shape[-1]) @ matrix.T).reshape(*vectors.shape[:-1], len(matrix))
