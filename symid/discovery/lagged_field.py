@@ -122,7 +122,9 @@ def _with_follower(plain: Proposal, field: str, size: float, rate: float, scope:
     ]
     equations.append(sympy.Eq(scope.derivative(hidden, {"t": 1}), gain * scope.field(field) - decay * hidden))
     values = {**plain.values, gain: size * rate, decay: rate}
-    return Proposal(ParametricLaw(scope, tuple(equations), plain.law.sums), values, plain.names)
+    return Proposal(
+        ParametricLaw(scope, tuple(equations), plain.law.sums), values, plain.names, is_searched=True
+    )
 
 
 def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem: Problem) -> Proposal | None:

@@ -8,6 +8,7 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.evidence.problem import Problem
+from symid.evidence.source import SAMPLING
 from symid.model.model import Model
 from symid.model.schema import Curve
 from symid.prediction.reading import has_few_frames
@@ -29,12 +30,14 @@ class Proposal:
         values: Those of its constants that are known from another fit.
         names: Those of the constants that a model reports as parameters.
         curves: By left side, the closed forms that the law holds.
+        is_searched: Whether a source chose its terms on samples that were fine enough for it.
     """
 
     law: ParametricLaw
     values: Values = field(default_factory=dict)
     names: Mapping[sympy.Symbol, str] = field(default_factory=dict)
     curves: Mapping[str, Sequence[Curve]] = field(default_factory=dict)
+    is_searched: bool = False
 
     def __post_init__(self) -> None:
         orders_of_law(self.law)
@@ -87,7 +90,21 @@ def from_model(model: Model) -> Proposal:
         raise Unpredictable("A curve of this law is written about a fixed origin.")
     law = ParametricLaw(model.scope, tuple(model.symbolic), sums).with_fixed(fixed)
     names = {symbol: name for symbol, name in symbols.items() if name in model.parameters}
-    return Proposal(law, model.symbols, names, curves)
+    is_coarse = any(c.has_failed and c.code == SAMPLING.code for e in record.equations for c in e.checks)
+    return Proposal(law, model.symbols, names, curves, is_searched=not is_coarse)
+
+
+def from_fitted(model: Model, system: System | None) -> Proposal:
+    """A model's closed form, or else the ansatz that it was fitted from, with the model's constants."""
+    try:
+        return from_model(model)
+    except Unpredictable:
+        if not system or any(equation.dropped for equation in model.record.equations):
+            raise
+        proposal = from_ansatz(system).starting_at(model.parameters)
+        if len(proposal.values) < len(proposal.law.constants):
+            raise
+        return proposal
 
 
 def plain_laws(problem: Problem) -> Iterator[Proposal]:

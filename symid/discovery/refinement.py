@@ -135,13 +135,7 @@ def _with_rivals_of(before: Equation, refined: Equation) -> Equation:
 
 def _by_prediction(model: Model, problem: Problem, notes: list[str]) -> Model:
     """Refit by simulation. Raises `Unpredictable` if that cannot take the law, or does not converge."""
-    try:
-        proposal = proposals.from_model(model)
-    except Unpredictable:
-        if not problem.system or any(equation.dropped for equation in model.record.equations):
-            raise
-        proposal = proposals.from_ansatz(problem.system).starting_at(model.parameters)
-    refit = Refitter(problem)(proposal, selects=False)
+    refit = Refitter(problem)(proposals.from_fitted(model, problem.system), selects=False)
     if not refit.assessment.fit.is_converged or refit.assessment.checks[0].has_failed:
         raise Unpredictable("The fit by prediction did not converge.")
     refined = refit.model(model)

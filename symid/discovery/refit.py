@@ -191,8 +191,11 @@ class Refitter:
                 terms = transport_terms(fit.law.scope)
                 fit = prune(fit, cost_of(len(terms)), decisions.append)
                 # On a fine grid, a source has searched far more terms than these.
-                if is_coarsely_sampled(self.problem.observations) or has_few_frames(
-                    self.problem.observations
+                observations = self.problem.observations
+                if (
+                    not proposal.is_searched
+                    or is_coarsely_sampled(observations)
+                    or has_few_frames(observations)
                 ):
                     fit = grow_at_once(grow(fit, terms, decisions.append), terms, decisions.append)
             if fit.law is not proposal.law and len(decisions) > 1:

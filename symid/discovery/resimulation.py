@@ -14,7 +14,7 @@ from symid.inference.verdict import Check, Criterion, Verdict, overall, verdict_
 from symid.model.model import Model
 from symid.model.schema import Forecast
 from symid.prediction.assessment import OMITTED, Assessment
-from symid.prediction.choices import CHECKED_FUNCTIONS
+from symid.prediction.choices import CHECKED_FUNCTIONS, MOST_PROBES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import converge, first_iterate
 from symid.prediction.reading import check_sampling, segments_of
@@ -24,7 +24,7 @@ from symid.printable import percent
 from symid.progress import stage
 from symid.validation.result import severity
 
-# The score tests take so many frames, and a record whose noise is below this share of its spread.
+# The score tests take so many frames, and a nonlinear law only if the noise is under this share of a spread.
 QUESTIONED_FRAMES, NOISIEST_RECORD = 100, 0.3
 
 AGREES = Criterion("re-simulation", "approximate", "Re-simulating the law agrees with the record.")
@@ -78,17 +78,21 @@ def omission_check(model: Model, problem: Problem) -> Check:
         check_sampling(problem.observations)
         if len(problem.observations.scope.space) > 1:
             raise Unpredictable("Any part of a movie that is simulated in a second is too small a test.")
-        law = (proposal := proposals.from_model(model)).law
+        law = (proposal := proposals.from_fitted(model, problem.system)).law
         if model.record.accuracy:
             raise Unpredictable("The simulation lacks the stencil that the source found.")
         observations = replace(problem.observations, runs=problem.observations.runs[:1])
         segments = segments_of(observations, law, problem.walls)
+        # Only a few places can each have an offset of their own.
+        has_offsets = any(any(n.patterns.of_pixels) for n in observations.runs[0].measurement.noise.values())
+        longest = max(segments, key=lambda segment: len(segment.times))
         part = busiest_part(
-            max(segments, key=lambda segment: len(segment.times)), CHECKED_FUNCTIONS, QUESTIONED_FRAMES
+            longest, CHECKED_FUNCTIONS, QUESTIONED_FRAMES, MOST_PROBES if has_offsets else None
         )
-        if np.any(part.noise > NOISIEST_RECORD * part.spread):
+        start = first_iterate(law, proposal.values, [part])
+        if np.any(part.noise > NOISIEST_RECORD * part.spread) and not start.dynamics[0].is_linear:
             raise Unpredictable("The noise hides scales that a nonlinear law needs, and any weak cause.")
-        fit = converge(first_iterate(law, proposal.values, [part]), most_steps=PILOT_STEPS)
+        fit = converge(start, is_near=True, most_steps=PILOT_STEPS)
         if not (fit.is_converged and (omissions := Assessment(fit, True).omissions)):
             raise Unpredictable("The prediction does not leave white noise, which these tests need.")
     except (Unpredictable, Diverged) as refusal:

@@ -13,12 +13,12 @@ from symid.experiment.refinement import ExperimentFit
 from symid.experiment.scales import Scales
 from symid.experiment.terms import ScoreTests, Term, optional_constants
 from symid.experiment.unknowns import UnknownCurve
-from symid.inference.choices import DEVIATIONS_FOR_95, LAWLESS_SHARE, ROWS_PER_PARAMETER
+from symid.inference.choices import DEVIATIONS_FOR_95, LAWLESS_SHARE, LEAST_DEVIATION, ROWS_PER_PARAMETER
 from symid.inference.verdict import Check
 from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, RIVALS, SAMPLES, SETTLED, WHITE
 from symid.prediction.choices import LOOSE_CONSTANT
 from symid.prediction.regression import gram_of
-from symid.prediction.uncertainty import FEWEST_GROUPS, LEAST_DEVIATION, widest
+from symid.prediction.uncertainty import FEWEST_GROUPS, widest
 from symid.printable import percent
 from symid.symbolic.printing import to_text
 

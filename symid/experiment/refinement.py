@@ -13,10 +13,9 @@ from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.setup import Setup
 from symid.experiment.shooting import Shooting
 from symid.experiment.starts import SAME_MISFIT
-from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
+from symid.inference.choices import LEAST_DEVIATION, MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
 from symid.prediction.choices import LEAST_NOISE, ROUGH_GAIN, TOLERATED_CORRELATION
 from symid.prediction.dynamics import Diverged
-from symid.prediction.uncertainty import LEAST_DEVIATION
 
 # Each finer simulation has cells and steps that are shorter by this factor.
 REFINEMENT = 1.6

@@ -41,6 +41,8 @@ FORWARD_DIFFERENCE = 1e-6
 STATE_DRAWS = 48
 # Errors below this share of a field's spread are a solver's: neither white nor Gaussian, and no evidence.
 NUMERICAL_ERROR = 3e-4
+# Solvers and stencils leave a relative error of about this size in any constant, which no residual shows.
+LEAST_DEVIATION = 5e-5
 # Fewer frames, probes or samples than this along an axis support no derivative, and no statistic.
 FEW = 12
 

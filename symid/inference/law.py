@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from scipy.special import chdtrc
 
-from symid.inference.choices import DEVIATIONS_FOR_95, NEGLIGIBLE_SHARE
+from symid.inference.choices import DEVIATIONS_FOR_95, LEAST_DEVIATION, NEGLIGIBLE_SHARE
 from symid.inference.constants import NamedConstants, named_constants
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -139,6 +139,11 @@ class Law:
             covariance += np.outer(difference, difference)
         for place, half_width in self._covering_ties():
             covariance[place, place] = max(covariance[place, place], (half_width / DEVIATIONS_FOR_95) ** 2)
+        # The least error is one of the pace, which leaves terms that nearly cancel in balance.
+        pace = np.zeros(len(mean))
+        for cut in (self.place(shape) for shape in self.shapes if isinstance(shape, Polynomial)):
+            pace[cut] = LEAST_DEVIATION * mean[cut]
+        covariance += np.outer(pace, pace)
         offsets = np.pad(starts, (len(mean) - len(starts), 0))
         return Gaussian(mean + offsets, covariance, self._steps.freedom)
 

@@ -205,10 +205,14 @@ def _busiest(changes: np.ndarray, length: int) -> slice:
     return slice(start, start + length)
 
 
-def busiest_part(segment: Segment, most_functions: int, most_frames: int) -> Segment:
-    """The part of a segment that changes most, with at most so many frames and functions of space."""
+def busiest_part(
+    segment: Segment, most_functions: int, most_frames: int, most_places: int | None = None
+) -> Segment:
+    """The part of a segment that changes most, with at most so many functions of space, frames and places."""
 
     def fits(part: Segment) -> bool:
+        if most_places and part.place_count > most_places:
+            return False
         with suppress(Unpredictable):
             is_narrow = max(map(len, part.places)) < 2 * FEW
             return is_narrow or part.basis.size * len(part.variables) <= most_functions

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import chdtri, stdtrit
 
-from symid.inference.choices import DEVIATIONS_FOR_95, FEW, MAX_NOISE_SHARE, TEST_LEVEL
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEAST_DEVIATION, MAX_NOISE_SHARE, TEST_LEVEL
 from symid.instrument.detector import Positions
 from symid.prediction.choices import STRETCHES
 from symid.prediction.dynamics import Diverged
@@ -20,8 +20,6 @@ from symid.prediction.regression import Regression, inverse_of, loose_constants
 from symid.prediction.segments import Unpredictable
 from symid.prediction.starts import starts_for
 
-# The simulation leaves a relative error of about this size in any constant.
-LEAST_DEVIATION = 5e-5
 # A scatter needs so many groups. With two, Student's factor of 13 would say nothing.
 FEWEST_GROUPS = 3
 # One draw of noise cannot tell a smaller share of the information from none.

@@ -232,3 +232,37 @@ def test_score_tests_on_a_flawless_movie_seldom_object():
     clean = systems.heat(dimensions=2, points=56, frames=41, diffusivity=0.2, seed=62)
     fits = (symid.fit(add_noise(clean, 0.1, seed=seed), evidence="weak") for seed in range(100, 106))
     assert np.median([min(fit.solutions[0].posterior.omissions.values()) for fit in fits]) > 0.05
+
+
+def outcome_of(model, code):
+    return next(check.outcome for check in model.record.equations[0].checks if check.code == code)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [0.003, 0.02])
+def test_a_fixed_pattern_is_not_taken_for_a_source_in_the_prediction(size):
+    data, pattern = modes(drifting), xr.DataArray(np.random.default_rng(0).normal(size=len(X)), {"x": X})
+    model = symid.discover(add_noise(data + size * float(data.u.std()) * pattern, 0.01))
+    assert score(model.to_dict(), DRIFTING).right
+    assert outcome_of(model, "predicted-omissions") == "passed"
+
+
+def test_a_linear_law_is_questioned_under_heavy_noise():
+    model = symid.discover(add_noise(modes(drifting), 0.5))
+    assert score(model.to_dict(), DRIFTING).right
+    assert outcome_of(model, "predicted-omissions") == "passed"
+
+
+@pytest.mark.slow
+def test_a_law_with_a_quotient_of_constants_is_questioned():
+    model = symid.discover(add_noise(modes(drifting), 0.02), "u_t = -v*u_x + v/Pe*u_xx")
+    assert model.parameters["Pe"] == pytest.approx(0.7 / 0.08, rel=0.01)
+    assert outcome_of(model, "predicted-omissions") == "passed"
+
+
+@pytest.mark.slow
+def test_the_diffusion_of_a_fast_wave_in_few_frames_is_found_without_bias():
+    data = modes(lambda k: -1.3j * k - 0.01 * k * k, x=np.arange(256) * np.pi / 128, t=np.linspace(0, 6, 16))
+    model = symid.discover(add_noise(data, 0.04))
+    scored = score(model.to_dict(), "u_t = -1.3*u_x + 0.01*u_xx")
+    assert scored.right and max(scored.distances) < 1.5

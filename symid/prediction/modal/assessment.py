@@ -12,7 +12,13 @@ from scipy.interpolate import NdBSpline, make_interp_spline
 from scipy.special import stdtrit
 from sympy.core.function import AppliedUndef
 
-from symid.inference.choices import DEVIATIONS_FOR_95, DISCRETISATION_SHARE, LAWLESS_SHARE, SIGNIFICANT
+from symid.inference.choices import (
+    DEVIATIONS_FOR_95,
+    DISCRETISATION_SHARE,
+    LAWLESS_SHARE,
+    LEAST_DEVIATION,
+    SIGNIFICANT,
+)
 from symid.inference.verdict import Check
 from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, SETTLED, WHITE
 from symid.prediction.choices import STRETCHES
@@ -23,7 +29,7 @@ from symid.prediction.modal.profiles import Nodes
 from symid.prediction.modal.splitting import Part
 from symid.prediction.regression import Regression, inverse_of, loose_constants
 from symid.prediction.selection import Term
-from symid.prediction.uncertainty import LEAST_DEVIATION, jackknife, widest
+from symid.prediction.uncertainty import jackknife, widest
 from symid.printable import percent
 from symid.symbolic.curves import spline_function
 from symid.symbolic.field_derivatives import FieldDerivative, summands, to_fields, unit_orders
