@@ -27,7 +27,7 @@ def wrapped(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
     return wrapper.wrap(printable(text))
 
 
-def fitting(texts: Iterable[str], room: int, width: int = WIDTH, indent: str = "") -> list[str]:
+def lines_within(texts: Iterable[str], room: int, width: int = WIDTH, indent: str = "") -> list[str]:
     """Break into lines as many of the texts, in their order and each whole, as there is room for."""
     lines: list[str] = []
     for text in texts:

@@ -12,7 +12,7 @@ from symid.data.loading import load_start, records_of
 from symid.data.names import called_as_in
 from symid.data.options import Reading, ReadOptions
 from symid.errors import InputError
-from symid.printable import fitting, printable
+from symid.printable import lines_within, printable
 from symid.progress import stage
 
 # `symid info` and --explain give all notes on how a file was read.
@@ -47,16 +47,16 @@ def read_files(
             title = printable(path) + (f": {share} runs" if len(records) > 1 else "")
             console.say("\n  ".join([title, *understood.split("\n")]))
     if not is_verbose:
-        console.say("\n".join(_in_brief(paths[0], runs, console.width)))
+        console.say("\n".join(_summary_of_reading(paths[0], runs, console.width)))
     return runs
 
 
-def _in_brief(path: str, runs: Sequence[xr.Dataset], width: int) -> list[str]:
+def _summary_of_reading(path: str, runs: Sequence[xr.Dataset], width: int) -> list[str]:
     """Describe the first run in a line, and add the notes that fit, first those that name an option."""
     summary, *notes = runs[0].attrs["understood"].split("\n")
     title = printable(path) + f", the first of {len(runs)} runs" * (len(runs) > 1)
     notes.sort(key=lambda note: "--" not in note)
-    return [f"{title}: {summary}", *fitting(notes, NOTE_LINES, width, "  ")]
+    return [f"{title}: {summary}", *lines_within(notes, NOTE_LINES, width, "  ")]
 
 
 def entries(lists: Sequence[str]) -> list[str]:

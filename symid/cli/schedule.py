@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from symid.errors import InputError
+from symid.operators.rounding import STEP_ROUNDING
 from symid.simulation.system import EvolutionSystem
 
 # Where the file gives no time step, or one that is too long for the run.
@@ -14,8 +15,6 @@ DEFAULT_FRAMES = 101
 USUAL_FRAMES, USUAL_VALUES = 5001, 25_000_000
 # The result is held in memory, where this many real values take 4 GB. Each frame costs at least a step.
 MOST_FRAMES, MOST_VALUES = 1_000_000, 500_000_000
-# Times that differ by less than this share of a step are the same up to rounding.
-ROUNDING = 1e-6
 
 
 def start_time(data: xr.Dataset, delay: float, wanted: float | None) -> float:
@@ -24,7 +23,7 @@ def start_time(data: xr.Dataset, delay: float, wanted: float | None) -> float:
     step = _step_of(times) or 0.0
     if wanted is None:
         wanted = min(times[0] + delay, times[-1])
-        return float(times[np.searchsorted(times, wanted - ROUNDING * step)])
+        return float(times[np.searchsorted(times, wanted - STEP_ROUNDING * step)])
     if wanted == math.inf:
         return float(times[-1])
     if not times[0] - step / 2 <= wanted <= times[-1] + step / 2:
@@ -45,13 +44,13 @@ def output_times(
         raise InputError(f"--frames {frames} would not fit in memory. On this grid, give at most {most}.")
     usual = max(min(USUAL_FRAMES, USUAL_VALUES // per_frame), 2)
     if system.map_step:
-        steps = math.floor((until - start) / system.map_step + ROUNDING)
+        steps = math.floor((until - start) / system.map_step + STEP_ROUNDING)
         return start + system.map_step * np.unique(np.linspace(0, steps, frames or usual).round())
     step = _step_of(data["t"].values)
     if frames or step is None or step > until - start or (until - start) / step > MOST_FRAMES:
         return np.linspace(start, until, frames or min(DEFAULT_FRAMES, usual))
-    step *= math.ceil((until - start) / step / (usual - 1) - ROUNDING)
-    return np.append(start + step * np.arange(math.ceil((until - start) / step - ROUNDING)), until)
+    step *= math.ceil((until - start) / step / (usual - 1) - STEP_ROUNDING)
+    return np.append(start + step * np.arange(math.ceil((until - start) / step - STEP_ROUNDING)), until)
 
 
 def _step_of(times: np.ndarray) -> float | None:

@@ -12,14 +12,16 @@ from symid.printable import printable, wrapped
 from symid.report.runs import CheckedRun, worst_first
 
 
-def _room(model: Model, console: Console) -> int:
+def _lines_left(model: Model, console: Console) -> int:
     """Count the lines that are left on the screen, less one for the files that are written."""
     return model.screen.height - console.lines - 1
 
 
 def show_result(model: Model, console: Console) -> None:
     """Print the law, its numbers and its verdict. An equation is never broken, so that it can be copied."""
-    console.say("\n".join(model.screen.result(_room(model, console) - 1 - FEWEST_REMARKS, console.width)))
+    console.say(
+        "\n".join(model.screen.result(_lines_left(model, console) - 1 - FEWEST_REMARKS, console.width))
+    )
 
 
 def show_remarks(model: Model, runs: Sequence[CheckedRun], options: Namespace, console: Console) -> None:
@@ -36,7 +38,9 @@ def show_remarks(model: Model, runs: Sequence[CheckedRun], options: Namespace, c
         step
     )
     advice = "" if is_taken else f"{step.purpose}: {step.in_shell}"
-    console.add(*filter(None, model.screen.remarks(prediction, advice, _room(model, console), console.width)))
+    console.add(
+        *filter(None, model.screen.remarks(prediction, advice, _lines_left(model, console), console.width))
+    )
 
 
 def show_validations(runs: Sequence[CheckedRun], console: Console) -> None:

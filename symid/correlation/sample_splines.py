@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from symid.operators.orthogonal import orthonormaliser
+from symid.operators.orthogonal import RANK_TOLERANCE, orthonormaliser
+from symid.operators.rounding import ROUNDING
 from symid.operators.splines import DEGREE, LineBasis
 
 # Knots are chosen among this many order statistics, many times the number of knots.
@@ -18,10 +19,6 @@ TAIL_ROWS, TAIL_SHARE = 10, 0.05
 FAR = 2.0
 # No stretch between probes draws knots more than this many times the median one, however wide it is.
 MAX_PULL = 10.0
-# Knots closer than this share of the range would leave no digits for the differences between them.
-CLOSEST_KNOTS = 1e-9
-# A mode below this share of the smoothest one is rounding error, or lies between the levels of the data.
-MODE_TOLERANCE = 1e-12
 
 
 def _trimmed_range(ordered: np.ndarray) -> tuple[float, float]:
@@ -82,7 +79,7 @@ class SampleSplines:
         breaks = _place_knots(ordered.clip(*_trimmed_range(ordered)), intervals)
         if len(breaks) == 1:
             return cls(LineBasis((breaks[0], breaks[0] + 1)), unit)
-        apart = np.append(True, np.diff(breaks) > CLOSEST_KNOTS * np.ptp(breaks))
+        apart = np.append(True, np.diff(breaks) > ROUNDING * np.ptp(breaks))
         return cls(LineBasis((*breaks[apart][:-1].tolist(), float(breaks[-1]))), unit)
 
     @cached_property
@@ -147,7 +144,7 @@ class SampleSplines:
         smooth = smooth @ np.linalg.inv(triangle[:2]) * np.sign(triangle[1, 1])
         bends -= smooth @ (np.sign(triangle[1, 1]) * frame[:, :2].T @ root @ bends)
         _, sizes, shapes = np.linalg.svd(frame[:, 2:].T @ root @ bends, full_matrices=False)
-        kept = sizes**2 > MODE_TOLERANCE * sizes.max(initial=0) ** 2
+        kept = sizes**2 > RANK_TOLERANCE * sizes.max(initial=0) ** 2
         modes = np.column_stack([smooth[:, 1], bends @ shapes[kept].T / sizes[kept]])
         return modes, np.append(0, (sizes.max(initial=0) / sizes[kept]) ** 2)
 

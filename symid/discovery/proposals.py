@@ -79,7 +79,7 @@ def from_model(model: Model) -> Proposal:
             "A fit by prediction takes a law in closed form, with no constraint or unknown force."
         )
     if record.limits or any(
-        name.isidentifier() and name not in symbols.values() for name in model.parameters
+        name.isidentifier() and name not in symbols.values() for name in model.record.parameters
     ):
         raise Unpredictable("The law's coefficients are formulas in its constants, or have limits.")
     evolving = [equation.lhs.atoms(AppliedUndef).pop().name for equation in model.symbolic]
@@ -89,7 +89,7 @@ def from_model(model: Model) -> Proposal:
     if fixed and any(curves.values()):
         raise Unpredictable("A curve of this law is written about a fixed origin.")
     law = ParametricLaw(model.scope, tuple(model.symbolic), sums).with_fixed(fixed)
-    names = {symbol: name for symbol, name in symbols.items() if name in model.parameters}
+    names = {symbol: name for symbol, name in symbols.items() if name in model.record.parameters}
     is_coarse = any(c.has_failed and c.code == SAMPLING.code for e in record.equations for c in e.checks)
     return Proposal(law, model.symbols, names, curves, is_searched=not is_coarse)
 

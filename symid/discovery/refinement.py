@@ -100,7 +100,7 @@ class _Ansatz:
         declared = {
             s: parse_expression(n, self.model.scope)
             for s, n in self._names.items()
-            if n in self.model.parameters and summand.has(s)
+            if n in self.model.record.parameters and summand.has(s)
         }
         return summand.xreplace(declared).replace(
             lambda node: isinstance(node, SplineFunction), lambda node: sympy.Function(node.name)(*node.args)
@@ -166,7 +166,7 @@ def _by_latent_field(model: Model, ansatz: _Ansatz, problem: Problem, notes: lis
     fit.source.log[:1] = *model.record.decisions, "Refined these terms through a latent field."
     refined = fit.proposed_model(ansatz.templates)
     # The names that stood in for plain coefficients are no parameters of the user's.
-    made_up = {str(s) for e in problem.system.equations for s in e.free_symbols} - model.parameters.keys()
+    made_up = {str(s) for e in problem.system.equations for s in e.free_symbols} - {*model.record.parameters}
     made_up = set() if problem.system.constants.ansatz else made_up
     equations = [
         replace(e, parameters=[parameter for parameter in e.parameters if parameter.name not in made_up])
@@ -218,7 +218,7 @@ def refine(
         return confirm(fitter(problem).declared(), problem)
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {symbol.name for e in record.equations for symbol in e.symbols}
-    is_nonlinear = any(name.isidentifier() and name not in named for name in model.parameters)
+    is_nonlinear = any(name.isidentifier() and name not in named for name in model.record.parameters)
     if record.ansatz and (is_nonlinear or record.fixed or record.limits or ansatz.has_formulas):
         # The law's own numbers have lost the way in which the user's constants make them.
         system = system_of(record.ansatz, observations.scope, {**record.fixed, **record.limits})

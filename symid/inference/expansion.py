@@ -44,18 +44,6 @@ class Expansion:
         mean, present = self.law.parameters.mean, expression.free_symbols & self._places.keys()
         return replaced(expression, {symbol: sympy.Float(mean[self._places[symbol]]) for symbol in present})
 
-    def gradient(self, expression: sympy.Expr) -> np.ndarray:
-        """The gradient of a function of the parameters alone, at their mean."""
-        gradient = np.zeros(len(self.symbols))
-        for symbol in expression.free_symbols:
-            slope, rest = expression.as_coeff_Mul()
-            if rest != symbol:
-                real = sympy.Dummy(real=True)
-                slope = self.numeric(expression.xreplace({symbol: real})).diff(real)
-                slope = slope.xreplace({real: self.numeric(symbol)})
-            gradient[self._places[symbol]] = float(slope)
-        return gradient
-
     @cached_property
     def unknowns(self) -> dict[Shape, sympy.Expr]:
         """Each unknown, in `placeholders` for its arguments."""

@@ -41,7 +41,7 @@ def _numeric_law(model: Runnable, observations: Observations) -> NumericLaw:
     values = control_values(model, observations.records[0], {})
     symbolic = at_controls(model.symbolic, values)
     needs_grid = observations.is_gridded and (record.accuracy or record.constraints)
-    scaled = None if needs_grid else cache(partial(scaled_law, record, symbolic, model.symbols, scope))
+    scaled = None if needs_grid else cache(partial(scaled_law, record, symbolic, scope))
     equations = [*at_controls(model.conservation_form, values), *model.constraints]
     return NumericLaw(equations, record.evidence, forcings_of(record), scaled, record.measured)
 

@@ -9,7 +9,7 @@ from symid.model.schema import Provenance
 from symid.symbolic.curves import spline_function
 from symid.symbolic.parser import parse_expression, read_equations
 from symid.symbolic.printing import Digits, to_latex, to_text
-from symid.symbolic.products import replaced
+from symid.symbolic.products import with_numbers
 from symid.symbolic.scope import TIME, Scope
 from symid.symbolic.vocabulary import Vocabulary
 
@@ -57,8 +57,8 @@ def conditions_of(
                 Condition(e, place) for text in texts for e in read_equations(text, Vocabulary(scope, curves))
             ]
     conditions += [Condition(stated(*pair), (TIME, setup.start)) for pair in setup.initial.items()]
-    numbers = {sympy.Symbol(name): sympy.Float(value) for name, value in setup.values.items() if has_numbers}
+    values = {sympy.Symbol(name): value for name, value in setup.values.items() if has_numbers}
     return [
-        Condition(sympy.Eq(*(replaced(side, numbers) for side in equation.args), evaluate=False), where)
+        Condition(sympy.Eq(*(with_numbers(side, values) for side in equation.args), evaluate=False), where)
         for equation, where in conditions
     ]

@@ -1,27 +1,31 @@
-"""From posteriors to the record of a model. This is the only place where one is made."""
+"""From the posteriors of a source to the record of a model."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import sympy
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
+from scipy.linalg import block_diag
 from sympy.core.function import AppliedUndef
 
 from symid.checks import run_checks
 from symid.evidence.force import RandomForce
+from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.expansion import Expansion
 from symid.inference.posterior import OtherDelay, OtherForm, OtherTerms, Posterior, Rival
 from symid.inference.shapes import Formula, Polynomial, Shape, Spline
 from symid.inference.transformation import function_of, inverse_of
-from symid.inference.verdict import Verdict, overall, verdict_of
-from symid.model.edits import checksum
-from symid.model.fitted_numbers import FittedNumbers, SymbolNames, Uncertain, joint_covariance
+from symid.inference.verdict import verdict_of
+from symid.model.edits import sealed_record
+from symid.model.fitted_numbers import DEFAULT_DIGITS, Uncertain
+from symid.model.naming import LawNumbers, SymbolNames
 from symid.model.schema import (
     Alternative,
     Bound,
     Coefficient,
+    Covariance,
     Curve,
     Equation,
     FreeSymbol,
@@ -30,6 +34,7 @@ from symid.model.schema import (
     Provenance,
     Statement,
     StoredSpline,
+    band,
     coefficient_names,
     label,
 )
@@ -38,12 +43,10 @@ from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.field_derivatives import FieldDerivative, to_fields
 from symid.symbolic.library import as_ansatz_text, describe, placeholders
 from symid.symbolic.origins import about, level_name
-from symid.symbolic.printing import summand_rank, to_text
+from symid.symbolic.printing import in_order, to_text
 from symid.symbolic.products import replaced
 from symid.symbolic.scope import TIME
 
-# Rivals and runners-up are there to be compared by eye.
-RIVAL_DIGITS = 4
 # An origin of a million spreads takes so many digits more.
 ORIGIN_DIGITS = 6
 
@@ -64,20 +67,24 @@ def record_of(
         writer.equation(lhs, forces.get(lhs.field)) for writer in writers for lhs in writer.library.lhs
     ]
     used = {parameter.name for equation in equations for parameter in equation.parameters}
-    verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
     has_nablas = any(w.written.has_nablas(field) for w in writers for field in w.library.fields)
     has_nablas &= not any(w.law.transformation_of(lhs) for w in writers for lhs in w.library.lhs)
     notes = [*provenance.notes, *(note for writer in writers for note in writer.notes())]
-    return ModelRecord(
-        **verdict._asdict(),
-        equations=equations,
-        covariance=joint_covariance([w.numbers for w in writers], [d for d in delays if d.name in used]),
-        statements=[statement for writer in writers for statement in writer.statements()]
-        if has_nablas
-        else [],
+    return sealed_record(
+        equations,
+        _joint_covariance([w.numbers for w in writers], [d for d in delays if d.name in used]),
+        replace(provenance, notes=notes),
         splines={name: spline for writer in writers for name, spline in writer.splines.items()},
-        **asdict(replace(provenance, notes=notes)),
+        statements=[statement for writer in writers if has_nablas for statement in writer.statements()],
     )
+
+
+def _joint_covariance(numbers: Sequence[LawNumbers], delays: Sequence[DelayProfile]) -> Covariance:
+    """Assemble a model's covariance, which is block-diagonal as libraries and delays are fitted apart."""
+    blocks = [library.record for library in numbers if library.gradients]
+    blocks += [Covariance([d.name], [[(d.half_width / DEVIATIONS_FOR_95) ** 2]]) for d in delays]
+    matrix = block_diag(*(block.matrix for block in blocks)).tolist() if blocks else []
+    return Covariance([name for block in blocks for name in block.names], matrix)
 
 
 class _EquationWriter:
@@ -96,7 +103,7 @@ class _EquationWriter:
         self.terms, self.library = self.law.dictionary.terms, self.law.dictionary.library
         self.scope, self.expansion = provenance.scope.with_eliminated, Expansion(self.law)
         self.written = Statements(self.expansion, provenance.scope)
-        self.numbers = FittedNumbers(self.expansion, names)
+        self.numbers = LawNumbers(self.expansion, names)
         self.splines: dict[str, StoredSpline] = {}
 
     def equation(self, lhs: FieldDerivative, force: RandomForce | None) -> Equation:
@@ -116,13 +123,15 @@ class _EquationWriter:
             rhs, form = (
                 spline_function(name, inverse)(side) if inverse else sympy.S.Zero for side in (rhs, form)
             )
-        terms = self._coefficients(summands, lhs)
+        left = as_ansatz_text(lhs, self.scope)
+        written = {to_fields(term, self.scope): coefficient for term, coefficient in summands.items()}
+        terms = self.numbers.add_terms(written, left, self.count, self.scope)
         form, symbols = self.numbers.in_symbols(form)
         rhs, form = (side + eliminated_terms(field, self.provenance.scope) for side in (rhs, form))
         self._store_splines(rhs, shapes)
         dropped = diagnostics.dropped({shape.term for shape in self.law.shapes})
-        equation = Equation(
-            lhs=as_ansatz_text(lhs, self.scope),
+        return Equation(
+            lhs=left,
             rhs=to_text(rhs, self.scope),
             conservation_form=to_text(form, self.scope),
             symbols=symbols + [FreeSymbol(profile.name, profile.name, profile.delay) for profile in delays],
@@ -142,7 +151,6 @@ class _EquationWriter:
             random_force=force,
             checks=checks,
         )
-        return replace(equation, checksum=checksum(equation))
 
     def notes(self) -> Iterator[str]:
         named, meanings = self.law.named, self.law.meanings.values()
@@ -164,41 +172,22 @@ class _EquationWriter:
         return [self._statement(left, fields) for left, fields in by_left.items()]
 
     def _statement(self, left: sympy.Expr, fields: list[str]) -> Statement:
-        summands, terms = self.written.summands(fields[0]), []
-        for term in sorted(summands, key=lambda term: (summand_rank(term, self.scope), str(term))):
-            if summands[term].free_symbols:
-                number = self.numbers.uncertain(summands[term])
-                terms.append(Coefficient(to_text(term, self.scope), *number.stored))
+        summands = self.written.summands(fields[0])
+        terms = [
+            Coefficient(to_text(term, self.scope), *self.numbers.uncertain(summands[term]).stored)
+            for term in in_order(summands, self.scope)
+            if summands[term].free_symbols
+        ]
         return Statement(
             to_text(left, self.scope), to_text(self.expansion.total(summands), self.scope), fields, terms
         )
-
-    def _coefficients(
-        self, summands: dict[sympy.Expr, sympy.Expr], lhs: FieldDerivative
-    ) -> list[Coefficient]:
-        written = {
-            term: to_fields(term, self.scope) for term, value in summands.items() if value.free_symbols
-        }
-        coefficients = []
-        for term in sorted(
-            written, key=lambda term: (summand_rank(written[term], self.scope), str(written[term]))
-        ):
-            text = to_text(written[term], self.scope)
-            number = self.numbers.add(
-                label(text, as_ansatz_text(lhs, self.scope), self.count), summands[term]
-            )
-            coefficients.append(Coefficient(text, *number.stored))
-        return coefficients
 
     def _bounds(self, field: str) -> list[Bound]:
         diagnostics, dictionary = self.posterior.diagnostics, self.law.dictionary
         curves = {s.term for s in self.law.shapes if not isinstance(s, Polynomial) or s.exponents == ((),)}
         atoms = [a for a in diagnostics.absent_atoms(curves) if dictionary.term_of(a).parts[0].field == field]
         return [
-            Bound(
-                describe(diagnostics.as_term(atom), self.scope),
-                *(float(n) if np.isfinite(n) else None for n in pair),
-            )
+            Bound.of(describe(diagnostics.as_term(atom), self.scope), pair)
             for atom, *pair in zip(atoms, *self.law.bounds(atoms), strict=True)
         ]
 
@@ -239,7 +228,7 @@ class _EquationWriter:
         return list(parameters.values())
 
     def _parameter(self, name: str, expression: sympy.Expr) -> Parameter:
-        return Parameter(name, *self.numbers.add(name, expression, name.replace(".", "_")).stored)
+        return Parameter(name, *self.numbers.add(name, expression, name.replace(".", "_")))
 
     def _parameters(self, shape: Shape) -> list[Parameter]:
         """Those of a closed form, and the two parts of a complex constant."""
@@ -254,7 +243,7 @@ class _EquationWriter:
             return []
         parameters = list(map(self._parameter, names, self.expansion.symbols[place]))
         if isinstance(shape, Formula) and shape.origin:
-            origin = self.numbers.add(name := f"{term.name}.origin", sympy.Float(shape.origin)).value
+            origin = self.numbers.add(name := f"{term.name}.origin", sympy.Float(shape.origin))[0]
             digits = len(np.format_float_scientific(abs(origin)).split("e")[0]) - 1
             parameters.append(Parameter(name, origin, [origin] * 2, max(digits, len(str(int(abs(origin)))))))
         return parameters
@@ -262,7 +251,7 @@ class _EquationWriter:
     def _origin(self, of: str, symbol: sympy.Symbol, lhs: FieldDerivative) -> Parameter:
         name = label(f"{of}.origin", as_ansatz_text(lhs, self.scope), self.count)
         wish = f"{of}0" if self.count == 1 else f"{of}0{lhs.field}"
-        return Parameter(name, *self.numbers.add(name, symbol, wish).stored)
+        return Parameter(name, *self.numbers.add(name, symbol, wish))
 
     def _with_delays(self, form: sympy.Expr) -> sympy.Expr:
         """With each fitted delay under its name again."""
@@ -300,7 +289,6 @@ class _EquationWriter:
     def _curve(self, shape: Shape) -> Curve:
         term = self.terms[shape.term]
         at = self.posterior.diagnostics.coverage.marginals[shape.term].supported_points()
-        value, half_width = function_of(self.law, shape, [at])
         kind, form = "spline", None
         if not (isinstance(shape, Spline) or term.transforms_lhs):
             kind = shape.kind if isinstance(shape, Formula) else "polynomial"
@@ -311,7 +299,7 @@ class _EquationWriter:
         alternatives = [
             Alternative(
                 ranked.kind,
-                self._of_argument(shape.term, ranked.expression, RIVAL_DIGITS, ranked.origin),
+                self._of_argument(shape.term, ranked.expression, DEFAULT_DIGITS, ranked.origin),
                 *map(float, (ranked.misfit, ranked.complexity, ranked.score)),
             )
             for ranked in self.posterior.forms.get(shape.term, ())
@@ -322,11 +310,7 @@ class _EquationWriter:
             term=describe(term, self.scope),
             kind=kind,
             form=form,
-            support=at[[0, -1]].tolist(),
-            at=at.tolist(),
-            value=value.tolist(),
-            low=(value - half_width).tolist(),
-            high=(value + half_width).tolist(),
+            **band(at, *function_of(self.law, shape, [at])),
             alternatives=alternatives,
             formula=form and self._formula(shape),
         )
@@ -342,7 +326,7 @@ class _EquationWriter:
         """Enough for a rival's origin to be as sharp, beside the field's spread, as its other numbers."""
         spread = self.posterior.diagnostics.coverage.spreads.get(name, 0.0)
         return Uncertain(
-            self.law.estimate.prior.origins[name], 0.0, spread * 10.0 ** (1 - RIVAL_DIGITS)
+            self.law.estimate.prior.origins[name], 0.0, spread * 10.0 ** (1 - DEFAULT_DIGITS)
         ).digits
 
     def _rival(self, rival: Rival, lhs: FieldDerivative) -> str:
@@ -358,12 +342,12 @@ class _EquationWriter:
                 digits = {
                     abs(float(expansion.numeric(s))): self._digits_of(n) for n, s in expansion.origins.items()
                 }
-                text = to_text(rhs, self.scope, lambda size: digits.get(size, RIVAL_DIGITS))
+                text = to_text(rhs, self.scope, lambda size: digits.get(size, DEFAULT_DIGITS))
                 return f"{left} = {text}"
             case OtherForm(term=term):
                 call = self._of_argument(term, sympy.Function(self.terms[term].name)(*placeholders(1)))
-                form = self._of_argument(term, rival.form.expression, RIVAL_DIGITS, rival.form.origin)
+                form = self._of_argument(term, rival.form.expression, DEFAULT_DIGITS, rival.form.origin)
                 return f"{call} = {form}"
             case OtherDelay():
-                return f"{rival.name} = {rival.delay:.{RIVAL_DIGITS}g}"
+                return f"{rival.name} = {rival.delay:.{DEFAULT_DIGITS}g}"
         raise TypeError(rival)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sympy
 from sympy.core.function import AppliedUndef
 
-from symid.model.quantities import ansatz_of, parameters_of
+from symid.model.quantities import ansatz_of
 from symid.model.statements import eliminated_terms
 from symid.model.textbook import Line, Textbook, field_of
 from symid.symbolic.constants import constants_in
@@ -87,7 +87,9 @@ def declared_form(textbook: Textbook) -> DeclaredForm | None:
         return None
     ansatz, scope = ansatz_of(record)
     unknowns, is_whole = _unknowns(sympy.Tuple(*ansatz), scope), not any(e.dropped for e in record.equations)
-    valued = {name for p in parameters_of(record) if "." not in p.name for name in re.findall(r"\w+", p.name)}
+    valued = {
+        name for p in record.parameters.values() if "." not in p.name for name in re.findall(r"\w+", p.name)
+    }
     is_named = unknowns & {*valued, *record.fixed} or (record.experiment and record.experiment.values)
     if not is_named or record.splines.keys() - unknowns:
         return None

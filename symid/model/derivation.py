@@ -13,12 +13,11 @@ from sympy.core.function import AppliedUndef
 
 from symid.data.units import conversion, displayed, parse_unit, unit_registry
 from symid.errors import InputError
-from symid.model.fitted_numbers import Uncertain, delta_half_width
-from symid.model.quantities import Parser, ansatz_of, dimensions_of, parameters_of
+from symid.model.fitted_numbers import FittedNumbers, Uncertain, named_values
+from symid.model.quantities import Parser, ansatz_of, dimensions_of
 from symid.model.schema import ModelRecord, Parameter
 from symid.printable import printable
 from symid.symbolic.constants import constants_in
-from symid.symbolic.numeric import value_of
 from symid.symbolic.printing import format_float
 
 if TYPE_CHECKING:
@@ -86,38 +85,35 @@ class Derived:
         low, high = self.interval
         return Derived(self.formula, factor * self.value, (factor * low, factor * high), units)
 
+    def called(self, name: str) -> Parameter:
+        digits = Uncertain(self.value, self.interval[1] - self.value).digits
+        return Parameter(name, self.value, list(self.interval), digits, self.units)
+
     def __repr__(self) -> str:
         number = with_interval(self.value, self.interval)
         return printable(f"{self.formula} = {number} {displayed(self.units)}".rstrip())
 
 
-def _evaluate(record: ModelRecord, formula: sympy.Expr, known: Mapping[str, tuple[str, float]]) -> Derived:
-    """Evaluate a formula with its interval, by the delta method.
-
-    `known` has, for each symbol, its name in the covariance and its value.
-    """
-    real = {symbol: sympy.Dummy(real=True) for symbol in sorted(formula.free_symbols, key=str)}
-    at, function = {real[s]: np.array(known[s.name][1]) for s in real}, formula.xreplace(real)
-    free = [symbol for symbol in real if symbol.name not in record.fixed]
-    value, half_width = value_of(function, at), 0.0
-    if free and record.covariance:
-        gradient = np.array([value_of(function.diff(real[symbol]), at) for symbol in free])
-        half_width = float(delta_half_width(gradient, record.covariance.of([known[s.name][0] for s in free])))
-    centre = float(value) if np.isrealobj(value) else math.nan
-    return Derived(str(formula), centre, (centre - half_width, centre + half_width))
+def _evaluate(record: ModelRecord, formula: sympy.Expr) -> Derived:
+    number = FittedNumbers.of(record, formula).uncertain(formula)
+    low, high = number.interval
+    return Derived(str(formula), number.value, (low, high))
 
 
 def _relative_error(number: Derived | Parameter) -> float:
     return (number.interval[1] - number.interval[0]) / 2 / abs(number.value)
 
 
-def derived(record: ModelRecord, given: str | sympy.Expr, parse: Parser) -> Derived:
-    """Evaluate a formula in a model's parameters, with its interval by the delta method and its unit."""
+def derived(
+    record: ModelRecord, given: str | sympy.Expr, parse: Parser, defined: Mapping[str, sympy.Expr] = {}
+) -> Derived:
+    """Evaluate a formula in a model's parameters, with its interval by the delta method and its unit.
+
+    It may also use the names that are `defined` as formulas in those.
+    """
     if record.covariance is None:
         raise InputError("This model has no covariance, as it was edited or saved in format 1. Fit it again.")
-    known = {s.symbol: (s.name, s.value) for e in record.equations for s in e.symbols}
-    known |= {p.name: (p.name, p.value) for p in parameters_of(record)}
-    known |= {name: (name, value) for name, value in record.fixed.items()}
+    known = [*named_values(record), *defined]
     formula = given if isinstance(given, sympy.Expr) else parse(_NAMED.sub("", given))
     if unknown := sorted(s.name for s in formula.atoms(sympy.Symbol, AppliedUndef) if s.name not in known):
         law = "; ".join(f"{e.lhs} = {e.conservation_form}" for e in record.equations if e.conservation_form)
@@ -126,10 +122,10 @@ def derived(record: ModelRecord, given: str | sympy.Expr, parse: Parser) -> Deri
             f"{unknown[0]} is no parameter of this model, which has {', '.join(known) or 'none'}{where}. "
             "Declare an ansatz to name the constants. Those of a term that was dropped have no value."
         )
-    number, dimensions = _evaluate(record, formula, known), dimensions_of(record, parse)
+    formula = formula.xreplace({s: defined.get(s.name, sympy.Symbol(s.name)) for s in formula.free_symbols})
+    number, dimensions = _evaluate(record, formula), dimensions_of(record, parse)
     if not np.isfinite(number.interval).all():
         raise InputError(f"{given} has no real value, or no slope, at the fitted parameters.")
-    formula = formula.xreplace({symbol: sympy.Symbol(symbol.name) for symbol in formula.free_symbols})
     summands = [summand for summand in sympy.Add.make_args(formula) if not summand.is_number]
     first, *others = map(dimensions.of, summands or [formula])
     if any(dimensions.equate(first, other) for other in others):
@@ -139,20 +135,16 @@ def derived(record: ModelRecord, given: str | sympy.Expr, parse: Parser) -> Deri
 
 def notes_on_constants(record: ModelRecord) -> Iterator[str]:
     """Report constants that have no value, and pairs that the data knows far better together than apart."""
-    parameters = parameters_of(record)
+    parameters = record.parameters.values()
     if any(equation.dropped for equation in record.equations):
         ansatz, scope = ansatz_of(record)
         named = " ".join([*record.fixed, *(parameter.name for parameter in parameters), *record.notes])
         declared = {symbol.name for equation in ansatz for symbol in constants_in(equation, scope)}
         if lost := sorted(declared - set(re.findall(r"\w+", named))):
             yield f"{UNSUPPORTED} {', '.join(lost)}."
-    loose = {
-        p.name: (p.name, p.value)
-        for p in parameters
-        if p.name.isidentifier() and p.value and _relative_error(p) > LOOSE_CONSTANT
-    }
-    for first, second in combinations(map(sympy.Symbol, loose), 2):
-        apart = min(_relative_error(_evaluate(record, symbol, loose)) for symbol in (first, second))
+    loose = (p.name for p in parameters if p.value and _relative_error(p) > LOOSE_CONSTANT)
+    for first, second in combinations(map(sympy.Symbol, filter(str.isidentifier, loose)), 2):
+        apart = min(_relative_error(_evaluate(record, symbol)) for symbol in (first, second))
         for formula in (first / second, first * second):
-            if SHARPER * _relative_error(joint := _evaluate(record, formula, loose)) < apart:
+            if SHARPER * _relative_error(joint := _evaluate(record, formula)) < apart:
                 yield f"The data hardly separates {first} and {second}, but it does give {joint}."

@@ -14,6 +14,7 @@ from sympy.core.function import AppliedUndef
 
 from symid.data.units import COUNTS, conversion, powers_in
 from symid.errors import InputError
+from symid.operators.rounding import ROUNDING
 from symid.symbolic.curves import convolve, split_curve
 from symid.symbolic.library import Constants
 from symid.symbolic.printing import to_text
@@ -24,8 +25,8 @@ from symid.symbolic.vector_calculus import Operator, vector
 # The power of each unit, which is text, and of the unit of each unknown, which is a symbol.
 Dimension = dict[str | sympy.Symbol, float]
 
-# Below this, a power is rounding error. A fitted exponent is shown with so many digits.
-NO_POWER, POWER_DIGITS = 1e-9, 3
+# A fitted exponent is shown with so many digits.
+POWER_DIGITS = 3
 # Powers are written as fractions up to this denominator.
 FINEST_ROOT = 4
 _SAME_AS_ARGUMENT = (sympy.Abs, sympy.conjugate, sympy.re, sympy.im)
@@ -36,13 +37,13 @@ def combined(*factors: tuple[Dimension, float]) -> Dimension:
     total: Counter = Counter()
     for dimension, power in factors:
         total.update({key: exponent * power for key, exponent in dimension.items()})
-    return {key: power for key, power in total.items() if abs(power) > NO_POWER}
+    return {key: power for key, power in total.items() if abs(power) > ROUNDING}
 
 
 def _format_power(unit: str, power: float) -> str:
     base = f"({unit})" if set(unit) & set(" */^-.") else unit
     fraction = Fraction(power).limit_denominator(FINEST_ROOT)
-    if abs(fraction - power) > NO_POWER:
+    if abs(fraction - power) > ROUNDING:
         return f"{base}^{power:.{POWER_DIGITS}g}"
     if fraction.denominator > 1:
         return f"{base}^({fraction})"

@@ -1,6 +1,7 @@
 """A law with its numbers and splines drawn from the fitted Gaussian."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import sympy
@@ -8,6 +9,7 @@ from scipy.interpolate import NdBSpline
 
 from symid.model import schema
 from symid.model.schema import ModelRecord
+from symid.symbolic.canonical import map_right_sides, with_values
 from symid.symbolic.curves import SplineFunction, spline_function
 
 
@@ -22,24 +24,23 @@ def _draw_gaussian(covariance: np.ndarray, generator: np.random.Generator) -> np
     return deviations * standard
 
 
-def _replace_spline(equation: sympy.Eq, new: type[SplineFunction]) -> sympy.Eq:
+def _replace_spline(new: type[SplineFunction], side: sympy.Expr) -> sympy.Expr:
     """Put `new` in the place of the spline of its name."""
-    rhs = equation.rhs.replace(
+    return side.replace(
         lambda node: isinstance(node, SplineFunction) and node.name == new.name,
         lambda node: new.differentiated(node.orders)(*node.args),
     )
-    return sympy.Eq(equation.lhs, rhs, evaluate=False)
 
 
-def draw_parameters(
+def drawn_law(
     record: ModelRecord,
     equations: list[sympy.Eq],
     curves: Mapping[str, type[SplineFunction]],
     generator: np.random.Generator,
-) -> tuple[list[sympy.Eq], dict[sympy.Symbol, float]]:
-    """Draw a law: return the symbolic equations with drawn splines, and drawn values for their symbols."""
+) -> list[sympy.Eq]:
+    """Put drawn splines and numbers into the symbolic equations."""
     assert record.covariance is not None
-    symbols = {symbol.name: symbol for equation in record.equations for symbol in equation.symbols}
+    symbols = {free.name: symbol for symbol, free in record.symbols.items()}
     rows = {name: schema.coefficient_names(name, curve.spline.c.size) for name, curve in curves.items()}
     rows = {name: block for name, block in rows.items() if set(block) <= set(record.covariance.names)}
     names = [*symbols, *(name for block in rows.values() for name in block)]
@@ -47,5 +48,5 @@ def draw_parameters(
     for name, block in rows.items():
         old = curves[name].spline
         new = NdBSpline(old.t, old.c + np.reshape([shifts[row] for row in block], old.c.shape), old.k)
-        equations = [_replace_spline(equation, spline_function(name, new)) for equation in equations]
-    return equations, {sympy.Symbol(s.symbol): s.value + shifts[s.name] for s in symbols.values()}
+        equations = map_right_sides(partial(_replace_spline, spline_function(name, new)), equations)
+    return with_values(equations, {s: record.values[s] + shifts[name] for name, s in symbols.items()})

@@ -3,15 +3,16 @@
 import hashlib
 import json
 import math
+from typing import Any
 
 import sympy
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, astuple, replace
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
-from symid.model.quantities import Parser, ansatz_of, parameters_of
-from symid.model.schema import Covariance, Equation, ModelRecord, label
+from symid.model.quantities import Parser, ansatz_of
+from symid.model.schema import Covariance, Equation, ModelRecord, Provenance, label
 from symid.symbolic.hidden import IMMOBILE
 from symid.symbolic.parser import scalar_equations
 from symid.symbolic.printing import to_text
@@ -31,6 +32,19 @@ def checksum(equation: Equation) -> str:
     if equation.conservation_form is not None:
         parts += [equation.conservation_form, list(map(astuple, equation.symbols))]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:CHECKSUM_LENGTH]
+
+
+def _verdict(equations: list[Equation]) -> Verdict:
+    return overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
+
+
+def sealed_record(
+    equations: list[Equation], covariance: Covariance, provenance: Provenance, **rest: Any
+) -> ModelRecord:
+    """The model of freshly fitted equations, with their checksums and the worst of their verdicts."""
+    sealed = [replace(equation, checksum=checksum(equation)) for equation in equations]
+    rest = {"splines": {}, **rest, **_verdict(equations)._asdict(), **asdict(provenance)}
+    return ModelRecord(equations=sealed, covariance=covariance, **rest)
 
 
 def _is_edited(equation: Equation, parse: Parser) -> bool:
@@ -85,7 +99,7 @@ def beyond_ansatz(record: ModelRecord, equations: list[sympy.Eq]) -> str:
         if stray := {term for term in stray if not any(term.has(scope.field(name)) for name in unmeasured)}:
             return to_text(min(stray, key=str), scope)
     names = {symbol.name for equation in written for symbol in equation.free_symbols}
-    named = (p.name.removesuffix("_im") for p in parameters_of(record) if p.name.isidentifier())
+    named = (p.name.removesuffix("_im") for p in record.parameters.values() if p.name.isidentifier())
     return next((f"the constant {name}" for name in named if name not in {*names, IMMOBILE}), "")
 
 
@@ -132,7 +146,7 @@ def without_stale_evidence(record: ModelRecord, parse: Parser) -> ModelRecord:
         covariance = Covariance(names, covariance.of(names).tolist())
     else:
         covariance = None
-    verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
+    verdict = _verdict(equations)
     notes = record.notes if EDITED.text in verdict.reason else [*record.notes, EDITED.text]
     return replace(
         record,

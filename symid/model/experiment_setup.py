@@ -78,7 +78,7 @@ def setup_of(
     values = {
         **(saved.values if saved else {}),
         **record.fixed,
-        **{s.name: v for s, v in model.symbols.items()},
+        **{s.name: v for s, v in model.record.values.items()},
     }
     if unknown := [name for name in (*setup.constants, *setup.curves) if name not in values]:
         raise InputError(

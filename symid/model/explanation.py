@@ -9,9 +9,12 @@ from symid.printable import printable
 _NOT_SAVED = ["None were saved with this model."]
 
 
-def explanation(record: ModelRecord, law: Sequence[str], findings: Findings) -> str:
-    """Explain a model, whose `law` is given as lines of text."""
-    lines = [*law, f"{record.status}: {record.reason}"]
+def explanation(
+    record: ModelRecord, law: Sequence[str], in_numbers: Sequence[str], findings: Findings
+) -> str:
+    """Explain a model, whose law is given as lines of text: as it was written, and in numbers."""
+    lines = [*law, *_listed("In numbers", (line for line in in_numbers if line not in law))]
+    lines.append(f"{record.status}: {record.reason}")
     for equation in findings.equations:
         lines += ["", f"The equation for {equation.lhs}, term by term:", *_evidence(equation)]
     lines += ["", f"Noise: {findings.noise}", *_listed("Notes", findings.notes), ""]

@@ -15,16 +15,14 @@ from symid.data.formats.extras import from_extra
 from symid.errors import InputError
 from symid.model.running import Runnable, at_controls, control_values
 from symid.model.schema import ModelRecord
+from symid.operators.rounding import ROUNDING
 from symid.simulation.boundaries import parse_sides
 from symid.symbolic.curves import SplineFunction, convolve
+from symid.symbolic.numeric import TABLE_CELLS
 from symid.symbolic.scope import TIME
 
-# A curve becomes a table of so many points, whose linear interpolation errs by about a millionth.
-TABLE_POINTS = {1: 4001, 2: 801}
 # Beyond its support a curve is straight. The table follows it for so many times that range.
 TABLE_REACH = 100.0
-# A surface is a sum of products of curves. Those below this share of the largest are left out.
-NEGLIGIBLE_PRODUCT = 1e-10
 
 
 def _interpolant(points: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -51,7 +49,7 @@ class _Translator:
 
     def _spline(self, call: SplineFunction) -> sympy.Expr:
         """Tabulate a spline. A surface becomes a sum of products of curves, by its singular values."""
-        arguments, count = list(map(self.translate, call.args)), TABLE_POINTS[len(call.args)]
+        arguments, count = list(map(self.translate, call.args)), TABLE_CELLS[len(call.args)] + 1
         fractions = np.r_[-TABLE_REACH, np.linspace(0, 1, count), 1 + TABLE_REACH]
         grids = [low + (high - low) * fractions for low, high in call.support]
         values = call.evaluate(*np.meshgrid(*grids, indexing="ij"))
@@ -62,7 +60,7 @@ class _Translator:
             *(
                 self._curve(grids[0], sizes[n] * left[:, n], arguments[0])
                 * self._curve(grids[1], right[n], arguments[1])
-                for n in np.flatnonzero(sizes > NEGLIGIBLE_PRODUCT * sizes[0])
+                for n in np.flatnonzero(sizes > ROUNDING * sizes[0])
             )
         )
 

@@ -5,12 +5,11 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from symid.data.units import displayed
 from symid.model.fitted_numbers import Uncertain
-from symid.model.schema import Bound, Coefficient, Curve, Equation, ModelRecord, Parameter
+from symid.model.schema import Bound, Curve, Equation, ModelRecord, Parameter
 from symid.printable import percent
 from symid.symbolic.printing import Digits, format_float
 
@@ -23,8 +22,6 @@ MEANINGS = {
 }
 # Forms further down the ranking are rarely worth a look. The JSON has them all.
 MOST_RUNNERS_UP = 3
-# The ends of an interval show this many digits of its half-width, but none that are rounding error.
-WIDTH_DIGITS, MOST_DIGITS = 2, 12
 # Psi is shown down to its first digit that is not a nine, within these many decimals.
 PSI_DECIMALS = (4, 8)
 
@@ -110,10 +107,8 @@ def _equation(record: Equation, digits: Digits) -> RoundedEquation:
         bounds=list(map(_bound, sorted(record.bounds, key=lambda bound: -(bound.share or math.inf)))),
         psi=_psi(record.psi),
         unexplained=percent(record.unexplained),
-        terms=[rounded_number(rounded(term.term, digits), term.coefficient, term) for term in record.terms],
-        parameters=[
-            rounded_number(p.name, p.value, p) for p in [*record.parameters, *random_force_of(record)]
-        ],
+        terms=[rounded_number(term.called(rounded(term.term, digits))) for term in record.terms],
+        parameters=list(map(rounded_number, [*record.parameters, *random_force_of(record)])),
         curves=[_curve(curve, digits) for curve in record.curves],
     )
 
@@ -131,23 +126,18 @@ def reported_forces(record: ModelRecord) -> list[Parameter]:
     kept = (e for e in forced if not (record.is_of_tracks and e.random_force and e.random_force.conserved))
     is_only = len(record.equations) == 1
     return [
-        force if is_only else structs.replace(force, name=f"{force.name} in {equation.lhs}")
+        force if is_only else replace(force, name=f"{force.name} in {equation.lhs}")
         for equation in kept
         for force in random_force_of(equation)
     ]
 
 
-def rounded_number(name: str, value: float, number: Coefficient | Parameter) -> RoundedNumber:
-    (low, high), shown, units = number.interval, number.digits, displayed(number.units)
-    half_width = high / 2 - low / 2
-
-    def end(number: float) -> str:
-        if not number or half_width <= 0:
-            return f"{number:.{MOST_DIGITS}g}"
-        digits = math.floor(math.log10(abs(number))) - math.floor(math.log10(half_width)) + WIDTH_DIGITS
-        return format_float(float(number), min(digits, MOST_DIGITS))
-
-    return RoundedNumber(name, format_float(float(value), shown), f"{end(low)} to {end(high)}", units)
+def rounded_number(number: Parameter) -> RoundedNumber:
+    """The ends of the interval show two digits of its half-width."""
+    (low, high), value = map(float, number.interval), format_float(float(number.value), number.digits)
+    ends = (format_float(end, Uncertain(end, math.inf, (high - low) / 20).digits) for end in (low, high))
+    interval = " to ".join(ends if low < high else [value] * 2)
+    return RoundedNumber(number.name, value, interval, displayed(number.units))
 
 
 def _psi(psi: float) -> str:

@@ -1,24 +1,25 @@
 """Every number that a model reports, with its interval and its covariance, by the delta method."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain, count
+from typing import Any
 
 import numpy as np
 import sympy
-from scipy.linalg import block_diag
 
-from symid.errors import InputError
 from symid.inference.choices import DEVIATIONS_FOR_95
-from symid.inference.delay_profile import DelayProfile
-from symid.inference.expansion import Expansion
-from symid.model.schema import ALL_DIGITS, Covariance, FreeSymbol
+from symid.model.schema import ALL_DIGITS, Coefficient, Covariance, ModelRecord, band, label
+from symid.symbolic.numeric import value_of
+from symid.symbolic.parametric import Values, slope_of
+from symid.symbolic.printing import in_order, to_text
+from symid.symbolic.products import with_numbers
 from symid.symbolic.scope import Scope
-from symid.symbolic.vocabulary import KNOWN_FUNCTIONS, Vocabulary
 
 # Fewer digits look like a guess, and more are seldom of use.
 MIN_DIGITS, MAX_DIGITS = 2, 6
+# For a number that has no interval of its own, or that is only compared by eye.
+DEFAULT_DIGITS = 4
 
 
 def delta_half_width(gradient: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -63,93 +64,90 @@ class Uncertain:
         return self.value, self.interval, self.digits
 
 
-class SymbolNames:
-    """Hands out names that an ansatz reads as constants, each once."""
-
-    def __init__(self, scope: Scope, taken: set[str]) -> None:
-        self._scope, self._taken = scope, {*taken, *KNOWN_FUNCTIONS, *scope.axes, *scope.controls}
-
-    def _is_free(self, name: str) -> bool:
-        try:
-            return name not in self._taken and Vocabulary(self._scope).name(name).is_Symbol
-        except InputError:
-            return False
-
-    def new(self, preferred: str = "") -> str:
-        """Take the preferred name if it is free, or else the next of c1, c2, ..."""
-        name = next(filter(self._is_free, chain([preferred], (f"c{number}" for number in count(1)))))
-        self._taken.add(name)
-        return name
-
-
 class FittedNumbers:
-    """The named functions of one law's parameters. Each is a row of the model's covariance."""
+    """Functions of fitted parameters, with their intervals by the delta method.
 
-    def __init__(self, expansion: Expansion, names: SymbolNames) -> None:
-        self._expansion, self._law, self._names = expansion, expansion.law, names
-        self._gradients: dict[str, np.ndarray] = {}
-        # For a parameter, a named number that is a multiple of it: its name, the multiple, and its symbol.
-        self._multiples: dict[sympy.Expr, tuple[str, sympy.Expr, str]] = {}
-        self._symbols: dict[sympy.Symbol, tuple[FreeSymbol, sympy.Expr]] = {}
+    Attributes:
+        values, covariance: Of the parameters.
+        slack: For each parameter, the change that would spoil the law if it alone were changed.
+        gradients: Of each function that was named, which is a row of the model's covariance.
+    """
 
-    def add(self, name: str, expression: sympy.Expr, symbol: str = "") -> Uncertain:
-        """Name a function of the parameters. `symbol` is what it would be called in the conservation form."""
-        self._gradients[name] = self._expansion.gradient(expression)
-        multiple, rest = expression.as_coeff_Mul()
-        self._multiples.setdefault(rest, (name, multiple, symbol))
-        return self._propagate(self._gradients[name], expression)
+    def __init__(self, values: Values, covariance: np.ndarray, slack: np.ndarray | None = None) -> None:
+        self.values, self.covariance, self.slack = values, covariance, slack
+        self.gradients: dict[str, np.ndarray] = {}
+
+    @staticmethod
+    def of(record: ModelRecord, formula: sympy.Expr) -> "FittedNumbers":
+        """Those of a model that stand in a formula: its symbols, parameters and fixed constants."""
+        assert record.covariance is not None
+        known, symbols = named_values(record), sorted(formula.free_symbols, key=str)
+        stored = [known[symbol.name] for symbol in symbols if symbol.name in known]
+        is_free = np.array([name not in record.fixed for name, _ in stored], bool)
+        covariance = np.zeros((len(stored),) * 2)
+        covariance[np.ix_(is_free, is_free)] = record.covariance.of(
+            [name for name, _ in stored if name not in record.fixed]
+        )
+        return FittedNumbers({s: known[s.name][1] for s in symbols if s.name in known}, covariance)
+
+    def value(self, expression: sympy.Expr) -> float:
+        """NaN where the function has no real value."""
+        number = complex(with_numbers(expression, self.values))
+        return math.nan if number.imag else number.real
+
+    def gradient(self, expression: sympy.Expr) -> np.ndarray:
+        used = expression.free_symbols
+        return np.array([self.value(slope_of(expression, s)) if s in used else 0.0 for s in self.values])
 
     def uncertain(self, expression: sympy.Expr) -> Uncertain:
-        """Evaluate a function of the parameters with its interval, without naming it."""
-        return self._propagate(self._expansion.gradient(expression), expression)
+        """Evaluate a function with its interval, without naming it."""
+        gradient, slack = self.gradient(expression), np.inf
+        if self.slack is not None:
+            slack = np.min(abs(gradient) * self.slack, where=gradient != 0, initial=np.inf)
+        half_width = float(delta_half_width(gradient, self.covariance))
+        return Uncertain(self.value(expression), half_width, float(slack))
 
-    def _propagate(self, gradient: np.ndarray, expression: sympy.Expr) -> Uncertain:
-        slack = np.min(np.abs(gradient) * self._law.slack, where=gradient != 0, initial=np.inf)
-        half_width = float(delta_half_width(gradient, self._law.parameters.covariance))
-        return Uncertain(float(self._expansion.numeric(expression)), half_width, float(slack))
+    def add(self, name: str, expression: sympy.Expr) -> tuple[float, list[float], int]:
+        """Name a function, and return its value, its 95% interval and its digits."""
+        self.gradients[name] = self.gradient(expression)
+        return self.uncertain(expression).stored
 
-    def add_linear(self, names: Sequence[str], place: slice, matrix: np.ndarray) -> None:
-        """Name the rows of `matrix` times the parameters at `place`."""
-        gradients = np.zeros((len(names), len(self._expansion.symbols)))
-        gradients[:, place] = matrix
-        self._gradients |= zip(names, gradients, strict=True)
+    def add_terms(
+        self, summands: Mapping[sympy.Expr, sympy.Expr], lhs: str, equations: int, scope: Scope
+    ) -> list[Coefficient]:
+        """Name each fitted coefficient after its term, in one of so many equations."""
+        fitted = {
+            to_text(t, scope): summands[t] for t in in_order(summands, scope) if summands[t].free_symbols
+        }
+        return [Coefficient(text, *self.add(label(text, lhs, equations), c)) for text, c in fitted.items()]
 
-    def _symbol(self, parameter: sympy.Symbol, declared: set[str]) -> tuple[FreeSymbol, sympy.Expr]:
-        """Write a parameter through a number that is named already, or else name the parameter itself."""
-        name, multiple, preferred = self._multiples.get(parameter, ("", sympy.S.One, ""))
-        text = preferred if preferred in declared else self._names.new(preferred)
-        value = self.add(name or text, multiple * parameter).value
-        return FreeSymbol(text, name or text, value), sympy.Symbol(text) / multiple
-
-    def in_symbols(self, expression: sympy.Expr) -> tuple[sympy.Expr, list[FreeSymbol]]:
-        """Rewrite an expression with a readable symbol for each parameter, and list those symbols."""
-        declared = {term.name for term in self._law.dictionary.terms if term.name.isidentifier()}
-        # In the order in which they were named, which is that of the printed equation.
-        ordered = dict.fromkeys([*self._multiples, *self._expansion.symbols])
-        present = [parameter for parameter in ordered if parameter in expression.free_symbols]
-        for parameter in present:
-            if parameter not in self._symbols:
-                self._symbols[parameter] = self._symbol(parameter, declared)
-        spelled = expression.xreplace({parameter: self._symbols[parameter][1] for parameter in present})
-        return spelled, [self._symbols[parameter][0] for parameter in present]
-
-    def in_known_symbols(self, expression: sympy.Expr) -> sympy.Expr | None:
-        """Rewrite an expression in the symbols that were handed out, or return None if it needs another."""
-        spelled = expression.xreplace({parameter: known[1] for parameter, known in self._symbols.items()})
-        return None if spelled.has(*self._expansion.symbols) else spelled
+    def band(self, formula: sympy.Expr, argument: sympy.Expr, at: np.ndarray) -> dict[str, Any]:
+        """Sample a formula in the parameters `at` values of its argument, as a `Curve` holds them."""
+        function = formula.xreplace({argument: (place := sympy.Dummy())})
+        known: dict = {**self.values, place: at}
+        value, *slopes = (
+            value_of(f, known) + 0 * at for f in [function, *(slope_of(function, s) for s in self.values)]
+        )
+        return band(at, value, delta_half_width(np.reshape(slopes, (-1, len(at))), self.covariance))
 
     @property
-    def covariance(self) -> tuple[list[str], np.ndarray]:
-        shape = len(self._gradients), len(self._expansion.symbols)
-        gradients = np.reshape(list(self._gradients.values()), shape)
-        matrix = gradients @ self._law.parameters.covariance @ gradients.T
-        return list(self._gradients), (matrix + matrix.T) / 2
+    def record(self) -> Covariance:
+        return Covariance.propagated(self.gradients, self.covariance)
 
 
-def joint_covariance(numbers: Sequence[FittedNumbers], delays: Sequence[DelayProfile]) -> Covariance:
-    """Assemble a model's covariance, which is block-diagonal as libraries and delays are fitted apart."""
-    blocks = [library.covariance for library in numbers]
-    blocks += [([delay.name], np.array([[(delay.half_width / DEVIATIONS_FOR_95) ** 2]])) for delay in delays]
-    names = [name for rows, _ in blocks for name in rows]
-    matrices = [matrix for _, matrix in blocks if matrix.size]
-    return Covariance(names, block_diag(*matrices).tolist() if matrices else [])
+def covariance_with(record: ModelRecord, formulas: Mapping[str, sympy.Expr]) -> Covariance | None:
+    """A model's covariance, with a row for each of these formulas in its symbols."""
+    if not (formulas and (stored := record.covariance)):
+        return record.covariance
+    rows = dict(zip(stored.names, np.eye(len(stored.names)), strict=True))
+    numbers = FittedNumbers.of(record, sympy.Tuple(*record.symbols))
+    of_symbols = np.array([rows[record.symbols[symbol].name] for symbol in numbers.values])
+    rows |= {name: numbers.gradient(formula) @ of_symbols for name, formula in formulas.items()}
+    return Covariance.propagated(rows, stored.of(stored.names))
+
+
+def named_values(record: ModelRecord) -> dict[str, tuple[str, float]]:
+    """For each name that a formula may use, the name of that number in the covariance, and its value."""
+    known = {free.symbol: (free.name, free.value) for free in record.symbols.values()}
+    known |= {name: (name, parameter.value) for name, parameter in record.parameters.items()}
+    return known | {name: (name, value) for name, value in record.fixed.items()}

@@ -10,18 +10,13 @@ import xarray as xr
 
 from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.moments import CURVE_POINTS
-from symid.model.fitted_numbers import delta_half_width
+from symid.model.fitted_numbers import DEFAULT_DIGITS, FittedNumbers
 from symid.model.quantities import Parser, dimensions_of
 from symid.model.schema import Curve, Equation, ModelRecord
+from symid.operators.rounding import ROUNDING
 from symid.symbolic.curves import SplineFunction
-from symid.symbolic.numeric import value_of
 from symid.symbolic.printing import to_text
-from symid.symbolic.products import replaced
-
-# Enough to recognise a formula in a title.
-FORM_DIGITS = 4
-# A curve that bends by less than this share of its size is a straight line.
-STRAIGHT = 1e-9
+from symid.symbolic.products import with_numbers
 
 
 def _group_terms(rhs: sympy.Expr, field: sympy.Expr, constants: set[sympy.Symbol]) -> dict[tuple, sympy.Expr]:
@@ -47,36 +42,25 @@ def _polynomial_curves(record: ModelRecord, equation: Equation, parse: Parser) -
     """Sample each polynomial in one field that the equation's terms add up to, with its 95% band."""
     if record.covariance is None:
         return
-    values = {sympy.Symbol(symbol.symbol): sympy.Float(symbol.value) for symbol in equation.symbols}
-    covariance = record.covariance.of([symbol.name for symbol in equation.symbols])
-    rhs, scope = parse(equation.conservation_form or "0"), record.scope.with_eliminated
-    argument = sympy.Dummy(real=True)
+    rhs, scope, values = parse(equation.conservation_form or "0"), record.scope.with_eliminated, record.values
     for name, (low, high) in record.ranges.items():
         field, at = scope.field(name), np.linspace(low, high, CURVE_POINTS)
         for (outer, factor), total in _group_terms(rhs, field, set(values)).items():
-            formula = total.xreplace({field: argument})
+            formula = total.xreplace({field: (argument := sympy.Dummy())})
             is_lone_term = (outer or factor != 1) and not total.is_Add
             if is_lone_term or not formula.has(*values) or not formula.is_polynomial(argument):
                 continue
-            value, *gradient = (
-                value_of(function.xreplace(values), {argument: at}) + 0 * at
-                for function in (formula, *map(formula.diff, values))
-            )
-            if not _is_nonlinear(value, is_summand=factor == 1):
+            samples = FittedNumbers.of(record, formula).band(formula, argument, at)
+            if not _is_nonlinear(samples["value"], is_summand=factor == 1):
                 continue
-            half_width = delta_half_width(np.array(gradient), covariance)
             term, dimensions = factor * sympy.Function("F")(field), dimensions_of(record, parse)
             yield Curve(
                 name="F",
                 argument=name,
                 term=f"{to_text(sympy.Derivative(term, *outer) if outer else term, scope)} in {equation.lhs}",
                 kind="polynomial",
-                form=to_text(replaced(total, values), scope, FORM_DIGITS),
-                support=[low, high],
-                at=at.tolist(),
-                value=value.tolist(),
-                low=(value - half_width).tolist(),
-                high=(value + half_width).tolist(),
+                form=to_text(with_numbers(total, values), scope, DEFAULT_DIGITS),
+                **samples,
                 alternatives=[],
                 units=dimensions.text(dimensions.of(total)),
                 argument_units=dimensions.text(dimensions.of(field)),
@@ -85,7 +69,7 @@ def _polynomial_curves(record: ModelRecord, equation: Equation, parse: Parser) -
 
 def _is_nonlinear(values: Sequence[float] | np.ndarray, is_summand: bool) -> bool:
     """Return whether a sampled curve is a summand that bends, or a factor that varies."""
-    return len(values) > 2 and abs(np.diff(values, 1 + is_summand)).max() > STRAIGHT * np.abs(values).max()
+    return len(values) > 2 and abs(np.diff(values, 1 + is_summand)).max() > ROUNDING * np.abs(values).max()
 
 
 def functions_of(record: ModelRecord, parse: Parser) -> list[Curve]:

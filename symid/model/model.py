@@ -2,8 +2,10 @@
 
 import html
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
+from math import isclose
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -20,30 +22,29 @@ from symid.model import schema, storage
 from symid.model.conditions import Condition, conditions_of
 from symid.model.declared_form import DeclaredForm, declared_form
 from symid.model.derivation import Derived, derived
-from symid.model.drawing import draw_parameters
+from symid.model.drawing import drawn_law
 from symid.model.edits import beyond_ansatz, without_stale_evidence
 from symid.model.explanation import explanation
 from symid.model.findings import Findings
-from symid.model.fitted_numbers import Uncertain
+from symid.model.fitted_numbers import DEFAULT_DIGITS, Uncertain, covariance_with, named_values
 from symid.model.functions import functions_of, maps_of
+from symid.model.naming import SymbolNames
 from symid.model.next_step import next_step
-from symid.model.schema import Coefficient, Curve, ModelRecord, Parameter
+from symid.model.schema import Curve, ModelRecord, Parameter
 from symid.model.screen import FEWEST_REMARKS, Screen, describe_prediction, reported_numbers
 from symid.model.textbook import Line, Textbook
 from symid.model.typesetting import align_equations, format_values, parameter_table, with_uncertainties
 from symid.progress import entry_point
+from symid.symbolic.canonical import with_values
 from symid.symbolic.curves import SplineFunction, spline_function
 from symid.symbolic.parser import parse_equations, parse_expression, parse_written
 from symid.symbolic.printing import to_latex, to_text
-from symid.symbolic.products import is_about_origin, replaced
+from symid.symbolic.products import is_about_origin
 from symid.symbolic.vector_calculus import div
 
 if TYPE_CHECKING:
     from symid.observation.run import Run
     from symid.validation import Validation
-
-# For numbers that have no interval of their own.
-DEFAULT_DIGITS = 4
 
 
 class Model:
@@ -94,9 +95,7 @@ class Model:
     def _check(self) -> None:
         """Refuse now what would fail later: a side that cannot be read, or a symbol without a variance."""
         covariance, count = self.record.covariance, len(self.equations)
-        if covariance and (
-            absent := {s.name for e in self.record.equations for s in e.symbols} - {*covariance.names}
-        ):
+        if covariance and (absent := {s.name for s in self.record.symbols.values()} - {*covariance.names}):
             raise InputError(f"The model is damaged: its covariance lacks {min(absent)}. {schema.REMEDY}")
         self.symbolic, self.constraints  # noqa: B018
         if malformed := [text for text in self.record.ansatz if " = " not in text]:
@@ -150,7 +149,7 @@ class Model:
 
     def explain(self) -> str:
         """Every term and note, the decisions of the search in order, and each check with its outcome."""
-        return explanation(self.record, self.text(), self.findings)
+        return explanation(self.record, self.text(symbols=True), self.text(), self.findings)
 
     @property
     def rivals(self) -> list[str]:
@@ -159,22 +158,33 @@ class Model:
 
     @property
     def parameters(self) -> dict[str, float]:
-        """The fitted constants of the ansatz and of closed forms, by name."""
-        return {
-            parameter.name: parameter.value
-            for equation in self.record.equations
-            for parameter in equation.parameters
-        }
+        """The fitted constants of the ansatz and of closed forms, and r and K of a logistic term, by name."""
+        return {name: self._numbers[name].value for name in [*self.record.parameters, *self._logistic]}
 
     @cached_property
-    def _numbers(self) -> dict[str, Coefficient | Parameter]:
-        numbers: dict[str, Coefficient | Parameter] = {}
+    def _logistic(self) -> dict[str, tuple[Parameter, sympy.Expr]]:
+        """Each constant of a factored logistic term that has no name yet, with its formula, by a new name."""
+        shown = {term.term: term for line in self._shown_lines for term in line.terms}
+        words = re.findall(r"\w+", " ".join(self.record.ansatz))
+        names, constants = SymbolNames(self.scope, {*named_values(self.record), *words}), {}
+        for title, (wish, formula) in self._textbook.logistic.items():
+            values = (parameter.value for parameter in self.record.parameters.values())
+            if (term := shown.get(title)) and not any(isclose(term.coefficient, value) for value in values):
+                name = names.new(wish, f"{wish}2")
+                constants[name] = term.called(name), formula
+        return constants
+
+    @property
+    def _logistic_formulas(self) -> dict[str, sympy.Expr]:
+        return {name: formula for name, (_, formula) in self._logistic.items()}
+
+    @cached_property
+    def _numbers(self) -> dict[str, Parameter]:
+        numbers = dict[str, Parameter]()
         for equation in (equations := self.record.equations):
-            numbers |= {
-                schema.label(term.term, equation.lhs, len(equations)): term for term in equation.terms
-            }
-            numbers |= {parameter.name: parameter for parameter in equation.parameters}
-        return numbers
+            terms = (t.called(schema.label(t.term, equation.lhs, len(equations))) for t in equation.terms)
+            numbers |= {number.name: number for number in (*terms, *equation.parameters)}
+        return numbers | {name: number for name, (number, _) in self._logistic.items()}
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -207,7 +217,7 @@ class Model:
 
         None if it is not known, as for a model that was edited or saved in format 1.
         """
-        stored = self.record.covariance
+        stored = covariance_with(self.record, self._logistic_formulas)
         return None if stored is None else pd.DataFrame(stored.of(stored.names), stored.names, stored.names)
 
     def derive(self, formula: str | sympy.Expr) -> Derived:
@@ -217,8 +227,8 @@ class Model:
         """
         if isinstance(formula, str) and " in " in formula:
             formula, _, units = formula.partition(" in ")
-            return derived(self.record, formula, self.parse).to(units.strip())
-        return derived(self.record, formula, self.parse)
+            return self.derive(formula).to(units.strip())
+        return derived(self.record, formula, self.parse, self._logistic_formulas)
 
     @property
     def periodic(self) -> tuple[str, ...]:
@@ -289,18 +299,12 @@ class Model:
     @property
     def symbols(self) -> dict[sympy.Symbol, float]:
         """The fitted value of each symbol of `symbolic`."""
-        return {
-            sympy.Symbol(symbol.symbol): symbol.value for e in self.record.equations for symbol in e.symbols
-        }
-
-    def _with_values(self, equations: list[sympy.Eq], values: Mapping[sympy.Symbol, float]) -> list[sympy.Eq]:
-        numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
-        return [sympy.Eq(e.lhs, replaced(e.rhs, numbers), evaluate=False) for e in equations]
+        return self.record.values
 
     @cached_property
     def conservation_form(self) -> list[sympy.Eq]:
         """The same law as `equations`, with each flux under its derivative, as in diff(u**2, x)/2."""
-        return self._with_values(self.symbolic, self.symbols)
+        return with_values(self.symbolic, self.symbols)
 
     def draw(self, generator: np.random.Generator | int | None = None) -> list[sympy.Eq] | None:
         """The conservation form, with all numbers and splines drawn from the fitted Gaussian.
@@ -309,18 +313,15 @@ class Model:
         """
         if self.record.covariance is None:
             return None
-        return self._with_values(
-            *draw_parameters(self.record, self.symbolic, self.curves, np.random.default_rng(generator))
-        )
+        return drawn_law(self.record, self.symbolic, self.curves, np.random.default_rng(generator))
 
     @cached_property
     def _digits(self) -> dict[float, int]:
-        equations = self.record.equations
-        parameters = {abs(parameter.value): parameter.digits for e in equations for parameter in e.parameters}
-        digits = parameters | {abs(term.coefficient): term.digits for e in equations for term in e.terms}
+        digits = {abs(parameter.value): parameter.digits for parameter in self.record.parameters.values()}
         lines = [*self._lines, *(self._declared.curves if self._declared else ())]
-        digits |= {abs(term.coefficient): term.digits for line in lines for term in line.terms}
-        if any(name.endswith(".origin") for name in self.parameters):
+        for terms in [equation.terms for equation in self.record.equations] + [line.terms for line in lines]:
+            digits |= {abs(term.coefficient): term.digits for term in terms}
+        if any(name.endswith(".origin") for name in self.record.parameters):
             for size, step in self._sensitive_numbers():
                 digits[size] = max(digits.get(size, 0), Uncertain(size, np.inf, step).digits)
         return digits
@@ -376,25 +377,18 @@ class Model:
             lines += with_uncertainties(record, form.curves, self.digits_of, self.parse, has_law=False)
         elif symbols and not form:
             lines = [to_latex(equation, self.scope) for equation in self.symbolic] + walls
-            lines += format_values(record, self._symbol_values(), self.parse) if uncertainty else []
+            if uncertainty:
+                values = [self.derive(symbol).called(symbol.name) for symbol in self.symbols]
+                lines += format_values(record, values, self.parse)
         elif uncertainty:
             lines = with_uncertainties(record, self._lines, self.digits_of, self.parse) + walls
         else:
             lines = self.latex_lines(bool(form))
         return align_equations(lines)
 
-    def _symbol_values(self) -> list[Parameter]:
-        numbers = {symbol.name: self.derive(symbol) for symbol in self.symbols}
-        return [
-            Parameter(name, n.value, list(n.interval), DEFAULT_DIGITS, n.units) for name, n in numbers.items()
-        ]
-
     def latex_table(self, *derived: str) -> str:
         """A LaTeX `tabular` of the parameters, and of any formulas in them, with 95% intervals and units."""
-        extra = [
-            Parameter(n.formula.partition("=")[0].strip(), n.value, list(n.interval), DEFAULT_DIGITS, n.units)
-            for n in map(self.derive, derived)
-        ]
+        extra = [n.called(n.formula.partition("=")[0].strip()) for n in map(self.derive, derived)]
         parse_term = partial(parse_written, scope=self.scope, curves=self.curves)
         return parameter_table(self.record, self._shown_lines, self.digits_of, parse_term, extra)
 
@@ -564,7 +558,7 @@ class Model:
         """For each run, the latent fields with their standard deviations, as in `u` and `u_std`."""
         if not (fitted := self.refit or self.proposal) or not (fields := fitted.reconstructions):
             raise InputError("This model has no latent field. model.refine(data) fits one.")
-        units = {**self.record.units, **{axis: points.units for axis, points in self.record.grid.items()}}
+        units = self.record.stated_units
         for run in fields:
             for name, variable in run.variables.items():
                 if unit := units.get(name) or units.get(name.removesuffix("_std")):

@@ -15,15 +15,6 @@ from symid.symbolic.scope import TIME, Scope
 Parser = Callable[[str], sympy.Expr]
 
 
-def stated_units(record: ModelRecord) -> dict[str, str]:
-    return {axis: stored.units for axis, stored in record.grid.items()} | record.units
-
-
-def parameters_of(record: ModelRecord) -> list[Parameter]:
-    """List the parameters of all equations, each once."""
-    return list({p.name: p for equation in record.equations for p in equation.parameters}.values())
-
-
 def ansatz_of(record: ModelRecord) -> tuple[list[sympy.Eq], Scope]:
     """Parse the equations as they were declared, in a scope that has the measured sums of fields too."""
     scope = record.scope.with_eliminated
@@ -35,14 +26,14 @@ def ansatz_of(record: ModelRecord) -> tuple[list[sympy.Eq], Scope]:
 def dimensions_of(record: ModelRecord, parse: Parser) -> Dimensions:
     """Solve for the units that the ansatz and the closed forms demand of each constant and curve."""
     ansatz, scope = ansatz_of(record)
-    values = {parameter.name: parameter.value for parameter in parameters_of(record)}
-    values |= {symbol.symbol: symbol.value for equation in record.equations for symbol in equation.symbols}
-    dimensions = Dimensions(scope, stated_units(record), values | record.fixed)
+    values = {name: parameter.value for name, parameter in record.parameters.items()}
+    values |= {symbol.name: value for symbol, value in record.values.items()}
+    dimensions = Dimensions(scope, record.stated_units, values | record.fixed)
     if not dimensions.stated:
         return dimensions
     for declared in ansatz:
         dimensions.demand(declared)
-    for condition in conditions_of(record) if record.experiment else ():
+    for condition in conditions_of(record):
         # A number in a wall or an initial state has the unit that its place needs.
         dimensions.demand(condition.equation)
     # The ansatz alone settles the units of its constants.
@@ -70,7 +61,7 @@ def _namesake(parameter: Parameter, equation: Equation) -> str:
 
 def with_units(record: ModelRecord, parse: Parser) -> ModelRecord:
     """Fill in the units of every coefficient, parameter, curve and random force that the data settles."""
-    if not any(stated_units(record).values()):
+    if not any(record.stated_units.values()):
         return record
     dimensions = dimensions_of(record, parse)
 

@@ -6,26 +6,22 @@ from typing import Protocol
 
 import numpy as np
 import sympy
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from scipy.special import softmax
 
 from symid.inference.law import NOTICED_DEVIATIONS
-from symid.inference.verdict import Check, Verdict, overall, verdict_of
-from symid.model.construction import RIVAL_DIGITS
-from symid.model.edits import checksum
-from symid.model.fitted_numbers import Uncertain, delta_half_width
+from symid.inference.verdict import Check, verdict_of
+from symid.model.edits import sealed_record
+from symid.model.fitted_numbers import DEFAULT_DIGITS, FittedNumbers, Uncertain
 from symid.model.quantities import Parser
 from symid.model.schema import (
     Bound,
-    Coefficient,
-    Covariance,
     Curve,
     Equation,
     FreeSymbol,
     ModelRecord,
     Parameter,
     Provenance,
-    label,
 )
 from symid.prediction.assessment import RivalLaw
 from symid.prediction.regression import inverse_of
@@ -33,11 +29,10 @@ from symid.prediction.selection import Term
 from symid.prediction.uncertainty import Alternative
 from symid.symbolic.field_derivatives import summands, to_fields
 from symid.symbolic.library import as_ansatz_text
-from symid.symbolic.numeric import value_of
 from symid.symbolic.origins import about, level_name
-from symid.symbolic.parametric import ParametricLaw, Values, pointwise, slope_of
-from symid.symbolic.printing import summand_rank, to_text
-from symid.symbolic.products import product, replaced
+from symid.symbolic.parametric import ParametricLaw, Values, pointwise
+from symid.symbolic.printing import in_order, to_text
+from symid.symbolic.products import product, with_numbers
 from symid.symbolic.scope import Scope
 
 
@@ -80,7 +75,6 @@ def expanded_terms(
 ) -> dict[sympy.Expr, sympy.Expr]:
     """The summands of a right side about these origins, each with its coefficient in the constants."""
     right = pointwise(equation.rhs, scope)
-    numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
     origins = {name: origin for name, origin in origins.items() if right.has(origin)}
     shifted = {s: s + origins[name] for s in right.free_symbols if (name := level_name(s) or "") in origins}
     collected: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
@@ -88,86 +82,54 @@ def expanded_terms(
         coefficient, term = summand.as_independent(*summand.free_symbols - {*values}, as_Add=False)
         if coefficient.has(sympy.I):
             coefficient, term = coefficient / sympy.I, sympy.I * term
-        collected[to_fields(replaced(about(term, origins), numbers), scope)] += coefficient
-    order = sorted(collected, key=lambda term: (summand_rank(term, scope), str(term)))
-    return {term: collected[term] for term in order if collected[term] != 0}
+        collected[to_fields(with_numbers(about(term, origins), values), scope)] += coefficient
+    return {term: collected[term] for term in in_order(collected, scope) if collected[term] != 0}
 
 
 def total_of(terms: Mapping[sympy.Expr, sympy.Expr], values: Values) -> sympy.Expr:
-    numbers = {symbol: sympy.Float(value) if value else sympy.S.Zero for symbol, value in values.items()}
-    return sympy.Add(*[product(coefficient.xreplace(numbers), term) for term, coefficient in terms.items()])
+    return sympy.Add(
+        *[product(with_numbers(coefficient, values), term) for term, coefficient in terms.items()]
+    )
 
 
-class _Numbers:
-    """Functions of a fit's constants, with their intervals. Each named one is a row of the covariance."""
+class _Numbers(FittedNumbers):
+    """Functions of a fit's constants, whose intervals also hold the optima that are equally good."""
 
     def __init__(self, assessment: Assessed) -> None:
-        self.assessment, self.constants = assessment, list(assessment.values)
-        self.gradients: dict[str, np.ndarray] = {}
-        self.local, self.covariance = assessment.local_covariance, assessment.covariance
-        self._slack = NOTICED_DEVIATIONS / np.sqrt(np.diag(inverse_of(self.local)))
-
-    def _at(self, expression: sympy.Expr, values: np.ndarray) -> float:
-        return float(value_of(expression, dict(zip(self.constants, values, strict=True))))
-
-    def _gradient(self, expression: sympy.Expr, values: np.ndarray) -> np.ndarray:
-        return np.array([self._at(slope_of(expression, c), values) for c in self.constants])
+        super().__init__(assessment.values, assessment.covariance)
+        self.assessment, local = assessment, assessment.local_covariance
+        self._local = FittedNumbers(
+            self.values, local, NOTICED_DEVIATIONS / np.sqrt(np.diag(inverse_of(local)))
+        )
 
     def add(self, name: str, expression: sympy.Expr) -> tuple[float, list[float], int]:
-        """The value, the 95% interval and the digits of a function of the constants."""
-        best = np.array(list(self.assessment.values.values()))
-        self.gradients[name] = gradient = self._gradient(expression, best)
-        value, half_width = self._at(expression, best), float(delta_half_width(gradient, self.local))
-        ends = [value - half_width, value + half_width]
-        if (
-            half_width > abs(value) > 0
-            and expression.free_symbols <= {*self.assessment.signed}
-            and not expression.is_Add
-        ):
+        self.gradients[name], assessment = self.gradient(expression), self.assessment
+        number = self._local.uncertain(expression)
+        value, half_width, ends = number.value, number.half_width, number.interval
+        is_signed = expression.free_symbols <= {*assessment.signed} and not expression.is_Add
+        if is_signed and half_width > abs(value) > 0:
             # The data rules out zero, so the interval is that of the logarithm. It spans six decades at most.
             ends = [value * np.exp(sign * min(half_width / abs(value), np.log(1e3))) for sign in (-1, 1)]
-        for other in self.assessment.equally_good:
+        for other in assessment.equally_good:
+            values = dict(zip(self.values, other.values, strict=True))
+            there = FittedNumbers(values, other.covariance).uncertain(expression)
             # A linearisation on a ridge holds no further than the value itself.
-            middle = self._at(expression, other.values)
-            reach = min(
-                float(delta_half_width(self._gradient(expression, other.values), other.covariance)),
-                abs(middle),
-            )
-            ends += [middle - reach, middle + reach]
-        interval = np.clip(
-            [min(ends), max(ends)], *self.assessment.law.limits.get(str(expression), (-np.inf, np.inf))
-        )
-        slack = np.min(np.abs(gradient) * self._slack, where=gradient != 0, initial=np.inf)
-        return value, interval.tolist(), Uncertain(value, float(np.ptp(interval)) / 2, float(slack)).digits
+            ends += Uncertain(there.value, min(there.half_width, abs(there.value))).interval
+        limits = assessment.law.limits.get(str(expression), (-np.inf, np.inf))
+        interval = np.clip([min(ends), max(ends)], *limits)
+        return value, interval.tolist(), Uncertain(value, float(np.ptp(interval)) / 2, number.slack).digits
 
     def curve(self, curve: Curve, parse: Parser) -> Curve:
         """The same curve at the new constants. One whose terms were dropped has a formula in the others."""
-        law, argument = self.assessment.law, sympy.Dummy()
-        formula = parse(curve.formula or "0")
-        formula = formula.xreplace(
-            dict.fromkeys(formula.free_symbols - {*law.constants} - law.scope.known_symbols, sympy.S.Zero)
-        )
-        function, at = formula.xreplace({parse(curve.argument): argument}), np.array(curve.at)
-        known: dict = {**self.assessment.values, argument: at}
-        value, *slopes = (
-            value_of(f, known) + 0 * at for f in [function, *(slope_of(function, c) for c in law.constants)]
-        )
-        half_width = delta_half_width(np.array(slopes), self.covariance)
-        numbers = {symbol: sympy.Float(number) for symbol, number in self.assessment.values.items()}
+        law, formula = self.assessment.law, parse(curve.formula or "0")
+        dropped = formula.free_symbols - {*law.constants} - law.scope.known_symbols
+        formula = with_numbers(formula, dict.fromkeys(dropped, 0))
         return replace(
             curve,
-            form=to_text(replaced(formula, numbers), law.scope),
+            form=to_text(with_numbers(formula, self.values), law.scope),
             formula=to_text(formula, law.scope),
-            value=value.tolist(),
-            low=(value - half_width).tolist(),
-            high=(value + half_width).tolist(),
+            **self.band(formula, parse(curve.argument), np.array(curve.at)),
         )
-
-    @property
-    def record(self) -> Covariance:
-        gradients = np.reshape(list(self.gradients.values()), (len(self.gradients), len(self.covariance)))
-        matrix = gradients @ self.covariance @ gradients.T
-        return Covariance(list(self.gradients), ((matrix + matrix.T) / 2).tolist())
 
 
 def _equation(
@@ -187,19 +149,12 @@ def _equation(
     }
     further = [c for c in values if c not in law.constants and not place]
     expanded = expanded_terms(written, scope, values, origins)
-    texts = {
-        to_text(term, scope): coefficient
-        for term, coefficient in expanded.items()
-        if coefficient.free_symbols
-    }
     rivals = [rival for rival in assessment.rivals if rival.law.rates[lhs] != law.rates[lhs]]
-    equation = Equation(
+    return Equation(
         lhs=left,
         rhs=to_text(total_of(expanded, values), scope),
         conservation_form=to_text(written.rhs, scope),
-        terms=[
-            Coefficient(text, *numbers.add(label(text, left, len(law.rates)), c)) for text, c in texts.items()
-        ],
+        terms=numbers.add_terms(expanded, left, len(law.rates), scope),
         parameters=[Parameter(names[c], *numbers.add(names[c], c)) for c in [*used, *further] if c in names],
         symbols=[
             FreeSymbol(c.name, names.get(c, c.name), numbers.add(names.get(c, c.name), c)[0]) for c in used
@@ -210,7 +165,7 @@ def _equation(
         curves=[],
         dropped=list(dropped),
         bounds=[
-            Bound(to_text(term.expression, scope), *(float(n) if np.isfinite(n) else None for n in sizes))
+            Bound.of(to_text(term.expression, scope), sizes)
             for term, sizes in assessment.bounds.items()
             if term.field == lhs.field
             and (not assessment.is_declared or to_text(term.expression, scope) in dropped)
@@ -220,7 +175,7 @@ def _equation(
             + to_text(
                 total_of(expanded_terms(r.law.equations[place], scope, r.values, origins), r.values),
                 scope,
-                RIVAL_DIGITS,
+                DEFAULT_DIGITS,
             )
             for r in rivals
         ],
@@ -229,7 +184,6 @@ def _equation(
         checksum=None,
         checks=checks,
     )
-    return replace(equation, checksum=checksum(equation))
 
 
 def record_of_prediction(
@@ -252,7 +206,4 @@ def record_of_prediction(
         equation = _equation(numbers, place, names, dropped.get(left, ()), assessment.checks)
         refitted = [numbers.curve(curve, parse) for curve in curves.get(left, ())]
         equations.append(replace(equation, curves=[curve for curve in refitted if curve.formula != "0"]))
-    verdict = overall({equation.lhs: Verdict(equation.status, equation.reason) for equation in equations})
-    return ModelRecord(
-        **verdict._asdict(), equations=equations, covariance=numbers.record, splines={}, **asdict(provenance)
-    )
+    return sealed_record(equations, numbers.record, provenance)

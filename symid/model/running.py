@@ -31,7 +31,7 @@ from symid.simulation import simulate
 from symid.simulation.boundaries import Wall
 from symid.simulation.forcing import Forcing
 from symid.simulation.recovery import equation_residual, potential, without_gradient
-from symid.symbolic.products import replaced
+from symid.symbolic.canonical import with_values
 from symid.symbolic.scope import TIME
 
 # A steady force is averaged over at most so many values of the record, which take about 400 MB to denoise.
@@ -57,9 +57,6 @@ class Runnable(Protocol):
     def symbolic(self) -> list[sympy.Eq]: ...
 
     @property
-    def symbols(self) -> dict[sympy.Symbol, float]: ...
-
-    @property
     def conservation_form(self) -> list[sympy.Eq]: ...
 
     def draw(self, generator: Any = None) -> list[sympy.Eq] | None: ...
@@ -74,12 +71,8 @@ def control_values(model: Runnable, data: Any, given: Mapping[str, float]) -> di
             f"{unknown[0]} is no control of this model, which has {', '.join(model.controls) or 'none'}."
         )
     stored = data.to_dataset(name="field") if isinstance(data, xr.DataArray) else data
-    values = (
-        {name: float(scalar.values) for name, scalar in control_coordinates(stored).items()}
-        if isinstance(stored, xr.Dataset)
-        else {}
-    )
-    values |= given
+    scalars = control_coordinates(stored) if isinstance(stored, xr.Dataset) else {}
+    values = {name: float(scalar.values) for name, scalar in scalars.items()} | dict(given)
     for name in model.controls:
         if not (isinstance(values.get(name), Real) and np.isfinite(values[name])):
             raise InputError(
@@ -90,8 +83,7 @@ def control_values(model: Runnable, data: Any, given: Mapping[str, float]) -> di
 
 
 def at_controls(equations: Sequence[sympy.Eq], values: Mapping[str, float]) -> list[sympy.Eq]:
-    numbers = {sympy.Symbol(name): sympy.Float(value) for name, value in values.items()}
-    return [sympy.Eq(e.lhs, replaced(e.rhs, numbers), evaluate=False) for e in equations]
+    return with_values(equations, {sympy.Symbol(name): value for name, value in values.items()})
 
 
 def notes_on_controls(record: ModelRecord, values: Mapping[str, float]) -> list[str]:
@@ -160,11 +152,7 @@ def with_known_walls(record: ModelRecord, data: Any, options: Mapping[str, Any])
     given, known = options.get("boundary"), {}
     for axis, by_field in record.walls.items() if isinstance(given, Mapping | None) else ():
         ends = [wall.place for wall in next(iter(by_field.values()))]
-        points = (
-            np.asarray(data.coords.get(axis, np.nan))
-            if isinstance(data, xr.Dataset | xr.DataArray)
-            else np.nan
-        )
+        points = np.asarray(getattr(data, "coords", {}).get(axis, np.nan))
         is_same = np.allclose([np.min(points), np.max(points)], ends, 0, SAME_ENDS * np.ptp(ends))
         if is_same and axis not in names_in(options.get("periodic") or ()):
             known[axis] = {
@@ -237,10 +225,8 @@ def simulated(
     initial = with_standard_names(initial, names) if is_labelled else initial
     if isinstance(options.get("inputs"), xr.Dataset | xr.DataArray):
         options = options | {"inputs": with_standard_names(options["inputs"], names)}
-    notes, options = (
-        check_units(model.record, initial) if is_labelled else [],
-        with_known_walls(model.record, initial, options),
-    )
+    notes = check_units(model.record, initial) if is_labelled else []
+    options = with_known_walls(model.record, initial, options)
     values, inputs = control_values(model, initial, controls), options.get("inputs", initial)
     if (forces := forces_of(model.record)) and isinstance(inputs, xr.Dataset) and forces[0] not in inputs:
         if inputs.sizes.get("t", 1) < FEWEST_FRAMES:

@@ -1,6 +1,6 @@
 """A model's law with a free factor on each term, by which sparse samples test it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import sympy
@@ -10,14 +10,12 @@ from symid.instrument.detector import DetectorError
 from symid.instrument.instrument import EFFECTS
 from symid.model.schema import ModelRecord
 from symid.symbolic.curves import SplineFunction
-from symid.symbolic.products import replaced
+from symid.symbolic.products import with_numbers
 from symid.symbolic.scope import Scope
 from symid.validation.predictor import ScaledLaw
 
 
-def scaled_law(
-    record: ModelRecord, symbolic: Sequence[sympy.Eq], values: Mapping[sympy.Symbol, float], data: Scope
-) -> ScaledLaw:
+def scaled_law(record: ModelRecord, symbolic: Sequence[sympy.Eq], data: Scope) -> ScaledLaw:
     """The law for data with this scope.
 
     Summands with one fitted number share a factor, and a known one has none.
@@ -28,16 +26,16 @@ def scaled_law(
     if absent := [name for name in record.measured or record.fields if name not in data.fields]:
         raise InputError(f"The model needs the field {absent[0]}, but the data has {', '.join(data.fields)}.")
     sums = record.measured | {name: {name: 1.0} for name in record.fields if name in data.fields}
-    numbers = {symbol: sympy.Float(value) for symbol, value in values.items()}
+    values = record.values
     factors: dict[sympy.Expr, sympy.Symbol] = {}
 
     def scaled(summand: sympy.Expr, lhs: sympy.Expr, is_fitted: bool) -> sympy.Expr:
-        key = next((part for part in sympy.Mul.make_args(summand) if part in numbers), None)
-        if key is None and is_fitted and not summand.has(SplineFunction, *numbers):
+        key = next((part for part in sympy.Mul.make_args(summand) if part in values), None)
+        if key is None and is_fitted and not summand.has(SplineFunction, *values):
             return summand
         # No user's name can contain the bar.
         factor = factors.setdefault(key or sympy.Tuple(lhs, summand), sympy.Symbol(f"factor|{len(factors)}"))
-        return factor * replaced(summand, numbers)
+        return factor * with_numbers(summand, values)
 
     equations = []
     for equation, stored in zip(symbolic, record.equations, strict=True):
@@ -48,12 +46,10 @@ def scaled_law(
         equations.append(sympy.Eq(equation.lhs, rhs, evaluate=False))
     covariance = np.zeros((len(factors),) * 2)
     if record.covariance:
-        names = {sympy.Symbol(symbol.symbol): symbol.name for e in record.equations for symbol in e.symbols}
         places = {key: place for place, key in enumerate(factors) if values.get(key)}
         sizes, rows = np.array([values[key] for key in places]), list(places.values())
-        covariance[np.ix_(rows, rows)] = record.covariance.of([names[key] for key in places]) / np.outer(
-            sizes, sizes
-        )
+        names = [record.symbols[key].name for key in places]
+        covariance[np.ix_(rows, rows)] = record.covariance.of(names) / np.outer(sizes, sizes)
     of_detector = {effect.name for effect in EFFECTS if issubclass(effect, DetectorError)}
     has_probe_errors = any(
         effect.effect in of_detector and not effect.declared for effect in record.instrument

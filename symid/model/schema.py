@@ -1,9 +1,11 @@
 """A model as typed, plain data. These structures are the JSON of format 2; docs/results.md has each key."""
 
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+import sympy
 from msgspec import Meta, Struct
 from scipy.interpolate import NdBSpline
 
@@ -38,6 +40,9 @@ class Coefficient(Struct, frozen=True, omit_defaults=True):
     digits: Digits
     units: str | None = None
 
+    def called(self, name: str) -> "Parameter":
+        return Parameter(name, self.coefficient, self.interval, self.digits, self.units)
+
 
 class Parameter(Struct, frozen=True, omit_defaults=True):
     """An unknown under its name in the ansatz or in a closed form."""
@@ -57,6 +62,10 @@ class Bound(Struct, frozen=True):
     term: str
     coefficient: Finite | None
     share: Finite | None
+
+    @staticmethod
+    def of(term: str, sizes: Iterable[float]) -> "Bound":
+        return Bound(term, *(float(size) if np.isfinite(size) else None for size in sizes))
 
 
 class FreeSymbol(Struct, frozen=True):
@@ -136,6 +145,13 @@ class Covariance(Struct, frozen=True):
     def __post_init__(self) -> None:
         if {len(self.matrix), len(set(self.names)), *map(len, self.matrix)} != {len(self.names)}:
             raise ValueError("the matrix needs one row and one column for each name")
+
+    @staticmethod
+    def propagated(gradients: Mapping[str, np.ndarray], covariance: np.ndarray) -> "Covariance":
+        """That of named functions of some parameters, by the delta method."""
+        rows = np.reshape(list(gradients.values()), (len(gradients), len(covariance)))
+        matrix = rows @ covariance @ rows.T
+        return Covariance(list(gradients), ((matrix + matrix.T) / 2).tolist())
 
     def of(self, names: list[str]) -> np.ndarray:
         """The block of these names."""
@@ -308,6 +324,11 @@ class Provenance(Struct, frozen=True, kw_only=True):
         return self.evidence in ("increments", "steps")
 
     @property
+    def stated_units(self) -> dict[str, str]:
+        """Of the axes and the fields."""
+        return {axis: stored.units for axis, stored in self.grid.items()} | self.units
+
+    @property
     def scope(self) -> Scope:
         """Of what was measured."""
         vectors = tuple(vector.named(name) for name, vector in self.vectors.items())
@@ -377,6 +398,26 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     forecast: Forecast | None = None
 
     @property
+    def parameters(self) -> dict[str, Parameter]:
+        """Those of all equations, by name."""
+        return {parameter.name: parameter for e in self.equations for parameter in e.parameters}
+
+    @property
+    def symbols(self) -> dict[sympy.Symbol, FreeSymbol]:
+        """Those of all conservation forms."""
+        return {sympy.Symbol(free.symbol): free for e in self.equations for free in e.symbols}
+
+    @property
+    def values(self) -> dict[sympy.Symbol, float]:
+        """The fitted value of each of the `symbols`."""
+        return {symbol: free.value for symbol, free in self.symbols.items()}
+
+    @property
+    def unexplained(self) -> float:
+        """The largest share of the change that an equation leaves beyond the noise."""
+        return max(equation.unexplained for equation in self.equations)
+
+    @property
     def is_of_tracks(self) -> bool:
         """Whether it was fitted to the steps of particles. Its grid then serves only for pictures."""
         return self.evidence == "steps" and bool(self.axes)
@@ -385,6 +426,13 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     def remarks(self) -> list[str]:
         """The region, what the instrument did, and the other notes."""
         return [*filter(None, [self.region.text]), *(effect.text for effect in self.instrument), *self.notes]
+
+
+def band(at: np.ndarray, value: np.ndarray, half_width: np.ndarray) -> dict[str, Any]:
+    """The keywords of a `Curve` that hold its samples."""
+    samples = {"support": at[[0, -1]], "at": at, "value": value}
+    samples |= {"low": value - half_width, "high": value + half_width}
+    return {key: numbers.tolist() for key, numbers in samples.items()}
 
 
 def label(name: str, lhs: str, equations: int) -> str:

@@ -13,10 +13,9 @@ from symid.data.units import displayed
 from symid.model.derivation import UNSUPPORTED, with_interval
 from symid.model.findings import NO_LAW, reported_forces, rounded
 from symid.model.fitted_numbers import Uncertain
-from symid.model.quantities import parameters_of
 from symid.model.schema import Forecast, ModelRecord, Parameter
 from symid.model.textbook import Line
-from symid.printable import WIDTH, fitting, percent, printable, wrapped
+from symid.printable import WIDTH, lines_within, percent, printable, wrapped
 from symid.symbolic.printing import Digits, to_text
 
 # The lines for one equation, and those for each further one.
@@ -46,7 +45,7 @@ def _term_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) ->
         for term in terms:
             name = "constant term" if term.term == "1" else f"coefficient of {rounded(term.term, digits)}"
             name = term.term if " of " in term.term else name + place  # as "capacity of u" is
-            yield Parameter(name, term.coefficient, term.interval, term.digits, term.units)
+            yield term.called(name)
 
 
 def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
@@ -66,10 +65,10 @@ def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
 
 def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> list[Parameter]:
     """List each fitted number once: the user's constants in their order, those of `lines`, and others."""
-    words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), parameters_of(record)
+    words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), record.parameters.values()
     named = [p for p in parameters if record.ansatz and "." not in p.name]
     numbers = sorted(named, key=lambda p: words.index(p.name) if p.name in words else len(words))
-    for group in (list(_term_numbers(record, lines, digits)), parameters):
+    for group in (list(_term_numbers(record, lines, digits)), list(parameters)):
         numbers += [new for new in group if not any(isclose(abs(new.value), abs(n.value)) for n in numbers)]
     return [*numbers, *_curve_numbers(record), *reported_forces(record)]
 
@@ -131,7 +130,7 @@ class Screen(NamedTuple):
         notes += [
             n for n in dict.fromkeys(record.remarks) if not (self.dropped and n.startswith(UNSUPPORTED))
         ]
-        return [*lines, *fitting(notes, room - len(lines) - 1, width), printable(step)]
+        return [*lines, *lines_within(notes, room - len(lines) - 1, width), printable(step)]
 
 
 def describe_prediction(record: ModelRecord, forecast: Forecast | None = None) -> str:
@@ -141,7 +140,7 @@ def describe_prediction(record: ModelRecord, forecast: Forecast | None = None) -
         return str(replace(forecast, error=None) if record.is_of_tracks else forecast)
     if record.status == "none" or record.covariance is None:
         return ""
-    share = max(equation.unexplained for equation in record.equations)
+    share = record.unexplained
     if record.evidence in ("weak", "latent", "increments"):
         left = f"{percent(share)} of the rate of change is" if share else "Only noise is"
         return f"{left} left unexplained. Validation would show how well the law predicts."

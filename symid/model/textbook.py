@@ -7,19 +7,21 @@ from math import isclose, nan
 from typing import NamedTuple
 
 import sympy
+from msgspec.structs import astuple
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.model.derivation import derived
-from symid.model.fitted_numbers import Uncertain
 from symid.model.quantities import Parser
 from symid.model.schema import Coefficient, ModelRecord
 from symid.symbolic.printing import to_text
-from symid.symbolic.products import product, replaced
+from symid.symbolic.products import product, with_numbers
 from symid.symbolic.vector_calculus import Operator
 
 # As a share of the data's range: how far from its low end a baseline may lie, since noise widens the range.
-NEAR = 0.1
+BASELINE_MARGIN = 0.1
+# The constants of r (u - b) (1 - (u - b)/K).
+LOGISTIC = {"r": "growth rate", "K": "capacity", "b": "baseline"}
 
 
 class Line(NamedTuple):
@@ -38,20 +40,17 @@ def field_of(left: sympy.Expr) -> str:
 
 
 class Textbook:
-    """Rewrites the sides of one model. The intervals of new coefficients follow by the delta method."""
+    """Rewrites the sides of one model. The intervals of new coefficients follow by the delta method.
+
+    `logistic` gathers, by its title, the usual symbol and the formula of each constant of a factored term.
+    """
 
     def __init__(self, record: ModelRecord, parse: Parser) -> None:
         self.record, self.parse, self.scope = record, parse, record.scope.with_eliminated
-        self.values = {
-            sympy.Symbol(symbol.symbol): sympy.Float(symbol.value)
-            for equation in record.equations
-            for symbol in equation.symbols
-        }
+        self.values, self.logistic = record.values, dict[str, tuple[str, sympy.Expr]]()
 
     def _coefficient(self, name: str, formula: sympy.Expr) -> Coefficient:
-        number = derived(self.record, formula, self.parse)
-        digits = Uncertain(number.value, number.interval[1] - number.value).digits
-        return Coefficient(name, number.value, list(number.interval), digits, number.units)
+        return Coefficient(*astuple(derived(self.record, formula, self.parse).called(name)))
 
     def _split(self, symbolic: sympy.Expr) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
         """Yield the real coefficient, in symbols, and the term of each summand."""
@@ -98,7 +97,7 @@ class Textbook:
         for coefficient, term in self._split(symbolic):
             factor, term = self._flux(term).as_coeff_Mul()
             number, symbol = (factor * coefficient).as_coeff_Mul()
-            groups[symbol].append((number, replaced(term, self.values)))
+            groups[symbol].append((number, with_numbers(term, self.values)))
         summands, terms = [product(*pair) for pair in groups.pop(sympy.S.One, [])], []
         for symbol, members in groups.items():
             scale = members[0][0]
@@ -127,11 +126,13 @@ class Textbook:
         if (constant := local.get(sympy.S.One)) is not None:
             rate = sympy.sqrt(rate**2 + 4 * crowding * constant)
             baseline = (local[level] - rate) / (2 * crowding)
-        if not all(c.free_symbols and c.xreplace(self.values).is_positive for c in (rate, crowding)):
+        if not all(c.free_symbols and with_numbers(c, self.values).is_positive for c in (rate, crowding)):
             return None
         if baseline:
             low, high = self.record.ranges.get(field.name, (nan, nan))
-            if level != field or not abs(float(baseline.xreplace(self.values)) - low) < NEAR * (high - low):
+            if level != field or not abs(
+                float(with_numbers(baseline, self.values)) - low
+            ) < BASELINE_MARGIN * (high - low):
                 return None
         return level, rate, rate / crowding, baseline
 
@@ -143,14 +144,17 @@ class Textbook:
         local = {term: c for c, term in self._split(symbolic) if self._is_local(term, field)}
         if (form := self._logistic_form(local, field)) is None:
             return line
-        titles = ("growth rate", "capacity", "baseline")
-        terms = [self._coefficient(f"{t} of {name}", c) for t, c in zip(titles, form[1:], strict=True) if c]
+        constants = {letter: formula for letter, formula in zip(LOGISTIC, form[1:], strict=True) if formula}
+        terms = [self._coefficient(f"{LOGISTIC[key]} of {name}", c) for key, c in constants.items()]
+        suffix = name * (len(self.record.equations) > 1)
+        for (letter, formula), term in zip(constants.items(), terms, strict=True):
+            self.logistic[term.term] = letter + suffix, formula
         r, capacity, *baseline = (sympy.Float(term.coefficient) for term in terms)
-        level = replaced(form[0], self.values) - sum(baseline)
+        level = with_numbers(form[0], self.values) - sum(baseline)
         share = sympy.Mul(-1, level, sympy.Pow(capacity, -1, evaluate=False), evaluate=False)
         logistic = sympy.Mul(r, level, sympy.Add(1, share, evaluate=False), evaluate=False)
         rest = [term for term in sympy.Add.make_args(line.equation.rhs) if not self._is_local(term, field)]
-        factored = [float(coefficient.xreplace(self.values)) for coefficient in local.values()]
+        factored = [float(with_numbers(coefficient, self.values)) for coefficient in local.values()]
         kept = [term for term in line.terms if not any(isclose(term.coefficient, c) for c in factored)]
         return line.with_right_side(sympy.Add(logistic, *rest, evaluate=False), [*terms, *kept])
 
@@ -162,7 +166,7 @@ class Textbook:
 
     def definition(self, call: sympy.Expr, formula: sympy.Expr, name: str) -> Line:
         """Equate a curve with its formula, which is in symbols and may be logistic in the field `name`."""
-        line = Line(sympy.Eq(call, replaced(formula, self.values), evaluate=False), [])
+        line = Line(sympy.Eq(call, with_numbers(formula, self.values), evaluate=False), [])
         return self._rewritten(line, formula, name, regroups=True)
 
     def lines(self, parse_written: Parser) -> list[Line]:
@@ -174,9 +178,7 @@ class Textbook:
             line = Line(sympy.Eq(parse_written(law.lhs), parse_written(law.rhs), evaluate=False), law.terms)
             lines.append(self._rewritten(line, by_field[law.fields[0]], field_of(line.equation.lhs), False))
         for e in () if record.statements else record.equations:
-            line, form = (
-                Line(sympy.Eq(self.parse(e.lhs), self.parse(e.rhs), evaluate=False), e.terms),
-                forms[e.lhs],
-            )
+            form = forms[e.lhs]
+            line = Line(sympy.Eq(self.parse(e.lhs), self.parse(e.rhs), evaluate=False), e.terms)
             lines.append(self._rewritten(line, form, field_of(line.equation.lhs), self._has_fluxes(form)))
         return lines

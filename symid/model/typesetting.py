@@ -8,7 +8,7 @@ import sympy
 
 from symid.model.derivation import plus_minus
 from symid.model.findings import reported_forces
-from symid.model.quantities import Parser, dimensions_of, parameters_of
+from symid.model.quantities import Parser, dimensions_of
 from symid.model.schema import Coefficient, ModelRecord, Parameter
 from symid.model.textbook import Line
 from symid.symbolic.escaping import escaped
@@ -76,7 +76,7 @@ def with_uncertainties(
     If they are the law, and not only its curves, they get its random forces.
     """
     scope, typeset, shown = record.scope.with_eliminated, [], set[float]()
-    parameters = parameters_of(record)
+    parameters = record.parameters.values()
     # A parameter inside a formula stands there under its name, and has its value below.
     inside = {abs(p.value): _format_name(p.name, scope, parse) for p in parameters if p.value > 0}
     for equation, terms in lines:
@@ -114,17 +114,17 @@ def parameter_table(
 ) -> str:
     """Tabulate the constants, any `extra` quantities, and the coefficient of each term of `lines`."""
     scope = record.scope.with_eliminated
-    rows = [(f"${_format_name(p.name, scope, parse)}$", p) for p in (*parameters_of(record), *extra)]
+    rows = [(f"${_format_name(p.name, scope, parse)}$", p) for p in (*record.parameters.values(), *extra)]
     rows += [(f"${_format_name(p.name, scope, parse)}$ (fixed)", p) for p in _fixed_parameters(record, parse)]
     for equation, terms in lines:
         where = f" in ${to_latex(equation.lhs, scope)}$" * (len(record.equations) > 1)
         for term in terms:
-            if any(isclose(abs(term.coefficient), abs(p.value)) for p in parameters_of(record)):
+            if any(isclose(abs(term.coefficient), abs(p.value)) for p in record.parameters.values()):
                 continue
             quantity, _, name = term.term.rpartition(" of ")  # as in "capacity of u"
             title = f"{quantity.capitalize() or 'Coefficient'} of ${to_latex(parse(name), scope, digits)}$"
             title = ("Constant term" if name == "1" else title) + where
-            rows.append((title, Parameter(name, term.coefficient, term.interval, term.digits, term.units)))
+            rows.append((title, term.called(name)))
     cells = [
         [
             title,

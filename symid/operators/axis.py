@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.operators.band import Band
+from symid.operators.rounding import STEP_ROUNDING
 from symid.operators.stencils import central_weights, local_polynomial, smoother, weights_at
 from symid.operators.windows import window_matrix
 
@@ -16,8 +17,6 @@ from symid.operators.windows import window_matrix
 RESAMPLING_NEIGHBOURS = 8
 # The filter of a long axis is made in pieces of so many rows, which take some ten megabytes.
 SMOOTHED_ROWS = 8192
-# A shift this close to a whole number of cells is that number.
-WHOLE_CELL_TOLERANCE = 1e-6
 
 
 class AxisOperator(NamedTuple):
@@ -34,7 +33,7 @@ class AxisOperator(NamedTuple):
 
 def shift_nodes(cells: float, accuracy: int) -> range:
     """Return the offsets from which a shift by `cells` is interpolated."""
-    if abs(cells - round(cells)) < WHOLE_CELL_TOLERANCE:
+    if abs(cells - round(cells)) < STEP_ROUNDING:
         return range(round(cells), round(cells) + 1)
     return range(int(np.floor(cells)) - accuracy // 2 + 1, int(np.floor(cells)) + accuracy // 2 + 1)
 

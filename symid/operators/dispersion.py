@@ -13,12 +13,12 @@ from itertools import product
 
 import numpy as np
 
+from symid.operators.orthogonal import RANK_TOLERANCE
+
 # In radians per cell: so short that only the highest derivatives matter.
 SHORT_WAVES = (1e2, 1e4)
 # Growth counts as unbounded if the shorter of two waves grows this many times faster.
 _FASTER = 2.0
-# Below this share of a rate's modulus, its real part is rounding error.
-_ROUNDING = 1e-12
 
 Slopes = Mapping[tuple[int, ...], np.ndarray]
 
@@ -63,5 +63,5 @@ def grows_without_bound(
     `dispersion_roots`.
     """
     rates = np.array([dispersion_roots(slopes, steps, wavenumber) for wavenumber in wavenumbers])
-    short, shorter = np.where(rates.real > _ROUNDING * abs(rates), rates.real, 0).max(axis=-1)
+    short, shorter = np.where(rates.real > RANK_TOLERANCE * abs(rates), rates.real, 0).max(axis=-1)
     return ((short > harmless_rate) & (shorter > _FASTER * short)).any(axis=1)

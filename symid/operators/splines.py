@@ -8,6 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import BSpline, NdBSpline
 
+from symid.operators.orthogonal import RANK_TOLERANCE
+from symid.operators.rounding import ROUNDING
+
 DEGREE = 3
 # Third differences leave parabolas free, so smoothing does not flatten a curve's ends.
 PENALTY_ORDER = 3
@@ -15,8 +18,6 @@ PENALTY_ORDER = 3
 BLUR_NODES = 21
 # Points blurred at once: all nodes and splines of so many take about ten megabytes.
 BLUR_CHUNK = 1000
-# Below this share of the largest, an eigenvalue of the penalty belongs to its null space.
-NULL_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class LineBasis:
     @cached_property
     def _is_even(self) -> bool:
         gaps = np.diff(self.breaks)
-        return bool(np.allclose(gaps, gaps[0], rtol=1e-9, atol=0))
+        return bool(np.allclose(gaps, gaps[0], rtol=ROUNDING, atol=0))
 
     @cached_property
     def third_derivative(self) -> np.ndarray:
@@ -146,7 +147,7 @@ class SplineBasis:
             factors[index] = differences.T @ differences
             penalty += reduce(np.kron, factors)
         roughness, vectors = np.linalg.eigh(penalty)
-        return vectors, np.where(roughness > NULL_TOLERANCE * roughness[-1], roughness, 0)
+        return vectors, np.where(roughness > RANK_TOLERANCE * roughness[-1], roughness, 0)
 
     def spline(self, coefficients: np.ndarray) -> NdBSpline:
         shape = [line.size for line in self.lines]

@@ -6,6 +6,7 @@ import findiff
 import numpy as np
 
 from symid.operators.band import Band
+from symid.operators.rounding import ROUNDING
 
 
 def half_width(order: int, accuracy: int) -> int:
@@ -57,7 +58,7 @@ def smoother(points: np.ndarray, half_width: int, periodic: bool, rows: np.ndarr
     """Return some ascending rows of the weighted Savitzky-Golay filter of an axis."""
     size, spacing = len(points), np.diff(points)
     half_width = min(half_width, (size - 1) // 2)
-    if not np.allclose(spacing, spacing[0], rtol=1e-9, atol=0):
+    if not np.allclose(spacing, spacing[0], rtol=ROUNDING, atol=0):
         return local_polynomial(points, points[rows], 2 * half_width + 1)
     # On an even grid all inner rows are alike, so one short piece of the axis gives every weight.
     piece = np.arange(2.0 * half_width + 1)

@@ -161,7 +161,7 @@ def _render(model: Model, runs: list[CheckedRun], command: str | None) -> str:
         delays=pictures.of_delays(model),
         runs=[(run, pictures.of_run(run) if n < MOST_PICTURED_RUNS else []) for n, run in enumerate(runs)],
         sources=list(dict.fromkeys(run.name for run in runs if run.name)),
-        numbers=[rounded_number(n.name, n.value, n) for n in model.screen.numbers],
+        numbers=list(map(rounded_number, model.screen.numbers)),
         prediction=describe_prediction(
             model.record, Forecast.of(worst) if (worst := runs[0].validation) else None
         ),

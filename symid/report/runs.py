@@ -61,7 +61,7 @@ def check_run(model: Model, run: Observations, **options: Any) -> CheckedRun:
     data = run.records[0]
     if model.status == "none":
         return CheckedRun(data, "There is no law to re-simulate.")
-    if (missed := max(equation.unexplained for equation in model.record.equations)) > HOPELESS_SHARE:
+    if (missed := model.record.unexplained) > HOPELESS_SHARE:
         return CheckedRun(
             data, f"The law misses {percent(missed)} of the change. symid validate tests it anyway."
         )

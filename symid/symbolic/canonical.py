@@ -1,7 +1,7 @@
 """An ansatz, however the user wrote it, to canonical sympy."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from symid.symbolic import limits
 from symid.symbolic.chain_rule import restore_fluxes
 from symid.symbolic.curves import SplineFunction, convolve, split_curve
 from symid.symbolic.parser import TermError, naming_term, read_equations, scalar_equations
+from symid.symbolic.products import with_numbers
 from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import Operator
 from symid.symbolic.vocabulary import CONSTANTS, KNOWN_FUNCTIONS, Vocabulary, power
@@ -54,6 +55,11 @@ def canonical_of(written: Sequence[sympy.Eq], scope: Scope) -> list[sympy.Eq]:
 def map_right_sides(change: Callable[[Any], sympy.Expr], equations: Sequence[sympy.Eq]) -> list[sympy.Eq]:
     """Apply a function to the right side of each equation, and leave the equations unevaluated."""
     return [sympy.Eq(equation.lhs, change(equation.rhs), evaluate=False) for equation in equations]
+
+
+def with_values(equations: Sequence[sympy.Eq], values: Mapping[sympy.Symbol, float]) -> list[sympy.Eq]:
+    """Put numbers in the place of symbols on the right side of each equation."""
+    return map_right_sides(partial(with_numbers, values=values), equations)
 
 
 def as_written(ansatz: Any, vocabulary: Vocabulary) -> list[sympy.Eq]:

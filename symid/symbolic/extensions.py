@@ -11,10 +11,7 @@ from itertools import product
 
 import sympy
 
-from symid.symbolic.builtin import (
-    UNUSUAL_SURCHARGE,
-    laplacian_terms,
-)
+from symid.symbolic.builtin import UNUSUAL_SURCHARGE, laplacian_terms
 from symid.symbolic.decomposition import parts_of
 from symid.symbolic.field_derivatives import to_fields
 from symid.symbolic.flux_form import Piece, lower

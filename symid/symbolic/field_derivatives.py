@@ -91,9 +91,7 @@ def derivative_for(field: AppliedUndef, scope: Scope) -> FieldDerivative:
 
 def with_derivative(expression: sympy.Expr, orders: Orders, scope: Scope) -> sympy.Expr:
     """Return the unevaluated derivative of a canonical expression."""
-    counts = dict(zip(scope.array_axes, orders, strict=True))
-    variables = [(sympy.Symbol(axis), counts[axis]) for axis in scope.axes if counts[axis]]
-    return sympy.Derivative(expression, *variables) if variables else expression
+    return scope.derivative(expression, dict(zip(scope.array_axes, orders, strict=True)))
 
 
 @cache

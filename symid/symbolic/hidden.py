@@ -120,11 +120,8 @@ def system_of(ansatz: Any, measured: Scope, given: Mapping[str, Any] | None = No
     )
     observable = set(measured.fields)
     for equation in equations * len(hidden):
-        observable |= (
-            _fields_in(equation.rhs, full_scope)
-            if _fields_in(equation.lhs, full_scope) & observable
-            else set()
-        )
+        if _fields_in(equation.lhs, full_scope) & observable:
+            observable |= _fields_in(equation.rhs, full_scope)
     if unobservable := [name for name in hidden if name not in observable]:
         raise InputError(
             f"{unobservable[0]} is not in the data, which has {', '.join(measured.fields)}, and no measured "

@@ -14,7 +14,7 @@ Values = Mapping[sympy.Symbol, np.ndarray]
 
 # Cells along each argument, by the number of arguments. Linear interpolation errs by 1 / (8 cells**2)
 # of the curvature over the support: 5e-10 for a curve and 5e-7 for a surface.
-_CELLS = {1: 16384, 2: 512}
+TABLE_CELLS = {1: 16384, 2: 512}
 # Cells beyond each end of the support. The outermost lies wholly on the spline's straight
 # continuation, so extrapolating from it continues the spline too.
 _BEYOND = 2
@@ -105,7 +105,7 @@ class SplineTable:
     """
 
     def __init__(self, spline: type[SplineFunction]) -> None:
-        cells = _CELLS[len(spline.support)]
+        cells = TABLE_CELLS[len(spline.support)]
         self._size = cells + 2 * _BEYOND + 1
         steps = [(high - low) / cells for low, high in spline.support]
         self._axes = [

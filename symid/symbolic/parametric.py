@@ -8,7 +8,7 @@ from typing import Self
 import sympy
 from sympy.core.function import AppliedUndef
 
-from symid.symbolic.canonical import map_right_sides
+from symid.symbolic.canonical import with_values
 from symid.symbolic.constants import constants_in
 from symid.symbolic.field_derivatives import (
     FieldDerivative,
@@ -18,7 +18,6 @@ from symid.symbolic.field_derivatives import (
     total_derivative,
 )
 from symid.symbolic.printing import to_text
-from symid.symbolic.products import replaced
 from symid.symbolic.scope import Scope
 
 Values = Mapping[sympy.Symbol, float]
@@ -166,6 +165,4 @@ class ParametricLaw:
 
     def with_fixed(self, values: Mapping[sympy.Symbol, float]) -> Self:
         """Put numbers in the place of some constants. A zero removes its terms."""
-        numbers = {symbol: sympy.Float(value) if value else sympy.S.Zero for symbol, value in values.items()}
-        equations = map_right_sides(lambda right: replaced(right, numbers), self.equations)
-        return replace(self, equations=tuple(equations))
+        return replace(self, equations=tuple(with_values(self.equations, values)))

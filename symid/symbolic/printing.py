@@ -1,7 +1,7 @@
 """Canonical sympy to ansatz text and to LaTeX."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -18,14 +18,14 @@ from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import Operator, curl, div, dot, grad, laplacian
 from symid.symbolic.vocabulary import derivative_order
 
-Digits = int | Mapping[float, int] | Callable[[float], int | None] | None
+Digits = int | Callable[[float], int | None] | None
 
 
 def to_text(expression: sympy.Basic, scope: Scope, digits: Digits = None) -> str:
     """Write an expression or equation as ansatz text, which by default parses back to exactly the same.
 
-    `digits` sets the significant digits of floats: one count for all, a mapping from a float (of either sign)
-    to its count, or a function of the float's magnitude. A float without a count keeps its full precision.
+    `digits` sets the significant digits of floats: one count for all, or a function of the float's magnitude.
+    A float without a count keeps its full precision.
     """
     return _TextPrinter(scope, digits).doprint(expression)
 
@@ -44,9 +44,7 @@ def to_latex(
 
 def format_float(value: float, digits: Digits = None) -> str:
     """Format a float to so many significant digits, with trailing zeros, since they tell the precision."""
-    if isinstance(digits, Mapping):
-        digits = digits.get(value, digits.get(-value))
-    elif callable(digits):
+    if callable(digits):
         digits = digits(abs(value))
     if digits is None:
         return repr(value)
@@ -306,6 +304,11 @@ class _LatexPrinter(_Layout, LatexPrinter):
     def _print_convolve(self, convolution: sympy.Expr) -> str:
         parts = [self._bracketed(part) if part.is_Add else self._print(part) for part in convolution.args]
         return rf"\left({parts[0]} \ast {parts[1]}\right)"
+
+
+def in_order(terms: Iterable[sympy.Expr], scope: Scope) -> list[sympy.Expr]:
+    """Sort terms as the summands of a printed equation are."""
+    return sorted(terms, key=lambda term: (summand_rank(term, scope), str(term)))
 
 
 def summand_rank(summand: sympy.Expr, scope: Scope) -> tuple[bool, int, float]:

@@ -30,6 +30,12 @@ def product(*factors: sympy.Expr) -> sympy.Expr:
     return sympy.Mul(number, *others, evaluate=number in (0, 1))
 
 
+def with_numbers(expression: sympy.Expr, values: Mapping[sympy.Symbol, float]) -> sympy.Expr:
+    """Put numbers in the place of symbols, as `replaced` does. A zero removes its terms."""
+    present = expression.free_symbols & values.keys()
+    return replaced(expression, {s: sympy.Float(values[s]) if values[s] else sympy.S.Zero for s in present})
+
+
 def replaced(expression: sympy.Expr, values: Mapping[Any, sympy.Expr]) -> sympy.Expr:
     """Substitute as `xreplace` does, without distributing a number over a sum such as u - 293.0."""
     if expression in values:

@@ -83,13 +83,13 @@ def project_on_solenoidal(pieces: Iterable[Piece], scope: Scope) -> tuple[Piece,
 
 
 def tested_features(features: list[Feature], scope: Scope) -> list[Feature]:
-    """Eliminate any pressure and steady force from each feature, as `tested` does."""
+    """Eliminate any pressure and steady force from each feature, as `project_on_solenoidal` does."""
     if not eliminates(scope):
         return features
     return [feature._replace(pieces=project_on_solenoidal(feature.pieces, scope)) for feature in features]
 
 
 def rows_of(fields: Iterable[str], scope: Scope) -> list[str]:
-    """Return the names of the rows that `tested` leaves of these fields. A plane's curl has one component."""
+    """Return the names of the rows that the curl leaves of these fields. A plane's curl has one component."""
     idle = [v.components[1] for v in scope.vectors if v.pressure and len(v.components) == 2]
     return [field for field in fields if field not in idle]

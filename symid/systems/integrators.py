@@ -1,6 +1,6 @@
 """Fixed-step integrators for the example data.
 
-They share nothing with the estimator or the simulator, so a test on these data cannot pass by making the
+They share no method with the estimator or the simulator, so a test on these data cannot pass by making the
 same mistake twice.
 """
 
@@ -13,13 +13,13 @@ from functools import cache
 import numpy as np
 
 from symid.errors import InputError
+from symid.operators.rounding import STEP_ROUNDING
 
 RightHandSide = Callable[[np.ndarray, float], np.ndarray]  # (state, time) -> rate of change
 Stepper = Callable[[np.ndarray, float, float], np.ndarray]  # (state, time, step) -> next state
 
 CONTOUR_POINTS = 32  # the trapezoidal rule on a unit circle has reached rounding error by then
 HISTORY_POINTS = 4  # cubic interpolation keeps the fourth order of the steppers
-STEP_SLACK = 1e-9  # keeps rounding from adding a step to an interval that is a whole number of them
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def require_count(name: str, value: int, least: int) -> None:
 
 def advance(stepper: Stepper, state: np.ndarray, start: float, span: float, step: float) -> np.ndarray:
     """Return the state after `span`, reached in equal steps no longer than `step`."""
-    count = math.ceil(span / step - STEP_SLACK)
+    count = math.ceil(span / step - STEP_ROUNDING)
     with np.errstate(all="ignore"):
         for index in range(count):
             state = stepper(state, start + index * span / count, span / count)

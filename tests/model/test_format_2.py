@@ -41,6 +41,17 @@ def test_it_has_the_numbers_and_the_simulation_that_the_release_gave(kind):
     assert numbers_in(SHOWN[kind]["text"]) <= numbers_in(shown["text"] + " " + model.explain())
 
 
+@pytest.mark.slow
+@each_kind
+def test_its_latex_has_the_numbers_that_the_release_gave(kind):
+    model = symid.load_model(FOLDER / f"{kind}.json")
+    old, new = numbers_in(SHOWN[kind]["latex"]), numbers_in(model.latex(symbols=False))
+    # A logistic term is factored since, which gives it other numbers and digits.
+    factored = [e.terms[:2] for e in model.record.equations if "K" in model.parameters]
+    gone = {float(f"{abs(t.coefficient):.{t.digits}g}") for terms in factored for t in terms}
+    assert old - gone <= new
+
+
 def test_it_says_that_it_kept_no_decisions_or_checks():
     assert symid.load_model(FOLDER / "named.json").explain().count("None were saved") == 2
 

@@ -67,6 +67,16 @@ def test_a_found_law_has_its_flux_whole_and_its_growth_factored(colony):
     names = "growth rate of u", "capacity of u", "coefficient of diff(u*u_x, x)"
     assert [printed_number(model, name) for name in names] == pytest.approx([0.8, 2, 0.3], rel=0.01)
     assert "Capacity of $u$" in model.latex_table() and "Re-simulation agrees" in str(model)
+    assert model.parameters == pytest.approx({"r": 0.8, "K": 2}, rel=0.01)
+    assert model.derive("r/K").interval == pytest.approx(-np.flip(model.intervals["u**2"]))
+    assert 1.96 * model.covariance.loc["K", "K"] ** 0.5 == pytest.approx(
+        np.ptp(model.intervals["K"]) / 2, 1e-3
+    )
+
+
+def test_the_explanation_has_a_declared_law_as_it_was_written_and_in_numbers():
+    lines = symid.load_model(Path(__file__).parent / "format2" / "named.json").explain().splitlines()
+    assert lines[:2] == ["u_t = r*u*(1 - u/K) + D*u_xx", "In numbers:"] and "0.1002*u_xx" in lines[2]
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)

@@ -33,7 +33,7 @@ def test_text_is_printed_as_a_reader_would_write_it(text):
 def test_digits_can_be_chosen():
     (equation,) = parse_equations("u_t = -1.00012*u*u_x + 0.099981*u_xx", SCOPE)
     assert to_text(equation, SCOPE, 4) == "u_t = -1.000*u*u_x + 0.09998*u_xx"
-    assert to_text(equation.rhs, SCOPE, {-1.00012: 2}) == "-1.0*u*u_x + 0.099981*u_xx"
+    assert to_text(equation.rhs, SCOPE, {1.00012: 2}.get) == "-1.0*u*u_x + 0.099981*u_xx"
     assert to_text(equation.rhs, SCOPE, lambda size: 1 if size > 1 else 3) == "-1*u*u_x + 0.100*u_xx"
 
 

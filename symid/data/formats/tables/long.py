@@ -18,8 +18,8 @@ from symid.data.names import MEANINGLESS_NAMES, axis_meant_by, excerpt, listed, 
 from symid.data.options import ReadOptions
 from symid.data.scattered import RUN, SAMPLE, fills_grid
 from symid.errors import InputError
+from symid.operators.rounding import ROUNDING
 
-_SAME_POINT = 1e-9  # of the range: 0.30000000000000004 and 0.3 are one point
 _DATE_LABELS = ("date", "datetime")  # a spreadsheet may save these as a count of days
 # How the columns of PIV programs mark a vector that was masked, rejected or filled in.
 _INVALID: dict[str, Callable[[NDArray[Any]], NDArray[np.bool_]]] = {
@@ -129,7 +129,7 @@ def _axis_points(table: TextTable, label: str) -> tuple[NDArray[Any], NDArray[np
     points, index = np.unique(values, return_inverse=True)
     if values.dtype.kind != "f":
         return points, index
-    is_new = np.diff(points, prepend=-np.inf) > _SAME_POINT * np.ptp(points)
+    is_new = np.diff(points, prepend=-np.inf) > ROUNDING * np.ptp(points)
     return points[is_new], (np.cumsum(is_new) - 1)[index]
 
 
