@@ -229,8 +229,9 @@ class Dictionary:
 
     def origins_in(self, term: int, origins: Origins) -> dict[str, float]:
         """The origins that apply to a term's powers."""
-        is_builtin = self.terms[term].instrument_only or not self.library.declared
-        names = movable_names(self.terms[term], is_builtin) if origins else ()
+        entry = self.terms[term]  # what a rival hypothesis has was written by a user too
+        is_builtin = (entry.instrument_only and not entry.of_rival) or not self.library.declared
+        names = movable_names(entry, is_builtin) if origins else ()
         return {name: origin for name, origin in origins.items() if name in names}
 
     def origins_of_arguments(self, term: int, origins: Origins) -> tuple[float, ...]:

@@ -325,3 +325,10 @@ def test_no_hypothesis_is_blamed_for_an_option_of_all(colony, option):
 def test_a_hypothesis_is_blamed_for_its_own_fault(colony):
     with pytest.raises(symid.InputError, match="The hypothesis broken: "):
         symid.compare(colony, {"Fisher": FISHER, "broken": "u_t = D*(u_xx"})
+
+
+@pytest.mark.slow
+def test_a_hypothesis_may_have_a_sum_of_powers_under_one_constant():
+    data = symid.systems.add_noise(symid.systems.fisher(points=128), 0.02)
+    laws = {"free": "u_t = D*u_xx + r*u*(1 - u/K)", "tied": "u_t = D*u_xx + r*u*(1 - u)"}
+    assert symid.compare(data, laws)["tied"].parameters == pytest.approx({"D": 0.1, "r": 1}, rel=0.02)
