@@ -1,4 +1,4 @@
-"""The flags that say what names stand for: vectors, controls and constants."""
+"""The flags that say what names stand for: vectors, controls, constants and the instrument."""
 
 import math
 from argparse import Namespace
@@ -9,6 +9,12 @@ import xarray as xr
 from symid.data.controls import control_coordinates
 from symid.errors import InputError
 from symid.printable import printable
+from symid.symbolic.parser import split_outside_brackets
+
+
+def entries(lists: Sequence[str]) -> list[str]:
+    """The entries of a flag that may be repeated, between those commas that no formula's brackets enclose."""
+    return [entry.strip() for text in lists for entry in split_outside_brackets(text, ",") if entry.strip()]
 
 
 def _lists(texts: Sequence[str], flag: str, example: str) -> dict[str, list[str]]:
@@ -65,3 +71,20 @@ def read_constants(options: Namespace) -> dict[str, float | list[float | None]]:
                 f"--constants {name} takes a number or LOW:HIGH, not {printable(','.join(texts))}."
             ) from None
     return constants
+
+
+def read_instrument(options: Namespace) -> dict[str, float | str]:
+    """Each entry of --instrument is a number, or else a file."""
+    declared: dict[str, float | str] = {}
+    for key, _, value in (entry.partition("=") for entry in entries(options.instrument)):
+        if not value:
+            raise InputError(f"Give each entry of --instrument a value, as in blur=1.5, unlike {key}.")
+        try:
+            declared[key.strip()] = float(value)
+        except ValueError:
+            declared[key.strip()] = value.strip()
+    return declared
+
+
+def instrument_files(options: Namespace) -> list[str]:
+    return [value for value in read_instrument(options).values() if isinstance(value, str)]

@@ -5,11 +5,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from symid.cli.reading import entries
+from symid.cli.declarations import entries, read_constants, read_vectors
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
 from symid.experiment.reading import read_domain
 from symid.experiment.walls import ends_of, has_equations, kind_of
+from symid.model.schema import Provenance
 from symid.symbolic.parser import split_outside_brackets
 
 _VALUED_KINDS = ("dirichlet", "neumann")
@@ -24,7 +25,7 @@ def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] 
     axes = list(dict.fromkeys([*axes, *read_experiment(options).get("domain", ())]))
     named: dict[str, object] = dict.fromkeys(entries(options.periodic), "periodic")
     general: dict[str, object] = {}
-    for entry in _entries(options.boundary):
+    for entry in entries(options.boundary):
         axis, equals, condition = (part.strip() for part in entry.partition("="))
         # In "u_x = 0" the first name is no axis, and in "y=u_x = 0" or "y=neumann" it is meant as one.
         first = condition.partition(":")[0].partition(";")[0]
@@ -43,11 +44,6 @@ def read_edges(options: Namespace, axes: Sequence[str], periodic: Sequence[str] 
     return general | named | dict.fromkeys(wrapped, "periodic")
 
 
-def _entries(lists: Sequence[str]) -> list[str]:
-    """The entries between those commas that no formula's brackets enclose."""
-    return [entry.strip() for text in lists for entry in split_outside_brackets(text, ",") if entry.strip()]
-
-
 def read_experiment(options: Namespace) -> dict[str, Any]:
     """The options `initial` and `domain`, as far as their flags were given."""
     given: dict[str, Any] = {}
@@ -56,7 +52,7 @@ def read_experiment(options: Namespace) -> dict[str, Any]:
         given["domain"] = read_domain(
             {axis.strip(): [end.strip() or None for end in ends.split(":")] for axis, _, ends in parts}
         )
-    if states := [split_outside_brackets(entry, "=") for entry in _entries(options.initial)]:
+    if states := [split_outside_brackets(entry, "=") for entry in entries(options.initial)]:
         if {len(parts) for parts in states} != {2} and (len(states), len(states[0])) != (1, 1):
             raise InputError(
                 'Give --initial one state, or each field with its own, as in --initial "m=1,b=0".'
@@ -65,6 +61,17 @@ def read_experiment(options: Namespace) -> dict[str, Any]:
             states[0][0] if len(states[0]) == 1 else {name.strip(): text for name, text in states}
         )
     return given
+
+
+def read_conditions(options: Namespace, record: Provenance) -> dict[str, Any]:
+    """The options `boundary`, `initial` and `domain` for a saved model."""
+    return {"boundary": read_edges(options, record.axes, record.periodic), **read_experiment(options)}
+
+
+def read_law_options(options: Namespace, edges: dict[str, object]) -> dict[str, Any]:
+    """The options of a law that `discover` and `compare` share."""
+    named = {"constants": read_constants(options), "vectors": read_vectors(options), "boundary": edges}
+    return {**named, "geometry": options.geometry, "evidence": options.evidence, **read_experiment(options)}
 
 
 def periodic_axes(edges: dict[str, object]) -> list[str]:

@@ -11,7 +11,6 @@ from symid.cli.console import Console
 from symid.data.loading import load_start, records_of
 from symid.data.names import called_as_in
 from symid.data.options import Reading, ReadOptions
-from symid.errors import InputError
 from symid.printable import lines_within, printable
 from symid.progress import stage
 
@@ -57,27 +56,3 @@ def _summary_of_reading(path: str, runs: Sequence[xr.Dataset], width: int) -> li
     title = printable(path) + f", the first of {len(runs)} runs" * (len(runs) > 1)
     notes.sort(key=lambda note: "--" not in note)
     return [f"{title}: {summary}", *lines_within(notes, NOTE_LINES, width, "  ")]
-
-
-def entries(lists: Sequence[str]) -> list[str]:
-    """The entries of a flag that takes them between commas, and may have been given more than once."""
-    return [entry.strip() for text in lists for entry in text.split(",") if entry.strip()]
-
-
-def read_instrument(options: Namespace) -> dict[str, float | str]:
-    """Each entry of --instrument is a number, or else a file."""
-    declared: dict[str, float | str] = {}
-    for key, equals, value in (entry.partition("=") for entry in entries(options.instrument)):
-        if not (equals and value):
-            raise InputError(
-                f"Give each entry of --instrument a value, as in blur=1.5, unlike {printable(key)}."
-            )
-        try:
-            declared[key.strip()] = float(value)
-        except ValueError:
-            declared[key.strip()] = value.strip()
-    return declared
-
-
-def instrument_files(options: Namespace) -> list[str]:
-    return [value for value in read_instrument(options).values() if isinstance(value, str)]

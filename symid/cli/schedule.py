@@ -33,22 +33,27 @@ def start_time(data: xr.Dataset, delay: float, wanted: float | None) -> float:
     return float(times[np.abs(times - wanted).argmin()])
 
 
+def even_times(start: float, until: float, frames: int | None) -> np.ndarray:
+    if until <= start:
+        raise InputError(f"--until {until:g} is not after the start, t = {start:g}. Give a later time.")
+    return np.linspace(start, until, frames or DEFAULT_FRAMES)
+
+
 def output_times(
     data: xr.Dataset, system: EvolutionSystem, start: float, until: float, frames: int | None
 ) -> np.ndarray:
     """From `start` to `until`, by default at the file's own step. A map has only whole steps."""
-    if until <= start:
-        raise InputError(f"--until {until:g} is not after the start, t = {start:g}. Give a later time.")
     per_frame = len(system.fields) * math.prod(data.sizes[axis] for axis in system.space)
     if frames and frames > (most := min(MOST_FRAMES, MOST_VALUES // per_frame)):
         raise InputError(f"--frames {frames} would not fit in memory. On this grid, give at most {most}.")
     usual = max(min(USUAL_FRAMES, USUAL_VALUES // per_frame), 2)
+    even = even_times(start, until, frames or min(DEFAULT_FRAMES, usual))
     if system.map_step:
         steps = math.floor((until - start) / system.map_step + STEP_ROUNDING)
         return start + system.map_step * np.unique(np.linspace(0, steps, frames or usual).round())
     step = _step_of(data["t"].values)
     if frames or step is None or step > until - start or (until - start) / step > MOST_FRAMES:
-        return np.linspace(start, until, frames or min(DEFAULT_FRAMES, usual))
+        return even
     step *= math.ceil((until - start) / step / (usual - 1) - STEP_ROUNDING)
     return np.append(start + step * np.arange(math.ceil((until - start) / step - STEP_ROUNDING)), until)
 

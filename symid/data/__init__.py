@@ -15,7 +15,6 @@ from symid.data.controls import controls_of
 from symid.data.coordinates import even_step
 from symid.data.loading import as_dataset, as_runs, load
 from symid.data.names import called_as_in
-from symid.data.options import parse_spacing
 from symid.data.probes import load_probes
 from symid.data.standard_names import with_standard_names
 from symid.data.tracks import is_tracks
@@ -29,6 +28,5 @@ __all__ = [
     "is_tracks",
     "load",
     "load_probes",
-    "parse_spacing",
     "with_standard_names",
 ]

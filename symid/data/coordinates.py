@@ -2,10 +2,10 @@
 
 import re
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,7 +26,6 @@ _COARSEST_DIGIT = 0.5  # in steps; with a coarser last digit, a dropped frame wo
 _COARSEST_DIGIT_IF_FEW = 0.05  # a few short numbers (0, 0.2, 0.5) lie near a line by chance
 _FEW_POINTS = 16
 _MOST_DIGITS = 12  # longer numbers were not rounded enough to matter
-_CLOCK_TICKS = (86400, 3600, 60, 1)  # in seconds
 _ABSOLUTE_TIMES = ("day as %Y%m%d.%f", "month as %Y%m.%f")
 _FULL_TURN = 360.0
 _EAST = re.compile(r"degrees?_?(east|E)")
@@ -195,36 +194,35 @@ def _as_seconds(values: NDArray[Any], attrs: dict[Any, Any]) -> Points | None:
     if values.dtype.kind in "Mm":
         known = values[~np.isnat(values)]
         return (values - known[0]) / np.timedelta64(1, "s") if known.size else np.full(values.size, np.nan)
+    if attrs.get("units") in _ABSOLUTE_TIMES:
+        values = _absolute_dates(values, attrs)
     if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):  # datetime, with a zone or a CF calendar
         return np.array([(moment - values[0]).total_seconds() for moment in values])
-    if attrs.get("units") in _ABSOLUTE_TIMES:
-        return _absolute_seconds(values, attrs)
     unit, since, _ = str(attrs.get("units", "")).lower().partition(" since ")
     unit = symbol_of(unit.strip())
     if unit not in TIME_UNITS or not (since or str(attrs.get("dtype", "")).startswith("timedelta")):
         return None
-    length = pd.Timedelta(1, "D" if unit == "d" else unit) / pd.Timedelta(1, "s")  # type: ignore[arg-type]
+    length = float(TIME_UNITS[unit])
     exact = values.astype(float if values.dtype.kind == "f" else np.int64)
     seconds = (exact - exact[0]) * length
     if values.dtype == np.float32:  # far from its epoch, it holds a time of day only to minutes
         resolution = float(np.spacing(np.abs(values).max())) * length
-        for tick in _CLOCK_TICKS:
+        for tick in (TIME_UNITS[name] for name in ("d", "h", "min", "s")):
             ticked = np.round(seconds / tick) * tick
             if _ULPS * resolution < tick and np.abs(seconds - ticked).max() <= resolution:
                 return ticked
     return seconds
 
 
-def _absolute_seconds(values: Points, attrs: dict[Any, Any]) -> Points:
+def _absolute_dates(values: Points, attrs: dict[Any, Any]) -> NDArray[Any]:
     """Read CDO's numbers, such as 20240131.5 or 202401.51, in their calendar. Months start on their first."""
     import cftime
 
     is_daily, calendar = attrs["units"].startswith("day"), attrs.get("calendar", "standard")
     digits = values.astype(int) if is_daily else 100 * values.astype(int) + 1
     days = [cftime.datetime(n // 10000, n // 100 % 100, n % 100, calendar=calendar) for n in digits]
-    return (
-        np.array([(day - days[0]).total_seconds() for day in days]) + is_daily * (values % 1 * 86400).round()
-    )
+    clocks = is_daily * (values % 1 * TIME_UNITS["d"]).round()
+    return np.array([day + timedelta(seconds=float(clock)) for day, clock in zip(days, clocks, strict=True)])
 
 
 def _ascending_order(axis: str, points: Points) -> Indexer:

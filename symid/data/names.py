@@ -100,6 +100,11 @@ def field_names(labels: Iterable[str], axes: Iterable[str]) -> list[str]:
     return names
 
 
+def default_field_names(count: int) -> list[str]:
+    """Name fields that have no labels u, v and w, or if there are more u1, u2 and so on."""
+    return [*"uvw"[:count]] if count <= len("uvw") else [f"u{number + 1}" for number in range(count)]
+
+
 def is_stored_derivative(label: str, others: Iterable[str]) -> bool:
     """Return whether a label names a derivative (u_x, u_xx, dudt) of one of the other arrays."""
     return any(re.fullmatch(rf"{name}_[txyzr]+|d{name}_?d[txyzr]", label) for name in map(re.escape, others))

@@ -13,6 +13,7 @@ from symid.data.names import axis_name, identifier, listed, split_unit
 from symid.errors import InputError
 
 Spacing = float | tuple[float, float]
+Pairs = list[tuple[str, Any]]
 FieldOption = str | Sequence[str] | Mapping[str, str] | None
 _POSITION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d_]*)")
 # For each option that takes text alone, and no bare numbers.
@@ -63,7 +64,9 @@ class ReadOptions:
     def of(cls, **reading: Unpack[Reading]) -> "ReadOptions":
         if unknown := reading.keys() - Reading.__annotations__:
             raise TypeError(f"There is no keyword {listed(unknown)}. Use {listed(Reading.__annotations__)}.")
-        (steps, of_steps), (places, of_places) = (_split_units(reading.get(k), k) for k in ("spacing", "at"))
+        (steps, of_steps), (places, of_places) = (
+            _split_units(_split_pairs(reading.get(k), k)) for k in ("spacing", "at")
+        )
         units = dict(_parse_units(reading.get("units")))
         for axis, unit in of_steps + of_places:
             if units.setdefault(axis, unit) != unit:
@@ -71,7 +74,7 @@ class ReadOptions:
         return cls(
             {str(stored): name or None for name, stored in _split_pairs(reading.get("field"), "field")},
             tuple(_split_entries(reading.get("dims"), "dims")),
-            parse_spacing(steps),
+            _parse_spacing(steps),
             _parse_positions(reading.get("positions")),
             _parse_runs(reading.get("run")),
             tuple(units.items()),
@@ -146,10 +149,10 @@ def flag_and_keyword(option: str, *names: str) -> str:
     return f'--{option} {value} ({option}="{value}" in Python)'
 
 
-def parse_spacing(spacing: object) -> dict[str, Spacing]:
-    """Read "x=1:2,t=0.02" or {"x": (1, 2), "t": 0.02}: for each axis a step, or its first and last point."""
+def _parse_spacing(pairs: Pairs) -> dict[str, Spacing]:
+    """Read for each axis a step, or its first and last point as "1:2" or (1, 2)."""
     parsed: dict[str, Spacing] = {}
-    for axis, value in _split_pairs(spacing, "spacing"):
+    for axis, value in pairs:
         if not axis or axis_name(axis) in parsed:
             entry = f"{axis}={value}".removeprefix("=")
             raise InputError(
@@ -206,28 +209,27 @@ def _parse_units(option: object) -> tuple[tuple[str, str], ...]:
     return units
 
 
-def _parse_places(option: object) -> tuple[tuple[str, float], ...]:
+def _parse_places(pairs: Pairs) -> tuple[tuple[str, float], ...]:
     with suppress(TypeError, ValueError):
-        places = tuple((axis_name(axis), float(value)) for axis, value in _split_pairs(option, "at") if axis)
+        places = tuple((axis_name(axis), float(value)) for axis, value in pairs if axis)
         is_finite = all(math.isfinite(value) for _, value in places)
-        if is_finite and len(dict(places)) == len(_split_pairs(option, "at")):
+        if is_finite and len(dict(places)) == len(pairs):
             return places
     raise InputError('--at (at=) takes an axis and its one value, as in --at t=100 or at={"x": 30}.')
 
 
-def _split_units(option: object, keyword: str) -> tuple[object, list[tuple[str, str]]]:
-    """Take the units off entries such as "x=0.16um". Return the bare option, and each axis with its unit."""
-    pairs, units = _split_pairs(option, keyword), []
-    for place, (axis, value) in enumerate(pairs):
-        match = _POSITION.fullmatch(value) if isinstance(value, str) else None
-        if axis and match and match[2]:
-            pairs[place] = axis, match[1]
+def _split_units(pairs: Pairs) -> tuple[Pairs, Pairs]:
+    """Take the units off values such as "0.16um". Return the bare pairs, and each axis with its unit."""
+    bare, units = [], []
+    for axis, value in pairs:
+        if axis and isinstance(value, str) and (match := _POSITION.fullmatch(value)) and match[2]:
+            value = match[1]
             units.append((axis_name(axis), match[2]))
-    is_text = not isinstance(option, Mapping)
-    return ([f"{a}={v}" for a, v in pairs] if is_text else dict(pairs)) if units else option, units
+        bare.append((axis, value))
+    return bare, units
 
 
-def _split_pairs(option: object, keyword: str) -> list[tuple[str, Any]]:
+def _split_pairs(option: object, keyword: str) -> Pairs:
     """List the names and values of a mapping, or of entries such as "x=0.1". A name may be empty."""
     if isinstance(option, Mapping):
         return [(str(name).strip(), value) for name, value in option.items()]

@@ -43,7 +43,8 @@ _OTHERS = {
     CELLS: ("px", "pixel", "cell"),
     FRAMES: ("frame",),
 }
-TIME_UNITS = tuple(_TIMES)
+# The seconds in each unit of time.
+TIME_UNITS = dict(zip(_TIMES, (1e-9, 1e-6, 1e-3, 1, 60, 3600, 86400), strict=True))
 _SYMBOLS = {
     word + plural: unit
     for unit, words in (_TIMES | _LENGTHS | _OTHERS).items()
@@ -67,6 +68,11 @@ def units_of(values: xr.DataArray) -> str:
 def unit_attrs(unit: str) -> dict[str, str]:
     """Return the attributes that state a unit, which may be empty."""
     return {"units": unit} if unit else {}
+
+
+def with_stated_unit(name: str, unit: str) -> str:
+    """Write a label such as "x (mm)", or the bare name if there is no unit."""
+    return f"{name} ({unit})" if unit else name
 
 
 def symbol_of(unit: str) -> str:

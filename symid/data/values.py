@@ -8,13 +8,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.names import TIME
-from symid.data.variables import PartKey, is_on_disk, lazy_variable, map_values, plain_variable
+from symid.data.variables import PART_BYTES, PartKey, is_on_disk, lazy_variable, map_values, plain_variable
 from symid.errors import InputError
 
 # Spectral solvers leave imaginary parts up to about 1e-5 of the field; a complex field has far more.
 _ROUNDING_IMAGINARY = 1e-4
-_SAMPLE_VALUES = 2**22  # a check reads about this many values at most: 32 MB of float64
-_SAMPLE_FRAMES = 8  # spread over the record, as a complex field often starts real
+_SAMPLE_VALUES = PART_BYTES // np.dtype(float).itemsize  # a check reads about this many at most
+_SAMPLE_FRAMES = 16  # spread over the record, as a complex field often starts real
 _CHECKED = "symid_checked"  # kept in `encoding`, which survives slicing but not arithmetic
 
 
@@ -28,7 +28,7 @@ def check_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: li
     was_checked = stored.encoding.get(_CHECKED, False)
     if was_checked and lazy and stored.dims == dims:
         return stored
-    real = stored.dtype.kind == "c" and not was_checked and _is_real(sample_frames(stored, _SAMPLE_FRAMES))
+    real = stored.dtype.kind == "c" and not was_checked and _is_real(sample_frames(stored))
     if real:
         notes.append(f"The imaginary part of {name} is only rounding error, and was dropped.")
     clean = partial(_clean, name=name, real=real)
@@ -49,7 +49,7 @@ def check_field(name: str, stored: xr.Variable, sizes: dict[str, int], notes: li
     return field
 
 
-def sample_frames(field: xr.Variable, most: int) -> NDArray[Any]:
+def sample_frames(field: xr.Variable, most: int = _SAMPLE_FRAMES) -> NDArray[Any]:
     """Read up to `most` frames spread over the record: fewer, but at least two, if frames are large."""
     if TIME not in field.dims:
         return field.values

@@ -18,7 +18,8 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 NUMERIC_KINDS = "biufc"
-_MAPPED_BYTES = 2**25  # mapped pages count as memory in use, so no more than 32 MB are mapped at once
+# No more than these 32 MB are read for a check or mapped at once, and larger files stay on disk.
+PART_BYTES = 2**25
 
 PartKey = tuple[int | slice, ...]
 PartReader = Callable[[PartKey], NDArray[Any]]
@@ -176,7 +177,7 @@ def read_memory_map(open_map: Callable[[], NDArray[Any]], key: PartKey) -> NDArr
     part = np.empty(layout[key].shape, dtype)
     first_or_last = 0 if slowest == 0 else -1  # in the part, from which a number in the key drops an axis
     target = np.moveaxis(part, first_or_last, 0)
-    count = math.ceil(_MAPPED_BYTES / (layout.strides[slowest] * rows.step))
+    count = math.ceil(PART_BYTES / (layout.strides[slowest] * rows.step))
     for start in range(0, len(rows), count):
         view = np.moveaxis(open_map()[key], first_or_last, 0)
         target[start : start + count] = view[start : start + count]

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from symid.data import as_dataset
 from symid.data.scattered import SAMPLE, is_scattered
 from symid.errors import InputError
-from symid.plots.panels import draw_panels, new_axes
+from symid.plots.panels import Panel, draw_panels
 from symid.plots.samples import draw_samples, fields_in, reconstruction_panels
 from symid.plots.views import draw_view, part_of, view_of
 
@@ -39,12 +39,17 @@ def plot_field(
     names = list(map(str, record.data_vars))
     if field not in (None, *names):
         raise InputError(f"There is no field {field!r}. The fields are {', '.join(names)}.")
+    return draw_panels([field_panel(record, field or names[0], at, part, **style)], ax, 1)[0]
+
+
+def field_panel(
+    record: xr.Dataset, name: str, at: Mapping[str, float] | None = None, part: str = "abs", **style: Any
+) -> Panel:
+    """Return the panel that `plot_field` draws of a checked record."""
     if is_scattered(record):
-        draw_samples(ax := ax or new_axes(1, 1)[0], record, field or names[0], **style)
-    else:
-        view = part_of(view_of(record[field or names[0]], at), part)
-        draw_view(ax := ax or new_axes(1, 1)[0], view, str(view.name), **style)
-    return ax
+        return Panel(f"The data for {name}", lambda ax: draw_samples(ax, record, name, **style))
+    view = part_of(view_of(record[name], at), part)
+    return Panel(f"The data for {name}", lambda ax: draw_view(ax, view, str(view.name), **style))
 
 
 def plot_reconstruction(

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from symid.data.scattered import axes_of
-from symid.data.units import displayed, units_of
+from symid.data.units import TIME_UNITS, displayed, symbol_of, units_of
 from symid.errors import InputError
 from symid.plots.panels import Panel, draw_panels
+from symid.plots.samples import tabulated
 from symid.plots.style import DATA, FAINT, MODEL, ONE_SIGN, in_units, label, legend, with_unit
 from symid.plots.subjects import ValidationLike
 
@@ -20,16 +20,12 @@ from symid.plots.subjects import ValidationLike
 MOST_CURVES, SHOWN_FRAMES = 12, 5
 # Each curve is thinned to so many samples.
 MOST_POINTS = 600
-LONG_TIMES = {"days": 86400, "h": 3600}
 
 
 def _samples(validation: ValidationLike, name: str) -> pd.DataFrame:
     """Tabulate the axes, the `data` and its `prediction`, as far as the forecast can follow the record."""
-    observed = validation.observed[name]
-    columns = {axis: observed[axis] for axis in axes_of(validation.observed)}
-    columns |= {"data": observed, "prediction": validation.simulated[name]}
-    flat = (array.transpose(*observed.dims).values.ravel() for array in xr.broadcast(*columns.values()))
-    table = pd.DataFrame(dict(zip(columns, flat, strict=True)))
+    columns = {"data": validation.observed[name], "prediction": validation.simulated[name]}
+    table = tabulated(validation.observed, columns)
     table = table.assign(**{key: table[key].abs() for key in table if table[key].dtype.kind == "c"})
     return table[table["t"] <= table["t"].min() + (validation.horizon or np.inf)]
 
@@ -51,8 +47,8 @@ def _draw(validation: ValidationLike, name: str, is_residual: bool, ax: Axes) ->
     )
     units = {axis: units_of(record[axis]) for axis in axes}
     # Dates are read as seconds, of which a logger's record has too many for an axis.
-    for unit, seconds in LONG_TIMES.items():
-        if units["t"] == "s" and np.ptp(table["t"]) > 2 * seconds:
+    for unit in ("days", "h"):
+        if units["t"] == "s" and np.ptp(table["t"]) > 2 * (seconds := TIME_UNITS[symbol_of(unit)]):
             table, units["t"] = table.assign(t=table["t"] / seconds), unit
     levels = np.unique(table[across]) if across != along else np.array([np.nan])
     if len(levels) > MOST_CURVES:

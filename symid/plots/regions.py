@@ -19,15 +19,11 @@ from symid.plots.views import draw_view, part_of, view_of
 VEIL = ListedColormap([(1.0, 1.0, 1.0, 0.7)])
 
 
-def _draw_map(values: xr.DataArray, title: str, ax: Axes) -> None:
-    draw_view(ax, values, title)
-
-
 def map_panels(model: ModelLike) -> list[Panel]:
     """For each function of two coordinates, its values and their standard deviation."""
     titles = {name: (name, f"Standard deviation of {name}") for name in model.record.deviations}
     return [
-        Panel(f"The map: {title}", partial(_draw_map, model.maps[key], title))
+        Panel(f"The map: {title}", partial(draw_view, view=model.maps[key], title=title))
         for name, pair in titles.items()
         if name in model.maps and model.maps[name].ndim == 2
         for key, title in zip((name, f"{name}_std"), pair, strict=True)

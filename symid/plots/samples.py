@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
 from symid.data.scattered import axes_of
+from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.plots.panels import Panel
 from symid.plots.style import DATA, FAINT, INK, MODEL, PLAIN, label, legend, with_unit
 from symid.plots.views import colours_for, draw_view, view_of
@@ -19,37 +21,30 @@ MOST_MARKS = 1500
 INK_AREA, MARK_AREAS = 5000, (4, 36)
 # A frame shows the samples within this share of the record's duration, or else the nearest.
 NEAR_IN_TIME = 0.05
-BAND_DEVIATIONS = 2
 
 
-def _known_samples(record: xr.Dataset, name: str) -> dict[str, np.ndarray]:
-    """Return the known values of a variable and their coordinates, as flat arrays by name."""
-    columns = xr.broadcast(record[name], *(record[axis] for axis in axes_of(record)))
-    flat = [np.ravel(column.transpose(*record[name].dims)) for column in columns]
-    return {
-        key: values[~np.isnan(flat[0])] for key, values in zip((name, *axes_of(record)), flat, strict=True)
-    }
+def tabulated(record: xr.Dataset, columns: Mapping[str, xr.DataArray]) -> pd.DataFrame:
+    """Flatten arrays of one shape into a table, beside the coordinates of the record's axes."""
+    columns = {**columns, **{axis: record[axis] for axis in axes_of(record)}}
+    arrays = xr.broadcast(*columns.values())
+    flat = (array.transpose(*arrays[0].dims).values.ravel() for array in arrays)
+    return pd.DataFrame(dict(zip(columns, flat, strict=True)))
 
 
-def _thin_samples(samples: dict[str, np.ndarray], time: float | None) -> dict[str, np.ndarray]:
-    """Choose at most MOST_MARKS samples at random, from near `time` if that is given."""
-    chosen = np.arange(len(samples["t"]))
-    if time is not None and len(chosen):
-        lags = abs(samples["t"] - time)
-        chosen = chosen[lags <= max(lags.min(), NEAR_IN_TIME * np.ptp(samples["t"]))]
-    chosen = np.random.default_rng(0).permutation(chosen)[:MOST_MARKS]
-    return {key: values[chosen] for key, values in samples.items()}
+def _some_samples(record: xr.Dataset, name: str, time: float | None) -> pd.DataFrame:
+    """Choose at most MOST_MARKS known samples at random, from near `time` if that is given."""
+    known = tabulated(record, {name: record[name]}).dropna()
+    if time is not None and len(known):
+        lags = abs(known["t"] - time)
+        known = known[lags <= max(lags.min(), NEAR_IN_TIME * np.ptp(known["t"]))]
+    return known.sample(min(len(known), MOST_MARKS), random_state=0)
 
 
 def _mark_samples(ax: Axes, record: xr.Dataset, name: str, view: xr.DataArray, edge: str, text: str) -> None:
     if name not in record:
         return
-    shown = _thin_samples(_known_samples(record, name), None if "t" in view.dims else float(view["t"]))
-    style = {
-        "s": np.clip(INK_AREA / max(len(shown[name]), 1), *MARK_AREAS),
-        "label": text,
-        "rasterized": True,
-    }
+    shown = _some_samples(record, name, None if "t" in view.dims else float(view["t"]))
+    style = {"s": np.clip(INK_AREA / max(len(shown), 1), *MARK_AREAS), "label": text, "rasterized": True}
     if view.ndim == 1:
         ax.scatter(shown[str(view.dims[0])], shown[name], color=DATA if edge == INK else edge, **style)
     else:
@@ -59,7 +54,7 @@ def _mark_samples(ax: Axes, record: xr.Dataset, name: str, view: xr.DataArray, e
 
 def draw_samples(ax: Axes, record: xr.Dataset, name: str, **style: Any) -> None:
     """Draw scattered samples alone, against time and the first space axis."""
-    shown, axes = _thin_samples(_known_samples(record, name), None), axes_of(record)
+    shown, axes = _some_samples(record, name, None), axes_of(record)
     if len(axes) == 1:
         ax.plot(shown["t"], shown[name], ".", **{"color": DATA, **style})
     else:
@@ -83,7 +78,7 @@ def reconstruction_panels(
     def draw_field(ax: Axes) -> None:
         draw_view(ax, view, title, **({} if view.ndim > 1 else {"color": INK, "marker": ""}))
         if view.ndim == 1:
-            low, high = (view + sign * BAND_DEVIATIONS * deviation for sign in (-1, 1))
+            low, high = (view + sign * DEVIATIONS_FOR_95 * deviation for sign in (-1, 1))
             ax.fill_between(view[view.dims[0]], low, high, color=FAINT, alpha=0.3, linewidth=0)
         if all(axis == "t" or axis in view.dims for axis in map(str, fields.dims)):
             _mark_samples(ax, record, name, view, INK, "fitted")

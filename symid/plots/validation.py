@@ -165,8 +165,11 @@ def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
     time, size, length = _units(record, "t", statistic.field, list(record.sizes)[-1])
     at, field, step = statistic.at, statistic.field, length if len(record.dims) > 1 else size
     ax.plot(at, statistic.observed, color=DATA, label="data")
+    if statistic.band is not None:
+        ax.fill_between(at, *statistic.band, color=DATA, alpha=0.25, linewidth=0, label="95% interval")
     ax.plot(at, statistic.simulated, "--", color=MODEL, label="simulation")
-    title = f"{statistic.name}: difference {statistic.distance:.2g}, tolerance {statistic.allowed:.2g}"
+    gap = f"difference {statistic.distance:.2g}, tolerance {statistic.allowed:.2g}"
+    title = f"{statistic.name}: {gap}"
     if statistic.name == "spectrum":
         ends = [np.searchsorted(c, SHOWN_VARIANCE * c[-1]) for c in (statistic.observed, statistic.simulated)]
         ax.set_xlim(0, at[min(max(ends) + 1, len(at) - 1)])
@@ -174,22 +177,17 @@ def _draw_statistic(statistic: Any, record: xr.Dataset, ax: Axes) -> None:
     elif statistic.name == "distribution":
         label(ax, title, "probability", in_units(f"quantile of {field}", size))
     elif statistic.name == "distribution of steps":
-        label(ax, title.partition(": ")[2], "probability", in_units("quantile of the steps", step))
+        label(ax, gap, "probability", in_units("quantile of the steps", step))
     elif statistic.name == "mean square displacement":
-        label(
-            ax,
-            title.partition(": ")[2],
-            in_units("lag", time),
-            in_units(statistic.name, _squared(step)),
-        )
+        label(ax, gap, in_units("lag", time), in_units(statistic.name, _squared(step)))
     else:
         ax.set_yscale("log", nonpositive="mask")
         is_forecast = "forecast" in statistic.name
         quantity = "mean square error" if is_forecast else statistic.name
+        along = (
+            in_units("lead time", time) if is_forecast else in_units("wavenumber", length and f"1/{length}")
+        )
         label(
-            ax,
-            title.partition(": ")[2],
-            in_units("lead time", time) if is_forecast else in_units("wavenumber", length and f"1/{length}"),
-            in_units(f"{quantity} of {field}", time if "time" in quantity else _squared(size)),
+            ax, gap, along, in_units(f"{quantity} of {field}", time if "time" in quantity else _squared(size))
         )
     legend(ax)

@@ -31,13 +31,11 @@ PARTS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str]] = {
 }
 
 
-def view_of(
-    field: xr.DataArray, at: Mapping[str, float] | None = None, most_across: int = MOST_ACROSS
-) -> xr.DataArray:
+def view_of(field: xr.DataArray, at: Mapping[str, float] | None = None) -> xr.DataArray:
     """Cut a field down to at most two axes, thin it, and read only that into memory.
 
     The field is cut nearest to the places in `at`. If more axes remain, it is cut in the middle of the
-    record, and then of its last space axis. A plane keeps at most `most_across` points along each axis.
+    record, and then of its last space axis.
     """
     if unknown := [axis for axis in at or {} if axis not in field.dims]:
         raise InputError(f"Cannot cut at {unknown[0]}: the axes are {', '.join(map(str, field.dims))}.")
@@ -48,7 +46,7 @@ def view_of(
             cuts.setdefault(axis, field.sizes[axis] // 2)
     if len(cuts) == field.ndim:
         raise InputError("That cuts every axis, and leaves one number. Leave an axis out of at=.")
-    most = most_across if field.ndim - len(cuts) == 2 else MOST_ALONG_A_LINE
+    most = MOST_ACROSS if field.ndim - len(cuts) == 2 else MOST_ALONG_A_LINE
     strides = {str(axis): slice(None, None, math.ceil(size / most)) for axis, size in field.sizes.items()}
     view = field.isel({**strides, **cuts}).compute()
     return view.astype(complex if view.dtype.kind == "c" else float)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import xarray as xr
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,20 +15,18 @@ from symid.data.scattered import is_scattered
 from symid.inference.transformation import Transformation
 from symid.model.model import Model
 from symid.plots import plot_delay
+from symid.plots.field import field_panel
 from symid.plots.panels import PANEL_SIZE, Panel
 from symid.plots.prediction import MOST_CURVES, count_curves, curve_panels
 from symid.plots.regions import region_panels
-from symid.plots.samples import MOST_MARKS, draw_samples, fields_in, reconstruction_panels
+from symid.plots.samples import MOST_MARKS, fields_in, reconstruction_panels
 from symid.plots.subjects import FitLike
 from symid.plots.transformations import function_panels, transformation_panels
 from symid.plots.validation import simulated_fields, validation_panels
-from symid.plots.views import draw_view, part_of, view_of
 from symid.report.runs import CheckedRun
 
 # Of the fields, which are pixels within a vector picture: sharp on a phone, and on paper at this size.
 DOTS_PER_INCH = 160
-# The axes of a panel are then no wider than this. Each further point would cost about 150 bytes to draw.
-MOST_PIXELS = 512
 # Of a system with more fields than this, the first are shown.
 MOST_FIELDS = 6
 
@@ -91,10 +88,8 @@ def of_region(model: Model, runs: Sequence[CheckedRun]) -> list[Panel]:
 def of_run(run: CheckedRun) -> list[Panel]:
     """The panels of a run. The first show its data with the prediction, as suits its sampling."""
     if (check := run.validation) and (fields := simulated_fields(check)[:MOST_FIELDS]):
-        maps, curves = (
-            validation_panels(check, fields),
-            [p for name in fields for p in curve_panels(check, name)],
-        )
+        maps = validation_panels(check, fields)
+        curves = [panel for name in fields for panel in curve_panels(check, name)]
         if any(statistic.name == "mean square displacement" for statistic in check.statistics):
             return maps[len(maps) - len(check.statistics) :]  # a picture of a few particles shows nothing
         if count_curves(check) > MOST_CURVES:
@@ -102,16 +97,7 @@ def of_run(run: CheckedRun) -> list[Panel]:
         return curves[::2] + curves[1::2] + maps[3 * len(fields) :] if curves else maps
     if (data := run.data) is None:
         return []
-    names = list(map(str, data))[:MOST_FIELDS]
-    return [Panel(f"The data for {name}", partial(_draw_data, data, name)) for name in names]
-
-
-def _draw_data(data: xr.Dataset, name: str, ax: Axes) -> None:
-    if is_scattered(data):
-        draw_samples(ax, data, name)
-        return
-    view = part_of(view_of(data[name], most_across=MOST_PIXELS), "abs")
-    draw_view(ax, view, str(view.name))
+    return [field_panel(data, str(name)) for name in list(data)[:MOST_FIELDS]]
 
 
 def rendered(panel: Panel, kind: str) -> bytes:

@@ -48,7 +48,8 @@ class Statistic:
 
     For the "spectrum" the curve is the variance at all wavenumbers (or frequencies) up to `at`, and
     `distance` its largest gap over the record's variance. For the "distribution" it is the quantile
-    at probability `at`, and `distance` its mean gap over the record's spread.
+    at probability `at`, and `distance` its mean gap over the record's spread. `band` has the low
+    and the high end of the record's 95% interval at each point, where that is known.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Statistic:
     simulated: np.ndarray
     distance: float
     allowed: float
+    band: np.ndarray | None = None
 
 
 @dataclass(repr=False)

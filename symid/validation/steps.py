@@ -9,7 +9,7 @@ import sympy
 import xarray as xr
 
 from symid.errors import InputError
-from symid.inference.choices import LARGEST_ARTEFACT, ROUGH_SHARE, SIGNIFICANT
+from symid.inference.choices import DEVIATIONS_FOR_95, LARGEST_ARTEFACT, ROUGH_SHARE, SIGNIFICANT
 from symid.inference.verdict import Check
 from symid.observation.observations import Observations, names_in
 from symid.observation.particles import density_on
@@ -76,6 +76,7 @@ def _displacements(steps: Steps, layout: Steps, reach: float) -> Iterator[tuple[
 
 
 def _statistics(name: str, steps: Steps, replicate: Steps, reach: float) -> Iterator[Statistic]:
+    sides = DEVIATIONS_FOR_95 * np.array([-1, 1])
     pairs = list(zip(*(_displacements(some, steps, reach) for some in (steps, replicate)), strict=False))
     if pairs:
         (times, observed, errors), (_, simulated, _) = np.moveaxis(np.array(pairs), 0, -1)
@@ -84,8 +85,9 @@ def _statistics(name: str, steps: Steps, replicate: Steps, reach: float) -> Iter
             np.hypot(LARGEST_ARTEFACT, SIGNIFICANT * np.sqrt(2) * errors),
         )
         worst = np.argmax(gaps / allowed)
+        band = observed * np.exp(np.outer(sides, errors))
         yield Statistic(
-            "mean square displacement", name, times, observed, simulated, gaps[worst], allowed[worst]
+            "mean square displacement", name, times, observed, simulated, gaps[worst], allowed[worst], band
         )
     is_single = steps.is_counted & (steps.spans == 1)
     shifts = [
@@ -97,15 +99,11 @@ def _statistics(name: str, steps: Steps, replicate: Steps, reach: float) -> Iter
             np.mean(abs(observed - simulated)) / shifts[0].std(),
             SIGNIFICANT / np.sqrt(shifts[0].size),
         )
-        yield Statistic(
-            "distribution of steps",
-            name,
-            PROBABILITIES,
-            observed,
-            simulated,
-            gap,
-            np.hypot(LARGEST_ARTEFACT, chance),
-        )
+        # The count of steps below a quantile is binomial.
+        reaches = np.outer(sides, np.sqrt(PROBABILITIES * (1 - PROBABILITIES) / shifts[0].size))
+        band = np.quantile(shifts[0], np.clip(PROBABILITIES + reaches, 0, 1))
+        curves = PROBABILITIES, observed, simulated
+        yield Statistic("distribution of steps", name, *curves, gap, np.hypot(LARGEST_ARTEFACT, chance), band)
 
 
 def _check_statistics(statistics: Sequence[Statistic], questions: Sequence[Check]) -> Check:

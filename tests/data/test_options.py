@@ -1,11 +1,11 @@
 import pytest
 
-from symid.data import parse_spacing
+from symid.data.options import ReadOptions
 from symid.errors import InputError
 
 
 def test_spacing_text():
-    assert parse_spacing("x=-1:2, time=2e-2") == {"x": (-1, 2), "t": 0.02}
+    assert ReadOptions.of(spacing="x=-1:2, time=2e-2").spacing == {"x": (-1, 2), "t": 0.02}
 
 
 @pytest.mark.parametrize(
@@ -13,4 +13,4 @@ def test_spacing_text():
 )
 def test_bad_spacing(text):
     with pytest.raises(InputError, match="spacing"):
-        parse_spacing(text)
+        ReadOptions.of(spacing=text)

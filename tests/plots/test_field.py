@@ -65,11 +65,6 @@ def test_only_the_drawn_values_of_a_movie_are_read():
     assert sum(sizes) == view.size == 1024 * 512
 
 
-def test_a_plane_is_thinned_to_the_given_size():
-    data = record("x", "y")
-    assert view_of(data, most_across=4).values == pytest.approx(data.values[2, ::2, ::2])
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [

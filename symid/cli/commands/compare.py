@@ -4,15 +4,14 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from symid.cli.console import Console
-from symid.cli.declarations import read_constants, read_vectors, with_controls
-from symid.cli.edges import periodic_axes, read_edges, read_experiment
-from symid.cli.reading import read_files, read_instrument
+from symid.cli.declarations import read_instrument, with_controls
+from symid.cli.edges import periodic_axes, read_edges, read_law_options
+from symid.cli.reading import read_files
 from symid.data import as_runs
 from symid.discovery.comparison import compare
 from symid.errors import InputError
 from symid.observation.scoping import scope_of
 from symid.printable import printable
-from symid.progress import stage
 
 
 def _hypotheses(texts: Sequence[str]) -> dict[str, str]:
@@ -29,23 +28,11 @@ def _hypotheses(texts: Sequence[str]) -> dict[str, str]:
 
 
 def run(options: Namespace, console: Console) -> None:
-    hypotheses, constants = _hypotheses(options.ansatz), read_constants(options)
+    hypotheses = _hypotheses(options.ansatz)
     files = read_files(options.files, options, console, names=" ".join(hypotheses.values()))
     records = with_controls(as_runs(files), options)
     edges = read_edges(options, scope_of(records[:1]).space)
-    with stage("Fitting"):
-        comparison = compare(
-            records,
-            hypotheses,
-            constants=constants,
-            periodic=periodic_axes(edges),
-            boundary=edges,
-            instrument=read_instrument(options),
-            vectors=read_vectors(options),
-            geometry=options.geometry,
-            evidence=options.evidence,
-            where=options.where,
-            **read_experiment(options),
-        )
+    seen = {"periodic": periodic_axes(edges), "instrument": read_instrument(options), "where": options.where}
+    comparison = compare(records, hypotheses, **seen, **read_law_options(options, edges))
     console.say(str(comparison), comparison.latex_table() * options.latex)
     console.emit(comparison.to_dict())

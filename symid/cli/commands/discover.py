@@ -12,11 +12,11 @@ import xarray as xr
 from sympy.core.function import AppliedUndef
 
 from symid.cli.console import Console
-from symid.cli.declarations import read_constants, read_vectors, with_controls
+from symid.cli.declarations import entries, instrument_files, read_instrument, read_vectors, with_controls
 from symid.cli.delivery import deliver
-from symid.cli.edges import periodic_axes, read_edges, read_experiment
+from symid.cli.edges import periodic_axes, read_edges, read_law_options
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
-from symid.cli.reading import entries, instrument_files, read_files, read_instrument
+from symid.cli.reading import read_files
 from symid.cli.summary import show_remarks, show_result, show_validations
 from symid.data import as_runs
 from symid.data.formats.extras import from_extra
@@ -47,7 +47,7 @@ def run(options: Namespace, console: Console) -> None:
     files = read_files(options.files, options, console, names=options.ansatz or "")
     records = with_controls(as_runs(files), options)
     scope = scope_of(records[:1], geometry=geometry_of(records[0], options.geometry))
-    scope = replace(scope, vectors=declared_vectors(vectors := read_vectors(options), scope))
+    scope = replace(scope, vectors=declared_vectors(read_vectors(options), scope))
     edges = read_edges(options, scope.space)
     parts, spans = zip(*(_hold_out(record, options.holdout) for record in records), strict=True)
     if held := [f"t = {span[0]:g} to {span[1]:g}" for span in dict.fromkeys(spans) if span]:
@@ -67,16 +67,11 @@ def run(options: Namespace, console: Console) -> None:
             given,
             options.ansatz,
             inputs=entries(options.inputs),
-            constants=read_constants(options),
-            vectors=vectors,
-            geometry=options.geometry,
             steady_force=options.steady_force,
-            evidence=options.evidence,
-            boundary=edges,
             pointwise=options.pointwise,
             accuracy=options.accuracy,
             templates=templates,
-            **read_experiment(options),
+            **read_law_options(options, edges),
         )
         # A described experiment keeps its walls, and was fitted by simulation already.
         edges = {} if model.record.experiment else edges

@@ -3,17 +3,16 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from symid.cli.console import Console
 from symid.cli.declarations import with_controls
 from symid.cli.delivery import shell_command
-from symid.cli.edges import read_edges, read_experiment
+from symid.cli.edges import read_conditions
 from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import read_files
 from symid.cli.saved import check_names, system_of
-from symid.cli.schedule import DEFAULT_FRAMES, output_times, start_time
+from symid.cli.schedule import even_times, output_times, start_time
 from symid.cli.starting import starting_frames
 from symid.cli.summary import show_result
 from symid.data import controls_of
@@ -35,17 +34,16 @@ def run(options: Namespace, console: Console) -> None:
     check_outputs({"--out": options.out}, [options.model, *filter(None, [options.file])])
     check_netcdf_name("--out", options.out)
     model = load_model(options.model)
-    edges, described = read_edges(options, model.record.axes, model.record.periodic), read_experiment(options)
-    if is_experiment(model.record, {"boundary": edges, **described}):
-        result = _of_experiment(model, options, console, {"boundary": edges, **described})
+    conditions = read_conditions(options, model.record)
+    if is_experiment(model.record, conditions):
+        result = _of_experiment(model, options, console, conditions)
     elif options.until is None:
         raise InputError("The following arguments are required: --until. See `symid simulate --help`.")
     elif options.file is None:
         raise InputError("Give the file that holds the starting frame, or declare a state with --initial.")
     else:
-        result = _from_frame(
-            model, options, console, dict.fromkeys(model.record.periodic, "periodic") | edges
-        )
+        edges = dict.fromkeys(model.record.periodic, "periodic") | conditions["boundary"]
+        result = _from_frame(model, options, console, edges)
     result.attrs |= {
         "equation": "; ".join(f"{equation.lhs} = {equation.rhs}" for equation in model.record.equations),
         "model_status": model.status,
@@ -64,12 +62,8 @@ def _of_experiment(
     saved, initial = model.record.experiment, described.pop("initial", None)
     start, origin = saved.start if saved and initial is None else 0.0, "the declared state"
     names = " ".join([*model.record.fields, *model.record.axes])
-    (data,) = with_controls(
-        read_files([options.file], options, console, model.record.axes, names)
-        if options.file
-        else [xr.Dataset()],
-        options,
-    )
+    files = read_files([options.file], options, console, model.record.axes, names) if options.file else []
+    (data,) = with_controls(files or [xr.Dataset()], options)
     if options.file and initial is None and not (saved and saved.initial and options.start is None):
         start = start_time(data, 0.0, options.start)
         initial, origin = data, f"the frame at t = {start:g}"
@@ -81,18 +75,9 @@ def _of_experiment(
         described["inputs"] = data
     if options.at and not options.file:
         described["places"] = {axis: [value] for axis, value in ReadOptions.of(at=options.at).at}
-    if options.until is not None and options.until <= start:
-        raise InputError(
-            f"--until {options.until:g} is not after the start, t = {start:g}. Give a later time."
-        )
+    times = None if options.until is None else even_times(start, options.until, options.frames)
     show_result(model, console)
-    with stage("Simulating"):
-        times = (
-            None
-            if options.until is None
-            else np.linspace(start, options.until, options.frames or DEFAULT_FRAMES)
-        )
-        return model.simulate(initial, times, controls_of(data), **described).assign_attrs(start=origin)
+    return model.simulate(initial, times, controls_of(data), **described).assign_attrs(start=origin)
 
 
 def _from_frame(model: Model, options: Namespace, console: Console, edges: dict[str, object]) -> xr.Dataset:

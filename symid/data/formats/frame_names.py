@@ -15,14 +15,17 @@ from numpy.typing import NDArray
 from symid.data.formats.suffixes import READERS
 from symid.data.names import TIME, excerpt, listed, note_left_out
 from symid.data.options import ReadOptions
-from symid.data.units import FRAMES
+from symid.data.units import FRAMES, TIME_UNITS, symbol_of
 from symid.errors import InputError
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
-_SECONDS = {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "ms": 1e-3, "m": 60, "sec": 1, "s": 1}
-_DURATION = re.compile(rf"(?<![\d.])(?:\d+(?:\.\d+)?(?:{'|'.join(_SECONDS)})(?![a-z]))+(?!\d)")
-# 2024-01-31_12-00-30 or 20240131T120030, with any separators, and perhaps a fraction of a second.
-_STAMP = re.compile(r"(?<!\d)((?:19|20)\d\d)" + r"\D?(\d\d)" * 5 + r"(?:\.(\d{1,6}))?(?!\d)")
+_DURATION = re.compile(r"(?<![\d.])(?:\d+(?:\.\d+)?(?:d|h|hr|min|ms|m|sec|s)(?![a-z]))+(?!\d)")
+# 2024-01-31_12-00-30, 20240131T120030 or 20240131_12h00m30, and perhaps a fraction of a second. Other letters
+# number something else, as in 2000x10y12z03c01t05, and a clock with AM or PM is in another order.
+_STAMP = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)[-_. ]?(\d\d)[-_. ]?(\d\d)[-_. Tt]?(\d\d)[-_.: h]?(\d\d)[-_.: m]?(\d\d)"
+    r"(?:\.(\d{1,6}))?(?!\d|[.\d]*[ _]?[AaPp][Mm](?![A-Za-z]))"
+)
 _CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|chan|channel)[_ -]?(\d+)", re.IGNORECASE)
 # A clock written as 100055 has two decimal places for each of its sixty seconds or minutes.
 _PLACES, _SIXTY = 100, 60
@@ -58,7 +61,8 @@ def _duration(stem: str) -> float | None:
     if len(durations := _DURATION.findall(re.sub(r"(?<=\d)p(?=\d)", ".", stem))) != 1:
         return None
     sign = -1 if re.search(rf"(^|[_ =])-{re.escape(durations[0])}", stem) else 1
-    return sign * sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([a-z]+)", durations[0]))
+    parts = re.findall(r"([\d.]+)([a-z]+)", durations[0])
+    return sign * sum(float(n) * TIME_UNITS["min" if unit == "m" else symbol_of(unit)] for n, unit in parts)
 
 
 def _seconds_in_names(files: Sequence[Path]) -> NDArray[np.float64] | None:
@@ -67,7 +71,10 @@ def _seconds_in_names(files: Sequence[Path]) -> NDArray[np.float64] | None:
     is_metres = all(re.search(r"(?<![\d.])(?<!\d[dh])[\d.]+m(?![a-z\d])", file.stem) for file in files)
     if np.isnan(seconds).any() or is_metres or len(set(seconds)) < max(len(files), 2):
         return None
-    return (seconds - seconds.min()).round(6) if _STAMP.search(files[0].stem) else seconds
+    if not _STAMP.search(files[0].stem):
+        return seconds
+    # After a date, 000001 to 000059 count the frames, and are no first minute of the day.
+    return (seconds - seconds.min()).round(6) if (seconds % TIME_UNITS["d"]).max() >= _SIXTY else None
 
 
 def channels_in_names(stems: list[str]) -> dict[str, list[int]]:

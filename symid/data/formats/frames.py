@@ -22,7 +22,6 @@ COLOURS = ("red", "green", "blue")
 GREY = "grey"  # the mean of the channels
 _LETTERS = {"T": TIME, "X": "x", "Y": "y", "Z": "z", "C": CHANNEL, "S": COLOUR, "P": RUN, "R": RUN, "M": RUN}
 _GREY_TOLERANCE = 3  # in 8-bit levels: what lossy compression does to the equal channels of a grey picture
-_COMPARED_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _split_channels(stack: Stack) -> dict[str, xr.Variable]:
 
 
 def _are_alike(channels: Sequence[xr.Variable]) -> bool:
-    first, *others = (sample_frames(channel, _COMPARED_FRAMES) for channel in channels)
+    first, *others = (sample_frames(channel) for channel in channels)
     tolerance = _GREY_TOLERANCE if first.dtype == np.uint8 else 0
     return all(np.all(np.maximum(first, other) - np.minimum(first, other) <= tolerance) for other in others)
 
@@ -156,7 +155,8 @@ def fields_of_stack(stack: Stack, options: ReadOptions, notes: list[str]) -> xr.
     sizes = {str(axis): size for axis, size in next(iter(fields.values())).sizes.items() if axis != RUN}
     has_rows = not options.dims and "y" in sizes
     notes += ["Pictures are read with rows as y, counted downward, and columns as x."] * has_rows
-    if scaled := [axis for axis in sizes if axis in stack.scales and stack.scales[axis].unit not in COUNTS]:
+    stated = [axis for axis in sizes if axis in stack.scales and stack.scales[axis].unit not in COUNTS]
+    if scaled := [axis for axis in stated if axis not in options.spacing]:
         notes.append(f"The spacing of {', '.join(scaled)} comes from the file's calibration.")
     coordinates = {
         axis: _coordinate(axis, size, stack.scales.get(axis), has_rows and axis == "y")

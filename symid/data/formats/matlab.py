@@ -1,6 +1,5 @@
 """MATLAB files, v4 to v7.3, with their structs and cell arrays."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,9 +20,7 @@ _MOST_COMPONENTS = 4  # a longer cell array of like arrays holds frames, not fie
 
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about MATLAB objects, which are never fields
-        contents = read_mat(path)
+    contents = read_mat(path)
     for name, shape in _cell_shapes(path).items():
         cells = np.empty(len(contents[name]), object)
         cells[:] = contents[name]

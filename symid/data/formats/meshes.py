@@ -61,13 +61,8 @@ def _tabulate(pieces: list[Piece], options: ReadOptions, notes: list[str]) -> di
             columns = dict(zip("xyz", np.transpose(places), strict=False))
             for name, values in arrays.items():
                 components = np.reshape(values, (len(places), -1)).T
-                ends = (
-                    [""]
-                    if len(components) == 1
-                    else "xyz"
-                    if len(components) <= 3
-                    else range(len(components))
-                )
+                count = len(components)
+                ends = [""] if count == 1 else "xyz" if count <= 3 else range(count)
                 columns |= {f"{name}{end}": part for end, part in zip(ends, components, strict=False)}
             parts.append(pd.DataFrame({name: np.asarray(part, float) for name, part in columns.items()}))
     if not parts:

@@ -17,11 +17,8 @@ from symid.data.formats.tiff import read_tiff
 from symid.data.names import TIME, excerpt
 from symid.data.options import ReadOptions
 from symid.data.units import FRAMES
-from symid.data.variables import concatenate, plain_variable, rename_dims
+from symid.data.variables import PART_BYTES, concatenate, plain_variable, rename_dims
 from symid.errors import InputError
-
-# Files of more bytes in all stay on disk. Compressed ones may hold ten times as much.
-_LARGE = 30_000_000
 
 
 def _read_picture(file: Path) -> Stack:
@@ -106,7 +103,7 @@ def _read_movie(files: Sequence[Path], is_large: bool, options: ReadOptions, not
 
 def read(path: Path, options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
     files = frame_files(path, notes) if path.is_dir() else [path]
-    is_large = sum(file.stat().st_size for file in files) > _LARGE
+    is_large = sum(file.stat().st_size for file in files) > PART_BYTES
     if len(files) > 1 and ".ome." not in files[0].name.lower():
         return [fields_of_stack(_read_movie(files, is_large, options, notes), options, notes)]
     stacks, is_whole = _read_stacks(files[0], is_large, notes)

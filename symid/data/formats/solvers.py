@@ -2,14 +2,13 @@
 
 import json
 import re
-from itertools import chain, count
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from symid.data.axis_inference import Arrays
-from symid.data.names import RUN, TIME, field_names, note_left_out
+from symid.data.names import RUN, TIME, default_field_names, field_names, note_left_out
 from symid.data.variables import plain_variable, rename_dims, unindexed
 from symid.errors import InputError
 
@@ -53,9 +52,7 @@ def py_pde_run(arrays: Arrays, text: str, written: int | None) -> xr.Dataset:
     centres, times = _cell_centres(_entry(members[0], "grid")), arrays["times"].values
     data, times, fields, start = arrays["data"][:written], times[:written], Arrays(), 0
     labels = [_entry(member, "label") for member in members]
-    spare = (
-        name for name in chain("uvw" * (len(members) <= 3), map("u{}".format, count(1))) if name not in labels
-    )
+    spare = (name for name in default_field_names(len(members)) if name not in labels)
     names = field_names([label or next(spare) for label in labels], centres)
     for name, member in zip(names, members, strict=True):
         rank = _RANKS[_entry(member, "class")]

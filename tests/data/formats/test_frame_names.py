@@ -53,3 +53,19 @@ def test_unsettled_names_are_refused(folder, names, words):
 )
 def test_times(folder, names, spacing, times):
     assert symid.load(folder(names), spacing=spacing).t.values.tolist() == times
+
+
+@pytest.mark.parametrize("spelling", ["2024-01-31_12-00-{}", "20240131T1200{}", "a_20240131_12h00m{}s"])
+def test_a_date_and_a_clock_give_seconds(folder, spelling):
+    times = symid.load(folder([spelling.format(second) for second in (10, 20, 40)])).t
+    assert (times.values.tolist(), times.units) == ([0, 10, 30], "s")
+
+
+@pytest.mark.parametrize("spelling", ["a2000x10y12z03w01t{:02}", "a_20240131_{:06}"])
+def test_a_count_that_only_looks_like_a_date_and_a_clock_gives_frames(folder, spelling):
+    assert symid.load(folder([spelling.format(frame) for frame in range(3)])).t.units == "frames"
+
+
+def test_a_clock_of_twelve_hours_is_not_sorted_as_one_of_twenty_four(folder):
+    with pytest.raises(symid.InputError):
+        symid.load(folder([f"2024-01-31 {clock}" for clock in ("11.00.00 AM", "12.30.00 PM", "01.00.00 PM")]))

@@ -79,3 +79,10 @@ def test_folder_keeps_a_gap_and_names_a_stray_picture(movie, tmp_path):
     imageio.imwrite(folder / "background.png", movie[0])
     with pytest.raises(InputError, match="background is not named like"):
         load(folder)
+
+
+def test_a_given_spacing_is_not_said_to_come_from_the_calibration(tmp_path):
+    metadata = {"axes": "TYX", "unit": "um", "finterval": 2.0}
+    frames = np.arange(90, dtype=np.uint8).reshape(3, 5, 6)
+    tifffile.imwrite(tmp_path / "a.tif", frames, imagej=True, resolution=(2, 2), metadata=metadata)
+    assert "spacing of t comes from" in load(tmp_path / "a.tif", spacing="x=3,y=3").understood

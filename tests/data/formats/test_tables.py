@@ -284,3 +284,13 @@ def test_a_logger_keeps_a_chosen_series_beside_its_probes(tmp_path):
     data = load(path, field="T,Tw")
     assert data["T"].values.tolist() == [[1, 2], [3, 4], [5, 6]]
     assert (data.Tw.values[:, 0].tolist(), data.Tw.attrs["constant_along"]) == ([7, 8, 9], "x")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["0{} MAR 2024", "2024-03-0{} 12:00:00 CET", "2024-03-0{} 11:00 PM EST", "Mar 0{} 2024 12:00 PST"],
+)
+def test_only_a_word_after_a_clock_is_a_zone(tmp_path, spelling):
+    rows = "".join(f"{spelling.format(day)},{day**2}\n" for day in (1, 2, 3, 4))
+    (path := tmp_path / "a.csv").write_text(f"time,u\n{rows}")
+    assert load(path).t.values.tolist() == [86400 * day for day in range(4)]

@@ -9,8 +9,8 @@ from symid.data.formats.tables.bulk import parse_plain_text
 from symid.data.formats.tables.cells import Numbers
 from symid.data.formats.tables.roles import is_time
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, listed, split_unit
-from symid.data.units import is_unit
+from symid.data.names import TIME, default_field_names, listed, split_unit
+from symid.data.units import is_unit, with_stated_unit
 from symid.errors import InputError
 
 # A format states itself within so many characters.
@@ -40,13 +40,13 @@ def _parse_comsol(text: str, notes: list[str]) -> TextTable:
             "solution, in COMSOL's spreadsheet format."
         )
     length = re.search(r"^% Length unit[:,]\s*(\S+)", text, re.MULTILINE)
-    suffix = f" ({length[1]})" if length else ""
-    nodes = {axis.lower() + suffix: table.values(column) for column, axis in enumerate(axes)}
+    unit = length[1] if length else ""
+    nodes = {with_stated_unit(axis.lower(), unit): table.values(column) for column, axis in enumerate(axes)}
     holes = dict.fromkeys((name for name, _, _ in values), np.full(len(table.lines), np.nan))
     frames = {time: nodes | holes for _, time, _ in values}
     for column, (name, time, _) in enumerate(values, len(axes)):
         frames[time][name] = table.values(column)
-    clock = f"{TIME} ({values[0][2].strip()})".removesuffix(" ()")
+    clock = with_stated_unit(TIME, values[0][2].strip())
     whole = TextTable.of_frames(list(frames.values()), clock, list(map(float, frames)))
     return replace(whole, lines=np.tile(table.lines, len(frames)))
 
@@ -61,10 +61,9 @@ def _parse_tecplot(text: str) -> TextTable:
     names = [
         f"{stem} ({end})" if len(stem) == 1 and is_unit(end) else stem + gap + end for stem, gap, end in parts
     ]
-    stated = dict(
-        re.findall(r"(\w+) \[(\S+)\]", " ".join(re.findall(r"^# x \[.*", text, re.MULTILINE)))
-    )  # PIVlab
-    names = [f"{name} ({stated[name]})" if name in stated else name for name in names]
+    of_pivlab = " ".join(re.findall(r"^# x \[.*", text, re.MULTILINE))
+    stated = dict(re.findall(r"(\w+) \[(\S+)\]", of_pivlab))
+    names = [with_stated_unit(name, stated.get(name, "")) for name in names]
     frames, times = list[dict[str, np.ndarray]](), []
     for zone in zones:
         start = first.start() if (first := _FIRST_NUMBER.search(zone, zone.find("\n"))) else len(zone)
@@ -133,8 +132,7 @@ def _parse_foam_probes(text: str, notes: list[str]) -> TextTable:
     values = np.transpose([table.values(column) for column in range(1, len(table.columns))])
     values = np.where(values < _FOAM_UNSET, np.nan, values).reshape(len(values), len(places), -1)
     axes = {axis: points for axis, points in zip("xyz", places.T, strict=True) if np.ptp(points)}
-    names = ["u"] if values.shape[2] == 1 else [f"u{n + 1}" for n in range(values.shape[2])]
-    names = [*"uvw"] if len(names) == len("uvw") else names
+    names = default_field_names(values.shape[2])
     frames = [axes | dict(zip(names, frame.T, strict=True)) for frame in values]
     return TextTable.of_frames(frames, "time", table.values(0))
 

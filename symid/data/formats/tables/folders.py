@@ -14,12 +14,13 @@ from symid.data.formats.tables.cells import Numbers
 from symid.data.formats.tables.exports import parse_text
 from symid.data.formats.tables.layouts import runs_of_table
 from symid.data.formats.tables.loggers import convert_positions
-from symid.data.formats.tables.roles import axis_of_column, is_time
+from symid.data.formats.tables.roles import axis_of_column, is_space, is_time
 from symid.data.formats.tables.rows import check_size, read_text
 from symid.data.formats.tables.table import TextTable
 from symid.data.formats.tables.time_column import with_time_column
 from symid.data.names import TIME, excerpt, listed, split_unit
 from symid.data.options import Position, ReadOptions, find_label
+from symid.data.units import with_stated_unit
 from symid.errors import InputError
 
 _LENGTH_IN_NAME = re.compile(r"(?<![\d.])((?:(?<=[_ =])-)?\d+(?:[.p]\d+)?)[ _]?(km|m|cm|mm|um|ft)(?![a-z])")
@@ -68,7 +69,7 @@ def _places_of_probes(files: Sequence[Path], axis: str, options: ReadOptions) ->
             f"Each file is a series in time, with no place. If {listed(stems)} are probes, give their "
             "places in that order: --positions 0,5,12 (positions=). If they are runs, pass the files."
         )
-    return f"{axis} ({places[0].unit})".removesuffix(" ()"), convert_positions(places, places[0].unit)
+    return with_stated_unit(axis, places[0].unit), convert_positions(places, places[0].unit)
 
 
 def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -> list[xr.Dataset]:
@@ -87,16 +88,14 @@ def read_folder(files: Sequence[Path], options: ReadOptions, notes: list[str]) -
     for label in filter(is_time, tables[0].value_columns):
         for part, times in zip(parts, _times_of_all(tables, label), strict=True):
             part[label] = times
-    options, named = (
-        replace(options, time_format=""),
-        dict(entry.rpartition("=")[::2] for entry in options.dims),
-    )
+    options = replace(options, time_format="")
+    named = dict(entry.rpartition("=")[::2] for entry in options.dims)
     clock = next(
         (label for label in parts[0] if is_time(label) or split_unit(label)[0] == named.get(TIME)), ""
     )
     spans = sorted((part[clock].min(), part[clock].max()) for part in parts if clock)
     overlap = any(start < end for (_, end), (start, _) in pairwise(spans))
-    has_space = len(options.dims) > 1 or any(axis_of_column(label) not in (None, TIME) for label in parts[0])
+    has_space = len(options.dims) > 1 or any(map(is_space, parts[0]))
     if not has_space and (overlap or not clock):
         axis, places = _places_of_probes(files, line, options)
         notes.append("Each file was taken as a probe.")

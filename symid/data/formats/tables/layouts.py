@@ -9,13 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from symid.data.coordinates import even_step, snap_to_grid
-from symid.data.formats.tables.cells import (
-    detect_decimal_mark,
-    is_hole,
-    is_number,
-    is_value,
-    parse_cells,
-)
+from symid.data.formats.tables.cells import detect_decimal_mark, is_hole, is_number, is_value, parse_cells
 from symid.data.formats.tables.detections import tracks_of_table
 from symid.data.formats.tables.loggers import fields_of_probes
 from symid.data.formats.tables.long import fields_of_long_table
@@ -23,7 +17,15 @@ from symid.data.formats.tables.replicates import split_replicates
 from symid.data.formats.tables.roles import attrs_of_label
 from symid.data.formats.tables.table import TextTable
 from symid.data.formats.tables.time_column import with_time_column
-from symid.data.names import TIME, axis_meant_by, axis_name, listed, note_left_out, split_unit
+from symid.data.names import (
+    TIME,
+    axis_meant_by,
+    axis_name,
+    default_field_names,
+    listed,
+    note_left_out,
+    split_unit,
+)
 from symid.data.options import ReadOptions
 from symid.data.units import unit_attrs
 from symid.errors import InputError
@@ -84,8 +86,7 @@ def _read_headerless(table: TextTable, options: ReadOptions, notes: list[str]) -
             'columns of a long table, or the rows and columns of a matrix: --dims t,x (dims="t,x" in Python).'
         )
     if count < width and (count != 2 or _has_grid_columns(table)):
-        extra = width - count
-        fields = [*"uvw"[:extra]] if extra <= len("uvw") else [f"u{number + 1}" for number in range(extra)]
+        fields = default_field_names(width - count)
         notes.append(f"With no header, the columns were taken as {', '.join([*options.dims, *fields])}.")
         return fields_of_long_table(replace(table, header=[*options.dims, *fields]), options, notes)
     # An edge stands out only if the line beside it is not even too, as it is in a linear field.

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from symid.data.formats.tables.roles import attrs_of_label, axis_of_column, is_counter
+from symid.data.formats.tables.roles import attrs_of_label, axis_of_column, is_axis, is_counter
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import (
     PROBE_AT,
@@ -20,7 +20,7 @@ from symid.data.names import (
     split_unit,
 )
 from symid.data.options import Position, ReadOptions, find_label
-from symid.data.units import conversion, unit_attrs
+from symid.data.units import conversion, unit_attrs, with_stated_unit
 from symid.errors import InputError
 
 # So many numbered columns are more likely probes than the variables of one system.
@@ -33,16 +33,24 @@ Probes = dict[str, list[Position]]
 def _probes_in_headers(labels: Sequence[str]) -> Probes:
     probes: Probes = {}
     for match in filter(None, map(PROBE_AT.fullmatch, labels)):
-        name = match[1] + (match[4] or "") + (f" ({match[5]})" if match[5] else "")
+        name = with_stated_unit(match[1] + (match[4] or ""), match[5])
         probes.setdefault(name, []).append(Position(match[0], *place_of_probe(match)))
     return {name: positions for name, positions in probes.items() if len(positions) > 1}
 
 
+def _unit_of_probe(label: str) -> str:
+    """That of the values, and not the place in a label such as "TC1 (5 cm)"."""
+    return match[5] if (match := PROBE_AT.fullmatch(label)) else split_unit(label)[1]
+
+
 def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
     """Assign the given positions to the columns that they name, or else the chosen, the numbered or all."""
-    positions, families = options.positions, numbered_families(labels)
-    headed = {name: [p.column for p in probes] for name, probes in _probes_in_headers(labels).items()}
-    choices = [*headed.values(), *(list(family.values()) for family in families.values()), list(labels)]
+    positions = options.positions
+    groups = [(name, [p.column for p in probes]) for name, probes in _probes_in_headers(labels).items()]
+    # x1 to x6 are named for their places.
+    groups += [("u" if is_axis(s) else s, [*own.values()]) for s, own in numbered_families(labels).items()]
+    groups.append(("u", list(labels)))
+    choices = [columns for _, columns in groups]
     if len(options.fields) > 1:
         choices.insert(0, [find_label(name, labels, "--field (field=)") for name in options.fields])
     if positions[0].column:
@@ -54,10 +62,8 @@ def _probes_as_given(labels: Sequence[str], options: ReadOptions) -> Probes:
         )
     probes: Probes = {}
     for columns in fitting:
-        stem = next((stem for stem, family in families.items() if set(columns) <= set(family.values())), "u")
-        stem = "u" if axis_of_column(stem) and stem != "T" else stem  # x1 to x6 are named for their places
-        name = f"{stem} ({split_unit(columns[0])[1]})".removesuffix(" ()")
-        name = next((field for field, own in headed.items() if set(columns) <= set(own)), name)
+        stem = split_unit(next(name for name, own in groups if set(columns) <= set(own)))[0]
+        name = with_stated_unit(stem, _unit_of_probe(columns[0]))
         probes.setdefault(name, [replace(p, column=c) for p, c in zip(positions, columns, strict=True)])
         if set(columns) == set(fitting[-1]) or len(options.fields) > 1:
             break

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from symid.data.formats.tables.roles import RUN_LABEL, axis_of_column
+from symid.data.formats.tables.roles import RUN_LABEL, axis_of_column, is_space
 from symid.data.formats.tables.table import TextTable
-from symid.data.names import TIME, listed, note_left_out, numbered_families, split_unit
+from symid.data.names import listed, note_left_out, numbered_families, split_unit
 from symid.data.options import ReadOptions
 
 # Columns that were saved with two or three digits agree within this share of their size.
@@ -24,7 +24,7 @@ def _agree(values: np.ndarray, reference: np.ndarray) -> bool:
 
 def _find_replicates(table: TextTable, labels: list[str], options: ReadOptions) -> Families:
     """Find the families whose stem names runs or is chosen as a field, or whose mean is in another column."""
-    has_space = any(axis_of_column(label) not in (None, TIME) for label in table.header)
+    has_space = any(map(is_space, table.header))
     values = {label: column for label in labels if (column := table[label]).dtype.kind == "f"}
     replicates = {}
     for stem, numbered in numbered_families(labels).items():

@@ -90,11 +90,9 @@ def _is_identity(table: TextTable, label: str) -> bool:
 def name_and_unit(label: str) -> tuple[str, str]:
     """Split a label into name and unit. An axis may have its unit as a suffix, as in "x_mm"."""
     suffixed = _UNIT_SUFFIX.fullmatch(label)
-    return (
-        (suffixed[1], suffixed[2])
-        if suffixed and (axis_meant_by(suffixed[1]) or _LEVEL_LABEL.fullmatch(label))
-        else split_unit(label)
-    )
+    if suffixed and (axis_meant_by(suffixed[1]) or _LEVEL_LABEL.fullmatch(label)):
+        return suffixed[1], suffixed[2]
+    return split_unit(label)
 
 
 def axis_of_column(label: str) -> str | None:
@@ -103,9 +101,17 @@ def axis_of_column(label: str) -> str | None:
     return (axis_meant_by(suffixed[1]) if suffixed else None) or axis_meant_by(label)
 
 
+def is_axis(label: str) -> bool:
+    """Return whether a label surely names an axis, which a capital T, a temperature too, does not."""
+    return bool(axis_of_column(label)) and name_and_unit(label)[0] != "T"
+
+
 def is_time(label: str) -> bool:
-    """Return whether a label surely names time, which a capital T, a temperature too, does not."""
-    return axis_of_column(label) == TIME and name_and_unit(label)[0] != "T"
+    return is_axis(label) and axis_of_column(label) == TIME
+
+
+def is_space(label: str) -> bool:
+    return axis_of_column(label) not in (None, TIME)
 
 
 def attrs_of_label(label: str) -> dict[str, str]:
@@ -154,7 +160,7 @@ def _is_capital_t_time(table: TextTable) -> bool:
     In a series it must lead and run one way. Beside x and y, the places must come again, with another field.
     """
     labels = [label for label in table.value_columns if not is_counter(label)]
-    space = [label for label in labels if axis_of_column(label) not in (None, TIME)]
+    space = list(filter(is_space, labels))
     steps = np.diff(table["T"]).astype(float)
     leads = labels[0] == "T" and bool((steps >= 0).all() or (steps <= 0).all())
     if not space or not all(label[0].islower() for label in space):
@@ -198,8 +204,9 @@ def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
     if table.count_distinct(columns[times[0]]) == len(table.lines):
         # No time comes twice, so these may be series, even if they are called x, y and z.
         order, has_field = table[times[0]], options.fields or not all(map(axis_of_column, free))
-        free = [label for label in free if has_field and axis_of_column(label) not in (None, TIME)]
-        free = [label for label in free if are_positions(order, table[label])]
+        free = [
+            label for label in free if has_field and is_space(label) and are_positions(order, table[label])
+        ]
     for label in free:
         axis = axis_of_column(label)
         if axis and axis != TIME and axes.setdefault(axis, label) != label:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -26,7 +25,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 WHITESPACE = " "
 _DELIMITERS = ("\t", ";", ",", "|", WHITESPACE)  # on a tie the earlier wins: it keeps empty cells
 _ENOUGH_NUMBERS = 50  # to make a sheet one of data; a sheet of notes has a few numbers too
-_SAMPLE_LINES = 50  # spread over the file, so that titles and footers are outvoted
+SAMPLE_SIZE = 100  # lines or cells, spread over the file: enough to outvote titles, footers and stray cells
 _COMMENT_MARKS = ("#", "%", "//")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([^\s"]+(?:\s+[(\[][^\s)\]]*[)\]])?)')  # "x (mm)" is one cell
@@ -42,11 +41,7 @@ def check_size(path: Path) -> Path:
 
 def read_sheets(path: Path) -> dict[str, Rows]:
     """Read each sheet of a workbook that holds numbers, by name."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
-        book = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
+    book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     sheets = {str(name): [[str(cell).strip() for cell in row] for row in book[name].values] for name in book}
     numbers = {
         name: len(list(islice((cell for row in rows for cell in row if is_number(cell)), _ENOUGH_NUMBERS)))
@@ -67,9 +62,9 @@ def is_comment(row: list[str]) -> bool:
     return row[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(row[0])
 
 
-def subsample(entries: Sequence[Entry], count: int) -> Sequence[Entry]:
-    """Take at least `count` evenly spread entries, or all of them."""
-    return entries[:: max(1, len(entries) // count)]
+def subsample(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """Take at least SAMPLE_SIZE evenly spread entries, or all of them."""
+    return entries[:: max(1, len(entries) // SAMPLE_SIZE)]
 
 
 def read_text(path: Path) -> str:
@@ -84,7 +79,7 @@ def read_text(path: Path) -> str:
 def detect_delimiter(lines: Sequence[str]) -> str:
     """Choose the delimiter that splits the most of a sample of lines into values."""
     filled = [line for line in lines if line.strip()]
-    sample = subsample(filled, _SAMPLE_LINES)
+    sample = subsample(filled)
     for line in sample:
         if len(re.split(r"\s*[,;|]\s*|\s+", line, maxsplit=2 * MAX_COLUMNS)) > 2 * MAX_COLUMNS:
             raise width_error()  # before the slow part; twice, as a decimal comma counts here too

@@ -20,13 +20,20 @@ from symid.data.formats.tables.cells import (
     is_value,
     parse_cells,
 )
-from symid.data.formats.tables.rows import MAX_COLUMNS, Rows, is_comment, subsample, trim_row, width_error
+from symid.data.formats.tables.rows import (
+    MAX_COLUMNS,
+    SAMPLE_SIZE,
+    Rows,
+    is_comment,
+    subsample,
+    trim_row,
+    width_error,
+)
 from symid.data.formats.tables.times import spell_out_clocks
 from symid.data.names import TIME, axis_meant_by, excerpt, split_unit
 from symid.data.units import is_common_unit
 from symid.errors import InputError
 
-_SAMPLE_ROWS = 100  # enough to outvote titles, footers and stray cells
 _MOST_TITLE_ROWS = 200  # instruments write a few dozen lines of settings
 
 _QUOTED_NAMES = re.compile(r'"([^"]+)"')
@@ -80,9 +87,7 @@ class TextTable:
             header=[header[index] for index in used] if header else [],
             columns=[columns[index] for index in used],
             lines=[line for line, _ in body],
-            mark=detect_decimal_mark((line, cell) for line, row in body for cell in row)
-            if has_commas
-            else ".",
+            mark=detect_decimal_mark((line, cell) for line, row in body if has_commas for cell in row),
             places=used,
             units=[_strip_brackets(unit) for unit in units],
         )
@@ -129,14 +134,14 @@ class TextTable:
 
     def holds_values(self, column: int) -> bool:
         """Return whether a column holds numbers or dates, rather than remarks."""
-        known = list(filterfalse(is_hole, subsample(cells := self.columns[column], _SAMPLE_ROWS)))
-        known = known or list(islice(filterfalse(is_hole, cells), _SAMPLE_ROWS))
+        known = list(filterfalse(is_hole, subsample(cells := self.columns[column])))
+        known = known or list(islice(filterfalse(is_hole, cells), SAMPLE_SIZE))
         return 2 * sum(map(is_value, known)) >= len(known) > 0
 
 
 def _find_body(rows: Rows) -> tuple[int, int]:
     """Find the first row of values and the one after the last, by the pattern that most rows have."""
-    sample = [row for row in subsample(rows, _SAMPLE_ROWS) if not is_comment(row) and any(map(is_value, row))]
+    sample = [row for row in subsample(rows) if not is_comment(row) and any(map(is_value, row))]
     if not sample:
         raise InputError("There is no field: the table holds no rows of numbers. Check what was saved.")
     words, width = mode((_word_count(row), len(trim_row(row))) for row in reversed(sample))

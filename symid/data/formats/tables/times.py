@@ -25,7 +25,9 @@ _COMPACT_DATE = re.compile(
 )
 _CLOCK_SAMPLE = 4000  # rows; at one a second they pass an hour
 _USUAL_ORDERS = ("d.m.y", "d/m/y", "m/d/y", "d-m-y", "m-d-y")
-_MIDNIGHT, _ZONE = r"(?<=[ T])24(?=:00(?::00)?(?![:\d]))", r" (?![AP]M)([A-Z]{2,5})(?= \d{4}$|$)"
+_MIDNIGHT = r"(?<=[ T])24(?=:00(?::00)?(?![:\d]))"
+# A zone follows a clock. Elsewhere a word in capitals is a month, as in 01 MAR 2024.
+_ZONE = r"(:[\d.,]+(?: ?[AP]M)?) (?![AP]M)([A-Z]{2,5})(?= \d{4}$|$)"
 _HALF_DAY = r"^(\d\d?)(:.*?) ?([AP])M$"
 
 
@@ -123,8 +125,8 @@ def _parse_dates(text: "pd.Series[Any]") -> "dict[str, pd.Series[Any]]":
         r"^(\d{4})[-:](\d\d)[-:](\d\d)[_ ](\d\d)[-:](\d\d)[-:]", r"\1-\2-\3 \4:\5:", regex=True
     )
     # One zone throughout moves no step. pandas knows few by name, and no 24:00.
-    zones, is_midnight = text.str.extract(_ZONE)[0], text.str.contains(_MIDNIGHT, na=False)
-    text = text.str.replace(_ZONE, "", regex=True) if zones.nunique() == 1 else text
+    zones, is_midnight = text.dropna().str.extract(_ZONE)[1], text.str.contains(_MIDNIGHT, na=False)
+    text = text.str.replace(_ZONE, r"\1", regex=True) if zones.nunique(dropna=False) == 1 else text
     text = text.str.replace(_MIDNIGHT, "00", regex=True)
     parts = text.str.extract(r"^(\d\d?)[-/.](\d\d?)([-/.])(\d{4}|\d\d)(?!\d)(.*)")
     spellings = {"": text} if parts[0].isna().all() else {}
