@@ -27,7 +27,7 @@ def _jackknife(point: Iterate, groups: np.ndarray) -> np.ndarray | None:
     """The covariance of z by leaving out each group of samples, widened to Student's interval."""
     if (count := len(numbers := np.unique(groups))) < FEWEST_GROUPS:
         return None
-    information, shifts = point.gram + point.penalty, []
+    information, shifts = point.information, []
     for is_left_out in groups == numbers[:, None]:
         rest = information - gram_of(point.jacobian[is_left_out], point.weights[is_left_out])
         shifts.append(covariance_of(rest) @ point.score(point.residuals * is_left_out))
@@ -49,7 +49,7 @@ class ExperimentAssessment:
     @cached_property
     def freedom(self) -> float:
         """The effective number of unknowns."""
-        return float(np.sum(covariance_of(self.point.gram + self.point.penalty) * self.point.gram))
+        return float(np.sum(self.point.covariance * self.point.gram))
 
     @cached_property
     def scatters(self) -> dict[str, np.ndarray]:
@@ -64,7 +64,7 @@ class ExperimentAssessment:
         point, count = self.point, len(self.point.predicted)
         spare = max(count - self.freedom, 1)
         factor = count / spare * (stdtrit(spare, 0.975) / DEVIATIONS_FOR_95) ** 2
-        local = covariance_of((point.gram + point.penalty) / factor)
+        local = covariance_of(point.information / factor)
         floors = np.zeros(len(local))
         floors[list(point.unknowns.places.values())] = LEAST_DEVIATION**2
         return (

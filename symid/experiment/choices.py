@@ -40,8 +40,6 @@ PILOT_WINDOWS = 8
 MOST_GROWTH = 2.5
 # An unknown curve has so many knot intervals. Its penalty sets how many of them it uses.
 CURVE_INTERVALS = 20
-# An unknown that the data leaves open gets this deviation, in units of its own size.
-OPEN_DEVIATION = 10.0
 # The mesh and the steps are refined until that moves no constant by this many standard deviations.
 HARMLESS_SHIFT = 0.4
 # A record or a result is held whole, in double precision. So many values take 400 MB.

@@ -8,13 +8,7 @@ import xarray as xr
 from scipy.interpolate import NdBSpline
 
 from symid.experiment.balance import Balances
-from symid.experiment.choices import (
-    MOST_GROWTH,
-    MOST_KNOTS,
-    MOST_SAMPLES,
-    PILOT_SAMPLES,
-    PILOT_WINDOWS,
-)
+from symid.experiment.choices import MOST_GROWTH, MOST_KNOTS, MOST_SAMPLES, PILOT_SAMPLES, PILOT_WINDOWS
 from symid.experiment.forcing import Forcing
 from symid.experiment.formula import Parameters
 from symid.experiment.least_squares import Iterate

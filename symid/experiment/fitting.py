@@ -8,12 +8,10 @@ import numpy as np
 import xarray as xr
 
 from symid.experiment.balance import Balances, gauge_symbols
-from symid.experiment.choices import (
-    MOST_NUISANCE,
-)
+from symid.experiment.choices import MOST_NUISANCE
 from symid.experiment.cutting import growth_rate_in, pilot_windows, windows_of
 from symid.experiment.knots import axis_breaks, with_free_curves
-from symid.experiment.least_squares import Iterate, converge, covariance_of
+from symid.experiment.least_squares import Iterate, converge
 from symid.experiment.refinement import ExperimentFit, coarse_gain, finish, tolerance_for
 from symid.experiment.scales import Scales
 from symid.experiment.setup import Setup
@@ -79,7 +77,7 @@ def _first_iterate(shooting: Shooting, misfit: float) -> Iterate:
         return Iterate.at(shooting, Unknowns.of([*unknowns.pairs, *nuisances]))
     shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, coarse_gain(shooting))
     point = Iterate.at(shooting, Unknowns.of([*shaped.unknowns.pairs, *nuisances]), shaped.smoothing)
-    step = covariance_of(point.gram + point.penalty) @ point.gradient
+    step = point.covariance @ point.gradient
     noise = shooting.layout.noise(point.predicted + point.jacobian @ step)
     return shaped if noise.structured.max() > ROUGH_CORRELATION else point
 

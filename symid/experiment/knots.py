@@ -7,9 +7,7 @@ import numpy as np
 import xarray as xr
 
 from symid.experiment.balance import Balances
-from symid.experiment.choices import (
-    CURVE_INTERVALS,
-)
+from symid.experiment.choices import CURVE_INTERVALS
 from symid.experiment.scales import Scales
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import Block, UnknownCurve, Unknowns

@@ -1,30 +1,21 @@
-"""Penalised least squares on the samples, by Gauss-Newton steps in a trust region.
-
-The weights of the samples and of each curve's roughness are estimated along the way. scipy's least_squares
-keeps both fixed, and decomposes the whole Jacobian where its Gram matrix is enough.
-"""
+"""Penalised least squares on the samples, with the weights of the samples and of each curve's roughness."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
 
-from symid.experiment.choices import OPEN_DEVIATION
 from symid.experiment.residuals import Noise
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import Nuisance, UnknownCurve, Unknowns
 from symid.inference.choices import MAX_ROUNDS, ROWS_PER_PARAMETER
+from symid.operators.minimiser import NULL_EIGENVALUE, OPEN_DEVIATION, Expansion, minimise
 from symid.prediction.choices import CONVERGED_GAIN, ROUGH_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.regression import gram_of
 
-# The first and the longest step in any z, and one so short that the simulation's own errors rule it.
-FIRST_RADIUS, LARGEST_RADIUS, SMALLEST_RADIUS = 1.0, 3.0, 1e-5
-# The sensitivities have four good digits, so a smaller relative eigenvalue of their Gram is none at all.
-NULL_EIGENVALUE = 1e-9
 # The weight of a curve's roughness starts at the first, and stays between the others.
 FIRST_SMOOTHING, SMOOTHING_RANGE = 1e3, (1.0, 1e8)
 
@@ -41,7 +32,10 @@ def covariance_of(information: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
-    """A prediction with its Jacobian (samples, unknowns), and the weight of each curve's roughness."""
+    """A prediction with its Jacobian (samples, unknowns), and the weight of each curve's roughness.
+
+    A step from it is worth taking if it lowers the chi-square by `enough`.
+    """
 
     shooting: Shooting
     unknowns: Unknowns
@@ -49,6 +43,7 @@ class Iterate:
     jacobian: np.ndarray
     smoothing: Sequence[float]
     is_converged: bool = False
+    enough: float = CONVERGED_GAIN
 
     @classmethod
     def at(cls, shooting: Shooting, unknowns: Unknowns, smoothing: Sequence[float] = ()) -> "Iterate":
@@ -91,6 +86,19 @@ class Iterate:
         return matrix
 
     @property
+    def information(self) -> np.ndarray:
+        return self.gram + self.penalty
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of z, if the weights are right."""
+        return covariance_of(self.information)
+
+    @property
+    def chi_square(self) -> float:
+        return float(np.sum((self.weights * self.residuals) ** 2))
+
+    @property
     def gradient(self) -> np.ndarray:
         """Half the rate at which the penalised misfit falls."""
         return self.score(self.residuals) - self.penalty @ self.unknowns.z
@@ -106,6 +114,23 @@ class Iterate:
         other = replace(self, **changes)  # type: ignore[arg-type]
         other.__dict__.update(noise=self.noise, weights=self.weights, gram=self.gram)
         return other
+
+    def expanded(self) -> tuple["Iterate", Expansion]:
+        point, (low, high) = _with_smoothing(self), self.unknowns.limits - self.unknowns.z
+        enough = max(self.enough, ROUGH_GAIN * self.chi_square * (not self.noise.is_white))
+        is_steady = np.allclose(self.smoothing, point.smoothing, 0.5)
+        return point, Expansion(point.information, point.gradient, enough, (low, high), is_steady)
+
+    def moved(self, step: np.ndarray) -> tuple["Iterate", float]:
+        z = self.unknowns.z
+        try:
+            trial = Iterate.at(self.shooting, self.unknowns.at(z + step), self.smoothing)
+        except Diverged:
+            return self, -np.inf
+        gain = self.weights**2 @ (self.residuals**2 - trial.residuals**2) - step @ self.penalty @ (
+            2 * z + step
+        )
+        return replace(trial, enough=self.enough), gain
 
 
 def unexplained_share(point: Iterate) -> float:
@@ -133,7 +158,7 @@ def _with_smoothing(point: Iterate) -> Iterate:
     See S. N. Wood and M. Fasiolo, Biometrics 73, 1071 (2017).
     """
     for _ in range(MAX_ROUNDS if point.smoothing else 0):
-        covariance = covariance_of(point.gram + point.penalty)
+        covariance = point.covariance
         z, weights = point.unknowns.z + covariance @ point.gradient, []
         for (curve, place), weight in zip(_curves(point.unknowns), point.smoothing, strict=True):
             freedom = curve.size - 2 - weight * np.sum(covariance[place, place] * curve.roughness)
@@ -143,52 +168,7 @@ def _with_smoothing(point: Iterate) -> Iterate:
     return point
 
 
-def _step(point: Iterate, information: np.ndarray, radius: float) -> np.ndarray:
-    """The damped Gauss-Newton step that moves no z by more than the radius, within the bounds."""
-    z, gradient, (low, high) = point.unknowns.z, point.gradient, point.unknowns.limits
-    is_free = ~((z <= low) & (gradient < 0) | (z >= high) & (gradient > 0))
-    values, axes = eigh(information[np.ix_(is_free, is_free)])
-    step, damping = np.zeros(len(z)), max(OPEN_DEVIATION**-2, NULL_EIGENVALUE * values.max(initial=0) / 10)
-    while True:
-        step[is_free] = axes @ (gradient[is_free] @ axes / (values.clip(0) + damping))
-        if abs(step).max(initial=0) <= radius:
-            return np.clip(z + step, low, high) - z
-        damping *= 1.5
-
-
 def converge(point: Iterate, most_steps: int, enough: float = CONVERGED_GAIN) -> Iterate:
     """Iterate until a full step would lower the chi-square by less than `enough`."""
-    radius, least = FIRST_RADIUS, enough
-    for _ in range(most_steps):
-        if not len(point.unknowns.z):
-            return point.with_fields(is_converged=True)
-        former, point = point.smoothing, _with_smoothing(point)
-        enough = (
-            least
-            if point.noise.is_white
-            else max(least, ROUGH_GAIN * np.sum((point.weights * point.residuals) ** 2))
-        )
-        z, penalty = point.unknowns.z, point.penalty
-        information, gradient = point.gram + penalty, point.gradient
-        full, step = (_step(point, information, reach) for reach in (LARGEST_RADIUS, radius))
-        remaining, promised = (s @ (2 * gradient - information @ s) for s in (full, step))
-        if remaining < enough or radius < SMALLEST_RADIUS or promised < enough / 10:
-            if np.allclose(former, point.smoothing, 0.5) or remaining >= enough:
-                # A gain within the scatter of a chi-square may be lost in the simulation's errors.
-                return point.with_fields(is_converged=bool(remaining < max(enough, np.sqrt(len(z)))))
-            continue
-        gain = -np.inf
-        with suppress(Diverged):
-            trial = Iterate.at(point.shooting, point.unknowns.at(z + step), point.smoothing)
-            gain = point.weights**2 @ (point.residuals**2 - trial.residuals**2) - step @ penalty @ (
-                2 * z + step
-            )
-        if gain > 0:
-            point = trial
-        length = abs(step).max()
-        radius = (
-            length / 3
-            if gain < promised / 4
-            else min(max(radius, 2 * length * (gain > promised / 2)), LARGEST_RADIUS)
-        )
-    return point
+    point, is_converged = minimise(point.with_fields(enough=enough), most_steps)
+    return point.with_fields(is_converged=is_converged)

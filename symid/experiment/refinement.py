@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.experiment.choices import (
-    HARMLESS_SHIFT,
-    LOOSEST_TOLERANCE,
-)
-from symid.experiment.least_squares import Iterate, converge, covariance_of
+from symid.experiment.choices import HARMLESS_SHIFT, LOOSEST_TOLERANCE
+from symid.experiment.least_squares import Iterate, converge
 from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.setup import Setup
 from symid.experiment.shooting import Shooting
@@ -48,7 +45,7 @@ def coarse_gain(shooting: Shooting) -> float:
 
 def _finer_samples(point: Iterate, finer: Shooting) -> tuple[Shooting, np.ndarray, np.ndarray]:
     """Refine until the next refinement is harmless. Return the last but one, the samples, and the shift."""
-    covariance = covariance_of(point.gram + point.penalty)
+    covariance = point.covariance
     constants = list(point.unknowns.places.values())
     harmless = np.hypot(HARMLESS_SHIFT * np.sqrt(np.diag(covariance)), LEAST_DEVIATION)[constants]
     is_same = finer.refinement == point.shooting.refinement
@@ -95,7 +92,7 @@ def finish(point: Iterate) -> ExperimentFit:
         point = converge(start, MAX_ITERATIONS)
         # The correction holds if the prediction has hardly moved since it was made.
         moved = np.sum((start.weights * (point.predicted - samples)) ** 2)
-        law_error = 0 if start.noise.is_white else np.sum((start.weights * start.residuals) ** 2)
+        law_error = 0 if start.noise.is_white else start.chi_square
         if moved < max(SIGNIFICANT, SAME_MISFIT * law_error):
             break
     return ExperimentFit(point, shift)

@@ -100,7 +100,7 @@ class ScoreTests:
     @cached_property
     def gains(self) -> dict[Term, float]:
         """The fall of the chi-square with each term, from the largest down."""
-        count, information = len(self.point.unknowns.z), self.extended.gram + self.extended.penalty
+        count, information = len(self.point.unknowns.z), self.extended.information
         cross, gradient = information[count:, :count], self.extended.gradient
         imitations = cross @ covariance_of(information[:count, :count])
         own = np.diag(information)[count:]
@@ -119,7 +119,7 @@ class ScoreTests:
         if not self.point.noise.is_white:
             least = max(
                 least,
-                (1 - (1 - HELPFUL_GAIN) ** 2) * np.sum((self.point.weights * self.point.residuals) ** 2),
+                (1 - (1 - HELPFUL_GAIN) ** 2) * self.point.chi_square,
             )
         return [term for term, gain in self.gains.items() if gain > least]
 
@@ -128,7 +128,7 @@ class ScoreTests:
         unknowns, substitutes = self.point.unknowns, []
         count, place = len(unknowns.z), unknowns.places[name]
         information, distance = (
-            self.extended.gram + self.extended.penalty,
+            self.extended.information,
             unknowns.values[name] / unknowns.slopes[name],
         )
         for column, term in enumerate(self.terms, count):
@@ -173,7 +173,7 @@ def _without_weakest(
 ) -> tuple[ExperimentFit, str] | None:
     """The fit without the term that gains least, if that is under `least_gain`, and that term."""
     point, setup, gains = fit.point, fit.setup, {}
-    unknowns, information = point.unknowns, point.gram + point.penalty
+    unknowns, information = point.unknowns, point.information
     variances = np.diag(covariance_of(information))
     for name in optional_constants(point):
         place = unknowns.places[name]
@@ -213,7 +213,7 @@ def select_terms(fit: ExperimentFit, is_declared: bool, log: list[str]) -> tuple
         rough_gain = (1 - HELPFUL_GAIN) ** -2 - 1 if not fit.point.noise.is_white else 0
         least = max(
             STRONG_EVIDENCE * (1 if is_declared else 1.5),
-            rough_gain * np.sum((fit.point.weights * fit.point.residuals) ** 2),
+            rough_gain * fit.point.chi_square,
         )
         if not (simpler := _without_weakest(fit, least, is_declared)):
             break

@@ -15,10 +15,10 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     return left[:, sizes**2 > SPANNED]
 
 
-def orthonormaliser(gram: np.ndarray) -> np.ndarray:
+def orthonormaliser(gram: np.ndarray, tolerance: float = RANK_TOLERANCE) -> np.ndarray:
     """Return T (P, rank) with T' gram T = I, without directions that are rounding error or negative."""
     norms = np.sqrt(np.maximum(np.diag(gram), 0))
     scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
     values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
-    keep = values > RANK_TOLERANCE * values.max(initial=0)
+    keep = values > tolerance * values.max(initial=0)
     return scale[:, None] * vectors[:, keep] / np.sqrt(values[keep])

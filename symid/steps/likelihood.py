@@ -6,6 +6,7 @@ differences y' - φ y have a tridiagonal covariance, whose Cholesky factor gives
 See A. J. Berglund, Phys. Rev. E 82, 011917 (2010).
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,8 +15,10 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import exprel, ndtr
 
-from symid.inference.choices import FORWARD_DIFFERENCE, MAX_ROUNDS
+from symid.inference.choices import FORWARD_DIFFERENCE, MAX_ITERATIONS
 from symid.observation.paths import Steps
+from symid.operators.minimiser import Expansion, minimise
+from symid.prediction.choices import CONVERGED_GAIN
 from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 
@@ -23,8 +26,6 @@ from symid.prediction.segments import Unpredictable
 DIFFUSION, VELOCITY, STIFFNESS, NUGGET = range(4)
 # No step that was linked had a smaller chance of it.
 LEAST_SHARE = 1e-4
-# The search ends after so many steps, or when one lowers the chi-square by less than this.
-MOST_STEPS, CONVERGED_GAIN = 40, 1e-2
 
 
 class Transition(NamedTuple):
@@ -234,15 +235,23 @@ class StepFit:
     def information(self) -> np.ndarray:
         return self._linearised[1]
 
-    @cached_property
-    def step(self) -> np.ndarray:
-        """Towards the maximum."""
-        return inverse_of(self.information) @ self.scores.sum(axis=1)
+    def expanded(self) -> tuple["StepFit", Expansion]:
+        sizes = self.likelihood.sizes.ravel()
+        information = self.information * np.outer(sizes, sizes)
+        return self, Expansion(information, sizes * self.scores.sum(axis=1), CONVERGED_GAIN)
+
+    def moved(self, step: np.ndarray) -> tuple["StepFit", float]:
+        sizes = self.likelihood.sizes
+        with suppress(np.linalg.LinAlgError):
+            trial = StepFit(self.likelihood, self.parameters + sizes * step.reshape(sizes.shape))
+            return trial, 2 * (trial.logarithms.sum() - self.logarithms.sum())
+        return self, -np.inf
 
     @property
     def gain(self) -> float:
-        """The fall of the chi-square that the step promises."""
-        return float(self.step @ self.information @ self.step)
+        """The fall of the chi-square that a further step promises."""
+        score = self.scores.sum(axis=1)
+        return float(score @ inverse_of(self.information) @ score)
 
     @cached_property
     def standardised(self) -> np.ndarray:
@@ -256,26 +265,11 @@ class StepFit:
         return ratios / np.sqrt(np.mean(ratios**2, axis=1, keepdims=True))
 
 
-def _improved(fit: StepFit) -> StepFit | None:
-    for share in 0.5 ** np.arange(4 * MAX_ROUNDS):
-        trial = StepFit(fit.likelihood, fit.parameters + share * fit.step.reshape(fit.parameters.shape))
-        try:
-            if trial.logarithms.sum() > fit.logarithms.sum():
-                return trial
-        except np.linalg.LinAlgError:
-            continue
-    return None
-
-
+@np.errstate(all="ignore")
 def maximised(likelihood: Likelihood, start: np.ndarray | None = None) -> StepFit:
     """By Fisher's scoring. Raises `Unpredictable` for steps that are not random."""
-    with np.errstate(all="ignore"):
-        try:
-            fit = StepFit(likelihood, likelihood.start() if start is None else start)
-            for _ in range(MOST_STEPS):
-                if fit.gain < CONVERGED_GAIN or not (better := _improved(fit)):
-                    break
-                fit = better
-        except (np.linalg.LinAlgError, ValueError):
-            raise Unpredictable("The steps are not those of a random walk.") from None
-    return fit
+    with suppress(np.linalg.LinAlgError, ValueError):
+        fit = minimise(StepFit(likelihood, likelihood.start() if start is None else start), MAX_ITERATIONS)[0]
+        if np.isfinite(fit.gain):
+            return fit
+    raise Unpredictable("The steps are not those of a random walk.")

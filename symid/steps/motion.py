@@ -13,6 +13,8 @@ import numpy as np
 from scipy import linalg
 
 from symid.inference.choices import SIGNIFICANT, STRONG_EVIDENCE
+from symid.inference.projection import project_out
+from symid.operators.orthogonal import orthonormaliser
 from symid.prediction.regression import inverse_of
 from symid.prediction.uncertainty import widest
 from symid.steps.likelihood import DIFFUSION, NUGGET, STIFFNESS, VELOCITY
@@ -86,9 +88,7 @@ class Motion:
     @cached_property
     def whitener(self) -> np.ndarray:
         """A matrix W with W C W' = I, for the covariance C."""
-        deviations = np.sqrt(np.diag(self.covariance))
-        variances, axes = np.linalg.eigh(self.covariance / np.outer(deviations, deviations))
-        return (axes / np.sqrt(variances.clip(np.finfo(float).eps))).T / deviations
+        return orthonormaliser(self.covariance).T
 
     def unbiased(self, directions: np.ndarray) -> np.ndarray:
         """The values for a law that can move along these columns.
@@ -155,6 +155,6 @@ def ranked_forms(motion: Motion, wraps: Sequence[bool], is_series: bool) -> list
     """Each built-in law with its chi-square plus its price, the best first."""
     scored, target = [], motion.whitener @ motion.values
     for form in _forms(wraps, is_series):
-        basis = np.linalg.qr(motion.whitener @ form.directions(motion.centres))[0]
-        scored.append((float(np.sum((target - basis @ (basis.T @ target)) ** 2)) + form.price, form))
+        left = project_out(motion.whitener @ form.directions(motion.centres), target)
+        scored.append((float(left @ left) + form.price, form))
     return sorted(scored, key=lambda pair: pair[0])

@@ -26,6 +26,7 @@ from symid.inference.verdict import Check
 from symid.observation.choices import LARGE_SAMPLE
 from symid.observation.observations import Observations
 from symid.observation.run import Run
+from symid.operators.orthogonal import orthonormaliser
 from symid.stochastic.rows import (
     CONTINUUM,
     LATTICE,
@@ -101,15 +102,6 @@ def _priors(accuracy: int | None) -> list[tuple[float, GridErrors]]:
         for weight, means, spreads in SOLVERS
         if accuracy is None or means[0] == (accuracy > LATTICE)
     ]
-
-
-def _whitener(covariance: np.ndarray) -> np.ndarray:
-    """A matrix W with W C W' = I, without the directions in which C is singular."""
-    scales = np.sqrt(np.diag(covariance))
-    scales = np.where(scales > 0, scales, np.inf)
-    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    kept = variances > RANK_TOLERANCE * variances.max()
-    return (axes[:, kept] / np.sqrt(variances[kept])).T / scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,7 +231,7 @@ class IncrementEvidence(GriddedEvidence):
         columns, errors, covariance = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
         errors, blur = errors[:, : len(shares)], errors[:, len(shares) :].sum(axis=1)
         columns[:, dictionary.lhs] += blur[:, None] / len(dictionary.lhs)
-        whitener = _whitener(covariance)
+        whitener = orthonormaliser(covariance, RANK_TOLERANCE).T
         tracers = tracer_rows(dictionary, law, self.diffusivities, self._tiles[0][0])
         errors = np.pad(whitener @ errors, ((0, len(tracers)), (0, 0)))
         return np.vstack([whitener @ columns, tracers]), errors
