@@ -229,7 +229,7 @@ def _by_series(problems: Mapping[str, Problem]) -> Contest:
     """Rank by the likelihood of the series. Raises `Unpredictable` unless the best law leaves only noise."""
     refits = [refit_series(problem, selects=False) for problem in problems.values()]
     assessments = [refit.assessment for refit in refits]
-    if len({frozenset(assessment.writer.variables) for assessment in assessments}) > 1:
+    if len({frozenset(assessment.fit.series.variables) for assessment in assessments}) > 1:
         raise Unpredictable("The laws of a series are compared only if they are for the same variables.")
     scores = np.array([a.fit.deviance + STRONG_EVIDENCE * len(a.values) for a in assessments])
     against = _log_odds_against([assessment.is_adequate for assessment in assessments], scores)

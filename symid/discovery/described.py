@@ -36,7 +36,7 @@ from symid.experiment.runs import (
     scope_with_axes,
 )
 from symid.experiment.setup import Setup
-from symid.experiment.terms import select_terms, unused_name
+from symid.experiment.terms import select_terms
 from symid.experiment.walls import has_equations
 from symid.experiment.windows import own_axes
 from symid.inference.choices import MAX_ROUNDS
@@ -96,7 +96,7 @@ def _plain_ansatz(observations: Observations, scope: Scope, inputs: Sequence[str
     inputs = [*inputs, *(name for name in scope.fields if own_axes(record[name]).ndim < record[name].ndim)]
 
     def constant(letter: str) -> str:
-        taken.add(name := unused_name(letter, scope, taken))
+        taken.add(name := scope.unused(letter, taken))
         return name
 
     for name in (name for name in scope.fields if name not in inputs):

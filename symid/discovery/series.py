@@ -26,11 +26,11 @@ from symid.prediction.segments import Unpredictable
 from symid.printable import percent
 from symid.progress import stage
 from symid.series.assessment import SeriesAssessment
-from symid.series.declared import LawDynamics
+from symid.series.declared import LawDynamics, refitted
 from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series, with_best_hold
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
-from symid.series.reading import is_series, series_of
-from symid.series.record import Series
+from symid.series.reading import is_series, series_for, series_of
+from symid.series.record import FITTED_VALUES, SELECTED_VALUES, Series
 from symid.series.search import search_orders
 from symid.series.writing import Writer
 from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
@@ -40,8 +40,6 @@ from symid.symbolic.parser import parse_expression
 
 # Up to so many frames, windows would lose much of a series, and its prediction is fitted first.
 SHORT_SERIES = 500
-# At most so many values serve to choose the terms, and to fit their constants.
-SELECTED_VALUES, FITTED_VALUES = 6000, 100_000
 _HOLD_NOTES = {
     "smooth": "The inputs were smoothed, as the law shows them to be noisy.",
     "previous": "Each input was found to hold its value until the next sample.",
@@ -92,7 +90,7 @@ class SeriesRefit:
     @cached_property
     def reconstructions(self) -> list[xr.Dataset]:
         """For each run, the fitted trajectory, with its standard deviation as in `u_std`."""
-        fit, names = self.assessment.fit, self.assessment.writer.variables
+        fit, names = self.assessment.fit, self.assessment.fit.series.variables
         arrays = dict(zip(names, fit.iterate.states.T, strict=False))
         arrays |= {
             name + DEVIATION_SUFFIX: errors for name, errors in zip(names, fit.state_errors().T, strict=False)
@@ -107,7 +105,7 @@ class SeriesRefit:
         yield "The constants were fitted by the error of the law's prediction."
         if len(series.times) < (frames := sum(record.sizes["t"] for record in self.experiment.records)) - FEW:
             yield f"To save time, {len(series.times)} of the {frames} frames were fitted."
-        for place, name in enumerate(self.assessment.writer.variables if self.assessment.is_white else ()):
+        for place, name in enumerate(series.variables if self.assessment.is_white else ()):
             proportional = variances[PROPORTIONAL, place]
             if proportional * np.var(series.smooth[:, place]) > variances[CONSTANT, place]:
                 yield f"The noise of {name} is {percent(np.sqrt(proportional))} of its value."
@@ -118,7 +116,7 @@ class SeriesRefit:
     def model(self, solve: Callable[[], object] | None = None) -> Model:
         """`solve` gives the fit of a source on demand."""
         assessment, system = self.assessment, self.problem.system
-        fit, law, names = assessment.fit, assessment.law, assessment.writer.variables
+        fit, law, names = assessment.fit, assessment.law, assessment.fit.series.variables
         noise = np.sqrt(np.median(fit.regression.covariance.noise, axis=0))
         provenance = structs.replace(
             provenance_of_problem(self.problem, law.scope, system.constants if system else NO_CONSTANTS, {}),
@@ -144,18 +142,17 @@ class SeriesRefit:
         )
 
 
-def _finished(dynamics: LawDynamics, start: Iterate) -> SeriesFit:
+def _finished(law: ParametricLaw, series: Series, start: Iterate) -> SeriesFit:
     """The fit without errors of the law's own, unless it has them."""
-    fit = fit_series(dynamics.series, dynamics, start)
+    dynamics = LawDynamics(law, series)
+    fit = fit_series(series, dynamics, start)
     with suppress(Diverged):
-        exact = fit_series(dynamics.series, dynamics, fit.iterate, is_exact=True) if fit.exact else fit
+        exact = fit_series(series, dynamics, fit.iterate, is_exact=True) if fit.exact else fit
         return exact if exact.deviance < fit.deviance + STRONG_EVIDENCE else fit
     return fit
 
 
-def _on_all(
-    law: ParametricLaw, values: np.ndarray, part: SeriesFit, whole: Series, inputs: Sequence[str]
-) -> SeriesFit:
+def _on_all(law: ParametricLaw, values: np.ndarray, part: SeriesFit, whole: Series) -> SeriesFit:
     """The finished fit to as much of a series as can be afforded, from one to a part of it.
 
     More frames would only refine the constants of a rough law, so that stays on the part.
@@ -164,36 +161,24 @@ def _on_all(
     if len(whole.times) > len(series.times) and part.missed_share < ROUGH_SHARE:
         series = replace(whole, orders=series.orders, hold=series.hold).bounded(FITTED_VALUES)
         start = Iterate.of_pilot(series, values, RESOLUTION)
-    return _finished(LawDynamics(law, series, inputs), start)
+    return _finished(law, series, start)
 
 
 def _searched(problem: Problem) -> SeriesRefit:
     observations, scope = problem.observations, problem.observations.scope
     fields = [name for name in sorted(scope.fields) if name not in observations.constant_fields]
-    variables, inputs = (
-        [n for n in fields if n not in problem.inputs],
-        [n for n in fields if n in problem.inputs],
-    )
+    variables = [name for name in fields if name not in problem.inputs]
     if not variables:
         raise Unpredictable("No variable changes.")
+    inputs = [name for name in fields if name in problem.inputs]
     whole = series_of(observations, variables, inputs, (1,) * len(variables))
     search = search_orders(whole.bounded(SELECTED_VALUES))
-    writer = Writer(search.series, scope, variables, inputs)
+    writer = Writer(search.series, scope)
     law, values = writer.law(search.best.law)
-    fit = _on_all(law, np.array([values[c] for c in law.constants]), search.best.fit, whole, inputs)
+    fit = _on_all(law, np.array([values[c] for c in law.constants]), search.best.fit, whole)
     rivals = [RivalLaw(*writer.law(rival.law), handicap) for handicap, rival in search.rivals()]
     decision = f"Selected the terms by their prediction of the series, of {len(search.fitted)} laws fitted."
-    return SeriesRefit(problem, SeriesAssessment(law, fit, writer, False, rivals), [decision], {})
-
-
-def _under_best_hold(law: ParametricLaw, fit: SeriesFit) -> SeriesFit:
-    return with_best_hold(fit, lambda series: LawDynamics(law, series, law.inputs))
-
-
-def _series_for(law: ParametricLaw, observations: Observations) -> tuple[Series, Writer]:
-    variables, orders = zip(*((lhs.field, lhs.orders[0]) for lhs in law.rates), strict=True)
-    series = series_of(observations, variables, law.inputs, orders)
-    return series, Writer(series, law.scope, variables, law.inputs)
+    return SeriesRefit(problem, SeriesAssessment(law, fit, False, rivals), [decision], {})
 
 
 def _with_wrapped_phases(law: ParametricLaw, values: np.ndarray) -> np.ndarray:
@@ -211,15 +196,13 @@ def _with_wrapped_phases(law: ParametricLaw, values: np.ndarray) -> np.ndarray:
 def refine_series(model: Model, problem: Problem) -> Model:
     """The same law, fitted to the series of a problem from the model's constants."""
     proposal = proposals.from_model(model)
-    series, writer = _series_for(law := proposal.law, problem.observations)
-    series = series.bounded(FITTED_VALUES)
-    start = Iterate.of_pilot(series, np.array([proposal.values[c] for c in law.constants]), RESOLUTION**0.5)
+    law, values = proposal.law, np.array([proposal.values[c] for c in proposal.law.constants])
     try:
-        fit = _under_best_hold(law, fit_series(series, LawDynamics(law, series, law.inputs), start))
-        fit = _finished(LawDynamics(law, fit.series, law.inputs), fit.iterate)
+        fit = refitted(law, series_for(law, problem.observations).bounded(FITTED_VALUES), values)
+        fit = _finished(law, fit.series, fit.iterate)
     except Diverged:
         raise Unpredictable("The law could not be fitted to this series.") from None
-    return SeriesRefit(problem, SeriesAssessment(law, fit, writer, True), ["Refitted the law."], {}).model()
+    return SeriesRefit(problem, SeriesAssessment(law, fit, True), ["Refitted the law."], {}).model()
 
 
 def _declared(problem: Problem, selects: bool) -> SeriesRefit:
@@ -228,13 +211,12 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     law = law.with_fixed(
         {sympy.Symbol(name): value for name, value in problem.observations.runs[0].controls.items()}
     )
-    (whole, writer), inputs = _series_for(law, problem.observations), law.inputs
-    series = whole.bounded(SELECTED_VALUES)
-    dynamics = LawDynamics(law, series, inputs)
+    whole = series_for(law, problem.observations)
+    dynamics = LawDynamics(law, series := whole.bounded(SELECTED_VALUES))
     if not sympy.Tuple(*law.rates.values()).free_symbols <= {*dynamics.arguments, *law.constants}:
         raise Unpredictable("A fit of a series takes no delays, and no rates on the right side.")
     fit, *others = dynamics.fits()
-    if (held := _under_best_hold(law, fit)) is not fit:
+    if (held := with_best_hold(fit)) is not fit:
         fit, others = held, []
     for constant in law.coefficients if selects else ():
         shorter, values = (
@@ -244,14 +226,14 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
         with suppress(Diverged):
             start = fit.iterate._replace(values=np.array([values[c] for c in shorter.constants]))
             ceiling = fit.deviance + STRONG_EVIDENCE * (len(values) - len(shorter.constants))
-            trial = fit_series(fit.series, LawDynamics(shorter, fit.series, inputs), start, ceiling=ceiling)
+            trial = fit_series(fit.series, LawDynamics(shorter, fit.series), start, ceiling=ceiling)
             if trial.deviance < ceiling and shorter.constants:
                 lhs = next(lhs for lhs, right in law.rates.items() if right.has(constant))
                 dropped.setdefault(as_ansatz_text(lhs, law.scope), []).append(law.term_text(constant))
                 law, fit, others = shorter, trial, []
     is_whole = len(whole.times) == len(series.times)
-    fit = _on_all(law, _with_wrapped_phases(law, fit.iterate.values), fit, whole, inputs)
-    assessment = SeriesAssessment(law, fit, writer, True, (), others * is_whole)
+    fit = _on_all(law, _with_wrapped_phases(law, fit.iterate.values), fit, whole)
+    assessment = SeriesAssessment(law, fit, True, (), others * is_whole)
     return SeriesRefit(problem, assessment, ["Fitted the ansatz by its prediction of the series."], dropped)
 
 

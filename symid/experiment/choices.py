@@ -26,7 +26,7 @@ FAR = 300.0
 # The time steps
 
 # A step may err by this share of a field's size in the search, and at most in the fit.
-PILOT_TOLERANCE, LOOSEST_TOLERANCE = 1e-2, 1e-2
+LOOSEST_TOLERANCE = 1e-2
 # A source that moves takes at least so many steps, or one could pass over it.
 FEWEST_FORCED_STEPS = 50
 

@@ -7,13 +7,11 @@ from math import gcd
 import numpy as np
 import sympy
 
-from symid.inference.choices import DEVIATIONS_FOR_95
+from symid.inference.choices import DEVIATIONS_FOR_95, FEW_PARAMETERS, MANY_PARAMETERS
 from symid.prediction.choices import LOOSE_CONSTANT
 
-# Products of up to so many constants are tried, each with one of these powers.
-MOST_FACTORS, POWERS = 4, (1, -1, 2, -2)
-# Of more loose constants than this, the first are combined.
-MOST_COMBINED = 8
+# Each constant of a product has one of these powers.
+POWERS = (1, -1, 2, -2)
 # A combination counts if it is known this many times better than any of its constants.
 SHARPER = 4.0
 
@@ -27,11 +25,11 @@ def settled_combinations(
     loose directions of their covariance. The `divisors` go below the line where there is a choice. See
     D. J. Cole, Parameter Redundancy and Identifiability (2020), chapter 3.
     """
-    names, count = list(values)[:MOST_COMBINED], min(len(values), MOST_COMBINED)
+    names, count = list(values)[:MANY_PARAMETERS], min(len(values), MANY_PARAMETERS)
     numbers, symbols = np.array([values[name] for name in names]), sympy.symbols(names)
     relative = covariance[:count, :count] / np.outer(numbers, numbers)
     candidates: list[tuple[float, np.ndarray, int]] = []
-    for size in range(2, MOST_FACTORS + 1):
+    for size in range(2, FEW_PARAMETERS + 1):
         for places, powers in product(combinations(range(count), size), product(POWERS, repeat=size)):
             if powers[0] > 0 and gcd(*powers) == 1:
                 gradient = np.zeros(count)

@@ -20,13 +20,12 @@ from symid.experiment.starts import SAME_MISFIT, search
 from symid.experiment.unknowns import Block, Constant, Nuisance, UnknownCurve, Unknowns
 from symid.experiment.windows import from_resolved_frame, input_axes
 from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS
+from symid.operators.minimiser import OPEN_DEVIATION
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
 
 # The initial states and walls of all windows together have at most so many free coefficients.
 MOST_COEFFICIENTS = 600
-# A first frame or a wall may move by about so many standard deviations of the pilot's residuals.
-NUISANCE_REACH = 10.0
 # Neighbours whose residuals share more than this of their variance show an error that no refinement removes.
 ROUGH_CORRELATION = 0.5
 
@@ -51,7 +50,7 @@ def _nuisances(shooting: Shooting, misfit: float) -> Iterator[tuple[Block, float
     A first frame or a wall is among the samples, so its prior is wide. `misfit` is that of the pilot.
     """
     spread, nuisances, total = shooting.layout.spreads.max(), [], 0
-    reach = NUISANCE_REACH * max(np.sqrt(misfit), LEAST_NOISE) * spread
+    reach = OPEN_DEVIATION * max(np.sqrt(misfit), LEAST_NOISE) * spread
     for number, window in enumerate(shooting.windows):
         nuisances += [
             Nuisance(name, number, window.inputs[name], root) for name, root in window.roots.items()

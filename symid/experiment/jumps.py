@@ -10,7 +10,7 @@ from symid.experiment.formula import Formula, Parameters, Table, formula_of
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.parametric import TINY, slope_of
 
-# Sign changes are sought between so many points.
+# A function of one axis is tabulated, and its sign changes are sought, at so many points.
 SCANNED_POINTS = 4097
 
 

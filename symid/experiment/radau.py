@@ -17,6 +17,7 @@ from symid.experiment.banded import Solver
 from symid.experiment.formula import Parameters
 from symid.experiment.galerkin import RATE, STORAGE, Galerkin
 from symid.prediction.dynamics import Diverged
+from symid.simulation.choices import SHORTEST_STEP
 
 # The start of a step and its three stages, as shares of it.
 NODES = np.array([0, (4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
@@ -33,8 +34,8 @@ _FROM_MODES = _eigenvectors[:, _MODES] * [1, 2]
 NEWTON_STEPS, DAMPED_STEPS = 7, 40
 # Newton's method stops at this share of the tolerance. A Jacobian is renewed if it contracts less.
 NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.1, 0.03
-# The first step after a switch, and the shortest, as shares of the time to the next.
-FIRST_STEP, SHORTEST_STEP = 1e-4, 1e-13
+# The first step after a switch, as a share of the time to the next.
+FIRST_STEP = 1e-4
 # A field that exceeds its size this many times has blown up.
 BLOWN_UP = 1e7
 # A step of a plan may exceed the tolerance this many times.

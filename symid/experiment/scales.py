@@ -18,6 +18,7 @@ from symid.experiment.meshing import core_of, jumps_along, landmarks
 from symid.experiment.windows import Window
 from symid.inference.choices import FEW
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
+from symid.symbolic.oscillation import frequency_laws
 from symid.symbolic.reductions import Reduction
 
 # The columns that come before those of the unknowns: a number, and the shares by which the length and the
@@ -205,14 +206,8 @@ class Scales:
     @cached_property
     def frequencies(self) -> dict[str, float]:
         """The constant in each sine of time, at the value of the samples' strongest rhythm."""
-        time, values = self.balances.setup.scope.coordinates[-1], {}
-        paces = [wave.args[0].diff(time) for wave in self.balances.dynamics.atoms(sympy.sin, sympy.cos)]
-        for pace in (pace for pace in paces if len(pace.free_symbols) == 1 and not pace.has(time)):
-            (constant,) = pace.free_symbols
-            factor, power = pace.as_coeff_exponent(constant)
-            if constant.name in self.names and factor.is_number and power:
-                values[constant.name] = float(abs(self._strongest_pace / factor) ** (1 / power))
-        return values
+        laws = frequency_laws(self.balances.setup.scope.coordinates[-1], *self.balances.dynamics)
+        return {c.name: law(self._strongest_pace) for c, law in laws.items() if c.name in self.names}
 
     @cached_property
     def _strongest_pace(self) -> float:

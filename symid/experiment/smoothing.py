@@ -7,13 +7,11 @@ import numpy as np
 from scipy.interpolate import BSpline, NdBSpline, make_lsq_spline
 
 from symid.inference.choices import FEW, SIGNIFICANT
-from symid.observation.choices import NORMAL_MAD
+from symid.observation.choices import DIFFERENCE_ORDER, NORMAL_MAD
+from symid.operators.splines import DEGREE
 from symid.prediction.choices import LEAST_NOISE
 from symid.symbolic.curves import SplineFunction, spline_function
 
-DEGREE = 3
-# Noise is measured by differences of this order, which a smooth signal hardly has.
-NOISE_ORDER = 4
 # An interval is split if its residual exceeds the noise's by this many standard deviations.
 SPLIT_DEVIATIONS = 2.5
 
@@ -25,10 +23,12 @@ def clamped_knots(breaks: np.ndarray, degree: int) -> np.ndarray:
 def _noise_of(values: np.ndarray) -> float:
     """A robust standard deviation from high differences along the longest axis, or 0 if that is short."""
     axis = int(np.argmax(values.shape))
-    if values.shape[axis] < 4 * NOISE_ORDER:
+    if values.shape[axis] < 4 * DIFFERENCE_ORDER:
         return 0.0
-    differences = np.diff(values, NOISE_ORDER, axis)
-    return float(np.median(abs(differences)) / (NORMAL_MAD * np.sqrt(comb(2 * NOISE_ORDER, NOISE_ORDER))))
+    differences = np.diff(values, DIFFERENCE_ORDER, axis)
+    return float(
+        np.median(abs(differences)) / (NORMAL_MAD * np.sqrt(comb(2 * DIFFERENCE_ORDER, DIFFERENCE_ORDER)))
+    )
 
 
 def unresolved_lead(series: np.ndarray, spread: float) -> int:
@@ -36,13 +36,17 @@ def unresolved_lead(series: np.ndarray, spread: float) -> int:
 
     It is 0 if that holds for more than a quarter of the series, as no cut could help then.
     """
-    if len(series) < 4 * NOISE_ORDER:
+    if len(series) < 4 * DIFFERENCE_ORDER:
         return 0
     noise = max(_noise_of(np.nan_to_num(series)), LEAST_NOISE * spread)
     differences = (
-        abs(np.diff(series, NOISE_ORDER, axis=0)).reshape(len(series) - NOISE_ORDER, -1).mean(axis=1)
+        abs(np.diff(series, DIFFERENCE_ORDER, axis=0))
+        .reshape(len(series) - DIFFERENCE_ORDER, -1)
+        .mean(axis=1)
     )
-    first = int(np.argmin(differences > SIGNIFICANT * np.sqrt(comb(2 * NOISE_ORDER, NOISE_ORDER)) * noise))
+    first = int(
+        np.argmin(differences > SIGNIFICANT * np.sqrt(comb(2 * DIFFERENCE_ORDER, DIFFERENCE_ORDER)) * noise)
+    )
     return first * (first < len(series) / 4)
 
 

@@ -7,12 +7,14 @@ from itertools import count, islice
 import numpy as np
 
 from symid.experiment.balance import gauge_symbols
-from symid.experiment.choices import IMPROVED_STARTS, PILOT_TOLERANCE, STARTS
+from symid.experiment.choices import IMPROVED_STARTS, LOOSEST_TOLERANCE, STARTS
 from symid.experiment.least_squares import Iterate, converge, has_signal
 from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.scales import Scales
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import Block, Constant, UnknownCurve, Unknowns
+from symid.inference.choices import MAX_ITERATIONS
+from symid.prediction.choices import ROUGH_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.symbolic.field_derivatives import derivatives_in
 
@@ -20,10 +22,8 @@ from symid.symbolic.field_derivatives import derivatives_in
 LINEAR_SHARE = 0.1
 # A pattern may be this many times shorter than the record, in space and in time.
 FINEST_PATTERN = 40.0
-# The search takes at most so many steps in time, and so many of Gauss and Newton from each start.
-PILOT_TIME_STEPS, PILOT_STEPS = 400, 25
-# The search ends where a step would lower the chi-square by less than this share of the samples' number.
-PILOT_GAIN = 0.01
+# The search takes at most so many steps in time.
+PILOT_TIME_STEPS = 400
 # Starts whose misfits agree within this share have found the same optimum.
 SAME_MISFIT = 0.05
 # A fit that leaves less than this share of the variance is hardly a false optimum.
@@ -119,9 +119,9 @@ def search(scales: Scales, breaks: Breaks, rounds: int) -> Iterate:
     candidates, fits, failure = _candidates(scales, breaks), list[Iterate](), Diverged()
     first = next(_candidates(scales, breaks))[0]
     shooting = Shooting(
-        scales.balances, scales.windows, scales.sizes(), first, PILOT_TOLERANCE, COARSE, PILOT_TIME_STEPS
+        scales.balances, scales.windows, scales.sizes(), first, LOOSEST_TOLERANCE, COARSE, PILOT_TIME_STEPS
     )
-    enough = PILOT_GAIN * min(len(shooting.layout.values), FEWEST_INDEPENDENT)
+    enough = ROUGH_GAIN * min(len(shooting.layout.values), FEWEST_INDEPENDENT)
     # In a plane or in space each start costs far more.
     rounds, starts = (rounds, STARTS) if len(scales.balances.setup.scope.space) < 2 else (1, STARTS // 2)
     for _ in range(rounds):
@@ -134,7 +134,7 @@ def search(scales: Scales, breaks: Breaks, rounds: int) -> Iterate:
                 failure = error
         for _, unknowns in sorted(ranked, key=lambda pair: pair[0])[:IMPROVED_STARTS]:
             with suppress(Diverged):
-                fits.append(converge(Iterate.at(shooting, unknowns), PILOT_STEPS, enough))
+                fits.append(converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, enough))
             # A steady state is one solve, so every promising start is worth its cost.
             if _is_found(fits) and not scales.balances.is_steady:
                 break

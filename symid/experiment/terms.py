@@ -1,7 +1,6 @@
 """Plain terms that an experiment's laws lack, their score tests, and the choice among terms."""
 
-import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,11 +18,10 @@ from symid.experiment.setup import Setup
 from symid.experiment.starts import LINEAR_SHARE
 from symid.experiment.unknowns import Constant, Unknowns
 from symid.inference.choices import RESOLUTION, STRONG_EVIDENCE, TEST_LEVEL
-from symid.prediction.choices import HELPFUL_GAIN
+from symid.prediction.choices import NEEDED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.symbolic.printing import to_text
 from symid.symbolic.reductions import Reduction
-from symid.symbolic.scope import Scope
 from symid.symbolic.vector_calculus import components, div, grad
 
 # A term whose effect the law's own unknowns imitate to within this share cannot be tested.
@@ -59,17 +57,11 @@ def plain_terms(point: Iterate) -> Iterator[Term]:
             yield Term(name, components(div(field * grad(field)), scope).item(), "E")
 
 
-def unused_name(letter: str, scope: Scope, taken: Container[str]) -> str:
-    """The letter, with the least number after it that makes it a new name."""
-    wishes = (f"{letter}{number if number > 1 else ''}" for number in itertools.count(1))
-    return next(wish for wish in wishes if wish not in taken and scope.unused(wish) == wish)
-
-
 def with_terms(setup: Setup, terms: list[Term]) -> tuple[Setup, list[str]]:
     """The laws with these terms, and the new name of each one's coefficient."""
     laws, names = dict(setup.laws), list[str]()
     for term in terms:
-        names.append(unused_name(term.letter, setup.scope, {*setup.constants, *setup.curves, *names}))
+        names.append(setup.scope.unused(term.letter, {*setup.constants, *setup.curves, *names}))
         law = laws[term.field]
         laws[term.field] = sympy.Eq(
             law.lhs, law.rhs + sympy.Symbol(names[-1]) * term.expression, evaluate=False
@@ -117,10 +109,7 @@ class ScoreTests:
         resolved = np.sum((RESOLUTION * layout.spreads[layout.variables] * self.point.weights) ** 2)
         least = chdtri(1, TEST_LEVEL / max(len(self.terms), 1)) + resolved
         if not self.point.noise.is_white:
-            least = max(
-                least,
-                (1 - (1 - HELPFUL_GAIN) ** 2) * self.point.chi_square,
-            )
+            least = max(least, NEEDED_GAIN / (1 + NEEDED_GAIN) * self.point.chi_square)
         return [term for term, gain in self.gains.items() if gain > least]
 
     def substitutes(self, name: str) -> list[Term]:
@@ -210,11 +199,8 @@ def select_terms(fit: ExperimentFit, is_declared: bool, log: list[str]) -> tuple
                 continue
         break
     while fit.point.is_converged and (fit.point.noise.is_white or not is_declared):
-        rough_gain = (1 - HELPFUL_GAIN) ** -2 - 1 if not fit.point.noise.is_white else 0
-        least = max(
-            STRONG_EVIDENCE * (1 if is_declared else 1.5),
-            rough_gain * fit.point.chi_square,
-        )
+        rough_gain = NEEDED_GAIN * fit.point.chi_square * (not fit.point.noise.is_white)
+        least = max(STRONG_EVIDENCE * (1 if is_declared else 1.5), rough_gain)
         if not (simpler := _without_weakest(fit, least, is_declared)):
             break
         fit = simpler[0]

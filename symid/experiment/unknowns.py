@@ -10,7 +10,8 @@ import sympy
 from scipy.interpolate import NdBSpline
 
 from symid.experiment.formula import Parameters
-from symid.experiment.smoothing import DEGREE, clamped_knots
+from symid.experiment.smoothing import clamped_knots
+from symid.operators.splines import DEGREE
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,17 @@ import sympy
 from scipy.optimize import linear_sum_assignment
 
 from symid.errors import InputError
+from symid.experiment.jumps import SCANNED_POINTS
 from symid.experiment.laws import check_local, derivatives_of, read_equations
 from symid.experiment.setup import End
 from symid.experiment.smoothing import known_function
-from symid.simulation.boundaries import Wall, parse_sides
+from symid.simulation.boundaries import KINDS, Wall, parse_sides
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 from symid.symbolic.vocabulary import Vocabulary
 
-# A wall whose value is a Python function is sampled at so many times.
-SAMPLED_TIMES = 2001
 # An end without any condition, as the outflow of plain advection is.
 FREE = "none"
-_KINDS = ("dirichlet", "neumann", "data", "periodic")
 
 
 def is_equation(condition: object) -> bool:
@@ -28,7 +26,7 @@ def is_equation(condition: object) -> bool:
     if not isinstance(condition, str):
         return isinstance(condition, sympy.Eq)
     left, equals, _ = condition.partition("=")
-    return bool(equals) and left.strip().lower() not in _KINDS
+    return bool(equals) and left.strip().lower() not in KINDS
 
 
 def has_equations(boundary: object) -> bool:
@@ -129,7 +127,7 @@ class WallReader:
         if wall.kind == "data":
             return "data" if count else ()
         if callable(wall.value):
-            times = np.linspace(*self.times, SAMPLED_TIMES)
+            times = np.linspace(*self.times, SCANNED_POINTS)
             label = self.scope.unused(f"{name}{self.axis}{('low', 'high')[side]}".replace("_", ""))
             value = known_function(label, wall.value_at(times), [times])(self.scope.coordinates[-1])
         else:

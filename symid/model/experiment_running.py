@@ -22,6 +22,7 @@ from symid.model.experiment_setup import (
 from symid.model.running import Runnable, control_values
 from symid.model.schema import ModelRecord
 from symid.model.units import check_units
+from symid.simulation.api import checked_times
 from symid.symbolic.scope import TIME
 
 # A simulation whose places are not given has so many along each axis, by the number of axes.
@@ -57,9 +58,7 @@ def simulated_experiment(
     """The fields and what each sensor reads, at the times `t` and at the `places` along each axis."""
     check_options(options, "domain", "boundary", "periodic", "inputs", "places")
     record = model.record
-    times = np.atleast_1d(np.asarray([0.0] if t is None else t, float))
-    if times.ndim > 1 or not times.size or not np.isfinite(times).all() or (np.diff(times) <= 0).any():
-        raise InputError("The output times must be finite numbers in ascending order.")
+    times = checked_times(0.0 if t is None else t)
     values, data, notes = control_values(model, initial, controls), xr.Dataset(), list[str]()
     is_labelled = isinstance(initial, xr.Dataset | xr.DataArray)
     if is_labelled:

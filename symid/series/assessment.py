@@ -25,6 +25,7 @@ from symid.inference.choices import (
 )
 from symid.inference.projection import project_out
 from symid.inference.verdict import Check, Criterion
+from symid.operators.orthogonal import RANK_TOLERANCE
 from symid.prediction import selection
 from symid.prediction.assessment import (
     CONVERGED,
@@ -54,9 +55,6 @@ TAYLOR = Criterion("taylor-series", "ambiguous", "The law is no mere Taylor seri
 STRUCTURE = Criterion("j-test", "ambiguous", "The errors of prediction have no structure.")
 OPTIMA = Criterion("other-optima", "ambiguous", "No other values of the constants predict as well.")
 
-# A term that has less than this share beside the law's own terms only restates them.
-RESTATED = 1e-6
-
 
 class Absent(NamedTuple):
     """A plain term that a law lacks, with the `estimate` of its coefficient and the `error` of that.
@@ -81,7 +79,6 @@ class SeriesAssessment:
 
     law: ParametricLaw
     fit: SeriesFit
-    writer: Writer
     is_declared: bool
     rivals: Sequence[RivalLaw] = ()
     other_fits: Sequence[SeriesFit] = ()
@@ -164,9 +161,10 @@ class SeriesAssessment:
         """Every product up to cubic that the law does not hold, by the score test of adding it."""
         regression, series, absent = self.fit.regression, self.fit.series, []
         linearisation, library = regression.linearisation, TermLibrary(series)
+        writer = Writer(series, self.law.scope)
         arguments = series.arguments(linearisation.iterate.stages)
         slopes = linearisation.dynamics.linearised(arguments, linearisation.iterate.values)[2]
-        for place, (name, state) in enumerate(zip(self.writer.variables, series.driven, strict=True)):
+        for place, (name, state) in enumerate(zip(series.variables, series.driven, strict=True)):
             terms = [term for term in library.polynomials(place) if len(term.factors) <= COMMON_DEGREE]
             values = np.stack([term.value(np, arguments) + 0 * arguments[0] for term in terms], axis=-1)
             columns = regression.covariance.whitened(linearisation.steps.weights[..., state] @ values)
@@ -177,9 +175,9 @@ class SeriesAssessment:
                 np.sqrt(np.mean(a**2, axis=0)) / series.rate_sizes[state] for a in (flat, novel)
             )
             for term, column, size, novelty in zip(terms, columns.T, sizes, novelties, strict=True):
-                if novelty > RESTATED * size:
+                if novelty**2 > RANK_TOLERANCE * size**2:
                     written = selection.Term(
-                        name, self.writer.term(term), len(term.factors), len(term.factors) < 2
+                        name, writer.term(term), len(term.factors), len(term.factors) < 2
                     )
                     estimate = column @ regression.innovations / (column @ column)
                     absent.append(

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 import sympy
 
-from symid.inference.choices import SHORTLIST
+from symid.inference.choices import RESOLUTION, SHORTLIST
 from symid.operators.least_squares import scaled_lstsq
-from symid.series.fitting import Diverged, Iterate, Linearisation, SeriesFit, fit_series
+from symid.series.fitting import Diverged, Iterate, Linearisation, SeriesFit, fit_series, with_best_hold
 from symid.series.record import Series
 from symid.series.sums import SumOfTerms
 from symid.series.terms import TermLibrary
@@ -29,19 +29,16 @@ SCAN_SHARE = 0.1
 
 
 class LawDynamics:
-    """The right sides of a `law` on a `series`, whose variables and inputs are the law's, in its order."""
+    """The right sides of a `law` on a `series`, whose variables are the law's, in its order."""
 
-    def __init__(self, law: ParametricLaw, series: Series, inputs: Sequence[str]) -> None:
+    def __init__(self, law: ParametricLaw, series: Series) -> None:
         self.law, self.series = law, series
-        fields = [lhs.field for lhs in law.rates]
-        states = [FieldDerivative.of(fields[variable], (order,)) for variable, order in series.states]
-        self.arguments = [*states, *(FieldDerivative.of(name, (0,)) for name in inputs), sympy.Symbol(TIME)]
+        states = [FieldDerivative.of(series.variables[place], (order,)) for place, order in series.states]
+        inputs = [FieldDerivative.of(name, (0,)) for name in series.input_names]
+        self.arguments = [*states, *inputs, sympy.Symbol(TIME)]
         rights = list(law.rates.values())
         slopes = [slope_of(right, by) for some in (states, law.constants) for right in rights for by in some]
         self._function = compiled([*self.arguments, *law.constants], [*rights, *slopes])
-        self._limits = np.reshape(
-            [law.limits.get(c.name, (-np.inf, np.inf)) for c in law.constants], (-1, 2)
-        ).T
 
     def linearised(self, arguments: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
         count, shape = len(self.law.rates), arguments.shape[1:]
@@ -65,7 +62,7 @@ class LawDynamics:
         """A scale at most doubles or halves, so that it does not leap over a pole."""
         ends = np.sort([-values / 2, values], axis=0)
         step = np.where(self._is_scale & (values != 0), np.clip(step, *ends), step)
-        return np.clip(step, *(self._limits - values))
+        return np.clip(step, *(self.law.bounds - values))
 
     def _trial_values(self, constant: sympy.Symbol, frequencies: Sequence[float]) -> np.ndarray:
         rights = self.law.rates.values()
@@ -75,7 +72,7 @@ class LawDynamics:
             sizes = np.array([abs(row).max() or 1.0 for row in self.series.arguments(self.series.pilot[1])])
             magnitudes = np.outer([1.0, *sizes, *1 / sizes], MAGNITUDES).ravel()
             values = np.concatenate([magnitudes, magnitudes, -magnitudes])
-        return np.clip(values, *self._limits[:, self.law.constants.index(constant)])
+        return np.clip(values, *self.law.bounds[:, self.law.constants.index(constant)])
 
     def _drive_frequencies(self, pilot: Iterate) -> list[float]:
         """The peaks in the spectra of the rates, and of what the terms without a drive leave of them."""
@@ -83,8 +80,7 @@ class LawDynamics:
         calm = self.law.with_fixed({c: 0.0 for c in self.law.coefficients if self._is_driven(c)})
         signals = [series.smooth_rates]
         with suppress(Diverged, np.linalg.LinAlgError):
-            other = LawDynamics(calm, series, [str(a.field) for a in self.arguments[len(series.states) : -1]])
-            start = pilot._replace(values=np.ones(len(calm.constants)))
+            other, start = LawDynamics(calm, series), pilot._replace(values=np.ones(len(calm.constants)))
             signals.append(Linearisation(series, other, start).under(pilot.variances).by_variable)
         return series.peak_frequencies(np.hstack(signals))
 
@@ -120,7 +116,10 @@ class LawDynamics:
                 target = table[:, 0] - table[:, 1]
                 point[is_linear] = scaled_lstsq(table[:, 2:], target)
                 scanned.append(
-                    (np.sum((target - table[:, 2:] @ point[is_linear]) ** 2), np.clip(point, *self._limits))
+                    (
+                        np.sum((target - table[:, 2:] @ point[is_linear]) ** 2),
+                        np.clip(point, *self.law.bounds),
+                    )
                 )
         best = islice(sorted(scanned, key=lambda pair: pair[0]), SHORTLIST)
         return [pilot._replace(values=point) for _, point in best]
@@ -136,3 +135,9 @@ class LawDynamics:
             raise Diverged
         # Of mirror images, such as cos(w*t) for ±w, the one with fewer negative constants goes first.
         return sorted(fits, key=lambda fit: fit.deviance + np.sum(fit.iterate.values < 0) / 2)
+
+
+def refitted(law: ParametricLaw, series: Series, values: np.ndarray) -> SeriesFit:
+    """The fit from constants that are nearly right, under the best hold. It may raise `Diverged`."""
+    start = Iterate.of_pilot(series, values, RESOLUTION**0.5)
+    return with_best_hold(fit_series(series, LawDynamics(law, series), start))

@@ -4,7 +4,6 @@ Each step linearises about the present trajectory, and solves for all of them at
 errors-in-variables method of Britt and Luecke, Technometrics 15, 233 (1973).
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -208,11 +207,8 @@ class SeriesFit:
 
     def state_errors(self) -> np.ndarray:
         """(frames, n): the standard deviation of each fitted state, over seeded draws of all the errors."""
-        covariance, design, random = (
-            self.regression.covariance,
-            self.regression.table[:, 1:],
-            np.random.default_rng(0),
-        )
+        covariance, design = self.regression.covariance, self.regression.table[:, 1:]
+        random = np.random.default_rng(0)
         noise, defects = (
             np.sqrt(v)[..., None] * random.normal(size=(*v.shape, STATE_DRAWS))
             for v in (covariance.noise, covariance.process)
@@ -293,11 +289,11 @@ def fit_series(
         raise Diverged from None
 
 
-def with_best_hold(fit: SeriesFit, dynamics_on: Callable[[Series], Dynamics]) -> SeriesFit:
+def with_best_hold(fit: SeriesFit) -> SeriesFit:
     """Refit under each other hold of the inputs, and take the best if the evidence for it is strong."""
-    trials = [(fit.deviance - STRONG_EVIDENCE, fit)]
+    trials, dynamics = [(fit.deviance - STRONG_EVIDENCE, fit)], fit.regression.linearisation.dynamics
     for hold in (hold for hold in HOLDS if fit.series.inputs.size and hold != fit.series.hold):
         with suppress(Diverged):
-            held = replace(fit.series, hold=hold)
-            trials.append(((trial := fit_series(held, dynamics_on(held), fit.iterate)).deviance, trial))
+            trial = fit_series(replace(fit.series, hold=hold), dynamics, fit.iterate)
+            trials.append((trial.deviance, trial))
     return min(trials, key=lambda pair: pair[0])[1]

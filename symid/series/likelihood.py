@@ -14,6 +14,7 @@ from scipy.linalg import cholesky_banded
 from scipy.linalg.lapack import dtbtrs
 from scipy.optimize import nnls
 
+from symid.operators.rounding import ROUNDING
 from symid.series.collocation import Steps
 from symid.series.record import Series
 
@@ -21,8 +22,8 @@ from symid.series.record import Series
 CONSTANT, PROPORTIONAL, PROCESS, ROUGH = range(4)
 # So many random vectors estimate the traces. They cost the deviance about 1 / PROBES for each variance.
 PROBES = 8
-# No sample is better than this share of its spread, and no noise fades below this share of its mean level.
-ROUNDING, LEAST_PROPORTION = 1e-9, 3e-3
+# No noise fades below this share of its mean level.
+LEAST_PROPORTION = 3e-3
 # An unknown value counts as a sample at its present estimate, with this many times the variance of a step.
 VAGUE = 1e4
 # A variable that dies out and returns makes C singular in floating point. Its diagonal gains this share.

@@ -12,6 +12,7 @@ from symid.observation.samples import cleaned
 from symid.operators.spectrum import origin_of_phase
 from symid.prediction.segments import Unpredictable
 from symid.series.record import Series
+from symid.symbolic.parametric import ParametricLaw
 
 
 def is_series(observations: Observations) -> bool:
@@ -30,7 +31,8 @@ def switches_in(observations: Observations) -> tuple[str, ...]:
     def is_switch(name: str) -> bool:
         runs = [np.asarray(record[name], float) for record in observations.records]
         steps = np.nan_to_num(abs(np.concatenate(list(map(np.diff, runs)))))
-        return np.count_nonzero(steps) * FEW < len(steps) and steps.max() > np.nanstd(np.concatenate(runs))
+        is_still = np.count_nonzero(steps) * FEW < len(steps)
+        return bool(is_still and steps.max() > np.nanstd(np.concatenate(runs)))
 
     names = observations.scope.fields
     switches = tuple(filter(is_switch, names)) if is_series(observations) else ()
@@ -62,8 +64,16 @@ def series_of(
             inputs, lambda field: field.astype(float).to_series().interpolate(limit_direction="both").values
         ),
         orders,
+        variables=tuple(variables),
+        input_names=tuple(inputs),
     )
     counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
     if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
         raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
     return replace(series, origin=origin_of_phase(series.times))
+
+
+def series_for(law: ParametricLaw, observations: Observations) -> Series:
+    """That of the variables and inputs of a law, in its order."""
+    variables, orders = zip(*((lhs.field, lhs.orders[0]) for lhs in law.rates), strict=True)
+    return series_of(observations, variables, law.inputs, orders)

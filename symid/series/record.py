@@ -28,6 +28,8 @@ STEP_ERROR, NOISE_SHARE = 1e-7, 1e-3
 THINNED_TURN = 0.4
 # Splines of this degree take the first estimate from the frames to the stages.
 SPLINE_DEGREE = 5
+# At most so many values serve to choose the terms or to test a law, and to fit its constants.
+SELECTED_VALUES, FITTED_VALUES = 6000, 100_000
 # So many peaks of a spectrum are tried as the frequency of a drive.
 PEAKS = 3
 
@@ -44,6 +46,7 @@ class Series:
             states, which follow all the variables.
         is_raw: Whether the first guess is that the samples have next to no noise, however rough they look.
         origin: The time from which a built-in law counts.
+        variables, input_names: The names of the columns of `measured` and of `inputs`.
     """
 
     times: np.ndarray
@@ -54,6 +57,8 @@ class Series:
     hold: Hold = "linear"
     is_raw: bool = False
     origin: float = 0.0
+    variables: tuple[str, ...] = ()
+    input_names: tuple[str, ...] = ()
 
     @cached_property
     def states(self) -> list[tuple[int, int]]:

@@ -21,6 +21,7 @@ from symid.inference.choices import (
     NUMERICAL_ERROR,
     RESOLUTION,
     ROUGH_SHARE,
+    SHORTLIST,
     STRONG_EVIDENCE,
     WORTHWHILE_GAIN,
 )
@@ -44,8 +45,8 @@ from symid.series.terms import Step, Term, TermLibrary
 
 # The first laws are screened as if they missed these shares of the rates.
 PILOT_SHARES = (0.3, 0.03, 0.003)
-# So many right sides of each screen get a fit, and a fit takes at most so many steps.
-FITTED, TRIAL_STEPS = 6, 10
+# The fit of a right side that a screen has passed takes at most so many steps.
+TRIAL_STEPS = 10
 # A right side is fitted if the screen puts it within this deviance of the best.
 SCREENING_MARGIN = 25.0
 # A term that another equation has too costs this much less: what one variable loses, another often gains.
@@ -138,7 +139,7 @@ class SeriesSearch:
     @property
     def leaders(self) -> list[SumOfTerms]:
         """The few laws that may be the best on other frames."""
-        ranked = sorted(self.fitted.values(), key=lambda candidate: candidate.score)[:FITTED]
+        ranked = sorted(self.fitted.values(), key=lambda candidate: candidate.score)[:SHORTLIST]
         return [candidate.law for candidate in ranked if candidate.score < ranked[0].score + SCREENING_MARGIN]
 
     @property
@@ -210,7 +211,7 @@ class SeriesSearch:
             deviance,
         )
         (least, best), *_ = ranked = screening.ranked(terms, present)
-        shortlist = [equation for score, equation in ranked[:FITTED] if score < least + SCREENING_MARGIN]
+        shortlist = [equation for score, equation in ranked[:SHORTLIST] if score < least + SCREENING_MARGIN]
         # The screen overrates what more constants gain, so the best with each smaller number is fitted too.
         shorter = {size_of(e): (score, e) for score, e in reversed(ranked) if size_of(e) < size_of(best)}
         bar = deviance(misfit) + sum(screening.cost(summand.term) for summand in present) + SCREENING_MARGIN
@@ -313,7 +314,7 @@ def _other_readings(best: Candidate) -> Iterator[Series]:
     series = best.fit.series
     if not best.fit.exact and series.noise_shares.max() > ROUGH_SHARE:
         yield replace(series, is_raw=True)
-    if (held := with_best_hold(best.fit, lambda _: best.law)) is not best.fit:
+    if (held := with_best_hold(best.fit)) is not best.fit:
         yield held.series
 
 
@@ -340,7 +341,7 @@ def search_series(series: Series) -> SeriesSearch:
     if not search.is_rough:
         whole.improve(is_wide=False)
     # All the frames may show a hold that the part does not.
-    if (held := with_best_hold(whole.best.fit, lambda _: whole.best.law)) is not whole.best.fit:
+    if (held := with_best_hold(whole.best.fit)) is not whole.best.fit:
         whole = SeriesSearch(held.series, whole.leaders[:1])
     search.try_all(whole.leaders[:1])
     search.improve(is_wide=True)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-ORDER = 3
+from symid.operators.splines import PENALTY_ORDER
+
 # From interpolation to a window of about a hundred samples.
 SMOOTHING_WEIGHTS = np.logspace(-4, 11, 16)
 # Near zero, proportional noise is taken to be that of this share of the root mean square.
@@ -25,7 +26,7 @@ class Smoothed(NamedTuple):
 def _penalty(times: np.ndarray) -> sparse.csr_array:
     """The divided differences of an order, scaled so that even steps give plain differences."""
     differences, step = sparse.eye_array(len(times), format="csr"), np.median(np.diff(times))
-    for order in range(1, ORDER + 1):
+    for order in range(1, PENALTY_ORDER + 1):
         widths = (times[order:] - times[:-order]) / (order * step)
         differences = sparse.diags_array(1 / widths) @ (differences[1:] - differences[:-1])
     return differences
@@ -36,8 +37,8 @@ def _under_weights(
 ) -> tuple[float, float, np.ndarray]:
     """The restricted deviance, the noise's variance at unit weight, and the best smooth values."""
     normal, is_seen = penalty.T @ penalty, weights > 0
-    bands = np.array([np.pad(normal.diagonal(lag), (0, lag)) for lag in range(ORDER + 1)])
-    freedom, level, fits = is_seen.sum() - ORDER, np.average(values, weights=weights), []
+    bands = np.array([np.pad(normal.diagonal(lag), (0, lag)) for lag in range(PENALTY_ORDER + 1)])
+    freedom, level, fits = is_seen.sum() - PENALTY_ORDER, np.average(values, weights=weights), []
     for smoothing in smoothings * np.median(weights[is_seen]):
         system = smoothing * bands
         system[0] += weights

@@ -14,13 +14,14 @@ from symid.symbolic.scope import TIME, Scope
 
 
 class Writer:
-    """`variables` and `inputs` are the names of those of the `series`, in a `scope` with no space."""
+    """Writes the terms of a `series`, in a `scope` with no space."""
 
-    def __init__(self, series: Series, scope: Scope, variables: Sequence[str], inputs: Sequence[str]) -> None:
-        self.scope, self.variables = scope, variables
-        fields = list(map(scope.field, variables))
+    def __init__(self, series: Series, scope: Scope) -> None:
+        self.scope, self.variables = scope, series.variables
+        fields = list(map(scope.field, series.variables))
         states = [scope.derivative(fields[variable], {TIME: order}) for variable, order in series.states]
-        self._arguments = [*states, *map(scope.field, inputs), sympy.Symbol(TIME) - (series.origin or 0)]
+        inputs = map(scope.field, series.input_names)
+        self._arguments = [*states, *inputs, sympy.Symbol(TIME) - (series.origin or 0)]
         self._lefts = [scope.derivative(u, {TIME: n}) for u, n in zip(fields, series.orders, strict=True)]
 
     def term(self, term: Term, parameters: Sequence[sympy.Symbol] = ()) -> sympy.Expr:

@@ -13,6 +13,7 @@ from symid.errors import InputError
 from symid.observation.gaps import holes_at, inpaint
 from symid.observation.observations import names_in
 from symid.observation.periodicity import wrap
+from symid.operators.rounding import ROUNDING
 from symid.simulation.axes import (
     as_mapping,
     check_names,
@@ -21,20 +22,17 @@ from symid.simulation.axes import (
     guessed_conditions,
     make_axes,
 )
+from symid.simulation.choices import CELL_ROUNDING
 from symid.simulation.forcing import Forcing, integrate_with_force
 from symid.simulation.frames import as_frames, read_values, select_fields
-from symid.simulation.history import HOLDS, TIME_ROUNDING, FrameHistory, Hold
+from symid.simulation.history import HOLDS, VALUE_FRAMES, FrameHistory, Hold
 from symid.simulation.integrate import Trajectory, integrate
 from symid.simulation.notes import assumption_notes, range_notes
 from symid.simulation.problem import InitialValueProblem, derivative_name
 from symid.simulation.system import EvolutionSystem
 
-# Frames read on either side of those that a run needs, for interpolation and time derivatives.
-_SPARE_FRAMES = 4
 # Below this, rounding error rules the step-size control; above it, the control is no longer valid.
 _TOLERANCES = (1e-12, 1e-2)
-# An input's point within this share of a cell of the grid's is that point: either may have been rounded.
-_SAME_POINT = 1e-3
 
 Frames = xr.Dataset | xr.DataArray
 
@@ -83,7 +81,7 @@ def simulate(
         "diverged"), `reason`, `method`, `boundary` and `notes`. A run that diverged has only the
         frames before that.
     """
-    system, times = EvolutionSystem(equations), _checked_times(t)
+    system, times = EvolutionSystem(equations), checked_times(t)
     if not _TOLERANCES[0] <= tolerance <= _TOLERANCES[1]:
         raise InputError(f"The tolerance must lie between {_TOLERANCES[0]:g} and {_TOLERANCES[1]:g}.")
     check_names("hold=", [hold], HOLDS, "holds")
@@ -146,7 +144,7 @@ def _checked_forces(given: object, system: EvolutionSystem) -> Mapping[str, Forc
     return forces
 
 
-def _checked_times(t: ArrayLike) -> np.ndarray:
+def checked_times(t: ArrayLike) -> np.ndarray:
     try:
         times = np.atleast_1d(np.asarray(t, dtype=float))
     except (TypeError, ValueError):
@@ -158,7 +156,7 @@ def _checked_times(t: ArrayLike) -> np.ndarray:
 
 def _start_time(recorded: np.ndarray, first_output: float) -> float:
     """Return the time of the last frame that is not after the first output."""
-    slack = TIME_ROUNDING * abs(first_output)
+    slack = ROUNDING * abs(first_output)
     earlier = recorded[recorded <= first_output + slack]
     if not len(earlier):
         raise InputError(
@@ -169,7 +167,7 @@ def _start_time(recorded: np.ndarray, first_output: float) -> float:
 
 def _frames_between(frames: xr.Dataset, first: float, last: float) -> xr.Dataset:
     low, high = np.searchsorted(frames["t"].values, [first, last])
-    return frames.isel(t=slice(max(low - _SPARE_FRAMES, 0), high + _SPARE_FRAMES + 1))
+    return frames.isel(t=slice(max(low - VALUE_FRAMES, 0), high + VALUE_FRAMES + 1))
 
 
 def _state_histories(
@@ -197,7 +195,7 @@ def _input_histories(
     sources = _frames_between(sources, start - max(system.lags, default=0.0), end)
     for axis in system.space:
         points, given = grid[axis].values, sources[axis].values
-        slack = _SAME_POINT * np.diff(points).min()
+        slack = CELL_ROUNDING * np.diff(points).min()
         if points[0] < given[0] - slack or points[-1] > given[-1] + slack:
             raise InputError(f"The inputs do not cover the initial frame along {axis}.")
         if len(given) != len(points) or np.abs(given - points).max() > slack:

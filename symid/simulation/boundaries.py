@@ -13,15 +13,14 @@ from scipy import sparse
 from scipy.interpolate import Akima1DInterpolator
 
 from symid.errors import InputError
+from symid.simulation.choices import CELL_ROUNDING
 
-_KINDS = ("dirichlet", "neumann", "data", "periodic")
+KINDS = ("dirichlet", "neumann", "data", "periodic")
 _HOW = 'Use "neumann", "dirichlet", "dirichlet=1.5", "data", "periodic", a Wall, or a pair (low, high).'
 NO_BOUNDED_AXIS = (
     "A lone boundary condition holds on the axes that are not periodic, and there is none. Leave it out, or "
     'name its axis, as in boundary={"x": "neumann"}.'
 )
-# Coordinates that were stored in single precision agree to about this share of a cell.
-_CELL_ROUNDING = 1e-4
 # As a share of the time: a central difference then has about eight digits.
 _TIME_STEP = 1e-7
 
@@ -45,7 +44,7 @@ class Wall:
     span: tuple[float, float] = dataclasses.field(default=(-np.inf, np.inf), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.kind not in _KINDS:
+        if self.kind not in KINDS:
             raise InputError(f"Unknown boundary condition {self.kind!r}. {_HOW}")
         if self.offset not in (None, 0, 0.5):
             raise InputError(f"A wall's offset is 0 or 0.5 cells, not {self.offset!r}.")
@@ -116,7 +115,7 @@ def parse_sides(condition: object, field: str, points: np.ndarray | None = None)
         raise InputError(f"An axis has two ends, but {len(pair)} conditions were given. {_HOW}")
     walls = list(map(_parse_wall, pair))
     if points is not None:
-        usual = 0.5 if abs(points[0] / (points[1] - points[0]) - 0.5) < _CELL_ROUNDING else 0
+        usual = 0.5 if abs(points[0] / (points[1] - points[0]) - 0.5) < CELL_ROUNDING else 0
         walls = [replace(wall, offset=usual) if wall.offset is None else wall for wall in walls]
     return walls[0], walls[1]
 

@@ -9,7 +9,10 @@ from functools import cache
 from math import ceil, sqrt
 
 import numpy as np
-from scipy.integrate import DenseOutput, OdeSolver
+from scipy.integrate import OdeSolver
+from scipy.interpolate import CubicHermiteSpline
+
+from symid.simulation.choices import step_factor
 
 # The usual damping, which keeps the stability region from touching the real axis, and the squared
 # stages that it needs for each unit of step * decay rate.
@@ -18,8 +21,6 @@ _DAMPING, _STAGE_COST = 2 / 13, 1.54
 _MOST_STAGES = 250
 # Steps between two estimates of the fastest decay rate, which is raised to cover its drift.
 _RADIUS_LIFE, _RADIUS_MARGIN = 10, 1.1
-# Steps aim below the tolerance, and change by no more than a set factor.
-_SAFETY, _LARGEST_CHANGE = 0.8, 5.0
 # In spacings of the floats at the present time. Rounding would undo the shortening of a shorter step.
 _SHORTEST_STEP = 10
 
@@ -104,31 +105,12 @@ class Chebyshev(OdeSolver):
             # The defect of the trapezoidal rule, scaled to this method's leading error term.
             defect = 0.8 * (state - reached) + 0.4 * size * (first + last)
             error = np.sqrt(np.mean((defect / (self._atol + self._rtol * np.abs(state))) ** 2))
-            factor = _SAFETY * error ** (-1 / 3) if np.isfinite(error) else 0.0
-            self._wanted = size * min(max(factor, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
+            self._wanted = size * step_factor(error, 3)
             self._age += 1 if error <= 1 else _RADIUS_LIFE
             if error <= 1:
                 self._before, self.t, self.y, self._rate = (state, first), end, reached, last
                 return True, None
 
-    def _dense_output_impl(self) -> DenseOutput:
-        return _Hermite(self.t_old, self.t, np.array([*self._before, self.y, self._rate]))
-
-
-class _Hermite(DenseOutput):
-    """The cubic through the values and rates at both ends of a step."""
-
-    def __init__(self, t_old: float, t: float, ends: np.ndarray) -> None:
-        super().__init__(t_old, t)
-        self._ends = ends
-
-    def _call_impl(self, t: np.ndarray) -> np.ndarray:
-        size = self.t - self.t_old
-        s = (t - self.t_old) / size
-        weights = [
-            (1 + 2 * s) * (1 - s) ** 2,
-            size * s * (1 - s) ** 2,
-            s**2 * (3 - 2 * s),
-            size * s**2 * (s - 1),
-        ]
-        return self._ends.T @ np.array(weights)
+    def _dense_output_impl(self) -> CubicHermiteSpline:
+        values, rates = np.stack([self._before, (self.y, self._rate)], axis=-1)
+        return CubicHermiteSpline([self.t_old, self.t], values, rates, axis=1)

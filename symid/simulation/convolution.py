@@ -4,14 +4,11 @@ import numpy as np
 import sympy
 from scipy import fft
 
+from symid.inference.choices import NEGLIGIBLE_SHARE
+from symid.operators.rounding import ROUNDING
 from symid.simulation.axes import SpaceAxis
 from symid.symbolic import curves
 from symid.symbolic.numeric import compiled
-
-# Beyond its reach, a kernel stays below this share of its peak.
-_TAIL = 1e-3
-# An end of the support that is a grid point, up to this share of rounding, belongs to the support.
-_END_ROUNDING = 1e-9
 
 
 class ConvolutionKernel:
@@ -35,7 +32,7 @@ class ConvolutionKernel:
         for symbol, count, axis in zip(symbols, cells, axes, strict=True):
             spans = kernel.has(symbol) or not kernel.free_symbols
             weights = weights * (axis.step if spans else count == 0)
-        is_significant = np.abs(weights) > _TAIL * np.abs(weights).max()
+        is_significant = np.abs(weights) > NEGLIGIBLE_SHARE * np.abs(weights).max()
         self.reach = [int(np.abs(count[is_significant]).max(initial=0)) for count in cells]
         self.spectrum = fft.fftn(weights)
 
@@ -48,7 +45,7 @@ def _truncate_splines(kernel: sympy.Expr) -> sympy.Expr:
     """Make a kernel zero outside the support of its splines, which would continue linearly."""
     for spline in kernel.atoms(curves.SplineFunction):
         for argument, (low, high) in zip(spline.args, spline.support, strict=True):
-            slack = _END_ROUNDING * (high - low)
+            slack = ROUNDING * (high - low)
             kernel = sympy.Piecewise(
                 (kernel, (argument >= low - slack) & (argument <= high + slack)), (0, True)
             )

@@ -11,8 +11,9 @@ from math import ceil, factorial
 
 import numpy as np
 
+from symid.operators.rounding import ROUNDING
+from symid.simulation.choices import SAFETY, step_factor
 from symid.simulation.fourier import FourierModes
-from symid.simulation.history import TIME_ROUNDING
 
 # Below |z| = 1/2 the closed forms of the phi functions cancel; 12 Taylor terms reach rounding error.
 _SERIES_RADIUS, _SERIES_TERMS = 0.5, 12
@@ -20,12 +21,8 @@ _SERIES_RADIUS, _SERIES_TERMS = 0.5, 12
 _ERROR_POWER = 5
 # Two half steps of a fourth-order scheme differ from one whole step by 15 times their error.
 _DOUBLING_GAIN = 15
-# Steps aim this far below the size at which the error would equal the tolerance.
-_SAFETY = 0.8
 # A step is lengthened only by at least this factor, so that its coefficients are mostly reused.
 _WORTHWHILE_GROWTH = 1.3
-# One step changes by no more than this factor.
-_LARGEST_CHANGE = 4.0
 # Where one step between outputs is well within the tolerance, this many more go unchecked.
 _TRUSTED_STEPS = 3
 # Sets of coefficients that are kept: the whole and half steps of the last three sizes.
@@ -79,7 +76,7 @@ def exponential_steps(
     wanted = float(times[0] - time)
     for target in times.tolist():
         while time < target:
-            count = ceil((target - time) / wanted * (1 - TIME_ROUNDING))  # rounding must not add a step
+            count = ceil((target - time) / wanted * (1 - ROUNDING))  # rounding must not add a step
             size = float(f"{(target - time) / count:.10e}")  # nor miss the cache
             first = ode.remainder(time, state)
             reached = whole = scheme(size)(ode.remainder, time, state, first)
@@ -92,9 +89,10 @@ def exponential_steps(
                 sizes = np.maximum(_norms(state), scales)
                 error = float(np.max(_norms(reached - whole) / sizes)) / (_DOUBLING_GAIN * tolerance)
                 trusted = (
-                    _TRUSTED_STEPS if count == 1 and error * _DOUBLING_GAIN < _SAFETY**_ERROR_POWER else 0
+                    _TRUSTED_STEPS if count == 1 and error * _DOUBLING_GAIN < SAFETY**_ERROR_POWER else 0
                 )
-                wanted = _next_size(size, wanted, error)
+                following = size * step_factor(error, _ERROR_POWER)
+                wanted = wanted if error <= 1 and following <= _WORTHWHILE_GROWTH * wanted else following
                 if wanted < shortest:
                     return
                 if not error <= 1:
@@ -102,15 +100,6 @@ def exponential_steps(
                 reached = ode.enforce_real(reached)
             time, state = (target if count == 1 else time + size), reached
             yield time, state
-
-
-def _next_size(size: float, wanted: float, error: float) -> float:
-    """Return the next step size, after a step whose error was this multiple of the tolerance."""
-    if not np.isfinite(error):
-        return size / _LARGEST_CHANGE
-    ideal = _SAFETY * error ** (-1 / _ERROR_POWER) if error else np.inf
-    factor = min(max(ideal, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
-    return size * factor if error > 1 or size * factor > _WORTHWHILE_GROWTH * wanted else wanted
 
 
 def _norms(spectra: np.ndarray) -> np.ndarray:

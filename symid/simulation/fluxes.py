@@ -13,21 +13,19 @@ import sympy
 from scipy.interpolate import CubicSpline, PPoly
 from sympy.core.function import AppliedUndef
 
+from symid.inference.choices import FORWARD_DIFFERENCE
+from symid.operators.rounding import ROUNDING
 from symid.simulation.field_operators import TIME, VALUE, FieldOperator, OperatorSymbols, plain
 from symid.symbolic.field_derivatives import unit_orders
 from symid.symbolic.numeric import compiled
 from symid.symbolic.products import split_number
 
-# A coefficient that cancels to this share of its size is rounding error.
-_ROUNDING = 1e-9
 # Samples of a coefficient over the field's range: many to each knot of any fitted spline.
 _SAMPLES = 2049
 # A table reaches this share of the range past each end, so that it is seldom rebuilt.
 _MARGIN = 0.25
 # It is rebuilt once it is this many times as wide as the range, which leaves it a hundred samples.
 _WIDEST = 20
-# Step of the difference quotient for a slope, as a share of the field's size.
-_NUDGE = 1e-6
 
 
 def summands(expression: sympy.Expr) -> list[sympy.Expr]:
@@ -148,7 +146,7 @@ def _subtract(terms: list[sympy.Expr], removed: list[sympy.Expr]) -> list[sympy.
     """Subtract terms from a sum, and drop what is left of each only by rounding."""
     before = sympy.Add(*terms).as_coefficients_dict()
     after = (sympy.Add(*terms) - sympy.Add(*removed)).as_coefficients_dict()
-    return [size * shape for shape, size in after.items() if abs(size) > _ROUNDING * abs(before[shape])]
+    return [size * shape for shape, size in after.items() if abs(size) > ROUNDING * abs(before[shape])]
 
 
 class PointwiseFunction:
@@ -191,7 +189,7 @@ class PointwiseFunction:
         return values if self.limits == (-np.inf, np.inf) else np.clip(values, *self.limits)
 
     def _slope(self, values: np.ndarray) -> np.ndarray:
-        nudge = _NUDGE * (np.abs(values).max() or 1.0)
+        nudge = FORWARD_DIFFERENCE * (np.abs(values).max() or 1.0)
         slope = np.nan_to_num(self._inner(values + nudge) - self._inner(values - nudge)) / (2 * nudge)
         return slope + (self._integrand(values) if self._integrand else np.zeros(values.shape))
 
@@ -216,7 +214,7 @@ class PointwiseFunction:
 def _sample_around(
     function: Callable[..., np.ndarray], low: float, high: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    margin = _MARGIN * max(high - low, _NUDGE * abs(high)) or 1.0
+    margin = _MARGIN * max(high - low, FORWARD_DIFFERENCE * abs(high)) or 1.0
     points = np.linspace(low - margin, high + margin, _SAMPLES)
     # The margin may leave the function's domain, as with sqrt(u) below zero.
     return points, np.nan_to_num(function(points), posinf=0.0, neginf=0.0)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from symid.errors import InputError
+from symid.simulation.choices import BLOW_UP
 from symid.simulation.differences import FiniteDifferences
 from symid.simulation.integrate import Trajectory
 from symid.simulation.problem import InitialValueProblem
@@ -16,8 +17,6 @@ from symid.simulation.problem import InitialValueProblem
 STEP_SHARE = 0.6
 # Steps between two estimates of the spectral radius, and the most that a run may need.
 STEPS_PER_ESTIMATE, MOST_STEPS = 50, 20_000_000
-# Growth by this factor is a blow-up.
-BLOW_UP = 1e6
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from scipy import ndimage
 from symid.errors import InputError
 from symid.operators.stencils import central_weights, half_width, weights_at
 from symid.simulation.boundaries import GhostPoints, Sides, Wall, padded_points
+from symid.simulation.choices import CELL_ROUNDING
 from symid.simulation.convolution import ConvolutionKernel
 from symid.simulation.field_operators import FieldOperator
 from symid.simulation.problem import InitialValueProblem
@@ -24,8 +25,6 @@ _LINE_ACCURACY, _ACCURACY = 6, 4
 _THICKEST_LAYER = 1 / 8
 # A kernel that spans more than this share of an axis is taken to act within the grid alone.
 _WIDEST_KERNEL = 1 / 3
-# A shift within this many cells of a whole number is that number.
-_CELL_ROUNDING = 1e-6
 
 
 class DifferenceGrid:
@@ -146,7 +145,7 @@ class DifferenceGrid:
     def _width(self, index: int, accuracy: int) -> int:
         widths = [
             half_width(r.orders[index], accuracy)
-            + ceil(abs(r.shifts[index]) / self.axes[index].step - _CELL_ROUNDING)
+            + ceil(abs(r.shifts[index]) / self.axes[index].step - CELL_ROUNDING)
             for r in self.problem.system.all_operators
         ]
         return max(widths, default=0)
@@ -174,9 +173,9 @@ class DifferenceGrid:
             rows = np.array([weights_at(order, tuple(row)) for row in offsets.tolist()]) / axis.step**order
             return dict(enumerate(rows.T.reshape(-1, *self.cells[index].shape), -reach))
         weights = central_weights(order, accuracy) / axis.step**order
-        cells = floor(shift / axis.step + _CELL_ROUNDING)
+        cells = floor(shift / axis.step + CELL_ROUNDING)
         between = shift / axis.step - cells
-        if between > _CELL_ROUNDING:
+        if between > CELL_ROUNDING:
             weights = np.convolve(weights, [1 - between, between])
         return dict(enumerate(weights, cells - reach))
 

@@ -8,14 +8,14 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from symid.operators.rounding import ROUNDING
+
 # How an input runs between its samples: in straight lines, along a smooth curve, or at the value of the
 # sample before or after.
 Hold = Literal["linear", "smooth", "previous", "next"]
 HOLDS: tuple[Hold, ...] = get_args(Hold)
-# Times that differ by this share are one time, rounded in two ways.
-TIME_ROUNDING = 1e-9
-# Frames in the polynomial that gives a value, or a time derivative: of fourth order even if one-sided.
-_VALUE_FRAMES, _DERIVATIVE_FRAMES = 4, 5
+# Frames in the polynomial that gives a value. A derivative takes one more, and so is of fourth order too.
+VALUE_FRAMES = 4
 
 
 @dataclass
@@ -46,7 +46,7 @@ class FrameHistory:
             return self.values[bisect_right(self._times, time) - 1]
         if not rate and self.hold == "next":
             return self.values[bisect_left(self._times, time)]
-        wanted = (_DERIVATIVE_FRAMES if rate else _VALUE_FRAMES) - self.crude
+        wanted = VALUE_FRAMES + bool(rate) - self.crude
         wanted = 2 if not rate and self.hold == "linear" else wanted
         count, stride = min(wanted, len(self._times)), 1
         if rate:
@@ -60,7 +60,7 @@ class FrameHistory:
         return values if rate or self.bounds is None else values.clip(*self.bounds)
 
     def covers(self, first: float, last: float) -> bool:
-        slack = TIME_ROUNDING * (self._times[-1] - self._times[0])
+        slack = ROUNDING * (self._times[-1] - self._times[0])
         return self._times[0] - slack <= first and last <= self._times[-1] + slack
 
     def select(self, mask: np.ndarray) -> "FrameHistory":

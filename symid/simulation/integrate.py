@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symid.simulation.choices import BLOW_UP
 from symid.simulation.differences import FiniteDifferences
 from symid.simulation.linear_stability import ill_posed_share
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.steppers import Semidiscretisation, TimeStep, discretise, steps
 
-# Growth by this factor is a blow-up. It leaves room for a pattern that grows from a tiny seed.
-_BLOW_UP = 1e12
 # A state up to this many times the first one's size is ordinary enough to show the cause of a blow-up.
 _ORDINARY = 2
 # A run has stalled after this many steps in a row that are this much shorter than its longest.
@@ -130,7 +129,7 @@ class _DivergenceMonitor:
     def symptom(self, step: TimeStep) -> str:
         """Return the sign of divergence that a step shows, or ""."""
         peak, length = np.abs(step.unknowns).max(), step.time - self._last.time
-        if not peak < _BLOW_UP * self._size:
+        if not peak < BLOW_UP * self._size:
             return "the solution blows up" if peak > 0 else "the solution is no longer a number"
         self._last, self._longest = step, max(self._longest, length)
         if peak <= _ORDINARY * self._size:

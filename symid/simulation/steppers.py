@@ -8,14 +8,13 @@ from scipy.integrate import RK45, OdeSolver, Radau
 
 from symid.errors import InputError
 from symid.simulation.chebyshev import Chebyshev, stage_count
+from symid.simulation.choices import CELL_ROUNDING, SHORTEST_STEP
 from symid.simulation.differences import FiniteDifferences
 from symid.simulation.exponential import exponential_steps
 from symid.simulation.fourier import FourierModes
 from symid.simulation.linear_stability import LinearisedTerm, grid_rates, limit_degenerate_diffusion
 from symid.simulation.problem import InitialValueProblem
 
-# A step below this share of the whole run means a singularity.
-_SHORTEST_STEP = 1e-13
 # An explicit Runge-Kutta step has this many stages, and is stable up to this over the largest eigenvalue.
 _EXPLICIT_STAGES, _EXPLICIT_REACH = 6, 3.3
 # While the whole run takes fewer such steps than this, nothing is gained by a stiff method.
@@ -29,8 +28,6 @@ _STIFF = 100.0
 _SMALL_SYSTEM = 1500
 # Eigenvalues whose imaginary parts are below this share of the largest decay rate suit Chebyshev steps.
 _NEARLY_REAL = 0.2
-# Output times within this many steps of a whole number belong to a map.
-_STEP_ROUNDING = 1e-6
 # Steps span no more than this many recorded frames, so that no event in an input is stepped over.
 _FRAMES_PER_STEP = 16
 # A longer record than this is taken to be oversampled, and counts as this many frames.
@@ -75,7 +72,7 @@ def steps(
 
     The stream ends early if the method cannot go on.
     """
-    shortest = _SHORTEST_STEP * (times[-1] - ode.problem.start)
+    shortest = SHORTEST_STEP * (times[-1] - ode.problem.start)
     if isinstance(ode, FourierModes):
         stream = exponential_steps(ode, times, tolerance, shortest)
         return "Fourier modes, exponential steps", (TimeStep(time, spectra) for time, spectra in stream)
@@ -160,7 +157,7 @@ def _solver_steps(ode: FiniteDifferences, solver: OdeSolver) -> Iterator[TimeSte
 def _map_steps(ode: FiniteDifferences, size: float, times: np.ndarray) -> Iterator[TimeStep]:
     start, unknowns = ode.problem.start, ode.initial
     counts = (times - start) / size
-    if np.abs(counts - np.rint(counts)).max() > _STEP_ROUNDING:
+    if np.abs(counts - np.rint(counts)).max() > CELL_ROUNDING:
         raise InputError(
             f"This map advances by {size:g}: ask for times that are whole steps after {start:g}."
         )

@@ -6,15 +6,13 @@ import numpy as np
 import sympy
 
 from symid.errors import InputError
+from symid.inference.choices import FORWARD_DIFFERENCE
 from symid.simulation.constraints import remove_pressures
 from symid.simulation.field_operators import TIME, FieldOperator, OperatorSymbols, plain
 from symid.simulation.fluxes import PointwiseFunction, summands, to_flux_form
 from symid.symbolic.field_derivatives import unit_orders
 from symid.symbolic.numeric import compiled
 from symid.symbolic.products import split_number
-
-# Step of a difference quotient, as a share of the argument's size: near the root of the rounding error.
-_NUDGE = 1e-7
 
 
 class EvolutionSystem:
@@ -95,7 +93,7 @@ class EvolutionSystem:
         derivatives = []
         for index, operator in enumerate(self.operators):
             if self.is_state(operator):
-                nudge = _NUDGE * (np.abs(values[index]).max() or 1.0)
+                nudge = FORWARD_DIFFERENCE * (np.abs(values[index]).max() or 1.0)
                 self.rest([*values[:index], values[index] + nudge, *values[index + 1 :]], mesh, time, moved)
                 change = np.nan_to_num((moved - base) / nudge, posinf=0.0, neginf=0.0)
                 derivatives += [(row, operator, slope) for row, slope in enumerate(change) if slope.any()]

@@ -5,10 +5,11 @@ from scipy.spatial import KDTree
 from scipy.special import ndtr
 
 from symid.inference.choices import SIGNIFICANT
+from symid.observation.choices import SMALL_SAMPLE
 from symid.observation.paths import Steps
 
-# About so many steps are enough to test a linker. Each is compared with so many neighbours.
-SAMPLED_STEPS, NEIGHBOURS = 20_000, 4
+# Each step is compared with so many neighbours.
+NEIGHBOURS = 4
 
 
 def lost_to_swaps(steps: Steps) -> float:
@@ -17,7 +18,7 @@ def lost_to_swaps(steps: Steps) -> float:
     If two particles lie d apart and then d' apart, swapping their links saves -2 d·d' of their squared steps.
     Free particles leave such savings at a known rate, and a linker that takes the shortest links leaves none.
     """
-    every = max(len(steps) // SAMPLED_STEPS, 1)
+    every = max(len(steps) // SMALL_SAMPLE, 1)
     chosen = np.flatnonzero((steps.spans == 1) & (steps.frames[0] % every == 0))
     if len(chosen) <= NEIGHBOURS:
         return 0.0

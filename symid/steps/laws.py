@@ -127,8 +127,7 @@ class LawFit:
     def _solution(self) -> tuple[np.ndarray, np.ndarray]:
         """The constants, and the values at which they aim."""
         whitener, constants = self.motion.whitener, self._sizes()
-        limits = [self.law.limits.get(c.name, (-np.inf, np.inf)) for c in self.law.constants]
-        low, high = np.reshape(limits + [(0, np.inf)] * (len(constants) - len(limits)), (-1, 2)).T
+        low, high = np.c_[self.law.bounds, np.tile([[0], [np.inf]], len(constants) - len(self.law.constants))]
         # Gauss-Newton steps, with D in the place of its logarithm, find the size of each constant.
         for _ in range(FEW):
             values, slopes = self._linearised(constants := constants.clip(low, high), 1.0)

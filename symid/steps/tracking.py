@@ -9,11 +9,12 @@ from scipy.special import chdtrc
 
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW, SIGNIFICANT, TEST_LEVEL
 from symid.instrument.effect import EffectRecord
+from symid.observation.choices import SMALL_SAMPLE
 from symid.observation.paths import Events, Steps
 from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent
-from symid.steps.crossings import SAMPLED_STEPS, lost_to_swaps
+from symid.steps.crossings import lost_to_swaps
 from symid.steps.likelihood import DIFFUSION, NUGGET, Likelihood, StepFit, maximised
 
 # A law of diffusion has four numbers along each axis, and its checks need several steps for each.
@@ -45,7 +46,7 @@ def _is_cut(fit: StepFit, reach: float, events: Events) -> bool:
     """Whether many steps should exceed the longest one, and enough tracks end to account for them."""
     if reach > 2 * SIGNIFICANT * fit.likelihood.steps.sizes.max():
         return False
-    every = max(len(fit.logarithms) // SAMPLED_STEPS, 1)
+    every = max(len(fit.logarithms) // SMALL_SAMPLE, 1)
     missing = every * np.sum(1 - fit.likelihood.linked_shares(fit.innovations, reach, every))
     return bool(2 * SIGNIFICANT < missing < 2 * events.ends.sum())
 

@@ -3,13 +3,11 @@
 import numpy as np
 from scipy import fft
 
-from symid.inference.choices import SIGNIFICANT
+from symid.inference.choices import FOLDS, SIGNIFICANT
 from symid.observation.modes import Bands
 
 # The last frame, and its averages over about three and ten, bring a filter near Kalman's at any noise.
 MEMORIES = (0.0, 0.65, 0.9)
-# Stretches of time take turns. Each gets the filter that the others give, lest it be fitted to its own force.
-STRETCHES = 6
 
 
 def _running_mean(series: np.ndarray, memory: float) -> np.ndarray:
@@ -38,7 +36,8 @@ def predicted(values: np.ndarray, steps: tuple[float, ...], periodic: tuple[bool
     pasts = [_running_mean(earlier, memory) for memory in MEMORIES]
     # Differences from the last frame, which are far less alike than the averages themselves.
     series = [pasts[0], *(past - pasts[0] for past in pasts[1:]), (spectra + np.roll(spectra, -1, 0)) / 2]
-    turns = np.arange(len(values)) * STRETCHES // len(values) % 2
+    # Stretches of time take turns. Each gets the filter that the others give, lest it fit its own force.
+    turns = np.arange(len(values)) * FOLDS // len(values) % 2
     others = np.array([turns == 1, turns == 0], float)
     others[:, [0, -1]] = 0
     sums = np.zeros((2, len(bands.counts), len(series), len(series)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
+import numpy as np
 import sympy
 from sympy.core.function import AppliedUndef
 
@@ -70,6 +71,11 @@ class ParametricLaw:
     def constants(self) -> tuple[sympy.Symbol, ...]:
         """The unknowns, in alphabetical order."""
         return tuple(sorted({s for e in self.equations for s in constants_in(e.rhs, self.scope)}, key=str))
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2, constants): the least and the largest value of each."""
+        return np.reshape([self.limits.get(c.name, (-np.inf, np.inf)) for c in self.constants], (-1, 2)).T
 
     @cached_property
     def rates(self) -> dict[FieldDerivative, sympy.Expr]:

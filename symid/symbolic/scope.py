@@ -1,7 +1,7 @@
 """The names that the data gives to an ansatz, and the canonical sympy form of fields and derivatives."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -78,9 +78,9 @@ class Scope:
             self, fields=tuple(dict.fromkeys([*self.fields, *names])), vectors=self.vectors + forces
         )
 
-    def unused(self, wish: str) -> str:
-        """Return the name `wish`, with a number after it if it already has a meaning here."""
-        taken = {*self.with_eliminated.names, *self.axes, *self.controls}
+    def unused(self, wish: str, others: Iterable[str] = ()) -> str:
+        """Return the name `wish`, with a number after it if it has a meaning here or is among `others`."""
+        taken = {*self.with_eliminated.names, *self.axes, *self.controls, *others}
         return next(
             name for name in (wish, *(f"{wish}{n + 2}" for n in range(len(taken)))) if name not in taken
         )

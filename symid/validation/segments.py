@@ -16,9 +16,9 @@ from symid.observation.gaps import blank_frames
 from symid.observation.measurement import Measurement
 from symid.observation.pauses import pauses
 from symid.observation.samples import AS_IS, cleaned
+from symid.operators.rounding import ROUNDING
 from symid.simulation.axes import SpaceAxis
 from symid.simulation.frames import read_values
-from symid.simulation.history import TIME_ROUNDING
 from symid.simulation.system import EvolutionSystem
 from symid.validation.selection import MOST_SEGMENTS, RUN_UP
 from symid.validation.state_estimate import StateEstimate
@@ -185,7 +185,7 @@ def _between_pauses(
 
 
 def _earliest_start(times: np.ndarray, system: EvolutionSystem, earliest: float) -> int:
-    memory = max(system.lags, default=0.0) * (1 - TIME_ROUNDING)
+    memory = max(system.lags, default=0.0) * (1 - ROUNDING)
     return int(np.searchsorted(times, max(times[0] + memory, earliest)))
 
 

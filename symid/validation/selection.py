@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from symid.errors import InputError
-from symid.simulation.history import TIME_ROUNDING
+from symid.operators.rounding import ROUNDING
 from symid.simulation.system import EvolutionSystem
 
 # A segment holds the values of this many tiles. About eight copies are alive at the peak: 400 MB by default.
@@ -104,7 +104,7 @@ def _spread_out(begin: int, end: int, longest: int, shortest: int) -> list[slice
 
 def _frames_within(times: np.ndarray, span: tuple[float, float] | None) -> tuple[int, int]:
     low, high = (times[0], times[-1]) if span is None else map(float, span)
-    slack = TIME_ROUNDING * (times[-1] - times[0])
+    slack = ROUNDING * (times[-1] - times[0])
     inside = np.flatnonzero((times >= low - slack) & (times <= high + slack))
     if len(inside) < 2:
         raise InputError(

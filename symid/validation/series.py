@@ -11,18 +11,14 @@ from symid.errors import InputError
 from symid.inference.choices import RESOLUTION, RIVAL_LEVEL
 from symid.observation.observations import Observations
 from symid.prediction.regression import inverse_of
-from symid.series.declared import LawDynamics
-from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series
-from symid.series.reading import is_series, series_of
-from symid.series.record import Series
-from symid.simulation.history import HOLDS
+from symid.series.declared import refitted
+from symid.series.fitting import Diverged, SeriesFit
+from symid.series.reading import is_series, series_for
+from symid.series.record import SELECTED_VALUES, Series
 from symid.symbolic.parametric import ParametricLaw
 from symid.validation.predictor import NumericLaw, Predictor
 from symid.validation.result import ERROR, FACTORS, FINITE, POWER, Validation
 from symid.validation.shooting import Shooting
-
-# So many values are predicted, times the effort.
-PREDICTED_VALUES = 6000
 
 
 class ByTrajectory(Predictor):
@@ -41,27 +37,22 @@ class ByTrajectory(Predictor):
         return law.source == "series" and is_series(observations) and law.scaled is not None
 
     def _series(self, law: ParametricLaw) -> Series:
-        variables, orders = zip(*((lhs.field, lhs.orders[0]) for lhs in law.rates), strict=True)
+        variables = [lhs.field for lhs in law.rates]
         if absent := sorted({*variables, *law.inputs} - {*self.observations.scope.fields}):
             raise InputError(
                 f"The law needs {absent[0]}, but the data has {', '.join(self.observations.scope.fields)}."
             )
         run = self.run.with_samples(self.run.samples.sel(t=slice(*self.options.span or (None,))))
-        series = series_of(replace(self.observations, runs=(run,)), variables, law.inputs, orders)
-        return series.bounded(round(PREDICTED_VALUES * self.options.effort))
+        series = series_for(law, replace(self.observations, runs=(run,)))
+        return series.bounded(round(SELECTED_VALUES * self.options.effort))
 
     def _fit(self, law: ParametricLaw, series: Series) -> SeriesFit | None:
         """The best under any hold of the inputs, if it leaves only noise."""
         for is_raw in (False, True):
-            fits = []
-            for hold in HOLDS[: None if law.inputs else 1]:
-                with suppress(Diverged):
-                    reading = replace(series, hold=hold, is_raw=is_raw)
-                    start = Iterate.of_pilot(reading, np.ones(len(law.constants)), RESOLUTION**0.5)
-                    fits.append(fit_series(reading, LawDynamics(law, reading, law.inputs), start))
-            best = min(fits, key=lambda fit: fit.deviance, default=None)
-            if best and best.missed_share < RESOLUTION and best.change < 1:
-                return best
+            with suppress(Diverged):
+                fit = refitted(law, replace(series, is_raw=is_raw), np.ones(len(law.constants)))
+                if fit.missed_share < RESOLUTION and fit.change < 1:
+                    return fit
         return None
 
     @np.errstate(all="ignore")

@@ -28,6 +28,7 @@ from symid.simulation.integrate import Trajectory
 from symid.simulation.notes import range_notes
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.system import EvolutionSystem
+from symid.validation.choices import SAMPLING_FACTOR
 from symid.validation.predictor import NumericLaw, Options, Predictor
 from symid.validation.result import FINITE, STATISTICS, Statistic, Validation
 from symid.validation.segments import grid_axes
@@ -38,9 +39,9 @@ MOST_VALUES, REPLICATES, MOST_STEPS = 1_000_000, 2, 15_000
 STARTS, LEADS = 10, (1, 2, 4, 8)
 # A band has statistics if it forgets itself within this share of the record, and is known within this share.
 LONGEST_MEMORY, ROUGHEST_BAND = 0.1, 0.3
-# A gap, in the logarithm, may be this many times what chance gives, or else this small: coefficients that are
-# right within 5% and the steps of two solvers give about half of that.
-CHANCE_FACTOR, SMALL_GAP = 3.0, 0.2
+# A gap this small, in the logarithm, is always allowed: coefficients that are right within 5% and the steps
+# of two solvers give about half of it.
+SMALL_GAP = 0.2
 # A correlation time is this much less certain than a variance.
 TIME_ERROR = 1.4
 # In cells. What is finer depends on a solver's stencils or an instrument's pixels, and is not compared.
@@ -62,7 +63,7 @@ def _compared(name: str, field: str, at: np.ndarray, curves: np.ndarray, errors:
         np.sqrt(np.average(gaps**2, weights=weights))
         for gaps in (logs[0] - logs[1:].mean(axis=0), logs[1] - logs[2], errors)
     )
-    allowed = np.hypot(SMALL_GAP, CHANCE_FACTOR * max(chance, apart / 2))
+    allowed = np.hypot(SMALL_GAP, SAMPLING_FACTOR * max(chance, apart / 2))
     return Statistic(name, field, at, curves[0], np.exp(logs[1:].mean(axis=0)), float(gap), float(allowed))
 
 
