@@ -12,7 +12,7 @@ from symid.errors import InputError
 from symid.forms.family import Family
 from symid.forms.misfit import QuadraticMisfit
 from symid.forms.piecewise import piecewise_families
-from symid.forms.search import is_identifiable, search
+from symid.forms.search import STOP_WHEN_RANKED, is_identifiable, search
 from symid.forms.smooth import smooth_families
 from symid.forms.templates import Template, template_family
 from symid.forms.variable_projection import FamilyFit, StoppingRule, refine
@@ -20,7 +20,6 @@ from symid.forms.variable_projection import FamilyFit, StoppingRule, refine
 MOST_FORMS = 5  # the winner and as many runners-up as anyone reads; each costs sympy time
 SPARE_PARAMETERS = 1  # a form too long to win even if exact is still tried, as a runner-up, by this margin
 STOP_WHEN_EXACT = StoppingRule(relative=1e-9, absolute=1e-12, steps=40)
-TIE_DECIMALS = 2  # scores that agree this far differ only by where their refinement stopped
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,8 @@ def _sort_key(fit: FamilyFit, penalty: float) -> tuple[float, int]:
     """Order fits by score, and a template's mirror images, as of a*sin(b*u), with the positive one first."""
     if not isinstance(fit.family, Template):
         return fit.score(penalty), 0
-    return round(fit.score(penalty), TIE_DECIMALS), int((fit.coordinates < 0).sum())
+    # Closer scores differ only by where their refinement stopped.
+    return round(fit.score(penalty) / STOP_WHEN_RANKED.absolute), int((fit.coordinates < 0).sum())
 
 
 def _converged_form(objective: QuadraticMisfit, initial: FamilyFit, penalty: float) -> Form:

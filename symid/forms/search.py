@@ -10,21 +10,13 @@ from collections import defaultdict
 import numpy as np
 
 from symid.forms.family import Family, TermIndices
-from symid.forms.misfit import QuadraticMisfit
+from symid.forms.misfit import BLINDNESS, QuadraticMisfit
 from symid.forms.variable_projection import FamilyFit, StoppingRule, images_and_slopes, refine
+from symid.operators.orthogonal import RANK_TOLERANCE
 
 SUPPORTS_PER_SIZE = 3  # refined after the first scan; more cost time and seldom change the winner
 # Enough to rank: a misfit matters to about one unit, or to a hundredth when it is large.
 STOP_WHEN_RANKED = StoppingRule(relative=3e-3, absolute=1e-2, steps=20)
-RETRIES = 3  # rounds after the first; they end as soon as one finds no better start
-WORTH_RETRYING = 0.9  # a second refinement needs a start with at most this share of the misfit so far
-# The least singular value of the unit columns of the Jacobian. Forward differences are good to 1e-7, and
-# the caller's normal equations square this number.
-INDEPENDENCE = 1e-6
-NO_EFFECT = 1e-8  # relative to the target; the rounding error of a forward difference is a tenth of this
-
-# Added to the unit diagonal of a Gram matrix: just above its rounding, so that equal terms stay solvable.
-GRAM_RIDGE = 1e-13
 
 
 def search(objective: QuadraticMisfit, family: Family, most_complexity: float) -> list[FamilyFit]:
@@ -37,12 +29,10 @@ def search(objective: QuadraticMisfit, family: Family, most_complexity: float) -
     if not by_size:
         return []
     fits = _scan_and_refine(objective, family, by_size, family.scan, [])
-    latest = fits
-    for _ in range(RETRIES if family.parameters and len(family.surcharges) > 1 else 0):
-        if latest:
-            refined = np.array([fit.coordinates for fit in latest])
-            latest = _scan_and_refine(objective, family, by_size, refined, fits)
-            fits = fits + latest
+    if fits and family.parameters and len(family.surcharges) > 1:
+        fits += _scan_and_refine(
+            objective, family, by_size, np.array([fit.coordinates for fit in fits]), fits
+        )
     return fits
 
 
@@ -61,7 +51,7 @@ def _scan_and_refine(
         to_beat = min((fit.misfit for fit in known if len(fit.support) <= size), default=np.inf)
         for row in np.argsort(misfits.min(axis=1), kind="stable")[:SUPPORTS_PER_SIZE]:
             for point in np.argsort(misfits[row], kind="stable")[: family.starts]:
-                if misfits[row, point] < WORTH_RETRYING * to_beat - STOP_WHEN_RANKED.absolute:
+                if misfits[row, point] < to_beat - STOP_WHEN_RANKED.absolute:
                     chosen.append(supports[row])
                     starts.append(point)
     return refine(objective, family, chosen, points[starts], STOP_WHEN_RANKED) if chosen else []
@@ -74,13 +64,14 @@ def is_identifiable(objective: QuadraticMisfit, fit: FamilyFit) -> bool:
     changes = np.append(fit.coefficients, -1.0) @ slopes[0]
     # A parameter that moves the form by no more than a rounding error has only noise for a slope.
     effects = np.linalg.norm(changes, axis=1) * fit.family.scales(fit.coordinates)
-    if (effects <= NO_EFFECT * np.linalg.norm(images[0, -1])).any():
+    if (effects <= BLINDNESS * np.linalg.norm(images[0, -1])).any():
         return False
     jacobian = np.vstack([images[0, :-1], changes])
     lengths = np.linalg.norm(jacobian, axis=1, keepdims=True)
     if not (np.isfinite(lengths) & (lengths > 0)).all():
         return False
-    return bool(np.linalg.svd(jacobian / lengths, compute_uv=False).min(initial=1.0) > INDEPENDENCE)
+    # The caller's normal equations square the singular values.
+    return bool(np.linalg.svd(jacobian / lengths, compute_uv=False).min(initial=1.0) ** 2 > RANK_TOLERANCE)
 
 
 def _unit_gram(images: np.ndarray) -> np.ndarray:
@@ -100,5 +91,5 @@ def _scan_misfits(gram: np.ndarray, supports: np.ndarray) -> np.ndarray:
     rows = np.vstack([supports.T, np.full(len(supports), -1)])
     block = gram[rows[:, None], rows[None, :]]
     while len(block) > 1:
-        block = block[1:, 1:] - block[1:, :1] * (block[:1, 1:] / (np.abs(block[0, 0]) + GRAM_RIDGE))
+        block = block[1:, 1:] - block[1:, :1] * (block[:1, 1:] / (np.abs(block[0, 0]) + RANK_TOLERANCE))
     return np.where(np.isfinite(block[0, 0]), np.abs(block[0, 0]), np.inf)

@@ -13,6 +13,7 @@ from symid.errors import InputError
 from symid.forms.family import ARGUMENT, Family, NumpyAlgebra
 from symid.forms.misfit import QuadraticMisfit
 from symid.forms.parameters import ArgumentRange, NonlinearParameter
+from symid.operators.orthogonal import RANK_TOLERANCE
 from symid.symbolic.numeric import value_of
 from symid.symbolic.oscillation import frequency_laws, phases_in
 
@@ -25,10 +26,8 @@ FASTEST_TURN = 1.0  # radians between the grid's points; the splines behind it s
 POSITIONS = 17  # tried across the range, for a parameter that is a position
 REDUNDANCY_PROBES = 16  # random values at which the parameters may show that they are independent
 # Probes are positive and of order one, where most formulas are defined and none overflows.
-PROBED_ARGUMENTS, PROBED_PARAMETERS = (0.1, 3.0), (0.2, 2.0)
-POINTS_PER_PARAMETER = 4  # of the argument, so that no dependence comes from having too few
+PROBED_RANGE = (0.1, 3.0)
 CACHED_TEMPLATES = 64  # each is tried on every curve of a fit, and takes sympy long to prepare
-REDUNDANCY = 1e-10  # least singular value of exact unit derivatives that only rounding explains
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -160,14 +159,14 @@ def _refuse_redundancy(formula: sympy.Expr, flat: sympy.Expr, parameters: list[s
     if len(parameters) < 2 or flat.has(sympy.Piecewise, sympy.Heaviside, sympy.sign):
         return  # derivatives say nothing about the position of a jump
     slopes = _as_numpy([ARGUMENT, *parameters], [flat.diff(p) for p in parameters])
-    u = np.linspace(*PROBED_ARGUMENTS, POINTS_PER_PARAMETER * len(parameters))
+    u = np.linspace(*PROBED_RANGE, REDUNDANCY_PROBES * len(parameters))
     independence = []
-    for values in np.random.default_rng(0).uniform(*PROBED_PARAMETERS, (REDUNDANCY_PROBES, len(parameters))):
+    for values in np.random.default_rng(0).uniform(*PROBED_RANGE, (REDUNDANCY_PROBES, len(parameters))):
         jacobian = np.array([slope + 0 * u for slope in slopes(u, *values)])
         jacobian /= np.linalg.norm(jacobian, axis=1, keepdims=True)
         if np.isfinite(jacobian).all():
             independence.append(np.linalg.svd(jacobian, compute_uv=False)[-1])
-    if independence and max(independence) < REDUNDANCY:
+    if independence and max(independence) < RANK_TOLERANCE:
         raise InputError(f"The template {formula} has a parameter too many: others can make up for it.")
 
 

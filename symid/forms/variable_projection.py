@@ -12,13 +12,13 @@ import numpy as np
 
 from symid.forms.family import Family, TermIndices
 from symid.forms.misfit import QuadraticMisfit
+from symid.operators.orthogonal import RANK_TOLERANCE
 
 DIFFERENCE_STEP = 1e-7  # relative; near the root of the rounding error, the best for a forward difference
-RIDGE = 1e-11  # on unit columns: keeps equal terms solvable, and biases a misfit of 1e9 by nothing
-FIRST_DAMPING = 1e-4  # the scan starts each fit near an optimum, so nearly full steps are tried first
-DAMPING_AFTER_FAILURE = 1e-3  # at least; less would hardly change the step, more would stall in a valley
+# The scan starts each fit near an optimum, so nearly full steps are tried first. After a failed step, less
+# damping than this would hardly change it.
+FIRST_DAMPING = 1e-3
 DAMPING_FACTOR = 10.0  # Marquardt's
-LEAST_DAMPING = 1e-12  # keeps the system solvable when a parameter has no effect
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def refine(
         better = outcome[0] < misfit[active]
         for kept, new in zip((position, *state), (trial, *outcome), strict=True):
             kept[active[better]] = new[better]
-        stiffer = np.maximum(damping[active] * DAMPING_FACTOR, DAMPING_AFTER_FAILURE)
+        stiffer = np.maximum(damping[active] * DAMPING_FACTOR, FIRST_DAMPING)
         damping[active] = np.where(better, damping[active] / DAMPING_FACTOR, stiffer)
     return [
         FamilyFit(family, support, position[row], coefficients[row, : len(support)], float(misfit[row]))
@@ -91,7 +91,7 @@ def _damped_step(
     held = (at_low & (gradient > 0)) | (at_high & (gradient < 0)) | (lengths == 0)
     units = np.where(held, 0.0, 1 / lengths)
     system = curvature * units[:, :, None] * units[:, None, :]
-    system += (damping + LEAST_DAMPING)[:, None, None] * np.eye(gradient.shape[1])
+    system += (damping + RANK_TOLERANCE)[:, None, None] * np.eye(gradient.shape[1])
     step = -units * np.linalg.solve(system, (units * gradient)[..., None])[..., 0]
     return step, -np.einsum("rp,rp->r", step, gradient)
 
@@ -144,7 +144,7 @@ def _least_squares(terms: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, n
     lengths[lengths == 0] = np.inf
     stacked = np.empty((rows, count + size, size))
     stacked[:, :count] = (terms / lengths[..., None]).transpose(0, 2, 1)
-    stacked[:, count:] = RIDGE * np.eye(size)
+    stacked[:, count:] = RANK_TOLERANCE * np.eye(size)  # a ridge, which keeps equal terms solvable
     basis, triangle = np.linalg.qr(stacked)
     basis = basis[:, :count]
     return basis, np.linalg.solve(triangle, (target[:, None] @ basis).transpose(0, 2, 1))[..., 0] / lengths
