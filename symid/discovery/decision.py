@@ -308,10 +308,7 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
 @stage("fitting the steps")
 def _by_steps(problem: Problem, propose: Proposer, selects: bool) -> Model:
     """The law of the steps. The sources are asked only if those call for other terms."""
-    steps = StepFitter(problem).best(selects)
-    model = Model(steps.record, solve=lambda: propose(problem).proposal)
-    model.experiment = steps.experiment
-    model = confirm(model, problem)
+    model = confirm(StepFitter(problem, lambda: propose(problem).proposal).best(selects), problem)
     if problem.evidence or not (model.status == "none" or _failed_checks(model) & OF_TERMS):
         return model
     with suppress(InputError):

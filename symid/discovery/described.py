@@ -226,7 +226,7 @@ class DescribedFit:
     @property
     def psi(self) -> float:
         """The correlation between the samples and their prediction."""
-        return float(np.sqrt(max(1 - self.fit.point.misfit, 0)))
+        return self.fit.point.correlation
 
     @entry_point("Fitting")
     def select(self) -> Self:
@@ -264,8 +264,7 @@ class DescribedFit:
             decisions=list(self.decisions),
         )
         record = record_of_experiment(assessment, provenance, self.dropped)
-        model = Model(with_units(record, Model(record).parse), solve=lambda: self)
-        model.experiment = self.experiment
+        model = Model(with_units(record, Model(record).parse), solve=lambda: self, experiment=self.experiment)
         for number, run in enumerate(self.experiment.runs):
             model.validations.append((run, validation_of(assessment.point, self.records[number], number)))
         validation = model.validations[0][1]

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import xarray as xr
-from msgspec import structs
 
 from symid.checks import run_checks
 from symid.discovery.cell_search import with_source_tried
 from symid.discovery.decision import decide
 from symid.discovery.drives import with_drive_tried
+from symid.discovery.finishing import finished
 from symid.discovery.lagged_field import with_hidden_field_tried
 from symid.discovery.provenance import provenance_of, units_in
 from symid.discovery.response import with_response_tried
@@ -29,9 +29,7 @@ from symid.inference.shapes import free_spline, polynomials
 from symid.inference.transformation import Transformation
 from symid.inference.verdict import Check, Status, Verdict, overall, verdict_of
 from symid.model.construction import record_of
-from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
-from symid.model.quantities import with_units
 from symid.observation.observations import Observations
 from symid.printable import percent
 from symid.progress import entry_point, stage
@@ -178,9 +176,7 @@ class Fit:
         ]
         provenance = provenance_of(self.source, self.solutions, posteriors, findings)
         forces = {field: force for finding in findings for field, force in finding.forces.items()}
-        record = record_of(posteriors, self.delays, provenance, forces)
-        record = with_units(record, Model(record).parse)
-        return Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]), self)
+        return Model(finished(record_of(posteriors, self.delays, provenance, forces)), self)
 
     @cached_property
     @entry_point("Fitting")

@@ -11,13 +11,12 @@ import sympy
 import xarray as xr
 from msgspec.structs import replace
 
+from symid.discovery.finishing import dropped_terms, finished
 from symid.discovery.proposals import Proposal
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
 from symid.latent.sampling import is_coarsely_sampled
-from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
-from symid.model.quantities import with_units
 from symid.model.refitted import record_of_prediction
 from symid.observation.observations import Observations
 from symid.prediction.assessment import Assessment
@@ -30,7 +29,7 @@ from symid.prediction.redesign import STEADY_WALLS, finish, fit_law, without_con
 from symid.prediction.segments import Segment, Unpredictable, affordable_parts
 from symid.prediction.selection import cost_of, drop_negligible, grow, grow_at_once, prune, transport_terms
 from symid.prediction.starts import starts_for
-from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
+from symid.symbolic.library import NO_CONSTANTS
 from symid.symbolic.parametric import Values
 from symid.symbolic.parser import parse_expression
 
@@ -129,11 +128,7 @@ class Refit:
             ],
             decisions=[*(earlier.record.decisions if earlier else ()), *self.decisions],
         )
-        lost = set(proposed.coefficients) - set(fit.law.constants)
-        dropped = {
-            as_ansatz_text(lhs, scope): [proposed.term_text(c) for c in sorted(lost, key=str) if right.has(c)]
-            for lhs, right in proposed.rates.items()
-        }
+        dropped = dropped_terms(proposed, fit.law)
 
         def parse(text: str) -> sympy.Expr:
             return parse_expression(text, scope)
@@ -141,9 +136,7 @@ class Refit:
         record = record_of_prediction(
             self.assessment, provenance, self.proposal.names, dropped, self.proposal.curves, parse
         )
-        record = with_units(record, parse)
-        record = replace(record, notes=[*record.notes, *notes_on_constants(record)])
-        return Model(record, earlier.proposal if earlier else None, self, solve)
+        return Model(finished(record), earlier.proposal if earlier else None, self, solve)
 
 
 class Refitter:

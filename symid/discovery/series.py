@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import sympy
@@ -11,13 +11,12 @@ import xarray as xr
 from msgspec import structs
 
 from symid.discovery import proposals
+from symid.discovery.finishing import dropped_terms, finished
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
 from symid.inference.choices import FEW, RESOLUTION, ROUGH_SHARE, STRONG_EVIDENCE
-from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
-from symid.model.quantities import with_units
 from symid.model.refitted import record_of_prediction
 from symid.observation.observations import Observations
 from symid.prediction.assessment import RivalLaw
@@ -33,7 +32,7 @@ from symid.series.reading import is_series, series_for, series_of
 from symid.series.record import FITTED_VALUES, SELECTED_VALUES, Series
 from symid.series.search import search_orders
 from symid.series.writing import Writer
-from symid.symbolic.library import NO_CONSTANTS, as_ansatz_text
+from symid.symbolic.library import NO_CONSTANTS
 from symid.symbolic.oscillation import phase_constants, phases_in
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.parser import parse_expression
@@ -130,19 +129,12 @@ class SeriesRefit:
             decisions=list(self.decisions),
         )
         named = {c: c.name for c in law.constants if system or c not in law.coefficients}
-
-        def parse(text: str) -> sympy.Expr:
-            return parse_expression(text, law.scope)
-
-        record = with_units(
-            record_of_prediction(assessment, provenance, named, self.dropped, {}, parse), parse
-        )
-        return Model(
-            structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]), None, self, solve
-        )
+        parse = partial(parse_expression, scope=law.scope)
+        record = record_of_prediction(assessment, provenance, named, self.dropped, {}, parse)
+        return Model(finished(record), None, self, solve)
 
 
-def _finished(law: ParametricLaw, series: Series, start: Iterate) -> SeriesFit:
+def _exact_if_possible(law: ParametricLaw, series: Series, start: Iterate) -> SeriesFit:
     """The fit without errors of the law's own, unless it has them."""
     dynamics = LawDynamics(law, series)
     fit = fit_series(series, dynamics, start)
@@ -161,7 +153,7 @@ def _on_all(law: ParametricLaw, values: np.ndarray, part: SeriesFit, whole: Seri
     if len(whole.times) > len(series.times) and part.missed_share < ROUGH_SHARE:
         series = replace(whole, orders=series.orders, hold=series.hold).bounded(FITTED_VALUES)
         start = Iterate.of_pilot(series, values, RESOLUTION)
-    return _finished(law, series, start)
+    return _exact_if_possible(law, series, start)
 
 
 def _searched(problem: Problem) -> SeriesRefit:
@@ -199,7 +191,7 @@ def refine_series(model: Model, problem: Problem) -> Model:
     law, values = proposal.law, np.array([proposal.values[c] for c in proposal.law.constants])
     try:
         fit = refitted(law, series_for(law, problem.observations).bounded(FITTED_VALUES), values)
-        fit = _finished(law, fit.series, fit.iterate)
+        fit = _exact_if_possible(law, fit.series, fit.iterate)
     except Diverged:
         raise Unpredictable("The law could not be fitted to this series.") from None
     return SeriesRefit(problem, SeriesAssessment(law, fit, True), ["Refitted the law."], {}).model()
@@ -207,10 +199,8 @@ def refine_series(model: Model, problem: Problem) -> Model:
 
 def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     assert problem.system is not None
-    law, dropped = proposals.from_ansatz(problem.system).law, dict[str, list[str]]()
-    law = law.with_fixed(
-        {sympy.Symbol(name): value for name, value in problem.observations.runs[0].controls.items()}
-    )
+    controls = {sympy.Symbol(name): value for name, value in problem.observations.runs[0].controls.items()}
+    law = proposed = proposals.from_ansatz(problem.system).law.with_fixed(controls)
     whole = series_for(law, problem.observations)
     dynamics = LawDynamics(law, series := whole.bounded(SELECTED_VALUES))
     if not sympy.Tuple(*law.rates.values()).free_symbols <= {*dynamics.arguments, *law.constants}:
@@ -219,22 +209,19 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     if (held := with_best_hold(fit)) is not fit:
         fit, others = held, []
     for constant in law.coefficients if selects else ():
-        shorter, values = (
-            law.with_fixed({constant: 0.0}),
-            dict(zip(law.constants, fit.iterate.values, strict=True)),
-        )
+        shorter = law.with_fixed({constant: 0.0})
+        values = dict(zip(law.constants, fit.iterate.values, strict=True))
         with suppress(Diverged):
             start = fit.iterate._replace(values=np.array([values[c] for c in shorter.constants]))
             ceiling = fit.deviance + STRONG_EVIDENCE * (len(values) - len(shorter.constants))
             trial = fit_series(fit.series, LawDynamics(shorter, fit.series), start, ceiling=ceiling)
             if trial.deviance < ceiling and shorter.constants:
-                lhs = next(lhs for lhs, right in law.rates.items() if right.has(constant))
-                dropped.setdefault(as_ansatz_text(lhs, law.scope), []).append(law.term_text(constant))
                 law, fit, others = shorter, trial, []
     is_whole = len(whole.times) == len(series.times)
     fit = _on_all(law, _with_wrapped_phases(law, fit.iterate.values), fit, whole)
     assessment = SeriesAssessment(law, fit, True, (), others * is_whole)
-    return SeriesRefit(problem, assessment, ["Fitted the ansatz by its prediction of the series."], dropped)
+    decision = "Fitted the ansatz by its prediction of the series."
+    return SeriesRefit(problem, assessment, [decision], dropped_terms(proposed, law))
 
 
 @stage("searching the series")

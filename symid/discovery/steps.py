@@ -1,6 +1,6 @@
 """From the steps of linked particles, or of a series under a random force, to a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -8,14 +8,13 @@ from functools import cached_property
 import numpy as np
 from msgspec import structs
 
+from symid.discovery.finishing import dropped_terms, finished
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
 from symid.inference.choices import SIGNIFICANT
 from symid.inference.verdict import Check
 from symid.instrument.effect import EffectRecord
-from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
-from symid.model.quantities import with_units
 from symid.model.step_record import record_of_steps
 from symid.prediction.assessment import RIVALS
 from symid.prediction.segments import Unpredictable
@@ -27,7 +26,6 @@ from symid.steps.tracking import Tracked
 from symid.stochastic.source import Increments
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.parametric import ParametricLaw
-from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope
 
 # The built-in laws of more series than this are too many to list, and those series are seldom independent.
@@ -90,11 +88,14 @@ def _law_of(system: System) -> ParametricLaw:
 
 
 class StepFitter:
-    """Fits laws to a problem's steps, which it reads once. It may raise `Unpredictable`."""
+    """Fits laws to a problem's steps, which it reads once. It may raise `Unpredictable`.
 
-    def __init__(self, problem: Problem) -> None:
+    `solve` gives its models the fit of a source on demand.
+    """
+
+    def __init__(self, problem: Problem, solve: Callable[[], object] | None = None) -> None:
         check_steps(problem)
-        self.problem, self.observations = problem, problem.observations
+        self.problem, self.observations, self.solve = problem, problem.observations, solve
 
     @cached_property
     def _tracked(self) -> Tracked:
@@ -140,24 +141,18 @@ class StepFitter:
         )
         assessment = StepAssessment(self._tracked, fit, questions, problem.system is not None)
         record = record_of_steps(assessment, known, self.observations.records[0], dropped or {})
-        record = with_units(record, Model(record).parse)
-        model = Model(structs.replace(record, notes=[*record.notes, *notes_on_constants(record)]))
-        model.experiment = self.problem.observations
-        return model
+        return Model(finished(record), solve=self.solve, experiment=self.observations)
 
     @np.errstate(all="ignore")
     def declared(self, selects: bool = False) -> Model:
         """The model of the problem's own ansatz. If it `selects`, without the terms that the steps lack."""
         assert self.problem.system is not None
-        fit, dropped = self.fit(self.problem.system), dict[str, list[str]]()
-        for constant in fit.law.coefficients if selects else ():
+        proposed = (fit := self.fit(self.problem.system)).law
+        for constant in proposed.coefficients if selects else ():
             with suppress(Unpredictable):
-                law, shorter = fit.law, LawFit(fit.law.with_fixed({constant: 0.0}), fit.motion)
-                if constant in law.constants and shorter.misfit < fit.misfit + PRICE:
-                    lhs = next(e.lhs for e in law.equations if e.rhs.has(constant))
-                    dropped.setdefault(to_text(lhs, law.scope), []).append(law.term_text(constant))
-                    fit = shorter
-        return self.model(self.problem.system, fit, dropped=dropped)
+                shorter = LawFit(fit.law.with_fixed({constant: 0.0}), fit.motion)
+                fit = shorter if shorter.misfit < fit.misfit + PRICE else fit
+        return self.model(self.problem.system, fit, dropped=dropped_terms(proposed, fit.law))
 
     @np.errstate(all="ignore")
     def searched(self) -> Model:

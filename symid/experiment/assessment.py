@@ -15,24 +15,32 @@ from symid.experiment.terms import ScoreTests, Term, optional_constants
 from symid.experiment.unknowns import UnknownCurve
 from symid.inference.choices import DEVIATIONS_FOR_95, LAWLESS_SHARE, LEAST_DEVIATION, ROWS_PER_PARAMETER
 from symid.inference.verdict import Check
-from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, RIVALS, SAMPLES, SETTLED, WHITE
+from symid.prediction.assessment import (
+    CONVERGED,
+    MISSING,
+    RIVALS,
+    SETTLED,
+    WHITE,
+    check_explains,
+    check_rivals,
+    check_samples,
+)
 from symid.prediction.choices import LOOSE_CONSTANT
 from symid.prediction.regression import gram_of
-from symid.prediction.uncertainty import FEWEST_GROUPS, widest
+from symid.prediction.uncertainty import FEWEST_GROUPS, jackknife_covariance, widest
 from symid.printable import percent
 from symid.symbolic.printing import to_text
 
 
 def _jackknife(point: Iterate, groups: np.ndarray) -> np.ndarray | None:
     """The covariance of z by leaving out each group of samples, widened to Student's interval."""
-    if (count := len(numbers := np.unique(groups))) < FEWEST_GROUPS:
+    if len(numbers := np.unique(groups)) < FEWEST_GROUPS:
         return None
     information, shifts = point.information, []
     for is_left_out in groups == numbers[:, None]:
         rest = information - gram_of(point.jacobian[is_left_out], point.weights[is_left_out])
         shifts.append(covariance_of(rest) @ point.score(point.residuals * is_left_out))
-    deviations = shifts - np.mean(shifts, axis=0)
-    return (stdtrit(count - 1, 0.975) / DEVIATIONS_FOR_95) ** 2 * (1 - 1 / count) * deviations.T @ deviations
+    return jackknife_covariance(np.array(shifts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +83,8 @@ class ExperimentAssessment:
 
     def covariance_among(self, names: list[str]) -> np.ndarray:
         """Of these constants."""
-        unknowns = self.point.unknowns
-        places, slopes = [unknowns.places[name] for name in names], [unknowns.slopes[name] for name in names]
-        return self.covariance[np.ix_(places, places)] * np.outer(slopes, slopes)
+        slopes = self.point.unknowns.slopes_of(names)
+        return slopes @ self.covariance @ slopes.T
 
     @cached_property
     def loose(self) -> list[str]:
@@ -161,10 +168,7 @@ class ExperimentAssessment:
         )
         advice = "".join(f" This term outside the ansatz would help: {term}." for term in terms)
         return [
-            EXPLAINS.result(
-                is_lawless and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
-                effect=share,
-            ),
+            check_explains(is_lawless, share),
             WHITE.result(
                 not point.noise.is_white
                 and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause "
@@ -174,14 +178,8 @@ class ExperimentAssessment:
             CONVERGED.result(not point.is_converged and "The fit of the experiment did not converge."),
             MISSING.result(advice.strip()),
             SETTLED.result(self._unsettled),
-            RIVALS.result(
-                self.rivals
-                and "Another choice of terms predicts about as well. More probes would tell them apart."
-            )
-            if not self.is_declared
-            else RIVALS.not_run("It applies only to the built-in ansatz."),
-            SAMPLES.result(
-                count < 2 * (self.freedom + 1) + ROWS_PER_PARAMETER
-                and f"Only {count} samples are predicted, too few to test a law. Record more of them."
-            ),
+            RIVALS.not_run("It applies only to the built-in ansatz.")
+            if self.is_declared
+            else check_rivals(len(self.rivals), "More probes"),
+            check_samples(count, 2 * (self.freedom + 1) + ROWS_PER_PARAMETER),
         ]

@@ -109,6 +109,11 @@ class Iterate:
         layout = self.shooting.layout
         return float(np.exp(np.log(layout.means(self.noise.errors**2) / layout.spreads**2 + 1e-30).mean()))
 
+    @property
+    def correlation(self) -> float:
+        """Between the samples and their prediction."""
+        return float(np.sqrt(max(1 - self.misfit, 0)))
+
     def with_fields(self, **changes: object) -> "Iterate":
         """A copy that keeps the noise and the Gram matrix."""
         other = replace(self, **changes)  # type: ignore[arg-type]

@@ -153,6 +153,11 @@ class Unknowns:
         """The derivative of each constant by its z."""
         return {b.name: b.scale * float(np.cosh(z[0])) for b, z in self.pairs if isinstance(b, Constant)}
 
+    def slopes_of(self, names: Sequence[str]) -> np.ndarray:
+        """The derivatives (names, unknowns) of these constants by z."""
+        slopes = np.array([self.slopes[name] for name in names])
+        return slopes[:, None] * np.eye(len(self.z))[[self.places[name] for name in names]]
+
     @cached_property
     def limits(self) -> np.ndarray:
         """The bounds of z, of shape (2, unknowns)."""

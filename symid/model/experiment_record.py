@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import sympy
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from scipy.interpolate import BSpline, NdBSpline
 
 from symid.experiment.assessment import ExperimentAssessment
@@ -19,12 +19,10 @@ from symid.experiment.walls import FREE
 from symid.inference.choices import FORWARD_DIFFERENCE
 from symid.inference.moments import CURVE_POINTS
 from symid.inference.verdict import verdict_of
-from symid.model.edits import checksum
-from symid.model.fitted_numbers import Uncertain, delta_half_width
+from symid.model.edits import sealed_record
+from symid.model.fitted_numbers import FittedNumbers, delta_half_width
 from symid.model.refitted import expanded_terms, total_of
 from symid.model.schema import (
-    Coefficient,
-    Covariance,
     Curve,
     Equation,
     FreeSymbol,
@@ -33,14 +31,13 @@ from symid.model.schema import (
     Provenance,
     SetupRecord,
     StoredSpline,
+    band,
     coefficient_names,
-    label,
 )
 from symid.symbolic.field_derivatives import derivatives_in, summands
-from symid.symbolic.numeric import value_of
-from symid.symbolic.parametric import pointwise, slope_of
+from symid.symbolic.parametric import pointwise
 from symid.symbolic.printing import to_text
-from symid.symbolic.products import replaced
+from symid.symbolic.products import with_numbers
 
 
 def solved_form(name: str, setup: Setup) -> sympy.Eq:
@@ -67,29 +64,22 @@ def solved_form(name: str, setup: Setup) -> sympy.Eq:
     return sympy.Eq(sympy.Add(*(part / factor for part in left)), sympy.Add(*right), evaluate=False)
 
 
-class _Numbers:
-    """Functions of the unknowns with their intervals. Each named one is a row of the covariance."""
+class _Numbers(FittedNumbers):
+    """Functions of the constants, whose gradients are by all unknowns, those of the curves too."""
 
     def __init__(self, assessment: ExperimentAssessment) -> None:
         self.assessment, self.unknowns = assessment, assessment.point.unknowns
-        self.values = {
-            sympy.Symbol(name): self.unknowns.values[name] for name in assessment.fit.setup.constants
-        }
-        self.gradients: dict[str, np.ndarray] = {}
+        values = {sympy.Symbol(name): self.unknowns.values[name] for name in assessment.fit.setup.constants}
+        super().__init__(values, assessment.covariance)
         self.splines: dict[str, StoredSpline] = {}
 
+    def gradient(self, expression: sympy.Expr) -> np.ndarray:
+        return super().gradient(expression) @ self.unknowns.slopes_of(self.assessment.fit.setup.constants)
+
     def add(self, name: str, expression: sympy.Expr) -> tuple[float, list[float], int]:
-        """The value, the 95% interval and the digits of a function of the constants."""
-        gradient, values = np.zeros(len(self.unknowns.z)), {s: np.array(v) for s, v in self.values.items()}
-        for symbol in expression.free_symbols:
-            slope = value_of(slope_of(expression, symbol), values)
-            gradient[self.unknowns.places[symbol.name]] = slope * self.unknowns.slopes[symbol.name]
-        self.gradients[name] = gradient
-        number = Uncertain(
-            float(value_of(expression, values)), float(delta_half_width(gradient, self.assessment.covariance))
-        )
+        value, interval, digits = super().add(name, expression)
         limits = self.assessment.fit.setup.limits.get(name, (-np.inf, np.inf))
-        return number.value, np.clip(number.interval, *limits).tolist(), number.digits
+        return value, np.clip(interval, *limits).tolist(), digits
 
     def curves(self, name: str) -> Iterator[Curve]:
         """Yield a curve with its band, and then the slope of a stored amount. Its spline is kept."""
@@ -113,26 +103,8 @@ class _Numbers:
         has_slope = balances.shape_of(name) == "monotone" and not is_response
         for title, values in zip((name, f"{name}'"), samples[: 1 + has_slope], strict=False):
             gradients = (values[:, 1:] - values[:, :1]).T / FORWARD_DIFFERENCE
-            value, reach = values[:, 0], delta_half_width(gradients, self.assessment.curve_covariance)
-            yield Curve(
-                name=title,
-                argument=argument,
-                term=f"{title}({argument})",
-                kind="spline",
-                form=None,
-                support=at[[0, -1]].tolist(),
-                at=at.tolist(),
-                value=value.tolist(),
-                low=(value - reach).tolist(),
-                high=(value + reach).tolist(),
-                alternatives=[],
-            )
-
-    @property
-    def covariance(self) -> Covariance:
-        gradients = np.reshape(list(self.gradients.values()), (len(self.gradients), len(self.unknowns.z)))
-        matrix = gradients @ self.assessment.covariance @ gradients.T
-        return Covariance(list(self.gradients), ((matrix + matrix.T) / 2).tolist())
+            sampled = band(at, values[:, 0], delta_half_width(gradients, self.assessment.curve_covariance))
+            yield Curve(title, argument, f"{title}({argument})", "spline", None, alternatives=[], **sampled)
 
 
 def _equation(numbers: _Numbers, name: str, dropped: Sequence[str]) -> Equation:
@@ -143,27 +115,24 @@ def _equation(numbers: _Numbers, name: str, dropped: Sequence[str]) -> Equation:
     def is_own(unknown: sympy.Basic) -> bool:
         return setup.laws[name].has(unknown) or (is_first and not laws.has(unknown))
 
-    law, floats = solved_form(name, setup), {s: sympy.Float(value) for s, value in numbers.values.items()}
-    left, expanded = to_text(replaced(law.lhs, floats), scope), expanded_terms(law, scope, numbers.values, {})
+    law = solved_form(name, setup)
+    left = to_text(with_numbers(law.lhs, numbers.values), scope)
+    expanded = expanded_terms(law, scope, numbers.values, {})
     own = [symbol for symbol in numbers.values if is_own(symbol)]
     named = {to_text(formula, scope): formula for formula in (*own, *assessment.combinations * is_first)}
-    terms = {to_text(term, scope): factor for term, factor in expanded.items() if factor.free_symbols}
     rivals = [
         with_terms(setup.with_values({sympy.Symbol(constant): sympy.S.Zero}), [term])[0].laws[name]
         for constant, term in assessment.rivals
         if term.field == name
     ]
-    equation = Equation(
+    return Equation(
         lhs=left,
         rhs=to_text(total_of(expanded, numbers.values), scope),
         conservation_form=to_text(law.rhs, scope),
-        terms=[
-            Coefficient(text, *numbers.add(label(text, left, len(setup.laws)), c))
-            for text, c in terms.items()
-        ],
+        terms=numbers.add_terms(expanded, left, len(setup.laws), scope),
         parameters=[Parameter(text, *numbers.add(text, formula)) for text, formula in named.items()],
         symbols=[FreeSymbol(symbol.name, symbol.name, numbers.values[symbol]) for symbol in own],
-        psi=float(np.sqrt(max(1 - assessment.point.misfit, 0))),
+        psi=assessment.point.correlation,
         **verdict_of(assessment.checks)._asdict(),
         unexplained=unexplained_share(assessment.point),
         curves=[
@@ -182,7 +151,6 @@ def _equation(numbers: _Numbers, name: str, dropped: Sequence[str]) -> Equation:
         checksum=None,
         checks=assessment.checks,
     )
-    return replace(equation, checksum=checksum(equation))
 
 
 def _setup_record(assessment: ExperimentAssessment) -> SetupRecord:
@@ -238,11 +206,4 @@ def record_of_experiment(
             name: [float(some.min()), float(some.max())] for name, some in zip(samples, values, strict=True)
         },
     )
-    verdict = verdict_of(assessment.checks)._asdict()
-    return ModelRecord(
-        **verdict,
-        equations=equations,
-        covariance=numbers.covariance,
-        splines=numbers.splines,
-        **asdict(provenance),
-    )
+    return sealed_record(equations, numbers.record, provenance, splines=numbers.splines)

@@ -65,10 +65,11 @@ class Model:
         proposal: Any = None,
         refit: Any = None,
         solve: Callable[[], Any] | None = None,
+        experiment: Any = None,
     ) -> None:
         self.record, self.proposal, self.refit, self._solve = record, proposal, refit, solve
         self.scope, self.validations = record.scope.with_eliminated, list[tuple["Run", "Validation"]]()
-        self.experiment: Any = fitted.experiment if (fitted := refit or proposal) else None
+        self.experiment: Any = fitted.experiment if (fitted := refit or proposal) else experiment
 
     @cached_property
     def fit(self) -> Any:
@@ -77,8 +78,8 @@ class Model:
 
     def with_record(self, record: ModelRecord) -> "Model":
         """The same fit, with a revised record of the same law."""
-        model = Model(record, self.proposal, self.refit, self._solve)
-        model.validations, model.experiment = self.validations, self.experiment
+        model = Model(record, self.proposal, self.refit, self._solve, self.experiment)
+        model.validations = self.validations
         return model
 
     @classmethod

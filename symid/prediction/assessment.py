@@ -52,6 +52,34 @@ SETTLED = Criterion("settled-constants", "ambiguous", "The data settles every co
 SAMPLES = Criterion("rows", "ambiguous", "Many more samples are predicted than the law has numbers.")
 
 
+def check_explains(is_lawless: bool, share: float) -> Check:
+    """`share` is that of the change which is neither predicted nor noise."""
+    objection = f"The best prediction leaves {percent(share or 1)} of the change unexplained."
+    return EXPLAINS.result((is_lawless or share > LAWLESS_SHARE) and objection, effect=share)
+
+
+def check_samples(samples: int, needed: float) -> Check:
+    objection = f"Only {samples} samples are predicted, too few to test a law. Record more points or frames."
+    return SAMPLES.result(samples < needed and objection)
+
+
+def check_rivals(count: int, remedy: str) -> Check:
+    """The `remedy` names the data that would tell them apart."""
+    rivals = f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)}"
+    return RIVALS.result(count and f"{rivals} about as well. {remedy} would tell them apart.")
+
+
+def check_settled(law: ParametricLaw, loose: np.ndarray, is_declared: bool, remedy: str) -> Check:
+    """`loose` has the places of the loose constants. The `remedy` names what should be recorded."""
+    # A phase depends on the origin, and may rightly be near zero.
+    constants = [
+        law.constants[p] for p in loose if law.constants[p] not in phase_constants(*law.rates.values())
+    ]
+    names = ", ".join(c.name if is_declared else law.term_text(c) for c in constants)
+    objection = f"The data does not settle {names}: very different values predict as well."
+    return SETTLED.result(names and f"{objection} Fix a constant, or record {remedy}.")
+
+
 class RivalLaw(NamedTuple):
     """Another law with its values. Its odds against the best one are exp(-handicap / 2)."""
 
@@ -260,32 +288,15 @@ class Assessment:
         objection = f"The data asks for other coefficients than the bounds of {', '.join(held)} allow."
         return LIMITS.result(conflict > 2 * STRONG_EVIDENCE and objection)
 
-    def _settled_check(self) -> Check:
-        fit = self.fit
-        places = loose_constants(fit.iterate.values, self.covariance)
-        names = [
-            fit.law.constants[p].name if self.is_declared else fit.law.term_text(fit.law.constants[p])
-            for p in places
-            if fit.law.constants[p] not in phase_constants(*fit.law.rates.values())
-        ]
-        return SETTLED.result(
-            names
-            and f"The data does not settle {', '.join(names)}: very different values predict as well. Fix a "
-            "constant, or record more places or a wider range."
-        )
-
     @cached_property
     def checks(self) -> list[Check]:
-        fit, share, count = self.fit, self.unexplained, len(self.rivals)
+        fit, share = self.fit, self.unexplained
         samples = sum(np.isfinite(segment.values[1:, :, segment.is_inner]).sum() for segment in fit.segments)
-        is_lawless = share > LAWLESS_SHARE or self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
+        is_lawless = self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
         terms = ", ".join(to_text(term.expression, fit.law.scope) for term in self.missing)
         advice = terms and f" These terms outside the ansatz would help: {terms}."
         checks = [
-            EXPLAINS.result(
-                is_lawless and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
-                effect=share,
-            ),
+            check_explains(is_lawless, share),
             WHITE.result(
                 not self.is_white
                 and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause "
@@ -296,25 +307,16 @@ class Assessment:
         ]
         if self.omissions:
             cause, chance = min(self.omissions.causes.items(), key=lambda pair: pair[1])
+            loose = loose_constants(fit.iterate.values, self.covariance)
             checks += [
                 MISSING.result(advice.strip()),
                 self._limit_check(),
-                self._settled_check(),
+                check_settled(fit.law, loose, self.is_declared, "more places or a wider range"),
                 OMITTED.result(chance < TEST_LEVEL and cause, chance),
-                RIVALS.result(
-                    count
-                    and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} "
-                    "about as well. Another run, or more probes, would tell them apart."
-                ),
+                check_rivals(len(self.rivals), "Another run, or more probes,"),
             ]
         else:
             checks += [
                 c.not_run("A graver check had failed.") for c in (MISSING, LIMITS, SETTLED, OMITTED, RIVALS)
             ]
-        too_few = (
-            f"Only {samples} samples are predicted, too few to test a law. Record more points or frames."
-        )
-        return [
-            *checks,
-            SAMPLES.result(samples < ROWS_PER_PARAMETER * (len(fit.law.constants) + 1) and too_few),
-        ]
+        return [*checks, check_samples(samples, ROWS_PER_PARAMETER * (len(fit.law.constants) + 1))]

@@ -37,21 +37,28 @@ class Uncertainty(NamedTuple):
     is_noise_dominated: bool = False
 
 
+def jackknife_covariance(estimates: np.ndarray) -> np.ndarray:
+    """That of some unknowns, from their estimates (groups, unknowns) without each group of the data.
+
+    It is widened so that a normal interval is Student's. See B. Efron and C. Stein, Ann. Stat. 9, 586 (1981).
+    """
+    count, deviations = len(estimates), estimates - estimates.mean(axis=0)
+    return (stdtrit(count - 1, 0.975) / DEVIATIONS_FOR_95) ** 2 * (1 - 1 / count) * deviations.T @ deviations
+
+
 def jackknife(
     regression: Regression, grams: np.ndarray, free: Sequence[int], scale: float
 ) -> np.ndarray | None:
     """The covariance of the `free` coefficients by leaving out each group of rows, whose Grams are given.
 
-    It is widened so that a normal interval is Student's. None if too few groups bear on the coefficients.
-    See B. Efron and C. Stein, Ann. Stat. 9, 586 (1981).
+    None if too few groups bear on the coefficients.
     """
     shares = (grams[:, free, free] / regression.gram[free, free].clip(np.finfo(float).tiny)).max(axis=1)
     grams = grams[shares > STRETCHES**-2]
-    if (count := len(grams)) < FEWEST_GROUPS:
+    if len(grams) < FEWEST_GROUPS:
         return None
     estimates = np.array([regression.solve(free, scale, regression.gram - gram)[free] for gram in grams])
-    deviations = estimates - estimates.mean(axis=0)
-    return (stdtrit(count - 1, 0.975) / DEVIATIONS_FOR_95) ** 2 * (1 - 1 / count) * deviations.T @ deviations
+    return jackknife_covariance(estimates)
 
 
 def widest(covariances: Sequence[np.ndarray]) -> np.ndarray:

@@ -13,7 +13,6 @@ from symid.inference.choices import (
     COMMON_DEGREE,
     DEVIATIONS_FOR_95,
     DISCRETISATION_SHARE,
-    LAWLESS_SHARE,
     MISFIT_LEVEL,
     NUMERICAL_ERROR,
     RESOLUTION,
@@ -29,14 +28,14 @@ from symid.operators.orthogonal import RANK_TOLERANCE
 from symid.prediction import selection
 from symid.prediction.assessment import (
     CONVERGED,
-    EXPLAINS,
     LIMITS,
     MISSING,
-    RIVALS,
-    SAMPLES,
-    SETTLED,
     WHITE,
     RivalLaw,
+    check_explains,
+    check_rivals,
+    check_samples,
+    check_settled,
 )
 from symid.prediction.regression import inverse_of, loose_constants
 from symid.prediction.uncertainty import Alternative
@@ -45,7 +44,6 @@ from symid.series.fitting import MEMORY, SeriesFit
 from symid.series.terms import TermLibrary
 from symid.series.writing import Writer
 from symid.symbolic.field_derivatives import derivatives_in
-from symid.symbolic.oscillation import phase_constants
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import TIME
@@ -199,18 +197,6 @@ class SeriesAssessment:
         is_worth_it = self.is_white or self.unexplained > RESOLUTION
         return [self.absent[int(np.argmax(gains))].term] if is_asked and is_worth_it else []
 
-    def _check_settled(self) -> Check:
-        law, rights = self.law, self.law.rates.values()
-        # A phase depends on the origin, and may rightly be near zero.
-        placing = phase_constants(*rights)
-        loose = [law.constants[place] for place in loose_constants(self.fit.iterate.values, self.covariance)]
-        names = [c.name if self.is_declared else law.term_text(c) for c in loose if c not in placing]
-        return SETTLED.result(
-            names
-            and f"The data does not settle {', '.join(names)}: very different values predict as well. Fix a "
-            "constant, or record a wider range."
-        )
-
     def _check_limits(self) -> Check:
         held = [
             c.name
@@ -255,21 +241,18 @@ class SeriesAssessment:
 
     @cached_property
     def checks(self) -> list[Check]:
-        share, count, samples = self.unexplained, len(self.rivals), int(self.fit.regression.counts.sum())
+        share, samples = self.unexplained, int(self.fit.regression.counts.sum())
         terms = ", ".join(to_text(term.expression, self.law.scope) for term in self.missing)
         advice = terms and f" These terms outside the ansatz would help: {terms}."
         is_rough = share > DISCRETISATION_SHARE or (
             self._memory_chance < MISFIT_LEVEL and not self._is_numerical.all() and not share
         )
         is_uneven = share > RESOLUTION or (self._has_memory and not self._is_numerical.all())
-        is_lawless = share > LAWLESS_SHARE or self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
+        loose = loose_constants(self.fit.iterate.values, self.covariance)
+        is_lawless = self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
         left = f"misses {percent(share)} of the change, beyond the noise" if share else "errs with a memory"
         return [
-            EXPLAINS.result(
-                (is_lawless or not any(self.law.rates.values()))
-                and f"The best prediction leaves {percent(share or 1)} of the change unexplained.",
-                effect=share,
-            ),
+            check_explains(is_lawless or not any(self.law.rates.values()), share),
             self._check_limits(),
             WHITE.result(
                 is_rough
@@ -287,20 +270,13 @@ class SeriesAssessment:
                 self._memory_chance,
                 share,
             ),
-            RIVALS.result(
-                count
-                and f"{count} other choice{'s' * (count > 1)} of terms predict{'s' * (count == 1)} about as "
-                "well. A run from another initial state, or less noise, would tell them apart."
-            ),
+            check_rivals(len(self.rivals), "A run from another initial state, or less noise,"),
             OPTIMA.result(
                 self.equally_good
                 and "Other values of the constants predict as well. The intervals reach them. Give bounds."
             ),
-            self._check_settled(),
+            check_settled(self.law, loose, self.is_declared, "a wider range"),
             self._check_faint(),
             self._check_taylor(),
-            SAMPLES.result(
-                samples < ROWS_PER_PARAMETER * (len(self.values) + 1)
-                and f"Only {samples} samples are predicted, too few to test a law. Record more frames."
-            ),
+            check_samples(samples, ROWS_PER_PARAMETER * (len(self.values) + 1)),
         ]
