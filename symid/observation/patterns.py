@@ -5,9 +5,11 @@ along those axes leaves them and the noise, and a regression along the other axe
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaincinv, chdtri, ndtr
 
 from symid.inference.choices import SIGNIFICANT
 from symid.inference.visited import may_be_light
@@ -21,8 +23,6 @@ FEWEST = 10
 CONTRAST = 3.0
 # In shares of the field's spread. A larger pattern is an unresolved field.
 LARGEST_PATTERN = 0.3
-# Neighbouring differences are correlated, so that about this many are worth one, along each axis.
-DIFFERENCES_PER_VALUE = 2.0
 
 # Of a sum of squares: twenty digits down, as a field may lie a million spreads from zero.
 SPANNED = 1e-20
@@ -68,22 +68,27 @@ def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndar
         yield done[-1], squares
 
 
+def _chance_median(count: float) -> float:
+    """The median of so many independent squares of standard normal variables exceeds this only rarely.
+
+    That of as many uniform variables has a beta distribution.
+    """
+    return float(chdtri(1, betaincinv((count + 1) / 2, (count + 1) / 2, ndtr(-SIGNIFICANT))))
+
+
 def _variances(
-    differences: np.ndarray, regressors: Sequence[np.ndarray], spread: float, axes: int
+    differences: np.ndarray, regressors: Sequence[np.ndarray], spread: float, redundancy: float
 ) -> np.ndarray:
     """The variance between columns of the coefficient on each regressor; 0 where chance explains it.
 
-    This is a regression with random coefficients, estimated by moments.
+    This is a regression with random coefficients, estimated by moments. Neighbouring columns correlate,
+    so that `redundancy` of them are worth one.
     """
     modes = list(orthogonal_modes(regressors))
     factors = [_products(mode, differences) for mode, _ in modes]
     residual_squares = (
         abs(differences - sum(factor * mode for factor, (mode, _) in zip(factors, modes, strict=True))) ** 2
     )
-    # The median of n normal squares has the relative error 1 / (2 q phi(q) sqrt(n)), with q = NORMAL_MAD.
-    count = residual_squares.shape[1] / DIFFERENCES_PER_VALUE**axes
-    error = np.sqrt(np.pi / (2 * count)) * np.exp(NORMAL_MAD**2 / 2) / NORMAL_MAD
-    least = max(CONTRAST, 1 + SIGNIFICANT * error)
     variances = []
     for factor, (mode, squares) in zip(factors, modes, strict=True):
         # The noise may grow with the field, so each mode meets it where it is large itself.
@@ -91,7 +96,8 @@ def _variances(
         chance = _products(abs(mode) ** 2, residual_squares) + np.finfo(float).tiny
         variance = max(np.mean((abs(factor) ** 2 - chance)[lively]), 0) / (squares[lively].mean() or np.inf)
         size = np.sqrt(variance * squares.mean() / len(differences)) / spread
-        is_clear = np.median((abs(factor) ** 2 / chance)[lively]) > least * NORMAL_MAD**2
+        least = max(CONTRAST * NORMAL_MAD**2, _chance_median(lively.sum() / redundancy))
+        is_clear = np.median((abs(factor) ** 2 / chance)[lively]) > least
         variances.append(variance if is_clear and HARMLESS_NOISE < size < LARGEST_PATTERN else 0.0)
     return np.array(variances)
 
@@ -116,7 +122,9 @@ def _white_along(
         first, *rest = (array.T if 0 in axes else array for array in (first, *rest))
         if len(first) < FEWEST:
             return ()
-        estimates.append(_variances(first, [np.ones_like(first), *rest], spread, len(axes)))
+        # Along each axis, the sum of the squared correlations between differences of white noise.
+        redundancy = (comb(4 * order, 2 * order) / comb(2 * order, order) ** 2) ** len(axes)
+        estimates.append(_variances(first, [np.ones_like(first), *rest], spread, redundancy))
         if not estimates[0].any():
             return ()
     return tuple(

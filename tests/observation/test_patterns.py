@@ -37,3 +37,10 @@ def test_the_offsets_of_a_complex_field_bias_the_powers_of_each_part():
     values = np.exp(2j * FIELD) + 0.04 * offsets[0] + 0.02j * offsets[1] + 0.01 * (noise[0] + 1j * noise[1])
     found = estimate_noise(values, [None] * 3).scatter_at(values)
     assert np.sqrt([part.variance for part in found]) == pytest.approx(np.hypot([0.04, 0.02], 0.01), rel=0.15)
+
+
+def test_the_noise_of_a_growing_colony_is_seldom_taken_for_flicker():
+    t, x = np.ix_(np.linspace(0, 1, 40), np.linspace(0, 1, 60))
+    colony, random = 1000 / (1 + np.exp(8 * (x - t))) + 50, np.random.default_rng(0)
+    noises = (estimate_noise(1.0 * random.poisson(colony), [None] * 2) for _ in range(100))
+    assert not any(any(noise.patterns.of_frames) for noise in noises)
