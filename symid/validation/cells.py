@@ -12,7 +12,7 @@ from symid.observation.observations import Observations
 from symid.prediction.modal.assessment import CellAssessment
 from symid.prediction.modal.binning import Binner, Movie
 from symid.prediction.modal.choices import MOST_CELLS
-from symid.prediction.modal.fitting import FIRST_SHARE, CellFit, refitted, with_best_start
+from symid.prediction.modal.fitting import CellFit, balanced_sizes, refitted, with_best_start
 from symid.prediction.modal.profiles import Nodes
 from symid.prediction.modal.splitting import SplitLaw
 from symid.printable import percent
@@ -67,7 +67,7 @@ class OnCells(Predictor):
             return splines[name].evaluate(*(grids[axis] for axis in split.functions[name]))[nodes.is_node]
 
         profile = sampled(split.profile) if split.profile else np.zeros(0)
-        shares = np.full(len(split.shares), FIRST_SHARE)
+        shares = balanced_sizes(split, movies[0])[0] if split.shares else np.zeros(0)
         profile = np.log(profile) if split.is_diffusivity(split.profile) else profile
         source = sampled(split.source) if split.source else None
         return with_best_start(

@@ -11,7 +11,7 @@ from scipy.special import jn_zeros
 from symid.discovery.cells import split_of
 from symid.observation.observations import Observations
 from symid.prediction.modal.binning import Binner, is_relaxing
-from symid.prediction.modal.fitting import CellFit
+from symid.prediction.modal.fitting import CellFit, fit_on_cells
 from symid.prediction.modal.mesh import Mesh, neighbour_differences
 from symid.prediction.modal.priors import best_posterior
 from symid.prediction.modal.walls import WallNoise
@@ -63,6 +63,17 @@ def test_binding_is_predicted_exactly_between_walls_that_see_only_the_sum():
     assert right.misfit < 1e-4 * right.signal and wrong.misfit > 2 * right.misfit
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1e5])
+def test_a_field_that_follows_is_fitted_in_any_unit_of_time(unit):
+    rates = [np.array([[-0.05 * k**2, -1], [6, -1.5]]) for k in (2, 5)]
+    amplitudes = np.array([[(expm(rate * t) @ [1, 0.5])[0] for rate in rates] for t in T])
+    values = amplitudes @ np.cos(np.outer([2, 5], X) + 1) + np.random.default_rng(0).normal(0, 1e-3, (41, 30))
+    ansatz, ones = "u_t = D*u_xx - v; v_t = a*u - b*v", dict.fromkeys(["D", "a", "b", "v.share"], 1)
+    start = fit_at(values, ansatz, ones, t=unit * T, x=X)
+    fit = fit_on_cells(start.split, start.movies, {})
+    assert fit.values * unit ** np.array([1, 2, 1, 1]) == pytest.approx([0.05, 6, 1.5, 0.5], rel=0.05)
+
+
 @pytest.mark.parametrize(
     "ansatz", ["u_t = diff(D(x)*u_x, x)", "u_t = 0.1*u_xx + k(x)*u", "u_t = 0.1*u_xx + b(t)*u_x"]
 )
@@ -103,6 +114,13 @@ def test_the_prior_suits_the_function(is_sharp):
     assert posterior.is_sharp == is_sharp
     assert np.linalg.norm(posterior.mean - truth) < 0.06 * np.linalg.norm(truth)
     assert np.mean(abs(posterior.mean - truth) < 2 * posterior.deviations) > 0.9
+
+
+def test_a_frame_that_the_camera_dropped_is_left_out():
+    values = np.outer(np.exp(-0.45 * T), np.cos(3 * X)) + 2
+    values[17] = 0
+    fit = fit_at(values, "u_t = D*u_xx", {"D": 0.05}, t=T, x=X)
+    assert T[17] not in fit.movies[0].times and fit.misfit < 1e-4 * fit.signal
 
 
 def test_a_spot_relaxes_and_a_travelling_pulse_does_not():

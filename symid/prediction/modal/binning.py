@@ -15,7 +15,7 @@ from scipy import fft, ndimage
 
 from symid.inference.choices import FEW, LARGEST_ARTEFACT, SIGNIFICANT
 from symid.observation.denoising import denoise
-from symid.observation.gaps import inpaint
+from symid.observation.gaps import blank_frames, inpaint
 from symid.observation.pauses import pauses
 from symid.observation.run import Run
 from symid.observation.samples import TILE_POINTS
@@ -115,6 +115,13 @@ class Movie:
         return np.pad(differences, ((1, 2), (0, 0), (0, 0)), mode="edge")
 
     @cached_property
+    def wall_noise(self) -> np.ndarray:
+        """(patterns, modes): the amplitudes that the walls' noise drives, by principal components."""
+        levels = np.sqrt(np.mean((self.local_noise / self.noise[:, None]) ** 2, axis=(0, 1)))
+        _, sizes, patterns = np.linalg.svd(levels[~self.mesh.is_inner, None] * self.mesh.lift, False)
+        return sizes[:, None] * patterns
+
+    @cached_property
     def relevant_noise(self) -> float:
         """The variance of the noise where the first field changes, over its mean. It is at least 1."""
         variances, changes = (
@@ -198,6 +205,7 @@ class Binner:
         self.factors = _factors(list(map(len, places)), self.steps, 1.0, FINEST_CELLS)
         self.places = [_bin_means(points, [f]) for points, f in zip(places, self.factors, strict=True)]
         self.values = self._read(samples, self.factors)
+        self.values[blank_frames(self.values[:, 0])] = np.nan
 
     def _read(self, samples: xr.Dataset, factors: Sequence[int]) -> np.ndarray:
         """(frames, fields, *space), a few frames at a time."""

@@ -88,6 +88,10 @@ class CellFit:
         """With other constants. It shares what does not depend on them."""
         other = replace(self, values=values)
         other.__dict__["responses"] = [replace(r, values=other.named) for r in self.responses]
+        # Weights that are a little off cost next to no precision, and they are the dearest part of a step.
+        origin = self.__dict__.get("_weighted_at")
+        if origin is not None and np.allclose(values, origin, rtol=WORTHWHILE_GAIN, atol=0):
+            other.__dict__.update(_walls=self._walls, _weighted_at=origin)
         return other
 
     @cached_property
@@ -133,7 +137,7 @@ class CellFit:
 
     @cached_property
     def _walls(self) -> list[WallNoise]:
-        is_weighted = len(self.free) and not self.split.profile
+        is_weighted, self._weighted_at = len(self.free) and not self.split.profile, self.values
         return list(map(WallNoise, self.responses, self.jacobians)) if is_weighted else []
 
     def weighted(self, columns: list[np.ndarray]) -> list[np.ndarray]:
@@ -218,8 +222,11 @@ class CellFit:
         return is_closer and gain > SIGNIFICANT * chance + 2 * price and simpler.is_worthwhile(gain)
 
 
-def _balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
-    """The sizes of the constants, and of the profile, at which each summand makes a share of the rate."""
+def balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
+    """The sizes of the constants, and of the profile, at which each summand makes a share of the rate.
+
+    A hidden field that is in no measured sum has a unit of its own, whose size is one more unknown.
+    """
     movie, variable = movie.denoised, split.law.variables[0]
     rate = np.sqrt(np.mean((np.diff(movie.values[:, 0], axis=0) / movie.steps[:, None]) ** 2))
     level, second = (
@@ -230,20 +237,24 @@ def _balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
     def size(term: sympy.Expr) -> float:
         return float(np.sqrt(np.nanmean(term_values(split, Part("", 1, term), ones, movie) ** 2)))
 
-    pairs = [(factor, movie.change[0] if split.law.hidden else size(level)) for factor in split.reactions]
-    pairs += [(factor, size(second)) for factor in split.diffusivities]
+    units = sympy.diag(*(1 if is_measured else sympy.Dummy() for is_measured in map(np.any, split.sums.T)))
+    reactions, diffusivities = (units.inv() * m * units for m in (split.reactions, split.diffusivities))
+    pairs = [(factor, movie.change[0] if split.law.hidden else size(level)) for factor in reactions]
+    pairs += [(factor, size(second)) for factor in diffusivities]
     for part in (part for part in split.parts if part.of_space != split.source or not split.source):
         factor = part.factor * (profile if split.profile and split.profile in part[3:5] else 1)
-        pairs.append((factor, size(part.term if part.axis is None else second)))
-    unknowns, rows, targets = [*split.law.constants, profile], [], []
+        unit = units.diagonal()[split.fields.index(part.field)]
+        pairs.append((factor / unit, size(part.term if part.axis is None else second)))
+    unknowns, rows, targets = [*split.law.constants, profile, *units.free_symbols], [], []
     for summand, term in (
         (s, term) for factor, term in pairs if term > 0 for s in summands(factor) if s != 0
     ):
         powers = summand.as_powers_dict()
         rows.append([float(p) if (p := sympy.S(powers.get(u, 0))).is_number else 0.0 for u in unknowns])
         targets.append(np.log(FIRST_SHARE * rate / term / abs(float(summand.as_coeff_Mul()[0]))))
-    *constants, of_profile = np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0])
-    return np.array([*constants, *[FIRST_SHARE] * len(split.shares)]), float(of_profile)
+    sizes = dict(zip(unknowns, np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0]), strict=True))
+    shares = [FIRST_SHARE * sizes.get(units[place, place], 1.0) for place in split.resting]
+    return np.array([*map(sizes.get, split.law.constants), *shares]), float(sizes[profile])
 
 
 def _with_best_course(start: CellFit) -> CellFit:
@@ -262,7 +273,7 @@ def _with_best_course(start: CellFit) -> CellFit:
 
 
 def _starts(split: SplitLaw, movies: Sequence[Movie], known: Values) -> Iterator[CellFit]:
-    sizes, level = _balanced_sizes(split, movies[0])
+    sizes, level = balanced_sizes(split, movies[0])
     count = int(Nodes(split, movies[0], split.profile).is_node.sum()) if split.profile else 0
     profile = np.full(count, np.log(level) if split.is_diffusivity(split.profile) else level)
     # Where the user's spelling makes a diffusivity or a decay negative, its constant starts negative.

@@ -1,7 +1,6 @@
 """The noise of the walls, which spreads to all cells, and the weighting that allows for it."""
 
 import numpy as np
-from scipy import linalg
 
 from symid.prediction.modal.profiles import SpaceColumns
 from symid.prediction.modal.response import Response
@@ -27,11 +26,7 @@ class WallNoise:
             len(courses), -1, count, 1
         )
         self.responses = response.projected(response.respond(*response.from_walls(walls)))
-        levels = np.sqrt(np.mean((movie.local_noise / movie.noise[:, None])[:, :count] ** 2, axis=(0, 1)))
-        _, sizes, patterns = linalg.svd(
-            levels[~movie.mesh.is_inner, None] * movie.mesh.lift, full_matrices=False
-        )
-        self.patterns = (sizes[:, None] * patterns)[:PATTERNS]
+        self.patterns = movie.wall_noise[:PATTERNS]
         by_mode = np.einsum("tcvk,tdvk->cdk", self.responses, self.responses, optimize=True)
         gram = np.einsum("cdk,pk,qk->cpdq", by_mode, self.patterns, self.patterns, optimize=True)
         self.inverse = np.linalg.inv(
