@@ -18,7 +18,8 @@ SMALL_ERROR = 0.03
 
 
 def _calibrate(law: LatentCandidate) -> LatentCandidate:
-    return law.refit(tuning.with_shaped_noise(law.field)).settle()
+    shaped = tuning.with_shaped_noise(law.field)
+    return (law if shaped is law.field else law.refit(shaped)).settle()
 
 
 def _proposed(change: str, law: LatentCandidate, is_material: bool) -> Redesign[LatentCandidate]:

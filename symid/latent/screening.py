@@ -60,11 +60,20 @@ def fit_strictly(loose: LatentCandidate, steps: int = WARM_STEPS) -> LatentCandi
     return replace(strict, is_pilot=False, proposals=(), selected_under=strict.field.weights)
 
 
+def _is_respelling(support: Support, near: LatentCandidate) -> bool:
+    """Whether a support spans the same laws as that of a fitted candidate, at no lower cost."""
+    prior, known = near.prior, near.support
+    if near.is_pilot or support.curves or known.curves or not 0 < support.size == known.size:
+        return False
+    rank = np.linalg.matrix_rank(np.hstack([prior.directions(support), prior.directions(known)]))
+    return bool(rank == known.size) and prior.cost_of(support) >= prior.cost_of(known)
+
+
 def _survivors(proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
     """Fit the proposals under a loose law, and return the few that can compete with `near`."""
     field, loose = tuning.at_stage(near.field, -1), []
     room = np.clip(SPARE_WORK / work_of(field.problem, [run.grid for run in field.runs]), *PROPOSALS)
-    fresh = list(islice(proposals, int(np.ceil(room))))
+    fresh = [p for p in islice(proposals, int(np.ceil(room))) if not _is_respelling(p.support, near)]
     offspring = replace(near, generation=near.generation + 1, is_calibrated=False, grid_errors=None)
     fresh = fresh and [near.as_proposal, *fresh]
     # disable=None shows the count only in a terminal.

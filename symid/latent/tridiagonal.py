@@ -33,7 +33,8 @@ class Cholesky:
             matrix.flat[:: len(matrix) + 1] *= 1 + DAMPING
             if carried is not None:
                 matrix[:size, :size] += carried
-            factor = cholesky(matrix[:-size, :-size], lower=True, check_finite=False)
+            # The transpose is in LAPACK's order already, which spares a slow copy.
+            factor = cholesky(matrix[:-size, :-size].T, lower=False, check_finite=False).T
             coupling = _solve_lower(factor, matrix[-size:, :-size].T)
             carried = matrix[-size:, -size:] - coupling.T @ coupling
             self._diagonal.append(factor)
