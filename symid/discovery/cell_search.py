@@ -231,6 +231,11 @@ class CellSearch:
         return self._fitted(FORMS[PLAIN], ())
 
     @cached_property
+    def plain(self) -> Trial:
+        """Diffusion with the linear terms that help it."""
+        return self._with_terms(FORMS[PLAIN], self._diffusion)
+
+    @cached_property
     def _terms(self) -> list[Term]:
         return plain_terms(self._diffusion.fit)
 
@@ -241,7 +246,7 @@ class CellSearch:
 
         Once only noise is left, the forms with a hidden field are still tried, as they imitate each other.
         """
-        name, best, log = PLAIN, self._with_terms(FORMS[PLAIN], self._diffusion), self.fitter.decisions.append
+        name, best, log = PLAIN, self.plain, self.fitter.decisions.append
         log(f"Fitted diffusion on cells, which misses {percent(best.assessment.unexplained)}.")
         for title, form in list(FORMS.items())[1:]:
             is_exact = best.assessment.is_exact
@@ -290,22 +295,36 @@ class CellSearch:
             return True
         if not self._is_close or self._nonlinear_rival:
             return False
-        is_linear = all(term.is_linear for term in self.best[1].assessment.helpful)
-        return is_linear or self._nonlinear.assessment.unexplained > 2 * LARGEST_ARTEFACT
+        return not self._wants_nonlinear or self._nonlinear.assessment.unexplained > 2 * LARGEST_ARTEFACT
 
     @property
-    def may_be_nonlinear(self) -> bool:
-        """Whether the best form is rough and calls for a nonlinear term, which only the sources can find."""
-        if self.problem.system:
-            return False
-        assessment = self.best[1].assessment
-        return assessment.unexplained > ROUGH_SHARE and not all(t.is_linear for t in assessment.helpful)
+    def is_decisive(self) -> bool:
+        """Whether the best form is clear, and the sources have nothing to add.
+
+        They have more terms for plain diffusion and for a rough law. They also model the flicker and the
+        fixed pattern of a detector, which a source could imitate.
+        """
+        title, (_, _, pilot) = self.best
+        noises = self.problem.observations.runs[0].measurement.noise.values()
+        may_be_detector = pilot.fit.split.source and pilot.is_white and any(n.patterns for n in noises)
+        may_be_nonlinear = pilot.unexplained > ROUGH_SHARE and self._wants_nonlinear
+        return not (title == PLAIN or may_be_detector or may_be_nonlinear) and self.is_clear
+
+    def leaves_only_noise(self) -> bool:
+        """Whether the prediction of the best form does, if the cells can take the record."""
+        with suppress(Unpredictable):
+            return self.best[1].assessment.is_white
+        return False
+
+    @property
+    def _wants_nonlinear(self) -> bool:
+        return not all(term.is_linear for term in self.best[1].assessment.helpful)
 
     @property
     def _is_close(self) -> bool:
         """A field that follows can roughly imitate most nonlinear terms, so none must be wanted beside it."""
         title, (_, _, pilot) = self.best
-        if title == FOLLOWER and not all(term.is_linear for term in pilot.helpful):
+        if title == FOLLOWER and self._wants_nonlinear:
             return False
         return pilot.has_signal and pilot.unexplained < LARGEST_ARTEFACT and self._is_physical(pilot.fit)
 
@@ -318,13 +337,12 @@ class CellSearch:
         ):
             with suppress(Unpredictable, InputError):
                 flux = next(t.expression for t in self._terms if t.order > 1)
-                uniform = self._with_terms(FORMS[PLAIN], self._diffusion)
-                nonlinear = self._fitted(FORMS[PLAIN], [*uniform.terms, flux], uniform.fit).fit
+                nonlinear = self._fitted(FORMS[PLAIN], [*self.plain.terms, flux], self.plain.fit).fit
                 # Bins blur a nonlinear flux, so it may leave several times what the map does.
                 is_near = nonlinear.excess < DOMINANCE * max(pilot.excess, NOISE_UNCERTAINTY * pilot.count)
                 yield RIVALS.result(
                     is_near
-                    and nonlinear.is_better_than(uniform.fit)
+                    and nonlinear.is_better_than(self.plain.fit)
                     and "A diffusivity that depends on the field explains nearly all that the map does."
                 )
 
@@ -359,11 +377,6 @@ class CellSearch:
         if self.problem.system:
             return not (self.problem.hidden or split_of(self.problem.system).functions)
         return self.best[0] == PLAIN
-
-    @property
-    def has_found_source(self) -> bool:
-        """Which flicker or a fixed pattern of the detector could imitate."""
-        return not self.problem.system and bool(self.best[1].fit.split.source)
 
 
 def with_source_tried(model: Model, problem: Problem) -> Model:

@@ -18,6 +18,7 @@ from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Observations
+from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.modal.assessment import CellAssessment
 from symid.prediction.modal.binning import Binner, Movie
 from symid.prediction.modal.choices import MOST_CELLS, PILOT_CELLS, TEST_DRAWS
@@ -113,7 +114,10 @@ class CellFitter:
 
     def pilot(self, system: System, known: Values) -> CellFit:
         split = split_of(system)
-        return fit_on_cells(split, self.movies(split, PILOT_CELLS), known)
+        is_line_search = not self.problem.system and len(split.law.scope.space) == 1
+        return fit_on_cells(
+            split, self.movies(split, CHECKED_FUNCTIONS if is_line_search else PILOT_CELLS), known
+        )
 
     def finished(self, pilot: CellFit) -> CellAssessment:
         """The fit on the finest cells, from that on the pilot's."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from msgspec import structs
@@ -18,7 +18,7 @@ from symid.discovery.series import is_short, refit_series, suits_series
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.discovery.stretches import on_sound_stretches
 from symid.errors import InputError
-from symid.evidence.problem import Problem
+from symid.evidence.problem import Problem, SourceName
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
 from symid.inference.verdict import Check
@@ -38,6 +38,9 @@ from symid.symbolic.parser import parse_equations
 
 # It gives the model of the sources.
 Proposer = Callable[[Problem], Model]
+# It gives the model of the later routes.
+Rest = Callable[[], Model]
+Route = Callable[[Problem, Proposer, bool, Rest], Model]
 
 # With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
 LATENT_SEARCH_FRAMES = 500
@@ -215,7 +218,9 @@ def _of_plain_law(problem: Problem, selects: bool) -> Model | None:
     return confirm(best.model(), problem) if best and is_close else None
 
 
-def _by_sources_and_refits(problem: Problem, propose: Proposer, selects: bool, has_templates: bool) -> Model:
+def _by_sources_and_refits(
+    problem: Problem, propose: Proposer, selects: bool, has_templates: bool = False
+) -> Model:
     if problem.evidence == "prediction":
         check_predictable(problem)
     elif not is_predictable(problem):
@@ -249,14 +254,6 @@ def _by_sources_and_refits(problem: Problem, propose: Proposer, selects: bool, h
     return _with_decisions(model, refits.refusals + kept)
 
 
-def _is_left_to_sources(search: CellSearch) -> bool:
-    """They model the flicker and the fixed pattern of a detector, unless the law is rough even so."""
-    has_patterns = any(
-        noise.patterns for noise in search.problem.observations.runs[0].measurement.noise.values()
-    )
-    return has_patterns and search.has_found_source and search.best[1].assessment.is_white
-
-
 def _unexplained(model: Model) -> float:
     return max(equation.unexplained or 0 for equation in model.record.equations)
 
@@ -286,7 +283,9 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     # The cells would take an effect of the instrument for a source or a hidden field.
     is_close = model.status != "none" and _unexplained(model) < LARGEST_ARTEFACT
     has_effects = is_found and diffuses and is_close and any(not e.declared for e in model.record.instrument)
-    if (has_effects and not search.is_plain) or (other := search.model).status == "none":
+    if has_effects and not (search.plain.assessment.unexplained < LARGEST_ARTEFACT and search.is_plain):
+        return False
+    if (other := search.model).status == "none":
         return False
     if is_found and not search.shows_diffusion:
         return False
@@ -305,15 +304,49 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     return is_open and (is_movie or not is_found)
 
 
-@stage("fitting the steps")
-def _by_steps(problem: Problem, propose: Proposer, selects: bool) -> Model:
-    """The law of the steps. The sources are asked only if those call for other terms."""
-    model = confirm(StepFitter(problem, lambda: propose(problem).proposal).best(selects), problem)
+def _is_random(model: Model) -> bool:
+    """Whether a random force accounts for what the law leaves."""
+    return model.record.has_force and model.status in ("identified", "ambiguous")
+
+
+def _by_series(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
+    """Predict a short series first, and a long one if no other route settles its law."""
+    if not problem.evidence and (
+        not suits_series(problem)
+        or (not is_short(problem) and (rest().status == "identified" or _is_random(rest())))
+    ):
+        return rest()
+    refit = refit_series(problem, selects)
+    model = refit.model(lambda: propose(problem).proposal)
+    if not (problem.evidence or refit.assessment.is_adequate):
+        is_closer = rest().status == "approximate" and 2 * _unexplained(model) < _unexplained(rest())
+        if model.status == "none" or _is_random(rest()) or not (is_closer or rest().status == "none"):
+            return rest()
+    return confirm(model, problem)
+
+
+def _by_steps(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
+    """Fit the steps of a random walk first, and those of a series if no other route finds a law.
+
+    A slow filter makes a series look smooth, so that its random walk shows only over longer steps.
+    """
+    is_walk = problem.evidence or suits_steps(problem)
+    if not is_walk and (problem.observations.scope.space or rest().status != "none"):
+        return rest()
+    try:
+        with stage("fitting the steps"):
+            steps = StepFitter(problem, lambda: propose(problem).proposal).best(selects)
+    except Unpredictable as refusal:
+        if not problem.evidence and (particles := problem.observations.particles) and particles.limit:
+            raise InputError(f"{refusal} The particles are too few, or too many, for a density.") from None
+        raise
+    if not (is_walk or _failed_checks(steps) == {SHORT_TIMES.code}):
+        return rest()
+    model = confirm(steps, problem)
     if problem.evidence or not (model.status == "none" or _failed_checks(model) & OF_TERMS):
         return model
     with suppress(InputError):
-        other = _by_sources_and_refits(problem, propose, selects, False)
-        is_new = other.intervals.keys() - model.intervals.keys()
+        is_new = (other := rest()).intervals.keys() - model.intervals.keys()
         # A density that is nearly flat fits many a law, and says less than the steps do.
         is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
         if (is_new and is_sound) or (model.status == "none" and (is_sound or not model.scope.space)):
@@ -321,95 +354,65 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool) -> Model:
     return model
 
 
-def _or_by_steps(model: Model, problem: Problem, selects: bool) -> Model:
-    """A slow filter makes a series look smooth, so its random walk shows only over longer steps."""
-    with suppress(Unpredictable):
-        if model.status == "none" and not (problem.evidence or problem.observations.scope.space):
-            other = StepFitter(problem).best(selects)
-            if _failed_checks(other) == {SHORT_TIMES.code}:
-                return confirm(other, problem)
-    return model
+def _on_cells(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
+    """Fit on cells after the sources, or first if the ansatz needs them or a movie shows no plain law."""
+    if not (problem.evidence or suits_cells(problem)):
+        return rest()
+    search = CellSearch(problem, selects)
 
-
-def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templates: bool = False) -> Model:
-    """The model of a problem. The sources are asked only if needed.
-
-    A short series is predicted first, and a long one if no source settles its law.
-    """
-    other = cache(lambda: _decide_on_fields(problem, propose, selects, has_templates))
-    if problem.evidence != "series" and (problem.evidence or has_templates or not suits_series(problem)):
-        return other()
-    if not (problem.evidence or is_short(problem)) and (
-        other().status == "identified" or _is_random(other())
-    ):
-        return other()
-    try:
-        refit = refit_series(problem, selects)
-    except Unpredictable as refusal:
-        if problem.evidence:
-            raise OptionError(f"{refusal} Leave out evidence=.") from None
-        return other()
-    model = refit.model(lambda: propose(problem).proposal)
-    if not (problem.evidence or refit.assessment.is_adequate):
-        is_closer = other().status == "approximate" and 2 * _unexplained(model) < _unexplained(other())
-        if model.status == "none" or _is_random(other()) or not (is_closer or other().status == "none"):
-            return other()
-    return confirm(model, problem)
-
-
-def _is_random(model: Model) -> bool:
-    """Whether a random force accounts for what the law leaves."""
-    return model.record.has_force and model.status in ("identified", "ambiguous")
-
-
-def _decide_on_fields(problem: Problem, propose: Proposer, selects: bool, has_templates: bool) -> Model:
-    """A movie goes to the cells first if its ansatz needs them, or if a first look shows no plain law."""
-
-    def taken(search: CellSearch, earlier: Sequence[str] = ()) -> Model:
+    def taken(earlier: Sequence[str] = ()) -> Model:
         record = structs.replace(search.model.record, decisions=[*earlier, *search.model.record.decisions])
         return confirm(Model(record, None, search.model.refit, lambda: propose(problem).proposal), problem)
 
-    if problem.evidence == "steps" or (not (problem.evidence or has_templates) and suits_steps(problem)):
+    if problem.evidence:
+        return taken()
+    if needs_cells(problem):
         try:
-            return _by_steps(problem, propose, selects)
+            return taken()
         except Unpredictable as refusal:
-            if problem.evidence:
-                raise OptionError(f"{refusal} Leave out evidence=.") from None
-            if (particles := problem.observations.particles) and particles.limit:
-                raise InputError(
-                    f"{refusal} The particles are too few, or too many, for a density."
-                ) from None
-    if problem.evidence == "cells":
+            notes = [
+                *rest().record.notes,
+                f"{refusal} So the law's residual was fitted, which is less exact.",
+            ]
+            return rest().with_record(structs.replace(rest().record, notes=notes))
+    if not problem.system and len(problem.observations.scope.space) > 1:
+        posed = replace(problem, is_explained=search.leaves_only_noise)
         try:
-            return taken(CellSearch(problem, selects))
-        except Unpredictable as refusal:
-            raise OptionError(f"{refusal} Leave out evidence=.") from None
-    if problem.evidence or has_templates or not suits_cells(problem):
-        return _or_by_steps(
-            _by_sources_and_refits(problem, propose, selects, has_templates), problem, selects
-        )
-    search, model, widens = CellSearch(problem, selects), None, True
-    is_movie_search = not problem.system and len(problem.observations.scope.space) > 1
-    with suppress(NoPlainLaw):
-        if not needs_cells(problem):
-            model = _by_sources_and_refits(
-                replace(problem, is_first_look=is_movie_search), propose, selects, False
-            )
-    try:
-        is_needed = model is None and (problem.system or not (search.is_plain or _is_left_to_sources(search)))
-        if is_needed and search.is_clear and not search.may_be_nonlinear:
-            return taken(search)
-        # No dearer term can mend a plain law whose prediction leaves only noise.
-        widens = not (
-            is_movie_search and model is None and search.is_plain and search.best[1].assessment.is_white
-        )
-    except Unpredictable as refusal:
-        if problem.system:
-            model = _by_sources_and_refits(problem, propose, selects, False)
-            notes = [*model.record.notes, f"{refusal} So the law's residual was fitted, which is less exact."]
-            return model.with_record(structs.replace(model.record, notes=notes))
-    model = model or _by_sources_and_refits(replace(problem, widens=widens), propose, selects, False)
+            model = _by_sources_and_refits(replace(posed, is_first_look=True), propose, selects)
+        except NoPlainLaw:
+            if search.is_decisive:
+                return taken()
+            model = _by_sources_and_refits(posed, propose, selects)
+    else:
+        model = rest()
     with suppress(Unpredictable):
         if _is_bettered_on_cells(model, search):
-            return taken(search, model.record.decisions)
+            return taken(model.record.decisions)
     return _with_decisions(model, search.fitter.decisions)
+
+
+# In the order of trial, each by the name under which it can be asked for. The sources come after them all.
+ROUTES: tuple[tuple[SourceName, Route], ...] = (
+    ("series", _by_series),
+    ("steps", _by_steps),
+    ("cells", _on_cells),
+)
+
+
+def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templates: bool = False) -> Model:
+    """The model of a problem. Each route gives its own law or that of the later ones, run on demand."""
+
+    @cache
+    def from_route(place: int) -> Model:
+        if place == len(ROUTES):
+            return _by_sources_and_refits(problem, propose, selects, has_templates)
+        (name, route), rest = ROUTES[place], partial(from_route, place + 1)
+        if problem.evidence == name or not (problem.evidence or has_templates):
+            try:
+                return route(problem, propose, selects, rest)
+            except Unpredictable as refusal:
+                if problem.evidence:
+                    raise OptionError(f"{refusal} Leave out evidence=.") from None
+        return rest()
+
+    return from_route(0)

@@ -108,7 +108,7 @@ def _widen(
             and source.is_worth_trying(library, solution.posterior.diagnostics)
         ):
             tried.add(wider.setdefault(place, library))
-    if not wider:
+    if not wider or (source.problem.is_explained and source.problem.is_explained()):
         return solutions
     try:
         source.require(list(wider.values()))
@@ -153,7 +153,7 @@ def _solve(source: Source) -> Fit:
         solutions = with_amplitudes(source, solutions)
         solutions = [solution for solution in solutions if not _is_input(solution)] or solutions
     checks = (check for solution in solutions for check in solution.posterior.source_checks)
-    if source.problem.widens and not any(
+    if not any(
         check.has_failed and check.code in source.premises | source.priority_checks for check in checks
     ):
         tried = {solution.library for solution in solutions}

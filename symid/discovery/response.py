@@ -10,14 +10,25 @@ from symid.discovery.described import DescribedFit, pose_described
 from symid.discovery.resimulation import with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import STRONG_EVIDENCE
+from symid.inference.choices import LARGEST_ARTEFACT, STRONG_EVIDENCE
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
 from symid.prediction.assessment import RIVALS
-from symid.symbolic.field_derivatives import derivatives_in, summands
+from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in, summands
+from symid.symbolic.numeric import value_of
 from symid.symbolic.parametric import pointwise, slope_of
 
 RESPONSE = Criterion("sensor-response", "ambiguous", "No linear law behind a nonlinear sensor fits as well.")
+
+
+def _diffuses(model: Model) -> bool:
+    """Whether a law of one field on a line damps long waves on a state in the middle of its range."""
+    (name,), rate = model.scope.fields, pointwise(model.equations[0].rhs, model.scope)
+    slope = slope_of(rate, FieldDerivative.of(name, (0, 2)))
+    state = {FieldDerivative.of(name, (0, 0)): np.mean(model.record.ranges[name])}
+    return bool(
+        value_of(slope, {symbol: np.array(state.get(symbol, 0.0)) for symbol in slope.free_symbols}) > 0
+    )
 
 
 def _hints_at_response(model: Model, problem: Problem) -> bool:
@@ -34,7 +45,9 @@ def _hints_at_response(model: Model, problem: Problem) -> bool:
     )
     if not (is_plain and is_line and model.record.equations[0].lhs == f"{scope.fields[0]}_t"):
         return False
-    if model.record.equations[0].random_force or model.equations[0].rhs.has(sympy.I):
+    # Nonlinear terms imitate a response closely, so one cannot mend a law that is far off.
+    is_far = (model.record.equations[0].unexplained or 0) > LARGEST_ARTEFACT
+    if is_far or model.record.equations[0].random_force or model.equations[0].rhs.has(sympy.I):
         return False
     terms = summands(pointwise(model.equations[0].rhs, scope))
     nonlinear = [
@@ -45,9 +58,17 @@ def _hints_at_response(model: Model, problem: Problem) -> bool:
     is_second_order = all(d.orders[1] <= 2 for d in derivatives_in(*terms))
     return (
         has_square
+        and _diffuses(model)
         and (is_second_order or model.status != "identified")
         and (len(nonlinear) > 1 or model.status != "identified")
     )
+
+
+def _has_drift(model: Model) -> bool:
+    """Whether a law on a line has a term that changes its sign in a mirror."""
+    terms = summands(pointwise(model.equations[0].rhs, model.scope))
+    mirror = {d: (-1) ** d.orders[1] * d for d in derivatives_in(*terms)}
+    return any(term.xreplace(mirror) != term for term in terms)
 
 
 def _white_fit(ansatz: str, model: Model, problem: Problem) -> tuple[float, Model] | None:
@@ -72,7 +93,8 @@ def with_response_tried(model: Model, problem: Problem) -> Model:
         return model
     scope, (u,), (x,) = model.scope, model.scope.fields, model.scope.space
     hidden, curve, drift = (scope.unused(name) for name in ("c", "g", "v"))
-    transport = f"{hidden}_t = {scope.unused('D')}*laplacian({hidden}) - {drift}*{hidden}_{x}"
+    diffusivity, has_drift = scope.unused("D"), _has_drift(model)
+    transport = f"{hidden}_t = {diffusivity}*laplacian({hidden})" + f" - {drift}*{hidden}_{x}" * has_drift
     response = _white_fit(f"{transport}; {u} = {curve}({hidden})", model, problem)
     capacity = _white_fit(f"{u}_t = {curve}({u})*laplacian({u})", model, problem)
     tried = "Tried a linear law behind a nonlinear response of the sensor, and a capacity."

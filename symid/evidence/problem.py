@@ -1,6 +1,6 @@
 """The problem that every source is given: observations, an ansatz, and checked options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,7 +25,8 @@ class Problem:
         pointwise, accuracy: As for `fit`.
         selects: Whether terms may be dropped from the ansatz.
         is_first_look: Whether the search is to stop unless the first terms that it selects are a plain law.
-        widens: Whether a search may go beyond the narrowest library.
+        is_explained: Asked before a library is widened. No dearer term can improve on another route's
+            prediction if that leaves only noise.
         design: Evidence of the weak form for another law on these samples, whose windows are to be kept.
     """
 
@@ -38,7 +39,7 @@ class Problem:
     accuracy: int | None = None
     selects: bool = True
     is_first_look: bool = False
-    widens: bool = True
+    is_explained: Callable[[], bool] | None = None
     design: Any = None
 
     @property
