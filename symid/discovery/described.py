@@ -264,7 +264,7 @@ class DescribedFit:
             decisions=list(self.decisions),
         )
         record = record_of_experiment(assessment, provenance, self.dropped)
-        model = Model(with_units(record, Model(record).parse), solve=lambda: self, experiment=self.experiment)
+        model = Model(with_units(record), solve=lambda: self, experiment=self.experiment)
         for number, run in enumerate(self.experiment.runs):
             model.validations.append((run, validation_of(assessment.point, self.records[number], number)))
         validation = model.validations[0][1]

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from symid.model.derivation import notes_on_constants
-from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.model.schema import ModelRecord
 from symid.symbolic.library import as_ansatz_text
@@ -21,5 +20,5 @@ def dropped_terms(proposed: ParametricLaw, kept: ParametricLaw) -> dict[str, lis
 
 def finished(record: ModelRecord) -> ModelRecord:
     """The record with its units, and with notes on what the data says of its constants."""
-    record = with_units(record, Model(record).parse)
+    record = with_units(record)
     return replace(record, notes=[*record.notes, *notes_on_constants(record)])

@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
-import sympy
 import xarray as xr
 from msgspec.structs import replace
 
@@ -31,7 +30,6 @@ from symid.prediction.selection import cost_of, drop_negligible, grow, grow_at_o
 from symid.prediction.starts import starts_for
 from symid.symbolic.library import NO_CONSTANTS
 from symid.symbolic.parametric import Values
-from symid.symbolic.parser import parse_expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +128,8 @@ class Refit:
         )
         dropped = dropped_terms(proposed, fit.law)
 
-        def parse(text: str) -> sympy.Expr:
-            return parse_expression(text, scope)
-
         record = record_of_prediction(
-            self.assessment, provenance, self.proposal.names, dropped, self.proposal.curves, parse
+            self.assessment, provenance, self.proposal.names, dropped, self.proposal.curves
         )
         return Model(finished(record), earlier.proposal if earlier else None, self, solve)
 

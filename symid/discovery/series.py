@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import sympy
@@ -35,7 +35,6 @@ from symid.series.writing import Writer
 from symid.symbolic.library import NO_CONSTANTS
 from symid.symbolic.oscillation import phase_constants, phases_in
 from symid.symbolic.parametric import ParametricLaw
-from symid.symbolic.parser import parse_expression
 
 # Up to so many frames, windows would lose much of a series, and its prediction is fitted first.
 SHORT_SERIES = 500
@@ -129,8 +128,7 @@ class SeriesRefit:
             decisions=list(self.decisions),
         )
         named = {c: c.name for c in law.constants if system or c not in law.coefficients}
-        parse = partial(parse_expression, scope=law.scope)
-        record = record_of_prediction(assessment, provenance, named, self.dropped, {}, parse)
+        record = record_of_prediction(assessment, provenance, named, self.dropped)
         return Model(finished(record), None, self, solve)
 
 

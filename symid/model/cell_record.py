@@ -13,7 +13,6 @@ from symid.model.schema import Curve, ModelRecord, Provenance, StoredSpline
 from symid.prediction.modal.assessment import CellAssessment, FittedFunction
 from symid.symbolic.field_derivatives import summands
 from symid.symbolic.hidden import IMMOBILE
-from symid.symbolic.parser import parse_expression
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import TIME
 
@@ -80,9 +79,7 @@ def record_on_cells(
         evidence="cells",
     )
     names = {constant: constant.name for constant in assessment.values}
-    record = record_of_prediction(
-        assessment, provenance, names, dropped, {}, lambda text: parse_expression(text, law.scope)
-    )
+    record = record_of_prediction(assessment, provenance, names, dropped)
     equations = []
     for equation, written in zip(record.equations, law.equations, strict=True):
         terms = {c.name: s for s in summands(written.rhs) for c in s.atoms(AppliedUndef) if len(c.args) == 1}

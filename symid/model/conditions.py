@@ -1,11 +1,10 @@
 """The sensors, walls and initial state of a saved experiment, as equations that can be printed."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy
 
-from symid.model.schema import Provenance
+from symid.model.schema import ModelRecord
 from symid.symbolic.curves import spline_function
 from symid.symbolic.parser import parse_expression, read_equations
 from symid.symbolic.printing import Digits, to_latex, to_text
@@ -26,24 +25,17 @@ class Condition(NamedTuple):
 
     def latex(self, scope: Scope, digits: Digits = None) -> str:
         assert self.where
-        axis, place = (
-            to_latex(sympy.Symbol(self.where[0]), scope),
-            f"{self.where[1]:g}".replace("inf", r"\infty"),
-        )
+        axis = to_latex(sympy.Symbol(self.where[0]), scope)
+        place = f"{self.where[1]:g}".replace("inf", r"\infty")
         return rf"{to_latex(self.equation, scope, digits)} \quad \text{{at }} {axis} = {place}"
 
 
-def conditions_of(
-    record: Provenance, curves: Mapping[str, Any] | None = None, has_numbers: bool = False
-) -> list[Condition]:
+def conditions_of(record: ModelRecord, has_numbers: bool = False) -> list[Condition]:
     """Those that were declared, in the constants' names or with their fitted numbers."""
     if not (setup := record.experiment):
         return []
     scope = record.scope
-    curves = {
-        **(curves or {}),
-        **{name: spline_function(name, s.spline()) for name, s in setup.arrays.items()},
-    }
+    curves = record.curves | {name: spline_function(name, s.spline()) for name, s in setup.arrays.items()}
 
     def stated(name: str, text: str) -> sympy.Eq:
         return sympy.Eq(*(parse_expression(side, scope, curves) for side in (name, text)), evaluate=False)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import sympy
 from sympy.core.function import AppliedUndef
 
-from symid.model.quantities import ansatz_of
 from symid.model.statements import eliminated_terms
 from symid.model.textbook import Line, Textbook, field_of
 from symid.symbolic.constants import constants_in
@@ -85,7 +84,7 @@ def declared_form(textbook: Textbook) -> DeclaredForm | None:
     record = textbook.record
     if not record.ansatz or record.covariance is None:
         return None
-    ansatz, scope = ansatz_of(record)
+    ansatz, scope = record.declared
     unknowns, is_whole = _unknowns(sympy.Tuple(*ansatz), scope), not any(e.dropped for e in record.equations)
     valued = {
         name for p in record.parameters.values() if "." not in p.name for name in re.findall(r"\w+", p.name)

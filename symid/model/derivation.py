@@ -14,7 +14,7 @@ from sympy.core.function import AppliedUndef
 from symid.data.units import conversion, displayed, parse_unit, unit_registry
 from symid.errors import InputError
 from symid.model.fitted_numbers import FittedNumbers, Uncertain, named_values
-from symid.model.quantities import Parser, ansatz_of, dimensions_of
+from symid.model.quantities import dimensions_of
 from symid.model.schema import ModelRecord, Parameter
 from symid.printable import printable
 from symid.symbolic.constants import constants_in
@@ -104,9 +104,7 @@ def _relative_error(number: Derived | Parameter) -> float:
     return (number.interval[1] - number.interval[0]) / 2 / abs(number.value)
 
 
-def derived(
-    record: ModelRecord, given: str | sympy.Expr, parse: Parser, defined: Mapping[str, sympy.Expr] = {}
-) -> Derived:
+def derived(record: ModelRecord, given: str | sympy.Expr, defined: Mapping[str, sympy.Expr] = {}) -> Derived:
     """Evaluate a formula in a model's parameters, with its interval by the delta method and its unit.
 
     It may also use the names that are `defined` as formulas in those.
@@ -114,7 +112,7 @@ def derived(
     if record.covariance is None:
         raise InputError("This model has no covariance, as it was edited or saved in format 1. Fit it again.")
     known = [*named_values(record), *defined]
-    formula = given if isinstance(given, sympy.Expr) else parse(_NAMED.sub("", given))
+    formula = given if isinstance(given, sympy.Expr) else record.parse(_NAMED.sub("", given))
     if unknown := sorted(s.name for s in formula.atoms(sympy.Symbol, AppliedUndef) if s.name not in known):
         law = "; ".join(f"{e.lhs} = {e.conservation_form}" for e in record.equations if e.conservation_form)
         where = f", as in {law}" * bool(law and not record.ansatz)
@@ -123,7 +121,7 @@ def derived(
             "Declare an ansatz to name the constants. Those of a term that was dropped have no value."
         )
     formula = formula.xreplace({s: defined.get(s.name, sympy.Symbol(s.name)) for s in formula.free_symbols})
-    number, dimensions = _evaluate(record, formula), dimensions_of(record, parse)
+    number, dimensions = _evaluate(record, formula), dimensions_of(record)
     if not np.isfinite(number.interval).all():
         raise InputError(f"{given} has no real value, or no slope, at the fitted parameters.")
     summands = [summand for summand in sympy.Add.make_args(formula) if not summand.is_number]
@@ -137,7 +135,7 @@ def notes_on_constants(record: ModelRecord) -> Iterator[str]:
     """Report constants that have no value, and pairs that the data knows far better together than apart."""
     parameters = record.parameters.values()
     if any(equation.dropped for equation in record.equations):
-        ansatz, scope = ansatz_of(record)
+        ansatz, scope = record.declared
         named = " ".join([*record.fixed, *(parameter.name for parameter in parameters), *record.notes])
         declared = {symbol.name for equation in ansatz for symbol in constants_in(equation, scope)}
         if lost := sorted(declared - set(re.findall(r"\w+", named))):

@@ -1,6 +1,5 @@
 """A law with its numbers and splines drawn from the fitted Gaussian."""
 
-from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -33,20 +32,19 @@ def _replace_spline(new: type[SplineFunction], side: sympy.Expr) -> sympy.Expr:
 
 
 def drawn_law(
-    record: ModelRecord,
-    equations: list[sympy.Eq],
-    curves: Mapping[str, type[SplineFunction]],
-    generator: np.random.Generator,
+    record: ModelRecord, equations: list[sympy.Eq], generator: np.random.Generator
 ) -> list[sympy.Eq]:
     """Put drawn splines and numbers into the symbolic equations."""
     assert record.covariance is not None
     symbols = {free.name: symbol for symbol, free in record.symbols.items()}
-    rows = {name: schema.coefficient_names(name, curve.spline.c.size) for name, curve in curves.items()}
+    rows = {
+        name: schema.coefficient_names(name, curve.spline.c.size) for name, curve in record.curves.items()
+    }
     rows = {name: block for name, block in rows.items() if set(block) <= set(record.covariance.names)}
     names = [*symbols, *(name for block in rows.values() for name in block)]
     shifts = dict(zip(names, _draw_gaussian(record.covariance.of(names), generator), strict=True))
     for name, block in rows.items():
-        old = curves[name].spline
+        old = record.curves[name].spline
         new = NdBSpline(old.t, old.c + np.reshape([shifts[row] for row in block], old.c.shape), old.k)
         equations = map_right_sides(partial(_replace_spline, spline_function(name, new)), equations)
     return with_values(equations, {s: record.values[s] + shifts[name] for name, s in symbols.items()})

@@ -11,7 +11,6 @@ from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.inference.verdict import Criterion, Verdict, overall, verdict_of
-from symid.model.quantities import Parser, ansatz_of
 from symid.model.schema import Covariance, Equation, ModelRecord, Provenance, label
 from symid.symbolic.hidden import IMMOBILE
 from symid.symbolic.parser import scalar_equations
@@ -47,15 +46,17 @@ def sealed_record(
     return ModelRecord(equations=sealed, covariance=covariance, **rest)
 
 
-def _is_edited(equation: Equation, parse: Parser) -> bool:
+def _is_edited(equation: Equation, record: ModelRecord) -> bool:
     """By its checksum. Format 1 needed none: then by whether `rhs` holds each term with its coefficient."""
     if equation.checksum is not None or equation.conservation_form is not None:
         return equation.checksum != checksum(equation)
     try:
-        terms = sympy.Add(*[term.coefficient * parse(term.term) for term in equation.terms])
+        terms = sympy.Add(*[term.coefficient * record.parse(term.term) for term in equation.terms])
     except InputError:
         return True
-    written, listed = (sympy.expand_mul(side).as_coefficients_dict() for side in (parse(equation.rhs), terms))
+    written, listed = (
+        sympy.expand_mul(side).as_coefficients_dict() for side in (record.parse(equation.rhs), terms)
+    )
     return any(value and not math.isclose(value, written.get(term, 0)) for term, value in listed.items())
 
 
@@ -83,7 +84,7 @@ def beyond_ansatz(record: ModelRecord, equations: list[sympy.Eq]) -> str:
 
     The law may have less than the ansatz, as terms are dropped.
     """
-    written, scope = ansatz_of(record)
+    written, scope = record.declared
     declared = [(e.lhs - e.rhs).doit() for e in scalar_equations(written, scope)]
     unmeasured = {*scope.fields} - {*record.fields}
     for law in equations:
@@ -134,9 +135,9 @@ def _names(equations: list[Equation], count: int) -> set[str]:
     )
 
 
-def without_stale_evidence(record: ModelRecord, parse: Parser) -> ModelRecord:
+def without_stale_evidence(record: ModelRecord) -> ModelRecord:
     """Only `lhs` and `rhs` of an edited equation stand. A worse status of another equation stands too."""
-    equations = [_withdrawn(e) if _is_edited(e, parse) else e for e in record.equations]
+    equations = [_withdrawn(e) if _is_edited(e, record) else e for e in record.equations]
     if equations == record.equations:
         return record
     covariance, count = record.covariance, len(equations)

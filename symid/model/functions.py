@@ -1,8 +1,7 @@
 """The nonlinear functions of a law, each as one curve: r*u and -r*u**2/K are one rate of growth."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import sympy
@@ -11,7 +10,7 @@ import xarray as xr
 from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.moments import CURVE_POINTS
 from symid.model.fitted_numbers import DEFAULT_DIGITS, FittedNumbers
-from symid.model.quantities import Parser, dimensions_of
+from symid.model.quantities import dimensions_of
 from symid.model.schema import Curve, Equation, ModelRecord
 from symid.operators.rounding import ROUNDING
 from symid.symbolic.curves import SplineFunction
@@ -38,11 +37,11 @@ def _group_terms(rhs: sympy.Expr, field: sympy.Expr, constants: set[sympy.Symbol
     return groups
 
 
-def _polynomial_curves(record: ModelRecord, equation: Equation, parse: Parser) -> Iterator[Curve]:
+def _polynomial_curves(record: ModelRecord, equation: Equation) -> Iterator[Curve]:
     """Sample each polynomial in one field that the equation's terms add up to, with its 95% band."""
     if record.covariance is None:
         return
-    rhs, scope, values = parse(equation.conservation_form or "0"), record.scope.with_eliminated, record.values
+    rhs, scope, values = record.parse(equation.conservation_form or "0"), record.law_scope, record.values
     for name, (low, high) in record.ranges.items():
         field, at = scope.field(name), np.linspace(low, high, CURVE_POINTS)
         for (outer, factor), total in _group_terms(rhs, field, set(values)).items():
@@ -53,7 +52,7 @@ def _polynomial_curves(record: ModelRecord, equation: Equation, parse: Parser) -
             samples = FittedNumbers.of(record, formula).band(formula, argument, at)
             if not _is_nonlinear(samples["value"], is_summand=factor == 1):
                 continue
-            term, dimensions = factor * sympy.Function("F")(field), dimensions_of(record, parse)
+            term, dimensions = factor * sympy.Function("F")(field), dimensions_of(record)
             yield Curve(
                 name="F",
                 argument=name,
@@ -72,12 +71,12 @@ def _is_nonlinear(values: Sequence[float] | np.ndarray, is_summand: bool) -> boo
     return len(values) > 2 and abs(np.diff(values, 1 + is_summand)).max() > ROUNDING * np.abs(values).max()
 
 
-def functions_of(record: ModelRecord, parse: Parser) -> list[Curve]:
+def functions_of(record: ModelRecord) -> list[Curve]:
     """List the nonlinear curves of the ansatz, and the sums of powers of a field that none of them holds."""
     curves = []
     for equation in record.equations:
         curves += [c for c in equation.curves if _is_nonlinear(c.value, c.term == f"{c.name}({c.argument})")]
-        curves += [c for c in _polynomial_curves(record, equation, parse) if not _is_held(c, equation)]
+        curves += [c for c in _polynomial_curves(record, equation) if not _is_held(c, equation)]
     return list({(curve.name, curve.term): curve for curve in curves}.values())
 
 
@@ -89,7 +88,7 @@ def _is_held(curve: Curve, equation: Equation) -> bool:
     return term in spellings or (term.startswith("diff(") and bool(spellings - {f"F({curve.argument})"}))
 
 
-def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq], curves: Mapping[str, Any]) -> xr.Dataset:
+def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq]) -> xr.Dataset:
     """Each function that has `deviations`, at the centres of its cells or steps, and curves of an axis."""
     calls = {call.name: call for equation in equations for call in equation.atoms(SplineFunction)}
     maps = []
@@ -98,7 +97,10 @@ def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq], curves: Mapping[
         # A spline of the first degree has a knot at each node, and two more at each end.
         places = {str(axis): knots[2:-2] for axis, knots in zip(calls[name].args, deviation.t, strict=True)}
         grids = np.meshgrid(*places.values(), indexing="ij")
-        arrays = {name: curves[name].evaluate(*grids), f"{name}_std": deviation(np.stack(grids, axis=-1))}
+        arrays = {
+            name: record.curves[name].evaluate(*grids),
+            f"{name}_std": deviation(np.stack(grids, axis=-1)),
+        }
         units = {axis: record.grid[axis].units for axis in places if axis in record.grid}
         axes = {a: (a, at, {"units": units[a]} if units.get(a) else {}) for a, at in places.items()}
         maps.append(xr.Dataset({key: (list(places), values) for key, values in arrays.items()}, axes))

@@ -4,7 +4,7 @@ import html
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from math import isclose
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -36,8 +36,8 @@ from symid.model.textbook import Line, Textbook
 from symid.model.typesetting import align_equations, format_values, parameter_table, with_uncertainties
 from symid.progress import entry_point
 from symid.symbolic.canonical import with_values
-from symid.symbolic.curves import SplineFunction, spline_function
-from symid.symbolic.parser import parse_equations, parse_expression, parse_written
+from symid.symbolic.curves import SplineFunction
+from symid.symbolic.parser import parse_equations
 from symid.symbolic.printing import to_latex, to_text
 from symid.symbolic.products import is_about_origin
 from symid.symbolic.vector_calculus import div
@@ -68,7 +68,7 @@ class Model:
         experiment: Any = None,
     ) -> None:
         self.record, self.proposal, self.refit, self._solve = record, proposal, refit, solve
-        self.scope, self.validations = record.scope.with_eliminated, list[tuple["Run", "Validation"]]()
+        self.scope, self.validations = record.law_scope, list[tuple["Run", "Validation"]]()
         self.experiment: Any = fitted.experiment if (fitted := refit or proposal) else experiment
 
     @cached_property
@@ -88,8 +88,7 @@ class Model:
 
         An equation that was edited is "approximate", and has no terms, parameters or intervals.
         """
-        stored = cls(schema.from_builtins(storage.migrate(record)))
-        model = cls(without_stale_evidence(stored.record, stored.parse))
+        model = cls(without_stale_evidence(schema.from_builtins(storage.migrate(record))))
         model._check()
         return model
 
@@ -229,26 +228,26 @@ class Model:
         if isinstance(formula, str) and " in " in formula:
             formula, _, units = formula.partition(" in ")
             return self.derive(formula).to(units.strip())
-        return derived(self.record, formula, self.parse, self._logistic_formulas)
+        return derived(self.record, formula, self._logistic_formulas)
 
     @property
     def periodic(self) -> tuple[str, ...]:
         """The axes along which the fitted record was periodic, by declaration or as seen in the data."""
         return tuple(self.record.wrapping)
 
-    @cached_property
+    @property
     def curves(self) -> dict[str, type[SplineFunction]]:
         """The curves that have no closed form, as sympy functions. `curve.evaluate(values)` samples one."""
-        return {name: spline_function(name, stored.spline()) for name, stored in self.record.splines.items()}
+        return self.record.curves
 
     def parse(self, text: str) -> sympy.Expr:
         """Ansatz text, in this model's fields and curves."""
-        return parse_expression(text, self.scope, self.curves)
+        return self.record.parse(text)
 
     @cached_property
     def equations(self) -> list[sympy.Eq]:
         """At full precision, in u(x, t) and Derivative, with outer derivatives carried out."""
-        return [sympy.Eq(self.parse(e.lhs), self.parse(e.rhs), evaluate=False) for e in self.record.equations]
+        return [self.record.equation(e.lhs, e.rhs) for e in self.record.equations]
 
     @cached_property
     def constraints(self) -> list[sympy.Eq]:
@@ -259,7 +258,7 @@ class Model:
 
     @cached_property
     def _textbook(self) -> Textbook:
-        return Textbook(self.record, self.parse)
+        return Textbook(self.record)
 
     @cached_property
     def _declared(self) -> DeclaredForm | None:
@@ -267,7 +266,7 @@ class Model:
 
     @cached_property
     def _lines(self) -> list[Line]:
-        lines = self._textbook.lines(partial(parse_written, scope=self.scope, curves=self.curves))
+        lines = self._textbook.lines()
         solenoidal = (self.scope.field(vector.name) for vector in self.scope.vectors if vector.is_solenoidal)
         constraints = [sympy.Eq(div(vector), 0, evaluate=False) for vector in solenoidal]
         others = constraints if self.record.statements else self.constraints
@@ -282,7 +281,7 @@ class Model:
     @cached_property
     def conditions(self) -> list[Condition]:
         """The sensors, walls and initial state of a described experiment, with the fitted numbers."""
-        return conditions_of(self.record, self.curves, has_numbers=True)
+        return conditions_of(self.record, has_numbers=True)
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -294,8 +293,7 @@ class Model:
     @cached_property
     def symbolic(self) -> list[sympy.Eq]:
         """In conservation form, with `symbols` for the fitted numbers. If that is unknown, as `equations`."""
-        sides = [(e.lhs, e.conservation_form or e.rhs) for e in self.record.equations]
-        return [sympy.Eq(*map(self.parse, pair), evaluate=False) for pair in sides]
+        return [self.record.equation(e.lhs, e.conservation_form or e.rhs) for e in self.record.equations]
 
     @property
     def symbols(self) -> dict[sympy.Symbol, float]:
@@ -314,7 +312,7 @@ class Model:
         """
         if self.record.covariance is None:
             return None
-        return drawn_law(self.record, self.symbolic, self.curves, np.random.default_rng(generator))
+        return drawn_law(self.record, self.symbolic, np.random.default_rng(generator))
 
     @cached_property
     def _digits(self) -> dict[float, int]:
@@ -352,7 +350,7 @@ class Model:
         lines += [
             to_text(e.equation, self.scope, self.digits_of) for e in (form.curves if form else self._lines)
         ]
-        conditions = conditions_of(self.record, self.curves) if form else self.conditions
+        conditions = conditions_of(self.record) if form else self.conditions
         return lines + [c.text(self.scope, self.digits_of) for c in conditions if c.where]
 
     def latex_lines(self, symbols: bool = True) -> list[str]:
@@ -362,7 +360,7 @@ class Model:
         lines += [
             to_latex(e.equation, self.scope, self.digits_of) for e in (form.curves if form else self._lines)
         ]
-        conditions = conditions_of(self.record, self.curves) if form else self.conditions
+        conditions = conditions_of(self.record) if form else self.conditions
         return lines + [c.latex(self.scope, self.digits_of) for c in conditions if c.where]
 
     def latex(self, *, symbols: bool | None = None, uncertainty: bool = False) -> str:
@@ -375,14 +373,14 @@ class Model:
         walls = [c.latex(self.scope) for c in conditions_of(record) if c.where]
         if form and uncertainty:
             lines = [equation.latex(form.scope) for equation in form.equations] + walls
-            lines += with_uncertainties(record, form.curves, self.digits_of, self.parse, has_law=False)
+            lines += with_uncertainties(record, form.curves, self.digits_of, has_law=False)
         elif symbols and not form:
             lines = [to_latex(equation, self.scope) for equation in self.symbolic] + walls
             if uncertainty:
                 values = [self.derive(symbol).called(symbol.name) for symbol in self.symbols]
-                lines += format_values(record, values, self.parse)
+                lines += format_values(record, values)
         elif uncertainty:
-            lines = with_uncertainties(record, self._lines, self.digits_of, self.parse) + walls
+            lines = with_uncertainties(record, self._lines, self.digits_of) + walls
         else:
             lines = self.latex_lines(bool(form))
         return align_equations(lines)
@@ -390,8 +388,7 @@ class Model:
     def latex_table(self, *derived: str) -> str:
         """A LaTeX `tabular` of the parameters, and of any formulas in them, with 95% intervals and units."""
         extra = [n.called(n.formula.partition("=")[0].strip()) for n in map(self.derive, derived)]
-        parse_term = partial(parse_written, scope=self.scope, curves=self.curves)
-        return parameter_table(self.record, self._shown_lines, self.digits_of, parse_term, extra)
+        return parameter_table(self.record, self._shown_lines, self.digits_of, extra)
 
     @property
     def _shown_lines(self) -> list[Line]:
@@ -400,7 +397,7 @@ class Model:
     @cached_property
     def functions(self) -> list[Curve]:
         """Each nonlinear function of one argument, sampled `at` points with its `value`, `low` and `high`."""
-        return functions_of(self.record, self.parse)
+        return functions_of(self.record)
 
     @entry_point("Drawing")
     def plot(self, *args: Any, **options: Any) -> Any:
@@ -523,7 +520,7 @@ class Model:
     @cached_property
     def maps(self) -> xr.Dataset:
         """Each fitted function of space or time, with its deviation as in `D_std`."""
-        return maps_of(self.record, self.symbolic, self.curves)
+        return maps_of(self.record, self.symbolic)
 
     @entry_point("Re-simulating")
     def validate(self, data: Any, **options: Any) -> "Validation":

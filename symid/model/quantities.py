@@ -1,7 +1,5 @@
 """The units of a model's numbers and curves."""
 
-from collections.abc import Callable
-
 import sympy
 from msgspec.structs import replace
 
@@ -10,22 +8,12 @@ from symid.model.dimensions import Dimensions, combined
 from symid.model.schema import Coefficient, Curve, Equation, ModelRecord, Parameter
 from symid.symbolic.constants import constants_in
 from symid.symbolic.parser import parse_written
-from symid.symbolic.scope import TIME, Scope
-
-Parser = Callable[[str], sympy.Expr]
+from symid.symbolic.scope import TIME
 
 
-def ansatz_of(record: ModelRecord) -> tuple[list[sympy.Eq], Scope]:
-    """Parse the equations as they were declared, in a scope that has the measured sums of fields too."""
-    scope = record.scope.with_eliminated
-    scope = scope.with_fields(tuple(dict.fromkeys([*scope.fields, *record.measured])))
-    sides = [[parse_written(side, scope) for side in text.split(" = ", 1)] for text in record.ansatz]
-    return [sympy.Eq(*pair, evaluate=False) for pair in sides], scope
-
-
-def dimensions_of(record: ModelRecord, parse: Parser) -> Dimensions:
+def dimensions_of(record: ModelRecord) -> Dimensions:
     """Solve for the units that the ansatz and the closed forms demand of each constant and curve."""
-    ansatz, scope = ansatz_of(record)
+    ansatz, scope = record.declared
     values = {name: parameter.value for name, parameter in record.parameters.items()}
     values |= {symbol.name: value for symbol, value in record.values.items()}
     dimensions = Dimensions(scope, record.stated_units, values | record.fixed)
@@ -39,7 +27,10 @@ def dimensions_of(record: ModelRecord, parse: Parser) -> Dimensions:
     # The ansatz alone settles the units of its constants.
     constants = [constant for declared in ansatz for constant in constants_in(declared, scope)]
     for equation in record.equations:
-        left, summands = parse(equation.lhs), sympy.Add.make_args(parse(equation.conservation_form or "0"))
+        left, summands = (
+            record.parse(equation.lhs),
+            sympy.Add.make_args(record.parse(equation.conservation_form or "0")),
+        )
         others = [summand for summand in summands if not summand.has(*constants)]
         dimensions.demand(sympy.Eq(left, sympy.Add(*others), evaluate=False))
         for curve in equation.curves:
@@ -59,11 +50,11 @@ def _namesake(parameter: Parameter, equation: Equation) -> str:
     return parameter.name
 
 
-def with_units(record: ModelRecord, parse: Parser) -> ModelRecord:
+def with_units(record: ModelRecord) -> ModelRecord:
     """Fill in the units of every coefficient, parameter, curve and random force that the data settles."""
     if not any(record.stated_units.values()):
         return record
-    dimensions = dimensions_of(record, parse)
+    dimensions = dimensions_of(record)
 
     def unit(*factors: tuple[str, float]) -> str | None:
         """Spell the unit of a product of texts, each raised to its power."""

@@ -13,7 +13,6 @@ from symid.inference.law import NOTICED_DEVIATIONS
 from symid.inference.verdict import Check, verdict_of
 from symid.model.edits import sealed_record
 from symid.model.fitted_numbers import DEFAULT_DIGITS, FittedNumbers, Uncertain
-from symid.model.quantities import Parser
 from symid.model.schema import (
     Bound,
     Curve,
@@ -31,6 +30,7 @@ from symid.symbolic.field_derivatives import summands, to_fields
 from symid.symbolic.library import as_ansatz_text
 from symid.symbolic.origins import about, level_name
 from symid.symbolic.parametric import ParametricLaw, Values, pointwise
+from symid.symbolic.parser import parse_expression
 from symid.symbolic.printing import in_order, to_text
 from symid.symbolic.products import product, with_numbers
 from symid.symbolic.scope import Scope
@@ -119,16 +119,17 @@ class _Numbers(FittedNumbers):
         interval = np.clip([min(ends), max(ends)], *limits)
         return value, interval.tolist(), Uncertain(value, float(np.ptp(interval)) / 2, number.slack).digits
 
-    def curve(self, curve: Curve, parse: Parser) -> Curve:
+    def curve(self, curve: Curve) -> Curve:
         """The same curve at the new constants. One whose terms were dropped has a formula in the others."""
-        law, formula = self.assessment.law, parse(curve.formula or "0")
+        law = self.assessment.law
+        formula = parse_expression(curve.formula or "0", law.scope)
         dropped = formula.free_symbols - {*law.constants} - law.scope.known_symbols
         formula = with_numbers(formula, dict.fromkeys(dropped, 0))
         return replace(
             curve,
             form=to_text(with_numbers(formula, self.values), law.scope),
             formula=to_text(formula, law.scope),
-            **self.band(formula, parse(curve.argument), np.array(curve.at)),
+            **self.band(formula, parse_expression(curve.argument, law.scope), np.array(curve.at)),
         )
 
 
@@ -191,8 +192,7 @@ def record_of_prediction(
     provenance: Provenance,
     names: Mapping[sympy.Symbol, str],
     dropped: Mapping[str, Sequence[str]],
-    curves: Mapping[str, Sequence[Curve]],
-    parse: Parser,
+    curves: Mapping[str, Sequence[Curve]] = {},
 ) -> ModelRecord:
     """The model of a fit by prediction.
 
@@ -204,6 +204,6 @@ def record_of_prediction(
     for place, lhs in enumerate(law.rates):
         left = as_ansatz_text(lhs, law.scope)
         equation = _equation(numbers, place, names, dropped.get(left, ()), assessment.checks)
-        refitted = [numbers.curve(curve, parse) for curve in curves.get(left, ())]
+        refitted = [numbers.curve(curve) for curve in curves.get(left, ())]
         equations.append(replace(equation, curves=[curve for curve in refitted if curve.formula != "0"]))
     return sealed_record(equations, numbers.record, provenance)

@@ -1,6 +1,7 @@
 """A model as typed, plain data. These structures are the JSON of format 2; docs/results.md has each key."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -17,8 +18,9 @@ from symid.instrument.effect import EffectRecord, Finite, Interval
 from symid.observation.regions.masks import Region
 from symid.printable import percent
 from symid.simulation.history import Hold
-from symid.symbolic.curves import MAX_CURVE_ARGUMENTS
+from symid.symbolic.curves import MAX_CURVE_ARGUMENTS, SplineFunction, spline_function
 from symid.symbolic.geometry import Geometry, Kind
+from symid.symbolic.parser import parse_expression, parse_written
 from symid.symbolic.scope import Scope, Vector
 
 FORMAT = 2
@@ -384,7 +386,9 @@ class Forecast(Struct, frozen=True):
         return f"{outcome}: the error is {error} (noise alone: {floor}; assuming no change: {still})."
 
 
-class ModelRecord(Provenance, frozen=True, kw_only=True):
+class ModelRecord(Provenance, frozen=True, kw_only=True, dict=True):
+    """All that is saved of a model. It reads its own texts, and has a dict to keep what it has read."""
+
     format: int = FORMAT
     status: Status
     reason: str
@@ -396,6 +400,33 @@ class ModelRecord(Provenance, frozen=True, kw_only=True):
     deviations: dict[str, StoredSpline] = {}
     # The worst of the re-simulations that the verdict took, if it took any.
     forecast: Forecast | None = None
+
+    @cached_property
+    def law_scope(self) -> Scope:
+        """That in which the law is written, with any pressure and steady force."""
+        return self.scope.with_eliminated
+
+    @cached_property
+    def curves(self) -> dict[str, type[SplineFunction]]:
+        return {name: spline_function(name, stored.spline()) for name, stored in self.splines.items()}
+
+    def parse(self, text: str) -> sympy.Expr:
+        """Read ansatz text in this model's fields and curves."""
+        return parse_expression(text, self.law_scope, self.curves)
+
+    def parse_written(self, text: str) -> sympy.Expr:
+        """As `parse`, but the vector calculus stays as it is written."""
+        return parse_written(text, self.law_scope, self.curves)
+
+    def equation(self, lhs: str, rhs: str) -> sympy.Eq:
+        return sympy.Eq(self.parse(lhs), self.parse(rhs), evaluate=False)
+
+    @cached_property
+    def declared(self) -> tuple[list[sympy.Eq], Scope]:
+        """The ansatz as it was written, and its scope, which has the measured sums of fields too."""
+        scope = self.law_scope.with_fields(tuple(dict.fromkeys([*self.law_scope.fields, *self.measured])))
+        sides = [[parse_written(side, scope) for side in text.split(" = ", 1)] for text in self.ansatz]
+        return [sympy.Eq(*pair, evaluate=False) for pair in sides], scope
 
     @property
     def parameters(self) -> dict[str, Parameter]:

@@ -14,7 +14,6 @@ from symid.model.schema import ModelRecord, Provenance
 from symid.steps.assessment import StepAssessment
 from symid.steps.likelihood import DIFFUSION, NUGGET
 from symid.steps.motion import PER_AXIS
-from symid.symbolic.parser import parse_expression
 
 
 def _force(log_diffusivity: float, error: float, field: xr.DataArray, is_density: bool) -> RandomForce:
@@ -73,8 +72,6 @@ def record_of_steps(
         evidence="steps",
     )
     names = {constant: constant.name for constant in assessment.law.constants}
-    record = record_of_prediction(
-        assessment, provenance, names, dropped, {}, lambda text: parse_expression(text, scope)
-    )
+    record = record_of_prediction(assessment, provenance, names, dropped)
     forced = [replace(e, random_force=forces[e.lhs.removesuffix("_t")]) for e in record.equations]
     return replace(record, equations=[replace(e, checksum=checksum(e)) for e in forced])

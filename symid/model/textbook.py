@@ -12,7 +12,6 @@ from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.model.derivation import derived
-from symid.model.quantities import Parser
 from symid.model.schema import Coefficient, ModelRecord
 from symid.symbolic.printing import to_text
 from symid.symbolic.products import product, with_numbers
@@ -45,12 +44,12 @@ class Textbook:
     `logistic` gathers, by its title, the usual symbol and the formula of each constant of a factored term.
     """
 
-    def __init__(self, record: ModelRecord, parse: Parser) -> None:
-        self.record, self.parse, self.scope = record, parse, record.scope.with_eliminated
+    def __init__(self, record: ModelRecord) -> None:
+        self.record, self.parse, self.scope = record, record.parse, record.law_scope
         self.values, self.logistic = record.values, dict[str, tuple[str, sympy.Expr]]()
 
     def _coefficient(self, name: str, formula: sympy.Expr) -> Coefficient:
-        return Coefficient(*astuple(derived(self.record, formula, self.parse).called(name)))
+        return Coefficient(*astuple(derived(self.record, formula).called(name)))
 
     def _split(self, symbolic: sympy.Expr) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
         """Yield the real coefficient, in symbols, and the term of each summand."""
@@ -169,16 +168,15 @@ class Textbook:
         line = Line(sympy.Eq(call, with_numbers(formula, self.values), evaluate=False), [])
         return self._rewritten(line, formula, name, regroups=True)
 
-    def lines(self, parse_written: Parser) -> list[Line]:
+    def lines(self) -> list[Line]:
         """Write each equation, in vector calculus if the law was found in that."""
         record, lines = self.record, []
         forms = {e.lhs: self.parse(e.conservation_form or "0") for e in record.equations}
         by_field = {field_of(self.parse(lhs)): form for lhs, form in forms.items()}
         for law in record.statements:
-            line = Line(sympy.Eq(parse_written(law.lhs), parse_written(law.rhs), evaluate=False), law.terms)
+            line = Line(sympy.Eq(*map(record.parse_written, (law.lhs, law.rhs)), evaluate=False), law.terms)
             lines.append(self._rewritten(line, by_field[law.fields[0]], field_of(line.equation.lhs), False))
         for e in () if record.statements else record.equations:
-            form = forms[e.lhs]
-            line = Line(sympy.Eq(self.parse(e.lhs), self.parse(e.rhs), evaluate=False), e.terms)
+            line, form = Line(record.equation(e.lhs, e.rhs), e.terms), forms[e.lhs]
             lines.append(self._rewritten(line, form, field_of(line.equation.lhs), self._has_fluxes(form)))
         return lines

@@ -8,12 +8,11 @@ import sympy
 
 from symid.model.derivation import plus_minus
 from symid.model.findings import reported_forces
-from symid.model.quantities import Parser, dimensions_of
+from symid.model.quantities import dimensions_of
 from symid.model.schema import Coefficient, ModelRecord, Parameter
 from symid.model.textbook import Line
 from symid.symbolic.escaping import escaped
 from symid.symbolic.printing import Digits, to_latex
-from symid.symbolic.scope import Scope
 
 _POWER = re.compile(r"\^\(?(-?[\d.]+(?:/\d)?)\)?(?=[ /)]|$)")
 
@@ -45,40 +44,40 @@ def align_equations(lines: Sequence[str]) -> str:
     return rf"\begin{{aligned}} {rows} \end{{aligned}}"
 
 
-def _format_name(name: str, scope: Scope, parse: Parser) -> str:
+def _format_name(name: str, record: ModelRecord) -> str:
     """Typeset the name of a parameter: K, a*b, or f.a for one of the curve f."""
+    scope = record.law_scope
     owner, dot, member = name.rpartition(": ")[2].rpartition(".")
     if dot and owner.isidentifier() and member.isidentifier():
         stem, index = (owner, "0") if member == "origin" else (member, owner)
         return f"{{{to_latex(sympy.Symbol(stem), scope)}}}_{{{to_latex(sympy.Symbol(index), scope)}}}"
-    return to_latex(sympy.Symbol(name) if name.isidentifier() else parse(name), scope)
+    return to_latex(sympy.Symbol(name) if name.isidentifier() else record.parse_written(name), scope)
 
 
-def _fixed_parameters(record: ModelRecord, parse: Parser) -> list[Parameter]:
-    dimensions = dimensions_of(record, parse)
+def _fixed_parameters(record: ModelRecord) -> list[Parameter]:
+    dimensions = dimensions_of(record)
     return [Parameter(n, v, [v, v], 1, dimensions.text(dimensions.named(n))) for n, v in record.fixed.items()]
 
 
-def format_values(record: ModelRecord, parameters: Sequence[Parameter], parse: Parser) -> list[str]:
+def format_values(record: ModelRecord, parameters: Sequence[Parameter]) -> list[str]:
     """Typeset each parameter, and then each fixed constant, with its half-width and its unit."""
-    scope = record.scope.with_eliminated
     return [
-        f"{_format_name(p.name, scope, parse)} = {_format_number(p.value, p.interval, p.units)}"
-        for p in [*parameters, *_fixed_parameters(record, parse)]
+        f"{_format_name(p.name, record)} = {_format_number(p.value, p.interval, p.units)}"
+        for p in [*parameters, *_fixed_parameters(record)]
     ]
 
 
 def with_uncertainties(
-    record: ModelRecord, lines: Sequence[Line], digits: Digits, parse: Parser, has_law: bool = True
+    record: ModelRecord, lines: Sequence[Line], digits: Digits, has_law: bool = True
 ) -> list[str]:
     """Typeset lines with each coefficient's half-width and unit, and then the other parameters.
 
     If they are the law, and not only its curves, they get its random forces.
     """
-    scope, typeset, shown = record.scope.with_eliminated, [], set[float]()
+    scope, typeset, shown = record.law_scope, [], set[float]()
     parameters = record.parameters.values()
     # A parameter inside a formula stands there under its name, and has its value below.
-    inside = {abs(p.value): _format_name(p.name, scope, parse) for p in parameters if p.value > 0}
+    inside = {abs(p.value): _format_name(p.name, record) for p in parameters if p.value > 0}
     for equation, terms in lines:
         by_size = {abs(term.coefficient): _format_magnitude(term) for term in terms}
         typeset.append(to_latex(equation, scope, digits, inside | by_size))
@@ -94,7 +93,7 @@ def with_uncertainties(
         rf"\text{{{escaped(f.name)}}} = {_format_number(f.value, f.interval, f.units)}" for f in forces
     ]
     others = [p for p in parameters if not any(isclose(abs(p.value), size) for size in shown)]
-    return typeset + format_values(record, others, parse) + strengths
+    return typeset + format_values(record, others) + strengths
 
 
 def _format_magnitude(term: Coefficient) -> str:
@@ -110,19 +109,20 @@ def tabular(columns: str, head: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def parameter_table(
-    record: ModelRecord, lines: Sequence[Line], digits: Digits, parse: Parser, extra: Sequence[Parameter]
+    record: ModelRecord, lines: Sequence[Line], digits: Digits, extra: Sequence[Parameter]
 ) -> str:
     """Tabulate the constants, any `extra` quantities, and the coefficient of each term of `lines`."""
-    scope = record.scope.with_eliminated
-    rows = [(f"${_format_name(p.name, scope, parse)}$", p) for p in (*record.parameters.values(), *extra)]
-    rows += [(f"${_format_name(p.name, scope, parse)}$ (fixed)", p) for p in _fixed_parameters(record, parse)]
+    scope = record.law_scope
+    rows = [(f"${_format_name(p.name, record)}$", p) for p in (*record.parameters.values(), *extra)]
+    rows += [(f"${_format_name(p.name, record)}$ (fixed)", p) for p in _fixed_parameters(record)]
     for equation, terms in lines:
         where = f" in ${to_latex(equation.lhs, scope)}$" * (len(record.equations) > 1)
         for term in terms:
             if any(isclose(abs(term.coefficient), abs(p.value)) for p in record.parameters.values()):
                 continue
             quantity, _, name = term.term.rpartition(" of ")  # as in "capacity of u"
-            title = f"{quantity.capitalize() or 'Coefficient'} of ${to_latex(parse(name), scope, digits)}$"
+            typeset = to_latex(record.parse_written(name), scope, digits)
+            title = f"{quantity.capitalize() or 'Coefficient'} of ${typeset}$"
             title = ("Constant term" if name == "1" else title) + where
             rows.append((title, term.called(name)))
     cells = [
