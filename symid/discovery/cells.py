@@ -140,7 +140,7 @@ class CellFitter:
         notes = [*known.notes, *self.problem.observations.notes, *system.notes]
         known = structs.replace(known, notes=notes, decisions=list(self.decisions), geometry="cartesian")
         record = record_on_cells(assessment, known, dropped or {})
-        record = with_units(record, Model(record).parse)
+        record = with_units(record)
         record = structs.replace(record, notes=[*record.notes, *notes_on_constants(record)])
         return Model(record, refit=CellRefit(self.problem.observations, assessment))
 
