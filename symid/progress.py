@@ -3,12 +3,14 @@
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from symid.printable import printable
 from symid.threads import one_blas_thread
+
+Job = TypeVar("Job")
 
 # In seconds: shorter work needs no clock, which then shows whole seconds.
 DELAY, TICK = 1.0, 0.5
@@ -19,6 +21,15 @@ _stages: list[str] = []
 
 def _title() -> str:
     return printable(": ".join(dict.fromkeys(_stages[:1] + _stages[-1:])))
+
+
+def with_bar(jobs: Iterable[Job], doing: str, count: int | None = None, unit: str = "it") -> Iterable[Job]:
+    """The same jobs, which a terminal counts off in a bar."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        return jobs
+    from tqdm import tqdm
+
+    return tqdm(jobs, doing, count, leave=False, unit=unit)
 
 
 def _show_clock(tqdm: Any, done: threading.Event) -> None:

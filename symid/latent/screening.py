@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
-from tqdm import tqdm
 
 from symid.inference.choices import MANY_PARAMETERS, STRONG_EVIDENCE
 from symid.inference.nomination import Proposal, proposal_of, simple_proposals
@@ -21,6 +20,7 @@ from symid.latent.candidate import LatentCandidate
 from symid.latent.continuation import loose_steps, simplest_first
 from symid.latent.design import SPARE_WORK, work_of
 from symid.latent.field import WARM_STEPS
+from symid.progress import with_bar
 from symid.symbolic.library import Library
 
 # A round takes as many proposals as the spare work allows, within this range.
@@ -77,7 +77,7 @@ def _survivors(proposals: Iterable[Proposal], near: LatentCandidate) -> list[Lat
     offspring = replace(near, generation=near.generation + 1, is_calibrated=False, grid_errors=None)
     fresh = fresh and [near.as_proposal, *fresh]
     # disable=None shows the count only in a terminal.
-    for support, coefficients in tqdm(fresh, "Fitting laws", leave=False, disable=None):
+    for support, coefficients in with_bar(fresh, "Fitting laws"):
         guess = near.assimilation._replace(coefficients=coefficients)
         start = replace(offspring, support=support, assimilation=guess)
         with suppress(np.linalg.LinAlgError):

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.integrate import RK45, OdeSolver, Radau
 
 from symid.errors import InputError
-from symid.simulation.chebyshev import Chebyshev, stage_count
 from symid.simulation.choices import CELL_ROUNDING, SHORTEST_STEP
 from symid.simulation.differences import FiniteDifferences
 from symid.simulation.exponential import exponential_steps
 from symid.simulation.fourier import FourierModes
 from symid.simulation.linear_stability import LinearisedTerm, grid_rates, limit_degenerate_diffusion
 from symid.simulation.problem import InitialValueProblem
+
+if TYPE_CHECKING:
+    from scipy.integrate import OdeSolver
 
 # An explicit Runge-Kutta step has this many stages, and is stable up to this over the largest eigenvalue.
 _EXPLICIT_STAGES, _EXPLICIT_REACH = 6, 3.3
@@ -86,8 +88,12 @@ def steps(
 
 def _choose_solver(
     ode: FiniteDifferences, terms: list[LinearisedTerm], end: float, tolerance: float
-) -> OdeSolver:
+) -> "OdeSolver":
     """Choose RK45 or, for a stiff problem, Radau if its Jacobian is cheap to factorise, or else RKC."""
+    from scipy.integrate import RK45, Radau  # slow to import, and the Fourier method needs none
+
+    from symid.simulation.chebyshev import Chebyshev
+
     problem = ode.problem
     start, initial = problem.start, ode.initial
     scales = ode.per_entry(problem.scales(end - start))
@@ -106,6 +112,8 @@ def _choose_solver(
 
 def _suits_chebyshev(rates: np.ndarray, stiffness: float, tolerance: float) -> bool:
     """Return whether the shortest waves only decay, and RKC steps would cost less than RK45's."""
+    from symid.simulation.chebyshev import stage_count
+
     reach = stiffness * tolerance ** (1 / 3)  # that step times the largest eigenvalue
     cheaper = stage_count(reach) + 1 < _EXPLICIT_STAGES * reach / _EXPLICIT_REACH
     return bool(cheaper and np.abs(rates.imag).max() < _NEARLY_REAL * -rates.real.min())
@@ -137,7 +145,7 @@ def _longest_step(ode: FiniteDifferences) -> float:
     return min([*problem.system.lags, *limits], default=np.inf)
 
 
-def _solver_steps(ode: FiniteDifferences, solver: OdeSolver) -> Iterator[TimeStep]:
+def _solver_steps(ode: FiniteDifferences, solver: "OdeSolver") -> Iterator[TimeStep]:
     try:
         while solver.status == "running":
             try:

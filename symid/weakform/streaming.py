@@ -8,13 +8,13 @@ from operator import add
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from symid.inference.gmm import Gram
 from symid.observation.observations import Observations
 from symid.observation.run import Run
 from symid.observation.samples import Domain, Fields, Tile, delayed_fields, is_in_dask
 from symid.observation.summary import Summary
+from symid.progress import with_bar
 from symid.symbolic.flux_form import Feature
 from symid.threads import on_threads
 from symid.weakform.block import Block
@@ -84,8 +84,7 @@ def _run_grams(run: Run, requests: Sequence[GramRequest]) -> Reduction:
 
 
 def _with_progress(results: Iterable[Reduction], count: int, unit: str) -> Reduction:
-    # disable=None shows the bar only in a terminal.
-    return _total(tqdm(results, "Fitting", count, leave=False, unit=unit, disable=None), count, _sums)
+    return _total(with_bar(results, "Fitting", count, unit), count, _sums)
 
 
 def stream(observations: Observations, requests: Sequence[GramRequest]) -> Reduction:
