@@ -55,6 +55,8 @@ def sample_frames(field: xr.Variable, most: int = _SAMPLE_FRAMES) -> NDArray[Any
         return field.values
     frames = field.sizes[TIME]
     count = min(frames, most, max(2, _SAMPLE_VALUES * frames // field.size))
+    if field.size * count <= _SAMPLE_VALUES:  # each read from a file costs more than so few values do
+        field = field.compute()
     return field.isel({TIME: np.linspace(0, frames - 1, count).round().astype(int)}).values
 
 

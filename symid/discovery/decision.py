@@ -274,7 +274,8 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     Otherwise a rough law replaces none that a prediction fitted.
     """
     is_found, is_movie = not search.problem.system, len(model.scope.space) > 1
-    diffuses = any(f"_{axis}{axis}" in term for axis in model.scope.space for term in model.intervals)
+    terms = [term.term for equation in model.record.equations for term in equation.terms]
+    diffuses = any(f"_{axis}{axis}" in term for axis in model.scope.space for term in terms)
     # Among the noisy pixels of a movie, the sources can miss the diffusion altogether.
     is_other_law = is_found and is_movie and not diffuses
     is_left_over = model.status != "ambiguous" or _failed_checks(model) & LEFT_OVER
