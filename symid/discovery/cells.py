@@ -76,9 +76,7 @@ class CellRefit:
                 np.std(list(map(response.fields, noisier)), axis=0, ddof=1),
             )
             names = [*split.fields, *(name + DEVIATION_SUFFIX for name in split.fields)]
-            grids = movie.mesh.on_grid(np.concatenate([means, deviations], axis=1)).swapaxes(0, 1)
-            places = dict(zip(axes, (movie.times, *movie.mesh.places), strict=True))
-            fields = xr.Dataset({name: (axes, grid) for name, grid in zip(names, grids, strict=True)}, places)
+            fields = movie.labelled(np.concatenate([means, deviations], axis=1), names, axes)
             runs[movie.run].append(fields.isel(dict.fromkeys(axes[1:], slice(1, -1))))
         return [xr.concat(parts, "t") for parts in runs.values()]
 

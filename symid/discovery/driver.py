@@ -101,7 +101,8 @@ def _widen(
     """Each solution, or the better one of a wider library. Those that were `tried` are passed over."""
     wider: dict[int, Library] = {}
     for place, solution in enumerate(solutions):
-        library = widening.library(source, solution)
+        is_due = solution.posterior.diagnostics.is_law or not widening.needs_law
+        library = widening.library(source, solution) if is_due else None
         if (
             library
             and library not in tried

@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.evidence.source import Candidate
 from symid.inference.admissibility import ill_posed_fields
-from symid.inference.choices import ALIKE_NOISE, MAX_ROUNDS, SIGNIFICANT
+from symid.inference.choices import ALIKE_NOISE, MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
@@ -16,7 +16,7 @@ from symid.inference.nomination import Proposal
 from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.evidence import LatentEvidence, family_of
-from symid.latent.field import MOST_STEPS, SETTLED, Assimilation, Family, LatentField
+from symid.latent.field import SETTLED, Assimilation, Family, LatentField
 from symid.latent.inverse_problem import NOISE_TOLERANCE
 from symid.latent.probes import USUAL
 from symid.latent.run import Weights
@@ -72,7 +72,7 @@ class LatentCandidate(Candidate):
     def as_proposal(self) -> Proposal:
         return Proposal(self.support, self.assimilation.coefficients)
 
-    def refit(self, field: LatentField, steps: int = MOST_STEPS) -> "LatentCandidate":
+    def refit(self, field: LatentField, steps: int = MAX_ITERATIONS) -> "LatentCandidate":
         """Fit the same terms again, from a field under other weights or on another grid."""
         assimilation = field.assimilate(self.family, self.assimilation.coefficients, steps)
         return replace(self, assimilation=assimilation)
@@ -109,7 +109,7 @@ class LatentCandidate(Candidate):
     def settle(self) -> "LatentCandidate":
         """Iterate to convergence under the strict law, and calibrate the weights."""
         converged = self if self.assimilation.is_converged else self.refit(self.field)
-        return replace(converged.calibrate(tuning.strict, MOST_STEPS), is_calibrated=True)
+        return replace(converged.calibrate(tuning.strict, MAX_ITERATIONS), is_calibrated=True)
 
     @cached_property
     def evidence(self) -> LatentEvidence:  # type: ignore[override]

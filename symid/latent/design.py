@@ -5,11 +5,12 @@ from math import ceil
 
 import numpy as np
 
+from symid.inference.admissibility import space_order
 from symid.inference.choices import FEW
 from symid.latent.grid import DEGREE, Grid, Line
-from symid.latent.inverse_problem import InverseProblem, TooLargeError, space_order
+from symid.latent.inverse_problem import InverseProblem, TooLargeError
 from symid.latent.kriging import Process
-from symid.symbolic.library import Term
+from symid.symbolic.flux_form import lower
 
 # What the grid cannot hold stays under this share of the noise that is left in the smoothed field.
 GRID_ERROR = 0.05
@@ -121,10 +122,10 @@ def _line(points: np.ndarray, step: float, ghosts: int, periodic: bool) -> Line:
 def make_grids(problem: InverseProblem, steps: np.ndarray, paces: Sequence[Pace] = ()) -> list[Grid]:
     """Make a grid for each run, which spans its samples and any declared walls."""
     library = problem.library
-    terms = [term for term in library.terms if not term.instrument_only]
-    terms += [Term("", (part,)) for part in library.known]
+    parts = [part for term in library.terms if not term.instrument_only for part in term.parts]
+    pieces = [piece for part in (*parts, *library.known) for piece in lower((part,))]
     # A law needs one condition at each wall for every two derivatives.
-    ghosts, grids = max(ceil(max(map(space_order, terms), default=0) / 2), 1), []
+    ghosts, grids = max(ceil(max(map(space_order, pieces), default=0) / 2), 1), []
     for run, walls in enumerate(problem.walls):
         times, *space = problem.places(run).T
         lines = []

@@ -15,6 +15,7 @@ import xarray as xr
 
 from symid.data.units import with_units_of
 from symid.evidence.source import SAMPLING, Evidence, Findings
+from symid.inference.admissibility import space_order
 from symid.inference.alternatives import with_alternatives
 from symid.inference.choices import (
     ALIKE_NOISE,
@@ -44,9 +45,10 @@ from symid.latent.inverse_problem import NOISE_TOLERANCE, Component
 from symid.latent.probes import stretch_error
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.run import GaussNewtonModel, Linearisation
+from symid.operators.rounding import ROUNDING
 from symid.operators.splines import LineBasis, SplineBasis
 from symid.symbolic.field_derivatives import FieldDerivative
-from symid.symbolic.flux_form import Feature, Piece
+from symid.symbolic.flux_form import Feature
 from symid.symbolic.library import Term
 from symid.symbolic.numeric import value_of
 
@@ -54,8 +56,6 @@ from symid.symbolic.numeric import value_of
 INTERVALS = (10, 4)
 # Smoothing flattens an argument's first reconstruction, so knots reach this share of its range beyond it.
 KNOT_MARGIN = 0.03
-# Eliminating the field cancels most digits of the Gram. This share of each diagonal entry counts as noise.
-CANCELLATION = 1e-9
 
 CONVERGENCE = Criterion("convergence", "approximate", "Gauss-Newton converged.")
 DETERMINED = Criterion("determined", "ambiguous", "No other constants fit as well with other hidden fields.")
@@ -72,11 +72,6 @@ def _pixel(points: np.ndarray) -> float:
     """The step of even points, and 0 for others, which are no pixels or exposures."""
     gaps = np.diff(np.unique(points))
     return float(gaps.min()) if np.ptp(gaps) < NEGLIGIBLE_SHARE * gaps.min() else 0.0
-
-
-def _order_in_space(piece: Piece) -> int:
-    inner = sum(sum(derivative.orders[1:]) for derivative in piece.integrand.derivatives)
-    return inner + sum(operator.order for operator in piece.operators[1:])
 
 
 def _with_alternatives(
@@ -163,7 +158,8 @@ class LatentEvidence(Evidence):
         """Sum the runs' reduced misfits, with the noise's expected part in the column `unit`."""
         quadratic = sum(model.misfit for model in models)
         spare = max(self.field.counts.sum() - sum(model.freedom.sum() for model in models), 1.0)
-        noise = np.diag(CANCELLATION * abs(np.diag(quadratic)))
+        # Eliminating the field cancels most digits, so a share of each diagonal entry counts as noise.
+        noise = np.diag(ROUNDING * abs(np.diag(quadratic)))
         data = quadratic + noise
         weights = self.field.weights
         share = np.average(np.divide(weights.noises, weights.variances), weights=self.field.counts)
@@ -206,7 +202,7 @@ class LatentEvidence(Evidence):
         if not (error := stretch_error(self.field.runs[0].groups, self.field.weights.error_scales)):
             return ()
         features = dictionary.features
-        orders = [max(map(_order_in_space, feature.pieces), default=0) for feature in features]
+        orders = [max(map(space_order, feature.pieces), default=0) for feature in features]
         by_column = np.repeat(orders, [feature.width for feature in features])
         return (DEVIATIONS_FOR_95 * error * by_column * pilot,)
 

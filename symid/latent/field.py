@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symid.inference.choices import MAX_ROUNDS
 from symid.inference.penalised import penalised_fit
 from symid.latent.design import choose_steps, make_grids, pace_of
 from symid.latent.equations import Equations
@@ -18,17 +19,14 @@ from symid.operators.orthogonal import orthonormaliser
 from symid.symbolic.flux_form import Feature
 from symid.threads import on_threads
 
-# Steps of Gauss-Newton: under a loose law, which is nearly linear in the field; from a neighbouring optimum;
-# and at most. Under noise it converges only linearly, but nearly always within ten steps.
-LOOSE_STEPS, WARM_STEPS, MOST_STEPS = 2, 7, 25
+# Steps of Gauss-Newton under a loose law, which is nearly linear in the field, and from a nearby optimum.
+LOOSE_STEPS, WARM_STEPS = 2, 7
 # A Gauss-Newton step moves a field by at most this share of its spread, in the root mean square.
 LONGEST_STEP = 0.5
 # The iteration has converged once the least misfit moves by under this, or under this share of itself.
 SETTLED, SETTLED_SHARE = 0.3, 1e-4
 # A step after which the least misfit is this many times larger went too far, and is halved.
 OVERSHOOT = 1.05
-# An iteration that still overshoots so many steps after its least misfit has stalled: no field obeys the law.
-STALLED_STEPS = 4
 
 
 class Family(NamedTuple):
@@ -231,7 +229,8 @@ class LatentField:
                 misfit = np.inf
             misfits.append(misfit)
             if best is not None and misfit > OVERSHOOT * best.misfit + 1:
-                if len(misfits) - np.argmin(misfits) > STALLED_STEPS:
+                # An iteration that still overshoots long after its least misfit has stalled.
+                if len(misfits) - np.argmin(misfits) > MAX_ROUNDS:
                     break
                 share /= 2
             else:

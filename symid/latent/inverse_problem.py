@@ -10,6 +10,7 @@ import numpy as np
 from symid.errors import InputError
 from symid.evidence.problem import Walls
 from symid.evidence.source import OptionError
+from symid.inference.admissibility import space_order
 from symid.inference.choices import FEW, LEVEL_UNCERTAINTY, NEGLIGIBLE_SHARE
 from symid.latent.kriging import Process, process_of
 from symid.latent.probes import probes_of
@@ -18,7 +19,7 @@ from symid.observation.observations import Observations
 from symid.observation.points import SampledRun
 from symid.observation.samples import TILE_POINTS
 from symid.symbolic.builtin import MAX_ORDER
-from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
+from symid.symbolic.field_derivatives import FieldDerivative
 from symid.symbolic.flux_form import lower
 from symid.symbolic.library import Library, Term, describe
 from symid.symbolic.solenoidal import eliminates
@@ -160,15 +161,6 @@ def _check_samples(run: SampledRun, axes: Sequence[str]) -> None:
         )
 
 
-def space_order(term: Term) -> int:
-    """The most derivatives in space that any of its parts has."""
-    return max(
-        sum(part.outer[1:])
-        + max((sum(d.orders[1:]) for d in derivatives_in(part.factor, *part.arguments)), default=0)
-        for part in term.parts
-    )
-
-
 def check_terms(library: Library) -> None:
     """Refuse what only the weak form can fit."""
     if len(library.scope.space) > MAX_SPACE_AXES:
@@ -188,7 +180,7 @@ def check_terms(library: Library) -> None:
         has_rate = any(d.orders[0] > (d.field in rates) for d in inner)
         has_rate |= any(piece.operators[0].order > 1 for piece in pieces)
         is_local = not (term.transforms_lhs or term.parts[0].kernel or is_shifted)
-        if not is_local or has_rate or space_order(term) > MAX_ORDER:
+        if not is_local or has_rate or any(space_order(piece) > MAX_ORDER for piece in pieces):
             raise InputError(
                 f"The term {describe(term, library.scope)} needs finely sampled data on a grid, with every "
                 f"field measured. A latent field takes local terms with up to {MAX_ORDER} derivatives in "

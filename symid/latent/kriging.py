@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 from symid.inference.choices import FEW, SIGNIFICANT
-from symid.observation.choices import BLOCK_SAMPLES
+from symid.observation.choices import BLOCK_SAMPLES, NOTABLE_NOISE
 from symid.observation.points import Samples
 
 # A run is thinned to so many samples, so that a block reaches over more than the nearest neighbours.
@@ -22,7 +22,7 @@ FIRST_SHARE = 0.2
 # In shares of each axis. Beyond the longest, a field is as good as linear along it.
 LENGTH_RANGE = (2e-3, 3.0)
 # In shares of the samples' spread. Below the least noise, the errors of any grid would pass for signal.
-NOISE_RANGE, AMPLITUDE_RANGE = (1e-3, 1.2), (0.1, 3.0)
+NOISE_RANGE, AMPLITUDE_RANGE = (NOTABLE_NOISE, 1.2), (0.1, 3.0)
 # A change of the log likelihood by this share moves no length by a tenth.
 TOLERANCE = 1e-4
 

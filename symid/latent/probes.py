@@ -14,6 +14,7 @@ from symid.inference.nuisance import Scales, likeliest_scales
 from symid.instrument.detector import DetectorError, Gains, Offsets, Positions
 from symid.instrument.instrument import Instrument
 from symid.latent.kriging import Process
+from symid.observation.choices import MOST_MEMBERS
 from symid.observation.points import Samples
 from symid.operators.orthogonal import orthonormal
 
@@ -21,8 +22,6 @@ from symid.operators.orthogonal import orthonormal
 USUAL: Scales = {effect.name: 1.0 for effect in (Offsets, Gains, Positions)}
 # Larger errors would be noticed and mended, and would only stand in for physics.
 FACTORS = (0.0, 0.1, 0.3, 1.0, 3.0)
-# With more probes or frames than this, the error of each matters little.
-MOST_MEMBERS = 64
 
 
 class Group(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from symid.inference.choices import FEW
 from symid.latent.design import MAX_WORK
 from symid.latent.inverse_problem import MAX_SAMPLES, MAX_SPACE_AXES
+from symid.observation.choices import LONG_LOG
 from symid.observation.observations import Observations
 from symid.observation.run import Run
 
@@ -14,15 +15,15 @@ from symid.observation.run import Run
 LEAP = 0.25
 # With up to so many probes on a line, a law that the weak form cannot identify is tried on a latent field.
 SOME_PROBES = 32
-# A record of more frames than the first number is then averaged down to the second, which takes seconds.
-LONG_RECORD, BINNED_FRAMES = 3000, 1000
+# A long log is averaged down to so many frames, which take seconds.
+BINNED_FRAMES = 1000
 # A series of fewer samples leaves the weak form too few windows.
 SHORT_SERIES = 48
 
 
 def _why_run_is_sparse(run: Run) -> str | None:
     frames, *points = map(len, run.domain.points)
-    is_large = min(frames, LONG_RECORD) * prod(points) > MAX_SAMPLES or len(points) > MAX_SPACE_AXES
+    is_large = min(frames, LONG_LOG) * prod(points) > MAX_SAMPLES or len(points) > MAX_SPACE_AXES
     # A plane on which a single element would spend all the work is fine enough for the weak form.
     if is_large or (len(points) > 1 and prod(points) ** 3 > MAX_WORK):
         return None
@@ -59,5 +60,5 @@ def is_coarsely_sampled(observations: Observations) -> bool:
 
 def shortened(observations: Observations) -> Observations:
     """Average the frames of a long grid in groups."""
-    is_long = observations.is_gridded and max(run.sizes["t"] for run in observations.records) > LONG_RECORD
+    is_long = observations.is_gridded and max(run.sizes["t"] for run in observations.records) > LONG_LOG
     return observations.binned(BINNED_FRAMES) if is_long else observations

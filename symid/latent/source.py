@@ -9,7 +9,7 @@ import numpy as np
 
 from symid.evidence.problem import SourceName
 from symid.evidence.source import Evidence, OptionError, Redesigner, Source
-from symid.inference.choices import ALIKE_NOISE, FEW_PARAMETERS, LATENT_CAUTION
+from symid.inference.choices import ALIKE_NOISE, FEW_PARAMETERS, LATENT_CAUTION, MAX_ITERATIONS
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.estimate import Estimate
 from symid.inference.hypotheses import whole_estimate
@@ -22,7 +22,7 @@ from symid.latent.candidate import LatentCandidate
 from symid.latent.continuation import calibrate_pilot, continue_through_stages, linear_support, plain_support
 from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
-from symid.latent.field import MOST_STEPS, LatentField
+from symid.latent.field import LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.ridge import ridge_through
 from symid.latent.sampling import is_coarsely_sampled, shortened, why_sparse
@@ -121,7 +121,7 @@ class LatentSource(Source[LatentCandidate]):
         """Set a dense record up to be searched as if any law were rough, for the terms that matter."""
         if self.problem.hidden:
             law = fit_strictly(
-                calibrate_pilot(pilot, False) if pilot.is_rough else pilot, MOST_STEPS
+                calibrate_pilot(pilot, False) if pilot.is_rough else pilot, MAX_ITERATIONS
             ).settle()
             if ridge := ridge_through(law):
                 return replace(ridge.best, ridge=ridge.moments)
@@ -143,7 +143,7 @@ class LatentSource(Source[LatentCandidate]):
 
     def fit(self, proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:
         fits = screen_candidates(proposals, near)
-        return fits if fits or not near.is_pilot else [fit_strictly(near, MOST_STEPS)]
+        return fits if fits or not near.is_pilot else [fit_strictly(near, MAX_ITERATIONS)]
 
     def redesigns(self) -> Sequence[Redesigner[LatentCandidate]]:
         return (
@@ -186,6 +186,6 @@ class LatentSource(Source[LatentCandidate]):
             field = replace(best, problem=field.problem) if is_alike else replace(field, weights=best.weights)
             field = field.with_precisions([run.precisions for run in best.runs])
             start = Proposal(estimate.support, law.coefficients[: law.dictionary.size])
-            fits.append(LatentCandidate.of(estimate.dictionary, estimate.prior, start, field, MOST_STEPS))
+            fits.append(LatentCandidate.of(estimate.dictionary, estimate.prior, start, field, MAX_ITERATIONS))
         risks = np.array([fit.assimilation.misfit + fit.assimilation.freedom for fit in fits])
         return risks / LATENT_CAUTION / (1 + fits[int(np.argmin(risks))].estimate.for_selection.discrepancy)

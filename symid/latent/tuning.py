@@ -18,6 +18,7 @@ from symid.latent.kriging import NOISE_RANGE
 from symid.latent.probes import USUAL, likeliest_error_scales, probes_of
 from symid.latent.run import Precisions
 from symid.latent.smoothness import FREE_WEIGHT
+from symid.observation.binning import bin_means
 from symid.observation.points import Samples
 
 # Each stage has a model error precision, the weight of the prior on the whole field, and a window. At a
@@ -71,7 +72,7 @@ def _correlation(series: np.ndarray) -> tuple[float, float]:
     """
     white, variances = float(np.mean(series**2)), [(0.0, 0.0)]
     for length in 2 ** np.arange(1, (len(series) // FEW).bit_length()):
-        means = series[: len(series) // length * length].reshape(-1, length).mean(axis=1)
+        means = bin_means(series, [length])
         harm = length * float(np.mean(means**2))
         if harm > white * (1 + max(NOISE_TOLERANCE, SIGNIFICANT * np.sqrt(2 / len(means)))):
             variances.append(((harm - white) / (length - 1), harm))

@@ -17,8 +17,6 @@ SOLENOIDAL = 0.15
 SMOOTHING, ACCURACY = 1.5, 4
 # By dimension, so many points along each axis resolve the eddies of a flow.
 MOST_POINTS = {2: 128, 3: 40}
-# On a shorter axis, the stencils of the test leave no point.
-FEWEST_POINTS = 8
 # Two fields that correlate this well are no components of a flow.
 ALIKE = 0.99
 

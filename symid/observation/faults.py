@@ -8,11 +8,9 @@ import xarray as xr
 
 from symid.data.scattered import is_scattered
 from symid.inference.choices import FEW
-from symid.observation.choices import LONG_RECORD
+from symid.observation.choices import LONG_RECORD, MOST_MEMBERS
 from symid.observation.samples import TILE_POINTS
 
-# A line of more points is no set of probes.
-LONGEST_CHECKED_LINE = 64
 # A fault is gross: what a probe does differs by this factor from what its neighbours do.
 GROSS = 10.0
 # A value that lies so many times the range of all others from them is a logger's code, such as -999.
@@ -117,7 +115,7 @@ def without_faults(record: xr.Dataset) -> tuple[xr.Dataset, Sequence[Fault | Wil
     if is_scattered(record):
         return _without_wild_values(record)
     space, faults = [str(axis) for axis in record.dims if axis != "t"], []
-    if len(record.dims) != 2 or record.sizes[space[0]] > LONGEST_CHECKED_LINE:
+    if len(record.dims) != 2 or record.sizes[space[0]] > MOST_MEMBERS:
         return record, []
     times, places = record["t"].values, record[space[0]].values
     for name, field in record.items():

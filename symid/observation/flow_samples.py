@@ -18,7 +18,7 @@ from scipy.spatial import KDTree
 from symid.data.scattered import axes_of
 from symid.errors import InputError
 from symid.inference.choices import FEW
-from symid.observation.choices import BLOCK_SAMPLES, FEWEST_CELLS, LARGE_SAMPLE
+from symid.observation.choices import BLOCK_SAMPLES, EDGE_SHARE, FEWEST_CELLS, LARGE_SAMPLE
 from symid.observation.divergence import MOST_POINTS
 from symid.observation.observations import Observations
 from symid.observation.points import SampledRun
@@ -35,8 +35,6 @@ SLAB_MARGIN = 0.2
 # The limits of: the longest length and time, as shares of the record; the variance of each octave over that
 # of the one before; and the noise's variance over the first octave's.
 LOWEST, HIGHEST = (0.01, 0.005, 1e-4, 1e-7), (2.0, 10.0, 1.0, 10.0)
-# The outermost samples have neighbours on one side only. This share of each axis is left out at each end.
-EDGE = 0.03
 # The process errs most at its finest scales, where no noise warns of it. Windows are so many times as wide.
 GRIDDED_STRETCH = 2.0
 GRIDDED_NOTE = (
@@ -224,7 +222,7 @@ def _interpolate(record: xr.Dataset, groups: Sequence[_Group]) -> xr.Dataset:
         [[group.kernel.time, *[group.kernel.length] * (len(axes) - 1)] for group in groups], axis=0
     )
     sizes = np.clip(FEW * (high - low) / scales, FEWEST_CELLS, MOST_POINTS[len(axes) - 1])
-    margins = EDGE * (high - low)
+    margins = EDGE_SHARE * (high - low)
     grid = list(map(np.linspace, low + margins, high - margins, sizes.astype(int)))
     holes = _unsampled(first, grid)
     fields = {

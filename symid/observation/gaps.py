@@ -99,6 +99,11 @@ def fill_gaps(values: np.ndarray, coordinates: list[np.ndarray]) -> np.ndarray:
     return np.ascontiguousarray(values)
 
 
+def nearest_known(missing: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The index that takes each point of an array to the nearest one that is not missing."""
+    return tuple(ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True))
+
+
 def inpaint(values: np.ndarray) -> np.ndarray:
     """`values` with each NaN replaced so that the second differences along all axes are least.
 
@@ -108,8 +113,7 @@ def inpaint(values: np.ndarray) -> np.ndarray:
     if not missing.any() or missing.all():
         return values
     weights = _axis_weights(values)
-    nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
-    filled = values[tuple(nearest)]
+    filled = values[nearest_known(missing)]
     work = np.zeros_like(values)
 
     def bending_of_gaps(gaps: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.choices import DIFFERENCE_SHARE, FEW, LEVEL_UNCERTAINTY
+from symid.observation.binning import bin_means
 from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
@@ -126,13 +127,11 @@ def _difference(values: np.ndarray, points: np.ndarray | None, axis: int, order:
 def _cell_means(values: np.ndarray) -> np.ndarray:
     """Means over cells of about CELL_POINTS points. A cell with a hole is NaN."""
     room = float(np.clip(values.size / ENOUGH_CELLS, MIN_CELL_POINTS, CELL_POINTS))
+    sides = [1] * values.ndim
     for turn, axis in enumerate(np.argsort(values.shape, kind="stable")):
-        side = min(values.shape[axis], max(1, round(room ** (1 / (values.ndim - turn)))))
-        room /= side
-        cells = values.shape[axis] // side
-        cut = values[(slice(None),) * axis + (slice(cells * side),)]
-        values = cut.reshape(*values.shape[:axis], cells, side, *values.shape[axis + 1 :]).mean(axis=axis + 1)
-    return values.ravel()
+        sides[axis] = min(values.shape[axis], max(1, round(room ** (1 / (values.ndim - turn)))))
+        room /= sides[axis]
+    return bin_means(values, sides).ravel()
 
 
 def _power(values: np.ndarray) -> np.ndarray:
@@ -198,6 +197,16 @@ def _rounding_variance(values: np.ndarray) -> float:
     steps = np.diff(levels)
     multiples = steps / steps.min()
     return float(steps.min() ** 2 / 12) if np.allclose(multiples, np.round(multiples), atol=0.01) else 0.0
+
+
+def noise_in_time(values: np.ndarray) -> np.ndarray:
+    """At each place of values (frames, ...), the variance of white noise with as large second differences."""
+    return np.mean(np.diff(values, 2, axis=0) ** 2, axis=0) / comb(4, 2)
+
+
+def change_in_time(values: np.ndarray) -> np.ndarray:
+    """At each place of values (frames, ...), the variance in time beyond that of the noise."""
+    return values.var(axis=0, ddof=1) - noise_in_time(values)
 
 
 def _centre(shape: tuple[int, ...]) -> tuple[slice, ...]:

@@ -11,13 +11,13 @@ import xarray as xr
 from symid.data import as_runs
 from symid.data.names import called_as_in
 from symid.data.options import Reading
-from symid.data.scattered import axes_of, is_scattered
+from symid.data.scattered import is_scattered
 from symid.data.tracks import is_tracks
 from symid.errors import InputError
 from symid.instrument.instrument import Instrument
 from symid.observation.clock import on_clock
 from symid.observation.derived import derived_fields
-from symid.observation.divergence import FEWEST_POINTS, MOST_POINTS, SOLENOIDAL, Slopes
+from symid.observation.divergence import ACCURACY, MOST_POINTS, SOLENOIDAL, Slopes
 from symid.observation.faults import Fault, WildValue, without_faults
 from symid.observation.measurement import Measurement
 from symid.observation.particles import (
@@ -30,6 +30,7 @@ from symid.observation.particles import (
     with_even_clock,
 )
 from symid.observation.paths import INSIDE, Events, Steps, steps_of
+from symid.observation.periodicity import require_space_axis
 from symid.observation.points import is_mostly_holes
 from symid.observation.regions.declared import declared_region
 from symid.observation.regions.masks import Region, restricted
@@ -130,12 +131,8 @@ class Observations:
                 f"tile_points must be a whole number from {LEAST_TILE_POINTS}, not {tile_points!r}."
             )
         records = [called_as_in(record, names) for record in as_runs(data, **reading)]
-        space = axes_of(records[0])[1:]
-        if unknown := [axis for axis in axes if axis not in space]:
-            raise InputError(
-                f"--periodic (periodic=) names {unknown[0]!r}, which is not a space axis. "
-                f"The space axes are: {', '.join(space) or 'none'}."
-            )
+        for axis in axes:
+            require_space_axis(records[0], axis)
         make = cls._of_tracks if is_tracks(records[0]) else cls._of_fields
         whole = make(records, axes, tile_points or TILE_POINTS, Instrument.of(instrument))
         return whole if where is None else whole.within(declared_region(where, records), crops)
@@ -220,7 +217,7 @@ class Observations:
         )
 
     def _of_parts(self, parts: Iterable[xr.Dataset], region: Region) -> Self:
-        runs = (Run.of(part, self.periodic, self.runs[0].recording.tile_points) for part in parts)
+        runs = map(self.runs[0].remade, parts)
         measured = (run.measured_with(self.instrument) if self.is_gridded else run for run in runs)
         return replace(self, runs=tuple(measured), region=region)
 
@@ -304,9 +301,7 @@ class Observations:
         derived += still
         if not derived or {*derived, *inputs} >= set(self.scope.fields):
             return self
-        runs = (
-            Run.of(r.samples.drop_vars(derived), self.periodic, r.recording.tile_points) for r in self.runs
-        )
+        runs = (run.remade(run.samples.drop_vars(derived)) for run in self.runs)
         measured = (run.measured_with(self.instrument).unloaded() for run in runs)
         return replace(self, runs=tuple(measured), derived=tuple(derived), still=tuple(still))
 
@@ -318,7 +313,7 @@ class Observations:
 
         def exact(run: Run) -> Run:
             marked = {name: run.samples[name].assign_attrs({AS_IS: 1}) for name in names}
-            run = Run.of(run.samples.assign(marked), self.periodic, run.recording.tile_points)
+            run = run.remade(run.samples.assign(marked))
             if not self.is_gridded:
                 return run
             rough = [name for name in names if run.measurement.is_noisy(name, ROUGH_INPUT)]
@@ -346,7 +341,7 @@ class Observations:
             fields = {name: cleaned(np.asarray(field, float))[0] for name, field in run.samples.items()}
             groups: Any = run.samples.copy(data=fields).coarsen(t=factor, boundary="trim")
             means = groups.mean(keep_attrs=True).where(groups.count() > factor // 2)
-            return Run.of(means, self.periodic, run.recording.tile_points)
+            return run.remade(means)
 
         return replace(self, runs=tuple(map(binned, self.runs)))
 
@@ -401,7 +396,7 @@ class Observations:
         is_flat = scope.geometry.kind == "cartesian" and len(scope.space) in MOST_POINTS
         real = set(scope.fields) - self.complex_fields
         return (
-            is_flat and len(real) >= len(scope.space) and min(sizes[a] for a in scope.space) >= FEWEST_POINTS
+            is_flat and len(real) >= len(scope.space) and min(sizes[a] for a in scope.space) >= 2 * ACCURACY
         )
 
     def has_no_curl(self, vector: Vector) -> bool:

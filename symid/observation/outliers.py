@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from symid.inference.choices import FEW, SIGNIFICANT, TEST_LEVEL
 from symid.observation.choices import NORMAL_MAD, RARE_SHARE, SMALL_SAMPLE
+from symid.observation.gaps import blank_frames
 
 # A value within this share of the field's spread from its neighbours does no more harm than noise.
 SUSPECT_SHARE = 0.25
@@ -124,10 +125,7 @@ def without_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
         indices.append(
             np.add.outer(np.arange(len(part)) * part[0].size, _outlier_indices(part.mean(axis=0))).ravel()
         )
-    frames = values.reshape(len(values), -1)
-    is_blank = (frames == frames[:, :1]).all(axis=1)
-    # A frame of one value between two that show something was dropped by the camera.
-    dropped = 1 + np.flatnonzero(is_blank[1:-1] & ~is_blank[:-2] & ~is_blank[2:])
+    dropped = np.flatnonzero(blank_frames(values))
     indices.append(np.add.outer(dropped * values[0].size, np.arange(values[0].size)).ravel())
     wild = np.unique(np.concatenate(indices))
     if not 0 < len(wild) <= RARE_SHARE * values.size:

@@ -21,7 +21,7 @@ from symid.data.tracks import DETECTION, PARTICLE, UNLINKED
 from symid.data.units import units_of
 from symid.errors import InputError
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEVEL_UNCERTAINTY
-from symid.observation.choices import FEWEST_CELLS
+from symid.observation.choices import FEWEST_CELLS, MOST_VALUES
 from symid.observation.clock import on_clock
 from symid.observation.noise import Noise
 from symid.observation.samples import AS_IS
@@ -33,8 +33,6 @@ PER_CELL, MOST_CELLS = 50, (192, 64)
 STRAYS = 1e-4
 # A quadratic spline spreads each particle, which hides the cells' edges. This is the integral of its square.
 SPLINE_SQUARE = 0.55
-# The most cells of all frames together, which take 160 MB.
-MOST_VALUES = 20_000_000
 # A density that is only drawn has so many frames.
 SHOWN_FRAMES = 200
 

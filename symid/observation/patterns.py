@@ -11,21 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, chdtri, ndtr
 
-from symid.inference.choices import SIGNIFICANT
+from symid.inference.choices import FEW, SIGNIFICANT
 from symid.inference.visited import may_be_light
 from symid.observation.choices import HARMLESS_NOISE, NORMAL_MAD
+from symid.operators.rounding import ROUNDING
 
 # An estimate from differences of the higher order must keep this share of that from the lower: signal falls.
 ORDERS, WHITE_SHARE = (4, 6), 0.55
-# Regressions need so many frames or pixels, and variances so many differences.
-FEWEST = 10
 # A pattern stands out of what the regression leaves by this factor, which an unresolved field does not.
 CONTRAST = 3.0
 # In shares of the field's spread. A larger pattern is an unresolved field.
 LARGEST_PATTERN = 0.3
 
-# Of a sum of squares: twenty digits down, as a field may lie a million spreads from zero.
-SPANNED = 1e-20
 
 Differencer = Callable[[np.ndarray, int, int], np.ndarray]
 
@@ -62,7 +59,7 @@ def orthogonal_modes(regressors: Sequence[np.ndarray]) -> Iterator[tuple[np.ndar
             regressor = regressor - earlier * _products(earlier, regressor)
         squares = _products(regressor, regressor).real
         # What rounding leaves of a regressor that the others span is no direction.
-        squares[squares < SPANNED * whole] = 0
+        squares[squares < ROUNDING**2 * whole] = 0
         regressor = regressor * (squares > 0)
         done.append(regressor / np.sqrt(np.where(squares > 0, squares, 1)))
         yield done[-1], squares
@@ -106,7 +103,7 @@ def _white_along(
     axes: Sequence[int], values: np.ndarray, regressors: Sequence[np.ndarray], difference: Differencer
 ) -> tuple[float, ...]:
     """The variances of the coefficients on 1 and on the `regressors` that are white along these axes."""
-    if any(values.shape[axis] < FEWEST + ORDERS[-1] for axis in axes):
+    if any(values.shape[axis] < FEW + ORDERS[-1] for axis in axes):
         return ()
     estimates, spread = [], float(values.std())
     for order in ORDERS:
@@ -120,7 +117,7 @@ def _white_along(
             array.reshape(len(array), -1) for array in (differences, *(r[middle] for r in regressors))
         )
         first, *rest = (array.T if 0 in axes else array for array in (first, *rest))
-        if len(first) < FEWEST:
+        if len(first) < FEW:
             return ()
         # Along each axis, the sum of the squared correlations between differences of white noise.
         redundancy = (comb(4 * order, 2 * order) / comb(2 * order, order) ** 2) ** len(axes)

@@ -6,15 +6,13 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from symid.inference.choices import FEW
-from symid.observation.choices import DIFFERENCE_ORDER
+from symid.observation.choices import FEWEST_FRAMES, KNOWN_SHARE
 from symid.observation.gaps import MAX_GAP
 from symid.observation.samples import Domain, Region
 
 # A pause is this many times longer than any of so many steps on each side, so no cubic would bridge it. Among
 # points that are scattered at random, about one step in a thousand is.
 PAUSE_RATIO, NEIGHBOURS = MAX_GAP + 1.5, 4
-# If shorter pieces hold more than this share of an axis, it is better taken whole, as uneven.
-MOST_LEFT_OUT = 0.25
 
 
 def pauses(points: np.ndarray) -> np.ndarray:
@@ -28,7 +26,7 @@ def pauses(points: np.ndarray) -> np.ndarray:
 def _stretches(points: np.ndarray, least: int) -> list[slice]:
     whole, edges = [slice(0, len(points))], [0, *pauses(points).tolist(), len(points)]
     kept = [slice(start, stop) for start, stop in pairwise(edges) if stop - start >= least]
-    return kept if sum(cut.stop - cut.start for cut in kept) >= (1 - MOST_LEFT_OUT) * len(points) else whole
+    return kept if sum(cut.stop - cut.start for cut in kept) >= KNOWN_SHARE * len(points) else whole
 
 
 def pieces_of(domain: Domain) -> list[Region]:
@@ -38,8 +36,7 @@ def pieces_of(domain: Domain) -> list[Region]:
         domain.names, domain.points, domain.steps, domain.periodic, strict=True
     ):
         if step is None and not wraps:
-            # In time, a piece needs only the frames of the difference that measures its noise.
-            stretches = _stretches(points, DIFFERENCE_ORDER + 1 if name == domain.names[0] else FEW)
+            stretches = _stretches(points, FEWEST_FRAMES if name == domain.names[0] else FEW)
             if stretches != [slice(0, len(points))]:
                 by_axis[name] = stretches
     return [dict(zip(by_axis, cuts, strict=True)) for cuts in product(*by_axis.values())]

@@ -12,10 +12,12 @@ from scipy.special import ndtri
 
 from symid.data.coordinates import even_step
 from symid.data.description import described
-from symid.data.names import TIME, listed
+from symid.data.names import listed
+from symid.data.scattered import axes_of
 from symid.data.values import sample_frames
 from symid.errors import InputError
 from symid.inference.choices import FEW, SIGNIFICANT, TEST_LEVEL
+from symid.observation.binning import bin_means
 from symid.observation.choices import DIFFERENCE_ORDER, HARMLESS_NOISE, LARGE_SAMPLE
 
 Lines = NDArray[Any]  # (lines, points along the axis)
@@ -51,7 +53,7 @@ def looks_periodic(data: xr.Dataset, axis: str) -> bool:
 def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
     """A checked Dataset made ready for these periodic axes: each exists, is even, and has no point twice."""
     for axis in [axes] if isinstance(axes, str) else axes:
-        _require_space_axis(data, axis)
+        require_space_axis(data, axis)
         if even_step(data[axis].values) is None:
             raise InputError(
                 f"The axis {axis} is unevenly spaced, so it cannot be periodic. Leave it out of --periodic "
@@ -77,8 +79,8 @@ def ends_meet(data: xr.Dataset, axis: str) -> bool:
     return bool(min(*ends, along) > _LEAST_END_VARIANCE and _mean_square(gap) < ends.mean())
 
 
-def _require_space_axis(data: xr.Dataset, axis: str) -> None:
-    space = [dim for dim in data.dims if dim != TIME]
+def require_space_axis(data: xr.Dataset, axis: str) -> None:
+    space = axes_of(data)[1:]
     if axis not in space:
         advice = f"Choose from {listed(space)}" if space else "The data has none, so leave it out"
         raise InputError(f"--periodic (periodic=) names {axis!r}, which is not a space axis. {advice}.")
@@ -86,7 +88,7 @@ def _require_space_axis(data: xr.Dataset, axis: str) -> None:
 
 def _ring_samples(data: xr.Dataset, axis: str) -> list[Lines]:
     """Sampled lines without a repeated end; none if the axis cannot be judged."""
-    _require_space_axis(data, axis)
+    require_space_axis(data, axis)
     if data.sizes[axis] < FEW or even_step(data[axis].values) is None:
         return []
     samples = _sample_lines(data, axis)
@@ -169,7 +171,7 @@ def _ever_coarser(lines: Lines) -> Iterator[_Seam]:
         yield (seam := _Seam(left, right))
         if not seam.is_noisy or left.shape[1] + right.shape[1] < 2 * FEW:
             return
-        left, right = _pair_means(left[:, ::-1])[:, ::-1], _pair_means(right)
+        left, right = bin_means(left[:, ::-1], [2])[:, ::-1], bin_means(right, [2])
 
 
 def _is_smooth(seams: Iterable[_Seam]) -> bool:
@@ -187,10 +189,6 @@ def _is_crossed(seams: Iterable[_Seam]) -> bool:
         if all(seam.noise(order) < seam.lively(order) for order in (1, 2)):
             break
     return False
-
-
-def _pair_means(lines: Lines) -> Lines:
-    return (lines[:, :-1:2] + lines[:, 1::2]) / 2
 
 
 def _end_is_repeated(samples: list[Lines]) -> bool:

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import xarray as xr
 
-from symid.observation.choices import SMALL_SAMPLE
+from symid.observation.choices import SMALL_SAMPLE, WILD_SHARE
 from symid.observation.samples import Fields, Region, delayed_fields, is_in_dask
 from symid.threads import on_threads
 
@@ -14,8 +14,6 @@ from symid.threads import on_threads
 GLIMPSED_FRAMES = 3
 # Of a longer run, so many tiles are glimpsed.
 GLIMPSED_TILES = 256
-# A glimpse's range leaves out this share of its values at each end, such as hot pixels.
-WILD_SHARE = 0.005
 # A tile becomes a pilot tile for the sake of its values if they extend a field's range by this share.
 NEW_RANGE = 0.15
 # Each takes about 100 MB while the fit is designed.

@@ -143,6 +143,10 @@ class Run:
         """The run with what was declared of its noise in the place of the estimates."""
         return replace(self, known_measurement=self.measurement.as_declared(instrument, self.domain))
 
+    def remade(self, samples: xr.Dataset) -> Self:
+        """A run of other samples with the same periodic axes, whose measurement is estimated anew."""
+        return self.of(samples, self.recording.periodic, self.recording.tile_points)
+
     def with_samples(self, samples: xr.Dataset) -> Self:
         """Other frames from the same instrument, such as those that were held out of a fit."""
         recording = Recording.of(samples, self.recording.periodic, self.recording.tile_points)
@@ -154,8 +158,4 @@ class Run:
 
     def pieces(self) -> list[Self]:
         """The stretches between its pauses, each measured as a run of its own."""
-        periodic, tile_points = self.recording.periodic, self.recording.tile_points
-        return [
-            self.of(self.samples.isel(cut), periodic, tile_points) if cut else self
-            for cut in pieces_of(self.domain)
-        ]
+        return [self.remade(self.samples.isel(cut)) if cut else self for cut in pieces_of(self.domain)]

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy import fft, ndimage
 from scipy.interpolate import CubicSpline
 
@@ -42,12 +40,6 @@ def fill_linearly(values: np.ndarray, times: np.ndarray, places: Sequence[np.nda
             if (known := ~np.isnan(lines[index])).any():
                 lines[index] = np.interp(points, points[known], lines[index][known])
     return filled
-
-
-def bin_means(values: np.ndarray, axis: int, factor: int) -> np.ndarray:
-    """The means of the known values in groups of so many along an axis. A last partial group is left out."""
-    groups: Any = xr.DataArray(values).coarsen({f"dim_{axis}": factor}, boundary="trim")
-    return groups.mean().values
 
 
 def finest_level(values: np.ndarray) -> float:

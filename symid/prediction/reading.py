@@ -10,6 +10,8 @@ from scipy import ndimage
 
 from symid.evidence.problem import Walls
 from symid.inference.choices import FEW
+from symid.observation.binning import bin_means
+from symid.observation.choices import LONG_LOG
 from symid.observation.denoising import denoise
 from symid.observation.gaps import blank_frames
 from symid.observation.observations import Observations
@@ -18,14 +20,12 @@ from symid.observation.run import Run
 from symid.observation.samples import AS_IS, cleaned
 from symid.prediction.axis import SpaceAxis
 from symid.prediction.choices import BASIS_SIZES, MOST_PROBES, MOST_SAMPLES
-from symid.prediction.frames import bin_means, fill_linearly, finest_level, resample_evenly
+from symid.prediction.frames import fill_linearly, finest_level, resample_evenly
 from symid.prediction.segments import Segment, Unpredictable
 from symid.simulation.boundaries import parse_sides
 from symid.symbolic.parametric import ParametricLaw
 from symid.symbolic.real_form import part_names
 
-# A log of more frames is put on an even clock, so that all steps share their matrices.
-LONG_LOG = 3000
 # A movie is read whole, if it has up to so many samples. About so many frames and samples of it are fitted.
 LARGEST_MOVIE, MOVIE_FRAMES, MOVIE_SAMPLES = 20_000_000, 60, 250_000
 # In spreads of the field, how far it may move between two of those frames, and along one segment. Chaos
@@ -128,10 +128,10 @@ def _read_run(
     for number, axis in enumerate(axes if len(axes) > 1 else ()):
         factor = len(axis.places) // (2 * BASIS_SIZES[len(axes)][1])
         if factor > 1 and not axis.walls and not (axis.is_periodic and len(axis.places) % factor):
-            binned = replace(axis, places=bin_means(axis.places, 0, factor))
+            binned = replace(axis, places=bin_means(axis.places, [factor]))
             axes, values = (
                 (*axes[:number], binned, *axes[number + 1 :]),
-                bin_means(values, 2 + number, factor),
+                bin_means(values, [factor] + [1] * (values.ndim - 3 - number), known_share=0),
             )
             levels = [level / np.sqrt(factor) for level in levels]
     if FEW * values[0].size > MOST_SAMPLES < values.size:

@@ -16,7 +16,7 @@ from scipy.special import chdtri
 from symid.data.scattered import SAMPLE
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
-from symid.inference.choices import ROWS_PER_PARAMETER
+from symid.inference.choices import MAX_ITERATIONS, ROWS_PER_PARAMETER
 from symid.inference.dictionary import Dictionary
 from symid.inference.nomination import Proposal
 from symid.inference.prior import prior_of, whole_support
@@ -25,7 +25,7 @@ from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
 from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
-from symid.latent.field import LOOSE_STEPS, MOST_STEPS, Assimilation, Family, LatentField
+from symid.latent.field import LOOSE_STEPS, Assimilation, Family, LatentField
 from symid.latent.inverse_problem import InverseProblem, joined
 from symid.latent.reconstruction import error_factors, reconstruction
 from symid.latent.refinement import refine
@@ -33,6 +33,7 @@ from symid.latent.sampling import is_coarsely_sampled, shortened, why_sparse
 from symid.observation.observations import Observations, names_in
 from symid.observation.points import SampledRun, Samples
 from symid.operators.least_squares import scaled_lstsq
+from symid.operators.minimiser import OPEN_DEVIATION
 from symid.symbolic.builtin import MAX_ORDER, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
@@ -41,9 +42,6 @@ from symid.validation.hold_out import HELD_SHARE, Split, split_of
 from symid.validation.predictor import NumericLaw, Options, Predictor, ScaledLaw
 from symid.validation.result import ERROR, FACTORS, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Errors, Validation
 from symid.validation.scores import chance
-
-# A factor that the samples say nothing about has this variance, rather than an infinite one.
-VAGUE = 1e6
 
 MISSING_TERM = Criterion(
     "missing-term", "disagrees", "The samples ask for no built-in term that the law lacks."
@@ -82,9 +80,9 @@ def _fit(problem: InverseProblem) -> tuple[LatentCandidate, Assimilation]:
     """Assimilate with free factors, which settles the grid and the noise, and then under the law as it is."""
     dictionary, fixed, field = _approach(problem)
     start = Proposal(whole_support(dictionary), fixed.fixed)
-    free = LatentCandidate.of(dictionary, prior_of(dictionary, None), start, field, MOST_STEPS).settle()
+    free = LatentCandidate.of(dictionary, prior_of(dictionary, None), start, field, MAX_ITERATIONS).settle()
     free = free if free.is_poor else refine(free)[0]
-    return free, free.field.assimilate(fixed, fixed.fixed, MOST_STEPS)
+    return free, free.field.assimilate(fixed, fixed.fixed, MAX_ITERATIONS)
 
 
 def _miss(held: Samples, predicted: np.ndarray, has_probe_errors: bool) -> float:
@@ -137,7 +135,7 @@ def _test_factors(free: LatentCandidate, fixed: Assimilation, law: ScaledLaw) ->
     order, unit = [law.factors.index(term.name) for term in terms], np.eye(len(terms))
     excess = max(free.assimilation.misfit / (free.field.counts.sum() - free.assimilation.freedom), 1.0)
     information = free.assimilation.quadratic[1:, 1:] / excess
-    covariance = np.linalg.inv(information + unit / VAGUE)
+    covariance = np.linalg.inv(information + unit / OPEN_DEVIATION**2)
     covariance += law.covariance[np.ix_(order, order)] + PACE_ERROR**2 * unit
     shifts = scaled_lstsq(free.family.directions, free.assimilation.coefficients - fixed.coefficients)
     names = [describe(term, law.scope, TERM_DIGITS) for term in terms]
@@ -256,7 +254,7 @@ class LatentPredictor(Predictor):
         times = np.unique(self.whole.places(0)[:, 0])
         split = split_of(self.whole.runs[0], (times[-ceil(HELD_SHARE * len(times))], times[-1]))
         _, law, field = _approach(replace(self.whole, runs=[split.fitted], held_out=[split.held]))
-        field = field.assimilate(law, law.fixed, MOST_STEPS).field
+        field = field.assimilate(law, law.fixed, MAX_ITERATIONS).field
         shares = [
             np.mean((field.runs[0].at(name, held.places, field.states[0]) - held.values) ** 2)
             / self.problem.measured[name].spread ** 2

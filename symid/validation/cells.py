@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import sympy
-import xarray as xr
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
 from symid.observation.observations import Observations
 from symid.prediction.modal.assessment import CellAssessment
-from symid.prediction.modal.binning import Binner, Movie
+from symid.prediction.modal.binning import Binner
 from symid.prediction.modal.choices import MOST_CELLS
 from symid.prediction.modal.fitting import CellFit, balanced_sizes, refitted, with_best_start
 from symid.prediction.modal.profiles import Nodes
@@ -74,13 +73,6 @@ class OnCells(Predictor):
             refitted(CellFit(split, movies, shares, shares, profile, source=source, is_held=True))
         )
 
-    def _dataset(self, movie: Movie, values: np.ndarray) -> xr.Dataset:
-        axes, grids = self.observations.scope.array_axes, movie.mesh.on_grid(values).swapaxes(0, 1)
-        coordinates = dict(zip(axes, (movie.times, *movie.mesh.places), strict=True))
-        return xr.Dataset(
-            {name: (axes, grid) for name, grid in zip(movie.names, grids, strict=False)}, coordinates
-        )
-
     def validate(self) -> Validation:
         fit = self._fit()
         (movie,), (residuals,), assessment = fit.movies, fit.residuals, CellAssessment(fit, True)
@@ -104,8 +96,8 @@ class OnCells(Predictor):
         return Validation(
             checks,
             (float(movie.times[0]), float(movie.times[-1])),
-            self._dataset(movie, values),
-            self._dataset(movie, inner - errors),
+            movie.labelled(values, movie.names, self.observations.scope.array_axes),
+            movie.labelled(inner - errors, movie.names, self.observations.scope.array_axes),
             "The simulation on cells follows the record to within its noise.",
             error=float(error / size),
             noise_floor=float(error / size * np.sqrt(min(fit.noise_misfits.mean() / fit.misfit, 1))),

@@ -6,6 +6,7 @@ import numpy as np
 
 from symid.errors import InputError
 from symid.inference.choices import FEW, ROWS_PER_PARAMETER
+from symid.observation.choices import EDGE_SHARE
 from symid.observation.points import SampledRun
 
 # Of the samples, probes or frames. More would weaken the fit, and fewer the test.
@@ -14,8 +15,6 @@ HELD_SHARE = 0.2
 FEWEST_SETS = 4
 # Beyond so many probes, a single one tells little.
 MOST_HELD_PROBES = 60
-# Of each space axis, at each end.
-EDGE_SHARE = 0.03
 
 
 class Split(NamedTuple):

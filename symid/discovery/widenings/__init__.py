@@ -5,7 +5,7 @@ from symid.discovery.widenings.fluxes import Fluxes
 from symid.discovery.widenings.instruments import AllInstruments
 from symid.discovery.widenings.sources import FreeSource
 from symid.discovery.widenings.time import SecondOrder
-from symid.discovery.widenings.widening import OfNearLaw, Widening
+from symid.discovery.widenings.widening import Widening
 
 __all__ = ["WIDENINGS", "Widening"]
 
@@ -13,9 +13,9 @@ __all__ = ["WIDENINGS", "Widening"]
 # that does not more often lacks a source or inertia.
 WIDENINGS: tuple[Widening, ...] = (
     AllInstruments(),
-    OfNearLaw(Fluxes()),
+    Fluxes(needs_law=True),
     FreeSource(in_space=False, in_time=True),
-    OfNearLaw(Couplings()),
+    Couplings(needs_law=True),
     SecondOrder(),
     FreeSource(in_space=True, in_time=False),
     Couplings(),

@@ -11,10 +11,11 @@ from symid.discovery.widenings.widening import (
     Widening,
     builtin_field,
     has_new_terms,
+    is_coarse,
     is_unsettled,
     lacks_something,
 )
-from symid.evidence.source import SAMPLING, Source
+from symid.evidence.source import Source
 from symid.inference.admissibility import space_order
 from symid.inference.choices import FEW, FEW_PARAMETERS, SIGNIFICANT
 from symid.inference.diagnostics import Diagnostics
@@ -43,15 +44,19 @@ def _positive_fields(observations: Observations, library: Library) -> tuple[str,
 
 
 def _narrow_library(source: Source, solution: Solution) -> Library | None:
-    """The built-in library of a law on a fine, straight grid, which the weak form can widen."""
+    """The built-in library of a doubtful law on a fine, straight grid, which the weak form can widen."""
     field, scope, posterior = builtin_field(solution), source.scope, solution.posterior
-    is_coarse = any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
     is_plain = (
         source.name == "weak" and scope.geometry.kind == "cartesian" and not source.observations.particles
     )
-    if not (field and is_plain and libraries.has_room(source)) or is_coarse or posterior.diagnostics.is_still:
+    if (
+        not (field and is_plain and libraries.has_room(source))
+        or is_coarse(posterior)
+        or posterior.diagnostics.is_still
+    ):
         return None
-    return libraries.builtin(source, field, solution.library.lhs[0].orders[0])
+    is_wanted = _is_wanting(posterior) or _may_be_stand_in(posterior)
+    return libraries.builtin(source, field, solution.library.lhs[0].orders[0]) if is_wanted else None
 
 
 def _may_be_stand_in(posterior: Posterior) -> bool:
@@ -96,9 +101,8 @@ class Couplings(_Dearer):
     title = "quotients and further couplings"
 
     def library(self, source: Source, solution: Solution) -> Library | None:
-        posterior, amplitudes = solution.posterior, source.observations.complex_fields
-        is_wanted = _is_wanting(posterior) or _may_be_stand_in(posterior)
-        if not (is_wanted and (library := _narrow_library(source, solution))):
+        amplitudes = source.observations.complex_fields
+        if not (library := _narrow_library(source, solution)):
             return None
         if (field := library.fields[0]) in amplitudes:
             return with_resonances(library, tuple(sorted(amplitudes - {field})))
@@ -109,7 +113,7 @@ class Couplings(_Dearer):
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class VaryingCoefficients(_Dearer):
     in_time: bool
 
@@ -117,8 +121,7 @@ class VaryingCoefficients(_Dearer):
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         posterior, observations, scope = solution.posterior, source.observations, source.scope
-        is_wanted = _is_wanting(posterior) or _may_be_stand_in(posterior)
-        library = _narrow_library(source, solution) if is_wanted and scope.space else None
+        library = _narrow_library(source, solution) if scope.space else None
         if not library or scope.vector_of(library.fields[0]) or observations.complex_fields:
             return None
         # Gains that differ between the pixels act as such coefficients do.

@@ -2,8 +2,15 @@
 
 from symid.discovery import libraries
 from symid.discovery.solution import Solution
-from symid.discovery.widenings.widening import Widening, builtin_field, has_new_terms, is_unsettled, pieces_of
-from symid.evidence.source import SAMPLING, Source
+from symid.discovery.widenings.widening import (
+    Widening,
+    builtin_field,
+    has_new_terms,
+    is_coarse,
+    is_unsettled,
+    pieces_of,
+)
+from symid.evidence.source import Source
 from symid.inference.admissibility import space_order
 from symid.inference.choices import TEST_LEVEL
 from symid.inference.diagnostics import Diagnostics
@@ -49,8 +56,7 @@ class Fluxes(Widening):
         }
         kept = {estimate.dictionary.term_of(atom).name for atom in estimate.support.atoms}
         library = with_control_curves(library, kept, has_inverse)
-        is_coarse = any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
-        if is_coarse or library.lhs[0].orders[0] > 1 or source.observations.complex_fields:
+        if is_coarse(posterior) or library.lhs[0].orders[0] > 1 or source.observations.complex_fields:
             return library
         return extended(library, _families(posterior.diagnostics))
 

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from symid.discovery.solution import Solution
-from symid.evidence.source import Source
+from symid.evidence.source import SAMPLING, Source
 from symid.inference.choices import ALIKE_NOISE, FEW_PARAMETERS, NUMERICAL_SHARE, RIVAL_LEVEL, ROUGH_SHARE
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
@@ -20,14 +22,17 @@ from symid.symbolic.library import Library
 FLEXIBLE_REACH = 0.15
 
 
+@dataclass(frozen=True, kw_only=True)
 class Widening(ABC):
     """One step of the search to a wider library. Its `title` names the terms that it adds.
 
     It is searched only if all its terms together leave less than `reach` times what the narrow law does.
+    One that `needs_law` is taken only for a law that accounts for most of the change already.
     """
 
-    title: str
-    reach = 0.5
+    title: ClassVar[str]
+    reach: ClassVar[float] = 0.5
+    needs_law: bool = False
 
     def is_in_reach(self, pilot: Estimate, narrow: Diagnostics) -> bool:
         """By the least-squares fit of all terms, whose residual bounds that of any law among them."""
@@ -55,20 +60,9 @@ class Widening(ABC):
         """Whether the wider law is to replace the narrower one."""
 
 
-class OfNearLaw(Widening):
-    """A `step` that is taken only for a law that accounts for most of the change already."""
-
-    def __init__(self, step: Widening) -> None:
-        self.step, self.title, self.reach = step, step.title, step.reach
-
-    def library(self, source: Source, solution: Solution) -> Library | None:
-        return self.step.library(source, solution) if solution.posterior.diagnostics.is_law else None
-
-    def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
-        return self.step.is_promising(wide, narrow)
-
-    def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
-        return self.step.is_better(wide, narrow)
+def is_coarse(posterior: Posterior) -> bool:
+    """Whether the samples are too far apart for derivatives, which makes false terms in any library."""
+    return any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
 
 
 def builtin_field(solution: Solution) -> str | None:

@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from symid.observation.faults import GROSS, LONGEST_CHECKED_LINE
+from symid.observation.choices import FEWEST_FRAMES, MOST_MEMBERS
+from symid.observation.faults import GROSS
+from symid.observation.noise import change_in_time
 
 # A jump takes up to so many steps, and is compared with as many on each side.
 LONGEST_JUMP = 3
@@ -16,8 +18,8 @@ ABRUPT = 4.0
 PATCHES = 5
 # More jumps than this are the record's own dynamics, as where a shock passes from cell to cell.
 MOST_JUMPS = 4
-# A stretch counts if it has so many frames, and changes by this share of the busiest one's change.
-FEWEST_FRAMES, LEAST_CHANGE = 4, 0.2
+# A stretch counts if it changes by this share of the busiest one's change.
+LEAST_CHANGE = 0.2
 
 
 def _speeds(sizes: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -33,7 +35,7 @@ def _jumps(speeds: np.ndarray, is_movie: bool) -> np.ndarray:
     """For each step, whether it belongs to a jump."""
     is_jump, padded = np.zeros(len(speeds), bool), np.pad(speeds, 2 * LONGEST_JUMP)
     around = np.lib.stride_tricks.sliding_window_view(padded, LONGEST_JUMP).max(axis=1)
-    for length in range(1, min(LONGEST_JUMP, len(speeds) - FEWEST_FRAMES) + 1):
+    for length in range(1, min(LONGEST_JUMP, len(speeds) + 1 - FEWEST_FRAMES) + 1):
         least = np.lib.stride_tricks.sliding_window_view(speeds, length).min(axis=1)
         firsts = np.arange(len(least))
         others = np.maximum(around[firsts + LONGEST_JUMP], around[firsts + 2 * LONGEST_JUMP + length])
@@ -73,9 +75,7 @@ def onsets(values: np.ndarray, times: np.ndarray) -> list[int]:
 
 def _change(values: np.ndarray) -> float:
     """The root mean square of the variation in time, beyond the noise."""
-    excess = np.nan_to_num(
-        values.var(axis=0, ddof=1) - np.mean(np.diff(values, 2, axis=0) ** 2, axis=0) / 6
-    ).mean()
+    excess = np.nan_to_num(change_in_time(values)).mean()
     return float(np.sqrt(max(excess, 0) * len(values)))
 
 
@@ -84,7 +84,7 @@ def stretches_between_jumps(values: np.ndarray, times: np.ndarray) -> Iterator[t
 
     A jump shows in every field.
     """
-    is_movie = values[0, 0].size > LONGEST_CHECKED_LINE
+    is_movie = values[0, 0].size > MOST_MEMBERS
     is_jump, space = np.zeros(len(times) - 1, bool), range(2, values.ndim)
     # Means of neighbours show a faint jump above the noise, and those over patches a small spot's.
     patch = [max(size // PATCHES, 3) for size in values.shape[2:]]

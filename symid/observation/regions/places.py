@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ITERATIONS
+from symid.observation.noise import noise_in_time
 
 # An outline rises from a tenth to nine tenths of its contrast within so many pixels.
 WIDEST_EDGE = 6.0
@@ -21,8 +22,7 @@ def _patches(is_marked: np.ndarray) -> np.ndarray:
 
 def frozen_or_random(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of values (frames, *space): the patches that never change amid noise, and those of mere loud noise."""
-    variances, bends = values.var(axis=0), np.diff(values, 2, axis=0)
-    noise = np.mean(bends**2, axis=0) / 6
+    variances, bends, noise = values.var(axis=0), np.diff(values, 2, axis=0), noise_in_time(values)
     # A solver's output has no noise, and the bends of its smooth course keep their sign.
     if not np.nansum(bends[1:] * bends[:-1]) < 0:
         return (np.zeros(noise.shape, bool),) * 2
@@ -56,7 +56,7 @@ def background(values: np.ndarray) -> np.ndarray:
         return none
     groups = np.array([part.mean(axis=0) for part in np.array_split(values, min(FEW, len(values)))])
     # A dim picture needs the mean of more frames.
-    noise = np.mean(np.diff(values, 2, axis=0) ** 2) / 6
+    noise = noise_in_time(values).mean()
     count = np.clip(len(values) * values.mean(axis=0).var() / (CLEAR_RATIO**2 * noise or 1), 1, len(groups))
     means = [part.mean(axis=0) for part in np.array_split(groups, int(count))]
     brightest = ndimage.median_filter(np.max(means, axis=0), 3)
@@ -73,7 +73,7 @@ def background(values: np.ndarray) -> np.ndarray:
     is_edge = (abs(depths) <= 2 * WIDEST_EDGE) & (rise > 0.1) & (rise < 0.45)
     width = 2 * is_edge.sum() / np.sum(depths == 1)
     smooth = ndimage.uniform_filter(groups, 3, axes=space)
-    changes = smooth.var(axis=0) - np.mean(np.diff(smooth, 2, axis=0) ** 2, axis=0) / 6
+    changes = smooth.var(axis=0) - noise_in_time(smooth)
     is_core, is_outside = depths > width + 1, depths < -width - 1
     if width > WIDEST_EDGE or min(is_core.mean(), is_outside.mean()) < SMALLEST_PART:
         return none

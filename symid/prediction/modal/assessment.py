@@ -7,7 +7,6 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import sympy
-from scipy import ndimage
 from scipy.interpolate import NdBSpline, make_interp_spline
 from scipy.special import stdtrit
 from sympy.core.function import AppliedUndef
@@ -20,6 +19,7 @@ from symid.inference.choices import (
     SIGNIFICANT,
 )
 from symid.inference.verdict import Check
+from symid.observation.gaps import nearest_known
 from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, SETTLED, WHITE
 from symid.prediction.choices import STRETCHES
 from symid.prediction.modal.binning import Movie
@@ -50,9 +50,7 @@ class FittedFunction(NamedTuple):
         is_node = self.nodes.is_node
         grid = np.zeros(is_node.shape)
         grid[is_node] = values
-        return grid[
-            tuple(ndimage.distance_transform_edt(~is_node, return_distances=False, return_indices=True))
-        ]
+        return grid[nearest_known(~is_node)]
 
     def spline(self, values: np.ndarray, degree: int = 1) -> NdBSpline:
         """Through values at the nodes, in the order of the function's arguments. It is level beyond them."""

@@ -5,7 +5,7 @@ Means over equal bins obey a linear law with constant coefficients exactly as th
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import comb, prod
 
@@ -14,14 +14,17 @@ import xarray as xr
 from scipy import fft, ndimage
 
 from symid.inference.choices import FEW, LARGEST_ARTEFACT, SIGNIFICANT
+from symid.observation.binning import bin_means
+from symid.observation.choices import FEWEST_FRAMES, KNOWN_SHARE, WILD_SHARE
 from symid.observation.denoising import denoise
-from symid.observation.gaps import blank_frames, inpaint
+from symid.observation.gaps import blank_frames, inpaint, nearest_known
+from symid.observation.noise import change_in_time
 from symid.observation.pauses import pauses
 from symid.observation.run import Run
 from symid.observation.samples import TILE_POINTS
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.frames import rounded_steps
-from symid.prediction.modal.choices import FEWEST_FRAMES, KEPT_CHANGE, KNOWN_SHARE, MOST_FRAMES
+from symid.prediction.modal.choices import MOST_FRAMES
 from symid.prediction.modal.mesh import Mesh
 from symid.prediction.segments import Unpredictable
 
@@ -73,6 +76,12 @@ class Movie:
         variances = np.median(np.mean(np.diff(fine, 3, axis=0) ** 2, axis=2), axis=0) / comb(6, 3)
         return np.maximum(np.sqrt(variances), LEAST_NOISE * self.change)
 
+    def labelled(self, values: np.ndarray, names: Sequence[str], axes: Sequence[str]) -> xr.Dataset:
+        """Values (frames, fields, known or inner cells) as a Dataset on the whole grid."""
+        grids = zip(names, self.mesh.on_grid(values).swapaxes(0, 1), strict=False)
+        coordinates = dict(zip(axes, (self.times, *self.mesh.places), strict=True))
+        return xr.Dataset({name: (axes, grid) for name, grid in grids}, coordinates)
+
     def with_values(self, values: np.ndarray) -> "Movie":
         """Other values, which count with the same weights."""
         other = replace(self, values=values)
@@ -82,10 +91,11 @@ class Movie:
     @cached_property
     def denoised(self) -> "Movie":
         is_known, fields = self.mesh.is_known, []
-        nearest = ndimage.distance_transform_edt(~is_known, return_distances=False, return_indices=True)
         for grid, noise in zip(self.mesh.on_grid(self.values).swapaxes(0, 1), self.noise, strict=True):
             # Copies of a wall's own noise would pass for signal, so the outside is smoothed.
-            outside = ndimage.gaussian_filter(grid[(..., *nearest)], 1.0, axes=range(1, grid.ndim))
+            outside = ndimage.gaussian_filter(
+                grid[(..., *nearest_known(~is_known))], 1.0, axes=range(1, grid.ndim)
+            )
             fields.append(denoise(np.where(is_known, grid, outside), noise, [False] * is_known.ndim))
         return self.with_values(np.stack(fields, axis=1)[..., is_known])
 
@@ -136,17 +146,7 @@ class Movie:
         return self.with_values(self.denoised.values + signs * self.local_noise)
 
 
-def _bin_means(values: np.ndarray, factors: Sequence[int]) -> np.ndarray:
-    """Over bins along the last axes. A bin with too few known values is NaN, and a partial one is lost."""
-    lead = values.ndim - len(factors)
-    counts = [size // factor for size, factor in zip(values.shape[lead:], factors, strict=True)]
-    whole = values[(slice(None),) * lead + tuple(slice(n * f) for n, f in zip(counts, factors, strict=True))]
-    whole = whole.reshape(*values.shape[:lead], *np.ravel([counts, factors], order="F"))
-    within = tuple(range(lead + 1, whole.ndim, 2))
-    if not np.isnan(means := whole.mean(axis=within)).any():
-        return means
-    shares = np.mean(~np.isnan(whole), axis=within)
-    return np.nan_to_num(whole).mean(axis=within) / np.where(shares >= KNOWN_SHARE, shares, np.nan)
+_bin_means = partial(bin_means, known_share=KNOWN_SHARE)
 
 
 def _factors(sizes: Sequence[int], steps: Sequence[float], share: float, most: int) -> list[int]:
@@ -164,14 +164,13 @@ def _factors(sizes: Sequence[int], steps: Sequence[float], share: float, most: i
 
 def _moving_box(values: np.ndarray) -> tuple[slice, ...]:
     """Of values (frames, fields, *space), the places that hold nearly all change beyond the noise."""
-    noise = np.mean(np.diff(values, 2, axis=0) ** 2, axis=0) / 6
-    changes = np.nan_to_num(ndimage.uniform_filter(np.nan_to_num(values.var(axis=0, ddof=1) - noise), 3))
+    changes = np.nan_to_num(ndimage.uniform_filter(np.nan_to_num(change_in_time(values)), 3))
     # What is as far from zero as the lowest values are is noise.
     changes = (changes + np.quantile(changes, 0.01).clip(max=0)).clip(0).sum(axis=0)
     box = []
     for axis, size in enumerate(changes.shape):
         totals = np.cumsum(np.moveaxis(changes, axis, 0).reshape(size, -1).sum(axis=1))
-        low, high = np.searchsorted(totals, totals[-1] * (1 + np.array([-1, 1]) * KEPT_CHANGE) / 2)
+        low, high = np.searchsorted(totals, totals[-1] * np.array([WILD_SHARE, 1 - WILD_SHARE]))
         margin = max((high - low) // 8, FEW // 2)
         box.append(slice(max(low - margin, 0), high + 1 + margin) if totals[-1] > 0 else slice(0, size))
     return tuple(box)

@@ -4,15 +4,7 @@
 MOST_CELLS, PILOT_CELLS = 1600, 450
 # A longer record is binned in time. A function of time has a value for each frame.
 MOST_FRAMES = 250
-# Each mode has up to three unknown amplitudes, and must still test the law.
-FEWEST_FRAMES = 5
-# A bin or a pixel counts if this share of its samples is known.
-KNOWN_SHARE = 0.75
-# The part of a movie that is fitted holds this share of its change along each axis.
-KEPT_CHANGE = 0.99
 # So many draws of noise show what chance does to a test, and to a constant.
 TEST_DRAWS, NOISE_DRAWS = 8, 24
 # The variance of the noise is known within this share.
 NOISE_UNCERTAINTY = 0.05
-# The columns of an unknown function have at most so many entries, which take 80 MB.
-MOST_ENTRIES = 20_000_000

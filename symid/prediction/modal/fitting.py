@@ -16,6 +16,7 @@ from scipy.optimize import least_squares
 from symid.inference.choices import (
     DISCRETISATION_SHARE,
     FORWARD_DIFFERENCE,
+    MAX_ITERATIONS,
     MAX_ROUNDS,
     SIGNIFICANT,
     STRONG_EVIDENCE,
@@ -42,8 +43,8 @@ PACES = (1.0, 8.0)
 FARTHEST_FACTOR = 20
 # Beside a source that changes, a start tries these multiples of each diffusivity.
 DIFFUSIVITY_FACTORS = np.geomspace(0.03, 10, 12)
-# At most so many predictions from one start, and so many steps with an unknown function or field.
-MOST_EVALUATIONS, MOST_STEPS = 30, 16
+# At most so many steps with an unknown function or field.
+MOST_STEPS = 16
 
 
 @dataclass(eq=False)
@@ -316,7 +317,7 @@ def _to_denoised(fit: CellFit) -> CellFit:
         # Denoised frames favour ever faster diffusion with ever tighter binding, from where no step returns.
         reach = FARTHEST_FACTOR * np.maximum(abs(start), 1)
         low, high = np.maximum(low, -reach), np.minimum(high, reach)
-    return at(least_squares(residuals, start, jacobian, (low, high), ftol=1e-3, max_nfev=MOST_EVALUATIONS).x)
+    return at(least_squares(residuals, start, jacobian, (low, high), ftol=1e-3, max_nfev=MAX_ITERATIONS).x)
 
 
 def error_variance(fit: CellFit) -> float:

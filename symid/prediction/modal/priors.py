@@ -6,7 +6,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from symid.inference.choices import MAX_ROUNDS
+from symid.inference.choices import MAX_ROUNDS, NEGLIGIBLE_SHARE
+from symid.operators.rounding import ROUNDING
 
 # The smoothness of a function may change over about so many nodes.
 NEIGHBOURHOOD = 3.0
@@ -14,10 +15,8 @@ NEIGHBOURHOOD = 3.0
 FREEDOM_PRICE = 4.0
 # A jump stays if its square is four times this many of its variances.
 JUMP_PRICE = 3.0
-# The smallest jump that counts shrinks from the largest one to this share of it, in so many steps.
-FINEST_JUMP, SHARPENING_STEPS = 1e-3, 12
-# It keeps a matrix definite along what neither the data nor the prior sees, as a share of its mean diagonal.
-JITTER = 1e-9
+# The smallest jump that counts shrinks from the largest one to a negligible share of it, in so many steps.
+SHARPENING_STEPS = 12
 
 
 class Posterior(NamedTuple):
@@ -36,9 +35,10 @@ class Posterior(NamedTuple):
 
 
 def _factor(gram: np.ndarray, precision: sparse.csr_array) -> np.ndarray:
+    """The Cholesky factor of their sum, kept definite along what neither the data nor the prior sees."""
     matrix = precision + gram
     matrix[np.diag_indices_from(matrix)] += (
-        JITTER * np.trace(gram) / len(gram) + 1e-13 * matrix.diagonal().max()
+        ROUNDING * np.trace(gram) / len(gram) + 1e-13 * matrix.diagonal().max()
     )
     return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
 
@@ -70,7 +70,7 @@ def _smooth(gram: np.ndarray, target: np.ndarray, differences: sparse.csr_array)
         variances = laplacian.multiply(laplacian @ posterior.covariance).sum(axis=1)
         freedom, penalty = (1 - weights * variances).clip(0), weights * (laplacian @ posterior.mean) ** 2
         weights = weights * np.clip((average(freedom) + 1e-9) / (average(penalty) + 1e-10), 1e-2, 1e2)
-        weights = np.minimum(weights, np.trace(gram) / len(gram) / JITTER)
+        weights = np.minimum(weights, np.trace(gram) / len(gram) / ROUNDING)
     return posterior._replace(deviations=least)
 
 
@@ -84,7 +84,7 @@ def _sharp(
     mean, largest = start, np.abs(differences @ start).max() + np.finfo(float).tiny ** 0.25
     # In a plane each node has two differences, which share its price.
     price = JUMP_PRICE * len(mean) / differences.shape[0]
-    for least in largest * np.geomspace(0.5, FINEST_JUMP, SHARPENING_STEPS):
+    for least in largest * np.geomspace(0.5, NEGLIGIBLE_SHARE, SHARPENING_STEPS):
         precision = (
             differences.T @ sparse.diags_array(price / ((differences @ mean) ** 2 + least**2)) @ differences
         )

@@ -10,16 +10,14 @@ import numpy as np
 import sympy
 from scipy import sparse
 
+from symid.inference.choices import NEGLIGIBLE_SHARE
+from symid.observation.choices import MOST_VALUES
 from symid.prediction.modal.binning import Movie
-from symid.prediction.modal.choices import MOST_ENTRIES
 from symid.prediction.modal.mesh import neighbour_differences
 from symid.prediction.modal.response import Response, face_values, term_values
 from symid.prediction.modal.splitting import Part, SplitLaw
 from symid.prediction.regression import gram_of
 from symid.symbolic.scope import TIME
-
-# A course in time with less than this share of the strongest one's size is left out of the columns.
-WEAKEST_COURSE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +114,7 @@ class SpaceColumns:
         powers, courses = np.linalg.eigh(joined @ joined.T)
         gather = sparse.eye_array(owners.max() + 1, format="csr")[owners]
         count = min(
-            np.sum(powers > WEAKEST_COURSE**2 * powers[-1]), MOST_ENTRIES // (len(modes) * gather.shape[1])
+            np.sum(powers > NEGLIGIBLE_SHARE**2 * powers[-1]), MOST_VALUES // (len(modes) * gather.shape[1])
         )
         courses, rest = courses[:, -count:], np.zeros((1, response.size, 1))
         series = response.respond(
@@ -157,7 +155,7 @@ class TimeColumns:
                 if part.of_time == nodes.name
             ),
         )
-        self.modes = np.argsort(-np.sum(ends**2, axis=(0, 1, 2, 3)))[: MOST_ENTRIES // (10 * count**2)]
+        self.modes = np.argsort(-np.sum(ends**2, axis=(0, 1, 2, 3)))[: MOST_VALUES // (10 * count**2)]
         pulses = (
             step[..., self.modes] * unit[:, None, None]
             for step, unit in zip(ends, np.eye(count), strict=True)

@@ -15,6 +15,7 @@ import sympy
 from scipy import ndimage
 
 from symid.inference.choices import FEW
+from symid.operators.rounding import ROUNDING
 from symid.prediction.exponential import matrix_phi_functions
 from symid.prediction.modal.binning import Movie
 from symid.prediction.modal.splitting import Part, SplitLaw
@@ -25,9 +26,6 @@ from symid.symbolic.scope import TIME
 
 # For each step, the forcing at its two ends, or None.
 Ends = Iterable[np.ndarray | None]
-
-# It keeps amplitudes finite whose responses are alike, as a share of a response's squared norm.
-RIDGE = 1e-10
 
 
 @lru_cache(maxsize=32)
@@ -195,7 +193,8 @@ class Response:
         """The responses (frames, columns, variables, modes) to the free amplitudes, and the inverse Gram."""
         responses = np.concatenate([self.respond(*inputs) for inputs in self._free_inputs()], axis=1)
         gram = np.einsum("tcvk,tdvk->kcd", responses, responses)
-        ridge = np.eye(gram.shape[1]) * (RIDGE * gram + np.finfo(float).tiny ** 0.5)
+        # The ridge keeps amplitudes finite whose responses are alike.
+        ridge = np.eye(gram.shape[1]) * (ROUNDING * gram + np.finfo(float).tiny ** 0.5)
         return responses, np.linalg.inv(gram + ridge)
 
     def free_amplitudes(self, series: np.ndarray, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
