@@ -29,7 +29,6 @@ class LatentCandidate(Candidate):
     Attributes:
         proposals: Of a pilot, the laws that the stages of its continuation proposed.
         pilot_excess: The `excess` of the pilot from which it descends.
-        strict_pilot: That pilot under the true noise, if its terms were selected under a larger one.
         generation: How many rounds of the search led to it.
         selected_under: The weights under which it last competed.
         is_calibrated: Whether its weights are those that its own residuals show.
@@ -44,7 +43,6 @@ class LatentCandidate(Candidate):
     is_pilot: bool = False
     proposals: Sequence[Proposal] = ()
     pilot_excess: float = 0.0
-    strict_pilot: "LatentCandidate | None" = None
     generation: int = 0
     selected_under: Weights | None = None
     is_calibrated: bool = False
@@ -137,12 +135,6 @@ class LatentCandidate(Candidate):
         """The variance of its residuals over the most that the noise can have."""
         bounds = [process.most_noise**2 for process in self.field.problem.measured.values()]
         return float(np.max(self.assimilation.scatter / bounds))
-
-    @property
-    def error_share(self) -> float:
-        """By what share of its spread the law misses the field."""
-        spreads = [process.spread for process in self.field.problem.measured.values()]
-        return float(np.max(np.sqrt(self.assimilation.errors) / spreads))
 
     @property
     def is_rough(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
-from symid.inference.nomination import COMPLEXITIES, Proposal, plain_atoms, simple_proposals
+from symid.inference.nomination import Proposal, plain_atoms, simple_proposals
 from symid.inference.prior import Prior, Support, prior_of
 from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
@@ -56,25 +56,11 @@ def continue_through_stages(
     return replace(pilot, is_pilot=True, proposals=proposals, pilot_excess=pilot.excess)
 
 
-def calibrate_pilot(pilot: LatentCandidate, proposes: bool) -> LatentCandidate:
+def calibrate_pilot(pilot: LatentCandidate) -> LatentCandidate:
     """Refit the pilot under the noise and the errors of the probes that its residuals show."""
-    steps, proposals = loose_steps(pilot.field), list[Proposal]()
+    steps = loose_steps(pilot.field)
     pilot = pilot.refit(pilot.field.regrid(pilot.field.steps, repaces=True), steps)
-    pilot = pilot.calibrate(partial(tuning.at_stage, stage=-1), steps)
-    for stage in (FIRST_PROPOSING_STAGE, -1) if proposes else ():
-        proposals += simple_proposals(pilot.estimate_under(tuning.at_stage(pilot.field, stage)))
-    return replace(pilot, proposals=simplest_first(pilot.prior, proposals))
-
-
-def linear_support(dictionary: Dictionary) -> Support:
-    """The simplest linear terms. Where the first field is far off, they have fewer local minima."""
-
-    def is_linear(atom: int) -> bool:
-        pieces = dictionary.pieces_of(dictionary.atoms[atom].column)
-        return all(piece.integrand.factor.is_Symbol for piece in pieces)
-
-    plain = np.flatnonzero(plain_atoms(dictionary, COMPLEXITIES[0])).tolist()
-    return Support(tuple(filter(is_linear, plain)))
+    return pilot.calibrate(partial(tuning.at_stage, stage=-1), steps)
 
 
 def plain_support(dictionary: Dictionary) -> Support:

@@ -8,13 +8,7 @@ from symid.evidence.source import Redesign
 from symid.inference.choices import ALIKE_NOISE
 from symid.latent import tuning
 from symid.latent.candidate import LatentCandidate
-from symid.latent.continuation import calibrate_pilot
 from symid.latent.refinement import refine
-
-# A law that needs more than so many small terms beside those that matter only mimics its own errors.
-SMALL_TERMS = 2
-# Terms that move the field by more than this share of its spread would have stood out already.
-SMALL_ERROR = 0.03
 
 
 def _calibrate(law: LatentCandidate) -> LatentCandidate:
@@ -56,19 +50,6 @@ def refine_grid(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
     return _proposed(
         change, law, has_moved or is_reweighted or new.error_scales.keys() != old.error_scales.keys()
     )
-
-
-def seek_small_terms(best: LatentCandidate) -> Redesign[LatentCandidate] | None:
-    """Search again under the true noise, if the terms that matter miss by only a little."""
-    if not (best.strict_pilot and best.is_rough and best.error_share < SMALL_ERROR):
-        return None
-
-    def is_exact(law: LatentCandidate) -> bool:
-        is_short = law.support.size <= best.support.size + SMALL_TERMS or law.support.curves
-        return bool(is_short) and not (law.is_rough or law.is_ill_posed)
-
-    pilot = calibrate_pilot(best.strict_pilot, proposes=True)
-    return Redesign("a search for small terms", pilot, accepts=is_exact, then=(calibrate_noise, refine_grid))
 
 
 def allow_for_misfit(best: LatentCandidate) -> Redesign[LatentCandidate] | None:

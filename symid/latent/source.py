@@ -19,7 +19,7 @@ from symid.inference.posterior import Posterior
 from symid.inference.prior import whole_support
 from symid.latent import redesign, tuning
 from symid.latent.candidate import LatentCandidate
-from symid.latent.continuation import calibrate_pilot, continue_through_stages, linear_support, plain_support
+from symid.latent.continuation import calibrate_pilot, continue_through_stages, plain_support
 from symid.latent.design import choose_steps
 from symid.latent.evidence import LatentEvidence
 from symid.latent.field import LatentField
@@ -106,32 +106,23 @@ class LatentSource(Source[LatentCandidate]):
         """One pilot for all equations. Without selection it has every term of the ansatz."""
         problem = self._inverse_problem(libraries)
         starts = tuning.with_rough_law(tuning.with_shaped_noise(LatentField.smooth(problem))).starts()
-        if problem.hidden or not self.problem.selects:
-            return [
-                continue_through_stages(
-                    starts, plain_support if self.problem.selects else whole_support, False
-                )
-            ]
-        pilots = [continue_through_stages(starts, plain_support, proposes=True)]
-        if pilots[0].is_poor:
-            pilots.append(continue_through_stages(starts, linear_support, proposes=True))
-        return [min(pilots, key=lambda pilot: pilot.excess)]
+        support = plain_support if self.problem.selects else whole_support
+        return [continue_through_stages(starts, support, self.problem.selects and not problem.hidden)]
 
     def warm_up(self, pilot: LatentCandidate) -> LatentCandidate:
         """Set a dense record up to be searched as if any law were rough, for the terms that matter."""
         if self.problem.hidden:
-            law = fit_strictly(
-                calibrate_pilot(pilot, False) if pilot.is_rough else pilot, MAX_ITERATIONS
-            ).settle()
+            law = fit_strictly(calibrate_pilot(pilot) if pilot.is_rough else pilot, MAX_ITERATIONS).settle()
             if ridge := ridge_through(law):
                 return replace(ridge.best, ridge=ridge.moments)
             return replace(law, selected_under=law.field.weights, is_calibrated=False)
         if not (self.problem.selects and (pilot.is_rough or pilot.is_poor or pilot.field.has_probes)):
             return pilot
-        sharp, start = calibrate_pilot(pilot, proposes=False), pilot
-        if (noisier := tuning.with_discrepancy(pilot.field, sharp.assimilation)) is not pilot.field:
-            start = continue_through_stages([noisier], plain_support, proposes=True)
-        return replace(start, pilot_excess=pilot.excess, strict_pilot=sharp if start.is_rough else None)
+        if (
+            noisier := tuning.with_discrepancy(pilot.field, calibrate_pilot(pilot).assimilation)
+        ) is pilot.field:
+            return pilot
+        return replace(continue_through_stages([noisier], plain_support, True), pilot_excess=pilot.excess)
 
     def propose(self, best: LatentCandidate) -> Iterator[Proposal]:
         """Along a ridge a term may be zero at one end and large at the other, so none is dropped there."""
@@ -146,12 +137,7 @@ class LatentSource(Source[LatentCandidate]):
         return fits if fits or not near.is_pilot else [fit_strictly(near, MAX_ITERATIONS)]
 
     def redesigns(self) -> Sequence[Redesigner[LatentCandidate]]:
-        return (
-            redesign.calibrate_noise,
-            redesign.refine_grid,
-            redesign.seek_small_terms,
-            redesign.allow_for_misfit,
-        )
+        return redesign.calibrate_noise, redesign.refine_grid, redesign.allow_for_misfit
 
     def complete(self, candidates: Sequence[LatentCandidate]) -> list[tuple[Evidence, Estimate]]:
         return [
