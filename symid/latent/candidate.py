@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.evidence.source import Candidate
 from symid.inference.admissibility import ill_posed_fields
-from symid.inference.choices import ALIKE_NOISE, MAX_ITERATIONS, MAX_ROUNDS, SIGNIFICANT
+from symid.inference.choices import ALIKE_NOISE, MAX_ITERATIONS, SIGNIFICANT
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
@@ -16,7 +16,7 @@ from symid.inference.nomination import Proposal
 from symid.inference.prior import Prior, Support
 from symid.latent import tuning
 from symid.latent.evidence import LatentEvidence, family_of
-from symid.latent.field import SETTLED, Assimilation, Family, LatentField
+from symid.latent.field import Assimilation, Family, LatentField
 from symid.latent.inverse_problem import NOISE_TOLERANCE
 from symid.latent.probes import USUAL
 from symid.latent.run import Weights
@@ -96,13 +96,7 @@ class LatentCandidate(Candidate):
             law = law.refit(at_precision(field), steps)
         law = with_noise(law)
         field = tuning.with_likeliest_error_scales(law.assimilation, law.family)
-        law = law if field.weights == law.field.weights else with_noise(law.refit(field, steps))
-        has_moved_probes = any(shifts.any() for run in law.field.runs for shifts in run.shifts)
-        for _ in range(MAX_ROUNDS if has_moved_probes else 0):
-            before, law = law, law.refit(law.assimilation.relocate_probes(), steps)
-            if abs(law.assimilation.misfit - before.assimilation.misfit) < SETTLED:
-                break
-        return law
+        return law if field.weights == law.field.weights else with_noise(law.refit(field, steps))
 
     def settle(self) -> "LatentCandidate":
         """Iterate to convergence under the strict law, and calibrate the weights."""

@@ -66,15 +66,6 @@ class Assimilation(NamedTuple):
         squares = [sum(run @ run for run in runs) for runs in self.residuals]
         return squares / np.maximum(self.field.counts - sum(model.freedom for model in self.models), 1)
 
-    def relocate_probes(self) -> "LatentField":
-        """Return the field with each probe where it most likely lies."""
-        pairs = list(zip(self.field.runs, self.models, strict=True))
-        if not any(shifts.any() for run, model in pairs for shifts in (*run.shifts, *model.shifts)):
-            return self.field
-        problem = self.field.problem
-        runs = [LatentRun(problem, run.index, run.grid, run.precisions, model.shifts) for run, model in pairs]
-        return replace(self.field, runs=runs)
-
     @property
     def errors(self) -> np.ndarray:
         """For each variable, the variance of its residuals beyond the noise."""
@@ -172,9 +163,7 @@ class LatentField:
         return replace(self, weights=self.weights._replace(**changes))  # type: ignore[arg-type]
 
     def with_precisions(self, precisions: Sequence[Mapping[str, Precisions]]) -> "LatentField":
-        runs = [
-            LatentRun(self.problem, i, run.grid, precisions[i], run.shifts) for i, run in enumerate(self.runs)
-        ]
+        runs = [LatentRun(self.problem, i, run.grid, precisions[i]) for i, run in enumerate(self.runs)]
         return replace(self, runs=runs)
 
     def regrid(self, steps: np.ndarray, repaces: bool = False) -> "LatentField":
@@ -184,7 +173,7 @@ class LatentField:
         for index, grid in enumerate(make_grids(self.problem, steps, paces)):
             old = self.runs[index]
             grid = Grid(old.grid.edges, grid.lines) if steps[0] == self.steps[0] and not repaces else grid
-            runs.append(LatentRun(self.problem, index, grid, old.precisions, old.shifts))
+            runs.append(LatentRun(self.problem, index, grid, old.precisions))
             states.append(old.grid.resample(self.states[index], grid.times, grid.nodes))
         return replace(self, steps=steps, runs=runs, states=states)
 

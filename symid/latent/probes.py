@@ -89,14 +89,13 @@ class Readings(NamedTuple):
     """One variable's `residuals`, and what is `left` of them after the likeliest errors for this field.
 
     `weighted` are the errors' columns times the samples' precisions, and `gram` their products with the
-    columns. `shifts` are the errors of the samples' places.
+    columns.
     """
 
     residuals: np.ndarray
     left: np.ndarray
     weighted: np.ndarray
     gram: np.ndarray
-    shifts: np.ndarray
 
 
 def readings_of(
@@ -114,10 +113,7 @@ def readings_of(
     gram = (weighted := precisions[:, None] * columns).T @ columns
     precision = spreads[:, None] * gram * spreads + np.eye(len(gram))
     covariance = spreads[:, None] * np.linalg.inv(precision) * spreads
-    errors, shifts = covariance @ (residuals @ weighted), np.zeros(len(values))
-    for group, in_units in split_by_group(groups, errors):
-        shifts += group.unit * in_units[group.member] * group.moves_probes
-    return Readings(residuals, residuals - columns @ errors, weighted, gram, shifts)
+    return Readings(residuals, residuals - columns @ (covariance @ (residuals @ weighted)), weighted, gram)
 
 
 class ProbeErrors(NamedTuple):

@@ -71,7 +71,6 @@ class GaussNewtonModel(NamedTuple):
         background_cost: The prior's part of the misfit before the step.
         draws: Errors of the state for given coefficients, in the last axis.
         probes: The misfit before the errors of the probes were integrated out.
-        shifts: For each variable, the likeliest error of each sample's place.
     """
 
     misfit: np.ndarray
@@ -81,7 +80,6 @@ class GaussNewtonModel(NamedTuple):
     background_cost: float
     draws: np.ndarray
     probes: ProbeErrors
-    shifts: Sequence[np.ndarray]
 
 
 class Linearisation(NamedTuple):
@@ -124,7 +122,6 @@ class LatentRun:
 
     Args:
         precisions: For each measured variable whose samples differ in noise.
-        shifts: For each variable, how far its samples are thought to lie from their stated places on a line.
     """
 
     def __init__(
@@ -133,15 +130,13 @@ class LatentRun:
         index: int,
         grid: Grid,
         precisions: Mapping[str, Precisions],
-        shifts: Sequence[np.ndarray] = (),
     ) -> None:
         self.problem, self.grid, self.precisions = problem, grid, precisions
         self.index, self.samples = index, problem.runs[index]
-        self.shifts = list(shifts) or [np.zeros(len(self.samples[name].values)) for name in problem.sums]
-        self.channels = []
-        for (name, weights), shift in zip(problem.sums.items(), self.shifts, strict=True):
-            operator = self._operator(self.samples[name].moved(shift), precisions.get(name))
-            self.channels.append(_Channel(self.mixture(weights), operator))
+        self.channels = [
+            _Channel(self.mixture(weights), self._operator(self.samples[name], precisions.get(name)))
+            for name, weights in problem.sums.items()
+        ]
         self.groups = [
             group
             for place, (name, process) in enumerate(problem.measured.items())
@@ -228,15 +223,13 @@ class LatentRun:
 
     def _readings(self, state: np.ndarray, weights: Weights, groups: Sequence[Group]) -> Iterator[Readings]:
         for place, process in enumerate(self.problem.measured.values()):
-            (mixture, operator), shifts = self.channels[place], self.shifts[place]
+            mixture, operator = self.channels[place]
             field = np.tensordot(mixture, state, (0, 1))
             acting, derivatives = [group for group in groups if group.variable == place], [operator(field)]
-            if shifts.any() or any(group.moves_probes for group in acting):
+            if any(group.moves_probes for group in acting):
                 derivatives.append(operator(field @ self.grid.derivative((1,)).T))
-            # A place is linearised where the probe is thought to lie, as even the second order would show.
-            values = operator.values + shifts * derivatives[-1]
             precisions = operator.precisions / weights.variances[place]
-            yield readings_of(values, derivatives, precisions, acting, weights.error_scales, process)
+            yield readings_of(operator.values, derivatives, precisions, acting, weights.error_scales, process)
 
     def _prior_weights(self, weights: Weights) -> list[float]:
         """A field that has no law has only its prior to fill in between the samples."""
@@ -338,8 +331,7 @@ class LatentRun:
         solutions = factor.backward(np.hstack([solved, noise])).reshape(*state.shape, -1)
         steps, draws = np.split(solutions, [count], axis=-1)
         freedom = np.sum(hats**2, axis=0).reshape(-1, SIGNS).mean(axis=1) + law.freedom / len(self.channels)
-        shifts = [reading.shifts for reading in readings]
-        return GaussNewtonModel(law.misfit, steps, residuals, freedom, background_cost, draws, probes, shifts)
+        return GaussNewtonModel(law.misfit, steps, residuals, freedom, background_cost, draws, probes)
 
     def _elements(self, rows: LawRows, weights: Weights) -> Iterator[np.ndarray]:
         """Yield each element's matrix in one buffer, as fresh memory takes a fifth of the time of a step."""

@@ -81,7 +81,7 @@ def _correlation(series: np.ndarray) -> tuple[float, float]:
 
 def with_fitted_noise(fit: Assimilation) -> LatentField:
     """Take the noise from the residuals. What is not white, or beyond any noise, is the law's error."""
-    field, noises, variances = fit.relocate_probes(), [], []
+    field, noises, variances = fit.field, [], []
     for (name, process), scatter, runs in zip(
         field.problem.measured.items(), fit.scatter, fit.residuals, strict=True
     ):

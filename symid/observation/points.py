@@ -25,10 +25,6 @@ class Samples(NamedTuple):
         places = np.column_stack([record[axis].values[at] for axis, at in zip(axes, indices, strict=True)])
         return Samples(places, values[known]).where(np.lexsort(places.T[::-1]))
 
-    def moved(self, shifts: np.ndarray) -> "Samples":
-        """The same values, with each place shifted along the last axis."""
-        return self._replace(places=np.column_stack([self.places[:, :-1], self.places[:, -1] + shifts]))
-
     def where(self, chosen: np.ndarray) -> "Samples":
         return Samples(self.places[chosen], self.values[chosen])
 
