@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 
+from symid.data.checks import MIN_FRAMES
+from symid.model.running import DENOISED_VALUES
 from symid.observation.choices import HARMLESS_NOISE
 from symid.observation.run import Run
 from symid.observation.samples import cleaned
@@ -13,10 +15,8 @@ from symid.simulation.frames import read_values
 from symid.simulation.system import EvolutionSystem
 from symid.validation.state_estimate import StateEstimate
 
-# In fewer frames, noise cannot be told from a rough initial state.
-FEWEST_FRAMES = 3
 # The filter sees this many frames on each side of those needed, or fewer where they hold many values.
-FEWEST_SPARE, MOST_SPARE, SPARE_VALUES = 4, 32, 3_000_000
+FEWEST_SPARE, MOST_SPARE = 4, 32
 
 
 def starting_frames(
@@ -31,7 +31,7 @@ def starting_frames(
     Only frames near the start are read, unless edges or holes have to follow the data.
     """
     # A map's own chaos looks like noise.
-    if data.sizes["t"] < FEWEST_FRAMES or system.map_step:
+    if data.sizes["t"] < MIN_FRAMES or system.map_step:
         return data, "as it is"
     fields = data[list(system.fields)]
     near = _around(fields, span[0] - max(system.lags, default=0.0), span[0])
@@ -55,6 +55,6 @@ def starting_frames(
 
 def _around(fields: xr.Dataset, first: float, last: float) -> xr.Dataset:
     per_frame = sum(field.size for field in fields.values()) // fields.sizes["t"]
-    spare = min(max(SPARE_VALUES // per_frame, FEWEST_SPARE), MOST_SPARE)
+    spare = min(max(DENOISED_VALUES // (2 * per_frame), FEWEST_SPARE), MOST_SPARE)
     low, high = np.searchsorted(fields["t"].values, [first, last])
     return fields.isel(t=slice(max(low - spare, 0), high + spare + 1)).compute()

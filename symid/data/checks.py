@@ -18,6 +18,7 @@ from symid.data.values import check_field
 from symid.errors import InputError
 
 MAX_SPACE_AXES = 3
+MIN_FRAMES = 3  # fewer give no central difference in time, and cannot tell noise from a rough start
 MAX_FIELDS = 64  # far above any system that can be fitted; more are the points of a misread grid
 
 

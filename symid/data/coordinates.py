@@ -14,11 +14,11 @@ from symid.data.options import Spacing
 from symid.data.units import CELLS, COUNTS, FRAMES, TIME_UNITS, symbol_of
 from symid.data.variables import index_variable
 from symid.errors import InputError
+from symid.operators.rounding import STEP_ROUNDING
 
 Points = NDArray[np.float64]
 Indexer = slice | NDArray[np.intp]
 
-_EVEN_TOLERANCE = 1e-7  # in steps; covers a float64 coordinate built by repeated addition
 _HARMLESS_JITTER = 1e-4  # in steps; moves a coefficient by less than its printed digits
 _ULPS = 4  # what a few floating-point operations lose
 _ROUNDING_RESIDUAL = 0.75  # in last digits: half a digit of rounding, and the rest for the fitted line
@@ -39,7 +39,7 @@ def even_step(points: ArrayLike) -> float | None:
     if values.size < 2:
         return None
     step = (values[-1] - values[0]) / (values.size - 1)
-    tolerance = max(_EVEN_TOLERANCE * abs(step), _ULPS * np.spacing(np.abs(values).max()))
+    tolerance = max(STEP_ROUNDING * abs(step), _ULPS * np.spacing(np.abs(values).max()))
     deviation = np.abs(values - np.linspace(values[0], values[-1], values.size)).max()
     return float(step) if step != 0 and deviation <= tolerance else None
 

@@ -8,6 +8,7 @@ import xarray as xr
 from natsort import natsorted
 
 from symid.data.axis_inference import TIME_FIRST, Arrays, axis_of_path
+from symid.data.checks import MIN_FRAMES
 from symid.data.names import TIME
 from symid.data.options import ReadOptions
 from symid.data.unlabelled import fields_of_arrays, loose_array, placeholder_dims
@@ -15,7 +16,6 @@ from symid.data.variables import concatenate, rename_dims
 
 _RUN_GROUP = re.compile(r"(run|replicate|rep|trial|sample|position|pos|seed)[_ -]?\d+(?=/)", re.IGNORECASE)
 _COUNTER = re.compile(r"\d+(?!.*\d)")
-FEWEST_FRAMES = 3
 
 
 def _stack_frames(arrays: Arrays, notes: list[str]) -> Arrays:
@@ -33,7 +33,7 @@ def _stack_frames(arrays: Arrays, notes: list[str]) -> Arrays:
             families.setdefault(stem, {})[time] = name
     arrays = dict(arrays)
     for stem, family in families.items():
-        if len(family) >= FEWEST_FRAMES and len({arrays[name].shape for name in family.values()}) == 1:
+        if len(family) >= MIN_FRAMES and len({arrays[name].shape for name in family.values()}) == 1:
             frames = [arrays.pop(family[time]) for time in sorted(family)]
             if axis_of_path(stem):
                 arrays[stem] = frames[0]

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -195,12 +195,16 @@ def is_length_of(length: str, velocity: str) -> bool:
     return len(to_units_container(parse_unit(velocity) / parse_unit(length))) == 1  # type: ignore[operator]
 
 
-def with_units_of(result: xr.Dataset, record: xr.Dataset) -> xr.Dataset:
-    """Give the variables of `result` the units of their namesakes in `record`, and u_std those of u."""
-    for name in result.variables:
-        namesake = name if name in record.variables else str(name).removesuffix("_std")
-        if namesake in record.variables and "units" in record[namesake].attrs:
-            result[name].attrs["units"] = record[namesake].attrs["units"]
+def with_units_of(result: xr.Dataset, source: xr.Dataset | Mapping[str, str]) -> xr.Dataset:
+    """Give the variables of `result` the units of their namesakes in `source`, and u_std those of u."""
+    units = (
+        {n: v.attrs.get("units") for n, v in source.variables.items()}
+        if isinstance(source, xr.Dataset)
+        else source
+    )
+    for name in map(str, result.variables):
+        if unit := units.get(name, units.get(name.removesuffix("_std"))):
+            result[name].attrs["units"] = unit
     return result
 
 

@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 from sympy.core.function import AppliedUndef
 
+from symid.data.checks import MIN_FRAMES
 from symid.discovery.delays import unknown_lags
 from symid.discovery.provenance import units_in
 from symid.discovery.vector_readings import with_flows, with_signs_of_data, with_steady_force
@@ -24,9 +25,6 @@ from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.hidden import System, system_of
 from symid.symbolic.scope import Scope
 from symid.weakform.design import MAX_ACCURACY
-
-# A central difference in time needs a frame on each side.
-MIN_FRAMES = 3
 
 
 def check_plain_options(evidence: object, accuracy: object, **switches: object) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import sympy
 import xarray as xr
 
+from symid.data.units import with_units_of
 from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.inference.moments import CURVE_POINTS
 from symid.model.fitted_numbers import DEFAULT_DIGITS, FittedNumbers
@@ -101,9 +102,7 @@ def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq]) -> xr.Dataset:
             name: record.curves[name].evaluate(*grids),
             f"{name}_std": deviation(np.stack(grids, axis=-1)),
         }
-        units = {axis: record.grid[axis].units for axis in places if axis in record.grid}
-        axes = {a: (a, at, {"units": units[a]} if units.get(a) else {}) for a, at in places.items()}
-        maps.append(xr.Dataset({key: (list(places), values) for key, values in arrays.items()}, axes))
+        maps.append(xr.Dataset({key: (list(places), values) for key, values in arrays.items()}, places))
     for curve in (curve for equation in record.equations for curve in equation.curves):
         if curve.argument in record.scope.array_axes and curve.name not in record.deviations:
             spread = (np.array(curve.high) - curve.low) / (2 * DEVIATIONS_FOR_95)
@@ -111,4 +110,4 @@ def maps_of(record: ModelRecord, equations: Sequence[sympy.Eq]) -> xr.Dataset:
             maps.append(
                 xr.Dataset({k: (curve.argument, v) for k, v in arrays.items()}, {curve.argument: curve.at})
             )
-    return xr.merge(maps, join="outer", compat="no_conflicts")
+    return with_units_of(xr.merge(maps, join="outer", compat="no_conflicts"), record.stated_units)

@@ -16,6 +16,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
+from symid.data.units import with_units_of
 from symid.errors import InputError
 from symid.inference.verdict import Status
 from symid.model import schema, storage
@@ -556,12 +557,7 @@ class Model:
         """For each run, the latent fields with their standard deviations, as in `u` and `u_std`."""
         if not (fitted := self.refit or self.proposal) or not (fields := fitted.reconstructions):
             raise InputError("This model has no latent field. model.refine(data) fits one.")
-        units = self.record.stated_units
-        for run in fields:
-            for name, variable in run.variables.items():
-                if unit := units.get(name) or units.get(name.removesuffix("_std")):
-                    variable.attrs["units"] = unit
-        return fields
+        return [with_units_of(run, self.record.stated_units) for run in fields]
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

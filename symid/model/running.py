@@ -17,7 +17,7 @@ from symid.data import as_dataset, with_standard_names
 from symid.data.controls import control_coordinates
 from symid.data.conversion import convert_variable
 from symid.data.tracks import is_tracks
-from symid.data.units import conversion, units_differ, units_of
+from symid.data.units import conversion, units_differ, units_of, with_units_of
 from symid.errors import InputError
 from symid.inference.choices import FEW
 from symid.model.schema import ModelRecord
@@ -34,8 +34,8 @@ from symid.simulation.recovery import equation_residual, potential, without_grad
 from symid.symbolic.canonical import with_values
 from symid.symbolic.scope import TIME
 
-# A steady force is averaged over at most so many values of the record, which take about 400 MB to denoise.
-FORCE_VALUES = 6_000_000
+# At most so many values of a record are denoised at once, which takes about 400 MB.
+DENOISED_VALUES = 6_000_000
 # Records whose ends differ by less than this share of the axis are of one vessel.
 SAME_ENDS = 0.01
 # Fewer frames give no rate.
@@ -113,7 +113,7 @@ def recovered(model: Runnable, data: Any, kind: str, reading: Mapping[str, Any])
         raise InputError(f"The {kind} follows from a record of at least {FEWEST_FRAMES} frames. Give one.")
     if kind == "force":
         per_frame = sum(field.size for field in frames.values()) // frames.sizes["t"]
-        frames = frames.isel(t=slice(max(FORCE_VALUES // per_frame, FEWEST_FRAMES)))
+        frames = frames.isel(t=slice(max(DENOISED_VALUES // per_frame, FEWEST_FRAMES)))
     equations = [
         sympy.Eq(e.lhs, e.rhs - eliminated_terms(e.lhs.expr.name, scope), evaluate=False)
         for e in at_controls(model.conservation_form, control_values(model, frames, {}))
@@ -241,7 +241,6 @@ def simulated(
     options = {"forces": forcings_of(model.record), "hold": model.record.hold} | options
     result = _ensemble(partial(simulate, equations, initial, t), **model.settings(options))
     notes += [*notes_on_controls(model.record, values), *result.attrs["notes"].splitlines()]
-    for name in model.record.units.keys() & set(map(str, result.data_vars)):
-        result[name].attrs["units"] = model.record.units[name]
+    with_units_of(result, model.record.units)
     stored = control_coordinates(xr.Dataset(values))
     return in_units_of(given, result).assign_coords(stored).assign_attrs(notes="\n".join(notes))

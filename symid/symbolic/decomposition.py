@@ -14,9 +14,8 @@ from symid.symbolic.field_derivatives import (
     FieldDerivative,
     Orders,
     add_orders,
-    derivative_for,
     derivatives_in,
-    orders_of,
+    flattened,
     summands,
     to_fields,
     total_derivative,
@@ -46,18 +45,7 @@ class _Decomposer:
 
     def flatten(self, expression: sympy.Expr) -> sympy.Expr:
         """Replace fields and their derivatives by flat symbols, and other derivatives by `_Outer`."""
-        if isinstance(expression, AppliedUndef) and expression.name in self.scope.fields:
-            return derivative_for(expression, self.scope)
-        if isinstance(expression, sympy.Derivative):
-            if not set(expression.variables) <= self.coordinates:
-                return expression.xreplace({f: self.flatten(f) for f in expression.atoms(AppliedUndef)})
-            operand, orders = self.flatten(expression.expr), orders_of(expression, self.scope)
-            return (
-                operand.derived(orders) if isinstance(operand, FieldDerivative) else _Outer(operand, *orders)
-            )
-        if not expression.args:
-            return expression
-        return expression.func(*map(self.flatten, expression.args))
+        return flattened(expression, self.scope, lambda operand, orders: _Outer(operand, *orders))
 
     def refuse(self, summand: sympy.Expr, advice: str) -> NoReturn:
         restored = summand.replace(

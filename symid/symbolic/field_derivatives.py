@@ -4,6 +4,7 @@ Algebra on flat symbols is fast, and safe from sympy's substitution inside deriv
 Orders and shifts follow the arrays' axis order, time first.
 """
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Self
 
@@ -87,6 +88,19 @@ def derivative_for(field: AppliedUndef, scope: Scope) -> FieldDerivative:
         raise InputError(f"{field}: a field can only be shifted by a constant, as in {field.name}(t - 2).")
     axes = scope.array_axes
     return FieldDerivative.of(field.name, (0,) * len(axes), tuple(float(offsets[axis]) for axis in axes))
+
+
+def flattened(
+    expression: sympy.Expr, scope: Scope, outer: Callable[[sympy.Expr, Orders], sympy.Expr]
+) -> sympy.Expr:
+    """Replace fields and their derivatives by flat symbols, and other derivatives along axes by `outer`."""
+    if isinstance(expression, AppliedUndef) and expression.name in scope.fields:
+        return derivative_for(expression, scope)
+    if isinstance(expression, sympy.Derivative) and set(expression.variables) <= set(scope.coordinates):
+        operand, orders = flattened(expression.expr, scope, outer), orders_of(expression, scope)
+        return operand.derived(orders) if isinstance(operand, FieldDerivative) else outer(operand, orders)
+    arguments = [flattened(argument, scope, outer) for argument in expression.args]
+    return expression.func(*arguments) if arguments else expression
 
 
 def with_derivative(expression: sympy.Expr, orders: Orders, scope: Scope) -> sympy.Expr:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -13,9 +13,8 @@ from symid.symbolic.canonical import with_values
 from symid.symbolic.constants import constants_in
 from symid.symbolic.field_derivatives import (
     FieldDerivative,
-    derivative_for,
     derivatives_in,
-    orders_of,
+    flattened,
     total_derivative,
 )
 from symid.symbolic.printing import to_text
@@ -29,12 +28,7 @@ TINY = 1e-100
 
 def pointwise(expression: sympy.Expr, scope: Scope) -> sympy.Expr:
     """Write a canonical expression in flat field derivatives, with every outer derivative carried out."""
-    if isinstance(expression, AppliedUndef) and expression.name in scope.fields:
-        return derivative_for(expression, scope)
-    if isinstance(expression, sympy.Derivative) and set(expression.variables) <= set(scope.coordinates):
-        return total_derivative(pointwise(expression.expr, scope), orders_of(expression, scope), scope)
-    arguments = [pointwise(argument, scope) for argument in expression.args]
-    return expression.func(*arguments) if arguments else expression
+    return flattened(expression, scope, partial(total_derivative, scope=scope))
 
 
 def with_real_powers(expression: sympy.Expr) -> sympy.Expr:

@@ -19,9 +19,9 @@ from symid.cli.outputs import check_netcdf_name, check_outputs, save_netcdf
 from symid.cli.reading import read_files
 from symid.cli.summary import show_remarks, show_result, show_validations
 from symid.data import as_runs
+from symid.data.checks import MIN_FRAMES
 from symid.data.formats.extras import from_extra
 from symid.discovery.api import discover
-from symid.discovery.options import MIN_FRAMES
 from symid.discovery.templates import read_templates
 from symid.errors import InputError
 from symid.instrument.instrument import Instrument
