@@ -102,7 +102,9 @@ def test_a_formula_far_from_zero_keeps_its_kind_and_its_printed_digits_suffice(c
 def test_terms_about_an_origin_have_units():
     kelvin = systems.add_noise(systems.fisher(), 0.02) + 293
     kelvin.u.attrs["units"], kelvin.x.attrs["units"], kelvin.t.attrs["units"] = "K", "mm", "s"
-    assert sorted(symid.discover(kelvin).units.values()) == sorted(["1/s", "1/(K s)", "mm^2/s", "K"])
+    units = symid.discover(kelvin).units
+    assert (units.pop("r"), units.pop("K")) == ("1/s", "K")
+    assert sorted(units.values()) == sorted(["1/s", "1/(K s)", "mm^2/s", "K"])
 
 
 def test_a_declared_polynomial_is_no_rival_of_itself_about_an_origin():
