@@ -45,15 +45,11 @@ def _inverse(
 
 
 class Simulator:
-    """Simulates one window on one mesh. `failure` and the `lengths` of the steps are of its last run.
-
-    It repeats the steps of its `plan`, if it has one.
-    """
+    """Simulates one window on one mesh. `failure` and the `step_count` are of its last run."""
 
     def __init__(self, balances: Balances, window: Window, bases: Sequence[Basis]) -> None:
         self.balances, self.window, self.space = balances, window, Space(balances, bases)
-        self.system, self.failure = Galerkin(self.space), ""
-        self.lengths, self.plan = list[float](), list[float]()
+        self.system, self.failure, self.step_count = Galerkin(self.space), "", 0
 
     @cached_property
     def _projection(self) -> tuple[dict, list[np.ndarray]]:
@@ -100,7 +96,7 @@ class Simulator:
         # The error of a velocity counts only as far as it moves its field.
         is_field = [name in self.balances.orders for name in self.space.slices]
         scales, weights = np.repeat(sizes, len(volumes)), np.kron(is_field, volumes)
-        radau = Radau(system, parameters, scales, weights, tolerance, self.plan)
+        radau = Radau(system, parameters, scales, weights, tolerance)
         state = self._first_state(parameters)
         if self.balances.is_steady or end == start:
             if end > start and self.balances.dynamics.has(self.space.time):
@@ -143,12 +139,12 @@ class Simulator:
         Within a step, a reading is the cubic through those at its nodes.
         """
         readings = [np.full((len(times), parameters.members), np.nan) for *_, times in readers]
-        done, self.failure, self.lengths = [0] * len(readers), "", []
+        done, self.failure, self.step_count = [0] * len(readers), "", 0
         try:
             with np.errstate(all="ignore"):
                 for step in self.steps(parameters, tolerance, most_steps):
                     begin, finish = step.times[[0, -1]]
-                    self.lengths.append(step.length)
+                    self.step_count += 1
                     for number, (probe, places, times) in enumerate(readers):
                         reach = (
                             finish[0]

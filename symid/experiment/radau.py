@@ -6,7 +6,7 @@ differentiation: H. G. Bock, in Modelling of Chemical Reaction Systems, Springer
 E. Hairer and G. Wanner, Solving Ordinary Differential Equations II (1996), section IV.8.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,8 +38,6 @@ NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.1, 0.03
 FIRST_STEP = 1e-4
 # A field that exceeds its size this many times has blown up.
 BLOWN_UP = 1e7
-# A step of a plan may exceed the tolerance this many times.
-PLANNED_EXCESS = 5.0
 
 
 def lagrange_weights(shares: np.ndarray) -> np.ndarray:
@@ -48,14 +46,10 @@ def lagrange_weights(shares: np.ndarray) -> np.ndarray:
 
 
 class Step(NamedTuple):
-    """The `times` (4, members) of the nodes of one step, and the `states` (unknowns, 4, members) then.
-
-    Its `length` is a share of the time between two switches.
-    """
+    """The `times` (4, members) of the nodes of one step, and the `states` (unknowns, 4, members) then."""
 
     times: np.ndarray
     states: np.ndarray
-    length: float = 1.0
 
 
 class _Newton(NamedTuple):
@@ -72,8 +66,6 @@ class Radau:
     Args:
         scales: For each unknown, the size of its field, to which the `tolerance` is relative.
         weights: For each unknown, its share in the mean square of an error.
-        plan: The lengths of the steps of a nearby simulation. They are taken again for as long as they serve,
-            as a misfit jumps wherever the steps change.
     """
 
     def __init__(
@@ -83,10 +75,8 @@ class Radau:
         scales: np.ndarray,
         weights: np.ndarray,
         tolerance: float,
-        plan: Sequence[float] = (),
     ) -> None:
         self.system, self.parameters, self.base = system, parameters, parameters.base
-        self.plan = list(plan)[::-1]
         self.scales, self.weights, self.tolerance = scales, weights / weights.sum(), tolerance
 
     def _norm(self, change: np.ndarray) -> float:
@@ -165,7 +155,7 @@ class Radau:
             now = start + done * span + inset
             if length < SHORTEST_STEP or not (abs(state[:, 0, 0]) < BLOWN_UP * self.scales).all():
                 raise Diverged(f"The simulation blew up at t = {now[0]:.4g}.")
-            length = self.plan[-1] if self.plan else min(length, longest(now[0]) / span[0])
+            length = min(length, longest(now[0]) / span[0])
             length = 1 - done if done + 1.1 * length > 1 else length
             if last is None:
                 stored, rate = system.evaluate(state, now[None], self.parameters)
@@ -181,7 +171,6 @@ class Radau:
                 newton, factorised = self._newton(jacobians, length * span[0]), length
             solved = self._stages(guess, np.minimum(times[1:], end - inset), length * span, stored, newton)
             if solved is None:
-                self.plan *= not is_fresh
                 length, jacobians, last = (length / 2, None, None) if is_fresh else (length, None, last)
                 yield None
                 continue
@@ -194,13 +183,12 @@ class Radau:
             factor = float(
                 np.clip(0.9 * max(error, 1e-10) ** -0.25, 0.2, np.clip(0.3 / max(contraction, 1e-10), 1, 8))
             )
-            if error > (PLANNED_EXCESS if self.plan else 1):
-                length, self.plan = length * factor, []
+            if error > 1:
+                length *= factor
                 yield None
                 continue
             last = length, np.concatenate([state, stages], axis=1)
-            del self.plan[-1:]
-            yield Step(times, last[1], length)
+            yield Step(times, last[1])
             state, stored, rate = stages[:, 2:], storage[:, 2:], slopes[:, 3:]
             done, is_fresh = 1.0 if length == 1 - done else done + length, False
             jacobians = None if contraction > SLOW_CONTRACTION else jacobians

@@ -18,8 +18,6 @@ from symid.prediction.dynamics import Diverged
 REFINEMENT = 1.6
 # A simulation of more unknowns times steps than this, which takes about a second, is refined no further.
 MOST_WORK = 3e5
-# A mesh that gains less than this factor of unknowns has reached its limit.
-WORTHWHILE_GROWTH = 1.15
 
 
 class ExperimentFit(NamedTuple):
@@ -54,11 +52,9 @@ def _finer_samples(point: Iterate, finer: Shooting) -> tuple[Shooting, np.ndarra
     for round_ in range(MAX_ROUNDS):
         finest = finer.refined(point.unknowns, REFINEMENT)
         try:
-            # Beyond the limits of the mesh or of the arithmetic, the last shift stands.
-            if round_ and finest.balances.setup.scope.space and finest.size < WORTHWHILE_GROWTH * finer.size:
-                break
             following = finest.predict(point.unknowns)
         except Diverged:
+            # Beyond the limits of the arithmetic, the last shift stands.
             if round_:
                 break
             raise

@@ -1,7 +1,6 @@
 """The samples of all windows as one function of the unknowns, with its Jacobian."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -87,7 +86,7 @@ class Shooting:
     @property
     def work(self) -> int:
         """The unknowns times the steps of the last simulation."""
-        return sum(simulator.space.size * len(simulator.lengths) for simulator in self.simulators)
+        return sum(simulator.space.size * simulator.step_count for simulator in self.simulators)
 
     def refined(self, unknowns: Unknowns, factor: float) -> Self:
         """With cells and steps that are shorter by this factor."""
@@ -100,15 +99,10 @@ class Shooting:
         )
 
     def matched(self, unknowns: Unknowns, samples: np.ndarray, tolerance: float) -> Self:
-        """The simulations with the steps that suit these unknowns, corrected to give these samples there."""
-        simulators = list(map(copy, self.simulators))
+        """The same meshes at this tolerance or less, corrected to give these samples at these unknowns."""
         matched = replace(self, correction=0.0, tolerance=min(tolerance, self.tolerance))
-        matched.__dict__.update(simulators=simulators, layout=self.layout)
-        for simulator in simulators:
-            simulator.plan = []
+        matched.__dict__.update(simulators=self.simulators, layout=self.layout)
         matched.__dict__.update(correction=samples - matched.predict(unknowns))
-        for simulator in simulators:
-            simulator.plan = simulator.lengths
         return matched
 
     def _batch(self, unknowns: Unknowns, window: int, columns: np.ndarray) -> np.ndarray:
