@@ -25,8 +25,7 @@ from symid.prediction.assessment import (
     check_rivals,
     check_samples,
 )
-from symid.prediction.choices import LOOSE_CONSTANT
-from symid.prediction.regression import gram_of
+from symid.prediction.regression import gram_of, loose_constants
 from symid.prediction.uncertainty import FEWEST_GROUPS, jackknife_covariance, widest
 from symid.printable import percent
 from symid.symbolic.printing import to_text
@@ -94,12 +93,7 @@ class ExperimentAssessment:
         sizes = [
             np.ptp(spans[name]) if name in spans else abs(self.point.unknowns.values[name]) for name in names
         ]
-        widths = DEVIATIONS_FOR_95 * np.sqrt(np.diag(self.covariance_among(names)))
-        return [
-            name
-            for name, size, width in zip(names, sizes, widths, strict=True)
-            if width > LOOSE_CONSTANT * size
-        ]
+        return [names[place] for place in loose_constants(np.array(sizes), self.covariance_among(names))]
 
     @cached_property
     def combinations(self) -> list[sympy.Expr]:

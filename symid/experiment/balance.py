@@ -12,7 +12,7 @@ from sympy.core.function import AppliedUndef
 from symid.errors import InputError
 from symid.experiment.formula import Table
 from symid.experiment.jumps import with_steps
-from symid.experiment.laws import commuted_lag, derivatives_of
+from symid.experiment.laws import commuted_lag
 from symid.experiment.setup import Setup, velocity_name
 from symid.symbolic.curves import SplineFunction, split_curve
 from symid.symbolic.field_derivatives import (
@@ -74,17 +74,9 @@ class Balances:
     setup: Setup
     input_axes: Mapping[str, tuple[str, ...]]
 
-    @cached_property
+    @property
     def orders(self) -> dict[str, list[int]]:
-        """For each field with a law, its highest derivative along each axis, time first."""
-        derivatives = [d for law in self.setup.laws.values() for d in derivatives_of(law, self.setup.scope)]
-        return {
-            name: [
-                max(orders)
-                for orders in zip(*(d.orders for d in derivatives if d.field == name), strict=True)
-            ]
-            for name in self.setup.laws
-        }
+        return self.setup.orders
 
     @cached_property
     def fields(self) -> list[str]:

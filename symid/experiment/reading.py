@@ -188,10 +188,7 @@ def _initial_states(
     initial: Any, setup: Setup, vocabulary: Vocabulary
 ) -> tuple[dict[str, sympy.Expr], float]:
     """The declared state of each field and rate, and its time."""
-    scope = setup.scope
-    orders = dict.fromkeys(setup.laws, 0)
-    for derivative in (d for law in setup.laws.values() for d in derivatives_of(law, scope)):
-        orders[derivative.field] = max(orders.get(derivative.field, 0), derivative.orders[0])
+    scope, orders = setup.scope, {name: highest[0] for name, highest in setup.orders.items()}
     evolving = [name for name in setup.laws if orders[name]]
     if initial is None:
         if unread := [name for name in evolving if not setup.sensor_of(name)]:
@@ -288,17 +285,12 @@ def read_setup(
         domain[axis] = low, high
         _check_domain(axis, low, high, points, axis in periodic, scope)
         if axis not in periodic:
-            reader = WallReader(axis, laws, vocabulary, times)
+            reader = WallReader(axis, setup, vocabulary, times)
             walls[axis] = _walls_along(reader, condition, (low, high), points, setup, notes)
     if scope.space and _is_radius(radius := scope.geometry.curved_axis(scope.space) or "", scope):
         states = {name: _per_volume(state, radius, scope) for name, state in states.items()}
-        setup = replace(
-            setup,
-            laws={
-                n: sympy.Eq(*(_per_volume(s, radius, scope) for s in law.args), evaluate=False)
-                for n, law in laws.items()
-            },
-        )
+        sides = {name: [_per_volume(side, radius, scope) for side in law.args] for name, law in laws.items()}
+        setup = replace(setup, laws={name: sympy.Eq(*pair, evaluate=False) for name, pair in sides.items()})
     setup = replace(
         setup, domain={axis: domain[axis] for axis in scope.space}, walls=walls, initial=states, start=start
     )

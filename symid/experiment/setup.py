@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
+import numpy as np
 import sympy
 from sympy.core.function import AppliedUndef
 
+from symid.experiment.laws import derivatives_of
 from symid.symbolic.constants import constants_in
 from symid.symbolic.products import replaced
 from symid.symbolic.reductions import Reduction
@@ -56,6 +58,14 @@ class Setup:
     initial: Mapping[str, sympy.Expr] = field(default_factory=dict)
     start: float = 0.0
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+
+    @cached_property
+    def orders(self) -> dict[str, list[int]]:
+        """For each field with a law, its highest derivative along each axis, time first."""
+        derivatives = [d for law in self.laws.values() for d in derivatives_of(law, self.scope)]
+        return {
+            n: np.max([d.orders for d in derivatives if d.field == n], axis=0).tolist() for n in self.laws
+        }
 
     @property
     def periodic(self) -> list[str]:

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from symid.errors import InputError
 from symid.experiment.jumps import SCANNED_POINTS
 from symid.experiment.laws import check_local, derivatives_of, read_equations
-from symid.experiment.setup import End
+from symid.experiment.setup import End, Setup
 from symid.experiment.smoothing import known_function
 from symid.simulation.boundaries import KINDS, Wall, parse_sides
 from symid.symbolic.printing import to_text
@@ -63,14 +63,11 @@ class WallReader:
     them at each end. `times` is the span of the record, over which a wall's function is tabulated.
     """
 
-    def __init__(
-        self, axis: str, laws: Mapping[str, sympy.Eq], vocabulary: Vocabulary, times: tuple[float, float]
-    ) -> None:
+    def __init__(self, axis: str, setup: Setup, vocabulary: Vocabulary, times: tuple[float, float]) -> None:
         self.axis, self.vocabulary, self.times = axis, vocabulary, times
         self.scope: Scope = vocabulary.scope
         self.index = self.scope.array_axes.index(axis)
-        derivatives = [d for law in laws.values() for d in derivatives_of(law, self.scope)]
-        self.orders = {n: max(d.orders[self.index] for d in derivatives if d.field == n) for n in laws}
+        self.orders = {name: orders[self.index] for name, orders in setup.orders.items()}
 
     def _equations(self, condition: Any) -> list[sympy.Eq]:
         try:

@@ -18,6 +18,15 @@ OPEN_DEVIATION = 10.0
 NULL_EIGENVALUE = 1e-9
 
 
+def _damped(information: np.ndarray, gradient: np.ndarray, radius: float) -> np.ndarray:
+    """The least damped step within the radius."""
+    values, axes = np.linalg.eigh(information)
+    damping = max(OPEN_DEVIATION**-2, NULL_EIGENVALUE * values.max(initial=0) / 10)
+    while abs(step := axes @ (gradient @ axes / (values.clip(0) + damping))).max(initial=0) > radius:
+        damping *= 1.5
+    return step
+
+
 class Expansion(NamedTuple):
     """A misfit that a step s lowers by s @ (2 * gradient - information @ s).
 
@@ -37,17 +46,21 @@ class Expansion(NamedTuple):
         return float(step @ (2 * self.gradient - self.information @ step))
 
     def step(self, radius: float) -> np.ndarray:
-        """The damped step that moves no unknown by more than the radius, nor beyond its room."""
-        gradient, (low, high) = self.gradient, self.room
+        """The damped step that moves no unknown by more than the radius, nor beyond its room.
+
+        The first unknown to reach a bound is held there, and the others are solved for again. A step that was
+        merely clipped could raise the misfit.
+        """
+        gradient, (low, high), step = self.gradient, self.room, np.zeros(len(self.gradient))
         is_free = ~((low >= 0) & (gradient < 0) | (high <= 0) & (gradient > 0))
-        values, axes = np.linalg.eigh(self.information[np.ix_(is_free, is_free)])
-        step = np.zeros(len(gradient))
-        damping = max(OPEN_DEVIATION**-2, NULL_EIGENVALUE * values.max(initial=0) / 10)
         while True:
-            step[is_free] = axes @ (gradient[is_free] @ axes / (values.clip(0) + damping))
-            if not abs(step).max(initial=0) > radius:
-                return np.clip(step, low, high)
-            damping *= 1.5
+            pull = (gradient - self.information @ np.where(is_free, 0, step))[is_free]
+            step[is_free] = _damped(self.information[np.ix_(is_free, is_free)], pull, radius)
+            clipped = np.clip(step, low, high)
+            if not len(beyond := np.flatnonzero(abs(step) > abs(clipped))):
+                return step
+            first = beyond[np.argmin(clipped[beyond] / step[beyond])]
+            step[first], is_free[first] = clipped[first], False
 
 
 class Point(Protocol):

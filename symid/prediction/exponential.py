@@ -1,18 +1,14 @@
 """Exponential integration of dz/dt = L z + N(t, z) with a matrix L, for many states at once."""
 
-from collections.abc import Callable
 from math import factorial
 
 import numpy as np
 from scipy import linalg
 
 from symid.prediction.kronecker import apply
+from symid.simulation.exponential import TAYLOR_TERMS, Krogstad, Remainder
 
-# For a matrix of norm 1/2 or less, so many terms of a Taylor series reach rounding error.
-TAYLOR_TERMS = 12
 NEGLIGIBLE = 1e-15
-
-Remainder = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def _doubled(phis: list[np.ndarray]) -> list[np.ndarray]:
@@ -44,12 +40,8 @@ def matrix_phi_functions(matrix: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-class ExponentialStep:
-    """A step of this `size` by the fourth-order scheme of S. Krogstad, J. Comput. Phys. 203, 75 (2005).
-
-    Attributes:
-        propagator: exp(size L).
-        constant, ramp: The responses over the step to a forcing that is 1, and that grows from 0 to 1.
+class ExponentialStep(Krogstad):
+    """A step of this `size` under a matrix.
 
     `units` are the natural sizes of the state's entries. Balancing cannot find those of a triangular block.
     An array (m, m, n) is a matrix of diagonal blocks, and then each block has one unit.
@@ -62,20 +54,10 @@ class ExponentialStep:
             [np.ascontiguousarray(np.moveaxis(phi, (-2, -1), (0, 1))) for phi in phis]
             for phis in (half, _doubled(half))
         )
-        self.size, (self.propagator, first, second, third) = size, whole
-        self.constant, self.ramp = size * first, size * second
-        self._half = half[0], size / 2 * half[1], size * half[2]
-        self._weights = size * (2 * second - 4 * third), size * (4 * third - second)
+        super().__init__(half, whole, size, apply)
 
     def __call__(self, remainder: Remainder | None, times: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Advance the states (count, n) from their `times` (count,)."""
-        free = apply(self.propagator, states)
         if remainder is None:
-            return free
-        first, middle = remainder(times, states), times + self.size / 2
-        midway = apply(self._half[0], states) + apply(self._half[1], first)
-        second = remainder(middle, midway) - first
-        third = remainder(middle, midway + apply(self._half[2], second)) - first
-        euler = free + apply(self.constant, first)
-        fourth = remainder(times + self.size, euler + 2 * apply(self.ramp, third)) - first
-        return euler + apply(self._weights[0], second + third) + apply(self._weights[1], fourth)
+            return apply(self.propagator, states)
+        return self.advance(remainder, times, states, remainder(times, states))

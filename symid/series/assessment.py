@@ -37,7 +37,7 @@ from symid.prediction.assessment import (
     check_samples,
     check_settled,
 )
-from symid.prediction.regression import inverse_of, loose_constants
+from symid.prediction.regression import loose_constants
 from symid.prediction.uncertainty import Alternative
 from symid.printable import percent
 from symid.series.fitting import MEMORY, SeriesFit
@@ -130,9 +130,8 @@ class SeriesAssessment:
         )
 
     def _covariance_of(self, fit: SeriesFit) -> np.ndarray:
-        design, counts = fit.regression.table[:, 1:], fit.regression.counts.sum()
-        variance = np.sum(fit.regression.innovations**2) / max(counts - design.shape[1], 1)
-        return self._inflation * variance * inverse_of(design.T @ design)
+        spare = max(fit.regression.counts.sum() - len(fit.iterate.values), 1)
+        return self._inflation * np.sum(fit.regression.innovations**2) / spare * fit.regression.inverse
 
     @cached_property
     def local_covariance(self) -> np.ndarray:

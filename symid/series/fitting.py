@@ -14,6 +14,7 @@ import numpy as np
 from symid.inference.choices import MAX_ITERATIONS, NUMERICAL_ERROR, STATE_DRAWS, STRONG_EVIDENCE
 from symid.inference.projection import project_out
 from symid.operators.least_squares import scaled_lstsq
+from symid.prediction.regression import inverse_of
 from symid.series.collocation import Steps
 from symid.series.likelihood import PROCESS, ROUGH, DefectCovariance, with_floors
 from symid.series.record import Series
@@ -139,6 +140,11 @@ class Regression:
                 break
             step, is_free = trusted, is_free & ~is_held
         return step
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """Of the information about the constants."""
+        return inverse_of(self.table[:, 1:].T @ self.table[:, 1:])
 
     @cached_property
     def innovations(self) -> np.ndarray:

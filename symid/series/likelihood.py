@@ -7,7 +7,7 @@ errors of predicting each frame from all earlier ones. With q = r = 0 that is th
 a free first state, but it stays stable under chaos.
 """
 
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy.linalg import cholesky_banded
@@ -30,8 +30,6 @@ VAGUE = 1e4
 JITTER = 1e-12
 # A variance falls by at most this factor in one step, as the information is that of the present ones.
 STEEPEST_FALL = 1e-4
-# LAPACK solves a banded system column by column. From so many values a step, a loop over the steps is faster.
-WIDE_BLOCK = 250
 
 
 @cache
@@ -80,22 +78,7 @@ class DefectCovariance:
     def whitened(self, defects: np.ndarray) -> np.ndarray:
         """L⁻¹ times (steps, n, k), as (steps * n, k), where C = L Lᵀ."""
         columns = defects.reshape(self._root.shape[1], -1)
-        if defects[0].size < WIDE_BLOCK:
-            return dtbtrs(self._root, columns, uplo="L")[0] if columns.size else columns
-        inverses, couplings = self._blocks
-        solution = inverses @ columns.reshape(*inverses.shape[:2], -1)
-        for coupling, before, block in zip(couplings, solution, solution[1:], strict=False):
-            block -= coupling @ before
-        return solution.reshape(columns.shape)
-
-    @cached_property
-    def _blocks(self) -> tuple[np.ndarray, np.ndarray]:
-        """The inverse of each diagonal block of L, and its product with the block to the left of that."""
-        count, n = self.steps.defects.shape
-        blocks, columns = np.zeros((count, 3 * n, n)), np.arange(n)[:, None]
-        blocks[:, columns + np.arange(2 * n), columns] = self._root.T.reshape(count, n, 2 * n)
-        inverses = np.linalg.inv(blocks[:, :n])
-        return inverses, inverses[1:] @ blocks[:-1, n : 2 * n]
+        return dtbtrs(self._root, columns, uplo="L")[0] if columns.size else columns
 
     def multipliers(self, whitened: np.ndarray) -> np.ndarray:
         """L⁻ᵀ times (steps * n, k), as (steps, n, k)."""

@@ -1,13 +1,14 @@
 """Exponential time differencing for dv/dt = L v + N(t, v) with a diagonal L.
 
-The scheme is Krogstad's (2005), of fourth order. Its error is estimated by step doubling: the embedded
-estimates of library integrators compare two values of N at one time, and so see neither a forcing
-nor a fast linear oscillation.
+The scheme is that of S. Krogstad, J. Comput. Phys. 203, 75 (2005), of fourth order. Its error is estimated
+by step doubling: the embedded estimates of library integrators compare two values of N at one time, and so
+see neither a forcing nor a fast linear oscillation.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from math import ceil, factorial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from symid.simulation.choices import SAFETY, step_factor
 from symid.simulation.fourier import FourierModes
 
 # Below |z| = 1/2 the closed forms of the phi functions cancel; 12 Taylor terms reach rounding error.
-_SERIES_RADIUS, _SERIES_TERMS = 0.5, 12
+_SERIES_RADIUS, TAYLOR_TERMS = 0.5, 12
 # The error of one step grows as this power of its size.
 _ERROR_POWER = 5
 # Two half steps of a fourth-order scheme differ from one whole step by 15 times their error.
@@ -28,7 +29,8 @@ _TRUSTED_STEPS = 3
 # Sets of coefficients that are kept: the whole and half steps of the last three sizes.
 _CACHED_SIZES = 6
 
-Remainder = Callable[[float, np.ndarray], np.ndarray]
+Remainder = Callable[[Any, np.ndarray], np.ndarray]
+Phis = Sequence[np.ndarray]
 
 
 def phi_functions(z: np.ndarray) -> list[np.ndarray]:
@@ -38,7 +40,7 @@ def phi_functions(z: np.ndarray) -> list[np.ndarray]:
     phis = [np.exp(z)]
     for order in range(3):
         phis.append((phis[-1] - 1 / factorial(order)) / divisor)
-    series = np.polyval([1 / factorial(power + 3) for power in reversed(range(_SERIES_TERMS))], near)
+    series = np.polyval([1 / factorial(power + 3) for power in reversed(range(TAYLOR_TERMS))], near)
     for order in (3, 2, 1):
         phis[order][small] = series
         series = near * series + 1 / factorial(order - 1)
@@ -46,30 +48,41 @@ def phi_functions(z: np.ndarray) -> list[np.ndarray]:
 
 
 class Krogstad:
-    """Krogstad's exponential Runge-Kutta step, with its coefficients for one step size."""
+    """An exponential Runge-Kutta step of this `size`, from the phi functions of `half` and the `whole` of it.
 
-    def __init__(self, diagonal: np.ndarray, size: float) -> None:
-        self.size = size
-        self._half, half1, half2, _ = phi_functions(diagonal * size / 2)
-        self._whole, phi1, phi2, phi3 = phi_functions(diagonal * size)
-        self._stages = size * half1 / 2, size * half2, size * phi1, 2 * size * phi2
-        self._weights = size * (2 * phi2 - 4 * phi3), size * (4 * phi3 - phi2)
+    `apply` multiplies a state by one of those functions.
 
-    def __call__(self, remainder: Remainder, time: float, state: np.ndarray, first: np.ndarray) -> np.ndarray:
+    Attributes:
+        propagator: exp(size L).
+        constant, ramp: The responses over the step to a forcing that is 1, and that grows from 0 to 1.
+    """
+
+    def __init__(self, half: Phis, whole: Phis, size: float, apply: Callable = np.multiply) -> None:
+        self.size, self._apply, (self.propagator, first, second, third) = size, apply, whole
+        self.constant, self.ramp = size * first, size * second
+        self._half = half[0], size / 2 * half[1], size * half[2]
+        self._weights = size * (2 * second - 4 * third), size * (4 * third - second)
+
+    @staticmethod
+    def of_diagonal(diagonal: np.ndarray, size: float) -> "Krogstad":
+        return Krogstad(phi_functions(diagonal * size / 2), phi_functions(diagonal * size), size)
+
+    def advance(self, remainder: Remainder, time: Any, state: np.ndarray, first: np.ndarray) -> np.ndarray:
         """Return the state after the step, given the remainder `first` at its start."""
-        midway = self._half * state + self._stages[0] * first
-        second = remainder(time + self.size / 2, midway) - first
-        third = remainder(time + self.size / 2, midway + self._stages[1] * second) - first
-        euler = self._whole * state + self._stages[2] * first
-        fourth = remainder(time + self.size, euler + self._stages[3] * third) - first
-        return euler + self._weights[0] * (second + third) + self._weights[1] * fourth
+        apply, middle = self._apply, time + self.size / 2
+        midway = apply(self._half[0], state) + apply(self._half[1], first)
+        second = remainder(middle, midway) - first
+        third = remainder(middle, midway + apply(self._half[2], second)) - first
+        euler = apply(self.propagator, state) + apply(self.constant, first)
+        fourth = remainder(time + self.size, euler + 2 * apply(self.ramp, third)) - first
+        return euler + apply(self._weights[0], second + third) + apply(self._weights[1], fourth)
 
 
 def exponential_steps(
     ode: FourierModes, times: np.ndarray, tolerance: float, shortest: float
 ) -> Iterator[tuple[float, np.ndarray]]:
     """Yield (time, spectra) after each step, landing on all of `times`; stop if a step must be too short."""
-    scheme = lru_cache(_CACHED_SIZES)(lambda size: Krogstad(ode.diagonal, size))
+    scheme = lru_cache(_CACHED_SIZES)(lambda size: Krogstad.of_diagonal(ode.diagonal, size).advance)
     time, state, trusted = ode.problem.start, ode.initial, 0
     # By Parseval's theorem, this is the norm of the spectrum of a field of typical size.
     scales = ode.problem.scales(times[-1] - time) * np.prod(ode.problem.shape)

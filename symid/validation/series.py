@@ -10,7 +10,6 @@ from scipy.special import chdtrc
 from symid.errors import InputError
 from symid.inference.choices import RESOLUTION, RIVAL_LEVEL
 from symid.observation.observations import Observations
-from symid.prediction.regression import inverse_of
 from symid.series.declared import refitted
 from symid.series.fitting import Diverged, SeriesFit
 from symid.series.reading import is_series, series_for
@@ -65,8 +64,8 @@ class ByTrajectory(Predictor):
         observed, simulated = xr.Dataset(coords={"t": series.times}), xr.Dataset(coords={"t": series.times})
         if fit := self._fit(law, series):
             places = [scaled.factors.index(constant.name) for constant in law.constants]
-            design, shifts = fit.regression.table[:, 1:], fit.iterate.values - 1
-            covariance = inverse_of(design.T @ design) + scaled.covariance[np.ix_(places, places)]
+            shifts = fit.iterate.values - 1
+            covariance = fit.regression.inverse + scaled.covariance[np.ix_(places, places)]
             covariance += RESOLUTION**2 * np.eye(len(places))
             chance = float(chdtrc(len(places), shifts @ np.linalg.solve(covariance, shifts)))
         if not fit or chance < RIVAL_LEVEL:
@@ -80,7 +79,7 @@ class ByTrajectory(Predictor):
             float(np.sqrt(np.nansum((series.measured - level) ** 2)))
             for level in (states, 0, states[0], states.mean(0))
         )
-        weak = np.any(np.diag(inverse_of(design.T @ design)) > 1) and error > spread / 2
+        weak = np.any(np.diag(fit.regression.inverse) > 1) and error > spread / 2
         return Validation(
             [
                 FINITE.result(""),

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from symid.operators.spectrum import strongest_frequencies
 from symid.series.collocation import radau_tableau
 from symid.series.fitting import Iterate, Linearisation, fit_series
-from symid.series.likelihood import CONSTANT, PROPORTIONAL, WIDE_BLOCK
+from symid.series.likelihood import CONSTANT, PROPORTIONAL
 from symid.series.record import Series
 from symid.series.search import SeriesSearch, search_series
 from symid.series.smoothing import smoothed
@@ -49,15 +49,6 @@ def test_the_likelihood_of_an_exact_law_is_that_of_shooting_from_a_free_state():
     volume = np.linalg.slogdet(design.T @ design)[1] + series.measured.size * np.log(0.05**2)
     assert np.sum(regression.table[:, 0] ** 2) == pytest.approx(squares)
     assert regression.covariance.log_determinants.sum() == pytest.approx(volume)
-
-
-def test_a_wide_table_is_whitened_as_each_of_its_columns_is():
-    series, law = spring(np.linspace(0, 6, 25), 0.05)
-    pilot = Iterate.of_pilot(series, law.values, 0.1)
-    covariance = Linearisation(series, law, pilot).under(pilot.variances).covariance
-    table = np.random.default_rng(0).normal(size=(24, 2, WIDE_BLOCK))
-    singly = np.hstack([covariance.whitened(table[..., [k]]) for k in range(WIDE_BLOCK)])
-    assert np.allclose(covariance.whitened(table), singly)
 
 
 def test_a_search_ends_at_the_first_equation_that_no_term_improves(monkeypatch):

@@ -24,7 +24,10 @@ def test_exponential_steps_are_of_fourth_order_on_a_kdv_soliton():
         return -3 * ik * np.fft.rfft(np.fft.irfft(spectrum) ** 2)
 
     def error(count):
-        step, state = Krogstad(-(ik**3), 1 / count), np.fft.rfft(0.5 / np.cosh(x / 2) ** 2)
+        step, state = (
+            Krogstad.of_diagonal(-(ik**3), 1 / count).advance,
+            np.fft.rfft(0.5 / np.cosh(x / 2) ** 2),
+        )
         for _ in range(count):
             state = step(remainder, 0.0, state, remainder(0.0, state))
         return np.abs(np.fft.irfft(state) - 0.5 / np.cosh((x - 1) / 2) ** 2).max()
