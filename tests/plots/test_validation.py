@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+import symid
 from symid.data import as_dataset
 from symid.symbolic.parser import parse_equations
 from symid.symbolic.scope import Scope
@@ -78,3 +79,11 @@ def test_chaos_shows_the_horizon_and_the_statistics():
     panels = replace(checked("u_t = -u", decay("xy")), horizon=4 / 11, statistics=statistics).plot()
     assert draw_parameters(panels[0]) == pytest.approx(decay("xy")["u"].values[4])
     assert [list(draw_parameters(ax)) for ax in panels[4:]] == [list(at**2)] * 2
+
+
+def test_the_statistics_of_tracks_have_bands_that_hold_the_truth():
+    table = symid.systems.tracks(particles=150, speed=0, frames=40)
+    validation = symid.discover(table, "u_t = D*u_xx").validate(table)
+    low, high = (displacement := validation.statistics[0]).band
+    assert np.all((low < 2 * displacement.at) & (2 * displacement.at < high))
+    assert all("95% interval" in ax.get_legend_handles_labels()[1] for ax in validation.plot()[-2:])
