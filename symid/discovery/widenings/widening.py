@@ -111,5 +111,6 @@ def has_new_terms(wide: Dictionary, support: Support, narrow: Dictionary) -> boo
         {(piece.field, piece.operators, piece.integrand.factor) for piece in pieces}
         for pieces in (pieces_of(wide, support.atoms), pieces_of(narrow, range(len(narrow.atoms))))
     )
-    curves = {wide.terms[term].name for term in support.curves}
-    return not (present <= known and curves <= {term.name for term in narrow.terms})
+    # Two wider libraries may give one name to different curves.
+    curves = {wide.terms[term].parts for term in support.curves}
+    return not (present <= known and curves <= {term.parts for term in narrow.terms})
