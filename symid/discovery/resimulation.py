@@ -17,6 +17,7 @@ from symid.prediction.assessment import OMITTED, Assessment
 from symid.prediction.choices import CHECKED_FUNCTIONS, MOST_PROBES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import converge, first_iterate
+from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, segments_of
 from symid.prediction.redesign import PILOT_STEPS
 from symid.prediction.segments import Unpredictable, busiest_part
@@ -83,13 +84,14 @@ def omission_check(model: Model, problem: Problem) -> Check:
             raise Unpredictable("The simulation lacks the stencil that the source found.")
         observations = replace(problem.observations, runs=problem.observations.runs[:1])
         segments = segments_of(observations, law, problem.walls)
-        # Only a few places can each have an offset of their own.
-        has_offsets = any(any(n.patterns.of_pixels) for n in observations.runs[0].measurement.noise.values())
+        # The pixels may differ in offset, gain and position, and only a few can have errors of their own.
+        noises = observations.runs[0].measurement.noise.values()
+        most_places = MOST_PROBES if any(any(noise.patterns.of_pixels) for noise in noises) else None
         longest = max(segments, key=lambda segment: len(segment.times))
-        part = busiest_part(
-            longest, CHECKED_FUNCTIONS, QUESTIONED_FRAMES, MOST_PROBES if has_offsets else None
-        )
+        part = busiest_part(longest, CHECKED_FUNCTIONS, QUESTIONED_FRAMES, most_places)
         start = first_iterate(law, proposal.values, [part])
+        if any(any(noise.patterns.of_pixels[1:]) for noise in noises):
+            start = replace(start, probe_errors=ALL_ERRORS, probed_states=start.iterate.states)
         if np.any(part.noise > NOISIEST_RECORD * part.spread) and not start.dynamics[0].is_linear:
             raise Unpredictable("The noise hides scales that a nonlinear law needs, and any weak cause.")
         fit = converge(start, is_near=True, most_steps=PILOT_STEPS)
