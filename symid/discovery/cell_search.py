@@ -293,7 +293,8 @@ class CellSearch:
         """Whether the best form leaves little, and the record is unlikely to follow a nonlinear law."""
         if self.problem.system:
             return True
-        if not self._is_close or self._nonlinear_rival:
+        linear, rival = {term.expression for term in self._terms if term.is_linear}, self._nonlinear_rival
+        if not self._is_close or (rival and not linear.issuperset(rival.terms)):
             return False
         return not self._wants_nonlinear or self._nonlinear.assessment.unexplained > 2 * LARGEST_ARTEFACT
 
@@ -308,7 +309,10 @@ class CellSearch:
         noises = self.problem.observations.runs[0].measurement.noise.values()
         may_be_detector = pilot.fit.split.source and pilot.is_white and any(n.patterns for n in noises)
         may_be_nonlinear = pilot.unexplained > ROUGH_SHARE and self._wants_nonlinear
-        return not (title == PLAIN or may_be_detector or may_be_nonlinear) and self.is_clear
+        return (
+            not (title == PLAIN or may_be_detector or may_be_nonlinear or self._nonlinear_rival)
+            and self.is_clear
+        )
 
     def leaves_only_noise(self) -> bool:
         """Whether the prediction of the best form does, if the cells can take the record."""

@@ -301,6 +301,8 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     if other.status == "identified":
         # On a line, the sources' own prediction has put the same questions to the same law.
         return not search.is_plain or model.status != "ambiguous" or (is_movie and not has_effects)
+    if is_found and is_movie and not (search.is_plain or _unexplained(other)):
+        return True
     is_open = model.status == "none" or (model.status == "approximate" and is_movie and not model.refit)
     return is_open and (is_movie or not is_found)
 
