@@ -89,12 +89,11 @@ def _is_fine_enough(fit: PredictionFit) -> bool:
     is_ample = all(size >= max(axis.ample_size, 2 * first.size_limits[0] - 1) for axis, size in sized)
     is_resolved = all(size < len(axis.places) for axis, size in sized)
     # Where the law's own error outweighs the noise, the basis that the samples need will do.
-    is_rough = is_resolved and np.any(2 * variances.structured > variances.total)
+    is_rough = is_resolved and variances.is_mostly_structured
     # In a box a finer basis costs much, and is tried only if the law is seen to need it.
     is_held = first.is_box and variances.is_white and fit.truncation < FINE_TRUNCATION
     return bool(
-        fit.is_refined
-        or max(size for _, size in sized) in (1, first.size_limits[1])
+        max(size for _, size in sized) in (1, first.size_limits[1])
         or (is_ample and fit.dynamics[0].is_linear)
         or is_rough
         or is_held
@@ -104,8 +103,11 @@ def _is_fine_enough(fit: PredictionFit) -> bool:
 def refine_basis(fit: PredictionFit) -> PredictionFit:
     """Add functions of space until that no longer moves the constants, or until the work is too great.
 
-    The error falls faster than any power, so the last fit is far closer than the last change was.
+    The error falls faster than any power, so the last fit is far closer than the last change was. For a
+    rough law each basis must help as much as a term would have to, lest unseen detail absorb its error.
     """
+    if fit.is_refined:
+        return fit
     last = 0.0
     while not _is_fine_enough(fit):
         segments = [
@@ -117,8 +119,10 @@ def refine_basis(fit: PredictionFit) -> PredictionFit:
         except (Diverged, Unpredictable):
             break
         is_gaining = FINE_TRUNCATION < finer.truncation < fit.truncation / 2
+        before, after = fit.last_step.variances, finer.last_step.variances
+        is_stuck = after.is_mostly_structured and np.all((1 + NEEDED_GAIN) * after.total > before.total)
         distance, was_coarse, fit = _distance(fit, finer), fit.truncation > FINE_TRUNCATION, finer
-        if not is_gaining and (was_coarse or distance < STRONG_EVIDENCE or distance**2 < last):
+        if not is_gaining and (is_stuck or was_coarse or distance < STRONG_EVIDENCE or distance**2 < last):
             break
         last = distance
     fit = fit if fit.is_converged else converge(fit, is_near=not fit.relaxation)

@@ -50,6 +50,11 @@ class ResidualVariances(NamedTuple):
         return not self.structured.any()
 
     @property
+    def is_mostly_structured(self) -> bool:
+        """Whether the law's own error outweighs the noise of some variable."""
+        return bool(np.any(2 * self.structured > self.total))
+
+    @property
     def is_rough(self) -> bool:
         """Whether the law's own error dominates the noise of some variable."""
         return bool(np.any(self.structured > DOMINANCE * (self.total - self.structured)))
