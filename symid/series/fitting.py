@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from symid.inference.choices import MAX_ITERATIONS, NUMERICAL_ERROR, STATE_DRAWS, STRONG_EVIDENCE
+from symid.inference.choices import MAX_ITERATIONS, NUMERICAL_ERROR, RESOLUTION, STATE_DRAWS, STRONG_EVIDENCE
 from symid.inference.projection import project_out
 from symid.operators.least_squares import scaled_lstsq
 from symid.prediction.regression import inverse_of
@@ -245,6 +245,13 @@ class SeriesFit:
     @property
     def missed_share(self) -> float:
         return float(self.missed_shares.max())
+
+    @property
+    def leaves_structure(self) -> bool:
+        """Whether the law has errors of its own, or its noise has a memory and is more than a solver's."""
+        is_large = self.regression.log_variances > 2 * np.log(NUMERICAL_ERROR)
+        remembers = is_large & (self.regression.memory_gains > ROUGHNESS_COST)
+        return self.missed_share >= RESOLUTION or bool(remembers.any())
 
     @cached_property
     def deviance(self) -> float:

@@ -19,7 +19,6 @@ from symid.inference.choices import (
     MAX_ROUNDS,
     NEGLIGIBLE_SHARE,
     NUMERICAL_ERROR,
-    RESOLUTION,
     ROUGH_SHARE,
     SHORTLIST,
     STRONG_EVIDENCE,
@@ -359,7 +358,7 @@ def search_orders(series: Series) -> SeriesSearch:
     is_driven = len(series.orders) == 1 and any(
         summand.term.step == Step.DRIVE for _, summand in first.best.law
     )
-    if len(series.orders) > MOST_OSCILLATORS or (first.best.fit.missed_share < RESOLUTION and not is_driven):
+    if len(series.orders) > MOST_OSCILLATORS or not (first.best.fit.leaves_structure or is_driven):
         return first
     with suppress(Diverged):
         second = search_series(replace(series, orders=(2,) * len(series.orders)))

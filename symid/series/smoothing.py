@@ -67,4 +67,7 @@ def smoothed(times: np.ndarray, values: np.ndarray, smoothings: np.ndarray = SMO
     if not least:
         return even
     deviance, variance, smooth = _under_weights(known, is_seen / (smooth**2 + least), penalty, smoothings)
+    # The weights come from the first fit. One that has lost that level took a swing for noise of its size.
+    if np.mean(smooth**2) < np.mean(even.values**2) / 2:
+        return even
     return min(even, Smoothed(smooth, variance * least, variance, deviance), key=lambda fit: fit.deviance)

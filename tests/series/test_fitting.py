@@ -51,6 +51,13 @@ def test_the_likelihood_of_an_exact_law_is_that_of_shooting_from_a_free_state():
     assert regression.covariance.log_determinants.sum() == pytest.approx(volume)
 
 
+def test_a_swing_that_dies_early_is_not_smoothed_away():
+    times = np.arange(5000) * 0.4
+    swing = np.exp(-times / 200) * np.cos(0.9 * times)
+    noisy = swing + 0.1 * swing.std() * np.random.default_rng(0).normal(size=len(times))
+    assert np.std(smoothed(times, noisy).values - swing) < 0.1 * swing.std()
+
+
 def test_a_search_ends_at_the_first_equation_that_no_term_improves(monkeypatch):
     values = gaussian_filter1d(np.random.default_rng(0).normal(size=(200, 3)), 4, axis=0)
     values += 0.002 * np.random.default_rng(1).normal(size=values.shape)

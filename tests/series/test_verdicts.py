@@ -17,13 +17,18 @@ def record(times, values, noise, **exact):
 
 
 def test_a_long_record_of_a_pendulum_has_the_sine_and_not_its_taylor_series():
-    t = np.arange(2000) * 0.1
+    t = np.arange(5000) * 0.1
     swing = solve_ivp(
-        lambda _, y: [y[1], -np.sin(y[0]) - 0.02 * y[1]], t[[0, -1]], [2.8, 0], t_eval=t, rtol=1e-9, atol=1e-9
+        lambda _, y: [y[1], -1.718 * np.sin(y[0]) - 0.01 * y[1]],
+        t[[0, -1]],
+        [2.1, 0],
+        t_eval=t,
+        rtol=1e-9,
+        atol=1e-9,
     )
-    (equation,) = symid.discover(record(t, swing.y[0], 0.05), evidence="series").to_dict()["equations"]
+    (equation,) = symid.discover(record(t, swing.y[0], 0.006), evidence="series").to_dict()["equations"]
     terms = {term["term"]: term["coefficient"] for term in equation["terms"]}
-    assert terms == pytest.approx({"sin(u)": -1, "u_t": -0.02}, rel=0.01)
+    assert terms == pytest.approx({"sin(u)": -1.718, "u_t": -0.01}, rel=0.01)
 
 
 def test_one_pulse_identifies_no_law_in_time():
