@@ -371,9 +371,10 @@ class CellSearch:
         return with_checks(self.fitter.model(system, assessment), checks)
 
     @property
-    def shows_diffusion(self) -> bool:
-        """Whether the interval of the best form's diffusivity lies above zero."""
-        return self.best[0] == UNEVEN or self.model.intervals[self._letters["D"]][0] > 0
+    def is_significant(self) -> bool:
+        """Whether the intervals of the best form's diffusivity and rates of binding lie above zero."""
+        intervals = (self.model.intervals.get(self._letters[key]) for key in ("D", "k_on", "k_off"))
+        return all(interval[0] > 0 for interval in intervals if interval)
 
     @property
     def is_plain(self) -> bool:

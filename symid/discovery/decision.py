@@ -288,7 +288,7 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
         return False
     if (other := search.model).status == "none":
         return False
-    if is_found and not search.shows_diffusion:
+    if is_found and not search.is_significant:
         return False
     if is_found and _missed_by_simulation(model, search.problem) > max(
         2 * _unexplained(other), LARGEST_ARTEFACT
