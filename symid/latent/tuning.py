@@ -71,7 +71,7 @@ def _correlation(series: np.ndarray) -> tuple[float, float]:
     Both are 0 unless the means over blocks of some length scatter clearly more than chance allows.
     """
     white, variances = float(np.mean(series**2)), [(0.0, 0.0)]
-    for length in 2 ** np.arange(1, (len(series) // FEW).bit_length()):
+    for length in (2**power for power in range(1, (len(series) // FEW).bit_length())):
         means = bin_means(series, [length])
         harm = length * float(np.mean(means**2))
         if harm > white * (1 + max(NOISE_TOLERANCE, SIGNIFICANT * np.sqrt(2 / len(means)))):

@@ -12,7 +12,7 @@ def bin_means(values: np.ndarray, factors: Sequence[int], known_share: float = 1
     """
     lead = values.ndim - len(factors)
     counts = [size // factor for size, factor in zip(values.shape[lead:], factors, strict=True)]
-    whole = values[(..., *(slice(n * f) for n, f in zip(counts, factors, strict=True)))]
+    whole = values[(slice(None),) * lead + tuple(slice(n * f) for n, f in zip(counts, factors, strict=True))]
     whole = whole.reshape(*values.shape[:lead], *np.ravel([counts, factors], order="F"))
     within = tuple(range(lead + 1, whole.ndim, 2))
     if not np.isnan(means := whole.mean(axis=within)).any() or known_share == 1:
