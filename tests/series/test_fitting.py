@@ -58,6 +58,15 @@ def test_a_swing_that_dies_early_is_not_smoothed_away():
     assert np.std(smoothed(times, noisy).values - swing) < 0.1 * swing.std()
 
 
+def test_a_swing_that_a_law_takes_for_noise_counts_as_left_over():
+    times = np.arange(1000) * 0.3
+    swing = np.exp(-times / 200) * np.cos(times) + 0.003 * np.random.default_rng(0).normal(size=1000)
+    series = Series(times, np.zeros(1000, int), swing[:, None], np.zeros((1000, 0)), (1,))
+    still = SumOfTerms.nothing(series, TermLibrary(series).spans)
+    fit = fit_series(series, still, Iterate.of_pilot(series, still.values, 1.0), is_exact=True)
+    assert fit.missed_share == 0 and fit.leaves_structure
+
+
 def test_a_search_ends_at_the_first_equation_that_no_term_improves(monkeypatch):
     values = gaussian_filter1d(np.random.default_rng(0).normal(size=(200, 3)), 4, axis=0)
     values += 0.002 * np.random.default_rng(1).normal(size=values.shape)
