@@ -240,13 +240,13 @@ class LatentRun:
     def _weighted_channels(self, weights: Weights) -> list[tuple[_Channel, float]]:
         return [*zip(self.channels, weights.variances, strict=True), *((wall, 1.0) for wall in self._walls)]
 
-    def _add_information(self, element: int, weights: Weights, matrix: np.ndarray) -> None:
-        """Add an element's part of the normal matrix, from all but the law, on and under the diagonal."""
-        matrix = matrix.reshape((STAGES + 1, len(self._priors), self.grid.size) * 2)
+    def _information(self, element: int, weights: Weights) -> np.ndarray:
+        """An element's part of the normal matrix, from all but the law: (4, unknowns, 4, unknowns)."""
+        matrix = np.zeros((STAGES + 1, len(self._priors), self.grid.size) * 2)
         for channel, variance in self._weighted_channels(weights):
             for (a, b), factor in np.ndenumerate(np.outer(channel.mixture, channel.mixture) / variance):
-                for i in range(STAGES + 1) if factor and element in channel.operator.gram else ():
-                    matrix[i, a, :, : i + 1, b] += factor * channel.operator.gram[element][i, :, : i + 1]
+                if factor and element in channel.operator.gram:
+                    matrix[:, a, :, :, b] += factor * channel.operator.gram[element]
         for place, (prior, weight) in enumerate(zip(self._priors, self._prior_weights(weights), strict=True)):
             first, later = prior.in_space(weight, weights.free)
             if element == 0:
@@ -254,6 +254,7 @@ class LatentRun:
             for (i, j), factor in np.ndenumerate(prior.in_time[element]):
                 if factor and i >= j:
                     matrix[i, place, :, j, place] += factor * later
+        return matrix.reshape((STAGES + 1, matrix.shape[1] * self.grid.size) * 2)
 
     def _without_law(
         self, state: np.ndarray, weights: Weights, readings: Sequence[Readings]
@@ -334,10 +335,6 @@ class LatentRun:
         return GaussNewtonModel(law.misfit, steps, residuals, freedom, background_cost, draws, probes)
 
     def _elements(self, rows: LawRows, weights: Weights) -> Iterator[np.ndarray]:
-        """Yield each element's matrix in one buffer, as fresh memory takes a fifth of the time of a step."""
-        matrix = np.empty((STAGES + 1, len(self._priors) * self.grid.size) * 2)
         for element in range(self.grid.elements):
-            matrix.fill(0)
-            self._add_information(element, weights, matrix)
-            rows.add_gram(element, matrix)
+            rows.add_gram(element, matrix := self._information(element, weights))
             yield matrix.reshape((STAGES + 1) * matrix.shape[1], -1)

@@ -61,12 +61,12 @@ def fit_strictly(loose: LatentCandidate, steps: int = WARM_STEPS) -> LatentCandi
 
 
 def _is_respelling(support: Support, near: LatentCandidate) -> bool:
-    """Whether a support spans the same laws as that of a fitted candidate, at no lower cost."""
+    """Whether a support has the summands and the size of a fitted candidate, at no lower cost."""
     prior, known = near.prior, near.support
     if near.is_pilot or support.curves or known.curves or not 0 < support.size == known.size:
         return False
-    rank = np.linalg.matrix_rank(np.hstack([prior.directions(support), prior.directions(known)]))
-    return bool(rank == known.size) and prior.cost_of(support) >= prior.cost_of(known)
+    is_same = near.diagnostics.summands(support.atoms) == near.diagnostics.summands(known.atoms)
+    return is_same and prior.cost_of(support) >= prior.cost_of(known)
 
 
 def _survivors(proposals: Iterable[Proposal], near: LatentCandidate) -> list[LatentCandidate]:

@@ -33,8 +33,7 @@ class Cholesky:
             matrix.flat[:: len(matrix) + 1] *= 1 + DAMPING
             if carried is not None:
                 matrix[:size, :size] += carried
-            # The transpose is in LAPACK's order already, which spares a slow copy.
-            factor = cholesky(matrix[:-size, :-size].T, lower=False, check_finite=False).T
+            factor = cholesky(matrix[:-size, :-size], lower=True, check_finite=False)
             coupling = _solve_lower(factor, matrix[-size:, :-size].T)
             carried = matrix[-size:, -size:] - coupling.T @ coupling
             self._diagonal.append(factor)
