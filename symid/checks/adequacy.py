@@ -2,7 +2,7 @@
 
 from symid.checks.rule import Subject, rule
 from symid.inference.choices import LAWLESS_SHARE, RIVAL_LEVEL
-from symid.inference.transformation import inverse_of
+from symid.inference.transformation import inverse_spline
 from symid.inference.verdict import Check, Criterion
 from symid.printable import percent
 from symid.symbolic.library import as_ansatz_text
@@ -33,7 +33,7 @@ def change(subject: Subject, criterion: Criterion) -> Check:
 def monotone_left_side(subject: Subject, criterion: Criterion) -> Check:
     law, rate = subject.posterior.law, as_ansatz_text(subject.lhs, subject.library.scope)
     shape = law.transformation_of(subject.lhs)
-    if not shape or inverse_of(law, shape, subject.diagnostics.coverage) is not None:
+    if not shape or inverse_spline(law, shape, subject.diagnostics.coverage) is not None:
         return criterion.result("")
     return criterion.result(
         f"{law.dictionary.terms[shape.term].name} degenerated: it is not monotone, so it does not determine "

@@ -18,6 +18,7 @@ from symid.model.derivation import notes_on_constants
 from symid.model.model import Model
 from symid.model.quantities import with_units
 from symid.observation.observations import Observations
+from symid.operators.covariance import inverse_of
 from symid.prediction.choices import CHECKED_FUNCTIONS
 from symid.prediction.modal.assessment import CellAssessment
 from symid.prediction.modal.binning import Binner, Movie
@@ -26,7 +27,6 @@ from symid.prediction.modal.fitting import CellFit, error_variance, fit_on_cells
 from symid.prediction.modal.profiles import Nodes
 from symid.prediction.modal.splitting import SplitLaw
 from symid.prediction.reconstruction import DEVIATION_SUFFIX
-from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.symbolic.hidden import System
 from symid.symbolic.parametric import ParametricLaw, Values

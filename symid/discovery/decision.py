@@ -21,7 +21,7 @@ from symid.errors import InputError
 from symid.evidence.problem import Problem, SourceName
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
-from symid.inference.verdict import Check
+from symid.inference.verdict import Check, failed_codes
 from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
@@ -104,24 +104,16 @@ def _is_final(refit: Refit) -> bool:
         is_close = assessment.is_white or assessment.skill < USEFUL_SKILL
     else:
         is_close = assessment.is_exact or assessment.unexplained < DISCRETISATION_SHARE
-    is_tested = not any(
-        check.has_failed and check.code in (EXPLAINS.code, SAMPLES.code) for check in assessment.checks
-    )
+    is_tested = not failed_codes(assessment.checks) & {EXPLAINS.code, SAMPLES.code}
     is_sound = assessment.is_converged and is_tested
     return is_sound and (assessment.is_declared or (is_close and assessment.unexplained < LARGEST_ARTEFACT))
-
-
-def _failed_checks(model: Model) -> set[str]:
-    return {
-        check.code for equation in model.record.equations for check in equation.checks if check.has_failed
-    }
 
 
 def _can_model_instrument(model: Model, observations: Observations) -> bool:
     """Whether a refit has the effects that the source found, or the law's own error outweighs them."""
     record = model.record
     modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
-    is_rough = "lack-of-fit" in _failed_checks(model) and _unexplained(model) > ROUGH_SHARE
+    is_rough = "lack-of-fit" in model.record.failed_checks and _unexplained(model) > ROUGH_SHARE
     return is_rough or all(effect.declared or effect.effect in modelled for effect in record.instrument)
 
 
@@ -134,7 +126,7 @@ def _has_waves(model: Model) -> bool:
 
 def calls_for_refit(model: Model, observations: Observations) -> bool:
     """Whether a source doubts its law only by the equation's residual, and a simulation can test that."""
-    record, failed = model.record, _failed_checks(model)
+    record, failed = model.record, model.record.failed_checks
     if model.status != "identified" and _has_waves(model):
         # A wave that is too fast for its spline is left to the instrument's flicker or offsets.
         return not record.has_force
@@ -157,7 +149,7 @@ def _proposal_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, 
             yield proposals.from_ansatz(problem.system).starting_at(near), True
             return
     with suppress(Unpredictable):
-        is_open = model.status != "ambiguous" or COARSE in _failed_checks(model)
+        is_open = model.status != "ambiguous" or COARSE in model.record.failed_checks
         yield proposals.from_model(model), is_open and not problem.system
 
 
@@ -168,10 +160,6 @@ def _rank(refit: Refit) -> tuple[bool, float]:
     if assessment.is_white:
         return False, count + float(np.mean(variances.total)) / (1 + float(np.mean(variances.total)))
     return True, float(np.log(variances.structured.max()) / 2 - count * np.log(1 - HELPFUL_GAIN))
-
-
-def _with_decisions(model: Model, decisions: list[str]) -> Model:
-    return model.with_record(structs.replace(model.record, decisions=[*model.record.decisions, *decisions]))
 
 
 def _standing_doubts(model: Model) -> list[Check]:
@@ -185,7 +173,7 @@ def _replaces(refit: Refit, model: Model) -> bool:
     assessment = refit.assessment
     if not assessment.is_converged or assessment.checks[0].has_failed:
         return False
-    is_rough = model.status in ("approximate", "none") and _failed_checks(model) != {AGREES.code}
+    is_rough = model.status in ("approximate", "none") and model.record.failed_checks != {AGREES.code}
     return assessment.is_exact or is_rough
 
 
@@ -248,10 +236,10 @@ def _by_sources_and_refits(
     for proposal, is_open in _proposal_after(model, problem):
         refits.attempt(proposal, is_open)
     if better := [refit for refit in refits.made if _replaces(refit, model)]:
-        refitted = min(better, key=_rank).model(_with_decisions(model, refits.refusals))
+        refitted = min(better, key=_rank).model(model.with_remarks(decisions=refits.refusals))
         return confirm(with_checks(refitted, _standing_doubts(model)), problem)
     kept = ["Kept this law, as no refit by prediction did better."] if refits.made else []
-    return _with_decisions(model, refits.refusals + kept)
+    return model.with_remarks(decisions=refits.refusals + kept)
 
 
 def _unexplained(model: Model) -> float:
@@ -278,7 +266,7 @@ def _is_bettered_on_cells(model: Model, search: CellSearch) -> bool:
     diffuses = any(f"_{axis}{axis}" in term for axis in model.scope.space for term in terms)
     # Among the noisy pixels of a movie, the sources can miss the diffusion altogether.
     is_other_law = is_found and is_movie and not diffuses
-    is_left_over = model.status != "ambiguous" or _failed_checks(model) & LEFT_OVER
+    is_left_over = model.status != "ambiguous" or model.record.failed_checks & LEFT_OVER
     if model.status == "identified" or not (is_left_over or is_other_law):
         return False
     # The cells would take an effect of the instrument for a source or a hidden field.
@@ -343,17 +331,17 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
         if not problem.evidence and (particles := problem.observations.particles) and particles.limit:
             raise InputError(f"{refusal} The particles are too few, or too many, for a density.") from None
         raise
-    if not (is_walk or _failed_checks(steps) == {SHORT_TIMES.code}):
+    if not (is_walk or steps.record.failed_checks == {SHORT_TIMES.code}):
         return rest()
     model = confirm(steps, problem)
-    if problem.evidence or not (model.status == "none" or _failed_checks(model) & OF_TERMS):
+    if problem.evidence or not (model.status == "none" or model.record.failed_checks & OF_TERMS):
         return model
     with suppress(InputError):
         is_new = (other := rest()).intervals.keys() - model.intervals.keys()
         # A density that is nearly flat fits many a law, and says less than the steps do.
         is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
         if (is_new and is_sound) or (model.status == "none" and (is_sound or not model.scope.space)):
-            return _with_decisions(other, [f"Set aside the law of the steps. {model.reason}"])
+            return other.with_remarks(decisions=[f"Set aside the law of the steps. {model.reason}"])
     return model
 
 
@@ -373,11 +361,8 @@ def _on_cells(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
         try:
             return taken()
         except Unpredictable as refusal:
-            notes = [
-                *rest().record.notes,
-                f"{refusal} So the law's residual was fitted, which is less exact.",
-            ]
-            return rest().with_record(structs.replace(rest().record, notes=notes))
+            note = f"{refusal} So the law's residual was fitted, which is less exact."
+            return rest().with_remarks(notes=[note])
     if not problem.system and len(problem.observations.scope.space) > 1:
         posed = replace(problem, is_explained=search.leaves_only_noise)
         try:
@@ -391,7 +376,7 @@ def _on_cells(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
     with suppress(Unpredictable):
         if _is_bettered_on_cells(model, search):
             return taken(model.record.decisions)
-    return _with_decisions(model, search.fitter.decisions)
+    return model.with_remarks(decisions=search.fitter.decisions)
 
 
 # In the order of trial, each by the name under which it can be asked for. The sources come after them all.

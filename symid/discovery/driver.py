@@ -19,6 +19,7 @@ from symid.errors import InputError
 from symid.evidence.source import Source
 from symid.inference.choices import ROUGH_SHARE
 from symid.inference.delay_profile import DelayProfile
+from symid.inference.verdict import failed_codes
 from symid.observation.observations import Observations
 from symid.observation.periodicity import ends_meet
 from symid.symbolic.library import Library, as_ansatz_text
@@ -154,9 +155,7 @@ def _solve(source: Source) -> Fit:
         solutions = with_amplitudes(source, solutions)
         solutions = [solution for solution in solutions if not _is_input(solution)] or solutions
     checks = (check for solution in solutions for check in solution.posterior.source_checks)
-    if not any(
-        check.has_failed and check.code in source.premises | source.priority_checks for check in checks
-    ):
+    if not failed_codes(checks) & (source.premises | source.priority_checks):
         tried = {solution.library for solution in solutions}
         for widening in WIDENINGS:
             solutions = _widen(source, widening, solutions, tried)

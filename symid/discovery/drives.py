@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import sympy
-from msgspec import structs
 
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
@@ -91,10 +90,6 @@ def with_drive_tried(model: Model, problem: Problem) -> Model:
             refit = refitter(plain, selects=True) if (plain := _without_phase(refit)) else refit
             is_driven = any(right.has(sympy.Symbol(TIME)) for right in refit.assessment.law.rates.values())
             if is_driven and refit.assessment.is_white and refit.assessment.is_converged:
-                decisions = [
-                    *model.record.decisions,
-                    "Tried a sinusoid in time.",
-                ]
-                other = refit.model(model.with_record(structs.replace(model.record, decisions=decisions)))
+                other = refit.model(model.with_remarks(decisions=["Tried a sinusoid in time."]))
                 return confirm(with_checks(other, [OF_INSTRUMENT.result(_DOUBT)]), problem)
     return model

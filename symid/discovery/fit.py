@@ -27,7 +27,7 @@ from symid.inference.law import Law
 from symid.inference.posterior import Posterior
 from symid.inference.shapes import free_spline, polynomials
 from symid.inference.transformation import Transformation
-from symid.inference.verdict import Check, Status, Verdict, overall, verdict_of
+from symid.inference.verdict import Check, Status, Verdict, failed_codes, overall, verdict_of
 from symid.model.construction import record_of
 from symid.model.model import Model
 from symid.observation.observations import Observations
@@ -100,7 +100,7 @@ class Fit:
     @property
     def failed_checks(self) -> set[str]:
         """The codes of the checks that any equation fails, before any closed form is chosen."""
-        return {check.code for checks in self._checks.values() for check in checks if check.has_failed}
+        return failed_codes(check for checks in self._checks.values() for check in checks)
 
     @property
     def _verdict(self) -> Verdict:

@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 import sympy
 import xarray as xr
-from msgspec import structs
 from numpy.polynomial import polynomial
 
 from symid.discovery import libraries, proposals
@@ -25,7 +24,7 @@ from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.evidence.source import SAMPLING, Source
 from symid.inference.choices import COMMON_DEGREE, FEW, MANY_PARAMETERS, SMALL_TERM
-from symid.inference.verdict import STATUSES
+from symid.inference.verdict import STATUSES, failed_codes
 from symid.model.model import Model
 from symid.observation.run import Run
 from symid.observation.samples import AS_IS, TILE_POINTS
@@ -59,9 +58,8 @@ def _is_wanted(model: Model, problem: Problem) -> bool:
         return False
     field = next(iter(observations.records[0].values()))
     is_real = not (observations.complex_fields or observations.particles or record.has_force)
-    failed = {check.code for equation in record.equations for check in equation.checks if check.has_failed}
     # Samples that are too coarse for the weak form leave something over by themselves.
-    has_failed = bool(failed & LEFT_OVER) and SAMPLING.code not in failed
+    has_failed = bool(record.failed_checks & LEFT_OVER) and SAMPLING.code not in record.failed_checks
     return is_real and has_failed and min(field.shape) >= 2 * FEW and field.size * FEW < TILE_POINTS
 
 
@@ -195,19 +193,15 @@ def _if_settled(refit: Refit, model: Model, problem: Problem) -> Model | None:
     is_coupled = len(assessment.law.hidden_coefficients) == 2
     if not (is_coupled and assessment.is_converged and assessment.is_white):
         return None
-    is_loose = any(check.has_failed and check.code == SETTLED.code for check in assessment.checks)
-    return None if is_loose else confirm(refit.model(model), problem)
+    return None if SETTLED.code in failed_codes(assessment.checks) else confirm(refit.model(model), problem)
 
 
 def with_hidden_field_tried(model: Model, problem: Problem, model_of: Modeller) -> Model:
     """The law with a hidden field if its prediction leaves only noise, and else the model."""
     if not _is_wanted(model, problem):
         return model
-    decisions = [
-        *model.record.decisions,
-        "Searched with means of the field's past, as a hidden field would be.",
-    ]
-    model, refitter = model.with_record(structs.replace(model.record, decisions=decisions)), Refitter(problem)
+    decision = "Searched with means of the field's past, as a hidden field would be."
+    model, refitter = model.with_remarks(decisions=[decision]), Refitter(problem)
     with suppress(InputError):
         for proposal in _proposals(model, problem, model_of):
             with suppress(InputError, Diverged, np.linalg.LinAlgError):

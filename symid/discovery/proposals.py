@@ -90,8 +90,7 @@ def from_model(model: Model) -> Proposal:
         raise Unpredictable("A curve of this law is written about a fixed origin.")
     law = ParametricLaw(model.scope, tuple(model.symbolic), sums).with_fixed(fixed)
     names = {symbol: name for symbol, name in symbols.items() if name in model.record.parameters}
-    is_coarse = any(c.has_failed and c.code == SAMPLING.code for e in record.equations for c in e.checks)
-    return Proposal(law, model.symbols, names, curves, is_searched=not is_coarse)
+    return Proposal(law, model.symbols, names, curves, SAMPLING.code not in record.failed_checks)
 
 
 def from_fitted(model: Model, system: System | None) -> Proposal:

@@ -147,7 +147,7 @@ def _by_prediction(model: Model, problem: Problem, notes: list[str]) -> Model:
         and np.all(np.less(widths[0], widths[1]))
     ):
         note = "A refit of a part of this movie was less precise, so these are the numbers from before it."
-        return model.with_record(replace(record, notes=[*record.notes, note]))
+        return model.with_remarks(notes=[note])
     dropped = {equation.lhs: equation.dropped for equation in record.equations}
     return refined.with_record(
         replace(
@@ -230,11 +230,9 @@ def refine(
         refined = refine_series(model, declared) if is_series else _by_prediction(model, declared, notes)
     except Unpredictable:
         refined = _by_latent_field(model, ansatz, problem, notes)
-        if refined.status == "none" or any(
-            c.has_failed and c.code == "convergence" for c in refined.record.equations[0].checks
-        ):
+        if refined.status == "none" or "convergence" in refined.record.failed_checks:
             failure = f"The refit failed, so these are the numbers from before it. {refined.reason}"
-            return model.with_record(replace(record, notes=[*record.notes, failure]))
+            return model.with_remarks(notes=[failure])
     before = {e.lhs: e for e in record.equations}
     equations = [_with_rivals_of(before[e.lhs], e) for e in refined.record.equations]
     verdict = overall({e.lhs: Verdict(e.status, e.reason) for e in equations})

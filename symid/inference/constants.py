@@ -12,6 +12,7 @@ import sympy
 
 from symid.inference.choices import FORBIDDING_COST
 from symid.inference.penalised import Gaussian
+from symid.operators.covariance import whitener_of
 from symid.operators.orthogonal import RANK_TOLERANCE, SPANNED
 from symid.symbolic.numeric import value_of
 
@@ -58,12 +59,6 @@ def _first_values(meanings: list[sympy.Expr], numbers: np.ndarray) -> dict[sympy
     return known
 
 
-def _whitener(covariance: np.ndarray) -> np.ndarray:
-    scales = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
-    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    return (axes / np.sqrt(np.maximum(variances, RANK_TOLERANCE))).T / scales
-
-
 def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits: Limits) -> NamedConstants:
     """Estimate the named constants by minimum distance, with their slopes for the delta method.
 
@@ -87,7 +82,7 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
     is_low, is_high = is_held & (start == low), is_held & (start == high)
     low, high = np.where(is_high, start - slack, low), np.where(is_low, start + slack, high)
     scales = np.where(start != 0, abs(start), [abs(first[symbol]) or 1.0 for symbol in symbols])
-    whitener = _whitener(fitted.covariance[np.ix_(places, places)])
+    whitener = whitener_of(fitted.covariance[np.ix_(places, places)])
 
     def misses(scaled: np.ndarray) -> np.ndarray:
         at = dict(zip(symbols, scaled * scales, strict=True))

@@ -70,7 +70,7 @@ def function_of(law: Law, shape: Shape, arguments: list[np.ndarray]) -> tuple[np
     return value, half_width
 
 
-def inverse_of(law: Law, shape: Shape, coverage: Coverage) -> NdBSpline | None:
+def inverse_spline(law: Law, shape: Shape, coverage: Coverage) -> NdBSpline | None:
     """The inverse of a declared Phi0, or None if Phi0 is not monotone over the data."""
     rates = np.unique(coverage.marginals[shape.term].quantile(INVERSE_NODES))
     values = function_of(law, shape, [rates])[0]

@@ -37,6 +37,10 @@ class Check(Struct, frozen=True, omit_defaults=True):
         return f"{self.code}: {self.outcome}{f' ({figures})' if figures else ''}. {self.text}"
 
 
+def failed_codes(checks: Iterable[Check]) -> set[str]:
+    return {check.code for check in checks if check.has_failed}
+
+
 class Criterion(NamedTuple):
     """What a check confirms, as a sentence, and the `status` to which its failure lowers a law."""
 

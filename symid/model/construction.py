@@ -16,7 +16,7 @@ from symid.inference.delay_profile import DelayProfile
 from symid.inference.expansion import Expansion
 from symid.inference.posterior import OtherDelay, OtherForm, OtherTerms, Posterior, Rival
 from symid.inference.shapes import Formula, Polynomial, Shape, Spline
-from symid.inference.transformation import function_of, inverse_of
+from symid.inference.transformation import function_of, inverse_spline
 from symid.inference.verdict import verdict_of
 from symid.model.edits import sealed_record
 from symid.model.fitted_numbers import DEFAULT_DIGITS, Uncertain
@@ -118,7 +118,7 @@ class _EquationWriter:
             self._origin(name, s, lhs) for name, s in self.expansion.origins.items() if form.has(s)
         ]
         if transformation := self.law.transformation_of(lhs):
-            inverse = inverse_of(self.law, transformation, diagnostics.coverage)
+            inverse = inverse_spline(self.law, transformation, diagnostics.coverage)
             name, summands = f"{self.terms[transformation.term].name}_inverse", {}
             rhs, form = (
                 spline_function(name, inverse)(side) if inverse else sympy.S.Zero for side in (rhs, form)

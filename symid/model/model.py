@@ -3,7 +3,7 @@
 import html
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import isclose
 from numbers import Real
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import sympy
 import xarray as xr
+from msgspec import structs
 from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
@@ -82,6 +83,13 @@ class Model:
         model = Model(record, self.proposal, self.refit, self._solve, self.experiment)
         model.validations = self.validations
         return model
+
+    def with_remarks(self, *, notes: Sequence[str] = (), decisions: Sequence[str] = ()) -> "Model":
+        """The same model with more notes for its reader, and more decisions of its search."""
+        record = self.record
+        return self.with_record(
+            structs.replace(record, notes=[*record.notes, *notes], decisions=[*record.decisions, *decisions])
+        )
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Model":

@@ -22,8 +22,8 @@ from symid.model.schema import (
     Parameter,
     Provenance,
 )
+from symid.operators.covariance import inverse_of
 from symid.prediction.assessment import RivalLaw
-from symid.prediction.regression import inverse_of
 from symid.prediction.selection import Term
 from symid.prediction.uncertainty import Alternative
 from symid.symbolic.field_derivatives import summands, to_fields

@@ -13,7 +13,7 @@ from scipy.interpolate import NdBSpline
 from symid.errors import InputError
 from symid.evidence.force import RandomForce
 from symid.evidence.problem import SourceName
-from symid.inference.verdict import STATUSES, Check, Status
+from symid.inference.verdict import STATUSES, Check, Status, failed_codes
 from symid.instrument.effect import EffectRecord, Finite, Interval
 from symid.observation.regions.masks import Region
 from symid.printable import percent
@@ -400,6 +400,11 @@ class ModelRecord(Provenance, frozen=True, kw_only=True, dict=True):
     deviations: dict[str, StoredSpline] = {}
     # The worst of the re-simulations that the verdict took, if it took any.
     forecast: Forecast | None = None
+
+    @property
+    def failed_checks(self) -> set[str]:
+        """The codes of the checks that any equation has failed."""
+        return failed_codes(check for equation in self.equations for check in equation.checks)
 
     @cached_property
     def law_scope(self) -> Scope:

@@ -17,10 +17,11 @@ from symid.inference.choices import (
     TEST_LEVEL,
 )
 from symid.inference.verdict import Check, Criterion
+from symid.operators.covariance import inverse_of
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.omissions import Omissions, score_omissions
-from symid.prediction.regression import inverse_of, loose_constants
+from symid.prediction.regression import loose_constants
 from symid.prediction.selection import (
     Term,
     absent_terms,

@@ -13,10 +13,11 @@ from scipy.linalg import toeplitz
 from scipy.special import chdtrc
 
 from symid.inference.choices import NUMERICAL_ERROR
+from symid.operators.covariance import inverse_of
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.galerkin import Forcing
-from symid.prediction.regression import Regression, inverse_of
+from symid.prediction.regression import Regression
 from symid.prediction.selection import Term, columns_of
 
 # A hidden field is tried with these lags, as shares of the record. Other lags look much like their mixtures.

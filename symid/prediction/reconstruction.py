@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from symid.inference.choices import STATE_DRAWS
+from symid.operators.covariance import covariance_root
 from symid.prediction.fitting import PredictionFit
-from symid.prediction.smoother import covariance_root
 
 # A long record gets fewer draws, so that they hold about so many values, but no fewer than the second number.
 DRAWN_VALUES, FEWEST_DRAWS = 4_000_000, 8

@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ROUNDS, SIGNIFICANT, STRONG_EVIDENCE
+from symid.operators.covariance import inverse_of
 from symid.prediction.choices import CHEAP_WORK, NEEDED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.probes import ALL_ERRORS, OFFSETS, is_usual
-from symid.prediction.regression import inverse_of, loose_constants
+from symid.prediction.regression import loose_constants
 from symid.prediction.residuals import ResidualVariances, Weights
 from symid.prediction.segments import Segment, Unpredictable
 from symid.prediction.state_space import orders_of_law

@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from symid.inference.choices import DEVIATIONS_FOR_95, STRONG_EVIDENCE
+from symid.operators.covariance import inverse_of
 from symid.prediction.choices import LOOSE_CONSTANT, STRETCHES
 
 # The deviations of the probes' offsets that are tried, as shares of a variable's spread.
 OFFSET_SCALES = np.geomspace(1e-4, 0.3, 15)
-# The sensitivities have single precision, so a smaller relative eigenvalue of their Gram is rounding.
-RANK_TOLERANCE = 1e-11
 # Rows are summed in double precision, so many at once.
 BATCH_ROWS = 20_000
 
@@ -25,14 +24,6 @@ def gram_of(rows: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         batch *= 1 if factors is None else factors[start : start + BATCH_ROWS, None]
         gram += batch.T @ batch
     return gram
-
-
-def inverse_of(information: np.ndarray) -> np.ndarray:
-    """The inverse of an information matrix, with a huge variance along any direction that it lacks."""
-    scales = np.sqrt(np.diag(information))
-    scales = np.where(scales > 0, scales, 1.0)
-    values, axes = np.linalg.eigh(information / np.outer(scales, scales))
-    return axes / np.maximum(values, RANK_TOLERANCE) @ axes.T / np.outer(scales, scales)
 
 
 def loose_constants(values: np.ndarray, covariance: np.ndarray) -> np.ndarray:

@@ -7,13 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 
-def covariance_root(covariance: np.ndarray) -> np.ndarray:
-    """A matrix R with R.T @ R = covariance, which may be singular."""
-    scales = np.sqrt(np.diag(covariance)).clip(np.finfo(float).tiny ** 0.25)
-    values, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    return np.sqrt(values.clip(0))[:, None] * axes.T * scales
-
-
 class ProbeColumns(NamedTuple):
     """Errors of the probes as columns of a regression.
 

@@ -11,12 +11,13 @@ from scipy.special import chdtri, stdtrit
 
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW, LEAST_DEVIATION, MAX_NOISE_SHARE, TEST_LEVEL
 from symid.instrument.detector import Positions
+from symid.operators.covariance import inverse_of
 from symid.prediction.choices import STRETCHES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit, converge, first_iterate
 from symid.prediction.perturbations import gain_scores, noise_gram, stretch_score
 from symid.prediction.redesign import PILOT_STEPS, deviance
-from symid.prediction.regression import Regression, inverse_of, loose_constants
+from symid.prediction.regression import Regression, loose_constants
 from symid.prediction.segments import Unpredictable
 from symid.prediction.starts import starts_for
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from symid.inference.choices import MAX_ITERATIONS, NUMERICAL_ERROR, RESOLUTION, STATE_DRAWS, STRONG_EVIDENCE
 from symid.inference.projection import project_out
+from symid.operators.covariance import inverse_of
 from symid.operators.least_squares import scaled_lstsq
-from symid.prediction.regression import inverse_of
 from symid.series.collocation import Steps
 from symid.series.likelihood import PROCESS, ROUGH, DefectCovariance, with_floors
 from symid.series.record import Series

@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from sympy.core.function import AppliedUndef
 
 from symid.inference.choices import FEW
-from symid.prediction.regression import inverse_of
+from symid.operators.covariance import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.steps.likelihood import DIFFUSION
 from symid.steps.motion import PER_AXIS, Motion

@@ -17,9 +17,9 @@ from scipy.special import exprel, ndtr
 
 from symid.inference.choices import FORWARD_DIFFERENCE, MAX_ITERATIONS
 from symid.observation.paths import Steps
+from symid.operators.covariance import inverse_of
 from symid.operators.minimiser import Expansion, minimise
 from symid.prediction.choices import CONVERGED_GAIN
-from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 
 # The places of an axis's parameters: log D, v, k and η.

@@ -14,8 +14,8 @@ from scipy import linalg
 
 from symid.inference.choices import SIGNIFICANT, STRONG_EVIDENCE
 from symid.inference.projection import project_out
+from symid.operators.covariance import inverse_of
 from symid.operators.orthogonal import orthonormaliser
-from symid.prediction.regression import inverse_of
 from symid.prediction.uncertainty import widest
 from symid.steps.likelihood import DIFFUSION, NUGGET, STIFFNESS, VELOCITY
 from symid.steps.questions import memory

@@ -11,7 +11,7 @@ from symid.inference.choices import DEVIATIONS_FOR_95, FEW, SIGNIFICANT, TEST_LE
 from symid.instrument.effect import EffectRecord
 from symid.observation.choices import SMALL_SAMPLE
 from symid.observation.paths import Events, Steps
-from symid.prediction.regression import inverse_of
+from symid.operators.covariance import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.printable import percent
 from symid.steps.crossings import lost_to_swaps

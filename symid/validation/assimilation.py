@@ -37,10 +37,11 @@ from symid.operators.minimiser import OPEN_DEVIATION
 from symid.symbolic.builtin import MAX_ORDER, with_builtin_instruments
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.library import describe
-from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, PREDICTION_FACTOR, TERM_DIGITS, TESTED_FACTOR
+from symid.validation.choices import FACTOR_LEVEL, PREDICTION_FACTOR, TERM_DIGITS
+from symid.validation.factors import FactorTest, skill_check
 from symid.validation.hold_out import HELD_SHARE, Split, split_of
 from symid.validation.predictor import NumericLaw, Options, Predictor, ScaledLaw
-from symid.validation.result import ERROR, FACTORS, FINITE, POWER, PREDICTED_SUFFIX, SKILL, Errors, Validation
+from symid.validation.result import ERROR, FINITE, PREDICTED_SUFFIX, Errors, Validation
 from symid.validation.scores import chance
 
 MISSING_TERM = Criterion(
@@ -119,35 +120,18 @@ def _predict(
     return predictions
 
 
-class _FactorTest(NamedTuple):
-    """The `objection` to the coefficients, the `untested` terms, and whether any error would show."""
-
-    objection: str = ""
-    untested: Sequence[str] = ()
-    has_power: bool = True
-
-
-def _test_factors(free: LatentCandidate, fixed: Assimilation, law: ScaledLaw) -> _FactorTest:
-    """Test that all free factors are 1, by the smaller of Wald's statistic and the likelihood ratio's."""
+def _factor_checks(free: LatentCandidate, fixed: Assimilation, law: ScaledLaw) -> tuple[FactorTest, Check]:
+    """The test of the free factors, and whether they are 1. A misfit beyond the noise weakens it."""
     terms = [free.dictionary.term_of(atom) for atom in free.support.atoms]
-    if not terms:
-        return _FactorTest()
-    order, unit = [law.factors.index(term.name) for term in terms], np.eye(len(terms))
-    excess = max(free.assimilation.misfit / (free.field.counts.sum() - free.assimilation.freedom), 1.0)
-    information = free.assimilation.quadratic[1:, 1:] / excess
-    covariance = np.linalg.inv(information + unit / OPEN_DEVIATION**2)
-    covariance += law.covariance[np.ix_(order, order)] + PACE_ERROR**2 * unit
-    shifts = scaled_lstsq(free.family.directions, free.assimilation.coefficients - fixed.coefficients)
-    names = [describe(term, law.scope, TERM_DIGITS) for term in terms]
-    deviations = np.sqrt(np.diag(covariance))
-    untested = [name for name, size in zip(names, deviations, strict=True) if size > TESTED_FACTOR]
-    # Along a curved ridge the first figure misleads, and where the law's own errors are large the second.
-    wald = shifts @ np.linalg.solve(covariance, shifts)
-    if min(wald, (fixed.misfit - free.assimilation.misfit) / excess) <= chdtri(len(terms), FACTOR_LEVEL):
-        return _FactorTest("", untested, len(untested) < len(terms) or information.sum() > TESTED_FACTOR**-2)
-    worst = int(np.argmax(abs(shifts) / deviations))
-    size = f"{1 + shifts[worst]:.3g} ± {deviations[worst]:.2g}"
-    return _FactorTest(f"the samples ask for {size} times the term {names[worst]}.")
+    order, fit = [law.factors.index(term.name) for term in terms], free.assimilation
+    excess = max(fit.misfit / (free.field.counts.sum() - fit.freedom), 1.0)
+    test = FactorTest(
+        [describe(term, law.scope, TERM_DIGITS) for term in terms],
+        scaled_lstsq(free.family.directions, fit.coefficients - fixed.coefficients),
+        np.linalg.inv(fit.quadratic[1:, 1:] / excess + np.eye(len(terms)) / OPEN_DEVIATION**2),
+        law.covariance[np.ix_(order, order)],
+    )
+    return test, test.agreement(lambda: (fixed.misfit - fit.misfit) / excess)
 
 
 def _lacking_term(free: LatentCandidate) -> str:
@@ -166,13 +150,13 @@ def _lacking_term(free: LatentCandidate) -> str:
 
 
 def _checks(
-    predictions: Mapping[str, _Prediction], free: LatentCandidate, test: _FactorTest, what: str
+    predictions: Mapping[str, _Prediction], free: LatentCandidate, of_factors: Check, what: str
 ) -> list[Check]:
     """The checks of the held-out samples, which are `what`, and of the law with free factors."""
     term, missed = _lacking_term(free), np.sqrt(free.assimilation.errors.max())
     of_law = [
         MISSING_TERM.result(term and f"the samples ask for a term that the law lacks, such as {term}."),
-        FACTORS.result(test.objection),
+        of_factors,
         WHITE.result(
             free.is_rough
             and f"with any coefficients the law misses the other samples by {missed:.3g} beyond the noise."
@@ -186,10 +170,6 @@ def _checks(
         FINITE.result(""),
         ERROR.result(ratio > 1 and f"the prediction of {what} {miss}", effect=ratio),
         *of_law,
-        POWER.result(
-            not test.has_power
-            and "there is too little to test the equation: any term could be twice as large."
-        ),
     ]
 
 
@@ -223,10 +203,9 @@ class LatentPredictor(Predictor):
     def suits(law: NumericLaw, observations: Observations) -> bool:
         if law.scaled is None:
             return False
-        if law.source in ("latent", "prediction"):
-            has_hidden = not set(law.scaled().scope.fields) <= set(observations.scope.fields)
-            if has_hidden or is_coarsely_sampled(observations):
-                return True
+        is_of_states = law.source in ("latent", "prediction")
+        if is_of_states and (law.has_fields_beyond(observations) or is_coarsely_sampled(observations)):
+            return True
         return bool(why_sparse(observations))
 
     def __init__(self, law: NumericLaw, observations: Observations, options: Options) -> None:
@@ -275,15 +254,11 @@ class LatentPredictor(Predictor):
             return Validation([FINITE.result(failure)], extent, observed, xr.Dataset())
         has_probe_errors = self.scaled.has_probe_errors or bool(fixed.field.weights.error_scales)
         predictions = _predict(fixed.field, factors, split, has_probe_errors)
-        test, errors = _test_factors(free, fixed, self.scaled), _relative_errors(predictions.values())
-        # Samples that hardly change are a weak test, and no evidence against the law.
-        skill = SKILL._replace(status="inconclusive").result(
-            not errors.error < errors.persistence
-            and "the prediction is no better than forecasting no change."
-        )
+        test, of_factors = _factor_checks(free, fixed, self.scaled)
+        errors = _relative_errors(predictions.values())
         weak = f" The samples are too weak a test of {', '.join(test.untested)}." * bool(test.untested)
         return Validation(
-            [*_checks(predictions, free, test, split.what), skill],
+            [*_checks(predictions, free, of_factors, split.what), test.power, skill_check(errors)],
             extent,
             observed,
             reconstruction(fixed.field, 0, factors),

@@ -11,7 +11,6 @@ from functools import cache
 import numpy as np
 import sympy
 import xarray as xr
-from scipy.special import chdtri
 
 from symid.errors import InputError
 from symid.evidence.walls import read_walls
@@ -32,14 +31,14 @@ from symid.prediction.redesign import (
     pilot_fit,
     refine_basis,
 )
-from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Segment, affordable_parts, busiest_part
 from symid.prediction.state_space import orders_of_law
 from symid.prediction.uncertainty import uncertainty_of
 from symid.symbolic.parametric import ParametricLaw
-from symid.validation.choices import FACTOR_LEVEL, PACE_ERROR, TERM_DIGITS, TESTED_FACTOR
+from symid.validation.choices import TERM_DIGITS
+from symid.validation.factors import FactorTest, skill_check
 from symid.validation.predictor import NumericLaw, Options, Predictor
-from symid.validation.result import ERROR, FACTORS, FINITE, KEPT_VALUES, POWER, SKILL, Errors, Validation
+from symid.validation.result import ERROR, FINITE, KEPT_VALUES, Errors, Validation
 
 # Of a record that forecasts cannot settle, so many frames are simulated.
 CHECKED_FRAMES = 40
@@ -60,10 +59,6 @@ def _cut(segment: Segment, span: tuple[float, float]) -> Segment | None:
     return segment.during(slice(min(max(inside[0] - 1, 0), inside[-1] - 2), inside[-1] + 1))
 
 
-def _covariance_of(fit: PredictionFit) -> np.ndarray:
-    return uncertainty_of(fit, not fit.last_step.variances.is_white).covariance
-
-
 class MultipleShooting(Predictor):
     title = "a simulation between its walls"
     unused = ("noise", "large_scale_noise", "draw", "wraps", "accuracy", "ranges", "effort")
@@ -73,7 +68,7 @@ class MultipleShooting(Predictor):
         if law.source != "prediction" or law.scaled is None or not observations.is_gridded:
             return False
         # No frame gives the state of a hidden field, and noisy edges make a wave ring.
-        has_hidden = not set(law.scaled().scope.fields) <= set(observations.scope.fields)
+        has_hidden = law.has_fields_beyond(observations)
         is_wave = any(
             equation.lhs.derivative_count > 1 for equation in law.equations if equation.lhs.is_Derivative
         )
@@ -88,8 +83,8 @@ class MultipleShooting(Predictor):
             raise InputError("This law needs a grid.")
         check_sampling(observations)
         self.scaled = scaled = law.scaled()
-        # Several checks need it, and it can take a pass over the record.
-        self._covariance_of = cache(_covariance_of)
+        # Both the choice of a basis and the checks need it, and it can take a pass over the record.
+        self._test_of = cache(self._test_factors)
         self.factors = [sympy.Symbol(name) for name in scaled.factors]
         self.free = ParametricLaw(scaled.scope, tuple(scaled.equations), scaled.sums)
         self.held = replace(self.free, limits=dict.fromkeys(scaled.factors, (1.0, 1.0)))
@@ -123,7 +118,7 @@ class MultipleShooting(Predictor):
         """Simulate with free factors, which settles the basis and the walls, and then the law as it is."""
         free = self._pilot(self.free)
         # A finer basis could only clear the law, so it is needed only if something speaks against that.
-        if not (free.is_converged and free.last_step.variances.is_white) or self._distance(free) > 1:
+        if not (free.is_converged and free.last_step.variances.is_white) or self._test_of(free).is_suspect:
             free = refine_basis(free)
         held = carried_over(free, self.held, dict.fromkeys(self.factors, 1.0), free.segments)
         held = converge(held, is_near=True, most_steps=MAX_ROUNDS)
@@ -144,50 +139,28 @@ class MultipleShooting(Predictor):
             converge(start, keeps_weights=True, most_steps=PILOT_STEPS).last_step.predictions
         )
 
-    def _shifts(self, free: PredictionFit) -> tuple[np.ndarray, np.ndarray]:
-        """How far the free factors are from 1, and the covariance of that under a right law."""
+    def _test_factors(self, free: PredictionFit) -> FactorTest:
         order = [self.factors.index(constant) for constant in free.law.constants]
-        of_model = self.scaled.covariance[np.ix_(order, order)] + PACE_ERROR**2 * np.eye(len(order))
-        return free.iterate.values - 1, self._covariance_of(free) + of_model
-
-    def _distance(self, free: PredictionFit) -> float:
-        """Wald's statistic of the factors, over the value at which it rejects the law."""
-        shifts, covariance = self._shifts(free)
-        return float(shifts @ inverse_of(covariance) @ shifts / chdtri(max(len(shifts), 1), FACTOR_LEVEL))
-
-    def _factor_objection(self, free: PredictionFit, held: PredictionFit) -> str:
-        """Test that all factors are 1, by the smaller of Wald's statistic and the likelihood ratio's."""
-        shifts, covariance = self._shifts(free)
-        deviations = np.sqrt(np.diag(covariance))
-        # Along a curved ridge the first figure misleads, and where the law's own errors are large the second.
-        if self._distance(free) < 1:
-            return ""
-        if deviance(held, free.weights) - deviance(free, free.weights) < chdtri(len(shifts), FACTOR_LEVEL):
-            return ""
-        worst = int(np.argmax(abs(shifts) / deviations))
-        size, term = f"{1 + shifts[worst]:.3g} ± {deviations[worst]:.2g}", free.law.constants[worst]
-        return f"the samples ask for {size} times the term {free.law.term_text(term, TERM_DIGITS)}."
+        return FactorTest(
+            [free.law.term_text(constant, TERM_DIGITS) for constant in free.law.constants],
+            free.iterate.values - 1,
+            uncertainty_of(free, not free.last_step.variances.is_white).covariance,
+            self.scaled.covariance[np.ix_(order, order)],
+        )
 
     def _checks(self, free: PredictionFit, held: PredictionFit) -> list[Check]:
-        variances, segment = free.last_step.variances, free.segments[0]
-        measured = self._covariance_of(free)
+        variances, segment, test = free.last_step.variances, free.segments[0], self._test_of(free)
         row = int(np.argmax(variances.structured / variances.total))
         size = np.sqrt(variances.structured[row]) * segment.noise[row]
         missed = f"misses {segment.variables[row]} by {size:.3g}"
-        # The information about a factor on all terms at once, which sets the pace.
-        is_weak = (
-            len(measured) and inverse_of(measured).sum() < TESTED_FACTOR**-2 > 1 / np.diag(measured).min()
-        )
         return [
             FINITE.result(""),
             ERROR.result(
                 not variances.is_white and f"with any coefficients the simulation {missed} beyond the noise.",
                 effect=np.sqrt(variances.structured[row] / variances.total[row]),
             ),
-            FACTORS.result(self._factor_objection(free, held)),
-            POWER.result(
-                is_weak and "there is too little to test the equation: any term could be twice as large."
-            ),
+            test.agreement(lambda: deviance(held, free.weights) - deviance(free, free.weights)),
+            test.power,
         ]
 
     def _labelled(self, segment: Segment, values: np.ndarray, frames: np.ndarray) -> xr.Dataset:
@@ -232,11 +205,7 @@ class MultipleShooting(Predictor):
         errors = Errors(
             *np.sqrt([*(np.sum(misses, axis=1) / power.sum()), np.mean(misses[0] / variance)]).tolist()
         )
-        # Samples that hardly change are a weak test, and no evidence against the law.
-        skill = SKILL._replace(status="inconclusive")
-        checks.append(
-            skill.result(errors.error >= errors.persistence and "the prediction is no better than no change.")
-        )
+        checks.append(skill_check(errors))
         observed, simulated = (xr.concat(parts, "t", join="outer") for parts in zip(*shown, strict=True))
         notes = ["The first state and any unknown walls were estimated from the record.", *self.notes]
         agreement = "the simulation stays as close as noise and small errors in the coefficients allow."

@@ -52,6 +52,10 @@ class NumericLaw:
     scaled: Callable[[], ScaledLaw] | None = None
     sums: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
+    def has_fields_beyond(self, observations: Observations) -> bool:
+        """Whether some field of the law was not measured."""
+        return bool(self.scaled and set(self.scaled().scope.fields) - set(observations.scope.fields))
+
 
 @dataclass(frozen=True)
 class Options:

@@ -2,6 +2,7 @@
 
 from symid.discovery import libraries
 from symid.discovery.solution import Solution
+from symid.discovery.widenings.sources import has_source
 from symid.discovery.widenings.widening import (
     Widening,
     builtin_field,
@@ -48,6 +49,9 @@ class Fluxes(Widening):
         if not (
             builtin_field(solution) and libraries.has_room(source) and libraries.is_builtin(source, library)
         ):
+            return None
+        if has_source(posterior) and posterior.diagnostics.is_adequate:
+            # Terms of high order that nearly cancel would only drown the source in their noise.
             return None
         # Between two values of a control, any dependence on it is a straight line.
         controls = libraries.varied_controls(source.observations).items()

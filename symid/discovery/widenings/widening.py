@@ -15,6 +15,7 @@ from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.posterior import Posterior
 from symid.inference.prior import Support
+from symid.inference.verdict import failed_codes
 from symid.symbolic.flux_form import Piece
 from symid.symbolic.library import Library
 
@@ -62,7 +63,7 @@ class Widening(ABC):
 
 def is_coarse(posterior: Posterior) -> bool:
     """Whether the samples are too far apart for derivatives, which makes false terms in any library."""
-    return any(check.has_failed and check.code == SAMPLING.code for check in posterior.source_checks)
+    return SAMPLING.code in failed_codes(posterior.source_checks)
 
 
 def builtin_field(solution: Solution) -> str | None:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from symid.operators.covariance import covariance_root
 from symid.prediction.galerkin import Forcing
 from symid.prediction.kronecker import apply
 from symid.prediction.line.dynamics import PRODUCTS, LineDynamics
@@ -13,7 +14,7 @@ from symid.prediction.line.kalman import KalmanFilter
 from symid.prediction.line.sensing import Sensing
 from symid.prediction.line.states import StatePrior
 from symid.prediction.residuals import Weights
-from symid.prediction.smoother import Innovations, ProbeColumns, Smoother, covariance_root
+from symid.prediction.smoother import Innovations, ProbeColumns, Smoother
 
 
 class LineSmoother(Smoother):

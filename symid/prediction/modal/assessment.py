@@ -20,6 +20,7 @@ from symid.inference.choices import (
 )
 from symid.inference.verdict import Check
 from symid.observation.gaps import nearest_known
+from symid.operators.covariance import inverse_of
 from symid.prediction.assessment import CONVERGED, EXPLAINS, MISSING, SETTLED, WHITE
 from symid.prediction.choices import STRETCHES
 from symid.prediction.modal.binning import Movie
@@ -27,7 +28,7 @@ from symid.prediction.modal.choices import NOISE_DRAWS, NOISE_UNCERTAINTY, TEST_
 from symid.prediction.modal.fitting import CellFit, error_variance, source_posterior
 from symid.prediction.modal.profiles import Nodes
 from symid.prediction.modal.splitting import Part
-from symid.prediction.regression import Regression, inverse_of, loose_constants
+from symid.prediction.regression import Regression, loose_constants
 from symid.prediction.selection import Term
 from symid.prediction.uncertainty import jackknife, widest
 from symid.printable import percent

@@ -22,6 +22,7 @@ from symid.inference.choices import (
     STRONG_EVIDENCE,
     WORTHWHILE_GAIN,
 )
+from symid.operators.covariance import inverse_of
 from symid.prediction.choices import CONVERGED_GAIN, NEEDED_GAIN, ROUGH_GAIN
 from symid.prediction.modal.binning import Movie
 from symid.prediction.modal.choices import NOISE_UNCERTAINTY, TEST_DRAWS
@@ -30,7 +31,6 @@ from symid.prediction.modal.profiles import Nodes, SpaceColumns, TimeColumns, co
 from symid.prediction.modal.response import Response, term_values
 from symid.prediction.modal.splitting import Part, SplitLaw
 from symid.prediction.modal.walls import WallNoise
-from symid.prediction.regression import inverse_of
 from symid.prediction.segments import Unpredictable
 from symid.symbolic.field_derivatives import FieldDerivative, summands, unit_orders
 from symid.symbolic.parametric import Values
