@@ -82,13 +82,19 @@ def _fit_by_one_source(problems: Mapping[str, Problem]) -> list[_Hypothesis]:
     """Fit all by the most particular source that any has taken, as misfits of two sources do not compare.
 
     In the weak form only the most promising hypothesis searches for a design, which the others then take.
+    If it leaves only noise, they take its source too.
     """
     leader = _leader(problems)
     first = _fit_hypothesis(leader, problems[leader]) if leader else None
     is_shared = first and isinstance(first.fit.source, WeakForm) and len(first.fit.solutions) == 1
     design = first.fit.solutions[0].candidate.evidence if first and is_shared else None
+    # A source that takes a wrong law's error for a random force would only blur the right one.
+    is_settled = first and all(posterior.diagnostics.is_adequate for posterior in first.posteriors)
+    shared: dict[str, Any] = {"design": design} | (
+        {"evidence": first.fit.source.name} if first and is_settled else {}
+    )
     fitted = {
-        name: first if first and name == leader else _fit_hypothesis(name, replace(problem, design=design))
+        name: first if first and name == leader else _fit_hypothesis(name, replace(problem, **shared))
         for name, problem in problems.items()
     }
     common = next(kind for kind in SOURCES if any(isinstance(h.fit.source, kind) for h in fitted.values()))

@@ -21,7 +21,7 @@ from symid.errors import InputError
 from symid.evidence.problem import Problem, SourceName
 from symid.evidence.source import OptionError
 from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
-from symid.inference.verdict import Check, failed_codes
+from symid.inference.verdict import Check, failed_codes, verdict_of
 from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
@@ -168,13 +168,18 @@ def _standing_doubts(model: Model) -> list[Check]:
     return list({c.code: c for c in checks if c.has_failed and c.code not in RETESTED}.values())
 
 
+def _is_rough(model: Model) -> bool:
+    """Whether the equation's own residual is more than noise, whatever a simulation shows."""
+    checks = (check for equation in model.record.equations for check in equation.checks)
+    return verdict_of(c for c in checks if c.code != AGREES.code).status in ("approximate", "none")
+
+
 def _replaces(refit: Refit, model: Model) -> bool:
     """A refit never replaces a law that leaves only noise by one that leaves more, nor a law by none."""
     assessment = refit.assessment
     if not assessment.is_converged or assessment.checks[0].has_failed:
         return False
-    is_rough = model.status in ("approximate", "none") and model.record.failed_checks != {AGREES.code}
-    return assessment.is_exact or is_rough
+    return assessment.is_exact or _is_rough(model)
 
 
 class _Refits:
@@ -233,8 +238,15 @@ def _by_sources_and_refits(
     model = confirm(propose(problem), problem)
     if not calls_for_refit(model, problem.observations):
         return model
+    is_first_attempt = not (refits.made or refits.refusals)
     for proposal, is_open in _proposal_after(model, problem):
         refits.attempt(proposal, is_open)
+    # Many laws leave no residual on a front. If the shortest does not predict it, a plain one may.
+    is_on_line = not problem.system and len(problem.observations.scope.space) == 1
+    if is_on_line and is_first_attempt and not _is_rough(model):
+        for proposal in _own_proposals(problem):
+            if not any(refit.assessment.is_white for refit in refits.made):
+                refits.attempt(proposal)
     if better := [refit for refit in refits.made if _replaces(refit, model)]:
         refitted = min(better, key=_rank).model(model.with_remarks(decisions=refits.refusals))
         return confirm(with_checks(refitted, _standing_doubts(model)), problem)

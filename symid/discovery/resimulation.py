@@ -13,7 +13,7 @@ from symid.inference.choices import TEST_LEVEL
 from symid.inference.verdict import Check, Criterion, Verdict, overall, verdict_of
 from symid.model.model import Model
 from symid.model.schema import Forecast
-from symid.prediction.assessment import OMITTED, Assessment
+from symid.prediction.assessment import OMITTED, RIVALS, Assessment
 from symid.prediction.choices import CHECKED_FUNCTIONS, MOST_PROBES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import converge, first_iterate
@@ -105,14 +105,19 @@ def omission_check(model: Model, problem: Problem) -> Check:
 
 @stage("checking the law")
 def confirm(model: Model, problem: Problem) -> Model:
-    """Add the check by re-simulation, which only a law that has passed all others needs."""
+    """Add the check by re-simulation, which a law needs if it has passed all others or has rivals.
+
+    The residual of an equation can leave rivals open that a simulation tells apart.
+    """
     if (region := model.record.region).is_found:
         objection = f"The law holds on only {percent(region.active_share)} of what moves in the record."
         model = with_checks(model, [MAJORITY.result(region.active_share < 0.5 and objection)])
-    if model.status != "identified":
+    has_rivals = model.status == "ambiguous" and RIVALS.code in model.record.failed_checks
+    if not (model.status == "identified" or has_rivals):
         return with_checks(model, [AGREES.not_run("Another check had failed.")])
     checks = [resimulation_check(model, problem)]
-    if model.record.evidence not in ("prediction", "cells", "steps", "series") and not checks[0].has_failed:
+    is_of_source = model.record.evidence not in ("prediction", "cells", "steps", "series")
+    if is_of_source and not (has_rivals or checks[0].has_failed):
         checks.append(omission_check(model, problem))
     worst = max((validation for _, validation in model.validations), key=severity, default=None)
     model = model.with_record(structs.replace(model.record, forecast=worst and Forecast.of(worst)))
