@@ -20,7 +20,7 @@ from symid.discovery.stretches import on_sound_stretches
 from symid.errors import InputError
 from symid.evidence.problem import Problem, SourceName
 from symid.evidence.source import OptionError
-from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, ROUGH_SHARE
+from symid.inference.choices import DISCRETISATION_SHARE, FEW, LARGEST_ARTEFACT, LAWLESS_SHARE, ROUGH_SHARE
 from symid.inference.verdict import Check, failed_codes, verdict_of
 from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
@@ -250,6 +250,10 @@ def _by_sources_and_refits(
     if better := [refit for refit in refits.made if _replaces(refit, model)]:
         refitted = min(better, key=_rank).model(model.with_remarks(decisions=refits.refusals))
         return confirm(with_checks(refitted, _standing_doubts(model)), problem)
+    last = refits.made[-1].assessment if refits.made else None
+    if model.record.evidence == "latent" and last and last.unforeseen > max(LAWLESS_SHARE, last.unexplained):
+        # Between few probes, a latent field hides as much of a wrong law as a fitted first state does.
+        model = with_checks(model, last.checks[:1])
     kept = ["Kept this law, as no refit by prediction did better."] if refits.made else []
     return model.with_remarks(decisions=refits.refusals + kept)
 

@@ -9,6 +9,7 @@ from sympy.core.function import AppliedUndef
 
 from symid.evidence.problem import Problem
 from symid.evidence.source import SAMPLING
+from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
 from symid.model.schema import Curve
 from symid.prediction.reading import has_few_frames
@@ -109,11 +110,14 @@ def from_fitted(model: Model, system: System | None) -> Proposal:
 def plain_laws(problem: Problem) -> Iterator[Proposal]:
     """Starts for the search by prediction: diffusion, alone and with advection.
 
-    Between a few frames a field may grow manyfold, so there each also has the reactions of up to two fields.
+    Except on a line of few probes, each also has the reactions of up to two fields. A front that grows
+    would otherwise pass for one that drifts.
     """
-    scope, has_reactions = problem.observations.scope, has_few_frames(problem.observations)
-    is_plain = scope.space and not (scope.controls or scope.vectors or problem.observations.complex_fields)
-    if len(scope.fields) > 1 + has_reactions or not is_plain or scope.geometry.kind != "cartesian":
+    observations, scope = problem.observations, problem.observations.scope
+    is_short = has_few_frames(observations)
+    has_reactions = is_short or not is_coarsely_sampled(observations)
+    is_plain = scope.space and not (scope.controls or scope.vectors or observations.complex_fields)
+    if len(scope.fields) > 1 + is_short or not is_plain or scope.geometry.kind != "cartesian":
         raise Unpredictable(
             "The search by prediction takes one real field along straight axes, or two in a few frames, "
             "with no control."

@@ -13,7 +13,7 @@ from symid.inference.choices import TEST_LEVEL
 from symid.inference.verdict import Check, Criterion, Verdict, overall, verdict_of
 from symid.model.model import Model
 from symid.model.schema import Forecast
-from symid.prediction.assessment import OMITTED, RIVALS, Assessment
+from symid.prediction.assessment import OMITTED, RIVALS, SAMPLES, Assessment
 from symid.prediction.choices import CHECKED_FUNCTIONS, MOST_PROBES
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import converge, first_iterate
@@ -112,7 +112,8 @@ def confirm(model: Model, problem: Problem) -> Model:
     if (region := model.record.region).is_found:
         objection = f"The law holds on only {percent(region.active_share)} of what moves in the record."
         model = with_checks(model, [MAJORITY.result(region.active_share < 0.5 and objection)])
-    has_rivals = model.status == "ambiguous" and RIVALS.code in model.record.failed_checks
+    failed = model.record.failed_checks
+    has_rivals = model.status == "ambiguous" and RIVALS.code in failed and SAMPLES.code not in failed
     if not (model.status == "identified" or has_rivals):
         return with_checks(model, [AGREES.not_run("Another check had failed.")])
     checks = [resimulation_check(model, problem)]

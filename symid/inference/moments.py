@@ -11,6 +11,7 @@ import numpy as np
 
 from symid.inference.choices import (
     DISCREPANCY_FREEDOM,
+    FEW,
     LEVEL_UNCERTAINTY,
     NOISIEST_LAW,
     RESOLUTION,
@@ -128,7 +129,8 @@ class Moments:
             is_instrument[self.dictionary.functions_of_lhs] = False
         # A law cannot bring more noise than its residual holds. A rough curve seems to, and so excuses all.
         seen = self.noise_allowance * self.gram.residual(pilot) / (self.gram.noise_residual(pilot) or np.inf)
-        inflation = min(self.variance_inflation, seen)
+        # A few rows can be fitted exactly, whatever their noise.
+        inflation = min(self.variance_inflation, seen if self.gram.rows >= FEW else np.inf)
         return Whitener(self.gram, np.flatnonzero(is_instrument), pilot, self.effective_rows, inflation)
 
     @cached_property

@@ -72,7 +72,10 @@ class Findings:
     @classmethod
     def of(cls, record: ModelRecord, digits: Digits) -> Self:
         levels = ", ".join(quantity(level, 2, record.units.get(f), f) for f, level in record.noise.items())
-        noise = f"standard deviation {levels}" if any(record.noise.values()) else "taken as zero"
+        without = (
+            "only that of the positions" if record.evidence == "steps" and record.axes else "taken as zero"
+        )
+        noise = f"standard deviation {levels}" if any(record.noise.values()) else without
         by_field = {equation.lhs.rpartition("_")[0]: equation for equation in record.equations}
         # The components of a vector share their evidence, which is shown once.
         stated = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,9 +19,10 @@ from symid.inference.choices import (
 from symid.inference.verdict import Check, Criterion
 from symid.operators.covariance import inverse_of
 from symid.prediction.dynamics import Diverged
-from symid.prediction.fitting import PredictionFit
+from symid.prediction.fitting import PredictionFit, first_iterate
 from symid.prediction.omissions import Omissions, score_omissions
 from symid.prediction.regression import loose_constants
+from symid.prediction.residuals import ResidualVariances, residual_variances
 from symid.prediction.selection import (
     Term,
     absent_terms,
@@ -32,6 +33,7 @@ from symid.prediction.selection import (
     transport_terms,
     with_terms,
 )
+from symid.prediction.state_space import orders_of_law
 from symid.prediction.uncertainty import Alternative, Uncertainty, equally_good, uncertainty_of
 from symid.printable import percent
 from symid.symbolic.oscillation import phase_constants
@@ -131,9 +133,29 @@ class Assessment:
     @property
     def unexplained(self) -> float:
         """The root-mean-square share of the change that is neither predicted nor noise."""
-        variances = self.fit.last_step.variances
+        return self._share_of_change(self.fit.last_step.variances)
+
+    def _share_of_change(self, variances: ResidualVariances) -> float:
         change = np.maximum(self._signal - variances.total + variances.structured, np.finfo(float).tiny)
         return float(np.sqrt(np.max(variances.structured / np.maximum(change, variances.structured))))
+
+    @cached_property
+    def unforeseen(self) -> float:
+        """The same share if the first state is not fitted to later frames, where it could absorb the error.
+
+        That is so for a rough law without diffusion, whose detail between the places never decays.
+        """
+        fit = self.fit
+        is_lasting = all(o.in_time == 1 and o.in_space == 1 for o in orders_of_law(fit.law).values())
+        if self.is_white or not is_lasting or any(s.basis.size <= s.place_count for s in fit.segments):
+            return self.unexplained
+        unseen = [segment.with_inner_samples_before(segment.times[1]) for segment in fit.segments]
+        with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            start = replace(first_iterate(fit.law, fit.values, unseen), weights=fit.weights)
+            start.choose_substeps()
+            predictions = start.step(moves_constants=False).predictions
+            return self._share_of_change(residual_variances(fit.segments, predictions))
+        return self.unexplained
 
     @property
     def skill(self) -> float:

@@ -136,6 +136,11 @@ class Segment:
         axes = (*self.axes[:axis], self.axes[axis].within(places), *self.axes[axis + 1 :])
         return replace(self, **arrays, inputs=inputs, axes=axes, sizes=None)
 
+    def with_inner_samples_before(self, time: float) -> "Segment":
+        """From this time on only the outer places have samples. The first frame keeps all of its own."""
+        is_hidden = ((self.times >= time) & (self.times > self.times[0]))[:, None, None] & self.is_inner
+        return replace(self, values=np.where(is_hidden, np.nan, self.values), sizes=self.basis.shape)
+
     def with_steady_walls(self, orders: Sequence[tuple[int, ...]]) -> "Segment":
         """A line with these `steady_orders`."""
         return replace(self, axes=(replace(self.axes[0], steady_orders=tuple(orders)),))

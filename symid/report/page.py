@@ -122,7 +122,7 @@ def _as_shown(paths: Sequence[str], value: Any) -> Any:
 def _walls(record: ModelRecord) -> Iterator[str]:
     """Describe the walls that are no equations of a described experiment."""
     for axis in record.periodic if record.is_of_tracks else record.wrapping:
-        yield f"{axis} is periodic, as {'was declared' if axis in record.periodic else 'the record shows'}."
+        yield f"{axis} was taken to be periodic{'' if axis in record.periodic else ', as the record shows'}."
     for axis, by_field in record.walls.items():
         for name, walls in by_field.items():
             for wall in walls:

@@ -228,7 +228,7 @@ def _fit_force(
             squares[slow], (shape * transfer)[slow], force_power[slow], errors[slow], min(steps, default=0.0)
         )
 
-    mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), FEW)] if steps else []
+    mixtures = [0.0, *np.geomspace(squares[1], np.median(squares), FEW)] if len(squares) > 1 else []
     fits = [fitted(squares + leak + mixture) for mixture in mixtures] + [fitted(1 + 0 * squares)]
     best = np.argmin(
         [fit[0] + SIGNIFICANT**2 * (0 < place < len(mixtures)) for place, fit in enumerate(fits)]

@@ -47,8 +47,7 @@ CHECKED_FRAMES = 40
 def _hide_span(segment: Segment, span: tuple[float, float]) -> Segment:
     """Without the frames after the span, and without the inner samples in it but for the first frame's."""
     part = segment.during(slice(int(np.searchsorted(segment.times, span[1], "right"))))
-    is_hidden = ((part.times >= span[0]) & (part.times > part.times[0]))[:, None, None] & part.is_inner
-    return replace(part, values=np.where(is_hidden, np.nan, part.values))
+    return part.with_inner_samples_before(span[0])
 
 
 def _cut(segment: Segment, span: tuple[float, float]) -> Segment | None:
