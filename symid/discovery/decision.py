@@ -26,7 +26,7 @@ from symid.instrument.detector import CountingNoise, Offsets
 from symid.latent.sampling import is_coarsely_sampled
 from symid.model.model import Model
 from symid.observation.observations import Observations
-from symid.prediction.assessment import EXPLAINS, SAMPLES
+from symid.prediction.assessment import EXPLAINS, RIVALS, SAMPLES
 from symid.prediction.choices import HELPFUL_GAIN
 from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
@@ -243,9 +243,11 @@ def _by_sources_and_refits(
         refits.attempt(proposal, is_open)
     # Many laws leave no residual on a front. If the shortest does not predict it, a plain one may.
     is_on_line = not problem.system and len(problem.observations.scope.space) == 1
+    has_rivals = RIVALS.code in model.record.failed_checks
     if is_on_line and is_first_attempt and not _is_rough(model):
         for proposal in _own_proposals(problem):
-            if not any(refit.assessment.is_white for refit in refits.made):
+            assessments = [refit.assessment for refit in refits.made]
+            if not any(a.is_exact or (a.is_white and not has_rivals) for a in assessments):
                 refits.attempt(proposal)
     if better := [refit for refit in refits.made if _replaces(refit, model)]:
         refitted = min(better, key=_rank).model(model.with_remarks(decisions=refits.refusals))

@@ -105,15 +105,15 @@ def omission_check(model: Model, problem: Problem) -> Check:
 
 @stage("checking the law")
 def confirm(model: Model, problem: Problem) -> Model:
-    """Add the check by re-simulation, which a law needs if it has passed all others or has rivals.
+    """Add the check by re-simulation, which a law needs once it has passed all others.
 
-    The residual of an equation can leave rivals open that a simulation tells apart.
+    A law on a line needs it beside rivals too, as a simulation tells a front that grows from one that drifts.
     """
     if (region := model.record.region).is_found:
         objection = f"The law holds on only {percent(region.active_share)} of what moves in the record."
         model = with_checks(model, [MAJORITY.result(region.active_share < 0.5 and objection)])
-    failed = model.record.failed_checks
-    has_rivals = model.status == "ambiguous" and RIVALS.code in failed and SAMPLES.code not in failed
+    failed, is_open = model.record.failed_checks, model.status == "ambiguous" and len(model.scope.space) == 1
+    has_rivals = is_open and RIVALS.code in failed and SAMPLES.code not in failed
     if not (model.status == "identified" or has_rivals):
         return with_checks(model, [AGREES.not_run("Another check had failed.")])
     checks = [resimulation_check(model, problem)]

@@ -319,7 +319,7 @@ class Assessment:
         terms = ", ".join(to_text(term.expression, fit.law.scope) for term in self.missing)
         advice = terms and f" These terms outside the ansatz would help: {terms}."
         checks = [
-            check_explains(is_lawless, share),
+            check_explains(is_lawless, max(share, self.unforeseen)),
             WHITE.result(
                 not self.is_white
                 and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause "

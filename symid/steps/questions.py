@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from symid.inference.choices import (
     FEW,
+    LARGEST_ARTEFACT,
     LEVEL_UNCERTAINTY,
     ROUGH_SHARE,
     SIGNIFICANT,
@@ -44,10 +45,11 @@ ALIKE = Criterion("one-population", "approximate", "The particles have about the
 LINKED = Criterion("linker", "ambiguous", "The linker has left most steps whole.")
 UNSWAPPED = Criterion("swapped-links", "ambiguous", "The linker has seldom confused two particles.")
 RESOLVED = Criterion("sampling", "ambiguous", "A trap takes more than a frame to relax.")
+UNCOUPLED = Criterion("independent-forces", "approximate", "The variables of a series move independently.")
 RANDOM = Criterion("force", "none", "A random walk stands out of the noise.")
 _REMEMBERS = "The steps remember earlier ones, as behind a slow camera, in a gel or cage, or for a swimmer."
 # Where one of these fails, a law with other terms may hold.
-OF_TERMS = frozenset({DRIFT.code, DIFFUSIVITY.code, GROWTH.code})
+OF_TERMS = frozenset({DRIFT.code, DIFFUSIVITY.code, GROWTH.code, UNCOUPLED.code})
 
 
 class Excess(NamedTuple):
@@ -111,6 +113,15 @@ def memory(fit: StepFit) -> Excess:
     totals, counts = np.transpose(sums)
     size = 2 * abs(np.cumsum(totals / counts)).max()
     return Excess.of(np.sum(totals**2 / variances), len(totals), size)
+
+
+def coupling(fit: StepFit) -> Excess:
+    """The largest correlation between the innovations of two variables."""
+    scaled = fit.standardised
+    correlations = (scaled @ scaled.T)[np.triu_indices(len(scaled), 1)] / scaled.shape[1]
+    return Excess.of(
+        scaled.shape[1] * np.sum(correlations**2), len(correlations), abs(correlations).max(initial=0)
+    )
 
 
 def dispersity(fit: StepFit) -> Excess:
@@ -189,7 +200,8 @@ def checks_of(tracked: Tracked) -> list[Check]:
         ),
     ]
     if tracked.is_series:
-        return checks
+        shared, objection = coupling(fit), "The variables move together, so one may drive another."
+        return [*checks, UNCOUPLED.result(shared.size > LARGEST_ARTEFACT and objection, *shared)]
     unlike, growth = dispersity(fit), _uneven_growth(tracked)
     return [
         ALIKE.result(

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 from scipy.ndimage import gaussian_filter
+from scipy.signal import lfilter
 
 import symid
 from symid import systems
@@ -266,3 +268,62 @@ def test_the_diffusion_of_a_fast_wave_in_few_frames_is_found_without_bias():
     model = symid.discover(add_noise(data, 0.04))
     scored = score(model.to_dict(), "u_t = -1.3*u_x + 0.01*u_xx")
     assert scored.right and max(scored.distances) < 1.5
+
+
+def counted_front(seed):
+    """Fisher's front from a step, by finite volumes on a finer grid, as counts in 57 bins."""
+    x, t = (np.arange(456) + 0.5) * 1900 / 456, np.arange(21) * 4.0
+
+    def rate(_, u):
+        return 900 * np.diff(np.pad(u, 1, "edge"), 2) / (x[1] - x[0]) ** 2 + 0.06 * u * (1 - u / 1700)
+
+    start = 400 * (1 - np.tanh((x - 500) / 80))
+    u = solve_ivp(rate, t[[0, -1]], start, "LSODA", t, lband=1, uband=1, rtol=1e-8, atol=1e-6).y.T
+    fine = xr.Dataset({"u": (("t", "x"), u.clip(0))}, {"t": t, "x": x}).coarsen(x=8).mean()
+    return fine.copy(data={"u": 5.0 * np.random.default_rng(seed).poisson(fine.u / 5)})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_front_that_grows_is_not_taken_for_one_that_drifts(seed):
+    scored = score(symid.discover(counted_front(seed)).to_dict(), "u_t = 900*u_xx + 0.06*u - 3.5294e-5*u**2")
+    assert scored.right and scored.error < 0.2
+
+
+def random_walks(frames, probes, seed):
+    walks = 20 + 0.1 * np.random.default_rng(seed).normal(size=(frames, probes)).cumsum(axis=0)
+    return xr.Dataset(
+        {"u": (("t", "x"), walks)}, {"t": 10.0 * np.arange(frames), "x": 5.0 * np.arange(probes)}
+    )
+
+
+@pytest.mark.slow
+def test_unrelated_probes_do_not_drift():
+    assert symid.discover(random_walks(100, 10, 13)).status == "none"
+
+
+def test_a_random_force_on_five_probes_is_measured():
+    assert symid.discover(random_walks(400, 5, 0), evidence="increments").status != "identified"
+
+
+def test_three_noisy_samples_give_no_sharp_rate():
+    data = xr.Dataset({"u": ("t", [0.038, 0.033, 0.059])}, {"t": [0.0, 0.5, 1.0]})
+    assert np.ptp(symid.fit(data, "u_t = a").closed_form().intervals["a"]) > 0.01
+
+
+@pytest.mark.slow
+def test_wrong_hypotheses_do_not_lend_the_right_one_a_random_force():
+    laws = {"fisher": "D*u_xx + r*u*(1 - u/K)", "porous": "D*diff(u*u_x, x) + r*u*(1 - u/K)", "local": "r*u"}
+    ranking = symid.compare(add_noise(systems.fisher(), 0.02), {n: f"u_t = {law}" for n, law in laws.items()})
+    assert ranking["fisher"].status == "identified"
+    assert not any(ranked.model.record.has_force for ranked in ranking.models)
+
+
+@pytest.mark.slow
+def test_a_store_that_rough_rain_fills_is_no_independent_random_walk():
+    random = np.random.default_rng(5)
+    rain = random.exponential(6, 700) * (random.random(700) < 0.35)
+    store = lfilter([0.4877, 0.4639], [1, -np.exp(-0.1)], rain) + 0.2 * random.normal(size=700)
+    data = xr.Dataset({"S": ("t", store), "P": ("t", rain)}, {"t": np.arange(700.0)})
+    assert "independent-forces" in symid.discover(data, evidence="steps").record.failed_checks
+    assert "P" in symid.discover(data).text()[1]
