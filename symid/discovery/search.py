@@ -5,12 +5,15 @@ for a latent field it is Gauss-Newton with a choice of terms between the steps.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
 from typing import NamedTuple
 
-from symid.evidence.source import Candidate, Redesigner, Source
+import numpy as np
+
+from symid.evidence.source import Candidate, Redesign, Redesigner, Source
 from symid.inference.choices import FEW_PARAMETERS, MAX_ROUNDS, ROUGH_SHARE, WORTHWHILE_GAIN
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
@@ -98,6 +101,13 @@ def select_terms(
     return Selection(best, best, fitted, tried)
 
 
+def _proposed(redesigner: Redesigner, best: Candidate) -> Redesign | None:
+    """The law so far stands if its equations are singular under the other design."""
+    with suppress(np.linalg.LinAlgError):
+        return redesigner(best)
+    return None
+
+
 def revise_design(
     source: Source, selection: Selection, redesigners: Sequence[Redesigner], budget: Budget
 ) -> Selection:
@@ -108,7 +118,7 @@ def revise_design(
     for redesigner in redesigners:
         for _ in range(MAX_ROUNDS):
             is_cut = redesigner is not source.redesigns()[-1] and budget.stops(selection.best)
-            if is_cut or (redesign := redesigner(selection.best)) is None:
+            if is_cut or (redesign := _proposed(redesigner, selection.best)) is None:
                 break
             budget.redesigns -= 1
             trial = (
