@@ -14,6 +14,7 @@ from symid.discovery.resimulation import LEFT_OVER, confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.choices import (
+    DEVIATIONS_FOR_95,
     DOMINANCE,
     FEW,
     FEW_PARAMETERS,
@@ -274,6 +275,8 @@ class CellSearch:
                 log(f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {missed}.")
                 if is_tie or is_taken:
                     self._rival = (best if is_taken else trial) if is_tie else None
+                elif is_next and is_sound and trial.fit.is_better_than(best.fit, DEVIATIONS_FOR_95):
+                    self._rival = trial
                 if is_taken:
                     name, best = title, trial
         return name, best
@@ -396,7 +399,8 @@ def with_source_tried(model: Model, problem: Problem) -> Model:
         or record.experiment
     )
     is_short = len(record.equations) == 1 and 0 < len(model.symbols) <= FEW_PARAMETERS
-    is_wanting = record.failed_checks & LEFT_OVER
+    # The J test alone fails by chance, and the cells' own error would then pass for a source.
+    is_wanting = record.failed_checks & LEFT_OVER - {"j-test"}
     if not (is_open and is_short and is_wanting and record.evidence in ("weak", "prediction")):
         return model
     law, steady = to_text(model.symbolic[0], scope), f"{scope.unused('s')}({', '.join(scope.space)})"
