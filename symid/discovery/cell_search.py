@@ -14,7 +14,6 @@ from symid.discovery.resimulation import LEFT_OVER, confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
 from symid.inference.choices import (
-    DEVIATIONS_FOR_95,
     DOMINANCE,
     FEW,
     FEW_PARAMETERS,
@@ -269,13 +268,18 @@ class CellSearch:
                 )
                 is_sound = is_apt and self._is_physical(trial.fit)
                 is_tie = is_sound and _is_tie(trial, best)
-                is_likelier = best.fit.excess - trial.fit.excess > STRONG_EVIDENCE
-                is_taken = is_likelier if is_tie else is_sound and _is_preferred(trial, best)
+                gain = best.fit.excess - trial.fit.excess
+                is_taken = gain > STRONG_EVIDENCE if is_tie else is_sound and _is_preferred(trial, best)
                 missed = percent(trial.assessment.unexplained)
                 log(f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {missed}.")
                 if is_tie or is_taken:
                     self._rival = (best if is_taken else trial) if is_tie else None
-                elif is_next and is_sound and trial.fit.is_better_than(best.fit, DEVIATIONS_FOR_95):
+                elif (
+                    is_next
+                    and self._is_physical(trial.fit)
+                    and trial.fit.is_better_than(best.fit, deviations=0)
+                ):
+                    # Too faint to be taken, but it would move the diffusivity far beyond its interval.
                     self._rival = trial
                 if is_taken:
                     name, best = title, trial

@@ -159,3 +159,11 @@ def test_a_hidden_inhibitor_is_found_beside_a_nonlinear_law():
     assert fitted == pytest.approx(
         {"u_t: u*u_x": -1, "u_t: u_xx": 0.15, "v_t: u": 0.5, "v_t: v": -1}, rel=0.05
     )
+
+
+@pytest.mark.slow
+def test_an_immobile_share_that_nearly_stands_out_leaves_plain_diffusion_in_doubt():
+    start = dctn(1 - 0.8 * SPOT, norm="ortho")
+    mobile = np.array([idctn(start * np.exp(-1.5 * SQUARES * t), norm="ortho") for t in T])
+    model = symid.discover(record(0.955 * mobile + 0.045 * mobile[0], 0.03), evidence="cells")
+    assert model.status == "ambiguous" and "b_t = 0" in model.reason

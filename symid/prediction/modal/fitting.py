@@ -210,8 +210,8 @@ class CellFit:
         rough = NEEDED_GAIN * max(min(self.excess, self._shared_excess) - gain, 0)
         return bool(gain > rough + (DISCRETISATION_SHARE / 3) ** 2 * self.signal)
 
-    def is_better_than(self, simpler: "CellFit", deviations: float = SIGNIFICANT) -> bool:
-        """Whether its further unknowns gain so many deviations more than chance, and enough to matter."""
+    def is_better_than(self, simpler: "CellFit") -> bool:
+        """Whether its further unknowns gain more than chance would, and enough to matter."""
         chance = max(
             np.std(simpler.noise_misfits - self.noise_misfits, ddof=1),
             np.sqrt(2 * abs(self.amplitudes - simpler.amplitudes)),
@@ -220,7 +220,7 @@ class CellFit:
         gain = simpler.excess - self.excess
         # A term that amplifies the noise has an excess that is known too poorly to count by itself.
         is_closer = self.misfit < simpler.misfit
-        return is_closer and gain > deviations * chance + 2 * price and simpler.is_worthwhile(gain)
+        return is_closer and gain > SIGNIFICANT * chance + 2 * price and simpler.is_worthwhile(gain)
 
 
 def balanced_sizes(split: SplitLaw, movie: Movie) -> tuple[np.ndarray, float]:
