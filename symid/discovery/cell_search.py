@@ -274,11 +274,7 @@ class CellSearch:
                 log(f"{'Took' if is_taken else 'Tried and rejected'} {title}, which misses {missed}.")
                 if is_tie or is_taken:
                     self._rival = (best if is_taken else trial) if is_tie else None
-                elif (
-                    is_next
-                    and self._is_physical(trial.fit)
-                    and trial.fit.is_better_than(best.fit, deviations=0)
-                ):
+                elif (name, title) == (PLAIN, IMMOBILE) and is_sound and gain > 2 * STRONG_EVIDENCE:
                     # Too faint to be taken, but it would move the diffusivity far beyond its interval.
                     self._rival = trial
                 if is_taken:
