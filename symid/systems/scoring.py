@@ -98,9 +98,8 @@ def score(record: dict[str, Any], truth: str, offsets: Mapping[str, float] | Non
     They hold for each field less its entry in `offsets`. A constraint among them is passed over.
     """
     controls = tuple(sorted({name for run in record.get("controls", ()) for name in run}))
-    scope = Scope(
-        tuple(dict.fromkeys([*record["fields"], PRESSURE])), tuple(record["axes"]), controls=controls
-    )
+    fields = dict.fromkeys([*record["fields"], *record.get("measured", ()), PRESSURE])
+    scope = Scope(tuple(fields), tuple(record["axes"]), controls=controls)
     laws = {parse_expression(equation["lhs"], scope): equation for equation in record["equations"]}
     equations = [equation for equation in parse_equations(truth, scope) if not equation.lhs.is_Add]
     if any(equation.lhs not in laws for equation in equations):

@@ -37,3 +37,14 @@ def test_real_and_imaginary_coefficients_are_terms_of_their_own():
 def test_curve_error_is_relative_and_total_for_a_missing_curve():
     assert curve_error(RECORD, "f", np.square) == pytest.approx(0.03)
     assert curve_error(RECORD, "g", np.square) == 1
+
+
+def test_a_law_of_hidden_species_is_wrong_for_a_truth_of_their_sum():
+    equations = [{"lhs": f"{name}_t", "rhs": "0", "terms": []} for name in "bm"]
+    record = {
+        "fields": ["b", "m"],
+        "measured": {"u": {"b": 1, "m": 1}},
+        "axes": ["x"],
+        "equations": equations,
+    }
+    assert not score(record, "u_t = 0.1*u_xx").right
