@@ -158,7 +158,10 @@ def _solve(source: Source) -> Fit:
     if not failed_codes(checks) & (source.premises | source.priority_checks):
         tried = {solution.library for solution in solutions}
         for widening in WIDENINGS:
-            solutions = _widen(source, widening, solutions, tried)
+            try:
+                solutions = _widen(source, widening, solutions, tried)
+            except np.linalg.LinAlgError:
+                source.log.append(f"Could not try {widening.title}, as its equations are singular.")
     other_delays = [rival for profile in delays for rival in profile.rivals]
     solutions = [
         replace(s, posterior=replace(s.posterior, rivals=[*s.posterior.rivals, *other_delays]))
