@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import chdtrc
 
 from symid.inference.choices import (
-    FEW,
     LARGEST_ARTEFACT,
     LEVEL_UNCERTAINTY,
     ROUGH_SHARE,
@@ -80,6 +79,23 @@ def _groupings(fit: StepFit) -> Iterator[np.ndarray]:
     yield places * stretches + _quantile_bins(steps.frames[0, steps.is_counted], stretches)
 
 
+def _pooled_variances(scores: np.ndarray, groups: np.ndarray, particles: np.ndarray) -> np.ndarray:
+    """(axes, groups): of each group's sum of scores, by an analysis of variance of particles within groups.
+
+    A score of the diffusivity is skewed, so a group's own scatter would be low just where its sum is.
+    """
+    counts, width = np.bincount(groups).clip(1), groups.max() + 1
+    keys, cells, sizes = np.unique(particles * width + groups, return_inverse=True, return_counts=True)
+    pairs = np.bincount(keys % width, sizes**2)
+    centred = [along - (np.bincount(groups, along) / counts)[groups] for along in scores]
+    between, each = [np.sum(np.bincount(cells, along) ** 2 / sizes) for along in centred], scores.var(axis=1)
+    # A particle that differs from the others brings that into all its steps within a group.
+    shared = (between - (len(keys) - np.count_nonzero(pairs)) * each) / max(
+        np.sum(counts - pairs / counts), 1
+    )
+    return np.outer(each, counts) + np.outer(shared.clip(0), pairs)
+
+
 def variation(fit: StepFit, parameter: int) -> Excess:
     """How much a parameter differs between groups. The size is a root mean square, in that of a step."""
     scores, excesses = fit.scores[parameter :: fit.parameters.shape[1]], []
@@ -87,13 +103,11 @@ def variation(fit: StepFit, parameter: int) -> Excess:
     for groups in _groupings(fit):
         counts = np.bincount(groups)
         sums, variances = (np.array([np.bincount(groups, s**power) for s in scores]) for power in (1, 2))
-        # A particle that differs from the others brings that into all its steps within a group.
-        visits = np.flatnonzero(np.r_[True, (np.diff(groups) != 0) | (np.diff(particles) != 0)])
-        if parameter == DIFFUSION and particles[-1] > particles[0] + FEW * len(counts):
-            squares = np.add.reduceat(scores, visits, axis=1) ** 2
-            variances = np.maximum(variances, [np.bincount(groups[visits], along) for along in squares])
-        squares = np.sum(sums[:, counts > 0] ** 2 / variances[:, counts > 0])
-        freedom = len(scores) * (int(np.count_nonzero(counts)) - 1)
+        if parameter == DIFFUSION:
+            variances = _pooled_variances(scores, groups, particles)
+        is_large = 2 * counts >= STEPS_IN_GROUP  # the sum of a few scores is far from Gaussian
+        squares = np.sum(sums[:, is_large] ** 2 / variances[:, is_large])
+        freedom = len(scores) * (int(is_large.sum()) - 1)
         information = np.sum(scores**2) if parameter == DIFFUSION else scores.size
         excesses.append(Excess.of(squares, freedom, np.sqrt(max(squares - freedom, 0) / information)))
     return min(excesses)

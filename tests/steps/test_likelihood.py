@@ -7,7 +7,8 @@ from scipy.stats import multivariate_normal
 
 from symid.observation.clock import on_clock
 from symid.observation.paths import steps_of
-from symid.steps.likelihood import Likelihood, StepFit, maximised
+from symid.steps.likelihood import DIFFUSION, Likelihood, StepFit, maximised
+from symid.steps.questions import variation
 
 
 def series(times, *values):
@@ -62,3 +63,13 @@ def test_rounded_and_dropped_times_return_to_their_clock_and_uneven_ones_stay():
     assert np.ptp(np.diff(on_clock(exact.round(2))[:7])) < 1e-12
     uneven = np.cumsum(random.uniform(0.5, 1.5, 50))
     assert np.array_equal(on_clock(uneven), uneven)
+
+
+def test_the_variation_of_an_even_diffusivity_has_the_chance_that_it_states():
+    random, times = np.random.default_rng(0), np.arange(3300.0)
+    walks = (series(times, *random.laplace(size=(2, len(times))).cumsum(axis=1)) for _ in range(12))
+    chances = [variation(maximised(Likelihood(steps)), DIFFUSION).chance for steps in walks]
+    assert np.median(chances) > 0.15
+    kicks = random.normal(size=len(times)) * np.linspace(0.8, 1.2, len(times))
+    uneven = variation(maximised(Likelihood(series(times, kicks.cumsum()))), DIFFUSION)
+    assert uneven.size == pytest.approx(0.23, rel=0.3)
