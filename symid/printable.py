@@ -22,6 +22,12 @@ def percent(share: float) -> str:
     return f"{Decimal(f'{100 * share:.2g}'):f}%"
 
 
+def range_text(low: float, high: float, digits: int = 4) -> str:
+    """Format a range as "0 to 2.5". An end that is rounding error beside the other is zero."""
+    least = SMALLEST_SHARE * max(abs(low), abs(high))
+    return " to ".join(f"{0 if abs(end) < least else end + 0:.{digits}g}" for end in (low, high))
+
+
 def wrapped(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
     wrapper = textwrap.TextWrapper(width, indent, "  ", break_long_words=False, break_on_hyphens=False)
     return wrapper.wrap(printable(text))

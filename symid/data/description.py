@@ -11,6 +11,7 @@ from symid.data.names import STORED_AS, TIME, excerpt
 from symid.data.scattered import RUN, SAMPLE, axes_of, is_scattered, is_steady
 from symid.data.tracks import DETECTION, PARTICLE, UNLINKED, is_tracks
 from symid.data.units import COUNTS, units_of
+from symid.printable import range_text
 
 # The lines that start so tell of the present state, and are written anew each time.
 _CONTROLS, _NO_SPACING = "Recorded as controls", "No spacing is known"
@@ -72,8 +73,8 @@ def _unit_suffix(coordinate: xr.DataArray) -> str:
 
 
 def _describe_extent(coordinate: xr.DataArray, kind: str = "") -> str:
-    points = coordinate.values
-    return f"{coordinate.name}{kind} from {points.min():g} to {points.max():g}{_unit_suffix(coordinate)}"
+    extent = range_text(coordinate.values.min(), coordinate.values.max(), 6)
+    return f"{coordinate.name}{kind} from {extent}{_unit_suffix(coordinate)}"
 
 
 def _describe_step(coordinate: xr.DataArray) -> str:

@@ -11,6 +11,7 @@ from symid.inference.choices import DEVIATIONS_FOR_95
 from symid.model.refitted import record_of_prediction
 from symid.model.schema import Curve, ModelRecord, Provenance, StoredSpline
 from symid.prediction.modal.assessment import CellAssessment, FittedFunction
+from symid.printable import range_text
 from symid.symbolic.field_derivatives import summands
 from symid.symbolic.hidden import IMMOBILE
 from symid.symbolic.printing import to_text
@@ -39,9 +40,9 @@ def _describe(name: str, function: FittedFunction) -> str:
     switches = np.flatnonzero(np.diff(np.r_[False, excess.ravel() > 0, False]))
     if nodes.axes == (TIME,) and split.is_modulated and function.is_sharp and len(switches) < 8:
         spans = nodes.movie.times[switches].reshape(-1, 2)
-        return f"The source is on {' and '.join(f'from t = {a:.4g} to {b:.4g}' for a, b in spans)}."
+        return f"The source is on {' and '.join(f'from t = {range_text(*ends)}' for ends in spans)}."
     kind = "has sharp edges" if function.is_sharp else "is smooth"
-    return f"{name} {kind}, and runs from {function.values.min():.3g} to {function.values.max():.3g}."
+    return f"{name} {kind}, and runs from {range_text(function.values.min(), function.values.max(), 3)}."
 
 
 def _notes(assessment: CellAssessment) -> Iterator[str]:

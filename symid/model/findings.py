@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from symid.data.units import displayed
 from symid.model.fitted_numbers import Uncertain
 from symid.model.schema import Bound, Curve, Equation, ModelRecord, Parameter
-from symid.printable import percent
+from symid.printable import percent, range_text
 from symid.symbolic.printing import Digits, format_float
 
 NO_LAW = "No law was found."
@@ -150,14 +150,14 @@ def _psi(psi: float) -> str:
 
 
 def _curve(record: Curve, digits: Digits) -> RoundedCurve:
-    ranked, argument, (low, high) = record.alternatives, rounded(record.argument, digits), record.support
+    ranked, argument = record.alternatives, rounded(record.argument, digits)
     chosen = next((other for other in ranked if other.kind == record.kind), None)
     others = [other for other in ranked if other is not chosen]
     return RoundedCurve(
         call=f"{record.name}({argument})",
         kind=record.kind,
         form=record.form and rounded(record.form, digits),
-        support=f"{argument} from {low:.4g} to {high:.4g}",
+        support=f"{argument} from {range_text(record.support[0], record.support[1])}",
         runners_up=[
             (f"{other.kind}, score {other.score - (chosen or ranked[0]).score:+.3g}", other.form)
             for other in others[:MOST_RUNNERS_UP]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from symid.printable import range_text
 from symid.simulation.problem import InitialValueProblem, derivative_name
 from symid.simulation.system import EvolutionSystem
 
@@ -35,8 +36,8 @@ def range_notes(
         outside = np.flatnonzero((lows < low - slack) | (highs > high + slack))
         if len(outside):
             notes.append(
-                f"{field} leaves the range {low:.4g} to {high:.4g} that the data supported at "
-                f"t = {times[outside[0]]:.4g}, and spans {lows.min():.4g} to {highs.max():.4g}."
+                f"{field} leaves the range {range_text(low, high)} that the data supported at "
+                f"t = {times[outside[0]]:.4g}, and spans {range_text(lows.min(), highs.max())}."
             )
     return notes
 
