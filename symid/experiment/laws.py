@@ -14,6 +14,7 @@ from symid.symbolic.constants import constants_in
 from symid.symbolic.curves import convolve
 from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.geometry import Geometry
+from symid.symbolic.left_side import solved
 from symid.symbolic.parametric import pointwise
 from symid.symbolic.printing import to_text
 from symid.symbolic.reductions import Reduction
@@ -88,6 +89,8 @@ def needs_description(ansatz: Any, measured: Scope) -> bool:
     try:
         scope = with_hidden_fields(ansatz, replace(measured, geometry=Geometry()))
         equations = read_equations(ansatz, Vocabulary(scope))[1]
+        if scope.fields == tuple(sorted(measured.fields)):  # a hidden field may be behind a lagging sensor
+            equations = [solved(equation, scope) for equation in equations]
         sides = [(e, pointwise(e.lhs, scope), pointwise(e.rhs, scope)) for e in equations]
     except InputError:
         return bool(re.search(r"\b(mean|at)\(", str(ansatz)))

@@ -19,25 +19,31 @@ from symid.symbolic.vector_calculus import Operator
 _BETWEEN_SUMMANDS = re.compile(r"(?<=[^\s*/^(,+-])(?<![\d.][eE])\s*(?=[-+])")
 
 
-class DeclaredEquation(NamedTuple):
-    """An equation in its user's spelling and order. Each summand but the first starts with its sign."""
+def _side_text(summands: list[str]) -> str:
+    first, *others = summands or ["0"]
+    return " ".join([first.lstrip("+ "), *(f"{s[0]} {s[1:].strip()}" for s in others)])
 
-    lhs: str
-    summands: list[str]
+
+def _side_latex(summands: list[str], scope: Scope) -> str:
+    parts = []
+    for summand in summands:
+        term = parse_written(summand.lstrip("+- "), scope)
+        spelling = r"\left({}\right)" if term.is_Add else "{}"
+        parts.append(f"{'-' if summand[0] == '-' else '+'} {spelling.format(to_latex(term, scope))}")
+    return " ".join(parts).removeprefix("+ ") or "0"
+
+
+class DeclaredEquation(NamedTuple):
+    """The summands of each side, in the user's spelling and order. All but the first start with a sign."""
+
+    left: list[str]
+    right: list[str]
 
     def text(self) -> str:
-        first, *others = self.summands or ["0"]
-        return " ".join([self.lhs, "=", first.lstrip("+ "), *(f"{s[0]} {s[1:].strip()}" for s in others)])
+        return " = ".join(map(_side_text, self))
 
     def latex(self, scope: Scope) -> str:
-        parts = []
-        for summand in self.summands:
-            term = parse_written(summand.lstrip("+- "), scope)
-            spelling = r"\left({}\right)" if term.is_Add else "{}"
-            parts.append(f"{'-' if summand[0] == '-' else '+'} {spelling.format(to_latex(term, scope))}")
-        return (
-            f"{to_latex(parse_written(self.lhs, scope), scope)} = {' '.join(parts).removeprefix('+ ') or 0}"
-        )
+        return " = ".join(_side_latex(side, scope) for side in self)
 
 
 class DeclaredForm(NamedTuple):
@@ -99,21 +105,22 @@ def declared_form(textbook: Textbook) -> DeclaredForm | None:
     elif unknowns - kept and (record.hidden or is_whole):
         return None
     equations, dropped = [], list[str]()
-    for equation, (lhs, rhs) in zip(ansatz, (text.split(" = ", 1) for text in record.ansatz), strict=True):
-        names = {summand: _unknowns(parse_written(summand, scope), scope) for summand in _summands(rhs)}
+    for equation, text in zip(ansatz, record.ansatz, strict=True):
+        sides = list(map(_summands, text.split(" = ", 1)))
+        names = {s: _unknowns(parse_written(s, scope), scope) for side in sides for s in side}
         lost = [summand for summand in names if names[summand] - kept]
-        if _unknowns(equation.lhs, scope) - kept or any(names[summand] & kept for summand in lost):
+        left, right = ([summand for summand in side if summand not in lost] for side in sides)
+        if not left or any(names[summand] & kept for summand in lost):
             return None
         dropped += [summand.lstrip("+- ") for summand in lost]
-        summands = [summand for summand in _summands(rhs) if summand not in lost]
         if equation.lhs.is_Derivative and (
             unmeasured := eliminated_terms(field_of(equation.lhs), record.scope)
         ):
-            summands += _summands(f"0 + {to_text(unmeasured, scope)}".replace("+ -", "- "))[1:]
-        equations.append(DeclaredEquation(lhs, summands))
-    stated = {equation.lhs for equation in equations}
+            right += _summands(f"0 + {to_text(unmeasured, scope)}".replace("+ -", "- "))[1:]
+        equations.append(DeclaredEquation(left, right))
+    stated = [equation.left for equation in equations]
     sensors = record.experiment.sensors if record.experiment else {}
     equations += [
-        DeclaredEquation(name, _summands(text)) for name, text in sensors.items() if name not in stated
+        DeclaredEquation([name], _summands(text)) for name, text in sensors.items() if [name] not in stated
     ]
     return DeclaredForm(scope, equations, dropped, list(curves.values()))

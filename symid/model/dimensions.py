@@ -16,6 +16,7 @@ from symid.data.units import COUNTS, conversion, powers_in
 from symid.errors import InputError
 from symid.operators.rounding import ROUNDING
 from symid.symbolic.curves import convolve, split_curve
+from symid.symbolic.left_side import solved
 from symid.symbolic.library import Constants
 from symid.symbolic.printing import to_text
 from symid.symbolic.reductions import Reduction
@@ -201,7 +202,7 @@ def check_agreement(constants: Constants, scope: Scope, stated: Mapping[str, str
             f"axes are in {' and '.join(lengths)}, which cannot be converted to one length. Give their steps "
             "in one unit, with --spacing and --units."
         )
-    for equation in constants.ansatz if dimensions.stated else ():
+    for equation in (solved(e, dimensions.scope) for e in constants.ansatz if dimensions.stated):
         for term, excess in dimensions.demand(equation):
             factor = conversion(unit_text(excess), "m/m")
             has_numbers = any(not part.free_symbols for total in term.atoms(sympy.Add) for part in total.args)

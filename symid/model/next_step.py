@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from symid.data.units import COUNTS
 from symid.model.schema import ModelRecord
+from symid.symbolic.printing import to_text
 
 # A longer ansatz would not fit on a line.
 LONGEST_ANSATZ = 90
@@ -35,14 +36,15 @@ def _wider_ansatz(record: ModelRecord) -> str:
     names = (name for n in count(1) if (name := f"k{n}") not in " ".join(record.ansatz))
     missing = {equation.lhs: equation.missing for equation in record.equations}
     equations = []
-    for text in record.ansatz:
-        terms = missing.get(text.partition(" = ")[0], [])[:2]
+    ansatz, scope = record.declared
+    for text, equation in zip(record.ansatz, ansatz, strict=True):
+        terms = missing.get(to_text(equation.lhs, scope), [])[:2]
         products = (
             f"{next(names)}*({term})" if " + " in term or " - " in term else f"{next(names)}*{term}"
             for term in terms
         )
         equations.append(" + ".join([text, *(product.removesuffix("*1") for product in products)]))
-    return "; ".join(equations)
+    return "; ".join(equations).replace("= 0 + ", "= ")
 
 
 def _ansatz_to_try(record: ModelRecord) -> tuple[str, str]:

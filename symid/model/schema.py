@@ -20,6 +20,7 @@ from symid.printable import percent
 from symid.simulation.history import Hold
 from symid.symbolic.curves import MAX_CURVE_ARGUMENTS, SplineFunction, spline_function
 from symid.symbolic.geometry import Geometry, Kind
+from symid.symbolic.left_side import solved
 from symid.symbolic.parser import parse_expression, parse_written
 from symid.symbolic.scope import Scope, Vector
 
@@ -428,10 +429,10 @@ class ModelRecord(Provenance, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def declared(self) -> tuple[list[sympy.Eq], Scope]:
-        """The ansatz as it was written, and its scope, which has the measured sums of fields too."""
+        """The ansatz, solved for its rates, and its scope, which has the measured sums of fields too."""
         scope = self.law_scope.with_fields(tuple(dict.fromkeys([*self.law_scope.fields, *self.measured])))
         sides = [[parse_written(side, scope) for side in text.split(" = ", 1)] for text in self.ansatz]
-        return [sympy.Eq(*pair, evaluate=False) for pair in sides], scope
+        return [solved(sympy.Eq(*pair, evaluate=False), scope) for pair in sides], scope
 
     @property
     def parameters(self) -> dict[str, Parameter]:

@@ -65,10 +65,13 @@ def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
 
 def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> list[Parameter]:
     """List each fitted number once: the user's constants in their order, those of `lines`, and others."""
-    words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), record.parameters.values()
+    words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), list(record.parameters.values())
+    combined = {word for p in parameters if not p.name.isidentifier() for word in re.findall(r"\w+", p.name)}
+    # A constant that the data gives only in a combination, as k in k/c, has no value to show.
+    parameters = [p for p in parameters if not (p.name in combined and p.interval[0] < 0 < p.interval[1])]
     named = [p for p in parameters if record.ansatz and "." not in p.name]
     numbers = sorted(named, key=lambda p: words.index(p.name) if p.name in words else len(words))
-    for group in (list(_term_numbers(record, lines, digits)), list(parameters)):
+    for group in (list(_term_numbers(record, lines, digits)), parameters):
         numbers += [new for new in group if not any(isclose(abs(new.value), abs(n.value)) for n in numbers)]
     return [*numbers, *_curve_numbers(record), *reported_forces(record)]
 

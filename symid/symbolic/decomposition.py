@@ -179,8 +179,8 @@ def _read_lhs(lhs: sympy.Expr, scope: Scope) -> tuple[FieldDerivative, Term | No
             return derivative, Term(declared.name, (part,), transforms_lhs=True)
     name = (*scope.fields, "u")[0]
     raise InputError(
-        f"The left side {to_text(lhs, scope)} must be {name}_t, {name}_tt, {name}(t + 1) or a transformation "
-        f"of one, such as Phi0({name}_t). Move everything else to the right."
+        f"The left side {to_text(lhs, scope)} must hold {name}_t, {name}_tt or {name}(t + 1) of one field, "
+        f"with a constant coefficient, or be a transformation of one, such as Phi0({name}_t)."
     )
 
 

@@ -9,7 +9,8 @@ import sympy
 from sympy.core.function import AppliedUndef
 
 from symid.errors import InputError
-from symid.symbolic.canonical import as_written, canonical_of, map_right_sides
+from symid.symbolic.canonical import as_written, canonical_of
+from symid.symbolic.left_side import solved
 from symid.symbolic.printing import to_text
 from symid.symbolic.scope import Scope, Vector
 from symid.symbolic.solenoidal import constraint
@@ -41,7 +42,7 @@ def _vector_on_left(equation: sympy.Eq, scope: Scope) -> Vector | None:
 
 def _take_force(equation: sympy.Eq, scope: Scope) -> tuple[sympy.Eq, Scope]:
     """Move a steady force, an unknown function of all space axes, from a vector's equation to the scope."""
-    vector = _vector_on_left(equation, scope)
+    vector = _vector_on_left(solved(equation, scope), scope)
     for summand in sympy.Add.make_args(equation.rhs):
         if vector and isinstance(summand, AppliedUndef) and set(summand.args) == set(scope.coordinates[:-1]):
             rest = sympy.Eq(equation.lhs, equation.rhs - summand, evaluate=False)
@@ -89,19 +90,23 @@ def _pushed_by(pressure: str, equations: Sequence[sympy.Eq], scope: Scope) -> Ve
 
 
 def _drop_terms_of(field: sympy.Expr, equations: Sequence[sympy.Eq]) -> list[sympy.Eq]:
-    return map_right_sides(lambda right: right.as_independent(field, as_Add=True)[0], equations)
+    sides = ([side.as_independent(field, as_Add=True)[0] for side in e.args] for e in equations)
+    return [sympy.Eq(*pair, evaluate=False) for pair in sides]
 
 
 def read_ansatz(ansatz: Any, measured: Scope) -> tuple[list[sympy.Eq], list[sympy.Eq], Scope]:
     """Return an ansatz as canonical equations and as written, and the scope with what it says of vectors.
 
-    The equations have no constraint, pressure or steady force left.
+    The equations have no constraint, pressure or steady force left. The canonical ones are solved for their
+    rates.
     """
     written, scope, unmeasured = _read_with_unmeasured(ansatz, measured)
     for place, equation in enumerate(written):
         written[place], scope = _take_force(equation, scope)
     is_constraint = partial(_is_constraint, scope=scope)
-    constraints, equations = sympy.sift(canonical_of(written, scope), is_constraint, binary=True)
+    constraints, equations = sympy.sift(
+        canonical_of([solved(equation, scope) for equation in written], scope), is_constraint, binary=True
+    )
     for equation in constraints:
         scope = _apply_constraint(equation, scope)
     if not equations:

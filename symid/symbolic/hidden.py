@@ -15,15 +15,16 @@ from symid.symbolic.constants import FormulaReader, declared_constants
 from symid.symbolic.decomposition import libraries_from
 from symid.symbolic.field_derivatives import derivatives_in
 from symid.symbolic.flows import read_ansatz
+from symid.symbolic.left_side import solved
 from symid.symbolic.library import NO_CONSTANTS, Constants, Part
 from symid.symbolic.parser import as_typed
 from symid.symbolic.printing import to_text
-from symid.symbolic.scope import Scope
+from symid.symbolic.scope import TIME, TIME_ALIAS, Scope
 
 # The parameter that holds the share of a measured sum that never moves.
 IMMOBILE = "immobile"
 
-_RATE = re.compile(r"(?:^|[;\n])\s*(?:([^\W\d]\w*?)_tt?\s*=|diff\(\s*([^\W\d]\w*)[^=;\n]*=)")
+_RATE = re.compile(r"(?:^|[;\n])(?:[^=;\n]*?\b([^\W\d]\w*?)_tt?\b|\s*diff\(\s*([^\W\d]\w*)\s*[,(])[^=;\n]*=")
 
 # Of a name that has been replaced by a null character.
 _AS_VECTOR = re.compile(r"(?:div\(|dot\(|∇·)\s*\0\s*[,)=]|\(\0·∇")
@@ -52,11 +53,14 @@ class System(NamedTuple):
 def _evolving_names(ansatz: Any) -> Iterator[str]:
     """Yield the names whose rate stands on a left side, which must be known before parsing."""
     for law in ansatz if isinstance(ansatz, list | tuple) else [ansatz]:
-        left = law.lhs if isinstance(law, sympy.Eq) else None
-        if isinstance(left, sympy.Derivative) and isinstance(left.expr, AppliedUndef | sympy.Symbol):
-            yield left.expr.name
-        elif isinstance(law, str) or isinstance(left, sympy.Symbol):
-            yield from (a or b for a, b in _RATE.findall(law if left is None else f"{left.name} ="))
+        if isinstance(law, sympy.Eq):
+            rates = (
+                d for d in law.lhs.atoms(sympy.Derivative) if {TIME, TIME_ALIAS} & {*map(str, d.variables)}
+            )
+            yield from sorted(d.expr.name for d in rates if isinstance(d.expr, AppliedUndef | sympy.Symbol))
+            law = f"{' '.join(map(str, law.lhs.free_symbols))} ="
+        if isinstance(law, str):
+            yield from (a or b for a, b in _RATE.findall(law))
 
 
 def _fields_in(expression: sympy.Expr, scope: Scope) -> set[str]:
@@ -116,7 +120,7 @@ def system_of(ansatz: Any, measured: Scope, given: Mapping[str, Any] | None = No
     }
     equations, written = (
         map_right_sides(lambda right: reader.with_curves(right.xreplace(numbers)), spelling)
-        for spelling in (equations, written)
+        for spelling in (equations, [solved(equation, full_scope) for equation in written])
     )
     observable = set(measured.fields)
     for equation in equations * len(hidden):

@@ -234,6 +234,6 @@ def test_a_long_log_with_restless_walls_is_fitted_in_stretches(noisy, monkeypatc
     t, x = np.arange(6000.0), np.linspace(0, 1, 5)
     rates = 2 * np.pi / np.array([24, 61, 170.0])[:, None, None]
     waves = np.exp(1j * rates * t[:, None] - np.sqrt(1j * rates / 0.05) * x).real.sum(axis=0)
-    model = symid.discover(noisy(waves, t=t, x=x), "diff(R*u, t) = u_xx")
+    model = symid.discover(noisy(waves, t=t, x=x), "R*u_t = u_xx", domain={"x": (0, 1)})
     assert_holds(model, R=20)
     assert "Simulated 8 windows" in model.explain()

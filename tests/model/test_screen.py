@@ -12,6 +12,7 @@ from scipy.integrate import solve_ivp
 
 import symid
 from symid.model.next_step import next_step
+from symid.printable import range_text
 
 SAVED = sorted(path for path in Path(__file__).parent.glob("format*/*.json") if path.stem != "shown")
 POROUS = "u_t = D*diff(u*u_x, x) + r*u*(1 - u/K)"
@@ -48,11 +49,19 @@ def test_a_declared_law_is_shown_as_it_was_written(colony, tmp_path):
     assert str(symid.load_model(tmp_path / "law.json")) == str(model)
 
 
+def test_a_factor_and_terms_on_the_left_are_fitted_and_shown_there(colony):
+    ansatz = "tau*u_t - u*(1 - u/K) = D*diff(u*u_x, x)"
+    model = symid.Model.from_dict(symid.discover(colony, ansatz).to_dict())
+    assert str(model).splitlines()[0] == ansatz and model.latex().startswith(r"\tau\,u_{t} - u")
+    assert model.parameters == pytest.approx({"tau": 1.25, "K": 2, "D": 0.375}, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("ansatz", "shown"),
     [
         ("u_t=-v*u_x+D*diff(u*u_x,x)+r*u*(1-u/K)", "u_t = D*diff(u*u_x,x) + r*u*(1-u/K)\n"),
         ("u_t = 8e-1*u - a*u^2 + D*diff(u*u_x, x)", "u_t = 8e-1*u - a*u^2 + D*diff(u*u_x, x)\n"),
+        ("u_t + v*u_x - r*u*(1 - u/K) = D*diff(u*u_x, x)", "u_t - r*u*(1 - u/K) = D*diff(u*u_x, x)\n"),
         ("u_t = D*diff(u*u_x, x) + f(u)", "u_t = D*diff(u*u_x, x) + f(u)\nf(u) = 0."),
         ("u_t = diff((D*u + E)*u_x, x) + r*u*(1 - u/K)", "u_t = 0."),
     ],
@@ -147,3 +156,11 @@ def test_a_derived_quantity_takes_a_name_and_another_unit(colony):
     assert "$g$ & $19." in model.latex_table("g = r in 1/day")
     with pytest.raises(symid.InputError, match="no factor converts to kg"):
         model.derive("r in kg")
+
+
+def test_a_range_shows_rounding_error_as_zero():
+    assert [range_text(4e-18, 0.25), range_text(-3.0, -1e-16), range_text(4e-18, 5e-18)] == [
+        "0 to 0.25",
+        "-3 to 0",
+        "4e-18 to 5e-18",
+    ]
