@@ -91,16 +91,18 @@ def cleaned(values: np.ndarray) -> tuple[np.ndarray, Counter[str]]:
 class Tile:
     """A region of samples in memory: double precision, cleaned, short gaps filled, and NaN in the holes.
 
-    `corrections` counts the values that cleaning changed, by kind.
+    `corrections` counts the values that cleaning changed, by kind. `filled` has the flat indices of the
+    filled values.
     """
 
     domain: Domain
     fields: dict[str, np.ndarray]
     corrections: Counter[str]
+    filled: dict[str, np.ndarray]
 
     @staticmethod
     def read(part: Fields, domain: Domain) -> "Tile":
-        fields, corrections = {}, Counter[str]()
+        fields, corrections, filled = {}, Counter[str](), {}
         for name, field in part.items():
             values = np.ascontiguousarray(field, dtype=complex if field.dtype.kind == "c" else float)
             if np.isinf(values).any():
@@ -109,7 +111,14 @@ class Tile:
                 )
             values, count = (values, Counter()) if AS_IS in getattr(field, "attrs", ()) else cleaned(values)
             fields[str(name)], corrections = fill_gaps(values, list(domain.points)), corrections + count
-        return Tile(domain, fields, corrections)
+            filled[str(name)] = np.flatnonzero(np.isnan(values) != np.isnan(fields[str(name)]))
+        return Tile(domain, fields, corrections, filled)
+
+    def measured(self, name: str) -> np.ndarray:
+        """A copy of a field, with NaN in its filled gaps too."""
+        values = self.fields[name].copy()
+        values.flat[self.filled[name]] = np.nan
+        return values
 
 
 def is_in_dask(samples: xr.Dataset) -> bool:

@@ -1,10 +1,17 @@
-"""What the change of a field over one, two and three frames says before any law is known."""
+"""What the change of a field over one, two and three frames says before any law is known.
+
+Values (t, *space) have NaN wherever nothing was measured. A filled gap shares its neighbours' noise, which
+would make the variogram rise.
+"""
+
+from math import prod
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from symid.inference.choices import SIGNIFICANT
 from symid.observation.choices import LARGE_SAMPLE, LONG_RECORD
+from symid.observation.gaps import inpaint
 from symid.observation.modes import Bands, cosines
 
 # Variograms pool the modes between these shares of their number.
@@ -24,14 +31,19 @@ UNDERSAMPLED = (
 )
 
 
-def _grouped_modes(values: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The amplitudes (frames, modes) of the cosine modes, and their groups from long waves to short ones."""
-    values = values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)]
-    values = np.nan_to_num(values - values[:1]) if np.isnan(values).any() else values
-    squares = Bands.of_cosines(values.shape[1:], [1.0] * (values.ndim - 1)).squares
+def _first_frames(values: np.ndarray) -> np.ndarray:
+    return values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)]
+
+
+def _spectra(values: np.ndarray) -> np.ndarray:
+    return cosines(values.reshape(len(values), prod(values.shape[1:])), values.shape[1:])
+
+
+def _groups(shape: tuple[int, ...]) -> list[np.ndarray]:
+    """The cosine modes of a frame, in groups from long waves to short ones."""
+    squares = Bands.of_cosines(shape, [1.0] * len(shape)).squares
     edges = np.unique(np.round(np.multiply(GROUP_EDGES, len(squares))).astype(int))
-    groups = [group for group in np.split(np.argsort(squares), edges) if group.size]
-    return cosines(values.reshape(len(values), -1), values.shape[1:]), groups
+    return [group for group in np.split(np.argsort(squares), edges) if group.size]
 
 
 def _innovation_variances(series: np.ndarray) -> np.ndarray:
@@ -40,22 +52,24 @@ def _innovation_variances(series: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(windows, "r"))[:, -1, -1] ** 2 / (windows.shape[1] - windows.shape[2])
 
 
-def _variograms(spectra: np.ndarray, groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _variograms(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Half the mean square change over lags of 1, 2 and 3 frames, and the counts of those squares.
 
     The shapes are (groups, 3) and (groups,).
     """
-    # The same frames at each lag, or a transient would pass for a bend.
-    lags = np.array(
-        [np.mean((spectra[lag:][: len(spectra) - 3] - spectra[:-3]) ** 2, axis=0) for lag in (1, 2, 3)]
-    )
-    counts = np.array([len(spectra) * group.size for group in groups])
-    return np.array([lags[:, group].mean(axis=1) / 2 for group in groups]), counts
+    values, groups = _first_frames(values), _groups(values.shape[1:])
+    # The same samples at each lag, or a transient or a gap would pass for a bend.
+    changes = [values[lag:][: len(values) - 3] - values[:-3] for lag in (1, 2, 3)]
+    is_known = ~np.isnan(sum(changes))
+    frames = max(is_known.sum() / values[0].size, 1)
+    lags = np.array([np.sum(_spectra(np.where(is_known, change, 0)) ** 2, axis=0) for change in changes])
+    counts = np.array([frames * group.size for group in groups])
+    return np.array([lags[:, group].mean(axis=1) / (2 * frames) for group in groups]), counts
 
 
 def _is_intermittent(values: np.ndarray) -> bool:
     """Whether each place changes in a few jerks, as where a shock passes. A force shakes it all the time."""
-    bends = np.nan_to_num(abs(np.diff(values[: max(LARGE_SAMPLE // values[0].size, LONG_RECORD)], 2, axis=0)))
+    bends = np.nan_to_num(abs(np.diff(_first_frames(values), 2, axis=0)))
     return bool(
         np.sum(bends.mean(axis=0) ** 2) < LEAST_GEARY_RATIO_SQUARED * np.sum(np.mean(bends**2, axis=0))
     )
@@ -69,10 +83,12 @@ def random_walk_fraction(values: np.ndarray) -> float:
     """
     if values.ndim > 1 and _is_intermittent(values):
         return 0.0
-    spectra, groups = _grouped_modes(values)
-    variograms, counts = _variograms(spectra, groups)
+    variograms, counts = _variograms(values)
     first, second = np.diff(variograms).T
     is_walk = (first > SIGNIFICANT * variograms[:, 1] * np.sqrt(2 / counts)) & (second < STRAIGHT * first)
+    if not is_walk.any():
+        return 0.0
+    spectra, groups = _spectra(inpaint(_first_frames(values))), _groups(values.shape[1:])
     noise = variograms[-1] @ TO_NO_LAG
     for place in np.flatnonzero(is_walk):
         is_walk[place] = _innovation_variances(spectra[:, groups[place]]).mean() > first[place] + noise
@@ -81,7 +97,7 @@ def random_walk_fraction(values: np.ndarray) -> float:
 
 def is_undersampled_in_time(values: np.ndarray) -> bool:
     """Whether each frame is smooth, but tells next to nothing of the next."""
-    variograms, counts = _variograms(*_grouped_modes(values))
+    variograms, counts = _variograms(values)
     is_flat = variograms[0, 2] < (1 + FLAT) * variograms[0, 0]
     return bool(len(counts) > 1 and is_flat and variograms[0, 0] > SMOOTH * variograms[-1, 0])
 
@@ -91,4 +107,4 @@ def nugget(values: np.ndarray) -> float:
 
     A force gives it a slope and a smooth change a bend. Modes that relax within a frame look like noise.
     """
-    return max(float((_variograms(*_grouped_modes(values))[0] @ TO_NO_LAG).min()), 0.0)
+    return max(float((_variograms(values)[0] @ TO_NO_LAG).min()), 0.0)

@@ -53,9 +53,8 @@ def _is_first_order(library: Library) -> bool:
 
 def _with_nugget(run: Run) -> Run:
     """The run with the variogram's nugget as its noise. Differences would count the force too."""
-    noise = {
-        name: Noise(nugget(values), ((1.0,),) * values.ndim) for name, values in run.first_tile.fields.items()
-    }
+    tile, white = run.first_tile, ((1.0,),) * len(run.domain.names)
+    noise = {name: Noise(nugget(tile.measured(name)), white) for name in tile.fields}
     return Run(run.recording, replace(run.measurement, noise=noise))
 
 
@@ -150,7 +149,8 @@ class Increments(GmmSource):
             return float(self._frames >= FEW)
         if self._frames < LONG_RECORD or observations.complex_fields or eliminates(observations.scope):
             return 0.0
-        return max(map(random_walk_fraction, self.pieces.pilot_runs[0].first_tile.fields.values()))
+        tile = self.pieces.pilot_runs[0].first_tile
+        return max(random_walk_fraction(tile.measured(name)) for name in tile.fields)
 
     def indication(self) -> str | None:
         if self._random_walk_fraction <= EVIDENT_FORCE:
