@@ -86,13 +86,13 @@ class Measurement:
             )
         return replace(self, noise=noise)
 
-    def whitened(self, factor: float) -> Self:
+    def whitened(self, factor: float, keeps_patterns: bool = False) -> Self:
         """The model with uniform white noise of `factor` times the variance."""
         noise = {
             name: Noise(
                 estimate.variance * factor,
                 ((1.0,),) * len(estimate.correlation_filter),
-                patterns=estimate.patterns if factor else Patterns(),
+                patterns=estimate.patterns if factor and keeps_patterns else Patterns(),
             )
             for name, estimate in self.noise.items()
         }

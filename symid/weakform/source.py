@@ -26,6 +26,20 @@ from symid.weakform.iterated_gmm import (
 )
 
 
+def _quieter_pilots(assembler: Assembler, libraries: Sequence[Library], share: float) -> list[GmmCandidate]:
+    """Pilots under this share of the noise. Fine signal feigns patterns too, so they stay only if needed."""
+    runs = assembler.observations.pilot_runs
+    has_patterns = any(noise.patterns for run in runs for noise in run.measurement.noise.values())
+    for keeps in dict.fromkeys((False, has_patterns)):
+        quieter = assembler.observations.remeasured(
+            partial(Measurement.whitened, factor=share, keeps_patterns=keeps)
+        )
+        pilots = list(map(WeakEvidence(Assembler(quieter, assembler.requirements)).pilot, libraries))
+        if not any(p.estimate.moments.lack_of_fit(p.estimate.moments.pilot) for p in pilots):
+            break
+    return pilots
+
+
 class WeakForm(GmmSource):
     name, title = "weak", "the weak form"
 
@@ -75,9 +89,7 @@ class WeakForm(GmmSource):
             self.log.append(
                 f"Lowered the noise's variance to {share:.2g} of its estimate, as the residual is less."
             )
-            assembler = pilots[0].evidence.assembler
-            quieter = assembler.observations.remeasured(partial(Measurement.whitened, factor=share))
-            pilots = list(map(WeakEvidence(Assembler(quieter, assembler.requirements)).pilot, libraries))
+            pilots = _quieter_pilots(pilots[0].evidence.assembler, libraries, share)
         return pilots
 
     def redesigns(self) -> Sequence[Redesigner[GmmCandidate]]:

@@ -178,6 +178,15 @@ def test_a_coupled_map_lattice(error_of, follow_through):
     follow_through(model, data)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("level", [0, 0.01])
+def test_the_fine_signal_of_a_lattice_is_no_pattern_of_the_detector(level):
+    data = add_noise(systems.coupled_map_lattice(), level, seed=0)
+    model = symid.discover(data, "u(t + 1) = f(u) + g(u(x - 1)) + g(u(x + 1))", periodic="x")
+    assert model.status == "identified"
+    assert curve_error(model.to_dict(), "g", lambda u: 0.15 * 3.95 * u * (1 - u)) <= 0.0015
+
+
 def test_an_unknown_kernel(follow_through):
     data = systems.nonlocal_coupling()
     model = symid.discover(data, "u_t = f(u) + D*u_xx + convolve(K(x), u)", periodic="x")
