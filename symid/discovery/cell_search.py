@@ -399,8 +399,7 @@ def with_source_tried(model: Model, problem: Problem) -> Model:
         or record.experiment
     )
     is_short = len(record.equations) == 1 and 0 < len(model.symbols) <= FEW_PARAMETERS
-    # The J test alone fails by chance, and the cells' own error would then pass for a source.
-    is_wanting = record.failed_checks & LEFT_OVER - {"j-test"}
+    is_wanting = record.failed_checks & LEFT_OVER
     if not (is_open and is_short and is_wanting and record.evidence in ("weak", "prediction")):
         return model
     law, steady = to_text(model.symbolic[0], scope), f"{scope.unused('s')}({', '.join(scope.space)})"

@@ -59,7 +59,8 @@ def _is_wanted(model: Model, problem: Problem) -> bool:
     field = next(iter(observations.records[0].values()))
     is_real = not (observations.complex_fields or observations.particles or record.has_force)
     # Samples that are too coarse for the weak form leave something over by themselves.
-    has_failed = bool(record.failed_checks & LEFT_OVER) and SAMPLING.code not in record.failed_checks
+    failed = record.failed_checks
+    has_failed = bool(failed & {*LEFT_OVER, "j-test"}) and SAMPLING.code not in failed
     return is_real and has_failed and min(field.shape) >= 2 * FEW and field.size * FEW < TILE_POINTS
 
 

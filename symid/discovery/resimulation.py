@@ -33,10 +33,9 @@ MAJORITY = Criterion("region", "approximate", "The law holds on most of what mov
 # A record that is too weak a test is no evidence against the law.
 CONCLUSIVE = AGREES._replace(status="ambiguous")
 PREDICTED_OMISSIONS = OMITTED._replace(code="predicted-omissions")
-# These checks fail where a law leaves out a source or a hidden field.
-LEFT_OVER = frozenset(
-    {OMITTED.code, PREDICTED_OMISSIONS.code, AGREES.code, "lack-of-fit", "j-test", "ill-posed-rival"}
-)
+# These checks fail where a law leaves out a source or a hidden field. The J test alone fails by chance, and
+# a free source would then imitate a true nonlinear term.
+LEFT_OVER = frozenset({OMITTED.code, PREDICTED_OMISSIONS.code, AGREES.code, "lack-of-fit", "ill-posed-rival"})
 
 
 def with_checks(model: Model, checks: Sequence[Check]) -> Model:

@@ -78,3 +78,9 @@ def test_a_template_supplies_a_form_that_the_search_lacks():
     scores = [form["score"] for form in model.to_dict()["equations"][0]["curves"][0]["alternatives"]]
     assert len(scores) > 1
     assert scores == sorted(scores)
+
+
+@pytest.mark.slow
+def test_a_chance_failure_of_the_j_test_calls_in_no_free_source():
+    model = symid.discover(add_noise(movie("kink"), 0.2, seed=2))
+    assert curve_error(model.to_dict(), "f", REACTIONS["kink"]) <= 0.02

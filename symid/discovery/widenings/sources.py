@@ -11,6 +11,7 @@ from symid.discovery.widenings.widening import (
     Widening,
     builtin_field,
     is_unsettled,
+    lacks_something,
     missed_share,
 )
 from symid.evidence.source import Source
@@ -66,5 +67,9 @@ class FreeSource(Widening):
         return libraries.builtin(source, field, solution.library.lhs[0].orders[0], axes)
 
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
-        is_whole = not _lacks_source(wide) or (not self.in_space and is_unsettled(narrow.diagnostics))
+        if is_unsettled(narrow.diagnostics):
+            is_whole = not (self.in_space and _lacks_source(wide))
+        else:
+            # Only a score test spoke against the narrow law, so none may speak against this one.
+            is_whole = not lacks_something(wide)
         return has_source(wide) and wide.diagnostics.is_adequate and is_whole
