@@ -84,6 +84,8 @@ class Forecaster:
             is_settled = may_stop and leaves_no_doubt(first.scores)
         left = budget - first.trajectory.work - first.member.work
         horizon, length = first.scores.predictable, len(first.scores.leads)
+        # With less than the work of one frame, a run that is only cut short would pass for a stalled one.
+        least = first.trajectory.work / max(length, 1)
         yield first
         if is_settled:
             return
@@ -95,7 +97,7 @@ class Forecaster:
         for index, (mark, following) in enumerate(zip(marks[1:-1], marks[2:], strict=True)):
             begin = self._usable(mark)
             if left > 0 and begin < following:
-                share = left / (len(marks) - 2 - index) / 2
+                share = max(left / (len(marks) - 2 - index) / 2, least)
                 trajectory = self._run(begin, min(following, begin + longest) + 1, share, is_member=False)
                 later = self._with_member(begin, trajectory, share)
                 left -= later.trajectory.work + later.member.work
