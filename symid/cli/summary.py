@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from symid.cli.console import Console
 from symid.model.model import Model
-from symid.model.next_step import EXPLAIN, PUBLISH, next_step
+from symid.model.next_step import EXPLAIN, PUBLISH
 from symid.model.schema import Forecast
 from symid.model.screen import FEWEST_REMARKS, describe_prediction
 from symid.printable import printable, wrapped
@@ -33,7 +33,7 @@ def show_remarks(model: Model, runs: Sequence[CheckedRun], options: Namespace, c
     else:
         is_wanted = model.status != "none" and not getattr(options, "no_validate", False)
         prediction = f"Not re-simulated: {worst.outcome}" if is_wanted else describe_prediction(model.record)
-    step = next_step(model.record)
+    step = model.next_step
     is_taken = {EXPLAIN: getattr(options, "explain", True), PUBLISH: options.report or options.figures}.get(
         step
     )

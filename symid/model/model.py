@@ -2,10 +2,8 @@
 
 import html
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from math import isclose
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +26,10 @@ from symid.model.drawing import drawn_law
 from symid.model.edits import beyond_ansatz, without_stale_evidence
 from symid.model.explanation import explanation
 from symid.model.findings import Findings
-from symid.model.fitted_numbers import DEFAULT_DIGITS, Uncertain, covariance_with, named_values
+from symid.model.fitted_numbers import DEFAULT_DIGITS, Uncertain, covariance_with
 from symid.model.functions import functions_of, maps_of
-from symid.model.naming import SymbolNames
-from symid.model.next_step import next_step
+from symid.model.law_constants import LawConstant, in_names, law_constants
+from symid.model.next_step import Step, next_step
 from symid.model.schema import Curve, ModelRecord, Parameter
 from symid.model.screen import FEWEST_REMARKS, Screen, describe_prediction, reported_numbers
 from symid.model.textbook import Line, Textbook
@@ -122,7 +120,7 @@ class Model:
         self.text(symbols=True)
 
     def to_dict(self) -> dict[str, Any]:
-        return schema.to_builtins(self.record)
+        return schema.to_builtins(self.record, self._parameters)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON. If that fails, an existing file stays whole."""
@@ -167,25 +165,28 @@ class Model:
 
     @property
     def parameters(self) -> dict[str, float]:
-        """The fitted constants of the ansatz and of closed forms, and r and K of a logistic term, by name."""
-        return {name: self._numbers[name].value for name in [*self.record.parameters, *self._logistic]}
-
-    @cached_property
-    def _logistic(self) -> dict[str, tuple[Parameter, sympy.Expr]]:
-        """Each constant of a factored logistic term that has no name yet, with its formula, by a new name."""
-        shown = {term.term: term for line in self._shown_lines for term in line.terms}
-        words = re.findall(r"\w+", " ".join(self.record.ansatz))
-        names, constants = SymbolNames(self.scope, {*named_values(self.record), *words}), {}
-        for title, (wish, formula) in self._textbook.logistic.items():
-            values = (parameter.value for parameter in self.record.parameters.values())
-            if (term := shown.get(title)) and not any(isclose(term.coefficient, value) for value in values):
-                name = names.new(wish, f"{wish}2")
-                constants[name] = term.called(name), formula
-        return constants
+        """The fitted constants by name: those of the ansatz, of closed forms, and of a law in numbers."""
+        return {parameter.name: parameter.value for parameter in self._parameters}
 
     @property
-    def _logistic_formulas(self) -> dict[str, sympy.Expr]:
-        return {name: formula for name, (_, formula) in self._logistic.items()}
+    def _parameters(self) -> list[Parameter]:
+        return [*self.record.parameters.values(), *(constant.number for constant in self._constants)]
+
+    @cached_property
+    def _constants(self) -> list[LawConstant]:
+        return list(law_constants(self._textbook, self._shown_lines))
+
+    @property
+    def _formulas(self) -> dict[str, sympy.Expr]:
+        return {constant.number.name: constant.formula for constant in self._constants}
+
+    @cached_property
+    def _named_law(self) -> tuple[list[sympy.Eq], list[Parameter]]:
+        """A law in numbers with names in their place, or else its conservation form; and their values."""
+        if len(self._constants) == len(self.symbols):
+            law = [in_names(line.equation, self._constants) for line in self._lines]
+            return law, [constant.number for constant in self._constants]
+        return self.symbolic, [self.derive(symbol).called(symbol.name) for symbol in self.symbols]
 
     @cached_property
     def _numbers(self) -> dict[str, Parameter]:
@@ -193,7 +194,7 @@ class Model:
         for equation in (equations := self.record.equations):
             terms = (t.called(schema.label(t.term, equation.lhs, len(equations))) for t in equation.terms)
             numbers |= {number.name: number for number in (*terms, *equation.parameters)}
-        return numbers | {name: number for name, (number, _) in self._logistic.items()}
+        return numbers | {constant.number.name: constant.number for constant in self._constants}
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -226,7 +227,7 @@ class Model:
 
         None if it is not known, as for a model that was edited or saved in format 1.
         """
-        stored = covariance_with(self.record, self._logistic_formulas)
+        stored = covariance_with(self.record, self._formulas)
         return None if stored is None else pd.DataFrame(stored.of(stored.names), stored.names, stored.names)
 
     def derive(self, formula: str | sympy.Expr) -> Derived:
@@ -237,7 +238,7 @@ class Model:
         if isinstance(formula, str) and " in " in formula:
             formula, _, units = formula.partition(" in ")
             return self.derive(formula).to(units.strip())
-        return derived(self.record, formula, self._logistic_formulas)
+        return derived(self.record, formula, self._formulas)
 
     @property
     def periodic(self) -> tuple[str, ...]:
@@ -384,10 +385,9 @@ class Model:
             lines = [equation.latex(form.scope) for equation in form.equations] + walls
             lines += with_uncertainties(record, form.curves, self.digits_of, has_law=False)
         elif symbols and not form:
-            lines = [to_latex(equation, self.scope) for equation in self.symbolic] + walls
-            if uncertainty:
-                values = [self.derive(symbol).called(symbol.name) for symbol in self.symbols]
-                lines += format_values(record, values)
+            law, values = self._named_law
+            lines = [to_latex(equation, self.scope) for equation in law] + walls
+            lines += format_values(record, values) * uncertainty
         elif uncertainty:
             lines = with_uncertainties(record, self._lines, self.digits_of) + walls
         else:
@@ -397,7 +397,7 @@ class Model:
     def latex_table(self, *derived: str) -> str:
         """A LaTeX `tabular` of the parameters, and of any formulas in them, with 95% intervals and units."""
         extra = [n.called(n.formula.partition("=")[0].strip()) for n in map(self.derive, derived)]
-        return parameter_table(self.record, self._shown_lines, self.digits_of, extra)
+        return parameter_table(self.record, self._shown_lines, self._constants, self.digits_of, extra)
 
     @property
     def _shown_lines(self) -> list[Line]:
@@ -426,13 +426,18 @@ class Model:
         """What `print` shows, before it is laid out in lines."""
         record, text = self.record, self.text(symbols=True)
         count = len(text) - sum(bool(condition.where) for condition in self.conditions)
-        numbers = reported_numbers(record, self._shown_lines, self.digits_of)
+        numbers = reported_numbers(record, self._shown_lines, self._constants, self.digits_of)
         return Screen(
             record, text[:count], text[count:], numbers, self._declared.dropped if self._declared else []
         )
 
+    @property
+    def next_step(self) -> Step:
+        """What is most worth doing with this result."""
+        return next_step(self.record, lambda: [to_text(e, self.scope) for e in self._named_law[0]])
+
     def __str__(self) -> str:
-        screen, step = self.screen, next_step(self.record)
+        screen, step = self.screen, self.next_step
         result = screen.result(screen.height - FEWEST_REMARKS)
         remarks = describe_prediction(self.record), f"{step.purpose}: {step.in_python}"
         return "\n".join([*result, *screen.remarks(*remarks, screen.height - len(result))])

@@ -1,6 +1,8 @@
 """The one thing that is most worth doing with a result, as an option or a call that can be pasted."""
 
+import json
 import shlex
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -28,7 +30,7 @@ PUBLISH = Step(
 
 def _with_option(purpose: str, keyword: str, value: str) -> Step:
     quoted = f'"{value}"' if not set(value) & set('"$`\\!') else shlex.quote(value)
-    return Step(purpose, f"{keyword}={value!r}".replace("'", '"'), f"--{keyword} {quoted}")
+    return Step(purpose, f"{keyword}={json.dumps(value, ensure_ascii=False)}", f"--{keyword} {quoted}")
 
 
 def _wider_ansatz(record: ModelRecord) -> str:
@@ -47,7 +49,7 @@ def _wider_ansatz(record: ModelRecord) -> str:
     return "; ".join(equations).replace("= 0 + ", "= ")
 
 
-def _ansatz_to_try(record: ModelRecord) -> tuple[str, str]:
+def _ansatz_to_try(record: ModelRecord, law: Callable[[], list[str]]) -> tuple[str, str]:
     """Return a purpose and an ansatz, which is empty if none suggests itself."""
     if record.ansatz:
         wider = _wider_ansatz(record)
@@ -56,19 +58,20 @@ def _ansatz_to_try(record: ModelRecord) -> tuple[str, str]:
         laws = (f"{name}_t = D*laplacian({name}) + f({name})" for name in record.fields)
         return "To fit a law that you expect", next(laws) * bool(record.axes and len(record.fields) == 1)
     is_plain = not (record.vectors or record.hidden or any(equation.rivals for equation in record.equations))
-    laws = (f"{equation.lhs} = {equation.conservation_form}" for equation in record.equations)
-    return "To fit a form of your own, start from", "; ".join(laws) * (
-        is_plain and record.geometry != "sphere"
-    )
+    equations = law() if is_plain and record.geometry != "sphere" else []
+    return "To fit a form of your own, start from", "; ".join(equations)
 
 
-def next_step(record: ModelRecord) -> Step:
-    """Suggest a remedy for a law in doubt, and for a settled one its units, or else its report."""
+def next_step(record: ModelRecord, law: Callable[[], list[str]]) -> Step:
+    """Suggest a remedy for a law in doubt, and for a settled one its units, or else its report.
+
+    `law` gives the equations with names for their numbers.
+    """
     if record.status == "identified":
         counted = [axis for axis, points in record.grid.items() if points.units in COUNTS]
         steps = ",".join(f"{axis}=1" for axis in counted)
         return _with_option("For physical units, give your steps", "spacing", steps) if counted else PUBLISH
-    purpose, ansatz = _ansatz_to_try(record)
+    purpose, ansatz = _ansatz_to_try(record, law)
     is_usable = (
         record.covariance and (record.ansatz or not record.experiment) and 0 < len(ansatz) <= LONGEST_ANSATZ
     )

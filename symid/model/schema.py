@@ -482,10 +482,11 @@ def coefficient_names(spline: str, count: int) -> list[str]:
     return [f"{spline}[{index}]" for index in range(count)]
 
 
-def to_builtins(record: ModelRecord) -> dict[str, Any]:
-    """Plain lists and dicts, with the result ahead of its provenance."""
-    plain = msgspec.to_builtins(record, enc_hook=float)  # the hook is for numpy's floats
-    return {key: plain[key] for key in ("format", "status", "reason", "equations")} | plain
+def to_builtins(record: ModelRecord, parameters: list[Parameter]) -> dict[str, Any]:
+    """Plain lists and dicts, with the result and all its `parameters` ahead of its provenance."""
+    plain, listed = msgspec.to_builtins([record, parameters], enc_hook=float)  # for numpy's floats
+    plain["parameters"] = listed
+    return {key: plain[key] for key in ("format", "status", "reason", "parameters", "equations")} | plain
 
 
 def from_builtins(plain: Any) -> ModelRecord:

@@ -13,6 +13,7 @@ from symid.data.units import displayed
 from symid.model.derivation import UNSUPPORTED, with_interval
 from symid.model.findings import NO_LAW, reported_forces, rounded
 from symid.model.fitted_numbers import Uncertain
+from symid.model.law_constants import LawConstant
 from symid.model.schema import Forecast, ModelRecord, Parameter
 from symid.model.textbook import Line
 from symid.printable import WIDTH, lines_within, percent, printable, wrapped
@@ -37,15 +38,24 @@ def _packed(entries: Sequence[str], width: int) -> list[str]:
     return ["  " + line.replace("\0", " ") for line in lines]
 
 
-def _term_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> Iterator[Parameter]:
+def _term_numbers(
+    record: ModelRecord, lines: Sequence[Line], constants: Sequence[LawConstant], digits: Digits
+) -> Iterator[Parameter]:
     """Name each fitted number of these lines in words, with its equation if there are several."""
     for equation, terms in lines:
         is_only = len(record.statements or record.equations) == 1 and equation.lhs.is_Derivative
         place = "" if is_only else f" in {to_text(equation.lhs, record.scope.with_eliminated)}"
         for term in terms:
-            name = "constant term" if term.term == "1" else f"coefficient of {rounded(term.term, digits)}"
-            name = term.term if " of " in term.term else name + place  # as "capacity of u" is
-            yield term.called(name)
+            constant = next((constant for constant in constants if constant.term is term), None)
+            namesakes = (p.name for p in record.parameters.values() if isclose(p.value, term.coefficient))
+            number = constant.number if constant else term.called(next(namesakes, ""))
+            if constant and constant.meaning:
+                title = f"{constant.meaning} {number.name}"
+            elif term.term == "1":
+                title = f"constant term {number.name}{place}"
+            else:
+                title = f"coefficient {number.name} of {rounded(term.term, digits)}{place}"
+            yield replace(number, name=" ".join(title.split()))
 
 
 def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
@@ -63,7 +73,9 @@ def _curve_numbers(record: ModelRecord) -> Iterator[Parameter]:
             yield Parameter(f"{curve.name}({place + 0:g})", value, ends, digits, curve.units)
 
 
-def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits) -> list[Parameter]:
+def reported_numbers(
+    record: ModelRecord, lines: Sequence[Line], constants: Sequence[LawConstant], digits: Digits
+) -> list[Parameter]:
     """List each fitted number once: the user's constants in their order, those of `lines`, and others."""
     words, parameters = re.findall(r"\w+", " ".join(record.ansatz)), list(record.parameters.values())
     combined = {word for p in parameters if not p.name.isidentifier() for word in re.findall(r"\w+", p.name)}
@@ -71,7 +83,7 @@ def reported_numbers(record: ModelRecord, lines: Sequence[Line], digits: Digits)
     parameters = [p for p in parameters if not (p.name in combined and p.interval[0] < 0 < p.interval[1])]
     named = [p for p in parameters if record.ansatz and "." not in p.name]
     numbers = sorted(named, key=lambda p: words.index(p.name) if p.name in words else len(words))
-    for group in (list(_term_numbers(record, lines, digits)), parameters):
+    for group in (list(_term_numbers(record, lines, constants, digits)), parameters):
         numbers += [new for new in group if not any(isclose(abs(new.value), abs(n.value)) for n in numbers)]
     return [*numbers, *_curve_numbers(record), *reported_forces(record)]
 

@@ -41,14 +41,15 @@ def field_of(left: sympy.Expr) -> str:
 class Textbook:
     """Rewrites the sides of one model. The intervals of new coefficients follow by the delta method.
 
-    `logistic` gathers, by its title, the usual symbol and the formula of each constant of a factored term.
+    `formulas` gathers the numbers of the rewritten sides, each in the symbols of the conservation form.
     """
 
     def __init__(self, record: ModelRecord) -> None:
         self.record, self.parse, self.scope = record, record.parse, record.law_scope
-        self.values, self.logistic = record.values, dict[str, tuple[str, sympy.Expr]]()
+        self.values, self.formulas = record.values, list[sympy.Expr](record.symbols)
 
     def _coefficient(self, name: str, formula: sympy.Expr) -> Coefficient:
+        self.formulas.append(formula)
         return Coefficient(*astuple(derived(self.record, formula).called(name)))
 
     def _split(self, symbolic: sympy.Expr) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
@@ -145,9 +146,6 @@ class Textbook:
             return line
         constants = {letter: formula for letter, formula in zip(LOGISTIC, form[1:], strict=True) if formula}
         terms = [self._coefficient(f"{LOGISTIC[key]} of {name}", c) for key, c in constants.items()]
-        suffix = name * (len(self.record.equations) > 1)
-        for (letter, formula), term in zip(constants.items(), terms, strict=True):
-            self.logistic[term.term] = letter + suffix, formula
         r, capacity, *baseline = (sympy.Float(term.coefficient) for term in terms)
         level = with_numbers(form[0], self.values) - sum(baseline)
         share = sympy.Mul(-1, level, sympy.Pow(capacity, -1, evaluate=False), evaluate=False)
@@ -158,6 +156,9 @@ class Textbook:
         return line.with_right_side(sympy.Add(logistic, *rest, evaluate=False), [*terms, *kept])
 
     def _rewritten(self, line: Line, symbolic: sympy.Expr, name: str, regroups: bool) -> Line:
+        for coefficient, term in self._split(symbolic):
+            multiples = (1, self._flux(term).as_coeff_Mul()[0]) * bool(coefficient.free_symbols)
+            self.formulas += [multiple * coefficient for multiple in multiples]
         with suppress(InputError):  # without a covariance there are no intervals for new coefficients
             line = self._with_fluxes(line, symbolic) if regroups else line
             line = self._with_logistic_term(line, symbolic, name)

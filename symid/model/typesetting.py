@@ -8,6 +8,7 @@ import sympy
 
 from symid.model.derivation import plus_minus
 from symid.model.findings import reported_forces
+from symid.model.law_constants import LawConstant
 from symid.model.quantities import dimensions_of
 from symid.model.schema import Coefficient, ModelRecord, Parameter
 from symid.model.textbook import Line
@@ -109,7 +110,11 @@ def tabular(columns: str, head: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def parameter_table(
-    record: ModelRecord, lines: Sequence[Line], digits: Digits, extra: Sequence[Parameter]
+    record: ModelRecord,
+    lines: Sequence[Line],
+    constants: Sequence[LawConstant],
+    digits: Digits,
+    extra: Sequence[Parameter],
 ) -> str:
     """Tabulate the constants, any `extra` quantities, and the coefficient of each term of `lines`."""
     scope = record.law_scope
@@ -118,13 +123,13 @@ def parameter_table(
     for equation, terms in lines:
         where = f" in ${to_latex(equation.lhs, scope)}$" * (len(record.equations) > 1)
         for term in terms:
-            if any(isclose(abs(term.coefficient), abs(p.value)) for p in record.parameters.values()):
-                continue
-            quantity, _, name = term.term.rpartition(" of ")  # as in "capacity of u"
-            typeset = to_latex(record.parse_written(name), scope, digits)
-            title = f"{quantity.capitalize() or 'Coefficient'} of ${typeset}$"
-            title = ("Constant term" if name == "1" else title) + where
-            rows.append((title, term.called(name)))
+            if named := next((c for c in constants if c.term is term and c.meaning), None):
+                symbol = _format_name(named.number.name, record)
+                rows.append((f"{named.meaning.capitalize()} ${symbol}$", named.number))
+            elif not any(isclose(abs(term.coefficient), abs(p.value)) for p in record.parameters.values()):
+                typeset = to_latex(record.parse_written(term.term), scope, digits)
+                title = "Constant term" if term.term == "1" else f"Coefficient of ${typeset}$"
+                rows.append((title + where, term.called(term.term)))
     cells = [
         [
             title,

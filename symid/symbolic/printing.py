@@ -249,12 +249,13 @@ class _LatexPrinter(_Layout, LatexPrinter):
         return self.BRACKETS.format((r",\ " if name == "vector" else r"\times ").join(arguments))
 
     def _print_Symbol(self, symbol: sympy.Symbol, style: str = "plain") -> str:
-        """Set a name of several letters so that it is not read as a product: vx as v_x, and Br upright."""
+        """Set a name of several letters so that it is no product: vx as v_x, Du as D_u, and Br upright."""
         text = str(super()._print_Symbol(symbol, style))
         if len(text) < 2 or not text.isalpha():
             return text
         is_component = text[1:] in self._scope.space and text[0] not in self._scope.names
-        return f"{text[0]}_{{{text[1:]}}}" if is_component else rf"\mathrm{{{text}}}"
+        is_of_field = text[1:] in self._scope.fields and text[0] in "DKkr"  # Sc and Sh are numbers' names
+        return f"{text[0]}_{{{text[1:]}}}" if is_component or is_of_field else rf"\mathrm{{{text}}}"
 
     def _field(self, name: str, orders: Counter[str], arguments: Sequence[sympy.Expr]) -> str:
         text = self._print(sympy.Symbol(name))

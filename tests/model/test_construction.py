@@ -111,7 +111,8 @@ def test_a_coefficient_has_the_units_that_the_data_settles(field, expected, burg
     data = burgers.copy(deep=True)
     for name, units in {"x": "mm", "t": "s", "u": field}.items():
         data[name].attrs |= {"units": units} if units else {}
-    assert symid.discover(data).units == expected
+    names = {"u*u_x": "c1", "u_xx": "D"}
+    assert symid.discover(data).units == expected | {names[term]: units for term, units in expected.items()}
     assert symid.discover(burgers).units == {}
 
 
@@ -139,6 +140,8 @@ def test_an_edit_of_one_equation_leaves_the_evidence_of_the_other():
     model = symid.Model.from_dict(record)
     assert [equation.status for equation in model.record.equations] == ["approximate", "identified"]
     assert model.reason.startswith("In the equation for u_t: The model was edited")
-    assert set(model.covariance) == set(model.intervals) == {"v_t: u", "v_t: v", "v_t: v_xx"}
+    assert (
+        set(model.covariance) == set(model.intervals) == {"v_t: u", "v_t: v", "v_t: v_xx", "c6", "kv", "Dv"}
+    )
     edited, drawn = model.draw(np.random.default_rng(0))
     assert (edited, drawn != model.conservation_form[1]) == (model.equations[0], True)

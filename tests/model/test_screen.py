@@ -11,7 +11,6 @@ import xarray as xr
 from scipy.integrate import solve_ivp
 
 import symid
-from symid.model.next_step import next_step
 from symid.printable import range_text
 
 SAVED = sorted(path for path in Path(__file__).parent.glob("format*/*.json") if path.stem != "shown")
@@ -49,6 +48,20 @@ def test_a_declared_law_is_shown_as_it_was_written(colony, tmp_path):
     assert str(symid.load_model(tmp_path / "law.json")) == str(model)
 
 
+def test_a_found_law_names_its_diffusivity_velocity_and_decay_rate():
+    x, t = np.linspace(0, 20, 100), np.linspace(0, 8, 60)[:, None]
+    u = np.exp(-((x - 5 - 0.9 * t) ** 2) / (1 + 0.8 * t) - 0.1 * t) / np.sqrt(1 + 0.8 * t)
+    u += 0.002 * np.random.default_rng(0).normal(size=u.shape)
+    model = symid.discover(xr.Dataset({"u": (("t", "x"), u)}, {"t": t[:, 0], "x": x}), units="x=mm,t=s,u=M")
+    assert model.parameters == pytest.approx({"D": 0.2, "v": 0.9, "k": 0.1}, rel=0.02)
+    assert printed_number(model, "velocity v") == pytest.approx(0.9, rel=0.01)
+    assert model.derive("v").interval == pytest.approx(model.intervals["v"])
+    assert model.derive("D/v").units == "mm" and model.covariance.loc["k", "u"] < 0
+    units = {entry["name"]: entry["units"] for entry in model.to_dict()["parameters"]}
+    assert units == {"D": "mm^2/s", "v": "mm/s", "k": "1/s"}
+    assert model.latex(symbols=True) == r"u_{t} = -k\,u - v\,u_{x} + D\,u_{xx}"
+
+
 def test_a_factor_and_terms_on_the_left_are_fitted_and_shown_there(colony):
     ansatz = "tau*u_t - u*(1 - u/K) = D*diff(u*u_x, x)"
     model = symid.Model.from_dict(symid.discover(colony, ansatz).to_dict())
@@ -73,10 +86,10 @@ def test_no_part_of_an_ansatz_is_shown_that_the_law_lacks(colony, ansatz, shown)
 def test_a_found_law_has_its_flux_whole_and_its_growth_factored(colony):
     model = symid.discover(colony)
     assert re.fullmatch(r"u_t = [\d.]+\*u\*\(1 - u/[\d.]+\) \+ [\d.]+\*diff\(u\*u_x, x\)", model.text()[0])
-    names = "growth rate of u", "capacity of u", "coefficient of diff(u*u_x, x)"
+    names = "growth rate r", "capacity K", "coefficient c3 of diff(u*u_x, x)"
     assert [printed_number(model, name) for name in names] == pytest.approx([0.8, 2, 0.3], rel=0.01)
-    assert "Capacity of $u$" in model.latex_table() and "Re-simulation agrees" in str(model)
-    assert model.parameters == pytest.approx({"r": 0.8, "K": 2}, rel=0.01)
+    assert "Capacity $K$" in model.latex_table() and "Re-simulation agrees" in str(model)
+    assert model.parameters == pytest.approx({"r": 0.8, "K": 2, "c3": 0.3}, rel=0.01)
     assert model.derive("r/K").interval == pytest.approx(-np.flip(model.intervals["u**2"]))
     assert 1.96 * model.covariance.loc["K", "K"] ** 0.5 == pytest.approx(
         np.ptp(model.intervals["K"]) / 2, 1e-3
@@ -113,7 +126,7 @@ def test_a_logistic_term_leaves_the_laplacian_beside_it():
 
 def test_the_next_step_can_be_pasted_and_helps(colony):
     model = symid.discover(colony, "u_t = D*diff(u*u_x, x) + r*u")
-    flag, ansatz = shlex.split(next_step(model.record).in_shell)
+    flag, ansatz = shlex.split(model.next_step.in_shell)
     assert flag == "--ansatz" and f'ansatz="{ansatz}"' in str(model).splitlines()[-1]
     assert (
         symid.discover(colony, ansatz).record.equations[0].unexplained
@@ -144,9 +157,9 @@ def test_growth_above_a_baseline_is_factored_about_it():
         symid.systems.add_noise(xr.Dataset({"u": (("t", "x"), u + 10)}, {"t": t, "x": x}), 0.005)
     )
     numbers = {number.name: number.value for number in model.screen.numbers}
-    truth = {"growth rate of u": 1, "capacity of u": 30, "baseline of u": 10, "coefficient of u_xx": 0.5}
+    truth = {"growth rate r": 1, "capacity K": 30, "baseline b": 10, "diffusivity D": 0.5}
     assert numbers == pytest.approx(truth, rel=0.02)
-    assert "Baseline of $u$" in model.latex_table()
+    assert "Baseline $b$" in model.latex_table()
 
 
 def test_a_derived_quantity_takes_a_name_and_another_unit(colony):
