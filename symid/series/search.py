@@ -266,10 +266,10 @@ class SeriesSearch:
                     best.fit.iterate,
                     self.best.score + 2 * SCREENING_MARGIN,
                 )
-        if 0 < best.score - self.best.score < SCREENING_MARGIN:
+        if self.best is not best:
             # The winner may owe its lead to further steps of the variances, so the loser gets them too.
             self._tried.discard(best.law.key)
-            self._try(best.law, self.best.fit.iterate)
+            self._try(best.law, self.best.fit.iterate, self.best.score + 2 * SCREENING_MARGIN)
 
     def rivals(self) -> list[tuple[float, Candidate]]:
         """The other laws that predict about as well, each with its handicap, the best first.

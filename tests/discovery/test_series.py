@@ -121,3 +121,16 @@ def test_chaos_at_six_samples_a_turn():
 
     model = symid.discover(record(rossler, [1, 2, 0.1], 90, 200, 0.01))
     assert rates_at(model, u=3, v=-2, w=5) == pytest.approx(rossler(0, [3, -2, 5]), rel=0.03)
+
+
+@pytest.mark.slow
+def test_a_sine_does_not_win_by_having_had_more_steps_than_its_argument():
+    def spiral(_, y):
+        u, v, w = y
+        return [-5 * (v + w), 5 * u - v, 1 + 5 * w * (u - 5.7)]
+
+    t = np.linspace(0, 10, 150)
+    path = solve_ivp(spiral, (0, 10), [2.3, 1.1, 0.8], "LSODA", t, rtol=1e-5, atol=1e-7, first_step=1e-6).y
+    data = xr.Dataset({name: ("t", row) for name, row in zip("uvw", path, strict=True)}, {"t": t})
+    model = symid.discover(data)
+    assert rates_at(model, u=1, v=1, w=3) == pytest.approx(spiral(0, (1, 1, 3)), rel=1e-3)
