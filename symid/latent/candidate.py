@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.evidence.source import Candidate
 from symid.inference.admissibility import ill_posed_fields
-from symid.inference.choices import ALIKE_NOISE, MAX_ITERATIONS, SIGNIFICANT
+from symid.inference.choices import ALIKE_NOISE, MAX_ITERATIONS, NUMERICAL_ERROR, SIGNIFICANT
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
 from symid.inference.moments import Moments
@@ -132,7 +132,9 @@ class LatentCandidate(Candidate):
 
     @property
     def is_rough(self) -> bool:
-        return self.evidence.is_rough
+        """Whether its residuals are correlated, and larger than the errors of a solver or of its grid."""
+        floors = [(NUMERICAL_ERROR * process.spread) ** 2 for process in self.field.problem.measured.values()]
+        return self.evidence.is_rough and bool(np.any(self.assimilation.scatter > floors))
 
     @property
     def is_poor(self) -> bool:

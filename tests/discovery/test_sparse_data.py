@@ -251,3 +251,13 @@ def test_refining_does_not_lift_the_doubt_of_a_search(spot):
     record["equations"][0] |= {"rivals": ["u_t = -0.5*u_x"], "probabilities": [0.7, 0.3]}
     refined = symid.Model.from_dict(record).refine(spot_table())
     assert refined.status == "ambiguous" and "rival: u_t = -0.5*u_x" in str(refined)
+
+
+@pytest.mark.slow
+def test_an_exact_record_of_slow_change_is_not_weighed_as_if_its_law_were_rough():
+    x, t = np.arange(4, 13) / 16, 0.02 * np.arange(11, 61)
+    profile = 4 * x * (1 - x) - 32 / np.pi**3 * np.sin(np.pi * x) * np.exp(-(np.pi**2) * t[:, None])
+    data = xr.Dataset({"u": (("t", "x", "y"), profile[:, None] + 0 * x[:, None])}, {"t": t, "x": x, "y": x})
+    scored = score(symid.discover(data).to_dict(), "u_t = 8 + u_yy")
+    assert scored.right
+    assert scored.error < 0.002
