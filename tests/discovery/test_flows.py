@@ -151,3 +151,10 @@ def test_an_image_that_is_mirrored_in_x_keeps_the_sign_of_advection(view, model)
     mirrored = symid.discover(view.isel(x=slice(None, None, -1)).assign_coords(x=view.x.values))
     assert mirrored.record.vectors["V"].signs == [-1, 1]
     assert coefficients(mirrored) == pytest.approx(coefficients(model), rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_forecast_that_the_cap_on_work_cuts_short_has_not_diverged():
+    flow = systems.navier_stokes(points=128, frames=80, viscosity=-0.1, hyperviscosity=0.005, drag=0.2)
+    model = symid.discover(systems.add_noise(flow.isel(x=slice(96), y=slice(96)), 0.02, seed=0))
+    assert model.status == "identified"
