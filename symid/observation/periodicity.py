@@ -66,9 +66,12 @@ def wrap(data: xr.Dataset, axes: Iterable[str]) -> xr.Dataset:
 
 
 def ends_meet(data: xr.Dataset, axis: str) -> bool:
-    """Whether the two ends change together as neighbours do, even if the seam is rougher than the rest."""
+    """Whether the two ends change together as neighbours do, although the seam is rougher than the rest.
+
+    A smooth seam is left to `looks_periodic`, as flat ends between closed walls change together too.
+    """
     samples = _ring_samples(data, axis)
-    if not samples or looks_periodic(data, axis):
+    if all(_is_smooth(_ever_coarser(lines)) for lines in samples):
         return False
     lines = np.vstack(samples)
     ends, gap = (
@@ -128,6 +131,7 @@ class _Seam:
 
     Attributes:
         across, inside: by order, those of the differences that do and do not span the seam.
+        beside: by order, the mean of the two that end at the seam.
         is_noisy: whether most of the line is as rough as white noise.
         chance: the factor by which noise alone may raise one mean square.
     """
@@ -141,6 +145,9 @@ class _Seam:
         self.across = {order: squares[seam - order : seam] for order, squares in roughness.items()}
         self.inside = {
             order: np.delete(squares, slice(seam - order, seam)) for order, squares in roughness.items()
+        }
+        self.beside = {
+            order: squares[[seam - order - 1, seam]].mean() for order, squares in roughness.items()
         }
         self.is_noisy = np.median(roughness[DIFFERENCE_ORDER]) > np.median(roughness[2]) / _white_ratio(2) / 2
         self.chance = 1 + SIGNIFICANT * np.sqrt(2 / len(joined))
@@ -182,8 +189,13 @@ def _is_smooth(seams: Iterable[_Seam]) -> bool:
 
 def _is_crossed(seams: Iterable[_Seam]) -> bool:
     for seam in seams:
-        # A crest on the seam has no slope there, but a bend.
-        if any(seam.across[order].min() > seam.noise(order) + seam.lively(order) for order in (1, 2)):
+        # A crest on the seam has no slope there, but a bend. A step between two flat ends has none beside it.
+        if any(
+            seam.noise(order) + seam.lively(order)
+            < seam.across[order].min()
+            < _SEAM_EXCESS * seam.beside[order]
+            for order in (1, 2)
+        ):
             return True
         # Noise hides no slope any more, and wider means would reach what only lies near the ends.
         if all(seam.noise(order) < seam.lively(order) for order in (1, 2)):

@@ -4,7 +4,7 @@ import xarray as xr
 
 from symid.data import as_dataset, load
 from symid.errors import InputError
-from symid.observation.periodicity import looks_periodic, may_be_periodic, wrap
+from symid.observation.periodicity import ends_meet, looks_periodic, may_be_periodic, wrap
 
 T = np.linspace(0, 5, 60)[:, None]
 RING = np.arange(128) * 2 * np.pi / 128
@@ -42,6 +42,14 @@ def test_flat_ends_are_no_evidence_until_something_crosses_them(noise):
     assert may_be_periodic(pulse(0.2), "x")
     assert not looks_periodic(pulse(0.2), "x")
     assert looks_periodic(pulse(1.0), "x")
+
+
+@pytest.mark.parametrize("step", [0, 0.05, 0.08])
+def test_flat_ends_that_grow_together_between_closed_walls_are_not_joined(step):
+    edges = np.tanh(4 * (RING - 2)) - np.tanh(4 * (RING - 4))
+    data = dataset(RING, (1 + step * (RING > 3)) * (1 - edges / 2) * (1 + T / 5), 0.03)
+    assert not looks_periodic(data, "x")
+    assert step or not ends_meet(data, "x")
 
 
 @pytest.mark.parametrize("wave", [np.sin, np.cos])
