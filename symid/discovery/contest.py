@@ -29,8 +29,8 @@ from symid.inference.choices import STRONG_EVIDENCE, TEST_LEVEL
 from symid.inference.hypotheses import cost_of, log_odds_against
 from symid.inference.posterior import Posterior
 from symid.model.model import Model
+from symid.prediction.common_scale import common_deviances
 from symid.prediction.modal.fitting import error_variance
-from symid.prediction.redesign import common_deviances
 from symid.prediction.segments import Unpredictable
 from symid.printable import printable
 from symid.symbolic.hidden import System

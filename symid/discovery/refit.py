@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -187,7 +188,8 @@ class Refitter:
                 ):
                     fit = grow_at_once(grow(fit, terms, decisions.append), terms, decisions.append)
             if fit.law is not proposal.law and len(decisions) > 1:
-                fit = finish(fit)
+                with suppress(Diverged):
+                    fit = finish(fit)
             plain = without_confounded_errors(fit)
         assessment = Assessment(plain, is_declared or not selects, [fit] * (plain is not fit))
         return Refit(self.problem, proposal, assessment, decisions)

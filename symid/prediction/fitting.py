@@ -83,6 +83,11 @@ class PredictionFit:
         return dict(zip(self.law.constants, self.iterate.values.tolist(), strict=True))
 
     @property
+    def has_few_frames(self) -> bool:
+        """Whether its first states take up a large share of the samples."""
+        return all(len(segment.times) < FEW for segment in self.segments)
+
+    @property
     def truncation(self) -> float:
         """The largest share of the nonlinear terms that a basis loses, where the samples are finer."""
         pairs = zip(self.segments, self.dynamics, strict=True)

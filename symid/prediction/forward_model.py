@@ -83,8 +83,16 @@ class ForwardModel:
         """The samples of these states, in the shape of the segment's values."""
         return (states @ self.samples.T).reshape(self.segment.values.shape)
 
+    def signal_of(self, states: np.ndarray) -> np.ndarray:
+        """These states less what lies below the noise."""
+        segment = self.segment
+        pairs = zip(segment.on_grid(self.predict(states)).swapaxes(0, 1), segment.noise, strict=True)
+        periodic = [axis.is_periodic for axis in segment.axes]
+        signal = np.stack([denoise(*pair, periodic) for pair in pairs], axis=1)
+        return self._states_of(signal.reshape(segment.values.shape))
+
     def signal_forcing(self, forcing: Forcing, states: np.ndarray) -> Forcing:
-        """For a dispersive law, the forcing on these states less what lies below the noise.
+        """For a dispersive law, the forcing on the signal of these states.
 
         Spare waves of the first state fit the noise at their present frequencies, and would then hold the
         constants there. So the sensitivities come from the signal alone, as instruments (Young, Automatica
@@ -94,8 +102,5 @@ class ForwardModel:
         is_dispersive = any(o.in_space == 3 or (o.in_time > 1 and o.in_space > 2) for o in orders)
         if not is_dispersive or self.law.hidden or segment.place_count < segment.basis.size:
             return forcing
-        pairs = zip(segment.on_grid(self.predict(states)).swapaxes(0, 1), segment.noise, strict=True)
-        periodic = [axis.is_periodic for axis in segment.axes]
-        signal = np.stack([denoise(*pair, periodic) for pair in pairs], axis=1).reshape(segment.values.shape)
-        spline = CubicSpline(segment.times, self._states_of(signal))
+        spline = CubicSpline(segment.times, self.signal_of(states))
         return lambda times, _: forcing(times, spline(times))

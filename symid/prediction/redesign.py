@@ -11,7 +11,6 @@ from symid.operators.covariance import inverse_of
 from symid.prediction.choices import CHEAP_WORK, NEEDED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
-from symid.prediction.forward_model import ForwardModel
 from symid.prediction.probes import ALL_ERRORS, OFFSETS, is_usual
 from symid.prediction.regression import loose_constants
 from symid.prediction.residuals import ResidualVariances, Weights
@@ -231,41 +230,22 @@ def without_confounded_errors(fit: PredictionFit) -> PredictionFit:
     return converge(replace(carried_over(fit, fit.law, fit.values, fit.segments), probe_errors=OFFSETS))
 
 
+def reweighted(fit: PredictionFit, weights: Weights) -> PredictionFit:
+    """The fit under these weights. Raises `Diverged` if it cannot be simulated."""
+    if fit.weights is weights:
+        return fit
+    return converge(replace(fit, weights=weights), is_near=True, keeps_weights=True, most_steps=MAX_ROUNDS)
+
+
 def deviance(fit: PredictionFit, weights: Weights, is_marginal: bool = False) -> float:
     """Minus twice the log-likelihood under these weights, at the best states or marginal over them.
 
     It is known up to a constant, which fits on the same segments and basis share.
     """
     with suppress(Diverged):
-        if fit.weights is not weights:
-            fit = converge(
-                replace(fit, weights=weights), is_near=True, keeps_weights=True, most_steps=MAX_ROUNDS
-            )
-        return fit.regression.best_offsets(())[0] + is_marginal * fit.regression.log_determinant
+        regression = reweighted(fit, weights).regression
+        return regression.best_offsets(())[0] + is_marginal * regression.log_determinant
     return np.inf
-
-
-def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:
-    """The deviances of several laws on the same samples, in the finest basis.
-
-    All have the best one's noise and steady walls, and one prior for the measured fields. Where a law has
-    more unknown walls than another, the states are integrated out, so that it pays for that freedom.
-    """
-    sizes = np.max([[segment.basis.shape for segment in fit.segments] for fit in fits], axis=0).tolist()
-    best, deviances = min(fits, key=lambda fit: fit.last_step.variances.total.prod()), []
-    weights = Weights(*[best.last_step.variances.long_run] * 2)
-    segments = [replace(segment, sizes=(*size,)) for segment, size in zip(best.segments, sizes, strict=True)]
-    for fit in fits:
-        start = carried_over(fit, fit.law, fit.values, segments)
-        priors = list(map(ForwardModel.prior, start.models, start.iterate.states))
-        deviances.append(
-            deviance(
-                replace(start, priors=priors),
-                weights,
-                is_marginal=len({max(orders_of_law(f.law).values())[:2] for f in fits}) > 1,
-            )
-        )
-    return np.array(deviances)
 
 
 def _needs_no_other_start(fit: PredictionFit, earlier: Sequence[PredictionFit]) -> bool:
@@ -310,15 +290,18 @@ def _before_ridge(start: PredictionFit, fit: PredictionFit) -> PredictionFit | N
 
 
 def reweight_counts(fit: PredictionFit) -> PredictionFit:
-    """Take the variance of counts from the prediction. From the samples, it would bias a few counts low."""
+    """Take the variance of counts from the predicted signal. Any noise in it would bias a few counts low."""
     if all(np.ptp(segment.noise_shape) == 0 for segment in fit.segments if len(segment.times) < FEW):
         return fit
-    pairs = zip(fit.segments, fit.last_step.predictions, strict=True)
-    segments = [replace(segment, expected=expected, sizes=segment.basis.shape) for segment, expected in pairs]
+    segments = []
+    for model, states in zip(fit.models, fit.last_step.iterate.states, strict=True):
+        # The prior of a line has taken the noise out already, but that of a box is vague.
+        expected = model.predict(model.signal_of(states) if model.segment.is_box else states)
+        segments.append(replace(model.segment, expected=expected, sizes=model.segment.basis.shape))
     with suppress(Diverged):
-        reweighted = converge(carried_over(fit, fit.law, fit.values, segments), is_near=True)
-        reweighted.is_refined = fit.is_refined
-        return reweighted
+        counted = converge(carried_over(fit, fit.law, fit.values, segments), is_near=True)
+        counted.is_refined = fit.is_refined
+        return counted
     return fit
 
 

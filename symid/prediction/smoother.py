@@ -38,12 +38,14 @@ class Smoother(ABC):
     """A law's dynamics on one segment, linearised about its states, with the samples' errors there.
 
     Attributes:
+        states: (frames, size), about which it is linearised.
         responses: (steps, columns, size), the change of the state after each step under each column of
             the forcing.
         log_determinant: Of the covariance of the samples, given the coefficients of all columns.
         work: The multiplications of one pass.
     """
 
+    states: np.ndarray
     responses: np.ndarray
     log_determinant: float
     work: float

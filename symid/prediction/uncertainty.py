@@ -71,7 +71,7 @@ def widest(covariances: Sequence[np.ndarray]) -> np.ndarray:
     return total * np.outer(factors, factors)
 
 
-def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.ndarray) -> Uncertainty:
+def _with_noisy_states(fit: PredictionFit, inverse: np.ndarray, covariance: np.ndarray) -> Uncertainty:
     """Widen a covariance for the information that noise feigns, and by the bias that it makes.
 
     `inverse` is that of the information.
@@ -86,7 +86,8 @@ def _with_noisy_walls(fit: PredictionFit, inverse: np.ndarray, covariance: np.nd
     if shares.max() < MAX_NOISE_SHARE:
         return Uncertainty(widened)
     # The fit has then slid along a ridge, whose length no local figure shows.
-    return Uncertainty(widened + np.diag(fit.iterate.values**2), is_noise_dominated=True)
+    is_on_ridge = 2 * np.sum(axes[:, shares >= MAX_NOISE_SHARE] ** 2, axis=1) > np.diag(inverse)
+    return Uncertainty(widened + np.diag(is_on_ridge * fit.iterate.values**2), is_noise_dominated=True)
 
 
 def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
@@ -121,9 +122,9 @@ def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
     squares = regression.information(regression.weighted_gram(scale), free, scale)[1]
     excess = np.max(fit.last_step.variances.long_run / fit.weights.inner)
     covariance = widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
-    if has_probes:
+    if has_probes or (free and fit.has_few_frames):
         with suppress(Diverged), np.errstate(all="ignore"):
-            return _with_noisy_walls(fit, inverse[kept, kept], covariance)
+            return _with_noisy_states(fit, inverse[kept, kept], covariance)
     return Uncertainty(covariance)
 
 

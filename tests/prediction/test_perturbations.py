@@ -1,8 +1,10 @@
-"""Errors of the outer probes, which drive the simulation."""
+"""Errors of the outer probes and of the first frame, which drive the simulation."""
 
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import ndimage
+from scipy.integrate import solve_ivp
 
 import symid
 
@@ -83,3 +85,38 @@ def test_a_fit_with_misplaced_probes_converges_on_uneven_times():
     model = symid.discover(xr.Dataset({"T": (("t", "z"), field)}, {"t": t, "z": depths}))
     low, high = model.intervals["T_zz"]
     assert model.status == "identified" and low < 18 < high
+
+
+def colonies(points, axes, D):
+    """Five frames of Fisher's law between closed walls, with r = 4 and K = 1, binned from a finer grid."""
+    x, t = (np.arange(2 * points) + 0.5) / (2 * points), np.linspace(0, 1, 5)
+    grid = np.stack(np.meshgrid(*[x] * axes, indexing="ij"), axis=-1)
+    start = 0.04 + sum(0.7 * np.exp(-np.sum((grid - c) ** 2, axis=-1) / 0.004) for c in (0.3, 0.7))
+
+    def rate(_, u):
+        bend = ndimage.laplace(u.reshape(start.shape), mode="nearest").ravel() * len(x) ** 2
+        return D * bend + 4 * u * (1 - u)
+
+    u = solve_ivp(rate, (0, 1), start.ravel(), t_eval=t, rtol=1e-6).y.T.reshape(5, *start.shape)
+    fine = xr.Dataset({"u": (("t", *"xy"[:axes]), u)}, {"t": t} | dict.fromkeys("xy"[:axes], x))
+    return fine.coarsen(dict.fromkeys("xy"[:axes], 2)).mean()
+
+
+FISHER = "u_t = D*laplacian(u) + r*u*(1 - u/K)"
+
+
+@pytest.mark.slow
+def test_the_noise_of_a_first_frame_neither_hides_diffusion_nor_picks_the_wrong_law():
+    laws = {"Fisher": FISHER, "porous": "u_t = D*diff(u/K*u_x, x) + r*u*(1 - u/K)"}
+    records = [symid.systems.add_noise(colonies(34, 1, 0.003), 0.3, seed=seed) for seed in range(6)]
+    rankings = [symid.compare(record, laws) for record in records]
+    assert all(ranking.winner != "porous" for ranking in rankings)
+    assert sum(holds(ranking["Fisher"], "D", 0.003) for ranking in rankings) >= 5
+
+
+@pytest.mark.slow
+def test_a_few_counts_in_each_pixel_give_intervals_that_hold_the_diffusivity():
+    clean = 12 * colonies(24, 2, 0.002)
+    for seed in range(3):
+        counts = clean.copy(data={"u": 1.0 * np.random.default_rng(seed).poisson(clean.u)})
+        assert holds(symid.discover(counts, FISHER, boundary="neumann", evidence="prediction"), "D", 0.002)

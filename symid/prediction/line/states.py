@@ -10,7 +10,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from symid.inference.choices import FEW
 from symid.prediction.segments import Segment
 from symid.prediction.state_space import FieldLayout, Orders, StateSpace, WallSplit, split_at_walls
 
@@ -18,8 +17,6 @@ from symid.prediction.state_space import FieldLayout, Orders, StateSpace, WallSp
 CUBIC = 4
 # The power of a mode is taken to be the largest among so many neighbours, as any one may be small by chance.
 NEIGHBOURING_MODES = 3
-# Over a few frames and modes, noise seldom has this many times its mean power.
-CLEAR_POWER = 2.5
 
 
 class StatePrior(NamedTuple):
@@ -113,21 +110,11 @@ class LineStates(StateSpace):
                 states[:, indices] = spline(times, rate)
         return states
 
-    def _power(self, field: str, amplitudes: np.ndarray) -> np.ndarray:
+    def _power(self, amplitudes: np.ndarray) -> np.ndarray:
         """The variance of each mode at the start, from its amplitudes (frames, modes) in the record."""
         segment, mean = self.segment, np.mean(amplitudes**2, axis=0)
         power = ndimage.maximum_filter1d(np.maximum(mean, amplitudes[0] ** 2), NEIGHBOURING_MODES)
         resolved = min(segment.place_count, len(power))
-        if len(amplitudes) < FEW and field in segment.variables:
-            # A few frames cannot be denoised, and a first state that kept their noise would shun diffusion.
-            noise = segment.noise[segment.variables.index(field)] ** 2 / segment.place_count
-            is_signal = (
-                ndimage.uniform_filter1d(mean[:resolved], 2 * NEIGHBOURING_MODES + 1) > CLEAR_POWER * noise
-            )
-            resolved = int(np.flatnonzero(is_signal).max(initial=0)) + 1
-            power[resolved - 1 :] = np.eye(1, len(power) - resolved + 1) * max(
-                mean[resolved - 1] - noise, noise / 2
-            )
         # Modes that the places do not resolve fall off as those of a field with kinks do.
         tail = power[resolved - 1] * (resolved / np.arange(resolved, len(power))) ** 4
         power[resolved:] = np.maximum(power[resolved:], tail)
@@ -152,7 +139,7 @@ class LineStates(StateSpace):
                 rows = np.concatenate([np.arange(self.size)[part], self.chains[field][rate]])
                 to_state = np.vstack([layout.to_inner, self.splits[field].to_walls]) @ basis.modes
                 mean[rows] = level * to_state[:, 0]
-                covariance[np.ix_(rows, rows)] = to_state * self._power(field, amplitudes) @ to_state.T
+                covariance[np.ix_(rows, rows)] = to_state * self._power(amplitudes) @ to_state.T
             for wall, chain in zip(self.splits[field].walls, self.chains[field].T, strict=True):
                 if wall.is_steady:
                     covariance[chain[1]] = covariance[:, chain[1]] = mean[chain[1]] = 0
