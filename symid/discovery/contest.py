@@ -23,7 +23,7 @@ from symid.discovery.series import refit_series, suits_series
 from symid.discovery.solution import carried_over
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.errors import InputError
-from symid.evidence.problem import Problem, SourceName
+from symid.evidence.problem import Problem
 from symid.evidence.source import OptionError
 from symid.inference.choices import STRONG_EVIDENCE, TEST_LEVEL
 from symid.inference.hypotheses import cost_of, log_odds_against
@@ -128,13 +128,13 @@ class Contest(NamedTuple):
     refit: Callable[[Model, Any], Model]
 
 
-def _log_odds_against(is_whole: Sequence[bool], scores: np.ndarray) -> float:
-    """Those of a test at `TEST_LEVEL`, by whether the law with the least score leaves only noise."""
-    return np.log(TEST_LEVEL) * (1 if is_whole[int(np.argmin(scores))] else -1)
+def _log_odds_against(leaves_only_noise: bool) -> float:
+    """Those of a test of the best law's residuals at `TEST_LEVEL`."""
+    return np.log(TEST_LEVEL) * (1 if leaves_only_noise else -1)
 
 
-def _are_whole(models: Sequence[Model]) -> list[bool]:
-    return [model.status in ("identified", "ambiguous") for model in models]
+def _is_adequate(model: Model) -> bool:
+    return model.status in ("identified", "ambiguous")
 
 
 def _systems(problems: Mapping[str, Problem]) -> list[System]:
@@ -177,7 +177,7 @@ def _by_prediction(problems: Mapping[str, Problem]) -> Contest:
     if len({fit.segments[0].variables for fit in fits}) > 1:
         raise Unpredictable("The hypotheses explain different fields.")
     scores = common_deviances(fits) + STRONG_EVIDENCE * np.array([len(fit.law.constants) for fit in fits])
-    against = _log_odds_against([refitted.assessment.is_exact for refitted in refits], scores)
+    against = _log_odds_against(refits[np.argmin(scores)].assessment.is_exact)
     models = [confirm(refitted.model(), refitted.problem) for refitted in refits]
     return Contest(list(problems.values()), models, scores, against, refit)
 
@@ -198,7 +198,7 @@ def _as_experiments(problems: Mapping[str, DescribedProblem]) -> Contest:
     misfits = [np.sum(precision[p.shooting.layout.variables] * p.noise.errors**2) for p in points]
     scores = misfits + STRONG_EVIDENCE * np.array([fit.assessment.freedom for fit in fits])
     models = [fit.closed_form() for fit in fits]
-    against = _log_odds_against(_are_whole(models), scores)
+    against = _log_odds_against(_is_adequate(models[np.argmin(scores)]))
     return Contest(
         [*problems.values()], models, scores, against, lambda _, p: DescribedFit.of(p).closed_form()
     )
@@ -216,7 +216,7 @@ def _on_cells(problems: Mapping[str, Problem]) -> Contest:
     scores = np.array(
         [(fit.excess + fit.amplitudes) / variance + STRONG_EVIDENCE * len(fit.free) for fit in fits]
     )
-    against = _log_odds_against([assessment.is_exact for assessment in assessments], scores)
+    against = _log_odds_against(assessments[np.argmin(scores)].is_exact)
     models = list(map(confirm, map(fitter.model, systems, assessments), problems.values()))
     return Contest(list(problems.values()), models, scores, against, lambda _, p: CellFitter(p).declared())
 
@@ -227,7 +227,7 @@ def _by_steps(problems: Mapping[str, Problem]) -> Contest:
     fits = list(map(fitter.fit, systems))
     scores = np.array([fit.misfit + STRONG_EVIDENCE * len(fit.unknowns) for fit in fits])
     models = list(map(confirm, map(fitter.model, systems, fits), problems.values()))
-    against = _log_odds_against(_are_whole(models), scores)
+    against = _log_odds_against(_is_adequate(models[np.argmin(scores)]))
     return Contest(list(problems.values()), models, scores, against, lambda _, p: StepFitter(p).declared())
 
 
@@ -238,24 +238,19 @@ def _by_series(problems: Mapping[str, Problem]) -> Contest:
     if len({frozenset(assessment.fit.series.variables) for assessment in assessments}) > 1:
         raise Unpredictable("The laws of a series are compared only if they are for the same variables.")
     scores = np.array([a.fit.deviance + STRONG_EVIDENCE * len(a.values) for a in assessments])
-    against = _log_odds_against([assessment.is_adequate for assessment in assessments], scores)
-    if against > 0 and not refits[0].problem.evidence:
+    is_adequate = assessments[np.argmin(scores)].is_adequate
+    if not (is_adequate or refits[0].problem.evidence):
         raise Unpredictable("No law leaves only noise.")
+    against = _log_odds_against(is_adequate)
     models = [confirm(refit.model(), refit.problem) for refit in refits]
     return Contest([*problems.values()], models, scores, against, lambda _, p: refit_series(p, False).model())
 
 
-_BY_EVIDENCE: dict[SourceName | None, Callable[[Mapping[str, Problem]], Contest]] = {
-    "prediction": _by_prediction,
-    "cells": _on_cells,
-    "steps": _by_steps,
-    "series": _by_series,
-}
-# In the order of trial: each way, and what all or any of the problems must be like for it.
-_BY_DATA = (
-    (_by_series, all, suits_series),
-    (_by_steps, all, suits_steps),
-    (_on_cells, any, lambda problem: suits_cells(problem) and needs_cells(problem)),
+# In the order of trial: each way by name, and what all or any of the problems must be like for it.
+_WAYS = (
+    ("series", _by_series, all, suits_series),
+    ("steps", _by_steps, all, suits_steps),
+    ("cells", _on_cells, any, lambda problem: suits_cells(problem) and needs_cells(problem)),
 )
 
 
@@ -264,11 +259,13 @@ def hold_contest(problems: Mapping[str, Any]) -> Contest:
     first = next(iter(problems.values()))
     if isinstance(first, DescribedProblem):
         return _as_experiments(problems)
-    if contest_by := _BY_EVIDENCE.get(first.evidence):
-        return contest_by(problems)
-    for contest_by, holds_for, suits in _BY_DATA if not first.evidence else ():
+    if first.evidence == "prediction":
+        return _by_prediction(problems)
+    for name, contest_by, holds_for, suits in _WAYS:
+        if first.evidence == name:
+            return contest_by(problems)
         with suppress(Unpredictable):
-            if holds_for(map(suits, problems.values())):
+            if not first.evidence and holds_for(map(suits, problems.values())):
                 return contest_by(problems)
     is_possible = is_predictable(first)
     with suppress(Unpredictable):
