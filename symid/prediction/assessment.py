@@ -11,6 +11,7 @@ import sympy
 
 from symid.inference.choices import (
     DEVIATIONS_FOR_95,
+    FEW,
     LAWLESS_SHARE,
     ROWS_PER_PARAMETER,
     STRONG_EVIDENCE,
@@ -143,13 +144,20 @@ class Assessment:
     def unforeseen(self) -> float:
         """The same share if the first state is not fitted to later frames, where it could absorb the error.
 
-        That is so for a rough law without diffusion, whose detail between the places never decays.
+        That is so for a rough law without diffusion, whose detail between the places never decays. Between
+        few probes, a search may pick any law whose state is slow to decay. There the state is fitted to the
+        first quarter of the frames, as one frame cannot show its detail.
         """
         fit = self.fit
         is_lasting = all(o.in_time == 1 and o.in_space == 1 for o in orders_of_law(fit.law).values())
-        if self.is_white or not is_lasting or any(s.basis.size <= s.place_count for s in fit.segments):
+        is_picked = not self.is_declared and all(s.place_count < FEW for s in fit.segments)
+        is_lasting &= not self.is_white
+        if not (is_picked or is_lasting) or any(s.basis.size <= s.place_count for s in fit.segments):
             return self.unexplained
-        unseen = [segment.with_inner_samples_before(segment.times[1]) for segment in fit.segments]
+        unseen = [
+            s.with_inner_samples_before(s.times[1 if is_lasting else 1 + len(s.times) // 4])
+            for s in fit.segments
+        ]
         with suppress(Diverged, np.linalg.LinAlgError), np.errstate(all="ignore"):
             start = replace(first_iterate(fit.law, fit.values, unseen), weights=fit.weights)
             start.choose_substeps()
