@@ -147,7 +147,7 @@ def _outcome(kind: str, seed: int) -> tuple[list[float], list[bool], str, float]
     """The errors of the constants, and whether their intervals hold. A law without them has none."""
     case = KINDS[kind](Scene(np.random.default_rng([seed, *kind.encode()])))
     seconds, model = timed(symid.discover, case.data, case.ansatz)
-    if case.truth.keys() != {name for name in model.parameters if name != "c" and "." not in name}:
+    if case.truth.keys() != {name for name in model.record.parameters if name != "c" and "." not in name}:
         return [], [], model.status, seconds
     errors = [abs(model.parameters[name] / value - 1) for name, value in case.truth.items()]
     holds = [

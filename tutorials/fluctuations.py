@@ -15,7 +15,7 @@ model = symid.discover(movie)
 print(model)
 
 force = model.to_dict()["equations"][0]["random_force"]
-assert set(model.intervals) == {"u_xx", "u_x**2"} and abs(force["strength"] / 0.5 - 1) < 0.05
+assert set(model.terms) == {"u_xx", "u_x**2"} and abs(force["strength"] / 0.5 - 1) < 0.05
 
 # %% [markdown]
 # ## Check what can be checked

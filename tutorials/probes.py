@@ -38,7 +38,7 @@ plt.show()
 model = symid.discover(data)
 print(model)
 
-assert set(model.intervals) == {"u", "u_xx"} and model.status == "approximate"
+assert set(model.terms) == {"u", "u_xx"} and model.status == "approximate"
 assert 5 < sum(model.intervals["u_xx"]) / 2 < 6.5
 
 # %% [markdown]

@@ -355,7 +355,7 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
     if problem.evidence or not (model.status == "none" or model.record.failed_checks & OF_TERMS):
         return model
     with suppress(InputError):
-        is_new = (other := rest()).intervals.keys() - model.intervals.keys()
+        is_new = {*(other := rest()).terms, *other.record.parameters} - model.intervals.keys()
         # A density that is nearly flat fits many a law, and says less than the steps do.
         is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
         if (is_new and is_sound) or (model.status == "none" and (is_sound or not model.scope.space)):

@@ -140,7 +140,8 @@ def _by_prediction(model: Model, problem: Problem, notes: list[str]) -> Model:
         raise Unpredictable("The fit by prediction did not converge.")
     refined = refit.model(model)
     record, new = model.record, refined.record
-    widths = [[np.ptp(m.intervals.get(name, 0)) for name in model.intervals] for m in (model, refined)]
+    names = [*model.terms, *model.record.parameters]
+    widths = [[np.ptp(m.intervals.get(name, 0)) for name in names] for m in (model, refined)]
     if (
         operator.lt(*refit.frame_counts)
         and model.status == "identified"

@@ -80,7 +80,7 @@ def _better_predictor(first: Fit, second: Fit) -> Fit:
             log.append(f"No prediction can be made by the law from {' or '.join(unfit)}.")
             return first if unfit == [second.source.title] else second
     models = [fit.select().proposed_model() for fit in (first, second)]
-    if models[0].intervals.keys() == models[1].intervals.keys():
+    if len({frozenset([*model.terms, *model.record.parameters]) for model in models}) == 1:
         log.append("Both sources give the same terms.")
         return second
     errors = prediction_errors(models, second.experiment)

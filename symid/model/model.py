@@ -188,6 +188,14 @@ class Model:
             return law, [constant.number for constant in self._constants]
         return self.symbolic, [self.derive(symbol).called(symbol.name) for symbol in self.symbols]
 
+    @property
+    def terms(self) -> dict[str, float]:
+        """The fitted coefficient of each term of the expanded law, by its key in `intervals`."""
+        equations = self.record.equations
+        return {
+            schema.label(t.term, e.lhs, len(equations)): t.coefficient for e in equations for t in e.terms
+        }
+
     @cached_property
     def _numbers(self) -> dict[str, Parameter]:
         numbers = dict[str, Parameter]()

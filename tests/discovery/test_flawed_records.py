@@ -71,7 +71,7 @@ def test_a_field_that_was_computed_from_the_samples_is_left_out():
 
 def test_a_gradient_that_was_measured_does_not_enter_through_its_identity(burgers):
     model = symid.discover(add_noise(burgers.assign(w=burgers.u.differentiate("x")), 0.02), inputs="w")
-    assert not any("w" in term for term in model.intervals if term not in ("u*w", "w_x"))
+    assert not any("w" in term for term in model.terms if term not in ("u*w", "w_x"))
     assert max(abs(term.coefficient) for term in model.record.equations[0].terms) < 2
 
 
@@ -113,7 +113,7 @@ def test_slight_bleaching_is_not_identified_as_decay():
 
 def test_a_few_probes_are_settled_by_prediction():
     model = symid.discover(add_noise(modes(lambda k: -0.08 * k * k, x=X[::14], count=3), 0.01))
-    assert model.status == "identified" and list(model.intervals) == ["u_xx"]
+    assert model.status == "identified" and list(model.terms) == ["u_xx"]
     low, high = model.intervals["u_xx"]
     assert low < 0.08 < high < 1.02 * low
 

@@ -39,10 +39,8 @@ def model(record):
 
 def test_a_force_is_told_from_noise_with_no_options(model, record):
     truth = {"u": -0.2, "u_xx": 1}
-    assert model.intervals.keys() == truth.keys() and model.status == "identified"
-    assert all(
-        abs(np.mean(ends) - truth[term]) < np.ptp(ends) < 0.2 for term, ends in model.intervals.items()
-    )
+    assert model.terms.keys() == truth.keys() and model.status == "identified"
+    assert all(abs(model.terms[term] - truth[term]) < np.ptp(model.intervals[term]) < 0.2 for term in truth)
     force = force_of(model)
     assert force["strength"] == pytest.approx(0.5, rel=0.05)
     assert (force["conserved"], force["additive"], force["correlation_length"]) == (False, True, 0)

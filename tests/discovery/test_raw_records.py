@@ -99,7 +99,7 @@ def test_a_declared_source_biases_no_constant_and_has_its_place_and_times(heated
 
 def test_what_a_law_leaves_over_is_the_source(heated):
     model = symid.discover(heated, where="t > 4")
-    assert set(model.intervals) == {"u", "u_xx", "u_yy"} and not model.region(heated).sel(t=2).any()
+    assert set(model.terms) == {"u", "u_xx", "u_yy"} and not model.region(heated).sel(t=2).any()
     everywhere = symid.Model.from_dict(model.to_dict() | {"region": {"share": 1, "text": ""}})
     source = everywhere.source(heated).sel(x=10.5, y=13.5)
     assert source.u.sel(t=slice(1.4, 3.6)).values == pytest.approx(5 * SPOT[13, 10], rel=0.1)
@@ -155,8 +155,7 @@ def test_a_hidden_inhibitor_is_found_beside_a_nonlinear_law():
         record(solve_ivp(rate, (0, 3), start, t_eval=t, rtol=1e-7).y[:96].T, 0.005, t=t, x=x)
     )
     assert model.record.hidden == ["v"] and model.status == "identified"
-    fitted = {name: np.mean(ends) for name, ends in model.intervals.items()}
-    assert fitted == pytest.approx(
+    assert model.terms == pytest.approx(
         {"u_t: u*u_x": -1, "u_t: u_xx": 0.15, "v_t: u": 0.5, "v_t: v": -1}, rel=0.05
     )
 

@@ -32,7 +32,7 @@ def test_a_fine_grid_is_put_to_the_weak_form_alone(fronts):
 def test_a_random_force_is_put_to_increments_alone(forced):
     model = symid.discover(forced)
     assert asked(model) == ["Asked the method of increments"]
-    assert model.intervals.keys() == {"u", "u**3", "u_xx"}
+    assert model.terms.keys() == {"u", "u**3", "u_xx"}
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_prediction_decides_between_two_sources_whose_terms_differ():
     model = symid.fit(probes + 0.01 * np.random.default_rng(0).normal(size=14)).select().proposed_model()
     assert asked(model) == ["Asked the weak form", "Asked a latent field"]
     assert "errors of prediction" in model.record.decisions[-2]
-    assert model.intervals.keys() == {"u_xx"}
+    assert model.terms.keys() == {"u_xx"}
     assert np.mean(model.intervals["u_xx"]) == pytest.approx(0.05, rel=0.05)
 
 

@@ -41,7 +41,7 @@ def test_the_lorenz_96_system_of_six_fields_is_found():
         .select()
         .proposed_model()
     )
-    assert model.status == "identified" and len(model.intervals) == 6 * 4
+    assert model.status == "identified" and len(model.terms) == 6 * 4
     terms = {term.term: term.coefficient for term in model.record.equations[2].terms}
     assert terms == pytest.approx({"1": 8, "c": -1, "a*b": -1, "b*p": 1}, rel=0.02)
 

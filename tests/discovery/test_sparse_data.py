@@ -72,7 +72,7 @@ def test_held_out_samples_tell_a_right_law_from_a_wrong_one(spot):
 def test_an_offset_changes_nothing(spot):
     table = spot_table()
     moved = symid.discover(table.assign(u=table.u + 293, t=table.t + 1e4, x=table.x - 500))
-    assert moved.intervals.keys() == spot.intervals.keys()
+    assert moved.terms.keys() == spot.terms.keys()
     assert moved.intervals["u_xx"] == pytest.approx(spot.intervals["u_xx"], rel=2e-3)
 
 
@@ -191,7 +191,7 @@ def test_refining_keeps_the_terms(burgers):
     first = symid.discover(data, periodic="x")
     refined = symid.Model.from_dict(first.to_dict()).refine(data)
     scored = score(refined.to_dict(), burgers.equation)
-    assert scored.right and all(scored.covered) and not refined.parameters
+    assert scored.right and all(scored.covered) and not refined.record.parameters
     assert (first.record.evidence, refined.record.evidence) == ("weak", "prediction")
 
 

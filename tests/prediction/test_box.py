@@ -96,7 +96,7 @@ def test_the_search_finds_the_drift_in_a_plane():
     x = np.linspace(0, 1, 26)
     data = record(lambda *at: puff(*at, velocity=(0, 0.3)), np.linspace(0, 0.6, 6), x, x, noise=0.01)
     model = symid.discover(data)
-    assert model.intervals.keys() == {"u_xx", "u_yy", "u_y"} and model.status == "identified"
+    assert model.terms.keys() == {"u_xx", "u_yy", "u_y"} and model.status == "identified"
     assert [model.intervals[name][0] for name in ("u_xx", "u_y")] == pytest.approx([0.05, -0.3], rel=0.03)
     check = model.validate(data, span=(0.45, 0.6))
     assert check.status == "agrees" and float((check.simulated - check.observed).u.std()) < 0.012

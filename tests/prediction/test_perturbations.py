@@ -58,7 +58,7 @@ def test_gains_and_errors_of_position_are_found_and_add_no_term(count, probes):
     random, x = np.random.default_rng(count), np.linspace(0, 1, count)
     gains, shifts = 1 + 0.02 * random.normal(size=count), 0.05 * x[1] * random.normal(size=count)
     model = symid.discover(probes(x=x + shifts, frames=400).assign_coords(x=x) * gains)
-    assert model.intervals.keys() == {"u_xx"} and holds(model, "u_xx", 0.3) and model.status == "identified"
+    assert model.terms.keys() == {"u_xx"} and holds(model, "u_xx", 0.3) and model.status == "identified"
     (estimated,) = (effect.values for effect in model.record.instrument if effect.effect == "positions")
     seen = shifts - np.polyval(np.polyfit(x, shifts, 1), x)
     assert np.std(estimated - seen) < 0.7 * np.std(seen)

@@ -20,7 +20,7 @@ def holds(model, truth):
 )
 def test_a_long_log_gives_its_law_of_transport(law, truth, probes):
     model = symid.discover(data := probes(frames=700, **law))
-    assert model.intervals.keys() == truth.keys() and holds(model, truth) and model.status == "identified"
+    assert model.terms.keys() == truth.keys() and holds(model, truth) and model.status == "identified"
     assert model.record.evidence == "prediction" and model.validate(data).status == "agrees"
 
 
@@ -107,14 +107,14 @@ def test_what_cannot_be_fitted_by_prediction_is_refused(data, ansatz, words):
 def test_a_river_bed_gives_conduction(public_data):
     values = pd.read_csv(public_data / "streambed.csv", skiprows=1).iloc[8:1434, 2:6].to_numpy(float)
     axes = {"t": np.arange(len(values)) / 4, "z": [10.0, 20.0, 30.0, 40.0]}
-    ((term, interval),) = symid.discover(xr.Dataset({"T": (("t", "z"), values)}, axes)).intervals.items()
-    assert term == "T_zz" and 26 < interval[0] < interval[1] < 31
+    model = symid.discover(xr.Dataset({"T": (("t", "z"), values)}, axes))
+    assert list(model.terms) == ["T_zz"] and 26 < model.intervals["D"][0] < model.intervals["D"][1] < 31
 
 
 def test_a_cable_keeps_its_leak_beside_the_offsets(public_data):
     files = {node: public_data / "cable" / f"data_V{node}.csv" for node in range(2, 14)}
     model = symid.discover(symid.load_probes(files).isel(t=slice(580, 3000)))
-    assert model.intervals.keys() == {"u", "u_xx"} and holds(model, {"u_xx": 5.45, "u": -0.129})
+    assert model.terms.keys() == {"u", "u_xx"} and holds(model, {"u_xx": 5.45, "u": -0.129})
 
 
 def test_the_dishes_of_an_assay_give_the_hand_fit(public_data):
@@ -179,7 +179,7 @@ def test_a_complex_field_is_fitted_by_its_two_parts():
 def test_large_offsets_hide_neither_advection_nor_a_leak(seed, probes):
     data = probes(x=np.linspace(0, 1, 8), frames=520, v=0.4, k=0.3, seed=seed)
     model = symid.discover(data + xr.DataArray(0.1 * np.random.default_rng(seed).normal(size=8), dims="x"))
-    assert model.intervals.keys() == {"u_xx", "u_x", "u"}
+    assert model.terms.keys() == {"u_xx", "u_x", "u"}
     assert np.mean(model.intervals["u_x"]) == pytest.approx(-0.4, rel=0.03)
 
 
@@ -192,6 +192,12 @@ def test_coarse_frames_of_a_wave_are_refitted_whatever_else_is_in_doubt():
     data = xr.Dataset(
         {"u": (("t", "x"), u + 0.02 * u.std() * random.normal(size=u.shape))}, {"t": t[:, 0], "x": x}
     )
-    intervals = symid.discover(data).intervals
-    assert list(intervals) == ["u_xx"]
-    assert np.mean(intervals["u_xx"]) == pytest.approx(4, rel=2e-3)
+    assert symid.discover(data).terms == pytest.approx({"u_xx": 4}, rel=2e-3)
+
+
+@pytest.mark.parametrize(("seed", "count"), [(4, 3), (5, 4)])
+@pytest.mark.slow
+def test_probes_that_walk_independently_have_no_law(seed, count):
+    walks = 20 + 0.1 * np.random.default_rng(seed).normal(size=(200, count)).cumsum(axis=0)
+    data = xr.Dataset({"T": (("t", "x"), walks)}, {"t": 10.0 * np.arange(200), "x": 5.0 * np.arange(count)})
+    assert symid.discover(data).status == "none"
