@@ -198,7 +198,7 @@ class CellSearch:
         )
 
     def _with_terms(self, form: str, best: Trial, is_linear: bool = True) -> Trial:
-        """Add the terms for which the residual asks, and then drop those that others have made needless."""
+        """Add the terms for which the residual asks."""
         for _ in range(MAX_ROUNDS):
             # A free source or a free first state hides much of a decay from the score test.
             hides_decay = not best.fit.is_tied or (
@@ -217,7 +217,11 @@ class CellSearch:
             if copies or not _is_preferred(trial, best):
                 break
             best = trial
-        for term in best.terms[::-1] if len(best.terms) > 1 and is_linear else ():
+        return best
+
+    def _pruned(self, form: str, best: Trial) -> Trial:
+        """Drop the terms that others have made needless."""
+        for term in best.terms[::-1] if len(best.terms) > 1 else ():
             trial = self._fitted(form, [other for other in best.terms if other != term], best.fit)
             best = best if _is_preferred(best, trial) else trial
         return best
@@ -226,6 +230,11 @@ class CellSearch:
         """Whether the diffusivity and the rates of any hidden field are positive."""
         return all(fit.named.get(sympy.Symbol(self._letters[k]), 1) > 0 for k in ("D", "k_on", "k_off", "b"))
 
+    def _is_sound(self, title: str, trial: Trial) -> bool:
+        """A still pattern of any shape is the same as a steady source, but likelier after a bleach."""
+        is_apt = title != IMMOBILE or trial.fit.is_tied or self.problem.observations.region is not None
+        return is_apt and self._is_physical(trial.fit)
+
     @cached_property
     def _diffusion(self) -> Trial:
         return self._fitted(FORMS[PLAIN], ())
@@ -233,7 +242,7 @@ class CellSearch:
     @cached_property
     def plain(self) -> Trial:
         """Diffusion with the linear terms that help it."""
-        return self._with_terms(FORMS[PLAIN], self._diffusion)
+        return self._pruned(FORMS[PLAIN], self._with_terms(FORMS[PLAIN], self._diffusion))
 
     @cached_property
     def _terms(self) -> list[Term]:
@@ -253,7 +262,9 @@ class CellSearch:
             # An immobile share can hide in plain diffusion, and a slow release in an immobile share.
             is_next = (name, title) in ((PLAIN, IMMOBILE), (IMMOBILE, BOUND))
             is_rival = "({space})" not in form and (best.terms or best.fit.split.source or is_next)
-            if is_exact and not is_rival:
+            # A species that is held back slows the diffusion, but cannot reverse it.
+            is_ruled_out = title in (IMMOBILE, BOUND) and not self._is_physical(self.plain.fit)
+            if is_ruled_out or (is_exact and not is_rival):
                 continue
             with suppress(Unpredictable):
                 trial = self._fitted(form, ())
@@ -262,11 +273,10 @@ class CellSearch:
                     and trial.assessment.unexplained < 2 * LARGEST_ARTEFACT
                 ):
                     trial = self._with_terms(form, trial)
-                # A still pattern of any shape is the same as a steady source, but likelier after a bleach.
-                is_apt = (
-                    title != IMMOBILE or trial.fit.is_tied or self.problem.observations.region is not None
-                )
-                is_sound = is_apt and self._is_physical(trial.fit)
+                # Fewer terms cannot save a rough law that loses with them all.
+                if trial.assessment.is_white or (self._is_sound(title, trial) and _is_preferred(trial, best)):
+                    trial = self._pruned(form, trial)
+                is_sound = self._is_sound(title, trial)
                 is_tie = is_sound and _is_tie(trial, best)
                 gain = best.fit.excess - trial.fit.excess
                 is_taken = gain > STRONG_EVIDENCE if is_tie else is_sound and _is_preferred(trial, best)

@@ -32,6 +32,7 @@ from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
 from symid.progress import stage
+from symid.series.search import MOST_OSCILLATORS
 from symid.steps.questions import OF_TERMS, SHORT_TIMES
 from symid.symbolic.oscillation import frequency_laws
 from symid.symbolic.parser import parse_equations
@@ -318,12 +319,18 @@ def _is_random(model: Model) -> bool:
     return model.record.has_force and model.status in ("identified", "ambiguous")
 
 
+def _may_gain_terms(model: Model) -> bool:
+    """Whether the law of a long series is in doubt, and the search by prediction could settle it.
+
+    Cubics come close to any smooth rate. A drive or inertia is beyond them, but acts on few equations.
+    """
+    poor = sum((equation.unexplained or 0) > LARGEST_ARTEFACT for equation in model.record.equations)
+    return not (model.status == "identified" or _is_random(model) or poor > MOST_OSCILLATORS + 1)
+
+
 def _by_series(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
     """Predict a short series first, and a long one if no other route settles its law."""
-    if not problem.evidence and (
-        not suits_series(problem)
-        or (not is_short(problem) and (rest().status == "identified" or _is_random(rest())))
-    ):
+    if not (problem.evidence or (suits_series(problem) and (is_short(problem) or _may_gain_terms(rest())))):
         return rest()
     refit = refit_series(problem, selects)
     model = refit.model(lambda: propose(problem).proposal)

@@ -39,7 +39,6 @@ from symid.experiment.setup import Setup
 from symid.experiment.terms import select_terms
 from symid.experiment.walls import has_equations
 from symid.experiment.windows import own_axes
-from symid.inference.choices import MAX_ROUNDS
 from symid.inference.verdict import Status, verdict_of
 from symid.model.checking import in_region_of
 from symid.model.dimensions import check_agreement
@@ -189,10 +188,10 @@ class DescribedFit:
     dropped: Sequence[str] = ()
 
     @classmethod
-    def of(cls, problem: DescribedProblem, rounds: int = MAX_ROUNDS) -> Self:
+    def of(cls, problem: DescribedProblem, is_trial: bool = False) -> Self:
         records, notes = cleaned_records(problem.observations, problem.setup.sensors)
         try:
-            fit = fit_experiment(problem.setup, records, rounds)
+            fit = fit_experiment(problem.setup, records, is_trial)
         except Diverged as failure:
             raise InputError(
                 f"The experiment could not be simulated from any starting values. {failure} Check the "

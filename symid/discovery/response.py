@@ -76,7 +76,7 @@ def _white_fit(ansatz: str, model: Model, problem: Problem) -> tuple[float, Mode
     with suppress(InputError):
         # Diffusion has no false optima, so more starts would only find the same misfit again.
         described = pose_described(problem.observations, ansatz, geometry=model.record.geometry)
-        fit = DescribedFit.of(described, rounds=1)
+        fit = DescribedFit.of(described, is_trial=True)
         noise = fit.fit.point.noise
         if noise.is_white and (other := fit.select().closed_form()).status in ("identified", "ambiguous"):
             squares = max(np.mean(noise.errors**2), np.mean(noise.deviations**2) / 2)

@@ -19,7 +19,7 @@ from symid.experiment.shooting import Shooting
 from symid.experiment.starts import SAME_MISFIT, search
 from symid.experiment.unknowns import Block, Constant, Nuisance, UnknownCurve, Unknowns
 from symid.experiment.windows import from_resolved_frame, input_axes
-from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS
+from symid.inference.choices import MAX_ITERATIONS, WORTHWHILE_GAIN
 from symid.operators.minimiser import OPEN_DEVIATION
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
@@ -66,7 +66,7 @@ def _nuisances(shooting: Shooting, misfit: float) -> Iterator[tuple[Block, float
             yield nuisance, 0.0
 
 
-def _first_iterate(shooting: Shooting, misfit: float) -> Iterate:
+def _first_iterate(shooting: Shooting, misfit: float, needs_white: bool) -> Iterate:
     """With all unknowns. Curves take their shape first, and a law that stays rough then gets no nuisance.
 
     The noise of a first frame or a wall matters only beside a law that leaves nothing else.
@@ -78,6 +78,8 @@ def _first_iterate(shooting: Shooting, misfit: float) -> Iterate:
     point = Iterate.at(shooting, Unknowns.of([*shaped.unknowns.pairs, *nuisances]), shaped.smoothing)
     step = point.covariance @ point.gradient
     noise = shooting.layout.noise(point.predicted + point.jacobian @ step)
+    if needs_white and noise.structured.max() > WORTHWHILE_GAIN:
+        raise Diverged("No curve leaves only noise.")
     return shaped if noise.structured.max() > ROUGH_CORRELATION else point
 
 
@@ -87,15 +89,18 @@ def under_setup(point: Iterate, setup: Setup, unknowns: Unknowns) -> Iterate:
     return Iterate.at(replace(point.shooting, balances=balances, design=unknowns), unknowns, point.smoothing)
 
 
-def fit_experiment(setup: Setup, records: Sequence[xr.Dataset], rounds: int = MAX_ROUNDS) -> ExperimentFit:
-    """Fit the constants and curves, from at most so many `rounds` of starts. It may raise `Diverged`."""
+def fit_experiment(setup: Setup, records: Sequence[xr.Dataset], is_trial: bool = False) -> ExperimentFit:
+    """Fit the constants and curves. It may raise `Diverged`.
+
+    A trial is of use only if it leaves white noise. It gets few starts, and is given up early.
+    """
     balances = Balances(setup, input_axes(setup, records[0]))
     records = [from_resolved_frame(balances, record) for record in records]
     scales = Scales(balances, pilot_windows(balances, records))
-    pilot = _with_gauges(search(scales, axis_breaks(balances, records), rounds))
+    pilot = _with_gauges(search(scales, axis_breaks(balances, records), is_trial))
     windows = windows_of(balances, records, growth_rate_in(pilot))
     whole = Scales(balances, windows)
     tolerance = tolerance_for(pilot.misfit)
     shooting = Shooting(balances, windows, whole.sizes(), pilot.unknowns, tolerance)
     unknowns = Unknowns.of(list(with_free_curves(shooting, whole)))
-    return finish(_first_iterate(replace(shooting, design=unknowns), pilot.misfit))
+    return finish(_first_iterate(replace(shooting, design=unknowns), pilot.misfit, is_trial))

@@ -13,7 +13,7 @@ from symid.experiment.residuals import FEWEST_INDEPENDENT
 from symid.experiment.scales import Scales
 from symid.experiment.shooting import Shooting
 from symid.experiment.unknowns import Block, Constant, UnknownCurve, Unknowns
-from symid.inference.choices import MAX_ITERATIONS
+from symid.inference.choices import MAX_ITERATIONS, MAX_ROUNDS
 from symid.prediction.choices import ROUGH_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.symbolic.field_derivatives import derivatives_in
@@ -114,8 +114,8 @@ def _is_found(fits: list[Iterate]) -> bool:
     )
 
 
-def search(scales: Scales, breaks: Breaks, rounds: int) -> Iterate:
-    """The best coarse fit from at most so many rounds of starts. Raises `Diverged` if none runs."""
+def search(scales: Scales, breaks: Breaks, is_brief: bool) -> Iterate:
+    """The best coarse fit from a few rounds of starts, or half a round. Raises `Diverged` if none runs."""
     candidates, fits, failure = _candidates(scales, breaks), list[Iterate](), Diverged()
     first = next(_candidates(scales, breaks))[0]
     shooting = Shooting(
@@ -123,7 +123,8 @@ def search(scales: Scales, breaks: Breaks, rounds: int) -> Iterate:
     )
     enough = ROUGH_GAIN * min(len(shooting.layout.values), FEWEST_INDEPENDENT)
     # In a plane or in space each start costs far more.
-    rounds, starts = (rounds, STARTS) if len(scales.balances.setup.scope.space) < 2 else (1, STARTS // 2)
+    is_brief |= len(scales.balances.setup.scope.space) > 1
+    rounds, starts = (1, STARTS // 2) if is_brief else (MAX_ROUNDS, STARTS)
     for _ in range(rounds):
         ranked = []
         for unknowns, negatives in islice(candidates, starts):

@@ -1,8 +1,8 @@
 """The functions of space in which a field is expanded: Fourier modes, or B-splines between walls."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial, reduce
 from itertools import repeat
 from math import prod
 
@@ -36,11 +36,15 @@ class Basis(ABC):
     def at(self, points: np.ndarray, order: int = 0) -> np.ndarray:
         """The derivative of this order of each function at these points, of shape (points, size)."""
 
+    @cached_property
+    def at_quadrature(self) -> Callable[[int], np.ndarray]:
+        """As `at` the points of the quadrature, and kept for each order."""
+        return cache(partial(self.at, self.quadrature[0]))
+
     def gram(self, order: int) -> np.ndarray:
         """The mean over the interval of the product of each two functions' derivatives of this order."""
-        points, weights = self.quadrature
-        values = self.at(points, order)
-        return values.T @ (weights[:, None] * values)
+        values = self.at_quadrature(order)
+        return values.T @ (self.quadrature[1][:, None] * values)
 
     @cached_property
     def mass(self) -> np.ndarray:

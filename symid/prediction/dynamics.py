@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -172,6 +172,8 @@ class Dynamics(ABC):
         step, states = self.step(self.segment.steps[indices[0]] / substeps), self.states[indices]
         for substep in range(substeps):
             states = self._advance(step, self.segment.times[indices] + substep * step.size, states)
+            if not np.isfinite(states.sum()):
+                break
         return states
 
     @cached_property
@@ -182,7 +184,7 @@ class Dynamics(ABC):
     def substeps(self, least: int, tolerance: float) -> int:
         """How many substeps, from `least` on, keep a step's error within this share of its change.
 
-        It is found by step doubling, on a sample of the longest steps.
+        Each count is compared with the next, half as large again, on a sample of the longest steps.
         """
         fields = [self.states[:, layout.interior[0]] for layout in self.space.layouts.values()]
         changes = [np.mean(np.diff(f, axis=0) ** 2) / (f.var(axis=0).mean() or np.inf) for f in fields]
@@ -194,14 +196,16 @@ class Dynamics(ABC):
         rows = [
             np.arange(self.space.size)[layout.interior[0]][:seen] for layout in self.space.layouts.values()
         ]
+        flow = cache(lambda substeps: self._flow(sample, substeps))
         while not self.is_exact:
-            coarse, fine = self._flow(sample, count), self._flow(sample, 2 * count)
+            coarse, fine = flow(count), flow(more := count + (count + 1) // 2)
             errors, changes = (
                 [np.linalg.norm((fine - z)[:, r]) for r in rows] for z in (coarse, self.states[sample])
             )
-            if np.all(np.less_equal(errors, tolerance * np.array(changes))):
+            # The finer one has a part of the error too, as the scheme is of the fourth order.
+            if np.all(np.less_equal(errors, (1 - (count / more) ** 4) * tolerance * np.array(changes))):
                 break
-            count += (count + 1) // 2
+            count = more
             if count > MOST_SUBSTEPS or count * work > MOST_WORK:
                 raise Diverged
         if count * work > MOST_WORK:

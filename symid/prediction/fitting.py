@@ -215,11 +215,14 @@ class PredictionFit:
     def choose_substeps(self) -> None:
         """Take enough substeps to be as accurate as the constants can be.
 
-        Step doubling costs as much as a linearisation, so it is repeated only once the constants or the
+        That test costs as much as a linearisation, so it is repeated only once the constants or the
         weights have moved.
         """
         first, samples = self.segments[0], sum(segment.values[:, 0].size for segment in self.segments)
-        precision = np.min(first.noise / first.spread * np.sqrt(self.weights.inner / samples))
+        inner, outer = self.weights
+        # The errors of all steps together need only be lost in the law's own, which no samples average out.
+        variance = np.maximum(inner / samples, (inner - outer) / len(first.steps) ** 2)
+        precision = np.inf if self.relaxation else np.min(first.noise / first.spread * np.sqrt(variance))
         tolerance = float(np.clip(precision / 4, *STEP_ERROR))
         settings = np.append(self.iterate.values, tolerance)
         if len(self.substeps_for) and np.allclose(settings, self.substeps_for, WORTHWHILE_GAIN, 0):
@@ -233,8 +236,9 @@ class PredictionFit:
             raise Unpredictable(
                 "The record is too long and too detailed for a fit of this law by prediction."
             )
+        is_looser = len(self.substeps_for) and tolerance > 2 * self.substeps_for[-1]
         pairs = zip(self.dynamics, self.substeps, strict=True)
-        self.substeps = [dynamics.substeps(least, tolerance) for dynamics, least in pairs]
+        self.substeps = [dynamics.substeps(1 if is_looser else least, tolerance) for dynamics, least in pairs]
         self.substeps_for = settings
 
 

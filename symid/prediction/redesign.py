@@ -8,7 +8,7 @@ import numpy as np
 
 from symid.inference.choices import DOMINANCE, FEW, MAX_ROUNDS, SIGNIFICANT, STRONG_EVIDENCE
 from symid.operators.covariance import inverse_of
-from symid.prediction.choices import CHEAP_WORK, NEEDED_GAIN
+from symid.prediction.choices import CHEAP_WORK, CONVERGED_GAIN, NEEDED_GAIN
 from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import Iterate, PredictionFit, converge, first_iterate
 from symid.prediction.probes import ALL_ERRORS, OFFSETS, is_usual
@@ -121,7 +121,10 @@ def refine_basis(fit: PredictionFit) -> PredictionFit:
         is_gaining = FINE_TRUNCATION < finer.truncation < fit.truncation / 2
         before, after = fit.last_step.variances, finer.last_step.variances
         is_stuck = after.is_mostly_structured and np.all((1 + NEEDED_GAIN) * after.total > before.total)
-        distance, was_coarse, fit = _distance(fit, finer), fit.truncation > FINE_TRUNCATION, finer
+        distance, was_coarse = _distance(fit, finer), fit.truncation > FINE_TRUNCATION
+        if finer.is_converged and distance < CONVERGED_GAIN and not after.is_white:
+            break  # The finer basis would only slow what follows.
+        fit = finer
         if not is_gaining and (is_stuck or was_coarse or distance < STRONG_EVIDENCE or distance**2 < last):
             break
         last = distance

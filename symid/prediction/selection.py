@@ -329,7 +329,9 @@ def grow(fit: PredictionFit, terms: Sequence[Term], log: Log) -> PredictionFit:
             )
             # A full step may leave the well-posed laws.
             cautious = fit.values | {constant: moved[constant] / MANY_PARAMETERS for constant in constants}
-            if wider := _refit(fit, law, moved) or _refit(fit, law, cautious):
+            wider = _refit(fit, law, moved) or _refit(fit, law, cautious)
+            # If all its terms do not predict better, fewer of them will not.
+            if wider and predicts_worse(fit, wider, cost):
                 decisions = [
                     f"Added {', '.join(map(law.term_text, constants))}, as the residual asked for that."
                 ]

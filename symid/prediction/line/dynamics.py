@@ -41,9 +41,10 @@ class LineDynamics(Dynamics):
         matrix, (basis,), galerkin = self.space.kinematics(), self.space.basis.factors, self.galerkin
         points, weights = basis.quadrature
         for field, derivative, factor in self.linear:
-            tests = basis.at(points) @ self.space.splits[field].inner_functions
-            weighted = tests.T * (weights * galerkin.value_of(factor, self.values, points))
-            matrix[galerkin.rows[field]] += weighted @ galerkin.sampling(derivative, [points])
+            weighted = basis.at_quadrature(0).T * (weights * galerkin.value_of(factor, self.values, points))
+            products = weighted @ basis.at_quadrature(sum(derivative.orders[1:]))
+            trials = self.space.coefficients(derivative.field, derivative.orders[0])
+            matrix[galerkin.rows[field]] += self.space.splits[field].inner_functions.T @ products @ trials
         return matrix
 
     def _step_of(self, size: float) -> ExponentialStep:

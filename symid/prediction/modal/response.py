@@ -24,13 +24,32 @@ from symid.symbolic.numeric import compiled, value_of
 from symid.symbolic.parametric import Values
 from symid.symbolic.scope import TIME
 
-# For each step, the forcing at its two ends, or None.
-Ends = Iterable[np.ndarray | None]
+# For each step, the forcing at its two ends. None stands for no forcing, in one step or in all.
+Ends = Iterable[np.ndarray | None] | None
 
 
 @lru_cache(maxsize=32)
 def _matrices(split: SplitLaw) -> Callable[..., np.ndarray]:
     return compiled(split.constants, [*split.reactions, *split.diffusivities])
+
+
+@lru_cache(maxsize=32)
+def _step(entries: bytes, size: int, length: float) -> np.ndarray:
+    """(3, state, state, modes): the propagator, and the responses to a forcing at each end of a step.
+
+    The system comes as bytes, so that runs on one mesh share the result.
+    """
+    free, constant, ramp, _ = matrix_phi_functions(length * np.frombuffer(entries).reshape(-1, size, size))
+    return np.moveaxis(np.array([free, length * (constant - ramp), length * ramp]), 1, -1).copy()
+
+
+def _free_states(propagator: np.ndarray, starts: np.ndarray, count: int) -> np.ndarray:
+    """(count, columns, state, modes): the starts under each power of a propagator, by repeated squaring."""
+    states = np.broadcast_to(starts, (1, *starts.shape[:2], propagator.shape[2]))
+    while len(states) < count:
+        later = np.einsum("ijk,tcjk->tcik", propagator, states[: count - len(states)])
+        states, propagator = np.concatenate([states, later]), np.einsum("ijk,jlk->ilk", *[propagator] * 2)
+    return states
 
 
 def term_values(split: SplitLaw, part: Part, values: Values, movie: Movie) -> np.ndarray:
@@ -108,14 +127,9 @@ class Response:
 
     @cached_property
     def _steps(self) -> dict[float, np.ndarray]:
-        """By length, (3, state, state, modes): the propagator, and the responses to a forcing at each end."""
-        steps = {}
-        for length in np.unique(self.movie.steps).tolist():
-            free, constant, ramp, _ = matrix_phi_functions(length * self._system[0])
-            steps[length] = np.moveaxis(
-                np.array([free, length * (constant - ramp), length * ramp]), 1, -1
-            ).copy()
-        return steps
+        """The matrices of a step, by its length."""
+        entries = self._system[0].tobytes()
+        return {length: _step(entries, self.size, length) for length in np.unique(self.movie.steps).tolist()}
 
     @property
     def size(self) -> int:
@@ -125,13 +139,17 @@ class Response:
     def _states(self, starts: np.ndarray, ends: Ends, modes: np.ndarray | slice = slice(None)) -> np.ndarray:
         steps = {length: matrices[..., modes] for length, matrices in self._steps.items()}
         state, states, lengths = starts, [starts], self.movie.steps.tolist()
-        drives: Ends
+        drives: Iterable[np.ndarray | None]
+        if ends is None and len(steps) == 1:
+            return _free_states(steps[lengths[0]][0], starts, len(lengths) + 1)[
+                :, :, : len(self.split.fields)
+            ]
         if isinstance(ends, np.ndarray) and len(steps) == 1:
             drives = np.einsum("eijk,tecjk->tcik", steps[lengths[0]][1:], ends)
         else:
             drives = (
                 None if forcing is None else np.einsum("eijk,ecjk->cik", steps[length][1:], forcing)
-                for length, forcing in zip(lengths, ends, strict=False)
+                for length, forcing in zip(lengths, repeat(None) if ends is None else ends, strict=False)
             )
         for length, drive in zip(lengths, drives, strict=False):
             state = np.einsum("ijk,cjk->cik", steps[length][0], state)
@@ -183,7 +201,7 @@ class Response:
         """The arguments of `respond` for a unit of each free amplitude: the first states, and any source."""
         count, tied = len(self.split.fields), self.split.from_variables + self._from_resting @ self._shares
         starts = np.pad(tied.T if self.is_tied else np.eye(count), ((0, 0), (0, self.size - count)))
-        yield starts[..., None], repeat(None)
+        yield starts[..., None], None
         if free := list(filter(self._is_free, self.split.parts)):
             series = (term_values(self.split, part, self.values, self.movie)[:, :1, None] for part in free)
             yield np.zeros((1, self.size, 1)), np.sum(list(map(self.at_ends, free, series)), axis=0)
