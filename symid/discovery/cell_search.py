@@ -312,7 +312,7 @@ class CellSearch:
         return not self._wants_nonlinear or self._nonlinear.assessment.unexplained > 2 * LARGEST_ARTEFACT
 
     @property
-    def is_decisive(self) -> bool:
+    def is_sufficient(self) -> bool:
         """Whether the best form is clear, and the sources have nothing to add.
 
         They have more terms for plain diffusion and for a rough law. They also model the flicker and the

@@ -20,7 +20,7 @@ from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
 from symid.discovery.routing import SOURCES, solve
 from symid.discovery.series import refit_series, suits_series
-from symid.discovery.solution import carried_over
+from symid.discovery.solution import fitted_with_same_terms
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.errors import InputError
 from symid.evidence.problem import Problem
@@ -146,7 +146,9 @@ def _refit_by_source(model: Model, problem: Problem) -> Model:
     if not problem.design:
         return solve(problem).proposed_model()
     source = WeakForm(problem, [])
-    return Fit(source, carried_over(model.proposal.solutions, source), model.proposal.delays).proposed_model()
+    return Fit(
+        source, fitted_with_same_terms(model.proposal.solutions, source), model.proposal.delays
+    ).proposed_model()
 
 
 def _by_sources(problems: Mapping[str, Problem]) -> Contest:

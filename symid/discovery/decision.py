@@ -14,7 +14,7 @@ from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, resimulation_check, with_checks
 from symid.discovery.search import NoPlainLaw
-from symid.discovery.series import is_short, refit_series, suits_series
+from symid.discovery.series import is_beyond_series, is_short, refit_series, suits_series
 from symid.discovery.steps import StepFitter, suits_steps
 from symid.discovery.stretches import on_sound_stretches
 from symid.errors import InputError
@@ -32,7 +32,6 @@ from symid.prediction.probes import ALL_ERRORS
 from symid.prediction.reading import check_sampling, has_few_frames
 from symid.prediction.segments import Unpredictable
 from symid.progress import stage
-from symid.series.search import MOST_OSCILLATORS
 from symid.steps.questions import OF_TERMS, SHORT_TIMES
 from symid.symbolic.oscillation import frequency_laws
 from symid.symbolic.parser import parse_equations
@@ -40,8 +39,8 @@ from symid.symbolic.parser import parse_equations
 # It gives the model of the sources.
 Proposer = Callable[[Problem], Model]
 # It gives the model of the later routes.
-Rest = Callable[[], Model]
-Route = Callable[[Problem, Proposer, bool, Rest], Model]
+Fallback = Callable[[], Model]
+Route = Callable[[Problem, Proposer, bool, Fallback], Model]
 
 # With more frames than this, probes settle a law of transport, and the search of a latent field takes long.
 LATENT_SEARCH_FRAMES = 500
@@ -114,8 +113,8 @@ def _can_model_instrument(model: Model, observations: Observations) -> bool:
     """Whether a refit has the effects that the source found, or the law's own error outweighs them."""
     record = model.record
     modelled = MODELLED_EFFECTS | {kind.name for kind in ALL_ERRORS if has_few_probes(observations)}
-    is_rough = "lack-of-fit" in model.record.failed_checks and _unexplained(model) > ROUGH_SHARE
-    return is_rough or all(effect.declared or effect.effect in modelled for effect in record.instrument)
+    is_outweighed = "lack-of-fit" in model.record.failed_checks and _unexplained(model) > ROUGH_SHARE
+    return is_outweighed or all(effect.declared or effect.effect in modelled for effect in record.instrument)
 
 
 def _has_waves(model: Model) -> bool:
@@ -169,7 +168,7 @@ def _standing_doubts(model: Model) -> list[Check]:
     return list({c.code: c for c in checks if c.has_failed and c.code not in RETESTED}.values())
 
 
-def _is_rough(model: Model) -> bool:
+def _lacks_fit(model: Model) -> bool:
     """Whether the equation's own residual is more than noise, whatever a simulation shows."""
     checks = (check for equation in model.record.equations for check in equation.checks)
     return verdict_of(c for c in checks if c.code != AGREES.code).status in ("approximate", "none")
@@ -180,7 +179,7 @@ def _replaces(refit: Refit, model: Model) -> bool:
     assessment = refit.assessment
     if not assessment.is_converged or assessment.checks[0].has_failed:
         return False
-    return assessment.is_exact or _is_rough(model)
+    return assessment.is_exact or _lacks_fit(model)
 
 
 class _Refits:
@@ -245,7 +244,7 @@ def _by_sources_and_refits(
     # Many laws leave no residual on a front. If the shortest does not predict it, a plain one may.
     is_on_line = not problem.system and len(problem.observations.scope.space) == 1
     has_rivals = RIVALS.code in model.record.failed_checks
-    if is_on_line and is_first_attempt and not _is_rough(model):
+    if is_on_line and is_first_attempt and not _lacks_fit(model):
         for proposal in _own_proposals(problem):
             assessments = [refit.assessment for refit in refits.made]
             if not any(a.is_exact or (a.is_white and not has_rivals) for a in assessments):
@@ -254,7 +253,11 @@ def _by_sources_and_refits(
         refitted = min(better, key=_rank).model(model.with_remarks(decisions=refits.refusals))
         return confirm(with_checks(refitted, _standing_doubts(model)), problem)
     last = refits.made[-1].assessment if refits.made else None
-    if model.record.evidence == "latent" and last and last.unforeseen > max(LAWLESS_SHARE, last.unexplained):
+    if (
+        model.record.evidence == "latent"
+        and last
+        and last.open_loop_share > max(LAWLESS_SHARE, last.unexplained)
+    ):
         # Between few probes, a latent field hides as much of a wrong law as a fitted first state does.
         model = with_checks(model, last.checks[:1])
     kept = ["Kept this law, as no refit by prediction did better."] if refits.made else []
@@ -319,36 +322,31 @@ def _is_random(model: Model) -> bool:
     return model.record.has_force and model.status in ("identified", "ambiguous")
 
 
-def _may_gain_terms(model: Model) -> bool:
-    """Whether the law of a long series is in doubt, and the search by prediction could settle it.
-
-    Cubics come close to any smooth rate. A drive or inertia is beyond them, but acts on few equations.
-    """
-    poor = sum((equation.unexplained or 0) > LARGEST_ARTEFACT for equation in model.record.equations)
-    return not (model.status == "identified" or _is_random(model) or poor > MOST_OSCILLATORS + 1)
-
-
-def _by_series(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
+def _by_series(problem: Problem, propose: Proposer, selects: bool, fallback: Fallback) -> Model:
     """Predict a short series first, and a long one if no other route settles its law."""
-    if not (problem.evidence or (suits_series(problem) and (is_short(problem) or _may_gain_terms(rest())))):
-        return rest()
+    if not (problem.evidence or suits_series(problem)):
+        return fallback()
+    if not (problem.evidence or is_short(problem)):
+        other = fallback()
+        if other.status == "identified" or _is_random(other) or is_beyond_series(other, problem):
+            return other
     refit = refit_series(problem, selects)
     model = refit.model(lambda: propose(problem).proposal)
     if not (problem.evidence or refit.assessment.is_adequate):
-        is_closer = rest().status == "approximate" and 2 * _unexplained(model) < _unexplained(rest())
-        if model.status == "none" or _is_random(rest()) or not (is_closer or rest().status == "none"):
-            return rest()
+        is_closer = fallback().status == "approximate" and 2 * _unexplained(model) < _unexplained(fallback())
+        if model.status == "none" or _is_random(fallback()) or not (is_closer or fallback().status == "none"):
+            return fallback()
     return confirm(model, problem)
 
 
-def _by_steps(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
+def _by_steps(problem: Problem, propose: Proposer, selects: bool, fallback: Fallback) -> Model:
     """Fit the steps of a random walk first, and those of a series if no other route finds a law.
 
     A slow filter makes a series look smooth, so that its random walk shows only over longer steps.
     """
     is_walk = problem.evidence or suits_steps(problem)
-    if not is_walk and (problem.observations.scope.space or rest().status != "none"):
-        return rest()
+    if not is_walk and (problem.observations.scope.space or fallback().status != "none"):
+        return fallback()
     try:
         with stage("fitting the steps"):
             steps = StepFitter(problem, lambda: propose(problem).proposal).best(selects)
@@ -357,12 +355,12 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
             raise InputError(f"{refusal} The particles are too few, or too many, for a density.") from None
         raise
     if not (is_walk or steps.record.failed_checks == {SHORT_TIMES.code}):
-        return rest()
+        return fallback()
     model = confirm(steps, problem)
     if problem.evidence or not (model.status == "none" or model.record.failed_checks & OF_TERMS):
         return model
     with suppress(InputError):
-        is_new = {*(other := rest()).terms, *other.record.parameters} - model.intervals.keys()
+        is_new = {*(other := fallback()).terms, *other.record.parameters} - model.intervals.keys()
         # A density that is nearly flat fits many a law, and says less than the steps do.
         is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
         if (is_new and is_sound) or (model.status == "none" and (is_sound or not model.scope.space)):
@@ -370,10 +368,10 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
     return model
 
 
-def _on_cells(problem: Problem, propose: Proposer, selects: bool, rest: Rest) -> Model:
+def _on_cells(problem: Problem, propose: Proposer, selects: bool, fallback: Fallback) -> Model:
     """Fit on cells after the sources, or first if the ansatz needs them or a movie shows no plain law."""
     if not (problem.evidence or suits_cells(problem)):
-        return rest()
+        return fallback()
     search = CellSearch(problem, selects)
 
     def taken(earlier: Sequence[str] = ()) -> Model:
@@ -387,17 +385,17 @@ def _on_cells(problem: Problem, propose: Proposer, selects: bool, rest: Rest) ->
             return taken()
         except Unpredictable as refusal:
             note = f"{refusal} So the law's residual was fitted, which is less exact."
-            return rest().with_remarks(notes=[note])
+            return fallback().with_remarks(notes=[note])
     if not problem.system and len(problem.observations.scope.space) > 1:
         posed = replace(problem, is_explained=search.leaves_only_noise)
         try:
             model = _by_sources_and_refits(replace(posed, is_first_look=True), propose, selects)
         except NoPlainLaw:
-            if search.is_decisive:
+            if search.is_sufficient:
                 return taken()
             model = _by_sources_and_refits(posed, propose, selects)
     else:
-        model = rest()
+        model = fallback()
     with suppress(Unpredictable):
         if _is_bettered_on_cells(model, search):
             return taken(model.record.decisions)
@@ -419,13 +417,13 @@ def decide(problem: Problem, propose: Proposer, selects: bool = True, has_templa
     def from_route(place: int) -> Model:
         if place == len(ROUTES):
             return _by_sources_and_refits(problem, propose, selects, has_templates)
-        (name, route), rest = ROUTES[place], partial(from_route, place + 1)
+        (name, route), fallback = ROUTES[place], partial(from_route, place + 1)
         if problem.evidence == name or not (problem.evidence or has_templates):
             try:
-                return route(problem, propose, selects, rest)
+                return route(problem, propose, selects, fallback)
             except Unpredictable as refusal:
                 if problem.evidence:
                     raise OptionError(f"{refusal} Leave out evidence=.") from None
-        return rest()
+        return fallback()
 
     return from_route(0)

@@ -10,7 +10,7 @@ from symid.discovery import libraries
 from symid.discovery.amplitudes import with_amplitudes
 from symid.discovery.delays import declared_with_delays
 from symid.discovery.fit import Fit
-from symid.discovery.search import Selection, search
+from symid.discovery.search import Selection, search, unless_singular
 from symid.discovery.solution import Solution, complete_solutions
 from symid.discovery.vector_readings import mirrored, notes_on_vectors, other_readings
 from symid.discovery.widenings import WIDENINGS, Widening
@@ -158,10 +158,8 @@ def _solve(source: Source) -> Fit:
     if not failed_codes(checks) & (source.premises | source.priority_checks):
         tried = {solution.library for solution in solutions}
         for widening in WIDENINGS:
-            try:
+            with unless_singular(source, widening.title):
                 solutions = _widen(source, widening, solutions, tried)
-            except np.linalg.LinAlgError:
-                source.log.append(f"Could not try {widening.title}, as its equations are singular.")
     other_delays = [rival for profile in delays for rival in profile.rivals]
     solutions = [
         replace(s, posterior=replace(s.posterior, rivals=[*s.posterior.rivals, *other_delays]))

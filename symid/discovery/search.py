@@ -5,7 +5,7 @@ for a latent field it is Gauss-Newton with a choice of terms between the steps.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symid.evidence.source import Candidate, Redesign, Redesigner, Source
+from symid.evidence.source import Candidate, Redesigner, Source
 from symid.inference.choices import FEW_PARAMETERS, MAX_ROUNDS, ROUGH_SHARE, WORTHWHILE_GAIN
 from symid.inference.nomination import Proposal, proposal_of
 from symid.inference.prior import Support
@@ -101,11 +101,13 @@ def select_terms(
     return Selection(best, best, fitted, tried)
 
 
-def _proposed(redesigner: Redesigner, best: Candidate) -> Redesign | None:
-    """The law so far stands if its equations are singular under the other design."""
-    with suppress(np.linalg.LinAlgError):
-        return redesigner(best)
-    return None
+@contextmanager
+def unless_singular(source: Source, title: str) -> Iterator[None]:
+    """Pass over a step that could only improve on the law so far, if its equations are singular."""
+    try:
+        yield
+    except np.linalg.LinAlgError:
+        source.log.append(f"Could not try {title}, as its equations are singular.")
 
 
 def revise_design(
@@ -116,25 +118,26 @@ def revise_design(
     The source's last redesigner gives a poor law its final form, so it is asked whatever the budget.
     """
     for redesigner in redesigners:
-        for _ in range(MAX_ROUNDS):
-            is_cut = redesigner is not source.redesigns()[-1] and budget.stops(selection.best)
-            if is_cut or (redesign := _proposed(redesigner, selection.best)) is None:
-                break
-            budget.redesigns -= 1
-            trial = (
-                select_terms(source, redesign.start, budget)
-                if redesign.reselects
-                else selection._replace(best=redesign.start)
-            )
-            trial = revise_design(source, trial, redesign.then, budget)
-            is_accepted = redesign.accepts(trial.best)
-            terms = describe_terms(trial.best)
-            source.log.append(
-                f"{'Took' if is_accepted else 'Tried and rejected'} {redesign.change}, for {terms}."
-            )
-            if not is_accepted:
-                break
-            selection = trial
+        with unless_singular(source, "another design"):
+            for _ in range(MAX_ROUNDS):
+                is_cut = redesigner is not source.redesigns()[-1] and budget.stops(selection.best)
+                if is_cut or (redesign := redesigner(selection.best)) is None:
+                    break
+                budget.redesigns -= 1
+                trial = (
+                    select_terms(source, redesign.start, budget)
+                    if redesign.reselects
+                    else selection._replace(best=redesign.start)
+                )
+                trial = revise_design(source, trial, redesign.then, budget)
+                is_accepted = redesign.accepts(trial.best)
+                terms = describe_terms(trial.best)
+                source.log.append(
+                    f"{'Took' if is_accepted else 'Tried and rejected'} {redesign.change}, for {terms}."
+                )
+                if not is_accepted:
+                    break
+                selection = trial
     return selection
 
 

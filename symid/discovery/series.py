@@ -15,7 +15,7 @@ from symid.discovery.finishing import dropped_terms, finished
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, RESOLUTION, ROUGH_SHARE, STRONG_EVIDENCE
+from symid.inference.choices import FEW, LARGEST_ARTEFACT, RESOLUTION, ROUGH_SHARE, STRONG_EVIDENCE
 from symid.model.model import Model
 from symid.model.refitted import record_of_prediction
 from symid.observation.observations import Observations
@@ -38,6 +38,8 @@ from symid.symbolic.parametric import ParametricLaw
 
 # Up to so many frames, windows would lose much of a series, and its prediction is fitted first.
 SHORT_SERIES = 500
+# The search of so many equations is cheap, however poor their law is.
+FEW_VARIABLES = 3
 _HOLD_NOTES = {
     "smooth": "The inputs were smoothed, as the law shows them to be noisy.",
     "previous": "Each input was found to hold its value until the next sample.",
@@ -70,6 +72,19 @@ def suits_series(problem: Problem) -> bool:
 
 def is_short(problem: Problem) -> bool:
     return sum(record.sizes["t"] for record in problem.observations.records) <= SHORT_SERIES
+
+
+def is_beyond_series(model: Model, problem: Problem) -> bool:
+    """Whether a source's search leaves more equations far off than the terms of a series could mend.
+
+    Its cubics and curves come close to a smooth rate, unless the variables wind on as phases do. A drive or
+    inertia is beyond them too, but acts on few equations.
+    """
+    poor = sum((equation.unexplained or 0) > LARGEST_ARTEFACT for equation in model.record.equations)
+    if problem.system or poor <= FEW_VARIABLES:
+        return False
+    columns = (variable.dropna("t").values for variable in problem.observations.records[0].values())
+    return not any(abs(values[-1] - values[0]) > 2 * values.std() for values in columns if len(values))
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,7 +83,7 @@ def complete_solutions(source: Source, selections: Sequence[Selection]) -> list[
     return solutions
 
 
-def carried_over(solutions: Sequence[Solution], source: WeakForm) -> list[Solution]:
+def fitted_with_same_terms(solutions: Sequence[Solution], source: WeakForm) -> list[Solution]:
     """The same terms, fitted to the samples of another source under its design, with no search or rivals."""
     design = source.design([solution.library for solution in solutions])
     estimates = (solution.posterior.estimate for solution in solutions)

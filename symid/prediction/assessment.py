@@ -141,7 +141,7 @@ class Assessment:
         return float(np.sqrt(np.max(variances.structured / np.maximum(change, variances.structured))))
 
     @cached_property
-    def unforeseen(self) -> float:
+    def open_loop_share(self) -> float:
         """The same share if the first state is not fitted to later frames, where it could absorb the error.
 
         That is so for a rough law without diffusion, whose detail between the places never decays. Between
@@ -327,7 +327,7 @@ class Assessment:
         terms = ", ".join(to_text(term.expression, fit.law.scope) for term in self.missing)
         advice = terms and f" These terms outside the ansatz would help: {terms}."
         checks = [
-            check_explains(is_lawless, max(share, self.unforeseen)),
+            check_explains(is_lawless, max(share, self.open_loop_share)),
             WHITE.result(
                 not self.is_white
                 and f"The prediction misses {percent(share)} of the change, beyond the noise. The cause "

@@ -10,7 +10,7 @@ from symid.prediction.dynamics import Diverged
 from symid.prediction.fitting import PredictionFit
 from symid.prediction.forward_model import ForwardModel
 from symid.prediction.perturbations import noise_misfits
-from symid.prediction.redesign import carried_over, deviance, reweighted
+from symid.prediction.redesign import deviance, reweighted, warm_start
 from symid.prediction.residuals import Weights
 from symid.prediction.segments import Segment
 from symid.prediction.state_space import orders_of_law
@@ -21,7 +21,7 @@ NOISE_DRAWS = 32
 
 def _on_segments(fit: PredictionFit, segments: Sequence[Segment], weights: Weights) -> PredictionFit:
     """The fit on these segments. If its states cannot be simulated there, it keeps its own."""
-    start = carried_over(fit, fit.law, fit.values, segments)
+    start = warm_start(fit, fit.law, fit.values, segments)
     priors = list(map(ForwardModel.prior, start.models, start.iterate.states))
     for trial in (replace(start, priors=priors), fit):
         with suppress(Diverged):

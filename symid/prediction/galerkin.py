@@ -39,7 +39,7 @@ class Galerkin:
         self.axes = list(map(sympy.Symbol, law.scope.space))
         self._time, self._node_count = sympy.Symbol(TIME), len(space.basis.coordinates[0])
         self._controls = {sympy.Symbol(name): value for name, value in segment.controls.items()}
-        self.at_nodes = cache(lambda derivative: self.sampling(derivative, space.basis.nodes))
+        self.at_nodes = cache(self._at_nodes)
         self.projections = {
             f: layout.to_inner @ space.basis.from_nodes for f, layout in space.layouts.items()
         }
@@ -54,9 +54,8 @@ class Galerkin:
         curve = Akima1DInterpolator(segment.times, frames, method="makima").derivative(derivative.orders[0])
         return lambda times: curve(times.clip(*segment.times[[0, -1]]))
 
-    def sampling(self, derivative: FieldDerivative, points: Sequence[np.ndarray]) -> Operator:
-        """The map from a state to a derivative of a field, on the grid of these points along each axis."""
-        functions = self.space.basis.at(points, derivative.orders[1:])
+    def _at_nodes(self, derivative: FieldDerivative) -> Operator:
+        functions = self.space.basis.at(self.space.basis.nodes, derivative.orders[1:])
         return functions @ self.space.coefficients(derivative.field, derivative.orders[0])
 
     def value_of(self, expression: sympy.Expr, values: Values, *points: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ STEADY_WALLS = {
 }
 
 
-def carried_over(
+def warm_start(
     fit: PredictionFit, law: ParametricLaw, values: Values, segments: Sequence[Segment]
 ) -> PredictionFit:
     """Start a law from the fields of a fit. The segments may have another basis, or end sooner."""
@@ -115,7 +115,7 @@ def refine_basis(fit: PredictionFit) -> PredictionFit:
             for s in fit.segments
         ]
         try:
-            finer = pilot_fit(carried_over(fit, fit.law, fit.values, segments), is_near=not fit.relaxation)
+            finer = pilot_fit(warm_start(fit, fit.law, fit.values, segments), is_near=not fit.relaxation)
         except (Diverged, Unpredictable):
             break
         is_gaining = FINE_TRUNCATION < finer.truncation < fit.truncation / 2
@@ -137,7 +137,7 @@ def _with_walls(
     fit: PredictionFit, orders: Sequence[tuple[int, ...]], frames: int | None = None
 ) -> PredictionFit:
     segments = [segment.during(slice(frames)).with_steady_walls(orders) for segment in fit.segments]
-    return carried_over(fit, fit.law, fit.values, segments)
+    return warm_start(fit, fit.law, fit.values, segments)
 
 
 def _is_no_worse(new: ResidualVariances, old: ResidualVariances, absorbed: float) -> bool:
@@ -205,7 +205,7 @@ def find_probe_errors(fit: PredictionFit) -> PredictionFit:
         )
 
     def with_errors(frames: int | None) -> PredictionFit:
-        start = carried_over(fit, fit.law, fit.values, [s.during(slice(frames)) for s in fit.segments])
+        start = warm_start(fit, fit.law, fit.values, [s.during(slice(frames)) for s in fit.segments])
         # The weights of a rough law would leave the errors no evidence.
         noise = Weights(*[np.minimum(variances.total, 1)] * 2)
         return replace(start, probe_errors=ALL_ERRORS, weights=noise)
@@ -230,7 +230,7 @@ def without_confounded_errors(fit: PredictionFit) -> PredictionFit:
     """The gains and positions of very few probes keep false terms out, but would absorb the law itself."""
     if fit.probe_errors == OFFSETS or has_enough_probes(fit):
         return fit
-    return converge(replace(carried_over(fit, fit.law, fit.values, fit.segments), probe_errors=OFFSETS))
+    return converge(replace(warm_start(fit, fit.law, fit.values, fit.segments), probe_errors=OFFSETS))
 
 
 def reweighted(fit: PredictionFit, weights: Weights) -> PredictionFit:
@@ -302,7 +302,7 @@ def reweight_counts(fit: PredictionFit) -> PredictionFit:
         expected = model.predict(model.signal_of(states) if model.segment.is_box else states)
         segments.append(replace(model.segment, expected=expected, sizes=model.segment.basis.shape))
     with suppress(Diverged):
-        counted = converge(carried_over(fit, fit.law, fit.values, segments), is_near=True)
+        counted = converge(warm_start(fit, fit.law, fit.values, segments), is_near=True)
         counted.is_refined = fit.is_refined
         return counted
     return fit
@@ -330,7 +330,9 @@ def fit_law(
                 return early
             fits.append(refine_basis(fit) if fit.truncation > COARSE_TRUNCATION else fit)
             if is_near and fit.work > CHEAP_WORK:
-                fits = [last for last in fits if last.is_converged or not last.last_step.variances.is_rough]
+                fits = [
+                    last for last in fits if last.is_converged or not last.last_step.variances.dominates_noise
+                ]
                 break
             if len(fits) == MAX_ROUNDS or _needs_no_other_start(fits[-1], fits[:-1]):
                 break

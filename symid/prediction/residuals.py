@@ -55,7 +55,7 @@ class ResidualVariances(NamedTuple):
         return bool(np.any(2 * self.structured > self.total))
 
     @property
-    def is_rough(self) -> bool:
+    def dominates_noise(self) -> bool:
         """Whether the law's own error dominates the noise of some variable."""
         return bool(np.any(self.structured > DOMINANCE * (self.total - self.structured)))
 

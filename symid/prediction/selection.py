@@ -16,9 +16,9 @@ from symid.prediction.fitting import Extras, PredictionFit, converge
 from symid.prediction.redesign import (
     PILOT_STEPS,
     TRIAL_FRAMES,
-    carried_over,
     find_probe_errors,
     has_enough_probes,
+    warm_start,
 )
 from symid.prediction.regression import Regression
 from symid.prediction.segments import Unpredictable
@@ -180,7 +180,7 @@ def _refit(
     fit: PredictionFit, law: ParametricLaw, values: Mapping[sympy.Symbol, float]
 ) -> PredictionFit | None:
     with suppress(Diverged, Unpredictable):
-        return converge(carried_over(fit, law, values, fit.segments), most_steps=PILOT_STEPS)
+        return converge(warm_start(fit, law, values, fit.segments), most_steps=PILOT_STEPS)
     return None
 
 
@@ -357,9 +357,7 @@ def grow_at_once(fit: PredictionFit, terms: Sequence[Term], log: Log) -> Predict
     values = fit.values | dict.fromkeys(constants, 0.0)
     with suppress(Diverged, Unpredictable):
         for frames in (TRIAL_FRAMES, None):
-            start = carried_over(
-                fit, law, values, [segment.during(slice(frames)) for segment in fit.segments]
-            )
+            start = warm_start(fit, law, values, [segment.during(slice(frames)) for segment in fit.segments])
             if roughness_of(wider := find_probe_errors(converge(start, most_steps=PILOT_STEPS))):
                 return fit
         log(f"Added {', '.join(map(law.term_text, constants))}, which together leave only noise.")

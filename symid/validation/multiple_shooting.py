@@ -24,12 +24,12 @@ from symid.prediction.fitting import PredictionFit, converge, first_iterate
 from symid.prediction.reading import check_sampling, has_few_frames, segments_of
 from symid.prediction.redesign import (
     PILOT_STEPS,
-    carried_over,
     deviance,
     find_probe_errors,
     find_steady_walls,
     pilot_fit,
     refine_basis,
+    warm_start,
 )
 from symid.prediction.segments import Segment, affordable_parts, busiest_part
 from symid.prediction.state_space import orders_of_law
@@ -119,7 +119,7 @@ class MultipleShooting(Predictor):
         # A finer basis could only clear the law, so it is needed only if something speaks against that.
         if not (free.is_converged and free.last_step.variances.is_white) or self._test_of(free).is_suspect:
             free = refine_basis(free)
-        held = carried_over(free, self.held, dict.fromkeys(self.factors, 1.0), free.segments)
+        held = warm_start(free, self.held, dict.fromkeys(self.factors, 1.0), free.segments)
         held = converge(held, is_near=True, most_steps=MAX_ROUNDS)
         return held, self._checks(free, held)
 

@@ -1,5 +1,7 @@
 """The search ends early where there is no law, and still finds the laws of several fields."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -7,6 +9,8 @@ from scipy.integrate import solve_ivp
 from scipy.ndimage import gaussian_filter1d
 
 import symid
+from symid.discovery.api import read_problem
+from symid.discovery.series import is_beyond_series
 
 pytestmark = pytest.mark.slow
 
@@ -30,6 +34,33 @@ def test_six_fields_without_a_law_try_no_other_windows_or_origins():
     model = symid.discover(series(0.05 * np.arange(1200), values, 5e-4))
     assert model.status == "none" and "its budget is spent" in model.explain()
     assert not [text for text in model.record.decisions if "windows" in text or "powers about" in text]
+
+
+def test_a_long_series_of_many_poor_equations_is_searched_again_only_if_it_has_phases():
+    times, speeds = 0.1 * np.arange(600), np.array([1, -0.7, 1.3, -1.1])
+    phases = read_problem(solved(lambda y: speeds + np.sin(np.roll(y, 1) - y), [0, 1, 2, 3], times, 0), None)
+    waves = read_problem(series(times, np.sin(np.outer(speeds, times)) * np.hanning(600), 1e-3), None)
+
+    def missing(*shares):
+        return SimpleNamespace(
+            record=SimpleNamespace(equations=[SimpleNamespace(unexplained=s) for s in shares])
+        )
+
+    assert is_beyond_series(missing(0.4, 0.4, 0.4, 0.4), waves)
+    assert not is_beyond_series(missing(0.4, 0.4, 0.4, 0.1), waves)
+    assert not is_beyond_series(missing(0.4, 0.4, 0.4, 0.4), phases)
+
+
+@pytest.mark.parametrize("step", ["symid.weakform.redesign._window_factor", "symid.discovery.driver._widen"])
+def test_a_law_stands_if_another_design_or_a_wider_library_is_singular(monkeypatch, step):
+    def fail(*_):
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr(step, fail)
+    data = solved(lambda y: [y[1], -4 * y[0]], [1, 0], np.linspace(0, 20, 600), 0.01)
+    model = symid.fit(data).select().proposed_model()
+    assert model.record.equations[1].terms[0].coefficient == pytest.approx(-4, rel=0.01)
+    assert any("singular" in text for text in model.record.decisions)
 
 
 def test_the_lorenz_96_system_of_six_fields_is_found():
