@@ -23,6 +23,7 @@ from symid.inference.choices import MAX_ITERATIONS, WORTHWHILE_GAIN
 from symid.operators.minimiser import OPEN_DEVIATION
 from symid.prediction.choices import LEAST_NOISE
 from symid.prediction.dynamics import Diverged
+from symid.prediction.redesign import PILOT_STEPS
 
 # The initial states and walls of all windows together have at most so many free coefficients.
 MOST_COEFFICIENTS = 600
@@ -74,7 +75,8 @@ def _first_iterate(shooting: Shooting, misfit: float, needs_white: bool) -> Iter
     unknowns, nuisances = shooting.design, list(_nuisances(shooting, misfit))
     if not (nuisances and any(isinstance(block, UnknownCurve) for block in unknowns.blocks)):
         return Iterate.at(shooting, Unknowns.of([*unknowns.pairs, *nuisances]))
-    shaped = converge(Iterate.at(shooting, unknowns), MAX_ITERATIONS, coarse_gain(shooting))
+    steps = PILOT_STEPS if needs_white else MAX_ITERATIONS
+    shaped = converge(Iterate.at(shooting, unknowns), steps, coarse_gain(shooting))
     point = Iterate.at(shooting, Unknowns.of([*shaped.unknowns.pairs, *nuisances]), shaped.smoothing)
     step = point.covariance @ point.gradient
     noise = shooting.layout.noise(point.predicted + point.jacobian @ step)
