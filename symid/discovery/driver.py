@@ -11,7 +11,7 @@ from symid.discovery.amplitudes import with_amplitudes
 from symid.discovery.delays import declared_with_delays
 from symid.discovery.fit import Fit
 from symid.discovery.search import Selection, search, unless_singular
-from symid.discovery.solution import Solution, complete_solutions
+from symid.discovery.solution import Solution, complete_solutions, solution_of
 from symid.discovery.vector_readings import mirrored, notes_on_vectors, other_readings
 from symid.discovery.widenings import WIDENINGS, Widening
 from symid.discovery.widenings.widening import is_in_doubt, lacks_something
@@ -128,10 +128,12 @@ def _widen(
             # Only a promising law is worth a second reading of a large record.
             if widening.is_promising(selection.best.diagnostics, solutions[place].posterior.diagnostics):
                 promising[place] = selection
-    completed = dict(zip(promising, complete_solutions(source, list(promising.values())), strict=True))
-    better = {
-        p: wide for p, wide in completed.items() if widening.is_better(wide.posterior, solutions[p].posterior)
-    }
+    better, completed = {}, source.complete([s.best for s in promising.values()]) if promising else []
+    for (place, selection), (evidence, estimate) in zip(promising.items(), completed, strict=True):
+        if widening.is_used(estimate, (narrow := solutions[place].posterior).estimate):
+            wide = solution_of(source, selection, evidence, estimate)
+            if widening.is_better(wide.posterior, narrow):
+                better[place] = wide
     for place, library in wider.items():
         choice = "Took" if place in better else "Did not take"
         source.log.append(

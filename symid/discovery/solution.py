@@ -72,15 +72,17 @@ def _with_fitted_rivals(posterior: Posterior, selection: Selection) -> Posterior
     return replace(posterior, rivals=sorted(rivals, key=lambda rival: rival.handicap))
 
 
+def solution_of(source: Source, selection: Selection, evidence: Evidence, estimate: Estimate) -> Solution:
+    """With the rivals and the tests of a law that was taken to all the data."""
+    posterior = _assess(evidence, _law_of(estimate), evidence.diagnose(estimate))
+    posterior = posterior if source.is_linear else _with_fitted_rivals(posterior, selection)
+    return Solution(selection.best, evidence, posterior)
+
+
 def complete_solutions(source: Source, selections: Sequence[Selection]) -> list[Solution]:
     """Take each law to all the data, which is read once for them all."""
     completed = source.complete([selection.best for selection in selections]) if selections else []
-    solutions = []
-    for selection, (evidence, estimate) in zip(selections, completed, strict=True):
-        posterior = _assess(evidence, _law_of(estimate), evidence.diagnose(estimate))
-        posterior = posterior if source.is_linear else _with_fitted_rivals(posterior, selection)
-        solutions.append(Solution(selection.best, evidence, posterior))
-    return solutions
+    return [solution_of(source, s, *pair) for s, pair in zip(selections, completed, strict=True)]
 
 
 def fitted_with_same_terms(solutions: Sequence[Solution], source: WeakForm) -> list[Solution]:

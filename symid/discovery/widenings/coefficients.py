@@ -19,6 +19,7 @@ from symid.evidence.source import Source
 from symid.inference.admissibility import space_order
 from symid.inference.choices import FEW, FEW_PARAMETERS, SIGNIFICANT
 from symid.inference.diagnostics import Diagnostics
+from symid.inference.estimate import Estimate
 from symid.inference.posterior import Posterior
 from symid.inference.prior import complexity_of
 from symid.observation.observations import Observations
@@ -88,9 +89,10 @@ class _Dearer(Widening):
         is_closer = not (narrow.is_adequate or wide.ill_posed) and wide.unexplained < narrow.unexplained / 2
         return wide.is_adequate or is_closer
 
+    def is_used(self, wide: Estimate, narrow: Estimate) -> bool:
+        return has_new_terms(wide.dictionary, wide.support, narrow.dictionary)
+
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
-        if not has_new_terms(wide.estimate.dictionary, wide.estimate.support, narrow.estimate.dictionary):
-            return False
         if not narrow.diagnostics.is_adequate:
             return self.is_promising(wide.diagnostics, narrow.diagnostics)
         is_shorter = wide.estimate.support.size < narrow.estimate.support.size

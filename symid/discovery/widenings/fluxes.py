@@ -50,7 +50,7 @@ class Fluxes(Widening):
             builtin_field(solution) and libraries.has_room(source) and libraries.is_builtin(source, library)
         ):
             return None
-        if has_source(posterior) and posterior.diagnostics.is_adequate:
+        if has_source(estimate) and posterior.diagnostics.is_adequate:
             # Terms of high order that nearly cancel would only drown the source in their noise.
             return None
         # Between two values of a control, any dependence on it is a straight line.

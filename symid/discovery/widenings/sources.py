@@ -16,6 +16,7 @@ from symid.discovery.widenings.widening import (
 )
 from symid.evidence.source import Source
 from symid.inference.choices import FEW, RIVAL_LEVEL, ROUGH_SHARE, WORTHWHILE_GAIN
+from symid.inference.estimate import Estimate
 from symid.inference.omissions import Cause
 from symid.inference.posterior import Posterior
 from symid.observation.observations import Observations
@@ -30,8 +31,8 @@ def _uniform_share(observations: Observations, field: str) -> float:
     return float(changes.mean(axis=1).var() / (changes.var() or np.inf))
 
 
-def has_source(posterior: Posterior) -> bool:
-    return any(posterior.estimate.dictionary.terms[term].is_source for term in posterior.estimate.kept_terms)
+def has_source(estimate: Estimate) -> bool:
+    return any(estimate.dictionary.terms[term].is_source for term in estimate.kept_terms)
 
 
 def _lacks_source(posterior: Posterior) -> bool:
@@ -49,7 +50,7 @@ class FreeSource(Widening):
     def library(self, source: Source, solution: Solution) -> Library | None:
         field, posterior, observations = builtin_field(solution), solution.posterior, source.observations
         is_plain = observations.is_gridded and source.scope.space and not source.scope.vector_of(field or "")
-        if not (field and is_plain) or has_source(posterior):
+        if not (field and is_plain) or has_source(posterior.estimate):
             return None
         is_open = is_unsettled(posterior.diagnostics)
         if not self.in_space:
@@ -66,10 +67,13 @@ class FreeSource(Widening):
         axes = (*source.scope.space * self.in_space, *[TIME] * self.in_time)
         return libraries.builtin(source, field, solution.library.lhs[0].orders[0], axes)
 
+    def is_used(self, wide: Estimate, narrow: Estimate) -> bool:
+        return has_source(wide)
+
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
         if is_unsettled(narrow.diagnostics):
             is_whole = not (self.in_space and _lacks_source(wide))
         else:
             # Only a score test spoke against the narrow law, so none may speak against this one.
             is_whole = not lacks_something(wide)
-        return has_source(wide) and wide.diagnostics.is_adequate and is_whole
+        return wide.diagnostics.is_adequate and is_whole

@@ -29,7 +29,7 @@ class SecondOrder(Widening):
 
     def library(self, source: Source, solution: Solution) -> Library | None:
         field, posterior = builtin_field(solution), solution.posterior
-        is_wanted = field and is_unsettled(posterior.diagnostics) and not has_source(posterior)
+        is_wanted = field and is_unsettled(posterior.diagnostics) and not has_source(posterior.estimate)
         return libraries.builtin(source, field, time_order=2) if field and is_wanted else None
 
     def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:

@@ -56,6 +56,10 @@ class Widening(ABC):
         """Whether the wider law, as fitted to the pilot tiles, is worth taking to all the data."""
         return True
 
+    def is_used(self, wide: Estimate, narrow: Estimate) -> bool:
+        """Whether the wider law has a term for which it was sought, and so is worth its rivals and tests."""
+        return True
+
     @abstractmethod
     def is_better(self, wide: Posterior, narrow: Posterior) -> bool:
         """Whether the wider law is to replace the narrower one."""
