@@ -37,6 +37,8 @@ VARYING_EVIDENCE, VARYING_SCATTER = 30.0, 0.8
 DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
 # A variance law is only a quadratic, and such noise is seldom Gaussian.
 VARYING_INFLATION = 2.0
+# A correlation that keeps more than this share over the first lags is that of a fixed pattern.
+SLOWEST_DECAY = 0.8
 
 
 def components_of(values: np.ndarray) -> list[np.ndarray]:
@@ -165,10 +167,25 @@ def _is_evenly_spread(values: np.ndarray) -> bool:
     return len(cells) > 0 and bool(cells.mean() < EVEN_SPREAD * np.median(cells))
 
 
+def _to_its_end(by_lag: np.ndarray, most_lags: int) -> np.ndarray | None:
+    """A correlation from lag 0 on, until it has died away. None if it lasts in the way that a signal does.
+
+    That of a drifting sensor falls exponentially, and is continued so. That of a signal begins with a bend.
+    """
+    if np.abs(by_lag[-FEW // 4 :]).max() <= 2 * LEVEL_UNCERTAINTY:
+        return by_lag
+    if not 0 < (kept := by_lag[-1] / by_lag[1]) < SLOWEST_DECAY:
+        return None
+    decay = by_lag[1] * kept ** (np.arange(most_lags) / (len(by_lag) - 2))
+    if np.abs(by_lag[1:] - decay[: len(by_lag) - 1]).max() > LEVEL_UNCERTAINTY / 2:
+        return None
+    return np.append(1, decay[decay > LEVEL_UNCERTAINTY**2])
+
+
 def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | None:
     """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal.
 
-    It is the root of the spectrum of the first FEW lags. A correlation that outlasts those is signal.
+    It is the root of the spectrum of the correlation, which is measured over the first FEW lags.
     """
     lines = np.moveaxis(np.where(np.isnan(strip), 0, strip.real), axis, 0)
     if len(lines) < 3 * FEW or not lines.any():
@@ -180,11 +197,11 @@ def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | Non
 
     if abs(correlation(1)) < LEVEL_UNCERTAINTY * correlation(0) or not _is_evenly_spread(strip):
         return None
-    by_lag = np.array([correlation(lag) for lag in range(FEW + 1)]) / correlation(0)
-    if np.abs(by_lag[-FEW // 4 :]).max() > 2 * LEVEL_UNCERTAINTY:
+    measured = np.array([correlation(lag) for lag in range(FEW + 1)]) / correlation(0)
+    if (by_lag := _to_its_end(measured, len(lines))) is None:
         return None
     spectrum = np.fft.rfft(np.concatenate([by_lag, by_lag[:0:-1]])).real
-    kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * FEW + 1))
+    kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * len(by_lag) - 1))
     return tuple(kernel / np.linalg.norm(kernel))
 
 

@@ -95,6 +95,24 @@ def random_walk_fraction(values: np.ndarray) -> float:
     return float(first[is_walk].max() / np.average(abs(first), weights=counts)) if is_walk.any() else 0.0
 
 
+def has_drifting_pixels(values: np.ndarray) -> bool:
+    """Whether the short waves of a smooth field all wander alike, as far as chance lets that be seen.
+
+    So does the noise of separate sensors that drift. Under a force, a shorter wave relaxes faster.
+    """
+    if len(groups := _groups(values.shape[1:])) <= 2:
+        return False
+    (variograms, counts), powers = _variograms(values), _spectra(inpaint(_first_frames(values))).var(axis=0)
+    lasting = np.array([powers[group].mean() for group in groups]) - variograms[-1] @ TO_NO_LAG
+    rises = variograms[-2:, 1] - variograms[-2:, 0]
+    if min(*rises, *lasting) <= 0 or lasting[0] < SMOOTH * lasting[-1]:
+        return False
+    # A variance has about as many degrees of freedom as its samples have relaxation times.
+    rates = rises / lasting[-2:]
+    scatter = np.sqrt(np.sum(2 / (counts[-2:] * rates)))
+    return bool(abs(np.log(rates[1] / rates[0])) < FLAT + 2 * scatter)
+
+
 def is_undersampled_in_time(values: np.ndarray) -> bool:
     """Whether each frame is smooth, but tells next to nothing of the next."""
     variograms, counts = _variograms(values)

@@ -30,14 +30,16 @@ HIDDEN_PACES = (1.0, 10.0, 100.0, 0.1)
 def _test_functions(model: ForwardModel) -> np.ndarray:
     """(tests, basis): integrals against the leading principal components of the frames, tapered at walls.
 
-    They are smooth where the record is, so the noise of high derivatives integrates away.
+    They are smooth where the record is, so the noise of high derivatives integrates away. Each counts by
+    its size, as the small ones are mostly noise, which would draw a diffusivity toward zero.
     """
     segment, basis = model.segment, model.segment.basis
     frames = (segment.denoised - segment.denoised.mean(axis=(0, 2), keepdims=True)) / segment.spread[:, None]
     frames = frames[:: -(-len(frames) // SAMPLED_STEPS)].reshape(-1, segment.place_count)
     shapes = frames @ (basis.at(basis.nodes) @ segment.interpolation).T
     _, sizes, components = np.linalg.svd(shapes, full_matrices=False)
-    return (basis.taper**4 * components[sizes > LEAST_COMPONENT * sizes[0]]) @ basis.from_nodes.T @ basis.mass
+    weighted = (sizes[:, None] / sizes[0] * components)[sizes > LEAST_COMPONENT * sizes[0]]
+    return (basis.taper**4 * weighted) @ basis.from_nodes.T @ basis.mass
 
 
 class _EquationError:

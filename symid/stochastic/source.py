@@ -19,7 +19,7 @@ from symid.observation.choices import LONG_RECORD
 from symid.observation.noise import Noise
 from symid.observation.observations import Observations
 from symid.observation.run import Run
-from symid.observation.variogram import nugget, random_walk_fraction
+from symid.observation.variogram import has_drifting_pixels, nugget, random_walk_fraction
 from symid.stochastic.assessment import check_forces, report_forces
 from symid.stochastic.evidence import IncrementEvidence
 from symid.stochastic.force import forces_of
@@ -157,6 +157,9 @@ class Increments(GmmSource):
             return None
         if self.observations.particles:
             return "the density of particles fluctuates"
+        tile = self.pieces.pilot_runs[0].first_tile
+        if all(has_drifting_pixels(tile.measured(name)) for name in tile.fields):
+            return None
         return "the variogram in time rises as that of a random walk does"
 
     def is_remedy(self, first: SourceName, failed: Collection[str]) -> bool:

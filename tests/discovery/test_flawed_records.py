@@ -327,3 +327,13 @@ def test_a_store_that_rough_rain_fills_is_no_independent_random_walk():
     data = xr.Dataset({"S": ("t", store), "P": ("t", rain)}, {"t": np.arange(700.0)})
     assert "independent-forces" in symid.discover(data, evidence="steps").record.failed_checks
     assert "P" in symid.discover(data).text()[1]
+
+
+@pytest.mark.parametrize("memory", [0.85, 0.94])
+def test_sensors_that_drift_apart_are_no_random_force(memory):
+    clean = systems.fisher()
+    kicks = np.random.default_rng(0).normal(size=(2 * clean.sizes["t"], clean.sizes["x"]))
+    drifts = lfilter([np.sqrt(1 - memory**2)], [1, -memory], kicks, axis=0)[clean.sizes["t"] :]
+    model = symid.discover(clean + 0.02 * drifts, "u_t = D*u_xx + r*u*(1 - u/K)")
+    low, high = model.intervals["D"]
+    assert not model.record.has_force and low < 0.1 < high and high - low < 0.05
