@@ -5,6 +5,7 @@ one axis undifferenced shows how the noise is correlated along that axis. The mo
 white noise, scaled by a variance that may depend on the field's value, then filtered along each axis.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from math import comb, prod
@@ -37,8 +38,6 @@ VARYING_EVIDENCE, VARYING_SCATTER = 30.0, 0.8
 DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
 # A variance law is only a quadratic, and such noise is seldom Gaussian.
 VARYING_INFLATION = 2.0
-# A correlation that keeps more than this share over the first lags is that of a fixed pattern.
-SLOWEST_DECAY = 0.8
 
 
 def components_of(values: np.ndarray) -> list[np.ndarray]:
@@ -170,14 +169,15 @@ def _is_evenly_spread(values: np.ndarray) -> bool:
 def _to_its_end(by_lag: np.ndarray, most_lags: int) -> np.ndarray | None:
     """A correlation from lag 0 on, until it has died away. None if it lasts in the way that a signal does.
 
-    That of a drifting sensor falls exponentially, and is continued so. That of a signal begins with a bend.
+    That of a drifting sensor falls exponentially, and is continued so. That of a signal begins with a bend,
+    and that of a fixed pattern stays.
     """
     if np.abs(by_lag[-FEW // 4 :]).max() <= 2 * LEVEL_UNCERTAINTY:
         return by_lag
-    if not 0 < (kept := by_lag[-1] / by_lag[1]) < SLOWEST_DECAY:
+    if not 0 < (kept := by_lag[-1] / by_lag[1]) < 1:
         return None
     decay = by_lag[1] * kept ** (np.arange(most_lags) / (len(by_lag) - 2))
-    if np.abs(by_lag[1:] - decay[: len(by_lag) - 1]).max() > LEVEL_UNCERTAINTY / 2:
+    if np.abs(by_lag[1:] - decay[: len(by_lag) - 1]).max() > LEVEL_UNCERTAINTY * (by_lag[1] - by_lag[-1]):
         return None
     return np.append(1, decay[decay > LEVEL_UNCERTAINTY**2])
 
@@ -195,10 +195,13 @@ def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | Non
         axes = list(range(lines.ndim))
         return float(np.einsum(lines[lag:], axes, lines[: len(lines) - lag], axes, [])) / lines[lag:].size
 
-    if abs(correlation(1)) < LEVEL_UNCERTAINTY * correlation(0) or not _is_evenly_spread(strip):
+    if abs(correlation(1)) < LEVEL_UNCERTAINTY * correlation(0):
         return None
     measured = np.array([correlation(lag) for lag in range(FEW + 1)]) / correlation(0)
     if (by_lag := _to_its_end(measured, len(lines))) is None:
+        return None
+    # Slow noise has too few independent values to look even, but its steps have enough.
+    if not _is_evenly_spread(strip if by_lag is measured else np.diff(strip, axis=axis)):
         return None
     spectrum = np.fft.rfft(np.concatenate([by_lag, by_lag[:0:-1]])).real
     kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * len(by_lag) - 1))
@@ -224,6 +227,11 @@ def noise_in_time(values: np.ndarray) -> np.ndarray:
 def change_in_time(values: np.ndarray) -> np.ndarray:
     """At each place of values (frames, ...), the variance in time beyond that of the noise."""
     return values.var(axis=0, ddof=1) - noise_in_time(values)
+
+
+def _middle(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The central part of this shape."""
+    return values[tuple(slice((m - n) // 2, (m + n) // 2) for m, n in zip(values.shape, shape, strict=True))]
 
 
 def _centre(shape: tuple[int, ...]) -> tuple[slice, ...]:
@@ -291,7 +299,7 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
     rounding = _rounding_variance(values)
     if np.nanmean(cells) < DITHERED * rounding:
         return Noise(rounding, white, variance_inflation=STAIRCASE_INFLATION)
-    level = values[tuple(slice(o // 2, o // 2 + n) for o, n in zip(orders, corner.shape, strict=True))]
+    level = _middle(values, corner.shape)
     mean, centre = (
         float(np.nanmean(cells)),
         float(np.nanmean(abs(level) if np.iscomplexobj(level) else level)),
@@ -300,15 +308,14 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
         tuple((_variance_function(_cell_means(component**2), regressors) / mean).tolist())
         for component, regressors in zip(components_of(corner), _regressors(level, centre), strict=True)
     )
-    if not (varying := Noise(mean, white, functions, VARYING_INFLATION, centre)).is_uniform:
-        return varying
-    variance = float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * np.nanmedian(cells)]))
-    filters = [
-        _correlation_filter(strip, axis) if long_axes > 1 and may_correlate else None
-        for axis, strip in enumerate(strips)
-    ]
-    for strip, correlation_filter in zip(strips, filters, strict=True):
-        if correlation_filter is not None:
-            variance *= float(np.nanmean(_power(strip)) / np.nanmean(cells))
-    variance = max(variance, rounding)
-    return Noise(variance, tuple(weights or (1.0,) for weights in filters), functions)
+    noise = Noise(mean, white, functions, VARYING_INFLATION, centre)
+    if noise.is_uniform:
+        noise = Noise(
+            float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * np.nanmedian(cells)])), white, functions
+        )
+    variance, filters = noise.variance, list(white)
+    for axis, strip in enumerate(strips if long_axes > 1 and may_correlate else ()):
+        variances = sum(noise.variances_at(_middle(values, strip.shape))) + LEVEL_UNCERTAINTY**2 * mean
+        if weights := _correlation_filter(strip / np.sqrt(variances), axis):
+            variance, filters[axis] = variance * float(np.nanmean(_power(strip)) / mean), weights
+    return replace(noise, variance=max(variance, rounding), correlation_filter=tuple(filters))
