@@ -38,6 +38,8 @@ VARYING_EVIDENCE, VARYING_SCATTER = 30.0, 0.8
 DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
 # A variance law is only a quadratic, and such noise is seldom Gaussian.
 VARYING_INFLATION = 2.0
+# A correlation may stray from an exponential by this share of its fall. A parabola strays by a fifth.
+EXPONENTIAL_MISFIT = 0.16
 
 
 def components_of(values: np.ndarray) -> list[np.ndarray]:
@@ -177,27 +179,34 @@ def _to_its_end(by_lag: np.ndarray, most_lags: int) -> np.ndarray | None:
     if not 0 < (kept := by_lag[-1] / by_lag[1]) < 1:
         return None
     decay = by_lag[1] * kept ** (np.arange(most_lags) / (len(by_lag) - 2))
-    if np.abs(by_lag[1:] - decay[: len(by_lag) - 1]).max() > LEVEL_UNCERTAINTY * (by_lag[1] - by_lag[-1]):
+    if np.abs(by_lag[1:] - decay[: len(by_lag) - 1]).max() > EXPONENTIAL_MISFIT * (by_lag[1] - by_lag[-1]):
         return None
     return np.append(1, decay[decay > LEVEL_UNCERTAINTY**2])
 
 
-def _correlation_filter(strip: np.ndarray, axis: int) -> tuple[float, ...] | None:
+def _correlation_filter(strip: np.ndarray, axis: int, may_bend: bool) -> tuple[float, ...] | None:
     """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal.
 
-    It is the root of the spectrum of the correlation, which is measured over the first FEW lags.
+    It is the root of the spectrum of the correlation, which is measured over the first FEW lags. Unless it
+    `may_bend`, it must fall fastest at first, as the gains of pixels times a passing field do not.
     """
     lines = np.moveaxis(np.where(np.isnan(strip), 0, strip.real), axis, 0)
     if len(lines) < 3 * FEW or not lines.any():
         return None
 
-    def correlation(lag: int) -> float:
-        axes = list(range(lines.ndim))
-        return float(np.einsum(lines[lag:], axes, lines[: len(lines) - lag], axes, [])) / lines[lag:].size
+    rest = list(range(1, lines.ndim))
+    powers = np.einsum(lines, [0, *rest], lines, [0, *rest], [0], dtype=float)
 
-    if abs(correlation(1)) < LEVEL_UNCERTAINTY * correlation(0):
+    def correlation(lag: int) -> float:
+        """By the variogram, so that a change of the power along the axis does not pass for a decay."""
+        product = np.einsum(lines[lag:], [0, *rest], lines[:-lag], [0, *rest], []) / (len(lines) - lag)
+        return float(1 - (np.mean(powers[lag:] + powers[:-lag]) / 2 - product) / powers.mean())
+
+    if abs(correlation(1)) < LEVEL_UNCERTAINTY:
         return None
-    measured = np.array([correlation(lag) for lag in range(FEW + 1)]) / correlation(0)
+    measured = np.array([1, *map(correlation, range(1, FEW + 1))])
+    if not may_bend and np.diff(measured, 2)[1] < -(LEVEL_UNCERTAINTY**2):
+        return None
     if (by_lag := _to_its_end(measured, len(lines))) is None:
         return None
     # Slow noise has too few independent values to look even, but its steps have enough.
@@ -313,9 +322,9 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
         noise = Noise(
             float(np.mean(cells[cells <= SIGNAL_CELL_RATIO * np.nanmedian(cells)])), white, functions
         )
-    variance, filters = noise.variance, list(white)
+    variance, filters = noise.variance, list[tuple[float, ...]](white)
     for axis, strip in enumerate(strips if long_axes > 1 and may_correlate else ()):
         variances = sum(noise.variances_at(_middle(values, strip.shape))) + LEVEL_UNCERTAINTY**2 * mean
-        if weights := _correlation_filter(strip / np.sqrt(variances), axis):
+        if weights := _correlation_filter(strip / np.sqrt(variances), axis, noise.is_uniform):
             variance, filters[axis] = variance * float(np.nanmean(_power(strip)) / mean), weights
     return replace(noise, variance=max(variance, rounding), correlation_filter=tuple(filters))

@@ -33,13 +33,14 @@ def _beyond_noise(deviances: np.ndarray, of_noise: np.ndarray) -> np.ndarray:
     """Twice the log odds against each law, given its deviances (laws, draws) on pure noise too.
 
     A law that damps less lets its first state fit more of the noise, so the mean of those is taken off. A
-    difference d then scatters with the variance 4|d| + v, where v is that on pure noise, and not with the
-    4|d| of a likelihood ratio. It is shrunk by the ratio of the two.
+    difference d then scatters with the variance 4m + v about its mean m, where v is that on pure noise, and
+    not with the 4m of a likelihood ratio. It is shrunk by the ratio of the two, at the cautious m = d - √v.
     """
     deviances = deviances - of_noise.mean(axis=1)
     best = np.argmin(deviances)
     excess, variances = deviances - deviances[best], np.var(of_noise - of_noise[best], axis=1, ddof=1)
-    return excess**2 / np.maximum(excess + variances / 4, np.finfo(float).tiny)
+    means = np.maximum(excess - np.sqrt(variances), np.minimum(excess, 1)) + np.finfo(float).tiny
+    return excess * means / (means + variances / 4)
 
 
 def common_deviances(fits: Sequence[PredictionFit]) -> np.ndarray:

@@ -85,9 +85,12 @@ def _with_noisy_states(fit: PredictionFit, inverse: np.ndarray, covariance: np.n
     widened = covariance + axes * (signals**-2 - 1) @ axes.T + np.outer(bias, bias)
     if shares.max() < MAX_NOISE_SHARE:
         return Uncertainty(widened)
-    # The fit has then slid along a ridge, whose length no local figure shows.
-    is_on_ridge = 2 * np.sum(axes[:, shares >= MAX_NOISE_SHARE] ** 2, axis=1) > np.diag(inverse)
-    return Uncertainty(widened + np.diag(is_on_ridge * fit.iterate.values**2), is_noise_dominated=True)
+    # The fit has then slid along a ridge, whose length no local figure shows. It may double any constant
+    # that it moves.
+    ridge = axes[:, -1]
+    is_moved = 2 * ridge**2 > root**2
+    length = np.abs(fit.iterate.values[is_moved] / ridge[is_moved]).max(initial=0.0)
+    return Uncertainty(widened + length**2 * np.outer(ridge, ridge), is_noise_dominated=True)
 
 
 def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
