@@ -146,11 +146,10 @@ class Dynamics(ABC):
     def is_linear(self) -> bool:
         return not self.slopes
 
-    @cached_property
-    def truncation(self) -> float:
-        """The share of the nonlinear terms that the basis cannot hold, in a typical frame."""
+    def truncation(self, states: np.ndarray) -> float:
+        """The share of the nonlinear terms that the basis cannot hold, in a typical one of these frames."""
         basis, sample = self.space.basis, slice(None, None, -(-len(self.states) // SAMPLED_STEPS))
-        evaluate = self.galerkin.evaluator(self.values, self.segment.times[sample], self.states[sample])
+        evaluate = self.galerkin.evaluator(self.values, self.segment.times[sample], states[sample])
         shares = [0.0]
         for rates in map(evaluate, self.rest.values()):
             lost = rates - rates @ basis.from_nodes.T @ basis.at(basis.nodes).T

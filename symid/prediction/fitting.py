@@ -87,11 +87,19 @@ class PredictionFit:
         """Whether its first states take up a large share of the samples."""
         return all(len(segment.times) < FEW for segment in self.segments)
 
-    @property
+    @cached_property
     def truncation(self) -> float:
-        """The largest share of the nonlinear terms that a basis loses, where the samples are finer."""
-        pairs = zip(self.segments, self.dynamics, strict=True)
-        return max((d.truncation for s, d in pairs if s.place_count > 2 * s.basis.size), default=0.0)
+        """The largest share of the signal's nonlinear terms that a basis loses, where samples are finer."""
+        shares = [0.0]
+        for model, dynamics in zip(self.models, self.dynamics, strict=True):
+            if model.segment.place_count > 2 * model.segment.basis.size:
+                shares.append(dynamics.truncation(self.signal(model, dynamics.states)))
+        return max(shares)
+
+    def signal(self, model: ForwardModel, states: np.ndarray) -> np.ndarray:
+        """These states less any noise, which only the vague prior of a few pictures lets in."""
+        is_noisy = model.segment.is_box and self.has_few_frames and not self.law.hidden
+        return model.signal_of(states) if is_noisy else states
 
     @property
     def work(self) -> float:

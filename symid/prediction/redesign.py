@@ -296,11 +296,10 @@ def reweight_counts(fit: PredictionFit) -> PredictionFit:
     """Take the variance of counts from the predicted signal. Any noise in it would bias a few counts low."""
     if all(np.ptp(segment.noise_shape) == 0 for segment in fit.segments if len(segment.times) < FEW):
         return fit
-    segments = []
-    for model, states in zip(fit.models, fit.last_step.iterate.states, strict=True):
-        # The prior of a line has taken the noise out already, but that of a box is vague.
-        expected = model.predict(model.signal_of(states) if model.segment.is_box else states)
-        segments.append(replace(model.segment, expected=expected, sizes=model.segment.basis.shape))
+    segments = [
+        replace(m.segment, expected=m.predict(fit.signal(m, states)), sizes=m.segment.basis.shape)
+        for m, states in zip(fit.models, fit.last_step.iterate.states, strict=True)
+    ]
     with suppress(Diverged):
         counted = converge(warm_start(fit, fit.law, fit.values, segments), is_near=True)
         counted.is_refined = fit.is_refined
