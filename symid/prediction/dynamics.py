@@ -20,6 +20,8 @@ from symid.symbolic.scope import TIME
 SAMPLED_STEPS = 16
 # A law that needs more substeps between two frames is too stiff or too fast for this scheme.
 MOST_SUBSTEPS = 128
+# Noise of half a field's spread puts at most this share of it below zero, where a diffusivity may vanish.
+BACKWARD_SHARE = 0.3
 
 
 class Diverged(ArithmeticError):
@@ -130,12 +132,13 @@ class Dynamics(ABC):
         """
 
     def _is_ill_posed(self, evaluate: Callable[[sympy.Expr], np.ndarray]) -> bool:
-        """Whether a field's highest even derivative makes short waves grow, in most of the states."""
-        return any(
-            (-1) ** (sum(derivative.orders) // 2) * evaluate(slope_of(right, derivative)).mean() > 0
+        """Whether a field's highest even derivative makes short waves grow, more than noise explains."""
+        growths = (
+            (-1) ** (sum(derivative.orders) // 2) * evaluate(slope_of(right, derivative))
             for lhs, right in self.galerkin.law.rates.items()
             for derivative in _own_derivatives(lhs, right)
         )
+        return any(np.linalg.norm(g.clip(0)) > BACKWARD_SHARE * np.linalg.norm(g) for g in growths)
 
     @property
     def is_exact(self) -> bool:

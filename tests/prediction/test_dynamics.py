@@ -40,3 +40,13 @@ def test_sensitivities_equal_finite_differences(shock):
 def test_backward_diffusion_is_not_simulated(shock):
     with pytest.raises(Diverged):
         linearised(shock, shock.first_guess, D=-0.01)
+
+
+def test_a_diffusivity_may_dip_below_zero_but_not_be_negative_over_much_of_the_range(posed):
+    t, x = np.linspace(0, 1, 21), np.linspace(0, 1, 60)
+    data = xr.Dataset({"u": (("t", "x"), x + 0.01 * t[:, None])}, {"t": t, "x": x})
+    law, (segment,) = posed(data, "u_t = (D - a*u)*u_xx")
+    model, (D, a) = ForwardModel(law, segment), law.constants
+    model.scheme.dynamics(model.galerkin, {D: 0.95, a: 1}, model.first_guess)
+    with pytest.raises(Diverged):
+        model.scheme.dynamics(model.galerkin, {D: 0.6, a: 1}, model.first_guess)
