@@ -254,8 +254,10 @@ class _LatexPrinter(_Layout, LatexPrinter):
         if len(text) < 2 or not text.isalpha():
             return text
         is_component = text[1:] in self._scope.space and text[0] not in self._scope.names
-        is_of_field = text[1:] in self._scope.fields and text[0] in "DKkr"  # Sc and Sh are numbers' names
-        return f"{text[0]}_{{{text[1:]}}}" if is_component or is_of_field else rf"\mathrm{{{text}}}"
+        is_of_field = text[1:] in self._scope.fields and text[0] in "DKkrv"  # Sc and Sh are numbers' names
+        if is_component or (is_of_field and text not in self._scope.names):
+            return f"{text[0]}_{{{self._print(sympy.Symbol(text[1:]))}}}"
+        return rf"\mathrm{{{text}}}"
 
     def _field(self, name: str, orders: Counter[str], arguments: Sequence[sympy.Expr]) -> str:
         text = self._print(sympy.Symbol(name))

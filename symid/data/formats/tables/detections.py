@@ -6,7 +6,13 @@ import numpy as np
 import xarray as xr
 
 from symid.data.formats.tables.cells import is_hole
-from symid.data.formats.tables.roles import RUN_LABEL, attrs_of_label, axis_of_column, is_counter
+from symid.data.formats.tables.roles import (
+    RUN_LABEL,
+    attrs_of_label,
+    axis_of_column,
+    displacements_in,
+    is_counter,
+)
 from symid.data.formats.tables.table import TextTable
 from symid.data.names import TIME, listed, split_unit
 from symid.data.options import ReadOptions
@@ -63,6 +69,8 @@ def tracks_of_table(table: TextTable, options: ReadOptions, notes: list[str]) ->
     has_field = any(_is_measured(table, c) and names[c].lower() != "frame" for c in rest)
     has_frames = table.count_distinct(axes[TIME]) < len(table.lines)
     if not linking and not (has_frames and (not has_field or set(names) >= _FEATURES)):
+        return []
+    if not linking and displacements_in(table):
         return []
     if deep := [table.header[c] for axis, c in axes.items() if axis == "z" and table.count_distinct(c) > 1]:
         raise InputError(

@@ -1,5 +1,6 @@
 """What each column of a long table is: an axis, a field, the run, or a remark."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -181,9 +182,21 @@ def _refuse_swapped_profile(table: TextTable, axis: str) -> None:
         )
 
 
+def displacements_in(table: TextTable) -> set[str]:
+    """Return the column y or z, if it is the only field over a full grid of time and the other axes."""
+    columns = {label: column for label, column in table.value_columns.items() if not is_counter(label)}
+    space = sorted(filter(is_space, columns), key=lambda label: str(axis_of_column(label)))
+    if len(space) < 2 or not all(is_axis(label) or RUN_LABEL.fullmatch(label) for label in columns):
+        return set()
+    counts = [table.count_distinct(column) for label, column in columns.items() if label != space[-1]]
+    is_grid = math.prod(counts) == len(table.lines) > max(counts)
+    return {space[-1]} if is_grid and any(map(is_time, columns)) else set()
+
+
 def _evident_axes(table: TextTable, options: ReadOptions) -> dict[str, str]:
     columns = table.value_columns
-    free = [label for label in columns if label not in options.fields]
+    fields = {name.rpartition("=")[2].strip() for name in options.fields} or displacements_in(table)
+    free = [label for label in columns if not fields & {label, split_unit(label)[0]}]
     times = [label for label in free if axis_of_column(label) == TIME]
     times = list(filter(is_time, times)) or times
     times = [label for label in times if not label.lower().startswith("frame")] or times
