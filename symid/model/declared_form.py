@@ -116,6 +116,9 @@ def declared_form(textbook: Textbook) -> DeclaredForm | None:
         if equation.lhs.is_Derivative and (
             unmeasured := eliminated_terms(field_of(equation.lhs), record.scope)
         ):
+            # Without its pressure, the equation was saved in sympy's order, which may not lead with the rate.
+            left.sort(key=lambda summand: not parse_written(summand, scope).has(equation.lhs))
+            left = [summand if summand[0] in "+-" else f"+{summand}" for summand in left]
             right += _summands(f"0 + {to_text(unmeasured, scope)}".replace("+ -", "- "))[1:]
         equations.append(DeclaredEquation(left, right))
     stated = [equation.left for equation in equations]
