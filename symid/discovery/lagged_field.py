@@ -31,7 +31,6 @@ from symid.observation.samples import AS_IS, TILE_POINTS
 from symid.prediction.assessment import SETTLED
 from symid.prediction.dynamics import Diverged
 from symid.prediction.frames import fill_linearly
-from symid.prediction.segments import Unpredictable
 from symid.symbolic.builtin import written_term
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.field_derivatives import derivatives_in
@@ -89,25 +88,28 @@ def _libraries(plain: Library, source: WeakForm, names: list[str]) -> Iterator[L
     yield replace(plain, scope=scope, terms=(*even, *means))
 
 
-def _with_cubics(model: Model) -> Proposal:
-    """A model as a proposal, with a cubic for each curve that has no closed form, if that is close."""
+def _with_cubics(model: Model) -> Iterator[Proposal]:
+    """A model with a cubic for each curve, if those are close, and then with its closed forms.
+
+    The means of the past only approach a hidden field, and a closed form may have won by what they leave.
+    """
+    values, equations, is_close = model.symbols, model.symbolic, True
+    calls = {call.name: call for equation in equations for call in equation.atoms(SplineFunction)}
+    for curve in (curve for equation in model.record.equations for curve in equation.curves):
+        old = calls[curve.name] if curve.name in calls else model.parse(curve.formula or "0")
+        argument, samples = model.parse(curve.argument), np.array(curve.value)
+        if curve.name in calls or not old.is_polynomial(argument):
+            numbers = polynomial.polyfit(curve.at, samples, COMMON_DEGREE)
+            is_close &= np.std(polynomial.polyval(curve.at, numbers) - samples) <= SMALL_TERM * samples.std()
+            symbols = [sympy.Symbol(model.scope.unused(f"{curve.name}{n}")) for n in range(len(numbers))]
+            cubic = sum(symbol * argument**power for power, symbol in enumerate(symbols))
+            equations = [sympy.Eq(e.lhs, e.rhs.subs(old, cubic), evaluate=False) for e in equations]
+            values |= dict(zip(symbols, numbers.tolist(), strict=True))
+    if is_close and equations != model.symbolic:
+        sums = {e.lhs.expr.name: {e.lhs.expr.name: 1.0} for e in equations}
+        yield Proposal(ParametricLaw(model.scope, tuple(equations), sums), values)
     if not model.curves:
-        return proposals.from_model(model)
-    values, cubics = model.symbols, {}
-    curves = {curve.name: curve for equation in model.record.equations for curve in equation.curves}
-    for call in {call for equation in model.symbolic for call in equation.atoms(SplineFunction)}:
-        at, samples = curves[call.name].at, np.array(curves[call.name].value)
-        numbers = polynomial.polyfit(at, samples, COMMON_DEGREE)
-        if np.std(polynomial.polyval(at, numbers) - samples) > SMALL_TERM * samples.std():
-            raise Unpredictable("A fit by prediction takes a law in closed form.")
-        symbols = [sympy.Symbol(model.scope.unused(f"{call.name}{power}")) for power in range(len(numbers))]
-        cubics[call] = sum(symbol * call.args[0] ** power for power, symbol in enumerate(symbols))
-        values |= dict(zip(symbols, numbers.tolist(), strict=True))
-    equations = tuple(equation.xreplace(cubics) for equation in model.symbolic)
-    return Proposal(
-        ParametricLaw(model.scope, equations, {e.lhs.expr.name: {e.lhs.expr.name: 1.0} for e in equations}),
-        values,
-    )
+        yield proposals.from_model(model)
 
 
 def _with_follower(plain: Proposal, field: str, size: float, rate: float, scope: Scope) -> Proposal:
@@ -126,9 +128,10 @@ def _with_follower(plain: Proposal, field: str, size: float, rate: float, scope:
     )
 
 
-def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem: Problem) -> Proposal | None:
+def _with_hidden_field(
+    proposal: Proposal, field: str, lags: dict[str, float], scope: Scope
+) -> Proposal | None:
     """A law with means of the past as a proposal with one hidden field in their place, if it has any."""
-    proposal, scope = _with_cubics(model), problem.observations.scope
     law, values = proposal.law, dict(proposal.values)
     weights = {c: name for c in law.coefficients for name in lags if law.term_text(c) == name}
     if not weights or len(law.constants) > MANY_PARAMETERS + len(weights):
@@ -142,7 +145,7 @@ def _with_hidden_field(model: Model, field: str, lags: dict[str, float], problem
     return _with_follower(plain, field, -sizes.sum(), rate, scope)
 
 
-def _proposal(model: Model, problem: Problem, model_of: Modeller) -> Proposal | None:
+def _searched(model: Model, problem: Problem, model_of: Modeller) -> Iterator[Proposal | None]:
     """For the first field whose equation is in doubt. Any other equation is searched anew beside it."""
     observations, log = problem.observations, list[str]()
     samples, plain = observations.records[0], WeakForm(problem, log)
@@ -171,15 +174,15 @@ def _proposal(model: Model, problem: Problem, model_of: Modeller) -> Proposal | 
             break
     best = min(laws, key=lambda law: STATUSES.index(law.status), default=None)
     if best is None or best.status == "none" or any(len(curve.support) > 1 for curve in best.curves.values()):
-        return None
-    return _with_hidden_field(best, field, lags, problem)
+        return
+    for proposal in _with_cubics(best):
+        yield _with_hidden_field(proposal, field, lags, observations.scope)
 
 
 def _proposals(model: Model, problem: Problem, model_of: Modeller) -> Iterator[Proposal]:
-    """That of the search, and then the law itself beside a weak field, if its residual follows the past."""
+    """Those of the search, and then the law itself beside a weak field, if its residual follows the past."""
     with suppress(InputError, np.linalg.LinAlgError):
-        if proposal := _proposal(model, problem, model_of):
-            yield proposal
+        yield from filter(None, _searched(model, problem, model_of))
     duration = float(np.ptp(problem.observations.records[0]["t"].values))
     for equation, fitted in zip(model.equations, model.record.equations, strict=True):
         is_lagging = any(check.has_failed and PAST in check.text for check in fitted.checks)
