@@ -36,6 +36,7 @@ def _deepymod(samples: xr.Dataset) -> peers.Coefficients:
         from deepymod.training import sparsity_scheduler, train
     except ImportError:
         raise Unavailable("DeePyMoD is not installed: pip install -e '.[benchmark]'") from None
+    torch.qr = torch.linalg.qr  # DeePyMoD calls it by a name that torch has withdrawn
     torch.set_num_threads(1)
     torch.manual_seed(0)
     np.random.seed(0)  # noqa: NPY002 (it shuffles with numpy's global generator)

@@ -39,7 +39,7 @@ def plus_minus(value: float, interval: Sequence[float]) -> tuple[str, str, int]:
     power = decade if not -2 <= decade <= 3 else 0
     if not half_width > abs(value) * np.finfo(float).eps:
         return f"{value / 10.0**power:.6g}", "", power
-    decimals = 1 - math.floor(math.log10(half_width / 10.0**power))
+    decimals = 1 - math.floor(math.log10(float(f"{half_width / 10.0**power:.1e}")))
     value, half_width = (round(number / 10.0**power, decimals) + 0.0 for number in (value, half_width))
     return f"{value:.{max(decimals, 0)}f}", f"{half_width:.{max(decimals, 0)}f}", power
 

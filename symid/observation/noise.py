@@ -17,6 +17,7 @@ import numpy as np
 from symid.inference.choices import DIFFERENCE_SHARE, FEW, LEVEL_UNCERTAINTY
 from symid.observation.binning import bin_means
 from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
+from symid.observation.correlation import correlation_of_noise, filter_for
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
 from symid.operators.least_squares import scaled_lstsq
@@ -38,8 +39,6 @@ VARYING_EVIDENCE, VARYING_SCATTER = 30.0, 0.8
 DITHERED, STAIRCASE_INFLATION = 2.0, 48.0
 # A variance law is only a quadratic, and such noise is seldom Gaussian.
 VARYING_INFLATION = 2.0
-# A correlation may stray from an exponential by this share of its fall. A parabola strays by a fifth.
-EXPONENTIAL_MISFIT = 0.16
 
 
 def components_of(values: np.ndarray) -> list[np.ndarray]:
@@ -168,53 +167,14 @@ def _is_evenly_spread(values: np.ndarray) -> bool:
     return len(cells) > 0 and bool(cells.mean() < EVEN_SPREAD * np.median(cells))
 
 
-def _to_its_end(by_lag: np.ndarray, most_lags: int) -> np.ndarray | None:
-    """A correlation from lag 0 on, until it has died away. None if it lasts in the way that a signal does.
-
-    That of a drifting sensor falls exponentially, and is continued so. That of a signal begins with a bend,
-    and that of a fixed pattern stays.
-    """
-    if np.abs(by_lag[-FEW // 4 :]).max() <= 2 * LEVEL_UNCERTAINTY:
-        return by_lag
-    if not 0 < (kept := by_lag[-1] / by_lag[1]) < 1:
-        return None
-    decay = by_lag[1] * kept ** (np.arange(most_lags) / (len(by_lag) - 2))
-    if np.abs(by_lag[1:] - decay[: len(by_lag) - 1]).max() > EXPONENTIAL_MISFIT * (by_lag[1] - by_lag[-1]):
-        return None
-    return np.append(1, decay[decay > LEVEL_UNCERTAINTY**2])
-
-
-def _correlation_filter(strip: np.ndarray, axis: int, may_bend: bool) -> tuple[float, ...] | None:
-    """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal.
-
-    It is the root of the spectrum of the correlation, which is measured over the first FEW lags. Unless it
-    `may_bend`, it must fall fastest at first, as the gains of pixels times a passing field do not.
-    """
+def _correlation_filter(strip: np.ndarray, axis: int, is_uniform: bool) -> tuple[float, ...] | None:
+    """The filter behind the correlation of `strip` along `axis`; None if there is none, or it is signal."""
     lines = np.moveaxis(np.where(np.isnan(strip), 0, strip.real), axis, 0)
-    if len(lines) < 3 * FEW or not lines.any():
-        return None
-
-    rest = list(range(1, lines.ndim))
-    powers = np.einsum(lines, [0, *rest], lines, [0, *rest], [0], dtype=float)
-
-    def correlation(lag: int) -> float:
-        """By the variogram, so that a change of the power along the axis does not pass for a decay."""
-        product = np.einsum(lines[lag:], [0, *rest], lines[:-lag], [0, *rest], []) / (len(lines) - lag)
-        return float(1 - (np.mean(powers[lag:] + powers[:-lag]) / 2 - product) / powers.mean())
-
-    if abs(correlation(1)) < LEVEL_UNCERTAINTY:
-        return None
-    measured = np.array([1, *map(correlation, range(1, FEW + 1))])
-    if not may_bend and np.diff(measured, 2)[1] < -(LEVEL_UNCERTAINTY**2):
-        return None
-    if (by_lag := _to_its_end(measured, len(lines))) is None:
+    if (by_lag := correlation_of_noise(lines, may_bend=is_uniform)) is None:
         return None
     # Slow noise has too few independent values to look even, but its steps have enough.
-    if not _is_evenly_spread(strip if by_lag is measured else np.diff(strip, axis=axis)):
-        return None
-    spectrum = np.fft.rfft(np.concatenate([by_lag, by_lag[:0:-1]])).real
-    kernel = np.fft.fftshift(np.fft.irfft(np.sqrt(np.maximum(spectrum, 0)), 2 * len(by_lag) - 1))
-    return tuple(kernel / np.linalg.norm(kernel))
+    is_even = _is_evenly_spread(strip if len(by_lag) <= FEW + 1 else np.diff(strip, axis=axis))
+    return filter_for(by_lag) if is_even else None
 
 
 def _rounding_variance(values: np.ndarray) -> float:
