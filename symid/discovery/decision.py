@@ -12,7 +12,14 @@ from symid.discovery import proposals
 from symid.discovery.cell_search import CellSearch, needs_cells, suits_cells
 from symid.discovery.proposals import Proposal
 from symid.discovery.refit import Refit, Refitter
-from symid.discovery.resimulation import AGREES, LEFT_OVER, confirm, resimulation_check, with_checks
+from symid.discovery.resimulation import (
+    AGREES,
+    LEFT_OVER,
+    SAME_CONSTANTS,
+    confirm,
+    resimulation_check,
+    with_checks,
+)
 from symid.discovery.search import NoPlainLaw
 from symid.discovery.series import is_beyond_series, is_short, refit_series, suits_series
 from symid.discovery.steps import StepFitter, suits_steps
@@ -46,11 +53,11 @@ Route = Callable[[Problem, Proposer, bool, Fallback], Model]
 LATENT_SEARCH_FRAMES = 500
 # Between close probes any law predicts much. One that explains the record halves a straight line's error.
 USEFUL_SKILL = 0.5
-# Where this check fails, the source's terms and numbers are off, whatever else is in doubt.
-COARSE = "sampling"
+# Where these checks fail, the source's terms and numbers are off, whatever else is in doubt.
+BIASED = frozenset({"sampling", SAME_CONSTANTS.code})
 # These checks are of the equation's residual, and the prediction makes them anew on the samples themselves.
 RETESTED = frozenset(
-    {COARSE, "omitted-variables", "j-test", "lack-of-fit", "explained-share", "predictive", "any-term"}
+    {*BIASED, "omitted-variables", "j-test", "lack-of-fit", "explained-share", "predictive", "any-term"}
     | {"re-simulation", "well-posed", "shared-constants", "settled-formulas", "convergence"}
     | {"white-residual", "determined"}
 )
@@ -100,7 +107,7 @@ def goes_first(problem: Problem) -> bool:
 def _is_final(refit: Refit) -> bool:
     """Whether no source could do better: the fit has converged, and what it leaves is small."""
     assessment = refit.assessment
-    if max(len(segment.times) for segment in assessment.fit.segments) > LATENT_SEARCH_FRAMES:
+    if sum(len(segment.times) for segment in assessment.fit.segments) > LATENT_SEARCH_FRAMES:
         is_close = assessment.is_white or assessment.skill < USEFUL_SKILL
     else:
         is_close = assessment.is_exact or assessment.unexplained < DISCRETISATION_SHARE
@@ -135,9 +142,10 @@ def calls_for_refit(model: Model, observations: Observations) -> bool:
     if model.status == "ambiguous":
         # A record that is too weak a test gains nothing from another fit, and a movie's takes long.
         slight = {AGREES.code, *["j-test"] * (len(model.scope.space) > 1)}
-        return COARSE in failed or (bool(failed - slight) and failed <= RETESTED)
+        return bool(BIASED & failed or (failed - slight and failed <= RETESTED))
     if model.status == "none":
-        return bool(record.ansatz) or record.evidence == "latent"
+        # Noise that swamps a term's derivatives does a simulation no harm.
+        return bool(record.ansatz) or record.evidence == "latent" or failed == {"predictive"}
     return model.status == "approximate"
 
 
@@ -149,7 +157,7 @@ def _proposal_after(model: Model, problem: Problem) -> Iterator[tuple[Proposal, 
             yield proposals.from_ansatz(problem.system).starting_at(near), True
             return
     with suppress(Unpredictable):
-        is_open = model.status != "ambiguous" or COARSE in model.record.failed_checks
+        is_open = model.status != "ambiguous" or bool(BIASED & model.record.failed_checks)
         yield proposals.from_model(model), is_open and not problem.system
 
 
@@ -175,10 +183,15 @@ def _lacks_fit(model: Model) -> bool:
 
 
 def _replaces(refit: Refit, model: Model) -> bool:
-    """A refit never replaces a law that leaves only noise by one that leaves more, nor a law by none."""
+    """A refit never replaces a law that leaves only noise by one that leaves more, nor a law by none.
+
+    A random force can excuse any law, so a law that needs none goes first if it comes close.
+    """
     assessment = refit.assessment
     if not assessment.is_converged or assessment.checks[0].has_failed:
         return False
+    if model.record.has_force:
+        return assessment.unexplained < LARGEST_ARTEFACT
     return assessment.is_exact or _lacks_fit(model)
 
 
@@ -236,7 +249,8 @@ def _by_sources_and_refits(
             raise OptionError(f"{refits.refusals[0]} Leave out evidence=.")
 
     model = confirm(propose(problem), problem)
-    if not calls_for_refit(model, problem.observations):
+    has_doubtful_force = model.record.has_force and model.status != "identified"
+    if not (calls_for_refit(model, problem.observations) or (refits.made and has_doubtful_force)):
         return model
     is_first_attempt = not (refits.made or refits.refusals)
     for proposal, is_open in _proposal_after(model, problem):

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
+from scipy.special import ndtri
 
 from symid.discovery import proposals
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import TEST_LEVEL
+from symid.inference.choices import DEVIATIONS_FOR_95, SMALL_TERM, TEST_LEVEL
 from symid.inference.verdict import Check, Criterion, Verdict, overall, verdict_of
 from symid.model.model import Model
 from symid.model.schema import Forecast
@@ -23,6 +24,7 @@ from symid.prediction.redesign import PILOT_STEPS
 from symid.prediction.segments import Unpredictable, busiest_part
 from symid.printable import percent
 from symid.progress import stage
+from symid.symbolic.parametric import Values
 from symid.validation.result import severity
 
 # The score tests take so many frames, and a nonlinear law only if the noise is under this share of a spread.
@@ -33,6 +35,9 @@ MAJORITY = Criterion("region", "approximate", "The law holds on most of what mov
 # A record that is too weak a test is no evidence against the law.
 CONCLUSIVE = AGREES._replace(status="ambiguous")
 PREDICTED_OMISSIONS = OMITTED._replace(code="predicted-omissions")
+SAME_CONSTANTS = Criterion(
+    "predicted-constants", "ambiguous", "A fit by prediction gives the same constants."
+)
 # These checks fail where a law leaves out a source or a hidden field. The J test alone fails by chance, and
 # a free source would then imitate a true nonlinear term.
 LEFT_OVER = frozenset({OMITTED.code, PREDICTED_OMISSIONS.code, AGREES.code, "lack-of-fit", "ill-posed-rival"})
@@ -72,8 +77,23 @@ def resimulation_check(model: Model, problem: Problem) -> Check:
     return AGREES.result("", effect=max(validation.normalised_error for validation in validations))
 
 
-def omission_check(model: Model, problem: Problem) -> Check:
-    """Score tests on the prediction of a bounded part of the record, where a weak hidden field would show."""
+def _constants_check(model: Model, start: Values, assessment: Assessment) -> Check:
+    """Whether the constants that predict best are the source's, at the `start`. Coarse frames bias those."""
+    clear = -ndtri(TEST_LEVEL / 2)
+    for place, (constant, value) in enumerate(assessment.values.items()):
+        if (shift := abs(value - start[constant])) < SMALL_TERM * abs(start[constant]):
+            continue
+        # Both are of the same samples, so their difference scatters less than the vaguer one does.
+        deviation = np.ptp(model.derive(constant.name).interval) / 2 / DEVIATIONS_FOR_95
+        if shift > clear * deviation and shift > clear * np.sqrt(assessment.covariance[place, place]):
+            return SAME_CONSTANTS.result(
+                "Other constants predict the record clearly better, as where frames are too far apart."
+            )
+    return SAME_CONSTANTS.result("")
+
+
+def prediction_checks(model: Model, problem: Problem) -> list[Check]:
+    """Refit the law to a bounded part of the record. A weak hidden field or a bias would show there."""
     try:
         check_sampling(problem.observations)
         if len(problem.observations.scope.space) > 1:
@@ -94,12 +114,13 @@ def omission_check(model: Model, problem: Problem) -> Check:
         if np.any(part.noise > NOISIEST_RECORD * part.spread) and not start.dynamics[0].is_linear:
             raise Unpredictable("The noise hides scales that a nonlinear law needs, and any weak cause.")
         fit = converge(start, is_near=True, most_steps=PILOT_STEPS)
-        if not (fit.is_converged and (omissions := Assessment(fit, True).omissions)):
+        if not (fit.is_converged and (omissions := (assessment := Assessment(fit, True)).omissions)):
             raise Unpredictable("The prediction does not leave white noise, which these tests need.")
     except (Unpredictable, Diverged) as refusal:
-        return PREDICTED_OMISSIONS.not_run(str(refusal))
+        return [criterion.not_run(str(refusal)) for criterion in (PREDICTED_OMISSIONS, SAME_CONSTANTS)]
     cause, chance = min(omissions.causes.items(), key=lambda pair: pair[1])
-    return PREDICTED_OMISSIONS.result(chance < TEST_LEVEL and cause, chance)
+    omitted = PREDICTED_OMISSIONS.result(chance < TEST_LEVEL and cause, chance)
+    return [omitted, _constants_check(model, proposal.values, assessment)]
 
 
 @stage("checking the law")
@@ -118,7 +139,7 @@ def confirm(model: Model, problem: Problem) -> Model:
     checks = [resimulation_check(model, problem)]
     is_of_source = model.record.evidence not in ("prediction", "cells", "steps", "series")
     if is_of_source and not (has_rivals or checks[0].has_failed):
-        checks.append(omission_check(model, problem))
+        checks += prediction_checks(model, problem)
     worst = max((validation for _, validation in model.validations), key=severity, default=None)
     model = model.with_record(structs.replace(model.record, forecast=worst and Forecast.of(worst)))
     return with_checks(model, checks)

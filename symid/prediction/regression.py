@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from symid.inference.choices import DEVIATIONS_FOR_95, STRONG_EVIDENCE
 from symid.operators.covariance import inverse_of
@@ -98,6 +99,20 @@ class Regression:
         return min(
             (self.misfit(free, scale) + STRONG_EVIDENCE * bool(scale), scale) for scale in [0.0, *scales]
         )
+
+    def covariance_over_scales(self, free: Sequence[int], scale: float) -> np.ndarray:
+        """That of the `free` coefficients at this deviation of the offsets, which a few probes hardly show.
+
+        So it is a mean over the deviations, by their restricted likelihood (D. A. Harville, Biometrika 61,
+        383, 1974).
+        """
+        kept, estimate, deviances, moments = slice(len(free)), self.solve(free, scale)[free], [], []
+        for other in OFFSET_SCALES.tolist() if scale else [0.0]:
+            covariance = inverse_of(self.information(self.gram, free, other)[1])[kept, kept]
+            shift = self.solve(free, other)[free] - estimate
+            deviances.append(self.misfit(free, other) - np.linalg.slogdet(covariance)[1])
+            moments.append(covariance + np.outer(shift, shift))
+        return np.average(moments, axis=0, weights=softmax(-np.nan_to_num(deviances) / 2))
 
     def shifted_gram(self, column: int, coefficient: float) -> np.ndarray:
         """The Gram about the point at which one column has this coefficient."""

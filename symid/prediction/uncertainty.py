@@ -124,7 +124,8 @@ def uncertainty_of(fit: PredictionFit, is_rough: bool) -> Uncertainty:
     # By the weights of the rows, and by their actual squares, which allows for noise that varies.
     squares = regression.information(regression.weighted_gram(scale), free, scale)[1]
     excess = np.max(fit.last_step.variances.long_run / fit.weights.inner)
-    covariance = widest([excess * inverse[kept, kept], (inverse @ squares @ inverse)[kept, kept]]) + floor
+    plain = excess * regression.covariance_over_scales(free, scale)
+    covariance = widest([plain, (inverse @ squares @ inverse)[kept, kept]]) + floor
     if has_probes or (free and fit.has_few_frames):
         with suppress(Diverged), np.errstate(all="ignore"):
             return _with_noisy_states(fit, inverse[kept, kept], covariance)

@@ -120,3 +120,26 @@ def test_a_few_counts_in_each_pixel_give_intervals_that_hold_the_diffusivity():
     for seed in range(3):
         counts = clean.copy(data={"u": 1.0 * np.random.default_rng(seed).poisson(clean.u)})
         assert holds(symid.discover(counts, FISHER, boundary="neumann", evidence="prediction"), "D", 0.002)
+
+
+def test_offsets_that_happen_to_look_small_still_widen_the_ambient_level(probes):
+    misses = []
+    for seed in range(4):
+        offsets = 0.05 * np.random.default_rng(seed).normal(size=5)
+        model = symid.discover(probes(k=0.4, seed=seed) + offsets, "u_t = D*u_xx - k*(u - a)")
+        misses.append(2 * abs(model.parameters["a"]) / np.ptp(model.intervals["a"]))
+    assert max(misses) < 1.5
+
+
+@pytest.mark.slow
+def test_a_term_that_coarse_frames_feign_is_pruned_by_prediction():
+    t, x = 4.0 * np.arange(19), (np.arange(171) + 0.5) * 1900 / 171
+    start = 500 - 250 * (np.tanh((x - 600) / 60) - np.tanh((x - 1250) / 60))
+
+    def rate(_, u):
+        return 900 * ndimage.laplace(u, mode="nearest") / (x[1] - x[0]) ** 2 + 0.06 * u * (1 - u / 1700)
+
+    u = solve_ivp(rate, (0, 72), start, t_eval=t, rtol=1e-8).y.T[:, 1::3]
+    u += 25 * np.random.default_rng(1).normal(size=u.shape)
+    model = symid.discover(xr.Dataset({"u": (("t", "x"), u)}, {"t": t, "x": x[1::3]}))
+    assert {*model.terms} == {"u", "u**2", "u_xx"} and holds(model, "u_xx", 900)
