@@ -106,9 +106,17 @@ class SeriesAssessment:
         """Whether the errors of prediction are noise of the samples, and independent."""
         return not (self.unexplained or self._has_memory or self._is_numerical.any())
 
-    @property
+    @cached_property
     def unexplained(self) -> float:
-        return self.fit.missed_share
+        """The share of the change that the law's own errors make, or else the noise's memory.
+
+        Any smooth signal passes for noise with a memory, so only the white part of that is explained.
+        """
+        if (exact := self.fit.exact) is None:
+            return self.fit.missed_share
+        remembered = np.sqrt(np.exp(exact.log_variances) * -np.expm1(-exact.memory_gains / exact.counts))
+        is_clear = (chdtrc(MEMORY, exact.memory_gains) < MISFIT_LEVEL) & (remembered > NUMERICAL_ERROR)
+        return min(float(remembered.max(where=is_clear, initial=0)), 1.0)
 
     @property
     def is_adequate(self) -> bool:
@@ -193,7 +201,7 @@ class SeriesAssessment:
         """The plain term outside a declared ansatz that the data asks for most, if it asks for one."""
         gains = [(a.estimate / a.error) ** 2 * self._inflation for a in self.absent if self.is_declared]
         is_asked = gains and len(gains) * chdtrc(1, max(gains)) < RIVAL_LEVEL
-        is_worth_it = self.is_white or self.unexplained > RESOLUTION
+        is_worth_it = self.is_white or self.fit.missed_share > RESOLUTION
         return [self.absent[int(np.argmax(gains))].term] if is_asked and is_worth_it else []
 
     def _check_limits(self) -> Check:
@@ -240,7 +248,7 @@ class SeriesAssessment:
 
     @cached_property
     def checks(self) -> list[Check]:
-        share, samples = self.unexplained, int(self.fit.regression.counts.sum())
+        share, samples = self.fit.missed_share, int(self.fit.regression.counts.sum())
         terms = ", ".join(to_text(term.expression, self.law.scope) for term in self.missing)
         advice = terms and f" These terms outside the ansatz would help: {terms}."
         is_rough = share > DISCRETISATION_SHARE or (
@@ -251,7 +259,7 @@ class SeriesAssessment:
         is_lawless = self.correlation**2 * samples < 2 * ROWS_PER_PARAMETER
         left = f"misses {percent(share)} of the change, beyond the noise" if share else "errs with a memory"
         return [
-            check_explains(is_lawless or not any(self.law.rates.values()), share),
+            check_explains(is_lawless or not any(self.law.rates.values()), self.unexplained),
             self._check_limits(),
             WHITE.result(
                 is_rough

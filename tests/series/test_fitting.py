@@ -1,11 +1,14 @@
 """The kernels of the fit of a series, against exact solutions and dense algebra."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import expm
 from scipy.ndimage import gaussian_filter1d
 
 from symid.operators.spectrum import strongest_frequencies
+from symid.series.assessment import SeriesAssessment
 from symid.series.collocation import radau_tableau
 from symid.series.fitting import Iterate, Linearisation, fit_series
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
@@ -14,6 +17,8 @@ from symid.series.search import SeriesSearch, search_series
 from symid.series.smoothing import smoothed
 from symid.series.sums import Summand, SumOfTerms
 from symid.series.terms import Term, TermLibrary
+from symid.series.writing import Writer
+from symid.symbolic.scope import Scope
 
 MATRIX = np.array([[-0.1, 1.0], [-2.0, -0.3]])
 
@@ -65,6 +70,18 @@ def test_a_swing_that_a_law_takes_for_noise_counts_as_left_over():
     still = SumOfTerms.nothing(series, TermLibrary(series).spans)
     fit = fit_series(series, still, Iterate.of_pilot(series, still.values, 1.0), is_exact=True)
     assert fit.missed_share == 0 and fit.leaves_structure
+
+
+@pytest.mark.parametrize(("swing", "share"), [(0.0, 0.0), (0.1, 0.1), (30.0, 1.0)])
+def test_noise_with_a_memory_is_unexplained(swing, share):
+    series, law = spring(np.linspace(0, 12, 300), 0.002)
+    smooth = gaussian_filter1d(np.random.default_rng(1).normal(size=(300, 2)), 3, axis=0)
+    series = replace(series, measured=series.measured + swing * series.spreads * smooth / smooth.std(axis=0))
+    series = replace(series, variables=("u", "v"))
+    law = SumOfTerms.nothing(series, law.spans) if share == 1 else law
+    fit = fit_series(series, law, Iterate.of_pilot(series, law.values, 0.1), is_exact=True)
+    written, _ = Writer(series, Scope(("u", "v"), ())).law(law)
+    assert SeriesAssessment(written, fit, True).unexplained == pytest.approx(share, rel=0.15)
 
 
 def test_a_search_ends_at_the_first_equation_that_no_term_improves(monkeypatch):
