@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from symid.data.units import COUNTS
 from symid.model.schema import ModelRecord
+from symid.symbolic.geometry import radius_in
 from symid.symbolic.printing import to_text
 
 # A longer ansatz would not fit on a line.
@@ -28,9 +29,16 @@ PUBLISH = Step(
 )
 
 
-def _with_option(purpose: str, keyword: str, value: str) -> Step:
-    quoted = f'"{value}"' if not set(value) & set('"$`\\!') else shlex.quote(value)
-    return Step(purpose, f"{keyword}={json.dumps(value, ensure_ascii=False)}", f"--{keyword} {quoted}")
+def _quoted(value: str) -> str:
+    return f'"{value}"' if not set(value) & set('"$`\\!') else shlex.quote(value)
+
+
+def _with_options(purpose: str, **options: str) -> Step:
+    return Step(
+        purpose,
+        ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in options.items()),
+        " ".join(f"--{name} {_quoted(value)}" for name, value in options.items()),
+    )
 
 
 def _wider_ansatz(record: ModelRecord) -> str:
@@ -56,7 +64,8 @@ def _ansatz_to_try(record: ModelRecord, law: Callable[[], list[str]]) -> tuple[s
         return "To add what is missing", wider * (wider != "; ".join(record.ansatz))
     if record.status == "none":
         laws = (f"{name}_t = D*laplacian({name}) + f({name})" for name in record.fields)
-        return "To fit a law that you expect", next(laws) * bool(record.axes and len(record.fields) == 1)
+        has_laplacian = bool(record.axes) and len(record.fields) == 1 and record.geometry != "radial"
+        return "To fit a law that you expect", next(laws) * has_laplacian
     is_plain = not (record.vectors or record.hidden or any(equation.rivals for equation in record.equations))
     equations = law() if is_plain and record.geometry != "sphere" else []
     return "To fit a form of your own, start from", "; ".join(equations)
@@ -70,9 +79,13 @@ def next_step(record: ModelRecord, law: Callable[[], list[str]]) -> Step:
     if record.status == "identified":
         counted = [axis for axis, points in record.grid.items() if points.units in COUNTS]
         steps = ",".join(f"{axis}=1" for axis in counted)
-        return _with_option("For physical units, give your steps", "spacing", steps) if counted else PUBLISH
+        return _with_options("For physical units, give your steps", spacing=steps) if counted else PUBLISH
     purpose, ansatz = _ansatz_to_try(record, law)
     is_usable = (
         record.covariance and (record.ansatz or not record.experiment) and 0 < len(ansatz) <= LONGEST_ANSATZ
     )
-    return _with_option(purpose, "ansatz", ansatz) if is_usable else EXPLAIN
+    if not is_usable:
+        return EXPLAIN
+    # A search finds the geometry along a radius, but an ansatz must be told.
+    is_found = radius_in(tuple(record.axes)) and not record.ansatz and record.geometry != "radial"
+    return _with_options(purpose, ansatz=ansatz, **{"geometry": record.geometry} if is_found else {})

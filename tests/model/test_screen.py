@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sympy
 import xarray as xr
+from msgspec import structs
 from scipy.integrate import solve_ivp
 
 import symid
@@ -121,7 +122,13 @@ def test_a_logistic_term_leaves_the_laplacian_beside_it():
 
     u = solve_ivp(rate, (0, 5), 0.5 * np.exp(-(r**2) / 2), t_eval=t, rtol=1e-8, atol=1e-10).y.T
     data = symid.systems.add_noise(xr.Dataset({"u": (("t", "r"), u)}, {"t": t, "r": r}), 0.01)
-    assert re.fullmatch(r"u_t = .*\*u\*\(1 - u/.*\) \+ 0\.[45]\d*\*∇²u", symid.discover(data).text()[0])
+    model = symid.discover(data)
+    assert re.fullmatch(r"u_t = .*\*u\*\(1 - u/.*\) \+ 0\.[45]\d*\*∇²u", model.text()[0])
+    # The data alone does not say which Laplacian that is, so the next step must.
+    step = model.with_record(structs.replace(model.record, status="ambiguous")).next_step
+    _, ansatz, flag, geometry = shlex.split(step.in_shell)
+    assert (flag, geometry) == ("--geometry", "polar") and step.in_python.endswith(', geometry="polar"')
+    assert symid.discover(data, ansatz, geometry=geometry).terms == pytest.approx(model.terms, rel=0.02)
 
 
 def test_the_next_step_can_be_pasted_and_helps(colony):
