@@ -23,7 +23,10 @@ Ranges = Mapping[str, tuple[float, float]] | None
 
 @dataclass
 class Hindcast:
-    """What the forecasts of a record gave. The frames and statistics are those of the first, long one."""
+    """What the forecasts of a record gave. The frames and statistics are those of the first, long one.
+
+    It `is_spent` if the forecast that failed took more than the whole budget without reaching a frame.
+    """
 
     observed: xr.Dataset
     simulated: xr.Dataset
@@ -31,6 +34,7 @@ class Hindcast:
     statistics: list[Statistic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failure: str = ""
+    is_spent: bool = False
 
 
 def run_hindcast(
@@ -66,6 +70,7 @@ def run_hindcast(
                 hindcast.scores.append(forecast.scores)
                 if failure := forecast.trajectory.failure:
                     hindcast.failure = f"from the frame at t = {forecast.scores.start:.4g}, {failure}"
+                    hindcast.is_spent = forecast.trajectory.work > budget / count
                 if failure or not (needs_verdict or hindcast.scores[0].is_sensitive):
                     return hindcast
         del segments, segment, forecast

@@ -72,6 +72,11 @@ class Options:
     span: tuple[float, float] | None = None
     effort: float = 1.0
 
+    def check_effort(self) -> None:
+        """Where the work ran out before anything was tested, refuse a reduced effort: it may be the cause."""
+        if self.effort < 1:
+            raise InputError(f"An effort of {self.effort:g} is too little to test this law. Raise it.")
+
 
 def check_options(given: Mapping[str, Any], scope: Scope) -> None:
     """Refuse what is no option, and names and numbers that cannot hold for data with this scope."""

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from symid.errors import InputError
-from symid.inference.choices import RESOLUTION, RIVAL_LEVEL
+from symid.inference.choices import FEW, RESOLUTION, RIVAL_LEVEL
 from symid.observation.observations import Observations
 from symid.series.declared import refitted
 from symid.series.fitting import Diverged, SeriesFit
@@ -43,7 +43,7 @@ class ByTrajectory(Predictor):
             )
         run = self.run.with_samples(self.run.samples.sel(t=slice(*self.options.span or (None,))))
         series = series_for(law, replace(self.observations, runs=(run,)))
-        return series.bounded(round(SELECTED_VALUES * self.options.effort))
+        return series.bounded(max(round(SELECTED_VALUES * self.options.effort), FEW * len(series.states)))
 
     def _fit(self, law: ParametricLaw, series: Series) -> SeriesFit | None:
         """The best under any hold of the inputs, if it leaves only noise."""

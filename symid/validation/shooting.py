@@ -88,17 +88,18 @@ class Shooting(Predictor):
             conditions[axis] = "periodic" if wraps else "data"
         grid = wrap(record, [axis for axis in system.space if conditions[axis] == "periodic"])
         axes, instrument = make_axes(grid, system, conditions, options.accuracy), self.observations.instrument
-        return check_forecasts(
-            run_hindcast(
-                system,
-                options.draw,
-                axes,
-                grid,
-                selection,
-                noise,
-                instrument,
-                options.ranges,
-                options.effort * BUDGET,
-                needs_verdict,
-            )
+        hindcast = run_hindcast(
+            system,
+            options.draw,
+            axes,
+            grid,
+            selection,
+            noise,
+            instrument,
+            options.ranges,
+            options.effort * BUDGET,
+            needs_verdict,
         )
+        if hindcast.is_spent:
+            options.check_effort()
+        return check_forecasts(hindcast)

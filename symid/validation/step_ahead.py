@@ -243,6 +243,8 @@ class StepAhead(Predictor):
         replicates = [simulator.run(observed, 0, slice(None), forces, budget) for _ in range(REPLICATES)]
         count = min(len(replicate.frames) for replicate in replicates)
         too_short = "the steps are too short" if count < FEW else ""
+        if too_short and not any(replicate.failure for replicate in replicates):
+            self.options.check_effort()
         failure = next((replicate.failure for replicate in replicates if replicate.failure), too_short)
         shown, frames = self.record[list(system.fields)].isel(t=slice(count)), replicates[0].frames[:count]
         validation = Validation(

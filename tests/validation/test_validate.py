@@ -414,6 +414,11 @@ def test_the_cap_on_work_shortens_the_span_and_says_so(burgers):
     assert "cap on work" in str(result)
 
 
+def test_an_effort_that_reaches_no_frame_is_refused(burgers):
+    with pytest.raises(InputError, match="effort of 1e-06 is too little"):
+        check(BURGERS, burgers.isel(x=slice(100)), effort=1e-6)
+
+
 def test_denoising_removes_most_of_the_noise(burgers):
     clean = burgers.u.values
     noisy = clean + 0.05 * np.random.default_rng(0).standard_normal(clean.shape)
