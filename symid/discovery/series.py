@@ -15,7 +15,14 @@ from symid.discovery.finishing import dropped_terms, finished
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
 from symid.discovery.provenance import provenance_of_problem
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, LARGEST_ARTEFACT, RESOLUTION, ROUGH_SHARE, STRONG_EVIDENCE
+from symid.inference.choices import (
+    FEW,
+    LARGEST_ARTEFACT,
+    LAWLESS_SHARE,
+    RESOLUTION,
+    ROUGH_SHARE,
+    STRONG_EVIDENCE,
+)
 from symid.model.model import Model
 from symid.model.refitted import record_of_prediction
 from symid.observation.observations import Observations
@@ -163,6 +170,9 @@ def _on_all(law: ParametricLaw, values: np.ndarray, part: SeriesFit, whole: Seri
     More frames would only refine the constants of a rough law, so that stays on the part.
     """
     series, start = part.series, part.iterate._replace(values=values)
+    if part.missed_share > LAWLESS_SHARE:
+        # These constants will not be used, and are the slowest to settle.
+        return fit_series(series, LawDynamics(law, series), start, most_steps=2)
     if len(whole.times) > len(series.times) and part.missed_share < ROUGH_SHARE:
         series = replace(whole, orders=series.orders, hold=series.hold).bounded(FITTED_VALUES)
         start = Iterate.of_pilot(series, values, RESOLUTION)

@@ -6,6 +6,7 @@ origin, and at each of its roots the law has one term fewer. Those roots are the
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from heapq import nsmallest
 from typing import NamedTuple
 
@@ -43,6 +44,28 @@ class _Spelling(NamedTuple):
     places: Subset
 
 
+class _Fit:
+    """The least squares of some atoms of a family, about some origins."""
+
+    def __init__(self, family: "_Family", origins: Origins, places: Subset) -> None:
+        self.design = partial(family.design, origins, places)
+        self.fitted = [name for name in family.names(places) if origins.get(name)]
+        self._columns = self.design()
+        self._theta = scaled_lstsq(self._columns, family.target)
+        self.misfit = float(np.sum((family.target - self._columns @ self._theta) ** 2))
+
+    @cached_property
+    def slopes(self) -> dict[str, np.ndarray]:
+        """For each fitted origin, what a change of it does that the atoms and earlier origins cannot."""
+        basis, slopes = orthonormal(self._columns), dict[str, np.ndarray]()
+        for name in self.fitted:
+            slope = self.design(name) @ -self._theta
+            span = np.column_stack([basis, *slopes.values(), slope])
+            if orthonormal(span).shape[1] == span.shape[1]:
+                slopes[name] = project_out(basis, slope)
+        return slopes
+
+
 class _Family:
     """The atoms of a law with all their lower powers, under the law's weights."""
 
@@ -57,6 +80,7 @@ class _Family:
         matrix = estimate.for_selection.matrix[:, : dictionary.size]
         self.matrix = project_out(matrix @ prior.directions(Support((), estimate.support.curves)), matrix)
         self.target = self.matrix @ prior.fixed
+        self._fits: dict[tuple, _Fit] = {}
 
     def names(self, places: Subset) -> list[str]:
         """The fields and coordinates on whose origin these atoms depend."""
@@ -66,44 +90,37 @@ class _Family:
         atoms = [self.atoms[place] for place in places]
         return -self.matrix @ self.dictionary.atoms_about(origins, atoms, slope_in)
 
-    def misfit(self, origins: Origins, places: Subset) -> float:
-        design = self.design(origins, places)
-        return float(np.sum((self.target - design @ scaled_lstsq(design, self.target)) ** 2))
+    def fit(self, origins: Origins, places: Subset) -> _Fit:
+        """Kept, as each refinement starts where another has ended."""
+        key = frozenset(item for item in origins.items() if item[1]), places
+        if key not in self._fits:
+            self._fits[key] = _Fit(self, origins, places)
+        return self._fits[key]
 
     def _presumption(self, name: str) -> float:
         """The further cost of a fitted origin: positive for a field near zero, and negative for a far one."""
         return -STRONG_EVIDENCE if name in self.dictionary.centres else STRONG_EVIDENCE
 
-    def _slopes(self, origins: Origins, places: Subset) -> dict[str, np.ndarray]:
-        """For each fitted origin, what a change of it does that the atoms and earlier origins cannot."""
-        design = self.design(origins, places)
-        theta, basis = -scaled_lstsq(design, self.target), orthonormal(design)
-        slopes: dict[str, np.ndarray] = {}
-        for name in (name for name in self.names(places) if origins.get(name)):
-            slope = self.design(origins, places, name) @ theta
-            span = np.column_stack([basis, *slopes.values(), slope])
-            if orthonormal(span).shape[1] == span.shape[1]:
-                slopes[name] = project_out(basis, slope)
-        return slopes
-
     def spelling(self, origins: Origins, places: Subset) -> _Spelling:
-        score = self.misfit(origins, places) + self.costs[list(places)].sum()
-        if fitted := [name for name in self.names(places) if origins.get(name)]:
+        fit = self.fit(origins, places)
+        score = fit.misfit + self.costs[list(places)].sum()
+        if fit.fitted:
             columns = {self.dictionary.atoms[self.atoms[place]].column for place in places}
             score += CONSTANT_SURCHARGE * len(columns & set(self.dictionary.constants))
-            score += self.cost_of_origin * len(self._slopes(origins, places))
-            score += sum(map(self._presumption, fitted))
+            score += self.cost_of_origin * len(fit.slopes)
+            score += sum(map(self._presumption, fit.fitted))
         return _Spelling(float(score), origins, places)
 
     def refined(self, origins: Origins, places: Subset) -> Origins:
         """Move each origin that is not zero to its best value for these atoms, by Gauss-Newton."""
         for _ in range(MAX_ROUNDS):
-            if not (slopes := self._slopes(origins, places)):
+            fit = self.fit(origins, places)
+            if not (slopes := fit.slopes):
                 break
             steps = scaled_lstsq(np.column_stack(list(slopes.values())), -self.target).tolist()
             moved = {**origins, **{name: origins[name] + s for name, s in zip(slopes, steps, strict=True)}}
             is_bounded = max(map(abs, steps)) <= FARTHEST
-            if not (is_bounded and self.misfit(moved, places) < self.misfit(origins, places) - CONVERGED):
+            if not (is_bounded and self.fit(moved, places).misfit < fit.misfit - CONVERGED):
                 break
             origins = moved
         return origins
@@ -147,7 +164,7 @@ class _Family:
         lower = {s.column for atom in atoms for s in self.dictionary.series_of(atom) if any(s.powers)}
         highest = [p for p in self.kept if self.dictionary.atoms[self.atoms[p]].column not in lower]
         origin = self.cost_of_origin + min(map(self._presumption, self.names(self.kept)))
-        return self.misfit(origins, tuple(range(len(self.atoms)))) + self.costs[highest].sum() + origin
+        return self.fit(origins, tuple(range(len(self.atoms)))).misfit + self.costs[highest].sum() + origin
 
 
 def about_best_origins(estimate: Estimate) -> Estimate:

@@ -5,6 +5,7 @@ starts from a state with fresh errors of denoising and of interpolation between 
 forecasts, the members' distances are what these errors do to this system.
 """
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +20,7 @@ from symid.simulation.implicit import Projection, solenoidal_histories
 from symid.simulation.integrate import Trajectory, integrate
 from symid.simulation.problem import InitialValueProblem
 from symid.simulation.system import EvolutionSystem
-from symid.validation.choices import ERROR_PER_NOISE, ROUNDING_ERROR
+from symid.validation.choices import ERROR_PER_NOISE, PARTED, ROUNDING_ERROR
 from symid.validation.predictor import Draw
 from symid.validation.scores import Scores, score
 from symid.validation.segments import Segment
@@ -61,6 +62,7 @@ class Forecaster:
         self.segment, self._draw, self._random = segment, draw, random
         is_shifted = any(segment.origins.values())
         self.system = EvolutionSystem(about(system.equations, segment.origins)) if is_shifted else system
+        self._members = deque[EvolutionSystem]()
         self._histories = segment.estimate.histories(self.system, segment.memory)
         self._level = float((segment.noise / segment.spread).max())
         self.tolerance = min(max(_STEP_ERROR_PER_NOISE * self._level, _TIGHTEST), _LOOSEST)
@@ -112,8 +114,26 @@ class Forecaster:
     def _with_member(self, start: int, trajectory: Trajectory, budget: float) -> Forecast:
         if trajectory.failure:
             return self._scored(start, trajectory, trajectory)
-        member = self._run(start, start + len(trajectory.frames), 2 * budget, is_member=True)
+        member = self._run(
+            start, start + self._worth_following(start, trajectory), 2 * budget, is_member=True
+        )
         return self._scored(start, trajectory, member)
+
+    def _worth_following(self, start: int, trajectory: Trajectory) -> int:
+        """The frames that need a member: all, unless the forecast runs away, where steps are the dearest.
+
+        It does if it ends so far off that the rounding of the coefficients alone would part the two. The
+        member then ends once the forecast has plainly left the record.
+        """
+        frames, spread = trajectory.frames, self.segment.spread
+
+        def misses(lead: int, spreads: float) -> bool:
+            errors = abs(frames[lead] - self.segment.observed[start + lead]).reshape(len(spread), -1)
+            return bool((errors > spreads * spread[:, None]).any())
+
+        if not misses(len(frames) - 1, PARTED / ROUNDING_ERROR):
+            return len(frames)
+        return 1 + next(lead for lead in range(len(frames)) if misses(lead, 1 / PARTED))
 
     def _scored(self, start: int, trajectory: Trajectory, member: Trajectory) -> Forecast:
         scores = score(self.segment, start, trajectory, member, bool(self.system.map_step))
@@ -153,6 +173,12 @@ class Forecaster:
                     frames[:, row] += gradient
 
     def _member(self) -> EvolutionSystem:
+        """Compiling a law takes longer than a forecast of few points, so their many starts share draws."""
+        members = self._members
+        members.append(members.popleft() if len(members) > _SENSITIVE_STARTS else self._drawn())
+        return members[-1]
+
+    def _drawn(self) -> EvolutionSystem:
         drawn = self._draw(self._random) if self._draw else None
         if not drawn:
             return self._without_covariance

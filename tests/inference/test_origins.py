@@ -103,7 +103,7 @@ def test_terms_about_an_origin_have_units():
     kelvin = systems.add_noise(systems.fisher(), 0.02) + 293
     kelvin.u.attrs["units"], kelvin.x.attrs["units"], kelvin.t.attrs["units"] = "K", "mm", "s"
     units = symid.discover(kelvin).units
-    assert (units.pop("r"), units.pop("K")) == ("1/s", "K")
+    assert (units.pop("r"), units.pop("K"), units.pop("D")) == ("1/s", "K", "mm^2/s")
     assert sorted(units.values()) == sorted(["1/s", "1/(K s)", "mm^2/s", "K"])
 
 
