@@ -44,7 +44,8 @@ def _usual_names(left: sympy.Expr, is_positive: bool, scope: Scope) -> dict[symp
     bends = {scope.derivative(field, {axis: 2}): axis * (len(scope.space) > 1) for axis in scope.space}
     for axis, suffix in zip(scope.space, bends.values(), strict=True):
         names[scope.derivative(field, {axis: 1})] = "velocity", f"v{suffix}", -1
-    bends |= {sympy.Add(*bends): "", iterated_laplacian(field, 1): ""}
+    if scope.space:
+        bends |= {sympy.Add(*bends): "", iterated_laplacian(field, 1): ""}
     return names | {bend: (meaning, letter + suffix, 1) for bend, suffix in bends.items() if is_positive}
 
 
