@@ -172,11 +172,24 @@ def _as_lone_probe(data: xr.Dataset, text: str) -> xr.Dataset:
 
 
 def called_as_in(data: xr.Dataset, text: str) -> xr.Dataset:
-    """Give the field u its stored name back if a text, such as an ansatz, uses that name and not u."""
+    """Name a field as a text does, such as an ansatz, if that does not use its present name.
+
+    The field u gets its stored name back. A lone field becomes the one that an ansatz evolves, or else u.
+    """
     data = _as_lone_probe(data, text)
-    if "u" not in data.data_vars:
-        return data
-    stored = identifier(str(data.variables["u"].attrs.get(STORED_AS, "u")).rpartition("/")[2])
     axes = "|".join(re.escape(str(axis)) for axis in (TIME, *data.dims, *data.coords))
-    uses_u, uses_stored = (re.search(rf"\b{name}(_({axes})+)?\b", text) for name in ("u", stored))
-    return data.rename(u=stored) if uses_stored and not uses_u and stored not in data.variables else data
+
+    def is_used(name: object) -> bool:
+        return bool(re.search(rf"\b{re.escape(str(name))}(_({axes})+)?\b", text))
+
+    if "u" in data.data_vars and not is_used("u"):
+        stored = identifier(str(data.variables["u"].attrs.get(STORED_AS, "u")).rpartition("/")[2])
+        if is_used(stored) and stored not in data.variables:
+            return data.rename(u=stored)
+    # A text without an equation lists a model's fields, for which no other field must pass.
+    if len(data) != 1 or is_used(old := next(iter(data))) or not re.search(r"=|\bEq\(", text):
+        return data
+    new, *others = set(re.findall(rf"\b([^\W\d]\w*?)_{TIME}+\b", text)) or {"u"}
+    if others or not is_used(new) or new in data.variables:
+        return data
+    return data.assign({old: data[old].assign_attrs({STORED_AS: old} | data[old].attrs)}).rename({old: new})

@@ -72,3 +72,18 @@ def test_standard_data_is_unchanged_and_stays_lazy(tmp_path):
         assert is_on_disk(standard.variables["u"])
         xr.testing.assert_identical(standard, data)
     assert with_standard_names(movie(["u (m/s)", "v (mm/s)"]).chunk()).v.chunks
+
+
+@pytest.mark.parametrize(
+    ("fields", "text", "expected"),
+    [
+        (["cells"], "u_t = D*u_xx", ["u"]),
+        (["cells"], "n_tt = D*n_xx + a*n_t", ["n"]),
+        (["cells"], "u_xx = q*u", ["u"]),
+        (["cells"], "u_t = D*u_xx; cells = mean(u)", ["cells"]),
+        (["cells"], "u_t = v; v_t = u_xx", ["cells"]),
+        (["cells", "food"], "u_t = D*u_xx", ["cells", "food"]),
+    ],
+)
+def test_a_lone_field_is_the_one_that_an_ansatz_evolves(fields, text, expected):
+    assert list(called_as_in(as_runs(movie(fields))[0], text)) == expected

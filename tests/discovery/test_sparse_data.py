@@ -183,7 +183,7 @@ def test_fast_binding_shows_only_an_effective_diffusivity():
 
 def test_a_misspelt_field_is_not_taken_for_a_hidden_one():
     with pytest.raises(symid.InputError, match="w is not in the data"):
-        symid.discover(spot_table(), "w_t = D*w_xx")
+        symid.discover(spot_table().assign(v=lambda table: table.u**2), "w_t = D*w_xx")
 
 
 def test_refining_keeps_the_terms(burgers):

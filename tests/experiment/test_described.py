@@ -219,7 +219,7 @@ def test_an_ordinary_model_runs_in_a_described_experiment(slab):
         ({"initial": 0, "pointwise": True}, "takes no pointwise"),
         ({"initial": 0, "instrument": {"blur": 0.1}}, "takes no blur"),
         ({"initial": 0, "ansatz": "u_t = a*u(t - 1)"}, "delay"),
-        ({"initial": 0, "ansatz": "c_t = D*c_xx"}, "c is not in the data"),
+        ({"initial": 0, "ansatz": "u_t = D*u_xx; c_t = D*c_xx"}, "c is not in the data"),
         ({"initial": 0, "ansatz": "u_xx = q*u"}, "no initial state"),
         ({"ansatz": "c_t = D*c_xx; u = mean(c)"}, "Declare the state"),
     ],
