@@ -234,7 +234,11 @@ def _by_steps(problems: Mapping[str, Problem]) -> Contest:
 
 
 def _by_series(problems: Mapping[str, Problem]) -> Contest:
-    """Rank by the likelihood of the series. Raises `Unpredictable` unless the best law leaves only noise."""
+    """Rank by the likelihood of the series. Raises `Unpredictable` if some law cannot be fitted to it.
+
+    If the best law leaves more than white noise, a source that explains the rest decides instead. A plain
+    simulation does not, as it would count a slow drift of the noise as evidence for any further term.
+    """
     refits = [refit_series(problem, selects=False) for problem in problems.values()]
     assessments = [refit.assessment for refit in refits]
     if len({frozenset(assessment.fit.series.variables) for assessment in assessments}) > 1:
@@ -242,7 +246,10 @@ def _by_series(problems: Mapping[str, Problem]) -> Contest:
     scores = np.array([a.fit.deviance + STRONG_EVIDENCE * len(a.values) for a in assessments])
     is_adequate = assessments[np.argmin(scores)].is_adequate
     if not (is_adequate or refits[0].problem.evidence):
-        raise Unpredictable("No law leaves only noise.")
+        with suppress(InputError):
+            other = _by_sources(problems)
+            if _is_adequate(other.models[int(np.argmin(other.scores))]):
+                return other
     against = _log_odds_against(is_adequate)
     models = [confirm(refit.model(), refit.problem) for refit in refits]
     return Contest([*problems.values()], models, scores, against, lambda _, p: refit_series(p, False).model())
