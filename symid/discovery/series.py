@@ -13,7 +13,7 @@ from msgspec import structs
 from symid.discovery import proposals
 from symid.discovery.finishing import dropped_terms, finished
 from symid.discovery.libraries import MAX_BUILTIN_FIELDS
-from symid.discovery.provenance import provenance_of_problem
+from symid.discovery.provenance import CORRECTIONS, provenance_of_problem
 from symid.evidence.problem import Problem
 from symid.inference.choices import (
     FEW,
@@ -35,7 +35,7 @@ from symid.series.assessment import SeriesAssessment
 from symid.series.declared import LawDynamics, refitted
 from symid.series.fitting import Diverged, Iterate, SeriesFit, fit_series, with_best_hold
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
-from symid.series.reading import is_series, series_for, series_of
+from symid.series.reading import clipped_in, is_series, series_for, series_of
 from symid.series.record import FITTED_VALUES, SELECTED_VALUES, Series
 from symid.series.search import search_orders
 from symid.series.writing import Writer
@@ -123,7 +123,10 @@ class SeriesRefit:
         fit, system = self.assessment.fit, self.problem.system
         series, variances = fit.series, fit.iterate.variances
         yield "The constants were fitted by the error of the law's prediction."
-        if len(series.times) < (frames := sum(record.sizes["t"] for record in self.experiment.records)) - FEW:
+        if clipped := clipped_in(self.experiment, series.variables):
+            yield f"{CORRECTIONS['clipped']}: {clipped}."
+        frames = sum(record.sizes["t"] for record in self.experiment.records)
+        if len(series.times) < frames - clipped - FEW and frames * len(series.states) > SELECTED_VALUES:
             yield f"To save time, {len(series.times)} of the {frames} frames were fitted."
         for place, name in enumerate(series.variables if self.assessment.is_white else ()):
             proportional = variances[PROPORTIONAL, place]

@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from symid.inference.choices import FEW
+from symid.observation.clipping import without_clipping
 from symid.observation.observations import Observations
-from symid.observation.samples import cleaned
+from symid.observation.outliers import without_outliers
 from symid.operators.spectrum import origin_of_phase
 from symid.prediction.segments import Unpredictable
 from symid.series.record import Series
@@ -39,9 +40,16 @@ def switches_in(observations: Observations) -> tuple[str, ...]:
     return switches if len(switches) < len(names) else ()
 
 
-def _cleaned(values: np.ndarray) -> np.ndarray:
-    """Without outliers and clipping. A first value that stands apart is most often a fast transient."""
-    return np.append(values[0], cleaned(values)[0][1:])
+def _cleaned(field: xr.DataArray) -> tuple[np.ndarray, int]:
+    """The values without outliers and clipping, and how many were clipped."""
+    values = np.asarray(field, float)
+    # A first value that stands apart is most often a fast transient.
+    return without_clipping(np.append(values[0], without_outliers(values)[0][1:]))
+
+
+def clipped_in(observations: Observations, variables: Sequence[str]) -> int:
+    """How many values of these variables their series takes as clipped."""
+    return sum(_cleaned(run.samples[name])[1] for run in observations.in_pieces.runs for name in variables)
 
 
 def series_of(
@@ -59,7 +67,7 @@ def series_of(
     series = Series(
         table(["t"], lambda times: np.asarray(times, float))[:, 0],
         np.repeat(np.arange(len(pieces)), [piece.sizes["t"] for piece in pieces]),
-        table(variables, lambda field: _cleaned(np.asarray(field, float))),
+        table(variables, lambda field: _cleaned(field)[0]),
         table(
             inputs, lambda field: field.astype(float).to_series().interpolate(limit_direction="both").values
         ),
@@ -70,6 +78,10 @@ def series_of(
     counts = np.add.reduceat(np.isfinite(series.measured), np.flatnonzero(np.diff(series.runs, prepend=-1)))
     if counts.min() < FEW // 2 or not (np.isfinite(series.inputs).all() and series.spreads.all()):
         raise Unpredictable(f"A fit of a series needs {FEW // 2} values of each variable, which must change.")
+    # Before a run's first value and after its last, as where a sensor stays saturated, nothing is predicted.
+    seen = np.flatnonzero(np.isfinite(series.measured).any(axis=1))
+    spans = (seen[series.runs[seen] == run] for run in range(len(pieces)))
+    series = series.at(np.concatenate([np.arange(span[0], span[-1] + 1) for span in spans]))
     return replace(series, origin=origin_of_phase(series.times))
 
 

@@ -134,3 +134,30 @@ def test_a_sine_does_not_win_by_having_had_more_steps_than_its_argument():
     data = xr.Dataset({name: ("t", row) for name, row in zip("uvw", path, strict=True)}, {"t": t})
     model = symid.discover(data)
     assert rates_at(model, u=1, v=1, w=3) == pytest.approx(spiral(0, (1, 1, 3)), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_constant_term_of_a_series_is_no_diffusivity():
+    screen = str(symid.discover(record(lambda _, y: 2 - y, [9], 4, 60, 0.002)))
+    assert "constant term" in screen and "diffusivity" not in screen
+
+
+@pytest.mark.slow
+def test_a_saturated_curve_gives_its_law():
+    data = record(lambda _, y: 0.6 * y * (1 - y / 1.2), [0.02], 20, 120, 0.01).clip(max=1).round(3)
+    model = symid.discover(data, "u_t = r*u*(1 - u/K)")
+    assert model.parameters == pytest.approx({"r": 0.6, "K": 1.2}, rel=0.02)
+    assert model.status == "identified" and "Clipped values" in str(model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("bend", "winner"), [(0, "linear"), (5e-6, "quadratic")])
+def test_a_drift_of_the_noise_is_no_evidence_for_a_term(bend, winner):
+    data = record(lambda _, y: -(y - 22) / 700 - bend * (y - 22) ** 2, [85], 3000, 300, 0.003)
+    spectrum = np.fft.rfft(np.random.default_rng(5).normal(size=300))
+    flicker = np.fft.irfft(spectrum / np.sqrt(np.arange(151).clip(1)))
+    laws = {"linear": "u_t = -k*(u - a)", "quadratic": "u_t = -k*(u - a) - b*(u - a)**2"}
+    best = symid.compare(data + 0.1 * xr.DataArray(flicker / flicker.std(), dims="t"), laws).to_dict()[
+        "models"
+    ][0]
+    assert best["name"] == winner and best["probability"] > 0.8

@@ -28,3 +28,47 @@ def test_a_saturated_peak_becomes_a_hole():
 )
 def test_true_zeros_are_kept(values):
     assert without_clipping(values)[1] == 0
+
+
+TIMES = np.arange(450) / 100
+RINGING, GROWTH = 5 * np.exp(-0.75 * TIMES) * np.cos(20 * TIMES), 1.2 / (1 + 59 * np.exp(-4 * TIMES))
+NOISE = np.random.default_rng(0).normal(size=len(TIMES))
+
+
+@pytest.mark.parametrize(
+    ("values", "low", "high"),
+    [
+        ((RINGING + 0.02 * NOISE).round(3), -3.3, 3.3),
+        ((GROWTH + 0.005 * NOISE)[::4].round(3), -1, 1),
+        ((20 * RINGING + 0.2 * NOISE).round(), -50, 50),
+        ((RINGING + 3 + 0.02 * NOISE).round(3), 0, 9),
+    ],
+    ids=["both rails", "saturated growth", "quiet converter", "rail at zero"],
+)
+def test_the_saturated_values_of_a_series_are_unknown(values, low, high):
+    restored, _ = without_clipping(values.clip(low, high))
+    assert np.array_equal(np.isnan(restored), (values <= low) | (values >= high))
+
+
+def test_the_noise_of_a_series_that_is_cut_at_its_level_gets_its_mean_back():
+    restored, count = without_clipping(np.minimum(GROWTH + 0.01 * NOISE, 1.2))
+    assert count > 50 and np.nanmean((restored - GROWTH)[300:]) == pytest.approx(0, abs=0.002)
+
+
+SOUND_SERIES = {
+    "rounded plateau": GROWTH.round(3),
+    "coarse plateau": GROWTH[::20].round(3),
+    "noisy plateau": (GROWTH + 0.002 * NOISE).round(2),
+    "rest, then a step": (22 + 9 * -np.expm1(-9 * np.maximum(TIMES[::4] - 3, 0))).round(1),
+    "drained tank": np.maximum(3 - TIMES, 0) ** 2 + 1,
+    "clean stop": np.minimum(RINGING, 3),
+    "periodic": np.sin(np.pi * np.arange(450) / 25).round(6),
+    "counts": np.random.default_rng(0).poisson(2000 * np.exp(-4 * TIMES)) * 1.0,
+    "on and off": (RINGING > 0) * 5.0,
+    "held levels": np.repeat(NOISE[:50], np.where(NOISE[:50] > 1, 20, 4)),
+}
+
+
+@pytest.mark.parametrize("name", SOUND_SERIES)
+def test_a_series_that_rests_at_its_extreme_is_kept(name):
+    assert without_clipping(SOUND_SERIES[name])[1] == 0
