@@ -73,7 +73,7 @@ def validate_law(
         validation.notes += [
             f"It was tested by {kind.title}, as the usual way was refused. {text}" for text in refusals
         ]
-        if validation.conclusive or not needs_verdict:
+        if validation.conclusive or not (needs_verdict or kind.defers_to_reserve):
             return validation
         if not kind.reserve:
             break
