@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import sympy
@@ -121,8 +120,11 @@ class LawDynamics:
                         np.clip(point, *self.law.bounds),
                     )
                 )
-        best = islice(sorted(scanned, key=lambda pair: pair[0]), SHORTLIST)
-        return [pilot._replace(values=point) for _, point in best]
+        ranked = [point for _, point in sorted(scanned, key=lambda pair: pair[0])]
+        # A broad mirror image, such as the far root of a quadratic, can crowd out the signs that were meant.
+        plainest = sorted(range(len(ranked)), key=lambda place: np.sum(ranked[place] < 0))[:1]
+        places = sorted({*range(len(ranked))[:SHORTLIST], *plainest})
+        return [pilot._replace(values=ranked[place]) for place in places]
 
     @np.errstate(all="ignore")
     def fits(self) -> list[SeriesFit]:

@@ -160,4 +160,11 @@ def test_a_drift_of_the_noise_is_no_evidence_for_a_term(bend, winner):
     best = symid.compare(data + 0.1 * xr.DataArray(flicker / flicker.std(), dims="t"), laws).to_dict()[
         "models"
     ][0]
-    assert best["name"] == winner and best["probability"] > 0.8
+    assert best["name"] == winner and best["probability"] > 0.8 and best["forecast_error"] < 0.02
+
+
+@pytest.mark.slow
+def test_the_near_root_of_a_quadratic_is_found():
+    data = record(lambda _, y: -(y - 22) / 700, [85], 3000, 300, 0.007)
+    model = symid.discover(data, "u_t = -k*(u - a) - b*(u - a)**2")
+    assert model.parameters["a"] == pytest.approx(22, rel=0.01)
