@@ -15,6 +15,7 @@ from symid.discovery.decision import calls_for_refit, goes_first, is_predictable
 from symid.discovery.delays import unknown_lags
 from symid.discovery.described import DescribedFit, DescribedProblem
 from symid.discovery.fit import Fit
+from symid.discovery.flicker import FlickerFitter, is_explained
 from symid.discovery.libraries import declared
 from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
@@ -223,6 +224,27 @@ def _on_cells(problems: Mapping[str, Problem]) -> Contest:
     return Contest(list(problems.values()), models, scores, against, lambda _, p: CellFitter(p).declared())
 
 
+def _under_flicker(problems: Mapping[str, Problem]) -> Contest:
+    """Rank with a gain for each frame. Raises `Unpredictable` unless the best law is then exact."""
+
+    def refit(_: Model, problem: Problem) -> Model:
+        return (fitter := FlickerFitter(problem)).model(fitter.fitted())
+
+    fitters = list(map(FlickerFitter, problems.values()))
+    fitted = [fitter.fitted() for fitter in fitters]
+    variance = min(each.variance for each in fitted)
+    scores = np.array(
+        [
+            each.assessment.fit.misfit / variance + each.price + STRONG_EVIDENCE * len(each.assessment.values)
+            for each in fitted
+        ]
+    )
+    if not is_explained(fitted[np.argmin(scores)]):
+        raise Unpredictable("Flicker does not explain what the best law leaves.")
+    models = list(map(confirm, map(FlickerFitter.model, fitters, fitted), problems.values()))
+    return Contest(list(problems.values()), models, scores, _log_odds_against(True), refit)
+
+
 def _by_steps(problems: Mapping[str, Problem]) -> Contest:
     """Rank by the likelihood of the steps. Raises `Unpredictable` if some law is no linear motion."""
     systems, fitter = _systems(problems), StepFitter(next(iter(problems.values())))
@@ -276,6 +298,8 @@ def hold_contest(problems: Mapping[str, Any]) -> Contest:
         with suppress(Unpredictable):
             if not first.evidence and holds_for(map(suits, problems.values())):
                 return contest_by(problems)
+    with suppress(Unpredictable):
+        return _under_flicker(problems)
     is_possible = is_predictable(first)
     with suppress(Unpredictable):
         if is_possible and goes_first(first):

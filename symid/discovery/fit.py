@@ -13,6 +13,7 @@ from symid.discovery.cell_search import with_source_tried
 from symid.discovery.decision import decide
 from symid.discovery.drives import with_drive_tried
 from symid.discovery.finishing import finished
+from symid.discovery.flicker import with_flicker_tried
 from symid.discovery.lagged_field import with_hidden_field_tried
 from symid.discovery.provenance import provenance_of, units_in
 from symid.discovery.response import with_response_tried
@@ -216,7 +217,7 @@ class Fit:
 
 @stage("trying remedies")
 def with_remedies_tried(model: Model, problem: Problem) -> Model:
-    """Try a drive, a hidden field, a sensor's response and a free source, where a law is wanting."""
-    model = with_drive_tried(model, problem)
+    """Try flicker, a drive, a hidden field, a sensor's response and a free source on a law in doubt."""
+    model = with_drive_tried(with_flicker_tried(model, problem), problem)
     model = with_hidden_field_tried(model, problem, lambda *solved: Fit(*solved).select().proposed_model())
     return with_source_tried(with_response_tried(model, problem), problem)

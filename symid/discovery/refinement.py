@@ -13,6 +13,7 @@ from sympy.core.function import AppliedUndef
 from symid.discovery import proposals
 from symid.discovery.cells import CellFitter
 from symid.discovery.described import refitted_experiment
+from symid.discovery.flicker import with_flicker_tried
 from symid.discovery.options import with_walls
 from symid.discovery.refit import Refitter
 from symid.discovery.resimulation import confirm
@@ -216,7 +217,7 @@ def refine(
             Problem(observations, system),
             CellFitter if record.evidence == "cells" else StepFitter,
         )
-        return confirm(fitter(problem).declared(), problem)
+        return with_flicker_tried(confirm(fitter(problem).declared(), problem), problem)
     system = System(model.scope, canonical(ansatz.equations, model.scope), sums, [])
     named = {symbol.name for e in record.equations for symbol in e.symbols}
     is_nonlinear = any(name.isidentifier() and name not in named for name in model.record.parameters)

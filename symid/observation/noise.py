@@ -237,9 +237,16 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     noise = _random_noise(values, uneven)
     # Noise that is clearly correlated has more power in a mean, and would pass for a pattern.
     correlation = max(np.dot(weights[1:], weights[:-1]) for weights in noise.correlation_filter)
-    if np.isnan(values).any() or correlation > CLEAR_CORRELATION:
+    frames = np.flatnonzero(~np.isnan(values).reshape(len(values), -1).any(axis=1))
+    if 2 * len(frames) < len(values) or correlation > CLEAR_CORRELATION:
         return noise
-    patterns = patterns_of(values, lambda array, axis, order: _difference(array, uneven[axis], axis, order))
+    # The frames without holes show the patterns, as a record at uneven times would.
+    points = list(uneven)
+    if len(frames) < len(values):
+        points[0] = 1.0 * frames if uneven[0] is None else uneven[0][frames]
+    patterns = patterns_of(
+        values[frames], lambda array, axis, order: _difference(array, points[axis], axis, order)
+    )
     if patterns and any(len(weights) > 1 for weights in noise.correlation_filter):
         # A faint pattern passes for a correlation.
         noise = _random_noise(values, uneven, may_correlate=False)

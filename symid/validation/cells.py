@@ -1,6 +1,7 @@
 """The validation of a law on binned cells, with its constants, sources and maps held."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import sympy
@@ -10,10 +11,12 @@ from symid.errors import InputError
 from symid.observation.observations import Observations
 from symid.prediction.modal.assessment import CellAssessment
 from symid.prediction.modal.binning import Binner
-from symid.prediction.modal.choices import MOST_CELLS
+from symid.prediction.modal.choices import GAIN_CELLS, MOST_CELLS
 from symid.prediction.modal.fitting import CellFit, balanced_sizes, refitted, with_best_start
+from symid.prediction.modal.gains import with_gains
 from symid.prediction.modal.profiles import Nodes
 from symid.prediction.modal.splitting import SplitLaw
+from symid.prediction.segments import Unpredictable
 from symid.printable import percent
 from symid.symbolic.curves import SplineFunction
 from symid.symbolic.parametric import ParametricLaw
@@ -40,7 +43,7 @@ class OnCells(Predictor):
     def suits(law: NumericLaw, observations: Observations) -> bool:
         return law.source == "cells" and observations.is_gridded
 
-    def _fit(self) -> CellFit:
+    def _fit(self, most_cells: int) -> CellFit:
         equations, scope = sympy.Tuple(*self.law.equations), self.observations.scope
         splines = {call.name: call for call in equations.atoms(SplineFunction)}
         equations = equations.xreplace({c: sympy.Function(name)(*c.args) for name, c in splines.items()})
@@ -57,7 +60,7 @@ class OnCells(Predictor):
                 run.samples.sel(_extent(splines[split.source], split.functions[split.source]))
             )
         binner = Binner(run, 0, (*split.law.variables, *split.law.inputs), crops=not splines)
-        movies = binner.movies(MOST_CELLS, bool(split.law.hidden))
+        movies = binner.movies(most_cells, bool(split.law.hidden))
         movies = [max(movies, key=lambda movie: len(movie.times))]
 
         def sampled(name: str) -> np.ndarray:
@@ -73,9 +76,18 @@ class OnCells(Predictor):
             refitted(CellFit(split, movies, shares, shares, profile, source=source, is_held=True))
         )
 
+    def _assessment(self) -> CellAssessment:
+        """On a line, each frame has a gain if the light clearly flickers."""
+        steady = CellAssessment(self._fit(MOST_CELLS), True)
+        if len(self.observations.scope.space) == 1 and not (steady.is_white or steady.fit.split.functions):
+            with suppress(Unpredictable):
+                if (fitted := with_gains(self._fit(GAIN_CELLS), True)).is_flicker:
+                    return fitted.assessment
+        return steady
+
     def validate(self) -> Validation:
-        fit = self._fit()
-        (movie,), (residuals,), assessment = fit.movies, fit.residuals, CellAssessment(fit, True)
+        fit = (assessment := self._assessment()).fit
+        (movie,), (residuals,) = fit.movies, fit.residuals
         values = movie.values[:, : residuals.shape[1]]
         units, inner = movie.noise[: residuals.shape[1], None], values[..., movie.mesh.is_inner]
         errors = units * residuals @ movie.mesh.spectrum[1].T

@@ -24,6 +24,12 @@ def test_flicker():
     assert np.sqrt(flicker.of_frames[1]) == pytest.approx(0.01, rel=0.35) and not any(flicker.of_pixels)
 
 
+def test_missing_frames_do_not_hide_flicker():
+    values = FIELD * (1 + 0.01 * np.random.default_rng(0).normal(size=T.shape))
+    values[20:24] = np.nan
+    assert np.sqrt(patterns(values).of_frames[1]) == pytest.approx(0.01, rel=0.35)
+
+
 @pytest.mark.parametrize("noise", [0, 0.01, 0.5])
 @pytest.mark.parametrize("system", ["allen_cahn", "kdv", "kuramoto_sivashinsky", "damped_wave"])
 def test_a_flawless_record_has_none(system, noise):

@@ -106,11 +106,15 @@ def plain_terms(fit: CellFit) -> list[Term]:
 
 @dataclass(frozen=True, eq=False)
 class CellAssessment:
-    """A finished fit. A `coarser` one of the same law shows the error of the cells."""
+    """A finished fit. A `coarser` one of the same law shows the error of the cells.
+
+    `gain_errors` is the covariance that the fitted gains of its frames add to the free constants.
+    """
 
     fit: CellFit
     is_declared: bool
     coarser: CellFit | None = None
+    gain_errors: np.ndarray | float = 0.0
 
     # A fit on cells follows no ridge, and makes no list of rivals or bounds.
     signed: ClassVar[tuple] = ()
@@ -239,7 +243,7 @@ class CellAssessment:
         shifts = (
             np.reshape(draws, (NOISE_DRAWS, -1)) @ inverse * stdtrit(NOISE_DRAWS, 0.975) / DEVIATIONS_FOR_95
         )
-        total = widest([shifts.T @ shifts / NOISE_DRAWS, inverse, *self.scatters.values()])
+        total = widest([shifts.T @ shifts / NOISE_DRAWS, inverse, *self.scatters.values()]) + self.gain_errors
         if fit.posterior:
             slopes = fit.columns.products(fit.jacobians[0]) @ inverse
             total = total + slopes.T @ fit.posterior.covariance @ slopes
