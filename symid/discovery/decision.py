@@ -376,7 +376,10 @@ def _by_steps(problem: Problem, propose: Proposer, selects: bool, fallback: Fall
     with suppress(InputError):
         is_new = {*(other := fallback()).terms, *other.record.parameters} - model.intervals.keys()
         # A density that is nearly flat fits many a law, and says less than the steps do.
-        is_sound = other.status == "identified" or (other.status == "ambiguous" and not model.scope.space)
+        is_close = other.status != "none" and _unexplained(other) < LARGEST_ARTEFACT
+        is_sound = other.status == "identified" or (
+            not model.scope.space and (other.status == "ambiguous" or is_close)
+        )
         if (is_new and is_sound) or (model.status == "none" and (is_sound or not model.scope.space)):
             return other.with_remarks(decisions=[f"Set aside the law of the steps. {model.reason}"])
     return model
