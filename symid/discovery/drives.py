@@ -11,7 +11,7 @@ from symid.discovery.refit import Refit, Refitter
 from symid.discovery.resimulation import confirm, with_checks
 from symid.errors import InputError
 from symid.evidence.problem import Problem
-from symid.inference.choices import FEW, STRONG_EVIDENCE
+from symid.inference.choices import DOMINANCE, FEW, STRONG_EVIDENCE
 from symid.inference.verdict import Criterion
 from symid.model.model import Model
 from symid.operators.spectrum import origin_of_phase, strongest_frequencies
@@ -26,7 +26,10 @@ _DOUBT = "A drive that was not declared may be a hum of the instrument. A record
 
 
 def _has_common_wave(problem: Problem) -> bool:
-    """Whether the rate of one real field's mean is mostly a sinusoid, too fast for a spline."""
+    """Whether the rate of one real field's mean is mostly a sinusoid, too fast for a spline.
+
+    The mean must move far beyond its noise, as some sinusoid fits any few random numbers.
+    """
     observations = problem.observations
     if len(observations.scope.fields) > 1 or observations.complex_fields:
         return False
@@ -35,7 +38,10 @@ def _has_common_wave(problem: Problem) -> bool:
     frames = values.reshape(len(times), -1)
     is_measured = np.isfinite(frames).any(axis=1)
     frames, times = frames[is_measured], times[is_measured]
-    rates = np.diff(np.nanmean(frames, axis=1)) / np.diff(times)
+    means, (noise,) = np.nanmean(frames, axis=1), observations.runs[0].measurement.noise.values()
+    if means.var() < DOMINANCE * noise.variance / np.isfinite(frames).sum(axis=1).mean():
+        return False
+    rates = np.diff(means) / np.diff(times)
     waves = (
         np.exp(1j * w * times[1:])
         for w in strongest_frequencies(times[1:], rates, 1)
