@@ -35,6 +35,11 @@ def _describe(name: str, function: FittedFunction) -> str:
     excess = (grid / (peak or 1) - 0.5).clip(0) * nodes.is_node
     if name == split.source and 0 < np.mean(excess > 0) < 0.5:
         centre = [np.average(along, weights=excess) for along in np.meshgrid(*nodes.places, indexing="ij")]
+        # Adding zero drops the sign of a centre that rounds to it.
+        centre = [
+            round(at, 3 - int(np.log10(np.ptp(along)))) + 0
+            for at, along in zip(centre, nodes.places, strict=True)
+        ]
         place = ", ".join(f"{axis} = {at:.4g}" for axis, at in zip(nodes.axes, centre, strict=True))
         return f"The source {name} reaches {peak:.3g}, and its strongest part is centred at {place}."
     switches = np.flatnonzero(np.diff(np.r_[False, excess.ravel() > 0, False]))

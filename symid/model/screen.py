@@ -25,6 +25,7 @@ LINES, LINES_PER_EQUATION = 15, 4
 FEWEST_REMARKS, MOST_RIVALS = 2, 2
 # Where a free curve is given in numbers, as shares of the range that the data supports.
 SAMPLED_SHARES = (0.1, 0.5, 0.9)
+TOO_SMALL = "What the law misses is too small to measure."
 
 
 def first_sentence(text: str) -> str:
@@ -158,7 +159,8 @@ def describe_prediction(record: ModelRecord, forecast: Forecast | None = None) -
     share = record.unexplained
     if record.evidence in ("weak", "latent", "increments"):
         left = f"{percent(share)} of the rate of change is" if share else "Only noise is"
-        return f"{left} left unexplained. Validation would show how well the law predicts."
+        size = f"{left} left unexplained." if share or record.status != "approximate" else TOO_SMALL
+        return f"{size} Validation would show how well the law predicts."
     if not share:
         return "Its prediction follows the record to within the noise."
     return f"Its prediction misses {percent(share)} of the change, beyond the noise." * (
