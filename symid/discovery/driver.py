@@ -10,13 +10,13 @@ from symid.discovery import libraries
 from symid.discovery.amplitudes import with_amplitudes
 from symid.discovery.delays import declared_with_delays
 from symid.discovery.fit import Fit
-from symid.discovery.search import Selection, search, unless_singular
+from symid.discovery.search import Selection, first_selection, search, unless_singular, with_best_design
 from symid.discovery.solution import Solution, complete_solutions, solution_of
 from symid.discovery.vector_readings import mirrored, notes_on_vectors, other_readings
 from symid.discovery.widenings import WIDENINGS, Widening
 from symid.discovery.widenings.widening import is_in_doubt, lacks_something
 from symid.errors import InputError
-from symid.evidence.source import Source
+from symid.evidence.source import Candidate, Source
 from symid.inference.choices import ROUGH_SHARE
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.verdict import failed_codes
@@ -96,6 +96,19 @@ def _is_input(solution: Solution) -> bool:
     )
 
 
+def _search_wider(source: Source, widening: Widening, pilot: Candidate, narrow: Solution) -> Selection | None:
+    """Search a wider library in steps of rising cost, and stop at the first that shows no gain."""
+    diagnostics = narrow.posterior.diagnostics
+    is_in_reach = source.name != "weak" or widening.is_in_reach(pilot.estimate, diagnostics)
+    if not (is_in_reach and source.may_improve(pilot, narrow.candidate)):
+        return None
+    first = first_selection(source, pilot, narrow.candidate)
+    if not widening.is_improving(first.best.diagnostics, narrow):
+        return None
+    selection = with_best_design(source, first)
+    return selection if widening.is_promising(selection.best.diagnostics, diagnostics) else None
+
+
 def _widen(
     source: Source, widening: Widening, solutions: list[Solution], tried: set[Library]
 ) -> list[Solution]:
@@ -120,14 +133,8 @@ def _widen(
     source.log.append(f"Widened the library by {widening.title}.")
     promising = {}
     for place, pilot in zip(wider, source.start(list(wider.values())), strict=True):
-        is_in_reach = source.name != "weak" or widening.is_in_reach(
-            pilot.estimate, solutions[place].posterior.diagnostics
-        )
-        if is_in_reach and source.may_improve(pilot, solutions[place].candidate):
-            selection = search(source, pilot, solutions[place].candidate)
-            # Only a promising law is worth a second reading of a large record.
-            if widening.is_promising(selection.best.diagnostics, solutions[place].posterior.diagnostics):
-                promising[place] = selection
+        if selection := _search_wider(source, widening, pilot, solutions[place]):
+            promising[place] = selection
     better, completed = {}, source.complete([s.best for s in promising.values()]) if promising else []
     for (place, selection), (evidence, estimate) in zip(promising.items(), completed, strict=True):
         if widening.is_used(estimate, (narrow := solutions[place].posterior).estimate):

@@ -51,12 +51,14 @@ class Selection(NamedTuple):
     Attributes:
         winner: The same terms as they were fitted in that contest, before any later change of design.
         fitted, tried: All candidates of that contest, and all supports that were proposed in it.
+        first_unexplained: The share that the library's best law left before any change of design.
     """
 
     best: Candidate
     winner: Candidate
     fitted: Sequence[Candidate]
     tried: Sequence[Support]
+    first_unexplained: float = 1.0
 
 
 def describe_terms(candidate: Candidate) -> str:
@@ -155,17 +157,25 @@ def _is_plain(source: Source, law: Candidate) -> bool:
     return is_short and law.diagnostics.is_adequate and not source.premises
 
 
-def search(source: Source, pilot: Candidate, incumbent: Candidate | None = None) -> Selection:
-    """The terms and the design that suit each other, from a pilot and the law of any narrower library."""
-    budget = Budget.of(source)
-    selection = select_terms(
-        source, source.warm_up(pilot), budget, _same_terms(incumbent, pilot) if incumbent else ()
-    )
+def first_selection(source: Source, pilot: Candidate, incumbent: Candidate | None = None) -> Selection:
+    """The best terms under the first design, from a pilot and the law of any narrower library."""
+    seeds = _same_terms(incumbent, pilot) if incumbent else ()
+    selection = select_terms(source, source.warm_up(pilot), Budget.of(source), seeds)
     if source.problem.is_first_look and not (incumbent or _is_plain(source, selection.best)):
         raise NoPlainLaw
     verb, count = "Selected" if source.problem.selects else "Fitted", len(selection.tried)
     source.log.append(f"{verb} {describe_terms(selection.best)}{f', of {count} laws tried' * (count > 1)}.")
-    selection = revise_design(source, selection, source.redesigns(), budget)
+    return selection
+
+
+def with_best_design(source: Source, first: Selection) -> Selection:
+    """The terms and the design that suit each other."""
+    selection = revise_design(source, first, source.redesigns(), budget := Budget.of(source))
     if budget.stops(selection.best):
         source.log.append("Ended this search, as its budget is spent and its law still explains little.")
-    return selection
+    return selection._replace(first_unexplained=first.best.diagnostics.unexplained)
+
+
+def search(source: Source, pilot: Candidate) -> Selection:
+    """Select the terms of a pilot's library, and then revise the design."""
+    return with_best_design(source, first_selection(source, pilot))

@@ -21,11 +21,15 @@ from symid.weakform.source import WeakForm
 
 @dataclass(frozen=True)
 class Solution:
-    """The `posterior` of one library, its final `evidence`, and the `candidate` that won the search."""
+    """The `posterior` of one library, its final `evidence`, and the `candidate` that won the search.
+
+    `first_unexplained` is the share that its best law left before any change of design.
+    """
 
     candidate: Candidate
     evidence: Evidence
     posterior: Posterior
+    first_unexplained: float = 1.0
 
     @property
     def library(self) -> Library:
@@ -76,7 +80,7 @@ def solution_of(source: Source, selection: Selection, evidence: Evidence, estima
     """With the rivals and the tests of a law that was taken to all the data."""
     posterior = _assess(evidence, _law_of(estimate), evidence.diagnose(estimate))
     posterior = posterior if source.is_linear else _with_fitted_rivals(posterior, selection)
-    return Solution(selection.best, evidence, posterior)
+    return Solution(selection.best, evidence, posterior, selection.first_unexplained)
 
 
 def complete_solutions(source: Source, selections: Sequence[Selection]) -> list[Solution]:

@@ -9,7 +9,15 @@ import numpy as np
 
 from symid.discovery.solution import Solution
 from symid.evidence.source import SAMPLING, Source
-from symid.inference.choices import ALIKE_NOISE, FEW_PARAMETERS, NUMERICAL_SHARE, RIVAL_LEVEL, ROUGH_SHARE
+from symid.inference.choices import (
+    ALIKE_NOISE,
+    DISCRETISATION_SHARE,
+    FEW_PARAMETERS,
+    NUMERICAL_SHARE,
+    RIVAL_LEVEL,
+    ROUGH_SHARE,
+    WORTHWHILE_GAIN,
+)
 from symid.inference.diagnostics import Diagnostics
 from symid.inference.dictionary import Dictionary
 from symid.inference.estimate import Estimate
@@ -51,6 +59,15 @@ class Widening(ABC):
     @abstractmethod
     def library(self, source: Source, solution: Solution) -> Library | None:
         """The wider library for the equations of this solution, if they call for it."""
+
+    def is_improving(self, first: Diagnostics, narrow: Solution) -> bool:
+        """Whether the first law of the wider library is worth the trial of other designs.
+
+        It must have a new term, and leave clearly less than the narrow library did under its first design.
+        """
+        bound = max((1 - WORTHWHILE_GAIN) * narrow.first_unexplained, DISCRETISATION_SHARE)
+        is_closer = first.is_adequate or first.unexplained < bound
+        return is_closer and self.is_used(first.estimate, narrow.posterior.estimate)
 
     def is_promising(self, wide: Diagnostics, narrow: Diagnostics) -> bool:
         """Whether the wider law, as fitted to the pilot tiles, is worth taking to all the data."""
