@@ -11,6 +11,7 @@ from measuring import Settings, Unavailable
 ROWS = {
     "discover": ("against_peers", "discovery"),
     "start": ("small_and_large_files", "start"),
+    "compare": ("comparison_speed", "four_hypotheses"),
     "files": ("small_and_large_files", "large_files"),
     "ace": ("against_peers", "additive"),
     "simulate": ("against_peers", "resimulation"),

@@ -7,6 +7,8 @@ import xarray as xr
 from scipy.integrate import solve_ivp
 
 import symid
+from symid.discovery.api import read_problem
+from symid.discovery.drives import _has_common_wave
 from symid.systems.scoring import score
 
 X = np.arange(96) * 2 * np.pi / 96
@@ -73,6 +75,24 @@ def test_a_drive_of_many_periods_gets_its_frequency(ansatz):
     start = {"u": np.sin(X) + 0.5 * np.cos(3 * X)}
     data = record(lambda t, u: 0.03 * d(u, 2) - d(u) + 2 * np.cos(9 * t), start, 15, 0.01, 300)
     assert symid.discover(data, ansatz).parameters["w"] == pytest.approx(9, abs=0.005)
+
+
+def test_no_drive_is_sought_in_the_noise_of_a_conserved_mean():
+    def count(drive):
+        clean = record(lambda t, u: 0.03 * d(u, 2) + drive * np.cos(9 * t), {"u": np.sin(X)}, 3.5, frames=13)
+        noisy = (symid.systems.add_noise(clean, 0.01, seed=seed) for seed in range(12))
+        return sum(_has_common_wave(read_problem(data, None)) for data in noisy)
+
+    assert (count(0), count(2)) == (0, 12)
+
+
+@pytest.mark.slow
+def test_a_wider_library_that_gains_nothing_tries_no_other_design():
+    start = {"u": np.sin(X) + 0.5 * np.cos(3 * X)}
+    data = record(lambda t, u: 0.05 * d(u, 2) - 0.5 * u + 2 * np.exp(-0.8 * t), start, 4, 0.003)
+    decisions = symid.fit(data).select().proposed_model().record.decisions
+    taken = decisions.index("Took the wider library's law for u_t.")
+    assert [text.split()[0] for text in decisions[taken + 1 : taken + 4]] == ["Widened", "Selected", "Did"]
 
 
 def test_a_second_harmonic_couples_two_amplitudes():

@@ -12,6 +12,7 @@ from msgspec import structs
 from scipy.integrate import solve_ivp
 
 import symid
+from symid.model.screen import describe_prediction
 from symid.printable import range_text
 
 SAVED = sorted(path for path in Path(__file__).parent.glob("format*/*.json") if path.stem != "shown")
@@ -95,6 +96,13 @@ def test_a_found_law_has_its_flux_whole_and_its_growth_factored(colony):
     assert 1.96 * model.covariance.loc["K", "K"] ** 0.5 == pytest.approx(
         np.ptp(model.intervals["K"]) / 2, 1e-3
     )
+
+
+def test_a_law_that_lacks_fit_is_not_said_to_leave_only_noise(colony):
+    record = structs.replace(symid.discover(colony, POROUS).record, forecast=None, evidence="weak")
+    record = structs.replace(record, equations=[structs.replace(record.equations[0], unexplained=0.0)])
+    assert describe_prediction(record).startswith("Only noise")
+    assert "too small to measure" in describe_prediction(structs.replace(record, status="approximate"))
 
 
 def test_the_explanation_has_a_declared_law_as_it_was_written_and_in_numbers():
