@@ -59,6 +59,13 @@ def _first_values(meanings: list[sympy.Expr], numbers: np.ndarray) -> dict[sympy
     return known
 
 
+def _separable(slopes: np.ndarray) -> tuple[int, np.ndarray]:
+    """The rank and the right singular vectors of slopes (numbers, constants), with rows of unit length."""
+    norms = np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), np.finfo(float).tiny)
+    _, sizes, axes = np.linalg.svd(slopes / norms)
+    return int(np.sum(sizes > INSEPARABLE)), axes
+
+
 def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits: Limits) -> NamedConstants:
     """Estimate the named constants by minimum distance, with their slopes for the delta method.
 
@@ -92,17 +99,17 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
         # No real constants give the numbers, as none give a negative K**m.
         return NamedConstants(fitted, {}, {}, conflict=FORBIDDING_COST, freedom=1)
     fit = least_squares(misses, start / scales, "3-point", (low / scales, high / scales), x_scale="jac")
-    relative = np.linalg.solve(whitener, fit.jac)
-    relative /= np.maximum(np.linalg.norm(relative, axis=1, keepdims=True), np.finfo(float).tiny)
-    _, sizes, axes = np.linalg.svd(relative)
-    rank = int(np.sum(sizes > INSEPARABLE))
-    gains = axes[:rank].T @ np.linalg.pinv(fit.jac @ axes[:rank].T) @ whitener
-    # The other parameters follow these as far as they are correlated with them.
-    following = fitted.covariance[:, places] @ whitener.T
-    moved = unit + following @ (fit.jac @ gains - whitener) @ unit[places]
     values = np.select(
         [is_held, fit.active_mask < 0, fit.active_mask > 0], [start, low, high], fit.x * scales
     )
+    # A constant that has moved far from its first value may show only on the scale of its last.
+    slopes = np.linalg.solve(whitener, fit.jac)
+    factors = max(np.ones(len(symbols)), abs(fit.x) + (fit.x == 0), key=lambda f: _separable(slopes * f)[0])
+    scales, jacobian, (rank, axes) = scales * factors, fit.jac * factors, _separable(slopes * factors)
+    gains = axes[:rank].T @ np.linalg.pinv(jacobian @ axes[:rank].T) @ whitener
+    # The other parameters follow these as far as they are correlated with them.
+    following = fitted.covariance[:, places] @ whitener.T
+    moved = unit + following @ (jacobian @ gains - whitener) @ unit[places]
     is_held |= fit.active_mask != 0
     is_tied = rank < len(places) or is_held.any()
     tied = Gaussian(fitted.mean + following @ fit.fun, moved @ fitted.covariance @ moved.T, fitted.freedom)
