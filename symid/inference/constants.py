@@ -4,7 +4,7 @@ With numbers m of covariance C that stand for g(constants), the constants minimi
 within their limits. Where there are more numbers than constants, or a limit holds, that moves the law too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +17,12 @@ from symid.operators.orthogonal import RANK_TOLERANCE, SPANNED
 from symid.symbolic.numeric import value_of
 
 Limits = Mapping[str, tuple[float, float]]
+Values = dict[sympy.Symbol, float]
 
 # A constant may have any unit, so its first value is sought among these, 2% apart.
 MAGNITUDES = np.geomspace(1e-30, 1e30, 7001)
+# Constants that can trade places, as the roots of a polynomial can, give one law in up to so many ways.
+MOST_SOLUTIONS = 6
 # A smaller relative singular value is rounding error: its square is below the rank tolerance of a Gram.
 INSEPARABLE = np.sqrt(RANK_TOLERANCE)
 
@@ -33,6 +36,7 @@ class NamedConstants:
         inseparable: The constants of which only combinations stand in the law.
         at_limits: Those that the data would take beyond a limit.
         conflict: The misfit that the shared constants and the limits add, with its degrees of `freedom`.
+        alternatives: Other values of the constants, within 2%, that give the same law.
     """
 
     parameters: Gaussian
@@ -42,21 +46,49 @@ class NamedConstants:
     at_limits: tuple[str, ...] = ()
     conflict: float = 0.0
     freedom: int = 0
+    alternatives: tuple[Mapping[str, float], ...] = ()
 
 
-def _first_values(meanings: list[sympy.Expr], numbers: np.ndarray) -> dict[sympy.Symbol, float]:
-    """Solve for each constant in turn, from the number with the fewest unknowns. Its others are set to 1."""
-    known: dict[sympy.Symbol, float] = {}
-    tried = np.concatenate([MAGNITUDES, -MAGNITUDES])
-    while pending := [
-        (m, number) for m, number in zip(meanings, numbers, strict=True) if m.free_symbols - {*known}
-    ]:
-        meaning, number = min(pending, key=lambda pair: len(pair[0].free_symbols - known.keys()))
-        symbol, *others = sorted(meaning.free_symbols - known.keys(), key=str)
-        known |= dict.fromkeys(others, 1.0)
-        misses = abs(value_of(meaning, {**known, symbol: tried}) - number)  # type: ignore[dict-item]
-        known[symbol] = number if meaning == symbol else tried[np.argmin(np.nan_to_num(misses, nan=np.inf))]
-    return known
+def _roots(meaning: sympy.Expr, symbol: sympy.Symbol, number: float) -> list[float]:
+    """Each value of its one symbol at which a meaning crosses the number, or else the one that comes closest."""
+    tried = np.concatenate([-MAGNITUDES[::-1], MAGNITUDES])
+    misses = value_of(meaning, {symbol: tried}) - number  # type: ignore[dict-item]
+    sizes, is_above = np.nan_to_num(abs(misses), nan=np.inf), misses.real > 0
+    is_least = (sizes[1:-1] < sizes[:-2]) & (sizes[1:-1] <= sizes[2:]) & np.isfinite(sizes[:-2] + sizes[2:])
+    crossings = tried[1:-1][is_least & (is_above[:-2] != is_above[2:]) & (tried[:-2] * tried[2:] > 0)]
+    return sorted(crossings, key=abs)[:MOST_SOLUTIONS] or [tried[np.argmin(sizes)]]
+
+
+def _first_values(pairs: Sequence[tuple[sympy.Expr, float]], symbols: Set[sympy.Symbol]) -> Iterator[Values]:
+    """Solve pairs of a meaning and its number by elimination, from the one with the fewest unknowns.
+
+    A factor or divisor is written in terms of the other constants. Any other constant is sought on a
+    logarithmic grid, with its companions at 1. Each of its roots gives a solution.
+    """
+    if not (pairs := [(meaning, number) for meaning, number in pairs if meaning.free_symbols]):
+        yield dict.fromkeys(symbols, 1.0)
+        return
+    meaning, number = pair = min(pairs, key=lambda pair: (len(pair[0].free_symbols), pair[0].is_Add))
+    symbol, *others = sorted(meaning.free_symbols, key=str)
+    factor, power = meaning.as_coeff_exponent(symbol)
+    if power in (1, -1) and number and not factor.has(symbol):
+        steps = [{symbol: (number / factor) ** power}]
+    else:
+        ones = dict.fromkeys(others, sympy.S.One)
+        steps = [
+            {**ones, symbol: sympy.Float(root)} for root in _roots(meaning.xreplace(ones), symbol, number)
+        ]
+    for step in steps:
+        rest = [(other.xreplace(step), value) for other, value in pairs if (other, value) != pair]
+        for known in _first_values(rest, symbols - step.keys()):
+            yield known | {name: float(value.xreplace(known)) for name, value in step.items()}
+
+
+def _preferred(solutions: Sequence[np.ndarray], low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
+    """Those with the fewest constants beyond a limit, and then below zero, with the largest first."""
+    faults = [(np.sum((values < low) | (values > high)), np.sum(values < 0)) for values in solutions]
+    best = [values for values, count in zip(solutions, faults, strict=True) if count == min(faults)]
+    return sorted(best, key=tuple, reverse=True)
 
 
 def _separable(slopes: np.ndarray) -> tuple[int, np.ndarray]:
@@ -81,14 +113,16 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
         return NamedConstants(fitted, {}, {})
     from scipy.optimize import least_squares  # slow to import, and most laws need none
 
-    first = _first_values(expressions, numbers)
     low, high = np.transpose([limits.get(symbol.name, (-np.inf, np.inf)) for symbol in symbols])
-    start = np.clip(unbounded := [first[symbol] for symbol in symbols], low, high)
+    pairs = list(zip(expressions, numbers.tolist(), strict=True))
+    solutions = [np.array([first[s] for s in symbols]) for first in _first_values(pairs, {*symbols})]
+    unbounded, *others = _preferred(solutions, low, high)
+    start = np.clip(unbounded, low, high)
     # A constant beyond a bound is held there, since the quadratic misfit misleads far from its estimate.
     is_held, slack = start != unbounded, INSEPARABLE * abs(start - unbounded)
     is_low, is_high = is_held & (start == low), is_held & (start == high)
     low, high = np.where(is_high, start - slack, low), np.where(is_low, start + slack, high)
-    scales = np.where(start != 0, abs(start), [abs(first[symbol]) or 1.0 for symbol in symbols])
+    scales = np.where(start != 0, abs(start), abs(unbounded) + (unbounded == 0))
     whitener = whitener_of(fitted.covariance[np.ix_(places, places)])
 
     def misses(scaled: np.ndarray) -> np.ndarray:
@@ -123,4 +157,9 @@ def named_constants(fitted: Gaussian, meanings: Mapping[int, sympy.Expr], limits
         tuple(names[is_held].tolist()),
         float(fit.fun @ fit.fun),
         len(places) - rank + int(is_held.sum()),
+        tuple(
+            dict(zip(names.tolist(), other.tolist(), strict=True))
+            for other in others
+            if not is_tied and is_known.all()
+        ),
     )

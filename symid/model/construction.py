@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from math import isclose
 
 import numpy as np
 import sympy
@@ -11,7 +12,7 @@ from sympy.core.function import AppliedUndef
 
 from symid.checks import run_checks
 from symid.evidence.force import RandomForce
-from symid.inference.choices import DEVIATIONS_FOR_95
+from symid.inference.choices import DEVIATIONS_FOR_95, SMALL_TERM
 from symid.inference.delay_profile import DelayProfile
 from symid.inference.expansion import Expansion
 from symid.inference.posterior import OtherDelay, OtherForm, OtherTerms, Posterior, Rival
@@ -162,6 +163,10 @@ class _EquationWriter:
                 f"The data cannot separate {', '.join(named.inseparable)}: the law has only "
                 f"{', '.join(known)}. Fix one of them to get the others."
             )
+        for other in named.alternatives[:1]:
+            moved = (n for n in other if not isclose(other[n], named.values[n], rel_tol=SMALL_TERM))
+            if values := ", ".join(f"{name} = {other[name]:.2g}" for name in moved):
+                yield f"The same law also has {values}. Bound one of these constants to choose."
         for name in named.at_limits:
             yield f"{name} lies at its bound, so its interval and those of the other numbers are rough."
 

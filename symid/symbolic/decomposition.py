@@ -241,6 +241,32 @@ def _collect(parts: Sequence[Part]) -> tuple[Part, ...]:
     return tuple(sorted((replace(p, factor=p.factor * w) for p, w in weights.items() if w != 0), key=repr))
 
 
+def _with_independent_constants(terms: Sequence[Term]) -> list[Term]:
+    """Fold each constant term that is a sum of others into their coefficients.
+
+    In r u (1 - u/K)(u - a), both r and a r/K multiply u², so the data gives only r + a r/K.
+    """
+    constant = sorted((term for term in terms if term.constant is not None), key=lambda t: len(t.parts))
+    weights = [
+        {
+            replace(part, factor=rest): number
+            for part in t.parts
+            for number, rest in [part.factor.as_coeff_Mul()]
+        }
+        for t in constant
+    ]
+    rows = dict.fromkeys(part for term in weights for part in term)
+    if len(rows) == sum(map(len, weights)):
+        return list(terms)
+    matrix = sympy.Matrix([[sympy.Rational(str(term.get(part, 0))) for term in weights] for part in rows])
+    echelon, pivots = matrix.rref()
+    sums = echelon * sympy.Matrix([term.constant for term in constant])
+    kept = [
+        replace(constant[p], name=str(total), constant=total) for p, total in zip(pivots, sums, strict=False)
+    ]
+    return [term for term in terms if term.constant is None] + kept
+
+
 def _connected_groups(links: list[set[str]], fields: list[str]) -> list[set[str]]:
     """Partition the fields into the connected components that the `links` make."""
     groups = [{field} for field in fields]
@@ -285,6 +311,7 @@ def libraries_from(
         if merged := _conservative_parts(places, scope):
             constant = None if merged[0].arguments else unknown
             terms.append(Term(str(unknown), merged, written=spellings.get(unknown, ()), constant=constant))
+    terms = _with_independent_constants(terms)
     links = [term.fields for term in terms]
     links += filter(None, (left.keys() & vector.components for vector in scope.vectors))
     sharing: dict[str, set[str]] = defaultdict(set)
