@@ -17,6 +17,7 @@ from symid.prediction.segments import Unpredictable
 from symid.prediction.selection import Term, transport_terms, with_terms
 from symid.prediction.state_space import orders_of_law
 from symid.symbolic.canonical import map_right_sides
+from symid.symbolic.combinations import with_combinations
 from symid.symbolic.hidden import System
 from symid.symbolic.library import placeholders
 from symid.symbolic.parametric import ParametricLaw, Values
@@ -47,13 +48,12 @@ class Proposal:
 
     def starting_at(self, parameters: Mapping[str, float]) -> "Proposal":
         """With the values that another fit gave to constants of the same names."""
-        return replace(
-            self, values={c: parameters[c.name] for c in self.law.constants if c.name in parameters}
-        )
+        names = {constant: self.names.get(constant, constant.name) for constant in self.law.constants}
+        return replace(self, values={c: parameters[name] for c, name in names.items() if name in parameters})
 
 
 def from_ansatz(system: System) -> Proposal:
-    """The ansatz in the user's own constants."""
+    """The ansatz in the user's own constants, or in their combinations where it has only those."""
     formulas, (placeholder,) = system.constants.formulas, placeholders(1)
 
     def written_out(call: AppliedUndef) -> sympy.Expr:
@@ -64,8 +64,10 @@ def from_ansatz(system: System) -> Proposal:
         return right.xreplace({c: written_out(c) for c in right.atoms(AppliedUndef) if c.name in formulas})
 
     equations = tuple(map_right_sides(with_formulas, system.equations))
-    law = ParametricLaw(system.scope, equations, system.sums, system.constants.limits)
-    return Proposal(law, names={constant: constant.name for constant in law.constants})
+    law, names = with_combinations(
+        ParametricLaw(system.scope, equations, system.sums, system.constants.limits)
+    )
+    return Proposal(law, names=names)
 
 
 def from_model(model: Model) -> Proposal:

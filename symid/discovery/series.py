@@ -96,12 +96,16 @@ def is_beyond_series(model: Model, problem: Problem) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class SeriesRefit:
-    """A law that was fitted to the series of a problem, with the `decisions` that led to its terms."""
+    """A law that was fitted to the series of a problem, with the `decisions` that led to its terms.
+
+    `names` are those of the constants that the user declared.
+    """
 
     problem: Problem
     assessment: SeriesAssessment
     decisions: Sequence[str]
     dropped: dict[str, list[str]]
+    names: dict[sympy.Symbol, str]
 
     @property
     def experiment(self) -> Observations:
@@ -152,8 +156,8 @@ class SeriesRefit:
             hold=fit.series.hold if law.inputs else "smooth",
             decisions=list(self.decisions),
         )
-        named = {c: c.name for c in law.constants if system or c not in law.coefficients}
-        record = record_of_prediction(assessment, provenance, named, self.dropped)
+        inner = {c: c.name for c in law.constants if c not in law.coefficients}
+        record = record_of_prediction(assessment, provenance, inner | self.names, self.dropped)
         return Model(finished(record), None, self, solve)
 
 
@@ -196,7 +200,7 @@ def _searched(problem: Problem) -> SeriesRefit:
     fit = _on_all(law, np.array([values[c] for c in law.constants]), search.best.fit, whole)
     rivals = [RivalLaw(*writer.law(rival.law), handicap) for handicap, rival in search.rivals()]
     decision = f"Selected the terms by their prediction of the series, of {len(search.fitted)} laws fitted."
-    return SeriesRefit(problem, SeriesAssessment(law, fit, False, rivals), [decision], {})
+    return SeriesRefit(problem, SeriesAssessment(law, fit, False, rivals), [decision], {}, {})
 
 
 def _with_wrapped_phases(law: ParametricLaw, values: np.ndarray) -> np.ndarray:
@@ -220,13 +224,16 @@ def refine_series(model: Model, problem: Problem) -> Model:
         fit = _exact_if_possible(law, fit.series, fit.iterate)
     except Diverged:
         raise Unpredictable("The law could not be fitted to this series.") from None
-    return SeriesRefit(problem, SeriesAssessment(law, fit, True), ["Refitted the law."], {}).model()
+    return SeriesRefit(
+        problem, SeriesAssessment(law, fit, True), ["Refitted the law."], {}, {**proposal.names}
+    ).model()
 
 
 def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     assert problem.system is not None
     controls = {sympy.Symbol(name): value for name, value in problem.observations.runs[0].controls.items()}
-    law = proposed = proposals.from_ansatz(problem.system).law.with_fixed(controls)
+    proposal = proposals.from_ansatz(problem.system)
+    law = proposed = proposal.law.with_fixed(controls)
     whole = series_for(law, problem.observations)
     dynamics = LawDynamics(law, series := whole.bounded(SELECTED_VALUES))
     if not sympy.Tuple(*law.rates.values()).free_symbols <= {*dynamics.arguments, *law.constants}:
@@ -247,7 +254,7 @@ def _declared(problem: Problem, selects: bool) -> SeriesRefit:
     fit = _on_all(law, _with_wrapped_phases(law, fit.iterate.values), fit, whole)
     assessment = SeriesAssessment(law, fit, True, (), others * is_whole)
     decision = "Fitted the ansatz by its prediction of the series."
-    return SeriesRefit(problem, assessment, [decision], dropped_terms(proposed, law))
+    return SeriesRefit(problem, assessment, [decision], dropped_terms(proposed, law), {**proposal.names})
 
 
 @stage("searching the series")

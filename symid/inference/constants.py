@@ -50,7 +50,7 @@ class NamedConstants:
 
 
 def _roots(meaning: sympy.Expr, symbol: sympy.Symbol, number: float) -> list[float]:
-    """Each value of its one symbol at which a meaning crosses the number, or else the one that comes closest."""
+    """Each value of its one symbol at which a meaning crosses the number, or else the closest one."""
     tried = np.concatenate([-MAGNITUDES[::-1], MAGNITUDES])
     misses = value_of(meaning, {symbol: tried}) - number  # type: ignore[dict-item]
     sizes, is_above = np.nan_to_num(abs(misses), nan=np.inf), misses.real > 0

@@ -154,15 +154,7 @@ class _EquationWriter:
         )
 
     def notes(self) -> Iterator[str]:
-        named, meanings = self.law.named, self.law.meanings.values()
-        if named.inseparable:
-            known = dict.fromkeys(
-                str(m) for m in meanings if set(map(str, m.free_symbols)) & {*named.inseparable}
-            )
-            yield (
-                f"The data cannot separate {', '.join(named.inseparable)}: the law has only "
-                f"{', '.join(known)}. Fix one of them to get the others."
-            )
+        named = self.law.named
         for other in named.alternatives[:1]:
             moved = (n for n in other if not isclose(other[n], named.values[n], rel_tol=SMALL_TERM))
             if values := ", ".join(f"{name} = {other[name]:.2g}" for name in moved):

@@ -132,8 +132,17 @@ def derived(record: ModelRecord, given: str | sympy.Expr, defined: Mapping[str, 
 
 
 def notes_on_constants(record: ModelRecord) -> Iterator[str]:
-    """Report constants that have no value, and pairs that the data knows far better together than apart."""
+    """Report constants that have no value, and those that the data knows only, or far better, together."""
     parameters = record.parameters.values()
+    combined = [p.name for p in parameters if record.ansatz and not (p.name.isidentifier() or "." in p.name)]
+    if combined and not record.experiment:
+        ansatz, scope = record.declared
+        declared = {symbol.name for equation in ansatz for symbol in constants_in(equation, scope)}
+        if inseparable := sorted(declared & {*re.findall(r"\w+", " ".join(combined))} - {*record.parameters}):
+            yield (
+                f"The data cannot separate {', '.join(inseparable)}: the law has only {', '.join(combined)}. "
+                "Fix one of them to get the others."
+            )
     if any(equation.dropped for equation in record.equations):
         ansatz, scope = record.declared
         named = " ".join([*record.fixed, *(parameter.name for parameter in parameters), *record.notes])

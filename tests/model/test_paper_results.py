@@ -129,6 +129,21 @@ def test_combinations_that_the_data_cannot_separate_are_named(colony):
     ) or "V/K = 0.19" in str(model)
 
 
+@pytest.mark.parametrize("evidence", ["weak", "prediction"])
+def test_constants_that_multiply_one_power_get_their_own_values(evidence):
+    data = solved(lambda u: 1.5 * u * (1 - u / 2) * (u - 0.5), frames=61 if evidence == "weak" else 7)
+    model = symid.discover(data, "u_t = D*u_xx + r*u*(1 - u/K)*(u - a)", evidence=evidence)
+    assert model.parameters == pytest.approx({"D": 0.2, "r": 1.5, "K": 2, "a": 0.5}, rel=0.05)
+
+
+def test_a_fit_by_simulation_gives_only_the_combinations_that_it_can_know():
+    data = solved(growth, frames=7).drop_attrs()
+    model = symid.discover(data, "u_t = k/(rho*c)*u_xx + r*u - m*u - b*u**2", evidence="prediction")
+    sizes = {name: abs(value) for name, value in model.parameters.items()}
+    assert sizes == pytest.approx({"k/(c*rho)": 0.2, "m - r": 0.8, "b": 0.4}, rel=0.05)
+    assert "cannot separate c, k, m, r, rho" in model.explain()
+
+
 @pytest.mark.parametrize(
     ("ansatz", "term"), [("u_t = D*u_xx + D*u", r"D\*u"), ("u_t = D*u_xx - u*u_x", r"u\*u_x")]
 )

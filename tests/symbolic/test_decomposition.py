@@ -47,6 +47,15 @@ def test_known_terms_stand_apart_and_the_order_of_writing_is_lost():
     assert problems_of("u_t = f(u) + D*(v_xx + u_xx) - u_x*u") == [problem]
 
 
+def test_constants_that_multiply_one_term_are_one_unknown():
+    (problem,) = problems_of("u_t = D*u_xx + r*u - m*u")
+    assert len(problem.terms) == 2
+    assert {frozenset(map(str, term.constant.free_symbols)) for term in problem.terms} == {
+        frozenset("D"),
+        frozenset("mr"),
+    }
+
+
 def test_equations_are_fitted_together_only_if_they_share_an_unknown():
     assert [p.fields for p in problems_of("u_t = D*u_xx; v_t = E*v_xx")] == [("u",), ("v",)]
     assert [p.fields for p in problems_of("u_t = D*u_xx; v_t = D*v_xx")] == [("u", "v")]
