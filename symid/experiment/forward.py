@@ -13,7 +13,7 @@ from symid.experiment.forcing import Forcing
 from symid.experiment.formula import Parameters, formula_of
 from symid.experiment.galerkin import Galerkin, Space, along_axes
 from symid.experiment.mesh import Basis
-from symid.experiment.radau import DAMPED_STEPS, Radau, Step, lagrange_weights
+from symid.experiment.radau import DAMPED_STEPS, RULE, Radau, Step
 from symid.experiment.sensors import Probe
 from symid.experiment.windows import Window
 from symid.observation.points import Samples
@@ -156,7 +156,7 @@ class Simulator:
                             known = {**parameters.constants, self.space.time: step.times}
                             (nodes,) = probe(step.states, known, parameters.splines)
                             clock = slice(None if np.ptp(step.times, axis=1).any() else 1)
-                            weights = lagrange_weights(
+                            weights = RULE.interpolation(
                                 (times[rows, None] - begin[clock]) / (finish - begin)[clock]
                             )
                             readings[number][rows] = np.einsum("skm,smk->sm", nodes[places[rows]], weights)

@@ -16,15 +16,13 @@ from scipy.sparse import csr_array
 from symid.experiment.banded import Solver
 from symid.experiment.formula import Parameters
 from symid.experiment.galerkin import RATE, STORAGE, Galerkin
+from symid.operators.radau import radau_rule
 from symid.prediction.dynamics import Diverged
 from symid.simulation.choices import SHORTEST_STEP
 
-# The start of a step and its three stages, as shares of it.
-NODES = np.array([0, (4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
-_POWERS = np.arange(4)
-_TO_POWERS = np.linalg.inv(NODES[:, None] ** _POWERS)
+RULE = radau_rule(3)
 # The slopes at the nodes of the cubic that starts at zero and has given values at the stages.
-_SLOPES = (_POWERS * NODES[:, None] ** np.maximum(_POWERS - 1, 0)) @ _TO_POWERS[:, 1:]
+_SLOPES = RULE.differentiation[:, 1:]
 _eigenvalues, _eigenvectors = np.linalg.eig(_SLOPES[1:])
 # One real mode, and one of a conjugate pair.
 _MODES = np.argsort(_eigenvalues.imag)[1:]
@@ -38,11 +36,6 @@ NEWTON_TOLERANCE, SLOW_CONTRACTION = 0.1, 0.03
 FIRST_STEP = 1e-4
 # A field that exceeds its size this many times has blown up.
 BLOWN_UP = 1e7
-
-
-def lagrange_weights(shares: np.ndarray) -> np.ndarray:
-    """The weights (..., 4) of the nodes in the cubic through them, at these shares of a step."""
-    return shares[..., None] ** _POWERS @ _TO_POWERS
 
 
 class Step(NamedTuple):
@@ -159,9 +152,11 @@ class Radau:
             length = 1 - done if done + 1.1 * length > 1 else length
             if last is None:
                 stored, rate = system.evaluate(state, now[None], self.parameters)
-            times = start + (done + length * NODES[:, None]) * span
+            times = start + (done + length * RULE.nodes[:, None]) * span
             guess = (
-                lagrange_weights(1 + NODES[1:] * length / last[0]) @ last[1] if last else state.repeat(3, 1)
+                RULE.interpolation(1 + RULE.nodes[1:] * length / last[0]) @ last[1]
+                if last
+                else state.repeat(3, 1)
             )
             if jacobians is None:
                 # In the middle of the step, it is nearest to that of every stage.

@@ -10,31 +10,17 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from numpy.polynomial import legendre, polynomial
+from numpy.polynomial import polynomial
 from scipy.interpolate import BSpline, make_interp_spline
+
+from symid.operators.radau import radau_rule
 
 # A spline of this degree has a fourth derivative that is good to 1% at four nodes to a wavelength.
 DEGREE = 7
 STAGES = 3
-
-
-def radau_rule(stages: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Construct Radau IIA collocation on [0, 1] (Hairer and Wanner, Solving ODEs II, section IV.5).
-
-    Its nodes are the roots of P_s - P_(s-1), for Legendre polynomials P that are shifted to that interval.
-
-    Returns:
-        The levels, which are 0 and the nodes; the weights of the quadrature on the nodes; in column j the
-        coefficients of the Lagrange polynomial of level j; and (stages, levels), its slope at each node.
-    """
-    nodes = (1 + legendre.legroots([0] * (stages - 1) + [-1, 1])) / 2
-    levels = np.array([0, *nodes[:-1], 1])
-    cardinal = np.linalg.inv(polynomial.polyvander(levels, stages))
-    quadrature = polynomial.polyint(cardinal).sum(axis=0)[1:]
-    return levels, quadrature, cardinal, polynomial.polyval(levels[1:], polynomial.polyder(cardinal)).T
-
-
-LEVELS, QUADRATURE, _CARDINAL, DIFFERENTIATION = radau_rule(STAGES)
+RADAU = radau_rule(STAGES)
+# (stages, levels): the slope at each stage, from the values at the levels of an element.
+DIFFERENTIATION = RADAU.differentiation[1:]
 
 
 @dataclass(frozen=True)
@@ -81,7 +67,7 @@ class Grid:
     def __init__(self, edges: np.ndarray, lines: Sequence[Line]) -> None:
         self.edges, self.lines, self.durations = edges, tuple(lines), np.diff(edges)
         self.elements = len(self.durations)
-        self.times = np.append(edges[0], edges[:-1, None] + self.durations[:, None] * LEVELS[1:])
+        self.times = np.append(edges[0], edges[:-1, None] + self.durations[:, None] * RADAU.nodes[1:])
         self.shape = tuple(len(line.nodes) for line in lines)
         self.size = int(np.prod(self.shape))
         mesh = np.meshgrid(*(line.nodes for line in lines), indexing="ij")
@@ -92,7 +78,7 @@ class Grid:
     @property
     def shares(self) -> np.ndarray:
         """(levels - 1,): the share of the record that each stage stands for."""
-        return np.outer(self.durations, QUADRATURE).ravel() / self.durations.sum()
+        return np.outer(self.durations, RADAU.tableau[-1]).ravel() / self.durations.sum()
 
     def derivative(self, orders: tuple[int, ...]) -> np.ndarray:
         """The differentiation matrix (nodes, nodes), for an order along each line."""
@@ -116,7 +102,7 @@ class Grid:
         element = np.clip(np.searchsorted(self.edges, times) - 1, 0, self.elements - 1)
         phases, durations = times - self.edges[element], self.durations[element]
         value, bend = (
-            polynomial.polyval(phases / durations, polynomial.polyder(_CARDINAL, n)) for n in (0, 2)
+            polynomial.polyval(phases / durations, polynomial.polyder(RADAU.cardinal, n)) for n in (0, 2)
         )
         return element, (value + variance / 2 * bend / durations**2).T
 

@@ -6,18 +6,7 @@ that ξ is linear in the errors of x and x' and in any change of f. All steps ar
 See Hairer and Wanner, Solving Ordinary Differential Equations II, section IV.5.
 """
 
-from functools import cache
-
 import numpy as np
-from numpy.polynomial import legendre
-
-
-@cache
-def radau_tableau(stages: int) -> np.ndarray:
-    """The matrix a of Radau IIA, of order 2 * stages - 1. Its row sums are the nodes in (0, 1]."""
-    nodes = (1 + legendre.legroots([0] * (stages - 1) + [-1, 1])) / 2
-    powers = np.arange(1, stages + 1)
-    return nodes[:, None] ** powers / powers @ np.linalg.inv(nodes[:, None] ** (powers - 1))
 
 
 class Steps:

@@ -12,8 +12,8 @@ from scipy.interpolate import make_interp_spline
 from scipy.ndimage import maximum_filter1d
 
 from symid.inference.choices import FEW
+from symid.operators.radau import radau_rule
 from symid.operators.spectrum import strongest_frequencies
-from symid.series.collocation import radau_tableau
 from symid.series.smoothing import SMOOTHING_WEIGHTS, Smoothed, smoothed
 from symid.simulation.history import Hold
 
@@ -147,7 +147,7 @@ class Series:
             return constant * (HARMONICS * self.turn) ** (2 * s - 1)
 
         enough = (s for s in STAGE_COUNTS if error(s) < allowed and self.values.size > FEW_VALUES)
-        return radau_tableau(next(enough, STAGE_COUNTS[-1]))
+        return radau_rule(next(enough, STAGE_COUNTS[-1])).tableau
 
     @cached_property
     def stage_times(self) -> np.ndarray:

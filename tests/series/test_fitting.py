@@ -9,7 +9,6 @@ from scipy.ndimage import gaussian_filter1d
 
 from symid.operators.spectrum import strongest_frequencies
 from symid.series.assessment import SeriesAssessment
-from symid.series.collocation import radau_tableau
 from symid.series.fitting import Iterate, Linearisation, fit_series
 from symid.series.likelihood import CONSTANT, PROPORTIONAL
 from symid.series.record import Series
@@ -29,13 +28,6 @@ def spring(times, noise=0.0, seed=0):
     series = Series(times, np.zeros(len(times), int), measured, np.zeros((len(times), 0)), (1, 1))
     rows = tuple(tuple(Summand(Term((j,)), entry) for j, entry in enumerate(row)) for row in MATRIX)
     return series, SumOfTerms(rows, TermLibrary(series).spans, 2)
-
-
-@pytest.mark.parametrize("stages", [2, 3, 4, 5])
-def test_the_last_row_of_a_tableau_integrates_polynomials_to_its_order(stages):
-    tableau = radau_tableau(stages)
-    powers = np.arange(2 * stages - 1)
-    assert np.allclose(tableau[-1] @ tableau.sum(axis=1)[:, None] ** powers, 1 / (powers + 1))
 
 
 def test_a_step_of_a_linear_law_is_its_matrix_exponential():
