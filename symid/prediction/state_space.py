@@ -21,7 +21,7 @@ from symid.prediction.kronecker import Operator
 from symid.prediction.segments import Segment, Unpredictable
 from symid.simulation.boundaries import Wall
 from symid.symbolic.curves import convolve
-from symid.symbolic.field_derivatives import derivatives_in
+from symid.symbolic.field_derivatives import FieldDerivative, derivatives_in
 from symid.symbolic.parametric import ParametricLaw
 
 
@@ -39,9 +39,11 @@ def orders_of_law(law: ParametricLaw) -> dict[str, Orders]:
     is_local = not any(equation.has(convolve) for equation in law.equations)
     if not (is_local and calls <= set(map(law.scope.field, law.scope.fields))):
         raise Unpredictable("A fit by prediction takes no free curve, delay, map or kernel.")
-    rates, orders = {lhs.field: lhs.orders[0] for lhs in law.rates}, {}
-    if any(any(lhs.orders[1:]) or not lhs.orders[0] for lhs in law.rates):
+    if not all(
+        isinstance(lhs, FieldDerivative) and lhs.orders[0] and not any(lhs.orders[1:]) for lhs in law.rates
+    ):
         raise Unpredictable("A fit by prediction takes a rate on each left side.")
+    rates, orders = {lhs.field: lhs.orders[0] for lhs in law.rates}, {}
     for lhs, right in law.rates.items():
         used = [derivative for derivative in derivatives_in(right) if derivative.field in rates]
         if any(derivative.orders[0] >= rates[derivative.field] for derivative in used):

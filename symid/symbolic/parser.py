@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,12 @@ _SQUARE = re.compile(rf"\|(?P<gradient>∇)?(?P<name>{_NAME})\|²")
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?j?"
 _TOKEN = re.compile(
     rf"(?P<number>{_NUMBER})|(?P<nabla>{_NABLA.pattern})|(?P<dot>·)|{_SQUARE.pattern}|{_NAME}'*"
+)
+# Leibniz's du/dt, or d2u/dx2 with its order written as 2, ^2, **2 or ².
+_ORDER = r"(?:\*\*)?[2-4²³⁴]"
+_LEIBNIZ = re.compile(
+    rf"(?<![\w/])[d∂](?P<order>(?:{_ORDER})?)(?P<field>{_NAME})"
+    r" ?/ ?[d∂](?P<axis>[^\W\d²³⁴]+)(?P=order)(?![\w(])"
 )
 _NABLAS = {
     "∇": ["grad"],
@@ -184,6 +191,19 @@ def _mask(token: re.Match[str]) -> str:
     return token[0] if token["number"] or token[0] in _KEPT_WORDS else "n" * len(token[0])
 
 
+def _without_leibniz(text: str, scope: Scope) -> str:
+    """Spell du/dt as diff(u, t, 1), if u is a field and t an axis, and the data has no du of its own."""
+
+    def spelled(quotient: re.Match[str]) -> str:
+        order, field, axis = quotient.group("order", "field", "axis")
+        is_derivative = field in scope.names and scope.axis_named(axis) and f"d{field}" not in scope.names
+        return (
+            f"diff({field}, {axis}, {unicodedata.digit(order[-1:] or '1')})" if is_derivative else quotient[0]
+        )
+
+    return _LEIBNIZ.sub(spelled, text)
+
+
 def _elements(node: ast.expr) -> list[ast.expr]:
     return node.elts if isinstance(node, ast.Tuple) else [node]
 
@@ -196,7 +216,8 @@ class _Reader:
     """
 
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self._text = " ".join(text.split()).replace("^", "**").replace("\N{MINUS SIGN}", "-")
+        plain = " ".join(text.split()).replace("^", "**").replace("\N{MINUS SIGN}", "-")
+        self._text = _without_leibniz(plain, vocabulary.scope)
         self._vocabulary = vocabulary
         self._depth = 0
 

@@ -27,6 +27,12 @@ u_x = Derivative(u, x)
         ("u_yxyx", Derivative(u, (x, 2), (y, 2))),
         ("u_tx", Derivative(u, x, t)),
         ("u_time", Derivative(u, t)),
+        ("a*du/dt - ∂v / ∂x", a * Derivative(u, t) - Derivative(v, x)),
+        (
+            "d2u/dx2 + d^2u/dy^2 + ∂³v/∂x³",
+            Derivative(u, (x, 2)) + Derivative(u, (y, 2)) + Derivative(v, (x, 3)),
+        ),
+        ("dH/dx + du/dz", Symbol("dH") / Symbol("dx") + Symbol("du") / Symbol("dz")),
         ("diff(u_y, x, 2)", Derivative(u, (x, 2), y)),
         ("Derivative(u, (x, 2))", Derivative(u, (x, 2))),
         ("diff(g(u), y, x)", Derivative(g(u), x, y)),
