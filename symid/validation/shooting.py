@@ -59,7 +59,7 @@ class Shooting(Predictor):
     def forecast(self) -> Validation:
         return self._shoot(needs_verdict=False)
 
-    def _shoot(self, needs_verdict: bool) -> Validation:
+    def _shoot(self, needs_verdict: bool, may_wrap: bool = True) -> Validation:
         system, options, run = EvolutionSystem(self.law.equations), self.options, self.run
         record = select_record(run.samples, system)
         # No stencil bridges a wide gap in space, so the longest part between gaps is simulated.
@@ -79,13 +79,15 @@ class Shooting(Predictor):
         ) | dict.fromkeys([*selection.crop, *parts], "data")
         record = record.isel(selection.crop)
         first = record[list(system.fields)].isel(t=selection.frames[0])
-        for axis in set(system.space) - conditions.keys():
+        undeclared = set(system.space) - conditions.keys()
+        guessed = undeclared - set(names_in(options.wraps))
+        for axis in undeclared:
             # A smooth seam can be wrapped, but noise can hide the kink at a wall that holds a value.
-            is_pinned = axis not in names_in(options.wraps) and any(
+            is_pinned = axis in guessed and any(
                 _is_pinned(first[name], axis, noise.at_points.get(name, 0.0)) for name in system.fields
             )
             wraps = not (system.metric_along(axis) or is_pinned) and may_be_periodic(first, axis)
-            conditions[axis] = "periodic" if wraps else "data"
+            conditions[axis] = "periodic" if wraps and (may_wrap or axis not in guessed) else "data"
         grid = wrap(record, [axis for axis in system.space if conditions[axis] == "periodic"])
         axes, instrument = make_axes(grid, system, conditions, options.accuracy), self.observations.instrument
         hindcast = run_hindcast(
@@ -102,4 +104,8 @@ class Shooting(Predictor):
         )
         if hindcast.is_spent:
             options.check_effort()
-        return check_forecasts(hindcast)
+        validation = check_forecasts(hindcast)
+        # Ends that are flat at first also suit an open field, so that guess must not convict a law.
+        if validation.status == "disagrees" and any(conditions[axis] == "periodic" for axis in guessed):
+            return self._shoot(needs_verdict, may_wrap=False)
+        return validation

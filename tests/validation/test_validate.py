@@ -447,3 +447,12 @@ def test_public_files_agree_with_their_equations(public_data, name, options, tex
 
 def test_cropped_public_burgers(public_data):
     assert check(BURGERS, load(public_data / "burgers.mat").isel(x=slice(80, 170))).error < 0.01
+
+
+def test_a_spot_that_spreads_out_of_view_is_not_held_to_a_periodic_box():
+    t, y, x = np.ix_(np.linspace(0, 12, 40), *[np.arange(48.0)] * 2)
+    variance = 9 + 8 * t
+    spot = np.exp(-((x - 22) ** 2 + (y - 25) ** 2) / (2 * variance)) / variance
+    data = xr.Dataset({"u": (("t", "y", "x"), spot)}, {"t": t.ravel(), "y": y.ravel(), "x": x.ravel()})
+    assert check("u_t = 4*(u_xx + u_yy)", data, 0.03).status == "agrees"
+    assert check("u_t = 2*(u_xx + u_yy)", data, 0.03).status == "disagrees"
