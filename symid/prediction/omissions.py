@@ -120,6 +120,20 @@ def _chance(regression: Regression, columns: Sequence[int], scale: float, floor:
     return float(chdtrc(len(scores), max(min(scores @ scores, robust) - floor, 0)))
 
 
+def _chance_of_probe_errors(regression: Regression, column: int, probes: int, floor: float) -> float:
+    """The p-value of independent errors of the probes looking so much like one term.
+
+    A score test has no power here, as it takes the size of the errors from the very pattern in question. This
+    is the likelihood ratio with that size fitted anew. The walls absorb two of n offsets, so a random pattern
+    gains g with a chance of about exp(-g (n - 3) / (2 (n - 2))), which is the tail of Student's t.
+    """
+    misfits = [
+        regression.misfit(free, regression.best_offsets(free)[1])
+        for free in (regression.constants, [*regression.constants, column])
+    ]
+    return float(chdtrc(1, max(misfits[0] - misfits[1] - floor, 0) * max(probes - 3, 0) / max(probes - 2, 1)))
+
+
 def score_omissions(fit: PredictionFit, terms: Sequence[Term]) -> Omissions:
     """Test for a hidden field, a source, drifting coefficients, and each of these further terms."""
     questions, term_columns = _Questions(fit), columns_of(terms, fit.law.scope)
@@ -140,5 +154,10 @@ def score_omissions(fit: PredictionFit, terms: Sequence[Term]) -> Omissions:
     for cause, places in questions.tests:
         chance = _chance(regression, [of_causes[place] for place in places], scale, floor)
         causes[cause] = min(causes.get(cause, 1.0), chance * len(questions.tests))
-    chances = [min(_chance(regression, [column], scale, floor) * len(terms), 1.0) for column in of_terms]
-    return Omissions(causes, dict(zip(terms, chances, strict=True)), regression)
+    chances = np.array([_chance(regression, [column], scale, floor) for column in of_terms])
+    if scale:
+        probes = fit.segments[0].place_count
+        chances = np.minimum(
+            chances, [_chance_of_probe_errors(regression, c, probes, floor) for c in of_terms]
+        )
+    return Omissions(causes, dict(zip(terms, np.minimum(chances * len(terms), 1), strict=True)), regression)

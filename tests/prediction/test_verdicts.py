@@ -44,6 +44,20 @@ def test_a_declared_law_keeps_what_matters_and_names_what_it_lacks(probes):
     assert lacking.status == "approximate" and lacking.record.equations[0].missing == ["u_x"]
 
 
+def test_the_offsets_of_probes_do_not_hide_a_missing_source(probes):
+    data = probes(x=np.linspace(0, 1, 6))
+    heated = data + 0.1 * data.x * (1 - data.x)  # the steady response to an even source
+    lacking = symid.discover(heated, "u_t = D*u_xx")
+    assert lacking.status == "approximate" and lacking.record.equations[0].missing == ["1"]
+    offsets = xr.DataArray(0.02 * np.random.default_rng(0).normal(size=6), dims="x")
+    assert symid.discover(data + offsets, "u_t = D*u_xx").status == "identified"
+
+
+def test_a_left_side_without_a_field_is_refused(probes):
+    with pytest.raises(symid.InputError, match="The left side a/b must hold"):
+        symid.discover(probes().isel(x=0, drop=True), "a/b = -k*u")
+
+
 def test_constants_may_be_fixed_or_bounded(probes):
     data, ansatz = probes(k=0.4), "u_t = D*u_xx - k*u"
     assert symid.discover(data, ansatz, constants={"k": 0.4}).parameters == pytest.approx(
