@@ -27,7 +27,7 @@ class Subject(NamedTuple):
     def listed(self, terms: Iterable[Term | int]) -> str:
         """Terms, or atoms of the dictionary, as ansatz text with commas between them."""
         whole = (term if isinstance(term, Term) else self.diagnostics.as_term(term) for term in terms)
-        return ", ".join(describe(term, self.library.scope) for term in whole)
+        return ", ".join(describe(term, self.library.scope, digits=4) for term in whole)
 
 
 Test = Callable[[Subject, Criterion], Check]

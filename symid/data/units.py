@@ -211,4 +211,9 @@ def with_units_of(result: xr.Dataset, source: xr.Dataset | Mapping[str, str]) ->
 def displayed(units: str | None) -> str:
     """Format a unit for a reader: as "µm²/s", and as nothing for a pure number."""
     raised = re.sub(r"\^(\d+)(?![\d.])", lambda power: power[1].translate(_SUPERSCRIPTS), units or "")
-    return "" if raised == "1" else raised
+    return "" if raised == "1" else with_degree_signs(raised)
+
+
+def with_degree_signs(units: str) -> str:
+    """Spell pint's degC and degF as °C and °F."""
+    return re.sub(r"\bdeg(?=[CF]\b)", "°", units)

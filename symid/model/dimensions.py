@@ -160,6 +160,11 @@ class Dimensions:
         if isinstance(node, convolve):
             lags = node.args[0].free_symbols & set(self.scope.coordinates)
             return combined(*factors, *((self.of(lag), 1) for lag in lags))
+        if node.is_Mul and (number := node.as_coeff_Mul()[0]).is_Float:
+            # In 0.7*u/(1 + 0.7*u) both numbers are one constant, whose unit the sum settles.
+            pairs = ((total, part) for total in node.atoms(sympy.Add) for part in total.args if part.is_Mul)
+            if pair := next((pair for pair in pairs if pair[1].as_coeff_Mul()[0] == number), None):
+                factors += [(self.of(pair[0]), 1.0), (self.of(pair[1]), -1.0)]
         if node.is_Mul or isinstance(node, _SAME_AS_ARGUMENT):
             return combined(*factors)
         for argument in node.args:

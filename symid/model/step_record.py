@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from symid.evidence.force import RandomForce
 from symid.inference.choices import DEVIATIONS_FOR_95, FEW
+from symid.model.derivation import with_interval
 from symid.model.edits import checksum
 from symid.model.refitted import record_of_prediction
 from symid.model.schema import ModelRecord, Provenance
@@ -35,8 +36,8 @@ def _notes(assessment: StepAssessment, forces: Mapping[str, RandomForce]) -> Ite
     steps = assessment.tracked.steps
     if assessment.tracked.is_series:
         for name, force in forces.items():
-            size = f"{force.strength:.3g} ± {np.ptp(force.interval) / 2:.2g}"
-            yield f"A random force of strength {size} acts on {name}, so D = {force.strength**2 / 2:.3g}."
+            diffusivity = with_interval(force.strength**2 / 2, [end**2 / 2 for end in force.interval])
+            yield f"The diffusivity of {name} is half the square of its random force: {diffusivity}."
         return
     count = int(steps.is_first.sum())
     yield (

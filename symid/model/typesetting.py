@@ -6,6 +6,7 @@ from math import isclose
 
 import sympy
 
+from symid.data.units import with_degree_signs
 from symid.model.derivation import plus_minus
 from symid.model.findings import reported_forces
 from symid.model.law_constants import LawConstant
@@ -22,7 +23,7 @@ def units_latex(units: str | None) -> str:
     """Typeset a unit for math mode, and a pure number as nothing."""
     if units in (None, "", "1"):
         return ""
-    pieces = _POWER.split(re.sub(r"^1/([^\W\d]+)$", r"\1^-1", units or ""))
+    pieces = _POWER.split(re.sub(r"^1/([^\W\d]+)$", r"\1^-1", with_degree_signs(units or "")))
     return "".join(
         f"^{{{p}}}" if n % 2 else rf"\text{{{escaped(p)}}}" for n, p in enumerate(pieces) if p or n == 0
     )

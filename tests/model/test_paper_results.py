@@ -12,6 +12,11 @@ from scipy.integrate import solve_ivp
 
 import symid
 from symid.cli import main
+from symid.data.units import displayed
+from symid.model.dimensions import Dimensions
+from symid.model.typesetting import units_latex
+from symid.symbolic.parser import parse_expression
+from symid.symbolic.scope import Scope
 from symid.systems import add_noise
 
 FISHER = "u_t = D*u_xx + r*u*(1 - u/K)"
@@ -347,3 +352,14 @@ def test_a_hypothesis_may_have_a_sum_of_powers_under_one_constant():
     data = symid.systems.add_noise(symid.systems.fisher(points=128), 0.02)
     laws = {"free": "u_t = D*u_xx + r*u*(1 - u/K)", "tied": "u_t = D*u_xx + r*u*(1 - u)"}
     assert symid.compare(data, laws)["tied"].parameters == pytest.approx({"D": 0.1, "r": 1}, rel=0.02)
+
+
+def test_a_number_that_a_sum_scales_keeps_its_unit_outside_that_sum():
+    scope = Scope(("u",), ())
+    dimensions = Dimensions(scope, {"u": "mM"})
+    terms = ("0.7*u**2/(1 + 0.7*u**2)", "0.7*u**2/(1 + 0.3*u**2)")
+    assert [dimensions.text(dimensions.of(parse_expression(term, scope))) for term in terms] == ["1", "mM^2"]
+
+
+def test_degrees_are_shown_with_their_sign():
+    assert displayed("degC/m^2") == "°C/m²" and "circ" in units_latex("degF")
