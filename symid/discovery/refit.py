@@ -70,7 +70,8 @@ class Refit:
                 )
             if any(axis.steady_orders):
                 low, high = (STEADY_WALLS.get(orders, "moving") for orders in axis.steady_orders)
-                yield f"The walls were found to be {low} at the low end of {name}, and {high} at the other."
+                ends = "both ends of {}" if low == high else "the low end of {}, and {} at the other"
+                yield f"The walls were found to be {low} at {ends.format(name, high)}."
         if operator.lt(*self.frame_counts):
             yield "To save time, {} of the {} frames were fitted.".format(*self.frame_counts)
         yield from system.notes if system else self.experiment.notes
