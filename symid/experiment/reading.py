@@ -54,9 +54,7 @@ class Description(NamedTuple):
 
 def read_domain(domain: object) -> dict[str, tuple[float, float]]:
     """The ends of each axis that a `domain` option names. None stands for an infinite one."""
-    how = (
-        'Give both ends as plain numbers, the lower first, as in domain={"x": (0, 60)} or --domain x=0:inf.'
-    )
+    how = 'Give both ends as plain numbers, the lower first, as in domain={"x": (0, 60)} or --domain x=0:inf.'
     if not isinstance(domain, Mapping | None):
         raise InputError(f"Cannot read the domain. {how}")
     ends = {}

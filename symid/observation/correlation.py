@@ -43,6 +43,24 @@ def _drift(lines: np.ndarray, first: np.ndarray) -> np.ndarray | None:
     return model[: max(np.count_nonzero(model > LEVEL_UNCERTAINTY**2), FEW + 2)]
 
 
+def smooth_correlation(lines: np.ndarray) -> np.ndarray | None:
+    """That of noise (cells, ...) along its first axis from lag 0 on, as a positive sum of Gaussians.
+
+    Any correlation that holds in every dimension is such a sum (I. J. Schoenberg, Ann. Math. 39, 811, 1938).
+    None if there is none, or if it does not die away, as that of a pattern or of a wave does not.
+    """
+    from scipy.optimize import nnls  # slow to import, and seldom needed
+
+    reach = min(len(lines) // 2, LONGEST_DRIFT)
+    lags = np.unique(np.geomspace(1, reach, 2 * FEW).astype(int))
+    measured, weights = np.append(1, _correlations(lines, lags)), np.append(1, 1 / lags)
+    bells = np.exp(-((np.arange(reach + 1)[:, None] / np.geomspace(1 / 2, reach / 2, 2 * FEW)) ** 2))
+    model = bells @ nnls(bells[np.append(0, lags)] * weights[:, None], measured * weights)[0]
+    if measured[1] < LEVEL_UNCERTAINTY or np.abs(model[lags] - measured[1:]).max() > 2 * LEVEL_UNCERTAINTY:
+        return None
+    return model[model > LEVEL_UNCERTAINTY**3] / model[0]
+
+
 def correlation_of_noise(lines: np.ndarray, may_bend: bool) -> np.ndarray | None:
     """That of values (cells, ...) along their first axis, from lag 0 until it has died away.
 

@@ -17,9 +17,10 @@ import numpy as np
 from symid.inference.choices import DIFFERENCE_SHARE, FEW, LEVEL_UNCERTAINTY
 from symid.observation.binning import bin_means
 from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
-from symid.observation.correlation import correlation_of_noise, filter_for
+from symid.observation.correlation import correlation_of_noise, filter_for, smooth_correlation
 from symid.observation.gaps import occupied
 from symid.observation.patterns import Patterns, patterns_of
+from symid.observation.smooth_noise import white_differences
 from symid.operators.least_squares import scaled_lstsq
 
 # The variance is measured in cells of about this many points, so that fronts spoil only a few.
@@ -235,6 +236,7 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
     values = values[box]
     uneven = [None if points is None else points[cut] for points, cut in zip(uneven, box, strict=True)]
     noise = _random_noise(values, uneven)
+    noise = _smooth_noise(values, uneven, float(np.nanmean(noise.variances_at(values)[0]))) or noise
     # Noise that is clearly correlated has more power in a mean, and would pass for a pattern.
     correlation = max(np.dot(weights[1:], weights[:-1]) for weights in noise.correlation_filter)
     frames = np.flatnonzero(~np.isnan(values).reshape(len(values), -1).any(axis=1))
@@ -251,6 +253,20 @@ def estimate_noise(values: np.ndarray, uneven: list[np.ndarray | None]) -> Noise
         # A faint pattern passes for a correlation.
         noise = _random_noise(values, uneven, may_correlate=False)
     return replace(noise, patterns=patterns)
+
+
+def _smooth_noise(values: np.ndarray, uneven: list[np.ndarray | None], known: float) -> Noise | None:
+    """Noise beyond the `known` variance that is too smooth, in time or in space, for `_random_noise`."""
+    for differences, axes in white_differences(
+        values.real, lambda array, axis, order: _difference(array, uneven[axis], axis, order), known
+    ):
+        filled = np.nan_to_num(differences)
+        by_lag = {axis: smooth_correlation(np.moveaxis(filled, axis, 0)) for axis in axes}
+        filters = {axis: filter_for(found) for axis, found in by_lag.items() if found is not None}
+        if len(filters) == len(axes) and _is_evenly_spread(differences):
+            variance = float(np.nanmean(differences**2))
+            return Noise(variance, tuple(filters.get(axis, (1.0,)) for axis in range(values.ndim)))
+    return None
 
 
 def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_correlate: bool = True) -> Noise:

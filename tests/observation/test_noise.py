@@ -66,3 +66,28 @@ def test_each_part_of_a_complex_field_has_the_variance_of_its_own_counts():
     noise = estimate_noise(real + 1j * imaginary + NOISE, EVEN)
     found = noise.scatter_at(np.array([200 + 800j, 400 + 1600j]))
     assert np.ravel([part.variance for part in found]) == pytest.approx([200, 400, 800, 1600], rel=0.1)
+
+
+def smooth_noise(widths, shape):
+    noise = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=shape), widths, mode="wrap")
+    return noise / noise.std()
+
+
+@pytest.mark.parametrize("white", [0, 0.04])
+@pytest.mark.parametrize("widths", [(0, 6), (6, 0), (0, 5, 5)])
+def test_noise_that_is_smooth_in_space_or_in_time_is_measured(widths, white):
+    shape = SIGNAL.shape if len(widths) == 2 else (60, 80, 80)
+    values = np.sin(sum(np.indices(shape)) / 10) + 0.05 * smooth_noise(widths, shape)
+    values += white * np.random.default_rng(2).normal(size=shape)
+    noise = estimate_noise(values, [None] * len(shape))
+    assert noise.std == pytest.approx(np.hypot(0.05, white), rel=0.06) and not noise.patterns
+    for width, weights in zip(widths, noise.correlation_filter, strict=True):
+        exact = np.exp(-(8**2) / (4 * width**2)) * 0.05**2 / (0.05**2 + white**2) if width else 0
+        assert np.dot(weights[8:], weights[:-8]) == pytest.approx(exact, abs=0.08)
+
+
+@pytest.mark.parametrize("regressor", [SIGNAL, np.gradient(SIGNAL, axis=1)], ids=["gain", "shift"])
+@pytest.mark.parametrize("factors", [NOISE[:, :1], NOISE[:1]], ids=["frames", "pixels"])
+def test_errors_of_frames_or_pixels_are_not_taken_for_smooth_noise(regressor, factors):
+    noise = estimate_noise(SIGNAL + 0.05 * factors * regressor + 0.002 * NOISE[::-1, ::-1], EVEN)
+    assert max(map(len, noise.correlation_filter)) < 30
