@@ -10,7 +10,7 @@ from symid.inference.choices import FEW
 from symid.observation.choices import HARMLESS_NOISE
 from symid.observation.observations import Observations, names_in
 from symid.observation.pauses import pauses
-from symid.observation.periodicity import may_be_periodic, wrap
+from symid.observation.periodicity import looks_periodic, may_be_periodic, wrap
 from symid.simulation.axes import declared_conditions, make_axes
 from symid.simulation.frames import select_record
 from symid.simulation.system import EvolutionSystem
@@ -105,7 +105,9 @@ class Shooting(Predictor):
         if hindcast.is_spent:
             options.check_effort()
         validation = check_forecasts(hindcast)
-        # Ends that are flat at first also suit an open field, so that guess must not convict a law.
-        if validation.status == "disagrees" and any(conditions[axis] == "periodic" for axis in guessed):
+        # Flat ends also suit an open field, so that guess must not convict a law.
+        if validation.status == "disagrees" and any(
+            conditions[axis] == "periodic" and not looks_periodic(first, axis) for axis in guessed
+        ):
             return self._shoot(needs_verdict, may_wrap=False)
         return validation

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.ndimage import gaussian_filter
 
 import symid
 from symid.simulation import simulate
@@ -71,6 +72,13 @@ def test_resampling_errors_are_not_taken_for_terms(fronts, seed):
 def test_correlated_noise_does_not_spoil_a_validation(fronts):
     data = add_noise(fronts, 0.1, "correlated")
     assert symid.discover(data).validate(data).status == "agrees"
+
+
+@pytest.mark.parametrize("widths", [(0, 6), (6, 0)])
+def test_noise_that_is_smooth_along_one_axis_leaves_the_law(fronts, widths):
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=fronts.u.shape), widths, mode="wrap")
+    model = symid.discover(fronts + 0.1 * float(fronts.u.std()) * noise / noise.std())
+    assert model.status == "identified" and score(model.to_dict(), fronts.attrs["equation"]).right
 
 
 def test_a_declared_left_side_stays_the_identity_under_noise(fronts):

@@ -123,9 +123,9 @@ def test_the_accuracy_of_the_stencils_can_be_set(burgers, error_of):
     assert error_of(high, burgers) < error_of(low, burgers) / 10
 
 
-def test_a_term_written_twice_belongs_to_the_first_name(burgers):
+def test_a_term_written_twice_gets_the_sum_of_its_constants(burgers):
     model = symid.discover(burgers, "u_t = a*u*u_x + E*u_xx + D*u_xx")
-    assert model.parameters == pytest.approx({"a": -1, "D": 0.1}, rel=1e-3)
+    assert model.parameters == pytest.approx({"a": -1, "D + E": 0.1}, rel=1e-3)
 
 
 def test_an_unknown_written_twice_is_one_unknown(burgers):

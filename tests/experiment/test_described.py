@@ -212,7 +212,7 @@ def test_an_ordinary_model_runs_in_a_described_experiment(slab):
         ({"boundary": "u = 0", "ansatz": "u_t = -a*u_xxxx"}, "2 for u at each end"),
         ({"domain": {"x": (0.5, 2)}, "initial": 0}, "beyond the domain"),
         ({"domain": {"x": (0, 9)}}, "Declare the state at t = 0"),
-        ({"domain": {"x": (1, 0)}}, "from low to high"),
+        ({"domain": {"x": (1, 0)}}, "the lower first"),
         ({"initial": "u + 1"}, "cannot depend on u"),
         ({"initial": "import os"}, "in the initial state"),
         ({"initial": {"w": 0}}, "w"),
