@@ -95,9 +95,13 @@ class MultipleShooting(Predictor):
         if options.span or self.suits(law, observations):
             parts = affordable_parts(self.whole, len(self.free.rates))
         else:
-            parts = [
-                busiest_part(max(self.whole, key=lambda s: len(s.times)), CHECKED_FUNCTIONS, CHECKED_FRAMES)
-            ]
+            longest = max(self.whole, key=lambda segment: len(segment.times))
+            parts = [part := busiest_part(longest, CHECKED_FUNCTIONS, CHECKED_FRAMES)]
+            # No crop removes a kink, and a basis that follows one in a plane takes minutes.
+            if part.basis.size > FEW * CHECKED_FUNCTIONS:
+                raise InputError(
+                    "Even a small part of the record has too much detail for a short simulation."
+                )
         if parts != self.whole:
             self.whole, self.notes = parts, ["Only the part of the record that changes most was simulated."]
         self.tested = [part for segment in self.whole if (part := _cut(segment, self.span))]
