@@ -15,6 +15,7 @@ def parameters(outcome):
     return {p["name"]: p["value"] for p in outcome.json["equations"][0]["parameters"]}
 
 
+@pytest.mark.long
 def test_a_lone_probe_is_fitted_saved_validated_and_simulated(cli):
     t = np.arange(1.0, 80)
     write_table("probe.csv", "time (min),C3cm", t, 2 * erfc(3 / np.sqrt(4 * 0.2 * t)))

@@ -46,6 +46,7 @@ def test_clean_data_gives_the_true_closed_form(name, target, spelling):
     assert reaction.xreplace(tenths) == sympy.sympify(spelling)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("level", "target"), [(0.1, 0.05), (0.2, 0.1)])
 @pytest.mark.parametrize("name", ["saturating", "sine", "kink"])
 def test_a_curve_is_found_under_noise(name, level, target):

@@ -88,6 +88,7 @@ def test_the_order_of_terms_does_not_matter(noisy):
     assert forward.to_dict() | {"ansatz": []} == backward.to_dict() | {"ansatz": []}
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_output(noisy, tmp_path):
     noisy.to_netcdf(tmp_path / "run.nc")
     script = "import json, sys, symid; print(json.dumps(symid.discover(sys.argv[1]).to_dict()))"
@@ -104,7 +105,7 @@ def test_the_data_is_left_as_it_was(noisy):
     xr.testing.assert_identical(holed, before)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("part", [{"t": slice(20, 23)}, {"x": slice(100, 109)}], ids=["frames", "patch"])
 def test_three_frames_or_one_small_patch_are_enough(part, error_of):
     data = systems.kuramoto_sivashinsky(points=512, duration=60, frames=601)

@@ -41,6 +41,7 @@ def plane(along_x, along_y):
     return add_noise(xr.Dataset({"u": (("t", "y", "x"), u)}, {"t": t, "y": x, "x": x}), 0.05)
 
 
+@pytest.mark.long
 def test_backward_diffusion_fits_but_is_never_identified():
     forward = modes(lambda k: -0.08 * k * k)
     model = symid.discover(add_noise(forward.copy(data={"u": forward.u.values[::-1]}), 0.01))
@@ -53,6 +54,7 @@ def test_a_fourth_derivative_makes_backward_diffusion_well_posed():
     assert score(model.to_dict(), "u_t = -0.1*u_xx - 0.01*u_xxxx").right
 
 
+@pytest.mark.long
 def test_a_source_in_time_goes_before_a_law_of_second_order():
     data = modes(lambda k: -0.3 - 0.08 * k * k) + xr.DataArray(np.exp(-0.3 * T) - np.exp(-1.5 * T), {"t": T})
     model = symid.discover(add_noise(data, 0.01))
@@ -153,6 +155,7 @@ def test_a_scalar_is_never_dropped_without_a_word():
     assert "The law does not depend on the scalar P = 1 to 2" in str(symid.discover(runs))
 
 
+@pytest.mark.long
 def test_counting_noise_adds_no_drift():
     clean = systems.kuramoto_sivashinsky()
     count, lowest = float(np.ptp(clean.u.values)) / 60, float(clean.u.min())
@@ -167,6 +170,7 @@ def test_a_complex_field_with_an_offset_beside_its_intensity_is_fitted_and_not_f
     assert model.status == "approximate" and "neither this law nor noise" in model.reason
 
 
+@pytest.mark.long
 def test_a_bound_species_that_is_not_told_from_the_free_one_is_not_identified():
     x, t = np.arange(128) * 0.5, np.arange(100) * 0.25
     spot = np.fft.rfft(1 - 0.7 * np.exp(-((x - 30) ** 2) / 28))
@@ -186,6 +190,7 @@ def forced(source, noise=0.02):
     return add_noise(data + response, noise)
 
 
+@pytest.mark.long
 def test_a_weak_steady_source_is_found():
     assert symid.discover(forced(0.0)).status == "identified"
     data, source = forced(0.004), 0.004 * np.cos(2 * X + 1)
@@ -297,7 +302,7 @@ def random_walks(frames, probes, seed):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_unrelated_probes_do_not_drift():
     assert symid.discover(random_walks(100, 10, 13)).status == "none"
 
@@ -319,7 +324,7 @@ def test_wrong_hypotheses_do_not_lend_the_right_one_a_random_force():
     assert not any(ranked.model.record.has_force for ranked in ranking.models)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_store_that_rough_rain_fills_is_no_independent_random_walk():
     random = np.random.default_rng(5)
     rain = random.exponential(6, 700) * (random.random(700) < 0.35)

@@ -39,7 +39,7 @@ def holds(model, **truth):
     return all(model.intervals[name][0] < value < model.intervals[name][1] for name, value in truth.items())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("decay", [0, 0.01])
 def test_five_pictures_get_no_source_and_keep_a_true_decay(decay):
     model = symid.discover(band(2, decay))

@@ -91,6 +91,7 @@ def test_a_declared_flow_has_its_own_names(view):
     assert fitted == pytest.approx({"a": 1, "nu": 0.02, "b": 0.1}, rel=0.03)
 
 
+@pytest.mark.slow
 def test_tiles_and_dask_change_nothing(box):
     noisy = add_noise(box, 0.05)
     alone, chunked = (
@@ -101,10 +102,12 @@ def test_tiles_and_dask_change_nothing(box):
     assert alone.parameters["nu"] == pytest.approx(0.02, rel=0.03)
 
 
+@pytest.mark.long
 def test_two_species_called_u_and_v_stay_two_species():
     assert not symid.discover(add_noise(systems.lambda_omega(), 0.02)).scope.vectors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", [systems.shallow_water, systems.toner_tu])
 def test_declared_vectors_get_isotropic_terms(system, error_of):
     clean = system(points=48, frames=41, duration=2)
@@ -124,7 +127,7 @@ def test_a_steady_force_of_unknown_shape_is_eliminated_and_recovered():
     assert float((force - 0.4 * forced).std()) < 0.02
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_scattered_samples_give_the_viscosity(box):
     table = add_noise(box, 0.01).to_dataframe().sample(5000, random_state=0).reset_index()
     model = symid.discover(table, NAVIER_STOKES, vectors=VELOCITY)
@@ -153,7 +156,7 @@ def test_an_image_that_is_mirrored_in_x_keeps_the_sign_of_advection(view, model)
     assert coefficients(mirrored) == pytest.approx(coefficients(model), rel=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_forecast_that_the_cap_on_work_cuts_short_has_not_diverged():
     flow = systems.navier_stokes(points=128, frames=80, viscosity=-0.1, hyperviscosity=0.005, drag=0.2)
     model = symid.discover(systems.add_noise(flow.isel(x=slice(96), y=slice(96)), 0.02, seed=0))

@@ -118,6 +118,7 @@ def test_dark_and_flat_frames_undo_the_camera(tmp_path, capsys, monkeypatch):
     assert result["validation"]["status"] == "agrees"
 
 
+@pytest.mark.slow
 def test_a_blur_is_measured_or_declared():
     clean = systems.kuramoto_sivashinsky()
     step = float(clean.x[1])

@@ -40,6 +40,7 @@ def follow_through(tmp_path):
     return follow
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "options", "level", "target"),
     [
@@ -65,6 +66,7 @@ def test_generated_laws_need_no_ansatz(make, options, level, target, error_of, f
     follow_through(model, data, clean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "level", "target"),
     [("nls", 0, 0.001), ("nls", 0.2, 0.03), ("klein_gordon", 0, 0.001), ("porous_fisher", 0, 0.03)],
@@ -113,6 +115,7 @@ CURVE_CASES = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CURVE_CASES)
 def test_an_unknown_curve_in_any_place(case, follow_through):
     make, level, ansatz, name, truth, target = CURVE_CASES[case]

@@ -21,6 +21,7 @@ def terms_of(model):
     return {term["term"]: term["coefficient"] for term in model.to_dict()["equations"][0]["terms"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("frames", "level"), [(1000, 0.05), (2000, 0.05), (2000, 0.01), (2000, 0)])
 def test_a_few_standing_waves_obey_the_wave_equation(frames, level):
     t = 0.05 * np.arange(frames)[:, None]

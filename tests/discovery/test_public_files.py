@@ -26,7 +26,7 @@ def test_a_clean_file_gives_its_law_with_no_options(name, public, public_data, e
     assert model.validate(public(name)).status == "agrees"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["inviscid_burgers", "porous_medium"])
 def test_a_solution_with_a_kink_resimulates_if_it_is_identified(name, public):
     data = public(name)
@@ -38,7 +38,7 @@ def test_a_solution_with_a_kink_resimulates_if_it_is_identified(name, public):
 
 
 @pytest.mark.parametrize("level", [0.003, 0.01])
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_error_at_a_noisy_kink_is_not_taken_for_a_reaction(level, public, error_of):
     data = public("porous_medium").isel(t=slice(13))
     assert error_of(symid.discover(add_noise(data, level)), data) <= 0.01

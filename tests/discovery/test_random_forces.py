@@ -124,7 +124,7 @@ def test_an_identity_twice_in_a_frame_is_refused(tracks):
         symid.discover(tracks.assign(id=tracks.id.where(tracks.index != 1, 0)))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_gray_scott_with_a_force_has_exactly_its_terms(error_of):
     clean = systems.fluctuating_gray_scott()
     assert error_of(symid.discover(add_noise(clean, 0.05)), clean) < 0.05

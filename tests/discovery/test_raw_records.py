@@ -64,6 +64,7 @@ def test_a_raw_recovery_gives_its_bleach_and_immobile_share(bleached, tmp_path, 
     assert model.validate(bleached.assign_coords(t=1.3 * T)).status == "disagrees"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("photons", "status"), [(30, "ambiguous"), (400, "identified")])
 def test_a_dim_cell_that_fades_keeps_its_law(photons, status):
     t, x = np.arange(60) / 10, np.arange(56) + 0.5
@@ -140,7 +141,7 @@ def test_a_mean_of_the_past_solves_its_equation():
     assert past_mean(ramp, 2.0)[:, 0].values == pytest.approx(t - 2 * (1 - np.exp(-t / 2)))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_hidden_inhibitor_is_found_beside_a_nonlinear_law():
     x, t, waves = np.arange(96) * 2 * np.pi / 96, np.linspace(0, 3, 80), 1j * np.arange(49)
 

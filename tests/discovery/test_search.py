@@ -29,6 +29,7 @@ def solved(rates, start, times, noise):
     return series(times, solution.y, noise)
 
 
+@pytest.mark.long
 def test_six_fields_without_a_law_try_no_other_windows_or_origins():
     values = gaussian_filter1d(np.random.default_rng(1).normal(size=(6, 1200)), 8)
     model = symid.discover(series(0.05 * np.arange(1200), values, 5e-4))

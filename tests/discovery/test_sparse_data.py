@@ -111,7 +111,7 @@ def test_a_second_order_law_from_scattered_samples():
     assert list(model.parameters) == ["a"] and holds(model, a=2.25)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_wells_in_a_plane():
     random = np.random.default_rng(0)
     x, y = (xr.DataArray(places, dims="well") for places in random.uniform(-3, 3, (2, 24)))
@@ -253,7 +253,7 @@ def test_refining_does_not_lift_the_doubt_of_a_search(spot):
     assert refined.status == "ambiguous" and "rival: u_t = -0.5*u_x" in str(refined)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_exact_record_of_slow_change_is_not_weighed_as_if_its_law_were_rough():
     x, t = np.arange(4, 13) / 16, 0.02 * np.arange(11, 61)
     profile = 4 * x * (1 - x) - 32 / np.pi**3 * np.sin(np.pi * x) * np.exp(-(np.pi**2) * t[:, None])

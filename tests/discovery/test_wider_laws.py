@@ -9,7 +9,7 @@ from symid import systems
 from symid.systems import add_noise
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "printed"),
     [

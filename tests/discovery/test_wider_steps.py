@@ -44,6 +44,7 @@ def coefficient(model, order, **at):
     )
 
 
+@pytest.mark.long
 def test_a_speed_that_varies_in_time_gets_its_closed_form():
     start = {"u": np.exp(2 * np.cos(X))}
     model = symid.discover(record(lambda t, u: 0.05 * d(u, 2) - 2 * np.exp(-0.4 * t) * d(u), start, 6, 0.005))
@@ -68,6 +69,7 @@ def test_a_force_over_a_density_is_found():
     assert result.right and result.error < 0.01
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "ansatz", ["u_t = D*u_xx + c*u_x + g*cos(w*t)", pytest.param(None, marks=pytest.mark.slow)]
 )

@@ -55,6 +55,7 @@ def test_the_description_is_printed_typeset_and_saved(column, outlet, tmp_path):
     assert float((simulated.u.squeeze("x") - outlet.u).std()) < 0.012 * float(outlet.u.std())
 
 
+@pytest.mark.long
 def test_a_wrong_law_is_not_identified_and_loses_a_comparison(outlet):
     comparison = symid.compare(outlet, {"right": "u_t = D*u_xx - v*u_x", "wrong": "u_t = D*u_xx"}, **COLUMN)
     assert comparison.winner == "right"
@@ -155,7 +156,7 @@ def test_an_unknown_response_is_found_up_to_an_affine_map(noisy, band):
     assert np.corrcoef(inverse, levels)[0, 1] > 0.9999
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_without_an_ansatz_a_response_is_offered_beside_the_nonlinear_law(noisy, band):
     c, t, x = band
     model = symid.discover(noisy(200 * np.exp(-2 * c), 0.003, t=t, x=x))
@@ -229,6 +230,7 @@ def test_a_bad_description_is_refused_with_its_cause(slab, options, cause):
         symid.discover(slab, **{"ansatz": "u_t = D*u_xx", **options})
 
 
+@pytest.mark.long
 def test_a_long_log_with_restless_walls_is_fitted_in_stretches(noisy, monkeypatch):
     monkeypatch.setattr("symid.experiment.cutting.MOST_KNOTS", 400)
     t, x = np.arange(6000.0), np.linspace(0, 1, 5)

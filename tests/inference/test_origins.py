@@ -19,6 +19,7 @@ def plain(request):
     return data, symid.discover(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_constant_added_to_a_field_costs_at_most_one_number(plain, seed):
     data, model = plain
@@ -85,7 +86,7 @@ CURVES = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("curve", CURVES)
 @pytest.mark.parametrize("offset", [300, 101325])
 def test_a_formula_far_from_zero_keeps_its_kind_and_its_printed_digits_suffice(curve, offset):

@@ -50,6 +50,7 @@ def test_each_spelling_is_the_same_law_and_survives_the_file(kind, tmp_path):
     assert used - set(model.scope.coordinates) == set(model.symbols)
 
 
+@pytest.mark.long
 @each_kind
 def test_the_covariance_holds_every_interval(kind):
     model = fitted(kind)
@@ -60,7 +61,7 @@ def test_the_covariance_holds_every_interval(kind):
     assert (np.linalg.eigvalsh(covariance / np.outer(deviations, deviations)) > -1e-6).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_covariance_is_that_of_repeated_experiments():
     clean = systems.fisher(points=128, frames=51)
     ansatz, names = "u_t = D*u_xx + r*u + s*u**2", ["D", "r", "s"]

@@ -210,7 +210,7 @@ def test_coarse_frames_of_a_wave_are_refitted_whatever_else_is_in_doubt():
 
 
 @pytest.mark.parametrize(("seed", "count"), [(4, 3), (5, 4)])
-@pytest.mark.slow
+@pytest.mark.long
 def test_probes_that_walk_independently_have_no_law(seed, count):
     walks = 20 + 0.1 * np.random.default_rng(seed).normal(size=(200, count)).cumsum(axis=0)
     data = xr.Dataset({"T": (("t", "x"), walks)}, {"t": 10.0 * np.arange(200), "x": 5.0 * np.arange(count)})

@@ -185,6 +185,7 @@ def test_a_few_probes_cannot_confirm_a_diffusivity():
         assert "coarse" in result.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [0, 0.02])
 @pytest.mark.parametrize("viscosity", [0.1, 0.2])
 def test_neither_an_offset_nor_the_spelling_changes_the_result(burgers, viscosity, level):
