@@ -9,13 +9,12 @@ from symid import systems
 from symid.systems import add_noise
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "printed"),
     [
         (systems.thin_film, "∇·(h**3*∇∇²h)"),
         (systems.benjamin_bona_mahony, "∇²u_t"),
-        pytest.param(systems.keller_segel, "∇·(n*∇c)", marks=pytest.mark.slow),
+        pytest.param(systems.keller_segel, "∇·(n*∇c)", marks=pytest.mark.long),
     ],
 )
 def test_the_search_grows_to_wider_laws(system, printed, error_of):

@@ -69,9 +69,8 @@ def test_a_force_over_a_density_is_found():
     assert result.right and result.error < 0.01
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
-    "ansatz", ["u_t = D*u_xx + c*u_x + g*cos(w*t)", pytest.param(None, marks=pytest.mark.slow)]
+    "ansatz", ["u_t = D*u_xx + c*u_x + g*cos(w*t)", pytest.param(None, marks=pytest.mark.long)]
 )
 def test_a_drive_of_many_periods_gets_its_frequency(ansatz):
     start = {"u": np.sin(X) + 0.5 * np.cos(3 * X)}
