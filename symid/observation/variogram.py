@@ -110,7 +110,8 @@ def has_drifting_pixels(values: np.ndarray) -> bool:
     # A variance has about as many degrees of freedom as its samples have relaxation times.
     rates = rises / lasting[-2:]
     scatter = np.sqrt(np.sum(2 / (counts[-2:] * rates)))
-    return bool(abs(np.log(rates[1] / rates[0])) < FLAT + 2 * scatter)
+    # Waves that relax within a frame all seem to have one rate, but the shorter ones rise less.
+    return bool(np.abs(np.diff(np.log([rates, rises]))).max() < FLAT + 2 * scatter)
 
 
 def is_undersampled_in_time(values: np.ndarray) -> bool:
