@@ -39,7 +39,7 @@ REFERENCE_STEP = 0.004
 
 
 def discovery(settings: Settings) -> Iterator[str]:
-    """discover with no ansatz at 20% noise, against weak-form PySINDy. Target: 20 times faster."""
+    """discover with no ansatz at 20% noise, against weak-form PySINDy. Target: 25 times faster."""
     peers.import_pysindy()
     first_ratios, warm_ratios = [], []
     for name, truth in PUBLIC_LAWS.items():
