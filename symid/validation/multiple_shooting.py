@@ -96,9 +96,9 @@ class MultipleShooting(Predictor):
             parts = affordable_parts(self.whole, len(self.free.rates))
         else:
             longest = max(self.whole, key=lambda segment: len(segment.times))
-            parts = [part := busiest_part(longest, CHECKED_FUNCTIONS, CHECKED_FRAMES)]
+            parts = [busiest_part(longest, CHECKED_FUNCTIONS, CHECKED_FRAMES)]
             # No crop removes a kink, and a basis that follows one in a plane takes minutes.
-            if part.basis.size > FEW * CHECKED_FUNCTIONS:
+            if parts[0].basis.size > FEW * CHECKED_FUNCTIONS:
                 raise InputError(
                     "Even a small part of the record has too much detail for a short simulation."
                 )
