@@ -1,4 +1,4 @@
-"""Means over equal bins of an array."""
+"""Means over equal bins of an array, and its central part."""
 
 from collections.abc import Sequence
 
@@ -20,3 +20,8 @@ def bin_means(values: np.ndarray, factors: Sequence[int], known_share: float = 1
     shares = np.mean(~np.isnan(whole), axis=within)
     is_known = (shares >= known_share) & (shares > 0)
     return np.nan_to_num(whole).mean(axis=within) / np.where(is_known, shares, np.nan)
+
+
+def central_part(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The central part of this shape."""
+    return values[tuple(slice((m - n) // 2, (m + n) // 2) for m, n in zip(values.shape, shape, strict=True))]

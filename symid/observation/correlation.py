@@ -44,7 +44,7 @@ def _drift(lines: np.ndarray, first: np.ndarray) -> np.ndarray | None:
 
 
 def smooth_correlation(lines: np.ndarray) -> np.ndarray | None:
-    """That of noise (cells, ...) along its first axis from lag 0 on, as a positive sum of Gaussians.
+    """The autocorrelation of noise (cells, ...) along its first axis, as a positive sum of Gaussians.
 
     Any correlation that holds in every dimension is such a sum (I. J. Schoenberg, Ann. Math. 39, 811, 1938).
     None if there is none, or if it does not die away, as that of a pattern or of a wave does not.

@@ -5,7 +5,6 @@ one axis undifferenced shows how the noise is correlated along that axis. The mo
 white noise, scaled by a variance that may depend on the field's value, then filtered along each axis.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from math import comb, prod
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symid.inference.choices import DIFFERENCE_SHARE, FEW, LEVEL_UNCERTAINTY
-from symid.observation.binning import bin_means
+from symid.observation.binning import bin_means, central_part
 from symid.observation.choices import DIFFERENCE_ORDER, LARGE_SAMPLE, SMALL_SAMPLE
 from symid.observation.correlation import correlation_of_noise, filter_for, smooth_correlation
 from symid.observation.gaps import occupied
@@ -199,11 +198,6 @@ def change_in_time(values: np.ndarray) -> np.ndarray:
     return values.var(axis=0, ddof=1) - noise_in_time(values)
 
 
-def _middle(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """The central part of this shape."""
-    return values[tuple(slice((m - n) // 2, (m + n) // 2) for m, n in zip(values.shape, shape, strict=True))]
-
-
 def _centre(shape: tuple[int, ...]) -> tuple[slice, ...]:
     """A central box of at most LARGE_SAMPLE points."""
     sizes = list(shape)
@@ -291,7 +285,7 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
     rounding = _rounding_variance(values)
     if np.nanmean(cells) < DITHERED * rounding:
         return Noise(rounding, white, variance_inflation=STAIRCASE_INFLATION)
-    level = _middle(values, corner.shape)
+    level = central_part(values, corner.shape)
     mean, centre = (
         float(np.nanmean(cells)),
         float(np.nanmean(abs(level) if np.iscomplexobj(level) else level)),
@@ -307,7 +301,7 @@ def _random_noise(values: np.ndarray, uneven: list[np.ndarray | None], may_corre
         )
     variance, filters = noise.variance, list[tuple[float, ...]](white)
     for axis, strip in enumerate(strips if long_axes > 1 and may_correlate else ()):
-        variances = sum(noise.variances_at(_middle(values, strip.shape))) + LEVEL_UNCERTAINTY**2 * mean
+        variances = sum(noise.variances_at(central_part(values, strip.shape))) + LEVEL_UNCERTAINTY**2 * mean
         if weights := _correlation_filter(strip / np.sqrt(variances), axis, noise.is_uniform):
             variance, filters[axis] = variance * float(np.nanmean(_power(strip)) / mean), weights
     return replace(noise, variance=max(variance, rounding), correlation_filter=tuple(filters))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symid.inference.choices import FEW, LEVEL_UNCERTAINTY
+from symid.observation.binning import central_part
 from symid.observation.patterns import LARGEST_PATTERN, ORDERS, Differencer, orthogonal_modes
 
 # A variance that is this many times the estimated one is beyond the doubt about that estimate.
@@ -18,10 +19,8 @@ EXCESS = (1 + LEVEL_UNCERTAINTY) ** 2
 def _share_beyond_patterns(differences: np.ndarray, values: np.ndarray, by_frame: bool) -> float:
     """The share of the power that no factor on 1, u or its slopes explains in each frame, or each pixel."""
     regressors = [np.ones_like(values), values, *np.gradient(values)]
-    middle = tuple(
-        slice((m - n) // 2, (m + n) // 2) for m, n in zip(values.shape, differences.shape, strict=True)
-    )
-    arrays = (array.reshape(len(array), -1) for array in (differences, *(r[middle] for r in regressors)))
+    cropped = (central_part(regressor, differences.shape) for regressor in regressors)
+    arrays = (array.reshape(len(array), -1) for array in (differences, *cropped))
     first, *rest = (np.nan_to_num(array.T if by_frame else array) for array in arrays)
     explained = sum(np.sum(np.sum(mode * first, axis=0) ** 2) for mode, _ in orthogonal_modes(rest))
     return float(1 - explained / np.sum(first**2))

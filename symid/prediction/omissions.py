@@ -120,18 +120,21 @@ def _chance(regression: Regression, columns: Sequence[int], scale: float, floor:
     return float(chdtrc(len(scores), max(min(scores @ scores, robust) - floor, 0)))
 
 
-def _chance_of_probe_errors(regression: Regression, column: int, probes: int, floor: float) -> float:
-    """The p-value of independent errors of the probes looking so much like one term.
+def _chances_of_probe_errors(
+    regression: Regression, columns: Sequence[int], probes: int, floor: float
+) -> np.ndarray:
+    """For the term in each column, the p-value of independent errors of the probes looking so much like it.
 
     A score test has no power here, as it takes the size of the errors from the very pattern in question. This
     is the likelihood ratio with that size fitted anew. The walls absorb two of n offsets, so a random pattern
     gains g with a chance of about exp(-g (n - 3) / (2 (n - 2))), which is the tail of Student's t.
     """
-    misfits = [
+    without, *with_term = (
         regression.misfit(free, regression.best_offsets(free)[1])
-        for free in (regression.constants, [*regression.constants, column])
-    ]
-    return float(chdtrc(1, max(misfits[0] - misfits[1] - floor, 0) * max(probes - 3, 0) / max(probes - 2, 1)))
+        for free in (regression.constants, *([*regression.constants, column] for column in columns))
+    )
+    gains = np.maximum(without - np.array(with_term) - floor, 0)
+    return chdtrc(1, gains * max(probes - 3, 0) / max(probes - 2, 1))
 
 
 def score_omissions(fit: PredictionFit, terms: Sequence[Term]) -> Omissions:
@@ -157,7 +160,5 @@ def score_omissions(fit: PredictionFit, terms: Sequence[Term]) -> Omissions:
     chances = np.array([_chance(regression, [column], scale, floor) for column in of_terms])
     if scale:
         probes = fit.segments[0].place_count
-        chances = np.minimum(
-            chances, [_chance_of_probe_errors(regression, c, probes, floor) for c in of_terms]
-        )
+        chances = np.minimum(chances, _chances_of_probe_errors(regression, of_terms, probes, floor))
     return Omissions(causes, dict(zip(terms, np.minimum(chances * len(terms), 1), strict=True)), regression)
